@@ -43,6 +43,21 @@ class Rejection(NamedTuple):
     """One part was dropped and the rest of the event was kept."""
 
 
+class Loss(NamedTuple):
+    """Part of a decision that is known to have been sent, and that the counts do not hold."""
+
+    model: str | None
+    """None if it could have been any model's."""
+    time: float
+    """The decision's own time if that is known, and otherwise the nearest to it."""
+    part: str = "decision"
+    """Or `label`, `score`, or `attributes.` and an attribute's name."""
+    id: str | None = None
+    """With an id, the loss counts once, and only until that part arrives intact."""
+    number: int = 1
+    """How many were lost together, as when Kafka deletes messages that were not yet read."""
+
+
 class Checkpoint(NamedTuple):
     """How far a Kafka partition has been read."""
 
@@ -65,6 +80,7 @@ class Batch:
 
     events: list[Event] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
     subjects: list[SubjectRecord] = field(default_factory=list)
     offsets: list[OffsetMove] = field(default_factory=list)
 
