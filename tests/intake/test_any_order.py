@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from fairgauge.schema.score_bins import score_bin
 from fairgauge.schema.times import ALL_TIME
 from support.project import HOUR, NOW, Project
 
@@ -79,5 +80,5 @@ def test_the_counts_do_not_depend_on_how_events_arrive(new_store, stream):
     scores = pd.DataFrame(stored.scores, columns=["bucket", "cell", "bin", "n"])
     scores["sex"] = [dict(stored.cells[cell]).get("sex", "(unknown)") for cell in scores["cell"]]
     found = scores[scores["n"] != 0].groupby(["bucket", "sex", "bin"])["n"].sum()
-    keys = [expected["time"] // HOUR * HOUR, "sex", (expected["score"] * 20).round()]
+    keys = [expected["time"] // HOUR * HOUR, "sex", expected["score"].map(score_bin)]
     assert found.to_dict() == expected.groupby(keys).size().to_dict()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgauge.schema.counts import score_bin, score_edge
+from fairgauge.schema.score_bins import bin_edges, coarse_bin, score_bin
 from fairgauge.schema.times import ALL_TIME, parse_time
 from support.project import DAY, NOW, confusion
 
@@ -166,11 +166,20 @@ def test_silence_is_read_as_a_label_until_a_real_one_comes(project):
     assert [project.groups()[0][key] for key in ("size", "labelled", "tp", "fp")] == [4, 2, 1, 1]
 
 
-@given(st.floats(-1e8, 1e8) | st.integers(-2000, 2000).map(lambda n: n / 20))
-def test_a_score_lies_in_its_bin(score):
+@given(st.floats(-1e8, 1e8) | st.integers(-2000, 2000).map(lambda n: n / 200) | st.floats(0, 1))
+def test_a_score_lies_in_its_bin_and_that_in_its_coarse_bin(score):
     index = score_bin(score)
-    assert score_edge(index) - 1e-8 * max(1, abs(score)) <= score < score_edge(index + 1)
-    assert score_bin(score_edge(index)) == index
+    low, high = bin_edges(index)
+    assert low - 1e-8 * max(1, abs(score)) <= score < high
+    assert score_bin(low) == index
+    coarse_low, coarse_high = bin_edges(coarse_bin(index))
+    assert coarse_low <= low < high <= coarse_high
+
+
+def test_the_numbers_of_the_bins_never_change():
+    bins = {-3: -40, -0.01: -1, 0: 1000, 0.002: 1054, 0.03: 1072, 0.35: 1106, 0.999: 1193, 640: 254}
+    assert {score: score_bin(score) for score in bins} == bins
+    assert [coarse_bin(score_bin(score)) for score in (0.002, 0.35, 0.999)] == [0, 7, 19]
 
 
 anything = st.recursive(

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from fairgauge.policy.evaluate import all_verdicts, evaluate
+from fairgauge.policy.evaluate import Circumstances, all_verdicts, evaluate
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
-from fairgauge.schema.counts import Counts, score_bin
+from fairgauge.schema.counts import Counts
 from fairgauge.schema.model import Model
+from fairgauge.schema.score_bins import score_bin
 from support.project import HIRING, HOUR, NOW, policy_text
 
 
@@ -37,7 +38,7 @@ def assessments(rule, *rows, favourable="positive", caught_up_at=math.inf):
         policy_text(rule, name="hiring-fairness", version="2026.1"), "p"
     ).policy
     models = {"hiring": Model.model_validate(HIRING | {"favourable": favourable})}
-    return evaluate([policy], models, {"hiring": counts_of(rows)}, NOW, caught_up_at)
+    return evaluate([policy], models, {"hiring": counts_of(rows)}, NOW, Circumstances(caught_up_at))
 
 
 def verdict_list(rule, *rows, **options):

@@ -64,7 +64,8 @@ def ingest(
             file, models, model and workspace.config.model(model)[0], at, options, subjects
         )
         store.definitions.record(models, time.time())
-        for receipt in commit_all(source.batches(time.time), store.intake):
+        first_loaded_at = store.intake.first_loaded_at(source.digest, time.time())
+        for receipt in commit_all(source.batches(time.time, first_loaded_at), store.intake):
             counts.update(
                 accepted=receipt.accepted,
                 duplicates=receipt.duplicates,
@@ -108,7 +109,11 @@ def rejected(
     with open_workspace(config) as workspace:
         found = workspace.store.health.rejected(limit, source)
     if format_ is Format.json:
-        print_json({"rejected": [{"at": format_time(at), **r._asdict()} for at, r in found]})
+        keys = "source", "position", "reason", "partial"
+        listed = [
+            {"at": format_time(at)} | {key: getattr(r, key) for key in keys} for at, r in found
+        ]
+        print_json({"rejected": listed})
     elif found:
         rows = ((format_time(at), r.source, r.position, r.reason) for at, r in found)
         print_table(("Arrived", "Source", "Position", "Reason"), rows)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import repeat
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fairgauge.ingest.values import read_id, read_score, read_time
 from fairgauge.schema.errors import InputError
@@ -24,20 +24,34 @@ OnFault = Callable[[int, InputError], object]
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
+class Lost(NamedTuple):
+    """Becomes a `Loss`, once a time has been found for it."""
+
+    place: int
+    model: str | None
+    part: str = "decision"
+    id: str | None = None
+    time: float | None = None
+
+
 class Faults:
     """What is wrong with some records, by their places."""
 
     def __init__(self) -> None:
         self.fatal: dict[int, str] = {}
         self.dropped: defaultdict[int, list[str]] = defaultdict(list)
+        self.dropped_parts: list[tuple[int, str]] = []
+        self.lost: list[Lost] = []
 
     def refuse(self, place: int, reason: InputError | str) -> None:
         """Nothing of the record is kept. The first reason stands."""
         self.fatal.setdefault(place, str(reason))
 
-    def drop(self, place: int, reason: InputError | str) -> None:
-        """One part is lost, and the rest is kept."""
+    def drop(self, place: int, reason: InputError | str, part: str | None = None) -> None:
+        """One part is lost, and the rest is kept. A part that rules read is named as in `Loss`."""
         self.dropped[place].append(str(reason))
+        if part is not None:
+            self.dropped_parts.append((place, part))
 
 
 class Columns:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from fairgauge.ingest.survey import (
 )
 from fairgauge.ingest.tables import open_table
 from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.events import Batch
+from fairgauge.schema.events import FILE_SOURCE, Batch
 from fairgauge.schema.model import Model
 
 BATCH_ROWS = 100_000
@@ -51,10 +52,12 @@ class EventFile:
     ) -> None:
         self._subjects = subjects
         self._model = model or (next(iter(models)) if len(models) == 1 else None)
-        self._models = {self._model: models[self._model]} if self._model else models
+        only = None if subjects else self._model
+        self._models = {only: models[only]} if only else models
         self._reader, self._time = RecordReader(models), time
         self.notices: list[str] = []
-        specs = self._models.values()
+        # A subject record serves every model and a row may name any, so all their columns are read.
+        specs = models.values()
         paths = [path for spec in specs for path in _paths(spec)]
         self.table = table = open_table(
             path,
@@ -68,6 +71,8 @@ class EventFile:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+        routed = any(self._has(path) for s in specs for path in (s.fields.model, s.fields.subject))
+        specs = specs if routed else self._models.values()
         times = {name for spec in specs for name in (spec.fields.time, spec.fields.label_time)}
         numbers = {spec.fields.score for spec in specs}
         for spec in specs:
@@ -151,22 +156,25 @@ class EventFile:
             yield range(done + 1, done + len(some) + 1), some
             done += len(some)
 
-    def batches(self, clock: Callable[[], float]) -> Iterator[Batch]:
-        path, prefix = self.table.path, None
-        if not self._has_ids:
-            with path.open("rb") as file:
-                prefix = hashlib.file_digest(file, "sha256").hexdigest()[:20] + ":"
-        source = "file:" + path.name.encode(errors="replace").decode()
-        # One fallback time for the whole file, so that cutting it into batches changes nothing.
-        fallback = clock() if self._time is None else self._time
-        batch = Batch()
+    @cached_property
+    def digest(self) -> str:
+        with self.table.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+    def batches(self, clock: Callable[[], float], first_loaded_at: float) -> Iterator[Batch]:
+        prefix = None if self._has_ids else f"{self.digest}:"
+        source = FILE_SOURCE + self.table.path.name.encode(errors="replace").decode()
+        # Rows without a time get the same one at every load, or each load would look newer than
+        # the corrections that came after the first.
+        fallback = first_loaded_at if self._time is None else self._time
+        batch, needs_time = Batch(), self._time is None
         for numbers, some in self._pieces():
             positions, records = zip(*some, strict=True)
             for record in records if self._rewrites else ():
                 if type(record) is dict:
                     rewrite(record, self._rewrites)
             origin = Origin(
-                source, clock(), self._model, prefix, True, self._time is None, self._subjects
+                source, clock(), self._model, prefix, True, needs_time, self._subjects, self.digest
             )
             self._reader.add(
                 batch, Arrivals(records, positions, [fallback] * len(some), numbers), origin

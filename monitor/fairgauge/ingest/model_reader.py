@@ -3,28 +3,29 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from operator import call
 from typing import Any, NamedTuple
 
 from fairgauge.ingest import columns
-from fairgauge.ingest.columns import Columns, Faults, each, is_empty
+from fairgauge.ingest.columns import Columns, Faults, Lost, each, is_empty
 from fairgauge.ingest.values import (
     OverLimitError,
     attribute_reader,
     binary_reader,
+    is_nothing,
     read_id,
     read_time,
     read_version,
     too_far_ahead,
 )
-from fairgauge.schema.counts import score_bin
 from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.events import Event
+from fairgauge.schema.events import Event, attribute_part
 from fairgauge.schema.groups import Cell, join_values
 from fairgauge.schema.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.schema.model import Model
+from fairgauge.schema.score_bins import score_bin
 
 Record = dict[Any, Any]
 Getter = Callable[[Record], Any]
@@ -46,6 +47,7 @@ class Origin:
     """Reject a decision that has no time, instead of giving it the fallback."""
     subjects: bool = False
     """Every record is a subject record."""
+    file_digest: str = ""
 
     @property
     def latest(self) -> float:
@@ -141,6 +143,10 @@ class ModelReader:
         subjects = columns.ids(given[fields.subject], faults.drop, "subject")
         versions = each(read_version, _where(decisions, given[fields.model_version]), faults.refuse)
 
+        lost = [(place, part) for place, part in faults.dropped_parts if place not in faults.fatal]
+        lost += [(n, part) for n in faults.fatal for part in self._parts(records[n], cells[n])]
+        faults.lost += [Lost(n, self._name, part, ids[n] or None, own_times[n]) for n, part in lost]
+
         micros = _micros(times)
         events = map(
             Event,
@@ -161,6 +167,16 @@ class ModelReader:
         if faults.fatal:
             return [event for place, event in enumerate(events) if place not in faults.fatal]
         return list(events)
+
+    def _parts(self, record: Record, attributes: Cell) -> list[str]:
+        """What a rejected record would have added. One that shows nothing may be a decision."""
+        fields = self._fields
+        if any(not is_nothing(record.get(path)) for path in (fields.decision, fields.score)):
+            return ["decision"]
+        if attributes and (fields.decision in record or fields.score in record):
+            return ["decision"]
+        parts = [attribute_part(name) for name, _ in attributes]
+        return parts + ["label"] * (fields.label in record) or ["decision"]
 
     def has_decision_part(self, record: Record) -> bool:
         self.lift([record])
@@ -188,8 +204,10 @@ class ModelReader:
         decisions = each(self._read_decision, given[self._fields.decision], faults.refuse)
 
         def unreadable(place: int, error: InputError) -> None:
-            needed = decisions[place] is None or isinstance(error, OverLimitError)
-            (faults.refuse if needed else faults.drop)(place, error)
+            if decisions[place] is None or isinstance(error, OverLimitError):
+                faults.refuse(place, error)
+            else:
+                faults.drop(place, error, "score")
 
         scores = columns.scores(given[self._fields.score], unreadable)
         if (cut := self._threshold) is not None:
@@ -216,20 +234,25 @@ class ModelReader:
         with suppress(InputError, TypeError):  # One cannot be read, or is no single value.
             return [*map(self._read_cell, *found)]
 
-        def unreadable(place: int, error: InputError) -> None:
-            (faults.refuse if isinstance(error, OverLimitError) else faults.drop)(place, error)
+        def unreadable(name: str, place: int, error: InputError) -> None:
+            if isinstance(error, OverLimitError):
+                faults.refuse(place, error)
+            else:
+                faults.drop(place, error, attribute_part(name))
 
-        pairs = map(each, self._pair_readers, found, repeat(unreadable))
+        on_faults = [partial(unreadable, name) for name, _ in self._attributes]
+        pairs = map(each, self._pair_readers, found, on_faults)
         return [tuple(filter(None, row)) for row in zip(*pairs, strict=True)]
 
     def _labels(
         self, given: Columns, origin: Origin, faults: Faults
     ) -> tuple[list[int | None], list[float | None]]:
-        labels = each(self._read_label, given[self._fields.label], faults.drop)
+        drop = partial(faults.drop, part="label")
+        labels = each(self._read_label, given[self._fields.label], drop)
 
         def unreadable(place: int, error: InputError) -> None:
             labels[place] = None
-            faults.drop(place, error)
+            drop(place, error)
 
         times = _where(labels, given[self._fields.label_time])
         return labels, columns.times("label_time", times, origin.latest, unreadable)
@@ -250,7 +273,8 @@ class ModelReader:
         # In a table this is a decision whose score was NaN, not attributes sent ahead of it.
         blank = fields.score in record or fields.decision in record
         if origin.from_file and has_attributes and blank:
-            (faults.drop if has_label else faults.refuse)(place, "the decision or score is empty")
+            reject = partial(faults.drop, part="decision") if has_label else faults.refuse
+            reject(place, "the decision or score is empty")
         # A label that is there but null is a sound event with nothing to add.
         dropped = faults.dropped.get(place, [])
         if not (has_label or has_attributes) and (dropped or fields.label not in record):

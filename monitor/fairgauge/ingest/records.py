@@ -1,15 +1,16 @@
 """Turns records into events. Kafka, HTTP and files all come through here."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from fairgauge.ingest.columns import Columns, Faults
+from fairgauge.ingest.columns import Columns, Faults, Lost
 from fairgauge.ingest.model_reader import Arrivals, ModelReader, Origin, Record, getter
 from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.events import Batch, Rejection, SubjectRecord
+from fairgauge.schema.events import Batch, Event, Loss, Rejection, SubjectRecord
 from fairgauge.schema.limits import MAX_VALUE_LENGTH
 from fairgauge.schema.model import Model
 
@@ -43,7 +44,8 @@ class RecordReader:
 
     def add(self, batch: Batch, arrivals: Arrivals, origin: Origin) -> None:
         """Add each record's event, its rejection, or both."""
-        faults, first = Faults(), len(batch.rejections)
+        faults, first, first_event = Faults(), len(batch.rejections), len(batch.events)
+        found = [(faults, arrivals)]
         for reader, places in self._route(arrivals.records, origin, faults).items():
             some = arrivals if len(places) == len(arrivals.records) else arrivals.only(places)
             own = Faults()
@@ -51,8 +53,11 @@ class RecordReader:
                 batch.subjects += self._read_subjects(some, origin, own)
             else:
                 batch.events += reader.read(some, origin, own)
+            found.append((own, some))
+        for own, some in found:
             batch.rejections += _rejections(own, some, origin)
-        batch.rejections += _rejections(faults, arrivals, origin)
+            if own.lost:
+                batch.losses += _losses(own.lost, some, origin, batch.events[first_event:])
         batch.rejections[first:] = sorted(batch.rejections[first:], key=attrgetter("position"))
 
     def _route(
@@ -71,6 +76,7 @@ class RecordReader:
         for place, record in enumerate(records):
             if type(record) is not dict:
                 faults.refuse(place, record if isinstance(record, InputError) else _kind(record))
+                faults.lost += [] if origin.subjects else [Lost(place, default)]
             elif origin.subjects or self._is_subject_record(record):
                 routes[None].append(place)
             else:
@@ -78,6 +84,7 @@ class RecordReader:
                     routes[self._reader(record, default)].append(place)
                 except InputError as error:
                     faults.refuse(place, error)
+                    faults.lost += [] if self.is_addressed(record) else [Lost(place, None)]
         return routes
 
     def _is_subject_record(self, record: Record) -> bool:
@@ -156,5 +163,22 @@ def _rejections(faults: Faults, arrivals: Arrivals, origin: Origin) -> list[Reje
         reason = faults.fatal.get(place) or (
             f"{_joined(faults.dropped[place])} (the rest of the event was kept)"
         )
-        rejections.append(Rejection(origin.source, arrivals.positions[place], reason, kept))
+        position = arrivals.positions[place]
+        rejections.append(Rejection(origin.source, position, reason, kept, origin.file_digest))
     return rejections
+
+
+def _losses(lost: list[Lost], arrivals: Arrivals, origin: Origin, read: list[Event]) -> list[Loss]:
+    """A record with no readable time takes its arrival's, or in a file that of the next row."""
+    dated = sorted((e.position, e.time / 1e6) for e in read if origin.from_file and e.timed)
+    losses = []
+    for place, model, part, id_, time in lost:
+        position = arrivals.positions[place]
+        if time is None and dated:
+            time = dated[min(bisect_left(dated, (position,)), len(dated) - 1)][1]
+        elif time is None:
+            time = min(arrivals.times[place], origin.now)
+        if id_ is None and origin.from_file:
+            id_ = f"{origin.file_digest}:line {position}"  # Loading it again loses nothing more.
+        losses.append(Loss(model, time, part, id_))
+    return losses

@@ -62,6 +62,12 @@ def sum_periods(
     return sums
 
 
+def sum_series(series: Ints, starts: Ints, ends: Ints) -> Ints:
+    """Sum rows of time and number over each of many periods. The result has their shape."""
+    together = np.zeros(len(series), np.int64)
+    return sum_periods(series[:, 0], together, series[:, 1:], 1, starts, ends)[..., 0, 0]
+
+
 def sum_groups(
     counts: Counts, by: Sequence[str], where: Filter | None = None
 ) -> tuple[list[Values], Ints]:
@@ -116,11 +122,26 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
     """Apply the model's `unlabelled`. Nothing is stored, so a real label still replaces it."""
     if model.unlabelled is None:
         return counts
-    rows = counts.outcomes.copy()
-    old = rows[:, 0] < silence_ends(model, now)
+    rows, edge = counts.outcomes.copy(), silence_ends(model, now)
+    old = rows[:, 0] < edge
+    buckets = rows[old, 0]
+    real, assumed = np.zeros((2, len(buckets)), np.int64)
     for decision, side in enumerate(("negative", "positive")):
         if model.unlabelled.among in (side, "all"):
             silent = 2 + outcome(decision, None)
+            real += rows[old, 2 + outcome(decision, 0)] + rows[old, 2 + outcome(decision, 1)]
+            assumed += rows[old, silent]
             rows[old, 2 + outcome(decision, model.unlabelled.label)] += rows[old, silent]
             rows[old, silent] = 0
-    return replace(counts, outcomes=rows)
+    signs = replace(
+        counts.signs,
+        real_labels=_by_bucket(buckets, real),
+        assumed_labels=_by_bucket(buckets, assumed),
+        assumed_before=edge,
+    )
+    return replace(counts, outcomes=rows, signs=signs)
+
+
+def _by_bucket(buckets: Ints, numbers: Ints) -> Ints:
+    distinct, index = np.unique(buckets, return_inverse=True)
+    return np.column_stack([distinct, np.bincount(index, numbers).astype(np.int64)])

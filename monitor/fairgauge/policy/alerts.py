@@ -20,9 +20,14 @@ class AlertKey(NamedTuple):
     rule: str
     model: str
     kind: Literal["breach", "unknown"] = "breach"
-    """`unknown`: the rule has been unable to judge any group."""
+    """`unknown`: the rule has been unable to judge any grouping, or the one in `group`."""
     segment: Cell = ()
     group: Cell = ()
+    """For an `unknown` alert, a grouping's attributes with empty values."""
+
+    @property
+    def named_group(self) -> dict[str, str]:
+        return dict(self.group) if self.kind == "breach" else {}
 
     @property
     def fingerprint(self) -> str:
@@ -35,7 +40,7 @@ class AlertKey(NamedTuple):
             "policy": self.policy,
             "model": self.model,
             "by": ",".join(name for name, _ in self.group),
-            "group": join_values(value for _, value in self.group),
+            "group": join_values(self.named_group.values()),
         }
         if self.segment:
             labels["segment"] = join_pairs(dict(self.segment))
@@ -86,6 +91,17 @@ class Alert:
     def latest(self) -> Finding:
         return self.outcome or self.finding
 
+    @property
+    def references(self) -> dict[str, dict[str, str]]:
+        """For each metric in which it was found in breach of a gap: the other group."""
+        return {
+            verdict["metric"]: verdict["reference"]
+            for verdict in self.finding.verdicts
+            if verdict["status"] == "breach"
+            and verdict["compared"] != "value"
+            and isinstance(verdict["reference"], dict)
+        }
+
     def closed(self, now: float, resolution: Resolution, outcome: Finding) -> "Alert":
         return replace(self, resolved_at=now, resolution=resolution, outcome=outcome)
 
@@ -113,7 +129,7 @@ def describe_alert(alert: Alert) -> dict[str, Any]:
         "kind": key.kind,
         "segment": dict(key.segment),
         "by": [name for name, _ in key.group],
-        "group": dict(key.group),
+        "group": key.named_group,
         "state": alert.state,
         "severity": alert.labels["severity"],
         "started_at": format_time(alert.started_at),

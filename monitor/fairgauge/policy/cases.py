@@ -12,11 +12,12 @@ from fairgauge.policy.reasons import name_group
 from fairgauge.policy.spec import FixedPeriod, Group, Policy, Rule
 from fairgauge.policy.verdict import Status, Verdict
 from fairgauge.policy.wording import summary
-from fairgauge.schema.counts import Counts, score_bin
+from fairgauge.schema.counts import Counts
 from fairgauge.schema.documents import KeyedError, Name, Seconds, Section
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import UNKNOWN, fold, matches
 from fairgauge.schema.model import Favourable, Model
+from fairgauge.schema.score_bins import score_bin
 from fairgauge.schema.times import DAY, format_duration
 
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -93,13 +94,13 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
     model = Model.model_construct(favourable=tests.favourable, bucket=tests.bucket)
     after = rule.baseline.end if isinstance(rule.baseline, FixedPeriod) else 20_000 * DAY
     now = math.ceil(after / model.bucket) * model.bucket + rule.window + rule.delay
-    counts = _counts(case, rule, model.bucket, now)
+    counts = _counts(case, rule, model, now)
     verdicts = all_verdicts(assess(policy, rule, {name: model}, {name: counts}, np.array([now])))
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
 
 
-def _counts(case: Case, rule: Rule, bucket: int, now: float) -> Counts:
-    periods = reach(rule, bucket, now, now)
+def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
+    periods, bucket = reach(rule, model, now, now), model.bucket
     start, end = periods[0]
     rows = [(row, periods[-1][0]) for row in case.baseline]
     for row in case.counts:

@@ -21,7 +21,7 @@ from fairgauge.schema.groups import matches
 from fairgauge.schema.model import Favourable
 
 _SCORES = Metric(SCORE_DISTRIBUTION, "score distribution", (), (), "scores")
-_SUREST_Z = 3.0
+SUREST_Z = 3.0
 NOBODY = -1
 
 
@@ -121,7 +121,7 @@ class Comparison:
         # Drift keeps one reference for both periods, chosen on the two together.
         for sample in filter(None, (self.now, self.before)):
             whole = sample.at(slice(None), 0)
-            low, high = wilson(whole, _SUREST_Z) if surest else (whole.rate, whole.rate)
+            low, high = wilson(whole, SUREST_Z) if surest else (whole.rate, whole.rate)
             merit += -high if self.picks_lowest else low
         if self.rule.reference == "largest":
             merit = self.people[:, 0].astype(float)

@@ -20,6 +20,8 @@ _HIGHER_IS_STRICTER = {
     "max_change": False,
     "min_group_size": False,
     "min_group_share": False,
+    "max_rejected_share": False,
+    "max_unknown_share": False,
     "hold": False,
 }
 _STRICTER_CHOICE = {"evidence": "observed", "direction": "both"}

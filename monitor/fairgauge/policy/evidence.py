@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from statistics import NormalDist
 
 import numpy as np
@@ -10,7 +11,7 @@ from fairgauge.measure.contrast import z_score
 from fairgauge.measure.distribution import BANDS
 from fairgauge.measure.intervals import wilson
 from fairgauge.measure.metrics import SCORE_DISTRIBUTION
-from fairgauge.policy.comparison import Comparison
+from fairgauge.policy.comparison import SUREST_Z, Comparison
 from fairgauge.policy.sides import Side
 from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.times import YEAR
@@ -21,6 +22,9 @@ _RECOVERED_Z = -1.0
 _ONE_LOOK_LEVEL = 0.05
 # A span that slides along gives about this many independent chances per length of the span.
 _LOOKS_PER_SPAN = 8
+_EVERY_PAIR_UP_TO = 64
+_REFERENCES_TRIED = 8
+_TESTS_AT_ONCE = 100_000
 # SciPy has this too, but importing it would add a third of a second to every audit.
 _quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
@@ -110,10 +114,13 @@ def clearly_inside(comparison: Comparison, sides: Sequence[Side], asked: Bools) 
 def _z(
     comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
 ) -> Floats:
-    if not len(row):
-        return np.zeros(0)
-    now, before = comparison.pairs(row, span, group, other)
-    return z_score(side.independent_terms(now, before, comparison.overall), float(side.bound))
+    z = np.zeros(len(row))
+    for first in range(0, len(row), _TESTS_AT_ONCE):
+        some = slice(first, first + _TESTS_AT_ONCE)
+        now, before = comparison.pairs(row[some], span[some], group[some], other[some])
+        terms = side.independent_terms(now, before, comparison.overall)
+        z[some] = z_score(terms, float(side.bound))
+    return z
 
 
 def _searches_pairs(comparison: Comparison) -> bool:
@@ -155,12 +162,32 @@ def _suspect_pairs(
     A deviance is at most twice Pearson's statistic. So if two Wilson intervals at half the floor
     reach the limit between them, the pair's z is not above the floor.
     """
-    low, high = wilson(comparison.now, floor / 2)
     own, other = (
-        np.where(subjects, float(weight) * (low if weight > 0 else high), -np.inf)
-        for weight in (side.own, side.other)
+        _least(comparison, weight, subjects, floor / 2) for weight in (side.own, side.other)
     )
-    bound = float(side.bound)
+    bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
+    other = np.take_along_axis(other, candidates, axis=2)
     row, span, group = np.nonzero(own + other.max(axis=2, keepdims=True) > bound)
-    index, reference = np.nonzero(own[row, span, group][:, None] + other[row, span] > bound)
-    return row[index], span[index], group[index], reference
+    index, pick = np.nonzero(own[row, span, group][:, None] + other[row, span] > bound)
+    row, span = row[index], span[index]
+    return row, span, group[index], candidates[row, span, pick]
+
+
+def _least(comparison: Comparison, weight: Fraction, subjects: Bools, z: float) -> Floats:
+    """Each weighted rate at the lower end of its Wilson interval."""
+    low, high = wilson(comparison.now, z)
+    return np.where(subjects, float(weight) * (low if weight > 0 else high), -np.inf)
+
+
+def _candidates(comparison: Comparison, side: Side, subjects: Bools) -> Ints:
+    """By row and span, the columns to try as the reference.
+
+    Pairs grow with the square of the groups. Among many, only the rule's own reference and the
+    surest few are tried, since the strongest test is all but always against one of them.
+    """
+    columns = subjects.shape[2]
+    if columns <= _EVERY_PAIR_UP_TO + 1:
+        return np.broadcast_to(np.arange(columns), subjects.shape)
+    merit = _least(comparison, side.other, subjects, SUREST_Z)
+    merit[np.arange(len(merit)), :, comparison.reference] = np.inf
+    return np.argpartition(-merit, _REFERENCES_TRIED, axis=2)[..., :_REFERENCES_TRIED]

@@ -1,5 +1,6 @@
 """The status of every group of a comparison, as arrays, and any one of them as a verdict."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
 
@@ -33,11 +34,19 @@ class Signal(IntEnum):
 class Judgement:
     """`status` and `signal` are by row and column.
 
-    `critical` (None for the plain comparison) and `lagging` are by row.
+    `critical` (None for the plain comparison) and `tripped` (whether a guard is) are by row, and
+    `guard_reasons` takes a row.
     """
 
-    def __init__(self, comparison: Comparison, critical: Floats | None, lagging: Bools) -> None:
-        self.comparison, self._critical, self._lagging = comparison, critical, lagging
+    def __init__(
+        self,
+        comparison: Comparison,
+        critical: Floats | None,
+        tripped: Bools,
+        guard_reasons: Callable[[int], list[str]],
+    ) -> None:
+        self.comparison, self._critical = comparison, critical
+        self._tripped, self._guard_reasons = tripped[:, None], guard_reasons
         rule, table = comparison.rule, comparison.table
         self._sides = sides(rule, comparison.metric.lower_is_better)
         self._passed = self._sides_passed()
@@ -47,24 +56,26 @@ class Judgement:
             self._evidence = weigh(comparison, self._sides, critical)
             breached = self._evidence.carried
 
-        people = comparison.people[:, 0]
-        self._unnamed = Sample(people[:, -1] - (people * comparison.known).sum(1), people[:, -1])
-        self._doubtful = doubtful = lagging | (self._unnamed.rate > float(rule.max_unknown_share))
-        self._judged = comparison.judgeable.copy()
+        real_segment = np.resize([is_known(values) for values in table.segments], len(tripped))
+        real_segment = real_segment.astype(bool)[:, None]
+        self.judged: Bools = comparison.judgeable & real_segment
+        """Whether the counts allow a verdict, whatever the guards say."""
         if rule.needs_reference:
-            self._judged &= comparison.comparable[:, None]
-        status = np.where(past, WATCH, np.where(doubtful[:, None], UNKNOWN, OK))
-        status = np.where(breached, BREACH, np.where(self._judged, status, UNKNOWN))
-        real_segment = np.resize([is_known(values) for values in table.segments], len(status))
-        self.status = np.where(real_segment[:, None], status, UNKNOWN)
+            self.judged &= comparison.comparable[:, None]
+        status = np.where(past, WATCH, np.where(self._tripped, UNKNOWN, OK))
+        self.status = np.where(
+            breached & real_segment, BREACH, np.where(self.judged, status, UNKNOWN)
+        )
 
     @cached_property
     def signal(self) -> Ints:
         """As `status`, except that it tells who has recovered. That is asked only of few."""
-        recovered = (self.status <= WATCH) & ~self._doubtful[:, None]
+        # Under a tripped guard even a `watch` is no good news: it would end a pending alert.
+        signal = np.maximum(self.status, np.where(self._tripped, UNKNOWN, WATCH))
+        recovered = signal == WATCH
         if (evidence := self._evidence) is not None:
             recovered = clearly_inside(self.comparison, self._sides, recovered & ~evidence.suspect)
-        return np.where(recovered, Signal.RECOVERED, np.maximum(self.status, WATCH))
+        return np.where(recovered, Signal.RECOVERED, signal)
 
     def _sides_passed(self) -> np.ndarray:
         """The first side that the whole window's estimate is past, exactly."""
@@ -111,14 +122,12 @@ class Judgement:
         )
 
     def _reason(self, row: int, group: int) -> str:
-        rule = self.comparison.rule
+        found = self._guard_reasons(row)
         if not self.comparison.judgeable[row, group]:
-            return reasons.unfit(self.comparison, row, group)
-        if not self._judged[row, group]:
-            return reasons.no_reference(self.comparison, row)
-        if self._lagging[row]:
-            return reasons.lagging(rule)
-        return reasons.too_many_unknown(rule, float(self._unnamed.rate[row]))
+            found.insert(0, reasons.unfit(self.comparison, row, group))
+        elif not self.judged[row, group] and not self.comparison.comparable[row]:
+            found.insert(0, reasons.no_reference(self.comparison, row))
+        return "; ".join(found)
 
     def _reading(self, row: int, span: int, group: int, other: int | None) -> Reading:
         comparison, table = self.comparison, self.comparison.table
@@ -145,6 +154,6 @@ class Judgement:
                 middle_half(histogram, table.bins) if scored else None,
             )
 
-        moved = comparison.before is not None and self._judged[row, group]
+        moved = comparison.before is not None and self.judged[row, group]
         baseline = read(comparison.before, -1) if comparison.before and moved else None
         return read(comparison.now, span, baseline)

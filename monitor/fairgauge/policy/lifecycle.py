@@ -7,13 +7,15 @@ from itertools import groupby
 
 import numpy as np
 
+from fairgauge.policy import reasons
 from fairgauge.policy.alerts import Alert, AlertKey, Finding, next_state
 from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.guards import reference_is_lost
 from fairgauge.policy.judgement import BREACH, UNKNOWN, Signal
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.verdict import STATUSES
 from fairgauge.policy.wording import describe, format_figure, format_limit, summary
-from fairgauge.schema.counts import Floats, Ints
+from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.groups import fold, matches
 from fairgauge.schema.times import duration_in_words
 
@@ -33,74 +35,133 @@ def advance(
             continue
         whole = AlertKey(policy.name, rule.name, groupings[0].model)
         own = [key for key in alerts if key[:4] == whole[:4]]
-        judged = np.zeros(len(times), bool)
+        blind = []
         for assessment in groupings:
-            statuses = assessment.statuses
-            judged |= (statuses != UNKNOWN).any(axis=(1, 2))
-            for key, segment, group in _concerned(assessment, statuses, whole, own):
-                find = partial(_breach_finding, assessment, segment, group, live)
-                signals = assessment.signals[:, segment, group]
-                changes += _follow(alerts, key, rule, signals, times, find)
+            statuses, guarded = assessment.statuses, assessment.guarded
+            for segment, groups in _concerned(assessment, statuses, whole, own).items():
+                changes += _follow_groups(alerts, assessment, segment, groups, times, live, guarded)
+            blind.append((statuses == UNKNOWN).all(axis=(1, 2)) | guarded.any(axis=1))
         if rule.unknown_for != np.inf:
-            blind = np.where(judged, Signal.RECOVERED, Signal.BREACHED)
-            find = partial(_blind_finding, groupings, blind, live)
-            changes += _follow(alerts, whole._replace(kind="unknown"), rule, blind, times, find)
+            changes += _follow_blindness(alerts, whole, groupings, blind, times, live)
     return changes
 
 
 def _concerned(
     assessment: Assessment, statuses: Ints, whole: AlertKey, open_keys: Collection[AlertKey]
-) -> Iterator[tuple[AlertKey, int, int]]:
-    """The groups that breach at some look or have an open alert."""
-    table, concerned = assessment.table, (statuses == BREACH).any(axis=0)
-    if not (open_keys or concerned.any()):
-        return
-    segments = [tuple(zip(assessment.rule.each, values, strict=True)) for values in table.segments]
-    groups = [tuple(zip(table.by, values, strict=True)) for values in table.groups]
-    rows, columns = ({cell: n for n, cell in enumerate(cells)} for cells in (segments, groups))
+) -> dict[int, dict[AlertKey, int]]:
+    """By segment, the groups that breach at some look or have an open alert."""
+    table, each = assessment.table, assessment.rule.each
+    concerned = (statuses == BREACH).any(axis=0)
     for key in open_keys:
-        if key.segment in rows and key.group in columns:
-            concerned[rows[key.segment], columns[key.group]] = True
+        segments, groups = dict(key.segment), dict(key.group)
+        row = table.segment_index.get(tuple(segments.values()))
+        column = table.group_index.get(tuple(groups.values()))
+        if (tuple(segments), tuple(groups)) == (each, table.by) and None not in (row, column):
+            concerned[row, column] = True
+    found: dict[int, dict[AlertKey, int]] = {}
     for segment, group in np.argwhere(concerned).tolist():
-        yield whole._replace(segment=segments[segment], group=groups[group]), segment, group
+        key = whole._replace(
+            segment=tuple(zip(each, table.segments[segment], strict=True)),
+            group=tuple(zip(table.by, table.groups[group], strict=True)),
+        )
+        found.setdefault(segment, {})[key] = group
+    return found
 
 
-def _follow(
+def _follow_groups(
+    alerts: OpenAlerts,
+    assessment: Assessment,
+    segment: int,
+    groups: Mapping[AlertKey, int],
+    times: Floats,
+    live: bool,
+    guarded: Bools,
+) -> Iterator[Alert]:
+    """Follow one segment's alerts. Marks in `guarded` the looks at which one's reference is lost.
+
+    That guard is applied here too, since an alert that opens during a run of looks was not yet
+    known when they were judged.
+    """
+    rule, comparisons = assessment.rule, assessment.comparisons
+
+    def reference_lost() -> list[bool]:
+        lost = np.zeros(len(times), bool)
+        for key in groups.keys() & alerts.keys():
+            lost |= reference_is_lost(comparisons, segment, alerts[key])
+        return list(lost.tolist())
+
+    lost = reference_lost()
+    by_look = assessment.signals[:, segment, list(groups.values())].tolist()
+    for look, (signals, now) in enumerate(zip(by_look, times.tolist(), strict=True)):
+        changed = False
+        if lost[look]:
+            guarded[look, segment] = True
+            signals = [max(signal, Signal.UNKNOWN) for signal in signals]
+        for (key, group), signal in zip(groups.items(), signals, strict=True):
+            if signal == Signal.BREACHED or key in alerts:
+                find = partial(_breach_finding, assessment, segment, group, live, look)
+                if change := _step(alerts, key, rule, signal, now, rule.hold, find):
+                    changed = True
+                    yield change
+        if changed:
+            lost = reference_lost()
+
+
+def _follow_blindness(
+    alerts: OpenAlerts,
+    whole: AlertKey,
+    groupings: list[Assessment],
+    blind: list[Bools],
+    times: Floats,
+    live: bool,
+) -> Iterator[Alert]:
+    """One alert while a rule can judge none of its groupings, and otherwise one for each."""
+    rule, everywhere = groupings[0].rule, np.logical_and.reduce(blind)
+    whole = whole._replace(kind="unknown")
+    followed = [(whole, groupings, everywhere)]
+    for assessment, own in zip(groupings, blind, strict=True) if len(groupings) > 1 else ():
+        key = whole._replace(group=tuple((name, "") for name in assessment.table.by))
+        followed.append((key, [assessment], own))
+    for key, assessments, by_look in followed:
+        for look in range(len(times)) if by_look.any() or key in alerts else ():
+            # A grouping's wait runs on while the rule's own alert speaks for it.
+            hold = np.inf if key.group and everywhere[look] else rule.unknown_for
+            signal = Signal.BREACHED if by_look[look] else Signal.RECOVERED
+            find = partial(_blind_finding, key, assessments, by_look[look], live, look)
+            if change := _step(alerts, key, rule, signal, float(times[look]), hold, find):
+                yield change
+
+
+def _step(
     alerts: OpenAlerts,
     key: AlertKey,
     rule: Rule,
-    signals: Ints,
-    times: Floats,
-    find: Callable[[int], Finding],
-) -> Iterator[Alert]:
-    hold = rule.unknown_for if key.kind == "unknown" else rule.hold
-    labels = key.labels | {"severity": rule.severity} | rule.labels
-    alert = alerts.pop(key, None)
-    for look, (signal, now) in enumerate(zip(signals.tolist(), times.tolist(), strict=True)):
-        state = next_state(alert, signal, now, hold)
-        if alert is not None and state == "resolved":
-            yield alert.closed(now, "recovered", find(look))
-            alert = None
-            continue
-        if state is not None:
-            finding = find(look)
-            alert = replace(
-                alert or Alert(key, now, finding, labels),
-                finding=finding,
-                labels=labels,
-                fired_at=now if state == "firing" else None,
-                exception=_exception(rule, key, now),
-            )
-            yield alert
-        elif alert is not None and (rule.exceptions or alert.exception):
-            exception = _exception(rule, key, now)
-            if exception != alert.exception:
-                # It may be notified only now, so it should speak of the present.
-                finding = find(look) if signal == Signal.BREACHED else alert.finding
-                alert = replace(alert, exception=exception, finding=finding)
-                yield alert
-    if alert is not None:
-        alerts[key] = alert
+    signal: int,
+    now: float,
+    hold: float,
+    find: Callable[[], Finding],
+) -> Alert | None:
+    """Apply one look to one alert, and return the alert if that changed it."""
+    alert = alerts.get(key)
+    state = next_state(alert, signal, now, hold)
+    if state == "resolved":
+        return alerts.pop(key).closed(now, "recovered", find())
+    if state is not None:
+        finding, labels = find(), key.labels | {"severity": rule.severity} | rule.labels
+        alerts[key] = replace(
+            alert or Alert(key, now, finding, labels),
+            finding=finding,
+            labels=labels,
+            fired_at=now if state == "firing" else None,
+            exception=_exception(rule, key, now),
+        )
+        return alerts[key]
+    if alert is None or (exception := _exception(rule, key, now)) == alert.exception:
+        return None
+    # It may be notified only now, so it should speak of the present.
+    finding = find() if signal == Signal.BREACHED else alert.finding
+    alerts[key] = replace(alert, exception=exception, finding=finding)
+    return alerts[key]
 
 
 def _exception(rule: Rule, key: AlertKey, now: float) -> str | None:
@@ -125,19 +186,30 @@ def _breach_finding(
     )
 
 
-def _blind_finding(groupings: list[Assessment], blind: Ints, live: bool, look: int) -> Finding:
-    policy, rule, model = groupings[0].policy, groupings[0].rule, groupings[0].model
+def _blind_finding(
+    key: AlertKey, groupings: list[Assessment], blind: bool, live: bool, look: int
+) -> Finding:
+    policy, rule = groupings[0].policy, groupings[0].rule
     name = f"Rule {rule.name} of policy {policy.name} {policy.version}"
-    if blind[look] != Signal.BREACHED:
-        return Finding(policy.version, f"{name} can judge model {model} again.")
+    what = f"model {key.model}" + (f" by {' and '.join(dict(key.group))}" if key.group else "")
+    if not blind:
+        return Finding(policy.version, f"{name} can judge {what} again.")
     verdicts = [verdict for assessment in groupings for verdict in assessment.verdicts(look)]
     verdicts = [verdict for verdict in verdicts if verdict.status == "unknown"]
     # The largest group's reason is the one least likely to be merely "too few".
     verdicts.sort(key=lambda verdict: -sum(verdict.window.outcomes))
+    causes = [
+        "; ".join(assessment.trips.reasons(look, segment))
+        for assessment in groupings
+        for segment in np.flatnonzero(assessment.guarded[look])[:1].tolist()
+    ]
+    if not causes and all((each.statuses[look] == UNKNOWN).all() for each in groupings):
+        causes = [verdicts[0].reason or ""]
+    cause = causes[0] if causes else reasons.lost_reference({})
     lasted = f" for {duration_in_words(rule.unknown_for)}" if rule.unknown_for else ""
     return Finding(
         policy.version,
-        f"{name} has been unable to judge model {model}{lasted}: {verdicts[0].reason}.",
+        f"{name} has been unable to judge {what}{lasted}: {cause}.",
         verdicts=[describe(verdict, live) for verdict in verdicts[:_REASONS_KEPT]],
     )
 
@@ -169,7 +241,8 @@ def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
     if not rule.limits or key.model not in rule.models(models):
         return False
     if key.kind == "unknown":
-        return rule.unknown_for != np.inf
+        one_of_several = len(rule.groupings) > 1 and tuple(dict(key.group)) in rule.groupings
+        return rule.unknown_for != np.inf and (one_of_several or not key.group)
     filtered_out = any(
         fold(value) not in map(fold, rule.where[name])
         for name, value in key.segment + key.group

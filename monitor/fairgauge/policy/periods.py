@@ -6,6 +6,7 @@ import numpy as np
 
 from fairgauge.policy.spec import FixedPeriod, Rule
 from fairgauge.schema.counts import Floats, Ints
+from fairgauge.schema.model import Model
 from fairgauge.schema.times import Period, round_outward
 
 SPAN_DIVISORS = (1, 2, 4, 8)
@@ -18,30 +19,65 @@ class Periods:
     starts: Ints
     ends: Ints
     spans: list[int]
+    before: Ints
+    """By look: where the window before this one starts. It ends where this one starts."""
     whole: bool = False
     """A file or a report's period, not the rule's window."""
 
 
-def periods(rule: Rule, bucket: int, times: Floats) -> Periods:
+def periods(rule: Rule, model: Model, times: Floats) -> Periods:
+    bucket = model.bucket
     buckets = -(-rule.window // bucket)
     tested = rule.evidence == "significant" and bool(rule.limits)
     divisors = SPAN_DIVISORS if tested else SPAN_DIVISORS[:1]
     spans = [buckets // divisor * bucket for divisor in divisors if buckets >= divisor]
-    end = np.ceil((times - rule.delay) / bucket).astype(np.int64)[:, None] * bucket
+    end = _window_ends(rule, model, times)[:, None]
     starts, ends = end - np.array(spans), np.repeat(end, len(spans), axis=1)
-    if rule.baseline is None:
-        return Periods(starts, ends, spans)
     if isinstance(rule.baseline, FixedPeriod):
         first, last = round_outward(rule.baseline.start, rule.baseline.end, bucket)
-        baseline = np.full_like(end, first), np.full_like(end, last)
         # A decision is never compared with itself: the window starts after the baseline.
         starts = np.minimum(np.maximum(starts, last), ends)
-    else:
-        baseline = starts[:, :1] - rule.baseline, starts[:, :1]
-    return Periods(np.hstack([starts, baseline[0]]), np.hstack([ends, baseline[1]]), spans)
+        starts = np.hstack([starts, np.full_like(end, first)])
+        ends = np.hstack([ends, np.full_like(end, last)])
+    elif rule.baseline is not None:
+        ends = np.hstack([ends, starts[:, :1]])
+        starts = np.hstack([starts, starts[:, :1] - rule.baseline])
+    return Periods(starts, ends, spans, starts[:, 0] - spans[0])
 
 
-def reach(rule: Rule, bucket: int, first: float, last: float) -> list[Period]:
-    """What the rule reads for all looks from `first` to `last`."""
-    edges = periods(rule, bucket, np.array([first, last]))
+def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
+    """The window takes in the bucket that is still filling, unless it must wait for its labels."""
+    ends = np.ceil((times - rule.delay) / model.bucket)
+    if model.unlabelled and rule.reads_labels and rule.delay >= model.unlabelled.after:
+        ends = np.minimum(ends, np.floor((times - model.unlabelled.after) / model.bucket))
+    return ends.astype(np.int64) * model.bucket
+
+
+def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:
+    """By look and length: the latest stretches of the window in which labels are filled in."""
+    start = edges.starts[:, :1]
+    end = np.clip(assumed_before, start, edges.ends[:, :1])
+    lengths = edges.spans[0] // bucket // np.array(SPAN_DIVISORS) * bucket
+    starts = np.maximum(end - lengths, start)
+    return starts, np.broadcast_to(end, starts.shape)
+
+
+def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
+    """What the rule judges at all times from `first` to `last`. Any baseline comes last."""
+    edges = periods(rule, model, np.array([first, last]))
     return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
+
+
+def guards_reach(
+    rule: Rule, model: Model, first: float, last: float, assumed_before: int
+) -> list[Period]:
+    """What the guards read besides that."""
+    edges = periods(rule, model, np.array([first, last]))
+    watches_labels = model.unlabelled is not None and rule.reads_labels
+    found = []
+    if rule.by or rule.each or rule.where or watches_labels:
+        found.append((int(edges.before[0]), int(edges.starts[1, 0])))
+    if watches_labels:
+        starts, ends = label_stretches(edges, model.bucket, assumed_before)
+        found += zip(starts[0].tolist(), ends[1].tolist(), strict=True)
+    return found

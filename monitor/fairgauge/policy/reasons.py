@@ -7,6 +7,7 @@ import numpy as np
 from fairgauge.measure.metrics import label_coverage
 from fairgauge.policy.comparison import NOBODY, Comparison, under
 from fairgauge.policy.spec import Rule
+from fairgauge.schema.events import attribute_part
 from fairgauge.schema.groups import OVERFLOW, UNKNOWN
 from fairgauge.schema.times import format_duration
 
@@ -82,3 +83,33 @@ def too_many_unknown(rule: Rule, share: float) -> str:
         f"{share:.1%} of the decisions are in {UNKNOWN} or {OVERFLOW} "
         f"(max_unknown_share is {float(rule.max_unknown_share):g})"
     )
+
+
+def rejected(rule: Rule, part: str, lost: int, sent: int, in_baseline: bool) -> str:
+    what = "were rejected or lost"
+    if part != "decision":
+        what = f"had their {part.removeprefix(attribute_part(''))} rejected"
+    return (
+        f"{lost:,} of the model's {sent:,} decisions{' in the baseline' * in_baseline} {what} "
+        f"(max_rejected_share is {float(rule.max_rejected_share):g}; see `fairgauge rejected`)"
+    )
+
+
+def lost_group(group: Mapping[str, str], before: int, now: int) -> str:
+    return (
+        f"a group may be lost: {name_group(group)} went from {before:,} decisions in the window "
+        f"before to {now:,}, while {UNKNOWN}, {OVERFLOW} or a new value grew"
+    )
+
+
+def lost_reference(group: Mapping[str, str]) -> str:
+    named = f" ({name_group(group)})" if group else ""
+    return f"the reference that an open alert fired against{named} cannot be judged"
+
+
+def silent_labels(assumed: int) -> str:
+    return f"real labels have all but stopped, and `unlabelled` has filled in {assumed:,}"
+
+
+def lost_baseline(buckets: int) -> str:
+    return f"part of the baseline is no longer stored: retention removed {buckets:,} of its buckets"

@@ -141,6 +141,8 @@ class Rule(Section):
     min_group_share: Share = Fraction(0)
     min_label_coverage: Share = Fraction(9, 10)
     max_unknown_share: Share = Fraction(1, 2)
+    max_rejected_share: Share = Fraction(1, 100)
+    """With more of the window's decisions lost as unreadable, `ok` becomes `unknown`."""
     max_lag: Duration = 300
     """While the Kafka reader is further behind than this, `ok` becomes `unknown`."""
     evidence: Literal["significant", "observed"] = "significant"
@@ -152,7 +154,7 @@ class Rule(Section):
         PlainValidator(_patience),
         WithJsonSchema({"anyOf": [DURATION_SCHEMA, {"const": "never"}]}),
     ] = DAY
-    """Notify when no group could be judged for this long."""
+    """Notify when a grouping could not be judged for this long."""
     exceptions: tuple[Exemption, ...] = ()
     """Groups that are judged and recorded, but not notified."""
     hold: Duration = Field(0, alias="for")
@@ -169,6 +171,11 @@ class Rule(Section):
     @property
     def metrics(self) -> tuple[str, ...]:
         return ("tpr", "fpr") if self.metric == EQUALIZED_ODDS else (self.metric,)
+
+    @property
+    def reads_labels(self) -> bool:
+        known = METRICS["positive"]
+        return any(name in known and known[name].needs_labels_on for name in self.metrics)
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.policy.evaluate import Circumstances
+from fairgauge.policy.guards import GUARDS, unknown_share
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.report.period import Record, Stage
-from fairgauge.schema.counts import OUTCOMES, Counts, Ints
+from fairgauge.schema.counts import OUTCOMES, Counts, Ints, Signs
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from fairgauge.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 SUMS = "SHA256SUMS"
 _COLUMNS = {"counts": ("bucket", "cell", *OUTCOMES), "scores": ("bucket", "cell", "bin", "n")}
 # Sentences are left out, since a later release may word the same finding differently.
@@ -33,6 +35,19 @@ def _csv(rows: Ints, kind: str) -> bytes:
     return text.getvalue()
 
 
+def _signs_as_json(signs: Signs) -> bytes:
+    return json.dumps(vars(signs), default=np.ndarray.tolist).encode()
+
+
+def _read_signs(text: bytes) -> Signs:
+    def series(rows: list[list[int]]) -> Ints:
+        return np.array(rows, np.int64).reshape(-1, 2)
+
+    stated = json.loads(text)
+    stated["lost"] = {part: series(rows) for part, rows in stated["lost"].items()}
+    return Signs(**(stated | {key: series(v) for key, v in stated.items() if isinstance(v, list)}))
+
+
 def write_bundle(record: Record, report: str, folder: Path) -> str:
     """Returns the digest of the checksum file, which stands for the whole bundle."""
     if folder.exists() and any(folder.iterdir()):
@@ -43,10 +58,12 @@ def write_bundle(record: Record, report: str, folder: Path) -> str:
         counts = record.counts[name]
         files[f"counts-{number}.csv"] = _csv(counts.outcomes, "counts")
         files[f"scores-{number}.csv"] = _csv(counts.scores, "scores")
+        files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
         models[name] = {
             "number": number,
             "favourable": model.favourable,
             "bucket": model.bucket,
+            "unlabelled": model.unlabelled and model.unlabelled.model_dump(),
             "attributes": list(model.attributes),
             "cells": [dict(cell) for cell in counts.cells],
         }
@@ -104,9 +121,14 @@ def _read(files: dict[str, bytes]) -> Record:
     about = json.loads(files["bundle.json"])
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
+    # Format 1 holds no signs, and its findings were made with the one guard that needs none.
+    first_format = about["format"] == 1
+    circumstances = Circumstances(guards=(unknown_share,) if first_format else GUARDS)
     models, counts = {}, {}
     for name, model in about["models"].items():
         settings = {key: model[key] for key in ("favourable", "attributes")}
+        if unlabelled := model.get("unlabelled"):
+            settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
         models[name] = Model.model_validate(settings | {"bucket": f"{model['bucket']}s"})
         tables = [
             np.array(
@@ -115,12 +137,14 @@ def _read(files: dict[str, bytes]) -> Record:
             ).reshape(-1, len(columns))
             for kind, columns in _COLUMNS.items()
         ]
-        counts[name] = Counts([tuple(cell.items()) for cell in model["cells"]], *tables)
+        signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
+        cells = [tuple(cell.items()) for cell in model["cells"]]
+        counts[name] = Counts(cells, tables[0], tables[1], signs)
     stages = [
         Stage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
         for stage in about["stages"]
     ]
-    return Record(tuple(about["period"]), 0, models, counts, stages, [], {})
+    return Record(tuple(about["period"]), 0, models, counts, stages, [], {}, circumstances)
 
 
 def _agrees(old: Any, new: Any) -> bool:

@@ -1,12 +1,12 @@
 """A period's record, and the findings that follow from it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from fairgauge.policy.evaluate import Assessment, all_verdicts, assess, assess_once
+from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, assess, assess_once
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
 from fairgauge.report.audit import Described, groups_with_intervals
@@ -49,6 +49,7 @@ class Record:
     stages: list[Stage]
     alerts: list[Described]
     feed: Described
+    circumstances: Circumstances = field(default_factory=Circumstances)
 
     def in_period(self, name: str) -> Counts:
         counts, (start, end) = (
@@ -60,16 +61,17 @@ class Record:
 
     def _assessments(self) -> Iterator[Assessment]:
         """Each stage as one look; drift, which needs its own periods, as of the stage's end."""
+        models, counts, told = self.models, self.counts, self.circumstances
         for stage in self.stages:
             policy = stage.file.policy
             for rule in policy.rules:
                 if rule.is_drift:
-                    yield from assess(policy, rule, self.models, self.counts, np.array([stage.end]))
+                    yield from assess(policy, rule, models, counts, np.array([stage.end]), told)
                     continue
                 for name in rule.models(self.models):
                     model = self.models[name]
                     period = round_outward(stage.start, stage.end, model.bucket)
-                    yield from assess_once(policy, rule, name, model, self.counts[name], period)
+                    yield from assess_once(policy, rule, name, model, counts[name], period, told)
 
     @cached_property
     def verdicts(self) -> list[Described]:

@@ -1,6 +1,5 @@
 """The integer counts from which every answer is computed."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,6 +24,28 @@ def _no_rows(width: int) -> Ints:
     return np.zeros((0, width), np.int64)
 
 
+def _no_series() -> Ints:
+    return _no_rows(2)
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What is known of a model's feed besides its counts. Arrays have rows of time and number."""
+
+    lost: dict[str, Ints] = field(default_factory=dict)
+    """For each part, as `Loss` names it: how many of a bucket's decisions lost it."""
+    deleted_buckets: Ints = field(default_factory=_no_series)
+    """A 1 for each bucket whose counts `retention` has removed."""
+    labels_arrived: Ints = field(default_factory=_no_series)
+    """By the hour in which they were stored, in order."""
+    real_labels: Ints = field(default_factory=_no_series)
+    """By bucket, among the decisions that `unlabelled` applies to."""
+    assumed_labels: Ints = field(default_factory=_no_series)
+    """By bucket, those that `unlabelled` filled in."""
+    assumed_before: int = 0
+    """The edge before which it applies."""
+
+
 @dataclass(frozen=True)
 class Counts:
     """One model's counts. A row starts with its bucket's first second and an index in `cells`."""
@@ -34,34 +55,8 @@ class Counts:
     """Rows of bucket, cell and the six OUTCOMES."""
     scores: Ints = field(default_factory=lambda: _no_rows(4))
     """Rows of bucket, cell, score bin and count."""
+    signs: Signs = field(default_factory=Signs)
     indexes: dict[object, tuple[list[tuple[str, ...]], Ints]] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
     """The ways in which the cells have been grouped so far, since many rules ask for the same."""
-
-
-# The bins need no setting, because a wrong one could never be mended in old counts. They are 0.05
-# wide from -1 to 1, and two significant digits wide beyond, which suits probabilities, deciles,
-# log-odds and credit scores alike. Stored counts depend on them: they must never change.
-_UNIT_BINS = 20
-_DECADE_BINS = 90
-_LARGEST_SCORE = 1e9
-_NUDGE = 1e-9  # 0.35 * 20 is 6.999..., and belongs in bin 7
-
-
-def score_bin(score: float) -> int:
-    """The bin that holds a finite score. Bins rise with the score and hold their lower edge."""
-    if -1 <= score < 1:
-        return math.floor(score * _UNIT_BINS + _NUDGE)
-    size = min(abs(score), _LARGEST_SCORE)
-    decade = math.floor(math.log10(size))
-    steps = _UNIT_BINS + decade * _DECADE_BINS + size / 10.0 ** (decade - 1) - 10
-    return math.floor(math.copysign(steps, score) + _NUDGE)
-
-
-def score_edge(index: int) -> float:
-    """The lower edge of a bin."""
-    if abs(index) <= _UNIT_BINS:
-        return index / _UNIT_BINS
-    decade, step = divmod(abs(index) - _UNIT_BINS, _DECADE_BINS)
-    return math.copysign((step + 10) * 10**decade / 10, index)

@@ -7,6 +7,9 @@ import msgspec
 
 from fairgauge.schema.groups import Cell
 
+FILE_SOURCE = "file:"
+"""What the source of an event from a file starts with."""
+
 
 class Event(msgspec.Struct, gc=False):
     """Any of the three parts of one decision. Times are microseconds since the epoch."""
@@ -41,6 +44,8 @@ class Rejection(NamedTuple):
     reason: str
     partial: bool = False
     """One part was dropped and the rest of the event was kept."""
+    file_digest: str = ""
+    """Of the file that held it, so that loading the same file again does not list it twice."""
 
 
 class Loss(NamedTuple):
@@ -56,6 +61,10 @@ class Loss(NamedTuple):
     """With an id, the loss counts once, and only until that part arrives intact."""
     number: int = 1
     """How many were lost together, as when Kafka deletes messages that were not yet read."""
+
+
+def attribute_part(name: str) -> str:
+    return f"attributes.{name}"
 
 
 class Checkpoint(NamedTuple):

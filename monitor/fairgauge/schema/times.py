@@ -8,6 +8,7 @@ from fairgauge.schema.errors import InputError, quote
 Period = tuple[int, int]
 """A half-open stretch of time."""
 
+HOUR = 3600
 DAY = 86_400
 YEAR = 365 * DAY
 # Earlier numbers are years, spreadsheet day numbers or an unset field, not times in 1970-73.

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +13,8 @@ from fairgauge.measure.grouping import assume_labels, describe_groups, silence_e
 from fairgauge.measure.metrics import SCORE_DISTRIBUTION
 from fairgauge.policy.alerts import describe_alert
 from fairgauge.policy.backtest import backtest, stages
-from fairgauge.policy.evaluate import Assessment, all_verdicts, evaluate
-from fairgauge.policy.periods import reach
+from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, evaluate
+from fairgauge.policy.periods import guards_reach, reach
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
@@ -21,6 +22,7 @@ from fairgauge.schema.counts import Counts
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.service.rulebook import Rulebook
+from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 
 
@@ -60,10 +62,15 @@ class Workspace:
         models = self.config.models
         periods: defaultdict[str, list[Period]] = defaultdict(list)
         periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
+        baselines: defaultdict[str, list[Period]] = defaultdict(list)
         scored = set()
         for rule in rules:
             for name in rule.models(models):
-                periods[name] += reach(rule, models[name].bucket, first, last)
+                model = models[name]
+                judged = reach(rule, model, first, last)
+                baselines[name] += judged[-1:] if rule.is_drift else []
+                periods[name] += judged
+                periods[name] += guards_reach(rule, model, first, last, silence_ends(model, now))
                 if rule.metric == SCORE_DISTRIBUTION:
                     scored.add(name)
         found, stored = {}, self.store.counts
@@ -74,15 +81,21 @@ class Workspace:
                     counts = stored.current(name, wanted, silence_ends(model, now), name in scored)
                 else:
                     counts = stored.by_bucket(name, wanted, name in scored)
-                found[name] = assume_labels(counts, model, now)
+                extent = min(start for start, _ in wanted), max(end for _, end in wanted)
+                signs = self.store.signs.read(name, extent, baselines[name], bool(model.unlabelled))
+                found[name] = assume_labels(replace(counts, signs=signs), model, now)
         return found
 
     def assess(self, policies: Sequence[Policy], at: float, now: float) -> list[Assessment]:
         # Read first: the counts that follow then hold at least what this time promises.
         caught_up_at = self.caught_up_at() if self.config.kafka else math.inf
         counts = self.counts((rule for each in policies for rule in each.rules), at, at, now)
-        known = -math.inf if caught_up_at is None else caught_up_at
-        return evaluate(policies, self.config.models, counts, at, known)
+        if caught_up_at is None or now + CLOCK_SLACK < caught_up_at < math.inf:
+            caught_up_at = -math.inf
+        alerts = [alert for alert in self.store.alerts.open().values() if alert.started_at <= at]
+        return evaluate(
+            policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
+        )
 
     def caught_up_at(self) -> float | None:
         topics = [topic.name for topic in self.config.kafka.topics] if self.config.kafka else []

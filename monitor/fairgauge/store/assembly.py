@@ -11,8 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from fairgauge.schema.counts import OUTCOMES, outcome
-from fairgauge.schema.events import Event, Receipt, Rejection
+from fairgauge.schema.events import FILE_SOURCE, Event, Loss, Receipt, Rejection, attribute_part
 from fairgauge.schema.groups import MODEL_VERSION, Cell, fold
+from fairgauge.schema.score_bins import same_bin
 from fairgauge.schema.times import format_time
 
 # The time of an attribute that came from a subject record: any event's own is later.
@@ -116,6 +117,8 @@ class Assembly:
         self._labelled: dict[str, Row] = {}
         self._before: dict[str, Row] = {}
         """Copies of the stored rows in which more than the label may have changed."""
+        self.too_late: list[Loss] = []
+        """Decisions for sealed buckets. Those in files are left out: files get loaded again."""
 
     def apply(self, events: Iterable[Event], sealed: Container[int]) -> Receipt:
         rows, now, receipt = self._rows, self._now, Receipt()
@@ -126,6 +129,8 @@ class Assembly:
                 bucket = event.time // micros * length
                 if bucket in sealed:
                     receipt.rejections.append(_expired(event, bucket))
+                    if not event.source.startswith(FILE_SOURCE):
+                        self.too_late.append(Loss(event.model, bucket, id=event.id))
                     continue
             if (row := rows.get(id_ := event.id)) is None:
                 row = rows[id_] = Row(id_, now)
@@ -153,6 +158,23 @@ class Assembly:
     def _remember(self, row: Row) -> None:
         if row.number and row.id not in self._before:
             self._before[row.id] = replace(row)
+
+    def bucket_at(self, time: float) -> int:
+        return int(time // self._bucket) * self._bucket
+
+    def bucket_of(self, id_: str, otherwise: int) -> int:
+        row = self._rows.get(id_)
+        return otherwise if row is None or row.bucket is None else row.bucket
+
+    def holds(self, id_: str, part: str) -> bool:
+        """Whether the id's row has a part, named as in `Loss`."""
+        if (row := self._rows.get(id_)) is None:
+            return False
+        own = {"decision": row.decision, "label": row.label, "score": row.score_bin}
+        if part in own:
+            return own[part] is not None
+        pairs = () if row.cell is None else self._cells.pairs_of(row.cell)
+        return any(attribute_part(name) == part for name, _ in pairs)
 
     def subjects(self) -> set[str]:
         return {row.subject for row in self._rows.values() if row.subject is not None}
@@ -183,7 +205,8 @@ class Assembly:
         assert row.cell is not None
         version = dict(self._cells.pairs_of(row.cell)).get(MODEL_VERSION, "")
         return (
-            (row.decision, row.score_bin) != (event.decision, event.score_bin)
+            row.decision != event.decision
+            or not same_bin(row.score_bin, event.score_bin)
             or (event.timed and row.bucket != bucket)
             or fold(version) != fold(event.version or "")
         )

@@ -9,6 +9,8 @@ from fairgauge.store.database import Connection, Database, digest
 
 REJECTIONS_KEPT = 100_000
 """A flood of bad messages must not fill the disk. Older ones stay in the totals."""
+CLOCK_SLACK = 60
+"""A stored time that is further in the future than this came from a wrong clock."""
 
 
 class Feed(NamedTuple):
@@ -37,7 +39,11 @@ def record_rejections(connection: Connection, rejections: Sequence[Rejection], n
     connection.insert(
         "rejected (at, source, position, reason, partial, digest)",
         "rtitit",
-        [(now, *r[:3], int(r.partial), digest(r.reason)) for r in rejections],
+        # Only a file that is loaded again repeats itself. A name or an offset can be used anew.
+        [
+            (now, *r[:3], int(r.partial), digest(f"{r.file_digest or now} {r.reason}"))
+            for r in rejections
+        ],
         "ON CONFLICT DO NOTHING",
     )
     connection.execute(
@@ -115,11 +121,12 @@ class Health:
         return min(times) if complete else None
 
     def record_caught_up(self, at: float, partitions: Collection[tuple[str, int]]) -> None:
+        """The time only rises, unless the stored one came from a clock that was ahead."""
         with self._database.write() as connection:
             connection.executemany(
                 "UPDATE offsets SET caught_up_at = ? "
-                "WHERE topic = ? AND part = ? AND coalesce(caught_up_at, 0) < ?",
-                [(at, *partition, at) for partition in partitions],
+                "WHERE topic = ? AND part = ? AND coalesce(caught_up_at, 0) NOT BETWEEN ? AND ?",
+                [(at, *partition, at, at + CLOCK_SLACK) for partition in partitions],
             )
 
     def record_evaluation(self, now: float, longest_pause: float) -> None:

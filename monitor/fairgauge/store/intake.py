@@ -11,6 +11,7 @@ from fairgauge.schema.events import (
     Batch,
     Checkpoint,
     Event,
+    Loss,
     OffsetMove,
     Receipt,
     StaleOffsetError,
@@ -22,6 +23,7 @@ from fairgauge.store.database import Connection, Database
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import record_rejections, tally
 from fairgauge.store.rows import Rows
+from fairgauge.store.signs import record_label_arrivals, record_losses
 from fairgauge.store.subjects import attributes_of, store_subjects
 
 
@@ -42,6 +44,11 @@ class Intake:
         for place, batch in enumerate(batches):
             for name, events in groupby(batch.events, attrgetter("model")):
                 by_model[name].setdefault(place, []).extend(events)
+        losses: defaultdict[str, list[Loss]] = defaultdict(list)
+        for loss in chain.from_iterable(batch.losses for batch in batches):
+            for name in self._models if loss.model is None else [loss.model]:
+                losses[name].append(loss)
+                by_model.setdefault(name, {})
         receipts, news = [Receipt(rejections=list(batch.rejections)) for batch in batches], set()
         with self._database.write() as connection:
             # The memory is lent to the transaction, and comes back only if that commits.
@@ -56,7 +63,8 @@ class Intake:
                 news |= changed
                 subjects = {records[place].subject for place in changed}
                 model, total = self._models[name], Receipt()
-                for place, own in _apply(connection, cells[name], model, parts, subjects, now):
+                applied = _apply(connection, cells[name], model, parts, losses[name], subjects, now)
+                for place, own in applied:
                     receipts[place].add(own)
                     total.add(own)
                 results = {"accepted": total.accepted, "duplicate": total.duplicates}
@@ -93,6 +101,15 @@ class Intake:
                 ).rowcount
         self._database.scrub()
         return erased
+
+    def first_loaded_at(self, file_digest: str, now: float) -> float:
+        """When a file with this content was first loaded, which is now if it never was."""
+        with self._database.write() as connection:
+            connection.execute(
+                "INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", (file_digest, now)
+            )
+            query = "SELECT first_loaded_at FROM files WHERE digest = ?"
+            return min(float(connection.execute(query, (file_digest,)).fetchone()[0]), now)
 
     def checkpoints(self) -> dict[tuple[str, int], Checkpoint]:
         """How far each (topic, partition) has been read."""
@@ -134,6 +151,7 @@ def _apply(
     cells: Cells,
     model: Model,
     parts: Mapping[int, list[Event]],
+    losses: list[Loss],
     changed_subjects: set[str],
     now: float,
 ) -> list[tuple[int, Receipt]]:
@@ -142,13 +160,15 @@ def _apply(
     stored_id, events = cells.model_id, list(chain.from_iterable(parts.values()))
     rows = Rows(connection, stored_id)
     of_subjects = rows.of_subjects(changed_subjects)
-    named = rows.with_ids([event.id for event in events])
+    named = rows.with_ids([event.id for event in events] + [each.id for each in losses if each.id])
     sealed = rows.sealed_among(buckets_of(events, model.bucket))
 
     assembly = Assembly(named + of_subjects, cells, model.bucket, now)
     receipts = [(place, assembly.apply(part, sealed)) for place, part in parts.items()]
     assembly.fill(attributes_of(connection, stored_id, assembly.subjects()))
-    rows.save(assembly.settle(), now)
+    rows.save(changes := assembly.settle(), now)
+    record_losses(connection, stored_id, losses + assembly.too_late, assembly, rows.keys, now)
+    record_label_arrivals(connection, stored_id, len(changes.labelled), now)
     if events:
         connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored_id))
     return receipts

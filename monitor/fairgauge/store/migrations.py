@@ -186,4 +186,25 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_waiting ON outbox (destination, id) WHERE failed = 0;
 """
 
-MIGRATIONS: list[str] = [_INITIAL]
+# Score bins need no step: the fine ones have numbers of their own, beside the coarse ones.
+_FORMAT_2 = """
+CREATE TABLE signs (  -- what the guards read besides the counts: see `signs.py`
+    model INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    n INTEGER NOT NULL,
+    PRIMARY KEY (model, at, name)
+) WITHOUT ROWID;
+CREATE TABLE losses (  -- the lost parts in `signs` that may yet arrive intact
+    model INTEGER NOT NULL,
+    id_key INTEGER NOT NULL,
+    part TEXT NOT NULL,
+    bucket INTEGER NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (model, id_key, part)
+) WITHOUT ROWID;
+CREATE INDEX losses_by_age ON losses (model, since);
+CREATE TABLE files (digest TEXT NOT NULL PRIMARY KEY, first_loaded_at REAL NOT NULL);
+"""
+
+MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2]

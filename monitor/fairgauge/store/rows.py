@@ -63,6 +63,10 @@ class Rows:
             np.sort(self._keys).tolist(),
         )
 
+    def keys(self) -> dict[str, int]:
+        """Of the ids that were asked for."""
+        return dict(zip(self._ids, self._keys.tolist(), strict=True))
+
     def of_subjects(self, subjects: Collection[str]) -> list[Row]:
         return self._find("decisions", "subject = wanted.value", "t", list(subjects))
 

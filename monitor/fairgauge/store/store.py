@@ -15,6 +15,7 @@ from fairgauge.store.intake import Intake
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.outbox import Outbox
 from fairgauge.store.policies import Policies
+from fairgauge.store.signs import SignReader
 from fairgauge.store.sqlite import Sqlite
 
 Location = Path | str
@@ -45,6 +46,7 @@ class Store:
         self.definitions = Definitions(database)
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
+        self.signs = SignReader(database)
         self.expiry = Expiry(database, models)
         self.health = Health(database)
         self.policies = Policies(database)

@@ -1,0 +1,45 @@
+"""Finds groups whose people seem to be arriving under no name, or under a new one."""
+
+import numpy as np
+
+from fairgauge.schema.counts import Bools, Floats, Ints
+
+# These are asked of every group at every evaluation, so chance must all but never reach them.
+_SHRUNK_Z = 5.0
+_GROWN_Z = 4.0
+_GONE_SHARE = 0.25
+_SHRUNK_SHARE = 0.9
+
+
+def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
+    """By row and group, from the people in a window and in the one before it.
+
+    A group that had `enough` people is lost if it is gone, or has clearly shrunk beside the other
+    such groups, while the unnamed and new groups have clearly gained half as many or more.
+    """
+    traffic = _ratio(now.sum(axis=1, keepdims=True), before.sum(axis=1, keepdims=True))
+    usual = before * traffic
+    established = named & (before >= enough)
+    # Rare values come and go by chance. Taking in those that went cancels those that came.
+    other = ~named | (now > 2 * usual) | (~established & (2 * now < usual))
+    other_now, other_usual = (
+        (people * other).sum(axis=1, keepdims=True) for people in (now, usual)
+    )
+    gain = other_now - other_usual
+    grown = gain > _GROWN_Z * np.sqrt(other_usual * (1 + traffic))
+
+    rest_now, rest_before = (
+        (people * established).sum(axis=1, keepdims=True) - people for people in (now, before)
+    )
+    pace = _ratio(rest_now, rest_before)
+    expected = before * pace
+    spread = np.sqrt(expected * (1 + pace) * (1 + _ratio(before, rest_before)))
+    shrunk = (now < _SHRUNK_SHARE * expected) & (expected - now > _SHRUNK_Z * spread)
+    gone = (now < enough) & (now < _GONE_SHARE * usual)
+    missing = np.where(gone, usual, expected) - now
+    lost: Bools = established & (gone | shrunk) & grown & (2 * gain >= missing)
+    return lost
+
+
+def _ratio(top: Ints, bottom: Ints) -> Floats:
+    return np.maximum(top, 0) / np.maximum(bottom, 1)
