@@ -143,6 +143,11 @@ def test_a_census_file_is_downloaded_once(tmp_path, publisher, year, state, name
     assert [path.name for path in (tmp_path / f"{year}/1-Year").iterdir()] == [name]
 
 
+def test_the_year_without_a_survey_is_refused_before_any_download(tmp_path, publisher):
+    with pytest.raises(InputError, match=r"no 1-year survey for 2020.*2019 or 2021"):
+        load_folktables(tmp_path, states="CA", year=2020, download=True, url=publisher.url)
+
+
 def test_folktables_feeds_an_experiment(tmp_path):
     save(census(), tmp_path / "2018/1-Year/psam_p06.csv")
     results = run_on(load_folktables(tmp_path, states="CA"), tmp_path / "out").results

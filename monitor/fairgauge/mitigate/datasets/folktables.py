@@ -18,6 +18,7 @@ from fairgauge.schema.errors import InputError
 
 _CENSUS = "https://www2.census.gov/programs-surveys/acs/data/pums"
 _FIRST_YEAR, _FILES_BY_CODE_SINCE = 2014, 2017
+_YEAR_WITHOUT_SURVEY = 2020
 _RACE = "RAC1P"
 _QUANTITIES = frozenset({"AGEP", "SCHL", "WKHP", "PINCP", "JWMNP", "POVPIP"})
 """Every other column holds codes with no order."""
@@ -99,6 +100,10 @@ def load_folktables(
             check_choice("a state", state, tuple(_STATES))
         if not isinstance(year, int) or year < _FIRST_YEAR:
             raise InputError(f"the year must be a whole number from {_FIRST_YEAR}")
+        if year == _YEAR_WITHOUT_SURVEY:
+            raise InputError(
+                f"the Census released no 1-year survey for {year}; use {year - 1} or {year + 1}"
+            )
         files = [_census_file(path, state, year, url if download else None) for state in wanted]
         frame = pd.concat([_people(file, spec) for file in files], ignore_index=True)
         groups = pd.factorize(frame[_RACE])[0]
