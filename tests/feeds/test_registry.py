@@ -1,17 +1,12 @@
 """Messages written by fastavro, and a local server in the registry's place."""
 
 import base64
-import io
-import json
 import logging
 import random
-import threading
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import fastavro
 import pytest
 
 from fairgauge.ingest.model_reader import Origin
@@ -20,13 +15,8 @@ from fairgauge.ingest.registry import RegistryDecoder, RegistryUnavailableError,
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from support.project import HIRING, NOW
+from support.registry import Registry, avro, framed, record
 from support.servers import eventually, free_port
-
-
-def record(name, **fields):
-    listed = [{"name": key, "type": kind} for key, kind in fields.items()]
-    return {"type": "record", "name": name, "namespace": "hr", "fields": listed}
-
 
 PERSON = record("Person", sex={"type": "enum", "name": "Sex", "symbols": ["F", "M"]})
 FIELDS = {
@@ -57,53 +47,11 @@ READ = WRITTEN | {
 }
 
 
-def avro(schema, value):
-    fastavro.schemaless_writer(out := io.BytesIO(), schema, value)
-    return out.getvalue()
-
-
-def framed(payload, number=1):
-    return b"\0" + number.to_bytes(4) + payload
-
-
-class Registry:
-    def __init__(self):
-        self.pages, self.asked, self.status = {}, [], None
-        registry = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                registry.asked.append(self.headers["authorization"])
-                page = registry.pages.get(self.path.partition("?")[0])
-                missing = {"error_code": 40403 if self.path.startswith("/schemas/ids") else 404}
-                body = json.dumps(page or missing).encode()
-                self.send_response(registry.status or (200 if page else 404))
-                self.send_header("content-length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *args):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://me:s3cret%40@127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        self.pages["/schemas/types"] = ["AVRO"]
-        self.add("/schemas/ids/1", SCHEMA)
-        self.decoder = RegistryDecoder(self.url)
-
-    def add(self, path, schema, **keys):
-        self.pages[path] = {"schema": json.dumps(schema), **keys}
-
-    def kill(self):
-        self.decoder.close()
-        self._server.shutdown()
-        self._server.server_close()
-
-
 @pytest.fixture
 def registry(owned):
-    return owned(Registry())
+    registry = owned(Registry())
+    registry.add("/schemas/ids/1", SCHEMA)
+    return registry
 
 
 def test_a_message_becomes_an_event_and_its_schema_is_fetched_once(registry):
@@ -148,6 +96,28 @@ def test_a_bad_message_is_returned_as_an_error(registry, schema, message, reason
     result = registry.decoder.decode(message, [])
     assert isinstance(result, InputError)
     assert reason in str(result)
+
+
+def test_one_id_names_a_different_schema_for_each_context(registry):
+    reversed_enum = record("Person", sex={"type": "enum", "name": "Sex", "symbols": ["M", "F"]})
+    registry.add("/schemas/ids/5", PERSON)
+    registry.add("/schemas/ids/5?subject=linked-value", reversed_enum)
+    # A registry may not find an id under the topic's subject, as when subjects name records.
+    registry.pages["/schemas/ids/5?subject=mixed-value"] = None
+    topics = ["plain", "linked", "mixed", "linked"]
+    read = [registry.decoder.decode(framed(b"\0", 5), [], topic) for topic in topics]
+    assert [each["sex"] for each in read] == ["F", "M", "F", "M"]
+    assert len(registry.asked) == 4
+
+
+def test_a_reference_is_looked_up_in_the_context_of_its_schema(registry):
+    references = [{"subject": "person", "version": 1}, {"subject": ":.all:job", "version": 1}]
+    schema = record("Decision", who="Person", job="Job")
+    registry.add("/schemas/ids/5", schema, subject=":.eu:t-value", references=references)
+    registry.add("/subjects/person/versions/1", record("Person", age="long"))
+    registry.add("/subjects/%3A.eu%3Aperson/versions/1", PERSON)
+    registry.add("/subjects/%3A.all%3Ajob/versions/1", record("Job"))
+    assert registry.decoder.decode(framed(b"\0", 5), [], "t") == {"who": {"sex": "F"}, "job": {}}
 
 
 def test_damaged_messages_never_raise(registry):
@@ -204,6 +174,8 @@ def test_the_service_waits_for_the_registry_and_reads_avro_and_framed_json(
     project.configure(kafka=cluster.settings(*topics, schema_registry=registry.url))
     cluster.send("avro", [framed(avro(SCHEMA, WRITTEN)), b"junk"])
     cluster.send("json", [framed(b'{"id": 2, "score": 0, "sex": "M"}')])
+    registry.add("/schemas/ids/1", PERSON)
+    registry.add(f"/schemas/ids/1?subject={cluster.name('avro')}-value", SCHEMA)
     registry.status = 503
     service.start()
     eventually(lambda: "cannot store what Kafka holds" in service.log.read_text())

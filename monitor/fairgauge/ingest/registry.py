@@ -1,5 +1,6 @@
 """Avro and JSON as Schema Registry's serializers frame them."""
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,8 @@ _SCHEMAS_KEPT = 1000
 # A registry's replica may learn of a new schema a moment after the producer does.
 _FAULT_KEPT_SECONDS = 10
 _TIMEOUT_SECONDS = 5
+# A subject outside the default context is written `:.context:name`.
+_CONTEXT = re.compile(r":\.[^:]*:")
 _NOT_FOUND = (40401, 40402, 40403)
 _BAD_SCHEMA = (
     msgspec.DecodeError,
@@ -33,7 +36,7 @@ _BAD_SCHEMA = (
 
 
 class RegistryUnavailableError(Exception):
-    """The registry is down or refuses access. The message may be sound: try it again."""
+    """The registry is down or refuses access. The message may be valid: try it again."""
 
 
 def strip_framing(value: bytes | None) -> bytes | None:
@@ -66,6 +69,7 @@ class _Reference(msgspec.Struct):
 
 class _Registered(msgspec.Struct, rename="camel"):
     schema: str
+    subject: str | None = None
     schema_type: str | None = None
     references: list[_Reference] | None = None
 
@@ -94,7 +98,9 @@ class RegistryDecoder:
         self._readers: dict[str, Read] = {}
         self._faults: dict[str, _Fault] = {}
 
-    def decode(self, value: bytes | None, headers: Sequence[tuple[str, bytes | None]]) -> Any:
+    def decode(
+        self, value: bytes | None, headers: Sequence[tuple[str, bytes | None]], topic: str = ""
+    ) -> Any:
         """One message's value or, as a value too, the InputError that says what is wrong.
 
         Blocks while a new schema is fetched. Raises RegistryUnavailableError if it cannot be.
@@ -105,6 +111,9 @@ class RegistryDecoder:
             return InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
         try:
             path, payload = _unframe(value, headers)
+            if topic and path.startswith("schemas/ids/"):
+                # Each context numbers its own schemas. The subject says which one is meant.
+                path += f"?subject={topic}-value"
             read = self._readers.get(path) or self._learn(path)
         except InputError as error:
             return InputError(str(error))
@@ -136,13 +145,16 @@ class RegistryDecoder:
 
     def _load(self, path: str, named: dict[str, Read], seen: set[str]) -> Read:
         found = self._fetch(path)
+        if found is None and "?subject=" in path:
+            # Subjects need not be named after topics, and some registries then find nothing.
+            found = self._fetch(path.partition("?")[0])
         if found is None:
             what = "a schema that it refers to" if seen else "it"
             raise InputError(f"the registry does not know {what}")
         if found.schema_type not in (None, "AVRO"):
             raise InputError(f"it is {quote(found.schema_type)}, not Avro")
         for reference in found.references or ():
-            subject = quote_path(reference.subject, safe="")
+            subject = quote_path(_in_context_of(found.subject, reference.subject), safe="")
             other = f"subjects/{subject}/versions/{reference.version}?deleted=true"
             if other not in seen:
                 seen.add(other)
@@ -168,8 +180,8 @@ class RegistryDecoder:
             raise RegistryUnavailableError(
                 f"the schema registry refuses access (HTTP {status}); check the user and password"
             )
-        mend = "" if status == 429 or status >= 500 else "; check its URL"
-        raise RegistryUnavailableError(f"the schema registry gave no schema (HTTP {status}){mend}")
+        fix = "" if status == 429 or status >= 500 else "; check its URL"
+        raise RegistryUnavailableError(f"the schema registry gave no schema (HTTP {status}){fix}")
 
     def _get(self, path: str) -> tuple[int, bytes]:
         body, deadline = bytearray(), time.monotonic() + _TIMEOUT_SECONDS
@@ -193,8 +205,14 @@ class RegistryDecoder:
             ) from None
 
 
+def _in_context_of(parent: str | None, subject: str) -> str:
+    """A reference that names no context is in that of the schema that holds it."""
+    context = _CONTEXT.match(parent or "")
+    return context[0] + subject if context and not _CONTEXT.match(subject) else subject
+
+
 def _name(path: str) -> str:
-    return f"schema {path.rpartition('/')[2]}"
+    return f"schema {path.partition('?')[0].rpartition('/')[2]}"
 
 
 def _keep(cache: dict[str, Any], key: str, value: object) -> None:
