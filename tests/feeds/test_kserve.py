@@ -9,6 +9,9 @@ from fairgauge.ingest.kserve import is_kserve, kserve_records
 from fairgauge.schema.errors import InputError
 from support.servers import eventually
 
+COLUMNS = [{"age": [41, float("nan")], "sex": ["F", "M"]}, {"age": [29], "sex": ["F"]}]
+RECORDS = [[{"age": 41, "sex": "F"}, {"age": 50, "sex": "M"}], [{"age": 29, "sex": "F"}]]
+
 
 def headers(kind):
     return {
@@ -63,7 +66,6 @@ def test_a_batch_may_be_larger_than_an_event_and_a_bad_row_costs_no_other():
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        (None, "no body"),
         (b"\xff\0", "not a JSON object"),
         (b"[]", "not a JSON object"),
         (b'{"instances":' + b"[" * 100_000, "not a JSON object"),
@@ -86,6 +88,67 @@ def test_a_bad_message_is_one_error(body, reason):
     assert reason in str(error)
 
 
+@pytest.mark.parametrize("key", ["instances", "inputs"])
+@pytest.mark.parametrize(
+    ("field", "frames"),
+    [
+        *((field, COLUMNS) for field in ("input.sex", "input.sex.0")),
+        *((field, RECORDS) for field in ("input.sex", "input.0.sex")),
+        ("input.sex", [{"sex": ["F", "M"]}, {"sex": ["F"]}]),
+        ("input.sex", [{"sex": {"7": "F", "3": "M", "9": "F"}, "age": {"3": 1, "9": 2, "7": 3}}]),
+        # These only look like data frames: each instance is one row.
+        ("input.x.1", [{"x": [41, sex], "y": [1, 2]} for sex in "FMF"]),
+        ("input.x.0", [{"x": [sex, 41]} for sex in "FMF"]),
+        ("input.1.sex", [[{"job": 1}, {"sex": sex}] for sex in "FMF"]),
+        ("input.0.sex", [[{"sex": sex}, 41] for sex in "FMF"]),
+        ("input.sex", [{"sex": sex, "history": [1, 2]} for sex in "FMF"]),
+        ("input.who.sex", [{"who": {"sex": sex, "age": 4}} for sex in "FMF"]),
+    ],
+)
+def test_each_row_of_a_data_frame_meets_its_own_prediction(project, key, field, frames):
+    project.configure({"fields": {"score": "output"}, "attributes": {"sex": {"field": field}}})
+    body, models = json.dumps({key: frames}).encode(), project.workspace.config.models
+    receipt = project.send(*kserve_records(headers("request"), body, models))
+    project.send(*read("response", {"predictions": [0.9, 0.1, 0.7]}))
+    found = {g["group"]["sex"]: (g["selected"], g["size"]) for g in project.groups("sex")}
+    assert (found, receipt.rejections) == ({"F": (2, 2), "M": (0, 1)}, [])
+
+
+def test_a_data_frame_may_be_larger_than_an_event_and_a_bad_row_moves_no_other():
+    frames = [{"note": ["x" * 2**20, *["y" * 100] * 20_000]}, {"note": ["last"]}]
+    records = read("request", {"instances": frames})
+    assert "larger than" in str(records[0])
+    assert (records[-1]["id"], records[-1]["input"]) == ("r1/20001", {"note": "last"})
+
+
+def test_a_prediction_is_one_row_whatever_it_holds():
+    (only,) = read("response", {"predictions": [{"scores": [0.2, 0.8]}]})
+    assert only["output"] == {"scores": [0.2, 0.8]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("request", b""),
+        ("request", None),
+        ("response", b""),
+        ("response", {"name": "hiring", "ready": True}),
+        ("response", {"live": True}),
+        ("response", {"status": "alive"}),
+        ("response", {"models": ["hiring"]}),
+        ("response", {"name": "kserve", "version": "1", "extensions": []}),
+        ("response", {"name": "h", "platform": "", "outputs": [{"name": "y", "shape": [-1]}]}),
+    ],
+)
+def test_a_logged_check_of_readiness_or_metadata_is_neither_event_nor_rejection(kind, body):
+    assert read(kind, body) == []
+
+
+@pytest.mark.parametrize("body", [{}, {"status": "approved"}, {"ready": True, "result": [1]}])
+def test_any_other_response_without_rows_is_rejected(body):
+    assert "neither 'predictions' nor 'outputs'" in str(*read("response", body))
+
+
 def test_a_request_over_http_meets_its_response_from_kafka(project, cluster, service):
     cluster.create(logs=1)
     model = {"fields": {"score": "output.1"}, "attributes": {"sex": {"field": "input.0"}}}
@@ -93,15 +156,19 @@ def test_a_request_over_http_meets_its_response_from_kafka(project, cluster, ser
     on_kafka = [
         (name.replace("-", "_"), value.encode()) for name, value in headers("response").items()
     ]
+    cluster.send("logs", [{"ready": True}, None], headers=on_kafka)
     cluster.send("logs", [{"predictions": [[0.2, 0.8], [0.9, 0.1]]}], headers=on_kafka)
     url, request = service.start().url + "/v1/events", {"instances": [["F", 3], ["M", 4]]}
     assert (
         httpx.post(url, json=request, headers=headers("request"), timeout=30).json()["accepted"]
         == 2
     )
+    check = httpx.post(url, headers=headers("request"), timeout=30)
+    assert (check.status_code, check.json()["rejected"]) == (200, [])
     eventually(
         lambda: (
             [(g["group"]["sex"], g["selected"]) for g in project.groups("sex")]
             == [("F", 1), ("M", 0)]
         )
     )
+    assert project.store.health.rejected(10) == []

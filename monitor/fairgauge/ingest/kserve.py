@@ -1,32 +1,51 @@
 """KServe's inference logger: one CloudEvent for a batch of requests, and one for its answers."""
 
-import math
-from collections.abc import Mapping
-from itertools import accumulate
-from operator import mul
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
-from fairgauge.ingest.decoding import TooLargeError, decode, split_body
+from fairgauge.ingest.decoding import (
+    TooLargeError,
+    decode,
+    decode_all,
+    quote_constants,
+    split_array,
+)
+from fairgauge.ingest.kserve_rows import TOO_MANY_ROWS, check_count, instance_rows, tensor_rows
 from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_BODY_EVENTS, MAX_NESTING
+from fairgauge.schema.limits import MAX_BODY_BYTES
+from fairgauge.schema.model import Model
 
+MODEL_HEADER = "ce-inferenceservicename"
 _FAMILY = "org.kubeflow.serving.inference."
-# The record's key, then the body's key in version 1 of the protocol and in version 2.
-_KEYS = {
-    _FAMILY + "request": ("input", "instances", "inputs"),
-    _FAMILY + "response": ("output", "predictions", "outputs"),
+_REQUEST, _RESPONSE = _FAMILY + "request", _FAMILY + "response"
+# The answers to GETs of health and metadata: a key that marks one, and all that it may hold.
+_STATUS_KEYS = {
+    "ready": {"ready", "name"},
+    "live": {"live"},
+    "models": {"models"},
+    "model_version_status": {"model_version_status"},
+    "extensions": {"extensions", "name", "version"},
+    "platform": {"platform", "name", "versions", "inputs", "outputs", "parameters"},
 }
-# A shape such as [n, 1, 1, 1] makes many lists of few bytes.
-_MOST_PARTS = 20 * MAX_BODY_EVENTS
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_ABSENT = msgspec.Raw()
 
 
-class _Tensor(msgspec.Struct):
-    name: str
-    shape: list[int]
-    data: list[Any] | None = None
+class _Body(msgspec.Struct):
+    instances: msgspec.Raw = _ABSENT
+    inputs: msgspec.Raw = _ABSENT
+    predictions: msgspec.Raw = _ABSENT
+    outputs: msgspec.Raw = _ABSENT
+    platform: msgspec.Raw = _ABSENT
+    """Only a model's metadata has this. Its `outputs` describe tensors and hold no data."""
+
+
+class _MaybeTensor(msgspec.Struct):
+    name: msgspec.Raw = _ABSENT
+    shape: msgspec.Raw = _ABSENT
 
 
 def is_kserve(headers: Mapping[str, str]) -> bool:
@@ -34,91 +53,103 @@ def is_kserve(headers: Mapping[str, str]) -> bool:
     return headers.get("ce-type", "").startswith(_FAMILY)
 
 
-def kserve_records(headers: Mapping[str, str], body: bytes | None) -> list[Any]:
-    """A record for each row. An InputError stands for a bad row, or alone for a bad message."""
+def kserve_records(
+    headers: Mapping[str, str], body: bytes | None, models: Mapping[str, Model] | None = None
+) -> list[Any]:
+    """A record for each row. An InputError stands for a bad row, or alone for a bad message.
+
+    The logger also sends the GETs that check on a model, and their answers. They have no rows.
+    """
+    kind, request = headers.get("ce-type", ""), headers.get("ce-id", "").strip()
+    name, models = headers.get(MODEL_HEADER), models or {}
     try:
-        kind, request = headers.get("ce-type", ""), headers.get("ce-id", "").strip()
-        if kind not in _KEYS:
-            name = quote(kind.removeprefix(_FAMILY))
-            raise InputError(f"a KServe message of type {name} is neither request nor response")
+        if kind not in (_REQUEST, _RESPONSE):
+            kind = quote(kind.removeprefix(_FAMILY))
+            raise InputError(f"a KServe message of type {kind} is neither request nor response")
         if not request:
             raise InputError("the KServe message has no ce-id header")
-        key, v1, v2 = _KEYS[kind]
-        rows = _rows(body, v1, v2)
+        if not body or body.isspace():
+            return []
+        if kind == _REQUEST:
+            own = [models[name]] if name and name in models else models.values()
+            key, rows = "input", _request_rows(body, own)
+        else:
+            key, rows = "output", _response_rows(body)
     except InputError as error:
         return [error]
-    shared = {"model": headers.get("ce-inferenceservicename"), "time": headers.get("ce-time")}
+    except _FAULTS:
+        return [InputError("the KServe message is not a JSON object")]
+    shared = {"model": name, "time": headers.get("ce-time")}
     return [
         row if isinstance(row, InputError) else {**shared, "id": f"{request}/{index}", key: row}
         for index, row in enumerate(rows)
     ]
 
 
-def _rows(body: bytes | None, v1: str, v2: str) -> list[Any]:
-    if not body or body.isspace():
-        raise InputError("the KServe message has no body")
+def _parts(body: bytes) -> _Body:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(f"the KServe message is larger than {MAX_BODY_BYTES:,} bytes")
-    try:
-        whole, *more = split_body(body) or [b""]
-        parts = msgspec.json.decode(whole, type=dict[str, msgspec.Raw])
-    except (InputError, *_FAULTS):
-        raise InputError("the KServe message is not a JSON object") from None
-    if more:
-        raise InputError("the KServe message is not one JSON object")
-    if v1 in parts:
-        rows = _read(parts, v1, list[msgspec.Raw], "a list")
-        _check_count(len(rows))
-        return [decode(bytes(row)) for row in rows]
-    if v2 in parts:
-        tensors = _read(parts, v2, list[_Tensor], "a list of tensors with name, shape and data")
-        return _tensor_rows(tensors)
-    raise InputError(f"the KServe message has neither {quote(v1)} nor {quote(v2)}")
+    return msgspec.json.decode(quote_constants(body.removeprefix(BOM_UTF8)), type=_Body)
 
 
-def _read(parts: dict[str, msgspec.Raw], key: str, kind: Any, expected: str) -> Any:
+def _request_rows(body: bytes, models: Iterable[Model]) -> list[Any]:
+    parts = _parts(body)
+    if parts.instances:
+        return instance_rows(_items("instances", parts.instances), _indexes(models))
+    if not parts.inputs:
+        raise InputError("the KServe message has neither 'instances' nor 'inputs'")
+    # Version 1 of the protocol also takes its instances under this name.
+    items = _items("inputs", parts.inputs)
+    if _is_tensor(items[0]):
+        return _tensors("inputs", parts.inputs)
+    return instance_rows(items, _indexes(models))
+
+
+def _response_rows(body: bytes) -> list[Any]:
+    parts = _parts(body)
+    if parts.predictions:
+        return decode_all(_items("predictions", parts.predictions))
+    if (parts.platform or not parts.outputs) and _is_status(decode(body)):
+        return []
+    if not parts.outputs:
+        raise InputError("the KServe message has neither 'predictions' nor 'outputs'")
+    return _tensors("outputs", parts.outputs)
+
+
+def _is_status(answer: Any) -> bool:
+    if answer == {"status": "alive"}:
+        return True
+    return isinstance(answer, dict) and any(
+        mark in answer and answer.keys() <= allowed for mark, allowed in _STATUS_KEYS.items()
+    )
+
+
+def _is_tensor(item: bytes) -> bool:
+    found = msgspec.json.decode(item, type=_MaybeTensor) if item.startswith(b"{") else None
+    return bool(found and found.name and found.shape)
+
+
+def _items(key: str, value: msgspec.Raw) -> list[bytes]:
+    if not (text := bytes(value)).startswith(b"["):
+        raise InputError(f"{quote(key)} in the KServe message must be a list")
+    items = split_array(text, TOO_MANY_ROWS)
+    check_count(len(items))
+    return items
+
+
+def _tensors(key: str, value: msgspec.Raw) -> list[Any]:
     try:
-        return msgspec.json.decode(parts[key], type=kind)
+        return tensor_rows(bytes(value))
     except _FAULTS:
+        expected = "a list of tensors with name, shape and data"
         raise InputError(f"{quote(key)} in the KServe message must be {expected}") from None
 
 
-def _check_count(rows: int) -> None:
-    if not rows:
-        raise InputError("the KServe message has no rows")
-    if rows > MAX_BODY_EVENTS:
-        raise TooLargeError(f"a KServe message may hold at most {MAX_BODY_EVENTS:,} rows")
-
-
-def _tensor_rows(tensors: list[_Tensor]) -> list[Any]:
-    for tensor in tensors:
-        sizes_fit = all(0 < size <= MAX_BODY_BYTES for size in tensor.shape)
-        if not sizes_fit or len(tensor.shape) >= MAX_NESTING:
-            raise InputError(f"tensor {quote(tensor.name)} is empty, or its shape is out of range")
-    counts = {math.prod(tensor.shape[:1]) for tensor in tensors}
-    if len(counts) > 1:
-        raise InputError("the tensors differ in their first dimension, so they do not form rows")
-    _check_count(max(counts, default=0))
-    if sum(sum(accumulate(t.shape[:-1] or t.shape, mul)) for t in tensors) > _MOST_PARTS:
-        raise TooLargeError("the tensors' shapes are too large; send smaller batches")
-    columns = {tensor.name: _column(tensor) for tensor in tensors}
-    if len(columns) < len(tensors):
-        raise InputError("two tensors have the same name")
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    # Through JSON again, so that a row meets the same limits as any other event.
-    return [decode(msgspec.json.encode(row)) for row in rows]
-
-
-def _column(tensor: _Tensor) -> list[Any]:
-    """A tensor's rows. Its data may be flat or nested."""
-    values = tensor.data
-    if values is None:
-        raise InputError(f"tensor {quote(tensor.name)} has no data; binary tensors are not read")
-    for size in tensor.shape[1:]:
-        if all(type(value) is list and len(value) == size for value in values):
-            values = [each for value in values for each in value]
-    if len(values) != math.prod(tensor.shape) or any(type(v) in (list, dict) for v in values):
-        raise InputError(f"the data of tensor {quote(tensor.name)} does not fit its shape")
-    for size in reversed(tensor.shape[1:]):
-        values = [values[start : start + size] for start in range(0, len(values), size)]
-    return values
+def _indexes(models: Iterable[Model]) -> set[int]:
+    """The numbers by which the models' paths pick from a list in a request's row."""
+    paths: list[str] = []
+    for model in models:
+        paths += [path for key, path in model.fields if key != "id"]
+        paths += [attribute.field or "" for attribute in model.attributes.values()]
+    steps = (step for path in paths if path.startswith("input.") for step in path.split("."))
+    return {int(step) for step in steps if step.isdecimal()}
