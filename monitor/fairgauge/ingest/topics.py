@@ -1,5 +1,6 @@
 """One topic's messages as events."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -10,11 +11,15 @@ from fairgauge.ingest.decoding import decode, decode_all
 from fairgauge.ingest.kserve import is_kserve, kserve_records
 from fairgauge.ingest.model_reader import Arrivals, Origin
 from fairgauge.ingest.records import RECORDS_AT_ONCE, RecordReader
-from fairgauge.ingest.registry import RegistryDecoder, strip_framing
+from fairgauge.ingest.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
 from fairgauge.schema.config import Kafka, Topic
+from fairgauge.schema.errors import InputError
 from fairgauge.schema.events import Batch
+from fairgauge.schema.limits import MAX_SECONDS_AHEAD
 from fairgauge.schema.model import Model
+from fairgauge.schema.times import stamp_seconds
 
+log = logging.getLogger(__name__)
 _HEADERS = attrgetter("headers")
 
 
@@ -24,23 +29,22 @@ class TopicReader:
     ) -> None:
         self._registry = registry if topic.format == "avro" else None
         own = topic.fields.model_dump(exclude_unset=True)
-        self._records = RecordReader(
-            {
-                name: model.model_copy(update={"fields": model.fields.model_copy(update=own)})
-                for name, model in models.items()
-            }
-        )
-        self._models = topic.model or (None,)
+        self._models = {
+            name: model.model_copy(update={"fields": model.fields.model_copy(update=own)})
+            for name, model in models.items()
+        }
+        self._records = RecordReader(self._models)
+        self._name, self._defaults = topic.name, topic.model or (None,)
 
     def _unwrap(self, message: Message) -> list[Any]:
         if self._registry:
-            return [self._registry.decode(message.value, message.headers)]
+            return [self._registry.decode(message.value, message.headers, self._name)]
         headers = {
             name.lower().replace("_", "-", 1): (value or b"").decode(errors="replace")
             for name, value in message.headers
         }
         if is_kserve(headers):
-            return kserve_records(headers, message.value)
+            return kserve_records(headers, message.value, self._models)
         return [_decode_json(message.value)]
 
     def _arrivals(self, messages: Sequence[Message], now: float) -> Arrivals:
@@ -49,24 +53,65 @@ class TopicReader:
             messages, records = [m for m, _ in unwrapped], [record for _, record in unwrapped]
         else:
             records = decode_all([message.value for message in messages], _decode_json)
-        sent = [stamp / 1000 if (stamp := m.timestamp or 0) > 0 else now for m in messages]
+        sent = [_sent_at(message, now) for message in messages]
         return Arrivals(records, [message.offset for message in messages], sent)
 
     def read(self, messages: Sequence[Message], source: str, now: float) -> Batch:
-        """Raises RegistryUnavailableError if a message's schema cannot be fetched."""
-        batch, reader = Batch(), self._records
-        origins = [Origin(source, now, model) for model in self._models]
+        """Raises only RegistryUnavailableError, if a message's schema cannot be fetched."""
+        batch = Batch()
+        origins = [Origin(source, now, model) for model in self._defaults]
+        failures: list[Exception] = []
         for first in range(0, len(messages), RECORDS_AT_ONCE):
-            arrivals = self._arrivals(messages[first : first + RECORDS_AT_ONCE], now)
-            if len(origins) == 1:
-                reader.add(batch, arrivals, origins[0])
-                continue
-            addressed = [*map(reader.is_addressed, arrivals.records)]
-            for is_addressed, places in groupby(range(len(addressed)), addressed.__getitem__):
-                run = arrivals.only(list(places))
-                for origin in origins[:1] if is_addressed else origins:
-                    reader.add(batch, run, origin)
+            some = messages[first : first + RECORDS_AT_ONCE]
+            batch.extend(self._read_apart(some, origins, failures))
+        if failures:
+            details = {"source": source, "messages": len(failures)}
+            log.error(
+                "rejected messages after an unexpected error", exc_info=failures[0], extra=details
+            )
         return batch
+
+    def _read_apart(
+        self, messages: Sequence[Message], origins: list[Origin], failures: list[Exception]
+    ) -> Batch:
+        """After an unexpected error, read each message alone, so that it costs only its own.
+
+        Kafka would deliver that message again and again, and nothing after it would be counted.
+        """
+        now = origins[0].now
+        try:
+            return self._batch(self._arrivals(messages, now), origins)
+        except RegistryUnavailableError:
+            raise
+        except Exception as error:
+            if len(messages) == 1:
+                failures.append(error)
+                reason = f"reading it raised {type(error).__name__}; the service's log has details"
+                (only,) = messages
+                lost = Arrivals([InputError(reason)], [only.offset], [_sent_at(only, now)])
+                return self._batch(lost, origins)
+        batch = Batch()
+        for message in messages:
+            batch.extend(self._read_apart([message], origins, failures))
+        return batch
+
+    def _batch(self, arrivals: Arrivals, origins: list[Origin]) -> Batch:
+        batch, reader = Batch(), self._records
+        if len(origins) == 1 and arrivals.records:
+            reader.add(batch, arrivals, origins[0])
+            return batch
+        addressed = [*map(reader.is_addressed, arrivals.records)]
+        for is_addressed, indexes in groupby(range(len(addressed)), addressed.__getitem__):
+            run = arrivals.only(list(indexes))
+            for origin in origins[:1] if is_addressed else origins:
+                reader.add(batch, run, origin)
+        return batch
+
+
+def _sent_at(message: Message, now: float) -> float:
+    """A stamp is whatever its producer wrote. One that cannot be true counts as none."""
+    seconds = stamp_seconds(message.timestamp or 0)
+    return now if seconds is None or seconds > now + MAX_SECONDS_AHEAD else seconds
 
 
 def _decode_json(value: bytes | None) -> Any:

@@ -59,6 +59,19 @@ def _seconds(value: object) -> float | None:
     return None
 
 
+def stamp_seconds(stamp: int) -> float | None:
+    """Read an epoch time in seconds, milliseconds, microseconds or nanoseconds.
+
+    From 1973 to the year 5000 their ranges do not overlap. A smaller number is no time.
+    """
+    if stamp < _FIRST_EPOCH_SECOND:
+        return None
+    per_second = 1
+    while stamp >= _FIRST_EPOCH_MILLISECOND * per_second:
+        per_second *= 1000
+    return stamp / per_second
+
+
 def to_datetime(seconds: float) -> datetime:
     return _EPOCH + timedelta(seconds=seconds)
 
