@@ -1,18 +1,15 @@
-"""Tokens, TLS and back-pressure."""
+"""Tokens, TLS, and many requests at once."""
 
-import socket
 import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 import pytest
 import trustme
 
-from fairgauge.schema.limits import MAX_BODY_BYTES
 from support.project import decisions
 from support.servers import eventually
 
@@ -48,8 +45,18 @@ def test_every_route_but_the_probes_needs_its_own_token(client, service):
         statuses = {client.request(method, path, headers=offer).status_code for offer in offers}
         assert statuses <= ({200} if path in ("/healthz", "/readyz") else {401, 403}), path
         assert client.request(method, path, headers=bearer(right)).status_code in (200, 400)
-    assert client.post("/v1/events", json=EVENT, auth=("", WRITE)).status_code == 401
     assert client.get("/v1/groups", headers=bearer(READ)).json()["groups"] == []
+    assert "0123456789" not in service.log.read_text()
+
+
+def test_the_write_token_may_be_a_password_in_the_url_but_not_from_a_browser(client, service):
+    def status(token, **headers):
+        url = service.url.replace("//", f"//kserve:{token}@") + "/v1/events"
+        return client.post(url, json=EVENT, headers=headers).status_code
+
+    assert [status(WRITE), status(READ), status("wrong")] == [200, 403, 401]
+    assert status(WRITE, origin="https://elsewhere.example") == 401
+    assert client.get("/v1/status", auth=("", READ)).status_code == 200
     assert "0123456789" not in service.log.read_text()
 
 
@@ -103,20 +110,8 @@ def test_it_serves_tls(project, service):
     )
 
 
-def test_senders_are_told_to_wait_instead_of_queueing_without_end(service):
+def test_a_web_page_cannot_write_without_a_token(service):
     service.start()
-    request = f"POST /v1/events HTTP/1.1\r\nhost: x\r\ncontent-length: {MAX_BODY_BYTES}\r\n\r\n["
-    with ExitStack() as slow_senders:
-        eventually(lambda: service.get("/healthz").is_success)
-        for _ in range(4):
-            connection = slow_senders.enter_context(
-                socket.create_connection(("127.0.0.1", service.port))
-            )
-            connection.sendall(request.encode())
-            assert service.get("/metrics").is_success
-        refusal = service.post(EVENT)
-        assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
-    eventually(lambda: service.post(EVENT).is_success)
     from_a_page = httpx.post(f"{service.url}/v1/events", json=EVENT, headers={"origin": "null"})
     assert from_a_page.status_code == 403
 

@@ -1,21 +1,29 @@
 """The HTTP API, the probes and /metrics."""
 
 import json
+import socket
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 
 import httpx
 import pytest
 
 from fairgauge.export.catalogue import CATALOGUE
 from fairgauge.ingest.kafka import KafkaReader
+from fairgauge.schema.limits import MAX_BODY_BYTES
 from fairgauge.service.server import open_service
+from fairgauge.store.intake import Intake
 from support.project import HIRING, decisions
 from support.servers import eventually, promtool_complaints, samples
 
 A, B = '{"id": "a", "decision": 1}', '{"id": "b", "score": 0.1, "label": NaN}'
+POST = b"POST /v1/events HTTP/1.1\r\nhost: x\r\n"
+CHUNKED = POST + b"transfer-encoding: chunked\r\n\r\n"
+LARGEST = POST + b"content-length: %d\r\n\r\n" % MAX_BODY_BYTES
 
 
 @pytest.fixture
@@ -35,6 +43,32 @@ def serve(project):
     steps = running()
     yield lambda: next(steps)
     next(steps, None)
+
+
+@pytest.fixture
+def connect(project, serve):
+    """Opens a connection and sends some bytes. It is closed before the service stops."""
+    with ExitStack() as connections:
+
+        def connect(start):
+            connection = socket.create_connection(("127.0.0.1", project.port), timeout=20)
+            connections.enter_context(connection).sendall(start)
+            return connection
+
+        yield connect
+
+
+@pytest.fixture
+def losses(monkeypatch):
+    """The losses in the batches that reach the store."""
+    seen, commit = [], Intake.commit_together
+
+    def watched(intake, batches, now):
+        seen.extend(loss for batch in batches for loss in batch.losses)
+        return commit(intake, batches, now)
+
+    monkeypatch.setattr(Intake, "commit_together", watched)
+    return seen
 
 
 def test_one_object_an_array_and_json_lines_are_all_read(serve):
@@ -78,6 +112,90 @@ def test_bad_requests_get_a_status_and_a_reason_and_are_listed(serve, project):
     ]:
         answer = client.get(path)
         assert (answer.status_code, reason in answer.json()["error"]) == (400, True)
+
+
+def test_a_request_that_is_refused_whole_is_a_loss_to_its_model(serve, project, losses):
+    project.configure(models={"hiring": HIRING, "loans": HIRING})
+    client, start = serve(), time.time()
+    kserve = {"ce-inferenceservicename": "loans", "content-encoding": "gzip"}
+    answers = [
+        client.post("/v1/events?model=hiring", content=b"[{"),
+        client.post("/v1/events", content=b"1\n" * 100_001),
+        client.post("/v1/events", content=A, headers=kserve),
+        client.post("/v1/events?model=other", content=A),
+        client.post("/v1/events", content=A, headers=kserve | {"ce-inferenceservicename": "other"}),
+    ]
+    assert [answer.status_code for answer in answers] == [400, 413, 400, 400, 400]
+    assert [loss.model for loss in losses] == ["hiring", None, "loans"]
+    assert all(start <= loss.time <= time.time() for loss in losses)
+
+
+def test_uploads_that_send_nothing_keep_nobody_waiting(serve, connect):
+    client = serve()
+    for start in [CHUNKED, LARGEST, CHUNKED + b"1\r\n["] * 100:
+        connect(start)
+    assert client.get("/healthz").is_success
+    assert client.post("/v1/events", content=A + " " * 2**20).status_code == 200
+
+
+def test_bytes_that_have_arrived_make_large_senders_wait_until_they_are_gone(
+    serve, connect, monkeypatch
+):
+    monkeypatch.setattr("fairgauge.service.uploads.IDLE_SECONDS", 60)
+    client, large = serve(), A + " " * 2**20
+    stalled = [connect(LARGEST + b" " * (MAX_BODY_BYTES - 2**17)) for _ in range(4)]
+    # An upload here could have a stalled one refused in its place, so let them be read first.
+    for _ in range(50):
+        assert client.post("/v1/events", content=A).status_code == 200
+    refusal = client.post("/v1/events", content=large)
+    assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
+    stalled[0].close()
+    eventually(lambda: client.post("/v1/events", content=large).is_success)
+
+
+def test_requests_that_wait_for_the_store_are_limited(serve, monkeypatch):
+    monkeypatch.setattr("fairgauge.service.uploads.MAX_WAITING_REQUESTS", 2)
+    release, commit = threading.Event(), Intake.commit_together
+    monkeypatch.setattr(Intake, "commit_together", lambda *all: release.wait(20) and commit(*all))
+    client = serve()
+    with ThreadPoolExecutor(5) as pool:
+        posts = [pool.submit(client.post, "/v1/events", content=A) for _ in range(5)]
+        eventually(lambda: sum(post.done() for post in posts) == 3)
+        release.set()
+    assert sorted(post.result().status_code for post in posts) == [200, 200, 429, 429, 429]
+    assert client.post("/v1/events", content=A).status_code == 200
+
+
+def test_idle_connections_are_closed_at_any_stage(serve, connect, losses, monkeypatch):
+    monkeypatch.setattr("fairgauge.service.uploads.IDLE_SECONDS", 1)
+    monkeypatch.setattr("fairgauge.service.server.IDLE_SECONDS", 1)
+    assert serve().get("/healthz").is_success
+    probe = b"GET /healthz HTTP/1.1\r\nhost: x\r\n"
+    starts = [b"", POST, CHUNKED, LARGEST + b"[{", probe + b"\r\n" + probe]
+    idle = [connect(start) for start in starts]
+    # This one is answered before its body has ended, and then sends a little more.
+    idle.append(early := connect(LARGEST.replace(b"events", b"nothing")))
+    assert early.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 404"
+    early.sendall(b"[")
+    statuses = [b"".join(iter(partial(each.recv, 4096), b""))[9:12] for each in idle]
+    assert statuses == [b"", b"", b"408", b"408", b"200", b"404"]
+    assert len(losses) == 1
+
+    trickle = connect(POST + b"x: ")
+    with pytest.raises(ConnectionError):
+        for _ in range(200):
+            trickle.sendall(b"x")
+            time.sleep(0.05)
+
+
+def test_a_slow_upload_that_keeps_sending_is_read(serve, connect, monkeypatch):
+    monkeypatch.setattr("fairgauge.service.server.IDLE_SECONDS", 1)
+    assert serve().get("/healthz").is_success
+    connection = connect(POST + b"content-length: %d\r\n\r\n" % len(A))
+    for byte in A.encode():
+        time.sleep(0.05)
+        connection.sendall(bytes([byte]))
+    assert connection.recv(12) == b"HTTP/1.1 200"
 
 
 def test_groups_intersect_and_periods_round_outward(serve):

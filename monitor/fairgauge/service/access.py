@@ -67,8 +67,10 @@ def _offered(headers: Headers, reading: bool) -> bytes:
     scheme, _, text = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return text.strip().encode("latin-1")
-    # For browsers. They repeat it for any site that asks, so it never allows a write.
-    if scheme.lower() == "basic" and reading:
+    # For browsers, and for senders such as KServe's logger that can only be given a URL.
+    # A browser repeats a password for any site that asks, so it may not write with one. Only a
+    # browser's writes carry an Origin.
+    if scheme.lower() == "basic" and (reading or "origin" not in headers):
         try:
             return base64.b64decode(text).partition(b":")[2]
         except ValueError:

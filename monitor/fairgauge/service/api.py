@@ -1,6 +1,5 @@
 """The HTTP routes."""
 
-import asyncio
 import logging
 import random
 import time
@@ -17,26 +16,21 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import ClientDisconnect
 
 from fairgauge.ingest.decoding import TooLargeError, decode_all, split_body
-from fairgauge.ingest.kserve import is_kserve, kserve_records
+from fairgauge.ingest.kserve import MODEL_HEADER, is_kserve, kserve_records
 from fairgauge.ingest.model_reader import Origin
 from fairgauge.schema.errors import InputError, StoreError
-from fairgauge.schema.events import Batch, Rejection
-from fairgauge.schema.limits import MAX_BODY_BYTES
+from fairgauge.schema.events import Batch, Loss, Rejection
 from fairgauge.schema.times import parse_time
 from fairgauge.service.access import Guard, load_tokens
 from fairgauge.service.group_commit import GroupCommit
 from fairgauge.service.runtime import Runtime
 from fairgauge.service.status_page import StatusPage
+from fairgauge.service.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.version import __version__
 
 log = logging.getLogger(__name__)
 _READERS = 2
 _QUICK_BYTES = 4096  # Reading this much takes less than handing it to a thread.
-# Past either of these, senders are told to wait, so that no queue grows.
-MAX_WAITING_REQUESTS = 256
-MAX_WAITING_BYTES = 4 * MAX_BODY_BYTES
-_BODY_SECONDS = 60
-_TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES:,} bytes; split it"
 _KEYS = ("model", "id", "subject", "time", "score", "decision", "label", "label_time", "attributes")
 _EVENT = {"type": "object", "properties": {key: {} for key in _KEYS}}
 _EVENTS = {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}
@@ -62,27 +56,6 @@ def _time(name: str, text: str | None) -> float | None:
         raise InputError(f"{name}: {error} (in a URL, write + as %2B)") from None
 
 
-async def _body(request: Request) -> bytes:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise InputError("compressed bodies are not read; send the JSON as it is")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise TooLargeError(_TOO_LARGE)
-    body, more = bytearray(), True
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            while more:
-                message = await request.receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                body += message.get("body", b"")
-                if len(body) > MAX_BODY_BYTES:
-                    raise TooLargeError(_TOO_LARGE)
-                more = message.get("more_body", False)
-    except TimeoutError:
-        raise InputError(f"the body took more than {_BODY_SECONDS} seconds to arrive") from None
-    return bytes(body)
-
-
 def create_app(runtime: Runtime) -> FastAPI:
     workspace = runtime.workspace
     # FastAPI's documentation pages load scripts from other hosts.
@@ -95,6 +68,15 @@ def create_app(runtime: Runtime) -> FastAPI:
     @app.exception_handler(InputError)
     async def bad_input(request: Request, error: InputError) -> Response:
         return _json({"error": str(error)}, 413 if isinstance(error, TooLargeError) else 400)
+
+    @app.exception_handler(TooSlowError)
+    async def too_slow(request: Request, error: TooSlowError) -> Response:
+        return _json({"error": str(error)}, 408, {"connection": "close"})
+
+    @app.exception_handler(BusyError)
+    async def busy(request: Request, error: BusyError) -> Response:
+        message = "too much is waiting to be stored; nothing was, so send it again"
+        return _json({"error": message}, 429, {"retry-after": "1"})
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
@@ -111,19 +93,12 @@ def create_app(runtime: Runtime) -> FastAPI:
     async def hung_up(request: Request, error: ClientDisconnect) -> Response:
         return Response(status_code=400)
 
-    waiting: list[int] = []
+    uploads = Uploads()
 
     async def events(request: Request) -> Response:
         """Take one object, an array or JSON Lines, and answer once it is on disk."""
-        size = min(int(request.headers.get("content-length", MAX_BODY_BYTES)), MAX_BODY_BYTES)
-        if len(waiting) >= MAX_WAITING_REQUESTS or sum(waiting) + size > MAX_WAITING_BYTES:
-            message = "too much is waiting to be stored; nothing was, so send it again"
-            return _json({"error": message}, 429, {"retry-after": "1"})
-        waiting.append(size)
-        try:
-            return await receive(request)
-        finally:
-            waiting.remove(size)
+        with uploads.charge() as charge:
+            return await receive(request, charge)
 
     app.router.add_api_route(
         "/v1/events",
@@ -133,12 +108,12 @@ def create_app(runtime: Runtime) -> FastAPI:
         openapi_extra={"requestBody": _EVENTS_BODY, "parameters": [_MODEL]},
     )
 
-    async def receive(request: Request) -> Response:
+    async def receive(request: Request, charge: Charge) -> Response:
         model = request.query_params.get("model") if request.scope["query_string"] else None
         source = f"http:{random.randbytes(6).hex()}"
         try:
             default = None if model is None else workspace.config.model(model)[0]
-            body = await _body(request)
+            body = await uploads.receive(request, charge)
             origin = Origin(source, time.time(), default)
             if len(body) <= _QUICK_BYTES:
                 batch = read(body, request.headers, origin)
@@ -147,7 +122,10 @@ def create_app(runtime: Runtime) -> FastAPI:
                     read, body, request.headers, origin, limiter=readers
                 )
         except InputError as error:
-            await commits.commit(Batch(rejections=[Rejection(source, 0, str(error))]))
+            # A connection that only sat idle is no sign that an event was lost.
+            if charge.size or not isinstance(error, TooSlowError):
+                named = request.headers.get(MODEL_HEADER, model)
+                await commits.commit(refusal(source, named, error))
             raise
         receipt = await commits.commit(batch)
         rejected = [{"index": r.position, "reason": r.reason} for r in sorted(receipt.rejections)]
@@ -155,9 +133,16 @@ def create_app(runtime: Runtime) -> FastAPI:
         nothing_kept = rejected and not any(answer.values())
         return _json({**answer, "rejected": rejected}, 422 if nothing_kept else 200)
 
+    def refusal(source: str, model: str | None, error: InputError) -> Batch:
+        batch = Batch(rejections=[Rejection(source, 0, str(error))])
+        if model is None or model in workspace.config.models:
+            batch.losses.append(Loss(model, time.time()))
+        return batch
+
     def read(body: bytes, headers: Mapping[str, str], origin: Origin) -> Batch:
         if is_kserve(headers):
-            return runtime.records.read_request(kserve_records(headers, body), origin)
+            records = kserve_records(headers, body, workspace.config.models)
+            return runtime.records.read_request(records, origin)
         return runtime.records.read_request(decode_all(split_body(body)), origin)
 
     # The ids are in the query, since they may hold slashes.

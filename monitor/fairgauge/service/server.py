@@ -1,5 +1,6 @@
 """Runs the service until it is told to stop."""
 
+import asyncio
 import gc
 import logging
 import signal
@@ -9,10 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fairgauge.schema.errors import InputError
 from fairgauge.service.api import create_app
 from fairgauge.service.runtime import Runtime
+from fairgauge.service.uploads import BODY_SECONDS, IDLE_SECONDS
 from fairgauge.service.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,34 @@ def _listen(path: Path, host: str, port: int) -> socket.socket:
     return listener
 
 
+class _Connection(H11Protocol):
+    """Closes unless a request's headers arrive soon after it opens, or after the last answer.
+
+    Uvicorn's own timer starts only after an answer, and a single byte stops it for good.
+    """
+
+    _timer: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+            # Closing waits until the last answer has been read, which may be never.
+            self._timer = self.loop.call_later(BODY_SECONDS, self.transport.abort)
+
+
 class Service:
     def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
         self.runtime, self.url, self._listener = runtime, runtime.url, listener
@@ -41,6 +72,7 @@ class Service:
             log_config=None,
             access_log=False,
             lifespan="off",
+            http=_Connection,
             ws="none",
             proxy_headers=False,
             server_header=False,
