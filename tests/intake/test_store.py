@@ -1,7 +1,6 @@
-"""Transactions, sealing, retention, definitions and the file's format."""
+"""Transactions, definitions and the file's format."""
 
 import sqlite3
-import uuid
 from contextlib import closing
 
 import numpy as np
@@ -9,31 +8,11 @@ import pytest
 
 from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.schema.events import Checkpoint, OffsetMove, StaleOffsetError
-from fairgauge.store import database, expiry, health, rows
-from support.project import DAY, HOUR, NOW, Project, decisions
+from fairgauge.store import database, health, rows
+from support.project import DAY, NOW, Project, decisions
+from support.stores import contents, sql
 
 pytestmark = pytest.mark.each_store
-
-
-def sql(project, statement):
-    with project.store.write() as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
-
-
-def contents(project):
-    """Everything in the store; for SQLite, the very bytes of its files."""
-    if project.store_url.startswith("sqlite"):
-        return b"".join(path.read_bytes() for path in project.folder.glob("fairgauge.db*"))
-    path = project.folder / f"{uuid.uuid4()}.db"
-    assert project.run("store", "backup", path).status == 0
-    return path.read_bytes()
-
-
-def expire(project, after):
-    project.now += after
-    while project.store.expiry.step(project.now, project.workspace.config.retention):
-        pass
 
 
 def test_a_batch_that_fails_at_its_end_leaves_nothing_behind(project):
@@ -85,36 +64,6 @@ def test_batches_that_commit_together_get_their_own_receipts(project):
         (0, 3, 1, 0),
         (1, 0, 0, 1),
     ]
-
-
-def test_a_sealed_bucket_keeps_its_counts_and_refuses_a_replay(project, monkeypatch):
-    monkeypatch.setattr(expiry, "_ROWS_AT_ONCE", 2)
-    project.configure({"label_wait": "10d"})
-    old = decisions(5, 5, time=NOW - 500 * DAY)
-    project.send(*old[:4], {"id": "stray", "label": 1})
-    expire(project, 9 * DAY)
-    project.send(old[4])
-    expire(project, 9 * DAY)
-    assert project.store.health.totals()["hiring", "unmatched"] == 1
-    project.send({"id": old[0]["id"], "label": 1}, old[1])
-    expire(project, DAY + 1)
-
-    for table in ("decisions", "labels", "id_keys"):
-        assert sql(project, f"SELECT * FROM {table}") == []
-    receipt = project.send(*old)
-    assert [rejection.reason[:7] for rejection in receipt.rejections] == ["expired"] * 5
-    assert [(group["size"], group["tp"]) for group in project.groups()] == [(5, 1)]
-
-
-def test_retention_removes_old_counts_for_good(project):
-    project.configure(retention="30d")
-    old = decisions(2, 2, time=NOW - 29 * DAY)
-    project.send(*old, *decisions(0, 3), b"bad")
-    expire(project, DAY + HOUR)
-    project.send(old[0], {"id": old[1]["id"], "label": 1})
-    assert [(group["size"], group["tp"]) for group in project.groups()] == [(3, 0)]
-    expire(project, 31 * DAY)
-    assert (project.groups(), project.store.health.rejected(9)) == ([], [])
 
 
 def test_the_list_of_rejections_is_bounded_but_their_count_is_not(project, monkeypatch):
@@ -242,24 +191,6 @@ def test_subjects_load_from_a_table_of_people(project):
     result = project.run("ingest", project.folder / "people.csv", "--subjects")
     assert "2 accepted, 0 duplicates, 1 rejected" in result.out
     assert project.sizes("sex") == {"F": 1}
-
-
-def test_erasure_takes_a_person_out_of_the_rows_and_the_counts(project):
-    project.send(
-        {"subject": "PERSON", "sex": "F"},
-        {"id": "CASE1", "subject": "PERSON", "score": 1, "label": 1},
-        {"id": "CASE2", "score": 1, "sex": "F"},
-        {"id": "CASE3", "label": 1},
-        {"id": "kept", "score": 0, "sex": "M"},
-    )
-    assert b"PERSON" in contents(project)
-    assert "1 decision and 1 subject attribute" in project.run("erase", "--subject", "PERSON").out
-    for case in ("CASE2", "CASE3"):
-        assert "Erased 1 decision" in project.run("erase", "--id", case).out
-    assert (b"PERSON" in contents(project), b"CASE" in contents(project)) == (False, False)
-    assert project.sizes("sex") == {"M": 1}
-    assert sql(project, "SELECT CAST(sum(n) AS BIGINT) FROM scores") == [(1,)]
-    assert project.store.health.feeds()["hiring"].waiting == 0
 
 
 def test_a_backup_and_a_copy_to_postgres_go_on_where_the_store_stopped(project, postgres):

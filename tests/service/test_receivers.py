@@ -9,7 +9,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from fairgauge.schema.times import parse_time
-from support.project import decisions
+from support.project import DAY, decisions
 from support.servers import Hook, alertmanager, eventually, free_port
 
 SECRET = "whsec_" + "c2VjcmV0LXNpZ25pbmcta2V5LTEyMzQ1"
@@ -107,6 +107,57 @@ def test_a_message_that_is_refused_does_not_block_other_alerts(project, hook):
 
 
 @pytest.mark.each_store
+def test_any_number_of_held_messages_blocks_no_other_alert(project, hook):
+    hook.answer = lambda request: 400 if b'"F"' in request.body else 200
+    fire(project, receiver("webhook", hook.url))
+    with project.store.write():
+        alerts = list(project.store.alerts.open().values())
+        for _ in range(1200):
+            project.store.outbox.add("webhook", alerts, project.now)
+    project.send(*decisions(0, 1, sex="X"))
+    project.evaluate()
+    project.deliver()
+    assert [alert["labels"]["group"] for alert in hook.alerts] == ["X"]
+    assert (len(hook.requests), backlog(project, "webhook")) == (2, (1201, 0))
+
+
+@pytest.mark.each_store
+def test_an_alert_does_not_wait_for_a_held_one_that_shares_its_message(project, hook):
+    def heard():
+        return [(alert["labels"]["group"], alert["status"]) for alert in hook.alerts]
+
+    hook.answer = lambda request: 400 if b'"F"' in request.body else 200
+    fire(project, receiver("webhook", hook.url))
+    project.send(*decisions(0, 1, sex="X"))
+    mend(project, "F")
+    mend(project, "X")
+    project.send(*decisions(0, 9, sex="F"))
+    project.evaluate()
+    for _ in range(2):
+        project.deliver()
+    assert heard() == [("X", "firing"), ("X", "resolved")]
+    hook.answer = lambda request: 200
+    project.deliver(1)
+    assert heard()[2:] == [("F", "firing"), ("F", "resolved"), ("F", "firing")]
+
+
+@pytest.mark.each_store
+@pytest.mark.parametrize("kind", KINDS)
+def test_delivery_goes_on_after_an_attempt_under_a_clock_that_was_ahead(project, hook, kind):
+    hook.answer = lambda request: 503
+    fire(project, receiver(kind, hook.url))
+    project.step_clock(60 * DAY)
+    project.deliver()
+    project.step_clock(-60 * DAY)
+    hook.answer = lambda request: 200
+    project.deliver(5)
+    assert backlog(project, kind) == (0, 0)
+    before = len(hook.accepted)
+    project.deliver(60)
+    assert len(hook.accepted) - before == (kind == "alertmanager")
+
+
+@pytest.mark.each_store
 def test_410_stops_delivery(project, hook):
     hook.answer = lambda request: 410
     fire(project, receiver("webhook", hook.url))
@@ -153,6 +204,51 @@ def test_a_real_alertmanager_receives_keeps_and_resolves_an_alert(project, owned
     mend(project, "F")
     assert held(0) == held(60) == []
     assert backlog(project, "alertmanager") == (2, 0)  # The dead replica held up nothing.
+
+
+def make_exception(project, seconds):
+    exception = {"group": {"sex": "F"}, "until": project.now + seconds, "reason": "Retraining"}
+    project.policy({"min_ratio": 0.8, "min_group_size": 1, "exceptions": [exception]}, version="2")
+    project.evaluate()
+
+
+@pytest.mark.each_store
+def test_an_exception_silences_a_firing_alert_in_a_real_alertmanager_until_it_ends(project, owned):
+    server = owned(alertmanager(project.folder)).start()
+    eventually(lambda: server.get("/-/ready").is_success)
+    project.now = time.time() - 150
+    fire(project, receiver("alertmanager", server.url), groups=["F", "X"])
+
+    def active(after):
+        project.evaluate(after)
+        project.deliver()
+        return sorted(alert["labels"]["group"] for alert in server.get("/api/v2/alerts").json())
+
+    assert active(0) == ["F", "X"]
+    make_exception(project, 100)
+    assert active(0) == active(70) == ["X"]
+    assert active(31) == ["F", "X"]
+    assert project.states() == ["firing", "firing"]
+
+
+def test_other_receivers_hear_that_an_exception_is_no_recovery_and_when_it_ends(project, owned):
+    hooks = {kind: owned(Hook()) for kind in ("webhook", "slack", "pagerduty")}
+    fire(project, *(receiver(kind, hook.url) for kind, hook in hooks.items()))
+    project.deliver()
+    make_exception(project, 100)
+    for after in (1, 1, 100):
+        project.evaluate(after)
+        project.deliver()
+    webhook, slack, pagerduty = ([r.json for r in hook.requests] for hook in hooks.values())
+    assert [event["event_action"] for event in pagerduty] == ["trigger", "resolve", "trigger"]
+    assert [message["blocks"][0]["text"]["text"] for message in slack] == [
+        f"fairgauge: 1 {state}" for state in ("firing", "silenced", "firing")
+    ]
+    assert [message["status"] for message in webhook] == ["firing", "resolved", "firing"]
+    annotations = webhook[1]["commonAnnotations"]
+    assert annotations["resolution"] == "exception"
+    for text in (annotations["summary"], slack[1]["text"]):
+        assert "Not recovered, but silenced by an exception (Retraining). The F group" in text
 
 
 def test_slack_gets_escaped_text_within_its_limits(project, hook):

@@ -80,12 +80,15 @@ def run(*arguments):
 
 
 class Project:
+    records_definitions = True
+    """On opening the store, as `ingest` does. The service leaves it to its first evaluation."""
+
     def __init__(self, folder, store="sqlite:///fairgauge.db"):
         self.store_url = store
         self.folder, self.port, self.now = folder, free_port(), NOW
         self.config, self.rules = folder / "fairgauge.yaml", folder / "rules"
         self.rules.mkdir()
-        self._open = None
+        self._open, self._clock_error = None, 0
         self.configure()
 
     def configure(self, hiring=None, **keys):
@@ -99,6 +102,14 @@ class Project:
     def policy(self, *rules, file="policy.yaml", **keys):
         (self.rules / file).write_text(policy_text(*rules, **keys))
 
+    def step_clock(self, seconds):
+        """Set the wall clock forward or back while no real time passes."""
+        self.now += seconds
+        self._clock_error += seconds
+
+    def _real_time(self):
+        return self.now - self._clock_error
+
     def restart(self):
         if self._open:
             for courier in self._couriers:
@@ -111,7 +122,10 @@ class Project:
     def workspace(self):
         if self._open is None:
             self._open = workspace = Workspace(self.config)
-            workspace.store.definitions.record(workspace.config.models, self.now)
+            store = workspace.store
+            store.clock.monotonic = store.leadership.monotonic = self._real_time
+            if self.records_definitions:
+                store.definitions.record(workspace.config.models, self.now)
             self._monitor = Monitor(workspace)
             self._couriers = [
                 Courier(to, workspace.store, "http://fairgauge.example", lambda: self.now)
@@ -139,8 +153,17 @@ class Project:
 
     def evaluate(self, after=0):
         self.now += after
-        self.store.leadership.claim()
+        assert self.workspace
         return self._monitor.evaluate(self.now)
+
+    def expire(self, after=0):
+        """Expire now, and again once the service has run for `after` seconds more."""
+        self.workspace.rulebook.reload()
+        for seconds in (0, after) if after else (0,):
+            self.now += seconds
+            self._monitor.upkeep.claim(self.now)
+            while self._monitor.upkeep.expire(self.now):
+                pass
 
     def deliver(self, after=0):
         self.now += after

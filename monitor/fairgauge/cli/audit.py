@@ -100,7 +100,11 @@ def audit(
         raise InputError(f"{output}: is the file being audited; choose another --output")
     chosen: Any = reference[0] if reference else "largest"
     if reference and (len(reference) > 1 or "=" in chosen):
-        chosen = {name: values[-1] for name, values in read_pairs("--reference", reference).items()}
+        chosen = {}
+        for name, values in read_pairs("--reference", reference).items():
+            if len(values) > 1:
+                raise InputError(f"--reference names {name} {len(values)} times; give it one value")
+            chosen[name] = values[0]
     given: dict[str, Any] = {
         "top_k": top_k,
         "top_percent": top_percent,

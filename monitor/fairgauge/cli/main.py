@@ -22,6 +22,7 @@ from fairgauge.cli import (
     store,
 )
 from fairgauge.cli.output import say, warn
+from fairgauge.cli.repeats import refuse_repeated_options
 from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.version import __version__
 
@@ -53,6 +54,7 @@ app.add_typer(alerts.app, name="alerts")
 app.add_typer(rules.app, name="rules")
 app.add_typer(receivers.app, name="receivers")
 app.add_typer(store.app, name="store")
+refuse_repeated_options(app)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fairgauge.cli.options import DEFAULT_CONFIG, Config, open_workspace
+from fairgauge.cli.options import DEFAULT_CONFIG, Config, Many, open_workspace, repeatable
 from fairgauge.cli.output import plural, say
 from fairgauge.schema.errors import InputError
 
@@ -59,12 +59,14 @@ def copy(
 
 
 def erase(
-    subject: Annotated[str | None, typer.Option(help="A person's record and decisions.")] = None,
-    id_: Annotated[str | None, typer.Option("--id", help="One decision.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model of that decision.")] = None,
+    subject: Annotated[Many, repeatable("S", "A person's record and decisions.")] = None,
+    id_: Annotated[Many, repeatable("ID", "A decision.", "--id")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model of those decisions, configured or not.")
+    ] = None,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Erase one subject or one decision."""
+    """Erase subjects or decisions."""
     if (subject is None) == (id_ is None) or (subject is not None and model is not None):
         raise InputError("give either --subject, or --id with its --model")
     with open_workspace(config) as workspace:

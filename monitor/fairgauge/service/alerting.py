@@ -43,16 +43,28 @@ class Alerting:
         with store.write():
             before = store.alerts.open()
             alerts = dict(before)
-            changes = withdraw(alerts, policies, self._models, now)
-            changes += advance(alerts, assessments, np.array([now]), live=True)
+            # A replica with an older configuration cannot tell what the newer one still covers.
+            outdated = store.leadership.is_outdated()
+            changes = [] if outdated else withdraw(alerts, policies, self._models, now)
+            moved = advance(alerts, assessments, np.array([now]), live=True)
+            if store.clock.is_behind(now):
+                # Such a clock judges the past, which cannot show that a breach has ended.
+                kept = {alert.key for alert in moved if alert.state == "resolved" and alert.listed}
+                alerts |= {key: before[key] for key in kept}
+                moved = [alert for alert in moved if alert.key not in kept]
+            changes += moved
             saved = [self._record(change, before.get(change.key), now) for change in changes]
             alerts |= {alert.key: alert for alert in saved if alert.state != "resolved"}
             news = [(alert, alert.told) for alert in saved if alert.state == "resolved"]
             for key, alert in alerts.items():
-                if untold := self._untold(alert, rules[key.policy, key.rule]):
+                if alert.exception is not None and alert.told:
+                    # The receivers are told to let go, and so hear of it afresh when it ends.
+                    alerts[key] = store.alerts.save(replace(alert, told=()))
+                    news.append((alert, alert.told))
+                elif untold := self._untold(alert, rules[key.policy, key.rule]):
                     alerts[key] = store.alerts.save(replace(alert, told=alert.told + untold))
                     news.append((alerts[key], untold))
-            self._queue(news, now)
+            self._queue(news, now, to_unknown=outdated)
         for alert in saved:
             if alert.listed:
                 details = {"alert": alert.id, "summary": alert.latest.summary}
@@ -82,14 +94,20 @@ class Alerting:
             alerts.log(alert, LogEntry(now, "exception", None, text))
         return alert
 
-    def _queue(self, news: list[tuple[Alert, tuple[str, ...]]], now: float) -> None:
-        """One message to each destination for the alerts that changed together."""
+    def _queue(
+        self, news: list[tuple[Alert, tuple[str, ...]]], now: float, to_unknown: bool = False
+    ) -> None:
+        """One message to each destination for the alerts that changed together.
+
+        `to_unknown` also queues for destinations that only a newer configuration has.
+        """
         by_destination = defaultdict(list)
         for alert, names in news:
-            for name in self._destinations.keys() & names:
+            for name in names if to_unknown else self._destinations.keys() & names:
                 by_destination[name].append(alert)
         for name, alerts in by_destination.items():
-            most = self._destinations[name].kind.most_alerts
+            destination = self._destinations.get(name)
+            most = destination.kind.most_alerts if destination else 1
             for first in range(0, len(alerts), most):
                 self._store.outbox.add(name, alerts[first : first + most], now)
 

@@ -147,13 +147,17 @@ def create_app(runtime: Runtime) -> FastAPI:
 
     # The ids are in the query, since they may hold slashes.
     @app.delete("/v1/subjects")
-    def erase_subject(subject: str) -> Response:
-        """Erase a subject's record and decisions, in every model."""
+    def erase_subject(subject: Annotated[list[str], Query()]) -> Response:
+        """Erase subjects' records and decisions, in every model."""
         return _json({"erased": workspace.erase(None, None, subject, time.time())})
 
     @app.delete("/v1/decisions")
-    def erase_decision(id: str, model: str | None = None) -> Response:
-        """Erase one decision."""
+    def erase_decision(
+        request: Request, id: Annotated[list[str], Query()], model: str | None = None
+    ) -> Response:
+        """Erase decisions of one model."""
+        if (times := len(request.query_params.getlist("model"))) > 1:
+            raise InputError(f"model: takes one value, but was given {times} times")
         return _json({"erased": workspace.erase(model, id, None, time.time())})
 
     @app.get("/v1/groups")

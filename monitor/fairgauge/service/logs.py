@@ -13,7 +13,6 @@ _QUIET = {
     "httpcore": logging.WARNING,
     "kafka": logging.CRITICAL,
     "librdkafka": logging.CRITICAL,
-    "apscheduler": logging.ERROR,
     "uvicorn": logging.WARNING,
 }
 

@@ -10,6 +10,7 @@ import msgspec
 from fairgauge.export.gauges import Sample, alert_samples, assessment_samples
 from fairgauge.export.receivers.send import destinations
 from fairgauge.service.alerting import Alerting
+from fairgauge.service.upkeep import Upkeep
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.database import to_json
 from fairgauge.store.outbox import Backlog
@@ -30,6 +31,7 @@ class Snapshot:
 class Monitor:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
         self._complaint: tuple[str | None, float] = None, 0
 
@@ -38,10 +40,11 @@ class Monitor:
         workspace, store = self._workspace, self._workspace.store
         workspace.rulebook.reload()
         self._complain(workspace.rulebook.error, now)
+        self.upkeep.claim(now)  # Files that have just changed may change who leads.
         if not store.leadership.leads:
             return self._published()
         started = time.monotonic()
-        chosen = workspace.rulebook.at(now)
+        chosen = workspace.rulebook.to_enforce(now)
         policies = [file.policy for file in chosen.values()]
         assessments = workspace.assess(policies, now, now)
         with store.write():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairgauge.ingest.documents import parse_policies, read_policy_texts
 from fairgauge.policy.check import check_policy
+from fairgauge.policy.spec import Policy
 from fairgauge.policy.versions import PolicyFile, in_force, refuse_rewrite
 from fairgauge.schema.config import Config
 from fairgauge.schema.errors import InputError
@@ -19,6 +20,8 @@ class Rulebook:
         self._texts: dict[str, str] | None = None
         self.files: list[PolicyFile] | None = None if path else []
         """The last good set; None if there has been none since the start."""
+        self._parsed: list[PolicyFile] | None = self.files
+        """The last set that could be parsed, even if it was then refused."""
         self.error: str | None = None
         """Why what is on disk now is being refused."""
 
@@ -34,7 +37,7 @@ class Rulebook:
                     time.sleep(_SETTLE_SECONDS)
                     if texts != read_policy_texts(self._path):
                         return
-                files = parse_policies(self._path, texts)
+                self._parsed = files = parse_policies(self._path, texts)
                 for file in files:
                     check_policy(file, self._config)
                     known = self._store.policies.version(file.policy.name, file.policy.version)
@@ -55,3 +58,21 @@ class Rulebook:
         """The versions in force at a time, by policy."""
         running = self._store.policies.running(time)
         return running if self.files is None else in_force(self.files, running, time)
+
+    def to_enforce(self, now: float) -> dict[str, PolicyFile]:
+        """As `at`, except that an outdated replica keeps the versions that a newer one chose."""
+        outdated = self._store.leadership.is_outdated()
+        return self._store.policies.running() if outdated else self.at(now)
+
+    def from_time(self, time: float) -> list[Policy] | None:
+        """Every version that is or may be in force at this time or later.
+
+        None if that cannot be known, because the files have not been readable since the start.
+        """
+        running = self._store.policies.running()
+        if self._parsed is None and running:
+            return None
+        on_disk = [*(self.files or ()), *(self._parsed or ())]
+        files = [*running.values(), *self.at(time).values()]
+        files += in_force(self._parsed or (), {}, time).values()
+        return [file.policy for file in files + [file for file in on_disk if file.starts > time]]

@@ -1,15 +1,11 @@
 """The running service: its threads, its jobs, and whether they are alive."""
 
-import logging
+import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
-
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from fairgauge.export.gauges import Sample, exposition
 from fairgauge.export.receivers.send import destinations
@@ -18,11 +14,10 @@ from fairgauge.ingest.records import RecordReader
 from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.service.courier import Courier
 from fairgauge.service.monitor import Monitor, Snapshot
+from fairgauge.service.scheduler import Scheduler
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
-
-log = logging.getLogger(__name__)
 
 _DELIVER_EVERY = 0.25
 _EXPIRE_EVERY = 60
@@ -50,29 +45,22 @@ class Runtime:
         ]
         self._stop = threading.Event()
         self._reading: threading.Thread | None = None
-        # Each job has a thread to itself, so a receiver that hangs delays nothing else.
-        self.scheduler = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(len(self._couriers) + 4)},
-            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
-            timezone=UTC,
-        )
+        self.scheduler = Scheduler()
         self.snapshot: Snapshot | None = None
         self._fairness = b""
         self._evaluation_beat = time.monotonic()
 
     def start(self) -> None:
-        config, store = self.workspace.config, self.workspace.store
-        store.definitions.record(config.models, time.time())
-        store.leadership.claim()
-        self._evaluate()
-        shortest_wait = min(model.label_wait for model in config.models.values())
-        self._every(config.evaluate_every, "evaluation", self._evaluate)
-        self._every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
-        self._every(LEASE_SECONDS / 5, "claiming the lead", store.leadership.claim)
-        self._every(_PROGRESS_EVERY, "recording progress", self._record_progress)
+        config, every = self.workspace.config, self.scheduler.every
+        self._evaluate()  # This also claims the lead and records the models' definitions.
+        waits = [model.label_wait for model in config.models.values()]
+        shortest_wait = min(*waits, config.retention or math.inf)
+        every(config.evaluate_every, "evaluation", self._evaluate)
+        every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
+        every(LEASE_SECONDS / 5, "claiming the lead", self._claim)
+        every(_PROGRESS_EVERY, "recording progress", self._record_progress)
         for courier in self._couriers:
-            self._every(_DELIVER_EVERY, "delivery", partial(courier.deliver, self._stands_down))
-        self.scheduler.start()
+            every(_DELIVER_EVERY, "delivery", partial(courier.deliver, self._stands_down))
         if self.reader:
             self._reading = threading.Thread(
                 target=self.reader.run, args=(self._stop,), name="kafka", daemon=True
@@ -82,8 +70,7 @@ class Runtime:
     def stop(self) -> None:
         """Let running work finish. Whatever has not committed is simply done after a restart."""
         self._stop.set()
-        if self.scheduler.running:
-            self.scheduler.shutdown()
+        self.scheduler.shutdown()
         if self._reading:
             self._reading.join(5)
         for courier in self._couriers:
@@ -94,27 +81,12 @@ class Runtime:
     def _stands_down(self) -> bool:
         return self._stop.is_set() or not self.workspace.store.leadership.leads
 
-    def _every(
-        self, seconds: float, name: str, job: Callable[[], None], at_once: bool = False
-    ) -> None:
-        def guarded() -> None:
-            try:
-                job()
-            except StoreError as error:
-                log.error("%s failed and will be tried again", name, extra={"error": str(error)})
-
-        first = {"next_run_time": datetime.now(UTC)} if at_once else {}
-        self.scheduler.add_job(guarded, "interval", seconds=seconds, name=name, **first)
+    def _claim(self) -> None:
+        self._monitor.upkeep.claim(time.time())
 
     def _evaluate(self) -> None:
         try:
             self._record_progress()
-            if not self._stands_down():
-                names = [courier.destination.name for courier in self._couriers]
-                if orphans := self.workspace.store.outbox.keep_only(names):
-                    log.warning(
-                        "dropped messages for removed receivers", extra={"messages": orphans}
-                    )
             snapshot = self._monitor.evaluate(time.time())
             # Written out once, so that a scrape takes no longer for many models.
             self._fairness = exposition(snapshot.fairness if snapshot else ())
@@ -128,9 +100,8 @@ class Runtime:
             self.workspace.store.health.record_caught_up(*caught_up)
 
     def _expire(self) -> None:
-        config, store = self.workspace.config, self.workspace.store
         # The pause lets waiting writers have the lock.
-        while not self._stands_down() and store.expiry.step(time.time(), config.retention):
+        while not self._stands_down() and self._monitor.upkeep.expire(time.time()):
             self._stop.wait(0.05)
 
     def faults(self) -> list[str]:
@@ -146,9 +117,9 @@ class Runtime:
         return faults
 
     def is_fresh(self) -> bool:
-        return bool(
-            self.snapshot and time.time() - self.snapshot.at <= self.workspace.config.longest_pause
-        )
+        # A snapshot from the future was taken under a wrong clock.
+        pause = self.workspace.config.longest_pause
+        return bool(self.snapshot and abs(time.time() - self.snapshot.at) <= pause)
 
     def metrics(self) -> bytes:
         # Old verdicts would look as fresh as new ones.

@@ -26,6 +26,10 @@ from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 
 
+def _read_ids(given: str | Sequence[str] | None) -> set[str]:
+    return set(filter(None, map(read_id, [given] if isinstance(given, str) else given or ())))
+
+
 class Workspace:
     """The HTTP API and the commands both answer from here."""
 
@@ -102,11 +106,19 @@ class Workspace:
         return self.store.health.caught_up_at(topics) if topics else None
 
     def erase(
-        self, model: str | None, id_: str | None, subject: str | None, now: float
+        self,
+        model: str | None,
+        id_: str | Sequence[str] | None,
+        subject: str | Sequence[str] | None,
+        now: float,
     ) -> dict[str, int]:
-        """One model's decision, or a subject in every model."""
-        models = [] if id_ is None else [self.config.model(model)[0]]
-        return self.store.intake.erase(models, read_id(id_), read_id(subject), now)
+        """Decisions or subjects. Models that are no longer configured still hold people's data."""
+        stored = self.store.definitions.latest()
+        if model is None and id_ is not None:
+            self.config.model(None)  # Among several models, an id alone names no decision.
+        elif model is not None and model not in (known := {**stored, **self.config.models}):
+            raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
+        return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), now)
 
     def policies(self, at: float) -> list[Policy]:
         return [file.policy for file in self.rulebook.at(at).values()]

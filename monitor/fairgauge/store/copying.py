@@ -13,7 +13,7 @@ _ROWS_AT_ONCE = 5_000
 def copy_store(source: Database, target: Database) -> int:
     """One consistent view, in one transaction. Returns the number of rows."""
     tables = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
-    tables.remove("leader")
+    tables = [table for table in tables if table not in ("leader", "replicas")]
     copied = 0
     with source.read() as reading, target.write() as writing:
         if any(writing.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in tables):

@@ -60,8 +60,7 @@ class Definitions:
 
     def changed(self, models: Mapping[str, Model]) -> dict[str, Definition]:
         """The definitions that differ from the stored ones. Refuses an impossible change."""
-        stored = {change.model: change.definition for change in self.history()}
-        changed = {}
+        stored, changed = self.latest(), {}
         for name, model in models.items():
             definition = _define(model)
             if name in stored:
@@ -80,6 +79,10 @@ class Definitions:
                     "INSERT INTO model_definitions (model, at, definition) VALUES (?, ?, ?)",
                     (model_id(connection, name), now, to_json(definition)),
                 )
+
+    def latest(self) -> dict[str, Definition]:
+        """Of every model in the store, whether or not it is still configured."""
+        return {change.model: change.definition for change in self.history()}
 
     def history(self) -> list[ModelChange]:
         with self._database.read() as connection:

@@ -134,8 +134,13 @@ class Health:
         with self._database.write() as connection:
             extended = connection.execute(
                 f"UPDATE monitored SET last = {connection.sql.greatest}(last, :now) "
-                "WHERE id = (SELECT max(id) FROM monitored) AND last >= :now - :pause",
+                "WHERE id = (SELECT max(id) FROM monitored) AND abs(last - :now) <= :pause",
                 {"now": now, "pause": longest_pause},
+            )
+            # A time from a clock that was ahead would hide the reader's lag until it came.
+            connection.execute(
+                "UPDATE offsets SET caught_up_at = NULL WHERE caught_up_at > ?",
+                (now + longest_pause,),
             )
             if not extended.rowcount:
                 connection.execute("INSERT INTO monitored (first, last) VALUES (?, ?)", (now, now))

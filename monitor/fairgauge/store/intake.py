@@ -1,7 +1,7 @@
 """Commits a batch: rows, counts, rejected events and offsets in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
 from operator import attrgetter
 
@@ -17,8 +17,9 @@ from fairgauge.schema.events import (
     StaleOffsetError,
 )
 from fairgauge.schema.model import Model
-from fairgauge.store.assembly import Assembly, buckets_of, removal
+from fairgauge.store.assembly import Assembly, buckets_of
 from fairgauge.store.cells import Cells
+from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.database import Connection, Database
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import record_rejections, tally
@@ -51,6 +52,7 @@ class Intake:
                 by_model.setdefault(name, {})
         receipts, news = [Receipt(rejections=list(batch.rejections)) for batch in batches], set()
         with self._database.write() as connection:
+            now = not_before_confirmed(connection, now)
             # The memory is lent to the transaction, and comes back only if that commits.
             cells, self._cells = self._cells, {}
             _advance(connection, [move for batch in batches for move in batch.offsets])
@@ -78,29 +80,6 @@ class Intake:
             connection.commit()
             self._cells = cells
         return receipts
-
-    def erase(
-        self, models: Collection[str], id: str | None, subject: str | None, now: float
-    ) -> dict[str, int]:
-        """Remove one decision, or one subject's record and decisions, from the rows and counts."""
-        erased = {"decisions": 0, "subject_attributes": 0}
-        with self._database.write() as connection:
-            # A model that is no longer configured still holds the person's data.
-            for stored_id, name in connection.execute("SELECT id, name FROM models").fetchall():
-                if models and name not in models:
-                    continue
-                table = Rows(connection, stored_id)
-                rows = table.with_ids([id]) if id else table.of_subjects([subject or ""])
-                rows = [row for row in rows if not id or row.id == id]
-                table.save(removal(rows), now)
-                tally(connection, name, {"erased": len(rows)}, now)
-                erased["decisions"] += len(rows)
-                erased["subject_attributes"] += connection.execute(
-                    "DELETE FROM subjects WHERE model = ? AND subject = ?",
-                    (stored_id, subject or ""),
-                ).rowcount
-        self._database.scrub()
-        return erased
 
     def first_loaded_at(self, file_digest: str, now: float) -> float:
         """When a file with this content was first loaded, which is now if it never was."""

@@ -1,14 +1,36 @@
 """Which replica evaluates and notifies, and the snapshot that it leaves for the others.
 
 The lead is a lease on the database's clock. A session lock would stay with a frozen replica.
+
+During a rolling update the replicas differ, and only one with the newest configuration may lead.
+Settings, and sets of policy versions, are each numbered in the order in which the store first saw
+them. The settings count first, since an old replica may well read the new policy files.
 """
 
 import time
 import uuid
+from collections.abc import Callable
+from typing import NamedTuple
 
-from fairgauge.store.database import Database
+from fairgauge.store.database import Connection, Database
 
 LEASE_SECONDS = 10
+RETURN_SECONDS = 900
+"""How long an older replica waits for a newer one to come back. Kubernetes restarts a crashing
+container after at most five minutes."""
+
+_NEWER = (
+    "SELECT 1 FROM replicas AS other, replicas AS me "
+    "WHERE me.id = :replica AND (other.settings, other.policies) > (me.settings, me.policies)"
+)
+
+
+class Configuration(NamedTuple):
+    """Digests of what a replica would act on as the leader."""
+
+    settings: str | None = None
+    policies: str | None = None
+    """None, as when the files were refused, is older than anything."""
 
 
 class Leadership:
@@ -16,18 +38,30 @@ class Leadership:
         self._database, self._me = database, uuid.uuid4().hex
         self._alone = not database.backend.shared
         self._until = 0.0
+        self._configuration, self._replica = Configuration(), 0
+        self._absent_since: dict[int, float] = {}
+        self.monotonic: Callable[[], float] = time.monotonic
 
     @property
     def leads(self) -> bool:
         """As far as this replica knows. To be sure inside a transaction, call `holds`."""
         return self._alone or time.monotonic() < self._until
 
-    def claim(self) -> None:
-        """Renew the lease, or take one that has run out."""
+    def claim(self, configuration: Configuration | None = None) -> None:
+        """Renew the lease or take one that has run out, or else leave it to a newer replica."""
         if self._alone:
             return
         with self._database.write() as connection:
             asked, now = time.monotonic(), connection.sql.now
+            # A lease that was written while the database's clock was ahead must still run out.
+            for table in ("leader", "replicas"):
+                end = f"{now} + {LEASE_SECONDS}"
+                connection.execute(f"UPDATE {table} SET until = {end} WHERE until > {end}")
+            self._register(connection, configuration or self._configuration)
+            self._forget_absent(connection)
+            if self._finds(connection, f"{_NEWER} AND other.until > {now}"):
+                self._release(connection)
+                return
             taken = connection.execute(
                 f"INSERT INTO leader (id, holder, until) VALUES (1, ?, {now} + {LEASE_SECONDS}) "
                 "ON CONFLICT (id) DO UPDATE SET holder = excluded.holder, until = excluded.until "
@@ -36,16 +70,67 @@ class Leadership:
             ).rowcount
         self._until = asked + LEASE_SECONDS if taken else 0.0
 
+    def _register(self, connection: Connection, configuration: Configuration) -> None:
+        """Replicas are numbered as they start. One whose policy files change starts anew."""
+        if not self._replica or configuration != self._configuration:
+            query = "INSERT INTO replicas (holder) VALUES (?) RETURNING id"
+            ((self._replica,),) = connection.execute(query, (self._me,)).fetchall()
+            self._configuration = configuration
+        connection.execute("DELETE FROM replicas WHERE holder = ?", (self._me,))
+        connection.execute(
+            "INSERT INTO replicas (id, holder, settings, policies, until) "
+            f"VALUES (?, ?, ?, ?, {connection.sql.now} + {LEASE_SECONDS})",
+            (self._replica, self._me, *(_number(connection, each) for each in configuration)),
+        )
+
+    def _forget_absent(self, connection: Connection) -> None:
+        """Absence is timed here, so that an outage of the database does not count towards it."""
+        absent = connection.execute(
+            f"SELECT id, until FROM replicas WHERE until <= {connection.sql.now}"
+        ).fetchall()
+        tick = self.monotonic()
+        self._absent_since = {other: self._absent_since.get(other, tick) for other, _ in absent}
+        for other, until in absent:
+            # A replica that started after this one may be restarting. One that started before it
+            # is being replaced by it, which is also how a deliberate rollback looks.
+            resigned = until == 0
+            wait = RETURN_SECONDS if other > self._replica else 0 if resigned else LEASE_SECONDS
+            if tick - self._absent_since[other] >= wait:
+                connection.execute("DELETE FROM replicas WHERE id = ?", (other,))
+
+    def _finds(self, connection: Connection, query: str) -> bool:
+        values = {"replica": self._replica, "holder": self._me}
+        return connection.execute(query, values).fetchone() is not None
+
     def holds(self) -> bool:
         with self._database.read() as connection:
-            query = f"SELECT 1 FROM leader WHERE holder = ? AND until > {connection.sql.now}"
-            return self._alone or connection.execute(query, (self._me,)).fetchone() is not None
+            now = connection.sql.now
+            return self._alone or self._finds(
+                connection,
+                f"SELECT 1 FROM leader WHERE holder = :holder AND until > {now} "
+                f"AND NOT EXISTS ({_NEWER} AND other.until > {now})",
+            )
+
+    def is_outdated(self) -> bool:
+        """Whether a replica with a newer configuration is running, or may yet come back.
+
+        An outdated replica leads while the newer one is away, but removes nothing.
+        """
+        with self._database.read() as connection:
+            return not self._alone and self._finds(connection, _NEWER)
+
+    def may_remove(self) -> bool:
+        return self.holds() and not self.is_outdated()
 
     def resign(self) -> None:
-        if self.leads and not self._alone:
-            self._until = 0.0
+        if self._replica:
             with self._database.write() as connection:
-                connection.execute("UPDATE leader SET until = 0 WHERE holder = ?", (self._me,))
+                self._release(connection)
+                connection.execute("UPDATE replicas SET until = 0 WHERE holder = ?", (self._me,))
+
+    def _release(self, connection: Connection) -> None:
+        self._until = 0.0
+        connection.execute("UPDATE leader SET until = 0 WHERE holder = ?", (self._me,))
 
     def publish(self, snapshot: str) -> None:
         with self._database.write() as connection:
@@ -57,3 +142,12 @@ class Leadership:
         with self._database.read() as connection:
             row = connection.execute("SELECT snapshot FROM leader").fetchone()
         return row[0] if row else None
+
+
+def _number(connection: Connection, digest: str | None) -> int:
+    if digest is None:
+        return 0
+    find = "SELECT id FROM configurations WHERE digest = ?"
+    add = "INSERT INTO configurations (digest) VALUES (?) RETURNING id"
+    row = connection.execute(find, (digest,)).fetchone()
+    return int((row or connection.execute(add, (digest,)).fetchone())[0])

@@ -205,6 +205,20 @@ CREATE TABLE losses (  -- the lost parts in `signs` that may yet arrive intact
 ) WITHOUT ROWID;
 CREATE INDEX losses_by_age ON losses (model, since);
 CREATE TABLE files (digest TEXT NOT NULL PRIMARY KEY, first_loaded_at REAL NOT NULL);
+CREATE TABLE clock (id INTEGER PRIMARY KEY, confirmed REAL NOT NULL, readings TEXT NOT NULL);
+CREATE TABLE configurations (  -- in the order in which replicas first brought them
+    id INTEGER PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE
+);
+CREATE TABLE replicas (  -- in the order in which they started
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    holder TEXT NOT NULL,
+    settings INTEGER,  -- this and the next are ids of `configurations`
+    policies INTEGER,
+    until REAL  -- 0: it has stopped
+);
+ALTER TABLE outbox ADD COLUMN postponed_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE outbox ADD COLUMN split_from INTEGER;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2]

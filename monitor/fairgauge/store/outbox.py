@@ -1,7 +1,7 @@
 """Notifications that have not yet been delivered."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,23 +10,26 @@ from fairgauge.policy.alerts import Alert
 from fairgauge.store.database import Database, to_json
 
 _DECODE_ALERTS = msgspec.json.Decoder(list[Alert]).decode
-_READ_AT_ONCE = 500
+# After the clock is set back, a message would otherwise wait until it reaches `due_at` again.
+_NOT_DUE = "(due_at > :now AND postponed_at <= :now)"
 
 
 class Message(NamedTuple):
     id: int
     uid: str
     """The same on every attempt, so that a receiver can drop repeats."""
-    alerts: list[Alert]
-    due_at: float
+    due: bool
     attempts: int
-    holds_all: bool
 
 
 class Backlog(NamedTuple):
     waiting: int = 0
     failed: int = 0
     oldest_waiting: float | None = None
+
+
+def _new_uid() -> str:
+    return f"msg_{uuid.uuid4().hex}"
 
 
 class Outbox:
@@ -37,31 +40,52 @@ class Outbox:
         with self._database.write() as connection:
             connection.execute(
                 "INSERT INTO outbox (uid, destination, alerts, created_at) VALUES (?, ?, ?, ?)",
-                (f"msg_{uuid.uuid4().hex}", destination, to_json(alerts), now),
+                (_new_uid(), destination, to_json(alerts), now),
             )
 
     def waiting(self, destination: str, now: float) -> list[Message]:
-        """The oldest waiting messages; none while the whole destination is being left alone."""
+        """Every waiting message, in order; none while the destination is being left alone."""
+        waiting = "FROM outbox WHERE destination = :name AND failed = 0"
         with self._database.read() as connection:
             rows = connection.execute(
-                "SELECT id, uid, alerts, due_at, attempts, holds_all FROM outbox "
-                "WHERE destination = :name AND failed = 0 AND NOT EXISTS (SELECT 1 FROM outbox "
-                "WHERE destination = :name AND failed = 0 AND holds_all = 1 AND due_at > :now) "
-                "ORDER BY id LIMIT :limit",
-                {"name": destination, "now": now, "limit": _READ_AT_ONCE},
+                f"SELECT id, uid, {_NOT_DUE}, attempts {waiting} "
+                f"AND NOT EXISTS (SELECT 1 {waiting} AND holds_all = 1 AND {_NOT_DUE}) "
+                "ORDER BY coalesce(split_from, id), id",
+                {"name": destination, "now": now},
             )
-            return [Message(i, uid, _DECODE_ALERTS(body), *rest) for i, uid, body, *rest in rows]
+            return [Message(id_, uid, not later, attempts) for id_, uid, later, attempts in rows]
+
+    def alerts(self, message: Message) -> list[Alert]:
+        """Empty if another replica has dealt with the message in the meantime."""
+        with self._database.read() as connection:
+            query = "SELECT alerts FROM outbox WHERE id = ?"
+            row = connection.execute(query, (message.id,)).fetchone()
+        return _DECODE_ALERTS(row[0]) if row else []
+
+    def split(self, message: Message, parts: Iterable[Sequence[Alert]]) -> None:
+        """Replace a message that was never sent by several, at its position in the queue."""
+        with self._database.write() as connection:
+            for alerts in parts:
+                connection.execute(
+                    "INSERT INTO outbox (uid, alerts, destination, created_at, split_from) "
+                    "SELECT ?, ?, destination, created_at, coalesce(split_from, id) "
+                    "FROM outbox WHERE id = ?",
+                    (_new_uid(), to_json(alerts), message.id),
+                )
+            connection.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
 
     def delivered(self, message: Message) -> None:
         with self._database.write() as connection:
             connection.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
 
-    def postpone(self, message: Message, due_at: float, holds_all: bool, error: str) -> None:
+    def postpone(
+        self, message: Message, now: float, wait: float, holds_all: bool, error: str
+    ) -> None:
         with self._database.write() as connection:
             connection.execute(
-                "UPDATE outbox SET attempts = attempts + 1, due_at = ?, holds_all = ?, error = ? "
-                "WHERE id = ?",
-                (due_at, holds_all, error, message.id),
+                "UPDATE outbox SET attempts = attempts + 1, postponed_at = ?, due_at = ?, "
+                "holds_all = ?, error = ? WHERE id = ?",
+                (now, now + wait, holds_all, error, message.id),
             )
 
     def give_up(self, message: Message, error: str) -> None:

@@ -6,9 +6,11 @@ from pathlib import Path
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from fairgauge.store.alerts import Alerts
+from fairgauge.store.clock import Clock
 from fairgauge.store.counts import CountReader
 from fairgauge.store.database import Backend, Database
 from fairgauge.store.definitions import Definitions
+from fairgauge.store.erasure import Erasure
 from fairgauge.store.expiry import Expiry
 from fairgauge.store.health import Health
 from fairgauge.store.intake import Intake
@@ -47,9 +49,11 @@ class Store:
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
         self.signs = SignReader(database)
-        self.expiry = Expiry(database, models)
         self.health = Health(database)
         self.policies = Policies(database)
         self.alerts = Alerts(database)
         self.outbox = Outbox(database)
         self.leadership = Leadership(database)
+        self.clock = Clock(database)
+        self.expiry = Expiry(database, models, self.clock, self.leadership)
+        self.erasure = Erasure(database)

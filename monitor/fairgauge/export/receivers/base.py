@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fairgauge.policy.alerts import Alert
 from fairgauge.schema.config import Receiver
@@ -32,24 +32,42 @@ class Kind:
     """For a receiver that forgets an alert unless it keeps hearing of it."""
 
 
+def news(alert: Alert) -> Literal["firing", "silenced", "resolved"]:
+    """What a message says of an alert. One that is silenced by an exception is still open."""
+    if alert.state == "resolved":
+        return "resolved"
+    return "firing" if alert.exception is None else "silenced"
+
+
+def summary(alert: Alert) -> str:
+    if news(alert) == "silenced":
+        reason = alert.exception
+        return f"Not recovered, but silenced by an exception ({reason}). {alert.latest.summary}"
+    return alert.latest.summary
+
+
 def annotations(alert: Alert) -> dict[str, str]:
     finding = alert.latest
     texts = {
-        "summary": finding.summary,
+        "summary": summary(alert),
         "value": finding.value,
         "limit": finding.limit or alert.finding.limit,
         "policy_version": finding.version,
     }
-    return texts | ({"resolution": alert.resolution} if alert.resolution else {})
+    resolution = "exception" if news(alert) == "silenced" else alert.resolution
+    return texts | ({"resolution": resolution} if resolution else {})
 
 
 def common_fields(alert: Alert, notification: Notification, open_end: str) -> dict[str, Any]:
-    """An alert as both of Alertmanager's formats write it."""
+    """An alert as both of Alertmanager's formats write it. They silence one by ending it."""
+    start = alert.fired_at or alert.started_at
+    # Alertmanager refuses an end before the start, which a clock that was set back could give.
+    end = max(start, alert.resolved_at or notification.now)
     return {
         "labels": alert.labels,
         "annotations": annotations(alert),
-        "startsAt": format_time(alert.fired_at or alert.started_at),
-        "endsAt": open_end if alert.resolved_at is None else format_time(alert.resolved_at),
+        "startsAt": format_time(start),
+        "endsAt": open_end if news(alert) == "firing" else format_time(end),
         "generatorURL": notification.external_url,
     }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, annotations, shorten
+from fairgauge.export.receivers.base import Kind, Notification, annotations, news, shorten
 from fairgauge.schema.times import format_time
 
 _EVENTS_API = "https://events.pagerduty.com/v2/enqueue"
@@ -14,7 +14,7 @@ def _body(notification: Notification) -> dict[str, Any]:
     key = notification.receiver.routing_key
     assert key is not None
     event = {"routing_key": key.get_secret_value(), "dedup_key": alert.key.fingerprint}
-    if alert.state == "resolved":
+    if news(alert) != "firing":
         return event | {"event_action": "resolve"}
     return {
         **event,

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, shorten
+from fairgauge.export.receivers.base import Kind, Notification, news, shorten, summary
 from fairgauge.policy.alerts import Alert
 
 _HEADER_LENGTH = 150
@@ -23,16 +23,16 @@ def _plain(text: str, length: int) -> dict[str, Any]:
 
 
 def _line(alert: Alert) -> str:
-    state = alert.resolution or f"firing, {alert.labels['severity']}"
-    return f"{alert.key.rule} on {alert.key.model} ({state})\n{alert.latest.summary}"
+    state = alert.resolution or f"{news(alert)}, {alert.labels['severity']}"
+    return f"{alert.key.rule} on {alert.key.model} ({state})\n{summary(alert)}"
 
 
 def _body(notification: Notification) -> dict[str, Any]:
-    states = Counter(alert.state for alert in notification.alerts)
+    states = Counter(map(news, notification.alerts))
     title = "fairgauge: " + ", ".join(f"{n} {state}" for state, n in sorted(states.items()))
     link = html.escape(notification.external_url, quote=False).replace("|", "%7C")
     return {
-        "text": _escaped(f"{title}. {notification.alerts[0].latest.summary}", _SECTION_LENGTH),
+        "text": _escaped(f"{title}. {summary(notification.alerts[0])}", _SECTION_LENGTH),
         "mrkdwn": False,
         "blocks": [
             {"type": "header", "text": _plain(title, _HEADER_LENGTH)},

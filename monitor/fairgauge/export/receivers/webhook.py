@@ -4,7 +4,7 @@ import base64
 import hmac
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, common_fields
+from fairgauge.export.receivers.base import Kind, Notification, common_fields, news
 
 
 def _shared(mappings: list[dict[str, str]]) -> dict[str, str]:
@@ -14,7 +14,8 @@ def _shared(mappings: list[dict[str, str]]) -> dict[str, str]:
 def _body(notification: Notification) -> dict[str, Any]:
     alerts: list[dict[str, Any]] = [
         common_fields(alert, notification, "0001-01-01T00:00:00Z")
-        | {"status": alert.state, "fingerprint": alert.key.fingerprint}
+        | {"status": "firing" if news(alert) == "firing" else "resolved"}
+        | {"fingerprint": alert.key.fingerprint}
         for alert in notification.alerts
     ]
     return {

@@ -1,0 +1,40 @@
+"""Takes decisions and people out of the rows and the counts."""
+
+from collections.abc import Collection
+
+from fairgauge.store.assembly import removal
+from fairgauge.store.database import Database, to_json
+from fairgauge.store.health import tally
+from fairgauge.store.rows import Rows
+
+
+class Erasure:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def erase(
+        self, model: str | None, ids: set[str], subjects: Collection[str], now: float
+    ) -> dict[str, int]:
+        """Remove these decisions, and these subjects' records and decisions, all or none.
+
+        Without a model this covers every model in the store, configured or not.
+        """
+        erased = {"decisions": 0, "subject_attributes": 0}
+        with self._database.write() as connection:
+            for stored_id, name in connection.execute("SELECT id, name FROM models").fetchall():
+                if model not in (None, name):
+                    continue
+                table = Rows(connection, stored_id)
+                found = [row for row in table.with_ids(list(ids)) if row.id in ids]
+                # A row that was found twice must leave the counts only once.
+                rows = {row.number: row for row in found + table.of_subjects(subjects)}
+                table.save(removal(list(rows.values())), now)
+                tally(connection, name, {"erased": len(rows)}, now)
+                erased["decisions"] += len(rows)
+                erased["subject_attributes"] += connection.execute(
+                    "DELETE FROM subjects "
+                    f"WHERE model = ? AND subject IN ({connection.sql.values('?', 't')})",
+                    (stored_id, to_json(list(subjects))),
+                ).rowcount
+        self._database.scrub()
+        return erased
