@@ -11,6 +11,7 @@ import evaluation
 import from_kafka
 import harness
 import loading
+import pages
 import soak
 
 PARTS = {
@@ -24,6 +25,8 @@ PARTS = {
     "help": audits.start_up,
     "evaluation": evaluation.steady,
     "backtest": evaluation.backtest,
+    "many-segments": pages.many_segments,
+    "many-buckets": pages.many_buckets,
     "latency": soak.latency,
     "soak": soak.memory,
 }

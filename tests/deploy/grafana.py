@@ -41,6 +41,21 @@ def choices(prometheus, **chosen):
     return offered
 
 
+def colour(panel, value):
+    """A stat panel's colour as Grafana chooses it: by a mapping, or else by the thresholds.
+
+    With no data, whose value is None here, it is that of the first threshold.
+    """
+    settings = panel["fieldConfig"]["defaults"]
+    base, *steps = settings["thresholds"]["steps"]
+    if value is None:
+        return base["color"]
+    for mapping in settings.get("mappings", ()):
+        if mapped := mapping["options"].get(f"{value:g}"):
+            return mapped["color"]
+    return [base, *(step for step in steps if value >= step["value"])][-1]["color"]
+
+
 def panels(prometheus, at, **chosen):
     """Each query's (labels, value) pairs, by its dashboard, its panel's title and its letter."""
     shown = {}

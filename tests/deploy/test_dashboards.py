@@ -7,9 +7,10 @@ import time
 
 import pytest
 
-from deploy.grafana import answer, choices, panels
-from support.project import DAY, Project, decisions
+from deploy.grafana import DASHBOARDS, answer, choices, colour, panels
+from support.project import DAY, HIRING, Project, decisions
 from support.servers import Process, Service, eventually, free_port, prometheus
+from support.shops import COUNTS, open_shops
 
 # Each would select the other model too, or nothing, or not parse, if it were put in a query as is.
 MODEL, OTHER, RULE = "risk.v2 (eu)", "risk-v2 (eu)", "gap [a+b]"
@@ -38,6 +39,62 @@ def ask(server, query):
 
 def values(series):
     return [value for _, value in series]
+
+
+def green(shown):
+    """The titles of the fairness dashboard's green stat panels."""
+    return {
+        panel["title"]
+        for panel in DASHBOARDS[0]["panels"]
+        if panel["type"] == "stat"
+        for value in values(shown["fairness", panel["title"], "A"]) or [None]
+        if colour(panel, value) == "green"
+    }
+
+
+def test_no_panel_is_green_without_data():
+    for panel in (panel for dashboard in DASHBOARDS for panel in dashboard["panels"]):
+        if panel["type"] != "timeseries":
+            assert colour(panel, None) != "green", panel["title"]
+
+
+def test_only_a_model_that_is_wholly_judged_and_within_its_limits_is_green(
+    project, service, tmp_path, owned
+):
+    project.now = time.time()
+    project.configure(models=dict.fromkeys(["good", "partly", "silent", "unruled"], HIRING))
+    project.policy({"model": ["good", "partly", "silent"], "min_ratio": 0.8})
+    for model in ("good", "partly", "unruled"):
+        project.send(*(e for sex in "FM" for e in decisions(40, 50, sex=sex, model=model)))
+    project.send(*decisions(0, 5, sex="X", model="partly"))
+    server = owned(scraping(tmp_path, fairgauge=[service.start().port])).start()
+    holds(server, "fairgauge_verdict")
+
+    def now_green(job="fairgauge", **chosen):
+        return green(panels(server, time.time(), job=job, **chosen)) - {"Last evaluation"}
+
+    assert now_green(model="good") == {"Overall"}
+    assert now_green() == now_green(model="good", rule="gone") == set()
+    for model in ("partly", "silent", "unruled"):
+        assert now_green(model=model) == set(), model
+    service.kill()
+    holds(server, "absent(fairgauge_verdict)")
+    assert green(panels(server, time.time(), job="fairgauge", model="good")) == set()
+
+
+def test_the_counts_include_what_is_left_out(project, service, tmp_path, owned):
+    project.now = time.time()
+    open_shops(project, max_series_per_rule=100)
+    server = owned(scraping(tmp_path, fairgauge=[service.start().port])).start()
+    holds(server, "fairgauge_verdicts_left_out")
+    answers = panels(server, time.time(), job="fairgauge")
+    shown = {title: values(series) for (_, title, _), series in answers.items()}
+    titles = {"breach": "In breach", "unknown": "Not judged", "ok": "Within limits"}
+    assert {status: shown[title][0] for status, title in titles.items()} == COUNTS
+    assert shown["Alerts firing"] == [60]
+    listed = len(shown["Verdicts"]) + len(shown["Firing alerts"])
+    assert shown["Left out below"] == [140 + 60 - listed] != [0]
+    assert green(answers) == {"Last evaluation"}
 
 
 def test_every_query_returns_data_from_the_demo(tmp_path, owned):

@@ -35,15 +35,27 @@ def tab(browser):
 
 
 @pytest.fixture
-def look(tab):
+def photograph(tab):
+    def photograph(name, full_page=True):
+        if folder := os.environ.get("FAIRGAUGE_SCREENSHOTS"):
+            tab.screenshot(path=f"{folder}/{name}.png", full_page=full_page)
+
+    return photograph
+
+
+@pytest.fixture
+def look(tab, photograph):
     """Opens a page, checks that it fits and that its charts load, and gives its text."""
 
     def look(url, name):
         tab.goto(url)
+        tab.wait_for_selector("#drawing", state="detached", timeout=90_000)
+        tab.wait_for_function("() => [...document.images].every(image => image.complete)")
         assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        if folder := os.environ.get("FAIRGAUGE_SCREENSHOTS"):
-            tab.screenshot(path=f"{folder}/{name}.png", full_page=True)
+        for width, ending in ((375, "-phone"), (1000, "")):
+            tab.set_viewport_size({"width": width, "height": 900})
+            photograph(name + ending)
+            assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
         return tab.inner_text("main")
 
     return look

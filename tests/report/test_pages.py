@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support.project import DAY, HIRING, decisions, run
+from support.shops import open_shops
 
 
 @pytest.mark.parametrize("groups", [2, 48])
@@ -31,6 +32,33 @@ def test_the_status_page_says_who_is_outside_since_when_and_how_surely(
     trend = tab.evaluate("atob(document.images[0].src.split(',')[1])")
     assert "version 2026.2" in trend
     assert "within the limit" in trend
+
+
+def test_a_long_table_is_paged_worst_first_and_holds_every_verdict(project, service, tab, look):
+    project.now = time.time()
+    open_shops(project)
+    text = look(service.start().url, "shops")
+    assert text.index("shop-99") < text.index("shop-98")
+    assert "And 56 more." in text
+    assert "60 breach, 4 unknown, 76 ok, 60 open alerts" in text
+    assert "not yet clearly back" not in text
+
+    look(f"{service.url}/?model=hiring", "shops-model")
+    trend = tab.evaluate("atob(document.images[0].src.split(',')[1])")
+    assert "6 most urgent of 140" in trend
+    assert "Too few decisions" not in trend
+    tab.click("text=The figures")
+    rows = []
+    for number in (1, 2, 3):
+        tab.wait_for_selector(f"text={50 * number - 49} to {min(50 * number, 140)} of 140")
+        rows += [row.split("\t")[:2] for row in tab.locator("#rule-1 tbody tr").all_inner_texts()]
+        if number < 3:
+            tab.click("text=Next")
+    look(tab.url, "shops-last-page")
+    assert rows[:60] == [[f"shop shop-{99 - n}, sex F", "breach"] for n in range(60)]
+    assert len({name for name, _ in rows}) == len(rows) == 140
+    assert "101 to 140" in service.get("/", model="hiring", table=1, page=10**30).text
+    assert service.get("/", model="hiring", table=1, page=0).status_code == 400
 
 
 def test_the_page_starts_empty_refreshes_itself_and_admits_when_it_is_stale(

@@ -141,7 +141,8 @@ def audit(
 def _print_audit(findings: "Findings") -> None:
     from fairgauge.cli.verdicts import print_verdicts
     from fairgauge.report.audit import PARITIES
-    from fairgauge.report.blocks import headline, number, who
+    from fairgauge.report.blocks import number, who
+    from fairgauge.report.headlines import audit_headline
 
     def named(row: dict[str, Any]) -> str:
         return f"{row['model']}: {who(row)}" if len(findings.tallies) > 1 else who(row)
@@ -169,4 +170,4 @@ def _print_audit(findings: "Findings") -> None:
             ),
             "Named parities: plain arithmetic, with no allowance for chance",
         )
-    say("\n" + "\n".join([*findings.reading_notes, headline(findings.verdicts)]))
+    say("\n" + "\n".join([*findings.reading_notes, audit_headline(findings)]))

@@ -92,8 +92,8 @@ def verify(
     digest: Annotated[str | None, typer.Option(help="The digest that was kept elsewhere.")] = None,
 ) -> None:
     """Check a bundle, and compute its findings again from its counts."""
-    from fairgauge.report.blocks import headline
     from fairgauge.report.bundle import verify_bundle
+    from fairgauge.report.headlines import period_headline
 
     found, record, faults = verify_bundle(folder)
     if digest is not None and digest.strip().lower() != found:
@@ -103,4 +103,4 @@ def verify(
         raise typer.Exit(1)
     start, end = map(format_time, record.period)
     say(f"{folder} verifies: its files are unchanged, and its findings follow from its counts.")
-    say(f"From {start} up to {end}: {headline(record.verdicts)}\nDigest: {found}")
+    say(f"From {start} up to {end}: {period_headline(record)}\nDigest: {found}")

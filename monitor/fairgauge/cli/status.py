@@ -26,11 +26,13 @@ def status(
 ) -> None:
     """Show every rule's verdicts."""
     from fairgauge.cli.verdicts import print_verdicts
+    from fairgauge.service.standing import caveats
 
     with open_workspace(config) as workspace:
         workspace.rulebook.load()
         answer = workspace.status(at, time.time())
         extents = {name: workspace.store.counts.extent(name) for name in workspace.config.models}
+        notes = caveats(workspace, answer["verdicts"]) if at is None else []
     verdicts = answer["verdicts"]
     if answer["rules_error"]:
         warn(
@@ -41,6 +43,8 @@ def status(
     else:
         say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")
         print_verdicts(verdicts)
+        for note in notes:
+            say(note)
         if not verdicts:
             say("No policy is in force at this time. See `rules` and `effective_from`.")
         for name, extent in extents.items():

@@ -36,6 +36,13 @@ CATALOGUE = {
         ("policy", "rule", "model", "segment", "by", "group", "kind", "severity", "excepted"),
         "1 while an alert fires.",
     ),
+    "verdicts_left_out": Series(
+        ("policy", "rule", "model", "by", "status"),
+        "Verdicts with no series because of max_series_per_rule. Absent while there are none.",
+    ),
+    "alerts_left_out": Series(
+        ("policy", "rule", "model", "by", "severity"), "The same for firing alerts."
+    ),
     "policy_info": Series(("policy", "version"), "1 for each policy version in force."),
     "events_total": Series(
         ("model", "result"),

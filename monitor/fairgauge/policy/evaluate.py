@@ -72,10 +72,10 @@ class Assessment:
             each.verdict(self.policy, self.model, named, row, group) for each in self.judgements
         ]
 
-    def verdicts(self, look: int = 0) -> list[Verdict]:
+    def verdicts(self, look: int = 0, segments: Iterable[int] | None = None) -> list[Verdict]:
         """Every group's verdicts. Where there is no group to judge, an `unknown` says why."""
         comparison, verdicts = self.judgements[0].comparison, []
-        for index in range(len(self.table.segments)):
+        for index in range(len(self.table.segments)) if segments is None else segments:
             row, segment = self.table.row(look, index), self.segment(index)
             if not comparison.people[row, 0, -1]:
                 continue

@@ -63,6 +63,8 @@ class Block:
     """The verdicts of one rule and metric, for one model and period."""
 
     verdicts: list[Described]
+    left_out: int = 0
+    """How many more there are, when these are only some."""
 
     @property
     def first(self) -> Described:
@@ -121,28 +123,3 @@ def blocks(verdicts: Sequence[Described]) -> list[Block]:
             verdict
         )
     return [Block(same) for same in grouped.values()]
-
-
-def headline(verdicts: Sequence[Described]) -> str:
-    """The whole result in one sentence."""
-    counts = status_counts(verdicts)
-    total = sum(counts.values())
-    if not total:
-        return "No limits were checked."
-    if counts["unknown"] == total:
-        return "Nothing could be judged."
-    if counts["breach"]:
-        text = f"{counts['breach']:,} of {total:,} checks found a group outside its limit"
-    else:
-        text = (
-            f"None of {total:,} checks found a breach" if total > 1 else "The check found no breach"
-        )
-    rest = [
-        f"{counts[status]:,} {words}"
-        for status, words in (
-            ("watch", "found a gap that chance could explain"),
-            ("unknown", "could not be judged"),
-        )
-        if counts[status]
-    ]
-    return text + (f"; {' and '.join(rest)}." if rest else ".")

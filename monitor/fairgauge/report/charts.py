@@ -17,7 +17,7 @@ from fairgauge.report.blocks import (
 )
 from fairgauge.report.canvas import BAND, GREY, INK, MARKS, Chart, drawing, label, legend
 
-_MOST_ROWS = 60
+MOST_ROWS = 60
 _MOST_UNSORTED = 16
 _LARGEST_RATIO = 4.0
 AXIS_WORDS = {
@@ -63,14 +63,19 @@ def summary_chart(verdicts: Sequence[Described]) -> Chart:
 def _cell(axes: Any, column: int, row: int, verdicts: list[Described], width: int) -> None:
     worst = verdicts[0]
     status, figure = shown_status(worst), worst[worst["compared"]]
+    unknown = sum(verdict["status"] == "unknown" for verdict in verdicts)
+    if unknown and status == "ok":
+        status = "partly judged"
     fill = _FILLS.get(status, "#eef0f2")
     edge = {"edgecolor": INK, "linewidth": 1.2} if status == "breach" else {}
     axes.barh(row, 0.97, 0.9, column - 0.485, color=fill, **edge)
     text = status if figure is None or status == "unknown" else f"{status}  {number(figure, 2)}"
-    unknown = sum(verdict["status"] == "unknown" for verdict in verdicts)
-    if unknown and status != "unknown":
+    if status == "partly judged":
+        text = f"{unknown:,} of {len(verdicts):,} unknown"
+    elif unknown and status != "unknown":
         text += f"  ({unknown} unknown)"
     group = ", ".join((worst["segment"] | worst["group"]).values()) * (status != "unknown")
+    group = "the rest ok" if status == "partly judged" else group
     weight = "bold" if status == "breach" else "normal"
     lines = "\n".join(filter(None, [text, label(group, width)]))
     axes.text(column, row, lines, ha="center", va="center", fontsize=8, fontweight=weight)
@@ -80,9 +85,9 @@ def disparity_chart(block: Block) -> Chart:
     """Each group's figure with its 95% interval, over the band that the limit allows."""
     compared = most_urgent(block.verdicts)[0]["compared"]
     alike = [verdict for verdict in block.verdicts if verdict["compared"] == compared]
-    verdicts = alike if len(alike) <= _MOST_UNSORTED else most_urgent(alike)[:_MOST_ROWS]
-    more = len(block.verdicts) - len(verdicts)
-    heading = block.subtitle.capitalize() + (f" ({more:,} calmer groups not shown)" * bool(more))
+    verdicts = alike if len(alike) <= _MOST_UNSORTED else most_urgent(alike)[:MOST_ROWS]
+    more = block.left_out + len(block.verdicts) - len(verdicts)
+    heading = block.subtitle.capitalize() + (f" ({more:,} more groups not shown)" * bool(more))
     low, high = verdicts[0]["allowed"]
     centre = {"ratio": 1, "value": None}.get(compared, 0)
     points = [v[compared] for v in verdicts if v["status"] != "unknown"] + [low, high, centre]

@@ -17,6 +17,7 @@ from fairgauge.report.audit import PARITIES, Findings
 from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.period import Record
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import look_times, rate_trend, rule_trend, trend_chart
@@ -46,9 +47,9 @@ def _environment() -> jinja2.Environment:
         "who": layout.who,
         "metric_title": title,
         "gist": describe_rule,
-        "headline": layout.headline,
+        "audit_headline": audit_headline,
+        "period_headline": period_headline,
         "most_urgent": layout.most_urgent,
-        "status_counts": layout.status_counts,
     }
     assert environment.loader is not None
     script = environment.loader.get_source(environment, "refresh.js")[0]

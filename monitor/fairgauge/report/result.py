@@ -10,9 +10,10 @@ from typing import Any
 from fairgauge.measure.metrics import ALIASES, RATES
 from fairgauge.report import flat, pages
 from fairgauge.report.audit import Described, Findings
-from fairgauge.report.blocks import blocks, headline
+from fairgauge.report.blocks import blocks
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import rate_trend, trend_chart
@@ -42,7 +43,7 @@ class Audit:
         self._findings = findings
 
     def __repr__(self) -> str:
-        return f"<Audit of {self._findings.source}: {headline(self._findings.verdicts)}>"
+        return f"<Audit of {self._findings.source}: {audit_headline(self._findings)}>"
 
     @property
     def groups(self) -> Any:

@@ -67,7 +67,11 @@ def rule_trend(
     shown = [v for v in subjects if v["group"] or not v["by"]][: len(LINES)]
     compared = (shown or block.verdicts)[0]["compared"]
     figures = np.full((len(shown), len(times)), np.nan)
-    only = rule.model_copy(update={"model": (name,), "evidence": "observed"})
+    # Segments are judged apart, so those that are not drawn need not be judged at all.
+    drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
+    only = rule.model_copy(
+        update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
+    )
     first = 0
     for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
         for assessment, (line, verdict) in product(assessments, enumerate(shown)):
@@ -102,7 +106,8 @@ def rule_trend(
         for since, version in versions
         if times[0] < since <= times[-1]
     ]
-    more = f" ({len(shown)} most urgent of {len(subjects):,})" * (len(subjects) > len(LINES))
+    total = len(block.verdicts) + block.left_out
+    more = f" ({len(shown)} most urgent of {total:,})" * (len(subjects) > len(LINES))
     heading = (
         f"{title(metric.name).capitalize()} over the {duration_in_words(rule.window)} to each time"
     )

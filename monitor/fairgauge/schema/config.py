@@ -209,6 +209,8 @@ class Config(Section):
     """Also how often the rules are read again."""
     retention: Annotated[Seconds, Field(gt=0)] | None = None
     """How long counts, closed alerts and rejected events are kept. By default, for ever."""
+    max_series_per_rule: Annotated[int, Field(ge=100, le=10**9)] = 2000
+    """The most series about groups and alerts that /metrics holds for one rule and model."""
     kafka: Kafka | None = None
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     receivers: tuple[Receiver, ...] = ()

@@ -185,10 +185,12 @@ def create_app(runtime: Runtime) -> FastAPI:
         return _json(workspace.alerts(state, limit=limit))
 
     @app.get("/", response_class=HTMLResponse)
-    def page(model: str | None = None) -> Response:
-        """The status page, of all models or of one."""
+    def page(
+        model: str | None = None, table: int = 0, page: Annotated[int, Query(ge=1)] = 1
+    ) -> Response:
+        """The status page, of all models or of one. `page` turns one of a model's tables."""
         headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-        return HTMLResponse(status_page.html(model, time.time()), headers=headers)
+        return HTMLResponse(status_page.html(model, time.time(), table, page), headers=headers)
 
     @app.get("/metrics")
     def metrics() -> Response:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from fairgauge.export.gauges import Sample, alert_samples, assessment_samples
+from fairgauge.export.gauges import Sample, fairness_samples
 from fairgauge.export.receivers.send import destinations
 from fairgauge.service.alerting import Alerting
 from fairgauge.service.upkeep import Upkeep
+from fairgauge.service.standing import Evaluation
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.database import to_json
 from fairgauge.store.outbox import Backlog
@@ -34,6 +35,8 @@ class Monitor:
         self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
         self._complaint: tuple[str | None, float] = None, 0
+        self.latest: Evaluation | None = None
+        """Kept for the status page, if this replica made it."""
 
     def evaluate(self, now: float) -> Snapshot | None:
         """The leader's round. Other replicas only reload their rules and take its snapshot."""
@@ -42,6 +45,7 @@ class Monitor:
         self._complain(workspace.rulebook.error, now)
         self.upkeep.claim(now)  # Files that have just changed may change who leads.
         if not store.leadership.leads:
+            self.latest = None
             return self._published()
         started = time.monotonic()
         chosen = workspace.rulebook.to_enforce(now)
@@ -57,8 +61,8 @@ class Monitor:
                 log.info(event, extra={"policy": switch.policy, "version": version})
             alerts = self._alerting.update(policies, assessments, now)
             store.health.record_evaluation(now, workspace.config.longest_pause)
-        fairness = [sample for each in assessments for sample in assessment_samples(each)]
-        fairness += alert_samples(alerts)
+        self.latest = Evaluation(now, assessments, alerts)
+        fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]
         fairness += [("policy_info", (policy.name, policy.version), 1) for policy in policies]
         snapshot = Snapshot(now, time.monotonic() - started, fairness, list(self._health()))
         if store.database.backend.shared:

@@ -38,7 +38,7 @@ class Runtime:
         except InputError as error:
             raise InputError(f"{workspace.path}: {error}") from None
         workspace.rulebook.load()
-        self._monitor = Monitor(workspace)
+        self.monitor = Monitor(workspace)
         self._couriers = [
             Courier(destination, store, config.external_url or url, time.time)
             for destination in destinations(config.receivers)
@@ -82,12 +82,12 @@ class Runtime:
         return self._stop.is_set() or not self.workspace.store.leadership.leads
 
     def _claim(self) -> None:
-        self._monitor.upkeep.claim(time.time())
+        self.monitor.upkeep.claim(time.time())
 
     def _evaluate(self) -> None:
         try:
             self._record_progress()
-            snapshot = self._monitor.evaluate(time.time())
+            snapshot = self.monitor.evaluate(time.time())
             # Written out once, so that a scrape takes no longer for many models.
             self._fairness = exposition(snapshot.fairness if snapshot else ())
             self.snapshot = snapshot
@@ -101,7 +101,7 @@ class Runtime:
 
     def _expire(self) -> None:
         # The pause lets waiting writers have the lock.
-        while not self._stands_down() and self._monitor.upkeep.expire(time.time()):
+        while not self._stands_down() and self.monitor.upkeep.expire(time.time()):
             self._stop.wait(0.05)
 
     def faults(self) -> list[str]:

@@ -1,95 +1,74 @@
 """The status page: what it is built from. Its words are in report/templates."""
 
-import threading
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from fairgauge.policy.spec import Policy
+from fairgauge.policy.alerts import describe_alert
 from fairgauge.policy.wording import format_moment
-from fairgauge.report.blocks import Block, Described, blocks, most_urgent
-from fairgauge.report.pages import Section, gap_charts, render
-from fairgauge.report.trends import look_times, rate_trend, rule_trend, trend_chart
-from fairgauge.schema.counts import Counts
+from fairgauge.report.blocks import Block, Described
+from fairgauge.report.pages import render
+from fairgauge.service.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
-from fairgauge.store.health import Feed
+from fairgauge.service.standing import STATES, Listing, Standing, evaluate_models, standing_of
 
-_STATES = ("breach", "firing", "watch", "unknown", "idle", "ok")
-_WINDOWS_SHOWN = 4
 _ALERTS_SHOWN = 20
+_ROWS_SHOWN = 50
+# A page waits for its charts until this many seconds after it was asked for.
+_CHART_DEADLINE = 0.4
 
 
-def _subject(item: Described) -> tuple[Any, ...]:
-    return item["policy"], item["rule"], *item["segment"].items(), None, *item["group"].items()
+class _TablePage(NamedTuple):
+    listing: Listing
+    block: Block
+    number: int
+    last: int
+    start: int
+    """The index of its first row."""
 
 
-@dataclass(frozen=True)
-class Standing:
-    name: str
-    verdicts: list[Described]
-    open_alerts: list[Described]
-    feed: Feed
-
-    @cached_property
-    def concerns(self) -> list[tuple[Described, Described | None]]:
-        """Breaches and watches with their alerts, then one reason for each rule that is blind."""
-        alerts = {_subject(alert): alert for alert in self.open_alerts}
-        found = most_urgent(v for v in self.verdicts if v["status"] in ("breach", "watch"))
-        for block in blocks(self.verdicts):
-            if block.first["limits"] and all(v["status"] == "unknown" for v in block.verdicts):
-                found.append(max(block.verdicts, key=lambda verdict: verdict["counts"]["size"]))
-        return [(verdict, alerts.get(_subject(verdict))) for verdict in found]
-
-    @property
-    def lingering(self) -> list[Described]:
-        """Firing alerts that no concern accounts for."""
-        shown = {alert["id"] for _, alert in self.concerns if alert}
-        firing = (a for a in self.open_alerts if (a["state"], a["kind"]) == ("firing", "breach"))
-        return [alert for alert in firing if alert["id"] not in shown]
-
-    @property
-    def state(self) -> str:
-        states = {verdict["status"] for verdict, _ in self.concerns}
-        states |= {a["state"] for a in self.open_alerts if a["kind"] == "breach"}
-        states.add("ok" if any(verdict["limits"] for verdict in self.verdicts) else "idle")
-        return next(state for state in _STATES if state in states)
+def _table_page(listing: Listing, number: int) -> _TablePage:
+    """A table can shrink while it is being read, so a page past its end is its last."""
+    last = -(-len(listing) // _ROWS_SHOWN)
+    number = min(number, last)
+    start = (number - 1) * _ROWS_SHOWN
+    return _TablePage(listing, listing.page(start, _ROWS_SHOWN), number, last, start)
 
 
 class StatusPage:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._workspace = runtime, runtime.workspace
         self._every = min(max(self._workspace.config.evaluate_every, 3), 30)
-        self._lock = threading.Lock()
-        self._pages: dict[str | None, tuple[float, str]] = {}
+        self._charts = ModelCharts(self._workspace, self._every)
 
-    def html(self, model: str | None, now: float) -> str:
-        """A model's charts are drawn once per evaluation period, however many people watch."""
-        if model is None:
-            models = sorted(self._standings(now), key=lambda each: _STATES.index(each.state))
-            return self._render("status.html", now, models=models)
-        name = self._workspace.config.model(model)[0]
-        with self._lock:
-            made, page = self._pages.get(name, (0, ""))
-            if not 0 <= now - made < self._workspace.config.evaluate_every:
-                self._pages[name] = now, (page := self._model(name, now))
-            return page
-
-    def _render(self, template: str, now: float, **values: Any) -> str:
-        return render(template, now=now, every=self._every, warnings=[*self._warnings()], **values)
-
-    def _standings(self, now: float) -> Iterator[Standing]:
+    def html(self, model: str | None, now: float, table: int = 0, page: int = 1) -> str:
+        """Of a model's tables, which count from 1, one may be at another page than its first."""
         workspace = self._workspace
-        verdicts, alerts = (
-            workspace.status(None, now)["verdicts"],
-            workspace.alerts("open")["alerts"],
+        if model is not None:
+            return self._model(workspace.config.model(model)[0], now, table, page)
+        at, models = self._standings([*workspace.config.models], now)
+        models.sort(key=lambda each: STATES.index(each.state))
+        return self._render("status.html", at, models=models)
+
+    def _standings(self, names: list[str], now: float) -> tuple[float, list[Standing]]:
+        """From the service's last evaluation if it is recent, and with that evaluation's time."""
+        evaluation = self._runtime.monitor.latest
+        if evaluation is None or abs(now - evaluation.at) > 2 * self._every:
+            evaluation = evaluate_models(self._workspace, names, now)
+        feeds = self._workspace.store.health.feeds()
+        return evaluation.at, [standing_of(evaluation, name, feeds[name]) for name in names]
+
+    def _render(self, template: str, at: float, **values: Any) -> str:
+        health = self._workspace.store.health
+        return render(
+            template,
+            now=at,
+            every=self._every,
+            warnings=[*self._warnings()],
+            rejected=health.rejected(5),
+            rejected_total=health.totals().get(("", "rejected"), 0),
+            **values,
         )
-        feeds = workspace.store.health.feeds()
-        for name in workspace.config.models:
-            own = (
-                [item for item in items if item["model"] == name] for items in (verdicts, alerts)
-            )
-            yield Standing(name, next(own), next(own), feeds[name])
 
     def _warnings(self) -> Iterator[str]:
         runtime, workspace = self._runtime, self._workspace
@@ -105,54 +84,39 @@ class StatusPage:
             if since and runtime.snapshot and since < runtime.snapshot.at - 60:
                 yield f"Notifications to {name} have been waiting since {format_moment(since)}."
 
-    def _model(self, name: str, now: float) -> str:
-        workspace, store = self._workspace, self._workspace.store
-        model = workspace.config.models[name]
-        standing = next(each for each in self._standings(now) if each.name == name)
-        policies = {policy.name: policy for policy in workspace.policies(now)}
-        sections = [self._section(block, policies, now) for block in blocks(standing.verdicts)]
-
-        rules = [r for p in policies.values() for r in p.rules if r.models([name])]
-        reach = max([60 * model.bucket, *(2 * (rule.window + rule.delay) for rule in rules)])
-        recent = workspace.counts([], now - reach, now, now, whole=[name])[name]
-        coverage = rate_trend(recent, (), "label_coverage", model.favourable, model.bucket)
-
-        alerts = [alert for alert in workspace.alerts()["alerts"][::-1] if alert["model"] == name]
-        alerts.sort(key=lambda alert: alert["state"] == "resolved")
+    def _model(self, name: str, now: float, table: int, page: int) -> str:
+        deadline = time.monotonic() + _CHART_DEADLINE
+        at, (standing,) = self._standings([name], now)
+        tables = [
+            _table_page(listing, page if number == table else 1)
+            for number, listing in enumerate(standing.listings, 1)
+        ]
+        alerts, more_alerts = self._alerts(standing)
         return self._render(
             "model.html",
-            now,
+            at,
             model=standing,
-            sections=sections,
-            coverage=trend_chart(coverage) if len(recent.outcomes) else None,
-            alerts=alerts[:_ALERTS_SHOWN],
-            more_alerts=len(alerts[_ALERTS_SHOWN:]),
+            tables=tables,
+            asked_table=table,
+            alerts=alerts,
+            more_alerts=more_alerts,
             feed=self._feed(standing),
-            rejected=store.health.rejected(5),
+            drawing=self._charts.get(standing, now, deadline - time.monotonic()),
         )
 
-    def _section(self, block: Block, policies: dict[str, Policy], now: float) -> Section:
-        workspace, name = self._workspace, block.first["model"]
-        policy, model = policies.get(block.first["policy"]), workspace.config.models[name]
-        if policy is None or policy.version != block.first["version"]:  # replaced a moment ago
-            return block, []
-        rule = next(rule for rule in policy.rules if rule.name == block.first["rule"])
-        extent = workspace.store.counts.extent(name)
-        if extent is None or not any(verdict["counts"]["size"] for verdict in block.verdicts):
-            return block, []
-        start = min(max(now - _WINDOWS_SHOWN * rule.window, extent[0]), now - 2 * model.bucket)
-        times = look_times(start, now, model.bucket)
-        own = rule.model_copy(update={"model": (name,)})
-        counts: Counts = workspace.counts([own], times[0], times[-1], now)[name]
-        versions = [
-            (switch.at, switch.file.policy if switch.file else None)
-            for switch in workspace.store.policies.history()
-            if switch.policy == policy.name
+    def _alerts(self, standing: Standing) -> tuple[list[Described], int]:
+        """The latest, with the open ones first, and how many more there are."""
+        store = self._workspace.store.alerts
+        resolved = [a for a in store.listed("resolved") if a.key.model == standing.name]
+        closed = {alert.id for alert in resolved}  # Some may have closed since the evaluation.
+        alerts = (resolved + [a for a in standing.open_alerts if a.id not in closed])[::-1]
+        shown = alerts[:_ALERTS_SHOWN]
+        logs = store.logs(shown)
+        described = [
+            describe_alert(alert) | {"history": [entry.describe() for entry in logs[alert.id]]}
+            for alert in shown
         ]
-        # Before the service first ran, the first version is drawn with hindsight.
-        versions[:1] = [(0, versions[0][1] if versions else policy)]
-        trend = rule_trend(block, versions, policy, model, counts, times)
-        return block, [trend_chart(trend), *gap_charts(block)]
+        return described, len(alerts) - len(shown)
 
     def _feed(self, standing: Standing) -> dict[str, int | str]:
         totals, name, reader = (

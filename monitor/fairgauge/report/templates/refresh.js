@@ -15,7 +15,12 @@ async function refresh() {
     }
   } catch {
     offline.hidden = false;
+    document.title = "Out of date · fairgauge";
   }
-  setTimeout(refresh, offline.dataset.every * 1000);
+  schedule();
 }
-setTimeout(refresh, offline.dataset.every * 1000);
+function schedule() {
+  const awaitsCharts = offline.hidden && document.getElementById("drawing");
+  setTimeout(refresh, awaitsCharts ? 1000 : offline.dataset.every * 1000);
+}
+schedule();

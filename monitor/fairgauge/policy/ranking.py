@@ -1,0 +1,112 @@
+"""Counts and orders verdicts as arrays, so that only those that are shown have to be built."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.judgement import UNKNOWN, Judgement
+from fairgauge.policy.sides import sides
+from fairgauge.policy.verdict import STATUSES, Status, Verdict
+from fairgauge.schema.counts import Floats, Ints
+from fairgauge.schema.groups import Cell, is_known
+
+WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
+NO_GROUP = -1
+_RANK = np.array([WORST_FIRST.index(status) for status in STATUSES])
+
+
+class Ranking:
+    """The first look's verdicts of some assessments, each known by an index.
+
+    The arrays hold one item for each verdict. `assessment`, `metric`, `segment` and `group` are
+    indexes, and `status` is an index in STATUSES.
+    """
+
+    def __init__(self, assessments: Sequence[Assessment]) -> None:
+        self.assessments = assessments
+        self._groupless: list[list[Verdict]] = []
+        parts = [self._entries(index, each) for index, each in enumerate(assessments)]
+        columns: Ints = np.concatenate([np.zeros((5, 0), np.int64), *parts], axis=1)
+        self.assessment, self.metric, self.segment, self.group, self.status = columns
+
+    def _entries(self, index: int, assessment: Assessment) -> Ints:
+        """A verdict that has no group is built at once, and `segment` is its index among those."""
+        table, metrics = assessment.table, assessment.rule.metrics
+        count = len(table.segments)
+        filled = table.people[:count, 0, -1] > 0
+        named = np.array([*map(is_known, table.segments)], bool)
+        present = assessment.judgements[0].comparison.present[:count] & (filled & named)[:, None]
+        segment, group = np.nonzero(present)
+        parts = [
+            _columns(index, metric, segment, group, judgement.status[segment, group])
+            for metric, judgement in enumerate(assessment.judgements)
+        ]
+        blank = np.flatnonzero(filled & ~present.any(axis=1)).tolist()
+        groupless = assessment.verdicts(0, blank) if blank or not len(segment) else []
+        self._groupless.append(groupless)
+        if groupless:
+            of = np.array([metrics.index(verdict.metric.name) for verdict in groupless])
+            parts.append(_columns(index, of, np.arange(len(of)), NO_GROUP, UNKNOWN))
+        return np.concatenate(parts, axis=1)
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def verdict(self, index: int) -> Verdict:
+        assessment, segment, group = self.position(index)
+        if group == NO_GROUP:
+            return self._groupless[assessment][segment]
+        verdicts = self.assessments[assessment].group_verdicts(0, segment, group)
+        return verdicts[int(self.metric[index])]
+
+    def position(self, index: int) -> tuple[int, int, int]:
+        """A verdict's assessment, segment and group."""
+        return self.assessment.item(index), self.segment.item(index), self.group.item(index)
+
+    def subjects(self, indexes: Ints) -> Iterator[tuple[Cell, Cell]]:
+        """The segments and groups of verdicts that have one, as an alert's key holds them."""
+        for position, segment, group in map(self.position, indexes.tolist()):
+            assessment = self.assessments[position]
+            table = assessment.table
+            yield (
+                tuple(zip(assessment.rule.each, table.segments[segment], strict=True)),
+                tuple(zip(table.by, table.groups[group], strict=True)),
+            )
+
+    def counts(self, indexes: Ints) -> dict[Status, int]:
+        """How many of these verdicts have each status."""
+        counts = np.bincount(_RANK[self.status[indexes]], minlength=len(WORST_FIRST))
+        return dict(zip(WORST_FIRST, counts.tolist(), strict=True))
+
+    @cached_property
+    def worst_first(self) -> Ints:
+        """The indexes by status, then by how far past the limit, then by the group's size."""
+        distance, people = np.zeros(len(self)), np.full(len(self), np.inf)
+        for position, assessment in enumerate(self.assessments):
+            own = (self.assessment == position) & (self.group != NO_GROUP)
+            people[own] = assessment.table.people[self.segment[own], 0, self.group[own]]
+            for metric, judgement in enumerate(assessment.judgements):
+                judged = own & (self.metric == metric) & (self.status != UNKNOWN)
+                distance[judged] = _distance(judgement, self.segment[judged], self.group[judged])
+        return np.lexsort((-people, -distance, _RANK[self.status]))
+
+
+def _columns(*columns: int | Ints) -> Ints:
+    return np.stack(np.broadcast_arrays(*columns))
+
+
+def _distance(judgement: Judgement, row: Ints, group: Ints) -> Floats:
+    """How far the whole window's figures lie past the rule's limits; negative inside them."""
+    comparison = judgement.comparison
+    pairs = comparison.pairs(row, np.zeros_like(row), group, comparison.reference[row])
+    furthest = np.full(len(row), -np.inf)
+    for side in sides(comparison.rule, comparison.metric.lower_is_better):
+        terms = [float(weight) * sample.rate for weight, sample in side.terms(*pairs)]
+        past = np.sum(terms, axis=0) - float(side.bound)
+        if side.key == "min_ratio":
+            # Of two rates, 0.01 against 0.1 is further from a ratio's limit than 0.5 against 0.9.
+            past /= np.maximum(-np.min(terms, axis=0), 1e-9)
+        furthest = np.fmax(furthest, past)
+    return furthest

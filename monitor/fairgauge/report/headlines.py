@@ -1,0 +1,56 @@
+"""A report's result in a sentence or two. Good news never stands without what limits it."""
+
+from collections.abc import Sequence
+
+from fairgauge.report.audit import Findings
+from fairgauge.report.blocks import Described, status_counts
+from fairgauge.report.period import Record
+
+
+def audit_headline(findings: Findings) -> str:
+    rows = sum(tally.rows for tally in findings.tallies)
+    rejected = sum(sum(tally.rejected.values()) for tally in findings.tallies)
+    lost = f" {rejected:,} of {rows:,} rows could not be read, and are not counted."
+    return _headline(findings.verdicts) + lost * bool(rejected)
+
+
+def period_headline(record: Record) -> str:
+    """A period is judged as a whole, which can hide a breach that raised an alert within it."""
+    text = _headline(record.verdicts)
+    if fired := sum(bool(alert["fired_at"]) for alert in record.alerts):
+        text += f" {_counted(fired, 'alert')} firing in the period."
+    if rejected := record.feed["events"]["rejected"]:
+        text += f" {_counted(rejected, 'event')} rejected."
+    return text
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun} was" if count == 1 else f"{count:,} {noun}s were"
+
+
+def _headline(verdicts: Sequence[Described]) -> str:
+    counts = status_counts(verdicts)
+    total = sum(counts.values())
+    if not total:
+        return "No limits were checked."
+    if counts["unknown"] == total:
+        return "Nothing could be judged."
+    if counts["breach"]:
+        text = f"{counts['breach']:,} of {total:,} checks found a group outside its limit"
+    elif counts["unknown"]:
+        text = f"Only {total - counts['unknown']:,} of {total:,} checks could be judged"
+        watch = f", but {counts['watch']:,} found a gap that chance could explain"
+        return f"{text}. None of those found a breach{watch * bool(counts['watch'])}."
+    else:
+        text = (
+            f"None of {total:,} checks found a breach" if total > 1 else "The check found no breach"
+        )
+    rest = [
+        f"{counts[status]:,} {words}"
+        for status, words in (
+            ("watch", "found a gap that chance could explain"),
+            ("unknown", "could not be judged"),
+        )
+        if counts[status]
+    ]
+    return text + (f"; {' and '.join(rest)}." if rest else ".")

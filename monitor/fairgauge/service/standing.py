@@ -1,0 +1,185 @@
+"""How each model stands: the one place that sums its verdicts, alerts and feed up."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.policy.alerts import Alert, AlertKey, describe_alert
+from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.judgement import BREACH, UNKNOWN, WATCH
+from fairgauge.policy.ranking import WORST_FIRST, Ranking
+from fairgauge.policy.wording import describe
+from fairgauge.report.blocks import Block, Described, most_urgent
+from fairgauge.schema.counts import Ints
+from fairgauge.service.workspace import Workspace
+from fairgauge.store.health import Feed
+
+STATES = ("breach", "firing", "watch", "unknown", "partial", "idle", "ok")
+"""A model's states, worst first. Only the last is good news."""
+
+
+class Evaluation(NamedTuple):
+    at: float
+    assessments: Sequence[Assessment]
+    open_alerts: Sequence[Alert]
+
+
+class Listing:
+    """The verdicts of one rule and metric for one model. Only those asked for are described."""
+
+    def __init__(self, ranking: Ranking, metric: int) -> None:
+        self._ranking, self._metric = ranking, metric
+        first = ranking.assessments[0]
+        self.policy, self.rule = first.policy, first.rule
+        self.key = self.policy.name, self.policy.version, self.rule.name, self.rule.metrics[metric]
+        self._rule_key = AlertKey(self.policy.name, self.rule.name, first.model)
+        self._indexes = np.flatnonzero(ranking.metric == metric)
+        self.counts = ranking.counts(self._indexes)
+
+    def __len__(self) -> int:
+        return len(self._indexes)
+
+    @cached_property
+    def _worst_first(self) -> Ints:
+        order = self._ranking.worst_first
+        own: Ints = order[self._ranking.metric[order] == self._metric]
+        return own
+
+    def _having(self, *statuses: int) -> Ints:
+        having = np.isin(self._ranking.status, statuses)
+        # Most rules have nothing to report, and then there is no need to rank their verdicts.
+        order = self._worst_first if having.any() else self._indexes
+        return order[having[order]]
+
+    def _described(self, indexes: Ints) -> list[Described]:
+        return [describe(self._ranking.verdict(index)) for index in indexes.tolist()]
+
+    def worst(self, most: int, *statuses: int) -> list[Described]:
+        return self._described(self._having(*statuses)[:most])
+
+    def outside(self) -> set[AlertKey]:
+        """The keys that alerts would have for the groups that are past a limit."""
+        rule = self._rule_key
+        subjects = self._ranking.subjects(self._having(BREACH, WATCH))
+        return {rule._replace(segment=segment, group=group) for segment, group in subjects}
+
+    def page(self, start: int, size: int) -> Block:
+        """In reading order if one page holds all the verdicts, and otherwise worst first."""
+        indexes = self._indexes if len(self) <= size else self._worst_first[start : start + size]
+        return Block(self._described(indexes), len(self) - len(indexes))
+
+    def drawable(self, most: int) -> Block:
+        """For charts, where a group that has a figure says more than one that has none."""
+        indexes = self._indexes
+        if len(self) > most:
+            order = self._worst_first
+            indexes = order[np.argsort(self._ranking.status[order] == UNKNOWN, kind="stable")]
+        return Block(self._described(indexes[:most]), len(indexes[most:]))
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    listings: list[Listing]
+    open_alerts: list[Alert]
+    feed: Feed
+
+    @property
+    def _limited(self) -> list[Listing]:
+        return [listing for listing in self.listings if listing.rule.limits]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The verdicts of rules that have a limit, by status."""
+        return {s: sum(listing.counts[s] for listing in self._limited) for s in WORST_FIRST}
+
+    @property
+    def state(self) -> str:
+        counts = self.counts
+        # An `unknown` alert says no more than the verdicts that agree with it.
+        alerted = any(a.key.kind == "breach" or not counts["unknown"] for a in self.open_alerts)
+        holds = {
+            "breach": counts["breach"],
+            "firing": alerted,
+            "watch": counts["watch"],
+            "unknown": counts["unknown"] and not counts["ok"],
+            "partial": counts["unknown"],
+            "idle": not counts["ok"],
+            "ok": True,
+        }
+        return next(state for state in STATES if holds[state])
+
+    def concerns(self, most: int) -> list[tuple[Described, Described | None]]:
+        """The worst breaches and watches, with their alerts."""
+        alerts = {alert.key: alert for alert in self.open_alerts}
+        worst = (v for listing in self._limited for v in listing.worst(most, BREACH, WATCH))
+        found = []
+        for verdict in most_urgent(worst)[:most]:
+            segment, group = (tuple(verdict[key].items()) for key in ("segment", "group"))
+            key = AlertKey(verdict["policy"], verdict["rule"], self.name, "breach", segment, group)
+            found.append((verdict, describe_alert(alerts[key]) if key in alerts else None))
+        return found
+
+    def unjudged(self, most: int) -> list[tuple[Described, int]]:
+        """For each rule, its largest group that cannot be judged, and how many others cannot."""
+        blind = [listing for listing in self._limited if listing.counts["unknown"]]
+        blind.sort(key=lambda listing: -listing.counts["unknown"] / len(listing))
+        return [(each.worst(1, UNKNOWN)[0], each.counts["unknown"] - 1) for each in blind[:most]]
+
+    def lingering(self, most: int) -> list[Described]:
+        """Open alerts whose group is not past a limit now."""
+        if not self.open_alerts:
+            return []
+        outside = {key for listing in self._limited for key in listing.outside()}
+        alerts = [alert for alert in self.open_alerts if alert.key not in outside]
+        return [*map(describe_alert, alerts[:most])]
+
+
+def evaluate_models(workspace: Workspace, names: Sequence[str], now: float) -> Evaluation:
+    """Judge some models without moving any alert."""
+    # A rule is judged for all its models, since they share its budget of false alerts.
+    policies = [
+        policy.model_copy(update={"rules": tuple(r for r in policy.rules if r.models(names))})
+        for policy in workspace.policies(now)
+    ]
+    alerts = workspace.store.alerts.listed("open")
+    return Evaluation(now, workspace.assess(policies, now, now), alerts)
+
+
+def standing_of(evaluation: Evaluation, name: str, feed: Feed) -> Standing:
+    listings = _listings([each for each in evaluation.assessments if each.model == name])
+    alerts = [alert for alert in evaluation.open_alerts if alert.key.model == name and alert.listed]
+    return Standing(name, listings, sorted(alerts, key=lambda alert: alert.id or 0), feed)
+
+
+def _listings(assessments: Sequence[Assessment]) -> list[Listing]:
+    listings = []
+    for _, groupings in groupby(assessments, lambda each: (each.policy.name, each.rule.name)):
+        ranking = Ranking(list(groupings))
+        listings += [Listing(ranking, metric) for metric in np.unique(ranking.metric).tolist()]
+    return listings
+
+
+def caveats(workspace: Workspace, verdicts: Sequence[Described]) -> list[str]:
+    """What a count of the present verdicts does not show, in sentences for the terminal."""
+    store, sentences = workspace.store, []
+    alerts = Counter(alert.key.model for alert in store.alerts.listed("open"))
+    limited = {verdict["model"] for verdict in verdicts if verdict["limits"]}
+    feeds, rejected = store.health.feeds(), store.health.totals().get(("", "rejected"), 0)
+    for name in workspace.config.models:
+        if count := alerts[name]:
+            still = f"{count:,} open alert{'s' * (count > 1)}"
+            sentences.append(f"Model {name} has {still}. See `fairgauge alerts list`.")
+        if verdicts and name not in limited:
+            sentences.append(f"Model {name} is not judged: no rule in force sets it a limit.")
+        if rejected and not (name in feeds and feeds[name].last_event_at):
+            sentences.append(
+                f"Model {name} has no accepted event. Events rejected, of any model: "
+                f"{rejected:,}. See `fairgauge rejected`."
+            )
+    return sentences
