@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,10 @@ pytest.register_assert_rewrite("support")
 # OpenMP's threads spin while they wait, so two workers that both train would all but stop.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
+from support.brokers import Broker, Brokers  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
 from support.project import Project  # noqa: E402
-from support.servers import Hook, Postgres, Service, tansu  # noqa: E402
+from support.servers import Hook, Postgres, Service  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -71,7 +73,7 @@ def pytest_generate_tests(metafunc):
     ):
         metafunc.parametrize("new_store", ["sqlite", "postgres"], indirect=True)
     if metafunc.definition.get_closest_marker("each_client"):
-        metafunc.parametrize("kafka_client", ["kafka-python", "librdkafka"])
+        metafunc.parametrize("kafka_client", ["kafka-python", "librdkafka"], indirect=True)
 
 
 @pytest.fixture
@@ -132,16 +134,27 @@ def hartford(project, data):
 @pytest.fixture
 def broker(tmp_path, owned):
     """A broker of the test's own, not yet started."""
-    return owned(tansu(tmp_path))
+    return owned(Broker(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """One broker for all tests that do it no harm. Each has its own topics and group."""
+    with ExitStack() as stack:
+        brokers = Brokers(tmp_path_factory.mktemp("kafka"), 1)
+        stack.callback(brokers.kill)
+        yield brokers.start()
 
 
 @pytest.fixture
-def kafka_client():
-    return "kafka-python"
+def kafka_client(request):
+    name = getattr(request, "param", "kafka-python")
+    if name == "librdkafka":
+        pytest.importorskip("confluent_kafka")
+    return name
 
 
 @pytest.fixture
 def cluster(request, kafka_client):
     named = os.environ.get("FAIRGAUGE_TEST_KAFKA")
-    address = named or f"127.0.0.1:{request.getfixturevalue('broker').start().port}"
-    return Cluster(address, kafka_client)
+    return Cluster(named or request.getfixturevalue("kafka").address(), kafka_client)

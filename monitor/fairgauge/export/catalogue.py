@@ -69,6 +69,10 @@ CATALOGUE = {
     "kafka_caught_up_timestamp_seconds": Series(
         (), "Everything that the topics held at this time has been counted."
     ),
+    "kafka_progress_timestamp_seconds": Series(
+        ("topic", "partition"), "When the partition last advanced, or had nothing left to read."
+    ),
+    "kafka_topic_readable": Series(("topic",), "0 while the topic is missing or is denied."),
     "consumer_lag_messages": Series(("topic", "partition"), "Messages not yet read."),
     "notifications_waiting": Series(("receiver",), "Messages not yet delivered."),
     "notifications_failed": Series(("receiver",), "Messages that were refused for good."),

@@ -1,10 +1,14 @@
 """What the Kafka reader needs of a client."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 Partition = tuple[str, int]
-REQUEST_SECONDS = 8
+Edge = Literal["first", "committed", "end"]
+REQUEST_SECONDS = 5
+MISSING = "the topic does not exist"
+DENIED = "this user is not authorized to read the topic"
+OUT_OF_RANGE = "the log no longer holds the offset that was being read"
 
 
 class Message(Protocol):
@@ -12,41 +16,65 @@ class Message(Protocol):
     timestamp: int
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]]
+    leader_epoch: int | None
+    """It rises with each new leader of the partition. None or negative if the broker has none."""
 
 
-class OutOfRangeError(Exception):
-    def __init__(self, partitions: Collection[Partition]) -> None:
-        self.partitions = set(partitions)
+class Layout(NamedTuple):
+    """A topic as the brokers describe it."""
+
+    leaders: Mapping[int, int | None]
+    """The broker that leads each partition, if one does."""
+    id: int = 0
+    """A topic that is created again gets another. Brokers before Kafka 2.8 give none."""
+    fault: str | None = None
+    """Why the topic cannot be read at all."""
+
+
+class Extent(NamedTuple):
+    """The offsets that a partition holds."""
+
+    first: int
+    committed: int
+    """Where the oldest open transaction begins, or else the end."""
+    end: int
+
+
+class Polled(NamedTuple):
+    messages: Mapping[Partition, list[Message]]
+    positions: Mapping[Partition, int]
+    """The offset after these messages, and after any transaction markers or aborted records."""
+    faults: Mapping[Partition, str]
+    """Why a partition cannot be read any further."""
 
 
 class Consumer(Protocol):
-    """One connection, for one thread. After any other error than the one above, close it."""
+    """One connection, for one thread."""
 
     longest_poll_gap: float
     """The seconds that a rebalance waits for a slow member."""
 
+    def layouts(self, topics: list[str]) -> dict[str, Layout]:
+        """Raises ConnectionError if no broker answers, after which it may be asked again."""
+
+    def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
+        """Raises ConnectionError unless every leader answers, after which it may be asked again."""
+
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         """`on_rebalance` is told whether this member is in the group, and must not block.
 
-        After it, nothing is read until `read_from` says where.
+        It is called only during `poll`. After it, nothing is read until `read_from` says where.
         """
 
-    def poll(self, seconds: float) -> Mapping[Partition, list[Message]]: ...
+    def poll(self, seconds: float) -> Polled:
+        """If this raises, close the consumer."""
+
     def assignment(self) -> list[Partition]: ...
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         """Move these partitions. The others go on as they were."""
 
-    def pause(self) -> None:
-        """Read nothing, but stay in the group."""
-
-    def partitions_of(self, topic: str) -> list[Partition]: ...
-    def firsts(self, partitions: list[Partition]) -> dict[Partition, int]: ...
-    def ends(self, partitions: list[Partition]) -> dict[Partition, int]: ...
-    def fetched_end(self, partition: Partition) -> int | None:
-        """The end as the latest fetch gave it."""
-
-    def position(self, partition: Partition) -> int:
-        """The offset after the last message returned, and after any transaction markers."""
+    def pause(self, partitions: list[Partition]) -> None:
+        """Read nothing of these until `read_from` names them, but stay in the group."""
 
     def mirror(self, offsets: Mapping[Partition, int]) -> None:
         """Tell the group, without waiting for it."""

@@ -1,7 +1,7 @@
 """Runs the Kafka client, and reads its messages, in a process of its own.
 
 That is half of the work on an event, and Python's global lock would make the store wait for it.
-The process decides nothing and stores nothing: it answers calls, for one connection.
+The process stores nothing: it answers calls, for one connection.
 """
 
 import gc
@@ -11,25 +11,28 @@ import os
 import signal
 import threading
 import time
-import zlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from msgspec.structs import astuple
 
-from fairgauge.ingest.consumer import Consumer, Message, OutOfRangeError, Partition
+from fairgauge.ingest.consumer import Consumer, Edge, Extent, Layout, Partition
+from fairgauge.ingest.cursor import Cursor, Step
 from fairgauge.ingest.kafka_options import connector, consumer_settings
 from fairgauge.ingest.registry import RegistryUnavailableError
 from fairgauge.ingest.topics import topic_readers
 from fairgauge.schema.config import Kafka
-from fairgauge.schema.events import Batch, Checkpoint, Event
+from fairgauge.schema.events import Batch, Checkpoint, Event, Loss, Rejection
 from fairgauge.schema.model import Model
 
+log = logging.getLogger(__name__)
+
 _LOGGERS = ("", "kafka", "librdkafka", "httpx", "httpcore")
+_EDGES: tuple[Edge, ...] = "first", "committed", "end"
 _BEAT_SECONDS = 0.5
 _LEAST_SILENCE_SECONDS = 3
 
@@ -42,10 +45,8 @@ class Fetched(NamedTuple):
     """What one poll brought from one partition."""
 
     batch: Batch
-    after: Checkpoint | None
-    """None if there was nothing new."""
+    after: Checkpoint
     recreated: bool = False
-    """The record before the checkpoint is not the one that was read there."""
 
 
 def source_of(partition: Partition) -> str:
@@ -53,7 +54,7 @@ def source_of(partition: Partition) -> str:
 
 
 class Fetcher:
-    """For one thread. Only OutOfRangeError and RegistryUnavailableError leave it usable."""
+    """For one thread. Only a ConnectionError from `layouts` leaves it usable."""
 
     def __init__(
         self, kafka: Kafka, models: Mapping[str, Model], on_rebalance: Callable[[bool], None]
@@ -70,8 +71,6 @@ class Fetcher:
         beats.close()
         self._on_rebalance, self._closed = on_rebalance, threading.Event()
         threading.Thread(target=self._beat, name="kafka-beat", daemon=True).start()
-        self.client = cast(Consumer, _Remote(self._call))
-        """For all but subscribing, polling and closing. A rebalance is reported during a call."""
 
     def _beat(self) -> None:
         with self._beats, suppress(OSError):
@@ -93,22 +92,44 @@ class Fetcher:
             raise result
         return result
 
-    def join(self) -> float:
-        """Connect and subscribe. Gives the seconds that a rebalance waits for a slow member."""
-        return float(self._call("join"))
+    def connect(self) -> float:
+        """Gives the seconds that a rebalance waits for a slow member."""
+        return float(self._call("connect"))
 
-    def poll(
-        self, seconds: float, unverified: Mapping[Partition, Checkpoint]
-    ) -> dict[Partition, Fetched]:
-        """The `unverified` are being read from one record early, to compare it with their mark.
+    def layouts(self) -> dict[str, Layout]:
+        """The configured topics."""
+        return dict(self._call("layouts"))
 
-        Raises RegistryUnavailableError if a message's schema cannot be fetched.
+    def extents(self, partitions: list[Partition]) -> dict[Partition, Extent | str]:
+        """What each partition holds, or why that is not known. Ask for `layouts` first."""
+        return dict(self._call("extents", partitions))
+
+    def subscribe(self, topics: list[str]) -> None:
+        self._call("subscribe", topics)
+
+    def assignment(self) -> list[Partition]:
+        return list(self._call("assignment"))
+
+    def follow(self, cursors: Mapping[Partition, Cursor]) -> None:
+        """Read these partitions until they have a fault, the group rebalances, or `pause`."""
+        self._call("follow", cursors)
+
+    def pause(self) -> None:
+        self._call("pause")
+
+    def mirror(self, offsets: Mapping[Partition, int]) -> None:
+        self._call("mirror", offsets)
+
+    def poll(self, seconds: float) -> tuple[dict[Partition, Fetched], dict[Partition, str]]:
+        """What was read, and why some partitions are no longer followed.
+
+        A rebalance is reported during this call.
         """
-        found = {}
-        for partition, fetched, fields in self._call("read", seconds, unverified):
+        found, (arrivals, faults) = {}, self._call("read", seconds)
+        for partition, fetched, fields in arrivals:
             fetched.batch.events = list(map(Event, *fields)) if fields else []
             found[partition] = fetched
-        return found
+        return found, faults
 
     def close(self) -> None:
         try:
@@ -122,54 +143,102 @@ class Fetcher:
             self._process.close()
 
 
-class _Remote:
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
-
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._call, method)
-
-
 class _Worker:
     """The other side. What it lacks is asked of its `consumer`."""
 
     consumer: Consumer
 
     def __init__(self, kafka: Kafka, models: Mapping[str, Model]) -> None:
-        self._connect, self._topics = connector(kafka), topic_readers(kafka, models)
+        self._connect, self._readers = connector(kafka), topic_readers(kafka, models)
+        self._models = {topic.name: topic.model or (None,) for topic in kafka.topics}
+        self._layouts: dict[str, Layout] = {}
+        self._cursors: dict[Partition, Cursor] = {}
         self.news: SimpleQueue[Any] = SimpleQueue()
         """Log records and rebalances, from any thread, to go with the next answer."""
 
-    def join(self) -> float:
+    def connect(self) -> float:
         self.consumer = self._connect()
-        self.consumer.subscribe(list(self._topics), self.news.put)
         return self.consumer.longest_poll_gap
 
-    def read(
-        self, seconds: float, unverified: Mapping[Partition, Checkpoint]
-    ) -> list[tuple[Partition, Fetched, list[tuple[Any, ...]]]]:
-        """Events travel as a tuple for each field, which is several times as quick."""
-        found = []
-        for partition, messages in self.consumer.poll(seconds).items():
-            fetched = self._fetched(partition, messages, unverified.get(partition))
-            fields = list(zip(*map(astuple, fetched.batch.events), strict=True))
-            fetched.batch.events = []
-            found.append((partition, fetched, fields))
+    def layouts(self) -> dict[str, Layout]:
+        self._layouts = self.consumer.layouts(list(self._readers))
+        return self._layouts
+
+    def extents(self, partitions: list[Partition]) -> dict[Partition, Extent | str]:
+        """Each leader is asked by itself, so that one that is away hides no other's answer."""
+        led = defaultdict(list)
+        for topic, number in partitions:
+            led[self._layouts[topic].leaders.get(number)].append((topic, number))
+        found: dict[Partition, Extent | str] = {}
+        found |= dict.fromkeys(led.pop(None, ()), "the partition has no leader")
+        for leader, its in led.items():
+            try:
+                edges = [self.consumer.offsets(its, edge) for edge in _EDGES]
+                found |= {p: Extent(*(offsets[p] for offsets in edges)) for p in its}
+            except ConnectionError as error:
+                found |= dict.fromkeys(its, f"broker {leader} does not answer: {error}")
         return found
 
-    def _fetched(
-        self, partition: Partition, messages: list[Message], before: Checkpoint | None
-    ) -> Fetched:
-        if before and messages[0].offset < before.offset and _mark(messages.pop(0)) != before.mark:
-            return Fetched(Batch(), None, recreated=True)
-        if not messages:
-            return Fetched(Batch(), None)
-        batch = self._topics[partition[0]].read(messages, source_of(partition), time.time())
-        return Fetched(batch, Checkpoint(messages[-1].offset + 1, _mark(messages[-1])))
+    def subscribe(self, topics: list[str]) -> None:
+        def on_rebalance(joined: bool) -> None:
+            self._cursors = {}
+            self.news.put(joined)
 
+        self.consumer.subscribe(topics, on_rebalance)
 
-def _mark(message: Message) -> int:
-    return zlib.crc32(message.value or b"", message.timestamp % 2**32 if message.timestamp else 0)
+    def follow(self, cursors: Mapping[Partition, Cursor]) -> None:
+        self._cursors |= cursors
+
+    def pause(self) -> None:
+        self._drop(list(self._cursors))
+
+    def _drop(self, partitions: list[Partition]) -> None:
+        if partitions:
+            self.consumer.pause(partitions)
+        for partition in partitions:
+            del self._cursors[partition]
+
+    def read(self, seconds: float) -> tuple[list[Any], dict[Partition, str]]:
+        if moves := {p: c.seek for p, c in self._cursors.items() if c.seek is not None}:
+            self.consumer.read_from(moves)
+            for partition in moves:
+                self._cursors[partition].seek = None
+        polled, arrivals = self.consumer.poll(seconds), []
+        faults = {p: reason for p, reason in polled.faults.items() if p in self._cursors}
+        for partition, cursor in self._cursors.items():
+            offset = cursor.offset
+            step = cursor.advance(polled.messages.get(partition, []), polled.positions[partition])
+            if step is None:
+                continue
+            try:
+                fetched = self._fetched(partition, step)
+            except RegistryUnavailableError as error:
+                faults[partition] = str(error)
+            except Exception as error:
+                # Its words are left out, because they may quote a person's data.
+                faults[partition] = f"{type(error).__name__} in the messages from offset {offset}"
+            else:
+                # Events travel as a tuple for each field, which is several times as quick.
+                fields = list(zip(*map(astuple, fetched.batch.events), strict=True))
+                fetched.batch.events = []
+                arrivals.append((partition, fetched, fields))
+        self._drop(list(faults))
+        return arrivals, faults
+
+    def _fetched(self, partition: Partition, step: Step) -> Fetched:
+        topic, source, now = partition[0], source_of(partition), time.time()
+        batch = self._readers[topic].read(step.messages, source, now)
+        if not (broken := step.broken):
+            return Fetched(batch, step.after)
+        reason = f"{broken.reason}; reading from offset {broken.offset}"
+        log.error(reason, extra={"source": source})
+        batch.rejections.insert(0, Rejection(source, broken.at, reason))
+        if broken.lost:
+            # What was lost is older than the oldest message that is left, and so nearest to that.
+            stamp = (step.messages[0].timestamp or 0) / 1000 if step.messages else 0
+            at = stamp if 0 < stamp < now else now
+            batch.losses += [Loss(model, at, number=broken.lost) for model in self._models[topic]]
+        return Fetched(batch, step.after, broken.recreated)
 
 
 def _serve(
@@ -192,8 +261,8 @@ def _serve(
                 result = (getattr(worker, method, None) or getattr(worker.consumer, method))(
                     *arguments
                 )
-            except (OutOfRangeError, RegistryUnavailableError) as error:
-                result = error
+            except ConnectionError as error:
+                result = ConnectionError(str(error))
             except Exception as error:
                 result = ClientError(f"{type(error).__name__}: {error}")
             calls.send((result, [worker.news.get() for _ in range(worker.news.qsize())]))

@@ -1,11 +1,14 @@
 """From the `kafka` section to a client and its settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from kafka import KafkaConsumer
 from pydantic import TypeAdapter, ValidationError
 
+from fairgauge.ingest import kafka_tokens
 from fairgauge.ingest.consumer import Consumer
 from fairgauge.ingest.kafka_python import KafkaPython
 from fairgauge.schema.config import Kafka
@@ -23,6 +26,8 @@ _DEFAULTS = {
     "allow_auto_create_topics": False,
     "isolation_level": "read_committed",
     "metrics_enabled": False,
+    # The default, 30 seconds, is how long a broker that has come back could go unread.
+    "reconnect_backoff_max_ms": 5_000,
 }
 _OURS = {
     "bootstrap_servers": "use kafka.bootstrap_servers",
@@ -33,9 +38,11 @@ _OURS = {
     "value_deserializer": "values are read as JSON",
 }
 _OBJECTS = ("ssl_context", "sasl_oauth_token_provider")
+# The package that each of these mechanisms needs with kafka-python, and the extra that brings it.
+_EXTRAS = {"GSSAPI": ("gssapi", "kerberos"), "AWS_MSK_IAM": ("botocore", "msk")}
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"),
+    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", *_EXTRAS),
     "isolation_level": ("read_committed", "read_uncommitted"),
 }
 
@@ -43,16 +50,31 @@ _CHOICES = {
 def connector(kafka: Kafka) -> Callable[[], Consumer]:
     """Check the options, and give a function that connects."""
     settings = consumer_settings(kafka)
+    client: Callable[[], Consumer]
     if kafka.client == "kafka-python":
-        return lambda: KafkaPython(settings)
-    try:
-        from fairgauge.ingest.librdkafka import Librdkafka, translate
-    except ImportError:
-        raise InputError(
-            "kafka.client: librdkafka needs fairgauge's extra: pip install '.[librdkafka]'"
-        ) from None
-    translated = translate(settings, kafka.options)
-    return lambda: Librdkafka(translated, settings["max_poll_records"])
+        check_mechanism(settings)
+        client = partial(KafkaPython, settings)
+    else:
+        try:
+            from fairgauge.ingest.librdkafka import Librdkafka, translate
+        except ImportError:
+            raise InputError(
+                "kafka.client: librdkafka needs fairgauge's extra: pip install '.[librdkafka]'"
+            ) from None
+        translated = translate(settings, kafka.options)
+        client = partial(Librdkafka, translated, settings["max_poll_records"])
+
+    def connect() -> Consumer:
+        fetch_token(settings)
+        return client()
+
+    return connect
+
+
+def fetch_token(settings: Mapping[str, Any]) -> None:
+    """Get any OAuth token before connecting, because the clients hide why there is none."""
+    if tokens := settings.get("sasl_oauth_token_provider"):
+        tokens.current()
 
 
 def consumer_settings(kafka: Kafka) -> dict[str, Any]:
@@ -67,6 +89,13 @@ def consumer_settings(kafka: Kafka) -> dict[str, Any]:
             raise InputError(f"kafka.options.{name}: {error}") from None
     if options.get("security_protocol", "").startswith("SASL") and "sasl_mechanism" not in options:
         raise InputError("kafka.options.sasl_mechanism: is missing; SASL needs it")
+    oauth = {name: options.pop(name) for name in kafka_tokens.OPTIONS if name in options}
+    if options.get("sasl_mechanism") == "OAUTHBEARER":
+        # librdkafka has ways of its own to get tokens.
+        if oauth or "sasl.oauthbearer.method" not in kafka.options:
+            options["sasl_oauth_token_provider"] = kafka_tokens.Tokens(oauth)
+    elif oauth:
+        raise InputError(f"kafka.options.{min(oauth)}: needs sasl_mechanism: OAUTHBEARER")
     return {
         **_DEFAULTS,
         **options,
@@ -80,8 +109,24 @@ def consumer_settings(kafka: Kafka) -> dict[str, Any]:
     }
 
 
+def check_mechanism(settings: Mapping[str, Any]) -> None:
+    """Say now what kafka-python would otherwise find missing each time that it connects."""
+    mechanism = settings.get("sasl_mechanism")
+    if mechanism == "AWS_MSK_IAM" and settings.get("security_protocol") != "SASL_SSL":
+        raise InputError("kafka.options.security_protocol: AWS_MSK_IAM needs SASL_SSL")
+    if mechanism in _EXTRAS:
+        package, extra = _EXTRAS[mechanism]
+        try:
+            import_module(package)
+        except (ImportError, OSError):
+            raise InputError(
+                f"kafka.options.sasl_mechanism: {mechanism} needs the package {package}, "
+                f"from fairgauge's extra: pip install '.[{extra}]'"
+            ) from None
+
+
 def _convert(name: str, text: Any) -> Any:
-    defaults = KafkaConsumer.DEFAULT_CONFIG
+    defaults = KafkaConsumer.DEFAULT_CONFIG | dict.fromkeys(kafka_tokens.OPTIONS)
     if name in _OURS:
         raise InputError(f"is set by fairgauge: {_OURS[name]}")
     if name not in defaults:

@@ -3,13 +3,33 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import confluent_kafka
 import msgspec
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from fairgauge.ingest.consumer import REQUEST_SECONDS, Message, OutOfRangeError, Partition
+from fairgauge.ingest import kafka_tokens
+from fairgauge.ingest.consumer import (
+    DENIED,
+    MISSING,
+    OUT_OF_RANGE,
+    REQUEST_SECONDS,
+    Edge,
+    Layout,
+    Message,
+    Partition,
+    Polled,
+)
 from fairgauge.schema.errors import InputError
 
 log = logging.getLogger("librdkafka")
@@ -36,7 +56,12 @@ _NAMES = {name: name.replace("_", ".") for name in _SAME_MEANING.split()} | {
     "ssl_crlfile": "ssl.crl.location",
     "ssl_ciphers": "ssl.cipher.suites",
 }
-_APPLIED_HERE = ("bootstrap_servers", "max_poll_records", "ssl_check_hostname")
+_APPLIED_HERE = (
+    "bootstrap_servers",
+    "max_poll_records",
+    "ssl_check_hostname",
+    *kafka_tokens.OPTIONS,
+)
 _OURS = {
     "auto.offset.reset": "error",
     "enable.auto.commit": False,
@@ -51,8 +76,14 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": 8192,
     "fetch.wait.max.ms": 100,  # Other requests wait behind a fetch.
 }
-# The client mends these itself, and the reader says when a topic is missing.
-_PASSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._MAX_POLL_EXCEEDED)
+_FAULTS = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART: MISSING,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: DENIED,
+    KafkaError._AUTO_OFFSET_RESET: OUT_OF_RANGE,
+    KafkaError._LOG_TRUNCATION: OUT_OF_RANGE,
+}
+# The client fixes these itself, and the reader says when a topic is missing or denied.
+_PASSING = (*_FAULTS, KafkaError._MAX_POLL_EXCEEDED)
 
 
 def translate(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,8 +100,26 @@ def translate(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[s
             found[name] = str(value)
         elif name not in _NAMES and name not in _APPLIED_HERE:
             raise InputError(f"kafka.options.{name}: librdkafka has no such setting; remove it")
+    _check_mechanism(settings.get("sasl_mechanism"))
     _check(found)
+    if tokens := settings.get("sasl_oauth_token_provider"):
+        found["oauth_cb"] = partial(_token, tokens)
     return found
+
+
+def _token(tokens: kafka_tokens.Tokens, config: object) -> tuple[str, float, str, dict[str, str]]:
+    return *tokens.current(), "", tokens.extensions()
+
+
+def _check_mechanism(mechanism: str | None) -> None:
+    wrong = f"kafka.options.sasl_mechanism: {mechanism} needs `client: kafka-python`"
+    if mechanism == "AWS_MSK_IAM":
+        raise InputError(wrong)
+    if mechanism == "GSSAPI":
+        try:
+            _check({"group.id": "check", "builtin.features": "sasl_gssapi"})
+        except InputError:
+            raise InputError(f"{wrong}, or a librdkafka that was built with Kerberos") from None
 
 
 def _check(settings: Mapping[str, Any]) -> None:
@@ -92,31 +141,69 @@ class _Message(msgspec.Struct, gc=False):
     timestamp: int
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]]
+    leader_epoch: int | None
 
 
 class Librdkafka:
     def __init__(self, settings: Mapping[str, Any], most_at_once: int) -> None:
         self._most_at_once = most_at_once
-        self._owned: list[Partition] | None = None
+        self._owned: list[Partition] = []
         self._next: dict[Partition, int] = {}
-        self._fault = ""
-        self._cut_off = False
+        self._last_error: KafkaError | None = None
         self.longest_poll_gap = int(settings.get("max.poll.interval.ms", 300_000)) / 1000
-        self._consumer: Any = confluent_kafka.Consumer(
-            {**settings, "error_cb": self._on_error, "logger": log}
-        )
+        self._isolation = IsolationLevel[settings["isolation.level"].upper()]
+        settings = {**settings, "error_cb": self._on_error, "logger": log}
+        # The lower level keeps it from warning about each setting that only a consumer needs.
+        self._admin: Any = AdminClient({**settings, "log_level": 3})
+        self._consumer: Any = confluent_kafka.Consumer(settings)
 
     def _on_error(self, error: KafkaError) -> None:
-        if error.code() == KafkaError._ALL_BROKERS_DOWN:
-            # An idle connection may just have closed. In the group, the reader's probes can tell.
-            self._cut_off |= self._owned is None
-        else:
-            self._fault, self._cut_off = error.str(), self._cut_off or error.fatal()
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error
+
+    def _answer(self, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except KafkaException as failure:
+            self._admin.poll(0)
+            # A request only times out. The connection's error says why, such as a wrong password.
+            cause, self._last_error = self._last_error or failure.args[0], None
+            raise ConnectionError(cause.str()) from None
+
+    def layouts(self, topics: list[str]) -> dict[str, Layout]:
+        self._admin.poll(0)  # This is when it renews its token.
+        asked = self._admin.describe_topics(
+            TopicCollection(topics), request_timeout=REQUEST_SECONDS
+        )
+        return {topic: self._layout(future) for topic, future in asked.items()}
+
+    def _layout(self, future: Future[Any]) -> Layout:
+        # The client's own errors have negative codes, and those of a broker positive ones.
+        if (failure := future.exception()) and (error := failure.args[0]).code() > 0:
+            return Layout({}, fault=_FAULTS.get(error.code(), error.name()))
+        topic = self._answer(future)
+        leaders = {each.id: each.leader and each.leader.id for each in topic.partitions}
+        halves = (
+            topic.topic_id.get_most_significant_bits(),
+            topic.topic_id.get_least_significant_bits(),
+        )
+        return Layout(leaders, halves[0] % 2**64 << 64 | halves[1] % 2**64)
+
+    def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
+        spec = OffsetSpec.earliest() if edge == "first" else OffsetSpec.latest()
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=self._isolation
+            if edge == "committed"
+            else IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=REQUEST_SECONDS,
+        )
+        return {(p.topic, p.partition): self._answer(future).offset for p, future in asked.items()}
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         def assigned(consumer: Any, partitions: list[TopicPartition]) -> None:
-            self._owned = [(each.topic, each.partition) for each in partitions]
-            self.pause()
+            self._owned, self._next = [(each.topic, each.partition) for each in partitions], {}
+            self._assign()
             on_rebalance(True)
 
         def revoked(consumer: Any, partitions: list[TopicPartition]) -> None:
@@ -125,64 +212,43 @@ class Librdkafka:
 
         self._consumer.subscribe(topics, on_assign=assigned, on_revoke=revoked)
 
-    def poll(self, seconds: float) -> Mapping[Partition, list[Message]]:
-        fetched: defaultdict[Partition, list[Message]] = defaultdict(list)
-        ends = {}
+    def poll(self, seconds: float) -> Polled:
+        messages: defaultdict[Partition, list[Message]] = defaultdict(list)
+        ends, faults = {}, {}
         for each in self._consumer.consume(self._most_at_once, seconds):
             partition = each.topic(), each.partition()
+            if partition in faults:
+                continue  # The client goes on past a batch that it cannot read, and we must not.
             if (error := each.error()) is None:
-                fetched[partition].append(
-                    _Message(each.offset(), each.timestamp()[1], each.value(), each.headers() or ())
-                )
+                content = each.timestamp()[1], each.value(), each.headers() or ()
+                messages[partition].append(_Message(each.offset(), *content, each.leader_epoch()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 ends[partition] = each.offset()
-            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise OutOfRangeError([partition])
+            elif partition in self._next:
+                faults[partition] = _FAULTS.get(error.code(), error.str())
             elif error.code() not in _PASSING:
                 raise KafkaException(error)
-        if self._cut_off:
-            raise ConnectionError(self._fault or "no broker answers")
+        if self._last_error and self._last_error.fatal():
+            raise KafkaException(self._last_error)
         for partition, offset in self._next.items():
-            after = fetched[partition][-1].offset + 1 if partition in fetched else offset
+            after = messages[partition][-1].offset + 1 if partition in messages else offset
             self._next[partition] = max(after, ends.get(partition, 0))
-        return fetched
+        return Polled(messages, dict(self._next), faults)
 
     def assignment(self) -> list[Partition]:
-        return list(self._owned or ())
+        return list(self._owned)
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
-        # Unlike a seek, this works whether or not fetching has begun.
         self._next |= offsets
+        self._assign()
+
+    def pause(self, partitions: list[Partition]) -> None:
+        self._next = {p: offset for p, offset in self._next.items() if p not in partitions}
+        self._assign()
+
+    def _assign(self) -> None:
+        # Unlike a seek, this works whether or not fetching has begun.
         self._consumer.assign([TopicPartition(*p, offset) for p, offset in self._next.items()])
-
-    def pause(self) -> None:
-        self._next = {}
-        self._consumer.assign([])
-
-    def partitions_of(self, topic: str) -> list[Partition]:
-        found = self._consumer.list_topics(topic, REQUEST_SECONDS).topics[topic]
-        return [(topic, number) for number in found.partitions]
-
-    def firsts(self, partitions: list[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OFFSET_BEGINNING)
-
-    def ends(self, partitions: list[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OFFSET_END)
-
-    def _offsets(self, partitions: list[Partition], where: int) -> dict[Partition, int]:
-        asked = [TopicPartition(*partition, where) for partition in partitions]
-        found = self._consumer.offsets_for_times(asked, REQUEST_SECONDS)
-        for each in found:
-            if each.error:
-                raise KafkaException(each.error)
-        return {(each.topic, each.partition): each.offset for each in found}
-
-    def fetched_end(self, partition: Partition) -> int | None:
-        _, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
-        return None if end < 0 else int(end)
-
-    def position(self, partition: Partition) -> int:
-        return self._next[partition]
 
     def mirror(self, offsets: Mapping[Partition, int]) -> None:
         self._consumer.commit(offsets=[TopicPartition(*p, at) for p, at in offsets.items()])

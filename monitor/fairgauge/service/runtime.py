@@ -138,3 +138,7 @@ class Runtime:
             yield "kafka_connected", (), state.connected
             for (topic, partition), lag in state.lag.items():
                 yield "consumer_lag_messages", (topic, str(partition)), lag
+            for (topic, partition), at in state.progress.items():
+                yield "kafka_progress_timestamp_seconds", (topic, str(partition)), at
+            for topic, readable in state.readable.items():
+                yield "kafka_topic_readable", (topic,), readable

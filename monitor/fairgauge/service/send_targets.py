@@ -11,7 +11,9 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from fairgauge.client import RETRIED, Endpoint, pause, read_answer
-from fairgauge.ingest.kafka_options import consumer_settings
+from fairgauge.ingest.kafka_options import check_mechanism, consumer_settings, fetch_token
+from fairgauge.ingest.kafka_python import settings_for
+from fairgauge.ingest.kafka_tokens import TokenError
 from fairgauge.schema.config import Kafka
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.service.sending import Outcome, Row
@@ -86,8 +88,7 @@ class TopicTarget:
             raise InputError(f"{quote(topic)} is not a topic's name")
         if any(each.name == topic and each.format != "json" for each in kafka.topics):
             raise InputError(f"topic {quote(topic)} is not read as JSON, which is what is sent")
-        settings = consumer_settings(kafka)
-        settings = {k: v for k, v in settings.items() if k in KafkaProducer.DEFAULT_CONFIG}
+        settings = settings_for(KafkaProducer, consumer_settings(kafka))
         milliseconds = max(round(patience * 1000), 1000)
         request = min(settings.get("request_timeout_ms", 30_000), milliseconds)
         settings |= {
@@ -98,13 +99,16 @@ class TopicTarget:
             "max_block_ms": min(milliseconds, 10_000),
         }
         self._topic, self._seconds = topic, milliseconds / 1000 + 5
-        shared = {k: v for k, v in settings.items() if k in KafkaAdminClient.DEFAULT_CONFIG}
+        check_mechanism(settings)
         try:
+            fetch_token(settings)
             # Some brokers take rows for a misspelt topic, where nobody would read them.
-            with closing(KafkaAdminClient(**shared)) as admin:
+            with closing(KafkaAdminClient(**settings_for(KafkaAdminClient, settings))) as admin:
                 known = admin.list_topics()
             if topic in known:
                 self._producer = KafkaProducer(**settings)
+        except TokenError as error:
+            raise InputError(f"cannot connect to Kafka: {error}") from None
         except (KafkaError, OSError, ValueError, AssertionError) as error:
             raise InputError(
                 f"cannot connect to Kafka ({type(error).__name__}); check the servers, "
