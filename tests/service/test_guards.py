@@ -1,6 +1,5 @@
 """Damage to a feed may make a verdict `unknown`, but never `ok`, and closes no alert."""
 
-
 import pytest
 
 from fairgauge.policy import evaluate

@@ -10,8 +10,8 @@ import msgspec
 from fairgauge.export.gauges import Sample, fairness_samples
 from fairgauge.export.receivers.send import destinations
 from fairgauge.service.alerting import Alerting
-from fairgauge.service.upkeep import Upkeep
 from fairgauge.service.standing import Evaluation
+from fairgauge.service.upkeep import Upkeep
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.database import to_json
 from fairgauge.store.outbox import Backlog

@@ -81,8 +81,8 @@ class Upkeep:
         models, policies = self._config.models, self._rulebook.from_time(at)
         if policies is None:
             return {name: [ALL_TIME] for name in models}
-        needed = defaultdict(list)
+        needed: defaultdict[str, list[Period]] = defaultdict(list)
         for rule in (rule for policy in policies for rule in policy.rules if rule.is_drift):
             for name in rule.models(models):
-                needed[name] += reach(rule, models[name].bucket, at, at + rule.delay)
+                needed[name] += reach(rule, models[name], at, at + rule.delay)
         return needed
