@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.counts.sums import sum_periods as sum_periods
+from fairgauge.counts.sums import sum_series as sum_series
 from fairgauge.measure.metrics import EVERYONE, LABELLED, METRICS, POSITIVE
 from fairgauge.schema.counts import FN, FP, TN, TP, Counts, Ints, outcome
-from fairgauge.schema.groups import UNKNOWN, Cell, fold, is_known
 from fairgauge.schema.model import Favourable, Model
 from fairgauge.schema.times import ALL_TIME
 
@@ -21,51 +22,7 @@ def index_cells(counts: Counts, names: Sequence[str], where: Filter) -> tuple[li
 
     A cell that `where` leaves out has the place -1. The result is shared: do not change it.
     """
-    key = tuple(names), tuple((name, tuple(values)) for name, values in where.items())
-    if key not in counts.indexes:
-        counts.indexes[key] = _index(counts.cells, names, where)
-    return counts.indexes[key]
-
-
-def _index(cells: Sequence[Cell], names: Sequence[str], where: Filter) -> tuple[list[Values], Ints]:
-    wanted = {name: {fold(value) for value in values} for name, values in where.items()}
-    keys = [
-        tuple([cell.get(name, UNKNOWN) for name in names])
-        if not wanted or all(fold(cell.get(n, UNKNOWN)) in values for n, values in wanted.items())
-        else None
-        for cell in map(dict, cells)
-    ]
-    distinct = sorted({key for key in keys if key is not None}, key=_reading_order)
-    places: dict[Values | None, int] = {key: place for place, key in enumerate(distinct)}
-    return distinct, np.array([places.get(key, -1) for key in keys], np.int64)
-
-
-def _reading_order(values: Values) -> tuple[object, ...]:
-    # "<25" sorts before "25-40", which puts the usual bins in their natural order.
-    return not is_known(values), [(not value.startswith("<"), fold(value)) for value in values]
-
-
-def sum_periods(
-    buckets: Ints, places: Ints, values: Ints, place_count: int, starts: Ints, ends: Ints
-) -> Ints:
-    """Sum rows of values by place, over each of many periods, which may overlap.
-
-    The result has the axes of `starts`, then the place, then the columns of `values`.
-    """
-    edges = np.unique(np.concatenate([starts.ravel(), ends.ravel()]))
-    kept = (places >= 0) & (buckets >= edges[0]) & (buckets < edges[-1])
-    slots = np.searchsorted(edges, buckets[kept], side="right") * place_count + places[kept]
-    columns = [np.bincount(slots, column, len(edges) * place_count) for column in values[kept].T]
-    shape = (len(edges), place_count, values.shape[1])
-    before = np.stack(columns, axis=-1).astype(np.int64).reshape(shape).cumsum(axis=0)
-    sums: Ints = before[np.searchsorted(edges, ends)] - before[np.searchsorted(edges, starts)]
-    return sums
-
-
-def sum_series(series: Ints, starts: Ints, ends: Ints) -> Ints:
-    """Sum rows of time and number over each of many periods. The result has their shape."""
-    together = np.zeros(len(series), np.int64)
-    return sum_periods(series[:, 0], together, series[:, 1:], 1, starts, ends)[..., 0, 0]
+    return counts.groups(names, where)
 
 
 def sum_groups(

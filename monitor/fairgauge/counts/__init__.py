@@ -1,0 +1,1 @@
+"""The counts from which every answer is computed, and their sums. Pure."""

@@ -1,0 +1,29 @@
+"""What is known of a model's feed besides its counts. The guards read it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+
+
+def _no_series() -> Ints:
+    return np.zeros((0, 2), np.int64)
+
+
+@dataclass(frozen=True)
+class Signs:
+    """The arrays have rows of time and number."""
+
+    lost: dict[str, Ints] = field(default_factory=dict)
+    """For each part, as `Loss` names it: how many of a bucket's decisions lost it."""
+    deleted_buckets: Ints = field(default_factory=_no_series)
+    """A 1 for each bucket whose counts `retention` has removed."""
+    labels_arrived: Ints = field(default_factory=_no_series)
+    """By the hour in which they were stored, in order."""
+    real_labels: Ints = field(default_factory=_no_series)
+    """By bucket, among the decisions that `unlabelled` applies to."""
+    assumed_labels: Ints = field(default_factory=_no_series)
+    """By bucket, those that `unlabelled` filled in."""
+    assumed_before: int = 0
+    """The edge before which it applies."""
