@@ -196,3 +196,28 @@ def test_hartford_loads_as_it_is(project, data, hartford):
     ]
     assert "18,642 duplicates" in project.run("ingest", data / "hartford_stops.csv").out
     assert len(project.run("rejected", "--format", "json").json["rejected"]) == 4
+
+
+def test_loading_a_label_file_without_times_again_undoes_no_correction(project):
+    load(project, CLEAN)
+    load(project, "id,label\n3,0\n", name="labels.csv")
+    load(project, "id,label\n3,1\n", name="corrections.csv")
+    corrected = stored(project)
+    assert corrected[2][-1] == [0, 0, 0, 0, 1, 0]
+    assert "0 accepted" in load(project, None, name="labels.csv").out
+    assert stored(project) == corrected
+
+
+def test_a_new_file_of_the_same_name_lists_its_own_rejections_and_a_reload_none(project):
+    for content in (CLEAN.replace("0.75", "high"), CLEAN.replace("0.75", "low"), None):
+        load(project, content)
+    reasons = [r["reason"] for r in project.run("rejected", "--format", "json").json["rejected"]]
+    assert sorted(reason.split("'")[1] for reason in reasons) == ["high", "low"]
+
+
+def test_subjects_loaded_for_one_model_serve_the_others_too(project):
+    project.configure(models={"a": {"attributes": {"sex": {}}}, "b": {"attributes": {"race": {}}}})
+    assert load(project, "subject,sex,race\ns,F,x\n", "--subjects", "--model", "a").status == 0
+    project.send(*({"id": 1, "model": m, "decision": 1, "subject": "s"} for m in "ab"))
+    assert [group["group"] for group in project.groups("sex", model="a")] == [{"sex": "F"}]
+    assert [group["group"] for group in project.groups("race", model="b")] == [{"race": "x"}]

@@ -1,11 +1,16 @@
 """Damage to a feed may make a verdict `unknown`, but never `ok`, and closes no alert."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from fairgauge.ingest.topics import TopicReader
 from fairgauge.policy import evaluate
+from fairgauge.schema.config import Topic
 from fairgauge.schema.events import Batch, Checkpoint, Loss, OffsetMove
 from fairgauge.schema.times import format_time
 from support.project import DAY, HIRING, HOUR, NOW, decisions, run
+from support.stores import sql
 
 RATIO = {"min_ratio": 0.8, "window": "1d"}
 FAIR = {"F": (50, 100), "M": (50, 100)}
@@ -113,6 +118,33 @@ def test_losses_count_in_their_own_window_and_against_their_own_model(project):
     assert statuses(project) == {"ok"}
     project.send(*decisions(0, 50))  # These name no model, so they could be any model's.
     assert "50 of the model's 250" in reason(project)
+
+
+@pytest.mark.each_store
+def test_the_keys_of_losses_are_erased_and_expire_but_the_losses_stay_counted(project):
+    project.configure({"label_wait": "1h"}, retention="3d")
+    project.policy(RATIO)
+    lost = garbled(decisions(0, 50))
+    project.send(*people(FAIR), *lost)
+    assert project.run("erase", "--id", lost[0]["id"]).status == 0
+    assert len(sql(project, "SELECT * FROM losses")) == 49
+    project.expire(2 * HOUR)
+    assert sql(project, "SELECT * FROM losses") == []
+    assert "50 of the model's 250" in reason(project)
+    project.expire(4 * DAY)
+    assert sql(project, "SELECT * FROM signs") == []
+
+
+def test_an_undecodable_message_is_lost_to_every_model_of_its_topic(project):
+    project.configure(models=dict.fromkeys(("hiring", "second", "elsewhere"), HIRING))
+    topic = TopicReader(
+        Topic(name="t", model=["hiring", "second"]), project.workspace.config.models, None
+    )
+    batch = topic.read(
+        [SimpleNamespace(offset=0, timestamp=None, value=b"{", headers=[])], "t", NOW
+    )
+    assert len(batch.rejections) == 1
+    assert sorted(loss.model for loss in batch.losses) == ["hiring", "second"]
 
 
 def test_messages_that_kafka_deleted_unread_are_lost(project):
@@ -287,7 +319,7 @@ def test_a_dead_label_feed_does_not_read_as_good_outcomes(project):
     project.policy(DEFAULTS | {"delay": "1d"})
     for day in range(40):
         a_day_of(project, *loans({"F": 30, "M": 10} if day < 10 else {"F": 0, "M": 0}))
-        assert day < 2 or "ok" not in statuses(project) or day < 12
+        assert statuses(project) != {"ok"}
     assert "real labels have all but stopped" in reason(project)
     assert states(project, "breach") == ["firing"]
     for _ in range(10):
@@ -330,8 +362,7 @@ def test_a_baseline_that_retention_has_cut_into_is_lost(project):
     for _ in range(2):
         a_day_of(project, *people(FAIR))
     baseline = {"from": format_time(NOW), "to": format_time(NOW + 3 * DAY)}
-    project.now += 9 * DAY + 2 * HOUR
-    project.store.expiry.step(project.now, 10 * DAY)
+    project.expire(9 * DAY + 2 * HOUR)
     project.send(*people(FAIR))
     project.policy({"window": "1d", "baseline": baseline, "max_change": 0.1})
     assert "retention removed 1 of its buckets" in reason(project)
@@ -369,7 +400,7 @@ def test_a_rule_that_is_too_large_is_unknown_and_the_others_go_on(project):
     assert [verdict["status"] for verdict in others] == ["breach", "ok"]
 
 
-def test_a_rule_that_fails_keeps_its_alert_and_the_others_go_on(project, monkeypatch):
+def test_a_rule_that_fails_keeps_its_alert_and_the_others_go_on(project, monkeypatch, caplog):
     firing(project)
     real = evaluate.Judgement
 
@@ -384,6 +415,8 @@ def test_a_rule_that_fails_keeps_its_alert_and_the_others_go_on(project, monkeyp
     assert failed["reason"] == "the rule could not be evaluated (MemoryError: no room)"
     assert [verdict["status"] for verdict in others] == ["breach", "ok"]
     assert project.states() == ["firing", "firing"]
+    project.evaluate()
+    assert caplog.messages.count("a rule is not judged") == 1
 
 
 def test_a_report_and_its_bundle_hold_the_guards(project, tmp_path):

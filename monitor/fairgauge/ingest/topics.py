@@ -14,7 +14,7 @@ from fairgauge.ingest.records import RECORDS_AT_ONCE, RecordReader
 from fairgauge.ingest.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
 from fairgauge.schema.config import Kafka, Topic
 from fairgauge.schema.errors import InputError
-from fairgauge.schema.events import Batch
+from fairgauge.schema.events import Batch, Loss
 from fairgauge.schema.limits import MAX_SECONDS_AHEAD
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import stamp_seconds
@@ -101,6 +101,10 @@ class TopicReader:
             reader.add(batch, arrivals, origins[0])
             return batch
         addressed = [*map(reader.is_addressed, arrivals.records)]
+        # A message that cannot be decoded is rejected once, but each of the topic's models lost it.
+        for record, time in zip(arrivals.records, arrivals.times, strict=True):
+            if type(record) is not dict:
+                batch.losses += [Loss(other.model, min(time, other.now)) for other in origins[1:]]
         for is_addressed, indexes in groupby(range(len(addressed)), addressed.__getitem__):
             run = arrivals.only(list(indexes))
             for origin in origins[:1] if is_addressed else origins:

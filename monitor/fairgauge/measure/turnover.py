@@ -4,9 +4,9 @@ import numpy as np
 
 from fairgauge.schema.counts import Bools, Floats, Ints
 
-# These are asked of every group at every evaluation, so chance must all but never reach them.
-_SHRUNK_Z = 5.0
-_GROWN_Z = 4.0
+# Every group is tested at every evaluation. Chance would have to pass this bar twice at once: for
+# the group that shrinks, and for those that grow.
+_CLEAR_Z = 4.0
 _GONE_SHARE = 0.25
 _SHRUNK_SHARE = 0.9
 
@@ -26,7 +26,7 @@ def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
         (people * other).sum(axis=1, keepdims=True) for people in (now, usual)
     )
     gain = other_now - other_usual
-    grown = gain > _GROWN_Z * np.sqrt(other_usual * (1 + traffic))
+    grown = gain > _CLEAR_Z * np.sqrt(other_usual * (1 + traffic))
 
     rest_now, rest_before = (
         (people * established).sum(axis=1, keepdims=True) - people for people in (now, before)
@@ -34,7 +34,7 @@ def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
     pace = _ratio(rest_now, rest_before)
     expected = before * pace
     spread = np.sqrt(expected * (1 + pace) * (1 + _ratio(before, rest_before)))
-    shrunk = (now < _SHRUNK_SHARE * expected) & (expected - now > _SHRUNK_Z * spread)
+    shrunk = (now < _SHRUNK_SHARE * expected) & (expected - now > _CLEAR_Z * spread)
     gone = (now < enough) & (now < _GONE_SHARE * usual)
     missing = np.where(gone, usual, expected) - now
     lost: Bools = established & (gone | shrunk) & grown & (2 * gain >= missing)

@@ -100,7 +100,7 @@ def verify_bundle(folder: Path) -> tuple[str, Record | None, list[str]]:
         return digest, None, faults
     try:
         stated = json.loads(files["findings.json"])
-        record = _read(files)
+        record = _read(files, stated)
         for kind in ("groups", "verdicts"):
             old, new = stated[kind], getattr(record, kind)
             if len(old) != len(new):
@@ -117,7 +117,7 @@ def verify_bundle(folder: Path) -> tuple[str, Record | None, list[str]]:
     return digest, record, faults
 
 
-def _read(files: dict[str, bytes]) -> Record:
+def _read(files: dict[str, bytes], stated: dict[str, Any]) -> Record:
     about = json.loads(files["bundle.json"])
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
@@ -144,7 +144,9 @@ def _read(files: dict[str, bytes]) -> Record:
         Stage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
         for stage in about["stages"]
     ]
-    return Record(tuple(about["period"]), 0, models, counts, stages, [], {}, circumstances)
+    # The alerts and the feed's totals do not follow from the counts; the checksums vouch for them.
+    alerts, feed = stated["alerts"], stated["feed"]
+    return Record(tuple(about["period"]), 0, models, counts, stages, alerts, feed, circumstances)
 
 
 def _agrees(old: Any, new: Any) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 
 from fairgauge.export.gauges import Sample, fairness_samples
 from fairgauge.export.receivers.send import destinations
+from fairgauge.policy.evaluate import Assessment
 from fairgauge.service.alerting import Alerting
 from fairgauge.service.standing import Evaluation
 from fairgauge.service.upkeep import Upkeep
@@ -35,6 +36,7 @@ class Monitor:
         self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
         self._complaint: tuple[str | None, float] = None, 0
+        self._failures: set[tuple[str, str, str]] = set()
         self.latest: Evaluation | None = None
         """Kept for the status page, if this replica made it."""
 
@@ -51,6 +53,7 @@ class Monitor:
         chosen = workspace.rulebook.to_enforce(now)
         policies = [file.policy for file in chosen.values()]
         assessments = workspace.assess(policies, now, now)
+        self._log_failures(assessments)
         with store.write():
             # A replica that froze after reading the counts must not act on them when it wakes.
             if not store.leadership.holds():
@@ -72,6 +75,13 @@ class Monitor:
     def _published(self) -> Snapshot | None:
         text = self._workspace.store.leadership.published()
         return None if text is None else msgspec.json.decode(text, type=Snapshot)
+
+    def _log_failures(self, assessments: list[Assessment]) -> None:
+        """Each is logged when it begins. Its verdicts and its `unknown` alert say the rest."""
+        failures = {(a.rule.name, a.model, a.failure) for a in assessments if a.failure}
+        for rule, model, why in sorted(failures - self._failures):
+            log.error("a rule is not judged", extra={"rule": rule, "model": model, "error": why})
+        self._failures = failures
 
     def _complain(self, error: str | None, now: float) -> None:
         """Say at once, and then every minute, that the files on disk are not what is running."""

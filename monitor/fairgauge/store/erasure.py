@@ -6,6 +6,7 @@ from fairgauge.store.assembly import removal
 from fairgauge.store.database import Database, to_json
 from fairgauge.store.health import tally
 from fairgauge.store.rows import Rows
+from fairgauge.store.signs import forget_losses
 
 
 class Erasure:
@@ -29,6 +30,7 @@ class Erasure:
                 # A row that was found twice must leave the counts only once.
                 rows = {row.number: row for row in found + table.of_subjects(subjects)}
                 table.save(removal(list(rows.values())), now)
+                forget_losses(connection, stored_id, ids | {row.id for row in rows.values()})
                 tally(connection, name, {"erased": len(rows)}, now)
                 erased["decisions"] += len(rows)
                 erased["subject_attributes"] += connection.execute(

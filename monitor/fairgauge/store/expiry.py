@@ -13,6 +13,7 @@ from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.health import tally
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.rows import delete_rows
+from fairgauge.store.signs import forget_signs, stop_awaiting_losses
 
 _ROWS_AT_ONCE = 20_000
 """Small enough that the intake never waits long for the write lock."""
@@ -54,7 +55,9 @@ class Expiry:
             with self._database.write() as connection:
                 if not self._leadership.may_remove():
                     return False
-                ids = {"model": model_id(connection, name), "limit": _ROWS_AT_ONCE}
+                stored = model_id(connection, name)
+                assert stored is not None
+                ids = {"model": stored, "limit": _ROWS_AT_ONCE}
                 if retention is not None:
                     old = ids | {"last": int(retention_time - retention - bucket)}
                     more |= _forget_counts(connection, old, spared.get(name, ()))
@@ -62,6 +65,7 @@ class Expiry:
                 more |= _seal(connection, ids | {"waited": quiet, "last": quiet - bucket})
                 waited = int(readings.time_for(label_wait) - label_wait)
                 more |= _drop_unmatched(connection, name, ids | {"waited": waited}, now)
+                more |= stop_awaiting_losses(connection, stored, waited, _ROWS_AT_ONCE)
         return more
 
     def _timings(self) -> dict[str, _Timing]:
@@ -131,6 +135,7 @@ def _forget_counts(
         )
         connection.execute(f"DELETE FROM counts WHERE {unneeded}", values)
         connection.execute(f"DELETE FROM scores WHERE {unneeded}", values)
+        forget_signs(connection, ids["model"], (start, min(end, ids["last"] + 1)))
     return False
 
 
@@ -150,6 +155,7 @@ def _forget_trail(connection: Connection, before: float) -> None:
         "DELETE FROM outbox WHERE failed = 1 AND created_at < ?",
         "DELETE FROM rejected WHERE at < ?",
         "DELETE FROM hourly_totals WHERE hour + 3600 < ?",
+        "DELETE FROM files WHERE first_loaded_at < ?",
         "DELETE FROM monitored WHERE last < ?",
     ):
         connection.execute(statement, (before,))

@@ -1,7 +1,7 @@
 """Keeps what the guards read besides the counts: what was lost, and when labels arrived."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fairgauge.schema.times import HOUR, YEAR, Period
 from fairgauge.store.assembly import Assembly
 from fairgauge.store.database import Connection, Database, to_json
 from fairgauge.store.definitions import model_id
+from fairgauge.store.rows import id_keys
 
 _LOST = "lost:"
 _LABELS_ARRIVED = "labels_arrived"
@@ -92,6 +93,32 @@ def _add(connection: Connection, model: int, change: Mapping[tuple[str, int], in
         "itii",
         [(model, *key, n) for key, n in change.items() if n],
         "ON CONFLICT (model, at, name) DO UPDATE SET n = signs.n + excluded.n",
+    )
+
+
+def forget_losses(connection: Connection, model: int, ids: Collection[str]) -> None:
+    """Remove the keys of these ids. The losses stay counted, so an erasure clears no guard."""
+    connection.execute(
+        f"DELETE FROM losses WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})",
+        (model, to_json(id_keys(model, ids).tolist())),
+    )
+
+
+def stop_awaiting_losses(connection: Connection, model: int, before: int, limit: int) -> bool:
+    """Remove the keys of losses recorded before a time. Returns whether more may be left."""
+    old = "FROM losses WHERE model = :model AND since < :before"
+    deleted: int = connection.execute(
+        f"DELETE {old} AND id_key IN (SELECT id_key {old} LIMIT :limit)",
+        {"model": model, "before": before, "limit": limit},
+    ).rowcount
+    return deleted >= limit
+
+
+def forget_signs(connection: Connection, model: int, period: Period) -> None:
+    """Label arrivals stay a year longer, because they show which pauses are usual."""
+    connection.execute(
+        "DELETE FROM signs WHERE model = ? AND at >= ? AND at < ? AND (name <> ? OR at < ?)",
+        (model, *period, _LABELS_ARRIVED, period[1] - YEAR),
     )
 
 
