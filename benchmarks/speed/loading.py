@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import harness
-from fairgauge.ingest.files import BATCH_ROWS
+from fairgauge.read.events.files import BATCH_ROWS
 from harness import compare, new_project, require, serving, stored_tally
 from stream import Stream
 from support.servers import Process, free_port

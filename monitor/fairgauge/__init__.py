@@ -10,14 +10,14 @@ from fairgauge.schema.errors import InputError
 from fairgauge.version import __version__
 
 if TYPE_CHECKING:
+    from fairgauge.auditing.audit import audit
     from fairgauge.client import Client
-    from fairgauge.service.auditing import audit
 
 __all__ = ["Client", "InputError", "__version__", "audit"]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command line starts quickly.
-    if module := {"audit": "service.auditing", "Client": "client"}.get(name):
+    if module := {"audit": "auditing.audit", "Client": "client"}.get(name):
         return getattr(import_module(f"fairgauge.{module}"), name)
     raise AttributeError(f"module 'fairgauge' has no attribute {name!r}")

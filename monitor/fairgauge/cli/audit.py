@@ -39,7 +39,9 @@ class Format(StrEnum):
 
 
 def audit(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
+    ],
     attribute: Annotated[
         Many,
         repeatable(
@@ -92,7 +94,7 @@ def audit(
     sheet: Sheet = None,
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
-    from fairgauge.service import auditing
+    from fairgauge.auditing.audit import audit as run_audit
 
     endings = {".json": Format.json, ".csv": Format.csv, ".html": Format.html}
     format_ = format_ or endings.get(output.suffix.lower() if output else "", Format.table)
@@ -112,7 +114,7 @@ def audit(
         "evidence": evidence,
         "bins": read_bins(bins),
     }
-    result = auditing.audit(
+    result = run_audit(
         file, attribute, decision=decision, score=score, threshold=threshold, label=label,
         positive=positive, negative=negative, reference=chosen, where=read_pairs("--where", where),
         missing=missing, time=time, model_column=model_column, rules=rules, config=config,

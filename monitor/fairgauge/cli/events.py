@@ -1,6 +1,5 @@
 """Commands about events: ingest and rejected."""
 
-import re
 import sys
 import time
 from collections import Counter
@@ -29,7 +28,9 @@ _REASONS_SHOWN = 8
 
 
 def ingest(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
+    ],
     config: Config = DEFAULT_CONFIG,
     model: Annotated[str | None, typer.Option(help="The model of rows that name none.")] = None,
     at: Annotated[float | None, time_option("--time", "The time of rows that have none.")] = None,
@@ -46,13 +47,13 @@ def ingest(
     from rich.console import Console
     from rich.progress import Progress
 
-    from fairgauge.ingest.files import EventFile
-    from fairgauge.ingest.survey import FileOptions
+    from fairgauge.read.events.files import EventFile
+    from fairgauge.read.faults import Reasons
+    from fairgauge.read.tables.table import FileOptions
     from fairgauge.service.loading import commit_all
 
     counts = Counter(accepted=0, duplicates=0, conflicts=0, rejected=0, parts_rejected=0)
-    kinds: Counter[str] = Counter()
-    examples: dict[str, str] = {}
+    reasons = Reasons()
     progress = Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
@@ -64,7 +65,7 @@ def ingest(
             file, models, model and workspace.config.model(model)[0], at, options, subjects
         )
         store.definitions.record(models, time.time())
-        first_loaded_at = store.intake.first_loaded_at(source.digest, time.time())
+        first_loaded_at = store.intake.first_loaded_at(source.table.digest, time.time())
         for receipt in commit_all(source.batches(time.time, first_loaded_at), store.intake):
             counts.update(
                 accepted=receipt.accepted,
@@ -73,9 +74,9 @@ def ingest(
             )
             for rejection in receipt.rejections:
                 counts["parts_rejected" if rejection.partial else "rejected"] += 1
-                kind = re.sub(r"'.*?'|\d+", "", rejection.reason)
-                kinds[kind] += 1
-                examples.setdefault(kind, f"line {rejection.position}: {rejection.reason}")
+                part = rejection.source.partition("/")[2]
+                line = f"line {rejection.position}" + (part and f" of {part}")
+                reasons.add(rejection.kind, rejection.reason, line)
             progress.update(task, description="Loading", total=1, completed=source.table.done)
         waiting = sum(feed.waiting for feed in store.health.feeds().values())
 
@@ -86,16 +87,16 @@ def ingest(
     else:
         repeats = plural(counts["duplicates"], "duplicate")
         say(f"{file}: {counts['accepted']:,} accepted, {repeats}, {counts['rejected']:,} rejected.")
-        for kind, count in kinds.most_common(_REASONS_SHOWN):
-            say(f"  {plural(count, 'row')} like {examples[kind]}")
-        if kinds:
+        for reason, count in reasons.counts.most_common(_REASONS_SHOWN):
+            say(f"  {plural(count, 'row')}: {reason}")
+        if reasons.counts:
             say("  `fairgauge rejected` lists them.")
         if counts["conflicts"]:
             say(f"{plural(counts['conflicts'], 'decision')} differed from one already stored.")
         if waiting:
             say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
     if not counts["accepted"] + counts["duplicates"]:
-        why = next((f"every row was rejected, as in {e}" for e in examples.values()), None)
+        why = next((f"every row was rejected: {reason}" for reason in reasons.counts), None)
         raise InputError(f"{file}: {why or 'there are no rows'}")
 
 

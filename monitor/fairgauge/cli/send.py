@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def send(
-    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
+    ],
     url: Annotated[str | None, typer.Option(help="The address of a running service.")] = None,
     token_file: Annotated[
         Path | None, typer.Option(help="Holds the token. By default, FAIRGAUGE_TOKEN does.")
@@ -59,7 +61,7 @@ def send(
     import logging
 
     from fairgauge.ingest.documents import load_config
-    from fairgauge.ingest.survey import FileOptions
+    from fairgauge.read.tables.table import FileOptions
     from fairgauge.schema.config import Kafka
     from fairgauge.service import send_targets, sending
 

@@ -104,9 +104,11 @@ def policies_for_a_file(path: Path, model: str | None, notices: list[str]) -> li
         ]
         if judged := tuple(rule for rule in own if not rule.is_drift):
             chosen.append(policy.model_copy(update={"rules": judged}))
-    if not chosen:
-        mend = f"; {suggest(model, named)}" if model and model not in named else ""
+    if chosen:
+        return chosen
+    if model is None or any(rule.models([model]) for policy in policies for rule in policy.rules):
         raise InputError(
-            f"{path}: no rule that a file can test applies to {quote(model or 'it')}{mend}"
+            f"{path}: has no rule in force that an audit can test. A drift rule compares two "
+            "periods, and an audit sees one; load the data and use `fairgauge rules backtest`"
         )
-    return chosen
+    raise InputError(f"{path}: no rule applies to {quote(model)}; {suggest(model, named)}")

@@ -1,33 +1,25 @@
 """Events on their way to the store, and what became of them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
+from fairgauge.schema.groups import MODEL_VERSION, Cell
 
-from fairgauge.schema.groups import Cell
+if TYPE_CHECKING:
+    import pyarrow
 
 FILE_SOURCE = "file:"
 """What the source of an event from a file starts with."""
 
 
-class Event(msgspec.Struct, gc=False):
-    """Any of the three parts of one decision. Times are microseconds since the epoch."""
+class Events(NamedTuple):
+    """Some of one model's events, each with any of the three parts of a decision."""
 
     model: str
-    id: str
-    source: str
-    position: int
-    time: int
-    timed: bool
-    """Whether the event carried its own time."""
-    decision: int | None
-    score_bin: int | None
-    version: str | None
-    attributes: Cell
-    label: int | None
-    label_time: int
-    subject: str | None = None
+    columns: "pyarrow.RecordBatch"
+    """The parts, named as in `Loss`, and `model_version`, `score_bin`, `id`, `subject`, `source`,
+    `position`, `time` and `label_time`. Times are microseconds since the epoch, and `timed` says
+    whether an event carried its own."""
 
 
 class SubjectRecord(NamedTuple):
@@ -35,6 +27,7 @@ class SubjectRecord(NamedTuple):
     time: int
     attributes: dict[str, Cell]
     """As each model reads them."""
+    source: str
 
 
 class Rejection(NamedTuple):
@@ -46,6 +39,8 @@ class Rejection(NamedTuple):
     """One part was dropped and the rest of the event was kept."""
     file_digest: str = ""
     """Of the file that held it, so that loading the same file again does not list it twice."""
+    kind: str = ""
+    """The same for rejections whose reasons differ only in their values. It is not stored."""
 
 
 class Loss(NamedTuple):
@@ -65,6 +60,12 @@ class Loss(NamedTuple):
 
 def attribute_part(name: str) -> str:
     return f"attributes.{name}"
+
+
+def attribute_of(column: str) -> str | None:
+    """The attribute that a typed column holds, if any. The model's version counts as one."""
+    is_attribute = column == MODEL_VERSION or column.startswith("attributes.")
+    return column.removeprefix("attributes.") if is_attribute else None
 
 
 class Checkpoint(NamedTuple):
@@ -87,7 +88,7 @@ class OffsetMove(NamedTuple):
 class Batch:
     """What commits together."""
 
-    events: list[Event] = field(default_factory=list)
+    events: list[Events] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
     subjects: list[SubjectRecord] = field(default_factory=list)
@@ -95,7 +96,8 @@ class Batch:
 
     @property
     def size(self) -> int:
-        return sum(map(len, vars(self).values()))
+        others = self.rejections, self.losses, self.subjects, self.offsets
+        return sum(len(events.columns) for events in self.events) + sum(map(len, others))
 
     def extend(self, other: "Batch") -> None:
         for name, items in vars(other).items():

@@ -15,9 +15,9 @@ from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import ClientDisconnect
 
-from fairgauge.ingest.decoding import TooLargeError, decode_all, split_body
-from fairgauge.ingest.kserve import MODEL_HEADER, is_kserve, kserve_records
-from fairgauge.ingest.model_reader import Origin
+from fairgauge.read.events.records import Posted
+from fairgauge.read.formats.decoding import TooLargeError, decode_all, split_body
+from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
 from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.schema.events import Batch, Loss, Rejection
 from fairgauge.schema.times import parse_time
@@ -30,7 +30,7 @@ from fairgauge.version import __version__
 
 log = logging.getLogger(__name__)
 _READERS = 2
-_QUICK_BYTES = 4096  # Reading this much takes less than handing it to a thread.
+_QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.
 _KEYS = ("model", "id", "subject", "time", "score", "decision", "label", "label_time", "attributes")
 _EVENT = {"type": "object", "properties": {key: {} for key in _KEYS}}
 _EVENTS = {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}
@@ -63,7 +63,8 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(Guard, tokens=load_tokens(workspace.config.access, workspace.path.parent))
     status_page = StatusPage(runtime)
     # The intake has threads of its own, so it cannot starve a scrape.
-    readers, commits = anyio.CapacityLimiter(_READERS), GroupCommit(workspace.store.intake)
+    readers = anyio.CapacityLimiter(_READERS)
+    commits = GroupCommit(runtime.records, workspace.store.intake)
 
     @app.exception_handler(InputError)
     async def bad_input(request: Request, error: InputError) -> Response:
@@ -114,20 +115,25 @@ def create_app(runtime: Runtime) -> FastAPI:
         try:
             default = None if model is None else workspace.config.model(model)[0]
             body = await uploads.receive(request, charge)
-            origin = Origin(source, time.time(), default)
+            now = time.time()
+
+            def decoded() -> Posted:
+                return Posted(records_in(body, request.headers), source, now, default)
+
+            sent: Batch | Posted
             if len(body) <= _QUICK_BYTES:
-                batch = read(body, request.headers, origin)
+                sent = decoded()
             else:
-                batch = await anyio.to_thread.run_sync(
-                    read, body, request.headers, origin, limiter=readers
+                sent = await anyio.to_thread.run_sync(
+                    lambda: runtime.records.read_requests([decoded()]), limiter=readers
                 )
         except InputError as error:
             # A connection that only sat idle is no sign that an event was lost.
             if charge.size or not isinstance(error, TooSlowError):
                 named = request.headers.get(MODEL_HEADER, model)
-                await commits.commit(refusal(source, named, error))
+                await commits.commit(source, refusal(source, named, error))
             raise
-        receipt = await commits.commit(batch)
+        receipt = await commits.commit(source, sent)
         rejected = [{"index": r.position, "reason": r.reason} for r in sorted(receipt.rejections)]
         answer = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
         nothing_kept = rejected and not any(answer.values())
@@ -139,11 +145,10 @@ def create_app(runtime: Runtime) -> FastAPI:
             batch.losses.append(Loss(model, time.time()))
         return batch
 
-    def read(body: bytes, headers: Mapping[str, str], origin: Origin) -> Batch:
+    def records_in(body: bytes, headers: Mapping[str, str]) -> list[Any]:
         if is_kserve(headers):
-            records = kserve_records(headers, body, workspace.config.models)
-            return runtime.records.read_request(records, origin)
-        return runtime.records.read_request(decode_all(split_body(body)), origin)
+            return kserve_records(headers, body, workspace.config.models)
+        return decode_all(split_body(body))
 
     # The ids are in the query, since they may hold slashes.
     @app.delete("/v1/subjects")

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.schema.events import Batch, Receipt
 from fairgauge.schema.limits import MAX_BODY_EVENTS
-from fairgauge.store.intake import Intake
+from fairgauge.store.intake import Intake, Receipts
 
-_Waiting = tuple[Batch, asyncio.Future[Receipt]]
+_Waiting = tuple[Batch | Posted, asyncio.Future[Receipts]]
 _LONGEST_GATHERING = 0.01
 _TURNS_OF_A_REQUEST = 3
 """Of the event loop, from an answer to that sender's next batch."""
@@ -18,37 +18,40 @@ _TURNS_OF_A_REQUEST = 3
 class GroupCommit:
     """For one event loop."""
 
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, reader: RecordReader, intake: Intake) -> None:
+        self._reader = reader
         self._intake, self._thread = intake, ThreadPoolExecutor(1, "http-writer")
         self._waiting: list[_Waiting] = []
         self._writing: asyncio.Task[None] | None = None
 
-    async def commit(self, batch: Batch) -> Receipt:
-        """When this returns the batch is on disk."""
-        answer: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
-        self._waiting.append((batch, answer))
+    async def commit(self, source: str, sent: Batch | Posted) -> Receipt:
+        """When this returns it is on disk. Requests that are still unread are read together."""
+        answer: asyncio.Future[Receipts] = asyncio.get_running_loop().create_future()
+        self._waiting.append((sent, answer))
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._write())
-        return await answer
+        return (await answer)[source]
 
     async def _write(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
             await self._gather()
-            batches, answers = zip(*self._next_group(), strict=True)
+            group = self._next_group()
+            result: Receipts | Exception
             try:
-                results: Sequence[Receipt | Exception] = await loop.run_in_executor(
-                    self._thread, self._intake.commit_together, batches, time.time()
-                )
+                result = await loop.run_in_executor(self._thread, self._commit, group)
             except Exception as error:
-                results = [error] * len(answers)
-            for answer, result in zip(answers, results, strict=True):
-                if answer.cancelled():
-                    continue
+                result = error
+            for answer in (answer for _, answer in group if not answer.cancelled()):
                 if isinstance(result, Exception):
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
+
+    def _commit(self, group: list[_Waiting]) -> Receipts:
+        read = self._reader.read_requests([sent for sent, _ in group if isinstance(sent, Posted)])
+        batches = [sent for sent, _ in group if isinstance(sent, Batch)]
+        return self._intake.commit_together([*batches, read], time.time())
 
     async def _gather(self) -> None:
         """Let requests that are being read catch up. An idle service waits for nothing."""
@@ -64,7 +67,8 @@ class GroupCommit:
         """About as much as one request may hold, which bounds how long the store is locked."""
         count = size = 0
         while count < len(self._waiting) and size < MAX_BODY_EVENTS:
-            size += self._waiting[count][0].size
+            sent, _ = self._waiting[count]
+            size += sent.size if isinstance(sent, Batch) else len(sent.records)
             count += 1
         group, self._waiting = self._waiting[:count], self._waiting[count:]
         return group

@@ -1,10 +1,9 @@
 """Sends a file's rows to a running service or to a topic."""
 
-import hashlib
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -12,12 +11,11 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
-from fairgauge.ingest.files import EventFile
-from fairgauge.ingest.header import loose
-from fairgauge.ingest.model_reader import Arrivals, Origin, Record, getter
-from fairgauge.ingest.survey import FileOptions, rewrite
-from fairgauge.ingest.tables import open_table
-from fairgauge.ingest.values import is_nothing
+from fairgauge.read.events.files import EventFile, SettingError
+from fairgauge.read.raw import Record
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.values import is_nothing
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.events import Batch
 from fairgauge.schema.limits import MAX_EVENT_BYTES
@@ -77,7 +75,7 @@ class Outcome:
 
 def _assumed_model(path: Path, options: FileOptions) -> Model:
     """The usual fields, with every other column as a possible attribute."""
-    table = open_table(path, _USUAL, encoding=options.encoding, sheet=options.sheet)
+    table = Table(path, _USUAL, options)
     others = [name.strip() for name in table.columns if name.strip() and loose(name) not in _USUAL]
     attributes = {name: Attribute.model_construct(field=name) for name in others}
     return Model.model_construct(threshold=0.5, attributes=attributes)
@@ -100,8 +98,8 @@ class OutgoingFile(EventFile):
         self._every_model = models
         try:
             super().__init__(path, models, model, time, options)
-        except InputError as error:
-            if self._configured or "models." not in str(error):
+        except SettingError as error:
+            if self._configured:
                 raise
             raise InputError(f"{error}\n{_NO_CONFIG}: give the service's with --config.") from None
         if not self._configured:
@@ -111,82 +109,69 @@ class OutgoingFile(EventFile):
 
     def rows(self, outcome: Outcome) -> Iterator[Row]:
         """The rows to send. Those that `ingest` would reject are counted and held back."""
-        prefix = None
-        if not self._has_ids:
-            with self.table.path.open("rb") as file:
-                prefix = hashlib.file_digest(file, "sha256").hexdigest()[:20] + ":"
-        for numbers, some in self._pieces():
-            records = [self._standard(record) for _, record in some]
-            prepare = (
-                self._checker(records, numbers, prefix) if self._configured else self._unchecked
-            )
-            for number, (line, _), record in zip(numbers, some, records, strict=True):
+        for arrivals, origin in self._arrivals(time.time, time.time()):
+            raw, numbers = arrivals.raw, arrivals.numbers
+            # The rows are read as the service will read them, if its configuration is known.
+            batch = self._reader.read(arrivals, origin) if self._configured else Batch()
+            faults = {rejection.position: rejection for rejection in batch.rejections}
+            events = {
+                line: (model, id_)
+                for model, columns in batch.events
+                for line, id_ in zip(
+                    *columns.select(["position", "id"]).to_pydict().values(), strict=True
+                )
+            }
+            for row, record in enumerate(raw.records()):
+                fault = faults.get(line := raw.positions.item(row))
                 try:
                     if isinstance(record, InputError):
                         raise record
-                    key, lost = prepare(record, prefix, number)
-                    event = msgspec.json.encode(record)
-                    if len(event) > MAX_EVENT_BYTES:
+                    if fault and not fault.partial:
+                        raise InputError(fault.reason)
+                    if self._configured:
+                        key = self._complete(record, *events.get(line, (None, None)))
+                    else:
+                        made_up = (
+                            None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
+                        )
+                        key = self._unchecked(record, made_up)
+                    if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
                         raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
                 except InputError as error:
                     outcome.reject(line, str(error))
                 else:
-                    yield Row(line, key.encode(), event, lost)
+                    yield Row(line, key.encode(), event, fault.reason if fault else None)
 
-    def _standard(self, record: object) -> Record | InputError:
-        if type(record) is not dict:
-            is_fault = isinstance(record, InputError)
-            return InputError(str(record) if is_fault else "an event must be a JSON object")
-        wanted = {name: record[name] for name in self.table.found if name in record}
-        rewrite(wanted, self._rewrites)
-        return wanted
+    def _complete(self, record: Record, model: str | None, id_: str | None) -> str:
+        """Add what only the file and the command say, and return the message's key."""
+        fields = self._every_model[model or next(iter(self._models))].fields
+        if self._time is not None and is_nothing(record.get(fields.time)):
+            record[fields.time] = to_datetime(self._time).isoformat()
+        if id_ is None:  # It is a subject record.
+            return str(record.get(fields.subject))
+        record[fields.model] = model
+        if not self._has_ids:
+            record[fields.id[0]] = id_
+        return id_
 
-    def _checker(
-        self, records: list[Record | InputError], numbers: range, prefix: str | None
-    ) -> Callable[[Record, str | None, int], tuple[str, str | None]]:
-        """Reads the records as the service will, and gives a function that prepares one."""
-        batch, now = Batch(), time.time()
-        times = [now if self._time is None else self._time] * len(records)
-        origin = Origin("", now, self._model, prefix, True, self._time is None)
-        self._reader.add(batch, Arrivals(records, numbers, times, numbers), origin)
-        events = {event.position: event for event in batch.events}
-        faults = {rejection.position: rejection for rejection in batch.rejections}
-
-        def prepare(record: Record, prefix: str | None, number: int) -> tuple[str, str | None]:
-            event, fault = events.get(number), faults.get(number)
-            if fault and not fault.partial:
-                raise InputError(fault.reason)
-            spec = self._every_model[event.model if event else next(iter(self._models))]
-            if self._time is not None and is_nothing(getter(spec.fields.time)(record)):
-                record[spec.fields.time] = to_datetime(self._time).isoformat()
-            lost = fault.reason if fault else None
-            if event is None:  # It is a subject record.
-                return str(record.get(spec.fields.subject)), lost
-            record[spec.fields.model] = event.model
-            if prefix is not None:
-                record[spec.fields.id[0]] = event.id
-            return event.id, lost
-
-        return prepare
-
-    def _unchecked(self, record: Record, prefix: str | None, number: int) -> tuple[str, None]:
+    def _unchecked(self, record: Record, made_up_id: str | None) -> str:
         """Only the rules that hold for files and not for messages; the service does the rest."""
         decides = any(not is_nothing(record.get(name)) for name in ("decision", "score"))
         blank = not decides and ("decision" in record or "score" in record)
-        if (blank and is_nothing(record.get("label"))) or (prefix is not None and not decides):
+        if (blank and is_nothing(record.get("label"))) or (made_up_id and not decides):
             raise InputError("the decision or score is empty")
         if is_nothing(record.get("time")):
             if self._time is not None:
                 record["time"] = to_datetime(self._time).isoformat()
             elif decides:
                 raise InputError("no time in 'time'; --time gives such rows one")
-        if prefix is not None:
-            record["id"] = f"{prefix}{number}"
+        if made_up_id:
+            record["id"] = made_up_id
         if self._named and record.get("model") in (None, ""):
             record["model"] = self._named
         for name in list(record):
             record.setdefault(loose(name), record[name])
-        return str(record.get("id")), None
+        return str(record.get("id"))
 
 
 class Target(Protocol):

@@ -2,17 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fairgauge.ingest.header import loose
-from fairgauge.ingest.survey import FileOptions
-from fairgauge.ingest.tables import open_table
-from fairgauge.ingest.values import binary_reader, is_nothing
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.values import binary_reader, is_nothing
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import spell
 
@@ -72,8 +70,7 @@ class Draft:
 
 def _sample(path: Path, options: FileOptions) -> dict[str, set[str]]:
     """The distinct values of each column, with nested keys as dotted paths."""
-    read = partial(open_table, path, encoding=options.encoding, sheet=options.sheet)
-    names = [name for name in read(()).columns if name.strip()]
+    names = [name.strip() for name in Table(path, (), options).columns if name.strip()]
     columns: dict[str, set[str]] = {}
 
     def see(name: str, value: Any) -> None:
@@ -83,8 +80,7 @@ def _sample(path: Path, options: FileOptions) -> dict[str, set[str]]:
         elif not isinstance(value, list):
             columns.setdefault(name, set()).update(() if is_nothing(value) else [spell(value)])
 
-    table = read([name.strip() for name in names])
-    for _, record in islice(table.rows(), _SAMPLE_ROWS):
+    for _, record in islice(Table(path, names, options).rows(), _SAMPLE_ROWS):
         if isinstance(record, dict):
             see("", record)
     if not columns:

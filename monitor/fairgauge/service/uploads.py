@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect, Request
 
-from fairgauge.ingest.decoding import TooLargeError
+from fairgauge.read.formats.decoding import TooLargeError
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.limits import MAX_BODY_BYTES
 

@@ -19,15 +19,13 @@ class Cells:
         self.model_id = model_id
         self._names = GroupNames(model)
         self._last_value = 0
-        self._admitted: dict[Cell, Cell] = {}
-        self._admitted_ids: dict[Cell, int] = {}
         self._ids: dict[Cell, int] = {}
         self._pairs: dict[int, Cell] = {}
 
     def refresh(self, connection: Connection) -> None:
         """Learn the values that another process has added. Call it as each transaction starts."""
         self._connection = connection
-        for memory in (self._admitted, self._admitted_ids, self._ids, self._pairs):
+        for memory in (self._ids, self._pairs):
             if len(memory) > _REMEMBERED:
                 memory.clear()
         for self._last_value, attribute, shown in self._connection.execute(  # noqa: B020
@@ -36,13 +34,8 @@ class Cells:
         ):
             self._names.add(attribute, shown)
 
-    def admit(self, pairs: Cell) -> Cell:
-        """The pairs with each value as it was first spelt, or as (overflow)."""
-        if (admitted := self._admitted.get(pairs)) is None:
-            admitted = self._admitted[pairs] = tuple((a, self._name(a, v)) for a, v in pairs)
-        return admitted
-
-    def _name(self, attribute: str, value: str) -> str:
+    def admit(self, attribute: str, value: str) -> str:
+        """The value as it was first spelt, or (overflow)."""
         if (shown := self._names.find(attribute, value)) is not None:
             return shown
         self._names.add(attribute, value)
@@ -62,12 +55,6 @@ class Cells:
             )
             query = "SELECT id FROM cells WHERE model = ? AND digest = ?"
             found = self._ids[pairs] = self._connection.execute(query, key).fetchone()[0]
-        return found
-
-    def id_as_admitted(self, pairs: Cell) -> int:
-        """Both steps in one look-up, since nearly every decision needs them."""
-        if (found := self._admitted_ids.get(pairs)) is None:
-            found = self._admitted_ids[pairs] = self.id_of(self.admit(pairs))
         return found
 
     def pairs_of(self, cell: int) -> Cell:

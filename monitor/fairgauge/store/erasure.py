@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from fairgauge.store.assembly import removal
 from fairgauge.store.database import Database, to_json
+from fairgauge.store.decisions.change import Change, empty_rows, exist
+from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.health import tally
-from fairgauge.store.rows import Rows
 from fairgauge.store.signs import forget_losses
 
 
@@ -26,13 +26,12 @@ class Erasure:
                 if model not in (None, name):
                     continue
                 table = Rows(connection, stored_id)
-                found = [row for row in table.with_ids(list(ids)) if row.id in ids]
-                # A row that was found twice must leave the counts only once.
-                rows = {row.number: row for row in found + table.of_subjects(subjects)}
-                table.save(removal(list(rows.values())), now)
-                forget_losses(connection, stored_id, ids | {row.id for row in rows.values()})
-                tally(connection, name, {"erased": len(rows)}, now)
-                erased["decisions"] += len(rows)
+                own = ids.union(table.ids_of_subjects(subjects))
+                rows = table.fetch({id_: row for row, id_ in enumerate(own)})
+                table.apply(Change(rows, rows | empty_rows(len(own))), now)
+                forget_losses(connection, stored_id, own)
+                tally(connection, name, {"erased": (count := int(exist(rows).sum()))}, now)
+                erased["decisions"] += count
                 erased["subject_attributes"] += connection.execute(
                     "DELETE FROM subjects "
                     f"WHERE model = ? AND subject IN ({connection.sql.values('?', 't')})",

@@ -2,30 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, groupby
-from operator import attrgetter
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
+from fairgauge.base.arrow import from_numpy, to_codes
 from fairgauge.schema.events import (
+    FILE_SOURCE,
     Batch,
     Checkpoint,
-    Event,
     Loss,
     OffsetMove,
     Receipt,
+    Rejection,
     StaleOffsetError,
 )
 from fairgauge.schema.model import Model
-from fairgauge.store.assembly import Assembly, buckets_of
+from fairgauge.schema.times import format_time
 from fairgauge.store.cells import Cells
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.database import Connection, Database
+from fairgauge.store.decisions.assembly import Assembly, buckets_of
+from fairgauge.store.decisions.rows import LABEL_COLUMNS, Rows
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import record_rejections, tally
-from fairgauge.store.rows import Rows
 from fairgauge.store.signs import record_label_arrivals, record_losses
 from fairgauge.store.subjects import attributes_of, store_subjects
+
+Receipts = defaultdict[str, Receipt]
+"""By source."""
 
 
 class Intake:
@@ -35,51 +41,95 @@ class Intake:
 
     def commit(self, batch: Batch, now: float) -> Receipt:
         """When this returns the batch is on disk. When it raises, none of it is."""
-        return self.commit_together([batch], now)[0]
+        total = Receipt()
+        for receipt in self.commit_together([batch], now).values():
+            total.add(receipt)
+        return total
 
-    def commit_together(self, batches: Sequence[Batch], now: float) -> list[Receipt]:
-        """Several batches in one transaction, each with a receipt of its own."""
-        records = [record for batch in batches for record in batch.subjects]
-        by_model: dict[str, dict[int, list[Event]]] = defaultdict(dict)
-        by_model |= {name: {} for record in records for name in record.attributes}
-        for place, batch in enumerate(batches):
-            for name, events in groupby(batch.events, attrgetter("model")):
-                by_model[name].setdefault(place, []).extend(events)
-        losses: defaultdict[str, list[Loss]] = defaultdict(list)
-        for loss in chain.from_iterable(batch.losses for batch in batches):
+    def commit_together(self, batches: Sequence[Batch], now: float) -> Receipts:
+        """Several batches in one transaction."""
+        whole, receipts, news = Batch(), Receipts(Receipt), set[int]()
+        for batch in batches:
+            whole.extend(batch)
+        for rejection in whole.rejections:
+            receipts[rejection.source].rejections.append(rejection)
+        own: defaultdict[str, Batch] = defaultdict(Batch)
+        own |= {name: Batch() for record in whole.subjects for name in record.attributes}
+        for events in whole.events:
+            own[events.model].events.append(events)
+        for loss in whole.losses:
             for name in self._models if loss.model is None else [loss.model]:
-                losses[name].append(loss)
-                by_model.setdefault(name, {})
-        receipts, news = [Receipt(rejections=list(batch.rejections)) for batch in batches], set()
+                own[name].losses.append(loss)
         with self._database.write() as connection:
             now = not_before_confirmed(connection, now)
             # The memory is lent to the transaction, and comes back only if that commits.
             cells, self._cells = self._cells, {}
-            _advance(connection, [move for batch in batches for move in batch.offsets])
-            for name, parts in by_model.items():
+            _advance(connection, whole.offsets)
+            for name, batch in own.items():
                 if name not in cells:
                     stored_id = model_id(connection, name)
                     assert stored_id is not None, "the model's definition must be recorded first"
                     cells[name] = Cells(stored_id, self._models[name])
-                changed = store_subjects(connection, name, cells[name].model_id, records)
+                cells[name].refresh(connection)
+                changed = store_subjects(connection, name, cells[name].model_id, whole.subjects)
                 news |= changed
-                subjects = {records[place].subject for place in changed}
-                model, total = self._models[name], Receipt()
-                applied = _apply(connection, cells[name], model, parts, losses[name], subjects, now)
-                for place, own in applied:
-                    receipts[place].add(own)
-                    total.add(own)
-                results = {"accepted": total.accepted, "duplicate": total.duplicates}
-                tally(connection, name, results | {"conflict": total.conflicts}, now)
-            owners = (receipts[n] for n, batch in enumerate(batches) for _ in batch.subjects)
-            for place, receipt in enumerate(owners):
-                receipt.accepted += place in news
-                receipt.duplicates += place not in news
-            tally(connection, "", {"subject": len(records)}, now)
-            record_rejections(connection, [r for each in receipts for r in each.rejections], now)
+                subjects = {whole.subjects[index].subject for index in changed}
+                self._apply(connection, name, cells[name], batch, subjects, receipts, now)
+            for index, record in enumerate(whole.subjects):
+                receipts[record.source].accepted += index in news
+                receipts[record.source].duplicates += index not in news
+            tally(connection, "", {"subject": len(whole.subjects)}, now)
+            rejections = [each for receipt in receipts.values() for each in receipt.rejections]
+            record_rejections(connection, rejections, now)
             connection.commit()
             self._cells = cells
         return receipts
+
+    def _apply(
+        self,
+        connection: Connection,
+        name: str,
+        cells: Cells,
+        batch: Batch,
+        changed_subjects: set[str],
+        receipts: Receipts,
+        now: float,
+    ) -> None:
+        """Fetch the rows that one model's part of a batch names, and write how they change."""
+        stored_id, bucket, events = cells.model_id, self._models[name].bucket, None
+        table, ids = Rows(connection, stored_id), []
+        if batch.events:
+            events = pa.concat_batches([each.columns for each in batch.events])
+            events = _without_expired(name, events, bucket, table, receipts, batch.losses)
+            ids = events["id"].to_pylist()
+        index: dict[str, int] = {}
+        rows = np.array([index.setdefault(id_, len(index)) for id_ in ids], np.int64)
+        lost_ids = [loss.id for loss in batch.losses if loss.id]
+        for id_ in lost_ids + table.ids_of_subjects(changed_subjects):
+            index.setdefault(id_, len(index))
+
+        stored = table.fetch(index)
+        assembly = Assembly(stored, index, cells, bucket)
+        if events is not None:
+            changed, conflicts = assembly.apply(events, rows, now)
+            results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
+            tally(connection, name, {key: int(v.sum()) for key, v in results.items()}, now)
+            sources, codes = to_codes(events["source"])
+            sums = [
+                np.bincount(codes[v], minlength=len(sources)).tolist() for v in results.values()
+            ]
+            for source, *numbers in zip(sources[:-1], *sums, strict=False):
+                receipts[source].add(Receipt(*numbers))
+            connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored_id))
+        assembly.fill(attributes_of(connection, stored_id, assembly.subjects()))
+        table.apply(change := assembly.settle(), now)
+
+        def keys() -> dict[str, int]:
+            return dict(zip(index, stored["id_key"].tolist(), strict=True))
+
+        record_losses(connection, stored_id, batch.losses, assembly, keys, now)
+        labels = int(change.differs_in(LABEL_COLUMNS).sum())
+        record_label_arrivals(connection, stored_id, labels, now)
 
     def first_loaded_at(self, file_digest: str, now: float) -> float:
         """When a file with this content was first loaded, which is now if it never was."""
@@ -125,29 +175,25 @@ def _checkpoints(connection: Connection) -> dict[tuple[str, int], Checkpoint]:
     return {(topic, part): Checkpoint(*at) for topic, part, *at in msgspec.json.decode(found)}
 
 
-def _apply(
-    connection: Connection,
-    cells: Cells,
-    model: Model,
-    parts: Mapping[int, list[Event]],
+def _without_expired(
+    model: str,
+    events: pa.RecordBatch,
+    length: int,
+    table: Rows,
+    receipts: Receipts,
     losses: list[Loss],
-    changed_subjects: set[str],
-    now: float,
-) -> list[tuple[int, Receipt]]:
-    """One model's events, by the place of their batch."""
-    cells.refresh(connection)
-    stored_id, events = cells.model_id, list(chain.from_iterable(parts.values()))
-    rows = Rows(connection, stored_id)
-    of_subjects = rows.of_subjects(changed_subjects)
-    named = rows.with_ids([event.id for event in events] + [each.id for each in losses if each.id])
-    sealed = rows.sealed_among(buckets_of(events, model.bucket))
-
-    assembly = Assembly(named + of_subjects, cells, model.bucket, now)
-    receipts = [(place, assembly.apply(part, sealed)) for place, part in parts.items()]
-    assembly.fill(attributes_of(connection, stored_id, assembly.subjects()))
-    rows.save(changes := assembly.settle(), now)
-    record_losses(connection, stored_id, losses + assembly.too_late, assembly, rows.keys, now)
-    record_label_arrivals(connection, stored_id, len(changes.labelled), now)
-    if events:
-        connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored_id))
-    return receipts
+) -> pa.RecordBatch:
+    """Reject decisions for sealed buckets. Those in files are no loss: files get loaded again."""
+    buckets = buckets_of(events, length)
+    if not (sealed := table.sealed_among(np.unique(buckets).tolist())):
+        return events
+    expired = np.isin(buckets, sealed)
+    late = events.filter(from_numpy(expired)).select(["source", "position", "id"]).to_pydict()
+    for source, position, id_, start in zip(*late.values(), buckets[expired].tolist(), strict=True):
+        reason = (
+            f"expired: the bucket of {format_time(start)} is sealed and takes no more decisions"
+        )
+        receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
+        if not source.startswith(FILE_SOURCE):
+            losses.append(Loss(model, start, id=id_))
+    return events.filter(from_numpy(~expired))

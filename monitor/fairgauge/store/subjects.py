@@ -38,17 +38,17 @@ def attributes_of(
 def store_subjects(
     connection: Connection, model: str, model_id: int, records: Sequence[SubjectRecord]
 ) -> set[int]:
-    """Each attribute keeps its latest value. Returns the places of the records that changed one."""
-    own = [(place, record) for place, record in enumerate(records) if model in record.attributes]
+    """Each attribute keeps its latest value. Returns the indexes of records that changed one."""
+    own = [(index, record) for index, record in enumerate(records) if model in record.attributes]
     known = _find(connection, model_id, {record.subject for _, record in own})
     newer, changed = {}, set()
-    for place, record in own:
+    for index, record in own:
         for name, value in record.attributes[model]:
             key = record.subject, name
             time, old = known.get(key, (record.time, ""))
             if (record.time, fold(value)) > (time, fold(old)):
                 known[key] = newer[key] = record.time, value
-                changed.update([place] if fold(value) != fold(old) else [])
+                changed.update([index] if fold(value) != fold(old) else [])
     connection.insert(
         "subjects",
         "ittit",

@@ -1,0 +1,160 @@
+"""`fairgauge.audit`, which the command of the same name also calls."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from fairgauge.auditing.counting import count_table
+from fairgauge.auditing.cuts import parse_cuts
+from fairgauge.auditing.plan import AuditOptions, make_plan
+from fairgauge.ingest.documents import load_config, policies_for_a_file
+from fairgauge.read.tables.arguments import AnyPath, Names, many, read_groupings
+from fairgauge.read.tables.coding import Coding
+from fairgauge.read.tables.table import FileOptions
+from fairgauge.read.values import spell_group
+from fairgauge.report.audit import Band, Findings, ad_hoc_policy
+from fairgauge.report.result import Audit
+from fairgauge.schema.documents import explain
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import fold, spell
+from fairgauge.schema.model import Model
+from fairgauge.schema.tally import Tally
+
+_SCRATCH_IN_MEMORY = 32 * 2**20
+_DOUBTFUL_GROUPS = {"na", "none", "null", "n/a", "?", "-", "--", ".", "-1", "-99", "-999"}
+
+
+def audit(
+    data: Any,
+    attributes: str | Sequence[str | Sequence[str]] | None = None,
+    *,
+    decision: Names = None,
+    score: Names = None,
+    threshold: float | str | Sequence[float | str] | None = None,
+    top_k: int | Sequence[int] | None = None,
+    top_percent: float | Sequence[float] | None = None,
+    label: str | None = None,
+    positive: Any = None,
+    negative: Any = None,
+    favourable: Literal["positive", "negative"] | None = None,
+    reference: str | Mapping[str, Any] = "largest",
+    where: Mapping[str, Any] | None = None,
+    bins: Mapping[str, Sequence[float]] | None = None,
+    missing: Names = None,
+    time: str | None = None,
+    model_column: str | None = None,
+    rules: AnyPath | None = None,
+    config: AnyPath | None = None,
+    model: str | None = None,
+    min_ratio: float | None = None,
+    evidence: Literal["significant", "observed"] | None = None,
+    min_group_size: int | None = None,
+    min_group_share: float | None = None,
+    min_label_coverage: float | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    charts: bool = True,
+) -> Audit:
+    """Audit a pandas data frame or a file. The options are the command's: see docs/audit.md.
+
+    `charts=False` saves the work that only the charts of scores need.
+    Raises `fairgauge.InputError` for anything that the caller can fix.
+    """
+    if favourable not in (None, "positive", "negative"):
+        raise InputError("--favourable takes positive or negative")
+    definition = Model()
+    if config is not None:
+        model, definition = load_config(Path(config)).model(model)
+    notices: list[str] = []
+    policies = policies_for_a_file(Path(rules), model, notices) if rules is not None else []
+    settings = {
+        "min_ratio": min_ratio,
+        "evidence": evidence,
+        "min_group_size": min_group_size,
+        "min_group_share": min_group_share,
+        "min_label_coverage": min_label_coverage,
+    }
+    settings = {key: value for key, value in settings.items() if value is not None}
+    for key in settings if policies else ():
+        raise InputError(
+            f"--{key.replace('_', '-')} does not go with --rules; set it in the policy"
+        )
+
+    listed = read_groupings(attributes)
+    judged = [rule for policy in policies for rule in policy.rules]
+    listed = (
+        listed
+        or [list(by) for rule in judged for by in rule.by]
+        or [[n] for n in definition.attributes]
+    )
+    names = [name for by in listed for name in by]
+    names += [n for r in judged for n in (*r.each, *r.where, *(n for by in r.by for n in by))]
+    own = {"decision": definition.decision_values, "label": definition.label_values}
+    # A frame's columns need not be named by texts.
+    options = AuditOptions(
+        attributes=list(dict.fromkeys(names)),
+        decisions=[*map(str, many(decision))],
+        scores=[*map(str, many(score))],
+        cuts=parse_cuts(many(threshold), many(top_k), many(top_percent)),
+        label=None if label is None else str(label),
+        time=None if time is None else str(time),
+        model_column=None if model_column is None else str(model_column),
+        where={str(name): many(values) for name, values in (where or {}).items()},
+        bins={str(name): edges for name, edges in (bins or {}).items()},
+        missing=[*map(spell, many(missing))],
+        coding=Coding([*map(spell, many(positive))], [*map(spell, many(negative))], own),
+        model=definition,
+        file=FileOptions(encoding, sheet, date_format, decimal),
+        keep_scores=charts,
+    )
+    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
+        plan = make_plan(data, options, scratch, notices)
+        listed = listed or [[name] for name in plan.attributes]
+        groupings = [*dict.fromkeys(tuple(sorted(set(by))) for by in listed)]
+        band = _band(reference, {"min_ratio": 0.8, **settings}, groupings)
+        tallies, table = list(count_table(plan)), plan.table
+    if not any(len(each.counts.buckets) for each in tallies):
+        why = next(
+            (f"every row was rejected: {r}" for each in tallies for r in each.rejected), None
+        )
+        raise InputError(f"{table.path}: {why or 'there are no rows'}")
+    if model is not None and len(tallies) == 1:
+        tallies[0].model = model
+    if plan.label is None:
+        notices.append(
+            "There are no labels, so errors are not measured. --label names their column."
+        )
+    notices += _doubtful_groups(tallies)
+    side = favourable or definition.favourable
+    labelled = plan.label is not None
+    return Audit(
+        Findings(table.path.name, tallies, groupings, side, labelled, band, policies, notices)
+    )
+
+
+def _doubtful_groups(tallies: Sequence[Tally]) -> Iterator[str]:
+    for name, value in sorted({pair for t in tallies for cell in t.counts.cells for pair in cell}):
+        if fold(value) in _DOUBTFUL_GROUPS:
+            yield f"{name} {quote(value)} is judged as a group. If it means unknown, use --missing."
+
+
+def _band(
+    reference: str | Mapping[str, Any], settings: dict[str, Any], groupings: list[tuple[str, ...]]
+) -> Band:
+    chosen: str | dict[str, str]
+    if isinstance(reference, str):
+        chosen = "largest" if reference == "majority" else reference  # Aequitas' word
+    else:
+        chosen = {str(name): spell_group(name, value) for name, value in reference.items()}
+    try:
+        ad_hoc_policy([{"metric": "tpr", "by": groupings, "reference": chosen, **settings}])
+    except ValidationError as error:
+        (key, *inner), message = explain(error.errors()[0])
+        option = " ".join(map(str, [str(key).replace("_", "-"), *inner]))
+        raise InputError(f"--{option}: {message.replace('`by`', '--attribute')}") from None
+    return Band(chosen, settings)

@@ -1,0 +1,178 @@
+"""Reads a table's rows as the service would, and adds them up."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fairgauge.auditing.cuts import find_edge
+from fairgauge.auditing.plan import Plan, Run
+from fairgauge.auditing.selection import Selection, select
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.arrow import combinations, from_numpy, to_numpy
+from fairgauge.counts.counts import MISSING, Counts
+from fairgauge.read.columns import NO_TIME, is_given, read_times
+from fairgauge.read.faults import Faults, MissingValueError, Reasons, in_rows
+from fairgauge.read.parts import PartReader, Parts, cells_of, read_scores
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.tables.survey import gather_values
+from fairgauge.read.tables.table import ahead
+from fairgauge.read.values import is_nothing
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import MODEL_VERSION, spell
+from fairgauge.schema.model import Fields, GroupNames, Model
+from fairgauge.schema.tally import Tally
+from fairgauge.schema.times import DAY
+
+MAX_COMBINATIONS = 2_000_000
+_NO_DAY = MissingValueError("no readable time, so the row is not in the chart over time")
+
+
+def count_table(plan: Plan) -> Iterator[Tally]:
+    for model, rows in select(plan).items():
+        for run in plan.runs:
+            name = f"{model} {run.name}" if len(plan.runs) > 1 else model or run.name
+            yield _count_run(name.strip(), rows, run, plan)
+
+
+def count_batch(parts: Parts, counted: Bools, buckets: Ints) -> Counts:
+    """The counts of some rows of a typed batch."""
+    decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
+    groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
+    # Rows that are alike are counted as one, which leaves few.
+    examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))
+    examples, sizes = examples[counted[examples]], np.bincount(index)[counted[examples]]
+    some = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
+    cells, cell = cells_of(some, len(examples))
+    columns = {"decision": decisions, "label": labels, "bucket": buckets}
+    return Counts.from_columns(
+        cells, cell=cell, n=sizes, **{k: c[examples] for k, c in columns.items()}
+    )
+
+
+class _Sum:
+    """Adds up many counts. Joining those of like size keeps that quick when cells are many."""
+
+    def __init__(self) -> None:
+        self._parts: list[Counts] = []
+
+    def add(self, counts: Counts) -> None:
+        while self._parts and len(self._parts[-1].buckets) <= 2 * len(counts.buckets):
+            counts = self._parts.pop() + counts
+        self._parts.append(counts)
+        if len(counts.buckets) > MAX_COMBINATIONS:
+            raise InputError(
+                f"the attributes have more than {MAX_COMBINATIONS:,} combinations; "
+                "audit fewer at once, or give numbers --bins"
+            )
+
+    def total(self) -> Counts:
+        return sum(reversed(self._parts), Counts())
+
+
+def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> Tally:
+    options, scores = plan.options, (read_scores(raw[run.score or ""])[0] for raw in rows)
+    edge = find_edge(run.cut, scores) if run.cut else None
+    threshold = edge.lowest_positive if edge else options.model.threshold
+    model = _model(rows, run, plan).model_copy(update={"threshold": threshold})
+    reader = PartReader(name, model, configured=False)
+
+    def read(raw: RawBatch) -> tuple[RawBatch, Parts, Faults]:
+        (faults := Faults(len(raw))).reject("row", raw.unread)
+        parts = reader.read(raw, faults)
+        absent = MissingValueError("the score is missing" if run.cut else "no decision")
+        faults.reject("decision", in_rows(~is_given(parts["decision"]), absent))
+        return raw, parts, faults
+
+    size, whole, by_step, by_day = 0, _Sum(), _Sum(), _Sum()
+    rejected, dropped = Reasons(), Reasons()
+    for raw, parts, faults in ahead(map(read, rows)):
+        size, kept = size + len(raw), faults.kept()
+        whole.add(count_batch(parts, kept, np.zeros(len(raw), np.int64)))
+        if run.score and options.keep_scores:
+            steps = _steps(to_numpy(parts["score"]))
+            by_step.add(count_batch(parts, kept & is_given(parts["score"]), steps))
+        if options.time:
+            times, _ = read_times("time", raw[options.time])
+            faults.drop("time", in_rows(times == NO_TIME, _NO_DAY))
+            by_day.add(count_batch(parts, kept & (times != NO_TIME), times // (DAY * 10**6) * DAY))
+        for row, fault in sorted(faults.rejected.items()):
+            rejected.add(fault.kind, fault.error, raw.line(row))
+        for row in sorted(faults.dropped.keys() - faults.rejected.keys()):
+            for fault in faults.dropped[row]:
+                dropped.add(fault.kind, fault.error, raw.line(row))
+
+    names = _group_names(counts := whole.total(), model)
+    result = Tally(name, size, _renamed(counts, names), {**rejected.counts}, {**dropped.counts})
+    if edge:
+        result.cut, result.threshold, result.cut_note = run.cut, edge.score, edge.note
+    if len((stepped := _renamed(by_step.total(), names)).buckets):
+        hundredths, stepped.buckets[:] = np.unique(stepped.buckets, return_inverse=True)
+        result.steps, result.by_step = (hundredths / 100).tolist(), stepped
+    if options.time:
+        result.by_day = _renamed(by_day.total(), names)
+    return result
+
+
+def _model(rows: Selection, run: Run, plan: Plan) -> Model:
+    """The model that reads a run's columns. How they are coded takes a look at their values."""
+    paths = {key: path for key, path in (("label", plan.label), ("decision", run.decision)) if path}
+    values = {key: set[object]() for key in paths}
+    for raw in rows if paths else ():
+        for key, path in paths.items():
+            gather_values(values[key], raw[path])
+    if run.decision:
+        coding = plan.options.coding
+        has_codes = bool(coding.positive or coding.own["decision"])
+        _refuse_scores(run.decision, values["decision"], run.is_uncut_score, has_codes)
+    meanings = plan.options.coding.values({key: (paths[key], values[key]) for key in paths})
+    # No table has a column with an empty name, so such a field is not read.
+    columns = dict.fromkeys(("decision", "label", MODEL_VERSION), "") | paths
+    return Model.model_construct(
+        fields=Fields().model_copy(update={**columns, "score": run.score or ""}),
+        attributes=plan.attributes,
+        decision_values=meanings.get("decision"),
+        label_values=meanings.get("label"),
+    )
+
+
+def _refuse_scores(column: str, values: set[object], named_score: bool, has_codes: bool) -> None:
+    """Scores without a cut are an error, unless they are 0 and 1, or codes that were explained."""
+    other = sorted({spell(value) for value in values if not is_nothing(value)} - {"0", "1"})
+    numbers = [value for value in other if re.fullmatch(r"-?[\d.,]+(e-?\d+)?%?", value)]
+    if has_codes and not named_score and all(n.lstrip("-").isdecimal() for n in numbers):
+        return
+    if len(numbers) > 2 or (named_score and numbers):
+        raise InputError(
+            f"column {column} holds scores, such as {quote(numbers[0])}; give it as --score, "
+            "and cut it with --threshold (a number or median), --top-k or --top-percent. "
+            "If they are codes, say what each is with --positive and --negative"
+        )
+
+
+def _steps(scores: Floats) -> Ints:
+    """The scores in hundredths, rounded down to two digits."""
+    scores = scores.clip(-1e15, 1e15)
+    unit = 10 ** (np.floor(np.log10(np.maximum(np.abs(scores), 0.5))) - 1)
+    return np.rint(np.floor(scores / unit + 1e-9) * unit * 100).astype(np.int64)
+
+
+def _group_names(counts: Counts, model: Model) -> GroupNames:
+    """The commonest spellings and values come first, so the order of rows changes nothing."""
+    sizes: Counter[tuple[str, str]] = Counter()
+    by_cell = np.bincount(counts.outcomes[:, 1], counts.statistics.values.sum(axis=1))
+    for cell, size in zip(counts.cells, by_cell.tolist(), strict=False):
+        for pair in cell:
+            sizes[pair] += size
+    names = GroupNames(model)
+    for pair in sorted(sizes, key=lambda pair: (-sizes[pair], pair)):
+        if names.find(*pair) is None:
+            names.add(*pair)
+    return names
+
+
+def _renamed(counts: Counts, names: GroupNames) -> Counts:
+    cells = [tuple((a, names.find(a, value) or value) for a, value in c) for c in counts.cells]
+    return replace(counts, cells=cells) + Counts()  # Adding joins the cells that are now alike.

@@ -1,0 +1,144 @@
+"""From an audit's options to the columns that it reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
+
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.tables.arguments import attribute_spec
+from fairgauge.read.tables.coding import Coding
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.schema.errors import InputError, quote, suggest
+from fairgauge.schema.model import Attribute, Model
+from fairgauge.schema.tally import Cut
+
+_SAMPLE_ROWS = 5000
+_MOST_VALUES_UNASKED = 50
+_AEQUITAS_LABEL = "label_value"
+_NOT_ATTRIBUTES = ("entity_id", "id", "model_id", "as_of_date", "rank_abs", "rank_pct", "score")
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The options that say what to read."""
+
+    attributes: Sequence[str]
+    decisions: Sequence[str]
+    scores: Sequence[str]
+    cuts: Sequence[Cut]
+    label: str | None
+    time: str | None
+    model_column: str | None
+    where: Mapping[str, Sequence[object]]
+    bins: Mapping[str, Sequence[object]]
+    missing: Sequence[str]
+    coding: Coding
+    model: Model
+    file: FileOptions
+    keep_scores: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    """One way of deciding: a decision column, or a score column and a cut."""
+
+    name: str
+    decision: str | None = None
+    score: str | None = None
+    cut: Cut | None = None
+    is_uncut_score: bool = False
+    """The decision column was named as a score, but with no cut."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options, and what they come to in one table."""
+
+    options: AuditOptions
+    table: Table
+    runs: Sequence[Run]
+    attributes: Mapping[str, Attribute]
+    filters: Mapping[str, Attribute]
+    """Those of `where`."""
+    label: str | None
+    model_column: str | None
+
+
+def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: list[str]) -> Plan:
+    model, fields = options.model, options.model.fields
+    named = [*filter(None, (options.label, options.time, options.model_column))]
+    wanted = [*options.decisions, *options.scores, *named, _AEQUITAS_LABEL, "model_id"]
+    wanted += [fields.decision, fields.score, fields.label]
+    wanted += [
+        p for name in (*options.attributes, *options.where) for p in attribute_paths(name, model)
+    ]
+    optional = [options.label or "label", _AEQUITAS_LABEL]
+    table = Table(data, wanted, options.file, optional, scratch)
+    for name in named:
+        table.require(name)
+    label = options.label or next(filter(table.has, (fields.label, _AEQUITAS_LABEL)), None)
+    runs, names = _runs(options, table), list(options.attributes)
+    is_aequitas = table.has("score") and (
+        table.has(_AEQUITAS_LABEL) or "entity_id" in map(loose, table.columns)
+    )
+    by_model = options.model_column or (
+        "model_id" if is_aequitas and table.has("model_id") else None
+    )
+    if not names:
+        if not is_aequitas:
+            fix = suggest("", table.columns)
+            raise InputError(f"name the protected attributes with --attribute; {fix}")
+        used = {"", *map(loose, [*_NOT_ATTRIBUTES, *wanted])}
+        others = [name.strip() for name in table.columns if loose(name) not in used]
+        table = Table(data, [*wanted, *others], options.file, optional, scratch)
+        names = _few_valued(table, others, options, notices)
+    for name in options.bins.keys() - {*names, *options.where}:
+        raise InputError(f"--bins: {quote(name)} is not an attribute here; {suggest(name, names)}")
+
+    def spec(name: str) -> Attribute:
+        table.require(*(paths := attribute_paths(name, model)))
+        field = paths[0] if len(paths) == 1 else None
+        return attribute_spec(name, field, model, options.bins, options.missing)
+
+    attributes, filters = ({name: spec(name) for name in some} for some in (names, options.where))
+    return Plan(options, table, runs, attributes, filters, label, by_model)
+
+
+def _runs(options: AuditOptions, table: Table) -> list[Run]:
+    fields, cuts = options.model.fields, options.cuts
+    decisions = [*map(table.require, options.decisions)]
+    scores = [*map(table.require, options.scores)]
+    if not scores and (cuts or (not decisions and table.has(fields.score))):
+        scores = [table.require(fields.score)]
+    if not (decisions or cuts or options.scores) and table.has(fields.decision):
+        decisions = [fields.decision]
+    if not decisions and not scores:
+        fix = suggest("", table.columns)
+        raise InputError(f"{table.path}: name a column with --decision or --score; {fix}")
+    if not cuts and len(decisions) == len(scores) == 1:
+        return [Run(decisions[0], decisions[0], scores[0])]  # The decision wins over the score.
+    if not cuts and options.model.threshold is not None:
+        cuts = [Cut("threshold", options.model.threshold)]
+    runs = [Run(name, name) for name in decisions]
+    for name in scores:
+        runs += [Run(f"{name} {cut}" if len(cuts) > 1 else name, None, name, cut) for cut in cuts]
+        runs += [] if cuts else [Run(name, name, is_uncut_score=True)]
+    return list(dict.fromkeys(runs))
+
+
+def _few_valued(
+    table: Table, names: list[str], options: AuditOptions, notices: list[str]
+) -> list[str]:
+    """Of the columns that nobody named, those that look like groups."""
+    rows = [row for _, row in islice(table.rows(), _SAMPLE_ROWS) if isinstance(row, dict)]
+    kept = []
+    for name in names:
+        if name in options.bins or len({str(r.get(name)) for r in rows}) <= _MOST_VALUES_UNASKED:
+            kept.append(name)
+        else:
+            notices.append(f"Column {name} has many values and was left out; --bins can group it.")
+    if not kept:
+        raise InputError(f"{table.path}: no column looks like an attribute; use --attribute")
+    return kept

@@ -1,0 +1,81 @@
+"""Moves columns between Arrow, NumPy and Python.
+
+`pyarrow.array` and `Array.to_numpy` import pandas, which costs every process 40 MB and a third of
+a second. These functions use the arrays' buffers instead.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fairgauge.base.arrays import Bools, Ints
+
+TEXT = pa.large_string()
+
+
+def _bits(flags: Bools | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: NDArray[Any], known: Bools | None = None) -> pa.Array:
+    """Null wherever `known` is false."""
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [_bits(known), data])
+
+
+def to_numpy(array: pa.Array, null: float = 0) -> NDArray[Any]:
+    """An array of numbers or booleans, with `null` for its nulls. Do not write to it."""
+    if array.type == pa.bool_():
+        return to_numpy(array.cast(pa.int8()), null).view(bool)
+    values = np.frombuffer(array.buffers()[1] or b"", str(array.type), array.offset + len(array))
+    values = values[array.offset :]
+    return np.where(to_numpy(array.is_valid()), values, null) if array.null_count else values
+
+
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    known, filled = None, [text or "" for text in texts]
+    if None in texts:
+        known = np.array([text is not None for text in texts])
+    joined = "".join(filled)
+    encoded = filled if joined.isascii() else [text.encode(errors="replace") for text in filled]
+    ends = np.zeros(len(filled) + 1, np.int64)
+    np.fromiter(map(len, encoded), np.int64, len(filled)).cumsum(out=ends[1:])
+    buffers = [_bits(known), pa.py_buffer(ends), pa.py_buffer(joined.encode(errors="replace"))]
+    return pa.Array.from_buffers(TEXT, len(filled), buffers)
+
+
+def from_codes(texts: Sequence[str | None], codes: Ints) -> pa.DictionaryArray:
+    """The array whose row n is `texts[codes[n]]`."""
+    index = {text: n for n, text in enumerate(dict.fromkeys(filter(None, texts)))}
+    indices = np.array([index.get(text or "", -1) for text in texts], np.int32).take(codes)
+    return pa.DictionaryArray.from_arrays(
+        from_numpy(indices, indices >= 0), from_texts([*index]), safe=False
+    )
+
+
+def to_codes(array: pa.DictionaryArray) -> tuple[list[Any], Ints]:
+    """The reverse of `from_codes`. The last value is None."""
+    return [*array.dictionary.to_pylist(), None], to_numpy(array.indices, len(array.dictionary))
+
+
+def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
+    """Number the distinct rows of some columns. Gives a row of each, and each row's number."""
+    key, span = np.zeros(size, np.int64), 1
+    for column in columns if size else ():
+        low = int(column.min())
+        width = int(column.max()) - low + 1
+        if span * width >= 2**62:
+            key, column = (np.unique(c, return_inverse=True)[1] for c in (key, column))
+            span, low, width = size, 0, size
+        key *= width
+        key += column
+        key -= low
+        span *= width
+    encoded = from_numpy(key).dictionary_encode()
+    numbers, examples = to_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
+    examples[numbers] = np.arange(size)
+    return examples, numbers

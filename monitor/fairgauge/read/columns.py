@@ -1,0 +1,198 @@
+"""Raw columns, and how to read a whole one as codes, numbers, times or ids.
+
+`values.py` says what a value means, and is asked once for each distinct value. Numbers, times and
+ids seldom repeat, so Arrow converts those that are written in the standard way.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import NoneType
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.arrow import TEXT, from_numpy, from_texts, to_numpy
+from fairgauge.read.faults import Errors
+from fairgauge.read.values import read_id, read_time
+from fairgauge.schema.errors import InputError
+from fairgauge.schema.limits import MAX_VALUE_LENGTH
+from fairgauge.schema.times import ALL_TIME
+
+Column: TypeAlias = "pa.Array | list[Any]"
+"""A list holds what has no single plain type, as when JSON mixes 1, "1" and true."""
+
+NO_TIME = -(2**63) + 1
+STANDARD_NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
+_STANDARD_TIME = (
+    r"20\d\d-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+    r"[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-](0\d|1[0-4]):[0-5]\d)"
+)
+_STANDARD_ID = r"[!-MO-~][!-~]*"  # Printable ASCII, and no N first, which rules out NaN.
+
+
+def as_column(values: Column) -> Column:
+    """Values from any source, in the few types that the functions here know."""
+    if isinstance(values, list):
+        kinds = {*map(type, values)}
+        if kinds <= {str, NoneType}:
+            return from_texts(values)
+        if len(kinds - {NoneType}) > 1 or not kinds <= {int, float, bool, NoneType}:
+            return values
+        (kind,) = kinds - {NoneType}
+        known = np.array([value is not None for value in values]) if NoneType in kinds else None
+        filled = values if known is None else [0 if value is None else value for value in values]
+        too_large = kind is int and max(map(abs, filled)) >= 2**63
+        return values if too_large else from_numpy(np.array(filled, kind), known)
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return as_column(values.dictionary_decode())
+    # As a 64-bit number, a 32-bit 0.7 would lie under a threshold of 0.7. Its digits do not.
+    if kind == pa.float16():
+        return as_column([v and float(str(np.float16(v))) for v in values.to_pylist()])
+    if kind == pa.float32() or (pa.types.is_decimal(kind) and kind.scale > 0):
+        return values.cast(TEXT).cast(pa.float64())
+    if kind in (pa.binary(), pa.large_binary()):
+        return from_texts([v and v.decode(errors="backslashreplace") for v in values.to_pylist()])
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return list(values.to_pylist(maps_as_pydicts="lossy"))
+    is_known = _is(values, "string", "large_string", "integer", "floating", "boolean", "timestamp")
+    return values if is_known else values.cast(TEXT)
+
+
+def compact(column: Column) -> Column:
+    """A column of few distinct values takes less room as codes, and is quicker to read."""
+    if isinstance(column, list) or len(column[:500].unique()) > 100:
+        return column
+    encoded = column.dictionary_encode()
+    codes = encoded.indices.cast(pa.int8() if len(encoded.dictionary) < 127 else pa.int32())
+    return pa.DictionaryArray.from_arrays(codes, encoded.dictionary, safe=False)
+
+
+def _is(column: Column, *kinds: str) -> bool:
+    tests = (getattr(pa.types, f"is_{kind}") for kind in kinds)
+    return not isinstance(column, list) and any(test(column.type) for test in tests)
+
+
+def holds_only_numbers(column: Column) -> bool:
+    """Arrow's times count as numbers, since they have no spelling either."""
+    return _is(column, "integer", "floating", "timestamp")
+
+
+def as_list(column: Column) -> list[Any]:
+    if isinstance(column, list):
+        return column
+    if not _is(column, "timestamp"):
+        return list(column.to_pylist())
+    # Python's times end with the year 9999. A time can be part of an id, so this form must stay.
+    texts = column.cast(pa.timestamp(column.type.unit)).cast(TEXT).to_pylist()
+    zone = "+00" if column.type.tz else ""
+    return [text and re.sub(r"\.0+$|(\.\d+?)0+$", r"\1", text) + zone for text in texts]
+
+
+def take(column: Column, rows: Ints) -> Column:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return column.take(from_numpy(rows))
+
+
+def is_given(column: Column) -> Bools:
+    if isinstance(column, list):
+        return np.array([value is not None for value in column], bool)
+    return to_numpy(column.is_valid())
+
+
+def coalesce(columns: Sequence[Column]) -> Column:
+    """Each row's first value that is not null."""
+    first, *others = [column for column in columns if is_given(column).any()] or columns[:1]
+    for other in others:
+        pairs = zip(as_list(first), as_list(other), strict=True)
+        first = as_column([second if value is None else value for value, second in pairs])
+    return first
+
+
+def distinct(column: Column) -> tuple[list[Any], Ints]:
+    """Some values, and each row's index among them. Not every value need be in a row."""
+    if isinstance(column, list):
+        keys = [*map(repr, column)]  # Python takes 1, 1.0 and True for one key.
+        examples = dict(zip(keys, column, strict=True))
+        index = {key: code for code, key in enumerate(examples)}
+        return [*examples.values()], np.array([*map(index.__getitem__, keys)], np.int64)
+    if column.null_count == len(column):
+        return [None], np.zeros(len(column), np.int64)
+    encoded = column.dictionary_encode()
+    values = as_list(encoded.dictionary)
+    return [*values, None], to_numpy(encoded.indices, len(values))
+
+
+def read_each(column: Column, read: Callable[[Any], Any]) -> tuple[list[Any], Ints, Errors]:
+    """As `distinct`, with each value read. Null stays None, as does what cannot be read."""
+    (values, codes), failed = distinct(column), {}
+    for code, value in enumerate(values):
+        try:
+            values[code] = None if value is None else read(value)
+        except InputError as error:
+            values[code], failed[code] = None, error.with_traceback(None)
+    rows = np.flatnonzero(np.isin(codes, [*failed])).tolist() if failed else []
+    return values, codes, {row: failed[codes.item(row)] for row in rows}
+
+
+def read_rest(
+    column: Column, found: NDArray[Any], done: Bools, read: Callable[[Any], Any], null: Any
+) -> tuple[NDArray[Any], Errors]:
+    """Complete `found` by reading the rows that are not `done`."""
+    if done.all() or not len(rows := np.flatnonzero(~done & is_given(column))):
+        return found, {}
+    values, codes, errors = read_each(take(column, rows), read)
+    found = found.copy()
+    found[rows] = np.array([null if v is None else v for v in values], found.dtype)[codes]
+    return found, {rows.item(index): error for index, error in errors.items()}
+
+
+def matches(column: Column, pattern: str) -> Bools:
+    """Which rows hold a text of this form, within the limit on length."""
+    if isinstance(column, list) or not _is(column, "string", "large_string"):
+        return np.zeros(len(column), bool)
+    if column.null_count == len(column):
+        return np.zeros(len(column), bool)
+    short = to_numpy(pc.binary_length(column)) <= MAX_VALUE_LENGTH
+    found: Bools = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$")) & short
+    return found
+
+
+def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:
+    """These rows as another type, and null in the others."""
+    if not rows.any():
+        return pa.nulls(len(rows), kind)
+    if not rows.all():
+        column = column.take(from_numpy(np.arange(len(rows)), rows))
+    return column.cast(kind, safe=False)
+
+
+def standard_numbers(column: Column) -> Floats:
+    """NaN where a row holds anything else."""
+    is_numeric = _is(column, "integer", "floating")
+    rows = np.full(len(column), True) if is_numeric else matches(column, STANDARD_NUMBER)
+    return to_numpy(_convert(column, rows, pa.float64()), np.nan)
+
+
+def read_times(key: str, column: Column) -> tuple[Ints, Errors]:
+    """Microseconds since the epoch, or NO_TIME."""
+    rows = is_given(column) if _is(column, "timestamp") else matches(column, _STANDARD_TIME)
+    times = to_numpy(_convert(column, rows, pa.timestamp("us", "UTC")).view(pa.int64()), NO_TIME)
+    done = (ALL_TIME[0] * 10**6 <= times) & (times < ALL_TIME[1] * 10**6)
+    return read_rest(column, np.where(done, times, NO_TIME), done, partial(read_time, key), NO_TIME)
+
+
+def read_ids(key: str, column: Column) -> tuple[pa.Array, Errors]:
+    done = is_given(column) if _is(column, "integer") else matches(column, _STANDARD_ID)
+    ids, rows = _convert(column, done, TEXT), np.flatnonzero(~done & is_given(column))
+    if not len(rows):
+        return ids, {}
+    texts = np.array(ids.to_pylist(), object)
+    texts, errors = read_rest(column, texts, done, partial(read_id, key=key), None)
+    return from_texts(texts.tolist()), errors

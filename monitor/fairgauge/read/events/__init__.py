@@ -1,0 +1,1 @@
+"""Requests, Kafka messages and files as events for the store."""

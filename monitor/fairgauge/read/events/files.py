@@ -1,0 +1,154 @@
+"""A file as batches of events."""
+
+from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from fairgauge.read.events.model_reader import Arrivals, Origin
+from fairgauge.read.events.records import RecordReader
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.tables.coding import other_coding
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.survey import Spellings, gather_values
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.schema.errors import InputError, quote, suggest
+from fairgauge.schema.events import FILE_SOURCE, Batch
+from fairgauge.schema.model import Model
+
+BATCH_ROWS = 100_000
+
+
+class SettingError(InputError):
+    """A file that could be loaded if its model's settings were different."""
+
+
+class EventFile:
+    """Opening it reads the file through once, and raises if it cannot be loaded as it is."""
+
+    def __init__(
+        self,
+        path: Path,
+        models: Mapping[str, Model],
+        model: str | None,
+        time: float | None,
+        options: FileOptions,
+        subjects: bool = False,
+    ) -> None:
+        self._subjects = subjects
+        self._model = model or (next(iter(models)) if len(models) == 1 else None)
+        only = None if subjects else self._model
+        self._models = {only: models[only]} if only else models
+        self._reader, self._time = RecordReader(models), time
+        self.notices: list[str] = []
+        # A subject record serves every model and a row may name any, so all their columns are read.
+        specs = models.values()
+        optional = [name for s in specs for name in (s.fields.label, s.fields.label_time)]
+        self.table = table = Table(path, self._reader.paths, options, optional)
+        try:
+            self._has_ids = self._check_columns()
+        except InputError as error:
+            raise type(error)(f"{path}: {error}") from None
+
+        routed = any(table.has(path) for s in specs for path in (s.fields.model, s.fields.subject))
+        specs = specs if routed else self._models.values()
+        times = {name for spec in specs for name in (spec.fields.time, spec.fields.label_time)}
+        numbers = {spec.fields.score for spec in specs}
+        for spec in specs:
+            binned = [name for name, attribute in spec.attributes.items() if attribute.bins]
+            numbers |= {path for name in binned for path in attribute_paths(name, spec)}
+        self._spellings = Spellings(table, times, numbers, options)
+        self._survey()
+
+    def _lacks(self, what: str, path: str) -> str:
+        return f"no column {quote(path)} for {what}; {suggest(path, self.table.columns)}"
+
+    def _check_columns(self) -> bool:
+        """Refuse a file that lacks what it needs, and return whether it has ids."""
+        has = self.table.has
+        if self._subjects:
+            paths = [spec.fields.subject for spec in self._models.values()]
+            if not any(map(has, paths)):
+                raise InputError(self._lacks("the subject", paths[0]))
+            return True
+        if self._model is None:
+            if not any(has(spec.fields.model) for spec in self._models.values()):
+                raise InputError(f"no column names the model; use --model: {[*self._models]}")
+            return any(all(map(has, spec.fields.id)) for spec in self._models.values())
+        model = self._models[self._model]
+        fields, mapping = model.fields, f"\nColumns are mapped in models.{self._model}.fields."
+        decides = has(fields.decision) or has(fields.score)
+        absent = [a for a in model.attributes if not any(map(has, attribute_paths(a, model)))]
+        no_id = [path for path in fields.id if not has(path)]
+        if not decides:
+            lack = self._lacks("the decision", fields.decision)
+            if no_id or not (has(fields.label) or len(absent) < len(model.attributes)):
+                raise SettingError(f"{lack}{mapping}")
+            self.notices.append("The file has no decisions: its rows join them by id.")
+            return True
+        if not has(fields.decision) and model.threshold is None:
+            raise SettingError(f"scores but no decisions; set models.{self._model}.threshold")
+        if not has(fields.time) and self._time is None:
+            lack = self._lacks("the time", fields.time)
+            raise SettingError(f"{lack}{mapping} Or give every row one time with --time.")
+        for path in no_id:
+            # Loaded without their ids, decisions could never be joined or told from a second load.
+            if get_close_matches(loose(path), map(loose, self.table.columns), cutoff=0.8):
+                raise SettingError(self._lacks("the id", path) + mapping)
+            self.notices.append(f"No column {quote(path)}: later labels cannot join these rows.")
+        for name in () if has(fields.subject) else absent:
+            lack = self._lacks(f"{name}, so it is (unknown)", attribute_paths(name, model)[-1])
+            self.notices.append(f"There is {lack}")
+        if not has(fields.label) and "label" in fields.model_fields_set:
+            self.notices.append(f"There is {self._lacks('the label', fields.label)}")
+        return not no_id
+
+    def _survey(self) -> None:
+        model = self._models[self._model] if self._model else None
+        paths = {"decision": model.fields.decision, "label": model.fields.label} if model else {}
+        seen = {key: set[object]() for key in paths}
+        for batch in self.table.batches():
+            self._spellings.see(batch)
+            for key, values in seen.items():
+                gather_values(values, batch[paths[key]])
+        self._spellings.settle()
+        for key, values in seen.items():
+            if problem := other_coding(key, values, getattr(model, f"{key}_values")):
+                raise SettingError(
+                    f"{self.table.path}: {problem}; say what they mean in "
+                    f"models.{self._model}.{key}_values, such as {{positive: [a], negative: [b]}}"
+                )
+
+    def _arrivals(
+        self, clock: Callable[[], float], first_loaded_at: float
+    ) -> Iterator[tuple[Arrivals, Origin]]:
+        # Rows without a time get the same one at every load, or each load would look newer than
+        # the corrections that came after the first.
+        fallback, done = first_loaded_at if self._time is None else self._time, 0
+        models, digest = (self._model,) if self._model else (), self.table.digest
+        for raw in map(self._spellings.standardize, self.table.batches()):
+            name = (self.table.path.name + raw.part).encode(errors="replace").decode()
+            numbers = None if self._has_ids else np.arange(len(raw)) + done + 1
+            done += len(raw)
+            yield (
+                Arrivals(raw, np.zeros(len(raw), np.int64), np.full(len(raw), fallback), numbers),
+                Origin(
+                    [FILE_SOURCE + name],
+                    clock(),
+                    models,
+                    digest,
+                    self._time is None,
+                    self._subjects,
+                ),
+            )
+
+    def batches(self, clock: Callable[[], float], first_loaded_at: float) -> Iterator[Batch]:
+        batch = Batch()
+        for arrivals, origin in self._arrivals(clock, first_loaded_at):
+            batch.extend(self._reader.read(arrivals, origin))
+            if batch.size >= BATCH_ROWS:
+                yield batch
+                batch = Batch()
+        if batch.size:
+            yield batch

@@ -1,0 +1,208 @@
+"""Reads one model's rows as events: their parts, and the id and time by which those are joined."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.arrow import from_codes, from_numpy, from_texts, to_numpy
+from fairgauge.counts.counts import MISSING
+from fairgauge.counts.score_bins import score_bins
+from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
+from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
+from fairgauge.read.parts import PartReader, Parts
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.values import is_nothing, too_far_ahead
+from fairgauge.schema.errors import quote
+from fairgauge.schema.events import Events, attribute_part
+from fairgauge.schema.groups import join_values
+from fairgauge.schema.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
+from fairgauge.schema.model import Model
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows come from, and what that says about them."""
+
+    sources: list[str]
+    now: float
+    models: tuple[str, ...] = ()
+    """Those that get the rows that name no model."""
+    file_digest: str = ""
+    """Empty unless the rows are a file's."""
+    needs_time: bool = False
+    """Reject a decision that has no time, instead of giving it the fallback."""
+    subjects: bool = False
+    """Every row is a subject record."""
+
+
+class Arrivals(NamedTuple):
+    """Some rows, and what is known of each besides its values."""
+
+    raw: RawBatch
+    sources: Ints
+    """Indexes in the origin's sources."""
+    times: Floats
+    """In seconds, for rows that have none of their own."""
+    numbers: Ints | None = None
+    """For a file without ids: a row's id is the file's digest and this."""
+
+    def take(self, rows: Ints) -> "Arrivals":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Arrivals(self.raw.take(rows), self.sources[rows], self.times[rows], numbers)
+
+
+class LostPart(NamedTuple):
+    """Becomes a `Loss`, once a time has been found for it."""
+
+    row: int
+    model: str | None
+    part: str = "decision"
+    id: str | None = None
+    time: int = NO_TIME
+
+
+class ModelReader:
+    def __init__(self, name: str, model: Model) -> None:
+        self._name, self.fields, self.parts = name, model.fields, PartReader(name, model)
+        self._attributes = [attribute_part(name) for name in sorted(model.attributes)]
+        fields = model.fields
+        self.paths = [*fields.id, fields.model, fields.subject, fields.time, fields.label_time]
+        self.paths += self.parts.paths
+
+    def read(
+        self, arrivals: Arrivals, origin: Origin, faults: Faults
+    ) -> tuple[Events, list[LostPart]]:
+        """The events of the rows that are not rejected, and what the faults have cost."""
+        raw, fields = arrivals.raw, self.fields
+        ids = self._ids(arrivals, origin, faults)
+        own_times, errors = past_times("time", raw, fields.time, origin)
+        faults.reject("time", errors)
+        timed = own_times != NO_TIME
+        times = np.where(timed, own_times, np.rint(arrivals.times * 1e6).astype(np.int64))
+        faults.reject("time", _ahead("time", times, origin))
+
+        parts = self.parts.read(raw, faults)
+        labels = to_numpy(parts["label"], MISSING)
+        label_times, errors = past_times("label_time", raw, fields.label_time, origin)
+        faults.drop("label", {row: e for row, e in errors.items() if labels[row] != MISSING})
+        labelled = labels != MISSING
+        labelled[list(errors)] = False
+        parts["label"] = from_numpy(labels, labelled)
+
+        decided = is_given(parts["decision"])
+        self._check_undecided(arrivals, origin, parts, ~decided, faults)
+        if origin.needs_time:
+            reason = f"no time in {quote(fields.time)}; --time gives such rows one"
+            faults.reject("time", in_rows(decided & ~timed, MissingValueError(reason)))
+        subjects, errors = read_ids("subject", raw[fields.subject])
+        faults.drop("subject", errors)
+
+        columns = parts | {
+            "score_bin": from_numpy(score_bins(to_numpy(parts["score"], np.nan))),
+            "id": ids,
+            "subject": subjects,
+            "source": from_codes(origin.sources, arrivals.sources),
+            "position": from_numpy(raw.positions),
+            "time": from_numpy(times),
+            "timed": from_numpy(timed),
+            "label_time": from_numpy(np.where(label_times == NO_TIME, times, label_times)),
+        }
+        events = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
+        lost = [
+            LostPart(row, self._name, part, ids[row].as_py(), own_times.item(row))
+            for row, part in self._lost_parts(raw, parts, faults)
+        ]
+        kept = events.filter(from_numpy(faults.kept())) if faults.rejected else events
+        return Events(self._name, kept), lost
+
+    def _ids(self, arrivals: Arrivals, origin: Origin, faults: Faults) -> pa.Array:
+        if arrivals.numbers is not None:
+            return from_texts([f"{origin.file_digest}:{n}" for n in arrivals.numbers.tolist()])
+        columns = []
+        for path in self.fields.id:
+            ids, errors = read_ids("id", arrivals.raw[path])
+            missing = in_rows(~is_given(ids), MissingValueError(f"no id in {quote(path)}"))
+            faults.reject("id", missing | errors)
+            columns.append(ids)
+        if len(columns) == 1:
+            return columns[0]
+        rows = zip(*(ids.to_pylist() for ids in columns), strict=True)
+        joined, longest = [join_values(filter(None, row)) for row in rows], 2 * MAX_VALUE_LENGTH
+        error = OverLimitError(f"the id's parts are longer than {longest} characters")
+        faults.reject("id", {row: error for row, id_ in enumerate(joined) if len(id_) > longest})
+        return from_texts([id_ if 0 < len(id_) <= longest else None for id_ in joined])
+
+    def _check_undecided(
+        self, arrivals: Arrivals, origin: Origin, parts: Parts, undecided: Bools, faults: Faults
+    ) -> None:
+        """A row without a decision must have something to join to one."""
+        if not undecided.any():
+            return
+        raw, fields, labelled = arrivals.raw, self.fields, is_given(parts["label"])
+        described = reduce(np.logical_or, (is_given(parts[a]) for a in self._attributes), np.False_)
+        if arrivals.numbers is not None:
+            reason = "no decision or score, and no id by which one could join it"
+            faults.reject("id", in_rows(undecided, MissingValueError(reason)))
+        if origin.file_digest:
+            # In a table this is a decision whose score was NaN, not attributes sent ahead of it.
+            blank = undecided & described & (raw.has(fields.score) | raw.has(fields.decision))
+            error = MissingValueError("the decision or score is empty")
+            faults.drop("decision", in_rows(blank & labelled, error))
+            faults.reject("decision", in_rows(blank & ~labelled, error))
+        empty = undecided & ~labelled & ~described
+        for row, dropped in faults.dropped.items():
+            if empty[row]:
+                error = type(dropped[0].error)("; ".join(str(fault.error) for fault in dropped))
+                faults.reject(dropped[0].field, {row: error})
+        # A label that is there but null is a valid event with nothing to add.
+        reason = (
+            f"no decision, score, label or attribute: looked for {quote(fields.decision)}, "
+            f"{quote(fields.score)} and {quote(fields.label)}"
+        )
+        faults.reject("row", in_rows(empty & ~raw.has(fields.label), MissingValueError(reason)))
+
+    def _lost_parts(self, raw: RawBatch, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
+        """What the faulty rows would have added. One that shows nothing may be a decision."""
+        lost = [
+            (row, fault.field)
+            for row, dropped in faults.dropped.items()
+            for fault in dropped
+            if row not in faults.rejected and fault.field != "subject"
+        ]
+        if not faults.rejected:
+            return lost
+        paths = self.fields.decision, self.fields.score
+        decides = np.any([is_filled(raw, path) for path in paths], axis=0)
+        could_decide = np.any([raw.has(path) for path in paths], axis=0)
+        has_label = raw.has(self.fields.label)
+        given = {part: is_given(parts[part]) for part in self._attributes}
+        for row in faults.rejected:
+            own = [part for part in given if given[part][row]]
+            if decides[row] or (own and could_decide[row]) or not (own or has_label[row]):
+                lost.append((row, "decision"))
+            else:
+                lost += [(row, part) for part in own + ["label"] * has_label.item(row)]
+        return lost
+
+
+def is_filled(raw: RawBatch, path: str) -> Bools:
+    filled, codes, _ = read_each(raw[path], lambda value: not is_nothing(value))
+    return np.array(filled, bool)[codes]
+
+
+def past_times(key: str, raw: RawBatch, path: str, origin: Origin) -> tuple[Ints, Errors]:
+    """NO_TIME where there is none, or it cannot be read or lies too far ahead."""
+    times, errors = read_times(key, raw[path])
+    if errors := errors | _ahead(key, times, origin):
+        times = times.copy()
+        times[list(errors)] = NO_TIME
+    return times, errors
+
+
+def _ahead(key: str, times: Ints, origin: Origin) -> Errors:
+    rows = np.flatnonzero(times > (origin.now + MAX_SECONDS_AHEAD) * 1e6).tolist()
+    return {row: too_far_ahead(key, times.item(row)) for row in rows}

@@ -1,0 +1,197 @@
+"""Finds each row's model and reads it into a batch, for Kafka, HTTP and files alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrow import to_numpy
+from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids
+from fairgauge.read.events.model_reader import (
+    Arrivals,
+    LostPart,
+    ModelReader,
+    Origin,
+    is_filled,
+    past_times,
+)
+from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
+from fairgauge.read.parts import cells_of
+from fairgauge.read.raw import RawBatch
+from fairgauge.schema.errors import InputError, quote, suggest
+from fairgauge.schema.events import Batch, Events, Loss, Rejection, SubjectRecord
+from fairgauge.schema.limits import MAX_VALUE_LENGTH
+from fairgauge.schema.model import Model
+
+RECORDS_AT_ONCE = 5000
+"""Enough to spread the fixed cost of a batch, and few enough to stay in the processor's cache."""
+_NO_MODEL = -1
+_suggest = lru_cache(256)(suggest)
+
+
+class Posted(NamedTuple):
+    """The records of one request. A record's position is its index."""
+
+    records: Sequence[Any]
+    source: str
+    now: float
+    model: str | None = None
+    """The model of records that name none."""
+
+
+class RecordReader:
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self._readers = {name: ModelReader(name, model) for name, model in models.items()}
+        self._index = {name: index for index, name in enumerate(models)}
+        self._names, fields = tuple(models), [model.fields for model in models.values()]
+        self.paths = [*dict.fromkeys(p for reader in self._readers.values() for p in reader.paths)]
+        """All that any model reads."""
+        self._subject_paths = {f.subject for f in fields}
+        self._decision_paths = {p for f in fields for p in (f.id[0], f.decision, f.score, f.label)}
+
+    def read_requests(self, requests: Sequence[Posted]) -> Batch:
+        """Small requests are much cheaper to read together than one by one."""
+        batch = Batch()
+        for model, alike in groupby(sorted(requests, key=_model_of), _model_of):
+            posts = list(alike)
+            nows = np.array([post.now for post in posts])
+            origin = Origin([post.source for post in posts], nows.max(), (model,) * bool(model))
+            records = [record for post in posts for record in post.records]
+            positions = [index for post in posts for index in range(len(post.records))]
+            sources = np.repeat(np.arange(len(posts)), [len(post.records) for post in posts])
+            for first in range(0, len(records), RECORDS_AT_ONCE):
+                some = slice(first, first + RECORDS_AT_ONCE)
+                raw = RawBatch.from_records(records[some], positions[some], self.paths)
+                batch.extend(self.read(Arrivals(raw, sources[some], nows[sources[some]]), origin))
+        return batch
+
+    def read(self, arrivals: Arrivals, origin: Origin) -> Batch:
+        """Each row's event, its rejection, or both."""
+        raw, batch, faults = arrivals.raw, Batch(), Faults(len(arrivals.raw))
+        defaults = origin.models or self._names * (len(self._names) == 1)
+        faults.reject("row", raw.unread)
+        is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
+        named, errors = self._named_models(raw, defaults)
+        faults.reject("model", {row: error for row, error in errors.items() if not is_subject[row]})
+        unnamed = (named == _NO_MODEL) & ~is_subject & faults.kept()
+        # An event for a model that is not configured is no model's loss.
+        unread = () if origin.subjects else raw.unread
+        lost = [LostPart(row, model) for row in unread for model in defaults or [None]]
+        if not defaults and unnamed.any():
+            error = MissingValueError(f"no model is named; {_suggest('', self._names)}")
+            faults.reject("model", nameless := in_rows(unnamed, error))
+            lost += [LostPart(row, None) for row in nameless]
+        results = [(arrivals, faults, lost)]
+
+        found = (self._names[n] for n in np.unique(named[~is_subject]).tolist() if n != _NO_MODEL)
+        for name in dict.fromkeys([*found, *defaults]):
+            own = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
+            if own.any():
+                some, faults = arrivals.take(np.flatnonzero(own)), Faults(int(own.sum()))
+                events, lost = self._readers[name].read(some, origin, faults)
+                batch.events += [events] if len(events.columns) else []
+                results.append((some, faults, lost))
+        if is_subject.any():
+            some, faults = arrivals.take(np.flatnonzero(is_subject)), Faults(int(is_subject.sum()))
+            batch.subjects += self._read_subjects(some, origin, faults)
+            results.append((some, faults, []))
+        for some, faults, lost in results:
+            batch.rejections += _rejections(faults, some, origin)
+            batch.losses += _losses(lost, some, origin, batch.events) if lost else []
+        batch.rejections.sort(key=attrgetter("position"))
+        return batch
+
+    def _is_subject_record(self, raw: RawBatch) -> Bools:
+        """It has a subject, and nothing that any model would take for part of a decision."""
+        found = np.zeros(len(raw), bool)
+        for path in self._subject_paths & raw.columns.keys():
+            found |= is_given(raw[path])
+        for path in self._decision_paths & raw.columns.keys():
+            rows = np.flatnonzero(found)
+            found[rows] = ~is_filled(raw.take(rows), path) if len(rows) else False
+        return found
+
+    def _named_models(self, raw: RawBatch, defaults: Sequence[str]) -> tuple[Ints, Errors]:
+        """The index of the model that each row names, and the rows that name an unknown one."""
+        named, errors = np.full(len(raw), _NO_MODEL), {}
+        paths = dict.fromkeys(self._readers[name].fields.model for name in defaults or self._names)
+        for path in filter(raw.columns.__contains__, paths):
+            indexes, codes, strangers = read_each(raw[path], self._model_index)
+            own = np.array([_NO_MODEL if index is None else index for index in indexes])[codes]
+            named = np.where(named == _NO_MODEL, own, named)
+            errors |= strangers
+        return named, {row: error for row, error in errors.items() if named[row] == _NO_MODEL}
+
+    def _model_index(self, value: object) -> int | None:
+        if (name := str(value).strip()) and name not in self._index:
+            fix = _suggest(name[:MAX_VALUE_LENGTH], self._names)
+            raise InputError(f"model {quote(value)} is not configured; {fix}")
+        return self._index.get(name)
+
+    def _read_subjects(
+        self, arrivals: Arrivals, origin: Origin, faults: Faults
+    ) -> Iterator[SubjectRecord]:
+        """They serve every model, each of which reads the attributes in its own way."""
+        raw, readers = arrivals.raw, self._readers
+        subjects, times = np.full(len(raw), None), np.rint(arrivals.times * 1e6).astype(np.int64)
+        paths = dict.fromkeys((r.fields.subject, r.fields.time) for r in readers.values())
+        for subject_path, time_path in paths:
+            ids, errors = read_ids("subject", raw[subject_path])
+            own_times, time_errors = past_times("time", raw, time_path, origin)
+            sought = ~subjects.astype(bool)
+            for field, failed in (("subject", errors), ("time", time_errors)):
+                faults.reject(field, {row: error for row, error in failed.items() if sought[row]})
+            times = np.where(sought & is_given(ids) & (own_times != NO_TIME), own_times, times)
+            subjects = np.where(sought, np.array(ids.to_pylist(), object), subjects)
+        error = MissingValueError("no subject; name its column in fields.subject")
+        faults.reject("subject", in_rows(~subjects.astype(bool), error))
+        cells = {n: cells_of(r.parts.attributes(raw, faults), len(raw)) for n, r in readers.items()}
+        for row, source in enumerate(arrivals.sources.tolist()):
+            known = {
+                name: cell for name, (own, index) in cells.items() if (cell := own[index[row]])
+            }
+            if not known:
+                reason = _dropped(faults, row) or "a subject record with no known attribute"
+                faults.reject("attributes", {row: InputError(reason)})
+            if row not in faults.rejected:
+                yield SubjectRecord(subjects[row], times.item(row), known, origin.sources[source])
+
+
+def _model_of(post: Posted) -> str:
+    return post.model or ""
+
+
+def _dropped(faults: Faults, row: int) -> str:
+    return "; ".join(dict.fromkeys(str(fault.error) for fault in faults.dropped.get(row, ())))
+
+
+def _rejections(faults: Faults, arrivals: Arrivals, origin: Origin) -> Iterator[Rejection]:
+    for row in sorted({*faults.rejected, *faults.dropped}):
+        if (fault := faults.rejected.get(row)) is not None:
+            reason, kind = str(fault.error), fault.kind
+        else:
+            reason = f"{_dropped(faults, row)} (the rest of the event was kept)"
+            kind = f"without {[each.kind for each in faults.dropped[row]]}"
+        source, position = origin.sources[arrivals.sources[row]], arrivals.raw.positions.item(row)
+        yield Rejection(source, position, reason, fault is None, origin.file_digest, kind)
+
+
+def _losses(
+    lost: list[LostPart], arrivals: Arrivals, origin: Origin, read: list[Events]
+) -> Iterator[Loss]:
+    """A row with no readable time takes its arrival's, or in a file that of the next row."""
+    positions, times = arrivals.raw.positions, np.minimum(arrivals.times, origin.now)
+    dated = [each.columns.filter(each.columns["timed"]) for each in read if origin.file_digest]
+    if any(map(len, dated)):
+        lines, micros = (np.hstack([to_numpy(d[c]) for d in dated]) for c in ("position", "time"))
+        order = np.argsort(lines)
+        times = micros[order].take(np.searchsorted(lines[order], positions), mode="clip") / 1e6
+    for row, model, part, id_, time in lost:
+        if id_ is None and origin.file_digest:
+            # With an id, loading the file again loses nothing more.
+            id_ = f"{origin.file_digest}:{arrivals.raw.line(row)}"
+        yield Loss(model, times.item(row) if time == NO_TIME else time / 1e6, part, id_)

@@ -1,0 +1,1 @@
+"""The formats in which messages come: JSON, Avro and KServe's."""

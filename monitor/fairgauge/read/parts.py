@@ -1,0 +1,141 @@
+"""Turns a raw batch into the typed columns that are counted, for the service and audits alike.
+
+A new kind of column is a few lines in `PartReader.read`, and its path in `PartReader.paths`.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.arrow import combinations, from_codes, from_numpy, to_codes
+from fairgauge.counts.counts import MISSING
+from fairgauge.read.columns import Column, read_each, read_rest, standard_numbers, take
+from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.values import VERSION, attribute_reader, binary_reader, read_score
+from fairgauge.schema.events import attribute_of, attribute_part
+from fairgauge.schema.groups import MODEL_VERSION, Cell
+from fairgauge.schema.model import Attribute, Model
+
+Parts = dict[str, pa.Array]
+"""Typed columns, named as in `Loss`. Null is "not known"."""
+
+
+def attribute_paths(name: str, model: Model) -> list[str]:
+    """Where an attribute is looked for, in order."""
+    if field := model.attributes.get(name, Attribute()).field:
+        return [field]
+    return [model.fields.model_version] if name == MODEL_VERSION else [f"attributes.{name}", name]
+
+
+class GroupReader:
+    """Reads one attribute."""
+
+    def __init__(self, name: str, model: Model) -> None:
+        spec = model.attributes.get(name, VERSION)
+        self.paths, self._read = attribute_paths(name, model), attribute_reader(name, spec)
+        self._edges, self._bin_names = spec.bins, spec.bin_names
+        self._missing_numbers = []
+        for text in spec.missing_values:
+            with suppress(ValueError):
+                self._missing_numbers.append(float(text))
+
+    def read(self, raw: RawBatch) -> tuple[pa.DictionaryArray, Errors]:
+        column = raw.first_of(self.paths)
+        if not self._edges:
+            groups, codes, errors = read_each(column, self._read)
+            return from_codes(groups, codes), errors
+        numbers = standard_numbers(column)
+        codes = np.searchsorted(self._edges, numbers, side="right")
+        rest = np.flatnonzero(~np.isfinite(numbers) | np.isin(numbers, self._missing_numbers))
+        groups, rest_codes, errors = read_each(take(column, rest), self._read)
+        codes[rest] = len(self._bin_names) + rest_codes
+        errors = {rest.item(index): error for index, error in errors.items()}
+        return from_codes([*self._bin_names, *groups], codes), errors
+
+
+class PartReader:
+    def __init__(self, name: str, model: Model, *, configured: bool = True) -> None:
+        """Only the errors of a `configured` model say which setting would fix them."""
+        self._threshold, self._fields = model.threshold, model.fields
+        self._fix = f"; set a threshold for model {name}" if configured else ""
+        self._read_decision, self._read_label = (
+            binary_reader(key, values, f"; list it in {key}_values" if configured else "")
+            for key, values in (("decision", model.decision_values), ("label", model.label_values))
+        )
+        self._version = GroupReader(MODEL_VERSION, model)
+        names = sorted(model.attributes.keys() - {MODEL_VERSION})
+        self._attributes = {attribute_part(name): GroupReader(name, model) for name in names}
+        self.paths = [model.fields.decision, model.fields.score, model.fields.label]
+        self.paths += [
+            p for each in (self._version, *self._attributes.values()) for p in each.paths
+        ]
+
+    def read(self, raw: RawBatch, faults: Faults) -> Parts:
+        """A value for every row, even for those that `faults` then rejects."""
+        decisions, errors = _read_binary(raw[self._fields.decision], self._read_decision)
+        faults.reject("decision", errors)
+
+        scores, errors = read_scores(raw[self._fields.score])
+        _drop_or_reject(faults, "score", errors, needed=decisions == MISSING)
+        scored = np.isfinite(scores)
+        by_score = scored & (decisions == MISSING)
+        if self._threshold is None:
+            reason = f"a score but no decision{self._fix}"
+            faults.reject("threshold", in_rows(by_score, MissingValueError(reason)))
+        else:
+            decisions = np.where(by_score, scores >= self._threshold, decisions)
+        decided = decisions != MISSING
+
+        attributes = self.attributes(raw, faults)
+        labels, errors = _read_binary(raw[self._fields.label], self._read_label)
+        faults.drop("label", errors)
+        versions, errors = self._version.read(raw)
+        faults.reject(MODEL_VERSION, {row: e for row, e in errors.items() if decided[row]})
+        return {
+            "decision": from_numpy(decisions, decided),
+            "score": from_numpy(scores, scored),
+            "label": from_numpy(labels, labels != MISSING),
+            MODEL_VERSION: versions,
+            **attributes,
+        }
+
+    def attributes(self, raw: RawBatch, faults: Faults) -> Parts:
+        parts = {}
+        for part, reader in self._attributes.items():
+            parts[part], errors = reader.read(raw)
+            _drop_or_reject(faults, part, errors)
+        return parts
+
+
+def read_scores(column: Column) -> tuple[Floats, Errors]:
+    """NaN where there is none."""
+    scores = standard_numbers(column)
+    return read_rest(column, scores, np.isfinite(scores), read_score, np.nan)
+
+
+def _read_binary(column: Column, read: Callable[[Any], int | None]) -> tuple[Ints, Errors]:
+    meanings, codes, errors = read_each(column, read)
+    return np.array([MISSING if m is None else m for m in meanings], np.int8).take(codes), errors
+
+
+def _drop_or_reject(faults: Faults, part: str, errors: Errors, needed: Bools | None = None) -> None:
+    """A row can do without an unreadable part, unless that is `needed` or past a limit."""
+    for row, error in errors.items():
+        is_fatal = isinstance(error, OverLimitError) or (needed is not None and needed[row])
+        (faults.reject if is_fatal else faults.drop)(part, {row: error})
+
+
+def cells_of(parts: Mapping[str, pa.Array], size: int) -> tuple[list[Cell], Ints]:
+    """The distinct cells of a typed batch, and each row's index among them."""
+    columns = sorted((name, *to_codes(parts[p])) for p in parts if (name := attribute_of(p)))
+    examples, index = combinations([codes for _, _, codes in columns], size)
+    pairs = [
+        [(name, groups[c]) for c in codes[examples].tolist()] for name, groups, codes in columns
+    ]
+    cells = [tuple(pair for pair in row if pair[1]) for row in zip(*pairs, strict=True)]
+    return cells if columns else [()], index

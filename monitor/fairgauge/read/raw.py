@@ -1,0 +1,157 @@
+"""The raw column batch, which is what every source is turned into."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, repeat
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrow import TEXT
+from fairgauge.read.columns import Column, as_column, as_list, coalesce, is_given, take
+from fairgauge.read.faults import Errors
+from fairgauge.schema.errors import InputError
+
+Record = dict[str, Any]
+
+
+def top_names(paths: Iterable[str]) -> list[str]:
+    """A dotted path is either a column's own name, or starts with one."""
+    return list(dict.fromkeys(name for path in paths for name in (path, path.partition(".")[0])))
+
+
+def _own_keys(records: Sequence[Record]) -> Mapping[str, str]:
+    return {key: key for key in set[str]().union(*records)}
+
+
+@dataclass(frozen=True)
+class RawBatch:
+    """Some rows as their source spells them, with a column for each wanted path that it has."""
+
+    positions: Ints
+    """Lines in a file, offsets in Kafka, or indexes in a request."""
+    columns: dict[str, Column]
+    unread: Errors = field(default_factory=dict)
+    """Rows that could not be decoded. They are null in every column."""
+    has_key: dict[str, Bools] = field(default_factory=dict)
+    """For columns that only some rows have, since a key that is null is not an absent one."""
+    part: str = ""
+    """In a folder, the file that the rows come from, with a slash before it."""
+
+    @classmethod
+    def from_columns(
+        cls, columns: Mapping[str, Column], positions: Ints, paths: Collection[str]
+    ) -> "RawBatch":
+        """From a table's columns, which may be nested, such as those of an Arrow record batch."""
+        found, has_key = {}, {}
+        for path in paths:
+            top, *steps = path.split(".")
+            if path in columns:
+                found[path] = as_column(columns[path])
+            if steps and top in columns:
+                inner = as_column(_follow(columns[top], steps))
+                found[path] = coalesce([found[path], inner]) if path in found else inner
+                has_key[path] = is_given(found[path])
+        return cls(positions, found, {}, has_key)
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Sequence[Any],
+        positions: Sequence[int],
+        paths: Collection[str],
+        find_keys: Callable[[Sequence[Record]], Mapping[str, str]] = _own_keys,
+    ) -> "RawBatch":
+        """A record that could not be decoded comes as the InputError that says why."""
+        unread = {}
+        if {*map(type, records)} != {dict}:
+            unread = {n: _why_not(r) for n, r in enumerate(records) if type(r) is not dict}
+            records = [{} if n in unread else record for n, record in enumerate(records)]
+        keys = find_keys(records)
+        names = [name for name in top_names(paths) if name in keys]
+        columns = {name: [*map(dict.get, records, repeat(keys[name]))] for name in names}
+        batch = cls.from_columns(columns, np.array(positions, np.int64), paths)
+        batch.unread.update(unread)
+        for name in batch.columns.keys() & names:
+            if not is_given(batch[name]).all():
+                own = np.array([keys[name] in record for record in records])
+                batch.has_key[name] = own | batch.has_key.get(name, False)
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, path: str) -> Column:
+        return self.columns[path] if path in self.columns else pa.nulls(len(self), TEXT)
+
+    def first_of(self, paths: Sequence[str]) -> Column:
+        """In each row, the first of these that is not null."""
+        present = [self.columns[path] for path in paths if path in self.columns]
+        return coalesce(present) if len(present) > 1 else present[0] if present else self[""]
+
+    def has(self, path: str) -> Bools:
+        """Which rows have this key, even if it is null."""
+        return self.has_key.get(path, np.full(len(self), path in self.columns))
+
+    def line(self, row: int) -> str:
+        """Where a row is, in words."""
+        return f"line {self.positions[row]}" + (self.part and f" of {self.part.lstrip('/')}")
+
+    def take(self, rows: Ints) -> "RawBatch":
+        """These rows, which must be in order."""
+        if len(rows) == len(self):
+            return self
+        kept = np.flatnonzero(np.isin(rows, [*self.unread])).tolist() if self.unread else []
+        return RawBatch(
+            self.positions[rows],
+            {path: take(column, rows) for path, column in self.columns.items()},
+            {index: self.unread[rows.item(index)] for index in kept},
+            {path: has[rows] for path, has in self.has_key.items()},
+            self.part,
+        )
+
+    def records(self) -> Iterator[Record | InputError]:
+        """The reverse of `from_records`, with paths as keys."""
+        columns = [(p, as_list(column), self.has(p).tolist()) for p, column in self.columns.items()]
+        for row in range(len(self)):
+            yield self.unread.get(row) or {p: values[row] for p, values, has in columns if has[row]}
+
+
+def in_batches(rows: Iterator[tuple[int, Any]], paths: Collection[str]) -> Iterator[RawBatch]:
+    """Records with their positions, some at a time."""
+    while some := list(islice(rows, 10_000)):
+        positions, records = zip(*some, strict=True)
+        yield RawBatch.from_records(records, positions, paths)
+
+
+def _follow(column: Column, steps: Sequence[str]) -> Column:
+    """The values at a dotted path, in which a number picks from a list."""
+    for step in steps:
+        kind = None if isinstance(column, list) else column.type
+        if isinstance(kind, pa.StructType) and step in kind.names:
+            column = pc.struct_field(column, [step])
+        elif isinstance(kind, pa.ListType | pa.LargeListType) and step.isdecimal():
+            one = pc.list_slice(column, int(step), int(step) + 1, return_fixed_size_list=True)
+            column = pc.list_element(one, 0)
+        elif kind is None or pa.types.is_nested(kind):
+            values = column if isinstance(column, list) else as_list(as_column(column))
+            column = [v.get(step) if type(v) is dict else _item(v, step) for v in values]
+        else:
+            return pa.nulls(len(column), TEXT)
+    return column
+
+
+def _item(value: object, step: str) -> Any:
+    if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        return value[int(step)]
+    return None
+
+
+def _why_not(record: object) -> InputError:
+    if isinstance(record, InputError):
+        return record
+    found = "null" if record is None else "a list" if isinstance(record, list) else "a single value"
+    return InputError(f"an event must be a JSON object, not {found}")

@@ -1,0 +1,1 @@
+"""Files, folders and data frames as raw column batches."""

@@ -1,0 +1,59 @@
+"""What the commands that read one file share: how its attributes are named."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.values import VERSION
+from fairgauge.schema.documents import explain
+from fairgauge.schema.errors import InputError
+from fairgauge.schema.groups import MODEL_VERSION
+from fairgauge.schema.model import Attribute, Model
+
+Names = str | Sequence[str] | None
+AnyPath = str | os.PathLike[str]
+
+_MAX_VALUES = 1000
+
+
+def many(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def read_groupings(attributes: Any) -> list[list[str]]:
+    """Each is a name, a list of names, or names joined by commas."""
+    return [
+        [part.strip() for name in many(by) for part in str(name).split(",")]
+        for by in many(attributes)
+    ]
+
+
+def attribute_columns(name: str, model: Model) -> list[str]:
+    """The columns that could hold an attribute, the likeliest first."""
+    return attribute_paths(name, model)[::-1]
+
+
+def attribute_spec(
+    name: str,
+    field: str | None,
+    model: Model,
+    bins: Mapping[str, Sequence[object]],
+    missing: Sequence[str],
+) -> Attribute:
+    """An attribute as the model defines it, with `--bins` and `--missing` on top."""
+    usual = VERSION if name == MODEL_VERSION else Attribute(max_values=_MAX_VALUES)
+    keys = model.attributes.get(name, usual).model_dump(exclude_none=True)
+    keys |= {"field": field} if field else {}
+    if name in bins:
+        keys["bins"] = bins[name]
+    if missing:
+        keys["missing"] = [*Attribute(bins=(0,) * bool(keys.get("bins"))).missing_values, *missing]
+    try:
+        return Attribute.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(f"--bins {name}: {explain(error.errors()[0])[1]}") from None

@@ -1,0 +1,92 @@
+"""Which of a column's values are positive, given `--positive` and `--negative`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from fairgauge.read.tables.header import loose
+from fairgauge.read.values import binary_reader, is_nothing
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import fold, spell
+from fairgauge.schema.model import Values
+
+CodedColumns = Mapping[str, tuple[str, set[object]]]
+"""For `decision` and any `label`: its column's name and distinct values."""
+
+
+def other_coding(key: str, values: Iterable[object], own: Values | None = None) -> str | None:
+    """Describes a column that is coded in another way, as opposed to one with a few bad values.
+
+    Row by row, labels 1/2 would lose every 2 and have every 1 taken as positive.
+    """
+    read = binary_reader(key, own)
+    classes, unread, spelt = set(), set(), set()
+    for value in values:
+        try:
+            if (meaning := read(value)) is None:
+                continue
+            classes.add(meaning)
+        except InputError:
+            unread.add(spell(value))
+        spelt.add(spell(value))
+    coded = all(value.lstrip("-").isdecimal() for value in unread)
+    if unread and (not classes or (len(classes) == 1 and coded)):
+        listed = ", ".join(map(quote, sorted(spelt)[:10])) + (", ..." if len(spelt) > 10 else "")
+        return f"the {key}s are {listed}"
+    return None
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Each value is `V`, or `COLUMN=V` for one column alone."""
+
+    positive: Sequence[str]
+    negative: Sequence[str]
+    own: Mapping[str, Values | None]
+    """A configured model's values, for `decision` and `label`."""
+
+    def readers(self, columns: CodedColumns) -> dict[str, Callable[[object], int | None]]:
+        return {key: binary_reader(key, own) for key, own in self.values(columns).items()}
+
+    def values(self, columns: CodedColumns) -> dict[str, Values | None]:
+        """What each column's values mean. None is the usual 1 and 0."""
+        # `--positive 1` for labels 1/2 is about them, not about decisions that already read well.
+        unusual = {key for key, (_, values) in columns.items() if other_coding(key, values)}
+        found, names = {}, [name for name, _ in columns.values()]
+        for key, (column, values) in columns.items():
+            positive, negative = (
+                _for_column(given, column, names, key in unusual or not unusual)
+                for given in (self.positive, self.negative)
+            )
+            found[key] = self._values(key, column, values, positive, negative) or self.own.get(key)
+            if problem := other_coding(key, values, found[key]):
+                fix = f"say which is positive with --positive (column {column})"
+                raise InputError(f"{problem}; {fix}")
+        return found
+
+    def _values(
+        self, key: str, column: str, values: set[object], positive: set[str], negative: set[str]
+    ) -> Values | None:
+        present = {fold(spell(v)): spell(v) for v in values if not is_nothing(v)}
+        others = present.keys() - positive - negative
+        if not positive or (not positive & present.keys() and len(others) > 1):
+            return None
+        if not positive & present.keys() and not other_coding(key, values):
+            return None
+        if len(others) > 1 or (others and negative & present.keys()):
+            listed = ", ".join(quote(present[value]) for value in sorted(others)[:10])
+            raise InputError(
+                f"column {column} also holds the {key}s {listed}; "
+                "say what each is with --positive or --negative"
+            )
+        return Values.model_construct(positive=(*positive,), negative=(*negative, *others))
+
+
+def _for_column(given: Sequence[str], column: str, columns: list[str], unnamed: bool) -> set[str]:
+    values = set()
+    for text in given:
+        name, is_scoped, value = text.partition("=")
+        if is_scoped and loose(name) in map(loose, columns):
+            values.update([value] if loose(name) == loose(column) else [])
+        elif unnamed:
+            values.add(text)
+    return {fold(spell(value)) for value in values}

@@ -1,0 +1,90 @@
+"""Finds the header of a table, under any title, and matches its columns to the wanted names."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairgauge.read.faults import RowWidthError, TotalRowError
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import fold
+
+HEADER_LINES = 100
+TOTAL_WORD = r"(grand |sub)?(totals?|sum)\b"
+_TOTAL = re.compile(rf"\W*{TOTAL_WORD}", re.IGNORECASE)
+
+
+def loose(name: str) -> str:
+    """The form in which column names match: "Decided At" is decided_at."""
+    return re.sub(r"[\s_-]+", "_", fold(name.lstrip("\ufeff")))
+
+
+def match_columns(path: Path, columns: Sequence[str], wanted: Collection[str]) -> dict[str, int]:
+    """The index of each wanted name that is there. An exact match beats a loose one."""
+    by_loose: dict[str, list[int]] = {}
+    for index, column in enumerate(columns):
+        by_loose.setdefault(loose(column), []).append(index)
+    indexes = {}
+    for name in wanted:
+        similar = by_loose.get(loose(name), [])
+        found = [index for index in similar if columns[index].strip() == name] or similar
+        if len(found) > 1:
+            raise InputError(f"{path}: {len(found)} columns are named {quote(name)}; rename one")
+        if found:
+            indexes[name] = found[0]
+    return indexes
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    columns: list[str]
+    indexes: dict[str, int]
+    least_cells: int
+    merit: tuple[int, int]
+
+    def record(self, cells: list[str]) -> dict[str, str] | InputError | None:
+        """A row's wanted cells; None for an empty row or the header again."""
+        width = len(self.columns)
+        text = " ".join(cells)
+        if not text.strip() or cells == self.columns:
+            return None
+        # A spreadsheet's total has a number for every numeric column, and nothing for the others.
+        if _TOTAL.match(text) and _is_total(cells):
+            return TotalRowError("the row is a total, not a decision")
+        if len(cells) != width:
+            if len(cells) < self.least_cells or "".join(cells[width:]).strip():
+                return RowWidthError(f"the row has {len(cells)} values and the header {width}")
+            cells = cells + [""] * (width - len(cells))
+        return {name: cells[index] for name, index in self.indexes.items()}
+
+
+def _is_total(cells: list[str]) -> bool:
+    first, *rest = [cell for cell in cells if cell.strip()]
+    only_numbers = not any(re.search(r"[^\W\deE]", cell) for cell in rest)
+    return bool(_TOTAL.fullmatch(first.strip(" :"))) and only_numbers and len(rest) < len(cells) - 1
+
+
+def find_header(
+    path: Path,
+    rows: Sequence[tuple[int, list[str]]],
+    wanted: Collection[str],
+    optional: Collection[str],
+) -> Header:
+    """The first row that holds the most wanted names; of those, the widest."""
+    names = {loose(name) for name in wanted}
+
+    def merit(row: tuple[int, list[str]]) -> tuple[int, int]:
+        cells = [cell for cell in row[1] if cell.strip()]
+        return len(names.intersection(map(loose, cells))), len(cells)
+
+    best = max(rows, key=merit, default=(0, []))
+    if not merit(best)[0]:
+        # No name is known. A header may leave a cell or two empty; a title leaves most.
+        best = next((row for row in rows if 2 * merit(row)[1] > merit(best)[1]), best)
+    line, columns = best
+    if not merit(best)[1]:
+        raise InputError(f"{path}: the file is empty")
+    indexes = match_columns(path, columns, wanted)
+    needed = [index + 1 for name, index in indexes.items() if name not in optional]
+    return Header(line, columns, indexes, max(needed, default=0), merit(best))

@@ -1,0 +1,206 @@
+"""A file, a folder of parts or a data frame, as raw batches."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeVar
+from urllib.parse import unquote
+
+import numpy as np
+
+from fairgauge.base.arrow import from_codes
+from fairgauge.read.columns import compact
+from fairgauge.read.raw import RawBatch, Record, top_names
+from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.text import CsvFile, JsonFile
+from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
+from fairgauge.read.tables.workbook import Workbook
+from fairgauge.schema.errors import InputError, quote, suggest
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a file cannot always say about itself."""
+
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError("--decimal takes . or ,")
+        try:
+            b"\0\0\0\0".decode(self.encoding)
+        except (LookupError, UnicodeError):
+            raise InputError(
+                f"{quote(self.encoding)} is not an encoding; try utf-8, cp1252 or utf-16"
+            ) from None
+
+
+class TableSource(Protocol):
+    columns: list[str]
+    """As it spells them."""
+    done: float
+    """The share of it that `batches` has read."""
+
+    def batches(self) -> Iterator[RawBatch]: ...
+
+
+class Table:
+    """The wanted columns of some data. Its rows can be read any number of times."""
+
+    def __init__(
+        self,
+        data: Any,
+        paths: Collection[str],
+        options: FileOptions | None = None,
+        optional: Collection[str] = (),
+        scratch: IO[bytes] | None = None,
+    ) -> None:
+        """`paths` are columns or dotted paths, and a row may stop short of the `optional` ones.
+
+        Given an empty `scratch` file, text is parsed only once, and its columns are kept there.
+        """
+        self._paths, self.done = paths, 0.0
+        self._sources: dict[Path, TableSource]
+        if isinstance(data, str | os.PathLike):
+            self.path, options = Path(data), options or FileOptions()
+            self._sources = {f: _open(f, paths, options, optional) for f in _files(self.path)}
+        elif hasattr(data, "iloc") and hasattr(data, "columns"):
+            self.path, self._sources = FRAME, {FRAME: Frame(data, paths)}
+        else:
+            kind = type(data).__name__
+            raise InputError(f"the data must be a pandas data frame or a path, not {kind}")
+        first = next(iter(self._sources.values()))
+        self.delimiter = first.delimiter if isinstance(first, CsvFile) else None
+        self._scratch = scratch if isinstance(first, CsvFile | JsonFile) else None
+        self._kept: int | None = None
+        if isinstance(first, JsonFile):
+            for _ in self.batches():  # The whole file is its header.
+                pass
+            if not any(source.columns for source in self._sources.values()):
+                raise InputError(f"{self.path}: the file holds no JSON objects")
+        headers = [[*each.columns, *self._partition(f)] for f, each in self._sources.items()]
+        self.columns = list(dict.fromkeys(name for header in headers for name in header))
+        self.found = {n for h in headers for n in match_columns(self.path, h, top_names(paths))}
+
+    def has(self, path: str) -> bool:
+        return not self.found.isdisjoint(top_names([path]))
+
+    def require(self, *paths: str) -> str:
+        """The first of these that it has."""
+        for path in filter(self.has, paths):
+            return path
+        fix = suggest(paths[-1], self.columns)
+        raise InputError(f"{self.path}: no column {quote(paths[-1])}; {fix}")
+
+    def batches(self) -> Iterator[RawBatch]:
+        if self._scratch is None:
+            yield from ahead(self._read())
+            return
+        self._scratch.seek(0)
+        if self._kept is None:
+            count = 0
+            for batch in ahead(self._read()):
+                batch = replace(batch, columns={p: compact(c) for p, c in batch.columns.items()})
+                pickle.dump(batch, self._scratch, pickle.HIGHEST_PROTOCOL)
+                count += 1
+                yield batch
+            self._kept = count
+        else:
+            yield from (pickle.load(self._scratch) for _ in range(self._kept))
+
+    def rows(self) -> Iterator[tuple[int, Record | InputError]]:
+        """Each row with its line. One that cannot be read is the error that says why."""
+        for batch in self.batches():
+            yield from zip(batch.positions.tolist(), batch.records(), strict=True)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its content. Ids are made from it, so it never changes."""
+        digests = []
+        for file in self._sources:
+            with file.open("rb") as data:
+                own = hashlib.file_digest(data, "sha256").hexdigest()
+            digests.append(f"{own}{self._partition(file)}")
+        whole = hashlib.sha256("".join(sorted(digests)).encode(errors="replace")).hexdigest()
+        return (whole if self.path.is_dir() else own)[:20]
+
+    def _read(self) -> Iterator[RawBatch]:
+        for number, (file, source) in enumerate(self._sources.items()):
+            partition = self._partition(file)
+            indexes, values = match_columns(file, [*partition], self._paths), [*partition.values()]
+            part = "" if file == self.path else f"/{file.relative_to(self.path)}"
+            for batch in filter(len, source.batches()):
+                for path, index in indexes.items():
+                    batch.columns[path] = from_codes([values[index]], np.zeros(len(batch), int))
+                self.done = (number + source.done) / len(self._sources)
+                yield replace(batch, part=part)
+
+    def _partition(self, file: Path) -> dict[str, str | None]:
+        """The columns that Spark and Hive write as folders, such as `day=2026-01-05`."""
+        pairs = (name.partition("=") for name in file.relative_to(self.path).parts[:-1])
+        own = {name.strip().casefold() for name in self._sources[file].columns}
+        return {
+            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for name, is_pair, value in pairs
+            if is_pair and name.casefold() not in own
+        }
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes each item while the one before it is in use. Arrow lets the two threads overlap."""
+    with ThreadPoolExecutor(1, "reader") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _open(
+    path: Path, paths: Collection[str], options: FileOptions, optional: Collection[str]
+) -> TableSource:
+    if _ending(path) in (".parquet", ".pq"):
+        return ParquetFile(path, paths)
+    if _ending(path) in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return Workbook(path, paths, options.sheet)
+    if _ending(path) in (".jsonl", ".ndjson", ".json"):
+        return JsonFile(path, paths, options.encoding)
+    return CsvFile(path, paths, options.encoding, optional)
+
+
+def _files(path: Path) -> list[Path]:
+    """The file itself, or a folder's parts without the markers and checksums beside them."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    files: list[Path] = []
+    for folder, inner, names in os.walk(path, onerror=_refuse_folder):
+        # Such a table keeps the files of rows that have since been deleted or replaced.
+        if {"_delta_log", ".hoodie"}.intersection(inner):
+            raise InputError(f"{folder}: is a Delta or Hudi table; export it as plain Parquet")
+        inner[:] = [name for name in inner if "=" in name or not name.startswith(("_", "."))]
+        files += (own := [Path(folder, name) for name in names if not name.startswith(("_", "."))])
+        if len(endings := {*map(_ending, files[:1] + own)}) > 1:
+            listed = ", ".join(map(quote, sorted(endings)))
+            raise InputError(f"{path}: a folder's parts must be of one kind, not {listed}")
+    if not (files := sorted(file for file in files if file.is_file() and file.stat().st_size)):
+        raise InputError(f"{path}: the folder holds no files")
+    return files
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"{error.filename}: cannot be read: {error.strerror}")

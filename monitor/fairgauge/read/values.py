@@ -1,0 +1,128 @@
+"""What single values mean: ids, times, decisions, labels, scores and groups."""
+
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from fairgauge.read.faults import AheadError, OverLimitError
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import MODEL_VERSION, NOTHING, UNKNOWN, fold, spell
+from fairgauge.schema.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
+from fairgauge.schema.model import Attribute, Values
+from fairgauge.schema.times import format_time, parse_time
+
+VERSION = Attribute(missing=tuple(NOTHING), max_values=MAX_MODEL_VERSIONS)
+"""A model's version is read as an attribute is."""
+
+_USUAL = {"1": 1, "true": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "no": 0, "n": 0}
+_SEVERAL = (dict, list, tuple, bytes)
+# What databases and forms write for "unknown". `NA` and `None` are not here, because they can be
+# real answers: Namibia, or no religion.
+_PLACEHOLDER = re.compile(
+    r"[(<\[]?(null|#?n/a|missing|blank|unknown|unspecified|undisclosed)[)>\]]?|<na>|\(none\)|\\n"
+    r"|(\w+ )?not[ _](available|provided|known|specified|stated|reported|recorded|disclosed)"
+    r"( by .*)?"
+)
+
+
+def is_nothing(value: object) -> bool:
+    """Null, or one of the ways in which files and data frames spell it."""
+    if isinstance(value, str):
+        return value.strip().lower() in NOTHING
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _text(key: str, value: object) -> str:
+    if isinstance(value, _SEVERAL):
+        raise InputError(f"{key} must be a single value, not {quote(value)}")
+    if len(text := str(value)) > MAX_VALUE_LENGTH:
+        raise OverLimitError(f"{key} is longer than {MAX_VALUE_LENGTH} characters")
+    if "\0" in text:
+        raise InputError(f"{key} holds a NUL character")
+    return text
+
+
+def read_id(value: object, key: str = "id") -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        if abs(value) > 2**53:
+            raise InputError(f"{key} {quote(value)} has lost digits as a float; send it as text")
+        value = int(value)
+    if value is None or value != value or value == "NaN":
+        return None
+    return _text(key, value).strip() or None
+
+
+def read_number(key: str, value: Any) -> float:
+    if isinstance(value, (str, int, float, Decimal)) and "_" not in _text(key, value):
+        try:
+            if math.isfinite(number := float(value)):
+                return number
+        except (ValueError, OverflowError):
+            pass
+    raise InputError(f"{key} {quote(value)} is not a finite number")
+
+
+def read_score(value: Any) -> float | None:
+    return None if isinstance(value, str) and not value.strip() else read_number("score", value)
+
+
+def read_time(key: str, value: object) -> int | None:
+    """In microseconds since the epoch."""
+    try:
+        return None if is_nothing(value) else round(parse_time(value) * 1e6)
+    except InputError as error:
+        raise InputError(f"{key} {error}") from None
+
+
+def too_far_ahead(key: str, microseconds: int) -> InputError:
+    return AheadError(f"{key} {format_time(microseconds / 1e6)} is more than 1 hour ahead")
+
+
+def binary_reader(key: str, own: Values | None, fix: str = "") -> Callable[[object], int | None]:
+    """Reads a decision or a label as 1, 0, or None for "not known"."""
+    meanings, expected = _USUAL, "1/0, true/false, yes/no or y/n"
+    if own is not None:
+        listed = {fold(spell(v)): 1 for v in own.positive}
+        listed |= {fold(spell(v)): 0 for v in own.negative}
+        # Where the model says that 1 is negative, what 0 or "yes" would mean is anyone's guess.
+        agrees = all(_USUAL.get(value, meaning) == meaning for value, meaning in listed.items())
+        meanings = _USUAL | listed if agrees else listed
+        expected = "one of " + ", ".join(map(quote, (*own.positive, *own.negative)))
+
+    def read(value: object) -> int | None:
+        _text(key, value)
+        meaning = None if value is None else meanings.get(fold(spell(value)))
+        if meaning is None and not is_nothing(value):
+            raise InputError(f"{key} {quote(value)} is not {expected}{fix}")
+        return meaning
+
+    return read
+
+
+def spell_group(attribute: str, value: object) -> str:
+    """As `spell`, except that the versions 1 and 1.0 differ."""
+    return str(value).strip() if attribute == MODEL_VERSION else spell(value)
+
+
+def attribute_reader(name: str, spec: Attribute) -> Callable[[object], str | None]:
+    """Reads a value as its group, or as None for (unknown)."""
+    missing = {"", "nan", UNKNOWN, *(fold(spell(value)) for value in spec.missing_values)}
+    aliases = {fold(spell(group)): spell(group) for group in spec.aliases.values()}
+    aliases |= {fold(spell(alias)): spell(group) for alias, group in spec.aliases.items()}
+    bin_names = spec.bin_names
+
+    def read(value: object) -> str | None:
+        _text(name, value)
+        group = "" if value is None else spell_group(name, value)
+        if (folded := fold(group)) in aliases:
+            folded = fold(group := aliases[folded])
+        elif _PLACEHOLDER.fullmatch(folded) and "unknown" in missing:
+            return None
+        if folded in missing:
+            return None
+        return bin_names[bisect_right(spec.bins, read_number(name, value))] if spec.bins else group
+
+    return read

@@ -1,0 +1,199 @@
+"""The counting rules: how the parts of a decision meet in its row. No SQL here.
+
+There are two rules. The first decision stands, and so does the first subject. The latest label
+wins, and so does each attribute's latest value.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrow import combinations, to_codes, to_numpy
+from fairgauge.counts.counts import MISSING
+from fairgauge.counts.score_bins import NO_SCORE, same_bin
+from fairgauge.schema.events import attribute_of
+from fairgauge.schema.groups import MODEL_VERSION, Cell, fold
+from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions
+
+# The time of an attribute that came from a subject record: any event's own is later.
+_FILLED = -(2**62)
+_OLDER = msgspec.json.Decoder(dict[str, int])
+
+
+class CellIndex(Protocol):
+    def admit(self, attribute: str, value: str) -> str: ...
+    def id_of(self, pairs: Cell) -> int: ...
+    def pairs_of(self, cell: int) -> Cell: ...
+
+
+def first_offers(rows: Ints, offered: Bools) -> Ints:
+    """The index of each row's first offer, in the order of arrival."""
+    offers = np.flatnonzero(offered)
+    return np.sort(offers[np.unique(rows[offers], return_index=True)[1]])
+
+
+def take_latest(
+    rows: Ints, times: Ints, values: Ints, held_times: Ints, held_values: Ints, ranks: Ints
+) -> Bools:
+    """Offer values to rows, and return which offers changed their row's value as they arrived.
+
+    The latest value wins, and at equal times the one with the higher entry in `ranks`.
+    """
+    offers = np.flatnonzero(values != MISSING)
+    changed, rows = np.zeros(len(values), bool), rows[offers]
+    holders = rows[held_values[rows] != MISSING]
+    # What the rows hold already takes part as the earliest offers.
+    rows = np.concatenate([holders, rows])
+    times = np.concatenate([held_times[holders], times[offers]])
+    values = np.concatenate([held_values[holders], values[offers]])
+    by_merit, by_arrival = np.lexsort((ranks[values], times, rows)), rows.argsort(kind="stable")
+    # Both orders go row by row, so the running maximum is the best that a row has had so far.
+    best = by_merit[np.maximum.accumulate(by_merit.argsort(kind="stable")[by_arrival])]
+    is_news = np.ones(len(rows), bool)
+    is_news[by_arrival[1:]] = (np.diff(rows[best]) != 0) | (np.diff(values[best]) != 0)
+    held_times[rows[best]], held_values[rows[best]] = times[best], values[best]
+    changed[offers] = is_news[len(holders) :]
+    return changed
+
+
+def buckets_of(events: pa.RecordBatch, length: int) -> Ints:
+    """The bucket of each event's decision, or NULL."""
+    buckets = to_numpy(events["time"]) // (length * 10**6) * length
+    return np.where(to_numpy(events["decision"].is_valid()), buckets, NULL)
+
+
+class Assembly:
+    """Works out how one model's events change the rows that they name."""
+
+    def __init__(
+        self, stored: Decisions, index: Mapping[str, int], cells: CellIndex, bucket: int
+    ) -> None:
+        """`index` gives each id's row in `stored`."""
+        self._before, self._rows = stored, {name: rows.copy() for name, rows in stored.items()}
+        self._index, self._cells, self._bucket = index, cells, bucket
+        # While rows change, a cell is taken apart into a value and a time for each attribute.
+        # A value is its index in `_groups`.
+        self._groups: dict[str, int] = {}
+        self._values: defaultdict[str, Ints] = defaultdict(lambda: np.full(len(index), MISSING))
+        self._times: defaultdict[str, Ints] = defaultdict(lambda: np.full(len(index), NULL))
+        ids, cell_of = np.unique(stored["cell"], return_inverse=True)
+        pairs = [{} if cell == NULL else dict(cells.pairs_of(cell)) for cell in ids.tolist()]
+        for name in set[str]().union(*pairs):
+            values = self._values[name] = np.take([self._code(p.get(name)) for p in pairs], cell_of)
+            if name != MODEL_VERSION:
+                self._times[name] = np.where(values == MISSING, NULL, stored["attributes_time"])
+        for row in np.flatnonzero(stored["older_attributes"]).tolist():
+            for name, time in _OLDER.decode(stored["older_attributes"][row]).items():
+                self._times[name][row] = time
+
+    def apply(self, events: pa.RecordBatch, rows: Ints, now: float) -> tuple[Bools, Bools]:
+        """Returns which events changed something, and which differ from an earlier decision."""
+        held, times = self._rows, to_numpy(events["time"])
+        held["waiting_since"][rows[held["number"][rows] == NULL]] = int(now)
+        labels, label_times = to_numpy(events["label"], MISSING), to_numpy(events["label_time"])
+        changed = take_latest(
+            rows, label_times, labels, held["label_time"], held["label"], np.arange(2)
+        )
+        for column in events.schema.names:
+            if (name := attribute_of(column)) not in (None, MODEL_VERSION):
+                values = self._admit(name, events[column])
+                ranks = np.argsort(np.argsort(np.array([*map(fold, self._groups)], object)))
+                changed |= take_latest(
+                    rows, times, values, self._times[name], self._values[name], ranks
+                )
+        subjects = np.array(events["subject"].to_pylist(), object)
+        first = first_offers(rows, subjects.astype(bool) & ~held["subject"].astype(bool)[rows])
+        held["subject"][rows[first]], changed[first] = subjects[first], True
+
+        offered = {
+            "decision": to_numpy(events["decision"], MISSING),
+            "score_bin": to_numpy(events["score_bin"]),
+            "bucket": buckets_of(events, self._bucket),
+        }
+        decides = offered["decision"] != MISSING
+        first = first_offers(rows, decides & (held["decision"][rows] == MISSING))
+        for name, values in offered.items():
+            held[name][rows[first]] = values[first]
+        versions = self._admit(MODEL_VERSION, events[MODEL_VERSION], first)
+        self._values[MODEL_VERSION][rows[first]] = versions
+        held["waiting_since"][rows[first]], changed[first], decides[first] = NULL, True, False
+        return changed, decides & self._differ(events, rows, offered) if decides.any() else decides
+
+    def _differ(self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]) -> Bools:
+        """Which events differ from the decision that their row holds."""
+        held = {name: self._rows[name][rows] for name in offered}
+        bins = zip(held["score_bin"].tolist(), offered["score_bin"].tolist(), strict=True)
+        versions, codes = to_codes(events[MODEL_VERSION])
+        held_versions = np.array([*map(fold, self._groups), ""], object)
+        found: Bools = (
+            (held["decision"] != offered["decision"])
+            | [a != b and (NO_SCORE in (a, b) or not same_bin(a, b)) for a, b in bins]
+            | (held["bucket"] != offered["bucket"]) & to_numpy(events["timed"])
+            | (
+                held_versions[self._values[MODEL_VERSION][rows]]
+                != np.array([fold(version or "") for version in versions], object)[codes]
+            )
+        )
+        return found
+
+    def _code(self, group: str | None) -> int:
+        return MISSING if group is None else self._groups.setdefault(group, len(self._groups))
+
+    def _admit(self, name: str, column: pa.Array, events: Ints | slice = slice(None)) -> Ints:
+        """The events' groups. They are admitted as they arrive, so late ones overflow."""
+        groups, codes = to_codes(column)
+        admitted = np.full(len(groups), MISSING)
+        for code in dict.fromkeys(codes[events].tolist()):
+            admitted[code] = self._code(groups[code] and self._cells.admit(name, groups[code]))
+        return admitted[codes[events]]
+
+    def subjects(self) -> set[str]:
+        return set(self._rows["subject"].tolist()) - {None}
+
+    def fill(self, known: Mapping[str, Cell]) -> None:
+        """A subject's attributes fill what its decisions lack, and replace nothing."""
+        for row in np.flatnonzero(self._rows["decision"] != MISSING).tolist() if known else ():
+            for name, value in known.get(self._rows["subject"][row], ()):
+                if self._values[name][row] == MISSING:
+                    self._values[name][row] = self._code(self._cells.admit(name, value))
+                    self._times[name][row] = _FILLED
+
+    def settle(self) -> Change:
+        """Put each row's attributes together again."""
+        held, names = self._rows, sorted(self._times)
+        times = np.array([np.full(len(self._index), NULL), *(self._times[n] for n in names)])
+        held["attributes_time"] = latest = times.max(axis=0)
+        is_older = (times[1:] != NULL) & (times[1:] < latest)
+        held["older_attributes"][:] = None
+        for row in np.flatnonzero(is_older.any(axis=0)).tolist():
+            older = {n: self._times[n].item(row) for i, n in enumerate(names) if is_older[i, row]}
+            held["older_attributes"][row] = msgspec.json.encode(older).decode()
+
+        rows = np.flatnonzero((latest != NULL) | (held["decision"] != MISSING))
+        values, groups = sorted(self._values.items()), list(self._groups)
+        examples, cell_of = combinations([codes[rows] for _, codes in values], len(rows))
+        cells = [
+            tuple((name, groups[codes[row]]) for name, codes in values if codes[row] != MISSING)
+            for row in rows[examples].tolist()
+        ]
+        held["cell"][rows] = np.array([*map(self._cells.id_of, cells)], np.int64)[cell_of]
+        return Change(self._before, held)
+
+    def bucket_at(self, time: float) -> int:
+        return int(time // self._bucket) * self._bucket
+
+    def bucket_of(self, id_: str, otherwise: int) -> int:
+        bucket: int = self._rows["bucket"].item(self._index[id_])
+        return otherwise if bucket == NULL else bucket
+
+    def holds(self, id_: str, part: str) -> bool:
+        """Whether the id's row has a part, named as in `Loss`."""
+        if name := attribute_of(part):
+            return bool(self._values[name][self._index[id_]] != MISSING)
+        column = "score_bin" if part == "score" else part
+        return bool(self._rows[column][self._index[id_]] != EMPTY[column])

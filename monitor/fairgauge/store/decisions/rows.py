@@ -1,0 +1,156 @@
+"""Fetches one model's rows and applies a change to them and the counts, a batch at a time."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from hashlib import blake2s
+
+import msgspec
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family
+from fairgauge.store.database import Connection, to_json
+from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
+
+LABEL_COLUMNS = ("label", "label_time")
+_CHANGING = tuple(name for name in EMPTY if name not in ("number", *LABEL_COLUMNS))
+_NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
+_TEXTS = ("id", *(name for name, null in EMPTY.items() if null is None))
+_TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
+
+
+def id_keys(model_id: int, ids: Iterable[str]) -> Ints:
+    """The numbers under which ids are indexed. Stored rows depend on them: they never change.
+
+    Each batch rewrites much of that index, and 48 bits make it a third of the size of one on UUIDs.
+    Two ids may share a key.
+    """
+    digests = b"".join([blake2s(id_.encode()).digest() for id_ in ids])
+    keys: Ints = np.frombuffer(digests, "<i8")[::4] >> 16
+    return keys ^ model_id
+
+
+def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int, str]]) -> None:
+    """The rows with these numbers and ids."""
+    if not rows:
+        return
+    numbers, ids = zip(*rows, strict=True)
+    listed, gone = connection.sql.values("?", "i"), to_json(numbers)
+    for table in ("decisions", "labels"):
+        connection.execute(f"DELETE FROM {table} WHERE number IN ({listed})", (gone,))
+    # Without the plus, SQLite would look up every key with every number.
+    connection.execute(
+        f"DELETE FROM id_keys WHERE id_key IN ({listed}) AND +number IN ({listed})",
+        (to_json(id_keys(model_id, ids).tolist()), gone),
+    )
+
+
+class Rows:
+    """For the length of one write transaction."""
+
+    def __init__(self, connection: Connection, model_id: int) -> None:
+        self._connection, self._sql, self._model_id = connection, connection.sql, model_id
+
+    def fetch(self, index: Mapping[str, int]) -> Decisions:
+        """A row for each id, which is empty if none is stored. `index` numbers the ids from 0."""
+        rows, sql = empty_rows(len(index)), self._sql
+        rows["id"], rows["id_key"] = np.array([*index], object), id_keys(self._model_id, index)
+        numbers = [f"coalesce({n}, {EMPTY[n]})" for n in _NUMBERS[1:]]
+        found_numbers, found_texts = self._connection.execute(
+            f"SELECT {sql.as_numbers(['decisions.number', *numbers])}, {sql.as_json(_TEXTS)} "
+            f"FROM ({sql.values('?', 'i')}) AS wanted CROSS JOIN id_keys CROSS JOIN decisions "
+            "LEFT JOIN labels ON labels.number = decisions.number "
+            "WHERE id_key = wanted.value AND decisions.number = id_keys.number AND model = ?",
+            # In order, each page of the index is visited once.
+            (to_json(np.sort(rows["id_key"]).tolist()), self._model_id),
+        ).fetchone()
+        if found_numbers:
+            texts = np.array(msgspec.json.decode(found_texts), object).T
+            matrix = np.fromstring(found_numbers, np.int64, sep=" ").reshape(-1, len(_NUMBERS)).T
+            # Another id may share a key with one of these.
+            own = np.array([index.get(id_, -1) for id_ in texts[0].tolist()])
+            for name, values in zip((*_NUMBERS, *_TEXTS[1:]), (*matrix, *texts[1:]), strict=True):
+                rows[name][own[own >= 0]] = values[own >= 0]
+        return rows
+
+    def ids_of_subjects(self, subjects: Collection[str]) -> list[str]:
+        query = (
+            f"SELECT decisions.id FROM ({self._sql.values('?', 't')}) AS wanted "
+            "CROSS JOIN decisions WHERE subject = wanted.value AND model = ?"
+        )
+        parameters = to_json(list(subjects)), self._model_id
+        return [id_ for (id_,) in self._connection.execute(query, parameters)] if subjects else []
+
+    def sealed_among(self, buckets: list[int]) -> list[int]:
+        found = self._connection.execute(
+            "SELECT bucket FROM buckets "
+            f"WHERE model = ? AND sealed > 0 AND bucket IN ({self._sql.values('?', 'i')})",
+            (self._model_id, to_json(buckets)),
+        )
+        return [bucket for (bucket,) in found]
+
+    def apply(self, change: Change, now: float) -> None:
+        connection, model = self._connection, self._model_id
+        old, rows = change.before, {**change.after, "number": change.before["number"].copy()}
+        existed, exists = exist(old), exist(rows)
+        gone = (old[name][existed & ~exists].tolist() for name in ("number", "id"))
+        delete_rows(connection, model, [*zip(*gone, strict=True)])
+
+        rows["model"], new = np.full(len(exists), model), np.flatnonzero(exists & ~existed)
+        query = "SELECT coalesce(max(number), 0) + 1 FROM decisions"
+        rows["number"][new] = connection.execute(query).fetchone()[0] + np.arange(len(new))
+        # Passing nulls is slow, and most feeds never fill some of the columns.
+        filled = [name for name in _CHANGING if (rows[name][new] != EMPTY[name]).any()]
+        self._write("decisions", rows, new, ["number", "model", "id", *filled])
+        self._write("id_keys", rows, new, ["id_key", "number"])
+        amended = np.flatnonzero(existed & exists & change.differs_in(_CHANGING))
+        self._write("decisions", rows, amended, ["number", "model", "id"], _CHANGING)
+        labelled = np.flatnonzero(exists & change.differs_in(LABEL_COLUMNS))
+        self._write("labels", rows, labelled, ["number"], LABEL_COLUMNS)
+
+        self._add_counts(change.counts(), change.decided_in(), now)
+        if waiting := change.waiting():
+            query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
+            connection.execute(query, (waiting, model))
+
+    def _write(
+        self, table: str, rows: Decisions, which: Ints, names: list[str], update: Sequence[str] = ()
+    ) -> None:
+        """Insert rows in the order of their first column. Those that exist get only `update`."""
+        if not len(which):
+            return
+        which, columns = which[np.argsort(rows[names[0]][which])], []
+        for name in (names := [*names, *update]):
+            values = rows[name][which]
+            if values.dtype != object and (is_null := values == EMPTY.get(name, NULL)).any():
+                values = np.where(is_null, np.array(None), values)
+            columns.append(values.tolist())
+        changes = ", ".join(f"{name} = excluded.{name}" for name in update)
+        self._connection.insert(
+            f"{table} ({', '.join(names)})",
+            "".join("t" if name in _TEXTS else "i" for name in names),
+            zip(*columns, strict=True),
+            f"ON CONFLICT (number) DO UPDATE SET {changes}" if update else "",
+        )
+
+    def _add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
+        arrivals: dict[int, int] = {}
+        for family, table in _TABLES.items():
+            names, keys = COLUMNS[family], KEYS[family]
+            columns = dict(zip(names, counts.rows(family).T.tolist(), strict=True))
+            sums = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in names if n not in keys)
+            self._connection.insert(
+                f"{table} (model, {', '.join(names)})",
+                "i" * (1 + len(names)),
+                zip([self._model_id] * len(columns["bucket"]), *columns.values(), strict=True),
+                f"ON CONFLICT (model, {', '.join(keys)}) DO UPDATE SET {sums}",
+            )
+            arrivals |= dict.fromkeys(columns["bucket"], 0)
+        # Only a new decision puts off a bucket's sealing; a label does not.
+        arrivals |= dict.fromkeys(decided_in, int(now) + 1)
+        self._connection.insert(
+            "buckets (model, bucket, last_arrival)",
+            "iii",
+            [(self._model_id, *arrival) for arrival in arrivals.items()],
+            "ON CONFLICT (model, bucket) DO UPDATE SET revision = buckets.revision + 1, "
+            f"last_arrival = {self._sql.greatest}(buckets.last_arrival, excluded.last_arrival)",
+        )
