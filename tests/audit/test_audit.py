@@ -5,7 +5,6 @@ import io
 import math
 import re
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -277,7 +276,7 @@ def test_a_third_decision_is_never_guessed(command):
         (["-a", "sex", "--threshold", "0.5", "--format", "ll144"], "race or ethnicity"),
     ],
 )
-def test_mistakes_name_their_mend(command, options, message):
+def test_mistakes_name_their_fix(command, options, message):
     result = command(generated(100), *options)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
@@ -365,7 +364,7 @@ def test_every_way_of_saving_a_file_audits_alike(tmp_path, name, text):
     if text is not None:
         path.write_text(text, encoding="utf-8", newline="")
     elif name.endswith("parquet"):
-        duckdb.from_df(frame).to_parquet(str(path))
+        frame.to_parquet(path)
     else:
         frame.to_excel(path) if name.endswith("xlsx") else frame.to_json(
             path, orient="records", lines=True

@@ -3,7 +3,6 @@
 import gzip
 import json
 
-import duckdb
 import openpyxl
 import pandas as pd
 import pytest
@@ -88,10 +87,9 @@ def test_every_format_counts_alike(project, name):
     if name.endswith(".gz"):
         path.write_bytes(gzip.compress(CLEAN.encode()))
     elif name.endswith(".parquet"):
-        columns = (
-            "id, time::TIMESTAMPTZ AS Time, score, {sex: sex, income: income} AS attributes, label"
-        )
-        duckdb.sql(f"SET TimeZone = 'UTC'; COPY (SELECT {columns} FROM frame) TO '{path}'")
+        nested = frame[["sex", "income"]].to_dict("records")
+        times = pd.to_datetime(frame["time"], utc=True)
+        frame[["id", "score", "label"]].assign(Time=times, attributes=nested).to_parquet(path)
     elif name.endswith(".xlsx"):
         with pd.ExcelWriter(path) as book:
             pd.DataFrame({"About": ["this export"]}).to_excel(book, sheet_name="Notes")

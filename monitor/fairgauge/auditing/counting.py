@@ -17,8 +17,8 @@ from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.faults import Faults, MissingValueError, Reasons, in_rows
 from fairgauge.read.parts import PartReader, Parts, cells_of, read_scores
 from fairgauge.read.raw import RawBatch
+from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.survey import gather_values
-from fairgauge.read.tables.table import ahead
 from fairgauge.read.values import is_nothing
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import MODEL_VERSION, spell

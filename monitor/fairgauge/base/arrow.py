@@ -5,7 +5,7 @@ a second. These functions use the arrays' buffers instead.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -37,9 +37,9 @@ def to_numpy(array: pa.Array, null: float = 0) -> NDArray[Any]:
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:
-    known, filled = None, [text or "" for text in texts]
-    if None in texts:
-        known = np.array([text is not None for text in texts])
+    known, filled = None, cast(Sequence[str], texts)
+    if not all(texts):
+        known, filled = np.array([t is not None for t in texts]), [t or "" for t in texts]
     joined = "".join(filled)
     encoded = filled if joined.isascii() else [text.encode(errors="replace") for text in filled]
     ends = np.zeros(len(filled) + 1, np.int64)

@@ -26,6 +26,7 @@ from fairgauge.schema.times import ALL_TIME
 Column: TypeAlias = "pa.Array | list[Any]"
 """A list holds what has no single plain type, as when JSON mixes 1, "1" and true."""
 
+CODED_TEXT = pa.dictionary(pa.int32(), TEXT)
 NO_TIME = -(2**63) + 1
 STANDARD_NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 _STANDARD_TIME = (
@@ -46,11 +47,17 @@ def as_column(values: Column) -> Column:
         (kind,) = kinds - {NoneType}
         known = np.array([value is not None for value in values]) if NoneType in kinds else None
         filled = values if known is None else [0 if value is None else value for value in values]
-        too_large = kind is int and max(map(abs, filled)) >= 2**63
-        return values if too_large else from_numpy(np.array(filled, kind), known)
+        try:
+            return from_numpy(np.fromiter(filled, kind, len(filled)), known)
+        except OverflowError:  # JSON's whole numbers have no limit.
+            return values
     kind = values.type
     if pa.types.is_dictionary(kind):
-        return as_column(values.dictionary_decode())
+        if kind != CODED_TEXT:
+            return as_column(values.dictionary_decode())
+        smallest = pa.from_numpy_dtype(np.min_scalar_type(-len(values.dictionary) - 1))
+        codes = values.indices.cast(smallest, safe=False)
+        return pa.DictionaryArray.from_arrays(codes, values.dictionary, safe=False)
     # As a 64-bit number, a 32-bit 0.7 would lie under a threshold of 0.7. Its digits do not.
     if kind == pa.float16():
         return as_column([v and float(str(np.float16(v))) for v in values.to_pylist()])
@@ -62,15 +69,6 @@ def as_column(values: Column) -> Column:
         return list(values.to_pylist(maps_as_pydicts="lossy"))
     is_known = _is(values, "string", "large_string", "integer", "floating", "boolean", "timestamp")
     return values if is_known else values.cast(TEXT)
-
-
-def compact(column: Column) -> Column:
-    """A column of few distinct values takes less room as codes, and is quicker to read."""
-    if isinstance(column, list) or len(column[:500].unique()) > 100:
-        return column
-    encoded = column.dictionary_encode()
-    codes = encoded.indices.cast(pa.int8() if len(encoded.dictionary) < 127 else pa.int32())
-    return pa.DictionaryArray.from_arrays(codes, encoded.dictionary, safe=False)
 
 
 def _is(column: Column, *kinds: str) -> bool:
@@ -103,6 +101,8 @@ def take(column: Column, rows: Ints) -> Column:
 def is_given(column: Column) -> Bools:
     if isinstance(column, list):
         return np.array([value is not None for value in column], bool)
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
     return to_numpy(column.is_valid())
 
 
@@ -124,6 +124,8 @@ def distinct(column: Column) -> tuple[list[Any], Ints]:
         return [*examples.values()], np.array([*map(index.__getitem__, keys)], np.int64)
     if column.null_count == len(column):
         return [None], np.zeros(len(column), np.int64)
+    if isinstance(column, pa.DictionaryArray) and len(column.dictionary) > len(column):
+        column = column.dictionary_decode()  # A few rows were taken from many.
     encoded = column.dictionary_encode()
     values = as_list(encoded.dictionary)
     return [*values, None], to_numpy(encoded.indices, len(values))
@@ -155,9 +157,10 @@ def read_rest(
 
 def matches(column: Column, pattern: str) -> Bools:
     """Which rows hold a text of this form, within the limit on length."""
-    if isinstance(column, list) or not _is(column, "string", "large_string"):
-        return np.zeros(len(column), bool)
-    if column.null_count == len(column):
+    if isinstance(column, pa.DictionaryArray):
+        by_code = np.append(matches(column.dictionary, pattern), False)
+        return by_code.take(to_numpy(column.indices, -1))
+    if not _is(column, "string", "large_string") or not is_given(column).any():
         return np.zeros(len(column), bool)
     short = to_numpy(pc.binary_length(column)) <= MAX_VALUE_LENGTH
     found: Bools = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$")) & short
@@ -168,6 +171,8 @@ def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:
     """These rows as another type, and null in the others."""
     if not rows.any():
         return pa.nulls(len(rows), kind)
+    if isinstance(column, pa.DictionaryArray):
+        column = column.dictionary_decode()
     if not rows.all():
         column = column.take(from_numpy(np.arange(len(rows)), rows))
     return column.cast(kind, safe=False)
@@ -175,6 +180,9 @@ def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:
 
 def standard_numbers(column: Column) -> Floats:
     """NaN where a row holds anything else."""
+    if isinstance(column, pa.DictionaryArray):
+        by_code = np.append(standard_numbers(column.dictionary), np.nan)
+        return by_code.take(to_numpy(column.indices, -1))
     is_numeric = _is(column, "integer", "floating")
     rows = np.full(len(column), True) if is_numeric else matches(column, STANDARD_NUMBER)
     return to_numpy(_convert(column, rows, pa.float64()), np.nan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from fairgauge.base.arrow import from_texts
 from fairgauge.store.database import Database, to_json
 from fairgauge.store.decisions.change import Change, empty_rows, exist
 from fairgauge.store.decisions.rows import Rows
@@ -27,7 +28,7 @@ class Erasure:
                     continue
                 table = Rows(connection, stored_id)
                 own = ids.union(table.ids_of_subjects(subjects))
-                rows = table.fetch({id_: row for row, id_ in enumerate(own)})
+                rows = table.fetch(from_texts([*own]))
                 table.apply(Change(rows, rows | empty_rows(len(own))), now)
                 forget_losses(connection, stored_id, own)
                 tally(connection, name, {"erased": (count := int(exist(rows).sum()))}, now)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairgauge.base.arrow import from_numpy, to_codes
+from fairgauge.base.arrow import from_numpy, from_texts, to_codes, to_numpy
 from fairgauge.schema.events import (
     FILE_SOURCE,
     Batch,
@@ -97,21 +97,17 @@ class Intake:
     ) -> None:
         """Fetch the rows that one model's part of a batch names, and write how they change."""
         stored_id, bucket, events = cells.model_id, self._models[name].bucket, None
-        table, ids = Rows(connection, stored_id), []
+        table = Rows(connection, stored_id)
         if batch.events:
             events = pa.concat_batches([each.columns for each in batch.events])
             events = _without_expired(name, events, bucket, table, receipts, batch.losses)
-            ids = events["id"].to_pylist()
-        index: dict[str, int] = {}
-        rows = np.array([index.setdefault(id_, len(index)) for id_ in ids], np.int64)
         lost_ids = [loss.id for loss in batch.losses if loss.id]
-        for id_ in lost_ids + table.ids_of_subjects(changed_subjects):
-            index.setdefault(id_, len(index))
-
-        stored = table.fetch(index)
-        assembly = Assembly(stored, index, cells, bucket)
+        others = from_texts(lost_ids + table.ids_of_subjects(changed_subjects))
+        ids = pa.concat_arrays([others] if events is None else [others, events["id"]])
+        coded = ids.dictionary_encode()
+        assembly = Assembly(table.fetch(coded.dictionary), cells, bucket)
         if events is not None:
-            changed, conflicts = assembly.apply(events, rows, now)
+            changed, conflicts = assembly.apply(events, to_numpy(coded.indices)[len(others) :], now)
             results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
             tally(connection, name, {key: int(v.sum()) for key, v in results.items()}, now)
             sources, codes = to_codes(events["source"])
@@ -123,11 +119,7 @@ class Intake:
             connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored_id))
         assembly.fill(attributes_of(connection, stored_id, assembly.subjects()))
         table.apply(change := assembly.settle(), now)
-
-        def keys() -> dict[str, int]:
-            return dict(zip(index, stored["id_key"].tolist(), strict=True))
-
-        record_losses(connection, stored_id, batch.losses, assembly, keys, now)
+        record_losses(connection, stored_id, batch.losses, assembly, assembly.keys, now)
         labels = int(change.differs_in(LABEL_COLUMNS).sum())
         record_label_arrivals(connection, stored_id, labels, now)
 

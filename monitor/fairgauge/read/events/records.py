@@ -87,7 +87,7 @@ class RecordReader:
             lost += [LostPart(row, None) for row in nameless]
         results = [(arrivals, faults, lost)]
 
-        found = (self._names[n] for n in np.unique(named[~is_subject]).tolist() if n != _NO_MODEL)
+        found = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
         for name in dict.fromkeys([*found, *defaults]):
             own = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
             if own.any():

@@ -4,25 +4,22 @@ import hashlib
 import os
 import pickle
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any, Protocol
 from urllib.parse import unquote
 
 import numpy as np
 
 from fairgauge.base.arrow import from_codes
-from fairgauge.read.columns import compact
 from fairgauge.read.raw import RawBatch, Record, top_names
+from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
 from fairgauge.schema.errors import InputError, quote, suggest
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,6 @@ class Table:
         if self._kept is None:
             count = 0
             for batch in ahead(self._read()):
-                batch = replace(batch, columns={p: compact(c) for p, c in batch.columns.items()})
                 pickle.dump(batch, self._scratch, pickle.HIGHEST_PROTOCOL)
                 count += 1
                 yield batch
@@ -154,15 +150,6 @@ class Table:
             for name, is_pair, value in pairs
             if is_pair and name.casefold() not in own
         }
-
-
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes each item while the one before it is in use. Arrow lets the two threads overlap."""
-    with ThreadPoolExecutor(1, "reader") as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _ending(path: Path) -> str:

@@ -17,15 +17,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fairgauge.base.arrow import TEXT, from_texts
+from fairgauge.base.arrow import from_texts
+from fairgauge.read.columns import CODED_TEXT
 from fairgauge.read.faults import OverLimitError
 from fairgauge.read.formats.decoding import decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
+from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 
 _DELIMITERS = ",;\t|"
+_CSV_RUN, _JSON_RUN = 2**22, 2**19
+_MOST_COLUMNS = 1000  # Arrow's regular expressions count no further.
 _MOST_KEYS = 10_000
 
 
@@ -49,11 +53,11 @@ class _TextFile:
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self._path}: cannot be read: {error}") from None
 
-    def _runs(self) -> Iterator[str]:
-        """Many whole lines at a time. Only the last can be past the limit, and it is cut short."""
+    def _runs(self, length: int) -> Iterator[str]:
+        """Whole lines, of about this length in all. One that is past the limit is cut short."""
         size = max(self._path.stat().st_size, 1)
         with self._open() as (raw, text):
-            while run := text.read(MAX_EVENT_BYTES) + (last := text.readline(MAX_EVENT_BYTES + 1)):
+            while run := text.read(length) + (last := text.readline(MAX_EVENT_BYTES + 1)):
                 while last and not last.endswith("\n"):
                     last = text.readline(MAX_EVENT_BYTES)
                 self.done = raw.tell() / size
@@ -68,8 +72,8 @@ class CsvFile(_TextFile):
         self, path: Path, paths: Collection[str], encoding: str, optional: Collection[str]
     ) -> None:
         super().__init__(path, paths, encoding)
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_EVENT_BYTES))
-        lines = islice(chain.from_iterable(map(io.StringIO, self._runs())), HEADER_LINES)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
+        lines = islice(chain.from_iterable(map(io.StringIO, self._runs(4096))), HEADER_LINES)
         top, headers = [line if len(line) <= MAX_EVENT_BYTES else "" for line in lines], {}
         for delimiter in _DELIMITERS:
             reader = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
@@ -82,27 +86,35 @@ class CsvFile(_TextFile):
         self.columns, self._line = self._header.columns, 0
 
     def batches(self) -> Iterator[RawBatch]:
-        runs, self._line = self._runs(), 0
-        for run in runs:
-            while run and self._line < self._header.line:
-                run, self._line = run.partition("\n")[2], self._line + 1
-            if self._is_regular(run, data := from_texts([run]).view(pa.large_binary())):
-                yield self._split_regular(data.buffers()[2])
+        runs, self._line = ahead(self._checked_runs()), self._header.line
+        for run, regular in runs:
+            if regular is None:
+                yield from in_batches(self._records(run, (text for text, _ in runs)), self._paths)
             else:
-                yield from in_batches(self._records(run, runs), self._paths)
+                yield self._split_regular(regular)
 
-    def _is_regular(self, run: str, data: pa.Array) -> bool:
-        """Whether each line is one whole row, and none is blank, a total or the header again."""
+    def _checked_runs(self) -> Iterator[tuple[str, pa.Buffer | None]]:
+        """The runs below the header, and the bytes of the regular ones.
+
+        In those, each line is one whole row, and none is blank, a total or the header again.
+        """
         mark, others = re.escape(self.delimiter), len(self.columns) - 1
-        if not run or others > 500 or len(run) - run.rfind("\n", 0, -1) > MAX_EVENT_BYTES:
-            return False
         cell = f'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
-        first_name = re.escape(next(name for name in self.columns if name.strip()))
-        special = rf'\n\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
         rows = f"^(?:{cell}(?:{mark}{cell}){{{others}}}\n)*$"
-        found = (pc.match_substring_regex(data, pattern)[0].as_py() for pattern in (rows, special))
-        starts_well = not re.match(special.removeprefix(r"\n"), run)
-        return starts_well and next(found) and not next(found)
+        first_name = re.escape(next(name for name in self.columns if name.strip()))
+        special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
+        above, step = self._header.line, MAX_EVENT_BYTES // 2
+        for run in self._runs(_CSV_RUN):
+            while run and above:
+                run, above = run.partition("\n")[2], above - 1
+            data = from_texts([run]).view(pa.large_binary())
+            is_regular = (
+                others < _MOST_COLUMNS
+                and all(run.find("\n", at, at + step) >= 0 for at in range(0, len(run), step))
+                and pc.match_substring_regex(data, rows)[0].as_py()
+                and not pc.match_substring_regex(data, special)[0].as_py()
+            )
+            yield run, data.buffers()[2] if run and is_regular else None
 
     def _split_regular(self, data: pa.Buffer) -> RawBatch:
         names = [str(index) for index in range(len(self.columns))]
@@ -112,7 +124,7 @@ class CsvFile(_TextFile):
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=data.size),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT),
+                column_types=dict.fromkeys(names, CODED_TEXT),
                 include_columns=[*{*wanted.values()}] or names[:1],
                 check_utf8=False,
             ),
@@ -132,7 +144,7 @@ class CsvFile(_TextFile):
                 self._line += 1
                 too_long |= len(line := waiting.popleft()) > MAX_EVENT_BYTES
                 yield line if len(line) <= MAX_EVENT_BYTES else "\n"
-                if not waiting:
+                if not waiting:  # The reader asks for more only if a quote is still open.
                     waiting.extend(io.StringIO(next(later_runs, "")))
 
         reader = csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -190,7 +202,7 @@ class JsonFile(_TextFile):
                 yield range(1, len(items) + 1), items
                 return
         done = 0
-        for run in self._runs():
+        for run in self._runs(_JSON_RUN):
             lines = [*map(bytes.strip, run.encode().split(b"\n")[:-1])]
             numbers = [number for number, line in enumerate(lines, done + 1) if line]
             done += len(lines)

@@ -6,6 +6,7 @@ wins, and so does each attribute's latest value.
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Protocol
 
 import msgspec
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.arrow import combinations, to_codes, to_numpy
+from fairgauge.base.arrow import combinations, from_numpy, to_codes, to_numpy
 from fairgauge.counts.counts import MISSING
 from fairgauge.counts.score_bins import NO_SCORE, same_bin
 from fairgauge.schema.events import attribute_of
@@ -70,17 +71,14 @@ def buckets_of(events: pa.RecordBatch, length: int) -> Ints:
 class Assembly:
     """Works out how one model's events change the rows that they name."""
 
-    def __init__(
-        self, stored: Decisions, index: Mapping[str, int], cells: CellIndex, bucket: int
-    ) -> None:
-        """`index` gives each id's row in `stored`."""
-        self._before, self._rows = stored, {name: rows.copy() for name, rows in stored.items()}
-        self._index, self._cells, self._bucket = index, cells, bucket
+    def __init__(self, stored: Decisions, cells: CellIndex, bucket: int) -> None:
+        self._before, self._rows = stored, stored | {name: stored[name].copy() for name in EMPTY}
+        self._cells, self._bucket, size = cells, bucket, len(stored["id"])
         # While rows change, a cell is taken apart into a value and a time for each attribute.
         # A value is its index in `_groups`.
         self._groups: dict[str, int] = {}
-        self._values: defaultdict[str, Ints] = defaultdict(lambda: np.full(len(index), MISSING))
-        self._times: defaultdict[str, Ints] = defaultdict(lambda: np.full(len(index), NULL))
+        self._values: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, MISSING))
+        self._times: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, NULL))
         ids, cell_of = np.unique(stored["cell"], return_inverse=True)
         pairs = [{} if cell == NULL else dict(cells.pairs_of(cell)) for cell in ids.tolist()]
         for name in set[str]().union(*pairs):
@@ -106,9 +104,10 @@ class Assembly:
                 changed |= take_latest(
                     rows, times, values, self._times[name], self._values[name], ranks
                 )
-        subjects = np.array(events["subject"].to_pylist(), object)
-        first = first_offers(rows, subjects.astype(bool) & ~held["subject"].astype(bool)[rows])
-        held["subject"][rows[first]], changed[first] = subjects[first], True
+        first = first_offers(rows, to_numpy(events["subject"].is_valid()))
+        first = first[~held["subject"][rows[first]].astype(bool)]
+        held["subject"][rows[first]] = events["subject"].take(from_numpy(first)).to_pylist()
+        changed[first] = True
 
         offered = {
             "decision": to_numpy(events["decision"], MISSING),
@@ -148,7 +147,7 @@ class Assembly:
         """The events' groups. They are admitted as they arrive, so late ones overflow."""
         groups, codes = to_codes(column)
         admitted = np.full(len(groups), MISSING)
-        for code in dict.fromkeys(codes[events].tolist()):
+        for code in from_numpy(codes[events]).unique().to_pylist():
             admitted[code] = self._code(groups[code] and self._cells.admit(name, groups[code]))
         return admitted[codes[events]]
 
@@ -166,7 +165,7 @@ class Assembly:
     def settle(self) -> Change:
         """Put each row's attributes together again."""
         held, names = self._rows, sorted(self._times)
-        times = np.array([np.full(len(self._index), NULL), *(self._times[n] for n in names)])
+        times = np.array([np.full_like(held["cell"], NULL), *(self._times[n] for n in names)])
         held["attributes_time"] = latest = times.max(axis=0)
         is_older = (times[1:] != NULL) & (times[1:] < latest)
         held["older_attributes"][:] = None
@@ -183,6 +182,13 @@ class Assembly:
         ]
         held["cell"][rows] = np.array([*map(self._cells.id_of, cells)], np.int64)[cell_of]
         return Change(self._before, held)
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {id_: row for row, id_ in enumerate(self._rows["id"].tolist())}
+
+    def keys(self) -> dict[str, int]:
+        return dict(zip(self._rows["id"].tolist(), self._rows["id_key"].tolist(), strict=True))
 
     def bucket_at(self, time: float) -> int:
         return int(time // self._bucket) * self._bucket

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools
+from fairgauge.base.arrow import combinations
 from fairgauge.counts.counts import MISSING, Counts
 from fairgauge.counts.score_bins import NO_SCORE
 
@@ -48,10 +49,16 @@ class Change:
     def counts(self) -> Counts:
         """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
         names = "bucket", "cell", "decision", "label", "score_bin"
-        changed = self.differs_in(names)
-        old, new = (changed & (rows["decision"] != MISSING) for rows in (self.before, self.after))
-        columns = {n: np.concatenate([self.before[n][old], self.after[n][new]]) for n in names}
-        return Counts.from_columns([], **columns, n=np.repeat([-1, 1], [old.sum(), new.sum()]))
+        changed, moved = self.differs_in(names), self.differs_in(("bucket", "cell", "score_bin"))
+        sides = []
+        for rows, sign in ((self.before, -1), (self.after, 1)):
+            # A label leaves the score where it was, and that spares most of the sorting.
+            rows = rows | {"score_bin": np.where(moved, rows["score_bin"], NO_SCORE)}
+            counted = changed & (rows["decision"] != MISSING)
+            columns = [rows[name][counted] for name in names]
+            examples, index = combinations(columns, int(counted.sum()))
+            sides.append([*(column[examples] for column in columns), sign * np.bincount(index)])
+        return Counts.from_columns([], **dict(zip((*names, "n"), np.hstack(sides), strict=True)))
 
     def decided_in(self) -> list[int]:
         """The buckets that got a new decision."""

@@ -1,12 +1,15 @@
 """Fetches one model's rows and applies a change to them and the counts, a batch at a time."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2s
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import from_texts, to_numpy
 from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family
 from fairgauge.store.database import Connection, to_json
 from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
@@ -50,10 +53,10 @@ class Rows:
     def __init__(self, connection: Connection, model_id: int) -> None:
         self._connection, self._sql, self._model_id = connection, connection.sql, model_id
 
-    def fetch(self, index: Mapping[str, int]) -> Decisions:
-        """A row for each id, which is empty if none is stored. `index` numbers the ids from 0."""
-        rows, sql = empty_rows(len(index)), self._sql
-        rows["id"], rows["id_key"] = np.array([*index], object), id_keys(self._model_id, index)
+    def fetch(self, ids: pa.Array) -> Decisions:
+        """A row for each of some distinct ids, which is empty if none is stored."""
+        rows, sql, listed = empty_rows(len(ids)), self._sql, ids.to_pylist()
+        rows["id"], rows["id_key"] = np.array(listed, object), id_keys(self._model_id, listed)
         numbers = [f"coalesce({n}, {EMPTY[n]})" for n in _NUMBERS[1:]]
         found_numbers, found_texts = self._connection.execute(
             f"SELECT {sql.as_numbers(['decisions.number', *numbers])}, {sql.as_json(_TEXTS)} "
@@ -67,7 +70,7 @@ class Rows:
             texts = np.array(msgspec.json.decode(found_texts), object).T
             matrix = np.fromstring(found_numbers, np.int64, sep=" ").reshape(-1, len(_NUMBERS)).T
             # Another id may share a key with one of these.
-            own = np.array([index.get(id_, -1) for id_ in texts[0].tolist()])
+            own = to_numpy(pc.index_in(from_texts(texts[0].tolist()), ids), -1)
             for name, values in zip((*_NUMBERS, *_TEXTS[1:]), (*matrix, *texts[1:]), strict=True):
                 rows[name][own[own >= 0]] = values[own >= 0]
         return rows
