@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import duckdb
+import numpy as np
 import pandas as pd
 
 import fairgauge
@@ -17,9 +17,18 @@ from stream import ATTRIBUTES
 
 def _write(path: Path, rows: int) -> None:
     """Every row has its label, since the peers need that."""
-    columns = [f"{v}[1 + (hash(n, '{k}') % {len(v)})::INT] AS {k}" for k, v in ATTRIBUTES.items()]
-    columns += ["hash(n, 1) % 10000 / 10000 AS score", "hash(n, 2) % 2 AS label_value"]
-    duckdb.sql(f"COPY (SELECT {', '.join(columns)} FROM range({rows}) AS t(n)) TO '{path}'")
+    chance = np.random.default_rng(0)
+    columns = {
+        k: pd.Categorical.from_codes(chance.integers(len(v), size=rows), v)
+        for k, v in ATTRIBUTES.items()
+    }
+    scores, labels = chance.integers(10_000, size=rows) / 10_000, chance.integers(2, size=rows)
+    frame = pd.DataFrame(columns | {"score": scores, "label_value": labels})
+    if path.suffix == ".jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        quickly = {"method": "gzip", "compresslevel": 1} if path.suffix == ".gz" else None
+        frame.to_csv(path, index=False, compression=quickly)
 
 
 def _peer(kind: str, path: Path) -> harness.Run:
@@ -43,15 +52,26 @@ def of_a_file(scale: float) -> None:
             (harness.run(*harness.FAIRGAUGE, "audit", path, *options), _peer("file", path))
             for _ in range(ROUNDS)
         ]
+        others = {}
+        for kind, name in (("gzipped CSV", "decisions.csv.gz"), ("JSON Lines", "decisions.jsonl")):
+            _write(path := Path(folder, name), rows)
+            others[kind] = [
+                harness.run(*harness.FAIRGAUGE, "audit", path, *options) for _ in rounds
+            ]
     ours, peer = (
         sorted(runs, key=lambda r: r.seconds)[ROUNDS // 2] for runs in zip(*rounds, strict=True)
     )
     require("audit or Aequitas", _confusion(ours.answer["groups"]), peer.answer["counts"])
     speed, memory = peer.seconds / ours.seconds, ours.megabytes / peer.megabytes
     figure = f"{ours.seconds:.1f} s, {speed:.1f} times as fast as Aequitas ({peer.seconds:.1f} s)"
-    show(f"audit of {rows:,} rows, whole process", figure, "at least 4 times", speed >= 4)
+    show(f"audit of {rows:,} rows, whole process", figure, "at least 5 times", speed >= 5)
     figure = f"{ours.megabytes:.0f} MB, {memory:.2f} of Aequitas' ({peer.megabytes:.0f} MB)"
     show("Its peak memory", figure, "at most a third", memory <= 1 / 3)
+    for kind, runs in others.items():
+        require(f"audit of {kind}", _confusion(runs[0].answer["groups"]), peer.answer["counts"])
+        times = median(run.seconds for run in runs) / ours.seconds
+        figure = f"{times:.1f} times as long, in {max(run.megabytes for run in runs):.0f} MB"
+        show(f"The same rows as {kind}", figure, "at most 3 times", times <= 3)
 
 
 def of_a_frame(scale: float) -> None:

@@ -16,7 +16,8 @@ from pyarrow import parquet
 import fairgauge
 from fairgauge.read.formats.kserve import kserve_records
 from fairgauge.read.tables import text
-from fairgauge.read.tables.table import Table
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.service.sending import Outcome, OutgoingFile
 from support.project import policy_text
 
 WHEN = ("--time", "2026-01-05")
@@ -224,3 +225,15 @@ def test_a_key_that_only_the_last_line_has_is_a_column(tmp_path, monkeypatch):
     lines = [{"sex": "F", "decision": 1}] * 5 + [{"sex": "F", "decision": 1, "Label": 1}]
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, lines)))
     assert fairgauge.audit(path, "sex").groups[["size", "tp"]].to_numpy().tolist() == [[6, 1]]
+
+
+def test_send_keeps_the_attributes_that_only_another_model_reads(project, tmp_path):
+    project.configure(models={"a": {"attributes": ["sex"]}, "b": {"attributes": ["race"]}})
+    (path := tmp_path / "a.csv").write_text(
+        "id,subject,decision,time,Sex,Race,name\n1,p,1,2026-01-05,,,x\n,p,,,F,B,x\n"
+    )
+    source = OutgoingFile(path, project.workspace.config.models, "a", None, FileOptions())
+    sent = [row.event for row in source.rows(Outcome())]
+    project.send(*sent, {"model": "b", "id": 1, "subject": "p", "decision": 1})
+    assert [g["group"] for g in project.groups("race", model="b")] == [{"race": "B"}]
+    assert b"name" not in b"".join(sent)

@@ -176,7 +176,7 @@ class ModelReader:
         if not faults.rejected:
             return lost
         paths = self.fields.decision, self.fields.score
-        decides = np.any([is_filled(raw, path) for path in paths], axis=0)
+        decides = np.any([_is_filled(raw, path) for path in paths], axis=0)
         could_decide = np.any([raw.has(path) for path in paths], axis=0)
         has_label = raw.has(self.fields.label)
         given = {part: is_given(parts[part]) for part in self._attributes}
@@ -189,7 +189,7 @@ class ModelReader:
         return lost
 
 
-def is_filled(raw: RawBatch, path: str) -> Bools:
+def _is_filled(raw: RawBatch, path: str) -> Bools:
     filled, codes, _ = read_each(raw[path], lambda value: not is_nothing(value))
     return np.array(filled, bool)[codes]
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import to_numpy
-from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids
+from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
 from fairgauge.read.events.model_reader import (
     Arrivals,
     LostPart,
     ModelReader,
     Origin,
-    is_filled,
     past_times,
 )
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
@@ -111,8 +110,9 @@ class RecordReader:
         for path in self._subject_paths & raw.columns.keys():
             found |= is_given(raw[path])
         for path in self._decision_paths & raw.columns.keys():
-            rows = np.flatnonzero(found)
-            found[rows] = ~is_filled(raw.take(rows), path) if len(rows) else False
+            if found.any():
+                rows = np.flatnonzero(found)
+                found[rows] = [value in (None, "") for value in as_list(take(raw[path], rows))]
         return found
 
     def _named_models(self, raw: RawBatch, defaults: Sequence[str]) -> tuple[Ints, Errors]:
