@@ -60,8 +60,6 @@ def events(batch):
 def test_a_neighbour_that_makes_every_column_mixed_changes_nothing(some):
     quick, careful = read(some), read([*some, SPOILER])
     assert careful.rejections.pop().position == len(some)
-    careful.losses = [loss for loss in careful.losses if loss not in read([SPOILER]).losses]
-    quick.losses = [loss for loss in quick.losses if loss not in read([SPOILER]).losses]
     assert (quick.rejections, quick.subjects, events(quick)) == (
         careful.rejections,
         careful.subjects,

@@ -132,7 +132,7 @@ def _model(rows: Selection, run: Run, plan: Plan) -> Model:
     columns = dict.fromkeys(("decision", "label", MODEL_VERSION), "") | paths
     return Model.model_construct(
         fields=Fields().model_copy(update={**columns, "score": run.score or ""}),
-        attributes=plan.attributes,
+        attributes=dict(plan.attributes),
         decision_values=meanings.get("decision"),
         label_values=meanings.get("label"),
     )
@@ -156,7 +156,7 @@ def _steps(scores: Floats) -> Ints:
     """The scores in hundredths, rounded down to two digits."""
     scores = scores.clip(-1e15, 1e15)
     unit = 10 ** (np.floor(np.log10(np.maximum(np.abs(scores), 0.5))) - 1)
-    return np.rint(np.floor(scores / unit + 1e-9) * unit * 100).astype(np.int64)
+    return np.asarray(np.rint(np.floor(scores / unit + 1e-9) * unit * 100), np.int64)
 
 
 def _group_names(counts: Counts, model: Model) -> GroupNames:
