@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import guards
 from fairgauge.schema.counts import Floats
 from simulation import BASE_RATE, HOURS_A_YEAR, METHODS, SHARES, WARM_UP_HOURS, Episode, Scenario
 
@@ -133,6 +134,14 @@ def steady_breach(years: int, seed: int) -> Iterator[Result]:
     )
 
 
+def guard_results(years: int, trials: int, seed: int) -> Iterator[Result]:
+    hours = guards.hours_guarded_a_year(years, seed)
+    yield Result("Hours a year tripped by ordinary churn", [hours], "at most 1", hours <= 1)
+    for damage, waits in guards.hours_to_notice(trials, seed + 1):
+        median, met = float(np.median(waits)), bool(waits.max() < WINDOW)
+        yield Result(f"Median hours to trip: {damage}", [median], "always within a window", met)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--short", action="store_true")
@@ -155,6 +164,10 @@ def main() -> int:
             shown = " | ".join(f"{n:.2f}" if n < 10 else f"{n:.1f}" for n in figures)
             print(f"| {name} | {shown} | {target}{'' if met else ': MISSED'} |", flush=True)
             missed += not met
+    print("\n| The guards | | target |\n|---|---|---|")
+    for name, (figure,), target, met in guard_results(years, trials // 5, seed + 60):
+        print(f"| {name} | {figure:.1f} | {target}{'' if met else ': MISSED'} |", flush=True)
+        missed += not met
     return 1 if missed else 0
 
 

@@ -11,6 +11,7 @@ import evaluation
 import from_kafka
 import harness
 import loading
+import many_groups
 import pages
 import soak
 
@@ -27,6 +28,7 @@ PARTS = {
     "backtest": evaluation.backtest,
     "many-segments": pages.many_segments,
     "many-buckets": pages.many_buckets,
+    "many-groups": many_groups.memory,
     "latency": soak.latency,
     "soak": soak.memory,
 }
