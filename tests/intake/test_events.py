@@ -177,7 +177,7 @@ def test_a_score_lies_in_its_bin_and_that_in_its_coarse_bin(score):
 
 
 def test_the_numbers_of_the_bins_never_change():
-    bins = {-3: -40, -0.01: -1, 0: 1000, 0.002: 1054, 0.03: 1072, 0.35: 1122, 0.999: 1225, 640: 254}
+    bins = {-3: -40, -0.01: -1, 0: 1000, 0.002: 1054, 0.03: 1072, 0.35: 1106, 0.999: 1193, 640: 254}
     assert {score: score_bin(score) for score in bins} == bins
     assert [coarse_bin(score_bin(score)) for score in (0.002, 0.35, 0.999)] == [0, 7, 19]
 

@@ -17,7 +17,7 @@ _NUDGE = 1e-9  # 0.35 * 20 is 6.999..., and belongs in bin 7.
 
 _FIRST_FINE_BIN = 1000
 _STEPS = (10, 12, 14, 16, 18, 20, 25, 30, 35, 40, 45, 50, 60, 70, 80, 90)
-_TAIL = [step / 10**places for places in range(7, 1, -1) for step in _STEPS]
+_TAIL = [step / 10**places for places in range(7, 2, -1) for step in _STEPS]
 _FINE_EDGES = [
     0.0,
     *_TAIL,
