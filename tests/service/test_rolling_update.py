@@ -112,6 +112,7 @@ def test_an_older_replica_stands_in_while_the_newer_restarts(update, hook, crash
     work(old, RETURN_SECONDS - 1)
     assert (standing(old), old.store.leadership.leads) == (NEW, True)
 
+    new.now = old.now
     new.send(*decisions(900, 1000, model="loans", region="N"))
     new.send(*decisions(900, 1000, model="loans", region="S"))
     for each in (new, old, new):
