@@ -3,13 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark-alerts benchmark-speed benchmark-corrections regenerate pin
+.PHONY: demo test test-quick lint benchmark-alerts benchmark-speed benchmark-corrections regenerate pin
 
 demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
-test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+test: $(VENV)/.dev $(VENV)/kafka/.done
+	$(PYTEST) $(ARGS)
+
+# Leaves out the tests that start a server, train models or check the deployment files.
+test-quick: $(VENV)/.dev
+	$(PYTEST) -m 'not server' --ignore tests/mitigate --ignore tests/deploy $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -20,7 +25,7 @@ lint: $(VENV)/.dev
 benchmark-alerts: $(VENV)/.run
 	$(BIN)/python benchmarks/alerts.py $(ARGS)
 
-benchmark-speed: $(VENV)/.dev $(VENV)/peers/.done
+benchmark-speed: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/peers/.done
 	FAIRGAUGE_PEERS_PYTHON=$(VENV)/peers/bin/python $(BIN)/python benchmarks/speed $(ARGS)
 
 benchmark-corrections: $(VENV)/.dev
@@ -33,7 +38,7 @@ regenerate: $(VENV)/.dev
 # Pins the newest versions that pyproject.toml allows. Needs uv.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pin:
-	$(COMPILE) pyproject.toml --extra dev --upgrade --output-file requirements/pins.txt
+	$(COMPILE) pyproject.toml --all-extras --upgrade --output-file requirements/pins.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
@@ -45,11 +50,20 @@ $(VENV)/.run: pyproject.toml requirements/pins.txt | $(BIN)/python
 	$(PIP) --constraint requirements/pins.txt --editable .
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.run requirements/broker.txt
+$(VENV)/.dev: $(VENV)/.run
 	$(PIP) --constraint requirements/pins.txt --editable '.[dev]'
-	$(PIP) --no-deps --only-binary :all: --require-hashes --requirement requirements/broker.txt \
-		|| echo "The test broker could not be installed here, so the Kafka tests will skip."
 	@touch $@
+
+# Apache Kafka's jars, which the tests and benchmarks start with `java`.
+$(VENV)/kafka/.done: requirements/pom.xml | $(BIN)/python
+ifeq ($(shell command -v mvn),)
+	@echo "Apache Kafka needs Java 17 and Maven. Without them, the tests that use it skip."
+else
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies \
+		-DoutputDirectory="$(abspath $(@D))"
+	@touch $@
+endif
 
 # The peers need other versions of pandas and more, so they have an environment of their own.
 $(VENV)/peers/.done: benchmarks/peers/requirements.txt | $(BIN)/python

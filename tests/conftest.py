@@ -24,6 +24,35 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# The packages of fairgauge's extras.
+OPTIONAL = {"botocore", "confluent_kafka", "psycopg"}
+OPTIONAL |= {"fairlearn", "imblearn", "lightgbm", "optuna", "shap"}
+SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres"}
+
+
+class Module(pytest.Module):
+    """Outside CI, a file of tests skips if it imports a missing optional package."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            missing = getattr(error.__cause__, "name", None)
+            if missing in OPTIONAL and not os.environ.get("CI"):
+                pytest.skip(f"{missing} is not installed")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+def pytest_itemcollected(item):
+    store = item.callspec.params.get("new_store") if hasattr(item, "callspec") else None
+    if SERVER_FIXTURES & {*item.fixturenames, store}:
+        item.add_marker("server")
+
+
 def pytest_addoption(parser):
     parser.addoption("--regenerate", action="store_true", help="rewrite generated files")
 
@@ -155,6 +184,5 @@ def kafka_client(request):
 
 
 @pytest.fixture
-def cluster(request, kafka_client):
-    named = os.environ.get("FAIRGAUGE_TEST_KAFKA")
-    return Cluster(named or request.getfixturevalue("kafka").address(), kafka_client)
+def cluster(kafka, kafka_client):
+    return Cluster(kafka.address(), kafka_client)

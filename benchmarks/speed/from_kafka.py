@@ -14,22 +14,24 @@ from kafka import KafkaAdminClient
 import harness
 from harness import compare, new_project, require, serving, show, stored_tally
 from stream import Stream
+from support.brokers import Broker
 from support.project import Project
-from support.servers import Postgres, eventually, tansu
+from support.servers import Postgres, eventually
 
 PARTITIONS = 6
 
 
 @contextmanager
 def topic() -> Iterator[str]:
-    """A broker with the empty topic `events`. Gives its address."""
-    with tempfile.TemporaryDirectory() as folder, harness.running(tansu(Path(folder))) as broker:
+    """An Apache Kafka broker with the empty topic `events`. Gives its address."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        harness.running(Broker(Path(folder), jvm=["-Xmx1g"])) as broker,
+    ):
         address = f"127.0.0.1:{broker.port}"
-        # Quix refuses a topic that does not state these.
-        configs = {"retention.ms": "604800000", "retention.bytes": "-1"}
-        shape = {"num_partitions": PARTITIONS, "replication_factor": 1, "configs": configs}
+        shape = {"num_partitions": PARTITIONS, "replication_factor": 1}
         admin = KafkaAdminClient(bootstrap_servers=address)
-        admin.create_topics({"events": shape})
+        admin.create_topics({"events": shape}, wait_for_metadata=True)
         admin.close()
         yield address
 

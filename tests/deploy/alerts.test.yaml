@@ -91,6 +91,29 @@ tests:
           - exp_labels: {job: fairgauge, severity: warning}
             exp_annotations: {summary: The topics have never been read to their end. Check that they all exist.}
 
+  - name: One partition stops and one topic goes away, while another partition only changes hands
+    interval: 1m
+    input_series:
+      - {series: 'fairgauge_kafka_progress_timestamp_seconds{job="fairgauge", instance="a", topic="decisions", partition="0"}', values: 0+60x30}
+      - {series: 'fairgauge_kafka_progress_timestamp_seconds{job="fairgauge", instance="a", topic="decisions", partition="1"}', values: 0+60x10 600x9 1260+60x9}
+      - {series: 'fairgauge_kafka_progress_timestamp_seconds{job="fairgauge", instance="a", topic="labels", partition="0"}', values: 0x30}
+      - {series: 'fairgauge_kafka_progress_timestamp_seconds{job="fairgauge", instance="b", topic="labels", partition="0"}', values: 0+60x30}
+      - {series: 'fairgauge_kafka_topic_readable{job="fairgauge", instance="a", topic="decisions"}', values: 1x30}
+      - {series: 'fairgauge_kafka_topic_readable{job="fairgauge", instance="a", topic="people"}', values: 1x10 0x19}
+    alert_rule_test:
+      - {alertname: FairgaugeKafkaStalled, eval_time: 15m, exp_alerts: []}
+      - alertname: FairgaugeKafkaStalled
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, topic: decisions, severity: critical}
+            exp_annotations: {summary: "A partition of decisions has not advanced for 5 minutes, and is not known to be at its end."}
+      - {alertname: FairgaugeKafkaStalled, eval_time: 22m, exp_alerts: []}
+      - alertname: FairgaugeKafkaTopicUnreadable
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, topic: people, severity: critical}
+            exp_annotations: {summary: "The topic people does not exist, or fairgauge may not see it."}
+
   - name: What both replicas report raises one alert, with one replica's figure
     interval: 1m
     input_series:

@@ -6,12 +6,12 @@ import duckdb
 import pandas as pd
 import pytest
 import typer
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, TopicPartition
 from typer.testing import CliRunner
 
 from fairgauge.cli.send import send
 from fairgauge.schema.errors import InputError
-from support.servers import free_port, tansu
+from support.servers import free_port
 
 SHEET = """Decisions in January
 Time;Score;SEX;Label;Name
@@ -84,21 +84,19 @@ def test_a_spreadsheet_without_ids_gives_what_ingest_gives(project, service, she
         assert f"{counts}, 0 rejected." in run(sheet, "--url", service.url).stdout
 
 
-def test_a_topic_gets_only_the_configured_columns(project, sheet, tmp_path, owned):
-    address = f"127.0.0.1:{owned(tansu(tmp_path)).start().port}"
-    admin = KafkaAdminClient(bootstrap_servers=address)
-    admin.create_topics({"events": {"num_partitions": 1, "replication_factor": 1}})
-    admin.close()
-    project.configure(kafka={"bootstrap_servers": address, "topics": ["events"]})
+def test_a_topic_gets_only_the_configured_columns(project, sheet, cluster):
+    address, topic = cluster.address, cluster.name("events")
+    cluster.create(events=1)
+    project.configure(kafka={"bootstrap_servers": address, "topics": [topic]})
     for how in (("--config", project.config), ("--bootstrap-servers", address)):
-        result = run(sheet, "--topic", "events", *how)
+        result = run(sheet, "--topic", topic, *how)
         assert "3 accepted by the broker, 2 rejected." in result.stdout, result.exception
-    assert "did you mean 'events'" in refusal(sheet, "--topic", "evnts", *how)
+    assert f"did you mean '{topic}'" in refusal(sheet, "--topic", topic[:-1], *how)
 
     consumer = KafkaConsumer(
         bootstrap_servers=address, auto_offset_reset="earliest", consumer_timeout_ms=20_000
     )
-    consumer.assign([TopicPartition("events", 0)])
+    consumer.assign([TopicPartition(topic, 0)])
     events = [json.loads(next(consumer).value) for _ in range(6)]
     consumer.close()
     assert [event["id"] for event in events[:3]] == [event["id"] for event in events[3:]]

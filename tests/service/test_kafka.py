@@ -1,4 +1,4 @@
-"""The real process against a real broker: the bundled one, or any in FAIRGAUGE_TEST_KAFKA."""
+"""The real process against one Apache Kafka broker."""
 
 import csv
 import multiprocessing
@@ -129,37 +129,36 @@ def test_a_broker_that_is_down_or_goes_away_is_retried_while_http_answers(
     project.policy({"min_ratio": 0.8, "max_lag": "3s"})
     service.start()
 
-    def statuses():
-        return {verdict["status"] for verdict in service.get("/v1/status").json()["verdicts"]}
-
     assert service.post(decisions(20, 40, sex="F") + decisions(20, 40, sex="M")).is_success
     eventually(lambda: "cannot read from Kafka" in service.log.read_text())
     assert service.get("/readyz").is_success
-    assert (service.metrics("kafka_connected"), statuses()) == ([0], {"unknown"})
+    assert (service.metrics("kafka_connected"), service.statuses()) == ([0], {"unknown"})
 
     broker.start()
     cluster.create(events=1)
     cluster.send("events", decisions(5, 10, sex="F"))
-    eventually(lambda: counted(service) == 90 and statuses() == {"ok"})
+    eventually(lambda: counted(service) == 90 and service.statuses() == {"ok"})
 
     broker.kill()
-    eventually(lambda: statuses() == {"unknown"} and service.metrics("kafka_connected") == [0])
+    eventually(
+        lambda: service.statuses() == {"unknown"} and service.metrics("kafka_connected") == [0]
+    )
     assert service.get("/healthz").is_success
 
     # The broker forgets everything, so the topic comes back already past the stored offset.
     service.process.send_signal(signal.SIGSTOP)
+    broker.wipe()
     broker.start()
     cluster.create(events=1)
     cluster.send("events", decisions(15, 30, sex="M"))
     service.process.send_signal(signal.SIGCONT)
-    eventually(lambda: counted(service) == 120 and statuses() == {"ok"})
+    eventually(lambda: counted(service) == 120 and service.statuses() == {"ok"})
     assert "the topic was recreated" in project.run("rejected").out
 
 
 def test_start_latest_skips_the_past_only_once(project, cluster, service):
     cluster.create(events=2)
-    for event in decisions(2, 4):  # Singly: the bundled broker's "latest" is inside its last batch.
-        cluster.send("events", [event])
+    cluster.send("events", decisions(2, 4))
     project.configure(kafka=cluster.settings("events", start="latest"))
     service.start()
     caught_up(service)

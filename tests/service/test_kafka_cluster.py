@@ -8,6 +8,7 @@ import fcntl
 import random
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -17,11 +18,10 @@ from support.project import COMPAS, PROPUBLICA, Project, confusion, decisions
 from support.reading import Reading
 from support.servers import Service, eventually
 
-pytest.importorskip("confluent_kafka")
-
 
 @pytest.fixture(scope="module")
 def three(tmp_path_factory):
+    pytest.importorskip("confluent_kafka")
     with ExitStack() as stack:
         # The workers of one run share this folder. Two such clusters would starve each other.
         lock = stack.enter_context((tmp_path_factory.getbasetemp().parent / "brokers").open("w"))
@@ -64,10 +64,6 @@ def in_sync(cluster, topic):
     return [set(partition["isr_nodes"]) for partition in cluster.describe(topic)]
 
 
-def statuses(service):
-    return {verdict["status"] for verdict in service.get("/v1/status").json()["verdicts"]}
-
-
 def test_compas_is_counted_exactly_through_a_brokers_death_and_kills_of_the_service(
     data, three, cluster, configure, owned
 ):
@@ -76,6 +72,9 @@ def test_compas_is_counted_exactly_through_a_brokers_death_and_kills_of_the_serv
     projects = configure(
         "decisions", "labels", options={"max_poll_records": 40}, models={"compas": COMPAS}
     )
+    rule = {"name": "fpr-gap", "model": "compas", "metric": "fpr", "by": ["race"], "window": "50y"}
+    for project in projects:
+        project.policy(rule | {"reference": {"race": "Caucasian"}, "max_difference": 0.1})
     services = [owned(Service(project)) for project in projects]
     with (data / "compas_log.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -120,7 +119,7 @@ def test_compas_is_counted_exactly_through_a_brokers_death_and_kills_of_the_serv
         write("decisions", thirds[1][0])
     three.nodes[2].kill()
     eventually(lambda: 2 not in leaders(cluster, "decisions") + leaders(cluster, "labels"))
-    cluster.grow("labels", 4, on=[3, 1])
+    cluster.grow("labels", 4, on=[3, 1, 2])
     cluster.send("labels", thirds[1][1])
     eventually(lambda: [read(project) for project in projects] == [sum(sizes[:2])] * 2, 90)
 
@@ -141,6 +140,8 @@ def test_compas_is_counted_exactly_through_a_brokers_death_and_kills_of_the_serv
             ("compas", "duplicate"): 900,
         }
         assert service.metrics("consumer_lag_messages") == [0] * 7
+        gaps = partial(service.metrics, "disparity_difference", group="African-American")
+        eventually(lambda gaps=gaps: gaps() == [pytest.approx(805 / 1795 - 349 / 1488)])
         assert PASSWORD not in service.log.read_text()
 
 
@@ -153,7 +154,7 @@ def test_a_partition_without_a_leader_holds_back_the_verdicts_while_the_others_a
     for project in projects:
         project.policy({"min_ratio": 0.8, "max_lag": "6s"})
     services = [owned(Service(project)).start() for project in projects]
-    eventually(lambda: [statuses(service) for service in services] == [{"ok"}] * 2)
+    eventually(lambda: [service.statuses() for service in services] == [{"ok"}] * 2)
 
     def all_counted(women):
         return [project.sizes("sex") for project in projects] == [{"F": women, "M": 40}] * 2
@@ -178,13 +179,13 @@ def test_a_partition_without_a_leader_holds_back_the_verdicts_while_the_others_a
     eventually(lambda: all_counted(44), 40)
     eventually(lambda: [stalled(service) for service in services] == [[[False], [True]]] * 2)
     for service in services:
-        assert (statuses(service), service.metrics("kafka_connected")) == ({"unknown"}, [1])
+        assert (service.statuses(), service.metrics("kafka_connected")) == ({"unknown"}, [1])
         assert "has no leader" in service.log.read_text()
 
     three.start()
     cluster.send("events", decisions(1, 2, sex="F"), partition=1)
     eventually(lambda: all_counted(46))
-    eventually(lambda: [statuses(service) for service in services] == [{"ok"}] * 2)
+    eventually(lambda: [service.statuses() for service in services] == [{"ok"}] * 2)
 
 
 def test_after_an_unclean_election_reading_resumes_where_the_log_was_cut(

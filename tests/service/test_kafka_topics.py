@@ -69,8 +69,13 @@ def test_compaction_leaves_gaps_and_an_empty_control_batch_that_cost_nothing(
     cluster.send("events", decisions(1, 3), key=b"replaced")
     reading.start().catch_up().kill()
 
-    with cluster.transaction(commit=False) as send:
-        send("events", decisions(1, 2))
+    # The marker that a fenced producer leaves is emptied, but its batch is kept for its epoch.
+    same = {"transactional_id": cluster.prefix}
+    with cluster.producer(**same) as fenced, cluster.producer(**same) as successor:
+        fenced.init_transactions()
+        fenced.begin_transaction()
+        cluster.write(fenced, "events", decisions(1, 2))
+        successor.init_transactions()
     cluster.send("events", decisions(1, 4), key=b"replaced")
     folder, kept = kafka.nodes[1].folder / "data" / f"{cluster.name('events')}-0", []
 
@@ -114,6 +119,54 @@ def test_messages_deleted_before_they_were_read_are_a_loss_to_each_model(project
     ]
 
 
+def test_a_loss_to_retention_turns_ok_into_unknown(project, cluster, service):
+    cluster.create(events=1)
+    project.configure(kafka=cluster.settings("events"))
+    project.policy({"min_ratio": 0.8})
+    cluster.send("events", decisions(20, 40, sex="F") + decisions(20, 40, sex="M"))
+    service.start()
+    eventually(lambda: service.statuses() == {"ok"})
+    service.process.terminate()
+    service.process.wait()
+
+    # These stamps are in seconds. Taken for milliseconds, they would date the loss in 1970.
+    cluster.send("events", decisions(0, 31, sex="F"), timestamp_ms=int(time.time()))
+    cluster.expire("events", before=110)
+    service.start()
+    eventually(lambda: project.sizes("sex") == {"F": 41, "M": 40})
+    eventually(lambda: service.statuses() == {"unknown"})
+    assert all("30 of " in verdict["reason"] for verdict in service.verdicts())
+
+
+class NotUtf8(str):
+    def encode(self, *_):
+        return b"caf\xe9"
+
+
+def test_no_record_that_a_broker_takes_stops_the_reader(project, cluster, reading):
+    cluster.create({"max.message.bytes": str(2**24)}, events=1)
+    project.configure(kafka=cluster.settings("events"))
+    odd = [
+        {"headers": [("before", b"1"), (NotUtf8(), b"2"), ("after", b"")]},
+        {"headers": [(NotUtf8(), b"\xff")], "compression_type": "zstd"},
+        {"headers": [("", b""), ("a\0b", b"")] * 500},
+        {"timestamp_ms": STAMP * 10**6},
+        {"timestamp_ms": 2**62},
+        {"timestamp_ms": 0},
+    ]
+    for record in odd:
+        cluster.send("events", decisions(1, 30), **record)
+    # This one is larger than a whole fetch may be.
+    cluster.send("events", [b"x" * 10 * 2**20, *decisions(1, 1)], max_request_size=2**24)
+    assert reading.start().catch_up().totals() == (30 * len(odd) + 1, 0)
+    assert ["larger than" in report for report in reading.reports] == [True]
+
+    # After a restart, the reader finds its offset by reading such a record again.
+    cluster.send("events", decisions(1, 1), **odd[0])
+    reading.catch_up().kill()
+    assert reading.start().catch_up().totals() == (30 * len(odd) + 2, 0)
+
+
 def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
     project, cluster, reading
 ):
@@ -135,7 +188,7 @@ def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
 
 
 def test_a_recreated_topic_is_read_from_its_start_and_what_was_unread_is_lost(
-    project, kafka, cluster, reading
+    project, kafka, cluster, reading, caplog
 ):
     cluster.create(events=2)
     project.configure(kafka=cluster.settings("events", **kafka.login()))
@@ -143,7 +196,7 @@ def test_a_recreated_topic_is_read_from_its_start_and_what_was_unread_is_lost(
         send("events", decisions(1, 4), partition=0)
     reading.start().catch_up()
     with cluster.denied("events", "READ"):
-        time.sleep(1)  # A fetch that was already waiting would still be answered.
+        eventually(lambda: any("not authorized" in getattr(r, "error", "") for r in caplog.records))
         cluster.send("events", decisions(1, 12), partition=0)
         eventually(lambda: sum(reading.state.lag.values()) == 12)
         cluster.delete("events")
@@ -168,28 +221,25 @@ def test_a_denied_topic_holds_back_the_verdicts_while_the_others_are_counted(
     project.policy({"min_ratio": 0.8, "max_lag": "6s"})
     cluster.send("closed", decisions(20, 40, sex="F") + decisions(20, 40, sex="M"))
 
-    def statuses():
-        return {verdict["status"] for verdict in service.get("/v1/status").json()["verdicts"]}
-
     def stalled(topic):
         (at,) = service.metrics("kafka_progress_timestamp_seconds", topic=cluster.name(topic))
         return time.time() - at > 6
 
     service.start()
-    eventually(lambda: statuses() == {"ok"})
+    eventually(lambda: service.statuses() == {"ok"})
     with cluster.denied("closed", operation):
         eventually(lambda: "not authorized" in service.log.read_text().lower())
         cluster.send("closed", decisions(1, 2, sex="F"))
         cluster.send("open", decisions(2, 4, sex="M"))
         eventually(lambda: project.sizes("sex") == {"F": 40, "M": 44}, 30)
-        eventually(lambda: statuses() == {"unknown"})
+        eventually(lambda: service.statuses() == {"unknown"})
         if operation == "READ":
             eventually(lambda: stalled("closed") and not stalled("open"))
             assert service.metrics("consumer_lag_messages", topic=cluster.name("closed")) == [2]
         else:
             assert service.metrics("kafka_topic_readable", topic=cluster.name("closed")) == [0]
         eventually(lambda: service.metrics("kafka_connected") == [1])
-    eventually(lambda: project.sizes("sex") == {"F": 42, "M": 44} and statuses() == {"ok"})
+    eventually(lambda: project.sizes("sex") == {"F": 42, "M": 44} and service.statuses() == {"ok"})
     assert not stalled("closed")
     assert len(service.logged()) < 60
 

@@ -52,7 +52,7 @@ def test_three_replicas_count_exactly_through_kills_a_freeze_and_a_database_cras
         return eventually(lambda: [each for each in among if each.metrics("leader") == [1]])[0]
 
     def settled(among):
-        """The test broker can wedge a group whose leader dies in the middle of a rebalance."""
+        """Each replica holds partitions, so whichever is harmed has some to give up."""
         held = [len(each.metrics("consumer_lag_messages")) for each in among]
         return sum(held) == 7 and all(held)
 

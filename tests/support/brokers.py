@@ -29,7 +29,7 @@ _SETTINGS = {
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "listener.security.protocol.map": (
-        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
+        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,TLS:SSL,MUTUAL:SSL"
     ),
     "auto.create.topics.enable": "false",
     "auto.leader.rebalance.enable": "false",
@@ -91,7 +91,7 @@ class Credentials:
             "ssl.keystore.location": self._server,
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.ca,
-            "listener.name.ssl.ssl.client.auth": "required",
+            "listener.name.mutual.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
             f"{sasl}.plain.sasl.jaas.config": (
                 f'{_SECURITY}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
@@ -114,12 +114,14 @@ class Credentials:
 
 
 class Broker(Process):
-    """One node. `port` takes plain text, and `ports` has one for each security protocol."""
+    """One node. `port` takes plain text, and `ports` has one for each listener."""
+
+    seconds_to_start = 180
 
     def __init__(self, folder, *, number=1, controller=None, size=1, trusts=None, jvm=QUICK_JVM):
         self.number, self.folder, self._jvm = number, folder / f"kafka-{number}", [*jvm]
         self.folder.mkdir()
-        names = ("PLAINTEXT", "SASL_SSL", "SSL") if trusts else ("PLAINTEXT",)
+        names = ("PLAINTEXT", "SASL_SSL", "TLS", "MUTUAL") if trusts else ("PLAINTEXT",)
         self.ports = {name: free_port() for name in names}
         if controller is None:
             self.ports["CONTROLLER"] = free_port()
@@ -159,7 +161,7 @@ class Broker(Process):
 
 
 class Brokers:
-    """A cluster that takes plain text, SASL over TLS, and mutual TLS.
+    """A cluster that takes plain text, SASL over TLS, TLS alone and mutual TLS.
 
     The first node is also the only controller, so tests can kill all the others.
     """
@@ -172,8 +174,8 @@ class Brokers:
             for n in range(2, size + 1)
         }
 
-    def address(self, protocol="PLAINTEXT"):
-        return ",".join(f"127.0.0.1:{node.ports[protocol]}" for node in self.nodes.values())
+    def address(self, listener="PLAINTEXT"):
+        return ",".join(f"127.0.0.1:{node.ports[listener]}" for node in self.nodes.values())
 
     def start(self):
         """Start the nodes that are not running."""
@@ -199,3 +201,8 @@ class Brokers:
         if mechanism != "OAUTHBEARER":
             usual |= {"sasl_plain_username": USER, "sasl_plain_password": PASSWORD}
         return {"bootstrap_servers": self.address("SASL_SSL"), "options": usual | options}
+
+    def tls(self, listener, **options):
+        """Keys of the `kafka` section, for TLS without SASL."""
+        usual = {"security_protocol": "SSL", "ssl_cafile": str(self.credentials.ca)}
+        return {"bootstrap_servers": self.address(listener), "options": usual | options}

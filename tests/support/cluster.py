@@ -14,6 +14,7 @@ from kafka.admin import (
     ResourcePattern,
     ResourceType,
 )
+from kafka.errors import KafkaConnectionError
 
 from support.servers import eventually
 
@@ -27,8 +28,14 @@ class Cluster:
     def name(self, topic):
         return f"{self.prefix}-{topic}"
 
+    @contextmanager
     def admin(self):
-        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+        """A question may go to a broker that has just died. `eventually` then asks again."""
+        try:
+            with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+                yield admin
+        except KafkaConnectionError as error:
+            raise ConnectionError(error) from error
 
     def create(self, configs=None, **partitions):
         """Each topic has a number of partitions, or a list of each partition's brokers."""

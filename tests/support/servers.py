@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
-import psycopg
 import pytest
 
 
@@ -47,6 +46,8 @@ def program(*names):
 
 
 class Process:
+    seconds_to_start = 60
+
     def __init__(self, command, log, port):
         self.command, self.log, self.port = [str(part) for part in command], log, port
         self.url = f"http://127.0.0.1:{port}"
@@ -55,7 +56,7 @@ class Process:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **self.options)
-        eventually(self._answers)
+        eventually(self._answers, self.seconds_to_start)
         return self
 
     def _answers(self):
@@ -87,6 +88,12 @@ class Service(Process):
 
     def metrics(self, name, **labels):
         return samples(self.get("/metrics").text, name, **labels)
+
+    def verdicts(self):
+        return self.get("/v1/status").json()["verdicts"]
+
+    def statuses(self):
+        return {verdict["status"] for verdict in self.verdicts()}
 
     def logged(self):
         return [json.loads(line) for line in self.log.read_text().splitlines()]
@@ -124,6 +131,7 @@ class Postgres(Process):
     """A server of the tests' own. It refuses to run as root, so root runs it as `postgres`."""
 
     def __init__(self):
+        self._psycopg = pytest.importorskip("psycopg")
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")))
         initdb, port = Path(program("initdb", *debian)).resolve(), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="fairgauge-postgres-"))
@@ -139,11 +147,11 @@ class Postgres(Process):
     def _answers(self):
         try:
             return super()._answers() and self.execute("SELECT 1")
-        except psycopg.OperationalError:
+        except self._psycopg.OperationalError:
             return False
 
     def execute(self, statement, url=None):
-        with psycopg.connect(url or self.url, autocommit=True) as connection:
+        with self._psycopg.connect(url or self.url, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
@@ -179,11 +187,15 @@ class Request(NamedTuple):
 
 
 class Hook:
-    """An HTTP receiver. `answer` gives each request's status, or its status and headers."""
+    """An HTTP receiver. `answer` gives each request's status, or its status and headers.
+
+    `body` gives the bytes that follow them.
+    """
 
     def __init__(self):
         self.requests, self.accepted = [], []
         self.answer = lambda request: 200
+        self.body = lambda request: b""
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -196,9 +208,11 @@ class Hook:
                 if status < 300:
                     hook.accepted.append(request)
                 self.send_response(status)
-                for name, value in {"content-length": "0", **headers}.items():
+                body = hook.body(request)
+                for name, value in {"content-length": str(len(body)), **headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
+                self.wfile.write(body)
 
             def log_message(self, *args):
                 pass

@@ -81,6 +81,24 @@ groups:
         annotations:
           summary: The topics have never been read to their end. Check that they all exist.
 
+      # A replica that has lost a partition may still report it, so the latest time counts.
+      - alert: FairgaugeKafkaStalled
+        expr: |
+          time() - min by (job, topic) (
+            max by (job, topic, partition) (fairgauge_kafka_progress_timestamp_seconds{job="fairgauge"})
+          ) > 300
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A partition of {{ $labels.topic }} has not advanced for 5 minutes, and is not known to be at its end."
+
+      - alert: FairgaugeKafkaTopicUnreadable
+        expr: max by (job, topic) (fairgauge_kafka_topic_readable{job="fairgauge"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The topic {{ $labels.topic }} does not exist, or fairgauge may not see it."
+
       - alert: FairgaugeKafkaBehind
         expr: |
           time() - max by (job) (fairgauge_kafka_caught_up_timestamp_seconds{job="fairgauge"}) > 900

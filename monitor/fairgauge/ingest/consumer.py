@@ -61,7 +61,7 @@ class Consumer(Protocol):
         """Raises ConnectionError unless every leader answers, after which it may be asked again."""
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
-        """`on_rebalance` is told whether this member is in the group, and must not block.
+        """`on_rebalance` is called with whether this member is in the group, and must not block.
 
         It is called only during `poll`. After it, nothing is read until `read_from` says where.
         """

@@ -1,4 +1,4 @@
-"""Finds where a stored checkpoint lies in a partition's log as it is now, and follows it from there.
+"""Finds a stored checkpoint in a partition's log as it is now, and follows the log from there.
 
 Since the checkpoint was stored, the log may have lost its oldest messages to retention, lost its
 newest to an unclean leader election, or been replaced by a new topic of the same name.
@@ -61,13 +61,22 @@ def _epoch(message: Message) -> int:
     return epoch if epoch is not None and 0 <= epoch < 2**16 - 1 else -1
 
 
+def _short_id(topic_id: int) -> int:
+    return topic_id and topic_id % (2**15 - 1) + 1
+
+
+def is_in_topic(checkpoint: Checkpoint, topic_id: int) -> bool:
+    """Whether the checkpoint is known to come from this topic, and not an earlier of its name."""
+    return bool(topic_id) and Mark.unpack(checkpoint.mark).topic == _short_id(topic_id)
+
+
 class Cursor:
     """Whenever `seek` is set, move the client there and clear it."""
 
     def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen_end: int) -> None:
         """`seen_end` is where the log ended when it last matched the checkpoint, or 0."""
         self.offset, self._mark = stored.offset, Mark.unpack(stored.mark)
-        self._topic = topic_id and topic_id % (2**15 - 1) + 1
+        self._topic = _short_id(topic_id)
         self._extent, self._unread = extent, max(0, seen_end - self.offset)
         both_known = bool(self._topic and self._mark.topic)
         # A cluster that was copied offset for offset has other ids too, so a record decides.
@@ -137,7 +146,7 @@ class Cursor:
         self._jump(Break(reason, self.offset, first, lost, recreated=True))
 
     def _check(self, messages: list[Message], position: int) -> list[Message]:
-        """Compare the records before the checkpoint with its mark. Gives the messages that are new."""
+        """Compare the records before the checkpoint with its mark. Gives the new messages."""
         reached = position >= min(self.offset, self._extent.end)
         if not messages and not reached:
             return []

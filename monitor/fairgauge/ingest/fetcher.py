@@ -28,6 +28,7 @@ from fairgauge.ingest.topics import topic_readers
 from fairgauge.schema.config import Kafka
 from fairgauge.schema.events import Batch, Checkpoint, Event, Loss, Rejection
 from fairgauge.schema.model import Model
+from fairgauge.schema.times import stamp_seconds
 
 log = logging.getLogger(__name__)
 
@@ -235,8 +236,8 @@ class _Worker:
         batch.rejections.insert(0, Rejection(source, broken.at, reason))
         if broken.lost:
             # What was lost is older than the oldest message that is left, and so nearest to that.
-            stamp = (step.messages[0].timestamp or 0) / 1000 if step.messages else 0
-            at = stamp if 0 < stamp < now else now
+            stamp = stamp_seconds(step.messages[0].timestamp or 0) if step.messages else None
+            at = min(stamp or now, now)
             batch.losses += [Loss(model, at, number=broken.lost) for model in self._models[topic]]
         return Fetched(batch, step.after, broken.recreated)
 

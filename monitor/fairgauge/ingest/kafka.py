@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from fairgauge.ingest.consumer import Extent, Layout, Partition
-from fairgauge.ingest.cursor import Cursor
+from fairgauge.ingest.cursor import Cursor, is_in_topic
 from fairgauge.ingest.fetcher import ClientError, Fetched, Fetcher, source_of
 from fairgauge.ingest.kafka_options import connector
 from fairgauge.schema.config import Kafka
@@ -51,7 +51,7 @@ class ReaderState:
     lag: Mapping[Partition, int] = field(default_factory=dict)
     progress: Mapping[Partition, float] = field(default_factory=dict)
     """When each partition last advanced or had nothing to read. This outlasts a connection."""
-    ends: Mapping[Partition, int] = field(default_factory=dict)
+    ends: dict[Partition, int] = field(default_factory=dict)
     """Where each ended when it was last seen, which shows what a recreated topic has lost."""
     readable: Mapping[str, bool] = field(default_factory=dict)
     """Whether each topic exists and this user may see it."""
@@ -187,12 +187,6 @@ class _Session:
         state.connected, state.lag = False, {}
         if self._joined:
             state.progress = {p: state.progress.get(p, now) for p in self._assigned}
-            # The end in a topic that is away is needed when it comes back.
-            state.ends = {
-                p: end
-                for p, end in state.ends.items()
-                if p in self._assigned or self._layouts[p[0]].fault
-            }
         if self._assigned:
             log.info("reading from Kafka", extra={"partitions": len(self._assigned)})
 
@@ -243,6 +237,12 @@ class _Session:
                     for p in waiting
                 }
             )
+        # A partition that cannot be read goes on growing, and all of that may yet be lost.
+        self._state.ends |= {
+            p: extent.end
+            for p, extent in extents.items()
+            if p in self._verified or is_in_topic(stored[p], self._layouts[p[0]].id)
+        }
         self._measure(
             asked_at, {p: stored[p].offset for p in self._assigned if p in stored}, extents
         )
@@ -303,7 +303,6 @@ class _Session:
         # An open transaction also holds back the committed messages behind it, so the mark to
         # reach is the very end.
         ends = {p: extent.end for p, extent in extents.items() if p in self._verified}
-        state.ends = {**state.ends, **ends}
         moved = {p for p, offset in offsets.items() if offset != before.get(p, offset)}
         finished = {p for p, end in ends.items() if offsets[p] >= end}
         state.progress = {**state.progress, **dict.fromkeys(moved | finished, asked_at)}

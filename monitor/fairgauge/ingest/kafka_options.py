@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from kafka import KafkaConsumer
@@ -40,9 +41,11 @@ _OURS = {
 _OBJECTS = ("ssl_context", "sasl_oauth_token_provider")
 # The package that each of these mechanisms needs with kafka-python, and the extra that brings it.
 _EXTRAS = {"GSSAPI": ("gssapi", "kerberos"), "AWS_MSK_IAM": ("botocore", "msk")}
+_WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", *_EXTRAS),
+    "sasl_mechanism": (*_WITH_PASSWORD, "OAUTHBEARER", *_EXTRAS),
     "isolation_level": ("read_committed", "read_uncommitted"),
 }
 
@@ -52,7 +55,7 @@ def connector(kafka: Kafka) -> Callable[[], Consumer]:
     settings = consumer_settings(kafka)
     client: Callable[[], Consumer]
     if kafka.client == "kafka-python":
-        check_mechanism(settings)
+        check_login(settings)
         client = partial(KafkaPython, settings)
     else:
         try:
@@ -109,9 +112,16 @@ def consumer_settings(kafka: Kafka) -> dict[str, Any]:
     }
 
 
-def check_mechanism(settings: Mapping[str, Any]) -> None:
+def check_login(settings: Mapping[str, Any]) -> None:
     """Say now what kafka-python would otherwise find missing each time that it connects."""
     mechanism = settings.get("sasl_mechanism")
+    if mechanism in _WITH_PASSWORD and settings.get("security_protocol", "").startswith("SASL"):
+        for name in ("sasl_plain_username", "sasl_plain_password"):
+            if name not in settings:
+                raise InputError(f"kafka.options.{name}: is missing; {mechanism} needs it")
+    for name in _FILES if settings.get("security_protocol", "").endswith("SSL") else ():
+        if settings.get(name) and not Path(settings[name]).is_file():
+            raise InputError(f"kafka.options.{name}: names no file")
     if mechanism == "AWS_MSK_IAM" and settings.get("security_protocol") != "SASL_SSL":
         raise InputError("kafka.options.security_protocol: AWS_MSK_IAM needs SASL_SSL")
     if mechanism in _EXTRAS:

@@ -1,5 +1,6 @@
 """The default Kafka client."""
 
+import logging
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from kafka import (
 )
 from kafka.admin import OffsetSpec
 from kafka.consumer.fetcher import Fetcher
+from kafka.record import memory_records
+from kafka.record.default_records import DefaultRecordBatch
 
 from fairgauge.ingest.consumer import (
     DENIED,
@@ -39,8 +42,58 @@ def settings_for(client: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name in client.DEFAULT_CONFIG}
 
 
+@contextmanager
+def explaining_failure() -> Iterator[None]:
+    """For the making of a client. Raises ConnectionError, with the cause, if it cannot connect.
+
+    kafka-python only logs the cause, such as a wrong password, and then says that time ran out.
+    """
+    logger, causes = logging.getLogger("kafka.net.manager"), set[str]()
+    own_level, shown = logger.level, logger.getEffectiveLevel()
+
+    def note(record: logging.LogRecord) -> bool:
+        causes.update(str(each) for each in record.args or () if isinstance(each, Exception))
+        return record.levelno >= shown
+
+    logger.setLevel(min(shown, logging.WARNING))
+    logger.addFilter(note)
+    try:
+        yield
+    except errors.KafkaError as error:
+        # It drops a refusal that arrives together with the end of the connection.
+        advice = "check the servers, and kafka.options if they need SASL or TLS"
+        raise ConnectionError("; ".join([*sorted(causes or {str(error)}), advice])) from None
+    finally:
+        logger.removeFilter(note)
+        logger.setLevel(own_level)
+
+
 class _UnreadableError(Exception):
     """Its arguments are a partition and the reason."""
+
+
+class _AnyText(bytearray):
+    """Bytes whose slices decode even if they are not valid text."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _AnyText(found) if isinstance(index, slice) else found
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+class _RecordBatch(DefaultRecordBatch):  # type: ignore[misc]
+    """Brokers store a header name that is not UTF-8, and the original can never read past one."""
+
+    _buffer: bytearray
+
+    def _read_msg(self) -> Any:
+        try:
+            return super()._read_msg()
+        except UnicodeDecodeError:
+            self._buffer = _AnyText(self._buffer)
+            return super()._read_msg()
 
 
 class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -72,9 +125,11 @@ class KafkaPython(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Mapping[str, Any]) -> None:
         # On the consumer's own connections, a question would wait behind a fetch.
         quick = {"request_timeout_ms": _REQUEST_MS, "reconnect_backoff_max_ms": 1000}
-        self._admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings) | quick)
+        with explaining_failure():
+            self._admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings) | quick)
         self._consumer = consumer = KafkaConsumer(**settings)
         consumer._fetcher.PartitionRecords = _PartitionRecords
+        memory_records.DefaultRecordBatch = _RecordBatch
         self._isolation = settings["isolation_level"]
         self.longest_poll_gap: float = consumer.config["max_poll_interval_ms"] / 1000
 
@@ -119,7 +174,7 @@ class KafkaPython(ConsumerRebalanceListener):  # type: ignore[misc]
             faults = {p: DENIED for p in self.assignment() if p[0] in error.args[0]}
         except _UnreadableError as error:
             faults = dict([error.args])
-        # The public `position` may wait for a leader, and takes longer the more partitions there are.
+        # The public `position` may wait for a leader, and is slow with many partitions.
         states = self._consumer._subscription.assignment
         positions = {p: state.position.offset for p, state in states.items() if state.position}
         return Polled(messages, positions, faults)

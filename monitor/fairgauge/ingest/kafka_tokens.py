@@ -1,4 +1,4 @@
-"""Tokens for SASL/OAUTHBEARER, from a token endpoint or a file. No message here repeats a secret."""
+"""Tokens for SASL/OAUTHBEARER, from a token endpoint or a file. No error here quotes a secret."""
 
 import re
 import threading

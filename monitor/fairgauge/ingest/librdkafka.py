@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import confluent_kafka
@@ -16,7 +17,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from fairgauge.ingest import kafka_tokens
 from fairgauge.ingest.consumer import (
@@ -84,6 +85,9 @@ _FAULTS = {
 }
 # The client fixes these itself, and the reader says when a topic is missing or denied.
 _PASSING = (*_FAULTS, KafkaError._MAX_POLL_EXCEEDED)
+# On a name that is not UTF-8, the client sets an error and returns a broken list. Python stops
+# checking for that once it has optimized a plain call, but always checks this kind.
+_get_headers = methodcaller("headers")
 
 
 def translate(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,6 +148,14 @@ class _Message(msgspec.Struct, gc=False):
     leader_epoch: int | None
 
 
+def _headers(message: Any) -> Sequence[tuple[str, bytes | None]]:
+    """None of them, if one has a name that is not UTF-8: the client then cannot give the rest."""
+    try:
+        return _get_headers(message) or ()
+    except (SystemError, UnicodeDecodeError):
+        return ()
+
+
 class Librdkafka:
     def __init__(self, settings: Mapping[str, Any], most_at_once: int) -> None:
         self._most_at_once = most_at_once
@@ -190,7 +202,7 @@ class Librdkafka:
         return Layout(leaders, halves[0] % 2**64 << 64 | halves[1] % 2**64)
 
     def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
-        spec = OffsetSpec.earliest() if edge == "first" else OffsetSpec.latest()
+        spec = OffsetSpec.earliest() if edge == "first" else OffsetSpec.latest()  # type: ignore[no-untyped-call]
         asked = self._admin.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
             isolation_level=self._isolation
@@ -220,7 +232,7 @@ class Librdkafka:
             if partition in faults:
                 continue  # The client goes on past a batch that it cannot read, and we must not.
             if (error := each.error()) is None:
-                content = each.timestamp()[1], each.value(), each.headers() or ()
+                content = each.timestamp()[1], each.value(), _headers(each)
                 messages[partition].append(_Message(each.offset(), *content, each.leader_epoch()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 ends[partition] = each.offset()

@@ -105,7 +105,7 @@ class Runtime:
             self._stop.wait(0.05)
 
     def faults(self) -> list[str]:
-        """What only a restart can mend. A broker or receiver that is down is not among it."""
+        """What only a restart can fix. A broker or receiver that is down is not among it."""
         faults = []
         overdue = time.monotonic() - self._evaluation_beat > self.workspace.config.longest_pause
         if not self.scheduler.running or overdue:

@@ -11,9 +11,8 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from fairgauge.client import RETRIED, Endpoint, pause, read_answer
-from fairgauge.ingest.kafka_options import check_mechanism, consumer_settings, fetch_token
-from fairgauge.ingest.kafka_python import settings_for
-from fairgauge.ingest.kafka_tokens import TokenError
+from fairgauge.ingest.kafka_options import check_login, consumer_settings, fetch_token
+from fairgauge.ingest.kafka_python import explaining_failure, settings_for
 from fairgauge.schema.config import Kafka
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.service.sending import Outcome, Row
@@ -81,8 +80,6 @@ class HttpTarget:
 
 
 class TopicTarget:
-    """Kafka's own messages are not repeated: they may quote the settings."""
-
     def __init__(self, topic: str, kafka: Kafka, patience: float) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
             raise InputError(f"{quote(topic)} is not a topic's name")
@@ -99,17 +96,20 @@ class TopicTarget:
             "max_block_ms": min(milliseconds, 10_000),
         }
         self._topic, self._seconds = topic, milliseconds / 1000 + 5
-        check_mechanism(settings)
+        check_login(settings)
         try:
             fetch_token(settings)
             # Some brokers take rows for a misspelt topic, where nobody would read them.
-            with closing(KafkaAdminClient(**settings_for(KafkaAdminClient, settings))) as admin:
+            with explaining_failure():
+                admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings))
+            with closing(admin):
                 known = admin.list_topics()
             if topic in known:
                 self._producer = KafkaProducer(**settings)
-        except TokenError as error:
+        except ConnectionError as error:
             raise InputError(f"cannot connect to Kafka: {error}") from None
         except (KafkaError, OSError, ValueError, AssertionError) as error:
+            # Its words are left out, because they may quote the settings.
             raise InputError(
                 f"cannot connect to Kafka ({type(error).__name__}); check the servers, "
                 "and kafka.options if they need SASL or TLS"
