@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -25,20 +26,23 @@ settings.load_profile("seeded")
 
 
 # The packages of fairgauge's extras.
-OPTIONAL = {"botocore", "confluent_kafka", "psycopg"}
-OPTIONAL |= {"fairlearn", "imblearn", "lightgbm", "optuna", "shap"}
+MITIGATE = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
+OPTIONAL = ("botocore", "confluent_kafka", "psycopg", *MITIGATE)
 SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres"}
 
 
 class Module(pytest.Module):
-    """Outside CI, a file of tests skips if it imports a missing optional package."""
+    """Outside CI, a file of tests skips if it needs an optional package that is missing."""
 
     def collect(self):
+        if os.environ.get("CI"):
+            return super().collect()
+        if self.path.parent.name == "mitigate" and not all(map(find_spec, MITIGATE)):
+            pytest.skip("the mitigate extra is not installed")
         try:
             return super().collect()
         except self.CollectError as error:
-            missing = getattr(error.__cause__, "name", None)
-            if missing in OPTIONAL and not os.environ.get("CI"):
+            if (missing := getattr(error.__cause__, "name", None)) in OPTIONAL:
                 pytest.skip(f"{missing} is not installed")
             raise
 

@@ -167,6 +167,35 @@ def test_no_record_that_a_broker_takes_stops_the_reader(project, cluster, readin
     assert reading.start().catch_up().totals() == (30 * len(odd) + 2, 0)
 
 
+def test_a_corrupt_batch_stalls_only_its_partition_and_is_never_skipped(
+    project, kafka, cluster, reading
+):
+    cluster.create(events=2)
+    damaged, healthy = ((cluster.name("events"), number) for number in (0, 1))
+    project.configure(kafka=cluster.settings("events"))
+    for sex in "FXM":
+        cluster.send("events", decisions(1, 2, sex=sex), partition=0)
+    (segment,) = (kafka.nodes[1].folder / "data" / "{}-{}".format(*damaged)).glob("*.log")
+    position = segment.read_bytes().index(b'"X"')
+
+    def overwrite(text):
+        with segment.open("r+b") as file:
+            file.seek(position)
+            file.write(text)
+
+    overwrite(b'"Y"')
+    state = reading.start().state
+    eventually(lambda: state.lag.get(damaged) == 4)
+    cluster.send("events", decisions(1, 3, sex="F"), partition=1)
+    eventually(lambda: project.sizes("sex") == {"F": 5})
+    eventually(lambda: state.progress[healthy] > state.progress[damaged] + 3)
+    assert (project.sizes("sex"), state.lag[damaged], state.caught_up) == ({"F": 5}, 4, None)
+
+    overwrite(b'"X"')
+    assert reading.catch_up().totals() == (9, 0)
+    assert project.sizes("sex") == {"F": 5, "X": 2, "M": 2}
+
+
 def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
     project, cluster, reading
 ):

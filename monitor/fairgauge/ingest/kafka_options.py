@@ -27,6 +27,8 @@ _DEFAULTS = {
     "allow_auto_create_topics": False,
     "isolation_level": "read_committed",
     "metrics_enabled": False,
+    # Without this, librdkafka would count a record that was damaged on the broker's disk.
+    "check_crcs": True,
     # The default, 30 seconds, is how long a broker that has come back could go unread.
     "reconnect_backoff_max_ms": 5_000,
 }
