@@ -139,7 +139,7 @@ def test_compas_is_counted_exactly_through_a_brokers_death_and_kills_of_the_serv
             ("compas", "accepted"): 2 * 7214,
             ("compas", "duplicate"): 900,
         }
-        assert service.metrics("consumer_lag_messages") == [0] * 7
+        eventually(lambda each=service: each.metrics("consumer_lag_messages") == [0] * 7)
         gaps = partial(service.metrics, "disparity_difference", group="African-American")
         eventually(lambda gaps=gaps: gaps() == [pytest.approx(805 / 1795 - 349 / 1488)])
         assert PASSWORD not in service.log.read_text()
@@ -168,7 +168,7 @@ def test_a_partition_without_a_leader_holds_back_the_verdicts_while_the_others_a
     three.nodes[3].kill()
     eventually(lambda: leaders(cluster, "events") == [1, -1])
     cluster.send("events", decisions(1, 2, sex="F"), partition=0)
-    eventually(lambda: all_counted(42), 40)
+    eventually(lambda: all_counted(42))
     # A service that starts now must not wait for the partition either.
     for service in services:
         service.process.terminate()
@@ -176,10 +176,11 @@ def test_a_partition_without_a_leader_holds_back_the_verdicts_while_the_others_a
     for service in services:
         service.process.wait()
         service.start()
-    eventually(lambda: all_counted(44), 40)
+    eventually(lambda: all_counted(44))
     eventually(lambda: [stalled(service) for service in services] == [[[False], [True]]] * 2)
     for service in services:
-        assert (service.statuses(), service.metrics("kafka_connected")) == ({"unknown"}, [1])
+        eventually(lambda each=service: each.statuses() == {"unknown"})
+        eventually(lambda each=service: each.metrics("kafka_connected") == [1])
         assert "has no leader" in service.log.read_text()
 
     three.start()

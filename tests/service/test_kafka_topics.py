@@ -37,27 +37,28 @@ def test_transactions_count_once_committed_and_their_markers_are_neither_lag_nor
     # Kafka holds back even a committed message that follows an open transaction.
     with cluster.transaction(commit=False) as send:
         send("events", decisions(1, 4))
-        cluster.send("events", decisions(1, 1))
         held_since = time.time()
-        time.sleep(3)
+        for end in (26, 27):  # When it has seen the second, it has acted on the first.
+            cluster.send("events", decisions(1, 1))
+            eventually(lambda end=end: reading.state.ends[partition] == end)
         assert not reading.is_caught_up(held_since)
         assert (reading.totals(), reading.state.lag) == ((8, 0), {partition: 0})
     with cluster.transaction() as send:
         send("events", decisions(1, 2))
-    eventually(lambda: cluster.end("events") == 30)
+    eventually(lambda: cluster.end("events") == 31)
     reading.catch_up()
     with cluster.admin() as admin:
 
         def mirrored():
             return admin.list_group_offsets(cluster.prefix)[cluster.prefix][partition].offset
 
-        eventually(lambda: mirrored() == 30, 20)
+        eventually(lambda: mirrored() == 31)
 
     reading.kill()
-    cluster.expire("events", before=30)
+    cluster.expire("events", before=31)
     cluster.send("events", decisions(1, 1))
     reading.start().catch_up()
-    assert (reading.totals(), reading.reports, reading.losses) == ((12, 0), [], [])
+    assert (reading.totals(), reading.reports, reading.losses) == ((13, 0), [], [])
 
 
 def test_compaction_leaves_gaps_and_an_empty_control_batch_that_cost_nothing(
@@ -206,7 +207,7 @@ def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
         if count > 1:
             cluster.grow("events", count)
         cluster.send("events", decisions(1, 5), partition=count - 1)
-        eventually(lambda count=count: reading.totals() == (5 * count, 0), 30)
+        eventually(lambda count=count: reading.totals() == (5 * count, 0))
     assert reading.state.readable == {cluster.name("events"): True, cluster.name("late"): False}
 
     cluster.create(late=2)
@@ -260,7 +261,7 @@ def test_a_denied_topic_holds_back_the_verdicts_while_the_others_are_counted(
         eventually(lambda: "not authorized" in service.log.read_text().lower())
         cluster.send("closed", decisions(1, 2, sex="F"))
         cluster.send("open", decisions(2, 4, sex="M"))
-        eventually(lambda: project.sizes("sex") == {"F": 40, "M": 44}, 30)
+        eventually(lambda: project.sizes("sex") == {"F": 40, "M": 44})
         eventually(lambda: service.statuses() == {"unknown"})
         if operation == "READ":
             eventually(lambda: stalled("closed") and not stalled("open"))
@@ -269,7 +270,7 @@ def test_a_denied_topic_holds_back_the_verdicts_while_the_others_are_counted(
             assert service.metrics("kafka_topic_readable", topic=cluster.name("closed")) == [0]
         eventually(lambda: service.metrics("kafka_connected") == [1])
     eventually(lambda: project.sizes("sex") == {"F": 42, "M": 44} and service.statuses() == {"ok"})
-    assert not stalled("closed")
+    eventually(lambda: not stalled("closed"))
     assert len(service.logged()) < 60
 
 
