@@ -1,4 +1,8 @@
-"""Sends events from a model server, without ever holding up a prediction."""
+"""Sends events from a model server, without ever holding up a prediction.
+
+This file is also the whole of the `fairgauge-client` distribution, in which it is the package
+`fairgauge_client`. So it needs only httpx and msgspec, and nothing else of fairgauge.
+"""
 
 import atexit
 import logging
@@ -15,15 +19,20 @@ from typing import Any, Self
 import httpx
 import msgspec
 
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.limits import MAX_EVENT_BYTES
+if __name__ == "fairgauge.client":
+    from fairgauge.schema.errors import InputError
+else:
+    from builtins import ValueError as InputError  # type: ignore[assignment]
 
-log = logging.getLogger(__name__)
+__all__ = ["Client"]
+log = logging.getLogger("fairgauge.client")
 
 RETRIED = (408, 429, 502, 503, 504)
 # Under the 1 MiB that proxies commonly allow.
 BATCH_BYTES = 900_000
 BATCH_EVENTS = 5000
+MAX_EVENT_BYTES = 2**20
+"""The service's limit."""
 _QUEUE_BYTES = 64 * 2**20
 _LINGER_SECONDS = 0.2
 _LONGEST_BACKOFF = 30
