@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairgauge.read.columns import FEW_ROWS
 from fairgauge.read.events.records import RECORDS_AT_ONCE, Posted, RecordReader
 from fairgauge.read.faults import Faults
 from fairgauge.read.formats.decoding import decode, decode_all
@@ -55,9 +56,10 @@ def events(batch):
     return [event for each in batch.events for event in each.columns.to_pylist()]
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.lists(records, min_size=1, max_size=3))
 def test_a_neighbour_that_makes_every_column_mixed_changes_nothing(some):
+    some *= FEW_ROWS
     quick, careful = read(some), read([*some, SPOILER])
     assert careful.rejections.pop().position == len(some)
     assert (quick.rejections, quick.subjects, events(quick)) == (

@@ -1,7 +1,8 @@
 """Moves columns between Arrow, NumPy and Python.
 
 `pyarrow.array` and `Array.to_numpy` import pandas, which costs every process 40 MB and a third of
-a second. These functions use the arrays' buffers instead.
+a second. These functions use the arrays' buffers instead. They also avoid Arrow's compute
+functions, each call of which costs as much as reading a small request.
 """
 
 from collections.abc import Sequence
@@ -27,13 +28,24 @@ def from_numpy(values: NDArray[Any], known: Bools | None = None) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [_bits(known), data])
 
 
+def _flags(bits: pa.Buffer, array: pa.Array) -> Bools:
+    flags = np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little")
+    return flags[array.offset : array.offset + len(array)].view(bool)
+
+
+def is_valid(array: pa.Array) -> Bools:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _flags(array.buffers()[0], array)
+
+
 def to_numpy(array: pa.Array, null: float = 0) -> NDArray[Any]:
     """An array of numbers or booleans, with `null` for its nulls. Do not write to it."""
+    data = array.buffers()[1] or b""
     if array.type == pa.bool_():
-        return to_numpy(array.cast(pa.int8()), null).view(bool)
-    values = np.frombuffer(array.buffers()[1] or b"", str(array.type), array.offset + len(array))
-    values = values[array.offset :]
-    return np.where(to_numpy(array.is_valid()), values, null) if array.null_count else values
+        return _flags(data, array) & is_valid(array)
+    values = np.frombuffer(data, str(array.type), array.offset + len(array))[array.offset :]
+    return np.where(is_valid(array), values, null) if array.null_count else values
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:
@@ -50,8 +62,8 @@ def from_texts(texts: Sequence[str | None]) -> pa.Array:
 
 def from_codes(texts: Sequence[str | None], codes: Ints) -> pa.DictionaryArray:
     """The array whose row n is `texts[codes[n]]`."""
-    index = {text: n for n, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    indices = np.array([index.get(text or "", -1) for text in texts], np.int32).take(codes)
+    index = {text: n for n, text in enumerate(dict.fromkeys(t for t in texts if t is not None))}
+    indices = np.array([-1 if t is None else index[t] for t in texts], np.int32).take(codes)
     return pa.DictionaryArray.from_arrays(
         from_numpy(indices, indices >= 0), from_texts([*index]), safe=False
     )
@@ -62,20 +74,26 @@ def to_codes(array: pa.DictionaryArray) -> tuple[list[Any], Ints]:
     return [*array.dictionary.to_pylist(), None], to_numpy(array.indices, len(array.dictionary))
 
 
+def first_rows(codes: Ints, span: int) -> Ints:
+    """The first row of each code that occurs, in order. Codes are from 0 to below `span`."""
+    first = np.full(span, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return np.sort(first[first < len(codes)])
+
+
 def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
     """Number the distinct rows of some columns. Gives a row of each, and each row's number."""
     key, span = np.zeros(size, np.int64), 1
-    for column in columns if size else ():
-        low = int(column.min())
-        width = int(column.max()) - low + 1
-        if span * width >= 2**62:
-            key, column = (np.unique(c, return_inverse=True)[1] for c in (key, column))
-            span, low, width = size, 0, size
-        key *= width
-        key += column
-        key -= low
-        span *= width
-    encoded = from_numpy(key).dictionary_encode()
-    numbers, examples = to_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
-    examples[numbers] = np.arange(size)
-    return examples, numbers
+    for column in columns if size > 1 else ():
+        low, high = int(column.min()), int(column.max())
+        if high - low > size:
+            values, column = np.unique(column, return_inverse=True)
+            low, high = 0, len(values) - 1
+        if high > low:
+            key, span = key * (high - low + 1) + column - low, span * (high - low + 1)
+        if span > 16 * size:
+            values, key = np.unique(key, return_inverse=True)
+            span = len(values)
+    examples, numbers = first_rows(key, span), np.zeros(span, np.int64)
+    numbers[key[examples]] = np.arange(len(examples))
+    return examples, numbers[key]

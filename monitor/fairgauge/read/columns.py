@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.base.arrow import TEXT, from_numpy, from_texts, to_numpy
+from fairgauge.base.arrow import TEXT, from_codes, from_numpy, from_texts, is_valid, to_numpy
 from fairgauge.read.faults import Errors
 from fairgauge.read.values import read_id, read_time
 from fairgauge.schema.errors import InputError
@@ -24,9 +24,10 @@ from fairgauge.schema.limits import MAX_VALUE_LENGTH
 from fairgauge.schema.times import ALL_TIME
 
 Column: TypeAlias = "pa.Array | list[Any]"
-"""A list holds what has no single plain type, as when JSON mixes 1, "1" and true."""
+"""A list holds few rows, or values of several types, as when JSON mixes 1, "1" and true."""
 
-CODED_TEXT = pa.dictionary(pa.int32(), TEXT)
+FEW_ROWS = 100
+"""Python reads so few sooner than Arrow can be called."""
 NO_TIME = -(2**63) + 1
 STANDARD_NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 _STANDARD_TIME = (
@@ -39,9 +40,14 @@ _STANDARD_ID = r"[!-MO-~][!-~]*"  # Printable ASCII, and no N first, which rules
 def as_column(values: Column) -> Column:
     """Values from any source, in the few types that the functions here know."""
     if isinstance(values, list):
+        if len(values) < FEW_ROWS:
+            return values
         kinds = {*map(type, values)}
         if kinds <= {str, NoneType}:
-            return from_texts(values)
+            if len(set(values[:FEW_ROWS])) > FEW_ROWS // 2:
+                return from_texts(values)
+            index = {text: code for code, text in enumerate(set(values))}
+            return from_codes([*index], np.fromiter(map(index.__getitem__, values), np.int32))
         if len(kinds - {NoneType}) > 1 or not kinds <= {int, float, bool, NoneType}:
             return values
         (kind,) = kinds - {NoneType}
@@ -53,7 +59,7 @@ def as_column(values: Column) -> Column:
             return values
     kind = values.type
     if pa.types.is_dictionary(kind):
-        if kind != CODED_TEXT:
+        if kind.value_type != TEXT or values.dictionary.null_count:
             return as_column(values.dictionary_decode())
         smallest = pa.from_numpy_dtype(np.min_scalar_type(-len(values.dictionary) - 1))
         codes = values.indices.cast(smallest, safe=False)
@@ -95,15 +101,16 @@ def as_list(column: Column) -> list[Any]:
 def take(column: Column, rows: Ints) -> Column:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
-    return column.take(from_numpy(rows))
+    some = column.take(from_numpy(rows))
+    # A few rows must not drag along the distinct values of many.
+    is_sparse = isinstance(some, pa.DictionaryArray) and len(some.dictionary) > len(rows)
+    return some.dictionary_decode() if is_sparse else some
 
 
 def is_given(column: Column) -> Bools:
     if isinstance(column, list):
         return np.array([value is not None for value in column], bool)
-    if column.null_count in (0, len(column)):
-        return np.full(len(column), not column.null_count)
-    return to_numpy(column.is_valid())
+    return is_valid(column)
 
 
 def coalesce(columns: Sequence[Column]) -> Column:
@@ -124,9 +131,7 @@ def distinct(column: Column) -> tuple[list[Any], Ints]:
         return [*examples.values()], np.array([*map(index.__getitem__, keys)], np.int64)
     if column.null_count == len(column):
         return [None], np.zeros(len(column), np.int64)
-    if isinstance(column, pa.DictionaryArray) and len(column.dictionary) > len(column):
-        column = column.dictionary_decode()  # A few rows were taken from many.
-    encoded = column.dictionary_encode()
+    encoded = column if isinstance(column, pa.DictionaryArray) else column.dictionary_encode()
     values = as_list(encoded.dictionary)
     return [*values, None], to_numpy(encoded.indices, len(values))
 
@@ -190,16 +195,19 @@ def standard_numbers(column: Column) -> Floats:
 
 def read_times(key: str, column: Column) -> tuple[Ints, Errors]:
     """Microseconds since the epoch, or NO_TIME."""
-    rows = is_given(column) if _is(column, "timestamp") else matches(column, _STANDARD_TIME)
+    if not (given := is_given(column)).any():
+        return np.full(len(column), NO_TIME), {}
+    rows = given if _is(column, "timestamp") else matches(column, _STANDARD_TIME)
     times = to_numpy(_convert(column, rows, pa.timestamp("us", "UTC")).view(pa.int64()), NO_TIME)
     done = (ALL_TIME[0] * 10**6 <= times) & (times < ALL_TIME[1] * 10**6)
     return read_rest(column, np.where(done, times, NO_TIME), done, partial(read_time, key), NO_TIME)
 
 
 def read_ids(key: str, column: Column) -> tuple[pa.Array, Errors]:
-    done = is_given(column) if _is(column, "integer") else matches(column, _STANDARD_ID)
-    ids, rows = _convert(column, done, TEXT), np.flatnonzero(~done & is_given(column))
-    if not len(rows):
+    given = is_given(column)
+    done = given if _is(column, "integer") else matches(column, _STANDARD_ID)
+    ids = _convert(column, done, TEXT)
+    if np.array_equal(done, given):
         return ids, {}
     texts = np.array(ids.to_pylist(), object)
     texts, errors = read_rest(column, texts, done, partial(read_id, key=key), None)

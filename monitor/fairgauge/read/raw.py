@@ -35,7 +35,7 @@ class RawBatch:
     """Lines in a file, offsets in Kafka, or indexes in a request."""
     columns: dict[str, Column]
     unread: Errors = field(default_factory=dict)
-    """Rows that could not be decoded. They are null in every column."""
+    """Rows that could not be decoded."""
     has_key: dict[str, Bools] = field(default_factory=dict)
     """For columns that only some rows have, since a key that is null is not an absent one."""
     part: str = ""

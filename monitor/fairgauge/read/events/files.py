@@ -127,7 +127,12 @@ class EventFile:
         # the corrections that came after the first.
         fallback, done = first_loaded_at if self._time is None else self._time, 0
         models, digest = (self._model,) if self._model else (), self.table.digest
-        for raw in map(self._spellings.standardize, self.table.batches()):
+        pieces = (
+            whole.take(np.arange(first, min(first + BATCH_ROWS // 4, len(whole))))
+            for whole in self.table.batches()
+            for first in range(0, len(whole), BATCH_ROWS // 4)
+        )
+        for raw in map(self._spellings.standardize, pieces):
             name = (self.table.path.name + raw.part).encode(errors="replace").decode()
             numbers = None if self._has_ids else np.arange(len(raw)) + done + 1
             done += len(raw)

@@ -76,6 +76,7 @@ class RecordReader:
         is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
         named, errors = self._named_models(raw, defaults)
         faults.reject("model", {row: error for row, error in errors.items() if not is_subject[row]})
+        named[~faults.kept()] = _NO_MODEL
         unnamed = (named == _NO_MODEL) & ~is_subject & faults.kept()
         # An event for a model that is not configured is no model's loss.
         unread = () if origin.subjects else raw.unread

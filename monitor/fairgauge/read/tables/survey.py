@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import first_rows
 from fairgauge.read.columns import Column, as_column, distinct, holds_only_numbers, matches, take
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.spelling import Dates, Numbers, Rewrite
@@ -59,9 +59,7 @@ def _where(column: str, batch: RawBatch, row: int) -> str:
 def _present(column: Column) -> list[tuple[object, int]]:
     """The values that some row holds, each with the first such row."""
     values, codes = distinct(column)
-    first: Ints = np.full(len(values), len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    return [(values[codes[row]], row) for row in np.sort(first[first < len(codes)]).tolist()]
+    return [(values[codes[row]], row) for row in first_rows(codes, len(values)).tolist()]
 
 
 def gather_values(found: set[object], column: Column) -> None:

@@ -137,7 +137,8 @@ class Table:
             part = "" if file == self.path else f"/{file.relative_to(self.path)}"
             for batch in filter(len, source.batches()):
                 for path, index in indexes.items():
-                    batch.columns[path] = from_codes([values[index]], np.zeros(len(batch), int))
+                    constant = from_codes([values[index]], np.zeros(len(batch), int))
+                    batch.columns.setdefault(path, constant)
                 self.done = (number + source.done) / len(self._sources)
                 yield replace(batch, part=part)
 

@@ -17,8 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fairgauge.base.arrow import from_texts
-from fairgauge.read.columns import CODED_TEXT
+from fairgauge.base.arrow import TEXT, from_texts
 from fairgauge.read.faults import OverLimitError
 from fairgauge.read.formats.decoding import decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
@@ -28,7 +27,7 @@ from fairgauge.schema.errors import InputError
 from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 
 _DELIMITERS = ",;\t|"
-_CSV_RUN, _JSON_RUN = 2**22, 2**19
+_CSV_RUN, _JSON_RUN = 2**21, 2**18
 _MOST_COLUMNS = 1000  # Arrow's regular expressions count no further.
 _MOST_KEYS = 10_000
 
@@ -124,7 +123,7 @@ class CsvFile(_TextFile):
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=data.size),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, CODED_TEXT),
+                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), TEXT)),
                 include_columns=[*{*wanted.values()}] or names[:1],
                 check_utf8=False,
             ),

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairgauge.base.arrow import from_numpy
 from fairgauge.read.columns import Column, as_column, take
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import match_columns
@@ -52,33 +51,34 @@ class ParquetFile:
 
 class Frame:
     def __init__(self, frame: Any, paths: Collection[str]) -> None:
-        self._frame, self._paths, self.done = frame, paths, 0.0
-        self.columns = [str(column) for column in frame.columns]
+        self.columns, self.done = [str(column) for column in frame.columns], 0.0
+        indexes = match_columns(FRAME, self.columns, top_names(paths))
+        self._batches = []
+        for first in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = frame.iloc[first : first + _ROWS_AT_ONCE]
+            columns = {name: _column(rows.iloc[:, index]) for name, index in indexes.items()}
+            numbers = np.arange(len(rows)) + first + 1
+            self._batches.append(RawBatch.from_columns(columns, numbers, paths))
 
     def batches(self) -> Iterator[RawBatch]:
-        indexes = match_columns(FRAME, self.columns, top_names(self._paths))
-        for first in range(0, len(self._frame), _ROWS_AT_ONCE):
-            rows = self._frame.iloc[first : first + _ROWS_AT_ONCE]
-            columns = {name: _column(rows.iloc[:, index]) for name, index in indexes.items()}
-            yield RawBatch.from_columns(columns, np.arange(len(rows)) + first + 1, self._paths)
+        return iter(self._batches)
 
 
 def _column(series: Any) -> Column:
     import pandas as pd
 
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        codes, values = series.cat.codes.to_numpy(), as_column(_column(series.cat.categories))
-        if isinstance(values, list):
-            return take([*values, None], codes)
-        return values.take(from_numpy(codes, codes >= 0))
     is_typed = series.dtype.kind in "iufbM" and not isinstance(series.dtype, pd.SparseDtype)
     if is_typed or getattr(series.dtype, "storage", None) == "pyarrow":
         array = pa.array(series)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    values = series.to_numpy(object).tolist()
-    if {*map(type, values)} == {str}:
-        return values
-    return [None if gap else _plain(v) for v, gap in zip(values, series.isna(), strict=True)]
+    # Among other objects pandas would take 1 and True for one value, and stumble over lists.
+    if pd.api.types.infer_dtype(series) in ("string", "categorical"):
+        codes, values = pd.factorize(series)
+        return take(as_column([*map(_plain, np.asarray(values)), None]), codes % (len(values) + 1))
+    gaps = series.isna().tolist()
+    return [
+        None if gap else _plain(v) for v, gap in zip(series.to_numpy(object), gaps, strict=True)
+    ]
 
 
 def _plain(value: Any) -> Any:

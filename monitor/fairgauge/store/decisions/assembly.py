@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.arrow import combinations, from_numpy, to_codes, to_numpy
+from fairgauge.base.arrow import combinations, first_rows, is_valid, to_codes, to_numpy
 from fairgauge.counts.counts import MISSING
 from fairgauge.counts.score_bins import NO_SCORE, same_bin
 from fairgauge.schema.events import attribute_of
@@ -35,7 +35,7 @@ class CellIndex(Protocol):
 def first_offers(rows: Ints, offered: Bools) -> Ints:
     """The index of each row's first offer, in the order of arrival."""
     offers = np.flatnonzero(offered)
-    return np.sort(offers[np.unique(rows[offers], return_index=True)[1]])
+    return offers[first_rows(rows[offers], rows.max(initial=0) + 1)]
 
 
 def take_latest(
@@ -47,6 +47,8 @@ def take_latest(
     """
     offers = np.flatnonzero(values != MISSING)
     changed, rows = np.zeros(len(values), bool), rows[offers]
+    if not len(offers):
+        return changed
     holders = rows[held_values[rows] != MISSING]
     # What the rows hold already takes part as the earliest offers.
     rows = np.concatenate([holders, rows])
@@ -56,8 +58,9 @@ def take_latest(
     # Both orders go row by row, so the running maximum is the best that a row has had so far.
     best = by_merit[np.maximum.accumulate(by_merit.argsort(kind="stable")[by_arrival])]
     is_news = np.ones(len(rows), bool)
-    is_news[by_arrival[1:]] = (np.diff(rows[best]) != 0) | (np.diff(values[best]) != 0)
-    held_times[rows[best]], held_values[rows[best]] = times[best], values[best]
+    rows, values = rows[best], values[best]
+    is_news[by_arrival[1:]] = (rows[1:] != rows[:-1]) | (values[1:] != values[:-1])
+    held_times[rows], held_values[rows] = times[best], values
     changed[offers] = is_news[len(holders) :]
     return changed
 
@@ -65,7 +68,7 @@ def take_latest(
 def buckets_of(events: pa.RecordBatch, length: int) -> Ints:
     """The bucket of each event's decision, or NULL."""
     buckets = to_numpy(events["time"]) // (length * 10**6) * length
-    return np.where(to_numpy(events["decision"].is_valid()), buckets, NULL)
+    return np.where(is_valid(events["decision"]), buckets, NULL)
 
 
 class Assembly:
@@ -98,16 +101,17 @@ class Assembly:
             rows, label_times, labels, held["label_time"], held["label"], np.arange(2)
         )
         for column in events.schema.names:
-            if (name := attribute_of(column)) not in (None, MODEL_VERSION):
+            name = attribute_of(column)
+            if name and name != MODEL_VERSION and events[column].null_count < len(events):
                 values = self._admit(name, events[column])
                 ranks = np.argsort(np.argsort(np.array([*map(fold, self._groups)], object)))
                 changed |= take_latest(
                     rows, times, values, self._times[name], self._values[name], ranks
                 )
-        first = first_offers(rows, to_numpy(events["subject"].is_valid()))
-        first = first[~held["subject"][rows[first]].astype(bool)]
-        held["subject"][rows[first]] = events["subject"].take(from_numpy(first)).to_pylist()
-        changed[first] = True
+        if (named := is_valid(events["subject"])).any():
+            first = first_offers(rows, named & ~held["subject"][rows].astype(bool))
+            held["subject"][rows[first]] = np.array(events["subject"].to_pylist(), object)[first]
+            changed[first] = True
 
         offered = {
             "decision": to_numpy(events["decision"], MISSING),
@@ -146,10 +150,10 @@ class Assembly:
     def _admit(self, name: str, column: pa.Array, events: Ints | slice = slice(None)) -> Ints:
         """The events' groups. They are admitted as they arrive, so late ones overflow."""
         groups, codes = to_codes(column)
-        admitted = np.full(len(groups), MISSING)
-        for code in from_numpy(codes[events]).unique().to_pylist():
+        admitted, codes = np.full(len(groups), MISSING), codes[events]
+        for code in codes[first_rows(codes, len(groups))].tolist():
             admitted[code] = self._code(groups[code] and self._cells.admit(name, groups[code]))
-        return admitted[codes[events]]
+        return admitted[codes]
 
     def subjects(self) -> set[str]:
         return set(self._rows["subject"].tolist()) - {None}

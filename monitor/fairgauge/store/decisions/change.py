@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools
-from fairgauge.base.arrow import combinations
 from fairgauge.counts.counts import MISSING, Counts
 from fairgauge.counts.score_bins import NO_SCORE
 
@@ -43,22 +43,17 @@ class Change:
     after: Decisions
 
     def differs_in(self, columns: Iterable[str]) -> Bools:
-        found: Bools = np.any([self.before[name] != self.after[name] for name in columns], axis=0)
-        return found
+        return reduce(np.logical_or, (self.before[name] != self.after[name] for name in columns))
 
     def counts(self) -> Counts:
         """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
         names = "bucket", "cell", "decision", "label", "score_bin"
         changed, moved = self.differs_in(names), self.differs_in(("bucket", "cell", "score_bin"))
-        sides = []
-        for rows, sign in ((self.before, -1), (self.after, 1)):
-            # A label leaves the score where it was, and that spares most of the sorting.
-            rows = rows | {"score_bin": np.where(moved, rows["score_bin"], NO_SCORE)}
-            counted = changed & (rows["decision"] != MISSING)
-            columns = [rows[name][counted] for name in names]
-            examples, index = combinations(columns, int(counted.sum()))
-            sides.append([*(column[examples] for column in columns), sign * np.bincount(index)])
-        return Counts.from_columns([], **dict(zip((*names, "n"), np.hstack(sides), strict=True)))
+        old, new = (changed & (rows["decision"] != MISSING) for rows in (self.before, self.after))
+        columns = {n: np.concatenate([self.before[n][old], self.after[n][new]]) for n in names}
+        # A label leaves the score where it was, and passing over it spares much sorting.
+        columns["score_bin"][~np.concatenate([moved[old], moved[new]])] = NO_SCORE
+        return Counts.from_columns([], **columns, n=np.repeat([-1, 1], [old.sum(), new.sum()]))
 
     def decided_in(self) -> list[int]:
         """The buckets that got a new decision."""
