@@ -3,18 +3,26 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-quick lint benchmark-alerts benchmark-speed benchmark-corrections regenerate pin
+.PHONY: demo test test-quick test-floors lint regenerate pin
+.PHONY: benchmark-alerts benchmark-speed benchmark-corrections
 
 demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := pytest --numprocesses 2 --dist worksteal
 test: $(VENV)/.dev $(VENV)/kafka/.done
-	$(PYTEST) $(ARGS)
+	$(BIN)/$(PYTEST) $(ARGS)
 
 # Leaves out the tests that start a server, train models or check the deployment files.
+QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy
 test-quick: $(VENV)/.dev
-	$(PYTEST) -m 'not server' --ignore tests/mitigate --ignore tests/deploy $(ARGS)
+	$(BIN)/$(PYTEST) $(QUICK) $(ARGS)
+
+# The quick tests and those of HTTP, on the lowest versions that pyproject.toml allows.
+FLOORS := $(VENV)/floors
+test-floors: $(FLOORS)/.done
+	$(FLOORS)/bin/$(PYTEST) $(QUICK) $(ARGS)
+	$(FLOORS)/bin/$(PYTEST) tests/service/test_http.py -k 'not postgres' $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -52,6 +60,13 @@ $(VENV)/.run: pyproject.toml requirements/pins.txt | $(BIN)/python
 
 $(VENV)/.dev: $(VENV)/.run
 	$(PIP) --constraint requirements/pins.txt --editable '.[dev]'
+	@touch $@
+
+$(FLOORS)/.done: pyproject.toml requirements/pins.txt | $(BIN)/python
+	$(BIN)/python -m venv --clear $(@D)
+	$(BIN)/python requirements/floors.py >$(@D)/floors.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint $(@D)/floors.txt --editable '.[test]'
 	@touch $@
 
 # Apache Kafka's jars, which the tests and benchmarks start with `java`.
