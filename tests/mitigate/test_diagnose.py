@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from fairgauge import InputError
-from fairgauge.mitigate import diagnose
+from fairgauge.mitigate import GroupThresholds, diagnose
 from support.borrowers import borrowers
 from support.project import run
 
@@ -152,6 +152,42 @@ def test_the_command_explains_a_saved_pipeline_and_says_if_it_reads_the_attribut
     )
     for expected in ("sex is itself a feature", "What the model leans on", "most confident errors"):
         assert expected in result.out
+
+
+class Coded(Linear):
+    """Its first class is the one that people want."""
+
+    def __init__(self, *classes):
+        self.classes_ = np.array(classes)
+
+    def predict_proba(self, X, sensitive_features):
+        return super().predict_proba(X, sensitive_features)[:, ::-1]
+
+    def predict(self, X, sensitive_features):
+        return self.classes_[self.predict_proba(X, sensitive_features).argmax(axis=1)]
+
+
+@pytest.mark.parametrize(("good", "bad"), [("approve", "deny"), (1, 2)])
+def test_the_class_that_is_named_as_positive_is_explained(good, bad):
+    frame = borrowers(90)[["sex", "height", "colour", "income", "label"]]
+    frame["decision"] = 1 * Linear().predict(frame, frame["sex"])
+    coded = frame.assign(**{c: np.where(frame[c], good, bad) for c in ("label", "decision")})
+    for usual, other in ((Linear(), Coded(good, bad)), (None, None)):
+        result = diagnose(coded, "sex", estimator=other, positive=good)
+        assert section(result) == section(diagnose(frame, "sex", estimator=usual))
+    with pytest.raises(InputError, match="gives 'hire' and 'pass'; name one of them"):
+        diagnose(coded, "sex", estimator=Coded("hire", "pass"), positive=good)
+
+
+@pytest.mark.filterwarnings("ignore:This method")
+def test_a_correction_gets_its_group_columns_by_name():
+    frame = borrowers(200).assign(age=["old", "young"] * 100)
+    X, groups = frame[["score"]], frame[["sex", "age"]]
+    model = GroupThresholds("score", target=0.5).fit(X, frame["label"], sensitive_features=groups)
+    rates = [
+        g["selection_rate"] for g in section(diagnose(frame, "sex,age", estimator=model))["groups"]
+    ]
+    assert rates == pytest.approx([0.5] * 4, abs=0.02)
 
 
 def test_each_attribute_has_a_section_and_the_seed_repeats_it(tmp_path):

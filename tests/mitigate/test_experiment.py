@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -95,6 +97,21 @@ def test_an_audit_of_the_predictions_gives_the_same_verdicts(done):
     assert audited["verdicts"] == done.results["verdicts"]["test"] != []
 
 
+def test_trials_in_other_processes_give_the_same_results(done, folder, tmp_path, capsys):
+    other = tried(tmp_path, methods=METHODS, rules=folder / "policy.yaml", jobs=2, progress=True)
+    assert other.results["trials"] == done.results["trials"]
+    assert re.match(r"Trial 1 of 4: [a-z-]+, about 0:\d\d:\d\d left\n", capsys.readouterr().err)
+
+
+def test_a_saved_model_of_an_intersection_takes_its_columns_in_any_order(tmp_path):
+    data = DATA[:600].assign(age=["old", "young"] * 300)
+    result = tried(tmp_path, data, "logistic-regression,group-thresholds", attribute="sex,age")
+    rows = pd.read_csv(tmp_path / "trials/group-thresholds-1/predictions.csv")
+    people, model = data.iloc[rows["row"] - 1], result.load_model("group-thresholds-1")
+    decisions = model.predict(people, sensitive_features=people[["sex", "age"]])
+    assert decisions.tolist() == rows["decision"].tolist()
+
+
 def test_the_test_rows_change_nothing_but_the_test_figures(tmp_path):
     data = DATA.assign(part=np.resize(["Train", "train", "validation", "test"], len(DATA)))
     spoilt = data.assign(label=data["label"] ^ (data["part"] == "test"))
@@ -122,7 +139,7 @@ def test_it_says_when_no_model_passes(tmp_path, rule):
 
 class Broken(PenalisedLogisticRegression):
     def fit(self, X, y, *, sensitive_features):
-        if "MENDED" not in os.environ:
+        if "FIXED" not in os.environ:
             raise RuntimeError("out of luck")
         return super().fit(X, y, sensitive_features=sensitive_features)
 
@@ -132,7 +149,7 @@ def test_a_failing_trial_is_reported_and_is_tried_again_next_time(tmp_path, monk
     result = tried(tmp_path, methods=methods)
     assert len(result.trials) == 2
     assert "One trial of broken failed: RuntimeError: out of luck" in result.summary
-    monkeypatch.setenv("MENDED", "1")
+    monkeypatch.setenv("FIXED", "1")
     assert "broken-1" in trials(tried(tmp_path, methods=methods))
 
 
@@ -226,6 +243,7 @@ def test_a_users_files_are_kept(done, folder, tmp_path):
         ("--methods reweighting", "did you mean 'reweighing'?"),
         ("--methods absent.module:Name", "cannot import the method"),
         ("--goal accuracy", "the gap to close cannot be 'accuracy'"),
+        ("--jobs 0", "--jobs must be a number of at least 1"),
         ("--seed -1", "--seed takes a whole number"),
         ("--drop incme", "did you mean 'income'?"),
         ("--drop income,postcode", "no column is left to be a feature"),
@@ -240,7 +258,8 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     DATA[:200].to_csv("loans.csv", index=False)
     write_policy(tmp_path, {"by": ["race"], "min_ratio": 0.8})
-    result = run(*f"experiment loans.csv --label label -a sex --output out {options}".split())
+    given = {"--label": "label", "--output": "out"} | dict([options.split()])
+    result = run("experiment", "loans.csv", "-a", "sex", *chain(*given.items()))
     assert result.status == 2
     assert message in result.err
     assert not (tmp_path / "out").exists()

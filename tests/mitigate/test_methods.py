@@ -103,7 +103,7 @@ def test_it_trains_on_arrays_with_unknown_and_tiny_groups(name):
     groups = [None] * 40 + ["lone"] + list(groups[41:])
     model = make(name).fit(X, list(y == 1), sensitive_features=groups)
     assert model.score(X, y, sensitive_features=groups) > 0.66
-    with pytest.raises(InputError, match="3 features in training, and now 4"):
+    with pytest.raises(InputError, match=r"has 4 features, but .* is expecting 3"):
         model.predict(np.ones((600, 4)), sensitive_features=groups)
 
 
@@ -161,7 +161,7 @@ def test_a_search_of_scikit_learn_routes_the_attribute():
 def test_several_columns_are_an_intersection_and_spelling_does_not_split_a_group():
     X, y, groups = applicants(2, 600)
     groups[::2] = [f" {group.upper()}" for group in groups[::2]]
-    both = pd.DataFrame({"group": groups, "owner": X["owner"].to_numpy()})
+    both = pd.DataFrame({"group": groups, "owner": X["owner"]})
     data = m.Reweighing().correct(X, y, sensitive_features=both)
     assert set(data.sensitive_features) == {"A,false", "A,true", "B,false", "B,true"}
 
@@ -182,8 +182,8 @@ def test_a_fit_that_fails_leaves_no_model():
         ({"X": pd.DataFrame(index=range(600))}, "no features"),
         ({"X": pd.DataFrame(np.ones((600, 2)), columns=["x", "x"])}, "two features are named 'x'"),
         ({"y": [0, 1]}, "one label for each of the 600 rows"),
-        ({"y": ["no", "yes"] * 300}, "0 or 1, and one is 'no'"),
-        ({"y": [0, 1, None] * 200}, "0 or 1"),
+        ({"y": ["no", "yes", "maybe"] * 200}, "y has 3 classes"),
+        ({"y": [0, 1, None] * 200}, "a label is missing"),
         ({"y": [1] * 600}, "both positive and negative"),
         ({"groups": None}, "pass sensitive_features"),
         ({"groups": "sex"}, "one group for each of the 600 rows"),

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fairgauge import InputError
 from fairgauge.mitigate import methods as m
-from fairgauge.mitigate.methods.base import Baseline
+from fairgauge.mitigate.methods.base import PlainModel
 from support.applicants import AMONG, Applicants, applicants
 
 pytestmark = pytest.mark.filterwarnings("ignore:This method", "ignore::Warning:fairlearn.*")
@@ -36,7 +36,7 @@ def new(groups):
 
 @cache
 def plain(groups):
-    return applicants(groups, 4000).fit(Baseline(LINEAR))
+    return applicants(groups, 4000).fit(PlainModel(LINEAR))
 
 
 def base_rates(corrected):
@@ -225,7 +225,7 @@ def test_the_shift_leaves_a_score_alone_that_is_within_the_limit():
     assert (model.predict_proba(data.X)[:, 1] == data.X["score"]).all()
 
 
-def test_the_shift_does_not_widen_error_gaps_that_only_lots_could_close():
+def test_the_shift_does_not_widen_error_gaps_that_only_random_draws_could_close():
     random, size = np.random.default_rng(0), 6000
     group, y = random.integers(2, size=(2, size))
     # The score is far better for one group, so no cut-offs give both the same two rates.

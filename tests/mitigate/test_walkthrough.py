@@ -12,7 +12,7 @@ def _without_figures(text):
     return " ".join(re.sub(r"\d[\d.,]*", "0", text).split())
 
 
-def test_an_alert_is_diagnosed_and_mended_under_one_policy(root, tmp_path, monkeypatch):
+def test_an_alert_is_diagnosed_and_fixed_under_one_policy(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (root / "docs" / "walkthrough.md").read_text()
     names, ran, printed, quotes = {}, [], "", 0

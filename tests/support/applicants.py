@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairgauge.mitigate.methods.base import boosting
+from fairgauge.mitigate.methods.estimators import boosting
 
 AMONG = {"selection_rate": [0, 1], "tpr": [1], "fpr": [0]}
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fairgauge.mitigate import sheets
 
 
-class Format(StrEnum):
+class DiagnosisFormat(StrEnum):
     table = "table"
     json = "json"
     html = "html"
@@ -44,7 +44,7 @@ ModelConfig = Annotated[Path | None, typer.Option(help="Read attributes and labe
 Seed = Annotated[int, typer.Option(help="The same seed gives the same results.")]
 
 
-def _print_sheets(tables: Iterable["sheets.Sheet"]) -> None:
+def _print_sheets(tables: Iterable["sheets.ResultTable"]) -> None:
     for sheet in tables:
         print_table(sheet.headings, sheet.rows, sheet.title)
         say(sheet.note and f"{sheet.note}\n")
@@ -78,7 +78,8 @@ def diagnose(
         float | None, typer.Option(metavar="X", help="Positive at or above X.")
     ] = None,
     format_: Annotated[
-        Format | None, typer.Option("--format", help="By default, by the ending of --output.")
+        DiagnosisFormat | None,
+        typer.Option("--format", help="By default, by the ending of --output."),
     ] = None,
     output: Output = None,
     seed: Seed = 0,
@@ -96,8 +97,8 @@ def diagnose(
     sheet: Sheet = None,
 ) -> None:
     """Find the features that stand in for an attribute or drive a gap."""
-    endings = {".json": Format.json, ".html": Format.html}
-    format_ = format_ or endings.get(output.suffix.lower() if output else "", Format.table)
+    endings = {".json": DiagnosisFormat.json, ".html": DiagnosisFormat.html}
+    format_ = format_ or endings.get(output.suffix.lower() if output else "", DiagnosisFormat.table)
     for read in (file, estimator, config):
         if output and read and output.exists() and read.exists() and output.samefile(read):
             raise InputError(f"{output}: is an input of this command; choose another --output")
@@ -109,7 +110,7 @@ def diagnose(
         categorical=categorical, bins=read_bins(bins), missing=missing, config=config, model=model,
         decimal=decimal, encoding=encoding, sheet=sheet,
     )  # fmt: skip
-    if format_ is not Format.table:
+    if format_ is not DiagnosisFormat.table:
         write(done.render(format_), output)
     elif output:
         with redirect_stdout(StringIO()) as text:
@@ -141,6 +142,9 @@ def experiment(
         str | None, typer.Option(metavar="COL", help="Holds train, validation or test.")
     ] = None,
     seed: Seed = 0,
+    jobs: Annotated[
+        int | None, typer.Option(help="Trials at a time. By default, one for each core, up to 4.")
+    ] = None,
     positive: Positive = None,
     negative: Negative = None,
     favourable: Annotated[
@@ -166,7 +170,7 @@ def experiment(
             methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
             positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
             bins=read_bins(bins), missing=missing, config=config, model=model, decimal=decimal,
-            encoding=encoding, sheet=sheet,
+            encoding=encoding, sheet=sheet, jobs=jobs,
         )  # fmt: skip
     except KeyboardInterrupt:
         warn("Stopped. The same command goes on from the last finished trial.")

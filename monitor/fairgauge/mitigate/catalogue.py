@@ -6,33 +6,21 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any, Protocol, get_args
+from typing import Any, get_args
 
 from optuna import Trial
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from fairgauge.mitigate import methods
-from fairgauge.mitigate.methods.base import Baseline, Stage, boosting, fresh
+from fairgauge.mitigate import methods as m
+from fairgauge.mitigate.methods.base import Classifier, MethodStage, PlainModel
+from fairgauge.mitigate.methods.estimators import boosting, fresh
 from fairgauge.mitigate.methods.gaps import Gap
 from fairgauge.mitigate.methods.inputs import check_choice
-from fairgauge.mitigate.methods.sampling import Strategy
-from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 
-STAGES: tuple[str, ...] = get_args(Stage)
-
-
-class Model(Protocol):
-    """What a method builds. One that changes its training data keeps it as `training_data_`
-    (X, y, sensitive_features, weights) after `fit`; the built-in ones leave it out of a pickle."""
-
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any) -> Any: ...
-
-    def predict(self, X: Any, *, sensitive_features: Any = None) -> Ints: ...
-
-    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Floats: ...
+STAGES: tuple[str, ...] = get_args(MethodStage)
 
 
 @dataclass(frozen=True)
@@ -48,11 +36,13 @@ class Goal:
 @dataclass(frozen=True)
 class Method:
     name: str
-    stage: Stage
+    stage: MethodStage
     needs_attribute: bool
-    """Whether its model must be told the group when it predicts."""
-    build: Callable[[Trial, Goal, int], Model]
-    """Makes an unfitted model from a trial's settings, the goal and a seed."""
+    """Whether its model must be given the group when it predicts."""
+    build: Callable[[Trial, Goal, int], Any]
+    """Makes an unfitted model from a trial's settings, the goal and a seed. Its `fit`, `predict`
+    and `predict_proba` take `sensitive_features`. If it changes its training data, it keeps that
+    as `training_data_`: X, y, sensitive_features and weights."""
     first: dict[str, Any] = field(default_factory=dict)
     """The settings of the first trial."""
     warning: str = ""
@@ -63,172 +53,91 @@ class Method:
             raise InputError(f"a method's name is written like 'my-method', not {quote(self.name)}")
         check_choice("a method's stage", self.stage, STAGES)
 
+    @property
+    def is_built_in(self) -> bool:
+        return getattr(self.build, "func", None) is _build
+
+
+_RANGES: dict[str, tuple[float, float, dict[str, Any]]] = {
+    "n_estimators": (100, 250, {"step": 50}),
+    "learning_rate": (0.04, 0.15, {"log": True}),
+    "num_leaves": (8, 40, {"log": True}),
+    "C": (0.01, 100, {"log": True}),
+    "min_samples_leaf": (2, 50, {"log": True}),
+    "max_features": (0.1, 0.4, {}),
+    "strength": (0.1, 1, {}),
+    "max_share": (0.005, 0.2, {"log": True}),
+    "max_correlation": (0.1, 0.8, {}),
+    "max_auc": (0.55, 0.9, {}),
+    "penalty": (0.3, 100, {"log": True}),
+    "max_difference": (0.003, 0.1, {"log": True}),
+    "constraint_weight": (0.1, 0.9, {}),
+    "grid_limit": (0.1, 2, {"log": True}),
+    "cutoff": (0.3, 0.7, {}),
+}
+"""Where Optuna looks for each setting. One whose range starts at an int is a whole number."""
+
+
+def _build(model: Classifier, searched: list[str], trial: Trial, goal: Goal, seed: int) -> Any:
+    """A copy of the model with a trial's settings. Those that it lacks are its estimator's."""
+    own = model.get_params(deep=False)
+    settings: dict[str, Any] = {"metric": goal.metric} if "metric" in own else {}
+    for name in searched:
+        if name != "metric":
+            low, high, how = _RANGES[name]
+            suggest_one = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+            path = name if name in own else f"estimator__{name}"
+            settings[path] = suggest_one(name, low, high, **how)  # type: ignore[arg-type]
+        elif goal.metric == "equalized_odds":
+            # One cut-off for each group can level only one of the two rates.
+            settings[name] = trial.suggest_categorical(name, ["tpr", "fpr"])
+    return clone(model).set_params(**settings, random_state=seed)
+
+
+def _method(name: str, model: Classifier, **first: Any) -> Method:
+    """The settings in `first` are searched. They are drawn in order, so a seed depends on it."""
+    build = partial(_build, model, list(first))
+    return Method(name, model.stage, model.needs_attribute, build, first, model.warning)
+
 
 _TREES = {"n_estimators": 150, "learning_rate": 0.08, "num_leaves": 20}
-
-
-def _trees(trial: Trial) -> dict[str, Any]:
-    return {
-        "n_estimators": trial.suggest_int("n_estimators", 100, 250, step=50),
-        "learning_rate": trial.suggest_float("learning_rate", 0.04, 0.15, log=True),
-        "num_leaves": trial.suggest_int("num_leaves", 8, 40, log=True),
-    }
-
-
-def _base(trial: Trial) -> Any:
-    return boosting(**_trees(trial))
-
-
-def _c(trial: Trial) -> float:
-    return trial.suggest_float("C", 0.01, 100, log=True)
-
-
-def _strength(trial: Trial) -> float:
-    return trial.suggest_float("strength", 0.1, 1)
-
-
-def _difference(trial: Trial) -> float:
-    return trial.suggest_float("max_difference", 0.003, 0.1, log=True)
-
-
-def _logistic_regression(trial: Trial, goal: Goal, seed: int) -> Model:
-    return Baseline(LogisticRegression(C=_c(trial), max_iter=1000), random_state=seed)
-
-
-def _random_forest(trial: Trial, goal: Goal, seed: int) -> Model:
-    forest = RandomForestClassifier(
-        min_samples_leaf=trial.suggest_int("min_samples_leaf", 2, 50, log=True),
-        max_features=trial.suggest_float("max_features", 0.1, 0.4),
-    )
-    return Baseline(forest, random_state=seed)
-
-
-def _boosting(trial: Trial, goal: Goal, seed: int) -> Model:
-    return Baseline(_base(trial), random_state=seed)
-
-
-def _reweighing(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.Reweighing(_base(trial), strength=_strength(trial), random_state=seed)
-
-
-def _sampling(strategy: Strategy, trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.PrevalenceSampling(
-        _base(trial), strategy=strategy, strength=_strength(trial), random_state=seed
-    )
-
-
-def _data_repair(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.DataRepair(_base(trial), strength=_strength(trial), random_state=seed)
-
-
-def _label_flipping(trial: Trial, goal: Goal, seed: int) -> Model:
-    share = trial.suggest_float("max_share", 0.005, 0.2, log=True)
-    return methods.LabelFlipping(_base(trial), max_share=share, random_state=seed)
-
-
-def _massaging(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.Massaging(_base(trial), strength=_strength(trial), random_state=seed)
-
-
-def _correlation_suppression(trial: Trial, goal: Goal, seed: int) -> Model:
-    most = trial.suggest_float("max_correlation", 0.1, 0.8)
-    return methods.CorrelationSuppression(_base(trial), max_correlation=most, random_state=seed)
-
-
-def _importance_suppression(trial: Trial, goal: Goal, seed: int) -> Model:
-    most = trial.suggest_float("max_auc", 0.55, 0.9)
-    return methods.ImportanceSuppression(_base(trial), max_auc=most, random_state=seed)
-
-
-def _penalised(trial: Trial, goal: Goal, seed: int) -> Model:
-    penalty = trial.suggest_float("penalty", 0.3, 100, log=True)
-    return methods.PenalisedLogisticRegression(
-        metric=goal.metric, penalty=penalty, C=_c(trial), random_state=seed
-    )
-
-
-def _exponentiated_gradient(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.ExponentiatedGradient(
-        _base(trial), metric=goal.metric, max_difference=_difference(trial), random_state=seed
-    )
-
-
-def _grid_search(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.GridSearch(
-        _base(trial),
-        metric=goal.metric,
-        constraint_weight=trial.suggest_float("constraint_weight", 0.1, 0.9),
-        grid_limit=trial.suggest_float("grid_limit", 0.1, 2, log=True),
-        random_state=seed,
-    )
-
-
-def _constrained_boosting(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.ConstrainedBoosting(
-        metric=goal.metric, max_difference=_difference(trial), **_trees(trial), random_state=seed
-    )
-
-
-def _thresholds(kind: Callable[..., Model], trial: Trial, goal: Goal, seed: int) -> Model:
-    metric: str = goal.metric
-    if metric == "equalized_odds":
-        # One cut-off for each group can level only one of the two rates.
-        metric = trial.suggest_categorical("metric", ["tpr", "fpr"])
-    cutoff = trial.suggest_float("cutoff", 0.3, 0.7)
-    return kind(_base(trial), metric=metric, cutoff=cutoff, random_state=seed)
-
-
-def _score_shift(trial: Trial, goal: Goal, seed: int) -> Model:
-    return methods.ScoreShift(
-        _base(trial), metric=goal.metric, max_difference=_difference(trial), random_state=seed
-    )
-
-
-_FOREST = {"min_samples_leaf": 5, "max_features": 0.2}
 _FULL = _TREES | {"strength": 1.0}
 _CLOSE = _TREES | {"max_difference": 0.01}
-_GRID = _TREES | {"constraint_weight": 0.5, "grid_limit": 1.0}
-_CUT = _TREES | {"cutoff": 0.5, "metric": "tpr"}
+_CUT = {"metric": "tpr", "cutoff": 0.5, **_TREES}
+_BASE, _FOREST = boosting(), RandomForestClassifier()
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
-        Method("logistic-regression", "baseline", False, _logistic_regression, {"C": 1.0}),
-        Method("random-forest", "baseline", False, _random_forest, _FOREST),
-        Method("boosting", "baseline", False, _boosting, _TREES),
-        Method("reweighing", "before", False, _reweighing, _FULL),
-        Method("undersampling", "before", False, partial(_sampling, "under"), _FULL),
-        Method("oversampling", "before", False, partial(_sampling, "over"), _FULL),
-        Method("smote", "before", False, partial(_sampling, "smote"), _FULL),
-        Method("data-repair", "before", True, _data_repair, _FULL, methods.DataRepair.warning),
-        Method("label-flipping", "before", False, _label_flipping, _TREES | {"max_share": 0.1}),
-        Method("massaging", "before", False, _massaging, _FULL),
-        Method(
-            "correlation-suppression", "before", False, _correlation_suppression,
-            _TREES | {"max_correlation": 0.4},
+        _method("logistic-regression", PlainModel(LogisticRegression(max_iter=1000)), C=1.0),
+        _method("random-forest", PlainModel(_FOREST), min_samples_leaf=5, max_features=0.2),
+        _method("boosting", PlainModel(_BASE), **_TREES),
+        _method("reweighing", m.Reweighing(_BASE), **_FULL),
+        _method("undersampling", m.PrevalenceSampling(_BASE, strategy="under"), **_FULL),
+        _method("oversampling", m.PrevalenceSampling(_BASE, strategy="over"), **_FULL),
+        _method("smote", m.PrevalenceSampling(_BASE, strategy="smote"), **_FULL),
+        _method("data-repair", m.DataRepair(_BASE), **_FULL),
+        _method("label-flipping", m.LabelFlipping(_BASE), max_share=0.1, **_TREES),
+        _method("massaging", m.Massaging(_BASE), **_FULL),
+        _method(
+            "correlation-suppression",
+            m.CorrelationSuppression(_BASE),
+            max_correlation=0.4,
+            **_TREES,
         ),
-        Method(
-            "importance-suppression", "before", False, _importance_suppression,
-            _TREES | {"max_auc": 0.75},
+        _method("importance-suppression", m.ImportanceSuppression(_BASE), max_auc=0.75, **_TREES),
+        _method(
+            "penalised-logistic-regression", m.PenalisedLogisticRegression(), penalty=10.0, C=1.0
         ),
-        Method(
-            "penalised-logistic-regression", "during", False, _penalised,
-            {"penalty": 10.0, "C": 1.0},
+        _method("exponentiated-gradient", m.ExponentiatedGradient(_BASE), **_CLOSE),
+        _method(
+            "grid-search", m.GridSearch(_BASE), **_TREES, constraint_weight=0.5, grid_limit=1.0
         ),
-        Method("exponentiated-gradient", "during", False, _exponentiated_gradient, _CLOSE),
-        Method("grid-search", "during", False, _grid_search, _GRID),
-        Method("constrained-boosting", "during", False, _constrained_boosting, _CLOSE),
-        Method(
-            "group-thresholds", "after", True, partial(_thresholds, methods.GroupThresholds),
-            _CUT, methods.GroupThresholds.warning,
-        ),
-        Method(
-            "balanced-group-thresholds", "after", True,
-            partial(_thresholds, methods.BalancedGroupThresholds),
-            _CUT, methods.BalancedGroupThresholds.warning,
-        ),
-        Method("score-shift", "after", False, _score_shift, _CLOSE, methods.ScoreShift.warning),
+        _method("constrained-boosting", m.ConstrainedBoosting(), max_difference=0.01, **_TREES),
+        _method("group-thresholds", m.GroupThresholds(_BASE), **_CUT),
+        _method("balanced-group-thresholds", m.BalancedGroupThresholds(_BASE), **_CUT),
+        _method("score-shift", m.ScoreShift(_BASE), **_CLOSE),
     )
-}  # fmt: skip
+}
 
 
 def choose(wanted: Iterable[object] | str | None = None) -> list[Method]:
@@ -288,7 +197,7 @@ def _own(given: Any) -> Method:
         if not hasattr(model, "get_params"):
             raise InputError(f"{title}.fit must take sensitive_features")
         return Method(
-            name, "baseline", False, lambda trial, goal, seed: Baseline(model, random_state=seed)
+            name, "baseline", False, lambda trial, goal, seed: PlainModel(model, random_state=seed)
         )
     if not (_takes_attribute(model.predict) and _takes_attribute(model.predict_proba)):
         raise InputError(f"{title}.predict and predict_proba must take sensitive_features")
@@ -298,5 +207,5 @@ def _own(given: Any) -> Method:
 
     # Unless a model says otherwise, assume that it reads the attribute that it is handed.
     needs_attribute = bool(getattr(model, "needs_attribute", True))
-    stage: Stage = getattr(model, "stage", "during")
+    stage: MethodStage = getattr(model, "stage", "during")
     return Method(name, stage, needs_attribute, build, warning=getattr(model, "warning", ""))

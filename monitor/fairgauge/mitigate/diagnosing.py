@@ -1,7 +1,7 @@
 """`fairgauge.mitigate.diagnose`, which the command of the same name also calls."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -16,10 +16,10 @@ from fairgauge.mitigate.diagnosis_result import Diagnosis
 from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE
 from fairgauge.mitigate.proxies import find_proxies
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
-from fairgauge.mitigate.settings import Reading, check_seed, read_settings
+from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.trained import Trained
 from fairgauge.report.audit import Described
-from fairgauge.schema.counts import Bools, Ints
+from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import UNKNOWN
 
@@ -38,12 +38,12 @@ def diagnose(
     score: str | None = None,
     threshold: float | None = None,
     seed: int = 0,
-    **reading: Unpack[Reading],
+    **reading: Unpack[DataKeywords],
 ) -> Diagnosis:
     """Find which features stand in for each attribute, and which drive a model's gap.
 
     `data` is a pandas data frame or a file. The options are the command's: see docs/diagnosis.md.
-    Raises `fairgauge.InputError` for anything that the caller can mend.
+    Raises `fairgauge.InputError` for anything that the caller can fix.
     """
     (_, asked), seed = read_settings(reading), check_seed(seed)
     groupings = list(dict.fromkeys(tuple(sorted({*by})) for by in read_groupings(attributes)))
@@ -55,7 +55,7 @@ def diagnose(
         isinstance(threshold, int | float) and math.isfinite(threshold)
     ):
         raise InputError(f"--threshold takes a number, not {quote(threshold)}")
-    model = None if estimator is None else Trained(estimator)
+    model = None if estimator is None else Trained(estimator, asked, label)
     roles = {"label": label}
     if model is None:
         roles |= {"score": score or (None if threshold is None else asked.model.fields.score)}
@@ -83,7 +83,7 @@ def _gaps_in_the_input(people: People, model: Trained | None) -> Iterator[str]:
     elif (share := np.mean(people.labels != NOT_KNOWN)) < _ENOUGH_LABELS:
         yield f"Only {share:.0%} of the rows have a label. Base rates may not hold for the others."
     if model is not None:
-        yield f"The score is {model.name}'s chance of the class {model.classes[1]}."
+        yield f"The score is {model.name}'s chance of the class {model.classes[model.positive]}."
     elif people.scores is None and people.decisions is None:
         yield "No model is explained. Give one with --estimator, or its --score or --decision."
     elif people.scores is None:
@@ -102,15 +102,16 @@ def _section(
 ) -> Described:
     names, codes = people.grouped(by)
     attribute = " and ".join(by)
-    groups = pd.Series(np.array([*names, UNKNOWN], dtype=object)[codes], name=attribute)
+    given = groups = np.array([*names, UNKNOWN], dtype=object)[codes]
     if model is not None:
-        told = inputs, groups.to_numpy()
-        people = replace(people, scores=model.scores(*told), decisions=model.decisions(*told))
+        if model.group_columns and {*model.group_columns} <= {*people.groups}:
+            given = people.groups[model.group_columns]
+        scores, decisions = model.scores(inputs, given), model.decisions(inputs, given)
+        people = replace(people, scores=scores, decisions=decisions)
     everyone = [
-        _rates(people, name, (groups == name).to_numpy())
-        for name in [*names, *[UNKNOWN] * (NOT_KNOWN in codes)]
+        _rates(people, name, groups == name) for name in [*names, *[UNKNOWN] * (NOT_KNOWN in codes)]
     ]
-    large, places = _large(names, codes)
+    large, positions = _large(names, codes)
     if len(large) < 2:
         raise InputError(
             f"{people.source}: {attribute} needs two groups of at least {MIN_GROUP_SIZE} rows, "
@@ -119,11 +120,17 @@ def _section(
     if small := names[len(large) :]:
         notes.append(f"Too few rows to compare, in {attribute}: {'; '.join(small)}.")
     own = [people.attribute_features[name] for name in by if name in people.attribute_features]
-    others, known = people.features.drop(columns=own), places != NOT_KNOWN
+    others, known = people.features.drop(columns=own), positions != NOT_KNOWN
     proxies: Described = {"single": [], "pairs": [], "together": []}
     if len(others.columns):
-        proxies = find_proxies(others[known], large, places[known], seed)
-    explained = _explained(people, names, groups, codes, model, inputs, seed)
+        proxies = find_proxies(others[known], large, positions[known], seed)
+
+    def explain(scores: Floats, codes: Ints, rows: Bools) -> explaining.Explanation:
+        if model is None:
+            return explaining.explain_log(inputs[rows], scores, codes, seed)
+        return explaining.explain_model(model, inputs, attribute, given, scores, codes, seed)
+
+    explained = _explained(people, names, codes, explain)
     if explained is None and not (people.scores is None and people.decisions is None):
         notes.append(f"The model's outputs are too few or too alike to explain by {attribute}.")
     shown = [row["feature"] for row in explained["importance"]] if explained else []
@@ -133,16 +140,16 @@ def _section(
         "features_that_are_the_attribute": own,
         "proxies": proxies,
         "model": explained,
-        "errors": list(_errors(people, large, places, shown)),
+        "errors": list(_errors(people, large, positions, shown)),
     }
 
 
 def _large(names: Sequence[str], codes: Ints) -> tuple[list[str], Ints]:
-    """The groups that have enough rows, and each row's place among them or NOT_KNOWN."""
+    """The groups that have enough rows, and each row's position among them or NOT_KNOWN."""
     kept = np.flatnonzero(np.bincount(codes + 1, minlength=len(names) + 1)[1:] >= MIN_GROUP_SIZE)
-    places = np.full(len(names) + 1, NOT_KNOWN)
-    places[kept] = np.arange(len(kept))
-    return [names[code] for code in kept.tolist()], places[codes]
+    positions = np.full(len(names) + 1, NOT_KNOWN)
+    positions[kept] = np.arange(len(kept))
+    return [names[code] for code in kept.tolist()], positions[codes]
 
 
 def _rates(people: People, name: str, rows: Bools) -> Described:
@@ -160,11 +167,8 @@ def _rates(people: People, name: str, rows: Bools) -> Described:
 def _explained(
     people: People,
     names: Sequence[str],
-    groups: pd.Series,
     codes: Ints,
-    model: Trained | None,
-    inputs: pd.DataFrame,
-    seed: int,
+    explain: Callable[[Floats, Ints, Bools], explaining.Explanation],
 ) -> Described | None:
     scores = people.scores
     if scores is None:
@@ -175,10 +179,7 @@ def _explained(
     scores, (names, codes) = scores[known], _large(names, codes[known])
     if len(names) < 2 or not np.ptp(scores):
         return None
-    if model is None:
-        explanation = explaining.explain_log(inputs[known], scores, codes, seed)
-    else:
-        explanation = explaining.explain_model(model, inputs, groups, scores, codes, seed)
+    explanation = explain(scores, codes, known)
     return {
         "explains": "decision" if people.scores is None else "score",
         "stand_in_fidelity": explanation.fidelity,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from fairgauge.mitigate.charts import bar_chart
-from fairgauge.mitigate.sheets import Sheet, ranged
+from fairgauge.mitigate.sheets import ResultTable, ranged
 from fairgauge.report.audit import Described
 from fairgauge.report.blocks import number
 from fairgauge.schema.groups import spell
@@ -23,7 +23,7 @@ def gap_name(model: Described) -> str:
     return "mean score" if model["explains"] == "score" else "selection rate"
 
 
-def section_sheets(section: Described) -> list[Sheet]:
+def section_sheets(section: Described) -> list[ResultTable]:
     sheets = [_groups(section), _proxies(section)]
     if section["model"]:
         sheets += [*_gaps(section), _importance(section)]
@@ -35,7 +35,7 @@ def _first(items: Sequence[Described]) -> str:
     return f" The first {_MOST_FEATURES} of {len(items):,} features; the JSON has all." * more
 
 
-def _groups(section: Described) -> Sheet:
+def _groups(section: Described) -> ResultTable:
     groups = section["groups"]
     columns = {"Group": [g["group"] for g in groups], "People": [f"{g['size']:,}" for g in groups]}
     if any(group["labelled"] for group in groups):
@@ -46,10 +46,12 @@ def _groups(section: Described) -> Sheet:
             columns[heading] = [ranged(g[key], g["intervals"].get(key)) for g in groups]
     note = "The base rate is the share of labels that are positive. Ranges are 95%."
     rows = list(zip(*columns.values(), strict=True))
-    return Sheet(f"Groups by {whose(section)}", note * ("Base rate" in columns), [*columns], rows)
+    return ResultTable(
+        f"Groups by {whose(section)}", note * ("Base rate" in columns), [*columns], rows
+    )
 
 
-def _proxies(section: Described) -> Sheet:
+def _proxies(section: Described) -> ResultTable:
     proxies = section["proxies"]
     named = [("(all together)", proxy) for proxy in proxies["together"][:_MOST_COLUMNS]]
     some = (*proxies["pairs"][:_MOST_PAIRS], *proxies["single"][:_MOST_FEATURES])
@@ -67,10 +69,10 @@ def _proxies(section: Described) -> Sheet:
     )
     chart = partial(bar_chart, heading, "AUC, with its 95% range", bars, 0.5)
     headings = ["Features", "Group", "Proxy", "AUC"]
-    return Sheet(heading, note + _first(proxies["single"]), headings, rows, 3, chart)
+    return ResultTable(heading, note + _first(proxies["single"]), headings, rows, 3, chart)
 
 
-def _gaps(section: Described) -> Iterator[Sheet]:
+def _gaps(section: Described) -> Iterator[ResultTable]:
     model = section["model"]
     for gap in [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]:
         parts = gap["features"][:_MOST_FEATURES]
@@ -91,10 +93,10 @@ def _gaps(section: Described) -> Iterator[Sheet]:
         bars = [(part["feature"], part["gap"], part["interval"]) for part in parts]
         chart = partial(bar_chart, heading, "part of the gap, with its 95% range", bars, 0)
         headings = ["Feature", "Part of the gap", "Share"]
-        yield Sheet(heading, note + _first(gap["features"]), headings, rows, chart=chart)
+        yield ResultTable(heading, note + _first(gap["features"]), headings, rows, chart=chart)
 
 
-def _importance(section: Described) -> Sheet:
+def _importance(section: Described) -> ResultTable:
     model = section["model"]
     features = model["importance"]
     groups = list(features[0]["groups"])[:_MOST_COLUMNS]
@@ -110,7 +112,7 @@ def _importance(section: Described) -> Sheet:
         )
     note += " The largest groups are shown." * (len(features[0]["groups"]) > len(groups))
     heading = f"What the model leans on, by {whose(section)}"
-    return Sheet(heading, note + _first(features), ["Feature", *groups], rows)
+    return ResultTable(heading, note + _first(features), ["Feature", *groups], rows)
 
 
 def _shown(value: object) -> str:
@@ -119,7 +121,7 @@ def _shown(value: object) -> str:
     )
 
 
-def _errors(section: Described) -> Sheet:
+def _errors(section: Described) -> ResultTable:
     largest = [group["group"] for group in section["groups"][:_MOST_COLUMNS]]
     rows = [
         [
@@ -135,4 +137,4 @@ def _errors(section: Described) -> Sheet:
     note = "Rows count from 1, after the header. A sure error is often a wrong label or input."
     note += " The largest groups are shown." * (len(rows) < len(section["errors"]))
     headings = ["Group", "Error", "The most important features", "Row", "Score"]
-    return Sheet(f"The most confident errors, by {whose(section)}", note, headings, rows, 3)
+    return ResultTable(f"The most confident errors, by {whose(section)}", note, headings, rows, 3)

@@ -1,35 +1,39 @@
 """Turns a frame, with its text, dates and gaps, into the numbers that a model needs."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import spell
 
-Kind = Literal["number", "date", "text"]
-_KINDS: dict[str, Kind] = {
+FeatureKind = Literal["number", "date", "text"]
+_KINDS: dict[str, FeatureKind] = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "number"),
     **dict.fromkeys(("datetime64", "datetime", "date"), "date"),
 }
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    if issparse(X):
-        raise InputError("the features cannot be a sparse matrix: pass a data frame or an array")
-    if not isinstance(X, pd.DataFrame) and np.ndim(X) != 2:
-        raise InputError("the features must be a table, with one row for each decision")
-    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()][0]
+    if not isinstance(X, pd.DataFrame):
+        try:
+            array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+        except (TypeError, ValueError) as error:
+            # Its message would go on to print people's data.
+            why = re.sub(r"\n.*(?=\nReshape)|\n.*", "", str(error), count=1, flags=re.S)
+            raise InputError(f"the features must be a table, and not sparse. {why}") from None
+        # In one array, the numbers of rows that also hold text would become text.
+        X = pd.DataFrame(X if isinstance(X, list) else array)
+    for repeated in X.columns[X.columns.duplicated()]:
         raise InputError(f"two features are named {quote(repeated)}")
-    return frame
+    return X
 
 
 def training_frame(X: Any) -> pd.DataFrame:
@@ -39,19 +43,19 @@ def training_frame(X: Any) -> pd.DataFrame:
     return frame
 
 
-def require(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+def require(frame: pd.DataFrame, names: Iterable[Any], what: str = "feature") -> pd.DataFrame:
     """The columns that a model was trained on, in their order."""
     if absent := [name for name in names if name not in frame.columns]:
-        raise InputError(f"the feature {quote(absent[0])} was there in training, and is not now")
-    return frame[names]
+        raise InputError(f"the {what} {quote(absent[0])} was there in training, and is not now")
+    return frame[list(names)]
 
 
-def kind_of(column: pd.Series) -> Kind:
+def kind_of(column: pd.Series) -> FeatureKind:
     """Booleans and pandas categoricals count as text, whatever their values."""
     return _KINDS.get(pd.api.types.infer_dtype(column, skipna=True), "text")
 
 
-def numbers(column: pd.Series, kind: Kind = "number") -> Floats:
+def numbers(column: pd.Series, kind: FeatureKind = "number") -> Floats:
     """Numbers, or dates as epoch seconds. What is missing or infinite is NaN."""
     try:
         if kind == "date":
@@ -68,24 +72,24 @@ def numbers(column: pd.Series, kind: Kind = "number") -> Floats:
 
 
 def texts(column: pd.Series) -> tuple[Ints, list[str]]:
-    """Each row's place among the distinct values, and those as text. Missing is empty."""
+    """Each row's position among the distinct values, and those as text. Missing is empty."""
     try:
-        places, values = pd.factorize(column)
+        positions, values = pd.factorize(column)
     except TypeError:
         raise InputError(f"the column {quote(column.name)} holds lists or mappings") from None
-    return places, [*map(spell, values.tolist()), ""]
+    return positions % (len(values) + 1), [*map(spell, values.tolist()), ""]
 
 
 @dataclass(frozen=True)
 class _Number:
-    kind: Kind
+    kind: FeatureKind
     median: float
     mean: float
     spread: float
     has_gaps: bool
 
     @classmethod
-    def learn(cls, column: pd.Series, kind: Kind) -> Self:
+    def learn(cls, column: pd.Series, kind: FeatureKind) -> Self:
         values = numbers(column, kind)
         known = values[~np.isnan(values)]
         if not known.size:
@@ -111,10 +115,11 @@ class _Text:
 
     @classmethod
     def learn(cls, column: pd.Series, most: int) -> Self:
-        places, values = texts(column)
-        counts = pd.Series(np.array(values, dtype=object)[places]).value_counts()
+        positions, values = texts(column)
+        sizes = np.bincount(positions, minlength=len(values))
+        counts = pd.Series(sizes).groupby(values).sum()
         # Ties go by name, so that the order of the rows changes nothing.
-        common = counts.sort_index().sort_values(ascending=False, kind="stable").index
+        common = counts[counts > 0].sort_values(ascending=False, kind="stable").index
         return cls(list(common[:most]), len(common) > most)
 
     @property
@@ -122,9 +127,9 @@ class _Text:
         return [f"={value or '(missing)'}" for value in self.values] + ["=(other)"] * self.has_other
 
     def write(self, column: pd.Series, out: Floats) -> None:
-        places, values = texts(column)
+        positions, values = texts(column)
         slots = {value: slot for slot, value in enumerate(self.values)}
-        slot = np.array([slots.get(value, len(slots)) for value in values])[places]
+        slot = np.array([slots.get(value, len(slots)) for value in values])[positions]
         rows = np.flatnonzero(slot < out.shape[1])
         out[rows, slot[rows]] = 1
 
@@ -153,9 +158,12 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return _Text.learn(column, self.max_categories)
         return _Number.learn(column, kind)
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Any:
+        return self.matrix(X)
+
+    def matrix(self, X: Any) -> Floats:
         check_is_fitted(self)
-        frame = require(as_frame(X), list(self.columns_))
+        frame = require(as_frame(X), self.columns_)
         matrix, start = np.zeros((len(frame), len(self.sources_))), 0
         for name, code in self.columns_.items():
             end = start + len(code.suffixes)
@@ -167,3 +175,10 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         names = [f"{name}{end}" for name, code in self.columns_.items() for end in code.suffixes]
         return np.array(names, dtype=object)
+
+
+class Passthrough(Encoder):
+    """Hands on the columns of training as they are, to a model that encodes them itself."""
+
+    def transform(self, X: Any) -> Any:
+        return require(as_frame(X), self.columns_)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.choice import best_of_each_method
-from fairgauge.mitigate.sheets import Sheet, ranged
+from fairgauge.mitigate.sheets import ResultTable, ranged
 from fairgauge.report.audit import Described
 from fairgauge.report.blocks import number
 
@@ -13,12 +13,12 @@ def figure(figures: Described, key: str) -> str:
     return ranged(figures[key], figures["intervals"][key])
 
 
-def experiment_sheets(results: Described) -> list[Sheet]:
+def experiment_sheets(results: Described) -> list[ResultTable]:
     goal, by_id = results["goal"], {trial["id"]: trial for trial in results["trials"]}
     others = [metric for metric in ("selection_rate", "tpr", "fpr") if metric != goal]
     judged = bool(results["policies"])
 
-    def sheet(heading: str, note: str, trials: Sequence[Described]) -> Sheet:
+    def sheet(heading: str, note: str, trials: Sequence[Described]) -> ResultTable:
         headings = ["Trial", "Needs attribute", *["Validation", "Test"] * judged, "Accuracy"]
         headings += [f"Gap in {title(metric)}" for metric in (goal, *others)]
         rows = [
@@ -33,7 +33,7 @@ def experiment_sheets(results: Described) -> list[Sheet]:
             for trial in trials
         ]
         note += " The figures are from the test rows, with 95% ranges."
-        return Sheet(heading, note, headings, rows, 2 + 2 * judged, statuses=(2, 3) * judged)
+        return ResultTable(heading, note, headings, rows, 2 + 2 * judged, statuses=(2, 3) * judged)
 
     best = best_of_each_method(results["trials"], goal)
     how = "most accurate that passes, or else the nearest" if judged else "smallest gap"
@@ -57,5 +57,5 @@ def experiment_sheets(results: Described) -> list[Sheet]:
         ]
         headings = ["Attribute", "Gap in", "", results["baseline"], results["chosen"]]
         note = "From the highest group to the lowest, on the test rows, with 95% ranges."
-        sheets.insert(0, Sheet("What the choice does to each gap", note, headings, rows, 3))
+        sheets.insert(0, ResultTable("What the choice does to each gap", note, headings, rows, 3))
     return [sheet for sheet in sheets if sheet.rows]

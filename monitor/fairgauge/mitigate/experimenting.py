@@ -3,16 +3,13 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast, get_args
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from fairgauge.ingest.arguments import AnyPath, many, read_groupings
 from fairgauge.ingest.documents import policies_for_a_file
@@ -20,15 +17,16 @@ from fairgauge.ingest.header import loose
 from fairgauge.mitigate import choice
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose
 from fairgauge.mitigate.experiment_result import Experiment
-from fairgauge.mitigate.figures import Cells, Judge
+from fairgauge.mitigate.figures import GroupedRows, Judge
 from fairgauge.mitigate.folder import CHOSEN, FRONTIER, PREDICTIONS, REPORT, Folder
 from fairgauge.mitigate.methods.gaps import Gap
-from fairgauge.mitigate.methods.inputs import check_choice
+from fairgauge.mitigate.methods.inputs import check_choice, check_count
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
+from fairgauge.mitigate.scheduling import run_trials
 from fairgauge.mitigate.search import PREDICTED, Part, Search
-from fairgauge.mitigate.settings import Reading, check_seed, read_settings
+from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
-from fairgauge.policy.spec import Policy, Rule
+from fairgauge.policy.spec import Rule
 from fairgauge.report.audit import Described
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import UNKNOWN
@@ -57,18 +55,20 @@ def experiment(
     split: str | None = None,
     favourable: Favourable | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     progress: bool = True,
-    **reading: Unpack[Reading],
+    **reading: Unpack[DataKeywords],
 ) -> Experiment:
     """Try corrections on a pandas data frame or a file, and write the results to `output`.
 
     The options are the command's: see docs/diagnosis.md. Called again with the same ones, it goes
-    on where it stopped. Raises `fairgauge.InputError` for anything that the caller can mend.
+    on where it stopped. Raises `fairgauge.InputError` for anything that the caller can fix.
     """
     name, asked = read_settings(reading)
     favourable, seed = favourable or asked.model.favourable, check_seed(seed)
     check_choice("--size", size, tuple(SIZES))
     check_choice("--favourable", favourable, get_args(Favourable))
+    check_count("--jobs", 1 if jobs is None else jobs, 1)
     wanted = _wanted(methods)
     tried = _methods(wanted)
     notes: list[str] = []
@@ -90,14 +90,19 @@ def experiment(
     people = read_people(
         data, replace(asked, attributes=attributes, roles=roles, segments=segments)
     )
+    digest = _digest(people)
+    if all(method.is_built_in for method in tried):
+        # Every trial encodes the text again, which is much quicker from categories.
+        text = people.features.select_dtypes(exclude="number")
+        people = replace(people, features=people.features.astype(dict.fromkeys(text, "category")))
     parts = _parts(people, by, seed, notes)
 
     judge = Judge(groupings, policies, name or "decision", favourable)
     search = Search(parts, judge, Goal(cast(Gap, goal or _goal(judged, by))), seed)
     settings = {
-        "data": _digest(people),
+        "data": digest,
         "attribute": by,
-        "rules": _rules_digest(policies),
+        "rules": hashlib.sha256(repr(policies).encode()).hexdigest(),
         "methods": [*(method.name for method in tried), *_own_settings(wanted)],
         "size": size,
         "goal": search.goal.metric,
@@ -106,7 +111,7 @@ def experiment(
         "version of fairgauge": __version__,
     }
     folder = Folder(Path(output), settings)
-    records = list(_trials(search, tried, SIZES[size], folder, progress))
+    records = run_trials(search, tried, SIZES[size], folder, jobs, progress)
 
     results: Described = {"source": people.source, "label": label, "attribute": list(by)}
     results |= {key: settings[key] for key in ("goal", "size", "seed", "favourable")}
@@ -180,14 +185,14 @@ def _parts(everyone: People, by: tuple[str, ...], seed: int, notes: list[str]) -
         )
     if unknown := int((groups == NOT_KNOWN).sum()):
         notes.append(f"{unknown:,} rows of unknown {attribute} count in accuracy and in no gap.")
-    places = given_parts(people.split) if people.split else random_parts(groups, labels, seed)
+    positions = given_parts(people.split) if people.split else random_parts(groups, labels, seed)
     named, parts = np.array([*names, UNKNOWN], dtype=object)[groups], {}
-    for place, part in enumerate(PARTS):
-        rows = places == place
+    for position, part in enumerate(PARTS):
+        rows = positions == position
         if len(np.unique(labels[rows])) < 2:
             raise InputError(f"{source}: the {part} rows need both positive and negative labels")
         some = people.take(rows)
-        parts[part] = Part(some, labels[rows], named[rows], Cells(some.groups))
+        parts[part] = Part(some, labels[rows], named[rows], GroupedRows(some.groups))
     tested = {*parts["test"].groups}
     if untested := [quote(name) for name in names if name not in tested]:
         notes.append(f"No test rows, so in no gap that is reported: {', '.join(untested)}.")
@@ -199,49 +204,10 @@ def _digest(people: People) -> str:
     digest = hashlib.sha256(repr([*people.features, *people.groups]).encode())
     outcomes = pd.DataFrame({"label": people.labels})
     if people.split:
-        outcomes["split"] = np.array(people.split.values)[people.split.places]
+        outcomes["split"] = np.array(people.split.values)[people.split.positions]
     for frame in (people.features, people.groups, outcomes):
         digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()
-
-
-def _rules_digest(policies: Sequence[Policy]) -> str:
-    return hashlib.sha256(repr(policies).encode()).hexdigest()
-
-
-@contextmanager
-def _progress(total: int, shown: bool) -> Iterator[Callable[[int, str], None]]:
-    """A bar on a terminal, and elsewhere a line for each method."""
-    console = Console(stderr=True, quiet=not shown, highlight=False)
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    disabled = not (shown and console.is_terminal)
-    with Progress(*columns, console=console, transient=True, disable=disabled) as bar:
-        task = bar.add_task("", total=total)
-
-        def show(done: int, method: str) -> None:
-            if disabled and bar.tasks[0].description != method:
-                console.print(f"Trial {done + 1} of {total}: {method}")
-            bar.update(task, completed=done, description=method)
-
-        yield show
-
-
-def _trials(
-    search: Search, methods: Sequence[Method], each: int, folder: Folder, progress: bool
-) -> Iterator[Described]:
-    with _progress(len(methods) * each, progress) as show:
-        for place, method in enumerate(methods):
-            own: list[Described] = []
-            while len(own) < each:
-                record = folder.finished(f"{method.name}-{len(own) + 1}")
-                if record is None:
-                    show(place * each + len(own), method.name)
-                    record, files = search.run(method, own)
-                    folder.save(record, files)
-                own.append(record)
-                if not record["parameters"]:  # With nothing to search, one trial says it all.
-                    break
-            yield from own
 
 
 def _conclude(records: Sequence[Described], search: Search, folder: Folder) -> Described:

@@ -13,7 +13,7 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 
 from fairgauge.measure.intervals import Z_95
-from fairgauge.mitigate.methods.base import REPEATABLE
+from fairgauge.mitigate.methods.estimators import LIGHTGBM
 from fairgauge.mitigate.splitting import deal
 from fairgauge.mitigate.trained import Trained
 from fairgauge.report.audit import Described
@@ -51,7 +51,8 @@ def _sample(scores: Floats, codes: Ints, budget: int, seed: int) -> Ints:
 def explain_model(
     model: Trained,
     features: pd.DataFrame,
-    groups: pd.Series,
+    attribute: str,
+    groups: Any,
     scores: Floats,
     codes: Ints,
     seed: int,
@@ -62,20 +63,19 @@ def explain_model(
     rows = _sample(scores, codes, _ROWS_OF_A_MODEL, seed)
     pool = np.concatenate([rows, _spread(np.arange(len(scores)), scores, _BACKGROUND, seed)])
     columns = {name: column.iloc[pool].array for name, column in features.items()}
-    names = [*columns, *[f"{groups.name} (told to the model)"] * model.needs_attribute]
-    told = groups.to_numpy()[pool]
+    names = [*columns, *[f"{attribute} (told to the model)"] * model.needs_attribute]
 
-    # SHAP mixes numbers only. So it mixes places in the pool, and each stands for its value.
-    def score(places: Any) -> Floats:
-        places = places.astype(int)
-        mixed = {name: column[places[:, n]] for n, (name, column) in enumerate(columns.items())}
-        return model.scores(pd.DataFrame(mixed), told[places[:, -1]])
+    # SHAP mixes numbers only. So it mixes positions in the pool, and each stands for its value.
+    def score(positions: Any) -> Floats:
+        positions = positions.astype(int)
+        mixed = {name: column[positions[:, n]] for n, (name, column) in enumerate(columns.items())}
+        return model.scores(pd.DataFrame(mixed), groups.take(pool[positions[:, -1]], axis=0))
 
-    places = np.repeat(np.arange(len(pool), dtype=float)[:, None], len(names), axis=1)
+    positions = np.repeat(np.arange(len(pool), dtype=float)[:, None], len(names), axis=1)
     state = np.random.get_state()  # SHAP seeds and draws from numpy's global generator.
     try:
-        explainer = shap.PermutationExplainer(score, places[len(rows) :], seed=seed)
-        values = explainer(places[: len(rows)], max_evals=2 * len(names) + 1, silent=True).values
+        explainer = shap.PermutationExplainer(score, positions[len(rows) :], seed=seed)
+        values = explainer(positions[: len(rows)], max_evals=2 * len(names) + 1, silent=True).values
     finally:
         np.random.set_state(state)
     return Explanation(rows, pd.DataFrame(values, columns=names))
@@ -93,7 +93,7 @@ def explain_log(features: pd.DataFrame, scores: Floats, codes: Ints, seed: int) 
     matrix, sources = np.column_stack([numbers, *codes_of.values()]), [*numbers, *codes_of]
     some = np.random.default_rng(seed).permutation(len(scores))[:_MOST_TAUGHT]
     held = deal(codes[some], (0, 0, 0, 1), seed) == 1
-    model = LGBMRegressor(**REPEATABLE, min_data_per_group=_ROWS_PER_CODE, random_state=seed)
+    model = LGBMRegressor(**LIGHTGBM, min_data_per_group=_ROWS_PER_CODE, random_state=seed)
     categories = list(range(numbers.shape[1], len(sources)))
     model.fit(matrix[some[~held]], scores[some[~held]], categorical_feature=categories)
     error = np.mean((model.booster_.predict(matrix[some[held]]) - scores[some[held]]) ** 2)

@@ -31,20 +31,20 @@ class Column:
     name: str
     values: list[str]
     """As text. Missing is empty."""
-    places: Ints
-    """Each row's place in `values`."""
+    positions: Ints
+    """Each row's position in `values`."""
     lines: Ints
 
     @property
     def sizes(self) -> Ints:
-        return np.bincount(self.places, minlength=len(self.values))
+        return np.bincount(self.positions, minlength=len(self.values))
 
-    def where(self, place: int) -> str:
-        return f"column {self.name}, line {self.lines[np.argmax(self.places == place)]}"
+    def where(self, position: int) -> str:
+        return f"column {self.name}, line {self.lines[np.argmax(self.positions == position)]}"
 
 
 @dataclass(frozen=True)
-class Dialect:
+class NumberFormat:
     decimal: str | None
     delimiter: str | None
     missing: Collection[str]
@@ -61,45 +61,47 @@ def _float(text: object) -> float | None:
         return None
 
 
-def read_numbers(column: Column, dialect: Dialect, *, surely: bool = False) -> Floats | None:
+def read_numbers(column: Column, dialect: NumberFormat, *, surely: bool = False) -> Floats | None:
     """NaN where missing or infinite. None if the column holds text, unless it `surely` does not."""
     texts = {
-        place: text
-        for place, text in enumerate(column.values)
+        position: text
+        for position, text in enumerate(column.values)
         if not dialect.is_missing(text) and text.lower() not in _NO_NUMBER
     }
     if not surely and any(map(_CODE.fullmatch, texts.values())):
         return None
     rewrite: Callable[[str], object] = Numbers(".", None).settle()
-    numbers = {place: _TRUTH.get(text.lower(), _float(text)) for place, text in texts.items()}
+    numbers = {position: _TRUTH.get(text.lower(), _float(text)) for position, text in texts.items()}
     if None in numbers.values() or dialect.delimiter == ";" or dialect.decimal == ",":
         unread = [p for p, n in numbers.items() if n is None and _float(rewrite(texts[p])) is None]
         sizes = column.sizes
         if not surely and sizes[unread].sum() > (1 - _MOSTLY) * sizes[list(texts)].sum():
             return None
-        for place in unread:
-            mend = "" if surely else f", or --categorical {column.name} if these are categories"
+        for position in unread:
+            fix = "" if surely else f", or --categorical {column.name} if these are categories"
             raise InputError(
-                f"{quote(texts[place])} ({column.where(place)}) is not a number, and the others "
-                f"are; give it as --missing if it means not known{mend}"
+                f"{quote(texts[position])} ({column.where(position)}) is not a number, and the "
+                f"others are; give it as --missing if it means not known{fix}"
             )
         spelling = Numbers(dialect.decimal, dialect.delimiter)
-        for place, text in texts.items():
-            spelling.see(text, partial(column.where, place))
+        for position, text in texts.items():
+            spelling.see(text, partial(column.where, position))
         rewrite = spelling.settle()
         numbers = {p: _TRUTH.get(text.lower(), _float(rewrite(text))) for p, text in texts.items()}
-    values = np.array([numbers.get(place) for place in range(len(column.values))], dtype=float)
-    return np.where(np.isfinite(values), values, np.nan)[column.places]
+    values = np.array(
+        [numbers.get(position) for position in range(len(column.values))], dtype=float
+    )
+    return np.where(np.isfinite(values), values, np.nan)[column.positions]
 
 
-def read_categories(column: Column, dialect: Dialect) -> pd.Series:
+def read_categories(column: Column, dialect: NumberFormat) -> pd.Series:
     """Values match as groups do, and each is spelt as most of its rows spell it."""
     sizes: Counter[str] = Counter()
     for text, size in zip(column.values, column.sizes.tolist(), strict=True):
         sizes[spell(text)] += size
     commonest = {fold(text): text for text in sorted(sizes, key=lambda text: (sizes[text], text))}
     names = [None if dialect.is_missing(t) else commonest[fold(spell(t))] for t in column.values]
-    return pd.Series(np.array(names, dtype=object)[column.places], dtype=object)
+    return pd.Series(np.array(names, dtype=object)[column.positions], dtype=object)
 
 
 def why_no_feature(name: str, feature: pd.Series) -> str | None:

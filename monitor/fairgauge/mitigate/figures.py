@@ -17,7 +17,7 @@ GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
 _OVERALL = ("accuracy", *GAPS)
 
 
-class Cells:
+class GroupedRows:
     """Some rows by their groups, ready to be counted."""
 
     def __init__(self, groups: pd.DataFrame) -> None:

@@ -42,18 +42,18 @@ class Folder:
         self.path = path
         if path.exists() and not path.is_dir():
             raise InputError(f"{path}: is a file; --output names a folder")
-        mend = "choose another --output"
+        fix = "choose another --output"
         if (before := _read(path / _SETTINGS)) is not None:
             now = json.loads(json.dumps(settings))
             if changed := [key for key in now if before.get(key) != now[key]]:
                 raise InputError(
                     f"{path}: holds an experiment that differs in its {' and '.join(changed)}; "
-                    f"to resume it, run it as it was, or else {mend}"
+                    f"to resume it, run it as it was, or else {fix}"
                 )
             return
         for name in (_SETTINGS, _TRIALS, CHOSEN, RESULTS, REPORT, FRONTIER):
             if (path / name).exists():
-                raise InputError(f"{path / name}: would be overwritten; {mend}")
+                raise InputError(f"{path / name}: would be overwritten; {fix}")
         _write(path / _SETTINGS, settings)
 
     def trial(self, name: str) -> Path:

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from fairgauge.measure.intervals import Z_95
-from fairgauge.mitigate.methods.base import boosting
+from fairgauge.mitigate.methods.estimators import boosting
 from fairgauge.mitigate.splitting import deal
 from fairgauge.report.audit import Described
 from fairgauge.schema.counts import Bools, Floats, Ints
@@ -36,7 +36,7 @@ _CANDIDATES, _LEADERS = 8, 3
 
 
 def find_proxies(features: pd.DataFrame, names: Sequence[str], codes: Ints, seed: int) -> Described:
-    """`codes` holds each row's place in `names`. Other rows must be left out."""
+    """`codes` holds each row's position in `names`. Other rows must be left out."""
     rows = np.random.default_rng(seed).permutation(len(codes))[:_MOST_ROWS]
     study = _Study(features.iloc[rows], codes[rows], seed)
     # Of two groups, each is the rest of the other.
@@ -131,8 +131,8 @@ def _bins(feature: pd.Series, count: int) -> Ints:
 def _skill(cells: Ints, member: Bools) -> float:
     """How much of the squared error the cells remove, with each row left out of its own."""
     sizes, hits, share = np.bincount(cells), np.bincount(cells, member), member.mean()
-    told, rest = hits + _PRIOR_ROWS * share, sizes - 1 + _PRIOR_ROWS
-    error = hits @ (1 - (told - 1) / rest) ** 2 + (sizes - hits) @ (told / rest) ** 2
+    smoothed, rest = hits + _PRIOR_ROWS * share, sizes - 1 + _PRIOR_ROWS
+    error = hits @ (1 - (smoothed - 1) / rest) ** 2 + (sizes - hits) @ (smoothed / rest) ** 2
     return float(1 - error / (len(cells) * share * (1 - share))) if 0 < share < 1 else 0.0
 
 

@@ -20,7 +20,7 @@ from fairgauge.mitigate.encoding import numbers as numbers_of
 from fairgauge.mitigate.encoding import texts
 from fairgauge.mitigate.features import (
     Column,
-    Dialect,
+    NumberFormat,
     read_categories,
     read_numbers,
     why_no_feature,
@@ -38,7 +38,7 @@ _MOST_GROUPS = 50
 
 
 @dataclass(frozen=True)
-class Asked:
+class DataOptions:
     """The options that say what each column is."""
 
     attributes: Sequence[str]
@@ -63,7 +63,7 @@ class Asked:
 class People:
     source: str
     numbers: Ints
-    """Each one's place among the rows that were read, from 1."""
+    """Each one's position among the rows that were read, from 1."""
     features: pd.DataFrame
     groups: pd.DataFrame
     """A column of group names for each attribute."""
@@ -91,13 +91,15 @@ class People:
             decisions=some(self.decisions),
             scores=some(self.scores),
             split=self.split
-            and replace(self.split, places=self.split.places[rows], lines=self.split.lines[rows]),
+            and replace(
+                self.split, positions=self.split.positions[rows], lines=self.split.lines[rows]
+            ),
         )
 
     def grouped(self, by: Sequence[str]) -> tuple[list[str], Ints]:
-        """The known groups, largest first, and each row's place among them or NOT_KNOWN."""
-        places, cells = pd.MultiIndex.from_frame(self.groups[list(by)]).factorize()
-        sizes = np.bincount(places)
+        """The known groups, largest first, and each row's position among them or NOT_KNOWN."""
+        positions, cells = pd.MultiIndex.from_frame(self.groups[list(by)]).factorize()
+        sizes = np.bincount(positions)
         known = [n for n, cell in enumerate(cells) if is_known(cell)]
         if len(known) > _MOST_GROUPS:
             raise InputError(
@@ -108,17 +110,17 @@ class People:
         ranks = np.full(len(cells), NOT_KNOWN)
         ranks[known] = np.arange(len(known))
         names = [join_values(cells[n]) if len(by) > 1 else cells[n][0] for n in known]
-        return names, ranks[places]
+        return names, ranks[positions]
 
 
-def read_people(data: Any, asked: Asked) -> People:
+def read_people(data: Any, asked: DataOptions) -> People:
     fields = asked.model.fields
     usual = {"label": fields.label, "decision": fields.decision, "score": fields.score}
     roles = {role: name or usual.get(role) for role, name in asked.roles.items()}
     paths = {name: attribute_columns(name, asked.model) for name in asked.attributes}
     wanted = [*filter(None, roles.values()), *(path for some in paths.values() for path in some)]
     cells = _Cells(data, wanted, asked.options)
-    dialect = Dialect(asked.options.decimal, cells.delimiter, {*map(fold, asked.missing)})
+    dialect = NumberFormat(asked.options.decimal, cells.delimiter, {*map(fold, asked.missing)})
     for name in asked.bins.keys() - paths.keys():
         raise InputError(f"--bins: {quote(name)} is not an attribute here; {suggest(name, paths)}")
 
@@ -208,8 +210,8 @@ class _Cells:
             yield pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
     def find(self, name: str) -> str | None:
-        place = match_columns(self.path, self.names, [name]).get(name)
-        return None if place is None else self.names[place]
+        position = match_columns(self.path, self.names, [name]).get(name)
+        return None if position is None else self.names[position]
 
     def require(self, *candidates: str) -> str:
         for found in filter(None, map(self.find, candidates)):
@@ -222,12 +224,12 @@ class _Cells:
 
     def column(self, name: str) -> Column:
         try:
-            places, values = texts(self._columns[name])
+            positions, values = texts(self._columns[name])
         except TypeError:
             raise InputError(
                 f"column {name} holds lists; leave it out with --drop {name}"
             ) from None
-        return Column(name, values, places % len(values), self.lines)
+        return Column(name, values, positions, self.lines)
 
 
 def _spread(frame: pd.DataFrame, prefix: str = "") -> Iterator[tuple[str, pd.Series]]:
@@ -239,25 +241,25 @@ def _spread(frame: pd.DataFrame, prefix: str = "") -> Iterator[tuple[str, pd.Ser
             yield f"{prefix}{name}", column
 
 
-def _groups(column: Column, name: str, spec: Attribute, dialect: Dialect) -> pd.Series:
+def _groups(column: Column, name: str, spec: Attribute, dialect: NumberFormat) -> pd.Series:
     """As an audit names them: the commonest spelling, and the commonest values."""
     if spec.bins:
         codes = {fold(spell(value)) for value in spec.missing_values}
         numbers = read_numbers(column, replace(dialect, missing=codes), surely=True)
-        places, values = texts(pd.Series(numbers))
-        column = Column(name, values, places % len(values), column.lines)
+        positions, values = texts(pd.Series(numbers))
+        column = Column(name, values, positions, column.lines)
     read = attribute_reader(name, spec)
     names = GroupNames(Model.model_construct(attributes={name: spec}))
     groups, sizes = np.full(len(column.values), UNKNOWN, dtype=object), column.sizes
-    for place in sorted(range(len(groups)), key=lambda n: (-sizes[n], column.values[n])):
-        if pair := read(column.values[place]):
+    for position in sorted(range(len(groups)), key=lambda n: (-sizes[n], column.values[n])):
+        if pair := read(column.values[position]):
             if names.find(name, pair[1]) is None:
                 names.add(name, pair[1])
-            groups[place] = names.find(name, pair[1])
-    return pd.Series(groups[column.places], dtype=object)
+            groups[position] = names.find(name, pair[1])
+    return pd.Series(groups[column.positions], dtype=object)
 
 
-def _outcomes(cells: _Cells, played: Mapping[str, str], asked: Asked) -> dict[str, Ints]:
+def _outcomes(cells: _Cells, played: Mapping[str, str], asked: DataOptions) -> dict[str, Ints]:
     """Labels and decisions as 1, 0 or NOT_KNOWN."""
     columns = {key: cells.column(played[key]) for key in ("label", "decision") if key in played}
     own = {"decision": asked.model.decision_values, "label": asked.model.label_values}
@@ -267,31 +269,46 @@ def _outcomes(cells: _Cells, played: Mapping[str, str], asked: Asked) -> dict[st
     outcomes = {}
     for key, column in columns.items():
         meanings, unread = np.full(len(column.values), NOT_KNOWN), []
-        for place, text in enumerate(column.values):
+        for position, text in enumerate(column.values):
             try:
                 meaning = readers[key](text)
-                meanings[place] = NOT_KNOWN if meaning is None else meaning
+                meanings[position] = NOT_KNOWN if meaning is None else meaning
             except InputError:
-                unread.append(place)
+                unread.append(position)
         if unread:
             count = column.sizes[unread].sum()
             example = f"{quote(column.values[unread[0]])} ({column.where(unread[0])})"
-            if count > _MOST_UNREAD * len(column.places):
+            if count > _MOST_UNREAD * len(column.positions):
                 raise InputError(
                     f"a {key} has two values, and {count:,} rows hold others, such as {example}; "
                     "say what each is with --positive or --negative"
                 )
             cells.faults.append(f"{count:,} with a {key} that cannot be read, such as {example}.")
-        outcomes[key] = meanings[column.places]
+        outcomes[key] = meanings[column.positions]
     return outcomes
+
+
+def positive_class(classes: Sequence[Any], options: DataOptions, label: str | None) -> int:
+    """Which of a model's two classes is positive. If nothing says so, it is the second."""
+    values = [*map(spell, classes)]
+    own = {"label": options.model.label_values or options.model.decision_values}
+    coding = Coding(options.positive, options.negative, own)
+    try:
+        read = coding.readers({"label": (label or options.model.fields.label, {*values})})["label"]
+        return [*map(read, values)].index(1)
+    except ValueError:
+        if not options.positive:
+            return 1
+        listed = " and ".join(map(quote, values))
+        raise InputError(f"--estimator gives {listed}; name one of them with --positive") from None
 
 
 def _features(
     cells: _Cells,
     sources: Mapping[str, str],
     played: Mapping[str, str],
-    asked: Asked,
-    dialect: Dialect,
+    asked: DataOptions,
+    dialect: NumberFormat,
 ) -> tuple[dict[str, pd.Series], dict[str, str]]:
     """The features, and why other columns are none."""
     dropped, kept, categorical = (

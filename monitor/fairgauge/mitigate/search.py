@@ -1,5 +1,6 @@
 """One trial: Optuna proposes settings, a model is trained, and its decisions are measured."""
 
+import csv
 import gzip
 import io
 import json
@@ -15,9 +16,10 @@ import numpy as np
 import optuna
 import pandas as pd
 from optuna.distributions import distribution_to_json, json_to_distribution
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from fairgauge.mitigate.catalogue import Goal, Method, Model
-from fairgauge.mitigate.figures import Cells, Judge
+from fairgauge.mitigate.catalogue import Goal, Method
+from fairgauge.mitigate.figures import GroupedRows, Judge
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, TRAINING
 from fairgauge.mitigate.methods.inputs import TrainingData
 from fairgauge.mitigate.reading import People
@@ -40,7 +42,7 @@ class Part:
     labels: Ints
     groups: Any
     """Each row's group as the methods take it."""
-    cells: Cells
+    cells: GroupedRows
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,12 @@ class Search:
             "needs_attribute": method.needs_attribute or is_feature,
             "warning": method.warning or None,
         }
-        with _quiet_optuna(), warnings.catch_warnings(record=True) as caught:
+        threads = threadpool_limits(1 if method.is_built_in else None)
+        with threads, _quiet_optuna(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             trial = self._ask(method, earlier, seed)
             try:
-                figures, files = self._train(method.build(trial, self.goal, seed))
+                figures, files = self._train(method, method.build(trial, self.goal, seed))
             except Exception as error:  # Whatever a method does wrong, the others are still tried.
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
                 figures, files = {"error": f"{kind}{error}"}, {}
@@ -115,7 +118,7 @@ class Search:
             shortfall = figures[f"{self.goal.metric}_difference"]
         return 1.0 if shortfall is None else float(shortfall)
 
-    def _train(self, model: Model) -> tuple[Described, dict[str, bytes]]:
+    def _train(self, method: Method, model: Any) -> tuple[Described, dict[str, bytes]]:
         train = self.parts["train"]
         # Copies, since a user's method may change what it is given.
         model.fit(
@@ -123,10 +126,12 @@ class Search:
             train.labels.copy(),
             sensitive_features=train.groups.copy(),
         )
+        if method.is_built_in and len(by := self.judge.groupings[0]) > 1:
+            model.group_columns_ = by  # Its groups were these columns, joined in this order.
         figures, files = {}, {}
         for name, file in PREDICTIONS.items():
             part = self.parts[name]
-            decisions, scores = _predict(model, part)
+            decisions, scores = _predict(method, model, part)
             figures[name] = self.judge.figures(part.cells.counts(decisions, part.labels))
             columns = part.people.numbers, part.labels, scores, decisions
             own = pd.DataFrame(dict(zip(PREDICTED, columns, strict=True)))
@@ -150,8 +155,11 @@ def _quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(level)
 
 
-def _predict(model: Model, part: Part) -> tuple[Ints, Any]:
+def _predict(method: Method, model: Any, part: Part) -> tuple[Ints, Any]:
     features, size = part.people.features, len(part.labels)
+    if method.is_built_in:
+        decisions, scores = model.predict_with_proba(features, sensitive_features=part.groups)
+        return decisions, scores[:, 1]
     decisions, scores = (
         np.asarray(predict(features.copy(), sensitive_features=part.groups.copy()))
         for predict in (model.predict, model.predict_proba)
@@ -164,12 +172,17 @@ def _predict(model: Model, part: Part) -> tuple[Ints, Any]:
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
-    safe = frame.rename(columns=inert)
-    for name in safe.select_dtypes(exclude="number"):
-        column = safe[name].astype(object)
-        safe[name] = column.map({value: inert(value) for value in column.dropna().unique()})
-    text: str = safe.to_csv(index=False, lineterminator="\n")
-    return text.encode(errors="replace")
+    """Each distinct value is spelt once, which is several times as fast as pandas' writer."""
+    columns = []
+    for _, column in frame.items():
+        positions, values = pd.factorize(column)
+        spelt = [*map(str, map(inert, values) if column.dtype.kind == "O" else values), ""]
+        columns.append(np.array(spelt, dtype=object)[positions].tolist())
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [map(inert, frame), *zip(*columns, strict=True)]
+    )
+    return text.getvalue().encode(errors="replace")
 
 
 def _training_file(data: TrainingData) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from fairgauge.ingest.arguments import AnyPath, Names, many
 from fairgauge.ingest.documents import load_config
 from fairgauge.ingest.survey import FileOptions
-from fairgauge.mitigate.reading import Asked
+from fairgauge.mitigate.reading import DataOptions
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import spell
 from fairgauge.schema.model import Model
@@ -15,7 +15,7 @@ from fairgauge.schema.model import Model
 _LARGEST_SEED = 2**31 - 1
 
 
-class Reading(TypedDict, total=False):
+class DataKeywords(TypedDict, total=False):
     """How to read the data. See docs/diagnosis.md."""
 
     positive: Any
@@ -32,9 +32,9 @@ class Reading(TypedDict, total=False):
     decimal: str | None
 
 
-def read_settings(reading: Reading) -> tuple[str | None, Asked]:
+def read_settings(reading: DataKeywords) -> tuple[str | None, DataOptions]:
     """The model's name, and what to read but for the attributes and the roles."""
-    for key in reading.keys() - Reading.__optional_keys__:
+    for key in reading.keys() - DataKeywords.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {key!r}")
     name, model = reading.get("model"), Model()
     if (config := reading.get("config")) is not None:
@@ -49,7 +49,7 @@ def read_settings(reading: Reading) -> tuple[str | None, Asked]:
     options = FileOptions(
         reading.get("encoding", "utf-8-sig"), reading.get("sheet"), None, reading.get("decimal")
     )
-    return name, Asked(
+    return name, DataOptions(
         (), {}, columns("drop"), columns("keep"), columns("categorical"), reading.get("bins") or {},
         texts("missing"), texts("positive"), texts("negative"), model, options,
     )  # fmt: skip

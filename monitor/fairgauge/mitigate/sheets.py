@@ -8,7 +8,7 @@ from fairgauge.report.canvas import Chart
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ResultTable:
     title: str
     note: str
     headings: Sequence[str]

@@ -25,10 +25,10 @@ def random_parts(groups: Ints, labels: Ints, seed: int) -> Ints:
 
 
 def given_parts(column: Column) -> Ints:
-    parts = np.array([_SPELLINGS.get(fold(text), -1) for text in column.values])[column.places]
-    for place in column.places[parts < 0][:1]:
+    parts = np.array([_SPELLINGS.get(fold(text), -1) for text in column.values])[column.positions]
+    for position in column.positions[parts < 0][:1]:
         raise InputError(
-            f"{quote(column.values[place])} ({column.where(place)}) "
+            f"{quote(column.values[position])} ({column.where(position)}) "
             "is not train, validation or test"
         )
     return parts

@@ -9,12 +9,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from fairgauge.mitigate.reading import DataOptions, positive_class
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError
 
 
 class Trained:
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, options: DataOptions, label: str | None) -> None:
         """From a fitted classifier, or the file that joblib or pickle saved it in."""
         self._model = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
         self.name = type(self._model).__name__
@@ -26,24 +27,30 @@ class Trained:
         self.classes = list(getattr(self._model, "classes_", (0, 1)))
         if len(self.classes) != 2:
             raise InputError(f"--estimator: it has {len(self.classes)} classes, and must have two")
+        self.positive = positive_class(self.classes, options, label)
+        """The position in `classes` of the one that is explained."""
+        self.group_columns = list(getattr(self._model, "group_columns_", ()))
 
     def scores(self, features: pd.DataFrame, groups: Any) -> Floats:
-        """The chance of the second class."""
+        """The chance of the positive class."""
         chances = self._ask("predict_proba", features, groups)
         if chances.shape != (len(features), 2) or not np.isfinite(chances).all():
             raise InputError("--estimator: predict_proba must give two finite numbers for each row")
-        return np.asarray(chances[:, 1], float)
+        return np.asarray(chances[:, self.positive], float)
 
     def decisions(self, features: pd.DataFrame, groups: Any) -> Ints:
-        return np.asarray(self._ask("predict", features, groups) == self.classes[1], np.int64)
+        decided = self._ask("predict", features, groups)
+        return np.asarray(decided == self.classes[self.positive], np.int64)
 
     def _ask(self, method: str, features: pd.DataFrame, groups: Any) -> Any:
-        told = {"sensitive_features": groups} if self.needs_attribute else {}
+        # The rows are in the same order, whatever their indexes say.
+        groups = groups.set_axis(features.index) if isinstance(groups, pd.DataFrame) else groups
+        given = {"sensitive_features": groups} if self.needs_attribute else {}
         try:
             with warnings.catch_warnings():
                 # It is asked many times, and the diagnosis says once which columns it was given.
                 warnings.filterwarnings("ignore", "X has feature names")
-                return np.asarray(getattr(self._model, method)(features, **told))
+                return np.asarray(getattr(self._model, method)(features, **given))
         except Exception as error:  # It is the user's code, which may raise anything.
             raise InputError(
                 f"--estimator: {self.name} failed on the features "

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 60
 def fetch(url: str, path: Path, columns: Sequence[str]) -> None:
     """The answer is the file, or a zip that holds it under the name of `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    mend = f"get it by hand and save it as {path}"
+    fix = f"get it by hand and save it as {path}"
     with TemporaryDirectory(dir=path.parent, prefix=".download-") as folder:
         answer, file = Path(folder, "answer"), Path(folder, path.name)
         try:
@@ -31,11 +31,11 @@ def fetch(url: str, path: Path, columns: Sequence[str]) -> None:
             # A page that asks for a login must not be kept as if it were the data.
             is_data = len(open_table(file, columns).found) == len(columns)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise InputError(f"{url}: cannot be downloaded: {error}; {mend}") from None
+            raise InputError(f"{url}: cannot be downloaded: {error}; {fix}") from None
         except (KeyError, zipfile.BadZipFile, zlib.error, InputError):
             is_data = False
         if not is_data:
-            raise InputError(f"{url}: the answer does not hold {path.name}; {mend}")
+            raise InputError(f"{url}: the answer does not hold {path.name}; {fix}")
         file.rename(path)
 
 

@@ -1,5 +1,6 @@
 """Boosting under constraints on the gaps, after the FairGBM paper (Cruz and others, 2023)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import lightgbm
@@ -8,9 +9,10 @@ import pandas as pd
 from scipy.special import expit
 
 from fairgauge.mitigate.encoding import Encoder
-from fairgauge.mitigate.methods.base import REPEATABLE, Classifier
+from fairgauge.mitigate.methods.base import Classifier
+from fairgauge.mitigate.methods.estimators import LIGHTGBM
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
-from fairgauge.mitigate.methods.inputs import Rows, check_count, check_range
+from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_range
 from fairgauge.schema.counts import Floats, Ints
 
 # Trees follow a multiplier with a lag, so plain ascent overshoots and swings. Acting on the
@@ -43,40 +45,31 @@ class _Lagrangian:
         return gradient, (1 + weight) * chance * (1 - chance)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConstrainedBoosting(Classifier):
     """Boosted trees trained to keep every two groups within `max_difference` on the training rows.
 
     `multiplier_rate` is the constraints' step, relative to `learning_rate`. `gap_` is the widest
-    gap left on those rows: more trees close more of it.
+    gap left on those rows: more trees close more of it. `n_jobs` is the number of threads.
     """
 
     stage = "during"
 
-    def __init__(
-        self,
-        *,
-        metric: Gap = "selection_rate",
-        max_difference: float = 0.01,
-        multiplier_rate: float = 15.0,
-        n_estimators: int = 150,
-        learning_rate: float = 0.08,
-        num_leaves: int = 20,
-        random_state: int | None = None,
-    ) -> None:
-        self.metric = metric
-        self.max_difference = max_difference
-        self.multiplier_rate = multiplier_rate
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.num_leaves = num_leaves
-        self.random_state = random_state
+    metric: Gap = "selection_rate"
+    max_difference: float = 0.01
+    multiplier_rate: float = 15.0
+    n_estimators: int = 150
+    learning_rate: float = 0.08
+    num_leaves: int = 20
+    n_jobs: int = 1
 
-    def _fit(self, rows: Rows) -> None:
+    def _fit(self, rows: TrainingRows) -> None:
         check_range("max_difference", self.max_difference)
         check_range("multiplier_rate", self.multiplier_rate, high=np.inf)
         check_count("n_estimators", self.n_estimators, 1)
         check_range("learning_rate", self.learning_rate, 1e-6)
         check_count("num_leaves", self.num_leaves, 2, 2**17)
+        check_count("n_jobs", self.n_jobs, 1, 1024)
         gaps, self.encoder_ = Gaps(rows, self.metric), Encoder().fit(rows.X)
         step = self.multiplier_rate * self.learning_rate
         options = {
@@ -84,11 +77,13 @@ class ConstrainedBoosting(Classifier):
             "learning_rate": self.learning_rate,
             "num_leaves": self.num_leaves,
             "seed": self.random_state,
+            "n_jobs": self.n_jobs,
             "feature_pre_filter": False,
         }
         data = lightgbm.Dataset(self.encoder_.transform(rows.X), rows.y)
-        self.booster_ = lightgbm.train(REPEATABLE | options, data, self.n_estimators)
-        self.gap_ = gaps.widest(self._decide(rows.X, None))
+        self.booster_ = lightgbm.train(LIGHTGBM | options, data, self.n_estimators)
+        self.gap_ = gaps.widest(self._score(rows.X, None) >= 0.5)
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
-        return np.asarray(expit(self.booster_.predict(self.encoder_.transform(X), raw_score=True)))
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
+        matrix = self.encoder_.transform(X)
+        return np.asarray(expit(self.booster_.predict(matrix, raw_score=True, n_jobs=self.n_jobs)))

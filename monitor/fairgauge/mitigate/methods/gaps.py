@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE, Rows, check_choice
+from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE, TrainingRows, check_choice
 from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.errors import InputError
 
-Rate = Literal["selection_rate", "tpr", "fpr"]
+RateName = Literal["selection_rate", "tpr", "fpr"]
 Gap = Literal["selection_rate", "tpr", "fpr", "equalized_odds"]
 
 AMONG: dict[str, tuple[int, ...]] = {"selection_rate": (0, 1), "tpr": (1,), "fpr": (0,)}
@@ -19,7 +19,7 @@ AMONG: dict[str, tuple[int, ...]] = {"selection_rate": (0, 1), "tpr": (1,), "fpr
 class Gaps:
     """A cell is the denominator of one rate in one group. Small ones are left out."""
 
-    def __init__(self, rows: Rows, metric: Gap) -> None:
+    def __init__(self, rows: TrainingRows, metric: Gap) -> None:
         check_choice("metric", metric, get_args(Gap))
         self.cells: list[tuple[int, str]] = []
         """The group's code and the rate."""

@@ -1,13 +1,16 @@
 """What every method is given: features, labels and groups, checked once."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import column_or_1d
 
-from fairgauge.mitigate.encoding import texts, training_frame
+from fairgauge.mitigate.encoding import require, texts, training_frame
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import OVERFLOW, UNKNOWN, fold, join_values
@@ -25,31 +28,33 @@ class TrainingData(NamedTuple):
     """The data as a correction left it. `weights` is None where all rows count alike."""
 
     X: pd.DataFrame
-    y: Ints
+    y: Any
     sensitive_features: Any
     weights: Floats | None = None
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingRows:
     X: pd.DataFrame
     y: Ints
     codes: Ints
-    """Each row's place in `groups`, or NO_GROUP."""
+    """Each row's position in `groups`, or NO_GROUP."""
     groups: list[str]
+    classes: Any
+    """The negative and the positive label as they were given."""
 
     @classmethod
     def read(cls, X: Any, y: Any, sensitive_features: Any) -> Self:
         frame = training_frame(X)
-        labels = read_labels(y, len(frame))
-        groups = find_groups(sensitive_features, len(frame))
+        labels, classes = read_labels(y, len(frame))
+        groups = _known_groups(sensitive_features, len(frame))
         codes = group_codes(sensitive_features, len(frame), groups)
         if len(groups) > MIN_GROUP_SIZE > np.bincount(codes[codes != NO_GROUP]).max():
             raise InputError(
                 f"sensitive_features holds {len(groups):,} groups, and none has {MIN_GROUP_SIZE} "
                 "rows; if it is a number, cut it into bands"
             )
-        return cls(frame, labels, codes, groups)
+        return cls(frame, labels, codes, groups, classes)
 
     def each_group(self) -> Iterator[Ints]:
         return (np.flatnonzero(self.codes == code) for code in range(len(self.groups)))
@@ -61,37 +66,74 @@ class Rows:
 
     def data(self, weights: Floats | None = None) -> TrainingData:
         names = np.array([*self.groups, UNKNOWN], dtype=object)[self.codes]
-        return TrainingData(self.X, self.y, names, weights)
+        return TrainingData(self.X, self.classes[self.y], names, weights)
 
 
-def read_labels(y: Any, size: int) -> Ints:
-    if np.shape(y) != (size,):
-        raise InputError(f"y must hold one label for each of the {size} rows")
-    values = pd.Series(y).astype(object)
-    if not (valid := values.isin([0, 1])).all():
-        raise InputError(f"labels must be 0 or 1, and one is {quote(values[~valid].iloc[0])}")
-    if values.nunique() < 2:
-        raise InputError("training needs both positive and negative labels")
-    return np.asarray(values, dtype=np.int64)
+def read_labels(y: Any, size: int) -> tuple[Ints, Any]:
+    """The labels as 0 and 1, and the two classes. As in scikit-learn, the later one is positive."""
+    if y is None or np.asarray(y).shape not in ((size,), (size, 1)):
+        raise InputError(f"y should be a 1d array, with one label for each of the {size} rows")
+    values = pd.Series(column_or_1d(np.asarray(y), warn=True))
+    labels, classes = pd.factorize(values, sort=True)
+    if (labels < 0).any() or np.inf in classes:
+        raise InputError("a label is missing; leave out the rows that have none")
+    if len(classes) < 2:
+        raise InputError("training needs both positive and negative labels, and y has one class")
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes):,} classes, or is continuous. "
+            "Only binary classification is supported."
+        )
+    if list(classes) == [0, 1]:
+        return labels, np.array([0, 1])
+    warnings.warn(
+        f"{quote(classes[1])} counts as positive; to choose, give labels of 0 and 1", stacklevel=4
+    )
+    return labels, classes.to_numpy()
+
+
+def compare_indexes(**given: Any) -> None:
+    """Rows are matched by position, as in scikit-learn, where a user of pandas may expect more."""
+    indexes = [
+        (name, v.index) for name, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)
+    ]
+    for (first, one), (second, other) in pairwise(indexes):
+        if len(one) == len(other) and not one.equals(other):
+            warnings.warn(
+                f"the index of {second} differs from that of {first}, and rows are matched by "
+                "position: align them with .loc, or pass an array if their order is right",
+                stacklevel=4,
+            )
+
+
+def in_order(groups: Any, columns: Sequence[Any]) -> Any:
+    """A frame's group columns are matched by name with those of training."""
+    if columns and isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
+        return require(groups, columns, "group column")
+    return groups
 
 
 def _names(sensitive_features: Any, size: int) -> tuple[Ints, list[str | None]]:
-    """Each row's place among the distinct groups, and their names: None if not known."""
+    """Each row's position among the distinct groups, and their names: None if not known."""
     if sensitive_features is None:
-        raise InputError("this method needs each row's group: pass sensitive_features")
+        raise InputError(
+            "this method needs each row's group: pass sensitive_features. A search or a pipeline "
+            "passes it on after sklearn.set_config(enable_metadata_routing=True), but no `scoring`"
+            " does"
+        )
     if np.shape(sensitive_features)[:1] != (size,):
         raise InputError(f"sensitive_features must hold one group for each of the {size} rows")
     columns = [texts(column) for _, column in pd.DataFrame(sensitive_features).items()]
-    cells, places = np.unique([rows for rows, _ in columns], axis=1, return_inverse=True)
+    positions, cells = pd.MultiIndex.from_arrays([rows for rows, _ in columns]).factorize()
     names: list[str | None] = []
-    for cell in cells.T:
-        parts = [values[place] for (_, values), place in zip(columns, cell, strict=True)]
+    for cell in cells:
+        parts = [values[position] for (_, values), position in zip(columns, cell, strict=True)]
         name = parts[0] if len(parts) == 1 else join_values(parts)
         names.append(name if _NOT_KNOWN.isdisjoint(map(fold, parts)) else None)
-    return places.ravel(), names
+    return positions, names
 
 
-def find_groups(sensitive_features: Any, size: int) -> list[str]:
+def _known_groups(sensitive_features: Any, size: int) -> list[str]:
     """The known groups in order. Several columns are an intersection."""
     names = sorted(filter(None, _names(sensitive_features, size)[1]), reverse=True)
     groups = sorted({fold(name): name for name in names}.values())
@@ -102,7 +144,7 @@ def find_groups(sensitive_features: Any, size: int) -> list[str]:
 
 
 def group_codes(sensitive_features: Any, size: int, groups: list[str]) -> Ints:
-    places, names = _names(sensitive_features, size)
+    positions, names = _names(sensitive_features, size)
     codes = {fold(name): code for code, name in enumerate(groups)}
     found = np.array([codes.get(fold(name or ""), NO_GROUP) for name in names], dtype=np.int64)
     if any(names) and (found == NO_GROUP).all():
@@ -112,7 +154,7 @@ def group_codes(sensitive_features: Any, size: int, groups: list[str]) -> Ints:
             f"no group in sensitive_features was there in training, such as {quote(stranger)}: "
             + suggest(stranger, groups)
         )
-    return found[places]
+    return found[positions]
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

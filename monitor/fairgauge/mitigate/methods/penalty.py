@@ -1,5 +1,6 @@
 """Logistic regression that pays for the gaps it leaves."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit
 from fairgauge.mitigate.encoding import Encoder
 from fairgauge.mitigate.methods.base import Classifier
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
-from fairgauge.mitigate.methods.inputs import Rows, check_range
+from fairgauge.mitigate.methods.inputs import TrainingRows, check_range
 from fairgauge.schema.counts import Floats
 
 # Groups with equal mean probabilities can still get unequal decisions, so the penalty reads a
@@ -18,6 +19,7 @@ from fairgauge.schema.counts import Floats
 _STEEPNESS = 4
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PenalisedLogisticRegression(Classifier):
     """Minimises the log loss plus `penalty` times the mean squared gap between two groups.
 
@@ -26,20 +28,11 @@ class PenalisedLogisticRegression(Classifier):
 
     stage = "during"
 
-    def __init__(
-        self,
-        *,
-        metric: Gap = "selection_rate",
-        penalty: float = 10.0,
-        C: float = 1.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.metric = metric
-        self.penalty = penalty
-        self.C = C
-        self.random_state = random_state
+    metric: Gap = "selection_rate"
+    penalty: float = 10.0
+    C: float = 1.0
 
-    def _fit(self, rows: Rows) -> None:
+    def _fit(self, rows: TrainingRows) -> None:
         check_range("penalty", self.penalty, high=np.inf)
         check_range("C", self.C, 1e-9, np.inf)
         gaps, self.encoder_ = Gaps(rows, self.metric), Encoder().fit(rows.X)
@@ -60,5 +53,5 @@ class PenalisedLogisticRegression(Classifier):
         best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-8}).x
         self.intercept_, self.coef_ = best[:1], best[None, 1:]
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         return np.asarray(expit(self.encoder_.transform(X) @ self.coef_[0] + self.intercept_))

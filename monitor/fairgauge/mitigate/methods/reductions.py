@@ -1,23 +1,27 @@
 """Fairlearn's reductions, which retrain an ordinary classifier on reweighted labels."""
 
-from typing import Any
+import hashlib
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from fairlearn import reductions
+from lightgbm import LGBMClassifier
 from sklearn.base import clone
 
-from fairgauge.mitigate.encoding import Encoder
-from fairgauge.mitigate.methods.base import (
-    Classifier,
+from fairgauge.mitigate.methods.base import MetaClassifier
+from fairgauge.mitigate.methods.draws import Draws, new_salt
+from fairgauge.mitigate.methods.estimators import (
     chance,
     check_scoring,
-    check_weighable,
+    encoder_for,
+    fit_weighted,
     fresh,
 )
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
-from fairgauge.mitigate.methods.inputs import Rows, check_count, check_range
-from fairgauge.mitigate.methods.lots import Lots, new_salt
+from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_range
 from fairgauge.schema.counts import Bools, Floats, Ints
 
 _MOMENTS = {
@@ -28,69 +32,106 @@ _MOMENTS = {
 }
 
 
-class _Reduction(Classifier):
+def _train(model: Any, inputs: Any, y: Ints, weights: Floats) -> tuple[Any, Ints]:
+    """A fitted model, and its decisions on the rows that trained it."""
+    if type(model) is not LGBMClassifier or model.boosting_type != "gbdt" or model.objective:
+        return fit_weighted(model, inputs, y, weights), model.predict(inputs)
+    decisions = np.empty(len(y), np.int8)
+
+    def keep(scores: Floats, _: object) -> list[Any]:
+        decisions[:] = scores > 0.5
+        return []
+
+    def after_each_tree(state: Any) -> None:
+        # LightGBM has these scores at hand, and predicting them costs half as much as training.
+        if state.iteration + 1 == state.end_iteration:
+            state.model.eval_train(keep)
+
+    return model.fit(inputs, y, sample_weight=weights, callbacks=[after_each_tree]), decisions
+
+
+class _Learner:
+    """What Fairlearn trains. It asks for the same weights often, and each is trained only once."""
+
+    def __init__(self, estimator: Any, inputs: Any) -> None:
+        self.estimator, self.inputs = estimator, inputs
+        self.trained: dict[bytes, tuple[Any, Ints]] = {}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Fairlearn makes a copy for every fit, and they all share the rows and the models."""
+        return copy(self)
+
+    def fit(self, X: object, y: Any, sample_weight: Any) -> Self:
+        y, weights = np.asarray(y), np.asarray(sample_weight)
+        key = hashlib.sha256(y.tobytes() + weights.astype(np.float32).tobytes()).digest()
+        if key not in self.trained:
+            self.trained[key] = _train(clone(self.estimator), self.inputs, y, weights)
+        self.model, self.decisions = self.trained[key]
+        return self
+
+    def predict(self, X: object) -> Ints:
+        return self.decisions.astype(np.int64)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Reduction(MetaClassifier):
     """Keeps only the classifiers that Fairlearn found: its own objects hold the training data."""
 
     stage = "during"
 
-    estimator: Any
-    metric: Gap
+    metric: Gap = "selection_rate"
 
-    def _search(self, estimator: Any, matrix: Floats, y: Ints, groups: Ints) -> None:
+    def _search(self, learner: _Learner, X: Floats, y: Ints, groups: Ints) -> None:
         raise NotImplementedError
 
-    def _fit(self, rows: Rows) -> None:
+    def _fit(self, rows: TrainingRows) -> None:
         # Fairlearn constrains every row's group, however small or unknown.
         used = np.isin(rows.codes, [code for code, _ in Gaps(rows, self.metric).cells])
         estimator = fresh(self.estimator, self.random_state)
-        check_weighable(estimator)
-        self.encoder_ = Encoder().fit(rows.X)
-        matrix = self.encoder_.transform(rows.X[used])
-        self._search(estimator, matrix, rows.y[used], rows.codes[used])
+        self.encoder_ = encoder_for(estimator, rows.X)
+        learner = _Learner(estimator, self.encoder_.transform(rows.X[used]))
+        # The learner holds the features, so Fairlearn needs only their number of rows.
+        self._search(learner, np.zeros((used.sum(), 1)), rows.y[used], rows.codes[used])
 
 
+def _model(predictor: Any) -> Any:
+    """Where the weights leave one label, Fairlearn uses a constant classifier of its own."""
+    return predictor.model if isinstance(predictor, _Learner) else predictor
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class ExponentiatedGradient(_Reduction):
     """A mixture of classifiers that aims to keep every two groups within `max_difference`.
 
-    The score is the chance of a positive decision, and lots decide. They are drawn from the row's
-    features, so the same row always gets the same decision.
+    The score is the chance of a positive decision, and a random draw decides. It comes from the
+    row's features, so the same row always gets the same decision.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        metric: Gap = "selection_rate",
-        max_difference: float = 0.01,
-        max_iter: int = 20,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.metric = metric
-        self.max_difference = max_difference
-        self.max_iter = max_iter
-        self.random_state = random_state
+    max_difference: float = 0.01
+    max_iter: int = 20
 
-    def _search(self, estimator: Any, matrix: Floats, y: Ints, groups: Ints) -> None:
+    def _search(self, learner: _Learner, X: Floats, y: Ints, groups: Ints) -> None:
         check_range("max_difference", self.max_difference)
         check_count("max_iter", self.max_iter, 1)
         # Fairlearn bounds a group's distance from everyone, and two may lie on opposite sides.
         moment = _MOMENTS[self.metric](difference_bound=self.max_difference / 2)
-        search = reductions.ExponentiatedGradient(estimator, moment, max_iter=self.max_iter)
-        search.fit(matrix, y, sensitive_features=groups)
+        search = reductions.ExponentiatedGradient(learner, moment, max_iter=self.max_iter)
+        search.fit(X, y, sensitive_features=groups)
+        self.n_iter_ = search.last_iter_ + 1
         weights = search.weights_[search.weights_ > 0]
-        self.predictors_ = list(search.predictors_[weights.index])
+        self.predictors_ = [*map(_model, search.predictors_[weights.index])]
         self.weights_, self.salt_ = weights.to_numpy(), new_salt(self.random_state)
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
-        matrix = self.encoder_.transform(X)
-        votes = [predictor.predict(matrix) for predictor in self.predictors_]
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
+        inputs = self.encoder_.transform(X)
+        votes = [predictor.predict(inputs) for predictor in self.predictors_]
         return np.asarray(np.average(votes, axis=0, weights=self.weights_))
 
-    def _decide(self, X: pd.DataFrame, sensitive_features: Any) -> Bools:
-        return Lots(self.encoder_.transform(X), self.salt_).draw() < self._score(X, None)
+    def _decide(self, X: pd.DataFrame, groups: Any, scores: Floats) -> Bools:
+        return Draws(self.encoder_.matrix(X), self.salt_).draw() < scores
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GridSearch(_Reduction):
     """The best of `grid_size` classifiers, each trained with multipliers up to `grid_limit`.
 
@@ -98,45 +139,32 @@ class GridSearch(_Reduction):
     line, along which each group is pushed in proportion to its distance from everyone.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        metric: Gap = "selection_rate",
-        constraint_weight: float = 0.5,
-        grid_size: int = 15,
-        grid_limit: float = 1.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.metric = metric
-        self.constraint_weight = constraint_weight
-        self.grid_size = grid_size
-        self.grid_limit = grid_limit
-        self.random_state = random_state
+    constraint_weight: float = 0.5
+    grid_size: int = 15
+    grid_limit: float = 1.0
 
-    def _grid(self, estimator: Any, matrix: Floats, y: Ints, groups: Ints) -> pd.DataFrame:
+    def _grid(self, learner: _Learner, X: Floats, y: Ints, groups: Ints) -> pd.DataFrame:
         """Fairlearn's own grid has an axis for each group, and is too coarse past two groups."""
         moment = _MOMENTS[self.metric]()
-        moment.load_data(matrix, y, sensitive_features=groups)
-        excess = moment.gamma(clone(estimator).fit(matrix, y).predict).clip(lower=0)
+        moment.load_data(X, y, sensitive_features=groups)
+        excess = moment.gamma(learner.fit(X, y, np.ones(len(y))).predict).clip(lower=0)
         line = excess * moment.prob_group_event[excess.index.droplevel("sign")].to_numpy()
         steps = np.linspace(0, self.grid_limit, self.grid_size) / (line.sum() or 1)
         return pd.DataFrame(np.outer(line, steps), index=line.index)
 
-    def _search(self, estimator: Any, matrix: Floats, y: Ints, groups: Ints) -> None:
+    def _search(self, learner: _Learner, X: Floats, y: Ints, groups: Ints) -> None:
         check_range("constraint_weight", self.constraint_weight)
         check_count("grid_size", self.grid_size, 2)
         check_range("grid_limit", self.grid_limit, 1e-9, np.inf)
-        check_scoring(estimator)
+        check_scoring(learner.estimator)
         search = reductions.GridSearch(
-            estimator,
+            learner,
             _MOMENTS[self.metric](),
             constraint_weight=self.constraint_weight,
-            grid=self._grid(estimator, matrix, y, groups),
+            grid=self._grid(learner, X, y, groups),
         )
-        search.fit(matrix, y, sensitive_features=groups)
-        self.estimator_ = search.predictors_[search.best_idx_]
+        search.fit(X, y, sensitive_features=groups)
+        self.estimator_ = _model(search.predictors_[search.best_idx_])
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         return chance(self.estimator_, self.encoder_.transform(X))

@@ -1,17 +1,16 @@
 """Changing the training labels that a model doubts most, towards equal base rates."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairgauge.mitigate.methods.base import DataCorrection
-from fairgauge.mitigate.methods.inputs import Rows, TrainingData, check_range
+from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_range
 from fairgauge.mitigate.methods.scores import held_out_scores
 from fairgauge.schema.counts import Floats, Ints
 
 
-def _candidates(rows: Rows, doubt: Floats, strength: float) -> Ints:
+def _candidates(rows: TrainingRows, doubt: Floats, strength: float) -> Ints:
     """The flips that would take each group to everyone's base rate, most doubted first."""
     chosen, overall = [], rows.prevalence
     for members in rows.each_group():
@@ -22,12 +21,13 @@ def _candidates(rows: Rows, doubt: Floats, strength: float) -> Ints:
     return flips[np.argsort(-doubt[flips], kind="stable")]
 
 
-def _flipped(rows: Rows, flips: Ints) -> TrainingData:
+def _flipped(rows: TrainingRows, flips: Ints) -> TrainingData:
     labels = rows.y.copy()
     labels[flips] ^= 1
     return replace(rows, y=labels).data()
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Massaging(DataCorrection):
     """Flips as many labels as equal base rates take (Kamiran and Calders).
 
@@ -35,19 +35,15 @@ class Massaging(DataCorrection):
     its lowest-scored positives demoted. `strength` under 1 goes part of the way.
     """
 
-    def __init__(
-        self, estimator: Any = None, *, strength: float = 1.0, random_state: int | None = None
-    ) -> None:
-        self.estimator = estimator
-        self.strength = strength
-        self.random_state = random_state
+    strength: float = 1.0
 
-    def _correct(self, rows: Rows) -> TrainingData:
+    def _correct(self, rows: TrainingRows) -> TrainingData:
         check_range("strength", self.strength)
         doubt = np.abs(rows.y - held_out_scores(self.estimator, rows, self.random_state))
         return _flipped(rows, _candidates(rows, doubt, self.strength))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LabelFlipping(DataCorrection):
     """Flips only labels that look wrong, and only where that brings base rates together.
 
@@ -55,20 +51,10 @@ class LabelFlipping(DataCorrection):
     `min_doubt`. At most `max_share` of all labels change.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        max_share: float = 0.1,
-        min_doubt: float = 0.5,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.max_share = max_share
-        self.min_doubt = min_doubt
-        self.random_state = random_state
+    max_share: float = 0.1
+    min_doubt: float = 0.5
 
-    def _correct(self, rows: Rows) -> TrainingData:
+    def _correct(self, rows: TrainingRows) -> TrainingData:
         check_range("max_share", self.max_share)
         check_range("min_doubt", self.min_doubt)
         doubt = np.abs(rows.y - held_out_scores(self.estimator, rows, self.random_state))

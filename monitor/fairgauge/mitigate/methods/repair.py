@@ -1,23 +1,22 @@
 """Moving each group's features to everyone's distribution (after Feldman and others)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from fairgauge.mitigate.encoding import Encoder, Kind, as_frame, kind_of, numbers, texts
-from fairgauge.mitigate.methods.base import DataCorrection
+from fairgauge.mitigate.encoding import Encoder, FeatureKind, kind_of, numbers, texts
+from fairgauge.mitigate.methods.base import FeatureCorrection
+from fairgauge.mitigate.methods.draws import Draws, new_salt
 from fairgauge.mitigate.methods.inputs import (
     MIN_GROUP_SIZE,
     NO_GROUP,
-    Rows,
     TrainingData,
+    TrainingRows,
     check_range,
     group_codes,
 )
-from fairgauge.mitigate.methods.lots import Lots, new_salt
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 
@@ -25,9 +24,9 @@ _STEPS = 1000
 
 
 class _Quantiles:
-    """Keeps a value's rank in its group. Lots spread tied values over the ranks they share."""
+    """Keeps a value's rank in its group. Tied values are spread over their ranks at random."""
 
-    def __init__(self, column: pd.Series, kind: Kind, codes: Ints) -> None:
+    def __init__(self, column: pd.Series, kind: FeatureKind, codes: Ints) -> None:
         values, self.kind = numbers(column, kind), kind
         known = ~np.isnan(values) & (codes != NO_GROUP)
         large = np.flatnonzero(np.bincount(codes[known]) >= MIN_GROUP_SIZE)
@@ -38,12 +37,12 @@ class _Quantiles:
     def _steps(values: Floats) -> Floats:
         return np.quantile(values, (np.arange(_STEPS) + 0.5) / _STEPS, method="inverted_cdf")
 
-    def repair(self, column: pd.Series, codes: Ints, strength: float, lots: Lots) -> Any:
-        values, lot = numbers(column, self.kind), lots.draw()
+    def repair(self, column: pd.Series, codes: Ints, strength: float, draws: Draws) -> Any:
+        values, drawn = numbers(column, self.kind), draws.draw()
         for code, steps in self.own.items():
             members = (codes == code) & ~np.isnan(values)
             low, high = (steps.searchsorted(values[members], side) for side in ("left", "right"))
-            rank = np.minimum(low + (lot[members] * (high - low)).astype(int), _STEPS - 1)
+            rank = np.minimum(low + (drawn[members] * (high - low)).astype(int), _STEPS - 1)
             values[members] = (1 - strength) * values[members] + strength * self.common[rank]
         return pd.to_datetime(values, unit="s", utc=True) if self.kind == "date" else values
 
@@ -61,20 +60,21 @@ class _Shares:
 
     @staticmethod
     def _texts(column: pd.Series) -> Any:
-        places, values = texts(column)
-        return np.array(values, dtype=object)[places]
+        positions, values = texts(column)
+        return np.array(values, dtype=object)[positions]
 
-    def repair(self, column: pd.Series, codes: Ints, strength: float, lots: Lots) -> Any:
-        values, whether, whither = self._texts(column), lots.draw(), lots.draw()
+    def repair(self, column: pd.Series, codes: Ints, strength: float, draws: Draws) -> Any:
+        values, leaving, landing = self._texts(column), draws.draw(), draws.draw()
         for code, lack in self.lack.items():
             members = np.flatnonzero(codes == code)
             leave = self.leave[code].reindex(values[members], fill_value=0).to_numpy()
-            moved = members[whether[members] < strength * leave]
-            values[moved] = lack.index[lack.searchsorted(whither[moved] * lack.iloc[-1])]
+            moved = members[leaving[members] < strength * leave]
+            values[moved] = lack.index[lack.searchsorted(landing[moved] * lack.iloc[-1])]
         return np.where(values == "", None, values)
 
 
-class DataRepair(DataCorrection):
+@dataclass(eq=False, repr=False, kw_only=True)
+class DataRepair(FeatureCorrection):
     """Gives each feature, or each of `columns`, the same distribution in every group.
 
     `strength` under 1 goes part of the way. Features are repaired one by one, so a combination
@@ -83,25 +83,16 @@ class DataRepair(DataCorrection):
     """
 
     needs_attribute = True
+    _learnt = "repairs_"
     warning = (
         "This method changes a person's features according to their group. The law may treat that "
         "as it treats cut-offs that differ by group. Take legal advice before you use it."
     )
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        strength: float = 1.0,
-        columns: list[str] | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.strength = strength
-        self.columns = columns
-        self.random_state = random_state
+    strength: float = 1.0
+    columns: list[str] | None = None
 
-    def _correct(self, rows: Rows) -> TrainingData:
+    def _correct(self, rows: TrainingRows) -> TrainingData:
         check_range("strength", self.strength)
         if self.columns is not None and not pd.api.types.is_list_like(self.columns):
             raise InputError(f"columns must be a list of names, not {quote(self.columns)}")
@@ -121,16 +112,10 @@ class DataRepair(DataCorrection):
         return replace(rows, X=self._repair(rows.X, rows.codes)).data()
 
     def _repair(self, X: pd.DataFrame, codes: Ints) -> pd.DataFrame:
-        lots, repaired = Lots(self.encoder_.transform(X), self.salt_), X.copy()
+        draws, repaired = Draws(self.encoder_.transform(X), self.salt_), X.copy()
         for name, column in self.repairs_.items():
-            repaired[name] = column.repair(X[name], codes, self.strength, lots)
+            repaired[name] = column.repair(X[name], codes, self.strength, draws)
         return repaired
 
-    def transform(self, X: Any, *, sensitive_features: Any = None) -> pd.DataFrame:
-        """New rows, repaired as the training rows were."""
-        check_is_fitted(self, "repairs_")
-        frame = as_frame(X)
-        return self._repair(frame, group_codes(sensitive_features, len(frame), self.groups_))
-
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
-        return super()._score(self.transform(X, sensitive_features=sensitive_features), None)
+    def _transform(self, X: pd.DataFrame, groups: Any) -> pd.DataFrame:
+        return self._repair(X, group_codes(groups, len(X), self.groups_))

@@ -1,27 +1,23 @@
 """Weights under which label and group are independent (Kamiran and Calders)."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairgauge.mitigate.methods.base import DataCorrection
-from fairgauge.mitigate.methods.inputs import Rows, TrainingData, check_range
+from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_range
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Reweighing(DataCorrection):
     """Weights each row by P(label) / P(label | group), so every group has the same base rate.
 
     `strength` under 1 goes part of the way. A group with only one label keeps weights of 1.
     """
 
-    def __init__(
-        self, estimator: Any = None, *, strength: float = 1.0, random_state: int | None = None
-    ) -> None:
-        self.estimator = estimator
-        self.strength = strength
-        self.random_state = random_state
+    strength: float = 1.0
 
-    def _correct(self, rows: Rows) -> TrainingData:
+    def _correct(self, rows: TrainingRows) -> TrainingData:
         check_range("strength", self.strength)
         weights, overall = np.ones(len(rows.y)), rows.prevalence
         for members in rows.each_group():

@@ -1,6 +1,7 @@
 """Dropping, repeating or making up rows until every group has the same base rate."""
 
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ from sklearn.neighbors import NearestNeighbors
 
 from fairgauge.mitigate.encoding import Encoder, kind_of, numbers
 from fairgauge.mitigate.methods.base import DataCorrection
-from fairgauge.mitigate.methods.inputs import Rows, TrainingData, check_choice, check_range
+from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_choice, check_range
 from fairgauge.schema.counts import Ints
 
 Strategy = Literal["under", "over", "smote"]
 _NEIGHBOURS = 5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PrevalenceSampling(DataCorrection):
     """Samples each group towards everyone's base rate; `strength` under 1 goes part of the way.
 
@@ -25,35 +27,25 @@ class PrevalenceSampling(DataCorrection):
     The corrected frame keeps the index of the row that each of its rows came from.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        strategy: Strategy = "under",
-        strength: float = 1.0,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.strategy = strategy
-        self.strength = strength
-        self.random_state = random_state
+    strategy: Strategy = "under"
+    strength: float = 1.0
 
-    def _correct(self, rows: Rows) -> TrainingData:
+    def _correct(self, rows: TrainingRows) -> TrainingData:
         check_choice("strategy", self.strategy, get_args(Strategy))
         check_range("strength", self.strength)
         strata = 2 * rows.codes + rows.y
         sampler = RandomUnderSampler if self.strategy == "under" else RandomOverSampler
-        places = np.arange(len(strata))[:, None]
+        positions = np.arange(len(strata))[:, None]
         picked = sampler(sampling_strategy=self._sizes(rows), random_state=self.random_state)
-        taken = picked.fit_resample(places, strata)[0].ravel()
+        taken = picked.fit_resample(positions, strata)[0].ravel()
         if self.strategy == "under":
             taken.sort()
         X = rows.X.iloc[taken]
         if self.strategy == "smote":
             X = _smote(rows.X, strata, taken[len(strata) :], self.random_state)
-        return Rows(X, rows.y[taken], rows.codes[taken], rows.groups).data()
+        return replace(rows, X=X, y=rows.y[taken], codes=rows.codes[taken]).data()
 
-    def _sizes(self, rows: Rows) -> dict[int, int]:
+    def _sizes(self, rows: TrainingRows) -> dict[int, int]:
         """The new size of each stratum that changes."""
         sizes, overall = {}, rows.prevalence
         for code, members in enumerate(rows.each_group()):

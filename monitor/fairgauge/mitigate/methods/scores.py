@@ -5,29 +5,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
-from fairgauge.mitigate.encoding import Encoder, as_frame, kind_of, numbers
-from fairgauge.mitigate.methods.base import Baseline, chance, fresh
-from fairgauge.mitigate.methods.inputs import Rows
+from fairgauge.mitigate.encoding import as_frame, kind_of, numbers
+from fairgauge.mitigate.methods.base import PlainModel
+from fairgauge.mitigate.methods.estimators import chance, encoder_for, fresh
+from fairgauge.mitigate.methods.inputs import TrainingRows
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 
 FOLDS = 3
 
 
-def folds(rows: Rows, random_state: int | None) -> Iterator[tuple[Ints, Ints]]:
+def folds(rows: TrainingRows, random_state: int | None) -> Iterator[tuple[Ints, Ints]]:
     if np.bincount(rows.y).min() < FOLDS:
         raise InputError(f"cross-fitting needs {FOLDS} positive and {FOLDS} negative labels")
     yield from StratifiedKFold(FOLDS, shuffle=True, random_state=random_state).split(rows.X, rows.y)
 
 
-def held_out_scores(estimator: Any, rows: Rows, random_state: int | None) -> Floats:
+def held_out_scores(estimator: Any, rows: TrainingRows, random_state: int | None) -> Floats:
     """A model is too sure of its own training rows, so a cut-off found on them would miss."""
-    matrix, scores = Encoder().fit_transform(rows.X), np.empty(len(rows.y))
+    model = fresh(estimator, random_state)
+    inputs, scores = encoder_for(model, rows.X).transform(rows.X), np.empty(len(rows.y))
     for seen, unseen in folds(rows, random_state):
-        model = fresh(estimator, random_state).fit(matrix[seen], rows.y[seen])
-        scores[unseen] = chance(model, matrix[unseen])
+        fitted = clone(model).fit(inputs.take(seen, axis=0), rows.y[seen])
+        scores[unseen] = chance(fitted, inputs.take(unseen, axis=0))
     return scores
 
 
@@ -38,12 +41,12 @@ class Scorer:
         self.estimator = estimator
         self.random_state = random_state
 
-    def fit(self, rows: Rows) -> Floats:
+    def fit(self, rows: TrainingRows) -> Floats:
         """Gives scores of these rows that are safe to calibrate on."""
         if isinstance(self.estimator, str):
             return self.score(rows.X)
         scores = held_out_scores(self.estimator, rows, self.random_state)
-        self.model = Baseline(self.estimator, random_state=self.random_state).fit(rows.X, rows.y)
+        self.model = PlainModel(self.estimator, random_state=self.random_state).fit(rows.X, rows.y)
         return scores
 
     def score(self, X: Any) -> Floats:

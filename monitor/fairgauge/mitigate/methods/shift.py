@@ -5,6 +5,7 @@ half, after shifting it by a multiple of the chance of being in each group.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from fairgauge.mitigate.encoding import Encoder
-from fairgauge.mitigate.methods.base import Classifier, boosting
+from fairgauge.mitigate.methods.base import MetaClassifier
+from fairgauge.mitigate.methods.estimators import boosting
 from fairgauge.mitigate.methods.gaps import AMONG, Gap, Gaps
-from fairgauge.mitigate.methods.inputs import Rows, check_range
+from fairgauge.mitigate.methods.inputs import TrainingRows, check_range
 from fairgauge.mitigate.methods.scores import Scorer, folds
 from fairgauge.schema.counts import Floats, Ints
 
@@ -36,7 +38,7 @@ class _Membership:
     """Each row's chance of being in each cell, from its features and its score."""
 
     def __init__(
-        self, gaps: Gaps, matrix: Floats, rows: Rows, seen: Ints, random_state: int | None
+        self, gaps: Gaps, matrix: Floats, rows: TrainingRows, seen: Ints, random_state: int | None
     ) -> None:
         self.cells = gaps.cells
         # A cell of tpr or fpr is a group and a label, so the group is guessed for either label.
@@ -65,9 +67,9 @@ class _Membership:
 def _candidates(scores: Floats, chances: Floats, gaps: Gaps, limit: float) -> Iterator[Floats]:
     """Multiples of each cell's chance to take from the score, for aims that tighten to the limit.
 
-    With expected rates in place of real ones this is a convex problem, solved through its dual.
+    With expected rates in position of real ones this is a convex problem, solved through its dual.
     Each round corrects the expected rates by how far the real ones were off. The looser aims
-    matter where only drawing lots could meet the limit, as is usual for both error rates at once:
+    matter where only random draws could meet the limit, as is usual for both error rates at once:
     the solution for the limit itself then ties a whole group at one half, and is of no use.
     """
     expected = np.maximum(chances.mean(axis=0), 1e-9)
@@ -104,7 +106,8 @@ def _multiples(scores: Floats, chances: Floats, gaps: Gaps, limit: float) -> tup
     return min(tried, key=lambda each: each[:2])[2:]
 
 
-class ScoreShift(Classifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScoreShift(MetaClassifier):
     """Shifts the score by a multiple of the predicted membership of each group.
 
     The multiples are those that bring every two groups within `max_difference` on cross-fitted
@@ -116,20 +119,10 @@ class ScoreShift(Classifier):
     stage = "after"
     warning = PROXY_WARNING
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        metric: Gap = "selection_rate",
-        max_difference: float = 0.01,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.metric = metric
-        self.max_difference = max_difference
-        self.random_state = random_state
+    metric: Gap = "selection_rate"
+    max_difference: float = 0.01
 
-    def _fit(self, rows: Rows) -> None:
+    def _fit(self, rows: TrainingRows) -> None:
         check_range("max_difference", self.max_difference)
         seed = self.random_state
         gaps, self.encoder_ = Gaps(rows, self.metric), Encoder().fit(rows.X)
@@ -142,7 +135,7 @@ class ScoreShift(Classifier):
         self.multiples_, self.gap_ = _multiples(scores, chances, gaps, self.max_difference)
         self.membership_ = _Membership(gaps, matrix, rows, np.arange(len(scores)), seed)
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         scores = self.scorer_.score(X)
         chances = self.membership_.chances(self.encoder_.transform(X), scores)
         return np.clip(scores - chances @ self.multiples_, 0, 1)

@@ -1,13 +1,14 @@
 """A cut-off for each group."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from fairgauge.mitigate.methods.base import Classifier
-from fairgauge.mitigate.methods.gaps import AMONG, Gaps, Rate
-from fairgauge.mitigate.methods.inputs import Rows, check_choice, check_range, group_codes
+from fairgauge.mitigate.methods.base import MetaClassifier
+from fairgauge.mitigate.methods.gaps import AMONG, Gaps, RateName
+from fairgauge.mitigate.methods.inputs import TrainingRows, check_choice, check_range, group_codes
 from fairgauge.mitigate.methods.scores import Scorer
 from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.groups import UNKNOWN
@@ -28,23 +29,23 @@ def _levels(scores: Floats, counted: Floats) -> Floats:
     return np.asarray((2 * len(ordered) - below) / (2 * len(ordered)))
 
 
-class _Thresholds(Classifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Thresholds(MetaClassifier):
     """Each group is taken from its highest score down, until its rate reaches a common level."""
 
     stage = "after"
     needs_attribute = True
     warning = LEGAL_WARNING
 
-    estimator: Any
-    metric: Rate
-    cutoff: float
+    metric: RateName = "selection_rate"
+    cutoff: float = 0.5
 
     def _last(self, scores: Floats, levels: Floats, y: Ints) -> tuple[float, float]:
         """The last level to take, and the lowest score to take on that level."""
         raise NotImplementedError
 
-    def _fit(self, rows: Rows) -> None:
-        check_choice("metric", self.metric, get_args(Rate))
+    def _fit(self, rows: TrainingRows) -> None:
+        check_choice("metric", self.metric, get_args(RateName))
         check_range("cutoff", self.cutoff)
         gaps = Gaps(rows, self.metric)
         self.scorer_ = Scorer(self.estimator, self.random_state)
@@ -64,15 +65,16 @@ class _Thresholds(Classifier):
         for code, own in members.items():
             self.thresholds_[rows.groups[code]] = threshold(scores[own], levels[own])
 
-    def _score(self, X: pd.DataFrame, sensitive_features: Any) -> Floats:
+    def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         return self.scorer_.score(X)
 
-    def _decide(self, X: pd.DataFrame, sensitive_features: Any) -> Bools:
-        codes = group_codes(sensitive_features, len(X), self.groups_)
+    def _decide(self, X: pd.DataFrame, groups: Any, scores: Floats) -> Bools:
+        codes = group_codes(groups, len(X), self.groups_)
         thresholds = np.array([self.thresholds_[name] for name in (*self.groups_, UNKNOWN)])
-        return np.asarray(self.scorer_.score(X) >= thresholds[codes])
+        return np.asarray(scores >= thresholds[codes])
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GroupThresholds(_Thresholds):
     """Gives each group the cut-off at which its `metric` is nearest to `target`.
 
@@ -81,20 +83,7 @@ class GroupThresholds(_Thresholds):
     unknown and new groups share one. Cut-offs by group can be unlawful: see `warning`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        metric: Rate = "selection_rate",
-        target: float | None = None,
-        cutoff: float = 0.5,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.metric = metric
-        self.target = target
-        self.cutoff = cutoff
-        self.random_state = random_state
+    target: float | None = None
 
     def _last(self, scores: Floats, levels: Floats, y: Ints) -> tuple[float, float]:
         target = self.target
@@ -105,6 +94,7 @@ class GroupThresholds(_Thresholds):
         return target, 0 if self.metric == "fpr" else np.inf
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BalancedGroupThresholds(_Thresholds):
     """Gives the groups an equal `metric` while everyone together keeps to a budget.
 
@@ -114,22 +104,8 @@ class BalancedGroupThresholds(_Thresholds):
     `GroupThresholds`, and so is the `warning`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        metric: Rate = "selection_rate",
-        budget: Budget = "top_percent",
-        amount: float | None = None,
-        cutoff: float = 0.5,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.metric = metric
-        self.budget = budget
-        self.amount = amount
-        self.cutoff = cutoff
-        self.random_state = random_state
+    budget: Budget = "top_percent"
+    amount: float | None = None
 
     def _last(self, scores: Floats, levels: Floats, y: Ints) -> tuple[float, float]:
         check_choice("budget", self.budget, get_args(Budget))

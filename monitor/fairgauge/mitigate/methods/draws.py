@@ -1,4 +1,4 @@
-"""Chance that repeats, for methods that must draw lots when they predict."""
+"""Random draws that repeat, for methods that need them when they predict."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,8 @@ import pandas as pd
 from fairgauge.schema.counts import Floats
 
 
-class Lots:
-    """Draws that depend on a row's features, and not on its place or on the rows beside it."""
+class Draws:
+    """They depend on a row's features, and not on its position or on the rows beside it."""
 
     def __init__(self, matrix: Floats, salt: int) -> None:
         hashes = pd.util.hash_pandas_object(pd.DataFrame(matrix), index=False).to_numpy()
