@@ -1,12 +1,17 @@
 """What it costs in accuracy to close the gaps between the sexes in the UCI Adult data.
 
 Run `python benchmarks/corrections.py`, with adult.csv.gz in the folder that FAIRGAUGE_TEST_DATA
-names. It exits with 1 if fairgauge misses a target.
+names. With `--against FOLDER`, it times a whole experiment beside the source in another checkout.
+It exits with 1 if fairgauge misses a target.
 """
 
 import argparse
+import json
 import os
+import resource
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +29,7 @@ MARGIN = 0.8
 """The share of a target's gap that the policy allows. The most accurate model that passes tends
 to be one whose validation gap is small by luck, so its gap on new rows is wider."""
 CHOSEN = "fairgauge's choice"
+SHARE_OF_TIME = 1 / 3
 
 
 class Target(NamedTuple):
@@ -100,12 +106,66 @@ def report(data: Path, target: Target) -> bool:
     return met
 
 
+def timed(source: Path, data: Path, size: str) -> tuple[float, dict[str, Any]]:
+    """The seconds that the command takes with all methods and its own threads, and its results."""
+    code = "from fairgauge.cli.main import main; main()"
+    options = [
+        "--label",
+        "income",
+        "--positive",
+        ">50K",
+        "--attribute",
+        "sex",
+        "--drop",
+        "fnlwgt",
+        "--missing",
+        "?",
+    ]
+    command = [sys.executable, "-c", code, "experiment", str(data), *options]
+    settings = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "OPENBLAS_"))}
+    with TemporaryDirectory() as folder:
+        began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(
+            [*command, "--size", size, "--output", folder],
+            env=settings | {"PYTHONPATH": str(source)},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        seconds, after = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+        busy = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        print(f"{source}: {seconds:.0f} s, and {busy:.0f} s of processor time", flush=True)
+        return seconds, json.loads(Path(folder, "results.json").read_text())
+
+
+def compare(other: Path, data: Path, size: str) -> bool:
+    """Prints how this checkout compares with another, and says whether the target was met."""
+    own = Path(__file__).resolve().parents[1] / "monitor"
+    (seconds, ours), (before, theirs) = (timed(source, data, size) for source in (own, other))
+    mine, others = ({trial["id"]: trial for trial in each["trials"]} for each in (ours, theirs))
+    alike = {
+        name
+        for name in mine.keys() & others.keys()
+        if all(mine[name][key] == others[name][key] for key in ("parameters", "validation", "test"))
+    }
+    agree = ours["frontier"] == theirs["frontier"] and alike >= {*ours["frontier"]}
+    print(f"Share of the other's time: {seconds / before:.2f} (target {SHARE_OF_TIME:.2f})")
+    print(f"The frontiers {'agree' if agree else 'DIFFER'}: {ours['frontier']}")
+    print(f"Trials with the same settings and figures: {len(alike)} of {len(mine | others)}")
+    return agree and seconds / before <= SHARE_OF_TIME
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.parse_args()
+    parser.add_argument("--against", type=Path, metavar="FOLDER", help="another checkout")
+    parser.add_argument("--size", default="small", help="of the experiment that is timed")
+    arguments = parser.parse_args()
     data = Path(os.environ.get("FAIRGAUGE_TEST_DATA", ""), "adult.csv.gz")
     if not data.is_file():
         parser.error("FAIRGAUGE_TEST_DATA must name the folder that holds adult.csv.gz")
+    if arguments.against:
+        if not (other := arguments.against.resolve() / "monitor").is_dir():
+            parser.error(f"{other}: no such folder")
+        return 0 if compare(other, data, arguments.size) else 1
     met = [report(data, target) for target in TARGETS]
     return 0 if all(met) else 1
 

@@ -77,5 +77,5 @@ def test_a_word_among_numbers_is_refused_until_it_is_declared(tmp_path):
 def test_a_row_that_cannot_be_read_is_counted(tmp_path):
     (tmp_path / "a.csv").write_text(CLEAN.to_csv(index=False) + "F,1\n")
     people = read(tmp_path / "a.csv")
-    assert len(people) == 80
+    assert len(people.features) == 80
     assert people.notes[0].startswith("1 left out: the row has 2 values")

@@ -38,8 +38,8 @@ def with_groups(monkeypatch):
     def taking_turns(X, y, _):
         return read(X, y, np.arange(len(base.training_frame(X))) // 2 % 2)
 
-    def in_one_group(self, X, _, *more):
-        frame, _ = new_rows(self, X, None, *more)
+    def in_one_group(self, X, _, **more):
+        frame, _ = new_rows(self, X, None, **more)
         return frame, np.zeros(len(frame))
 
     monkeypatch.setattr(base.TrainingRows, "read", taking_turns)

@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import pytest
+
 from support.borrowers import borrowers
 from support.project import run
 
@@ -37,10 +39,13 @@ def test_an_alert_is_diagnosed_and_fixed_under_one_policy(root, tmp_path, monkey
     assert "found a group outside its limit" in before.out
 
 
-def test_the_example_of_a_correction_runs_and_closes_the_gap(root):
-    (code,) = re.findall(r"```python\n(.*?)```", (root / "docs/corrections.md").read_text(), re.S)
+@pytest.mark.filterwarnings("ignore:This method")
+def test_the_examples_of_corrections_run_and_close_the_gap(root):
+    examples = re.findall(r"```python\n(.*?)```", (root / "docs/corrections.md").read_text(), re.S)
     frame = borrowers()
     names = {"features": frame[["postcode", "income"]].astype({"postcode": str})}
-    exec(code, names := names | {"labels": frame["label"], "groups": frame["sex"]})
-    rates = frame.assign(decision=names["decisions"]).groupby("sex")["decision"].mean()
-    assert abs(rates["F"] - rates["M"]) < 0.05
+    assert len(examples) == 2
+    for code in examples:
+        exec(code, own := names | {"labels": frame["label"], "groups": frame["sex"]})
+        rates = frame.assign(decision=own["decisions"]).groupby("sex")["decision"].mean()
+        assert abs(rates["F"] - rates["M"]) < 0.05

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
+from fairgauge.ingest.arguments import many
 from fairgauge.mitigate import methods as m
 from fairgauge.mitigate.methods.base import Classifier, MethodStage, PlainModel
 from fairgauge.mitigate.methods.estimators import boosting, fresh
@@ -94,59 +95,53 @@ def _build(model: Classifier, searched: list[str], trial: Trial, goal: Goal, see
     return clone(model).set_params(**settings, random_state=seed)
 
 
-def _method(name: str, model: Classifier, **first: Any) -> Method:
+def _method(name: str, model: Classifier, first: dict[str, Any]) -> Method:
     """The settings in `first` are searched. They are drawn in order, so a seed depends on it."""
     build = partial(_build, model, list(first))
     return Method(name, model.stage, model.needs_attribute, build, first, model.warning)
 
 
 _TREES = {"n_estimators": 150, "learning_rate": 0.08, "num_leaves": 20}
-_FULL = _TREES | {"strength": 1.0}
-_CLOSE = _TREES | {"max_difference": 0.01}
-_CUT = {"metric": "tpr", "cutoff": 0.5, **_TREES}
+_FULL, _CLOSE = _TREES | {"strength": 1.0}, _TREES | {"max_difference": 0.01}
+_CUT = {"metric": "tpr", "cutoff": 0.5} | _TREES
 _BASE, _FOREST = boosting(), RandomForestClassifier()
-METHODS: dict[str, Method] = {
-    method.name: method
-    for method in (
-        _method("logistic-regression", PlainModel(LogisticRegression(max_iter=1000)), C=1.0),
-        _method("random-forest", PlainModel(_FOREST), min_samples_leaf=5, max_features=0.2),
-        _method("boosting", PlainModel(_BASE), **_TREES),
-        _method("reweighing", m.Reweighing(_BASE), **_FULL),
-        _method("undersampling", m.PrevalenceSampling(_BASE, strategy="under"), **_FULL),
-        _method("oversampling", m.PrevalenceSampling(_BASE, strategy="over"), **_FULL),
-        _method("smote", m.PrevalenceSampling(_BASE, strategy="smote"), **_FULL),
-        _method("data-repair", m.DataRepair(_BASE), **_FULL),
-        _method("label-flipping", m.LabelFlipping(_BASE), max_share=0.1, **_TREES),
-        _method("massaging", m.Massaging(_BASE), **_FULL),
-        _method(
-            "correlation-suppression",
-            m.CorrelationSuppression(_BASE),
-            max_correlation=0.4,
-            **_TREES,
-        ),
-        _method("importance-suppression", m.ImportanceSuppression(_BASE), max_auc=0.75, **_TREES),
-        _method(
-            "penalised-logistic-regression", m.PenalisedLogisticRegression(), penalty=10.0, C=1.0
-        ),
-        _method("exponentiated-gradient", m.ExponentiatedGradient(_BASE), **_CLOSE),
-        _method(
-            "grid-search", m.GridSearch(_BASE), **_TREES, constraint_weight=0.5, grid_limit=1.0
-        ),
-        _method("constrained-boosting", m.ConstrainedBoosting(), max_difference=0.01, **_TREES),
-        _method("group-thresholds", m.GroupThresholds(_BASE), **_CUT),
-        _method("balanced-group-thresholds", m.BalancedGroupThresholds(_BASE), **_CUT),
-        _method("score-shift", m.ScoreShift(_BASE), **_CLOSE),
-    )
+_BUILT_IN: dict[str, tuple[Classifier, dict[str, Any]]] = {
+    "logistic-regression": (PlainModel(LogisticRegression(max_iter=1000)), {"C": 1.0}),
+    "random-forest": (PlainModel(_FOREST), {"min_samples_leaf": 5, "max_features": 0.2}),
+    "boosting": (PlainModel(_BASE), _TREES),
+    "reweighing": (m.Reweighing(_BASE), _FULL),
+    "undersampling": (m.PrevalenceSampling(_BASE, strategy="under"), _FULL),
+    "oversampling": (m.PrevalenceSampling(_BASE, strategy="over"), _FULL),
+    "smote": (m.PrevalenceSampling(_BASE, strategy="smote"), _FULL),
+    "data-repair": (m.DataRepair(_BASE), _FULL),
+    "label-flipping": (m.LabelFlipping(_BASE), {"max_share": 0.1} | _TREES),
+    "massaging": (m.Massaging(_BASE), _FULL),
+    "correlation-suppression": (m.CorrelationSuppression(_BASE), {"max_correlation": 0.4} | _TREES),
+    "importance-suppression": (m.ImportanceSuppression(_BASE), {"max_auc": 0.75} | _TREES),
+    "penalised-logistic-regression": (m.PenalisedLogisticRegression(), {"penalty": 10.0, "C": 1.0}),
+    "exponentiated-gradient": (m.ExponentiatedGradient(_BASE), _CLOSE),
+    "grid-search": (m.GridSearch(_BASE), _TREES | {"constraint_weight": 0.5, "grid_limit": 1.0}),
+    "constrained-boosting": (m.ConstrainedBoosting(), {"max_difference": 0.01} | _TREES),
+    "group-thresholds": (m.GroupThresholds(_BASE), _CUT),
+    "balanced-group-thresholds": (m.BalancedGroupThresholds(_BASE), _CUT),
+    "score-shift": (m.ScoreShift(_BASE), _CLOSE),
 }
+METHODS = {name: _method(name, *entry) for name, entry in _BUILT_IN.items()}
 
 
-def choose(wanted: Iterable[object] | str | None = None) -> list[Method]:
+def listed(methods: Any) -> list[Any]:
+    """One or several, as objects or as names that commas may join."""
+    return [
+        part.strip() if isinstance(part, str) else part
+        for item in ([methods] if hasattr(methods, "fit") else many(methods))
+        for part in (item.split(",") if isinstance(item, str) else [item])
+    ]
+
+
+def choose(wanted: Any = None) -> list[Method]:
     """The methods for some names, stages, objects or import paths, each once. None means all."""
-    if wanted is None:
-        return list(METHODS.values())
-    items = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     chosen: dict[str, Method] = {}
-    for item in items:
+    for item in METHODS if wanted is None else listed(wanted):
         for method in _named(item) if isinstance(item, str) else [_own(item)]:
             if chosen.setdefault(method.name, method) is not method:
                 raise InputError(
@@ -169,11 +164,10 @@ def _named(name: str) -> list[Method]:
             f"package.module:Name): {suggest(name, [*STAGES, *METHODS])}"
         )
     try:
-        return [_own(resolve_name(name))]
-    except InputError:
-        raise
+        given = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import the method {quote(name)}: {error}") from None
+    return [_own(given)]
 
 
 def _takes_attribute(function: Any) -> bool:

@@ -73,7 +73,7 @@ def diagnose(
         inputs = data[list(inputs)].reset_index(drop=True)  # With the types that it was trained on.
     notes = [*people.notes, *_gaps_in_the_input(people, model)]
     sections = [_section(people, by, model, inputs, seed, notes) for by in groupings]
-    results = {"source": people.source, "rows": len(people), "seed": seed}
+    results = {"source": people.source, "rows": len(people.features), "seed": seed}
     return Diagnosis(results | {"notes": notes, "attributes": sections})
 
 
@@ -207,7 +207,7 @@ def _errors(
                     "group": name,
                     "kind": kind,
                     "of": int(wrong.sum()),
-                    "row": int(people.numbers[row]),
+                    "row": int(row) + 1,
                     "score": float(scores[row]),
                     "features": values.where(values.notna(), None).to_dict(),
                 }

@@ -80,6 +80,11 @@ def texts(column: pd.Series) -> tuple[Ints, list[str]]:
     return positions % (len(values) + 1), [*map(spell, values.tolist()), ""]
 
 
+def as_text(column: pd.Series) -> pd.Series:
+    positions, values = texts(column)
+    return pd.Series(np.array(values, object)[positions], column.index, object, column.name)
+
+
 @dataclass(frozen=True)
 class _Number:
     kind: FeatureKind
@@ -116,8 +121,7 @@ class _Text:
     @classmethod
     def learn(cls, column: pd.Series, most: int) -> Self:
         positions, values = texts(column)
-        sizes = np.bincount(positions, minlength=len(values))
-        counts = pd.Series(sizes).groupby(values).sum()
+        counts = pd.Series(np.bincount(positions, minlength=len(values))).groupby(values).sum()
         # Ties go by name, so that the order of the rows changes nothing.
         common = counts[counts > 0].sort_values(ascending=False, kind="stable").index
         return cls(list(common[:most]), len(common) > most)
@@ -148,8 +152,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.max_categories = max_categories
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        frame = training_frame(X)
-        self.columns_ = {name: self._learn(column) for name, column in frame.items()}
+        self.columns_ = {name: self._learn(column) for name, column in training_frame(X).items()}
         self.sources_ = [name for name, code in self.columns_.items() for _ in code.suffixes]
         return self
 

@@ -11,19 +11,19 @@ from typing import Any, Unpack, cast, get_args
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.arguments import AnyPath, many, read_groupings
+from fairgauge.ingest.arguments import AnyPath, read_groupings
 from fairgauge.ingest.documents import policies_for_a_file
 from fairgauge.ingest.header import loose
 from fairgauge.mitigate import choice
-from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose
+from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
-from fairgauge.mitigate.figures import GroupedRows, Judge
+from fairgauge.mitigate.figures import Judge, Part
 from fairgauge.mitigate.folder import CHOSEN, FRONTIER, PREDICTIONS, REPORT, Folder
 from fairgauge.mitigate.methods.gaps import Gap
 from fairgauge.mitigate.methods.inputs import check_choice, check_count
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
 from fairgauge.mitigate.scheduling import run_trials
-from fairgauge.mitigate.search import PREDICTED, Part, Search
+from fairgauge.mitigate.search import PREDICTED, Search
 from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
 from fairgauge.policy.spec import Rule
@@ -69,7 +69,7 @@ def experiment(
     check_choice("--size", size, tuple(SIZES))
     check_choice("--favourable", favourable, get_args(Favourable))
     check_count("--jobs", 1 if jobs is None else jobs, 1)
-    wanted = _wanted(methods)
+    wanted = listed(methods)
     tried = _methods(wanted)
     notes: list[str] = []
     policies = [] if rules is None else policies_for_a_file(Path(rules), name, notes)
@@ -98,7 +98,8 @@ def experiment(
     parts = _parts(people, by, seed, notes)
 
     judge = Judge(groupings, policies, name or "decision", favourable)
-    search = Search(parts, judge, Goal(cast(Gap, goal or _goal(judged, by))), seed)
+    aim = Goal(cast(Gap, goal or _goal(judged, by)))
+    search = Search(parts, judge, aim, seed, not people.attribute_features.keys().isdisjoint(by))
     settings = {
         "data": digest,
         "attribute": by,
@@ -133,14 +134,6 @@ def experiment(
     return done
 
 
-def _wanted(methods: Any) -> list[Any]:
-    return [
-        part.strip() if isinstance(part, str) else part
-        for item in ([methods] if hasattr(methods, "fit") else many(methods))
-        for part in (item.split(",") if isinstance(item, str) else [item])
-    ]
-
-
 def _own_settings(wanted: Sequence[Any]) -> Iterator[str]:
     """A user's estimator has the name of its class, whatever its parameters."""
     for item in wanted:
@@ -166,33 +159,37 @@ def _goal(rules: Sequence[Rule], by: tuple[str, ...]) -> str:
     return gaps[0] if gaps else "selection_rate"
 
 
-def _parts(everyone: People, by: tuple[str, ...], seed: int, notes: list[str]) -> dict[str, Part]:
-    assert everyone.labels is not None
-    people = everyone.take(everyone.labels != NOT_KNOWN)
-    labels, (names, groups) = everyone.labels[people.numbers - 1], people.grouped(by)
-    source, attribute = people.source, " and ".join(by)
-    if len(people) < _LEAST_ROWS:
+def _parts(people: People, by: tuple[str, ...], seed: int, notes: list[str]) -> dict[str, Part]:
+    assert people.labels is not None
+    labelled, everyone = np.flatnonzero(people.labels != NOT_KNOWN), len(people.labels)
+    labels, source, attribute = people.labels[labelled], people.source, " and ".join(by)
+    if len(labels) < _LEAST_ROWS:
         raise InputError(
-            f"{source}: {len(people)} rows have a label; an experiment needs at least {_LEAST_ROWS}"
+            f"{source}: {len(labels)} rows have a label; an experiment needs at least {_LEAST_ROWS}"
         )
+    names, groups = replace(people, groups=people.groups.iloc[labelled]).grouped(by)
     if len(names) < 2:
         found = f"only the group {quote(names[0])}" if names else "no known group"
         raise InputError(f"{source}: {attribute} has {found}, so there is no gap to close")
-    if unlabelled := len(everyone) - len(people):
+    if unlabelled := everyone - len(labels):
         notes.append(
-            f"{unlabelled:,} of {len(everyone):,} rows have no label and were left out. If labels "
+            f"{unlabelled:,} of {everyone:,} rows have no label and were left out. If labels "
             "exist only for people who were accepted, these figures hold only for such people."
         )
     if unknown := int((groups == NOT_KNOWN).sum()):
         notes.append(f"{unknown:,} rows of unknown {attribute} count in accuracy and in no gap.")
-    positions = given_parts(people.split) if people.split else random_parts(groups, labels, seed)
+    split = people.split
+    dealt = (
+        random_parts(groups, labels, seed) if split is None else given_parts(split.iloc[labelled])
+    )
     named, parts = np.array([*names, UNKNOWN], dtype=object)[groups], {}
-    for position, part in enumerate(PARTS):
-        rows = positions == position
-        if len(np.unique(labels[rows])) < 2:
+    for number, part in enumerate(PARTS):
+        if len(np.unique(labels[own := dealt == number])) < 2:
             raise InputError(f"{source}: the {part} rows need both positive and negative labels")
-        some = people.take(rows)
-        parts[part] = Part(some, labels[rows], named[rows], GroupedRows(some.groups))
+        features, attributes = (
+            frame.iloc[labelled[own]] for frame in (people.features, people.groups)
+        )
+        parts[part] = Part(features.reset_index(drop=True), attributes, labels[own], named[own])
     tested = {*parts["test"].groups}
     if untested := [quote(name) for name in names if name not in tested]:
         notes.append(f"No test rows, so in no gap that is reported: {', '.join(untested)}.")
@@ -202,10 +199,8 @@ def _parts(everyone: People, by: tuple[str, ...], seed: int, notes: list[str]) -
 def _digest(people: People) -> str:
     """Of the data as it was read, so that it also covers the options that say how to read it."""
     digest = hashlib.sha256(repr([*people.features, *people.groups]).encode())
-    outcomes = pd.DataFrame({"label": people.labels})
-    if people.split:
-        outcomes["split"] = np.array(people.split.values)[people.split.positions]
-    for frame in (people.features, people.groups, outcomes):
+    split = {} if people.split is None else {"split": people.split.to_numpy()}
+    for frame in (people.features, people.groups, pd.DataFrame({"label": people.labels, **split})):
         digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()
 
@@ -236,8 +231,7 @@ def _conclude(records: Sequence[Described], search: Search, folder: Folder) -> D
         cost = choice.cost(chosen, baseline, *right)
     if judged := chosen or named["nearest"]:
         for name in PREDICTIONS:
-            part = search.parts[name]
-            counts = part.cells.counts(decisions(judged, name), part.labels)
+            counts = search.parts[name].counts(decisions(judged, name))
             verdicts[name] = search.judge.verdicts(counts)
     prevalence = float(search.parts["test"].labels.mean())
     return {

@@ -1,8 +1,7 @@
-"""Reads one column as a feature: numbers however they are written, or categories."""
+"""Reads a column of text, indexed by line, as numbers however written, or as categories."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,9 +11,9 @@ import pandas as pd
 from fairgauge.ingest.header import loose
 from fairgauge.ingest.spelling import Numbers
 from fairgauge.ingest.values import is_nothing
-from fairgauge.schema.counts import Floats, Ints
+from fairgauge.schema.counts import Floats
 from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold, spell
+from fairgauge.schema.groups import fold
 
 _NO_NUMBER = frozenset({"?", "-", "\u2013", "\u2014", ".", "none", "unknown"})
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -24,23 +23,8 @@ _MOSTLY = 0.9
 _FEW_VALUES = 50
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column by its distinct values, since most recur."""
-
-    name: str
-    values: list[str]
-    """As text. Missing is empty."""
-    positions: Ints
-    """Each row's position in `values`."""
-    lines: Ints
-
-    @property
-    def sizes(self) -> Ints:
-        return np.bincount(self.positions, minlength=len(self.values))
-
-    def where(self, position: int) -> str:
-        return f"column {self.name}, line {self.lines[np.argmax(self.positions == position)]}"
+def where(column: pd.Series, text: str) -> str:
+    return f"column {column.name}, line {(column == text).idxmax()}"
 
 
 @dataclass(frozen=True)
@@ -61,47 +45,39 @@ def _float(text: object) -> float | None:
         return None
 
 
-def read_numbers(column: Column, dialect: NumberFormat, *, surely: bool = False) -> Floats | None:
+def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False) -> Floats | None:
     """NaN where missing or infinite. None if the column holds text, unless it `surely` does not."""
-    texts = {
-        position: text
-        for position, text in enumerate(column.values)
-        if not dialect.is_missing(text) and text.lower() not in _NO_NUMBER
-    }
-    if not surely and any(map(_CODE.fullmatch, texts.values())):
+    sizes = column.value_counts(sort=False)
+    texts = [t for t in sizes.index if not form.is_missing(t) and t.lower() not in _NO_NUMBER]
+    if not surely and any(map(_CODE.fullmatch, texts)):
         return None
-    rewrite: Callable[[str], object] = Numbers(".", None).settle()
-    numbers = {position: _TRUTH.get(text.lower(), _float(text)) for position, text in texts.items()}
-    if None in numbers.values() or dialect.delimiter == ";" or dialect.decimal == ",":
-        unread = [p for p, n in numbers.items() if n is None and _float(rewrite(texts[p])) is None]
-        sizes = column.sizes
-        if not surely and sizes[unread].sum() > (1 - _MOSTLY) * sizes[list(texts)].sum():
+    rewrite = Numbers(".", None).settle()
+    numbers = {text: _TRUTH.get(text.lower(), _float(text)) for text in texts}
+    if None in numbers.values() or form.delimiter == ";" or form.decimal == ",":
+        unread = [text for text in texts if numbers[text] is None and _float(rewrite(text)) is None]
+        if not surely and sizes[unread].sum() > (1 - _MOSTLY) * sizes[texts].sum():
             return None
-        for position in unread:
+        for text in unread:
             fix = "" if surely else f", or --categorical {column.name} if these are categories"
             raise InputError(
-                f"{quote(texts[position])} ({column.where(position)}) is not a number, and the "
-                f"others are; give it as --missing if it means not known{fix}"
+                f"{quote(text)} ({where(column, text)}) is not a number, and the others are; "
+                f"give it as --missing if it means not known{fix}"
             )
-        spelling = Numbers(dialect.decimal, dialect.delimiter)
-        for position, text in texts.items():
-            spelling.see(text, partial(column.where, position))
+        spelling = Numbers(form.decimal, form.delimiter)
+        for text in texts:
+            spelling.see(text, partial(where, column, text))
         rewrite = spelling.settle()
-        numbers = {p: _TRUTH.get(text.lower(), _float(rewrite(text))) for p, text in texts.items()}
-    values = np.array(
-        [numbers.get(position) for position in range(len(column.values))], dtype=float
-    )
-    return np.where(np.isfinite(values), values, np.nan)[column.positions]
+        numbers = {text: _TRUTH.get(text.lower(), _float(rewrite(text))) for text in texts}
+    values = column.map(numbers).to_numpy(float)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
-def read_categories(column: Column, dialect: NumberFormat) -> pd.Series:
+def read_categories(column: pd.Series, form: NumberFormat) -> pd.Series:
     """Values match as groups do, and each is spelt as most of its rows spell it."""
-    sizes: Counter[str] = Counter()
-    for text, size in zip(column.values, column.sizes.tolist(), strict=True):
-        sizes[spell(text)] += size
+    sizes = column.value_counts().to_dict()
     commonest = {fold(text): text for text in sorted(sizes, key=lambda text: (sizes[text], text))}
-    names = [None if dialect.is_missing(t) else commonest[fold(spell(t))] for t in column.values]
-    return pd.Series(np.array(names, dtype=object)[column.positions], dtype=object)
+    names = {text: None if form.is_missing(text) else commonest[fold(text)] for text in sizes}
+    return pd.Series([names[text] for text in column.tolist()], dtype=object)
 
 
 def why_no_feature(name: str, feature: pd.Series) -> str | None:

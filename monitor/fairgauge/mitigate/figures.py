@@ -1,6 +1,8 @@
 """A model's figures on some rows. All come from the evaluator, as an audit's do."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,51 +17,47 @@ from fairgauge.schema.model import Favourable
 
 GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
 _OVERALL = ("accuracy", *GAPS)
+# A limit that nothing can pass makes the evaluator give each gap with its interval.
+_ANY_GAP = {"reference": "highest", "max_difference": 1, "evidence": "observed"}
 
 
-class GroupedRows:
-    """Some rows by their groups, ready to be counted."""
+@dataclass(frozen=True)
+class Part:
+    """The training, validation or test rows."""
 
-    def __init__(self, groups: pd.DataFrame) -> None:
-        self._places, values = pd.MultiIndex.from_frame(groups).factorize()
-        self._cells = [
-            tuple(sorted(pair for pair in zip(groups, cell, strict=True) if pair[1] != UNKNOWN))
-            for cell in values
-        ]
+    features: pd.DataFrame
+    attributes: pd.DataFrame
+    """Indexed by each row's position among all that were read."""
+    labels: Ints
+    groups: Any
+    """Each row's group as the methods take it."""
 
-    def counts(self, decisions: Ints, labels: Ints) -> Counts:
-        """A negative label is one that is not known."""
-        kinds = np.array([[outcome(d, label) for label in (0, 1, None)] for d in (0, 1)])
-        rows = np.zeros((len(self._cells), 8), np.int64)
+    def counts(self, decisions: Ints) -> Counts:
+        cell, values = pd.MultiIndex.from_frame(self.attributes).factorize()
+        pairs = (zip(self.attributes, each, strict=True) for each in values)
+        cells = [tuple(sorted(pair for pair in some if pair[1] != UNKNOWN)) for some in pairs]
+        kinds = np.array([[outcome(decision, label) for label in (0, 1)] for decision in (0, 1)])
+        rows = np.zeros((len(cells), 8), np.int64)
         rows[:, 1] = np.arange(len(rows))
-        np.add.at(rows, (self._places, 2 + kinds[decisions, labels]), 1)
-        return Counts(self._cells, rows)
+        np.add.at(rows, (cell, 2 + kinds[decisions, self.labels]), 1)
+        return Counts(cells, rows)
 
 
+@dataclass(frozen=True)
 class Judge:
-    """The first grouping is the one being corrected."""
-
-    def __init__(
-        self,
-        groupings: Sequence[tuple[str, ...]],
-        policies: Sequence[Policy],
-        model: str,
-        favourable: Favourable,
-    ) -> None:
-        self.groupings, self.policies = groupings, policies
-        self.model, self.favourable = model, favourable
-        # A limit that nothing can pass makes the evaluator give each gap with its interval.
-        gap = {"reference": "highest", "max_difference": 1, "evidence": "observed"}
-        self._measures = ad_hoc_policy(
-            [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
-            + [{"metric": metric, "by": list(groupings), **gap} for metric in GAPS]
-        )
+    groupings: Sequence[tuple[str, ...]]
+    """The first is the one being corrected."""
+    policies: Sequence[Policy]
+    model: str
+    favourable: Favourable
 
     def verdicts(self, counts: Counts) -> list[Described]:
         return [v for p in self.policies for v in one_look(p, self.model, self.favourable, counts)]
 
     def figures(self, counts: Counts) -> Described:
-        measured = one_look(self._measures, self.model, self.favourable, counts)
+        rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
+        rules += [{"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS]
+        measured = one_look(ad_hoc_policy(rules), self.model, self.favourable, counts)
         overall = {v["metric"]: v for v in measured if not v["by"]}
         figures: Described = {metric: overall[metric]["value"] for metric in _OVERALL}
         intervals = {metric: overall[metric]["interval"] for metric in _OVERALL}

@@ -19,10 +19,9 @@ from optuna.distributions import distribution_to_json, json_to_distribution
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from fairgauge.mitigate.catalogue import Goal, Method
-from fairgauge.mitigate.figures import GroupedRows, Judge
+from fairgauge.mitigate.figures import Judge, Part
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, TRAINING
 from fairgauge.mitigate.methods.inputs import TrainingData
-from fairgauge.mitigate.reading import People
 from fairgauge.report.audit import Described
 from fairgauge.report.flat import inert
 from fairgauge.schema.counts import Ints
@@ -32,17 +31,7 @@ _RANDOM_TRIALS = 4
 """Before these are done, Optuna's model of the settings has too little to go on."""
 
 PREDICTED = ("row", "label", "score", "decision")
-
-
-@dataclass(frozen=True)
-class Part:
-    """The training, validation or test rows."""
-
-    people: People
-    labels: Ints
-    groups: Any
-    """Each row's group as the methods take it."""
-    cells: GroupedRows
+"""The columns of a file of predictions, beside the attributes."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +40,7 @@ class Search:
     judge: Judge
     goal: Goal
     seed: int
+    attribute_is_feature: bool
 
     def run(
         self, method: Method, earlier: Sequence[Described]
@@ -62,13 +52,11 @@ class Search:
         number = len(earlier) + 1
         name = f"{method.name}-{number}"
         seed = zlib.crc32(f"{self.seed} {name}".encode()) % 2**31
-        features = self.parts["train"].people.attribute_features
-        is_feature = any(name in features for name in self.judge.groupings[0])
         record: Described = {
             "id": name,
             "method": method.name,
             "stage": method.stage,
-            "needs_attribute": method.needs_attribute or is_feature,
+            "needs_attribute": method.needs_attribute or self.attribute_is_feature,
             "warning": method.warning or None,
         }
         threads = threadpool_limits(1 if method.is_built_in else None)
@@ -122,9 +110,7 @@ class Search:
         train = self.parts["train"]
         # Copies, since a user's method may change what it is given.
         model.fit(
-            train.people.features.copy(),
-            train.labels.copy(),
-            sensitive_features=train.groups.copy(),
+            train.features.copy(), train.labels.copy(), sensitive_features=train.groups.copy()
         )
         if method.is_built_in and len(by := self.judge.groupings[0]) > 1:
             model.group_columns_ = by  # Its groups were these columns, joined in this order.
@@ -132,12 +118,9 @@ class Search:
         for name, file in PREDICTIONS.items():
             part = self.parts[name]
             decisions, scores = _predict(method, model, part)
-            figures[name] = self.judge.figures(part.cells.counts(decisions, part.labels))
-            columns = part.people.numbers, part.labels, scores, decisions
-            own = pd.DataFrame(dict(zip(PREDICTED, columns, strict=True)))
-            files[file] = _csv(
-                pd.concat([own[["row"]], part.people.groups, own.iloc[:, 1:]], axis=1)
-            )
+            figures[name] = self.judge.figures(part.counts(decisions))
+            rows = part.attributes.assign(label=part.labels, score=scores, decision=decisions)
+            files[file] = _csv(rows.set_axis(rows.index + 1).reset_index(names="row"))
         if (data := getattr(model, "training_data_", None)) is not None:
             files[TRAINING] = _training_file(TrainingData(*data))
         pickled = io.BytesIO()
@@ -156,7 +139,7 @@ def _quiet_optuna() -> Iterator[None]:
 
 
 def _predict(method: Method, model: Any, part: Part) -> tuple[Ints, Any]:
-    features, size = part.people.features, len(part.labels)
+    features, size = part.features, len(part.labels)
     if method.is_built_in:
         decisions, scores = model.predict_with_proba(features, sensitive_features=part.groups)
         return decisions, scores[:, 1]

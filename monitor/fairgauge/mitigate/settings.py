@@ -1,13 +1,14 @@
 """The options that `diagnose` and `experiment` share."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
 from fairgauge.ingest.arguments import AnyPath, Names, many
+from fairgauge.ingest.coding import Coding
 from fairgauge.ingest.documents import load_config
 from fairgauge.ingest.survey import FileOptions
-from fairgauge.mitigate.reading import DataOptions
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import spell
 from fairgauge.schema.model import Model
@@ -32,27 +33,47 @@ class DataKeywords(TypedDict, total=False):
     decimal: str | None
 
 
-def read_settings(reading: DataKeywords) -> tuple[str | None, DataOptions]:
+@dataclass(frozen=True)
+class DataOptions:
+    """The options that say what each column is."""
+
+    drop: Sequence[str]
+    keep: Sequence[str]
+    categorical: Sequence[str]
+    bins: Mapping[str, Sequence[object]]
+    missing: Sequence[str]
+    coding: Coding
+    model: Model
+    options: FileOptions
+    attributes: Sequence[str] = ()
+    """Read as groups, and no feature unless in `keep` or `segments`."""
+    roles: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns of `label`, `decision`, `score` and `split`. None: its usual one, if there."""
+    segments: Sequence[str] = ()
+    needed: Sequence[str] | None = None
+    """Exactly these are the features, because a trained model takes them."""
+
+
+def read_settings(given: DataKeywords) -> tuple[str | None, DataOptions]:
     """The model's name, and what to read but for the attributes and the roles."""
-    for key in reading.keys() - DataKeywords.__optional_keys__:
+    for key in given.keys() - DataKeywords.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {key!r}")
-    name, model = reading.get("model"), Model()
-    if (config := reading.get("config")) is not None:
+    name, model = given.get("model"), Model()
+    if (config := given.get("config")) is not None:
         name, model = load_config(Path(config)).model(name)
 
     def texts(key: str) -> list[str]:
-        return [*map(spell, many(reading.get(key)))]
+        return [*map(spell, many(given.get(key)))]
 
-    def columns(key: str) -> list[str]:
-        return [part.strip() for text in texts(key) for part in text.split(",")]
-
-    options = FileOptions(
-        reading.get("encoding", "utf-8-sig"), reading.get("sheet"), None, reading.get("decimal")
+    drop, keep, codes = (
+        [part.strip() for text in texts(key) for part in text.split(",")]
+        for key in ("drop", "keep", "categorical")
     )
-    return name, DataOptions(
-        (), {}, columns("drop"), columns("keep"), columns("categorical"), reading.get("bins") or {},
-        texts("missing"), texts("positive"), texts("negative"), model, options,
-    )  # fmt: skip
+    own = {"decision": model.decision_values, "label": model.label_values}
+    coding, bins = Coding(texts("positive"), texts("negative"), own), given.get("bins") or {}
+    encoding = given.get("encoding", "utf-8-sig")
+    options = FileOptions(encoding, given.get("sheet"), None, given.get("decimal"))
+    return name, DataOptions(drop, keep, codes, bins, texts("missing"), coding, model, options)
 
 
 def check_seed(seed: object) -> int:

@@ -1,8 +1,9 @@
 """Divides the rows into those that train, those that choose and those that only report."""
 
 import numpy as np
+import pandas as pd
 
-from fairgauge.mitigate.features import Column
+from fairgauge.mitigate.features import where
 from fairgauge.schema.counts import Ints
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import fold
@@ -24,11 +25,8 @@ def random_parts(groups: Ints, labels: Ints, seed: int) -> Ints:
     return deal(2 * groups + labels, (0, 1, 0, 2, 0), seed)
 
 
-def given_parts(column: Column) -> Ints:
-    parts = np.array([_SPELLINGS.get(fold(text), -1) for text in column.values])[column.positions]
-    for position in column.positions[parts < 0][:1]:
-        raise InputError(
-            f"{quote(column.values[position])} ({column.where(position)}) "
-            "is not train, validation or test"
-        )
-    return parts
+def given_parts(column: pd.Series) -> Ints:
+    parts = {text: _SPELLINGS.get(fold(text)) for text in column.unique()}
+    for text in (text for text, part in parts.items() if part is None):
+        raise InputError(f"{quote(text)} ({where(column, text)}) is not train, validation or test")
+    return np.asarray(column.map(parts), np.int64)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from fairgauge.mitigate.reading import DataOptions, positive_class
+from fairgauge.mitigate.settings import DataOptions
 from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError
+from fairgauge.schema.errors import InputError, quote
+from fairgauge.schema.groups import spell
 
 
 class Trained:
@@ -27,7 +29,7 @@ class Trained:
         self.classes = list(getattr(self._model, "classes_", (0, 1)))
         if len(self.classes) != 2:
             raise InputError(f"--estimator: it has {len(self.classes)} classes, and must have two")
-        self.positive = positive_class(self.classes, options, label)
+        self.positive = _positive(self.classes, options, label or options.model.fields.label)
         """The position in `classes` of the one that is explained."""
         self.group_columns = list(getattr(self._model, "group_columns_", ()))
 
@@ -56,6 +58,18 @@ class Trained:
                 f"--estimator: {self.name} failed on the features "
                 f"{', '.join(map(str, features))}: {type(error).__name__}: {error}"
             ) from error
+
+
+def _positive(classes: list[Any], options: DataOptions, column: str) -> int:
+    """Which of a model's two classes is positive. If nothing says so, it is the second."""
+    values = [*map(spell, classes)]
+    for key in ("label", "decision"):
+        with suppress(ValueError):
+            return [*map(options.coding.readers({key: (column, {*values})})[key], values)].index(1)
+    if options.coding.positive:
+        listed = " and ".join(map(quote, values))
+        raise InputError(f"--estimator gives {listed}; name one of them with --positive")
+    return 1
 
 
 def _load(path: Path) -> Any:

@@ -2,18 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.tables import open_table
 from fairgauge.ingest.values import is_nothing
+from fairgauge.mitigate.source import open_source, read_frames
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.model import Favourable
-
-_ROWS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +28,13 @@ def read_columns(
     path: Path, needed: Sequence[str], optional: Sequence[str] = (), text: Collection[str] = ()
 ) -> pd.DataFrame:
     """The columns as numbers, but for those in `text`. A published file has no bad rows."""
-    table = open_table(path, [*needed, *optional])
+    table, parts = open_source(path, [*needed, *optional]), []
     if absent := [name for name in needed if name not in table.found]:
         raise InputError(f"{path}: is not the published file: it has no column {absent[0]}")
-    rows, parts = table.rows(), []
-    while some := dict(islice(rows, _ROWS_AT_ONCE)):
-        for line, row in some.items():
-            if not isinstance(row, dict):
-                raise InputError(f"{path}, line {line}: {row}")
-        part = pd.DataFrame(list(some.values()), index=list(some), dtype=object)
-        parts.append(
-            part.apply(lambda cells: cells if cells.name in text else _numbers(path, cells))
-        )
+    for part, unread in read_frames(table):
+        for line, why in unread.items():
+            raise InputError(f"{path}, line {line}: {why}")
+        parts.append(part.apply(lambda c: c if c.name in text else _numbers(path, c)))
     if not parts:
         raise InputError(f"{path}: there are no rows")
     return pd.concat(parts, ignore_index=True)

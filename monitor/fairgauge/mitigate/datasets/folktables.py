@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fairgauge.ingest.arguments import AnyPath, Names, many
-from fairgauge.ingest.tables import open_table
 from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.mitigate.settings import check_seed
+from fairgauge.mitigate.source import open_source
 from fairgauge.mitigate.splitting import PARTS, random_parts
 from fairgauge.schema.errors import InputError
 
@@ -119,7 +119,7 @@ def _prepared(train: Path, part: str, task: _Task) -> pd.DataFrame:
     path = train.with_name(f".{part}.".join(train.name.rsplit(".train.", 1)))
     needed = [task.label, _RACE]
     # The survey's names are in capitals, unlike an index that pandas saved with them.
-    others = [name for name in open_table(path, needed).columns if name.isupper()]
+    others = [name for name in open_source(path, needed).columns if name.isupper()]
     frame = read_columns(path, needed, others)
     return frame.assign(**{task.label: labels(path, frame[task.label]), "split": part})
 
@@ -138,7 +138,7 @@ def _census_file(folder: Path, state: str, year: int, url: str | None) -> Path:
 
 
 def _people(path: Path, task: _Task) -> pd.DataFrame:
-    later = open_table(path, [_RACE, *_RENAMED.values()]).found
+    later = open_source(path, [_RACE, *_RENAMED.values()]).found
     features = [_RENAMED[n] if _RENAMED.get(n) in later else n for n in task.features.split()]
     kept = [*features, _RACE, task.label]
     asked = [word for word in task.among.split() if word.isupper()]

@@ -6,7 +6,7 @@ neither may be renamed, and a new attribute needs a default on the class.
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from fairgauge.mitigate.encoding import as_frame, training_frame
+from fairgauge.mitigate.encoding import as_frame, require, training_frame
 from fairgauge.mitigate.methods import estimators, inputs
 from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows
 from fairgauge.schema.counts import Bools, Floats
@@ -35,7 +35,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Whether `predict` must be given each row's group."""
     warning = ""
     """What the law may hold against the method. `fit` gives it as a UserWarning."""
-    group_columns_ = ()  # type: tuple[Any, ...]
+    group_columns_ = cast(tuple[Any, ...], ())
     """The names of the columns of `sensitive_features`, if `fit` was given several."""
 
     # With these, searches and pipelines pass the groups on without being asked to.
@@ -75,20 +75,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = X.columns.to_numpy(dtype=object)
         return self
 
-    def _new_rows(self, X: Any, groups: Any, fitted: str = "classes_") -> tuple[pd.DataFrame, Any]:
+    def _new_rows(self, X: Any, groups: Any, fitted: Any = "classes_") -> tuple[pd.DataFrame, Any]:
         check_is_fitted(self, fitted)
         frame = as_frame(X)
         # A frame's columns are found by name, but an array's could be mixed up unseen.
         expected = getattr(self, "n_features_in_", frame.shape[1])
         if frame is not X and frame.shape[1] != expected:
-            raise InputError(
-                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{expected} features as input"
-            )
+            wanted = f"{type(self).__name__} is expecting {expected} features as input"
+            raise InputError(f"X has {frame.shape[1]} features, but {wanted}")
         if not self.needs_attribute:
             return frame, None
         inputs.compare_indexes(X=X, sensitive_features=groups)
-        return frame, inputs.in_order(groups, self.group_columns_)
+        if self.group_columns_ and isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
+            groups = require(groups, self.group_columns_, "group column")
+        return frame, groups
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
         self._begin(X, y, sensitive_features)
@@ -182,8 +182,6 @@ class FeatureCorrection(DataCorrection):
     """It changes new rows as it did the training rows, so it can also be a step of a pipeline."""
 
     __metadata_request__transform = {"sensitive_features": True}
-    _learnt: ClassVar[str]
-    """The attribute that `transform` needs, and that `correct` sets as well as `fit`."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -194,7 +192,8 @@ class FeatureCorrection(DataCorrection):
         raise NotImplementedError
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> pd.DataFrame:
-        return self._transform(*self._new_rows(X, sensitive_features, self._learnt))
+        """It works after `correct` as well as after `fit`."""
+        return self._transform(*self._new_rows(X, sensitive_features, fitted=None))
 
     def fit_transform(self, X: Any, y: Any, *, sensitive_features: Any = None) -> pd.DataFrame:
         return self.fit(X, y, sensitive_features=sensitive_features).training_data_.X

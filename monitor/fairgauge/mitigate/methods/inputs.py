@@ -1,7 +1,7 @@
 """What every method is given: features, labels and groups, checked once."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from fairgauge.mitigate.encoding import require, texts, training_frame
+from fairgauge.mitigate.encoding import texts, training_frame
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import OVERFLOW, UNKNOWN, fold, join_values
@@ -80,24 +80,18 @@ def read_labels(y: Any, size: int) -> tuple[Ints, Any]:
     if len(classes) < 2:
         raise InputError("training needs both positive and negative labels, and y has one class")
     if len(classes) > 2:
-        raise InputError(
-            f"y has {len(classes):,} classes, or is continuous. "
-            "Only binary classification is supported."
-        )
+        found = f"y has {len(classes):,} classes, or is continuous"
+        raise InputError(f"{found}. Only binary classification is supported.")
     if list(classes) == [0, 1]:
         return labels, np.array([0, 1])
-    warnings.warn(
-        f"{quote(classes[1])} counts as positive; to choose, give labels of 0 and 1", stacklevel=4
-    )
+    warnings.warn(f"{quote(classes[1])} counts as positive; to choose, give 0 and 1", stacklevel=4)
     return labels, classes.to_numpy()
 
 
 def compare_indexes(**given: Any) -> None:
     """Rows are matched by position, as in scikit-learn, where a user of pandas may expect more."""
-    indexes = [
-        (name, v.index) for name, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)
-    ]
-    for (first, one), (second, other) in pairwise(indexes):
+    indexes = {k: v.index for k, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (first, one), (second, other) in pairwise(indexes.items()):
         if len(one) == len(other) and not one.equals(other):
             warnings.warn(
                 f"the index of {second} differs from that of {first}, and rows are matched by "
@@ -106,20 +100,12 @@ def compare_indexes(**given: Any) -> None:
             )
 
 
-def in_order(groups: Any, columns: Sequence[Any]) -> Any:
-    """A frame's group columns are matched by name with those of training."""
-    if columns and isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
-        return require(groups, columns, "group column")
-    return groups
-
-
 def _names(sensitive_features: Any, size: int) -> tuple[Ints, list[str | None]]:
     """Each row's position among the distinct groups, and their names: None if not known."""
     if sensitive_features is None:
         raise InputError(
-            "this method needs each row's group: pass sensitive_features. A search or a pipeline "
-            "passes it on after sklearn.set_config(enable_metadata_routing=True), but no `scoring`"
-            " does"
+            "this method needs each row's group: pass sensitive_features. In a search or a "
+            "pipeline, set enable_metadata_routing=True, and leave `scoring` at its default"
         )
     if np.shape(sensitive_features)[:1] != (size,):
         raise InputError(f"sensitive_features must hold one group for each of the {size} rows")

@@ -1,8 +1,8 @@
 """Fairlearn's reductions, which retrain an ordinary classifier on reweighted labels."""
 
-import hashlib
-from copy import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +11,9 @@ from fairlearn import reductions
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 
+from fairgauge.mitigate.methods import estimators
 from fairgauge.mitigate.methods.base import MetaClassifier
 from fairgauge.mitigate.methods.draws import Draws, new_salt
-from fairgauge.mitigate.methods.estimators import (
-    chance,
-    check_scoring,
-    encoder_for,
-    fit_weighted,
-    fresh,
-)
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_range
 from fairgauge.schema.counts import Bools, Floats, Ints
@@ -35,8 +29,8 @@ _MOMENTS = {
 def _train(model: Any, inputs: Any, y: Ints, weights: Floats) -> tuple[Any, Ints]:
     """A fitted model, and its decisions on the rows that trained it."""
     if type(model) is not LGBMClassifier or model.boosting_type != "gbdt" or model.objective:
-        return fit_weighted(model, inputs, y, weights), model.predict(inputs)
-    decisions = np.empty(len(y), np.int8)
+        return estimators.fit_weighted(model, inputs, y, weights), model.predict(inputs)
+    decisions = np.empty(len(y), np.int64)
 
     def keep(scores: Floats, _: object) -> list[Any]:
         decisions[:] = scores > 0.5
@@ -50,27 +44,19 @@ def _train(model: Any, inputs: Any, y: Ints, weights: Floats) -> tuple[Any, Ints
     return model.fit(inputs, y, sample_weight=weights, callbacks=[after_each_tree]), decisions
 
 
+@dataclass
 class _Learner:
-    """What Fairlearn trains. It asks for the same weights often, and each is trained only once."""
+    """What Fairlearn trains. Its copies share `train`, which holds the features."""
 
-    def __init__(self, estimator: Any, inputs: Any) -> None:
-        self.estimator, self.inputs = estimator, inputs
-        self.trained: dict[bytes, tuple[Any, Ints]] = {}
-
-    def __deepcopy__(self, memo: object) -> Self:
-        """Fairlearn makes a copy for every fit, and they all share the rows and the models."""
-        return copy(self)
+    train: Callable[[bytes, bytes], tuple[Any, Ints]]
 
     def fit(self, X: object, y: Any, sample_weight: Any) -> Self:
-        y, weights = np.asarray(y), np.asarray(sample_weight)
-        key = hashlib.sha256(y.tobytes() + weights.astype(np.float32).tobytes()).digest()
-        if key not in self.trained:
-            self.trained[key] = _train(clone(self.estimator), self.inputs, y, weights)
-        self.model, self.decisions = self.trained[key]
+        labels, weights = (np.asarray(each, float).tobytes() for each in (y, sample_weight))
+        self.model, self.decisions = self.train(labels, weights)
         return self
 
     def predict(self, X: object) -> Ints:
-        return self.decisions.astype(np.int64)
+        return self.decisions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -87,11 +73,16 @@ class _Reduction(MetaClassifier):
     def _fit(self, rows: TrainingRows) -> None:
         # Fairlearn constrains every row's group, however small or unknown.
         used = np.isin(rows.codes, [code for code, _ in Gaps(rows, self.metric).cells])
-        estimator = fresh(self.estimator, self.random_state)
-        self.encoder_ = encoder_for(estimator, rows.X)
-        learner = _Learner(estimator, self.encoder_.transform(rows.X[used]))
-        # The learner holds the features, so Fairlearn needs only their number of rows.
-        self._search(learner, np.zeros((used.sum(), 1)), rows.y[used], rows.codes[used])
+        estimator = estimators.fresh(self.estimator, self.random_state)
+        self.encoder_ = estimators.encoder_for(estimator, rows.X)
+        inputs = self.encoder_.transform(rows.X[used])
+
+        @lru_cache(8)  # Fairlearn comes back to weights that it has tried.
+        def train(y: bytes, weights: bytes) -> tuple[Any, Ints]:
+            labels = np.frombuffer(y).astype(int)
+            return _train(clone(estimator), inputs, labels, np.frombuffer(weights).copy())
+
+        self._search(_Learner(train), np.zeros((used.sum(), 1)), rows.y[used], rows.codes[used])
 
 
 def _model(predictor: Any) -> Any:
@@ -156,15 +147,12 @@ class GridSearch(_Reduction):
         check_range("constraint_weight", self.constraint_weight)
         check_count("grid_size", self.grid_size, 2)
         check_range("grid_limit", self.grid_limit, 1e-9, np.inf)
-        check_scoring(learner.estimator)
-        search = reductions.GridSearch(
-            learner,
-            _MOMENTS[self.metric](),
-            constraint_weight=self.constraint_weight,
-            grid=self._grid(learner, X, y, groups),
-        )
+        estimators.check_scoring(estimators.fresh(self.estimator, None))
+        moment, weight = _MOMENTS[self.metric](), self.constraint_weight
+        grid = self._grid(learner, X, y, groups)
+        search = reductions.GridSearch(learner, moment, constraint_weight=weight, grid=grid)
         search.fit(X, y, sensitive_features=groups)
         self.estimator_ = _model(search.predictors_[search.best_idx_])
 
     def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
-        return chance(self.estimator_, self.encoder_.transform(X))
+        return estimators.chance(self.estimator_, self.encoder_.transform(X))

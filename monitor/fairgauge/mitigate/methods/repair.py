@@ -1,12 +1,12 @@
 """Moving each group's features to everyone's distribution (after Feldman and others)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairgauge.mitigate.encoding import Encoder, FeatureKind, kind_of, numbers, texts
+from fairgauge.mitigate.encoding import Encoder, FeatureKind, as_text, kind_of, numbers
 from fairgauge.mitigate.methods.base import FeatureCorrection
 from fairgauge.mitigate.methods.draws import Draws, new_salt
 from fairgauge.mitigate.methods.inputs import (
@@ -52,19 +52,14 @@ class _Shares:
 
     def __init__(self, column: pd.Series, codes: Ints) -> None:
         known = codes != NO_GROUP
-        counts = pd.crosstab(self._texts(column)[known], codes[known])
+        counts = pd.crosstab(as_text(column).to_numpy()[known], codes[known])
         common = counts.sum(axis=1) / known.sum()
         shares = (counts / counts.sum()).loc[:, counts.sum() >= MIN_GROUP_SIZE]
         self.leave = (1 - shares.rdiv(common, axis=0)).clip(lower=0)
         self.lack = shares.rsub(common, axis=0).clip(lower=0).cumsum()
 
-    @staticmethod
-    def _texts(column: pd.Series) -> Any:
-        positions, values = texts(column)
-        return np.array(values, dtype=object)[positions]
-
     def repair(self, column: pd.Series, codes: Ints, strength: float, draws: Draws) -> Any:
-        values, leaving, landing = self._texts(column), draws.draw(), draws.draw()
+        values, leaving, landing = np.array(as_text(column)), draws.draw(), draws.draw()
         for code, lack in self.lack.items():
             members = np.flatnonzero(codes == code)
             leave = self.leave[code].reindex(values[members], fill_value=0).to_numpy()
@@ -83,7 +78,6 @@ class DataRepair(FeatureCorrection):
     """
 
     needs_attribute = True
-    _learnt = "repairs_"
     warning = (
         "This method changes a person's features according to their group. The law may treat that "
         "as it treats cut-offs that differ by group. Take legal advice before you use it."
@@ -109,13 +103,12 @@ class DataRepair(FeatureCorrection):
                 self.repairs_[name] = _Shares(rows.X[name], rows.codes)
             else:
                 self.repairs_[name] = _Quantiles(rows.X[name], kind, rows.codes)
-        return replace(rows, X=self._repair(rows.X, rows.codes)).data()
+        data = rows.data()
+        return data._replace(X=self._transform(data.X, data.sensitive_features))
 
-    def _repair(self, X: pd.DataFrame, codes: Ints) -> pd.DataFrame:
+    def _transform(self, X: pd.DataFrame, groups: Any) -> pd.DataFrame:
+        codes = group_codes(groups, len(X), self.groups_)
         draws, repaired = Draws(self.encoder_.transform(X), self.salt_), X.copy()
         for name, column in self.repairs_.items():
             repaired[name] = column.repair(X[name], codes, self.strength, draws)
         return repaired
-
-    def _transform(self, X: pd.DataFrame, groups: Any) -> pd.DataFrame:
-        return self._repair(X, group_codes(groups, len(X), self.groups_))

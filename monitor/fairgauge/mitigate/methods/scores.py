@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
-from fairgauge.mitigate.encoding import as_frame, kind_of, numbers
+from fairgauge.mitigate.encoding import kind_of, numbers
 from fairgauge.mitigate.methods.base import PlainModel
 from fairgauge.mitigate.methods.estimators import chance, encoder_for, fresh
 from fairgauge.mitigate.methods.inputs import TrainingRows
@@ -49,9 +49,9 @@ class Scorer:
         self.model = PlainModel(self.estimator, random_state=self.random_state).fit(rows.X, rows.y)
         return scores
 
-    def score(self, X: Any) -> Floats:
+    def score(self, X: pd.DataFrame) -> Floats:
         if isinstance(self.estimator, str):
-            return _column(as_frame(X), self.estimator)
+            return _column(X, self.estimator)
         return self.model.predict_proba(X)[:, 1]
 
 

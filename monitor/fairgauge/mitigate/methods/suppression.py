@@ -20,8 +20,6 @@ from fairgauge.schema.errors import InputError
 class _Suppression(FeatureCorrection):
     """`transform` gives a frame without the features in `dropped_`."""
 
-    _learnt = "kept_"
-
     def _proxies(self, X: pd.DataFrame, groups: Ints) -> list[Any]:
         raise NotImplementedError
 
