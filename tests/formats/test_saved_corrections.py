@@ -1,7 +1,7 @@
 """Corrections that the first release saved with joblib load, and predict what they did then.
 
-The sample holds made-up people, and a model of every class. It names nothing of pyarrow, and of
-scikit-learn only plain attributes, so that older and newer versions of those read it too.
+The sample holds made-up people, and a model of every class. Its classifiers are all LightGBM's,
+which keeps its trees as text. scikit-learn's own change their attributes between versions.
 """
 
 from pathlib import Path

@@ -46,11 +46,9 @@ def with_groups(monkeypatch):
     monkeypatch.setattr(base.Classifier, "_new_rows", in_one_group)
 
 
-# These train many models in a fit, or differ in a few lines from one that has all the checks.
-ONLY_API_CHECKS = {
-    *("ExponentiatedGradient", "GridSearch", "ScoreShift", "ImportanceSuppression"),
-    *("BalancedGroupThresholds", "LabelFlipping"),
-}
+# All the checks take seconds, and they test what the bases do. So one class of each base has them
+# all, and the others have those of the interface.
+FULLY_CHECKED = {"Reweighing", "DataRepair", "PenalisedLogisticRegression", "GroupThresholds"}
 EXPECTED_FAILURES = {
     "DataRepair": dict.fromkeys(
         ("check_transformer_general", "check_transformer_data_not_an_array"),
@@ -68,7 +66,7 @@ def test_it_passes_the_estimator_checks(with_groups, name):
     expected = EXPECTED_FAILURES.get(name, {})
     results = check_estimator(
         make(name),
-        legacy=name not in ONLY_API_CHECKS,
+        legacy=name in FULLY_CHECKED,
         expected_failed_checks=expected,
         on_skip=None,
     )

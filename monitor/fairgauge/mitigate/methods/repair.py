@@ -65,7 +65,8 @@ class _Shares:
             leave = self.leave[code].reindex(values[members], fill_value=0).to_numpy()
             moved = members[leaving[members] < strength * leave]
             values[moved] = lack.index[lack.searchsorted(landing[moved] * lack.iloc[-1])]
-        return np.where(values == "", None, values)
+        values[values == ""] = None
+        return values
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
