@@ -1,5 +1,6 @@
 """An experiment chooses by the policy, reports honestly, and can be stopped at any time."""
 
+import base64
 import json
 import os
 import re
@@ -68,6 +69,8 @@ def test_the_cost_and_the_gaps_that_widen_are_named(done):
 
 def test_the_figures_are_those_of_the_saved_model_and_predictions(done, folder):
     assert json.loads((folder / "out/results.json").read_text()) == done.results
+    drawn = base64.b64encode((folder / "out/frontier.svg").read_bytes()).decode()
+    assert drawn in (folder / "out/report.html").read_text()
     for name, trial in trials(done).items():
         rows = pd.read_csv(folder / "out/trials" / name / "predictions.csv")
         people = DATA.iloc[rows["row"] - 1]

@@ -59,21 +59,12 @@ def cost(chosen: Described, baseline: Described, right: Bools, baseline_right: B
     gaps = []
     for before, after in zip(baseline["test"]["gaps"], chosen["test"]["gaps"], strict=True):
         known = None not in (before["difference"], after["difference"])
-        wider = known and after["difference"] - before["difference"] >= NOTICEABLE
-        gaps.append(
-            {
-                "by": after["by"],
-                "metric": after["metric"],
-                "before": before["difference"],
-                "before_interval": before["interval"],
-                "after": after["difference"],
-                "after_interval": after["interval"],
-                "wider": wider,
-                "ranges_overlap": known
-                and after["interval"][0] <= before["interval"][1]
-                and before["interval"][0] <= after["interval"][1],
-            }
-        )
+        gap = {"by": after["by"], "metric": after["metric"]}
+        for key, each in (("before", before), ("after", after)):
+            gap |= {key: each["difference"], f"{key}_interval": each["interval"]}
+        one, other = before["interval"], after["interval"]
+        gap["wider"] = known and after["difference"] - before["difference"] >= NOTICEABLE
+        gaps.append(gap | {"ranges_overlap": known and one[0] <= other[1] and other[0] <= one[1]})
     return {
         "accuracy": (lost - won) / len(right),
         "interval": list(paired_interval(lost, won, len(right))),

@@ -38,23 +38,15 @@ class Diagnosis:
     @property
     def proxies(self) -> Any:
         """A data frame: a row for each feature, each pair that was found, and all together."""
-        return pd.DataFrame(
-            (
-                (
-                    ",".join(section["by"]),
-                    kind,
-                    tuple(proxy["features"]),
-                    proxy["group"],
-                    proxy["auc"],
-                    *proxy["interval"],
-                    proxy["strength"] or "none",
-                )
-                for section in self.results["attributes"]
-                for kind, proxies in section["proxies"].items()
-                for proxy in proxies
-            ),
-            columns=["by", "kind", "features", "group", "auc", "low", "high", "strength"],
-        )
+        rows = [
+            (",".join(section["by"]), kind, tuple(proxy["features"]), proxy["group"], proxy["auc"],
+             *proxy["interval"], proxy["strength"] or "none")
+            for section in self.results["attributes"]
+            for kind, proxies in section["proxies"].items()
+            for proxy in proxies
+        ]  # fmt: skip
+        columns = ["by", "kind", "features", "group", "auc", "low", "high", "strength"]
+        return pd.DataFrame(rows, columns=columns)
 
     def render(self, format: str) -> str:
         """The text that the command writes for `json` or `html`."""

@@ -9,7 +9,7 @@ import joblib
 import pandas as pd
 
 from fairgauge.measure.metrics import title
-from fairgauge.mitigate.charts import frontier_chart
+from fairgauge.mitigate.charts import DrawnChart, frontier_chart
 from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
@@ -38,10 +38,13 @@ class Experiment:
     """The result of an experiment. `results` is the content of results.json."""
 
     def __init__(self, results: Described, folder: Folder, policies: Sequence[Policy]) -> None:
+        """Completes the results, and writes them to the folder with their report."""
         self.results, self._folder, self._policies = results, folder, policies
         self._trials = {trial["id"]: trial for trial in results["trials"]}
         self.results["summary"] = self.summary
         self.results["warnings"] = self._warnings()
+        self._frontier = DrawnChart(self.plot_frontier())
+        folder.finish(results, self.render("html"), self._frontier.svg)
 
     def __repr__(self) -> str:
         return f"<Experiment on {self.results['source']}: {self.summary[0]}>"
@@ -87,7 +90,7 @@ class Experiment:
             "experiment.html",
             results=self.results,
             made=to_datetime(time.time()).date(),
-            frontier=self.plot_frontier(),
+            frontier=self._frontier,
             sheets=experiment_sheets(self.results),
             policies=self._policies,
             sections=[(block, pages.gap_charts(block)) for block in blocks(verdicts)],

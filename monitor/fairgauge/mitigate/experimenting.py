@@ -18,7 +18,7 @@ from fairgauge.mitigate import choice
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
 from fairgauge.mitigate.figures import Judge, Part
-from fairgauge.mitigate.folder import CHOSEN, FRONTIER, PREDICTIONS, REPORT, Folder
+from fairgauge.mitigate.folder import CHOSEN, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.gaps import Gap
 from fairgauge.mitigate.methods.inputs import check_choice, check_count
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
@@ -127,11 +127,7 @@ def experiment(
     audit += ["--rules", str(rules), *(["--model", name] if name else [])]
     audit += ["--favourable", favourable] * (favourable == "negative")
     results["audit_command"] = shlex.join(audit) if results["chosen"] else None
-    done = Experiment(results, folder, policies)
-    (folder.path / REPORT).write_text(done.render("html"), encoding="utf-8")
-    done.plot_frontier().save(folder.path / FRONTIER)
-    folder.finish(done.results)
-    return done
+    return Experiment(results, folder, policies)
 
 
 def _own_settings(wanted: Sequence[Any]) -> Iterator[str]:

@@ -70,11 +70,13 @@ class Folder:
             _write(folder / name, content)
         _write(folder / _RECORD, record)
 
-    def finish(self, results: Described) -> None:
+    def finish(self, results: Described, report: str, frontier: str) -> None:
         """Touches only the experiment's own files, since users keep theirs beside them."""
         for name in (*PREDICTIONS.values(), MODEL, TRAINING, _RECORD):
             if results["chosen"] and (source := self.trial(results["chosen"]) / name).exists():
                 _write(self.path / CHOSEN / name, source.read_bytes())
             else:
                 (self.path / CHOSEN / name).unlink(missing_ok=True)
+        _write(self.path / REPORT, report.encode())
+        _write(self.path / FRONTIER, frontier.encode())
         _write(self.path / RESULTS, results)
