@@ -49,8 +49,8 @@ def frontier_chart(results: Described) -> Chart:
 
             line = [trials[name] for name in results["frontier"]]
             draw(line, "frontier on validation", color=GREY, linewidth=1)
-            for (stage, name), look in zip(_STAGES.items(), [LINES[5], *LINES], strict=False):
-                style = {"marker": look["marker"], "color": look["color"], "ls": "none", "ms": 5}
+            for (stage, name), mark in zip(_STAGES.items(), [LINES[5], *LINES], strict=False):
+                style = {"marker": mark["marker"], "color": mark["color"], "ls": "none", "ms": 5}
                 own = [trial for trial in trials.values() if trial["stage"] == stage]
                 draw([t for t in own if not t["needs_attribute"]], name, alpha=0.75, **style)
                 aware = [trial for trial in own if trial["needs_attribute"]]

@@ -22,7 +22,7 @@ from fairgauge.schema.errors import InputError
 from fairgauge.schema.times import to_datetime
 
 _NEEDS_ATTRIBUTE = (
-    "It must be told each person's group when it decides. Deciding by a protected attribute is "
+    "It must be given each person's group when it decides. Deciding by a protected attribute is "
     "unlawful in many places and uses: take legal advice first."
 )
 _ON_TEST = {
