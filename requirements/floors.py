@@ -1,4 +1,4 @@
-"""Prints constraints: each dependency at the lowest version allowed, and the test tools as pinned."""
+"""Prints constraints: dependencies at their lowest versions, and the test tools as pinned."""
 
 import re
 import tomllib

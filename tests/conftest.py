@@ -7,8 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-# OpenMP's threads spin while they wait, so two workers that both train would all but stop.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 from support.brokers import Broker, Brokers  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
