@@ -10,8 +10,8 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import binom, binomtest
 
 from fairgauge.measure.contrast import exceeds, z_score
-from fairgauge.measure.intervals import ratio_interval, sum_interval, wilson
-from fairgauge.measure.metrics import Sample
+from fairgauge.measure.intervals import ratio_interval, sum_interval
+from fairgauge.measure.rates import Rate
 from fairgauge.policy.judgement import Signal
 from support.verdicts import assessments, judge, row, statuses
 
@@ -23,7 +23,7 @@ samples = st.integers(1, 3000).flatmap(
 
 
 def sample(hits, size):
-    return Sample(np.array([hits]), np.array([size]))
+    return Rate(np.array([hits]), np.array([size]))
 
 
 def searched_z(group, other, weight, bound):
@@ -58,8 +58,8 @@ def test_the_plain_comparison_agrees_with_fractions(group, other, ratio):
 
 def test_intervals_match_scipy_and_newcombes_worked_example():
     expected = binomtest(81, 263).proportion_ci(method="wilson")
-    assert np.ravel(wilson(sample(81, 263))) == pytest.approx(expected)
-    first, second = Sample(np.int64(56), np.int64(70)), Sample(np.int64(48), np.int64(80))
+    assert np.ravel(sample(81, 263).bounds()) == pytest.approx(expected)
+    first, second = Rate(np.int64(56), np.int64(70)), Rate(np.int64(48), np.int64(80))
     assert sum_interval([(1, first), (-1, second)]) == pytest.approx((0.0524, 0.3339), abs=1e-4)
     low, high = ratio_interval(first, second)
     assert sum_interval([(1, first), (-low, second)])[0] == pytest.approx(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -143,8 +144,12 @@ class Counts:
         """As `group_cells`. Many rules ask for the same, so they share the result."""
         key = tuple(by), *((name, *values) for name, values in (where or {}).items())
         if key not in self._groupings:
-            self._groupings[key] = group_cells(self.cells, tuple(by), where or {})
+            self._groupings[key] = group_cells(self._attributes, tuple(by), where or {})
         return self._groupings[key]
+
+    @cached_property
+    def _attributes(self) -> list[dict[str, str]]:
+        return [*map(dict, self.cells)]
 
     def by_group(self, by: Sequence[str]) -> tuple[list[Values], Statistics]:
         """The groups that have someone in them, and their outcomes over all time."""

@@ -13,6 +13,7 @@ from bisect import bisect_right
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints
+from fairgauge.counts.statistics import Statistics
 
 NO_SCORE = -(2**31)
 """In a column of bins. Negative scores have negative bins, so -1 would not do."""
@@ -86,6 +87,18 @@ def bins_in_order(bins: Ints) -> tuple[int, ...]:
     if any(map(is_unsplit, found)):
         found |= set(map(coarse_bin, found))
     return tuple(sorted(found, key=bin_edges))
+
+
+def on_common_bins(histograms: Statistics) -> Statistics:
+    """Put each row that has scores from format 1 wholly on the coarse bins, so that it compares."""
+    bins, values = histograms.names, histograms.values
+    if any(unsplit := [*map(is_unsplit, bins)]):
+        rows = values[..., unsplit].any(axis=tuple(range(1, values.ndim)))
+        for index, bin_ in enumerate(bins):
+            if (whole := bins.index(coarse_bin(bin_))) != index:
+                values[rows, ..., whole] += values[rows, ..., index]
+                values[rows, ..., index] = 0
+    return histograms
 
 
 def bin_edges(index: int) -> tuple[float, float]:

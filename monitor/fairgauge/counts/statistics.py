@@ -17,7 +17,7 @@ SIDES = {"negative": NEGATIVE, "positive": POSITIVE}
 """For each decision, its outcomes with the label 0, with the label 1 and with none."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Statistics:
     """Sums under names, such as the six outcomes or the bins of a histogram.
 
@@ -58,3 +58,6 @@ class Statistics:
     def as_dict(self) -> dict[Any, int]:
         """The numbers by name, once indexing has left no axis."""
         return dict(zip(self.names, self.values.tolist(), strict=True))
+
+
+NO_OUTCOMES = Statistics(OUTCOMES, np.zeros(len(OUTCOMES), np.int64))

@@ -24,13 +24,14 @@ def sum_periods(
     The result has the axes of `starts`, then the slot, then the columns of `values`. A row with a
     negative slot is left out.
     """
-    edges = np.unique(np.concatenate([starts.ravel(), ends.ravel()]))
+    edges, width = np.unique([starts, ends]), values.shape[1]
     kept = (slots >= 0) & (times >= edges[0]) & (times < edges[-1])
-    index = np.searchsorted(edges, times[kept], side="right") * slot_count + slots[kept]
-    columns = [np.bincount(index, column, len(edges) * slot_count) for column in values[kept].T]
-    shape = (len(edges), slot_count, values.shape[1])
-    before = np.stack(columns, axis=-1).astype(np.int64).reshape(shape).cumsum(axis=0)
-    sums: Ints = before[np.searchsorted(edges, ends)] - before[np.searchsorted(edges, starts)]
+    index = edges.searchsorted(times[kept], side="right") * slot_count + slots[kept]
+    between = np.zeros((width, len(edges) * slot_count), np.int64)
+    for total, column in zip(between, values[kept].T, strict=True):
+        total[:] = np.bincount(index, column, len(total))
+    before = between.T.reshape(len(edges), slot_count, width).cumsum(axis=0)
+    sums: Ints = before[edges.searchsorted(ends)] - before[edges.searchsorted(starts)]
     return sums
 
 

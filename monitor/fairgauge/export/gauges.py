@@ -10,13 +10,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.statistics import LABELLED
 from fairgauge.export.catalogue import CATALOGUE, PREFIX
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION
 from fairgauge.policy.alerts import Alert
 from fairgauge.policy.evaluate import Assessment
 from fairgauge.policy.ranking import NO_GROUP, Ranking
-from fairgauge.policy.verdict import STATUSES, Verdict
-from fairgauge.schema.counts import FN, FP, TN, TP, Bools, Ints
+from fairgauge.policy.verdict import STATUSES
 from fairgauge.schema.groups import join_pairs, join_values
 from fairgauge.schema.times import format_duration
 
@@ -25,7 +25,7 @@ Sample = tuple[str, Labels, float | None]
 """A name in the catalogue, its labels' values in order, and a value or None for undefined."""
 
 _MOST_SERIES_PER_VERDICT = 11  # Four of its own, five of counts, and two rates.
-_join = lru_cache(16_384)(join_values)
+_join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)
 
 
 def exposition(samples: Iterable[Sample]) -> bytes:
@@ -71,7 +71,7 @@ def fairness_samples(
 
 
 def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iterator[Sample]:
-    """The first look's figures, worst groups first, in at most `most` series.
+    """The figures at the first time, worst groups first, in at most `most` series.
 
     They are all of the whole window, whatever span a verdict names.
     """
@@ -82,10 +82,13 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
     # Ordering takes time, and is of no use while everything is sure to fit.
     fits = len(ranking) * _MOST_SERIES_PER_VERDICT <= most
     order = np.arange(len(ranking)) if fits else _keeping_order(ranking)
-    for rank, index in enumerate(order.tolist()):
-        position, segment, group = ranking.position(index)
-        grouping = groupings[position]
-        samples = grouping.verdict(ranking.verdict(index)) + grouping.take_counts(segment, group)
+    entries = ranking.assessment, ranking.metric, ranking.segment, ranking.group
+    in_order = zip(*(column[order].tolist() for column in entries), strict=True)
+    for rank, (position, metric, segment, group) in enumerate(in_order):
+        if group == NO_GROUP:
+            samples = groupings[position].nobody(ranking.verdict(order[rank]).segment, metric)
+        else:
+            samples = groupings[position].group(segment, group, metric)
         most -= len(samples)
         if most < 0:
             yield from _left_out(ranking, order[rank:])
@@ -94,7 +97,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
 
     # Groups such as (unknown) have counts but no verdict.
     for grouping in groupings:
-        for segment, group in np.argwhere(grouping.untaken).tolist():
+        for segment, group in sorted(grouping.untaken):
             samples = grouping.take_counts(segment, group)
             most -= len(samples)
             if most < 0:
@@ -122,62 +125,72 @@ def _left_out(ranking: Ranking, indexes: Ints) -> Iterator[Sample]:
 
 
 class _Grouping:
-    """Makes the samples of one assessment."""
+    """Makes the samples of one assessment, from its arrays: building verdicts would take longer."""
 
     def __init__(self, assessment: Assessment) -> None:
         self._assessment = assessment
         rule, table = assessment.rule, assessment.table
-        self._ruled = assessment.policy.name, rule.name
+        self._ruled, self._limits = (assessment.policy.name, rule.name), rule.limits
         # `where` belongs in the labels too, or two rules' different counts would share a series.
         self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
-        self._by = ",".join(table.by)
-        self._timing = format_duration(rule.window), format_duration(rule.delay)
-        self._rates = {
-            judgement.comparison.metric.name: judgement.comparison.now.rate
-            for judgement in assessment.judgements
-        }
-        self._rates.pop(SCORE_DISTRIBUTION, None)
+        self._by, self._metrics = ",".join(table.by), rule.metrics
+        self._timing = _duration(rule.window), _duration(rule.delay)
+        self._segments: dict[int, str] = {}
         # A window cut short by its baseline is not what it is called.
         whole = table.periods.ends[0, 0] - table.periods.starts[0, 0] >= rule.window
-        self.untaken: Bools = (table.people[:, 0, :-1] > 0) & whole
-        """By segment and group: whether there are counts that have not been given yet."""
+        segments, groups = table.people[:, 0, :-1].nonzero()
+        self.untaken = {*zip(segments.tolist(), groups.tolist(), strict=True)} if whole else set()
+        """The segments and groups whose counts have not been given yet."""
 
-    def _labels(self, segment: dict[str, str], group: Labels) -> Labels:
-        scope = self._scope | segment
-        named = join_pairs(scope) if scope else ""
-        return self._assessment.model, named, self._by, _join(group), *self._timing
+    def _labels(self, segment: int, group: int) -> Labels:
+        assessment = self._assessment
+        if segment not in self._segments:
+            self._segments[segment] = join_pairs(self._scope | assessment.segment(segment))
+        named = self._segments[segment], self._by, _join(assessment.table.groups[group])
+        return assessment.model, *named, *self._timing
 
     def limits(self) -> Iterator[Sample]:
-        rule, model = self._assessment.rule, self._assessment.model
-        for metric in rule.metrics:
-            for kind, limit in rule.limits.items():
-                yield "limit", (*self._ruled, model, metric, kind), float(limit)
+        for metric in self._metrics:
+            for kind, limit in self._limits.items():
+                yield "limit", (*self._ruled, self._assessment.model, metric, kind), float(limit)
+
+    def nobody(self, segment: dict[str, str], metric: int) -> list[Sample]:
+        """The `unknown` that stands where there is no group to judge."""
+        named = self._assessment.model, join_pairs(self._scope | segment), self._by, ""
+        labels = *self._ruled, *named, *self._timing, self._metrics[metric], "unknown"
+        return [("verdict", labels, 1)] if self._limits else []
+
+    def group(self, segment: int, group: int, metric: int) -> list[Sample]:
+        """A group's verdict in one metric, and its counts if they are still to be given."""
+        judged = self._assessment.judgements[metric]
+        labels = *self._ruled, *self._labels(segment, group), self._metrics[metric]
+        samples: list[Sample] = [
+            (name, labels, figure)
+            for name, figures in (
+                ("disparity_ratio", judged.ratio),
+                ("disparity_difference", judged.difference),
+                ("drift_change", judged.change),
+            )
+            if not math.isnan(figure := figures.item(segment, group))
+        ]
+        if self._limits:
+            samples.append(("verdict", (*labels, STATUSES[judged.status.item(segment, group)]), 1))
+        return samples + self.take_counts(segment, group)
 
     def take_counts(self, segment: int, group: int) -> list[Sample]:
         """A group's counts and rates, the first time that they are asked for."""
-        if group == NO_GROUP or not self.untaken[segment, group]:
+        if (segment, group) not in self.untaken:
             return []
-        self.untaken[segment, group] = False
-        table = self._assessment.table
-        labels = self._labels(self._assessment.segment(segment), table.groups[group])
-        outcomes = table.outcomes[segment, 0, group].tolist()
-        samples: list[Sample] = [("group_decisions", labels, sum(outcomes))]
-        for name, index in (("tp", TP), ("fp", FP), ("tn", TN), ("fn", FN)):
-            samples.append(("group_outcomes", (*labels, name), outcomes[index]))
-        for metric, rate in self._rates.items():
-            samples.append(("group_rate", (*labels, metric), rate.item(segment, 0, group)))
+        self.untaken.remove((segment, group))
+        labels = self._labels(segment, group)
+        outcomes = self._assessment.table.outcomes[segment, 0, group].as_dict()
+        samples: list[Sample] = [("group_decisions", labels, sum(outcomes.values()))]
+        samples += [("group_outcomes", (*labels, name), outcomes[name]) for name in LABELLED]
+        for each in self._assessment.judgements:
+            if not (metric := each.comparison.metric).is_distance:
+                value = each.value.item(segment, group)
+                samples.append(("group_rate", (*labels, metric.name), value))
         return samples
-
-    def verdict(self, verdict: Verdict) -> list[Sample]:
-        group = self._labels(verdict.segment, tuple(verdict.group.values()))
-        labels, window = (*self._ruled, *group, verdict.metric.name), verdict.window
-        samples: list[Sample] = [
-            ("disparity_ratio", labels, window.ratio),
-            ("disparity_difference", labels, window.difference),
-            ("drift_change", labels, window.change),
-            ("verdict", (*labels, verdict.status), 1 if verdict.rule.limits else None),
-        ]
-        return [sample for sample in samples if sample[2] is not None]
 
 
 def _alert_samples(firing: Iterable[Alert], most: int) -> Iterator[Sample]:

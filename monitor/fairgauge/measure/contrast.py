@@ -1,47 +1,43 @@
-"""Is a weighted sum of rates above a bound, and how surely?
-
-Every limit has this form. A ratio under 0.8 is `0.8 * reference - group > 0`, a floor is
-`-group > -floor`, and drift is a difference of two gaps.
-"""
+"""The tests of a weighted sum of rates against a bound. `Estimate` says what they answer."""
 
 from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
 
-from fairgauge.measure.metrics import Sample
-from fairgauge.schema.counts import Bools, Floats
+from fairgauge.base.arrays import Bools, Floats
+from fairgauge.measure.protocol import Estimate
 
 _NEAR_TIE = 1e-9
 _TOLERANCE = 1e-10
 _MAX_STEPS = 100
 
 
-def exceeds(terms: Sequence[tuple[Fraction, Sample]], bound: Fraction) -> Bools:
+def exceeds(terms: Sequence[tuple[Fraction, Estimate]], bound: Fraction) -> Bools:
     """Whether the observed sum is above the bound, exactly. Every size must be positive.
 
     In floats 60/100 falls short of 0.8 * 75/100, so near ties are settled in integers.
     """
-    excess = sum(float(weight) * sample.rate for weight, sample in terms) - float(bound)
+    excess = sum(float(weight) * sample.value for weight, sample in terms) - float(bound)
     above: Bools = np.asarray(excess > 0)
     close = np.abs(excess) < _NEAR_TIE
     if close.any():
         numerator, denominator = -bound.numerator, bound.denominator
-        for weight, (hits, size) in terms:
-            top = weight.numerator * hits[close].astype(object)
-            bottom = weight.denominator * size[close].astype(object)
+        for weight, sample in terms:
+            top = weight.numerator * sample.total[close].astype(object)
+            bottom = weight.denominator * sample.size[close].astype(object)
             numerator, denominator = numerator * bottom + top * denominator, denominator * bottom
         above[close] = numerator > 0
     return above
 
 
-def z_score(terms: Sequence[tuple[float | Floats, Sample]], bound: float) -> Floats:
+def z_score(terms: Sequence[tuple[float | Floats, Estimate]], bound: float) -> Floats:
     """Standard errors by which the sum lies above the bound, for independent samples (1-D).
 
     It is the smaller of the score statistic (Miettinen-Nurminen, for two samples) and the signed
     root of the likelihood ratio. The score test alone overstates the evidence at rare rates.
     """
-    hits = np.array([sample.hits for _, sample in terms], float)
+    hits = np.array([sample.total for _, sample in terms], float)
     size = np.array([sample.size for _, sample in terms], float)
     weight = np.array([np.broadcast_to(weight, hits.shape[1:]) for weight, _ in terms], float)
     excess = (weight * hits / size).sum(axis=0) - bound

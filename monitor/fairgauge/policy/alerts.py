@@ -1,4 +1,4 @@
-"""An alert, and what one look does to it."""
+"""An alert, and what one evaluation does to it."""
 
 import hashlib
 import json
@@ -107,7 +107,7 @@ class Alert:
 
 
 def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> State | None:
-    """The state that a look moves an alert to, or None if it stays as it is."""
+    """The state that an evaluation moves an alert to, or None if it stays as it is."""
     if signal == Signal.BREACHED:
         if alert is None:
             return "pending" if hold else "firing"

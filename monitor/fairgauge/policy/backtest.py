@@ -7,19 +7,20 @@ from itertools import pairwise
 
 import numpy as np
 
+from fairgauge.base.arrays import Floats
+from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts import Alert, AlertKey
-from fairgauge.policy.evaluate import Assessment, assess
+from fairgauge.policy.evaluate import Assessment, Evaluator
 from fairgauge.policy.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.spec import Policy, Rule
-from fairgauge.policy.table import size_per_look
+from fairgauge.policy.table import table_size
 from fairgauge.policy.versions import PolicyFile, in_force
-from fairgauge.schema.counts import Counts, Floats
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import format_duration, round_outward
 
-MAX_LOOKS = 1_000_000
-# Looks are judged in runs of about this many counts per period, which bounds the memory used.
+MAX_TIMES = 1_000_000
+# Times are judged in runs of about this many counts per period, which bounds the memory used.
 _COUNTS_AT_ONCE = 500_000
 
 
@@ -27,9 +28,9 @@ def look_times(rule: Rule, models: Mapping[str, Model], start: float, end: float
     """The end of every bucket in the period."""
     bucket = math.gcd(*(models[name].bucket for name in rule.models(models)))
     first, last = round_outward(start, end, bucket)
-    if (last - first) // bucket > MAX_LOOKS:
+    if (last - first) // bucket > MAX_TIMES:
         raise InputError(
-            f"that period holds more than {MAX_LOOKS:,} buckets of {format_duration(bucket)}; "
+            f"that period holds more than {MAX_TIMES:,} buckets of {format_duration(bucket)}; "
             "choose a shorter one"
         )
     return np.arange(first + bucket, last + 1, bucket, dtype=float)
@@ -43,11 +44,11 @@ def assess_in_runs(
     times: Floats,
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
     names = rule.models(models)
-    size = sum(size_per_look(counts[name], rule, by) for name in names for by in rule.groupings)
+    size = sum(table_size(counts[name], rule, by) for name in names for by in rule.groupings)
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))
     for first in range(0, len(times), run):
         some = times[first : first + run]
-        yield some, assess(policy, rule, models, counts, some)
+        yield some, Evaluator(models, counts, some).assess(policy, rule)
 
 
 def stages(

@@ -1,23 +1,23 @@
 """Tests of a policy: counts and the verdicts that its author expects, run by the real evaluator."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
-from fairgauge.policy.evaluate import all_verdicts, assess
+from fairgauge.counts.counts import MISSING, Counts
+from fairgauge.counts.score_bins import NO_SCORE, score_bin
+from fairgauge.policy.evaluate import Evaluator, all_verdicts
 from fairgauge.policy.periods import reach
 from fairgauge.policy.reasons import name_group
 from fairgauge.policy.spec import FixedPeriod, Group, Policy, Rule
 from fairgauge.policy.verdict import Status, Verdict
 from fairgauge.policy.wording import summary
-from fairgauge.schema.counts import Counts
 from fairgauge.schema.documents import KeyedError, Name, Seconds, Section
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import UNKNOWN, fold, matches
 from fairgauge.schema.model import Favourable, Model
-from fairgauge.schema.score_bins import score_bin
 from fairgauge.schema.times import DAY, format_duration
 
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -41,18 +41,20 @@ class GroupCounts(Section):
     """How long before the window's end they were made. By default, at its start."""
 
     @property
-    def outcomes(self) -> list[int]:
+    def outcomes(self) -> dict[tuple[int, int], int]:
+        """By decision and label."""
         selected = self.tp + self.fp if self.selected is None else self.selected
         least = max(selected + self.tn + self.fn, sum(self.scores.values()))
         negative = (least if self.size is None else self.size) - selected
+        labelled = {(0, 0): self.tn, (0, 1): self.fn, (1, 0): self.fp, (1, 1): self.tp}
         unlabelled = negative - self.tn - self.fn, selected - self.tp - self.fp
-        return [self.tn, self.fn, unlabelled[0], self.fp, self.tp, unlabelled[1]]
+        return labelled | {(0, MISSING): unlabelled[0], (1, MISSING): unlabelled[1]}
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
-        if self.outcomes[5] < 0:
+        if self.outcomes[1, MISSING] < 0:
             raise KeyedError("selected", "must be at least tp + fp")
-        if self.outcomes[2] < 0:
+        if self.outcomes[0, MISSING] < 0:
             raise KeyedError("size", "must be at least selected + tn + fn")
         return self
 
@@ -94,8 +96,8 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
     model = Model.model_construct(favourable=tests.favourable, bucket=tests.bucket)
     after = rule.baseline.end if isinstance(rule.baseline, FixedPeriod) else 20_000 * DAY
     now = math.ceil(after / model.bucket) * model.bucket + rule.window + rule.delay
-    counts = _counts(case, rule, model, now)
-    verdicts = all_verdicts(assess(policy, rule, {name: model}, {name: counts}, np.array([now])))
+    evaluator = Evaluator({name: model}, {name: _counts(case, rule, model, now)}, np.array([now]))
+    verdicts = all_verdicts(evaluator.assess(policy, rule))
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
 
 
@@ -107,7 +109,7 @@ def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
         if row.age is not None and row.age >= rule.window:
             raise InputError(f"age must be less than the window, {format_duration(rule.window)}")
         rows.append((row, start if row.age is None else end - (row.age // bucket + 1) * bucket))
-    spelt: dict[Any, str] = {}
+    spelt: dict[tuple[str, str], str] = {}
     cells = [
         tuple(
             (name, spelt.setdefault((name, fold(value)), value))
@@ -116,17 +118,12 @@ def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
         )
         for row, _ in rows
     ]
-    outcomes = [[time, cell, *row.outcomes] for cell, (row, time) in enumerate(rows)]
-    scores = [
-        [time, cell, score_bin(score), n]
-        for cell, (row, time) in enumerate(rows)
-        for score, n in row.scores.items()
-    ]
-    return Counts(
-        cells,
-        np.array(outcomes, np.int64).reshape(-1, 8),
-        np.array(scores, np.int64).reshape(-1, 4),
-    )
+    lines = []
+    for cell, (row, time) in enumerate(rows):
+        lines += [(time, cell, *outcome, NO_SCORE, n) for outcome, n in row.outcomes.items()]
+        lines += [(time, cell, MISSING, MISSING, score_bin(s), n) for s, n in row.scores.items()]
+    names = "bucket", "cell", "decision", "label", "score_bin", "n"
+    return Counts.from_columns(cells, **dict(zip(names, np.reshape(lines, (-1, 6)).T, strict=True)))
 
 
 def _compare(wanted: Expectation, verdicts: list[Verdict]) -> list[str]:

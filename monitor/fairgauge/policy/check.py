@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from fairgauge.policy.comparison import metric_of
 from fairgauge.policy.periods import SPAN_DIVISORS
 from fairgauge.policy.spec import Rule
 from fairgauge.policy.versions import PolicyFile
@@ -48,10 +47,10 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]
     for key, attributes in used.items():
         for attribute in attributes:
             if attribute not in model.dimensions:
-                mend = suggest(attribute, model.dimensions)
+                fix = suggest(attribute, model.dimensions)
                 if "*" in rule.model:
-                    mend += '; or list the models that have it instead of "*"'
-                yield key, f"model {name} has no attribute {quote(attribute)}; {mend}"
+                    fix += '; or list the models that have it instead of "*"'
+                yield key, f"model {name} has no attribute {quote(attribute)}; {fix}"
 
     named = [("where", a, value) for a, values in rule.where.items() for value in values]
     named += [("exceptions", *pair) for each in rule.exceptions for pair in each.group.items()]
@@ -67,7 +66,7 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]
                 yield key, f"{quote(value)} is counted as {quote(group)}; write that instead"
 
     if rule.direction == "adverse" and rule.needs_reference and not rule.is_drift:
-        for metric in (metric_of(metric, model.favourable) for metric in rule.metrics):
+        for metric in rule.metrics_for(model.favourable):
             if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
 

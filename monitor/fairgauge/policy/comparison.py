@@ -1,88 +1,85 @@
 """One metric over a table: who can be judged, and against whom."""
 
 from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 
-from fairgauge.measure.distribution import gained_bands
-from fairgauge.measure.intervals import wilson
-from fairgauge.measure.metrics import (
-    METRICS,
-    SCORE_DISTRIBUTION,
-    Metric,
-    Sample,
-    label_coverage,
-)
-from fairgauge.policy.sides import Pair
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.rates import Rate, label_coverage
+from fairgauge.policy.sides import Pair, sides
 from fairgauge.policy.spec import Rule
 from fairgauge.policy.table import Table
-from fairgauge.schema.counts import Bools, Ints
 from fairgauge.schema.groups import matches
-from fairgauge.schema.model import Favourable
 
-_SCORES = Metric(SCORE_DISTRIBUTION, "score distribution", (), (), "scores")
 SUREST_Z = 3.0
 NOBODY = -1
+_T = TypeVar("_T")
 
 
-def metric_of(name: str, favourable: Favourable) -> Metric:
-    return _SCORES if name == SCORE_DISTRIBUTION else METRICS[favourable][name]
-
-
-def under(sample: Sample, share: Fraction) -> Bools:
+def under(rate: Rate, share: Fraction) -> Bools:
     """Whether a rate is under a share; False without data.
 
     Division rounds correctly, so a rate exactly on the share gives the very same float.
     """
-    return sample.rate < float(share)
+    return rate.value < float(share)
+
+
+def some_rows(whole: _T, rows: slice) -> _T:
+    """A copy in which each array and estimate, whose first axis must be the row, has only these."""
+    part = object.__new__(type(whole))
+    vars(part).update(
+        (name, value[rows] if isinstance(value, _BY_ROW) else value)
+        for name, value in vars(whole).items()
+    )
+    return part
+
+
+_BY_ROW = np.ndarray, Estimate
 
 
 class Comparison:
-    """Arrays have the table's axes: row, period, column."""
+    """Arrays are by row and column, or by row, period and column, as the table's are.
 
-    def __init__(self, rule: Rule, table: Table, metric: Metric) -> None:
+    With `ties_by_size`, a tie for `largest` goes to the group with the larger denominator, as it
+    did in the findings of format 1 bundles.
+    """
+
+    def __init__(
+        self, rule: Rule, table: Table, metric: Metric, ties_by_size: bool = False
+    ) -> None:
         self.rule, self.table, self.metric = rule, table, metric
-        self.span_count = spans = len(table.periods.spans)
-        self.everyone = len(table.groups)
-        self.overall = rule.reference == "overall"
-        self.known, self.people = table.known, table.people
+        self.sides, self.overall = sides(rule, metric), rule.reference == "overall"
+        self._ties_by_size = ties_by_size or rule.reference != "largest"
 
-        self.before: Sample | None = None
-        if metric is _SCORES:
-            self.sizes = table.scores.sum(axis=-1)
-            self.now, self.before = gained_bands(table.scores[:, :spans], table.scores[:, spans:])
-        else:
-            sample = metric.sample(table.outcomes, table.outcomes[:, :, -1:])
-            self.sizes, self.now = sample.size, sample.at(slice(None), slice(spans))
-            if rule.is_drift:
-                self.before = sample.at(slice(None), [spans] * spans)
+        statistics, spans = table.statistics[metric.reads], len(table.periods.spans)
+        self.now = metric.estimate(statistics, statistics[:, :, -1:])
+        self.sizes, self.before = self.now.size, None
+        if rule.is_drift:
+            self.now, self.before = metric.against_baseline(statistics)
 
-        # A group that has vanished still has a share, and that is the drift to be found.
-        seen_in = [0, -1] if metric.name == "group_share" else [0]
-        seen = self.people[:, seen_in].sum(axis=1)
-        self.present: Bools = self.known & (seen > 0)
-        minor = under(Sample(seen, seen[:, -1:]), rule.min_group_share)
+        # A group that has vanished still has a share of everyone, and that is a drift to be found.
+        seen_in = [0, -1] if metric.of_everyone and not metric.has_reference else [0]
+        seen = table.people[:, seen_in].sum(axis=1)
+        self.present: Bools = table.known & (seen > 0)
+        minor = under(Rate(seen, seen[:, -1:]), rule.min_group_share)
         self.large: Bools = self.sizes >= max(1, rule.min_group_size)
-        self.covered: Bools = np.ones_like(self.large)
+        covered = np.ones_like(self.large)
         for side in metric.needs_labels_on:
-            self.covered &= ~under(label_coverage(table.outcomes, side), rule.min_label_coverage)
+            covered &= ~under(label_coverage(table.outcomes, side), rule.min_label_coverage)
 
         self.eligible: Bools = self.present & ~minor & self._throughout(self.large)
-        self.judgeable: Bools = self.eligible & self._throughout(self.covered)
+        self.judgeable: Bools = self.eligible & self._throughout(covered)
         # The last column, everyone, is never judged but may serve as the reference.
-        sound = self.judgeable.copy()
-        sound[:, -1] = self._throughout(self.large & self.covered)[:, -1]
-        self.usable: Bools = sound[:, None] & (self.large & self.covered)[:, :spans]
+        valid = self.judgeable.copy()
+        valid[:, -1] = self._throughout(self.large & covered)[:, -1]
+        self.usable: Bools = valid[:, None] & (self.large & covered)[:, :spans]
 
-        self.named = np.arange(len(self.known)) < self.everyone
-        if wanted := self.wanted:
-            groups = (dict(zip(table.by, group, strict=True)) for group in table.groups)
-            self.named[:-1] = [matches(group, wanted) for group in groups]
-        self.reference = self._pick(surest=rule.is_drift and rule.evidence == "significant")
-        rows = np.arange(len(self.reference))
+        self.reference = self.pick_reference(rule.is_drift and rule.evidence == "significant")
         self.comparable: Bools = (
             (self.reference != NOBODY)
-            & self.usable[rows, 0, self.reference]
+            & self.usable[np.arange(len(seen)), 0, self.reference]
             & (self.judgeable.sum(axis=1) > 1)
         )
 
@@ -98,43 +95,51 @@ class Comparison:
         return {name: value for name, value in named.items() if name in self.table.by}
 
     @property
+    def named(self) -> Bools:
+        """By column: whether it is a group that has those values."""
+        table, wanted = self.table, self.wanted
+        columns = range(len(table.groups))
+        return np.array([*(not wanted or matches(table.group(n), wanted) for n in columns), False])
+
+    @property
     def picks_lowest(self) -> bool:
         reference = self.rule.reference
         return reference == "lowest" or (reference != "highest" and self.metric.lower_is_better)
 
-    @property
-    def picked_by_rate(self) -> bool:
-        """Whether chance in the rates decides who the reference is."""
-        return self.rule.reference not in ("largest", "overall") and (
-            len(self.wanted) < len(self.table.by)
-        )
-
-    def surest_reference(self) -> Ints:
-        return self._pick(surest=True)
-
-    def _pick(self, surest: bool) -> Ints:
-        """Each row's reference. The surest has the best rate at its least flattering bound."""
-        rows = len(self.eligible)
+    def pick_reference(self, surest: bool) -> Ints:
+        """Each row's reference. The surest has the best value at its least flattering bound."""
         if not self.rule.has_reference or self.overall:
-            return np.full(rows, self.everyone if self.overall else NOBODY)
+            return np.full(len(self.eligible), len(self.table.groups) if self.overall else NOBODY)
         merit = np.zeros(self.eligible.shape)
         # Drift keeps one reference for both periods, chosen on the two together.
-        for sample in filter(None, (self.now, self.before)):
-            whole = sample.at(slice(None), 0)
-            low, high = wilson(whole, SUREST_Z) if surest else (whole.rate, whole.rate)
+        for whole in (each[:, 0] for each in (self.now, self.before) if each):
+            low, high = whole.bounds(SUREST_Z) if surest else (whole.value,) * 2
             merit += -high if self.picks_lowest else low
         if self.rule.reference == "largest":
-            merit = self.people[:, 0].astype(float)
+            merit = self.table.people[:, 0].astype(float)
         candidates = self.eligible & self.named
         merit = np.where(candidates, merit, -np.inf)
         tied = candidates & (merit == merit.max(axis=1, keepdims=True))
-        largest = np.where(tied, self.sizes[:, 0], -1).argmax(axis=1)
-        return np.where(candidates.any(axis=1), largest, NOBODY)
+        # Of equally large groups the first is taken, so that every metric has the same reference.
+        chosen = np.where(tied, self.sizes[:, 0] * self._ties_by_size, -1).argmax(axis=1)
+        return np.where(candidates.any(axis=1), chosen, NOBODY)
+
+    def tied_with_reference(self, row: int) -> list[dict[str, str]]:
+        """Under `reference: largest`, the other groups that are just as large."""
+        if self.rule.reference != "largest":
+            return []
+        people, reference = self.table.people[row, 0], self.reference[row]
+        tied = np.flatnonzero(self.eligible[row] & (people == people[reference])).tolist()
+        return [self.table.group(column) for column in tied if column != reference]
 
     def pairs(self, row: Ints, span: Ints, group: Ints, other: Ints) -> tuple[Pair, Pair | None]:
-        """The samples of some groups and their references: now, and in any baseline."""
+        """The estimates of some groups and their references: now, and in any baseline."""
 
-        def pair(sample: Sample) -> Pair:
-            return Pair(sample.at(row, span, group), sample.at(row, span, other))
+        def pair(estimate: Estimate) -> Pair:
+            return Pair(estimate[row, span, group], estimate[row, span, other])
 
-        return pair(self.now), None if self.before is None else pair(self.before)
+        return pair(self.now), self.before and pair(self.before)
+
+    def window_pairs(self, row: Ints, group: Ints) -> tuple[Pair, Pair | None]:
+        """The same for the whole window, against the rule's own reference."""
+        return self.pairs(row, np.zeros_like(row), group, self.reference[row])

@@ -1,4 +1,4 @@
-"""Whether chance could explain a group's place past a limit. The method is in docs/method.md."""
+"""Whether chance could explain a group's being past a limit. The method is in docs/method.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,21 +7,18 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairgauge.measure.contrast import z_score
-from fairgauge.measure.distribution import BANDS
-from fairgauge.measure.intervals import wilson
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.comparison import SUREST_Z, Comparison
 from fairgauge.policy.sides import Side
-from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.times import YEAR
 
 SUSPECT_Z = 2.0
 """No alert recovers while any span is this far past the limit."""
 _RECOVERED_Z = -1.0
-_ONE_LOOK_LEVEL = 0.05
+_WHOLE_PERIOD_LEVEL = 0.05
 # A span that slides along gives about this many independent chances per length of the span.
-_LOOKS_PER_SPAN = 8
+_CHANCES_PER_SPAN = 8
 _EVERY_PAIR_UP_TO = 64
 _REFERENCES_TRIED = 8
 _TESTS_AT_ONCE = 100_000
@@ -29,31 +26,36 @@ _TESTS_AT_ONCE = 100_000
 _quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
-def critical_z(comparisons: Sequence[Comparison], looks: int) -> Floats:
-    """For each look, the z that spreads the rule's yearly budget over all that it tests."""
-    rule = comparisons[0].rule
-    chances = np.zeros(looks)
+def critical_z(comparisons: Sequence[Comparison]) -> Floats | None:
+    """By time, the z that a breach of one rule must pass. None if chance is not allowed for."""
+    rule = comparisons[0].rule if comparisons else None
+    if not (rule and rule.limits and rule.evidence == "significant"):
+        return None
+    return (_z_once if comparisons[0].table.periods.whole else _z_for_a_year)(comparisons)
+
+
+def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
+    """Spreads the rule's yearly budget of false alerts over all that it tests."""
+    rule, chances = comparisons[0].rule, np.zeros(len(comparisons[0].table.periods.starts))
     for comparison in comparisons:
-        groups = comparison.eligible.sum(axis=1).reshape(looks, -1)
+        groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
         tests = (groups * np.maximum(4, groups - 1)).sum(axis=1) * len(rule.limits)
-        if rule.metric == SCORE_DISTRIBUTION:
-            # The bands that grew are chosen by the data, from every way of splitting them in two.
-            tests = tests * 2 ** (BANDS - 1)
-        chances += tests * sum(_LOOKS_PER_SPAN * YEAR / s for s in comparison.table.periods.spans)
+        a_year = sum(_CHANCES_PER_SPAN * YEAR / span for span in comparison.table.periods.spans)
+        chances += tests * comparison.metric.tests_per_estimate * a_year
     level = np.clip(rule.false_alerts_per_year / np.maximum(chances, 1), 1e-300, 0.5)
     critical: Floats = np.maximum(-_quantile(level), SUSPECT_Z)
     return critical
 
 
-def one_look_z(comparisons: Sequence[Comparison]) -> Floats:
-    """For a single look: one-sided 5%, split over the ordered pairs and the bounds."""
+def _z_once(comparisons: Sequence[Comparison]) -> Floats:
+    """One-sided 5%, split over the ordered pairs and the bounds."""
     rule, tests = comparisons[0].rule, 0
     bounds = len(rule.limits.keys() & {"min", "max"})
     for comparison in comparisons:
         groups = comparison.eligible.sum(axis=1)
         pairs = groups * (2 if comparison.overall else groups - 1)
         tests += (pairs * (len(rule.limits) - bounds) + groups * bounds).sum()
-    return np.array([-_quantile(_ONE_LOOK_LEVEL / max(tests, 1))])
+    return np.array([-_quantile(_WHOLE_PERIOD_LEVEL / max(tests, 1))])
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,9 @@ class Evidence:
     side: Ints
 
 
-def weigh(comparison: Comparison, sides: Sequence[Side], critical: Floats) -> Evidence:
+def weigh(comparison: Comparison, critical: Floats) -> Evidence:
     """Test every span of every group against the limits. `critical` is by row."""
-    shape = comparison.judgeable.shape
+    shape, sides = comparison.judgeable.shape, comparison.sides
     floor = min(SUSPECT_Z, critical.min(initial=SUSPECT_Z))
     found = [_suspects(comparison, side, floor) for side in sides]
     z = np.concatenate([_z(comparison, s, *tests) for s, tests in zip(sides, found, strict=True)])
@@ -96,11 +98,11 @@ def weigh(comparison: Comparison, sides: Sequence[Side], critical: Floats) -> Ev
     return result
 
 
-def clearly_inside(comparison: Comparison, sides: Sequence[Side], asked: Bools) -> Bools:
+def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
     """Whether the whole window is a standard error inside every limit, for the groups asked."""
     inside = asked.copy()
-    reference = comparison.surest_reference()
-    for side in sides:
+    reference = comparison.pick_reference(surest=True)
+    for side in comparison.sides:
         row, group = np.nonzero(inside)
         if side.other:
             if _searches_pairs(comparison) and not _faces_reference(comparison, side):
@@ -119,13 +121,14 @@ def _z(
         some = slice(first, first + _TESTS_AT_ONCE)
         now, before = comparison.pairs(row[some], span[some], group[some], other[some])
         terms = side.independent_terms(now, before, comparison.overall)
-        z[some] = z_score(terms, float(side.bound))
+        z[some] = comparison.now.z_score(terms, float(side.bound))
     return z
 
 
 def _searches_pairs(comparison: Comparison) -> bool:
+    """Whether chance decides who the reference is, so that any group may be the true one."""
     rule = comparison.rule
-    return comparison.picked_by_rate and not comparison.wanted and not rule.is_drift
+    return rule.reference not in ("largest", "overall") and not (comparison.wanted or rule.is_drift)
 
 
 def _faces_reference(comparison: Comparison, side: Side) -> bool:
@@ -135,7 +138,7 @@ def _faces_reference(comparison: Comparison, side: Side) -> bool:
 
 def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, Ints, Ints, Ints]:
     """The (row, span, group, reference) tests whose z may be above the floor."""
-    subjects = comparison.usable & comparison.known
+    subjects = comparison.usable & comparison.table.known
     if side.other:
         subjects &= comparison.comparable[:, None, None]
     if side.other and _searches_pairs(comparison):
@@ -145,8 +148,7 @@ def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, I
     row, span, group = np.nonzero(subjects)
     other = comparison.reference[row]
     now, before = comparison.pairs(row, span, group, other)
-    rates = sum(float(weight) * sample.rate for weight, sample in side.terms(now, before))
-    kept = np.asarray(rates > float(side.bound))
+    kept = Estimate.exceeds(side.terms(now, before), side.bound)
     if side.other:
         kept &= comparison.usable[row, span, other] & (other != group)
         if comparison.overall:
@@ -159,8 +161,8 @@ def _suspect_pairs(
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """Any group may be the true reference, so every pair is a test; most can be ruled out cheaply.
 
-    A deviance is at most twice Pearson's statistic. So if two Wilson intervals at half the floor
-    reach the limit between them, the pair's z is not above the floor.
+    If two intervals at half the floor reach the limit between them, the pair's z is not above the
+    floor. For rates this holds because a deviance is at most twice Pearson's statistic.
     """
     own, other = (
         _least(comparison, weight, subjects, floor / 2) for weight in (side.own, side.other)
@@ -174,8 +176,8 @@ def _suspect_pairs(
 
 
 def _least(comparison: Comparison, weight: Fraction, subjects: Bools, z: float) -> Floats:
-    """Each weighted rate at the lower end of its Wilson interval."""
-    low, high = wilson(comparison.now, z)
+    """Each weighted estimate at the lower end of its interval."""
+    low, high = comparison.now.bounds(z)
     return np.where(subjects, float(weight) * (low if weight > 0 else high), -np.inf)
 
 

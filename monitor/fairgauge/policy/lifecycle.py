@@ -1,4 +1,4 @@
-"""Moves alerts through a run of looks: one in the live service, thousands in a backtest."""
+"""Moves alerts through a run of evaluations: one in the live service, thousands in a backtest."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.policy import reasons
 from fairgauge.policy.alerts import Alert, AlertKey, Finding, next_state
 from fairgauge.policy.evaluate import Assessment
@@ -15,7 +16,6 @@ from fairgauge.policy.judgement import BREACH, UNKNOWN, Signal
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.verdict import STATUSES
 from fairgauge.policy.wording import describe, format_figure, format_limit, summary
-from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.groups import fold, matches
 from fairgauge.schema.times import duration_in_words
 
@@ -49,9 +49,11 @@ def advance(
 def _concerned(
     assessment: Assessment, statuses: Ints, whole: AlertKey, open_keys: Collection[AlertKey]
 ) -> dict[int, dict[AlertKey, int]]:
-    """By segment, the groups that breach at some look or have an open alert."""
+    """By segment, the groups that breach at some time or have an open alert."""
     table, each = assessment.table, assessment.rule.each
     concerned = (statuses == BREACH).any(axis=0)
+    if not (open_keys or concerned.any()):
+        return {}
     for key in open_keys:
         segments, groups = dict(key.segment), dict(key.group)
         row = table.segment_index.get(tuple(segments.values()))
@@ -77,9 +79,9 @@ def _follow_groups(
     live: bool,
     guarded: Bools,
 ) -> Iterator[Alert]:
-    """Follow one segment's alerts. Marks in `guarded` the looks at which one's reference is lost.
+    """Follow one segment's alerts. Marks in `guarded` the times at which one's reference is lost.
 
-    That guard is applied here too, since an alert that opens during a run of looks was not yet
+    That guard is applied here too, since an alert that opens during a run of evaluations was not yet
     known when they were judged.
     """
     rule, comparisons = assessment.rule, assessment.comparisons
@@ -91,15 +93,15 @@ def _follow_groups(
         return list(lost.tolist())
 
     lost = reference_lost()
-    by_look = assessment.signals[:, segment, list(groups.values())].tolist()
-    for look, (signals, now) in enumerate(zip(by_look, times.tolist(), strict=True)):
+    by_time = assessment.signals[:, segment, list(groups.values())].tolist()
+    for time, (signals, now) in enumerate(zip(by_time, times.tolist(), strict=True)):
         changed = False
-        if lost[look]:
-            guarded[look, segment] = True
+        if lost[time]:
+            guarded[time, segment] = True
             signals = [max(signal, Signal.UNKNOWN) for signal in signals]
         for (key, group), signal in zip(groups.items(), signals, strict=True):
             if signal == Signal.BREACHED or key in alerts:
-                find = partial(_breach_finding, assessment, segment, group, live, look)
+                find = partial(_breach_finding, assessment, segment, group, live, time)
                 if change := _step(alerts, key, rule, signal, now, rule.hold, find):
                     changed = True
                     yield change
@@ -122,13 +124,13 @@ def _follow_blindness(
     for assessment, own in zip(groupings, blind, strict=True) if len(groupings) > 1 else ():
         key = whole._replace(group=tuple((name, "") for name in assessment.table.by))
         followed.append((key, [assessment], own))
-    for key, assessments, by_look in followed:
-        for look in range(len(times)) if by_look.any() or key in alerts else ():
+    for key, assessments, by_time in followed:
+        for time in range(len(times)) if by_time.any() or key in alerts else ():
             # A grouping's wait runs on while the rule's own alert speaks for it.
-            hold = np.inf if key.group and everywhere[look] else rule.unknown_for
-            signal = Signal.BREACHED if by_look[look] else Signal.RECOVERED
-            find = partial(_blind_finding, key, assessments, by_look[look], live, look)
-            if change := _step(alerts, key, rule, signal, float(times[look]), hold, find):
+            hold = np.inf if key.group and everywhere[time] else rule.unknown_for
+            signal = Signal.BREACHED if by_time[time] else Signal.RECOVERED
+            find = partial(_blind_finding, key, assessments, by_time[time], live, time)
+            if change := _step(alerts, key, rule, signal, float(times[time]), hold, find):
                 yield change
 
 
@@ -141,7 +143,7 @@ def _step(
     hold: float,
     find: Callable[[], Finding],
 ) -> Alert | None:
-    """Apply one look to one alert, and return the alert if that changed it."""
+    """Apply one evaluation to one alert, and return the alert if that changed it."""
     alert = alerts.get(key)
     state = next_state(alert, signal, now, hold)
     if state == "resolved":
@@ -172,9 +174,9 @@ def _exception(rule: Rule, key: AlertKey, now: float) -> str | None:
 
 
 def _breach_finding(
-    assessment: Assessment, segment: int, group: int, live: bool, look: int
+    assessment: Assessment, segment: int, group: int, live: bool, time: int
 ) -> Finding:
-    verdicts = assessment.group_verdicts(look, segment, group)
+    verdicts = assessment.group_verdicts(time, segment, group)
     worst = max(verdicts, key=lambda verdict: STATUSES.index(verdict.status))
     assert worst.limit is not None
     return Finding(
@@ -187,23 +189,23 @@ def _breach_finding(
 
 
 def _blind_finding(
-    key: AlertKey, groupings: list[Assessment], blind: bool, live: bool, look: int
+    key: AlertKey, groupings: list[Assessment], blind: bool, live: bool, time: int
 ) -> Finding:
     policy, rule = groupings[0].policy, groupings[0].rule
     name = f"Rule {rule.name} of policy {policy.name} {policy.version}"
     what = f"model {key.model}" + (f" by {' and '.join(dict(key.group))}" if key.group else "")
     if not blind:
         return Finding(policy.version, f"{name} can judge {what} again.")
-    verdicts = [verdict for assessment in groupings for verdict in assessment.verdicts(look)]
+    verdicts = [verdict for assessment in groupings for verdict in assessment.verdicts(time)]
     verdicts = [verdict for verdict in verdicts if verdict.status == "unknown"]
     # The largest group's reason is the one least likely to be merely "too few".
-    verdicts.sort(key=lambda verdict: -sum(verdict.window.outcomes))
+    verdicts.sort(key=lambda verdict: -int(verdict.window.outcomes.total()))
     causes = [
-        "; ".join(assessment.trips.reasons(look, segment))
+        "; ".join(assessment.trips.reasons(time, segment))
         for assessment in groupings
-        for segment in np.flatnonzero(assessment.guarded[look])[:1].tolist()
+        for segment in np.flatnonzero(assessment.guarded[time])[:1].tolist()
     ]
-    if not causes and all((each.statuses[look] == UNKNOWN).all() for each in groupings):
+    if not causes and all((each.statuses[time] == UNKNOWN).all() for each in groupings):
         causes = [verdicts[0].reason or ""]
     cause = causes[0] if causes else reasons.lost_reference({})
     lasted = f" for {duration_in_words(rule.unknown_for)}" if rule.unknown_for else ""

@@ -1,11 +1,13 @@
 """The stretches of time that a rule reads."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.policy.spec import FixedPeriod, Rule
-from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import Period, round_outward
 
@@ -14,15 +16,36 @@ SPAN_DIVISORS = (1, 2, 4, 8)
 
 @dataclass(frozen=True)
 class Periods:
-    """Edges by look and period: the window, its shorter spans, and last any baseline."""
+    """Edges by time and period: the window, its shorter spans, and last any baseline."""
 
     starts: Ints
     ends: Ints
     spans: list[int]
     before: Ints
-    """By look: where the window before this one starts. It ends where this one starts."""
+    """By time: where the window before this one starts. It ends where this one starts."""
     whole: bool = False
     """A file or a report's period, not the rule's window."""
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.starts.tobytes(), self.ends.tobytes(), *self.spans, self.whole
+
+    @cached_property
+    def with_window_before(self) -> tuple[Ints, Ints]:
+        """The starts and the ends, with that window as one more period."""
+        starts = np.column_stack([self.starts, self.before])
+        return starts, np.column_stack([self.ends, self.starts[:, 0]])
+
+
+def timing(model: Model) -> Hashable:
+    """All that a rule's periods take from a model. Many models have the same."""
+    return model.bucket, model.unlabelled and model.unlabelled.after
+
+
+def periods_by_model(rule: Rule, models: Mapping[str, Model], times: Floats) -> dict[str, Periods]:
+    distinct = {timing(models[name]): models[name] for name in rule.models(models)}
+    found = {key: periods(rule, model, times) for key, model in distinct.items()}
+    return {name: found[timing(models[name])] for name in rule.models(models)}
 
 
 def periods(rule: Rule, model: Model, times: Floats) -> Periods:
@@ -54,7 +77,7 @@ def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
 
 
 def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:
-    """By look and length: the latest stretches of the window in which labels are filled in."""
+    """By time and length: the latest stretches of the window in which labels are filled in."""
     start = edges.starts[:, :1]
     end = np.clip(assumed_before, start, edges.ends[:, :1])
     lengths = edges.spans[0] // bucket // np.array(SPAN_DIVISORS) * bucket

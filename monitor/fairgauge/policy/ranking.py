@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.policy.evaluate import Assessment
 from fairgauge.policy.judgement import UNKNOWN, Judgement
-from fairgauge.policy.sides import sides
 from fairgauge.policy.verdict import STATUSES, Status, Verdict
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.groups import Cell, is_known
+from fairgauge.schema.groups import Cell
 
 WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
 NO_GROUP = -1
@@ -18,7 +17,7 @@ _RANK = np.array([WORST_FIRST.index(status) for status in STATUSES])
 
 
 class Ranking:
-    """The first look's verdicts of some assessments, each known by an index.
+    """The verdicts of some assessments at their first time, each known by an index.
 
     The arrays hold one item for each verdict. `assessment`, `metric`, `segment` and `group` are
     indexes, and `status` is an index in STATUSES.
@@ -27,29 +26,29 @@ class Ranking:
     def __init__(self, assessments: Sequence[Assessment]) -> None:
         self.assessments = assessments
         self._groupless: list[list[Verdict]] = []
-        parts = [self._entries(index, each) for index, each in enumerate(assessments)]
+        parts = [part for n, each in enumerate(assessments) for part in self._entries(n, each)]
         columns: Ints = np.concatenate([np.zeros((5, 0), np.int64), *parts], axis=1)
         self.assessment, self.metric, self.segment, self.group, self.status = columns
 
-    def _entries(self, index: int, assessment: Assessment) -> Ints:
+    def _entries(self, index: int, assessment: Assessment) -> list[Ints]:
         """A verdict that has no group is built at once, and `segment` is its index among those."""
-        table, metrics = assessment.table, assessment.rule.metrics
+        table = assessment.table
         count = len(table.segments)
         filled = table.people[:count, 0, -1] > 0
-        named = np.array([*map(is_known, table.segments)], bool)
-        present = assessment.judgements[0].comparison.present[:count] & (filled & named)[:, None]
-        segment, group = np.nonzero(present)
+        judged = filled & table.known_rows[:count]
+        present = assessment.comparisons[0].present[:count] & judged[:, None]
+        segment, group = present.nonzero()
         parts = [
             _columns(index, metric, segment, group, judgement.status[segment, group])
             for metric, judgement in enumerate(assessment.judgements)
         ]
-        blank = np.flatnonzero(filled & ~present.any(axis=1)).tolist()
+        blank = (filled & ~present.any(axis=1)).nonzero()[0].tolist()
         groupless = assessment.verdicts(0, blank) if blank or not len(segment) else []
         self._groupless.append(groupless)
         if groupless:
-            of = np.array([metrics.index(verdict.metric.name) for verdict in groupless])
+            of = np.array([assessment.rule.metrics.index(each.metric.name) for each in groupless])
             parts.append(_columns(index, of, np.arange(len(of)), NO_GROUP, UNKNOWN))
-        return np.concatenate(parts, axis=1)
+        return parts
 
     def __len__(self) -> int:
         return len(self.status)
@@ -58,8 +57,8 @@ class Ranking:
         assessment, segment, group = self.position(index)
         if group == NO_GROUP:
             return self._groupless[assessment][segment]
-        verdicts = self.assessments[assessment].group_verdicts(0, segment, group)
-        return verdicts[int(self.metric[index])]
+        own = self.assessments[assessment]
+        return own.verdict(own.judgements[self.metric[index]], 0, segment, group)
 
     def position(self, index: int) -> tuple[int, int, int]:
         """A verdict's assessment, segment and group."""
@@ -94,16 +93,19 @@ class Ranking:
 
 
 def _columns(*columns: int | Ints) -> Ints:
-    return np.stack(np.broadcast_arrays(*columns))
+    joined = np.empty((len(columns), np.size(columns[2])), np.int64)
+    for index, column in enumerate(columns):
+        joined[index] = column
+    return joined
 
 
 def _distance(judgement: Judgement, row: Ints, group: Ints) -> Floats:
     """How far the whole window's figures lie past the rule's limits; negative inside them."""
     comparison = judgement.comparison
-    pairs = comparison.pairs(row, np.zeros_like(row), group, comparison.reference[row])
+    pairs = comparison.window_pairs(row, group)
     furthest = np.full(len(row), -np.inf)
-    for side in sides(comparison.rule, comparison.metric.lower_is_better):
-        terms = [float(weight) * sample.rate for weight, sample in side.terms(*pairs)]
+    for side in comparison.sides:
+        terms = [float(weight) * estimate.value for weight, estimate in side.terms(*pairs)]
         past = np.sum(terms, axis=0) - float(side.bound)
         if side.key == "min_ratio":
             # Of two rates, 0.01 against 0.1 is further from a ratio's limit than 0.5 against 0.9.

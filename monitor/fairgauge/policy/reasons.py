@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fairgauge.measure.metrics import label_coverage
+from fairgauge.measure.rates import label_coverage
 from fairgauge.policy.comparison import NOBODY, Comparison, under
 from fairgauge.policy.spec import Rule
 from fairgauge.schema.events import attribute_part
@@ -20,6 +20,13 @@ def name_group(group: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {value}" for name, value in group.items())
 
 
+def of_group(comparison: Comparison, row: int, column: int, judged: bool) -> list[str]:
+    """What keeps a group from being judged, apart from the guards."""
+    if not comparison.judgeable[row, column]:
+        return [unfit(comparison, row, column)]
+    return [] if judged or comparison.comparable[row] else [no_reference(comparison, row)]
+
+
 def unfit(comparison: Comparison, row: int, column: int) -> str:
     """Why a group's own counts cannot be judged."""
     rule, metric = comparison.rule, comparison.metric
@@ -29,20 +36,20 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
             coverage = label_coverage(comparison.table.outcomes[row, period, column], side)
             if under(coverage, rule.min_label_coverage):
                 return (
-                    f"label coverage{where} is too low: {coverage.hits:,} of {coverage.size:,} "
+                    f"label coverage{where} is too low: {coverage.total:,} of {coverage.size:,} "
                     f"{side} decisions have a label "
                     f"(min_label_coverage is {float(rule.min_label_coverage):g})"
                 )
     for period, where in periods.items():
         size = comparison.sizes[row, period, column]
         if not size:
-            return f"no {metric.among_words}{where}, so the {metric.title} is undefined"
+            return f"no {metric.unit}{where}, so the {metric.title} is undefined"
         if not comparison.large[row, period, column]:
             return (
-                f"too few {metric.among_words}{where}: {size:,} "
+                f"too few {metric.unit}{where}: {size:,} "
                 f"(min_group_size is {rule.min_group_size:,})"
             )
-    people = comparison.people[row, 0]
+    people = comparison.table.people[row, 0]
     return (
         f"too small a share: {people[column]:,} of {people[-1]:,} decisions "
         f"(min_group_share is {float(rule.min_group_share):g})"
@@ -62,9 +69,7 @@ def no_reference(comparison: Comparison, row: int) -> str:
         if not len(others):
             return "only one group, so there is nothing to compare"
         return f"only one group can be judged; for another, {unfit(comparison, row, others[0])}"
-    name = "overall"
-    if reference != comparison.everyone:
-        name = name_group(dict(zip(table.by, table.groups[reference], strict=True)))
+    name = name_group(table.group(reference)) or "overall"
     return f"for the reference ({name}), {unfit(comparison, row, reference)}"
 
 

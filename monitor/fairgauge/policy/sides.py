@@ -1,24 +1,22 @@
-"""A rule's limits as one-sided conditions on a weighted sum of rates."""
+"""A rule's limits as one-sided conditions on a weighted sum of estimates."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-import numpy as np
-
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION, Sample
+from fairgauge.base.arrays import Floats
+from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.policy.spec import Rule
-from fairgauge.schema.counts import Floats
 
 _ONE = Fraction(1)
 _ZERO = Fraction(0)
 
 
 class Pair(NamedTuple):
-    """A group's sample and its reference's, in one period."""
+    """A group's estimate and its reference's, in one period."""
 
-    group: Sample
-    reference: Sample
+    group: Estimate
+    reference: Estimate
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Side:
     unsigned: bool = False
     """Take each period's gap without its sign."""
 
-    def terms(self, now: Pair, before: Pair | None) -> list[tuple[Fraction, Sample]]:
+    def terms(self, now: Pair, before: Pair | None) -> list[tuple[Fraction, Estimate]]:
         terms = []
         for sign, pair in ((1, now), (-1, before)):
             if pair is not None:
@@ -44,34 +42,29 @@ class Side:
 
     def independent_terms(
         self, now: Pair, before: Pair | None, overall: bool
-    ) -> list[tuple[float | Floats, Sample]]:
-        """The same sum over samples that share nobody, as a test needs.
+    ) -> list[tuple[float | Floats, Estimate]]:
+        """The same sum over estimates that share nobody, as a test needs.
 
-        Everyone's rate is a weighted mean of the group's and the rest's.
+        Everyone's value is a weighted mean of the group's and the rest's.
         """
-        terms = [(float(weight), sample) for weight, sample in self.terms(now, before)]
+        terms = [(float(weight), estimate) for weight, estimate in self.terms(now, before)]
         if not (overall and self.other):
             return [*terms]
-        split: list[tuple[float | Floats, Sample]] = []
+        split: list[tuple[float | Floats, Estimate]] = []
         for (own, group), (other, everyone) in zip(terms[::2], terms[1::2], strict=True):
             share = group.size / everyone.size
-            split += [(own + other * share, group), (other * (1 - share), rest(everyone, group))]
+            split += [(own + other * share, group), (other * (1 - share), everyone.without(group))]
         return split
 
 
-def rest(everyone: Sample, group: Sample) -> Sample:
-    return Sample(everyone.hits - group.hits, everyone.size - group.size)
-
-
 def _larger_first(pair: Pair) -> Pair:
-    """Count misses instead of hits where the gap is negative, which turns its sign."""
-    negative = pair.group.rate < pair.reference.rate
-    return Pair(*(Sample(np.where(negative, size - hits, hits), size) for hits, size in pair))
+    negative = pair.group.value < pair.reference.value
+    return Pair(pair.group.mirrored(negative), pair.reference.mirrored(negative))
 
 
-def sides(rule: Rule, lower_is_better: bool) -> list[Side]:
+def sides(rule: Rule, metric: Metric) -> list[Side]:
     """Every way in which a group can break the rule."""
-    worse = 1 if lower_is_better else -1
+    worse = 1 if metric.lower_is_better else -1
     ways = (worse,) if rule.direction == "adverse" else (-1, 1)
     found = []
     if rule.min_ratio is not None:
@@ -85,7 +78,7 @@ def sides(rule: Rule, lower_is_better: bool) -> list[Side]:
     if rule.max is not None:
         found.append(Side("max", _ONE, _ZERO, rule.max))
     if (limit := rule.max_change) is not None:
-        if rule.metric == SCORE_DISTRIBUTION:
+        if metric.is_distance:
             found.append(Side("max_change", _ONE, _ZERO, limit))
         elif rule.has_reference and rule.direction == "adverse":
             found.append(Side("max_change", _ONE, -_ONE, limit, unsigned=True))

@@ -17,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from fairgauge.measure.metrics import ALIASES, EQUALIZED_ODDS, METRICS, RATES, SCORE_DISTRIBUTION
+from fairgauge.counts.counts import Family
+from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names
+from fairgauge.measure.protocol import Metric
 from fairgauge.schema.config import Severity
 from fairgauge.schema.documents import (
     DURATION_SCHEMA,
@@ -34,11 +36,11 @@ from fairgauge.schema.documents import (
 )
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import is_known
+from fairgauge.schema.model import Favourable
 from fairgauge.schema.times import DAY, parse_duration
 
 LIMITS = ("min_ratio", "max_difference", "min", "max", "max_change")
 ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
-_METRIC_NAMES = (*RATES, EQUALIZED_ODDS, SCORE_DISTRIBUTION, *ALIASES)
 _REFERENCES = ("best", "highest", "lowest", "largest", "overall")
 
 
@@ -53,8 +55,8 @@ def _share(value: object) -> Fraction:
 
 
 def _metric(name: str) -> str:
-    if name.lower() not in _METRIC_NAMES:
-        raise InputError(f"{quote(name)} is not a metric; {suggest(name, _METRIC_NAMES)}")
+    if name.lower() not in metric_names():
+        raise InputError(f"{quote(name)} is not a metric; {suggest(name, metric_names())}")
     return ALIASES.get(name.lower(), name.lower())
 
 
@@ -108,7 +110,7 @@ class Rule(Section):
     name: Name
     model: Annotated[Names, Field(min_length=1)]
     """A name, a list, or "*" for every model."""
-    metric: Annotated[str, AfterValidator(_metric), WithJsonSchema({"enum": [*_METRIC_NAMES]})]
+    metric: Annotated[str, AfterValidator(_metric), WithJsonSchema({"enum": metric_names()})]
     by: Annotated[tuple[Grouping, ...], OneOrMany()] = ()
     """The groupings. A list inside the list is an intersection."""
     where: dict[Name, Annotated[Names, Field(min_length=1)]] = {}
@@ -170,12 +172,23 @@ class Rule(Section):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return ("tpr", "fpr") if self.metric == EQUALIZED_ODDS else (self.metric,)
+        return COMBINED.get(self.metric, (self.metric,))
+
+    def metrics_for(self, favourable: Favourable = "positive") -> list[Metric]:
+        return [METRICS[favourable][name] for name in self.metrics]
+
+    @property
+    def _first_metric(self) -> Metric:
+        return METRICS["positive"][self.metrics[0]]
+
+    @property
+    def reads(self) -> tuple[Family, ...]:
+        """Every rule reads the outcomes, which say how many people there are."""
+        return tuple(dict.fromkeys(("outcomes", self._first_metric.reads)))
 
     @property
     def reads_labels(self) -> bool:
-        known = METRICS["positive"]
-        return any(name in known and known[name].needs_labels_on for name in self.metrics)
+        return bool(self._first_metric.needs_labels_on)
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
@@ -188,7 +201,7 @@ class Rule(Section):
     @property
     def has_reference(self) -> bool:
         """Whether verdicts set a group beside a reference."""
-        return bool(self.by) and self.metric not in ("group_share", SCORE_DISTRIBUTION)
+        return bool(self.by) and self._first_metric.has_reference
 
     @property
     def needs_reference(self) -> bool:
@@ -201,24 +214,26 @@ class Rule(Section):
 
     @model_validator(mode="after")
     def _limits_make_sense(self) -> Self:
+        metric = self._first_metric
         if self.is_drift and self.max_change is None:
             raise KeyedError("baseline", "needs `max_change`, such as 0.05")
         if self.max_change is not None and not self.is_drift:
             raise KeyedError("max_change", "needs a `baseline`, such as 30d")
         if self.is_drift and len(self.limits) > 1:
             raise KeyedError(next(iter(self.limits)), "cannot join a drift limit; use two rules")
-        if self.metric == SCORE_DISTRIBUTION and not self.is_drift:
-            raise KeyedError("metric", "score_distribution needs `baseline` and `max_change`")
-        if self.metric == SCORE_DISTRIBUTION and self.direction == "adverse":
+        if metric.is_distance and not self.is_drift:
+            raise KeyedError("metric", f"{self.metric} needs `baseline` and `max_change`")
+        if metric.is_distance and self.direction == "adverse":
             raise KeyedError("direction", "a distribution has no worse side; remove the key")
-        if self.metric in ("ppr", "group_share") and not self.by:
+        if metric.of_everyone and not self.by:
             raise KeyedError("metric", f"{self.metric} is a group's share; add `by`")
         for key in ("min_ratio", "max_difference", "reference"):
             if key in self.model_fields_set and not self.has_reference:
-                mend = f"{self.metric} has no reference" if self.by else "add `by`"
-                raise KeyedError(key, f"compares a group with a reference; {mend}")
-        if self.metric == "ppr" and self.reference == "overall":
-            raise KeyedError("reference", "everyone's ppr is always 1; choose another reference")
+                fix = f"{self.metric} has no reference" if self.by else "add `by`"
+                raise KeyedError(key, f"compares a group with a reference; {fix}")
+        if metric.of_everyone and self.reference == "overall":
+            why = f"everyone's {self.metric} is always 1; choose another reference"
+            raise KeyedError("reference", why)
         if self.min_ratio == 0:
             raise KeyedError("min_ratio", "must be above 0, such as 0.8")
         if self.min is not None and self.max is not None and self.min > self.max:
@@ -229,11 +244,9 @@ class Rule(Section):
     def _has_a_test(self) -> Self:
         if self.evidence == "observed" or not self.limits:
             return self
-        metric = METRICS["positive"].get(self.metric)
-        if metric and metric.of_everyone and self.needs_reference:
-            raise KeyedError(
-                "metric", "gaps in ppr have no test of significance; add `evidence: observed`"
-            )
+        if self._first_metric.of_everyone and self.needs_reference:
+            why = f"gaps in {self.metric} have no test of significance; add `evidence: observed`"
+            raise KeyedError("metric", why)
         for key, limit in self.limits.items():
             if limit == (1 if key in ("min_ratio", "min") else 0) or self.min == self.max == limit:
                 raise KeyedError(

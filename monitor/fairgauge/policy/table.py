@@ -1,19 +1,22 @@
 """A model's counts arranged for one grouping of one rule."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.measure.distribution import in_order, on_common_bins
-from fairgauge.measure.grouping import Values, index_cells, sum_periods
-from fairgauge.measure.metrics import EVERYONE, SCORE_DISTRIBUTION, total
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.counts.cells import LEFT_OUT, Values
+from fairgauge.counts.counts import Counts, Family
+from fairgauge.counts.score_bins import on_common_bins
+from fairgauge.counts.statistics import Statistics
+from fairgauge.measure.rates import Rate
+from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.periods import Periods
 from fairgauge.policy.spec import Rule
-from fairgauge.schema.counts import Bools, Counts, Ints
 from fairgauge.schema.groups import is_known
 
 MAX_TABLE_COUNTS = 2_000_000
@@ -26,20 +29,28 @@ class TableTooLargeError(Exception):
 
 @dataclass(frozen=True)
 class Table:
-    """Arrays have the axes row, period, column. A row is one segment at one look.
+    """Arrays have the axes row, period and column. A row is one segment at one time.
 
     The columns are the groups and, last, everyone together.
     """
 
-    by: tuple[str, ...]
+    by: Values
     segments: list[Values]
     groups: list[Values]
     periods: Periods
-    outcomes: Ints
-    scores: Ints
-    bins: Ints
+    statistics: dict[Family, Statistics]
+    """The outcomes, and whatever else the rule's metric reads."""
     people_before: Ints
     """By row and column, in the window before."""
+    _lost: dict[int, Bools] = field(default_factory=dict, init=False)
+
+    @property
+    def outcomes(self) -> Statistics:
+        return self.statistics["outcomes"]
+
+    @cached_property
+    def people(self) -> Ints:
+        return self.outcomes.total()
 
     @cached_property
     def segment_index(self) -> dict[Values, int]:
@@ -55,84 +66,92 @@ class Table:
         return np.array([*map(is_known, self.groups), False])
 
     @cached_property
-    def people(self) -> Ints:
-        return total(self.outcomes, EVERYONE)
+    def known_rows(self) -> Bools:
+        """By row: whether its segment has a name."""
+        return np.array([*map(is_known, self.segments)] * len(self.periods.starts), bool)
 
-    def row(self, look: int, segment: int) -> int:
-        return look * len(self.segments) + segment
+    @cached_property
+    def unknown_share(self) -> Floats:
+        """By time and segment: the share of the window's decisions that is in no named group."""
+        people = self.people[:, 0]
+        return self.by_time(Rate(people[:, -1] - people @ self.known, people[:, -1]).value)
+
+    def lost_groups(self, enough: int) -> Bools:
+        """By row and group. The rules that share the table share the answer."""
+        if enough not in self._lost:
+            now, before = self.people[:, 0, :-1], self.people_before[:, :-1]
+            self._lost[enough] = lost_groups(now, before, self.known[:-1], enough)
+        return self._lost[enough]
+
+    def group(self, column: int) -> dict[str, str]:
+        """A column's attributes and values, of which everyone has none."""
+        everyone = column == len(self.groups)
+        return {} if everyone else dict(zip(self.by, self.groups[column], strict=True))
+
+    def row(self, time: int, segment: int) -> int:
+        return time * len(self.segments) + segment
 
     def by_time(self, by_row: NDArray[Any]) -> NDArray[Any]:
         """The same values, with the row's axis split into time and segment."""
         return by_row.reshape(len(self.periods.starts), len(self.segments), *by_row.shape[1:])
 
     def period(self, row: int, index: int) -> tuple[int, int]:
-        look = row // len(self.segments)
-        return int(self.periods.starts[look, index]), int(self.periods.ends[look, index])
-
-
-def _layout(counts: Counts, rule: Rule, by: Values) -> tuple[list[Values], list[Values], Ints]:
-    segments, in_segment = index_cells(counts, rule.each, rule.where)
-    groups, in_group = index_cells(counts, by, rule.where)
-    return segments, groups, np.where(in_group >= 0, in_segment * len(groups) + in_group, -1)
-
-
-def size_per_look(counts: Counts, rule: Rule, by: Values) -> int:
-    """How many counts a table holds for one look and period."""
-    segments, groups, _ = _layout(counts, rule, by)
-    return len(segments) * (len(groups) + 1) * (6 + len(_bins(counts, rule)))
-
-
-def _bins(counts: Counts, rule: Rule) -> Ints:
-    return in_order(counts.scores[: None if rule.metric == SCORE_DISTRIBUTION else 0, 2])
+        time = row // len(self.segments)
+        return self.periods.starts.item(time, index), self.periods.ends.item(time, index)
 
 
 def table_key(rule: Rule, by: Values, periods: Periods) -> Hashable:
     """All that a table depends on, besides the counts."""
-    edges = periods.starts.tobytes(), periods.ends.tobytes(), tuple(periods.spans), periods.whole
-    return by, repr((rule.each, rule.where)), rule.metric == SCORE_DISTRIBUTION, edges
+    return by, rule.each, repr(rule.where), rule.reads, periods.key
 
 
-def _with_window_before(periods: Periods) -> tuple[Ints, Ints]:
-    starts = np.column_stack([periods.starts, periods.before])
-    return starts, np.column_stack([periods.ends, periods.starts[:, 0]])
+def table_size(counts: Counts, rule: Rule, by: Values) -> int:
+    """How many counts a table holds for one time and period."""
+    segments, groups = (len(counts.groups(names, rule.where)[0]) for names in (rule.each, by))
+    return segments * (groups + 1) * sum(len(counts.names(family)) for family in rule.reads)
 
 
 def tabulate(counts: Counts, rule: Rule, by: Values, periods: Periods) -> Table:
-    segments, groups, places = _layout(counts, rule, by)
-    bins = _bins(counts, rule)
-    if (size := len(segments) * (len(groups) + 1) * (6 + len(bins))) > MAX_TABLE_COUNTS:
+    segments, in_segment = counts.groups(rule.each, rule.where)
+    groups, in_group = counts.groups(by, rule.where)
+    if (size := table_size(counts, rule, by)) > MAX_TABLE_COUNTS:
         raise TableTooLargeError(
             f"the rule is too large: {len(groups):,} groups in {len(segments):,} segments need "
             f"{size:,} counts, and the limit is {MAX_TABLE_COUNTS:,}; split it with `where`"
         )
+    columns = len(groups) + 1
+    slots = np.where(in_group == LEFT_OUT, LEFT_OUT, in_segment * columns + in_group)
 
-    def arrange(rows: Ints, slots: Ints, values: Ints, per_group: int, *edges: Ints) -> Ints:
-        looks, period_count = edges[0].shape
-        slot_count = len(segments) * len(groups) * per_group
-        sums = sum_periods(rows[:, 0], slots, values, slot_count, *edges)
-        shape = len(groups), per_group * values.shape[1]
-        sums = sums.reshape(looks, period_count, len(segments), *shape).swapaxes(1, 2)
-        sums = sums.reshape(looks * len(segments), period_count, *shape)
-        return np.concatenate([sums, sums.sum(axis=2, keepdims=True)], axis=2)
+    def arrange(family: Family, starts: Ints, ends: Ints) -> Statistics:
+        sums = counts.by_slot(family, slots, len(segments) * columns, starts, ends)
+        (times, period_count), shape = starts.shape, (columns, len(sums.names))
+        values = sums.values.reshape(times, period_count, len(segments), *shape).swapaxes(1, 2)
+        values = values.reshape(times * len(segments), period_count, *shape)
+        values[:, :, -1] = values.sum(axis=2)
+        return Statistics(sums.names, values)
 
-    rows = counts.outcomes
-    outcomes = arrange(rows, places[rows[:, 1]], rows[:, 2:], 1, *_with_window_before(periods))
-    outcomes, people_before = outcomes[:, :-1], total(outcomes[:, -1], EVERYONE)
-    scores = np.zeros((*outcomes.shape[:-1], 1), np.int64)
-    if len(bins):
-        rows, by_number = counts.scores, np.argsort(bins)
-        columns = by_number[np.searchsorted(bins, rows[:, 2], sorter=by_number)]
-        slots = places[rows[:, 1]] * len(bins) + columns
-        scores = arrange(rows, slots, rows[:, 3:], len(bins), periods.starts, periods.ends)
-        scores = on_common_bins(scores, bins)
-    return Table(by, segments, groups, periods, outcomes, scores, bins, people_before)
+    outcomes = arrange("outcomes", *periods.with_window_before)
+    statistics: dict[Family, Statistics] = {"outcomes": outcomes[:, :-1]}
+    if "scores" in rule.reads:
+        statistics["scores"] = on_common_bins(arrange("scores", periods.starts, periods.ends))
+    return Table(by, segments, groups, periods, statistics, outcomes[:, -1].total())
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    """One table with the rows of several, which are of one time and have the same columns."""
+    if len(tables) == 1:
+        return tables[0]
+    statistics = {
+        family: replace(first, values=np.concatenate([t.statistics[family].values for t in tables]))
+        for family, first in tables[0].statistics.items()
+    }
+    segments = [segment for table in tables for segment in table.segments]
+    before = np.concatenate([table.people_before for table in tables])
+    return replace(tables[0], segments=segments, statistics=statistics, people_before=before)
 
 
 def people_by(counts: Counts, name: str, periods: Periods) -> tuple[Ints, Ints]:
     """By time and by value of an attribute: all the decisions in the window, and before it."""
-    values, index = index_cells(counts, (name,), {})
-    rows, (starts, ends) = counts.outcomes, _with_window_before(periods)
-    people = total(rows[:, 2:], EVERYONE)[:, None]
-    edges = starts[:, [0, -1]], ends[:, [0, -1]]
-    sums = sum_periods(rows[:, 0], index[rows[:, 1]], people, len(values), *edges)
-    return sums[:, 0, :, 0], sums[:, 1, :, 0]
+    starts, ends = (edges[:, [0, -1]] for edges in periods.with_window_before)
+    people = counts.by_period([name], starts, ends)[1].total()
+    return people[:, 0], people[:, 1]

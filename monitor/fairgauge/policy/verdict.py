@@ -1,36 +1,20 @@
 """What a rule says of one group, with the counts behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Literal
 
-import numpy as np
-
+from fairgauge.counts.statistics import NO_OUTCOMES, Statistics
 from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION, Metric, Sample
-from fairgauge.policy.sides import Pair, Side, rest
+from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.policy.sides import Pair, Side
 from fairgauge.policy.spec import Policy, Rule
 
 Status = Literal["ok", "watch", "unknown", "breach"]
 STATUSES: tuple[Status, ...] = ("ok", "watch", "unknown", "breach")
 """In the order in which one outranks another when verdicts combine."""
-
-
-class Rate(NamedTuple):
-    hits: int
-    size: int
-
-    @property
-    def value(self) -> float | None:
-        return self.hits / self.size if self.size else None
-
-    @property
-    def exact(self) -> Fraction:
-        return Fraction(self.hits, self.size)
-
-    @property
-    def sample(self) -> Sample:
-        return Sample(np.asarray(self.hits), np.asarray(self.size))
+Compared = Literal["ratio", "difference", "change", "value"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,28 +23,32 @@ class Reading:
 
     start: int
     end: int
-    own: Rate
-    outcomes: tuple[int, ...] = (0,) * 6
+    own: Estimate
+    outcomes: Statistics = NO_OUTCOMES
     reference: dict[str, str] | None = None
     """Empty for `overall`."""
-    other: Rate | None = None
+    other: Estimate | None = None
     baseline: "Reading | None" = None
     middle_half: tuple[float, float] | None = None
 
     @property
+    def value(self) -> float | None:
+        return self.own.total / self.own.size if self.own.size else None
+
+    @property
     def ratio(self) -> float | None:
-        """None when the reference's rate is 0 and the group's is not; two zeros are equal."""
-        if self.other is None or (self.own.hits and not self.other.hits):
+        """None when the reference's value is 0 and the group's is not; two zeros are equal."""
+        if self.other is None or (self.own.total and not self.other.total):
             return None
         # Whole numbers until the one division, which rounds correctly.
-        own, other = self.own.hits * self.other.size, self.other.hits * self.own.size
+        own, other = self.own.total * self.other.size, self.other.total * self.own.size
         return own / other if other else 1.0
 
     @property
     def difference(self) -> float | None:
         if self.other is None:
             return None
-        own, other = self.own.hits * self.other.size, self.other.hits * self.own.size
+        own, other = self.own.total * self.other.size, self.other.total * self.own.size
         return (own - other) / (self.own.size * self.other.size)
 
     @property
@@ -70,11 +58,12 @@ class Reading:
 
     @property
     def _level(self) -> Fraction:
-        return self.own.exact - (self.other.exact if self.other else 0)
+        own, other = (Fraction(e.total) / int(e.size) if e else 0 for e in (self.own, self.other))
+        return Fraction(own - other)
 
     @property
     def pair(self) -> Pair:
-        return Pair(self.own.sample, (self.other or self.own).sample)
+        return Pair(self.own, self.other or self.own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,18 +85,13 @@ class Verdict:
     """The key of the limit that was passed, or else of the rule's first."""
     z: float | None = None
     critical_z: float | None = None
-    one_look: bool = False
+    whole_period: bool = False
+    """It is of a whole file or a report's period, not of the rule's window."""
+    tied: Sequence[dict[str, str]] = ()
+    """The groups that are as large as the reference, if that was picked for being the largest."""
 
     @property
-    def value(self) -> float | None:
-        """The metric; for a score distribution, its distance from the baseline."""
-        return self.value_in(self.shown)
-
-    def value_in(self, reading: Reading) -> float | None:
-        return reading.change if self.metric.name == SCORE_DISTRIBUTION else reading.own.value
-
-    @property
-    def compared(self) -> Literal["ratio", "difference", "change", "value"]:
+    def compared(self) -> Compared:
         """The figure that the limit, and so the interval, is about."""
         if self.rule.is_drift:
             return "change"
@@ -119,45 +103,31 @@ class Verdict:
 
     @property
     def figure(self) -> float | None:
-        return self.figure_in(self.shown)
-
-    def figure_in(self, reading: Reading) -> float | None:
-        if self.compared == "value":
-            return reading.own.value
-        figure: float | None = getattr(reading, self.compared)
+        figure: float | None = getattr(self.shown, self.compared)
         return figure
 
     @property
     def interval(self) -> Interval | None:
-        """95% for `figure`, as one look at these counts."""
-        return interval_of(self.compared, self.shown, self.metric, self.group)
-
-
-def interval_of(
-    compared: str, reading: Reading, metric: Metric, group: dict[str, str]
-) -> Interval | None:
-    """95% for a reading's value, ratio, difference or change; None where there is no method."""
-    if compared == "value":
-        return sum_interval([(1, reading.own.sample)]) if reading.own.size else None
-    if reading.other is None if compared != "change" else reading.baseline is None:
-        return None
-    dependent = reading.other is not None and (metric.of_everyone or reading.reference == group)
-    overall = reading.reference == {}
-    if dependent or metric.name == SCORE_DISTRIBUTION:
-        return None
-    own, other = reading.pair
-    if overall and own.size == other.size:
-        return None
-    if compared != "ratio":
-        gap = Side(compared, Fraction(1), Fraction(-1 if reading.other else 0), Fraction(0))
-        before = reading.baseline.pair if reading.baseline else None
-        terms = gap.independent_terms(reading.pair, before, overall)
-        return sum_interval([(float(weight), sample) for weight, sample in terms])
-    if not overall:
-        return ratio_interval(own, other)
-    share = float(own.size / other.size)
-    low, high = (
-        1 / (share + (1 - share) / ratio) if ratio else 0.0
-        for ratio in ratio_interval(own, rest(other, own))
-    )
-    return low, high
+        """95% for `figure`, taken by itself. None where there is no method."""
+        reading, compared, (own, other) = self.shown, self.compared, self.shown.pair
+        if compared == "value":
+            return sum_interval([(1, own)]) if own.size else None
+        if not (reading.baseline if compared == "change" else reading.other):
+            return None
+        overall = reading.reference == {}
+        dependent = reading.other and (self.metric.of_everyone or reading.reference == self.group)
+        if dependent or self.metric.is_distance or (overall and own.size == other.size):
+            return None
+        if compared != "ratio":
+            gap = Side(compared, Fraction(1), Fraction(-1 if reading.other else 0), Fraction(0))
+            before = reading.baseline.pair if reading.baseline else None
+            terms = gap.independent_terms(reading.pair, before, overall)
+            return sum_interval([(float(weight), estimate) for weight, estimate in terms])
+        if not overall:
+            return ratio_interval(own, other)
+        share = float(own.size / other.size)
+        low, high = (
+            1 / (share + (1 - share) / ratio) if ratio else 0.0
+            for ratio in ratio_interval(own, other.without(own))
+        )
+        return low, high

@@ -1,16 +1,18 @@
 """Verdicts as sentences for people and as JSON for programs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from fairgauge.counts.statistics import NEGATIVE
 from fairgauge.measure.grouping import defined, describe_counts
-from fairgauge.measure.metrics import NEGATIVE, SCORE_DISTRIBUTION, Metric
+from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.rates import RateMetric
 from fairgauge.policy.reasons import name_group
 from fairgauge.policy.spec import FixedPeriod, Rule
-from fairgauge.policy.verdict import Rate, Reading, Verdict
+from fairgauge.policy.verdict import Compared, Reading, Verdict
 from fairgauge.schema.times import ALL_TIME, DAY, duration_in_words, format_duration, format_time
 
 
@@ -61,17 +63,17 @@ def _reference(reading: Reading) -> str:
     return f"the {_label(reading.reference)} group" if reading.reference else "everyone"
 
 
-def _count(rate: Rate) -> str:
-    return f"{rate.hits:,} of {rate.size:,}"
-
-
-def _counts(reading: Reading) -> str:
-    return " against ".join(_count(rate) for rate in (reading.own, reading.other) if rate)
+def _counts(metric: Metric, *estimates: Estimate | None) -> str:
+    return " against ".join(
+        f"{each.total:,} of {each.size:,}" if metric.is_count else f"{each.size:,} {metric.unit}"
+        for each in estimates
+        if each
+    )
 
 
 def _when(verdict: Verdict, recent: bool) -> str:
     reading = verdict.shown
-    if verdict.one_look:
+    if verdict.whole_period:
         dates = f" between {format_moment(reading.start)} and {format_moment(reading.end)}"
         return "" if (reading.start, reading.end) == ALL_TIME else dates
     length = duration_in_words(reading.end - reading.start).removeprefix("1 ")
@@ -91,7 +93,7 @@ def _drift(verdict: Verdict, when: str) -> str:
     assert before is not None
     assert now.change is not None
     change, then = format_figure(abs(now.change), rule), _baseline(rule, before)
-    if verdict.metric.name == SCORE_DISTRIBUTION:
+    if verdict.metric.is_distance:
         old, new = ("{:g} to {:g}".format(*(r.middle_half or (0, 0))) for r in (before, now))
         return (
             f"the scores of {_subject(verdict)} moved by {change} in total variation: their "
@@ -99,14 +101,12 @@ def _drift(verdict: Verdict, when: str) -> str:
             f"({now.own.size:,} scores)"
         )
     what = f"the {verdict.metric.title} of {_subject(verdict)}"
-    old, new = (f"{reading.own.value:.3f}" for reading in (before, now))
+    old, new = (f"{reading.value:.3f}" for reading in (before, now))
     if now.other is not None:
         what = f"the gap in {verdict.metric.title} from {_reference(now)} to {_subject(verdict)}"
         old, new = (f"{reading.difference:+.3f}" for reading in (before, now))
-    return (
-        f"{what} moved by {change}, from {old} {then} ({_counts(before)}) "
-        f"to {new}{when} ({_counts(now)})"
-    )
+    counts = [_counts(verdict.metric, reading.own, reading.other) for reading in (before, now)]
+    return f"{what} moved by {change}, from {old} {then} ({counts[0]}) to {new}{when} ({counts[1]})"
 
 
 def _finding(verdict: Verdict, when: str) -> str:
@@ -115,15 +115,19 @@ def _finding(verdict: Verdict, when: str) -> str:
     if verdict.compared == "change":
         return _drift(verdict, when)
     if verdict.compared == "value" or reading.other is None or reading.reference == verdict.group:
-        value = format_figure(reading.own.value or 0, rule)
+        value = format_figure(reading.value or 0, rule)
         role = " (the reference)" if verdict.group and reading.reference == verdict.group else ""
-        return f"the {metric.title} of {subject} was {value}{role}{when} ({_count(reading.own)})"
-    reference, counts = _reference(reading), f"{when} ({_counts(reading)})"
+        counts = _counts(metric, reading.own)
+        return f"the {metric.title} of {subject} was {value}{role}{when} ({counts})"
+    reference, counts = (
+        _reference(reading),
+        f"{when} ({_counts(metric, reading.own, reading.other)})",
+    )
     if verdict.compared == "ratio" and figure is not None:
         times = format_figure(figure, rule)
         if metric.name not in ("selection_rate", "favourable_rate"):
             return f"the {metric.title} of {subject} was {times} times that of {reference}{counts}"
-        cleared = metric.name == "favourable_rate" and metric.hits == NEGATIVE
+        cleared = isinstance(metric, RateMetric) and metric.hits == NEGATIVE
         verb = "was flagged" if metric.lower_is_better else "was selected"
         verb = "got the favourable decision" if cleared else verb
         return f"{subject} {verb} at {times} times the rate of {reference}{counts}"
@@ -158,8 +162,15 @@ def _scope(verdict: Verdict) -> str:
     return f"for {', '.join(parts)}, " if parts else ""
 
 
+def tie_in_words(groups: Sequence[Mapping[str, str]]) -> str:
+    """For equally large groups, of which the first is the reference."""
+    first, second, *more = (" / ".join(group.values()) for group in groups)
+    names = f"{first}, {second} and {len(more):,} more" if more else f"{first} and {second}"
+    return f"{names} are tied as the largest group, and {first} is taken as the reference"
+
+
 def summary(verdict: Verdict, recent: bool = True) -> str:
-    """One sentence for a compliance officer. `recent` says that the look is of the present."""
+    """One sentence for a compliance officer. `recent` says that the verdict is of the present."""
     if verdict.status == "unknown":
         text = (
             f"the {verdict.metric.title} of {_subject(verdict)} cannot be judged: {verdict.reason}"
@@ -169,32 +180,34 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
         text = f"{_finding(verdict, _when(verdict, recent))}; {policy} {_demand(verdict)}"
         if verdict.status == "watch":
             text += ", but chance could explain this"
+        if verdict.tied:
+            text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
     text = _scope(verdict) + text
     return f"{text[0].upper()}{text[1:]}."
 
 
 def _figures(verdict: Verdict, reading: Reading) -> dict[str, Any]:
     own, other = reading.own, reading.other
-    scores = verdict.metric.name == SCORE_DISTRIBUTION
+    metric = verdict.metric
     timeless = (reading.start, reading.end) == ALL_TIME
     figures = {
-        "value": verdict.value_in(reading),
-        "count": None if scores else own.hits,
+        "value": reading.change if metric.is_distance else reading.value,
+        "count": own.total if metric.is_count else None,
         "size": own.size,
         "reference": "overall" if reading.reference == {} else reading.reference,
-        "reference_value": other.value if other else None,
-        "reference_count": other.hits if other else None,
+        "reference_value": other.total / other.size if other else None,
+        "reference_count": other.total if other and metric.is_count else None,
         "reference_size": other.size if other else None,
         "ratio": reading.ratio,
         "difference": reading.difference,
         "from": None if timeless else format_time(reading.start),
         "to": None if timeless else format_time(reading.end),
-        "counts": describe_counts(np.array(reading.outcomes)),
+        "counts": describe_counts(reading.outcomes),
     }
-    return figures | ({"middle_half": reading.middle_half} if scores else {})
+    return figures | ({"middle_half": reading.middle_half} if metric.is_distance else {})
 
 
-def allowed(rule: Rule, compared: str, metric: Metric) -> list[float | None]:
+def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None]:
     """The least and the greatest figure that the rule allows; None where it sets no bound."""
     if compared == "value":
         return [None if bound is None else float(bound) for bound in (rule.min, rule.max)]
@@ -206,7 +219,7 @@ def allowed(rule: Rule, compared: str, metric: Metric) -> list[float | None]:
     low, high = (
         (float(limit), float(1 / limit)) if compared == "ratio" else (-float(limit), float(limit))
     )
-    if metric.name == SCORE_DISTRIBUTION:
+    if metric.is_distance:
         return [None, high]
     if rule.direction == "adverse" and not (rule.is_drift and rule.has_reference):
         return [None, high] if metric.lower_is_better else [low, None]
@@ -238,6 +251,6 @@ def describe(verdict: Verdict, recent: bool = True) -> dict[str, Any]:
         "evidence": rule.evidence,
         "z": verdict.z,
         "critical_z": verdict.critical_z,
-        "window": None if verdict.one_look else format_duration(rule.window),
-        "span": None if verdict.one_look else format_duration(shown.end - shown.start),
+        "window": None if verdict.whole_period else format_duration(rule.window),
+        "span": None if verdict.whole_period else format_duration(shown.end - shown.start),
     }

@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.counts import COLUMNS, Counts, Family
+from fairgauge.counts.signs import Signs
 from fairgauge.policy.evaluate import Circumstances
-from fairgauge.policy.guards import GUARDS, unknown_share
+from fairgauge.policy.guards import unknown_share
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.report.period import Record, Stage
-from fairgauge.schema.counts import OUTCOMES, Counts, Ints, Signs
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from fairgauge.version import __version__
 
 FORMAT = 2
 SUMS = "SHA256SUMS"
-_COLUMNS = {"counts": ("bucket", "cell", *OUTCOMES), "scores": ("bucket", "cell", "bin", "n")}
+# Format 1 holds no signs, and its findings were made with the one guard that needs none.
+_FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
+_FILES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
 
@@ -29,9 +33,9 @@ def _json(content: Any) -> bytes:
     return json.dumps(content, indent=1, allow_nan=False).encode()
 
 
-def _csv(rows: Ints, kind: str) -> bytes:
+def _csv(counts: Counts, family: Family) -> bytes:
     text = io.BytesIO()
-    np.savetxt(text, rows, "%d", ",", header=",".join(_COLUMNS[kind]), comments="")
+    np.savetxt(text, counts.rows(family), "%d", ",", header=",".join(COLUMNS[family]), comments="")
     return text.getvalue()
 
 
@@ -56,8 +60,7 @@ def write_bundle(record: Record, report: str, folder: Path) -> str:
     models = {}
     for number, (name, model) in enumerate(record.models.items(), 1):
         counts = record.counts[name]
-        files[f"counts-{number}.csv"] = _csv(counts.outcomes, "counts")
-        files[f"scores-{number}.csv"] = _csv(counts.scores, "scores")
+        files |= {f"{kind}-{number}.csv": _csv(counts, family) for family, kind in _FILES.items()}
         files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
         models[name] = {
             "number": number,
@@ -121,9 +124,8 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> Record:
     about = json.loads(files["bundle.json"])
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
-    # Format 1 holds no signs, and its findings were made with the one guard that needs none.
     first_format = about["format"] == 1
-    circumstances = Circumstances(guards=(unknown_share,) if first_format else GUARDS)
+    circumstances = _FIRST_FORMAT if first_format else Circumstances()
     models, counts = {}, {}
     for name, model in about["models"].items():
         settings = {key: model[key] for key in ("favourable", "attributes")}
@@ -134,8 +136,8 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> Record:
             np.array(
                 [line.split(b",") for line in files[f"{kind}-{model['number']}.csv"].split()[1:]],
                 np.int64,
-            ).reshape(-1, len(columns))
-            for kind, columns in _COLUMNS.items()
+            ).reshape(-1, len(COLUMNS[family]))
+            for family, kind in _FILES.items()
         ]
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
         cells = [tuple(cell.items()) for cell in model["cells"]]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from fairgauge.counts.statistics import POSITIVE
 from fairgauge.report.audit import SUPERVISED, UNSUPERVISED, Described, Findings
 from fairgauge.schema.groups import join_pairs, join_values
 from fairgauge.schema.tally import Tally
@@ -60,13 +61,13 @@ def _aequitas_cut(tally: Tally) -> str:
 def aequitas_rows(findings: Findings) -> list[Described]:
     """Aequitas' 47 columns. What is undefined stays empty."""
     tallies = {tally.model: tally for tally in findings.tallies}
-    totals = {name: tally.counts.outcomes[:, 2:].sum(axis=0) for name, tally in tallies.items()}
+    totals = {name: tally.counts.statistics.sum(axis=0) for name, tally in tallies.items()}
     compared = {("pprev" if m == "selection_rate" else m): m for m in UNSUPERVISED + SUPERVISED}
     return [
         {
             "model_id": row["model"] if len(tallies) > 1 else 0,
             "score_threshold": _aequitas_cut(tallies[row["model"]]),
-            "k": int(totals[row["model"]][3:].sum()),
+            "k": int(totals[row["model"]].total(POSITIVE)),
             "attribute_name": row["by"],
             "attribute_value": ",".join(group["group"].values()),
             **{name: row[name] for name in _AEQUITAS_RATES},
@@ -78,7 +79,7 @@ def aequitas_rows(findings: Findings) -> list[Described]:
             "group_label_pos": row["tp"] + row["fn"],
             "group_label_neg": row["tn"] + row["fp"],
             "group_size": row["size"],
-            "total_entities": int(totals[row["model"]].sum()),
+            "total_entities": int(totals[row["model"]].total()),
             "prev": row["prevalence"],
             **{f"{name}_disparity": row.get(f"{m}_ratio") for name, m in compared.items()},
             **{

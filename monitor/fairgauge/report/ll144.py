@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairgauge.measure.grouping import sum_groups
+from fairgauge.counts.counts import Counts
 from fairgauge.report.audit import Described, ad_hoc_policy, one_look
-from fairgauge.schema.counts import Counts
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import is_known
 from fairgauge.schema.model import Favourable
@@ -50,9 +49,7 @@ def impact_tables(
         verdicts = sorted(
             (v for v in verdicts if v["group"]), key=lambda v: v["group"][by[0]].lower()
         )
-        groups, sums = sum_groups(counts, by)
-        unknown = sum(
-            int(n.sum()) for group, n in zip(groups, sums, strict=True) if not is_known(group)
-        )
+        groups, sums = counts.by_group(by)
+        unknown = int(sums.total()[[not is_known(group) for group in groups]].sum())
         tables.append(ImpactTable(title, by, verdicts, unknown))
     return tables

@@ -20,7 +20,7 @@ from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.period import Record
 from fairgauge.report.scores import distribution_chart, threshold_chart
-from fairgauge.report.trends import look_times, rate_trend, rule_trend, trend_chart
+from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
 from fairgauge.schema.times import DAY, parse_time, to_datetime
 from fairgauge.version import __version__
 
@@ -117,7 +117,7 @@ def period_sections(record: Record) -> list[Section]:
                     turns |= {stage.start: stage.file.policy, stage.end: None}
             versions = [turn for turn in turns.items() if turn[0] < record.period[1]]
             model = record.models[name]
-            times = look_times(*record.period, model.bucket)
+            times = chart_times(*record.period, model.bucket)
             trend = rule_trend(block, versions, policy, model, record.counts[name], times)
             charts.append(trend_chart(trend))
         sections.append((block, charts))

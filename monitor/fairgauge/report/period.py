@@ -6,11 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, assess, assess_once
+from fairgauge.counts.counts import Counts
+from fairgauge.measure.grouping import describe_groups
+from fairgauge.policy.evaluate import (
+    Assessment,
+    Circumstances,
+    Evaluator,
+    all_verdicts,
+    assess_once,
+)
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
-from fairgauge.report.audit import Described, groups_with_intervals
-from fairgauge.schema.counts import Counts
+from fairgauge.report.audit import Described
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import Period, format_optional_time, format_time, round_outward
 
@@ -52,26 +59,22 @@ class Record:
     circumstances: Circumstances = field(default_factory=Circumstances)
 
     def in_period(self, name: str) -> Counts:
-        counts, (start, end) = (
-            self.counts[name],
-            round_outward(*self.period, self.models[name].bucket),
-        )
-        buckets = counts.outcomes[:, 0]
-        return Counts(counts.cells, counts.outcomes[(start <= buckets) & (buckets < end)])
+        return self.counts[name].between(*round_outward(*self.period, self.models[name].bucket))
 
     def _assessments(self) -> Iterator[Assessment]:
-        """Each stage as one look; drift, which needs its own periods, as of the stage's end."""
-        models, counts, told = self.models, self.counts, self.circumstances
+        """Each stage as a whole; drift, which needs its own periods, as of the stage's end."""
+        models, counts, given = self.models, self.counts, self.circumstances
         for stage in self.stages:
             policy = stage.file.policy
             for rule in policy.rules:
                 if rule.is_drift:
-                    yield from assess(policy, rule, models, counts, np.array([stage.end]), told)
+                    evaluator = Evaluator(models, counts, np.array([stage.end]), given)
+                    yield from evaluator.assess(policy, rule)
                     continue
                 for name in rule.models(self.models):
                     model = self.models[name]
                     period = round_outward(stage.start, stage.end, model.bucket)
-                    yield from assess_once(policy, rule, name, model, counts[name], period, told)
+                    yield from assess_once(policy, rule, name, model, counts[name], period, given)
 
     @cached_property
     def verdicts(self) -> list[Described]:
@@ -83,7 +86,7 @@ class Record:
             {"model": name, "by": [attribute], **group}
             for name, model in self.models.items()
             for attribute in model.attributes
-            for group in groups_with_intervals(self.in_period(name), (attribute,), model.favourable)
+            for group in describe_groups(self.in_period(name), [attribute], model.favourable, True)
         ]
 
     def describe(self) -> Described:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.measure.grouping import Values, index_cells, sum_periods
-from fairgauge.measure.metrics import METRICS, title
+from fairgauge.counts.cells import Values
+from fairgauge.counts.statistics import Statistics
+from fairgauge.measure.metrics import title
 from fairgauge.report.canvas import GREY, INK, LINES, Chart, drawing, label, legend
-from fairgauge.schema.counts import Ints
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import is_known
 from fairgauge.schema.tally import Tally
@@ -16,15 +16,12 @@ _MOST_ROWS = 60
 _LEAST_GROUP = 30
 
 
-def _by_step(tally: Tally, by: Values) -> tuple[list[Values], Ints]:
-    """The groups, and their counts by step, group and outcome."""
+def _by_step(tally: Tally, by: Values) -> tuple[list[Values], Statistics]:
+    """The groups, and their counts by step and group."""
     if tally.by_step is None:
         raise InputError("this chart needs scores; name their column with `score`")
-    groups, places = index_cells(tally.by_step, by, {})
-    rows, steps = tally.by_step.outcomes, np.arange(len(tally.steps))
-    return groups, sum_periods(
-        rows[:, 0], places[rows[:, 1]], rows[:, 2:], len(groups), steps, steps + 1
-    )
+    steps = np.arange(len(tally.steps))
+    return tally.by_step.by_period(by, steps, steps + 1)
 
 
 def _draw_cut(axes: Any, tally: Tally) -> list[Any]:
@@ -39,7 +36,7 @@ def distribution_chart(tally: Tally, by: Values) -> Chart:
     from matplotlib.ticker import MaxNLocator
 
     groups, sums = _by_step(tally, by)
-    people = sums.sum(axis=2)
+    people = sums.total()
     shown = np.sort(np.argsort(-people.sum(axis=0), kind="stable")[:_MOST_ROWS])
     steps = np.array(tally.steps)
     finest = np.diff(steps).min() if len(steps) > 1 else 1
@@ -70,15 +67,16 @@ def distribution_chart(tally: Tally, by: Values) -> Chart:
 def threshold_chart(tally: Tally, by: Values) -> Chart:
     """The gap between the highest and the lowest group, if the cut were at each score."""
     groups, sums = _by_step(tally, by)
-    by_label = (sums[..., :3] + sums[..., 3:])[:, [is_known(group) for group in groups]]
-    at_or_above = by_label[::-1].cumsum(axis=0)[::-1]
-    outcomes = np.concatenate([at_or_above[:1] - at_or_above, at_or_above], axis=2)
+    sums = sums[:, [is_known(group) for group in groups]]
+    # Each rate is the share of some people whose score is at or above the threshold.
+    people = {"selection_rate": None, "tpr": ("tp", "fn"), "fpr": ("fp", "tn")}
     heading = f"The widest gap by {' and '.join(by)} at each threshold"
     with drawing(heading, 3.2) as (chart, axes):
         handles = []
-        for name, style in zip(("selection_rate", "tpr", "fpr"), LINES, strict=False):
-            sample = METRICS["positive"][name].sample(outcomes, outcomes)
-            rates = sample.rate[:, sample.size[0] >= _LEAST_GROUP]
+        for (name, among), style in zip(people.items(), LINES, strict=False):
+            at_or_above = sums.total(among)[::-1].cumsum(axis=0)[::-1]
+            at_or_above = at_or_above[:, at_or_above[0] >= _LEAST_GROUP]
+            rates = at_or_above / at_or_above[0]
             if rates.shape[1] > 1:
                 every = max(1, len(rates) // 12)
                 gaps = np.ptp(rates, axis=1)

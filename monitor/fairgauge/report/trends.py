@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.measure.grouping import Values, index_cells, sum_periods
+from fairgauge.base.arrays import Floats
+from fairgauge.counts.cells import Values
+from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.backtest import assess_in_runs
-from fairgauge.policy.comparison import metric_of
+from fairgauge.policy.judgement import UNKNOWN
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.wording import allowed
 from fairgauge.report.blocks import Block, most_urgent, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
 from fairgauge.report.charts import AXIS_WORDS
-from fairgauge.schema.counts import Counts, Floats
 from fairgauge.schema.groups import is_known
 from fairgauge.schema.model import Favourable, Model
 from fairgauge.schema.times import DAY, duration_in_words, to_datetime
 
-LOOKS = 96
+_MOST_TIMES = 96
 _LEAST_FOR_A_POINT = 10
 _LENGTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, DAY, 7 * DAY, 30 * DAY, 91 * DAY)
 
@@ -37,9 +38,9 @@ class Trend:
     switches: Sequence[tuple[float, str]] = field(default_factory=list)
 
 
-def look_times(start: float, end: float, bucket: int) -> Floats:
-    """Up to LOOKS bucket edges that end with the period's last."""
-    step = max(1, int(np.ceil((end - start) / bucket / LOOKS))) * bucket
+def chart_times(start: float, end: float, bucket: int) -> Floats:
+    """Evenly spaced bucket edges that end with the period's last."""
+    step = max(1, int(np.ceil((end - start) / bucket / _MOST_TIMES))) * bucket
     return np.arange(np.ceil(end / bucket) * bucket, start, -step, dtype=float)[::-1]
 
 
@@ -55,7 +56,7 @@ def rule_trend(
 
     `versions` holds the time from which each version of the policy applied, oldest first.
     """
-    name, metric = block.first["model"], metric_of(block.first["metric"], model.favourable)
+    name, metric = block.first["model"], METRICS[model.favourable][block.first["metric"]]
     rule = _rule(policy, block.first["rule"])
     assert rule is not None
     # A reference's own line would be flat.
@@ -75,23 +76,12 @@ def rule_trend(
     first = 0
     for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
         for assessment, (line, verdict) in product(assessments, enumerate(shown)):
-            table, index = assessment.table, rule.metrics.index(metric.name)
-            segment, group = (tuple(verdict[key].values()) for key in ("segment", "group"))
-            if (
-                list(table.by) == verdict["by"]
-                and segment in table.segments
-                and group in table.groups
-            ):
-                place = table.segments.index(segment), table.groups.index(group)
-                for look in range(len(some)):
-                    found = assessment.group_verdicts(look, *place)[index]
-                    figure = (
-                        found.window.own.value
-                        if compared == "value"
-                        else getattr(found.window, compared)
-                    )
-                    if found.status != "unknown" and figure is not None:
-                        figures[line, first + look] = figure
+            table, judged = assessment.table, assessment.judgements[rule.metrics.index(metric.name)]
+            segment = table.segment_index.get(tuple(verdict["segment"].values()))
+            group = table.group_index.get(tuple(verdict["group"].values()))
+            if list(table.by) == verdict["by"] and segment is not None and group is not None:
+                known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
+                figures[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
         first += len(some)
 
     bounds = np.full((len(times), 2), np.nan)
@@ -126,19 +116,16 @@ def rate_trend(
     counts: Counts, by: Values, metric: str, favourable: Favourable, bucket: int
 ) -> Trend:
     """A rate of the largest groups, in each of at most 60 equal periods."""
-    buckets = counts.outcomes[:, 0]
+    buckets = counts.buckets
     first, last = (int(buckets.min()), int(buckets.max())) if len(buckets) else (0, 0)
     fitting = (n for n in _LENGTHS if n % bucket == 0 and (last - first) // n < 60)
     length = next(fitting, ((last - first) // bucket // 60 + 1) * bucket)
     starts = np.arange(first, last + 1, length)
-    groups, places = index_cells(counts, by, {})
-    rows = counts.outcomes
-    sums = sum_periods(
-        buckets, places[rows[:, 1]], rows[:, 2:], len(groups), starts, starts + length
-    )
-    sample = METRICS[favourable][metric].sample(sums, sums.sum(axis=1, keepdims=True))
-    rates = np.where(sample.size >= _LEAST_FOR_A_POINT, sample.rate, np.nan)
-    largest = [n for n in np.argsort(-sums.sum(axis=(0, 2)), kind="stable") if is_known(groups[n])]
+    groups, sums = counts.by_period(by, starts, starts + length)
+    estimate = METRICS[favourable][metric].estimate(sums, sums.sum(axis=1, keepdims=True))
+    rates = np.where(estimate.size >= _LEAST_FOR_A_POINT, estimate.value, np.nan)
+    by_size = np.argsort(-sums.total().sum(axis=0), kind="stable")
+    largest = [n for n in by_size if is_known(groups[n])]
     lines = {", ".join(groups[n]) or "everyone": rates[:, n] for n in largest[: len(LINES)]}
     more = f" ({len(lines)} largest of {len(largest):,})" * (len(largest) > len(LINES))
     scope = f" by {' and '.join(by)}" * bool(by)
@@ -175,8 +162,8 @@ def trend_chart(trend: Trend) -> Chart:
             axes.set_ylim(bottom, top)
         for time, text in trend.switches:
             axes.axvline(to_datetime(time), color=GREY, linewidth=1)
-            place = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
-            axes.annotate(label(text, 24), (to_datetime(time), 1), rotation=90, size=8, **place)
+            position = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
+            axes.annotate(label(text, 24), (to_datetime(time), 1), rotation=90, size=8, **position)
         if not any(np.isfinite(values).any() for values in trend.lines.values()):
             centre = {"transform": axes.transAxes, "ha": "center", "color": GREY}
             axes.text(0.5, 0.5, "Too few decisions or labels to draw", **centre)

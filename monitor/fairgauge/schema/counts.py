@@ -7,8 +7,6 @@ from fairgauge.counts.statistics import OUTCOMES
 
 __all__ = ["OUTCOMES", "Bools", "Counts", "Floats", "Ints", "Signs", "outcome"]
 
-TN, FN, UNLABELLED_NEGATIVE, FP, TP, UNLABELLED_POSITIVE = range(6)
-
 
 def outcome(decision: int, label: int | None) -> int:
     """The index in OUTCOMES of a decision and its label."""

@@ -38,7 +38,7 @@ class Alerting:
     def update(
         self, policies: Sequence[Policy], assessments: Sequence[Assessment], now: float
     ) -> list[Alert]:
-        """Apply one look, in one transaction, and return the alerts that are then open."""
+        """Apply one evaluation, in one transaction, and return the alerts that are then open."""
         store, rules = self._store, rules_by_name(policies)
         with store.write():
             before = store.alerts.open()
@@ -58,12 +58,12 @@ class Alerting:
             news = [(alert, alert.told) for alert in saved if alert.state == "resolved"]
             for key, alert in alerts.items():
                 if alert.exception is not None and alert.told:
-                    # The receivers are told to let go, and so hear of it afresh when it ends.
+                    # The receivers are asked to let go, and so hear of it afresh when it ends.
                     alerts[key] = store.alerts.save(replace(alert, told=()))
                     news.append((alert, alert.told))
-                elif untold := self._untold(alert, rules[key.policy, key.rule]):
-                    alerts[key] = store.alerts.save(replace(alert, told=alert.told + untold))
-                    news.append((alerts[key], untold))
+                elif new := self._not_notified(alert, rules[key.policy, key.rule]):
+                    alerts[key] = store.alerts.save(replace(alert, told=alert.told + new))
+                    news.append((alerts[key], new))
             self._queue(news, now, to_unknown=outdated)
         for alert in saved:
             if alert.listed:
@@ -71,7 +71,7 @@ class Alerting:
                 log.info("alert %s", alert.state, extra=details | {"labels": alert.labels})
         return list(alerts.values())
 
-    def _untold(self, alert: Alert, rule: Rule) -> tuple[str, ...]:
+    def _not_notified(self, alert: Alert, rule: Rule) -> tuple[str, ...]:
         if alert.state != "firing" or alert.exception is not None:
             return ()
         return tuple(

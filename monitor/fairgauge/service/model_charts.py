@@ -1,16 +1,18 @@
 """The charts of a model's page. They are drawn in the background, since that can take long."""
 
 import logging
+import math
 import threading
 import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fairgauge.base.arrays import Floats
+from fairgauge.counts.counts import Counts
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts
-from fairgauge.report.trends import look_times, rate_trend, rule_trend, trend_chart
-from fairgauge.schema.counts import Counts, Floats
+from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
 from fairgauge.schema.times import round_outward
 from fairgauge.service.standing import Listing, Standing
 from fairgauge.service.workspace import Workspace
@@ -82,12 +84,12 @@ class ModelCharts:
         # Reading the buckets takes longest, so all the charts share one reading.
         counts = workspace.counts(rules, min([recent, *starts]), now, now, whole=[name])[name]
         images = {
-            each.key: self._rule_images(each, name, counts, look_times(start, now, model.bucket))
+            each.key: self._rule_images(each, name, counts, chart_times(start, now, model.bucket))
             for each, start in zip(standing.listings, starts, strict=True)
         }
         first, _ = round_outward(recent, now, model.bucket)
-        counts = replace(counts, outcomes=counts.outcomes[counts.outcomes[:, 0] >= first])
-        if not len(counts.outcomes):
+        counts = counts.between(first, math.inf)
+        if not len(counts.buckets):
             return Drawing(now, rules=images)
         coverage = rate_trend(counts, (), "label_coverage", model.favourable, model.bucket)
         return Drawing(now, rules=images, coverage=_image(trend_chart(coverage)))

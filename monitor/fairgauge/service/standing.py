@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairgauge.base.arrays import Ints
 from fairgauge.policy.alerts import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate import Assessment
 from fairgauge.policy.judgement import BREACH, UNKNOWN, WATCH
 from fairgauge.policy.ranking import WORST_FIRST, Ranking
 from fairgauge.policy.wording import describe
 from fairgauge.report.blocks import Block, Described, most_urgent
-from fairgauge.schema.counts import Ints
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.health import Feed
 

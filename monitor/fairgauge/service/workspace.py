@@ -2,23 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from fairgauge.counts.counts import Counts
 from fairgauge.ingest.documents import load_config, store_location
 from fairgauge.ingest.values import read_id
-from fairgauge.measure.grouping import assume_labels, describe_groups, silence_ends, sum_groups
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION
+from fairgauge.measure.grouping import describe_groups
+from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts import describe_alert
 from fairgauge.policy.backtest import backtest, stages
 from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, evaluate
-from fairgauge.policy.periods import guards_reach, reach
+from fairgauge.policy.periods import guards_reach, reach, timing
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
-from fairgauge.schema.counts import Counts
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.service.rulebook import Rulebook
@@ -59,7 +59,7 @@ class Workspace:
         now: float,
         whole: Collection[str] = (),
     ) -> dict[str, Counts]:
-        """What the rules read for looks from `first` to `last`, as it is known now.
+        """What the rules read for evaluations from `first` to `last`, as it is known now.
 
         For the models in `whole`, also everything between those two times.
         """
@@ -67,16 +67,17 @@ class Workspace:
         periods: defaultdict[str, list[Period]] = defaultdict(list)
         periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
         baselines: defaultdict[str, list[Period]] = defaultdict(list)
-        scored = set()
+        scored: set[str] = set()
         for rule in rules:
+            reaches: dict[Hashable, tuple[list[Period], list[Period]]] = {}
             for name in rule.models(models):
-                model = models[name]
-                judged = reach(rule, model, first, last)
+                if timing(model := models[name]) not in reaches:
+                    guarded = guards_reach(rule, model, first, last, silence_ends(model, now))
+                    reaches[timing(model)] = reach(rule, model, first, last), guarded
+                judged, guarded = reaches[timing(model)]
                 baselines[name] += judged[-1:] if rule.is_drift else []
-                periods[name] += judged
-                periods[name] += guards_reach(rule, model, first, last, silence_ends(model, now))
-                if rule.metric == SCORE_DISTRIBUTION:
-                    scored.add(name)
+                periods[name] += judged + guarded
+            scored.update(rule.models(models) if "scores" in rule.reads else ())
         found, stored = {}, self.store.counts
         with self.store.read():
             for name, wanted in periods.items():
@@ -145,8 +146,8 @@ class Workspace:
         by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
         for attribute in by:
             if attribute not in spec.dimensions:
-                mend = suggest(attribute, spec.dimensions)
-                raise InputError(f"model {name} has no attribute {quote(attribute)}; {mend}")
+                fix = suggest(attribute, spec.dimensions)
+                raise InputError(f"model {name} has no attribute {quote(attribute)}; {fix}")
         first, last = round_outward(
             ALL_TIME[0] if start is None else start,
             ALL_TIME[1] if end is None else end,
@@ -154,13 +155,12 @@ class Workspace:
         )
         cut = min(max(first, silence_ends(spec, now)), last)
         counts = self.store.counts.summed(name, [(first, cut), (cut, last)])
-        groups, sums = sum_groups(assume_labels(counts, spec, now), by)
         return {
             "model": name,
             "by": by,
             "from": None if start is None else format_time(first),
             "to": None if end is None else format_time(last),
-            "groups": describe_groups(by, groups, sums, spec.favourable),
+            "groups": describe_groups(assume_labels(counts, spec, now), by, spec.favourable),
         }
 
     def alerts(

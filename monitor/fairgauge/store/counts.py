@@ -7,7 +7,9 @@ from itertools import chain
 import msgspec
 import numpy as np
 
-from fairgauge.schema.counts import OUTCOMES, Counts, Ints
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family, no_rows
+from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.schema.groups import Cell
 from fairgauge.schema.times import Period
 from fairgauge.store.database import Connection, Database, Parameters, to_json
@@ -17,7 +19,7 @@ from fairgauge.store.running_sums import RunningSums
 _DECODE_CELLS = msgspec.json.Decoder(list[tuple[int, str]]).decode
 _DECODE_CELL = msgspec.json.Decoder(Cell).decode
 _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
-_COLUMNS = {"counts": ("bucket", "cell", *OUTCOMES), "scores": ("bucket", "cell", "bin", "n")}
+_TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 _SUMMED = f"""(
     SELECT max(bucket) AS bucket, cell, {", ".join(f"sum({n}) AS {n}" for n in OUTCOMES)}
     FROM counts {_IN_PERIOD} GROUP BY cell
@@ -34,8 +36,10 @@ class CountReader:
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in _merged(periods)]
             outcomes, histogram = (
-                _matrix(connection, f"{table} {_IN_PERIOD}", _COLUMNS[table], some)
-                for table, some in (("counts", asked), ("scores", asked if scores else []))
+                _matrix(connection, f"{table} {_IN_PERIOD}", COLUMNS[family], asked)
+                if scores or family == "outcomes"
+                else no_rows(family)
+                for family, table in _TABLES.items()
             )
             return _with_cells(connection, outcomes, histogram)
 
@@ -43,8 +47,8 @@ class CountReader:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
-            outcomes = _matrix(connection, _SUMMED, _COLUMNS["counts"], asked)
-            return _with_cells(connection, outcomes, Counts().scores)
+            outcomes = _matrix(connection, _SUMMED, COLUMNS["outcomes"], asked)
+            return _with_cells(connection, outcomes, no_rows("scores"))
 
     def current(self, model: str, periods: list[Period], cut: int, scores: bool) -> Counts:
         """Like `by_bucket`, for periods that are asked for again and again.
@@ -59,14 +63,15 @@ class CountReader:
             # The arrival tells apart two lives of a revision that a database's failover has lost.
             columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
             stamps = _matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
-            sums = {}
-            for table, wanted in (("counts", stamps), ("scores", stamps if scores else stamps[:0])):
-                keys = 1 if table == "counts" else 2
-                kept = self._kept.get((model, table)) or RunningSums(keys, len(_COLUMNS[table]) - 1)
+            sums = {family: no_rows(family) for family in _TABLES}
+            for family in [*_TABLES][: 1 + scores]:
+                # The running sums hold the bucket apart from the other columns.
+                empty = RunningSums(len(KEYS[family]) - 1, len(COLUMNS[family]) - 1)
+                read = partial(_in_buckets, connection, family, stored)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
-                kept = kept.updated(wanted, edges, partial(_in_buckets, connection, table, stored))
-                self._kept[model, table], sums[table] = kept, kept.rows()
-            return _with_cells(connection, sums["counts"], sums["scores"])
+                kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
+                self._kept[model, family], sums[family] = kept, kept.rows()
+            return _with_cells(connection, sums["outcomes"], sums["scores"])
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
@@ -79,21 +84,21 @@ class CountReader:
         return None if first is None else (first, last)
 
 
-def _in_buckets(connection: Connection, table: str, model: int | None, buckets: list[int]) -> Ints:
-    source = f"{table} WHERE model = ? AND bucket IN ({connection.sql.values('?', 'i')})"
-    return _matrix(connection, source, _COLUMNS[table], [(model, to_json(buckets))])
+def _in_buckets(
+    connection: Connection, family: Family, model: int | None, buckets: list[int]
+) -> Ints:
+    source = f"{_TABLES[family]} WHERE model = ? AND bucket IN ({connection.sql.values('?', 'i')})"
+    return _matrix(connection, source, COLUMNS[family], [(model, to_json(buckets))])
 
 
 def _with_cells(connection: Connection, outcomes: Ints, histogram: Ints) -> Counts:
-    ids, sql = np.union1d(outcomes[:, 1], histogram[:, 1]), connection.sql
-    (found,) = connection.execute(
-        f"SELECT {sql.as_json(['id', 'pairs'])} FROM cells WHERE id IN ({sql.values('?', 'i')})",
-        (to_json(ids.tolist()),),
-    ).fetchone()
-    for rows in (outcomes, histogram):
-        rows[:, 1] = np.searchsorted(ids, rows[:, 1])
-    cells = {cell: _DECODE_CELL(pairs) for cell, pairs in _DECODE_CELLS(found)}
-    return Counts([cells[cell] for cell in ids.tolist()], outcomes, histogram)
+    def look_up(ids: list[int]) -> list[Cell]:
+        pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
+        query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
+        found = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
+        return [_DECODE_CELL(found[cell]) for cell in ids]
+
+    return Counts.from_stored(outcomes, histogram, look_up)
 
 
 def _matrix(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.schema.counts import Ints
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.sums import merge_rows
 
 Stamp = tuple[int, ...]
 """A bucket, then whatever changes whenever its rows do."""
@@ -42,13 +43,13 @@ class RunningSums:
         buckets = {**self.buckets, **_read([s for s in wanted if s not in self.buckets], read)}
         nothing = _Stretch(0, frozenset(), np.zeros((0, self.width + 1), np.int64))
         cuts, stretches = stamps[:, 0].searchsorted(edges).tolist(), {}
-        for place, (start, end) in enumerate(pairwise([0, *cuts, len(wanted)])):
+        for index, (start, end) in enumerate(pairwise([0, *cuts, len(wanted)])):
             if start < end:
-                old, own = self.stretches.get(place, nothing), frozenset(wanted[start:end])
+                old, own = self.stretches.get(index, nothing), frozenset(wanted[start:end])
                 came = self._signed([buckets[stamp] for stamp in own - old.stamps], 1)
                 went = self._signed([buckets[stamp] for stamp in old.stamps - own], -1)
-                totals = self._added(np.concatenate([old.totals, came, went]))
-                stretches[place] = _Stretch(wanted[start][0], own, totals)
+                totals = merge_rows(np.concatenate([old.totals, came, went]), self.keys)
+                stretches[index] = _Stretch(wanted[start][0], own, totals)
         return replace(self, buckets={s: buckets[s] for s in wanted}, stretches=stretches)
 
     def rows(self) -> Ints:
@@ -62,15 +63,6 @@ class RunningSums:
             rows[:, :-1] = np.concatenate(parts)
         rows[:, self.keys :] *= sign
         return rows
-
-    def _added(self, rows: Ints) -> Ints:
-        if not len(rows):
-            return rows
-        rows = rows.take(np.lexsort(rows[:, : self.keys].T), axis=0)
-        keys, values = np.hsplit(rows, [self.keys])
-        starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
-        totals = np.hstack([keys[starts], np.add.reduceat(values, starts)])
-        return totals.compress(totals[:, -1] > 0, axis=0)
 
 
 def _read(stamps: list[Stamp], read: Read) -> dict[Stamp, Rows]:
