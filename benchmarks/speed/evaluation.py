@@ -1,10 +1,15 @@
 """Evaluating 100 models, scraping them, and a year's backtest."""
 
+import os
+import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -102,6 +107,35 @@ def steady(scale: float) -> None:
         figure = f"{long:.2f} s, {long / short:.2f} times as long"
         show("With four times the history", figure, "no slower, within 15%", long / short < 1.15)
         _scrapes(project, models)
+    if other := os.environ.get("FAIRGAUGE_OTHER_CHECKOUT"):
+        beside(Path(other), len(models))
+
+
+def beside(other: Path, models: int) -> None:
+    """This checkout against another, such as the last release. Each has a process of its own."""
+    with _rounds(Path(__file__).parents[2], models) as ours, _rounds(other, models) as theirs:
+        ours(), theirs()  # The first after a start reads every bucket.
+        new, old = harness.in_turns(ours, theirs, rounds=9)
+    figure = f"{new:.2f} s, {new / old:.2f} times as long as {other} ({old:.2f} s)"
+    show(f"Evaluating {models} models", figure, "at most half", new <= old / 2)
+
+
+@contextmanager
+def _rounds(checkout: Path, models: int) -> Iterator[Callable[[], float]]:
+    command = (
+        sys.executable,
+        Path(__file__).with_name("evaluation_rounds.py"),
+        checkout,
+        str(models),
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(command, **pipes) as process:
+
+        def one_round() -> float:
+            process.stdin.write("\n")
+            return float(process.stdout.readline())
+
+        yield one_round
 
 
 def _scrapes(project: Project, models: list[str]) -> None:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from core.test_any_rule import judged, rows, rules
 from fairgauge.export.gauges import assessment_samples
 from fairgauge.policy.evaluate import all_verdicts
-from fairgauge.policy.ranking import WORST_FIRST, Ranking
+from fairgauge.policy.ranking import Ranking
+from fairgauge.policy.verdict import WORST_FIRST
 from fairgauge.policy.wording import describe
 from support.verdicts import assessments, row
 

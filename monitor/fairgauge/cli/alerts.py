@@ -4,7 +4,7 @@ import getpass
 import time
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,13 +12,16 @@ from fairgauge.cli.options import DEFAULT_CONFIG, Config, Format, FormatOption, 
 from fairgauge.cli.output import print_json, say
 from fairgauge.schema.errors import InputError
 
+if TYPE_CHECKING:
+    from fairgauge.policy.records import AlertRecord
+
 app = typer.Typer(help="List alerts, and record what was done about them.", no_args_is_help=True)
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help="From `fairgauge alerts list`.")]
 Author = Annotated[str | None, typer.Option("--by", help="Your name. By default, your login.")]
 
 
-class State(StrEnum):
+class StateFilter(StrEnum):
     open = "open"
     pending = "pending"
     firing = "firing"
@@ -32,7 +35,7 @@ def _author(given: str | None) -> str:
         raise InputError("say who you are with --by") from None
 
 
-def print_alerts(alerts: Sequence[dict[str, Any]]) -> None:
+def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
     from fairgauge.report.blocks import who
 
     for alert in alerts:
@@ -52,7 +55,7 @@ def print_alerts(alerts: Sequence[dict[str, Any]]) -> None:
 @app.command("list")
 def list_alerts(
     config: Config = DEFAULT_CONFIG,
-    state: Annotated[State | None, typer.Option(help="By default, all.")] = None,
+    state: Annotated[StateFilter | None, typer.Option(help="By default, all.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Show the latest so many.")
     ] = None,

@@ -22,7 +22,7 @@ from fairgauge.cli.output import say, warn, write
 from fairgauge.schema.times import format_time
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     html = "html"
     json = "json"
     ll144 = "ll144"
@@ -33,7 +33,7 @@ def report(
     end: To,
     config: Config = DEFAULT_CONFIG,
     model: Annotated[list[str] | None, typer.Option(help="By default, all. Repeatable.")] = None,
-    format_: Annotated[Format, typer.Option("--format")] = Format.html,
+    format_: Annotated[ReportFormat, typer.Option("--format")] = ReportFormat.html,
     output: Output = None,
     bundle: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the report with its evidence.")
@@ -58,7 +58,7 @@ def report(
         workspace.rulebook.load()
         record = gather(workspace, start, end, model or [], time.time())
     page = cache(lambda: pages.period_page(record))
-    if format_ is Format.ll144:
+    if format_ is ReportFormat.ll144:
         tables = [
             (
                 name,
@@ -74,12 +74,16 @@ def report(
             "ll144.html", source=source, now=record.made_at, notes=[], models=tables
         )
     else:
-        text = page() if format_ is Format.html else json.dumps(record.describe(), indent=2) + "\n"
+        text = (
+            page()
+            if format_ is ReportFormat.html
+            else json.dumps(record.describe(), indent=2) + "\n"
+        )
     if bundle:
         digest = write_bundle(record, page(), bundle)
         warn(f"Wrote {bundle}. Keep its digest somewhere else, to show later that nothing changed:")
         warn(digest)
-    if output or not bundle or format_ is not Format.html:
+    if output or not bundle or format_ is not ReportFormat.html:
         write(text, output)
     if charts:
         drawn = [chart for _, some in pages.period_sections(record) for chart in some]

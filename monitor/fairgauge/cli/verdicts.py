@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from fairgauge.cli.output import print_table, say
-from fairgauge.report.blocks import Described, blocks, status_counts, who
+from fairgauge.policy.records import VerdictRecord
+from fairgauge.report.blocks import blocks, status_counts, who
 
 
-def print_verdicts(verdicts: Sequence[Described]) -> None:
+def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
     """A table for each rule and metric, with a sentence for each breach and each unknown."""
     for block in blocks(verdicts):
         print_table(block.headings, block.rows, f"{block.title}\n{block.subtitle}")

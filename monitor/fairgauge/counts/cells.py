@@ -8,28 +8,28 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.schema.groups import UNKNOWN, fold, is_known
 
-Values = tuple[str, ...]
+GroupKey = tuple[str, ...]
 """A group or a segment: one value for each of some attributes."""
 Filter = Mapping[str, Sequence[str]]
 LEFT_OUT = -1
 
 
 def group_cells(
-    cells: Sequence[Mapping[str, str]], by: Values, where: Filter
-) -> tuple[list[Values], Ints]:
+    cells: Sequence[Mapping[str, str]], by: GroupKey, where: Filter
+) -> tuple[list[GroupKey], Ints]:
     """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
     columns = [[cell.get(name, UNKNOWN) for cell in cells] for name in by]
-    keys: list[Values | None] = [*zip(*columns, strict=True)] if by else [()] * len(cells)
+    keys: list[GroupKey | None] = [*zip(*columns, strict=True)] if by else [()] * len(cells)
     for name, values in where.items():
         wanted = set(map(fold, values))
         kept = (fold(cell.get(name, UNKNOWN)) in wanted for cell in cells)
         keys = [key if keep else None for key, keep in zip(keys, kept, strict=True)]
     groups = sorted({key for key in keys if key is not None}, key=_reading_order)
-    index: dict[Values | None, int] = {group: number for number, group in enumerate(groups)}
+    index: dict[GroupKey | None, int] = {group: number for number, group in enumerate(groups)}
     return groups, np.array([index.get(key, LEFT_OUT) for key in keys], np.int64)
 
 
 @lru_cache(4096)
-def _reading_order(values: Values) -> tuple[object, ...]:
+def _reading_order(values: GroupKey) -> tuple[object, ...]:
     # "<25" sorts before "25-40", which puts the usual bins in their natural order.
     return not is_known(values), [(not value.startswith("<"), fold(value)) for value in values]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairgauge.base.arrays import Ints
-from fairgauge.counts.cells import Filter, Values, group_cells
+from fairgauge.counts.cells import Filter, GroupKey, group_cells
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
@@ -49,7 +49,7 @@ class Counts:
     outcomes: Ints = field(default_factory=lambda: no_rows("outcomes"))
     scores: Ints = field(default_factory=lambda: no_rows("scores"))
     signs: Signs = field(default_factory=Signs)
-    _groupings: dict[Hashable, tuple[list[Values], Ints]] = field(
+    _groupings: dict[Hashable, tuple[list[GroupKey], Ints]] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
 
@@ -140,7 +140,7 @@ class Counts:
         """The outcomes, or the score bins that occur, from the lowest scores up."""
         return OUTCOMES if family == "outcomes" else bins_in_order(self.scores[:, _BIN])
 
-    def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[Values], Ints]:
+    def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
         """As `group_cells`. Many rules ask for the same, so they share the result."""
         key = tuple(by), *((name, *values) for name, values in (where or {}).items())
         if key not in self._groupings:
@@ -151,7 +151,7 @@ class Counts:
     def _attributes(self) -> list[dict[str, str]]:
         return [*map(dict, self.cells)]
 
-    def by_group(self, by: Sequence[str]) -> tuple[list[Values], Statistics]:
+    def by_group(self, by: Sequence[str]) -> tuple[list[GroupKey], Statistics]:
         """The groups that have someone in them, and their outcomes over all time."""
         groups, index = self.groups(by)
         sums = np.zeros((len(groups), len(OUTCOMES)), np.int64)
@@ -161,7 +161,7 @@ class Counts:
 
     def by_period(
         self, by: Sequence[str], starts: Ints, ends: Ints
-    ) -> tuple[list[Values], Statistics]:
+    ) -> tuple[list[GroupKey], Statistics]:
         """The groups, and their outcomes with the axes of `starts` and then the group."""
         groups, index = self.groups(by)
         return groups, self.by_slot("outcomes", index, len(groups), starts, ends)

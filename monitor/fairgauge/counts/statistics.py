@@ -55,9 +55,9 @@ class Statistics:
         values[..., self.names.index(target)] += amount
         return Statistics(self.names, values)
 
-    def as_dict(self) -> dict[Any, int]:
-        """The numbers by name, once indexing has left no axis."""
-        return dict(zip(self.names, self.values.tolist(), strict=True))
+    def as_dict(self, *index: int) -> dict[Any, int]:
+        """The numbers by name, at an index that leaves no axis."""
+        return dict(zip(self.names, self.values[index].tolist(), strict=True))
 
 
 NO_OUTCOMES = Statistics(OUTCOMES, np.zeros(len(OUTCOMES), np.int64))

@@ -75,7 +75,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
 
     They are all of the whole window, whatever span a verdict names.
     """
-    ranking, groupings = Ranking(assessments), [*map(_Grouping, assessments)]
+    ranking, groupings = Ranking(assessments), [*map(_GroupingSamples, assessments)]
     for grouping in groupings:
         yield from grouping.limits()
 
@@ -124,7 +124,7 @@ def _left_out(ranking: Ranking, indexes: Ints) -> Iterator[Sample]:
         yield from (("verdicts_left_out", (*labels, status), n) for status, n in by_status if n)
 
 
-class _Grouping:
+class _GroupingSamples:
     """Makes the samples of one assessment, from its arrays: building verdicts would take longer."""
 
     def __init__(self, assessment: Assessment) -> None:
@@ -135,6 +135,12 @@ class _Grouping:
         self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
         self._by, self._metrics = ",".join(table.by), rule.metrics
         self._timing = _duration(rule.window), _duration(rule.delay)
+        self._outcomes = table.outcomes
+        self._rates = [
+            (metric.name, each.value)
+            for each in assessment.judgements
+            if not (metric := each.comparison.metric).is_distance
+        ]
         self._segments: dict[int, str] = {}
         # A window cut short by its baseline is not what it is called.
         whole = table.periods.ends[0, 0] - table.periods.starts[0, 0] >= rule.window
@@ -162,34 +168,32 @@ class _Grouping:
 
     def group(self, segment: int, group: int, metric: int) -> list[Sample]:
         """A group's verdict in one metric, and its counts if they are still to be given."""
-        judged = self._assessment.judgements[metric]
-        labels = *self._ruled, *self._labels(segment, group), self._metrics[metric]
-        samples: list[Sample] = [
-            (name, labels, figure)
-            for name, figures in (
-                ("disparity_ratio", judged.ratio),
-                ("disparity_difference", judged.difference),
-                ("drift_change", judged.change),
-            )
-            if not math.isnan(figure := figures.item(segment, group))
-        ]
+        judged, named = self._assessment.judgements[metric], self._labels(segment, group)
+        labels = *self._ruled, *named, self._metrics[metric]
+        samples: list[Sample] = []
+        for name, figures in (
+            ("disparity_ratio", judged.ratio),
+            ("disparity_difference", judged.difference),
+            ("drift_change", judged.change),
+        ):
+            if not math.isnan(figure := figures.item(segment, group)):
+                samples.append((name, labels, figure))
         if self._limits:
             samples.append(("verdict", (*labels, STATUSES[judged.status.item(segment, group)]), 1))
-        return samples + self.take_counts(segment, group)
+        return samples + self.take_counts(segment, group, named)
 
-    def take_counts(self, segment: int, group: int) -> list[Sample]:
+    def take_counts(self, segment: int, group: int, labels: Labels = ()) -> list[Sample]:
         """A group's counts and rates, the first time that they are asked for."""
         if (segment, group) not in self.untaken:
             return []
         self.untaken.remove((segment, group))
-        labels = self._labels(segment, group)
-        outcomes = self._assessment.table.outcomes[segment, 0, group].as_dict()
+        labels = labels or self._labels(segment, group)
+        outcomes = self._outcomes.as_dict(segment, 0, group)
         samples: list[Sample] = [("group_decisions", labels, sum(outcomes.values()))]
-        samples += [("group_outcomes", (*labels, name), outcomes[name]) for name in LABELLED]
-        for each in self._assessment.judgements:
-            if not (metric := each.comparison.metric).is_distance:
-                value = each.value.item(segment, group)
-                samples.append(("group_rate", (*labels, metric.name), value))
+        for name in LABELLED:
+            samples.append(("group_outcomes", (*labels, name), outcomes[name]))
+        for name, values in self._rates:
+            samples.append(("group_rate", (*labels, name), values.item(segment, group)))
         return samples
 
 

@@ -50,3 +50,8 @@ class ScoreDistribution(Metric):
         running = own.values.cumsum()
         first, last = running.searchsorted([running[-1] / 4, 3 * running[-1] / 4])
         return bin_edges(own.names[first])[0], bin_edges(own.names[last])[1]
+
+
+SCORE_DISTRIBUTION = ScoreDistribution(
+    "score_distribution", "score distribution", "scores", has_reference=False
+)

@@ -9,6 +9,7 @@ import numpy as np
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import LABELLED, POSITIVE, Statistics
 from fairgauge.measure.rates import rates
+from fairgauge.schema.groups import is_known
 from fairgauge.schema.model import Favourable
 
 
@@ -43,6 +44,14 @@ def describe_groups(
     if intervals:
         return [group | {"intervals": own} for group, own in zip(described, ranges, strict=True)]
     return described
+
+
+def largest_groups(counts: Counts, by: Sequence[str]) -> list[dict[str, str]]:
+    """The named group with the most decisions, followed by any that have just as many."""
+    groups, sums = counts.by_group(by)
+    sizes = {group: n for group, n in zip(groups, sums.total(), strict=True) if is_known(group)}
+    most = max(sizes.values(), default=0)
+    return [dict(zip(by, group, strict=True)) for group, n in sizes.items() if n == most]
 
 
 def defined(number: float) -> float | None:

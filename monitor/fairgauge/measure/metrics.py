@@ -1,6 +1,6 @@
 """The table of metrics, and the other names that rules may use for them."""
 
-from fairgauge.measure.distribution import ScoreDistribution
+from fairgauge.measure.distribution import SCORE_DISTRIBUTION
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import rates
 from fairgauge.schema.model import Favourable
@@ -9,9 +9,7 @@ from fairgauge.schema.model import Favourable
 def _table(favourable: Favourable) -> dict[str, Metric]:
     metrics = (
         *rates(favourable),
-        ScoreDistribution(
-            "score_distribution", "score distribution", "scores", has_reference=False
-        ),
+        SCORE_DISTRIBUTION,
     )
     return {metric.name: metric for metric in metrics}
 

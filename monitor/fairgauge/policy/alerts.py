@@ -3,13 +3,14 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from fairgauge.policy.judgement import Signal
+from fairgauge.policy.records import AlertRecord, VerdictRecord
 from fairgauge.schema.groups import Cell, join_pairs, join_values
 from fairgauge.schema.times import format_optional_time, format_time
 
-State = Literal["pending", "firing", "resolved"]
+AlertState = Literal["pending", "firing", "resolved"]
 Resolution = Literal["recovered", "withdrawn", "manual"]
 
 
@@ -55,7 +56,7 @@ class Finding:
     summary: str
     value: str = ""
     limit: str = ""
-    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    verdicts: list[VerdictRecord] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,14 @@ class Alert:
     exception: str | None = None
     """The reason of the policy's exception that keeps it from being notified."""
     told: tuple[str, ...] = ()
-    """The receivers that have been sent its firing, and so will be sent its end."""
+    """The receivers that have been sent its firing, and so will be sent its end.
+
+    The store holds it under this name.
+    """
     id: int | None = None
 
     @property
-    def state(self) -> State:
+    def state(self) -> AlertState:
         if self.resolved_at is not None:
             return "resolved"
         return "pending" if self.fired_at is None else "firing"
@@ -106,7 +110,7 @@ class Alert:
         return replace(self, resolved_at=now, resolution=resolution, outcome=outcome)
 
 
-def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> State | None:
+def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> AlertState | None:
     """The state that an evaluation moves an alert to, or None if it stays as it is."""
     if signal == Signal.BREACHED:
         if alert is None:
@@ -117,7 +121,7 @@ def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> Sta
     return "resolved" if signal == Signal.RECOVERED or alert.state == "pending" else None
 
 
-def describe_alert(alert: Alert) -> dict[str, Any]:
+def describe_alert(alert: Alert) -> AlertRecord:
     """An alert as `/v1/alerts` gives it."""
     key = alert.key
     return {

@@ -43,7 +43,7 @@ class Assessment:
         guarded = self.trips.tripped
         if self.trips.trips:
             judged = reduce(np.logical_or, [each.judged for each in self.judgements])
-            guarded &= self.table.by_time(judged.any(axis=1))
+            guarded &= self.table.by_time(judged.sum(axis=1) > 0)
         return guarded
 
     @property

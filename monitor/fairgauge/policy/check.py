@@ -11,7 +11,7 @@ from fairgauge.schema.groups import UNKNOWN, fold
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import format_duration
 
-Problem = tuple[str, str]
+_KeyProblem = tuple[str, str]
 """A key, and what is wrong with it."""
 
 
@@ -26,7 +26,7 @@ def check_policy(file: PolicyFile, config: Config) -> None:
         raise InputError("\n".join(problems))
 
 
-def _problems(rule: Rule, config: Config) -> Iterator[Problem]:
+def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     for name in rule.model:
         if name != "*" and name not in config.models:
             yield "model", f"{quote(name)} is not a model; {suggest(name, config.models)}"
@@ -42,7 +42,7 @@ def _problems(rule: Rule, config: Config) -> Iterator[Problem]:
         yield from time_problems(rule, name, config.models[name])
 
 
-def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]:
+def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     used = {"by": [a for by in rule.by for a in by], "each": rule.each, "where": rule.where}
     for key, attributes in used.items():
         for attribute in attributes:
@@ -71,7 +71,7 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
 
 
-def time_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]:
+def time_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     bucket = format_duration(model.bucket)
     for key, length in (
         ("window", rule.window),

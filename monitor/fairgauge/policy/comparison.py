@@ -29,14 +29,9 @@ def under(rate: Rate, share: Fraction) -> Bools:
 def some_rows(whole: _T, rows: slice) -> _T:
     """A copy in which each array and estimate, whose first axis must be the row, has only these."""
     part = object.__new__(type(whole))
-    vars(part).update(
-        (name, value[rows] if isinstance(value, _BY_ROW) else value)
-        for name, value in vars(whole).items()
-    )
+    for name, value in vars(whole).items():
+        vars(part)[name] = value[rows] if hasattr(value, "size") else value
     return part
-
-
-_BY_ROW = np.ndarray, Estimate
 
 
 class Comparison:
@@ -138,7 +133,7 @@ class Comparison:
         def pair(estimate: Estimate) -> Pair:
             return Pair(estimate[row, span, group], estimate[row, span, other])
 
-        return pair(self.now), self.before and pair(self.before)
+        return pair(self.now), pair(self.before) if self.before else None
 
     def window_pairs(self, row: Ints, group: Ints) -> tuple[Pair, Pair | None]:
         """The same for the whole window, against the rule's own reference."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairgauge.base.arrays import Floats
-from fairgauge.counts.cells import Values
+from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts import Alert
 from fairgauge.policy.assessment import Assessment as Assessment
@@ -26,7 +26,7 @@ from fairgauge.schema.times import ALL_TIME, Period
 
 # A table with more groups and segments than this gains nothing from being stacked with others.
 _SMALL_TABLE = 500
-_Subject = tuple[str, Values]
+_Target = tuple[str, GroupKey]
 """A model's name and a grouping."""
 
 
@@ -92,11 +92,11 @@ class Evaluator:
     ) -> list[Assessment]:
         """One for each model and grouping. What fails becomes `unknown`, and the rest goes on."""
         edges = edges or periods_by_model(rule, self.models, self.times)
-        subjects = [(name, by) for name in edges for by in rule.groupings]
-        done: dict[_Subject, Assessment] = {}
+        targets = [(name, by) for name in edges for by in rule.groupings]
+        done: dict[_Target, Assessment] = {}
 
         @contextmanager
-        def isolated(*some: _Subject) -> Iterator[None]:
+        def isolated(*some: _Target) -> Iterator[None]:
             try:
                 yield
             except Exception as error:
@@ -105,8 +105,8 @@ class Evaluator:
 
         # Most of the work on a small table is NumPy's cost for each call. So the tables of models
         # that have the same groups are stacked, judged as one, and then taken apart again.
-        stacks: defaultdict[Hashable, dict[_Subject, Table]] = defaultdict(dict)
-        for name, by in subjects:
+        stacks: defaultdict[Hashable, dict[_Target, Table]] = defaultdict(dict)
+        for name, by in targets:
             with isolated((name, by)):
                 if (key := (name, table_key(rule, by, edges[name]))) not in self._tables:
                     self._tables[key] = tabulate(self.counts[name], rule, by, edges[name])
@@ -127,7 +127,7 @@ class Evaluator:
                     with isolated((name, by)):
                         own = [judgement.part(table, rows) for judgement in judgements]
                         done[name, by] = self._guard(policy, rule, name, own)
-        return [done[subject] for subject in subjects]
+        return [done[target] for target in targets]
 
     def _stack_key(self, name: str, table: Table) -> Hashable:
         if len(self.times) > 1 or table.people_before.size > _SMALL_TABLE:
@@ -152,7 +152,7 @@ class Evaluator:
         return Assessment(policy, rule, name, seen.table, judgements, trips)
 
     def _failed(
-        self, policy: Policy, rule: Rule, name: str, by: Values, edges: Periods, error: Exception
+        self, policy: Policy, rule: Rule, name: str, by: GroupKey, edges: Periods, error: Exception
     ) -> Assessment:
         why = f"the rule could not be evaluated ({type(error).__name__}: {error})"
         why = str(error) if isinstance(error, TableTooLargeError) else why

@@ -79,10 +79,10 @@ def _follow_groups(
     live: bool,
     guarded: Bools,
 ) -> Iterator[Alert]:
-    """Follow one segment's alerts. Marks in `guarded` the times at which one's reference is lost.
+    """Follow one segment's alerts, and mark in `guarded` when the reference of one is lost.
 
-    That guard is applied here too, since an alert that opens during a run of evaluations was not yet
-    known when they were judged.
+    That guard is applied here too, since an alert that opens during a run of evaluations was not
+    yet known when they were judged.
     """
     rule, comparisons = assessment.rule, assessment.comparisons
 

@@ -8,10 +8,9 @@ import numpy as np
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.policy.evaluate import Assessment
 from fairgauge.policy.judgement import UNKNOWN, Judgement
-from fairgauge.policy.verdict import STATUSES, Status, Verdict
+from fairgauge.policy.verdict import STATUSES, WORST_FIRST, Status, Verdict
 from fairgauge.schema.groups import Cell
 
-WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
 NO_GROUP = -1
 _RANK = np.array([WORST_FIRST.index(status) for status in STATUSES])
 

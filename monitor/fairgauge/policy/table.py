@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.counts.cells import LEFT_OUT, Values
+from fairgauge.counts.cells import LEFT_OUT, GroupKey
 from fairgauge.counts.counts import Counts, Family
 from fairgauge.counts.score_bins import on_common_bins
 from fairgauge.counts.statistics import Statistics
@@ -34,9 +34,9 @@ class Table:
     The columns are the groups and, last, everyone together.
     """
 
-    by: Values
-    segments: list[Values]
-    groups: list[Values]
+    by: GroupKey
+    segments: list[GroupKey]
+    groups: list[GroupKey]
     periods: Periods
     statistics: dict[Family, Statistics]
     """The outcomes, and whatever else the rule's metric reads."""
@@ -53,11 +53,11 @@ class Table:
         return self.outcomes.total()
 
     @cached_property
-    def segment_index(self) -> dict[Values, int]:
+    def segment_index(self) -> dict[GroupKey, int]:
         return {values: index for index, values in enumerate(self.segments)}
 
     @cached_property
-    def group_index(self) -> dict[Values, int]:
+    def group_index(self) -> dict[GroupKey, int]:
         return {values: index for index, values in enumerate(self.groups)}
 
     @cached_property
@@ -100,18 +100,18 @@ class Table:
         return self.periods.starts.item(time, index), self.periods.ends.item(time, index)
 
 
-def table_key(rule: Rule, by: Values, periods: Periods) -> Hashable:
+def table_key(rule: Rule, by: GroupKey, periods: Periods) -> Hashable:
     """All that a table depends on, besides the counts."""
     return by, rule.each, repr(rule.where), rule.reads, periods.key
 
 
-def table_size(counts: Counts, rule: Rule, by: Values) -> int:
+def table_size(counts: Counts, rule: Rule, by: GroupKey) -> int:
     """How many counts a table holds for one time and period."""
     segments, groups = (len(counts.groups(names, rule.where)[0]) for names in (rule.each, by))
     return segments * (groups + 1) * sum(len(counts.names(family)) for family in rule.reads)
 
 
-def tabulate(counts: Counts, rule: Rule, by: Values, periods: Periods) -> Table:
+def tabulate(counts: Counts, rule: Rule, by: GroupKey, periods: Periods) -> Table:
     segments, in_segment = counts.groups(rule.each, rule.where)
     groups, in_group = counts.groups(by, rule.where)
     if (size := table_size(counts, rule, by)) > MAX_TABLE_COUNTS:

@@ -14,6 +14,8 @@ from fairgauge.policy.spec import Policy, Rule
 Status = Literal["ok", "watch", "unknown", "breach"]
 STATUSES: tuple[Status, ...] = ("ok", "watch", "unknown", "breach")
 """In the order in which one outranks another when verdicts combine."""
+WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
+"""The order in which they are listed."""
 Compared = Literal["ratio", "difference", "change", "value"]
 
 
@@ -33,7 +35,7 @@ class Reading:
 
     @property
     def value(self) -> float | None:
-        return self.own.total / self.own.size if self.own.size else None
+        return float(self.own.total / self.own.size) if self.own.size else None
 
     @property
     def ratio(self) -> float | None:

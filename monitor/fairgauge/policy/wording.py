@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fairgauge.measure.grouping import defined, describe_counts
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import RateMetric
 from fairgauge.policy.reasons import name_group
+from fairgauge.policy.records import ReadingRecord, VerdictRecord
 from fairgauge.policy.spec import FixedPeriod, Rule
 from fairgauge.policy.verdict import Compared, Reading, Verdict
 from fairgauge.schema.times import ALL_TIME, DAY, duration_in_words, format_duration, format_time
@@ -166,7 +166,8 @@ def tie_in_words(groups: Sequence[Mapping[str, str]]) -> str:
     """For equally large groups, of which the first is the reference."""
     first, second, *more = (" / ".join(group.values()) for group in groups)
     names = f"{first}, {second} and {len(more):,} more" if more else f"{first} and {second}"
-    return f"{names} are tied as the largest group, and {first} is taken as the reference"
+    by = " / ".join(groups[0])
+    return f"The groups {names} ({by}) are tied as the largest; {first} is the reference"
 
 
 def summary(verdict: Verdict, recent: bool = True) -> str:
@@ -186,11 +187,11 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _figures(verdict: Verdict, reading: Reading) -> dict[str, Any]:
+def _figures(verdict: Verdict, reading: Reading) -> ReadingRecord:
     own, other = reading.own, reading.other
     metric = verdict.metric
     timeless = (reading.start, reading.end) == ALL_TIME
-    figures = {
+    figures: ReadingRecord = {
         "value": reading.change if metric.is_distance else reading.value,
         "count": own.total if metric.is_count else None,
         "size": own.size,
@@ -204,7 +205,9 @@ def _figures(verdict: Verdict, reading: Reading) -> dict[str, Any]:
         "to": None if timeless else format_time(reading.end),
         "counts": describe_counts(reading.outcomes),
     }
-    return figures | ({"middle_half": reading.middle_half} if metric.is_distance else {})
+    if metric.is_distance:
+        figures["middle_half"] = reading.middle_half
+    return figures
 
 
 def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None]:
@@ -226,7 +229,7 @@ def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None
     return [low, high]
 
 
-def describe(verdict: Verdict, recent: bool = True) -> dict[str, Any]:
+def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
     """A verdict as `/v1/status` gives it."""
     rule, shown, interval = verdict.rule, verdict.shown, verdict.interval
     return {

@@ -1,16 +1,16 @@
 """Verdicts arranged for reading, the same way in the terminal, the page and the reports."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fairgauge.measure.metrics import title
+from fairgauge.policy.records import VerdictRecord
+from fairgauge.policy.verdict import WORST_FIRST, Compared
 from fairgauge.policy.wording import limits_in_words
 
-Described = dict[str, Any]
-URGENCY = ("breach", "watch", "unknown", "ok")
-_FIGURES = {"ratio": "Ratio", "difference": "Gap", "change": "Change"}
+_FIGURES: dict[Compared, str] = {"ratio": "Ratio", "difference": "Gap", "change": "Change"}
 
 
 def number(value: float | None, places: int = 3) -> str:
@@ -23,17 +23,17 @@ def who(item: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items()) or "everyone"
 
 
-def short_name(verdict: Described) -> str:
+def short_name(verdict: VerdictRecord) -> str:
     """For charts, where an intersection has no room for its attributes' names."""
     values = verdict["segment"] | verdict["group"]
     return " / ".join(values.values()) if len(values) > 1 else who(verdict)
 
 
-def shown_status(verdict: Described) -> str:
+def shown_status(verdict: VerdictRecord) -> str:
     return verdict["status"] if verdict["limits"] or verdict["reason"] else "reported"
 
 
-def distance(verdict: Described) -> float:
+def distance(verdict: VerdictRecord) -> float:
     """How far a figure lies past its limit; negative inside it."""
     figure, (low, high) = verdict[verdict["compared"]], verdict["allowed"]
     if figure is None:
@@ -46,28 +46,28 @@ def distance(verdict: Described) -> float:
     return float(max(past, default=0))
 
 
-def most_urgent(verdicts: Iterable[Described]) -> list[Described]:
+def most_urgent(verdicts: Iterable[VerdictRecord]) -> list[VerdictRecord]:
     order = ("breach", "watch", "ok", "unknown")
     return sorted(
         verdicts, key=lambda verdict: (order.index(verdict["status"]), -distance(verdict))
     )
 
 
-def status_counts(verdicts: Iterable[Described]) -> dict[str, int]:
+def status_counts(verdicts: Iterable[VerdictRecord]) -> dict[str, int]:
     counts = Counter(verdict["status"] for verdict in verdicts if verdict["limits"])
-    return {status: counts[status] for status in URGENCY}
+    return {status: counts[status] for status in WORST_FIRST}
 
 
 @dataclass(frozen=True)
 class Block:
     """The verdicts of one rule and metric, for one model and period."""
 
-    verdicts: list[Described]
+    verdicts: list[VerdictRecord]
     left_out: int = 0
     """How many more there are, when these are only some."""
 
     @property
-    def first(self) -> Described:
+    def first(self) -> VerdictRecord:
         return self.verdicts[0]
 
     @property
@@ -97,7 +97,7 @@ class Block:
         return [[cells[heading] for heading in headings] for cells in map(_cells, self.verdicts)]
 
 
-def _cells(verdict: Described) -> dict[str, str]:
+def _cells(verdict: VerdictRecord) -> dict[str, str]:
     reference = verdict["reference"]
     if isinstance(reference, dict):
         reference = "(itself)" if reference == verdict["group"] else ", ".join(reference.values())
@@ -106,7 +106,7 @@ def _cells(verdict: Described) -> dict[str, str]:
     return {
         "Group": who(verdict),
         "Status": shown_status(verdict),
-        "Last": verdict["span"],
+        "Last": verdict["span"] or "",
         "Value": number(verdict["value"]),
         "Of": f"{verdict['size']:,}",
         "Against": reference or "-",
@@ -115,11 +115,10 @@ def _cells(verdict: Described) -> dict[str, str]:
     }
 
 
-def blocks(verdicts: Sequence[Described]) -> list[Block]:
-    grouped: dict[tuple[Any, ...], list[Described]] = {}
+def blocks(verdicts: Sequence[VerdictRecord]) -> list[Block]:
+    grouped: dict[Hashable, list[VerdictRecord]] = {}
     for verdict in verdicts:
-        key = [verdict[name] for name in ("policy", "version", "rule", "model", "metric")]
-        grouped.setdefault((*key, None if verdict["window"] else verdict["from"]), []).append(
-            verdict
-        )
+        rule = verdict["policy"], verdict["version"], verdict["rule"]
+        period = None if verdict["window"] else verdict["from"]
+        grouped.setdefault((rule, verdict["model"], verdict["metric"], period), []).append(verdict)
     return [Block(same) for same in grouped.values()]

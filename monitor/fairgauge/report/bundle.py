@@ -15,7 +15,7 @@ from fairgauge.counts.signs import Signs
 from fairgauge.policy.evaluate import Circumstances
 from fairgauge.policy.guards import unknown_share
 from fairgauge.policy.versions import PolicyFile
-from fairgauge.report.period import Record, Stage
+from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from fairgauge.version import __version__
@@ -52,7 +52,7 @@ def _read_signs(text: bytes) -> Signs:
     return Signs(**(stated | {key: series(v) for key, v in stated.items() if isinstance(v, list)}))
 
 
-def write_bundle(record: Record, report: str, folder: Path) -> str:
+def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
     """Returns the digest of the checksum file, which stands for the whole bundle."""
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: is not empty; evidence is never overwritten")
@@ -85,7 +85,7 @@ def write_bundle(record: Record, report: str, folder: Path) -> str:
     return hashlib.sha256(files[SUMS]).hexdigest()
 
 
-def verify_bundle(folder: Path) -> tuple[str, Record | None, list[str]]:
+def verify_bundle(folder: Path) -> tuple[str, PeriodReport | None, list[str]]:
     """The bundle's digest, its record, and whatever does not hold."""
     if not (folder / SUMS).is_file():
         raise InputError(f"{folder}: no {SUMS} here, so this is not a bundle")
@@ -120,7 +120,7 @@ def verify_bundle(folder: Path) -> tuple[str, Record | None, list[str]]:
     return digest, record, faults
 
 
-def _read(files: dict[str, bytes], stated: dict[str, Any]) -> Record:
+def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     about = json.loads(files["bundle.json"])
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
@@ -143,12 +143,14 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> Record:
         cells = [tuple(cell.items()) for cell in model["cells"]]
         counts[name] = Counts(cells, tables[0], tables[1], signs)
     stages = [
-        Stage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
+        PolicyStage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
         for stage in about["stages"]
     ]
     # The alerts and the feed's totals do not follow from the counts; the checksums vouch for them.
     alerts, feed = stated["alerts"], stated["feed"]
-    return Record(tuple(about["period"]), 0, models, counts, stages, alerts, feed, circumstances)
+    return PeriodReport(
+        tuple(about["period"]), 0, models, counts, stages, alerts, feed, circumstances
+    )
 
 
 def _agrees(old: Any, new: Any) -> bool:

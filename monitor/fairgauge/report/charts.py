@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairgauge.measure.metrics import title
-from fairgauge.report.blocks import (
-    URGENCY,
-    Block,
-    Described,
-    blocks,
-    most_urgent,
-    number,
-    short_name,
-    shown_status,
-)
+from fairgauge.policy.records import VerdictRecord
+from fairgauge.policy.verdict import WORST_FIRST
+from fairgauge.report.blocks import Block, blocks, most_urgent, number, short_name, shown_status
 from fairgauge.report.canvas import BAND, GREY, INK, MARKS, Chart, drawing, label, legend
 
 MOST_ROWS = 60
@@ -35,16 +28,16 @@ def _mark(axes: Any, x: float, y: float, status: str) -> Any:
     return axes.plot(x, y, label=status, clip_on=False, zorder=3, **style)[0]
 
 
-def summary_chart(verdicts: Sequence[Described]) -> Chart:
+def summary_chart(verdicts: Sequence[VerdictRecord]) -> Chart:
     """For each rule and grouping, the worst status and the figure of the group that has it."""
     limited = blocks([verdict for verdict in verdicts if verdict["limits"]] or verdicts)
     groupings = list(dict.fromkeys(tuple(v["by"]) for block in limited for v in block.verdicts))
-    several = {key: len({b.first[key] for b in limited}) > 1 for key in ("model", "version")}
+    models, versions = {b.first["model"] for b in limited}, {b.first["version"] for b in limited}
     with drawing("The worst group of each attribute", 0.9 + 0.42 * len(limited)) as (chart, axes):
         names = []
         for row, block in enumerate(limited):
             first = block.first
-            parts = [first[key] for key, differs in several.items() if differs]
+            parts = [first["model"]] * (len(models) > 1) + [first["version"]] * (len(versions) > 1)
             parts += [first["rule"]] * (first["rule"] != first["metric"])
             names.append("\n".join(filter(None, [label(", ".join(parts)), title(first["metric"])])))
             for column, by in enumerate(groupings):
@@ -60,7 +53,7 @@ def summary_chart(verdicts: Sequence[Described]) -> Chart:
     return chart
 
 
-def _cell(axes: Any, column: int, row: int, verdicts: list[Described], width: int) -> None:
+def _cell(axes: Any, column: int, row: int, verdicts: list[VerdictRecord], width: int) -> None:
     worst = verdicts[0]
     status, figure = shown_status(worst), worst[worst["compared"]]
     unknown = sum(verdict["status"] == "unknown" for verdict in verdicts)
@@ -131,7 +124,7 @@ def disparity_chart(block: Block) -> Chart:
         axes.set_xlabel(f"{AXIS_WORDS[compared]}, with its 95% range")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", color="#eceef0", linewidth=0.5)
-        order = (*URGENCY, "reported", "band")
+        order = (*WORST_FIRST, "reported", "band")
         if handles:
             legend(axes, [handles[key] for key in order if key in handles])
     return chart

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairgauge.counts.statistics import POSITIVE
@@ -14,11 +14,11 @@ from fairgauge.schema.tally import Tally
 _AEQUITAS_RATES = ("accuracy", "tpr", "tnr", "for", "fdr", "fpr", "fnr", "npv", "precision")
 
 
-def _key(item: Described) -> tuple[Any, ...]:
+def _key(item: Mapping[str, Any]) -> tuple[Any, ...]:
     return item["model"], *item["group"].items()
 
 
-def flatten(item: Described) -> Described:
+def flatten(item: Mapping[str, Any]) -> Described:
     """A group, verdict or parity with one value in each column. Groups are named as in gauges."""
     row: Described = {}
     for name, value in item.items():

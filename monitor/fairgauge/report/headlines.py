@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from fairgauge.policy.records import VerdictRecord
 from fairgauge.report.audit import Findings
-from fairgauge.report.blocks import Described, status_counts
-from fairgauge.report.period import Record
+from fairgauge.report.blocks import status_counts
+from fairgauge.report.period import PeriodReport
 
 
 def audit_headline(findings: Findings) -> str:
@@ -14,7 +15,7 @@ def audit_headline(findings: Findings) -> str:
     return _headline(findings.verdicts) + lost * bool(rejected)
 
 
-def period_headline(record: Record) -> str:
+def period_headline(record: PeriodReport) -> str:
     """A period is judged as a whole, which can hide a breach that raised an alert within it."""
     text = _headline(record.verdicts)
     if fired := sum(bool(alert["fired_at"]) for alert in record.alerts):
@@ -28,7 +29,7 @@ def _counted(count: int, noun: str) -> str:
     return f"1 {noun} was" if count == 1 else f"{count:,} {noun}s were"
 
 
-def _headline(verdicts: Sequence[Described]) -> str:
+def _headline(verdicts: Sequence[VerdictRecord]) -> str:
     counts = status_counts(verdicts)
     total = sum(counts.values())
     if not total:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairgauge.counts.counts import Counts
-from fairgauge.report.audit import Described, ad_hoc_policy, one_look
+from fairgauge.policy.records import VerdictRecord
+from fairgauge.report.audit import ad_hoc_policy, one_look
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import is_known
 from fairgauge.schema.model import Favourable
@@ -15,7 +16,7 @@ from fairgauge.schema.model import Favourable
 class ImpactTable:
     title: str
     by: tuple[str, ...]
-    verdicts: list[Described]
+    verdicts: list[VerdictRecord]
     unknown: int
     """People who are in no category of this table."""
 

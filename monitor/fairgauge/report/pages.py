@@ -10,6 +10,7 @@ import jinja2
 
 from fairgauge.measure.metrics import title
 from fairgauge.policy.diff import describe_rule
+from fairgauge.policy.records import VerdictRecord
 from fairgauge.policy.spec import Policy
 from fairgauge.policy.wording import format_moment
 from fairgauge.report import blocks as layout
@@ -18,13 +19,13 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.headlines import audit_headline, period_headline
-from fairgauge.report.period import Record
+from fairgauge.report.period import PeriodReport
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
 from fairgauge.schema.times import DAY, parse_time, to_datetime
 from fairgauge.version import __version__
 
-Section = tuple[Block, list[Chart]]
+ChartedBlock = tuple[Block, list[Chart]]
 
 
 def _moment(time: str | float) -> str:
@@ -70,7 +71,7 @@ def gap_charts(block: Block) -> list[Chart]:
     return [disparity_chart(block)] if _judged(block) and len(block.verdicts) > 1 else []
 
 
-def audit_sections(findings: Findings) -> list[Section]:
+def audit_sections(findings: Findings) -> list[ChartedBlock]:
     return [(block, gap_charts(block)) for block in layout.blocks(findings.verdicts)]
 
 
@@ -86,7 +87,7 @@ def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
                 yield tally.model, trend_chart(trend)
 
 
-def overview(verdicts: Sequence[dict[str, Any]]) -> list[Chart]:
+def overview(verdicts: Sequence[VerdictRecord]) -> list[Chart]:
     return [summary_chart(verdicts)] if any(v["status"] != "unknown" for v in verdicts) else []
 
 
@@ -102,7 +103,7 @@ def audit_page(findings: Findings, now: float) -> str:
     )
 
 
-def period_sections(record: Record) -> list[Section]:
+def period_sections(record: PeriodReport) -> list[ChartedBlock]:
     """A policy's last version in the period also gets each rule's trend over all of it."""
     last = {stage.file.policy.name: stage.file.policy for stage in record.stages}
     sections = []
@@ -124,7 +125,7 @@ def period_sections(record: Record) -> list[Section]:
     return sections
 
 
-def period_page(record: Record) -> str:
+def period_page(record: PeriodReport) -> str:
     return render(
         "period.html",
         record=record,

@@ -15,6 +15,7 @@ from fairgauge.policy.evaluate import (
     all_verdicts,
     assess_once,
 )
+from fairgauge.policy.records import AlertRecord, VerdictRecord
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
 from fairgauge.report.audit import Described
@@ -23,7 +24,7 @@ from fairgauge.schema.times import Period, format_optional_time, format_time, ro
 
 
 @dataclass(frozen=True)
-class Stage:
+class PolicyStage:
     """The part of the period in which one version of a policy applied."""
 
     file: PolicyFile
@@ -47,14 +48,14 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Record:
+class PeriodReport:
     period: Period
     made_at: float
     models: dict[str, Model]
     counts: dict[str, Counts]
     """The period's, and the earlier ones that rules' windows and baselines read."""
-    stages: list[Stage]
-    alerts: list[Described]
+    stages: list[PolicyStage]
+    alerts: list[AlertRecord]
     feed: Described
     circumstances: Circumstances = field(default_factory=Circumstances)
 
@@ -77,7 +78,7 @@ class Record:
                     yield from assess_once(policy, rule, name, model, counts[name], period, given)
 
     @cached_property
-    def verdicts(self) -> list[Described]:
+    def verdicts(self) -> list[VerdictRecord]:
         return [describe(verdict, recent=False) for verdict in all_verdicts(self._assessments())]
 
     @cached_property

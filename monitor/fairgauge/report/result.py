@@ -91,7 +91,7 @@ class Audit:
             )
             for tally in findings.tallies
         ]
-        notes = [note for note in self.notes if note not in findings.notices]
+        notes = [note for note in self.notes if note not in (*findings.notices, *findings.ties)]
         return pages.render(
             "ll144.html", source=findings.source, now=time.time(), notes=notes, models=models
         )

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.counts.cells import Values
+from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.metrics import title
 from fairgauge.report.canvas import GREY, INK, LINES, Chart, drawing, label, legend
@@ -16,7 +16,7 @@ _MOST_ROWS = 60
 _LEAST_GROUP = 30
 
 
-def _by_step(tally: Tally, by: Values) -> tuple[list[Values], Statistics]:
+def _by_step(tally: Tally, by: GroupKey) -> tuple[list[GroupKey], Statistics]:
     """The groups, and their counts by step and group."""
     if tally.by_step is None:
         raise InputError("this chart needs scores; name their column with `score`")
@@ -31,7 +31,7 @@ def _draw_cut(axes: Any, tally: Tally) -> list[Any]:
     return [axes.axvline(tally.threshold, color=INK, ls="--", lw=1, label=name)]
 
 
-def distribution_chart(tally: Tally, by: Values) -> Chart:
+def distribution_chart(tally: Tally, by: GroupKey) -> Chart:
     """One histogram per group, as shares of the group and all on one scale."""
     from matplotlib.ticker import MaxNLocator
 
@@ -64,7 +64,7 @@ def distribution_chart(tally: Tally, by: Values) -> Chart:
     return chart
 
 
-def threshold_chart(tally: Tally, by: Values) -> Chart:
+def threshold_chart(tally: Tally, by: GroupKey) -> Chart:
     """The gap between the highest and the lowest group, if the cut were at each score."""
     groups, sums = _by_step(tally, by)
     sums = sums[:, [is_known(group) for group in groups]]

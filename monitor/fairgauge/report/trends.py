@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Floats
-from fairgauge.counts.cells import Values
+from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.backtest import assess_in_runs
@@ -113,7 +113,7 @@ def _rule(policy: Policy | None, name: str) -> Rule | None:
 
 
 def rate_trend(
-    counts: Counts, by: Values, metric: str, favourable: Favourable, bucket: int
+    counts: Counts, by: GroupKey, metric: str, favourable: Favourable, bucket: int
 ) -> Trend:
     """A rate of the largest groups, in each of at most 60 equal periods."""
     buckets = counts.buckets

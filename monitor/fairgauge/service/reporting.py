@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from fairgauge.report.period import Record, Stage
+from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.times import Period, format_time, round_outward
 from fairgauge.service.workspace import Workspace
@@ -13,7 +13,7 @@ _RESULTS = ("accepted", "duplicate", "rejected", "part_rejected")
 _REASONS_SHOWN = 10
 
 
-def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[Stage]:
+def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[PolicyStage]:
     """What the service recorded; before its first record, what the files on disk say."""
     policies, rulebook = workspace.store.policies, workspace.rulebook
     switches = [switch.at for switch in policies.history()]
@@ -22,11 +22,11 @@ def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[Stage]:
     for first, last in pairwise(edges):
         recorded = bool(switches) and switches[0] <= first
         for file in (policies.running(first) if recorded else rulebook.at(first)).values():
-            yield Stage(file, first, last, first if recorded else None)
+            yield PolicyStage(file, first, last, first if recorded else None)
 
 
-def _stages(workspace: Workspace, start: float, end: float) -> list[Stage]:
-    stages: list[Stage] = []
+def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]:
+    stages: list[PolicyStage] = []
     for piece in sorted(_pieces(workspace, start, end), key=lambda each: each.file.policy.name):
         last = stages[-1] if stages else None
         if last and last.end == piece.start and last.file.policy == piece.file.policy:
@@ -39,7 +39,7 @@ def _stages(workspace: Workspace, start: float, end: float) -> list[Stage]:
 
 def gather(
     workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
-) -> Record:
+) -> PeriodReport:
     config, store = workspace.config, workspace.store
     if start >= min(end, now):
         raise InputError("--from must be in the past, and before --to")
@@ -62,6 +62,6 @@ def gather(
                 for first, last in store.health.unmonitored(period, config.longest_pause)
             ],
         }
-    return Record(
+    return PeriodReport(
         period, now, models, {name: counts[name] for name in models}, stages, alerts, feed
     )

@@ -13,9 +13,11 @@ from fairgauge.base.arrays import Ints
 from fairgauge.policy.alerts import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate import Assessment
 from fairgauge.policy.judgement import BREACH, UNKNOWN, WATCH
-from fairgauge.policy.ranking import WORST_FIRST, Ranking
+from fairgauge.policy.ranking import Ranking
+from fairgauge.policy.records import AlertRecord, VerdictRecord
+from fairgauge.policy.verdict import WORST_FIRST
 from fairgauge.policy.wording import describe
-from fairgauge.report.blocks import Block, Described, most_urgent
+from fairgauge.report.blocks import Block, most_urgent
 from fairgauge.service.workspace import Workspace
 from fairgauge.store.health import Feed
 
@@ -56,10 +58,10 @@ class Listing:
         order = self._worst_first if having.any() else self._indexes
         return order[having[order]]
 
-    def _described(self, indexes: Ints) -> list[Described]:
+    def _described(self, indexes: Ints) -> list[VerdictRecord]:
         return [describe(self._ranking.verdict(index)) for index in indexes.tolist()]
 
-    def worst(self, most: int, *statuses: int) -> list[Described]:
+    def worst(self, most: int, *statuses: int) -> list[VerdictRecord]:
         return self._described(self._having(*statuses)[:most])
 
     def outside(self) -> set[AlertKey]:
@@ -114,24 +116,24 @@ class Standing:
         }
         return next(state for state in STATES if holds[state])
 
-    def concerns(self, most: int) -> list[tuple[Described, Described | None]]:
+    def concerns(self, most: int) -> list[tuple[VerdictRecord, AlertRecord | None]]:
         """The worst breaches and watches, with their alerts."""
         alerts = {alert.key: alert for alert in self.open_alerts}
         worst = (v for listing in self._limited for v in listing.worst(most, BREACH, WATCH))
         found = []
         for verdict in most_urgent(worst)[:most]:
-            segment, group = (tuple(verdict[key].items()) for key in ("segment", "group"))
+            segment, group = tuple(verdict["segment"].items()), tuple(verdict["group"].items())
             key = AlertKey(verdict["policy"], verdict["rule"], self.name, "breach", segment, group)
             found.append((verdict, describe_alert(alerts[key]) if key in alerts else None))
         return found
 
-    def unjudged(self, most: int) -> list[tuple[Described, int]]:
+    def unjudged(self, most: int) -> list[tuple[VerdictRecord, int]]:
         """For each rule, its largest group that cannot be judged, and how many others cannot."""
         blind = [listing for listing in self._limited if listing.counts["unknown"]]
         blind.sort(key=lambda listing: -listing.counts["unknown"] / len(listing))
         return [(each.worst(1, UNKNOWN)[0], each.counts["unknown"] - 1) for each in blind[:most]]
 
-    def lingering(self, most: int) -> list[Described]:
+    def lingering(self, most: int) -> list[AlertRecord]:
         """Open alerts whose group is not past a limit now."""
         if not self.open_alerts:
             return []
@@ -165,7 +167,7 @@ def _listings(assessments: Sequence[Assessment]) -> list[Listing]:
     return listings
 
 
-def caveats(workspace: Workspace, verdicts: Sequence[Described]) -> list[str]:
+def caveats(workspace: Workspace, verdicts: Sequence[VerdictRecord]) -> list[str]:
     """What a count of the present verdicts does not show, in sentences for the terminal."""
     store, sentences = workspace.store, []
     alerts = Counter(alert.key.model for alert in store.alerts.listed("open"))

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fairgauge.policy.alerts import describe_alert
+from fairgauge.policy.records import AlertRecord
 from fairgauge.policy.wording import format_moment
-from fairgauge.report.blocks import Block, Described
+from fairgauge.report.blocks import Block
 from fairgauge.report.pages import render
 from fairgauge.service.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
@@ -104,26 +104,17 @@ class StatusPage:
             drawing=self._charts.get(standing, now, deadline - time.monotonic()),
         )
 
-    def _alerts(self, standing: Standing) -> tuple[list[Described], int]:
+    def _alerts(self, standing: Standing) -> tuple[list[AlertRecord], int]:
         """The latest, with the open ones first, and how many more there are."""
         store = self._workspace.store.alerts
         resolved = [a for a in store.listed("resolved") if a.key.model == standing.name]
         closed = {alert.id for alert in resolved}  # Some may have closed since the evaluation.
         alerts = (resolved + [a for a in standing.open_alerts if a.id not in closed])[::-1]
         shown = alerts[:_ALERTS_SHOWN]
-        logs = store.logs(shown)
-        described = [
-            describe_alert(alert) | {"history": [entry.describe() for entry in logs[alert.id]]}
-            for alert in shown
-        ]
-        return described, len(alerts) - len(shown)
+        return store.with_history(shown), len(alerts) - len(shown)
 
     def _feed(self, standing: Standing) -> dict[str, int | str]:
-        totals, name, reader = (
-            self._workspace.store.health.totals(),
-            standing.name,
-            self._runtime.reader,
-        )
+        totals, name = self._workspace.store.health.totals(), standing.name
         feed: dict[str, int | str] = {
             "Events accepted": totals.get((name, "accepted"), 0),
             "Repeats": totals.get((name, "duplicate"), 0),
@@ -132,7 +123,7 @@ class StatusPage:
             "Dropped because no decision came": totals.get((name, "unmatched"), 0),
             "Events rejected, of any model": totals.get(("", "rejected"), 0),
         }
-        if reader:
+        if reader := self._runtime.reader:
             lag = sum(reader.state.lag.values())
             feed["Kafka"] = (
                 f"{lag:,} messages behind" if reader.state.connected else "not connected"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from fairgauge.counts.counts import Counts
 from fairgauge.ingest.documents import load_config, store_location
@@ -16,6 +16,7 @@ from fairgauge.policy.alerts import describe_alert
 from fairgauge.policy.backtest import backtest, stages
 from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, evaluate
 from fairgauge.policy.periods import guards_reach, reach, timing
+from fairgauge.policy.records import AlertRecord, VerdictRecord
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
@@ -24,6 +25,13 @@ from fairgauge.schema.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.service.rulebook import Rulebook
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
+
+
+class StatusRecord(TypedDict):
+    at: str
+    hindsight: bool
+    rules_error: str | None
+    verdicts: list[VerdictRecord]
 
 
 def _read_ids(given: str | Sequence[str] | None) -> set[str]:
@@ -124,7 +132,7 @@ class Workspace:
     def policies(self, at: float) -> list[Policy]:
         return [file.policy for file in self.rulebook.at(at).values()]
 
-    def status(self, at: float | None, now: float) -> dict[str, Any]:
+    def status(self, at: float | None, now: float) -> StatusRecord:
         time = now if at is None else at
         verdicts = all_verdicts(self.assess(self.policies(time), time, now))
         return {
@@ -165,15 +173,10 @@ class Workspace:
 
     def alerts(
         self, state: str | None = None, period: Period = ALL_TIME, limit: int | None = None
-    ) -> dict[str, Any]:
+    ) -> dict[str, list[AlertRecord]]:
+        alerts = self.store.alerts
         with self.store.read():
-            alerts = self.store.alerts.listed(state, period, limit)
-            logs = self.store.alerts.logs(alerts)
-        described = [
-            describe_alert(alert) | {"history": [entry.describe() for entry in logs[alert.id]]}
-            for alert in alerts
-        ]
-        return {"alerts": described}
+            return {"alerts": alerts.with_history(alerts.listed(state, period, limit))}
 
     def backtest(
         self, files: Sequence[PolicyFile], start: float, end: float, now: float

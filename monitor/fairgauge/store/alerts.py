@@ -1,13 +1,14 @@
 """Alerts, and the log of what happened to each."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from fairgauge.policy.alerts import Alert, AlertKey, Finding
+from fairgauge.policy.alerts import Alert, AlertKey, Finding, describe_alert
+from fairgauge.policy.records import AlertRecord, LogRecord
 from fairgauge.schema.times import ALL_TIME, Period, format_time
 from fairgauge.store.database import Database, to_json
 
@@ -22,14 +23,6 @@ class LogEntry(NamedTuple):
     author: str | None
     text: str
     finding: Finding | None = None
-
-    def describe(self) -> dict[str, Any]:
-        entry = {"at": format_time(self.at), "event": self.event, "by": self.author}
-        evidence = self.finding and {
-            "version": self.finding.version,
-            "verdicts": self.finding.verdicts,
-        }
-        return {**entry, "text": self.text, **(evidence or {})}
 
 
 class Alerts:
@@ -92,14 +85,16 @@ class Alerts:
                 (alert.id, *entry[:-1], entry.finding and to_json(entry.finding)),
             )
 
-    def logs(self, alerts: Iterable[Alert]) -> defaultdict[int | None, list[LogEntry]]:
-        logs: defaultdict[int | None, list[LogEntry]] = defaultdict(list)
+    def with_history(self, alerts: Sequence[Alert]) -> list[AlertRecord]:
+        logs: defaultdict[int | None, list[LogRecord]] = defaultdict(list)
         with self._database.read() as connection:
-            for alert, at, event, author, text, finding in connection.execute(
+            for alert, at, event, author, text, stored in connection.execute(
                 "SELECT alert, at, event, author, text, finding FROM alert_log "
                 f"WHERE alert IN ({connection.sql.values('?', 'i')}) ORDER BY id",
                 (to_json([alert.id for alert in alerts]),),
             ):
-                entry = LogEntry(at, event, author, text, finding and _DECODE_FINDING(finding))
+                entry = LogRecord(at=format_time(at), event=event, by=author, text=text)
+                if finding := stored and _DECODE_FINDING(stored):
+                    entry |= {"version": finding.version, "verdicts": finding.verdicts}
                 logs[alert].append(entry)
-        return logs
+        return [{**describe_alert(alert), "history": logs[alert.id]} for alert in alerts]

@@ -35,20 +35,18 @@ class CountReader:
         """The counts of every bucket in any of the periods."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in _merged(periods)]
-            outcomes, histogram = (
-                _matrix(connection, f"{table} {_IN_PERIOD}", COLUMNS[family], asked)
-                if scores or family == "outcomes"
-                else no_rows(family)
-                for family, table in _TABLES.items()
-            )
-            return _with_cells(connection, outcomes, histogram)
+            rows = {}
+            for family in _families(scores):
+                source = f"{_TABLES[family]} {_IN_PERIOD}"
+                rows[family] = _matrix(connection, source, COLUMNS[family], asked)
+            return _with_cells(connection, rows)
 
     def summed(self, model: str, periods: list[Period]) -> Counts:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
             outcomes = _matrix(connection, _SUMMED, COLUMNS["outcomes"], asked)
-            return _with_cells(connection, outcomes, no_rows("scores"))
+            return _with_cells(connection, {"outcomes": outcomes})
 
     def current(self, model: str, periods: list[Period], cut: int, scores: bool) -> Counts:
         """Like `by_bucket`, for periods that are asked for again and again.
@@ -63,15 +61,14 @@ class CountReader:
             # The arrival tells apart two lives of a revision that a database's failover has lost.
             columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
             stamps = _matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
-            sums = {family: no_rows(family) for family in _TABLES}
-            for family in [*_TABLES][: 1 + scores]:
-                # The running sums hold the bucket apart from the other columns.
-                empty = RunningSums(len(KEYS[family]) - 1, len(COLUMNS[family]) - 1)
+            sums = {}
+            for family in _families(scores):
+                empty = RunningSums(len(KEYS[family]), no_rows(family))
                 read = partial(_in_buckets, connection, family, stored)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
                 kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
                 self._kept[model, family], sums[family] = kept, kept.rows()
-            return _with_cells(connection, sums["outcomes"], sums["scores"])
+            return _with_cells(connection, sums)
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
@@ -84,6 +81,10 @@ class CountReader:
         return None if first is None else (first, last)
 
 
+def _families(scores: bool) -> list[Family]:
+    return ["outcomes", "scores"] if scores else ["outcomes"]
+
+
 def _in_buckets(
     connection: Connection, family: Family, model: int | None, buckets: list[int]
 ) -> Ints:
@@ -91,14 +92,14 @@ def _in_buckets(
     return _matrix(connection, source, COLUMNS[family], [(model, to_json(buckets))])
 
 
-def _with_cells(connection: Connection, outcomes: Ints, histogram: Ints) -> Counts:
+def _with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
     def look_up(ids: list[int]) -> list[Cell]:
         pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
         query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
         found = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
         return [_DECODE_CELL(found[cell]) for cell in ids]
 
-    return Counts.from_stored(outcomes, histogram, look_up)
+    return Counts.from_stored(rows["outcomes"], rows.get("scores", no_rows("scores")), look_up)
 
 
 def _matrix(

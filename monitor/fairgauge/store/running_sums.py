@@ -1,9 +1,8 @@
 """Sums over many buckets, kept up to date by reading only the buckets that change."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,67 +10,65 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Ints
 from fairgauge.counts.sums import merge_rows
 
-Stamp = tuple[int, ...]
-"""A bucket, then whatever changes whenever its rows do."""
-Rows = NDArray[np.integer]
-Read = Callable[[list[int]], Ints]
-"""Gives these buckets' rows, each after its bucket."""
-
-
-class _Stretch(NamedTuple):
-    """The buckets between two neighbouring edges."""
-
-    first: int
-    stamps: frozenset[Stamp]
-    totals: Ints
-    """With a last column for how many rows went into each."""
+ReadBuckets = Callable[[list[int]], Ints]
+"""Gives the rows of some buckets."""
+_ByBucket = dict[int, NDArray[np.integer]]
 
 
 @dataclass(frozen=True)
 class RunningSums:
-    """Rows have `width` columns: `keys` that name them, and then values to add up."""
+    """Rows start with their bucket. Their first `keys` columns name them, and the rest add up.
+
+    The buckets between two neighbouring edges are a stretch, and are summed together.
+    """
 
     keys: int
-    width: int
-    buckets: Mapping[Stamp, Rows] = field(default_factory=dict)
-    stretches: Mapping[int, _Stretch] = field(default_factory=dict)
+    totals: Ints
+    """With the stretch's number in place of the bucket."""
+    stamps: Ints = field(default_factory=lambda: np.zeros((0, 1), np.int64))
+    """In order, a row for each bucket: itself, and then whatever changes when its rows do."""
+    stretches: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The one that each of those is in."""
+    buckets: _ByBucket = field(default_factory=dict)
 
-    def updated(self, stamps: Ints, edges: Sequence[int], read: Read) -> "RunningSums":
+    def updated(self, stamps: Ints, edges: Sequence[int], read: ReadBuckets) -> "RunningSums":
         """The sums of exactly these buckets."""
         stamps = stamps[np.argsort(stamps[:, 0])]
-        wanted: list[Stamp] = list(zip(*stamps.T.tolist(), strict=True))
-        buckets = {**self.buckets, **_read([s for s in wanted if s not in self.buckets], read)}
-        nothing = _Stretch(0, frozenset(), np.zeros((0, self.width + 1), np.int64))
-        cuts, stretches = stamps[:, 0].searchsorted(edges).tolist(), {}
-        for index, (start, end) in enumerate(pairwise([0, *cuts, len(wanted)])):
-            if start < end:
-                old, own = self.stretches.get(index, nothing), frozenset(wanted[start:end])
-                came = self._signed([buckets[stamp] for stamp in own - old.stamps], 1)
-                went = self._signed([buckets[stamp] for stamp in old.stamps - own], -1)
-                totals = merge_rows(np.concatenate([old.totals, came, went]), self.keys)
-                stretches[index] = _Stretch(wanted[start][0], own, totals)
-        return replace(self, buckets={s: buckets[s] for s in wanted}, stretches=stretches)
+        stretches = np.searchsorted(edges, stamps[:, 0], side="right")
+        _, old, new = np.intersect1d(self.stamps[:, 0], stamps[:, 0], True, return_indices=True)
+        same = (self.stamps[old] == stamps[new]).all(axis=1)
+        buckets = dict(self.buckets)
+        for bucket in np.delete(self.stamps[:, 0], old[same]).tolist():
+            del buckets[bucket]
+        buckets |= _read(np.delete(stamps[:, 0], new[same]).tolist(), read)
+
+        # A bucket that has changed or is in another stretch leaves the totals, and enters afresh.
+        stays = same & (self.stretches[old] == stretches[new])
+        after = RunningSums(self.keys, self.totals, stamps, stretches, buckets)
+        went, came = self._rows_except(old[stays]), after._rows_except(new[stays])
+        went[:, self.keys :] *= -1
+        totals = merge_rows(np.concatenate([self.totals, went, came]), self.keys)
+        return RunningSums(self.keys, totals, stamps, stretches, buckets)
 
     def rows(self) -> Ints:
-        """The sums between each two edges, each after the first bucket there."""
-        dated = [np.insert(s.totals[:, :-1], 0, s.first, axis=1) for s in self.stretches.values()]
-        return np.concatenate([np.zeros((0, self.width + 1), np.int64), *dated])
-
-    def _signed(self, parts: list[Rows], sign: int) -> Ints:
-        rows = np.ones((sum(map(len, parts)), self.width + 1), np.int64)
-        if parts:
-            rows[:, :-1] = np.concatenate(parts)
-        rows[:, self.keys :] *= sign
+        """The sums of each stretch, dated by its first bucket."""
+        rows = self.totals.copy()
+        rows[:, 0] = self.stamps[self.stretches.searchsorted(rows[:, 0]), 0]
         return rows
 
+    def _rows_except(self, indexes: Ints) -> Ints:
+        """The rows of all the other buckets, each with its stretch's number."""
+        parts = [self.buckets[each] for each in np.delete(self.stamps[:, 0], indexes).tolist()]
+        stretches = np.delete(self.stretches, indexes).repeat([*map(len, parts)])
+        return np.column_stack([stretches, np.concatenate([self.totals[:0, 1:], *parts])])
 
-def _read(stamps: list[Stamp], read: Read) -> dict[Stamp, Rows]:
-    """Each one's rows, in the narrowest type that holds them. The stamps are in order."""
-    if not stamps:
+
+def _read(buckets: list[int], read: ReadBuckets) -> _ByBucket:
+    """Each one's rows without the bucket, in the narrowest type that holds them."""
+    if not buckets:
         return {}
-    buckets = [stamp[0] for stamp in stamps]
     rows = read(buckets)
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     narrow = np.min_scalar_type(-1 - np.abs(rows[:, 1:]).max(initial=0))
-    parts = np.split(rows[:, 1:], rows[:, 0].searchsorted(buckets))[1:]
-    return {stamp: part.astype(narrow) for stamp, part in zip(stamps, parts, strict=True)}
+    edges = pairwise([*rows[:, 0].searchsorted(buckets).tolist(), len(rows)])
+    return {b: rows[i:j, 1:].astype(narrow) for b, (i, j) in zip(buckets, edges, strict=True)}

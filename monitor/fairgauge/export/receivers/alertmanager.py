@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from fairgauge.export.receivers.base import Kind, Notification, common_fields
+from fairgauge.export.receivers.base import Notification, ReceiverKind, common_fields
 from fairgauge.schema.times import format_time
 
 _PATH = "/api/v2/alerts"
@@ -23,4 +23,4 @@ def _url(configured: str) -> str:
 
 
 # After a 400 the valid alerts of the batch were stored, and the others never will be.
-KIND = Kind(_body, most_alerts=500, final={400}, url=_url, renew_every=_RENEW_SECONDS)
+KIND = ReceiverKind(_body, most_alerts=500, final={400}, url=_url, renew_every=_RENEW_SECONDS)

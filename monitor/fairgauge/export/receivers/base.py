@@ -19,7 +19,7 @@ class Notification:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ReceiverKind:
     body: Callable[[Notification], Any]
     most_alerts: int
     """In one message."""

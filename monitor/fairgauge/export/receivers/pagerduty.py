@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, annotations, news, shorten
+from fairgauge.export.receivers.base import Notification, ReceiverKind, annotations, news, shorten
 from fairgauge.schema.times import format_time
 
 _EVENTS_API = "https://events.pagerduty.com/v2/enqueue"
@@ -31,4 +31,6 @@ def _body(notification: Notification) -> dict[str, Any]:
     }
 
 
-KIND = Kind(_body, most_alerts=1, final={400}, url=lambda configured: configured or _EVENTS_API)
+KIND = ReceiverKind(
+    _body, most_alerts=1, final={400}, url=lambda configured: configured or _EVENTS_API
+)

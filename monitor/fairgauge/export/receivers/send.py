@@ -8,7 +8,7 @@ import httpx
 import msgspec
 
 from fairgauge.export.receivers import alertmanager, pagerduty, slack, webhook
-from fairgauge.export.receivers.base import Kind, Notification
+from fairgauge.export.receivers.base import Notification, ReceiverKind
 from fairgauge.schema.config import Receiver
 from fairgauge.version import __version__
 
@@ -30,7 +30,7 @@ class Destination:
     url: str = field(repr=False)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ReceiverKind:
         return KINDS[self.receiver.kind]
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, news, shorten, summary
+from fairgauge.export.receivers.base import Notification, ReceiverKind, news, shorten, summary
 from fairgauge.policy.alerts import Alert
 
 _HEADER_LENGTH = 150
@@ -45,4 +45,4 @@ def _body(notification: Notification) -> dict[str, Any]:
     }
 
 
-KIND = Kind(_body, most_alerts=_BLOCKS - 2, final={400, 403, 404, 410}, seconds_between=1)
+KIND = ReceiverKind(_body, most_alerts=_BLOCKS - 2, final={400, 403, 404, 410}, seconds_between=1)

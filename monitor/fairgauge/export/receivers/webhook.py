@@ -4,7 +4,7 @@ import base64
 import hmac
 from typing import Any
 
-from fairgauge.export.receivers.base import Kind, Notification, common_fields, news
+from fairgauge.export.receivers.base import Notification, ReceiverKind, common_fields, news
 
 
 def _shared(mappings: list[dict[str, str]]) -> dict[str, str]:
@@ -41,4 +41,4 @@ def _headers(notification: Notification, body: bytes) -> dict[str, str]:
     return headers
 
 
-KIND = Kind(_body, most_alerts=500, final={410}, headers=_headers)
+KIND = ReceiverKind(_body, most_alerts=500, final={410}, headers=_headers)
