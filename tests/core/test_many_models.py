@@ -14,7 +14,7 @@ RULES = [
     {"min_ratio": 0.8},
     {"metric": "equalized_odds", "max_difference": 0.05, "each": ["race"]},
     {"baseline": "10d", "max_change": 0.05, "reference": "overall"},
-    {"metric": "score_distribution", "baseline": "10d", "max_change": 0.05},
+    {"metric": "score_distribution", "baseline": "10d", "max_change": 0.01},
 ]
 
 
@@ -25,7 +25,7 @@ def traffic(seed):
         [
             row(
                 **dict(zip(("tp", "fp", "tn", "fn"), random.integers(200, 900, 4), strict=True)),
-                scores={score: random.integers(100, 400) for score in (0.2, 0.7)},
+                scores={score: random.integers(100, 900) for score in (0.2, 0.7)},
                 sex="(overflow)" if (seed, sex, hours_ago) == (5, "F", 5) else sex,
                 race=race,
                 hours_ago=hours_ago,

@@ -1,12 +1,12 @@
 """Sorts cells into groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.schema.groups import UNKNOWN, fold, is_known
+from fairgauge.schema.groups import UNKNOWN, Cell, fold, is_known
 
 GroupKey = tuple[str, ...]
 """A group or a segment: one value for each of some attributes."""
@@ -14,10 +14,21 @@ Filter = Mapping[str, Sequence[str]]
 LEFT_OUT = -1
 
 
-def group_cells(
-    cells: Sequence[Mapping[str, str]], by: GroupKey, where: Filter
-) -> tuple[list[GroupKey], Ints]:
-    """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
+class Grouper:
+    """Many rules ask for the same groups, so they share the answer and must not change it."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.cells = cells
+        self._known: dict[Hashable, tuple[list[GroupKey], Ints]] = {}
+
+    def groups(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
+        """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
+        if (key := (by, repr(where))) not in self._known:
+            self._known[key] = _group([*map(dict, self.cells)], by, where)
+        return self._known[key]
+
+
+def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
     columns = [[cell.get(name, UNKNOWN) for cell in cells] for name in by]
     keys: list[GroupKey | None] = [*zip(*columns, strict=True)] if by else [()] * len(cells)
     for name, values in where.items():

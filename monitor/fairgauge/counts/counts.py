@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fairgauge.base.arrays import Ints
-from fairgauge.counts.cells import Filter, GroupKey, group_cells
+from fairgauge.counts.cells import Filter, Grouper, GroupKey
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
@@ -49,9 +48,12 @@ class Counts:
     outcomes: Ints = field(default_factory=lambda: no_rows("outcomes"))
     scores: Ints = field(default_factory=lambda: no_rows("scores"))
     signs: Signs = field(default_factory=Signs)
-    _groupings: dict[Hashable, tuple[list[GroupKey], Ints]] = field(
-        default_factory=dict, init=False, compare=False, repr=False
-    )
+    _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # `replace` hands the grouper on with what it remembers, which holds only for its own cells.
+        if self._grouper.cells is not self.cells:
+            object.__setattr__(self, "_grouper", Grouper(self.cells))
 
     @classmethod
     def from_columns(
@@ -141,15 +143,7 @@ class Counts:
         return OUTCOMES if family == "outcomes" else bins_in_order(self.scores[:, _BIN])
 
     def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
-        """As `group_cells`. Many rules ask for the same, so they share the result."""
-        key = tuple(by), *((name, *values) for name, values in (where or {}).items())
-        if key not in self._groupings:
-            self._groupings[key] = group_cells(self._attributes, tuple(by), where or {})
-        return self._groupings[key]
-
-    @cached_property
-    def _attributes(self) -> list[dict[str, str]]:
-        return [*map(dict, self.cells)]
+        return self._grouper.groups(tuple(by), where or {})
 
     def by_group(self, by: Sequence[str]) -> tuple[list[GroupKey], Statistics]:
         """The groups that have someone in them, and their outcomes over all time."""

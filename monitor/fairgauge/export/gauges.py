@@ -14,7 +14,7 @@ from fairgauge.base.arrays import Ints
 from fairgauge.counts.statistics import LABELLED
 from fairgauge.export.catalogue import CATALOGUE, PREFIX
 from fairgauge.policy.alerts import Alert
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.ranking import NO_GROUP, Ranking
 from fairgauge.policy.verdict import STATUSES
 from fairgauge.schema.groups import join_pairs, join_values

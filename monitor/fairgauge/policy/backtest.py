@@ -10,7 +10,8 @@ import numpy as np
 from fairgauge.base.arrays import Floats
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts import Alert, AlertKey
-from fairgauge.policy.evaluate import Assessment, Evaluator
+from fairgauge.policy.assessment import Assessment
+from fairgauge.policy.evaluate import Evaluator
 from fairgauge.policy.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.table import table_size

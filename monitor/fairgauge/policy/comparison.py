@@ -1,7 +1,7 @@
 """One metric over a table: who can be judged, and against whom."""
 
 from fractions import Fraction
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -27,10 +27,10 @@ def under(rate: Rate, share: Fraction) -> Bools:
 
 
 def some_rows(whole: _T, rows: slice) -> _T:
-    """A copy in which each array and estimate, whose first axis must be the row, has only these."""
+    """A copy in which each array, whose first axis must be the row, has only these rows."""
     part = object.__new__(type(whole))
-    for name, value in vars(whole).items():
-        vars(part)[name] = value[rows] if hasattr(value, "size") else value
+    fields = vars(whole).items()
+    vars(part).update({name: v[rows] if type(v) is np.ndarray else v for name, v in fields})
     return part
 
 
@@ -77,6 +77,12 @@ class Comparison:
             & self.usable[np.arange(len(seen)), 0, self.reference]
             & (self.judgeable.sum(axis=1) > 1)
         )
+
+    def part(self, table: Table, rows: slice) -> Self:
+        """The comparison of one of the tables that were stacked."""
+        part = some_rows(self, rows)
+        part.table, part.now, part.before = table, self.now[rows], self.before and self.before[rows]
+        return part
 
     def _throughout(self, holds: Bools) -> Bools:
         """In the whole window, and in the baseline if there is one."""

@@ -12,7 +12,7 @@ from fairgauge.base.arrays import Floats
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts import Alert
-from fairgauge.policy.assessment import Assessment as Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.comparison import Comparison
 from fairgauge.policy.evidence import critical_z
 from fairgauge.policy.guards import GUARDS, Guard, Inspection, Trips, inspect

@@ -47,8 +47,7 @@ class Judgement:
     def part(self, table: Table, rows: slice) -> Self:
         """The judgement of one of the tables that were stacked."""
         part = some_rows(self, rows)
-        part.comparison = some_rows(self.comparison, rows)
-        part.comparison.table = table
+        part.comparison = self.comparison.part(table, rows)
         part.evidence = self.evidence and some_rows(self.evidence, rows)
         return part
 

@@ -1,5 +1,6 @@
 """Moves alerts through a run of evaluations: one in the live service, thousands in a backtest."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.policy import reasons
 from fairgauge.policy.alerts import Alert, AlertKey, Finding, next_state
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.guards import reference_is_lost
 from fairgauge.policy.judgement import BREACH, UNKNOWN, Signal
 from fairgauge.policy.spec import Policy, Rule
@@ -28,13 +29,16 @@ def advance(
 ) -> list[Alert]:
     """Update the open alerts in place, and return each change as the alert that it left."""
     changes: list[Alert] = []
+    open_keys = defaultdict(list)
+    for key in alerts:
+        open_keys[key[:4]].append(key)
     for _, same_model in groupby(assessments, lambda a: (a.policy.name, a.rule.name, a.model)):
         groupings = list(same_model)
         policy, rule = groupings[0].policy, groupings[0].rule
         if not rule.limits:
             continue
         whole = AlertKey(policy.name, rule.name, groupings[0].model)
-        own = [key for key in alerts if key[:4] == whole[:4]]
+        own = open_keys[whole[:4]]
         blind = []
         for assessment in groupings:
             statuses, guarded = assessment.statuses, assessment.guarded

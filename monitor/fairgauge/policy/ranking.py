@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.judgement import UNKNOWN, Judgement
 from fairgauge.policy.verdict import STATUSES, WORST_FIRST, Status, Verdict
 from fairgauge.schema.groups import Cell

@@ -184,7 +184,8 @@ class Rule(Section):
     @property
     def reads(self) -> tuple[Family, ...]:
         """Every rule reads the outcomes, which say how many people there are."""
-        return tuple(dict.fromkeys(("outcomes", self._first_metric.reads)))
+        own = self._first_metric.reads
+        return (own,) if own == "outcomes" else ("outcomes", own)
 
     @property
     def reads_labels(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairgauge.export.receivers.send import Destination, destinations
 from fairgauge.policy.alerts import Alert, Finding
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.lifecycle import advance, rules_by_name, withdraw
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.schema.config import Config

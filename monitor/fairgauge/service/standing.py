@@ -11,7 +11,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.policy.alerts import Alert, AlertKey, describe_alert
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.judgement import BREACH, UNKNOWN, WATCH
 from fairgauge.policy.ranking import Ranking
 from fairgauge.policy.records import AlertRecord, VerdictRecord

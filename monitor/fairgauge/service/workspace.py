@@ -13,8 +13,9 @@ from fairgauge.ingest.values import read_id
 from fairgauge.measure.grouping import describe_groups
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts import describe_alert
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.backtest import backtest, stages
-from fairgauge.policy.evaluate import Assessment, Circumstances, all_verdicts, evaluate
+from fairgauge.policy.evaluate import Circumstances, all_verdicts, evaluate
 from fairgauge.policy.periods import guards_reach, reach, timing
 from fairgauge.policy.records import AlertRecord, VerdictRecord
 from fairgauge.policy.spec import Policy, Rule

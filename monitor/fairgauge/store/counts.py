@@ -1,8 +1,9 @@
 """Reads counts back."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from fairgauge.schema.groups import Cell
 from fairgauge.schema.times import Period
 from fairgauge.store.database import Connection, Database, Parameters, to_json
 from fairgauge.store.definitions import model_id
-from fairgauge.store.running_sums import RunningSums
+from fairgauge.store.running_sums import ByBucket, RunningSums
 
 _DECODE_CELLS = msgspec.json.Decoder(list[tuple[int, str]]).decode
 _DECODE_CELL = msgspec.json.Decoder(Cell).decode
@@ -30,6 +31,7 @@ class CountReader:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._kept: dict[tuple[str, str], RunningSums] = {}
+        self._cells: dict[str, Counts] = {}
 
     def by_bucket(self, model: str, periods: Iterable[Period], scores: bool = False) -> Counts:
         """The counts of every bucket in any of the periods."""
@@ -68,7 +70,12 @@ class CountReader:
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
                 kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
                 self._kept[model, family], sums[family] = kept, kept.rows()
-            return _with_cells(connection, sums)
+            counts = _with_cells(connection, sums)
+        # The cells seldom change, and while they do not, neither do the groups that they are in.
+        if (last := self._cells.get(model)) and last.cells == counts.cells:
+            return replace(last, outcomes=counts.outcomes, scores=counts.scores)
+        self._cells[model] = replace(counts, outcomes=no_rows("outcomes"), scores=no_rows("scores"))
+        return counts
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
@@ -87,9 +94,18 @@ def _families(scores: bool) -> list[Family]:
 
 def _in_buckets(
     connection: Connection, family: Family, model: int | None, buckets: list[int]
-) -> Ints:
-    source = f"{_TABLES[family]} WHERE model = ? AND bucket IN ({connection.sql.values('?', 'i')})"
-    return _matrix(connection, source, COLUMNS[family], [(model, to_json(buckets))])
+) -> ByBucket:
+    """The rows are kept for long, so they come in the narrowest type that holds them."""
+    columns, sql = COLUMNS[family][1:], connection.sql
+    found = connection.execute(
+        f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {_TABLES[family]} "
+        f"WHERE model = ? AND bucket IN ({sql.values('?', 'i')}) GROUP BY bucket",
+        (model, to_json(buckets)),
+    ).fetchall()
+    rows = _parse([text for _, _, text in found], columns)
+    narrow = np.min_scalar_type(-1 - np.abs(rows).max(initial=0))
+    edges = pairwise(accumulate((count for _, count, _ in found), initial=0))
+    return {row[0]: rows[i:j].astype(narrow) for row, (i, j) in zip(found, edges, strict=True)}
 
 
 def _with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
@@ -107,7 +123,10 @@ def _matrix(
 ) -> Ints:
     """A query's integers. They come as one text, several times faster than row by row."""
     query = f"SELECT {connection.sql.as_numbers(columns)} FROM {source}"
-    texts = [connection.execute(query, values).fetchone()[0] for values in parameters]
+    return _parse([connection.execute(query, each).fetchone()[0] for each in parameters], columns)
+
+
+def _parse(texts: list[str | None], columns: Sequence[str]) -> Ints:
     return np.fromstring(" ".join(filter(None, texts)), np.int64, sep=" ").reshape(-1, len(columns))
 
 

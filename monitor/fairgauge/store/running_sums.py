@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +9,8 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Ints
 from fairgauge.counts.sums import merge_rows
 
-ReadBuckets = Callable[[list[int]], Ints]
-"""Gives the rows of some buckets."""
-_ByBucket = dict[int, NDArray[np.integer]]
+ByBucket = dict[int, NDArray[np.integer]]
+"""Each bucket's rows, without the bucket itself."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,11 @@ class RunningSums:
     """In order, a row for each bucket: itself, and then whatever changes when its rows do."""
     stretches: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """The one that each of those is in."""
-    buckets: _ByBucket = field(default_factory=dict)
+    buckets: ByBucket = field(default_factory=dict)
 
-    def updated(self, stamps: Ints, edges: Sequence[int], read: ReadBuckets) -> "RunningSums":
+    def updated(
+        self, stamps: Ints, edges: Sequence[int], read: Callable[[list[int]], ByBucket]
+    ) -> "RunningSums":
         """The sums of exactly these buckets."""
         stamps = stamps[np.argsort(stamps[:, 0])]
         stretches = np.searchsorted(edges, stamps[:, 0], side="right")
@@ -40,7 +40,8 @@ class RunningSums:
         buckets = dict(self.buckets)
         for bucket in np.delete(self.stamps[:, 0], old[same]).tolist():
             del buckets[bucket]
-        buckets |= _read(np.delete(stamps[:, 0], new[same]).tolist(), read)
+        if changed := np.delete(stamps[:, 0], new[same]).tolist():
+            buckets |= dict.fromkeys(changed, self.totals[:0, 1:].copy()) | read(changed)
 
         # A bucket that has changed or is in another stretch leaves the totals, and enters afresh.
         stays = same & (self.stretches[old] == stretches[new])
@@ -61,14 +62,3 @@ class RunningSums:
         parts = [self.buckets[each] for each in np.delete(self.stamps[:, 0], indexes).tolist()]
         stretches = np.delete(self.stretches, indexes).repeat([*map(len, parts)])
         return np.column_stack([stretches, np.concatenate([self.totals[:0, 1:], *parts])])
-
-
-def _read(buckets: list[int], read: ReadBuckets) -> _ByBucket:
-    """Each one's rows without the bucket, in the narrowest type that holds them."""
-    if not buckets:
-        return {}
-    rows = read(buckets)
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    narrow = np.min_scalar_type(-1 - np.abs(rows[:, 1:]).max(initial=0))
-    edges = pairwise([*rows[:, 0].searchsorted(buckets).tolist(), len(rows)])
-    return {b: rows[i:j, 1:].astype(narrow) for b, (i, j) in zip(buckets, edges, strict=True)}
