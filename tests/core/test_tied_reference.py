@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 import fairgauge
-from support.verdicts import judge, row
+from fairgauge.policy.evaluate import Circumstances, assess_once
+from fairgauge.schema.model import Model
+from support.verdicts import assessments, counts_of, judge, row
 
 TIE = "The groups A and B (sex) are tied as the largest; A is the reference."
 # A has more negative labels and B more positive ones, so their denominators differ both ways.
@@ -23,6 +25,16 @@ def test_a_rule_takes_the_first_of_the_largest_groups(metric):
     assert "tied" not in untied["summary"]
 
 
+def test_the_findings_of_a_format_1_bundle_keep_the_reference_that_they_had():
+    rows = [row(sex=sex, **OUTCOMES[sex]) for sex in "AB"]
+    (found,) = assessments({"metric": "tpr", "reference": "largest", "min_group_size": 5}, *rows)
+    then = Circumstances(ties_by_size=True)
+    (old,) = assess_once(
+        found.policy, found.rule, "m", Model(), counts_of(rows), circumstances=then
+    )
+    assert [verdict.shown.reference for verdict in old.verdicts()] == [{"sex": "B"}] * 2
+
+
 def test_an_audit_keeps_one_reference_and_names_the_tie():
     meaning = {"tn": (0, 0), "fn": (0, 1), "tp": (1, 1)}
     frame = pd.DataFrame(
@@ -38,3 +50,4 @@ def test_an_audit_keeps_one_reference_and_names_the_tie():
     assert set(result.verdicts["reference"].dropna()) == {"A"}
     assert TIE in result.notes
     assert TIE not in fairgauge.audit(frame, attributes=["sex"], reference="highest").notes
+    assert TIE not in fairgauge.audit(frame, attributes=["sex"], min_group_size=41).notes

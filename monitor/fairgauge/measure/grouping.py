@@ -46,11 +46,11 @@ def describe_groups(
     return described
 
 
-def largest_groups(counts: Counts, by: Sequence[str]) -> list[dict[str, str]]:
-    """The named group with the most decisions, followed by any that have just as many."""
+def largest_groups(counts: Counts, by: Sequence[str], least: int = 1) -> list[dict[str, str]]:
+    """The named groups that have the most decisions, if that is at least `least`."""
     groups, sums = counts.by_group(by)
     sizes = {group: n for group, n in zip(groups, sums.total(), strict=True) if is_known(group)}
-    most = max(sizes.values(), default=0)
+    most = max([least, *sizes.values()])
     return [dict(zip(by, group, strict=True)) for group, n in sizes.items() if n == most]
 
 

@@ -51,7 +51,7 @@ class Reading:
         if self.other is None:
             return None
         own, other = self.own.total * self.other.size, self.other.total * self.own.size
-        return (own - other) / (self.own.size * self.other.size)
+        return float((own - other) / (self.own.size * self.other.size))
 
     @property
     def change(self) -> float | None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.grouping import describe_groups
+from fairgauge.policy.assessment import Assessment
 from fairgauge.policy.evaluate import (
-    Assessment,
     Circumstances,
     Evaluator,
     all_verdicts,
