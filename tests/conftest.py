@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,38 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# The packages of fairgauge's extras.
+MITIGATE = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
+OPTIONAL = ("botocore", "confluent_kafka", "psycopg", *MITIGATE)
+SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres"}
+
+
+class Module(pytest.Module):
+    """Outside CI, a file of tests skips if it needs an optional package that is missing."""
+
+    def collect(self):
+        if os.environ.get("CI"):
+            return super().collect()
+        if self.path.parent.name == "mitigate" and not all(map(find_spec, MITIGATE)):
+            pytest.skip("the mitigate extra is not installed")
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            if (missing := getattr(error.__cause__, "name", None)) in OPTIONAL:
+                pytest.skip(f"{missing} is not installed")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+def pytest_itemcollected(item):
+    store = item.callspec.params.get("new_store") if hasattr(item, "callspec") else None
+    if SERVER_FIXTURES & {*item.fixturenames, store}:
+        item.add_marker("server")
 
 
 def pytest_addoption(parser):
@@ -155,6 +188,5 @@ def kafka_client(request):
 
 
 @pytest.fixture
-def cluster(request, kafka_client):
-    named = os.environ.get("FAIRGAUGE_TEST_KAFKA")
-    return Cluster(named or request.getfixturevalue("kafka").address(), kafka_client)
+def cluster(kafka, kafka_client):
+    return Cluster(kafka.address(), kafka_client)

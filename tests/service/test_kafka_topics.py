@@ -37,27 +37,28 @@ def test_transactions_count_once_committed_and_their_markers_are_neither_lag_nor
     # Kafka holds back even a committed message that follows an open transaction.
     with cluster.transaction(commit=False) as send:
         send("events", decisions(1, 4))
-        cluster.send("events", decisions(1, 1))
         held_since = time.time()
-        time.sleep(3)
+        for end in (26, 27):  # When it has seen the second, it has acted on the first.
+            cluster.send("events", decisions(1, 1))
+            eventually(lambda end=end: reading.state.ends[partition] == end)
         assert not reading.is_caught_up(held_since)
         assert (reading.totals(), reading.state.lag) == ((8, 0), {partition: 0})
     with cluster.transaction() as send:
         send("events", decisions(1, 2))
-    eventually(lambda: cluster.end("events") == 30)
+    eventually(lambda: cluster.end("events") == 31)
     reading.catch_up()
     with cluster.admin() as admin:
 
         def mirrored():
             return admin.list_group_offsets(cluster.prefix)[cluster.prefix][partition].offset
 
-        eventually(lambda: mirrored() == 30, 20)
+        eventually(lambda: mirrored() == 31)
 
     reading.kill()
-    cluster.expire("events", before=30)
+    cluster.expire("events", before=31)
     cluster.send("events", decisions(1, 1))
     reading.start().catch_up()
-    assert (reading.totals(), reading.reports, reading.losses) == ((12, 0), [], [])
+    assert (reading.totals(), reading.reports, reading.losses) == ((13, 0), [], [])
 
 
 def test_compaction_leaves_gaps_and_an_empty_control_batch_that_cost_nothing(
@@ -69,8 +70,13 @@ def test_compaction_leaves_gaps_and_an_empty_control_batch_that_cost_nothing(
     cluster.send("events", decisions(1, 3), key=b"replaced")
     reading.start().catch_up().kill()
 
-    with cluster.transaction(commit=False) as send:
-        send("events", decisions(1, 2))
+    # The marker that a fenced producer leaves is emptied, but its batch is kept for its epoch.
+    same = {"transactional_id": cluster.prefix}
+    with cluster.producer(**same) as fenced, cluster.producer(**same) as successor:
+        fenced.init_transactions()
+        fenced.begin_transaction()
+        cluster.write(fenced, "events", decisions(1, 2))
+        successor.init_transactions()
     cluster.send("events", decisions(1, 4), key=b"replaced")
     folder, kept = kafka.nodes[1].folder / "data" / f"{cluster.name('events')}-0", []
 
@@ -114,6 +120,83 @@ def test_messages_deleted_before_they_were_read_are_a_loss_to_each_model(project
     ]
 
 
+def test_a_loss_to_retention_turns_ok_into_unknown(project, cluster, service):
+    cluster.create(events=1)
+    project.configure(kafka=cluster.settings("events"))
+    project.policy({"min_ratio": 0.8})
+    cluster.send("events", decisions(20, 40, sex="F") + decisions(20, 40, sex="M"))
+    service.start()
+    eventually(lambda: service.statuses() == {"ok"})
+    service.process.terminate()
+    service.process.wait()
+
+    # These stamps are in seconds. Taken for milliseconds, they would date the loss in 1970.
+    cluster.send("events", decisions(0, 31, sex="F"), timestamp_ms=int(time.time()))
+    cluster.expire("events", before=110)
+    service.start()
+    eventually(lambda: project.sizes("sex") == {"F": 41, "M": 40})
+    eventually(lambda: service.statuses() == {"unknown"})
+    assert all("30 of " in verdict["reason"] for verdict in service.verdicts())
+
+
+class NotUtf8(str):
+    def encode(self, *_):
+        return b"caf\xe9"
+
+
+def test_no_record_that_a_broker_takes_stops_the_reader(project, cluster, reading):
+    cluster.create({"max.message.bytes": str(2**24)}, events=1)
+    project.configure(kafka=cluster.settings("events"))
+    odd = [
+        {"headers": [("before", b"1"), (NotUtf8(), b"2"), ("after", b"")]},
+        {"headers": [(NotUtf8(), b"\xff")], "compression_type": "zstd"},
+        {"headers": [("", b""), ("a\0b", b"")] * 500},
+        {"timestamp_ms": STAMP * 10**6},
+        {"timestamp_ms": 2**62},
+        {"timestamp_ms": 0},
+    ]
+    for record in odd:
+        cluster.send("events", decisions(1, 30), **record)
+    # This one is larger than a whole fetch may be.
+    cluster.send("events", [b"x" * 10 * 2**20, *decisions(1, 1)], max_request_size=2**24)
+    assert reading.start().catch_up().totals() == (30 * len(odd) + 1, 0)
+    assert ["larger than" in report for report in reading.reports] == [True]
+
+    # After a restart, the reader finds its offset by reading such a record again.
+    cluster.send("events", decisions(1, 1), **odd[0])
+    reading.catch_up().kill()
+    assert reading.start().catch_up().totals() == (30 * len(odd) + 2, 0)
+
+
+def test_a_corrupt_batch_stalls_only_its_partition_and_is_never_skipped(
+    project, kafka, cluster, reading
+):
+    cluster.create(events=2)
+    damaged, healthy = ((cluster.name("events"), number) for number in (0, 1))
+    project.configure(kafka=cluster.settings("events"))
+    for sex in "FXM":
+        cluster.send("events", decisions(1, 2, sex=sex), partition=0)
+    (segment,) = (kafka.nodes[1].folder / "data" / "{}-{}".format(*damaged)).glob("*.log")
+    position = segment.read_bytes().index(b'"X"')
+
+    def overwrite(text):
+        with segment.open("r+b") as file:
+            file.seek(position)
+            file.write(text)
+
+    overwrite(b'"Y"')
+    state = reading.start().state
+    eventually(lambda: state.lag.get(damaged) == 4)
+    cluster.send("events", decisions(1, 3, sex="F"), partition=1)
+    eventually(lambda: project.sizes("sex") == {"F": 5})
+    eventually(lambda: state.progress[healthy] > state.progress[damaged] + 3)
+    assert (project.sizes("sex"), state.lag[damaged], state.caught_up) == ({"F": 5}, 4, None)
+
+    overwrite(b'"X"')
+    assert reading.catch_up().totals() == (9, 0)
+    assert project.sizes("sex") == {"F": 5, "X": 2, "M": 2}
+
+
 def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
     project, cluster, reading
 ):
@@ -124,7 +207,7 @@ def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
         if count > 1:
             cluster.grow("events", count)
         cluster.send("events", decisions(1, 5), partition=count - 1)
-        eventually(lambda count=count: reading.totals() == (5 * count, 0), 30)
+        eventually(lambda count=count: reading.totals() == (5 * count, 0))
     assert reading.state.readable == {cluster.name("events"): True, cluster.name("late"): False}
 
     cluster.create(late=2)
@@ -135,7 +218,7 @@ def test_added_partitions_and_a_topic_that_comes_late_are_read_from_their_start(
 
 
 def test_a_recreated_topic_is_read_from_its_start_and_what_was_unread_is_lost(
-    project, kafka, cluster, reading
+    project, kafka, cluster, reading, caplog
 ):
     cluster.create(events=2)
     project.configure(kafka=cluster.settings("events", **kafka.login()))
@@ -143,7 +226,7 @@ def test_a_recreated_topic_is_read_from_its_start_and_what_was_unread_is_lost(
         send("events", decisions(1, 4), partition=0)
     reading.start().catch_up()
     with cluster.denied("events", "READ"):
-        time.sleep(1)  # A fetch that was already waiting would still be answered.
+        eventually(lambda: any("not authorized" in getattr(r, "error", "") for r in caplog.records))
         cluster.send("events", decisions(1, 12), partition=0)
         eventually(lambda: sum(reading.state.lag.values()) == 12)
         cluster.delete("events")
@@ -168,29 +251,26 @@ def test_a_denied_topic_holds_back_the_verdicts_while_the_others_are_counted(
     project.policy({"min_ratio": 0.8, "max_lag": "6s"})
     cluster.send("closed", decisions(20, 40, sex="F") + decisions(20, 40, sex="M"))
 
-    def statuses():
-        return {verdict["status"] for verdict in service.get("/v1/status").json()["verdicts"]}
-
     def stalled(topic):
         (at,) = service.metrics("kafka_progress_timestamp_seconds", topic=cluster.name(topic))
         return time.time() - at > 6
 
     service.start()
-    eventually(lambda: statuses() == {"ok"})
+    eventually(lambda: service.statuses() == {"ok"})
     with cluster.denied("closed", operation):
         eventually(lambda: "not authorized" in service.log.read_text().lower())
         cluster.send("closed", decisions(1, 2, sex="F"))
         cluster.send("open", decisions(2, 4, sex="M"))
-        eventually(lambda: project.sizes("sex") == {"F": 40, "M": 44}, 30)
-        eventually(lambda: statuses() == {"unknown"})
+        eventually(lambda: project.sizes("sex") == {"F": 40, "M": 44})
+        eventually(lambda: service.statuses() == {"unknown"})
         if operation == "READ":
             eventually(lambda: stalled("closed") and not stalled("open"))
             assert service.metrics("consumer_lag_messages", topic=cluster.name("closed")) == [2]
         else:
             assert service.metrics("kafka_topic_readable", topic=cluster.name("closed")) == [0]
         eventually(lambda: service.metrics("kafka_connected") == [1])
-    eventually(lambda: project.sizes("sex") == {"F": 42, "M": 44} and statuses() == {"ok"})
-    assert not stalled("closed")
+    eventually(lambda: project.sizes("sex") == {"F": 42, "M": 44} and service.statuses() == {"ok"})
+    eventually(lambda: not stalled("closed"))
     assert len(service.logged()) < 60
 
 

@@ -3,32 +3,30 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast, get_args
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from fairgauge.ingest.arguments import AnyPath, many, read_groupings
+from fairgauge.ingest.arguments import AnyPath, read_groupings
 from fairgauge.ingest.documents import policies_for_a_file
 from fairgauge.ingest.header import loose
 from fairgauge.mitigate import choice
-from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose
+from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
-from fairgauge.mitigate.figures import Cells, Judge
-from fairgauge.mitigate.folder import CHOSEN, FRONTIER, PREDICTIONS, REPORT, Folder
+from fairgauge.mitigate.figures import Judge, Part
+from fairgauge.mitigate.folder import CHOSEN, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.gaps import Gap
-from fairgauge.mitigate.methods.inputs import check_choice
+from fairgauge.mitigate.methods.inputs import check_choice, check_count
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
-from fairgauge.mitigate.search import PREDICTED, Part, Search
-from fairgauge.mitigate.settings import Reading, check_seed, read_settings
+from fairgauge.mitigate.scheduling import run_trials
+from fairgauge.mitigate.search import PREDICTED, Search
+from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
-from fairgauge.policy.spec import Policy, Rule
+from fairgauge.policy.spec import Rule
 from fairgauge.report.audit import Described
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import UNKNOWN
@@ -57,19 +55,21 @@ def experiment(
     split: str | None = None,
     favourable: Favourable | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     progress: bool = True,
-    **reading: Unpack[Reading],
+    **reading: Unpack[DataKeywords],
 ) -> Experiment:
     """Try corrections on a pandas data frame or a file, and write the results to `output`.
 
     The options are the command's: see docs/diagnosis.md. Called again with the same ones, it goes
-    on where it stopped. Raises `fairgauge.InputError` for anything that the caller can mend.
+    on where it stopped. Raises `fairgauge.InputError` for anything that the caller can fix.
     """
     name, asked = read_settings(reading)
     favourable, seed = favourable or asked.model.favourable, check_seed(seed)
     check_choice("--size", size, tuple(SIZES))
     check_choice("--favourable", favourable, get_args(Favourable))
-    wanted = _wanted(methods)
+    check_count("--jobs", 1 if jobs is None else jobs, 1)
+    wanted = listed(methods)
     tried = _methods(wanted)
     notes: list[str] = []
     policies = [] if rules is None else policies_for_a_file(Path(rules), name, notes)
@@ -90,14 +90,20 @@ def experiment(
     people = read_people(
         data, replace(asked, attributes=attributes, roles=roles, segments=segments)
     )
+    digest = _digest(people)
+    if all(method.is_built_in for method in tried):
+        # Every trial encodes the text again, which is much quicker from categories.
+        text = people.features.select_dtypes(exclude="number")
+        people = replace(people, features=people.features.astype(dict.fromkeys(text, "category")))
     parts = _parts(people, by, seed, notes)
 
     judge = Judge(groupings, policies, name or "decision", favourable)
-    search = Search(parts, judge, Goal(cast(Gap, goal or _goal(judged, by))), seed)
+    aim = Goal(cast(Gap, goal or _goal(judged, by)))
+    search = Search(parts, judge, aim, seed, not people.attribute_features.keys().isdisjoint(by))
     settings = {
-        "data": _digest(people),
+        "data": digest,
         "attribute": by,
-        "rules": _rules_digest(policies),
+        "rules": hashlib.sha256(repr(policies).encode()).hexdigest(),
         "methods": [*(method.name for method in tried), *_own_settings(wanted)],
         "size": size,
         "goal": search.goal.metric,
@@ -106,7 +112,7 @@ def experiment(
         "version of fairgauge": __version__,
     }
     folder = Folder(Path(output), settings)
-    records = list(_trials(search, tried, SIZES[size], folder, progress))
+    records = run_trials(search, tried, SIZES[size], folder, jobs, progress)
 
     results: Described = {"source": people.source, "label": label, "attribute": list(by)}
     results |= {key: settings[key] for key in ("goal", "size", "seed", "favourable")}
@@ -121,19 +127,7 @@ def experiment(
     audit += ["--rules", str(rules), *(["--model", name] if name else [])]
     audit += ["--favourable", favourable] * (favourable == "negative")
     results["audit_command"] = shlex.join(audit) if results["chosen"] else None
-    done = Experiment(results, folder, policies)
-    (folder.path / REPORT).write_text(done.render("html"), encoding="utf-8")
-    done.plot_frontier().save(folder.path / FRONTIER)
-    folder.finish(done.results)
-    return done
-
-
-def _wanted(methods: Any) -> list[Any]:
-    return [
-        part.strip() if isinstance(part, str) else part
-        for item in ([methods] if hasattr(methods, "fit") else many(methods))
-        for part in (item.split(",") if isinstance(item, str) else [item])
-    ]
+    return Experiment(results, folder, policies)
 
 
 def _own_settings(wanted: Sequence[Any]) -> Iterator[str]:
@@ -161,33 +155,37 @@ def _goal(rules: Sequence[Rule], by: tuple[str, ...]) -> str:
     return gaps[0] if gaps else "selection_rate"
 
 
-def _parts(everyone: People, by: tuple[str, ...], seed: int, notes: list[str]) -> dict[str, Part]:
-    assert everyone.labels is not None
-    people = everyone.take(everyone.labels != NOT_KNOWN)
-    labels, (names, groups) = everyone.labels[people.numbers - 1], people.grouped(by)
-    source, attribute = people.source, " and ".join(by)
-    if len(people) < _LEAST_ROWS:
+def _parts(people: People, by: tuple[str, ...], seed: int, notes: list[str]) -> dict[str, Part]:
+    assert people.labels is not None
+    labelled, everyone = np.flatnonzero(people.labels != NOT_KNOWN), len(people.labels)
+    labels, source, attribute = people.labels[labelled], people.source, " and ".join(by)
+    if len(labels) < _LEAST_ROWS:
         raise InputError(
-            f"{source}: {len(people)} rows have a label; an experiment needs at least {_LEAST_ROWS}"
+            f"{source}: {len(labels)} rows have a label; an experiment needs at least {_LEAST_ROWS}"
         )
+    names, groups = replace(people, groups=people.groups.iloc[labelled]).grouped(by)
     if len(names) < 2:
         found = f"only the group {quote(names[0])}" if names else "no known group"
         raise InputError(f"{source}: {attribute} has {found}, so there is no gap to close")
-    if unlabelled := len(everyone) - len(people):
+    if unlabelled := everyone - len(labels):
         notes.append(
-            f"{unlabelled:,} of {len(everyone):,} rows have no label and were left out. If labels "
+            f"{unlabelled:,} of {everyone:,} rows have no label and were left out. If labels "
             "exist only for people who were accepted, these figures hold only for such people."
         )
     if unknown := int((groups == NOT_KNOWN).sum()):
         notes.append(f"{unknown:,} rows of unknown {attribute} count in accuracy and in no gap.")
-    places = given_parts(people.split) if people.split else random_parts(groups, labels, seed)
+    split = people.split
+    dealt = (
+        random_parts(groups, labels, seed) if split is None else given_parts(split.iloc[labelled])
+    )
     named, parts = np.array([*names, UNKNOWN], dtype=object)[groups], {}
-    for place, part in enumerate(PARTS):
-        rows = places == place
-        if len(np.unique(labels[rows])) < 2:
+    for number, part in enumerate(PARTS):
+        if len(np.unique(labels[own := dealt == number])) < 2:
             raise InputError(f"{source}: the {part} rows need both positive and negative labels")
-        some = people.take(rows)
-        parts[part] = Part(some, labels[rows], named[rows], Cells(some.groups))
+        features, attributes = (
+            frame.iloc[labelled[own]] for frame in (people.features, people.groups)
+        )
+        parts[part] = Part(features.reset_index(drop=True), attributes, labels[own], named[own])
     tested = {*parts["test"].groups}
     if untested := [quote(name) for name in names if name not in tested]:
         notes.append(f"No test rows, so in no gap that is reported: {', '.join(untested)}.")
@@ -197,51 +195,10 @@ def _parts(everyone: People, by: tuple[str, ...], seed: int, notes: list[str]) -
 def _digest(people: People) -> str:
     """Of the data as it was read, so that it also covers the options that say how to read it."""
     digest = hashlib.sha256(repr([*people.features, *people.groups]).encode())
-    outcomes = pd.DataFrame({"label": people.labels})
-    if people.split:
-        outcomes["split"] = np.array(people.split.values)[people.split.places]
-    for frame in (people.features, people.groups, outcomes):
+    split = {} if people.split is None else {"split": people.split.to_numpy()}
+    for frame in (people.features, people.groups, pd.DataFrame({"label": people.labels, **split})):
         digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()
-
-
-def _rules_digest(policies: Sequence[Policy]) -> str:
-    return hashlib.sha256(repr(policies).encode()).hexdigest()
-
-
-@contextmanager
-def _progress(total: int, shown: bool) -> Iterator[Callable[[int, str], None]]:
-    """A bar on a terminal, and elsewhere a line for each method."""
-    console = Console(stderr=True, quiet=not shown, highlight=False)
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    disabled = not (shown and console.is_terminal)
-    with Progress(*columns, console=console, transient=True, disable=disabled) as bar:
-        task = bar.add_task("", total=total)
-
-        def show(done: int, method: str) -> None:
-            if disabled and bar.tasks[0].description != method:
-                console.print(f"Trial {done + 1} of {total}: {method}")
-            bar.update(task, completed=done, description=method)
-
-        yield show
-
-
-def _trials(
-    search: Search, methods: Sequence[Method], each: int, folder: Folder, progress: bool
-) -> Iterator[Described]:
-    with _progress(len(methods) * each, progress) as show:
-        for place, method in enumerate(methods):
-            own: list[Described] = []
-            while len(own) < each:
-                record = folder.finished(f"{method.name}-{len(own) + 1}")
-                if record is None:
-                    show(place * each + len(own), method.name)
-                    record, files = search.run(method, own)
-                    folder.save(record, files)
-                own.append(record)
-                if not record["parameters"]:  # With nothing to search, one trial says it all.
-                    break
-            yield from own
 
 
 def _conclude(records: Sequence[Described], search: Search, folder: Folder) -> Described:
@@ -270,8 +227,7 @@ def _conclude(records: Sequence[Described], search: Search, folder: Folder) -> D
         cost = choice.cost(chosen, baseline, *right)
     if judged := chosen or named["nearest"]:
         for name in PREDICTIONS:
-            part = search.parts[name]
-            counts = part.cells.counts(decisions(judged, name), part.labels)
+            counts = search.parts[name].counts(decisions(judged, name))
             verdicts[name] = search.judge.verdicts(counts)
     prevalence = float(search.parts["test"].labels.mean())
     return {

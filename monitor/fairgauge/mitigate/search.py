@@ -1,5 +1,6 @@
 """One trial: Optuna proposes settings, a model is trained, and its decisions are measured."""
 
+import csv
 import gzip
 import io
 import json
@@ -15,12 +16,12 @@ import numpy as np
 import optuna
 import pandas as pd
 from optuna.distributions import distribution_to_json, json_to_distribution
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from fairgauge.mitigate.catalogue import Goal, Method, Model
-from fairgauge.mitigate.figures import Cells, Judge
+from fairgauge.mitigate.catalogue import Goal, Method
+from fairgauge.mitigate.figures import Judge, Part
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, TRAINING
 from fairgauge.mitigate.methods.inputs import TrainingData
-from fairgauge.mitigate.reading import People
 from fairgauge.report.audit import Described
 from fairgauge.report.flat import inert
 from fairgauge.schema.counts import Ints
@@ -30,17 +31,7 @@ _RANDOM_TRIALS = 4
 """Before these are done, Optuna's model of the settings has too little to go on."""
 
 PREDICTED = ("row", "label", "score", "decision")
-
-
-@dataclass(frozen=True)
-class Part:
-    """The training, validation or test rows."""
-
-    people: People
-    labels: Ints
-    groups: Any
-    """Each row's group as the methods take it."""
-    cells: Cells
+"""The columns of a file of predictions, beside the attributes."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +40,7 @@ class Search:
     judge: Judge
     goal: Goal
     seed: int
+    attribute_is_feature: bool
 
     def run(
         self, method: Method, earlier: Sequence[Described]
@@ -60,20 +52,19 @@ class Search:
         number = len(earlier) + 1
         name = f"{method.name}-{number}"
         seed = zlib.crc32(f"{self.seed} {name}".encode()) % 2**31
-        features = self.parts["train"].people.attribute_features
-        is_feature = any(name in features for name in self.judge.groupings[0])
         record: Described = {
             "id": name,
             "method": method.name,
             "stage": method.stage,
-            "needs_attribute": method.needs_attribute or is_feature,
+            "needs_attribute": method.needs_attribute or self.attribute_is_feature,
             "warning": method.warning or None,
         }
-        with _quiet_optuna(), warnings.catch_warnings(record=True) as caught:
+        threads = threadpool_limits(1 if method.is_built_in else None)
+        with threads, _quiet_optuna(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             trial = self._ask(method, earlier, seed)
             try:
-                figures, files = self._train(method.build(trial, self.goal, seed))
+                figures, files = self._train(method, method.build(trial, self.goal, seed))
             except Exception as error:  # Whatever a method does wrong, the others are still tried.
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
                 figures, files = {"error": f"{kind}{error}"}, {}
@@ -115,24 +106,21 @@ class Search:
             shortfall = figures[f"{self.goal.metric}_difference"]
         return 1.0 if shortfall is None else float(shortfall)
 
-    def _train(self, model: Model) -> tuple[Described, dict[str, bytes]]:
+    def _train(self, method: Method, model: Any) -> tuple[Described, dict[str, bytes]]:
         train = self.parts["train"]
         # Copies, since a user's method may change what it is given.
         model.fit(
-            train.people.features.copy(),
-            train.labels.copy(),
-            sensitive_features=train.groups.copy(),
+            train.features.copy(), train.labels.copy(), sensitive_features=train.groups.copy()
         )
+        if method.is_built_in and len(by := self.judge.groupings[0]) > 1:
+            model.group_columns_ = by  # Its groups were these columns, joined in this order.
         figures, files = {}, {}
         for name, file in PREDICTIONS.items():
             part = self.parts[name]
-            decisions, scores = _predict(model, part)
-            figures[name] = self.judge.figures(part.cells.counts(decisions, part.labels))
-            columns = part.people.numbers, part.labels, scores, decisions
-            own = pd.DataFrame(dict(zip(PREDICTED, columns, strict=True)))
-            files[file] = _csv(
-                pd.concat([own[["row"]], part.people.groups, own.iloc[:, 1:]], axis=1)
-            )
+            decisions, scores = _predict(method, model, part)
+            figures[name] = self.judge.figures(part.counts(decisions))
+            rows = part.attributes.assign(label=part.labels, score=scores, decision=decisions)
+            files[file] = _csv(rows.set_axis(rows.index + 1).reset_index(names="row"))
         if (data := getattr(model, "training_data_", None)) is not None:
             files[TRAINING] = _training_file(TrainingData(*data))
         pickled = io.BytesIO()
@@ -150,8 +138,11 @@ def _quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(level)
 
 
-def _predict(model: Model, part: Part) -> tuple[Ints, Any]:
-    features, size = part.people.features, len(part.labels)
+def _predict(method: Method, model: Any, part: Part) -> tuple[Ints, Any]:
+    features, size = part.features, len(part.labels)
+    if method.is_built_in:
+        decisions, scores = model.predict_with_proba(features, sensitive_features=part.groups)
+        return decisions, scores[:, 1]
     decisions, scores = (
         np.asarray(predict(features.copy(), sensitive_features=part.groups.copy()))
         for predict in (model.predict, model.predict_proba)
@@ -164,12 +155,17 @@ def _predict(model: Model, part: Part) -> tuple[Ints, Any]:
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
-    safe = frame.rename(columns=inert)
-    for name in safe.select_dtypes(exclude="number"):
-        column = safe[name].astype(object)
-        safe[name] = column.map({value: inert(value) for value in column.dropna().unique()})
-    text: str = safe.to_csv(index=False, lineterminator="\n")
-    return text.encode(errors="replace")
+    """Each distinct value is spelt once, which is several times as fast as pandas' writer."""
+    columns = []
+    for _, column in frame.items():
+        positions, values = pd.factorize(column)
+        spelt = [*map(str, map(inert, values) if column.dtype.kind == "O" else values), ""]
+        columns.append(np.array(spelt, dtype=object)[positions].tolist())
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [map(inert, frame), *zip(*columns, strict=True)]
+    )
+    return text.getvalue().encode(errors="replace")
 
 
 def _training_file(data: TrainingData) -> bytes:
