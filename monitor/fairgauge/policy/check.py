@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from fairgauge.policy.comparison import metric_of
 from fairgauge.policy.periods import SPAN_DIVISORS
 from fairgauge.policy.spec import Rule
 from fairgauge.policy.versions import PolicyFile
@@ -12,7 +11,7 @@ from fairgauge.schema.groups import UNKNOWN, fold
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import format_duration
 
-Problem = tuple[str, str]
+_KeyProblem = tuple[str, str]
 """A key, and what is wrong with it."""
 
 
@@ -27,7 +26,7 @@ def check_policy(file: PolicyFile, config: Config) -> None:
         raise InputError("\n".join(problems))
 
 
-def _problems(rule: Rule, config: Config) -> Iterator[Problem]:
+def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     for name in rule.model:
         if name != "*" and name not in config.models:
             yield "model", f"{quote(name)} is not a model; {suggest(name, config.models)}"
@@ -43,15 +42,15 @@ def _problems(rule: Rule, config: Config) -> Iterator[Problem]:
         yield from time_problems(rule, name, config.models[name])
 
 
-def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]:
+def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     used = {"by": [a for by in rule.by for a in by], "each": rule.each, "where": rule.where}
     for key, attributes in used.items():
         for attribute in attributes:
             if attribute not in model.dimensions:
-                mend = suggest(attribute, model.dimensions)
+                fix = suggest(attribute, model.dimensions)
                 if "*" in rule.model:
-                    mend += '; or list the models that have it instead of "*"'
-                yield key, f"model {name} has no attribute {quote(attribute)}; {mend}"
+                    fix += '; or list the models that have it instead of "*"'
+                yield key, f"model {name} has no attribute {quote(attribute)}; {fix}"
 
     named = [("where", a, value) for a, values in rule.where.items() for value in values]
     named += [("exceptions", *pair) for each in rule.exceptions for pair in each.group.items()]
@@ -67,12 +66,12 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]
                 yield key, f"{quote(value)} is counted as {quote(group)}; write that instead"
 
     if rule.direction == "adverse" and rule.needs_reference and not rule.is_drift:
-        for metric in (metric_of(metric, model.favourable) for metric in rule.metrics):
+        for metric in rule.metrics_for(model.favourable):
             if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
 
 
-def time_problems(rule: Rule, name: str, model: Model) -> Iterator[Problem]:
+def time_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     bucket = format_duration(model.bucket)
     for key, length in (
         ("window", rule.window),

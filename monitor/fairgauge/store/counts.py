@@ -1,23 +1,26 @@
 """Reads counts back."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 
 import msgspec
 import numpy as np
 
-from fairgauge.schema.counts import OUTCOMES, Counts, Ints
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family, no_rows
+from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.schema.groups import Cell
 from fairgauge.schema.times import Period
 from fairgauge.store.database import Connection, Database, Parameters, to_json
 from fairgauge.store.definitions import model_id
-from fairgauge.store.running_sums import RunningSums
+from fairgauge.store.running_sums import ByBucket, RunningSums
 
 _DECODE_CELLS = msgspec.json.Decoder(list[tuple[int, str]]).decode
 _DECODE_CELL = msgspec.json.Decoder(Cell).decode
 _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
-_COLUMNS = {"counts": ("bucket", "cell", *OUTCOMES), "scores": ("bucket", "cell", "bin", "n")}
+_TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 _SUMMED = f"""(
     SELECT max(bucket) AS bucket, cell, {", ".join(f"sum({n}) AS {n}" for n in OUTCOMES)}
     FROM counts {_IN_PERIOD} GROUP BY cell
@@ -28,23 +31,24 @@ class CountReader:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._kept: dict[tuple[str, str], RunningSums] = {}
+        self._cells: dict[str, Counts] = {}
 
     def by_bucket(self, model: str, periods: Iterable[Period], scores: bool = False) -> Counts:
         """The counts of every bucket in any of the periods."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in _merged(periods)]
-            outcomes, histogram = (
-                _matrix(connection, f"{table} {_IN_PERIOD}", _COLUMNS[table], some)
-                for table, some in (("counts", asked), ("scores", asked if scores else []))
-            )
-            return _with_cells(connection, outcomes, histogram)
+            rows = {}
+            for family in _families(scores):
+                source = f"{_TABLES[family]} {_IN_PERIOD}"
+                rows[family] = _matrix(connection, source, COLUMNS[family], asked)
+            return _with_cells(connection, rows)
 
     def summed(self, model: str, periods: list[Period]) -> Counts:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
-            outcomes = _matrix(connection, _SUMMED, _COLUMNS["counts"], asked)
-            return _with_cells(connection, outcomes, Counts().scores)
+            outcomes = _matrix(connection, _SUMMED, COLUMNS["outcomes"], asked)
+            return _with_cells(connection, {"outcomes": outcomes})
 
     def current(self, model: str, periods: list[Period], cut: int, scores: bool) -> Counts:
         """Like `by_bucket`, for periods that are asked for again and again.
@@ -60,13 +64,18 @@ class CountReader:
             columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
             stamps = _matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
             sums = {}
-            for table, wanted in (("counts", stamps), ("scores", stamps if scores else stamps[:0])):
-                keys = 1 if table == "counts" else 2
-                kept = self._kept.get((model, table)) or RunningSums(keys, len(_COLUMNS[table]) - 1)
+            for family in _families(scores):
+                empty = RunningSums(len(KEYS[family]), no_rows(family))
+                read = partial(_in_buckets, connection, family, stored)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
-                kept = kept.updated(wanted, edges, partial(_in_buckets, connection, table, stored))
-                self._kept[model, table], sums[table] = kept, kept.rows()
-            return _with_cells(connection, sums["counts"], sums["scores"])
+                kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
+                self._kept[model, family], sums[family] = kept, kept.rows()
+            counts = _with_cells(connection, sums)
+        # The cells seldom change, and while they do not, neither do the groups that they are in.
+        if (last := self._cells.get(model)) and last.cells == counts.cells:
+            return replace(last, outcomes=counts.outcomes, scores=counts.scores)
+        self._cells[model] = replace(counts, outcomes=no_rows("outcomes"), scores=no_rows("scores"))
+        return counts
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
@@ -79,21 +88,34 @@ class CountReader:
         return None if first is None else (first, last)
 
 
-def _in_buckets(connection: Connection, table: str, model: int | None, buckets: list[int]) -> Ints:
-    source = f"{table} WHERE model = ? AND bucket IN ({connection.sql.values('?', 'i')})"
-    return _matrix(connection, source, _COLUMNS[table], [(model, to_json(buckets))])
+def _families(scores: bool) -> list[Family]:
+    return ["outcomes", "scores"] if scores else ["outcomes"]
 
 
-def _with_cells(connection: Connection, outcomes: Ints, histogram: Ints) -> Counts:
-    ids, sql = np.union1d(outcomes[:, 1], histogram[:, 1]), connection.sql
-    (found,) = connection.execute(
-        f"SELECT {sql.as_json(['id', 'pairs'])} FROM cells WHERE id IN ({sql.values('?', 'i')})",
-        (to_json(ids.tolist()),),
-    ).fetchone()
-    for rows in (outcomes, histogram):
-        rows[:, 1] = np.searchsorted(ids, rows[:, 1])
-    cells = {cell: _DECODE_CELL(pairs) for cell, pairs in _DECODE_CELLS(found)}
-    return Counts([cells[cell] for cell in ids.tolist()], outcomes, histogram)
+def _in_buckets(
+    connection: Connection, family: Family, model: int | None, buckets: list[int]
+) -> ByBucket:
+    """The rows are kept for long, so they come in the narrowest type that holds them."""
+    columns, sql = COLUMNS[family][1:], connection.sql
+    found = connection.execute(
+        f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {_TABLES[family]} "
+        f"WHERE model = ? AND bucket IN ({sql.values('?', 'i')}) GROUP BY bucket",
+        (model, to_json(buckets)),
+    ).fetchall()
+    rows = _parse([text for _, _, text in found], columns)
+    narrow = np.min_scalar_type(-1 - np.abs(rows).max(initial=0))
+    edges = pairwise(accumulate((count for _, count, _ in found), initial=0))
+    return {row[0]: rows[i:j].astype(narrow) for row, (i, j) in zip(found, edges, strict=True)}
+
+
+def _with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
+    def look_up(ids: list[int]) -> list[Cell]:
+        pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
+        query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
+        found = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
+        return [_DECODE_CELL(found[cell]) for cell in ids]
+
+    return Counts.from_stored(rows["outcomes"], rows.get("scores", no_rows("scores")), look_up)
 
 
 def _matrix(
@@ -101,7 +123,10 @@ def _matrix(
 ) -> Ints:
     """A query's integers. They come as one text, several times faster than row by row."""
     query = f"SELECT {connection.sql.as_numbers(columns)} FROM {source}"
-    texts = [connection.execute(query, values).fetchone()[0] for values in parameters]
+    return _parse([connection.execute(query, each).fetchone()[0] for each in parameters], columns)
+
+
+def _parse(texts: list[str | None], columns: Sequence[str]) -> Ints:
     return np.fromstring(" ".join(filter(None, texts)), np.int64, sep=" ").reshape(-1, len(columns))
 
 
