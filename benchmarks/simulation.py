@@ -12,7 +12,6 @@ from fairgauge.measure.intervals import Z_95
 from fairgauge.policy.backtest import assess_in_runs, backtest, look_times
 from fairgauge.policy.comparison import Comparison
 from fairgauge.policy.judgement import Signal
-from fairgauge.policy.sides import sides
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.schema.counts import Bools, Counts, Floats
 from fairgauge.schema.model import Model
@@ -116,7 +115,7 @@ def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
     row, group = np.nonzero(past)
     pairs = comparison.pairs(row, np.zeros_like(row), group, comparison.reference[row])
     sure = np.zeros_like(past)
-    for side in sides(comparison.rule, lower_is_better=False):
+    for side in comparison.sides:
         terms = side.independent_terms(*pairs, comparison.overall)
         sure[row, group] |= z_score(terms, float(side.bound)) > z
     return sure

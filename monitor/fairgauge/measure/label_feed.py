@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fairgauge.measure.grouping import sum_series
+from fairgauge.counts.sums import sum_series
 from fairgauge.schema.counts import Bools, Floats, Ints, Signs
 from fairgauge.schema.times import HOUR
 

@@ -27,6 +27,8 @@ def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
     )
     gain = other_now - other_usual
     grown = gain > _CLEAR_Z * np.sqrt(other_usual * (1 + traffic))
+    if not grown.any():
+        return np.zeros(now.shape, bool)
 
     rest_now, rest_before = (
         (people * established).sum(axis=1, keepdims=True) - people for people in (now, before)

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairgauge.ingest.arguments import read_groupings
-from fairgauge.measure.intervals import wilson
-from fairgauge.measure.metrics import Sample
+from fairgauge.measure.rates import Rate
 from fairgauge.mitigate import explaining
 from fairgauge.mitigate.diagnosis_result import Diagnosis
 from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE
@@ -156,7 +155,7 @@ def _rates(people: People, name: str, rows: Bools) -> Described:
     group: Described = {"group": name, "size": int(rows.sum()), "intervals": {}}
     for rate, outcomes in (("prevalence", people.labels), ("selection_rate", people.decisions)):
         known = np.empty(0, np.int64) if outcomes is None else outcomes[rows & (outcomes >= 0)]
-        bounds = wilson(Sample(np.array(known.sum()), np.array(len(known))))
+        bounds = Rate(known.sum(), len(known)).bounds()
         group[rate] = float(known.mean()) if len(known) else None
         group["intervals"][rate] = [*map(float, bounds)] if len(known) else None
         group.setdefault("labelled", len(known))

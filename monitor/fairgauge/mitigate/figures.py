@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Ints
+from fairgauge.counts.counts import Counts
+from fairgauge.policy.records import VerdictRecord
 from fairgauge.policy.spec import Policy
 from fairgauge.policy.verdict import STATUSES
 from fairgauge.report.audit import Described, ad_hoc_policy, one_look
 from fairgauge.report.blocks import distance
-from fairgauge.schema.counts import Counts, Ints, outcome
 from fairgauge.schema.groups import UNKNOWN
 from fairgauge.schema.model import Favourable
 
@@ -36,11 +38,7 @@ class Part:
         cell, values = pd.MultiIndex.from_frame(self.attributes).factorize()
         pairs = (zip(self.attributes, each, strict=True) for each in values)
         cells = [tuple(sorted(pair for pair in some if pair[1] != UNKNOWN)) for some in pairs]
-        kinds = np.array([[outcome(decision, label) for label in (0, 1)] for decision in (0, 1)])
-        rows = np.zeros((len(cells), 8), np.int64)
-        rows[:, 1] = np.arange(len(rows))
-        np.add.at(rows, (cell, 2 + kinds[decisions, self.labels]), 1)
-        return Counts(cells, rows)
+        return Counts.from_columns(cells, cell=cell, decision=decisions, label=self.labels)
 
 
 @dataclass(frozen=True)
@@ -51,13 +49,13 @@ class Judge:
     model: str
     favourable: Favourable
 
-    def verdicts(self, counts: Counts) -> list[Described]:
+    def verdicts(self, counts: Counts) -> list[Any]:
         return [v for p in self.policies for v in one_look(p, self.model, self.favourable, counts)]
 
     def figures(self, counts: Counts) -> Described:
         rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
         rules += [{"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS]
-        measured = one_look(ad_hoc_policy(rules), self.model, self.favourable, counts)
+        measured: list[Any] = one_look(ad_hoc_policy(rules), self.model, self.favourable, counts)
         overall = {v["metric"]: v for v in measured if not v["by"]}
         figures: Described = {metric: overall[metric]["value"] for metric in _OVERALL}
         intervals = {metric: overall[metric]["interval"] for metric in _OVERALL}
@@ -82,7 +80,7 @@ def _or_worst(difference: float | None) -> float:
     return np.inf if difference is None else difference
 
 
-def _excess(verdict: Described) -> float:
+def _excess(verdict: VerdictRecord) -> float:
     """How far past its limit a figure is, up to 1: a ratio to a rate of 0 has no end."""
     return min(max(distance(verdict), 0), 1)
 

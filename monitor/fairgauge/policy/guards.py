@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.measure.grouping import index_cells, sum_series
+from fairgauge.counts.sums import sum_series
 from fairgauge.measure.label_feed import arrivals_stopped, real_labels_stopped
-from fairgauge.measure.metrics import SCORE_DISTRIBUTION, Sample
+from fairgauge.measure.rates import Rate
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy import reasons
 from fairgauge.policy.alerts import Alert
@@ -85,7 +85,7 @@ class Trips:
 
 
 def inspect(seen: Inspection, guards: Sequence[Guard]) -> Trips:
-    trips = [trip for guard in guards for trip in guard(seen) if trip.where.any()]
+    trips = [trip for guard in guards for trip in guard(seen) if np.count_nonzero(trip.where)]
     return Trips(trips, (len(seen.times), len(seen.table.segments)))
 
 
@@ -95,10 +95,7 @@ def lag(seen: Inspection) -> Iterator[Trip]:
 
 
 def unknown_share(seen: Inspection) -> Iterator[Trip]:
-    table = seen.table
-    people = table.people[:, 0]
-    unnamed = Sample(people[:, -1] - (people * table.known).sum(axis=1), people[:, -1])
-    share = table.by_time(unnamed.rate)
+    share = seen.table.unknown_share
     yield Trip(
         share > float(seen.rule.max_unknown_share),
         lambda time, segment: reasons.too_many_unknown(seen.rule, share[time, segment]),
@@ -108,18 +105,19 @@ def unknown_share(seen: Inspection) -> Iterator[Trip]:
 def rejected_share(seen: Inspection) -> Iterator[Trip]:
     """A lost event's group and segment are not known, so the share is of the whole model's."""
     rule, table, losses = seen.rule, seen.table, seen.counts.signs.lost
+    if not losses:
+        return
     parts = ["decision", *map(attribute_part, (*table.by, *rule.each, *rule.where))]
-    parts += ["label"] * rule.reads_labels + ["score"] * (rule.metric == SCORE_DISTRIBUTION)
+    parts += ["label"] * rule.reads_labels + ["score"] * ("scores" in rule.reads)
     if not (parts := [part for part in parts if part in losses]):
         return
-    outcomes = seen.counts.outcomes
-    decisions = np.column_stack([outcomes[:, 0], outcomes[:, 2:].sum(axis=1)])
+    decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
 
     def trip(part: str, period: int) -> Trip:
         edges = table.periods.starts[:, period], table.periods.ends[:, period]
         lost, sent = sum_series(losses[part], *edges), sum_series(decisions, *edges)
         sent = sent + lost if part == "decision" else np.maximum(sent, lost)
-        many = (lost >= LEAST_REJECTED) & (Sample(lost, sent).rate > float(rule.max_rejected_share))
+        many = (lost >= LEAST_REJECTED) & (Rate(lost, sent).value > float(rule.max_rejected_share))
         return Trip(
             many[:, None],
             lambda time, _: reasons.rejected(rule, part, lost[time], sent[time], bool(period)),
@@ -133,7 +131,7 @@ def lost_group(seen: Inspection) -> Iterator[Trip]:
     if not (table.by and table.groups):
         return
     now, before = table.people[:, 0, :-1], table.people_before[:, :-1]
-    lost = lost_groups(now, before, table.known[:-1], enough)
+    lost = table.lost_groups(enough)
 
     def reason(time: int, segment: int) -> str:
         row = table.row(time, segment)
@@ -151,7 +149,7 @@ def lost_segment(seen: Inspection) -> Iterator[Trip]:
 
 def _lost_value(seen: Inspection, name: str) -> Trip:
     rule, table = seen.rule, seen.table
-    values = [value for (value,) in index_cells(seen.counts, (name,), {})[0]]
+    values = [value for (value,) in seen.counts.groups([name])[0]]
     now, before = people_by(seen.counts, name, table.periods)
     known = np.array([is_known([value]) for value in values], bool)
     lost = lost_groups(now, before, known, max(1, rule.min_group_size))

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairgauge.measure.grouping import Values, describe_groups, sum_groups
-from fairgauge.measure.intervals import wilson
-from fairgauge.measure.metrics import METRICS
+from fairgauge.counts.cells import GroupKey
+from fairgauge.measure.grouping import describe_groups, largest_groups
 from fairgauge.policy.evaluate import all_verdicts, assess_once
+from fairgauge.policy.records import VerdictRecord
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.verdict import STATUSES
-from fairgauge.policy.wording import describe
+from fairgauge.policy.wording import describe, tie_in_words
 from fairgauge.schema.counts import Counts
-from fairgauge.schema.groups import is_known
 from fairgauge.schema.model import Favourable, Model
 from fairgauge.schema.tally import Tally
 
@@ -32,7 +31,9 @@ PARITIES = {
 }
 
 
-def one_look(policy: Policy, name: str, favourable: Favourable, counts: Counts) -> list[Described]:
+def one_look(
+    policy: Policy, name: str, favourable: Favourable, counts: Counts
+) -> list[VerdictRecord]:
     """Every rule but drift, which needs two periods."""
     model = Model(favourable=favourable)
     assessments = (
@@ -50,19 +51,6 @@ def ad_hoc_policy(rules: Sequence[Mapping[str, Any]]) -> Policy:
     return Policy.model_construct(schema_version="1", name="default", version="band", rules=parsed)
 
 
-def groups_with_intervals(counts: Counts, by: Values, favourable: Favourable) -> list[Described]:
-    groups, sums = sum_groups(counts, by)
-    everyone = sums.sum(axis=0, keepdims=True)
-    bounds = {n: wilson(metric.sample(sums, everyone)) for n, metric in METRICS[favourable].items()}
-    described = describe_groups(by, groups, sums, favourable)
-    for row, group in enumerate(described):
-        group["intervals"] = {
-            name: None if group[name] is None else [float(low[row]), float(high[row])]
-            for name, (low, high) in bounds.items()
-        }
-    return described
-
-
 @dataclass(frozen=True)
 class Band:
     """The limit that applies when no policy is given, and the reference for parities."""
@@ -76,7 +64,7 @@ class Band:
 class Findings:
     source: str
     tallies: Sequence[Tally]
-    groupings: Sequence[Values]
+    groupings: Sequence[GroupKey]
     favourable: Favourable
     labelled: bool
     band: Band
@@ -93,11 +81,11 @@ class Findings:
             {"model": tally.model, "by": list(by), **group}
             for tally in self.tallies
             for by in self.groupings
-            for group in groups_with_intervals(tally.counts, by, self.favourable)
+            for group in describe_groups(tally.counts, by, self.favourable, intervals=True)
         ]
 
     @cached_property
-    def verdicts(self) -> list[Described]:
+    def verdicts(self) -> list[VerdictRecord]:
         """Under the given policies, or else under the band."""
         if self.policies:
             return [v for t in self.tallies for p in self.policies for v in self._look(p, t)]
@@ -109,7 +97,7 @@ class Findings:
         ]
 
     @cached_property
-    def plain(self) -> list[Described]:
+    def plain(self) -> list[VerdictRecord]:
         """The band as plain arithmetic on groups of any size, which is how Aequitas applies it."""
         settings = {**self.band.settings, "evidence": "observed", "min_group_size": 1}
         return [*self._banded(dict.fromkeys(self.metrics, settings))]
@@ -130,10 +118,10 @@ class Findings:
             if group
         ]
 
-    def _look(self, policy: Policy, tally: Tally) -> list[Described]:
+    def _look(self, policy: Policy, tally: Tally) -> list[VerdictRecord]:
         return one_look(policy, tally.model, self.favourable, tally.counts)
 
-    def _banded(self, settings: Mapping[str, Mapping[str, Any]]) -> Iterator[Described]:
+    def _banded(self, settings: Mapping[str, Mapping[str, Any]]) -> Iterator[VerdictRecord]:
         for tally in self.tallies:
             shared = {"by": list(self.groupings), "reference": self._reference(tally.counts)}
             rules = [
@@ -147,13 +135,24 @@ class Findings:
         """Where only some attributes have a named reference, the others take their largest."""
         if isinstance(self.band.reference, str):
             return self.band.reference
-        largest = {}
+        largest: dict[str, str] = {}
         for name in {name for by in self.groupings for name in by}:
-            groups, sums = sum_groups(counts, [name])
-            sizes = {g[0]: n for g, n in zip(groups, sums.sum(axis=1), strict=True) if is_known(g)}
-            if sizes:
-                largest[name] = max(sizes, key=sizes.__getitem__)
+            largest |= next(iter(largest_groups(counts, [name])), {})
         return largest | self.band.reference
+
+    @cached_property
+    def ties(self) -> list[str]:
+        """A notice wherever the band's reference is one of several equally large groups."""
+        reference, picked = self.band.reference, self.groupings
+        if isinstance(reference, dict):
+            picked = [(name,) for by in picked for name in by if name not in reference]
+        elif reference != "largest":
+            picked = []
+        least = self.band.settings.get(
+            "min_group_size", Rule.model_fields["min_group_size"].default
+        )
+        largest = (largest_groups(each.counts, by, least) for each in self.tallies for by in picked)
+        return [*dict.fromkeys(f"{tie_in_words(tied)}." for tied in largest if len(tied) > 1)]
 
     def describe(self) -> Described:
         """As `--format json` gives it."""
@@ -171,7 +170,7 @@ class Findings:
                 }
                 for tally in self.tallies
             ],
-            "notices": list(self.notices),
+            "notices": [*self.notices, *self.ties],
             "groups": self.groups,
             "verdicts": self.verdicts,
             "parities": self.parities,
@@ -192,4 +191,4 @@ class Findings:
                 notes += [f"{name}{count:,} {verb}: {reason}." for reason, count in common[:5]]
                 if rest := sum(count for _, count in common[5:]):
                     notes.append(f"{name}{rest:,} {verb} for other reasons.")
-        return [*(note.strip() for note in notes), *self.notices]
+        return [*(note.strip() for note in notes), *self.notices, *self.ties]

@@ -9,7 +9,7 @@ import msgspec
 
 from fairgauge.export.gauges import Sample, fairness_samples
 from fairgauge.export.receivers.send import destinations
-from fairgauge.policy.evaluate import Assessment
+from fairgauge.policy.assessment import Assessment
 from fairgauge.service.alerting import Alerting
 from fairgauge.service.standing import Evaluation
 from fairgauge.service.upkeep import Upkeep
