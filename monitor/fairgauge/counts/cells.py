@@ -1,32 +1,46 @@
 """Sorts cells into groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.schema.groups import UNKNOWN, Cell, fold, is_known
 
-Values = tuple[str, ...]
+GroupKey = tuple[str, ...]
 """A group or a segment: one value for each of some attributes."""
 Filter = Mapping[str, Sequence[str]]
 LEFT_OUT = -1
 
 
-def group_cells(cells: Sequence[Cell], by: Values, where: Filter) -> tuple[list[Values], Ints]:
-    """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
-    wanted = {name: {fold(value) for value in values} for name, values in where.items()}
-    keys = [
-        tuple([cell.get(name, UNKNOWN) for name in by])
-        if not wanted or all(fold(cell.get(n, UNKNOWN)) in values for n, values in wanted.items())
-        else None
-        for cell in map(dict, cells)
-    ]
+class Grouper:
+    """Many rules ask for the same groups, so they share the answer and must not change it."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.cells = cells
+        self._known: dict[Hashable, tuple[list[GroupKey], Ints]] = {}
+
+    def groups(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
+        """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
+        if (key := (by, repr(where))) not in self._known:
+            self._known[key] = _group([*map(dict, self.cells)], by, where)
+        return self._known[key]
+
+
+def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
+    columns = [[cell.get(name, UNKNOWN) for cell in cells] for name in by]
+    keys: list[GroupKey | None] = [*zip(*columns, strict=True)] if by else [()] * len(cells)
+    for name, values in where.items():
+        wanted = set(map(fold, values))
+        kept = (fold(cell.get(name, UNKNOWN)) in wanted for cell in cells)
+        keys = [key if keep else None for key, keep in zip(keys, kept, strict=True)]
     groups = sorted({key for key in keys if key is not None}, key=_reading_order)
-    index: dict[Values | None, int] = {group: number for number, group in enumerate(groups)}
+    index: dict[GroupKey | None, int] = {group: number for number, group in enumerate(groups)}
     return groups, np.array([index.get(key, LEFT_OUT) for key in keys], np.int64)
 
 
-def _reading_order(values: Values) -> tuple[object, ...]:
+@lru_cache(4096)
+def _reading_order(values: GroupKey) -> tuple[object, ...]:
     # "<25" sorts before "25-40", which puts the usual bins in their natural order.
     return not is_known(values), [(not value.startswith("<"), fold(value)) for value in values]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairgauge.base.arrays import Ints
-from fairgauge.counts.cells import Filter, Values, group_cells
+from fairgauge.counts.cells import Filter, Grouper, GroupKey
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
@@ -48,9 +48,12 @@ class Counts:
     outcomes: Ints = field(default_factory=lambda: no_rows("outcomes"))
     scores: Ints = field(default_factory=lambda: no_rows("scores"))
     signs: Signs = field(default_factory=Signs)
-    _groupings: dict[Hashable, tuple[list[Values], Ints]] = field(
-        default_factory=dict, init=False, compare=False, repr=False
-    )
+    _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # `replace` hands the grouper on with what it remembers, which holds only for its own cells.
+        if self._grouper.cells is not self.cells:
+            object.__setattr__(self, "_grouper", Grouper(self.cells))
 
     @classmethod
     def from_columns(
@@ -139,14 +142,10 @@ class Counts:
         """The outcomes, or the score bins that occur, from the lowest scores up."""
         return OUTCOMES if family == "outcomes" else bins_in_order(self.scores[:, _BIN])
 
-    def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[Values], Ints]:
-        """As `group_cells`. Many rules ask for the same, so they share the result."""
-        key = tuple(by), *((name, *values) for name, values in (where or {}).items())
-        if key not in self._groupings:
-            self._groupings[key] = group_cells(self.cells, tuple(by), where or {})
-        return self._groupings[key]
+    def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
+        return self._grouper.groups(tuple(by), where or {})
 
-    def by_group(self, by: Sequence[str]) -> tuple[list[Values], Statistics]:
+    def by_group(self, by: Sequence[str]) -> tuple[list[GroupKey], Statistics]:
         """The groups that have someone in them, and their outcomes over all time."""
         groups, index = self.groups(by)
         sums = np.zeros((len(groups), len(OUTCOMES)), np.int64)
@@ -156,7 +155,7 @@ class Counts:
 
     def by_period(
         self, by: Sequence[str], starts: Ints, ends: Ints
-    ) -> tuple[list[Values], Statistics]:
+    ) -> tuple[list[GroupKey], Statistics]:
         """The groups, and their outcomes with the axes of `starts` and then the group."""
         groups, index = self.groups(by)
         return groups, self.by_slot("outcomes", index, len(groups), starts, ends)
