@@ -197,7 +197,11 @@ def read_times(key: str, column: Column) -> tuple[Ints, Errors]:
     """Microseconds since the epoch, or NO_TIME."""
     if not (given := is_given(column)).any():
         return np.full(len(column), NO_TIME), {}
-    rows = given if _is(column, "timestamp") else matches(column, _STANDARD_TIME)
+    rows = matches(column, _STANDARD_TIME)
+    if not isinstance(column, list) and _is(column, "timestamp"):
+        # Later ones could overflow as microseconds, and come out as a time that looks right.
+        latest = ALL_TIME[1] * 1000.0 ** ("s", "ms", "us", "ns").index(column.type.unit)
+        rows = given & (np.abs(to_numpy(column.view(pa.int64()))) < latest)
     times = to_numpy(_convert(column, rows, pa.timestamp("us", "UTC")).view(pa.int64()), NO_TIME)
     done = (ALL_TIME[0] * 10**6 <= times) & (times < ALL_TIME[1] * 10**6)
     return read_rest(column, np.where(done, times, NO_TIME), done, partial(read_time, key), NO_TIME)

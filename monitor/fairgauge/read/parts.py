@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import combinations, from_codes, from_numpy, to_codes
@@ -118,7 +119,9 @@ def read_scores(column: Column) -> tuple[Floats, Errors]:
     return read_rest(column, scores, np.isfinite(scores), read_score, np.nan)
 
 
-def _read_binary(column: Column, read: Callable[[Any], int | None]) -> tuple[Ints, Errors]:
+def _read_binary(
+    column: Column, read: Callable[[Any], int | None]
+) -> tuple[NDArray[np.int8], Errors]:
     meanings, codes, errors = read_each(column, read)
     return np.array([MISSING if m is None else m for m in meanings], np.int8).take(codes), errors
 

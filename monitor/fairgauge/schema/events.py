@@ -96,8 +96,8 @@ class Batch:
 
     @property
     def size(self) -> int:
-        others = self.rejections, self.losses, self.subjects, self.offsets
-        return sum(len(events.columns) for events in self.events) + sum(map(len, others))
+        others = len(self.rejections) + len(self.losses) + len(self.subjects) + len(self.offsets)
+        return sum(len(events.columns) for events in self.events) + others
 
     def extend(self, other: "Batch") -> None:
         for name, items in vars(other).items():

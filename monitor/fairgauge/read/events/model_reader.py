@@ -1,7 +1,6 @@
 """Reads one model's rows as events: their parts, and the id and time by which those are joined."""
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -143,7 +142,7 @@ class ModelReader:
         if not undecided.any():
             return
         raw, fields, labelled = arrivals.raw, self.fields, is_given(parts["label"])
-        described = reduce(np.logical_or, (is_given(parts[a]) for a in self._attributes), np.False_)
+        described = np.any([is_given(parts[part]) for part in self._attributes], axis=0)
         if arrivals.numbers is not None:
             reason = "no decision or score, and no id by which one could join it"
             faults.reject("id", in_rows(undecided, MissingValueError(reason)))
@@ -156,8 +155,8 @@ class ModelReader:
         empty = undecided & ~labelled & ~described
         for row, dropped in faults.dropped.items():
             if empty[row]:
-                error = type(dropped[0].error)("; ".join(str(fault.error) for fault in dropped))
-                faults.reject(dropped[0].field, {row: error})
+                (field, first), reason = dropped[0], "; ".join(str(f.error) for f in dropped)
+                faults.reject(field, {row: type(first)(reason)})
         # A label that is there but null is a valid event with nothing to add.
         reason = (
             f"no decision, score, label or attribute: looked for {quote(fields.decision)}, "

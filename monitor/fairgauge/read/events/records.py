@@ -118,7 +118,7 @@ class RecordReader:
 
     def _named_models(self, raw: RawBatch, defaults: Sequence[str]) -> tuple[Ints, Errors]:
         """The index of the model that each row names, and the rows that name an unknown one."""
-        named, errors = np.full(len(raw), _NO_MODEL), {}
+        named, errors = np.full(len(raw), _NO_MODEL), Errors()
         paths = dict.fromkeys(self._readers[name].fields.model for name in defaults or self._names)
         for path in filter(raw.columns.__contains__, paths):
             indexes, codes, strangers = read_each(raw[path], self._model_index)

@@ -43,7 +43,8 @@ class Change:
     after: Decisions
 
     def differs_in(self, columns: Iterable[str]) -> Bools:
-        return reduce(np.logical_or, (self.before[name] != self.after[name] for name in columns))
+        found: Bools = reduce(np.logical_or, (self.before[n] != self.after[n] for n in columns))
+        return found
 
     def counts(self) -> Counts:
         """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
