@@ -200,7 +200,7 @@ def test_a_policy_of_drift_rules_says_why_it_cannot_judge_a_frame(tmp_path):
 def test_rows_and_lines_do_not_depend_on_where_a_long_file_is_cut(
     tmp_path, monkeypatch, run_length
 ):
-    monkeypatch.setattr(text, "_CSV_RUN", run_length)
+    monkeypatch.setattr(text, "_RUN_LENGTH", run_length)
     chance, content, right = random.Random(0), io.StringIO(), []
     content.write("A title\n\nname,g,n\n")
     for _ in range(300):
@@ -221,7 +221,7 @@ def test_rows_and_lines_do_not_depend_on_where_a_long_file_is_cut(
 
 
 def test_a_key_that_only_the_last_line_has_is_a_column(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_JSON_RUN", 20)
+    monkeypatch.setattr(text, "_RUN_LENGTH", 20)
     lines = [{"sex": "F", "decision": 1}] * 5 + [{"sex": "F", "decision": 1, "Label": 1}]
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, lines)))
     assert fairgauge.audit(path, "sex").groups[["size", "tp"]].to_numpy().tolist() == [[6, 1]]

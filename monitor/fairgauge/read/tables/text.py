@@ -27,7 +27,7 @@ from fairgauge.schema.errors import InputError
 from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 
 _DELIMITERS = ",;\t|"
-_CSV_RUN, _JSON_RUN = 2**21, 2**18
+_RUN_LENGTH = 2**21
 _MOST_COLUMNS = 1000  # Arrow's regular expressions count no further.
 _MOST_KEYS = 10_000
 
@@ -103,7 +103,7 @@ class CsvFile(_TextFile):
         first_name = re.escape(next(name for name in self.columns if name.strip()))
         special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
         above, step = self._header.line, MAX_EVENT_BYTES // 2
-        for run in self._runs(_CSV_RUN):
+        for run in self._runs(_RUN_LENGTH):
             while run and above:
                 run, above = run.partition("\n")[2], above - 1
             data = from_texts([run]).view(pa.large_binary())
@@ -201,7 +201,7 @@ class JsonFile(_TextFile):
                 yield range(1, len(items) + 1), items
                 return
         done = 0
-        for run in self._runs(_JSON_RUN):
+        for run in self._runs(_RUN_LENGTH):
             lines = [*map(bytes.strip, run.encode().split(b"\n")[:-1])]
             numbers = [number for number, line in enumerate(lines, done + 1) if line]
             done += len(lines)
