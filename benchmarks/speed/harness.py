@@ -15,8 +15,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from fairgauge.ingest.model_reader import Origin
-from fairgauge.ingest.records import RecordReader
+from fairgauge.read.events.records import Posted, RecordReader
 from stream import ATTRIBUTES, MODEL, RULE, Tally
 from support.project import Project
 from support.servers import Process, Service
@@ -119,10 +118,10 @@ def chunks(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
 
 def fill(project: Project, records: Iterable[dict[str, Any]]) -> None:
     """Put events in a store, untimed."""
-    reader, origin = RecordReader(project.workspace.config.models), Origin("fill", time.time())
+    reader, now = RecordReader(project.workspace.config.models), time.time()
     for some in chunks(records, 250_000):
-        batch = reader.read_request(some, origin)
-        require("Filling the store", project.store.intake.commit(batch, origin.now).rejections, [])
+        batch = reader.read_requests([Posted(some, "fill", now)])
+        require("Filling the store", project.store.intake.commit(batch, now).rejections, [])
 
 
 def stored_tally(project: Project) -> Tally:

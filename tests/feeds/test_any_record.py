@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import pytest
 
-from fairgauge.ingest.model_reader import ModelReader
-from fairgauge.ingest.registry import RegistryUnavailableError
-from fairgauge.ingest.topics import TopicReader
+from fairgauge.read.columns import as_list
+from fairgauge.read.events.model_reader import ModelReader
+from fairgauge.read.events.topics import TopicReader
+from fairgauge.read.formats.registry import RegistryUnavailableError
 from fairgauge.schema.config import Topic
 from support.project import DAY, NOW
 from support.registry import Registry, avro, framed, record
@@ -64,6 +65,10 @@ MODELS = {
     "avro": {"attributes": {"sex": {}, "age": {"bins": [40]}}},
     "kserve": {"fields": {"score": "output"}, "attributes": {"sex": {"field": "input.sex"}}},
 }
+
+
+def column(batch, name):
+    return [value for events in batch.events for value in events.columns[name].to_pylist()]
 
 
 def kserve_headers(kind, id):
@@ -151,7 +156,7 @@ def test_any_record_is_counted_or_rejected_and_its_neighbours_are_counted(
         assert not intact & rejected
         # KServe's logger sends an empty body for a readiness check.
         expected = {m.offset for m in messages if m.value or form != "kserve"}
-        assert expected <= rejected | {event.position for event in batch.events}
+        assert expected <= rejected | {*column(batch, "position")}
         neighbours += len(intact)
     (day,) = project.workspace.groups(None, [], NOW - 1.5 * DAY, NOW - DAY, NOW)["groups"]
     assert day["size"] == neighbours
@@ -167,21 +172,21 @@ def test_any_record_is_counted_or_rejected_and_its_neighbours_are_counted(
     ],
 )
 def test_a_record_without_a_time_takes_its_stamp_in_any_unit_or_else_its_arrival(read, stamp, time):
-    (event,) = read([Message(0, stamp, b'{"id": 1, "decision": 1}')]).events
-    assert event.time == time * 10**6
+    batch = read([Message(0, stamp, b'{"id": 1, "decision": 1}')])
+    assert column(batch, "time") == [time * 10**6]
 
 
 def test_an_unforeseen_error_costs_one_record(read, monkeypatch, caplog):
     usual = ModelReader.read
 
     def failing(reader, arrivals, *others):
-        if any(each["id"] == "7" for each in arrivals.records):
+        if "7" in as_list(arrivals.raw["id"]):
             raise ZeroDivisionError
         return usual(reader, arrivals, *others)
 
     monkeypatch.setattr(ModelReader, "read", failing)
     batch = read([Message(n, -1, *valid("json", str(n))) for n in range(1500)])
-    assert [event.position for event in batch.events] == [n for n in range(1500) if n != 7]
+    assert column(batch, "position") == [n for n in range(1500) if n != 7]
     assert [(r.position, "ZeroDivisionError" in r.reason) for r in batch.rejections] == [(7, True)]
     assert [entry.exc_info[0] for entry in caplog.records] == [ZeroDivisionError]
 

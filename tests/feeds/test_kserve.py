@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from fairgauge.ingest.kserve import is_kserve, kserve_records
+from fairgauge.read.formats.kserve import is_kserve, kserve_records
 from fairgauge.schema.errors import InputError
 from support.servers import eventually
 

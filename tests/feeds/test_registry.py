@@ -9,9 +9,8 @@ from decimal import Decimal
 
 import pytest
 
-from fairgauge.ingest.model_reader import Origin
-from fairgauge.ingest.records import RecordReader
-from fairgauge.ingest.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
+from fairgauge.read.events.records import Posted, RecordReader
+from fairgauge.read.formats.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.model import Model
 from support.project import HIRING, NOW
@@ -59,9 +58,10 @@ def test_a_message_becomes_an_event_and_its_schema_is_fetched_once(registry):
     assert read == [READ, READ]
     assert registry.asked == ["Basic " + base64.b64encode(b"me:s3cret@").decode()]
     model = Model.model_validate(HIRING | {"threshold": 0.7})
-    batch = RecordReader({"hiring": model}).read_request(read[:1], Origin("test", NOW))
+    batch = RecordReader({"hiring": model}).read_requests([Posted(read[:1], "test", NOW)])
     assert not batch.rejections
-    assert [(event.decision, event.label) for event in batch.events] == [(1, 1)]
+    (event,) = batch.events[0].columns.to_pylist()
+    assert (event["decision"], event["label"]) == (1, 1)
 
 
 def test_the_header_names_a_schema_that_refers_to_another(registry):
@@ -133,7 +133,7 @@ def test_an_unknown_id_is_remembered_only_briefly(registry, monkeypatch):
     for _ in range(3):
         assert isinstance(registry.decoder.decode(framed(b"", 2), []), InputError)
     assert len(registry.asked) == 1
-    monkeypatch.setattr("fairgauge.ingest.registry._FAULT_KEPT_SECONDS", 0)
+    monkeypatch.setattr("fairgauge.read.formats.registry._FAULT_KEPT_SECONDS", 0)
     assert isinstance(registry.decoder.decode(framed(b"\0", 3), []), InputError)
     registry.add("/schemas/ids/3", PERSON)
     assert registry.decoder.decode(framed(b"\0", 3), []) == {"sex": "F"}

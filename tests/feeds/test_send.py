@@ -2,7 +2,6 @@
 
 import json
 
-import duckdb
 import pandas as pd
 import pytest
 import typer
@@ -73,7 +72,7 @@ def test_a_spreadsheet_without_ids_gives_what_ingest_gives(project, service, she
     frame["Sex"] = ["F", "M"]
     frame.to_excel("rows.xlsx", index=False)
     frame.to_json("rows.jsonl", orient="records", lines=True, date_format="iso")
-    duckdb.from_df(frame).write_parquet("rows.parquet")
+    frame.to_parquet("rows.parquet")
     for file in ("rows.xlsx", "rows.jsonl", "rows.parquet"):
         assert "2 accepted, 0 duplicates, 0 rejected." in run(file, "--url", service.url).stdout
         loaded = project.run("ingest", file, "--format", "json").json

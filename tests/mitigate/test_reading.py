@@ -1,6 +1,5 @@
 """A file as people save it gives the features of a clean one, or a message that says why not."""
 
-import duckdb
 import pandas as pd
 import pytest
 
@@ -35,7 +34,7 @@ WRITERS = {
     "untidy.csv": lambda path: path.write_bytes(untidy(CLEAN).encode()),
     "lines.jsonl": lambda path: CLEAN.to_json(path, orient="records", lines=True),
     "book.xlsx": lambda path: CLEAN.to_excel(path, index=False, startrow=2),
-    "table.parquet": lambda path: duckdb.from_df(CLEAN).write_parquet(str(path)),
+    "table.parquet": lambda path: CLEAN.to_parquet(path),
 }
 
 

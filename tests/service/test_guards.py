@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairgauge.ingest.topics import TopicReader
 from fairgauge.policy import evaluate
+from fairgauge.read.events.topics import TopicReader
 from fairgauge.schema.config import Topic
 from fairgauge.schema.events import Batch, Checkpoint, Loss, OffsetMove
 from fairgauge.schema.times import format_time

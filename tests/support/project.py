@@ -10,9 +10,8 @@ import yaml
 
 from fairgauge.cli.main import main
 from fairgauge.export.receivers.send import destinations
-from fairgauge.ingest.decoding import decode_all
-from fairgauge.ingest.model_reader import Origin
-from fairgauge.ingest.records import RecordReader
+from fairgauge.read.events.records import Posted, RecordReader
+from fairgauge.read.formats.decoding import decode_all
 from fairgauge.schema.times import parse_time
 from fairgauge.service.courier import Courier
 from fairgauge.service.monitor import Monitor
@@ -137,10 +136,10 @@ class Project:
     def store(self):
         return self.workspace.store
 
-    def batch(self, events):
+    def batch(self, events, source="test"):
         messages = [json.dumps(e).encode() if isinstance(e, dict) else e for e in events]
         reader = RecordReader(self.workspace.config.models)
-        return reader.read_request(decode_all(messages), Origin("test", self.now))
+        return reader.read_requests([Posted(decode_all(messages), source, self.now)])
 
     def send(self, *events):
         return self.store.intake.commit(self.batch(events), self.now)

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fastavro
 
-from fairgauge.ingest.registry import RegistryDecoder
+from fairgauge.read.formats.registry import RegistryDecoder
 
 
 def record(name, **fields):

@@ -53,7 +53,7 @@ def init(
     sheet: Sheet = None,
 ) -> None:
     """Write a starting configuration and policy."""
-    from fairgauge.ingest.survey import FileOptions
+    from fairgauge.read.tables.table import FileOptions
     from fairgauge.schema.config import Config as Settings
     from fairgauge.schema.documents import parse_document
     from fairgauge.service.starter import POLICIES, draft_model, starting_files

@@ -18,15 +18,13 @@ from logging.handlers import QueueHandler
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from msgspec.structs import astuple
-
 from fairgauge.ingest.consumer import Consumer, Edge, Extent, Layout, Partition
 from fairgauge.ingest.cursor import Cursor, Step
 from fairgauge.ingest.kafka_options import connector, consumer_settings
-from fairgauge.ingest.registry import RegistryUnavailableError
-from fairgauge.ingest.topics import topic_readers
+from fairgauge.read.events.topics import topic_readers
+from fairgauge.read.formats.registry import RegistryUnavailableError
 from fairgauge.schema.config import Kafka
-from fairgauge.schema.events import Batch, Checkpoint, Event, Loss, Rejection
+from fairgauge.schema.events import Batch, Checkpoint, Loss, Rejection
 from fairgauge.schema.model import Model
 from fairgauge.schema.times import stamp_seconds
 
@@ -126,11 +124,8 @@ class Fetcher:
 
         A rebalance is reported during this call.
         """
-        found, (arrivals, faults) = {}, self._call("read", seconds)
-        for partition, fetched, fields in arrivals:
-            fetched.batch.events = list(map(Event, *fields)) if fields else []
-            found[partition] = fetched
-        return found, faults
+        arrivals, faults = self._call("read", seconds)
+        return dict(arrivals), faults
 
     def close(self) -> None:
         try:
@@ -219,10 +214,7 @@ class _Worker:
                 # Its words are left out, because they may quote a person's data.
                 faults[partition] = f"{type(error).__name__} in the messages from offset {offset}"
             else:
-                # Events travel as a tuple for each field, which is several times as quick.
-                fields = list(zip(*map(astuple, fetched.batch.events), strict=True))
-                fetched.batch.events = []
-                arrivals.append((partition, fetched, fields))
+                arrivals.append((partition, fetched))
         self._drop(list(faults))
         return arrivals, faults
 

@@ -8,7 +8,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.arguments import read_groupings
 from fairgauge.measure.rates import Rate
 from fairgauge.mitigate import explaining
 from fairgauge.mitigate.diagnosis_result import Diagnosis
@@ -17,6 +16,7 @@ from fairgauge.mitigate.proxies import find_proxies
 from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
 from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.trained import Trained
+from fairgauge.read.tables.arguments import read_groupings
 from fairgauge.report.audit import Described
 from fairgauge.schema.counts import Bools, Floats, Ints
 from fairgauge.schema.errors import InputError, quote

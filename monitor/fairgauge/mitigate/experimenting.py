@@ -11,9 +11,7 @@ from typing import Any, Unpack, cast, get_args
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.arguments import AnyPath, read_groupings
 from fairgauge.ingest.documents import policies_for_a_file
-from fairgauge.ingest.header import loose
 from fairgauge.mitigate import choice
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
@@ -27,6 +25,8 @@ from fairgauge.mitigate.search import PREDICTED, Search
 from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
 from fairgauge.policy.spec import Rule
+from fairgauge.read.tables.arguments import AnyPath, read_groupings
+from fairgauge.read.tables.header import loose
 from fairgauge.report.audit import Described
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import UNKNOWN

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.header import loose
-from fairgauge.ingest.spelling import Numbers
-from fairgauge.ingest.values import is_nothing
+from fairgauge.read.spelling import Numbers
+from fairgauge.read.tables.header import loose
+from fairgauge.read.values import is_nothing
 from fairgauge.schema.counts import Floats
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.groups import fold

@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.arguments import attribute_columns, attribute_spec
-from fairgauge.ingest.header import loose
-from fairgauge.ingest.values import attribute_reader
 from fairgauge.mitigate.encoding import as_text, numbers
 from fairgauge.mitigate.features import (
     NumberFormat,
@@ -21,6 +18,9 @@ from fairgauge.mitigate.features import (
 )
 from fairgauge.mitigate.settings import DataOptions
 from fairgauge.mitigate.source import WholeTable
+from fairgauge.read.tables.arguments import attribute_columns, attribute_spec
+from fairgauge.read.tables.header import loose
+from fairgauge.read.values import attribute_reader
 from fairgauge.schema.counts import Floats, Ints
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.groups import UNKNOWN, fold, is_known, join_values, spell
@@ -124,10 +124,10 @@ def _groups(column: pd.Series, name: str, asked: DataOptions, form: NumberFormat
     names = GroupNames(Model.model_construct(attributes={name: spec}))
     groups, sizes = {}, column.value_counts().to_dict()
     for text in sorted(sizes, key=lambda text: (-sizes[text], text)):
-        if pair := read(text):
-            if names.find(*pair) is None:
-                names.add(*pair)
-            groups[text] = names.find(*pair)
+        if group := read(text):
+            if names.find(name, group) is None:
+                names.add(name, group)
+            groups[text] = names.find(name, group)
     return pd.Series([groups.get(text, UNKNOWN) for text in column.tolist()], dtype=object)
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
-from fairgauge.ingest.arguments import AnyPath, Names, many
-from fairgauge.ingest.coding import Coding
 from fairgauge.ingest.documents import load_config
-from fairgauge.ingest.survey import FileOptions
+from fairgauge.read.tables.arguments import AnyPath, Names, many
+from fairgauge.read.tables.coding import Coding
+from fairgauge.read.tables.table import FileOptions
 from fairgauge.schema.errors import InputError
 from fairgauge.schema.groups import spell
 from fairgauge.schema.model import Model

@@ -7,10 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairgauge.ingest.arguments import open_data
-from fairgauge.ingest.header import match_columns
-from fairgauge.ingest.survey import FileOptions
-from fairgauge.ingest.tables import Table
+from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.schema.errors import InputError, quote, suggest
 
 _ROWS_AT_ONCE = 50_000
@@ -19,7 +17,7 @@ _ROWS_AT_ONCE = 50_000
 def open_source(
     data: Any, wanted: Sequence[str], optional: Sequence[str] = (), how: FileOptions | None = None
 ) -> Table:
-    return open_data(data, wanted, optional, how or FileOptions())
+    return Table(data, wanted, how, optional)
 
 
 def read_frames(table: Table) -> Iterator[tuple[pd.DataFrame, dict[int, object]]]:

@@ -10,7 +10,7 @@ from functools import partial
 from fairgauge.export.gauges import Sample, exposition
 from fairgauge.export.receivers.send import destinations
 from fairgauge.ingest.kafka import KafkaReader
-from fairgauge.ingest.records import RecordReader
+from fairgauge.read.events.records import RecordReader
 from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.service.courier import Courier
 from fairgauge.service.monitor import Monitor, Snapshot

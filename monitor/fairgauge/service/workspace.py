@@ -9,7 +9,6 @@ from typing import Any, Self, TypedDict
 
 from fairgauge.counts.counts import Counts
 from fairgauge.ingest.documents import load_config, store_location
-from fairgauge.ingest.values import read_id
 from fairgauge.measure.grouping import describe_groups
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts import describe_alert
@@ -21,6 +20,7 @@ from fairgauge.policy.records import AlertRecord, VerdictRecord
 from fairgauge.policy.spec import Policy, Rule
 from fairgauge.policy.versions import PolicyFile
 from fairgauge.policy.wording import describe
+from fairgauge.read.values import read_id
 from fairgauge.schema.errors import InputError, quote, suggest
 from fairgauge.schema.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.service.rulebook import Rulebook

@@ -9,10 +9,10 @@ from fairgauge.schema.model import Model
 from fairgauge.schema.times import ALL_TIME, Period, parse_duration
 from fairgauge.store.clock import Clock
 from fairgauge.store.database import Connection, Database
+from fairgauge.store.decisions.rows import delete_rows
 from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.health import tally
 from fairgauge.store.leadership import Leadership
-from fairgauge.store.rows import delete_rows
 from fairgauge.store.signs import forget_signs, stop_awaiting_losses
 
 _ROWS_AT_ONCE = 20_000

@@ -8,10 +8,10 @@ import numpy as np
 from fairgauge.schema.counts import Ints, Signs
 from fairgauge.schema.events import Loss
 from fairgauge.schema.times import HOUR, YEAR, Period
-from fairgauge.store.assembly import Assembly
 from fairgauge.store.database import Connection, Database, to_json
+from fairgauge.store.decisions.assembly import Assembly
+from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.definitions import model_id
-from fairgauge.store.rows import id_keys
 
 _LOST = "lost:"
 _LABELS_ARRIVED = "labels_arrived"

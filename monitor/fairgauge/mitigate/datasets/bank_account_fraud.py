@@ -5,10 +5,10 @@ from urllib.parse import quote as escape
 
 import numpy as np
 
-from fairgauge.ingest.arguments import AnyPath
 from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
+from fairgauge.read.tables.arguments import AnyPath
 from fairgauge.schema.errors import InputError
 
 _KAGGLE = (

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.values import is_nothing
 from fairgauge.mitigate.source import open_source, read_frames
+from fairgauge.read.values import is_nothing
 from fairgauge.schema.errors import InputError, quote
 from fairgauge.schema.model import Favourable
 

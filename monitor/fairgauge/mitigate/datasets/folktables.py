@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.arguments import AnyPath, Names, many
 from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.mitigate.settings import check_seed
 from fairgauge.mitigate.source import open_source
 from fairgauge.mitigate.splitting import PARTS, random_parts
+from fairgauge.read.tables.arguments import AnyPath, Names, many
 from fairgauge.schema.errors import InputError
 
 _CENSUS = "https://www2.census.gov/programs-surveys/acs/data/pums"
