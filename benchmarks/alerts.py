@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import guards
-from fairgauge.schema.counts import Floats
+from fairgauge.base.arrays import Floats
 from simulation import BASE_RATE, HOURS_A_YEAR, METHODS, SHARES, WARM_UP_HOURS, Episode, Scenario
 
 WINDOW = 168

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairgauge.policy.backtest import assess_in_runs, look_times
-from fairgauge.schema.counts import Bools, Counts, Floats, Ints, Signs, outcome
-from fairgauge.schema.model import Model
-from fairgauge.service.workspace import assume_labels
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.signs import Signs
+from fairgauge.policy.alerts.backtest import assess_in_runs, look_times
+from fairgauge.workspace.workspace import assume_labels
 from simulation import (
     BASE_RATE,
     DECISIONS_AN_HOUR,
@@ -43,16 +45,19 @@ class Feed:
 
     def counts(self) -> Counts:
         hour, cell = np.indices(self.approved.shape).reshape(2, -1)
-        rows = np.zeros((len(hour), 8), np.int64)
-        rows[:, 0], rows[:, 1] = START + hour * HOUR, cell
-        rows[:, 2 + outcome(0, None)] = self.refused.ravel()
-        rows[:, 2 + outcome(1, None)] = (self.approved - self.labelled).ravel()
-        rows[:, 2 + outcome(1, 1)] = self.labelled.ravel()
+        keys = {"bucket": START + hour * HOUR, "cell": cell}
+        counts = (
+            Counts.from_columns(CELLS, **keys, decision=0, n=self.refused.ravel())
+            + Counts.from_columns(
+                CELLS, **keys, decision=1, n=(self.approved - self.labelled).ravel()
+            )
+            + Counts.from_columns(CELLS, **keys, decision=1, label=1, n=self.labelled.ravel())
+        )
         times = START + np.arange(len(self.rejected)) * HOUR
         arrived = np.column_stack([times, self.labelled.sum(axis=1)])
         signs = Signs({"decision": np.column_stack([times, self.rejected])})
         signs = replace(signs, labels_arrived=arrived[arrived[:, 1] > 0])
-        return assume_labels(Counts(CELLS, rows, signs=signs), MODELS["m"], times[-1] + WEEK * HOUR)
+        return assume_labels(replace(counts, signs=signs), MODELS["m"], times[-1] + WEEK * HOUR)
 
 
 def ordinary_feed(hours: int, seed: int) -> Feed:

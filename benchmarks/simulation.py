@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
+from fairgauge.base.arrays import Bools, Floats
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
 from fairgauge.measure.contrast import z_score
 from fairgauge.measure.intervals import Z_95
-from fairgauge.policy.backtest import assess_in_runs, backtest, look_times
-from fairgauge.policy.comparison import Comparison
-from fairgauge.policy.judgement import Signal
-from fairgauge.policy.versions import PolicyFile
-from fairgauge.schema.counts import Bools, Counts, Floats
-from fairgauge.schema.model import Model
+from fairgauge.policy.alerts.backtest import assess_in_runs, backtest, look_times
+from fairgauge.policy.evaluate.comparison import Comparison
+from fairgauge.policy.evaluate.judgement import Signal
+from fairgauge.policy.spec.versions import PolicyFile
 
 HOUR = 3600
 HOURS_A_YEAR = 8760

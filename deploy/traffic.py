@@ -11,9 +11,9 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from kafka import KafkaAdminClient, KafkaProducer
 
-from fairgauge.service.applicants import HiringModel, applicants
+from fairgauge.demo.applicants import HiringModel, applicants
+from kafka import KafkaAdminClient, KafkaProducer
 
 Event = dict[str, Any]
 

@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 import harness
-from fairgauge.schema.times import DAY, YEAR, format_time
+from fairgauge.base.times import DAY, YEAR, format_time
 from harness import new_project, require, show
 from loading import post
 from stream import ATTRIBUTES, CELLS, MODEL, Stream

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Producer
-from kafka import KafkaAdminClient
 
 import harness
 from harness import compare, new_project, require, serving, show, stored_tally
+from kafka import KafkaAdminClient
 from stream import Stream
 from support.brokers import Broker
 from support.project import Project

@@ -3,7 +3,7 @@
 import numpy as np
 
 import harness
-from fairgauge.schema.times import DAY
+from fairgauge.base.times import DAY
 from harness import new_project, require, show
 
 _RULE = {"by": ["shop"], "evidence": None}

@@ -8,7 +8,7 @@ from statistics import median
 import httpx
 
 import harness
-from fairgauge.schema.times import DAY
+from fairgauge.base.times import DAY
 from harness import new_project, require, show
 from support.project import HOUR, Project
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fairgauge.schema.times import DAY, to_datetime
+from fairgauge.base.times import DAY, to_datetime
 
 ATTRIBUTES = {
     "sex": ["Female", "Male"],

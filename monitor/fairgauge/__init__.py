@@ -6,7 +6,7 @@ The names in `__all__` are the whole Python interface. Every submodule is intern
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairgauge.schema.errors import InputError
+from fairgauge.base.errors import InputError
 from fairgauge.version import __version__
 
 if TYPE_CHECKING:

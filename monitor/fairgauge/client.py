@@ -20,7 +20,7 @@ import httpx
 import msgspec
 
 if __name__ == "fairgauge.client":
-    from fairgauge.schema.errors import InputError
+    from fairgauge.base.errors import InputError
 else:
     from builtins import ValueError as InputError  # type: ignore[assignment]
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairgauge.schema.config import Config
-from fairgauge.schema.documents import parse_document
-from fairgauge.service.monitor import Monitor
-from fairgauge.service.workspace import Workspace
+from fairgauge.config.documents import parse_document
+from fairgauge.config.service import Config
+from fairgauge.service.jobs.monitor import Monitor
+from fairgauge.workspace.workspace import Workspace
 from support.project import NOW, run
 
 

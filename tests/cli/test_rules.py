@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fairgauge.policy import backtest
-from fairgauge.schema.times import format_time
-from fairgauge.service.starter import POLICIES
+from fairgauge.base.times import format_time
+from fairgauge.policy.alerts import backtest
+from fairgauge.workspace.starter import POLICIES
 from support.project import COMPAS, HOUR, NOW, decisions, policy_text, run
 
 

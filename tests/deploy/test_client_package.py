@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fairgauge import client
-from fairgauge.schema import limits
+from fairgauge.base import limits
 
 SENDING = """
 import sys

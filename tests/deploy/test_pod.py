@@ -13,8 +13,8 @@ import yaml
 
 from deploy.chart import CHART, SCENARIOS, pod_template, render
 from deploy.container import Container
-from fairgauge.schema.config import Config
-from fairgauge.schema.documents import parse_document
+from fairgauge.config.documents import parse_document
+from fairgauge.config.service import Config
 from support.project import decisions, policy_text
 from support.servers import eventually, free_port, samples
 

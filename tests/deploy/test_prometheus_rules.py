@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from deploy.chart import CHART
-from fairgauge.export.catalogue import CATALOGUE, PREFIX
+from fairgauge.notify.catalogue import CATALOGUE, PREFIX
 from support.servers import program
 
 CASES = Path(__file__).with_name("alerts.test.yaml")

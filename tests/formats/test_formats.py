@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from fairgauge.service.workspace import Workspace
-from fairgauge.store.copying import copy_store
-from fairgauge.store.migrations import MIGRATIONS
+from fairgauge.store.backends.copying import copy_store
+from fairgauge.store.backends.migrations import MIGRATIONS
 from fairgauge.store.store import open_database
+from fairgauge.workspace.workspace import Workspace
 from support.project import HOUR, confusion, run
 
 FORMATS = sorted(Path(__file__).parent.glob("*/store.sql"))

@@ -13,11 +13,11 @@ def test_the_command_line_and_the_service_import_none_of_it():
     code = """
 import sys, fairgauge.cli.main
 assert not {"pandas", "sklearn"} & {*sys.modules}
-import fairgauge.service.server
+import fairgauge.service.http.server
 print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "fairgauge.service.api" in loaded
+    assert "fairgauge.service.http.api" in loaded
     assert not {"fairlearn", "imblearn", "lightgbm", "optuna", "shap"} & {*loaded}
 
 

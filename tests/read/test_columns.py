@@ -11,14 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairgauge.base.limits import MAX_EVENT_BYTES, MAX_NESTING
+from fairgauge.config.model import Model
 from fairgauge.read.columns import FEW_ROWS
 from fairgauge.read.events.records import RECORDS_AT_ONCE, Posted, RecordReader
 from fairgauge.read.faults import Faults
 from fairgauge.read.formats.decoding import decode, decode_all
 from fairgauge.read.parts import PartReader
 from fairgauge.read.raw import RawBatch
-from fairgauge.schema.limits import MAX_EVENT_BYTES, MAX_NESTING
-from fairgauge.schema.model import Model
 from support.project import NOW
 
 MODEL = Model.model_validate({"threshold": 0.5, "attributes": {"sex": {}, "age": {"bins": [25]}}})

@@ -6,11 +6,11 @@ import tracemalloc
 
 import pytest
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_BODY_EVENTS
 from fairgauge.read.formats.decoding import TooLargeError, decode, decode_all, split_body
 from fairgauge.read.formats.kserve import kserve_records
 from fairgauge.read.tables.table import Table
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.limits import MAX_BODY_EVENTS
 
 REQUEST = {"ce-type": "org.kubeflow.serving.inference.request", "ce-id": "r"}
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgauge.schema.score_bins import bin_edges, coarse_bin, score_bin
-from fairgauge.schema.times import ALL_TIME, parse_time
+from fairgauge.base.times import ALL_TIME, parse_time
+from fairgauge.counts.score_bins import bin_edges, coarse_bin, score_bin
 from support.project import DAY, NOW, confusion
 
 pytestmark = pytest.mark.each_store

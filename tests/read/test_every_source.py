@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import fairgauge
+from fairgauge.config.service import Topic
 from fairgauge.read.events.topics import TopicReader
-from fairgauge.schema.config import Topic
 from support.project import NOW
 
 MODEL = {

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fairgauge.schema.times import ALL_TIME, format_time
+from fairgauge.base.times import ALL_TIME, format_time
 from support.project import COMPAS, PROPUBLICA, confusion
 
 MODEL = {"bucket": "1d", "attributes": {"sex": {}, "income": {"bins": [1500]}}}

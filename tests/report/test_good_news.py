@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from fairgauge.policy.evaluate import all_verdicts
-from fairgauge.policy.wording import describe, format_moment
+from fairgauge.policy.evaluate.evaluator import all_verdicts
+from fairgauge.policy.evaluate.wording import describe, format_moment
 from fairgauge.report.charts import summary_chart
+from fairgauge.service.http.status_page import StatusPage
 from fairgauge.service.runtime import Runtime
-from fairgauge.service.status_page import StatusPage
 from support.project import DAY, HIRING, decisions, run
 from support.verdicts import assessments, row
 

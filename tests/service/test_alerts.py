@@ -188,7 +188,7 @@ def test_bad_files_leave_the_running_rules_in_force_even_over_a_restart(project,
     spoil(project)
     for _ in range(2):
         assert (versions(project), project.states()) == ({"fairness": "1"}, ["firing"])
-        assert message in project.workspace.rulebook.error
+        assert message in project.workspace.active_policies.error
         project.restart()
     assert message in project.run("rules", "check").err
 
@@ -201,7 +201,7 @@ def test_a_comment_or_an_undone_mistake_is_no_new_version(project):
     for text, refused in (("x", True), (good, False), (good.replace("0.8", "0.80 # why"), False)):
         path.write_text(text)
         project.evaluate(1)
-        assert bool(project.workspace.rulebook.error) == refused
+        assert bool(project.workspace.active_policies.error) == refused
 
 
 @pytest.mark.parametrize("style", ["file", "configmap"])

@@ -12,11 +12,11 @@ from functools import partial
 import httpx
 import pytest
 
-from fairgauge.export.catalogue import CATALOGUE
-from fairgauge.ingest.kafka import KafkaReader
-from fairgauge.schema.limits import MAX_BODY_BYTES
-from fairgauge.service.server import open_service
-from fairgauge.store.intake import Intake
+from fairgauge.base.limits import MAX_BODY_BYTES
+from fairgauge.kafka.reader import KafkaReader
+from fairgauge.notify.catalogue import CATALOGUE
+from fairgauge.service.http.server import open_service
+from fairgauge.store.decisions.intake import Intake
 from support.project import HIRING, decisions
 from support.servers import eventually, promtool_complaints, samples
 
@@ -141,7 +141,7 @@ def test_uploads_that_send_nothing_keep_nobody_waiting(serve, connect):
 def test_bytes_that_have_arrived_make_large_senders_wait_until_they_are_gone(
     serve, connect, monkeypatch
 ):
-    monkeypatch.setattr("fairgauge.service.uploads.IDLE_SECONDS", 60)
+    monkeypatch.setattr("fairgauge.service.http.uploads.IDLE_SECONDS", 60)
     client, large = serve(), A + " " * 2**20
     stalled = [connect(LARGEST + b" " * (MAX_BODY_BYTES - 2**17)) for _ in range(4)]
     # An upload here could have a stalled one refused in its place, so let them be read first.
@@ -154,7 +154,7 @@ def test_bytes_that_have_arrived_make_large_senders_wait_until_they_are_gone(
 
 
 def test_requests_that_wait_for_the_store_are_limited(serve, monkeypatch):
-    monkeypatch.setattr("fairgauge.service.uploads.MAX_WAITING_REQUESTS", 2)
+    monkeypatch.setattr("fairgauge.service.http.uploads.MAX_WAITING_REQUESTS", 2)
     release, commit = threading.Event(), Intake.commit_together
     monkeypatch.setattr(Intake, "commit_together", lambda *all: release.wait(20) and commit(*all))
     client = serve()
@@ -167,8 +167,8 @@ def test_requests_that_wait_for_the_store_are_limited(serve, monkeypatch):
 
 
 def test_idle_connections_are_closed_at_any_stage(serve, connect, losses, monkeypatch):
-    monkeypatch.setattr("fairgauge.service.uploads.IDLE_SECONDS", 1)
-    monkeypatch.setattr("fairgauge.service.server.IDLE_SECONDS", 1)
+    monkeypatch.setattr("fairgauge.service.http.uploads.IDLE_SECONDS", 1)
+    monkeypatch.setattr("fairgauge.service.http.server.IDLE_SECONDS", 1)
     assert serve().get("/healthz").is_success
     probe = b"GET /healthz HTTP/1.1\r\nhost: x\r\n"
     starts = [b"", POST, CHUNKED, LARGEST + b"[{", probe + b"\r\n" + probe]
@@ -189,7 +189,7 @@ def test_idle_connections_are_closed_at_any_stage(serve, connect, losses, monkey
 
 
 def test_a_slow_upload_that_keeps_sending_is_read(serve, connect, monkeypatch):
-    monkeypatch.setattr("fairgauge.service.server.IDLE_SECONDS", 1)
+    monkeypatch.setattr("fairgauge.service.http.server.IDLE_SECONDS", 1)
     assert serve().get("/healthz").is_success
     connection = connect(POST + b"content-length: %d\r\n\r\n" % len(A))
     for byte in A.encode():

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from fairgauge.schema.events import Batch, Checkpoint, OffsetMove
-from fairgauge.service.server import open_service
+from fairgauge.counts.events import Batch, Checkpoint, OffsetMove
+from fairgauge.service.http.server import open_service
 from support.project import DAY, HOUR, NOW, decisions
 from support.servers import eventually
 from support.stores import sql

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from fairgauge.schema.score_bins import score_bin
-from fairgauge.schema.times import ALL_TIME
+from fairgauge.base.times import ALL_TIME
+from fairgauge.counts.score_bins import score_bin
 from support.project import HOUR, NOW, Project
 
 times = st.integers(0, 3).map(lambda hours: NOW - hours * HOUR)

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from fairgauge.policy.evaluate import all_verdicts, evaluate
-from fairgauge.policy.wording import describe
+from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
+from fairgauge.policy.evaluate.wording import describe
 from support.project import DAY, HOUR, decisions
 
 RULES = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairgauge.store import expiry
+from fairgauge.store.decisions import expiry
 from support.project import DAY, HIRING, HOUR, NOW, decisions
 from support.stores import sql
 

@@ -6,9 +6,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from fairgauge.schema.errors import InputError, StoreError
-from fairgauge.schema.events import Checkpoint, OffsetMove, StaleOffsetError
-from fairgauge.store import database, health
+from fairgauge.base.errors import InputError, StoreError
+from fairgauge.counts.events import Checkpoint, OffsetMove, StaleOffsetError
+from fairgauge.store import health
+from fairgauge.store.backends import database
 from fairgauge.store.decisions import rows
 from support.project import DAY, NOW, Project, decisions
 from support.stores import contents, sql

@@ -15,9 +15,9 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from kafka import KafkaAdminClient
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
+from kafka import KafkaAdminClient
 from support.servers import Process, eventually, free_port, program
 
 JARS = Path(sys.prefix) / "kafka"

@@ -4,7 +4,6 @@ import json
 import uuid
 from contextlib import closing, contextmanager
 
-from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -16,6 +15,7 @@ from kafka.admin import (
 )
 from kafka.errors import KafkaConnectionError
 
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from support.servers import eventually
 
 QUICK = {"session_timeout_ms": 6000, "heartbeat_interval_ms": 1000, "metadata_max_age_ms": 1000}

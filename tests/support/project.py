@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import yaml
 
+from fairgauge.base.times import parse_time
 from fairgauge.cli.main import main
-from fairgauge.export.receivers.send import destinations
+from fairgauge.notify.delivery import Delivery
+from fairgauge.notify.receivers.send import destinations
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all
-from fairgauge.schema.times import parse_time
-from fairgauge.service.courier import Courier
-from fairgauge.service.monitor import Monitor
-from fairgauge.service.workspace import Workspace
+from fairgauge.service.jobs.monitor import Monitor
+from fairgauge.workspace.workspace import Workspace
 from support.servers import free_port
 
 NOW = parse_time("2026-03-02T11:30:00Z")
@@ -111,8 +111,8 @@ class Project:
 
     def restart(self):
         if self._open:
-            for courier in self._couriers:
-                courier.close()
+            for delivery in self._deliveries:
+                delivery.close()
             self._open.store.leadership.resign()
             self._open.store.close()
         self._open = None
@@ -126,8 +126,8 @@ class Project:
             if self.records_definitions:
                 store.definitions.record(workspace.config.models, self.now)
             self._monitor = Monitor(workspace)
-            self._couriers = [
-                Courier(to, workspace.store, "http://fairgauge.example", lambda: self.now)
+            self._deliveries = [
+                Delivery(to, workspace.store, "http://fairgauge.example", lambda: self.now)
                 for to in destinations(workspace.config.receivers)
             ]
         return self._open
@@ -157,7 +157,7 @@ class Project:
 
     def expire(self, after=0):
         """Expire now, and again once the service has run for `after` seconds more."""
-        self.workspace.rulebook.reload()
+        self.workspace.active_policies.reload()
         for seconds in (0, after) if after else (0,):
             self.now += seconds
             self._monitor.upkeep.claim(self.now)
@@ -167,8 +167,8 @@ class Project:
     def deliver(self, after=0):
         self.now += after
         assert self.workspace
-        for courier in self._couriers:
-            courier.deliver()
+        for delivery in self._deliveries:
+            delivery.deliver()
 
     def alerts(self):
         return self.workspace.alerts()["alerts"]

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from fairgauge.ingest.kafka import KafkaReader
+from fairgauge.kafka.reader import KafkaReader
 from support.servers import eventually
 
 

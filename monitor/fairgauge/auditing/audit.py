@@ -10,18 +10,18 @@ from pydantic import ValidationError
 from fairgauge.auditing.counting import count_table
 from fairgauge.auditing.cuts import parse_cuts
 from fairgauge.auditing.plan import AuditOptions, make_plan
-from fairgauge.ingest.documents import load_config, policies_for_a_file
-from fairgauge.read.tables.arguments import AnyPath, Names, many, read_groupings
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold, spell
+from fairgauge.config.documents import explain
+from fairgauge.config.model import Model
+from fairgauge.read.documents import load_config, policies_for_a_file
+from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many, read_groupings
 from fairgauge.read.tables.coding import Coding
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.read.values import spell_group
 from fairgauge.report.audit import Band, Findings, ad_hoc_policy
+from fairgauge.report.counted import CountedRun
 from fairgauge.report.result import Audit
-from fairgauge.schema.documents import explain
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold, spell
-from fairgauge.schema.model import Model
-from fairgauge.schema.tally import Tally
 
 _SCRATCH_IN_MEMORY = 32 * 2**20
 _DOUBTFUL_GROUPS = {"na", "none", "null", "n/a", "?", "-", "--", ".", "-1", "-99", "-999"}
@@ -31,8 +31,8 @@ def audit(
     data: Any,
     attributes: str | Sequence[str | Sequence[str]] | None = None,
     *,
-    decision: Names = None,
-    score: Names = None,
+    decision: OneOrMany = None,
+    score: OneOrMany = None,
     threshold: float | str | Sequence[float | str] | None = None,
     top_k: int | Sequence[int] | None = None,
     top_percent: float | Sequence[float] | None = None,
@@ -43,7 +43,7 @@ def audit(
     reference: str | Mapping[str, Any] = "largest",
     where: Mapping[str, Any] | None = None,
     bins: Mapping[str, Sequence[float]] | None = None,
-    missing: Names = None,
+    missing: OneOrMany = None,
     time: str | None = None,
     model_column: str | None = None,
     rules: AnyPath | None = None,
@@ -117,28 +117,26 @@ def audit(
         listed = listed or [[name] for name in plan.attributes]
         groupings = [*dict.fromkeys(tuple(sorted(set(by))) for by in listed)]
         band = _band(reference, {"min_ratio": 0.8, **settings}, groupings)
-        tallies, table = list(count_table(plan)), plan.table
-    if not any(len(each.counts.buckets) for each in tallies):
-        why = next(
-            (f"every row was rejected: {r}" for each in tallies for r in each.rejected), None
-        )
+        runs, table = list(count_table(plan)), plan.table
+    if not any(len(each.counts.buckets) for each in runs):
+        why = next((f"every row was rejected: {r}" for each in runs for r in each.rejected), None)
         raise InputError(f"{table.path}: {why or 'there are no rows'}")
-    if model is not None and len(tallies) == 1:
-        tallies[0].model = model
+    if model is not None and len(runs) == 1:
+        runs[0].model = model
     if plan.label is None:
         notices.append(
             "There are no labels, so errors are not measured. --label names their column."
         )
-    notices += _doubtful_groups(tallies)
+    notices += _doubtful_groups(runs)
     side = favourable or definition.favourable
     labelled = plan.label is not None
     return Audit(
-        Findings(table.path.name, tallies, groupings, side, labelled, band, policies, notices)
+        Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
     )
 
 
-def _doubtful_groups(tallies: Sequence[Tally]) -> Iterator[str]:
-    for name, value in sorted({pair for t in tallies for cell in t.counts.cells for pair in cell}):
+def _doubtful_groups(runs: Sequence[CountedRun]) -> Iterator[str]:
+    for name, value in sorted({pair for t in runs for cell in t.counts.cells for pair in cell}):
         if fold(value) in _DOUBTFUL_GROUPS:
             yield f"{name} {quote(value)} is judged as a group. If it means unknown, use --missing."
 

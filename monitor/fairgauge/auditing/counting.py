@@ -12,6 +12,10 @@ from fairgauge.auditing.plan import Plan, Run
 from fairgauge.auditing.selection import Selection, select
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import combinations, from_numpy, to_numpy
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import MODEL_VERSION, spell
+from fairgauge.base.times import DAY
+from fairgauge.config.model import Fields, GroupNames, Model
 from fairgauge.counts.counts import MISSING, Counts
 from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.faults import Faults, MissingValueError, Reasons, in_rows
@@ -20,17 +24,13 @@ from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.survey import gather_values
 from fairgauge.read.values import is_nothing
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import MODEL_VERSION, spell
-from fairgauge.schema.model import Fields, GroupNames, Model
-from fairgauge.schema.tally import Tally
-from fairgauge.schema.times import DAY
+from fairgauge.report.counted import CountedRun
 
 MAX_COMBINATIONS = 2_000_000
 _NO_DAY = MissingValueError("no readable time, so the row is not in the chart over time")
 
 
-def count_table(plan: Plan) -> Iterator[Tally]:
+def count_table(plan: Plan) -> Iterator[CountedRun]:
     for model, rows in select(plan).items():
         for run in plan.runs:
             name = f"{model} {run.name}" if len(plan.runs) > 1 else model or run.name
@@ -72,7 +72,7 @@ class _Sum:
         return sum(reversed(self._parts), Counts())
 
 
-def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> Tally:
+def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> CountedRun:
     options, scores = plan.options, (read_scores(raw[run.score or ""])[0] for raw in rows)
     edge = find_edge(run.cut, scores) if run.cut else None
     threshold = edge.lowest_positive if edge else options.model.threshold
@@ -105,7 +105,9 @@ def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> Tally:
                 dropped.add(fault.kind, fault.error, raw.line(row))
 
     names = _group_names(counts := whole.total(), model)
-    result = Tally(name, size, _renamed(counts, names), {**rejected.counts}, {**dropped.counts})
+    result = CountedRun(
+        name, size, _renamed(counts, names), {**rejected.counts}, {**dropped.counts}
+    )
     if edge:
         result.cut, result.threshold, result.cut_note = run.cut, edge.score, edge.note
     if len((stepped := _renamed(by_step.total(), names)).buckets):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Floats
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.tally import Cut
+from fairgauge.base.errors import InputError, quote
+from fairgauge.report.counted import Cut
 
 
-class Edge(NamedTuple):
+class Threshold(NamedTuple):
     score: float
     note: str
     """A sentence on what the cut did."""
@@ -51,15 +51,15 @@ def parse_cuts(
     return list(dict.fromkeys(cuts))
 
 
-def find_edge(cut: Cut, columns: Iterable[Floats]) -> Edge:
+def find_edge(cut: Cut, columns: Iterable[Floats]) -> Threshold:
     """`columns` are the scores, and a plain threshold does not read them."""
     if cut.kind == "threshold":
-        return Edge(cut.amount, f"A score of {cut.amount:g} or more is a positive decision.")
+        return Threshold(cut.amount, f"A score of {cut.amount:g} or more is a positive decision.")
     with tempfile.TemporaryFile() as file:  # There may be more of them than fit in memory.
         for column in columns:
             file.write(column[np.isfinite(column)].tobytes())
         if not file.tell():
-            return Edge(0.0, "There are no scores to cut.")
+            return Threshold(0.0, "There are no scores to cut.")
         file.flush()
         count = len(scores := np.memmap(file, np.float64))
         by_share = math.floor(count * Fraction(str(cut.amount)) / 100)
@@ -70,11 +70,13 @@ def find_edge(cut: Cut, columns: Iterable[Floats]) -> Edge:
         above, tied = np.count_nonzero(scores > edge), np.count_nonzero(scores == edge)
     if cut.kind == "median":
         note = f"Above the median: the {above:,} of {count:,} scores over {edge:g} are positive."
-        return Edge(edge, note + f" The {tied:,} tied at {edge:g} are not." * int(tied > 1), False)
+        return Threshold(
+            edge, note + f" The {tied:,} tied at {edge:g} are not." * int(tied > 1), False
+        )
     note = f"The {cut} are the scores of {edge:g} or more."
     if above + tied > rank:
         note += (
             f" All {tied:,} rows tied at {edge:g} are included, "
             f"so {above + tied:,} are positive instead of {rank:,}."
         )
-    return Edge(edge, note)
+    return Threshold(edge, note)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.config.model import Attribute, Model
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import attribute_spec
 from fairgauge.read.tables.coding import Coding
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.model import Attribute, Model
-from fairgauge.schema.tally import Cut
+from fairgauge.report.counted import Cut
 
 _SAMPLE_ROWS = 5000
 _MOST_VALUES_UNASKED = 50

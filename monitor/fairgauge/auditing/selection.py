@@ -7,13 +7,13 @@ import numpy as np
 
 from fairgauge.auditing.plan import Plan
 from fairgauge.base.arrow import to_codes
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.groups import UNKNOWN, fold, spell
+from fairgauge.config.model import Attribute, Model
 from fairgauge.read.parts import GroupReader
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.survey import Spellings
 from fairgauge.read.tables.table import Table
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.groups import UNKNOWN, fold, spell
-from fairgauge.schema.model import Attribute, Model
 
 _MOST_MODELS = 50
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairgauge.cli.options import DEFAULT_CONFIG, Config, Format, FormatOption, open_workspace
+from fairgauge.base.errors import InputError
+from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, open_workspace
 from fairgauge.cli.output import print_json, say
-from fairgauge.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from fairgauge.policy.records import AlertRecord
+    from fairgauge.policy.evaluate.records import AlertRecord
 
 app = typer.Typer(help="List alerts, and record what was done about them.", no_args_is_help=True)
 
@@ -54,7 +54,7 @@ def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
 
 @app.command("list")
 def list_alerts(
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     state: Annotated[StateFilter | None, typer.Option(help="By default, all.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Show the latest so many.")
@@ -77,10 +77,10 @@ def note(
     alert: AlertId,
     text: Annotated[str, typer.Argument(help="What was found or done.")],
     by: Author = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Add a note to an alert's record."""
-    from fairgauge.service.alerting import Alerting
+    from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
         Alerting(workspace.config, workspace.store).note(alert, _author(by), text, time.time())
@@ -92,10 +92,10 @@ def close(
     alert: AlertId,
     reason: Annotated[str, typer.Option(help="Why, for the record.")],
     by: Author = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Close an alert by hand, as when its group no longer exists."""
-    from fairgauge.service.alerting import Alerting
+    from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
         Alerting(workspace.config, workspace.store).close(alert, _author(by), reason, time.time())

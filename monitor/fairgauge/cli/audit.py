@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fairgauge.base.errors import InputError
 from fairgauge.cli.options import (
     ChartFormat,
     Charts,
@@ -23,13 +24,12 @@ from fairgauge.cli.options import (
     repeatable,
 )
 from fairgauge.cli.output import print_table, say, warn, write
-from fairgauge.schema.errors import InputError
 
 if TYPE_CHECKING:
     from fairgauge.report.audit import Findings
 
 
-class Format(StrEnum):
+class AuditFormat(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
@@ -83,7 +83,7 @@ def audit(
     min_label_coverage: Annotated[float | None, typer.Option(help="Without --rules: 0.9.")] = None,
     fail_on_breach: FailOnBreach = False,
     format_: Annotated[
-        Format | None, typer.Option("--format", help="By default, by the ending of --output.")
+        AuditFormat | None, typer.Option("--format", help="By default, by the ending of --output.")
     ] = None,
     output: Output = None,
     charts: Charts = None,
@@ -96,8 +96,8 @@ def audit(
     """Audit a file of decisions. Needs no configuration."""
     from fairgauge.auditing.audit import audit as run_audit
 
-    endings = {".json": Format.json, ".csv": Format.csv, ".html": Format.html}
-    format_ = format_ or endings.get(output.suffix.lower() if output else "", Format.table)
+    endings = {".json": AuditFormat.json, ".csv": AuditFormat.csv, ".html": AuditFormat.html}
+    format_ = format_ or endings.get(output.suffix.lower() if output else "", AuditFormat.table)
     if output and output.exists() and file.exists() and output.samefile(file):
         raise InputError(f"{output}: is the file being audited; choose another --output")
     chosen: Any = reference[0] if reference else "largest"
@@ -121,12 +121,13 @@ def audit(
         model=model, min_ratio=min_ratio, min_group_size=min_group_size,
         min_group_share=min_group_share, min_label_coverage=min_label_coverage, encoding=encoding,
         sheet=sheet, date_format=date_format, decimal=decimal,
-        charts=bool(charts) or format_ is Format.html, **given,
+        charts=bool(charts) or format_ is AuditFormat.html, **given,
     )  # fmt: skip
 
-    if format_ is not Format.table:
+    if format_ is not AuditFormat.table:
         write(result.render(format_), output)
-        if format_ in (Format.csv, Format.aequitas):  # These have nowhere to say what was left out.
+        # These two have nowhere to say what was left out.
+        if format_ in (AuditFormat.csv, AuditFormat.aequitas):
             warn("\n".join(result.notes))
     elif output:
         with redirect_stdout(StringIO()) as text:
@@ -147,7 +148,7 @@ def _print_audit(findings: "Findings") -> None:
     from fairgauge.report.headlines import audit_headline
 
     def named(row: dict[str, Any]) -> str:
-        return f"{row['model']}: {who(row)}" if len(findings.tallies) > 1 else who(row)
+        return f"{row['model']}: {who(row)}" if len(findings.runs) > 1 else who(row)
 
     def side_by_side(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         order = {name: n for n, name in enumerate(dict.fromkeys(map(who, rows)))}

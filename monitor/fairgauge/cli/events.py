@@ -8,9 +8,11 @@ from typing import Annotated
 
 import typer
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_time
 from fairgauge.cli.options import (
     DEFAULT_CONFIG,
-    Config,
+    ConfigOption,
     DateFormat,
     DecimalMark,
     Encoding,
@@ -21,8 +23,6 @@ from fairgauge.cli.options import (
     time_option,
 )
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.times import format_time
 
 _REASONS_SHOWN = 8
 
@@ -31,7 +31,7 @@ def ingest(
     file: Annotated[
         Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
     ],
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     model: Annotated[str | None, typer.Option(help="The model of rows that name none.")] = None,
     at: Annotated[float | None, time_option("--time", "The time of rows that have none.")] = None,
     subjects: Annotated[
@@ -50,7 +50,7 @@ def ingest(
     from fairgauge.read.events.files import EventFile
     from fairgauge.read.faults import Reasons
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.service.loading import commit_all
+    from fairgauge.workspace.loading import commit_all
 
     counts = Counter(accepted=0, duplicates=0, conflicts=0, rejected=0, parts_rejected=0)
     reasons = Reasons()
@@ -101,7 +101,7 @@ def ingest(
 
 
 def rejected(
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="Show the latest so many.")] = 100,
     source: Annotated[str, typer.Option(help="Only sources whose name holds this.")] = "",
     format_: FormatOption = Format.table,

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from fairgauge.base.errors import InputError, StoreError
 from fairgauge.cli import (
     alerts,
     audit,
@@ -23,7 +24,6 @@ from fairgauge.cli import (
 )
 from fairgauge.cli.output import say, warn
 from fairgauge.cli.repeats import refuse_repeated_options
-from fairgauge.schema.errors import InputError, StoreError
 from fairgauge.version import __version__
 
 app = typer.Typer(

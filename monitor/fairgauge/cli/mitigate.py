@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fairgauge import mitigate
+from fairgauge.base.errors import InputError
 from fairgauge.cli.options import DecimalMark, Encoding, Many, Output, Sheet, read_bins, repeatable
 from fairgauge.cli.output import print_table, say, warn, write
-from fairgauge.schema.errors import InputError
 
 if TYPE_CHECKING:
     from fairgauge.mitigate import sheets

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.times import parse_time
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.times import parse_time
 
 if TYPE_CHECKING:
-    from fairgauge.service.workspace import Workspace
+    from fairgauge.workspace.workspace import Workspace
 
 
 class Format(StrEnum):
@@ -55,7 +55,7 @@ def read_bins(texts: list[str] | None) -> dict[str, Any]:
 
 Many = list[str] | None
 DEFAULT_CONFIG = Path("fairgauge.yaml")
-Config = Annotated[
+ConfigOption = Annotated[
     Path, typer.Option("--config", "-c", envvar="FAIRGAUGE_CONFIG", help="The configuration file.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
@@ -75,6 +75,6 @@ DecimalMark = Annotated[
 
 
 def open_workspace(config: Path) -> "Workspace":
-    from fairgauge.service.workspace import Workspace
+    from fairgauge.workspace.workspace import Workspace
 
     return Workspace(config)

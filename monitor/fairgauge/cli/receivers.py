@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from fairgauge.cli.options import DEFAULT_CONFIG, Config
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption
 from fairgauge.cli.output import say
-from fairgauge.schema.errors import InputError, quote, suggest
 
 app = typer.Typer(help="Check where alerts go.", no_args_is_help=True)
 
@@ -16,15 +16,15 @@ app = typer.Typer(help="Check where alerts go.", no_args_is_help=True)
 @app.command()
 def test(
     name: Annotated[str | None, typer.Argument(help="One receiver. By default, all.")] = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Send a test alert and then its end. This really notifies people."""
     import httpx
 
-    from fairgauge.export.receivers.base import Notification
-    from fairgauge.export.receivers.send import destinations, send
-    from fairgauge.ingest.documents import load_config
-    from fairgauge.policy.alerts import Alert, AlertKey, Finding
+    from fairgauge.notify.receivers.base import Notification
+    from fairgauge.notify.receivers.send import destinations, send
+    from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
+    from fairgauge.read.documents import load_config
 
     settings = load_config(config, connects=True)
     names = [receiver.name for receiver in settings.receivers]

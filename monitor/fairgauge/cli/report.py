@@ -8,18 +8,18 @@ from typing import Annotated
 
 import typer
 
+from fairgauge.base.times import format_time
 from fairgauge.cli.options import (
     DEFAULT_CONFIG,
     ChartFormat,
     Charts,
-    Config,
+    ConfigOption,
     From,
     Output,
     To,
     open_workspace,
 )
 from fairgauge.cli.output import say, warn, write
-from fairgauge.schema.times import format_time
 
 
 class ReportFormat(StrEnum):
@@ -31,7 +31,7 @@ class ReportFormat(StrEnum):
 def report(
     start: From,
     end: To,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     model: Annotated[list[str] | None, typer.Option(help="By default, all. Repeatable.")] = None,
     format_: Annotated[ReportFormat, typer.Option("--format")] = ReportFormat.html,
     output: Output = None,
@@ -47,15 +47,15 @@ def report(
     """Write the compliance report for a period."""
     from functools import cache
 
-    from fairgauge.policy.wording import format_moment
+    from fairgauge.policy.evaluate.wording import format_moment
     from fairgauge.report import pages
     from fairgauge.report.bundle import write_bundle
     from fairgauge.report.ll144 import impact_tables
     from fairgauge.report.result import save_charts
-    from fairgauge.service.reporting import gather
+    from fairgauge.workspace.reporting import gather
 
     with open_workspace(config) as workspace:
-        workspace.rulebook.load()
+        workspace.active_policies.load()
         record = gather(workspace, start, end, model or [], time.time())
     page = cache(lambda: pages.period_page(record))
     if format_ is ReportFormat.ll144:

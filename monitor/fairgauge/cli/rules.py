@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fairgauge.base.errors import InputError
 from fairgauge.cli.alerts import print_alerts
 from fairgauge.cli.options import (
     DEFAULT_CONFIG,
-    Config,
+    ConfigOption,
     Format,
     FormatOption,
     From,
@@ -18,10 +19,9 @@ from fairgauge.cli.options import (
     open_workspace,
 )
 from fairgauge.cli.output import plural, print_json, say
-from fairgauge.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from fairgauge.policy.spec import Policy
+    from fairgauge.policy.spec.rules import Policy
 
 app = typer.Typer(help="Check, compare, test and backtest policies.", no_args_is_help=True)
 
@@ -37,7 +37,7 @@ class Document(StrEnum):
 
 
 def _configured_rules(config: Path) -> Path:
-    from fairgauge.ingest.documents import load_config
+    from fairgauge.read.documents import load_config
 
     rules = load_config(config).rules
     if rules is None:
@@ -46,11 +46,11 @@ def _configured_rules(config: Path) -> Path:
 
 
 @app.command()
-def check(path: RulesPath = None, config: Config = DEFAULT_CONFIG) -> None:
+def check(path: RulesPath = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Check policies: alone, against the models, and against the versions in the store."""
-    from fairgauge.ingest.documents import load_config, load_policies, store_location
-    from fairgauge.policy.check import check_policy
-    from fairgauge.policy.versions import refuse_rewrite
+    from fairgauge.policy.spec.check import check_policy
+    from fairgauge.policy.spec.versions import refuse_rewrite
+    from fairgauge.read.documents import load_config, load_policies, store_location
 
     files = load_policies(path or _configured_rules(config))
     scope = f"on their own, as there is no {config}; --config checks them against the models"
@@ -72,8 +72,8 @@ def check(path: RulesPath = None, config: Config = DEFAULT_CONFIG) -> None:
 
 
 def _policy(name: str, config: Path) -> "Policy":
-    from fairgauge.ingest.documents import read_text
-    from fairgauge.policy.versions import PolicyFile
+    from fairgauge.policy.spec.versions import PolicyFile
+    from fairgauge.read.documents import read_text
 
     if "@" not in name or Path(name).exists():
         return PolicyFile.parse(read_text(Path(name)), name).policy
@@ -91,11 +91,11 @@ def diff(
     second: Annotated[
         str | None, typer.Argument(metavar="NEW", help="Without it, OLD is the proposal.")
     ] = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Say what changed between two versions, or between the one in force and a proposal."""
-    from fairgauge.policy.diff import diff_policies
-    from fairgauge.policy.wording import format_moment
+    from fairgauge.policy.evaluate.wording import format_moment
+    from fairgauge.policy.spec.diff import diff_policies
 
     new = _policy(second or first, config)
     if second is not None:
@@ -120,9 +120,9 @@ def diff(
 
 
 @app.command()
-def history(config: Config = DEFAULT_CONFIG, format_: FormatOption = Format.table) -> None:
+def history(config: ConfigOption = DEFAULT_CONFIG, format_: FormatOption = Format.table) -> None:
     """Show when each policy version and model definition came into force."""
-    from fairgauge.service.history import history as read_history
+    from fairgauge.workspace.history import history as read_history
 
     with open_workspace(config) as workspace:
         entries = read_history(workspace.store)
@@ -149,13 +149,13 @@ def test(
             help="Test files, or folders of *.test.yaml. By default, the `rules` folder."
         ),
     ] = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Run tests of policies: counts, and the verdicts that you expect."""
-    from fairgauge.ingest.documents import read_text, yaml_files
-    from fairgauge.policy.cases import PolicyTests, run_case
-    from fairgauge.policy.versions import PolicyFile
-    from fairgauge.schema.documents import parse_document
+    from fairgauge.config.documents import parse_document
+    from fairgauge.policy.spec.cases import PolicyTests, run_case
+    from fairgauge.policy.spec.versions import PolicyFile
+    from fairgauge.read.documents import read_text, yaml_files
 
     if not paths:
         rules = _configured_rules(config)
@@ -190,12 +190,12 @@ def backtest(
     rules: Annotated[
         Path | None, typer.Option(help="The policies to try. By default, the configured ones.")
     ] = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     format_: FormatOption = Format.table,
 ) -> None:
     """Show the alerts that some rules would have raised, looking at the end of every bucket."""
-    from fairgauge.ingest.documents import load_policies
-    from fairgauge.policy.check import check_policy
+    from fairgauge.policy.spec.check import check_policy
+    from fairgauge.read.documents import load_policies
 
     files = load_policies(rules or _configured_rules(config))
     with open_workspace(config) as workspace:
@@ -216,6 +216,6 @@ def backtest(
 @app.command()
 def schema(document: Annotated[Document, typer.Argument()] = Document.policy) -> None:
     """Print the JSON Schema that lets an editor check a file as you type."""
-    from fairgauge.service.schemas import json_schema
+    from fairgauge.workspace.schemas import json_schema
 
     print_json(json_schema(document))

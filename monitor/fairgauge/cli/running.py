@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from fairgauge.cli.options import DEFAULT_CONFIG, Config, Encoding, Sheet
+from fairgauge.base.errors import InputError
+from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Encoding, Sheet
 from fairgauge.cli.output import say, warn
-from fairgauge.schema.errors import InputError
 
 
 class LogLevel(StrEnum):
@@ -27,7 +27,7 @@ def demo(
     ] = None,
 ) -> None:
     """Watch a simulated hiring model go wrong. Needs no set-up."""
-    from fairgauge.service.demo import run_demo
+    from fairgauge.demo.run import run_demo
     from fairgauge.service.logs import configure_logs
 
     configure_logs("warning")
@@ -53,10 +53,10 @@ def init(
     sheet: Sheet = None,
 ) -> None:
     """Write a starting configuration and policy."""
+    from fairgauge.config.documents import parse_document
+    from fairgauge.config.service import Config as Settings
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.schema.config import Config as Settings
-    from fairgauge.schema.documents import parse_document
-    from fairgauge.service.starter import POLICIES, draft_model, starting_files
+    from fairgauge.workspace.starter import POLICIES, draft_model, starting_files
 
     draft = draft_model(file, FileOptions(encoding, sheet)) if file else None
     if policy is None:
@@ -82,9 +82,9 @@ def init(
     say(f"Next: fairgauge {f'ingest {file}' if file else 'serve'}{option}")
 
 
-def serve(config: Config = DEFAULT_CONFIG, log_level: LogLevel = LogLevel.info) -> None:
+def serve(config: ConfigOption = DEFAULT_CONFIG, log_level: LogLevel = LogLevel.info) -> None:
     """Run the service."""
-    from fairgauge.service import server
+    from fairgauge.service.http import server
     from fairgauge.service.logs import configure_logs
 
     configure_logs(log_level)

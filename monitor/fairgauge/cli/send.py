@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fairgauge.base.errors import InputError
 from fairgauge.cli.options import (
     DEFAULT_CONFIG,
     DateFormat,
@@ -19,10 +20,9 @@ from fairgauge.cli.options import (
     time_option,
 )
 from fairgauge.cli.output import plural, print_json, say, warn
-from fairgauge.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from fairgauge.service.sending import Outcome
+    from fairgauge.send.outgoing import Outcome
 
 
 def send(
@@ -60,10 +60,11 @@ def send(
     """Send a file to a running service or to a topic. Sending it again changes nothing."""
     import logging
 
-    from fairgauge.ingest.documents import load_config
+    from fairgauge.config.service import Kafka
+    from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.schema.config import Kafka
-    from fairgauge.service import send_targets, sending
+    from fairgauge.send import outgoing as sending
+    from fairgauge.send import targets as send_targets
 
     if (url is None) == (topic is None):
         raise InputError("give either --url or --topic")

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from fairgauge.base.times import format_time
 from fairgauge.cli.options import (
     DEFAULT_CONFIG,
-    Config,
+    ConfigOption,
     FailOnBreach,
     Format,
     FormatOption,
@@ -15,11 +16,10 @@ from fairgauge.cli.options import (
     time_option,
 )
 from fairgauge.cli.output import print_json, say, warn
-from fairgauge.schema.times import format_time
 
 
 def status(
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
     at: Annotated[float | None, time_option("--at", "Judge another time, with hindsight.")] = None,
     format_: FormatOption = Format.table,
     fail_on_breach: FailOnBreach = False,
@@ -29,7 +29,7 @@ def status(
     from fairgauge.service.standing import caveats
 
     with open_workspace(config) as workspace:
-        workspace.rulebook.load()
+        workspace.active_policies.load()
         answer = workspace.status(at, time.time())
         extents = {name: workspace.store.counts.extent(name) for name in workspace.config.models}
         notes = caveats(workspace, answer["verdicts"]) if at is None else []

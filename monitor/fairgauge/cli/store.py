@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from fairgauge.cli.options import DEFAULT_CONFIG, Config, Many, open_workspace, repeatable
+from fairgauge.base.errors import InputError
+from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Many, open_workspace, repeatable
 from fairgauge.cli.output import plural, say
-from fairgauge.schema.errors import InputError
 
 app = typer.Typer(help="Back up or move the store.", no_args_is_help=True)
 
 
 def _copy(config: Path, target: Path | str) -> None:
-    from fairgauge.ingest.documents import load_config, store_location
-    from fairgauge.store.copying import copy_store
+    from fairgauge.read.documents import load_config, store_location
+    from fairgauge.store.backends.copying import copy_store
     from fairgauge.store.store import open_database
 
     source = store_location(load_config(config).store, config.parent)
@@ -29,7 +29,7 @@ def _copy(config: Path, target: Path | str) -> None:
 @app.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="A new SQLite file.")],
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Write a consistent copy, also while the service runs."""
     if file.exists():
@@ -46,10 +46,10 @@ def copy(
     to: Annotated[
         str, typer.Option(envvar="FAIRGAUGE_COPY_TO", help="postgresql://... or sqlite:///...")
     ],
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Copy everything into an empty store, as when moving to PostgreSQL."""
-    from fairgauge.ingest.documents import store_location
+    from fairgauge.read.documents import store_location
 
     try:
         target = store_location(to, Path())
@@ -64,7 +64,7 @@ def erase(
     model: Annotated[
         str | None, typer.Option(help="The model of those decisions, configured or not.")
     ] = None,
-    config: Config = DEFAULT_CONFIG,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Erase subjects or decisions."""
     if (subject is None) == (id_ is None) or (subject is not None and model is not None):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairgauge.cli.output import print_table, say
-from fairgauge.policy.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.report.blocks import blocks, status_counts, who
 
 

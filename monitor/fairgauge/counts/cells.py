@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.schema.groups import UNKNOWN, Cell, fold, is_known
+from fairgauge.base.groups import UNKNOWN, Cell, fold, is_known
 
 GroupKey = tuple[str, ...]
 """A group or a segment: one value for each of some attributes."""

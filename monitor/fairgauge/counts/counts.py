@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import Filter, Grouper, GroupKey
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
-from fairgauge.schema.groups import Cell
 
 Family = Literal["outcomes", "scores"]
 """The statistics that are kept: the six outcomes, and the histogram of scores."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.base.groups import is_known
+from fairgauge.config.model import Favourable
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import LABELLED, POSITIVE, Statistics
 from fairgauge.measure.rates import rates
-from fairgauge.schema.groups import is_known
-from fairgauge.schema.model import Favourable
 
 
 def describe_counts(outcomes: Statistics) -> dict[str, int]:

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.times import HOUR
+from fairgauge.counts.signs import Signs
 from fairgauge.counts.sums import sum_series
-from fairgauge.schema.counts import Bools, Floats, Ints, Signs
-from fairgauge.schema.times import HOUR
 
 _ALL_BUT_STOPPED = 0.1
 # With this many expected, fewer than a tenth of them is no accident.

@@ -1,9 +1,9 @@
 """The table of metrics, and the other names that rules may use for them."""
 
+from fairgauge.config.model import Favourable
 from fairgauge.measure.distribution import SCORE_DISTRIBUTION
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import rates
-from fairgauge.schema.model import Favourable
 
 
 def _table(favourable: Favourable) -> dict[str, Metric]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
+from fairgauge.config.model import Favourable
 from fairgauge.counts.statistics import LABELLED, OUTCOMES, POSITIVE, SIDES, Statistics
 from fairgauge.measure import contrast
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
-from fairgauge.schema.model import Favourable
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairgauge.schema.counts import Bools, Floats, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 
 # Every group is tested at every evaluation. Chance would have to pass this bar twice at once: for
 # the group that shrinks, and for those that grow.

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairgauge.base.times import ALL_TIME
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import SIDES
 from fairgauge.counts.sums import merge_rows
-from fairgauge.schema.model import Model
-from fairgauge.schema.times import ALL_TIME
 
 
 def silence_ends(model: Model, now: float) -> int:

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from fairgauge.schema.errors import InputError
+from fairgauge.base.errors import InputError
 
 _EXTRA = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
 _HOMES = {

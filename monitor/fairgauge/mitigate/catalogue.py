@@ -13,13 +13,13 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.mitigate import methods as m
 from fairgauge.mitigate.methods.base import Classifier, MethodStage, PlainModel
 from fairgauge.mitigate.methods.estimators import boosting, fresh
 from fairgauge.mitigate.methods.gaps import Gap
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.read.tables.arguments import many
-from fairgauge.schema.errors import InputError, quote, suggest
 
 STAGES: tuple[str, ...] = get_args(MethodStage)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from fairgauge.base.arrays import Bools
 from fairgauge.measure.intervals import paired_interval
 from fairgauge.report.audit import Described
-from fairgauge.schema.counts import Bools
 
 NOTICEABLE = 0.01
 """A gap that grows by less is not called wider."""

@@ -8,6 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import UNKNOWN
 from fairgauge.measure.rates import Rate
 from fairgauge.mitigate import explaining
 from fairgauge.mitigate.diagnosis_result import Diagnosis
@@ -18,9 +21,6 @@ from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.trained import Trained
 from fairgauge.read.tables.arguments import read_groupings
 from fairgauge.report.audit import Described
-from fairgauge.schema.counts import Bools, Floats, Ints
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import UNKNOWN
 
 _ERRORS = 3
 _FEATURES_OF_AN_ERROR = 3

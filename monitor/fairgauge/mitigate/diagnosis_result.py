@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from fairgauge.base.groups import UNKNOWN
+from fairgauge.base.times import to_datetime
 from fairgauge.mitigate.diagnosis_sheets import MOST_GAPS, gap_name, section_sheets, whose
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
-from fairgauge.schema.groups import UNKNOWN
-from fairgauge.schema.times import to_datetime
 
 _MOST_NAMED = 3
 _NOTABLE_SHARE = 0.1

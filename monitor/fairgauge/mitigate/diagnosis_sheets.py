@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from fairgauge.base.groups import spell
 from fairgauge.mitigate.charts import bar_chart
 from fairgauge.mitigate.sheets import ResultTable, ranged
 from fairgauge.report.audit import Described
 from fairgauge.report.blocks import number
-from fairgauge.schema.groups import spell
 
 MOST_GAPS = 3
 _MOST_FEATURES = 12

@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import spell
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import spell
 
 FeatureKind = Literal["number", "date", "text"]
 _KINDS: dict[str, FeatureKind] = {

@@ -8,18 +8,18 @@ from typing import Any
 import joblib
 import pandas as pd
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import to_datetime
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.charts import DrawnChart, frontier_chart
 from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
-from fairgauge.policy.spec import Policy
+from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
 from fairgauge.report.blocks import blocks, most_urgent, number, who
 from fairgauge.report.canvas import Chart
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.times import to_datetime
 
 _NEEDS_ATTRIBUTE = (
     "It must be given each person's group when it decides. Deciding by a protected attribute is "

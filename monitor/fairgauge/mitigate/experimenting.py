@@ -11,7 +11,9 @@ from typing import Any, Unpack, cast, get_args
 import numpy as np
 import pandas as pd
 
-from fairgauge.ingest.documents import policies_for_a_file
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import UNKNOWN
+from fairgauge.config.model import Favourable
 from fairgauge.mitigate import choice
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
@@ -24,13 +26,11 @@ from fairgauge.mitigate.scheduling import run_trials
 from fairgauge.mitigate.search import PREDICTED, Search
 from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
-from fairgauge.policy.spec import Rule
+from fairgauge.policy.spec.rules import Rule
+from fairgauge.read.documents import policies_for_a_file
 from fairgauge.read.tables.arguments import AnyPath, read_groupings
 from fairgauge.read.tables.header import loose
 from fairgauge.report.audit import Described
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import UNKNOWN
-from fairgauge.schema.model import Favourable
 from fairgauge.version import __version__
 
 SIZES = {"test": 1, "small": 10, "medium": 50, "large": 100}

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from lightgbm import LGBMRegressor
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.measure.intervals import Z_95
 from fairgauge.mitigate.methods.estimators import LIGHTGBM
 from fairgauge.mitigate.splitting import deal
 from fairgauge.mitigate.trained import Trained
 from fairgauge.report.audit import Described
-from fairgauge.schema.counts import Floats, Ints
 
 _ROWS_OF_A_MODEL, _ROWS_OF_A_LOG = 800, 6000
 _LEAST_PER_GROUP = 60

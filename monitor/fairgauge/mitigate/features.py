@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Floats
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold
 from fairgauge.read.spelling import Numbers
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import is_nothing
-from fairgauge.schema.counts import Floats
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold
 
 _NO_NUMBER = frozenset({"?", "-", "\u2013", "\u2014", ".", "none", "unknown"})
 _TRUTH = {"true": 1.0, "false": 0.0}

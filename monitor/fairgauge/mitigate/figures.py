@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import UNKNOWN
+from fairgauge.config.model import Favourable
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.policy.spec import Policy
-from fairgauge.policy.verdict import STATUSES
-from fairgauge.report.audit import Described, ad_hoc_policy, one_look
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.spec.rules import Policy
+from fairgauge.report.audit import Described, ad_hoc_policy, judge_whole
 from fairgauge.report.blocks import distance
-from fairgauge.schema.groups import UNKNOWN
-from fairgauge.schema.model import Favourable
 
 GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
 _OVERALL = ("accuracy", *GAPS)
@@ -50,12 +50,14 @@ class Judge:
     favourable: Favourable
 
     def verdicts(self, counts: Counts) -> list[Any]:
-        return [v for p in self.policies for v in one_look(p, self.model, self.favourable, counts)]
+        return [
+            v for p in self.policies for v in judge_whole(p, self.model, self.favourable, counts)
+        ]
 
     def figures(self, counts: Counts) -> Described:
         rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
         rules += [{"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS]
-        measured: list[Any] = one_look(ad_hoc_policy(rules), self.model, self.favourable, counts)
+        measured: list[Any] = judge_whole(ad_hoc_policy(rules), self.model, self.favourable, counts)
         overall = {v["metric"]: v for v in measured if not v["by"]}
         figures: Described = {metric: overall[metric]["value"] for metric in _OVERALL}
         intervals = {metric: overall[metric]["interval"] for metric in _OVERALL}

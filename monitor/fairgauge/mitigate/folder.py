@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fairgauge.base.errors import InputError
 from fairgauge.report.audit import Described
-from fairgauge.schema.errors import InputError
 
 RESULTS, REPORT, FRONTIER, CHOSEN = "results.json", "report.html", "frontier.svg", "chosen"
 PREDICTIONS = {"validation": "validation.csv", "test": "predictions.csv"}

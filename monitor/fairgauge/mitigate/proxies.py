@@ -14,11 +14,11 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.measure.intervals import Z_95
 from fairgauge.mitigate.methods.estimators import boosting
 from fairgauge.mitigate.splitting import deal
 from fairgauge.report.audit import Described
-from fairgauge.schema.counts import Bools, Floats, Ints
 
 STRENGTHS = {"strong": 0.8, "moderate": 0.65, "weak": 0.55}
 LEAST_GAIN = 0.02

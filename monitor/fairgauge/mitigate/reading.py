@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.groups import UNKNOWN, fold, is_known, join_values, spell
+from fairgauge.config.model import GroupNames, Model
 from fairgauge.mitigate.encoding import as_text, numbers
 from fairgauge.mitigate.features import (
     NumberFormat,
@@ -21,10 +25,6 @@ from fairgauge.mitigate.source import WholeTable
 from fairgauge.read.tables.arguments import attribute_columns, attribute_spec
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import attribute_reader
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.groups import UNKNOWN, fold, is_known, join_values, spell
-from fairgauge.schema.model import GroupNames, Model
 
 Roles = Mapping[str, str]
 """The column that holds each attribute, or each of the label, decision, score and split."""

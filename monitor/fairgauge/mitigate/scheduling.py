@@ -13,11 +13,11 @@ from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import BarColumn, Progress
 
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.catalogue import Method
 from fairgauge.mitigate.folder import Folder
 from fairgauge.mitigate.search import Search
 from fairgauge.report.audit import Described
-from fairgauge.schema.errors import InputError
 
 _MOST_JOBS = 4
 """More would hold more copies of the data, and only wait for a round's slowest trial."""

@@ -18,14 +18,14 @@ import pandas as pd
 from optuna.distributions import distribution_to_json, json_to_distribution
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
+from fairgauge.base.arrays import Ints
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.catalogue import Goal, Method
 from fairgauge.mitigate.figures import Judge, Part
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, TRAINING
 from fairgauge.mitigate.methods.inputs import TrainingData
 from fairgauge.report.audit import Described
 from fairgauge.report.flat import inert
-from fairgauge.schema.counts import Ints
-from fairgauge.schema.errors import InputError
 
 _RANDOM_TRIALS = 4
 """Before these are done, Optuna's model of the settings has too little to go on."""

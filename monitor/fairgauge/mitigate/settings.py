@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
-from fairgauge.ingest.documents import load_config
-from fairgauge.read.tables.arguments import AnyPath, Names, many
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import spell
+from fairgauge.config.model import Model
+from fairgauge.read.documents import load_config
+from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many
 from fairgauge.read.tables.coding import Coding
 from fairgauge.read.tables.table import FileOptions
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.groups import spell
-from fairgauge.schema.model import Model
 
 _LARGEST_SEED = 2**31 - 1
 
@@ -21,11 +21,11 @@ class DataKeywords(TypedDict, total=False):
 
     positive: Any
     negative: Any
-    drop: Names
-    keep: Names
-    categorical: Names
+    drop: OneOrMany
+    keep: OneOrMany
+    categorical: OneOrMany
     bins: Mapping[str, Sequence[float]] | None
-    missing: Names
+    missing: OneOrMany
     config: AnyPath | None
     model: str | None
     encoding: str

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.schema.errors import InputError, quote, suggest
 
 _ROWS_AT_ONCE = 50_000
 

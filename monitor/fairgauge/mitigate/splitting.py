@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Ints
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold
 from fairgauge.mitigate.features import where
-from fairgauge.schema.counts import Ints
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold
 
 PARTS = ("train", "validation", "test")
 _SPELLINGS = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}

@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import spell
 from fairgauge.mitigate.settings import DataOptions
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import spell
 
 
 class Trained:

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import TEXT, from_codes, from_numpy, from_texts, is_valid, to_numpy
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_VALUE_LENGTH
+from fairgauge.base.times import ALL_TIME
 from fairgauge.read.faults import Errors
 from fairgauge.read.values import read_id, read_time
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.limits import MAX_VALUE_LENGTH
-from fairgauge.schema.times import ALL_TIME
 
 Column: TypeAlias = "pa.Array | list[Any]"
 """A list holds few rows, or values of several types, as when JSON mixes 1, "1" and true."""

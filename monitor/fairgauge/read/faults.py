@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools
-from fairgauge.schema.errors import InputError
+from fairgauge.base.errors import InputError
 
 Errors = dict[int, InputError]
 """By the index of the row."""

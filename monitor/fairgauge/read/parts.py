@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import combinations, from_codes, from_numpy, to_codes
+from fairgauge.base.groups import MODEL_VERSION, Cell
+from fairgauge.config.model import Attribute, Model
 from fairgauge.counts.counts import MISSING
+from fairgauge.counts.events import attribute_of, attribute_part
 from fairgauge.read.columns import Column, read_each, read_rest, standard_numbers, take
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.values import VERSION, attribute_reader, binary_reader, read_score
-from fairgauge.schema.events import attribute_of, attribute_part
-from fairgauge.schema.groups import MODEL_VERSION, Cell
-from fairgauge.schema.model import Attribute, Model
 
 Parts = dict[str, pa.Array]
 """Typed columns, named as in `Loss`. Null is "not known"."""

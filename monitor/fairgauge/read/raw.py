@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import TEXT
+from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, as_list, coalesce, is_given, take
 from fairgauge.read.faults import Errors
-from fairgauge.schema.errors import InputError
 
 Record = dict[str, Any]
 

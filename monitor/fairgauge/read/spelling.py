@@ -12,9 +12,9 @@ from functools import lru_cache
 
 from dateutil import parser
 
+from fairgauge.base.errors import InputError, quote
 from fairgauge.read.columns import STANDARD_NUMBER
 from fairgauge.read.values import is_nothing
-from fairgauge.schema.errors import InputError, quote
 
 Rewrite = Callable[[str], object]
 """Gives a value in the standard spelling, or as it was if it is no date or number."""

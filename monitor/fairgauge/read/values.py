@@ -7,12 +7,12 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import MODEL_VERSION, NOTHING, UNKNOWN, fold, spell
+from fairgauge.base.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
+from fairgauge.base.times import format_time, parse_time
+from fairgauge.config.model import Attribute, Values
 from fairgauge.read.faults import AheadError, OverLimitError
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import MODEL_VERSION, NOTHING, UNKNOWN, fold, spell
-from fairgauge.schema.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
-from fairgauge.schema.model import Attribute, Values
-from fairgauge.schema.times import format_time, parse_time
 
 VERSION = Attribute(missing=tuple(NOTHING), max_values=MAX_MODEL_VERSIONS)
 """A model's version is read as an attribute is."""

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.counts import Counts
 from fairgauge.measure.grouping import describe_groups, largest_groups
-from fairgauge.policy.evaluate import all_verdicts, assess_once
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.policy.spec import Policy, Rule
-from fairgauge.policy.verdict import STATUSES
-from fairgauge.policy.wording import describe, tie_in_words
-from fairgauge.schema.counts import Counts
-from fairgauge.schema.model import Favourable, Model
-from fairgauge.schema.tally import Tally
+from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.evaluate.wording import describe, tie_in_words
+from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.report.counted import CountedRun
 
 Described = dict[str, Any]
 
@@ -31,7 +31,7 @@ PARITIES = {
 }
 
 
-def one_look(
+def judge_whole(
     policy: Policy, name: str, favourable: Favourable, counts: Counts
 ) -> list[VerdictRecord]:
     """Every rule but drift, which needs two periods."""
@@ -63,7 +63,7 @@ class Band:
 @dataclass(frozen=True)
 class Findings:
     source: str
-    tallies: Sequence[Tally]
+    runs: Sequence[CountedRun]
     groupings: Sequence[GroupKey]
     favourable: Favourable
     labelled: bool
@@ -78,17 +78,17 @@ class Findings:
     @cached_property
     def groups(self) -> list[Described]:
         return [
-            {"model": tally.model, "by": list(by), **group}
-            for tally in self.tallies
+            {"model": run.model, "by": list(by), **group}
+            for run in self.runs
             for by in self.groupings
-            for group in describe_groups(tally.counts, by, self.favourable, intervals=True)
+            for group in describe_groups(run.counts, by, self.favourable, intervals=True)
         ]
 
     @cached_property
     def verdicts(self) -> list[VerdictRecord]:
         """Under the given policies, or else under the band."""
         if self.policies:
-            return [v for t in self.tallies for p in self.policies for v in self._look(p, t)]
+            return [v for t in self.runs for p in self.policies for v in self._judge(p, t)]
         # Groups of different sizes always differ in ppr, so it is reported and never a breach.
         unlimited = {key: value for key, value in self.band.settings.items() if key != "min_ratio"}
         metrics = [*self.metrics[1:], "ppr"]
@@ -118,18 +118,18 @@ class Findings:
             if group
         ]
 
-    def _look(self, policy: Policy, tally: Tally) -> list[VerdictRecord]:
-        return one_look(policy, tally.model, self.favourable, tally.counts)
+    def _judge(self, policy: Policy, run: CountedRun) -> list[VerdictRecord]:
+        return judge_whole(policy, run.model, self.favourable, run.counts)
 
     def _banded(self, settings: Mapping[str, Mapping[str, Any]]) -> Iterator[VerdictRecord]:
-        for tally in self.tallies:
-            shared = {"by": list(self.groupings), "reference": self._reference(tally.counts)}
+        for run in self.runs:
+            shared = {"by": list(self.groupings), "reference": self._reference(run.counts)}
             rules = [
                 {"metric": metric, **shared, **own}
                 for metric, own in settings.items()
                 if (metric, self.band.reference) != ("ppr", "overall")
             ]
-            yield from self._look(ad_hoc_policy(rules), tally)
+            yield from self._judge(ad_hoc_policy(rules), run)
 
     def _reference(self, counts: Counts) -> str | dict[str, str]:
         """Where only some attributes have a named reference, the others take their largest."""
@@ -151,7 +151,7 @@ class Findings:
         least = self.band.settings.get(
             "min_group_size", Rule.model_fields["min_group_size"].default
         )
-        largest = (largest_groups(each.counts, by, least) for each in self.tallies for by in picked)
+        largest = (largest_groups(each.counts, by, least) for each in self.runs for by in picked)
         return [*dict.fromkeys(f"{tie_in_words(tied)}." for tied in largest if len(tied) > 1)]
 
     def describe(self) -> Described:
@@ -160,15 +160,15 @@ class Findings:
             "source": self.source,
             "models": [
                 {
-                    "model": tally.model,
-                    "rows": tally.rows,
-                    "rejected": sum(tally.rejected.values()),
-                    "rejected_by_reason": tally.rejected,
-                    "unreadable_by_reason": tally.dropped,
-                    "threshold": tally.threshold,
-                    "cut": tally.cut_note,
+                    "model": run.model,
+                    "rows": run.rows,
+                    "rejected": sum(run.rejected.values()),
+                    "rejected_by_reason": run.rejected,
+                    "unreadable_by_reason": run.dropped,
+                    "threshold": run.threshold,
+                    "cut": run.cut_note,
                 }
-                for tally in self.tallies
+                for run in self.runs
             ],
             "notices": [*self.notices, *self.ties],
             "groups": self.groups,
@@ -180,13 +180,11 @@ class Findings:
     def reading_notes(self) -> list[str]:
         """What was read, what was left out, and how scores were cut."""
         notes = []
-        for tally in self.tallies:
-            name = f"{tally.model}: " if len(self.tallies) > 1 else ""
-            counted = tally.rows - sum(tally.rejected.values())
-            notes.append(
-                f"{name}{counted:,} of {tally.rows:,} rows counted. {tally.cut_note or ''}"
-            )
-            for verb, reasons in (("rejected", tally.rejected), ("kept in part", tally.dropped)):
+        for run in self.runs:
+            name = f"{run.model}: " if len(self.runs) > 1 else ""
+            counted = run.rows - sum(run.rejected.values())
+            notes.append(f"{name}{counted:,} of {run.rows:,} rows counted. {run.cut_note or ''}")
+            for verb, reasons in (("rejected", run.rejected), ("kept in part", run.dropped)):
                 common = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
                 notes += [f"{name}{count:,} {verb}: {reason}." for reason, count in common[:5]]
                 if rest := sum(count for _, count in common[5:]):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairgauge.measure.metrics import title
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.policy.verdict import WORST_FIRST, Compared
-from fairgauge.policy.wording import limits_in_words
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
+from fairgauge.policy.evaluate.wording import limits_in_words
 
 _FIGURES: dict[Compared, str] = {"ratio": "Ratio", "difference": "Gap", "change": "Change"}
 

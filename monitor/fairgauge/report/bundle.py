@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.errors import InputError
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import COLUMNS, Counts, Family
 from fairgauge.counts.signs import Signs
-from fairgauge.policy.evaluate import Circumstances
-from fairgauge.policy.guards import unknown_share
-from fairgauge.policy.versions import PolicyFile
+from fairgauge.policy.evaluate.evaluator import Circumstances
+from fairgauge.policy.evaluate.guards import unknown_share
+from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.period import PeriodReport, PolicyStage
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.model import Model
 from fairgauge.version import __version__
 
 FORMAT = 2

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairgauge.schema.errors import InputError
+from fairgauge.base.errors import InputError
 
 INK, GREY, BAND = "#1c2430", "#6b7480", "#e4efe6"
 MARKS = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairgauge.measure.metrics import title
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.policy.verdict import WORST_FIRST
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.verdict import WORST_FIRST
 from fairgauge.report.blocks import Block, blocks, most_urgent, number, short_name, shown_status
 from fairgauge.report.canvas import BAND, GREY, INK, MARKS, Chart, drawing, label, legend
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.counts.statistics import POSITIVE
 from fairgauge.report.audit import SUPERVISED, UNSUPERVISED, Described, Findings
-from fairgauge.schema.groups import join_pairs, join_values
-from fairgauge.schema.tally import Tally
+from fairgauge.report.counted import CountedRun
 
 _AEQUITAS_RATES = ("accuracy", "tpr", "tnr", "for", "fdr", "fpr", "fnr", "npv", "precision")
 
@@ -50,23 +50,23 @@ def group_rows(findings: Findings) -> list[Described]:
     ]
 
 
-def _aequitas_cut(tally: Tally) -> str:
-    if tally.cut is None:
+def _aequitas_cut(run: CountedRun) -> str:
+    if run.cut is None:
         return "binary 0/1"
-    kind, amount = tally.cut.kind, tally.cut.amount
+    kind, amount = run.cut.kind, run.cut.amount
     names = {"top_k": f"{amount:.0f}_abs", "top_percent": f"{amount / 100:g}_pct"}
     return names.get(kind, f"{amount:g}_val" if kind == "threshold" else "median")
 
 
 def aequitas_rows(findings: Findings) -> list[Described]:
     """Aequitas' 47 columns. What is undefined stays empty."""
-    tallies = {tally.model: tally for tally in findings.tallies}
-    totals = {name: tally.counts.statistics.sum(axis=0) for name, tally in tallies.items()}
+    runs = {run.model: run for run in findings.runs}
+    totals = {name: run.counts.statistics.sum(axis=0) for name, run in runs.items()}
     compared = {("pprev" if m == "selection_rate" else m): m for m in UNSUPERVISED + SUPERVISED}
     return [
         {
-            "model_id": row["model"] if len(tallies) > 1 else 0,
-            "score_threshold": _aequitas_cut(tallies[row["model"]]),
+            "model_id": row["model"] if len(runs) > 1 else 0,
+            "score_threshold": _aequitas_cut(runs[row["model"]]),
             "k": int(totals[row["model"]].total(POSITIVE)),
             "attribute_name": row["by"],
             "attribute_value": ",".join(group["group"].values()),

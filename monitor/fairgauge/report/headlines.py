@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from fairgauge.policy.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.report.audit import Findings
 from fairgauge.report.blocks import status_counts
 from fairgauge.report.period import PeriodReport
 
 
 def audit_headline(findings: Findings) -> str:
-    rows = sum(tally.rows for tally in findings.tallies)
-    rejected = sum(sum(tally.rejected.values()) for tally in findings.tallies)
+    rows = sum(run.rows for run in findings.runs)
+    rejected = sum(sum(run.rejected.values()) for run in findings.runs)
     lost = f" {rejected:,} of {rows:,} rows could not be read, and are not counted."
     return _headline(findings.verdicts) + lost * bool(rejected)
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import is_known
+from fairgauge.config.model import Favourable
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.report.audit import ad_hoc_policy, one_look
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.groups import is_known
-from fairgauge.schema.model import Favourable
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.report.audit import ad_hoc_policy, judge_whole
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def impact_tables(
     ):
         rule = {"metric": "favourable_rate", "by": [by], "reference": "highest"}
         sizes = {"min_group_size": 1, "min_group_share": min_group_share, "max_unknown_share": 1}
-        verdicts = one_look(ad_hoc_policy([{**rule, **sizes}]), "", favourable, counts)
+        verdicts = judge_whole(ad_hoc_policy([{**rule, **sizes}]), "", favourable, counts)
         verdicts = sorted(
             (v for v in verdicts if v["group"]), key=lambda v: v["group"][by[0]].lower()
         )

@@ -8,11 +8,12 @@ from typing import Any
 
 import jinja2
 
+from fairgauge.base.times import DAY, parse_time, to_datetime
 from fairgauge.measure.metrics import title
-from fairgauge.policy.diff import describe_rule
-from fairgauge.policy.records import VerdictRecord
-from fairgauge.policy.spec import Policy
-from fairgauge.policy.wording import format_moment
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.spec.diff import describe_rule
+from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
 from fairgauge.report.audit import PARITIES, Findings
 from fairgauge.report.blocks import Block
@@ -22,7 +23,6 @@ from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
-from fairgauge.schema.times import DAY, parse_time, to_datetime
 from fairgauge.version import __version__
 
 ChartedBlock = tuple[Block, list[Chart]]
@@ -77,14 +77,14 @@ def audit_sections(findings: Findings) -> list[ChartedBlock]:
 
 def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
     """Each model's charts of scores and of time, where the file has them."""
-    for tally in findings.tallies:
+    for run in findings.runs:
         for by in findings.groupings:
-            if tally.by_step is not None:
-                yield tally.model, distribution_chart(tally, by)
-                yield tally.model, threshold_chart(tally, by)
-            if tally.by_day is not None:
-                trend = rate_trend(tally.by_day, by, "selection_rate", findings.favourable, DAY)
-                yield tally.model, trend_chart(trend)
+            if run.by_step is not None:
+                yield run.model, distribution_chart(run, by)
+                yield run.model, threshold_chart(run, by)
+            if run.by_day is not None:
+                trend = rate_trend(run.by_day, by, "selection_rate", findings.favourable, DAY)
+                yield run.model, trend_chart(trend)
 
 
 def overview(verdicts: Sequence[VerdictRecord]) -> list[Chart]:

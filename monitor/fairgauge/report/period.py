@@ -6,21 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
+from fairgauge.base.times import Period, format_optional_time, format_time, round_outward
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.grouping import describe_groups
-from fairgauge.policy.assessment import Assessment
-from fairgauge.policy.evaluate import (
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.evaluator import (
     Circumstances,
     Evaluator,
     all_verdicts,
     assess_once,
 )
-from fairgauge.policy.records import AlertRecord, VerdictRecord
-from fairgauge.policy.versions import PolicyFile
-from fairgauge.policy.wording import describe
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
-from fairgauge.schema.model import Model
-from fairgauge.schema.times import Period, format_optional_time, format_time, round_outward
 
 
 @dataclass(frozen=True)

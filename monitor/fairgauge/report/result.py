@@ -7,19 +7,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.times import DAY
 from fairgauge.measure.metrics import ALIASES, RATES
 from fairgauge.report import flat, pages
 from fairgauge.report.audit import Described, Findings
 from fairgauge.report.blocks import blocks
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import rate_trend, trend_chart
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.tally import Tally
-from fairgauge.schema.times import DAY
 
 FORMATS = ("json", "csv", "aequitas", "html", "ll144")
 
@@ -85,11 +85,11 @@ class Audit:
         share = findings.band.settings.get("min_group_share", 0)
         models = [
             (
-                tally.model,
-                tally.cut is not None and tally.cut.kind == "median",
-                impact_tables(tally.counts, names, findings.favourable, share),
+                run.model,
+                run.cut is not None and run.cut.kind == "median",
+                impact_tables(run.counts, names, findings.favourable, share),
             )
-            for tally in findings.tallies
+            for run in findings.runs
         ]
         notes = [note for note in self.notes if note not in (*findings.notices, *findings.ties)]
         return pages.render(
@@ -141,9 +141,9 @@ class Audit:
         charts += [chart for _, chart in pages.data_charts(findings)]
         return save_charts(charts, Path(folder), format)
 
-    def _tally(self, model: str | None) -> Tally:
-        tallies = {tally.model: tally for tally in self._findings.tallies}
-        return tallies[_choose("a model", model, list(tallies))]
+    def _tally(self, model: str | None) -> CountedRun:
+        runs = {run.model: run for run in self._findings.runs}
+        return runs[_choose("a model", model, list(runs))]
 
     def _by(self, attribute: str | None) -> tuple[str, ...]:
         groupings = {",".join(by): by for by in self._findings.groupings}

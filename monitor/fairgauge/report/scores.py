@@ -4,41 +4,41 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import is_known
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.metrics import title
 from fairgauge.report.canvas import GREY, INK, LINES, Chart, drawing, label, legend
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.groups import is_known
-from fairgauge.schema.tally import Tally
+from fairgauge.report.counted import CountedRun
 
 _MOST_ROWS = 60
 _LEAST_GROUP = 30
 
 
-def _by_step(tally: Tally, by: GroupKey) -> tuple[list[GroupKey], Statistics]:
+def _by_step(run: CountedRun, by: GroupKey) -> tuple[list[GroupKey], Statistics]:
     """The groups, and their counts by step and group."""
-    if tally.by_step is None:
+    if run.by_step is None:
         raise InputError("this chart needs scores; name their column with `score`")
-    steps = np.arange(len(tally.steps))
-    return tally.by_step.by_period(by, steps, steps + 1)
+    steps = np.arange(len(run.steps))
+    return run.by_step.by_period(by, steps, steps + 1)
 
 
-def _draw_cut(axes: Any, tally: Tally) -> list[Any]:
-    if tally.threshold is None:
+def _draw_cut(axes: Any, run: CountedRun) -> list[Any]:
+    if run.threshold is None:
         return []
-    name = f"the cut, {tally.threshold:g}"
-    return [axes.axvline(tally.threshold, color=INK, ls="--", lw=1, label=name)]
+    name = f"the cut, {run.threshold:g}"
+    return [axes.axvline(run.threshold, color=INK, ls="--", lw=1, label=name)]
 
 
-def distribution_chart(tally: Tally, by: GroupKey) -> Chart:
+def distribution_chart(run: CountedRun, by: GroupKey) -> Chart:
     """One histogram per group, as shares of the group and all on one scale."""
     from matplotlib.ticker import MaxNLocator
 
-    groups, sums = _by_step(tally, by)
+    groups, sums = _by_step(run, by)
     people = sums.total()
     shown = np.sort(np.argsort(-people.sum(axis=0), kind="stable")[:_MOST_ROWS])
-    steps = np.array(tally.steps)
+    steps = np.array(run.steps)
     finest = np.diff(steps).min() if len(steps) > 1 else 1
     bins = int(min(20, round(np.ptp(steps) / finest) + 1))
     edges = np.asarray(
@@ -59,14 +59,14 @@ def distribution_chart(tally: Tally, by: GroupKey) -> Chart:
         axes.set_yticks(np.arange(len(shown)) - 0.3, names)
         axes.set(ylim=(len(shown) - 1, -1), xlim=(edges[0], edges[-1]), xlabel="score")
         axes.tick_params(axis="y", length=0)
-        if handles := _draw_cut(axes, tally):
+        if handles := _draw_cut(axes, run):
             legend(axes, handles)
     return chart
 
 
-def threshold_chart(tally: Tally, by: GroupKey) -> Chart:
+def threshold_chart(run: CountedRun, by: GroupKey) -> Chart:
     """The gap between the highest and the lowest group, if the cut were at each score."""
-    groups, sums = _by_step(tally, by)
+    groups, sums = _by_step(run, by)
     sums = sums[:, [is_known(group) for group in groups]]
     # Each rate is the share of some people whose score is at or above the threshold.
     people = {"selection_rate": None, "tpr": ("tp", "fn"), "fpr": ("fp", "tn")}
@@ -81,12 +81,12 @@ def threshold_chart(tally: Tally, by: GroupKey) -> Chart:
                 every = max(1, len(rates) // 12)
                 gaps = np.ptp(rates, axis=1)
                 handles += axes.plot(
-                    tally.steps, gaps, label=title(name), markevery=every, ms=4, **style
+                    run.steps, gaps, label=title(name), markevery=every, ms=4, **style
                 )
         if not handles:
             text = f"Fewer than two groups have {_LEAST_GROUP} people"
             axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color=GREY)
         axes.set(xlabel="threshold", ylabel="highest group minus lowest", ylim=(0, None))
-        if handles := handles + _draw_cut(axes, tally):
+        if handles := handles + _draw_cut(axes, run):
             legend(axes, handles)
     return chart

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Floats
+from fairgauge.base.groups import is_known
+from fairgauge.base.times import DAY, duration_in_words, to_datetime
+from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import METRICS, title
-from fairgauge.policy.backtest import assess_in_runs
-from fairgauge.policy.judgement import UNKNOWN
-from fairgauge.policy.spec import Policy, Rule
-from fairgauge.policy.wording import allowed
+from fairgauge.policy.alerts.backtest import assess_in_runs
+from fairgauge.policy.evaluate.judgement import UNKNOWN
+from fairgauge.policy.evaluate.wording import allowed
+from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block, most_urgent, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
 from fairgauge.report.charts import AXIS_WORDS
-from fairgauge.schema.groups import is_known
-from fairgauge.schema.model import Favourable, Model
-from fairgauge.schema.times import DAY, duration_in_words, to_datetime
 
 _MOST_TIMES = 96
 _LEAST_FOR_A_POINT = 10

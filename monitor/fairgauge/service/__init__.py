@@ -1,1 +1,1 @@
-"""The HTTP API, the scheduled jobs and the wiring between the other packages."""
+"""The running service."""

@@ -3,7 +3,7 @@
 import json
 import logging
 
-from fairgauge.schema.times import to_datetime
+from fairgauge.base.times import to_datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 # httpx logs every URL, and a receiver's may be its secret. A Kafka client logs each failed

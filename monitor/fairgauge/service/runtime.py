@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from fairgauge.export.gauges import Sample, exposition
-from fairgauge.export.receivers.send import destinations
-from fairgauge.ingest.kafka import KafkaReader
+from fairgauge.base.errors import InputError, StoreError
+from fairgauge.kafka.reader import KafkaReader
+from fairgauge.notify.delivery import Delivery
+from fairgauge.notify.gauges import Sample, exposition
+from fairgauge.notify.receivers.send import destinations
 from fairgauge.read.events.records import RecordReader
-from fairgauge.schema.errors import InputError, StoreError
-from fairgauge.service.courier import Courier
-from fairgauge.service.monitor import Monitor, Snapshot
-from fairgauge.service.scheduler import Scheduler
-from fairgauge.service.workspace import Workspace
+from fairgauge.service.jobs.monitor import Monitor, Snapshot
+from fairgauge.service.jobs.scheduler import Scheduler
 from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
+from fairgauge.workspace.workspace import Workspace
 
 _DELIVER_EVERY = 0.25
 _EXPIRE_EVERY = 60
@@ -37,10 +37,10 @@ class Runtime:
             )
         except InputError as error:
             raise InputError(f"{workspace.path}: {error}") from None
-        workspace.rulebook.load()
+        workspace.active_policies.load()
         self.monitor = Monitor(workspace)
-        self._couriers = [
-            Courier(destination, store, config.external_url or url, time.time)
+        self._deliveries = [
+            Delivery(destination, store, config.external_url or url, time.time)
             for destination in destinations(config.receivers)
         ]
         self._stop = threading.Event()
@@ -59,8 +59,8 @@ class Runtime:
         every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
         every(LEASE_SECONDS / 5, "claiming the lead", self._claim)
         every(_PROGRESS_EVERY, "recording progress", self._record_progress)
-        for courier in self._couriers:
-            every(_DELIVER_EVERY, "delivery", partial(courier.deliver, self._stands_down))
+        for delivery in self._deliveries:
+            every(_DELIVER_EVERY, "delivery", partial(delivery.deliver, self._stands_down))
         if self.reader:
             self._reading = threading.Thread(
                 target=self.reader.run, args=(self._stop,), name="kafka", daemon=True
@@ -73,8 +73,8 @@ class Runtime:
         self.scheduler.shutdown()
         if self._reading:
             self._reading.join(5)
-        for courier in self._couriers:
-            courier.close()
+        for delivery in self._deliveries:
+            delivery.close()
         with suppress(StoreError):
             self.workspace.store.leadership.resign()
 
@@ -128,7 +128,7 @@ class Runtime:
     def _health(self) -> Iterator[Sample]:
         yield "build_info", (__version__,), 1
         yield "leader", (), self.workspace.store.leadership.leads
-        yield "rules_reload_success", (), self.workspace.rulebook.error is None
+        yield "rules_reload_success", (), self.workspace.active_policies.error is None
         if snapshot := self.snapshot:
             yield from snapshot.health
             yield "last_evaluation_timestamp_seconds", (), snapshot.at

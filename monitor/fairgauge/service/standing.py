@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.policy.alerts import Alert, AlertKey, describe_alert
-from fairgauge.policy.assessment import Assessment
-from fairgauge.policy.judgement import BREACH, UNKNOWN, WATCH
-from fairgauge.policy.ranking import Ranking
-from fairgauge.policy.records import AlertRecord, VerdictRecord
-from fairgauge.policy.verdict import WORST_FIRST
-from fairgauge.policy.wording import describe
+from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN, WATCH
+from fairgauge.policy.evaluate.ranking import Ranking
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.verdict import WORST_FIRST
+from fairgauge.policy.evaluate.wording import describe
 from fairgauge.report.blocks import Block, most_urgent
-from fairgauge.service.workspace import Workspace
 from fairgauge.store.health import Feed
+from fairgauge.workspace.workspace import Workspace
 
 STATES = ("breach", "firing", "watch", "unknown", "partial", "idle", "ok")
 """A model's states, worst first. Only the last is good news."""

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from fairgauge.schema.times import DAY
-from fairgauge.store.database import Connection, Database, to_json
+from fairgauge.base.times import DAY
+from fairgauge.store.backends.database import Connection, Database, to_json
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
+from fairgauge.base.times import Period
 from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family, no_rows
 from fairgauge.counts.statistics import OUTCOMES
-from fairgauge.schema.groups import Cell
-from fairgauge.schema.times import Period
-from fairgauge.store.database import Connection, Database, Parameters, to_json
+from fairgauge.store.backends.database import Connection, Database, Parameters, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.running_sums import ByBucket, RunningSums
 

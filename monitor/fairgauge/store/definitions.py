@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.model import Model
-from fairgauge.schema.times import format_duration
-from fairgauge.store.database import Connection, Database, to_json
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_duration
+from fairgauge.config.model import Model
+from fairgauge.store.backends.database import Connection, Database, to_json
 
 Definition = dict[str, Any]
 
@@ -33,22 +33,22 @@ def _define(model: Model) -> Definition:
 
 
 def _refuse_change(name: str, old: Definition, new: Definition) -> None:
-    place = f"models.{name}"
+    location = f"models.{name}"
     if old["bucket"] != new["bucket"]:
         raise InputError(
-            f"{place}.bucket: the store holds this model in buckets of {old['bucket']}; "
+            f"{location}.bucket: the store holds this model in buckets of {old['bucket']}; "
             "set it back, or add the model under a new name"
         )
     for attribute, before in old.get("attributes", {}).items():
         after = new.get("attributes", {}).get(attribute)
         if after is None:
             raise InputError(
-                f"{place}.attributes: the store holds counts by {attribute}; put it back "
+                f"{location}.attributes: the store holds counts by {attribute}; put it back "
                 "(events need not carry it), or add the model under a new name"
             )
         if before.get("bins") != after.get("bins"):
             raise InputError(
-                f"{place}.attributes.{attribute}.bins: the store holds counts with "
+                f"{location}.attributes.{attribute}.bins: the store holds counts with "
                 f"{before.get('bins', 'no bins')}; set it back, and add an attribute under a new "
                 "name with the same `field` and the new bins"
             )

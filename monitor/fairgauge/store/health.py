@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from fairgauge.schema.events import Rejection
-from fairgauge.schema.times import Period
-from fairgauge.store.database import Connection, Database, digest
+from fairgauge.base.times import Period
+from fairgauge.counts.events import Rejection
+from fairgauge.store.backends.database import Connection, Database, digest
 
 REJECTIONS_KEPT = 100_000
 """A flood of bad messages must not fill the disk. Older ones stay in the totals."""
@@ -18,7 +18,9 @@ class Feed(NamedTuple):
     waiting: int
 
 
-def tally(connection: Connection, model: str, results: Mapping[str, int], now: float) -> None:
+def add_to_totals(
+    connection: Connection, model: str, results: Mapping[str, int], now: float
+) -> None:
     for result, n in results.items():
         if n:
             connection.execute(
@@ -50,7 +52,9 @@ def record_rejections(connection: Connection, rejections: Sequence[Rejection], n
         "DELETE FROM rejected WHERE id <= (SELECT max(id) FROM rejected) - ?", (REJECTIONS_KEPT,)
     )
     partial = sum(rejection.partial for rejection in rejections)
-    tally(connection, "", {"rejected": len(rejections) - partial, "part_rejected": partial}, now)
+    add_to_totals(
+        connection, "", {"rejected": len(rejections) - partial, "part_rejected": partial}, now
+    )
 
 
 class Health:

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fairgauge.store.database import Connection, Database
+from fairgauge.store.backends.database import Connection, Database
 
 LEASE_SECONDS = 10
 RETURN_SECONDS = 900

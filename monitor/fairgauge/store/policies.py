@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from fairgauge.policy.versions import PolicyFile
-from fairgauge.store.database import Database
+from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.store.backends.database import Database
 
 _parse = lru_cache(maxsize=1024)(PolicyFile.parse)
 

@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.model import Model
-from fairgauge.store.alerts import Alerts
+from fairgauge.base.errors import InputError
+from fairgauge.config.model import Model
+from fairgauge.store.alerts.history import Alerts
+from fairgauge.store.alerts.outbox import Outbox
+from fairgauge.store.backends.database import Backend, Database
+from fairgauge.store.backends.sqlite import Sqlite
 from fairgauge.store.clock import Clock
 from fairgauge.store.counts import CountReader
-from fairgauge.store.database import Backend, Database
+from fairgauge.store.decisions.erasure import Erasure
+from fairgauge.store.decisions.expiry import Expiry
+from fairgauge.store.decisions.intake import Intake
+from fairgauge.store.decisions.signs import SignReader
 from fairgauge.store.definitions import Definitions
-from fairgauge.store.erasure import Erasure
-from fairgauge.store.expiry import Expiry
 from fairgauge.store.health import Health
-from fairgauge.store.intake import Intake
 from fairgauge.store.leadership import Leadership
-from fairgauge.store.outbox import Outbox
 from fairgauge.store.policies import Policies
-from fairgauge.store.signs import SignReader
-from fairgauge.store.sqlite import Sqlite
 
 Location = Path | str
 """A SQLite file, or a PostgreSQL URL."""
@@ -30,7 +30,7 @@ def open_database(location: Location) -> Database:
         backend = Sqlite(location)
     else:
         try:
-            from fairgauge.store.postgres import Postgres
+            from fairgauge.store.backends.postgres import Postgres
         except ImportError:
             raise InputError(
                 "PostgreSQL needs fairgauge's extra: pip install '.[postgres]'"

@@ -5,11 +5,11 @@ from urllib.parse import quote as escape
 
 import numpy as np
 
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.read.tables.arguments import AnyPath
-from fairgauge.schema.errors import InputError
 
 _KAGGLE = (
     "https://www.kaggle.com/api/v1/datasets/download/"

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.config.model import Favourable
 from fairgauge.mitigate.source import open_source, read_frames
 from fairgauge.read.values import is_nothing
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.model import Favourable
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.source import open_source
-from fairgauge.schema.errors import InputError
 
 _PATIENCE_SECONDS = 60
 

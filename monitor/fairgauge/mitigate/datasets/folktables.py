@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.mitigate.settings import check_seed
 from fairgauge.mitigate.source import open_source
 from fairgauge.mitigate.splitting import PARTS, random_parts
-from fairgauge.read.tables.arguments import AnyPath, Names, many
-from fairgauge.schema.errors import InputError
+from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many
 
 _CENSUS = "https://www2.census.gov/programs-surveys/acs/data/pums"
 _FIRST_YEAR, _FILES_BY_CODE_SINCE = 2014, 2017
@@ -75,7 +75,7 @@ def load_folktables(
     source: AnyPath,
     task: str = "ACSIncome",
     *,
-    states: Names = None,
+    states: OneOrMany = None,
     year: int = 2018,
     seed: int = 0,
     download: bool = False,

@@ -15,11 +15,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
+from fairgauge.base.arrays import Bools, Floats
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.encoding import as_frame, require, training_frame
 from fairgauge.mitigate.methods import estimators, inputs
 from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows
-from fairgauge.schema.counts import Bools, Floats
-from fairgauge.schema.errors import InputError
 
 MethodStage = Literal["baseline", "before", "during", "after"]
 

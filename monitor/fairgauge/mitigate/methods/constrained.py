@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.mitigate.encoding import Encoder
 from fairgauge.mitigate.methods.base import Classifier
 from fairgauge.mitigate.methods.estimators import LIGHTGBM
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_range
-from fairgauge.schema.counts import Floats, Ints
 
 # Trees follow a multiplier with a lag, so plain ascent overshoots and swings. Acting on the
 # present excess as well, as if this many more steps had been taken, damps that.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairgauge.schema.counts import Floats
+from fairgauge.base.arrays import Floats
 
 
 class Draws:

@@ -11,9 +11,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote
 from fairgauge.mitigate.encoding import Encoder, Passthrough
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote
 
 # Left to itself LightGBM times two ways of counting and takes the faster, so seeds do not repeat.
 # It also takes every core, with threads that spin while they wait, so that it all but stops when

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE, TrainingRows, check_choice
-from fairgauge.schema.counts import Bools, Floats, Ints
-from fairgauge.schema.errors import InputError
 
 RateName = Literal["selection_rate", "tpr", "fpr"]
 Gap = Literal["selection_rate", "tpr", "fpr", "equalized_odds"]

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.groups import OVERFLOW, UNKNOWN, fold, join_values
 from fairgauge.mitigate.encoding import texts, training_frame
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.groups import OVERFLOW, UNKNOWN, fold, join_values
 
 NO_GROUP = -1
 """The code of a row whose group is not known. As in a policy, it is compared with no other."""

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from fairgauge.base.arrays import Floats
 from fairgauge.mitigate.encoding import Encoder
 from fairgauge.mitigate.methods.base import Classifier
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_range
-from fairgauge.schema.counts import Floats
 
 # Groups with equal mean probabilities can still get unequal decisions, so the penalty reads a
 # steeper curve, which is nearer to the decision.

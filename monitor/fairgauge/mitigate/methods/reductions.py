@@ -11,12 +11,12 @@ from fairlearn import reductions
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.mitigate.methods import estimators
 from fairgauge.mitigate.methods.base import MetaClassifier
 from fairgauge.mitigate.methods.draws import Draws, new_salt
 from fairgauge.mitigate.methods.gaps import Gap, Gaps
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_range
-from fairgauge.schema.counts import Bools, Floats, Ints
 
 _MOMENTS = {
     "selection_rate": reductions.DemographicParity,

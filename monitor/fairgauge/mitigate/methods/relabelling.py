@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.mitigate.methods.base import DataCorrection
 from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_range
 from fairgauge.mitigate.methods.scores import held_out_scores
-from fairgauge.schema.counts import Floats, Ints
 
 
 def _candidates(rows: TrainingRows, doubt: Floats, strength: float) -> Ints:

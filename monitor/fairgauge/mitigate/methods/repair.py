@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.mitigate.encoding import Encoder, FeatureKind, as_text, kind_of, numbers
 from fairgauge.mitigate.methods.base import FeatureCorrection
 from fairgauge.mitigate.methods.draws import Draws, new_salt
@@ -17,8 +19,6 @@ from fairgauge.mitigate.methods.inputs import (
     check_range,
     group_codes,
 )
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote, suggest
 
 _STEPS = 1000
 

@@ -9,10 +9,10 @@ from imblearn.over_sampling import RandomOverSampler
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.neighbors import NearestNeighbors
 
+from fairgauge.base.arrays import Ints
 from fairgauge.mitigate.encoding import Encoder, kind_of, numbers
 from fairgauge.mitigate.methods.base import DataCorrection
 from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_choice, check_range
-from fairgauge.schema.counts import Ints
 
 Strategy = Literal["under", "over", "smote"]
 _NEIGHBOURS = 5

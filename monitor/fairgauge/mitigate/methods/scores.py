@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.mitigate.encoding import kind_of, numbers
 from fairgauge.mitigate.methods.base import PlainModel
 from fairgauge.mitigate.methods.estimators import chance, encoder_for, fresh
 from fairgauge.mitigate.methods.inputs import TrainingRows
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError, quote, suggest
 
 FOLDS = 3
 

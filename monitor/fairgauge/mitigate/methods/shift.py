@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.mitigate.encoding import Encoder
 from fairgauge.mitigate.methods.base import MetaClassifier
 from fairgauge.mitigate.methods.estimators import boosting
 from fairgauge.mitigate.methods.gaps import AMONG, Gap, Gaps
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_range
 from fairgauge.mitigate.methods.scores import Scorer, folds
-from fairgauge.schema.counts import Floats, Ints
 
 PROXY_WARNING = (
     "This method reads no attribute when it predicts, but it adjusts scores by its guess at one. "

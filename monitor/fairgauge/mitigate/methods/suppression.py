@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.errors import InputError
 from fairgauge.mitigate.encoding import Encoder, kind_of, numbers, require, texts
 from fairgauge.mitigate.methods.base import FeatureCorrection
 from fairgauge.mitigate.methods.estimators import boosting
 from fairgauge.mitigate.methods.gaps import Gaps
 from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_range
-from fairgauge.schema.counts import Floats, Ints
-from fairgauge.schema.errors import InputError
 
 
 class _Suppression(FeatureCorrection):

@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.groups import UNKNOWN
 from fairgauge.mitigate.methods.base import MetaClassifier
 from fairgauge.mitigate.methods.gaps import AMONG, Gaps, RateName
 from fairgauge.mitigate.methods.inputs import TrainingRows, check_choice, check_range, group_codes
 from fairgauge.mitigate.methods.scores import Scorer
-from fairgauge.schema.counts import Bools, Floats, Ints
-from fairgauge.schema.groups import UNKNOWN
 
 Budget = Literal["top_k", "top_percent", "fpr", "tpr"]
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.config.model import Model
+from fairgauge.counts.events import FILE_SOURCE, Batch
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.parts import attribute_paths
@@ -13,9 +16,6 @@ from fairgauge.read.tables.coding import other_coding
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.survey import Spellings, gather_values
 from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.events import FILE_SOURCE, Batch
-from fairgauge.schema.model import Model
 
 BATCH_ROWS = 100_000
 

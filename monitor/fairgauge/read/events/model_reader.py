@@ -8,18 +8,18 @@ import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import from_codes, from_numpy, from_texts, to_numpy
+from fairgauge.base.errors import quote
+from fairgauge.base.groups import join_values
+from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import MISSING
+from fairgauge.counts.events import Events, attribute_part
 from fairgauge.counts.score_bins import score_bins
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
 from fairgauge.read.parts import PartReader, Parts
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.values import is_nothing, too_far_ahead
-from fairgauge.schema.errors import quote
-from fairgauge.schema.events import Events, attribute_part
-from fairgauge.schema.groups import join_values
-from fairgauge.schema.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
-from fairgauge.schema.model import Model
 
 
 @dataclass(frozen=True)

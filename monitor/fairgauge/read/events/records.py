@@ -10,6 +10,10 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import to_numpy
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.limits import MAX_VALUE_LENGTH
+from fairgauge.config.model import Model
+from fairgauge.counts.events import Batch, Events, Loss, Rejection, SubjectRecord
 from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
 from fairgauge.read.events.model_reader import (
     Arrivals,
@@ -21,10 +25,6 @@ from fairgauge.read.events.model_reader import (
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
 from fairgauge.read.parts import cells_of
 from fairgauge.read.raw import RawBatch
-from fairgauge.schema.errors import InputError, quote, suggest
-from fairgauge.schema.events import Batch, Events, Loss, Rejection, SubjectRecord
-from fairgauge.schema.limits import MAX_VALUE_LENGTH
-from fairgauge.schema.model import Model
 
 RECORDS_AT_ONCE = 5000
 """Enough to spread the fixed cost of a batch, and few enough to stay in the processor's cache."""

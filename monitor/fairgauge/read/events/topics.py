@@ -7,18 +7,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_SECONDS_AHEAD
+from fairgauge.base.times import stamp_seconds
+from fairgauge.config.model import Model
+from fairgauge.config.service import Kafka, Topic
+from fairgauge.counts.events import Batch
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RECORDS_AT_ONCE, RecordReader
 from fairgauge.read.formats.decoding import decode, decode_all
 from fairgauge.read.formats.kserve import is_kserve, kserve_records
 from fairgauge.read.formats.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
 from fairgauge.read.raw import RawBatch
-from fairgauge.schema.config import Kafka, Topic
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.events import Batch
-from fairgauge.schema.limits import MAX_SECONDS_AHEAD
-from fairgauge.schema.model import Model
-from fairgauge.schema.times import stamp_seconds
 
 log = logging.getLogger(__name__)
 

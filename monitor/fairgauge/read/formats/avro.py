@@ -11,16 +11,16 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.limits import MAX_NESTING
-from fairgauge.schema.times import to_datetime
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.limits import MAX_NESTING
+from fairgauge.base.times import to_datetime
 
 _MOST_VALUES = 200_000
 _LONGEST_DECIMAL = 64
 _PER_SECOND = {"millis": 10**3, "micros": 10**6, "nanos": 10**9}
 
 
-class Cursor:
+class ByteReader:
     """A place in one message, and how much more of it may be read."""
 
     def __init__(self, data: bytes) -> None:
@@ -99,16 +99,16 @@ class Cursor:
         return items
 
 
-Read = Callable[[Cursor], Any]
+Read = Callable[[ByteReader], Any]
 _PRIMITIVES: dict[str, Read] = {
     "null": lambda cursor: None,
-    "boolean": Cursor.boolean,
-    "int": Cursor.long,
-    "long": Cursor.long,
-    "float": Cursor.single,
+    "boolean": ByteReader.boolean,
+    "int": ByteReader.long,
+    "long": ByteReader.long,
+    "float": ByteReader.single,
     "double": lambda cursor: struct.unpack("<d", cursor.take(8))[0],
-    "bytes": Cursor.blob,
-    "string": Cursor.text,
+    "bytes": ByteReader.blob,
+    "string": ByteReader.text,
 }
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_BODY_EVENTS, MAX_EVENT_BYTES, MAX_NESTING
 from fairgauge.read.faults import OverLimitError
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.limits import MAX_BODY_EVENTS, MAX_EVENT_BYTES, MAX_NESTING
 
 _DECODE = msgspec.json.Decoder().decode
 _SPLIT_ARRAY = msgspec.json.Decoder(list[msgspec.Raw]).decode

@@ -6,6 +6,9 @@ from typing import Any
 
 import msgspec
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.limits import MAX_BODY_BYTES
+from fairgauge.config.model import Model
 from fairgauge.read.formats.decoding import (
     TooLargeError,
     decode,
@@ -19,9 +22,6 @@ from fairgauge.read.formats.kserve_rows import (
     instance_rows,
     tensor_rows,
 )
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.limits import MAX_BODY_BYTES
-from fairgauge.schema.model import Model
 
 MODEL_HEADER = "ce-inferenceservicename"
 _FAMILY = "org.kubeflow.serving.inference."

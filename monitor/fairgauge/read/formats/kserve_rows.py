@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.limits import MAX_BODY_BYTES, MAX_BODY_EVENTS, MAX_EVENT_BYTES, MAX_NESTING
 from fairgauge.read.formats.decoding import TooLargeError, decode, decode_all, split_array
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_BODY_EVENTS, MAX_EVENT_BYTES, MAX_NESTING
 
 TOO_MANY_ROWS = f"a KServe message may hold at most {MAX_BODY_EVENTS:,} rows"
 # A shape such as [n, 1, 1, 1] makes many lists of few bytes.

@@ -11,9 +11,9 @@ from uuid import UUID
 import httpx
 import msgspec
 
-from fairgauge.read.formats.avro import Cursor, Read, compile_schema
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.limits import MAX_DOCUMENT_BYTES, MAX_EVENT_BYTES
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.limits import MAX_DOCUMENT_BYTES, MAX_EVENT_BYTES
+from fairgauge.read.formats.avro import ByteReader, Read, compile_schema
 
 _HEADER = "__value_schema_id"
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}
@@ -117,7 +117,7 @@ class RegistryDecoder:
             read = self._readers.get(path) or self._learn(path)
         except InputError as error:
             return InputError(str(error))
-        cursor = Cursor(payload)
+        cursor = ByteReader(payload)
         try:
             record = read(cursor)
             if cursor.at < len(payload):

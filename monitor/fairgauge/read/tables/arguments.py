@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import MODEL_VERSION
+from fairgauge.config.documents import explain
+from fairgauge.config.model import Attribute, Model
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.values import VERSION
-from fairgauge.schema.documents import explain
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.groups import MODEL_VERSION
-from fairgauge.schema.model import Attribute, Model
 
-Names = str | Sequence[str] | None
+OneOrMany = str | Sequence[str] | None
 AnyPath = str | os.PathLike[str]
 
 _MAX_VALUES = 1000

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold, spell
+from fairgauge.config.model import Values
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import binary_reader, is_nothing
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold, spell
-from fairgauge.schema.model import Values
 
 CodedColumns = Mapping[str, tuple[str, set[object]]]
 """For `decision` and any `label`: its column's name and distinct values."""

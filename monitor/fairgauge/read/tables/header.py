@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold
 from fairgauge.read.faults import RowWidthError, TotalRowError
-from fairgauge.schema.errors import InputError, quote
-from fairgauge.schema.groups import fold
 
 HEADER_LINES = 100
 TOTAL_WORD = r"(grand |sub)?(totals?|sum)\b"

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from fairgauge.base.arrow import first_rows
+from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, distinct, holds_only_numbers, matches, take
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.spelling import Dates, Numbers, Rewrite
 from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.schema.errors import InputError
 
 _VALUES_KEPT = 1000
 

@@ -13,13 +13,13 @@ from urllib.parse import unquote
 import numpy as np
 
 from fairgauge.base.arrow import from_codes
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.raw import RawBatch, Record, top_names
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
-from fairgauge.schema.errors import InputError, quote, suggest
 
 
 @dataclass(frozen=True)

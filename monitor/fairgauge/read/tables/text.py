@@ -18,13 +18,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairgauge.base.arrow import TEXT, from_texts
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 from fairgauge.read.faults import OverLimitError
 from fairgauge.read.formats.decoding import decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
-from fairgauge.schema.errors import InputError
-from fairgauge.schema.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 
 _DELIMITERS = ",;\t|"
 _RUN_LENGTH = 2**21

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, take
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import match_columns
-from fairgauge.schema.errors import InputError
 
 FRAME = Path("the data frame")
 _ROWS_AT_ONCE = 100_000

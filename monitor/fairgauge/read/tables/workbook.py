@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import python_calamine
 
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.raw import RawBatch, in_batches, top_names
 from fairgauge.read.tables.header import HEADER_LINES, find_header
-from fairgauge.schema.errors import InputError, quote, suggest
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 _MOST_EMPTY_CELLS = 5_000_000

@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import combinations, first_rows, is_valid, to_codes, to_numpy
+from fairgauge.base.groups import MODEL_VERSION, Cell, fold
 from fairgauge.counts.counts import MISSING
+from fairgauge.counts.events import attribute_of
 from fairgauge.counts.score_bins import NO_SCORE, same_bin
-from fairgauge.schema.events import attribute_of
-from fairgauge.schema.groups import MODEL_VERSION, Cell, fold
 from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions
 
 # The time of an attribute that came from a subject record: any event's own is later.

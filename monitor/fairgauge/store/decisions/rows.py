@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_texts, to_numpy
 from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family
-from fairgauge.store.database import Connection, to_json
+from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
 
 LABEL_COLUMNS = ("label", "label_time")

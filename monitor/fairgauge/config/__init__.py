@@ -1,0 +1,1 @@
+"""The service's and the models' settings."""

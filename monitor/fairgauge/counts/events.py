@@ -1,0 +1,124 @@
+"""Events on their way to the store, and what became of them."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from fairgauge.base.groups import MODEL_VERSION, Cell
+
+if TYPE_CHECKING:
+    import pyarrow
+
+FILE_SOURCE = "file:"
+"""What the source of an event from a file starts with."""
+
+
+class Events(NamedTuple):
+    """Some of one model's events, each with any of the three parts of a decision."""
+
+    model: str
+    columns: "pyarrow.RecordBatch"
+    """The parts, named as in `Loss`, and `model_version`, `score_bin`, `id`, `subject`, `source`,
+    `position`, `time` and `label_time`. Times are microseconds since the epoch, and `timed` says
+    whether an event carried its own."""
+
+
+class SubjectRecord(NamedTuple):
+    subject: str
+    time: int
+    attributes: dict[str, Cell]
+    """As each model reads them."""
+    source: str
+
+
+class Rejection(NamedTuple):
+    source: str
+    position: int
+    """A Kafka offset, a file's line or row, or an index in a request."""
+    reason: str
+    partial: bool = False
+    """One part was dropped and the rest of the event was kept."""
+    file_digest: str = ""
+    """Of the file that held it, so that loading the same file again does not list it twice."""
+    kind: str = ""
+    """The same for rejections whose reasons differ only in their values. It is not stored."""
+
+
+class Loss(NamedTuple):
+    """Part of a decision that is known to have been sent, and that the counts do not hold."""
+
+    model: str | None
+    """None if it could have been any model's."""
+    time: float
+    """The decision's own time if that is known, and otherwise the nearest to it."""
+    part: str = "decision"
+    """Or `label`, `score`, or `attributes.` and an attribute's name."""
+    id: str | None = None
+    """With an id, the loss counts once, and only until that part arrives intact."""
+    number: int = 1
+    """How many were lost together, as when Kafka deletes messages that were not yet read."""
+
+
+def attribute_part(name: str) -> str:
+    return f"attributes.{name}"
+
+
+def attribute_of(column: str) -> str | None:
+    """The attribute that a typed column holds, if any. The model's version counts as one."""
+    is_attribute = column == MODEL_VERSION or column.startswith("attributes.")
+    return column.removeprefix("attributes.") if is_attribute else None
+
+
+class Checkpoint(NamedTuple):
+    """How far a Kafka partition has been read."""
+
+    offset: int
+    """The next offset to read."""
+    mark: int | None = None
+    """A checksum of the record before it, which shows whether the topic was recreated."""
+
+
+class OffsetMove(NamedTuple):
+    partition: tuple[str, int]
+    """The topic and the partition's number."""
+    before: Checkpoint | None
+    after: Checkpoint
+
+
+@dataclass
+class Batch:
+    """What commits together."""
+
+    events: list[Events] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+    subjects: list[SubjectRecord] = field(default_factory=list)
+    offsets: list[OffsetMove] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        others = len(self.rejections) + len(self.losses) + len(self.subjects) + len(self.offsets)
+        return sum(len(events.columns) for events in self.events) + others
+
+    def extend(self, other: "Batch") -> None:
+        for name, items in vars(other).items():
+            getattr(self, name).extend(items)
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicates: int = 0
+    """Events that changed nothing."""
+    conflicts: int = 0
+    """Repeated decisions that differed from the first. They are also accepted or duplicates."""
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def add(self, other: "Receipt") -> None:
+        self.accepted += other.accepted
+        self.duplicates += other.duplicates
+        self.conflicts += other.conflicts
+        self.rejections += other.rejections
+
+
+class StaleOffsetError(Exception):
+    """Another reader has advanced the partition. Nothing of the batch was stored."""

@@ -1,0 +1,1 @@
+"""A simulated hiring model that goes wrong."""

@@ -1,1 +1,0 @@
-"""Prometheus gauges and alert receivers."""

@@ -1,1 +1,0 @@
-"""From messages and files to events."""

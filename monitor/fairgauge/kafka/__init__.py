@@ -1,0 +1,1 @@
+"""The Kafka clients, and the loop that reads topics into the store."""

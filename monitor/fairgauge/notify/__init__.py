@@ -1,0 +1,1 @@
+"""Gauges, receivers, and the delivery of notifications."""

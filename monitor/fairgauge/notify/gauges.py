@@ -1,0 +1,212 @@
+"""Samples for Prometheus, and the collector that serves them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import join_pairs, join_values
+from fairgauge.base.times import format_duration
+from fairgauge.counts.statistics import LABELLED
+from fairgauge.notify.catalogue import CATALOGUE, PREFIX
+from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.ranking import NO_GROUP, Ranking
+from fairgauge.policy.evaluate.verdict import STATUSES
+
+Labels = tuple[str, ...]
+Sample = tuple[str, Labels, float | None]
+"""A name in the catalogue, its labels' values in order, and a value or None for undefined."""
+
+_MOST_SERIES_PER_VERDICT = 11  # Four of its own, five of counts, and two rates.
+_join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)
+
+
+def exposition(samples: Iterable[Sample]) -> bytes:
+    """Prometheus' text. Two such texts can be joined if they share no name."""
+    return generate_latest(_SnapshotCollector(samples))
+
+
+class _SnapshotCollector(Collector):
+    def __init__(self, samples: Iterable[Sample]) -> None:
+        self._samples = samples
+
+    def collect(self) -> Iterator[Metric]:
+        # Rules that read the same counts give the same sample; it must appear once.
+        values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOGUE}
+        for name, labels, value in self._samples:
+            if value is not None and value == value:
+                values[name][labels] = value
+        for name, series in CATALOGUE.items():
+            kind = CounterMetricFamily if series.kind == "counter" else GaugeMetricFamily
+            family = kind(PREFIX + name, series.help, labels=series.labels)
+            for labels, value in values[name].items():
+                family.add_metric(labels, value)
+            if family.samples:
+                yield family
+
+
+def fairness_samples(
+    assessments: Iterable[Assessment], alerts: Iterable[Alert], most: int
+) -> Iterator[Sample]:
+    """At most `most` series for each rule and model, besides its limits and what was left out."""
+    rules: defaultdict[Labels, list[Assessment]] = defaultdict(list)
+    firing: defaultdict[Labels, list[Alert]] = defaultdict(list)
+    for each in assessments:
+        rules[each.policy.name, each.rule.name, each.model].append(each)
+    for alert in alerts:
+        if alert.state == "firing":
+            firing[alert.key[:3]].append(alert)
+    for key in dict.fromkeys([*rules, *firing]):
+        # Alerts get up to half, so that a flood of them leaves room for the figures.
+        kept = min(len(firing[key]), most // 2)
+        yield from _alert_samples(firing[key], kept)
+        yield from assessment_samples(*rules[key], most=most - kept)
+
+
+def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iterator[Sample]:
+    """The figures at the first time, worst groups first, in at most `most` series.
+
+    They are all of the whole window, whatever span a verdict names.
+    """
+    ranking, groupings = Ranking(assessments), [*map(_GroupingSamples, assessments)]
+    for grouping in groupings:
+        yield from grouping.limits()
+
+    # Ordering takes time, and is of no use while everything is sure to fit.
+    fits = len(ranking) * _MOST_SERIES_PER_VERDICT <= most
+    order = np.arange(len(ranking)) if fits else _keeping_order(ranking)
+    entries = ranking.assessment, ranking.metric, ranking.segment, ranking.group
+    in_order = zip(*(column[order].tolist() for column in entries), strict=True)
+    for rank, (position, metric, segment, group) in enumerate(in_order):
+        if group == NO_GROUP:
+            samples = groupings[position].nobody(ranking.verdict(order[rank]).segment, metric)
+        else:
+            samples = groupings[position].group(segment, group, metric)
+        most -= len(samples)
+        if most < 0:
+            yield from _left_out(ranking, order[rank:])
+            return
+        yield from samples
+
+    # Groups such as (unknown) have counts but no verdict.
+    for grouping in groupings:
+        for segment, group in sorted(grouping.untaken):
+            samples = grouping.take_counts(segment, group)
+            most -= len(samples)
+            if most < 0:
+                return
+            yield from samples
+
+
+def _keeping_order(ranking: Ranking) -> Ints:
+    """Worst first, but led by one verdict of each status in each grouping.
+
+    A query for any `unknown` then finds one, even when breaches alone would fill the limit.
+    """
+    order = ranking.worst_first
+    kinds = (ranking.assessment * len(STATUSES) + ranking.status)[order]
+    leading = np.sort(np.unique(kinds, return_index=True)[1])
+    return np.concatenate([order[leading], np.delete(order, leading)])
+
+
+def _left_out(ranking: Ranking, indexes: Ints) -> Iterator[Sample]:
+    for position, each in enumerate(ranking.assessments):
+        labels = each.policy.name, each.rule.name, each.model, ",".join(each.table.by)
+        counts = ranking.counts(indexes[ranking.assessment[indexes] == position])
+        by_status = counts.items() if each.rule.limits else [("reported", sum(counts.values()))]
+        yield from (("verdicts_left_out", (*labels, status), n) for status, n in by_status if n)
+
+
+class _GroupingSamples:
+    """Makes the samples of one assessment, from its arrays: building verdicts would take longer."""
+
+    def __init__(self, assessment: Assessment) -> None:
+        self._assessment = assessment
+        rule, table = assessment.rule, assessment.table
+        self._ruled, self._limits = (assessment.policy.name, rule.name), rule.limits
+        # `where` belongs in the labels too, or two rules' different counts would share a series.
+        self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
+        self._by, self._metrics = ",".join(table.by), rule.metrics
+        self._timing = _duration(rule.window), _duration(rule.delay)
+        self._outcomes = table.outcomes
+        self._rates = [
+            (metric.name, each.value)
+            for each in assessment.judgements
+            if not (metric := each.comparison.metric).is_distance
+        ]
+        self._segments: dict[int, str] = {}
+        # A window cut short by its baseline is not what it is called.
+        whole = table.periods.ends[0, 0] - table.periods.starts[0, 0] >= rule.window
+        segments, groups = table.people[:, 0, :-1].nonzero()
+        self.untaken = {*zip(segments.tolist(), groups.tolist(), strict=True)} if whole else set()
+        """The segments and groups whose counts have not been given yet."""
+
+    def _labels(self, segment: int, group: int) -> Labels:
+        assessment = self._assessment
+        if segment not in self._segments:
+            self._segments[segment] = join_pairs(self._scope | assessment.segment(segment))
+        named = self._segments[segment], self._by, _join(assessment.table.groups[group])
+        return assessment.model, *named, *self._timing
+
+    def limits(self) -> Iterator[Sample]:
+        for metric in self._metrics:
+            for kind, limit in self._limits.items():
+                yield "limit", (*self._ruled, self._assessment.model, metric, kind), float(limit)
+
+    def nobody(self, segment: dict[str, str], metric: int) -> list[Sample]:
+        """The `unknown` that stands where there is no group to judge."""
+        named = self._assessment.model, join_pairs(self._scope | segment), self._by, ""
+        labels = *self._ruled, *named, *self._timing, self._metrics[metric], "unknown"
+        return [("verdict", labels, 1)] if self._limits else []
+
+    def group(self, segment: int, group: int, metric: int) -> list[Sample]:
+        """A group's verdict in one metric, and its counts if they are still to be given."""
+        judged, named = self._assessment.judgements[metric], self._labels(segment, group)
+        labels = *self._ruled, *named, self._metrics[metric]
+        samples: list[Sample] = []
+        for name, figures in (
+            ("disparity_ratio", judged.ratio),
+            ("disparity_difference", judged.difference),
+            ("drift_change", judged.change),
+        ):
+            if not math.isnan(figure := figures.item(segment, group)):
+                samples.append((name, labels, figure))
+        if self._limits:
+            samples.append(("verdict", (*labels, STATUSES[judged.status.item(segment, group)]), 1))
+        return samples + self.take_counts(segment, group, named)
+
+    def take_counts(self, segment: int, group: int, labels: Labels = ()) -> list[Sample]:
+        """A group's counts and rates, the first time that they are asked for."""
+        if (segment, group) not in self.untaken:
+            return []
+        self.untaken.remove((segment, group))
+        labels = labels or self._labels(segment, group)
+        outcomes = self._outcomes.as_dict(segment, 0, group)
+        samples: list[Sample] = [("group_decisions", labels, sum(outcomes.values()))]
+        for name in LABELLED:
+            samples.append(("group_outcomes", (*labels, name), outcomes[name]))
+        for name, values in self._rates:
+            samples.append(("group_rate", (*labels, name), values.item(segment, group)))
+        return samples
+
+
+def _alert_samples(firing: Iterable[Alert], most: int) -> Iterator[Sample]:
+    """Those under an exception are left out first, and then the newest about breaches."""
+    left_out: Counter[Labels] = Counter()
+    ordered = sorted(firing, key=lambda a: (bool(a.exception), a.key.kind != "unknown", a.id or 0))
+    for rank, alert in enumerate(ordered):
+        key, labels = alert.key, alert.labels
+        if rank < most:
+            subject = labels.get("segment", ""), labels["by"], labels["group"]
+            state = key.kind, labels["severity"], "true" if alert.exception else "false"
+            yield "alert_firing", (*key[:3], *subject, *state), 1
+        else:
+            left_out[*key[:3], labels["by"], labels["severity"]] += 1
+    yield from (("alerts_left_out", labels, count) for labels, count in left_out.items())

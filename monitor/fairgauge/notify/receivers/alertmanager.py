@@ -1,0 +1,26 @@
+"""Alertmanager's API. It holds an alert as a lease, which has to be renewed."""
+
+from typing import Any
+
+import httpx
+
+from fairgauge.base.times import format_time
+from fairgauge.notify.receivers.base import Notification, ReceiverKind, common_fields
+
+_PATH = "/api/v2/alerts"
+_RENEW_SECONDS = 60
+_LEASE_SECONDS = 4 * _RENEW_SECONDS
+
+
+def _body(notification: Notification) -> list[dict[str, Any]]:
+    lease_end = format_time(notification.now + _LEASE_SECONDS)
+    return [common_fields(alert, notification, lease_end) for alert in notification.alerts]
+
+
+def _url(configured: str) -> str:
+    url = httpx.URL(configured)
+    return str(url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH))
+
+
+# After a 400 the valid alerts of the batch were stored, and the others never will be.
+KIND = ReceiverKind(_body, most_alerts=500, final={400}, url=_url, renew_every=_RENEW_SECONDS)

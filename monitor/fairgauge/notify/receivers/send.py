@@ -1,0 +1,81 @@
+"""Makes one attempt at one notification."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+
+import httpx
+import msgspec
+
+from fairgauge.config.service import Receiver
+from fairgauge.notify.receivers import alertmanager, pagerduty, slack, webhook
+from fairgauge.notify.receivers.base import Notification, ReceiverKind
+from fairgauge.version import __version__
+
+KINDS = {
+    "webhook": webhook.KIND,
+    "alertmanager": alertmanager.KIND,
+    "slack": slack.KIND,
+    "pagerduty": pagerduty.KIND,
+}
+_LONGEST_RETRY_AFTER = 86_400
+
+
+@dataclass(frozen=True)
+class Destination:
+    """One URL of a receiver. Each has its own queue, so a dead replica holds up no other."""
+
+    name: str
+    receiver: Receiver
+    url: str = field(repr=False)
+
+    @property
+    def kind(self) -> ReceiverKind:
+        return KINDS[self.receiver.kind]
+
+
+def destinations(receivers: Iterable[Receiver]) -> list[Destination]:
+    return [
+        Destination(receiver.name + (f"#{number}" if number > 1 else ""), receiver, url)
+        for receiver in receivers
+        for number, url in enumerate([url.get_secret_value() for url in receiver.url] or [""], 1)
+    ]
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    """Safe to log: it holds nothing of the URL or the answer, since either may be a secret."""
+    status: int | None = None
+    retry_after: float = 0
+
+    @property
+    def concerns_message(self) -> bool:
+        """Whether the receiver is up, and might take a different message."""
+        return self.status in (400, 409, 413, 422)
+
+
+def send(client: httpx.Client, to: Destination, notification: Notification) -> Failure | None:
+    """Blocks for up to the receiver's timeout at each step. Only 2xx is success."""
+    body = msgspec.json.encode(to.kind.body(notification))
+    headers = {"content-type": "application/json", "user-agent": f"fairgauge/{__version__}"}
+    headers |= to.kind.headers(notification, body)
+    try:
+        # Streamed so that the answer's body, of any size, is never read.
+        with client.stream(
+            "POST", to.kind.url(to.url), content=body, headers=headers, timeout=to.receiver.timeout
+        ) as answer:
+            if answer.is_success:
+                return None
+            wait = _retry_after(answer.headers.get("retry-after", ""), notification.now)
+            return Failure(f"HTTP {answer.status_code}", answer.status_code, wait)
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        return Failure(type(error).__name__)
+
+
+def _retry_after(text: str, now: float) -> float:
+    try:
+        wait = float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - now
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(wait, 0), _LONGEST_RETRY_AFTER)

@@ -1,0 +1,48 @@
+"""Slack's incoming webhooks."""
+
+import html
+import re
+from collections import Counter
+from typing import Any
+
+from fairgauge.notify.receivers.base import Notification, ReceiverKind, news, shorten, summary
+from fairgauge.policy.alerts.alert import Alert
+
+_HEADER_LENGTH = 150
+_SECTION_LENGTH = 3000
+_BLOCKS = 50
+
+
+def _escaped(text: str, length: int) -> str:
+    """Escaped, so that a group named <!channel> pings nobody, and never cut inside an escape."""
+    return re.sub(r"&[a-z]*(?=\.\.\.$)", "", shorten(html.escape(text, quote=False), length))
+
+
+def _plain(text: str, length: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _escaped(text, length), "emoji": False}
+
+
+def _line(alert: Alert) -> str:
+    state = alert.resolution or f"{news(alert)}, {alert.labels['severity']}"
+    return f"{alert.key.rule} on {alert.key.model} ({state})\n{summary(alert)}"
+
+
+def _body(notification: Notification) -> dict[str, Any]:
+    states = Counter(map(news, notification.alerts))
+    title = "fairgauge: " + ", ".join(f"{n} {state}" for state, n in sorted(states.items()))
+    link = html.escape(notification.external_url, quote=False).replace("|", "%7C")
+    return {
+        "text": _escaped(f"{title}. {summary(notification.alerts[0])}", _SECTION_LENGTH),
+        "mrkdwn": False,
+        "blocks": [
+            {"type": "header", "text": _plain(title, _HEADER_LENGTH)},
+            *(
+                {"type": "section", "text": _plain(_line(alert), _SECTION_LENGTH)}
+                for alert in notification.alerts
+            ),
+            {"type": "section", "text": {"type": "mrkdwn", "text": f"<{link}|Open fairgauge>"}},
+        ],
+    }
+
+
+KIND = ReceiverKind(_body, most_alerts=_BLOCKS - 2, final={400, 403, 404, 410}, seconds_between=1)

@@ -1,0 +1,1 @@
+"""From verdicts to alerts that open and close."""

@@ -1,0 +1,148 @@
+"""An alert, and what one evaluation does to it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from fairgauge.base.groups import Cell, join_pairs, join_values
+from fairgauge.base.times import format_optional_time, format_time
+from fairgauge.policy.evaluate.judgement import Signal
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+
+AlertState = Literal["pending", "firing", "resolved"]
+Resolution = Literal["recovered", "withdrawn", "manual"]
+
+
+class AlertKey(NamedTuple):
+    """What an alert is about. It holds no version, so a new one does not restart the alert."""
+
+    policy: str
+    rule: str
+    model: str
+    kind: Literal["breach", "unknown"] = "breach"
+    """`unknown`: the rule has been unable to judge any grouping, or the one in `group`."""
+    segment: Cell = ()
+    group: Cell = ()
+    """For an `unknown` alert, a grouping's attributes with empty values."""
+
+    @property
+    def named_group(self) -> dict[str, str]:
+        return dict(self.group) if self.kind == "breach" else {}
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = {
+            "alertname": self.rule,
+            "policy": self.policy,
+            "model": self.model,
+            "by": ",".join(name for name, _ in self.group),
+            "group": join_values(self.named_group.values()),
+        }
+        if self.segment:
+            labels["segment"] = join_pairs(dict(self.segment))
+        return labels | ({"kind": self.kind} if self.kind == "unknown" else {})
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What stood behind an alert's latest change."""
+
+    version: str
+    summary: str
+    value: str = ""
+    limit: str = ""
+    verdicts: list[VerdictRecord] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Alert:
+    key: AlertKey
+    started_at: float
+    finding: Finding
+    labels: dict[str, str]
+    """Frozen once it fires, since receivers know an alert by its labels."""
+    fired_at: float | None = None
+    resolved_at: float | None = None
+    resolution: Resolution | None = None
+    outcome: Finding | None = None
+    """What stood behind its closing."""
+    exception: str | None = None
+    """The reason of the policy's exception that keeps it from being notified."""
+    told: tuple[str, ...] = ()
+    """The receivers that have been sent its firing, and so will be sent its end.
+
+    The store holds it under this name.
+    """
+    id: int | None = None
+
+    @property
+    def state(self) -> AlertState:
+        if self.resolved_at is not None:
+            return "resolved"
+        return "pending" if self.fired_at is None else "firing"
+
+    @property
+    def listed(self) -> bool:
+        """A rule that cannot judge for a while is no alert until `unknown_for` has passed."""
+        return self.key.kind == "breach" or self.fired_at is not None
+
+    @property
+    def latest(self) -> Finding:
+        return self.outcome or self.finding
+
+    @property
+    def references(self) -> dict[str, dict[str, str]]:
+        """For each metric in which it was found in breach of a gap: the other group."""
+        return {
+            verdict["metric"]: verdict["reference"]
+            for verdict in self.finding.verdicts
+            if verdict["status"] == "breach"
+            and verdict["compared"] != "value"
+            and isinstance(verdict["reference"], dict)
+        }
+
+    def closed(self, now: float, resolution: Resolution, outcome: Finding) -> "Alert":
+        return replace(self, resolved_at=now, resolution=resolution, outcome=outcome)
+
+
+def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> AlertState | None:
+    """The state that an evaluation moves an alert to, or None if it stays as it is."""
+    if signal == Signal.BREACHED:
+        if alert is None:
+            return "pending" if hold else "firing"
+        return "firing" if alert.state == "pending" and now - alert.started_at >= hold else None
+    if alert is None or signal == Signal.UNKNOWN:
+        return None
+    return "resolved" if signal == Signal.RECOVERED or alert.state == "pending" else None
+
+
+def describe_alert(alert: Alert) -> AlertRecord:
+    """An alert as `/v1/alerts` gives it."""
+    key = alert.key
+    return {
+        "id": alert.id,
+        "policy": key.policy,
+        "version": alert.finding.version,
+        "rule": key.rule,
+        "model": key.model,
+        "kind": key.kind,
+        "segment": dict(key.segment),
+        "by": [name for name, _ in key.group],
+        "group": key.named_group,
+        "state": alert.state,
+        "severity": alert.labels["severity"],
+        "started_at": format_time(alert.started_at),
+        "fired_at": format_optional_time(alert.fired_at),
+        "resolved_at": format_optional_time(alert.resolved_at),
+        "resolution": alert.resolution,
+        "exception": alert.exception,
+        "summary": alert.finding.summary,
+        "closing_summary": alert.outcome.summary if alert.outcome else None,
+        "labels": alert.labels,
+        "verdicts": alert.finding.verdicts,
+    }

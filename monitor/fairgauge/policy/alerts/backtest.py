@@ -1,0 +1,92 @@
+"""The alerts that some policies would have raised over a past period."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from fairgauge.base.arrays import Floats
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_duration, round_outward
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
+from fairgauge.policy.alerts.alert import Alert, AlertKey
+from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.evaluator import Evaluator
+from fairgauge.policy.evaluate.table import table_size
+from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.versions import PolicyFile, in_force
+
+MAX_TIMES = 1_000_000
+# Times are judged in runs of about this many counts per period, which bounds the memory used.
+_COUNTS_AT_ONCE = 500_000
+
+
+def look_times(rule: Rule, models: Mapping[str, Model], start: float, end: float) -> Floats:
+    """The end of every bucket in the period."""
+    bucket = math.gcd(*(models[name].bucket for name in rule.models(models)))
+    first, last = round_outward(start, end, bucket)
+    if (last - first) // bucket > MAX_TIMES:
+        raise InputError(
+            f"that period holds more than {MAX_TIMES:,} buckets of {format_duration(bucket)}; "
+            "choose a shorter one"
+        )
+    return np.arange(first + bucket, last + 1, bucket, dtype=float)
+
+
+def assess_in_runs(
+    policy: Policy,
+    rule: Rule,
+    models: Mapping[str, Model],
+    counts: Mapping[str, Counts],
+    times: Floats,
+) -> Iterator[tuple[Floats, list[Assessment]]]:
+    names = rule.models(models)
+    size = sum(table_size(counts[name], rule, by) for name in names for by in rule.groupings)
+    run = max(1, _COUNTS_AT_ONCE // max(size, 1))
+    for first in range(0, len(times), run):
+        some = times[first : first + run]
+        yield some, Evaluator(models, counts, some).assess(policy, rule)
+
+
+def stages(
+    files: Sequence[PolicyFile], start: float, end: float
+) -> Iterator[tuple[float, float, list[Policy]]]:
+    """The policies that apply between one switch and the next.
+
+    Versions take over at their `effective_from`. A policy's first version applies before its date
+    too, so that a proposal dated next month can be tried on last year.
+    """
+    earliest = {file.policy.name: file for file in sorted(files, key=lambda file: -file.starts)}
+    switches = sorted({file.starts for file in files if start < file.starts < end})
+    for first, last in pairwise([-math.inf, *switches, math.inf]):
+        chosen = in_force(files, earliest, max(first, start))
+        yield first, last, [file.policy for file in chosen.values()]
+
+
+def backtest(
+    files: Sequence[PolicyFile],
+    models: Mapping[str, Model],
+    counts: Mapping[str, Counts],
+    start: float,
+    end: float,
+) -> list[Alert]:
+    """The alerts that would have fired, oldest first."""
+    open_alerts: OpenAlerts = {}
+    alerts: dict[tuple[AlertKey, float], Alert] = {}
+    for first, last, policies in stages(files, start, end):
+        changes = withdraw(open_alerts, policies, models, first)
+        for policy, rule in ((p, rule) for p in policies for rule in p.rules if rule.limits):
+            times = look_times(rule, models, start, end)
+            times = times[(first <= times) & (times < last)]
+            for some, assessments in assess_in_runs(policy, rule, models, counts, times):
+                changes += advance(open_alerts, assessments, some, live=False)
+        alerts |= {(alert.key, alert.started_at): alert for alert in changes}
+    fired = sorted(
+        (alert for alert in alerts.values() if alert.fired_at is not None),
+        key=lambda alert: (alert.started_at, alert.key),
+    )
+    return [replace(alert, id=number) for number, alert in enumerate(fired, 1)]

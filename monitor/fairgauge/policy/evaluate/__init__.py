@@ -1,0 +1,1 @@
+"""From counts and rules to verdicts."""

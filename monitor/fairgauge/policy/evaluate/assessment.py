@@ -1,0 +1,145 @@
+"""The outcome of judging one grouping of one rule for one model, and its verdicts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.groups import is_known
+from fairgauge.measure.protocol import Estimate
+from fairgauge.measure.rates import Rate
+from fairgauge.policy.evaluate import reasons
+from fairgauge.policy.evaluate.comparison import Comparison
+from fairgauge.policy.evaluate.guards import Trips
+from fairgauge.policy.evaluate.judgement import Judgement
+from fairgauge.policy.evaluate.table import CountTable
+from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict
+from fairgauge.policy.spec.rules import Policy, Rule
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """It covers all the times that were asked for. `time` is an index among them."""
+
+    policy: Policy
+    rule: Rule
+    model: str
+    table: CountTable
+    judgements: list[Judgement]
+    """One for each of the rule's metrics."""
+    trips: Trips
+    failure: str | None = None
+    """Why it could not be evaluated. The table is then empty."""
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [judgement.comparison for judgement in self.judgements]
+
+    @property
+    def guarded(self) -> Bools:
+        """By time and segment: whether a guard has tripped where there is someone to judge."""
+        guarded = self.trips.tripped
+        if self.trips.trips:
+            judged = reduce(np.logical_or, [each.judged for each in self.judgements])
+            guarded &= self.table.by_time(judged.sum(axis=1) > 0)
+        return guarded
+
+    @property
+    def statuses(self) -> Ints:
+        """The worst of the metrics' statuses, by time, segment and group."""
+        return self._worst([judgement.status for judgement in self.judgements])
+
+    @cached_property
+    def signals(self) -> Ints:
+        """What each time means for each alert, on the same axes."""
+        return self._worst([judgement.signal for judgement in self.judgements])
+
+    def _worst(self, by_metric: list[Ints]) -> Ints:
+        return self.table.by_time(reduce(np.maximum, by_metric)[:, :-1])
+
+    def segment(self, index: int) -> dict[str, str]:
+        return dict(zip(self.rule.each, self.table.segments[index], strict=True))
+
+    def verdicts(self, time: int = 0, segments: Iterable[int] | None = None) -> list[Verdict]:
+        """Every group's verdicts. Where there is no group to judge, an `unknown` says why."""
+        table, verdicts = self.table, []
+        for index in range(len(table.segments)) if segments is None else segments:
+            row, segment = table.row(time, index), self.segment(index)
+            if not table.people[row, 0, -1]:
+                continue
+            groups = np.flatnonzero(self.comparisons[0].present[row]).tolist()
+            if not is_known(segment.values()):
+                verdicts += self._nobody(time, segment, [reasons.unnamed_segment(segment)])
+            elif not groups:
+                verdicts += self._nobody(time, segment, [reasons.ONLY_UNKNOWN])
+            else:
+                verdicts += [v for group in groups for v in self.group_verdicts(time, index, group)]
+        if verdicts:
+            return verdicts
+        is_open = table.periods.starts[time, 0] < table.periods.ends[time, 0]
+        empty = reasons.NO_DECISIONS if is_open else reasons.BASELINE_OPEN
+        return self._nobody(time, {}, [self.failure or empty, *self.trips.reasons(time, 0)])
+
+    def _nobody(self, time: int, segment: dict[str, str], why: list[str]) -> list[Verdict]:
+        edges, nobody = self.table.periods, np.zeros(1, np.int64)
+        period = edges.starts.item(time, 0), edges.ends.item(time, 0)
+        empty = Reading(*period, Rate(nobody, nobody).item(0))
+        return [
+            Verdict(
+                self.policy, self.rule, self.model, comparison.metric, segment, self.table.by, {},
+                "unknown", "; ".join(why), empty, empty, next(iter(self.rule.limits), None),
+                whole_period=edges.whole,
+            )
+            for comparison in self.comparisons
+        ]  # fmt: skip
+
+    def group_verdicts(self, time: int, segment: int, group: int) -> list[Verdict]:
+        """One for each metric."""
+        return [self.verdict(each, time, segment, group) for each in self.judgements]
+
+    def verdict(self, judgement: Judgement, time: int, segment: int, group: int) -> Verdict:
+        comparison, evidence, table = judgement.comparison, judgement.evidence, self.table
+        row, sides = table.row(time, segment), comparison.sides
+        status, reason = STATUSES[judgement.status[row, group]], None
+        if status == "unknown":
+            own = reasons.of_group(comparison, row, group, judgement.judged[row, group])
+            reason = "; ".join(own + self.trips.reasons(time, segment))
+        compares = comparison.judgeable[row, group] and comparison.comparable[row]
+        reference = comparison.reference.item(row) if compares else None
+        shown = window = _reading(judgement, row, 0, group, reference)
+        side, z = judgement.passed.item(row, group), None
+        if evidence and evidence.carried[row, group]:
+            side, z = evidence.side.item(row, group), evidence.z.item(row, group)
+            span, other = evidence.span.item(row, group), evidence.reference.item(row, group)
+            if span or sides[side].other:
+                shown = _reading(judgement, row, span, group, other if sides[side].other else None)
+        return Verdict(
+            self.policy, self.rule, self.model, comparison.metric, self.segment(segment), table.by,
+            table.group(group), status, reason, window, shown,
+            limit=sides[max(side, 0)].key if sides else None,
+            z=z,
+            critical_z=None if judgement.critical is None else judgement.critical.item(row),
+            whole_period=table.periods.whole,
+            tied=comparison.tied_with_reference(row) if compares else (),
+        )  # fmt: skip
+
+
+def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
+    comparison, table = judgement.comparison, judgement.comparison.table
+    metric, before = comparison.metric, comparison.before
+
+    def read(estimate: Estimate, period: int, baseline: Reading | None = None) -> Reading:
+        return Reading(
+            *table.period(row, period),
+            estimate.item(row, span, group),
+            table.outcomes[row, period, group],
+            None if other is None else table.group(other),
+            None if other is None else estimate.item(row, span, other),
+            baseline,
+            metric.middle_half(table.statistics[metric.reads][row, period, group]),
+        )
+
+    baseline = read(before, -1) if before and judgement.judged[row, group] else None
+    return read(comparison.now, span, baseline)

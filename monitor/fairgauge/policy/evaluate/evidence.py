@@ -1,0 +1,195 @@
+"""Whether chance could explain a group's being past a limit. The method is in docs/method.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from statistics import NormalDist
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.times import YEAR
+from fairgauge.measure.protocol import Estimate
+from fairgauge.policy.evaluate.comparison import SUREST_Z, Comparison
+from fairgauge.policy.evaluate.sides import Side
+
+SUSPECT_Z = 2.0
+"""No alert recovers while any span is this far past the limit."""
+_RECOVERED_Z = -1.0
+_WHOLE_PERIOD_LEVEL = 0.05
+# A span that slides along gives about this many independent chances per length of the span.
+_CHANCES_PER_SPAN = 8
+_EVERY_PAIR_UP_TO = 64
+_REFERENCES_TRIED = 8
+_TESTS_AT_ONCE = 100_000
+# SciPy has this too, but importing it would add a third of a second to every audit.
+_quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+
+
+def critical_z(comparisons: Sequence[Comparison]) -> Floats | None:
+    """By time, the z that a breach of one rule must pass. None if chance is not allowed for."""
+    rule = comparisons[0].rule if comparisons else None
+    if not (rule and rule.limits and rule.evidence == "significant"):
+        return None
+    return (_z_once if comparisons[0].table.periods.whole else _z_for_a_year)(comparisons)
+
+
+def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
+    """Spreads the rule's yearly budget of false alerts over all that it tests."""
+    rule, chances = comparisons[0].rule, np.zeros(len(comparisons[0].table.periods.starts))
+    for comparison in comparisons:
+        groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
+        tests = (groups * np.maximum(4, groups - 1)).sum(axis=1) * len(rule.limits)
+        a_year = sum(_CHANCES_PER_SPAN * YEAR / span for span in comparison.table.periods.spans)
+        chances += tests * comparison.metric.tests_per_estimate * a_year
+    level = np.clip(rule.false_alerts_per_year / np.maximum(chances, 1), 1e-300, 0.5)
+    critical: Floats = np.maximum(-_quantile(level), SUSPECT_Z)
+    return critical
+
+
+def _z_once(comparisons: Sequence[Comparison]) -> Floats:
+    """One-sided 5%, split over the ordered pairs and the bounds."""
+    rule, tests = comparisons[0].rule, 0
+    bounds = len(rule.limits.keys() & {"min", "max"})
+    for comparison in comparisons:
+        groups = comparison.eligible.sum(axis=1)
+        pairs = groups * (2 if comparison.overall else groups - 1)
+        tests += (pairs * (len(rule.limits) - bounds) + groups * bounds).sum()
+    return np.array([-_quantile(_WHOLE_PERIOD_LEVEL / max(tests, 1))])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """By row and column. Where `carried`, the other arrays say which test carried it."""
+
+    carried: Bools
+    suspect: Bools
+    z: Floats
+    span: Ints
+    reference: Ints
+    side: Ints
+
+
+def weigh(comparison: Comparison, critical: Floats) -> Evidence:
+    """Test every span of every group against the limits. `critical` is by row."""
+    shape, sides = comparison.judgeable.shape, comparison.sides
+    floor = min(SUSPECT_Z, critical.min(initial=SUSPECT_Z))
+    found = [_suspects(comparison, side, floor) for side in sides]
+    z = np.concatenate([_z(comparison, s, *tests) for s, tests in zip(sides, found, strict=True)])
+    side = np.repeat(np.arange(len(sides)), [len(tests[0]) for tests in found])
+    row, span, group, other = (np.concatenate(axis) for axis in zip(*found, strict=True))
+
+    result = Evidence(
+        np.zeros(shape, bool), np.zeros(shape, bool), np.zeros(shape),
+        np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape, np.int64),
+    )  # fmt: skip
+    if not len(z):
+        return result
+    result.suspect[row[z > SUSPECT_Z], group[z > SUSPECT_Z]] = True
+    # Of the tests that pass, show the plainest: the longest span, then the rule's own reference.
+    passed = np.flatnonzero(z > critical[row])
+    stand_in = other != comparison.reference[row]
+    ranked = passed[np.lexsort((-z[passed], stand_in[passed], span[passed]))]
+    best = ranked[np.unique(row[ranked] * shape[1] + group[ranked], return_index=True)[1]]
+    where = row[best], group[best]
+    result.carried[where] = True
+    result.z[where], result.span[where] = z[best], span[best]
+    result.reference[where], result.side[where] = other[best], side[best]
+    return result
+
+
+def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
+    """Whether the whole window is a standard error inside every limit, for the groups asked."""
+    inside = asked.copy()
+    reference = comparison.pick_reference(surest=True)
+    for side in comparison.sides:
+        row, group = np.nonzero(inside)
+        if side.other:
+            if _searches_pairs(comparison) and not _faces_reference(comparison, side):
+                continue
+            row, group = row[group != reference[row]], group[group != reference[row]]
+        z = _z(comparison, side, row, np.zeros_like(row), group, reference[row])
+        inside[row, group] = z <= _RECOVERED_Z
+    return inside
+
+
+def _z(
+    comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
+) -> Floats:
+    z = np.zeros(len(row))
+    for first in range(0, len(row), _TESTS_AT_ONCE):
+        some = slice(first, first + _TESTS_AT_ONCE)
+        now, before = comparison.pairs(row[some], span[some], group[some], other[some])
+        terms = side.independent_terms(now, before, comparison.overall)
+        z[some] = comparison.now.z_score(terms, float(side.bound))
+    return z
+
+
+def _searches_pairs(comparison: Comparison) -> bool:
+    """Whether chance decides who the reference is, so that any group may be the true one."""
+    rule = comparison.rule
+    return rule.reference not in ("largest", "overall") and not (comparison.wanted or rule.is_drift)
+
+
+def _faces_reference(comparison: Comparison, side: Side) -> bool:
+    """Nobody is above the highest group, or below the lowest."""
+    return (side.own > 0) == comparison.picks_lowest
+
+
+def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, Ints, Ints, Ints]:
+    """The (row, span, group, reference) tests whose z may be above the floor."""
+    subjects = comparison.usable & comparison.table.known
+    if side.other:
+        subjects &= comparison.comparable[:, None, None]
+    if side.other and _searches_pairs(comparison):
+        if not _faces_reference(comparison, side):
+            return (np.zeros(0, np.int64),) * 4
+        return _suspect_pairs(comparison, side, subjects, floor)
+    row, span, group = np.nonzero(subjects)
+    other = comparison.reference[row]
+    now, before = comparison.pairs(row, span, group, other)
+    kept = Estimate.exceeds(side.terms(now, before), side.bound)
+    if side.other:
+        kept &= comparison.usable[row, span, other] & (other != group)
+        if comparison.overall:
+            kept &= now.reference.size > now.group.size
+    return row[kept], span[kept], group[kept], other[kept]
+
+
+def _suspect_pairs(
+    comparison: Comparison, side: Side, subjects: Bools, floor: float
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """Any group may be the true reference, so every pair is a test; most can be ruled out cheaply.
+
+    If two intervals at half the floor reach the limit between them, the pair's z is not above the
+    floor. For rates this holds because a deviance is at most twice Pearson's statistic.
+    """
+    own, other = (
+        _least(comparison, weight, subjects, floor / 2) for weight in (side.own, side.other)
+    )
+    bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
+    other = np.take_along_axis(other, candidates, axis=2)
+    row, span, group = np.nonzero(own + other.max(axis=2, keepdims=True) > bound)
+    index, pick = np.nonzero(own[row, span, group][:, None] + other[row, span] > bound)
+    row, span = row[index], span[index]
+    return row, span, group[index], candidates[row, span, pick]
+
+
+def _least(comparison: Comparison, weight: Fraction, subjects: Bools, z: float) -> Floats:
+    """Each weighted estimate at the lower end of its interval."""
+    low, high = comparison.now.bounds(z)
+    return np.where(subjects, float(weight) * (low if weight > 0 else high), -np.inf)
+
+
+def _candidates(comparison: Comparison, side: Side, subjects: Bools) -> Ints:
+    """By row and span, the columns to try as the reference.
+
+    Pairs grow with the square of the groups. Among many, only the rule's own reference and the
+    surest few are tried, since the strongest test is all but always against one of them.
+    """
+    columns = subjects.shape[2]
+    if columns <= _EVERY_PAIR_UP_TO + 1:
+        return np.broadcast_to(np.arange(columns), subjects.shape)
+    merit = _least(comparison, side.other, subjects, SUREST_Z)
+    merit[np.arange(len(merit)), :, comparison.reference] = np.inf
+    return np.argpartition(-merit, _REFERENCES_TRIED, axis=2)[..., :_REFERENCES_TRIED]

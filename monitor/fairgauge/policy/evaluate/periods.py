@@ -1,0 +1,106 @@
+"""The stretches of time that a rule reads."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.times import Period, round_outward
+from fairgauge.config.model import Model
+from fairgauge.policy.spec.rules import FixedPeriod, Rule
+
+SPAN_DIVISORS = (1, 2, 4, 8)
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Edges by time and period: the window, its shorter spans, and last any baseline."""
+
+    starts: Ints
+    ends: Ints
+    spans: list[int]
+    before: Ints
+    """By time: where the window before this one starts. It ends where this one starts."""
+    whole: bool = False
+    """A file or a report's period, not the rule's window."""
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self.starts.tobytes(), self.ends.tobytes(), *self.spans, self.whole
+
+    @cached_property
+    def with_window_before(self) -> tuple[Ints, Ints]:
+        """The starts and the ends, with that window as one more period."""
+        starts = np.column_stack([self.starts, self.before])
+        return starts, np.column_stack([self.ends, self.starts[:, 0]])
+
+
+def timing(model: Model) -> Hashable:
+    """All that a rule's periods take from a model. Many models have the same."""
+    return model.bucket, model.unlabelled and model.unlabelled.after
+
+
+def periods_by_model(rule: Rule, models: Mapping[str, Model], times: Floats) -> dict[str, Periods]:
+    distinct = {timing(models[name]): models[name] for name in rule.models(models)}
+    found = {key: periods(rule, model, times) for key, model in distinct.items()}
+    return {name: found[timing(models[name])] for name in rule.models(models)}
+
+
+def periods(rule: Rule, model: Model, times: Floats) -> Periods:
+    bucket = model.bucket
+    buckets = -(-rule.window // bucket)
+    tested = rule.evidence == "significant" and bool(rule.limits)
+    divisors = SPAN_DIVISORS if tested else SPAN_DIVISORS[:1]
+    spans = [buckets // divisor * bucket for divisor in divisors if buckets >= divisor]
+    end = _window_ends(rule, model, times)[:, None]
+    starts, ends = end - np.array(spans), np.repeat(end, len(spans), axis=1)
+    if isinstance(rule.baseline, FixedPeriod):
+        first, last = round_outward(rule.baseline.start, rule.baseline.end, bucket)
+        # A decision is never compared with itself: the window starts after the baseline.
+        starts = np.minimum(np.maximum(starts, last), ends)
+        starts = np.hstack([starts, np.full_like(end, first)])
+        ends = np.hstack([ends, np.full_like(end, last)])
+    elif rule.baseline is not None:
+        ends = np.hstack([ends, starts[:, :1]])
+        starts = np.hstack([starts, starts[:, :1] - rule.baseline])
+    return Periods(starts, ends, spans, starts[:, 0] - spans[0])
+
+
+def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
+    """The window takes in the bucket that is still filling, unless it must wait for its labels."""
+    ends = np.ceil((times - rule.delay) / model.bucket)
+    if model.unlabelled and rule.reads_labels and rule.delay >= model.unlabelled.after:
+        ends = np.minimum(ends, np.floor((times - model.unlabelled.after) / model.bucket))
+    return ends.astype(np.int64) * model.bucket
+
+
+def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:
+    """By time and length: the latest stretches of the window in which labels are filled in."""
+    start = edges.starts[:, :1]
+    end = np.clip(assumed_before, start, edges.ends[:, :1])
+    lengths = edges.spans[0] // bucket // np.array(SPAN_DIVISORS) * bucket
+    starts = np.maximum(end - lengths, start)
+    return starts, np.broadcast_to(end, starts.shape)
+
+
+def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
+    """What the rule judges at all times from `first` to `last`. Any baseline comes last."""
+    edges = periods(rule, model, np.array([first, last]))
+    return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
+
+
+def guards_reach(
+    rule: Rule, model: Model, first: float, last: float, assumed_before: int
+) -> list[Period]:
+    """What the guards read besides that."""
+    edges = periods(rule, model, np.array([first, last]))
+    watches_labels = model.unlabelled is not None and rule.reads_labels
+    found = []
+    if rule.by or rule.each or rule.where or watches_labels:
+        found.append((int(edges.before[0]), int(edges.starts[1, 0])))
+    if watches_labels:
+        starts, ends = label_stretches(edges, model.bucket, assumed_before)
+        found += zip(starts[0].tolist(), ends[1].tolist(), strict=True)
+    return found

@@ -1,0 +1,120 @@
+"""Why a verdict is `unknown`, in words that name the cause and the setting behind it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fairgauge.base.groups import OVERFLOW, UNKNOWN
+from fairgauge.base.times import format_duration
+from fairgauge.counts.events import attribute_part
+from fairgauge.measure.rates import label_coverage
+from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
+from fairgauge.policy.spec.rules import Rule
+
+NO_DECISIONS = "no decisions in the window"
+BASELINE_OPEN = "the window does not yet reach past the baseline"
+ONLY_UNKNOWN = f"every decision is in {UNKNOWN} or {OVERFLOW}"
+
+
+def name_group(group: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in group.items())
+
+
+def of_group(comparison: Comparison, row: int, column: int, judged: bool) -> list[str]:
+    """What keeps a group from being judged, apart from the guards."""
+    if not comparison.judgeable[row, column]:
+        return [unfit(comparison, row, column)]
+    return [] if judged or comparison.comparable[row] else [no_reference(comparison, row)]
+
+
+def unfit(comparison: Comparison, row: int, column: int) -> str:
+    """Why a group's own counts cannot be judged."""
+    rule, metric = comparison.rule, comparison.metric
+    periods = {0: "", -1: " in the baseline"} if rule.is_drift else {0: ""}
+    for period, where in periods.items():
+        for side in metric.needs_labels_on:
+            coverage = label_coverage(comparison.table.outcomes[row, period, column], side)
+            if under(coverage, rule.min_label_coverage):
+                return (
+                    f"label coverage{where} is too low: {coverage.total:,} of {coverage.size:,} "
+                    f"{side} decisions have a label "
+                    f"(min_label_coverage is {float(rule.min_label_coverage):g})"
+                )
+    for period, where in periods.items():
+        size = comparison.sizes[row, period, column]
+        if not size:
+            return f"no {metric.unit}{where}, so the {metric.title} is undefined"
+        if not comparison.large[row, period, column]:
+            return (
+                f"too few {metric.unit}{where}: {size:,} "
+                f"(min_group_size is {rule.min_group_size:,})"
+            )
+    people = comparison.table.people[row, 0]
+    return (
+        f"too small a share: {people[column]:,} of {people[-1]:,} decisions "
+        f"(min_group_share is {float(rule.min_group_share):g})"
+    )
+
+
+def no_reference(comparison: Comparison, row: int) -> str:
+    """Why a group that could be judged has nothing to be compared with."""
+    table, reference = comparison.table, int(comparison.reference[row])
+    if reference == NOBODY:
+        named = np.flatnonzero(comparison.named & comparison.present[row])
+        if not len(named):
+            return f"the reference ({name_group(comparison.wanted)}) has no decisions"
+        reference = int(named[0])
+    if comparison.usable[row, 0, reference]:
+        others = np.flatnonzero(comparison.present[row] & ~comparison.judgeable[row])
+        if not len(others):
+            return "only one group, so there is nothing to compare"
+        return f"only one group can be judged; for another, {unfit(comparison, row, others[0])}"
+    name = name_group(table.group(reference)) or "overall"
+    return f"for the reference ({name}), {unfit(comparison, row, reference)}"
+
+
+def unnamed_segment(segment: Mapping[str, str]) -> str:
+    if OVERFLOW in segment.values():
+        return f"{OVERFLOW} mixes many segments; raise the attribute's max_values"
+    return "these decisions do not say which segment they belong to"
+
+
+def lagging(rule: Rule) -> str:
+    return f"the Kafka reader is behind or cut off (max_lag is {format_duration(rule.max_lag)})"
+
+
+def too_many_unknown(rule: Rule, share: float) -> str:
+    return (
+        f"{share:.1%} of the decisions are in {UNKNOWN} or {OVERFLOW} "
+        f"(max_unknown_share is {float(rule.max_unknown_share):g})"
+    )
+
+
+def rejected(rule: Rule, part: str, lost: int, sent: int, in_baseline: bool) -> str:
+    what = "were rejected or lost"
+    if part != "decision":
+        what = f"had their {part.removeprefix(attribute_part(''))} rejected"
+    return (
+        f"{lost:,} of the model's {sent:,} decisions{' in the baseline' * in_baseline} {what} "
+        f"(max_rejected_share is {float(rule.max_rejected_share):g}; see `fairgauge rejected`)"
+    )
+
+
+def lost_group(group: Mapping[str, str], before: int, now: int) -> str:
+    return (
+        f"a group may be lost: {name_group(group)} went from {before:,} decisions in the window "
+        f"before to {now:,}, while {UNKNOWN}, {OVERFLOW} or a new value grew"
+    )
+
+
+def lost_reference(group: Mapping[str, str]) -> str:
+    named = f" ({name_group(group)})" if group else ""
+    return f"the reference that an open alert fired against{named} cannot be judged"
+
+
+def silent_labels(assumed: int) -> str:
+    return f"real labels have all but stopped, and `unlabelled` has filled in {assumed:,}"
+
+
+def lost_baseline(buckets: int) -> str:
+    return f"part of the baseline is no longer stored: retention removed {buckets:,} of its buckets"

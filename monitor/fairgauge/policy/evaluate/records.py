@@ -1,0 +1,80 @@
+"""Verdicts and alerts as they are published and stored. docs/interface.md explains the keys.
+
+The store and bundles hold these keys, so one may be added but none may be renamed or removed.
+"""
+
+from typing import NotRequired, TypedDict
+
+from fairgauge.policy.evaluate.verdict import Compared, Status
+
+_FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
+
+
+class ReadingRecord(_FromTo):
+    value: float | None
+    count: int | None
+    size: int
+    reference: dict[str, str] | str | None
+    reference_value: float | None
+    reference_count: int | None
+    reference_size: int | None
+    ratio: float | None
+    difference: float | None
+    counts: dict[str, int]
+    middle_half: NotRequired[tuple[float, float] | None]
+
+
+class Subject(TypedDict):
+    """What a verdict or an alert is about."""
+
+    policy: str
+    version: str
+    rule: str
+    model: str
+    segment: dict[str, str]
+    by: list[str]
+    group: dict[str, str]
+
+
+class VerdictRecord(Subject, ReadingRecord):
+    metric: str
+    status: Status
+    reason: str | None
+    summary: str
+    change: float | None
+    baseline: ReadingRecord | None
+    compared: Compared
+    allowed: list[float | None]
+    interval: list[float | None] | None
+    limits: dict[str, float]
+    evidence: str
+    z: float | None
+    critical_z: float | None
+    window: str | None
+    span: str | None
+
+
+class LogRecord(TypedDict):
+    at: str
+    event: str
+    by: str | None
+    text: str
+    version: NotRequired[str]
+    verdicts: NotRequired[list[VerdictRecord]]
+
+
+class AlertRecord(Subject):
+    id: int | None
+    kind: str
+    state: str
+    severity: str
+    started_at: str
+    fired_at: str | None
+    resolved_at: str | None
+    resolution: str | None
+    exception: str | None
+    summary: str
+    closing_summary: str | None
+    labels: dict[str, str]
+    verdicts: list[VerdictRecord]
+    history: NotRequired[list[LogRecord]]

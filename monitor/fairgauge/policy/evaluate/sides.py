@@ -1,0 +1,88 @@
+"""A rule's limits as one-sided conditions on a weighted sum of estimates."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from fairgauge.base.arrays import Floats
+from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.policy.spec.rules import Rule
+
+_ONE = Fraction(1)
+_ZERO = Fraction(0)
+
+
+class Pair(NamedTuple):
+    """A group's estimate and its reference's, in one period."""
+
+    group: Estimate
+    reference: Estimate
+
+
+@dataclass(frozen=True)
+class Side:
+    """Broken when `own * group + other * reference > bound`; for drift, that sum's change."""
+
+    key: str
+    own: Fraction
+    other: Fraction
+    bound: Fraction
+    unsigned: bool = False
+    """Take each period's gap without its sign."""
+
+    def terms(self, now: Pair, before: Pair | None) -> list[tuple[Fraction, Estimate]]:
+        terms = []
+        for sign, pair in ((1, now), (-1, before)):
+            if pair is not None:
+                group, reference = _larger_first(pair) if self.unsigned else pair
+                terms.append((sign * self.own, group))
+                if self.other:
+                    terms.append((sign * self.other, reference))
+        return terms
+
+    def independent_terms(
+        self, now: Pair, before: Pair | None, overall: bool
+    ) -> list[tuple[float | Floats, Estimate]]:
+        """The same sum over estimates that share nobody, as a test needs.
+
+        Everyone's value is a weighted mean of the group's and the rest's.
+        """
+        terms = [(float(weight), estimate) for weight, estimate in self.terms(now, before)]
+        if not (overall and self.other):
+            return [*terms]
+        split: list[tuple[float | Floats, Estimate]] = []
+        for (own, group), (other, everyone) in zip(terms[::2], terms[1::2], strict=True):
+            share = group.size / everyone.size
+            split += [(own + other * share, group), (other * (1 - share), everyone.without(group))]
+        return split
+
+
+def _larger_first(pair: Pair) -> Pair:
+    negative = pair.group.value < pair.reference.value
+    return Pair(pair.group.mirrored(negative), pair.reference.mirrored(negative))
+
+
+def sides(rule: Rule, metric: Metric) -> list[Side]:
+    """Every way in which a group can break the rule."""
+    worse = 1 if metric.lower_is_better else -1
+    ways = (worse,) if rule.direction == "adverse" else (-1, 1)
+    found = []
+    if rule.min_ratio is not None:
+        below = Side("min_ratio", -_ONE, rule.min_ratio, _ZERO)
+        above = Side("min_ratio", rule.min_ratio, -_ONE, _ZERO)
+        found += [above if way > 0 else below for way in ways]
+    if (limit := rule.max_difference) is not None:
+        found += [Side("max_difference", way * _ONE, -way * _ONE, limit) for way in ways]
+    if rule.min is not None:
+        found.append(Side("min", -_ONE, _ZERO, -rule.min))
+    if rule.max is not None:
+        found.append(Side("max", _ONE, _ZERO, rule.max))
+    if (limit := rule.max_change) is not None:
+        if metric.is_distance:
+            found.append(Side("max_change", _ONE, _ZERO, limit))
+        elif rule.has_reference and rule.direction == "adverse":
+            found.append(Side("max_change", _ONE, -_ONE, limit, unsigned=True))
+        else:
+            other = _ONE if rule.has_reference else _ZERO
+            found += [Side("max_change", way * _ONE, -way * other, limit) for way in ways]
+    return found

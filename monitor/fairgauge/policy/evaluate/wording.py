@@ -1,0 +1,259 @@
+"""Verdicts as sentences for people and as JSON for programs."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from fairgauge.base.times import ALL_TIME, DAY, duration_in_words, format_duration, format_time
+from fairgauge.counts.statistics import NEGATIVE
+from fairgauge.measure.grouping import defined, describe_counts
+from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.rates import RateMetric
+from fairgauge.policy.evaluate.reasons import name_group
+from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
+from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
+from fairgauge.policy.spec.rules import FixedPeriod, Rule
+
+
+def format_limit(limit: Fraction | float) -> str:
+    """Two places, or as many as were written."""
+    return np.format_float_positional(float(limit), min_digits=2)
+
+
+def limits_in_words(limits: Mapping[str, Fraction | float]) -> str:
+    words = {
+        "min_ratio": "ratio of at least",
+        "max_difference": "gap of at most",
+        "min": "at least",
+        "max": "at most",
+        "max_change": "change of at most",
+    }
+    return ", ".join(f"{words[key]} {format_limit(n)}" for key, n in limits.items()) or "no limit"
+
+
+def format_figure(figure: float, rule: Rule, places: int = 2) -> str:
+    """Rounded, but never so far that it reads as 0 or as a limit that it is not on."""
+    marks = [0.0, *map(float, rule.limits.values())]
+    if rule.min_ratio:
+        marks.append(float(1 / rule.min_ratio))
+    while places < 9 and any(
+        abs(figure) != mark and round(abs(figure), places) == round(mark, places) for mark in marks
+    ):
+        places += 1
+    return f"{figure:.{places}f}"
+
+
+def format_moment(seconds: float) -> str:
+    text = format_time(seconds)
+    return text[:10] if seconds % DAY == 0 else f"{text[:10]} {text[11:-1].removesuffix(':00')} UTC"
+
+
+def _label(group: dict[str, str]) -> str:
+    return " / ".join(group.values())
+
+
+def _subject(verdict: Verdict) -> str:
+    if not verdict.group:
+        return f"model {verdict.model}"
+    return f"the {_label(verdict.group)} group ({' / '.join(verdict.group)})"
+
+
+def _reference(reading: Reading) -> str:
+    return f"the {_label(reading.reference)} group" if reading.reference else "everyone"
+
+
+def _counts(metric: Metric, *estimates: Estimate | None) -> str:
+    return " against ".join(
+        f"{each.total:,} of {each.size:,}" if metric.is_count else f"{each.size:,} {metric.unit}"
+        for each in estimates
+        if each
+    )
+
+
+def _when(verdict: Verdict, recent: bool) -> str:
+    reading = verdict.shown
+    if verdict.whole_period:
+        dates = f" between {format_moment(reading.start)} and {format_moment(reading.end)}"
+        return "" if (reading.start, reading.end) == ALL_TIME else dates
+    length = duration_in_words(reading.end - reading.start).removeprefix("1 ")
+    if recent and not verdict.rule.delay:
+        return f" in the last {length}"
+    return f" in the {length} to {format_moment(reading.end)}"
+
+
+def _baseline(rule: Rule, reading: Reading) -> str:
+    if isinstance(rule.baseline, FixedPeriod):
+        return f"between {format_moment(reading.start)} and {format_moment(reading.end)}"
+    return f"in the {duration_in_words(reading.end - reading.start)} before the window"
+
+
+def _drift(verdict: Verdict, when: str) -> str:
+    now, before, rule = verdict.shown, verdict.shown.baseline, verdict.rule
+    assert before is not None
+    assert now.change is not None
+    change, then = format_figure(abs(now.change), rule), _baseline(rule, before)
+    if verdict.metric.is_distance:
+        old, new = ("{:g} to {:g}".format(*(r.middle_half or (0, 0))) for r in (before, now))
+        return (
+            f"the scores of {_subject(verdict)} moved by {change} in total variation: their "
+            f"middle half was {old} {then} ({before.own.size:,} scores), and {new}{when} "
+            f"({now.own.size:,} scores)"
+        )
+    what = f"the {verdict.metric.title} of {_subject(verdict)}"
+    old, new = (f"{reading.value:.3f}" for reading in (before, now))
+    if now.other is not None:
+        what = f"the gap in {verdict.metric.title} from {_reference(now)} to {_subject(verdict)}"
+        old, new = (f"{reading.difference:+.3f}" for reading in (before, now))
+    counts = [_counts(verdict.metric, reading.own, reading.other) for reading in (before, now)]
+    return f"{what} moved by {change}, from {old} {then} ({counts[0]}) to {new}{when} ({counts[1]})"
+
+
+def _finding(verdict: Verdict, when: str) -> str:
+    reading, rule, metric = verdict.shown, verdict.rule, verdict.metric
+    subject, figure = _subject(verdict), verdict.figure
+    if verdict.compared == "change":
+        return _drift(verdict, when)
+    if verdict.compared == "value" or reading.other is None or reading.reference == verdict.group:
+        value = format_figure(reading.value or 0, rule)
+        role = " (the reference)" if verdict.group and reading.reference == verdict.group else ""
+        counts = _counts(metric, reading.own)
+        return f"the {metric.title} of {subject} was {value}{role}{when} ({counts})"
+    reference, counts = (
+        _reference(reading),
+        f"{when} ({_counts(metric, reading.own, reading.other)})",
+    )
+    if verdict.compared == "ratio" and figure is not None:
+        times = format_figure(figure, rule)
+        if metric.name not in ("selection_rate", "favourable_rate"):
+            return f"the {metric.title} of {subject} was {times} times that of {reference}{counts}"
+        cleared = isinstance(metric, RateMetric) and metric.hits == NEGATIVE
+        verb = "was flagged" if metric.lower_is_better else "was selected"
+        verb = "got the favourable decision" if cleared else verb
+        return f"{subject} {verb} at {times} times the rate of {reference}{counts}"
+    gap = reading.difference or 0
+    size = f"{format_figure(abs(gap), rule)} {'above' if gap > 0 else 'below'}"
+    zero = ", which was 0," if verdict.compared == "ratio" else ""
+    return (
+        f"the {metric.title} of {subject} was {size if gap else 'equal to'} that of "
+        f"{reference}{zero}{counts}"
+    )
+
+
+def _demand(verdict: Verdict) -> str:
+    if verdict.limit is None:
+        return "sets no limit"
+    limit = verdict.rule.limits[verdict.limit]
+    text = format_limit(limit)
+    if verdict.limit == "min_ratio" and (verdict.shown.difference or 0) > 0:
+        return f"allows at most {round(float(1 / limit), 4):g} times"
+    return {
+        "min_ratio": f"requires {text}",
+        "max_difference": f"allows a gap of {text}",
+        "min": f"requires at least {text}",
+        "max": f"allows at most {text}",
+        "max_change": f"allows a change of {text}",
+    }[verdict.limit]
+
+
+def _scope(verdict: Verdict) -> str:
+    parts = [f"{name} {' or '.join(values)}" for name, values in verdict.rule.where.items()]
+    parts += [name_group(verdict.segment)] if verdict.segment else []
+    return f"for {', '.join(parts)}, " if parts else ""
+
+
+def tie_in_words(groups: Sequence[Mapping[str, str]]) -> str:
+    """For equally large groups, of which the first is the reference."""
+    first, second, *more = (" / ".join(group.values()) for group in groups)
+    names = f"{first}, {second} and {len(more):,} more" if more else f"{first} and {second}"
+    by = " / ".join(groups[0])
+    return f"The groups {names} ({by}) are tied as the largest; {first} is the reference"
+
+
+def summary(verdict: Verdict, recent: bool = True) -> str:
+    """One sentence for a compliance officer. `recent` says that the verdict is of the present."""
+    if verdict.status == "unknown":
+        text = (
+            f"the {verdict.metric.title} of {_subject(verdict)} cannot be judged: {verdict.reason}"
+        )
+    else:
+        policy = f"policy {verdict.policy.name} {verdict.policy.version}"
+        text = f"{_finding(verdict, _when(verdict, recent))}; {policy} {_demand(verdict)}"
+        if verdict.status == "watch":
+            text += ", but chance could explain this"
+        if verdict.tied:
+            text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
+    text = _scope(verdict) + text
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _figures(verdict: Verdict, reading: Reading) -> ReadingRecord:
+    own, other = reading.own, reading.other
+    metric = verdict.metric
+    timeless = (reading.start, reading.end) == ALL_TIME
+    figures: ReadingRecord = {
+        "value": reading.change if metric.is_distance else reading.value,
+        "count": own.total if metric.is_count else None,
+        "size": own.size,
+        "reference": "overall" if reading.reference == {} else reading.reference,
+        "reference_value": other.total / other.size if other else None,
+        "reference_count": other.total if other and metric.is_count else None,
+        "reference_size": other.size if other else None,
+        "ratio": reading.ratio,
+        "difference": reading.difference,
+        "from": None if timeless else format_time(reading.start),
+        "to": None if timeless else format_time(reading.end),
+        "counts": describe_counts(reading.outcomes),
+    }
+    if metric.is_distance:
+        figures["middle_half"] = reading.middle_half
+    return figures
+
+
+def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None]:
+    """The least and the greatest figure that the rule allows; None where it sets no bound."""
+    if compared == "value":
+        return [None if bound is None else float(bound) for bound in (rule.min, rule.max)]
+    limit = {"ratio": rule.min_ratio, "difference": rule.max_difference}.get(
+        compared, rule.max_change
+    )
+    if limit is None:
+        return [None, None]
+    low, high = (
+        (float(limit), float(1 / limit)) if compared == "ratio" else (-float(limit), float(limit))
+    )
+    if metric.is_distance:
+        return [None, high]
+    if rule.direction == "adverse" and not (rule.is_drift and rule.has_reference):
+        return [None, high] if metric.lower_is_better else [low, None]
+    return [low, high]
+
+
+def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
+    """A verdict as `/v1/status` gives it."""
+    rule, shown, interval = verdict.rule, verdict.shown, verdict.interval
+    return {
+        "policy": verdict.policy.name,
+        "version": verdict.policy.version,
+        "rule": rule.name,
+        "model": verdict.model,
+        "segment": verdict.segment,
+        "by": list(verdict.by),
+        "group": verdict.group,
+        "metric": verdict.metric.name,
+        "status": verdict.status,
+        "reason": verdict.reason,
+        "summary": summary(verdict, recent),
+        **_figures(verdict, shown),
+        "change": shown.change,
+        "baseline": _figures(verdict, shown.baseline) if shown.baseline else None,
+        "compared": verdict.compared,
+        "allowed": allowed(verdict.rule, verdict.compared, verdict.metric),
+        "interval": [*map(defined, interval)] if interval else None,
+        "limits": {key: float(limit) for key, limit in rule.limits.items()},
+        "evidence": rule.evidence,
+        "z": verdict.z,
+        "critical_z": verdict.critical_z,
+        "window": None if verdict.whole_period else format_duration(rule.window),
+        "span": None if verdict.whole_period else format_duration(shown.end - shown.start),
+    }

@@ -1,0 +1,298 @@
+"""The policy file: what compliance writes."""
+
+import math
+import re
+from collections.abc import Collection
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainValidator,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.groups import is_known
+from fairgauge.base.times import DAY, parse_duration
+from fairgauge.config.documents import (
+    DURATION_SCHEMA,
+    Duration,
+    Instant,
+    KeyedError,
+    Name,
+    Names,
+    OneOrMany,
+    Seconds,
+    Section,
+    Text,
+    refuse_repeats,
+)
+from fairgauge.config.model import Favourable
+from fairgauge.config.service import Severity
+from fairgauge.counts.counts import Family
+from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names
+from fairgauge.measure.protocol import Metric
+
+LIMITS = ("min_ratio", "max_difference", "min", "max", "max_change")
+ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
+_REFERENCES = ("best", "highest", "lowest", "largest", "overall")
+
+
+def _share(value: object) -> Fraction:
+    """Kept as a fraction, so that a rate exactly on a limit is seen to be so."""
+    text = str(value).strip()
+    if not re.fullmatch(r"[\d.]{1,20}([eE]-\d{1,2})?", text) or text.count(".") > 1 or text == ".":
+        raise InputError(f"{quote(value)} must be a number from 0 to 1, such as 0.8 for 80%")
+    if Fraction(text) > 1:
+        raise InputError(f"{quote(value)} must be from 0 to 1: write 80% as 0.8, 5 points as 0.05")
+    return Fraction(text)
+
+
+def _metric(name: str) -> str:
+    if name.lower() not in metric_names():
+        raise InputError(f"{quote(name)} is not a metric; {suggest(name, metric_names())}")
+    return ALIASES.get(name.lower(), name.lower())
+
+
+def _reference(value: Any) -> Any:
+    if isinstance(value, dict) and value and all(isinstance(v, str) for v in value.values()):
+        return value
+    if isinstance(value, str) and value in _REFERENCES:
+        return value
+    raise InputError(f"must be {', '.join(_REFERENCES)}, or values such as {{race: White}}")
+
+
+def _grouping(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({part.strip() for name in names for part in name.split(",")}))
+
+
+def _patience(value: object) -> float:
+    return math.inf if value == "never" else parse_duration(value)
+
+
+Share = Annotated[
+    Fraction, PlainValidator(_share), WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1})
+]
+Group = dict[Name, Text]
+Grouping = Annotated[Names, Field(min_length=1), AfterValidator(_grouping)]
+
+
+class FixedPeriod(Section):
+    start: Instant = Field(alias="from")
+    end: Instant = Field(alias="to")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.start >= self.end:
+            raise KeyedError("to", "must be after `from`")
+        return self
+
+
+Baseline = Annotated[
+    Annotated[FixedPeriod, Tag("[fixed]")] | Annotated[Seconds, Field(gt=0), Tag("[rolling]")],
+    Discriminator(lambda value: "[fixed]" if isinstance(value, dict) else "[rolling]"),
+]
+
+
+class Exemption(Section):
+    group: Group
+    until: Instant
+    reason: Annotated[str, Field(min_length=1)]
+
+
+class Rule(Section):
+    name: Name
+    model: Annotated[Names, Field(min_length=1)]
+    """A name, a list, or "*" for every model."""
+    metric: Annotated[str, AfterValidator(_metric), WithJsonSchema({"enum": metric_names()})]
+    by: Annotated[tuple[Grouping, ...], OneOrMany()] = ()
+    """The groupings. A list inside the list is an intersection."""
+    where: dict[Name, Annotated[Names, Field(min_length=1)]] = {}
+    """Count only decisions with these values."""
+    each: Annotated[Names, AfterValidator(_grouping)] = ()
+    """Judge every value of these attributes on its own."""
+    window: Annotated[Seconds, Field(gt=0)]
+    delay: Seconds = 0
+    """End the window this long ago, so that its labels have arrived."""
+
+    min_ratio: Share | None = None
+    """The group's rate over the reference's must lie between this and its inverse."""
+    max_difference: Share | None = None
+    """The largest gap between the group's rate and the reference's."""
+    min: Share | None = None
+    max: Share | None = None
+    baseline: Baseline | None = None
+    """For drift: a fixed period, or a length of time just before the window."""
+    max_change: Share | None = None
+    """How far the gap (without `by`, the value) may move from the baseline."""
+
+    reference: Annotated[
+        str | Group,
+        BeforeValidator(_reference),
+        WithJsonSchema({"anyOf": [{"enum": [*_REFERENCES]}, {"type": "object"}]}),
+    ] = "best"
+    direction: Literal["both", "adverse"] = "both"
+    """`adverse`: only a group that does worse than the reference, or a gap that grows."""
+    min_group_size: Annotated[int, Field(ge=0, le=10**12)] = 30
+    min_group_share: Share = Fraction(0)
+    min_label_coverage: Share = Fraction(9, 10)
+    max_unknown_share: Share = Fraction(1, 2)
+    max_rejected_share: Share = Fraction(1, 100)
+    """With more of the window's decisions lost as unreadable, `ok` becomes `unknown`."""
+    max_lag: Duration = 300
+    """While the Kafka reader is further behind than this, `ok` becomes `unknown`."""
+    evidence: Literal["significant", "observed"] = "significant"
+    """`significant` allows for chance; `observed` is the plain comparison."""
+    false_alerts_per_year: Annotated[float, Field(ge=1e-6, le=365)] = 1
+
+    unknown_for: Annotated[
+        float,
+        PlainValidator(_patience),
+        WithJsonSchema({"anyOf": [DURATION_SCHEMA, {"const": "never"}]}),
+    ] = DAY
+    """Notify when a grouping could not be judged for this long."""
+    exceptions: tuple[Exemption, ...] = ()
+    """Groups that are judged and recorded, but not notified."""
+    hold: Duration = Field(0, alias="for")
+    """How long a breach must last before the alert fires."""
+    severity: Severity = "warning"
+    labels: dict[str, Text] = {}
+    receivers: Names | None = None
+    """By default, all."""
+
+    @property
+    def limits(self) -> dict[str, Fraction]:
+        return {key: limit for key in LIMITS if (limit := getattr(self, key)) is not None}
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return COMBINED.get(self.metric, (self.metric,))
+
+    def metrics_for(self, favourable: Favourable = "positive") -> list[Metric]:
+        return [METRICS[favourable][name] for name in self.metrics]
+
+    @property
+    def _first_metric(self) -> Metric:
+        return METRICS["positive"][self.metrics[0]]
+
+    @property
+    def reads(self) -> tuple[Family, ...]:
+        """Every rule reads the outcomes, which say how many people there are."""
+        own = self._first_metric.reads
+        return (own,) if own == "outcomes" else ("outcomes", own)
+
+    @property
+    def reads_labels(self) -> bool:
+        return bool(self._first_metric.needs_labels_on)
+
+    @property
+    def groupings(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(dict.fromkeys(self.by)) or ((),)
+
+    @property
+    def is_drift(self) -> bool:
+        return self.baseline is not None
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether verdicts set a group beside a reference."""
+        return bool(self.by) and self._first_metric.has_reference
+
+    @property
+    def needs_reference(self) -> bool:
+        """Whether the rule is about that comparison, and not only about bounds."""
+        bounds_only = bool(self.limits) and self.limits.keys() <= {"min", "max"}
+        return self.has_reference and not bounds_only
+
+    def models(self, configured: Collection[str]) -> list[str]:
+        return [name for name in configured if name in self.model or "*" in self.model]
+
+    @model_validator(mode="after")
+    def _limits_make_sense(self) -> Self:
+        metric = self._first_metric
+        if self.is_drift and self.max_change is None:
+            raise KeyedError("baseline", "needs `max_change`, such as 0.05")
+        if self.max_change is not None and not self.is_drift:
+            raise KeyedError("max_change", "needs a `baseline`, such as 30d")
+        if self.is_drift and len(self.limits) > 1:
+            raise KeyedError(next(iter(self.limits)), "cannot join a drift limit; use two rules")
+        if metric.is_distance and not self.is_drift:
+            raise KeyedError("metric", f"{self.metric} needs `baseline` and `max_change`")
+        if metric.is_distance and self.direction == "adverse":
+            raise KeyedError("direction", "a distribution has no worse side; remove the key")
+        if metric.of_everyone and not self.by:
+            raise KeyedError("metric", f"{self.metric} is a group's share; add `by`")
+        for key in ("min_ratio", "max_difference", "reference"):
+            if key in self.model_fields_set and not self.has_reference:
+                fix = f"{self.metric} has no reference" if self.by else "add `by`"
+                raise KeyedError(key, f"compares a group with a reference; {fix}")
+        if metric.of_everyone and self.reference == "overall":
+            why = f"everyone's {self.metric} is always 1; choose another reference"
+            raise KeyedError("reference", why)
+        if self.min_ratio == 0:
+            raise KeyedError("min_ratio", "must be above 0, such as 0.8")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise KeyedError("min", "is above `max`; swap them")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_test(self) -> Self:
+        if self.evidence == "observed" or not self.limits:
+            return self
+        if self._first_metric.of_everyone and self.needs_reference:
+            why = f"gaps in {self.metric} have no test of significance; add `evidence: observed`"
+            raise KeyedError("metric", why)
+        for key, limit in self.limits.items():
+            if limit == (1 if key in ("min_ratio", "min") else 0) or self.min == self.max == limit:
+                raise KeyedError(
+                    key, "leaves no room to recover in; loosen it or add `evidence: observed`"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        grouped = {name for grouping in self.by for name in grouping}
+        for name in grouped.intersection(self.each):
+            raise KeyedError("each", f"{quote(name)} is also in `by`; keep it in one of them")
+        for name, value in self.reference.items() if isinstance(self.reference, dict) else ():
+            if name not in grouped:
+                raise KeyedError(("reference", name), f"is not in `by`; {suggest(name, grouped)}")
+            if not is_known([value]):
+                raise KeyedError(("reference", name), f"{value} cannot be a reference")
+        for index, exception in enumerate(self.exceptions):
+            if not any(exception.group.keys() <= {*by, *self.each} for by in self.groupings):
+                raise KeyedError(
+                    ("exceptions", index, "group"),
+                    "can match no alert; name attributes of one grouping in `by`, or of `each`",
+                )
+        for name in self.labels:
+            if name in ALERT_LABELS:
+                raise KeyedError(("labels", name), "is set by fairgauge; choose another name")
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+                raise KeyedError(("labels", name), "may hold only letters, digits and _")
+        return self
+
+
+class Policy(Section):
+    schema_version: Annotated[Literal["1"], WithJsonSchema({"enum": [1, "1"]})] = Field(
+        alias="schema"
+    )
+    name: Name = Field(alias="policy")
+    version: Name
+    effective_from: Instant | None = None
+    """Absent means always."""
+    reason: str = ""
+    """Why this version exists."""
+    approved_by: str | None = None
+    rules: Annotated[tuple[Rule, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _distinct_rules(self) -> Self:
+        refuse_repeats(("rules",), [rule.name for rule in self.rules])
+        return self

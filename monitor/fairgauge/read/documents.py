@@ -1,0 +1,114 @@
+"""Reads the configuration and the policy files from disk."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.limits import MAX_DOCUMENT_BYTES
+from fairgauge.config.documents import parse_document
+from fairgauge.config.service import SQLITE_PREFIX, Config, checked_store, unused_secret
+from fairgauge.policy.alerts.backtest import stages
+from fairgauge.policy.spec.rules import Policy
+from fairgauge.policy.spec.versions import PolicyFile, refuse_clashes
+
+_TEST_ENDINGS = (".test.yaml", ".test.yml")
+_DEEPEST_FOLDER = 8
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_DOCUMENT_BYTES + 1)
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{path}: larger than {MAX_DOCUMENT_BYTES:,} bytes")
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def load_config(path: Path, *, connects: bool = False) -> Config:
+    """Only a caller that `connects` to other systems needs their secrets in its environment."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file; name one with --config, or run `fairgauge init`")
+    return parse_document(
+        Config,
+        read_text(path),
+        str(path),
+        os.environ,
+        lambda key: None if connects else unused_secret(key),
+    )
+
+
+def store_location(url: str, folder: Path) -> Path | str:
+    """A SQLite file's path, or a PostgreSQL URL as it is."""
+    url = checked_store(url)
+    return folder / url.removeprefix(SQLITE_PREFIX) if url.startswith(SQLITE_PREFIX) else url
+
+
+def _yaml_files(folder: Path, depth: int = 0) -> Iterator[Path]:
+    # A Kubernetes ConfigMap keeps every file a second time under `..data`.
+    try:
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
+    for path in entries:
+        if path.is_dir():
+            if depth == _DEEPEST_FOLDER:
+                raise InputError(f"{path}: more than {_DEEPEST_FOLDER} folders deep")
+            yield from _yaml_files(path, depth + 1)
+        elif path.suffix.lower() in (".yaml", ".yml"):
+            yield path
+
+
+def yaml_files(path: Path, *, tests: bool) -> list[Path]:
+    """The file itself, or a folder's policies or tests."""
+    if not path.is_dir():
+        return [path]
+    return [
+        each for each in _yaml_files(path) if each.name.lower().endswith(_TEST_ENDINGS) == tests
+    ]
+
+
+def read_policy_texts(path: Path) -> dict[str, str]:
+    return {str(file): read_text(file) for file in yaml_files(path, tests=False)}
+
+
+def parse_policies(path: Path, texts: dict[str, str]) -> list[PolicyFile]:
+    if not texts:
+        raise InputError(f"{path}: no policy files (*.yaml) in this folder")
+    files = [PolicyFile.parse(text, source) for source, text in texts.items()]
+    refuse_clashes(files)
+    return files
+
+
+def load_policies(path: Path) -> list[PolicyFile]:
+    return parse_policies(path, read_policy_texts(path))
+
+
+def policies_for_a_file(path: Path, model: str | None, notices: list[str]) -> list[Policy]:
+    """The versions in force today, with only the rules that apply to the audited model."""
+    now = time.time()
+    ((_, _, policies),) = stages(load_policies(path), now, now)
+    named = sorted({name for p in policies for rule in p.rules for name in rule.model} - {"*"})
+    if model is None and len(named) > 1:
+        raise InputError(f"{path}: has rules for several models; use --model: {', '.join(named)}")
+    chosen = []
+    for policy in policies:
+        own = [rule for rule in policy.rules if model is None or rule.models([model])]
+        notices += [
+            f"Rule {r.name} is about drift, so a file cannot test it." for r in own if r.is_drift
+        ]
+        if judged := tuple(rule for rule in own if not rule.is_drift):
+            chosen.append(policy.model_copy(update={"rules": judged}))
+    if chosen:
+        return chosen
+    if model is None or any(rule.models([model]) for policy in policies for rule in policy.rules):
+        raise InputError(
+            f"{path}: has no rule in force that an audit can test. A drift rule compares two "
+            "periods, and an audit sees one; load the data and use `fairgauge rules backtest`"
+        )
+    raise InputError(f"{path}: no rule applies to {quote(model)}; {suggest(model, named)}")

@@ -1,1 +1,0 @@
-"""Configuration, event and count types. Pure."""

@@ -1,0 +1,1 @@
+"""Sends a file's rows to a service or a topic."""

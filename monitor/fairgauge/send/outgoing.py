@@ -1,0 +1,206 @@
+"""Sends a file's rows to a running service or to a topic."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_EVENT_BYTES
+from fairgauge.base.times import to_datetime
+from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
+from fairgauge.config.model import Attribute, Fields, Model
+from fairgauge.counts.events import Batch
+from fairgauge.read.events.files import EventFile, SettingError
+from fairgauge.read.raw import Record
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.values import is_nothing
+
+_LINES_KEPT = 10
+_KINDS_KEPT = 100
+_USUAL = tuple(Fields.model_fields)
+_NO_CONFIG = "With no configuration, only the usual column names and values are known"
+
+
+class Row(NamedTuple):
+    line: int
+    key: bytes
+    event: bytes
+    lost: str | None
+    """What the service will leave out of it, as far as is known here."""
+
+
+@dataclass
+class Problem:
+    reason: str
+    rows: int = 0
+    lines: list[int] = field(default_factory=list)
+
+
+class Outcome:
+    """What has become of the rows so far."""
+
+    def __init__(self) -> None:
+        self.counts = Counter(accepted=0, duplicates=0, rejected=0, parts_rejected=0)
+        self._problems: dict[str, Problem] = {}
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Reasons that differ only in their values are one problem. The commonest is first."""
+        return sorted(self._problems.values(), key=lambda problem: -problem.rows)
+
+    def note(self, line: int, reason: str) -> None:
+        kind = re.sub(r"'.*?'|\d+", "", reason)
+        if kind not in self._problems and len(self._problems) >= _KINDS_KEPT:
+            kind = reason = "other reasons"
+        problem = self._problems.setdefault(kind, Problem(reason))
+        problem.rows += 1
+        if len(problem.lines) < _LINES_KEPT:
+            problem.lines.append(line)
+
+    def reject(self, line: int, reason: str) -> None:
+        self.counts["rejected"] += 1
+        self.note(line, reason)
+
+    def keep_in_part(self, line: int, reason: str) -> None:
+        self.counts["parts_rejected"] += 1
+        self.note(line, reason)
+
+
+def _assumed_model(path: Path, options: FileOptions) -> Model:
+    """The usual fields, with every other column as a possible attribute."""
+    table = Table(path, _USUAL, options)
+    others = [name.strip() for name in table.columns if name.strip() and loose(name) not in _USUAL]
+    attributes = {name: Attribute.model_construct(field=name) for name in others}
+    return Model.model_construct(threshold=0.5, attributes=attributes)
+
+
+class OutgoingFile(EventFile):
+    """A file as JSON events, from which the service reads what `ingest` would from the file."""
+
+    def __init__(
+        self,
+        path: Path,
+        models: Mapping[str, Model] | None,
+        model: str | None,
+        time: float | None,
+        options: FileOptions,
+    ) -> None:
+        self._configured, self._named = models is not None, model
+        if models is None:
+            models = {model or "NAME": _assumed_model(path, options)}
+        self._every_model = models
+        try:
+            super().__init__(path, models, model, time, options)
+        except SettingError as error:
+            if self._configured:
+                raise
+            raise InputError(f"{error}\n{_NO_CONFIG}: give the service's with --config.") from None
+        if not self._configured:
+            self.notices.append(f"{_NO_CONFIG}; other columns are sent as they are written.")
+        if not self._has_ids and any(len(spec.fields.id) > 1 for spec in self._models.values()):
+            raise InputError(f"{path}: an id of several columns cannot be made up; add the columns")
+
+    def rows(self, outcome: Outcome) -> Iterator[Row]:
+        """The rows to send. Those that `ingest` would reject are counted and held back."""
+        for arrivals, origin in self._arrivals(time.time, time.time()):
+            raw, numbers = arrivals.raw, arrivals.numbers
+            # The rows are read as the service will read them, if its configuration is known.
+            batch = self._reader.read(arrivals, origin) if self._configured else Batch()
+            faults = {rejection.position: rejection for rejection in batch.rejections}
+            events = {
+                line: (model, id_)
+                for model, columns in batch.events
+                for line, id_ in zip(
+                    *columns.select(["position", "id"]).to_pydict().values(), strict=True
+                )
+            }
+            for row, record in enumerate(raw.records()):
+                fault = faults.get(line := raw.positions.item(row))
+                try:
+                    if isinstance(record, InputError):
+                        raise record
+                    if fault and not fault.partial:
+                        raise InputError(fault.reason)
+                    if self._configured:
+                        key = self._complete(record, *events.get(line, (None, None)))
+                    else:
+                        made_up = (
+                            None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
+                        )
+                        key = self._unchecked(record, made_up)
+                    if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
+                        raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+                except InputError as error:
+                    outcome.reject(line, str(error))
+                else:
+                    yield Row(line, key.encode(), event, fault.reason if fault else None)
+
+    def _complete(self, record: Record, model: str | None, id_: str | None) -> str:
+        """Add what only the file and the command say, and return the message's key."""
+        fields = self._every_model[model or next(iter(self._models))].fields
+        if self._time is not None and is_nothing(record.get(fields.time)):
+            record[fields.time] = to_datetime(self._time).isoformat()
+        if id_ is None:  # It is a subject record.
+            return str(record.get(fields.subject))
+        record[fields.model] = model
+        if not self._has_ids:
+            record[fields.id[0]] = id_
+        return id_
+
+    def _unchecked(self, record: Record, made_up_id: str | None) -> str:
+        """Only the rules that hold for files and not for messages; the service does the rest."""
+        decides = any(not is_nothing(record.get(name)) for name in ("decision", "score"))
+        blank = not decides and ("decision" in record or "score" in record)
+        if (blank and is_nothing(record.get("label"))) or (made_up_id and not decides):
+            raise InputError("the decision or score is empty")
+        if is_nothing(record.get("time")):
+            if self._time is not None:
+                record["time"] = to_datetime(self._time).isoformat()
+            elif decides:
+                raise InputError("no time in 'time'; --time gives such rows one")
+        if made_up_id:
+            record["id"] = made_up_id
+        if self._named and record.get("model") in (None, ""):
+            record["model"] = self._named
+        for name in list(record):
+            record.setdefault(loose(name), record[name])
+        return str(record.get("id"))
+
+
+class Target(Protocol):
+    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
+        """Returns once every row is counted. Raises InputError if that cannot be."""
+
+    def close(self) -> None: ...
+
+
+def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    size = 0
+    for row in rows:
+        if batch and (len(batch) == BATCH_EVENTS or size + len(row.event) >= BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(row)
+        size += len(row.event) + 1
+    if batch:
+        yield batch
+
+
+def send_file(source: OutgoingFile, target: Target, outcome: Outcome) -> None:
+    """Returns once every row is counted in `outcome`, or raises and says where it stopped."""
+    for batch in _batches(source.rows(outcome)):
+        try:
+            target.deliver(batch, outcome)
+        except InputError as error:
+            raise InputError(
+                f"{error}\nRows from line {batch[0].line} on may not have arrived. "
+                "Send the file again: no row counts twice."
+            ) from None

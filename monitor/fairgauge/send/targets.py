@@ -1,0 +1,146 @@
+"""Where `fairgauge send` delivers: a running service, or a topic."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import httpx
+from kafka.errors import KafkaError, MessageSizeTooLargeError
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.client import RETRIED, Endpoint, pause, read_answer
+from fairgauge.config.service import Kafka
+from fairgauge.kafka.kafka_python import explaining_failure, settings_for
+from fairgauge.kafka.options import check_login, consumer_settings, fetch_token
+from fairgauge.send.outgoing import Outcome, Row
+from kafka import KafkaAdminClient, KafkaProducer
+
+
+class HttpTarget:
+    def __init__(
+        self, url: str, token: str | None, patience: float, warn: Callable[[str], None]
+    ) -> None:
+        self._endpoint, self._patience, self._warn = Endpoint(url, token), patience, warn
+        self._http = httpx.Client()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
+        response = self._post([row.event for row in rows])
+        status = response.status_code
+        if status == 413 and len(rows) > 1:
+            self.deliver(rows[: len(rows) // 2], outcome)
+            self.deliver(rows[len(rows) // 2 :], outcome)
+            return
+        if status == 413:
+            outcome.reject(rows[0].line, "the event is too large for the service or its proxy")
+            return
+        if status in (401, 403):
+            raise InputError(
+                f"the service refuses access (HTTP {status}); give a token that may write, "
+                "with --token-file or in FAIRGAUGE_TOKEN"
+            )
+        answer = read_answer(response)
+        if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
+            raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
+        rejected = len(rows) - answer.accepted - answer.duplicates
+        reasons = {rows[each.index].line: each.reason for each in answer.rejected}
+        outcome.counts.update(
+            accepted=answer.accepted,
+            duplicates=answer.duplicates,
+            rejected=rejected,
+            parts_rejected=max(len(reasons) - rejected, 0),
+        )
+        for row in rows:
+            if row.line in reasons:
+                outcome.note(row.line, reasons[row.line])
+            elif row.lost:
+                outcome.keep_in_part(row.line, row.lost)
+
+    def _post(self, events: list[bytes]) -> httpx.Response:
+        deadline, attempt = time.monotonic() + self._patience, 0
+        while True:
+            try:
+                response = self._endpoint.post(self._http, events)
+                if response.status_code not in RETRIED:
+                    return response
+                fault = f"the service is busy (HTTP {response.status_code})"
+            except (httpx.HTTPError, UnicodeError) as error:
+                response, fault = None, f"the service cannot be reached ({type(error).__name__})"
+            wait = pause(attempt, response)
+            if time.monotonic() + wait > deadline:
+                raise InputError(f"{fault}, and --wait allows no more time")
+            if not attempt:
+                self._warn(f"Waiting up to {self._patience:g} s: {fault}.")
+            time.sleep(wait)
+            attempt += 1
+
+
+class TopicTarget:
+    def __init__(self, topic: str, kafka: Kafka, patience: float) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+            raise InputError(f"{quote(topic)} is not a topic's name")
+        if any(each.name == topic and each.format != "json" for each in kafka.topics):
+            raise InputError(f"topic {quote(topic)} is not read as JSON, which is what is sent")
+        settings = settings_for(KafkaProducer, consumer_settings(kafka))
+        milliseconds = max(round(patience * 1000), 1000)
+        request = min(settings.get("request_timeout_ms", 30_000), milliseconds)
+        settings |= {
+            "linger_ms": 5,
+            "batch_size": 2**18,
+            "request_timeout_ms": request,
+            "delivery_timeout_ms": milliseconds + 1000,
+            "max_block_ms": min(milliseconds, 10_000),
+        }
+        self._topic, self._seconds = topic, milliseconds / 1000 + 5
+        check_login(settings)
+        try:
+            fetch_token(settings)
+            # Some brokers take rows for a misspelt topic, where nobody would read them.
+            with explaining_failure():
+                admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings))
+            with closing(admin):
+                known = admin.list_topics()
+            if topic in known:
+                self._producer = KafkaProducer(**settings)
+        except ConnectionError as error:
+            raise InputError(f"cannot connect to Kafka: {error}") from None
+        except (KafkaError, OSError, ValueError, AssertionError) as error:
+            # Its words are left out, because they may quote the settings.
+            raise InputError(
+                f"cannot connect to Kafka ({type(error).__name__}); check the servers, "
+                "and kafka.options if they need SASL or TLS"
+            ) from None
+        if topic not in known:
+            raise InputError(f"this user sees no topic {quote(topic)}; {suggest(topic, known)}")
+
+    def close(self) -> None:
+        self._producer.close(timeout=1)
+
+    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
+        try:
+            # One key for one id keeps its rows in the file's order.
+            futures = [self._send(row) for row in rows]
+            self._producer.flush(self._seconds)
+            for row, future in zip(rows, futures, strict=True):
+                if future is None or isinstance(future.exception, MessageSizeTooLargeError):
+                    outcome.reject(row.line, "the event is too large for the topic")
+                    continue
+                future.get(self._seconds)
+                outcome.counts["accepted"] += 1
+                if row.lost:
+                    outcome.keep_in_part(row.line, row.lost)
+        except KafkaError as error:
+            raise InputError(
+                f"cannot write to topic {quote(self._topic)} ({type(error).__name__}); check that "
+                "it exists, that the brokers are up and that this user may write to it"
+            ) from None
+
+    def _send(self, row: Row) -> Any:
+        try:
+            return self._producer.send(self._topic, row.event, key=row.key)
+        except MessageSizeTooLargeError:
+            return None

@@ -1,0 +1,221 @@
+"""The HTTP routes."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Annotated, Any, Literal
+
+import anyio
+import msgspec
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import ClientDisconnect
+
+from fairgauge.base.errors import InputError, StoreError
+from fairgauge.base.times import parse_time
+from fairgauge.counts.events import Batch, Loss, Rejection
+from fairgauge.read.events.records import Posted
+from fairgauge.read.formats.decoding import TooLargeError, decode_all, split_body
+from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
+from fairgauge.service.http.access import Gatekeeper, load_tokens
+from fairgauge.service.http.group_commit import GroupCommit
+from fairgauge.service.http.status_page import StatusPage
+from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
+from fairgauge.service.runtime import Runtime
+from fairgauge.version import __version__
+
+log = logging.getLogger(__name__)
+_READERS = 2
+_QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.
+_KEYS = ("model", "id", "subject", "time", "score", "decision", "label", "label_time", "attributes")
+_EVENT = {"type": "object", "properties": {key: {} for key in _KEYS}}
+_EVENTS = {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}
+_EVENTS_BODY = {"required": True, "content": {"application/json": {"schema": _EVENTS}}}
+_MODEL = {"name": "model", "in": "query", "schema": {"type": "string"}}
+
+
+class _DirectRoute(APIRoute):
+    """Takes the request as it is. FastAPI's reading of parameters is a fifth of a small request."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def _time(name: str, text: str | None) -> float | None:
+    try:
+        return parse_time(text) if text else None
+    except InputError as error:
+        raise InputError(f"{name}: {error} (in a URL, write + as %2B)") from None
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    workspace = runtime.workspace
+    # FastAPI's documentation pages load scripts from other hosts.
+    app = FastAPI(title="fairgauge", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(
+        Gatekeeper, tokens=load_tokens(workspace.config.access, workspace.path.parent)
+    )
+    status_page = StatusPage(runtime)
+    # The intake has threads of its own, so it cannot starve a scrape.
+    readers = anyio.CapacityLimiter(_READERS)
+    commits = GroupCommit(runtime.records, workspace.store.intake)
+
+    @app.exception_handler(InputError)
+    async def bad_input(request: Request, error: InputError) -> Response:
+        return _json({"error": str(error)}, 413 if isinstance(error, TooLargeError) else 400)
+
+    @app.exception_handler(TooSlowError)
+    async def too_slow(request: Request, error: TooSlowError) -> Response:
+        return _json({"error": str(error)}, 408, {"connection": "close"})
+
+    @app.exception_handler(BusyError)
+    async def busy(request: Request, error: BusyError) -> Response:
+        message = "too much is waiting to be stored; nothing was, so send it again"
+        return _json({"error": message}, 429, {"retry-after": "1"})
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        return _json({"error": "; ".join(problems)}, 400)
+
+    @app.exception_handler(StoreError)
+    async def store_down(request: Request, error: StoreError) -> Response:
+        log.error("the store is not available", extra={"error": str(error)})
+        message = "the store is not available; nothing was stored, so send it again"
+        return _json({"error": message}, 503, {"retry-after": "5"})
+
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(request: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=400)
+
+    uploads = Uploads()
+
+    async def events(request: Request) -> Response:
+        """Take one object, an array or JSON Lines, and answer once it is on disk."""
+        with uploads.charge() as charge:
+            return await receive(request, charge)
+
+    app.router.add_api_route(
+        "/v1/events",
+        events,
+        methods=["POST"],
+        route_class_override=_DirectRoute,
+        openapi_extra={"requestBody": _EVENTS_BODY, "parameters": [_MODEL]},
+    )
+
+    async def receive(request: Request, charge: Charge) -> Response:
+        model = request.query_params.get("model") if request.scope["query_string"] else None
+        source = f"http:{random.randbytes(6).hex()}"
+        try:
+            default = None if model is None else workspace.config.model(model)[0]
+            body = await uploads.receive(request, charge)
+            now = time.time()
+
+            def decoded() -> Posted:
+                return Posted(records_in(body, request.headers), source, now, default)
+
+            sent: Batch | Posted
+            if len(body) <= _QUICK_BYTES:
+                sent = decoded()
+            else:
+                sent = await anyio.to_thread.run_sync(
+                    lambda: runtime.records.read_requests([decoded()]), limiter=readers
+                )
+        except InputError as error:
+            # A connection that only sat idle is no sign that an event was lost.
+            if charge.size or not isinstance(error, TooSlowError):
+                named = request.headers.get(MODEL_HEADER, model)
+                await commits.commit(source, refusal(source, named, error))
+            raise
+        receipt = await commits.commit(source, sent)
+        rejected = [{"index": r.position, "reason": r.reason} for r in sorted(receipt.rejections)]
+        answer = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
+        nothing_kept = rejected and not any(answer.values())
+        return _json({**answer, "rejected": rejected}, 422 if nothing_kept else 200)
+
+    def refusal(source: str, model: str | None, error: InputError) -> Batch:
+        batch = Batch(rejections=[Rejection(source, 0, str(error))])
+        if model is None or model in workspace.config.models:
+            batch.losses.append(Loss(model, time.time()))
+        return batch
+
+    def records_in(body: bytes, headers: Mapping[str, str]) -> list[Any]:
+        if is_kserve(headers):
+            return kserve_records(headers, body, workspace.config.models)
+        return decode_all(split_body(body))
+
+    # The ids are in the query, since they may hold slashes.
+    @app.delete("/v1/subjects")
+    def erase_subject(subject: Annotated[list[str], Query()]) -> Response:
+        """Erase subjects' records and decisions, in every model."""
+        return _json({"erased": workspace.erase(None, None, subject, time.time())})
+
+    @app.delete("/v1/decisions")
+    def erase_decision(
+        request: Request, id: Annotated[list[str], Query()], model: str | None = None
+    ) -> Response:
+        """Erase decisions of one model."""
+        if (times := len(request.query_params.getlist("model"))) > 1:
+            raise InputError(f"model: takes one value, but was given {times} times")
+        return _json({"erased": workspace.erase(model, id, None, time.time())})
+
+    @app.get("/v1/groups")
+    def groups(
+        model: str | None = None,
+        by: Annotated[list[str] | None, Query()] = None,
+        start: Annotated[str | None, Query(alias="from")] = None,
+        to: str | None = None,
+    ) -> Response:
+        """Counts and rates by group. Several `by` intersect; no times means all time."""
+        period = _time("from", start), _time("to", to)
+        return _json(workspace.groups(model or None, by or [], *period, time.time()))
+
+    @app.get("/v1/status")
+    def status(at: str | None = None) -> Response:
+        """Every rule's verdicts now, or with hindsight at another time."""
+        return _json(workspace.status(_time("at", at), time.time()))
+
+    @app.get("/v1/alerts")
+    def alerts(
+        state: Literal["open", "pending", "firing", "resolved"] | None = None,
+        limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+    ) -> Response:
+        """The alerts that really were raised, oldest first. `limit` keeps the latest."""
+        return _json(workspace.alerts(state, limit=limit))
+
+    @app.get("/", response_class=HTMLResponse)
+    def page(
+        model: str | None = None, table: int = 0, page: Annotated[int, Query(ge=1)] = 1
+    ) -> Response:
+        """The status page, of all models or of one. `page` turns one of a model's tables."""
+        headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+        return HTMLResponse(status_page.html(model, time.time(), table, page), headers=headers)
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response(runtime.metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    def probe(faults: list[str]) -> Response:
+        return _json(
+            {"status": "failing" if faults else "ok", "faults": faults}, 503 if faults else 200
+        )
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        """Fails when a restart is needed."""
+        return probe(runtime.faults())
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        """Also fails while evaluations do not complete, as when the disk is full."""
+        return probe(runtime.faults() + ([] if runtime.is_fresh() else ["no recent evaluation"]))
+
+    return app

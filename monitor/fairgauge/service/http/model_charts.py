@@ -1,0 +1,115 @@
+"""The charts of a model's page. They are drawn in the background, since that can take long."""
+
+import logging
+import math
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fairgauge.base.arrays import Floats
+from fairgauge.base.times import round_outward
+from fairgauge.counts.counts import Counts
+from fairgauge.report.canvas import Chart
+from fairgauge.report.charts import MOST_ROWS
+from fairgauge.report.pages import gap_charts
+from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
+from fairgauge.service.standing import Listing, Standing
+from fairgauge.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+_WINDOWS_SHOWN = 4
+# Resting this many times as long as drawing took leaves most of a core to the intake.
+_REST = 4
+# Charts that have been due for longer than this are not shown, even while new ones are drawn.
+_LONGEST_OVERDUE = 120
+
+
+class Image(NamedTuple):
+    title: str
+    data_url: str
+
+
+@dataclass(frozen=True)
+class Drawing:
+    at: float
+    due: float = 0
+    """When to draw again."""
+    rules: dict[tuple[str, str, str, str], list[Image]] = field(default_factory=dict)
+    """By the listing's key."""
+    coverage: Image | None = None
+    failed: bool = False
+
+
+class ModelCharts:
+    """Draws one model at a time, and only for someone who is watching."""
+
+    def __init__(self, workspace: Workspace, every: float) -> None:
+        self._workspace, self._every = workspace, every
+        self._drawings: dict[str, Drawing] = {}
+        self._busy = threading.Lock()
+
+    def get(self, standing: Standing, now: float, wait: float) -> Drawing | None:
+        """The latest charts. If new ones are due, this starts on them and waits that long."""
+        last = self._drawings.get(standing.name)
+        if not (last and last.at <= now < last.due) and self._busy.acquire(blocking=False):
+            thread = threading.Thread(target=self._redraw, args=(standing, now), daemon=True)
+            thread.start()
+            thread.join(wait)
+        last = self._drawings.get(standing.name)
+        return last if last and last.at - self._every <= now < last.due + _LONGEST_OVERDUE else None
+
+    def _redraw(self, standing: Standing, now: float) -> None:
+        started = time.monotonic()
+        try:
+            drawing = self._draw(standing, now)
+        except Exception:
+            log.exception("the charts could not be drawn", extra={"model": standing.name})
+            drawing = Drawing(now, failed=True)
+        due = now + max(self._every, (1 + _REST) * (time.monotonic() - started))
+        self._drawings[standing.name] = replace(drawing, due=due)
+        self._busy.release()
+
+    def _draw(self, standing: Standing, now: float) -> Drawing:
+        workspace, name = self._workspace, standing.name
+        model, extent = workspace.config.models[name], workspace.store.counts.extent(name)
+        if extent is None:
+            return Drawing(now)
+        rules = [each.rule.model_copy(update={"model": (name,)}) for each in standing.listings]
+        starts = [
+            min(max(now - _WINDOWS_SHOWN * rule.window, extent[0]), now - 2 * model.bucket)
+            for rule in rules
+        ]
+        recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
+        # Reading the buckets takes longest, so all the charts share one reading.
+        counts = workspace.counts(rules, min([recent, *starts]), now, now, whole=[name])[name]
+        images = {
+            each.key: self._rule_images(each, name, counts, chart_times(start, now, model.bucket))
+            for each, start in zip(standing.listings, starts, strict=True)
+        }
+        first, _ = round_outward(recent, now, model.bucket)
+        counts = counts.between(first, math.inf)
+        if not len(counts.buckets):
+            return Drawing(now, rules=images)
+        coverage = rate_trend(counts, (), "label_coverage", model.favourable, model.bucket)
+        return Drawing(now, rules=images, coverage=_image(trend_chart(coverage)))
+
+    def _rule_images(
+        self, listing: Listing, name: str, counts: Counts, times: Floats
+    ) -> list[Image]:
+        workspace, policy, block = self._workspace, listing.policy, listing.drawable(MOST_ROWS)
+        if not any(verdict["counts"]["size"] for verdict in block.verdicts):
+            return []
+        versions = [
+            (switch.at, switch.file.policy if switch.file else None)
+            for switch in workspace.store.policies.history()
+            if switch.policy == policy.name
+        ]
+        # Before the service first ran, the first version is drawn with hindsight.
+        versions[:1] = [(0, versions[0][1] if versions else policy)]
+        trend = rule_trend(block, versions, policy, workspace.config.models[name], counts, times)
+        return [*map(_image, [trend_chart(trend), *gap_charts(block)])]
+
+
+def _image(chart: Chart) -> Image:
+    return Image(chart.title, chart.data_url)

@@ -1,0 +1,125 @@
+"""Runs the service until it is told to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from fairgauge.base.errors import InputError
+from fairgauge.service.http.api import create_app
+from fairgauge.service.http.uploads import BODY_SECONDS, IDLE_SECONDS
+from fairgauge.service.runtime import Runtime
+from fairgauge.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def _listen(path: Path, host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(
+            f"{path}: listen: cannot listen on {host}:{port} ({error.strerror}); "
+            "stop what uses it, or choose another address"
+        ) from None
+    # Connections inherit this. Without it every answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _IdleProtocol(H11Protocol):
+    """Closes unless a request's headers arrive soon after it opens, or after the last answer.
+
+    Uvicorn's own timer starts only after an answer, and a single byte stops it for good.
+    """
+
+    _timer: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+            # Closing waits until the last answer has been read, which may be never.
+            self._timer = self.loop.call_later(BODY_SECONDS, self.transport.abort)
+
+
+class Service:
+    def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
+        self.runtime, self.url, self._listener = runtime, runtime.url, listener
+        path, tls = runtime.workspace.path, runtime.workspace.config.tls
+        config = uvicorn.Config(
+            create_app(runtime),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            http=_IdleProtocol,
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=10,
+            ssl_certfile=path.parent / tls.cert_file if tls else None,
+            ssl_keyfile=path.parent / tls.key_file if tls else None,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise InputError(
+                f"{path}: tls: cannot load the certificate and key ({error})"
+            ) from None
+        self._server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        """Answer requests until `stop` is called."""
+        self._server.run([self._listener])
+
+    def stop(self, *signal_details: object) -> None:
+        self._server.should_exit = True
+
+
+@contextmanager
+def open_service(path: Path) -> Iterator[Service]:
+    """A service whose jobs and Kafka reader run for the length of the block."""
+    with (
+        Workspace(path, connects=True) as workspace,
+        _listen(path, *workspace.config.address) as listener,
+    ):
+        host = workspace.config.listen.rpartition(":")[0]
+        scheme = "https" if workspace.config.tls else "http"
+        runtime = Runtime(workspace, f"{scheme}://{host}:{listener.getsockname()[1]}")
+        try:
+            service = Service(runtime, listener)
+            runtime.start()
+            yield service
+        finally:
+            runtime.stop()
+
+
+def serve(path: Path) -> None:
+    with open_service(path) as service:
+        # Uvicorn passes the signal on to these once it has drained, so the exit status is 0.
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, service.stop)
+        gc.freeze()  # What has been loaded stays, so the collector need not walk it again.
+        log.info("listening", extra={"url": service.url})
+        service.run()
+    log.info("stopped")

@@ -1,0 +1,89 @@
+"""Receives request bodies, within limits on their size, their time and the memory that all hold."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from starlette.requests import ClientDisconnect, Request
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.limits import MAX_BODY_BYTES
+from fairgauge.read.formats.decoding import TooLargeError
+
+# Past either of these, senders are told to wait, so that no queue grows.
+MAX_WAITING_REQUESTS = 256
+MAX_WAITING_BYTES = 4 * MAX_BODY_BYTES
+IDLE_SECONDS = 10
+BODY_SECONDS = 60
+# The server buffers this much for any connection anyway, so large uploads need not hold it up.
+_SMALL_BYTES = 64 * 1024
+_TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES:,} bytes; split it"
+
+
+class BusyError(Exception):
+    """Too much is waiting to be stored."""
+
+
+class TooSlowError(InputError):
+    """The body did not arrive in time."""
+
+
+@dataclass
+class Charge:
+    """What one request holds, or all of them."""
+
+    requests: int = 0
+    size: int = 0
+
+
+class Uploads:
+    """For one event loop. A request is charged for what has arrived, not what it announces."""
+
+    def __init__(self) -> None:
+        self._total = Charge()
+
+    @contextmanager
+    def charge(self) -> Iterator[Charge]:
+        """One request's charge, which is lifted when the block ends."""
+        own = Charge()
+        try:
+            yield own
+        finally:
+            self._total.requests -= own.requests
+            self._total.size -= own.size
+
+    async def receive(self, request: Request, own: Charge) -> bytes:
+        """The whole body. Only once it is here does the request count as waiting."""
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise InputError("compressed bodies are not read; send the JSON as it is")
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise TooLargeError(_TOO_LARGE)
+        clock, body, more = asyncio.get_running_loop().time, bytearray(), True
+        deadline = clock() + BODY_SECONDS
+        while more:
+            try:
+                async with asyncio.timeout_at(min(clock() + IDLE_SECONDS, deadline)):
+                    message = await request.receive()
+            except TimeoutError:
+                raise TooSlowError(
+                    f"the body paused for {IDLE_SECONDS} seconds, "
+                    f"or took more than {BODY_SECONDS} to arrive"
+                ) from None
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            self._add(own, len(chunk), complete=not more)
+            body += chunk
+        return bytes(body)
+
+    def _add(self, own: Charge, size: int, complete: bool) -> None:
+        for charge in (own, self._total):
+            charge.size += size
+            charge.requests += complete
+        if own.size > MAX_BODY_BYTES:
+            raise TooLargeError(_TOO_LARGE)
+        if self._total.requests > MAX_WAITING_REQUESTS:
+            raise BusyError
+        if self._total.size > MAX_WAITING_BYTES and own.size > _SMALL_BYTES:
+            raise BusyError

@@ -1,0 +1,120 @@
+"""One round of monitoring: reload the rules, judge, move the alerts, and take a snapshot."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from fairgauge.notify.gauges import Sample, fairness_samples
+from fairgauge.notify.receivers.send import destinations
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.service.jobs.upkeep import Upkeep
+from fairgauge.service.standing import Evaluation
+from fairgauge.store.alerts.outbox import Backlog
+from fairgauge.store.backends.database import to_json
+from fairgauge.workspace.alerting import Alerting
+from fairgauge.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What /metrics serves, so that a scrape never touches the store."""
+
+    at: float
+    seconds: float
+    fairness: list[Sample]
+    health: list[Sample]
+
+
+class Monitor:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.upkeep = Upkeep(workspace)
+        self._alerting = Alerting(workspace.config, workspace.store)
+        self._complaint: tuple[str | None, float] = None, 0
+        self._failures: set[tuple[str, str, str]] = set()
+        self.latest: Evaluation | None = None
+        """Kept for the status page, if this replica made it."""
+
+    def evaluate(self, now: float) -> Snapshot | None:
+        """The leader's round. Other replicas only reload their rules and take its snapshot."""
+        workspace, store = self._workspace, self._workspace.store
+        workspace.active_policies.reload()
+        self._complain(workspace.active_policies.error, now)
+        self.upkeep.claim(now)  # Files that have just changed may change who leads.
+        if not store.leadership.leads:
+            self.latest = None
+            return self._published()
+        started = time.monotonic()
+        chosen = workspace.active_policies.to_enforce(now)
+        policies = [file.policy for file in chosen.values()]
+        assessments = workspace.assess(policies, now, now)
+        self._log_failures(assessments)
+        with store.write():
+            # A replica that froze after reading the counts must not act on them when it wakes.
+            if not store.leadership.holds():
+                return self._published()
+            for switch in store.policies.activate(chosen, now):
+                version = switch.file and switch.file.policy.version
+                event = "policy in force" if version else "policy withdrawn"
+                log.info(event, extra={"policy": switch.policy, "version": version})
+            alerts = self._alerting.update(policies, assessments, now)
+            store.health.record_evaluation(now, workspace.config.longest_pause)
+        self.latest = Evaluation(now, assessments, alerts)
+        fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]
+        fairness += [("policy_info", (policy.name, policy.version), 1) for policy in policies]
+        snapshot = Snapshot(now, time.monotonic() - started, fairness, list(self._health()))
+        if store.database.backend.shared:
+            store.leadership.publish(to_json(snapshot))
+        return snapshot
+
+    def _published(self) -> Snapshot | None:
+        text = self._workspace.store.leadership.published()
+        return None if text is None else msgspec.json.decode(text, type=Snapshot)
+
+    def _log_failures(self, assessments: list[Assessment]) -> None:
+        """Each is logged when it begins. Its verdicts and its `unknown` alert say the rest."""
+        failures = {(a.rule.name, a.model, a.failure) for a in assessments if a.failure}
+        for rule, model, why in sorted(failures - self._failures):
+            log.error("a rule is not judged", extra={"rule": rule, "model": model, "error": why})
+        self._failures = failures
+
+    def _complain(self, error: str | None, now: float) -> None:
+        """Say at once, and then every minute, that the files on disk are not what is running."""
+        last_error, last_time = self._complaint
+        if error and (error != last_error or now - last_time >= 60):
+            log.error(
+                "policy files refused; the running rules stay in force", extra={"error": error}
+            )
+            self._complaint = error, now
+        elif last_error and not error:
+            log.info("policy files accepted")
+            self._complaint = None, now
+
+    def _health(self) -> Iterator[Sample]:
+        config, store = self._workspace.config, self._workspace.store
+        totals, feeds, backlogs = (
+            store.health.totals(),
+            store.health.feeds(),
+            store.outbox.backlogs(),
+        )
+        yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
+        yield "subject_records_total", (), totals.get(("", "subject"), 0)
+        yield "kafka_caught_up_timestamp_seconds", (), self._workspace.caught_up_at()
+        yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
+        for model in config.models:
+            for result in ("accepted", "duplicate"):
+                yield "events_total", (model, result), totals.get((model, result), 0)
+            yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)
+            yield "unmatched_labels_total", (model,), totals.get((model, "unmatched"), 0)
+            yield "waiting_parts", (model,), feeds[model].waiting
+            yield "last_event_timestamp_seconds", (model,), feeds[model].last_event_at
+        idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
+        for name, backlog in (idle | backlogs).items():
+            yield "notifications_waiting", (name,), backlog.waiting
+            yield "notifications_failed", (name,), backlog.failed
+            yield "notification_oldest_waiting_timestamp_seconds", (name,), backlog.oldest_waiting

@@ -1,0 +1,100 @@
+"""Alerts, and the log of what happened to each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from fairgauge.base.times import ALL_TIME, Period, format_time
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, describe_alert
+from fairgauge.policy.evaluate.records import AlertRecord, LogRecord
+from fairgauge.store.backends.database import Database, to_json
+
+_DECODE_ALERT = msgspec.json.Decoder(Alert).decode
+_DECODE_FINDING = msgspec.json.Decoder(Finding).decode
+
+
+class LogEntry(NamedTuple):
+    at: float
+    event: str
+    """A state, or `note`, `exception`, `notified` or `not_notified`."""
+    author: str | None
+    text: str
+    finding: Finding | None = None
+
+
+class Alerts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def open(self) -> dict[AlertKey, Alert]:
+        return {alert.key: alert for alert in self._select("resolved_at IS NULL")}
+
+    def get(self, alert_id: int) -> Alert | None:
+        return next(iter(self._select("listed = 1 AND id = ?", alert_id)), None)
+
+    def listed(
+        self, state: str | None = None, period: Period = ALL_TIME, limit: int | None = None
+    ) -> list[Alert]:
+        """The latest alerts that were open at some time in the period, oldest first."""
+        conditions: dict[str | None, str] = {
+            None: "true",
+            "open": "resolved_at IS NULL",
+            **{name: f"state = '{name}'" for name in ("pending", "firing", "resolved")},
+        }
+        return self._select(
+            f"listed = 1 AND {conditions[state]} "
+            "AND (resolved_at IS NULL OR resolved_at >= ?) "
+            "AND started_at < ? ORDER BY id DESC LIMIT ?",
+            *period,
+            limit or 2**62,
+        )[::-1]
+
+    def _select(self, condition: str, *values: float) -> list[Alert]:
+        with self._database.read() as connection:
+            rows = connection.execute(f"SELECT id, body FROM alerts WHERE {condition}", values)
+            return [replace(_DECODE_ALERT(body), id=alert_id) for alert_id, body in rows]
+
+    def save(self, alert: Alert) -> Alert:
+        """Store an alert as it now is, and return it with its id."""
+        with self._database.write() as connection:
+            values = alert.listed, alert.state, alert.resolved_at, to_json(alert)
+            if alert.id is None:
+                ((alert_id,),) = connection.execute(
+                    "INSERT INTO alerts (listed, state, resolved_at, body, fingerprint, "
+                    "started_at) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+                    (*values, alert.key.fingerprint, alert.started_at),
+                ).fetchall()
+            else:
+                connection.execute(
+                    "UPDATE alerts SET listed = ?, state = ?, resolved_at = ?, body = ? "
+                    "WHERE id = ?",
+                    (*values, alert_id := alert.id),
+                )
+            if alert.state == "resolved" and not alert.listed:
+                connection.execute("DELETE FROM alerts WHERE id = ?", (alert_id,))
+        return replace(alert, id=alert_id)
+
+    def log(self, alert: Alert, entry: LogEntry) -> None:
+        with self._database.write() as connection:
+            connection.execute(
+                "INSERT INTO alert_log (alert, at, event, author, text, finding) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                (alert.id, *entry[:-1], entry.finding and to_json(entry.finding)),
+            )
+
+    def with_history(self, alerts: Sequence[Alert]) -> list[AlertRecord]:
+        logs: defaultdict[int | None, list[LogRecord]] = defaultdict(list)
+        with self._database.read() as connection:
+            for alert, at, event, author, text, stored in connection.execute(
+                "SELECT alert, at, event, author, text, finding FROM alert_log "
+                f"WHERE alert IN ({connection.sql.values('?', 'i')}) ORDER BY id",
+                (to_json([alert.id for alert in alerts]),),
+            ):
+                entry = LogRecord(at=format_time(at), event=event, by=author, text=text)
+                if finding := stored and _DECODE_FINDING(stored):
+                    entry |= {"version": finding.version, "verdicts": finding.verdicts}
+                logs[alert].append(entry)
+        return [{**describe_alert(alert), "history": logs[alert.id]} for alert in alerts]

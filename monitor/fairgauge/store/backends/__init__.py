@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL behind one interface, and the format of what they hold."""

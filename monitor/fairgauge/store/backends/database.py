@@ -1,0 +1,202 @@
+"""Transactions, the same on every back end.
+
+One writer runs at a time, across all processes: SQLite has no other way, and on PostgreSQL one
+advisory lock gives the same. Writers therefore cannot deadlock, and two replicas that hold one id's
+decision and label still join them. Readers never wait.
+"""
+
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol
+
+import msgspec
+
+from fairgauge.base.errors import InputError, StoreError
+from fairgauge.store.backends.migrations import MIGRATIONS
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def digest(text: str) -> str:
+    """Stands for a text of any length in an index, whose entries PostgreSQL keeps short."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+class Dialect(Protocol):
+    """The SQL that differs. A kind is `i` for an integer, `r` for a real and `t` for text."""
+
+    greatest: str
+    position: str
+    now: str
+
+    def values(self, parameter: str, kind: str) -> str:
+        """A query for the items of a JSON list, in the column `value`."""
+
+    def as_json(self, columns: Iterable[str]) -> str:
+        """An aggregate: all rows as one JSON list of lists."""
+
+    def as_numbers(self, columns: Sequence[str]) -> str:
+        """An aggregate: all rows' integers in one text, between spaces."""
+
+
+class Connection(Protocol):
+    """Statements take `?` or `:name` parameters."""
+
+    sql: Dialect
+
+    def execute(self, statement: str, parameters: Parameters = (), /) -> Any: ...
+    def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
+    def insert(
+        self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
+    ) -> None:
+        """Many rows to a statement. `executemany` would give up Python's global lock at every
+        row, and wait to get it back whenever another thread is busy."""
+
+    def stream(self, query: str) -> Iterator[Sequence[Any]]: ...
+    def commit(self) -> None: ...
+    def rollback(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    name: str
+    """For messages. It holds no password."""
+    shared: bool
+    """Whether several replicas may serve from it."""
+
+    @property
+    def errors(self) -> tuple[type[Exception], ...]: ...
+    def connect(self) -> Connection: ...
+    def begin(self, connection: Connection, writing: bool) -> None: ...
+    def version(self, connection: Connection) -> int:
+        """The format, 0 if it is empty. Refuses another program's database."""
+
+    def migrate(self, connection: Connection, statements: Iterable[str], version: int) -> None: ...
+    def prepare_writer(self, connection: Connection) -> None: ...
+    def after_copy(self, connection: Connection, tables: Iterable[str]) -> None: ...
+    def after_erasure(self, connection: Connection) -> None: ...
+
+
+class Database:
+    """Safe to share between threads."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._lock = threading.RLock()
+        self._readers: SimpleQueue[Connection] = SimpleQueue()
+        self._writers: SimpleQueue[Connection] = SimpleQueue()  # At most one, kept for its cache.
+        self._held = threading.local()
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    def _migrate(self) -> None:
+        try:
+            with self.read() as connection:
+                behind = self._version(connection) < len(MIGRATIONS)
+        except StoreError as error:
+            raise InputError(f"cannot open the store: {error}") from None
+        if behind:
+            with self.write() as connection:
+                scripts = MIGRATIONS[self._version(connection) :]
+                self.backend.migrate(connection, _statements("".join(scripts)), len(MIGRATIONS))
+
+    def _version(self, connection: Connection) -> int:
+        version = self.backend.version(connection)
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"{self.backend.name}: written by a newer fairgauge (store format {version}, this "
+                f"one reads up to {len(MIGRATIONS)}); upgrade fairgauge"
+            )
+        return version
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends. Inner blocks join the outer one."""
+        with self._lock:
+            if getattr(self._held, "writing", False):
+                yield self._held.connection
+            else:
+                with self._transaction(writing=True) as connection:
+                    # Another replica may have upgraded the store since this one opened it.
+                    if self.backend.version(connection) > len(MIGRATIONS):
+                        raise StoreError(f"{self.backend.name}: written by a newer fairgauge")
+                    yield connection
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent view. Inside another block it is that block's view."""
+        if (held := getattr(self._held, "connection", None)) is not None:
+            yield held
+        else:
+            with self._transaction(writing=False) as connection:
+                yield connection
+
+    @contextmanager
+    def _transaction(self, writing: bool) -> Iterator[Connection]:
+        held, pool = vars(self._held), self._writers if writing else self._readers
+        outer = dict(held)
+        try:
+            connection = self._begin(pool, writing)
+            held.update(connection=connection, writing=writing)
+            try:
+                yield connection
+                connection.commit()
+            finally:
+                held.clear()
+                held.update(outer)
+                with suppress(*self.backend.errors):
+                    connection.rollback()
+                pool.put(connection)
+        except self.backend.errors as error:
+            raise StoreError(
+                f"{self.backend.name}: {str(error).strip().partition(chr(10))[0]}"
+            ) from None
+
+    def _begin(self, pool: SimpleQueue[Connection], writing: bool) -> Connection:
+        while True:
+            try:
+                connection, fresh = pool.get_nowait(), False
+            except Empty:
+                connection, fresh = self.backend.connect(), True
+            try:
+                if fresh and writing:
+                    self.backend.prepare_writer(connection)
+                self.backend.begin(connection, writing)
+                return connection
+            except self.backend.errors:
+                connection.close()
+                if fresh:  # A kept one may merely have died with a restart of the server.
+                    raise
+
+    def scrub(self) -> None:
+        """Get what was just deleted out of the files, as far as the back end can."""
+        with self.write() as connection:
+            connection.commit()
+            self.backend.after_erasure(connection)
+
+    def close(self) -> None:
+        with self._lock:
+            for pool in (self._readers, self._writers):
+                while not pool.empty():
+                    pool.get().close()
+
+
+def _statements(script: str) -> Iterator[str]:
+    # SQLite's `executescript` would commit first, and a migration must be all or nothing.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,110 @@
+"""The SQLite back end: one file, for one service."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fairgauge.base.errors import InputError
+from fairgauge.store.backends.database import Connection, Dialect
+
+_APPLICATION_ID = 0x66676175  # "fgau"
+_BUSY_SECONDS = 30
+_ROWS_AT_ONCE = 512  # Longer statements are no quicker.
+_STATEMENTS_KEPT = 256
+_WRITER_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "cache_size = -49152",  # KiB
+    # Ids arrive in random order, so a batch dirties many pages. A long log folds repeated writes.
+    "wal_autocheckpoint = 32000",
+    "temp_store = MEMORY",
+    "secure_delete = ON",
+)
+
+
+class _SqliteDialect:
+    greatest, position = "max", "instr"
+    now = "(julianday('now') - 2440587.5) * 86400"
+
+    def values(self, parameter: str, kind: str) -> str:
+        return f"SELECT value FROM json_each({parameter})"
+
+    def as_json(self, columns: Iterable[str]) -> str:
+        return f"json_group_array(json_array({', '.join(columns)}))"
+
+    def as_numbers(self, columns: Sequence[str]) -> str:
+        pattern = " ".join("%d" for _ in columns)
+        return f"group_concat(printf('{pattern}', {', '.join(columns)}), ' ')"
+
+
+@lru_cache(_STATEMENTS_KEPT)
+def _insertion(into: str, width: int, count: int, conflict: str) -> str:
+    # Any failure undoes the whole transaction, and OR FAIL spares a journal for the statement.
+    row = f"({', '.join('?' * width)})"
+    return f"INSERT OR FAIL INTO {into} VALUES {', '.join([row] * count)} {conflict}"
+
+
+class _SqliteConnection(sqlite3.Connection):
+    sql: Dialect = _SqliteDialect()
+
+    def insert(
+        self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
+    ) -> None:
+        width, values, done = len(kinds), list(chain.from_iterable(rows)), 0
+        while left := (len(values) - done) // width:
+            # With few sizes, each statement is compiled once.
+            count = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
+            statement = _insertion(into, width, count, conflict)
+            self.execute(statement, values[done : (done := done + count * width)])
+
+    def stream(self, query: str) -> Iterator[Sequence[Any]]:
+        return self.execute(query)
+
+
+class Sqlite:
+    shared = False
+    errors: tuple[type[Exception], ...] = (sqlite3.DatabaseError,)
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    def connect(self) -> Connection:
+        return _SqliteConnection(
+            self.name,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=_STATEMENTS_KEPT,
+        )
+
+    def prepare_writer(self, connection: Connection) -> None:
+        for setting in _WRITER_SETTINGS:
+            connection.execute(f"PRAGMA {setting}")
+
+    def begin(self, connection: Connection, writing: bool) -> None:
+        connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    def version(self, connection: Connection) -> int:
+        application, version, tables = connection.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise InputError(f"{self.name}: this is another program's database; name a new file")
+        return int(version)
+
+    def migrate(self, connection: Connection, statements: Iterable[str], version: int) -> None:
+        for statement in statements:
+            connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {version}")
+
+    def after_copy(self, connection: Connection, tables: Iterable[str]) -> None:
+        """SQLite goes on from the largest id by itself."""
+
+    def after_erasure(self, connection: Connection) -> None:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,0 +1,66 @@
+"""The changes to policies and models that a store has seen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fairgauge.base.times import format_optional_time, format_time
+from fairgauge.policy.spec.diff import describe_rule, diff_policies
+from fairgauge.policy.spec.rules import Policy
+from fairgauge.store.backends.database import to_json
+from fairgauge.store.store import Store
+
+
+def history(store: Store) -> list[dict[str, Any]]:
+    """Oldest first."""
+    with store.read():
+        entries = [*_model_changes(store), *_policy_switches(store)]
+    return [{"at": format_time(at), **entry} for at, entry in sorted(entries, key=lambda e: e[0])]
+
+
+def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
+    running: dict[str, Policy] = {}
+    seen = set()
+    for at, name, file in store.policies.history():
+        before = running.pop(name, None)
+        if file is None:
+            yield at, {"policy": name, "version": None, "event": "withdrawn", "changes": []}
+            continue
+        running[name] = policy = file.policy
+        first_lines = [f"{rule.name}: {describe_rule(rule)}" for rule in policy.rules]
+        yield (
+            at,
+            {
+                "policy": name,
+                "version": policy.version,
+                "event": "rolled back" if before and (name, policy.version) in seen else "in force",
+                "effective_from": format_optional_time(policy.effective_from),
+                "reason": policy.reason,
+                "approved_by": policy.approved_by,
+                "sha256": file.sha256,
+                "changes": diff_policies(before, policy) if before else first_lines,
+            },
+        )
+        seen.add((name, policy.version))
+
+
+def _flatten(value: Any, path: str = "") -> dict[str, str]:
+    if not isinstance(value, dict):
+        return {path: to_json(value).strip('"')}
+    flat = {path: "present"} if path.startswith("attributes.") and path.count(".") == 1 else {}
+    for key, each in value.items():
+        flat |= _flatten(each, f"{path}.{key}" if path else key)
+    return flat
+
+
+def _model_changes(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
+    latest: dict[str, dict[str, str]] = {}
+    for at, model, definition in store.definitions.history():
+        before, after = latest.get(model), _flatten(definition)
+        latest[model] = after
+        changes = [
+            f"{key}: {before.get(key, 'not set')} -> {after.get(key, 'not set')}"
+            for key in (before | after if before else ())
+            if before and before.get(key) != after.get(key)
+        ]
+        event = "changed" if before else "defined"
+        yield at, {"model": model, "event": event, "definition": definition, "changes": changes}

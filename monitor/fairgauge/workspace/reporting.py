@@ -1,0 +1,67 @@
+"""Gathers a period's record from the store."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import Period, format_time, round_outward
+from fairgauge.report.period import PeriodReport, PolicyStage
+from fairgauge.workspace.workspace import Workspace
+
+_RESULTS = ("accepted", "duplicate", "rejected", "part_rejected")
+_REASONS_SHOWN = 10
+
+
+def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[PolicyStage]:
+    """What the service recorded; before its first record, what the files on disk say."""
+    policies, active_policies = workspace.store.policies, workspace.active_policies
+    switches = [switch.at for switch in policies.history()]
+    dates = [file.starts for file in active_policies.files or ()]
+    edges = sorted({start, end, *(time for time in switches + dates if start < time < end)})
+    for first, last in pairwise(edges):
+        recorded = bool(switches) and switches[0] <= first
+        for file in (policies.running(first) if recorded else active_policies.at(first)).values():
+            yield PolicyStage(file, first, last, first if recorded else None)
+
+
+def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]:
+    stages: list[PolicyStage] = []
+    for piece in sorted(_pieces(workspace, start, end), key=lambda each: each.file.policy.name):
+        last = stages[-1] if stages else None
+        if last and last.end == piece.start and last.file.policy == piece.file.policy:
+            since = piece.recorded_from if last.recorded_from is None else last.recorded_from
+            stages[-1] = replace(last, end=piece.end, recorded_from=since)
+        else:
+            stages.append(piece)
+    return stages
+
+
+def gather(
+    workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
+) -> PeriodReport:
+    config, store = workspace.config, workspace.store
+    if start >= min(end, now):
+        raise InputError("--from must be in the past, and before --to")
+    models = dict(map(config.model, names)) or config.models
+    period: Period = round_outward(start, min(end, now), 1)
+    with store.read():
+        stages = _stages(workspace, *period)
+        rules = [rule for stage in stages for rule in stage.file.policy.rules]
+        slack = max(model.bucket for model in models.values())
+        counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
+        alerts = [a for a in workspace.alerts(period=period)["alerts"] if a["model"] in models]
+        feed = {
+            "events": dict.fromkeys(_RESULTS, 0) | store.health.totals_in(period),
+            "reasons": [
+                {"reason": reason, "count": count}
+                for reason, count in store.health.reasons_in(period, _REASONS_SHOWN)
+            ],
+            "gaps": [
+                {"from": format_time(first), "to": format_time(last)}
+                for first, last in store.health.unmonitored(period, config.longest_pause)
+            ],
+        }
+    return PeriodReport(
+        period, now, models, {name: counts[name] for name in models}, stages, alerts, feed
+    )

@@ -1,0 +1,200 @@
+"""A configuration with its store and rules, and the questions that can be asked of them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
+from fairgauge.counts.counts import Counts
+from fairgauge.measure.grouping import describe_groups
+from fairgauge.measure.unlabelled import assume_labels, silence_ends
+from fairgauge.policy.alerts.alert import describe_alert
+from fairgauge.policy.alerts.backtest import backtest, stages
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
+from fairgauge.policy.evaluate.periods import guards_reach, reach, timing
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.read.documents import load_config, store_location
+from fairgauge.read.values import read_id
+from fairgauge.store.health import CLOCK_SLACK
+from fairgauge.store.store import Store
+from fairgauge.workspace.active_policies import ActivePolicies
+
+
+class StatusRecord(TypedDict):
+    at: str
+    hindsight: bool
+    rules_error: str | None
+    verdicts: list[VerdictRecord]
+
+
+def _read_ids(given: str | Sequence[str] | None) -> set[str]:
+    return set(filter(None, map(read_id, [given] if isinstance(given, str) else given or ())))
+
+
+class Workspace:
+    """The HTTP API and the commands both answer from here."""
+
+    def __init__(self, path: Path, *, connects: bool = False) -> None:
+        self.path = path
+        self.config = config = load_config(path, connects=connects)
+        self.store = Store(store_location(config.store, path.parent), config.models)
+        self.rules_path = None if config.rules is None else path.parent / config.rules
+        self.active_policies = ActivePolicies(self.rules_path, config, self.store)
+        try:
+            self.store.definitions.changed(config.models)
+        except InputError as error:
+            self.store.close()
+            raise InputError(f"{path}: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.store.close()
+
+    def counts(
+        self,
+        rules: Iterable[Rule],
+        first: float,
+        last: float,
+        now: float,
+        whole: Collection[str] = (),
+    ) -> dict[str, Counts]:
+        """What the rules read for evaluations from `first` to `last`, as it is known now.
+
+        For the models in `whole`, also everything between those two times.
+        """
+        models = self.config.models
+        periods: defaultdict[str, list[Period]] = defaultdict(list)
+        periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
+        baselines: defaultdict[str, list[Period]] = defaultdict(list)
+        scored: set[str] = set()
+        for rule in rules:
+            reaches: dict[Hashable, tuple[list[Period], list[Period]]] = {}
+            for name in rule.models(models):
+                if timing(model := models[name]) not in reaches:
+                    guarded = guards_reach(rule, model, first, last, silence_ends(model, now))
+                    reaches[timing(model)] = reach(rule, model, first, last), guarded
+                judged, guarded = reaches[timing(model)]
+                baselines[name] += judged[-1:] if rule.is_drift else []
+                periods[name] += judged + guarded
+            scored.update(rule.models(models) if "scores" in rule.reads else ())
+        found, stored = {}, self.store.counts
+        with self.store.read():
+            for name, wanted in periods.items():
+                model = models[name]
+                if first == last == now and not whole:
+                    counts = stored.current(name, wanted, silence_ends(model, now), name in scored)
+                else:
+                    counts = stored.by_bucket(name, wanted, name in scored)
+                extent = min(start for start, _ in wanted), max(end for _, end in wanted)
+                signs = self.store.signs.read(name, extent, baselines[name], bool(model.unlabelled))
+                found[name] = assume_labels(replace(counts, signs=signs), model, now)
+        return found
+
+    def assess(self, policies: Sequence[Policy], at: float, now: float) -> list[Assessment]:
+        # Read first: the counts that follow then hold at least what this time promises.
+        caught_up_at = self.caught_up_at() if self.config.kafka else math.inf
+        counts = self.counts((rule for each in policies for rule in each.rules), at, at, now)
+        if caught_up_at is None or now + CLOCK_SLACK < caught_up_at < math.inf:
+            caught_up_at = -math.inf
+        alerts = [alert for alert in self.store.alerts.open().values() if alert.started_at <= at]
+        return evaluate(
+            policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
+        )
+
+    def caught_up_at(self) -> float | None:
+        topics = [topic.name for topic in self.config.kafka.topics] if self.config.kafka else []
+        return self.store.health.caught_up_at(topics) if topics else None
+
+    def erase(
+        self,
+        model: str | None,
+        id_: str | Sequence[str] | None,
+        subject: str | Sequence[str] | None,
+        now: float,
+    ) -> dict[str, int]:
+        """Decisions or subjects. Models that are no longer configured still hold people's data."""
+        stored = self.store.definitions.latest()
+        if model is None and id_ is not None:
+            self.config.model(None)  # Among several models, an id alone names no decision.
+        elif model is not None and model not in (known := {**stored, **self.config.models}):
+            raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
+        return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), now)
+
+    def policies(self, at: float) -> list[Policy]:
+        return [file.policy for file in self.active_policies.at(at).values()]
+
+    def status(self, at: float | None, now: float) -> StatusRecord:
+        time = now if at is None else at
+        verdicts = all_verdicts(self.assess(self.policies(time), time, now))
+        return {
+            "at": format_time(time),
+            "hindsight": at is not None,
+            "rules_error": self.active_policies.error,
+            "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],
+        }
+
+    def groups(
+        self,
+        model: str | None,
+        by: Sequence[str],
+        start: float | None,
+        end: float | None,
+        now: float,
+    ) -> dict[str, Any]:
+        name, spec = self.config.model(model)
+        by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
+        for attribute in by:
+            if attribute not in spec.dimensions:
+                fix = suggest(attribute, spec.dimensions)
+                raise InputError(f"model {name} has no attribute {quote(attribute)}; {fix}")
+        first, last = round_outward(
+            ALL_TIME[0] if start is None else start,
+            ALL_TIME[1] if end is None else end,
+            spec.bucket,
+        )
+        cut = min(max(first, silence_ends(spec, now)), last)
+        counts = self.store.counts.summed(name, [(first, cut), (cut, last)])
+        return {
+            "model": name,
+            "by": by,
+            "from": None if start is None else format_time(first),
+            "to": None if end is None else format_time(last),
+            "groups": describe_groups(assume_labels(counts, spec, now), by, spec.favourable),
+        }
+
+    def alerts(
+        self, state: str | None = None, period: Period = ALL_TIME, limit: int | None = None
+    ) -> dict[str, list[AlertRecord]]:
+        alerts = self.store.alerts
+        with self.store.read():
+            return {"alerts": alerts.with_history(alerts.listed(state, period, limit))}
+
+    def backtest(
+        self, files: Sequence[PolicyFile], start: float, end: float, now: float
+    ) -> dict[str, Any]:
+        models = self.config.models
+        slack = max(model.bucket for model in models.values())
+        rules = [rule for file in files for rule in file.policy.rules]
+        # Nothing is known of the future, and its empty windows would raise `unknown` alerts.
+        end = min(end, now)
+        if start >= end:
+            raise InputError("--from must be in the past, and before --to")
+        alerts = backtest(files, models, self.counts(rules, start, end + slack, now), start, end)
+        tried = {(p.name, p.version): None for *_, some in stages(files, start, end) for p in some}
+        return {
+            "from": format_time(start),
+            "to": format_time(end),
+            "hindsight": True,
+            "policies": [{"policy": name, "version": version} for name, version in tried],
+            "alerts": [describe_alert(alert) for alert in alerts],
+        }
