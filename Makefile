@@ -14,7 +14,8 @@ test: $(VENV)/.dev $(VENV)/kafka/.done
 	$(BIN)/$(PYTEST) $(ARGS)
 
 # Leaves out the tests that start a server, train models or check the deployment files.
-QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy
+QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy \
+	--ignore tests/formats/test_saved_corrections.py
 test-quick: $(VENV)/.dev
 	$(BIN)/$(PYTEST) $(QUICK) $(ARGS)
 

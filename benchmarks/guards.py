@@ -9,7 +9,7 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.signs import Signs
-from fairgauge.policy.alerts.backtest import assess_in_runs, look_times
+from fairgauge.policy.alerts.backtest import assess_in_runs, evaluation_times
 from fairgauge.workspace.workspace import assume_labels
 from simulation import (
     BASE_RATE,
@@ -78,7 +78,7 @@ def _guarded(feed: Feed, hours: int) -> Bools:
     """By hour after the warm-up: whether any guard is tripped."""
     policy = Scenario(RULE | {"evidence": "observed"}, SHARES).policy().policy
     (rule,), first = policy.rules, START + WARM_UP_HOURS * HOUR
-    times = look_times(rule, MODELS, first, first + hours * HOUR)
+    times = evaluation_times(rule, MODELS, first, first + hours * HOUR)
     runs = assess_in_runs(policy, rule, MODELS, {"m": feed.counts()}, times)
     return np.concatenate([assessment.guarded[:, 0] for _, (assessment,) in runs])
 

@@ -12,7 +12,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.contrast import z_score
 from fairgauge.measure.intervals import Z_95
-from fairgauge.policy.alerts.backtest import assess_in_runs, backtest, look_times
+from fairgauge.policy.alerts.backtest import assess_in_runs, backtest, evaluation_times
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.judgement import Signal
 from fairgauge.policy.spec.versions import PolicyFile
@@ -101,7 +101,7 @@ def interval_95(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]
 def _episodes(scenario: Scenario, counts: Counts, hours: int, z: float) -> list[Episode]:
     policy = scenario.policy(evidence="observed").policy
     (rule,) = policy.rules
-    times = look_times(rule, MODELS, _FIRST, _FIRST + hours * HOUR)
+    times = evaluation_times(rule, MODELS, _FIRST, _FIRST + hours * HOUR)
     states = []
     for _, (assessment,) in assess_in_runs(policy, rule, MODELS, {"m": counts}, times):
         (judgement,) = assessment.judgements
@@ -125,9 +125,9 @@ def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
 def _runs(states: np.ndarray) -> Iterator[Episode]:
     """States are 1 for firing, 0 for not, and -1 for unknown, which changes nothing."""
     for group, state in enumerate(states.T):
-        looks = np.flatnonzero(state >= 0)
-        turns = np.flatnonzero(np.diff(state[looks], prepend=0, append=0))
-        hours = np.append(looks + 1, len(state))[turns]
+        judged = np.flatnonzero(state >= 0)
+        turns = np.flatnonzero(np.diff(state[judged], prepend=0, append=0))
+        hours = np.append(judged + 1, len(state))[turns]
         yield from (Episode(group, start, end) for start, end in hours.reshape(-1, 2).tolist())
 
 

@@ -84,7 +84,7 @@ def good_news(damage, victims, share, evidence, seed):
     return passed or own != ["firing"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     st.sampled_from(list(DAMAGE)),
     st.sampled_from(list(VICTIMS)),

@@ -5,7 +5,6 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
-from core.test_any_rule import judged, rows, rules
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +13,7 @@ from fairgauge.policy.evaluate.evaluator import all_verdicts
 from fairgauge.policy.evaluate.ranking import Ranking
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
 from fairgauge.policy.evaluate.wording import describe
+from policy.test_any_rule import judged, rows, rules
 from support.verdicts import assessments, row
 
 

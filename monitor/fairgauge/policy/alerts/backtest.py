@@ -25,7 +25,7 @@ MAX_TIMES = 1_000_000
 _COUNTS_AT_ONCE = 500_000
 
 
-def look_times(rule: Rule, models: Mapping[str, Model], start: float, end: float) -> Floats:
+def evaluation_times(rule: Rule, models: Mapping[str, Model], start: float, end: float) -> Floats:
     """The end of every bucket in the period."""
     bucket = math.gcd(*(models[name].bucket for name in rule.models(models)))
     first, last = round_outward(start, end, bucket)
@@ -80,7 +80,7 @@ def backtest(
     for first, last, policies in stages(files, start, end):
         changes = withdraw(open_alerts, policies, models, first)
         for policy, rule in ((p, rule) for p in policies for rule in p.rules if rule.limits):
-            times = look_times(rule, models, start, end)
+            times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
             for some, assessments in assess_in_runs(policy, rule, models, counts, times):
                 changes += advance(open_alerts, assessments, some, live=False)
