@@ -85,7 +85,7 @@ def beside_quix(scale: float) -> None:
         require("Quix Streams", harness.listed_tally(found["counts"]), stream.tally())
         return found["rate"]
 
-    targets = {"kafka-python": 2.5, "librdkafka": 5}
+    targets = {"kafka-python": 4, "librdkafka": 6}
     with topic() as address:
         send(address, stream)
         peer, *rates = harness.in_turns(quix, *(partial(ours, client) for client in targets))
