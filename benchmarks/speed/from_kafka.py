@@ -127,4 +127,4 @@ def large_store(scale: float) -> None:
             stored = (project.folder / "fairgauge.db").stat().st_size / size
         figure = f"{peak:.0f} MB of memory, {stored:.0f} bytes a decision on disk"
         show(f"A store of {size:,} decisions", figure, "under 500 MB", peak < 500)
-    compare("Kafka into the larger store", rates[1], "the smaller", rates[0], 1 / 3)
+    compare("Kafka into the larger store", rates[1], "the smaller", rates[0], 0.6)

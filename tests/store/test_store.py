@@ -9,7 +9,7 @@ import pytest
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.counts.events import Checkpoint, OffsetMove, StaleOffsetError
 from fairgauge.store import health
-from fairgauge.store.backends import database
+from fairgauge.store.backends import database, migrations
 from fairgauge.store.decisions import rows
 from support.project import DAY, NOW, Project, decisions
 from support.stores import contents, sql
@@ -115,10 +115,11 @@ def test_migrations_run_once_and_whole_or_not_at_all(project, monkeypatch):
     project.send({"id": 1, "score": 1})
     project.restart()
     steps = [
-        *database.MIGRATIONS,
+        *migrations.MIGRATIONS,
         "CREATE TABLE extra (n INTEGER);\nINSERT INTO nowhere VALUES (1);\n",
     ]
-    monkeypatch.setattr(database, "MIGRATIONS", steps)
+    for module in (database, migrations):
+        monkeypatch.setattr(module, "MIGRATIONS", steps)
     with pytest.raises(StoreError):
         project.groups()
     steps[-1] = steps[-1].replace("nowhere", "extra")

@@ -3,13 +3,13 @@
 import getpass
 import time
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, open_workspace
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import print_json, say
 
 if TYPE_CHECKING:
@@ -21,11 +21,7 @@ AlertId = Annotated[int, typer.Argument(metavar="ID", help="From `fairgauge aler
 Author = Annotated[str | None, typer.Option("--by", help="Your name. By default, your login.")]
 
 
-class StateFilter(StrEnum):
-    open = "open"
-    pending = "pending"
-    firing = "firing"
-    resolved = "resolved"
+StateFilter = Literal["open", "pending", "firing", "resolved"]
 
 
 def _author(given: str | None) -> str:
@@ -54,17 +50,17 @@ def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
 
 @app.command("list")
 def list_alerts(
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
     state: Annotated[StateFilter | None, typer.Option(help="By default, all.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="Show the latest so many.")
     ] = None,
-    format_: FormatOption = Format.table,
+    format_: options.Format = "table",
 ) -> None:
     """List the alerts, oldest first, with their notes."""
     with open_workspace(config) as workspace:
         answer = workspace.alerts(state, limit=limit)
-    if format_ is Format.json:
+    if format_ == "json":
         print_json(answer)
     elif answer["alerts"]:
         print_alerts(answer["alerts"])
@@ -77,7 +73,7 @@ def note(
     alert: AlertId,
     text: Annotated[str, typer.Argument(help="What was found or done.")],
     by: Author = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Add a note to an alert's record."""
     from fairgauge.workspace.alerting import Alerting
@@ -92,7 +88,7 @@ def close(
     alert: AlertId,
     reason: Annotated[str, typer.Option(help="Why, for the record.")],
     by: Author = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Close an alert by hand, as when its group no longer exists."""
     from fairgauge.workspace.alerting import Alerting

@@ -3,45 +3,32 @@
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
-from fairgauge.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    DateFormat,
-    DecimalMark,
-    Encoding,
-    Format,
-    FormatOption,
-    Sheet,
-    open_workspace,
-    time_option,
-)
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
 
 _REASONS_SHOWN = 8
 
 
 def ingest(
-    file: Annotated[
-        Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
-    ],
-    config: ConfigOption = DEFAULT_CONFIG,
-    model: Annotated[str | None, typer.Option(help="The model of rows that name none.")] = None,
-    at: Annotated[float | None, time_option("--time", "The time of rows that have none.")] = None,
+    file: options.File,
+    config: options.Config = DEFAULT_CONFIG,
+    model: options.ModelOfRows = None,
+    at: options.TimeOfRows = None,
     subjects: Annotated[
         bool, typer.Option("--subjects", help="The rows are people, not decisions.")
     ] = False,
-    date_format: DateFormat = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
-    format_: FormatOption = Format.table,
+    date_format: options.DateFormat = None,
+    decimal: options.DecimalMark = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
+    format_: options.Format = "table",
 ) -> None:
     """Load a file into the store. Loading it again changes nothing."""
     from rich.console import Console
@@ -60,18 +47,15 @@ def ingest(
     with open_workspace(config) as workspace, progress:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
-        options = FileOptions(encoding, sheet, date_format, decimal)
+        how = FileOptions(encoding, sheet, date_format, decimal)
         source = EventFile(
-            file, models, model and workspace.config.model(model)[0], at, options, subjects
+            file, models, model and workspace.config.model(model)[0], at, how, subjects
         )
         store.definitions.record(models, time.time())
         first_loaded_at = store.intake.first_loaded_at(source.table.digest, time.time())
         for receipt in commit_all(source.batches(time.time, first_loaded_at), store.intake):
-            counts.update(
-                accepted=receipt.accepted,
-                duplicates=receipt.duplicates,
-                conflicts=receipt.conflicts,
-            )
+            counts.update(accepted=receipt.accepted, duplicates=receipt.duplicates)
+            counts["conflicts"] += receipt.conflicts
             for rejection in receipt.rejections:
                 counts["parts_rejected" if rejection.partial else "rejected"] += 1
                 part = rejection.source.partition("/")[2]
@@ -82,7 +66,7 @@ def ingest(
 
     for notice in source.notices:
         warn(notice)
-    if format_ is Format.json:
+    if format_ == "json":
         print_json(counts)
     else:
         repeats = plural(counts["duplicates"], "duplicate")
@@ -101,15 +85,15 @@ def ingest(
 
 
 def rejected(
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="Show the latest so many.")] = 100,
     source: Annotated[str, typer.Option(help="Only sources whose name holds this.")] = "",
-    format_: FormatOption = Format.table,
+    format_: options.Format = "table",
 ) -> None:
     """List the events that could not be read, and why."""
     with open_workspace(config) as workspace:
         found = workspace.store.health.rejected(limit, source)
-    if format_ is Format.json:
+    if format_ == "json":
         keys = "source", "position", "reason", "partial"
         listed = [
             {"at": format_time(at)} | {key: getattr(r, key) for key in keys} for at, r in found

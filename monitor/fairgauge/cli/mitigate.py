@@ -2,44 +2,35 @@
 
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
-from enum import StrEnum
-from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from fairgauge import mitigate
 from fairgauge.base.errors import InputError
-from fairgauge.cli.options import DecimalMark, Encoding, Many, Output, Sheet, read_bins, repeatable
-from fairgauge.cli.output import print_table, say, warn, write
+from fairgauge.cli import options
+from fairgauge.cli.options import Many, column, read_bins, repeatable
+from fairgauge.cli.output import (
+    pick_format,
+    print_table,
+    printing_to,
+    refuse_overwriting,
+    say,
+    warn,
+    write,
+)
 
 if TYPE_CHECKING:
     from fairgauge.mitigate import sheets
 
 
-class DiagnosisFormat(StrEnum):
-    table = "table"
-    json = "json"
-    html = "html"
+Size = Literal["test", "small", "medium", "large"]
 
 
-class Size(StrEnum):
-    test = "test"
-    small = "small"
-    medium = "medium"
-    large = "large"
-
-
-File = Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel.")]
-Positive = Annotated[Many, repeatable("[COL=]V", "A positive outcome.")]
-Negative = Annotated[Many, repeatable("[COL=]V", "A negative one, if there are several.")]
 Drop = Annotated[Many, repeatable("COL", "A column that is no feature.")]
 Keep = Annotated[Many, repeatable("COL", "Use as a feature a column that would be left out.")]
 Categorical = Annotated[Many, repeatable("COL", "A feature whose numbers are codes.")]
-Bins = Annotated[Many, repeatable("COL=E,E", "Group an attribute's numbers, as in age=25,40.")]
-Missing = Annotated[Many, repeatable("V", "A value that means not known.")]
 ModelConfig = Annotated[Path | None, typer.Option(help="Read attributes and labels as it does.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same results.")]
 
@@ -61,47 +52,33 @@ def _print_diagnosis(results: dict[str, Any]) -> None:
 
 
 def diagnose(
-    file: File,
-    attribute: Annotated[
-        list[str],
-        repeatable(
-            "COL", "A protected attribute; sex,race is an intersection.", "--attribute", "-a"
-        ),
-    ],
-    label: Annotated[str | None, typer.Option(metavar="COL", help="The true outcomes.")] = None,
+    file: options.File,
+    attribute: Annotated[list[str], options.ATTRIBUTE],
+    label: Annotated[str | None, column("The true outcomes.")] = None,
     estimator: Annotated[
         Path | None, typer.Option(help="A classifier saved by joblib. Loading it runs its code.")
     ] = None,
-    decision: Annotated[str | None, typer.Option(metavar="COL", help="Logged decisions.")] = None,
-    score: Annotated[str | None, typer.Option(metavar="COL", help="Logged scores.")] = None,
-    threshold: Annotated[
-        float | None, typer.Option(metavar="X", help="Positive at or above X.")
-    ] = None,
-    format_: Annotated[
-        DiagnosisFormat | None,
-        typer.Option("--format", help="By default, by the ending of --output."),
-    ] = None,
-    output: Output = None,
+    decision: Annotated[str | None, column("Logged decisions.")] = None,
+    score: Annotated[str | None, column("Logged scores.")] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="X", help="Positive from X.")] = None,
+    format_: Annotated[Literal["table", "json", "html"] | None, options.BY_ENDING] = None,
+    output: options.Output = None,
     seed: Seed = 0,
-    positive: Positive = None,
-    negative: Negative = None,
+    positive: options.Positive = None,
+    negative: options.Negative = None,
     drop: Drop = None,
     keep: Keep = None,
     categorical: Categorical = None,
-    bins: Bins = None,
-    missing: Missing = None,
+    bins: options.Bins = None,
+    missing: options.Missing = None,
     config: ModelConfig = None,
     model: Annotated[str | None, typer.Option(help="Which model of --config.")] = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
+    decimal: options.DecimalMark = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
 ) -> None:
     """Find the features that stand in for an attribute or drive a gap."""
-    endings = {".json": DiagnosisFormat.json, ".html": DiagnosisFormat.html}
-    format_ = format_ or endings.get(output.suffix.lower() if output else "", DiagnosisFormat.table)
-    for read in (file, estimator, config):
-        if output and read and output.exists() and read.exists() and output.samefile(read):
-            raise InputError(f"{output}: is an input of this command; choose another --output")
+    refuse_overwriting(output, file, estimator, config)
     if output and not output.parent.is_dir():
         raise InputError(f"{output.parent}: no such folder")
     done = mitigate.diagnose(
@@ -110,19 +87,16 @@ def diagnose(
         categorical=categorical, bins=read_bins(bins), missing=missing, config=config, model=model,
         decimal=decimal, encoding=encoding, sheet=sheet,
     )  # fmt: skip
-    if format_ is not DiagnosisFormat.table:
-        write(done.render(format_), output)
-    elif output:
-        with redirect_stdout(StringIO()) as text:
+    if (shown := pick_format(format_, output, ("json", "html"))) == "table":
+        with printing_to(output):
             _print_diagnosis(done.results)
-        write(text.getvalue(), output)
     else:
-        _print_diagnosis(done.results)
+        write(done.render(shown), output)
 
 
 def experiment(
-    file: File,
-    label: Annotated[str, typer.Option(metavar="COL", help="The outcome to predict.")],
+    file: options.File,
+    label: Annotated[str, column("The outcome to predict.")],
     attribute: Annotated[
         list[str], repeatable("COL", "Whose gap to close; several intersect.", "--attribute", "-a")
     ],
@@ -130,7 +104,7 @@ def experiment(
         Path, typer.Option("--output", "-o", metavar="DIR", help="The same command resumes here.")
     ],
     rules: Annotated[Path | None, typer.Option(help="Choose by a policy file or folder.")] = None,
-    size: Annotated[Size, typer.Option(help="1, 10, 50 or 100 trials a method.")] = Size.small,
+    size: Annotated[Size, typer.Option(help="1, 10, 50 or 100 trials a method.")] = "small",
     methods: Annotated[
         Many, repeatable("M", "A method, a stage, or package.module:Name. By default, all.")
     ] = None,
@@ -138,35 +112,31 @@ def experiment(
         str | None,
         typer.Option(help="selection_rate, tpr, fpr or equalized_odds. By default, by the rules."),
     ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="COL", help="Holds train, validation or test.")
-    ] = None,
+    split: Annotated[str | None, column("Holds train, validation or test.")] = None,
     seed: Seed = 0,
     jobs: Annotated[
         int | None, typer.Option(help="Trials at a time. By default, one for each core, up to 4.")
     ] = None,
-    positive: Positive = None,
-    negative: Negative = None,
-    favourable: Annotated[
-        str | None, typer.Option(help="The decision that people want: positive or negative.")
-    ] = None,
+    positive: options.Positive = None,
+    negative: options.Negative = None,
+    favourable: options.Favourable = None,
     drop: Drop = None,
     keep: Keep = None,
     categorical: Categorical = None,
-    bins: Bins = None,
-    missing: Missing = None,
+    bins: options.Bins = None,
+    missing: options.Missing = None,
     config: ModelConfig = None,
     model: Annotated[str | None, typer.Option(help="Which model of --rules or --config.")] = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
+    decimal: options.DecimalMark = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
 ) -> None:
     """Train models with and without corrections, and compare them."""
     if any(":" in method for method in methods or ()):
         sys.path.append(str(Path.cwd()))  # A user's own method is usually in a file here.
     try:
         done = mitigate.experiment(
-            file, label=label, attribute=attribute, output=output, rules=rules, size=size.value,
+            file, label=label, attribute=attribute, output=output, rules=rules, size=size,
             methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
             positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
             bins=read_bins(bins), missing=missing, config=config, model=model, decimal=decimal,

@@ -1,8 +1,7 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -11,17 +10,6 @@ from fairgauge.base.times import parse_time
 
 if TYPE_CHECKING:
     from fairgauge.workspace.workspace import Workspace
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-
-
-class ChartFormat(StrEnum):
-    svg = "svg"
-    png = "png"
-    pdf = "pdf"
 
 
 def _time(text: str) -> float:
@@ -33,6 +21,10 @@ def _time(text: str) -> float:
 
 def time_option(name: str, help: str) -> object:
     return typer.Option(name, parser=_time, metavar="TIME", help=help)
+
+
+def column(help: str) -> Any:
+    return typer.Option(metavar="COL", help=help)
 
 
 def repeatable(metavar: str, help: str, *names: str) -> Any:
@@ -55,10 +47,29 @@ def read_bins(texts: list[str] | None) -> dict[str, Any]:
 
 Many = list[str] | None
 DEFAULT_CONFIG = Path("fairgauge.yaml")
-ConfigOption = Annotated[
+Config = Annotated[
     Path, typer.Option("--config", "-c", envvar="FAIRGAUGE_CONFIG", help="The configuration file.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
+Format = Annotated[
+    Literal["table", "json"], typer.Option("--format", help="For people, or for programs.")
+]
+ChartFormat = Literal["svg", "png", "pdf"]
+BY_ENDING = typer.Option("--format", help="By default, by the ending of --output.")
+File = Annotated[
+    Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
+]
+ModelOfRows = Annotated[str | None, typer.Option(help="The model of rows that name none.")]
+TimeOfRows = Annotated[float | None, time_option("--time", "The time of rows that have none.")]
+ATTRIBUTE = repeatable(
+    "COL", "A protected attribute; sex,race is an intersection.", "--attribute", "-a"
+)
+Positive = Annotated[Many, repeatable("[COL=]V", "A positive decision or label.")]
+Negative = Annotated[Many, repeatable("[COL=]V", "A negative one, if there are several.")]
+Favourable = Annotated[
+    str | None, typer.Option(help="The decision that people want: positive or negative.")
+]
+Bins = Annotated[Many, repeatable("COL=E,E", "Group an attribute's numbers, as in age=25,40.")]
+Missing = Annotated[Many, repeatable("V", "A value that means not known.")]
 From = Annotated[float, time_option("--from", "The start of the period.")]
 To = Annotated[float, time_option("--to", "Its end, which is not included.")]
 FailOnBreach = Annotated[

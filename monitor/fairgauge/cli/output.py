@@ -2,9 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any
+
+from fairgauge.base.errors import InputError
 
 _COLOURS = {
     "ok": "green",
@@ -64,3 +68,23 @@ def write(text: str, path: Path | None) -> None:
     else:
         path.write_text(text, encoding="utf-8", newline="")
         warn(f"Wrote {path}")
+
+
+def pick_format(given: str | None, output: Path | None, endings: Sequence[str]) -> str:
+    ending = output.suffix.lower().removeprefix(".") if output else ""
+    return given or (ending if ending in endings else "table")
+
+
+def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
+    for read in filter(None, inputs):
+        if output and output.exists() and read.exists() and output.samefile(read):
+            raise InputError(f"{output}: is an input of this command; choose another --output")
+
+
+@contextmanager
+def printing_to(path: Path | None) -> Iterator[None]:
+    """What the block prints goes to the file, if one is named."""
+    with redirect_stdout(StringIO() if path else sys.stdout) as text:
+        yield
+    if isinstance(text, StringIO) and path:
+        write(text.getvalue(), path)

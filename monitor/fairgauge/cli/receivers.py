@@ -1,13 +1,13 @@
 """The receivers command."""
 
 import time
-import uuid
 from typing import Annotated
 
 import typer
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import say
 
 app = typer.Typer(help="Check where alerts go.", no_args_is_help=True)
@@ -16,7 +16,7 @@ app = typer.Typer(help="Check where alerts go.", no_args_is_help=True)
 @app.command()
 def test(
     name: Annotated[str | None, typer.Argument(help="One receiver. By default, all.")] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Send a test alert and then its end. This really notifies people."""
     import httpx
@@ -25,6 +25,7 @@ def test(
     from fairgauge.notify.receivers.send import destinations, send
     from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
     from fairgauge.read.documents import load_config
+    from fairgauge.store.alerts.outbox import new_uid
 
     settings = load_config(config, connects=True)
     names = [receiver.name for receiver in settings.receivers]
@@ -40,17 +41,12 @@ def test(
             now = time.time()
             firing = Alert(key, now, finding, key.labels | {"severity": "info"}, fired_at=now)
             for alert in (firing, firing.closed(now, "manual", finding)):
-                uid = f"msg_{uuid.uuid4().hex}"
-                failure = send(
-                    client, to, Notification(uid, to.receiver, [alert], url, time.time())
-                )
-                if failure:
+                notification = Notification(new_uid(), to.receiver, [alert], url, time.time())
+                if failure := send(client, to, notification):
                     break
                 time.sleep(to.kind.seconds_between)
-            say(
-                f"{to.name} ({to.receiver.kind}): "
-                + (f"FAILED, {failure.error}" if failure else "ok")
-            )
+            result = f"FAILED, {failure.error}" if failure else "ok"
+            say(f"{to.name} ({to.receiver.kind}): {result}")
             failed |= failure is not None
     if failed:
         raise typer.Exit(1)

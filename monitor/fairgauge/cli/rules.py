@@ -1,39 +1,25 @@
 """Tools for the people who own the policies."""
 
 import time
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from fairgauge.base.errors import InputError
+from fairgauge.cli import options
 from fairgauge.cli.alerts import print_alerts
-from fairgauge.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    Format,
-    FormatOption,
-    From,
-    To,
-    open_workspace,
-)
+from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, say
 
 if TYPE_CHECKING:
     from fairgauge.policy.spec.rules import Policy
 
 app = typer.Typer(help="Check, compare, test and backtest policies.", no_args_is_help=True)
-
+Document = Literal["policy", "config", "test"]
 RulesPath = Annotated[
     Path | None, typer.Argument(help="A file or a folder. By default, the configuration's `rules`.")
 ]
-
-
-class Document(StrEnum):
-    policy = "policy"
-    config = "config"
-    test = "test"
 
 
 def _configured_rules(config: Path) -> Path:
@@ -46,7 +32,7 @@ def _configured_rules(config: Path) -> Path:
 
 
 @app.command()
-def check(path: RulesPath = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
+def check(path: RulesPath = None, config: options.Config = DEFAULT_CONFIG) -> None:
     """Check policies: alone, against the models, and against the versions in the store."""
     from fairgauge.policy.spec.check import check_policy
     from fairgauge.policy.spec.versions import refuse_rewrite
@@ -91,7 +77,7 @@ def diff(
     second: Annotated[
         str | None, typer.Argument(metavar="NEW", help="Without it, OLD is the proposal.")
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Say what changed between two versions, or between the one in force and a proposal."""
     from fairgauge.policy.evaluate.wording import format_moment
@@ -120,13 +106,13 @@ def diff(
 
 
 @app.command()
-def history(config: ConfigOption = DEFAULT_CONFIG, format_: FormatOption = Format.table) -> None:
+def history(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table") -> None:
     """Show when each policy version and model definition came into force."""
     from fairgauge.workspace.history import history as read_history
 
     with open_workspace(config) as workspace:
         entries = read_history(workspace.store)
-    if format_ is Format.json:
+    if format_ == "json":
         print_json({"history": entries})
         return
     for entry in entries:
@@ -145,11 +131,9 @@ def history(config: ConfigOption = DEFAULT_CONFIG, format_: FormatOption = Forma
 def test(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(
-            help="Test files, or folders of *.test.yaml. By default, the `rules` folder."
-        ),
+        typer.Argument(help="Test files, or folders of *.test.yaml. By default, `rules`."),
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Run tests of policies: counts, and the verdicts that you expect."""
     from fairgauge.config.documents import parse_document
@@ -185,13 +169,13 @@ def test(
 
 @app.command()
 def backtest(
-    start: From,
-    end: To,
+    start: options.From,
+    end: options.To,
     rules: Annotated[
         Path | None, typer.Option(help="The policies to try. By default, the configured ones.")
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    format_: FormatOption = Format.table,
+    config: options.Config = DEFAULT_CONFIG,
+    format_: options.Format = "table",
 ) -> None:
     """Show the alerts that some rules would have raised, looking at the end of every bucket."""
     from fairgauge.policy.spec.check import check_policy
@@ -202,7 +186,7 @@ def backtest(
         for file in files:
             check_policy(file, workspace.config)
         answer = workspace.backtest(files, start, end, time.time())
-    if format_ is Format.json:
+    if format_ == "json":
         print_json(answer)
         return
     print_alerts(answer["alerts"])
@@ -214,7 +198,7 @@ def backtest(
 
 
 @app.command()
-def schema(document: Annotated[Document, typer.Argument()] = Document.policy) -> None:
+def schema(document: Annotated[Document, typer.Argument()] = "policy") -> None:
     """Print the JSON Schema that lets an editor check a file as you type."""
     from fairgauge.workspace.schemas import json_schema
 

@@ -2,22 +2,17 @@
 
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Encoding, Sheet
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import say, warn
 
-
-class LogLevel(StrEnum):
-    debug = "debug"
-    info = "info"
-    warning = "warning"
-    error = "error"
+LogLevel = Literal["debug", "info", "warning", "error"]
 
 
 def demo(
@@ -49,8 +44,8 @@ def init(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder to write to.")
     ] = Path(),
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
 ) -> None:
     """Write a starting configuration and policy."""
     from fairgauge.config.documents import parse_document
@@ -82,7 +77,7 @@ def init(
     say(f"Next: fairgauge {f'ingest {file}' if file else 'serve'}{option}")
 
 
-def serve(config: ConfigOption = DEFAULT_CONFIG, log_level: LogLevel = LogLevel.info) -> None:
+def serve(config: options.Config = DEFAULT_CONFIG, log_level: LogLevel = "info") -> None:
     """Run the service."""
     from fairgauge.service.http import server
     from fairgauge.service.logs import configure_logs

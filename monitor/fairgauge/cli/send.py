@@ -9,16 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli.options import (
-    DEFAULT_CONFIG,
-    DateFormat,
-    DecimalMark,
-    Encoding,
-    Format,
-    FormatOption,
-    Sheet,
-    time_option,
-)
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import plural, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -26,9 +18,7 @@ if TYPE_CHECKING:
 
 
 def send(
-    file: Annotated[
-        Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
-    ],
+    file: options.File,
     url: Annotated[str | None, typer.Option(help="The address of a running service.")] = None,
     token_file: Annotated[
         Path | None, typer.Option(help="Holds the token. By default, FAIRGAUGE_TOKEN does.")
@@ -46,16 +36,16 @@ def send(
             help="The service's configuration. By default fairgauge.yaml, if it is there.",
         ),
     ] = None,
-    model: Annotated[str | None, typer.Option(help="The model of rows that name none.")] = None,
-    at: Annotated[float | None, time_option("--time", "The time of rows that have none.")] = None,
+    model: options.ModelOfRows = None,
+    at: options.TimeOfRows = None,
     wait: Annotated[
         int, typer.Option(min=0, max=86_400, help="Seconds to keep trying each batch.")
     ] = 300,
-    date_format: DateFormat = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = "utf-8-sig",
-    sheet: Sheet = None,
-    format_: FormatOption = Format.table,
+    date_format: options.DateFormat = None,
+    decimal: options.DecimalMark = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
+    format_: options.Format = "table",
 ) -> None:
     """Send a file to a running service or to a topic. Sending it again changes nothing."""
     import logging
@@ -78,8 +68,8 @@ def send(
     settings = None if config is None else load_config(config, connects=connects)
     if settings and model:
         model = settings.model(model)[0]
-    options = FileOptions(encoding, sheet, date_format, decimal)
-    source = sending.OutgoingFile(file, settings.models if settings else None, model, at, options)
+    how = FileOptions(encoding, sheet, date_format, decimal)
+    source = sending.OutgoingFile(file, settings.models if settings else None, model, at, how)
 
     target: sending.Target
     if topic is None:
@@ -121,9 +111,9 @@ def _token(path: Path | None) -> str | None:
     return token
 
 
-def _show(file: Path, outcome: "Outcome", format_: Format, *, to_topic: bool) -> None:
+def _show(file: Path, outcome: "Outcome", format_: str, *, to_topic: bool) -> None:
     counts = outcome.counts
-    if format_ is Format.json:
+    if format_ == "json":
         print_json({**counts, "problems": [asdict(problem) for problem in outcome.problems]})
         return
     kept = " by the broker" if to_topic else f", {plural(counts['duplicates'], 'duplicate')}"

@@ -6,23 +6,16 @@ from typing import Annotated
 import typer
 
 from fairgauge.base.times import format_time
-from fairgauge.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    FailOnBreach,
-    Format,
-    FormatOption,
-    open_workspace,
-    time_option,
-)
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace, time_option
 from fairgauge.cli.output import print_json, say, warn
 
 
 def status(
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
     at: Annotated[float | None, time_option("--at", "Judge another time, with hindsight.")] = None,
-    format_: FormatOption = Format.table,
-    fail_on_breach: FailOnBreach = False,
+    format_: options.Format = "table",
+    fail_on_breach: options.FailOnBreach = False,
 ) -> None:
     """Show every rule's verdicts."""
     from fairgauge.cli.verdicts import print_verdicts
@@ -38,7 +31,7 @@ def status(
         warn(
             f"The policy files are refused, so the last good rules apply:\n{answer['rules_error']}"
         )
-    if format_ is Format.json:
+    if format_ == "json":
         print_json(answer)
     else:
         say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")

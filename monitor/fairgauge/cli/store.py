@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli.options import DEFAULT_CONFIG, ConfigOption, Many, open_workspace, repeatable
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, repeatable
 from fairgauge.cli.output import plural, say
 
 app = typer.Typer(help="Back up or move the store.", no_args_is_help=True)
@@ -29,7 +30,7 @@ def _copy(config: Path, target: Path | str) -> None:
 @app.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="A new SQLite file.")],
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Write a consistent copy, also while the service runs."""
     if file.exists():
@@ -46,7 +47,7 @@ def copy(
     to: Annotated[
         str, typer.Option(envvar="FAIRGAUGE_COPY_TO", help="postgresql://... or sqlite:///...")
     ],
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Copy everything into an empty store, as when moving to PostgreSQL."""
     from fairgauge.read.documents import store_location
@@ -64,7 +65,7 @@ def erase(
     model: Annotated[
         str | None, typer.Option(help="The model of those decisions, configured or not.")
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Erase subjects or decisions."""
     if (subject is None) == (id_ is None) or (subject is not None and model is not None):

@@ -26,6 +26,7 @@ COLUMNS: dict[Family, tuple[str, ...]] = {
     "scores": (*KEYS["scores"], "n"),
 }
 """The names under which the store and bundles hold the rows."""
+TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 MISSING = -1
 """A decision or a label that has not arrived."""
 

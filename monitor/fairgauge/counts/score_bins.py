@@ -8,7 +8,6 @@ coarse bins, so old buckets still hold them from 0 to 1.
 """
 
 import math
-from bisect import bisect_right
 
 import numpy as np
 
@@ -37,14 +36,11 @@ _FINE_NUDGE = _NUDGE / _UNIT_BINS
 
 
 def score_bin(score: float) -> int:
-    """The bin that holds a finite score. A bin holds its lower edge."""
-    if 0 <= (nudged := score + _FINE_NUDGE) < 1:
-        return _FIRST_FINE_BIN + bisect_right(_FINE_EDGES, nudged) - 1
-    return _coarse_bin_of(score)
+    return int(score_bins(np.array([score], float))[0])
 
 
 def score_bins(scores: Floats) -> Ints:
-    """`score_bin` for a column, with NO_SCORE where a score is not finite."""
+    """Each score's bin, which holds its lower edge, or NO_SCORE where it is not finite."""
     nudged = scores + _FINE_NUDGE
     bins: Ints = _FIRST_FINE_BIN + np.searchsorted(_FINE_EDGES, nudged, side="right") - 1
     finite = np.isfinite(scores)

@@ -1,5 +1,6 @@
 """What is known of a model's feed besides its counts. The guards read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 
 
-def _no_series() -> Ints:
-    return np.zeros((0, 2), np.int64)
+def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
+    return np.array(rows, np.int64).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,13 @@ class Signs:
 
     lost: dict[str, Ints] = field(default_factory=dict)
     """For each part, as `Loss` names it: how many of a bucket's decisions lost it."""
-    deleted_buckets: Ints = field(default_factory=_no_series)
+    deleted_buckets: Ints = field(default_factory=as_series)
     """A 1 for each bucket whose counts `retention` has removed."""
-    labels_arrived: Ints = field(default_factory=_no_series)
+    labels_arrived: Ints = field(default_factory=as_series)
     """By the hour in which they were stored, in order."""
-    real_labels: Ints = field(default_factory=_no_series)
+    real_labels: Ints = field(default_factory=as_series)
     """By bucket, among the decisions that `unlabelled` applies to."""
-    assumed_labels: Ints = field(default_factory=_no_series)
+    assumed_labels: Ints = field(default_factory=as_series)
     """By bucket, those that `unlabelled` filled in."""
     assumed_before: int = 0
     """The edge before which it applies."""

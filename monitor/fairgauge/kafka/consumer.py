@@ -1,23 +1,21 @@
 """What the Kafka reader needs of a client."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, Protocol
+
+from fairgauge.read.events.topics import Message
 
 Partition = tuple[str, int]
 Edge = Literal["first", "committed", "end"]
 REQUEST_SECONDS = 5
-MISSING = "the topic does not exist"
-DENIED = "this user is not authorized to read the topic"
-OUT_OF_RANGE = "the log no longer holds the offset that was being read"
 
 
-class Message(Protocol):
-    offset: int
-    timestamp: int
-    value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]]
-    leader_epoch: int | None
-    """It rises with each new leader of the partition. None or negative if the broker has none."""
+class Why:
+    """Why a topic or a partition cannot be read."""
+
+    MISSING = "the topic does not exist"
+    DENIED = "this user is not authorized to read the topic"
+    OUT_OF_RANGE = "the log no longer holds the offset that was being read"
 
 
 class Layout(NamedTuple):

@@ -8,7 +8,8 @@ import zlib
 from typing import NamedTuple, Self
 
 from fairgauge.counts.events import Checkpoint
-from fairgauge.kafka.consumer import Extent, Message
+from fairgauge.kafka.consumer import Extent
+from fairgauge.read.events.topics import Message
 
 _RECREATED = "the topic was recreated"
 
@@ -90,9 +91,8 @@ class Cursor:
         if self._other_id and not extent.first < self.offset <= extent.end:
             self._start_again(_RECREATED)
         elif self.offset < extent.first:
-            reason = (
-                f"offsets {self.offset} to {extent.first - 1} were deleted before they were read"
-            )
+            gone = f"offsets {self.offset} to {extent.first - 1}"
+            reason = f"{gone} were deleted before they were read"
             self._jump(Break(reason, self.offset, extent.first, extent.first - self.offset))
         elif self.offset > extent.end and not self._has_epochs:
             self._start_again(f"{_RECREATED} or cut short")

@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from fairgauge.base.times import stamp_seconds
 from fairgauge.config.model import Model
@@ -34,6 +34,10 @@ _LOGGERS = ("", "kafka", "librdkafka", "httpx", "httpcore")
 _EDGES: tuple[Edge, ...] = "first", "committed", "end"
 _BEAT_SECONDS = 0.5
 _LEAST_SILENCE_SECONDS = 3
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class ClientError(Exception):
@@ -76,9 +80,12 @@ class Fetcher:
             while not self._closed.wait(_BEAT_SECONDS):
                 self._beats.send(None)
 
-    def _call(self, method: str, *arguments: object) -> Any:
+    def call(
+        self, method: Callable[Concatenate["Worker", P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Run one of the worker's methods there. A rebalance is reported during `Worker.read`."""
         try:
-            self._calls.send((method, arguments))
+            self._calls.send((method, args, kwargs))
             result, news = self._calls.recv()
         except (EOFError, OSError):
             raise ClientError("the process that runs the client has ended") from None
@@ -89,48 +96,12 @@ class Fetcher:
                 self._on_rebalance(item)
         if isinstance(result, Exception):
             raise result
-        return result
-
-    def connect(self) -> float:
-        """Gives the seconds that a rebalance waits for a slow member."""
-        return float(self._call("connect"))
-
-    def layouts(self) -> dict[str, Layout]:
-        """The configured topics."""
-        return dict(self._call("layouts"))
-
-    def extents(self, partitions: list[Partition]) -> dict[Partition, Extent | str]:
-        """What each partition holds, or why that is not known. Ask for `layouts` first."""
-        return dict(self._call("extents", partitions))
-
-    def subscribe(self, topics: list[str]) -> None:
-        self._call("subscribe", topics)
-
-    def assignment(self) -> list[Partition]:
-        return list(self._call("assignment"))
-
-    def follow(self, cursors: Mapping[Partition, Cursor]) -> None:
-        """Read these partitions until they have a fault, the group rebalances, or `pause`."""
-        self._call("follow", cursors)
-
-    def pause(self) -> None:
-        self._call("pause")
-
-    def mirror(self, offsets: Mapping[Partition, int]) -> None:
-        self._call("mirror", offsets)
-
-    def poll(self, seconds: float) -> tuple[dict[Partition, Fetched], dict[Partition, str]]:
-        """What was read, and why some partitions are no longer followed.
-
-        A rebalance is reported during this call.
-        """
-        arrivals, faults = self._call("read", seconds)
-        return dict(arrivals), faults
+        return cast(R, result)
 
     def close(self) -> None:
         try:
             with suppress(ClientError):
-                self._call("close")
+                self.call(Worker.close)
         finally:
             self._closed.set()
             self._calls.close()
@@ -139,8 +110,8 @@ class Fetcher:
             self._process.close()
 
 
-class _Worker:
-    """The other side. What it lacks is asked of its `consumer`."""
+class Worker:
+    """The other side."""
 
     consumer: Consumer
 
@@ -153,6 +124,7 @@ class _Worker:
         """Log records and rebalances, from any thread, to go with the next answer."""
 
     def connect(self) -> float:
+        """Gives the seconds that a rebalance waits for a slow member."""
         self.consumer = self._connect()
         return self.consumer.longest_poll_gap
 
@@ -161,7 +133,8 @@ class _Worker:
         return self._layouts
 
     def extents(self, partitions: list[Partition]) -> dict[Partition, Extent | str]:
-        """Each leader is asked by itself, so that one that is away hides no other's answer."""
+        """What each partition holds, or why that is not known. Ask for `layouts` first."""
+        # Each leader is asked by itself, so that one that is away hides no other's answer.
         led = defaultdict(list)
         for topic, number in partitions:
             led[self._layouts[topic].leaders.get(number)].append((topic, number))
@@ -183,7 +156,17 @@ class _Worker:
         self.consumer.subscribe(topics, on_rebalance)
 
     def follow(self, cursors: Mapping[Partition, Cursor]) -> None:
+        """Read these partitions until they have a fault, the group rebalances, or `pause`."""
         self._cursors |= cursors
+
+    def assignment(self) -> list[Partition]:
+        return self.consumer.assignment()
+
+    def mirror(self, offsets: Mapping[Partition, int]) -> None:
+        self.consumer.mirror(offsets)
+
+    def close(self) -> None:
+        self.consumer.close()
 
     def pause(self) -> None:
         self._drop(list(self._cursors))
@@ -194,12 +177,13 @@ class _Worker:
         for partition in partitions:
             del self._cursors[partition]
 
-    def read(self, seconds: float) -> tuple[list[Any], dict[Partition, str]]:
+    def read(self, seconds: float) -> tuple[dict[Partition, Fetched], dict[Partition, str]]:
+        """What was read, and why some partitions are no longer followed."""
         if moves := {p: c.seek for p, c in self._cursors.items() if c.seek is not None}:
             self.consumer.read_from(moves)
             for partition in moves:
                 self._cursors[partition].seek = None
-        polled, arrivals = self.consumer.poll(seconds), []
+        polled, arrivals = self.consumer.poll(seconds), {}
         faults = {p: reason for p, reason in polled.faults.items() if p in self._cursors}
         for partition, cursor in self._cursors.items():
             offset = cursor.offset
@@ -207,14 +191,12 @@ class _Worker:
             if step is None:
                 continue
             try:
-                fetched = self._fetched(partition, step)
+                arrivals[partition] = self._fetched(partition, step)
             except RegistryUnavailableError as error:
                 faults[partition] = str(error)
             except Exception as error:
                 # Its words are left out, because they may quote a person's data.
                 faults[partition] = f"{type(error).__name__} in the messages from offset {offset}"
-            else:
-                arrivals.append((partition, fetched))
         self._drop(list(faults))
         return arrivals, faults
 
@@ -240,7 +222,7 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The service gets it too, and closes this.
     silence = max(consumer_settings(kafka)["session_timeout_ms"] / 2000, _LEAST_SILENCE_SECONDS)
     threading.Thread(target=_end_with_the_service, args=(beats, silence), daemon=True).start()
-    worker = _Worker(kafka, models)
+    worker = Worker(kafka, models)
     logging.getLogger().handlers = [QueueHandler(worker.news)]
     logging.captureWarnings(True)
     for name, level in levels.items():
@@ -249,11 +231,9 @@ def _serve(
     gc.set_threshold(100_000)
     with suppress(EOFError, OSError):
         while True:
-            method, arguments = calls.recv()
+            method, args, kwargs = calls.recv()
             try:
-                result = (getattr(worker, method, None) or getattr(worker.consumer, method))(
-                    *arguments
-                )
+                result = method(worker, *args, **kwargs)
             except ConnectionError as error:
                 result = ConnectionError(str(error))
             except Exception as error:

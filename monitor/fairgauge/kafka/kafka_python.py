@@ -11,29 +11,14 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecordBatch
 
-from fairgauge.kafka.consumer import (
-    DENIED,
-    MISSING,
-    OUT_OF_RANGE,
-    REQUEST_SECONDS,
-    Edge,
-    Layout,
-    Partition,
-    Polled,
-)
-from kafka import (
-    ConsumerRebalanceListener,
-    KafkaAdminClient,
-    KafkaConsumer,
-    OffsetAndMetadata,
-    TopicPartition,
-    errors,
-)
+import kafka
+from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Why
+from kafka import KafkaAdminClient, TopicPartition, errors
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
 _TOPIC_FAULTS = {
-    errors.UnknownTopicOrPartitionError: MISSING,
-    errors.TopicAuthorizationFailedError: DENIED,
+    errors.UnknownTopicOrPartitionError: Why.MISSING,
+    errors.TopicAuthorizationFailedError: Why.DENIED,
 }
 
 
@@ -121,13 +106,13 @@ def _asking() -> Iterator[None]:
         raise ConnectionError(str(error)) from None
 
 
-class KafkaPython(ConsumerRebalanceListener):  # type: ignore[misc]
+class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Mapping[str, Any]) -> None:
         # On the consumer's own connections, a question would wait behind a fetch.
         quick = {"request_timeout_ms": _REQUEST_MS, "reconnect_backoff_max_ms": 1000}
         with explaining_failure():
             self._admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings) | quick)
-        self._consumer = consumer = KafkaConsumer(**settings)
+        self._consumer = consumer = kafka.KafkaConsumer(**settings)
         consumer._fetcher.PartitionRecords = _PartitionRecords
         memory_records.DefaultRecordBatch = _RecordBatch
         self._isolation = settings["isolation_level"]
@@ -167,11 +152,11 @@ class KafkaPython(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             messages = self._consumer.poll(seconds * 1000)
         except errors.LogTruncationError as error:
-            faults = dict.fromkeys(error.divergent_offsets, OUT_OF_RANGE)
+            faults = dict.fromkeys(error.divergent_offsets, Why.OUT_OF_RANGE)
         except errors.OffsetOutOfRangeError as error:
-            faults = dict.fromkeys(error.args[0], OUT_OF_RANGE)
+            faults = dict.fromkeys(error.args[0], Why.OUT_OF_RANGE)
         except errors.TopicAuthorizationFailedError as error:
-            faults = {p: DENIED for p in self.assignment() if p[0] in error.args[0]}
+            faults = {p: Why.DENIED for p in self.assignment() if p[0] in error.args[0]}
         except _UnreadableError as error:
             faults = dict([error.args])
         # The public `position` may wait for a leader, and is slow with many partitions.
@@ -192,7 +177,7 @@ class KafkaPython(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def mirror(self, offsets: Mapping[Partition, int]) -> None:
         self._consumer.commit_async(
-            {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+            {TopicPartition(*p): kafka.OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
         )
 
     def close(self) -> None:

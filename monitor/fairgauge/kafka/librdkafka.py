@@ -4,34 +4,17 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
 from operator import methodcaller
 from typing import Any
 
 import confluent_kafka
 import msgspec
-from confluent_kafka import (
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicCollection,
-    TopicPartition,
-)
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from fairgauge.base.errors import InputError
-from fairgauge.kafka import tokens as kafka_tokens
-from fairgauge.kafka.consumer import (
-    DENIED,
-    MISSING,
-    OUT_OF_RANGE,
-    REQUEST_SECONDS,
-    Edge,
-    Layout,
-    Message,
-    Partition,
-    Polled,
-)
+from fairgauge.kafka import tokens
+from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Why
 
 log = logging.getLogger("librdkafka")
 
@@ -61,7 +44,7 @@ _APPLIED_HERE = (
     "bootstrap_servers",
     "max_poll_records",
     "ssl_check_hostname",
-    *kafka_tokens.OPTIONS,
+    *tokens.OPTIONS,
 )
 _OURS = {
     "auto.offset.reset": "error",
@@ -78,10 +61,10 @@ _DEFAULTS = {
     "fetch.wait.max.ms": 100,  # Other requests wait behind a fetch.
 }
 _FAULTS = {
-    KafkaError.UNKNOWN_TOPIC_OR_PART: MISSING,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: DENIED,
-    KafkaError._AUTO_OFFSET_RESET: OUT_OF_RANGE,
-    KafkaError._LOG_TRUNCATION: OUT_OF_RANGE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART: Why.MISSING,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: Why.DENIED,
+    KafkaError._AUTO_OFFSET_RESET: Why.OUT_OF_RANGE,
+    KafkaError._LOG_TRUNCATION: Why.OUT_OF_RANGE,
 }
 # The client fixes these itself, and the reader says when a topic is missing or denied.
 _PASSING = (*_FAULTS, KafkaError._MAX_POLL_EXCEEDED)
@@ -106,13 +89,9 @@ def translate(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[s
             raise InputError(f"kafka.options.{name}: librdkafka has no such setting; remove it")
     _check_mechanism(settings.get("sasl_mechanism"))
     _check(found)
-    if tokens := settings.get("sasl_oauth_token_provider"):
-        found["oauth_cb"] = partial(_token, tokens)
+    if provider := settings.get("sasl_oauth_token_provider"):
+        found["oauth_cb"] = lambda config: (*provider.current(), "", provider.extensions())
     return found
-
-
-def _token(tokens: kafka_tokens.Tokens, config: object) -> tuple[str, float, str, dict[str, str]]:
-    return *tokens.current(), "", tokens.extensions()
 
 
 def _check_mechanism(mechanism: str | None) -> None:
@@ -163,7 +142,7 @@ class Librdkafka:
         self._next: dict[Partition, int] = {}
         self._last_error: KafkaError | None = None
         self.longest_poll_gap = int(settings.get("max.poll.interval.ms", 300_000)) / 1000
-        self._isolation = IsolationLevel[settings["isolation.level"].upper()]
+        self._isolation = settings["isolation.level"]
         settings = {**settings, "error_cb": self._on_error, "logger": log}
         # The lower level keeps it from warning about each setting that only a consumer needs.
         self._admin: Any = AdminClient({**settings, "log_level": 3})
@@ -185,7 +164,7 @@ class Librdkafka:
     def layouts(self, topics: list[str]) -> dict[str, Layout]:
         self._admin.poll(0)  # This is when it renews its token.
         asked = self._admin.describe_topics(
-            TopicCollection(topics), request_timeout=REQUEST_SECONDS
+            confluent_kafka.TopicCollection(topics), request_timeout=REQUEST_SECONDS
         )
         return {topic: self._layout(future) for topic, future in asked.items()}
 
@@ -195,19 +174,15 @@ class Librdkafka:
             return Layout({}, fault=_FAULTS.get(error.code(), error.name()))
         topic = self._answer(future)
         leaders = {each.id: each.leader and each.leader.id for each in topic.partitions}
-        halves = (
-            topic.topic_id.get_most_significant_bits(),
-            topic.topic_id.get_least_significant_bits(),
-        )
-        return Layout(leaders, halves[0] % 2**64 << 64 | halves[1] % 2**64)
+        high = topic.topic_id.get_most_significant_bits() % 2**64
+        return Layout(leaders, high << 64 | topic.topic_id.get_least_significant_bits() % 2**64)
 
     def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
         spec = OffsetSpec.earliest() if edge == "first" else OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        isolation = self._isolation if edge == "committed" else "read_uncommitted"
         asked = self._admin.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
-            isolation_level=self._isolation
-            if edge == "committed"
-            else IsolationLevel.READ_UNCOMMITTED,
+            isolation_level=confluent_kafka.IsolationLevel[isolation.upper()],
             request_timeout=REQUEST_SECONDS,
         )
         return {(p.topic, p.partition): self._answer(future).offset for p, future in asked.items()}
@@ -225,7 +200,7 @@ class Librdkafka:
         self._consumer.subscribe(topics, on_assign=assigned, on_revoke=revoked)
 
     def poll(self, seconds: float) -> Polled:
-        messages: defaultdict[Partition, list[Message]] = defaultdict(list)
+        messages: defaultdict[Partition, list[Any]] = defaultdict(list)
         ends, faults = {}, {}
         for each in self._consumer.consume(self._most_at_once, seconds):
             partition = each.topic(), each.partition()

@@ -31,6 +31,9 @@ _DEFAULTS = {
     "check_crcs": True,
     # The default, 30 seconds, is how long a broker that has come back could go unread.
     "reconnect_backoff_max_ms": 5_000,
+    "enable_auto_commit": False,
+    # An offset out of range is an error, so that the reader can say what was lost.
+    "auto_offset_reset": "none",
 }
 _OURS = {
     "bootstrap_servers": "use kafka.bootstrap_servers",
@@ -101,17 +104,8 @@ def consumer_settings(kafka: Kafka) -> dict[str, Any]:
             options["sasl_oauth_token_provider"] = kafka_tokens.Tokens(oauth)
     elif oauth:
         raise InputError(f"kafka.options.{min(oauth)}: needs sasl_mechanism: OAUTHBEARER")
-    return {
-        **_DEFAULTS,
-        **options,
-        "bootstrap_servers": [
-            s.strip() for each in kafka.bootstrap_servers for s in each.split(",")
-        ],
-        "group_id": kafka.group_id,
-        "enable_auto_commit": False,
-        # An offset out of range is an error, so that the reader can say what was lost.
-        "auto_offset_reset": "none",
-    }
+    servers = [server.strip() for each in kafka.bootstrap_servers for server in each.split(",")]
+    return _DEFAULTS | options | {"bootstrap_servers": servers, "group_id": kafka.group_id}
 
 
 def check_login(settings: Mapping[str, Any]) -> None:

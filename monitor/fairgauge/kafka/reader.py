@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from fairgauge.base.errors import StoreError
 from fairgauge.config.model import Model
@@ -16,8 +15,9 @@ from fairgauge.config.service import Kafka
 from fairgauge.counts.events import Batch, Checkpoint, OffsetMove, StaleOffsetError
 from fairgauge.kafka.consumer import Extent, Layout, Partition
 from fairgauge.kafka.cursor import Cursor, is_in_topic
-from fairgauge.kafka.fetcher import ClientError, Fetched, Fetcher, source_of
+from fairgauge.kafka.fetcher import ClientError, Fetched, Fetcher, Worker, source_of
 from fairgauge.kafka.options import connector
+from fairgauge.store.decisions.intake import Intake
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,6 @@ _LONGEST_SILENCE_SECONDS = 15.0
 _COMPLAIN_EVERY_SECONDS = 60.0
 # A partition whose leader has not yet said where `start` is. Its row keeps the verdicts waiting.
 _UNSTARTED = Checkpoint(-1)
-
-
-class Sink(Protocol):
-    def commit(self, batch: Batch, now: float) -> object: ...
-    def checkpoints(self) -> dict[Partition, Checkpoint]: ...
-    def keep_partitions(self, topic: str, count: int) -> None: ...
 
 
 @dataclass
@@ -62,9 +56,9 @@ class _TopicsChangedError(Exception):
 
 
 class KafkaReader:
-    def __init__(self, kafka: Kafka, models: Mapping[str, Model], sink: Sink) -> None:
+    def __init__(self, kafka: Kafka, models: Mapping[str, Model], intake: Intake) -> None:
         connector(kafka)  # It refuses wrong options.
-        self._kafka, self._models, self._sink = kafka, models, sink
+        self._kafka, self._models, self._intake = kafka, models, intake
         self.state = ReaderState()
 
     def run(self, stop: threading.Event) -> None:
@@ -79,16 +73,14 @@ class KafkaReader:
                 log.info("the topics have changed; connecting again")
             except Exception as error:
                 pause = 0.5 if self.state.connected else min(2 * pause, _LONGEST_RETRY_SECONDS)
-                kind = (
-                    "" if isinstance(error, ClientError | OSError) else f"{type(error).__name__}: "
-                )
+                kind = f"{type(error).__name__}: " * (not isinstance(error, ClientError | OSError))
                 details = {"error": f"{kind}{error}", "retry_in": pause}
                 log.warning("cannot read from Kafka", extra=details)
             self.state.connected, self.state.lag = False, {}
             stop.wait(pause)
 
     def _connect_and_read(self, stop: threading.Event) -> None:
-        session = _Session(self._kafka, self._models, self._sink, self.state)
+        session = _Session(self._kafka, self._models, self._intake, self.state)
         with closing(session.fetcher), session.writer:
             session.join()
             while not stop.is_set():
@@ -100,10 +92,10 @@ class _Session:
     """One connection's worth of reading. A partition with a fault waits while the others go on."""
 
     def __init__(
-        self, kafka: Kafka, models: Mapping[str, Model], sink: Sink, state: ReaderState
+        self, kafka: Kafka, models: Mapping[str, Model], intake: Intake, state: ReaderState
     ) -> None:
         self.fetcher = Fetcher(kafka, models, self._on_rebalance)
-        self._sink, self._state, self._start = sink, state, kafka.start
+        self._intake, self._state, self._start = intake, state, kafka.start
         # One batch commits here while the next gathers. A commit rewrites much the same pages of
         # the id index whatever its size, so batches grow while the writer is busy.
         self._batch = Batch()
@@ -122,11 +114,11 @@ class _Session:
 
     def join(self) -> None:
         # A rebalance waits this long for a slow member, so a longer one is stuck.
-        self._longest_join = self.fetcher.connect() + 30
-        self._layouts = self.fetcher.layouts()
+        self._longest_join = self.fetcher.call(Worker.connect) + 30
+        self._layouts = self.fetcher.call(Worker.layouts)
         self._joined_at = self._answered_at = time.monotonic()
         if readable := _ids(self._layouts):
-            self.fetcher.subscribe(list(readable))
+            self.fetcher.call(Worker.subscribe, list(readable))
         self._joined = not readable
 
     def _on_rebalance(self, joined: bool) -> None:
@@ -144,7 +136,7 @@ class _Session:
                 busy = sum(self._state.lag.values()) > _LARGEST_BATCH
                 now = time.monotonic()
                 self._next_probe = now + max(_PROBE_SECONDS * (5 if busy else 1), now - began)
-            self._gather(*self.fetcher.poll(_POLL_SECONDS))
+            self._gather(*self.fetcher.call(Worker.read, _POLL_SECONDS))
             full = self._batch.size >= _LARGEST_BATCH
             if full or self._writing is None or self._writing.done():
                 self._submit()
@@ -158,8 +150,8 @@ class _Session:
             # Stay in the group: leaving would make every replica rebalance, and fix nothing.
             log.error("cannot store what Kafka holds; waiting", extra={"error": str(error)})
             self._must_reset = True
-            self.fetcher.pause()
-            self.fetcher.poll(_STORE_RETRY_SECONDS)
+            self.fetcher.call(Worker.pause)
+            self.fetcher.call(Worker.read, _STORE_RETRY_SECONDS)
 
     def _submit(self) -> None:
         """Wait for the batch being written, and start on the next. If it failed, both are void."""
@@ -167,7 +159,7 @@ class _Session:
         if writing is not None:
             writing.result()
         if batch.offsets:
-            self._writing = self.writer.submit(self._sink.commit, batch, time.time())
+            self._writing = self.writer.submit(self._intake.commit, batch, time.time())
 
     def _await_commit(self) -> None:
         """When this returns, everything that has been read is in the store."""
@@ -177,10 +169,10 @@ class _Session:
     def _reset(self) -> None:
         """Stop reading, so that the next probe starts every partition where the store has it."""
         self._await_commit()
-        self.fetcher.pause()
+        self.fetcher.call(Worker.pause)
         self._must_reset, self._next_probe = False, 0.0
         # While the group rebalances, the old assignment is no longer this reader's.
-        self._assigned = self.fetcher.assignment() if self._joined else []
+        self._assigned = self.fetcher.call(Worker.assignment) if self._joined else []
         self._checkpoints, self._verified = {}, set()
         self._probes.clear()
         state, now = self._state, time.time()
@@ -200,7 +192,7 @@ class _Session:
             if recreated:
                 topic = partition[0]
                 self._probes.clear()
-                self._sink.keep_partitions(topic, len(self._layouts[topic].leaders))
+                self._intake.keep_partitions(topic, len(self._layouts[topic].leaders))
         for partition, reason in faults.items():
             del self._checkpoints[partition]
             self._verified.discard(partition)
@@ -223,38 +215,35 @@ class _Session:
         # The store is asked first, or another replica could move a checkpoint past a known end.
         stored = self._register_partitions()
         extents: dict[Partition, Extent] = {}
-        for partition, answer in self.fetcher.extents(self._assigned).items():
+        for partition, answer in self.fetcher.call(Worker.extents, self._assigned).items():
             if isinstance(answer, str):
                 self._complain(source_of(partition), answer)
             elif stored.get(partition, _UNSTARTED) != _UNSTARTED:
                 extents[partition] = answer
         if waiting := extents.keys() - self._checkpoints.keys():
-            ends, layouts = self._state.ends, self._layouts
+            ends, ids = self._state.ends, {t: each.id for t, each in self._layouts.items()}
+            cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], ends.get(p, 0)) for p in waiting}
             self._checkpoints |= {p: stored[p] for p in waiting}
-            self.fetcher.follow(
-                {
-                    p: Cursor(stored[p], layouts[p[0]].id, extents[p], ends.get(p, 0))
-                    for p in waiting
-                }
-            )
+            self.fetcher.call(Worker.follow, cursors)
         # A partition that cannot be read goes on growing, and all of that may yet be lost.
         self._state.ends |= {
             p: extent.end
             for p, extent in extents.items()
             if p in self._verified or is_in_topic(stored[p], self._layouts[p[0]].id)
         }
-        self._measure(
-            asked_at, {p: stored[p].offset for p in self._assigned if p in stored}, extents
-        )
+        offsets = {p: stored[p].offset for p in self._assigned if p in stored}
+        self._measure(asked_at, offsets, extents)
         # For the lag tools that operators already have. Nothing depends on it.
         if self._verified:
-            self.fetcher.mirror({p: stored[p].offset for p in self._verified if p in stored})
+            self.fetcher.call(
+                Worker.mirror, {p: stored[p].offset for p in self._verified if p in stored}
+            )
 
     def _describe_topics(self) -> bool:
         """Gives whether a broker answered."""
         state = self._state
         try:
-            layouts = self.fetcher.layouts()
+            layouts = self.fetcher.call(Worker.layouts)
         except ConnectionError:
             state.connected = False
             if time.monotonic() - self._answered_at > _LONGEST_SILENCE_SECONDS:
@@ -273,7 +262,7 @@ class _Session:
 
     def _register_partitions(self) -> dict[Partition, Checkpoint]:
         """Give every partition a checkpoint, whoever holds it, so that verdicts wait for it."""
-        stored = self._sink.checkpoints()
+        stored = self._intake.checkpoints()
         known = {topic for topic, _ in stored}
         existing = [(t, number) for t, layout in self._layouts.items() for number in layout.leaders]
         # A partition added to a known topic holds only new events: none may be skipped.
@@ -281,16 +270,12 @@ class _Session:
             p: stored.get(p, Checkpoint(0) if p[0] in known else _UNSTARTED) for p in existing
         }
         unstarted = [p for p, checkpoint in wanted.items() if checkpoint == _UNSTARTED]
-        for p, extent in self.fetcher.extents(unstarted).items():
+        for p, extent in self.fetcher.call(Worker.extents, unstarted).items():
             if isinstance(extent, Extent):
-                wanted[p] = Checkpoint(
-                    extent.committed if self._start == "latest" else extent.first
-                )
-        moves = [
-            OffsetMove(p, stored.get(p), at) for p, at in wanted.items() if at != stored.get(p)
-        ]
-        if moves:
-            self._sink.commit(Batch(offsets=moves), time.time())
+                start = extent.committed if self._start == "latest" else extent.first
+                wanted[p] = Checkpoint(start)
+        if moves := [OffsetMove(p, stored.get(p), c) for p, c in wanted.items() - stored.items()]:
+            self._intake.commit(Batch(offsets=moves), time.time())
         return stored | wanted
 
     def _measure(

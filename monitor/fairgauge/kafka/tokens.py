@@ -21,10 +21,6 @@ OPTIONS = tuple(_PREFIX + name for name in _NAMES)
 _UNSTATED_LIFETIME = 60
 
 
-class TokenError(ConnectionError):
-    pass
-
-
 class Token(NamedTuple):
     text: str
     expires_at: float
@@ -63,13 +59,13 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return self._extensions
 
     def current(self) -> Token:
-        """A token with at least half of its life left. Raises TokenError if there is none."""
+        """A token with at least half of its life left. Raises ConnectionError if there is none."""
         with self._lock:
             if (now := time.time()) >= self._renew_at:
                 from_file = "token_file" in self._given
                 grant = self._read() if from_file else self._request()
                 if not re.fullmatch(r"[!-~]+", grant.access_token):
-                    raise TokenError("the OAuth token is empty or is not one word")
+                    raise ConnectionError("the OAuth token is empty or is not one word")
                 self._token = Token(grant.access_token, now + grant.expires_in)
                 # Whoever writes the file may replace the token at any time.
                 self._renew_at = now + (0 if from_file else grant.expires_in / 2)
@@ -79,7 +75,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         try:
             return _Grant(Path(self._given["token_file"]).read_text(errors="replace").strip())
         except OSError as error:
-            raise TokenError(f"{_PREFIX}token_file cannot be read: {error.strerror}") from None
+            raise ConnectionError(f"{_PREFIX}token_file cannot be read: {error.strerror}") from None
 
     def _request(self) -> _Grant:
         """The client credentials grant of RFC 6749."""
@@ -93,13 +89,13 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
             )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             fault = f"the OAuth token endpoint cannot be reached ({type(error).__name__})"
-            raise TokenError(fault) from None
+            raise ConnectionError(fault) from None
         try:
             # Some endpoints give `expires_in` as text.
             return msgspec.json.decode(response.content, type=_Grant, strict=False)
         except msgspec.DecodeError:
             fault = f"the OAuth token endpoint gave no token (HTTP {response.status_code})"
-            raise TokenError(fault) from None
+            raise ConnectionError(fault) from None
 
 
 def _wrong(name: str, fault: str) -> InputError:

@@ -15,17 +15,6 @@ _STAGES = {
 }
 
 
-class DrawnChart(Chart):
-    """Drawing takes a second, so a chart that is used twice keeps its SVG."""
-
-    def __init__(self, chart: Chart) -> None:
-        super().__init__(chart.title, chart.figure)
-        self.svg = chart._repr_svg_()
-
-    def _repr_svg_(self) -> str:
-        return self.svg
-
-
 def frontier_chart(results: Described) -> Chart:
     gap = f"{results['goal']}_difference"
     trials = {trial["id"]: trial for trial in results["trials"]}

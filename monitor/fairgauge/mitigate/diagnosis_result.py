@@ -1,6 +1,5 @@
 """What `diagnose` returns, and its findings in words."""
 
-import json
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from fairgauge.mitigate.diagnosis_sheets import MOST_GAPS, gap_name, section_she
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
+from fairgauge.report.flat import as_json
 
 _MOST_NAMED = 3
 _NOTABLE_SHARE = 0.1
@@ -52,7 +52,7 @@ class Diagnosis:
         """The text that the command writes for `json` or `html`."""
         check_choice("the format", format, ("json", "html"))
         if format == "json":
-            return json.dumps(self.results, indent=2, allow_nan=False) + "\n"
+            return as_json(self.results)
         return pages.render(
             "diagnosis.html",
             results=self.results,

@@ -1,6 +1,5 @@
 """What `experiment` returns, and its findings in words."""
 
-import json
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import to_datetime
 from fairgauge.measure.metrics import title
-from fairgauge.mitigate.charts import DrawnChart, frontier_chart
+from fairgauge.mitigate.charts import frontier_chart
 from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
@@ -20,6 +19,7 @@ from fairgauge.report import pages
 from fairgauge.report.audit import Described
 from fairgauge.report.blocks import blocks, most_urgent, number, who
 from fairgauge.report.canvas import Chart
+from fairgauge.report.flat import as_json
 
 _NEEDS_ATTRIBUTE = (
     "It must be given each person's group when it decides. Deciding by a protected attribute is "
@@ -43,8 +43,8 @@ class Experiment:
         self._trials = {trial["id"]: trial for trial in results["trials"]}
         self.results["summary"] = self.summary
         self.results["warnings"] = self._warnings()
-        self._frontier = DrawnChart(self.plot_frontier())
-        folder.finish(results, self.render("html"), self._frontier.svg)
+        self._frontier = self.plot_frontier().drawn()
+        folder.finish(results, self.render("html"), self._frontier._repr_svg_())
 
     def __repr__(self) -> str:
         return f"<Experiment on {self.results['source']}: {self.summary[0]}>"
@@ -84,7 +84,7 @@ class Experiment:
         """The text of results.json for `json`, or of report.html for `html`."""
         check_choice("the format", format, ("json", "html"))
         if format == "json":
-            return json.dumps(self.results, indent=2, allow_nan=False) + "\n"
+            return as_json(self.results)
         verdicts = self.results["verdicts"].get("test" if self.chosen else "validation", [])
         return pages.render(
             "experiment.html",

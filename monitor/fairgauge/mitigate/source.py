@@ -14,12 +14,6 @@ from fairgauge.read.tables.table import FileOptions, Table
 _ROWS_AT_ONCE = 50_000
 
 
-def open_source(
-    data: Any, wanted: Sequence[str], optional: Sequence[str] = (), how: FileOptions | None = None
-) -> Table:
-    return Table(data, wanted, how, optional)
-
-
 def read_frames(table: Table) -> Iterator[tuple[pd.DataFrame, dict[int, object]]]:
     """Some rows at a time, indexed by their lines, and what stood on the unreadable lines."""
     rows = table.rows()
@@ -33,14 +27,14 @@ class WholeTable:
     """Every column, indexed by line, with objects in it spread over dotted names."""
 
     def __init__(self, data: Any, wanted: Sequence[str], options: FileOptions) -> None:
-        table = open_source(data, wanted, wanted, options)
+        table = Table(data, wanted, options, wanted)
         self.path, self.delimiter, self.unread = table.path, table.delimiter, Counter[str]()
         if isinstance(data, pd.DataFrame):
             parts = [data.set_axis(table.columns, axis=1).set_axis(range(1, len(data) + 1))]
         else:
             names = [name.strip() for name in table.columns if name.strip()]
             parts, examples = [], dict[str, str]()
-            for part, unread in read_frames(open_source(data, names, names[-1:], options)):
+            for part, unread in read_frames(Table(data, names, options, names[-1:])):
                 parts.append(part)
                 for line, row in unread.items():
                     why = str(row) if isinstance(row, InputError) else "not a JSON object"

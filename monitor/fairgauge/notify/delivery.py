@@ -3,7 +3,6 @@
 import logging
 import math
 import random
-import uuid
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from fairgauge.notify.receivers.base import Notification, news
 from fairgauge.notify.receivers.send import Destination, Failure, send
 from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.store.alerts.history import LogEntry
-from fairgauge.store.alerts.outbox import Queued
+from fairgauge.store.alerts.outbox import Queued, new_uid
 from fairgauge.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -132,7 +131,7 @@ class Delivery:
         self._renew_pause = _Pause(self._clock(), kind.renew_every)
         firing = [alert for alert in self._store.alerts.open().values() if name in alert.told]
         for first in range(0, len(firing), kind.most_alerts):
-            if failure := self.send(uuid.uuid4().hex, firing[first : first + kind.most_alerts]):
+            if failure := self.send(new_uid(), firing[first : first + kind.most_alerts]):
                 wait = max(kind.renew_every / 6, failure.retry_after)
                 self._renew_pause = _Pause(self._clock(), wait)
                 log.warning("cannot renew alerts", extra={"receiver": name, "error": failure.error})

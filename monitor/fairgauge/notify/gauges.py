@@ -1,13 +1,15 @@
-"""Samples for Prometheus, and the collector that serves them."""
+"""Samples for Prometheus, and their text."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from types import SimpleNamespace
+from typing import cast
 
 import numpy as np
 from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from fairgauge.base.arrays import Ints
@@ -30,26 +32,19 @@ _join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duratio
 
 def exposition(samples: Iterable[Sample]) -> bytes:
     """Prometheus' text. Two such texts can be joined if they share no name."""
-    return generate_latest(_SnapshotCollector(samples))
-
-
-class _SnapshotCollector(Collector):
-    def __init__(self, samples: Iterable[Sample]) -> None:
-        self._samples = samples
-
-    def collect(self) -> Iterator[Metric]:
-        # Rules that read the same counts give the same sample; it must appear once.
-        values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOGUE}
-        for name, labels, value in self._samples:
-            if value is not None and value == value:
-                values[name][labels] = value
-        for name, series in CATALOGUE.items():
-            kind = CounterMetricFamily if series.kind == "counter" else GaugeMetricFamily
-            family = kind(PREFIX + name, series.help, labels=series.labels)
-            for labels, value in values[name].items():
-                family.add_metric(labels, value)
-            if family.samples:
-                yield family
+    # Rules that read the same counts give the same sample; it must appear once.
+    values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOGUE}
+    for name, labels, value in samples:
+        if value is not None and value == value:
+            values[name][labels] = value
+    families = []
+    for name, series in CATALOGUE.items():
+        kind = CounterMetricFamily if series.kind == "counter" else GaugeMetricFamily
+        family = kind(PREFIX + name, series.help, labels=series.labels)
+        for labels, value in values[name].items():
+            family.add_metric(labels, value)
+        families += [family] if family.samples else []
+    return generate_latest(cast(Collector, SimpleNamespace(collect=lambda: families)))
 
 
 def fairness_samples(

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
-from fairgauge.counts.counts import COLUMNS, Counts, Family
-from fairgauge.counts.signs import Signs
+from fairgauge.counts.counts import COLUMNS, TABLES, Counts, Family
+from fairgauge.counts.signs import Signs, as_series
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import unknown_share
 from fairgauge.policy.spec.versions import PolicyFile
@@ -24,7 +23,6 @@ FORMAT = 2
 SUMS = "SHA256SUMS"
 # Format 1 holds no signs, and its findings were made with the one guard that needs none.
 _FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
-_FILES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
 
@@ -44,12 +42,11 @@ def _signs_as_json(signs: Signs) -> bytes:
 
 
 def _read_signs(text: bytes) -> Signs:
-    def series(rows: list[list[int]]) -> Ints:
-        return np.array(rows, np.int64).reshape(-1, 2)
-
     stated = json.loads(text)
-    stated["lost"] = {part: series(rows) for part, rows in stated["lost"].items()}
-    return Signs(**(stated | {key: series(v) for key, v in stated.items() if isinstance(v, list)}))
+    stated["lost"] = {part: as_series(rows) for part, rows in stated["lost"].items()}
+    return Signs(
+        **(stated | {key: as_series(v) for key, v in stated.items() if isinstance(v, list)})
+    )
 
 
 def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
@@ -60,7 +57,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
     models = {}
     for number, (name, model) in enumerate(record.models.items(), 1):
         counts = record.counts[name]
-        files |= {f"{kind}-{number}.csv": _csv(counts, family) for family, kind in _FILES.items()}
+        files |= {f"{kind}-{number}.csv": _csv(counts, family) for family, kind in TABLES.items()}
         files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
         models[name] = {
             "number": number,
@@ -137,7 +134,7 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
                 [line.split(b",") for line in files[f"{kind}-{model['number']}.csv"].split()[1:]],
                 np.int64,
             ).reshape(-1, len(COLUMNS[family]))
-            for family, kind in _FILES.items()
+            for family, kind in TABLES.items()
         ]
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
         cells = [tuple(cell.items()) for cell in model["cells"]]

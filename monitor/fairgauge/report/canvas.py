@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,7 @@ class Chart:
 
     title: str
     figure: Any
+    _svg: str = field(default="", repr=False)
 
     def save(self, path: str | Path) -> None:
         """Write SVG, PNG or PDF, by the file's ending."""
@@ -75,7 +76,13 @@ class Chart:
         with _styled():
             self.figure.savefig(path, dpi=150)
 
+    def drawn(self) -> "Chart":
+        """With only its SVG, which takes a second to draw and far less memory than the figure."""
+        return Chart(self.title, None, self._repr_svg_())
+
     def _repr_svg_(self) -> str:
+        if self._svg:
+            return self._svg
         text = io.StringIO()
         with _styled():
             self.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

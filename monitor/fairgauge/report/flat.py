@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -101,3 +102,7 @@ def to_csv(rows: Sequence[Described]) -> str:
     writer = csv.writer(text)
     writer.writerows([*map(inert, row)] for row in (rows[0], *(row.values() for row in rows)))
     return text.getvalue()
+
+
+def as_json(content: object) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"

@@ -20,6 +20,7 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.headlines import audit_headline, period_headline
+from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
@@ -133,3 +134,24 @@ def period_page(record: PeriodReport) -> str:
         sections=period_sections(record),
         fired=[alert for alert in record.alerts if alert["fired_at"]],
     )
+
+
+def period_ll144_page(record: PeriodReport, min_group_share: float) -> str:
+    models = []
+    for name, model in record.models.items():
+        counts, names = record.in_period(name), [*model.attributes]
+        models.append(
+            (name, False, impact_tables(counts, names, model.favourable, min_group_share))
+        )
+    source = "decisions from {} up to {}".format(*map(format_moment, record.period))
+    return render("ll144.html", source=source, now=record.made_at, notes=[], models=models)
+
+
+def audit_ll144_page(findings: Findings, now: float) -> str:
+    names = list(dict.fromkeys(name for by in findings.groupings for name in by))
+    share, models = findings.band.settings.get("min_group_share", 0), []
+    for run in findings.runs:
+        tables = impact_tables(run.counts, names, findings.favourable, share)
+        models.append((run.model, run.cut is not None and run.cut.kind == "median", tables))
+    notes = [n for n in findings.reading_notes if n not in (*findings.notices, *findings.ties)]
+    return render("ll144.html", source=findings.source, now=now, notes=notes, models=models)

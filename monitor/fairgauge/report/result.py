@@ -1,6 +1,5 @@
 """What `fairgauge.audit` returns."""
 
-import json
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -17,7 +16,6 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
-from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import rate_trend, trend_chart
 
@@ -74,27 +72,14 @@ class Audit:
         findings = self._findings
         match _choose("a format", format, FORMATS):
             case "json":
-                return json.dumps(findings.describe(), indent=2, allow_nan=False) + "\n"
+                return flat.as_json(findings.describe())
             case "csv":
                 return flat.to_csv(flat.group_rows(findings))
             case "aequitas":
                 return flat.to_csv(flat.aequitas_rows(findings))
             case "html":
                 return pages.audit_page(findings, time.time())
-        names = list(dict.fromkeys(name for by in findings.groupings for name in by))
-        share = findings.band.settings.get("min_group_share", 0)
-        models = [
-            (
-                run.model,
-                run.cut is not None and run.cut.kind == "median",
-                impact_tables(run.counts, names, findings.favourable, share),
-            )
-            for run in findings.runs
-        ]
-        notes = [note for note in self.notes if note not in (*findings.notices, *findings.ties)]
-        return pages.render(
-            "ll144.html", source=findings.source, now=time.time(), notes=notes, models=models
-        )
+        return pages.audit_ll144_page(findings, time.time())
 
     def plot_summary(self) -> Chart:
         """The worst group of each attribute, for each metric."""

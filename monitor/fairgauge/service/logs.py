@@ -8,13 +8,8 @@ from fairgauge.base.times import to_datetime
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 # httpx logs every URL, and a receiver's may be its secret. A Kafka client logs each failed
 # connection many times a second; the reader reports the same failures once per attempt.
-_QUIET = {
-    "httpx": logging.WARNING,
-    "httpcore": logging.WARNING,
-    "kafka": logging.CRITICAL,
-    "librdkafka": logging.CRITICAL,
-    "uvicorn": logging.WARNING,
-}
+_QUIET = "httpx", "httpcore", "uvicorn"
+_KAFKA = "kafka", "librdkafka"
 
 
 class JsonFormatter(logging.Formatter):
@@ -36,8 +31,7 @@ def configure_logs(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for name, least in _QUIET.items():
-        logging.getLogger(name).setLevel(least)
-    if level == "debug":
-        for name in ("kafka", "librdkafka"):
-            logging.getLogger(name).setLevel(logging.INFO)
+    for name in _QUIET:
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for name in _KAFKA:
+        logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

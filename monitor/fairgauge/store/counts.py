@@ -11,7 +11,7 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.base.times import Period
-from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family, no_rows
+from fairgauge.counts.counts import COLUMNS, KEYS, TABLES, Counts, Family, no_rows
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, Database, Parameters, to_json
 from fairgauge.store.definitions import model_id
@@ -20,7 +20,6 @@ from fairgauge.store.running_sums import ByBucket, RunningSums
 _DECODE_CELLS = msgspec.json.Decoder(list[tuple[int, str]]).decode
 _DECODE_CELL = msgspec.json.Decoder(Cell).decode
 _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
-_TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 _SUMMED = f"""(
     SELECT max(bucket) AS bucket, cell, {", ".join(f"sum({n}) AS {n}" for n in OUTCOMES)}
     FROM counts {_IN_PERIOD} GROUP BY cell
@@ -39,7 +38,7 @@ class CountReader:
             asked = [(model_id(connection, model), *period) for period in _merged(periods)]
             rows = {}
             for family in _families(scores):
-                source = f"{_TABLES[family]} {_IN_PERIOD}"
+                source = f"{TABLES[family]} {_IN_PERIOD}"
                 rows[family] = _matrix(connection, source, COLUMNS[family], asked)
             return _with_cells(connection, rows)
 
@@ -79,12 +78,9 @@ class CountReader:
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
-        with self._database.read() as connection:
-            first, last = connection.execute(
-                "SELECT (SELECT min(bucket) FROM counts WHERE model = :id), "
-                "(SELECT max(bucket) FROM counts WHERE model = :id)",
-                {"id": model_id(connection, model)},
-            ).fetchone()
+        own = "FROM counts WHERE model = (SELECT id FROM models WHERE name = :name)"
+        query = f"SELECT (SELECT min(bucket) {own}), (SELECT max(bucket) {own})"
+        ((first, last),) = self._database.rows(query, {"name": model})
         return None if first is None else (first, last)
 
 
@@ -98,7 +94,7 @@ def _in_buckets(
     """The rows are kept for long, so they come in the narrowest type that holds them."""
     columns, sql = COLUMNS[family][1:], connection.sql
     found = connection.execute(
-        f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {_TABLES[family]} "
+        f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {TABLES[family]} "
         f"WHERE model = ? AND bucket IN ({sql.values('?', 'i')}) GROUP BY bucket",
         (model, to_json(buckets)),
     ).fetchall()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
-from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.backends.database import Connection, Tables, to_json
 
 Definition = dict[str, Any]
 
@@ -54,10 +54,7 @@ def _refuse_change(name: str, old: Definition, new: Definition) -> None:
             )
 
 
-class Definitions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Definitions(Tables):
     def changed(self, models: Mapping[str, Model]) -> dict[str, Definition]:
         """The definitions that differ from the stored ones. Refuses an impossible change."""
         stored, changed = self.latest(), {}
@@ -72,9 +69,8 @@ class Definitions:
     def record(self, models: Mapping[str, Model], now: float) -> None:
         with self._database.write() as connection:
             for name, definition in self.changed(models).items():
-                connection.execute(
-                    "INSERT INTO models (name) VALUES (?) ON CONFLICT DO NOTHING", (name,)
-                )
+                insert = "INSERT INTO models (name) VALUES (?) ON CONFLICT DO NOTHING"
+                connection.execute(insert, (name,))
                 connection.execute(
                     "INSERT INTO model_definitions (model, at, definition) VALUES (?, ?, ?)",
                     (model_id(connection, name), now, to_json(definition)),
@@ -85,9 +81,8 @@ class Definitions:
         return {change.model: change.definition for change in self.history()}
 
     def history(self) -> list[ModelChange]:
-        with self._database.read() as connection:
-            rows = connection.execute(
-                "SELECT at, name, definition FROM model_definitions AS d "
-                "JOIN models ON models.id = d.model ORDER BY d.id"
-            )
-            return [ModelChange(at, name, json.loads(text)) for at, name, text in rows]
+        rows = self._database.rows(
+            "SELECT at, name, definition FROM model_definitions AS d "
+            "JOIN models ON models.id = d.model ORDER BY d.id"
+        )
+        return [ModelChange(at, name, json.loads(text)) for at, name, text in rows]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fairgauge.base.times import Period
 from fairgauge.counts.events import Rejection
-from fairgauge.store.backends.database import Connection, Database, digest
+from fairgauge.store.backends.database import Connection, Tables, digest
 
 REJECTIONS_KEPT = 100_000
 """A flood of bad messages must not fill the disk. Older ones stay in the totals."""
@@ -52,74 +52,51 @@ def record_rejections(connection: Connection, rejections: Sequence[Rejection], n
         "DELETE FROM rejected WHERE id <= (SELECT max(id) FROM rejected) - ?", (REJECTIONS_KEPT,)
     )
     partial = sum(rejection.partial for rejection in rejections)
-    add_to_totals(
-        connection, "", {"rejected": len(rejections) - partial, "part_rejected": partial}, now
-    )
+    results = {"rejected": len(rejections) - partial, "part_rejected": partial}
+    add_to_totals(connection, "", results, now)
 
 
-class Health:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Health(Tables):
     def totals(self) -> dict[tuple[str, str], int]:
         """Events by (model, result) since the store was made."""
-        with self._database.read() as connection:
-            return {(m, r): n for m, r, n in connection.execute("SELECT * FROM totals")}
+        return {(m, r): n for m, r, n in self._database.rows("SELECT * FROM totals")}
 
     def feeds(self) -> dict[str, Feed]:
-        with self._database.read() as connection:
-            rows = connection.execute("SELECT name, last_event_at, waiting FROM models")
-            return {name: Feed(*feed) for name, *feed in rows}
+        rows = self._database.rows("SELECT name, last_event_at, waiting FROM models")
+        return {name: Feed(*feed) for name, *feed in rows}
 
     def rejected(self, limit: int, source: str = "") -> list[tuple[float, Rejection]]:
         """The latest rejections, oldest first, from sources whose name holds `source`."""
-        with self._database.read() as connection:
-            rows = connection.execute(
-                "SELECT at, source, position, reason, partial FROM rejected "
-                f"WHERE {connection.sql.position}(source, ?) > 0 ORDER BY id DESC LIMIT ?",
-                (source, limit),
-            ).fetchall()
+        rows = self._database.rows(
+            "SELECT at, source, position, reason, partial FROM rejected "
+            f"WHERE {self._database.sql.position}(source, ?) > 0 ORDER BY id DESC LIMIT ?",
+            (source, limit),
+        )
         return [(at, Rejection(s, p, r, bool(partial))) for at, s, p, r, partial in rows[::-1]]
 
     def totals_in(self, period: Period) -> dict[str, int]:
         """Events by result, of those that arrived in the hours that the period touches."""
-        with self._database.read() as connection:
-            return dict(
-                connection.execute(
-                    "SELECT result, CAST(sum(n) AS BIGINT) FROM hourly_totals "
-                    "WHERE hour + 3600 > ? AND hour < ? GROUP BY result",
-                    period,
-                ).fetchall()
-            )
+        hours = "hourly_totals WHERE hour + 3600 > ? AND hour < ?"
+        query = f"SELECT result, CAST(sum(n) AS BIGINT) FROM {hours} GROUP BY result"
+        return dict(self._database.rows(query, period))
 
     def reasons_in(self, period: Period, limit: int) -> list[tuple[str, int]]:
         """The commonest reasons among the listed rejections of a period."""
-        with self._database.read() as connection:
-            found: list[tuple[str, int]] = connection.execute(
-                "SELECT reason, count(*) FROM rejected WHERE at >= ? AND at < ? "
-                "GROUP BY reason ORDER BY 2 DESC, 1 LIMIT ?",
-                (*period, limit),
-            ).fetchall()
-        return found
+        query = "SELECT reason, count(*) FROM rejected WHERE at >= ? AND at < ? GROUP BY reason"
+        return self._database.rows(f"{query} ORDER BY 2 DESC, 1 LIMIT ?", (*period, limit))
 
     def unmonitored(self, period: Period, longest_pause: float) -> list[tuple[float, float]]:
         """The stretches of a period, longer than the pause, in which nothing was evaluated."""
-        start, end = period
-        with self._database.read() as connection:
-            runs = connection.execute(
-                "SELECT first, last FROM monitored WHERE last >= ? AND first < ? ORDER BY first",
-                period,
-            ).fetchall()
-        if not runs:
+        query = "SELECT first, last FROM monitored WHERE last >= ? AND first < ? ORDER BY first"
+        if not (runs := self._database.rows(query, period)):
             return [period]
-        edges = [start, *(edge for run in runs for edge in run), end]
+        edges = [period[0], *(edge for run in runs for edge in run), period[1]]
         gaps = zip(edges[::2], edges[1::2], strict=True)
         return [(first, last) for first, last in gaps if last - first > longest_pause]
 
     def caught_up_at(self, topics: Collection[str]) -> float | None:
         """The last moment up to which everything in the topics is known to be counted."""
-        with self._database.read() as connection:
-            rows = connection.execute("SELECT topic, caught_up_at FROM offsets").fetchall()
+        rows = self._database.rows("SELECT topic, caught_up_at FROM offsets")
         times = [at for topic, at in rows if topic in topics]
         complete = None not in times and {topic for topic, _ in rows} >= set(topics)
         return min(times) if complete else None
@@ -142,9 +119,7 @@ class Health:
                 {"now": now, "pause": longest_pause},
             )
             # A time from a clock that was ahead would hide the reader's lag until it came.
-            connection.execute(
-                "UPDATE offsets SET caught_up_at = NULL WHERE caught_up_at > ?",
-                (now + longest_pause,),
-            )
+            update = "UPDATE offsets SET caught_up_at = NULL WHERE caught_up_at > ?"
+            connection.execute(update, (now + longest_pause,))
             if not extended.rowcount:
                 connection.execute("INSERT INTO monitored (first, last) VALUES (?, ?)", (now, now))

@@ -59,7 +59,7 @@ class Leadership:
                 connection.execute(f"UPDATE {table} SET until = {end} WHERE until > {end}")
             self._register(connection, configuration or self._configuration)
             self._forget_absent(connection)
-            if self._finds(connection, f"{_NEWER} AND other.until > {now}"):
+            if self._finds(f"{_NEWER} AND other.until > {now}"):
                 self._release(connection)
                 return
             taken = connection.execute(
@@ -85,10 +85,8 @@ class Leadership:
 
     def _forget_absent(self, connection: Connection) -> None:
         """Absence is timed here, so that an outage of the database does not count towards it."""
-        absent = connection.execute(
-            f"SELECT id, until FROM replicas WHERE until <= {connection.sql.now}"
-        ).fetchall()
-        tick = self.monotonic()
+        query = f"SELECT id, until FROM replicas WHERE until <= {connection.sql.now}"
+        absent, tick = self._database.rows(query), self.monotonic()
         self._absent_since = {other: self._absent_since.get(other, tick) for other, _ in absent}
         for other, until in absent:
             # A replica that started after this one may be restarting. One that started before it
@@ -98,26 +96,22 @@ class Leadership:
             if tick - self._absent_since[other] >= wait:
                 connection.execute("DELETE FROM replicas WHERE id = ?", (other,))
 
-    def _finds(self, connection: Connection, query: str) -> bool:
-        values = {"replica": self._replica, "holder": self._me}
-        return connection.execute(query, values).fetchone() is not None
+    def _finds(self, query: str) -> bool:
+        return bool(self._database.rows(query, {"replica": self._replica, "holder": self._me}))
 
     def holds(self) -> bool:
-        with self._database.read() as connection:
-            now = connection.sql.now
-            return self._alone or self._finds(
-                connection,
-                f"SELECT 1 FROM leader WHERE holder = :holder AND until > {now} "
-                f"AND NOT EXISTS ({_NEWER} AND other.until > {now})",
-            )
+        now = self._database.sql.now
+        return self._alone or self._finds(
+            f"SELECT 1 FROM leader WHERE holder = :holder AND until > {now} "
+            f"AND NOT EXISTS ({_NEWER} AND other.until > {now})"
+        )
 
     def is_outdated(self) -> bool:
         """Whether a replica with a newer configuration is running, or may yet come back.
 
         An outdated replica leads while the newer one is away, but removes nothing.
         """
-        with self._database.read() as connection:
-            return not self._alone and self._finds(connection, _NEWER)
+        return not self._alone and self._finds(_NEWER)
 
     def may_remove(self) -> bool:
         return self.holds() and not self.is_outdated()
@@ -132,16 +126,11 @@ class Leadership:
         self._until = 0.0
         connection.execute("UPDATE leader SET until = 0 WHERE holder = ?", (self._me,))
 
-    def publish(self, snapshot: str) -> None:
-        with self._database.write() as connection:
-            connection.execute(
-                "UPDATE leader SET snapshot = ? WHERE holder = ?", (snapshot, self._me)
-            )
+    def publish(self, text: str) -> None:
+        self._database.change("UPDATE leader SET snapshot = ? WHERE holder = ?", (text, self._me))
 
     def published(self) -> str | None:
-        with self._database.read() as connection:
-            row = connection.execute("SELECT snapshot FROM leader").fetchone()
-        return row[0] if row else None
+        return next((text for (text,) in self._database.rows("SELECT snapshot FROM leader")), None)
 
 
 def _number(connection: Connection, digest: str | None) -> int:

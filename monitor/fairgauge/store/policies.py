@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fairgauge.policy.spec.versions import PolicyFile
-from fairgauge.store.backends.database import Database
+from fairgauge.store.backends.database import Tables
 
 _parse = lru_cache(maxsize=1024)(PolicyFile.parse)
 
@@ -18,24 +18,16 @@ class Switch(NamedTuple):
     """None when the policy was withdrawn."""
 
 
-class Policies:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Policies(Tables):
     def version(self, policy: str, version: str) -> PolicyFile | None:
-        with self._database.read() as connection:
-            row = connection.execute(
-                "SELECT text, source FROM policy_versions WHERE policy = ? AND version = ?",
-                (policy, version),
-            ).fetchone()
-        return _parse(*row) if row else None
+        query = "SELECT text, source FROM policy_versions WHERE policy = ? AND version = ?"
+        return next((_parse(*row) for row in self._database.rows(query, (policy, version))), None)
 
     def history(self) -> list[Switch]:
-        with self._database.read() as connection:
-            rows = connection.execute(
-                "SELECT at, policy, text, source FROM policy_switches "
-                "LEFT JOIN policy_versions USING (policy, version) ORDER BY id"
-            ).fetchall()
+        rows = self._database.rows(
+            "SELECT at, policy, text, source FROM policy_switches "
+            "LEFT JOIN policy_versions USING (policy, version) ORDER BY id"
+        )
         return [Switch(at, name, text and _parse(text, source)) for at, name, text, source in rows]
 
     def running(self, at: float = math.inf) -> dict[str, PolicyFile]:

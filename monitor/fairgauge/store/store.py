@@ -7,7 +7,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.store.alerts.history import Alerts
 from fairgauge.store.alerts.outbox import Outbox
-from fairgauge.store.backends.database import Backend, Database
+from fairgauge.store.backends.database import Database
 from fairgauge.store.backends.sqlite import Sqlite
 from fairgauge.store.clock import Clock
 from fairgauge.store.counts import CountReader
@@ -25,18 +25,13 @@ Location = Path | str
 
 
 def open_database(location: Location) -> Database:
-    backend: Backend
     if isinstance(location, Path):
-        backend = Sqlite(location)
-    else:
-        try:
-            from fairgauge.store.backends.postgres import Postgres
-        except ImportError:
-            raise InputError(
-                "PostgreSQL needs fairgauge's extra: pip install '.[postgres]'"
-            ) from None
-        backend = Postgres(location)
-    return Database(backend)
+        return Database(Sqlite(location))
+    try:
+        from fairgauge.store.backends.postgres import Postgres
+    except ImportError:
+        raise InputError("PostgreSQL needs fairgauge's extra: pip install '.[postgres]'") from None
+    return Database(Postgres(location))
 
 
 class Store:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.config.model import Favourable
-from fairgauge.mitigate.source import open_source, read_frames
+from fairgauge.mitigate.source import read_frames
+from fairgauge.read.tables.table import Table
 from fairgauge.read.values import is_nothing
 
 
@@ -28,7 +29,7 @@ def read_columns(
     path: Path, needed: Sequence[str], optional: Sequence[str] = (), text: Collection[str] = ()
 ) -> pd.DataFrame:
     """The columns as numbers, but for those in `text`. A published file has no bad rows."""
-    table, parts = open_source(path, [*needed, *optional]), []
+    table, parts = Table(path, [*needed, *optional]), []
     if absent := [name for name in needed if name not in table.found]:
         raise InputError(f"{path}: is not the published file: it has no column {absent[0]}")
     for part, unread in read_frames(table):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from fairgauge.base.errors import InputError
-from fairgauge.mitigate.source import open_source
+from fairgauge.read.tables.table import Table
 
 _PATIENCE_SECONDS = 60
 
@@ -29,7 +29,7 @@ def fetch(url: str, path: Path, columns: Sequence[str]) -> None:
             else:
                 answer.rename(file)
             # A page that asks for a login must not be kept as if it were the data.
-            is_data = len(open_source(file, columns).found) == len(columns)
+            is_data = len(Table(file, columns).found) == len(columns)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise InputError(f"{url}: cannot be downloaded: {error}; {fix}") from None
         except (KeyError, zipfile.BadZipFile, zlib.error, InputError):

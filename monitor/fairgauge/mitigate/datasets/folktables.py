@@ -12,9 +12,9 @@ from fairgauge.mitigate.datasets.base import DataSet, labels, read_columns
 from fairgauge.mitigate.datasets.download import fetch
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.mitigate.settings import check_seed
-from fairgauge.mitigate.source import open_source
 from fairgauge.mitigate.splitting import PARTS, random_parts
 from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many
+from fairgauge.read.tables.table import Table
 
 _CENSUS = "https://www2.census.gov/programs-surveys/acs/data/pums"
 _FIRST_YEAR, _FILES_BY_CODE_SINCE = 2014, 2017
@@ -119,7 +119,7 @@ def _prepared(train: Path, part: str, task: _Task) -> pd.DataFrame:
     path = train.with_name(f".{part}.".join(train.name.rsplit(".train.", 1)))
     needed = [task.label, _RACE]
     # The survey's names are in capitals, unlike an index that pandas saved with them.
-    others = [name for name in open_source(path, needed).columns if name.isupper()]
+    others = [name for name in Table(path, needed).columns if name.isupper()]
     frame = read_columns(path, needed, others)
     return frame.assign(**{task.label: labels(path, frame[task.label]), "split": part})
 
@@ -138,7 +138,7 @@ def _census_file(folder: Path, state: str, year: int, url: str | None) -> Path:
 
 
 def _people(path: Path, task: _Task) -> pd.DataFrame:
-    later = open_source(path, [_RACE, *_RENAMED.values()]).found
+    later = Table(path, [_RACE, *_RENAMED.values()]).found
     features = [_RENAMED[n] if _RENAMED.get(n) in later else n for n in task.features.split()]
     kept = [*features, _RACE, task.label]
     asked = [word for word in task.among.split() if word.isupper()]

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.base.groups import fold, is_known, matches
+from fairgauge.base.groups import OVERFLOW, UNKNOWN, fold, is_known, matches
+from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import attribute_part
@@ -92,15 +93,14 @@ def inspect(seen: Inspection, guards: Sequence[Guard]) -> Trips:
 
 def lag(seen: Inspection) -> Iterator[Trip]:
     behind = seen.times - seen.caught_up_at > seen.rule.max_lag
-    yield Trip(behind[:, None], lambda *_: reasons.lagging(seen.rule))
+    limit = f"max_lag is {format_duration(seen.rule.max_lag)}"
+    yield Trip(behind[:, None], lambda *_: f"the Kafka reader is behind or cut off ({limit})")
 
 
 def unknown_share(seen: Inspection) -> Iterator[Trip]:
-    share = seen.table.unknown_share
-    yield Trip(
-        share > float(seen.rule.max_unknown_share),
-        lambda time, segment: reasons.too_many_unknown(seen.rule, share[time, segment]),
-    )
+    share, most = seen.table.unknown_share, float(seen.rule.max_unknown_share)
+    why = f"of the decisions are in {UNKNOWN} or {OVERFLOW} (max_unknown_share is {most:g})"
+    yield Trip(share > most, lambda time, segment: f"{share[time, segment]:.1%} {why}")
 
 
 def rejected_share(seen: Inspection) -> Iterator[Trip]:
@@ -215,9 +215,8 @@ def silent_labels(seen: Inspection) -> Iterator[Trip]:
     # Silence after the last of the window's decisions has had its wait changes none of its labels.
     awaited_until = np.minimum(seen.times, end + unlabelled.after)
     stopped |= arrivals_stopped(signs, awaited_until, (end - start) / SPAN_DIVISORS[-1])
-    yield Trip(
-        (stopped & (assumed > 0))[:, None], lambda time, _: reasons.silent_labels(assumed[time])
-    )
+    why = "real labels have all but stopped, and `unlabelled` has filled in"
+    yield Trip((stopped & (assumed > 0))[:, None], lambda time, _: f"{why} {assumed[time]:,}")
 
 
 def lost_baseline(seen: Inspection) -> Iterator[Trip]:
@@ -225,7 +224,8 @@ def lost_baseline(seen: Inspection) -> Iterator[Trip]:
         periods = seen.table.periods
         edges = periods.starts[:, -1], periods.ends[:, -1]
         deleted = sum_series(seen.counts.signs.deleted_buckets, *edges)
-        yield Trip(deleted[:, None] > 0, lambda time, _: reasons.lost_baseline(deleted[time]))
+        why = "part of the baseline is no longer stored: retention removed {:,} of its buckets"
+        yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))
 
 
 GUARDS: tuple[Guard, ...] = (

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from fairgauge.base.groups import OVERFLOW, UNKNOWN
-from fairgauge.base.times import format_duration
 from fairgauge.counts.events import attribute_part
 from fairgauge.measure.rates import label_coverage
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
@@ -79,17 +78,6 @@ def unnamed_segment(segment: Mapping[str, str]) -> str:
     return "these decisions do not say which segment they belong to"
 
 
-def lagging(rule: Rule) -> str:
-    return f"the Kafka reader is behind or cut off (max_lag is {format_duration(rule.max_lag)})"
-
-
-def too_many_unknown(rule: Rule, share: float) -> str:
-    return (
-        f"{share:.1%} of the decisions are in {UNKNOWN} or {OVERFLOW} "
-        f"(max_unknown_share is {float(rule.max_unknown_share):g})"
-    )
-
-
 def rejected(rule: Rule, part: str, lost: int, sent: int, in_baseline: bool) -> str:
     what = "were rejected or lost"
     if part != "decision":
@@ -110,11 +98,3 @@ def lost_group(group: Mapping[str, str], before: int, now: int) -> str:
 def lost_reference(group: Mapping[str, str]) -> str:
     named = f" ({name_group(group)})" if group else ""
     return f"the reference that an open alert fired against{named} cannot be judged"
-
-
-def silent_labels(assumed: int) -> str:
-    return f"real labels have all but stopped, and `unlabelled` has filled in {assumed:,}"
-
-
-def lost_baseline(buckets: int) -> str:
-    return f"part of the baseline is no longer stored: retention removed {buckets:,} of its buckets"

@@ -13,7 +13,7 @@ from fairgauge.measure.rates import RateMetric
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
-from fairgauge.policy.spec.rules import FixedPeriod, Rule
+from fairgauge.policy.spec.rules import LIMITS, FixedPeriod, Rule
 
 
 def format_limit(limit: Fraction | float) -> str:
@@ -22,14 +22,9 @@ def format_limit(limit: Fraction | float) -> str:
 
 
 def limits_in_words(limits: Mapping[str, Fraction | float]) -> str:
-    words = {
-        "min_ratio": "ratio of at least",
-        "max_difference": "gap of at most",
-        "min": "at least",
-        "max": "at most",
-        "max_change": "change of at most",
-    }
-    return ", ".join(f"{words[key]} {format_limit(n)}" for key, n in limits.items()) or "no limit"
+    return (
+        ", ".join(f"{LIMITS[k].bound} {format_limit(n)}" for k, n in limits.items()) or "no limit"
+    )
 
 
 def format_figure(figure: float, rule: Rule, places: int = 2) -> str:
@@ -144,16 +139,9 @@ def _demand(verdict: Verdict) -> str:
     if verdict.limit is None:
         return "sets no limit"
     limit = verdict.rule.limits[verdict.limit]
-    text = format_limit(limit)
     if verdict.limit == "min_ratio" and (verdict.shown.difference or 0) > 0:
         return f"allows at most {round(float(1 / limit), 4):g} times"
-    return {
-        "min_ratio": f"requires {text}",
-        "max_difference": f"allows a gap of {text}",
-        "min": f"requires at least {text}",
-        "max": f"allows at most {text}",
-        "max_change": f"allows a change of {text}",
-    }[verdict.limit]
+    return f"{LIMITS[verdict.limit].demand} {format_limit(limit)}"
 
 
 def _scope(verdict: Verdict) -> str:

@@ -11,28 +11,13 @@ from fairgauge.policy.evaluate.wording import format_limit, format_moment, limit
 from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, Rule
 
 # Whether raising a number makes the rule raise more alerts.
-_HIGHER_IS_STRICTER = {
-    "min_ratio": True,
-    "min": True,
+_HIGHER_IS_STRICTER = {key: key.startswith("min") for key in LIMITS} | {
     "false_alerts_per_year": True,
-    "max_difference": False,
-    "max": False,
-    "max_change": False,
-    "min_group_size": False,
-    "min_group_share": False,
-    "max_rejected_share": False,
-    "max_unknown_share": False,
-    "hold": False,
+    **dict.fromkeys(("min_group_size", "min_group_share", "hold"), False),
+    **dict.fromkeys(("max_rejected_share", "max_unknown_share"), False),
 }
 _STRICTER_CHOICE = {"evidence": "observed", "direction": "both"}
 _DURATIONS = ("window", "delay", "baseline", "hold", "max_lag", "unknown_for")
-_LIMIT_WORDS = {
-    "min_ratio": "ratio",
-    "max_difference": "gap",
-    "min": "floor",
-    "max": "ceiling",
-    "max_change": "drift",
-}
 
 
 def _groupings(by: Any) -> str:
@@ -101,7 +86,7 @@ def _rule_changes(old: Rule, new: Rule) -> Iterator[str]:
         elif before != after:
             what = field.alias or key
             if key in LIMITS:
-                what = f"{_groupings(new.by) or new.metric} {_LIMIT_WORDS[key]}"
+                what = f"{_groupings(new.by) or new.metric} {LIMITS[key].noun}"
             change = f"{_show(key, before)} -> {_show(key, after)}"
             yield f"{what}: {change}{_effect(key, before, after)}"
 

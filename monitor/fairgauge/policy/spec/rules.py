@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -39,7 +39,22 @@ from fairgauge.counts.counts import Family
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names
 from fairgauge.measure.protocol import Metric
 
-LIMITS = ("min_ratio", "max_difference", "min", "max", "max_change")
+
+class Limit(NamedTuple):
+    """The words for one kind of limit. Where its key starts with `min`, higher is stricter."""
+
+    noun: str
+    bound: str
+    demand: str
+
+
+LIMITS = {
+    "min_ratio": Limit("ratio", "ratio of at least", "requires"),
+    "max_difference": Limit("gap", "gap of at most", "allows a gap of"),
+    "min": Limit("floor", "at least", "requires at least"),
+    "max": Limit("ceiling", "at most", "allows at most"),
+    "max_change": Limit("drift", "change of at most", "allows a change of"),
+}
 ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
 _REFERENCES = ("best", "highest", "lowest", "largest", "overall")
 

@@ -23,15 +23,13 @@ from fairgauge.read.raw import RawBatch
 log = logging.getLogger(__name__)
 
 
-class TopicMessage(Protocol):
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int | None: ...
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+class Message(Protocol):
+    offset: int
+    timestamp: int
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+    leader_epoch: int | None
+    """It rises with each new leader of the partition. None or negative if the broker has none."""
 
 
 class TopicReader:
@@ -46,7 +44,7 @@ class TopicReader:
         }
         self._records = RecordReader(self._models)
 
-    def read(self, messages: Sequence[TopicMessage], source: str, now: float) -> Batch:
+    def read(self, messages: Sequence[Message], source: str, now: float) -> Batch:
         """Raises only RegistryUnavailableError, if a message's schema cannot be fetched."""
         batch, origin = Batch(), Origin([source], now, tuple(self._topic.model or ()))
         failures: list[Exception] = []
@@ -61,7 +59,7 @@ class TopicReader:
         return batch
 
     def _read_apart(
-        self, messages: Sequence[TopicMessage], origin: Origin, failures: list[Exception]
+        self, messages: Sequence[Message], origin: Origin, failures: list[Exception]
     ) -> Batch:
         """After an unexpected error, read each half alone, until it costs only its own message.
 
@@ -80,14 +78,14 @@ class TopicReader:
         batch.extend(self._read_apart(messages[len(messages) // 2 :], origin, failures))
         return batch
 
-    def _decode(self, messages: Sequence[TopicMessage]) -> tuple[Sequence[TopicMessage], list[Any]]:
+    def _decode(self, messages: Sequence[Message]) -> tuple[Sequence[Message], list[Any]]:
         """The records, and the message that each came in. One of KServe's can hold many."""
         if not self._registry and not any(map(attrgetter("headers"), messages)):
             return messages, decode_all([message.value for message in messages], _decode_json)
         pairs = [(message, record) for message in messages for record in self._unwrap(message)]
         return [message for message, _ in pairs], [record for _, record in pairs]
 
-    def _unwrap(self, message: TopicMessage) -> list[Any]:
+    def _unwrap(self, message: Message) -> list[Any]:
         if self._registry:
             return [self._registry.decode(message.value, message.headers, self._topic.name)]
         headers = {
@@ -98,7 +96,7 @@ class TopicReader:
             return kserve_records(headers, message.value, self._models)
         return [_decode_json(message.value)]
 
-    def _read(self, messages: Sequence[TopicMessage], records: list[Any], origin: Origin) -> Batch:
+    def _read(self, messages: Sequence[Message], records: list[Any], origin: Origin) -> Batch:
         raw = RawBatch.from_records(records, [m.offset for m in messages], self._records.paths)
         stamps = [message.timestamp for message in messages]
         sent_at = {stamp: _sent_at(stamp, origin.now) for stamp in set(stamps)}

@@ -16,12 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.json
 
 from fairgauge.base.arrow import TEXT, from_texts
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 from fairgauge.read.faults import OverLimitError
-from fairgauge.read.formats.decoding import decode_all, split_body
+from fairgauge.read.formats.decoding import decode, decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
@@ -30,6 +31,14 @@ _DELIMITERS = ",;\t|"
 _RUN_LENGTH = 2**21
 _MOST_COLUMNS = 1000  # Arrow's regular expressions count no further.
 _MOST_KEYS = 10_000
+_LONGEST_PATTERNED_LINE = 4096
+_PLAIN_KEY = re.compile(r"[ !#-\[\]-~]+")
+_JSON_VALUES = {
+    str: (r'"[^"\\\x00-\x1f]*"', TEXT),
+    int: (r"-?[1-9]\d{0,17}|0", pa.int64()),
+    float: (r"-?(?:[1-9]\d{0,17}|0)\.\d+(?:e-\d\d?)?", pa.float64()),
+    bool: ("true|false", pa.bool_()),
+}
 
 
 class _TextFile:
@@ -61,6 +70,17 @@ class _TextFile:
                     last = text.readline(MAX_EVENT_BYTES)
                 self.done = raw.tell() / size
                 yield run if run.endswith("\n") else run + "\n"
+
+
+def _matching(run: str, pattern: str, unless: str = "") -> pa.Buffer | None:
+    """The bytes of a run that has this form, and no line near the limit on length."""
+    data, step = from_texts([run]).view(pa.large_binary()), MAX_EVENT_BYTES // 2
+    fits = (
+        all(run.find("\n", at, at + step) >= 0 for at in range(0, len(run), step))
+        and pc.match_substring_regex(data, pattern)[0].as_py()
+        and not (unless and pc.match_substring_regex(data, unless)[0].as_py())
+    )
+    return data.buffers()[2] if run and fits else None
 
 
 class CsvFile(_TextFile):
@@ -102,18 +122,12 @@ class CsvFile(_TextFile):
         rows = f"^(?:{cell}(?:{mark}{cell}){{{others}}}\n)*$"
         first_name = re.escape(next(name for name in self.columns if name.strip()))
         special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
-        above, step = self._header.line, MAX_EVENT_BYTES // 2
+        above = self._header.line
         for run in self._runs(_RUN_LENGTH):
             while run and above:
                 run, above = run.partition("\n")[2], above - 1
-            data = from_texts([run]).view(pa.large_binary())
-            is_regular = (
-                others < _MOST_COLUMNS
-                and all(run.find("\n", at, at + step) >= 0 for at in range(0, len(run), step))
-                and pc.match_substring_regex(data, rows)[0].as_py()
-                and not pc.match_substring_regex(data, special)[0].as_py()
-            )
-            yield run, data.buffers()[2] if run and is_regular else None
+            data = _matching(run, rows, unless=special) if others < _MOST_COLUMNS else None
+            yield run, data
 
     def _split_regular(self, data: pa.Buffer) -> RawBatch:
         names = [str(index) for index in range(len(self.columns))]
@@ -167,7 +181,8 @@ class CsvFile(_TextFile):
 class JsonFile(_TextFile):
     """JSON Lines, or one array small enough to be a request.
 
-    Lines need not share their keys, so `columns` grows until the whole file has been read.
+    Lines need not share their keys, so `columns` grows until the whole file has been read. Arrow
+    reads the runs in which they do, with one type for each key: it would refuse any other.
     """
 
     def __init__(self, path: Path, paths: Collection[str], encoding: str) -> None:
@@ -175,18 +190,6 @@ class JsonFile(_TextFile):
         self.columns: list[str] = []
 
     def batches(self) -> Iterator[RawBatch]:
-        for positions, texts in self._texts():
-            yield RawBatch.from_records(decode_all(texts), positions, self._paths, self._find_keys)
-
-    def _find_keys(self, records: Sequence[Record]) -> Mapping[str, str]:
-        keys = set[str]().union(*records)
-        if len(self.columns) < _MOST_KEYS and not keys <= {*self.columns}:
-            self.columns = [*dict.fromkeys(chain(self.columns, *records))]
-        names = top_names(self._paths)
-        indexes = match_columns(self._path, self.columns, names)
-        return {key: key for key in keys} | {name: self.columns[n] for name, n in indexes.items()}
-
-    def _texts(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
         with self._open() as (_, text):
             start = text.read(4096)
             # An array, or one object spread over lines, has to be read whole.
@@ -198,11 +201,53 @@ class JsonFile(_TextFile):
                     items = split_body(body)
                 except InputError as error:
                     raise InputError(f"{self._path}: {error}") from None
-                yield range(1, len(items) + 1), items
+                yield self._decoded(items, 0)
                 return
         done = 0
-        for run in self._runs(_RUN_LENGTH):
-            lines = [*map(bytes.strip, run.encode().split(b"\n")[:-1])]
-            numbers = [number for number, line in enumerate(lines, done + 1) if line]
-            done += len(lines)
-            yield numbers, [*filter(None, lines)]
+        for run, first, regular in ahead(map(_like_its_first_line, self._runs(_RUN_LENGTH))):
+            if regular is None:
+                yield self._decoded(lines := run.encode().split(b"\n")[:-1], done)
+                done += len(lines)
+            else:
+                options = pyarrow.json.ParseOptions(pa.schema(_form(first)[1]))
+                table = pyarrow.json.read_json(
+                    pa.BufferReader(regular), pyarrow.json.ReadOptions(False, regular.size), options
+                )
+                columns = {
+                    n: table[key].chunk(0)
+                    for n, key in self._find_keys([first]).items()
+                    if key in first
+                }
+                yield RawBatch.from_columns(columns, np.arange(len(table)) + done + 1, self._paths)
+                done += len(table)
+
+    def _decoded(self, lines: list[bytes], done: int) -> RawBatch:
+        texts = [*map(bytes.strip, lines)]
+        numbers = [number for number, text in enumerate(texts, done + 1) if text]
+        records = decode_all([*filter(None, texts)])
+        return RawBatch.from_records(records, numbers, self._paths, self._find_keys)
+
+    def _find_keys(self, records: Sequence[Record]) -> Mapping[str, str]:
+        keys = set[str]().union(*records)
+        if len(self.columns) < _MOST_KEYS and not keys <= {*self.columns}:
+            self.columns = [*dict.fromkeys(chain(self.columns, *records))]
+        names = top_names(self._paths)
+        indexes = match_columns(self._path, self.columns, names)
+        return {key: key for key in keys} | {name: self.columns[n] for name, n in indexes.items()}
+
+
+def _like_its_first_line(run: str) -> tuple[str, Any, pa.Buffer | None]:
+    """A run, its first record and, if every line has the form of that, its bytes."""
+    first = decode(line := run[: run.index("\n")].encode())
+    is_small = type(first) is dict and len(line) <= _LONGEST_PATTERNED_LINE
+    return run, first, _matching(run, f"^(?:{_form(first)[0]}\n)*$") if is_small else None
+
+
+def _form(value: Any) -> tuple[str, pa.DataType]:
+    """A pattern for the JSON values that have the same keys and types, and their Arrow type."""
+    if type(value) is not dict or not value or not all(map(_PLAIN_KEY.fullmatch, value)):
+        pattern, kind = _JSON_VALUES.get(type(value), _JSON_VALUES[str])
+        return f"(?:{pattern}|null)", kind
+    forms = {key: _form(inner) for key, inner in value.items()}
+    pairs = ", ?".join(f'"{re.escape(key)}": ?{pattern}' for key, (pattern, _) in forms.items())
+    return rf"\{{{pairs}\}}", pa.struct([(key, kind) for key, (_, kind) in forms.items()])

@@ -49,6 +49,23 @@ def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
+async def _answer_error(request: Request, error: Exception) -> Response:
+    match error:
+        case TooSlowError():
+            return _json({"error": str(error)}, 408, {"connection": "close"})
+        case BusyError():
+            message = "too much is waiting to be stored; nothing was, so send it again"
+            return _json({"error": message}, 429, {"retry-after": "1"})
+        case StoreError():
+            log.error("the store is not available", extra={"error": str(error)})
+            message = "the store is not available; nothing was stored, so send it again"
+            return _json({"error": message}, 503, {"retry-after": "5"})
+        case RequestValidationError():
+            problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+            return _json({"error": "; ".join(problems)}, 400)
+    return _json({"error": str(error)}, 413 if isinstance(error, TooLargeError) else 400)
+
+
 def _time(name: str, text: str | None) -> float | None:
     try:
         return parse_time(text) if text else None
@@ -60,42 +77,15 @@ def create_app(runtime: Runtime) -> FastAPI:
     workspace = runtime.workspace
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="fairgauge", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(
-        Gatekeeper, tokens=load_tokens(workspace.config.access, workspace.path.parent)
-    )
+    tokens = load_tokens(workspace.config.access, workspace.path.parent)
+    app.add_middleware(Gatekeeper, tokens=tokens)
     status_page = StatusPage(runtime)
     # The intake has threads of its own, so it cannot starve a scrape.
     readers = anyio.CapacityLimiter(_READERS)
     commits = GroupCommit(runtime.records, workspace.store.intake)
 
-    @app.exception_handler(InputError)
-    async def bad_input(request: Request, error: InputError) -> Response:
-        return _json({"error": str(error)}, 413 if isinstance(error, TooLargeError) else 400)
-
-    @app.exception_handler(TooSlowError)
-    async def too_slow(request: Request, error: TooSlowError) -> Response:
-        return _json({"error": str(error)}, 408, {"connection": "close"})
-
-    @app.exception_handler(BusyError)
-    async def busy(request: Request, error: BusyError) -> Response:
-        message = "too much is waiting to be stored; nothing was, so send it again"
-        return _json({"error": message}, 429, {"retry-after": "1"})
-
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        problems = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        return _json({"error": "; ".join(problems)}, 400)
-
-    @app.exception_handler(StoreError)
-    async def store_down(request: Request, error: StoreError) -> Response:
-        log.error("the store is not available", extra={"error": str(error)})
-        message = "the store is not available; nothing was stored, so send it again"
-        return _json({"error": message}, 503, {"retry-after": "5"})
-
-    @app.exception_handler(ClientDisconnect)
-    async def hung_up(request: Request, error: ClientDisconnect) -> Response:
-        return Response(status_code=400)
-
+    for kind in (InputError, BusyError, RequestValidationError, StoreError, ClientDisconnect):
+        app.add_exception_handler(kind, _answer_error)
     uploads = Uploads()
 
     async def events(request: Request) -> Response:
@@ -204,9 +194,8 @@ def create_app(runtime: Runtime) -> FastAPI:
         return Response(runtime.metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def probe(faults: list[str]) -> Response:
-        return _json(
-            {"status": "failing" if faults else "ok", "faults": faults}, 503 if faults else 200
-        )
+        status, code = ("failing", 503) if faults else ("ok", 200)
+        return _json({"status": status, "faults": faults}, code)
 
     @app.get("/healthz")
     async def healthz() -> Response:

@@ -37,16 +37,13 @@ class GroupCommit:
         while self._waiting:
             await self._gather()
             group = self._next_group()
-            result: Receipts | Exception
-            try:
-                result = await loop.run_in_executor(self._thread, self._commit, group)
-            except Exception as error:
-                result = error
+            done = loop.run_in_executor(self._thread, self._commit, group)
+            await asyncio.wait([done])
             for answer in (answer for _, answer in group if not answer.cancelled()):
-                if isinstance(result, Exception):
-                    answer.set_exception(result)
+                if error := done.exception():
+                    answer.set_exception(error)
                 else:
-                    answer.set_result(result)
+                    answer.set_result(done.result())
 
     def _commit(self, group: list[_Waiting]) -> Receipts:
         read = self._reader.read_requests([sent for sent, _ in group if isinstance(sent, Posted)])

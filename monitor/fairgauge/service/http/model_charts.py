@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from fairgauge.base.arrays import Floats
 from fairgauge.base.times import round_outward
@@ -25,19 +24,14 @@ _REST = 4
 _LONGEST_OVERDUE = 120
 
 
-class Image(NamedTuple):
-    title: str
-    data_url: str
-
-
 @dataclass(frozen=True)
 class Drawing:
     at: float
     due: float = 0
     """When to draw again."""
-    rules: dict[tuple[str, str, str, str], list[Image]] = field(default_factory=dict)
+    rules: dict[tuple[str, str, str, str], list[Chart]] = field(default_factory=dict)
     """By the listing's key."""
-    coverage: Image | None = None
+    coverage: Chart | None = None
     failed: bool = False
 
 
@@ -92,11 +86,11 @@ class ModelCharts:
         if not len(counts.buckets):
             return Drawing(now, rules=images)
         coverage = rate_trend(counts, (), "label_coverage", model.favourable, model.bucket)
-        return Drawing(now, rules=images, coverage=_image(trend_chart(coverage)))
+        return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
 
     def _rule_images(
         self, listing: Listing, name: str, counts: Counts, times: Floats
-    ) -> list[Image]:
+    ) -> list[Chart]:
         workspace, policy, block = self._workspace, listing.policy, listing.drawable(MOST_ROWS)
         if not any(verdict["counts"]["size"] for verdict in block.verdicts):
             return []
@@ -108,8 +102,4 @@ class ModelCharts:
         # Before the service first ran, the first version is drawn with hindsight.
         versions[:1] = [(0, versions[0][1] if versions else policy)]
         trend = rule_trend(block, versions, policy, workspace.config.models[name], counts, times)
-        return [*map(_image, [trend_chart(trend), *gap_charts(block)])]
-
-
-def _image(chart: Chart) -> Image:
-    return Image(chart.title, chart.data_url)
+        return [chart.drawn() for chart in (trend_chart(trend), *gap_charts(block))]

@@ -83,9 +83,8 @@ class Service:
         try:
             config.load()
         except OSError as error:
-            raise InputError(
-                f"{path}: tls: cannot load the certificate and key ({error})"
-            ) from None
+            fault = f"cannot load the certificate and key ({error})"
+            raise InputError(f"{path}: tls: {fault}") from None
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:

@@ -60,15 +60,9 @@ class StatusPage:
 
     def _render(self, template: str, at: float, **values: Any) -> str:
         health = self._workspace.store.health
-        return render(
-            template,
-            now=at,
-            every=self._every,
-            warnings=[*self._warnings()],
-            rejected=health.rejected(5),
-            rejected_total=health.totals().get(("", "rejected"), 0),
-            **values,
-        )
+        values["rejected_total"] = health.totals().get(("", "rejected"), 0)
+        values |= {"rejected": health.rejected(5), "warnings": [*self._warnings()]}
+        return render(template, now=at, every=self._every, **values)
 
     def _warnings(self) -> Iterator[str]:
         runtime, workspace = self._runtime, self._workspace
@@ -124,8 +118,6 @@ class StatusPage:
             "Events rejected, of any model": totals.get(("", "rejected"), 0),
         }
         if reader := self._runtime.reader:
-            lag = sum(reader.state.lag.values())
-            feed["Kafka"] = (
-                f"{lag:,} messages behind" if reader.state.connected else "not connected"
-            )
+            behind = f"{sum(reader.state.lag.values()):,} messages behind"
+            feed["Kafka"] = behind if reader.state.connected else "not connected"
         return feed

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES
@@ -59,22 +59,17 @@ class Uploads:
             raise InputError("compressed bodies are not read; send the JSON as it is")
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise TooLargeError(_TOO_LARGE)
-        clock, body, more = asyncio.get_running_loop().time, bytearray(), True
+        clock, body = asyncio.get_running_loop().time, bytearray()
         deadline = clock() + BODY_SECONDS
-        while more:
-            try:
-                async with asyncio.timeout_at(min(clock() + IDLE_SECONDS, deadline)):
-                    message = await request.receive()
-            except TimeoutError:
-                raise TooSlowError(
-                    f"the body paused for {IDLE_SECONDS} seconds, "
-                    f"or took more than {BODY_SECONDS} to arrive"
-                ) from None
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            chunk, more = message.get("body", b""), message.get("more_body", False)
-            self._add(own, len(chunk), complete=not more)
-            body += chunk
+        try:
+            async with asyncio.timeout(IDLE_SECONDS) as timer:
+                async for chunk in request.stream():
+                    self._add(own, len(chunk), complete=not chunk)  # The last is empty.
+                    body += chunk
+                    timer.reschedule(min(clock() + IDLE_SECONDS, deadline))
+        except TimeoutError:
+            how = f"paused for {IDLE_SECONDS} seconds, or took more than {BODY_SECONDS} to arrive"
+            raise TooSlowError(f"the body {how}") from None
         return bytes(body)
 
     def _add(self, own: Charge, size: int, complete: bool) -> None:

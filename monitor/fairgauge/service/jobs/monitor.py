@@ -87,9 +87,8 @@ class Monitor:
         """Say at once, and then every minute, that the files on disk are not what is running."""
         last_error, last_time = self._complaint
         if error and (error != last_error or now - last_time >= 60):
-            log.error(
-                "policy files refused; the running rules stay in force", extra={"error": error}
-            )
+            message = "policy files refused; the running rules stay in force"
+            log.error(message, extra={"error": error})
             self._complaint = error, now
         elif last_error and not error:
             log.info("policy files accepted")
@@ -97,11 +96,7 @@ class Monitor:
 
     def _health(self) -> Iterator[Sample]:
         config, store = self._workspace.config, self._workspace.store
-        totals, feeds, backlogs = (
-            store.health.totals(),
-            store.health.feeds(),
-            store.outbox.backlogs(),
-        )
+        totals, feeds = store.health.totals(), store.health.feeds()
         yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
         yield "subject_records_total", (), totals.get(("", "subject"), 0)
         yield "kafka_caught_up_timestamp_seconds", (), self._workspace.caught_up_at()
@@ -114,7 +109,7 @@ class Monitor:
             yield "waiting_parts", (model,), feeds[model].waiting
             yield "last_event_timestamp_seconds", (model,), feeds[model].last_event_at
         idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
-        for name, backlog in (idle | backlogs).items():
+        for name, backlog in (idle | store.outbox.backlogs()).items():
             yield "notifications_waiting", (name,), backlog.waiting
             yield "notifications_failed", (name,), backlog.failed
             yield "notification_oldest_waiting_timestamp_seconds", (name,), backlog.oldest_waiting

@@ -31,17 +31,15 @@ class Scheduler:
         """Start repeating a job. A run that takes longer than the interval delays the next."""
 
         def repeat() -> None:
-            wait = 0 if at_once else seconds
+            wait, failed = 0 if at_once else seconds, f"{name} failed and will be tried again"
             while not self._stop.wait(wait):
                 started = time.monotonic()
                 try:
                     job()
                 except StoreError as error:
-                    log.error(
-                        "%s failed and will be tried again", name, extra={"error": str(error)}
-                    )
+                    log.error(failed, extra={"error": str(error)})
                 except Exception:
-                    log.exception("%s failed and will be tried again", name)
+                    log.exception(failed)
                 # The pause after an overrun lets waiting writers have the store's lock.
                 wait = max(seconds - (time.monotonic() - started), seconds / 10)
 

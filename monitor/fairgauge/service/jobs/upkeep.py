@@ -58,9 +58,8 @@ class Upkeep:
             if store.leadership.may_remove():
                 names = [each.name for each in destinations(self._config.receivers)]
                 if orphans := store.outbox.keep_only(names):
-                    log.warning(
-                        "dropped messages for removed receivers", extra={"messages": orphans}
-                    )
+                    details = {"messages": orphans}
+                    log.warning("dropped messages for removed receivers", extra=details)
         self._outdated = outdated
 
     def _record_definitions(self, now: float) -> None:

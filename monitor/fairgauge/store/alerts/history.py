@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
 from fairgauge.base.times import ALL_TIME, Period, format_time
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, describe_alert
+from fairgauge.policy.alerts.alert import Alert, AlertKey, AlertState, Finding, describe_alert
 from fairgauge.policy.evaluate.records import AlertRecord, LogRecord
-from fairgauge.store.backends.database import Database, to_json
+from fairgauge.store.backends.database import Tables, to_json
 
 _DECODE_ALERT = msgspec.json.Decoder(Alert).decode
 _DECODE_FINDING = msgspec.json.Decoder(Finding).decode
@@ -25,10 +25,7 @@ class LogEntry(NamedTuple):
     finding: Finding | None = None
 
 
-class Alerts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Alerts(Tables):
     def open(self) -> dict[AlertKey, Alert]:
         return {alert.key: alert for alert in self._select("resolved_at IS NULL")}
 
@@ -39,11 +36,8 @@ class Alerts:
         self, state: str | None = None, period: Period = ALL_TIME, limit: int | None = None
     ) -> list[Alert]:
         """The latest alerts that were open at some time in the period, oldest first."""
-        conditions: dict[str | None, str] = {
-            None: "true",
-            "open": "resolved_at IS NULL",
-            **{name: f"state = '{name}'" for name in ("pending", "firing", "resolved")},
-        }
+        conditions = {None: "true", "open": "resolved_at IS NULL"}
+        conditions |= {name: f"state = '{name}'" for name in get_args(AlertState)}
         return self._select(
             f"listed = 1 AND {conditions[state]} "
             "AND (resolved_at IS NULL OR resolved_at >= ?) "
@@ -53,9 +47,8 @@ class Alerts:
         )[::-1]
 
     def _select(self, condition: str, *values: float) -> list[Alert]:
-        with self._database.read() as connection:
-            rows = connection.execute(f"SELECT id, body FROM alerts WHERE {condition}", values)
-            return [replace(_DECODE_ALERT(body), id=alert_id) for alert_id, body in rows]
+        rows = self._database.rows(f"SELECT id, body FROM alerts WHERE {condition}", values)
+        return [replace(_DECODE_ALERT(body), id=alert_id) for alert_id, body in rows]
 
     def save(self, alert: Alert) -> Alert:
         """Store an alert as it now is, and return it with its id."""
@@ -68,22 +61,18 @@ class Alerts:
                     (*values, alert.key.fingerprint, alert.started_at),
                 ).fetchall()
             else:
-                connection.execute(
-                    "UPDATE alerts SET listed = ?, state = ?, resolved_at = ?, body = ? "
-                    "WHERE id = ?",
-                    (*values, alert_id := alert.id),
-                )
+                update = "UPDATE alerts SET listed = ?, state = ?, resolved_at = ?, body = ?"
+                connection.execute(f"{update} WHERE id = ?", (*values, alert_id := alert.id))
             if alert.state == "resolved" and not alert.listed:
                 connection.execute("DELETE FROM alerts WHERE id = ?", (alert_id,))
         return replace(alert, id=alert_id)
 
     def log(self, alert: Alert, entry: LogEntry) -> None:
-        with self._database.write() as connection:
-            connection.execute(
-                "INSERT INTO alert_log (alert, at, event, author, text, finding) "
-                "VALUES (?, ?, ?, ?, ?, ?)",
-                (alert.id, *entry[:-1], entry.finding and to_json(entry.finding)),
-            )
+        self._database.change(
+            "INSERT INTO alert_log (alert, at, event, author, text, finding) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            (alert.id, *entry[:-1], entry.finding and to_json(entry.finding)),
+        )
 
     def with_history(self, alerts: Sequence[Alert]) -> list[AlertRecord]:
         logs: defaultdict[int | None, list[LogRecord]] = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from fairgauge.policy.alerts.alert import Alert
-from fairgauge.store.backends.database import Database, to_json
+from fairgauge.store.backends.database import Tables, to_json
 
 _DECODE_ALERTS = msgspec.json.Decoder(list[Alert]).decode
 # After the clock is set back, a message would otherwise wait until it reaches `due_at` again.
@@ -28,39 +28,30 @@ class Backlog(NamedTuple):
     oldest_waiting: float | None = None
 
 
-def _new_uid() -> str:
+def new_uid() -> str:
     return f"msg_{uuid.uuid4().hex}"
 
 
-class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Outbox(Tables):
     def add(self, destination: str, alerts: Sequence[Alert], now: float) -> None:
-        with self._database.write() as connection:
-            connection.execute(
-                "INSERT INTO outbox (uid, destination, alerts, created_at) VALUES (?, ?, ?, ?)",
-                (_new_uid(), destination, to_json(alerts), now),
-            )
+        insert = "INSERT INTO outbox (uid, destination, alerts, created_at) VALUES (?, ?, ?, ?)"
+        self._database.change(insert, (new_uid(), destination, to_json(alerts), now))
 
     def waiting(self, destination: str, now: float) -> list[Queued]:
         """Every waiting message, in order; none while the destination is being left alone."""
         waiting = "FROM outbox WHERE destination = :name AND failed = 0"
-        with self._database.read() as connection:
-            rows = connection.execute(
-                f"SELECT id, uid, {_NOT_DUE}, attempts {waiting} "
-                f"AND NOT EXISTS (SELECT 1 {waiting} AND holds_all = 1 AND {_NOT_DUE}) "
-                "ORDER BY coalesce(split_from, id), id",
-                {"name": destination, "now": now},
-            )
-            return [Queued(id_, uid, not later, attempts) for id_, uid, later, attempts in rows]
+        rows = self._database.rows(
+            f"SELECT id, uid, {_NOT_DUE}, attempts {waiting} "
+            f"AND NOT EXISTS (SELECT 1 {waiting} AND holds_all = 1 AND {_NOT_DUE}) "
+            "ORDER BY coalesce(split_from, id), id",
+            {"name": destination, "now": now},
+        )
+        return [Queued(id_, uid, not later, attempts) for id_, uid, later, attempts in rows]
 
     def alerts(self, message: Queued) -> list[Alert]:
         """Empty if another replica has dealt with the message in the meantime."""
-        with self._database.read() as connection:
-            query = "SELECT alerts FROM outbox WHERE id = ?"
-            row = connection.execute(query, (message.id,)).fetchone()
-        return _DECODE_ALERTS(row[0]) if row else []
+        rows = self._database.rows("SELECT alerts FROM outbox WHERE id = ?", (message.id,))
+        return _DECODE_ALERTS(rows[0][0]) if rows else []
 
     def split(self, message: Queued, parts: Iterable[Sequence[Alert]]) -> None:
         """Replace a message that was never sent by several, at its position in the queue."""
@@ -70,46 +61,38 @@ class Outbox:
                     "INSERT INTO outbox (uid, alerts, destination, created_at, split_from) "
                     "SELECT ?, ?, destination, created_at, coalesce(split_from, id) "
                     "FROM outbox WHERE id = ?",
-                    (_new_uid(), to_json(alerts), message.id),
+                    (new_uid(), to_json(alerts), message.id),
                 )
             connection.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
 
     def delivered(self, message: Queued) -> None:
-        with self._database.write() as connection:
-            connection.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
+        self._database.change("DELETE FROM outbox WHERE id = ?", (message.id,))
 
     def postpone(
         self, message: Queued, now: float, wait: float, holds_all: bool, error: str
     ) -> None:
-        with self._database.write() as connection:
-            connection.execute(
-                "UPDATE outbox SET attempts = attempts + 1, postponed_at = ?, due_at = ?, "
-                "holds_all = ?, error = ? WHERE id = ?",
-                (now, now + wait, holds_all, error, message.id),
-            )
+        self._database.change(
+            "UPDATE outbox SET attempts = attempts + 1, postponed_at = ?, due_at = ?, "
+            "holds_all = ?, error = ? WHERE id = ?",
+            (now, now + wait, holds_all, error, message.id),
+        )
 
     def give_up(self, message: Queued, error: str) -> None:
-        with self._database.write() as connection:
-            connection.execute(
-                "UPDATE outbox SET attempts = attempts + 1, failed = 1, error = ? WHERE id = ?",
-                (error, message.id),
-            )
+        update = "UPDATE outbox SET attempts = attempts + 1, failed = 1, error = ? WHERE id = ?"
+        self._database.change(update, (error, message.id))
 
     def keep_only(self, destinations: Collection[str]) -> int:
         """Give up on messages for receivers that are gone, and return how many there were."""
-        with self._database.write() as connection:
-            given_up: int = connection.execute(
-                "UPDATE outbox SET failed = 1, error = 'the receiver is no longer configured' "
-                f"WHERE failed = 0 AND destination NOT IN ({connection.sql.values('?', 't')})",
-                (to_json(list(destinations)),),
-            ).rowcount
-        return given_up
+        return self._database.change(
+            "UPDATE outbox SET failed = 1, error = 'the receiver is no longer configured' "
+            f"WHERE failed = 0 AND destination NOT IN ({self._database.sql.values('?', 't')})",
+            (to_json(list(destinations)),),
+        )
 
     def backlogs(self) -> dict[str, Backlog]:
-        with self._database.read() as connection:
-            rows = connection.execute(
-                "SELECT destination, count(*) FILTER (WHERE failed = 0), "
-                "count(*) FILTER (WHERE failed = 1), "
-                "min(CASE WHEN failed = 0 THEN created_at END) FROM outbox GROUP BY destination"
-            )
-            return {destination: Backlog(*backlog) for destination, *backlog in rows}
+        rows = self._database.rows(
+            "SELECT destination, count(*) FILTER (WHERE failed = 0), "
+            "count(*) FILTER (WHERE failed = 1), "
+            "min(CASE WHEN failed = 0 THEN created_at END) FROM outbox GROUP BY destination"
+        )
+        return {destination: Backlog(*backlog) for destination, *backlog in rows}

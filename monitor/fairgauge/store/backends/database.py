@@ -6,7 +6,6 @@ decision and label still join them. Readers never wait.
 """
 
 import hashlib
-import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ from typing import Any, Protocol
 import msgspec
 
 from fairgauge.base.errors import InputError, StoreError
-from fairgauge.store.backends.migrations import MIGRATIONS
+from fairgauge.store.backends.migrations import MIGRATIONS, statements
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
@@ -36,6 +35,8 @@ class Dialect(Protocol):
     greatest: str
     position: str
     now: str
+    types: dict[str, str]
+    """What the migrations' words stand for."""
 
     def values(self, parameter: str, kind: str) -> str:
         """A query for the items of a JSON list, in the column `value`."""
@@ -71,15 +72,15 @@ class Backend(Protocol):
     """For messages. It holds no password."""
     shared: bool
     """Whether several replicas may serve from it."""
+    errors: tuple[type[Exception], ...]
+    sql: Dialect
 
-    @property
-    def errors(self) -> tuple[type[Exception], ...]: ...
     def connect(self) -> Connection: ...
     def begin(self, connection: Connection, writing: bool) -> None: ...
     def version(self, connection: Connection) -> int:
         """The format, 0 if it is empty. Refuses another program's database."""
 
-    def migrate(self, connection: Connection, statements: Iterable[str], version: int) -> None: ...
+    def set_version(self, connection: Connection, version: int) -> None: ...
     def prepare_writer(self, connection: Connection) -> None: ...
     def after_copy(self, connection: Connection, tables: Iterable[str]) -> None: ...
     def after_erasure(self, connection: Connection) -> None: ...
@@ -89,7 +90,7 @@ class Database:
     """Safe to share between threads."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+        self.backend, self.sql = backend, backend.sql
         self._lock = threading.RLock()
         self._readers: SimpleQueue[Connection] = SimpleQueue()
         self._writers: SimpleQueue[Connection] = SimpleQueue()  # At most one, kept for its cache.
@@ -108,8 +109,10 @@ class Database:
             raise InputError(f"cannot open the store: {error}") from None
         if behind:
             with self.write() as connection:
-                scripts = MIGRATIONS[self._version(connection) :]
-                self.backend.migrate(connection, _statements("".join(scripts)), len(MIGRATIONS))
+                # SQLite's `executescript` would commit first, and a step must be all or nothing.
+                for statement in statements(self._version(connection), self.sql.types):
+                    connection.execute(statement)
+                self.backend.set_version(connection, len(MIGRATIONS))
 
     def _version(self, connection: Connection) -> int:
         version = self.backend.version(connection)
@@ -142,6 +145,15 @@ class Database:
             with self._transaction(writing=False) as connection:
                 yield connection
 
+    def rows(self, query: str, parameters: Parameters = ()) -> list[Any]:
+        with self.read() as connection:
+            return list(connection.execute(query, parameters))
+
+    def change(self, statement: str, parameters: Parameters = ()) -> int:
+        """Returns the number of rows that it changed."""
+        with self.write() as connection:
+            return int(connection.execute(statement, parameters).rowcount)
+
     @contextmanager
     def _transaction(self, writing: bool) -> Iterator[Connection]:
         held, pool = vars(self._held), self._writers if writing else self._readers
@@ -159,9 +171,8 @@ class Database:
                     connection.rollback()
                 pool.put(connection)
         except self.backend.errors as error:
-            raise StoreError(
-                f"{self.backend.name}: {str(error).strip().partition(chr(10))[0]}"
-            ) from None
+            cause = str(error).strip().partition("\n")[0]
+            raise StoreError(f"{self.backend.name}: {cause}") from None
 
     def _begin(self, pool: SimpleQueue[Connection], writing: bool) -> Connection:
         while True:
@@ -192,11 +203,8 @@ class Database:
                     pool.get().close()
 
 
-def _statements(script: str) -> Iterator[str]:
-    # SQLite's `executescript` would commit first, and a migration must be all or nothing.
-    statement = ""
-    for line in script.splitlines(keepends=True):
-        statement += line
-        if sqlite3.complete_statement(statement):
-            yield statement
-            statement = ""
+class Tables:
+    """Some of the store's tables, and what can be done with them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database

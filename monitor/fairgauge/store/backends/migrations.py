@@ -1,187 +1,189 @@
 """The store's format. A released step never changes: a new format is a new step at the end.
 
-The steps are written for SQLite, and `postgres.py` translates their types. Times are epoch
+Each back end says what the words with a dollar sign stand for. Times are epoch
 seconds, except on `decisions`, `labels` and `subjects`, where they order events: microseconds.
 """
 
+from string import Template
+
 _INITIAL = """
 CREATE TABLE models (
-    id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    last_event_at REAL,
-    waiting INTEGER NOT NULL DEFAULT 0  -- rows of `decisions` that have no decision yet
+    id $key,
+    name $text NOT NULL UNIQUE,
+    last_event_at $real,
+    waiting $integer NOT NULL DEFAULT 0  -- rows of `decisions` that have no decision yet
 );
 CREATE TABLE model_definitions (
-    id INTEGER PRIMARY KEY,
-    model INTEGER NOT NULL,
-    at REAL NOT NULL,
-    definition TEXT NOT NULL
+    id $key,
+    model $integer NOT NULL,
+    at $real NOT NULL,
+    definition $text NOT NULL
 );
 CREATE TABLE group_values (
-    id INTEGER PRIMARY KEY,
-    model INTEGER NOT NULL,
-    attribute TEXT NOT NULL,
-    shown TEXT NOT NULL
+    id $key,
+    model $integer NOT NULL,
+    attribute $text NOT NULL,
+    shown $text NOT NULL
 );
 CREATE TABLE cells (
-    id INTEGER PRIMARY KEY,
-    model INTEGER NOT NULL,
-    pairs TEXT NOT NULL,  -- JSON: sorted [attribute, value] pairs, without unknown values
-    digest TEXT NOT NULL,
+    id $key,
+    model $integer NOT NULL,
+    pairs $text NOT NULL,  -- JSON: sorted [attribute, value] pairs, without unknown values
+    digest $text NOT NULL,
     UNIQUE (model, digest)
 );
 
 CREATE TABLE decisions (
-    number INTEGER NOT NULL PRIMARY KEY,
-    model INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    bucket INTEGER,  -- null until the decision itself arrives
-    decision INTEGER,
-    score_bin INTEGER,
-    cell INTEGER,
-    attributes_time INTEGER,
-    older_attributes TEXT,  -- JSON: the time of each attribute older than attributes_time
-    waiting_since INTEGER,  -- seconds; null once the decision has arrived
-    subject TEXT
+    number $integer NOT NULL PRIMARY KEY,
+    model $integer NOT NULL,
+    id $text NOT NULL,
+    bucket $integer,  -- null until the decision itself arrives
+    decision $integer,
+    score_bin $integer,
+    cell $integer,
+    attributes_time $integer,
+    older_attributes $text,  -- JSON: the time of each attribute older than attributes_time
+    waiting_since $integer,  -- seconds; null once the decision has arrived
+    subject $text
 );
 CREATE INDEX decisions_by_bucket ON decisions (model, bucket) WHERE bucket IS NOT NULL;
 CREATE INDEX decisions_waiting ON decisions (model, waiting_since) WHERE waiting_since IS NOT NULL;
 CREATE INDEX decisions_by_subject ON decisions (model, subject) WHERE subject IS NOT NULL;
 -- The index of ids. As a table it can be written in its own order: see `rows.id_keys`.
 CREATE TABLE id_keys (
-    id_key INTEGER NOT NULL,
-    number INTEGER NOT NULL,
+    id_key $integer NOT NULL,
+    number $integer NOT NULL,
     PRIMARY KEY (id_key, number)
-) WITHOUT ROWID;
+) $clustered;
 -- Labels arrive in no order. In a narrow table, many share each page that has to be rewritten.
 CREATE TABLE labels (
-    number INTEGER NOT NULL PRIMARY KEY,
-    label INTEGER NOT NULL,
-    label_time INTEGER NOT NULL
+    number $integer NOT NULL PRIMARY KEY,
+    label $integer NOT NULL,
+    label_time $integer NOT NULL
 );
 CREATE TABLE subjects (
-    model INTEGER NOT NULL,
-    subject TEXT NOT NULL,
-    attribute TEXT NOT NULL,
-    since INTEGER NOT NULL,
-    shown TEXT NOT NULL,
+    model $integer NOT NULL,
+    subject $text NOT NULL,
+    attribute $text NOT NULL,
+    since $integer NOT NULL,
+    shown $text NOT NULL,
     PRIMARY KEY (model, subject, attribute)
-) WITHOUT ROWID;
+) $clustered;
 
 CREATE TABLE buckets (
-    model INTEGER NOT NULL,
-    bucket INTEGER NOT NULL,
-    last_arrival REAL NOT NULL,
-    sealed INTEGER NOT NULL DEFAULT 0,  -- 1: takes no decisions; 2: and its rows are gone
-    revision INTEGER NOT NULL DEFAULT 1,  -- rises whenever its counts change
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    last_arrival $real NOT NULL,
+    sealed $integer NOT NULL DEFAULT 0,  -- 1: takes no decisions; 2: and its rows are gone
+    revision $integer NOT NULL DEFAULT 1,  -- rises whenever its counts change
     PRIMARY KEY (model, bucket)
-) WITHOUT ROWID;
+) $clustered;
 CREATE INDEX buckets_with_rows ON buckets (model, sealed, last_arrival) WHERE sealed < 2;
 CREATE TABLE counts (
-    model INTEGER NOT NULL,
-    bucket INTEGER NOT NULL,
-    cell INTEGER NOT NULL,
-    tn INTEGER NOT NULL,
-    fn INTEGER NOT NULL,
-    unlabelled_negative INTEGER NOT NULL,
-    fp INTEGER NOT NULL,
-    tp INTEGER NOT NULL,
-    unlabelled_positive INTEGER NOT NULL,
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    tn $integer NOT NULL,
+    fn $integer NOT NULL,
+    unlabelled_negative $integer NOT NULL,
+    fp $integer NOT NULL,
+    tp $integer NOT NULL,
+    unlabelled_positive $integer NOT NULL,
     PRIMARY KEY (model, bucket, cell)
-) WITHOUT ROWID;
+) $clustered;
 CREATE TABLE scores (
-    model INTEGER NOT NULL,
-    bucket INTEGER NOT NULL,
-    cell INTEGER NOT NULL,
-    bin INTEGER NOT NULL,
-    n INTEGER NOT NULL,
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    bin $integer NOT NULL,
+    n $integer NOT NULL,
     PRIMARY KEY (model, bucket, cell, bin)
-) WITHOUT ROWID;
+) $clustered;
 
 CREATE TABLE offsets (
-    topic TEXT NOT NULL,
-    part INTEGER NOT NULL,
-    next INTEGER NOT NULL,
-    mark INTEGER,
-    caught_up_at REAL,  -- everything that it held at this time has been counted
+    topic $text NOT NULL,
+    part $integer NOT NULL,
+    next $integer NOT NULL,
+    mark $integer,
+    caught_up_at $real,  -- everything that it held at this time has been counted
     PRIMARY KEY (topic, part)
-) WITHOUT ROWID;
+) $clustered;
 CREATE TABLE rejected (
-    id INTEGER PRIMARY KEY,
-    at REAL NOT NULL,
-    source TEXT NOT NULL,
-    position INTEGER NOT NULL,
-    reason TEXT NOT NULL,
-    partial INTEGER NOT NULL,
-    digest TEXT NOT NULL,  -- of the reason
+    id $key,
+    at $real NOT NULL,
+    source $text NOT NULL,
+    position $integer NOT NULL,
+    reason $text NOT NULL,
+    partial $integer NOT NULL,
+    digest $text NOT NULL,  -- of the reason
     UNIQUE (source, position, digest)
 );
 CREATE TABLE totals (
-    model TEXT NOT NULL,  -- empty for rejected events
-    result TEXT NOT NULL,
-    n INTEGER NOT NULL,
+    model $text NOT NULL,  -- empty for rejected events
+    result $text NOT NULL,
+    n $integer NOT NULL,
     PRIMARY KEY (model, result)
-) WITHOUT ROWID;
+) $clustered;
 CREATE TABLE hourly_totals (
-    hour INTEGER NOT NULL,
-    model TEXT NOT NULL,
-    result TEXT NOT NULL,
-    n INTEGER NOT NULL,
+    hour $integer NOT NULL,
+    model $text NOT NULL,
+    result $text NOT NULL,
+    n $integer NOT NULL,
     PRIMARY KEY (hour, model, result)
-) WITHOUT ROWID;
-CREATE TABLE leader (id INTEGER PRIMARY KEY, holder TEXT NOT NULL, until REAL, snapshot TEXT);
+) $clustered;
+CREATE TABLE leader (id $key, holder $text NOT NULL, until $real, snapshot $text);
 CREATE TABLE monitored (  -- unbroken runs of evaluations
-    id INTEGER PRIMARY KEY,
-    first REAL NOT NULL,
-    last REAL NOT NULL
+    id $key,
+    first $real NOT NULL,
+    last $real NOT NULL
 );
 
 CREATE TABLE policy_versions (
-    policy TEXT NOT NULL,
-    version TEXT NOT NULL,
-    source TEXT NOT NULL,
-    text TEXT NOT NULL,
-    sha256 TEXT NOT NULL,
+    policy $text NOT NULL,
+    version $text NOT NULL,
+    source $text NOT NULL,
+    text $text NOT NULL,
+    sha256 $text NOT NULL,
     PRIMARY KEY (policy, version)
 );
 CREATE TABLE policy_switches (
-    id INTEGER PRIMARY KEY,
-    at REAL NOT NULL,
-    policy TEXT NOT NULL,
-    version TEXT  -- null: withdrawn
+    id $key,
+    at $real NOT NULL,
+    policy $text NOT NULL,
+    version $text  -- null: withdrawn
 );
 
 CREATE TABLE alerts (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    fingerprint TEXT NOT NULL,
-    listed INTEGER NOT NULL,
-    state TEXT NOT NULL,
-    started_at REAL NOT NULL,
-    resolved_at REAL,
-    body TEXT NOT NULL
+    id $rising_key,
+    fingerprint $text NOT NULL,
+    listed $integer NOT NULL,
+    state $text NOT NULL,
+    started_at $real NOT NULL,
+    resolved_at $real,
+    body $text NOT NULL
 );
 CREATE UNIQUE INDEX alerts_open ON alerts (fingerprint) WHERE resolved_at IS NULL;
 CREATE TABLE alert_log (
-    id INTEGER PRIMARY KEY,
-    alert INTEGER NOT NULL,
-    at REAL NOT NULL,
-    event TEXT NOT NULL,
-    author TEXT,
-    text TEXT NOT NULL,
-    finding TEXT
+    id $key,
+    alert $integer NOT NULL,
+    at $real NOT NULL,
+    event $text NOT NULL,
+    author $text,
+    text $text NOT NULL,
+    finding $text
 );
 CREATE INDEX alert_log_by_alert ON alert_log (alert);
 CREATE TABLE outbox (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    uid TEXT NOT NULL,
-    destination TEXT NOT NULL,
-    alerts TEXT NOT NULL,
-    created_at REAL NOT NULL,
-    due_at REAL NOT NULL DEFAULT 0,
-    attempts INTEGER NOT NULL DEFAULT 0,
-    holds_all INTEGER NOT NULL DEFAULT 0,  -- nothing else goes to the destination before due_at
-    failed INTEGER NOT NULL DEFAULT 0,
-    error TEXT
+    id $rising_key,
+    uid $text NOT NULL,
+    destination $text NOT NULL,
+    alerts $text NOT NULL,
+    created_at $real NOT NULL,
+    due_at $real NOT NULL DEFAULT 0,
+    attempts $integer NOT NULL DEFAULT 0,
+    holds_all $integer NOT NULL DEFAULT 0,  -- nothing else goes to the destination before due_at
+    failed $integer NOT NULL DEFAULT 0,
+    error $text
 );
 CREATE INDEX outbox_waiting ON outbox (destination, id) WHERE failed = 0;
 """
@@ -189,36 +191,41 @@ CREATE INDEX outbox_waiting ON outbox (destination, id) WHERE failed = 0;
 # Score bins need no step: the fine ones have numbers of their own, beside the coarse ones.
 _FORMAT_2 = """
 CREATE TABLE signs (  -- what the guards read besides the counts: see `signs.py`
-    model INTEGER NOT NULL,
-    at INTEGER NOT NULL,
-    name TEXT NOT NULL,
-    n INTEGER NOT NULL,
+    model $integer NOT NULL,
+    at $integer NOT NULL,
+    name $text NOT NULL,
+    n $integer NOT NULL,
     PRIMARY KEY (model, at, name)
-) WITHOUT ROWID;
+) $clustered;
 CREATE TABLE losses (  -- the lost parts in `signs` that may yet arrive intact
-    model INTEGER NOT NULL,
-    id_key INTEGER NOT NULL,
-    part TEXT NOT NULL,
-    bucket INTEGER NOT NULL,
-    since INTEGER NOT NULL,
+    model $integer NOT NULL,
+    id_key $integer NOT NULL,
+    part $text NOT NULL,
+    bucket $integer NOT NULL,
+    since $integer NOT NULL,
     PRIMARY KEY (model, id_key, part)
-) WITHOUT ROWID;
+) $clustered;
 CREATE INDEX losses_by_age ON losses (model, since);
-CREATE TABLE files (digest TEXT NOT NULL PRIMARY KEY, first_loaded_at REAL NOT NULL);
-CREATE TABLE clock (id INTEGER PRIMARY KEY, confirmed REAL NOT NULL, readings TEXT NOT NULL);
+CREATE TABLE files (digest $text NOT NULL PRIMARY KEY, first_loaded_at $real NOT NULL);
+CREATE TABLE clock (id $key, confirmed $real NOT NULL, readings $text NOT NULL);
 CREATE TABLE configurations (  -- in the order in which replicas first brought them
-    id INTEGER PRIMARY KEY,
-    digest TEXT NOT NULL UNIQUE
+    id $key,
+    digest $text NOT NULL UNIQUE
 );
 CREATE TABLE replicas (  -- in the order in which they started
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    holder TEXT NOT NULL,
-    settings INTEGER,  -- this and the next are ids of `configurations`
-    policies INTEGER,
-    until REAL  -- 0: it has stopped
+    id $rising_key,
+    holder $text NOT NULL,
+    settings $integer,  -- this and the next are ids of `configurations`
+    policies $integer,
+    until $real  -- 0: it has stopped
 );
-ALTER TABLE outbox ADD COLUMN postponed_at REAL NOT NULL DEFAULT 0;
-ALTER TABLE outbox ADD COLUMN split_from INTEGER;
+ALTER TABLE outbox ADD COLUMN postponed_at $real NOT NULL DEFAULT 0;
+ALTER TABLE outbox ADD COLUMN split_from $integer;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2]
+
+
+def statements(version: int, types: dict[str, str]) -> list[str]:
+    """What brings a store of this format up to date. Each statement ends a line."""
+    return Template("".join(MIGRATIONS[version:])).substitute(types).split(";\n")[:-1]

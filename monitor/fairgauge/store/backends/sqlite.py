@@ -28,6 +28,8 @@ _WRITER_SETTINGS = (
 class _SqliteDialect:
     greatest, position = "max", "instr"
     now = "(julianday('now') - 2440587.5) * 86400"
+    types = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "clustered": "WITHOUT ROWID"}
+    types |= {"key": "INTEGER PRIMARY KEY", "rising_key": "INTEGER PRIMARY KEY AUTOINCREMENT"}
 
     def values(self, parameter: str, kind: str) -> str:
         return f"SELECT value FROM json_each({parameter})"
@@ -65,7 +67,7 @@ class _SqliteConnection(sqlite3.Connection):
 
 
 class Sqlite:
-    shared = False
+    shared, sql = False, _SqliteConnection.sql
     errors: tuple[type[Exception], ...] = (sqlite3.DatabaseError,)
 
     def __init__(self, path: Path) -> None:
@@ -97,9 +99,7 @@ class Sqlite:
             raise InputError(f"{self.name}: this is another program's database; name a new file")
         return int(version)
 
-    def migrate(self, connection: Connection, statements: Iterable[str], version: int) -> None:
-        for statement in statements:
-            connection.execute(statement)
+    def set_version(self, connection: Connection, version: int) -> None:
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {version}")
 

@@ -60,7 +60,6 @@ class Cells:
     def pairs_of(self, cell: int) -> Cell:
         if (pairs := self._pairs.get(cell)) is None:
             query = "SELECT pairs FROM cells WHERE id = ?"
-            pairs = self._pairs[cell] = _DECODE(
-                self._connection.execute(query, (cell,)).fetchone()[0]
-            )
+            (text,) = self._connection.execute(query, (cell,)).fetchone()
+            pairs = self._pairs[cell] = _DECODE(text)
         return pairs

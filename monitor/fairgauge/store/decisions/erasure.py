@@ -3,17 +3,14 @@
 from collections.abc import Collection
 
 from fairgauge.base.arrow import from_texts
-from fairgauge.store.backends.database import Database, to_json
+from fairgauge.store.backends.database import Tables, to_json
 from fairgauge.store.decisions.change import Change, empty_rows, exist
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.decisions.signs import forget_losses
 from fairgauge.store.health import add_to_totals
 
 
-class Erasure:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Erasure(Tables):
     def erase(
         self, model: str | None, ids: set[str], subjects: Collection[str], now: float
     ) -> dict[str, int]:

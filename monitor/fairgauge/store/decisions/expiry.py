@@ -105,9 +105,8 @@ def _seal(connection: Connection, ids: Mapping[str, Any]) -> bool:
 def _drop_unmatched(connection: Connection, name: str, ids: Mapping[str, Any], now: float) -> bool:
     deleted = _delete_rows(connection, "model = :model AND waiting_since < :waited", ids)
     if deleted:
-        connection.execute(
-            "UPDATE models SET waiting = waiting - ? WHERE id = ?", (deleted, ids["model"])
-        )
+        update = "UPDATE models SET waiting = waiting - ? WHERE id = ?"
+        connection.execute(update, (deleted, ids["model"]))
         add_to_totals(connection, name, {"unmatched": deleted}, now)
     return deleted == _ROWS_AT_ONCE
 

@@ -111,26 +111,22 @@ class Intake:
             results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
             add_to_totals(connection, name, {key: int(v.sum()) for key, v in results.items()}, now)
             sources, codes = to_codes(events["source"])
-            sums = [
-                np.bincount(codes[v], minlength=len(sources)).tolist() for v in results.values()
-            ]
+            sums = [np.bincount(codes[v], None, len(sources)).tolist() for v in results.values()]
             for source, *numbers in zip(sources[:-1], *sums, strict=False):
                 receipts[source].add(Receipt(*numbers))
             connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored_id))
         assembly.fill(attributes_of(connection, stored_id, assembly.subjects()))
         table.apply(change := assembly.settle(), now)
-        record_losses(connection, stored_id, batch.losses, assembly, assembly.keys, now)
+        record_losses(connection, stored_id, batch.losses, assembly, now)
         labels = int(change.differs_in(LABEL_COLUMNS).sum())
         record_label_arrivals(connection, stored_id, labels, now)
 
     def first_loaded_at(self, file_digest: str, now: float) -> float:
         """When a file with this content was first loaded, which is now if it never was."""
-        with self._database.write() as connection:
-            connection.execute(
-                "INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING", (file_digest, now)
-            )
-            query = "SELECT first_loaded_at FROM files WHERE digest = ?"
-            return min(float(connection.execute(query, (file_digest,)).fetchone()[0]), now)
+        insert = "INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._database.change(insert, (file_digest, now))
+        query = "SELECT first_loaded_at FROM files WHERE digest = ?"
+        return min(float(self._database.rows(query, (file_digest,))[0][0]), now)
 
     def checkpoints(self) -> dict[tuple[str, int], Checkpoint]:
         """How far each (topic, partition) has been read."""
@@ -139,8 +135,7 @@ class Intake:
 
     def keep_partitions(self, topic: str, count: int) -> None:
         """Forget the partitions that a recreated topic no longer has."""
-        with self._database.write() as connection:
-            connection.execute("DELETE FROM offsets WHERE topic = ? AND part >= ?", (topic, count))
+        self._database.change("DELETE FROM offsets WHERE topic = ? AND part >= ?", (topic, count))
 
 
 def _advance(connection: Connection, moves: list[OffsetMove]) -> None:
@@ -182,9 +177,8 @@ def _without_expired(
     expired = np.isin(buckets, sealed)
     late = events.filter(from_numpy(expired)).select(["source", "position", "id"]).to_pydict()
     for source, position, id_, start in zip(*late.values(), buckets[expired].tolist(), strict=True):
-        reason = (
-            f"expired: the bucket of {format_time(start)} is sealed and takes no more decisions"
-        )
+        when = format_time(start)
+        reason = f"expired: the bucket of {when} is sealed and takes no more decisions"
         receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
         if not source.startswith(FILE_SOURCE):
             losses.append(Loss(model, start, id=id_))

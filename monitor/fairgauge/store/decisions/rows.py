@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_texts, to_numpy
-from fairgauge.counts.counts import COLUMNS, KEYS, Counts, Family
+from fairgauge.counts.counts import COLUMNS, KEYS, TABLES, Counts
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
 
@@ -18,7 +18,6 @@ LABEL_COLUMNS = ("label", "label_time")
 _CHANGING = tuple(name for name in EMPTY if name not in ("number", *LABEL_COLUMNS))
 _NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
 _TEXTS = ("id", *(name for name, null in EMPTY.items() if null is None))
-_TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
 
 
 def id_keys(model_id: int, ids: Iterable[str]) -> Ints:
@@ -137,7 +136,7 @@ class Rows:
 
     def _add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
         arrivals: dict[int, int] = {}
-        for family, table in _TABLES.items():
+        for family, table in TABLES.items():
             names, keys = COLUMNS[family], KEYS[family]
             columns = dict(zip(names, counts.rows(family).T.tolist(), strict=True))
             sums = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in names if n not in keys)

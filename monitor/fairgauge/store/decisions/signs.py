@@ -1,15 +1,12 @@
 """Keeps what the guards read besides the counts: what was lost, and when labels arrived."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
-from fairgauge.base.arrays import Ints
 from fairgauge.base.times import HOUR, YEAR, Period
 from fairgauge.counts.events import Loss
-from fairgauge.counts.signs import Signs
-from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.counts.signs import Signs, as_series
+from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.decisions.assembly import Assembly
 from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.definitions import model_id
@@ -25,17 +22,12 @@ def record_label_arrivals(connection: Connection, model: int, labels: int, now: 
 
 
 def record_losses(
-    connection: Connection,
-    model: int,
-    losses: Sequence[Loss],
-    assembly: Assembly,
-    keys: Callable[[], Mapping[str, int]],
-    now: float,
+    connection: Connection, model: int, losses: Sequence[Loss], assembly: Assembly, now: float
 ) -> None:
     """Count the new losses, and take back the earlier ones that this batch has made good.
 
     A loss with an id stands for as long as that id's row lacks the part, so the order in which the
-    damaged and the intact event arrive does not matter. `keys` covers every id in the batch.
+    damaged and the intact event arrive does not matter.
     """
     change: Counter[tuple[str, int]] = Counter()
     for loss in losses:
@@ -43,7 +35,7 @@ def record_losses(
             change[_LOST + loss.part, assembly.bucket_at(loss.time)] += loss.number
     query = "SELECT 1 FROM losses WHERE model = ? LIMIT 1"
     if any(loss.id for loss in losses) or connection.execute(query, (model,)).fetchone():
-        key_of = keys()
+        key_of = assembly.keys()
         before = _stored(connection, model, sorted(key_of.values()))
         claimed = {
             (key_of[loss.id], loss.part): assembly.bucket_at(loss.time)
@@ -123,10 +115,7 @@ def forget_signs(connection: Connection, model: int, period: Period) -> None:
     )
 
 
-class SignReader:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class SignReader(Tables):
     def read(
         self, model: str, period: Period, baselines: Sequence[Period], arrivals: bool
     ) -> Signs:
@@ -151,18 +140,8 @@ class SignReader:
                     (stored, *baseline),
                 )
             }
-            arrived = []
-            if arrivals:
-                arrived = connection.execute(
-                    "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?",
-                    (stored, period[0] - YEAR, _LABELS_ARRIVED),
-                ).fetchall()
-        return Signs(
-            lost={part: _series(rows) for part, rows in lost.items()},
-            deleted_buckets=_series([*deleted]),
-            labels_arrived=_series(arrived),
-        )
-
-
-def _series(rows: Sequence[tuple[int, int]]) -> Ints:
-    return np.array(sorted(rows), np.int64).reshape(-1, 2)
+            query = "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?"
+            asked = stored, period[0] - YEAR, _LABELS_ARRIVED
+            arrived = self._database.rows(query, asked) if arrivals else []
+        by_part = {part: as_series(sorted(rows)) for part, rows in lost.items()}
+        return Signs(by_part, as_series(sorted(deleted)), as_series(sorted(arrived)))
