@@ -47,9 +47,9 @@ def test_both_ways_give_the_same_records(tmp_path, monkeypatch):
         if content.lstrip().startswith("{\n"):
             continue
         (path := tmp_path / "log.jsonl").write_text(content)
-        by_arrow += text._like_its_first_line(content)[2] is not None
+        by_arrow += text._read_alike(content)[1] is not None
         both = read(path)
         with monkeypatch.context() as patch:
-            patch.setattr(text, "_matching", lambda *_: None)
+            patch.setattr(text, "_holds", lambda *_: False)
             assert both == read(path), content
     assert by_arrow == pytest.approx(300, abs=200)

@@ -21,7 +21,7 @@ from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.faults import Faults, MissingValueError, Reasons, in_rows
 from fairgauge.read.parts import PartReader, Parts, cells_of, read_scores
 from fairgauge.read.raw import RawBatch
-from fairgauge.read.tables.ahead import ahead
+from fairgauge.read.tables.ahead import side_by_side
 from fairgauge.read.tables.survey import gather_values
 from fairgauge.read.values import is_nothing
 from fairgauge.report.counted import CountedRun
@@ -79,16 +79,16 @@ def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> CountedRun:
     model = _model(rows, run, plan).model_copy(update={"threshold": threshold})
     reader = PartReader(name, model, configured=False)
 
-    def read(raw: RawBatch) -> tuple[RawBatch, Parts, Faults]:
+    def read(raw: RawBatch) -> tuple[Parts, Faults]:
         (faults := Faults(len(raw))).reject("row", raw.unread)
         parts = reader.read(raw, faults)
         absent = MissingValueError("the score is missing" if run.cut else "no decision")
         faults.reject("decision", in_rows(~is_given(parts["decision"]), absent))
-        return raw, parts, faults
+        return parts, faults
 
     size, whole, by_step, by_day = 0, _Sum(), _Sum(), _Sum()
     rejected, dropped = Reasons(), Reasons()
-    for raw, parts, faults in ahead(map(read, rows)):
+    for raw, (parts, faults) in side_by_side(read, rows):
         size, kept = size + len(raw), faults.kept()
         whole.add(count_batch(parts, kept, np.zeros(len(raw), np.int64)))
         if run.score and options.keep_scores:

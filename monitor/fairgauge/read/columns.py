@@ -131,6 +131,10 @@ def distinct(column: Column) -> tuple[list[Any], Ints]:
         return [*examples.values()], np.array([*map(index.__getitem__, keys)], np.int64)
     if column.null_count == len(column):
         return [None], np.zeros(len(column), np.int64)
+    if _is(column, "signed_integer") and not column.null_count:
+        numbers = to_numpy(column)
+        if numbers.min() >= 0 and (most := int(numbers.max())) < 10:
+            return [*range(most + 1)], numbers  # Such as decisions, which are their own codes.
     encoded = column if isinstance(column, pa.DictionaryArray) else column.dictionary_encode()
     values = as_list(encoded.dictionary)
     return [*values, None], to_numpy(encoded.indices, len(values))

@@ -1,10 +1,13 @@
-"""Runs one step of reading in a thread of its own. Arrow lets the threads overlap."""
+"""Runs steps of reading in threads of their own. Arrow lets the threads overlap."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+_THREADS = 2
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:
@@ -14,3 +17,14 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
+
+
+def side_by_side(work: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, U]]:
+    """Each item with its result, in order. Only a few are in memory at a time."""
+    waiting: deque[tuple[T, Future[U]]] = deque()
+    with ThreadPoolExecutor(_THREADS, "reader") as threads:
+        for item in items:
+            waiting.append((item, threads.submit(work, item)))
+            if len(waiting) > _THREADS:
+                yield waiting[0][0], waiting.popleft()[1].result()
+        yield from ((item, future.result()) for item, future in waiting)

@@ -24,12 +24,11 @@ from fairgauge.base.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
 from fairgauge.read.faults import OverLimitError
 from fairgauge.read.formats.decoding import decode, decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
-from fairgauge.read.tables.ahead import ahead
+from fairgauge.read.tables.ahead import side_by_side
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
 
 _DELIMITERS = ",;\t|"
 _RUN_LENGTH = 2**21
-_MOST_COLUMNS = 1000  # Arrow's regular expressions count no further.
 _MOST_KEYS = 10_000
 _LONGEST_PATTERNED_LINE = 4096
 _PLAIN_KEY = re.compile(r"[ !#-\[\]-~]+")
@@ -72,15 +71,13 @@ class _TextFile:
                 yield run if run.endswith("\n") else run + "\n"
 
 
-def _matching(run: str, pattern: str, unless: str = "") -> pa.Buffer | None:
-    """The bytes of a run that has this form, and no line near the limit on length."""
-    data, step = from_texts([run]).view(pa.large_binary()), MAX_EVENT_BYTES // 2
-    fits = (
-        all(run.find("\n", at, at + step) >= 0 for at in range(0, len(run), step))
-        and pc.match_substring_regex(data, pattern)[0].as_py()
-        and not (unless and pc.match_substring_regex(data, unless)[0].as_py())
-    )
-    return data.buffers()[2] if run and fits else None
+def _has_short_lines(run: str) -> bool:
+    step = MAX_EVENT_BYTES // 2
+    return all(run.find("\n", at, at + step) >= 0 for at in range(0, len(run), step))
+
+
+def _holds(data: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(data.view(pa.large_binary()), pattern)[0].as_py())
 
 
 class CsvFile(_TextFile):
@@ -105,47 +102,53 @@ class CsvFile(_TextFile):
         self.columns, self._line = self._header.columns, 0
 
     def batches(self) -> Iterator[RawBatch]:
-        runs, self._line = ahead(self._checked_runs()), self._header.line
-        for run, regular in runs:
-            if regular is None:
+        runs, self._line = side_by_side(self._split_regular, self._body()), self._header.line
+        for run, table in runs:
+            if table is None:
                 yield from in_batches(self._records(run, (text for text, _ in runs)), self._paths)
             else:
-                yield self._split_regular(regular)
+                lines = np.arange(len(table)) + self._line + 1
+                self._line += len(table)
+                columns = {name: table[str(n)].chunk(0) for name, n in self._header.indexes.items()}
+                yield RawBatch.from_columns(columns, lines, self._paths)
 
-    def _checked_runs(self) -> Iterator[tuple[str, pa.Buffer | None]]:
-        """The runs below the header, and the bytes of the regular ones.
-
-        In those, each line is one whole row, and none is blank, a total or the header again.
-        """
-        mark, others = re.escape(self.delimiter), len(self.columns) - 1
-        cell = f'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
-        rows = f"^(?:{cell}(?:{mark}{cell}){{{others}}}\n)*$"
-        first_name = re.escape(next(name for name in self.columns if name.strip()))
-        special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
+    def _body(self) -> Iterator[str]:
+        """The runs below the header."""
         above = self._header.line
         for run in self._runs(_RUN_LENGTH):
             while run and above:
                 run, above = run.partition("\n")[2], above - 1
-            data = _matching(run, rows, unless=special) if others < _MOST_COLUMNS else None
-            yield run, data
+            if run:
+                yield run
 
-    def _split_regular(self, data: pa.Buffer) -> RawBatch:
-        names = [str(index) for index in range(len(self.columns))]
-        wanted = {name: names[index] for name, index in self._header.indexes.items()}
-        table = pyarrow.csv.read_csv(
-            data,
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=data.size),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), TEXT)),
-                include_columns=[*{*wanted.values()}] or names[:1],
-                check_utf8=False,
-            ),
-        )
-        lines = np.arange(len(table)) + self._line + 1
-        self._line += len(table)
-        columns = {name: table[index].chunk(0) for name, index in wanted.items()}
-        return RawBatch.from_columns(columns, lines, self._paths)
+    def _split_regular(self, run: str) -> pa.Table | None:
+        """If each line is one whole row, and none is blank, a total or the header again."""
+        mark, width, data = re.escape(self.delimiter), len(self.columns), from_texts([run])
+        first_name = re.escape(next(name for name in self.columns if name.strip()))
+        special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
+        cell = f'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
+        if not _has_short_lines(run) or _holds(data, special):
+            return None
+        if '"' in run and not _holds(data, f"^(?:{cell}[{mark}\n])*$"):
+            return None
+        names, content = [*map(str, range(width))], data.buffers()[2]
+        wanted = [*{*map(str, self._header.indexes.values())}] or names[:1]
+        try:
+            table = pyarrow.csv.read_csv(
+                content,
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=content.size
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, TEXT),
+                    include_columns=wanted,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:  # A row has too few or too many cells.
+            return None
+        return pa.Table.from_arrays([c.dictionary_encode() for c in table.columns], wanted)
 
     def _records(self, run: str, later_runs: Iterator[str]) -> Iterator[tuple[int, Any]]:
         """The rows of a run, and of the next one too if a quoted value goes on into it."""
@@ -204,15 +207,11 @@ class JsonFile(_TextFile):
                 yield self._decoded(items, 0)
                 return
         done = 0
-        for run, first, regular in ahead(map(_like_its_first_line, self._runs(_RUN_LENGTH))):
-            if regular is None:
+        for run, (first, table) in side_by_side(_read_alike, self._runs(_RUN_LENGTH)):
+            if table is None:
                 yield self._decoded(lines := run.encode().split(b"\n")[:-1], done)
                 done += len(lines)
             else:
-                options = pyarrow.json.ParseOptions(pa.schema(_form(first)[1]))
-                table = pyarrow.json.read_json(
-                    pa.BufferReader(regular), pyarrow.json.ReadOptions(False, regular.size), options
-                )
                 columns = {
                     n: table[key].chunk(0)
                     for n, key in self._find_keys([first]).items()
@@ -236,11 +235,17 @@ class JsonFile(_TextFile):
         return {key: key for key in keys} | {name: self.columns[n] for name, n in indexes.items()}
 
 
-def _like_its_first_line(run: str) -> tuple[str, Any, pa.Buffer | None]:
-    """A run, its first record and, if every line has the form of that, its bytes."""
+def _read_alike(run: str) -> tuple[Any, pa.Table | None]:
+    """A run's first record and, if every line has the form of that, its columns."""
     first = decode(line := run[: run.index("\n")].encode())
-    is_small = type(first) is dict and len(line) <= _LONGEST_PATTERNED_LINE
-    return run, first, _matching(run, f"^(?:{_form(first)[0]}\n)*$") if is_small else None
+    if type(first) is not dict or len(line) > _LONGEST_PATTERNED_LINE or not _has_short_lines(run):
+        return first, None
+    (pattern, kind), data = _form(first), from_texts([run])
+    if not _holds(data, f"^(?:{pattern}\n)*$"):
+        return first, None
+    content, options = data.buffers()[2], pyarrow.json.ParseOptions(pa.schema(kind))
+    whole = pyarrow.json.ReadOptions(False, content.size)
+    return first, pyarrow.json.read_json(pa.BufferReader(content), whole, options)
 
 
 def _form(value: Any) -> tuple[str, pa.DataType]:
