@@ -1,5 +1,6 @@
 """Commands that start things: demo, init and serve."""
 
+import os
 import signal
 import sys
 from pathlib import Path
@@ -79,6 +80,8 @@ def init(
 
 def serve(config: options.Config = DEFAULT_CONFIG, log_level: LogLevel = "info") -> None:
     """Run the service."""
+    # Arrow's own allocator holds on to some 40 MB more. It reads this when it is imported.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from fairgauge.service.http import server
     from fairgauge.service.logs import configure_logs
 

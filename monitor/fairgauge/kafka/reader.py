@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _STORE_RETRY_SECONDS = 1.0
 _PROBE_SECONDS = 2.0
-_LARGEST_BATCH = 80_000
+_LARGEST_BATCH = 60_000
 _LONGEST_RETRY_SECONDS = 10.0
 # Long enough to outlast the death of one broker, to which the questions may have gone.
 _LONGEST_SILENCE_SECONDS = 15.0

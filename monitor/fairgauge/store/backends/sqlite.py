@@ -17,7 +17,7 @@ _STATEMENTS_KEPT = 256
 _WRITER_SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
-    "cache_size = -49152",  # KiB
+    "cache_size = -40960",  # KiB
     # Ids arrive in random order, so a batch dirties many pages. A long log folds repeated writes.
     "wal_autocheckpoint = 32000",
     "temp_store = MEMORY",

@@ -30,6 +30,7 @@ from fairgauge.store.decisions.subjects import attributes_of, store_subjects
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 
+_LARGE_BATCH = 10_000
 Receipts = defaultdict[str, Receipt]
 """By source."""
 
@@ -44,6 +45,9 @@ class Intake:
         total = Receipt()
         for receipt in self.commit_together([batch], now).values():
             total.add(receipt)
+        if batch.size >= _LARGE_BATCH:
+            # SQLite's cached pages come to lie between the freed arrays, which pins their memory.
+            pa.system_memory_pool().release_unused()
         return total
 
     def commit_together(self, batches: Sequence[Batch], now: float) -> Receipts:

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2s
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_texts, to_numpy
@@ -14,6 +16,7 @@ from fairgauge.counts.counts import COLUMNS, KEYS, TABLES, Counts
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
 
+_ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
 LABEL_COLUMNS = ("label", "label_time")
 _CHANGING = tuple(name for name in EMPTY if name not in ("number", *LABEL_COLUMNS))
 _NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
@@ -44,6 +47,12 @@ def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int,
         f"DELETE FROM id_keys WHERE id_key IN ({listed}) AND +number IN ({listed})",
         (to_json(id_keys(model_id, ids).tolist()), gone),
     )
+
+
+def _with_nulls(name: str, values: NDArray[Any]) -> list[Any]:
+    if values.dtype != object and (is_null := values == EMPTY.get(name, NULL)).any():
+        values = np.where(is_null, np.array(None), values)
+    return list(values.tolist())
 
 
 class Rows:
@@ -118,21 +127,16 @@ class Rows:
         self, table: str, rows: Decisions, which: Ints, names: list[str], update: Sequence[str] = ()
     ) -> None:
         """Insert rows in the order of their first column. Those that exist get only `update`."""
-        if not len(which):
-            return
-        which, columns = which[np.argsort(rows[names[0]][which])], []
-        for name in (names := [*names, *update]):
-            values = rows[name][which]
-            if values.dtype != object and (is_null := values == EMPTY.get(name, NULL)).any():
-                values = np.where(is_null, np.array(None), values)
-            columns.append(values.tolist())
+        which, names = which[np.argsort(rows[names[0]][which])], [*names, *update]
         changes = ", ".join(f"{name} = excluded.{name}" for name in update)
-        self._connection.insert(
-            f"{table} ({', '.join(names)})",
-            "".join("t" if name in _TEXTS else "i" for name in names),
-            zip(*columns, strict=True),
-            f"ON CONFLICT (number) DO UPDATE SET {changes}" if update else "",
-        )
+        for first in range(0, len(which), _ROWS_AT_ONCE):
+            some = which[first : first + _ROWS_AT_ONCE]
+            self._connection.insert(
+                f"{table} ({', '.join(names)})",
+                "".join("t" if name in _TEXTS else "i" for name in names),
+                zip(*(_with_nulls(name, rows[name][some]) for name in names), strict=True),
+                f"ON CONFLICT (number) DO UPDATE SET {changes}" if update else "",
+            )
 
     def _add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
         arrivals: dict[int, int] = {}
