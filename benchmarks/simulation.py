@@ -10,6 +10,8 @@ import yaml
 from fairgauge.base.arrays import Bools, Floats
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.families import COLUMNS
 from fairgauge.measure.contrast import z_score
 from fairgauge.measure.intervals import Z_95
 from fairgauge.policy.alerts.backtest import assess_in_runs, backtest, evaluation_times
@@ -49,7 +51,7 @@ class Scenario:
         size = random.poisson(busy[:, None] * self.shares)
         selected = random.binomial(size, self.rates)
         at, group = np.nonzero(size)
-        rows = np.zeros((len(at), 8), np.int64)
+        rows = np.zeros((len(at), len(COLUMNS["outcomes"])), np.int64)
         rows[:, 0], rows[:, 1] = START + at * HOUR, group
         rows[:, 4], rows[:, 7] = (size - selected)[at, group], selected[at, group]
         cells = [(("group", f"{n:02}"),) for n in range(len(self.shares))]
@@ -57,7 +59,9 @@ class Scenario:
             return Counts(cells, rows)
         histogram = random.multinomial(size[at, group], _SCORE_SHAPE / _SCORE_SHAPE.sum())
         row, bin_ = np.nonzero(histogram)
-        return Counts(cells, rows, np.column_stack([rows[row, :2], bin_, histogram[row, bin_]]))
+        keys = {"bucket": rows[row, 0], "cell": rows[row, 1], "score_bin": bin_}
+        scores = Counts.from_columns(cells, **keys, decision=MISSING, n=histogram[row, bin_]).scores
+        return Counts(cells, rows, scores)
 
 
 class Episode(NamedTuple):

@@ -11,7 +11,7 @@ import random
 import threading
 import time
 import weakref
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
@@ -120,6 +120,11 @@ def _plain(value: Any) -> Any:
     raise TypeError(type(value).__name__)
 
 
+def _keeping_nan(number: object) -> object:
+    """As null, NaN would pass for attributes sent ahead of their decision."""
+    return "NaN" if isinstance(number, float) and number != number else number
+
+
 class Client:
     """Queues events, and posts them in batches from a thread of its own.
 
@@ -176,21 +181,27 @@ class Client:
         attributes: Mapping[str, object] | None = None,
         model_version: object = None,
         time: object = None,
+        rank: object = None,
+        values: Mapping[str, object] | None = None,
     ) -> None:
-        """Queue a decision, a score, or both."""
-        if isinstance(score, float) and score != score:
-            score = "NaN"  # As null it would pass for attributes sent ahead of their decision.
+        """Queue a decision, a score, a rank, some values by their fields, or several of those."""
         given = {
             "decision": decision,
-            "score": score,
+            "score": _keeping_nan(score),
+            "rank": _keeping_nan(rank),
             "attributes": attributes,
             "model_version": model_version,
         }
-        self.send({"id": id, "time": time} | {k: v for k, v in given.items() if v is not None})
+        own = {"id": id, "time": time} | {k: v for k, v in given.items() if v is not None}
+        self.send(ChainMap(own, values or {}))  # type: ignore[arg-type]
 
     def label(self, id: object, label: object, *, time: object = None) -> None:
         """Queue the outcome of a decision."""
         self.send({"id": id, "label": label, "time": time})
+
+    def actual(self, id: object, actuals: Mapping[str, object], *, time: object = None) -> None:
+        """Queue the true numbers of a decision's values, by their fields."""
+        self.send(ChainMap({"id": id, "time": time}, actuals))  # type: ignore[arg-type]
 
     def send(self, event: Mapping[str, object]) -> None:
         """Queue any event. One with no `time` is given the present."""

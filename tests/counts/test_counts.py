@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fairgauge.counts.counts import MISSING, Counts
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import MISSING
 from fairgauge.counts.score_bins import NO_SCORE, bin_edges, coarse_bin, score_bin, score_bins
 
 CELLS = [(("sex", "F"),), (("sex", "M"),), ()]

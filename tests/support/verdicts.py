@@ -15,21 +15,21 @@ from support.project import HIRING, HOUR, NOW, policy_text
 
 def row(selected=0, size=0, *, tp=0, fp=0, tn=0, fn=0, hours_ago=100, scores=None, **group):
     """`selected` of `size` decisions with no label, beside any labelled ones."""
-    outcomes = [tn, fn, size - selected, fp, tp, selected]
+    outcomes = [tn, fn, size - selected, fp, tp, selected, 0]
     return int(NOW // HOUR - hours_ago) * HOUR, tuple(sorted(group.items())), outcomes, scores or {}
 
 
 def counts_of(rows):
     outcomes = [[time, cell, *values] for cell, (time, _, values, _) in enumerate(rows)]
     scores = [
-        [time, cell, score_bin(score), n]
+        [time, cell, score_bin(score), n, 0, 0, 0]
         for cell, (time, _, _, histogram) in enumerate(rows)
         for score, n in histogram.items()
     ]
     return Counts(
         [pairs for _, pairs, _, _ in rows],
-        np.array(outcomes, np.int64).reshape(-1, 8),
-        np.array(scores, np.int64).reshape(-1, 4),
+        np.array(outcomes, np.int64).reshape(-1, 9),
+        np.array(scores, np.int64).reshape(-1, 7),
     )
 
 

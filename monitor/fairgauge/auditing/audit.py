@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from fairgauge.auditing.counting import count_table
 from fairgauge.auditing.cuts import parse_cuts
+from fairgauge.auditing.kinds import refuse_misfits, with_options
 from fairgauge.auditing.plan import AuditOptions, make_plan
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
@@ -39,7 +40,13 @@ def audit(
     label: str | None = None,
     positive: Any = None,
     negative: Any = None,
-    favourable: Literal["positive", "negative"] | None = None,
+    value: OneOrMany = None,
+    actual: OneOrMany = None,
+    classes: OneOrMany = None,
+    rank: str | None = None,
+    per: str | None = None,
+    control_for: OneOrMany = None,
+    favourable: OneOrMany = None,
     reference: str | Mapping[str, Any] = "largest",
     where: Mapping[str, Any] | None = None,
     bins: Mapping[str, Sequence[float]] | None = None,
@@ -50,6 +57,7 @@ def audit(
     config: AnyPath | None = None,
     model: str | None = None,
     min_ratio: float | None = None,
+    max_standardized_difference: float | None = None,
     evidence: Literal["significant", "observed"] | None = None,
     min_group_size: int | None = None,
     min_group_share: float | None = None,
@@ -65,15 +73,16 @@ def audit(
     `charts=False` saves the work that only the charts of scores need.
     Raises `fairgauge.InputError` for anything that the caller can fix.
     """
-    if favourable not in (None, "positive", "negative"):
-        raise InputError("--favourable takes positive or negative")
     definition = Model()
     if config is not None:
         model, definition = load_config(Path(config)).model(model)
     notices: list[str] = []
     policies = policies_for_a_file(Path(rules), model, notices) if rules is not None else []
+    controls = [name for by in read_groupings(control_for) for name in by]
     settings = {
         "min_ratio": min_ratio,
+        "max_standardized_difference": max_standardized_difference,
+        "control_for": controls or None,
         "evidence": evidence,
         "min_group_size": min_group_size,
         "min_group_share": min_group_share,
@@ -87,13 +96,23 @@ def audit(
 
     listed = read_groupings(attributes)
     judged = [rule for policy in policies for rule in policy.rules]
+    definition = with_options(
+        definition,
+        judged,
+        values=[*map(str, many(value))],
+        actuals=[*map(str, many(actual))],
+        favourable=many(favourable),
+        classes=[*map(spell, many(classes))],
+        rank=None if rank is None else str(rank),
+    )
     listed = (
         listed
         or [list(by) for rule in judged for by in rule.by]
-        or [[n] for n in definition.attributes]
+        or [[n] for n in definition.attributes if n not in controls]
     )
     names = [name for by in listed for name in by]
-    names += [n for r in judged for n in (*r.each, *r.where, *(n for by in r.by for n in by))]
+    names += [name for rule in judged for name in rule.attributes]
+    names += controls if names else []
     own = {"decision": definition.decision_values, "label": definition.label_values}
     # A frame's columns need not be named by texts.
     options = AuditOptions(
@@ -111,10 +130,12 @@ def audit(
         model=definition,
         file=FileOptions(encoding, sheet, date_format, decimal),
         keep_scores=charts,
+        judges_scores=any(rule.reads_scores(definition) for rule in judged),
+        per=None if per is None else str(per),
     )
     with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
         plan = make_plan(data, options, scratch, notices)
-        listed = listed or [[name] for name in plan.attributes]
+        listed = listed or [[name] for name in plan.attributes if name not in controls]
         groupings = [*dict.fromkeys(tuple(sorted(set(by))) for by in listed)]
         band = _band(reference, {"min_ratio": 0.8, **settings}, groupings)
         runs, table = list(count_table(plan)), plan.table
@@ -123,13 +144,15 @@ def audit(
         raise InputError(f"{table.path}: {why or 'there are no rows'}")
     if model is not None and len(runs) == 1:
         runs[0].model = model
-    if plan.label is None:
+    for run in runs:
+        refuse_misfits(judged, run.model, run.definition)
+        notices += [notice for notice in run.notices if notice not in notices]
+    if plan.label is None and (definition.classes or any(run.has_decisions for run in runs)):
         notices.append(
             "There are no labels, so errors are not measured. --label names their column."
         )
     notices += _doubtful_groups(runs)
-    side = favourable or definition.favourable
-    labelled = plan.label is not None
+    side, labelled = definition.favourable, plan.label is not None
     return Audit(
         Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
     )
@@ -150,9 +173,12 @@ def _band(
     else:
         chosen = {str(name): spell_group(name, value) for name, value in reference.items()}
     try:
-        ad_hoc_policy([{"metric": "tpr", "by": groupings, "reference": chosen, **settings}])
+        rule = {"metric": "mean", "of": "score", "by": groupings, "reference": chosen}
+        ad_hoc_policy([rule | settings])
     except ValidationError as error:
         (key, *inner), message = explain(error.errors()[0])
         option = " ".join(map(str, [str(key).replace("_", "-"), *inner]))
         raise InputError(f"--{option}: {message.replace('`by`', '--attribute')}") from None
-    return Band(chosen, settings)
+    control = settings.pop("control_for", ())
+    standardized = settings.pop("max_standardized_difference", Band.standardized)
+    return Band(chosen, settings, standardized, control)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import IO, Any
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.config.model import Attribute, Model
+from fairgauge.config.model import Attribute, Model, Rank
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import attribute_spec
 from fairgauge.read.tables.coding import Coding
@@ -14,6 +14,7 @@ from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.report.counted import Cut
 
+MADE_RANK = "(rank)"
 _SAMPLE_ROWS = 5000
 _MOST_VALUES_UNASKED = 50
 _AEQUITAS_LABEL = "label_value"
@@ -38,6 +39,9 @@ class AuditOptions:
     model: Model
     file: FileOptions
     keep_scores: bool
+    """For the charts."""
+    judges_scores: bool
+    per: str | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Run:
     cut: Cut | None = None
     is_uncut_score: bool = False
     """The decision column was named as a score, but with no cut."""
+    rank: Rank | None = None
+    """With a `cut`, the ranks come from the scores."""
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,15 @@ class Plan:
 
 def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: list[str]) -> Plan:
     model, fields = options.model, options.model.fields
-    named = [*filter(None, (options.label, options.time, options.model_column))]
+    named = [*filter(None, (options.label, options.time, options.model_column, options.per))]
     wanted = [*options.decisions, *options.scores, *named, _AEQUITAS_LABEL, "model_id"]
-    wanted += [fields.decision, fields.score, fields.label]
+    wanted += [fields.decision, fields.label, *model.number_paths]
     wanted += [
         p for name in (*options.attributes, *options.where) for p in attribute_paths(name, model)
     ]
-    optional = [options.label or "label", _AEQUITAS_LABEL]
+    optional = [options.label or "label", _AEQUITAS_LABEL, *model.actual_paths.values()]
     table = Table(data, wanted, options.file, optional, scratch)
-    for name in named:
+    for name in (*named, *model.value_paths.values()):
         table.require(name)
     label = options.label or next(filter(table.has, (fields.label, _AEQUITAS_LABEL)), None)
     runs, names = _runs(options, table), list(options.attributes)
@@ -110,6 +116,21 @@ def _runs(options: AuditOptions, table: Table) -> list[Run]:
     fields, cuts = options.model.fields, options.cuts
     decisions = [*map(table.require, options.decisions)]
     scores = [*map(table.require, options.scores)]
+    if options.model.rank or options.per:
+        return _ranking_runs(options, table)
+    # Beside values or classes, a column that happens to be called score decides nothing.
+    other_kind = (
+        bool(options.model.values or options.model.classes) and options.model.threshold is None
+    )
+    if other_kind and not cuts:
+        decisions = decisions or [fields.decision] * table.has(fields.decision)
+        score = next(iter(scores), fields.score if options.judges_scores else None)
+        if options.model.classes and not decisions:
+            fix = suggest("", table.columns)
+            raise InputError(f"{table.path}: name the column of classes with --decision; {fix}")
+        return [Run(name, name, score) for name in decisions] or [
+            Run(", ".join(options.model.values), None, score)
+        ]
     if not scores and (cuts or (not decisions and table.has(fields.score))):
         scores = [table.require(fields.score)]
     if not (decisions or cuts or options.scores) and table.has(fields.decision):
@@ -126,6 +147,31 @@ def _runs(options: AuditOptions, table: Table) -> list[Run]:
         runs += [Run(f"{name} {cut}" if len(cuts) > 1 else name, None, name, cut) for cut in cuts]
         runs += [] if cuts else [Run(name, name, is_uncut_score=True)]
     return list(dict.fromkeys(runs))
+
+
+def _ranking_runs(options: AuditOptions, table: Table) -> list[Run]:
+    rank, cuts = options.model.rank, options.cuts
+    if options.decisions or any(cut.kind != "top_k" for cut in cuts) or not (rank or cuts):
+        raise InputError("--rank and --per decide by --top-k, and by no other cut or --decision")
+    scores = options.scores or [options.model.fields.score] * (not rank or options.judges_scores)
+    if rank:
+        table.require(rank.field)
+        tops = [rank.model_copy(update={"top": int(cut.amount)}) for cut in cuts] or [rank]
+        score = next(map(table.require, scores), None)
+        return [
+            Run(rank.field + f" top {r.top}" * (len(tops) > 1), None, score, rank=r) for r in tops
+        ]
+    return [
+        Run(
+            f"{name} {cut}" if len(cuts) > 1 else name,
+            None,
+            name,
+            cut,
+            rank=Rank.model_construct(field=MADE_RANK, top=int(cut.amount)),
+        )
+        for name in map(table.require, scores)
+        for cut in cuts
+    ]
 
 
 def _few_valued(

@@ -54,6 +54,7 @@ def select(plan: Plan) -> dict[str, Selection]:
     table, options = plan.table, plan.options
     specs = [*plan.attributes.items(), *plan.filters.items()]
     numbers = [run.score for run in plan.runs if run.score]
+    numbers += options.model.number_paths[1:]  # The first is the score.
     numbers += [path for name, spec in specs if spec.bins for path in _reader(name, spec).paths]
     spellings = Spellings(table, [options.time] if options.time else [], numbers, options.file)
     for raw in table.batches():

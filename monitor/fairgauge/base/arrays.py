@@ -1,4 +1,6 @@
-"""Names for the kinds of NumPy array that are passed around."""
+"""The kinds of NumPy array that are passed around, and how to number their distinct rows."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +8,28 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+
+
+def first_rows(codes: Ints, span: int) -> Ints:
+    """The first row of each code that occurs, in order. Codes are from 0 to below `span`."""
+    first = np.full(span, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return np.sort(first[first < len(codes)])
+
+
+def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
+    """Number the distinct rows of some columns. Gives a row of each, and each row's number."""
+    key, span = np.zeros(size, np.int64), 1
+    for column in columns if size > 1 else ():
+        low, high = int(column.min()), int(column.max())
+        if high - low > size:
+            values, column = np.unique(column, return_inverse=True)
+            low, high = 0, len(values) - 1
+        if high > low:
+            key, span = key * (high - low + 1) + column - low, span * (high - low + 1)
+        if span > 16 * size:
+            values, key = np.unique(key, return_inverse=True)
+            span = len(values)
+    examples, numbers = first_rows(key, span), np.zeros(span, np.int64)
+    numbers[key[examples]] = np.arange(len(examples))
+    return examples, numbers[key]

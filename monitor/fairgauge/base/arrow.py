@@ -72,28 +72,3 @@ def from_codes(texts: Sequence[str | None], codes: Ints) -> pa.DictionaryArray:
 def to_codes(array: pa.DictionaryArray) -> tuple[list[Any], Ints]:
     """The reverse of `from_codes`. The last value is None."""
     return [*array.dictionary.to_pylist(), None], to_numpy(array.indices, len(array.dictionary))
-
-
-def first_rows(codes: Ints, span: int) -> Ints:
-    """The first row of each code that occurs, in order. Codes are from 0 to below `span`."""
-    first = np.full(span, len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
-    return np.sort(first[first < len(codes)])
-
-
-def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
-    """Number the distinct rows of some columns. Gives a row of each, and each row's number."""
-    key, span = np.zeros(size, np.int64), 1
-    for column in columns if size > 1 else ():
-        low, high = int(column.min()), int(column.max())
-        if high - low > size:
-            values, column = np.unique(column, return_inverse=True)
-            low, high = 0, len(values) - 1
-        if high > low:
-            key, span = key * (high - low + 1) + column - low, span * (high - low + 1)
-        if span > 16 * size:
-            values, key = np.unique(key, return_inverse=True)
-            span = len(values)
-    examples, numbers = first_rows(key, span), np.zeros(span, np.int64)
-    numbers[key[examples]] = np.arange(len(examples))
-    return examples, numbers[key]

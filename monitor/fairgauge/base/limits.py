@@ -7,6 +7,10 @@ MAX_NESTING = 32
 MAX_VALUE_LENGTH = 256
 MAX_SECONDS_AHEAD = 3600
 MAX_MODEL_VERSIONS = 1000
+MAX_MODEL_VALUES = 16
+MAX_MODEL_CLASSES = 20
+MAX_MAGNITUDE = 1e14
+"""Of a number that is added up."""
 
 MAX_DOCUMENT_BYTES = 2**20
 # Counted after YAML aliases are expanded, since a few lines of them can stand for gigabytes.

@@ -31,12 +31,20 @@ def audit(
     decision: Annotated[Many, repeatable("COL", "A model's decisions.")] = None,
     score: Annotated[Many, repeatable("COL", "A model's scores.")] = None,
     threshold: Annotated[Many, repeatable("X", "Positive from X, or above `median`.")] = None,
-    top_k: Annotated[Many, repeatable("K", "The K highest scores are positive.")] = None,
+    top_k: Annotated[Many, repeatable("K", "The K best scores or ranks are positive.")] = None,
     top_percent: Annotated[Many, repeatable("P", "The highest P% are positive.")] = None,
     label: Annotated[str | None, column("The true outcomes.")] = None,
     positive: options.Positive = None,
     negative: options.Negative = None,
-    favourable: options.Favourable = None,
+    value: Annotated[Many, repeatable("COL", "A number to compare, such as a price.")] = None,
+    actual: Annotated[Many, repeatable("COL", "The true number, for each --value.")] = None,
+    classes: Annotated[Many, repeatable("A,B,C", "For decisions that are one of several.")] = None,
+    rank: Annotated[str | None, column("Places in a ranking, from 1.")] = None,
+    per: Annotated[str | None, column("The job or query that each ranking is for.")] = None,
+    control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
+    favourable: Annotated[
+        Many, repeatable("WAY", "What people want: positive or negative; higher or lower.")
+    ] = None,
     reference: Annotated[
         Many, repeatable("A=V", "Or largest (the default), best, highest, lowest, overall.")
     ] = None,
@@ -49,6 +57,9 @@ def audit(
     config: Annotated[Path | None, typer.Option(help="Read columns as its model does.")] = None,
     model: Annotated[str | None, typer.Option(help="Which model of --rules or --config.")] = None,
     min_ratio: Annotated[float | None, typer.Option(help="Without --rules: 0.8.")] = None,
+    max_standardized_difference: Annotated[
+        float | None, typer.Option(help="For means, without --rules: 0.2.")
+    ] = None,
     evidence: Annotated[str | None, typer.Option(help="significant, or observed.")] = None,
     min_group_size: Annotated[int | None, typer.Option(help="Without --rules: 30.")] = None,
     min_group_share: Annotated[float | None, typer.Option(help="Without --rules: 0.")] = None,
@@ -84,6 +95,8 @@ def audit(
         model=model, min_ratio=min_ratio, min_group_size=min_group_size,
         min_group_share=min_group_share, min_label_coverage=min_label_coverage, encoding=encoding,
         sheet=sheet, date_format=date_format, decimal=decimal,
+        value=value, actual=actual, classes=classes, rank=rank, per=per, control_for=control_for,
+        max_standardized_difference=max_standardized_difference,
         charts=bool(charts) or shown == "html", **given,
     )  # fmt: skip
 
@@ -104,6 +117,7 @@ def _print_audit(findings: "Findings") -> None:
     from fairgauge.cli.verdicts import print_verdicts
     from fairgauge.report.audit import PARITIES
     from fairgauge.report.blocks import number, who
+    from fairgauge.report.group_figures import figure_tables
     from fairgauge.report.headlines import audit_headline
 
     def named(row: dict[str, Any]) -> str:
@@ -118,10 +132,16 @@ def _print_audit(findings: "Findings") -> None:
         [named(group), *(f"{group[key]:,}" for key in counts), number(group["selection_rate"])]
         for group in side_by_side(findings.groups)
     )
-    print_table(["Group", *counts, "selection rate"], rows, f"Audit of {findings.source}")
+    if findings.has_decisions:
+        print_table(["Group", *counts, "selection rate"], rows, f"Audit of {findings.source}")
+    else:
+        say(f"Audit of {findings.source}")
     say()
+    for table in figure_tables(findings.groups):
+        print_table(table.headings, table.rows, table.title)
+        say()
     print_verdicts(findings.verdicts)
-    if not findings.policies:
+    if findings.parities and not findings.policies:
         say()
         names = [name for name in PARITIES if set(PARITIES[name]) <= set(findings.metrics)]
         rows = ([named(row), *(row[n] for n in names)] for row in side_by_side(findings.parities))

@@ -39,7 +39,7 @@ def demo(
 def init(
     file: Annotated[Path | None, typer.Argument(help="A sample of the model's log.")] = None,
     policy: Annotated[
-        str | None, typer.Option(help="starter, four-fifths, nyc-ll144, lending or risk-flags.")
+        str | None, typer.Option(help="A ready-made one. Without this, they are listed.")
     ] = None,
     model: Annotated[str, typer.Option(help="The model's name.")] = "model",
     output: Annotated[
@@ -52,14 +52,16 @@ def init(
     from fairgauge.config.documents import parse_document
     from fairgauge.config.service import Config as Settings
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.workspace.starter import POLICIES, draft_model, starting_files
+    from fairgauge.workspace.drafting import draft_model
+    from fairgauge.workspace.starter import POLICIES, starting_files
 
     draft = draft_model(file, FileOptions(encoding, sheet)) if file else None
     if policy is None:
         say("Ready-made policies (choose with --policy):")
         for name, purpose in POLICIES.items():
-            say(f"  {name:12} {purpose}")
-        policy = typer.prompt("Which one?", "starter") if sys.stdin.isatty() else "starter"
+            say(f"  {name:13} {purpose}")
+        fitting = draft.policy if draft else "starter"
+        policy = typer.prompt("Which one?", fitting) if sys.stdin.isatty() else fitting
         say()
     name = draft.name if draft and draft.name and model == "model" else model
     files = {output / path: text for path, text in starting_files(name, policy, draft).items()}

@@ -1,5 +1,6 @@
 """A monitored model: where its fields are and how its values are read."""
 
+import zlib
 from collections import defaultdict
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -8,11 +9,28 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from fairgauge.base.errors import quote
 from fairgauge.base.groups import MODEL_VERSION, NOTHING, OVERFLOW, fold, spell
-from fairgauge.base.limits import MAX_MODEL_VERSIONS
+from fairgauge.base.limits import (
+    MAX_MAGNITUDE,
+    MAX_MODEL_CLASSES,
+    MAX_MODEL_VALUES,
+    MAX_MODEL_VERSIONS,
+)
 from fairgauge.base.times import DAY
-from fairgauge.config.documents import KeyedError, Name, Names, Seconds, Section, Text
+from fairgauge.config.documents import (
+    KeyedError,
+    Name,
+    Names,
+    Seconds,
+    Section,
+    Text,
+    refuse_repeats,
+)
 
 Favourable = Literal["positive", "negative"]
+SCORE = "score"
+"""Rules name the score as they name a value."""
+EXPOSURE = "(exposure)"
+"""The value that a rank gives."""
 
 
 class Attribute(Section):
@@ -56,7 +74,7 @@ class Attribute(Section):
         return [f"<{edges[0]}", *(f"{a}-{b}" for a, b in pairwise(edges)), f">={edges[-1]}"]
 
 
-class Values(Section):
+class BinaryCoding(Section):
     positive: Annotated[Names, Field(min_length=1)]
     negative: Annotated[Names, Field(min_length=1)]
 
@@ -91,6 +109,42 @@ class Unlabelled(Section):
     among: Literal["positive", "negative", "all"] = "all"
 
 
+class Value(Section):
+    """A number that comes with a decision, or in its place: a rate, a limit or a price."""
+
+    field: Name | None = None
+    """A column or dotted path. By default, the value's name."""
+    actual: Name | None = None
+    """Where the true number is found. Like a label, it may come late and be corrected."""
+    favourable: Literal["higher", "lower"] = "higher"
+    range: tuple[FiniteFloat, FiniteFloat] = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
+    """The least and the greatest number that is accepted, for the value and its actual."""
+    among: Literal["all", "positive", "negative", "some"] = "all"
+    """The decisions that must have it. With `some`, none is missed."""
+    unit: Name | None = None
+    """For sentences, such as `points` or `USD`."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.range[0] >= self.range[1]:
+            raise KeyedError("range", "must rise, such as [0, 1]")
+        if max(map(abs, self.range)) > MAX_MAGNITUDE:
+            raise KeyedError("range", f"must lie within {MAX_MAGNITUDE:g} of 0")
+        return self
+
+
+def value_number(name: str) -> int:
+    """The number under which a value is stored. Stores depend on it, so it never changes."""
+    return 1 + zlib.crc32(name.encode()) // 8
+
+
+class Rank(Section):
+    field: Name = "rank"
+    """Where a candidate's place in its ranking is found. The best is 1."""
+    top: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    """A rank up to this is a positive decision."""
+
+
 def _names_as_keys(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
         return {name: {} for name in value}
@@ -102,8 +156,8 @@ class Model(Section):
     """A score at or above it is a positive decision."""
     favourable: Favourable = "positive"
     """The decision that people want: `negative` for fraud or risk flags."""
-    decision_values: Values | None = None
-    label_values: Values | None = None
+    decision_values: BinaryCoding | None = None
+    label_values: BinaryCoding | None = None
     fields: Fields = Fields()
     attributes: Annotated[
         dict[Name, Attribute],
@@ -114,6 +168,44 @@ class Model(Section):
     label_wait: Annotated[Seconds, Field(gt=0)] = 400 * DAY
     """How long a decision is kept for its label."""
     unlabelled: Unlabelled | None = None
+    values: Annotated[
+        dict[Name, Value], BeforeValidator(_names_as_keys, dict[Name, Value | None] | list[Name])
+    ] = {}
+    classes: Names = ()
+    """For a decision that is one of several, not yes or no. Labels use the same classes."""
+    rank: Rank | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_decision(self) -> Self:
+        ruled_out = {
+            "classes": ("rank", "threshold", "decision_values", "label_values", "unlabelled"),
+            "rank": ("threshold", "decision_values"),
+        }
+        for kind, keys in ruled_out.items():
+            for key in keys:
+                if getattr(self, kind) and getattr(self, key) is not None:
+                    raise KeyedError(key, f"cannot be used with `{kind}`; keep one of them")
+        if len(self.classes) == 1 or len(self.classes) > MAX_MODEL_CLASSES:
+            raise KeyedError("classes", f"must list from 2 to {MAX_MODEL_CLASSES} classes")
+        refuse_repeats(("classes",), [fold(spell(name)) for name in self.classes])
+        return self
+
+    @model_validator(mode="after")
+    def _values_fit(self) -> Self:
+        if len(self.values) > MAX_MODEL_VALUES:
+            raise KeyedError("values", f"a model may have at most {MAX_MODEL_VALUES}")
+        taken = {value_number(EXPOSURE)}
+        has_sides = not self.classes and (self.rank is None or self.rank.top is not None)
+        for name, value in self.values.items():
+            if value_number(name) in taken:
+                raise KeyedError(("values", name), "cannot be stored under this name; use another")
+            taken.add(value_number(name))
+            if value.actual == (value.field or name):
+                raise KeyedError(("values", name, "actual"), "must not be the value's own field")
+            if value.among in ("positive", "negative") and not has_sides:
+                why = "this model's decisions are not yes or no; use `all` or `some`"
+                raise KeyedError(("values", name, "among"), why)
+        return self
 
     @model_validator(mode="after")
     def _attribute_names(self) -> Self:
@@ -132,6 +224,30 @@ class Model(Section):
     def dimensions(self) -> tuple[str, ...]:
         """What the counts can be split by."""
         return (*self.attributes, MODEL_VERSION)
+
+    @property
+    def value_paths(self) -> dict[str, str]:
+        return {name: value.field or name for name, value in self.values.items()}
+
+    @property
+    def actual_paths(self) -> dict[str, str]:
+        return {name: value.actual for name, value in self.values.items() if value.actual}
+
+    @property
+    def deciding_paths(self) -> list[str]:
+        """An event that has one of these is counted. Any other adds to such an event."""
+        own = [self.rank.field] if self.rank else [self.fields.decision, self.fields.score]
+        return [*own, *self.value_paths.values()]
+
+    @property
+    def outcome_paths(self) -> list[str]:
+        """Where the label and the actuals are found."""
+        return [self.fields.label, *self.actual_paths.values()]
+
+    @property
+    def number_paths(self) -> list[str]:
+        rank = [self.rank.field] if self.rank else []
+        return [self.fields.score, *rank, *self.value_paths.values(), *self.actual_paths.values()]
 
 
 class GroupNames:

@@ -1,8 +1,9 @@
-"""One model's counts. This is the only module that knows how their rows are laid out."""
+"""One model's counts, and their sums by group and period."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,44 +11,29 @@ from numpy.typing import ArrayLike
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import Filter, Grouper, GroupKey
-from fairgauge.counts.score_bins import NO_SCORE, bins_in_order
+from fairgauge.counts.decisions import MISSING, DecisionColumns, ValueColumns
+from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, KEYS, Family, Source, no_rows
+from fairgauge.counts.score_bins import NO_SCORE, bins_in_order, on_common_bins
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
 
-Family = Literal["outcomes", "scores"]
-"""The statistics that are kept: the six outcomes, and the histogram of scores."""
-KEYS: dict[Family, tuple[str, ...]] = {
-    "outcomes": ("bucket", "cell"),
-    "scores": ("bucket", "cell", "bin"),
-}
-COLUMNS: dict[Family, tuple[str, ...]] = {
-    "outcomes": (*KEYS["outcomes"], *OUTCOMES),
-    "scores": (*KEYS["scores"], "n"),
-}
-"""The names under which the store and bundles hold the rows."""
-TABLES: dict[Family, str] = {"outcomes": "counts", "scores": "scores"}
-MISSING = -1
-"""A decision or a label that has not arrived."""
-
-_BUCKET, _CELL, _BIN = range(3)
-
-
-def no_rows(family: Family) -> Ints:
-    return np.zeros((0, len(COLUMNS[family])), np.int64)
+_BUCKET, _CELL, _KEY = range(3)
 
 
 @dataclass(frozen=True)
 class Counts:
     """Statistics by time bucket and cell. A bucket is known by its first second.
 
-    `outcomes` and `scores` are rows of COLUMNS, in which a cell is an index in `cells`. They are
-    for saving and loading; everything else asks the methods, which answer by name.
+    Each family has rows of its COLUMNS, in which a cell is an index in `cells`. They are for saving
+    and loading; everything else asks the methods, which answer by name.
     """
 
     cells: list[Cell] = field(default_factory=list)
     outcomes: Ints = field(default_factory=lambda: no_rows("outcomes"))
     scores: Ints = field(default_factory=lambda: no_rows("scores"))
+    classes: Ints = field(default_factory=lambda: no_rows("classes"))
+    values: Ints = field(default_factory=lambda: no_rows("values"))
     signs: Signs = field(default_factory=Signs)
     _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
 
@@ -64,37 +50,40 @@ class Counts:
         cell: ArrayLike,
         decision: ArrayLike,
         label: ArrayLike = MISSING,
+        score: ArrayLike = np.nan,
         score_bin: ArrayLike = NO_SCORE,
+        values: Mapping[int, ValueColumns] | None = None,
         bucket: ArrayLike = 0,
         n: ArrayLike = 1,
     ) -> "Counts":
-        """Count a batch. Each column has one whole number for each row, or one for all of them.
+        """Count a batch. Each column has one number for each row, or one for all of them.
 
-        `cell` is an index in `cells`, and `decision` and `label` are 0, 1 or MISSING. A row stands
-        for `n` decisions, and a negative `n` takes them out. A score counts without a decision too.
+        `cell` is an index in `cells`. `decision` and `label` are codes, and a row whose decision is
+        MISSING adds only its score and its `values`, which go by their numbers. `score_bin` is for
+        rows from format 1, which kept no score. A row stands for `n` decisions, and a negative `n`
+        takes them out.
         """
-        given = (np.asarray(c, np.int64) for c in (bucket, cell, decision, label, score_bin, n))
-        bucket, cell, decision, label, score_bin, n = np.broadcast_arrays(*given)
-        outcomes = np.zeros((len(n), len(COLUMNS["outcomes"])), np.int64)
-        outcomes[:, _BUCKET], outcomes[:, _CELL] = bucket, cell
-        outcome = 3 * (decision == 1) + np.where(label == MISSING, 2, label)
-        outcomes[np.arange(len(n)), _CELL + 1 + outcome] = n * (decision != MISSING)
-        scores = np.column_stack([bucket, cell, score_bin, n])[score_bin != NO_SCORE]
-        return cls(list(cells), outcomes, scores)._merged()
+        whole = (np.asarray(c, np.int64) for c in (bucket, cell, decision, label, score_bin, n))
+        columns: Any = np.broadcast_arrays(*whole, np.asarray(score, float))
+        return cls(list(cells)).with_rows(DecisionColumns._make([*columns, values or {}]).sums())
 
     @classmethod
     def from_stored(
-        cls, outcomes: Ints, scores: Ints, look_up: Callable[[list[int]], list[Cell]]
+        cls, rows: Mapping[Family, Ints], look_up: Callable[[list[int]], list[Cell]]
     ) -> "Counts":
         """From rows that name their cells by id. It takes the rows over and changes them."""
-        ids = np.union1d(outcomes[:, _CELL], scores[:, _CELL])
-        for rows in (outcomes, scores):
-            rows[:, _CELL] = np.searchsorted(ids, rows[:, _CELL])
-        return cls(look_up(ids.tolist()), outcomes, scores)
+        ids = np.unique(np.concatenate([own[:, _CELL] for own in rows.values()]))
+        for own in rows.values():
+            own[:, _CELL] = np.searchsorted(ids, own[:, _CELL])
+        return cls(look_up(ids.tolist())).with_rows(rows)
 
-    def _merged(self) -> "Counts":
-        outcomes, scores = (merge_rows(self.rows(family), len(KEYS[family])) for family in KEYS)
-        return replace(self, outcomes=outcomes, scores=scores)
+    def rows(self, family: Family) -> Ints:
+        rows: Ints = getattr(self, family)
+        return rows
+
+    def with_rows(self, rows: Mapping[Family, Ints]) -> "Counts":
+        changes: dict[str, Any] = dict(rows.items())
+        return replace(self, **changes)
 
     def __add__(self, other: "Counts") -> "Counts":
         return self._plus(other, 1)
@@ -107,16 +96,14 @@ class Counts:
         index = {cell: number for number, cell in enumerate(cells)}
         parts: dict[Family, list[Ints]] = {family: [] for family in KEYS}
         for counts, factor in ((self, 1), (other, sign)):
+            renumbered = np.array([index[cell] for cell in counts.cells], np.int64)
             for family, keys in KEYS.items():
                 rows = counts.rows(family).copy()
-                rows[:, _CELL] = np.take([index[cell] for cell in counts.cells], rows[:, _CELL])
+                rows[:, _CELL] = renumbered[rows[:, _CELL]]
                 rows[:, len(keys) :] *= factor
                 parts[family].append(rows)
-        outcomes, scores = map(np.concatenate, parts.values())
-        return Counts(cells, outcomes, scores, self.signs)._merged()
-
-    def rows(self, family: Family) -> Ints:
-        return self.outcomes if family == "outcomes" else self.scores
+        merged = {f: merge_rows(np.concatenate(rows), len(KEYS[f])) for f, rows in parts.items()}
+        return Counts(cells, signs=self.signs).with_rows(merged)
 
     @property
     def buckets(self) -> Ints:
@@ -133,46 +120,75 @@ class Counts:
         return replace(self, outcomes=np.hstack([keys, statistics.values]))
 
     def between(self, start: float, end: float) -> "Counts":
-        outcomes, scores = (
-            rows[(start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end)]
-            for rows in (self.outcomes, self.scores)
-        )
-        return replace(self, outcomes=outcomes, scores=scores)
+        def within(rows: Ints) -> Ints:
+            return rows[(start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end)]
 
-    def names(self, family: Family) -> tuple[Hashable, ...]:
-        """The outcomes, or the score bins that occur, from the lowest scores up."""
-        return OUTCOMES if family == "outcomes" else bins_in_order(self.scores[:, _BIN])
+        return self.with_rows({family: within(self.rows(family)) for family in KEYS})
+
+    def _keys(self, source: Source) -> tuple[int, ...]:
+        keys = self.rows(source.family)[:, _KEY]
+        if source.family == "scores":
+            return bins_in_order(keys)
+        return source.keys or tuple(np.unique(keys).tolist())
+
+    def names(self, source: Source) -> tuple[Hashable, ...]:
+        """Those of the source's statistics. Score bins come from the lowest scores up."""
+        if source.family == "outcomes":
+            return OUTCOMES
+        return tuple(product(self._keys(source), source.columns))
 
     def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
         return self._grouper.groups(tuple(by), where or {})
 
-    def by_group(self, by: Sequence[str]) -> tuple[list[GroupKey], Statistics]:
-        """The groups that have someone in them, and their outcomes over all time."""
-        groups, index = self.groups(by)
-        sums = np.zeros((len(groups), len(OUTCOMES)), np.int64)
-        np.add.at(sums, index[self.outcomes[:, _CELL]], self.statistics.values)
-        present = np.flatnonzero(sums.any(axis=1))
-        return [groups[number] for number in present], Statistics(OUTCOMES, sums[present])
+    def by_group(
+        self, by: Sequence[str], source: Source = ALL_OUTCOMES
+    ) -> tuple[list[GroupKey], Statistics]:
+        """The groups that have someone in them, and their statistics over all time."""
+        ever = np.array([-(2**62)]), np.array([2**62])
+        groups, outcomes = self.by_period(by, *ever)
+        present = np.flatnonzero(outcomes.total()[0])
+        sums = outcomes if source == ALL_OUTCOMES else self.by_period(by, *ever, source)[1]
+        if source.family == "scores":
+            sums = on_common_bins(sums)
+        return [groups[number] for number in present], sums[0, present]
 
     def by_period(
-        self, by: Sequence[str], starts: Ints, ends: Ints
+        self, by: Sequence[str], starts: Ints, ends: Ints, source: Source = ALL_OUTCOMES
     ) -> tuple[list[GroupKey], Statistics]:
-        """The groups, and their outcomes with the axes of `starts` and then the group."""
+        """The groups, and their statistics with the axes of `starts` and then the group."""
         groups, index = self.groups(by)
-        return groups, self.by_slot("outcomes", index, len(groups), starts, ends)
+        return groups, self.by_slot(source, index, len(groups), starts, ends)
 
     def by_slot(
-        self, family: Family, slots: Ints, slot_count: int, starts: Ints, ends: Ints
+        self, source: Source, slots: Ints, slot_count: int, starts: Ints, ends: Ints
     ) -> Statistics:
         """Sums with the axes of `starts` and then the slot, given the slot that each cell is in."""
-        rows, names = self.rows(family), self.names(family)
-        slots, values = slots[rows[:, _CELL]], rows[:, len(KEYS[family]) :]
-        shape = *starts.shape, slot_count, len(names)
-        if family == "scores":
-            by_number = np.argsort(bins := np.array(names, np.int64))
-            slots = (
-                slots * len(bins) + by_number[bins.searchsorted(rows[:, _BIN], sorter=by_number)]
-            )
-            slot_count *= len(bins)
-        sums = sum_periods(rows[:, _BUCKET], slots, values, slot_count, starts, ends)
-        return Statistics(names, sums.reshape(shape))
+        buckets, slots, keys, key_count, values = self._entries(source, slots)
+        places = np.where(slots < 0, -1, slots * key_count + keys)
+        sums = sum_periods(buckets, places, values, slot_count * key_count, starts, ends)
+        names = self.names(source)
+        return Statistics(names, sums.reshape(*starts.shape, slot_count, len(names)))
+
+    def by_bucket(self, source: Source, slots: Ints) -> tuple[Ints, Ints, Statistics]:
+        """The pairs of a bucket and a slot that occur, in order, and the sums of each."""
+        buckets, slots, keys, key_count, values = self._entries(source, slots)
+        kept, span = slots >= 0, slots.max(initial=0) + 1
+        pairs, index = np.unique(buckets[kept] * span + slots[kept], return_inverse=True)
+        sums, names = (
+            np.zeros((len(pairs), key_count, values.shape[1]), np.int64),
+            self.names(source),
+        )
+        np.add.at(sums, (index, keys[kept]), values[kept])
+        return pairs // span, pairs % span, Statistics(names, sums.reshape(len(pairs), len(names)))
+
+    def _entries(self, source: Source, slots: Ints) -> tuple[Ints, Ints, Ints, int, Ints]:
+        """The source's rows: buckets, slots, indexes among the keys, how many keys, and sums."""
+        rows = self.rows(source.family)
+        if source.family == "outcomes":
+            first = np.zeros(len(rows), np.int64)
+            return rows[:, _BUCKET], slots[rows[:, _CELL]], first, 1, rows[:, _CELL + 1 :]
+        keys = np.array(self._keys(source), np.int64)
+        rows, order = rows[np.isin(rows[:, _KEY], keys)] if source.keys else rows, keys.argsort()
+        index = order[keys.searchsorted(rows[:, _KEY], sorter=order)]
+        columns = [*map(COLUMNS[source.family].index, source.columns)]
+        return rows[:, _BUCKET], slots[rows[:, _CELL]], index, len(keys), rows[:, columns]

@@ -17,7 +17,7 @@ class Events(NamedTuple):
 
     model: str
     columns: "pyarrow.RecordBatch"
-    """The parts, named as in `Loss`, and `model_version`, `score_bin`, `id`, `subject`, `source`,
+    """The parts, named as in `Loss`, and `model_version`, `id`, `subject`, `source`,
     `position`, `time` and `label_time`. Times are microseconds since the epoch, and `timed` says
     whether an event carried its own."""
 
@@ -51,7 +51,7 @@ class Loss(NamedTuple):
     time: float
     """The decision's own time if that is known, and otherwise the nearest to it."""
     part: str = "decision"
-    """Or `label`, `score`, or `attributes.` and an attribute's name."""
+    """Or `label`, `score`, or `attributes.`, `values.` or `actuals.` and a name."""
     id: str | None = None
     """With an id, the loss counts once, and only until that part arrives intact."""
     number: int = 1
@@ -60,6 +60,19 @@ class Loss(NamedTuple):
 
 def attribute_part(name: str) -> str:
     return f"attributes.{name}"
+
+
+def value_part(name: str) -> str:
+    return f"values.{name}"
+
+
+def actual_part(name: str) -> str:
+    return f"actuals.{name}"
+
+
+def value_of(column: str) -> str | None:
+    """The value that a typed column holds, if any."""
+    return column.removeprefix("values.") if column.startswith("values.") else None
 
 
 def attribute_of(column: str) -> str | None:

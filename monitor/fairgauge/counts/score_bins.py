@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.counts.statistics import Statistics
 
 NO_SCORE = -(2**31)
@@ -51,6 +51,14 @@ def score_bins(scores: Floats) -> Ints:
     return bins
 
 
+def on_lower_edge(scores: Floats, bins: Ints) -> Bools:
+    """Which scores are the very number that their bin starts with."""
+    distinct, index = np.unique(bins, return_inverse=True)
+    edges = np.array([bin_edges(bin_)[0] for bin_ in distinct.tolist()])
+    found: Bools = np.abs(scores - edges[index]) <= _FINE_NUDGE
+    return found
+
+
 def _coarse_bin_of(score: float) -> int:
     if -1 <= score < 1:
         return math.floor(score * _UNIT_BINS + _NUDGE)
@@ -87,12 +95,13 @@ def bins_in_order(bins: Ints) -> tuple[int, ...]:
 
 def on_common_bins(histograms: Statistics) -> Statistics:
     """Put each row that has scores from format 1 wholly on the coarse bins, so that it compares."""
-    bins, values = histograms.names, histograms.values
-    if any(unsplit := [*map(is_unsplit, bins)]):
+    names, values = histograms.names, histograms.values
+    if any(unsplit := [is_unsplit(bin_) for bin_, _ in names]):
         rows = values[..., unsplit].any(axis=tuple(range(1, values.ndim)))
-        for index, bin_ in enumerate(bins):
-            if (whole := bins.index(coarse_bin(bin_))) != index:
-                values[rows, ..., whole] += values[rows, ..., index]
+        for index, (bin_, column) in enumerate(names):
+            if (whole := names.index((coarse_bin(bin_), column))) != index:
+                # A fine bin's edge is not that of the coarse one.
+                values[rows, ..., whole] += values[rows, ..., index] * (column != "on_edge")
                 values[rows, ..., index] = 0
     return histograms
 

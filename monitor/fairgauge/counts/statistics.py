@@ -8,10 +8,12 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 
-# A decision has one of six outcomes: a cell of the confusion matrix, or no label yet.
+# A yes or a no has one of six outcomes: a cell of the confusion matrix, or no label yet.
 NEGATIVE = ("tn", "fn", "unlabelled_negative")
 POSITIVE = ("fp", "tp", "unlabelled_positive")
-OUTCOMES = NEGATIVE + POSITIVE
+DECIDED = NEGATIVE + POSITIVE
+# One that is not a yes or a no, such as a class or a price, is only counted as a person.
+OUTCOMES = (*DECIDED, "undecided")
 LABELLED = ("tp", "fp", "tn", "fn")
 SIDES = {"negative": NEGATIVE, "positive": POSITIVE}
 """For each decision, its outcomes with the label 0, with the label 1 and with none."""
@@ -19,7 +21,7 @@ SIDES = {"negative": NEGATIVE, "positive": POSITIVE}
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Statistics:
-    """Sums under names, such as the six outcomes or the bins of a histogram.
+    """Sums under names, such as the outcomes or the bins of a histogram.
 
     Each name has an array, and all of these have the same axes, such as period and group.
     Indexing and `sum` work on those axes.
@@ -47,6 +49,11 @@ class Statistics:
             return self.values @ np.ones(len(self.names), np.int64)
         first, *others = (self.values[..., self.names.index(name)] for name in names)
         return sum(others, first)
+
+    def column(self, column: str) -> "Statistics":
+        """Where names are pairs of a key and a column: one column, named by its keys."""
+        own = [index for index, (_, name) in enumerate(self.names) if name == column]
+        return Statistics(tuple(self.names[index][0] for index in own), self.values[..., own])
 
     def moved(self, source: str, target: str, amount: Ints) -> "Statistics":
         """With an amount taken from one statistic and given to another."""

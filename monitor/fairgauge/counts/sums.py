@@ -1,8 +1,14 @@
 """Adds up rows of whole numbers, by key and by period."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import TypeVar
 
-from fairgauge.base.arrays import Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from fairgauge.base.arrays import Ints, combinations
+
+_N = TypeVar("_N", np.int64, np.float64)
 
 
 def merge_rows(rows: Ints, keys: int) -> Ints:
@@ -16,9 +22,21 @@ def merge_rows(rows: Ints, keys: int) -> Ints:
     return merged.compress(merged[:, keys:].any(axis=1), axis=0)
 
 
+def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
+    """As `merge_rows`, from columns, of which None is all zeros. It sorts only the sums."""
+    if not len(keys[0]):
+        return np.zeros((0, len(keys) + len(columns)), np.int64)
+    examples, index = combinations(keys, len(keys[0]))
+    sums = np.zeros((len(columns), len(examples)), np.int64)
+    for total, column in zip(sums, columns, strict=True):
+        if column is not None:
+            np.add.at(total, index, column)
+    return merge_rows(np.column_stack([*(key[examples] for key in keys), *sums]), len(keys))
+
+
 def sum_periods(
-    times: Ints, slots: Ints, values: Ints, slot_count: int, starts: Ints, ends: Ints
-) -> Ints:
+    times: Ints, slots: Ints, values: NDArray[_N], slot_count: int, starts: Ints, ends: Ints
+) -> NDArray[_N]:
     """Sum rows of values into their slots, over each of many periods, which may overlap.
 
     The result has the axes of `starts`, then the slot, then the columns of `values`. A row with a
@@ -27,11 +45,11 @@ def sum_periods(
     edges, width = np.unique([starts, ends]), values.shape[1]
     kept = (slots >= 0) & (times >= edges[0]) & (times < edges[-1])
     index = edges.searchsorted(times[kept], side="right") * slot_count + slots[kept]
-    between = np.zeros((width, len(edges) * slot_count), np.int64)
+    between = np.zeros((width, len(edges) * slot_count), values.dtype)
     for total, column in zip(between, values[kept].T, strict=True):
-        total[:] = np.bincount(index, column, len(total))
+        np.add.at(total, index, column)
     before = between.T.reshape(len(edges), slot_count, width).cumsum(axis=0)
-    sums: Ints = before[edges.searchsorted(ends)] - before[edges.searchsorted(starts)]
+    sums: NDArray[_N] = before[edges.searchsorted(ends)] - before[edges.searchsorted(starts)]
     return sums
 
 

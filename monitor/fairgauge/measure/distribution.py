@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairgauge.counts.families import Source
 from fairgauge.counts.score_bins import bin_edges
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.protocol import Metric
@@ -12,10 +13,13 @@ _BANDS = 10
 
 
 class ScoreDistribution(Metric):
-    reads = "scores"
-    is_distance = True
+    is_distance, is_linear = True, False
     # The bands that grew are chosen by the data, from every way of splitting them in two.
     tests_per_estimate = 2 ** (_BANDS - 1)
+
+    @property
+    def reads(self) -> Source:
+        return Source("scores", ("n",))
 
     def estimate(self, own: Statistics, everyone: Statistics) -> Rate:
         """One period alone has moved nowhere, so only the size says anything."""
@@ -49,7 +53,7 @@ class ScoreDistribution(Metric):
             return None
         running = own.values.cumsum()
         first, last = running.searchsorted([running[-1] / 4, 3 * running[-1] / 4])
-        return bin_edges(own.names[first])[0], bin_edges(own.names[last])[1]
+        return bin_edges(own.names[first][0])[0], bin_edges(own.names[last][0])[1]
 
 
 SCORE_DISTRIBUTION = ScoreDistribution(

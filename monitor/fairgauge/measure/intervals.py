@@ -9,16 +9,16 @@ from fairgauge.measure.protocol import Estimate
 Interval = tuple[float, float]
 
 
-def _with_bounds(estimate: Estimate) -> tuple[float, float, float]:
-    low, high = estimate.bounds()
+def _with_bounds(estimate: Estimate, z: float) -> tuple[float, float, float]:
+    low, high = estimate.bounds(z)
     return float(estimate.total / estimate.size), float(low), float(high)
 
 
-def sum_interval(terms: Sequence[tuple[float, Estimate]]) -> Interval:
+def sum_interval(terms: Sequence[tuple[float, Estimate]], z: float = Z_95) -> Interval:
     """95% for a weighted sum of independent estimates. For two rates this is Newcombe's method."""
     centre = below = above = 0.0
     for weight, estimate in terms:
-        value, low, high = _with_bounds(estimate)
+        value, low, high = _with_bounds(estimate, z)
         least, most = sorted((weight * low, weight * high))
         centre += weight * value
         below += (weight * value - least) ** 2
@@ -26,19 +26,20 @@ def sum_interval(terms: Sequence[tuple[float, Estimate]]) -> Interval:
     return centre - math.sqrt(below), centre + math.sqrt(above)
 
 
-def ratio_interval(top: Estimate, bottom: Estimate) -> Interval:
+def ratio_interval(top: Estimate, bottom: Estimate, z: float = Z_95) -> Interval:
     """95% for a ratio of independent, positive estimates. It has no end if the bottom may be 0."""
-    inverse = _least_ratio(bottom, top)
-    return _least_ratio(top, bottom), 1 / inverse if inverse else math.inf
+    inverse = _least_ratio(bottom, top, z)
+    return _least_ratio(top, bottom, z), 1 / inverse if inverse else math.inf
 
 
-def _least_ratio(top: Estimate, bottom: Estimate) -> float:
+def _least_ratio(top: Estimate, bottom: Estimate, z: float) -> float:
     """The ratio r at which the interval of `top - r * bottom` starts at 0."""
-    (rate, low, _), (other, _, high) = _with_bounds(top), _with_bounds(bottom)
-    if not rate:
+    (rate, low, _), (other, _, high) = _with_bounds(top, z), _with_bounds(bottom, z)
+    if low <= 0:
         return 0.0
     constant, square = low * (2 * rate - low), high * (2 * other - high)
-    return constant / (rate * other + math.sqrt(max((rate * other) ** 2 - constant * square, 0)))
+    scale = rate * other + math.sqrt(max((rate * other) ** 2 - constant * square, 0))
+    return constant / scale if scale else math.inf
 
 
 def paired_interval(only_first: int, only_second: int, size: int) -> Interval:

@@ -1,15 +1,24 @@
 """The table of metrics, and the other names that rules may use for them."""
 
+from collections.abc import Sequence
+
 from fairgauge.config.model import Favourable
+from fairgauge.measure.auc import AUC
 from fairgauge.measure.distribution import SCORE_DISTRIBUTION
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import rates
+from fairgauge.measure.values import MEAN, MEAN_ABSOLUTE_ERROR, MEAN_ERROR, MEAN_EXPOSURE
 
 
 def _table(favourable: Favourable) -> dict[str, Metric]:
     metrics = (
         *rates(favourable),
         SCORE_DISTRIBUTION,
+        AUC,
+        MEAN,
+        MEAN_ERROR,
+        MEAN_ABSOLUTE_ERROR,
+        MEAN_EXPOSURE,
     )
     return {metric.name: metric for metric in metrics}
 
@@ -37,6 +46,7 @@ def metric_names() -> list[str]:
     return [*dict.fromkeys((*RATES, *COMBINED, *METRICS["positive"], *ALIASES))]
 
 
-def title(metric: str) -> str:
-    known = METRICS["positive"].get(metric)
-    return known.title if known else metric.replace("_", " ")
+def title(metric: str, of: str | None = None, classes: Sequence[str] = ()) -> str:
+    if known := METRICS["positive"].get(metric):
+        return known.titled(of, classes)
+    return metric.replace("_", " ") + f" for class {' or '.join(classes)}" * bool(classes)

@@ -1,16 +1,17 @@
-"""What the evaluator asks of a metric. It knows metrics only through these two classes."""
+"""What the evaluator asks of a metric. It knows metrics only through these classes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Floats
-from fairgauge.counts.counts import Family
-from fairgauge.counts.statistics import Statistics
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.config.model import Model
+from fairgauge.counts.families import ALL_OUTCOMES, Source
+from fairgauge.counts.statistics import SIDES, Statistics
 
 Z_95 = 1.959963984540054
 
@@ -46,6 +47,10 @@ class Estimate(ABC):
         """Turned round where asked, so that the gap between two estimates changes its sign."""
         return replace(self, total=np.where(where, -self.total, self.total))
 
+    def standardized(self) -> Self:
+        """In units of everyone's standard deviation, for a metric that `is_mean`."""
+        raise NotImplementedError
+
     @abstractmethod
     def bounds(self, z: float = Z_95) -> tuple[Floats, Floats]:
         """The confidence interval that reaches `z` standard errors to each side."""
@@ -65,6 +70,22 @@ class Estimate(ABC):
         return np.asarray(sum(float(weight) * each.value for weight, each in terms) > float(bound))
 
 
+class Coverage(NamedTuple):
+    """How many of the people who should have something do have it."""
+
+    have: Ints
+    among: Ints
+    words: str
+    """What follows "20 of 100" in a reason."""
+
+
+class Doubt(NamedTuple):
+    """Where an estimate must not be judged, however many people it has."""
+
+    where: Bools
+    why: str
+
+
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
@@ -78,14 +99,61 @@ class Metric(ABC):
     """The size is that of all groups together, so the groups' estimates are not independent."""
     has_reference: bool = True
     """Whether it makes sense to compare one group with another."""
+    has_ratio: bool = True
+    """Whether it makes sense to divide one group's value by another's."""
+    of: str | None = None
+    """The value that it measures."""
+    classes: tuple[str, ...] = ()
+    """The classes that count as a positive decision or label."""
 
-    reads: ClassVar[Family] = "outcomes"
+    takes_of: ClassVar[bool] = False
+    is_mean: ClassVar[bool] = False
+    """It is the mean of some numbers, which have a standard deviation."""
+    is_linear: ClassVar[bool] = True
+    """Everyone's value is the weighted mean of the groups', and a group's that of its strata."""
     is_distance: ClassVar[bool] = False
     """It has no value in one period, but says how far a group has moved from the baseline."""
     is_count: ClassVar[bool] = False
     """Whether an estimate's total is a number of people, which a verdict gives as its `count`."""
     tests_per_estimate: ClassVar[int] = 1
     """More than 1 if the data choose what is tested, which gives chance more room."""
+
+    @property
+    def reads(self) -> Source:
+        return ALL_OUTCOMES
+
+    @property
+    def parts(self) -> list[str]:
+        """What it needs of a decision besides the decision itself, named as in `Loss`."""
+        return ["label"] * bool(self.needs_labels_on) + ["score"] * (self.reads.family == "scores")
+
+    def titled(self, of: str | None, classes: Sequence[str]) -> str:
+        return self.title
+
+    def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list["Metric"]:
+        """What a rule with this `of` and `class` judges in one model."""
+        return [self]
+
+    def misfit(self, model: Model, of: str | None) -> str | None:
+        """Why it has no sound meaning for a model, in words that follow the model's name."""
+        return None
+
+    def outcomes(self, stored: Statistics, own: Statistics) -> Statistics:
+        """The outcomes as it sees them. Here and below, `own` is what it reads."""
+        return stored
+
+    def label_coverage(self, outcomes: Statistics, own: Statistics) -> Iterator[Coverage]:
+        """Each must reach `min_label_coverage`, or the group is not judged."""
+        for side in self.needs_labels_on:
+            have, among = outcomes.total(SIDES[side][:2]), outcomes.total(SIDES[side])
+            yield Coverage(have, among, f"{side} decisions have a label")
+
+    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage | None:
+        """For the guard on missing values: who has what it measures."""
+        return None
+
+    def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+        return iter(())
 
     @abstractmethod
     def estimate(self, own: Statistics, everyone: Statistics) -> Estimate:

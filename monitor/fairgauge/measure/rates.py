@@ -1,20 +1,38 @@
 """The metrics that are one count of outcomes over another."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.config.model import Favourable
-from fairgauge.counts.statistics import LABELLED, OUTCOMES, POSITIVE, SIDES, Statistics
+from fairgauge.base.groups import fold, spell
+from fairgauge.config.model import Favourable, Model
+from fairgauge.counts.decisions import FIRST_CLASS, MISSING, split_pair
+from fairgauge.counts.families import ALL_CLASSES, Source
+from fairgauge.counts.statistics import (
+    DECIDED,
+    LABELLED,
+    NEGATIVE,
+    OUTCOMES,
+    POSITIVE,
+    SIDES,
+    Statistics,
+)
 from fairgauge.measure import contrast
-from fairgauge.measure.protocol import Z_95, Estimate, Metric
+from fairgauge.measure.protocol import Z_95, Coverage, Estimate, Metric
 
 
 @dataclass(frozen=True)
 class Rate(Estimate):
     """`total` hits among `size` people."""
+
+    @property
+    def squares(self) -> Floats:
+        """The sum of the squared deviations from the rate."""
+        squares: Floats = self.total * ((self.size - self.total) / np.maximum(self.size, 1))
+        return squares
 
     def mirrored(self, where: Bools) -> "Rate":
         return Rate(np.where(where, self.size - self.total, self.total), self.size)
@@ -31,11 +49,6 @@ class Rate(Estimate):
     exceeds = staticmethod(contrast.exceeds)
 
 
-def label_coverage(outcomes: Statistics, side: str) -> Rate:
-    """The labelled share of the positive or the negative decisions."""
-    return Rate(outcomes.total(SIDES[side][:2]), outcomes.total(SIDES[side]))
-
-
 @dataclass(frozen=True, kw_only=True)
 class RateMetric(Metric):
     hits: tuple[str, ...]
@@ -47,14 +60,80 @@ class RateMetric(Metric):
         size = (everyone if self.of_everyone else own).total(self.among)
         return Rate(hits, np.broadcast_to(size, hits.shape))
 
+    @property
+    def _reads_decisions(self) -> bool:
+        return self.hits != OUTCOMES
+
+    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage | None:
+        if not (self._reads_decisions and outcomes.total(["undecided"]).any()):
+            return None
+        return Coverage(outcomes.total(DECIDED), outcomes.total(), "decision")
+
+    def misfit(self, model: Model, of: str | None) -> str | None:
+        if self._reads_decisions and model.rank and model.rank.top is None:
+            return "has ranks but no decisions; give its `rank` a `top`, or use `exposure`"
+        return None
+
+    def titled(self, of: str | None, classes: Sequence[str]) -> str:
+        if not classes:
+            return self.title
+        if (self.hits, self.among) == (POSITIVE, DECIDED):
+            return f"rate of class {' or '.join(classes)}"
+        return f"{self.title} for class {' or '.join(classes)}"
+
+    def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list[Metric]:
+        if not (model.classes and self._reads_decisions):
+            return [self]
+        known = {fold(spell(name)): code for code, name in enumerate(model.classes, FIRST_CLASS)}
+        if classes:
+            choices = [sorted({known[fold(spell(name))] for name in classes})]
+        else:
+            # Whether a decision has a label does not depend on the class that is asked about.
+            choices = [[]] if self.hits == LABELLED else [[code] for code in known.values()]
+        found: list[Metric] = []
+        for codes in choices:
+            names = tuple(model.classes[code - FIRST_CLASS] for code in codes)
+            own = replace(self, classes=names, title=self.titled(of, names))
+            found.append(ClassRate(**vars(own), codes=tuple(codes)))
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassRate(RateMetric):
+    """A rate in which some classes are the positive decision and label, and the rest negative."""
+
+    codes: tuple[int, ...]
+
+    @property
+    def reads(self) -> Source:
+        return ALL_CLASSES
+
+    def against_the_rest(self, pairs: Statistics) -> Statistics:
+        outcome_of = np.zeros((len(pairs.names), len(OUTCOMES)), np.int64)
+        for index, (pair, _) in enumerate(pairs.names):
+            decided, label = split_pair(pair)
+            side = POSITIVE if decided in self.codes else NEGATIVE
+            outcome_of[
+                index, OUTCOMES.index(side[2 if label == MISSING else label in self.codes])
+            ] = 1
+        return Statistics(OUTCOMES, pairs.values @ outcome_of)
+
+    def outcomes(self, stored: Statistics, own: Statistics) -> Statistics:
+        outcomes = self.against_the_rest(own)
+        outcomes.values[..., OUTCOMES.index("undecided")] = stored.total() - own.total()
+        return outcomes
+
+    def estimate(self, own: Statistics, everyone: Statistics) -> Rate:
+        return super().estimate(self.against_the_rest(own), self.against_the_rest(everyone))
+
 
 def rates(favourable: Favourable) -> list[RateMetric]:
-    def rate(name: str, title: str, hits: tuple[str, ...], of: Any, **more: bool) -> RateMetric:
+    def rate(name: str, title: str, hits: tuple[str, ...], of: Any, **more: Any) -> RateMetric:
         among, unit, needs_labels_on = of
         return RateMetric(name, title, unit, needs_labels_on, hits=hits, among=among, **more)
 
     # Each denominator has its outcomes, its words, and the decisions that need their labels.
-    everyone = OUTCOMES, "decisions", ()
+    everyone = DECIDED, "decisions", ()
     labelled = LABELLED, "labels", ("positive", "negative")
     label_1 = ("tp", "fn"), "positive labels", ("positive", "negative")
     label_0 = ("tn", "fp"), "negative labels", ("positive", "negative")

@@ -14,6 +14,7 @@ import pandas as pd
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.config.model import Favourable
+from fairgauge.measure.metrics import RATES
 from fairgauge.mitigate import choice
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_result import Experiment
@@ -74,6 +75,12 @@ def experiment(
     notes: list[str] = []
     policies = [] if rules is None else policies_for_a_file(Path(rules), name, notes)
     judged = [rule for policy in policies for rule in policy.rules]
+    for rule in judged:
+        if rule.classes or rule.metrics[0] not in RATES:
+            raise InputError(
+                f"{rules}: rule {rule.name} is about the {rule.title}, and an experiment judges "
+                "only decisions of yes or no; give it a policy without that rule"
+            )
     if policies and not any(rule.limits for rule in judged):
         raise InputError(f"{rules}: no rule has a limit, so there is nothing to pass")
 
@@ -82,7 +89,7 @@ def experiment(
         raise InputError("name the outcome with --label and the groups with --attribute")
     groupings = list(dict.fromkeys([by, *(each for rule in judged for each in rule.by)]))
     protected = dict.fromkeys(part for each in groupings for part in each)
-    segments = [n for rule in judged for n in (*rule.each, *rule.where) if n not in protected]
+    segments = [n for rule in judged for n in rule.attributes if n not in protected]
     attributes = list(dict.fromkeys([*protected, *segments]))
     for clash in {*map(loose, attributes)}.intersection(PREDICTED):
         raise InputError(f"predictions have a column {quote(clash)}; rename the attribute")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import UNKNOWN
-from fairgauge.config.model import Favourable
+from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import STATUSES
@@ -50,14 +50,15 @@ class Judge:
     favourable: Favourable
 
     def verdicts(self, counts: Counts) -> list[Any]:
-        return [
-            v for p in self.policies for v in judge_whole(p, self.model, self.favourable, counts)
-        ]
+        return [verdict for policy in self.policies for verdict in self._judge(policy, counts)]
+
+    def _judge(self, policy: Policy, counts: Counts) -> list[Any]:
+        return judge_whole(policy, self.model, Model(favourable=self.favourable), counts)
 
     def figures(self, counts: Counts) -> Described:
         rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
         rules += [{"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS]
-        measured: list[Any] = judge_whole(ad_hoc_policy(rules), self.model, self.favourable, counts)
+        measured = self._judge(ad_hoc_policy(rules), counts)
         overall = {v["metric"]: v for v in measured if not v["by"]}
         figures: Described = {metric: overall[metric]["value"] for metric in _OVERALL}
         intervals = {metric: overall[metric]["interval"] for metric in _OVERALL}

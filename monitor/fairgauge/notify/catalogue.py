@@ -13,24 +13,36 @@ class Series(NamedTuple):
 
 _GROUP = ("model", "segment", "by", "group", "window", "delay")
 _VERDICT = ("policy", "rule", *_GROUP, "metric")
+OPTIONAL = ("class", "of")
+"""Labels that come last, and that a series has only where they apply."""
+_FIGURE = (*_VERDICT, *OPTIONAL)
 
 CATALOGUE = {
     "group_decisions": Series(_GROUP, "Decisions in the window."),
     "group_outcomes": Series(
-        (*_GROUP, "outcome"), "Labelled decisions in the window: tp, fp, tn or fn."
+        (*_GROUP, "outcome", "class"), "Labelled decisions in the window: tp, fp, tn or fn."
     ),
     "group_rate": Series(
-        (*_GROUP, "metric"), "A rate that some rule reads. Absent while it is undefined."
+        (*_GROUP, "metric", "class"),
+        "A rate or an AUC that some rule reads. Absent while it is undefined.",
     ),
-    "disparity_ratio": Series(_VERDICT, "The group's rate over the reference's."),
-    "disparity_difference": Series(_VERDICT, "The group's rate minus the reference's."),
-    "drift_change": Series(_VERDICT, "How far the gap or value has moved from the baseline."),
+    "group_mean": Series(
+        (*_GROUP, "metric", "of"), "The same for a mean, a mean error or exposure."
+    ),
+    "disparity_ratio": Series(_FIGURE, "The group's rate or mean over the reference's."),
+    "disparity_difference": Series(_FIGURE, "The group's rate or mean minus the reference's."),
+    "disparity_standardized_difference": Series(
+        _FIGURE, "The gap in means, in everyone's standard deviations."
+    ),
+    "unadjusted_ratio": Series(_FIGURE, "For a rule with control_for, the ratio without it."),
+    "unadjusted_difference": Series(_FIGURE, "The same for the difference."),
+    "drift_change": Series(_FIGURE, "How far the gap or value has moved from the baseline."),
     "limit": Series(
         ("policy", "rule", "model", "metric", "kind"),
         "A limit in force. The kind is its key, such as min_ratio.",
     ),
     "verdict": Series(
-        (*_VERDICT, "status"), "1 for the present status: ok, watch, breach or unknown."
+        (*_VERDICT, "status", *OPTIONAL), "1 for the present status: ok, watch, breach or unknown."
     ),
     "alert_firing": Series(
         ("policy", "rule", "model", "segment", "by", "group", "kind", "severity", "excepted"),

@@ -12,13 +12,15 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.base.times import format_duration
 from fairgauge.counts.statistics import LABELLED
-from fairgauge.notify.catalogue import CATALOGUE, PREFIX
+from fairgauge.measure.protocol import Metric
+from fairgauge.notify.catalogue import CATALOGUE, OPTIONAL, PREFIX
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.ranking import NO_GROUP, Ranking
 from fairgauge.policy.evaluate.verdict import STATUSES
 
@@ -26,7 +28,7 @@ Labels = tuple[str, ...]
 Sample = tuple[str, Labels, float | None]
 """A name in the catalogue, its labels' values in order, and a value or None for undefined."""
 
-_MOST_SERIES_PER_VERDICT = 11  # Four of its own, five of counts, and two rates.
+_MOST_SERIES_PER_VERDICT = 14  # Seven of its own, five of counts, and two rates.
 _join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)
 
 
@@ -43,6 +45,9 @@ def exposition(samples: Iterable[Sample]) -> bytes:
         family = kind(PREFIX + name, series.help, labels=series.labels)
         for labels, value in values[name].items():
             family.add_metric(labels, value)
+            for optional in OPTIONAL:
+                if family.samples[-1].labels.get(optional) == "":
+                    del family.samples[-1].labels[optional]
         families += [family] if family.samples else []
     return generate_latest(cast(Collector, SimpleNamespace(collect=lambda: families)))
 
@@ -128,13 +133,25 @@ class _GroupingSamples:
         self._ruled, self._limits = (assessment.policy.name, rule.name), rule.limits
         # `where` belongs in the labels too, or two rules' different counts would share a series.
         self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
-        self._by, self._metrics = ",".join(table.by), rule.metrics
+        self._by, self._metrics = ",".join(table.by), assessment.metrics
+        self._optional = [*map(_optional_labels, self._metrics)]
+        self._figures = [*map(_figures, assessment.judgements)]
         self._timing = _duration(rule.window), _duration(rule.delay)
-        self._outcomes = table.outcomes
-        self._rates = [
-            (metric.name, each.value)
-            for each in assessment.judgements
-            if not (metric := each.comparison.metric).is_distance
+        self._outcomes = {
+            own[:1]: each.outcomes
+            for own, each in zip(self._optional, assessment.comparisons, strict=True)
+        }
+        """By the label `class`, if there is one."""
+        if self._metrics[0].is_mean:
+            self._outcomes = {}
+        self._values = [
+            ("group_mean", (metric.name, *own[1:]), each.value)
+            if metric.is_mean
+            else ("group_rate", (metric.name, *own), each.value)
+            for metric, own, each in zip(
+                self._metrics, self._optional, assessment.judgements, strict=True
+            )
+            if not metric.is_distance
         ]
         self._segments: dict[int, str] = {}
         # A window cut short by its baseline is not what it is called.
@@ -151,30 +168,30 @@ class _GroupingSamples:
         return assessment.model, *named, *self._timing
 
     def limits(self) -> Iterator[Sample]:
-        for metric in self._metrics:
+        for metric in self._assessment.rule.metrics:
             for kind, limit in self._limits.items():
                 yield "limit", (*self._ruled, self._assessment.model, metric, kind), float(limit)
 
     def nobody(self, segment: dict[str, str], metric: int) -> list[Sample]:
         """The `unknown` that stands where there is no group to judge."""
         named = self._assessment.model, join_pairs(self._scope | segment), self._by, ""
-        labels = *self._ruled, *named, *self._timing, self._metrics[metric], "unknown"
-        return [("verdict", labels, 1)] if self._limits else []
+        labels = *self._ruled, *named, *self._timing, self._metrics[metric].name, "unknown"
+        return [("verdict", labels + self._optional[metric], 1)] if self._limits else []
 
     def group(self, segment: int, group: int, metric: int) -> list[Sample]:
         """A group's verdict in one metric, and its counts if they are still to be given."""
         judged, named = self._assessment.judgements[metric], self._labels(segment, group)
-        labels = *self._ruled, *named, self._metrics[metric]
+        labels, optional = (
+            (*self._ruled, *named, self._metrics[metric].name),
+            self._optional[metric],
+        )
         samples: list[Sample] = []
-        for name, figures in (
-            ("disparity_ratio", judged.ratio),
-            ("disparity_difference", judged.difference),
-            ("drift_change", judged.change),
-        ):
+        for name, figures in self._figures[metric]:
             if not math.isnan(figure := figures.item(segment, group)):
-                samples.append((name, labels, figure))
+                samples.append((name, labels + optional, figure))
         if self._limits:
-            samples.append(("verdict", (*labels, STATUSES[judged.status.item(segment, group)]), 1))
+            status = STATUSES[judged.status.item(segment, group)]
+            samples.append(("verdict", (*labels, status, *optional), 1))
         return samples + self.take_counts(segment, group, named)
 
     def take_counts(self, segment: int, group: int, labels: Labels = ()) -> list[Sample]:
@@ -183,13 +200,31 @@ class _GroupingSamples:
             return []
         self.untaken.remove((segment, group))
         labels = labels or self._labels(segment, group)
-        outcomes = self._outcomes.as_dict(segment, 0, group)
-        samples: list[Sample] = [("group_decisions", labels, sum(outcomes.values()))]
-        for name in LABELLED:
-            samples.append(("group_outcomes", (*labels, name), outcomes[name]))
-        for name, values in self._rates:
-            samples.append(("group_rate", (*labels, name), values.item(segment, group)))
+        people = self._assessment.table.people.item(segment, 0, group)
+        samples: list[Sample] = [("group_decisions", labels, people)]
+        for class_, statistics in self._outcomes.items():
+            outcomes = statistics.as_dict(segment, 0, group)
+            samples += [("group_outcomes", (*labels, n, *class_), outcomes[n]) for n in LABELLED]
+        for name, own, values in self._values:
+            samples.append((name, labels + own, values.item(segment, group)))
         return samples
+
+
+def _optional_labels(metric: Metric) -> Labels:
+    if metric.of:
+        return "", metric.of
+    return (_join(metric.classes),) if metric.classes else ()
+
+
+def _figures(judged: Judgement) -> list[tuple[str, Floats]]:
+    figures = [("disparity_ratio", judged.ratio), ("disparity_difference", judged.difference)]
+    if judged.comparison.metric.is_mean:
+        figures.append(("disparity_standardized_difference", judged.standardized_difference))
+    if judged.comparison.strata:
+        figures += zip(
+            ("unadjusted_ratio", "unadjusted_difference"), judged.unadjusted(), strict=True
+        )
+    return [*figures, ("drift_change", judged.change)]
 
 
 def _alert_samples(firing: Iterable[Alert], most: int) -> Iterator[Sample]:

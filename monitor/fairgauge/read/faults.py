@@ -20,6 +20,10 @@ class MissingValueError(InputError):
     """A row lacks something that it must have."""
 
 
+class OutOfRangeError(InputError):
+    """A number that its setting rules out."""
+
+
 class AheadError(InputError):
     """A time too far in the future."""
 

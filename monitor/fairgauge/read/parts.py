@@ -11,16 +11,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.base.arrow import combinations, from_codes, from_numpy, to_codes
+from fairgauge.base.arrays import Bools, Ints, combinations
+from fairgauge.base.arrow import from_codes, from_numpy, to_codes
 from fairgauge.base.groups import MODEL_VERSION, Cell
-from fairgauge.config.model import Attribute, Model
-from fairgauge.counts.counts import MISSING
-from fairgauge.counts.events import attribute_of, attribute_part
-from fairgauge.read.columns import Column, read_each, read_rest, standard_numbers, take
+from fairgauge.config.model import EXPOSURE, Attribute, Model, Rank
+from fairgauge.counts.decisions import MISSING, UNDECIDED
+from fairgauge.counts.events import attribute_of, attribute_part, value_part
+from fairgauge.read.columns import Column, read_each, standard_numbers, take
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
+from fairgauge.read.numbers import read_ranks, read_scores
 from fairgauge.read.raw import RawBatch
-from fairgauge.read.values import VERSION, attribute_reader, binary_reader, read_score
+from fairgauge.read.value_parts import ValueParts
+from fairgauge.read.values import VERSION, attribute_reader, binary_reader, class_reader
 
 Parts = dict[str, pa.Array]
 """Typed columns, named as in `Loss`. Null is "not known"."""
@@ -62,39 +64,51 @@ class GroupReader:
 class PartReader:
     def __init__(self, name: str, model: Model, *, configured: bool = True) -> None:
         """Only the errors of a `configured` model say which setting would fix them."""
-        self._threshold, self._fields = model.threshold, model.fields
+        self._model, self._fields = model, model.fields
         self._fix = f"; set a threshold for model {name}" if configured else ""
+        self._fix = "" if model.classes else self._fix
         self._read_decision, self._read_label = (
-            binary_reader(key, values, f"; list it in {key}_values" if configured else "")
+            class_reader(key, model.classes)
+            if model.classes
+            else binary_reader(key, values, f"; list it in {key}_values" if configured else "")
             for key, values in (("decision", model.decision_values), ("label", model.label_values))
         )
         self._version = GroupReader(MODEL_VERSION, model)
         names = sorted(model.attributes.keys() - {MODEL_VERSION})
         self._attributes = {attribute_part(name): GroupReader(name, model) for name in names}
-        self.paths = [model.fields.decision, model.fields.score, model.fields.label]
+        self.paths = [*dict.fromkeys([*model.deciding_paths, model.fields.score])]
+        self.paths += model.outcome_paths
         self.paths += [
             p for each in (self._version, *self._attributes.values()) for p in each.paths
         ]
 
     def read(self, raw: RawBatch, faults: Faults) -> Parts:
         """A value for every row, even for those that `faults` then rejects."""
-        decisions, errors = _read_binary(raw[self._fields.decision], self._read_decision)
-        faults.reject("decision", errors)
+        model, ranked = self._model, Parts()
+        if model.rank:
+            decisions, ranked = _read_rank(raw, model.rank, faults)
+        else:
+            decisions, errors = _read_codes(raw[self._fields.decision], self._read_decision)
+            faults.reject("decision", errors)
+        values = ValueParts(raw, model, faults)
 
         scores, errors = read_scores(raw[self._fields.score])
-        _drop_or_reject(faults, "score", errors, needed=decisions == MISSING)
+        # Where there is a threshold, a row whose score is unreadable has lost its decision.
+        needed = (decisions == MISSING) & ~(values.offered & (model.threshold is None))
+        _drop_or_reject(faults, "score", errors, needed)
         scored = np.isfinite(scores)
-        by_score = scored & (decisions == MISSING)
-        if self._threshold is None:
-            reason = f"a score but no decision{self._fix}"
-            faults.reject("threshold", in_rows(by_score, MissingValueError(reason)))
+        if model.threshold is None:
+            reason = f"a score but no {'rank' if model.rank else f'decision{self._fix}'}"
+            faults.reject("threshold", in_rows(scored & needed, MissingValueError(reason)))
         else:
-            decisions = np.where(by_score, scores >= self._threshold, decisions)
-        decided = decisions != MISSING
+            decisions = np.where(scored & needed, scores >= model.threshold, decisions)
 
         attributes = self.attributes(raw, faults)
-        labels, errors = _read_binary(raw[self._fields.label], self._read_label)
+        labels, errors = _read_codes(raw[self._fields.label], self._read_label)
         faults.drop("label", errors)
+        if model.values:
+            decisions = values.complete(decisions, labels != MISSING, attributes.values())
+        decided = decisions != MISSING
         versions, errors = self._version.read(raw)
         faults.reject(MODEL_VERSION, {row: e for row, e in errors.items() if decided[row]})
         return {
@@ -103,6 +117,8 @@ class PartReader:
             "label": from_numpy(labels, labels != MISSING),
             MODEL_VERSION: versions,
             **attributes,
+            **ranked,
+            **values.parts,
         }
 
     def attributes(self, raw: RawBatch, faults: Faults) -> Parts:
@@ -113,13 +129,17 @@ class PartReader:
         return parts
 
 
-def read_scores(column: Column) -> tuple[Floats, Errors]:
-    """NaN where there is none."""
-    scores = standard_numbers(column)
-    return read_rest(column, scores, np.isfinite(scores), read_score, np.nan)
+def _read_rank(raw: RawBatch, rank: Rank, faults: Faults) -> tuple[NDArray[np.int8], Parts]:
+    """The decisions that the ranks stand for, and their exposure."""
+    ranks, errors = read_ranks(rank.field, raw[rank.field])
+    faults.reject("decision", errors)
+    ranked = np.isfinite(ranks)
+    decisions = np.where(ranked, UNDECIDED if rank.top is None else ranks <= rank.top, MISSING)
+    exposure = from_numpy(1 / np.log2(1 + ranks), ranked)
+    return decisions.astype(np.int8), {value_part(EXPOSURE): exposure}
 
 
-def _read_binary(
+def _read_codes(
     column: Column, read: Callable[[Any], int | None]
 ) -> tuple[NDArray[np.int8], Errors]:
     meanings, codes, errors = read_each(column, read)

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +11,8 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import MODEL_VERSION, NOTHING, UNKNOWN, fold, spell
 from fairgauge.base.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
 from fairgauge.base.times import format_time, parse_time
-from fairgauge.config.model import Attribute, Values
+from fairgauge.config.model import Attribute, BinaryCoding
+from fairgauge.counts.decisions import FIRST_CLASS
 from fairgauge.read.faults import AheadError, OverLimitError
 
 VERSION = Attribute(missing=tuple(NOTHING), max_values=MAX_MODEL_VERSIONS)
@@ -81,7 +82,9 @@ def too_far_ahead(key: str, microseconds: int) -> InputError:
     return AheadError(f"{key} {format_time(microseconds / 1e6)} is more than 1 hour ahead")
 
 
-def binary_reader(key: str, own: Values | None, fix: str = "") -> Callable[[object], int | None]:
+def binary_reader(
+    key: str, own: BinaryCoding | None, fix: str = ""
+) -> Callable[[object], int | None]:
     """Reads a decision or a label as 1, 0, or None for "not known"."""
     meanings, expected = _USUAL, "1/0, true/false, yes/no or y/n"
     if own is not None:
@@ -124,5 +127,20 @@ def attribute_reader(name: str, spec: Attribute) -> Callable[[object], str | Non
         if folded in missing:
             return None
         return bin_names[bisect_right(spec.bins, read_number(name, value))] if spec.bins else group
+
+    return read
+
+
+def class_reader(key: str, classes: Sequence[str]) -> Callable[[object], int | None]:
+    """Reads a decision or a label as its class's code, or as None for "not known"."""
+    codes = {fold(spell(name)): code for code, name in enumerate(classes, FIRST_CLASS)}
+
+    def read(value: object) -> int | None:
+        _text(key, value)
+        code = codes.get(fold(spell(value)))
+        if code is None and not is_nothing(value):
+            expected = ", ".join(map(quote, classes))
+            raise InputError(f"{key} {quote(value)} is not one of the classes {expected}")
+        return code
 
     return read

@@ -20,6 +20,7 @@ Described = dict[str, Any]
 
 UNSUPERVISED = ("ppr", "selection_rate")
 SUPERVISED = ("precision", "fdr", "for", "fpr", "fnr", "tpr", "tnr", "npv")
+_OF_CLASSES = ("tpr", "fpr", "precision")
 PARITIES = {
     "statistical": ("ppr",),
     "impact": ("selection_rate",),
@@ -31,11 +32,8 @@ PARITIES = {
 }
 
 
-def judge_whole(
-    policy: Policy, name: str, favourable: Favourable, counts: Counts
-) -> list[VerdictRecord]:
+def judge_whole(policy: Policy, name: str, model: Model, counts: Counts) -> list[VerdictRecord]:
     """Every rule but drift, which needs two periods."""
-    model = Model(favourable=favourable)
     assessments = (
         assessment
         for rule in policy.rules
@@ -58,6 +56,9 @@ class Band:
     reference: str | dict[str, str]
     settings: Mapping[str, Any]
     """Keys of a rule, such as `min_ratio`."""
+    standardized: float = 0.2
+    """The `max_standardized_difference` of means. By convention, 0.2 is a small effect."""
+    control_for: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,18 @@ class Findings:
     notices: Sequence[str]
 
     @property
+    def definition(self) -> Model:
+        """The runs differ only in how they decide."""
+        return self.runs[0].definition
+
+    @cached_property
+    def has_decisions(self) -> bool:
+        return any(run.has_decisions for run in self.runs)
+
+    @property
     def metrics(self) -> tuple[str, ...]:
-        return UNSUPERVISED + (SUPERVISED if self.labelled else ())
+        """The rates of decisions of yes or no."""
+        return UNSUPERVISED + (SUPERVISED if self.labelled else ()) if self.has_decisions else ()
 
     @cached_property
     def groups(self) -> list[Described]:
@@ -81,7 +92,7 @@ class Findings:
             {"model": run.model, "by": list(by), **group}
             for run in self.runs
             for by in self.groupings
-            for group in describe_groups(run.counts, by, self.favourable, intervals=True)
+            for group in describe_groups(run.counts, by, run.definition, intervals=True)
         ]
 
     @cached_property
@@ -89,18 +100,34 @@ class Findings:
         """Under the given policies, or else under the band."""
         if self.policies:
             return [v for t in self.runs for p in self.policies for v in self._judge(p, t)]
-        # Groups of different sizes always differ in ppr, so it is reported and never a breach.
-        unlimited = {key: value for key, value in self.band.settings.items() if key != "min_ratio"}
-        metrics = [*self.metrics[1:], "ppr"]
-        return [
-            *self._banded({m: unlimited if m == "ppr" else self.band.settings for m in metrics})
-        ]
+        return [*self._banded([*self._band_rules()])]
+
+    def _band_rules(self) -> Iterator[Described]:
+        band, model = self.band, self.definition
+        unlimited = {key: value for key, value in band.settings.items() if key != "min_ratio"}
+        control = {"control_for": list(band.control_for)} if band.control_for else {}
+        by_ratio = {**band.settings, **control}
+        rates = (
+            ("selection_rate", *_OF_CLASSES * self.labelled) if model.classes else self.metrics[1:]
+        )
+        for metric in (*rates, *["exposure"] * bool(model.rank)):
+            yield {"metric": metric, **by_ratio}
+        for name, value in model.values.items():
+            gap = {"of": name, "max_standardized_difference": band.standardized}
+            signed = any(name in run.signed for run in self.runs)
+            yield {"metric": "mean", **gap, **(unlimited | control if signed else by_ratio)}
+            if value.actual:
+                yield {"metric": "mean_error", **gap, **unlimited, **control}
+                yield {"metric": "mean_absolute_error", "of": name, **by_ratio}
+        if self.has_decisions:
+            # Groups of different sizes always differ in ppr, so it is reported and never a breach.
+            yield {"metric": "ppr", **unlimited}
 
     @cached_property
     def plain(self) -> list[VerdictRecord]:
         """The band as plain arithmetic on groups of any size, which is how Aequitas applies it."""
         settings = {**self.band.settings, "evidence": "observed", "min_group_size": 1}
-        return [*self._banded(dict.fromkeys(self.metrics, settings))]
+        return [*self._banded([{"metric": metric, **settings} for metric in self.metrics])]
 
     @cached_property
     def parities(self) -> list[Described]:
@@ -119,15 +146,15 @@ class Findings:
         ]
 
     def _judge(self, policy: Policy, run: CountedRun) -> list[VerdictRecord]:
-        return judge_whole(policy, run.model, self.favourable, run.counts)
+        return judge_whole(policy, run.model, run.definition, run.counts)
 
-    def _banded(self, settings: Mapping[str, Mapping[str, Any]]) -> Iterator[VerdictRecord]:
+    def _banded(self, wanted: Sequence[Described]) -> Iterator[VerdictRecord]:
         for run in self.runs:
             shared = {"by": list(self.groupings), "reference": self._reference(run.counts)}
             rules = [
-                {"metric": metric, **shared, **own}
-                for metric, own in settings.items()
-                if (metric, self.band.reference) != ("ppr", "overall")
+                shared | own
+                for own in wanted
+                if (own["metric"], self.band.reference) != ("ppr", "overall")
             ]
             yield from self._judge(ad_hoc_policy(rules), run)
 

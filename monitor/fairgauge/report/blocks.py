@@ -5,16 +5,50 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairgauge.measure.metrics import title
+from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
-from fairgauge.policy.evaluate.wording import limits_in_words
+from fairgauge.policy.evaluate.wording import limits_in_words, places_for
 
-_FIGURES: dict[Compared, str] = {"ratio": "Ratio", "difference": "Gap", "change": "Change"}
+_FIGURES: dict[Compared, str] = {
+    "ratio": "Ratio",
+    "difference": "Gap",
+    "standardized_difference": "Standardized",
+    "change": "Change",
+}
 
 
 def number(value: float | None, places: int = 3) -> str:
     return "-" if value is None else f"{value:.{places}f}"
+
+
+def amount(value: float | None, *beside: float | None) -> str:
+    """A number of any size, with the digits that it takes to see it and some gaps beside it."""
+    return "-" if value is None else f"{value:,.{places_for(value / 100, *beside)}f}"
+
+
+def metric_title(verdict: VerdictRecord) -> str:
+    classes = verdict.get("class", ())
+    return title(
+        verdict["metric"], verdict.get("of"), [classes] if isinstance(classes, str) else classes
+    )
+
+
+def is_mean(verdict: VerdictRecord) -> bool:
+    return "standardized_difference" in verdict
+
+
+def figure_text(verdict: VerdictRecord, key: str, value: float | None, places: int = 3) -> str:
+    """One of a verdict's figures. Only some of a mean's are in the value's own units."""
+    if not is_mean(verdict) or key in ("ratio", "standardized_difference"):
+        return number(value, places)
+    return amount(value, verdict["difference"] if key == "value" else None)
+
+
+def interval_in_words(verdict: VerdictRecord) -> str:
+    low, high = verdict["interval"] or (None, None)
+    lower, upper = (figure_text(verdict, verdict["compared"], end, 2) for end in (low, high))
+    return "-" if low is None else f"{lower} to {'any' if high is None else upper}"
 
 
 def who(item: Mapping[str, Any]) -> str:
@@ -78,18 +112,32 @@ class Block:
     def subtitle(self) -> str:
         first = self.first
         window = f" over {first['window']}" if first["window"] else ""
-        return f"{title(first['metric'])}{window}, {limits_in_words(first['limits'])}"
+        window += (
+            f", controlling for {' and '.join(first['control_for'])}"
+            if "control_for" in first
+            else ""
+        )
+        return f"{metric_title(first)}{window}, {limits_in_words(first['limits'])}"
+
+    @property
+    def _compared(self) -> set[Compared]:
+        return {verdict["compared"] for verdict in self.verdicts}
 
     @property
     def headings(self) -> list[str]:
-        compared = {verdict["compared"] for verdict in self.verdicts}
+        compared = self._compared
         against = compared != {"value"} and any(v["reference"] for v in self.verdicts)
-        if compared & {"ratio", "difference"}:
-            compared |= {"ratio", "difference"}
+        if compared & {"ratio", "difference", "standardized_difference"}:
+            compared.add("difference")
+            if METRICS["positive"][self.first["metric"]].has_ratio:
+                compared.add("ratio")
+            if is_mean(self.first):
+                compared.add("standardized_difference")
         figures = [heading for key, heading in _FIGURES.items() if key in compared]
         span = any(v["status"] == "breach" and v["span"] != v["window"] for v in self.verdicts)
         headings = ["Group", "Status", *["Last"] * span, "Value", "Of", *["Against"] * against]
-        return [*headings, *figures, "95% range"]
+        plain = ["Unadjusted ratio" if "ratio" in self._compared else "Unadjusted gap"]
+        return [*headings, *figures, "95% range", *plain * ("unadjusted" in self.first)]
 
     @property
     def rows(self) -> list[list[str]]:
@@ -101,17 +149,21 @@ def _cells(verdict: VerdictRecord) -> dict[str, str]:
     reference = verdict["reference"]
     if isinstance(reference, dict):
         reference = "(itself)" if reference == verdict["group"] else ", ".join(reference.values())
-    low, high = verdict["interval"] or (None, None)
-    upper = "any" if high is None else number(high, 2)
+    plain: Mapping[str, Any] = verdict.get("unadjusted", {})
     return {
         "Group": who(verdict),
         "Status": shown_status(verdict),
         "Last": verdict["span"] or "",
-        "Value": number(verdict["value"]),
+        "Value": figure_text(verdict, "value", verdict["value"]),
         "Of": f"{verdict['size']:,}",
         "Against": reference or "-",
-        **{heading: number(verdict[key]) for key, heading in _FIGURES.items()},
-        "95% range": "-" if low is None else f"{low:.2f} to {upper}",
+        **{
+            heading: figure_text(verdict, key, verdict.get(key))
+            for key, heading in _FIGURES.items()
+        },
+        "95% range": interval_in_words(verdict),
+        "Unadjusted ratio": number(plain.get("ratio")),
+        "Unadjusted gap": figure_text(verdict, "difference", plain.get("difference")),
     }
 
 
@@ -120,5 +172,7 @@ def blocks(verdicts: Sequence[VerdictRecord]) -> list[Block]:
     for verdict in verdicts:
         rule = verdict["policy"], verdict["version"], verdict["rule"]
         period = None if verdict["window"] else verdict["from"]
-        grouped.setdefault((rule, verdict["model"], verdict["metric"], period), []).append(verdict)
+        grouped.setdefault((rule, verdict["model"], metric_title(verdict), period), []).append(
+            verdict
+        )
     return [Block(same) for same in grouped.values()]

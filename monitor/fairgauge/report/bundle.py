@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
-from fairgauge.counts.counts import COLUMNS, TABLES, Counts, Family
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import COLUMNS, TABLES, Family
 from fairgauge.counts.signs import Signs, as_series
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import unknown_share
@@ -25,6 +27,7 @@ SUMS = "SHA256SUMS"
 _FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
+_KINDS = ("values", "classes", "rank")
 
 
 def _json(content: Any) -> bytes:
@@ -35,6 +38,16 @@ def _csv(counts: Counts, family: Family) -> bytes:
     text = io.BytesIO()
     np.savetxt(text, counts.rows(family), "%d", ",", header=",".join(COLUMNS[family]), comments="")
     return text.getvalue()
+
+
+def _read_csv(text: bytes, family: Family) -> Ints:
+    """Format 1 has fewer columns, and the others are 0."""
+    header, *lines = (line.split(",") for line in text.decode().split())
+    rows = np.zeros((len(lines), len(COLUMNS[family])), np.int64)
+    rows[:, [*map(COLUMNS[family].index, header)]] = np.array(lines, np.int64).reshape(
+        -1, len(header)
+    )
+    return rows
 
 
 def _signs_as_json(signs: Signs) -> bytes:
@@ -57,7 +70,9 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
     models = {}
     for number, (name, model) in enumerate(record.models.items(), 1):
         counts = record.counts[name]
-        files |= {f"{kind}-{number}.csv": _csv(counts, family) for family, kind in TABLES.items()}
+        for family, kind in TABLES.items():
+            if family == "outcomes" or len(counts.rows(family)):
+                files[f"{kind}-{number}.csv"] = _csv(counts, family)
         files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
         models[name] = {
             "number": number,
@@ -65,6 +80,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
             "bucket": model.bucket,
             "unlabelled": model.unlabelled and model.unlabelled.model_dump(),
             "attributes": list(model.attributes),
+            **model.model_dump(mode="json", include=set(_KINDS), exclude_defaults=True),
             "cells": [dict(cell) for cell in counts.cells],
         }
     stages = []
@@ -125,20 +141,17 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     circumstances = _FIRST_FORMAT if first_format else Circumstances()
     models, counts = {}, {}
     for name, model in about["models"].items():
-        settings = {key: model[key] for key in ("favourable", "attributes")}
+        settings = {
+            key: model[key] for key in ("favourable", "attributes", *_KINDS) if key in model
+        }
         if unlabelled := model.get("unlabelled"):
             settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
         models[name] = Model.model_validate(settings | {"bucket": f"{model['bucket']}s"})
-        tables = [
-            np.array(
-                [line.split(b",") for line in files[f"{kind}-{model['number']}.csv"].split()[1:]],
-                np.int64,
-            ).reshape(-1, len(COLUMNS[family]))
-            for family, kind in TABLES.items()
-        ]
+        paths = {family: f"{kind}-{model['number']}.csv" for family, kind in TABLES.items()}
+        rows = {f: _read_csv(files[path], f) for f, path in paths.items() if path in files}
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
         cells = [tuple(cell.items()) for cell in model["cells"]]
-        counts[name] = Counts(cells, tables[0], tables[1], signs)
+        counts[name] = Counts(cells, signs=signs).with_rows(rows)
     stages = [
         PolicyStage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
         for stage in about["stages"]

@@ -4,10 +4,18 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
-from fairgauge.report.blocks import Block, blocks, most_urgent, number, short_name, shown_status
+from fairgauge.policy.evaluate.wording import capitalized
+from fairgauge.report.blocks import (
+    Block,
+    blocks,
+    figure_text,
+    metric_title,
+    most_urgent,
+    short_name,
+    shown_status,
+)
 from fairgauge.report.canvas import BAND, GREY, INK, MARKS, Chart, drawing, label, legend
 
 MOST_ROWS = 60
@@ -16,10 +24,29 @@ _LARGEST_RATIO = 4.0
 AXIS_WORDS = {
     "ratio": "ratio to the reference",
     "difference": "gap to the reference",
+    "standardized_difference": "gap to the reference, in standard deviations",
     "change": "change from the baseline",
     "value": "value",
 }
+_UNADJUSTED = {
+    "marker": "D",
+    "color": GREY,
+    "mfc": "white",
+    "ms": 5,
+    "ls": "",
+    "label": "without the control",
+}
 _FILLS = {"breach": "#f6d5d2", "watch": "#fcefc7", "ok": BAND}
+
+
+def _unadjusted(verdict: VerdictRecord) -> float | None:
+    """The figure that the chart shows, as it is without `control_for`."""
+    plain, compared = verdict.get("unadjusted"), verdict["compared"]
+    if plain is None or verdict["status"] == "unknown":
+        return None
+    if compared == "standardized_difference" and verdict[compared] and verdict["difference"]:
+        return (plain["difference"] or 0) * (verdict[compared] or 0) / verdict["difference"]
+    return {"ratio": plain["ratio"], "difference": plain["difference"]}.get(compared)
 
 
 def _mark(axes: Any, x: float, y: float, status: str) -> Any:
@@ -39,7 +66,9 @@ def summary_chart(verdicts: Sequence[VerdictRecord]) -> Chart:
             first = block.first
             parts = [first["model"]] * (len(models) > 1) + [first["version"]] * (len(versions) > 1)
             parts += [first["rule"]] * (first["rule"] != first["metric"])
-            names.append("\n".join(filter(None, [label(", ".join(parts)), title(first["metric"])])))
+            names.append(
+                "\n".join(filter(None, [label(", ".join(parts)), label(metric_title(first))]))
+            )
             for column, by in enumerate(groupings):
                 own = most_urgent(v for v in block.verdicts if tuple(v["by"]) == by)
                 if own:
@@ -62,7 +91,8 @@ def _cell(axes: Any, column: int, row: int, verdicts: list[VerdictRecord], width
     fill = _FILLS.get(status, "#eef0f2")
     edge = {"edgecolor": INK, "linewidth": 1.2} if status == "breach" else {}
     axes.barh(row, 0.97, 0.9, column - 0.485, color=fill, **edge)
-    text = status if figure is None or status == "unknown" else f"{status}  {number(figure, 2)}"
+    shown = figure_text(worst, worst["compared"], figure, 2)
+    text = status if figure is None or status == "unknown" else f"{status}  {shown}"
     if status == "partly judged":
         text = f"{unknown:,} of {len(verdicts):,} unknown"
     elif unknown and status != "unknown":
@@ -80,13 +110,16 @@ def disparity_chart(block: Block) -> Chart:
     alike = [verdict for verdict in block.verdicts if verdict["compared"] == compared]
     verdicts = alike if len(alike) <= _MOST_UNSORTED else most_urgent(alike)[:MOST_ROWS]
     more = block.left_out + len(block.verdicts) - len(verdicts)
-    heading = block.subtitle.capitalize() + (f" ({more:,} more groups not shown)" * bool(more))
+    heading = capitalized(block.subtitle) + (f" ({more:,} more groups not shown)" * bool(more))
     low, high = verdicts[0]["allowed"]
     centre = {"ratio": 1, "value": None}.get(compared, 0)
     points = [v[compared] for v in verdicts if v["status"] != "unknown"] + [low, high, centre]
+    points += map(_unadjusted, verdicts)
     ends = [end for v in verdicts if v["status"] != "unknown" for end in v["interval"] or ()]
     known = [x for x in points + ends if x is not None] or [0, 1]
-    left, right = min(known), min(max(known), max(_LARGEST_RATIO, high or 0))
+    left, right = min(known), max(known)
+    if compared == "ratio":
+        right = min(right, max(_LARGEST_RATIO, high or 0))
     pad = (right - left) * 0.06 or 0.1
     left, right = left - pad, right + pad
 
@@ -111,6 +144,8 @@ def disparity_chart(block: Block) -> Chart:
             handles[status] = _mark(
                 axes, right if figure is None else min(figure, right), row, status
             )
+            if (plain := _unadjusted(verdict)) is not None:
+                handles["unadjusted"] = axes.plot(min(plain, right), row, **_UNADJUSTED)[0]
             if figure is None or figure > right:
                 text = "no finite ratio" if figure is None else f"{figure:.1f}"
                 axes.text(right - pad / 2, row, text, ha="right", va="bottom", fontsize=7)
@@ -124,7 +159,7 @@ def disparity_chart(block: Block) -> Chart:
         axes.set_xlabel(f"{AXIS_WORDS[compared]}, with its 95% range")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", color="#eceef0", linewidth=0.5)
-        order = (*WORST_FIRST, "reported", "band")
+        order = (*WORST_FIRST, "reported", "unadjusted", "band")
         if handles:
             legend(axes, [handles[key] for key in order if key in handles])
     return chart

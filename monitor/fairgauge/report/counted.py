@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.statistics import DECIDED
+from fairgauge.measure.metrics import METRICS
+from fairgauge.measure.protocol import Metric
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class CountedRun:
     rows: int
     """All that were read: those counted and those rejected."""
     counts: Counts
-    """All in the bucket 0."""
+    """All in the bucket 0, except that the rankings of `--per` are spread over many."""
+    definition: Model
+    """How its rows were read."""
     rejected: dict[str, int]
     """Rows left out, by reason."""
     dropped: dict[str, int]
@@ -45,3 +51,23 @@ class CountedRun:
     by_step: Counts | None = None
     """With an index in `steps` for the bucket."""
     by_day: Counts | None = None
+    histogram: Counts | None = None
+    """Of the scores by label, for the calibration plot."""
+    notices: list[str] = field(default_factory=list)
+    signed: set[str] = field(default_factory=set)
+    """The values that are negative in some row, and so have no ratio."""
+
+    @property
+    def has_decisions(self) -> bool:
+        """Of yes or no."""
+        return bool(self.counts.statistics.total(DECIDED).any())
+
+    @property
+    def main_metrics(self) -> list[Metric]:
+        """What people got: the selection rate or each class's, exposure, and each value's mean."""
+        model = self.definition
+        wanted: list[tuple[str, str | None]] = [("mean", name) for name in model.values]
+        wanted[:0] = [("exposure", None)] * bool(model.rank)
+        wanted[:0] = [("selection_rate", None)] * bool(self.has_decisions or model.classes)
+        table = METRICS[model.favourable]
+        return [own for name, of in wanted for own in table[name].for_model(model, of, ())]

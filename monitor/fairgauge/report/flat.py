@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fairgauge.base.errors import InputError
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.counts.statistics import POSITIVE
 from fairgauge.report.audit import SUPERVISED, UNSUPERVISED, Described, Findings
@@ -32,6 +33,12 @@ def flatten(item: Mapping[str, Any]) -> Described:
             row[name] = join_values(value.values() if isinstance(value, dict) else value)
         elif name == "segment":
             row[name] = join_pairs(value)
+        elif name in ("class", "control_for") and isinstance(value, list):
+            row[name] = join_values(value)
+        elif name in ("values", "classes"):
+            row |= {f"{of}_{key}": n for of, own in value.items() for key, n in own.items()}
+        elif name in ("scores", "unadjusted"):
+            row |= {f"{name}_{key}": n for key, n in value.items()}
         elif not isinstance(value, dict):
             row[name] = value
     return row
@@ -61,6 +68,8 @@ def _aequitas_cut(run: CountedRun) -> str:
 
 def aequitas_rows(findings: Findings) -> list[Described]:
     """Aequitas' 47 columns. What is undefined stays empty."""
+    if not findings.has_decisions:
+        raise InputError("Aequitas' columns need decisions of yes or no; use --format csv")
     runs = {run.model: run for run in findings.runs}
     totals = {name: run.counts.statistics.sum(axis=0) for name, run in runs.items()}
     compared = {("pprev" if m == "selection_rate" else m): m for m in UNSUPERVISED + SUPERVISED}
@@ -99,8 +108,9 @@ def inert(value: object) -> object:
 
 def to_csv(rows: Sequence[Described]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerows([*map(inert, row)] for row in (rows[0], *(row.values() for row in rows)))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = (names, *(map(row.get, names) for row in rows))
+    csv.writer(text).writerows([*map(inert, line)] for line in lines)
     return text.getvalue()
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import is_known
-from fairgauge.config.model import Favourable
+from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.statistics import DECIDED
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.report.audit import ad_hoc_policy, judge_whole
 
@@ -38,6 +39,10 @@ def impact_tables(
     counts: Counts, attributes: Sequence[str], favourable: Favourable, min_group_share: float
 ) -> list[ImpactTable]:
     sex, race = _categories(attributes)
+    if len(counts.buckets) and not counts.statistics.total(DECIDED).any():
+        raise InputError(
+            "Local Law 144's tables need decisions of yes or no, such as a top of ranks"
+        )
     tables = []
     for title, by in (
         ("Sex", (sex,)),
@@ -46,7 +51,9 @@ def impact_tables(
     ):
         rule = {"metric": "favourable_rate", "by": [by], "reference": "highest"}
         sizes = {"min_group_size": 1, "min_group_share": min_group_share, "max_unknown_share": 1}
-        verdicts = judge_whole(ad_hoc_policy([{**rule, **sizes}]), "", favourable, counts)
+        verdicts = judge_whole(
+            ad_hoc_policy([{**rule, **sizes}]), "", Model(favourable=favourable), counts
+        )
         verdicts = sorted(
             (v for v in verdicts if v["group"]), key=lambda v: v["group"][by[0]].lower()
         )

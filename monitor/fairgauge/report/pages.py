@@ -9,6 +9,8 @@ from typing import Any
 import jinja2
 
 from fairgauge.base.times import DAY, parse_time, to_datetime
+from fairgauge.config.model import SCORE, Model
+from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.wording import format_moment
@@ -17,13 +19,15 @@ from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
 from fairgauge.report.audit import PARITIES, Findings
 from fairgauge.report.blocks import Block
+from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.scores import distribution_chart, threshold_chart
-from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
+from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.version import __version__
 
 ChartedBlock = tuple[Block, list[Chart]]
@@ -46,7 +50,10 @@ def _environment() -> jinja2.Environment:
         "moment": _moment,
         "thousands": "{:,}".format,
         "number": layout.number,
+        "amount": layout.amount,
+        "interval": layout.interval_in_words,
         "who": layout.who,
+        "figure_tables": figure_tables,
         "metric_title": title,
         "gist": describe_rule,
         "audit_headline": audit_headline,
@@ -72,6 +79,18 @@ def gap_charts(block: Block) -> list[Chart]:
     return [disparity_chart(block)] if _judged(block) and len(block.verdicts) > 1 else []
 
 
+def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:
+    """For a rule that sets scores against labels, the calibration over what it judged."""
+    rule, first = find_rule(policy, block.first["rule"]), block.first
+    if rule is None or rule.each or not {SCORE, "label"} <= {*rule.metrics_for(model)[0].parts}:
+        return []
+    start, end = (
+        int(parse_time(moment))
+        for moment in (min(v["from"] or "" for v in block.verdicts), first["to"])
+    )
+    return [calibration_chart(counts, by, rule.where, (start, end)) for by in rule.groupings]
+
+
 def audit_sections(findings: Findings) -> list[ChartedBlock]:
     return [(block, gap_charts(block)) for block in layout.blocks(findings.verdicts)]
 
@@ -83,9 +102,11 @@ def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
             if run.by_step is not None:
                 yield run.model, distribution_chart(run, by)
                 yield run.model, threshold_chart(run, by)
+            if run.histogram is not None:
+                yield run.model, calibration_chart(run.histogram, by)
             if run.by_day is not None:
-                trend = rate_trend(run.by_day, by, "selection_rate", findings.favourable, DAY)
-                yield run.model, trend_chart(trend)
+                for metric in run.main_metrics:
+                    yield run.model, trend_chart(metric_trend(run.by_day, by, metric, DAY))
 
 
 def overview(verdicts: Sequence[VerdictRecord]) -> list[Chart]:
@@ -122,6 +143,7 @@ def period_sections(record: PeriodReport) -> list[ChartedBlock]:
             times = chart_times(*record.period, model.bucket)
             trend = rule_trend(block, versions, policy, model, record.counts[name], times)
             charts.append(trend_chart(trend))
+            charts += score_charts(block, policy, model, record.counts[name])
         sections.append((block, charts))
     return sections
 

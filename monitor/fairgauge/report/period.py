@@ -87,7 +87,7 @@ class PeriodReport:
             {"model": name, "by": [attribute], **group}
             for name, model in self.models.items()
             for attribute in model.attributes
-            for group in describe_groups(self.in_period(name), [attribute], model.favourable, True)
+            for group in describe_groups(self.in_period(name), [attribute], model, True)
         ]
 
     def describe(self) -> Described:

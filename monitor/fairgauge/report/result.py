@@ -8,16 +8,17 @@ from typing import Any
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import DAY
-from fairgauge.measure.metrics import ALIASES, RATES
+from fairgauge.measure.metrics import ALIASES, METRICS, RATES
 from fairgauge.report import flat, pages
 from fairgauge.report.audit import Described, Findings
-from fairgauge.report.blocks import blocks
+from fairgauge.report.blocks import blocks, metric_title
+from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.scores import distribution_chart, threshold_chart
-from fairgauge.report.trends import rate_trend, trend_chart
+from fairgauge.report.trends import metric_trend, trend_chart
 
 FORMATS = ("json", "csv", "aequitas", "html", "ll144")
 
@@ -86,29 +87,41 @@ class Audit:
         return summary_chart(self._findings.verdicts)
 
     def plot_disparity(self, metric: str | None = None, *, model: str | None = None) -> Chart:
-        """Each group's figure and interval against the limit. `metric` may be a rule's name."""
+        """Each group's figure and interval against the limit. `metric` may be a rule or a title."""
         own = [v for v in self._findings.verdicts if v["model"] == self._tally(model).model]
         found = {
-            name: b for b in blocks(own)[::-1] for name in (b.first["rule"], b.first["metric"])
+            name: block
+            for block in blocks(own)[::-1]
+            for name in (metric_title(block.first), block.first["rule"], block.first["metric"])
         }
         wanted = metric if metric in found or metric is None else ALIASES.get(metric, metric)
         return disparity_chart(found[_choose("a metric", wanted, list(found)[::-1])])
 
     def plot_over_time(
         self,
-        metric: str = "selection_rate",
+        metric: str | None = None,
         attribute: str | None = None,
         *,
         model: str | None = None,
     ) -> Chart:
-        """A rate of the largest groups over time. The audit needs `time`."""
-        days = self._tally(model).by_day
-        if days is None:
+        """A rate, exposure or a value's mean over time. The audit needs `time`."""
+        run = self._tally(model)
+        if run.by_day is None:
             raise InputError("this chart needs times; name their column with `time`")
-        metric = _choose("a metric", ALIASES.get(metric, metric), RATES)
-        return trend_chart(
-            rate_trend(days, self._by(attribute), metric, self._findings.favourable, DAY)
-        )
+        known = {next(iter(m.classes), m.of or m.name): m for m in run.main_metrics}
+        if run.has_decisions:
+            known |= {name: METRICS[self._findings.favourable][name] for name in RATES}
+        name = _choose("a metric", metric and ALIASES.get(metric, metric), list(known))
+        return trend_chart(metric_trend(run.by_day, self._by(attribute), known[name], DAY))
+
+    def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
+        """How often each group's scores came true, with its AUC."""
+        histogram = self._tally(model).histogram
+        if histogram is None:
+            raise InputError(
+                "this chart needs scores and labels; name them with `score` and `label`"
+            )
+        return calibration_chart(histogram, self._by(attribute))
 
     def plot_scores(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The distribution of scores in each group."""

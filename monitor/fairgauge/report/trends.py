@@ -10,15 +10,15 @@ import numpy as np
 from fairgauge.base.arrays import Floats
 from fairgauge.base.groups import is_known
 from fairgauge.base.times import DAY, duration_in_words, to_datetime
-from fairgauge.config.model import Favourable, Model
+from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
-from fairgauge.measure.metrics import METRICS, title
+from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
 from fairgauge.policy.evaluate.judgement import UNKNOWN
-from fairgauge.policy.evaluate.wording import allowed
+from fairgauge.policy.evaluate.wording import allowed, capitalized
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.report.blocks import Block, most_urgent, short_name, who
+from fairgauge.report.blocks import Block, metric_title, most_urgent, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
 from fairgauge.report.charts import AXIS_WORDS
 
@@ -56,9 +56,9 @@ def rule_trend(
 
     `versions` holds the time from which each version of the policy applied, oldest first.
     """
-    name, metric = block.first["model"], METRICS[model.favourable][block.first["metric"]]
-    rule = _rule(policy, block.first["rule"])
+    name, rule = block.first["model"], find_rule(policy, block.first["rule"])
     assert rule is not None
+    metric = next(m for m in rule.metrics_for(model) if m.title == metric_title(block.first))
     # A reference's own line would be flat.
     subjects = [
         v
@@ -76,7 +76,10 @@ def rule_trend(
     first = 0
     for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
         for assessment, (line, verdict) in product(assessments, enumerate(shown)):
-            table, judged = assessment.table, assessment.judgements[rule.metrics.index(metric.name)]
+            table, judged = (
+                assessment.table,
+                assessment.judgements[assessment.metrics.index(metric)],
+            )
             segment = table.segment_index.get(tuple(verdict["segment"].values()))
             group = table.group_index.get(tuple(verdict["group"].values()))
             if list(table.by) == verdict["by"] and segment is not None and group is not None:
@@ -86,8 +89,8 @@ def rule_trend(
 
     bounds = np.full((len(times), 2), np.nan)
     for since, version in versions:
-        then = _rule(version, rule.name)
-        same = then is not None and metric.name in then.metrics
+        then = find_rule(version, rule.name)
+        same = then is not None and metric.name in then.metrics and then.of == rule.of
         bounds[times >= since] = np.array(
             allowed(then, compared, metric) if then and same else None, float
         )
@@ -98,9 +101,7 @@ def rule_trend(
     ]
     total = len(block.verdicts) + block.left_out
     more = f" ({len(shown)} most urgent of {total:,})" * (len(subjects) > len(LINES))
-    heading = (
-        f"{title(metric.name).capitalize()} over the {duration_in_words(rule.window)} to each time"
-    )
+    heading = f"{capitalized(metric.title)} over the {duration_in_words(rule.window)} to each time"
     names = [*map(short_name, shown)]
     if len(set(names)) < len(names):
         names = [*map(who, shown)]
@@ -108,21 +109,20 @@ def rule_trend(
     return Trend(heading + more, AXIS_WORDS[compared], times, lines, bounds, switches)
 
 
-def _rule(policy: Policy | None, name: str) -> Rule | None:
+def find_rule(policy: Policy | None, name: str) -> Rule | None:
     return next((rule for rule in policy.rules if rule.name == name), None) if policy else None
 
 
-def rate_trend(
-    counts: Counts, by: GroupKey, metric: str, favourable: Favourable, bucket: int
-) -> Trend:
-    """A rate of the largest groups, in each of at most 60 equal periods."""
+def metric_trend(counts: Counts, by: GroupKey, metric: Metric, bucket: int) -> Trend:
+    """A rate or a mean of the largest groups, in each of at most 60 equal periods."""
     buckets = counts.buckets
     first, last = (int(buckets.min()), int(buckets.max())) if len(buckets) else (0, 0)
     fitting = (n for n in _LENGTHS if n % bucket == 0 and (last - first) // n < 60)
     length = next(fitting, ((last - first) // bucket // 60 + 1) * bucket)
     starts = np.arange(first, last + 1, length)
     groups, sums = counts.by_period(by, starts, starts + length)
-    estimate = METRICS[favourable][metric].estimate(sums, sums.sum(axis=1, keepdims=True))
+    own = counts.by_period(by, starts, starts + length, metric.reads)[1]
+    estimate = metric.estimate(own, own.sum(axis=1, keepdims=True))
     rates = np.where(estimate.size >= _LEAST_FOR_A_POINT, estimate.value, np.nan)
     by_size = np.argsort(-sums.total().sum(axis=0), kind="stable")
     largest = [n for n in by_size if is_known(groups[n])]
@@ -130,9 +130,9 @@ def rate_trend(
     more = f" ({len(lines)} largest of {len(largest):,})" * (len(largest) > len(LINES))
     scope = f" by {' and '.join(by)}" * bool(by)
     heading = (
-        f"{title(metric).capitalize()}{scope}, per {duration_in_words(length).removeprefix('1 ')}"
+        f"{capitalized(metric.title)}{scope}, per {duration_in_words(length).removeprefix('1 ')}"
     )
-    return Trend(heading + more, title(metric), starts.astype(float), lines)
+    return Trend(heading + more, label(metric.title), starts.astype(float), lines)
 
 
 def trend_chart(trend: Trend) -> Chart:

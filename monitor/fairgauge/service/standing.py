@@ -38,7 +38,12 @@ class Listing:
         self._ranking, self._metric = ranking, metric
         first = ranking.assessments[0]
         self.policy, self.rule = first.policy, first.rule
-        self.key = self.policy.name, self.policy.version, self.rule.name, self.rule.metrics[metric]
+        self.key = (
+            self.policy.name,
+            self.policy.version,
+            self.rule.name,
+            first.metrics[metric].title,
+        )
         self._rule_key = AlertKey(self.policy.name, self.rule.name, first.model)
         self._indexes = np.flatnonzero(ranking.metric == metric)
         self.counts = ranking.counts(self._indexes)

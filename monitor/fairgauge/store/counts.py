@@ -1,7 +1,6 @@
 """Reads counts back."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
 
@@ -11,8 +10,8 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.base.times import Period
-from fairgauge.counts.counts import COLUMNS, KEYS, TABLES, Counts, Family, no_rows
-from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import COLUMNS, KEYS, SUMMED, TABLES, Family, no_rows
 from fairgauge.store.backends.database import Connection, Database, Parameters, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.running_sums import ByBucket, RunningSums
@@ -20,10 +19,7 @@ from fairgauge.store.running_sums import ByBucket, RunningSums
 _DECODE_CELLS = msgspec.json.Decoder(list[tuple[int, str]]).decode
 _DECODE_CELL = msgspec.json.Decoder(Cell).decode
 _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
-_SUMMED = f"""(
-    SELECT max(bucket) AS bucket, cell, {", ".join(f"sum({n}) AS {n}" for n in OUTCOMES)}
-    FROM counts {_IN_PERIOD} GROUP BY cell
-) AS summed"""
+_ONLY_OUTCOMES: tuple[Family, ...] = ("outcomes",)
 
 
 class CountReader:
@@ -32,30 +28,34 @@ class CountReader:
         self._kept: dict[tuple[str, str], RunningSums] = {}
         self._cells: dict[str, Counts] = {}
 
-    def by_bucket(self, model: str, periods: Iterable[Period], scores: bool = False) -> Counts:
+    def by_bucket(
+        self, model: str, periods: Iterable[Period], families: Iterable[Family] = _ONLY_OUTCOMES
+    ) -> Counts:
         """The counts of every bucket in any of the periods."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in _merged(periods)]
             rows = {}
-            for family in _families(scores):
+            for family in families:
                 source = f"{TABLES[family]} {_IN_PERIOD}"
                 rows[family] = _matrix(connection, source, COLUMNS[family], asked)
             return _with_cells(connection, rows)
 
-    def summed(self, model: str, periods: list[Period]) -> Counts:
+    def summed(self, model: str, periods: list[Period], families: Iterable[Family]) -> Counts:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
-            outcomes = _matrix(connection, _SUMMED, COLUMNS["outcomes"], asked)
-            return _with_cells(connection, {"outcomes": outcomes})
+            rows = {f: _matrix(connection, _summed(f), COLUMNS[f], asked) for f in families}
+            return _with_cells(connection, rows)
 
-    def current(self, model: str, periods: list[Period], cut: int, scores: bool) -> Counts:
+    def current(
+        self, model: str, periods: list[Period], cuts: Iterable[int], families: Iterable[Family]
+    ) -> Counts:
         """Like `by_bucket`, for periods that are asked for again and again.
 
         Only buckets that have changed since the last call are read. Those between two neighbouring
-        edges, of the periods or `cut`, are summed and dated by the first of them.
+        edges, of the periods or `cuts`, are summed and dated by the first of them.
         """
-        edges = sorted({cut, *chain.from_iterable(periods)})
+        edges = sorted({*cuts, *chain.from_iterable(periods)})
         with self._database.read() as connection:
             stored = model_id(connection, model)
             asked = [(stored, *period) for period in _merged(periods)]
@@ -63,7 +63,7 @@ class CountReader:
             columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
             stamps = _matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
             sums = {}
-            for family in _families(scores):
+            for family in families:
                 empty = RunningSums(len(KEYS[family]), no_rows(family))
                 read = partial(_in_buckets, connection, family, stored)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
@@ -72,8 +72,8 @@ class CountReader:
             counts = _with_cells(connection, sums)
         # The cells seldom change, and while they do not, neither do the groups that they are in.
         if (last := self._cells.get(model)) and last.cells == counts.cells:
-            return replace(last, outcomes=counts.outcomes, scores=counts.scores)
-        self._cells[model] = replace(counts, outcomes=no_rows("outcomes"), scores=no_rows("scores"))
+            return last.with_rows({family: counts.rows(family) for family in sums})
+        self._cells[model] = counts.with_rows({family: no_rows(family) for family in sums})
         return counts
 
     def extent(self, model: str) -> tuple[int, int] | None:
@@ -84,8 +84,10 @@ class CountReader:
         return None if first is None else (first, last)
 
 
-def _families(scores: bool) -> list[Family]:
-    return ["outcomes", "scores"] if scores else ["outcomes"]
+def _summed(family: Family) -> str:
+    keys, sums = ", ".join(KEYS[family][1:]), ", ".join(f"sum({n}) AS {n}" for n in SUMMED[family])
+    query = f"SELECT max(bucket) AS bucket, {keys}, {sums} FROM {TABLES[family]} {_IN_PERIOD}"
+    return f"({query} GROUP BY {keys}) AS summed"
 
 
 def _in_buckets(
@@ -111,7 +113,7 @@ def _with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
         found = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
         return [_DECODE_CELL(found[cell]) for cell in ids]
 
-    return Counts.from_stored(rows["outcomes"], rows.get("scores", no_rows("scores")), look_up)
+    return Counts.from_stored(rows, look_up)
 
 
 def _matrix(

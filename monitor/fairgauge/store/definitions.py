@@ -39,6 +39,14 @@ def _refuse_change(name: str, old: Definition, new: Definition) -> None:
             f"{location}.bucket: the store holds this model in buckets of {old['bucket']}; "
             "set it back, or add the model under a new name"
         )
+    classes = old.get("classes", [])
+    if new.get("classes", [])[: len(classes) or None] != classes:
+        held = f"the classes {', '.join(classes)}" if classes else "no classes"
+        fix = "keep them in that order and add new ones at the end" if classes else "remove them"
+        raise InputError(
+            f"{location}.classes: the store holds this model with {held}; {fix}, "
+            "or add the model under a new name"
+        )
     for attribute, before in old.get("attributes", {}).items():
         after = new.get("attributes", {}).get(attribute)
         if after is None:

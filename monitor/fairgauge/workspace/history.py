@@ -46,7 +46,11 @@ def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
 def _flatten(value: Any, path: str = "") -> dict[str, str]:
     if not isinstance(value, dict):
         return {path: to_json(value).strip('"')}
-    flat = {path: "present"} if path.startswith("attributes.") and path.count(".") == 1 else {}
+    flat = (
+        {path: "present"}
+        if path.startswith(("attributes.", "values.")) and path.count(".") == 1
+        else {}
+    )
     for key, each in value.items():
         flat |= _flatten(each, f"{path}.{key}" if path else key)
     return flat

@@ -10,7 +10,8 @@ from typing import Any, Self, TypedDict
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
-from fairgauge.measure.grouping import describe_groups
+from fairgauge.counts.families import Family
+from fairgauge.measure.grouping import describe_groups, families_described
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
@@ -76,7 +77,7 @@ class Workspace:
         periods: defaultdict[str, list[Period]] = defaultdict(list)
         periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
         baselines: defaultdict[str, list[Period]] = defaultdict(list)
-        scored: set[str] = set()
+        families: defaultdict[str, set[Family]] = defaultdict(lambda: {"outcomes"})
         for rule in rules:
             reaches: dict[Hashable, tuple[list[Period], list[Period]]] = {}
             for name in rule.models(models):
@@ -86,15 +87,22 @@ class Workspace:
                 judged, guarded = reaches[timing(model)]
                 baselines[name] += judged[-1:] if rule.is_drift else []
                 periods[name] += judged + guarded
-            scored.update(rule.models(models) if "scores" in rule.reads else ())
+                families[name].add(rule.metrics_for(model)[0].reads.family)
+                if name in whole:
+                    families[name] |= families_described(model, rule.reads_scores(model))
+        for name in whole:
+            families[name] |= families_described(models[name])
         found, stored = {}, self.store.counts
         with self.store.read():
             for name, wanted in periods.items():
                 model = models[name]
                 if first == last == now and not whole:
-                    counts = stored.current(name, wanted, silence_ends(model, now), name in scored)
+                    cuts = [silence_ends(model, now)]
+                    for period in set(wanted) if model.rank else ():
+                        cuts += range(*period, model.bucket)  # Its tests need each bucket's own.
+                    counts = stored.current(name, wanted, cuts, families[name])
                 else:
-                    counts = stored.by_bucket(name, wanted, name in scored)
+                    counts = stored.by_bucket(name, wanted, families[name])
                 extent = min(start for start, _ in wanted), max(end for _, end in wanted)
                 signs = self.store.signs.read(name, extent, baselines[name], bool(model.unlabelled))
                 found[name] = assume_labels(replace(counts, signs=signs), model, now)
@@ -150,6 +158,7 @@ class Workspace:
         start: float | None,
         end: float | None,
         now: float,
+        scores: bool = False,
     ) -> dict[str, Any]:
         name, spec = self.config.model(model)
         by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
@@ -163,13 +172,15 @@ class Workspace:
             spec.bucket,
         )
         cut = min(max(first, silence_ends(spec, now)), last)
-        counts = self.store.counts.summed(name, [(first, cut), (cut, last)])
+        counts = self.store.counts.summed(
+            name, [(first, cut), (cut, last)], families_described(spec, scores)
+        )
         return {
             "model": name,
             "by": by,
             "from": None if start is None else format_time(first),
             "to": None if end is None else format_time(last),
-            "groups": describe_groups(assume_labels(counts, spec, now), by, spec.favourable),
+            "groups": describe_groups(assume_labels(counts, spec, now), by, spec),
         }
 
     def alerts(

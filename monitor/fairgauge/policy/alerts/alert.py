@@ -97,7 +97,10 @@ class Alert:
 
     @property
     def references(self) -> dict[str, dict[str, str]]:
-        """For each metric in which it was found in breach of a gap: the other group."""
+        """For each metric in which it was found in breach of a gap: the other group.
+
+        Of several classes in breach, the last one's stands.
+        """
         return {
             verdict["metric"]: verdict["reference"]
             for verdict in self.finding.verdicts

@@ -45,7 +45,8 @@ def assess_in_runs(
     times: Floats,
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
     names = rule.models(models)
-    size = sum(table_size(counts[name], rule, by) for name in names for by in rule.groupings)
+    sources = {name: rule.metrics_for(models[name])[0].reads for name in names}
+    size = sum(table_size(counts[n], rule, sources[n], by) for n in names for by in rule.groupings)
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))
     for first in range(0, len(times), run):
         some = times[first : first + run]

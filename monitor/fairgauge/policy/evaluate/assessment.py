@@ -1,19 +1,20 @@
 """The outcome of judging one grouping of one rule for one model, and its verdicts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.groups import is_known
-from fairgauge.measure.protocol import Estimate
+from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards import Trips
 from fairgauge.policy.evaluate.judgement import Judgement
+from fairgauge.policy.evaluate.sides import Pair
 from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -36,6 +37,10 @@ class Assessment:
     @property
     def comparisons(self) -> list[Comparison]:
         return [judgement.comparison for judgement in self.judgements]
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [comparison.metric for comparison in self.comparisons]
 
     @property
     def guarded(self) -> Bools:
@@ -109,7 +114,7 @@ class Assessment:
         compares = comparison.judgeable[row, group] and comparison.comparable[row]
         reference = comparison.reference.item(row) if compares else None
         shown = window = _reading(judgement, row, 0, group, reference)
-        side, z = judgement.passed.item(row, group), None
+        side, z, effects = judgement.passed.item(row, group), None, comparison.design_effect
         if evidence and evidence.carried[row, group]:
             side, z = evidence.side.item(row, group), evidence.z.item(row, group)
             span, other = evidence.span.item(row, group), evidence.reference.item(row, group)
@@ -122,24 +127,31 @@ class Assessment:
             z=z,
             critical_z=None if judgement.critical is None else judgement.critical.item(row),
             whole_period=table.periods.whole,
+            design_effect=None if effects is None else effects.item(row),
             tied=comparison.tied_with_reference(row) if compares else (),
         )  # fmt: skip
 
 
 def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
     comparison, table = judgement.comparison, judgement.comparison.table
-    metric, before = comparison.metric, comparison.before
+    metric, with_baseline = comparison.metric, comparison.before and judgement.judged[row, group]
 
-    def read(estimate: Estimate, period: int, baseline: Reading | None = None) -> Reading:
+    def read(pair: Pair, period: int, baseline: Reading | None = None) -> Reading:
         return Reading(
             *table.period(row, period),
-            estimate.item(row, span, group),
-            table.outcomes[row, period, group],
+            pair.group.item(0),
+            comparison.outcomes[row, period, group],
             None if other is None else table.group(other),
-            None if other is None else estimate.item(row, span, other),
+            None if other is None else pair.reference.item(0),
             baseline,
-            metric.middle_half(table.statistics[metric.reads][row, period, group]),
+            metric.middle_half(table.statistics[row, period, group]),
         )
 
-    baseline = read(before, -1) if before and judgement.judged[row, group] else None
-    return read(comparison.now, span, baseline)
+    def both(now: Pair, before: Pair | None) -> Reading:
+        return read(now, span, read(before, -1) if before and with_baseline else None)
+
+    index = np.array([[row], [span], [group], [group if other is None else other]])
+    plain = both(*comparison.unadjusted_pairs(*index))
+    if comparison.strata and other is not None:
+        return replace(both(*comparison.pairs(*index)), unadjusted=plain)
+    return plain

@@ -5,11 +5,12 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import matches
-from fairgauge.measure.protocol import Estimate, Metric
-from fairgauge.measure.rates import Rate, label_coverage
+from fairgauge.measure.protocol import Doubt, Estimate, Metric
+from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.sides import Pair, sides
+from fairgauge.policy.evaluate.strata import Strata
 from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
@@ -42,15 +43,25 @@ class Comparison:
     """
 
     def __init__(
-        self, rule: Rule, table: CountTable, metric: Metric, ties_by_size: bool = False
+        self,
+        rule: Rule,
+        table: CountTable,
+        metric: Metric,
+        ties_by_size: bool = False,
+        design_effect: Floats | None = None,
     ) -> None:
         self.rule, self.table, self.metric = rule, table, metric
         self.sides, self.overall = sides(rule, metric), rule.reference == "overall"
+        self.design_effect = design_effect
+        """By row, for a ranking: tests take the variances to be this many times as large."""
         self._ties_by_size = ties_by_size or rule.reference != "largest"
 
-        statistics, spans = table.statistics[metric.reads], len(table.periods.spans)
+        statistics, spans = table.statistics, len(table.periods.spans)
+        self.outcomes = metric.outcomes(table.outcomes, statistics)
         self.now = metric.estimate(statistics, statistics[:, :, -1:])
         self.sizes, self.before = self.now.size, None
+        self.doubts = [*metric.doubts(statistics, self.now, rule.min_ratio is not None)]
+        self.strata = table.by_stratum and Strata(rule, metric, table.by_stratum, self.now)
         if rule.is_drift:
             self.now, self.before = metric.against_baseline(statistics)
 
@@ -60,18 +71,23 @@ class Comparison:
         self.present: Bools = table.known & (seen > 0)
         minor = under(Rate(seen, seen[:, -1:]), rule.min_group_share)
         self.large: Bools = self.sizes >= max(1, rule.min_group_size)
-        covered = np.ones_like(self.large)
-        for side in metric.needs_labels_on:
-            covered &= ~under(label_coverage(table.outcomes, side), rule.min_label_coverage)
+        sound = np.ones_like(self.large)
+        for have, among, _ in metric.label_coverage(self.outcomes, statistics):
+            sound &= ~under(Rate(have, among), rule.min_label_coverage)
+        for doubt in self.doubts:
+            sound &= ~doubt.where
 
         self.eligible: Bools = self.present & ~minor & self._throughout(self.large)
-        self.judgeable: Bools = self.eligible & self._throughout(covered)
+        self.reference = self.pick_reference(rule.is_drift and rule.evidence == "significant")
+        if self.strata:
+            sound &= (
+                self.strata.overlaps(self.reference) | (self.reference == NOBODY)[:, None, None]
+            )
+        self.judgeable: Bools = self.eligible & self._throughout(sound)
         # The last column, everyone, is never judged but may serve as the reference.
         valid = self.judgeable.copy()
-        valid[:, -1] = self._throughout(self.large & covered)[:, -1]
-        self.usable: Bools = valid[:, None] & (self.large & covered)[:, :spans]
-
-        self.reference = self.pick_reference(rule.is_drift and rule.evidence == "significant")
+        valid[:, -1] = self._throughout(self.large & sound)[:, -1]
+        self.usable: Bools = valid[:, None] & (self.large & sound)[:, :spans]
         self.comparable: Bools = (
             (self.reference != NOBODY)
             & self.usable[np.arange(len(seen)), 0, self.reference]
@@ -82,7 +98,17 @@ class Comparison:
         """The comparison of one of the tables that were stacked."""
         part = some_rows(self, rows)
         part.table, part.now, part.before = table, self.now[rows], self.before and self.before[rows]
+        part.outcomes = self.outcomes[rows]
+        part.doubts = [Doubt(where[rows], why) for where, why in self.doubts]
         return part
+
+    @property
+    def contains_group(self) -> bool:
+        """Whether a test must take the group's own people out of the reference.
+
+        Where it cannot, it takes the two for independent, which understates the evidence.
+        """
+        return self.overall and self.metric.is_linear
 
     def _throughout(self, holds: Bools) -> Bools:
         """In the whole window, and in the baseline if there is one."""
@@ -113,13 +139,17 @@ class Comparison:
             return np.full(len(self.eligible), len(self.table.groups) if self.overall else NOBODY)
         merit = np.zeros(self.eligible.shape)
         # Drift keeps one reference for both periods, chosen on the two together.
-        for whole in (each[:, 0] for each in (self.now, self.before) if each):
+        wholes = [each[:, 0] for each in (self.now, self.before) if each]
+        for whole in self.strata.standings(len(wholes)) if self.strata else wholes:
             low, high = whole.bounds(SUREST_Z) if surest else (whole.value,) * 2
             merit += -high if self.picks_lowest else low
         if self.rule.reference == "largest":
             merit = self.table.people[:, 0].astype(float)
         candidates = self.eligible & self.named
-        merit = np.where(candidates, merit, -np.inf)
+        if self.strata and self.rule.reference != "largest":
+            widespread = candidates & self.strata.widespread
+            candidates = np.where(widespread.any(axis=1, keepdims=True), widespread, candidates)
+        merit = np.where(candidates & ~np.isnan(merit), merit, -np.inf)
         tied = candidates & (merit == merit.max(axis=1, keepdims=True))
         # Of equally large groups the first is taken, so that every metric has the same reference.
         chosen = np.where(tied, self.sizes[:, 0] * self._ties_by_size, -1).argmax(axis=1)
@@ -135,7 +165,15 @@ class Comparison:
 
     def pairs(self, row: Ints, span: Ints, group: Ints, other: Ints) -> tuple[Pair, Pair | None]:
         """The estimates of some groups and their references: now, and in any baseline."""
+        if not self.strata:
+            return self.unadjusted_pairs(row, span, group, other)
+        baseline = np.full_like(span, -1)
+        before = self.strata.pair(row, baseline, group, other) if self.before else None
+        return self.strata.pair(row, span, group, other), before
 
+    def unadjusted_pairs(
+        self, row: Ints, span: Ints, group: Ints, other: Ints
+    ) -> tuple[Pair, Pair | None]:
         def pair(estimate: Estimate) -> Pair:
             return Pair(estimate[row, span, group], estimate[row, span, other])
 

@@ -16,6 +16,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
+from fairgauge.policy.evaluate.dependence import design_effects
 from fairgauge.policy.evaluate.evidence import critical_z
 from fairgauge.policy.evaluate.guards import GUARDS, Guard, Inspection, Trips, inspect
 from fairgauge.policy.evaluate.judgement import Judgement
@@ -100,6 +101,7 @@ class Evaluator:
         edges = edges or periods_by_model(rule, self.models, self.times)
         targets = [(name, by) for name in edges for by in rule.groupings]
         done: dict[_Target, Assessment] = {}
+        metrics = {name: rule.metrics_for(self.models[name]) for name in edges}
 
         @contextmanager
         def isolated(*some: _Target) -> Iterator[None]:
@@ -114,9 +116,11 @@ class Evaluator:
         stacks: defaultdict[Hashable, dict[_Target, CountTable]] = defaultdict(dict)
         for name, by in targets:
             with isolated((name, by)):
-                if (key := (name, table_key(rule, by, edges[name]))) not in self._tables:
-                    self._tables[key] = tabulate(self.counts[name], rule, by, edges[name])
-                stacks[self._stack_key(name, self._tables[key])][name, by] = self._tables[key]
+                wanted = rule, metrics[name][0].reads, by, edges[name]
+                if (key := (name, table_key(*wanted))) not in self._tables:
+                    self._tables[key] = tabulate(self.counts[name], *wanted)
+                table = self._tables[key]
+                stacks[self._stack_key(name, table), *metrics[name]][name, by] = table
         compared = []
         for tables in stacks.values():
             with isolated(*tables):
@@ -136,14 +140,17 @@ class Evaluator:
         return [done[target] for target in targets]
 
     def _stack_key(self, name: str, table: CountTable) -> Hashable:
-        if len(self.times) > 1 or table.people_before.size > _SMALL_TABLE:
+        is_large = len(self.times) > 1 or table.people_before.size > _SMALL_TABLE
+        if is_large or table.by_stratum or self.models[name].rank:
             return name, table.by
-        names = (statistics.names for statistics in table.statistics.values())
-        return self.models[name].favourable, table.periods.key, table.by, (*table.groups,), *names
+        return table.periods.key, table.by, (*table.groups,), table.statistics.names
 
     def _compare(self, rule: Rule, name: str, table: CountTable) -> list[Comparison]:
-        metrics = rule.metrics_for(self.models[name].favourable)
-        return [Comparison(rule, table, each, self.circumstances.ties_by_size) for each in metrics]
+        model, counts, found = self.models[name], self.counts[name], []
+        for metric in rule.metrics_for(model):
+            effects = design_effects(counts, rule, table, metric) if model.rank else None
+            found.append(Comparison(rule, table, metric, self.circumstances.ties_by_size, effects))
+        return found
 
     def _guard(
         self, policy: Policy, rule: Rule, name: str, judgements: list[Judgement]
@@ -162,7 +169,7 @@ class Evaluator:
     ) -> Assessment:
         why = f"the rule could not be evaluated ({type(error).__name__}: {error})"
         why = str(error) if isinstance(error, TableTooLargeError) else why
-        table = tabulate(Counts(), rule, by, edges)
+        table = tabulate(Counts(), rule, rule.metrics_for(self.models[name])[0].reads, by, edges)
         judgements = [Judgement(each, None) for each in self._compare(rule, name, table)]
         no_trips = Trips([], (len(self.times), 0))
         return Assessment(policy, rule, name, table, judgements, no_trips, why)

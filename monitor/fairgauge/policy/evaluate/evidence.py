@@ -101,7 +101,10 @@ def weigh(comparison: Comparison, critical: Floats) -> Evidence:
 def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
     """Whether the whole window is a standard error inside every limit, for the groups asked."""
     inside = asked.copy()
-    reference = comparison.pick_reference(surest=True)
+    # The surest group need not share any stratum with the others.
+    reference = (
+        comparison.reference if comparison.strata else comparison.pick_reference(surest=True)
+    )
     for side in comparison.sides:
         row, group = np.nonzero(inside)
         if side.other:
@@ -116,16 +119,21 @@ def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
 def _z(
     comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
 ) -> Floats:
-    z = np.zeros(len(row))
-    for first in range(0, len(row), _TESTS_AT_ONCE):
-        some = slice(first, first + _TESTS_AT_ONCE)
+    z, at_once = np.zeros(len(row)), 1 + _TESTS_AT_ONCE // len(comparison.strata or [0])
+    for first in range(0, len(row), at_once):
+        some = slice(first, first + at_once)
         now, before = comparison.pairs(row[some], span[some], group[some], other[some])
-        terms = side.independent_terms(now, before, comparison.overall)
-        z[some] = comparison.now.z_score(terms, float(side.bound))
-    return z
+        terms = side.independent_terms(now, before, comparison.contains_group)
+        z[some] = now.group.z_score(terms, float(side.bound))
+    return z if comparison.design_effect is None else z / np.sqrt(comparison.design_effect[row])
 
 
 def _searches_pairs(comparison: Comparison) -> bool:
+    """Under `control_for` each pair has figures of its own, so none can be ruled out cheaply."""
+    return _chance_picks_reference(comparison) and not comparison.strata
+
+
+def _chance_picks_reference(comparison: Comparison) -> bool:
     """Whether chance decides who the reference is, so that any group may be the true one."""
     rule = comparison.rule
     return rule.reference not in ("largest", "overall") and not (comparison.wanted or rule.is_drift)
@@ -147,11 +155,16 @@ def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, I
         return _suspect_pairs(comparison, side, subjects, floor)
     row, span, group = np.nonzero(subjects)
     other = comparison.reference[row]
+    if comparison.strata and _chance_picks_reference(comparison):
+        surest = comparison.pick_reference(surest=True)[row]
+        also = (surest != other) & comparison.strata.share_enough(row, span, group, surest)
+        row, span, group = (np.append(index, index[also]) for index in (row, span, group))
+        other = np.append(other, surest[also])
     now, before = comparison.pairs(row, span, group, other)
     kept = Estimate.exceeds(side.terms(now, before), side.bound)
     if side.other:
         kept &= comparison.usable[row, span, other] & (other != group)
-        if comparison.overall:
+        if comparison.contains_group:
             kept &= now.reference.size > now.group.size
     return row[kept], span[kept], group[kept], other[kept]
 
@@ -165,7 +178,7 @@ def _suspect_pairs(
     floor. For rates this holds because a deviance is at most twice Pearson's statistic.
     """
     own, other = (
-        _least(comparison, weight, subjects, floor / 2) for weight in (side.own, side.other)
+        _least(comparison, side, weight, subjects, floor / 2) for weight in (side.own, side.other)
     )
     bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
     other = np.take_along_axis(other, candidates, axis=2)
@@ -175,9 +188,11 @@ def _suspect_pairs(
     return row, span, group[index], candidates[row, span, pick]
 
 
-def _least(comparison: Comparison, weight: Fraction, subjects: Bools, z: float) -> Floats:
+def _least(
+    comparison: Comparison, side: Side, weight: Fraction, subjects: Bools, z: float
+) -> Floats:
     """Each weighted estimate at the lower end of its interval."""
-    low, high = comparison.now.bounds(z)
+    low, high = side.scaled(comparison.now).bounds(z)
     return np.where(subjects, float(weight) * (low if weight > 0 else high), -np.inf)
 
 
@@ -190,6 +205,6 @@ def _candidates(comparison: Comparison, side: Side, subjects: Bools) -> Ints:
     columns = subjects.shape[2]
     if columns <= _EVERY_PAIR_UP_TO + 1:
         return np.broadcast_to(np.arange(columns), subjects.shape)
-    merit = _least(comparison, side.other, subjects, SUREST_Z)
+    merit = _least(comparison, side, side.other, subjects, SUREST_Z)
     merit[np.arange(len(merit)), :, comparison.reference] = np.inf
     return np.argpartition(-merit, _REFERENCES_TRIED, axis=2)[..., :_REFERENCES_TRIED]

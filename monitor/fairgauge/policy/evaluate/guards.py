@@ -109,7 +109,7 @@ def rejected_share(seen: Inspection) -> Iterator[Trip]:
     if not losses:
         return
     parts = ["decision", *map(attribute_part, (*table.by, *rule.each, *rule.where))]
-    parts += ["label"] * rule.reads_labels + ["score"] * ("scores" in rule.reads)
+    parts += [*map(attribute_part, rule.control_for), *seen.comparisons[0].metric.parts]
     if not (parts := [part for part in parts if part in losses]):
         return
     decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
@@ -125,6 +125,36 @@ def rejected_share(seen: Inspection) -> Iterator[Trip]:
         )
 
     yield from (trip(part, period) for part in parts for period in (0, -1)[: 1 + rule.is_drift])
+
+
+def missing_values(seen: Inspection) -> Iterator[Trip]:
+    """It goes by the counts, so it sees one small group's loss, and applies to audits too."""
+    table, rule, comparison = seen.table, seen.rule, seen.comparisons[0]
+    coverage = comparison.metric.completeness(comparison.outcomes, table.statistics)
+    if coverage is None:
+        return
+    have, among, what = coverage
+    lack = among - have
+    many = (lack >= LEAST_REJECTED) & (Rate(lack, among).value > float(rule.max_rejected_share))
+
+    def trip(period: int) -> Trip:
+        def reason(time: int, segment: int) -> str:
+            row = table.row(time, segment)
+            column = int(np.where(many[row, period], lack[row, period], -1).argmax())
+            lost, sent = (each.item(row, period, column) for each in (lack, among))
+            return reasons.incomplete(rule, table.group(column), what, lost, sent, bool(period))
+
+        return Trip(table.by_time(many[:, period].sum(axis=1) > 0), reason)
+
+    yield from map(trip, (0, -1)[: 1 + rule.is_drift])
+
+
+def unknown_strata(seen: Inspection) -> Iterator[Trip]:
+    if strata := seen.comparisons[0].strata:
+        share, most = seen.table.by_time(strata.unnamed_share), float(seen.rule.max_unknown_share)
+        control = " or ".join(seen.rule.control_for)
+        why = f"have their {control} in {UNKNOWN} or {OVERFLOW} (max_unknown_share is {most:g})"
+        yield Trip(share > most, lambda time, segment: f"{share[time, segment]:.1%} {why}")
 
 
 def lost_group(seen: Inspection) -> Iterator[Trip]:
@@ -232,6 +262,8 @@ GUARDS: tuple[Guard, ...] = (
     rejected_share,
     lag,
     unknown_share,
+    unknown_strata,
+    missing_values,
     lost_group,
     lost_segment,
     lost_reference,

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.evaluate.comparison import Comparison, some_rows
 from fairgauge.policy.evaluate.evidence import clearly_inside, weigh
+from fairgauge.policy.evaluate.sides import Pair
 from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.evaluate.verdict import STATUSES, Compared
 
@@ -42,7 +42,8 @@ class Judgement:
         unbreached = np.where(self.judged, np.where(past, WATCH, OK), UNKNOWN)
         self.status: Ints = np.where(breached & known, BREACH, unbreached)
         self.tripped: Bools = np.zeros_like(known)
-        self.value, self.ratio, self.difference, self.change = self._figures()
+        self.value = comparison.now[:, 0].value
+        self.ratio, self.difference, self.standardized_difference, self.change = self._figures()
 
     def part(self, table: CountTable, rows: slice) -> Self:
         """The judgement of one of the tables that were stacked."""
@@ -74,7 +75,7 @@ class Judgement:
             asked = comparison.judgeable & (passed == WITHIN)
             row, group = np.nonzero(asked & (comparison.comparable[:, None] | (not side.other)))
             terms = side.terms(*comparison.window_pairs(row, group))
-            past = comparison.now.exceeds(terms, side.bound)
+            past = terms[0][1].exceeds(terms, side.bound)
             passed[row[past], group[past]] = index
         return passed
 
@@ -82,23 +83,33 @@ class Judgement:
         figures: Floats = getattr(self, compared)
         return figures
 
-    def _figures(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """What a `Reading` of each whole window would give, with NaN for None."""
-        comparison = self.comparison
+    def _window(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The indexes of every group's whole window, and of its reference."""
+        row, group = np.meshgrid(*map(np.arange, self.judged.shape), indexing="ij")
+        return row, np.zeros_like(row), group, self.comparison.reference[row]
+
+    def _gaps(self, pair: Pair) -> tuple[Floats, Floats]:
+        """The ratio and the difference that a `Reading` would give, with NaN for None."""
+        comparison, (own, other) = self.comparison, pair
         compares = comparison.judgeable & comparison.comparable[:, None]
-        reference = np.arange(len(compares))[:, None], 0, comparison.reference[:, None]
+        top, bottom = 1.0 * own.total * other.size, 1.0 * other.total * own.size
+        ratio = np.where((top == 0) & (bottom == 0), 1, top / np.where(bottom, bottom, np.nan))
+        has_ratio = compares & (top >= 0) & (bottom >= 0) & comparison.metric.has_ratio
+        sizes = np.where(compares, 1.0 * own.size * other.size, np.nan)
+        return np.where(has_ratio, ratio, np.nan), (top - bottom) / sizes
 
-        def against_reference(estimate: Estimate) -> tuple[Floats, Floats]:
-            own, other = estimate[:, 0], estimate[reference]
-            top, bottom = 1.0 * own.total * other.size, 1.0 * other.total * own.size
-            ratio = np.where((top == 0) & (bottom == 0), 1, top / np.where(bottom, bottom, np.nan))
-            sizes = np.where(compares, 1.0 * own.size * other.size, np.nan)
-            return np.where(compares, ratio, np.nan), (top - bottom) / sizes
-
-        value, (ratio, difference) = comparison.now[:, 0].value, against_reference(comparison.now)
-        change = np.full(value.shape, np.nan)
-        if before := comparison.before:
-            gap_moved = difference - against_reference(before)[1]
-            moved = np.where(compares, gap_moved, value - before[:, 0].value)
+    def _figures(self) -> tuple[Floats, Floats, Floats, Floats]:
+        now, before = self.comparison.pairs(*self._window())
+        ratio, difference = self._gaps(now)
+        standardized = change = np.full(ratio.shape, np.nan)
+        if self.comparison.metric.is_mean:
+            standardized = self._gaps(Pair(*(each.standardized() for each in now)))[1]
+        if before:
+            gap_moved = difference - self._gaps(before)[1]
+            moved = np.where(np.isnan(gap_moved), now.group.value - before.group.value, gap_moved)
             change = np.where(self.judged, moved, np.nan)
-        return value, ratio, difference, change
+        return ratio, difference, standardized, change
+
+    def unadjusted(self) -> tuple[Floats, Floats]:
+        """The ratio and the difference without `control_for`."""
+        return self._gaps(self.comparison.unadjusted_pairs(*self._window())[0])

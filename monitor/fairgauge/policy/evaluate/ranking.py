@@ -45,7 +45,7 @@ class Ranking:
         groupless = assessment.verdicts(0, blank) if blank or not len(segment) else []
         self._groupless.append(groupless)
         if groupless:
-            of = np.array([assessment.rule.metrics.index(each.metric.name) for each in groupless])
+            of = np.array([assessment.metrics.index(each.metric) for each in groupless])
             parts.append(_columns(index, of, np.arange(len(of)), NO_GROUP, UNKNOWN))
         return parts
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import OVERFLOW, UNKNOWN
-from fairgauge.counts.events import attribute_part
-from fairgauge.measure.rates import label_coverage
+from fairgauge.config.model import SCORE
+from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
+from fairgauge.policy.evaluate.strata import LEAST_SHARED
 from fairgauge.policy.spec.rules import Rule
 
 NO_DECISIONS = "no decisions in the window"
@@ -31,12 +33,12 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     rule, metric = comparison.rule, comparison.metric
     periods = {0: "", -1: " in the baseline"} if rule.is_drift else {0: ""}
     for period, where in periods.items():
-        for side in metric.needs_labels_on:
-            coverage = label_coverage(comparison.table.outcomes[row, period, column], side)
-            if under(coverage, rule.min_label_coverage):
+        place = row, period, column
+        own = comparison.outcomes[place], comparison.table.statistics[place]
+        for have, among, words in metric.label_coverage(*own):
+            if under(Rate(have, among), rule.min_label_coverage):
                 return (
-                    f"label coverage{where} is too low: {coverage.total:,} of {coverage.size:,} "
-                    f"{side} decisions have a label "
+                    f"label coverage{where} is too low: {have:,} of {among:,} {words} "
                     f"(min_label_coverage is {float(rule.min_label_coverage):g})"
                 )
     for period, where in periods.items():
@@ -48,10 +50,34 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
                 f"too few {metric.unit}{where}: {size:,} "
                 f"(min_group_size is {rule.min_group_size:,})"
             )
+    for period, where in periods.items():
+        for doubt in comparison.doubts:
+            if doubt.where[row, period, column]:
+                return doubt.why + where
+        pair, strata = (row, period, column, comparison.reference[row]), comparison.strata
+        if strata and comparison.eligible[row, column] and not strata.share_enough(*pair):
+            return _unshared(comparison, *pair, *strata.shared(*pair)) + where
     people = comparison.table.people[row, 0]
     return (
         f"too small a share: {people[column]:,} of {people[-1]:,} decisions "
         f"(min_group_share is {float(rule.min_group_share):g})"
+    )
+
+
+def _unshared(
+    comparison: Comparison, row: int, period: int, column: int, other: int, own: Ints, theirs: Ints
+) -> str:
+    rule, size = comparison.rule, comparison.sizes[row, period, column]
+    control, counted = (
+        " and ".join(rule.control_for),
+        f"{own:,} of {size:,} {comparison.metric.unit}",
+    )
+    if column == other:
+        return f"too few strata can be compared: {counted} have a known {control}"
+    return (
+        f"too few strata are shared with {name_group(comparison.table.group(other))}: {counted} "
+        f"have the {control} of any of theirs, and {theirs:,} of theirs do (it takes "
+        f"{LEAST_SHARED:.0%}, and a min_group_size of {rule.min_group_size:,} on each side)"
     )
 
 
@@ -81,10 +107,23 @@ def unnamed_segment(segment: Mapping[str, str]) -> str:
 def rejected(rule: Rule, part: str, lost: int, sent: int, in_baseline: bool) -> str:
     what = "were rejected or lost"
     if part != "decision":
-        what = f"had their {part.removeprefix(attribute_part(''))} rejected"
+        kind, _, name = part.partition(".")
+        name = f"actual {name}" if kind == "actuals" else name or kind
+        what = f"had their {name} {'missing or ' * (kind == 'values')}rejected"
     return (
         f"{lost:,} of the model's {sent:,} decisions{' in the baseline' * in_baseline} {what} "
         f"(max_rejected_share is {float(rule.max_rejected_share):g}; see `fairgauge rejected`)"
+    )
+
+
+def incomplete(
+    rule: Rule, group: Mapping[str, str], what: str, lack: int, among: int, in_baseline: bool
+) -> str:
+    whose = f" of {name_group(group)}" if group else ""
+    fix = "; if only some should, see the value's `among`" * (what == rule.of != SCORE)
+    return (
+        f"{lack:,} of {among:,} rows{whose}{' in the baseline' * in_baseline} have no {what} "
+        f"(max_rejected_share is {float(rule.max_rejected_share):g}{fix})"
     )
 
 

@@ -9,6 +9,8 @@ from fairgauge.policy.evaluate.verdict import Compared, Status
 
 _FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
 
+_OfClass = TypedDict("_OfClass", {"class": str | list[str]}, total=False)
+
 
 class ReadingRecord(_FromTo):
     value: float | None
@@ -36,7 +38,14 @@ class Subject(TypedDict):
     group: dict[str, str]
 
 
-class VerdictRecord(Subject, ReadingRecord):
+class Unadjusted(TypedDict):
+    value: float | None
+    reference_value: float | None
+    ratio: float | None
+    difference: float | None
+
+
+class VerdictRecord(Subject, ReadingRecord, _OfClass):
     metric: str
     status: Status
     reason: str | None
@@ -52,6 +61,11 @@ class VerdictRecord(Subject, ReadingRecord):
     critical_z: float | None
     window: str | None
     span: str | None
+    of: NotRequired[str]
+    standardized_difference: NotRequired[float | None]
+    control_for: NotRequired[list[str]]
+    unadjusted: NotRequired[Unadjusted]
+    design_effect: NotRequired[float]
 
 
 class LogRecord(TypedDict):

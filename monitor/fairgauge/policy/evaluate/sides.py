@@ -30,11 +30,15 @@ class Side:
     unsigned: bool = False
     """Take each period's gap without its sign."""
 
+    def scaled(self, estimate: Estimate) -> Estimate:
+        """In the units of the bound."""
+        return estimate.standardized() if self.key == "max_standardized_difference" else estimate
+
     def terms(self, now: Pair, before: Pair | None) -> list[tuple[Fraction, Estimate]]:
         terms = []
         for sign, pair in ((1, now), (-1, before)):
             if pair is not None:
-                group, reference = _larger_first(pair) if self.unsigned else pair
+                group, reference = map(self.scaled, _larger_first(pair) if self.unsigned else pair)
                 terms.append((sign * self.own, group))
                 if self.other:
                     terms.append((sign * self.other, reference))
@@ -71,8 +75,9 @@ def sides(rule: Rule, metric: Metric) -> list[Side]:
         below = Side("min_ratio", -_ONE, rule.min_ratio, _ZERO)
         above = Side("min_ratio", rule.min_ratio, -_ONE, _ZERO)
         found += [above if way > 0 else below for way in ways]
-    if (limit := rule.max_difference) is not None:
-        found += [Side("max_difference", way * _ONE, -way * _ONE, limit) for way in ways]
+    for key in ("max_difference", "max_standardized_difference"):
+        if (limit := rule.limits.get(key)) is not None:
+            found += [Side(key, way * _ONE, -way * _ONE, limit) for way in ways]
     if rule.min is not None:
         found.append(Side("min", -_ONE, _ZERO, -rule.min))
     if rule.max is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import is_known
 from fairgauge.counts.cells import LEFT_OUT, GroupKey
-from fairgauge.counts.counts import Counts, Family
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import ALL_OUTCOMES, Source
 from fairgauge.counts.score_bins import on_common_bins
-from fairgauge.counts.statistics import Statistics
+from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.measure.rates import Rate
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.evaluate.periods import Periods
@@ -38,15 +40,14 @@ class CountTable:
     segments: list[GroupKey]
     groups: list[GroupKey]
     periods: Periods
-    statistics: dict[Family, Statistics]
-    """The outcomes, and whatever else the rule's metric reads."""
+    outcomes: Statistics
+    statistics: Statistics
+    """What the rule's metrics read, which may be the outcomes again."""
+    by_stratum: Statistics | None
+    """The same under `control_for`, with one more axis for the strata that have a name."""
     people_before: Ints
     """By row and column, in the window before."""
     _lost: dict[int, Bools] = field(default_factory=dict, init=False)
-
-    @property
-    def outcomes(self) -> Statistics:
-        return self.statistics["outcomes"]
 
     @cached_property
     def people(self) -> Ints:
@@ -100,54 +101,78 @@ class CountTable:
         return self.periods.starts.item(time, index), self.periods.ends.item(time, index)
 
 
-def table_key(rule: Rule, by: GroupKey, periods: Periods) -> Hashable:
+def table_key(rule: Rule, source: Source, by: GroupKey, periods: Periods) -> Hashable:
     """All that a table depends on, besides the counts."""
-    return by, rule.each, repr(rule.where), rule.reads, periods.key
+    return by, rule.each, repr(rule.where), rule.control_for, source, periods.key
 
 
-def table_size(counts: Counts, rule: Rule, by: GroupKey) -> int:
+def table_size(counts: Counts, rule: Rule, source: Source, by: GroupKey) -> int:
     """How many counts a table holds for one time and period."""
     segments, groups = (len(counts.groups(names, rule.where)[0]) for names in (rule.each, by))
-    return segments * (groups + 1) * sum(len(counts.names(family)) for family in rule.reads)
+    strata = len(counts.groups(rule.control_for, rule.where)[0]) if rule.control_for else 0
+    width = len(counts.names(source)) * (1 + strata) + len(OUTCOMES) * (source != ALL_OUTCOMES)
+    return segments * (groups + 1) * width
 
 
-def tabulate(counts: Counts, rule: Rule, by: GroupKey, periods: Periods) -> CountTable:
-    segments, in_segment = counts.groups(rule.each, rule.where)
+def cell_slots(counts: Counts, rule: Rule, by: GroupKey) -> Ints:
+    """Each cell's place among all the segments' columns, or LEFT_OUT."""
+    _, in_segment = counts.groups(rule.each, rule.where)
     groups, in_group = counts.groups(by, rule.where)
-    if (size := table_size(counts, rule, by)) > MAX_TABLE_COUNTS:
-        raise TableTooLargeError(
-            f"the rule is too large: {len(groups):,} groups in {len(segments):,} segments need "
-            f"{size:,} counts, and the limit is {MAX_TABLE_COUNTS:,}; split it with `where`"
-        )
-    columns = len(groups) + 1
-    slots = np.where(in_group == LEFT_OUT, LEFT_OUT, in_segment * columns + in_group)
+    return np.where(in_group == LEFT_OUT, LEFT_OUT, in_segment * (len(groups) + 1) + in_group)
 
-    def arrange(family: Family, starts: Ints, ends: Ints) -> Statistics:
-        sums = counts.by_slot(family, slots, len(segments) * columns, starts, ends)
-        (times, period_count), shape = starts.shape, (columns, len(sums.names))
+
+def tabulate(
+    counts: Counts, rule: Rule, source: Source, by: GroupKey, periods: Periods
+) -> CountTable:
+    segments, groups = (counts.groups(names, rule.where)[0] for names in (rule.each, by))
+    if (size := table_size(counts, rule, source, by)) > MAX_TABLE_COUNTS:
+        raise TableTooLargeError(
+            f"the rule is too large: {len(groups):,} groups in {len(segments):,} segments"
+            f"{' and their strata' * bool(rule.control_for)} need {size:,} counts, and the limit "
+            f"is {MAX_TABLE_COUNTS:,}; split it with `where`"
+        )
+    columns, slots = len(groups) + 1, cell_slots(counts, rule, by)
+
+    def arrange(source: Source, edges: tuple[Ints, Ints], slots: Ints, *inner: int) -> Statistics:
+        sums = counts.by_slot(source, slots, len(segments) * columns * prod(inner), *edges)
+        (times, period_count), shape = edges[0].shape, (columns, *inner, len(sums.names))
         values = sums.values.reshape(times, period_count, len(segments), *shape).swapaxes(1, 2)
         values = values.reshape(times * len(segments), period_count, *shape)
         values[:, :, -1] = values.sum(axis=2)
-        return Statistics(sums.names, values)
+        arranged = Statistics(sums.names, values)
+        return on_common_bins(arranged) if source.family == "scores" else arranged
 
-    outcomes = arrange("outcomes", *periods.with_window_before)
-    statistics: dict[Family, Statistics] = {"outcomes": outcomes[:, :-1]}
-    if "scores" in rule.reads:
-        statistics["scores"] = on_common_bins(arrange("scores", periods.starts, periods.ends))
-    return CountTable(by, segments, groups, periods, statistics, outcomes[:, -1].total())
+    edges, by_stratum = (periods.starts, periods.ends), None
+    with_before = arrange(ALL_OUTCOMES, periods.with_window_before, slots)
+    outcomes, people_before = with_before[:, :-1], with_before[:, -1].total()
+    statistics = outcomes if source == ALL_OUTCOMES else arrange(source, edges, slots)
+    if rule.control_for:
+        strata, in_stratum = counts.groups(rule.control_for, rule.where)
+        named = sum(map(is_known, strata))  # They come first.
+        kept = (slots != LEFT_OUT) & (in_stratum < named)
+        by_stratum = arrange(
+            source, edges, np.where(kept, slots * named + in_stratum, LEFT_OUT), named
+        )
+    return CountTable(
+        by, segments, groups, periods, outcomes, statistics, by_stratum, people_before
+    )
 
 
 def stack(tables: Sequence[CountTable]) -> CountTable:
     """One table with the rows of several, which are of one time and have the same columns."""
     if len(tables) == 1:
         return tables[0]
-    statistics = {
-        family: replace(first, values=np.concatenate([t.statistics[family].values for t in tables]))
-        for family, first in tables[0].statistics.items()
-    }
-    segments = [segment for table in tables for segment in table.segments]
-    before = np.concatenate([table.people_before for table in tables])
-    return replace(tables[0], segments=segments, statistics=statistics, people_before=before)
+
+    def joined(parts: list[Statistics]) -> Statistics:
+        return replace(parts[0], values=np.concatenate([part.values for part in parts]))
+
+    return replace(
+        tables[0],
+        segments=[segment for table in tables for segment in table.segments],
+        outcomes=joined([table.outcomes for table in tables]),
+        statistics=joined([table.statistics for table in tables]),
+        people_before=np.concatenate([table.people_before for table in tables]),
+    )
 
 
 def people_by(counts: Counts, name: str, periods: Periods) -> tuple[Ints, Ints]:

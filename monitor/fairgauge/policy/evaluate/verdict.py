@@ -7,7 +7,7 @@ from typing import Literal
 
 from fairgauge.counts.statistics import NO_OUTCOMES, Statistics
 from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
-from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.protocol import Z_95, Estimate, Metric
 from fairgauge.policy.evaluate.sides import Pair, Side
 from fairgauge.policy.spec.rules import Policy, Rule
 
@@ -16,7 +16,7 @@ STATUSES: tuple[Status, ...] = ("ok", "watch", "unknown", "breach")
 """In the order in which one outranks another when verdicts combine."""
 WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
 """The order in which they are listed."""
-Compared = Literal["ratio", "difference", "change", "value"]
+Compared = Literal["ratio", "difference", "standardized_difference", "change", "value"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,8 @@ class Reading:
     other: Estimate | None = None
     baseline: "Reading | None" = None
     middle_half: tuple[float, float] | None = None
+    unadjusted: "Reading | None" = None
+    """Under `control_for`, the same without it."""
 
     @property
     def value(self) -> float | None:
@@ -41,6 +43,8 @@ class Reading:
     def ratio(self) -> float | None:
         """None when the reference's value is 0 and the group's is not; two zeros are equal."""
         if self.other is None or (self.own.total and not self.other.total):
+            return None
+        if min(self.own.total, self.other.total) < 0:
             return None
         # Whole numbers until the one division, which rounds correctly.
         own, other = self.own.total * self.other.size, self.other.total * self.own.size
@@ -52,6 +56,16 @@ class Reading:
             return None
         own, other = self.own.total * self.other.size, self.other.total * self.own.size
         return float((own - other) / (self.own.size * self.other.size))
+
+    @property
+    def standardized(self) -> "Reading":
+        own, other = (each and each.standardized() for each in (self.own, self.other))
+        assert own is not None
+        return Reading(self.start, self.end, own, self.outcomes, self.reference, other)
+
+    @property
+    def standardized_difference(self) -> float | None:
+        return self.standardized.difference if self.other else None
 
     @property
     def change(self) -> float | None:
@@ -89,6 +103,8 @@ class Verdict:
     critical_z: float | None = None
     whole_period: bool = False
     """It is of a whole file or a report's period, not of the rule's window."""
+    design_effect: float | None = None
+    """For a ranking: how many times larger its variances are than with independent rows."""
     tied: Sequence[dict[str, str]] = ()
     """The groups that are as large as the reference, if that was picked for being the largest."""
 
@@ -99,8 +115,10 @@ class Verdict:
             return "change"
         if self.limit == "max_difference":
             return "difference"
+        if self.limit == "max_standardized_difference":
+            return "standardized_difference"
         if self.limit == "min_ratio" or (self.limit is None and self.rule.has_reference):
-            return "ratio"
+            return "ratio" if self.metric.has_ratio else "difference"
         return "value"
 
     @property
@@ -111,12 +129,15 @@ class Verdict:
     @property
     def interval(self) -> Interval | None:
         """95% for `figure`, taken by itself. None where there is no method."""
-        reading, compared, (own, other) = self.shown, self.compared, self.shown.pair
+        reading, compared, z = self.shown, self.compared, Z_95 * (self.design_effect or 1) ** 0.5
+        if compared == "standardized_difference" and reading.other:
+            reading = reading.standardized
+        own, other = reading.pair
         if compared == "value":
-            return sum_interval([(1, own)]) if own.size else None
+            return sum_interval([(1, own)], z) if own.size else None
         if not (reading.baseline if compared == "change" else reading.other):
             return None
-        overall = reading.reference == {}
+        overall = reading.reference == {} and self.metric.is_linear
         dependent = reading.other and (self.metric.of_everyone or reading.reference == self.group)
         if dependent or self.metric.is_distance or (overall and own.size == other.size):
             return None
@@ -124,12 +145,14 @@ class Verdict:
             gap = Side(compared, Fraction(1), Fraction(-1 if reading.other else 0), Fraction(0))
             before = reading.baseline.pair if reading.baseline else None
             terms = gap.independent_terms(reading.pair, before, overall)
-            return sum_interval([(float(weight), estimate) for weight, estimate in terms])
+            return sum_interval([(float(weight), estimate) for weight, estimate in terms], z)
+        if min(own.total, other.total) < 0:
+            return None
         if not overall:
-            return ratio_interval(own, other)
+            return ratio_interval(own, other, z)
         share = float(own.size / other.size)
         low, high = (
             1 / (share + (1 - share) / ratio) if ratio else 0.0
-            for ratio in ratio_interval(own, other.without(own))
+            for ratio in ratio_interval(own, other.without(own), z)
         )
         return low, high

@@ -9,7 +9,8 @@ from fairgauge.base.times import ALL_TIME, DAY, duration_in_words, format_durati
 from fairgauge.counts.statistics import NEGATIVE
 from fairgauge.measure.grouping import defined, describe_counts
 from fairgauge.measure.protocol import Estimate, Metric
-from fairgauge.measure.rates import RateMetric
+from fairgauge.measure.rates import Rate, RateMetric
+from fairgauge.measure.values import ValueMetric
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
@@ -18,7 +19,19 @@ from fairgauge.policy.spec.rules import LIMITS, FixedPeriod, Rule
 
 def format_limit(limit: Fraction | float) -> str:
     """Two places, or as many as were written."""
-    return np.format_float_positional(float(limit), min_digits=2)
+    places = 2 if abs(float(limit)) < 100 else 0
+    return np.format_float_positional(float(limit), min_digits=places).removesuffix(".")
+
+
+def places_for(*numbers: float | None) -> int:
+    """The decimals that show two digits of the smallest of some numbers."""
+    sizes = [abs(number) for number in numbers if number]
+    return int(np.clip(1 - np.floor(np.log10(min(sizes, default=1))), 0, 9))
+
+
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def limits_in_words(limits: Mapping[str, Fraction | float]) -> str:
@@ -29,14 +42,14 @@ def limits_in_words(limits: Mapping[str, Fraction | float]) -> str:
 
 def format_figure(figure: float, rule: Rule, places: int = 2) -> str:
     """Rounded, but never so far that it reads as 0 or as a limit that it is not on."""
-    marks = [0.0, *map(float, rule.limits.values())]
+    marks = [0.0, *(abs(float(limit)) for limit in rule.limits.values())]
     if rule.min_ratio:
         marks.append(float(1 / rule.min_ratio))
     while places < 9 and any(
         abs(figure) != mark and round(abs(figure), places) == round(mark, places) for mark in marks
     ):
         places += 1
-    return f"{figure:.{places}f}"
+    return f"{figure:,.{places}f}"
 
 
 def format_moment(seconds: float) -> str:
@@ -59,11 +72,20 @@ def _reference(reading: Reading) -> str:
 
 
 def _counts(metric: Metric, *estimates: Estimate | None) -> str:
-    return " against ".join(
-        f"{each.total:,} of {each.size:,}" if metric.is_count else f"{each.size:,} {metric.unit}"
-        for each in estimates
-        if each
-    )
+    given = [each for each in estimates if each]
+    if all(isinstance(each, Rate) for each in given):
+        return " against ".join(f"{each.total:,} of {each.size:,}" for each in given)
+    return " and ".join(f"{each.size:,}" for each in given) + f" {metric.unit}"
+
+
+def _places(metric: Metric, *numbers: float | None) -> int:
+    """A mean may be of any size, and the other metrics lie from 0 to 1."""
+    return max(places_for(*numbers), 2 * (places_for(*numbers) > 0)) if metric.is_mean else 2
+
+
+def _with_unit(metric: Metric, amount: str) -> str:
+    unit = metric.value_unit if isinstance(metric, ValueMetric) else None
+    return f"{amount} {unit}" if unit else amount
 
 
 def _when(verdict: Verdict, recent: bool) -> str:
@@ -87,7 +109,9 @@ def _drift(verdict: Verdict, when: str) -> str:
     now, before, rule = verdict.shown, verdict.shown.baseline, verdict.rule
     assert before is not None
     assert now.change is not None
-    change, then = format_figure(abs(now.change), rule), _baseline(rule, before)
+    places = _places(verdict.metric, now.change)
+    change, then = format_figure(abs(now.change), rule, places), _baseline(rule, before)
+    change = _with_unit(verdict.metric, change)
     if verdict.metric.is_distance:
         old, new = ("{:g} to {:g}".format(*(r.middle_half or (0, 0))) for r in (before, now))
         return (
@@ -96,12 +120,51 @@ def _drift(verdict: Verdict, when: str) -> str:
             f"({now.own.size:,} scores)"
         )
     what = f"the {verdict.metric.title} of {_subject(verdict)}"
-    old, new = (f"{reading.value:.3f}" for reading in (before, now))
+    old, new = (f"{reading.value:,.{places + 1}f}" for reading in (before, now))
     if now.other is not None:
         what = f"the gap in {verdict.metric.title} from {_reference(now)} to {_subject(verdict)}"
-        old, new = (f"{reading.difference:+.3f}" for reading in (before, now))
+        old, new = (f"{reading.difference:+,.{places + 1}f}" for reading in (before, now))
     counts = [_counts(verdict.metric, reading.own, reading.other) for reading in (before, now)]
     return f"{what} moved by {change}, from {old} {then} ({counts[0]}) to {new}{when} ({counts[1]})"
+
+
+def _behind(verdict: Verdict, places: int) -> str:
+    """The two groups' own figures."""
+    own, other = verdict.shown.pair
+    counts = _counts(verdict.metric, own, other)
+    if isinstance(own, Rate):
+        return counts
+    return f"{own.value:,.{places}f} against {other.value:,.{places}f}, from {counts}"
+
+
+def _gap_in_means(verdict: Verdict, when: str) -> str:
+    reading, metric, gap = verdict.shown, verdict.metric, verdict.shown.difference or 0
+    places = _places(metric, gap or reading.value)
+    size = _with_unit(metric, format_figure(abs(gap), verdict.rule, places))
+    size = f"{size} {'higher' if gap > 0 else 'lower'} than" if gap else "equal to"
+    text = (
+        f"the {metric.title} of {_subject(verdict)} was {size} that of {_reference(reading)}{when} "
+        f"({_behind(verdict, places)})"
+    )
+    if verdict.compared == "difference" or verdict.figure is None:
+        return text
+    unit = "times as much" if verdict.compared == "ratio" else "standard deviations"
+    return f"{text}, which is {format_figure(abs(verdict.figure), verdict.rule)} {unit}"
+
+
+def _without_control(verdict: Verdict) -> str:
+    """A control can itself be a proxy for the group, so the plain figure is always given too."""
+    plain, metric = verdict.shown.unadjusted, verdict.metric
+    if plain is None or plain.reference == verdict.group:
+        return ""
+    if verdict.compared == "change":
+        noun, figure = "change", plain.change or 0
+    elif verdict.compared == "ratio" and plain.ratio is not None:
+        return f". Without that control, the ratio was {plain.ratio:,.2f}"
+    else:
+        noun, figure = "gap", plain.difference or 0
+    amount = _with_unit(metric, f"{figure:+,.{_places(metric, figure)}f}")
+    return f". Without that control, the {noun} was {amount}"
 
 
 def _finding(verdict: Verdict, when: str) -> str:
@@ -110,17 +173,17 @@ def _finding(verdict: Verdict, when: str) -> str:
     if verdict.compared == "change":
         return _drift(verdict, when)
     if verdict.compared == "value" or reading.other is None or reading.reference == verdict.group:
-        value = format_figure(reading.value or 0, rule)
+        value = format_figure(reading.value or 0, rule, _places(metric, (reading.value or 0) / 10))
+        value = _with_unit(metric, value)
         role = " (the reference)" if verdict.group and reading.reference == verdict.group else ""
         counts = _counts(metric, reading.own)
         return f"the {metric.title} of {subject} was {value}{role}{when} ({counts})"
-    reference, counts = (
-        _reference(reading),
-        f"{when} ({_counts(metric, reading.own, reading.other)})",
-    )
+    if metric.is_mean:
+        return _gap_in_means(verdict, when)
+    reference, counts = _reference(reading), f"{when} ({_behind(verdict, 3)})"
     if verdict.compared == "ratio" and figure is not None:
         times = format_figure(figure, rule)
-        if metric.name not in ("selection_rate", "favourable_rate"):
+        if metric.classes or metric.name not in ("selection_rate", "favourable_rate"):
             return f"the {metric.title} of {subject} was {times} times that of {reference}{counts}"
         cleared = isinstance(metric, RateMetric) and metric.hits == NEGATIVE
         verb = "was flagged" if metric.lower_is_better else "was selected"
@@ -147,7 +210,9 @@ def _demand(verdict: Verdict) -> str:
 def _scope(verdict: Verdict) -> str:
     parts = [f"{name} {' or '.join(values)}" for name, values in verdict.rule.where.items()]
     parts += [name_group(verdict.segment)] if verdict.segment else []
-    return f"for {', '.join(parts)}, " if parts else ""
+    scope = f"for {', '.join(parts)}, " if parts else ""
+    alike = f"among people with the same {' and '.join(verdict.rule.control_for)}, "
+    return scope + alike * bool(verdict.shown.unadjusted and verdict.status != "unknown")
 
 
 def tie_in_words(groups: Sequence[Mapping[str, str]]) -> str:
@@ -169,25 +234,26 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
         text = f"{_finding(verdict, _when(verdict, recent))}; {policy} {_demand(verdict)}"
         if verdict.status == "watch":
             text += ", but chance could explain this"
+        text += _without_control(verdict)
         if verdict.tied:
             text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
-    text = _scope(verdict) + text
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{capitalized(_scope(verdict) + text)}."
 
 
 def _figures(verdict: Verdict, reading: Reading) -> ReadingRecord:
     own, other = reading.own, reading.other
     metric = verdict.metric
+    is_count = metric.is_count and isinstance(own, Rate)
     timeless = (reading.start, reading.end) == ALL_TIME
     figures: ReadingRecord = {
         "value": reading.change if metric.is_distance else reading.value,
-        "count": own.total if metric.is_count else None,
+        "count": own.total if is_count else None,
         "size": own.size,
         "reference": "overall" if reading.reference == {} else reading.reference,
         "reference_value": other.total / other.size if other else None,
-        "reference_count": other.total if other and metric.is_count else None,
+        "reference_count": other.total if other and is_count else None,
         "reference_size": other.size if other else None,
-        "ratio": reading.ratio,
+        "ratio": reading.ratio if metric.has_ratio else None,
         "difference": reading.difference,
         "from": None if timeless else format_time(reading.start),
         "to": None if timeless else format_time(reading.end),
@@ -202,9 +268,7 @@ def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None
     """The least and the greatest figure that the rule allows; None where it sets no bound."""
     if compared == "value":
         return [None if bound is None else float(bound) for bound in (rule.min, rule.max)]
-    limit = {"ratio": rule.min_ratio, "difference": rule.max_difference}.get(
-        compared, rule.max_change
-    )
+    limit = rule.limits.get("min_ratio" if compared == "ratio" else f"max_{compared}")
     if limit is None:
         return [None, None]
     low, high = (
@@ -220,7 +284,7 @@ def allowed(rule: Rule, compared: Compared, metric: Metric) -> list[float | None
 def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
     """A verdict as `/v1/status` gives it."""
     rule, shown, interval = verdict.rule, verdict.shown, verdict.interval
-    return {
+    record: VerdictRecord = {
         "policy": verdict.policy.name,
         "version": verdict.policy.version,
         "rule": rule.name,
@@ -232,7 +296,7 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "status": verdict.status,
         "reason": verdict.reason,
         "summary": summary(verdict, recent),
-        **_figures(verdict, shown),
+        **_figures(verdict, shown),  # type: ignore[typeddict-item]
         "change": shown.change,
         "baseline": _figures(verdict, shown.baseline) if shown.baseline else None,
         "compared": verdict.compared,
@@ -245,3 +309,22 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "window": None if verdict.whole_period else format_duration(rule.window),
         "span": None if verdict.whole_period else format_duration(shown.end - shown.start),
     }
+    metric = verdict.metric
+    if metric.of:
+        record["of"] = metric.of
+    if metric.classes:
+        record["class"] = [*metric.classes] if metric.classes[1:] else metric.classes[0]
+    if metric.is_mean:
+        record["standardized_difference"] = shown.standardized_difference
+    if rule.control_for:
+        plain = _figures(verdict, shown.unadjusted or shown)
+        record["control_for"] = list(rule.control_for)
+        record["unadjusted"] = {
+            "value": plain["value"],
+            "reference_value": plain["reference_value"],
+            "ratio": plain["ratio"],
+            "difference": plain["difference"],
+        }
+    if verdict.design_effect is not None:
+        record["design_effect"] = verdict.design_effect
+    return record

@@ -1,26 +1,77 @@
 """Tests of a policy: counts and the verdicts that its author expects, run by the real evaluator."""
 
 import math
-from typing import Annotated, Self
+from bisect import bisect
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, matches
+from fairgauge.base.limits import MAX_MAGNITUDE
 from fairgauge.base.times import DAY, format_duration
-from fairgauge.config.documents import KeyedError, Name, Seconds, Section
-from fairgauge.config.model import Favourable, Model
-from fairgauge.counts.counts import MISSING, Counts
-from fairgauge.counts.score_bins import NO_SCORE, score_bin
+from fairgauge.config.documents import KeyedError, Name, Names, Seconds, Section
+from fairgauge.config.model import EXPOSURE, SCORE, Favourable, Model, Rank, Value, value_number
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED, ValueColumns
+from fairgauge.counts.value_sums import SCORE_NUMBER
 from fairgauge.policy.evaluate.evaluator import Evaluator, all_verdicts
 from fairgauge.policy.evaluate.periods import reach
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.verdict import Status, Verdict
 from fairgauge.policy.evaluate.wording import summary
+from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.rules import FixedPeriod, Group, Policy, Rule
 
 Count = Annotated[int, Field(ge=0, le=10**12)]
+
+
+Amount = Annotated[FiniteFloat, Field(ge=-MAX_MAGNITUDE / 2, le=MAX_MAGNITUDE / 2)]
+Spread = Annotated[Amount, Field(ge=0)]
+FewerCount = Annotated[int, Field(ge=0, le=10**9)]
+
+
+class ValueCounts(Section):
+    count: FewerCount
+    mean: Amount
+    sd: Spread = 0
+    actuals: FewerCount | None = None
+    """How many have their actual. By default all, if there is a `mean_error`."""
+    mean_error: Amount | None = None
+    error_sd: Spread = 0
+    """The errors lie this far to each side of their mean."""
+
+    def rows(self) -> list[tuple[float, float, int]]:
+        """Values and actuals that have these figures, each with its number of people."""
+        known = (
+            0 if self.mean_error is None else self.count if self.actuals is None else self.actuals
+        )
+        errors = [
+            *_around(self.mean_error or 0, self.error_sd, known),
+            (math.nan, self.count - known),
+        ]
+        found, values = [], _around(self.mean, self.sd, self.count)
+        ends = [list(accumulate(n for _, n in each)) for each in (values, errors)]
+        for first, last in pairwise(sorted({0, *ends[0], *ends[1]})):
+            value, error = values[bisect(ends[0], first)][0], errors[bisect(ends[1], first)][0]
+            found.append((value, value - error, last - first))
+        return found
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if (self.actuals or 0) > self.count:
+            raise KeyedError("actuals", "must not be more than `count`")
+        return self
+
+
+def _around(mean: float, sd: float, count: int) -> list[tuple[float, int]]:
+    """Half above and half below, and any odd one in the middle."""
+    half = count // 2
+    reach = sd * math.sqrt((count - 1) / (2 * half)) if half else 0
+    return [(mean - reach, half), (mean, count % 2), (mean + reach, half)]
 
 
 class GroupCounts(Section):
@@ -35,8 +86,15 @@ class GroupCounts(Section):
     fp: Count = 0
     tn: Count = 0
     fn: Count = 0
-    scores: dict[FiniteFloat, Count] = {}
-    """How many decisions had each score."""
+    scores: dict[FiniteFloat, FewerCount] = {}
+    """How many decisions had each score, and no label."""
+    labelled_scores: dict[FiniteFloat, tuple[FewerCount, FewerCount]] = {}
+    """For each score, how many had the label 0 and how many the label 1."""
+    values: dict[Name, ValueCounts] = {}
+    classes: dict[Name, Count | dict[Name, Count]] = {}
+    """How many were put in each class: a number, or numbers by their label."""
+    ranks: dict[Annotated[int, Field(ge=1, le=10**9)], FewerCount] = {}
+    """How many had each rank."""
     age: Seconds | None = None
     """How long before the window's end they were made. By default, at its start."""
 
@@ -45,6 +103,8 @@ class GroupCounts(Section):
         """By decision and label."""
         selected = self.tp + self.fp if self.selected is None else self.selected
         least = max(selected + self.tn + self.fn, sum(self.scores.values()))
+        if self.size is None and not (self.classes or self.ranks or self.labelled_scores):
+            least = max([least, *(value.count for value in self.values.values())])
         negative = (least if self.size is None else self.size) - selected
         labelled = {(0, 0): self.tn, (0, 1): self.fn, (1, 0): self.fp, (1, 1): self.tp}
         unlabelled = negative - self.tn - self.fn, selected - self.tp - self.fp
@@ -63,6 +123,8 @@ class Expectation(Section):
     group: Group = {}
     """The group's values, with those of its segment if the rule has `each`."""
     metric: Name | None = None
+    classes: Names = Field((), alias="class")
+    """For a rule that judges each class in turn. By default, all of them."""
     status: Status
     reason: str | None = None
     """Words that the reason of an `unknown` must hold."""
@@ -81,6 +143,10 @@ class PolicyTests(Section):
     """The policy file, from this file's folder."""
     favourable: Favourable = "positive"
     bucket: Annotated[Seconds, Field(gt=0)] = 3600
+    values: dict[Name, Value] = {}
+    """This and the next two are as in a model's settings."""
+    classes: Names = ()
+    rank: Rank | None = None
     tests: Annotated[tuple[Case, ...], Field(min_length=1)]
 
 
@@ -93,12 +159,28 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
     if case.baseline and not rule.is_drift:
         raise InputError(f"rule {rule.name} has no baseline; remove it from the test")
     name = next((name for name in rule.model if name != "*"), "model")
-    model = Model.model_construct(favourable=tests.favourable, bucket=tests.bucket)
+    model = _model(case, tests)
+    for key, problem in metric_problems(rule, name, model):
+        raise InputError(f"rule {rule.name}: {key}: {problem}")
     after = rule.baseline.end if isinstance(rule.baseline, FixedPeriod) else 20_000 * DAY
     now = math.ceil(after / model.bucket) * model.bucket + rule.window + rule.delay
     evaluator = Evaluator({name: model}, {name: _counts(case, rule, model, now)}, np.array([now]))
     verdicts = all_verdicts(evaluator.assess(policy, rule))
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
+
+
+def _model(case: Case, tests: PolicyTests) -> Model:
+    """The one that the file describes, with whatever else the counts show it to have."""
+    rows, actual = (*case.counts, *case.baseline), {"actual": "actual"}
+    values = {name: Value() for row in rows for name in row.values if name != SCORE} | tests.values
+    classes = tests.classes or [*dict.fromkeys(name for row in rows for name in row.classes)]
+    return Model.model_construct(
+        favourable=tests.favourable,
+        bucket=tests.bucket,
+        values={name: value.model_copy(update=actual) for name, value in values.items()},
+        classes=tuple(classes),
+        rank=tests.rank or (Rank() if any(row.ranks for row in rows) else None),
+    )
 
 
 def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
@@ -118,12 +200,46 @@ def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
         )
         for row, _ in rows
     ]
-    lines = []
-    for cell, (row, time) in enumerate(rows):
-        lines += [(time, cell, *outcome, NO_SCORE, n) for outcome, n in row.outcomes.items()]
-        lines += [(time, cell, MISSING, MISSING, score_bin(s), n) for s, n in row.scores.items()]
-    names = "bucket", "cell", "decision", "label", "score_bin", "n"
-    return Counts.from_columns(cells, **dict(zip(names, np.reshape(lines, (-1, 6)).T, strict=True)))
+    total = Counts()
+    for cell, (row, time) in zip(cells, rows, strict=True):
+        for columns in _parts(row, model):
+            total += Counts.from_columns([cell], cell=[0], bucket=time, **columns)
+    return total
+
+
+def _parts(row: GroupCounts, model: Model) -> Iterator[dict[str, Any]]:
+    """One group's counts, as arguments of `Counts.from_columns` for one row each."""
+
+    def value(number: int, own: float, actual: float = math.nan) -> dict[str, Any]:
+        return {"values": {number: ValueColumns(np.array([own]), np.array([actual]))}}
+
+    def code(name: str) -> int:
+        if name not in model.classes:
+            raise InputError(f"{quote(name)} is not a class; {suggest(name, model.classes)}")
+        return FIRST_CLASS + model.classes.index(name)
+
+    for (decision, label), n in row.outcomes.items():
+        yield {"decision": decision, "label": label, "n": n}
+    for score, n in row.scores.items():
+        yield {"decision": MISSING, "score": score, "n": n}
+    for score, sizes in row.labelled_scores.items():
+        for label, n in enumerate(sizes):
+            yield {"decision": UNDECIDED, "score": score, "label": label, "n": n}
+    for name, counts in row.values.items():
+        number = value_number(name) if name in model.values else SCORE_NUMBER
+        for own, actual, n in counts.rows():
+            yield {"decision": MISSING, "n": n, **value(number, own, actual)}
+    for name, labels in row.classes.items():
+        by_code = (
+            {MISSING: labels}
+            if isinstance(labels, int)
+            else {code(k): n for k, n in labels.items()}
+        )
+        yield from ({"decision": code(name), "label": k, "n": n} for k, n in by_code.items())
+    top = model.rank and model.rank.top
+    for rank, n in row.ranks.items():
+        exposure = value(value_number(EXPOSURE), 1 / math.log2(1 + rank))
+        yield {"decision": int(rank <= top) if top else UNDECIDED, "n": n, **exposure}
 
 
 def _compare(wanted: Expectation, verdicts: list[Verdict]) -> list[str]:
@@ -134,6 +250,7 @@ def _compare(wanted: Expectation, verdicts: list[Verdict]) -> list[str]:
         if (values := verdict.segment | verdict.group).keys() == wanted.group.keys()
         and matches(values, wanted.group)
         and wanted.metric in (None, verdict.metric.name)
+        and set(wanted.classes) <= set(verdict.metric.classes)
     ]
     if not found:
         judged = dict.fromkeys(name_group(v.segment | v.group) or "everyone" for v in verdicts)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import UNKNOWN, fold
+from fairgauge.base.groups import UNKNOWN, fold, spell
+from fairgauge.base.limits import MAX_MAGNITUDE
 from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
+from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.periods import SPAN_DIVISORS
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.policy.spec.versions import PolicyFile
@@ -39,11 +41,13 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
         yield "window", f"reaches back beyond the retention of {format_duration(config.retention)}"
     for name in rule.models(config.models):
         yield from attribute_problems(rule, name, config.models[name])
+        yield from metric_problems(rule, name, config.models[name])
         yield from time_problems(rule, name, config.models[name])
 
 
 def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     used = {"by": [a for by in rule.by for a in by], "each": rule.each, "where": rule.where}
+    used["control_for"] = rule.control_for
     for key, attributes in used.items():
         for attribute in attributes:
             if attribute not in model.dimensions:
@@ -65,8 +69,34 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProb
             if fold(alias) == fold(value) != fold(group):
                 yield key, f"{quote(value)} is counted as {quote(group)}; write that instead"
 
+
+def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
+    """What would have no sound meaning for this model."""
+    if why := METRICS[model.favourable][rule.metrics[0]].misfit(model, rule.of):
+        yield "of" if rule.of else "metric", f"model {name} {why}"
+        return
+    known = {fold(spell(each)) for each in model.classes}
+    if strangers := [each for each in rule.classes if fold(spell(each)) not in known]:
+        fix = suggest(strangers[0], model.classes) if known else "list its `classes`"
+        yield "class", f"model {name} has no class {quote(strangers[0])}; {fix}"
+        return
+    if known and known == {fold(spell(each)) for each in rule.classes}:
+        yield (
+            "class",
+            f"names every class of model {name}, which leaves no rest to set them against",
+        )
+    metrics = rule.metrics_for(model)
+    if rule.direction == "adverse" and metrics[0].classes and not rule.classes:
+        yield "direction", f"not every class of model {name} can be favourable; name the `class`"
+    if (
+        rule.min_ratio
+        and rule.of in model.values
+        and -MAX_MAGNITUDE < model.values[rule.of].range[0] < 0
+        and rule.metric == "mean"
+    ):
+        yield "min_ratio", f"{rule.of} can be negative, so it has no ratio; use `max_difference`"
     if rule.direction == "adverse" and rule.needs_reference and not rule.is_drift:
-        for metric in rule.metrics_for(model.favourable):
+        for metric in metrics:
             if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
 

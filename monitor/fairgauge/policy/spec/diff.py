@@ -5,7 +5,6 @@ from fractions import Fraction
 from typing import Any
 
 from fairgauge.base.times import format_duration
-from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.wording import format_limit, format_moment, limits_in_words
 from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, Rule
@@ -27,6 +26,8 @@ def _groupings(by: Any) -> str:
 def _show(key: str, value: Any) -> str:
     if key == "receivers" and value is None:
         return "all"
+    if key == "classes" and not value:
+        return "each"
     if value is None or value in ((), {}):
         return "none"
     if isinstance(value, Fraction):
@@ -49,8 +50,9 @@ def describe_rule(rule: Rule) -> str:
     by = f" by {_groupings(rule.by)}" if rule.by else ""
     each = f" for each {' and '.join(rule.each)}" if rule.each else ""
     where = f" where {_show('where', rule.where)}" if rule.where else ""
+    where += f", controlling for {' and '.join(rule.control_for)}," * bool(rule.control_for)
     limits = limits_in_words(rule.limits)
-    return f"{title(rule.metric)}{by}{each}{where} over {format_duration(rule.window)}, {limits}"
+    return f"{rule.title}{by}{each}{where} over {format_duration(rule.window)}, {limits}"
 
 
 def _effect(key: str, old: Any, new: Any) -> str:

@@ -33,10 +33,9 @@ from fairgauge.config.documents import (
     Text,
     refuse_repeats,
 )
-from fairgauge.config.model import Favourable
+from fairgauge.config.model import SCORE, Model
 from fairgauge.config.service import Severity
-from fairgauge.counts.counts import Family
-from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names
+from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
 from fairgauge.measure.protocol import Metric
 
 
@@ -51,11 +50,15 @@ class Limit(NamedTuple):
 LIMITS = {
     "min_ratio": Limit("ratio", "ratio of at least", "requires"),
     "max_difference": Limit("gap", "gap of at most", "allows a gap of"),
+    "max_standardized_difference": Limit(
+        "standardized gap", "standardized gap of at most", "allows a standardized gap of"
+    ),
     "min": Limit("floor", "at least", "requires at least"),
     "max": Limit("ceiling", "at most", "allows at most"),
     "max_change": Limit("drift", "change of at most", "allows a change of"),
 }
 ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
+_OF_GAPS = ("min_ratio", "max_difference", "max_standardized_difference")
 _REFERENCES = ("best", "highest", "lowest", "largest", "overall")
 
 
@@ -66,6 +69,13 @@ def _share(value: object) -> Fraction:
         raise InputError(f"{quote(value)} must be a number from 0 to 1, such as 0.8 for 80%")
     if Fraction(text) > 1:
         raise InputError(f"{quote(value)} must be from 0 to 1: write 80% as 0.8, 5 points as 0.05")
+    return Fraction(text)
+
+
+def _number(value: object) -> Fraction:
+    text = str(value).strip()
+    if not re.fullmatch(r"[-+]?(\d{1,20}(\.\d{0,20})?|\.\d{1,20})([eE][-+]?\d{1,2})?", text):
+        raise InputError(f"{quote(value)} must be a plain number, such as 0.8 for 80%")
     return Fraction(text)
 
 
@@ -94,6 +104,7 @@ def _patience(value: object) -> float:
 Share = Annotated[
     Fraction, PlainValidator(_share), WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1})
 ]
+Number = Annotated[Fraction, PlainValidator(_number), WithJsonSchema({"type": "number"})]
 Group = dict[Name, Text]
 Grouping = Annotated[Names, Field(min_length=1), AfterValidator(_grouping)]
 
@@ -126,25 +137,33 @@ class Rule(Section):
     model: Annotated[Names, Field(min_length=1)]
     """A name, a list, or "*" for every model."""
     metric: Annotated[str, AfterValidator(_metric), WithJsonSchema({"enum": metric_names()})]
+    of: Name | None = None
+    """For the means: one of the model's values, or `score`."""
+    classes: Names = Field((), alias="class")
+    """For a model with classes: those that are set against the rest. By default, each in turn."""
     by: Annotated[tuple[Grouping, ...], OneOrMany()] = ()
     """The groupings. A list inside the list is an intersection."""
     where: dict[Name, Annotated[Names, Field(min_length=1)]] = {}
     """Count only decisions with these values."""
     each: Annotated[Names, AfterValidator(_grouping)] = ()
     """Judge every value of these attributes on its own."""
+    control_for: Annotated[Names, AfterValidator(_grouping)] = ()
+    """Compare groups only among people who are alike in these attributes."""
     window: Annotated[Seconds, Field(gt=0)]
     delay: Seconds = 0
     """End the window this long ago, so that its labels have arrived."""
 
     min_ratio: Share | None = None
     """The group's rate over the reference's must lie between this and its inverse."""
-    max_difference: Share | None = None
+    max_difference: Number | None = None
     """The largest gap between the group's rate and the reference's."""
-    min: Share | None = None
-    max: Share | None = None
+    max_standardized_difference: Number | None = None
+    """The largest gap in means, in everyone's standard deviations."""
+    min: Number | None = None
+    max: Number | None = None
     baseline: Baseline | None = None
     """For drift: a fixed period, or a length of time just before the window."""
-    max_change: Share | None = None
+    max_change: Number | None = None
     """How far the gap (without `by`, the value) may move from the baseline."""
 
     reference: Annotated[
@@ -189,18 +208,29 @@ class Rule(Section):
     def metrics(self) -> tuple[str, ...]:
         return COMBINED.get(self.metric, (self.metric,))
 
-    def metrics_for(self, favourable: Favourable = "positive") -> list[Metric]:
-        return [METRICS[favourable][name] for name in self.metrics]
+    @property
+    def title(self) -> str:
+        return title(self.metric, self.of, self.classes)
+
+    def metrics_for(self, model: Model) -> list[Metric]:
+        """What it judges in one model. They all read the same sums."""
+        named = (METRICS[model.favourable][name] for name in self.metrics)
+        return [own for metric in named for own in metric.for_model(model, self.of, self.classes)]
 
     @property
     def _first_metric(self) -> Metric:
         return METRICS["positive"][self.metrics[0]]
 
     @property
-    def reads(self) -> tuple[Family, ...]:
-        """Every rule reads the outcomes, which say how many people there are."""
-        own = self._first_metric.reads
-        return (own,) if own == "outcomes" else ("outcomes", own)
+    def attributes(self) -> list[str]:
+        """All that it names."""
+        grouped = (name for grouping in self.by for name in grouping)
+        return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
+
+    def reads_scores(self, model: Model) -> bool:
+        return self._first_metric.reads.family == "scores" or (
+            self.of == SCORE and SCORE not in model.values
+        )
 
     @property
     def reads_labels(self) -> bool:
@@ -229,6 +259,53 @@ class Rule(Section):
         return [name for name in configured if name in self.model or "*" in self.model]
 
     @model_validator(mode="after")
+    def _keys_fit_the_metric(self) -> Self:
+        metric, name = self._first_metric, self.metric
+        if metric.takes_of and self.of is None:
+            raise KeyedError("metric", f"{name} needs `of`: one of the model's values, or score")
+        if (
+            not metric.takes_of
+            and self.of is not None
+            and (self.of, metric.reads.family) != (SCORE, "scores")
+        ):
+            raise KeyedError("of", f"{name} is not a mean of some value; remove the key")
+        if self.classes and (not metric.is_count or name == "group_share"):
+            raise KeyedError("class", f"{name} does not depend on the class; remove the key")
+        if self.max_standardized_difference is not None and not metric.is_mean:
+            why = f"is for means, and {name} is not one; use `max_difference`"
+            raise KeyedError("max_standardized_difference", why)
+        if self.min_ratio is not None and not metric.has_ratio:
+            why = f"a {metric.title} can be 0 or negative, so it has no ratio; use `max_difference`"
+            raise KeyedError("min_ratio", why)
+        for key, limit in self.limits.items():
+            shown = quote(f"{float(limit):g}")
+            if not (metric.is_mean or 0 <= limit <= 1):
+                raise KeyedError(
+                    key, f"{shown} must be from 0 to 1: write 80% as 0.8, 5 points as 0.05"
+                )
+            if limit < 0 and key not in ("min", "max"):
+                raise KeyedError(key, f"{shown} must not be negative; it applies to either side")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_controlled(self) -> Self:
+        if not self.control_for:
+            return self
+        if self._first_metric.of_everyone or not self._first_metric.is_linear:
+            why = f"{self.metric} cannot be averaged over strata; use `each` instead"
+            raise KeyedError("control_for", why)
+        if self.reference == "overall":
+            why = "`control_for` compares two groups, and everyone is not another; choose a group"
+            raise KeyedError("reference", why)
+        for key in sorted(self.limits.keys() & {"min", "max"}):
+            raise KeyedError(key, "is no comparison, so `control_for` cannot apply; use two rules")
+        for name in self.control_for:
+            if name in self.each or any(name in grouping for grouping in self.by):
+                why = f"{quote(name)} is also in `by` or `each`; keep it in one of them"
+                raise KeyedError("control_for", why)
+        return self
+
+    @model_validator(mode="after")
     def _limits_make_sense(self) -> Self:
         metric = self._first_metric
         if self.is_drift and self.max_change is None:
@@ -243,7 +320,7 @@ class Rule(Section):
             raise KeyedError("direction", "a distribution has no worse side; remove the key")
         if metric.of_everyone and not self.by:
             raise KeyedError("metric", f"{self.metric} is a group's share; add `by`")
-        for key in ("min_ratio", "max_difference", "reference"):
+        for key in (*_OF_GAPS, "reference", "control_for"):
             if key in self.model_fields_set and not self.has_reference:
                 fix = f"{self.metric} has no reference" if self.by else "add `by`"
                 raise KeyedError(key, f"compares a group with a reference; {fix}")
@@ -264,7 +341,9 @@ class Rule(Section):
             why = f"gaps in {self.metric} have no test of significance; add `evidence: observed`"
             raise KeyedError("metric", why)
         for key, limit in self.limits.items():
-            if limit == (1 if key in ("min_ratio", "min") else 0) or self.min == self.max == limit:
+            has_an_end = key not in ("min", "max") or not self._first_metric.is_mean
+            at_the_end = has_an_end and limit == (1 if key in ("min_ratio", "min") else 0)
+            if at_the_end or self.min == self.max == limit:
                 raise KeyedError(
                     key, "leaves no room to recover in; loosen it or add `evidence: observed`"
                 )

@@ -44,7 +44,7 @@ class EventFile:
         self.notices: list[str] = []
         # A subject record serves every model and a row may name any, so all their columns are read.
         specs = models.values()
-        optional = [name for s in specs for name in (s.fields.label, s.fields.label_time)]
+        optional = [name for s in specs for name in (*s.outcome_paths, s.fields.label_time)]
         self.table = table = Table(path, self._reader.paths, options, optional)
         try:
             self._has_ids = self._check_columns()
@@ -54,7 +54,7 @@ class EventFile:
         routed = any(table.has(path) for s in specs for path in (s.fields.model, s.fields.subject))
         specs = specs if routed else self._models.values()
         times = {name for spec in specs for name in (spec.fields.time, spec.fields.label_time)}
-        numbers = {spec.fields.score for spec in specs}
+        numbers = {path for spec in specs for path in spec.number_paths}
         for spec in specs:
             binned = [name for name, attribute in spec.attributes.items() if attribute.bins]
             numbers |= {path for name in binned for path in attribute_paths(name, spec)}
@@ -78,16 +78,25 @@ class EventFile:
             return any(all(map(has, spec.fields.id)) for spec in self._models.values())
         model = self._models[self._model]
         fields, mapping = model.fields, f"\nColumns are mapped in models.{self._model}.fields."
-        decides = has(fields.decision) or has(fields.score)
+        decides = any(map(has, model.deciding_paths))
         absent = [a for a in model.attributes if not any(map(has, attribute_paths(a, model)))]
         no_id = [path for path in fields.id if not has(path)]
         if not decides:
-            lack = self._lacks("the decision", fields.decision)
-            if no_id or not (has(fields.label) or len(absent) < len(model.attributes)):
+            lack = self._lacks("the decision", model.deciding_paths[0])
+            for name, path in model.value_paths.items():
+                lack = self._lacks(f"the value {name}", path)
+            if no_id or not (
+                any(map(has, model.outcome_paths)) or len(absent) < len(model.attributes)
+            ):
                 raise SettingError(f"{lack}{mapping}")
             self.notices.append("The file has no decisions: its rows join them by id.")
             return True
-        if not has(fields.decision) and model.threshold is None:
+        if model.rank and not has(model.rank.field):
+            raise SettingError(self._lacks("the rank", model.rank.field))
+        valued = [name for name, path in model.value_paths.items() if has(path)]
+        if model.classes and not (has(fields.decision) or valued):
+            raise SettingError(self._lacks("the decision", fields.decision) + mapping)
+        if not (has(fields.decision) or valued or model.rank) and model.threshold is None:
             raise SettingError(f"scores but no decisions; set models.{self._model}.threshold")
         if not has(fields.time) and self._time is None:
             lack = self._lacks("the time", fields.time)
@@ -102,11 +111,18 @@ class EventFile:
             self.notices.append(f"There is {lack}")
         if not has(fields.label) and "label" in fields.model_fields_set:
             self.notices.append(f"There is {self._lacks('the label', fields.label)}")
+        for name, path in model.value_paths.items():
+            if name not in valued:
+                self.notices.append(f"There is {self._lacks(f'the value {name}', path)}")
         return not no_id
 
     def _survey(self) -> None:
         model = self._models[self._model] if self._model else None
         paths = {"decision": model.fields.decision, "label": model.fields.label} if model else {}
+        if model and model.classes:
+            paths.clear()
+        elif model and model.rank:
+            del paths["decision"]
         seen = {key: set[object]() for key in paths}
         for batch in self.table.batches():
             self._spellings.see(batch)

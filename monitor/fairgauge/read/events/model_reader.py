@@ -12,9 +12,7 @@ from fairgauge.base.errors import quote
 from fairgauge.base.groups import join_values
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
-from fairgauge.counts.counts import MISSING
-from fairgauge.counts.events import Events, attribute_part
-from fairgauge.counts.score_bins import score_bins
+from fairgauge.counts.events import Events, actual_part, attribute_part, value_part
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
 from fairgauge.read.parts import PartReader, Parts
@@ -68,6 +66,11 @@ class ModelReader:
     def __init__(self, name: str, model: Model) -> None:
         self._name, self.fields, self.parts = name, model.fields, PartReader(name, model)
         self._attributes = [attribute_part(name) for name in sorted(model.attributes)]
+        self._model = model
+        self._outcomes = dict(
+            zip(["label", *map(actual_part, model.actual_paths)], model.outcome_paths, strict=True)
+        )
+        """The parts that come late, with their paths."""
         fields = model.fields
         self.paths = [*fields.id, fields.model, fields.subject, fields.time, fields.label_time]
         self.paths += self.parts.paths
@@ -85,12 +88,12 @@ class ModelReader:
         faults.reject("time", _ahead("time", times, origin))
 
         parts = self.parts.read(raw, faults)
-        labels = to_numpy(parts["label"], MISSING)
         label_times, errors = past_times("label_time", raw, fields.label_time, origin)
-        faults.drop("label", {row: e for row, e in errors.items() if labels[row] != MISSING})
-        labelled = labels != MISSING
-        labelled[list(errors)] = False
-        parts["label"] = from_numpy(labels, labelled)
+        for part in self._outcomes if errors else ():
+            known = is_given(parts[part]).copy()
+            faults.drop(part, {row: error for row, error in errors.items() if known[row]})
+            known[list(errors)] = False
+            parts[part] = from_numpy(to_numpy(parts[part]), known)
 
         decided = is_given(parts["decision"])
         self._check_undecided(arrivals, origin, parts, ~decided, faults)
@@ -101,7 +104,6 @@ class ModelReader:
         faults.drop("subject", errors)
 
         columns = parts | {
-            "score_bin": from_numpy(score_bins(to_numpy(parts["score"], np.nan))),
             "id": ids,
             "subject": subjects,
             "source": from_codes(origin.sources, arrivals.sources),
@@ -141,28 +143,35 @@ class ModelReader:
         """A row without a decision must have something to join to one."""
         if not undecided.any():
             return
-        raw, fields, labelled = arrivals.raw, self.fields, is_given(parts["label"])
+        raw, model = arrivals.raw, self._model
+        labelled = np.any([is_given(parts[part]) for part in self._outcomes], axis=0)
         described = np.any([is_given(parts[part]) for part in self._attributes], axis=0)
         if arrivals.numbers is not None:
             reason = "no decision or score, and no id by which one could join it"
             faults.reject("id", in_rows(undecided, MissingValueError(reason)))
         if origin.file_digest:
             # In a table this is a decision whose score was NaN, not attributes sent ahead of it.
-            blank = undecided & described & (raw.has(fields.score) | raw.has(fields.decision))
+            blank = undecided & described & _has_any(raw, model.deciding_paths)
             error = MissingValueError("the decision or score is empty")
             faults.drop("decision", in_rows(blank & labelled, error))
             faults.reject("decision", in_rows(blank & ~labelled, error))
+        elif model.rank:
+            blank = undecided & described & raw.has(model.rank.field)
+            faults.reject("decision", in_rows(blank, MissingValueError("the rank is empty")))
         empty = undecided & ~labelled & ~described
+        for name in model.values:
+            empty &= ~is_given(parts[value_part(name)])
         for row, dropped in faults.dropped.items():
             if empty[row]:
                 (field, first), reason = dropped[0], "; ".join(str(f.error) for f in dropped)
                 faults.reject(field, {row: type(first)(reason)})
         # A label that is there but null is a valid event with nothing to add.
+        *others, last = map(quote, (*model.deciding_paths, *model.outcome_paths))
         reason = (
-            f"no decision, score, label or attribute: looked for {quote(fields.decision)}, "
-            f"{quote(fields.score)} and {quote(fields.label)}"
+            f"no decision, score, label or attribute: looked for {', '.join(others)} and {last}"
         )
-        faults.reject("row", in_rows(empty & ~raw.has(fields.label), MissingValueError(reason)))
+        empty &= ~_has_any(raw, model.outcome_paths)
+        faults.reject("row", in_rows(empty, MissingValueError(reason)))
 
     def _lost_parts(self, raw: RawBatch, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
         """What the faulty rows would have added. One that shows nothing may be a decision."""
@@ -172,20 +181,39 @@ class ModelReader:
             for fault in dropped
             if row not in faults.rejected and fault.field != "subject"
         ]
+        lost += self._bare_attributes(parts, faults)
         if not faults.rejected:
             return lost
-        paths = self.fields.decision, self.fields.score
+        paths = self._model.deciding_paths
         decides = np.any([_is_filled(raw, path) for path in paths], axis=0)
-        could_decide = np.any([raw.has(path) for path in paths], axis=0)
-        has_label = raw.has(self.fields.label)
+        could_decide = _has_any(raw, paths)
+        has_outcome = {part: raw.has(path) for part, path in self._outcomes.items()}
         given = {part: is_given(parts[part]) for part in self._attributes}
         for row in faults.rejected:
             own = [part for part in given if given[part][row]]
-            if decides[row] or (own and could_decide[row]) or not (own or has_label[row]):
+            late = [part for part in has_outcome if has_outcome[part][row]]
+            if decides[row] or (own and could_decide[row]) or not (own or late):
                 lost.append((row, "decision"))
             else:
-                lost += [(row, part) for part in own + ["label"] * has_label.item(row)]
+                lost += [(row, part) for part in own + late]
         return lost
+
+    def _bare_attributes(self, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
+        """Where a value may stand in for a decision, attributes alone may have lost that value.
+
+        They may as well have come ahead of it, so the loss lasts only until the value arrives.
+        """
+        awaited = [value_part(name) for name, v in self._model.values.items() if v.among == "all"]
+        if not awaited:
+            return []
+        described = np.any([is_given(parts[part]) for part in self._attributes], axis=0)
+        bare = np.flatnonzero(described & ~is_given(parts["decision"]) & faults.kept())
+        return [(row, part) for row in bare.tolist() for part in awaited]
+
+
+def _has_any(raw: RawBatch, paths: list[str]) -> Bools:
+    found: Bools = np.any([raw.has(path) for path in paths], axis=0)
+    return found
 
 
 def _is_filled(raw: RawBatch, path: str) -> Bools:

@@ -50,7 +50,11 @@ class RecordReader:
         self.paths = [*dict.fromkeys(p for reader in self._readers.values() for p in reader.paths)]
         """All that any model reads."""
         self._subject_paths = {f.subject for f in fields}
-        self._decision_paths = {p for f in fields for p in (f.id[0], f.decision, f.score, f.label)}
+        self._decision_paths = {
+            path
+            for m in models.values()
+            for path in (m.fields.id[0], *m.deciding_paths, *m.outcome_paths)
+        }
 
     def read_requests(self, requests: Sequence[Posted]) -> Batch:
         """Small requests are much cheaper to read together than one by one."""

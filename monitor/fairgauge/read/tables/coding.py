@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
-from fairgauge.config.model import Values
+from fairgauge.config.model import BinaryCoding
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import binary_reader, is_nothing
 
@@ -13,7 +13,7 @@ CodedColumns = Mapping[str, tuple[str, set[object]]]
 """For `decision` and any `label`: its column's name and distinct values."""
 
 
-def other_coding(key: str, values: Iterable[object], own: Values | None = None) -> str | None:
+def other_coding(key: str, values: Iterable[object], own: BinaryCoding | None = None) -> str | None:
     """Describes a column that is coded in another way, as opposed to one with a few bad values.
 
     Row by row, labels 1/2 would lose every 2 and have every 1 taken as positive.
@@ -41,13 +41,13 @@ class Coding:
 
     positive: Sequence[str]
     negative: Sequence[str]
-    own: Mapping[str, Values | None]
+    own: Mapping[str, BinaryCoding | None]
     """A configured model's values, for `decision` and `label`."""
 
     def readers(self, columns: CodedColumns) -> dict[str, Callable[[object], int | None]]:
         return {key: binary_reader(key, own) for key, own in self.values(columns).items()}
 
-    def values(self, columns: CodedColumns) -> dict[str, Values | None]:
+    def values(self, columns: CodedColumns) -> dict[str, BinaryCoding | None]:
         """What each column's values mean. None is the usual 1 and 0."""
         # `--positive 1` for labels 1/2 is about them, not about decisions that already read well.
         unusual = {key for key, (_, values) in columns.items() if other_coding(key, values)}
@@ -65,7 +65,7 @@ class Coding:
 
     def _values(
         self, key: str, column: str, values: set[object], positive: set[str], negative: set[str]
-    ) -> Values | None:
+    ) -> BinaryCoding | None:
         present = {fold(spell(v)): spell(v) for v in values if not is_nothing(v)}
         others = present.keys() - positive - negative
         if not positive or (not positive & present.keys() and len(others) > 1):
@@ -78,7 +78,7 @@ class Coding:
                 f"column {column} also holds the {key}s {listed}; "
                 "say what each is with --positive or --negative"
             )
-        return Values.model_construct(positive=(*positive,), negative=(*negative, *others))
+        return BinaryCoding.model_construct(positive=(*positive,), negative=(*negative, *others))
 
 
 def _for_column(given: Sequence[str], column: str, columns: list[str], unnamed: bool) -> set[str]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fairgauge.base.arrow import first_rows
+from fairgauge.base.arrays import first_rows
 from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, distinct, holds_only_numbers, matches, take
 from fairgauge.read.raw import RawBatch

@@ -163,10 +163,11 @@ def create_app(runtime: Runtime) -> FastAPI:
         by: Annotated[list[str] | None, Query()] = None,
         start: Annotated[str | None, Query(alias="from")] = None,
         to: str | None = None,
+        scores: bool = False,
     ) -> Response:
-        """Counts and rates by group. Several `by` intersect; no times means all time."""
+        """Counts and figures by group. Several `by` intersect; no times means all time."""
         period = _time("from", start), _time("to", to)
-        return _json(workspace.groups(model or None, by or [], *period, time.time()))
+        return _json(workspace.groups(model or None, by or [], *period, time.time(), scores))
 
     @app.get("/v1/status")
     def status(at: str | None = None) -> Response:

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from fairgauge.base.arrays import Floats
 from fairgauge.base.times import round_outward
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.statistics import DECIDED
+from fairgauge.measure.metrics import METRICS
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
-from fairgauge.report.pages import gap_charts
-from fairgauge.report.trends import chart_times, rate_trend, rule_trend, trend_chart
+from fairgauge.report.pages import gap_charts, score_charts
+from fairgauge.report.trends import chart_times, metric_trend, rule_trend, trend_chart
 from fairgauge.service.standing import Listing, Standing
 from fairgauge.workspace.workspace import Workspace
 
@@ -83,9 +85,10 @@ class ModelCharts:
         }
         first, _ = round_outward(recent, now, model.bucket)
         counts = counts.between(first, math.inf)
-        if not len(counts.buckets):
+        if not (len(counts.classes) or counts.statistics.total(DECIDED).any()):
             return Drawing(now, rules=images)
-        coverage = rate_trend(counts, (), "label_coverage", model.favourable, model.bucket)
+        (metric,) = METRICS[model.favourable]["label_coverage"].for_model(model, None, ())
+        coverage = metric_trend(counts, (), metric, model.bucket)
         return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
 
     def _rule_images(
@@ -101,5 +104,7 @@ class ModelCharts:
         ]
         # Before the service first ran, the first version is drawn with hindsight.
         versions[:1] = [(0, versions[0][1] if versions else policy)]
-        trend = rule_trend(block, versions, policy, workspace.config.models[name], counts, times)
-        return [chart.drawn() for chart in (trend_chart(trend), *gap_charts(block))]
+        model = workspace.config.models[name]
+        charts = [trend_chart(rule_trend(block, versions, policy, model, counts, times))]
+        charts += gap_charts(block) + score_charts(block, policy, model, counts)
+        return [chart.drawn() for chart in charts]

@@ -188,7 +188,8 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_waiting ON outbox (destination, id) WHERE failed = 0;
 """
 
-# Score bins need no step: the fine ones have numbers of their own, beside the coarse ones.
+# Score bins need no step: the fine ones have numbers of their own, beside the coarse ones. A
+# row's score, value or actual is kept as the 64 bits of its float, which no database rounds.
 _FORMAT_2 = """
 CREATE TABLE signs (  -- what the guards read besides the counts: see `signs.py`
     model $integer NOT NULL,
@@ -221,6 +222,56 @@ CREATE TABLE replicas (  -- in the order in which they started
 );
 ALTER TABLE outbox ADD COLUMN postponed_at $real NOT NULL DEFAULT 0;
 ALTER TABLE outbox ADD COLUMN split_from $integer;
+
+ALTER TABLE decisions ADD COLUMN score $integer;
+CREATE TABLE decision_values (
+    model $integer NOT NULL,
+    number $integer NOT NULL,
+    value_number $integer NOT NULL,
+    value $integer,
+    actual $integer,
+    actual_time $integer,
+    PRIMARY KEY (model, number, value_number)
+) $clustered;
+ALTER TABLE counts ADD COLUMN undecided $integer NOT NULL DEFAULT 0;
+ALTER TABLE scores ADD COLUMN label_0 $integer NOT NULL DEFAULT 0;
+ALTER TABLE scores ADD COLUMN label_1 $integer NOT NULL DEFAULT 0;
+ALTER TABLE scores ADD COLUMN on_edge $integer NOT NULL DEFAULT 0;
+-- A label that is still stored can be corrected or erased, so the histogram must hold it.
+INSERT INTO scores (model, bucket, cell, bin, n, label_0, label_1)
+SELECT model, bucket, cell, score_bin, 0, sum(1 - label), sum(label)
+FROM decisions JOIN labels ON labels.number = decisions.number
+WHERE score_bin IS NOT NULL AND decision IS NOT NULL GROUP BY model, bucket, cell, score_bin
+ON CONFLICT (model, bucket, cell, bin)
+DO UPDATE SET label_0 = excluded.label_0, label_1 = excluded.label_1;
+CREATE TABLE classes (
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    pair $integer NOT NULL,  -- the decided class and the label: see `counts/decisions.py`
+    n $integer NOT NULL,
+    PRIMARY KEY (model, bucket, cell, pair)
+) $clustered;
+CREATE TABLE value_sums (  -- see `counts/value_sums.py`
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    series $integer NOT NULL,
+    n $integer NOT NULL,
+    sum_0 $integer NOT NULL,
+    sum_1 $integer NOT NULL,
+    sum_2 $integer NOT NULL,
+    sum_3 $integer NOT NULL,
+    squares_0 $integer NOT NULL,
+    squares_1 $integer NOT NULL,
+    squares_2 $integer NOT NULL,
+    squares_3 $integer NOT NULL,
+    squares_4 $integer NOT NULL,
+    squares_5 $integer NOT NULL,
+    squares_6 $integer NOT NULL,
+    squares_7 $integer NOT NULL,
+    PRIMARY KEY (model, bucket, cell, series)
+) $clustered;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2]

@@ -1,7 +1,7 @@
 """The counting rules: how the parts of a decision meet in its row. No SQL here.
 
-There are two rules. The first decision stands, and so does the first subject. The latest label
-wins, and so does each attribute's latest value.
+There are two rules. The first decision stands, and so do the first subject and each value's first
+number. The latest label wins, and so do each actual's and each attribute's latest.
 """
 
 from collections import defaultdict
@@ -13,16 +13,27 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.arrow import combinations, first_rows, is_valid, to_codes, to_numpy
+from fairgauge.base.arrays import Bools, Ints, combinations, first_rows
+from fairgauge.base.arrow import is_valid, to_codes, to_numpy
 from fairgauge.base.groups import MODEL_VERSION, Cell, fold
-from fairgauge.counts.counts import MISSING
-from fairgauge.counts.events import attribute_of
-from fairgauge.counts.score_bins import NO_SCORE, same_bin
-from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions
+from fairgauge.base.limits import MAX_MODEL_CLASSES
+from fairgauge.config.model import value_number
+from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
+from fairgauge.counts.events import actual_part, attribute_of, value_of, value_part
+from fairgauge.counts.score_bins import NO_SCORE, same_bin, score_bins
+from fairgauge.store.decisions.change import (
+    EMPTY,
+    NULL,
+    Change,
+    Decisions,
+    as_bits,
+    from_bits,
+    with_value,
+)
 
 # The time of an attribute that came from a subject record: any event's own is later.
 _FILLED = -(2**62)
+_LABEL_RANKS = np.arange(FIRST_CLASS + MAX_MODEL_CLASSES)
 _OLDER = msgspec.json.Decoder(dict[str, int])
 
 
@@ -75,7 +86,7 @@ class Assembly:
     """Works out how one model's events change the rows that they name."""
 
     def __init__(self, stored: Decisions, cells: CellIndex, bucket: int) -> None:
-        self._before, self._rows = stored, stored | {name: stored[name].copy() for name in EMPTY}
+        self._before, self._rows = stored, {name: own.copy() for name, own in stored.items()}
         self._cells, self._bucket, size = cells, bucket, len(stored["id"])
         # While rows change, a cell is taken apart into a value and a time for each attribute.
         # A value is its index in `_groups`.
@@ -98,7 +109,7 @@ class Assembly:
         held["waiting_since"][rows[held["number"][rows] == NULL]] = int(now)
         labels, label_times = to_numpy(events["label"], MISSING), to_numpy(events["label_time"])
         changed = take_latest(
-            rows, label_times, labels, held["label_time"], held["label"], np.arange(2)
+            rows, label_times, labels, held["label_time"], held["label"], _LABEL_RANKS
         )
         for column in events.schema.names:
             name = attribute_of(column)
@@ -113,24 +124,60 @@ class Assembly:
             held["subject"][rows[first]] = np.array(events["subject"].to_pylist(), object)[first]
             changed[first] = True
 
+        conflicts = np.zeros(len(rows), bool)
+        for name in filter(None, map(value_of, events.schema.names)):
+            news, differs = self._take_value(name, events, rows, label_times)
+            changed, conflicts = changed | news, conflicts | differs
+
         offered = {
             "decision": to_numpy(events["decision"], MISSING),
-            "score_bin": to_numpy(events["score_bin"]),
+            "score": as_bits(to_numpy(events["score"], np.nan)),
             "bucket": buckets_of(events, self._bucket),
         }
-        decides = offered["decision"] != MISSING
-        first = first_offers(rows, decides & (held["decision"][rows] == MISSING))
-        for name, values in offered.items():
-            held[name][rows[first]] = values[first]
-        versions = self._admit(MODEL_VERSION, events[MODEL_VERSION], first)
-        self._values[MODEL_VERSION][rows[first]] = versions
-        held["waiting_since"][rows[first]], changed[first], decides[first] = NULL, True, False
-        return changed, decides & self._differ(events, rows, offered) if decides.any() else decides
+        # A value stands in for its decision only until that arrives.
+        decides, stands_in = offered["decision"] >= 0, offered["decision"] == UNDECIDED
+        for offers, replaced in ((decides, (MISSING, UNDECIDED)), (stands_in, (MISSING,))):
+            if offers.any():
+                first = first_offers(rows, offers & np.isin(held["decision"][rows], replaced))
+                for name, values in offered.items():
+                    held[name][rows[first]] = values[first]
+                versions = self._admit(MODEL_VERSION, events[MODEL_VERSION], first)
+                self._values[MODEL_VERSION][rows[first]] = versions
+                held["waiting_since"][rows[first]] = NULL
+                changed[first], offers[first] = True, False
+        if decides.any():
+            conflicts |= decides & self._differ(events, rows, offered)
+        return changed, conflicts
+
+    def _value(self, name: str) -> list[Ints]:
+        """The rows' columns for one value."""
+        with_value(self._before, value_number(name))
+        return with_value(self._rows, value_number(name))
+
+    def _take_value(
+        self, name: str, events: pa.RecordBatch, rows: Ints, times: Ints
+    ) -> tuple[Bools, Bools]:
+        """Which events changed a value or its actual, and which differ from an earlier value."""
+        values, actuals, actual_times = self._value(name)
+        offered = as_bits(to_numpy(events[value_part(name)], np.nan))
+        first = first_offers(rows, (offered != NULL) & (values[rows] == NULL))
+        values[rows[first]], changed = offered[first], np.zeros(len(rows), bool)
+        if actual_part(name) in events.schema.names:
+            # Numbered in order, the numbers take part as labels do.
+            both = np.append(from_bits(actuals), to_numpy(events[actual_part(name)], np.nan))
+            numbers, codes = np.unique(both, return_inverse=True)
+            held, codes = np.split(np.where(np.isnan(both), MISSING, codes), [len(actuals)])
+            changed = take_latest(rows, times, codes, actual_times, held, np.arange(len(numbers)))
+            actuals[:] = np.where(held == MISSING, NULL, as_bits(numbers[held]))
+        changed[first] = True
+        return changed, (offered != NULL) & (offered != values[rows])
 
     def _differ(self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]) -> Bools:
         """Which events differ from the decision that their row holds."""
-        held = {name: self._rows[name][rows] for name in offered}
-        bins = zip(held["score_bin"].tolist(), offered["score_bin"].tolist(), strict=True)
+        held = {name: self._rows[name][rows] for name in (*offered, "score_bin")}
+        held_bins, new_bins = (score_bins(from_bits(each["score"])) for each in (held, offered))
+        held_bins = np.where(held["score"] == NULL, held["score_bin"], held_bins)
+        bins = zip(held_bins.tolist(), new_bins.tolist(), strict=True)
         versions, codes = to_codes(events[MODEL_VERSION])
         held_versions = np.array([*map(fold, self._groups), ""], object)
         found: Bools = (
@@ -205,5 +252,9 @@ class Assembly:
         """Whether the id's row has a part, named as in `Loss`."""
         if name := attribute_of(part):
             return bool(self._values[name][self._index[id_]] != MISSING)
-        column = "score_bin" if part == "score" else part
-        return bool(self._rows[column][self._index[id_]] != EMPTY[column])
+        row, (kind, _, name) = self._index[id_], part.partition(".")
+        if name:
+            value, actual, _ = self._value(name)
+            return bool((value if kind == "values" else actual)[row] != NULL)
+        columns = ("score", "score_bin") if part == "score" else (part,)
+        return any(self._rows[column][row] != EMPTY[column] for column in columns)

@@ -3,32 +3,68 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Bools
-from fairgauge.counts.counts import MISSING, Counts
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import MISSING, ValueColumns
 from fairgauge.counts.score_bins import NO_SCORE
 
 Decisions = dict[str, NDArray[Any]]
-"""What is known of some ids: `id`, `id_key` and the columns of EMPTY, with a row for each id."""
+"""What is known of some ids, with a row for each: `id`, `id_key`, the columns of EMPTY, and the
+`value_columns` of any values. Scores, values and actuals are held `as_bits`."""
 
 NULL = -(2**63) + 1
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
-    **dict.fromkeys(("attributes_time", "label_time"), NULL),
+    **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
     **dict.fromkeys(("decision", "label"), MISSING),
     "score_bin": NO_SCORE,
     "older_attributes": None,
     "subject": None,
 }
-"""The columns of the tables `decisions` and `labels`, each with what stands for its null."""
+"""The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
+rows from format 1 have a `score_bin`."""
+VALUE_COLUMNS = ("value", "actual", "actual_time")
+"""Those of the table `decision_values`, whose null is NULL."""
+
+
+def as_bits(numbers: Floats) -> Ints:
+    """NaN becomes NULL. Adding 0 turns -0.0 into 0.0."""
+    return np.where(np.isnan(numbers), NULL, (numbers + 0.0).view(np.int64))
+
+
+def from_bits(bits: Ints) -> Floats:
+    return np.where(bits == NULL, np.nan, bits.view(np.float64))
+
+
+def value_columns(number: int) -> list[str]:
+    return [f"{name}:{number}" for name in VALUE_COLUMNS]
+
+
+def value_numbers(rows: Decisions) -> list[int]:
+    return [int(name.removeprefix("value:")) for name in rows if name.startswith("value:")]
+
+
+def with_value(rows: Decisions, number: int) -> list[Ints]:
+    """A value's columns, which are added to the rows if they lack them."""
+    size = len(rows["id"])
+    return [rows.setdefault(name, np.full(size, NULL)) for name in value_columns(number)]
 
 
 def empty_rows(size: int) -> Decisions:
     return {name: np.full(size, null) for name, null in EMPTY.items()}
+
+
+def emptied(rows: Decisions) -> Decisions:
+    """The same ids, with nothing known of them."""
+    values = [name for number in value_numbers(rows) for name in value_columns(number)]
+    size = len(rows["id"])
+    return rows | empty_rows(size) | {name: np.full(size, NULL) for name in values}
 
 
 def exist(rows: Decisions) -> Bools:
@@ -48,17 +84,28 @@ class Change:
 
     def counts(self) -> Counts:
         """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
-        names = "bucket", "cell", "decision", "label", "score_bin"
-        changed, moved = self.differs_in(names), self.differs_in(("bucket", "cell", "score_bin"))
+        names, numbers = (
+            ("bucket", "cell", "decision", "label", "score_bin"),
+            value_numbers(self.after),
+        )
+        values = {number: value_columns(number)[:2] for number in numbers}
+        changed = self.differs_in([*names, "score", *chain.from_iterable(values.values())])
         old, new = (changed & (rows["decision"] != MISSING) for rows in (self.before, self.after))
-        columns = {n: np.concatenate([self.before[n][old], self.after[n][new]]) for n in names}
-        # A label leaves the score where it was, and passing over it spares much sorting.
-        columns["score_bin"][~np.concatenate([moved[old], moved[new]])] = NO_SCORE
-        return Counts.from_columns([], **columns, n=np.repeat([-1, 1], [old.sum(), new.sum()]))
+
+        def both(name: str) -> Ints:
+            return np.concatenate([self.before[name][old], self.after[name][new]])
+
+        return Counts.from_columns(
+            [],
+            **{name: both(name) for name in names},
+            score=from_bits(both("score")),
+            values={n: ValueColumns(*map(from_bits, map(both, own))) for n, own in values.items()},
+            n=np.repeat([-1, 1], [old.sum(), new.sum()]),
+        )
 
     def decided_in(self) -> list[int]:
         """The buckets that got a new decision."""
-        is_new = self.after["decision"] > self.before["decision"]
+        is_new = self.differs_in(["decision"]) & (self.after["decision"] != MISSING)
         return list(np.unique(self.after["bucket"][is_new]).tolist())
 
     def waiting(self) -> int:

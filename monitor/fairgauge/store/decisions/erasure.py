@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from fairgauge.base.arrow import from_texts
 from fairgauge.store.backends.database import Tables, to_json
-from fairgauge.store.decisions.change import Change, empty_rows, exist
+from fairgauge.store.decisions.change import Change, emptied, exist
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.decisions.signs import forget_losses
 from fairgauge.store.health import add_to_totals
@@ -26,7 +26,7 @@ class Erasure(Tables):
                 table = Rows(connection, stored_id)
                 own = ids.union(table.ids_of_subjects(subjects))
                 rows = table.fetch(from_texts([*own]))
-                table.apply(Change(rows, rows | empty_rows(len(own))), now)
+                table.apply(Change(rows, emptied(rows)), now)
                 forget_losses(connection, stored_id, own)
                 add_to_totals(connection, name, {"erased": (count := int(exist(rows).sum()))}, now)
                 erased["decisions"] += count

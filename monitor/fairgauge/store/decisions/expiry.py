@@ -7,6 +7,7 @@ import msgspec
 
 from fairgauge.base.times import ALL_TIME, Period, parse_duration
 from fairgauge.config.model import Model
+from fairgauge.counts.families import TABLES
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.decisions.rows import delete_rows
@@ -132,8 +133,8 @@ def _forget_counts(
             f"WHERE model = :model AND bucket IN (SELECT bucket FROM counts WHERE {unneeded})",
             values,
         )
-        connection.execute(f"DELETE FROM counts WHERE {unneeded}", values)
-        connection.execute(f"DELETE FROM scores WHERE {unneeded}", values)
+        for table in TABLES.values():
+            connection.execute(f"DELETE FROM {table} WHERE {unneeded}", values)
         forget_signs(connection, ids["model"], (start, min(end, ids["last"] + 1)))
     return False
 

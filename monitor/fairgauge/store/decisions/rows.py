@@ -12,13 +12,26 @@ from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_texts, to_numpy
-from fairgauge.counts.counts import COLUMNS, KEYS, TABLES, Counts
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import COLUMNS, KEYS, TABLES
 from fairgauge.store.backends.database import Connection, to_json
-from fairgauge.store.decisions.change import EMPTY, NULL, Change, Decisions, empty_rows, exist
+from fairgauge.store.decisions.change import (
+    EMPTY,
+    NULL,
+    VALUE_COLUMNS,
+    Change,
+    Decisions,
+    empty_rows,
+    exist,
+    value_columns,
+    value_numbers,
+    with_value,
+)
 
 _ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
 LABEL_COLUMNS = ("label", "label_time")
 _CHANGING = tuple(name for name in EMPTY if name not in ("number", *LABEL_COLUMNS))
+_KEYS = {"decision_values": "model, number, value_number"}
 _NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
 _TEXTS = ("id", *(name for name, null in EMPTY.items() if null is None))
 
@@ -42,11 +55,20 @@ def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int,
     listed, gone = connection.sql.values("?", "i"), to_json(numbers)
     for table in ("decisions", "labels"):
         connection.execute(f"DELETE FROM {table} WHERE number IN ({listed})", (gone,))
+    if _has_values(connection, model_id):
+        query = f"DELETE FROM decision_values WHERE model = ? AND number IN ({listed})"
+        connection.execute(query, (model_id, gone))
     # Without the plus, SQLite would look up every key with every number.
     connection.execute(
         f"DELETE FROM id_keys WHERE id_key IN ({listed}) AND +number IN ({listed})",
         (to_json(id_keys(model_id, ids).tolist()), gone),
     )
+
+
+def _has_values(connection: Connection, model_id: int) -> bool:
+    """This goes by what is stored, which may include values that are no longer configured."""
+    query = "SELECT 1 FROM decision_values WHERE model = ? LIMIT 1"
+    return connection.execute(query, (model_id,)).fetchone() is not None
 
 
 def _with_nulls(name: str, values: NDArray[Any]) -> list[Any]:
@@ -81,7 +103,25 @@ class Rows:
             own = to_numpy(pc.index_in(from_texts(texts[0].tolist()), ids), -1)
             for name, values in zip((*_NUMBERS, *_TEXTS[1:]), (*matrix, *texts[1:]), strict=True):
                 rows[name][own[own >= 0]] = values[own >= 0]
+            if _has_values(self._connection, self._model_id):
+                self._fetch_values(rows)
         return rows
+
+    def _fetch_values(self, rows: Decisions) -> None:
+        sql, stored = self._sql, np.flatnonzero(rows["number"] != NULL)
+        stored = stored[rows["number"][stored].argsort()]
+        columns = ["number", "value_number", *(f"coalesce(own.{n}, {NULL})" for n in VALUE_COLUMNS)]
+        (text,) = self._connection.execute(
+            f"SELECT {sql.as_numbers(columns)} FROM ({sql.values('?', 'i')}) AS wanted "
+            "CROSS JOIN decision_values AS own WHERE model = ? AND number = wanted.value",
+            (to_json(rows["number"][stored].tolist()), self._model_id),
+        ).fetchone()
+        found = np.fromstring(text or "", np.int64, sep=" ").reshape(-1, len(columns))
+        for number in np.unique(found[:, 1]).tolist():
+            own = found[found[:, 1] == number]
+            index = stored[rows["number"][stored].searchsorted(own[:, 0])]
+            for column, values in zip(with_value(rows, number), own[:, 2:].T, strict=True):
+                column[index] = values
 
     def ids_of_subjects(self, subjects: Collection[str]) -> list[str]:
         query = (
@@ -117,6 +157,13 @@ class Rows:
         self._write("decisions", rows, amended, ["number", "model", "id"], _CHANGING)
         labelled = np.flatnonzero(exists & change.differs_in(LABEL_COLUMNS))
         self._write("labels", rows, labelled, ["number"], LABEL_COLUMNS)
+        for number in value_numbers(rows):
+            changed = np.flatnonzero(exists & change.differs_in(value_columns(number)))
+            own = dict(zip(VALUE_COLUMNS, with_value(rows, number), strict=True))
+            filled = [name for name in own if (own[name][changed] != NULL).any()]
+            own |= rows | {"value_number": np.full(len(exists), number)}
+            keys = ["number", "model", "value_number"]
+            self._write("decision_values", own, changed, keys, filled)
 
         self._add_counts(change.counts(), change.decided_in(), now)
         if waiting := change.waiting():
@@ -135,12 +182,15 @@ class Rows:
                 f"{table} ({', '.join(names)})",
                 "".join("t" if name in _TEXTS else "i" for name in names),
                 zip(*(_with_nulls(name, rows[name][some]) for name in names), strict=True),
-                f"ON CONFLICT (number) DO UPDATE SET {changes}" if update else "",
+                f"ON CONFLICT ({_KEYS.get(table, 'number')}) DO UPDATE SET {changes}"
+                * bool(update),
             )
 
     def _add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():
+            if not len(counts.rows(family)):
+                continue
             names, keys = COLUMNS[family], KEYS[family]
             columns = dict(zip(names, counts.rows(family).T.tolist(), strict=True))
             sums = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in names if n not in keys)

@@ -1,0 +1,65 @@
+"""The model that an audit reads by: any configured one, with the options on values and classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from fairgauge.base.errors import InputError
+from fairgauge.config.documents import explain
+from fairgauge.config.model import SCORE, Model
+from fairgauge.policy.spec.check import metric_problems
+from fairgauge.policy.spec.rules import Rule
+
+_OPTIONS = {"values": "--value", "classes": "--classes", "rank": "--rank"}
+
+
+def with_options(
+    model: Model,
+    rules: Sequence[Rule],
+    *,
+    values: Sequence[str],
+    actuals: Sequence[str],
+    favourable: Sequence[str],
+    classes: Sequence[str],
+    rank: str | None,
+) -> Model:
+    """A value that only a rule names is read from the column of that name."""
+    decision = [word for word in favourable if word in ("positive", "negative")]
+    ways = [word for word in favourable if word in ("higher", "lower")]
+    if len(decision) > 1 or len(decision) + len(ways) < len(favourable):
+        raise InputError("--favourable takes positive or negative, and for values higher or lower")
+    named = [rule.of for rule in rules if rule.of not in (None, SCORE)]
+    keys: dict[str, Any] = model.model_dump(include=set(_OPTIONS), exclude_defaults=True)
+    specs = keys["values"] = {name: {} for name in (*values, *named)} | keys.get("values", {})
+    given = values or list(specs)
+    for option, key, own in (("--actual", "actual", actuals), ("--favourable", "favourable", ways)):
+        own = [*own] * len(given) if key == "favourable" and len(own) == 1 and given else own
+        if own and len(own) != len(given):
+            raise InputError(f"{option} {own[0]} goes with a --value; give one for each, in order")
+        for name, setting in zip(given, own, strict=False):
+            specs[name][key] = setting
+    if classes:
+        keys["classes"] = [name for listed in classes for name in listed.split(",")]
+    if rank is not None:
+        keys["rank"] = keys.get("rank", {}) | {"field": rank}
+    try:
+        kinds = Model.model_validate(keys)
+    except ValidationError as error:
+        (name_in_model, *inner), message = explain(error.errors()[0])
+        raise InputError(
+            f"{' '.join(map(str, [_OPTIONS[str(name_in_model)], *inner]))}: {message}"
+        ) from None
+    own_keys = {key: getattr(kinds, key) for key in _OPTIONS}
+    return model.model_copy(
+        update=own_keys | {"favourable": next(iter(decision), model.favourable)}
+    )
+
+
+def refuse_misfits(rules: Sequence[Rule], name: str, model: Model) -> None:
+    for rule in rules:
+        for key, problem in metric_problems(rule, name, model):
+            raise InputError(
+                f"rule {rule.name}: {key}: {problem}. In an audit, those settings come from "
+                "--config, or from --value, --actual, --classes, --rank and --top-k"
+            )

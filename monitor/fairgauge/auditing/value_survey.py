@@ -1,0 +1,56 @@
+"""What a file shows of its values, which a configuration would otherwise have to say."""
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools
+from fairgauge.base.arrow import to_numpy
+from fairgauge.config.model import Model
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import value_part
+from fairgauge.read.parts import Parts
+
+_SIDES = {0: "negative", 1: "positive"}
+
+
+class ValueSurvey:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.signed: set[str] = set()
+        """The values that are negative in some row."""
+        self._decisions: set[int] = set()
+        self._having: dict[str, set[int]] = {name: set() for name in model.values}
+
+    def see(self, parts: Parts, kept: Bools) -> None:
+        for name, having in self._having.items():
+            decisions = to_numpy(parts["decision"], MISSING)[kept]
+            values = to_numpy(parts[value_part(name)], np.nan)[kept]
+            self._decisions.update(np.unique(decisions).tolist())
+            having.update(np.unique(decisions[np.isfinite(values)]).tolist())
+            self.signed.update([name] * bool((values < 0).any()))
+
+    @property
+    def _one_sided(self) -> dict[str, str]:
+        """The values that one decision never has, such as the rate of a declined loan."""
+        return {
+            name: side
+            for name, having in self._having.items()
+            for decision, side in _SIDES.items()
+            if having == {decision}
+            and 1 - decision in self._decisions
+            and "among" not in self._model.values[name].model_fields_set
+        }
+
+    @property
+    def model(self) -> Model:
+        values = self._model.values
+        own = {
+            n: values[n].model_copy(update={"among": side}) for n, side in self._one_sided.items()
+        }
+        return self._model.model_copy(update={"values": values | own})
+
+    @property
+    def notices(self) -> list[str]:
+        return [
+            f"Only {side} decisions have {name}, so it is compared among those."
+            for name, side in self._one_sided.items()
+        ]

@@ -1,0 +1,75 @@
+"""The metric `auc`: how often a positive label has a higher score than a negative one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.config.model import Model
+from fairgauge.counts.families import ALL_SCORES, Source
+from fairgauge.counts.statistics import SIDES, Statistics
+from fairgauge.measure.mean import Mean
+from fairgauge.measure.protocol import Coverage, Doubt, Estimate, Metric
+from fairgauge.measure.values import scores_misfit
+
+# Two scores in one bin count as a tie. With more pairs hidden that way, the AUC may be 0.005 off.
+_MOST_HIDDEN_PAIRS = 0.08
+
+
+def _shares(histogram: Statistics, column: str) -> tuple[Floats, Ints]:
+    counts = histogram.column(column)
+    return counts.values / np.maximum(counts.total(), 1)[..., None], counts.total()
+
+
+def _placements(histogram: Statistics) -> tuple[Floats, Floats, Floats]:
+    """The AUC, and DeLong's variances for one negative label and for one positive label."""
+    negative, positive = (_shares(histogram, column)[0] for column in ("label_0", "label_1"))
+    beaten = negative.cumsum(axis=-1) - negative / 2
+    beaten_by = 1 - positive.cumsum(axis=-1) + positive / 2
+    auc = (positive * beaten).sum(axis=-1, keepdims=True)
+    return (
+        auc[..., 0],
+        (negative * (beaten_by - auc) ** 2).sum(axis=-1),
+        (positive * (beaten - auc) ** 2).sum(axis=-1),
+    )
+
+
+class Auc(Metric):
+    is_linear = False
+
+    @property
+    def reads(self) -> Source:
+        return ALL_SCORES
+
+    def misfit(self, model: Model, of: str | None) -> str | None:
+        return scores_misfit(model)
+
+    def label_coverage(self, outcomes: Statistics, own: Statistics) -> Iterator[Coverage]:
+        yield from super().label_coverage(outcomes, own)
+        labelled = own.column("label_0").total() + own.column("label_1").total()
+        yield Coverage(labelled, own.column("n").total(), "scores have a label")
+
+    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage:
+        return Coverage(own.column("n").total(), outcomes.total(), "score")
+
+    def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+        yield Doubt(
+            is_blurred(own), "the scores lie too close together for their bins to give an AUC"
+        )
+
+    def estimate(self, own: Statistics, everyone: Statistics) -> Mean:
+        """As for a mean, each variance is the larger of the group's own and everyone's."""
+        (auc, *spreads), (_, *pooled) = _placements(own), _placements(everyone)
+        sizes = [own.column(column).total() for column in ("label_0", "label_1")]
+        variance = np.maximum(spreads, pooled) / np.maximum(sizes, 1)
+        return Mean.with_error(auc, np.minimum(*sizes), variance.sum(axis=0))
+
+
+def is_blurred(histogram: Statistics) -> Bools:
+    """Whether the bins hide the order of too many scores."""
+    negative, positive = (_shares(histogram, column)[0] for column in ("label_0", "label_1"))
+    rounded = histogram.column("on_edge").values < histogram.column("n").values
+    return np.asarray((negative * positive * rounded).sum(axis=-1) > _MOST_HIDDEN_PAIRS)
+
+
+AUC = Auc("auc", "AUC", "scores with the rarer label", tuple(SIDES))

@@ -1,0 +1,51 @@
+"""Tables of the groups' values, scores, classes and exposure, for the terminal and the pages."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fairgauge.report.blocks import amount, number, who
+
+_HEADINGS = {
+    "count": "Of",
+    "mean": "Mean",
+    "sd": "Standard deviation",
+    "actuals": "Checked",
+    "mean_error": "Mean error",
+    "mean_absolute_error": "Mean absolute error",
+    "auc": "AUC",
+}
+
+
+class FigureTable(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def _cells(group: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each table that a group is in, and its cells there."""
+    numbers = {f"The value {name}": own for name, own in group.get("values", {}).items()}
+    for title, own in (
+        numbers | ({"Scores": group["scores"]} if "scores" in group else {})
+    ).items():
+        yield (
+            title,
+            {_HEADINGS[k]: f"{n:,}" if type(n) is int else amount(n) for k, n in own.items()},
+        )
+    people = {"People": f"{group['size']:,}"}
+    if "exposure" in group:
+        yield "Exposure", people | {"Mean": number(group["exposure"])}
+    if classes := group.get("classes"):
+        shares = {f"In {name}": number(own["selection_rate"]) for name, own in classes.items()}
+        yield "The share of each class", people | shares
+
+
+def figure_tables(groups: Sequence[Mapping[str, Any]]) -> list[FigureTable]:
+    several = len({group["model"] for group in groups}) > 1
+    tables: dict[str, FigureTable] = {}
+    for group in groups:
+        for title, cells in _cells(group):
+            title += f", model {group['model']}" * several
+            table = tables.setdefault(title, FigureTable(title, ["Group", *cells], []))
+            table.rows.append([who(group), *cells.values()])
+    return list(tables.values())

@@ -1,0 +1,28 @@
+policy: llm-assistant.yaml
+favourable: negative
+values: {quality: {among: some}}
+tests:
+  - name: A group that is refused three times as often
+    rule: refusal-gap
+    counts:
+      - {group: {race: Black}, size: 5000, selected: 450}
+      - {group: {race: White}, size: 20000, selected: 600}
+    expect:
+      - {group: {race: Black}, status: breach}
+      - {group: {race: White}, status: ok}
+
+  - name: Worse answers are found in a graded sample
+    rule: quality-gap
+    counts:
+      - {group: {sex: Female}, size: 20000, values: {quality: {count: 1000, mean: 3.6, sd: 0.8}}}
+      - {group: {sex: Male}, size: 20000, values: {quality: {count: 1000, mean: 4.1, sd: 0.8}}}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A few graded answers say nothing
+    rule: quality-gap
+    counts:
+      - {group: {sex: Female}, size: 20000, values: {quality: {count: 12, mean: 4.1, sd: 0.8}}}
+      - {group: {sex: Male}, size: 20000, values: {quality: {count: 1000, mean: 4.1, sd: 0.8}}}
+    expect:
+      - {group: {sex: Female}, status: unknown, reason: too few values}

@@ -1,0 +1,29 @@
+# An assistant that answers or refuses. The decision is 1 for a refusal, so the model needs
+# `favourable: negative`. It also needs `values: {quality: {among: some}}`, for a score that a grader
+# gives some of the answers. Send that score under the request's id, at once or later.
+#
+# It shows: whether one group of users is refused more often, and whether it gets worse answers.
+#
+# It does not show: whether a refusal was right, or whether an answer is biased in what it says.
+# Groups ask different things; to compare like with like, add `control_for` with the topic. The
+# quality is only as fair as its grader, and as the choice of what is graded. One user's requests
+# are not independent, so a few heavy users can raise an alert. The limits are conventions.
+schema: 1
+policy: llm-assistant
+version: "1"
+reason: Whether every group is answered as often, and as well.
+rules:
+  - name: refusal-gap
+    model: "*"
+    metric: selection_rate
+    by: [sex, race]
+    window: 14d
+    max_difference: 0.02
+
+  - name: quality-gap
+    model: "*"
+    metric: mean
+    of: quality
+    by: [sex, race]
+    window: 14d
+    max_standardized_difference: 0.2
