@@ -7,11 +7,14 @@ fairgauge misses a target.
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 import guards
+import kinds
 from fairgauge.base.arrays import Floats
 from simulation import BASE_RATE, HOURS_A_YEAR, METHODS, SHARES, WARM_UP_HOURS, Episode, Scenario
 
@@ -77,29 +80,42 @@ def compare(
         yield Result(name, figures, f"{sense} {target:g}", met)
 
 
-def false_alerts(years: int, seed: int) -> Iterator[Result]:
-    for offset, (name, scenario) in enumerate(NO_HARM.items()):
+def false_alerts(scenarios: dict[str, Scenario], years: int, seed: int) -> Iterator[Result]:
+    for offset, (name, scenario) in enumerate(scenarios.items()):
         row = f"False alerts a year: {name}", lambda alerts: len(alerts) / years, "at most", 1
         yield from compare(scenario, years * HOURS_A_YEAR, seed + offset, row)
 
 
-def _cycles(group: list[int], ratio: float, trials: int) -> tuple[Scenario, np.ndarray, int]:
+def _cycles(
+    scenario: Scenario, group: list[int], usual: float, fallen: float, trials: int
+) -> tuple[Scenario, np.ndarray, int]:
     """Each trial is two windows of harm to one group, then three without."""
     hours = trials * 5 * WINDOW
     hour = np.arange(-WARM_UP_HOURS, hours)
     harmed = (hour >= 0) & (hour % (5 * WINDOW) < 2 * WINDOW)
-    by_hour = np.where(harmed[:, None], rates(group, ratio), BASE_RATE)
-    return Scenario(RATIO, by_hour), np.arange(0, hours, 5 * WINDOW), hours
+    by_hour = np.where(harmed[:, None], kinds.levels(group, fallen, usual), usual)
+    return replace(scenario, rates=by_hour), np.arange(0, hours, 5 * WINDOW), hours
+
+
+def _median_hours(group: list[int], onsets: np.ndarray, alerts: list[Episode]) -> float:
+    starts = np.sort([alert.start for alert in alerts if alert.group in group] + [np.inf])
+    return float(np.median(starts[np.searchsorted(starts, onsets, side="right")] - onsets))
+
+
+def other_falls(trials: int, seed: int) -> Iterator[Result]:
+    for offset, (name, (scenario, usual, fallen)) in enumerate(kinds.FALLS.items()):
+        scenario, onsets, hours = _cycles(scenario, QUARTER, usual, fallen, trials)
+        measure = partial(_median_hours, QUARTER, onsets)
+        row = f"Median hours to alert: {name}", measure, "at most", WINDOW
+        yield from compare(scenario, hours, seed + offset, row)
 
 
 def detection(
     group: list[int], ratio: float, target: int, trials: int, seed: int
 ) -> Iterator[Result]:
-    scenario, onsets, hours = _cycles(group, ratio, trials)
-
-    def median_hours(alerts: list[Episode]) -> float:
-        starts = np.sort([alert.start for alert in alerts if alert.group in group] + [np.inf])
-        return float(np.median(starts[np.searchsorted(starts, onsets, side="right")] - onsets))
+    plain = Scenario(RATIO, _ON_LIMIT)
+    scenario, onsets, hours = _cycles(plain, group, BASE_RATE, ratio * BASE_RATE, trials)
+    median_hours = partial(_median_hours, group, onsets)
 
     def recovered(alerts: list[Episode]) -> float:
         own = [alert for alert in alerts if alert.group in group]
@@ -142,32 +158,43 @@ def guard_results(years: int, trials: int, seed: int) -> Iterator[Result]:
         yield Result(f"Median hours to trip: {damage}", [median], "always within a window", met)
 
 
+def of_decisions(short: bool, seed: int) -> Iterator[Result]:
+    years, steady_years, trials = (4, 50, 200) if short else (50, 100, 1000)
+    yield from false_alerts(NO_HARM, years, seed)
+    yield from detection(QUARTER, 0.6, 45, trials, seed + 50)
+    yield from detection(EIGHT_PERCENT, 0.4, 28, trials, seed + 51)
+    yield from steady_breach(steady_years, seed + 52)
+
+
+def of_other_kinds(short: bool, seed: int) -> Iterator[Result]:
+    years, trials = (2, 5) if short else (10, 50)
+    yield from false_alerts(kinds.NO_HARM, years, seed + 70)
+    yield from other_falls(trials, seed + 90)
+
+
+def of_guards(short: bool, seed: int) -> Iterator[Result]:
+    years, trials = (4, 40) if short else (50, 200)
+    return guard_results(years, trials, seed + 60)
+
+
+PARTS = {"decisions": of_decisions, "kinds": of_other_kinds, "guards": of_guards}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=PARTS, action="append", help="by default, all")
     parser.add_argument("--short", action="store_true")
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    years, steady_years, trials = (4, 50, 200) if options.short else (50, 100, 1000)
-    seed = 100 * options.seed
-    print(
-        f"{years} years a case, {steady_years} for the steady breach, {trials} falls of each kind"
-    )
-    print(f"\n| | {' | '.join(METHODS)} | target |\n|---|---|---|---|---|")
-    missed = 0
-    for results in (
-        false_alerts(years, seed),
-        detection(QUARTER, 0.6, 45, trials, seed + 50),
-        detection(EIGHT_PERCENT, 0.4, 28, trials, seed + 51),
-        steady_breach(steady_years, seed + 52),
-    ):
-        for name, figures, target, met in results:
+    options, missed = parser.parse_args(), 0
+    for part in options.part or PARTS:
+        columns = 0
+        for name, figures, target, met in PARTS[part](options.short, 100 * options.seed):
+            if columns != (columns := len(figures)):
+                headings = " | ".join([*METHODS][-columns:])
+                print(f"\n| | {headings} | target |\n{'|---' * (columns + 2)}|")
             shown = " | ".join(f"{n:.2f}" if n < 10 else f"{n:.1f}" for n in figures)
             print(f"| {name} | {shown} | {target}{'' if met else ': MISSED'} |", flush=True)
             missed += not met
-    print("\n| The guards | | target |\n|---|---|---|")
-    for name, (figure,), target, met in guard_results(years, trials // 5, seed + 60):
-        print(f"| {name} | {figure:.1f} | {target}{'' if met else ': MISSED'} |", flush=True)
-        missed += not met
     return 1 if missed else 0
 
 

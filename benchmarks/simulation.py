@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from fairgauge.base.arrays import Bools, Floats
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING
 from fairgauge.counts.families import COLUMNS
-from fairgauge.measure.contrast import z_score
 from fairgauge.measure.intervals import Z_95
 from fairgauge.policy.alerts.backtest import assess_in_runs, backtest, evaluation_times
 from fairgauge.policy.evaluate.comparison import Comparison
@@ -26,7 +25,8 @@ WARM_UP_HOURS = 40 * 24
 DECISIONS_AN_HOUR = 100
 BASE_RATE = 0.4
 SHARES = np.array([0.45, 0.25, 0.15, 0.08, 0.05, 0.02])
-MODELS = {"m": Model.model_validate({"attributes": {"group": {}}})}
+People = Callable[[np.random.Generator, Ints, Ints, Floats], Counts]
+"""Counts some people, given each one's bucket and group, and that group's level at the time."""
 _SCORE_SHAPE = np.exp(-(((np.arange(20) - 8) / 5) ** 2))
 
 
@@ -37,6 +37,13 @@ class Scenario:
     """By group, or by hour and group."""
     shares: Floats = field(default_factory=lambda: SHARES)
     daily_swing: float = 0
+    model: dict[str, Any] = field(default_factory=dict)
+    people: People | None = None
+    """For traffic that is drawn person by person. `rates` are then whatever it takes them for."""
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {"m": Model.model_validate({"attributes": ["group", "stratum"], **self.model})}
 
     def policy(self, **changes: str) -> PolicyFile:
         rule = {"name": "r", "model": "m", "metric": "favourable_rate", "by": ["group"]}
@@ -49,6 +56,8 @@ class Scenario:
         random, hour = np.random.default_rng(seed), np.arange(WARM_UP_HOURS + hours)
         busy = DECISIONS_AN_HOUR * (1 + self.daily_swing * np.sin(2 * np.pi * hour / 24))
         size = random.poisson(busy[:, None] * self.shares)
+        if self.people:
+            return _drawn(self.people, random, size, np.broadcast_to(self.rates, size.shape))
         selected = random.binomial(size, self.rates)
         at, group = np.nonzero(size)
         rows = np.zeros((len(at), len(COLUMNS["outcomes"])), np.int64)
@@ -64,6 +73,16 @@ class Scenario:
         return Counts(cells, rows, scores)
 
 
+def _drawn(people: People, random: np.random.Generator, size: Ints, levels: Floats) -> Counts:
+    """A year at a time, to save memory. Every year must have the same cells."""
+    years = []
+    for first in range(0, len(size), HOURS_A_YEAR):
+        some = size[first : first + HOURS_A_YEAR]
+        at, group = (index.ravel().repeat(some.ravel()) for index in np.indices(some.shape))
+        years.append(people(random, START + (first + at) * HOUR, group, levels[first + at, group]))
+    return years[0].with_rows({f: np.concatenate([y.rows(f) for y in years]) for f in COLUMNS})
+
+
 class Episode(NamedTuple):
     """An alert, in hours after the warm-up."""
 
@@ -76,7 +95,7 @@ Method = Callable[[Scenario, Counts, int], list[Episode]]
 _FIRST = START + WARM_UP_HOURS * HOUR
 
 
-def _backtest(file: PolicyFile, counts: Counts, hours: int) -> list[Episode]:
+def fairgauge(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]:
     end = _FIRST + hours * HOUR
     return [
         Episode(
@@ -84,12 +103,8 @@ def _backtest(file: PolicyFile, counts: Counts, hours: int) -> list[Episode]:
             (alert.started_at - _FIRST) / HOUR,
             ((alert.resolved_at or end) - _FIRST) / HOUR,
         )
-        for alert in backtest([file], MODELS, {"m": counts}, _FIRST, end)
+        for alert in backtest([scenario.policy()], scenario.models, {"m": counts}, _FIRST, end)
     ]
-
-
-def fairgauge(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]:
-    return _backtest(scenario.policy(), counts, hours)
 
 
 def plain_threshold(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]:
@@ -105,9 +120,9 @@ def interval_95(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]
 def _episodes(scenario: Scenario, counts: Counts, hours: int, z: float) -> list[Episode]:
     policy = scenario.policy(evidence="observed").policy
     (rule,) = policy.rules
-    times = evaluation_times(rule, MODELS, _FIRST, _FIRST + hours * HOUR)
+    times = evaluation_times(rule, scenario.models, _FIRST, _FIRST + hours * HOUR)
     states = []
-    for _, (assessment,) in assess_in_runs(policy, rule, MODELS, {"m": counts}, times):
+    for _, (assessment,) in assess_in_runs(policy, rule, scenario.models, {"m": counts}, times):
         (judgement,) = assessment.judgements
         firing = assessment.signals[:, 0] == Signal.BREACHED
         if z:
@@ -121,8 +136,8 @@ def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
     pairs = comparison.pairs(row, np.zeros_like(row), group, comparison.reference[row])
     sure = np.zeros_like(past)
     for side in comparison.sides:
-        terms = side.independent_terms(*pairs, comparison.overall)
-        sure[row, group] |= z_score(terms, float(side.bound)) > z
+        terms = side.independent_terms(*pairs, comparison.contains_group)
+        sure[row, group] |= pairs[0].group.z_score(terms, float(side.bound)) > z
     return sure
 
 

@@ -12,6 +12,7 @@ from fairlearn import metrics as fairlearn
 from sklearn import metrics
 
 import fairgauge
+from fairgauge.config.model import Model
 from fairgauge.report.audit import ad_hoc_policy, judge_whole
 from support.project import COMPAS, run
 from support.verdicts import counts_of, row
@@ -180,7 +181,7 @@ def test_one_look_flags_few_compliant_files_and_most_unfair_ones(rates, least, m
             row(random.binomial(n, p), n, g=str(g))
             for g, (n, p) in enumerate(zip(people, rates, strict=True))
         ]
-        verdicts = judge_whole(policy, "m", "positive", counts_of(rows))
+        verdicts = judge_whole(policy, "m", Model(), counts_of(rows))
         flagged.append(any(verdict["status"] == "breach" for verdict in verdicts))
     assert least <= np.mean(flagged) <= most
 

@@ -7,6 +7,7 @@ import pytest
 
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.families import ALL_OUTCOMES, Source
 from fairgauge.counts.score_bins import NO_SCORE, bin_edges, coarse_bin, score_bin, score_bins
 
 CELLS = [(("sex", "F"),), (("sex", "M"),), ()]
@@ -33,8 +34,8 @@ def by_name(counts):
     groups, slots = counts.groups(["sex"])
     return {
         (start, group, name): n
-        for family in ("outcomes", "scores")
-        for sums in [counts.by_slot(family, slots, len(groups), starts, starts + 3600)]
+        for source in (ALL_OUTCOMES, Source("scores", ("n",)))
+        for sums in [counts.by_slot(source, slots, len(groups), starts, starts + 3600)]
         for period, start in enumerate(starts.tolist())
         for index, (group,) in enumerate(groups)
         for name, n in sums[period, index].as_dict().items()
@@ -46,7 +47,7 @@ def by_name(counts):
 def test_a_batch_is_counted_as_one_would_by_hand(size):
     columns, expected = batch(0, size), Counter()
     for bucket, cell, decision, label, bin_ in zip(*columns.values(), strict=True):
-        for name in {NAMES.get((decision, label)), bin_} - {None, NO_SCORE}:
+        for name in {NAMES.get((decision, label)), (bin_, "n")} - {None, (NO_SCORE, "n")}:
             expected[bucket, ("F", "M", "(unknown)")[cell], name] += 1
     assert by_name(Counts.from_columns(CELLS, **columns)) == expected
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from fairgauge.counts.families import Source
 from fairgauge.counts.score_bins import bin_edges
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
@@ -33,10 +34,10 @@ class Mean(Estimate):
 
 
 class MeanScore(Metric):
-    reads = "scores"
+    reads = Source("scores", ("n",))
 
     def estimate(self, own, everyone):
-        scores = np.array([bin_edges(bin_)[0] for bin_ in own.names])
+        scores = np.array([bin_edges(bin_)[0] for bin_, _ in own.names])
         return Mean(own.values @ scores, own.total(), own.values @ scores**2)
 
 
@@ -63,7 +64,7 @@ def test_it_gets_a_verdict_with_its_own_test_and_interval():
     assert verdict["interval"] == pytest.approx([-2 - Z_95 * error, -2 + Z_95 * error])
     assert verdict["summary"].startswith(
         "The mean score of the F group (sex) was 2.00 below that of the M group in the last 7 days "
-        "(400 scores against 400 scores)"
+        "(4.000 against 6.000, from 400 and 400 scores)"
     )
 
 

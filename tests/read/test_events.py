@@ -149,7 +149,7 @@ def test_a_late_label_counts_in_the_bucket_of_its_decision(project):
     project.send({"id": 1, "label": 1, "label_time": "2026-02-02"})
     project.send({"id": 1, "label": 0, "label_time": "2026-01-15"})
     counts = project.store.counts.by_bucket("hiring", [ALL_TIME])
-    assert counts.outcomes.tolist() == [[parse_time("2025-06-01T10:00"), 0, 0, 0, 0, 0, 1, 0]]
+    assert counts.outcomes.tolist() == [[parse_time("2025-06-01T10:00"), 0, 0, 0, 0, 0, 1, 0, 0]]
     assert project.store.health.feeds()["hiring"].waiting == 0
 
 

@@ -42,7 +42,7 @@ def stored(project):
     counts = project.store.counts.by_bucket("hiring", [ALL_TIME])
     return [
         (format_time(bucket)[:10], *dict(counts.cells[cell]).values(), outcomes)
-        for bucket, cell, *outcomes in counts.outcomes.tolist()
+        for bucket, cell, *outcomes, _ in counts.outcomes.tolist()
     ]
 
 

@@ -1,5 +1,6 @@
 """Any order, batching and repetition gives what pandas and scikit-learn compute naively."""
 
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fairgauge.base.times import ALL_TIME
+from fairgauge.counts.families import COLUMNS
 from fairgauge.counts.score_bins import score_bin
 from support.project import HOUR, NOW, Project
 
@@ -60,7 +62,7 @@ def test_the_counts_do_not_depend_on_how_events_arrive(new_store, stream):
         for first in range(0, len(arriving), size):
             project.send(*arriving[first : first + size])
         groups = project.groups("model_version", "race", "sex")
-        stored = project.store.counts.by_bucket("hiring", [ALL_TIME], scores=True)
+        stored = project.store.counts.by_bucket("hiring", [ALL_TIME], ["scores"])
         project.restart()
 
     expected = naive(events)
@@ -77,8 +79,64 @@ def test_the_counts_do_not_depend_on_how_events_arrive(new_store, stream):
             assert [group[key] for key in ("tn", "fp", "fn", "tp")] == matrix
             assert group["accuracy"] == pytest.approx((truth == decided).mean())
 
-    scores = pd.DataFrame(stored.scores, columns=["bucket", "cell", "bin", "n"])
+    scores = pd.DataFrame(stored.scores, columns=COLUMNS["scores"])
     scores["sex"] = [dict(stored.cells[cell]).get("sex", "(unknown)") for cell in scores["cell"]]
     found = scores[scores["n"] != 0].groupby(["bucket", "sex", "bin"])["n"].sum()
     keys = [expected["time"] // HOUR * HOUR, "sex", expected["score"].map(score_bin)]
     assert found.to_dict() == expected.groupby(keys).size().to_dict()
+    positive = scores[scores["label_1"] != 0].groupby(["bucket", "sex", "bin"])["label_1"].sum()
+    labelled = expected.assign(n=expected["label"] == 1).groupby(keys)["n"].sum()
+    assert positive.to_dict() == labelled[labelled > 0].to_dict()
+
+
+numbers = st.sampled_from([1e9 - 1, 1e9, 1e9 + 1, 1e9 + 0.25, -0.1])
+classes = st.sampled_from(["a", "b", "c"])
+late = st.fixed_dictionaries({"sold": numbers, "label_time": times}, optional={"label": classes})
+
+
+@st.composite
+def priced_streams(draw):
+    events = []
+    for id_ in range(draw(st.integers(1, 8))):
+        first = {"decision": draw(classes), "price": draw(numbers), "sex": "f"}
+        parts = [first, *draw(st.lists(late | attributes, max_size=4))]
+        events += [{"id": id_, "time": draw(times), **part} for part in parts]
+    repeats = draw(st.lists(st.sampled_from(events), max_size=10))
+    return events, draw(st.permutations(events + repeats)), draw(st.integers(1, 12))
+
+
+@pytest.mark.each_store
+@settings(max_examples=50)
+@given(priced_streams())
+def test_nor_do_the_sums_of_values_and_classes(new_store, stream):
+    events, arriving, size = stream
+    model = {"threshold": None, "classes": ["a", "b", "c"], "values": {"price": {"actual": "sold"}}}
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder), new_store())
+        project.configure(model)
+        # One more decision is taken out again, which must leave no trace in the sums.
+        project.send({"id": "x", "decision": "a", "price": 1e13 / 3, "sold": 0.1, "sex": "f"})
+        for first in range(0, len(arriving), size):
+            project.send(*arriving[first : first + size])
+        project.workspace.erase(None, "x", None, project.now)
+        groups = project.groups("sex")
+        project.restart()
+
+    frame = pd.DataFrame(events).reindex(columns=[*events[0], "sold", "label", "label_time"])
+    joined = frame.dropna(subset="price").set_index("id")[["decision", "price"]]
+    for name, order in (("sex", "time"), ("sold", "label_time"), ("label", "label_time")):
+        latest = frame.dropna(subset=name).sort_values([order, name]).groupby("id")[name].last()
+        joined[name] = latest
+    assert len(groups) == joined["sex"].nunique()
+    for group, (_, rows) in zip(groups, joined.groupby("sex"), strict=True):
+        found, errors = group["values"]["price"], (rows["price"] - rows["sold"]).dropna()
+        assert (found["count"], found["actuals"]) == (len(rows), len(errors))
+        assert found["mean"] == pytest.approx(rows["price"].mean(), rel=1e-12)
+        if len(rows) > 1:
+            assert found["sd"] == pytest.approx(statistics.stdev(rows["price"]), rel=1e-9)
+        if len(errors):
+            assert found["mean_absolute_error"] == pytest.approx(errors.abs().mean(), rel=1e-9)
+        for name, own in group["classes"].items():
+            decided = rows["decision"] == name
+            right = decided.sum(), (decided & (rows["label"] == name)).sum()
+            assert (own["selected"], own["tp"]) == right

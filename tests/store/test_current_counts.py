@@ -55,5 +55,5 @@ def test_verdicts_follow_every_change_to_old_buckets(project):
 def test_sums_do_not_overflow_the_narrow_types_that_buckets_are_kept_in(project, size):
     for hours in (0, 1):
         project.send(*decisions(size, size, sex="F", time=project.now - hours * HOUR))
-    counts = project.store.counts.current("hiring", [(0, 2**40)], 0, scores=False)
+    counts = project.store.counts.current("hiring", [(0, 2**40)], [], ["outcomes"])
     assert np.sum(counts.outcomes[:, 2:]) == 2 * size

@@ -52,8 +52,12 @@ def decisions(selected, size, **fields):
     return [{"id": f"d{next(_ids)}", "decision": int(n < selected), **fields} for n in range(size)]
 
 
+def _without_none(keys):
+    return {key: value for key, value in keys.items() if value is not None}
+
+
 def policy_text(*rules, version="1", name="fairness", **keys):
-    rules = [{k: v for k, v in (RULE | rule).items() if v is not None} for rule in rules]
+    rules = [_without_none(RULE | rule) for rule in rules]
     return yaml.safe_dump({"schema": 1, "policy": name, "version": version, **keys, "rules": rules})
 
 
@@ -95,7 +99,7 @@ class Project:
         self.restart()
         usual = {"listen": f"127.0.0.1:{self.port}", "rules": "rules", "evaluate_every": "0.2s"}
         usual["store"] = self.store_url
-        usual["models"] = {"hiring": HIRING | (hiring or {})}
+        usual["models"] = {"hiring": _without_none(HIRING | (hiring or {}))}
         self.config.write_text(yaml.safe_dump(usual | keys))
 
     def policy(self, *rules, file="policy.yaml", **keys):

@@ -58,7 +58,12 @@ def count_batch(parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[s
             value_number(name): ValueColumns(floats(value_part(name)), floats(actual_part(name)))
             for name in filter(None, map(value_of, numbers))
         }
-        whole: dict[str, Any] = {"cell": cell, "decision": decisions, "label": labels, "bucket": buckets}
+        whole: dict[str, Any] = {
+            "cell": cell,
+            "decision": decisions,
+            "label": labels,
+            "bucket": buckets,
+        }
         own = {name: column[rows] for name, column in whole.items()}
         return Counts.from_columns(cells, **own, score=floats("score"), values=values)
     groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
@@ -67,9 +72,9 @@ def count_batch(parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[s
     examples, sizes = examples[counted[examples]], np.bincount(index)[counted[examples]]
     some = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
     cells, cell = cells_of(some, len(examples))
-    columns = {"decision": decisions, "label": labels, "bucket": buckets}
+    decision, label, bucket = (column[examples] for column in (decisions, labels, buckets))
     return Counts.from_columns(
-        cells, cell=cell, n=sizes, **{k: c[examples] for k, c in columns.items()}
+        cells, cell=cell, n=sizes, decision=decision, label=label, bucket=bucket
     )
 
 
