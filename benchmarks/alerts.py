@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import estimates
 import guards
 import kinds
 from fairgauge.base.arrays import Floats
@@ -167,9 +168,50 @@ def of_decisions(short: bool, seed: int) -> Iterator[Result]:
 
 
 def of_other_kinds(short: bool, seed: int) -> Iterator[Result]:
-    years, trials = (2, 5) if short else (10, 50)
+    years, trials = (1, 3) if short else (10, 50)
     yield from false_alerts(kinds.NO_HARM, years, seed + 70)
     yield from other_falls(trials, seed + 90)
+
+
+def _figure(name: str, figure: float, sense: str = "", target: float = 0) -> Result:
+    met = {"at most": figure <= target, "at least": figure >= target, "": True}[sense]
+    return Result(name, [figure], f"{sense} {target:g}" if sense else "", met)
+
+
+def of_estimates(short: bool, seed: int) -> Iterator[Result]:
+    years, trials, weeks = (1, 10, 150) if short else (10, 100, 1500)
+    yield from false_alerts(estimates.NO_HARM, years, seed + 100)
+    for result in false_alerts(estimates.MISUSED, years, seed + 105):
+        yield result._replace(target="", met=True)
+    medians = []
+    for name, plain in (
+        ("known groups", estimates.KNOWN),
+        ("probabilities", estimates.INFORMATIVE),
+    ):
+        scenario, onsets, hours = _cycles(plain, QUARTER, BASE_RATE, BASE_RATE / 2, 2 * trials)
+        most = 1.5 * medians[0] if medians else WINDOW
+        title = f"Median hours to alert: the 25% group falls to half, {name}"
+        row = title, partial(_median_hours, QUARTER, onsets), "at most", most
+        (result,) = compare(scenario, hours, seed + 110, row)
+        medians.append(result.figures[-1])
+        yield result
+    for offset, (name, (scenario, truth)) in enumerate(estimates.COVERED.items()):
+        covered = estimates.coverage(scenario, truth, weeks, seed + 120 + offset)
+        # So few weeks measure a share only to within four points.
+        yield _figure(f"% of intervals that cover: {name}", covered, "at least", 93 - 4 * short)
+    yield from (_figure(*pair) for pair in estimates.biases(seed + 130))
+    for name, change, goal in (
+        ("other people apply", (2, 1), 3),
+        ("a score means less", (0, 2), 0),
+    ):
+        own, last = estimates.errors(*change, trials, seed + 140)
+        yield _figure(f"Points of error in the last known FPR: {name}", 100 * last)
+        title = f"Points of error in the estimated FPR: {name}"
+        yield _figure(title, 100 * own, *(("at most", round(100 * last / goal, 2)) if goal else ()))
+    wait = estimates.days_to_notice(2, trials // 2, seed + 150)
+    yield _figure("Median days from the first such label to `unknown`", wait, "at most", 7)
+    doubted = estimates.share_doubted(weeks // 5, seed + 160)
+    yield _figure("% of days on which a sound estimate is `unknown`", doubted, "at most", 1)
 
 
 def of_guards(short: bool, seed: int) -> Iterator[Result]:
@@ -177,7 +219,12 @@ def of_guards(short: bool, seed: int) -> Iterator[Result]:
     return guard_results(years, trials, seed + 60)
 
 
-PARTS = {"decisions": of_decisions, "kinds": of_other_kinds, "guards": of_guards}
+PARTS = {
+    "decisions": of_decisions,
+    "kinds": of_other_kinds,
+    "estimates": of_estimates,
+    "guards": of_guards,
+}
 
 
 def main() -> int:

@@ -45,7 +45,7 @@ class Scenario:
     def models(self) -> dict[str, Model]:
         return {"m": Model.model_validate({"attributes": ["group", "stratum"], **self.model})}
 
-    def policy(self, **changes: str) -> PolicyFile:
+    def policy(self, **changes: Any) -> PolicyFile:
         rule = {"name": "r", "model": "m", "metric": "favourable_rate", "by": ["group"]}
         rule |= {"window": "7d", "unknown_for": "never", **self.rule, **changes}
         policy = {"schema": 1, "policy": "p", "version": 1, "rules": [rule]}

@@ -8,6 +8,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 import audits
 import evaluation
+import extras
 import from_kafka
 import harness
 import loading
@@ -20,6 +21,7 @@ PARTS = {
     "postgres": from_kafka.on_postgres,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,
+    "extras": extras.cost,
     "single-events": loading.one_by_one,
     "audit-file": audits.of_a_file,
     "audit-frame": audits.of_a_frame,

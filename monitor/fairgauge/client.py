@@ -183,17 +183,20 @@ class Client:
         time: object = None,
         rank: object = None,
         values: Mapping[str, object] | None = None,
+        probabilities: Mapping[str, object] | None = None,
+        subject: object = None,
     ) -> None:
-        """Queue a decision, a score, a rank, some values by their fields, or several of those."""
+        """Queue a decision, a score, a rank or values. Values and probabilities go by field."""
         given = {
             "decision": decision,
             "score": _keeping_nan(score),
             "rank": _keeping_nan(rank),
             "attributes": attributes,
+            "subject": subject,
             "model_version": model_version,
         }
         own = {"id": id, "time": time} | {k: v for k, v in given.items() if v is not None}
-        self.send(ChainMap(own, values or {}))  # type: ignore[arg-type]
+        self.send(ChainMap(own, values or {}, probabilities or {}))  # type: ignore[arg-type]
 
     def label(self, id: object, label: object, *, time: object = None) -> None:
         """Queue the outcome of a decision."""

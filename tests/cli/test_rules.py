@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yaml
 
 from fairgauge.base.times import format_time
 from fairgauge.policy.alerts import backtest
@@ -183,3 +184,24 @@ def test_people_without_the_secrets_can_still_read_and_check(project):
     assert [project.run(*command).status for command in (["status"], ["rules", "check"])] == [0, 0]
     for command in (["serve"], ["receivers", "test"]):
         assert "the environment variable NO_" in project.run(*command).err
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "policy", "model"),
+    [
+        ("outcome", "{class_}", "starter", {"classes": ["approve", "decline", "refer"]}),
+        ("grade,apr", "A,7.{n}", "loan-pricing", {"values": {"apr": {"favourable": "lower"}}}),
+        ("job,rank", "j,{n}", "ranking", {"rank": {"field": "rank", "top": 10}}),
+        ("score,grade,apr,p_white,p_black", "0.{n},A,7.{n},0.3,0.7", "fair-lending", {}),
+    ],
+)
+def test_init_recognises_other_kinds_of_model(tmp_path, header, row, policy, model):
+    classes, sample = ("approve", "refer", "decline"), tmp_path / "sample.csv"
+    rows = [f"{n},2026-01-05,F,{row.format(n=n, class_=classes[n % 3])}" for n in range(1, 40)]
+    sample.write_text("\n".join([f"id,time,sex,{header}", *rows]))
+    assert run("init", sample, "--output", tmp_path).status == 0
+    config = tmp_path / "fairgauge.yaml"
+    assert model.items() <= yaml.safe_load(config.read_text())["models"]["model"].items()
+    assert (tmp_path / "rules" / f"{policy}.yaml").exists()
+    assert run("rules", "check", "--config", config).status == 0
+    assert "39 accepted, 0 duplicates, 0 rejected" in run("ingest", sample, "--config", config).out

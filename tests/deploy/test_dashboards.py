@@ -108,7 +108,7 @@ def test_every_query_returns_data_from_the_demo(tmp_path, owned):
     demo.process.wait(30)
 
     assert [key for key, series in shown.items() if not series] == []
-    # The demo has no Kafka and no drift rule. These panels say so, and the next test fills them.
+    # The demo has no Kafka, drift or means. These panels say so, and the next tests fill them.
     notes = {
         title
         for (_, title, letter), series in shown.items()
@@ -116,6 +116,10 @@ def test_every_query_returns_data_from_the_demo(tmp_path, owned):
     }
     assert notes == {
         "Drift from the baseline",
+        "Means by group",
+        "Gap in means",
+        "Standardized gap in means",
+        "Ratio without control_for",
         "Replicas connected to Kafka",
         "Behind Kafka by",
         "Kafka lag",
@@ -127,6 +131,22 @@ def test_every_query_returns_data_from_the_demo(tmp_path, owned):
         "rule": ["accuracy-floor", "equal-opportunity", "four-fifths"],
         "by": ["age", "sex"],
     }
+
+
+def test_means_controls_and_estimates_have_their_panels(tmp_path, owned):
+    port = free_port()
+    server = owned(scraping(tmp_path, fairgauge=[port])).start()
+    command = [sys.executable, "-m", "fairgauge", "demo", "--scenario", "lending", "--port", port]
+    demo = owned(Process(command, tmp_path / "demo.log", port)).start()
+    holds(server, 'fairgauge_verdict{estimated="true", status="ok"}')
+    shown = panels(server, time.time(), job="fairgauge")
+    demo.process.terminate()
+    demo.process.wait(30)
+    for title in ("Means by group", "Gap in means", "Standardized gap in means"):
+        assert {labels["of"] for labels, _ in shown["fairness", title, "A"]} == {"apr"}
+    assert len(shown["fairness", "Ratio without control_for", "A"]) == 3
+    for title in ("Rates by group", "Difference from the reference group"):
+        assert {labels["marked"] for labels, _ in shown["fairness", title, "A"]} == {"estimated "}
 
 
 def test_two_replicas_show_what_one_does_whatever_things_are_named(

@@ -7,6 +7,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -138,3 +139,38 @@ def test_every_way_in_gives_the_right_counts(project, models, service):
         ):
             result = fairgauge.audit(data, [BY], config=project.config, model=stored[0])
             assert counts_in(result._findings.groups) == right, (seed, str(data)[-20:])
+
+
+def test_values_classes_and_probabilities_come_by_every_way(project, service):
+    model = {"classes": ["a", "b", "c"], "values": {"price": {"actual": "sold"}}}
+    model["attributes"] = {"race": {"probabilities": {"X": "x", "Y": "y"}}}
+    names = "file", "send", "client", "kafka"
+    project.configure(models=dict.fromkeys(names, model))
+    project.policy({"model": "file", "by": ["race"]})
+    events = [
+        {"id": n, "time": TIMES[0], "decision": "abc"[n % 3], "price": n / 8, "sold": 3}
+        | {"x": n % 5 / 4, "y": 1 - n % 5 / 4}
+        for n in range(150)
+    ]
+    path, url = project.folder / "log.csv", service.start().url
+    pd.DataFrame(events).to_csv(path, sep=";", decimal=",", index=False)
+    assert project.run("ingest", path, "--model", "file", "--decimal", ",").status == 0
+    assert project.run("send", path, "--model", "send", "--to", url, "--decimal", ",").status == 0
+    with fairgauge.Client(url, model="client") as client:
+        for e in events:
+            own = {"values": {"price": e["price"]}, "probabilities": {k: e[k] for k in "xy"}}
+            client.decision(e["id"], decision=e["decision"], time=e["time"], **own)
+            client.actual(e["id"], {"sold": 3})
+    topic = TopicReader(Topic(name="t", model="kafka"), project.workspace.config.models, None)
+    messages = [
+        SimpleNamespace(offset=n, timestamp=None, value=json.dumps(e).encode(), headers=[])
+        for n, e in enumerate(events)
+    ]
+    project.store.intake.commit(topic.read(messages, "kafka:t[0]", NOW), NOW)
+
+    frame = pd.DataFrame(events)
+    right = np.linalg.lstsq(frame[["x", "y"]], frame["price"] - 3, rcond=None)[0]
+    audited = fairgauge.audit(frame, config=project.config, model="file")._findings.groups
+    for groups in (audited, *(project.groups("race", model=name) for name in names)):
+        assert [g["values"]["price"]["mean_error"] for g in groups] == pytest.approx(right)
+        assert [g["classes"]["b"]["selected"] for g in groups] == [25, 25]

@@ -22,14 +22,14 @@ def row(selected=0, size=0, *, tp=0, fp=0, tn=0, fn=0, hours_ago=100, scores=Non
 def counts_of(rows):
     outcomes = [[time, cell, *values] for cell, (time, _, values, _) in enumerate(rows)]
     scores = [
-        [time, cell, score_bin(score), n, 0, 0, 0]
+        [time, cell, score_bin(score), n, *[0] * 6]
         for cell, (time, _, _, histogram) in enumerate(rows)
         for score, n in histogram.items()
     ]
     return Counts(
         [pairs for _, pairs, _, _ in rows],
         np.array(outcomes, np.int64).reshape(-1, 9),
-        np.array(scores, np.int64).reshape(-1, 7),
+        np.array(scores, np.int64).reshape(-1, 10),
     )
 
 

@@ -2,14 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from fairgauge.auditing.counting import count_table
+from fairgauge.auditing.counting import as_spelt_in, count_table
 from fairgauge.auditing.cuts import parse_cuts
-from fairgauge.auditing.kinds import refuse_misfits, with_options
+from fairgauge.auditing.kinds import refuse_misfits, with_options, with_probabilities
 from fairgauge.auditing.plan import AuditOptions, make_plan
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
@@ -46,6 +47,10 @@ def audit(
     rank: str | None = None,
     per: str | None = None,
     control_for: OneOrMany = None,
+    probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,
+    estimator: Literal["linear", "weighted"] | None = None,
+    estimate_labels: Any = None,
+    subject: str | None = None,
     favourable: OneOrMany = None,
     reference: str | Mapping[str, Any] = "largest",
     where: Mapping[str, Any] | None = None,
@@ -83,6 +88,7 @@ def audit(
         "min_ratio": min_ratio,
         "max_standardized_difference": max_standardized_difference,
         "control_for": controls or None,
+        "estimator": estimator,
         "evidence": evidence,
         "min_group_size": min_group_size,
         "min_group_share": min_group_share,
@@ -105,6 +111,14 @@ def audit(
         classes=[*map(spell, many(classes))],
         rank=None if rank is None else str(rank),
     )
+    definition = with_probabilities(definition, probability)
+    probable = definition.probable_attribute
+    if probable and (per or probable in controls):
+        raise InputError(f"{probable} is by probability, so it goes with no --per or --control-for")
+    if estimator and not probable:
+        raise InputError("--estimator goes with --probability")
+    if probability and listed and not any(probable in by for by in listed):
+        listed.append([str(probable)])
     listed = (
         listed
         or [list(by) for rule in judged for by in rule.by]
@@ -130,9 +144,14 @@ def audit(
         model=definition,
         file=FileOptions(encoding, sheet, date_format, decimal),
         keep_scores=charts,
-        judges_scores=any(rule.reads_scores(definition) for rule in judged),
+        judges_scores=estimate_labels is not None
+        or any(r.reads_scores(definition) for r in judged),
         per=None if per is None else str(per),
+        subject=None if subject is None else str(subject),
     )
+    learning = None if estimate_labels is None else _learn(estimate_labels, options)
+    if learning:  # The audited file need not have the column of labels at all.
+        options = replace(options, needs_label=False)
     with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
         plan = make_plan(data, options, scratch, notices)
         listed = listed or [[name] for name in plan.attributes if name not in controls]
@@ -142,12 +161,16 @@ def audit(
     if not any(len(each.counts.buckets) for each in runs):
         why = next((f"every row was rejected: {r}" for each in runs for r in each.rejected), None)
         raise InputError(f"{table.path}: {why or 'there are no rows'}")
+    for run in runs if learning else ():
+        _teach(run, learning or [], notices)
     if model is not None and len(runs) == 1:
         runs[0].model = model
     for run in runs:
         refuse_misfits(judged, run.model, run.definition)
         notices += [notice for notice in run.notices if notice not in notices]
-    if plan.label is None and (definition.classes or any(run.has_decisions for run in runs)):
+    if not (plan.label or learning) and (
+        definition.classes or any(run.has_decisions for run in runs)
+    ):
         notices.append(
             "There are no labels, so errors are not measured. --label names their column."
         )
@@ -155,6 +178,30 @@ def audit(
     side, labelled = definition.favourable, plan.label is not None
     return Audit(
         Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
+    )
+
+
+def _learn(data: Any, options: AuditOptions) -> list[CountedRun]:
+    """Count the labelled file of `--estimate-labels`, as the audited one is counted."""
+    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
+        plan = make_plan(data, replace(options, keep_scores=False), scratch, [])
+        lacks = f"--estimate-labels: {plan.table.path} has no"
+        if plan.label is None:
+            raise InputError(f"{lacks} labels; name their column with --label")
+        if options.model.classes or any(run.rank or not run.score for run in plan.runs):
+            raise InputError(f"{lacks} scores for a yes or a no; name their column with --score")
+        return list(count_table(plan))
+
+
+def _teach(run: CountedRun, learning: Sequence[CountedRun], notices: list[str]) -> None:
+    own = next((each for each in learning if each.model == run.model), None)
+    if own is None:
+        raise InputError(f"--estimate-labels: that file has no decisions of {quote(run.model)}")
+    run.learning = as_spelt_in(own.counts, run.counts)
+    counted = own.rows - sum(own.rejected.values())
+    notices.append(
+        f"Error rates are estimates, from what the scores of {run.model} meant in {counted:,} of "
+        f"the labelled file's {own.rows:,} rows. They are wrong if that has changed."
     )
 
 

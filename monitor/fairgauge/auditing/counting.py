@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from fairgauge.auditing.cuts import find_edge
 from fairgauge.auditing.plan import Plan, Run
 from fairgauge.auditing.rankings import NO_RANKING, RankedRows, ranking_buckets
-from fairgauge.auditing.selection import Selection, select
+from fairgauge.auditing.selection import select
+from fairgauge.auditing.subjects import LatestRows
 from fairgauge.auditing.value_survey import ValueSurvey
 from fairgauge.base.arrays import Bools, Floats, Ints, combinations
 from fairgauge.base.arrow import from_numpy, to_numpy
@@ -22,6 +23,7 @@ from fairgauge.config.model import Fields, GroupNames, Model, value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING, ValueColumns
 from fairgauge.counts.events import actual_part, value_of, value_part
+from fairgauge.counts.probabilities import PROBABILITIES, unpack
 from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.faults import Faults, MissingValueError, Reasons, in_rows
 from fairgauge.read.numbers import read_scores
@@ -37,16 +39,23 @@ _NO_DAY = MissingValueError("no readable time, so the row is not in the chart ov
 
 
 def count_table(plan: Plan) -> Iterator[CountedRun]:
-    for model, rows in select(plan).items():
+    for model, selection in select(plan).items():
+        rows: Iterable[RawBatch] = selection
+        notice = None
+        if plan.subject:
+            latest = LatestRows(selection, plan.subject, plan.order_by)
+            rows, notice = (latest, latest.note) if plan.keeps_latest else (rows, latest.warning)
         for run in plan.runs:
             name = f"{model} {run.name}" if len(plan.runs) > 1 else model or run.name
-            yield _count_run(name.strip(), rows, run, plan)
+            counted = _count_run(name.strip(), rows, run, plan)
+            counted.notices += [notice] if notice else []
+            yield counted
 
 
 def count_batch(parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[str] = ()) -> Counts:
     """The counts of some rows of a typed batch, with the sums of the parts in `numbers`."""
     decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
-    if numbers:
+    if numbers or PROBABILITIES in parts:
         rows = np.flatnonzero(counted)
 
         def floats(part: str) -> Floats:
@@ -65,6 +74,8 @@ def count_batch(parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[s
             "bucket": buckets,
         }
         own = {name: column[rows] for name, column in whole.items()}
+        if PROBABILITIES in parts:
+            own["probabilities"] = unpack(parts[PROBABILITIES].to_pylist())[rows]
         return Counts.from_columns(cells, **own, score=floats("score"), values=values)
     groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
     # Rows that are alike are counted as one, which leaves few.
@@ -98,7 +109,7 @@ class _Sum:
         return sum(reversed(self._parts), Counts())
 
 
-def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> CountedRun:
+def _count_run(name: str, rows: Iterable[RawBatch], run: Run, plan: Plan) -> CountedRun:
     options, scores = plan.options, (read_scores(raw[run.score or ""])[0] for raw in rows)
     edge = find_edge(run.cut, scores) if run.cut and not run.rank else None
     ranked = (
@@ -169,7 +180,7 @@ def _count_run(name: str, rows: Selection, run: Run, plan: Plan) -> CountedRun:
     return result
 
 
-def _model(rows: Selection, run: Run, plan: Plan) -> Model:
+def _model(rows: Iterable[RawBatch], run: Run, plan: Plan) -> Model:
     """The model that reads a run's columns. How they are coded takes a look at their values."""
     paths = {key: path for key, path in (("label", plan.label), ("decision", run.decision)) if path}
     values = {key: set[object]() for key in paths}
@@ -235,3 +246,11 @@ def _group_names(counts: Counts, model: Model) -> GroupNames:
 def _renamed(counts: Counts, names: GroupNames) -> Counts:
     cells = [tuple((a, names.find(a, value) or value) for a, value in c) for c in counts.cells]
     return replace(counts, cells=cells) + Counts()  # Adding joins the cells that are now alike.
+
+
+def as_spelt_in(counts: Counts, other: Counts) -> Counts:
+    """With the groups that both have spelt as the other spells them."""
+    names = GroupNames(Model())
+    for pair in {pair for cell in other.cells for pair in cell}:
+        names.add(*pair)
+    return _renamed(counts, names)

@@ -1,15 +1,18 @@
 """The model that an audit reads by: any configured one, with the options on values and classes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import spell
 from fairgauge.config.documents import explain
 from fairgauge.config.model import SCORE, Model
 from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.rules import Rule
+from fairgauge.read.tables.arguments import many
 
 _OPTIONS = {"values": "--value", "classes": "--classes", "rank": "--rank"}
 
@@ -63,3 +66,27 @@ def refuse_misfits(rules: Sequence[Rule], name: str, model: Model) -> None:
                 f"rule {rule.name}: {key}: {problem}. In an audit, those settings come from "
                 "--config, or from --value, --actual, --classes, --rank and --top-k"
             )
+
+
+def with_probabilities(model: Model, given: Any) -> Model:
+    """From texts such as `race:White=p_white`, or a mapping such as the model's own."""
+    found: dict[str, dict[str, str]] = {}
+    for name, own in given.items() if isinstance(given, Mapping) else ():
+        found[str(name)] = {spell(group): str(path) for group, path in dict(own).items()}
+    for text in () if isinstance(given, Mapping) else many(given):
+        if not (parts := re.fullmatch(r"([^:]+):(.+)=([^=]+)", text)):
+            raise InputError(
+                f"--probability takes a form like race:White=p_white, not {quote(text)}"
+            )
+        name, group, path = map(str.strip, parts.groups())
+        if found.setdefault(name, {}).setdefault(group, path) != path:
+            raise InputError(f"--probability names {group} twice")
+    keys = {name: spec.model_dump(exclude_unset=True) for name, spec in model.attributes.items()}
+    for name, own in found.items():
+        keys[name] = keys.get(name, {}) | {"probabilities": own}
+    try:
+        rank = model.model_dump(include={"rank"}, exclude_none=True)
+        checked = Model.model_validate({"attributes": keys, **rank}) if found else model
+    except ValidationError as error:
+        raise InputError(f"--probability: {explain(error.errors()[0])[1]}") from None
+    return model.model_copy(update={"attributes": checked.attributes})

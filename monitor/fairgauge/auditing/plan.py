@@ -42,6 +42,8 @@ class AuditOptions:
     """For the charts."""
     judges_scores: bool
     per: str | None
+    subject: str | None
+    needs_label: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,21 +72,32 @@ class Plan:
     """Those of `where`."""
     label: str | None
     model_column: str | None
+    subject: str | None
+    keeps_latest: bool
+    """Of each subject's rows. Otherwise they are only counted, to warn of repeats."""
+    order_by: str | None
+    """The column of times that says which is the latest."""
 
 
 def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: list[str]) -> Plan:
     model, fields = options.model, options.model.fields
     named = [*filter(None, (options.label, options.time, options.model_column, options.per))]
     wanted = [*options.decisions, *options.scores, *named, _AEQUITAS_LABEL, "model_id"]
-    wanted += [fields.decision, fields.label, *model.number_paths]
+    keeps_latest = bool(options.subject or model.rescored_every)
+    subject = options.subject or fields.subject
+    wanted += [fields.decision, fields.label, subject, *model.number_paths]
+    wanted += [fields.time] * keeps_latest
     wanted += [
         p for name in (*options.attributes, *options.where) for p in attribute_paths(name, model)
     ]
     optional = [options.label or "label", _AEQUITAS_LABEL, *model.actual_paths.values()]
     table = Table(data, wanted, options.file, optional, scratch)
-    for name in (*named, *model.value_paths.values()):
-        table.require(name)
-    label = options.label or next(filter(table.has, (fields.label, _AEQUITAS_LABEL)), None)
+    named += [subject] * keeps_latest
+    for name in (*named, *model.value_paths.values(), *model.probability_paths.values()):
+        if name != options.label or options.needs_label:
+            table.require(name)
+    labels = [options.label] if options.label else [fields.label, _AEQUITAS_LABEL]
+    label = next(filter(table.has, labels), None)
     runs, names = _runs(options, table), list(options.attributes)
     is_aequitas = table.has("score") and (
         table.has(_AEQUITAS_LABEL) or "entity_id" in map(loose, table.columns)
@@ -104,12 +117,22 @@ def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: lis
         raise InputError(f"--bins: {quote(name)} is not an attribute here; {suggest(name, names)}")
 
     def spec(name: str) -> Attribute:
-        table.require(*(paths := attribute_paths(name, model)))
+        paths = attribute_paths(name, model)
+        if name != model.probable_attribute:
+            table.require(*paths)
+        elif name in options.where:
+            raise InputError(
+                f"--where: {name} is by probability, so no row is sure to have a value"
+            )
         field = paths[0] if len(paths) == 1 else None
         return attribute_spec(name, field, model, options.bins, options.missing)
 
     attributes, filters = ({name: spec(name) for name in some} for some in (names, options.where))
-    return Plan(options, table, runs, attributes, filters, label, by_model)
+    order_by = options.time or next(filter(table.has, [fields.time]), None)
+    return Plan(
+        options, table, runs, attributes, filters, label, by_model,
+        subject if table.has(subject) else None, keeps_latest, order_by if keeps_latest else None,
+    )  # fmt: skip
 
 
 def _runs(options: AuditOptions, table: Table) -> list[Run]:

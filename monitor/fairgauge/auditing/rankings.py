@@ -1,13 +1,12 @@
 """The rankings of `--per`: which rows belong together, and their order by score."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from fairgauge.auditing.plan import MADE_RANK
-from fairgauge.auditing.selection import Selection
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.arrow import from_numpy
 from fairgauge.base.groups import fold, spell
@@ -35,7 +34,7 @@ def ranking_buckets(raw: RawBatch, per: str) -> Ints:
 class RankedRows:
     """Some rows with a column of their ranks. Rows with equal scores share the better rank."""
 
-    def __init__(self, rows: Selection, per: str, score: str) -> None:
+    def __init__(self, rows: Iterable[RawBatch], per: str, score: str) -> None:
         self._rows, numbers = rows, dict[str, int]()
         rankings, scores = [np.zeros(0, np.int64)], [np.zeros(0)]
         for raw in rows:

@@ -56,7 +56,9 @@ def select(plan: Plan) -> dict[str, Selection]:
     numbers = [run.score for run in plan.runs if run.score]
     numbers += options.model.number_paths[1:]  # The first is the score.
     numbers += [path for name, spec in specs if spec.bins for path in _reader(name, spec).paths]
-    spellings = Spellings(table, [options.time] if options.time else [], numbers, options.file)
+    spellings = Spellings(
+        table, [*filter(None, {options.time, plan.order_by})], numbers, options.file
+    )
     for raw in table.batches():
         spellings.see(raw)
     spellings.settle()

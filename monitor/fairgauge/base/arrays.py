@@ -1,6 +1,7 @@
 """The kinds of NumPy array that are passed around, and how to number their distinct rows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +34,8 @@ def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
     examples, numbers = first_rows(key, span), np.zeros(span, np.int64)
     numbers[key[examples]] = np.arange(len(examples))
     return examples, numbers[key]
+
+
+def over(top: Any, bottom: Any) -> Floats:
+    """A division that gives 0 where the bottom is not positive."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

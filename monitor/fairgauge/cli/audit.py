@@ -42,6 +42,14 @@ def audit(
     rank: Annotated[str | None, column("Places in a ranking, from 1.")] = None,
     per: Annotated[str | None, column("The job or query that each ranking is for.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
+    probability: Annotated[
+        Many, repeatable("A:V=COL", "A group's probability, as in race:White=p_white.")
+    ] = None,
+    estimator: Annotated[str | None, typer.Option(help="For those: linear, or weighted.")] = None,
+    estimate_labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
+    ] = None,
+    subject: Annotated[str | None, column("Keep each person's latest row.")] = None,
     favourable: Annotated[
         Many, repeatable("WAY", "What people want: positive or negative; higher or lower.")
     ] = None,
@@ -78,7 +86,7 @@ def audit(
     from fairgauge.auditing.audit import audit as run_audit
 
     shown = pick_format(format_, output, ("json", "csv", "html"))
-    refuse_overwriting(output, file, rules, config)
+    refuse_overwriting(output, file, rules, config, estimate_labels)
     chosen: Any = reference[0] if reference else "largest"
     if reference and (len(reference) > 1 or "=" in chosen):
         chosen = {}
@@ -87,7 +95,7 @@ def audit(
                 raise InputError(f"--reference names {name} {len(values)} times; give it one value")
             chosen[name] = values[0]
     given: dict[str, Any] = {"top_k": top_k, "top_percent": top_percent, "evidence": evidence}
-    given |= {"favourable": favourable, "bins": read_bins(bins)}
+    given |= {"favourable": favourable, "bins": read_bins(bins), "estimator": estimator}
     result = run_audit(
         file, attribute, decision=decision, score=score, threshold=threshold, label=label,
         positive=positive, negative=negative, reference=chosen, where=read_pairs("--where", where),
@@ -96,6 +104,7 @@ def audit(
         min_group_share=min_group_share, min_label_coverage=min_label_coverage, encoding=encoding,
         sheet=sheet, date_format=date_format, decimal=decimal,
         value=value, actual=actual, classes=classes, rank=rank, per=per, control_for=control_for,
+        probability=probability, estimate_labels=estimate_labels, subject=subject,
         max_standardized_difference=max_standardized_difference,
         charts=bool(charts) or shown == "html", **given,
     )  # fmt: skip
@@ -133,7 +142,10 @@ def _print_audit(findings: "Findings") -> None:
         for group in side_by_side(findings.groups)
     )
     if findings.has_decisions:
-        print_table(["Group", *counts, "selection rate"], rows, f"Audit of {findings.source}")
+        title = f"Audit of {findings.source}"
+        if probable := findings.definition.probable_attribute:
+            title += f"\nEvery count by {probable} is an estimate from probabilities."
+        print_table(["Group", *counts, "selection rate"], rows, title)
     else:
         say(f"Audit of {findings.source}")
     say()

@@ -21,15 +21,16 @@ def demo(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default 8470, or any free port.")
     ] = None,
+    scenario: Literal["hiring", "lending"] = "hiring",
 ) -> None:
-    """Watch a simulated hiring model go wrong. Needs no set-up."""
+    """Watch a simulated model go wrong. Needs no set-up."""
     from fairgauge.demo.run import run_demo
     from fairgauge.service.logs import configure_logs
 
     configure_logs("warning")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if not run_demo(port, exit_, say):
+        if not run_demo(scenario, port, exit_, say):
             warn("No alert arrived. The log lines above may say why.")
             raise typer.Exit(1)
     except KeyboardInterrupt:

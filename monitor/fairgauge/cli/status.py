@@ -36,7 +36,7 @@ def status(
     else:
         say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")
         print_verdicts(verdicts)
-        for note in notes:
+        for note in (*notes, *answer["notices"]):
             say(note)
         if not verdicts:
             say("No policy is in force at this time. See `rules` and `effective_from`.")

@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from fairgauge.base.errors import quote
-from fairgauge.base.groups import MODEL_VERSION, NOTHING, OVERFLOW, fold, spell
+from fairgauge.base.groups import MODEL_VERSION, NOTHING, OVERFLOW, UNKNOWN, fold, is_known, spell
 from fairgauge.base.limits import (
     MAX_MAGNITUDE,
     MAX_MODEL_CLASSES,
     MAX_MODEL_VALUES,
     MAX_MODEL_VERSIONS,
+    MAX_PROBABLE_GROUPS,
 )
 from fairgauge.base.times import DAY
 from fairgauge.config.documents import (
@@ -44,6 +45,20 @@ class Attribute(Section):
     """Values that mean "not known". By default `unknown`, and for binned numbers also `NA`."""
     max_values: Annotated[int, Field(ge=1, le=100_000)] = 50
     """Further values are counted as (overflow)."""
+    probabilities: dict[Name, Name] = {}
+    """For groups that are estimated: where each group's probability is found."""
+
+    @model_validator(mode="after")
+    def _probabilities_fit(self) -> Self:
+        if len(self.probabilities) == 1 or len(self.probabilities) > MAX_PROBABLE_GROUPS:
+            raise KeyedError("probabilities", f"must name from 2 to {MAX_PROBABLE_GROUPS} groups")
+        if self.probabilities and self.bins:
+            raise KeyedError("probabilities", "cannot be used with bins; keep one of them")
+        for names in ([*map(fold, self.probabilities)], [*self.probabilities.values()]):
+            refuse_repeats(("probabilities",), names)
+        if not is_known(self.probabilities):
+            raise KeyedError("probabilities", f"must not name {UNKNOWN} or {OVERFLOW}")
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -174,6 +189,8 @@ class Model(Section):
     classes: Names = ()
     """For a decision that is one of several, not yes or no. Labels use the same classes."""
     rank: Rank | None = None
+    rescored_every: Annotated[Seconds, Field(gt=0)] | None = None
+    """For a model that judges the same people again and again: how often it does."""
 
     @model_validator(mode="after")
     def _one_kind_of_decision(self) -> Self:
@@ -220,6 +237,27 @@ class Model(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _one_probable_attribute(self) -> Self:
+        for name, spec in self.attributes.items():
+            if spec.probabilities and (self.rank or name != self.probable_attribute):
+                why = "`rank`" if self.rank else f"those of {self.probable_attribute}"
+                raise KeyedError(
+                    ("attributes", name, "probabilities"), f"cannot be used with {why}"
+                )
+        return self
+
+    @property
+    def probable_attribute(self) -> str | None:
+        """The attribute whose groups may be given by probability."""
+        return next((name for name, spec in self.attributes.items() if spec.probabilities), None)
+
+    @property
+    def probability_paths(self) -> dict[str, str]:
+        """By group, in the order in which the store holds them."""
+        name = self.probable_attribute
+        return dict(sorted(self.attributes[name].probabilities.items())) if name else {}
+
     @property
     def dimensions(self) -> tuple[str, ...]:
         """What the counts can be split by."""
@@ -247,7 +285,8 @@ class Model(Section):
     @property
     def number_paths(self) -> list[str]:
         rank = [self.rank.field] if self.rank else []
-        return [self.fields.score, *rank, *self.value_paths.values(), *self.actual_paths.values()]
+        others = self.value_paths, self.actual_paths, self.probability_paths
+        return [self.fields.score, *rank, *(path for each in others for path in each.values())]
 
 
 class GroupNames:

@@ -35,12 +35,12 @@ def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[li
         wanted = set(map(fold, values))
         kept = (fold(cell.get(name, UNKNOWN)) in wanted for cell in cells)
         keys = [key if keep else None for key, keep in zip(keys, kept, strict=True)]
-    groups = sorted({key for key in keys if key is not None}, key=_reading_order)
+    groups = sorted({key for key in keys if key is not None}, key=reading_order)
     index: dict[GroupKey | None, int] = {group: number for number, group in enumerate(groups)}
     return groups, np.array([index.get(key, LEFT_OUT) for key in keys], np.int64)
 
 
 @lru_cache(4096)
-def _reading_order(values: GroupKey) -> tuple[object, ...]:
+def reading_order(values: GroupKey) -> tuple[object, ...]:
     # "<25" sorts before "25-40", which puts the usual bins in their natural order.
     return not is_known(values), [(not value.startswith("<"), fold(value)) for value in values]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -19,6 +20,7 @@ from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
 
 _BUCKET, _CELL, _KEY = range(3)
+_EVER = np.array([-(2**62)]), np.array([2**62])
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Counts:
     scores: Ints = field(default_factory=lambda: no_rows("scores"))
     classes: Ints = field(default_factory=lambda: no_rows("classes"))
     values: Ints = field(default_factory=lambda: no_rows("values"))
+    probabilities: Ints = field(default_factory=lambda: no_rows("probabilities"))
     signs: Signs = field(default_factory=Signs)
     _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
 
@@ -53,6 +56,7 @@ class Counts:
         score: ArrayLike = np.nan,
         score_bin: ArrayLike = NO_SCORE,
         values: Mapping[int, ValueColumns] | None = None,
+        probabilities: Ints | None = None,
         bucket: ArrayLike = 0,
         n: ArrayLike = 1,
     ) -> "Counts":
@@ -61,11 +65,12 @@ class Counts:
         `cell` is an index in `cells`. `decision` and `label` are codes, and a row whose decision is
         MISSING adds only its score and its `values`, which go by their numbers. `score_bin` is for
         rows from format 1, which kept no score. A row stands for `n` decisions, and a negative `n`
-        takes them out.
+        takes them out. `probabilities` are by row and group, as `unpack` gives them.
         """
         whole = (np.asarray(c, np.int64) for c in (bucket, cell, decision, label, score_bin, n))
         columns: Any = np.broadcast_arrays(*whole, np.asarray(score, float))
-        return cls(list(cells)).with_rows(DecisionColumns._make([*columns, values or {}]).sums())
+        decisions = DecisionColumns._make([*columns, values or {}, probabilities])
+        return cls(list(cells)).with_rows(decisions.sums())
 
     @classmethod
     def from_stored(
@@ -115,6 +120,11 @@ class Counts:
         """The outcomes, with one row for each bucket and cell."""
         return Statistics(OUTCOMES, self.outcomes[:, _CELL + 1 :])
 
+    @cached_property
+    def terms(self) -> Ints:
+        """Those that occur in the sums of probabilities."""
+        return np.unique(self.probabilities[:, _KEY])
+
     def with_statistics(self, statistics: Statistics) -> "Counts":
         keys = self.outcomes[:, : _CELL + 1]
         return replace(self, outcomes=np.hstack([keys, statistics.values]))
@@ -144,10 +154,9 @@ class Counts:
         self, by: Sequence[str], source: Source = ALL_OUTCOMES
     ) -> tuple[list[GroupKey], Statistics]:
         """The groups that have someone in them, and their statistics over all time."""
-        ever = np.array([-(2**62)]), np.array([2**62])
-        groups, outcomes = self.by_period(by, *ever)
+        groups, outcomes = self.by_period(by, *_EVER)
         present = np.flatnonzero(outcomes.total()[0])
-        sums = outcomes if source == ALL_OUTCOMES else self.by_period(by, *ever, source)[1]
+        sums = outcomes if source == ALL_OUTCOMES else self.by_period(by, *_EVER, source)[1]
         if source.family == "scores":
             sums = on_common_bins(sums)
         return [groups[number] for number in present], sums[0, present]
@@ -168,6 +177,9 @@ class Counts:
         sums = sum_periods(buckets, places, values, slot_count * key_count, starts, ends)
         names = self.names(source)
         return Statistics(names, sums.reshape(*starts.shape, slot_count, len(names)))
+
+    def ever_by_slot(self, source: Source, slots: Ints, slot_count: int) -> Statistics:
+        return self.by_slot(source, slots, slot_count, *_EVER)[0]
 
     def by_bucket(self, source: Source, slots: Ints) -> tuple[Ints, Ints, Statistics]:
         """The pairs of a bucket and a slot that occur, in order, and the sums of each."""

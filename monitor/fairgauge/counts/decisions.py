@@ -1,14 +1,15 @@
 """How decisions are coded, and what each adds to the sums of every family."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.limits import MAX_MAGNITUDE
 from fairgauge.counts.families import Family, no_rows
-from fairgauge.counts.score_bins import NO_SCORE, on_lower_edge, score_bins
+from fairgauge.counts.probabilities import GROUP_COLUMNS, PRODUCT_DIVISOR, Term, value_pieces
+from fairgauge.counts.score_bins import NO_SCORE, coarse_bin, on_lower_edge, score_bins
 from fairgauge.counts.statistics import DECIDED, OUTCOMES
 from fairgauge.counts.sums import sum_by_key
 from fairgauge.counts.value_sums import SCORE_NUMBER, Series, pieces, series_key
@@ -47,6 +48,7 @@ class DecisionColumns(NamedTuple):
     n: Ints
     score: Floats
     values: Mapping[int, ValueColumns]
+    probabilities: Ints | None
 
     def sums(self) -> dict[Family, Ints]:
         return {
@@ -54,13 +56,16 @@ class DecisionColumns(NamedTuple):
             "scores": self._scores(),
             "classes": self._classes(),
             "values": np.concatenate([no_rows("values"), *self._values()]),
+            "probabilities": np.concatenate([no_rows("probabilities"), *self._probabilities()]),
         }
 
-    def _outcomes(self) -> Ints:
+    def _outcome_indexes(self) -> Ints:
         decision, label = self.decision, self.label
         outcome = 3 * decision + np.where(label == MISSING, 2, label)
-        outcome = np.where((decision == 0) | (decision == 1), outcome, len(DECIDED))
-        n = self.n * (decision != MISSING)
+        return np.where((decision == 0) | (decision == 1), outcome, len(DECIDED))
+
+    def _outcomes(self) -> Ints:
+        outcome, n = self._outcome_indexes(), self.n * (self.decision != MISSING)
         columns = [n * (outcome == index) for index in range(len(OUTCOMES))]
         return sum_by_key([self.bucket, self.cell], columns)
 
@@ -68,15 +73,22 @@ class DecisionColumns(NamedTuple):
         rows = np.flatnonzero(np.isfinite(self.score) | (self.score_bin != NO_SCORE))
         scores, label, n = self.score[rows], self.label[rows], self.n[rows]
         bins = np.where(np.isfinite(scores), score_bins(scores), self.score_bin[rows])
-        columns = [n, n * (label == 0), n * (label == 1), n * on_lower_edge(scores, bins)]
+        columns = [n, n * (label == 0), n * (label == 1)]
+        positive = [column * (self.decision[rows] == 1) for column in columns]
+        columns += [n * on_lower_edge(scores, bins), *positive]
         return sum_by_key([self.bucket[rows], self.cell[rows], bins], columns)
 
-    def _classes(self) -> Ints:
+    def _pairs(self) -> tuple[Ints, Ints]:
+        """The rows that have a class, and their keys."""
         rows = np.flatnonzero(self.decision >= FIRST_CLASS)
-        pairs = self.decision[rows] * _PAIR_SPAN + np.maximum(self.label[rows], 0)
+        return rows, self.decision[rows] * _PAIR_SPAN + np.maximum(self.label[rows], 0)
+
+    def _classes(self) -> Ints:
+        rows, pairs = self._pairs()
         return sum_by_key([self.bucket[rows], self.cell[rows], pairs], [self.n[rows]])
 
-    def _values(self) -> Iterator[Ints]:
+    def _series(self) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each series' key, the rows that have it, and their numbers."""
         score = np.where(np.abs(self.score) <= MAX_MAGNITUDE, self.score, np.nan)
         # Only a probability has an error against a label.
         checked = (score >= 0) & (score <= 1) & ((self.label == 0) | (self.label == 1))
@@ -90,6 +102,36 @@ class DecisionColumns(NamedTuple):
             }
             for series, numbers in found.items():
                 if len(rows := np.flatnonzero(np.isfinite(numbers))):
-                    key = np.full(len(rows), series_key(number, series))
-                    keys = [self.bucket[rows], self.cell[rows], key]
-                    yield sum_by_key(keys, pieces(numbers[rows], self.n[rows]))
+                    yield series_key(number, series), rows, numbers[rows]
+
+    def _values(self) -> Iterator[Ints]:
+        for key, rows, numbers in self._series():
+            keys = [self.bucket[rows], self.cell[rows], np.full(len(rows), key)]
+            yield sum_by_key(keys, pieces(numbers, self.n[rows]))
+
+    def _probabilities(self) -> Iterator[Ints]:
+        if self.probabilities is None or not self.probabilities.any():
+            return
+        by_group = np.ascontiguousarray(self.probabilities.T)
+        unused = [None] * (len(GROUP_COLUMNS) - len(by_group))
+
+        def sums(term: Any, rows: Ints, weights: Ints) -> Ints:
+            keys = [self.bucket[rows], self.cell[rows], np.broadcast_to(term, len(rows))]
+            return sum_by_key(keys, [*(weights * self.n[rows]), *unused])
+
+        rows, outcome = np.flatnonzero(self.decision != MISSING), self._outcome_indexes()
+        own = by_group[:, rows]
+        yield sums(Term.OUTCOME.code(0, outcome[rows]), rows, own)
+        for index, other in enumerate(own):
+            products = (own * other + PRODUCT_DIVISOR // 2) // PRODUCT_DIVISOR
+            yield sums(Term.PROBABILITY.code(0, index), rows, products)
+        rows, pairs = self._pairs()
+        yield sums(Term.CLASS.code(pairs), rows, by_group[:, rows])
+        rows = np.flatnonzero(np.isfinite(self.score))
+        bins, index_of = np.unique(score_bins(self.score[rows]), return_inverse=True)
+        coarse = np.array([*map(coarse_bin, bins.tolist())], np.int64)[index_of]
+        yield sums(Term.SCORE.code(coarse, outcome[rows]), rows, by_group[:, rows])
+        for key, rows, numbers in self._series():
+            yield sums(Term.COUNT.code(key), rows, own := by_group[:, rows])
+            for place, piece in value_pieces(numbers):
+                yield sums(Term.PIECE.code(key, place), rows, own * piece)

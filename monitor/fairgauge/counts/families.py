@@ -5,22 +5,26 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.counts.probabilities import GROUP_COLUMNS
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.value_sums import SUMS
 
-Family = Literal["outcomes", "scores", "classes", "values"]
+Family = Literal["outcomes", "scores", "classes", "values", "probabilities"]
 KEYS: dict[Family, tuple[str, ...]] = {
     "outcomes": ("bucket", "cell"),
     "scores": ("bucket", "cell", "bin"),
     "classes": ("bucket", "cell", "pair"),
     "values": ("bucket", "cell", "series"),
+    "probabilities": ("bucket", "cell", "term"),
 }
 SUMMED: dict[Family, tuple[str, ...]] = {
     "outcomes": OUTCOMES,
     # Scores on their bin's lower edge, such as deciles, have lost nothing by being put in it.
-    "scores": ("n", "label_0", "label_1", "on_edge"),
+    # The last three columns are the first three again, among the positive decisions.
+    "scores": ("n", "label_0", "label_1", "on_edge", "positive", "positive_0", "positive_1"),
     "classes": ("n",),
     "values": SUMS,
+    "probabilities": GROUP_COLUMNS,
 }
 COLUMNS = {family: (*KEYS[family], *SUMMED[family]) for family in KEYS}
 TABLES: dict[Family, str] = {
@@ -28,6 +32,7 @@ TABLES: dict[Family, str] = {
     "scores": "scores",
     "classes": "classes",
     "values": "value_sums",
+    "probabilities": "probability_sums",
 }
 
 
@@ -41,7 +46,8 @@ class Source(NamedTuple):
 
 
 ALL_OUTCOMES = Source("outcomes", OUTCOMES)
-ALL_SCORES = Source("scores", SUMMED["scores"])
+ALL_SCORES = Source("scores", SUMMED["scores"][:4])
+DECIDED_SCORES = Source("scores", tuple(n for n in SUMMED["scores"] if n != "on_edge"))
 ALL_CLASSES = Source("classes", SUMMED["classes"])
 
 

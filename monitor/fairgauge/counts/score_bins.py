@@ -106,6 +106,15 @@ def on_common_bins(histograms: Statistics) -> Statistics:
     return histograms
 
 
+def on_coarse_bins(histograms: Statistics) -> Statistics:
+    coarse = [(coarse_bin(bin_), column) for bin_, column in histograms.names]
+    index = {name: n for n, name in enumerate(dict.fromkeys(coarse))}
+    values = np.zeros((*histograms.values.shape[:-1], len(index)), np.int64)
+    for fine, name in enumerate(coarse):
+        values[..., index[name]] += histograms.values[..., fine]
+    return Statistics(tuple(index), values)
+
+
 def bin_edges(index: int) -> tuple[float, float]:
     """The lower and the upper edge of a bin."""
     if index >= _FIRST_FINE_BIN:

@@ -5,7 +5,7 @@ import numpy as np
 from fairgauge.counts.families import Source
 from fairgauge.counts.score_bins import bin_edges
 from fairgauge.counts.statistics import Statistics
-from fairgauge.measure.protocol import Metric
+from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import Rate
 
 # Bins are merged into this many bands, since over many thin bins noise looks like change.
@@ -25,7 +25,7 @@ class ScoreDistribution(Metric):
         """One period alone has moved nowhere, so only the size says anything."""
         return Rate(np.zeros_like(size := own.total()), size)
 
-    def against_baseline(self, statistics: Statistics) -> tuple[Rate, Rate]:
+    def against_baseline(self, statistics: Statistics, both: Estimate) -> tuple[Rate, Rate]:
         """Each period's share of the scores that lie in bands whose share grew.
 
         The difference of the two rates is the total variation distance. The bands are the deciles

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 from fairgauge.measure.protocol import Z_95 as Z_95
 from fairgauge.measure.protocol import Estimate
@@ -15,19 +16,28 @@ def _with_bounds(estimate: Estimate, z: float) -> tuple[float, float, float]:
 
 
 def sum_interval(terms: Sequence[tuple[float, Estimate]], z: float = Z_95) -> Interval:
-    """95% for a weighted sum of independent estimates. For two rates this is Newcombe's method."""
-    centre = below = above = 0.0
+    """95% for a weighted sum of estimates. For two rates this is Newcombe's method."""
+    centre, below, above = 0.0, [], []
     for weight, estimate in terms:
         value, low, high = _with_bounds(estimate, z)
-        least, most = sorted((weight * low, weight * high))
         centre += weight * value
-        below += (weight * value - least) ** 2
-        above += (most - weight * value) ** 2
-    return centre - math.sqrt(below), centre + math.sqrt(above)
+        down, up = weight * (value - low), weight * (high - value)
+        below.append(down if weight > 0 else up)
+        above.append(up if weight > 0 else down)
+
+    def joined(reaches: list[float]) -> float:
+        pairs = product(enumerate(estimate for _, estimate in terms), repeat=2)
+        squares = (
+            reaches[i] * reaches[j] * (1 if i == j else first.correlation(second))
+            for (i, first), (j, second) in pairs
+        )
+        return math.sqrt(max(sum(squares), 0))
+
+    return centre - joined(below), centre + joined(above)
 
 
 def ratio_interval(top: Estimate, bottom: Estimate, z: float = Z_95) -> Interval:
-    """95% for a ratio of independent, positive estimates. It has no end if the bottom may be 0."""
+    """95% for a ratio of positive estimates. It has no end if the bottom may be 0."""
     inverse = _least_ratio(bottom, top, z)
     return _least_ratio(top, bottom, z), 1 / inverse if inverse else math.inf
 
@@ -38,7 +48,8 @@ def _least_ratio(top: Estimate, bottom: Estimate, z: float) -> float:
     if low <= 0:
         return 0.0
     constant, square = low * (2 * rate - low), high * (2 * other - high)
-    scale = rate * other + math.sqrt(max((rate * other) ** 2 - constant * square, 0))
+    cross = rate * other - top.correlation(bottom) * (rate - low) * (high - other)
+    scale = cross + math.sqrt(max(cross**2 - constant * square, 0))
     return constant / scale if scale else math.inf
 
 

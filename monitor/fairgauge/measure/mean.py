@@ -51,9 +51,13 @@ class Mean(Estimate):
         return self.value - reach, self.value + reach
 
     @staticmethod
+    def variance_of_sum(terms: Sequence[tuple[float | Floats, Any]]) -> Floats:
+        return np.asarray(sum(weight**2 * mean.error_variance for weight, mean in terms))
+
+    @staticmethod
     def z_score(terms: Sequence[tuple[float | Floats, "Mean"]], bound: float) -> Floats:
         excess, rounding = _excess(terms, bound)
-        variance = sum(weight**2 * mean.error_variance for weight, mean in terms)
+        variance = terms[0][1].variance_of_sum(terms)
         z: Floats = excess / np.maximum(np.sqrt(variance), rounding + _ROUNDING)
         return z
 

@@ -46,7 +46,11 @@ def metric_names() -> list[str]:
     return [*dict.fromkeys((*RATES, *COMBINED, *METRICS["positive"], *ALIASES))]
 
 
-def title(metric: str, of: str | None = None, classes: Sequence[str] = ()) -> str:
+def title(
+    metric: str, of: str | None = None, classes: Sequence[str] = (), estimated: bool = False
+) -> str:
+    if estimated:
+        return f"estimated {title(metric, of, classes)}"
     if known := METRICS["positive"].get(metric):
         return known.titled(of, classes)
     return metric.replace("_", " ") + f" for class {' or '.join(classes)}" * bool(classes)

@@ -26,6 +26,18 @@ class Estimate(ABC):
     total: Any
     size: Any
 
+    is_correlated: ClassVar[bool] = False
+    """Whether two groups' estimates may err together."""
+
+    @property
+    def effective(self) -> Any:
+        """The size that would say as much if everyone's group were known."""
+        return self.size
+
+    def correlation(self, other: Self) -> float:
+        """Of the errors of two single estimates."""
+        return 0.0
+
     @property
     def value(self) -> Floats:
         """NaN where there is nobody to measure: such a value is undefined, not 0."""
@@ -58,7 +70,7 @@ class Estimate(ABC):
     @staticmethod
     @abstractmethod
     def z_score(terms: Sequence[tuple[float | Floats, Any]], bound: float) -> Floats:
-        """By how many standard errors a weighted sum of independent estimates is above a bound.
+        """By how many standard errors a weighted sum of estimates is above a bound.
 
         Every limit has this form. A ratio under 0.8 is `0.8 * reference - group > 0`, a floor is
         `-group > -floor`, and drift is a difference of two gaps.
@@ -159,13 +171,12 @@ class Metric(ABC):
     def estimate(self, own: Statistics, everyone: Statistics) -> Estimate:
         """From the statistics that it reads, of some groups and of all of them together."""
 
-    def against_baseline(self, statistics: Statistics) -> tuple[Estimate, Estimate]:
+    def against_baseline(self, statistics: Statistics, both: Estimate) -> tuple[Estimate, Estimate]:
         """The estimates in each span and, once for each span, in the baseline.
 
         The axes are row, period and column. The last period is the baseline and the last column
-        is everyone.
+        is everyone. `both` is the estimate in every period.
         """
-        both = self.estimate(statistics, statistics[:, :, -1:])
         return both[:, :-1], both[:, [-1] * (both.size.shape[1] - 1)]
 
     def middle_half(self, own: Statistics) -> tuple[float, float] | None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints
+from fairgauge.measure.correlated import Correlated
 from fairgauge.measure.mean import Mean
 
 
@@ -30,8 +31,11 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
     A thin stratum says little of a group's own variance, so there everyone's stands in. Summed
     over the strata, the larger of the group's own and everyone's is taken.
     """
-    weights = first.size * (second.size / np.maximum(first.size + second.size, 1))
+    sizes = first.effective, second.effective
+    weights = sizes[0] * (sizes[1] / np.maximum(sizes[0] + sizes[1], 1))
     weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
+    if first.is_correlated:
+        return _adjusted_together(first, second, weights, sd)
     pooled = _variances(everyone)
 
     def average(own: Any, other: Any) -> Mean:
@@ -44,9 +48,26 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
     return average(first, second), average(second, first)
 
 
+def _adjusted_together(first: Any, second: Any, weights: Floats, sd: Any) -> tuple[Mean, Mean]:
+    """For groups by probability, whose estimates err together inside each stratum."""
+
+    def average(own: Any, other: Any) -> Mean:
+        noise = weights[..., None] * own.noise
+        return Correlated.of(
+            (weights * _means(own)).sum(axis=-1),
+            shared_size(own.size, other.size),
+            noise.reshape(*noise.shape[:-2], noise.shape[-2] * noise.shape[-1]),
+            own.block.max(axis=-1, initial=0),
+            shared_size(own.effective, other.size),
+            sd,
+        )
+
+    return average(first, second), average(second, first)
+
+
 def above_their_strata(own: Any, everyone: Any) -> Mean:
     """How far a group's people lie above everyone in their strata, which puts groups in order."""
-    size = own.size.sum(axis=-1)
-    above = (own.total - own.size * _means(everyone)).sum(axis=-1)
-    variance = (own.size * _variances(everyone)).sum(axis=-1)
+    size = own.effective.sum(axis=-1)
+    above = (own.effective * (_means(own) - _means(everyone))).sum(axis=-1)
+    variance = (own.effective * _variances(everyone)).sum(axis=-1)
     return Mean.with_error(above / np.maximum(size, 1), size, variance / np.maximum(size, 1) ** 2)

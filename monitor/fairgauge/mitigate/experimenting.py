@@ -76,7 +76,7 @@ def experiment(
     policies = [] if rules is None else policies_for_a_file(Path(rules), name, notes)
     judged = [rule for policy in policies for rule in policy.rules]
     for rule in judged:
-        if rule.classes or rule.metrics[0] not in RATES:
+        if rule.classes or rule.control_for or rule.metrics[0] not in RATES:
             raise InputError(
                 f"{rules}: rule {rule.name} is about the {rule.title}, and an experiment judges "
                 "only decisions of yes or no; give it a policy without that rule"

@@ -13,7 +13,7 @@ class Series(NamedTuple):
 
 _GROUP = ("model", "segment", "by", "group", "window", "delay")
 _VERDICT = ("policy", "rule", *_GROUP, "metric")
-OPTIONAL = ("class", "of")
+OPTIONAL = ("class", "of", "estimated", "estimator")
 """Labels that come last, and that a series has only where they apply."""
 _FIGURE = (*_VERDICT, *OPTIONAL)
 
@@ -23,11 +23,11 @@ CATALOGUE = {
         (*_GROUP, "outcome", "class"), "Labelled decisions in the window: tp, fp, tn or fn."
     ),
     "group_rate": Series(
-        (*_GROUP, "metric", "class"),
+        (*_GROUP, "metric", *OPTIONAL),
         "A rate or an AUC that some rule reads. Absent while it is undefined.",
     ),
     "group_mean": Series(
-        (*_GROUP, "metric", "of"), "The same for a mean, a mean error or exposure."
+        (*_GROUP, "metric", *OPTIONAL), "The same for a mean, a mean error or exposure."
     ),
     "disparity_ratio": Series(_FIGURE, "The group's rate or mean over the reference's."),
     "disparity_difference": Series(_FIGURE, "The group's rate or mean minus the reference's."),

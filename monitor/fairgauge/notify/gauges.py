@@ -16,10 +16,10 @@ from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.base.times import format_duration
 from fairgauge.counts.statistics import LABELLED
-from fairgauge.measure.protocol import Metric
 from fairgauge.notify.catalogue import CATALOGUE, OPTIONAL, PREFIX
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.ranking import NO_GROUP, Ranking
 from fairgauge.policy.evaluate.verdict import STATUSES
@@ -134,7 +134,7 @@ class _GroupingSamples:
         # `where` belongs in the labels too, or two rules' different counts would share a series.
         self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
         self._by, self._metrics = ",".join(table.by), assessment.metrics
-        self._optional = [*map(_optional_labels, self._metrics)]
+        self._optional = [*map(_optional_labels, assessment.comparisons)]
         self._figures = [*map(_figures, assessment.judgements)]
         self._timing = _duration(rule.window), _duration(rule.delay)
         self._outcomes = {
@@ -145,9 +145,7 @@ class _GroupingSamples:
         if self._metrics[0].is_mean:
             self._outcomes = {}
         self._values = [
-            ("group_mean", (metric.name, *own[1:]), each.value)
-            if metric.is_mean
-            else ("group_rate", (metric.name, *own), each.value)
+            ("group_mean" if metric.is_mean else "group_rate", (metric.name, *own), each.value)
             for metric, own, each in zip(
                 self._metrics, self._optional, assessment.judgements, strict=True
             )
@@ -210,10 +208,14 @@ class _GroupingSamples:
         return samples
 
 
-def _optional_labels(metric: Metric) -> Labels:
-    if metric.of:
-        return "", metric.of
-    return (_join(metric.classes),) if metric.classes else ()
+def _optional_labels(comparison: Comparison) -> Labels:
+    """Those of OPTIONAL, up to the last that applies."""
+    metric, rule = comparison.metric, comparison.rule
+    labels = [_join(metric.classes), metric.of or "", "true" * bool(rule.estimate_labels)]
+    labels.append(rule.estimator if comparison.table.mixture else "")
+    while labels and not labels[-1]:
+        labels.pop()
+    return tuple(labels)
 
 
 def _figures(judged: Judgement) -> list[tuple[str, Floats]]:

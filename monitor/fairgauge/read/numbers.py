@@ -1,5 +1,6 @@
 """Reads whole columns of scores, values and ranks. NaN is "none"."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from fairgauge.base.arrays import Bools, Floats
 from fairgauge.read.columns import Column, read_rest, standard_numbers
 from fairgauge.read.faults import Errors, OutOfRangeError
 from fairgauge.read.values import is_nothing, read_number, read_score
+
+_SUM_TOLERANCE = 0.05 + 1e-9
 
 
 def read_scores(column: Column) -> tuple[Floats, Errors]:
@@ -46,3 +49,18 @@ def _refused(
     for row in np.flatnonzero(wrong).tolist():
         errors[row] = OutOfRangeError(f"{name} {numbers[row]:.15g} {why}")
     return np.where(wrong, np.nan, numbers), errors
+
+
+def read_probabilities(name: str, columns: Mapping[str, Column]) -> tuple[Floats, Errors]:
+    """By row and column, scaled to add up to 1. Beside some that are given, an empty one is 0."""
+    read = [read_values(path, column, 0, 100) for path, column in columns.items()]
+    errors = {row: error for _, own in reversed(read) for row, error in own.items()}
+    numbers = np.column_stack([own for own, _ in read])
+    given, numbers = np.isfinite(numbers).any(axis=1), np.nan_to_num(numbers)
+    total = numbers.sum(axis=1)
+    fits = np.minimum(np.abs(total - 1), np.abs(total / 100 - 1)) <= _SUM_TOLERANCE
+    for row in np.flatnonzero(given & ~fits).tolist():
+        why = f"the probabilities of {name} add up to {total[row]:.4g}, and not to 1 or 100"
+        errors.setdefault(row, OutOfRangeError(why))
+    fits[list(errors)] = False
+    return numbers / np.where(fits, total, np.nan)[:, None], errors

@@ -12,14 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Ints, combinations
-from fairgauge.base.arrow import from_codes, from_numpy, to_codes
+from fairgauge.base.arrow import from_codes, from_numpy, from_texts, to_codes
 from fairgauge.base.groups import MODEL_VERSION, Cell
 from fairgauge.config.model import EXPOSURE, Attribute, Model, Rank
 from fairgauge.counts.decisions import MISSING, UNDECIDED
 from fairgauge.counts.events import attribute_of, attribute_part, value_part
+from fairgauge.counts.probabilities import LIKELIEST, PROBABILITIES, pack
 from fairgauge.read.columns import Column, read_each, standard_numbers, take
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
-from fairgauge.read.numbers import read_ranks, read_scores
+from fairgauge.read.numbers import read_probabilities, read_ranks, read_scores
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.value_parts import ValueParts
 from fairgauge.read.values import VERSION, attribute_reader, binary_reader, class_reader
@@ -77,7 +78,7 @@ class PartReader:
         names = sorted(model.attributes.keys() - {MODEL_VERSION})
         self._attributes = {attribute_part(name): GroupReader(name, model) for name in names}
         self.paths = [*dict.fromkeys([*model.deciding_paths, model.fields.score])]
-        self.paths += model.outcome_paths
+        self.paths += [*model.outcome_paths, *model.probability_paths.values()]
         self.paths += [
             p for each in (self._version, *self._attributes.values()) for p in each.paths
         ]
@@ -126,7 +127,23 @@ class PartReader:
         for part, reader in self._attributes.items():
             parts[part], errors = reader.read(raw)
             _drop_or_reject(faults, part, errors)
+        if name := self._model.probable_attribute:
+            parts |= _read_probabilities(raw, name, self._model, faults)
         return parts
+
+
+def _read_probabilities(raw: RawBatch, name: str, model: Model, faults: Faults) -> Parts:
+    columns = {path: raw[path] for path in model.probability_paths.values()}
+    numbers, errors = read_probabilities(name, columns)
+    faults.drop(PROBABILITIES, errors)
+    rows = np.flatnonzero(np.isfinite(numbers[:, 0]))
+    texts, likeliest = np.full(len(raw), None), np.full(len(raw), len(columns))
+    texts[rows] = packed = pack(numbers[rows])
+    likeliest[rows] = [int(text[0]) for text in packed]
+    return {
+        PROBABILITIES: from_texts(texts.tolist()),
+        attribute_part(LIKELIEST): from_codes([*map(str, range(len(columns))), None], likeliest),
+    }
 
 
 def _read_rank(raw: RawBatch, rank: Rank, faults: Faults) -> tuple[NDArray[np.int8], Parts]:

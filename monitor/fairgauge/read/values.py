@@ -113,7 +113,7 @@ def spell_group(attribute: str, value: object) -> str:
 def attribute_reader(name: str, spec: Attribute) -> Callable[[object], str | None]:
     """Reads a value as its group, or as None for (unknown)."""
     missing = {"", "nan", UNKNOWN, *(fold(spell(value)) for value in spec.missing_values)}
-    aliases = {fold(spell(group)): spell(group) for group in spec.aliases.values()}
+    aliases = {fold(spell(g)): spell(g) for g in (*spec.aliases.values(), *spec.probabilities)}
     aliases |= {fold(spell(alias)): spell(group) for alias, group in spec.aliases.items()}
     bin_names = spec.bin_names
 

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fairgauge.base.times import ALL_TIME, DAY
 from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import KEYS
 from fairgauge.measure.grouping import describe_groups, largest_groups
 from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, tie_in_words
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 from fairgauge.report.counted import CountedRun
 
 Described = dict[str, Any]
@@ -73,6 +75,14 @@ class Findings:
     notices: Sequence[str]
 
     @property
+    def recorded_groupings(self) -> list[GroupKey]:
+        return [by for by in self.groupings if self.definition.probable_attribute not in by]
+
+    @property
+    def _judges_errors(self) -> bool:
+        return self.labelled or self.runs[0].learning is not None
+
+    @property
     def definition(self) -> Model:
         """The runs differ only in how they decide."""
         return self.runs[0].definition
@@ -84,7 +94,9 @@ class Findings:
     @property
     def metrics(self) -> tuple[str, ...]:
         """The rates of decisions of yes or no."""
-        return UNSUPERVISED + (SUPERVISED if self.labelled else ()) if self.has_decisions else ()
+        return (
+            UNSUPERVISED + (SUPERVISED if self._judges_errors else ()) if self.has_decisions else ()
+        )
 
     @cached_property
     def groups(self) -> list[Described]:
@@ -92,7 +104,9 @@ class Findings:
             {"model": run.model, "by": list(by), **group}
             for run in self.runs
             for by in self.groupings
-            for group in describe_groups(run.counts, by, run.definition, intervals=True)
+            for group in describe_groups(
+                run.counts, by, run.definition, True, self.band.settings.get("estimator", "linear")
+            )
         ]
 
     @cached_property
@@ -111,7 +125,8 @@ class Findings:
             ("selection_rate", *_OF_CLASSES * self.labelled) if model.classes else self.metrics[1:]
         )
         for metric in (*rates, *["exposure"] * bool(model.rank)):
-            yield {"metric": metric, **by_ratio}
+            is_estimated = metric in SUPERVISED and self.runs[0].learning is not None
+            yield {"metric": metric, **(band.settings if is_estimated else by_ratio)}
         for name, value in model.values.items():
             gap = {"of": name, "max_standardized_difference": band.standardized}
             signed = any(name in run.signed for run in self.runs)
@@ -146,7 +161,18 @@ class Findings:
         ]
 
     def _judge(self, policy: Policy, run: CountedRun) -> list[VerdictRecord]:
-        return judge_whole(policy, run.model, run.definition, run.counts)
+        if run.learning is None:
+            return judge_whole(policy, run.model, run.definition, run.counts)
+        # The labelled file is given a period of its own, after all the audited time.
+        start, learning = ALL_TIME[1] // DAY * DAY + DAY, run.learning + Counts()
+        for family in KEYS:
+            learning.rows(family)[:, 0] = start
+        estimated = {"estimate_labels": FixedPeriod.model_construct(start=start, end=start + DAY)}
+        rules = [
+            r.model_copy(update=estimated) if r.can_estimate_labels else r for r in policy.rules
+        ]
+        policy = policy.model_copy(update={"rules": rules})
+        return judge_whole(policy, run.model, run.definition, run.counts + learning)
 
     def _banded(self, wanted: Sequence[Described]) -> Iterator[VerdictRecord]:
         for run in self.runs:
@@ -164,7 +190,7 @@ class Findings:
             return self.band.reference
         largest: dict[str, str] = {}
         for name in {name for by in self.groupings for name in by}:
-            largest |= next(iter(largest_groups(counts, [name])), {})
+            largest |= next(iter(largest_groups(counts, [name], self.definition)), {})
         return largest | self.band.reference
 
     @cached_property
@@ -178,7 +204,11 @@ class Findings:
         least = self.band.settings.get(
             "min_group_size", Rule.model_fields["min_group_size"].default
         )
-        largest = (largest_groups(each.counts, by, least) for each in self.runs for by in picked)
+        largest = (
+            largest_groups(each.counts, by, self.definition, least)
+            for each in self.runs
+            for by in picked
+        )
         return [*dict.fromkeys(f"{tie_in_words(tied)}." for tied in largest if len(tied) > 1)]
 
     def describe(self) -> Described:

@@ -29,9 +29,8 @@ def amount(value: float | None, *beside: float | None) -> str:
 
 def metric_title(verdict: VerdictRecord) -> str:
     classes = verdict.get("class", ())
-    return title(
-        verdict["metric"], verdict.get("of"), [classes] if isinstance(classes, str) else classes
-    )
+    classes = [classes] if isinstance(classes, str) else classes
+    return title(verdict["metric"], verdict.get("of"), classes, verdict.get("estimated", False))
 
 
 def is_mean(verdict: VerdictRecord) -> bool:
@@ -42,7 +41,8 @@ def figure_text(verdict: VerdictRecord, key: str, value: float | None, places: i
     """One of a verdict's figures. Only some of a mean's are in the value's own units."""
     if not is_mean(verdict) or key in ("ratio", "standardized_difference"):
         return number(value, places)
-    return amount(value, verdict["difference"] if key == "value" else None)
+    sizes = (verdict["value"] or 0) / 100, verdict["difference"]
+    return "-" if value is None else f"{value:,.{places_for(*sizes)}f}"
 
 
 def interval_in_words(verdict: VerdictRecord) -> str:
@@ -117,6 +117,8 @@ class Block:
             if "control_for" in first
             else ""
         )
+        if estimators := {each["estimator"] for each in self.verdicts if "estimator" in each}:
+            window += f", with groups by probability ({estimators.pop()} estimator)"
         return f"{metric_title(first)}{window}, {limits_in_words(first['limits'])}"
 
     @property
@@ -137,12 +139,35 @@ class Block:
         span = any(v["status"] == "breach" and v["span"] != v["window"] for v in self.verdicts)
         headings = ["Group", "Status", *["Last"] * span, "Value", "Of", *["Against"] * against]
         plain = ["Unadjusted ratio" if "ratio" in self._compared else "Unadjusted gap"]
-        return [*headings, *figures, "95% range", *plain * ("unadjusted" in self.first)]
+        others = {heading for verdict in self.verdicts for heading in _other_estimate(verdict)}
+        return [
+            *headings,
+            *figures,
+            "95% range",
+            *plain * ("unadjusted" in self.first),
+            *sorted(others),
+        ]
 
     @property
     def rows(self) -> list[list[str]]:
-        headings = self.headings
-        return [[cells[heading] for heading in headings] for cells in map(_cells, self.verdicts)]
+        headings, is_mixed, rows = self.headings, len(self._compared) > 1, []
+        for verdict in self.verdicts:
+            cells = _cells(verdict) | _other_estimate(verdict)
+            if is_mixed and verdict["interval"]:
+                cells["95% range"] += f" ({_FIGURES.get(verdict['compared'], 'value').lower()})"
+            rows.append([cells.get(heading, "-") for heading in headings])
+        return rows
+
+
+def _other_estimate(verdict: VerdictRecord) -> dict[str, str]:
+    """For groups by probability: the cells that show what the other estimator gives."""
+    cells = {}
+    for name, own in verdict.get("estimates", {}).items():
+        if name != verdict["estimator"]:
+            cells[f"{name.capitalize()} value"] = figure_text(verdict, "value", own["value"])
+            if own["ratio"] is not None:
+                cells[f"{name.capitalize()} ratio"] = number(own["ratio"])
+    return cells
 
 
 def _cells(verdict: VerdictRecord) -> dict[str, str]:

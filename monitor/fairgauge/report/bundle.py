@@ -28,6 +28,7 @@ _FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
 _KINDS = ("values", "classes", "rank")
+_DURATIONS = ("bucket", "label_wait", "rescored_every")
 
 
 def _json(content: Any) -> bytes:
@@ -79,7 +80,12 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
             "favourable": model.favourable,
             "bucket": model.bucket,
             "unlabelled": model.unlabelled and model.unlabelled.model_dump(),
-            "attributes": list(model.attributes),
+            "attributes": {
+                name: spec.model_dump(include={"probabilities"}, exclude_defaults=True)
+                for name, spec in model.attributes.items()
+            },
+            "label_wait": model.label_wait,
+            "rescored_every": model.rescored_every,
             **model.model_dump(mode="json", include=set(_KINDS), exclude_defaults=True),
             "cells": [dict(cell) for cell in counts.cells],
         }
@@ -146,7 +152,8 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
         }
         if unlabelled := model.get("unlabelled"):
             settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
-        models[name] = Model.model_validate(settings | {"bucket": f"{model['bucket']}s"})
+        settings |= {key: f"{model[key]}s" for key in _DURATIONS if model.get(key)}
+        models[name] = Model.model_validate(settings)
         paths = {family: f"{kind}-{model['number']}.csv" for family, kind in TABLES.items()}
         rows = {f: _read_csv(files[path], f) for f, path in paths.items() if path in files}
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])

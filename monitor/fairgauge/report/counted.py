@@ -53,6 +53,8 @@ class CountedRun:
     by_day: Counts | None = None
     histogram: Counts | None = None
     """Of the scores by label, for the calibration plot."""
+    learning: Counts | None = None
+    """The counts of the labelled file of `--estimate-labels`."""
     notices: list[str] = field(default_factory=list)
     signed: set[str] = field(default_factory=set)
     """The values that are negative in some row, and so have no ratio."""

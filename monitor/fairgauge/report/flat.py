@@ -35,7 +35,7 @@ def flatten(item: Mapping[str, Any]) -> Described:
             row[name] = join_pairs(value)
         elif name in ("class", "control_for") and isinstance(value, list):
             row[name] = join_values(value)
-        elif name in ("values", "classes"):
+        elif name in ("values", "classes", "estimates"):
             row |= {f"{of}_{key}": n for of, own in value.items() for key, n in own.items()}
         elif name in ("scores", "unadjusted"):
             row |= {f"{name}_{key}": n for key, n in value.items()}

@@ -88,7 +88,8 @@ def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> 
         int(parse_time(moment))
         for moment in (min(v["from"] or "" for v in block.verdicts), first["to"])
     )
-    return [calibration_chart(counts, by, rule.where, (start, end)) for by in rule.groupings]
+    recorded = (by for by in rule.groupings if model.probable_attribute not in by)
+    return [calibration_chart(counts, by, rule.where, (start, end)) for by in recorded]
 
 
 def audit_sections(findings: Findings) -> list[ChartedBlock]:
@@ -98,7 +99,7 @@ def audit_sections(findings: Findings) -> list[ChartedBlock]:
 def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
     """Each model's charts of scores and of time, where the file has them."""
     for run in findings.runs:
-        for by in findings.groupings:
+        for by in findings.recorded_groupings:
             if run.by_step is not None:
                 yield run.model, distribution_chart(run, by)
                 yield run.model, threshold_chart(run, by)

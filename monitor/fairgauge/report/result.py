@@ -146,7 +146,10 @@ class Audit:
     def _by(self, attribute: str | None) -> tuple[str, ...]:
         groupings = {",".join(by): by for by in self._findings.groupings}
         name = attribute and ",".join(sorted(part.strip() for part in attribute.split(",")))
-        return groupings[_choose("an attribute", name, list(groupings))]
+        by = groupings[_choose("an attribute", name, list(groupings))]
+        if by not in self._findings.recorded_groupings:
+            raise InputError(f"this chart needs recorded groups, and {by[0]} is by probability")
+        return by
 
 
 def save_charts(charts: Sequence[Chart], folder: Path, format: str) -> list[Path]:

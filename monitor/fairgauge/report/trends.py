@@ -23,6 +23,7 @@ from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, le
 from fairgauge.report.charts import AXIS_WORDS
 
 _MOST_TIMES = 96
+_OUTCOME: dict[str, Any] = {"linewidth": 5, "alpha": 0.3, "solid_capstyle": "round"}
 _LEAST_FOR_A_POINT = 10
 _LENGTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, DAY, 7 * DAY, 30 * DAY, 91 * DAY)
 
@@ -36,6 +37,8 @@ class Trend:
     bounds: Floats | None = None
     """The least and greatest figure allowed at each time; NaN for no bound."""
     switches: Sequence[tuple[float, str]] = field(default_factory=list)
+    outcomes: dict[str, Floats] = field(default_factory=dict)
+    """Where the lines are estimates: what the labels have shown, by the same names."""
 
 
 def chart_times(start: float, end: float, bucket: int) -> Floats:
@@ -58,7 +61,8 @@ def rule_trend(
     """
     name, rule = block.first["model"], find_rule(policy, block.first["rule"])
     assert rule is not None
-    metric = next(m for m in rule.metrics_for(model) if m.title == metric_title(block.first))
+    metrics = rule.metrics_for(model)
+    metric = next(each for each in metrics if each.title == metric_title(block.first))
     # A reference's own line would be flat.
     subjects = [
         v
@@ -67,25 +71,24 @@ def rule_trend(
     ]
     shown = [v for v in subjects if v["group"] or not v["by"]][: len(LINES)]
     compared = (shown or block.verdicts)[0]["compared"]
-    figures = np.full((len(shown), len(times)), np.nan)
     # Segments are judged apart, so those that are not drawn need not be judged at all.
     drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
     only = rule.model_copy(
         update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
     )
-    first = 0
-    for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
-        for assessment, (line, verdict) in product(assessments, enumerate(shown)):
-            table, judged = (
-                assessment.table,
-                assessment.judgements[assessment.metrics.index(metric)],
-            )
-            segment = table.segment_index.get(tuple(verdict["segment"].values()))
-            group = table.group_index.get(tuple(verdict["group"].values()))
-            if list(table.by) == verdict["by"] and segment is not None and group is not None:
-                known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
-                figures[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
-        first += len(some)
+
+    def figures(rule: Rule) -> Floats:
+        found, first = np.full((len(shown), len(times)), np.nan), 0
+        for some, assessments in assess_in_runs(policy, rule, {name: model}, {name: counts}, times):
+            for assessment, (line, verdict) in product(assessments, enumerate(shown)):
+                table, judged = assessment.table, assessment.judgements[metrics.index(metric)]
+                segment = table.segment_index.get(tuple(verdict["segment"].values()))
+                group = table.group_index.get(tuple(verdict["group"].values()))
+                if list(table.by) == verdict["by"] and segment is not None and group is not None:
+                    known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
+                    found[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
+            first += len(some)
+        return found
 
     bounds = np.full((len(times), 2), np.nan)
     for since, version in versions:
@@ -105,8 +108,11 @@ def rule_trend(
     names = [*map(short_name, shown)]
     if len(set(names)) < len(names):
         names = [*map(who, shown)]
-    lines = dict(zip(names, figures, strict=True))
-    return Trend(heading + more, AXIS_WORDS[compared], times, lines, bounds, switches)
+    lines, outcomes = dict(zip(names, figures(only), strict=True)), {}
+    if rule.estimate_labels:
+        counted = figures(only.model_copy(update={"estimate_labels": None}))
+        outcomes = dict(zip(names, counted, strict=True))
+    return Trend(heading + more, AXIS_WORDS[compared], times, lines, bounds, switches, outcomes)
 
 
 def find_rule(policy: Policy | None, name: str) -> Rule | None:
@@ -146,6 +152,10 @@ def trend_chart(trend: Trend) -> Chart:
             handles += axes.plot(
                 times, values, label=label(name), markevery=[*marked], ms=4, lw=1.4, **style
             )
+            if name in trend.outcomes:
+                axes.plot(times, trend.outcomes[name], color=style["color"], **_OUTCOME)
+        if trend.outcomes:
+            handles += axes.plot([], [], color=GREY, label="outcome, once labelled", **_OUTCOME)
         if trend.bounds is not None and np.isfinite(trend.bounds).any():
             for bound in trend.bounds.T:
                 axes.step(times, bound, where="post", color=GREY, linestyle="--", linewidth=1)

@@ -27,6 +27,8 @@ def _define(model: Model) -> Definition:
     # Defaults are left out, so that a release with a new key does not look like a change.
     definition = model.model_dump(mode="json", exclude_defaults=True)
     definition |= {key: format_duration(getattr(model, key)) for key in ("bucket", "label_wait")}
+    if model.rescored_every:
+        definition["rescored_every"] = format_duration(model.rescored_every)
     if model.unlabelled:
         definition["unlabelled"]["after"] = format_duration(model.unlabelled.after)
     return definition
@@ -53,6 +55,12 @@ def _refuse_change(name: str, old: Definition, new: Definition) -> None:
             raise InputError(
                 f"{location}.attributes: the store holds counts by {attribute}; put it back "
                 "(events need not carry it), or add the model under a new name"
+            )
+        groups = sorted(before.get("probabilities", ()))
+        if groups and groups != sorted(after.get("probabilities", ())):
+            raise InputError(
+                f"{location}.attributes.{attribute}.probabilities: the store holds those of "
+                f"{', '.join(groups)}; set them back, or add the model under a new name"
             )
         if before.get("bins") != after.get("bins"):
             raise InputError(

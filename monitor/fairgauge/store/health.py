@@ -1,5 +1,6 @@
 """The record of the feed and of the monitor itself."""
 
+import statistics
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from fairgauge.store.backends.database import Connection, Tables, digest
 
 REJECTIONS_KEPT = 100_000
 """A flood of bad messages must not fill the disk. Older ones stay in the totals."""
+_SUBJECTS_SAMPLED = 50
 CLOCK_SLACK = 60
 """A stored time that is further in the future than this came from a wrong clock."""
 
@@ -64,6 +66,19 @@ class Health(Tables):
     def feeds(self) -> dict[str, Feed]:
         rows = self._database.rows("SELECT name, last_event_at, waiting FROM models")
         return {name: Feed(*feed) for name, *feed in rows}
+
+    def times_judged(self, model: str) -> float:
+        """How many stored decisions the median subject has, among those of the latest decisions."""
+        own = "model = (SELECT id FROM models WHERE name = :name)"
+        latest = f"{own} AND bucket IS NOT NULL ORDER BY bucket DESC LIMIT {_SUBJECTS_SAMPLED}"
+        same = f"SELECT 1 FROM decisions WHERE {own} AND subject = latest.subject LIMIT 1000"
+        rows = self._database.rows(
+            f"SELECT (SELECT count(*) FROM ({same}) AS same) "
+            f"FROM (SELECT subject FROM decisions WHERE {latest}) AS latest "
+            "WHERE subject IS NOT NULL",
+            {"name": model},
+        )
+        return float(statistics.median([times for (times,) in rows] or [0]))
 
     def rejected(self, limit: int, source: str = "") -> list[tuple[float, Rejection]]:
         """The latest rejections, oldest first, from sources whose name holds `source`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
-from fairgauge.base.limits import MAX_MODEL_CLASSES, MAX_MODEL_VALUES
+from fairgauge.base.limits import MAX_MODEL_CLASSES, MAX_MODEL_VALUES, MAX_PROBABLE_GROUPS
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import binary_reader, is_nothing
@@ -48,8 +48,15 @@ _ATTRIBUTES = {
 _RANK = r"rank|ranking|position|(.*_)rank|(list|result|search)_position"
 _VALUE = r"(.*_)?(apr|price|premium|limit|valuation|quality)(_score)?|((interest|offered)_)?rate"
 _ACTUAL = r"(actual|true|sale|sold|final|realised|realized)(_.*)?|.*_actual"
+_PROBABILITY = (
+    r"(?:p|pr|prob|pct|bisg)[_. ](white|black|hispanic|asian|api|aian|multi\w*|2prace|other)"
+)
 _GRADE = r"(.*_)?(grade|tier|risk_band|credit_band)"
 USUAL_TOP = 10
+
+
+LENDING = ("loan-pricing", "fair-lending")
+"""The policies that control for a grade."""
 
 
 @dataclass
@@ -68,6 +75,8 @@ class Draft:
         if "rank" in self.model:
             return "ranking"
         values = list(self.model.get("values", ()))
+        if values and "probabilities" in self.model["attributes"].get("race", ()):
+            return "fair-lending"
         if any("quality" in name for name in values):
             return "llm-assistant"
         return "loan-pricing" if values else "starter"
@@ -170,6 +179,11 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
         draft.model["fields"] = mapped
 
     attributes: dict[str, dict[str, Any]] = {}
+    races = {
+        found_race[1].capitalize(): name
+        for name in unused
+        if (found_race := re.fullmatch(_PROBABILITY, name, re.IGNORECASE))
+    }
     for attribute, word in _ATTRIBUTES.items():
         if name := _take(unused, word, rf"(.*_)?({word})(_.*)?"):
             spec = attributes[attribute] = {}
@@ -178,6 +192,10 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
             if attribute == "age" and all(re.fullmatch(r"[\d.,]+", v) for v in columns[name]):
                 spec["bins"] = [25, 40, 60]
                 draft.to_check.append("attributes.age.bins cannot change once data is stored.")
+    if 1 < len(races) <= MAX_PROBABLE_GROUPS:
+        attributes.setdefault("race", {})["probabilities"] = races
+        unused = [name for name in unused if name not in races.values()]
+        draft.to_check.append("attributes.race.probabilities cannot change once data is stored.")
     for name in [name for name in unused if name.startswith("attributes.")]:
         attributes[name.removeprefix("attributes.")] = {}
         unused.remove(name)
@@ -197,6 +215,6 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
             draft.to_check.append(f"No {key} was recognised: if there is one, set fields.{key}.")
     if not attributes:
         draft.to_check.append("No protected attribute was recognised: edit `attributes`.")
-    if unused := [name for name in unused if name != draft.grade or draft.policy != "loan-pricing"]:
+    if unused := [name for name in unused if name != draft.grade or draft.policy not in LENDING]:
         draft.to_check.append(f"Columns not used: {', '.join(map(quote, unused[:30]))}.")
     return draft

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.workspace.drafting import USUAL_TOP, Draft
+from fairgauge.workspace.drafting import LENDING, USUAL_TOP, Draft
 
 POLICIES = {
     "starter": "gaps of at most 0.05, and accuracy of at least 0.80",
@@ -15,13 +15,18 @@ POLICIES = {
     "lending": "credit, where only approvals ever get a label",
     "risk-flags": "fraud and risk flags, where a positive decision does harm",
     "loan-pricing": "the rate that borrowers are offered, overall and within a credit grade",
+    "fair-lending": "approvals, prices and estimated repayment, with race by probability",
     "ranking": "search and matching: who reaches the top, and who is seen",
     "llm-assistant": "an assistant's refusals, and the quality of its answers",
 }
 _USUAL_VALUES = {
     "loan-pricing": {"apr": {"favourable": "lower"}},
+    "fair-lending": {"apr": {"favourable": "lower", "among": "positive"}},
     "llm-assistant": {"quality": {"among": "some"}},
 }
+
+
+_USUAL_RACES = {name: f"p_{name.lower()}" for name in ("White", "Black", "Hispanic", "Other")}
 
 
 def ready_made() -> Path:
@@ -56,7 +61,9 @@ def _fit_model(draft: Draft, policy: str) -> tuple[dict[str, Any], dict[str, str
         changes[f"of: {name}"] = f"of: {_flow([own])[1:-1]}"
         if policy == "llm-assistant":
             model["values"] = values | {own: values[own] | spec}
-    if policy == "loan-pricing":
+    if policy == "fair-lending" and not model["attributes"].get("race"):
+        model["attributes"] = model["attributes"] | {"race": {"probabilities": _USUAL_RACES}}
+    if policy in LENDING:
         grade = {"field": draft.grade} if draft.grade not in (None, "grade") else {}
         model["attributes"] = model["attributes"] | {"grade": grade}
     return model, changes

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -12,12 +12,19 @@ from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import Family
 from fairgauge.measure.grouping import describe_groups, families_described
+from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
-from fairgauge.policy.evaluate.periods import guards_reach, reach, timing
+from fairgauge.policy.evaluate.periods import (
+    guards_reach,
+    learning_reach,
+    reach,
+    rescoring_step,
+    timing,
+)
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -28,11 +35,14 @@ from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies
 
+_MANY_TIMES = 3
+
 
 class StatusRecord(TypedDict):
     at: str
     hindsight: bool
     rules_error: str | None
+    notices: list[str]
     verdicts: list[VerdictRecord]
 
 
@@ -87,7 +97,8 @@ class Workspace:
                 judged, guarded = reaches[timing(model)]
                 baselines[name] += judged[-1:] if rule.is_drift else []
                 periods[name] += judged + guarded
-                families[name].add(rule.metrics_for(model)[0].reads.family)
+                periods[name] += learning_reach(rule, model, first, last, name in whole)
+                families[name] |= rule.families(model)
                 if name in whole:
                     families[name] |= families_described(model, rule.reads_scores(model))
         for name in whole:
@@ -98,8 +109,10 @@ class Workspace:
                 model = models[name]
                 if first == last == now and not whole:
                     cuts = [silence_ends(model, now)]
-                    for period in set(wanted) if model.rank else ():
-                        cuts += range(*period, model.bucket)  # Its tests need each bucket's own.
+                    # The tests of rankings need each bucket's own, and rescoring each round's.
+                    step = model.bucket if model.rank else rescoring_step(model)
+                    for start, end in set(wanted) if model.rank or model.rescored_every else ():
+                        cuts += range(start // step * step, end, step)
                     counts = stored.current(name, wanted, cuts, families[name])
                 else:
                     counts = stored.by_bucket(name, wanted, families[name])
@@ -141,6 +154,17 @@ class Workspace:
     def policies(self, at: float) -> list[Policy]:
         return [file.policy for file in self.active_policies.at(at).values()]
 
+    def notices(self, names: Iterable[str]) -> Iterator[str]:
+        """Settings that the stored decisions call for."""
+        for name in names:
+            rescored = self.config.models[name].rescored_every
+            if not rescored and (times := self.store.health.times_judged(name)) >= _MANY_TIMES:
+                yield (
+                    f"Model {name} judges the same subjects again and again: its latest ones have "
+                    f"about {times:,.0f} decisions each. The tests take those for different "
+                    f"people, and so alert too readily. Set models.{name}.rescored_every."
+                )
+
     def status(self, at: float | None, now: float) -> StatusRecord:
         time = now if at is None else at
         verdicts = all_verdicts(self.assess(self.policies(time), time, now))
@@ -148,6 +172,7 @@ class Workspace:
             "at": format_time(time),
             "hindsight": at is not None,
             "rules_error": self.active_policies.error,
+            "notices": [*self.notices(self.config.models)],
             "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],
         }
 
@@ -159,6 +184,7 @@ class Workspace:
         end: float | None,
         now: float,
         scores: bool = False,
+        estimator: Estimator = "linear",
     ) -> dict[str, Any]:
         name, spec = self.config.model(model)
         by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
@@ -180,7 +206,7 @@ class Workspace:
             "by": by,
             "from": None if start is None else format_time(first),
             "to": None if end is None else format_time(last),
-            "groups": describe_groups(assume_labels(counts, spec, now), by, spec),
+            "groups": describe_groups(assume_labels(counts, spec, now), by, spec, False, estimator),
         }
 
     def alerts(

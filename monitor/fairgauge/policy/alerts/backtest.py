@@ -46,7 +46,11 @@ def assess_in_runs(
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
     names = rule.models(models)
     sources = {name: rule.metrics_for(models[name])[0].reads for name in names}
-    size = sum(table_size(counts[n], rule, sources[n], by) for n in names for by in rule.groupings)
+    size = sum(
+        table_size(counts[n], rule, models[n], sources[n], by)
+        for n in names
+        for by in rule.groupings
+    )
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))
     for first in range(0, len(times), run):
         some = times[first : first + run]

@@ -114,12 +114,13 @@ class Assessment:
         compares = comparison.judgeable[row, group] and comparison.comparable[row]
         reference = comparison.reference.item(row) if compares else None
         shown = window = _reading(judgement, row, 0, group, reference)
-        side, z, effects = judgement.passed.item(row, group), None, comparison.design_effect
+        side, z, span = judgement.passed.item(row, group), None, 0
         if evidence and evidence.carried[row, group]:
             side, z = evidence.side.item(row, group), evidence.z.item(row, group)
             span, other = evidence.span.item(row, group), evidence.reference.item(row, group)
             if span or sides[side].other:
                 shown = _reading(judgement, row, span, group, other if sides[side].other else None)
+        effects = comparison.design_effect
         return Verdict(
             self.policy, self.rule, self.model, comparison.metric, self.segment(segment), table.by,
             table.group(group), status, reason, window, shown,
@@ -127,7 +128,7 @@ class Assessment:
             z=z,
             critical_z=None if judgement.critical is None else judgement.critical.item(row),
             whole_period=table.periods.whole,
-            design_effect=None if effects is None else effects.item(row),
+            design_effect=None if effects is None else float(comparison.dependence(row, span)),
             tied=comparison.tied_with_reference(row) if compares else (),
         )  # fmt: skip
 
@@ -151,7 +152,16 @@ def _reading(judgement: Judgement, row: int, span: int, group: int, other: int |
         return read(now, span, read(before, -1) if before and with_baseline else None)
 
     index = np.array([[row], [span], [group], [group if other is None else other]])
-    plain = both(*comparison.unadjusted_pairs(*index))
-    if comparison.strata and other is not None:
-        return replace(both(*comparison.pairs(*index)), unadjusted=plain)
-    return plain
+
+    def under(own: Comparison) -> Reading:
+        plain = both(*own.unadjusted_pairs(*index))
+        if own.strata and other is not None:
+            return replace(both(*own.pairs(*index)), unadjusted=plain)
+        return plain
+
+    reading = under(comparison)
+    if not table.mixture and comparison.repeats[row, span] == 1:
+        return reading
+    estimates: dict[str, Reading] = {n: under(own) for n, own in comparison.by_estimator.items()}
+    effective = reading.own.effective / comparison.repeats.item(row, span)
+    return replace(reading, estimates=estimates, effective_size=effective)

@@ -1,14 +1,17 @@
 """One metric over a table: who can be judged, and against whom."""
 
 from fractions import Fraction
-from typing import Self, TypeVar
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import matches
+from fairgauge.measure.mixture import ESTIMATORS, Estimator
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.measure.rates import Rate
+from fairgauge.policy.evaluate.estimation import label_coverage, measure
 from fairgauge.policy.evaluate.sides import Pair, sides
 from fairgauge.policy.evaluate.strata import Strata
 from fairgauge.policy.evaluate.table import CountTable
@@ -16,6 +19,7 @@ from fairgauge.policy.spec.rules import Rule
 
 SUREST_Z = 3.0
 NOBODY = -1
+_ROUNDING = 1e-6
 _T = TypeVar("_T")
 
 
@@ -49,35 +53,44 @@ class Comparison:
         metric: Metric,
         ties_by_size: bool = False,
         design_effect: Floats | None = None,
+        repeats: Floats | None = None,
     ) -> None:
         self.rule, self.table, self.metric = rule, table, metric
         self.sides, self.overall = sides(rule, metric), rule.reference == "overall"
-        self.design_effect = design_effect
-        """By row, for a ranking: tests take the variances to be this many times as large."""
+        self.repeats = np.ones(table.people.shape[:2]) if repeats is None else repeats
+        """By row and period: how often each person was judged."""
+        self.design_effect = (
+            repeats if design_effect is None else design_effect[:, None] * self.repeats
+        )
+        """By row and period, where rows are not independent: the factor on the variances."""
         self._ties_by_size = ties_by_size or rule.reference != "largest"
 
         statistics, spans = table.statistics, len(table.periods.spans)
         self.outcomes = metric.outcomes(table.outcomes, statistics)
-        self.now = metric.estimate(statistics, statistics[:, :, -1:])
+        self.now, by_stratum, self.doubts = measure(rule, table, metric)
         self.sizes, self.before = self.now.size, None
-        self.doubts = [*metric.doubts(statistics, self.now, rule.min_ratio is not None)]
-        self.strata = table.by_stratum and Strata(rule, metric, table.by_stratum, self.now)
+        self.effective_sizes = self.now.effective / self.repeats[:, :, None]
+        self.strata = by_stratum and Strata(rule, by_stratum, self.now, self.repeats)
         if rule.is_drift:
-            self.now, self.before = metric.against_baseline(statistics)
+            self.now, self.before = metric.against_baseline(statistics, self.now)
 
         # A group that has vanished still has a share of everyone, and that is a drift to be found.
         seen_in = [0, -1] if metric.of_everyone and not metric.has_reference else [0]
         seen = table.people[:, seen_in].sum(axis=1)
         self.present: Bools = table.known & (seen > 0)
         minor = under(Rate(seen, seen[:, -1:]), rule.min_group_share)
-        self.large: Bools = self.sizes >= max(1, rule.min_group_size)
+        self.large: Bools = self.effective_sizes + _ROUNDING >= max(1, rule.min_group_size)
         sound = np.ones_like(self.large)
-        for have, among, _ in metric.label_coverage(self.outcomes, statistics):
+        for have, among, _ in label_coverage(rule, metric, self.outcomes, statistics):
             sound &= ~under(Rate(have, among), rule.min_label_coverage)
         for doubt in self.doubts:
             sound &= ~doubt.where
 
         self.eligible: Bools = self.present & ~minor & self._throughout(self.large)
+        self._candidates = self.eligible
+        if self.now.is_correlated and rule.reference != "largest":
+            # An estimate that cannot be believed must not become the best for being wild.
+            self._candidates = self.eligible & self._throughout(sound)
         self.reference = self.pick_reference(rule.is_drift and rule.evidence == "significant")
         if self.strata:
             sound &= (
@@ -108,7 +121,24 @@ class Comparison:
 
         Where it cannot, it takes the two for independent, which understates the evidence.
         """
-        return self.overall and self.metric.is_linear
+        return self.overall and self.metric.is_linear and not self.now.is_correlated
+
+    @cached_property
+    def by_estimator(self) -> dict[Estimator, "Comparison"]:
+        """For groups by probability, the same comparison under each estimator."""
+
+        def under(estimator: Estimator) -> Comparison:
+            rule = self.rule.model_copy(update={"estimator": estimator})
+            return self if rule == self.rule else Comparison(rule, self.table, self.metric)
+
+        return {name: under(name) for name in ESTIMATORS if self.table.mixture}
+
+    def dependence(self, row: Any, span: Any) -> Any:
+        """The design effect of a test on a span. With a baseline, the larger of the two."""
+        if self.design_effect is None:
+            return 1
+        own = self.design_effect[row, span]
+        return np.maximum(own, self.design_effect[row, -1]) if self.rule.is_drift else own
 
     def _throughout(self, holds: Bools) -> Bools:
         """In the whole window, and in the baseline if there is one."""
@@ -145,7 +175,7 @@ class Comparison:
             merit += -high if self.picks_lowest else low
         if self.rule.reference == "largest":
             merit = self.table.people[:, 0].astype(float)
-        candidates = self.eligible & self.named
+        candidates = self._candidates & self.named
         if self.strata and self.rule.reference != "largest":
             widespread = candidates & self.strata.widespread
             candidates = np.where(widespread.any(axis=1, keepdims=True), widespread, candidates)

@@ -17,6 +17,7 @@ from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.dependence import design_effects
+from fairgauge.policy.evaluate.estimation import times_judged
 from fairgauge.policy.evaluate.evidence import critical_z
 from fairgauge.policy.evaluate.guards import GUARDS, Guard, Inspection, Trips, inspect
 from fairgauge.policy.evaluate.judgement import Judgement
@@ -116,9 +117,11 @@ class Evaluator:
         stacks: defaultdict[Hashable, dict[_Target, CountTable]] = defaultdict(dict)
         for name, by in targets:
             with isolated((name, by)):
-                wanted = rule, metrics[name][0].reads, by, edges[name]
-                if (key := (name, table_key(*wanted))) not in self._tables:
-                    self._tables[key] = tabulate(self.counts[name], *wanted)
+                wanted = metrics[name][0].reads, by, edges[name]
+                if (key := (name, table_key(rule, *wanted))) not in self._tables:
+                    self._tables[key] = tabulate(
+                        self.counts[name], rule, self.models[name], *wanted
+                    )
                 table = self._tables[key]
                 stacks[self._stack_key(name, table), *metrics[name]][name, by] = table
         compared = []
@@ -141,15 +144,17 @@ class Evaluator:
 
     def _stack_key(self, name: str, table: CountTable) -> Hashable:
         is_large = len(self.times) > 1 or table.people_before.size > _SMALL_TABLE
-        if is_large or table.by_stratum or self.models[name].rank:
+        model, has_more = self.models[name], table.by_stratum or table.mixture or table.scores
+        if is_large or has_more or model.rank or model.rescored_every:
             return name, table.by
         return table.periods.key, table.by, (*table.groups,), table.statistics.names
 
     def _compare(self, rule: Rule, name: str, table: CountTable) -> list[Comparison]:
         model, counts, found = self.models[name], self.counts[name], []
+        ties_by_size, repeats = self.circumstances.ties_by_size, times_judged(counts, model, table)
         for metric in rule.metrics_for(model):
             effects = design_effects(counts, rule, table, metric) if model.rank else None
-            found.append(Comparison(rule, table, metric, self.circumstances.ties_by_size, effects))
+            found.append(Comparison(rule, table, metric, ties_by_size, effects, repeats))
         return found
 
     def _guard(
@@ -169,7 +174,8 @@ class Evaluator:
     ) -> Assessment:
         why = f"the rule could not be evaluated ({type(error).__name__}: {error})"
         why = str(error) if isinstance(error, TableTooLargeError) else why
-        table = tabulate(Counts(), rule, rule.metrics_for(self.models[name])[0].reads, by, edges)
+        model = self.models[name]
+        table = tabulate(Counts(), rule, model, rule.metrics_for(model)[0].reads, by, edges)
         judgements = [Judgement(each, None) for each in self._compare(rule, name, table)]
         no_trips = Trips([], (len(self.times), 0))
         return Assessment(policy, rule, name, table, judgements, no_trips, why)

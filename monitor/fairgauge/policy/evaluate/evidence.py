@@ -125,7 +125,7 @@ def _z(
         now, before = comparison.pairs(row[some], span[some], group[some], other[some])
         terms = side.independent_terms(now, before, comparison.contains_group)
         z[some] = now.group.z_score(terms, float(side.bound))
-    return z if comparison.design_effect is None else z / np.sqrt(comparison.design_effect[row])
+    return np.asarray(z / np.sqrt(comparison.dependence(row, span)))
 
 
 def _searches_pairs(comparison: Comparison) -> bool:
@@ -177,8 +177,9 @@ def _suspect_pairs(
     If two intervals at half the floor reach the limit between them, the pair's z is not above the
     floor. For rates this holds because a deviance is at most twice Pearson's statistic.
     """
+    z = 0 if comparison.now.is_correlated else floor / 2  # Errors that go together can cancel.
     own, other = (
-        _least(comparison, side, weight, subjects, floor / 2) for weight in (side.own, side.other)
+        _least(comparison, side, weight, subjects, z) for weight in (side.own, side.other)
     )
     bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
     other = np.take_along_axis(other, candidates, axis=2)

@@ -16,6 +16,7 @@ from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import attribute_part
+from fairgauge.counts.probabilities import PROBABILITIES
 from fairgauge.counts.sums import sum_series
 from fairgauge.measure.label_feed import arrivals_stopped, real_labels_stopped
 from fairgauge.measure.rates import Rate
@@ -110,6 +111,7 @@ def rejected_share(seen: Inspection) -> Iterator[Trip]:
         return
     parts = ["decision", *map(attribute_part, (*table.by, *rule.each, *rule.where))]
     parts += [*map(attribute_part, rule.control_for), *seen.comparisons[0].metric.parts]
+    parts += [PROBABILITIES] * bool(table.mixture) + ["score"] * bool(table.scores)
     if not (parts := [part for part in parts if part in losses]):
         return
     decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])

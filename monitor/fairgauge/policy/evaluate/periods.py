@@ -1,7 +1,7 @@
 """The stretches of time that a rule reads."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairgauge.config.model import Model
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 
 SPAN_DIVISORS = (1, 2, 4, 8)
+_CHECKS = 12
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,36 @@ def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
     return ends.astype(np.int64) * model.bucket
 
 
+def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
+    """For `estimate_labels`: the rule's periods, the one to learn from, and those to check it on.
+
+    The checks cover the end of the learning period and all the time since, as far back as labels
+    are taken. The last is the window itself.
+    """
+    learning, bucket, now = rule.estimate_labels, model.bucket, edges.ends[:, :1]
+    assert learning is not None
+    if isinstance(learning, FixedPeriod):
+        start, end = (
+            np.full_like(now, n) for n in round_outward(learning.start, learning.end, bucket)
+        )
+    else:
+        end = now + (0 if edges.whole else rule.delay) - learning.delay
+        if model.unlabelled and learning.delay >= model.unlabelled.after:
+            end -= bucket  # Its labels are not yet filled in.
+        start = end - learning.window
+    shortest = np.maximum(np.minimum(rule.window, (end - start) // 4) // bucket, 1) * bucket
+    first = np.maximum(end - shortest, now - model.label_wait // bucket * bucket)
+    length = np.maximum(shortest, -((first - now) // (_CHECKS * bucket)) * bucket)
+    cuts = np.minimum(first + length * np.arange(_CHECKS + 1), now)
+    starts = np.hstack([edges.starts, start, cuts[:, :-1], edges.starts[:, :1]])
+    return replace(edges, starts=starts, ends=np.hstack([edges.ends, end, cuts[:, 1:], now]))
+
+
+def rescoring_step(model: Model) -> int:
+    """`rescored_every`, in whole buckets."""
+    return -(-(model.rescored_every or 1) // model.bucket) * model.bucket
+
+
 def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:
     """By time and length: the latest stretches of the window in which labels are filled in."""
     start = edges.starts[:, :1]
@@ -88,6 +119,17 @@ def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[I
 def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
     """What the rule judges at all times from `first` to `last`. Any baseline comes last."""
     edges = periods(rule, model, np.array([first, last]))
+    return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
+
+
+def learning_reach(
+    rule: Rule, model: Model, first: float, last: float, whole: bool = False
+) -> list[Period]:
+    """What `estimate_labels` reads, at all those times."""
+    if not rule.estimate_labels:
+        return []
+    edges = periods(rule, model, np.array([first, last + rule.delay * whole]))
+    edges = learning_periods(rule, model, edges)
     return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
 
 

@@ -9,6 +9,7 @@ from fairgauge.base.groups import OVERFLOW, UNKNOWN
 from fairgauge.config.model import SCORE
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
+from fairgauge.policy.evaluate.estimation import label_coverage
 from fairgauge.policy.evaluate.strata import LEAST_SHARED
 from fairgauge.policy.spec.rules import Rule
 
@@ -35,7 +36,7 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     for period, where in periods.items():
         place = row, period, column
         own = comparison.outcomes[place], comparison.table.statistics[place]
-        for have, among, words in metric.label_coverage(*own):
+        for have, among, words in label_coverage(rule, metric, *own):
             if under(Rate(have, among), rule.min_label_coverage):
                 return (
                     f"label coverage{where} is too low: {have:,} of {among:,} {words} "
@@ -43,11 +44,15 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
                 )
     for period, where in periods.items():
         size = comparison.sizes[row, period, column]
+        # Where the size is itself an estimate, a doubt says more than the size does.
+        for doubt in comparison.doubts if comparison.now.is_correlated else ():
+            if doubt.where[row, period, column] and comparison.table.people[row, period, column]:
+                return doubt.why + where
         if not size:
             return f"no {metric.unit}{where}, so the {metric.title} is undefined"
         if not comparison.large[row, period, column]:
             return (
-                f"too few {metric.unit}{where}: {size:,} "
+                f"too few {metric.unit}{where}: {size:,}{_worth(comparison, row, period, column)} "
                 f"(min_group_size is {rule.min_group_size:,})"
             )
     for period, where in periods.items():
@@ -62,6 +67,15 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
         f"too small a share: {people[column]:,} of {people[-1]:,} decisions "
         f"(min_group_share is {float(rule.min_group_share):g})"
     )
+
+
+def _worth(comparison: Comparison, row: int, period: int, column: int) -> str:
+    effective = comparison.effective_sizes[row, period, column]
+    if effective > comparison.sizes[row, period, column] - 1:
+        return ""
+    rescored = comparison.repeats[row, period] > 1
+    why = "the same people are judged again and again" if rescored else "their group is estimated"
+    return f", which say as much as {int(effective):,} would, since {why}"
 
 
 def _unshared(

@@ -45,6 +45,12 @@ class Unadjusted(TypedDict):
     difference: float | None
 
 
+class ByEstimator(TypedDict):
+    value: float | None
+    reference_value: float | None
+    ratio: float | None
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     metric: str
     status: Status
@@ -66,6 +72,10 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     control_for: NotRequired[list[str]]
     unadjusted: NotRequired[Unadjusted]
     design_effect: NotRequired[float]
+    effective_size: NotRequired[float]
+    estimated: NotRequired[bool]
+    estimator: NotRequired[str]
+    estimates: NotRequired[dict[str, ByEstimator]]
 
 
 class LogRecord(TypedDict):

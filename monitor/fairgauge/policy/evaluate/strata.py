@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.mean import Mean
-from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.protocol import Estimate
 from fairgauge.measure.rates import Rate
 from fairgauge.measure.strata import above_their_strata, adjusted, shared_size
 from fairgauge.policy.evaluate.sides import Pair
@@ -20,8 +19,8 @@ LEAST_SHARED = 0.25
 class Strata:
     """Indexes are of the table's rows, periods and columns, and are broadcast together."""
 
-    def __init__(self, rule: Rule, metric: Metric, statistics: Statistics, whole: Estimate) -> None:
-        self._estimate = metric.estimate(statistics, statistics[:, :, -1:])
+    def __init__(self, rule: Rule, by_stratum: Estimate, whole: Estimate, repeats: Floats) -> None:
+        self._estimate, self._repeats = by_stratum, repeats
         self._sizes, self._least = whole.size, max(1, rule.min_group_size)
         self._sd = whole.sd if isinstance(whole, Mean) else np.zeros(whole.size.shape)
 
@@ -40,8 +39,10 @@ class Strata:
         return shared_size(own, theirs), shared_size(theirs, own)
 
     def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
-        own, theirs = self.shared(row, period, group, other)
-        enough = np.minimum(own, theirs) >= self._least
+        sizes = [self._estimate.effective[row, period, column] for column in (group, other)]
+        least = np.minimum(shared_size(*sizes), shared_size(*sizes[::-1]))
+        enough = least >= self._least * self._repeats[row, period]
+        own = self.shared(row, period, group, other)[0]
         return np.asarray(enough & (own >= LEAST_SHARED * self._sizes[row, period, group]))
 
     def overlaps(self, reference: Ints) -> Bools:

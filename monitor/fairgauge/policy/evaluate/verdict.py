@@ -1,7 +1,7 @@
 """What a rule says of one group, with the counts behind it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
@@ -34,6 +34,10 @@ class Reading:
     middle_half: tuple[float, float] | None = None
     unadjusted: "Reading | None" = None
     """Under `control_for`, the same without it."""
+    estimates: Mapping[str, "Reading"] = field(default_factory=dict)
+    """For groups by probability, the same under each estimator."""
+    effective_size: float | None = None
+    """Where rows are not people of a known group: how many of those would say as much."""
 
     @property
     def value(self) -> float | None:
@@ -42,7 +46,7 @@ class Reading:
     @property
     def ratio(self) -> float | None:
         """None when the reference's value is 0 and the group's is not; two zeros are equal."""
-        if self.other is None or (self.own.total and not self.other.total):
+        if self.other is None or not self.other.size or (self.own.total and not self.other.total):
             return None
         if min(self.own.total, self.other.total) < 0:
             return None
@@ -52,7 +56,7 @@ class Reading:
 
     @property
     def difference(self) -> float | None:
-        if self.other is None:
+        if self.other is None or not (self.own.size and self.other.size):
             return None
         own, other = self.own.total * self.other.size, self.other.total * self.own.size
         return float((own - other) / (self.own.size * self.other.size))
@@ -104,7 +108,7 @@ class Verdict:
     whole_period: bool = False
     """It is of a whole file or a report's period, not of the rule's window."""
     design_effect: float | None = None
-    """For a ranking: how many times larger its variances are than with independent rows."""
+    """For a ranking or rescoring: its variances over those of independent rows."""
     tied: Sequence[dict[str, str]] = ()
     """The groups that are as large as the reference, if that was picked for being the largest."""
 
@@ -137,7 +141,7 @@ class Verdict:
             return sum_interval([(1, own)], z) if own.size else None
         if not (reading.baseline if compared == "change" else reading.other):
             return None
-        overall = reading.reference == {} and self.metric.is_linear
+        overall = reading.reference == {} and self.metric.is_linear and not own.is_correlated
         dependent = reading.other and (self.metric.of_everyone or reading.reference == self.group)
         if dependent or self.metric.is_distance or (overall and own.size == other.size):
             return None

@@ -75,7 +75,8 @@ def _counts(metric: Metric, *estimates: Estimate | None) -> str:
     given = [each for each in estimates if each]
     if all(isinstance(each, Rate) for each in given):
         return " against ".join(f"{each.total:,} of {each.size:,}" for each in given)
-    return " and ".join(f"{each.size:,}" for each in given) + f" {metric.unit}"
+    about = "about " * any(each.is_correlated for each in given)
+    return about + " and ".join(f"{each.size:,}" for each in given) + f" {metric.unit}"
 
 
 def _places(metric: Metric, *numbers: float | None) -> int:
@@ -167,6 +168,23 @@ def _without_control(verdict: Verdict) -> str:
     return f". Without that control, the {noun} was {amount}"
 
 
+def _how_estimated(verdict: Verdict) -> str:
+    text, reading, rule = "", verdict.shown, verdict.rule
+    if rule.estimate_labels:
+        text += ". This is an estimate from scores, and not from these people's own outcomes"
+    for name, other in reading.estimates.items():
+        if name == rule.estimator:
+            continue
+        text += f". Groups are estimated from probabilities, by the {rule.estimator} estimator"
+        compared = verdict.compared if other.other else "value"
+        if reading.reference != verdict.group and (figure := getattr(other, compared)) is not None:
+            in_units = compared in ("value", "difference", "change")
+            places = _places(verdict.metric, figure) if in_units else 2
+            noun = compared.replace("difference", "gap").replace("_", " ")
+            text += f"; the {name} one gives a {noun} of {figure:,.{places}f}"
+    return text
+
+
 def _finding(verdict: Verdict, when: str) -> str:
     reading, rule, metric = verdict.shown, verdict.rule, verdict.metric
     subject, figure = _subject(verdict), verdict.figure
@@ -234,7 +252,7 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
         text = f"{_finding(verdict, _when(verdict, recent))}; {policy} {_demand(verdict)}"
         if verdict.status == "watch":
             text += ", but chance could explain this"
-        text += _without_control(verdict)
+        text += _without_control(verdict) + _how_estimated(verdict)
         if verdict.tied:
             text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
     return f"{capitalized(_scope(verdict) + text)}."
@@ -250,7 +268,7 @@ def _figures(verdict: Verdict, reading: Reading) -> ReadingRecord:
         "count": own.total if is_count else None,
         "size": own.size,
         "reference": "overall" if reading.reference == {} else reading.reference,
-        "reference_value": other.total / other.size if other else None,
+        "reference_value": other.total / other.size if other and other.size else None,
         "reference_count": other.total if other and is_count else None,
         "reference_size": other.size if other else None,
         "ratio": reading.ratio if metric.has_ratio else None,
@@ -327,4 +345,15 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         }
     if verdict.design_effect is not None:
         record["design_effect"] = verdict.design_effect
+    if shown.effective_size is not None:
+        record["effective_size"] = shown.effective_size
+    if rule.estimate_labels:
+        record["estimated"] = True
+    for name, reading in shown.estimates.items():
+        own, record["estimator"] = _figures(verdict, reading), rule.estimator
+        record.setdefault("estimates", {})[name] = {
+            "value": own["value"],
+            "reference_value": own["reference_value"],
+            "ratio": own["ratio"],
+        }
     return record

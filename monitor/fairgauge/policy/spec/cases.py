@@ -11,15 +11,25 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, matches
-from fairgauge.base.limits import MAX_MAGNITUDE
+from fairgauge.base.limits import MAX_MAGNITUDE, MAX_PROBABLE_GROUPS
 from fairgauge.base.times import DAY, format_duration
 from fairgauge.config.documents import KeyedError, Name, Names, Seconds, Section
-from fairgauge.config.model import EXPOSURE, SCORE, Favourable, Model, Rank, Value, value_number
+from fairgauge.config.model import (
+    EXPOSURE,
+    SCORE,
+    Attribute,
+    Favourable,
+    Model,
+    Rank,
+    Value,
+    value_number,
+)
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED, ValueColumns
+from fairgauge.counts.probabilities import LIKELIEST, pack, unpack
 from fairgauge.counts.value_sums import SCORE_NUMBER
 from fairgauge.policy.evaluate.evaluator import Evaluator, all_verdicts
-from fairgauge.policy.evaluate.periods import reach
+from fairgauge.policy.evaluate.periods import learning_reach, reach
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.verdict import Status, Verdict
 from fairgauge.policy.evaluate.wording import summary
@@ -78,6 +88,8 @@ class GroupCounts(Section):
     """The names are those of /v1/groups."""
 
     group: Group = {}
+    probabilities: dict[Name, Annotated[float, Field(ge=0, le=1)]] = {}
+    """What each of these people has for the groups of the file's `probable` attribute."""
     size: Count | None = None
     """All decisions. By default, those that the other keys account for."""
     selected: Count | None = None
@@ -112,6 +124,8 @@ class GroupCounts(Section):
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
+        if self.probabilities and abs(sum(self.probabilities.values()) - 1) > 1e-6:
+            raise KeyedError("probabilities", "must add up to 1")
         if self.outcomes[1, MISSING] < 0:
             raise KeyedError("selected", "must be at least tp + fp")
         if self.outcomes[0, MISSING] < 0:
@@ -135,6 +149,8 @@ class Case(Section):
     rule: Name
     counts: tuple[GroupCounts, ...]
     baseline: tuple[GroupCounts, ...] = ()
+    learning: tuple[GroupCounts, ...] = ()
+    """For `estimate_labels`: the period to learn from."""
     expect: Annotated[tuple[Expectation, ...], Field(min_length=1)]
 
 
@@ -143,10 +159,13 @@ class PolicyTests(Section):
     """The policy file, from this file's folder."""
     favourable: Favourable = "positive"
     bucket: Annotated[Seconds, Field(gt=0)] = 3600
+    probable: Name = "race"
+    """The attribute that any `probabilities` are of."""
     values: dict[Name, Value] = {}
-    """This and the next two are as in a model's settings."""
+    """This and the next three are as in a model's settings."""
     classes: Names = ()
     rank: Rank | None = None
+    threshold: FiniteFloat | None = None
     tests: Annotated[tuple[Case, ...], Field(min_length=1)]
 
 
@@ -158,11 +177,16 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
     rule = rules[case.rule]
     if case.baseline and not rule.is_drift:
         raise InputError(f"rule {rule.name} has no baseline; remove it from the test")
+    if case.learning and not rule.estimate_labels:
+        raise InputError(
+            f"rule {rule.name} has no estimate_labels; remove `learning` from the test"
+        )
     name = next((name for name in rule.model if name != "*"), "model")
     model = _model(case, tests)
     for key, problem in metric_problems(rule, name, model):
         raise InputError(f"rule {rule.name}: {key}: {problem}")
-    after = rule.baseline.end if isinstance(rule.baseline, FixedPeriod) else 20_000 * DAY
+    fixed = [p.end for p in (rule.baseline, rule.estimate_labels) if isinstance(p, FixedPeriod)]
+    after = max(fixed, default=20_000 * DAY)
     now = math.ceil(after / model.bucket) * model.bucket + rule.window + rule.delay
     evaluator = Evaluator({name: model}, {name: _counts(case, rule, model, now)}, np.array([now]))
     verdicts = all_verdicts(evaluator.assess(policy, rule))
@@ -171,10 +195,15 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
 
 def _model(case: Case, tests: PolicyTests) -> Model:
     """The one that the file describes, with whatever else the counts show it to have."""
-    rows, actual = (*case.counts, *case.baseline), {"actual": "actual"}
+    rows, actual = (*case.counts, *case.baseline, *case.learning), {"actual": "actual"}
     values = {name: Value() for row in rows for name in row.values if name != SCORE} | tests.values
     classes = tests.classes or [*dict.fromkeys(name for row in rows for name in row.classes)]
+    groups = {group: group for row in rows for group in row.probabilities}
+    if len(groups) > MAX_PROBABLE_GROUPS:
+        raise InputError(f"probabilities may name at most {MAX_PROBABLE_GROUPS} groups")
     return Model.model_construct(
+        attributes={tests.probable: Attribute.model_construct(probabilities=groups)},
+        threshold=tests.threshold,
         favourable=tests.favourable,
         bucket=tests.bucket,
         values={name: value.model_copy(update=actual) for name, value in values.items()},
@@ -187,6 +216,8 @@ def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
     periods, bucket = reach(rule, model, now, now), model.bucket
     start, end = periods[0]
     rows = [(row, periods[-1][0]) for row in case.baseline]
+    for row in case.learning:
+        rows.append((row, learning_reach(rule, model, now, now)[len(periods)][0]))
     for row in case.counts:
         if row.age is not None and row.age >= rule.window:
             raise InputError(f"age must be less than the window, {format_duration(rule.window)}")
@@ -202,8 +233,14 @@ def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:
     ]
     total = Counts()
     for cell, (row, time) in zip(cells, rows, strict=True):
+        known: dict[str, Any] = {}
+        if row.probabilities:
+            (text,) = pack(
+                np.array([[row.probabilities.get(g, 0) for g in model.probability_paths]])
+            )
+            cell, known = ((LIKELIEST, text[0]), *cell), {"probabilities": unpack([text])}
         for columns in _parts(row, model):
-            total += Counts.from_columns([cell], cell=[0], bucket=time, **columns)
+            total += Counts.from_columns([cell], cell=[0], bucket=time, **columns, **known)
     return total
 
 
@@ -218,13 +255,18 @@ def _parts(row: GroupCounts, model: Model) -> Iterator[dict[str, Any]]:
             raise InputError(f"{quote(name)} is not a class; {suggest(name, model.classes)}")
         return FIRST_CLASS + model.classes.index(name)
 
-    for (decision, label), n in row.outcomes.items():
+    def decided(score: float, otherwise: int) -> int:
+        return otherwise if model.threshold is None else int(score >= model.threshold)
+
+    # With a threshold, the scores are the decisions.
+    outcomes = {} if row.scores and model.threshold is not None else row.outcomes
+    for (decision, label), n in outcomes.items():
         yield {"decision": decision, "label": label, "n": n}
     for score, n in row.scores.items():
-        yield {"decision": MISSING, "score": score, "n": n}
+        yield {"decision": decided(score, MISSING), "score": score, "n": n}
     for score, sizes in row.labelled_scores.items():
         for label, n in enumerate(sizes):
-            yield {"decision": UNDECIDED, "score": score, "label": label, "n": n}
+            yield {"decision": decided(score, UNDECIDED), "score": score, "label": label, "n": n}
     for name, counts in row.values.items():
         number = value_number(name) if name in model.values else SCORE_NUMBER
         for own, actual, n in counts.rows():

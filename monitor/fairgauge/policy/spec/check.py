@@ -10,7 +10,7 @@ from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.periods import SPAN_DIVISORS
-from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.spec.rules import RollingPeriod, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
 _KeyProblem = tuple[str, str]
@@ -39,6 +39,11 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     rolling = rule.baseline if isinstance(rule.baseline, int) else 0
     if config.retention and rule.window + rule.delay + rolling > config.retention:
         yield "window", f"reaches back beyond the retention of {format_duration(config.retention)}"
+    learning = rule.estimate_labels
+    if isinstance(learning, RollingPeriod) and 0 < (config.retention or 0) < (
+        learning.window + learning.delay
+    ):
+        yield "estimate_labels", "reaches back beyond the retention"
     for name in rule.models(config.models):
         yield from attribute_problems(rule, name, config.models[name])
         yield from metric_problems(rule, name, config.models[name])
@@ -75,6 +80,7 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
     if why := METRICS[model.favourable][rule.metrics[0]].misfit(model, rule.of):
         yield "of" if rule.of else "metric", f"model {name} {why}"
         return
+    yield from _estimation_problems(rule, name, model)
     known = {fold(spell(each)) for each in model.classes}
     if strangers := [each for each in rule.classes if fold(spell(each)) not in known]:
         fix = suggest(strangers[0], model.classes) if known else "list its `classes`"
@@ -101,12 +107,25 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
 
 
+def _estimation_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
+    probable = model.probable_attribute
+    for key in ("where", "each", "control_for"):
+        if probable in getattr(rule, key):
+            yield key, f"model {name} has {probable} by probability, so it can only be in `by`"
+    is_probable = "probabilities" in rule.families(model)
+    if is_probable and not METRICS[model.favourable][rule.metrics[0]].is_linear:
+        yield "metric", f"{rule.metric} needs recorded groups, and {probable} is by probability"
+    if rule.estimate_labels and (model.classes or model.rank):
+        yield "estimate_labels", f"model {name} has classes or ranks, not scores for a yes or no"
+
+
 def time_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     bucket = format_duration(model.bucket)
     for key, length in (
         ("window", rule.window),
         ("delay", rule.delay),
         ("baseline", rule.baseline),
+        *(("estimate_labels", getattr(rule.estimate_labels, k, None)) for k in ("window", "delay")),
     ):
         if isinstance(length, int) and length % model.bucket:
             nearest = format_duration(-(-length // model.bucket) * model.bucket)

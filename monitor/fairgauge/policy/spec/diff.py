@@ -7,7 +7,7 @@ from typing import Any
 from fairgauge.base.times import format_duration
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.wording import format_limit, format_moment, limits_in_words
-from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, Rule
+from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, RollingPeriod, Rule
 
 # Whether raising a number makes the rule raise more alerts.
 _HIGHER_IS_STRICTER = {key: key.startswith("min") for key in LIMITS} | {
@@ -34,6 +34,8 @@ def _show(key: str, value: Any) -> str:
         return format_limit(value)
     if isinstance(value, FixedPeriod):
         return f"{format_moment(value.start)} to {format_moment(value.end)}"
+    if isinstance(value, RollingPeriod):
+        return f"the {format_duration(value.window)} up to {format_duration(value.delay)} ago"
     if key in _DURATIONS:
         return "never" if value == float("inf") else format_duration(value)
     if key == "by":

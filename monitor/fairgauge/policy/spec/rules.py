@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -35,7 +36,9 @@ from fairgauge.config.documents import (
 )
 from fairgauge.config.model import SCORE, Model
 from fairgauge.config.service import Severity
+from fairgauge.counts.families import Family
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
+from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.protocol import Metric
 
 
@@ -126,6 +129,22 @@ Baseline = Annotated[
 ]
 
 
+class RollingPeriod(Section):
+    window: Annotated[Seconds, Field(gt=0)]
+    delay: Seconds
+
+
+def _kind_of_period(value: Any) -> str:
+    is_rolling = isinstance(value, dict) and value.keys() & {"window", "delay"}
+    return "[rolling]" if is_rolling or isinstance(value, RollingPeriod) else "[fixed]"
+
+
+Learning = Annotated[
+    Annotated[FixedPeriod, Tag("[fixed]")] | Annotated[RollingPeriod, Tag("[rolling]")],
+    Discriminator(_kind_of_period),
+]
+
+
 class Exemption(Section):
     group: Group
     until: Instant
@@ -152,6 +171,10 @@ class Rule(Section):
     window: Annotated[Seconds, Field(gt=0)]
     delay: Seconds = 0
     """End the window this long ago, so that its labels have arrived."""
+    estimate_labels: Learning | None = None
+    """Estimate the window's labels from its scores, as learnt in a period with mature labels."""
+    estimator: Estimator = "linear"
+    """For groups that are given by probability."""
 
     min_ratio: Share | None = None
     """The group's rate over the reference's must lie between this and its inverse."""
@@ -210,12 +233,24 @@ class Rule(Section):
 
     @property
     def title(self) -> str:
-        return title(self.metric, self.of, self.classes)
+        return title(self.metric, self.of, self.classes, self.estimate_labels is not None)
 
     def metrics_for(self, model: Model) -> list[Metric]:
         """What it judges in one model. They all read the same sums."""
         named = (METRICS[model.favourable][name] for name in self.metrics)
-        return [own for metric in named for own in metric.for_model(model, self.of, self.classes)]
+        found = [own for each in named for own in each.for_model(model, self.of, self.classes)]
+        if self.estimate_labels:
+            return [replace(own, title=title(own.name, estimated=True)) for own in found]
+        return found
+
+    def families(self, model: Model) -> set[Family]:
+        """The sums that it reads."""
+        found: set[Family] = {"outcomes", self.metrics_for(model)[0].reads.family}
+        if self.estimate_labels:
+            found.add("scores")
+        if any(model.probable_attribute in grouping for grouping in self.by):
+            found.add("probabilities")
+        return found
 
     @property
     def _first_metric(self) -> Metric:
@@ -228,13 +263,17 @@ class Rule(Section):
         return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
 
     def reads_scores(self, model: Model) -> bool:
-        return self._first_metric.reads.family == "scores" or (
-            self.of == SCORE and SCORE not in model.values
-        )
+        return "scores" in self.families(model) or (self.of == SCORE and SCORE not in model.values)
 
     @property
     def reads_labels(self) -> bool:
-        return bool(self._first_metric.needs_labels_on)
+        """Those of its own window."""
+        return bool(self._first_metric.needs_labels_on) and not self.estimate_labels
+
+    @property
+    def can_estimate_labels(self) -> bool:
+        metric = self._first_metric
+        return metric.is_count and bool(metric.needs_labels_on) and not self.control_for
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
@@ -285,6 +324,14 @@ class Rule(Section):
                 )
             if limit < 0 and key not in ("min", "max"):
                 raise KeyedError(key, f"{shown} must not be negative; it applies to either side")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_estimated(self) -> Self:
+        if self.estimate_labels and not self.can_estimate_labels:
+            why = f"is for rates that need labels, such as fpr, and {self.metric} is not one"
+            why = "cannot be used with `control_for`; use `each`" if self.control_for else why
+            raise KeyedError("estimate_labels", why)
         return self
 
     @model_validator(mode="after")

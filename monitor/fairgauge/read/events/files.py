@@ -80,6 +80,11 @@ class EventFile:
         fields, mapping = model.fields, f"\nColumns are mapped in models.{self._model}.fields."
         decides = any(map(has, model.deciding_paths))
         absent = [a for a in model.attributes if not any(map(has, attribute_paths(a, model)))]
+        if any(map(has, model.probability_paths.values())):
+            absent = [name for name in absent if name != model.probable_attribute]
+            for group, path in model.probability_paths.items():
+                if not has(path):
+                    raise SettingError(self._lacks(f"the probability of {group}", path))
         no_id = [path for path in fields.id if not has(path)]
         if not decides:
             lack = self._lacks("the decision", model.deciding_paths[0])

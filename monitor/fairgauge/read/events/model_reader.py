@@ -13,6 +13,7 @@ from fairgauge.base.groups import join_values
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
 from fairgauge.counts.events import Events, actual_part, attribute_part, value_part
+from fairgauge.counts.probabilities import PROBABILITIES
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
 from fairgauge.read.parts import PartReader, Parts
@@ -66,6 +67,7 @@ class ModelReader:
     def __init__(self, name: str, model: Model) -> None:
         self._name, self.fields, self.parts = name, model.fields, PartReader(name, model)
         self._attributes = [attribute_part(name) for name in sorted(model.attributes)]
+        self._attributes += [PROBABILITIES] * bool(model.probable_attribute)
         self._model = model
         self._outcomes = dict(
             zip(["label", *map(actual_part, model.actual_paths)], model.outcome_paths, strict=True)

@@ -11,9 +11,11 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import to_numpy
 from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.groups import Cell
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
 from fairgauge.counts.events import Batch, Events, Loss, Rejection, SubjectRecord
+from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
 from fairgauge.read.events.model_reader import (
     Arrivals,
@@ -23,7 +25,7 @@ from fairgauge.read.events.model_reader import (
     past_times,
 )
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
-from fairgauge.read.parts import cells_of
+from fairgauge.read.parts import Parts, cells_of
 from fairgauge.read.raw import RawBatch
 
 RECORDS_AT_ONCE = 5000
@@ -154,16 +156,24 @@ class RecordReader:
             subjects = np.where(sought, np.array(ids.to_pylist(), object), subjects)
         error = MissingValueError("no subject; name its column in fields.subject")
         faults.reject("subject", in_rows(~subjects.astype(bool), error))
-        cells = {n: cells_of(r.parts.attributes(raw, faults), len(raw)) for n, r in readers.items()}
+        cells = {
+            n: _subject_cells(r.parts.attributes(raw, faults), raw) for n, r in readers.items()
+        }
         for row, source in enumerate(arrivals.sources.tolist()):
-            known = {
-                name: cell for name, (own, index) in cells.items() if (cell := own[index[row]])
-            }
+            known = {name: own[row] for name, own in cells.items() if own[row]}
             if not known:
                 reason = _dropped(faults, row) or "a subject record with no known attribute"
                 faults.reject("attributes", {row: InputError(reason)})
             if row not in faults.rejected:
                 yield SubjectRecord(subjects[row], times.item(row), known, origin.sources[source])
+
+
+def _subject_cells(parts: Parts, raw: RawBatch) -> list[Cell]:
+    """Each row's attributes. Any probabilities go with them, under a name that none can have."""
+    cells, index = cells_of(parts, len(raw))
+    texts = parts[PROBABILITIES].to_pylist() if PROBABILITIES in parts else [None] * len(raw)
+    rows = zip(index.tolist(), texts, strict=True)
+    return [cells[n] + ((SUBJECT_PROBABILITIES, text),) * bool(text) for n, text in rows]
 
 
 def _model_of(post: Posted) -> str:

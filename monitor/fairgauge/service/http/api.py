@@ -18,6 +18,7 @@ from starlette.requests import ClientDisconnect
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.base.times import parse_time
 from fairgauge.counts.events import Batch, Loss, Rejection
+from fairgauge.measure.mixture import Estimator
 from fairgauge.read.events.records import Posted
 from fairgauge.read.formats.decoding import TooLargeError, decode_all, split_body
 from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
@@ -164,10 +165,13 @@ def create_app(runtime: Runtime) -> FastAPI:
         start: Annotated[str | None, Query(alias="from")] = None,
         to: str | None = None,
         scores: bool = False,
+        estimator: Estimator = "linear",
     ) -> Response:
         """Counts and figures by group. Several `by` intersect; no times means all time."""
         period = _time("from", start), _time("to", to)
-        return _json(workspace.groups(model or None, by or [], *period, time.time(), scores))
+        return _json(
+            workspace.groups(model or None, by or [], *period, time.time(), scores, estimator)
+        )
 
     @app.get("/v1/status")
     def status(at: str | None = None) -> Response:

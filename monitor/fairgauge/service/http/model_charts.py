@@ -11,6 +11,7 @@ from fairgauge.base.times import round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
 from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
@@ -35,6 +36,14 @@ class Drawing:
     """By the listing's key."""
     coverage: Chart | None = None
     failed: bool = False
+
+
+def _start(rule: Rule, now: float) -> float:
+    """An estimate's chart goes back to where there are outcomes to set it against."""
+    learning, end = rule.estimate_labels, now
+    if learning:
+        end = min(learning.end, now) if isinstance(learning, FixedPeriod) else now - learning.delay
+    return end - _WINDOWS_SHOWN * rule.window
 
 
 class ModelCharts:
@@ -72,10 +81,7 @@ class ModelCharts:
         if extent is None:
             return Drawing(now)
         rules = [each.rule.model_copy(update={"model": (name,)}) for each in standing.listings]
-        starts = [
-            min(max(now - _WINDOWS_SHOWN * rule.window, extent[0]), now - 2 * model.bucket)
-            for rule in rules
-        ]
+        starts = [min(max(_start(rule, now), extent[0]), now - 2 * model.bucket) for rule in rules]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
         # Reading the buckets takes longest, so all the charts share one reading.
         counts = workspace.counts(rules, min([recent, *starts]), now, now, whole=[name])[name]

@@ -48,7 +48,7 @@ class StatusPage:
             return self._model(workspace.config.model(model)[0], now, table, page)
         at, models = self._standings([*workspace.config.models], now)
         models.sort(key=lambda each: STATES.index(each.state))
-        return self._render("status.html", at, models=models)
+        return self._render("status.html", at, [*workspace.config.models], models=models)
 
     def _standings(self, names: list[str], now: float) -> tuple[float, list[Standing]]:
         """From the service's last evaluation if it is recent, and with that evaluation's time."""
@@ -58,10 +58,11 @@ class StatusPage:
         feeds = self._workspace.store.health.feeds()
         return evaluation.at, [standing_of(evaluation, name, feeds[name]) for name in names]
 
-    def _render(self, template: str, at: float, **values: Any) -> str:
+    def _render(self, template: str, at: float, names: list[str], **values: Any) -> str:
         health = self._workspace.store.health
         values["rejected_total"] = health.totals().get(("", "rejected"), 0)
         values |= {"rejected": health.rejected(5), "warnings": [*self._warnings()]}
+        values["warnings"] += self._workspace.notices(names)
         return render(template, now=at, every=self._every, **values)
 
     def _warnings(self) -> Iterator[str]:
@@ -89,6 +90,7 @@ class StatusPage:
         return self._render(
             "model.html",
             at,
+            [name],
             model=standing,
             tables=tables,
             asked_table=table,

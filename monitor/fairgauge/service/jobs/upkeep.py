@@ -12,7 +12,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import ALL_TIME, Period
 from fairgauge.config.service import Config
 from fairgauge.notify.receivers.send import destinations
-from fairgauge.policy.evaluate.periods import reach
+from fairgauge.policy.evaluate.periods import learning_reach, reach
 from fairgauge.store.backends.database import digest, to_json
 from fairgauge.store.leadership import Configuration
 from fairgauge.workspace.workspace import Workspace
@@ -81,7 +81,8 @@ class Upkeep:
         if policies is None:
             return {name: [ALL_TIME] for name in models}
         needed: defaultdict[str, list[Period]] = defaultdict(list)
-        for rule in (rule for policy in policies for rule in policy.rules if rule.is_drift):
+        for rule in (rule for policy in policies for rule in policy.rules):
             for name in rule.models(models):
-                needed[name] += reach(rule, models[name], at, at + rule.delay)
+                times = rule, models[name], at, at + rule.delay
+                needed[name] += (reach(*times) if rule.is_drift else []) + learning_reach(*times)
         return needed

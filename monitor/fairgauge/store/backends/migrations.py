@@ -224,6 +224,8 @@ ALTER TABLE outbox ADD COLUMN postponed_at $real NOT NULL DEFAULT 0;
 ALTER TABLE outbox ADD COLUMN split_from $integer;
 
 ALTER TABLE decisions ADD COLUMN score $integer;
+ALTER TABLE decisions ADD COLUMN probabilities $text;
+ALTER TABLE decisions ADD COLUMN probabilities_time $integer;
 CREATE TABLE decision_values (
     model $integer NOT NULL,
     number $integer NOT NULL,
@@ -237,13 +239,34 @@ ALTER TABLE counts ADD COLUMN undecided $integer NOT NULL DEFAULT 0;
 ALTER TABLE scores ADD COLUMN label_0 $integer NOT NULL DEFAULT 0;
 ALTER TABLE scores ADD COLUMN label_1 $integer NOT NULL DEFAULT 0;
 ALTER TABLE scores ADD COLUMN on_edge $integer NOT NULL DEFAULT 0;
--- A label that is still stored can be corrected or erased, so the histogram must hold it.
-INSERT INTO scores (model, bucket, cell, bin, n, label_0, label_1)
-SELECT model, bucket, cell, score_bin, 0, sum(1 - label), sum(label)
-FROM decisions JOIN labels ON labels.number = decisions.number
+ALTER TABLE scores ADD COLUMN positive $integer NOT NULL DEFAULT 0;
+ALTER TABLE scores ADD COLUMN positive_0 $integer NOT NULL DEFAULT 0;
+ALTER TABLE scores ADD COLUMN positive_1 $integer NOT NULL DEFAULT 0;
+-- A row that is still stored can be corrected or erased, so the histogram must hold all of it.
+INSERT INTO scores (model, bucket, cell, bin, n, label_0, label_1, positive, positive_0, positive_1)
+SELECT model, bucket, cell, score_bin, 0, coalesce(sum(1 - label), 0), coalesce(sum(label), 0),
+    sum(decision), coalesce(sum(decision * (1 - label)), 0), coalesce(sum(decision * label), 0)
+FROM decisions LEFT JOIN labels ON labels.number = decisions.number
 WHERE score_bin IS NOT NULL AND decision IS NOT NULL GROUP BY model, bucket, cell, score_bin
 ON CONFLICT (model, bucket, cell, bin)
-DO UPDATE SET label_0 = excluded.label_0, label_1 = excluded.label_1;
+DO UPDATE SET label_0 = excluded.label_0, label_1 = excluded.label_1, positive = excluded.positive,
+    positive_0 = excluded.positive_0, positive_1 = excluded.positive_1;
+CREATE TABLE probability_sums (  -- see `counts/probabilities.py`
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    term $integer NOT NULL,
+    group_0 $integer NOT NULL,
+    group_1 $integer NOT NULL,
+    group_2 $integer NOT NULL,
+    group_3 $integer NOT NULL,
+    group_4 $integer NOT NULL,
+    group_5 $integer NOT NULL,
+    group_6 $integer NOT NULL,
+    group_7 $integer NOT NULL,
+    group_8 $integer NOT NULL,
+    PRIMARY KEY (model, bucket, cell, term)
+) $clustered;
 CREATE TABLE classes (
     model $integer NOT NULL,
     bucket $integer NOT NULL,

@@ -12,14 +12,16 @@ from typing import Protocol
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Bools, Ints, combinations, first_rows
-from fairgauge.base.arrow import is_valid, to_codes, to_numpy
+from fairgauge.base.arrow import from_texts, is_valid, to_codes, to_numpy
 from fairgauge.base.groups import MODEL_VERSION, Cell, fold
 from fairgauge.base.limits import MAX_MODEL_CLASSES
 from fairgauge.config.model import value_number
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
 from fairgauge.counts.events import actual_part, attribute_of, value_of, value_part
+from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.counts.score_bins import NO_SCORE, same_bin, score_bins
 from fairgauge.store.decisions.change import (
     EMPTY,
@@ -119,6 +121,8 @@ class Assembly:
                 changed |= take_latest(
                     rows, times, values, self._times[name], self._values[name], ranks
                 )
+        if PROBABILITIES in events.schema.names:
+            changed |= self._take_probabilities(events[PROBABILITIES], rows, times)
         if (named := is_valid(events["subject"])).any():
             first = first_offers(rows, named & ~held["subject"][rows].astype(bool))
             held["subject"][rows[first]] = np.array(events["subject"].to_pylist(), object)[first]
@@ -148,6 +152,17 @@ class Assembly:
         if decides.any():
             conflicts |= decides & self._differ(events, rows, offered)
         return changed, conflicts
+
+    def _take_probabilities(self, offered: pa.Array, rows: Ints, times: Ints) -> Bools:
+        """Numbered in order, they take part as one attribute's values do."""
+        held, held_times = self._rows[PROBABILITIES], self._rows["probabilities_time"]
+        both = pa.concat_arrays([from_texts(held.tolist()), offered]).dictionary_encode()
+        texts, codes = to_codes(both)
+        held_codes, codes = np.split(np.where(is_valid(both.indices), codes, MISSING), [len(held)])
+        ranks = to_numpy(pc.rank(both.dictionary)).astype(np.int64)
+        changed = take_latest(rows, times, codes, held_times, held_codes, ranks)
+        held[:] = np.array(texts, object)[held_codes]
+        return changed
 
     def _value(self, name: str) -> list[Ints]:
         """The rows' columns for one value."""
@@ -209,7 +224,11 @@ class Assembly:
         """A subject's attributes fill what its decisions lack, and replace nothing."""
         for row in np.flatnonzero(self._rows["decision"] != MISSING).tolist() if known else ():
             for name, value in known.get(self._rows["subject"][row], ()):
-                if self._values[name][row] == MISSING:
+                if name == SUBJECT_PROBABILITIES:
+                    if self._rows[PROBABILITIES][row] is None:
+                        self._rows[PROBABILITIES][row] = value
+                        self._rows["probabilities_time"][row] = _FILLED
+                elif self._values[name][row] == MISSING:
                     self._values[name][row] = self._code(self._cells.admit(name, value))
                     self._times[name][row] = _FILLED
 

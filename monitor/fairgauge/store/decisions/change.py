@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING, ValueColumns
+from fairgauge.counts.probabilities import PROBABILITIES, unpack
 from fairgauge.counts.score_bins import NO_SCORE
 
 Decisions = dict[str, NDArray[Any]]
@@ -21,11 +22,12 @@ Decisions = dict[str, NDArray[Any]]
 NULL = -(2**63) + 1
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
-    **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
+    **dict.fromkeys(("attributes_time", "label_time", "score", "probabilities_time"), NULL),
     **dict.fromkeys(("decision", "label"), MISSING),
     "score_bin": NO_SCORE,
     "older_attributes": None,
     "subject": None,
+    PROBABILITIES: None,
 }
 """The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
 rows from format 1 have a `score_bin`."""
@@ -89,7 +91,9 @@ class Change:
             value_numbers(self.after),
         )
         values = {number: value_columns(number)[:2] for number in numbers}
-        changed = self.differs_in([*names, "score", *chain.from_iterable(values.values())])
+        changed = self.differs_in(
+            [*names, "score", PROBABILITIES, *chain.from_iterable(values.values())]
+        )
         old, new = (changed & (rows["decision"] != MISSING) for rows in (self.before, self.after))
 
         def both(name: str) -> Ints:
@@ -100,6 +104,7 @@ class Change:
             **{name: both(name) for name in names},
             score=from_bits(both("score")),
             values={n: ValueColumns(*map(from_bits, map(both, own))) for n, own in values.items()},
+            probabilities=unpack(both(PROBABILITIES).tolist()),
             n=np.repeat([-1, 1], [old.sum(), new.sum()]),
         )
 
