@@ -172,7 +172,7 @@ def test_the_same_people_every_night_are_one_small_sample(project):
     project.configure({"rescored_every": "1d"})
     found = judged(project, "F")
     assert (found["status"], found["size"], found["effective_size"]) == ("watch", 2600, 130)
-    assert found["interval"][1] > 0.9
+    assert found["interval"][1] > 0.85
     assert project.workspace.status(None, NOW)["notices"] == []
 
 

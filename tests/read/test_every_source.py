@@ -155,7 +155,7 @@ def test_values_classes_and_probabilities_come_by_every_way(project, service):
     path, url = project.folder / "log.csv", service.start().url
     pd.DataFrame(events).to_csv(path, sep=";", decimal=",", index=False)
     assert project.run("ingest", path, "--model", "file", "--decimal", ",").status == 0
-    assert project.run("send", path, "--model", "send", "--to", url, "--decimal", ",").status == 0
+    assert project.run("send", path, "--model", "send", "--url", url, "--decimal", ",").status == 0
     with fairgauge.Client(url, model="client") as client:
         for e in events:
             own = {"values": {"price": e["price"]}, "probabilities": {k: e[k] for k in "xy"}}

@@ -65,8 +65,11 @@ def unpack(texts: Sequence[str | None]) -> Ints:
     """By row and group, in parts of CERTAIN. A row without any has only zeros."""
     if not (groups := max(map(len, filter(None, texts)), default=0) // 4):
         return np.zeros((len(texts), 0), np.int64)
-    digits = "".join([(text or "")[1:].ljust(4 * groups, "0") for text in texts])
-    return np.frombuffer(bytes.fromhex(digits), ">u2").reshape(len(texts), groups).astype(np.int64)
+    none = "0" * (1 + 4 * groups)
+    # With a digit before it, the likeliest group's is a byte of its own, which is dropped.
+    content = bytes.fromhex("0" + "0".join([text or none for text in texts]))
+    rows = np.frombuffer(content, np.uint8).reshape(len(texts), -1)[:, 1:]
+    return np.ascontiguousarray(rows).view(">u2").astype(np.int64)
 
 
 def value_pieces(numbers: Floats) -> Iterator[tuple[int, Ints]]:

@@ -80,7 +80,6 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
     if why := METRICS[model.favourable][rule.metrics[0]].misfit(model, rule.of):
         yield "of" if rule.of else "metric", f"model {name} {why}"
         return
-    yield from _estimation_problems(rule, name, model)
     known = {fold(spell(each)) for each in model.classes}
     if strangers := [each for each in rule.classes if fold(spell(each)) not in known]:
         fix = suggest(strangers[0], model.classes) if known else "list its `classes`"
@@ -91,6 +90,7 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
             "class",
             f"names every class of model {name}, which leaves no rest to set them against",
         )
+    yield from _estimation_problems(rule, name, model)
     metrics = rule.metrics_for(model)
     if rule.direction == "adverse" and metrics[0].classes and not rule.classes:
         yield "direction", f"not every class of model {name} can be favourable; name the `class`"

@@ -1,5 +1,7 @@
 """A file as batches of events."""
 
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -45,7 +47,9 @@ class EventFile:
         # A subject record serves every model and a row may name any, so all their columns are read.
         specs = models.values()
         optional = [name for s in specs for name in (*s.outcome_paths, s.fields.label_time)]
-        self.table = table = Table(path, self._reader.paths, options, optional)
+        scratch = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, scratch.close)
+        self.table = table = Table(path, self._reader.paths, options, optional, scratch)
         try:
             self._has_ids = self._check_columns()
         except InputError as error:

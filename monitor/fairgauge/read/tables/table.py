@@ -112,7 +112,9 @@ class Table:
                 yield batch
             self._kept = count
         else:
-            yield from (pickle.load(self._scratch) for _ in range(self._kept))
+            for number in range(1, self._kept + 1):
+                self.done = number / self._kept
+                yield pickle.load(self._scratch)
 
     def rows(self) -> Iterator[tuple[int, Record | InputError]]:
         """Each row with its line. One that cannot be read is the error that says why."""

@@ -225,7 +225,6 @@ ALTER TABLE outbox ADD COLUMN split_from $integer;
 
 ALTER TABLE decisions ADD COLUMN score $integer;
 ALTER TABLE decisions ADD COLUMN probabilities $text;
-ALTER TABLE decisions ADD COLUMN probabilities_time $integer;
 CREATE TABLE decision_values (
     model $integer NOT NULL,
     number $integer NOT NULL,

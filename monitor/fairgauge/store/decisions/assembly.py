@@ -21,7 +21,7 @@ from fairgauge.base.limits import MAX_MODEL_CLASSES
 from fairgauge.config.model import value_number
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
 from fairgauge.counts.events import actual_part, attribute_of, value_of, value_part
-from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
+from fairgauge.counts.probabilities import LIKELIEST, PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.counts.score_bins import NO_SCORE, same_bin, score_bins
 from fairgauge.store.decisions.change import (
     EMPTY,
@@ -113,6 +113,8 @@ class Assembly:
         changed = take_latest(
             rows, label_times, labels, held["label_time"], held["label"], _LABEL_RANKS
         )
+        if PROBABILITIES in events.schema.names:
+            changed |= self._take_probabilities(events[PROBABILITIES], rows, times)
         for column in events.schema.names:
             name = attribute_of(column)
             if name and name != MODEL_VERSION and events[column].null_count < len(events):
@@ -121,8 +123,6 @@ class Assembly:
                 changed |= take_latest(
                     rows, times, values, self._times[name], self._values[name], ranks
                 )
-        if PROBABILITIES in events.schema.names:
-            changed |= self._take_probabilities(events[PROBABILITIES], rows, times)
         if (named := is_valid(events["subject"])).any():
             first = first_offers(rows, named & ~held["subject"][rows].astype(bool))
             held["subject"][rows[first]] = np.array(events["subject"].to_pylist(), object)[first]
@@ -154,8 +154,8 @@ class Assembly:
         return changed, conflicts
 
     def _take_probabilities(self, offered: pa.Array, rows: Ints, times: Ints) -> Bools:
-        """Numbered in order, they take part as one attribute's values do."""
-        held, held_times = self._rows[PROBABILITIES], self._rows["probabilities_time"]
+        """Numbered in order, they take part as an attribute does, at their likeliest's time."""
+        held, held_times = self._rows[PROBABILITIES], self._times[LIKELIEST].copy()
         both = pa.concat_arrays([from_texts(held.tolist()), offered]).dictionary_encode()
         texts, codes = to_codes(both)
         held_codes, codes = np.split(np.where(is_valid(both.indices), codes, MISSING), [len(held)])
@@ -227,7 +227,6 @@ class Assembly:
                 if name == SUBJECT_PROBABILITIES:
                     if self._rows[PROBABILITIES][row] is None:
                         self._rows[PROBABILITIES][row] = value
-                        self._rows["probabilities_time"][row] = _FILLED
                 elif self._values[name][row] == MISSING:
                     self._values[name][row] = self._code(self._cells.admit(name, value))
                     self._times[name][row] = _FILLED

@@ -22,7 +22,7 @@ Decisions = dict[str, NDArray[Any]]
 NULL = -(2**63) + 1
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
-    **dict.fromkeys(("attributes_time", "label_time", "score", "probabilities_time"), NULL),
+    **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
     **dict.fromkeys(("decision", "label"), MISSING),
     "score_bin": NO_SCORE,
     "older_attributes": None,
