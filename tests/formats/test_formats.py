@@ -1,11 +1,13 @@
 """Stores and bundles of every format open whole. The files beside this test never change."""
 
+import json
 import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 
 from fairgauge.store.backends.copying import copy_store
 from fairgauge.store.backends.migrations import MIGRATIONS
@@ -27,16 +29,17 @@ def contents(connection, tables):
     }
 
 
-@pytest.fixture
-def format_1(project):
-    """Puts the sample in the project's store as the first release did, and gives its rows."""
+def restore(project, version):
+    """Puts a sample in the project's store as its release did, and gives its rows."""
     path = project.folder / "fairgauge.db"
     with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(FORMATS[0].read_text())
-        rows = contents(connection, re.findall(r"CREATE TABLE (\w+)", MIGRATIONS[0]))
+        connection.executescript(FORMATS[version - 1].read_text())
+        rows = contents(
+            connection, re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS[:version]))
+        )
     if project.store_url.startswith("postgres"):
         released = MIGRATIONS[:]
-        del MIGRATIONS[1:]
+        del MIGRATIONS[version:]
         try:
             with (
                 closing(open_database(path)) as old,
@@ -49,12 +52,19 @@ def format_1(project):
     return rows
 
 
+@pytest.fixture
+def format_1(project):
+    return restore(project, 1)
+
+
 @pytest.mark.each_store
-def test_a_store_of_format_1_keeps_every_row(project, format_1):
+@pytest.mark.parametrize("version", range(1, len(FORMATS) + 1))
+def test_a_store_of_every_format_keeps_every_row(project, version):
+    stored = restore(project, version)
     with Workspace(project.config) as workspace, workspace.store.read() as connection:
         assert workspace.store.database.backend.version(connection) == len(MIGRATIONS)
-        migrated = contents(connection, format_1)
-    for table, rows in format_1.items():
+        migrated = contents(connection, stored)
+    for table, rows in stored.items():
         assert len(migrated[table]) == len(rows)
         assert [new[: len(old)] for new, old in zip(migrated[table], rows, strict=True)] == rows
 
@@ -95,5 +105,30 @@ def test_a_store_of_format_1_goes_on_where_it_stopped(project, hook, format_1):
     assert confusion(project.groups("sex"), "sex") == {"F": (0, 0, 1, 0), "M": (0, 1, 0, 1)}
 
 
-def test_a_bundle_of_format_1_verifies():
-    assert run("verify", FORMATS[0].with_name("bundle")).status == 0
+@pytest.mark.each_store
+def test_a_store_of_format_2_goes_on_where_it_stopped(project):
+    restore(project, 2)
+    project.configure(models=yaml.safe_load(FORMATS[1].with_name("models.yaml").read_text()))
+    for model, groups in json.loads(FORMATS[1].with_name("groups.json").read_text()).items():
+        for found, stated in zip(
+            project.groups(*groups[0]["group"], model=model), groups, strict=True
+        ):
+            rates = {key: n for key, n in stated.items() if not isinstance(n, dict)}
+            assert {key: found[key] for key in rates} == pytest.approx(rates)
+    late = {"model": "lending", "id": "new", "subject": "later", "score": 0.9, "apr": 6}
+    assert project.send(late, {"model": "lending", "id": "l30", "paid": 5}).accepted == 2
+    project.workspace.erase("lending", ["early", *(f"l{n}" for n in range(60))], None, project.now)
+    (left,) = project.groups(model="lending")
+    assert (left["size"], left["values"]["apr"]["mean"], left["values"]["apr"]["actuals"]) == (
+        1,
+        6,
+        0,
+    )
+    assert [group["group"] for group in project.groups("race", model="lending")] == [
+        {"race": "Black"}
+    ]
+
+
+@pytest.mark.parametrize("sample", FORMATS)
+def test_a_bundle_of_every_format_verifies(sample):
+    assert run("verify", sample.with_name("bundle")).status == 0
