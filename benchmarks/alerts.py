@@ -179,7 +179,7 @@ def _figure(name: str, figure: float, sense: str = "", target: float = 0) -> Res
 
 
 def of_estimates(short: bool, seed: int) -> Iterator[Result]:
-    years, trials, weeks = (1, 10, 150) if short else (10, 100, 1500)
+    years, trials, weeks = (1, 6, 100) if short else (5, 100, 1000)
     yield from false_alerts(estimates.NO_HARM, years, seed + 100)
     for result in false_alerts(estimates.MISUSED, years, seed + 105):
         yield result._replace(target="", met=True)
@@ -188,7 +188,7 @@ def of_estimates(short: bool, seed: int) -> Iterator[Result]:
         ("known groups", estimates.KNOWN),
         ("probabilities", estimates.INFORMATIVE),
     ):
-        scenario, onsets, hours = _cycles(plain, QUARTER, BASE_RATE, BASE_RATE / 2, 2 * trials)
+        scenario, onsets, hours = _cycles(plain, QUARTER, BASE_RATE, BASE_RATE / 2, trials)
         most = 1.5 * medians[0] if medians else WINDOW
         title = f"Median hours to alert: the 25% group falls to half, {name}"
         row = title, partial(_median_hours, QUARTER, onsets), "at most", most

@@ -131,7 +131,7 @@ class Counts:
 
     def between(self, start: float, end: float) -> "Counts":
         def within(rows: Ints) -> Ints:
-            return rows[(start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end)]
+            return rows.compress((start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end), axis=0)
 
         return self.with_rows({family: within(self.rows(family)) for family in KEYS})
 

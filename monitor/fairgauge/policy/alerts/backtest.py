@@ -16,6 +16,7 @@ from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Evaluator
+from fairgauge.policy.evaluate.periods import guards_reach, learning_reach, reach
 from fairgauge.policy.evaluate.table import table_size
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force
@@ -54,7 +55,15 @@ def assess_in_runs(
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))
     for first in range(0, len(times), run):
         some = times[first : first + run]
-        yield some, Evaluator(models, counts, some).assess(policy, rule)
+        near = {n: _within_reach(counts[n], rule, models[n], some) for n in names}
+        yield some, Evaluator(models, near, some).assess(policy, rule)
+
+
+def _within_reach(counts: Counts, rule: Rule, model: Model, times: Floats) -> Counts:
+    """Without this, every run would pass over the whole history several times."""
+    span = rule, model, times[0], times[-1]
+    read = reach(*span) + guards_reach(*span, counts.signs.assumed_before) + learning_reach(*span)
+    return counts.between(min(start for start, _ in read), max(end for _, end in read))
 
 
 def stages(
