@@ -10,11 +10,11 @@ demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
 PYTEST := pytest --numprocesses 2 --dist worksteal
-test: $(VENV)/.dev $(VENV)/kafka/.done
+test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done
 	$(BIN)/$(PYTEST) $(ARGS)
 
 # Leaves out the tests that start a server, train models or check the deployment files.
-QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy \
+QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy --ignore tests/spark \
 	--ignore tests/formats/test_saved_corrections.py
 test-quick: $(VENV)/.dev
 	$(BIN)/$(PYTEST) $(QUICK) $(ARGS)
@@ -77,6 +77,15 @@ ifeq ($(shell command -v mvn),)
 else
 	rm -rf $(@D)
 	mvn --batch-mode --quiet --file $< dependency:copy-dependencies \
+		-DoutputDirectory="$(abspath $(@D))"
+	@touch $@
+endif
+
+$(VENV)/spark-kafka/.done: requirements/spark-kafka.xml $(VENV)/.dev
+ifneq ($(shell command -v mvn),)
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DincludeScope=runtime \
+		-Dspark.version=$$($(BIN)/python -c 'import pyspark; print(pyspark.__version__)') \
 		-DoutputDirectory="$(abspath $(@D))"
 	@touch $@
 endif

@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 
 # The packages of fairgauge's extras.
 MITIGATE = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
-OPTIONAL = ("botocore", "confluent_kafka", "psycopg", *MITIGATE)
+OPTIONAL = ("botocore", "confluent_kafka", "psycopg", "pyspark", *MITIGATE)
 SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres"}
 
 

@@ -1,16 +1,20 @@
 """Where scores are cut into decisions."""
 
 import math
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats
+from fairgauge.auditing.selection import Rows, Selection
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError, quote
+from fairgauge.read.numbers import read_scores
 from fairgauge.report.counted import Cut
+
+_DIGIT_BITS, _SIGN = 16, np.uint64(2**63)
 
 
 class Threshold(NamedTuple):
@@ -51,23 +55,40 @@ def parse_cuts(
     return list(dict.fromkeys(cuts))
 
 
-def find_edge(cut: Cut, columns: Iterable[Floats]) -> Threshold:
-    """`columns` are the scores, and a plain threshold does not read them."""
+def _rank(cut: Cut, count: int) -> int:
+    """Of the score at the cut, from the highest."""
+    by_share = math.floor(count * Fraction(str(cut.amount)) / 100)
+    rank = {"median": count // 2 + 1, "top_k": int(cut.amount)}.get(cut.kind, by_share)
+    return min(max(rank, 1), count)
+
+
+def _next_digits(column: str, prefix: int, shift: int, rows: Rows) -> Ints:
+    """Among the scores whose bits start with a prefix: how many go on with each next digit."""
+    found = np.zeros(2**_DIGIT_BITS, np.int64)
+    for raw in rows:
+        scores = read_scores(raw[column])[0]
+        bits = (scores[np.isfinite(scores)] + 0.0).view(np.uint64)
+        bits = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> np.uint64(shift)  # Now they sort.
+        own = bits[bits >> np.uint64(_DIGIT_BITS) == prefix] % np.uint64(len(found))
+        found += np.bincount(own.astype(np.int64), minlength=len(found))
+    return found
+
+
+def find_edge(cut: Cut, rows: Selection, column: str) -> Threshold:
+    """The score at the cut is found digit by digit, so the scores need never be in one place."""
     if cut.kind == "threshold":
         return Threshold(cut.amount, f"A score of {cut.amount:g} or more is a positive decision.")
-    with tempfile.TemporaryFile() as file:  # There may be more of them than fit in memory.
-        for column in columns:
-            file.write(column[np.isfinite(column)].tobytes())
-        if not file.tell():
+    prefix = count = above = tied = rank = 0
+    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+        sizes = np.sum(rows.each(partial(_next_digits, column, prefix, shift)), axis=0)[::-1]
+        if not (count := count or int(sizes.sum())):
             return Threshold(0.0, "There are no scores to cut.")
-        file.flush()
-        count = len(scores := np.memmap(file, np.float64))
-        by_share = math.floor(count * Fraction(str(cut.amount)) / 100)
-        rank = {"median": count // 2 + 1, "top_k": int(cut.amount)}.get(cut.kind, by_share)
-        rank = min(max(rank, 1), count)
-        scores.partition(count - rank)
-        edge = float(scores[count - rank])
-        above, tied = np.count_nonzero(scores > edge), np.count_nonzero(scores == edge)
+        rank = _rank(cut, count)
+        place = int(sizes.cumsum().searchsorted(rank - above))
+        above, tied = above + int(sizes[:place].sum()), int(sizes[place])
+        prefix = (prefix << _DIGIT_BITS) + len(sizes) - 1 - place
+    bits = np.uint64(prefix)
+    edge = float((bits ^ _SIGN if bits >= _SIGN else ~bits).view(np.float64))
     if cut.kind == "median":
         note = f"Above the median: the {above:,} of {count:,} scores over {edge:g} are positive."
         return Threshold(

@@ -11,6 +11,7 @@ from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import attribute_spec
 from fairgauge.read.tables.coding import Coding
 from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.spark_frame import SparkTable
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.report.counted import Cut
 
@@ -91,7 +92,12 @@ def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: lis
         p for name in (*options.attributes, *options.where) for p in attribute_paths(name, model)
     ]
     optional = [options.label or "label", _AEQUITAS_LABEL, *model.actual_paths.values()]
-    table = Table(data, wanted, options.file, optional, scratch)
+    is_spark = type(data).__module__.startswith("pyspark.")
+    table = (
+        SparkTable(data, wanted)
+        if is_spark
+        else Table(data, wanted, options.file, optional, scratch)
+    )
     named += [subject] * keeps_latest
     for name in (*named, *model.value_paths.values(), *model.probability_paths.values()):
         if name != options.label or options.needs_label:
@@ -106,7 +112,7 @@ def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: lis
         "model_id" if is_aequitas and table.has("model_id") else None
     )
     if not names:
-        if not is_aequitas:
+        if is_spark or not is_aequitas:
             fix = suggest("", table.columns)
             raise InputError(f"name the protected attributes with --attribute; {fix}")
         used = {"", *map(loose, [*_NOT_ATTRIBUTES, *wanted])}

@@ -51,12 +51,15 @@ class RankedRows:
             ranks = self._ranks[done : (done := done + len(raw))]
             yield replace(raw, columns=raw.columns | {MADE_RANK: from_numpy(ranks, ranks > 0)})
 
-    def note(self, top: int) -> str:
+    def sizes(self, top: int) -> tuple[int, int]:
+        """How many rankings there are, and how many rows ties add to their tops."""
         chosen = np.bincount(self._rankings[self._ranks <= top])
-        rankings = f"{np.count_nonzero(chosen):,} rankings"
-        note = f"The top {top:,} scores of each {self._per} are positive, in {rankings}."
-        extra = np.maximum(chosen - top, 0).sum()
-        return note + f" Ties at the cut add {extra:,} rows." * bool(extra)
+        return int(np.count_nonzero(chosen)), int(np.maximum(chosen - top, 0).sum())
+
+
+def rankings_note(per: str, top: int, rankings: int, extra: int) -> str:
+    note = f"The top {top:,} scores of each {per} are positive, in {rankings:,} rankings."
+    return note + f" Ties at the cut add {extra:,} rows." * bool(extra)
 
 
 def _ranks(rankings: Ints, scores: Floats) -> Floats:

@@ -1,33 +1,51 @@
 """Which rows are audited together: those that `--where` keeps, split by any column of models."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from fairgauge.auditing.plan import Plan
+from fairgauge.auditing.subjects import LatestRows
 from fairgauge.base.arrow import to_codes
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, spell
 from fairgauge.config.model import Attribute, Model
 from fairgauge.read.parts import GroupReader
 from fairgauge.read.raw import RawBatch
-from fairgauge.read.tables.survey import Spellings
-from fairgauge.read.tables.table import Table
+from fairgauge.read.tables.survey import Piece, Spellings
+from fairgauge.read.tables.table import FileOptions, Table
 
 _MOST_MODELS = 50
 
 
+_T = TypeVar("_T")
+Rows = Iterable[RawBatch]
+
+
 @dataclass(frozen=True)
-class Selection:
-    """Some of a table's rows. Each loop over it is a pass over the table."""
+class _Reading:
+    """How to read one piece of a table. It can be sent to the machine that holds the piece."""
 
-    table: Table
-    spellings: Spellings
+    times: Sequence[str]
+    numbers: Sequence[str]
+    options: FileOptions
     conditions: Sequence[tuple[GroupReader, set[str]]] = ()
+    _learnt: list[tuple[Piece, Spellings]] = field(default_factory=list)
 
-    def __iter__(self) -> Iterator[RawBatch]:
-        for raw in map(self.spellings.standardize, self.table.batches()):
+    def _spellings(self, piece: Piece) -> Spellings:
+        if not self._learnt or self._learnt[0][0] is not piece:
+            spellings = Spellings(piece, self.times, self.numbers, self.options)
+            for raw in piece.batches():
+                spellings.see(raw)
+            spellings.settle()
+            self._learnt[:] = [(piece, spellings)]
+        return self._learnt[0][1]
+
+    def rows(self, piece: Piece) -> Iterator[RawBatch]:
+        for raw in map(self._spellings(piece).standardize, piece.batches()):
             wanted = np.ones(len(raw), bool)
             for reader, kept in self.conditions:
                 groups, codes = to_codes(reader.read(raw)[0])
@@ -35,18 +53,56 @@ class Selection:
             wanted[list(raw.unread)] = True  # Any of them might have been wanted.
             yield raw.take(np.flatnonzero(wanted))
 
+
+@dataclass(frozen=True)
+class _Passes:
+    """Each loop over it is a pass over the piece."""
+
+    reading: _Reading
+    piece: Piece
+
+    def __iter__(self) -> Iterator[RawBatch]:
+        return self.reading.rows(self.piece)
+
+
+def _groups(reader: GroupReader, rows: Rows) -> set[str]:
+    found: set[str] = set()
+    for raw in rows:
+        groups, codes = to_codes(reader.read(raw)[0])
+        present = set(np.delete(codes, [*raw.unread]).tolist())
+        found.update(groups[code] or UNKNOWN for code in present)
+    return found
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a table's rows."""
+
+    table: Table
+    reading: _Reading
+    latest: tuple[str, str | None] | None = None
+    """To keep only each subject's latest row: the columns of subjects and of times."""
+
+    def each(self, work: Callable[[Rows], _T], together: str | None = None) -> list[_T]:
+        """As `Table.each`. The work may loop over its rows any number of times."""
+        reading, latest = self.reading, self.latest
+
+        def on(piece: Piece) -> _T:
+            rows = _Passes(reading, piece)
+            return work(LatestRows(rows, *latest) if latest else rows)
+
+        if latest and together and self.table.is_spread:
+            raise InputError("with a Spark frame, --per and --subject do not go together")
+        return self.table.each(on, latest[0] if latest else together)
+
     def groups(self, reader: GroupReader) -> dict[str, str]:
         """Those that occur, by the form in which they match."""
-        found: set[str] = set()
-        for raw in self:
-            groups, codes = to_codes(reader.read(raw)[0])
-            found.update(
-                groups[code] or UNKNOWN for code in set(np.delete(codes, [*raw.unread]).tolist())
-            )
+        found = set[str]().union(*self.each(partial(_groups, reader)))
         return {fold(group): group for group in sorted(found, reverse=True)}
 
     def only(self, reader: GroupReader, groups: set[str]) -> "Selection":
-        return replace(self, conditions=[*self.conditions, (reader, groups)])
+        conditions = [*self.reading.conditions, (reader, groups)]
+        return replace(self, reading=replace(self.reading, conditions=conditions))
 
 
 def select(plan: Plan) -> dict[str, Selection]:
@@ -56,14 +112,8 @@ def select(plan: Plan) -> dict[str, Selection]:
     numbers = [run.score for run in plan.runs if run.score]
     numbers += options.model.number_paths[1:]  # The first is the score.
     numbers += [path for name, spec in specs if spec.bins for path in _reader(name, spec).paths]
-    spellings = Spellings(
-        table, [*filter(None, {options.time, plan.order_by})], numbers, options.file
-    )
-    for raw in table.batches():
-        spellings.see(raw)
-    spellings.settle()
-
-    chosen = everything = Selection(table, spellings)
+    times = [*filter(None, {options.time, plan.order_by})]
+    chosen = everything = Selection(table, _Reading(times, numbers, options.file))
     for name, spec in plan.filters.items():
         groups, kept = everything.groups(reader := _reader(name, spec)), set()
         for value in options.where[name]:

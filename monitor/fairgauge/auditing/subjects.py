@@ -26,25 +26,28 @@ class LatestRows:
         order = np.lexsort((np.concatenate(times), codes))
         self._kept = codes < 0
         self._kept[order[np.diff(codes[order], append=-2) != 0]] = True
-        self._by = f"by {time}" if time else "by its place in the file"
 
     def __iter__(self) -> Iterator[RawBatch]:
         done = 0
         for raw in self._rows:
             yield raw.take(np.flatnonzero(self._kept[done : (done := done + len(raw))]))
 
-    @property
-    def note(self) -> str:
-        kept, rows = self._kept.sum(), len(self._kept)
-        return f"Each {self._subject}'s latest row is kept, {self._by}: {kept:,} of {rows:,}."
+    def sizes(self) -> tuple[int, int]:
+        """How many rows are kept, and how many there are."""
+        return int(self._kept.sum()), len(self._kept)
 
-    @property
-    def warning(self) -> str | None:
-        """For an audit that keeps every row."""
-        if len(self._kept) <= _ROWS_A_SUBJECT * (people := self._kept.sum()):
-            return None
-        return (
-            f"The same people keep coming back: {len(self._kept):,} rows are of {people:,} "
-            f"subjects. The tests take each row for another person, and so find breaches too "
-            f"readily. --subject {self._subject} keeps each one's latest row."
-        )
+
+def kept_note(subject: str, time: str | None, people: int, rows: int) -> str:
+    order = f"by {time}" if time else "by its place in the file"
+    return f"Each {subject}'s latest row is kept, {order}: {people:,} of {rows:,}."
+
+
+def repeats_warning(subject: str, people: int, rows: int) -> str | None:
+    """For an audit that keeps every row."""
+    if rows <= _ROWS_A_SUBJECT * people:
+        return None
+    return (
+        f"The same people keep coming back: {rows:,} rows are of {people:,} subjects. The tests "
+        "take each row for another person, and so find breaches too readily. "
+        f"--subject {subject} keeps each one's latest row."
+    )

@@ -28,6 +28,12 @@ class ValueSurvey:
             having.update(np.unique(decisions[np.isfinite(values)]).tolist())
             self.signed.update([name] * bool((values < 0).any()))
 
+    def add(self, other: "ValueSurvey") -> None:
+        self.signed |= other.signed
+        self._decisions |= other._decisions
+        for name, having in self._having.items():
+            having |= other._having[name]
+
     @property
     def _one_sided(self) -> dict[str, str]:
         """The values that one decision never has, such as the rate of a declined loan."""

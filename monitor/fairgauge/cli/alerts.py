@@ -1,13 +1,11 @@
 """The alerts, and the record of what people did about them."""
 
-import getpass
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fairgauge.base.errors import InputError
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import print_json, say
@@ -18,17 +16,9 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List alerts, and record what was done about them.", no_args_is_help=True)
 
 AlertId = Annotated[int, typer.Argument(metavar="ID", help="From `fairgauge alerts list`.")]
-Author = Annotated[str | None, typer.Option("--by", help="Your name. By default, your login.")]
 
 
 StateFilter = Literal["open", "pending", "firing", "resolved"]
-
-
-def _author(given: str | None) -> str:
-    try:
-        return getpass.getuser() if given is None else given
-    except (KeyError, OSError):
-        raise InputError("say who you are with --by") from None
 
 
 def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
@@ -72,14 +62,16 @@ def list_alerts(
 def note(
     alert: AlertId,
     text: Annotated[str, typer.Argument(help="What was found or done.")],
-    by: Author = None,
+    by: options.Author = None,
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Add a note to an alert's record."""
     from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
-        Alerting(workspace.config, workspace.store).note(alert, _author(by), text, time.time())
+        Alerting(workspace.config, workspace.store).note(
+            alert, options.author(by), text, time.time()
+        )
     say(f"Added the note to alert {alert}.")
 
 
@@ -87,13 +79,15 @@ def note(
 def close(
     alert: AlertId,
     reason: Annotated[str, typer.Option(help="Why, for the record.")],
-    by: Author = None,
+    by: options.Author = None,
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Close an alert by hand, as when its group no longer exists."""
     from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
-        Alerting(workspace.config, workspace.store).close(alert, _author(by), reason, time.time())
+        Alerting(workspace.config, workspace.store).close(
+            alert, options.author(by), reason, time.time()
+        )
     say(f"Closed alert {alert}. If the breach goes on, a new alert opens.")
     say("To accept a breach for a time, add it to the rule's `exceptions`.")

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -13,8 +12,6 @@ from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
 
-_REASONS_SHOWN = 8
-
 
 def ingest(
     file: options.File,
@@ -24,6 +21,11 @@ def ingest(
     subjects: Annotated[
         bool, typer.Option("--subjects", help="The rows are people, not decisions.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Its parts replace those stored under the same ids.")
+    ] = False,
+    reason: options.Reason = None,
+    by: options.Author = None,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
     encoding: options.Encoding = "utf-8-sig",
@@ -34,16 +36,18 @@ def ingest(
     from rich.console import Console
     from rich.progress import Progress
 
+    from fairgauge.cli.tally import Tally
     from fairgauge.read.events.files import EventFile
-    from fairgauge.read.faults import Reasons
     from fairgauge.read.tables.table import FileOptions
+    from fairgauge.workspace import repairing
     from fairgauge.workspace.loading import commit_all
 
-    counts = Counter(accepted=0, duplicates=0, conflicts=0, rejected=0, parts_rejected=0)
-    reasons = Reasons()
+    if (reason or by) and not replace:
+        raise InputError("--reason and --by go with --replace")
     progress = Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
+    tally = Tally(replace)
     with open_workspace(config) as workspace, progress:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
@@ -51,36 +55,38 @@ def ingest(
         source = EventFile(
             file, models, model and workspace.config.model(model)[0], at, how, subjects
         )
+        if replace and not source.has_ids:
+            raise InputError(
+                f"{file}: has no ids, so it can replace nothing; `retract`, then load it"
+            )
         store.definitions.record(models, time.time())
         first_loaded_at = store.intake.first_loaded_at(source.table.digest, time.time())
-        for receipt in commit_all(source.batches(time.time, first_loaded_at), store.intake):
-            counts.update(accepted=receipt.accepted, duplicates=receipt.duplicates)
-            counts["conflicts"] += receipt.conflicts
-            for rejection in receipt.rejections:
-                counts["parts_rejected" if rejection.partial else "rejected"] += 1
-                part = rejection.source.partition("/")[2]
-                line = f"line {rejection.position}" + (part and f" of {part}")
-                reasons.add(rejection.kind, rejection.reason, line)
+        batches = source.batches(time.time, first_loaded_at)
+        if replace:
+            repair = repairing.new_repair("replace", options.author(by), reason, file.name)
+            receipts = repairing.replace(workspace, batches, repair)
+        else:
+            receipts = commit_all(batches, store.intake)
+        for receipt in receipts:
+            tally.add(receipt)
             progress.update(task, description="Loading", total=1, completed=source.table.done)
         waiting = sum(feed.waiting for feed in store.health.feeds().values())
 
     for notice in source.notices:
         warn(notice)
-    if format_ == "json":
-        print_json(counts)
-    else:
-        repeats = plural(counts["duplicates"], "duplicate")
-        say(f"{file}: {counts['accepted']:,} accepted, {repeats}, {counts['rejected']:,} rejected.")
-        for reason, count in reasons.counts.most_common(_REASONS_SHOWN):
-            say(f"  {plural(count, 'row')}: {reason}")
-        if reasons.counts:
-            say("  `fairgauge rejected` lists them.")
-        if counts["conflicts"]:
-            say(f"{plural(counts['conflicts'], 'decision')} differed from one already stored.")
-        if waiting:
-            say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
-    if not counts["accepted"] + counts["duplicates"]:
-        why = next((f"every row was rejected: {reason}" for reason in reasons.counts), None)
+    tally.show(str(file), format_)
+    if waiting and format_ != "json":
+        say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
+    if conflicts := tally.counts["conflicts"]:
+        fix = (
+            "Each id should be in it once."
+            if replace
+            else "If this file is the right one, load it again with --replace."
+        )
+        rows = plural(conflicts, "row")
+        warn(f"WARNING: {rows} differed from one already stored under the same id. {fix}")
+    if not tally.counts["accepted"] + tally.counts["duplicates"]:
+        why = next((f"every row was rejected: {each}" for each in tally.reasons.counts), None)
         raise InputError(f"{file}: {why or 'there are no rows'}")
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -83,6 +84,17 @@ DateFormat = Annotated[str | None, typer.Option(help="How dates are written, suc
 DecimalMark = Annotated[
     str | None, typer.Option("--decimal", metavar="MARK", help="The decimal mark: . or ,")
 ]
+
+
+Author = Annotated[str | None, typer.Option("--by", help="Your name. By default, your login.")]
+Reason = Annotated[str | None, typer.Option(help="Why, for the record.")]
+
+
+def author(given: str | None) -> str:
+    try:
+        return getpass.getuser() if given is None else given
+    except (KeyError, OSError):
+        raise InputError("say who you are with --by") from None
 
 
 def open_workspace(config: Path) -> "Workspace":

@@ -114,6 +114,8 @@ class Fields(Section):
     decision: Name = "decision"
     label: Name = "label"
     label_time: Name = "label_time"
+    revision: Name | None = None
+    """A number or a time. The parts of the event with the highest one win."""
 
 
 class Unlabelled(Section):

@@ -1,7 +1,8 @@
 """Events on their way to the store, and what became of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
 from fairgauge.base.groups import MODEL_VERSION, Cell
 
@@ -18,8 +19,8 @@ class Events(NamedTuple):
     model: str
     columns: "pyarrow.RecordBatch"
     """The parts, named as in `Loss`, and `model_version`, `id`, `subject`, `source`,
-    `position`, `time` and `label_time`. Times are microseconds since the epoch, and `timed` says
-    whether an event carried its own."""
+    `position`, `revision`, `time` and `label_time`. Times are microseconds since the epoch, and
+    `timed` says whether an event carried its own."""
 
 
 class SubjectRecord(NamedTuple):
@@ -97,6 +98,25 @@ class OffsetMove(NamedTuple):
     after: Checkpoint
 
 
+class Repair(NamedTuple):
+    """A change to what is already counted. It goes on the record."""
+
+    kind: Literal["replace", "replay", "retract", "revision", "counts"]
+    name: str
+    """The same for all of its steps, and for nothing else."""
+    author: str = ""
+    reason: str = ""
+    source: str = ""
+    """The file, topic or groups, in words."""
+
+
+RepairRecord = TypedDict(
+    "RepairRecord",
+    {"id": int, "at": str, "kind": str, "model": str, "by": str, "reason": str, "source": str,
+     "decisions": int, "from": str, "to": str},
+)  # fmt: skip
+
+
 @dataclass
 class Batch:
     """What commits together."""
@@ -112,6 +132,19 @@ class Batch:
         others = len(self.rejections) + len(self.losses) + len(self.subjects) + len(self.offsets)
         return sum(len(events.columns) for events in self.events) + others
 
+    def pieces(self, size: int) -> Iterator["Batch"]:
+        """With at most so many events or subject records each. It must move no offsets."""
+        piece = Batch(rejections=[*self.rejections], losses=[*self.losses])
+        for model, columns in self.events:
+            for first in range(0, len(columns), size):
+                if sum(len(own) for _, own in piece.events) + len(columns[first:][:size]) > size:
+                    yield piece
+                    piece = Batch()
+                piece.events.append(Events(model, columns[first : first + size]))
+        yield piece
+        for first in range(0, len(self.subjects), size):
+            yield Batch(subjects=self.subjects[first : first + size])
+
     def extend(self, other: "Batch") -> None:
         for name, items in vars(other).items():
             getattr(self, name).extend(items)
@@ -123,13 +156,16 @@ class Receipt:
     duplicates: int = 0
     """Events that changed nothing."""
     conflicts: int = 0
-    """Repeated decisions that differed from the first. They are also accepted or duplicates."""
+    """Events that contradict an earlier one. They are also accepted or duplicates."""
+    replaced: int = 0
+    """Accepted events that put right something stored."""
     rejections: list[Rejection] = field(default_factory=list)
 
     def add(self, other: "Receipt") -> None:
         self.accepted += other.accepted
         self.duplicates += other.duplicates
         self.conflicts += other.conflicts
+        self.replaced += other.replaced
         self.rejections += other.rejections
 
 

@@ -73,6 +73,12 @@ def coarse_bin(index: int) -> int:
     return index if index < _FIRST_FINE_BIN else _coarse_bin_of(bin_edges(index)[0])
 
 
+def is_score_bin(bins: Ints) -> Bools:
+    """Whether some score would be put in each."""
+    coarse = (np.abs(bins) <= _coarse_bin_of(_LARGEST_SCORE)) & ((bins < 0) | (bins >= _UNIT_BINS))
+    return coarse | ((bins >= _FIRST_FINE_BIN) & (bins < _FIRST_FINE_BIN + len(_FINE_EDGES) - 1))
+
+
 def is_unsplit(index: int) -> bool:
     """Whether this is a coarse bin from format 1, whose scores would now go into fine bins."""
     return 0 <= index < _UNIT_BINS

@@ -28,3 +28,5 @@ class Signs:
     """By bucket, those that `unlabelled` filled in."""
     assumed_before: int = 0
     """The edge before which it applies."""
+    sources: dict[str, float] = field(default_factory=dict)
+    """For each source that sends finished counts: the time that they reach to."""

@@ -172,6 +172,15 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(TopicPartition(*partition), offset)
             self._consumer.resume(TopicPartition(*partition))
 
+    def read_since(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
+        """Without a group. Gives the offsets, for the partitions that have a message so late."""
+        stamps = {TopicPartition(*p): max(round(time * 1000), 0) for p in partitions}
+        found = self._consumer.offsets_for_times(stamps)
+        offsets = {(p.topic, p.partition): at.offset for p, at in found.items() if at}
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        self.read_from(offsets)
+        return offsets
+
     def pause(self, partitions: list[Partition]) -> None:
         self._consumer.pause(*(TopicPartition(*partition) for partition in partitions))
 

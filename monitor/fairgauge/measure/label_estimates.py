@@ -65,10 +65,13 @@ class Histograms:
 
     def exposed(self, own: Floats) -> Floats:
         """The rows whose noise reaches each column, from the column's own."""
-        if not self.is_mixed:
-            return own
-        size = own.sum(axis=(-2, -1), keepdims=True)
-        return np.maximum(own, own[:, :, -1:] * over(size, size[:, :, -1:]))
+        return np.maximum(own, _like_everyone(own)) if self.is_mixed else own
+
+
+def _like_everyone(own: Floats) -> Floats:
+    """Each column's rows, spread over the sides and bins as everyone's are."""
+    size = own.sum(axis=(-2, -1), keepdims=True)
+    return own[:, :, -1:] * over(size, size[:, :, -1:])
 
 
 class LabelEstimate:
@@ -122,7 +125,11 @@ class LabelEstimate:
         # How far one more person of each side, with the label 0 or 1, moves the value.
         zero, one = (over(hits[n] - value[..., None] * among[n], size[..., None]) for n in (0, 1))
         moves = zero[..., None] + share * (one - zero)[..., None]
-        sampling = (histograms.exposed(expected) * moves**2).sum(axis=(-2, -1))
+        # As for a mean, a small group's own spread is usually too low.
+        spreads = (
+            (own * moves**2).sum(axis=(-2, -1)) for own in (expected, _like_everyone(expected))
+        )
+        sampling = np.maximum(*spreads)
         learning = (self._learning_variance(scores) * (one - zero) ** 2).sum(axis=-1)
         noise = np.concatenate(
             [

@@ -85,3 +85,7 @@ class Reasons:
         if kind not in self._words:
             self._words[kind] = f"{reason}, as on {line}"
         self.counts[self._words[kind]] += 1
+
+    def extend(self, other: "Reasons") -> None:
+        for kind, words in other._words.items():
+            self.counts[self._words.setdefault(kind, words)] += other.counts[words]

@@ -22,6 +22,8 @@ def period_headline(record: PeriodReport) -> str:
         text += f" {_counted(fired, 'alert')} firing in the period."
     if rejected := record.feed["events"]["rejected"]:
         text += f" {_counted(rejected, 'event')} rejected."
+    if repairs := record.feed.get("repairs"):
+        text += f" {_counted(len(repairs), 'repair')} made to the recorded decisions."
     return text
 
 

@@ -26,6 +26,7 @@ from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.ll144 import impact_tables
 from fairgauge.report.period import PeriodReport
+from fairgauge.report.repairs import repair_in_words
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.version import __version__
@@ -56,6 +57,7 @@ def _environment() -> jinja2.Environment:
         "figure_tables": figure_tables,
         "metric_title": title,
         "gist": describe_rule,
+        "repair": repair_in_words,
         "audit_headline": audit_headline,
         "period_headline": period_headline,
         "most_urgent": layout.most_urgent,

@@ -24,7 +24,7 @@ from fairgauge.read.values import is_nothing
 
 _LINES_KEPT = 10
 _KINDS_KEPT = 100
-_USUAL = tuple(Fields.model_fields)
+_USUAL = tuple(name for name, field in Fields.model_fields.items() if field.default)
 _NO_CONFIG = "With no configuration, only the usual column names and values are known"
 
 
@@ -104,7 +104,7 @@ class OutgoingFile(EventFile):
             raise InputError(f"{error}\n{_NO_CONFIG}: give the service's with --config.") from None
         if not self._configured:
             self.notices.append(f"{_NO_CONFIG}; other columns are sent as they are written.")
-        if not self._has_ids and any(len(spec.fields.id) > 1 for spec in self._models.values()):
+        if not self.has_ids and any(len(spec.fields.id) > 1 for spec in self._models.values()):
             raise InputError(f"{path}: an id of several columns cannot be made up; add the columns")
 
     def rows(self, outcome: Outcome) -> Iterator[Row]:
@@ -150,7 +150,7 @@ class OutgoingFile(EventFile):
         if id_ is None:  # It is a subject record.
             return str(record.get(fields.subject))
         record[fields.model] = model
-        if not self._has_ids:
+        if not self.has_ids:
             record[fields.id[0]] = id_
         return id_
 

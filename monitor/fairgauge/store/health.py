@@ -24,7 +24,9 @@ def add_to_totals(
     connection: Connection, model: str, results: Mapping[str, int], now: float
 ) -> None:
     for result, n in results.items():
-        if n:
+        if not n:
+            continue
+        with connection.at_commit():
             connection.execute(
                 "INSERT INTO totals VALUES (?, ?, ?) "
                 "ON CONFLICT (model, result) DO UPDATE SET n = totals.n + excluded.n",
@@ -40,6 +42,14 @@ def add_to_totals(
 def record_rejections(connection: Connection, rejections: Sequence[Rejection], now: float) -> None:
     if not rejections:
         return
+    with connection.at_commit():
+        _list_rejections(connection, rejections, now)
+    partial = sum(rejection.partial for rejection in rejections)
+    results = {"rejected": len(rejections) - partial, "part_rejected": partial}
+    add_to_totals(connection, "", results, now)
+
+
+def _list_rejections(connection: Connection, rejections: Sequence[Rejection], now: float) -> None:
     connection.insert(
         "rejected (at, source, position, reason, partial, digest)",
         "rtitit",
@@ -53,9 +63,6 @@ def record_rejections(connection: Connection, rejections: Sequence[Rejection], n
     connection.execute(
         "DELETE FROM rejected WHERE id <= (SELECT max(id) FROM rejected) - ?", (REJECTIONS_KEPT,)
     )
-    partial = sum(rejection.partial for rejection in rejections)
-    results = {"rejected": len(rejections) - partial, "part_rejected": partial}
-    add_to_totals(connection, "", results, now)
 
 
 class Health(Tables):
@@ -122,7 +129,7 @@ class Health(Tables):
             connection.executemany(
                 "UPDATE offsets SET caught_up_at = ? "
                 "WHERE topic = ? AND part = ? AND coalesce(caught_up_at, 0) NOT BETWEEN ? AND ?",
-                [(at, *partition, at, at + CLOCK_SLACK) for partition in partitions],
+                [(at, *partition, at, at + CLOCK_SLACK) for partition in sorted(partitions)],
             )
 
     def record_evaluation(self, now: float, longest_pause: float) -> None:

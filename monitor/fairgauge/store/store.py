@@ -14,11 +14,14 @@ from fairgauge.store.counts import CountReader
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.expiry import Expiry
 from fairgauge.store.decisions.intake import Intake
+from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.signs import SignReader
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.policies import Policies
+from fairgauge.store.pushed import Pushed
+from fairgauge.store.repairs import Repairs
 
 Location = Path | str
 """A SQLite file, or a PostgreSQL URL."""
@@ -52,3 +55,6 @@ class Store:
         self.clock = Clock(database)
         self.expiry = Expiry(database, models, self.clock, self.leadership)
         self.erasure = Erasure(database)
+        self.retraction = Retraction(database)
+        self.repairs = Repairs(database)
+        self.pushed = Pushed(database, models)

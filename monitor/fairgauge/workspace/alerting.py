@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from fairgauge.base.errors import InputError
 from fairgauge.config.service import Config
 from fairgauge.notify.receivers.send import Destination, destinations
-from fairgauge.policy.alerts.alert import Alert, Finding
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
 from fairgauge.policy.alerts.lifecycle import advance, rules_by_name, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -36,7 +36,11 @@ class Alerting:
         self._destinations = {each.name: each for each in destinations(config.receivers)}
 
     def update(
-        self, policies: Sequence[Policy], assessments: Sequence[Assessment], now: float
+        self,
+        policies: Sequence[Policy],
+        assessments: Sequence[Assessment],
+        now: float,
+        corrected: Mapping[AlertKey, Finding],
     ) -> list[Alert]:
         """Apply one evaluation, in one transaction, and return the alerts that are then open."""
         store, rules = self._store, rules_by_name(policies)
@@ -46,6 +50,8 @@ class Alerting:
             # A replica with an older configuration cannot tell what the newer one still covers.
             outdated = store.leadership.is_outdated()
             changes = [] if outdated else withdraw(alerts, policies, self._models, now)
+            for key in corrected.keys() & alerts.keys():
+                changes.append(alerts.pop(key).closed(now, "corrected", corrected[key]))
             moved = advance(alerts, assessments, np.array([now]), live=True)
             if store.clock.is_behind(now):
                 # Such a clock judges the past, which cannot show that a breach has ended.
@@ -113,11 +119,11 @@ class Alerting:
 
     def note(self, alert_id: int, author: str, text: str, now: float) -> None:
         with self._store.write():
-            entry = LogEntry(now, "note", _checked("name", author), _checked("note", text))
+            entry = LogEntry(now, "note", checked("name", author), checked("note", text))
             self._store.alerts.log(self._find(alert_id), entry)
 
     def close(self, alert_id: int, author: str, reason: str, now: float) -> None:
-        author, reason = _checked("name", author), _checked("reason", reason)
+        author, reason = checked("name", author), checked("reason", reason)
         with self._store.write():
             alert = self._find(alert_id)
             if alert.state == "resolved":
@@ -134,7 +140,7 @@ class Alerting:
         return alert
 
 
-def _checked(what: str, text: str) -> str:
+def checked(what: str, text: str) -> str:
     if not 0 < len(text.strip()) <= MAX_NOTE_LENGTH:
         raise InputError(f"the {what} must hold from 1 to {MAX_NOTE_LENGTH:,} characters")
     return text.strip().encode(errors="replace").decode()

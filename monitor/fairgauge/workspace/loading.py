@@ -1,17 +1,27 @@
-"""Commits a file's batches, each while the next is being read."""
+"""Commits batches, each while the next is being read."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
-from fairgauge.counts.events import Batch, Receipt
+from fairgauge.counts.events import Batch, Receipt, Repair
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.store.decisions.intake import Intake
 
-_PAUSE_SECONDS = 0.11
+PAUSE_SECONDS = 0.11
 """A running service that waits for SQLite's lock tries every 0.1 s, and must get its turn."""
+_T = TypeVar("_T")
 
 
-def commit_all(batches: Iterator[Batch], intake: Intake) -> Iterator[Receipt]:
+def with_pauses(steps: Iterable[_T]) -> Iterator[_T]:
+    for step in steps:
+        yield step
+        time.sleep(PAUSE_SECONDS)
+
+
+def commit_all(
+    batches: Iterator[Batch], intake: Intake, repair: Repair | None = None
+) -> Iterator[Receipt]:
     for number, batch in enumerate(ahead(batches)):
-        time.sleep(_PAUSE_SECONDS if number else 0)
-        yield intake.commit(batch, time.time())
+        time.sleep(PAUSE_SECONDS if number else 0)
+        yield intake.commit(batch, time.time(), repair)

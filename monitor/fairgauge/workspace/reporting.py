@@ -51,12 +51,19 @@ def gather(
         slack = max(model.bucket for model in models.values())
         counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
         alerts = [a for a in workspace.alerts(period=period)["alerts"] if a["model"] in models]
+        # A change to a baseline, or to a window that an alert read, bears on the period too.
+        read = (int(counts[name].buckets.min(initial=period[0])) for name in models)
+        reach = (
+            min(period[0] - max((r.window + r.delay for r in rules), default=0), *read),
+            period[1],
+        )
         feed = {
             "events": dict.fromkeys(_RESULTS, 0) | store.health.totals_in(period),
             "reasons": [
                 {"reason": reason, "count": count}
                 for reason, count in store.health.reasons_in(period, _REASONS_SHOWN)
             ],
+            "repairs": [r for r in store.repairs.touching(reach) if r["model"] in models],
             "gaps": [
                 {"from": format_time(first), "to": format_time(last)}
                 for first, last in store.health.unmonitored(period, config.longest_pause)

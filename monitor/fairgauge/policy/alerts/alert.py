@@ -11,7 +11,7 @@ from fairgauge.policy.evaluate.judgement import Signal
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 
 AlertState = Literal["pending", "firing", "resolved"]
-Resolution = Literal["recovered", "withdrawn", "manual"]
+Resolution = Literal["recovered", "withdrawn", "manual", "corrected"]
 
 
 class AlertKey(NamedTuple):

@@ -70,7 +70,7 @@ class Comparison:
         self.now, by_stratum, self.doubts = measure(rule, table, metric)
         self.sizes, self.before = self.now.size, None
         self.effective_sizes = self.now.effective / self.repeats[:, :, None]
-        self.strata = by_stratum and Strata(rule, by_stratum, self.now, self.repeats)
+        self.strata = Strata(rule, by_stratum, self.now, self.repeats) if by_stratum else None
         if rule.is_drift:
             self.now, self.before = metric.against_baseline(statistics, self.now)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import OVERFLOW, UNKNOWN, fold, is_known, matches
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import format_duration, format_time
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import attribute_part
@@ -96,6 +96,17 @@ def lag(seen: Inspection) -> Iterator[Trip]:
     behind = seen.times - seen.caught_up_at > seen.rule.max_lag
     limit = f"max_lag is {format_duration(seen.rule.max_lag)}"
     yield Trip(behind[:, None], lambda *_: f"the Kafka reader is behind or cut off ({limit})")
+
+
+def late_counts(seen: Inspection) -> Iterator[Trip]:
+    if sources := seen.counts.signs.sources:
+        name = min(sources, key=sources.__getitem__)
+        behind = np.minimum(seen.times, seen.window[1]) - sources[name] > seen.rule.max_lag
+        why = (
+            f"the counts from {name} reach only to {format_time(sources[name])} "
+            f"(max_lag is {format_duration(seen.rule.max_lag)})"
+        )
+        yield Trip(behind[:, None], lambda *_: why)
 
 
 def unknown_share(seen: Inspection) -> Iterator[Trip]:
@@ -263,6 +274,7 @@ def lost_baseline(seen: Inspection) -> Iterator[Trip]:
 GUARDS: tuple[Guard, ...] = (
     rejected_share,
     lag,
+    late_counts,
     unknown_share,
     unknown_strata,
     missing_values,

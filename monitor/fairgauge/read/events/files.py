@@ -51,7 +51,7 @@ class EventFile:
         weakref.finalize(self, scratch.close)
         self.table = table = Table(path, self._reader.paths, options, optional, scratch)
         try:
-            self._has_ids = self._check_columns()
+            self.has_ids = self._check_columns()
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
 
@@ -159,7 +159,7 @@ class EventFile:
         )
         for raw in map(self._spellings.standardize, pieces):
             name = (self.table.path.name + raw.part).encode(errors="replace").decode()
-            numbers = None if self._has_ids else np.arange(len(raw)) + done + 1
+            numbers = None if self.has_ids else np.arange(len(raw)) + done + 1
             done += len(raw)
             yield (
                 Arrivals(raw, np.zeros(len(raw), np.int64), np.full(len(raw), fallback), numbers),

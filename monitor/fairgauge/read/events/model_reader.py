@@ -16,6 +16,7 @@ from fairgauge.counts.events import Events, actual_part, attribute_part, value_p
 from fairgauge.counts.probabilities import PROBABILITIES
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
+from fairgauge.read.numbers import read_revisions
 from fairgauge.read.parts import PartReader, Parts
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.values import is_nothing, too_far_ahead
@@ -75,7 +76,7 @@ class ModelReader:
         """The parts that come late, with their paths."""
         fields = model.fields
         self.paths = [*fields.id, fields.model, fields.subject, fields.time, fields.label_time]
-        self.paths += self.parts.paths
+        self.paths += [*self.parts.paths, *filter(None, [fields.revision])]
 
     def read(
         self, arrivals: Arrivals, origin: Origin, faults: Faults
@@ -114,6 +115,11 @@ class ModelReader:
             "timed": from_numpy(timed),
             "label_time": from_numpy(np.where(label_times == NO_TIME, times, label_times)),
         }
+        revisions = np.full(len(raw), np.nan)
+        if fields.revision:
+            revisions, errors = read_revisions(raw[fields.revision])
+            faults.reject("revision", errors)
+        columns["revision"] = from_numpy(revisions, np.isfinite(revisions))
         events = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
         lost = [
             LostPart(row, self._name, part, ids[row].as_py(), own_times.item(row))

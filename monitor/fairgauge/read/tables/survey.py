@@ -1,8 +1,10 @@
 """A first pass over a table, so that what would be misread is refused before it is counted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -11,16 +13,25 @@ from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, distinct, holds_only_numbers, matches, take
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.spelling import Dates, Numbers, Rewrite
-from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.tables.table import FileOptions
 
 _VALUES_KEPT = 1000
+
+
+class Piece(Protocol):
+    """Some of a table's rows, or all, which can be read any number of times."""
+
+    path: Path
+    delimiter: str | None
+
+    def batches(self) -> Iterator[RawBatch]: ...
 
 
 class Spellings:
     """Learns how some columns write dates and numbers, and then writes them the standard way."""
 
     def __init__(
-        self, table: Table, times: Collection[str], numbers: Collection[str], options: FileOptions
+        self, table: Piece, times: Collection[str], numbers: Collection[str], options: FileOptions
     ) -> None:
         dates = Dates(options.date_format)  # One file writes all its dates one way.
         self._columns: dict[str, Dates | Numbers] = dict.fromkeys(times, dates)

@@ -3,11 +3,11 @@
 import hashlib
 import os
 import pickle
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -20,6 +20,8 @@ from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class TableSource(Protocol):
 class Table:
     """The wanted columns of some data. Its rows can be read any number of times."""
 
+    is_spread = False
+
     def __init__(
         self,
         data: Any,
@@ -75,7 +79,9 @@ class Table:
             self.path, self._sources = FRAME, {FRAME: Frame(data, paths)}
         else:
             kind = type(data).__name__
-            raise InputError(f"the data must be a pandas data frame or a path, not {kind}")
+            raise InputError(
+                f"the data must be a pandas or Spark data frame, or a path, not {kind}"
+            )
         first = next(iter(self._sources.values()))
         self.delimiter = first.delimiter if isinstance(first, CsvFile) else None
         self._scratch = scratch if isinstance(first, CsvFile | JsonFile) else None
@@ -115,6 +121,13 @@ class Table:
             for number in range(1, self._kept + 1):
                 self.done = number / self._kept
                 yield pickle.load(self._scratch)
+
+    def each(self, work: Callable[[Any], _T], together: str | None = None) -> list[_T]:
+        """The work's result for each piece. Rows that share a value of `together` share a piece.
+
+        Here the whole table is one piece. A table that is spread over machines has many.
+        """
+        return [work(self)]
 
     def rows(self) -> Iterator[tuple[int, Record | InputError]]:
         """Each row with its line. One that cannot be read is the error that says why."""

@@ -4,7 +4,8 @@ import logging
 import random
 import time
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar
 
 import anyio
 import msgspec
@@ -16,18 +17,20 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import ClientDisconnect
 
 from fairgauge.base.errors import InputError, StoreError
-from fairgauge.base.times import parse_time
-from fairgauge.counts.events import Batch, Loss, Rejection
+from fairgauge.base.times import ALL_TIME, parse_time
+from fairgauge.counts.events import Batch, Loss, Receipt, Rejection
 from fairgauge.measure.mixture import Estimator
 from fairgauge.read.events.records import Posted
 from fairgauge.read.formats.decoding import TooLargeError, decode_all, split_body
 from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
+from fairgauge.read.pushed import read_push
 from fairgauge.service.http.access import Gatekeeper, load_tokens
 from fairgauge.service.http.group_commit import GroupCommit
 from fairgauge.service.http.status_page import StatusPage
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.version import __version__
+from fairgauge.workspace import repairing
 
 log = logging.getLogger(__name__)
 _READERS = 2
@@ -37,6 +40,34 @@ _EVENT = {"type": "object", "properties": {key: {} for key in _KEYS}}
 _EVENTS = {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}
 _EVENTS_BODY = {"required": True, "content": {"application/json": {"schema": _EVENTS}}}
 _MODEL = {"name": "model", "in": "query", "schema": {"type": "string"}}
+_REASON = _MODEL | {"name": "reason"}
+_REPLACE = {"name": "replace", "in": "query", "schema": {"type": "boolean"}}
+_CONFLICT = "some events differ from those stored under their ids; ?replace=true replaces those"
+
+
+_JSON_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": {}}}}}
+_T = TypeVar("_T")
+
+
+class _Retraction(msgspec.Struct, forbid_unknown_fields=True, rename={"start": "from"}):
+    model: str
+    start: str | float
+    to: str | float
+    reason: str
+    where: dict[str, str | list[str]] = {}
+    dry_run: bool = False
+    by: str | None = None
+
+
+def decode_body(body: bytes, kind: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise InputError(f"the body cannot be read: {str(error)[:200]}") from None
+
+
+def author(request: Request, given: str | None = None) -> str:
+    return given or "HTTP"
 
 
 class _DirectRoute(APIRoute):
@@ -83,6 +114,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     status_page = StatusPage(runtime)
     # The intake has threads of its own, so it cannot starve a scrape.
     readers = anyio.CapacityLimiter(_READERS)
+    repairers = anyio.CapacityLimiter(1)
     commits = GroupCommit(runtime.records, workspace.store.intake)
 
     for kind in (InputError, BusyError, RequestValidationError, StoreError, ClientDisconnect):
@@ -99,12 +131,16 @@ def create_app(runtime: Runtime) -> FastAPI:
         events,
         methods=["POST"],
         route_class_override=_DirectRoute,
-        openapi_extra={"requestBody": _EVENTS_BODY, "parameters": [_MODEL]},
+        openapi_extra={"requestBody": _EVENTS_BODY, "parameters": [_MODEL, _REPLACE, _REASON]},
     )
 
     async def receive(request: Request, charge: Charge) -> Response:
-        model = request.query_params.get("model") if request.scope["query_string"] else None
-        source = f"http:{random.randbytes(6).hex()}"
+        query: Mapping[str, str] = request.query_params if request.scope["query_string"] else {}
+        model, source, repair = query.get("model"), f"http:{random.randbytes(6).hex()}", None
+        if (replace := query.get("replace", "false").lower()) not in ("true", "false", "1", "0"):
+            raise InputError("replace: must be true or false")
+        if replace in ("true", "1"):
+            repair = repairing.new_repair("replace", author(request), query.get("reason"), "HTTP")
         try:
             default = None if model is None else workspace.config.model(model)[0]
             body = await uploads.receive(request, charge)
@@ -114,7 +150,7 @@ def create_app(runtime: Runtime) -> FastAPI:
                 return Posted(records_in(body, request.headers), source, now, default)
 
             sent: Batch | Posted
-            if len(body) <= _QUICK_BYTES:
+            if len(body) <= _QUICK_BYTES and not repair:
                 sent = decoded()
             else:
                 sent = await anyio.to_thread.run_sync(
@@ -126,11 +162,19 @@ def create_app(runtime: Runtime) -> FastAPI:
                 named = request.headers.get(MODEL_HEADER, model)
                 await commits.commit(source, refusal(source, named, error))
             raise
-        receipt = await commits.commit(source, sent)
+        if repair and isinstance(sent, Batch):
+            receipt, steps = Receipt(), repairing.replace(workspace, [sent], repair)
+            for own in await anyio.to_thread.run_sync(lambda: [*steps], limiter=repairers):
+                receipt.add(own)
+        else:
+            receipt = await commits.commit(source, sent)
         rejected = [{"index": r.position, "reason": r.reason} for r in sorted(receipt.rejections)]
         answer = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
         nothing_kept = rejected and not any(answer.values())
-        return _json({**answer, "rejected": rejected}, 422 if nothing_kept else 200)
+        more: dict[str, Any] = {"replaced": receipt.replaced} if repair or receipt.replaced else {}
+        if receipt.conflicts:
+            more |= {"conflicts": receipt.conflicts, "warning": _CONFLICT}
+        return _json({**answer, "rejected": rejected, **more}, 422 if nothing_kept else 200)
 
     def refusal(source: str, model: str | None, error: InputError) -> Batch:
         batch = Batch(rejections=[Rejection(source, 0, str(error))])
@@ -142,6 +186,34 @@ def create_app(runtime: Runtime) -> FastAPI:
         if is_kserve(headers):
             return kserve_records(headers, body, workspace.config.models)
         return decode_all(split_body(body))
+
+    @app.post("/v1/counts", openapi_extra=_JSON_BODY)
+    async def counts(request: Request) -> Response:
+        """Take finished counts. Those of one source, model and bucket replace the earlier ones."""
+
+        def take(body: bytes) -> dict[str, int]:
+            push = read_push(body, workspace.config.models, time.time())
+            return repairing.take_counts(workspace, push, author(request))
+
+        with uploads.charge() as charge:
+            body = await uploads.receive(request, charge)
+            return _json(await anyio.to_thread.run_sync(take, body, limiter=repairers))
+
+    @app.post("/v1/retractions", openapi_extra=_JSON_BODY)
+    async def retractions(request: Request) -> Response:
+        """Take a period's decisions out, with their labels."""
+        with uploads.charge() as charge:
+            asked = decode_body(await uploads.receive(request, charge), _Retraction)
+        start, end = parse_time(asked.start), parse_time(asked.to)
+        where = {name: [own] if isinstance(own, str) else own for name, own in asked.where.items()}
+        how = where, author(request, asked.by), asked.reason, asked.dry_run, time.time()
+        retract = partial(repairing.retract, workspace, asked.model, start, end, *how)
+        return _json(await anyio.to_thread.run_sync(retract, limiter=repairers))
+
+    @app.get("/v1/repairs")
+    def repairs() -> Response:
+        """Every change to decisions that were already counted."""
+        return _json({"repairs": workspace.store.repairs.touching(ALL_TIME)})
 
     # The ids are in the query, since they may hold slashes.
     @app.delete("/v1/subjects")

@@ -15,6 +15,7 @@ from fairgauge.service.standing import Evaluation
 from fairgauge.store.alerts.outbox import Backlog
 from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
+from fairgauge.workspace.corrected import Corrected
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Monitor:
         self._workspace = workspace
         self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
+        self._corrected = Corrected(workspace)
         self._complaint: tuple[str | None, float] = None, 0
         self._failures: set[tuple[str, str, str]] = set()
         self.latest: Evaluation | None = None
@@ -54,6 +56,7 @@ class Monitor:
         policies = [file.policy for file in chosen.values()]
         assessments = workspace.assess(policies, now, now)
         self._log_failures(assessments)
+        corrected = self._corrected.find(assessments, now)
         with store.write():
             # A replica that froze after reading the counts must not act on them when it wakes.
             if not store.leadership.holds():
@@ -62,7 +65,7 @@ class Monitor:
                 version = switch.file and switch.file.policy.version
                 event = "policy in force" if version else "policy withdrawn"
                 log.info(event, extra={"policy": switch.policy, "version": version})
-            alerts = self._alerting.update(policies, assessments, now)
+            alerts = self._alerting.update(policies, assessments, now, corrected)
             store.health.record_evaluation(now, workspace.config.longest_pause)
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]

@@ -15,7 +15,7 @@ def copy_store(source: Database, target: Database) -> int:
     tables = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
     tables = [table for table in tables if table not in ("leader", "replicas")]
     copied = 0
-    with source.read() as reading, target.write() as writing:
+    with source.read() as reading, target.write("rows") as writing:
         if any(writing.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in tables):
             raise InputError(f"{target.backend.name}: is not empty; nothing is ever overwritten")
         for table in tables:

@@ -1,23 +1,33 @@
 """Transactions, the same on every back end.
 
-One writer runs at a time, across all processes: SQLite has no other way, and on PostgreSQL one
-advisory lock gives the same. Writers therefore cannot deadlock, and two replicas that hold one id's
-decision and label still join them. Readers never wait.
+SQLite runs one writer at a time, across all processes. PostgreSQL lets replicas take events in side
+by side, under locks that every writer takes in this order, so that none can deadlock:
+
+1. The rows: shared by batches of events, and exclusive for whatever else changes rows or counts.
+2. The keys of a batch's ids and partitions, in order. So one id's decision and label still join.
+3. The sums, which every batch adds to. It takes this lock last, for one exchange with the server.
+
+Everything else, such as alerts, has one lock of its own. Readers never wait.
 """
 
 import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.store.backends.migrations import MIGRATIONS, statements
 
 Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+Scope = Literal["read", "records", "keys", "rows"]
+"""What a transaction may change: nothing, all but rows and counts, the rows it locks, or all."""
 
 
 def to_json(value: object) -> str:
@@ -52,6 +62,8 @@ class Connection(Protocol):
     """Statements take `?` or `:name` parameters."""
 
     sql: Dialect
+    scope: Scope
+    """Of the present transaction."""
 
     def execute(self, statement: str, parameters: Parameters = (), /) -> Any: ...
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
@@ -60,6 +72,18 @@ class Connection(Protocol):
     ) -> None:
         """Many rows to a statement. `executemany` would give up Python's global lock at every
         row, and wait to get it back whenever another thread is busy."""
+
+    def lock_keys(self, keys: Sequence[int]) -> None:
+        """Once in a transaction, before anything that they stand for is read."""
+
+    def lock_sums(self) -> None:
+        """For what cannot wait for `at_commit`, such as a new group."""
+
+    def at_commit(self) -> AbstractContextManager[None]:
+        """Statements in this block may be put off until the commit, so they give no result."""
+
+    def new_numbers(self, count: int) -> Ints:
+        """For new rows of `decisions`, which must be written before this is called again."""
 
     def stream(self, query: str) -> Iterator[Sequence[Any]]: ...
     def commit(self) -> None: ...
@@ -76,7 +100,7 @@ class Backend(Protocol):
     sql: Dialect
 
     def connect(self) -> Connection: ...
-    def begin(self, connection: Connection, writing: bool) -> None: ...
+    def begin(self, connection: Connection, scope: Scope) -> None: ...
     def version(self, connection: Connection) -> int:
         """The format, 0 if it is empty. Refuses another program's database."""
 
@@ -108,7 +132,7 @@ class Database:
         except StoreError as error:
             raise InputError(f"cannot open the store: {error}") from None
         if behind:
-            with self.write() as connection:
+            with self.write("rows") as connection:
                 # SQLite's `executescript` would commit first, and a step must be all or nothing.
                 for statement in statements(self._version(connection), self.sql.types):
                     connection.execute(statement)
@@ -124,13 +148,13 @@ class Database:
         return version
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self, scope: Scope = "records") -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. Inner blocks join the outer one."""
         with self._lock:
             if getattr(self._held, "writing", False):
                 yield self._held.connection
             else:
-                with self._transaction(writing=True) as connection:
+                with self._transaction(scope) as connection:
                     # Another replica may have upgraded the store since this one opened it.
                     if self.backend.version(connection) > len(MIGRATIONS):
                         raise StoreError(f"{self.backend.name}: written by a newer fairgauge")
@@ -142,7 +166,7 @@ class Database:
         if (held := getattr(self._held, "connection", None)) is not None:
             yield held
         else:
-            with self._transaction(writing=False) as connection:
+            with self._transaction("read") as connection:
                 yield connection
 
     def rows(self, query: str, parameters: Parameters = ()) -> list[Any]:
@@ -155,11 +179,12 @@ class Database:
             return int(connection.execute(statement, parameters).rowcount)
 
     @contextmanager
-    def _transaction(self, writing: bool) -> Iterator[Connection]:
+    def _transaction(self, scope: Scope) -> Iterator[Connection]:
+        writing = scope != "read"
         held, pool = vars(self._held), self._writers if writing else self._readers
         outer = dict(held)
         try:
-            connection = self._begin(pool, writing)
+            connection = self._begin(pool, scope)
             held.update(connection=connection, writing=writing)
             try:
                 yield connection
@@ -174,16 +199,16 @@ class Database:
             cause = str(error).strip().partition("\n")[0]
             raise StoreError(f"{self.backend.name}: {cause}") from None
 
-    def _begin(self, pool: SimpleQueue[Connection], writing: bool) -> Connection:
+    def _begin(self, pool: SimpleQueue[Connection], scope: Scope) -> Connection:
         while True:
             try:
                 connection, fresh = pool.get_nowait(), False
             except Empty:
                 connection, fresh = self.backend.connect(), True
             try:
-                if fresh and writing:
+                if fresh and scope != "read":
                     self.backend.prepare_writer(connection)
-                self.backend.begin(connection, writing)
+                self.backend.begin(connection, scope)
                 return connection
             except self.backend.errors:
                 connection.close()

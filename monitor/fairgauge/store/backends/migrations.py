@@ -296,7 +296,46 @@ CREATE TABLE value_sums (  -- see `counts/value_sums.py`
 ) $clustered;
 """
 
-MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2]
+_FORMAT_3 = """
+ALTER TABLE decisions ADD COLUMN revisions $text;
+CREATE TABLE repairs (
+    id $rising_key,
+    name $text NOT NULL,  -- the same for all the steps of one repair
+    model $text NOT NULL,
+    kind $text NOT NULL,
+    author $text NOT NULL,
+    reason $text NOT NULL,
+    source $text NOT NULL,
+    started_at $real NOT NULL,
+    at $real NOT NULL,  -- of its latest step
+    decisions $integer NOT NULL,
+    first $integer NOT NULL,  -- this and the next span the buckets that it changed
+    last $integer NOT NULL,
+    UNIQUE (name, model)
+);
+CREATE TABLE reopened (  -- sealed buckets that take the groups which were retracted from them
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    groups $text NOT NULL
+);
+CREATE INDEX reopened_by_bucket ON reopened (model, bucket);
+CREATE TABLE pushed (  -- what each source last sent, so that it can be taken out again
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    source $text NOT NULL,
+    body $text NOT NULL,
+    PRIMARY KEY (model, bucket, source)
+);
+CREATE TABLE sources (
+    model $integer NOT NULL,
+    source $text NOT NULL,
+    until $real,  -- null: it has finished
+    PRIMARY KEY (model, source)
+);
+$side_by_side;
+"""
+
+MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3]
 
 
 def statements(version: int, types: dict[str, str]) -> list[str]:

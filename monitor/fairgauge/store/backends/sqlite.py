@@ -2,13 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
-from fairgauge.store.backends.database import Connection, Dialect
+from fairgauge.store.backends.database import Connection, Dialect, Scope
 
 _APPLICATION_ID = 0x66676175  # "fgau"
 _BUSY_SECONDS = 30
@@ -30,6 +34,7 @@ class _SqliteDialect:
     now = "(julianday('now') - 2440587.5) * 86400"
     types = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "clustered": "WITHOUT ROWID"}
     types |= {"key": "INTEGER PRIMARY KEY", "rising_key": "INTEGER PRIMARY KEY AUTOINCREMENT"}
+    types |= {"side_by_side": "SELECT 1"}
 
     def values(self, parameter: str, kind: str) -> str:
         return f"SELECT value FROM json_each({parameter})"
@@ -51,6 +56,7 @@ def _insertion(into: str, width: int, count: int, conflict: str) -> str:
 
 class _SqliteConnection(sqlite3.Connection):
     sql: Dialect = _SqliteDialect()
+    scope: Scope = "read"
 
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
@@ -61,6 +67,19 @@ class _SqliteConnection(sqlite3.Connection):
             count = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
             statement = _insertion(into, width, count, conflict)
             self.execute(statement, values[done : (done := done + count * width)])
+
+    def lock_keys(self, keys: Sequence[int]) -> None:
+        """The one writer has them all."""
+
+    def lock_sums(self) -> None:
+        """The same."""
+
+    def at_commit(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def new_numbers(self, count: int) -> Ints:
+        (last,) = self.execute("SELECT coalesce(max(number), 0) FROM decisions").fetchone()
+        return np.arange(last + 1, last + 1 + count)
 
     def stream(self, query: str) -> Iterator[Sequence[Any]]:
         return self.execute(query)
@@ -87,8 +106,9 @@ class Sqlite:
         for setting in _WRITER_SETTINGS:
             connection.execute(f"PRAGMA {setting}")
 
-    def begin(self, connection: Connection, writing: bool) -> None:
-        connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    def begin(self, connection: Connection, scope: Scope) -> None:
+        connection.scope = scope
+        connection.execute("BEGIN" if scope == "read" else "BEGIN IMMEDIATE")
 
     def version(self, connection: Connection) -> int:
         application, version, tables = connection.execute(

@@ -1,13 +1,14 @@
 """The counting rules: how the parts of a decision meet in its row. No SQL here.
 
 There are two rules. The first decision stands, and so do the first subject and each value's first
-number. The latest label wins, and so do each actual's and each attribute's latest.
+number. The latest label wins, and so do each actual's and each attribute's latest. Revisions and
+repairs come before both: see `superseding.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ from fairgauge.base.groups import MODEL_VERSION, Cell, fold
 from fairgauge.base.limits import MAX_MODEL_CLASSES
 from fairgauge.config.model import value_number
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
-from fairgauge.counts.events import actual_part, attribute_of, value_of, value_part
+from fairgauge.counts.events import Repair, actual_part, attribute_of, value_of, value_part
 from fairgauge.counts.probabilities import LIKELIEST, PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.counts.score_bins import NO_SCORE, same_bin, score_bins
 from fairgauge.store.decisions.change import (
@@ -32,6 +33,7 @@ from fairgauge.store.decisions.change import (
     from_bits,
     with_value,
 )
+from fairgauge.store.decisions.superseding import Superseding
 
 # The time of an attribute that came from a subject record: any event's own is later.
 _FILLED = -(2**62)
@@ -90,6 +92,9 @@ class Assembly:
     def __init__(self, stored: Decisions, cells: CellIndex, bucket: int) -> None:
         self._before, self._rows = stored, {name: own.copy() for name, own in stored.items()}
         self._cells, self._bucket, size = cells, bucket, len(stored["id"])
+        self.superseded: Bools = np.zeros(size, bool)
+        """By row: whether some stored part gave way to a revision or a repair."""
+        self._superseding: Superseding | None = None
         # While rows change, a cell is taken apart into a value and a time for each attribute.
         # A value is its index in `_groups`.
         self._groups: dict[str, int] = {}
@@ -105,87 +110,138 @@ class Assembly:
             for name, time in _OLDER.decode(stored["older_attributes"][row]).items():
                 self._times[name][row] = time
 
-    def apply(self, events: pa.RecordBatch, rows: Ints, now: float) -> tuple[Bools, Bools]:
-        """Returns which events changed something, and which differ from an earlier decision."""
-        held, times = self._rows, to_numpy(events["time"])
+    def apply(
+        self, events: pa.RecordBatch, rows: Ints, now: float, repair: Repair | None = None
+    ) -> tuple[Bools, Bools]:
+        """Returns which events changed something, and which contradict an earlier one."""
+        held, names = self._rows, events.schema.names
         held["waiting_since"][rows[held["number"][rows] == NULL]] = int(now)
-        labels, label_times = to_numpy(events["label"], MISSING), to_numpy(events["label_time"])
-        changed = take_latest(
-            rows, label_times, labels, held["label_time"], held["label"], _LABEL_RANKS
-        )
-        if PROBABILITIES in events.schema.names:
-            changed |= self._take_probabilities(events[PROBABILITIES], rows, times)
-        for column in events.schema.names:
+        self._index_of_event, self._superseding = rows, None
+        self._changed, self._conflicts = np.zeros((2, len(rows)), bool)
+        if repair or events["revision"].null_count < len(events) or held["revisions"].any():
+            revisions = to_numpy(events["revision"], np.nan)
+            self._superseding = Superseding(held["revisions"], rows, revisions, repair)
+        # A repair's parts are a moment later than those they replace, should these come again.
+        times, label_times = (to_numpy(events[n]) + bool(repair) for n in ("time", "label_time"))
+        labels = to_numpy(events["label"], MISSING)
+        self._latest("label", label_times, labels, held["label_time"], held["label"], _LABEL_RANKS)
+        if PROBABILITIES in names:
+            self._take_probabilities(events[PROBABILITIES], times)
+        for column in names:
             name = attribute_of(column)
             if name and name != MODEL_VERSION and events[column].null_count < len(events):
                 values = self._admit(name, events[column])
                 ranks = np.argsort(np.argsort(np.array([*map(fold, self._groups)], object)))
-                changed |= take_latest(
-                    rows, times, values, self._times[name], self._values[name], ranks
-                )
+                self._latest(column, times, values, self._times[name], self._values[name], ranks)
         if (named := is_valid(events["subject"])).any():
-            first = first_offers(rows, named & ~held["subject"][rows].astype(bool))
-            held["subject"][rows[first]] = np.array(events["subject"].to_pylist(), object)[first]
-            changed[first] = True
+            self._take_subjects(events["subject"], named)
+        for name in filter(None, map(value_of, names)):
+            self._take_value(name, events, label_times)
+        self._take_decisions(events)
+        if self._superseding:
+            self._superseding.save()
+        return self._changed, self._conflicts
 
-        conflicts = np.zeros(len(rows), bool)
-        for name in filter(None, map(value_of, events.schema.names)):
-            news, differs = self._take_value(name, events, rows, label_times)
-            changed, conflicts = changed | news, conflicts | differs
+    def _sift(
+        self, part: str, offered: Bools, had: Bools, stands: Any = None
+    ) -> tuple[Bools, Ints]:
+        """The offers that count, and the rows that `had` the part and must now be emptied of it."""
+        if self._superseding is None:
+            return offered, np.zeros(0, np.int64)
+        offered, gone = self._superseding.sift(part, offered, stands)
+        self.superseded[gone := gone[had[gone]]] = True
+        return offered, gone
 
-        offered = {
-            "decision": to_numpy(events["decision"], MISSING),
-            "score": as_bits(to_numpy(events["score"], np.nan)),
-            "bucket": buckets_of(events, self._bucket),
-        }
-        # A value stands in for its decision only until that arrives.
-        decides, stands_in = offered["decision"] >= 0, offered["decision"] == UNDECIDED
-        for offers, replaced in ((decides, (MISSING, UNDECIDED)), (stands_in, (MISSING,))):
-            if offers.any():
-                first = first_offers(rows, offers & np.isin(held["decision"][rows], replaced))
-                for name, values in offered.items():
-                    held[name][rows[first]] = values[first]
-                versions = self._admit(MODEL_VERSION, events[MODEL_VERSION], first)
-                self._values[MODEL_VERSION][rows[first]] = versions
-                held["waiting_since"][rows[first]] = NULL
-                changed[first], offers[first] = True, False
-        if decides.any():
-            conflicts |= decides & self._differ(events, rows, offered)
-        return changed, conflicts
+    def _latest(
+        self, part: str, times: Ints, values: Ints, held_times: Ints, held: Ints, ranks: Ints
+    ) -> None:
+        rows = self._index_of_event
+        offered, gone = self._sift(
+            part, values != MISSING, held != MISSING, held_times[rows] > times
+        )
+        values, held[gone] = np.where(offered, values, MISSING), MISSING
 
-    def _take_probabilities(self, offered: pa.Array, rows: Ints, times: Ints) -> Bools:
+        def tied() -> Bools:
+            differs = (held[rows] != MISSING) & (held[rows] != values)
+            return np.asarray(offered & differs & (held_times[rows] == times))
+
+        self._conflicts |= tied()
+        self._changed |= take_latest(rows, times, values, held_times, held, ranks)
+        self._conflicts |= tied()
+
+    def _take_probabilities(self, offered: pa.Array, times: Ints) -> None:
         """Numbered in order, they take part as an attribute does, at their likeliest's time."""
         held, held_times = self._rows[PROBABILITIES], self._times[LIKELIEST].copy()
         both = pa.concat_arrays([from_texts(held.tolist()), offered]).dictionary_encode()
         texts, codes = to_codes(both)
         held_codes, codes = np.split(np.where(is_valid(both.indices), codes, MISSING), [len(held)])
         ranks = to_numpy(pc.rank(both.dictionary)).astype(np.int64)
-        changed = take_latest(rows, times, codes, held_times, held_codes, ranks)
+        self._latest(PROBABILITIES, times, codes, held_times, held_codes, ranks)
         held[:] = np.array(texts, object)[held_codes]
-        return changed
+
+    def _take_subjects(self, offered: pa.Array, named: Bools) -> None:
+        held, rows = self._rows["subject"], self._index_of_event
+        named, gone = self._sift("subject", named, held.astype(bool))
+        before, held[gone] = held[gone], None
+        first = first_offers(rows, named & ~held[rows].astype(bool))
+        held[rows[first]], self._changed[first] = np.array(offered.to_pylist(), object)[first], True
+        self._unfill(gone[held[gone] != before])
+
+    def _unfill(self, rows: Ints) -> None:
+        """Take out what subject records have filled in."""
+        for name, times in self._times.items():
+            filled = rows[times[rows] == _FILLED]
+            self._values[name][filled], times[filled], self.superseded[filled] = MISSING, NULL, True
+            if name == LIKELIEST:
+                self._rows[PROBABILITIES][filled] = None
 
     def _value(self, name: str) -> list[Ints]:
         """The rows' columns for one value."""
         with_value(self._before, value_number(name))
         return with_value(self._rows, value_number(name))
 
-    def _take_value(
-        self, name: str, events: pa.RecordBatch, rows: Ints, times: Ints
-    ) -> tuple[Bools, Bools]:
-        """Which events changed a value or its actual, and which differ from an earlier value."""
-        values, actuals, actual_times = self._value(name)
-        offered = as_bits(to_numpy(events[value_part(name)], np.nan))
-        first = first_offers(rows, (offered != NULL) & (values[rows] == NULL))
-        values[rows[first]], changed = offered[first], np.zeros(len(rows), bool)
-        if actual_part(name) in events.schema.names:
+    def _take_value(self, name: str, events: pa.RecordBatch, times: Ints) -> None:
+        rows, (values, actuals, actual_times) = self._index_of_event, self._value(name)
+        numbers = as_bits(to_numpy(events[value_part(name)], np.nan))
+        offered, gone = self._sift(value_part(name), numbers != NULL, values != NULL)
+        values[gone] = NULL
+        first = first_offers(rows, offered & (values[rows] == NULL))
+        values[rows[first]], self._changed[first] = numbers[first], True
+        self._conflicts |= offered & (numbers != values[rows])
+        if (part := actual_part(name)) in events.schema.names:
             # Numbered in order, the numbers take part as labels do.
-            both = np.append(from_bits(actuals), to_numpy(events[actual_part(name)], np.nan))
-            numbers, codes = np.unique(both, return_inverse=True)
+            both = np.append(from_bits(actuals), to_numpy(events[part], np.nan))
+            distinct, codes = np.unique(both, return_inverse=True)
             held, codes = np.split(np.where(np.isnan(both), MISSING, codes), [len(actuals)])
-            changed = take_latest(rows, times, codes, actual_times, held, np.arange(len(numbers)))
-            actuals[:] = np.where(held == MISSING, NULL, as_bits(numbers[held]))
-        changed[first] = True
-        return changed, (offered != NULL) & (offered != values[rows])
+            self._latest(part, times, codes, actual_times, held, np.arange(len(distinct)))
+            actuals[:] = np.where(held == MISSING, NULL, as_bits(distinct[held]))
+
+    def _take_decisions(self, events: pa.RecordBatch) -> None:
+        held, rows = self._rows, self._index_of_event
+        # A correction that gives no time leaves the decision where it is.
+        stays = ~to_numpy(events["timed"]) & (held["bucket"][rows] != NULL)
+        offered = {
+            "decision": to_numpy(events["decision"], MISSING),
+            "score": as_bits(to_numpy(events["score"], np.nan)),
+            "bucket": np.where(stays, held["bucket"][rows], buckets_of(events, self._bucket)),
+        }
+        # A value stands in for its decision only until that arrives.
+        for part, is_real in (("decision", True), ("stand-in", False)):
+            codes = offered["decision"], held["decision"]
+            offers, gone = self._sift(part, *(c >= 0 if is_real else c == UNDECIDED for c in codes))
+            if not offers.any():
+                continue
+            held["decision"][gone], held["score_bin"][gone] = MISSING, NO_SCORE
+            free = np.isin(held["decision"][rows], (MISSING, UNDECIDED) if is_real else MISSING)
+            first = first_offers(rows, offers & free)
+            for name, values in offered.items():
+                held[name][rows[first]] = values[first]
+            versions = self._admit(MODEL_VERSION, events[MODEL_VERSION], first)
+            self._values[MODEL_VERSION][rows[first]] = versions
+            held["waiting_since"][rows[first]] = NULL
+            self._changed[first], offers[first] = True, False
+            if is_real and offers.any():
+                self._conflicts |= offers & self._differ(events, rows, offered)
 
     def _differ(self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]) -> Bools:
         """Which events differ from the decision that their row holds."""
@@ -220,8 +276,13 @@ class Assembly:
     def subjects(self) -> set[str]:
         return set(self._rows["subject"].tolist()) - {None}
 
-    def fill(self, known: Mapping[str, Cell]) -> None:
-        """A subject's attributes fill what its decisions lack, and replace nothing."""
+    def fill(self, known: Mapping[str, Cell], afresh: Collection[str] = ()) -> None:
+        """A subject's attributes fill what its decisions lack, and replace nothing else.
+
+        What the earlier records of some subjects filled in may be filled `afresh`.
+        """
+        if afresh:
+            self._unfill(np.flatnonzero([each in afresh for each in self._rows["subject"]]))
         for row in np.flatnonzero(self._rows["decision"] != MISSING).tolist() if known else ():
             for name, value in known.get(self._rows["subject"][row], ()):
                 if name == SUBJECT_PROBABILITIES:

@@ -38,6 +38,11 @@ class Cells:
         """The value as it was first spelt, or (overflow)."""
         if (shown := self._names.find(attribute, value)) is not None:
             return shown
+        # Another replica may be adding a value too, and there may be room for only one.
+        self._connection.lock_sums()
+        self.refresh(self._connection)
+        if (shown := self._names.find(attribute, value)) is not None:
+            return shown
         self._names.add(attribute, value)
         self._connection.execute(
             "INSERT INTO group_values (model, attribute, shown) VALUES (?, ?, ?)",
@@ -49,12 +54,13 @@ class Cells:
         if (found := self._ids.get(pairs)) is None:
             text = to_json(sorted(pairs))
             key = self.model_id, digest(text)
-            self._connection.execute(
-                "INSERT INTO cells (model, digest, pairs) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                (*key, text),
-            )
             query = "SELECT id FROM cells WHERE model = ? AND digest = ?"
-            found = self._ids[pairs] = self._connection.execute(query, key).fetchone()[0]
+            if (row := self._connection.execute(query, key).fetchone()) is None:
+                self._connection.lock_sums()
+                insert = "INSERT INTO cells (model, digest, pairs) VALUES (?, ?, ?)"
+                self._connection.execute(f"{insert} ON CONFLICT DO NOTHING", (*key, text))
+                row = self._connection.execute(query, key).fetchone()
+            found = self._ids[pairs] = row[0]
         return found
 
     def pairs_of(self, cell: int) -> Cell:

@@ -27,6 +27,7 @@ EMPTY: dict[str, int | None] = {
     "score_bin": NO_SCORE,
     "older_attributes": None,
     "subject": None,
+    "revisions": None,
     PROBABILITIES: None,
 }
 """The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
@@ -110,8 +111,13 @@ class Change:
 
     def decided_in(self) -> list[int]:
         """The buckets that got a new decision."""
-        is_new = self.differs_in(["decision"]) & (self.after["decision"] != MISSING)
+        is_new = self.differs_in(["decision", "bucket"]) & (self.after["decision"] != MISSING)
         return list(np.unique(self.after["bucket"][is_new]).tolist())
+
+    def in_substance(self) -> Bools:
+        """The rows that differ in more than when and by what they were written."""
+        notes = ("attributes_time", "older_attributes", "label_time", "revisions", "actual_time")
+        return self.differs_in(n for n in self.after if n.partition(":")[0] not in notes)
 
     def waiting(self) -> int:
         """The change in the number of rows without a decision."""

@@ -19,7 +19,7 @@ class Erasure(Tables):
         Without a model this covers every model in the store, configured or not.
         """
         erased = {"decisions": 0, "subject_attributes": 0}
-        with self._database.write() as connection:
+        with self._database.write("rows") as connection:
             for stored_id, name in connection.execute("SELECT id, name FROM models").fetchall():
                 if model not in (None, name):
                     continue

@@ -42,7 +42,7 @@ class Expiry:
 
         `needed` gives, by model, the periods whose counts rules read from a time on.
         """
-        with self._database.write() as connection:
+        with self._database.write("rows") as connection:
             if not self._leadership.holds():
                 return False
             readings, timings = self._clock.read(now), self._timings()
@@ -53,7 +53,7 @@ class Expiry:
         spared = {} if retention is None else needed(retention_time)
         more = False
         for name, (bucket, label_wait) in timings.items():
-            with self._database.write() as connection:
+            with self._database.write("rows") as connection:
                 if not self._leadership.may_remove():
                     return False
                 stored = model_id(connection, name)
@@ -99,6 +99,7 @@ def _seal(connection: Connection, ids: Mapping[str, Any]) -> bool:
     condition = f"model = :model AND bucket IN (SELECT bucket FROM buckets WHERE {sealing})"
     deleted = _delete_rows(connection, condition, ids)
     if deleted < _ROWS_AT_ONCE:
+        connection.execute(f"DELETE FROM reopened WHERE {condition}", ids)
         connection.execute(f"UPDATE buckets SET sealed = 2 WHERE {sealing}", ids)
     return deleted == _ROWS_AT_ONCE
 
@@ -133,7 +134,7 @@ def _forget_counts(
             f"WHERE model = :model AND bucket IN (SELECT bucket FROM counts WHERE {unneeded})",
             values,
         )
-        for table in TABLES.values():
+        for table in (*TABLES.values(), "pushed"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", values)
         forget_signs(connection, ids["model"], (start, min(end, ids["last"] + 1)))
     return False

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_texts, to_numpy
+from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, KEYS, TABLES
 from fairgauge.store.backends.database import Connection, to_json
@@ -83,10 +84,11 @@ class Rows:
     def __init__(self, connection: Connection, model_id: int) -> None:
         self._connection, self._sql, self._model_id = connection, connection.sql, model_id
 
-    def fetch(self, ids: pa.Array) -> Decisions:
+    def fetch(self, ids: pa.Array, keys: Ints | None = None) -> Decisions:
         """A row for each of some distinct ids, which is empty if none is stored."""
         rows, sql, listed = empty_rows(len(ids)), self._sql, ids.to_pylist()
-        rows["id"], rows["id_key"] = np.array(listed, object), id_keys(self._model_id, listed)
+        rows["id"] = np.array(listed, object)
+        rows["id_key"] = id_keys(self._model_id, listed) if keys is None else keys
         numbers = [f"coalesce({n}, {EMPTY[n]})" for n in _NUMBERS[1:]]
         found_numbers, found_texts = self._connection.execute(
             f"SELECT {sql.as_numbers(['decisions.number', *numbers])}, {sql.as_json(_TEXTS)} "
@@ -131,13 +133,17 @@ class Rows:
         parameters = to_json(list(subjects)), self._model_id
         return [id_ for (id_,) in self._connection.execute(query, parameters)] if subjects else []
 
-    def sealed_among(self, buckets: list[int]) -> list[int]:
-        found = self._connection.execute(
-            "SELECT bucket FROM buckets "
-            f"WHERE model = ? AND sealed > 0 AND bucket IN ({self._sql.values('?', 'i')})",
-            (self._model_id, to_json(buckets)),
-        )
-        return [bucket for (bucket,) in found]
+    def closed_among(self, buckets: list[int]) -> dict[int, list[Filter]]:
+        """The sealed ones. One from which some groups were retracted takes those groups again."""
+        listed = f"model = :model AND bucket IN ({self._sql.values(':buckets', 'i')})"
+        closed: dict[int, list[Filter]] = {}
+        for bucket, text in self._connection.execute(
+            f"SELECT bucket, NULL FROM buckets WHERE {listed} AND sealed > 0 "
+            f"UNION ALL SELECT bucket, groups FROM reopened WHERE {listed}",
+            {"model": self._model_id, "buckets": to_json(buckets)},
+        ):
+            closed.setdefault(bucket, []).append(text and msgspec.json.decode(text))
+        return {bucket: own if all(own) else [] for bucket, own in closed.items()}
 
     def apply(self, change: Change, now: float) -> None:
         connection, model = self._connection, self._model_id
@@ -147,8 +153,7 @@ class Rows:
         delete_rows(connection, model, [*zip(*gone, strict=True)])
 
         rows["model"], new = np.full(len(exists), model), np.flatnonzero(exists & ~existed)
-        query = "SELECT coalesce(max(number), 0) + 1 FROM decisions"
-        rows["number"][new] = connection.execute(query).fetchone()[0] + np.arange(len(new))
+        rows["number"][new] = connection.new_numbers(len(new))
         # Passing nulls is slow, and most feeds never fill some of the columns.
         filled = [name for name in _CHANGING if (rows[name][new] != EMPTY[name]).any()]
         self._write("decisions", rows, new, ["number", "model", "id", *filled])
@@ -165,10 +170,11 @@ class Rows:
             keys = ["number", "model", "value_number"]
             self._write("decision_values", own, changed, keys, filled)
 
-        self._add_counts(change.counts(), change.decided_in(), now)
-        if waiting := change.waiting():
-            query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
-            connection.execute(query, (waiting, model))
+        with connection.at_commit():
+            self.add_counts(change.counts(), change.decided_in(), now)
+            if waiting := change.waiting():
+                query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
+                connection.execute(query, (waiting, model))
 
     def _write(
         self, table: str, rows: Decisions, which: Ints, names: list[str], update: Sequence[str] = ()
@@ -186,7 +192,8 @@ class Rows:
                 * bool(update),
             )
 
-    def _add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
+    def add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
+        """Their cells go by their ids."""
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():
             if not len(counts.rows(family)):

@@ -81,12 +81,38 @@ def _standing(
 
 
 def _add(connection: Connection, model: int, change: Mapping[tuple[str, int], int]) -> None:
-    connection.insert(
-        "signs (model, name, at, n)",
-        "itii",
-        [(model, *key, n) for key, n in change.items() if n],
-        "ON CONFLICT (model, at, name) DO UPDATE SET n = signs.n + excluded.n",
+    with connection.at_commit():
+        connection.insert(
+            "signs (model, name, at, n)",
+            "itii",
+            [(model, *key, n) for key, n in change.items() if n],
+            "ON CONFLICT (model, at, name) DO UPDATE SET n = signs.n + excluded.n",
+        )
+
+
+def add_losses(connection: Connection, model: int, bucket: int, lost: Mapping[str, int]) -> None:
+    """By part. A negative number takes some back."""
+    _add(connection, model, {(_LOST + part, bucket): n for part, n in lost.items()})
+
+
+def make_good(connection: Connection, model: int, found: Mapping[int, int]) -> None:
+    """Take back decisions that were lost without an id, for those that a replay found by bucket."""
+    named = (
+        "SELECT count(*) FROM losses WHERE model = :model AND bucket = :at AND part = 'decision'"
     )
+    for bucket, n in found.items():
+        with connection.at_commit():
+            connection.execute(
+                f"UPDATE signs SET n = {connection.sql.greatest}(n - :found, ({named})) "
+                "WHERE model = :model AND at = :at AND name = :name",
+                {"model": model, "at": bucket, "found": n, "name": _LOST + "decision"},
+            )
+
+
+def forget_bucket_losses(connection: Connection, model: int, bucket: int) -> None:
+    connection.execute("DELETE FROM losses WHERE model = ? AND bucket = ?", (model, bucket))
+    query = "DELETE FROM signs WHERE model = ? AND at = ? AND name <> ?"
+    connection.execute(query, (model, bucket, _LABELS_ARRIVED))
 
 
 def forget_losses(connection: Connection, model: int, ids: Collection[str]) -> None:
@@ -143,5 +169,9 @@ class SignReader(Tables):
             query = "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?"
             asked = stored, period[0] - YEAR, _LABELS_ARRIVED
             arrived = self._database.rows(query, asked) if arrivals else []
+            query = "SELECT source, until FROM sources WHERE model = ? AND until IS NOT NULL"
+            sources = dict(self._database.rows(query, (stored,)))
         by_part = {part: as_series(sorted(rows)) for part, rows in lost.items()}
-        return Signs(by_part, as_series(sorted(deleted)), as_series(sorted(arrived)))
+        return Signs(
+            by_part, as_series(sorted(deleted)), as_series(sorted(arrived)), sources=sources
+        )

@@ -36,12 +36,17 @@ def attributes_of(
 
 
 def store_subjects(
-    connection: Connection, model: str, model_id: int, records: Sequence[SubjectRecord]
+    connection: Connection,
+    model: str,
+    model_id: int,
+    records: Sequence[SubjectRecord],
+    replace: bool,
 ) -> set[int]:
     """Each attribute keeps its latest value. Returns the indexes of records that changed one."""
     own = [(index, record) for index, record in enumerate(records) if model in record.attributes]
     known = _find(connection, model_id, {record.subject for _, record in own})
     newer, changed = {}, set()
+    known = {key: (-(2**62) if replace else time, old) for key, (time, old) in known.items()}
     for index, record in own:
         for name, value in record.attributes[model]:
             key = record.subject, name

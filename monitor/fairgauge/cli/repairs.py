@@ -1,0 +1,81 @@
+"""Commands that put history right: retract, replay and repairs."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import ALL_TIME
+from fairgauge.cli import options
+from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, read_pairs, repeatable
+from fairgauge.cli.output import plural, print_json, say
+
+
+def retract(
+    model: Annotated[str, typer.Option(help="Whose decisions.")],
+    start: options.From,
+    end: options.To,
+    reason: Annotated[str, typer.Option(help="Why, for the record.")],
+    where: Annotated[Many, repeatable("A=V", "Only these groups.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    by: options.Author = None,
+    config: options.Config = DEFAULT_CONFIG,
+    format_: options.Format = "table",
+) -> None:
+    """Take a period's decisions out, with their labels. They can then be loaded again."""
+    from fairgauge.workspace import repairing
+
+    groups, author = read_pairs("--where", where), options.author(by)
+    with open_workspace(config) as workspace:
+        done = repairing.retract(
+            workspace, model, start, end, groups, author, reason, dry_run, time.time()
+        )
+    if format_ == "json":
+        print_json(done)
+    else:
+        verb, decisions = (
+            "Would retract" if dry_run else "Retracted",
+            plural(done["decisions"], "decision"),
+        )
+        say(f"{verb} {decisions} of model {model}, from {done['from']} up to {done['to']}.")
+
+
+def replay(
+    topic: Annotated[str, typer.Option(help="One of kafka.topics.")],
+    start: Annotated[float, options.time_option("--from", "By the messages' own time stamps.")],
+    reason: options.Reason = None,
+    by: options.Author = None,
+    config: options.Config = DEFAULT_CONFIG,
+    format_: options.Format = "table",
+) -> None:
+    """Read a topic again with today's settings. Nothing counts twice."""
+    from fairgauge.cli.tally import Tally
+    from fairgauge.kafka.replay import read_again
+    from fairgauge.read.documents import load_config
+    from fairgauge.workspace import repairing
+
+    tally, kafka = Tally(is_repair=True), load_config(config, connects=True).kafka
+    if kafka is None:
+        raise InputError(f"{config}: has no `kafka` section, so there is no topic to read")
+    repair = repairing.new_repair("replay", options.author(by), reason, f"topic {topic}")
+    with open_workspace(config) as workspace:
+        models = workspace.config.models
+        workspace.store.definitions.record(models, time.time())
+        for receipt in repairing.replace(
+            workspace, read_again(kafka, models, topic, start), repair
+        ):
+            tally.add(receipt)
+    tally.show(topic, format_)
+
+
+def repairs(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table") -> None:
+    """List every change to decisions that were already counted."""
+    from fairgauge.report.repairs import repair_in_words
+
+    with open_workspace(config) as workspace:
+        found = workspace.store.repairs.touching(ALL_TIME)
+    if format_ == "json":
+        print_json({"repairs": found})
+    else:
+        say("\n".join(map(repair_in_words, found)) or "No repairs.")

@@ -1,0 +1,51 @@
+"""The spark command."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from fairgauge.base.errors import InputError
+from fairgauge.cli import options
+from fairgauge.cli.output import plural, print_json, say
+
+_SOURCE = "a path to Parquet, CSV or JSON Lines, table:NAME or kafka:TOPIC"
+
+
+def spark(
+    decisions: Annotated[str, typer.Option(metavar="SOURCE", help=f"The decisions: {_SOURCE}.")],
+    labels: Annotated[str | None, typer.Option(metavar="SOURCE", help="Late labels.")] = None,
+    subjects: Annotated[str | None, typer.Option(metavar="SOURCE", help="Subject records.")] = None,
+    config: options.Config = options.DEFAULT_CONFIG,
+    model: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    master: Annotated[str | None, typer.Option(metavar="URL", help="Spark's master.")] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep events here, and read only new ones.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="A service. By default, the store.")] = None,
+    source: Annotated[str, typer.Option(help="The name that the counts go under.")] = "spark",
+    date_format: options.DateFormat = None,
+    decimal: options.DecimalMark = None,
+    format_: options.Format = "table",
+) -> None:
+    """Join and count on Apache Spark, and store only the counts."""
+    if not find_spec("pyspark"):
+        raise InputError("this needs fairgauge's extra, and Java: pip install '.[spark]'")
+    from fairgauge.read.documents import load_config
+    from fairgauge.read.tables.table import FileOptions
+    from fairgauge.spark.job import Run, open_session, run_job
+
+    load_config(config).model(model)  # Spark takes long to start.
+    file = FileOptions(date_format=date_format, decimal=decimal)
+    run = Run(config, model, (decisions, labels, subjects), state, url, source, file)
+    with open_session(master) as session:
+        totals = run_job(session, run)
+    if format_ == "json":
+        print_json(totals)
+    else:
+        counted = (
+            f"{plural(totals['decisions'], 'decision')} in {plural(totals['buckets'], 'bucket')}"
+        )
+        say(f"Counted {counted}; {totals['rejected']:,} rejected.")
+    if totals["rejected"] and not totals["decisions"]:
+        raise InputError("every decision was rejected; `fairgauge ingest` on a few rows says why")

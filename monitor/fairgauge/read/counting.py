@@ -1,0 +1,81 @@
+"""Counts typed rows that are whole decisions, and so need no joining."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints, combinations
+from fairgauge.base.arrow import from_numpy, to_numpy
+from fairgauge.base.errors import InputError
+from fairgauge.config.model import value_number
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import MISSING, ValueColumns
+from fairgauge.counts.events import actual_part, value_of, value_part
+from fairgauge.counts.probabilities import PROBABILITIES, unpack
+from fairgauge.read.parts import Parts, cells_of
+
+MAX_COMBINATIONS = 2_000_000
+
+
+def count_batch(
+    parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[str] = (), n: Ints | None = None
+) -> Counts:
+    """The counts of some rows of a typed batch, with the sums of the parts in `numbers`.
+
+    With those, each row may stand for `n` decisions.
+    """
+    decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
+    if numbers or PROBABILITIES in parts:
+        rows = np.flatnonzero(counted)
+
+        def floats(part: str) -> Floats:
+            wanted = part in numbers and part in parts
+            return to_numpy(parts[part], np.nan)[rows] if wanted else np.full(len(rows), np.nan)
+
+        cells, cell = cells_of(parts, len(counted))
+        values = {
+            value_number(name): ValueColumns(floats(value_part(name)), floats(actual_part(name)))
+            for name in filter(None, map(value_of, numbers))
+        }
+        whole: dict[str, Any] = {
+            "cell": cell,
+            "decision": decisions,
+            "label": labels,
+            "bucket": buckets,
+        }
+        own = {name: column[rows] for name, column in whole.items()}
+        own["n"] = 1 if n is None else n[rows]
+        if PROBABILITIES in parts:
+            own["probabilities"] = unpack(parts[PROBABILITIES].to_pylist())[rows]
+        return Counts.from_columns(cells, **own, score=floats("score"), values=values)
+    groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
+    # Rows that are alike are counted as one, which leaves few.
+    examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))
+    examples, sizes = examples[counted[examples]], np.bincount(index)[counted[examples]]
+    some = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
+    cells, cell = cells_of(some, len(examples))
+    decision, label, bucket = (column[examples] for column in (decisions, labels, buckets))
+    return Counts.from_columns(
+        cells, cell=cell, n=sizes, decision=decision, label=label, bucket=bucket
+    )
+
+
+class Total:
+    """Adds up many counts. Joining those of like size keeps that quick when cells are many."""
+
+    def __init__(self) -> None:
+        self._parts: list[Counts] = []
+
+    def add(self, counts: Counts) -> None:
+        while self._parts and len(self._parts[-1].buckets) <= 2 * len(counts.buckets):
+            counts = self._parts.pop() + counts
+        self._parts.append(counts)
+        if len(counts.buckets) > MAX_COMBINATIONS:
+            raise InputError(
+                f"the attributes have more than {MAX_COMBINATIONS:,} combinations; "
+                "audit fewer at once, or give numbers --bins"
+            )
+
+    def total(self) -> Counts:
+        return sum(reversed(self._parts), Counts())

@@ -1,0 +1,102 @@
+"""A Spark frame as a table whose pieces are its partitions. Only results leave the executors."""
+
+import pickle
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.errors import InputError
+from fairgauge.read.raw import RawBatch, top_names
+from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.table import Table
+
+SPARK_FRAME = Path("the Spark frame")
+_ROWS_AT_ONCE = 100_000
+_T = TypeVar("_T")
+
+
+def wanted_columns(frame: Any, paths: Collection[str]) -> tuple[Any, list[str]]:
+    """The frame with only the columns that the paths name, and what the paths call them."""
+    indexes = match_columns(SPARK_FRAME, frame.columns, top_names(paths))
+    # Spark reads a name as an expression, so it gets plain ones.
+    plain = frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
+    own = (plain[f"c{index}"].alias(f"wanted{n}") for n, index in enumerate(indexes.values()))
+    return plain.select(*own), [*indexes]
+
+
+def enlarged(
+    batches: Iterable[pa.RecordBatch], rows: int = _ROWS_AT_ONCE
+) -> Iterator[pa.RecordBatch]:
+    """Spark's batches are too small to spread the fixed cost of reading one."""
+    some: list[pa.RecordBatch] = []
+    for batch in batches:
+        some.append(batch)
+        if sum(map(len, some)) >= rows:
+            yield pa.concat_batches(some)
+            some = []
+    if any(map(len, some)):
+        yield pa.concat_batches(some)
+
+
+def raw_batches(
+    batches: Iterable[pa.RecordBatch], names: list[str], paths: Collection[str], first: int = 1
+) -> Iterator[RawBatch]:
+    for batch in enlarged(batches):
+        columns = dict(zip(names, batch.columns, strict=True))
+        yield RawBatch.from_columns(columns, np.arange(first, first := first + len(batch)), paths)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Spark wraps what an executor raised in pages of its own."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if found := re.search(r"fairgauge[\w.]*\.\w+Error: (.*)", str(error)):
+            raise InputError(found[1]) from None
+        raise
+
+
+@dataclass
+class Partition:
+    held: list[RawBatch]
+    path: Path = SPARK_FRAME
+    delimiter: str | None = None
+
+    def batches(self) -> Iterator[RawBatch]:
+        return iter(self.held)
+
+
+class SparkTable(Table):
+    is_spread = True
+
+    def __init__(self, frame: Any, paths: Collection[str]) -> None:
+        self.path, self.columns, self._paths = SPARK_FRAME, list(frame.columns), paths
+        self._frame, self._names = wanted_columns(frame, paths)
+        self.found = set(self._names)
+
+    def each(self, work: Callable[[Any], _T], together: str | None = None) -> list[_T]:
+        from pyspark.sql import functions
+
+        frame, names, paths = self._frame, self._names, self._paths
+        if together:
+            key = f"wanted{names.index(together)}" if together in names else None
+            if key is None:
+                raise InputError(f"{SPARK_FRAME}: {together} must be a column of its own")
+            frame = frame.repartition(functions.lower(functions.trim(frame[key].cast("string"))))
+
+        def on(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            result = pickle.dumps(work(Partition([*raw_batches(batches, names, paths)])))
+            yield pa.record_batch({"result": pa.array([result])})
+
+        with plain_errors():
+            rows = frame.mapInArrow(on, "result binary").collect()
+        return [pickle.loads(row.result) for row in rows] or [work(Partition([]))]

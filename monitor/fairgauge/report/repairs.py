@@ -1,0 +1,29 @@
+"""A repair in a sentence."""
+
+from fairgauge.base.times import parse_time
+from fairgauge.counts.events import RepairRecord
+from fairgauge.policy.evaluate.wording import format_moment
+
+_DONE = {
+    "replace": "replaced or added from {source}",
+    "replay": "put right or added by reading {source} again",
+    "retract": "retracted",
+    "revision": "changed by later revisions",
+    "counts": "changed or taken back when {source} sent its counts again",
+}
+
+
+def repair_in_words(repair: RepairRecord) -> str:
+    at, start, end = (
+        format_moment(parse_time(t)) for t in (repair["at"], repair["from"], repair["to"])
+    )
+    count, whose = repair["decisions"], ""
+    if repair["kind"] == "retract" and repair["source"]:
+        whose = f" ({repair['source']})"
+    text = (
+        f"At {at}, {count:,} decision{'s' * (count != 1)} of model {repair['model']}{whose}, made "
+        f"from {start} to {end}, {'was' if count == 1 else 'were'} "
+        + _DONE[repair["kind"]].format(source=repair["source"])
+    )
+    text += f", by {repair['by']}" if repair["by"] else ""
+    return f"{text}. Reason: {repair['reason']}" if repair["reason"] else f"{text}."

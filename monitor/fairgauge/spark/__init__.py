@@ -1,0 +1,6 @@
+"""Joins and counts on Apache Spark, for volumes past one store's write rate. See docs/scale.md."""
+
+from fairgauge.spark.counting import count
+from fairgauge.spark.publishing import publish
+
+__all__ = ["count", "publish"]

@@ -1,0 +1,170 @@
+"""Brings each id's rows together, and counts them by the service's own rules.
+
+Rows are not shuffled one by one, which would cost more than all the rest. They are split into
+shards by their ids, and Spark moves each shard's rows as one block of Arrow data.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import from_numpy, is_valid, to_numpy
+from fairgauge.base.groups import Cell, fold
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import KEYS, SUMMED
+from fairgauge.read.counting import Total
+from fairgauge.read.tables.spark_frame import enlarged
+from fairgauge.spark.typed import Batches, Job
+from fairgauge.store.decisions.assembly import Assembly
+from fairgauge.store.decisions.change import empty_rows
+
+SHARDS = "shard int, block binary"
+WIDTH = max(map(len, SUMMED.values()))
+SUMS = "bucket long, cell string, family string, key long, " + ", ".join(
+    f"sum{n} long" for n in range(WIDTH)
+)
+LOST, LATEST = "lost", "latest"
+"""Two more families. A loss has its part for a cell, and the latest decision its time for a key."""
+_ROWS_SHARDED_AT_ONCE = 500_000
+_KNOWN = msgspec.json.Decoder(list[list[tuple[str, str, int]]]).decode
+
+
+def to_shards(count: int, batches: Batches) -> Batches:
+    for batch in enlarged(batches, _ROWS_SHARDED_AT_ONCE):
+        shards = _shards(batch["id"], count)
+        order = np.argsort(shards.astype(np.uint16), kind="stable")
+        batch, sizes = batch.take(order), np.bincount(shards, minlength=count)
+        present, ends = np.flatnonzero(sizes), sizes.cumsum()
+        blocks = [_packed(batch.slice(ends[n] - sizes[n], sizes[n])) for n in present]
+        yield pa.record_batch({"shard": present.astype(np.int32), "block": pa.array(blocks)})
+
+
+def _shards(ids: pa.Array, count: int) -> Ints:
+    texts = ids.fill_null("").to_numpy(zero_copy_only=False)
+    return np.asarray(pd.util.hash_array(texts, categorize=False) % count, np.int64)
+
+
+def _packed(batch: pa.RecordBatch) -> bytes:
+    """A column that holds nothing is left out."""
+    batch = batch.select([n for n, own in enumerate(batch.columns) if own.null_count < len(own)])
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def _unpacked(job: Job, blocks: list[pa.Buffer]) -> pa.RecordBatch:
+    tables = [job.schema.empty_table(), *(pa.ipc.open_stream(block).read_all() for block in blocks)]
+    (whole,) = pa.concat_tables(tables, promote_options="default").combine_chunks().to_batches()
+    return whole
+
+
+class _Cells:
+    """Every value is admitted. Those past `max_values` overflow when the counts are stored."""
+
+    def __init__(self) -> None:
+        self._spelt: dict[tuple[str, str], str] = {}
+        self._ids: dict[Cell, int] = {}
+
+    def admit(self, attribute: str, value: str) -> str:
+        return self._spelt.setdefault((attribute, fold(value)), value)
+
+    def id_of(self, pairs: Cell) -> int:
+        return self._ids.setdefault(pairs, len(self._ids))
+
+    def pairs_of(self, cell: int) -> Cell:
+        return self.all[cell]
+
+    @property
+    def all(self) -> list[Cell]:
+        return [*self._ids]
+
+
+def count_shards(job: Job, batches: Batches) -> Batches:
+    """Their blocks must come shard by shard."""
+    blocks = (
+        pair
+        for batch in batches
+        for pair in zip(batch["shard"].to_pylist(), batch["block"], strict=True)
+    )
+    total, lost, latest = Total(), Counter[tuple[int, str]](), list[int]()
+    for _, own in groupby(blocks, itemgetter(0)):
+        rows = _unpacked(job, [block.as_buffer() for _, block in own])
+        total.add(_count(job, rows, lost))
+        if (last := pc.max(rows["time"].filter(rows["decision"].is_valid())).as_py()) is not None:
+            latest.append(last // 10**6)
+    yield from _as_rows(total.total())
+    for (bucket, part), n in lost.items():
+        yield _rows(LOST, [bucket], [part], [0], np.array([[n]]))
+    for last in sorted(latest)[-1:]:
+        bucket = last // job.model.bucket * job.model.bucket
+        yield _rows(LATEST, [bucket], [""], [last], np.array([[1]]))
+
+
+def _count(job: Job, rows: pa.RecordBatch, lost: Counter[tuple[int, str]]) -> Counts:
+    is_loss, coded = is_valid(rows["lost"]), rows["id"].dictionary_encode()
+    index, cells = to_numpy(coded.indices, -1), _Cells()
+    # Only losses need the ids as Python's texts, which are slow to make.
+    ids = coded.dictionary.to_pylist() if is_loss.any() else range(len(coded.dictionary))
+    stored = empty_rows(len(ids)) | {"id": np.array(ids, object if is_loss.any() else np.int64)}
+    assembly = Assembly(stored, cells, job.model.bucket)
+    order = np.lexsort([to_numpy(rows[name]) for name in ("position", "run")])
+    order = order[~is_loss[order]]
+    events = rows.take(from_numpy(order))
+    if len(events):
+        assembly.apply(events, index[order], job.now)
+    if events["known"].null_count < len(events):
+        assembly.fill(_subjects(events))
+    change = assembly.settle()
+
+    losses = rows.filter(from_numpy(is_loss)).select(["id", "lost", "time", "number"]).to_pydict()
+    seen = set()
+    for id_, part, time, number in zip(*losses.values(), strict=True):
+        bucket = assembly.bucket_at(time / 1e6)
+        if id_ is None:
+            lost[bucket, part] += number
+        elif (id_, part) not in seen and not assembly.holds(id_, part):
+            seen.add((id_, part))
+            lost[assembly.bucket_of(id_, bucket), part] += 1
+    counts = change.counts()
+    return Counts(cells.all).with_rows({family: counts.rows(family) for family in KEYS})
+
+
+def _subjects(events: pa.RecordBatch) -> dict[str, Cell]:
+    """Each attribute's latest value, among all of a subject's records."""
+    own = events.select(["subject", "known"]).filter(events["known"].is_valid()).to_pydict()
+    found = {}
+    for subject, text in dict(zip(*own.values(), strict=True)).items():
+        triples = (triple for record in _KNOWN(text) for triple in record)
+        in_order = sorted(triples, key=lambda triple: (triple[2], fold(triple[1])))
+        found[subject] = tuple({name: value for name, value, _ in in_order}.items())
+    return found
+
+
+def _as_rows(counts: Counts) -> Iterator[pa.RecordBatch]:
+    cells = pa.array(
+        [msgspec.json.encode(dict(cell)).decode() for cell in counts.cells], pa.string()
+    )
+    for family, keys in KEYS.items():
+        if len(rows := counts.rows(family)):
+            third = rows[:, 2] if len(keys) > 2 else np.zeros(len(rows), np.int64)
+            yield _rows(family, rows[:, 0], cells.take(rows[:, 1]), third, rows[:, len(keys) :])
+
+
+def _rows(family: str, buckets: object, cells: object, keys: object, sums: Ints) -> pa.RecordBatch:
+    columns = {
+        "bucket": buckets,
+        "cell": cells,
+        "family": pa.repeat(family, len(sums)),
+        "key": keys,
+    }
+    sums = np.pad(sums, ((0, 0), (0, WIDTH - sums.shape[1])))
+    return pa.record_batch(columns | {f"sum{n}": own for n, own in enumerate(sums.T)})

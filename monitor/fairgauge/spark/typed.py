@@ -1,0 +1,157 @@
+"""Runs the service's reader on the executors, and gives one kind of row for all that it finds.
+
+A row is an event, a loss (it has `lost`) or a subject record (it has `known` and no id).
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+
+from fairgauge.base.arrow import TEXT
+from fairgauge.config.model import Model
+from fairgauge.config.service import Config
+from fairgauge.counts.events import Batch
+from fairgauge.read.events.model_reader import Arrivals, Origin
+from fairgauge.read.events.records import RecordReader
+from fairgauge.read.events.topics import topic_readers
+from fairgauge.read.faults import Faults
+from fairgauge.read.parts import PartReader, attribute_paths
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.tables.spark_frame import Partition, enlarged, raw_batches
+from fairgauge.read.tables.survey import Spellings
+from fairgauge.read.tables.table import FileOptions
+
+Batches = Iterator[pa.RecordBatch]
+_OWN = {
+    "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
+    "revision": pa.float64(), "run": pa.int64(), "position": pa.int64(),
+    "lost": TEXT, "number": pa.int64(), "known": TEXT,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every executor is told."""
+
+    config: Config
+    name: str
+    now: float
+    file: FileOptions
+    run: int = 0
+    """Of two events that contradict each other, that of the earlier run came first."""
+
+    @property
+    def model(self) -> Model:
+        return self.config.models[self.name]
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        """Events for the others are passed over, but their names are no mistake."""
+        return self.config.models
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        nothing = RawBatch(np.zeros(0, np.int64), {})
+        parts = PartReader(self.name, self.model).read(nothing, Faults(0))
+        return pa.schema(_OWN | {name: part.type for name, part in parts.items()})
+
+    @cached_property
+    def for_spark(self) -> pa.Schema:
+        """The same with types that Spark has, and with names that it does not read as paths."""
+        return pa.schema(
+            (name.encode().hex() if "." in name else name, pa.string() if _is_text(kind) else kind)
+            for name, kind in zip(self.schema.names, self.schema.types, strict=True)
+        )
+
+    def to_spark(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = (
+            own.cast(kind) for own, kind in zip(batch.columns, self.for_spark.types, strict=True)
+        )
+        return pa.record_batch([*columns], self.for_spark)
+
+    def from_spark(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = [
+            own.cast(TEXT).dictionary_encode() if pa.types.is_dictionary(kind) else own.cast(kind)
+            for own, kind in zip(batch.columns, self.schema.types, strict=True)
+        ]
+        return pa.record_batch(columns, self.schema)
+
+    def _rows(self, size: int, columns: Mapping[str, Any]) -> pa.RecordBatch:
+        columns = {"run": np.full(size, self.run), **columns}
+        arrays = [columns.get(field.name, pa.nulls(size, field.type)) for field in self.schema]
+        return pa.record_batch(arrays, self.schema)
+
+    def _typed(self, batch: Batch) -> Batches:
+        for model, columns in batch.events:
+            if model == self.name:
+                yield self._rows(
+                    len(columns), dict(zip(columns.schema.names, columns.columns, strict=True))
+                )
+        if losses := [loss for loss in batch.losses if loss.model in (None, self.name)]:
+            _, times, parts, ids, numbers = zip(*losses, strict=True)
+            micros = [round(time * 1e6) for time in times]
+            yield self._rows(
+                len(ids), {"id": ids, "time": micros, "lost": parts, "number": numbers}
+            )
+        if records := [record for record in batch.subjects if self.name in record.attributes]:
+            subjects, times, cells, _ = zip(*records, strict=True)
+            known = [
+                msgspec.json.encode([[*pair, time] for pair in cell[self.name]]).decode()
+                for cell, time in zip(cells, times, strict=True)
+            ]
+            yield self._rows(len(known), {"subject": subjects, "time": times, "known": known})
+
+    @property
+    def paths(self) -> list[str]:
+        return RecordReader({self.name: self.model}).paths
+
+    def read_table(self, names: list[str], number: int, batches: Batches) -> Batches:
+        """One partition of the frame with this number, whose columns have these names."""
+        model, context = self.model, TaskContext.get()
+        first = (number << 56) + ((context.partitionId() if context else 0) << 32)
+        reader, fields = RecordReader({self.name: model}), model.fields
+        binned = [name for name, spec in model.attributes.items() if spec.bins]
+        numbers = [
+            *model.number_paths,
+            *(p for name in binned for p in attribute_paths(name, model)),
+        ]
+        has_ids = all(path.partition(".")[0] in names or path in names for path in fields.id)
+        origin = Origin(["spark"], self.now, (self.name,), f"spark {self.run}", needs_time=True)
+        for raw in raw_batches(batches, names, reader.paths, first):
+            spellings = Spellings(
+                Partition([]), [fields.time, fields.label_time], numbers, self.file
+            )
+            spellings.see(raw)
+            spellings.settle()
+            sources, times = np.zeros(len(raw), np.int64), np.full(len(raw), self.now)
+            made_up = None if has_ids else raw.positions
+            arrivals = Arrivals(spellings.standardize(raw), sources, times, made_up)
+            yield from self._typed(reader.read(arrivals, origin))
+
+    def read_messages(self, batches: Batches) -> Batches:
+        """Rows of Spark's Kafka source: topic, offset, timestamp, value and headers."""
+        assert self.config.kafka is not None
+        readers = topic_readers(self.config.kafka, self.models)
+        for batch in enlarged(batches, 20_000):
+            by_topic: dict[str, list[Any]] = {}
+            for topic, offset, stamp, value, headers in zip(
+                *batch.to_pydict().values(), strict=True
+            ):
+                pairs = [(header["key"], header["value"]) for header in headers or ()]
+                message = SimpleNamespace(
+                    offset=offset, timestamp=stamp, value=value, headers=pairs
+                )
+                by_topic.setdefault(topic, []).append(message)
+            for topic, messages in by_topic.items():
+                yield from self._typed(readers[topic].read(messages, topic, self.now))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(kind == TEXT or pa.types.is_dictionary(kind))

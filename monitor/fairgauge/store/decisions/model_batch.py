@@ -1,0 +1,150 @@
+"""One model's part of a batch: fetches the rows that it names, and writes how they change."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Bools
+from fairgauge.base.arrow import from_numpy, from_texts, to_codes, to_numpy
+from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
+from fairgauge.base.times import format_time
+from fairgauge.config.model import Model
+from fairgauge.counts.cells import Filter
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import (
+    FILE_SOURCE,
+    Batch,
+    Loss,
+    Receipt,
+    Rejection,
+    Repair,
+    attribute_part,
+)
+from fairgauge.store.backends.database import Connection
+from fairgauge.store.decisions.assembly import Assembly, buckets_of
+from fairgauge.store.decisions.cells import Cells
+from fairgauge.store.decisions.change import NULL, Change
+from fairgauge.store.decisions.rows import LABEL_COLUMNS, Rows, id_keys
+from fairgauge.store.decisions.signs import make_good, record_label_arrivals, record_losses
+from fairgauge.store.decisions.subjects import attributes_of
+from fairgauge.store.health import add_to_totals
+from fairgauge.store.repairs import hourly, record_repair
+
+
+class ModelBatch:
+    """For one transaction. Between `prepare` and `apply`, the caller locks its `keys`."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        model: Model,
+        cells: Cells,
+        repair: Repair | None,
+        now: float,
+    ) -> None:
+        self._connection, self._name, self._bucket = connection, name, model.bucket
+        self._cells, self._repair, self._now = cells, repair, now
+        self._table = Rows(connection, cells.model_id)
+
+    def prepare(self, batch: Batch, subjects: set[str], receipts: Mapping[str, Receipt]) -> Self:
+        """`subjects` are those whose records have just changed."""
+        self._losses, self._subjects, self._events = batch.losses, subjects, None
+        if batch.events:
+            events = pa.concat_batches([each.columns for each in batch.events])
+            self._events = self._without_expired(events, receipts)
+        lost_ids = [loss.id for loss in self._losses if loss.id]
+        others = from_texts(lost_ids + self._table.ids_of_subjects(subjects))
+        ids = [others] if self._events is None else [others, self._events["id"]]
+        coded = pa.concat_arrays(ids).dictionary_encode()
+        self._ids, self._rows = coded.dictionary, to_numpy(coded.indices)[len(others) :]
+        self.keys = id_keys(self._cells.model_id, self._ids.to_pylist())
+        return self
+
+    def apply(self, receipts: Mapping[str, Receipt]) -> None:
+        connection, stored_id, now = self._connection, self._cells.model_id, self._now
+        self._cells.refresh(connection)
+        assembly = Assembly(self._table.fetch(self._ids, self.keys), self._cells, self._bucket)
+        changed = conflicts = np.zeros(0, bool)
+        if self._events is not None:
+            changed, conflicts = assembly.apply(self._events, self._rows, now, self._repair)
+        afresh = self._subjects if self._repair else ()
+        assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), afresh)
+        self._table.apply(change := assembly.settle(), now)
+        record_losses(connection, stored_id, self._losses, assembly, now)
+
+        repaired, unchanged = assembly.superseded, np.zeros_like(assembly.superseded)
+        if repaired.any() or self._repair:
+            unchanged = ~change.in_substance()
+            repaired = repaired & ~unchanged & (change.before["decision"] != MISSING)
+            self._record_repair(change, repaired, ~unchanged)
+        labels = change.differs_in(LABEL_COLUMNS) & ~assembly.superseded
+        record_label_arrivals(connection, stored_id, int(labels.sum()), now)
+        if self._events is not None:
+            changed &= ~unchanged[self._rows]
+            self._count(self._events, changed, conflicts, changed & repaired[self._rows], receipts)
+
+    def _count(
+        self,
+        events: pa.RecordBatch,
+        changed: Bools,
+        conflicts: Bools,
+        replaced: Bools,
+        receipts: Mapping[str, Receipt],
+    ) -> None:
+        results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
+        totals = {key: int(own.sum()) for key, own in results.items()}
+        add_to_totals(self._connection, self._name, totals, self._now)
+        sources, codes = to_codes(events["source"])
+        kinds = *results.values(), replaced
+        sums = [np.bincount(codes[own], None, len(sources)).tolist() for own in kinds]
+        for source, *numbers in zip(sources[:-1], *sums, strict=False):
+            receipts[source].add(Receipt(*numbers))
+        with self._connection.at_commit():
+            update = "UPDATE models SET last_event_at = ? WHERE id = ?"
+            self._connection.execute(update, (self._now, self._cells.model_id))
+
+    def _record_repair(self, change: Change, repaired: Bools, changed: Bools) -> None:
+        """What a repair adds can end a breach as well as what it replaces, so both count."""
+        repair = self._repair or Repair("revision", hourly("revision", "", self._now))
+        rows = changed if self._repair else repaired
+        buckets = np.append(change.before["bucket"][rows], change.after["bucket"][rows])
+        if len(buckets := buckets[buckets != NULL]):
+            period = int(buckets.min()), int(buckets.max()) + self._bucket
+            record_repair(self._connection, repair, self._name, int(rows.sum()), period, self._now)
+        if repair.kind == "replay":
+            found = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
+            by_bucket = Counter(change.after["bucket"][found].tolist())
+            make_good(self._connection, self._cells.model_id, by_bucket)
+
+    def _without_expired(
+        self, events: pa.RecordBatch, receipts: Mapping[str, Receipt]
+    ) -> pa.RecordBatch:
+        """Reject decisions for sealed buckets. A file's are no loss: files get loaded again."""
+        buckets = buckets_of(events, self._bucket)
+        if not (closed := self._table.closed_among(np.unique(buckets).tolist())):
+            return events
+        expired = np.isin(buckets, [*closed])
+        for bucket, filters in closed.items():
+            for where in filters:
+                expired &= ~((buckets == bucket) & _matching(events, where))
+        late = events.filter(from_numpy(expired)).select(["source", "position", "id"]).to_pydict()
+        starts = buckets[expired].tolist()
+        for source, position, id_, start in zip(*late.values(), starts, strict=True):
+            when = format_time(start)
+            reason = f"expired: the bucket of {when} is sealed and takes no more decisions"
+            receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
+            if not (source.startswith(FILE_SOURCE) or self._repair):
+                self._losses.append(Loss(self._name, start, id=id_))
+        return events.filter(from_numpy(~expired))
+
+
+def _matching(events: pa.RecordBatch, where: Filter) -> Bools:
+    found = np.ones(len(events), bool)
+    for name, values in where.items():
+        groups, codes = to_codes(events[name if name == MODEL_VERSION else attribute_part(name)])
+        found &= np.isin([fold(group or UNKNOWN) for group in groups], [*map(fold, values)])[codes]
+    return found

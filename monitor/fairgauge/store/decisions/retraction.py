@@ -1,0 +1,117 @@
+"""Takes a period's decisions out of the rows and the counts, a little at a time."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from fairgauge.base.arrow import from_texts
+from fairgauge.base.groups import Cell
+from fairgauge.base.times import Period
+from fairgauge.counts.cells import Filter, Grouper
+from fairgauge.counts.events import Repair
+from fairgauge.counts.families import TABLES
+from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.decisions.change import Change, emptied
+from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.signs import forget_bucket_losses
+from fairgauge.store.definitions import model_id
+from fairgauge.store.pushed import forget_pushed
+from fairgauge.store.repairs import record_repair
+
+_ROWS_AT_ONCE = 8000
+# Clearing a bucket takes about as long as so many rows.
+_ROWS_A_BUCKET = 200
+
+
+class Retraction(Tables):
+    def by_bucket(self, model: str, period: Period, where: Filter) -> dict[int, int]:
+        """How many decisions it would take out."""
+        with self._database.read() as connection:
+            stored = model_id(connection, model)
+            rows = connection.execute(
+                f"SELECT bucket, sum({' + '.join(OUTCOMES)}) FROM counts "
+                "WHERE model = :model AND bucket >= :start AND bucket < :end "
+                f"AND {_in_cells(connection)} GROUP BY bucket ORDER BY bucket",
+                {"model": stored, "start": period[0], "end": period[1]}
+                | {"cells": to_json(_cells(connection, stored, where))},
+            )
+            return {bucket: int(n) for bucket, n in rows}
+
+    def steps(
+        self, model: str, period: Period, where: Filter, length: int, repair: Repair, now: float
+    ) -> Iterator[int]:
+        """Each is a transaction, and gives the number of decisions that it took out."""
+        waiting = [*self.by_bucket(model, period, where)]
+        if not where:  # A bucket may hold nothing but what was lost.
+            query = "SELECT DISTINCT at FROM signs JOIN models ON id = model WHERE models.name = ?"
+            lost = self._database.rows(f"{query} AND at >= ? AND at < ?", (model, *period))
+            waiting = sorted({*waiting, *(bucket for (bucket,) in lost)})
+        while waiting:
+            with self._database.write("rows") as connection:
+                stored, work, taken, first = model_id(connection, model), 0, 0, waiting[0]
+                assert stored is not None
+                cells = _cells(connection, stored, where)
+                while waiting and work < _ROWS_AT_ONCE:
+                    last = waiting[0]
+                    rows = _take_rows(connection, stored, last, cells, now)
+                    taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
+                    if rows < _ROWS_AT_ONCE:
+                        taken += _clear(connection, stored, waiting.pop(0), cells, where, now)
+                if taken or not where:
+                    record_repair(connection, repair, model, taken, (first, last + length), now)
+            yield taken
+
+
+def _in_cells(connection: Connection) -> str:
+    return f"cell IN ({connection.sql.values(':cells', 'i')})"
+
+
+def _cells(connection: Connection, model: int | None, where: Filter) -> list[int]:
+    rows = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,)).fetchall()
+    cells = [msgspec.json.decode(pairs, type=Cell) for _, pairs in rows]
+    index = Grouper(cells).groups((), where)[1]
+    return [id_ for (id_, _), group in zip(rows, index.tolist(), strict=True) if group >= 0]
+
+
+def _take_rows(
+    connection: Connection, model: int, bucket: int, cells: list[int], now: float
+) -> int:
+    found = connection.execute(
+        "SELECT id FROM decisions WHERE model = :model AND bucket = :bucket "
+        f"AND {_in_cells(connection)} LIMIT {_ROWS_AT_ONCE}",
+        {"model": model, "bucket": bucket, "cells": to_json(cells)},
+    ).fetchall()
+    if found:
+        table = Rows(connection, model)
+        rows = table.fetch(from_texts([id_ for (id_,) in found]))
+        table.apply(Change(rows, emptied(rows)), now)
+    return len(found)
+
+
+def _clear(
+    connection: Connection, model: int, bucket: int, cells: list[int], where: Filter, now: float
+) -> int:
+    """Remove the counts that no row stands for, and let the bucket take those decisions again."""
+    own, values = "model = :model AND bucket = :bucket", {"model": model, "bucket": bucket}
+    chosen, cell_values = f"{own} AND {_in_cells(connection)}", values | {"cells": to_json(cells)}
+    query = f"SELECT coalesce(sum({' + '.join(OUTCOMES)}), 0) FROM counts WHERE {chosen}"
+    (left,) = connection.execute(query, cell_values).fetchone()
+    for table in TABLES.values():
+        connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
+    forget_pushed(connection, model, bucket, cells if where else None)
+    if where:
+        # The other groups' ids are gone, so those must not be taken a second time.
+        connection.execute(
+            f"INSERT INTO reopened SELECT model, bucket, :groups FROM buckets WHERE {own} "
+            f"AND (sealed > 0 OR EXISTS (SELECT 1 FROM reopened WHERE {own}))",
+            values | {"groups": to_json(where)},
+        )
+    else:
+        connection.execute(f"DELETE FROM reopened WHERE {own}", values)
+        forget_bucket_losses(connection, model, bucket)
+    connection.execute(
+        f"UPDATE buckets SET sealed = 0, revision = revision + 1, last_arrival = :now WHERE {own}",
+        values | {"now": now},
+    )
+    return int(left)

@@ -1,0 +1,130 @@
+"""Keeps finished counts. Those of one source, model and bucket replace what it sent before."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from fairgauge.base.groups import Cell
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.events import Repair
+from fairgauge.counts.families import COLUMNS, KEYS, Family
+from fairgauge.counts.pushed import Push, PushedBucket
+from fairgauge.counts.statistics import NEGATIVE, POSITIVE
+from fairgauge.counts.sums import merge_rows
+from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.clock import not_before_confirmed
+from fairgauge.store.decisions.cells import Cells
+from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.signs import add_losses
+from fairgauge.store.definitions import model_id
+from fairgauge.store.health import add_to_totals
+from fairgauge.store.repairs import hourly, record_repair
+
+_OWN = "model = ? AND bucket = ? AND source = ?"
+
+
+class _Body(msgspec.Struct):
+    """As the table `pushed` holds it. The cells go by their ids."""
+
+    rows: dict[Family, list[list[int]]] = {}
+    lost: dict[str, int] = {}
+
+
+class Pushed:
+    def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
+        self._database, self._models = database, models
+
+    def replace(self, push: Push, bucket: PushedBucket, author: str, now: float) -> bool:
+        """One bucket, in a transaction of its own. Returns whether that changed anything."""
+        with self._database.write("rows") as connection:
+            now, stored = not_before_confirmed(connection, now), model_id(connection, push.model)
+            assert stored is not None, "the model's definition must be recorded first"
+            (cells := Cells(stored, model := self._models[push.model])).refresh(connection)
+            key = stored, bucket.start, push.source
+            row = connection.execute(f"SELECT body FROM pushed WHERE {_OWN}", key).fetchone()
+            old, new = (
+                msgspec.json.decode(row[0], type=_Body) if row else _Body(),
+                _body(bucket, cells),
+            )
+            if row and old == new:
+                return False
+            connection.execute(f"DELETE FROM pushed WHERE {_OWN}", key)
+            connection.execute("INSERT INTO pushed VALUES (?, ?, ?, ?)", (*key, to_json(new)))
+            change, lost = _difference(new, old), Counter(new.lost)
+            lost.subtract(old.lost)
+            Rows(connection, stored).add_counts(change, [bucket.start], now)
+            add_losses(connection, stored, bucket.start, lost)
+            add_to_totals(connection, push.model, {"accepted": _added(change)}, now)
+            connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored))
+            if gone := _taken_back(change):
+                repair = Repair(
+                    "counts", hourly("counts", push.source, now), author, "", push.source
+                )
+                period = bucket.start, bucket.start + model.bucket
+                record_repair(connection, repair, push.model, gone, period, now)
+        return True
+
+    def reach(self, push: Push) -> None:
+        """Call it once the buckets are in. The time only rises: an old body may come again."""
+        with self._database.write() as connection:
+            connection.execute(
+                "INSERT INTO sources VALUES (?, ?, ?) ON CONFLICT (model, source) DO UPDATE SET "
+                "until = CASE WHEN sources.until > excluded.until "
+                "THEN sources.until ELSE excluded.until END",
+                (model_id(connection, push.model), push.source, push.until),
+            )
+
+
+def _body(bucket: PushedBucket, cells: Cells) -> _Body:
+    """The largest groups are admitted first, so that the smallest overflow."""
+    counts, sizes = bucket.counts, np.zeros(len(bucket.counts.cells))
+    np.add.at(sizes, counts.outcomes[:, 1], counts.statistics.total())
+    ids, body = np.zeros(len(sizes), np.int64), _Body({}, bucket.lost)
+    for index in np.argsort(-sizes, kind="stable").tolist():
+        cell: Cell = tuple((name, cells.admit(name, value)) for name, value in counts.cells[index])
+        ids[index] = cells.id_of(cell)
+    for family, keys in KEYS.items():
+        if len(rows := counts.rows(family).copy()):
+            rows[:, 1] = ids[rows[:, 1]]
+            body.rows[family] = merge_rows(rows, len(keys)).tolist()
+    return body
+
+
+def _difference(new: _Body, old: _Body) -> Counts:
+    found = {}
+    for family, keys in KEYS.items():
+        added, taken = (
+            np.array(body.rows.get(family, ()), np.int64).reshape(-1, len(COLUMNS[family]))
+            for body in (new, old)
+        )
+        taken[:, len(keys) :] *= -1
+        found[family] = merge_rows(np.concatenate([added, taken]), len(keys))
+    return Counts().with_rows(found)
+
+
+def _added(change: Counts) -> int:
+    return max(int(change.statistics.total().sum()), 0)
+
+
+def _taken_back(change: Counts) -> int:
+    """How many decisions have left their cell or side. New decisions and labels take none back."""
+    sides = (change.statistics.total(side) for side in (NEGATIVE, POSITIVE, ["undecided"]))
+    return -sum(int(own[own < 0].sum()) for own in sides)
+
+
+def forget_pushed(connection: Connection, model: int, bucket: int, cells: list[int] | None) -> None:
+    """For a retraction, which has removed the counts of these cells, or of all."""
+    own = "FROM pushed WHERE model = ? AND bucket = ?"
+    found = connection.execute(f"SELECT source, body {own}", (model, bucket)).fetchall()
+    connection.execute(f"DELETE {own}", (model, bucket))
+    for source, text in found if cells is not None else ():
+        body, gone = msgspec.json.decode(text, type=_Body), set(cells or ())
+        body.rows = {
+            f: [row for row in rows if row[1] not in gone] for f, rows in body.rows.items()
+        }
+        connection.execute(
+            "INSERT INTO pushed VALUES (?, ?, ?, ?)", (model, bucket, source, to_json(body))
+        )

@@ -1,0 +1,76 @@
+"""Puts history right, in steps that are short enough to leave the intake its turn."""
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.times import format_time, round_outward
+from fairgauge.counts.events import Batch, Receipt, Repair
+from fairgauge.counts.pushed import Push
+from fairgauge.workspace.alerting import checked
+from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
+from fairgauge.workspace.workspace import Workspace
+
+_EVENTS_AT_ONCE = 10_000
+_LONGEST_TURN = 0.3
+
+
+def new_repair(
+    kind: Literal["replace", "replay", "retract"], author: str, reason: str | None, source: str
+) -> Repair:
+    reason = "" if reason is None else checked("reason", reason)
+    source = source.encode(errors="replace").decode()
+    return Repair(kind, uuid.uuid4().hex, checked("name", author), reason, source)
+
+
+def replace(workspace: Workspace, batches: Iterable[Batch], repair: Repair) -> Iterator[Receipt]:
+    pieces = (piece for batch in batches for piece in batch.pieces(_EVENTS_AT_ONCE))
+    return commit_all(pieces, workspace.store.intake, repair)
+
+
+def retract(
+    workspace: Workspace,
+    model: str,
+    start: float,
+    end: float,
+    where: Mapping[str, Sequence[str]],
+    author: str,
+    reason: str,
+    dry_run: bool,
+    now: float,
+) -> dict[str, Any]:
+    name, spec = workspace.config.model(model)
+    if start >= end:
+        raise InputError("the start of the period must be before its end")
+    for attribute in where:
+        if attribute not in spec.dimensions:
+            fix = suggest(attribute, spec.dimensions)
+            raise InputError(f"model {name} has no attribute {quote(attribute)}; {fix}")
+        if attribute == spec.probable_attribute:
+            raise InputError(
+                f"model {name} has {attribute} by probability, so nobody is sure of it"
+            )
+    groups = ", ".join(f"{key} {' or '.join(values)}" for key, values in where.items())
+    repair, store = new_repair("retract", author, reason, groups), workspace.store
+    period = round_outward(start, end, spec.bucket)
+    if dry_run:
+        decisions = sum(store.retraction.by_bucket(name, period, where).values())
+    else:
+        decisions = sum(
+            with_pauses(store.retraction.steps(name, period, where, spec.bucket, repair, now))
+        )
+    times = dict(zip(("from", "to"), map(format_time, period), strict=True))
+    return {"model": name, **times, "where": where, "decisions": decisions, "dry_run": dry_run}
+
+
+def take_counts(workspace: Workspace, push: Push, author: str) -> dict[str, int]:
+    pushed, changed, busy_since = workspace.store.pushed, 0, time.monotonic()
+    for bucket in push.buckets:
+        changed += pushed.replace(push, bucket, author, time.time())
+        if time.monotonic() - busy_since > _LONGEST_TURN:
+            time.sleep(PAUSE_SECONDS)
+            busy_since = time.monotonic()
+    pushed.reach(push)
+    return {"buckets": len(push.buckets), "changed": changed}

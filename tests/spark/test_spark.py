@@ -1,0 +1,163 @@
+"""The job and the audit, on real Spark."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql import SparkSession
+
+import fairgauge
+from fairgauge.spark import count, job, publish
+from support import logs
+from support.project import NOW, decisions
+from support.servers import program
+
+JARS = Path(sys.prefix, "spark-kafka")
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+
+
+@pytest.fixture(scope="module")
+def spark():
+    program("java")
+    os.environ.update(LOOPBACK)
+    settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "3"}
+    settings |= {"spark.driver.extraClassPath": f"{JARS}/*", "spark.log.level": "ERROR"}
+    with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+        yield session
+
+
+def save(events, path):
+    path.parent.mkdir(exist_ok=True)
+    pd.DataFrame(events).to_parquet(path)
+    return str(path)
+
+
+def same(project, kind):
+    ours, theirs = (
+        (logs.stored_sums(project, name), logs.stored_losses(project, name))
+        for name in (f"spark {kind}", f"service {kind}")
+    )
+    assert ours == theirs
+    assert ours[0]
+
+
+def both_ways(project, **keys):
+    ways = ("spark", "service")
+    project.configure(models={f"{w} {k}": m for w in ways for k, m in logs.KINDS.items()}, **keys)
+
+
+@pytest.mark.parametrize("kind", logs.KINDS)
+def test_its_counts_are_the_services(spark, project, kind):
+    both_ways(project)
+    events = [event for seed in range(4) for event in _apart(logs.messy_log(kind, seed), seed)]
+    project.send(*(event | {"model": f"service {kind}"} for event in events))
+    frames = [
+        spark.read.parquet(
+            save([e for e in events if ("label" in e) == late], project.folder / f"{late}.parquet")
+        ).repartition(3)
+        for late in (False, True)
+    ]
+    for _ in range(1 + (kind == "scored")):
+        counts = count(*frames, config=project.config, model=f"spark {kind}")
+        assert publish(counts, config=project.config, model=f"spark {kind}")["decisions"] == 240
+    same(project, kind)
+
+
+def _apart(events, seed):
+    return [e | {key: f"{seed} {e[key]}" for key in ("id", "subject") if key in e} for e in events]
+
+
+def test_a_run_recounts_only_what_is_touched_and_may_be_killed(spark, project, monkeypatch):
+    both_ways(project)
+    folder, log = project.folder, logs.messy_log("scored", 1)
+    sources = str(folder / "decisions"), str(folder / "labels"), None
+    run = job.Run(project.config, "spark scored", sources, str(folder / "state"))
+
+    def arrive(name, events, late):
+        project.send(*(event | {"model": "service scored"} for event in events))
+        save(events, folder / ("labels" if late else "decisions") / f"{name}.parquet")
+
+    arrive("a", [e for e in log if "label" not in e], False)
+    arrive("a", [e for e in log if "label" in e], True)
+    assert job.run_job(spark, run)["buckets"] == 4
+    once = next(e for e in log if "score" in e and sum(o.get("id") == e["id"] for o in log) == 1)
+    arrive("b", [{"id": once["id"], "label": "1", "label_time": NOW, "paid": 3.0}], True)
+    with monkeypatch.context() as patch:
+        patch.setattr(job.State, "finish", lambda *_: sys.exit("killed"))
+        with pytest.raises(SystemExit):
+            job.run_job(spark, run)
+    assert job.run_job(spark, run)["buckets"] == 1
+    same(project, "scored")
+
+
+def test_it_reads_kafka_with_the_real_connector(spark, project, cluster):
+    if not (JARS / ".done").exists():
+        pytest.skip("`make test` fetches Spark's Kafka connector")
+    cluster.create(events=3)
+    both_ways(project, kafka=cluster.settings("events"))
+    log, topic = logs.messy_log("probable", 2), f"kafka:{cluster.name('events')}"
+    run = job.Run(
+        project.config, "spark probable", (topic, None, None), str(project.folder / "state")
+    )
+    project.send(*(event | {"model": "service probable"} for event in log))
+    for half in (log[::2], log[1::2]):
+        cluster.send("events", [event | {"model": "spark probable"} for event in half])
+        job.run_job(spark, run)
+    same(project, "probable")
+
+
+def test_an_audit_of_a_spark_frame_is_that_of_its_rows(spark):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"Sex": random.choice(["F", "M", "f"], 3000), "score": random.normal(size=3000).round(2)}
+    )
+    frame = frame.assign(
+        label=random.choice(["good", "bad"], 3000), job=random.integers(50, size=3000)
+    )
+    spread = spark.createDataFrame(frame).repartition(3)
+    for options in ({"top_percent": 10, "where": {"job": [1, 2, 3]}}, {"top_k": 5, "per": "job"}):
+        ours, right = (
+            json.loads(fairgauge.audit(data, "sex", positive="good", **options).render("json"))
+            for data in (spread, frame)
+        )
+        assert ours | {"source": ""} == right | {"source": ""}
+    with pytest.raises(fairgauge.InputError, match="did you mean 'score'"):
+        fairgauge.audit(spread, "sex", score="scores", threshold=0)
+
+
+def test_the_command_runs_on_separate_executors_and_posts_to_a_service(project, service, root):
+    program("java")
+    rows = pd.DataFrame(decisions(30, 100, Sex="F") + decisions(50, 100, Sex="M"))
+    rows.assign(time="13/01/2026 10:15", race="A").to_csv(
+        project.folder / "log.csv", sep=";", index=False
+    )
+    rows[["id"]].assign(label="yes").to_csv(project.folder / "labels.csv", index=False)
+    command = [Path(sys.prefix, "bin/spark-submit"), "--master", "local-cluster[2,1,1024]"]
+    command += ["--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=4"]
+    command += [root / "deploy/spark_job.py", "--url", service.start().url, "-c", project.config]
+    command += [
+        "--decisions",
+        project.folder / "log.csv",
+        "--labels",
+        project.folder / "labels.csv",
+    ]
+    own = LOOPBACK | {
+        "SPARK_SCALA_VERSION": "2.13",
+        "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}",
+    }
+    done = subprocess.run(
+        command,
+        env=os.environ | own,
+        cwd=project.folder,
+        capture_output=True,
+        text=True,
+        timeout=400,
+        check=False,
+    )
+    assert "Counted 200 decisions in 1 bucket; 0 rejected." in done.stdout, done.stderr[-3000:]
+    assert [(g["tp"], g["fn"]) for g in project.groups("sex")] == [(30, 70), (50, 50)]

@@ -1,0 +1,53 @@
+"""Writers on PostgreSQL, as replicas are, that hold the parts of the same decisions at once."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from fairgauge.store.store import Store
+from support import logs
+from support.project import NOW, Project
+
+
+def test_they_never_deadlock_and_count_as_one_writer_would(tmp_path, postgres):
+    project = Project(tmp_path, postgres.new_store())
+    models = {f"{way} {kind}": logs.KINDS[kind] for way in ("many", "one") for kind in logs.KINDS}
+    project.configure(models=models)
+    events = [
+        event | {"model": kind}
+        for kind in logs.KINDS
+        for event in logs.messy_log(kind, 1, 500)
+        if "id" in event
+    ]
+    project.send(*(event | {"model": f"one {event['model']}"} for event in events))
+    # Parts of one id lie close together, so that different writers get them at the same moment.
+    chance = random.Random(1)
+    events.sort(
+        key=lambda event: int(event["id"]) + 20 * chance.random() if event["id"].isdigit() else 0
+    )
+    events = [event | {"model": f"many {event['model']}"} for event in events]
+    batches = [project.batch(events[first : first + 40]) for first in range(0, len(events), 40)]
+
+    def write(number):
+        with closing(Store(project.store_url, project.workspace.config.models)) as store:
+            for index, batch in enumerate(batches[number::4]):
+                store.intake.commit(batch, NOW)
+                if index % 10 == number:
+                    store.erasure.erase(None, {"nobody"}, (), NOW)
+                    store.health.record_evaluation(NOW, 60)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    for kind in logs.KINDS:
+        assert logs.stored_sums(project, f"many {kind}") == logs.stored_sums(project, f"one {kind}")
+    project.restart()
+
+
+def test_one_writes_while_another_is_in_the_middle_of_a_batch(tmp_path, postgres):
+    project = Project(tmp_path, postgres.new_store())
+    project.send({"id": 0, "decision": 1})
+    other = Store(project.store_url, project.workspace.config.models)
+    with closing(other), ThreadPoolExecutor(1) as pool, other.write("keys") as connection:
+        connection.lock_keys([1, 2, 3])
+        assert pool.submit(project.send, {"id": 1, "decision": 1}).result(10).accepted == 1
+    project.restart()
