@@ -10,6 +10,8 @@ import audits
 import evaluation
 import extras
 import from_kafka
+import on_spark
+import replicas
 import harness
 import loading
 import many_groups
@@ -19,6 +21,8 @@ import soak
 PARTS = {
     "kafka": from_kafka.beside_quix,
     "postgres": from_kafka.on_postgres,
+    "replicas": replicas.side_by_side,
+    "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,
     "extras": extras.cost,

@@ -67,6 +67,23 @@ dashboards:
     grafana_dashboard: "1"
   annotations: {}
 
+# Runs `fairgauge spark` on a schedule, and posts its counts to this release. See docs/scale.md.
+spark:
+  enabled: false
+  schedule: "*/30 * * * *"
+  # The service's image has no Java. This one needs it, and fairgauge[spark].
+  image: ""
+  # Such as [--model=hiring, --decisions=s3a://logs/decisions, --state=s3a://logs/state].
+  args: []
+  # By default, this release's Service.
+  url: ""
+  resources:
+    requests: {cpu: "2", memory: 4Gi}
+  serviceAccountName: ""
+  env: []
+  volumes: []
+  volumeMounts: []
+
 # Made only for several replicas: on a single one it would protect nothing, or block every drain.
 podDisruptionBudget:
   enabled: true

@@ -37,3 +37,7 @@ networkPolicy:
             matchExpressions:
               - {key: kubernetes.io/metadata.name, operator: In, values: [data, monitoring]}
       ports: [{port: 5432}, {port: 9093}]
+spark:
+  enabled: true
+  image: example.com/fairgauge-spark:1
+  args: [--model=hiring, --decisions=s3a://logs/decisions, --state=s3a://logs/state]
