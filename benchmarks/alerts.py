@@ -9,15 +9,26 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 import estimates
+import explanations
 import guards
 import kinds
 from fairgauge.base.arrays import Floats
-from simulation import BASE_RATE, HOURS_A_YEAR, METHODS, SHARES, WARM_UP_HOURS, Episode, Scenario
+from simulation import (
+    BASE_RATE,
+    HOUR,
+    HOURS_A_YEAR,
+    METHODS,
+    SHARES,
+    WARM_UP_HOURS,
+    Episode,
+    Scenario,
+)
 
 WINDOW = 168
 RATIO = {"min_ratio": 0.8}
@@ -214,6 +225,28 @@ def of_estimates(short: bool, seed: int) -> Iterator[Result]:
     yield _figure("% of days on which a sound estimate is `unknown`", doubted, "at most", 1)
 
 
+def of_explanations(short: bool, seed: int) -> Iterator[Result]:
+    count, errors = 10 if short else 200, []
+    for offset, ((kind, scenario), (name, (plant, cause))) in enumerate(
+        product(explanations.KINDS.items(), explanations.PLANTED.items())
+    ):
+        trials = [*explanations.trials(scenario, plant, count, seed + 200 + offset)]
+        errors += [abs((t.at_once.began or 0) - explanations.CHANGE) / HOUR for t in trials]
+        for when, found in zip(
+            ("at the alert", "a day later"), zip(*trials, strict=True), strict=True
+        ):
+            right = (
+                100 * sum(explanations.first_cause(each) == cause for each in found) / len(found)
+            )
+            # So few trials measure a share only roughly.
+            title, slack = f"{kind}, {name}, {when}", 25 * short
+            if cause:
+                yield _figure(f"% right first: {title}", right, "at least", 90 - slack)
+            else:
+                yield _figure(f"% invented: {title}", 100 - right, "at most", 5 + slack)
+    yield _figure("Median hours between `began` and the change", float(np.median(errors)))
+
+
 def of_guards(short: bool, seed: int) -> Iterator[Result]:
     years, trials = (4, 40) if short else (50, 200)
     return guard_results(years, trials, seed + 60)
@@ -223,6 +256,7 @@ PARTS = {
     "decisions": of_decisions,
     "kinds": of_other_kinds,
     "estimates": of_estimates,
+    "explanations": of_explanations,
     "guards": of_guards,
 }
 

@@ -10,12 +10,12 @@ import audits
 import evaluation
 import extras
 import from_kafka
-import on_spark
-import replicas
 import harness
 import loading
 import many_groups
+import on_spark
 import pages
+import replicas
 import soak
 
 PARTS = {

@@ -61,7 +61,11 @@ def counting(scale: float) -> None:
     from fairgauge.spark.job import Run, run_job
 
     os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-    settings = {"spark.ui.enabled": "false", "spark.driver.memory": "6g", "spark.log.level": "ERROR"}
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.driver.memory": "6g",
+        "spark.log.level": "ERROR",
+    }
     settings["spark.ui.showConsoleProgress"] = "false"
     rates = []
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as spark:

@@ -145,7 +145,7 @@ def test_error_rates_are_estimated_as_nearly_as_published(compas):
         found = verdict(audit, metric, ["Caucasian"])
         assert (found["reference_value"], found["value"]) == pytest.approx(right, abs=0.001)
         assert found["estimated"] is True
-        assert found["summary"].startswith("The estimated ")
+        assert "the estimated " in found["summary"].lower()
     assert "estimated" not in verdict(audit, "selection_rate", ["Caucasian"])
     assert "estimated false positive rate" in audit.render("html")
 

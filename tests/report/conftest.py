@@ -39,6 +39,8 @@ def photograph(tab):
     def photograph(name, full_page=True):
         if folder := os.environ.get("FAIRGAUGE_SCREENSHOTS"):
             tab.screenshot(path=f"{folder}/{name}.png", full_page=full_page)
+            if not name.endswith("-phone"):
+                tab.pdf(path=f"{folder}/{name}.pdf", format="A4")
 
     return photograph
 

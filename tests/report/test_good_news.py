@@ -7,7 +7,8 @@ import pytest
 from fairgauge.policy.evaluate.evaluator import all_verdicts
 from fairgauge.policy.evaluate.wording import describe, format_moment
 from fairgauge.report.charts import summary_chart
-from fairgauge.service.http.status_page import StatusPage
+from fairgauge.service.http.access import Caller
+from fairgauge.service.http.status_page import StatusPage, View
 from fairgauge.service.runtime import Runtime
 from support.project import DAY, HIRING, decisions, run
 from support.verdicts import assessments, row
@@ -65,11 +66,11 @@ def test_an_old_evaluation_is_not_shown_as_the_present(project):
     runtime.monitor.evaluate(project.now)
     project.send(*decisions(5, 50, sex="X", time=project.now - DAY), *fair(time=project.now - DAY))
     page = StatusPage(runtime)
-    recent = page.html(None, project.now + 1)
+    recent = page.html(View(Caller()), project.now + 1)
     assert "No breach found" in recent
     assert f"As of {format_moment(project.now)}" in recent
     for seconds in (61, -61):
-        assert "1 of 1 model outside its limits" in page.html(None, project.now + seconds)
+        assert "1 of 1 model outside its limits" in page.html(View(Caller()), project.now + seconds)
 
 
 def test_a_model_without_a_limit_is_not_hidden_behind_a_good_one(project, service, look):

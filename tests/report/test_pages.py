@@ -19,7 +19,7 @@ def test_the_status_page_says_who_is_outside_since_when_and_how_surely(
     for expected in (
         "1 of 1 model outside its limits",
         "Female",
-        "Since 20",
+        "was raised at 20",
         "More than chance explains",
     ):
         assert expected in text
@@ -79,7 +79,7 @@ def test_the_page_starts_empty_refreshes_itself_and_admits_when_it_is_stale(
     )
     (project.rules / "bad.yaml").write_text("<b>")
     tab.wait_for_selector("text=1 of 2 models outside its limits")
-    tab.wait_for_selector("text=The policy files are refused")
+    tab.wait_for_selector("text=Policy files are refused")
     assert tab.faults == []
     service.kill()
     tab.wait_for_selector("text=fairgauge is not answering")
@@ -104,7 +104,11 @@ def test_the_period_report_holds_what_an_auditor_asks_for(project, history, tab,
         "2026-02-05 11:00 UTC to 2026-02-06 23:00 UTC",
     ):
         assert expected in text
-    assert text.index("Findings") < text.index("The limits in force")
+    assert (
+        text.index("What was not watched")
+        < text.index("Findings")
+        < text.index("The limits in force")
+    )
     assert tab.pdf().startswith(b"%PDF")
 
 

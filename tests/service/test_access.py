@@ -91,7 +91,7 @@ def test_unsafe_settings_are_refused(project, settings, message):
 
 def test_serving_refuses_equal_tokens_and_a_missing_certificate(project):
     project.configure(access={"read_token": READ, "write_token": READ})
-    assert "the two tokens are the same" in project.run("serve").err
+    assert "two tokens are the same" in project.run("serve").err
     project.configure(tls={"cert_file": "none.pem", "key_file": "none.pem"})
     assert "tls: cannot load" in project.run("serve").err
 

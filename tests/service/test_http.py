@@ -35,7 +35,7 @@ def serve(project):
             thread = threading.Thread(target=service.run)
             thread.start()
             with httpx.Client(base_url=service.url, trust_env=False, timeout=30) as client:
-                client.runtime = service.runtime
+                client.runtime = service.app.runtime
                 yield client
             service.stop()
             thread.join()

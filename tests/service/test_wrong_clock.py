@@ -24,7 +24,7 @@ def test_the_service_starts_in_a_jump_loses_nothing_and_goes_on_after_it(project
         for seconds in (60 * DAY, 0):
             error[0] = seconds
             eventually(lambda: abs(project.store.clock.begin(0).now - time.time()) < HOUR)
-            eventually(lambda: abs(service.runtime.snapshot.at - time.time()) < HOUR)
+            eventually(lambda: abs(service.app.runtime.snapshot.at - time.time()) < HOUR)
     assert project.send(*decisions(1, 1)).accepted == 1
     assert project.groups()[0]["size"] == 2
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from fairgauge.auditing.champion import make_gate, with_champion
 from fairgauge.auditing.counting import as_spelt_in, count_table
 from fairgauge.auditing.cuts import parse_cuts
 from fairgauge.auditing.kinds import refuse_misfits, with_options, with_probabilities
@@ -67,6 +68,8 @@ def audit(
     min_group_size: int | None = None,
     min_group_share: float | None = None,
     min_label_coverage: float | None = None,
+    champion: str | None = None,
+    max_change: float | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
     date_format: str | None = None,
@@ -100,6 +103,11 @@ def audit(
             f"--{key.replace('_', '-')} does not go with --rules; set it in the policy"
         )
 
+    columns = [*map(str, many(decision))], [*map(str, many(score))]
+    decisions, scores = with_champion(champion, max_change, *columns, model_column)
+    is_stated = "favourable" in definition.model_fields_set or any(
+        word in ("positive", "negative") for word in many(favourable)
+    )
     listed = read_groupings(attributes)
     judged = [rule for policy in policies for rule in policy.rules]
     definition = with_options(
@@ -131,8 +139,8 @@ def audit(
     # A frame's columns need not be named by texts.
     options = AuditOptions(
         attributes=list(dict.fromkeys(names)),
-        decisions=[*map(str, many(decision))],
-        scores=[*map(str, many(score))],
+        decisions=decisions,
+        scores=scores,
         cuts=parse_cuts(many(threshold), many(top_k), many(top_percent)),
         label=None if label is None else str(label),
         time=None if time is None else str(time),
@@ -176,9 +184,10 @@ def audit(
         )
     notices += _doubtful_groups(runs)
     side, labelled = definition.favourable, plan.label is not None
-    return Audit(
-        Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
-    )
+    findings = Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
+    kept = {name: [*map(spell, values)] for name, values in options.where.items()}
+    gate = None if champion is None else make_gate(str(champion), max_change or 0, runs)
+    return Audit(replace(findings, where=kept, gate=gate, is_favourable_stated=is_stated))
 
 
 def _learn(data: Any, options: AuditOptions) -> list[CountedRun]:

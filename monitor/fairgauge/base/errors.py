@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad input or usage. The message is complete: show it without a traceback."""
 
 
+class NotFoundError(InputError):
+    """What was asked for by its name or id is not there."""
+
+
 class StoreError(Exception):
     """The store could not be read or written. Nothing of the transaction was kept."""
 

@@ -1,17 +1,21 @@
 """The alerts, and the record of what people did about them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fairgauge.base.times import format_time
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import print_json, say
 
 if TYPE_CHECKING:
     from fairgauge.policy.evaluate.records import AlertRecord
+    from fairgauge.workspace.alerting import Alerting
 
 app = typer.Typer(help="List alerts, and record what was done about them.", no_args_is_help=True)
 
@@ -19,6 +23,18 @@ AlertId = Annotated[int, typer.Argument(metavar="ID", help="From `fairgauge aler
 
 
 StateFilter = Literal["open", "pending", "firing", "resolved"]
+
+
+def _done(event: str) -> str:
+    return "" if event in ("note", "resolved") else f" {event} it"
+
+
+@contextmanager
+def _alerting(config: Path) -> Iterator["Alerting"]:
+    from fairgauge.workspace.alerting import Alerting
+
+    with open_workspace(config) as workspace:
+        yield Alerting(workspace.config, workspace.store)
 
 
 def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
@@ -30,11 +46,15 @@ def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
         say(f"#{alert['id']}  {state}  {alert['rule']}, model {alert['model']}, {who(alert)}")
         say(f"    {alert['severity']}, from {alert['started_at']}{end}")
         say(f"    {alert['summary']}")
+        if alert["cause"]:
+            say(f"    {alert['cause']}")
+        if alert["silenced_until"]:
+            say(f"    Silenced until {alert['silenced_until']}.")
         if alert["exception"]:
             say(f"    Not notified, by an exception: {alert['exception']}")
         for entry in alert.get("history", ()):
             if entry["by"]:
-                say(f"    {entry['at']}, {entry['by']}: {entry['text']}")
+                say(f"    {entry['at']}, {entry['by']}{_done(entry['event'])}: {entry['text']}")
         say()
 
 
@@ -66,13 +86,94 @@ def note(
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Add a note to an alert's record."""
+    with _alerting(config) as alerting:
+        alerting.note(alert, options.author(by), text, time.time())
+    say(f"Added the note to alert {alert}.")
+
+
+@app.command()
+def show(
+    alert: AlertId, config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table"
+) -> None:
+    """Show one alert, with what was done about it."""
     from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
-        Alerting(workspace.config, workspace.store).note(
-            alert, options.author(by), text, time.time()
+        found = Alerting(workspace.config, workspace.store).find(alert)
+        records = workspace.store.alerts.with_history([found])
+    if format_ == "json":
+        print_json(records[0])
+    else:
+        print_alerts(records)
+
+
+@app.command()
+def explain(
+    alert: AlertId, config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table"
+) -> None:
+    """Say when an alert's gap opened, and where."""
+    from fairgauge.policy.explain.explanation import cause_in_words
+    from fairgauge.workspace.alerting import Alerting
+    from fairgauge.workspace.explaining import Explainer
+
+    with open_workspace(config) as workspace:
+        found = Alerting(workspace.config, workspace.store).find(alert)
+        answer = Explainer(workspace, time.time()).describe(found)
+    if format_ == "json":
+        print_json(answer)
+        return
+    say(
+        "\n".join(
+            [found.finding.summary, answer["summary"], *map(cause_in_words, answer["causes"][1:])]
         )
-    say(f"Added the note to alert {alert}.")
+    )
+    for change in answer["changes"]:
+        say(f"  {change['at']}  {change['text']}")
+
+
+@app.command()
+def ack(
+    alert: AlertId,
+    reason: options.Reason = None,
+    by: options.Author = None,
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Record that you are looking at an alert."""
+    with _alerting(config) as alerting:
+        alerting.acknowledge(alert, options.author(by), reason or "", time.time())
+    say(f"Acknowledged alert {alert}.")
+
+
+@app.command()
+def assign(
+    alert: AlertId,
+    to: Annotated[str, typer.Option(metavar="NAME", help="Who will deal with it.")],
+    reason: options.Reason = None,
+    by: options.Author = None,
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Record who will deal with an alert."""
+    with _alerting(config) as alerting:
+        alerting.assign(alert, options.author(by), to, reason or "", time.time())
+    say(f"Assigned alert {alert} to {to}.")
+
+
+@app.command()
+def silence(
+    alert: AlertId,
+    reason: Annotated[str, typer.Option(help="Why, for the record.")],
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="When it ends.")] = None,
+    length: Annotated[str | None, typer.Option("--for", help="Or how long, such as 2d.")] = None,
+    by: options.Author = None,
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Stop notifying an alert for a time. It stays open, and on the record."""
+    from fairgauge.workspace.alerting import end_of_silence
+
+    end = end_of_silence(until, length, now := time.time())
+    with _alerting(config) as alerting:
+        alerting.silence(alert, options.author(by), end, reason, now)
+    say(f"Silenced alert {alert} until {format_time(end)}.")
 
 
 @app.command()
@@ -83,11 +184,7 @@ def close(
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Close an alert by hand, as when its group no longer exists."""
-    from fairgauge.workspace.alerting import Alerting
-
-    with open_workspace(config) as workspace:
-        Alerting(workspace.config, workspace.store).close(
-            alert, options.author(by), reason, time.time()
-        )
+    with _alerting(config) as alerting:
+        alerting.close(alert, options.author(by), reason, time.time())
     say(f"Closed alert {alert}. If the breach goes on, a new alert opens.")
     say("To accept a breach for a time, add it to the rule's `exceptions`.")

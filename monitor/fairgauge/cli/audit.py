@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 AuditFormat = Literal["table", "json", "csv", "aequitas", "html", "ll144"]
+_OUTCOMES = {"tp": "True pos.", "fp": "False pos.", "tn": "True neg.", "fn": "False neg."}
 
 
 def audit(
@@ -72,6 +73,11 @@ def audit(
     min_group_size: Annotated[int | None, typer.Option(help="Without --rules: 30.")] = None,
     min_group_share: Annotated[float | None, typer.Option(help="Without --rules: 0.")] = None,
     min_label_coverage: Annotated[float | None, typer.Option(help="Without --rules: 0.9.")] = None,
+    champion: Annotated[str | None, column("Gate a release: the model in use now.")] = None,
+    max_change: Annotated[
+        float | None, typer.Option(help="How much wider than the champion's a gap may be.")
+    ] = None,
+    fail_on: options.FailOn = None,
     fail_on_breach: options.FailOnBreach = False,
     format_: Annotated[AuditFormat | None, options.BY_ENDING] = None,
     output: options.Output = None,
@@ -84,7 +90,9 @@ def audit(
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
     from fairgauge.auditing.audit import audit as run_audit
+    from fairgauge.cli.verdicts import exit_if_failing, failing_statuses
 
+    failing = failing_statuses(fail_on, fail_on_breach)
     shown = pick_format(format_, output, ("json", "csv", "html"))
     refuse_overwriting(output, file, rules, config, estimate_labels)
     chosen: Any = reference[0] if reference else "largest"
@@ -106,6 +114,7 @@ def audit(
         value=value, actual=actual, classes=classes, rank=rank, per=per, control_for=control_for,
         probability=probability, estimate_labels=estimate_labels, subject=subject,
         max_standardized_difference=max_standardized_difference,
+        champion=champion, max_change=max_change,
         charts=bool(charts) or shown == "html", **given,
     )  # fmt: skip
 
@@ -118,13 +127,12 @@ def audit(
         warn("\n".join(result.notes))
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format))} charts to {charts}")
-    if fail_on_breach and result.breached:
-        raise typer.Exit(1)
+    exit_if_failing(result._findings.verdicts, failing)
 
 
 def _print_audit(findings: "Findings") -> None:
-    from fairgauge.cli.verdicts import print_verdicts
-    from fairgauge.report.audit import PARITIES
+    from fairgauge.cli.verdicts import print_disadvantages, print_verdicts
+    from fairgauge.report.audit import PARITIES, PARITY_TITLES
     from fairgauge.report.blocks import number, who
     from fairgauge.report.group_figures import figure_tables
     from fairgauge.report.headlines import audit_headline
@@ -136,27 +144,26 @@ def _print_audit(findings: "Findings") -> None:
         order = {name: n for n, name in enumerate(dict.fromkeys(map(who, rows)))}
         return sorted(rows, key=lambda row: order[who(row)])
 
-    counts = ["size", "selected", *(["tp", "fp", "tn", "fn"] if findings.labelled else [])]
+    counts = {"size": "People", "selected": "Selected"} | (_OUTCOMES if findings.labelled else {})
     rows = (
         [named(group), *(f"{group[key]:,}" for key in counts), number(group["selection_rate"])]
         for group in side_by_side(findings.groups)
     )
+    say(f"Audit of {findings.scope}\n")
+    print_disadvantages(findings.disadvantages, findings.assumption)
     if findings.has_decisions:
-        title = f"Audit of {findings.source}"
         if probable := findings.definition.probable_attribute:
-            title += f"\nEvery count by {probable} is an estimate from probabilities."
-        print_table(["Group", *counts, "selection rate"], rows, title)
-    else:
-        say(f"Audit of {findings.source}")
-    say()
+            say(f"Every count by {probable} is an estimate from probabilities.")
+        print_table(["Group", *counts.values(), "Selection rate"], rows)
+        say()
     for table in figure_tables(findings.groups):
         print_table(table.headings, table.rows, table.title)
         say()
     print_verdicts(findings.verdicts)
-    if findings.parities and not findings.policies:
+    if findings.parities and not (findings.policies or findings.gate):
         say()
         names = [name for name in PARITIES if set(PARITIES[name]) <= set(findings.metrics)]
         rows = ([named(row), *(row[n] for n in names)] for row in side_by_side(findings.parities))
         title = "Named parities: plain arithmetic, with no allowance for chance"
-        print_table(["Group", *(name.replace("_", " ") for name in names)], rows, title)
+        print_table(["Group", *(PARITY_TITLES[name] for name in names)], rows, title)
     say("\n" + "\n".join([*findings.reading_notes, audit_headline(findings)]))

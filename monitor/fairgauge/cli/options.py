@@ -76,6 +76,9 @@ To = Annotated[float, time_option("--to", "Its end, which is not included.")]
 FailOnBreach = Annotated[
     bool, typer.Option("--fail-on-breach", help="Exit with status 1 if any verdict is a breach.")
 ]
+FailOn = Annotated[
+    Many, repeatable("STATUSES", "Exit with status 1 for any of breach,watch,unknown.")
+]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="By default, standard output.")]
 Charts = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the charts here.")]
 Encoding = Annotated[str, typer.Option(help="The text file's encoding.", show_default="UTF-8")]

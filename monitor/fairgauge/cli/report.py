@@ -26,8 +26,9 @@ def report(
         Path | None, typer.Option(metavar="DIR", help="Keep the report with its evidence.")
     ] = None,
     min_group_share: Annotated[
-        float, typer.Option(min=0, max=1, help="For ll144: 0.02 leaves small categories out.")
-    ] = 0,
+        float | None,
+        typer.Option(min=0, max=1, help="For ll144: 0.02 leaves small categories out."),
+    ] = None,
     charts: options.Charts = None,
     chart_format: options.ChartFormat = "svg",
 ) -> None:

@@ -22,7 +22,9 @@ def spark(
     state: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep events here, and read only new ones.")
     ] = None,
-    url: Annotated[str | None, typer.Option(envvar="FAIRGAUGE_URL", help="A service. By default, the store.")] = None,
+    url: Annotated[
+        str | None, typer.Option(envvar="FAIRGAUGE_URL", help="A service. By default, the store.")
+    ] = None,
     source: Annotated[str, typer.Option(help="The name that the counts go under.")] = "spark",
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,

@@ -3,8 +3,6 @@
 import time
 from typing import Annotated
 
-import typer
-
 from fairgauge.base.times import format_time
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace, time_option
@@ -15,26 +13,33 @@ def status(
     config: options.Config = DEFAULT_CONFIG,
     at: Annotated[float | None, time_option("--at", "Judge another time, with hindsight.")] = None,
     format_: options.Format = "table",
+    fail_on: options.FailOn = None,
     fail_on_breach: options.FailOnBreach = False,
 ) -> None:
     """Show every rule's verdicts."""
-    from fairgauge.cli.verdicts import print_verdicts
+    from fairgauge.cli.verdicts import (
+        exit_if_failing,
+        failing_statuses,
+        print_disadvantages,
+        print_verdicts,
+    )
+    from fairgauge.report.disadvantages import disadvantages
     from fairgauge.service.standing import caveats
 
+    failing = failing_statuses(fail_on, fail_on_breach)
     with open_workspace(config) as workspace:
         workspace.active_policies.load()
         answer = workspace.status(at, time.time())
-        extents = {name: workspace.store.counts.extent(name) for name in workspace.config.models}
+        extents = {name: workspace.extent(name) for name in workspace.config.models}
         notes = caveats(workspace, answer["verdicts"]) if at is None else []
     verdicts = answer["verdicts"]
     if answer["rules_error"]:
-        warn(
-            f"The policy files are refused, so the last good rules apply:\n{answer['rules_error']}"
-        )
+        warn(f"Policy files are refused, so the last good rules apply:\n{answer['rules_error']}")
     if format_ == "json":
         print_json(answer)
     else:
         say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")
+        print_disadvantages(disadvantages(verdicts))
         print_verdicts(verdicts)
         for note in (*notes, *answer["notices"]):
             say(note)
@@ -43,6 +48,10 @@ def status(
         for name, extent in extents.items():
             if extent and all(not v["counts"]["size"] for v in verdicts if v["model"] == name):
                 first, last = map(format_time, extent)
-                say(f"Model {name} has decisions from {first} to {last}. --at judges another time.")
-    if fail_on_breach and any(verdict["status"] == "breach" for verdict in verdicts):
-        raise typer.Exit(1)
+                side = "before" if extent[1] <= (at or time.time()) else "outside"
+                say(
+                    f"Model {name} has decisions from {first} to {last}, {side} the rules' "
+                    f"windows. Judge those with `fairgauge status --at {last}`."
+                )
+    limited = {verdict["model"] for verdict in verdicts if verdict["limits"]}
+    exit_if_failing(verdicts, failing, [name for name in extents if name not in limited])

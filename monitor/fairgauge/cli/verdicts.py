@@ -1,10 +1,16 @@
-"""Verdicts as tables."""
+"""Verdicts in the terminal: as tables, and as an exit status."""
 
 from collections.abc import Sequence
 
-from fairgauge.cli.output import print_table, say
+import typer
+
+from fairgauge.base.errors import InputError, quote
+from fairgauge.cli.output import plural, print_table, say, warn
 from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.report.audit import Described
 from fairgauge.report.blocks import blocks, status_counts, who
+
+_MOST_DISADVANTAGES = 5
 
 
 def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
@@ -19,3 +25,39 @@ def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
         say()
     if any((counts := status_counts(verdicts)).values()):
         say(", ".join(f"{count} {status}" for status, count in counts.items()))
+
+
+def print_disadvantages(found: Sequence[Described], assumption: str | None = None) -> None:
+    several = len({each["model"] for each in found}) > 1
+    for each in found[:_MOST_DISADVANTAGES]:
+        say(f"{each['model']}: " * several + each["summary"])
+    if more := len(found[_MOST_DISADVANTAGES:]):
+        say(f"{plural(more, 'more group')} at a disadvantage: see the tables.")
+    if found:
+        say(f"{assumption}\n" if assumption else "")
+
+
+def failing_statuses(fail_on: Sequence[str] | None, fail_on_breach: bool) -> set[str]:
+    named = {word.strip().lower() for text in fail_on or () for word in text.split(",")}
+    for word in sorted(named - {"breach", "watch", "unknown"}):
+        raise InputError(f"--fail-on takes breach, watch and unknown, and not {quote(word)}")
+    return named | ({"breach"} if fail_on_breach else set())
+
+
+def exit_if_failing(
+    verdicts: Sequence[VerdictRecord], failing: set[str], unjudged_models: Sequence[str] = ()
+) -> None:
+    """What was not checked at all counts as unknown."""
+    if not failing:
+        return
+    counts = status_counts(verdicts)
+    doubts = [f"model {name} has no limit in force" for name in unjudged_models]
+    if unknown := counts["unknown"]:
+        doubts.insert(0, f"{unknown:,} of {sum(counts.values()):,} checks could not be judged")
+    if not (doubts or any(counts.values())):
+        doubts.append("no limit was checked")
+    if doubts:
+        hint = " `--fail-on breach,unknown` fails on that." * ("unknown" not in failing)
+        warn(f"Warning: {'; '.join(doubts)}.{hint}")
+    if any(counts[status] for status in failing) or (doubts and "unknown" in failing):
+        raise typer.Exit(1)

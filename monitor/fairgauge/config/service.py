@@ -68,7 +68,27 @@ def checked_store(url: str) -> str:
     return url.strip()
 
 
+Right = Literal["read", "write", "act"]
+
+
+class Token(Section):
+    name: Name
+    """It goes on the record of whatever is done with the token."""
+    token: Annotated[SecretStr, AfterValidator(checked_token)] | None = None
+    token_file: Name | None = None
+    models: Annotated[Names, Field(min_length=1)]
+    """Those that it may see and touch, or "*" for all."""
+    may: Annotated[tuple[Right, ...], Field(min_length=1), OneOrMany()]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.token is None) == (self.token_file is None):
+            raise KeyedError("token", "give either this or token_file")
+        return self
+
+
 class Access(Section):
+    tokens: tuple[Token, ...] = ()
     write_token: Annotated[SecretStr, AfterValidator(checked_token)] | None = None
     write_token_file: Name | None = None
     read_token: Annotated[SecretStr, AfterValidator(checked_token)] | None = None
@@ -78,11 +98,16 @@ class Access(Section):
 
     @property
     def has_tokens(self) -> bool:
-        return bool(self.model_fields_set - {"allow_unauthenticated"})
+        return bool(self.tokens or self.has_pair)
+
+    @property
+    def has_pair(self) -> bool:
+        """Whether it has the read token and the write token, which cover every model."""
+        return bool(self.model_fields_set - {"allow_unauthenticated", "tokens"})
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
-        for key in ("write_token", "read_token") if self.has_tokens else ():
+        for key in ("write_token", "read_token") if self.has_pair else ():
             if len({key, f"{key}_file"} & self.model_fields_set) != 1:
                 raise KeyedError(key, f"give either this or {key}_file")
         if self.has_tokens and self.allow_unauthenticated:
@@ -175,7 +200,7 @@ class Receiver(Section):
             return b""
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -221,7 +246,7 @@ class Config(Section):
         if not host or not port.isdecimal() or int(port) > 65535:
             raise KeyedError("listen", "must be a host and a port, such as 127.0.0.1:8470")
         if not (
-            _is_loopback(self.address[0])
+            is_loopback(self.address[0])
             or self.access.has_tokens
             or self.access.allow_unauthenticated
         ):
@@ -232,6 +257,13 @@ class Config(Section):
             )
         if "*" in self.models:
             raise KeyedError(("models", "*"), "means every model in a rule; choose another name")
+        refuse_repeats(("access", "tokens"), [token.name for token in self.access.tokens])
+        for index, token in enumerate(self.access.tokens):
+            for name in set(token.models) - {*self.models, "*"}:
+                raise KeyedError(
+                    ("access", "tokens", index, "models"),
+                    f"{quote(name)} is not a model; {suggest(name, self.models)}",
+                )
         topics = self.kafka.topics if self.kafka else ()
         for index, topic in enumerate(topics):
             for name in set(topic.model) - self.models.keys():

@@ -107,6 +107,8 @@ class Metric(ABC):
     needs_labels_on: tuple[str, ...] = ()
     """The decisions, "positive" or "negative", that must mostly have their labels."""
     lower_is_better: bool = False
+    errs_in_favour: bool = False
+    """Its errors are favourable decisions, so the group with more of them is the better off."""
     of_everyone: bool = False
     """The size is that of all groups together, so the groups' estimates are not independent."""
     has_reference: bool = True

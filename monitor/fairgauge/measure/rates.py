@@ -143,10 +143,13 @@ def rates(favourable: Favourable) -> list[RateMetric]:
     return [
         rate("selection_rate", "selection rate", POSITIVE, everyone, lower_is_better=flagged),
         rate("favourable_rate", "favourable rate", SIDES[favourable], everyone),
-        rate("tpr", "true positive rate", ("tp",), label_1),
+        rate("tpr", "true positive rate", ("tp",), label_1, errs_in_favour=flagged),
         rate("tnr", "true negative rate", ("tn",), label_0),
         rate("fpr", "false positive rate", ("fp",), label_0, lower_is_better=True),
-        rate("fnr", "false negative rate", ("fn",), label_1, lower_is_better=True),
+        rate(
+            "fnr", "false negative rate", ("fn",), label_1,
+            lower_is_better=True, errs_in_favour=flagged,
+        ),
         rate("precision", "precision", ("tp",), decided_1),
         rate("npv", "negative predictive value", ("tn",), decided_0),
         rate("fdr", "false discovery rate", ("fp",), decided_1, lower_is_better=True),

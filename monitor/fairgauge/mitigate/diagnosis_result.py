@@ -14,6 +14,7 @@ from fairgauge.report import pages
 from fairgauge.report.audit import Described
 from fairgauge.report.flat import as_json
 
+_MANY_VALUES = 100
 _MOST_NAMED = 3
 _NOTABLE_SHARE = 0.1
 _LEAST_FIDELITY = 0.7
@@ -77,6 +78,20 @@ def _base_rates(section: Described) -> Iterator[str]:
         yield f"The labels' base rates by {whose(section)} differ no more than chance explains."
 
 
+def _why_a_proxy(section: Described, proxy: Described) -> str:
+    how, group = proxy["how"], whose(section, proxy["group"])
+    text = (
+        f"Given one person with {group} and one without, {proxy['features'][0]} alone picks the "
+        f"right one {100 * proxy['auc']:.0f} times in 100. "
+    )
+    if how["cells"] > _MANY_VALUES:
+        text += f"It has {how['cells']:,} values, and people who share one tend to share a group. "
+    return text + (
+        f"Where it is {how['where']} ({how['rows']:,} rows), {how['share']:.0%} have {group}, "
+        f"against {how['share_overall']:.0%} of everyone."
+    )
+
+
 def _proxies(section: Described) -> Iterator[str]:
     proxies, attribute = section["proxies"], whose(section)
     for name in section["features_that_are_the_attribute"]:
@@ -89,6 +104,7 @@ def _proxies(section: Described) -> Iterator[str]:
         ]
         more = f", and {len(found) - len(named)} more" * (len(found) > len(named))
         yield f"Proxies for {attribute}: {', '.join(named)}{more}."
+        yield from (_why_a_proxy(section, proxy) for proxy in found[:_MOST_NAMED])
     else:
         yield f"No single feature was found to reveal {attribute}."
     if proxies["pairs"]:

@@ -52,6 +52,9 @@ def find_proxies(features: pd.DataFrame, names: Sequence[str], codes: Ints, seed
     singles = [
         _ranked(describe([f], g, alone[f, g], len(alone)) for g in groups)[0] for f in features
     ]
+    for single in singles:
+        if single["strength"]:
+            single["how"] = study.how(single["features"][0], names.index(single["group"]))
     candidates, pairs, useful = study.candidates(groups), [], []
     for pair, group in candidates:
         auc = study.jointly(pair, [pair], group)
@@ -180,6 +183,22 @@ class _Study:
     def alone(self, name: str, group: int) -> _Auc:
         shares = self._shares(self._cells(name, group)[1], group, self._learn, self._held)
         return _Auc.of(shares, self._codes[self._held] == group)
+
+    def how(self, name: str, group: int) -> Described:
+        """How many cells the feature has, and the one in which the group most stands out."""
+        cells, member = self._cells(name, group)[1], self._codes == group
+        sizes, hits = np.bincount(cells), np.bincount(cells, member)
+        best = ((hits - sizes * member.mean()) / np.sqrt(sizes + _PRIOR_ROWS)).argmax()
+        values = self._features[name][cells == best].dropna()
+        ends = (values.min(), values.max()) if values.nunique() > 1 else values[:1]
+        shown = [f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends]
+        return {
+            "cells": int(np.count_nonzero(sizes)),
+            "where": " to ".join(shown) or "missing",
+            "rows": int(sizes[best]),
+            "share": float(hits[best] / sizes[best]),
+            "share_overall": float(member.mean()),
+        }
 
     def jointly(self, names: Sequence[str], pairs: Iterable[Sequence[str]], group: int) -> _Auc:
         """Boosting on the numbers, and on the group's share in each feature's and pair's cells."""

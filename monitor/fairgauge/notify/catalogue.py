@@ -77,6 +77,7 @@ CATALOGUE = {
     "evaluation_duration_seconds": Series((), "How long that took."),
     "leader": Series((), "1 on the replica that evaluates and notifies."),
     "rules_reload_success": Series((), "0 while the policy files on disk are being refused."),
+    "config_reload_success": Series((), "0 while the configuration on disk is being refused."),
     "kafka_connected": Series((), "1 while the reader is in its group and the broker answers."),
     "kafka_caught_up_timestamp_seconds": Series(
         (), "Everything that the topics held at this time has been counted."

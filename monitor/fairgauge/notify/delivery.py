@@ -39,7 +39,7 @@ class Delivery:
         self._external_url, self._clock = external_url, clock
         self._client = httpx.Client()
         self._send_pause = self._renew_pause = _Pause()
-        self._gone = False
+        self.is_gone = False
         self._keys: dict[str, set[AlertKey]] = {}
         """The alerts in each waiting message, so that one that is held is read only once."""
 
@@ -50,7 +50,7 @@ class Delivery:
         """Send what is due. Blocks while the receiver does, and holds no lock meanwhile."""
 
         def must_wait() -> bool:
-            return stopping() or self._gone or self._send_pause.lasts(self._clock())
+            return stopping() or self.is_gone or self._send_pause.lasts(self._clock())
 
         if must_wait():
             return
@@ -110,8 +110,8 @@ class Delivery:
         if failure is None:
             log.info("notified", extra={"receiver": name, "alerts": len(alerts)})
         elif failure.status == _GONE:
-            self._gone = True
-            log.error("receiver is gone; its messages wait for a restart", extra={"receiver": name})
+            self.is_gone = True
+            log.error("receiver is gone; its messages wait for a reload", extra={"receiver": name})
         else:
             log.error("notification refused", extra={"receiver": name, "error": failure.error})
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import cast
@@ -29,6 +29,11 @@ Sample = tuple[str, Labels, float | None]
 """A name in the catalogue, its labels' values in order, and a value or None for undefined."""
 
 _MOST_SERIES_PER_VERDICT = 14  # Seven of its own, five of counts, and two rates.
+_FOR_ANY_TEAM = (
+    *("build_info", "leader", "last_evaluation_timestamp_seconds", "evaluation_duration_seconds"),
+    *("rules_reload_success", "config_reload_success"),
+    *("kafka_connected", "kafka_caught_up_timestamp_seconds"),
+)
 _join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)
 
 
@@ -50,6 +55,18 @@ def exposition(samples: Iterable[Sample]) -> bytes:
                     del family.samples[-1].labels[optional]
         families += [family] if family.samples else []
     return generate_latest(cast(Collector, SimpleNamespace(collect=lambda: families)))
+
+
+def of_models(samples: Sequence[Sample], models: Collection[str]) -> list[Sample]:
+    """What a team may see: its models' series, their policies, and whether the service is well."""
+
+    def is_own(name: str, labels: Labels) -> bool:
+        names = CATALOGUE[name].labels
+        return labels[names.index("model")] in models if "model" in names else name in _FOR_ANY_TEAM
+
+    own = [sample for sample in samples if is_own(*sample[:2])]
+    policies = {labels[0] for name, labels, _ in own if CATALOGUE[name].labels[:1] == ("policy",)}
+    return own + [s for s in samples if s[0] == "policy_info" and s[1][0] in policies]
 
 
 def fairness_samples(
@@ -232,12 +249,12 @@ def _figures(judged: Judgement) -> list[tuple[str, Floats]]:
 def _alert_samples(firing: Iterable[Alert], most: int) -> Iterator[Sample]:
     """Those under an exception are left out first, and then the newest about breaches."""
     left_out: Counter[Labels] = Counter()
-    ordered = sorted(firing, key=lambda a: (bool(a.exception), a.key.kind != "unknown", a.id or 0))
+    ordered = sorted(firing, key=lambda a: (bool(a.muted), a.key.kind != "unknown", a.id or 0))
     for rank, alert in enumerate(ordered):
         key, labels = alert.key, alert.labels
         if rank < most:
             subject = labels.get("segment", ""), labels["by"], labels["group"]
-            state = key.kind, labels["severity"], "true" if alert.exception else "false"
+            state = key.kind, labels["severity"], "true" if alert.muted else "false"
             yield "alert_firing", (*key[:3], *subject, *state), 1
         else:
             left_out[*key[:3], labels["by"], labels["severity"]] += 1

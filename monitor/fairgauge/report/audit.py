@@ -1,7 +1,7 @@
 """The judgement of a file: its groups, its verdicts and Aequitas' named parities."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +17,14 @@ from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, tie_in_words
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 from fairgauge.report.counted import CountedRun
+from fairgauge.report.disadvantages import disadvantages
+from fairgauge.report.gate import Gate
 
 Described = dict[str, Any]
 
 UNSUPERVISED = ("ppr", "selection_rate")
 SUPERVISED = ("precision", "fdr", "for", "fpr", "fnr", "tpr", "tnr", "npv")
+_GATED = ("selection_rate", "tpr", "fpr")
 _OF_CLASSES = ("tpr", "fpr", "precision")
 PARITIES = {
     "statistical": ("ppr",),
@@ -31,6 +34,15 @@ PARITIES = {
     "equalized_odds": ("tpr", "fpr"),
     "supervised": ("fdr", "fpr", "for", "fnr"),
     "unsupervised": UNSUPERVISED,
+}
+PARITY_TITLES = {
+    "statistical": "Share of positives",
+    "impact": "Selection rate",
+    "type_1": "False positives",
+    "type_2": "False negatives",
+    "equalized_odds": "Equalized odds",
+    "supervised": "All errors",
+    "unsupervised": "All selection",
 }
 
 
@@ -73,6 +85,9 @@ class Findings:
     band: Band
     policies: Sequence[Policy]
     notices: Sequence[str]
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    gate: Gate | None = None
+    is_favourable_stated: bool = True
 
     @property
     def recorded_groupings(self) -> list[GroupKey]:
@@ -111,10 +126,36 @@ class Findings:
 
     @cached_property
     def verdicts(self) -> list[VerdictRecord]:
-        """Under the given policies, or else under the band."""
-        if self.policies:
-            return [v for t in self.runs for p in self.policies for v in self._judge(p, t)]
-        return [*self._banded([*self._band_rules()])]
+        """Under the given policies, or else under the band. A gate takes the band's place."""
+        judged = [v for t in self.runs for p in self.policies for v in self._judge(p, t)]
+        if self.gate is None:
+            return judged if self.policies else [*self._banded([*self._band_rules()])]
+        gated = [rule for rule in self._band_rules() if rule["metric"] in _GATED]
+        challengers = [verdict for verdict in judged if verdict["model"] != self.gate.champion]
+        return [
+            *self.gate.verdicts(judged if self.policies else [*self._banded(gated)]),
+            *challengers,
+        ]
+
+    @cached_property
+    def disadvantages(self) -> list[Described]:
+        return disadvantages(self.verdicts, self.favourable if self.is_favourable_stated else None)
+
+    @property
+    def assumption(self) -> str | None:
+        """What the list of disadvantages rests on, if nobody has said what people want."""
+        if self.is_favourable_stated or not (self.disadvantages and self.has_decisions):
+            return None
+        return (
+            "This takes a positive decision to be what people want, and more errors to be worse. "
+            "If a positive decision is a flag, such as high risk, add --favourable negative."
+        )
+
+    @property
+    def scope(self) -> str:
+        """The source, and which of its rows."""
+        kept = (f"{name} is {' or '.join(values)}" for name, values in self.where.items())
+        return self.source + f", only where {' and '.join(kept)}" * bool(self.where)
 
     def _band_rules(self) -> Iterator[Described]:
         band, model = self.band, self.definition
@@ -215,6 +256,8 @@ class Findings:
         """As `--format json` gives it."""
         return {
             "source": self.source,
+            "where": self.where,
+            "disadvantages": self.disadvantages,
             "models": [
                 {
                     "model": run.model,
@@ -236,7 +279,7 @@ class Findings:
     @property
     def reading_notes(self) -> list[str]:
         """What was read, what was left out, and how scores were cut."""
-        notes = []
+        notes = [f"The audit is of {self.scope}."] * bool(self.where)
         for run in self.runs:
             name = f"{run.model}: " if len(self.runs) > 1 else ""
             counted = run.rows - sum(run.rejected.values())

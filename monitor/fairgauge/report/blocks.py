@@ -8,7 +8,7 @@ from typing import Any
 from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
-from fairgauge.policy.evaluate.wording import limits_in_words, places_for
+from fairgauge.policy.evaluate.wording import capitalized, limits_in_words, places_for
 
 _FIGURES: dict[Compared, str] = {
     "ratio": "Ratio",
@@ -63,6 +63,17 @@ def short_name(verdict: VerdictRecord) -> str:
     return " / ".join(values.values()) if len(values) > 1 else who(verdict)
 
 
+def is_favoured(verdict: VerdictRecord) -> bool:
+    """Whether a group is past its limit because its reference is worse off."""
+    worse = verdict.get("worse_off") if verdict["status"] in ("breach", "watch") else None
+    return worse is not None and worse["group"] != verdict["group"]
+
+
+def worse_off_in_words(verdict: VerdictRecord) -> str:
+    worse = verdict.get("worse_off") if verdict["status"] in ("breach", "watch") else None
+    return "-" if worse is None else ", ".join(worse["group"].values()) or "everyone else"
+
+
 def shown_status(verdict: VerdictRecord) -> str:
     return verdict["status"] if verdict["limits"] or verdict["reason"] else "reported"
 
@@ -78,6 +89,12 @@ def distance(verdict: VerdictRecord) -> float:
         )
     past = [*([] if low is None else [low - figure]), *([] if high is None else [figure - high])]
     return float(max(past, default=0))
+
+
+def is_interval_past_limit(verdict: VerdictRecord) -> bool:
+    (low, high), (least, most) = verdict["interval"] or (None, None), verdict["allowed"]
+    below = high is not None and least is not None and high < least
+    return below or (low is not None and most is not None and low > most)
 
 
 def most_urgent(verdicts: Iterable[VerdictRecord]) -> list[VerdictRecord]:
@@ -105,8 +122,16 @@ class Block:
         return self.verdicts[0]
 
     @property
+    def unjudged(self) -> int:
+        return status_counts(self.verdicts)["unknown"]
+
+    @property
     def title(self) -> str:
-        return "{rule} ({policy} {version}), model {model}".format_map(self.first)
+        first = self.first
+        name = (
+            capitalized(metric_title(first)) if first["rule"] == first["metric"] else first["rule"]
+        )
+        return name + " ({policy} {version}), model {model}".format_map(first)
 
     @property
     def subtitle(self) -> str:
@@ -119,6 +144,8 @@ class Block:
         )
         if estimators := {each["estimator"] for each in self.verdicts if "estimator" in each}:
             window += f", with groups by probability ({estimators.pop()} estimator)"
+        if champion := first.get("champion"):
+            window += f", its gaps against those of {champion}"
         return f"{metric_title(first)}{window}, {limits_in_words(first['limits'])}"
 
     @property
@@ -129,7 +156,9 @@ class Block:
     def headings(self) -> list[str]:
         compared = self._compared
         against = compared != {"value"} and any(v["reference"] for v in self.verdicts)
-        if compared & {"ratio", "difference", "standardized_difference"}:
+        if "champion" in self.first:
+            compared.add("difference")
+        elif compared & {"ratio", "difference", "standardized_difference"}:
             compared.add("difference")
             if METRICS["positive"][self.first["metric"]].has_ratio:
                 compared.add("ratio")
@@ -137,7 +166,9 @@ class Block:
                 compared.add("standardized_difference")
         figures = [heading for key, heading in _FIGURES.items() if key in compared]
         span = any(v["status"] == "breach" and v["span"] != v["window"] for v in self.verdicts)
-        headings = ["Group", "Status", *["Last"] * span, "Value", "Of", *["Against"] * against]
+        turned = any(map(is_favoured, self.verdicts))
+        headings = ["Group", "Status", *["Worse off"] * turned, *["Last"] * span, "Value", "Of"]
+        headings += ["Against"] * against
         plain = ["Unadjusted ratio" if "ratio" in self._compared else "Unadjusted gap"]
         others = {heading for verdict in self.verdicts for heading in _other_estimate(verdict)}
         return [
@@ -178,6 +209,7 @@ def _cells(verdict: VerdictRecord) -> dict[str, str]:
     return {
         "Group": who(verdict),
         "Status": shown_status(verdict),
+        "Worse off": worse_off_in_words(verdict),
         "Last": verdict["span"] or "",
         "Value": figure_text(verdict, "value", verdict["value"]),
         "Of": f"{verdict['size']:,}",

@@ -21,7 +21,7 @@ from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 SUMS = "SHA256SUMS"
 # Format 1 holds no signs, and its findings were made with the one guard that needs none.
 _FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
@@ -165,9 +165,8 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     ]
     # The alerts and the feed's totals do not follow from the counts; the checksums vouch for them.
     alerts, feed = stated["alerts"], stated["feed"]
-    return PeriodReport(
-        tuple(about["period"]), 0, models, counts, stages, alerts, feed, circumstances
-    )
+    period, twice = tuple(about["period"]), about["format"] < 3
+    return PeriodReport(period, 0, models, counts, stages, alerts, feed, circumstances, twice)
 
 
 def _agrees(old: Any, new: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from fairgauge.policy.evaluate.records import VerdictRecord
@@ -11,6 +12,7 @@ from fairgauge.report.blocks import (
     Block,
     blocks,
     figure_text,
+    is_favoured,
     metric_title,
     most_urgent,
     short_name,
@@ -20,6 +22,7 @@ from fairgauge.report.canvas import BAND, GREY, INK, MARKS, Chart, drawing, labe
 
 MOST_ROWS = 60
 _MOST_UNSORTED = 16
+_MOST_COLUMNS = 4
 _LARGEST_RATIO = 4.0
 AXIS_WORDS = {
     "ratio": "ratio to the reference",
@@ -59,26 +62,42 @@ def summary_chart(verdicts: Sequence[VerdictRecord]) -> Chart:
     """For each rule and grouping, the worst status and the figure of the group that has it."""
     limited = blocks([verdict for verdict in verdicts if verdict["limits"]] or verdicts)
     groupings = list(dict.fromkeys(tuple(v["by"]) for block in limited for v in block.verdicts))
+    # Side by side there is room for four groupings, and more go on panels below.
+    count = -(-len(groupings) // _MOST_COLUMNS) or 1
+    width = -(-len(groupings) // count) or 1
+    panels = [groupings[n : n + width] for n in range(0, len(groupings), width)] or [[]]
+    rows = [
+        [b for b in limited if any(tuple(v["by"]) in own for v in b.verdicts)] for own in panels
+    ]
     models, versions = {b.first["model"] for b in limited}, {b.first["version"] for b in limited}
-    with drawing("The worst group of each attribute", 0.9 + 0.42 * len(limited)) as (chart, axes):
-        names = []
-        for row, block in enumerate(limited):
-            first = block.first
-            parts = [first["model"]] * (len(models) > 1) + [first["version"]] * (len(versions) > 1)
-            parts += [first["rule"]] * (first["rule"] != first["metric"])
-            names.append(
-                "\n".join(filter(None, [label(", ".join(parts)), label(metric_title(first))]))
-            )
-            for column, by in enumerate(groupings):
-                own = most_urgent(v for v in block.verdicts if tuple(v["by"]) == by)
-                if own:
-                    _cell(axes, column, row, own, 80 // len(groupings))
-        axes.set(xlim=(-0.5, len(groupings) - 0.5), ylim=(len(limited) - 0.5, -0.5))
-        headings = [textwrap.fill(label(" and ".join(by) or "everyone"), 22) for by in groupings]
-        axes.set_xticks(range(len(groupings)), headings, fontweight="bold")
-        axes.set_yticks(range(len(limited)), names)
-        axes.tick_params(length=0, labeltop=True, labelbottom=False)
-        axes.spines[:].set_visible(False)
+
+    def name(block: Block) -> str:
+        first = block.first
+        parts = [first["model"]] * (len(models) > 1) + [first["version"]] * (len(versions) > 1)
+        parts += [first["rule"]] * (first["rule"] != first["metric"])
+        return "\n".join(filter(None, [label(", ".join(parts)), label(metric_title(first))]))
+
+    height = 0.45 + sum(0.45 + 0.42 * len(own) for own in rows)
+    with drawing("The widest gap of each attribute, and who is worse off", height) as (
+        chart,
+        whole,
+    ):
+        whole.remove()
+        heights = [len(own) or 1 for own in rows]
+        grid = chart.figure.subplots(len(panels), squeeze=False, height_ratios=heights)
+        for axes, columns, own in zip(grid[:, 0], panels, rows, strict=True):
+            for (row, block), (column, by) in product(enumerate(own), enumerate(columns)):
+                if found := most_urgent(v for v in block.verdicts if tuple(v["by"]) == by):
+                    _cell(axes, column, row, found, 88 // width)
+            axes.set(xlim=(-0.5, width - 0.5), ylim=(max(len(own), 1) - 0.5, -0.5))
+            headings = [
+                textwrap.fill(label(" and ".join(by) or "everyone"), 20, break_long_words=False)
+                for by in columns
+            ]
+            axes.set_xticks(range(len(columns)), headings, fontweight="bold")
+            axes.set_yticks(range(len(own)), [*map(name, own)])
+            axes.tick_params(length=0, labeltop=True, labelbottom=False)
+            axes.spines[:].set_visible(False)
     return chart
 
 
@@ -91,16 +110,20 @@ def _cell(axes: Any, column: int, row: int, verdicts: list[VerdictRecord], width
     fill = _FILLS.get(status, "#eef0f2")
     edge = {"edgecolor": INK, "linewidth": 1.2} if status == "breach" else {}
     axes.barh(row, 0.97, 0.9, column - 0.485, color=fill, **edge)
+    group = worst["group"]
+    if is_favoured(worst) and (worse := worst["worse_off"]) and worse["group"]:
+        group = worse["group"]
+        figure = worse["ratio"] if worst["compared"] == "ratio" else -(figure or 0)
     shown = figure_text(worst, worst["compared"], figure, 2)
     text = status if figure is None or status == "unknown" else f"{status}  {shown}"
     if status == "partly judged":
         text = f"{unknown:,} of {len(verdicts):,} unknown"
     elif unknown and status != "unknown":
-        text += f"  ({unknown} unknown)"
-    group = ", ".join((worst["segment"] | worst["group"]).values()) * (status != "unknown")
-    group = "the rest ok" if status == "partly judged" else group
+        text += f"  ({unknown} unknown)" if width > 24 else f"  ({unknown}?)"
+    whose = ", ".join((worst["segment"] | group).values()) * (status != "unknown")
+    whose = "the rest ok" if status == "partly judged" else whose
     weight = "bold" if status == "breach" else "normal"
-    lines = "\n".join(filter(None, [text, label(group, width)]))
+    lines = "\n".join(filter(None, [text, label(whose, width)]))
     axes.text(column, row, lines, ha="center", va="center", fontsize=8, fontweight=weight)
 
 
@@ -152,11 +175,15 @@ def disparity_chart(block: Block) -> Chart:
         names = [
             label(short_name(v), 52)
             + " (ref.)" * (bool(v["group"]) and v["reference"] == v["group"])
+            + " (favoured)" * is_favoured(v)
+            + f" (last {v['span']})" * (v["status"] == "breach" and v["span"] != v["window"])
             for v in verdicts
         ]
         axes.set_yticks(range(len(verdicts)), names)
         axes.set(xlim=(left, right), ylim=(len(verdicts) - 0.4, -0.6))
         axes.set_xlabel(f"{AXIS_WORDS[compared]}, with its 95% range")
+        if champion := block.first.get("champion"):
+            axes.set_xlabel(f"how much wider the gap is than that of {label(champion)}")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", color="#eceef0", linewidth=0.5)
         order = (*WORST_FIRST, "reported", "unadjusted", "band")

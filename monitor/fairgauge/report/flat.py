@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -37,6 +38,9 @@ def flatten(item: Mapping[str, Any]) -> Described:
             row[name] = join_values(value)
         elif name in ("values", "classes", "estimates"):
             row |= {f"{of}_{key}": n for of, own in value.items() for key, n in own.items()}
+        elif name == "worse_off":
+            row[name] = value and (join_values(value["group"].values()) or "overall")
+            row |= {f"{name}_{key}": value and value[key] for key in ("ratio", "people")}
         elif name in ("scores", "unadjusted"):
             row |= {f"{name}_{key}": n for key, n in value.items()}
         elif not isinstance(value, dict):
@@ -47,6 +51,10 @@ def flatten(item: Mapping[str, Any]) -> Described:
 def group_rows(findings: Findings) -> list[Described]:
     """Each group with its plain ratio and difference to the band's reference."""
     plain = {(*_key(verdict), verdict["metric"]): flatten(verdict) for verdict in findings.plain}
+    against: defaultdict[Any, dict[str, None]] = defaultdict(dict)
+    for verdict in findings.verdicts:
+        if verdict["status"] == "breach" and (worse := verdict.get("worse_off")):
+            against[verdict["model"], *worse["group"].items()][verdict["metric"]] = None
     return [
         flatten(group)
         | {
@@ -54,6 +62,7 @@ def group_rows(findings: Findings) -> list[Described]:
             for metric in findings.metrics
             for figure in ("ratio", "difference", "reference")
         }
+        | {"worse_off_in": " ".join(against[_key(group)])}
         for group in findings.groups
     ]
 

@@ -20,6 +20,8 @@ def period_headline(record: PeriodReport) -> str:
     text = _headline(record.verdicts)
     if fired := sum(bool(alert["fired_at"]) for alert in record.alerts):
         text += f" {_counted(fired, 'alert')} firing in the period."
+    if blind := {each["model"] for each in record.unwatched}:
+        text += f" {_counted(len(blind), 'model')} not watched throughout."
     if rejected := record.feed["events"]["rejected"]:
         text += f" {_counted(rejected, 'event')} rejected."
     if repairs := record.feed.get("repairs"):

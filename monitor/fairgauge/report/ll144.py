@@ -1,7 +1,7 @@
 """The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fairgauge.base.errors import InputError
@@ -10,7 +10,10 @@ from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
 from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.audit import ad_hoc_policy, judge_whole
+
+_MOST_EXCLUDED = 0.02
 
 
 @dataclass(frozen=True)
@@ -22,17 +25,46 @@ class ImpactTable:
     """People who are in no category of this table."""
 
 
-def _categories(attributes: Sequence[str]) -> tuple[str, str]:
-    sex, race = (
-        next((name for name in attributes if re.search(pattern, name, re.IGNORECASE)), None)
-        for pattern in ("sex|gender", "race|ethnic")
-    )
-    if sex is None or race is None or sex == race:
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _category(attributes: Sequence[str], names: Sequence[str]) -> str:
+    """The attribute with one of the names, or else the only one that has one as a word."""
+    for name in names:
+        for attribute in attributes:
+            if _words(attribute) == name.split():
+                return attribute
+    found = [attribute for attribute in attributes if {*_words(attribute)} & {*names}]
+    if len(found) > 1:
         raise InputError(
-            "Local Law 144 needs one attribute with sex or gender in its name, and one with "
-            f"race or ethnicity; here there are {', '.join(attributes) or 'none'}"
+            f"Local Law 144 needs one attribute for {names[0].replace(' ', ' or ')}, and it could "
+            f"be {' or '.join(found)}; audit only the right one"
+        )
+    return next(iter(found), "")
+
+
+def _categories(attributes: Sequence[str]) -> tuple[str, str]:
+    sex = _category(attributes, ("sex", "gender"))
+    race = _category(attributes, ("race ethnicity", "race", "ethnicity", "ethnic"))
+    if not (sex and race) or sex == race:
+        raise InputError(
+            "Local Law 144 needs one attribute with sex or gender as a word of its name, and one "
+            f"with race or ethnicity; here there are {', '.join(attributes) or 'none'}"
         )
     return sex, race
+
+
+def excluded_share(policies: Iterable[Policy], model: str | None = None) -> float:
+    """The share under which the policies leave a category out, as far as the law allows it."""
+    shares = (
+        float(rule.min_group_share)
+        for policy in policies
+        for rule in policy.rules
+        if {"selection_rate", "favourable_rate"} & {*rule.metrics}
+        and (model is None or rule.models([model]))
+    )
+    return min(max(shares, default=0), _MOST_EXCLUDED)
 
 
 def impact_tables(

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from fairgauge.base.times import DAY, parse_time, to_datetime
+from fairgauge.base.times import DAY, format_time, parse_time, to_datetime
 from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
@@ -17,14 +17,14 @@ from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
-from fairgauge.report.audit import PARITIES, Findings
+from fairgauge.report.audit import PARITY_TITLES, Findings
 from fairgauge.report.blocks import Block
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
-from fairgauge.report.ll144 import impact_tables
+from fairgauge.report.ll144 import excluded_share, impact_tables
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.report.scores import distribution_chart, threshold_chart
@@ -61,6 +61,9 @@ def _environment() -> jinja2.Environment:
         "audit_headline": audit_headline,
         "period_headline": period_headline,
         "most_urgent": layout.most_urgent,
+        "seconds": parse_time,
+        "iso": format_time,
+        "is_past_limit": layout.is_interval_past_limit,
     }
     assert environment.loader is not None
     script = environment.loader.get_source(environment, "refresh.js")[0]
@@ -124,18 +127,23 @@ def audit_page(findings: Findings, now: float) -> str:
         overview=overview(findings.verdicts),
         sections=audit_sections(findings),
         data_charts=list(data_charts(findings)),
-        parities=list(PARITIES),
+        parities=PARITY_TITLES,
     )
 
 
 def period_sections(record: PeriodReport) -> list[ChartedBlock]:
-    """A policy's last version in the period also gets each rule's trend over all of it."""
-    last = {stage.file.policy.name: stage.file.policy for stage in record.stages}
-    sections = []
-    for block in layout.blocks(record.verdicts):
-        name, policy = block.first["model"], last[block.first["policy"]]
+    """A rule's last version in the period also gets its trend over all of it."""
+    policies = {(s.file.policy.name, s.file.policy.version): s.file.policy for s in record.stages}
+    blocks, sections = layout.blocks(record.verdicts), []
+    last = {
+        (b.first["policy"], b.first["rule"], b.first["model"], layout.metric_title(b.first)): b
+        for b in blocks
+        if _judged(b)
+    }
+    for block in blocks:
+        name, policy = block.first["model"], policies[block.first["policy"], block.first["version"]]
         charts = gap_charts(block)
-        if _judged(block) and policy.version == block.first["version"]:
+        if any(block is each for each in last.values()):
             # A stage's end is a withdrawal, unless the next stage starts there.
             turns: dict[float, Policy | None] = {}
             for stage in record.stages:
@@ -158,25 +166,30 @@ def period_page(record: PeriodReport) -> str:
         overview=overview(record.verdicts),
         sections=period_sections(record),
         fired=[alert for alert in record.alerts if alert["fired_at"]],
+        unjudged=[block for block in layout.blocks(record.verdicts) if block.unjudged],
     )
 
 
-def period_ll144_page(record: PeriodReport, min_group_share: float) -> str:
-    models = []
+def period_ll144_page(record: PeriodReport, min_group_share: float | None) -> str:
+    models, policies = [], [stage.file.policy for stage in record.stages]
     for name, model in record.models.items():
-        counts, names = record.in_period(name), [*model.attributes]
-        models.append(
-            (name, False, impact_tables(counts, names, model.favourable, min_group_share))
-        )
+        share = excluded_share(policies, name) if min_group_share is None else min_group_share
+        tables = impact_tables(record.in_period(name), [*model.attributes], model.favourable, share)
+        models.append((name, False, model.favourable, tables))
     source = "decisions from {} up to {}".format(*map(format_moment, record.period))
     return render("ll144.html", source=source, now=record.made_at, notes=[], models=models)
 
 
 def audit_ll144_page(findings: Findings, now: float) -> str:
     names = list(dict.fromkeys(name for by in findings.groupings for name in by))
-    share, models = findings.band.settings.get("min_group_share", 0), []
+    share = findings.band.settings.get("min_group_share", excluded_share(findings.policies))
+    models = []
     for run in findings.runs:
-        tables = impact_tables(run.counts, names, findings.favourable, share)
-        models.append((run.model, run.cut is not None and run.cut.kind == "median", tables))
+        # The law's scoring rate is the share above the median, whichever end people want.
+        scored = run.cut is not None and run.cut.kind == "median"
+        tables = impact_tables(
+            run.counts, names, "positive" if scored else findings.favourable, share
+        )
+        models.append((run.model, scored, findings.favourable, tables))
     notes = [n for n in findings.reading_notes if n not in (*findings.notices, *findings.ties)]
-    return render("ll144.html", source=findings.source, now=now, notes=notes, models=models)
+    return render("ll144.html", source=findings.scope, now=now, notes=notes, models=models)

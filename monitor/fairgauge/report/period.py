@@ -19,8 +19,11 @@ from fairgauge.policy.evaluate.evaluator import (
 )
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
+from fairgauge.report.disadvantages import disadvantages
+from fairgauge.report.unwatched import unwatched
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,23 @@ class PeriodReport:
     alerts: list[AlertRecord]
     feed: Described
     circumstances: Circumstances = field(default_factory=Circumstances)
+    counts_switches_twice: bool = False
+    """Bundles up to format 2 gave the bucket of a switch to both versions, and still verify."""
+
+    def _before(self, stage: PolicyStage) -> PolicyStage | None:
+        """The version that this one took over from, within the period."""
+        own = (each for each in self.stages if each.file.policy.name == stage.file.policy.name)
+        return next((each for each in own if each.end == stage.start), None)
+
+    def changes(self, stage: PolicyStage) -> list[str] | None:
+        before = self._before(stage)
+        return diff_policies(before.file.policy, stage.file.policy) if before else None
+
+    def _judged_period(self, stage: PolicyStage, bucket: int) -> Period:
+        """The bucket in which one version gave way to another goes to the earlier one."""
+        start, end = round_outward(stage.start, stage.end, bucket)
+        is_taken = start < stage.start and self._before(stage) and not self.counts_switches_twice
+        return start + bucket if is_taken else start, end
 
     def in_period(self, name: str) -> Counts:
         return self.counts[name].between(*round_outward(*self.period, self.models[name].bucket))
@@ -74,12 +94,40 @@ class PeriodReport:
                     continue
                 for name in rule.models(self.models):
                     model = self.models[name]
-                    period = round_outward(stage.start, stage.end, model.bucket)
-                    yield from assess_once(policy, rule, name, model, counts[name], period, given)
+                    start, end = period = self._judged_period(stage, model.bucket)
+                    if start < end:
+                        yield from assess_once(
+                            policy, rule, name, model, counts[name], period, given
+                        )
 
     @cached_property
     def verdicts(self) -> list[VerdictRecord]:
         return [describe(verdict, recent=False) for verdict in all_verdicts(self._assessments())]
+
+    @cached_property
+    def disadvantages(self) -> list[Described]:
+        found = (
+            each
+            for name, model in self.models.items()
+            for each in disadvantages(
+                (verdict for verdict in self.verdicts if verdict["model"] == name),
+                model.favourable if "favourable" in model.model_fields_set else None,
+            )
+        )
+        return sorted(found, key=lambda each: (each["status"] != "breach", -(each["people"] or 0)))
+
+    @cached_property
+    def unwatched(self) -> list[Described]:
+        """The stretches in which a model had no limit, or no decisions."""
+        found = []
+        for name, model in self.models.items():
+            limited = [
+                (stage.start, stage.end)
+                for stage in self.stages
+                if any(rule.limits and rule.models([name]) for rule in stage.file.policy.rules)
+            ]
+            found += unwatched(name, self.period, limited, self.in_period(name), model.bucket)
+        return found
 
     @cached_property
     def groups(self) -> list[Described]:
@@ -97,7 +145,9 @@ class PeriodReport:
             "to": format_time(self.period[1]),
             "made_at": format_time(self.made_at),
             "hindsight": True,
-            "policies": [stage.describe() for stage in self.stages],
+            "disadvantages": self.disadvantages,
+            "unwatched": self.unwatched,
+            "policies": [s.describe() | {"changes": self.changes(s)} for s in self.stages],
             "groups": self.groups,
             "verdicts": self.verdicts,
             "alerts": self.alerts,

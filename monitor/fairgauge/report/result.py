@@ -60,6 +60,11 @@ class Audit:
         return _frame(map(flat.flatten, self._findings.parities))
 
     @property
+    def disadvantages(self) -> list[str]:
+        """A sentence for each group that a breach or a watch is against, the gravest first."""
+        return [each["summary"] for each in self._findings.disadvantages]
+
+    @property
     def breached(self) -> bool:
         return any(verdict["status"] == "breach" for verdict in self._findings.verdicts)
 

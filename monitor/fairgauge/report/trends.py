@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
 from fairgauge.policy.evaluate.judgement import UNKNOWN
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import allowed, capitalized
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block, metric_title, most_urgent, short_name, who
@@ -55,14 +57,15 @@ def rule_trend(
     counts: Counts,
     times: Floats,
 ) -> Trend:
-    """The block's most urgent groups as its rule sees them, under the limit of each time.
+    """The block's most urgent groups as its rule saw them at each time, with that limit.
 
     `versions` holds the time from which each version of the policy applied, oldest first.
     """
     name, rule = block.first["model"], find_rule(policy, block.first["rule"])
     assert rule is not None
-    metrics = rule.metrics_for(model)
-    metric = next(each for each in metrics if each.title == metric_title(block.first))
+    metric = next(
+        each for each in rule.metrics_for(model) if each.title == metric_title(block.first)
+    )
     # A reference's own line would be flat.
     subjects = [
         v
@@ -71,32 +74,23 @@ def rule_trend(
     ]
     shown = [v for v in subjects if v["group"] or not v["by"]][: len(LINES)]
     compared = (shown or block.verdicts)[0]["compared"]
-    # Segments are judged apart, so those that are not drawn need not be judged at all.
-    drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
-    only = rule.model_copy(
-        update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
-    )
-
-    def figures(rule: Rule) -> Floats:
-        found, first = np.full((len(shown), len(times)), np.nan), 0
-        for some, assessments in assess_in_runs(policy, rule, {name: model}, {name: counts}, times):
-            for assessment, (line, verdict) in product(assessments, enumerate(shown)):
-                table, judged = assessment.table, assessment.judgements[metrics.index(metric)]
-                segment = table.segment_index.get(tuple(verdict["segment"].values()))
-                group = table.group_index.get(tuple(verdict["group"].values()))
-                if list(table.by) == verdict["by"] and segment is not None and group is not None:
-                    known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
-                    found[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
-            first += len(some)
-        return found
-
-    bounds = np.full((len(times), 2), np.nan)
-    for since, version in versions:
-        then = find_rule(version, rule.name)
-        same = then is not None and metric.name in then.metrics and then.of == rule.of
-        bounds[times >= since] = np.array(
-            allowed(then, compared, metric) if then and same else None, float
-        )
+    lines = np.full((2, len(shown), len(times)), np.nan)
+    bounds, windows = np.full((len(times), 2), np.nan), set()
+    for (since, version), (until, _) in pairwise([(-np.inf, None), *versions, (np.inf, None)]):
+        during, then = (since <= times) & (times < until), find_rule(version, rule.name)
+        if not during.any():
+            continue
+        # Where no such rule was in force, the line is drawn as the block's sees it, with no limit.
+        if then and then.models([name]) and metric.title in _titles(then, model):
+            bounds[during] = np.array(allowed(then, compared, metric), float)
+        else:
+            then = rule
+        windows.add(then.window)
+        plain = then.model_copy(update={"estimate_labels": None})
+        for row, own in enumerate([then, plain][: 1 + bool(rule.estimate_labels)]):
+            lines[row][:, during] = _figures(
+                shown, compared, policy, own, model, counts, times[during]
+            )
     switches = [
         (since, f"version {version.version}" if version else "withdrawn")
         for since, version in versions
@@ -104,15 +98,53 @@ def rule_trend(
     ]
     total = len(block.verdicts) + block.left_out
     more = f" ({len(shown)} most urgent of {total:,})" * (len(subjects) > len(LINES))
-    heading = f"{capitalized(metric.title)} over the {duration_in_words(rule.window)} to each time"
+    window = duration_in_words(min(windows, default=rule.window))
+    window = "rule's window of the day, up" if len(windows) > 1 else window
+    heading = f"{capitalized(metric.title)} over the {window} to each time"
     names = [*map(short_name, shown)]
     if len(set(names)) < len(names):
         names = [*map(who, shown)]
-    lines, outcomes = dict(zip(names, figures(only), strict=True)), {}
-    if rule.estimate_labels:
-        counted = figures(only.model_copy(update={"estimate_labels": None}))
-        outcomes = dict(zip(names, counted, strict=True))
-    return Trend(heading + more, AXIS_WORDS[compared], times, lines, bounds, switches, outcomes)
+    drawn, counted = (dict(zip(names, own, strict=True)) for own in lines)
+    outcomes = counted if rule.estimate_labels else {}
+    return Trend(heading + more, AXIS_WORDS[compared], times, drawn, bounds, switches, outcomes)
+
+
+def _titles(rule: Rule, model: Model) -> list[str]:
+    return [metric.title for metric in rule.metrics_for(model)]
+
+
+def _figures(
+    shown: Sequence[VerdictRecord],
+    compared: Compared,
+    policy: Policy,
+    rule: Rule,
+    model: Model,
+    counts: Counts,
+    times: Floats,
+) -> Floats:
+    """By verdict and time: the figure of the verdict's group under a rule."""
+    found, first = np.full((len(shown), len(times)), np.nan), 0
+    if not shown or any(v["segment"] and {*v["segment"]} != {*rule.each} for v in shown):
+        return found
+    if compared != "value" and (compared == "change") != rule.is_drift:
+        return found
+    name, title = shown[0]["model"], metric_title(shown[0]).removeprefix("estimated ")
+    index = [own.removeprefix("estimated ") for own in _titles(rule, model)].index(title)
+    # Segments are judged apart, so those that are not drawn need not be judged at all.
+    drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
+    only = rule.model_copy(
+        update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
+    )
+    for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
+        for assessment, (line, verdict) in product(assessments, enumerate(shown)):
+            table, judged = assessment.table, assessment.judgements[index]
+            segment = table.segment_index.get(tuple(verdict["segment"].values()))
+            group = table.group_index.get(tuple(verdict["group"].values()))
+            if list(table.by) == verdict["by"] and segment is not None and group is not None:
+                known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
+                found[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
+        first += len(some)
+    return found
 
 
 def find_rule(policy: Policy | None, name: str) -> Rule | None:

@@ -3,14 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.kafka.reader import KafkaReader
 from fairgauge.notify.delivery import Delivery
-from fairgauge.notify.gauges import Sample, exposition
+from fairgauge.notify.gauges import Sample, exposition, of_models
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.read.events.records import RecordReader
 from fairgauge.service.jobs.monitor import Monitor, Snapshot
@@ -39,7 +39,7 @@ class Runtime:
             raise InputError(f"{workspace.path}: {error}") from None
         workspace.active_policies.load()
         self.monitor = Monitor(workspace)
-        self._deliveries = [
+        self.deliveries = [
             Delivery(destination, store, config.external_url or url, time.time)
             for destination in destinations(config.receivers)
         ]
@@ -48,18 +48,23 @@ class Runtime:
         self.scheduler = Scheduler()
         self.snapshot: Snapshot | None = None
         self._fairness = b""
+        self.config_error: str | None = None
+        """Why the configuration on disk is being refused."""
         self._evaluation_beat = time.monotonic()
 
-    def start(self) -> None:
+    def start(self, is_reload: bool = False) -> None:
         config, every = self.workspace.config, self.scheduler.every
-        self._evaluate()  # This also claims the lead and records the models' definitions.
+        # This also claims the lead and records the models' definitions. A service that was already
+        # running must not end because its store is away just now.
+        with suppress(StoreError) if is_reload else nullcontext():
+            self._evaluate()
         waits = [model.label_wait for model in config.models.values()]
         shortest_wait = min(*waits, config.retention or math.inf)
         every(config.evaluate_every, "evaluation", self._evaluate)
         every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
         every(LEASE_SECONDS / 5, "claiming the lead", self._claim)
         every(_PROGRESS_EVERY, "recording progress", self._record_progress)
-        for delivery in self._deliveries:
+        for delivery in self.deliveries:
             every(_DELIVER_EVERY, "delivery", partial(delivery.deliver, self._stands_down))
         if self.reader:
             self._reading = threading.Thread(
@@ -73,7 +78,7 @@ class Runtime:
         self.scheduler.shutdown()
         if self._reading:
             self._reading.join(5)
-        for delivery in self._deliveries:
+        for delivery in self.deliveries:
             delivery.close()
         with suppress(StoreError):
             self.workspace.store.leadership.resign()
@@ -106,7 +111,9 @@ class Runtime:
 
     def faults(self) -> list[str]:
         """What only a restart can fix. A broker or receiver that is down is not among it."""
-        faults = []
+        faults: list[str] = []
+        if self._stop.is_set():  # Its successor is starting.
+            return faults
         overdue = time.monotonic() - self._evaluation_beat > self.workspace.config.longest_pause
         if not self.scheduler.running or overdue:
             faults.append("the scheduler has stopped evaluating")
@@ -121,14 +128,18 @@ class Runtime:
         pause = self.workspace.config.longest_pause
         return bool(self.snapshot and abs(time.time() - self.snapshot.at) <= pause)
 
-    def metrics(self) -> bytes:
+    def metrics(self, models: Collection[str] | None = None) -> bytes:
         # Old verdicts would look as fresh as new ones.
+        if models is not None:
+            fairness = self.snapshot.fairness if self.snapshot and self.is_fresh() else []
+            return exposition(of_models([*self._health(), *fairness], models))
         return exposition(self._health()) + (self._fairness if self.is_fresh() else b"")
 
     def _health(self) -> Iterator[Sample]:
         yield "build_info", (__version__,), 1
         yield "leader", (), self.workspace.store.leadership.leads
         yield "rules_reload_success", (), self.workspace.active_policies.error is None
+        yield "config_reload_success", (), self.config_error is None
         if snapshot := self.snapshot:
             yield from snapshot.health
             yield "last_evaluation_timestamp_seconds", (), snapshot.at

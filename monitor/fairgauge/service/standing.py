@@ -1,7 +1,8 @@
 """How each model stands: the one place that sums its verdicts, alerts and feed up."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.times import Period
+from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN, WATCH
@@ -17,7 +20,7 @@ from fairgauge.policy.evaluate.ranking import Ranking
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
 from fairgauge.policy.evaluate.wording import describe
-from fairgauge.report.blocks import Block, most_urgent
+from fairgauge.report.blocks import Block, distance, most_urgent
 from fairgauge.store.health import Feed
 from fairgauge.workspace.workspace import Workspace
 
@@ -69,6 +72,21 @@ class Listing:
     def worst(self, most: int, *statuses: int) -> list[VerdictRecord]:
         return self._described(self._having(*statuses)[:most])
 
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """Sorts the worst first."""
+        status = next((n for n, name in enumerate(WORST_FIRST) if self.counts[name]), 0)
+        worst = map(distance, self.worst(1, BREACH, WATCH))
+        return status if self.rule.limits else len(WORST_FIRST), -max(worst, default=0)
+
+    def unknown(self) -> Iterator[tuple[GroupKey, int, int]]:
+        """For each grouping: the window's decisions in no known group, and in all."""
+        for table in (assessment.table for assessment in self._ranking.assessments):
+            people = table.people[:, 0]
+            total, known = int(people[:, -1].sum()), int((people @ table.known).sum())
+            if table.by and known < total:
+                yield table.by, total - known, total
+
     def outside(self) -> set[AlertKey]:
         """The keys that alerts would have for the groups that are past a limit."""
         rule = self._rule_key
@@ -76,8 +94,7 @@ class Listing:
         return {rule._replace(segment=segment, group=group) for segment, group in subjects}
 
     def page(self, start: int, size: int) -> Block:
-        """In reading order if one page holds all the verdicts, and otherwise worst first."""
-        indexes = self._indexes if len(self) <= size else self._worst_first[start : start + size]
+        indexes = self._worst_first[start : start + size]
         return Block(self._described(indexes), len(self) - len(indexes))
 
     def drawable(self, most: int) -> Block:
@@ -95,6 +112,23 @@ class Standing:
     listings: list[Listing]
     open_alerts: list[Alert]
     feed: Feed
+    extent: Period | None = None
+    """From its first decision to its last."""
+    at: float = 0
+
+    @property
+    def missed(self) -> Period | None:
+        """Its extent, if all its decisions are too old for the rules to see."""
+        reach = max(
+            (each.rule.window + each.rule.delay for each in self.listings), default=math.inf
+        )
+        return self.extent if self.extent and self.extent[1] <= self.at - reach else None
+
+    @cached_property
+    def urgency(self) -> tuple[int, float]:
+        """Sorts the worst first."""
+        worst = (distance(verdict) for verdict, _ in self.concerns(1))
+        return STATES.index(self.state), -max(worst, default=0)
 
     @property
     def _limited(self) -> list[Listing]:
@@ -147,21 +181,27 @@ class Standing:
         return [*map(describe_alert, alerts[:most])]
 
 
-def evaluate_models(workspace: Workspace, names: Sequence[str], now: float) -> Evaluation:
-    """Judge some models without moving any alert."""
+def evaluate_models(
+    workspace: Workspace, names: Sequence[str], now: float, at: float | None = None
+) -> Evaluation:
+    """Judge some models without moving any alert: now, or with hindsight at another time."""
+    time = now if at is None else at
     # A rule is judged for all its models, since they share its budget of false alerts.
     policies = [
         policy.model_copy(update={"rules": tuple(r for r in policy.rules if r.models(names))})
-        for policy in workspace.policies(now)
+        for policy in workspace.policies(time)
     ]
-    alerts = workspace.store.alerts.listed("open")
-    return Evaluation(now, workspace.assess(policies, now, now), alerts)
+    alerts = workspace.store.alerts.listed("open") if at is None else []
+    return Evaluation(time, workspace.assess(policies, time, now), alerts)
 
 
-def standing_of(evaluation: Evaluation, name: str, feed: Feed) -> Standing:
+def standing_of(
+    evaluation: Evaluation, name: str, feed: Feed, extent: Period | None = None
+) -> Standing:
     listings = _listings([each for each in evaluation.assessments if each.model == name])
     alerts = [alert for alert in evaluation.open_alerts if alert.key.model == name and alert.listed]
-    return Standing(name, listings, sorted(alerts, key=lambda alert: alert.id or 0), feed)
+    alerts.sort(key=lambda alert: alert.id or 0)
+    return Standing(name, listings, alerts, feed, extent, evaluation.at)
 
 
 def _listings(assessments: Sequence[Assessment]) -> list[Listing]:

@@ -1,17 +1,29 @@
 """The policies on disk, and which of them are in force."""
 
+import re
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.service import Config
 from fairgauge.policy.spec.check import check_policy
 from fairgauge.policy.spec.rules import Policy
-from fairgauge.policy.spec.versions import PolicyFile, in_force, refuse_rewrite
-from fairgauge.read.documents import parse_policies, read_policy_texts
+from fairgauge.policy.spec.versions import PolicyFile, in_force, refuse_clashes, refuse_rewrite
+from fairgauge.read.documents import read_policy_texts
 from fairgauge.store.store import Store
 
 _SETTLE_SECONDS = 0.1
+
+
+class _Refusal(NamedTuple):
+    policy: str | None
+    """None if a file is too broken to tell."""
+    message: str
+    files: list[PolicyFile]
+    """Versions of that policy, which show whose it is."""
 
 
 class ActivePolicies:
@@ -22,42 +34,105 @@ class ActivePolicies:
         """The last good set; None if there has been none since the start."""
         self._parsed: list[PolicyFile] | None = self.files
         """The last set that could be parsed, even if it was then refused."""
-        self.error: str | None = None
-        """Why what is on disk now is being refused."""
+        self._refusals: list[_Refusal] = []
+        self._held: set[str | None] = set()
+        """The policies that stay as they were, because a file of theirs is refused."""
+
+    @property
+    def error(self) -> str | None:
+        """Why some of what is on disk now is being refused."""
+        return self.error_for(None)
+
+    @property
+    def refused(self) -> set[str | None]:
+        """The names of the policies that are."""
+        return {refusal.policy for refusal in self._refusals}
+
+    def error_for(self, models: Collection[str] | None) -> str | None:
+        """For a team, only of the policies that name its models and no others."""
+        messages = []
+        for refusal in self._refusals:
+            named = {
+                name for file in refusal.files for rule in file.policy.rules for name in rule.model
+            }
+            if models is None or (named and named <= {*models}):
+                messages.append(refusal.message)
+            elif not named or named & {*models, "*"}:
+                messages.append("A policy file is refused. The service's log says why.")
+        return "\n".join(dict.fromkeys(messages)) or None
 
     def reload(self) -> None:
-        """Read everything, check everything, then swap. A refusal changes only `error`."""
+        """Each policy's files are taken together, or else it stays as it was."""
         if self._path is None:
             return
         try:
             texts = read_policy_texts(self._path)
-            if texts != self._texts:
-                if self._texts is not None:
-                    # A save in progress can look like a shorter policy, or a withdrawn one.
-                    time.sleep(_SETTLE_SECONDS)
-                    if texts != read_policy_texts(self._path):
-                        return
-                self._parsed = files = parse_policies(self._path, texts)
-                for file in files:
-                    check_policy(file, self._config)
-                    known = self._store.policies.version(file.policy.name, file.policy.version)
-                    refuse_rewrite(file, known)
-                self._texts, self.files = texts, files
-            self.error = None
+            if not texts:
+                raise InputError(f"{self._path}: no policy files (*.yaml) in this folder")
         except InputError as error:
-            self.error = str(error)
+            self._refusals, self._texts = [_Refusal(None, str(error), [])], None
+            return
+        if texts == self._texts:
+            return
+        if self.files is not None:
+            # A save in progress can look like a shorter policy, or a withdrawn one.
+            time.sleep(_SETTLE_SECONDS)
+            with suppress(InputError):
+                if texts != read_policy_texts(self._path):
+                    return
+        self._take(texts)
+
+    def _take(self, texts: dict[str, str]) -> None:
+        known = self.files or []
+        earlier = [*known, *self._store.policies.running().values()]
+        parsed, refusals = [], list[_Refusal]()
+        for source, text in texts.items():
+            try:
+                parsed.append(PolicyFile.parse(text, source))
+            except InputError as error:
+                stated = re.search(r"^policy: *['\"]?(.*?)['\"]? *(#.*)?$", text, re.MULTILINE)
+                names = {
+                    file.policy.name
+                    for file in earlier
+                    if Path(file.source).name == Path(source).name
+                }
+                for name in names | ({stated[1]} if stated else set()) or [None]:
+                    own = [file for file in earlier if file.policy.name == name]
+                    refusals.append(_Refusal(name, str(error), own))
+        if not refusals or self._parsed is not None:
+            self._parsed = parsed + (self._parsed or []) if refusals else parsed
+            self._parsed = [*{file.sha256: file for file in self._parsed}.values()]
+        for name in dict.fromkeys(file.policy.name for file in parsed):
+            own = [file for file in parsed if file.policy.name == name]
+            try:
+                refuse_clashes(own)
+                for file in own:
+                    check_policy(file, self._config)
+                    refuse_rewrite(file, self._store.policies.version(name, file.policy.version))
+            except InputError as error:
+                refusals.append(_Refusal(name, str(error), own))
+        held = {refusal.policy for refusal in refusals}
+        good = [file for file in parsed if file.policy.name not in held]
+        if None in held:  # That file may be any policy's, so none is withdrawn.
+            held |= {file.policy.name for file in earlier} - {file.policy.name for file in good}
+        kept = [file for file in known if file.policy.name in held]
+        self._texts, self._refusals, self._held = texts, refusals, held
+        self.files = good + kept if good or self.files is not None else None
 
     def load(self) -> None:
-        """The first read. Bad files are an error only if there is nothing to fall back on."""
+        """The first read. Bad files are an error only if there is nothing else to go by."""
         self.reload()
         empty = self._path is not None and self._path.is_dir() and not any(self._path.iterdir())
-        if self.error and not empty and not self._store.policies.running():
+        if self.error and not (empty or self.files or self._store.policies.running()):
             raise InputError(self.error)
 
     def at(self, time: float) -> dict[str, PolicyFile]:
         """The versions in force at a time, by policy."""
         running = self._store.policies.running(time)
-        return running if self.files is None else in_force(self.files, running, time)
+        if self.files is None:
+            return running
+        held = {name: file for name, file in running.items() if name in self._held}
+        return dict(sorted((held | in_force(self.files, running, time)).items()))
 
     def to_enforce(self, now: float) -> dict[str, PolicyFile]:
         """As `at`, except that an outdated replica keeps the versions that a newer one chose."""

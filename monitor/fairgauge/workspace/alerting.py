@@ -4,21 +4,27 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, NotFoundError
+from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
 from fairgauge.notify.receivers.send import Destination, destinations
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, Silence
 from fairgauge.policy.alerts.lifecycle import advance, rules_by_name, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import BREACH
+from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.explain.explanation import Explanation, cause_in_words
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
 
 log = logging.getLogger(__name__)
 MAX_NOTE_LENGTH = 10_000
+LONGEST_SILENCE = 90 * DAY
 
 
 def is_routed(alert: Alert, rule: Rule, destination: Destination) -> bool:
@@ -41,6 +47,7 @@ class Alerting:
         assessments: Sequence[Assessment],
         now: float,
         corrected: Mapping[AlertKey, Finding],
+        explanations: Mapping[AlertKey, Explanation],
     ) -> list[Alert]:
         """Apply one evaluation, in one transaction, and return the alerts that are then open."""
         store, rules = self._store, rules_by_name(policies)
@@ -58,12 +65,15 @@ class Alerting:
                 kept = {alert.key for alert in moved if alert.state == "resolved" and alert.listed}
                 alerts |= {key: before[key] for key in kept}
                 moved = [alert for alert in moved if alert.key not in kept]
-            changes += moved
+            changes += [_explained(alert, explanations.get(alert.key)) for alert in moved]
             saved = [self._record(change, before.get(change.key), now) for change in changes]
             alerts |= {alert.key: alert for alert in saved if alert.state != "resolved"}
             news = [(alert, alert.told) for alert in saved if alert.state == "resolved"]
             for key, alert in alerts.items():
-                if alert.exception is not None and alert.told:
+                if alert.silence and alert.silence.until <= now:
+                    alerts[key] = alert = store.alerts.save(replace(alert, silence=None))
+                    store.alerts.log(alert, LogEntry(now, "silence_ended", None, "It has run out."))
+                if alert.muted and alert.told:
                     # The receivers are asked to let go, and so hear of it afresh when it ends.
                     alerts[key] = store.alerts.save(replace(alert, told=()))
                     news.append((alert, alert.told))
@@ -77,8 +87,21 @@ class Alerting:
                 log.info("alert %s", alert.state, extra=details | {"labels": alert.labels})
         return list(alerts.values())
 
+    def about_to_fire(self, assessments: Sequence[Assessment], now: float) -> list[Alert]:
+        """Those that `update` would fire, so that they can be explained before it takes a lock."""
+        breached = {
+            (a.policy.name, a.rule.name) for a in assessments if (a.statuses == BREACH).any()
+        }
+        own = [a for a in assessments if (a.policy.name, a.rule.name) in breached]
+        before = self._store.alerts.open() if own else {}
+        return [
+            alert
+            for alert in advance(dict(before), own, np.array([now]), live=True)
+            if alert.state == "firing" and alert.fired_at == now and alert.key.kind == "breach"
+        ]
+
     def _not_notified(self, alert: Alert, rule: Rule) -> tuple[str, ...]:
-        if alert.state != "firing" or alert.exception is not None:
+        if alert.state != "firing" or alert.muted:
             return ()
         return tuple(
             name
@@ -120,24 +143,80 @@ class Alerting:
     def note(self, alert_id: int, author: str, text: str, now: float) -> None:
         with self._store.write():
             entry = LogEntry(now, "note", checked("name", author), checked("note", text))
-            self._store.alerts.log(self._find(alert_id), entry)
+            self._store.alerts.log(self.find(alert_id), entry)
+
+    def acknowledge(self, alert_id: int, author: str, reason: str, now: float) -> None:
+        own = {"acknowledged_by": checked("name", author)}
+        self._act(alert_id, "acknowledged", author, reason, "Someone is looking at it.", own, now)
+
+    def assign(self, alert_id: int, author: str, to: str, reason: str, now: float) -> None:
+        own = {"assigned_to": (to := checked("assignee", to))}
+        self._act(alert_id, "assigned", author, f"To {to}. {reason}", "", own, now)
+
+    def silence(self, alert_id: int, author: str, until: float, reason: str, now: float) -> None:
+        """The receivers are told at the next evaluation, and again when it ends."""
+        if not now < until <= now + LONGEST_SILENCE:
+            raise InputError(
+                "a silence must end in the future, within 90 days; for longer, add an exception "
+                "to the rule"
+            )
+        silence = Silence(until, checked("name", author), checked("reason", reason))
+        text = f"Until {format_moment(until)}. {silence.reason}"
+        self._act(alert_id, "silenced", author, text, "", {"silence": silence}, now)
+
+    def _act(
+        self,
+        alert_id: int,
+        event: str,
+        author: str,
+        text: str,
+        otherwise: str,
+        change: Any,
+        now: float,
+    ) -> None:
+        entry = LogEntry(
+            now, event, checked("name", author), checked("reason", text.strip() or otherwise)
+        )
+        with self._store.write():
+            alert = self._store.alerts.save(replace(self._find_open(alert_id), **change))
+            self._store.alerts.log(alert, entry)
+
+    def _find_open(self, alert_id: int) -> Alert:
+        if (alert := self.find(alert_id)).state == "resolved":
+            raise InputError(f"alert {alert_id} is already closed ({alert.resolution})")
+        return alert
 
     def close(self, alert_id: int, author: str, reason: str, now: float) -> None:
         author, reason = checked("name", author), checked("reason", reason)
         with self._store.write():
-            alert = self._find(alert_id)
-            if alert.state == "resolved":
-                raise InputError(f"alert {alert_id} is already closed ({alert.resolution})")
+            alert = self._find_open(alert_id)
             running = self._store.policies.running().get(alert.key.policy)
             version = running.policy.version if running else alert.finding.version
             closed = alert.closed(now, "manual", Finding(version, f"Closed by {author}: {reason}"))
             self._queue([(self._record(closed, alert, now, author), alert.told)], now)
 
-    def _find(self, alert_id: int) -> Alert:
+    def find(self, alert_id: int) -> Alert:
         alert = self._store.alerts.get(alert_id) if 0 < alert_id < 2**63 else None
         if alert is None:
-            raise InputError(f"there is no alert {alert_id}; `fairgauge alerts list` shows the ids")
+            raise no_such_alert(alert_id)
         return alert
+
+
+def end_of_silence(until: str | float | None, length: str | None, now: float) -> float:
+    if bool(until) == bool(length):
+        raise InputError("a silence has an end: give either `until` or `for`")
+    return parse_time(until) if until else round(now + parse_duration(length))
+
+
+def no_such_alert(alert_id: int) -> NotFoundError:
+    return NotFoundError(f"there is no alert {alert_id}; `fairgauge alerts list` shows the ids")
+
+
+def _explained(alert: Alert, explanation: Explanation | None) -> Alert:
+    if explanation is None or explanation.is_older:
+        return alert
+    cause = cause_in_words(explanation.causes[0]) if explanation.causes else None
+    return replace(alert, began=explanation.began, cause=cause)
 
 
 def checked(what: str, text: str) -> str:

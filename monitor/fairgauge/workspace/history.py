@@ -32,6 +32,7 @@ def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
             {
                 "policy": name,
                 "version": policy.version,
+                "before": before and before.version,
                 "event": "rolled back" if before and (name, policy.version) in seen else "in force",
                 "effective_from": format_optional_time(policy.effective_from),
                 "reason": policy.reason,
@@ -68,3 +69,26 @@ def _model_changes(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
         ]
         event = "changed" if before else "defined"
         yield at, {"model": model, "event": event, "definition": definition, "changes": changes}
+
+
+def provenance(store: Store, policy: str, version: str, rule: str) -> dict[str, Any] | None:
+    """When a version last took effect, who approved it, and what it changed in one rule."""
+    own = [(at, entry) for at, entry in _policy_switches(store) if entry["policy"] == policy]
+    for at, entry in reversed(own):
+        if entry["version"] == version:
+            lines = entry["changes"] if entry["before"] else []
+            changes = [
+                line.removeprefix(f"{rule}: ") for line in lines if line.startswith(f"{rule}: ")
+            ]
+            return {**entry, "at": at, "changes": changes}
+    return None
+
+
+def versions_over_time(store: Store, policy: Policy) -> list[tuple[float, Policy | None]]:
+    """Before the service first ran, the first version applies with hindsight."""
+    versions = [
+        (switch.at, switch.file.policy if switch.file else None)
+        for switch in store.policies.history()
+        if switch.policy == policy.name
+    ]
+    return [(0, versions[0][1] if versions else policy), *versions[1:]]

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import Period, format_time, round_outward
+from fairgauge.base.times import Period, format_time, parse_time, round_outward
+from fairgauge.policy.evaluate.records import AlertRecord
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.workspace.workspace import Workspace
 
@@ -37,6 +38,31 @@ def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]
     return stages
 
 
+def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
+    """Its history stays whole, since what was done about it later is worth knowing too."""
+
+    def is_later(time: str | None) -> bool:
+        return time is not None and parse_time(time) >= end
+
+    then = alert.copy()
+    if is_later(alert["resolved_at"]):
+        then["state"] = "firing" if alert["fired_at"] else "pending"
+        then["resolved_at"] = then["resolution"] = then["closing_summary"] = None
+    if is_later(alert["fired_at"]):
+        then["state"], then["fired_at"] = "pending", None
+    later = {entry["event"] for entry in alert["history"] if is_later(entry["at"])}
+    if "acknowledged" in later:
+        earlier = (e for e in reversed(alert["history"]) if not is_later(e["at"]))
+        then["acknowledged_by"] = next(
+            (e["by"] for e in earlier if e["event"] == "acknowledged"), None
+        )
+    if "assigned" in later:
+        then["assigned_to"] = None
+    if "silenced" in later:
+        then["silenced_until"] = None
+    return then
+
+
 def gather(
     workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
 ) -> PeriodReport:
@@ -50,7 +76,8 @@ def gather(
         rules = [rule for stage in stages for rule in stage.file.policy.rules]
         slack = max(model.bucket for model in models.values())
         counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
-        alerts = [a for a in workspace.alerts(period=period)["alerts"] if a["model"] in models]
+        listed = workspace.alerts(period=period, models=models)["alerts"]
+        alerts = [_as_it_stood(alert, period[1]) for alert in listed]
         # A change to a baseline, or to a window that an alert read, bears on the period too.
         read = (int(counts[name].buckets.min(initial=period[0])) for name in models)
         reach = (

@@ -36,6 +36,7 @@ from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies
 
 _MANY_TIMES = 3
+_NEED_A_RESTART = ("listen", "store", "tls")
 
 
 class StatusRecord(TypedDict):
@@ -53,9 +54,13 @@ def _read_ids(given: str | Sequence[str] | None) -> set[str]:
 class Workspace:
     """The HTTP API and the commands both answer from here."""
 
-    def __init__(self, path: Path, *, connects: bool = False) -> None:
+    def __init__(self, path: Path, *, connects: bool = False, beside: Self | None = None) -> None:
+        """`beside` is the one that a running service has, which this one would replace."""
         self.path = path
         self.config = config = load_config(path, connects=connects)
+        for key in _NEED_A_RESTART:
+            if beside and getattr(config, key) != getattr(beside.config, key):
+                raise InputError(f"{path}: {key}: a change takes a restart")
         self.store = Store(store_location(config.store, path.parent), config.models)
         self.rules_path = None if config.rules is None else path.parent / config.rules
         self.active_policies = ActivePolicies(self.rules_path, config, self.store)
@@ -165,14 +170,25 @@ class Workspace:
                     f"people, and so alert too readily. Set models.{name}.rescored_every."
                 )
 
-    def status(self, at: float | None, now: float) -> StatusRecord:
+    def extent(self, name: str) -> Period | None:
+        """The whole buckets from a model's first decision to its last."""
+        found = self.store.counts.extent(name)
+        return found and (found[0], found[1] + self.config.models[name].bucket)
+
+    def status(
+        self, at: float | None, now: float, models: Collection[str] | None = None
+    ) -> StatusRecord:
+        """Of some models, or of all."""
         time = now if at is None else at
-        verdicts = all_verdicts(self.assess(self.policies(time), time, now))
+        names = [name for name in self.config.models if models is None or name in models]
+        verdicts = all_verdicts(
+            a for a in self.assess(self.policies(time), time, now) if a.model in names
+        )
         return {
             "at": format_time(time),
             "hindsight": at is not None,
-            "rules_error": self.active_policies.error,
-            "notices": [*self.notices(self.config.models)],
+            "rules_error": self.active_policies.error_for(models),
+            "notices": [*self.notices(names)],
             "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],
         }
 
@@ -210,11 +226,17 @@ class Workspace:
         }
 
     def alerts(
-        self, state: str | None = None, period: Period = ALL_TIME, limit: int | None = None
+        self,
+        state: str | None = None,
+        period: Period = ALL_TIME,
+        limit: int | None = None,
+        models: Collection[str] | None = None,
     ) -> dict[str, list[AlertRecord]]:
         alerts = self.store.alerts
         with self.store.read():
-            return {"alerts": alerts.with_history(alerts.listed(state, period, limit))}
+            listed = alerts.listed(state, period, limit if models is None else None)
+            own = [alert for alert in listed if models is None or alert.key.model in models]
+            return {"alerts": alerts.with_history(own[-(limit or 0) :])}
 
     def backtest(
         self, files: Sequence[PolicyFile], start: float, end: float, now: float

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fairgauge.base.times import format_time
+from fairgauge.base.times import format_optional_time, format_time
 from fairgauge.config.service import Receiver
 from fairgauge.policy.alerts.alert import Alert
 
@@ -16,6 +16,11 @@ class Notification:
     alerts: Sequence[Alert]
     external_url: str
     now: float
+
+    def url_of(self, alert: Alert) -> str:
+        """The alert's own page. A test alert has none."""
+        base = self.external_url
+        return base if alert.id is None else f"{base.rstrip('/')}/alerts/{alert.id}"
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,17 @@ class ReceiverKind:
 
 
 def news(alert: Alert) -> Literal["firing", "silenced", "resolved"]:
-    """What a message says of an alert. One that is silenced by an exception is still open."""
+    """What a message says of an alert. One that is silenced is still open."""
     if alert.state == "resolved":
         return "resolved"
-    return "firing" if alert.exception is None else "silenced"
+    return "silenced" if alert.muted else "firing"
 
 
 def summary(alert: Alert) -> str:
     if news(alert) == "silenced":
-        reason = alert.exception
-        return f"Not recovered, but silenced by an exception ({reason}). {alert.latest.summary}"
+        return f"Not recovered, but silenced {alert.muted}. {alert.latest.summary}"
+    if news(alert) == "firing" and alert.cause:
+        return f"{alert.latest.summary} {alert.cause}"
     return alert.latest.summary
 
 
@@ -54,8 +60,14 @@ def annotations(alert: Alert) -> dict[str, str]:
         "limit": finding.limit or alert.finding.limit,
         "policy_version": finding.version,
     }
-    resolution = "exception" if news(alert) == "silenced" else alert.resolution
-    return texts | ({"resolution": resolution} if resolution else {})
+    silenced = "silence" if alert.silence else "exception"
+    optional = {
+        "resolution": silenced if news(alert) == "silenced" else alert.resolution,
+        "alert_id": alert.id and str(alert.id),
+        "began": format_optional_time(alert.began),
+        "cause": alert.cause,
+    }
+    return texts | {name: text for name, text in optional.items() if text}
 
 
 def common_fields(alert: Alert, notification: Notification, open_end: str) -> dict[str, Any]:
@@ -68,7 +80,7 @@ def common_fields(alert: Alert, notification: Notification, open_end: str) -> di
         "annotations": annotations(alert),
         "startsAt": format_time(start),
         "endsAt": open_end if news(alert) == "firing" else format_time(end),
-        "generatorURL": notification.external_url,
+        "generatorURL": notification.url_of(alert),
     }
 
 

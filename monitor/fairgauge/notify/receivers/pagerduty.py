@@ -3,7 +3,14 @@
 from typing import Any
 
 from fairgauge.base.times import format_time
-from fairgauge.notify.receivers.base import Notification, ReceiverKind, annotations, news, shorten
+from fairgauge.notify.receivers.base import (
+    Notification,
+    ReceiverKind,
+    annotations,
+    news,
+    shorten,
+    summary,
+)
 
 _EVENTS_API = "https://events.pagerduty.com/v2/enqueue"
 _SUMMARY_LENGTH = 1024
@@ -20,9 +27,9 @@ def _body(notification: Notification) -> dict[str, Any]:
         **event,
         "event_action": "trigger",
         "client": "fairgauge",
-        "client_url": notification.external_url,
+        "client_url": notification.url_of(alert),
         "payload": {
-            "summary": shorten(alert.latest.summary, _SUMMARY_LENGTH),
+            "summary": shorten(summary(alert), _SUMMARY_LENGTH),
             "source": shorten(alert.key.model, 255),
             "severity": alert.labels["severity"],
             "timestamp": format_time(alert.fired_at or alert.started_at),

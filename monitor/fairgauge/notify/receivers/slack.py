@@ -22,22 +22,28 @@ def _plain(text: str, length: int) -> dict[str, Any]:
     return {"type": "plain_text", "text": _escaped(text, length), "emoji": False}
 
 
-def _line(alert: Alert) -> str:
+def _line(alert: Alert, url: str) -> str:
     state = alert.resolution or f"{news(alert)}, {alert.labels['severity']}"
-    return f"{alert.key.rule} on {alert.key.model} ({state})\n{summary(alert)}"
+    number = f"#{alert.id} " if alert.id else ""
+    return f"{number}{alert.key.rule} on {alert.key.model} ({state})\n{url}\n{summary(alert)}"
 
 
 def _body(notification: Notification) -> dict[str, Any]:
     states = Counter(map(news, notification.alerts))
     title = "fairgauge: " + ", ".join(f"{n} {state}" for state, n in sorted(states.items()))
-    link = html.escape(notification.external_url, quote=False).replace("|", "%7C")
+    first, *others = notification.alerts
+    url = notification.external_url if others else notification.url_of(first)
+    link = html.escape(url, quote=False).replace("|", "%7C")
     return {
-        "text": _escaped(f"{title}. {summary(notification.alerts[0])}", _SECTION_LENGTH),
+        "text": _escaped(f"{title}. {summary(first)}", _SECTION_LENGTH),
         "mrkdwn": False,
         "blocks": [
             {"type": "header", "text": _plain(title, _HEADER_LENGTH)},
             *(
-                {"type": "section", "text": _plain(_line(alert), _SECTION_LENGTH)}
+                {
+                    "type": "section",
+                    "text": _plain(_line(alert, notification.url_of(alert)), _SECTION_LENGTH),
+                }
                 for alert in notification.alerts
             ),
             {"type": "section", "text": {"type": "mrkdwn", "text": f"<{link}|Open fairgauge>"}},

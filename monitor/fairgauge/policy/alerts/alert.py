@@ -60,6 +60,13 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Silence:
+    until: float
+    by: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Alert:
     key: AlertKey
     started_at: float
@@ -79,6 +86,26 @@ class Alert:
     The store holds it under this name.
     """
     id: int | None = None
+    began: int | None = None
+    """When the gap opened, as the counts showed when it fired, if they showed a change."""
+    cause: str | None = None
+    """The leading one, in a sentence."""
+    acknowledged_by: str | None = None
+    assigned_to: str | None = None
+    silence: Silence | None = None
+
+    @property
+    def muted(self) -> str | None:
+        """What keeps it from being notified, in words that follow "silenced"."""
+        if self.silence:
+            until = format_time(self.silence.until)
+            return f"by {self.silence.by} until {until} ({self.silence.reason})"
+        return None if self.exception is None else f"by an exception ({self.exception})"
+
+    @property
+    def breach(self) -> VerdictRecord | None:
+        """The verdict that it fired on."""
+        return next((v for v in self.finding.verdicts if v["status"] == "breach"), None)
 
     @property
     def state(self) -> AlertState:
@@ -144,6 +171,11 @@ def describe_alert(alert: Alert) -> AlertRecord:
         "resolved_at": format_optional_time(alert.resolved_at),
         "resolution": alert.resolution,
         "exception": alert.exception,
+        "began": format_optional_time(alert.began),
+        "cause": alert.cause,
+        "acknowledged_by": alert.acknowledged_by,
+        "assigned_to": alert.assigned_to,
+        "silenced_until": format_optional_time(alert.silence.until if alert.silence else None),
         "summary": alert.finding.summary,
         "closing_summary": alert.outcome.summary if alert.outcome else None,
         "labels": alert.labels,

@@ -24,6 +24,7 @@ from fairgauge.policy.spec.versions import PolicyFile, in_force
 MAX_TIMES = 1_000_000
 # Times are judged in runs of about this many counts per period, which bounds the memory used.
 _COUNTS_AT_ONCE = 500_000
+_RUNS_IN_A_STRETCH = 100
 
 
 def evaluation_times(rule: Rule, models: Mapping[str, Model], start: float, end: float) -> Floats:
@@ -53,10 +54,14 @@ def assess_in_runs(
         for by in rule.groupings
     )
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))
-    for first in range(0, len(times), run):
-        some = times[first : first + run]
-        near = {n: _within_reach(counts[n], rule, models[n], some) for n in names}
-        yield some, Evaluator(models, near, some).assess(policy, rule)
+    # Cutting the history into stretches first keeps the cost of each run from growing with it.
+    for start in range(0, len(times), run * _RUNS_IN_A_STRETCH):
+        stretch = times[start : start + run * _RUNS_IN_A_STRETCH]
+        own = {n: _within_reach(counts[n], rule, models[n], stretch) for n in names}
+        for first in range(0, len(stretch), run):
+            some = stretch[first : first + run]
+            near = {n: _within_reach(own[n], rule, models[n], some) for n in names}
+            yield some, Evaluator(models, near, some).assess(policy, rule)
 
 
 def _within_reach(counts: Counts, rule: Rule, model: Model, times: Floats) -> Counts:

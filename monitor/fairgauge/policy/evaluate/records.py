@@ -51,6 +51,18 @@ class ByEstimator(TypedDict):
     ratio: float | None
 
 
+class WorseOff(TypedDict):
+    """Of a group and its reference, the one that the gap is against. `{}` is everyone."""
+
+    group: dict[str, str]
+    than: dict[str, str]
+    ratio: float | None
+    """Its figure over the other's."""
+    size: int
+    people: int | None
+    """For a rate: how many of its people would fare better at the other's rate."""
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     metric: str
     status: Status
@@ -67,6 +79,8 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     critical_z: float | None
     window: str | None
     span: str | None
+    worse_off: NotRequired[WorseOff | None]
+    champion: NotRequired[str]
     of: NotRequired[str]
     standardized_difference: NotRequired[float | None]
     control_for: NotRequired[list[str]]
@@ -97,6 +111,11 @@ class AlertRecord(Subject):
     resolved_at: str | None
     resolution: str | None
     exception: str | None
+    began: str | None
+    cause: str | None
+    acknowledged_by: str | None
+    assigned_to: str | None
+    silenced_until: str | None
     summary: str
     closing_summary: str | None
     labels: dict[str, str]

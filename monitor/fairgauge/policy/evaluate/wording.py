@@ -11,6 +11,7 @@ from fairgauge.measure.grouping import defined, describe_counts
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import Rate, RateMetric
 from fairgauge.measure.values import ValueMetric
+from fairgauge.policy.evaluate.disadvantage import worse_off
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
@@ -62,9 +63,7 @@ def _label(group: dict[str, str]) -> str:
 
 
 def _subject(verdict: Verdict) -> str:
-    if not verdict.group:
-        return f"model {verdict.model}"
-    return f"the {_label(verdict.group)} group ({' / '.join(verdict.group)})"
+    return group_in_words(verdict.group) if verdict.group else f"model {verdict.model}"
 
 
 def _reference(reading: Reading) -> str:
@@ -241,6 +240,23 @@ def tie_in_words(groups: Sequence[Mapping[str, str]]) -> str:
     return f"The groups {names} ({by}) are tied as the largest; {first} is the reference"
 
 
+def group_in_words(group: Mapping[str, str]) -> str:
+    return f"the {' / '.join(group.values())} group ({' / '.join(group)})" if group else "everyone"
+
+
+def _other_side(verdict: Verdict) -> str:
+    """Where the gap favours the verdict's own group, the reader hears first who loses by it."""
+    worse = worse_off(verdict) if verdict.status in ("breach", "watch") else None
+    if worse is None or worse["group"] == verdict.group:
+        return ""
+    who = group_in_words(worse["group"]) if worse["group"] else "everyone else"
+    if not (worse["group"] and worse["ratio"] is not None):
+        return f"{who} is worse off: "
+    times = format_figure(worse["ratio"], verdict.rule)
+    than = f"{verdict.metric.title} of the {_label(verdict.group)} group"
+    return f"{who} is worse off, at {times} times the {than}: "
+
+
 def summary(verdict: Verdict, recent: bool = True) -> str:
     """One sentence for a compliance officer. `recent` says that the verdict is of the present."""
     if verdict.status == "unknown":
@@ -249,7 +265,8 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
         )
     else:
         policy = f"policy {verdict.policy.name} {verdict.policy.version}"
-        text = f"{_finding(verdict, _when(verdict, recent))}; {policy} {_demand(verdict)}"
+        finding = _other_side(verdict) + _finding(verdict, _when(verdict, recent))
+        text = f"{finding}; {policy} {_demand(verdict)}"
         if verdict.status == "watch":
             text += ", but chance could explain this"
         text += _without_control(verdict) + _how_estimated(verdict)
@@ -326,6 +343,7 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "critical_z": verdict.critical_z,
         "window": None if verdict.whole_period else format_duration(rule.window),
         "span": None if verdict.whole_period else format_duration(shown.end - shown.start),
+        "worse_off": worse_off(verdict),
     }
     metric = verdict.metric
     if metric.of:

@@ -154,7 +154,7 @@ def _indexes(models: Iterable[Model]) -> set[int]:
     """The numbers by which the models' paths pick from a list in a request's row."""
     paths: list[str] = []
     for model in models:
-        paths += [path for key, path in model.fields if key != "id"]
+        paths += [path for key, path in model.fields if key != "id" and path]
         paths += [attribute.field or "" for attribute in model.attributes.values()]
     steps = (step for path in paths if path.startswith("input.") for step in path.split("."))
     return {int(step) for step in steps if step.isdecimal()}

@@ -1,4 +1,8 @@
 const offline = document.getElementById("offline");
+const paused = document.getElementById("paused");
+document.addEventListener("selectionchange", () => {
+  if (getSelection().isCollapsed) paused.hidden = true;
+});
 async function refresh() {
   try {
     if (!document.hidden) {
@@ -9,7 +13,8 @@ async function refresh() {
       for (const open of document.querySelectorAll("details[open][id]")) {
         page.getElementById(open.id)?.setAttribute("open", "");
       }
-      if (getSelection().isCollapsed) document.querySelector("main").replaceWith(fresh);
+      paused.hidden = getSelection().isCollapsed;
+      if (paused.hidden) document.querySelector("main").replaceWith(fresh);
       document.title = page.title;
       offline.hidden = true;
     }

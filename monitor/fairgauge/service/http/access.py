@@ -1,21 +1,27 @@
-"""Who may read and who may write."""
+"""Who may read, write and act, and on which models."""
 
 import base64
 import hmac
 import logging
+import re
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fairgauge.base.errors import InputError
-from fairgauge.config.service import Access, checked_token
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.config.service import Access, Config, Right, checked_token, is_loopback
 from fairgauge.read.documents import read_text
 
 log = logging.getLogger(__name__)
+_CALLER = "fairgauge.caller"
 _PROBES = ("/healthz", "/readyz")
 _REREAD_SECONDS = 1
 
@@ -47,30 +53,71 @@ class BearerToken:
         return hmac.compare_digest(offered, self.value.encode())
 
 
-def load_tokens(access: Access, folder: Path) -> tuple[BearerToken, BearerToken] | None:
-    """The tokens for reading and for writing."""
-    if not access.has_tokens:
-        return None
-    read, write = (
-        BearerToken(given, None if file is None else folder / file)
-        for given, file in (
-            (access.read_token, access.read_token_file),
-            (access.write_token, access.write_token_file),
+class ForbiddenError(Exception):
+    """The caller's token does not cover what it asks for."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str | None = None
+    """For the record. Only a named token has one."""
+    may: frozenset[Right] = frozenset(get_args(Right))
+    models: frozenset[str] | None = None
+    """None for all, which includes those that are no longer configured."""
+
+    def sees(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+    def model(self, config: Config, name: str | None) -> str:
+        """The named model, or the caller's only one. Others' names are never given away."""
+        if self.models is None:
+            return config.model(name)[0]
+        if name is None and len(self.models) == 1:
+            return next(iter(self.models))
+        if name is None:
+            raise InputError(f"name a model; {suggest('', sorted(self.models))}")
+        if name not in self.models:
+            raise ForbiddenError(f"this token covers no model {quote(name)}")
+        return name
+
+    def author(self, given: str | None = None) -> str:
+        return self.name or given or "HTTP"
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope[_CALLER]
+    return caller
+
+
+Keyring = list[tuple[BearerToken, Caller]]
+
+
+def load_tokens(access: Access, folder: Path) -> Keyring:
+    def token(given: SecretStr | None, file: str | None) -> BearerToken:
+        return BearerToken(given, None if file is None else folder / file)
+
+    keyring = []
+    for own in access.tokens:
+        models = None if "*" in own.models else frozenset(own.models)
+        keyring.append(
+            (token(own.token, own.token_file), Caller(own.name, frozenset(own.may), models))
         )
-    )
-    if read.value == write.value:
-        raise InputError("access: the two tokens are the same, so readers could write; change one")
-    return read, write
+    if access.has_pair:
+        reader, writer = Caller(may=frozenset({"read"})), Caller(may=frozenset({"write", "act"}))
+        keyring.append((token(access.read_token, access.read_token_file), reader))
+        keyring.append((token(access.write_token, access.write_token_file), writer))
+    if len({own.value for own, _ in keyring}) < len(keyring):
+        raise InputError(
+            "access: two tokens are the same, so each has the other's rights; change one"
+        )
+    return keyring
 
 
-def _offered(headers: Headers, reading: bool) -> bytes:
+def _offered(headers: Headers, takes_password: bool) -> bytes:
     scheme, _, text = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return text.strip().encode("latin-1")
-    # For browsers, and for senders such as KServe's logger that can only be given a URL.
-    # A browser repeats a password for any site that asks, so it may not write with one. Only a
-    # browser's writes carry an Origin.
-    if scheme.lower() == "basic" and (reading or "origin" not in headers):
+    if scheme.lower() == "basic" and takes_password:
         try:
             return base64.b64decode(text).partition(b":")[2]
         except ValueError:
@@ -78,30 +125,56 @@ def _offered(headers: Headers, reading: bool) -> bytes:
     return b""
 
 
+def is_page(path: str) -> bool:
+    return path == "/" or path.startswith("/alerts/")
+
+
 class Gatekeeper:
     """Stands before every route, so that a new one cannot be left open."""
 
-    def __init__(self, app: ASGIApp, tokens: tuple[BearerToken, BearerToken] | None) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, keyring: Keyring, config: Config) -> None:
+        self._app, self._keyring, self._config = app, keyring, config
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
-        headers, reading = Headers(scope=scope), scope["method"] in ("GET", "HEAD")
-        if self._tokens is None:
-            # Any web page can make a browser post to loopback. Only browsers send this header.
-            if not reading and "origin" in headers:
-                return JSONResponse({"error": "a web page may write only with a token"}, 403)
+        headers, path = Headers(scope=scope), scope["path"]
+        reading, is_form = scope["method"] in ("GET", "HEAD"), is_page(path)
+        if is_form and not reading and not self._is_from_own_page(headers):
+            return JSONResponse({"error": "a form must be sent from fairgauge's own page"}, 403)
+        # Any web page can make a browser post here, and repeat a password that it was given. Only
+        # a browser's writes carry an Origin. Others, such as KServe's logger, may need Basic.
+        is_trusted = reading or is_form or "origin" not in headers
+        if not self._keyring or (reading and path in _PROBES):
+            scope[_CALLER] = Caller()
+            error = {"error": "a web page may write only with a token"}
+            return None if is_trusted else JSONResponse(error, 403)
+        is_action = is_form or path.startswith("/v1/alerts/")
+        needed = "read" if reading else "act" if is_action else "write"
+        offered = _offered(headers, is_trusted)
+        matching = [caller for token, caller in self._keyring if token.matches(offered)]
+        # Token files can come to hold the same text, and then it has the rights of none.
+        if len(matching) == 1 and needed in matching[0].may:
+            scope[_CALLER] = matching[0]
             return None
-        needed, other = self._tokens if reading else self._tokens[::-1]
-        offered, kind = _offered(headers, reading), "read" if reading else "write"
-        if (reading and scope["path"] in _PROBES) or needed.matches(offered):
-            return None
-        error = {"error": f"this needs the {kind} token, as `Authorization: Bearer ...`"}
+        error = {"error": f"this needs a token that may {needed}, as `Authorization: Bearer ...`"}
         # A browser asks for the password again only after a 401.
-        if other.matches(offered) and scope["path"] != "/":
+        if matching and not (reading and is_page(path)):
             return JSONResponse(error, 403)
-        challenge = "Basic" if scope["path"] == "/" else "Bearer"
+        challenge = "Basic" if is_page(path) else "Bearer"
         return JSONResponse(error, 401, {"www-authenticate": f'{challenge} realm="fairgauge"'})
+
+    def _is_from_own_page(self, headers: Headers) -> bool:
+        """No page can set these two headers, so they show where a form was."""
+        origin, external = headers.get("origin", ""), urlsplit(self._config.external_url or "")
+        host = origin.partition("://")[2]
+        if headers.get("sec-fetch-site", "same-origin") != "same-origin" or not host:
+            return False
+        if host == external.netloc:
+            return True
+        # Anyone can point a name of their own at loopback, where no token is asked for.
+        is_open = not (self._keyring or self._config.access.allow_unauthenticated)
+        name = re.sub(r":\d+$", "", host).strip("[]")
+        return host == headers.get("host") and (not is_open or is_loopback(name))

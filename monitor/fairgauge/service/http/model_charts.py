@@ -15,8 +15,9 @@ from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
-from fairgauge.report.trends import chart_times, metric_trend, rule_trend, trend_chart
+from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.service.standing import Listing, Standing
+from fairgauge.workspace.history import versions_over_time
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -49,8 +50,8 @@ def _start(rule: Rule, now: float) -> float:
 class ModelCharts:
     """Draws one model at a time, and only for someone who is watching."""
 
-    def __init__(self, workspace: Workspace, every: float) -> None:
-        self._workspace, self._every = workspace, every
+    def __init__(self, workspace: Workspace, every: float, has_hindsight: bool = False) -> None:
+        self._workspace, self._every, self._has_hindsight = workspace, every, has_hindsight
         self._drawings: dict[str, Drawing] = {}
         self._busy = threading.Lock()
 
@@ -84,7 +85,14 @@ class ModelCharts:
         starts = [min(max(_start(rule, now), extent[0]), now - 2 * model.bucket) for rule in rules]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
         # Reading the buckets takes longest, so all the charts share one reading.
-        counts = workspace.counts(rules, min([recent, *starts]), now, now, whole=[name])[name]
+        earlier = {
+            (version.name, version.version, rule.name): rule.model_copy(update={"model": (name,)})
+            for each in standing.listings
+            for _, version in versions_over_time(workspace.store, each.policy)
+            if version and (rule := find_rule(version, each.rule.name)) and rule.models([name])
+        }
+        read, known_at = [*rules, *earlier.values()], time.time() if self._has_hindsight else now
+        counts = workspace.counts(read, min([recent, *starts]), now, known_at, whole=[name])[name]
         images = {
             each.key: self._rule_images(each, name, counts, chart_times(start, now, model.bucket))
             for each, start in zip(standing.listings, starts, strict=True)
@@ -103,13 +111,7 @@ class ModelCharts:
         workspace, policy, block = self._workspace, listing.policy, listing.drawable(MOST_ROWS)
         if not any(verdict["counts"]["size"] for verdict in block.verdicts):
             return []
-        versions = [
-            (switch.at, switch.file.policy if switch.file else None)
-            for switch in workspace.store.policies.history()
-            if switch.policy == policy.name
-        ]
-        # Before the service first ran, the first version is drawn with hindsight.
-        versions[:1] = [(0, versions[0][1] if versions else policy)]
+        versions = versions_over_time(workspace.store, policy)
         model = workspace.config.models[name]
         charts = [trend_chart(rule_trend(block, versions, policy, model, counts, times))]
         charts += gap_charts(block) + score_charts(block, policy, model, counts)

@@ -13,7 +13,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fairgauge.base.errors import InputError
-from fairgauge.service.http.api import create_app
+from fairgauge.service.http.reloading import Reloading
 from fairgauge.service.http.uploads import BODY_SECONDS, IDLE_SECONDS
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace.workspace import Workspace
@@ -65,10 +65,11 @@ class _IdleProtocol(H11Protocol):
 
 class Service:
     def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
-        self.runtime, self.url, self._listener = runtime, runtime.url, listener
+        self.app, self.url, self._listener = Reloading(runtime), runtime.url, listener
         path, tls = runtime.workspace.path, runtime.workspace.config.tls
         config = uvicorn.Config(
-            create_app(runtime),
+            self.app,
+            interface="asgi3",
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -105,16 +106,21 @@ def open_service(path: Path) -> Iterator[Service]:
         host = workspace.config.listen.rpartition(":")[0]
         scheme = "https" if workspace.config.tls else "http"
         runtime = Runtime(workspace, f"{scheme}://{host}:{listener.getsockname()[1]}")
+        service = Service(runtime, listener)
         try:
-            service = Service(runtime, listener)
-            runtime.start()
+            service.app.start()
             yield service
         finally:
-            runtime.stop()
+            service.app.stop()
 
 
 def serve(path: Path) -> None:
+    hang_up = getattr(signal, "SIGHUP", None)  # Windows has none.
+    if hang_up:
+        signal.signal(hang_up, signal.SIG_IGN)
     with open_service(path) as service:
+        if hang_up:
+            signal.signal(hang_up, service.app.ask)
         # Uvicorn passes the signal on to these once it has drained, so the exit status is 0.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, service.stop)

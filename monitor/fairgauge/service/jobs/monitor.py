@@ -16,6 +16,7 @@ from fairgauge.store.alerts.outbox import Backlog
 from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.corrected import Corrected
+from fairgauge.workspace.explaining import Explainer
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,8 @@ class Monitor:
         assessments = workspace.assess(policies, now, now)
         self._log_failures(assessments)
         corrected = self._corrected.find(assessments, now)
+        firing = self._alerting.about_to_fire(assessments, now)
+        explanations = Explainer(workspace, now).before_notifying(firing, policies)
         with store.write():
             # A replica that froze after reading the counts must not act on them when it wakes.
             if not store.leadership.holds():
@@ -65,7 +68,7 @@ class Monitor:
                 version = switch.file and switch.file.policy.version
                 event = "policy in force" if version else "policy withdrawn"
                 log.info(event, extra={"policy": switch.policy, "version": version})
-            alerts = self._alerting.update(policies, assessments, now, corrected)
+            alerts = self._alerting.update(policies, assessments, now, corrected, explanations)
             store.health.record_evaluation(now, workspace.config.longest_pause)
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]

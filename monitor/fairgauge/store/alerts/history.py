@@ -19,7 +19,7 @@ _DECODE_FINDING = msgspec.json.Decoder(Finding).decode
 class LogEntry(NamedTuple):
     at: float
     event: str
-    """A state, or `note`, `exception`, `notified` or `not_notified`."""
+    """A state, `exception`, `notified`, `not_notified`, or what someone did."""
     author: str | None
     text: str
     finding: Finding | None = None

@@ -1,0 +1,68 @@
+"""Who is at a disadvantage, by how much and in how many people: what a report says first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fairgauge.config.model import Favourable
+from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.wording import capitalized, group_in_words
+from fairgauge.report.blocks import figure_text, metric_title, who
+
+_SELECTION = ("selection_rate", "favourable_rate")
+# These errors are counted among those who got one decision, so they say less of whom they hurt.
+_INDIRECT = ("precision", "fdr", "npv", "for")
+_WRONGLY_POSITIVE = ("fpr", "tnr")
+
+
+def _rank(verdict: VerdictRecord, favourable: Favourable | None) -> tuple[Any, ...]:
+    """Without a stated favourable decision, errors say more surely who is hurt than selection."""
+    metric, worse = verdict["metric"], verdict["worse_off"]
+    assert worse is not None
+    doubtful = {None: _SELECTION, "positive": _WRONGLY_POSITIVE, "negative": ()}[favourable]
+    tier = 2 if metric in _INDIRECT else metric in doubtful
+    people = worse["size"] if worse["people"] is None else worse["people"]
+    return verdict["status"] != "breach", tier, -people, metric in ("tnr", "tpr")
+
+
+def disadvantages(
+    verdicts: Iterable[VerdictRecord], favourable: Favourable | None = None
+) -> list[dict[str, Any]]:
+    """For each group that a breach or a watch is against, its gravest gap. The gravest first."""
+    outside = (v for v in verdicts if v["status"] in ("breach", "watch") and v.get("worse_off"))
+    found: dict[Any, dict[str, Any]] = {}
+    for verdict in sorted(outside, key=lambda each: _rank(each, favourable)):
+        worse = verdict["worse_off"]
+        assert worse is not None
+        key = verdict["model"], *verdict["segment"].items(), *worse["group"].items()
+        if key not in found:
+            about: Any = verdict
+            names = ("model", "segment", "policy", "version", "rule", "metric", "status")
+            found[key] = {name: about[name] for name in names} | dict(worse)
+            found[key]["summary"] = _in_words(verdict)
+    return list(found.values())
+
+
+def _in_words(verdict: VerdictRecord) -> str:
+    worse = verdict["worse_off"]
+    assert worse is not None
+    values = [verdict["value"], verdict["reference_value"]]
+    own, other = (
+        figure_text(verdict, "value", value) if worse["people"] is None else f"{value:.1%}"
+        for value in (values if worse["group"] == verdict["group"] else values[::-1])
+    )
+    subject = group_in_words(worse["group"]) if worse["group"] else "everyone as a whole"
+    than = f"the {' / '.join(worse['than'].values())} group" if worse["than"] else "everyone"
+    scope = f"for {who({'group': verdict['segment']})}, " * bool(verdict["segment"])
+    if "control_for" in verdict:
+        scope += f"among people with the same {' and '.join(verdict['control_for'])}, "
+    times = "" if worse["ratio"] is None else f", or {worse['ratio']:.2f} times as much"
+    text = (
+        f"{scope}{subject} is at a disadvantage: its {metric_title(verdict)} is {own}, against "
+        f"{other} for {than}{times}. "
+    )
+    if worse["people"] is None:
+        text += f"That concerns {worse['size']:,} people."
+    else:
+        text += f"At the same rate, about {worse['people']:,} of its {worse['size']:,} people "
+        text += "would have fared better."
+    return capitalized(text) + " Chance could explain this." * (verdict["status"] == "watch")
