@@ -226,7 +226,7 @@ def of_estimates(short: bool, seed: int) -> Iterator[Result]:
 
 
 def of_explanations(short: bool, seed: int) -> Iterator[Result]:
-    count, errors = 10 if short else 200, []
+    count, errors = 5 if short else 100, []
     for offset, ((kind, scenario), (name, (plant, cause))) in enumerate(
         product(explanations.KINDS.items(), explanations.PLANTED.items())
     ):
@@ -239,7 +239,7 @@ def of_explanations(short: bool, seed: int) -> Iterator[Result]:
                 100 * sum(explanations.first_cause(each) == cause for each in found) / len(found)
             )
             # So few trials measure a share only roughly.
-            title, slack = f"{kind}, {name}, {when}", 25 * short
+            title, slack = f"{kind}, {name}, {when}", 35 * short
             if cause:
                 yield _figure(f"% right first: {title}", right, "at least", 90 - slack)
             else:

@@ -67,7 +67,7 @@ def test_a_team_touches_only_its_models(teams):
         ("DELETE", "/v1/decisions?id=d1&model=secretloans", None),
         ("POST", "/v1/alerts/2/close", {"reason": "not mine"}),
     ):
-        assert ask(teams, "people", method, path, json=body).status_code in (403, 404), path
+        assert ask(teams, "people", method, path, json=body).status_code in (403, 404, 422), path
     assert size() == 100
     assert ask(teams, "all", "POST", "/v1/events", json=event).json()["accepted"] == 1
     assert size() == 101

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fairgauge.config.model import Favourable
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, WorseOff
 from fairgauge.policy.evaluate.wording import capitalized, group_in_words
 from fairgauge.report.blocks import figure_text, metric_title, who
 
@@ -12,12 +12,17 @@ _SELECTION = ("selection_rate", "favourable_rate")
 # These errors are counted among those who got one decision, so they say less of whom they hurt.
 _INDIRECT = ("precision", "fdr", "npv", "for")
 _WRONGLY_POSITIVE = ("fpr", "tnr")
+_KEYS = ("model", "segment", "policy", "version", "rule", "metric", "status")
+
+
+def _worse(verdict: VerdictRecord) -> WorseOff:
+    assert verdict["worse_off"] is not None
+    return verdict["worse_off"]
 
 
 def _rank(verdict: VerdictRecord, favourable: Favourable | None) -> tuple[Any, ...]:
     """Without a stated favourable decision, errors say more surely who is hurt than selection."""
-    metric, worse = verdict["metric"], verdict["worse_off"]
-    assert worse is not None
+    metric, worse = verdict["metric"], _worse(verdict)
     doubtful = {None: _SELECTION, "positive": _WRONGLY_POSITIVE, "negative": ()}[favourable]
     tier = 2 if metric in _INDIRECT else metric in doubtful
     people = worse["size"] if worse["people"] is None else worse["people"]
@@ -27,24 +32,27 @@ def _rank(verdict: VerdictRecord, favourable: Favourable | None) -> tuple[Any, .
 def disadvantages(
     verdicts: Iterable[VerdictRecord], favourable: Favourable | None = None
 ) -> list[dict[str, Any]]:
-    """For each group that a breach or a watch is against, its gravest gap. The gravest first."""
+    """For each group that a breach or a watch is against, one gap. The gravest come first."""
     outside = (v for v in verdicts if v["status"] in ("breach", "watch") and v.get("worse_off"))
-    found: dict[Any, dict[str, Any]] = {}
-    for verdict in sorted(outside, key=lambda each: _rank(each, favourable)):
-        worse = verdict["worse_off"]
-        assert worse is not None
-        key = verdict["model"], *verdict["segment"].items(), *worse["group"].items()
-        if key not in found:
-            about: Any = verdict
-            names = ("model", "segment", "policy", "version", "rule", "metric", "status")
-            found[key] = {name: about[name] for name in names} | dict(worse)
-            found[key]["summary"] = _in_words(verdict)
-    return list(found.values())
+    found: dict[Any, VerdictRecord] = {}
+
+    def surest(verdict: VerdictRecord) -> tuple[Any, ...]:
+        # The widest gap is often to a tiny group, so the one between the most people is taken.
+        rank = _rank(verdict, favourable)
+        return *rank[:2], -min(verdict["size"], verdict["reference_size"] or 0), *rank[2:]
+
+    for verdict in sorted(outside, key=surest):
+        group = _worse(verdict)["group"]
+        found.setdefault((verdict["model"], *verdict["segment"].items(), *group.items()), verdict)
+    chosen: list[Any] = sorted(found.values(), key=lambda verdict: _rank(verdict, favourable))
+    return [
+        {**{key: verdict[key] for key in _KEYS}, **_worse(verdict), "summary": _in_words(verdict)}
+        for verdict in chosen
+    ]
 
 
 def _in_words(verdict: VerdictRecord) -> str:
-    worse = verdict["worse_off"]
-    assert worse is not None
+    worse = _worse(verdict)
     values = [verdict["value"], verdict["reference_value"]]
     own, other = (
         figure_text(verdict, "value", value) if worse["people"] is None else f"{value:.1%}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import pairwise, product
 from typing import Any
 
@@ -210,8 +211,9 @@ def trend_chart(trend: Trend) -> Chart:
             centre = {"transform": axes.transAxes, "ha": "center", "color": GREY}
             axes.text(0.5, 0.5, "Too few decisions or labels to draw", **centre)
         axes.set(ylabel=trend.axis, xlabel="UTC")
-        if len(times) > 1:
-            axes.set_xlim(times[0], times[-1])
+        if times:
+            margin = (times[-1] - times[0]) / 100 or timedelta(hours=1)
+            axes.set_xlim(times[0] - margin, times[-1] + margin)
         if handles:
             legend(axes, handles)
     return chart

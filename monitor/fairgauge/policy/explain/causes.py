@@ -36,16 +36,20 @@ class _Test(NamedTuple):
 def find_causes(gap: Gap, period: Period, onset: Onset) -> list[Cause]:
     """Largest first."""
     (start, end), rule = period, gap.rule
-    edges = np.array([start, start, onset.at]), np.array([end, onset.at, end])
-    whole = gap.figures(*edges)[1].at(0, slice(1, None))
+    early = start + (onset.at - start) // gap.model.bucket // 2 * gap.model.bucket
+    edges = np.array([start, start, onset.at, start]), np.array([end, onset.at, end, early])
+    everyone = gap.figures(*edges)[1]
+    whole, has_history = everyone.at(0, slice(1, 3)), everyone.size[0, 3].sum() > 0
     taken = {*gap.group, *gap.segment, *rule.control_for, gap.model.probable_attribute}
     tests = []
     for attribute in (name for name in gap.model.dimensions if name not in taken):
         with suppress(TableTooLargeError):
             values, figures = gap.figures(*edges, attribute)
             for index, value in enumerate(values if len(values) > 1 else ()):
-                inside = figures.at(index, slice(1, None))
-                tests += [(attribute, value, test) for test in _tests(gap, whole, inside)]
+                inside = figures.at(index, slice(1, 3))
+                # If the onset is put a little late, a new segment has some people before it.
+                is_new = has_history and not figures.size[index, 3].any()
+                tests += [(attribute, value, test) for test in _tests(gap, whole, inside, is_new)]
     bar = -NormalDist().inv_cdf(_FALSE_CAUSES / max(len(tests), 1))
     found = [each for each in tests if each[2].z > bar and each[2].share >= _LEAST_SHARE]
     if onset.version is not None:
@@ -58,11 +62,12 @@ def find_causes(gap: Gap, period: Period, onset: Onset) -> list[Cause]:
     ]
 
 
-def _tests(gap: Gap, whole: Figures, inside: Figures) -> Iterator[_Test]:
+def _tests(gap: Gap, whole: Figures, inside: Figures, is_new: bool) -> Iterator[_Test]:
     """The figures are by period (before, after) and then the group and its reference."""
     outside = whole.without(inside)
     has, rest_has = (own.size >= LEAST_PEOPLE for own in (inside, outside))
     has, rest_has = (own | (gap.weights == 0) for own in (has, rest_has))
+    has[0] &= not is_new
     is_new = not has[0, 0]
     if has[1, 0] and rest_has[1].all() and (has[1, 1] or not is_new):
         yield _rate(gap, whole, _or_else(inside, has, whole), _or_else(outside, rest_has, whole))

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from fairgauge.base.times import parse_time
+from fairgauge.base.times import parse_duration, parse_time
 from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.explain.explanation import cause_in_words, searched_period
-from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.pages import render
@@ -33,6 +34,15 @@ def alert_page(workspace: Workspace, alert: Alert, caller: Caller, now: float) -
     )
 
 
+def _as_breached(policy: Policy, verdict: VerdictRecord) -> Policy:
+    """The chart shows the sentence's figure: over its span, and against its reference."""
+    own: dict[str, object] = {"window": parse_duration(verdict["span"])}
+    if isinstance(verdict["reference"], dict):
+        own |= {"reference": verdict["reference"], "by": (tuple(verdict["by"]),)}
+    rules = (r.model_copy(update=own) if r.name == verdict["rule"] else r for r in policy.rules)
+    return policy.model_copy(update={"rules": tuple(rules)})
+
+
 def _chart(
     workspace: Workspace, alert: Alert, rule: Rule, began: str | None, now: float
 ) -> Chart | None:
@@ -51,9 +61,13 @@ def _chart(
         return None
     start, own = max(start, extent[0]), rule.model_copy(update={"model": (name,)})
     counts = workspace.counts([own], start, end, now, [name])[name]
-    versions = versions_over_time(workspace.store, file.policy)
+    versions = [
+        (since, policy and _as_breached(policy, alert.breach))
+        for since, policy in versions_over_time(workspace.store, file.policy)
+    ]
+    policy = _as_breached(file.policy, alert.breach)
     times = chart_times(start, end, model.bucket)
-    trend = rule_trend(Block([alert.breach]), versions, file.policy, model, counts, times)
+    trend = rule_trend(Block([alert.breach]), versions, policy, model, counts, times)
     marks = [
         (fired, "alert fired"),
         *([(parse_time(began) + rule.delay, "gap began")] if began else []),
