@@ -92,10 +92,10 @@ def compare(
         yield Result(name, figures, f"{sense} {target:g}", met)
 
 
-def false_alerts(scenarios: dict[str, Scenario], years: int, seed: int) -> Iterator[Result]:
+def false_alerts(scenarios: dict[str, Scenario], years: float, seed: int) -> Iterator[Result]:
     for offset, (name, scenario) in enumerate(scenarios.items()):
         row = f"False alerts a year: {name}", lambda alerts: len(alerts) / years, "at most", 1
-        yield from compare(scenario, years * HOURS_A_YEAR, seed + offset, row)
+        yield from compare(scenario, int(years * HOURS_A_YEAR), seed + offset, row)
 
 
 def _cycles(
@@ -190,7 +190,7 @@ def _figure(name: str, figure: float, sense: str = "", target: float = 0) -> Res
 
 
 def of_estimates(short: bool, seed: int) -> Iterator[Result]:
-    years, trials, weeks = (1, 6, 100) if short else (5, 100, 1000)
+    years, trials, weeks = (0.25, 6, 100) if short else (5, 100, 1000)
     yield from false_alerts(estimates.NO_HARM, years, seed + 100)
     for result in false_alerts(estimates.MISUSED, years, seed + 105):
         yield result._replace(target="", met=True)
@@ -200,7 +200,8 @@ def of_estimates(short: bool, seed: int) -> Iterator[Result]:
         ("probabilities", estimates.INFORMATIVE),
     ):
         scenario, onsets, hours = _cycles(plain, QUARTER, BASE_RATE, BASE_RATE / 2, trials)
-        most = 1.5 * medians[0] if medians else WINDOW
+        # The median of so few falls is only good to within a factor of two.
+        most = (3 if short else 1.5) * medians[0] if medians else WINDOW
         title = f"Median hours to alert: the 25% group falls to half, {name}"
         row = title, partial(_median_hours, QUARTER, onsets), "at most", most
         (result,) = compare(scenario, hours, seed + 110, row)

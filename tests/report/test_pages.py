@@ -71,7 +71,7 @@ def test_the_page_starts_empty_refreshes_itself_and_admits_when_it_is_stale(
     for expected in ("Nothing can be judged yet", "No events have arrived yet", "No rule in force"):
         assert expected in text
     tab.click("text=a/b <i>&")
-    assert "There are no recent decisions" in look(tab.url, "empty-model")
+    assert "No events have arrived yet" in look(tab.url, "empty-model")
 
     tab.goto(service.url)
     service.post(
@@ -100,6 +100,7 @@ def test_the_period_report_holds_what_an_auditor_asks_for(project, history, tab,
         "Approved by: Model risk committee. Reason: Tightened to four fifths.",
         "Traced to a <b>new</b> CV parser.",
         "1 rejected",
+        "was at a disadvantage",
         "not valid JSON",
         "2026-02-05 11:00 UTC to 2026-02-06 23:00 UTC",
     ):
@@ -109,6 +110,7 @@ def test_the_period_report_holds_what_an_auditor_asks_for(project, history, tab,
         < text.index("Findings")
         < text.index("The limits in force")
     )
+    assert "Chance could explain" not in text[: text.index("What was done")]
     assert tab.pdf().startswith(b"%PDF")
 
 
@@ -127,8 +129,8 @@ def test_the_audit_report_opens_with_plain_findings(data, tmp_path, look, attrib
     path = tmp_path / "audit.html"
     assert run("audit", data / "compas_log.csv", "-a", attribute, *options, "-o", path).status == 0
     text = look(path.as_uri(), f"audit-{attribute}")
-    assert "checks found a" in text[:300]
-    assert "times that of the" in text[:600]
+    assert "is at a disadvantage" in text[:300]
+    assert "checks found a" in text
     assert "7,214 of 7,214 rows counted" in text
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fairgauge.base.times import parse_time
 from fairgauge.config.model import Favourable
 from fairgauge.policy.evaluate.records import VerdictRecord, WorseOff
-from fairgauge.policy.evaluate.wording import capitalized, group_in_words
+from fairgauge.policy.evaluate.wording import capitalized, format_moment, group_in_words
 from fairgauge.report.blocks import figure_text, metric_title, who
 
 _SELECTION = ("selection_rate", "favourable_rate")
@@ -63,10 +64,14 @@ def _in_words(verdict: VerdictRecord) -> str:
     scope = f"for {who({'group': verdict['segment']})}, " * bool(verdict["segment"])
     if "control_for" in verdict:
         scope += f"among people with the same {' and '.join(verdict['control_for'])}, "
+    if verdict["from"] and verdict["to"]:
+        start, end = (format_moment(parse_time(time)) for time in (verdict["from"], verdict["to"]))
+        scope = f"from {start} to {end}, {scope}"
+    verb = "was" if verdict["from"] else "is"
     times = "" if worse["ratio"] is None else f", or {worse['ratio']:.2f} times as much"
     text = (
-        f"{scope}{subject} is at a disadvantage: its {metric_title(verdict)} is {own}, against "
-        f"{other} for {than}{times}. "
+        f"{scope}{subject} {verb} at a disadvantage: its {metric_title(verdict)} {verb} {own}, "
+        f"against {other} for {than}{times}. "
     )
     if worse["people"] is None:
         text += f"That concerns {worse['size']:,} people."

@@ -106,11 +106,13 @@ class PeriodReport:
 
     @cached_property
     def disadvantages(self) -> list[Described]:
+        """The period's average can hide a short breach, so what alerts fired on counts too."""
+        fired = [v for alert in self.alerts if alert["fired_at"] for v in alert["verdicts"]]
         found = (
             each
             for name, model in self.models.items()
             for each in disadvantages(
-                (verdict for verdict in self.verdicts if verdict["model"] == name),
+                (verdict for verdict in self.verdicts + fired if verdict["model"] == name),
                 model.favourable if "favourable" in model.model_fields_set else None,
             )
         )
