@@ -15,6 +15,7 @@ import loading
 import many_groups
 import on_spark
 import pages
+import repairs
 import replicas
 import soak
 
@@ -22,6 +23,7 @@ PARTS = {
     "kafka": from_kafka.beside_quix,
     "postgres": from_kafka.on_postgres,
     "replicas": replicas.side_by_side,
+    "repairs": repairs.hold_up,
     "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,

@@ -65,6 +65,7 @@ def counting(scale: float) -> None:
         "spark.ui.enabled": "false",
         "spark.driver.memory": "6g",
         "spark.log.level": "ERROR",
+        "spark.python.unix.domain.socket.enabled": "true",
     }
     settings["spark.ui.showConsoleProgress"] = "false"
     rates = []

@@ -43,6 +43,8 @@ def open_session(master: str | None) -> SparkSession:
         builder = builder.master(master)
     if (master or "").startswith("local") or not (master or "PYSPARK_GATEWAY_PORT" in os.environ):
         own = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
+        # Over TCP, a worker that is sent much while it sends much can stall for good.
+        own["spark.python.unix.domain.socket.enabled"] = "true"
         builder = builder.config(map={**own, "spark.ui.enabled": "false"})
     try:
         return builder.getOrCreate()

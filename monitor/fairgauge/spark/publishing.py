@@ -54,7 +54,9 @@ def publish(
         "definition": definition_digest(spec),
     }
     columns = "start long, body binary, decisions long, rejected long, latest long"
-    buckets = counts.groupBy("bucket").applyInArrow(_as_body, columns)
+    # Spark does not merge the partitions of a frame that it keeps, and each one costs a task.
+    tasks = 2 * counts.sparkSession.sparkContext.defaultParallelism
+    buckets = counts.repartition(tasks, "bucket").groupBy("bucket").applyInArrow(_as_body, columns)
     totals, reach = dict.fromkeys(("buckets", "decisions", "rejected"), 0), None
     waiting: list[Any] = []
     with plain_errors(), _target(Path(config), url, token, source) as send:
