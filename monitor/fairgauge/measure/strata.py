@@ -8,6 +8,8 @@ from fairgauge.base.arrays import Floats, Ints
 from fairgauge.measure.correlated import Correlated
 from fairgauge.measure.mean import Mean
 
+_THIN = 100
+
 
 def shared_size(own: Ints, other: Ints) -> Ints:
     """From two groups' sizes: how many of the first are in strata that the second is in too."""
@@ -36,7 +38,11 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
     weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
     if first.is_correlated:
         return _adjusted_together(first, second, weights, sd)
-    pooled = _variances(everyone)
+    pooled, freedom = _variances(everyone), np.maximum(everyone.size - 1, 0)
+    if isinstance(everyone, Mean):
+        # Everyone in one stratum may have missed the tail too, but hardly in all of them.
+        within = (pooled * freedom).sum(axis=-1) / np.maximum(freedom.sum(axis=-1), 1)
+        pooled = np.maximum(pooled, within[..., None] * (everyone.size < _THIN))
 
     def average(own: Any, other: Any) -> Mean:
         share = weights**2 / np.maximum(own.size, 1)
