@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.demo.applicants import HiringModel, applicants
+from fairgauge.demo.hiring import HiringModel, applicants
 from kafka import KafkaAdminClient, KafkaProducer
 
 Event = dict[str, Any]

@@ -147,5 +147,6 @@ def test_a_period_s_headline_names_an_alert_that_its_average_hides(project, tab,
     project.run("report", "--from", start, "--to", start + 20 * DAY, "-o", page)
     look(page.as_uri(), "report-hidden")
     assert tab.inner_text(".lead") == (
-        "None of 2 checks found a breach. 1 alert was firing in the period. 1 event was rejected."
+        "None of 2 checks found a breach. 1 alert was firing in the period. "
+        "1 model was not watched throughout. 1 event was rejected."
     )
