@@ -178,7 +178,7 @@ def _features(
     if asked.needed is not None:
         return {name: read(table.require(name)) for name in asked.needed}, {}
     fields = asked.model.fields.model_dump()
-    logged = {*map(loose, fields.pop("id")), *map(loose, fields.values())}
+    logged = {*map(loose, fields.pop("id")), *map(loose, filter(None, fields.values()))}
     protected = {source for name, source in sources.items() if name not in asked.segments}
     features, left_out = {}, {}
     for name in table.columns:
