@@ -194,6 +194,8 @@ def test_two_replicas_show_what_one_does_whatever_things_are_named(
         own = {"Replicas up", "Replicas", "Replicas connected to Kafka", "Events a second"}
         for key in both:
             assert values(both[key]), key
+            if any(labels.get("model", "").startswith("No ") for labels, _ in both[key]):
+                continue  # A table says in a row of its own that no rule is of its kind.
             assert all(map(math.isfinite, values(both[key]))), key
             if key[1] not in own:
                 near = 2 if key[1] in ("Last evaluation", "Behind Kafka by") else 0

@@ -26,6 +26,7 @@ def client(project, service):
     (project.folder / "token").write_text(WRITE + "\n")
     project.configure(access={"read_token": READ, "write_token_file": "token"})
     with httpx.Client(base_url=service.start().url, trust_env=False) as client:
+        assert client.get("/healthz", timeout=60).is_success  # By now it has read its tokens.
         yield client
 
 
