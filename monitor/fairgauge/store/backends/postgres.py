@@ -126,7 +126,9 @@ class _PostgresConnection:
         return np.fromstring(self.execute(query).fetchone()[0] if count else "", np.int64, sep=" ")
 
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> None:
-        self._connection.cursor().executemany(_placeholders(statement), rows)
+        """In one message. In a pipeline, the server would never cut a frozen replica off."""
+        if each := [self._written_out(_placeholders(statement), row) for row in rows]:
+            self._connection.execute(";\n".join(each))
 
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
