@@ -94,7 +94,9 @@ def compare(
 
 def false_alerts(scenarios: dict[str, Scenario], years: float, seed: int) -> Iterator[Result]:
     for offset, (name, scenario) in enumerate(scenarios.items()):
-        row = f"False alerts a year: {name}", lambda alerts: len(alerts) / years, "at most", 1
+        # In less than a year, a single alert does not show that the target is missed.
+        most = max(1, 1 / years)
+        row = f"False alerts a year: {name}", lambda alerts: len(alerts) / years, "at most", most
         yield from compare(scenario, int(years * HOURS_A_YEAR), seed + offset, row)
 
 
