@@ -59,7 +59,9 @@ def test_a_webhook_gets_one_signed_version_4_message_for_alerts_that_change_toge
     assert [alert["labels"]["group"] for alert in message["alerts"]] == ["a\\,b", "F"]
     alert = message["alerts"][0]
     assert alert["endsAt"] == "0001-01-01T00:00:00Z"
-    assert alert["annotations"].keys() == {"summary", "value", "limit", "policy_version"}
+    notes = alert["annotations"]
+    assert notes.keys() == {"summary", "value", "limit", "policy_version", "alert_id"}
+    assert alert["generatorURL"].endswith(f"/alerts/{notes['alert_id']}")
 
 
 @pytest.mark.each_store
