@@ -33,6 +33,14 @@ class Mark(NamedTuple):
         return self.checksum | (self.epoch + 1) << 32 | self.topic << 48
 
 
+class Seen(NamedTuple):
+    """Where a partition was seen to end. This shows how much went unread if its log is lost."""
+
+    end: int = 0
+    matched_end: int = 0
+    """The last end after which the log still held the checkpoint."""
+
+
 class Break(NamedTuple):
     """Reading could not go on from the checkpoint."""
 
@@ -74,11 +82,13 @@ def is_in_topic(checkpoint: Checkpoint, topic_id: int) -> bool:
 class Cursor:
     """Whenever `seek` is set, move the client there and clear it."""
 
-    def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen_end: int) -> None:
-        """`seen_end` is where the log ended when it last matched the checkpoint, or 0."""
+    def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen: Seen) -> None:
         self.offset, self._mark = stored.offset, Mark.unpack(stored.mark)
         self._topic = _short_id(topic_id)
-        self._extent, self._unread = extent, max(0, seen_end - self.offset)
+        self._extent, self._unread = extent, max(0, seen.end - self.offset)
+        # An end that the log still reaches may have been seen after a cut, and then it is no loss.
+        before_cut = seen.end if seen.end > extent.end else seen.matched_end
+        self._cut_off = max(0, before_cut - self.offset)
         both_known = bool(self._topic and self._mark.topic)
         # A cluster that was copied offset for offset has other ids too, so a record decides.
         self._other_id = both_known and self._topic != self._mark.topic
@@ -110,7 +120,8 @@ class Cursor:
             messages = self._check(messages, position)
         elif messages and self._has_new_leader(messages[0]):
             # Clients notice a cut log only if they have read a record since they were last moved.
-            self._checked_epoch, self._has_epochs, self._unread = _epoch(messages[0]), True, 0
+            self._checked_epoch, self._has_epochs = _epoch(messages[0]), True
+            self._unread = self._cut_off = 0
             self._extent = self._extent._replace(end=messages[0].offset)
             self._look_back(1)
         if self._checking or self.seek is not None:
@@ -177,6 +188,6 @@ class Cursor:
         if new or reached:
             self._checking = False
             if (resume := new[0].offset if new else position) < self.offset:
-                self._broken = Break("the log was cut short", self.offset, resume, self._unread)
+                self._broken = Break("the log was cut short", self.offset, resume, self._cut_off)
                 self.offset, self._mark = resume, self._mark._replace(checksum=0)
         return new

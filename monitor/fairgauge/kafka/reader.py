@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -14,7 +14,7 @@ from fairgauge.config.model import Model
 from fairgauge.config.service import Kafka
 from fairgauge.counts.events import Batch, Checkpoint, OffsetMove, StaleOffsetError
 from fairgauge.kafka.consumer import Extent, Layout, Partition
-from fairgauge.kafka.cursor import Cursor, is_in_topic
+from fairgauge.kafka.cursor import Cursor, Seen, is_in_topic
 from fairgauge.kafka.fetcher import ClientError, Fetched, Fetcher, Worker, source_of
 from fairgauge.kafka.options import connector
 from fairgauge.store.decisions.intake import Intake
@@ -45,8 +45,7 @@ class ReaderState:
     lag: Mapping[Partition, int] = field(default_factory=dict)
     progress: Mapping[Partition, float] = field(default_factory=dict)
     """When each partition last advanced or had nothing to read. This outlasts a connection."""
-    ends: dict[Partition, int] = field(default_factory=dict)
-    """Where each ended when it was last seen, which shows what a recreated topic has lost."""
+    seen: defaultdict[Partition, Seen] = field(default_factory=lambda: defaultdict(Seen))
     readable: Mapping[str, bool] = field(default_factory=dict)
     """Whether each topic exists and this user may see it."""
 
@@ -186,6 +185,8 @@ class _Session:
         for partition, (batch, after, recreated) in fetched.items():
             before, self._checkpoints[partition] = self._checkpoints[partition], after
             self._verified.add(partition)
+            seen = self._state.seen[partition]
+            self._state.seen[partition] = seen._replace(matched_end=seen.end)
             if after != before or batch.size:
                 self._batch.extend(batch)
                 self._batch.offsets.append(OffsetMove(partition, before, after))
@@ -220,17 +221,15 @@ class _Session:
                 self._complain(source_of(partition), answer)
             elif stored.get(partition, _UNSTARTED) != _UNSTARTED:
                 extents[partition] = answer
+        seen, ids = self._state.seen, {topic: each.id for topic, each in self._layouts.items()}
         if waiting := extents.keys() - self._checkpoints.keys():
-            ends, ids = self._state.ends, {t: each.id for t, each in self._layouts.items()}
-            cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], ends.get(p, 0)) for p in waiting}
+            cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], seen[p]) for p in waiting}
             self._checkpoints |= {p: stored[p] for p in waiting}
             self.fetcher.call(Worker.follow, cursors)
         # A partition that cannot be read goes on growing, and all of that may yet be lost.
-        self._state.ends |= {
-            p: extent.end
-            for p, extent in extents.items()
-            if p in self._verified or is_in_topic(stored[p], self._layouts[p[0]].id)
-        }
+        for p, extent in extents.items():
+            if p in self._verified or is_in_topic(stored[p], ids[p[0]]):
+                seen[p] = seen[p]._replace(end=extent.end)
         offsets = {p: stored[p].offset for p in self._assigned if p in stored}
         self._measure(asked_at, offsets, extents)
         # For the lag tools that operators already have. Nothing depends on it.
