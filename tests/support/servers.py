@@ -18,6 +18,10 @@ from typing import NamedTuple
 import httpx
 import pytest
 
+# Making a client loads every certificate, which costs more than most requests. No connection is
+# kept, because the tests kill their servers.
+_HTTP = httpx.Client(timeout=30, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -26,16 +30,17 @@ def free_port():
 
 def eventually(check, seconds=60):
     """Retry until `check` returns something true without raising."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while True:
         try:
             result = check()
             assert result, f"still {result!r} after {seconds} s"
             return result
         except (AssertionError, OSError, httpx.TransportError):
-            if time.monotonic() > deadline:
+            if time.monotonic() - start > seconds:
                 raise
-        time.sleep(0.05)
+        # A long wait asks less often, and leaves the processor to what it waits for.
+        time.sleep(min(0.05 + (time.monotonic() - start) / 20, 0.5))
 
 
 def program(*names):
@@ -75,7 +80,7 @@ class Process:
         return [int(pid) for path in lists for pid in path.read_text().split()]
 
     def get(self, path, **params):
-        return httpx.get(self.url + path, params=params, timeout=30, trust_env=False)
+        return _HTTP.get(self.url + path, params=params)
 
 
 class Service(Process):
@@ -84,7 +89,7 @@ class Service(Process):
         super().__init__(command, project.folder / "service.log", project.port)
 
     def post(self, events):
-        return httpx.post(self.url + "/v1/events", json=events, timeout=30, trust_env=False)
+        return _HTTP.post(self.url + "/v1/events", json=events)
 
     def metrics(self, name, **labels):
         return samples(self.get("/metrics").text, name, **labels)
