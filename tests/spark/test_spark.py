@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pyspark.sql import SparkSession
 
 import fairgauge
+from fairgauge.base.arrow import TEXT
 from fairgauge.spark import count, job, publish
+from fairgauge.spark.joining import to_shards
 from support import logs
 from support.project import NOW, decisions
 from support.servers import program
@@ -161,3 +164,20 @@ def test_the_command_runs_on_separate_executors_and_posts_to_a_service(project, 
     )
     assert "Counted 200 decisions in 1 bucket; 0 rejected." in done.stdout, done.stderr[-3000:]
     assert [(g["tp"], g["fn"]) for g in project.groups("sex")] == [(30, 70), (50, 50)]
+
+
+@pytest.mark.parametrize("form", ["{}", "Zoë-{:012}", "a/long/path/{}/and/more/after/it"])
+def test_ids_spread_evenly_and_go_to_one_shard_whatever_their_batch(form):
+    def shard_of(ids):
+        batch = pa.record_batch({"id": pa.array(ids, TEXT)})
+        (blocks,) = to_shards(16, iter([batch]))
+        return {
+            id_: row["shard"]
+            for row in blocks.to_pylist()
+            for id_ in pa.ipc.open_stream(row["block"]).read_all()["id"].to_pylist()
+        }
+
+    ids = [*map(form.format, range(16_000))]
+    alone = shard_of(ids)
+    assert alone.items() < shard_of([None, "x" * 200, *ids]).items()
+    assert np.bincount([*alone.values()]) == pytest.approx([1000] * 16, rel=0.15)

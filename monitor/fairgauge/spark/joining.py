@@ -41,20 +41,24 @@ def to_shards(count: int, batches: Batches) -> Batches:
     for batch in enlarged(batches, _ROWS_SHARDED_AT_ONCE):
         shards = _shards(batch["id"], count)
         order = np.argsort(shards.astype(np.uint16), kind="stable")
-        batch, sizes = batch.take(order), np.bincount(shards, minlength=count)
+        filled = [n for n, own in enumerate(batch.columns) if own.null_count < len(own)]
+        batch, sizes = batch.select(filled).take(order), np.bincount(shards, minlength=count)
         present, ends = np.flatnonzero(sizes), sizes.cumsum()
         blocks = [_packed(batch.slice(ends[n] - sizes[n], sizes[n])) for n in present]
         yield pa.record_batch({"shard": present.astype(np.int32), "block": pa.array(blocks)})
 
 
 def _shards(ids: pa.Array, count: int) -> Ints:
-    texts = ids.fill_null("").to_numpy(zero_copy_only=False)
-    return np.asarray(pd.util.hash_array(texts, categorize=False) % count, np.int64)
+    """An id's bytes are hashed eight at a time. Padding adds nothing, so any batch agrees."""
+    ids = ids.fill_null("")
+    width = pc.max(pc.binary_length(ids)).as_py() // 8 + 1
+    padded = pc.ascii_rpad(ids, 8 * width, "\0").buffers()[2]
+    words = np.frombuffer(padded, np.uint64, len(ids) * width).reshape(-1, width)
+    weights = pd.util.hash_array(np.arange(1, width + 1)) | 1
+    return np.asarray(pd.util.hash_array(words @ weights) % count, np.int64)
 
 
 def _packed(batch: pa.RecordBatch) -> bytes:
-    """A column that holds nothing is left out."""
-    batch = batch.select([n for n, own in enumerate(batch.columns) if own.null_count < len(own)])
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)

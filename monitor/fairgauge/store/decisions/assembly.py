@@ -62,6 +62,10 @@ def take_latest(
     """
     offers = np.flatnonzero(values != MISSING)
     changed, rows = np.zeros(len(values), bool), rows[offers]
+    # Most offers have no rival, and need no sorting.
+    alone = (np.bincount(rows)[rows] == 1) & (held_values[rows] == MISSING)
+    taken, to, offers, rows = offers[alone], rows[alone], offers[~alone], rows[~alone]
+    held_times[to], held_values[to], changed[taken] = times[taken], values[taken], True
     if not len(offers):
         return changed
     holders = rows[held_values[rows] != MISSING]
@@ -161,13 +165,14 @@ class Assembly:
         )
         values, held[gone] = np.where(offered, values, MISSING), MISSING
 
-        def tied() -> Bools:
-            differs = (held[rows] != MISSING) & (held[rows] != values)
-            return np.asarray(offered & differs & (held_times[rows] == times))
+        def note_ties() -> None:
+            present = held[rows]
+            other = np.flatnonzero(offered & (present != MISSING) & (present != values))
+            self._conflicts[other] |= held_times[rows[other]] == times[other]
 
-        self._conflicts |= tied()
+        note_ties()
         self._changed |= take_latest(rows, times, values, held_times, held, ranks)
-        self._conflicts |= tied()
+        note_ties()
 
     def _take_probabilities(self, offered: pa.Array, times: Ints) -> None:
         """Numbered in order, they take part as an attribute does, at their likeliest's time."""
