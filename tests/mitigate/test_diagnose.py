@@ -1,6 +1,7 @@
 """What is planted is found, and noise is not."""
 
 import json
+import re
 
 import joblib
 import numpy as np
@@ -37,6 +38,18 @@ def test_planted_proxies_are_found_and_no_other_feature_is(diagnosis):
     expected = {("postcode",): 0.9, ("height",): 0.76}
     assert found(diagnosis, "single") == pytest.approx(expected, abs=0.035)
     assert "Proxies for sex: postcode (strong" in " ".join(diagnosis.summary)
+
+
+@pytest.mark.parametrize("feature", ["postcode", "height"])
+def test_the_reason_given_for_a_proxy_can_be_counted_in_the_rows(diagnosis, feature):
+    (said,) = (line for line in diagnosis.summary if f"{feature} alone picks" in line)
+    where, rows, share, group = re.search(
+        r"Where it is (.+) \((\d+) rows\), (\d+%) have sex (\w)", said
+    ).groups()
+    frame, ends = borrowers(), [float(end) for end in where.split(" to ")]
+    inside = frame.loc[frame[feature].between(ends[0], ends[-1]), "sex"] == group
+    assert (int(rows), share) == (len(inside), f"{inside.mean():.0%}")
+    assert inside.mean() > 0.8
 
 
 def test_a_pair_is_found_though_neither_half_says_anything(diagnosis):
