@@ -91,12 +91,15 @@ class _PostgresConnection:
         else:
             values = [*map(_plain, parameters)]
         statement, values = (_placeholders(statement), values) if values else (statement, None)
-        if self._putting_off:
-            return self._put_off.append(self._written_out(statement, values))
-        return self._connection.execute(statement, values)
+        whole = self._written_out(statement, values)
+        return self._put_off.append(whole) if self._putting_off else self._connection.execute(whole)
 
     def _written_out(self, statement: str, values: Any) -> str:
-        """With its values quoted in it, so that several can go in one message."""
+        """With its values quoted in it, so that it goes in one message, as several can.
+
+        Values that are bound take further messages, and the server would never cut off a replica
+        that froze between those.
+        """
         return psycopg.ClientCursor(self._connection).mogrify(statement, values)
 
     def lock_keys(self, keys: Sequence[int]) -> None:
@@ -126,7 +129,6 @@ class _PostgresConnection:
         return np.fromstring(self.execute(query).fetchone()[0] if count else "", np.int64, sep=" ")
 
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> None:
-        """In one message. In a pipeline, the server would never cut a frozen replica off."""
         if each := [self._written_out(_placeholders(statement), row) for row in rows]:
             self._connection.execute(";\n".join(each))
 
