@@ -15,7 +15,7 @@ test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done
 
 # Leaves out the tests that start a server, train models or check the deployment files.
 QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy --ignore tests/spark \
-	--ignore tests/formats/test_saved_corrections.py
+	--ignore tests/demo --ignore tests/formats/test_saved_corrections.py
 test-quick: $(VENV)/.dev
 	$(BIN)/$(PYTEST) $(QUICK) $(ARGS)
 
@@ -60,7 +60,7 @@ $(VENV)/.run: pyproject.toml requirements/pins.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.run
-	$(PIP) --constraint requirements/pins.txt --editable '.[dev]'
+	$(PIP) --no-compile --constraint requirements/pins.txt --editable '.[dev]'
 	@touch $@
 
 $(FLOORS)/.done: pyproject.toml requirements/pins.txt | $(BIN)/python

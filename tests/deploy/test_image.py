@@ -51,7 +51,8 @@ def build(root, image):
                     shutil.copy(root / source, work / target)
         elif instruction == "RUN":
             command = ["sh", "-c", image.moved(argument)]
-            subprocess.run(command, cwd=work, env=os.environ | {"PATH": path}, check=True)
+            own = {"PATH": path, "PIP_COMPILE": "false"}  # Compiling is most of pip's time.
+            subprocess.run(command, cwd=work, env=os.environ | own, check=True)
         else:
             assert instruction in ("FROM", "WORKDIR")
     shutil.rmtree(work)

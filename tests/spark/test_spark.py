@@ -22,6 +22,11 @@ from support.servers import program
 
 JARS = Path(sys.prefix, "spark-kafka")
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+# On so few rows, Java's optimizing compiler costs more than it saves.
+QUICK_JAVA = {
+    f"spark.{process}.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    for process in ("driver", "executor")
+}
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +35,7 @@ def spark():
     os.environ.update(LOOPBACK)
     settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "3"}
     settings |= {"spark.driver.extraClassPath": f"{JARS}/*", "spark.log.level": "ERROR"}
+    settings |= QUICK_JAVA
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
         yield session
 
@@ -142,6 +148,7 @@ def test_the_command_runs_on_separate_executors_and_posts_to_a_service(project, 
     rows[["id"]].assign(label="yes").to_csv(project.folder / "labels.csv", index=False)
     command = [Path(sys.prefix, "bin/spark-submit"), "--master", "local-cluster[2,1,1024]"]
     command += ["--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=4"]
+    command += [f"--conf={key}={value}" for key, value in QUICK_JAVA.items()]
     command += [root / "deploy/spark_job.py", "--url", service.start().url, "-c", project.config]
     command += [
         "--decisions",
