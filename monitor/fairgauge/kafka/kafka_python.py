@@ -3,10 +3,11 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka.admin import OffsetSpec
+from kafka.cluster import ClusterMetadata
 from kafka.consumer.fetcher import Fetcher
 from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecordBatch
@@ -98,6 +99,19 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
             raise _UnreadableError(self.topic_partition, reason) from None
 
 
+_refresh_loop = ClusterMetadata._refresh_loop
+
+
+async def _lasting_refresh_loop(cluster: Any) -> None:
+    """The original ends for good if a dying broker resets the connection that it asks on.
+
+    The client would then never learn of another broker or leader.
+    """
+    while not cluster.closed:
+        with suppress(OSError):
+            await _refresh_loop(cluster)
+
+
 @contextmanager
 def _asking() -> Iterator[None]:
     try:
@@ -108,6 +122,7 @@ def _asking() -> Iterator[None]:
 
 class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Mapping[str, Any]) -> None:
+        ClusterMetadata._refresh_loop = _lasting_refresh_loop
         # On the consumer's own connections, a question would wait behind a fetch.
         quick = {"request_timeout_ms": _REQUEST_MS, "reconnect_backoff_max_ms": 1000}
         with explaining_failure():
