@@ -112,6 +112,10 @@ async def _lasting_refresh_loop(cluster: Any) -> None:
             await _refresh_loop(cluster)
 
 
+# Every client has this loop, the producer of `fairgauge send` too.
+ClusterMetadata._refresh_loop = _lasting_refresh_loop
+
+
 @contextmanager
 def _asking() -> Iterator[None]:
     try:
@@ -122,7 +126,6 @@ def _asking() -> Iterator[None]:
 
 class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        ClusterMetadata._refresh_loop = _lasting_refresh_loop
         # On the consumer's own connections, a question would wait behind a fetch.
         quick = {"request_timeout_ms": _REQUEST_MS, "reconnect_backoff_max_ms": 1000}
         with explaining_failure():
