@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairgauge.counts.events import Batch, Checkpoint, OffsetMove
-from fairgauge.policy.evaluate.guards import inspect
+from fairgauge.policy.evaluate.guards.trips import inspect
 from support.project import HOUR, NOW, Project
 
 RATES = {"F": 0.25, "X": 0.55, "M": 0.6}

@@ -20,7 +20,7 @@ from support.servers import free_port
 
 NOW = parse_time("2026-03-02T11:30:00Z")
 HOUR, DAY = 3600, 86_400
-HIRING = {"threshold": 0.5, "attributes": {"sex": {}, "race": {}}}
+HIRING = {"threshold": 0.5, "favourable": "positive", "attributes": {"sex": {}, "race": {}}}
 RULE = {
     "name": "four-fifths",
     "model": "hiring",

@@ -183,7 +183,7 @@ def audit(
             "There are no labels, so errors are not measured. --label names their column."
         )
     notices += _doubtful_groups(runs)
-    side, labelled = definition.favourable, plan.label is not None
+    side, labelled = definition.favourable_side, plan.label is not None
     findings = Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
     kept = {name: [*map(spell, values)] for name, values in options.where.items()}
     gate = None if champion is None else make_gate(str(champion), max_change or 0, runs)

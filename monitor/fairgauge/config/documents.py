@@ -1,5 +1,6 @@
 """YAML documents that people write: strict keys, and errors that name the file, key and fix."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     GetJsonSchemaHandler,
+    PlainValidator,
     StringConstraints,
     ValidationError,
     WithJsonSchema,
@@ -91,6 +93,10 @@ def _whole_seconds(value: object) -> int:
     return int(seconds)
 
 
+def _duration_or_never(value: object) -> float:
+    return math.inf if value == "never" else parse_duration(value)
+
+
 # An editor reads `2026.1` or `NO` as a number or a boolean; fairgauge reads both as text.
 _ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 DURATION_SCHEMA = {"type": "string", "pattern": r"^(\d+(\.\d+)? ?(ms|[ywdhms]) ?)+$"}
@@ -103,6 +109,11 @@ Name = Annotated[
 ]
 Names = Annotated[tuple[Name, ...], OneOrMany()]
 Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema(DURATION_SCHEMA)]
+DurationOrNever = Annotated[
+    float,
+    PlainValidator(_duration_or_never),
+    WithJsonSchema({"anyOf": [DURATION_SCHEMA, {"const": "never"}]}),
+]
 Seconds = Annotated[int, BeforeValidator(_whole_seconds), WithJsonSchema(DURATION_SCHEMA)]
 Instant = Annotated[
     float, BeforeValidator(parse_time), WithJsonSchema({"type": ["string", "number"]})

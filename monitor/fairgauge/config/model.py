@@ -3,11 +3,11 @@
 import zlib
 from collections import defaultdict
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from fairgauge.base.errors import quote
+from fairgauge.base.errors import quote, suggest
 from fairgauge.base.groups import MODEL_VERSION, NOTHING, OVERFLOW, UNKNOWN, fold, is_known, spell
 from fairgauge.base.limits import (
     MAX_MAGNITUDE,
@@ -18,6 +18,7 @@ from fairgauge.base.limits import (
 )
 from fairgauge.base.times import DAY
 from fairgauge.config.documents import (
+    DurationOrNever,
     KeyedError,
     Name,
     Names,
@@ -133,7 +134,8 @@ class Value(Section):
     """A column or dotted path. By default, the value's name."""
     actual: Name | None = None
     """Where the true number is found. Like a label, it may come late and be corrected."""
-    favourable: Literal["higher", "lower"] = "higher"
+    favourable: Literal["higher", "lower"] | None = None
+    """Which way is better for the person. It is never assumed."""
     range: tuple[FiniteFloat, FiniteFloat] = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
     """The least and the greatest number that is accepted, for the value and its actual."""
     among: Literal["all", "positive", "negative", "some"] = "all"
@@ -171,8 +173,8 @@ def _names_as_keys(value: Any) -> Any:
 class Model(Section):
     threshold: FiniteFloat | None = None
     """A score at or above it is a positive decision."""
-    favourable: Favourable = "positive"
-    """The decision that people want: `negative` for fraud or risk flags."""
+    favourable: Name | Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    """What people want: `positive`, `negative` for fraud or risk flags, or some of the classes."""
     decision_values: BinaryCoding | None = None
     label_values: BinaryCoding | None = None
     fields: Fields = Fields()
@@ -193,6 +195,20 @@ class Model(Section):
     rank: Rank | None = None
     rescored_every: Annotated[Seconds, Field(gt=0)] | None = None
     """For a model that judges the same people again and again: how often it does."""
+    expect_decisions_every: DurationOrNever | None = None
+    """After this long without a decision, nothing is `ok`. By default it is learnt."""
+
+    @model_validator(mode="after")
+    def _favourable_fits(self) -> Self:
+        if self.classes:
+            known = {fold(spell(name)) for name in self.classes}
+            for name in self.favourable_classes:
+                if fold(spell(name)) not in known:
+                    fix = suggest(name, self.classes)
+                    raise KeyedError("favourable", f"{quote(name)} is not a class; {fix}")
+        elif self.favourable not in (None, *get_args(Favourable)):
+            raise KeyedError("favourable", "must be positive or negative")
+        return self
 
     @model_validator(mode="after")
     def _one_kind_of_decision(self) -> Self:
@@ -248,6 +264,22 @@ class Model(Section):
                     ("attributes", name, "probabilities"), f"cannot be used with {why}"
                 )
         return self
+
+    @property
+    def favourable_classes(self) -> tuple[str, ...]:
+        """The classes that people want, if the model has classes and says which."""
+        if not self.classes or self.favourable is None:
+            return ()
+        if isinstance(self.favourable, tuple):
+            return self.favourable
+        is_a_side = self.favourable in get_args(Favourable) and self.favourable not in self.classes
+        return () if is_a_side else (self.favourable,)
+
+    @property
+    def favourable_side(self) -> Favourable:
+        """The side that figures are given for. It is no claim about what people want."""
+        is_negative = self.favourable == "negative" and not self.favourable_classes
+        return "negative" if is_negative else "positive"
 
     @property
     def probable_attribute(self) -> str | None:

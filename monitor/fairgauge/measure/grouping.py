@@ -73,7 +73,7 @@ def describe_groups(
 ) -> list[dict[str, Any]]:
     """Each group's counts and every figure, which is None where it is undefined."""
     grouped = _Grouped(counts, by, model, estimator)
-    outcomes, metrics = grouped.statistics(ALL_OUTCOMES), rates(model.favourable)
+    outcomes, metrics = grouped.statistics(ALL_OUTCOMES), rates(model.favourable_side)
     figures = _describe_rates(outcomes, metrics, grouped.estimate if grouped.is_estimated else None)
     described = []
     for values, own in zip(grouped.groups, figures, strict=True):
@@ -135,7 +135,7 @@ def _other_figures(
     for metric in rates("positive")[0].for_model(model, None, ()) if model.classes else ():
         outcomes = metric.outcomes(*map(grouped.statistics, (ALL_OUTCOMES, metric.reads)))
         outcomes.values.clip(0, out=outcomes.values)
-        own = _describe_rates(outcomes, rates(model.favourable))
+        own = _describe_rates(outcomes, rates(model.favourable_side))
         yield ("classes", *metric.classes), [*map(_without_intervals, own)]
 
 

@@ -16,15 +16,24 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
 from fairgauge.counts.signs import Signs, as_series
 from fairgauge.policy.evaluate.evaluator import Circumstances
-from fairgauge.policy.evaluate.guards import unknown_share
+from fairgauge.policy.evaluate.guards import complete, current, groups
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.version import __version__
 
-FORMAT = 3
+FORMAT = 4
 SUMS = "SHA256SUMS"
 # Format 1 holds no signs, and its findings were made with the one guard that needs none.
-_FIRST_FORMAT = Circumstances(guards=(unknown_share,), ties_by_size=True)
+_FIRST_FORMAT = Circumstances(guards=(complete.unknown_share,), ties_by_size=True)
+_FORMATS_2_AND_3 = Circumstances(
+    guards=(
+        *(complete.rejected_share, complete.unknown_share, complete.unknown_strata),
+        *(complete.missing_values, complete.lost_baseline),
+        *(groups.lost_group, groups.lost_segment, groups.lost_reference),
+        *(current.lag, current.late_counts, current.silent_labels),
+    )
+)
+_CIRCUMSTANCES = {1: _FIRST_FORMAT, 2: _FORMATS_2_AND_3, 3: _FORMATS_2_AND_3}
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
 _KINDS = ("values", "classes", "rank")
@@ -144,12 +153,11 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
     first_format = about["format"] == 1
-    circumstances = _FIRST_FORMAT if first_format else Circumstances()
+    circumstances = _CIRCUMSTANCES.get(about["format"], Circumstances())
     models, counts = {}, {}
     for name, model in about["models"].items():
-        settings = {
-            key: model[key] for key in ("favourable", "attributes", *_KINDS) if key in model
-        }
+        keys = "favourable", "attributes", *_KINDS
+        settings = {key: model[key] for key in keys if model.get(key) is not None}
         if unlabelled := model.get("unlabelled"):
             settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
         settings |= {key: f"{model[key]}s" for key in _DURATIONS if model.get(key)}

@@ -71,5 +71,5 @@ class CountedRun:
         wanted: list[tuple[str, str | None]] = [("mean", name) for name in model.values]
         wanted[:0] = [("exposure", None)] * bool(model.rank)
         wanted[:0] = [("selection_rate", None)] * bool(self.has_decisions or model.classes)
-        table = METRICS[model.favourable]
+        table = METRICS[model.favourable_side]
         return [own for name, of in wanted for own in table[name].for_model(model, of, ())]

@@ -174,8 +174,10 @@ def period_ll144_page(record: PeriodReport, min_group_share: float | None) -> st
     models, policies = [], [stage.file.policy for stage in record.stages]
     for name, model in record.models.items():
         share = excluded_share(policies, name) if min_group_share is None else min_group_share
-        tables = impact_tables(record.in_period(name), [*model.attributes], model.favourable, share)
-        models.append((name, False, model.favourable, tables))
+        tables = impact_tables(
+            record.in_period(name), [*model.attributes], model.favourable_side, share
+        )
+        models.append((name, False, model.favourable_side, tables))
     source = "decisions from {} up to {}".format(*map(format_moment, record.period))
     return render("ll144.html", source=source, now=record.made_at, notes=[], models=models)
 

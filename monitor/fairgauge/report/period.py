@@ -113,7 +113,7 @@ class PeriodReport:
             for name, model in self.models.items()
             for each in disadvantages(
                 (verdict for verdict in self.verdicts + fired if verdict["model"] == name),
-                model.favourable if "favourable" in model.model_fields_set else None,
+                model.favourable_side if model.favourable else None,
             )
         )
         return sorted(found, key=lambda each: (each["status"] != "breach", -(each["people"] or 0)))

@@ -1,6 +1,7 @@
 """Each model's definition over time, and the changes that stored counts cannot follow."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -29,6 +30,10 @@ def _define(model: Model) -> Definition:
     definition |= {key: format_duration(getattr(model, key)) for key in ("bucket", "label_wait")}
     if model.rescored_every:
         definition["rescored_every"] = format_duration(model.rescored_every)
+    if (pause := model.expect_decisions_every) is not None:
+        definition["expect_decisions_every"] = (
+            "never" if math.isinf(pause) else format_duration(pause)
+        )
     if model.unlabelled:
         definition["unlabelled"]["after"] = format_duration(model.unlabelled.after)
     return definition

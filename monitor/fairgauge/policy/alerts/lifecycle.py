@@ -14,7 +14,7 @@ from fairgauge.base.times import duration_in_words
 from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, next_state
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.guards import reference_is_lost
+from fairgauge.policy.evaluate.guards.groups import reference_is_lost
 from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN, Signal
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, format_figure, format_limit, summary
@@ -44,7 +44,8 @@ def advance(
             statuses, guarded = assessment.statuses, assessment.guarded
             for segment, groups in _concerned(assessment, statuses, whole, own).items():
                 changes += _follow_groups(alerts, assessment, segment, groups, times, live, guarded)
-            blind.append((statuses == UNKNOWN).all(axis=(1, 2)) | guarded.any(axis=1))
+            judges_nobody = (statuses == UNKNOWN).all(axis=(1, 2))
+            blind.append(judges_nobody | guarded.any(axis=1) | assessment.misses_a_group)
         if rule.unknown_for != np.inf:
             changes += _follow_blindness(alerts, whole, groupings, blind, times, live)
     return changes
@@ -204,11 +205,7 @@ def _blind_finding(
     verdicts = [verdict for verdict in verdicts if verdict.status == "unknown"]
     # The largest group's reason is the one least likely to be merely "too few".
     verdicts.sort(key=lambda verdict: -int(verdict.window.outcomes.total()))
-    causes = [
-        "; ".join(assessment.trips.reasons(time, segment))
-        for assessment in groupings
-        for segment in np.flatnonzero(assessment.guarded[time])[:1].tolist()
-    ]
+    causes = ["; ".join(why) for each in groupings if (why := each.why_guarded(time))]
     if not causes and all((each.statuses[time] == UNKNOWN).all() for each in groupings):
         causes = [verdicts[0].reason or ""]
     cause = causes[0] if causes else reasons.lost_reference({})

@@ -12,7 +12,7 @@ from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
-from fairgauge.policy.evaluate.guards import Trips
+from fairgauge.policy.evaluate.guards.trips import Trips
 from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.sides import Pair
 from fairgauge.policy.evaluate.table import CountTable
@@ -45,11 +45,37 @@ class Assessment:
     @property
     def guarded(self) -> Bools:
         """By time and segment: whether a guard has tripped where there is someone to judge."""
-        guarded = self.trips.tripped
-        if self.trips.trips:
+        guarded = self.trips.segments_tripped
+        if self.trips.of_segments:
             judged = reduce(np.logical_or, [each.judged for each in self.judgements])
             guarded &= self.table.by_time(judged.sum(axis=1) > 0)
+        for trip in self.trips.of_groups:
+            guarded |= self.table.by_time((trip.where & self._has_verdict).any(axis=1))
         return guarded
+
+    @property
+    def _has_verdict(self) -> Bools:
+        """By row and column."""
+        return self.comparisons[0].present & self.table.known_rows[:, None]
+
+    @property
+    def misses_a_group(self) -> Bools:
+        """By time: whether a group that should be there is not."""
+        return reduce(
+            np.logical_or,
+            (absence.where for absence in self.trips.absences),
+            np.zeros(self.trips.shape[0], bool),
+        )
+
+    def why_guarded(self, time: int) -> list[str]:
+        """The reasons of the first segment under a guard, or else of the first absent group."""
+        for segment in np.flatnonzero(self.guarded[time])[:1].tolist():
+            row, found = self.table.row(time, segment), self.trips.reasons(time, segment)
+            for trip in self.trips.of_groups:
+                columns = np.flatnonzero(trip.where[row] & self._has_verdict[row])
+                found += [trip.reason(row, column) for column in columns[:1].tolist()]
+            return found
+        return [each.reason(time) for each in self.trips.absences if each.where[time]][:1]
 
     @property
     def statuses(self) -> Ints:
@@ -110,12 +136,13 @@ class Assessment:
         status, reason = STATUSES[judgement.status[row, group]], None
         if status == "unknown":
             own = reasons.of_group(comparison, row, group, judgement.judged[row, group])
-            reason = "; ".join(own + self.trips.reasons(time, segment))
+            metric = self.judgements.index(judgement)
+            reason = "; ".join(own + self.trips.group_reasons(comparison, metric, row, group))
         compares = comparison.judgeable[row, group] and comparison.comparable[row]
         reference = comparison.reference.item(row) if compares else None
         shown = window = _reading(judgement, row, 0, group, reference)
         side, z, span = judgement.passed.item(row, group), None, 0
-        if evidence and evidence.carried[row, group]:
+        if evidence and evidence.carried[row, group] and status != "unknown":
             side, z = evidence.side.item(row, group), evidence.z.item(row, group)
             span, other = evidence.span.item(row, group), evidence.reference.item(row, group)
             if span or sides[side].other:

@@ -19,7 +19,8 @@ from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.dependence import design_effects
 from fairgauge.policy.evaluate.estimation import times_judged
 from fairgauge.policy.evaluate.evidence import critical_z
-from fairgauge.policy.evaluate.guards import GUARDS, Guard, Inspection, Trips, inspect
+from fairgauge.policy.evaluate.guards.questions import GUARDS
+from fairgauge.policy.evaluate.guards.trips import Guard, Inspection, Trips, inspect
 from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.periods import Periods, periods_by_model
 from fairgauge.policy.evaluate.table import (
@@ -160,13 +161,14 @@ class Evaluator:
     def _guard(
         self, policy: Policy, rule: Rule, name: str, judgements: list[Judgement]
     ) -> Assessment:
-        given, comparisons = self.circumstances, [each.comparison for each in judgements]
+        given = self.circumstances
         alerts = [a for a in given.open_alerts if a.key[:3] == (policy.name, rule.name, name)]
         model, counts = self.models[name], self.counts[name]
-        seen = Inspection(rule, model, counts, comparisons, self.times, given.caught_up_at, alerts)
+        seen = Inspection(
+            rule, name, model, counts, judgements, self.times, given.caught_up_at, alerts
+        )
         trips = inspect(seen, given.guards)
-        for judgement in judgements if trips.trips else ():
-            judgement.apply_guards(trips.tripped.ravel())
+        trips.apply(judgements)
         return Assessment(policy, rule, name, seen.table, judgements, trips)
 
     def _failed(
@@ -177,5 +179,5 @@ class Evaluator:
         model = self.models[name]
         table = tabulate(Counts(), rule, model, rule.metrics_for(model)[0].reads, by, edges)
         judgements = [Judgement(each, None) for each in self._compare(rule, name, table)]
-        no_trips = Trips([], (len(self.times), 0))
+        no_trips = Trips((len(self.times), 0))
         return Assessment(policy, rule, name, table, judgements, no_trips, why)

@@ -52,10 +52,10 @@ class Judgement:
         part.evidence = self.evidence and some_rows(self.evidence, rows)
         return part
 
-    def apply_guards(self, tripped: Bools) -> None:
-        """In the rows where a guard has tripped, nothing is `ok`."""
-        self.tripped = tripped[:, None]
-        self.status = np.where(self.tripped & (self.status == OK), UNKNOWN, self.status)
+    def apply_guards(self, tripped: Bools, void: Bools) -> None:
+        """Where a guard has tripped nothing is `ok`, and where the figure is void nothing is known."""
+        self.tripped = tripped
+        self.status = np.where(void | tripped & (self.status == OK), UNKNOWN, self.status)
 
     @cached_property
     def signal(self) -> Ints:

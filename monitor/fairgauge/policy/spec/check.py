@@ -77,7 +77,7 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProb
 
 def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     """What would have no sound meaning for this model."""
-    if why := METRICS[model.favourable][rule.metrics[0]].misfit(model, rule.of):
+    if why := METRICS[model.favourable_side][rule.metrics[0]].misfit(model, rule.of):
         yield "of" if rule.of else "metric", f"model {name} {why}"
         return
     known = {fold(spell(each)) for each in model.classes}
@@ -113,7 +113,7 @@ def _estimation_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyPr
         if probable in getattr(rule, key):
             yield key, f"model {name} has {probable} by probability, so it can only be in `by`"
     is_probable = "probabilities" in rule.families(model)
-    if is_probable and not METRICS[model.favourable][rule.metrics[0]].is_linear:
+    if is_probable and not METRICS[model.favourable_side][rule.metrics[0]].is_linear:
         yield "metric", f"{rule.metric} needs recorded groups, and {probable} is by probability"
     if rule.estimate_labels and (model.classes or model.rank):
         yield "estimate_labels", f"model {name} has classes or ranks, not scores for a yes or no"

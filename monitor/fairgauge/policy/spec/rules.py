@@ -1,6 +1,5 @@
 """The policy file: what compliance writes."""
 
-import math
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -20,10 +19,10 @@ from pydantic import (
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import is_known
-from fairgauge.base.times import DAY, parse_duration
+from fairgauge.base.times import DAY
 from fairgauge.config.documents import (
-    DURATION_SCHEMA,
     Duration,
+    DurationOrNever,
     Instant,
     KeyedError,
     Name,
@@ -98,10 +97,6 @@ def _reference(value: Any) -> Any:
 
 def _grouping(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted({part.strip() for name in names for part in name.split(",")}))
-
-
-def _patience(value: object) -> float:
-    return math.inf if value == "never" else parse_duration(value)
 
 
 Share = Annotated[
@@ -208,11 +203,7 @@ class Rule(Section):
     """`significant` allows for chance; `observed` is the plain comparison."""
     false_alerts_per_year: Annotated[float, Field(ge=1e-6, le=365)] = 1
 
-    unknown_for: Annotated[
-        float,
-        PlainValidator(_patience),
-        WithJsonSchema({"anyOf": [DURATION_SCHEMA, {"const": "never"}]}),
-    ] = DAY
+    unknown_for: DurationOrNever = DAY
     """Notify when a grouping could not be judged for this long."""
     exceptions: tuple[Exemption, ...] = ()
     """Groups that are judged and recorded, but not notified."""
@@ -237,7 +228,7 @@ class Rule(Section):
 
     def metrics_for(self, model: Model) -> list[Metric]:
         """What it judges in one model. They all read the same sums."""
-        named = (METRICS[model.favourable][name] for name in self.metrics)
+        named = (METRICS[model.favourable_side][name] for name in self.metrics)
         found = [own for each in named for own in each.for_model(model, self.of, self.classes)]
         if self.estimate_labels:
             return [replace(own, title=title(own.name, estimated=True)) for own in found]

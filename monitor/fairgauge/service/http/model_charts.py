@@ -101,7 +101,7 @@ class ModelCharts:
         counts = counts.between(first, math.inf)
         if not (len(counts.classes) or counts.statistics.total(DECIDED).any()):
             return Drawing(now, rules=images)
-        (metric,) = METRICS[model.favourable]["label_coverage"].for_model(model, None, ())
+        (metric,) = METRICS[model.favourable_side]["label_coverage"].for_model(model, None, ())
         coverage = metric_trend(counts, (), metric, model.bucket)
         return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
 

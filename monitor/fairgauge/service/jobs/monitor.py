@@ -2,17 +2,15 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
 from fairgauge.notify.gauges import Sample, fairness_samples
-from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.service.jobs.health import health_samples
 from fairgauge.service.jobs.upkeep import Upkeep
 from fairgauge.service.standing import Evaluation
-from fairgauge.store.alerts.outbox import Backlog
 from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.corrected import Corrected
@@ -73,7 +71,7 @@ class Monitor:
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]
         fairness += [("policy_info", (policy.name, policy.version), 1) for policy in policies]
-        snapshot = Snapshot(now, time.monotonic() - started, fairness, list(self._health()))
+        snapshot = Snapshot(now, time.monotonic() - started, fairness, [*health_samples(workspace)])
         if store.database.backend.shared:
             store.leadership.publish(to_json(snapshot))
         return snapshot
@@ -99,23 +97,3 @@ class Monitor:
         elif last_error and not error:
             log.info("policy files accepted")
             self._complaint = None, now
-
-    def _health(self) -> Iterator[Sample]:
-        config, store = self._workspace.config, self._workspace.store
-        totals, feeds = store.health.totals(), store.health.feeds()
-        yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
-        yield "subject_records_total", (), totals.get(("", "subject"), 0)
-        yield "kafka_caught_up_timestamp_seconds", (), self._workspace.caught_up_at()
-        yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
-        for model in config.models:
-            for result in ("accepted", "duplicate"):
-                yield "events_total", (model, result), totals.get((model, result), 0)
-            yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)
-            yield "unmatched_labels_total", (model,), totals.get((model, "unmatched"), 0)
-            yield "waiting_parts", (model,), feeds[model].waiting
-            yield "last_event_timestamp_seconds", (model,), feeds[model].last_event_at
-        idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
-        for name, backlog in (idle | store.outbox.backlogs()).items():
-            yield "notifications_waiting", (name,), backlog.waiting
-            yield "notifications_failed", (name,), backlog.failed
-            yield "notification_oldest_waiting_timestamp_seconds", (name,), backlog.oldest_waiting

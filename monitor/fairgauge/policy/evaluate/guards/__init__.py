@@ -1,0 +1,1 @@
+"""What an `ok` must earn. `questions.py` is the whole list, and docs/policies.md describes it."""

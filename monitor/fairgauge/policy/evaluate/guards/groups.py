@@ -1,0 +1,91 @@
+"""The guards on groups whose people arrive under another name, or cannot be judged any more."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools
+from fairgauge.base.groups import fold, is_known, matches
+from fairgauge.measure.turnover import lost_groups
+from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.evaluate import reasons
+from fairgauge.policy.evaluate.comparison import Comparison
+from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
+from fairgauge.policy.evaluate.table import people_by
+
+
+def lost_group(seen: Inspection) -> Iterator[Trip]:
+    table, enough = seen.table, max(1, seen.rule.min_group_size)
+    if not (table.by and table.groups):
+        return
+    now, before = table.people[:, 0, :-1], table.people_before[:, :-1]
+    lost = table.lost_groups(enough)
+
+    def reason(time: int, segment: int) -> str:
+        row = table.row(time, segment)
+        column = int(np.where(lost[row], before[row], -1).argmax())
+        group = dict(zip(table.by, table.groups[column], strict=True))
+        return reasons.lost_group(group, before[row, column], now[row, column])
+
+    yield Trip(table.by_time(lost.sum(axis=1) > 0), reason)
+
+
+def lost_segment(seen: Inspection) -> Iterator[Trip]:
+    """The same for the values that `each` and `where` pick, whose people leave the table unseen."""
+    yield from map(partial(_lost_value, seen), dict.fromkeys((*seen.rule.each, *seen.rule.where)))
+
+
+def _lost_value(seen: Inspection, name: str) -> Trip:
+    rule, table = seen.rule, seen.table
+    values = [value for (value,) in seen.counts.groups([name])[0]]
+    now, before = people_by(seen.counts, name, table.periods)
+    known = np.array([is_known([value]) for value in values], bool)
+    lost = lost_groups(now, before, known, max(1, rule.min_group_size))
+    if name in rule.each:
+        column_of = {value: column for column, value in enumerate(values)}
+        own = [column_of[segment[rule.each.index(name)]] for segment in table.segments]
+        columns = np.broadcast_to(np.array(own, np.int64), (len(lost), len(own)))
+    else:
+        wanted = {fold(value) for value in rule.where[name]}
+        lost &= np.array([fold(value) in wanted for value in values], bool)
+        columns = lost.argmax(axis=1)[:, None] if values else np.zeros((len(lost), 0), np.int64)
+
+    def reason(time: int, segment: int) -> str:
+        column = columns[time, min(segment, columns.shape[1] - 1)]
+        return reasons.lost_group({name: values[column]}, before[time, column], now[time, column])
+
+    return Trip(np.take_along_axis(lost, columns, axis=1), reason)
+
+
+def lost_reference(seen: Inspection) -> Iterator[Trip]:
+    table, rule = seen.table, seen.rule
+    where = np.zeros((len(seen.times), len(table.segments)), bool)
+    alerts: dict[int, list[Alert]] = {}
+    for alert in seen.open_alerts:
+        key = alert.key
+        segment = table.segment_index.get(tuple(value for _, value in key.segment))
+        same_grouping = (tuple(dict(key.group)), tuple(dict(key.segment))) == (table.by, rule.each)
+        if key.kind == "breach" and same_grouping and segment is not None:
+            where[:, segment] |= reference_is_lost(seen.comparisons, segment, alert)
+            alerts.setdefault(segment, []).append(alert)
+
+    def reason(time: int, segment: int) -> str:
+        lost = (a for a in alerts[segment] if reference_is_lost(seen.comparisons, segment, a)[time])
+        return reasons.lost_reference(next(iter(next(lost).references.values())))
+
+    yield Trip(where, reason)
+
+
+def reference_is_lost(comparisons: Sequence[Comparison], segment: int, alert: Alert) -> Bools:
+    """By time: whether a group that the alert fired against cannot be judged."""
+    table = comparisons[0].table
+    lost = np.zeros(len(table.periods.starts), bool)
+    for comparison in comparisons:
+        group = alert.references.get(comparison.metric.name)
+        # A new version of the rule may need no reference, or name another.
+        still_needed = comparison.rule.needs_reference and not comparison.overall
+        if group and still_needed and matches(group, comparison.wanted):
+            column = table.group_index.get(tuple(group.values()))
+            lost |= column is None or ~table.by_time(comparison.judgeable[:, column])[:, segment]
+    return lost

@@ -1,0 +1,21 @@
+"""The three questions that an `ok` must answer with a yes, and the guards that ask them.
+
+Label coverage is not among them: it is asked of each group, in `Comparison`.
+"""
+
+from fairgauge.policy.evaluate.guards import complete, current, direction, groups
+from fairgauge.policy.evaluate.guards.trips import Guard
+
+IS_IT_COMPLETE: tuple[Guard, ...] = (
+    complete.rejected_share,
+    complete.unknown_share,
+    complete.unknown_strata,
+    complete.missing_values,
+    complete.lost_baseline,
+    groups.lost_group,
+    groups.lost_segment,
+    groups.lost_reference,
+)
+IS_IT_CURRENT: tuple[Guard, ...] = (current.lag, current.late_counts, current.silent_labels)
+IS_THE_DIRECTION_KNOWN = direction.GUARDS
+GUARDS = (*IS_IT_COMPLETE, *IS_IT_CURRENT, *IS_THE_DIRECTION_KNOWN)

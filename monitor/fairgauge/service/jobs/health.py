@@ -1,0 +1,29 @@
+"""The series that describe the feeds and the notifications, as the store has them."""
+
+from collections.abc import Iterator
+
+from fairgauge.notify.gauges import Sample
+from fairgauge.notify.receivers.send import destinations
+from fairgauge.store.alerts.outbox import Backlog
+from fairgauge.workspace.workspace import Workspace
+
+
+def health_samples(workspace: Workspace) -> Iterator[Sample]:
+    config, store = workspace.config, workspace.store
+    totals, feeds = store.health.totals(), store.health.feeds()
+    yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
+    yield "subject_records_total", (), totals.get(("", "subject"), 0)
+    yield "kafka_caught_up_timestamp_seconds", (), workspace.caught_up_at()
+    yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
+    for model in config.models:
+        for result in ("accepted", "duplicate"):
+            yield "events_total", (model, result), totals.get((model, result), 0)
+        yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)
+        yield "unmatched_labels_total", (model,), totals.get((model, "unmatched"), 0)
+        yield "waiting_parts", (model,), feeds[model].waiting
+        yield "last_event_timestamp_seconds", (model,), feeds[model].last_event_at
+    idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
+    for name, backlog in (idle | store.outbox.backlogs()).items():
+        yield "notifications_waiting", (name,), backlog.waiting
+        yield "notifications_failed", (name,), backlog.failed
+        yield "notification_oldest_waiting_timestamp_seconds", (name,), backlog.oldest_waiting
