@@ -105,9 +105,6 @@ def audit(
 
     columns = [*map(str, many(decision))], [*map(str, many(score))]
     decisions, scores = with_champion(champion, max_change, *columns, model_column)
-    is_stated = "favourable" in definition.model_fields_set or any(
-        word in ("positive", "negative") for word in many(favourable)
-    )
     listed = read_groupings(attributes)
     judged = [rule for policy in policies for rule in policy.rules]
     definition = with_options(
@@ -187,6 +184,7 @@ def audit(
     findings = Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
     kept = {name: [*map(spell, values)] for name, values in options.where.items()}
     gate = None if champion is None else make_gate(str(champion), max_change or 0, runs)
+    is_stated = definition.favourable is not None
     return Audit(replace(findings, where=kept, gate=gate, is_favourable_stated=is_stated))
 
 

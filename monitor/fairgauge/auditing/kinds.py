@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fairgauge.auditing.favourable import with_favourable
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import spell
 from fairgauge.config.documents import explain
@@ -23,25 +24,19 @@ def with_options(
     *,
     values: Sequence[str],
     actuals: Sequence[str],
-    favourable: Sequence[str],
+    favourable: Sequence[object],
     classes: Sequence[str],
     rank: str | None,
 ) -> Model:
     """A value that only a rule names is read from the column of that name."""
-    decision = [word for word in favourable if word in ("positive", "negative")]
-    ways = [word for word in favourable if word in ("higher", "lower")]
-    if len(decision) > 1 or len(decision) + len(ways) < len(favourable):
-        raise InputError("--favourable takes positive or negative, and for values higher or lower")
     named = [rule.of for rule in rules if rule.of not in (None, SCORE)]
     keys: dict[str, Any] = model.model_dump(include=set(_OPTIONS), exclude_defaults=True)
     specs = keys["values"] = {name: {} for name in (*values, *named)} | keys.get("values", {})
     given = values or list(specs)
-    for option, key, own in (("--actual", "actual", actuals), ("--favourable", "favourable", ways)):
-        own = [*own] * len(given) if key == "favourable" and len(own) == 1 and given else own
-        if own and len(own) != len(given):
-            raise InputError(f"{option} {own[0]} goes with a --value; give one for each, in order")
-        for name, setting in zip(given, own, strict=False):
-            specs[name][key] = setting
+    if actuals and len(actuals) != len(given):
+        raise InputError(f"--actual {actuals[0]} goes with a --value; give one for each, in order")
+    for name, actual in zip(given, actuals, strict=False):
+        specs[name]["actual"] = actual
     if classes:
         keys["classes"] = [name for listed in classes for name in listed.split(",")]
     if rank is not None:
@@ -53,10 +48,8 @@ def with_options(
         raise InputError(
             f"{' '.join(map(str, [_OPTIONS[str(name_in_model)], *inner]))}: {message}"
         ) from None
-    own_keys = {key: getattr(kinds, key) for key in _OPTIONS}
-    return model.model_copy(
-        update=own_keys | {"favourable": next(iter(decision), model.favourable)}
-    )
+    with_kinds = model.model_copy(update={key: getattr(kinds, key) for key in _OPTIONS})
+    return with_favourable(with_kinds, favourable, given)
 
 
 def refuse_misfits(rules: Sequence[Rule], name: str, model: Model) -> None:

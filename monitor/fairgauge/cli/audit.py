@@ -52,7 +52,8 @@ def audit(
     ] = None,
     subject: Annotated[str | None, column("Keep each person's latest row.")] = None,
     favourable: Annotated[
-        Many, repeatable("WAY", "What people want: positive or negative; higher or lower.")
+        Many,
+        repeatable("WAY", "What people want: positive, negative, a class; [COL=]higher or lower."),
     ] = None,
     reference: Annotated[
         Many, repeatable("A=V", "Or largest (the default), best, highest, lowest, overall.")
