@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,7 @@ from fairgauge.store.backends.copying import copy_store
 from fairgauge.store.backends.migrations import MIGRATIONS
 from fairgauge.store.store import open_database
 from fairgauge.workspace.workspace import Workspace
-from support.project import HOUR, confusion, run
+from support.project import HOUR, NOW, confusion, run
 
 FORMATS = sorted(Path(__file__).parent.glob("*/store.sql"))
 
@@ -127,6 +128,24 @@ def test_a_store_of_format_2_goes_on_where_it_stopped(project):
     assert [group["group"] for group in project.groups("race", model="lending")] == [
         {"race": "Black"}
     ]
+
+
+@pytest.mark.each_store
+def test_a_store_of_format_3_goes_on_where_it_stopped(project):
+    restore(project, 3)
+    project.configure(models=yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text()))
+    for model, groups in json.loads(FORMATS[2].with_name("groups.json").read_text()).items():
+        for found, stated in zip(project.groups("sex", model=model), groups, strict=True):
+            rates = {key: n for key, n in stated.items() if not isinstance(n, dict)}
+            assert {key: found[key] for key in rates} == pytest.approx(rates)
+    shutil.copy(FORMATS[2].with_name("bundle") / "policy-1.yaml", project.rules)
+    project.evaluate(60)
+    states = {alert["rule"]: alert["resolution"] or alert["state"] for alert in project.alerts()}
+    assert states == {"four-fifths": "firing", "price": "corrected", "counted": "firing"}
+
+    decided = {"model": "hiring", "id": "m0", "score": 0.1, "time": NOW - 3 * HOUR}
+    assert project.send(decided | {"revision": 1}).replaced == 0
+    assert project.send(decided | {"revision": 3}).replaced == 1
 
 
 @pytest.mark.parametrize("sample", FORMATS)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import yaml
 from pyspark.sql import SparkSession
 
 import fairgauge
@@ -188,3 +190,13 @@ def test_ids_spread_evenly_and_go_to_one_shard_whatever_their_batch(form):
     alone = shard_of(ids)
     assert alone.items() < shard_of([None, "x" * 200, *ids]).items()
     assert np.bincount([*alone.values()]) == pytest.approx([1000] * 16, rel=0.15)
+
+
+def test_the_state_of_format_3_goes_on_where_it_stopped(spark, project):
+    sample = Path(__file__).parents[1] / "formats" / "3"
+    project.configure(models=yaml.safe_load((sample / "models.yaml").read_text()))
+    state = shutil.copytree(sample / "spark", project.folder / "state")
+    labels = save([{"id": "s0", "label": "1"}], project.folder / "labels" / "late.parquet")
+    job.run_job(spark, job.Run(project.config, "warehouse", (None, labels, None), str(state)))
+    groups = project.groups("sex", model="warehouse")
+    assert [(group["size"], group["tp"]) for group in groups] == [(4, 1), (4, 0)]

@@ -335,7 +335,10 @@ CREATE TABLE sources (
 $side_by_side;
 """
 
-MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3]
+_FORMAT_4 = """
+"""
+
+MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]
 
 
 def statements(version: int, types: dict[str, str]) -> list[str]:
