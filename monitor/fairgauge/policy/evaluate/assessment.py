@@ -50,7 +50,7 @@ class Assessment:
             judged = reduce(np.logical_or, [each.judged for each in self.judgements])
             guarded &= self.table.by_time(judged.sum(axis=1) > 0)
         for trip in self.trips.of_groups:
-            guarded |= self.table.by_time((trip.where & self._has_verdict).any(axis=1))
+            guarded |= self.table.by_time((trip.where & self._has_verdict).sum(axis=1) > 0)
         return guarded
 
     @property

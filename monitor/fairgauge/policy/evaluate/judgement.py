@@ -53,7 +53,7 @@ class Judgement:
         return part
 
     def apply_guards(self, tripped: Bools, void: Bools) -> None:
-        """Where a guard has tripped nothing is `ok`, and where the figure is void nothing is known."""
+        """Under a tripped guard nothing is `ok`, and of a void figure nothing is known."""
         self.tripped = tripped
         self.status = np.where(void | tripped & (self.status == OK), UNKNOWN, self.status)
 

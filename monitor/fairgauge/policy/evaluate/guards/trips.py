@@ -1,4 +1,4 @@
-"""What a guard is shown, and what it answers. Under a trip nothing is `ok`, and nothing recovers."""
+"""What a guard is shown, and what it answers. Under a trip nothing is `ok` or recovers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
