@@ -138,7 +138,7 @@ def test_coverage_is_asked_only_of_the_side_that_a_metric_reads():
 
 def test_unknown_and_overflow_are_neither_reference_nor_subject():
     rows = row(50, 100, sex="F"), row(50, 100, sex="M"), row(40, 40), row(0, 40, sex="(overflow)")
-    assert statuses(RATIO, *rows) == {"F": "ok", "M": "ok"}
+    assert statuses(RATIO | {"max_rejected_share": 1}, *rows) == {"F": "ok", "M": "ok"}
 
 
 def test_lag_and_unknown_people_take_back_an_ok_but_not_a_breach():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.counts.losses import LossBreakdown
 
 
 def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
@@ -30,3 +31,5 @@ class Signs:
     """The edge before which it applies."""
     sources: dict[str, float] = field(default_factory=dict)
     """For each source that sends finished counts: the time that they reach to."""
+    loss_breakdown: LossBreakdown = field(default_factory=LossBreakdown)
+    """Of `lost`. `losses.sum_losses` makes the two together."""

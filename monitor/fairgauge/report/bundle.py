@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
+from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.signs import Signs, as_series
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import complete, current, groups
@@ -61,12 +63,14 @@ def _read_csv(text: bytes, family: Family) -> Ints:
 
 
 def _signs_as_json(signs: Signs) -> bytes:
-    return json.dumps(vars(signs), default=np.ndarray.tolist).encode()
+    return json.dumps(asdict(signs), default=np.ndarray.tolist).encode()
 
 
 def _read_signs(text: bytes) -> Signs:
     stated = json.loads(text)
     stated["lost"] = {part: as_series(rows) for part, rows in stated["lost"].items()}
+    if "loss_breakdown" in stated:
+        stated["loss_breakdown"] = LossBreakdown.from_json(stated["loss_breakdown"])
     return Signs(
         **(stated | {key: as_series(v) for key, v in stated.items() if isinstance(v, list)})
     )

@@ -1,21 +1,33 @@
 """Why a verdict is `unknown`, in words that name the cause and the setting behind it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import OVERFLOW, UNKNOWN
 from fairgauge.config.model import SCORE
+from fairgauge.counts.losses import Cause
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
 from fairgauge.policy.evaluate.estimation import label_coverage
-from fairgauge.policy.evaluate.strata import LEAST_SHARED
+from fairgauge.policy.evaluate.strata import LEAST_COMPARED, LEAST_SHARED
+from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
 NO_DECISIONS = "no decisions in the window"
 BASELINE_OPEN = "the window does not yet reach past the baseline"
 ONLY_UNKNOWN = f"every decision is in {UNKNOWN} or {OVERFLOW}"
+_CAUSES: dict[Cause, str] = {
+    "reused": "came under the id of a decision at another time (if ids repeat, add the time to "
+    "`fields.id`, retract the period and send it again)",
+    "conflict": "contradict what is stored under their id (send the right ones with `--replace`)",
+    "null": "have attributes, and null for their decision or score",
+    "stranger": "have attributes and a key that is not read, but no decision (if it was renamed, "
+    "map it under `fields`)",
+    "bare": "have attributes, and after a day still no decision",
+    "refused": "were in bodies of counts that were refused (send those buckets again)",
+}
 
 
 def name_group(group: Mapping[str, str]) -> str:
@@ -118,15 +130,72 @@ def unnamed_segment(segment: Mapping[str, str]) -> str:
     return "these decisions do not say which segment they belong to"
 
 
-def rejected(rule: Rule, part: str, lost: int, sent: int, in_baseline: bool) -> str:
+def unnamed_groups(table: CountTable, row: int) -> str:
+    """Which of (unknown) and (overflow) hold some of a row's decisions."""
+    groups = [table.groups[column] for column in np.flatnonzero(table.people[row, 0, :-1])]
+    return " or ".join(name for name in (UNKNOWN, OVERFLOW) if any(name in g for g in groups))
+
+
+def rejected(
+    rule: Rule,
+    part: str,
+    lost: int,
+    sent: int,
+    in_baseline: bool,
+    whose: Mapping[str, str] | None = None,
+) -> str:
+    """`whose` is a group or a segment. Without it, the numbers are the whole model's."""
     what = "were rejected or lost"
     if part != "decision":
         kind, _, name = part.partition(".")
         name = f"actual {name}" if kind == "actuals" else name or kind
-        what = f"had their {name} {'missing or ' * (kind == 'values')}rejected"
+        what = f"had their {name} {'missing or ' if kind == 'values' else ''}rejected"
+    among = f"the model's {sent:,} decisions"
+    if whose:
+        among = f"the {sent:,} decisions of {name_group(whose)}"
     return (
-        f"{lost:,} of the model's {sent:,} decisions{' in the baseline' * in_baseline} {what} "
+        f"{lost:,} of {among}{_when(in_baseline)} {what} "
         f"(max_rejected_share is {float(rule.max_rejected_share):g}; see `fairgauge rejected`)"
+    )
+
+
+def causes_of_loss(numbers: Mapping[Cause, int]) -> str:
+    """To follow `rejected`: the losses that the list of rejections does not explain."""
+    return "".join(f"; {n:,} {_CAUSES[cause]}" for cause, n in numbers.items() if n)
+
+
+def _when(in_baseline: bool) -> str:
+    return " in the baseline" if in_baseline else ""
+
+
+def overflow(rule: Rule, attributes: Sequence[str], mixed: int, everyone: int) -> str:
+    return (
+        f"{mixed:,} of {everyone:,} decisions are in {OVERFLOW} and are not judged, since "
+        f"{' or '.join(attributes)} has more values than its max_values (raise that, or retract "
+        "the wrong values, and count these decisions again)"
+    )
+
+
+def blank_control(
+    comparison: Comparison, group: Mapping[str, str], blank: int, size: int, in_baseline: bool
+) -> str:
+    rule = comparison.rule
+    return (
+        f"{blank:,} of {size:,} {comparison.metric.unit} of {name_group(group)}"
+        f"{_when(in_baseline)} are left out, since their {' or '.join(rule.control_for)} is blank "
+        f"or past max_values (max_rejected_share is {float(rule.max_rejected_share):g})"
+    )
+
+
+def few_compared(
+    comparison: Comparison, row: int, column: int, compared: int, size: int, in_baseline: bool
+) -> str:
+    table, control = comparison.table, " and ".join(comparison.rule.control_for)
+    reference = name_group(table.group(comparison.reference[row])) or "everyone"
+    return (
+        f"only {compared:,} of {size:,} {comparison.metric.unit} of "
+        f"{name_group(table.group(column))}{_when(in_baseline)} can be compared with {reference} "
+        f"at the same {control} (an `ok` needs {LEAST_COMPARED:.0%}; use fewer or wider strata)"
     )
 
 

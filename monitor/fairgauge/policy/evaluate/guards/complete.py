@@ -1,44 +1,208 @@
 """Is it complete? The guards on what was sent and is not in the comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from fairgauge.base.groups import OVERFLOW, UNKNOWN
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.groups import OVERFLOW, UNKNOWN, is_known
 from fairgauge.counts.events import attribute_part
 from fairgauge.counts.probabilities import PROBABILITIES
 from fairgauge.counts.sums import sum_series
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate import reasons
-from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
+from fairgauge.policy.evaluate.comparison import NOBODY, Comparison
+from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
+from fairgauge.policy.evaluate.lost_table import LostTable
+from fairgauge.policy.evaluate.strata import LEAST_COMPARED
+from fairgauge.policy.spec.rules import Rule
 
 LEAST_REJECTED = 10
-"""Fewer lost events than this are strays, however little traffic there is."""
+"""Fewer lost events than this are strays, unless their share is far past the limit."""
+_FAR_PAST = 10
+"""So many times the limit."""
+_MOST_ABSENCES = 20
+"""A feed whose columns have slipped could make a verdict of every junk value."""
 
 
-def rejected_share(seen: Inspection) -> Iterator[Trip]:
-    """A lost event's group and segment are not known, so the share is of the whole model's."""
-    rule, table, losses = seen.rule, seen.table, seen.counts.signs.lost
-    if not losses:
-        return
-    parts = ["decision", *map(attribute_part, (*table.by, *rule.each, *rule.where))]
-    parts += [*map(attribute_part, rule.control_for), *seen.comparisons[0].metric.parts]
-    parts += [PROBABILITIES] * bool(table.mixture) + ["score"] * bool(table.scores)
-    if not (parts := [part for part in parts if part in losses]):
+def _ten_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
+    return (lost >= LEAST_REJECTED) & (Rate(lost, sent).value > float(rule.max_rejected_share))
+
+
+def too_many(rule: Rule, lost: Ints, sent: Ints) -> Bools:
+    """Whether `lost` of `sent` are more than the rule's `max_rejected_share` allows."""
+    far_past = Rate(lost, sent).value > float(_FAR_PAST * rule.max_rejected_share)
+    return _ten_past_limit(rule, lost, sent) | far_past
+
+
+def _parts_read(seen: Inspection) -> list[str]:
+    rule, table = seen.rule, seen.table
+    names = (*table.by, *rule.each, *rule.where, *rule.control_for)
+    parts = ["decision", *map(attribute_part, names), *seen.comparisons[0].metric.parts]
+    if table.mixture:
+        parts.append(PROBABILITIES)
+    if table.scores:
+        parts.append("score")
+    return parts
+
+
+def _periods(rule: Rule) -> tuple[int, ...]:
+    """The indexes of the window and of any baseline."""
+    return (0, -1) if rule.is_drift else (0,)
+
+
+def _sent(part: str, counted: Ints, lost: Ints) -> Ints:
+    """A decision that lost another part than itself is among the counted ones."""
+    return counted + lost if part == "decision" else np.maximum(counted, lost)
+
+
+def lost_in_model(
+    seen: Inspection, is_too_many: Callable[[Rule, Ints, Ints], Bools] = too_many
+) -> Iterator[Trip]:
+    """All of the model's losses, whether or not it is known whose they were."""
+    rule, table, signs = seen.rule, seen.table, seen.counts.signs
+    if not signs.lost or not (parts := [p for p in _parts_read(seen) if p in signs.lost]):
         return
     decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
 
     def trip(part: str, period: int) -> Trip:
         edges = table.periods.starts[:, period], table.periods.ends[:, period]
-        lost, sent = sum_series(losses[part], *edges), sum_series(decisions, *edges)
-        sent = sent + lost if part == "decision" else np.maximum(sent, lost)
-        many = (lost >= LEAST_REJECTED) & (Rate(lost, sent).value > float(rule.max_rejected_share))
-        return Trip(
-            many[:, None],
-            lambda time, _: reasons.rejected(rule, part, lost[time], sent[time], bool(period)),
-        )
+        lost = sum_series(signs.lost[part], *edges)
+        sent = _sent(part, sum_series(decisions, *edges), lost)
+        causes = signs.loss_breakdown.by_cause.get(part, {})
+        by_cause = {cause: sum_series(series, *edges) for cause, series in causes.items()}
 
-    yield from (trip(part, period) for part in parts for period in (0, -1)[: 1 + rule.is_drift])
+        def reason(time: int, _: int) -> str:
+            what = reasons.rejected(rule, part, lost[time], sent[time], bool(period))
+            return what + reasons.causes_of_loss({c: n[time] for c, n in by_cause.items()})
+
+        return Trip(is_too_many(rule, lost, sent)[:, None], reason)
+
+    yield from (trip(part, period) for part in parts for period in _periods(rule))
+
+
+def rejected_share(seen: Inspection) -> Iterator[Trip]:
+    """`lost_in_model` as the bundles of formats 2 and 3 were judged."""
+    return lost_in_model(seen, _ten_past_limit)
+
+
+def lost_in_groups(seen: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
+    """The losses whose segment or group could be read. A small one's hide in the model's share."""
+    rule, losses = seen.rule, seen.counts.signs.loss_breakdown
+    if not losses.by_cell or not (parts := [p for p in _parts_read(seen) if p in losses.by_cell]):
+        return
+    lost_table = LostTable(losses, rule, seen.model, seen.table)
+    for part in parts if lost_table.subjects else ():
+        for period in _periods(rule):
+            by_subject = lost_table.by_subject(part, period)
+            yield from _thinned(seen, part, period, lost_table.by_column(by_subject))
+            if part == "decision" and period == 0:
+                yield from _wholly_lost(seen, lost_table, by_subject)
+
+
+def _thinned(seen: Inspection, part: str, period: int, lost: Ints) -> Iterator[Trip | GroupTrip]:
+    """The segments and groups that lost too much. `lost` is by row and column."""
+    rule, table = seen.rule, seen.table
+    sent = _sent(part, table.people[:, period], lost)
+    many = too_many(rule, lost, sent)
+
+    def reason(row: int, column: int) -> str:
+        segment = dict(zip(rule.each, table.segments[row % len(table.segments)], strict=True))
+        whose = table.group(column) | segment
+        whose |= {name: " or ".join(values) for name, values in rule.where.items()}
+        numbers = lost.item(row, column), sent.item(row, column)
+        return reasons.rejected(rule, part, *numbers, bool(period), whose)
+
+    def segment_reason(time: int, segment: int) -> str:
+        return reason(table.row(time, segment), len(table.groups))
+
+    if rule.each or rule.where:
+        yield Trip(table.by_time(many[:, -1]), segment_reason)
+    if table.by:
+        yield GroupTrip(many & table.known & _could_be_judged(rule, sent, sent[:, -1:]), reason)
+
+
+def _could_be_judged(rule: Rule, size: Ints, everyone: Ints) -> Bools:
+    is_minor = Rate(size, everyone).value < float(rule.min_group_share)
+    return (size >= max(1, rule.min_group_size)) & ~is_minor
+
+
+def _wholly_lost(seen: Inspection, lost_table: LostTable, lost: Ints) -> Iterator[Absence]:
+    """The groups of which the window holds nobody. `lost` is by time and subject."""
+    rule, table = seen.rule, seen.table
+    enough = min(LEAST_REJECTED, max(1, rule.min_group_size))
+    gone = (lost_table.counted() == 0) & (lost >= enough) & too_many(rule, lost, lost)
+    gone &= np.array([is_known((*segment, *group)) for segment, group in lost_table.subjects])
+
+    def reason(subject: int, whose: dict[str, str], time: int) -> str:
+        number = lost.item(time, subject)
+        return reasons.rejected(rule, "decision", number, number, False, whose)
+
+    largest_first = np.argsort(-(lost * gone).max(axis=0), kind="stable")
+    for subject in largest_first[:_MOST_ABSENCES].tolist():
+        segment, group = (
+            dict(zip(names, values, strict=True))
+            for names, values in zip(
+                (rule.each, table.by), lost_table.subjects[subject], strict=True
+            )
+        )
+        if segment or group:
+            yield Absence(
+                gone[:, subject], partial(reason, subject, group | segment), segment, group
+            )
+
+
+def overflow(seen: Inspection) -> Iterator[Trip | Absence]:
+    """People past an attribute's `max_values` are in no comparison, so they count as lost."""
+    rule, table = seen.rule, seen.table
+    columns = [column for column, group in enumerate(table.groups) if OVERFLOW in group]
+    if not columns:
+        return
+    people = table.by_time(table.people[:, 0])
+    mixed, everyone = people[..., columns].sum(axis=-1), people[..., -1]
+    names = [n for n in table.by if any(table.group(column)[n] == OVERFLOW for column in columns)]
+
+    def reason(time: int, segment: int) -> str:
+        return reasons.overflow(rule, names, mixed[time, segment], everyone[time, segment])
+
+    many = too_many(rule, mixed, everyone)
+    yield Trip(many, reason)
+    # However small its share, it may hide a group that is large enough to be judged.
+    hidden = _could_be_judged(rule, mixed, everyone) & (mixed >= LEAST_REJECTED)
+    hidden &= too_many(rule, mixed, mixed) & ~many
+    for index in np.flatnonzero(hidden.any(axis=0))[:_MOST_ABSENCES].tolist():
+        segment = dict(zip(rule.each, table.segments[index], strict=True))
+        why = partial(reason, segment=index)
+        yield Absence(hidden[:, index], why, segment, table.group(columns[0]))
+
+
+def left_out_of_strata(seen: Inspection) -> Iterator[GroupTrip]:
+    """Under `control_for`: people whose control is blank, or is one that the reference lacks."""
+    for metric, comparison in enumerate(seen.comparisons):
+        for period in _periods(seen.rule) if comparison.strata else ():
+            yield from _left_out(comparison, metric, period)
+
+
+def _left_out(comparison: Comparison, metric: int, period: int) -> Iterator[GroupTrip]:
+    rule, table, strata = comparison.rule, comparison.table, comparison.strata
+    assert strata is not None
+    sizes = comparison.sizes[:, period]
+    rows, columns = np.indices(sizes.shape, sparse=True)
+    blank = sizes - strata.shared(rows, period, columns, columns)[0]
+    compared = strata.shared(rows, period, columns, comparison.reference[rows])[0]
+
+    def why_blank(row: int, column: int) -> str:
+        numbers = blank.item(row, column), sizes.item(row, column)
+        return reasons.blank_control(comparison, table.group(column), *numbers, bool(period))
+
+    def why_unmatched(row: int, column: int) -> str:
+        numbers = compared.item(row, column), sizes.item(row, column)
+        return reasons.few_compared(comparison, row, column, *numbers, bool(period))
+
+    yield GroupTrip(comparison.judgeable & too_many(rule, blank, sizes), why_blank, metric=metric)
+    few = (Rate(compared, sizes).value < LEAST_COMPARED) & (comparison.reference != NOBODY)[:, None]
+    yield GroupTrip(comparison.judgeable & few, why_unmatched, False, metric)
 
 
 def missing_values(seen: Inspection) -> Iterator[Trip]:
@@ -49,7 +213,7 @@ def missing_values(seen: Inspection) -> Iterator[Trip]:
         return
     have, among, what = coverage
     lack = among - have
-    many = (lack >= LEAST_REJECTED) & (Rate(lack, among).value > float(rule.max_rejected_share))
+    many = _ten_past_limit(rule, lack, among)
 
     def trip(period: int) -> Trip:
         def reason(time: int, segment: int) -> str:
@@ -60,13 +224,18 @@ def missing_values(seen: Inspection) -> Iterator[Trip]:
 
         return Trip(table.by_time(many[:, period].sum(axis=1) > 0), reason)
 
-    yield from map(trip, (0, -1)[: 1 + rule.is_drift])
+    yield from map(trip, _periods(rule))
 
 
 def unknown_share(seen: Inspection) -> Iterator[Trip]:
-    share, most = seen.table.unknown_share, float(seen.rule.max_unknown_share)
-    why = f"of the decisions are in {UNKNOWN} or {OVERFLOW} (max_unknown_share is {most:g})"
-    yield Trip(share > most, lambda time, segment: f"{share[time, segment]:.1%} {why}")
+    table, most = seen.table, float(seen.rule.max_unknown_share)
+
+    def reason(time: int, segment: int) -> str:
+        where = reasons.unnamed_groups(table, table.row(time, segment))
+        share = table.unknown_share[time, segment]
+        return f"{share:.1%} of the decisions are in {where} (max_unknown_share is {most:g})"
+
+    yield Trip(table.unknown_share > most, reason)
 
 
 def unknown_strata(seen: Inspection) -> Iterator[Trip]:

@@ -7,7 +7,10 @@ from fairgauge.policy.evaluate.guards import complete, current, direction, group
 from fairgauge.policy.evaluate.guards.trips import Guard
 
 IS_IT_COMPLETE: tuple[Guard, ...] = (
-    complete.rejected_share,
+    complete.lost_in_model,
+    complete.lost_in_groups,
+    complete.overflow,
+    complete.left_out_of_strata,
     complete.unknown_share,
     complete.unknown_strata,
     complete.missing_values,

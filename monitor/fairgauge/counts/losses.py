@@ -1,0 +1,71 @@
+"""Sums of what was sent and is not in the counts, by part, by cause and by cell."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
+
+Cause = Literal["rejected", "reused", "conflict", "null", "stranger", "bare", "refused"]
+"""Why something is lost. `null`, `stranger` and `bare` are the kinds of `counts.undecided`, and
+`refused` is a body of finished counts."""
+
+
+class LostSum(NamedTuple):
+    """How many decisions of one bucket and cell lost a part."""
+
+    bucket: int
+    part: str
+    """As `Loss` names it."""
+    cell: Cell
+    """The attributes that could be read, which may be none."""
+    n: int
+    cause: Cause = "rejected"
+
+
+@dataclass(frozen=True)
+class LossBreakdown:
+    """Whose the losses were, and why, as far as that is known."""
+
+    cells: list[Cell] = field(default_factory=list)
+    by_cell: dict[str, Ints] = field(default_factory=dict)
+    """For each part: rows of bucket, index in `cells`, and number."""
+    by_cause: dict[str, dict[Cause, Ints]] = field(default_factory=dict)
+    """For each part and each cause but `rejected`: rows of bucket and number."""
+
+    @classmethod
+    def from_json(cls, stated: dict[str, Any]) -> "LossBreakdown":
+        return cls(
+            [tuple((name, value) for name, value in cell) for cell in stated["cells"]],
+            {part: np.array(rows, np.int64) for part, rows in stated["by_cell"].items()},
+            {
+                part: {cause: np.array(rows, np.int64) for cause, rows in causes.items()}
+                for part, causes in stated["by_cause"].items()
+            },
+        )
+
+
+def sum_losses(sums: Iterable[LostSum]) -> tuple[dict[str, Ints], LossBreakdown]:
+    """Each part's series of bucket and number, and their breakdown: the two fields of `Signs`."""
+    totals: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    by_cell: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    by_cause: defaultdict[tuple[str, Cause], Counter[tuple[int, ...]]] = defaultdict(Counter)
+    cells: dict[Cell, int] = {}
+    for bucket, part, cell, n, cause in sums:
+        totals[part][bucket,] += n
+        if cell:
+            by_cell[part][bucket, cells.setdefault(cell, len(cells))] += n
+        if cause != "rejected":
+            by_cause[part, cause][bucket,] += n
+    breakdown = LossBreakdown([*cells], {part: _rows(each) for part, each in by_cell.items()})
+    for (part, cause), each in by_cause.items():
+        breakdown.by_cause.setdefault(part, {})[cause] = _rows(each)
+    return {part: _rows(each) for part, each in totals.items()}, breakdown
+
+
+def _rows(numbers: Counter[tuple[int, ...]]) -> Ints:
+    return np.array([(*key, n) for key, n in sorted(numbers.items())], np.int64)
