@@ -4,6 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from fairgauge.counts.events import Repair
 from fairgauge.store.store import Store
 from support import logs
 from support.project import NOW, Project
@@ -33,7 +34,7 @@ def test_they_never_deadlock_and_count_as_one_writer_would(tmp_path, postgres):
             for index, batch in enumerate(batches[number::4]):
                 store.intake.commit(batch, NOW)
                 if index % 10 == number:
-                    store.erasure.erase(None, {"nobody"}, (), NOW)
+                    store.erasure.erase(None, {"nobody"}, (), Repair("erase", "x"), NOW)
                     store.health.record_evaluation(NOW, 60)
 
     with ThreadPoolExecutor(4) as pool:

@@ -41,6 +41,7 @@ def ingest(
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.workspace import repairing
     from fairgauge.workspace.loading import commit_all
+    from fairgauge.workspace.record import new_repair
 
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")
@@ -63,7 +64,7 @@ def ingest(
         first_loaded_at = store.intake.first_loaded_at(source.table.digest, time.time())
         batches = source.batches(time.time, first_loaded_at)
         if replace:
-            repair = repairing.new_repair("replace", options.author(by), reason, file.name)
+            repair = new_repair("replace", options.author(by), reason, file.name)
             receipts = repairing.replace(workspace, batches, repair)
         else:
             receipts = commit_all(batches, store.intake)

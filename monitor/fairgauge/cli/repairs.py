@@ -54,11 +54,12 @@ def replay(
     from fairgauge.kafka.replay import read_again
     from fairgauge.read.documents import load_config
     from fairgauge.workspace import repairing
+    from fairgauge.workspace.record import new_repair
 
     tally, kafka = Tally(is_repair=True), load_config(config, connects=True).kafka
     if kafka is None:
         raise InputError(f"{config}: has no `kafka` section, so there is no topic to read")
-    repair = repairing.new_repair("replay", options.author(by), reason, f"topic {topic}")
+    repair = new_repair("replay", options.author(by), reason, f"topic {topic}")
     with open_workspace(config) as workspace:
         models = workspace.config.models
         workspace.store.definitions.record(models, time.time())

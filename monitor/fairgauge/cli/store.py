@@ -65,12 +65,14 @@ def erase(
     model: Annotated[
         str | None, typer.Option(help="The model of those decisions, configured or not.")
     ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the record. Name nobody.")] = None,
+    by: options.Author = None,
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Erase subjects or decisions."""
     if (subject is None) == (id_ is None) or (subject is not None and model is not None):
         raise InputError("give either --subject, or --id with its --model")
     with open_workspace(config) as workspace:
-        erased = workspace.erase(model, id_, subject, time.time())
+        erased = workspace.erase(model, id_, subject, time.time(), options.author(by), reason)
     attributes = plural(erased["subject_attributes"], "subject attribute")
     say(f"Erased {plural(erased['decisions'], 'decision')} and {attributes}.")

@@ -101,7 +101,7 @@ class OffsetMove(NamedTuple):
 class Repair(NamedTuple):
     """A change to what is already counted. It goes on the record."""
 
-    kind: Literal["replace", "replay", "retract", "revision", "counts"]
+    kind: Literal["replace", "replay", "retract", "revision", "counts", "erase"]
     name: str
     """The same for all of its steps, and for nothing else."""
     author: str = ""

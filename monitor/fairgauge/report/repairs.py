@@ -8,6 +8,7 @@ _DONE = {
     "replace": "replaced or added from {source}",
     "replay": "put right or added by reading {source} again",
     "retract": "retracted",
+    "erase": "erased",
     "revision": "changed by later revisions",
     "counts": "changed or taken back when {source} sent its counts again",
 }
@@ -20,10 +21,9 @@ def repair_in_words(repair: RepairRecord) -> str:
     count, whose = repair["decisions"], ""
     if repair["kind"] == "retract" and repair["source"]:
         whose = f" ({repair['source']})"
-    text = (
-        f"At {at}, {count:,} decision{'s' * (count != 1)} of model {repair['model']}{whose}, made "
-        f"from {start} to {end}, {'was' if count == 1 else 'were'} "
-        + _DONE[repair["kind"]].format(source=repair["source"])
-    )
+    made = "" if start == end else f", made from {start} to {end},"
+    noun, verb = ("decision", "was") if count == 1 else ("decisions", "were")
+    done = _DONE[repair["kind"]].format(source=repair["source"])
+    text = f"At {at}, {count:,} {noun} of model {repair['model']}{whose}{made} {verb} {done}"
     text += f", by {repair['by']}" if repair["by"] else ""
     return f"{text}. Reason: {repair['reason']}" if repair["reason"] else f"{text}."

@@ -38,14 +38,14 @@ class CountReader:
             for family in families:
                 source = f"{TABLES[family]} {_IN_PERIOD}"
                 rows[family] = _matrix(connection, source, COLUMNS[family], asked)
-            return _with_cells(connection, rows)
+            return with_cells(connection, rows)
 
     def summed(self, model: str, periods: list[Period], families: Iterable[Family]) -> Counts:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
             rows = {f: _matrix(connection, _summed(f), COLUMNS[f], asked) for f in families}
-            return _with_cells(connection, rows)
+            return with_cells(connection, rows)
 
     def current(
         self, model: str, periods: list[Period], cuts: Iterable[int], families: Iterable[Family]
@@ -69,7 +69,7 @@ class CountReader:
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
                 kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
                 self._kept[model, family], sums[family] = kept, kept.rows()
-            counts = _with_cells(connection, sums)
+            counts = with_cells(connection, sums)
         # The cells seldom change, and while they do not, neither do the groups that they are in.
         if (last := self._cells.get(model)) and last.cells == counts.cells:
             return last.with_rows({family: counts.rows(family) for family in sums})
@@ -106,7 +106,19 @@ def _in_buckets(
     return {row[0]: rows[i:j].astype(narrow) for row, (i, j) in zip(found, edges, strict=True)}
 
 
-def _with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
+def stored_rows(connection: Connection, condition: str, values: Parameters) -> Counts:
+    """Every family's rows that meet a condition, with their cells as stored ids."""
+    return Counts().with_rows(
+        {
+            family: _matrix(connection, f"{table} WHERE {condition}", COLUMNS[family], [values])
+            for family, table in TABLES.items()
+        }
+    )
+
+
+def with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
+    """Counts from rows whose cells are stored ids."""
+
     def look_up(ids: list[int]) -> list[Cell]:
         pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
         query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"

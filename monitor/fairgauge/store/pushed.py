@@ -64,7 +64,7 @@ class Pushed:
                     "counts", hourly("counts", push.source, now), author, "", push.source
                 )
                 period = bucket.start, bucket.start + model.bucket
-                record_repair(connection, repair, push.model, gone, period, now)
+                record_repair(connection, repair, push.model, gone, period, now, [change])
         return True
 
     def reach(self, push: Push) -> None:

@@ -21,9 +21,9 @@ from fairgauge.policy.explain.explanation import Explanation, cause_in_words
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
+from fairgauge.workspace.record import checked
 
 log = logging.getLogger(__name__)
-MAX_NOTE_LENGTH = 10_000
 LONGEST_SILENCE = 90 * DAY
 
 
@@ -217,9 +217,3 @@ def _explained(alert: Alert, explanation: Explanation | None) -> Alert:
         return alert
     cause = cause_in_words(explanation.causes[0]) if explanation.causes else None
     return replace(alert, began=explanation.began, cause=cause)
-
-
-def checked(what: str, text: str) -> str:
-    if not 0 < len(text.strip()) <= MAX_NOTE_LENGTH:
-        raise InputError(f"the {what} must hold from 1 to {MAX_NOTE_LENGTH:,} characters")
-    return text.strip().encode(errors="replace").decode()

@@ -1,33 +1,27 @@
 """Puts history right, in steps that are short enough to leave the intake its turn."""
 
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import format_time, round_outward
 from fairgauge.counts.events import Batch, Receipt, Repair
 from fairgauge.counts.pushed import Push
-from fairgauge.workspace.alerting import checked
 from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
+from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
 
 _EVENTS_AT_ONCE = 10_000
 _LONGEST_TURN = 0.3
 
 
-def new_repair(
-    kind: Literal["replace", "replay", "retract"], author: str, reason: str | None, source: str
-) -> Repair:
-    reason = "" if reason is None else checked("reason", reason)
-    source = source.encode(errors="replace").decode()
-    return Repair(kind, uuid.uuid4().hex, checked("name", author), reason, source)
-
-
 def replace(workspace: Workspace, batches: Iterable[Batch], repair: Repair) -> Iterator[Receipt]:
     pieces = (piece for batch in batches for piece in batch.pieces(_EVENTS_AT_ONCE))
-    return commit_all(pieces, workspace.store.intake, repair)
+    with workspace.store.repairs.making(repair) as still_going:
+        for receipt in commit_all(pieces, workspace.store.intake, repair):
+            still_going()
+            yield receipt
 
 
 def retract(
@@ -58,9 +52,11 @@ def retract(
     if dry_run:
         decisions = sum(store.retraction.by_bucket(name, period, where).values())
     else:
-        decisions = sum(
-            with_pauses(store.retraction.steps(name, period, where, spec.bucket, repair, now))
-        )
+        decisions, steps = 0, store.retraction.steps(name, period, where, spec.bucket, repair, now)
+        with store.repairs.making(repair) as still_going:
+            for taken in with_pauses(steps):
+                still_going()
+                decisions += taken
     times = dict(zip(("from", "to"), map(format_time, period), strict=True))
     return {"model": name, **times, "where": where, "decisions": decisions, "dry_run": dry_run}
 

@@ -34,6 +34,7 @@ from fairgauge.read.values import read_id
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies
+from fairgauge.workspace.record import new_repair
 
 _MANY_TIMES = 3
 _NEED_A_RESTART = ("listen", "store", "tls")
@@ -147,14 +148,17 @@ class Workspace:
         id_: str | Sequence[str] | None,
         subject: str | Sequence[str] | None,
         now: float,
+        author: str = "unnamed",
+        reason: str | None = None,
     ) -> dict[str, int]:
         """Decisions or subjects. Models that are no longer configured still hold people's data."""
+        repair = new_repair("erase", author, reason, "")
         stored = self.store.definitions.latest()
         if model is None and id_ is not None:
             self.config.model(None)  # Among several models, an id alone names no decision.
         elif model is not None and model not in (known := {**stored, **self.config.models}):
             raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
-        return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), now)
+        return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), repair, now)
 
     def policies(self, at: float) -> list[Policy]:
         return [file.policy for file in self.active_policies.at(at).values()]

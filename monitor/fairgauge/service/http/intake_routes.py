@@ -26,6 +26,7 @@ from fairgauge.service.http.group_commit import GroupCommit
 from fairgauge.service.http.uploads import Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
+from fairgauge.workspace.record import new_repair
 
 _READERS = 2
 _QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.
@@ -87,7 +88,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         if (replace := query.get("replace", "false").lower()) not in ("true", "false", "1", "0"):
             raise InputError("replace: must be true or false")
         if replace in ("true", "1"):
-            repair = repairing.new_repair("replace", caller.author(), query.get("reason"), "HTTP")
+            repair = new_repair("replace", caller.author(), query.get("reason"), "HTTP")
         try:
             default = None if model is None else caller.model(workspace.config, model)
             body = await uploads.receive(request, charge)
@@ -183,20 +184,26 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
 
     # The ids are in the query, since they may hold slashes.
     @app.delete("/v1/subjects")
-    def erase_subject(request: Request, subject: Annotated[list[str], Query()]) -> Response:
+    def erase_subject(
+        request: Request, subject: Annotated[list[str], Query()], reason: str | None = None
+    ) -> Response:
         """Erase subjects' records and decisions, in every model that the token covers."""
-        erased, models = Counter[str](), caller_of(request).models
-        for model in [None] if models is None else sorted(models):
-            erased.update(workspace.erase(model, None, subject, time.time()))
+        erased, caller, now = Counter[str](), caller_of(request), time.time()
+        for model in [None] if caller.models is None else sorted(caller.models):
+            erased.update(workspace.erase(model, None, subject, now, caller.author(), reason))
         return as_json({"erased": erased})
 
     @app.delete("/v1/decisions")
     def erase_decision(
-        request: Request, id: Annotated[list[str], Query()], model: str | None = None
+        request: Request,
+        id: Annotated[list[str], Query()],
+        model: str | None = None,
+        reason: str | None = None,
     ) -> Response:
         """Erase decisions of one model."""
         if (times := len(request.query_params.getlist("model"))) > 1:
             raise InputError(f"model: takes one value, but was given {times} times")
         if (caller := caller_of(request)).models is not None:
             model = caller.model(workspace.config, model)
-        return as_json({"erased": workspace.erase(model, id, None, time.time())})
+        erased = workspace.erase(model, id, None, time.time(), caller.author(), reason)
+        return as_json({"erased": erased})

@@ -336,6 +336,18 @@ $side_by_side;
 """
 
 _FORMAT_4 = """
+ALTER TABLE repairs ADD COLUMN last_step $integer NOT NULL DEFAULT 0;
+CREATE INDEX repairs_by_step ON repairs (last_step);
+CREATE TABLE repair_steps (  -- what repairs did to the sums, while an open alert may need to know
+    number $integer NOT NULL PRIMARY KEY,
+    repair $integer NOT NULL,
+    model $text NOT NULL,
+    first $integer NOT NULL,  -- this and the next span the buckets that it changed
+    last $integer NOT NULL,
+    change $text NOT NULL  -- JSON: each family's rows
+);
+CREATE INDEX repair_steps_by_model ON repair_steps (model, last);
+CREATE TABLE repairs_under_way (name $text NOT NULL PRIMARY KEY, at $real NOT NULL);
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]

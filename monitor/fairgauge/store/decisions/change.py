@@ -85,6 +85,13 @@ class Change:
         found: Bools = reduce(np.logical_or, (self.before[n] != self.after[n] for n in columns))
         return found
 
+    def of_rows(self, chosen: Bools) -> "Change":
+        before, after = (
+            {name: column[chosen] for name, column in rows.items()}
+            for rows in (self.before, self.after)
+        )
+        return Change(before, after)
+
     def counts(self) -> Counts:
         """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
         names, numbers = (

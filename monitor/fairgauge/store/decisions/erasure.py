@@ -3,16 +3,25 @@
 from collections.abc import Collection
 
 from fairgauge.base.arrow import from_texts
-from fairgauge.store.backends.database import Tables, to_json
-from fairgauge.store.decisions.change import Change, emptied, exist
+from fairgauge.base.times import parse_duration
+from fairgauge.counts.events import Repair
+from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.decisions.change import NULL, Change, emptied, exist
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.decisions.signs import forget_losses
+from fairgauge.store.definitions import Definitions
 from fairgauge.store.health import add_to_totals
+from fairgauge.store.repairs import record_repair
 
 
 class Erasure(Tables):
     def erase(
-        self, model: str | None, ids: set[str], subjects: Collection[str], now: float
+        self,
+        model: str | None,
+        ids: set[str],
+        subjects: Collection[str],
+        repair: Repair,
+        now: float,
     ) -> dict[str, int]:
         """Remove these decisions, and these subjects' records and decisions, all or none.
 
@@ -26,10 +35,12 @@ class Erasure(Tables):
                 table = Rows(connection, stored_id)
                 own = ids.union(table.ids_of_subjects(subjects))
                 rows = table.fetch(from_texts([*own]))
-                table.apply(Change(rows, emptied(rows)), now)
+                table.apply(change := Change(rows, emptied(rows)), now)
                 forget_losses(connection, stored_id, own)
                 add_to_totals(connection, name, {"erased": (count := int(exist(rows).sum()))}, now)
                 erased["decisions"] += count
+                if count:
+                    self._record(connection, repair, name, count, change, now)
                 erased["subject_attributes"] += connection.execute(
                     "DELETE FROM subjects "
                     f"WHERE model = ? AND subject IN ({connection.sql.values('?', 't')})",
@@ -37,3 +48,20 @@ class Erasure(Tables):
                 ).rowcount
         self._database.scrub()
         return erased
+
+    def _record(
+        self,
+        connection: Connection,
+        repair: Repair,
+        model: str,
+        count: int,
+        change: Change,
+        now: float,
+    ) -> None:
+        """Put it on the record, with no ids. Parts that had no decision yet are in no period."""
+        buckets = change.before["bucket"][change.before["bucket"] != NULL]
+        period = int(now), int(now)
+        if len(buckets):
+            length = parse_duration(Definitions(self._database).latest()[model]["bucket"])
+            period = int(buckets.min()), int(buckets.max()) + round(length)
+        record_repair(connection, repair, model, count, period, now, [change.counts()])

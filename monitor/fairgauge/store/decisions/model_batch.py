@@ -114,7 +114,8 @@ class ModelBatch:
         buckets = np.append(change.before["bucket"][rows], change.after["bucket"][rows])
         if len(buckets := buckets[buckets != NULL]):
             period = int(buckets.min()), int(buckets.max()) + self._bucket
-            record_repair(self._connection, repair, self._name, int(rows.sum()), period, self._now)
+            decisions, sums = int(rows.sum()), [change.of_rows(rows).counts()]
+            record_repair(self._connection, repair, self._name, decisions, period, self._now, sums)
         if repair.kind == "replay":
             found = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
             by_bucket = Counter(change.after["bucket"][found].tolist())

@@ -8,10 +8,12 @@ from fairgauge.base.arrow import from_texts
 from fairgauge.base.groups import Cell
 from fairgauge.base.times import Period
 from fairgauge.counts.cells import Filter, Grouper
+from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair
-from fairgauge.counts.families import TABLES
+from fairgauge.counts.families import KEYS, TABLES
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.counts import stored_rows
 from fairgauge.store.decisions.change import Change, emptied
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.decisions.signs import forget_bucket_losses
@@ -51,15 +53,19 @@ class Retraction(Tables):
             with self._database.write("rows") as connection:
                 stored, work, taken, first = model_id(connection, model), 0, 0, waiting[0]
                 assert stored is not None
-                cells = _cells(connection, stored, where)
+                cells, changes = _cells(connection, stored, where), []
                 while waiting and work < _ROWS_AT_ONCE:
                     last = waiting[0]
-                    rows = _take_rows(connection, stored, last, cells, now)
+                    rows, change = _take_rows(connection, stored, last, cells, now)
+                    changes.append(change)
                     taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
                     if rows < _ROWS_AT_ONCE:
-                        taken += _clear(connection, stored, waiting.pop(0), cells, where, now)
+                        change = _clear(connection, stored, waiting.pop(0), cells, where, now)
+                        taken -= int(change.statistics.total().sum())
+                        changes.append(change)
                 if taken or not where:
-                    record_repair(connection, repair, model, taken, (first, last + length), now)
+                    span = first, last + length
+                    record_repair(connection, repair, model, taken, span, now, changes)
             yield taken
 
 
@@ -76,27 +82,33 @@ def _cells(connection: Connection, model: int | None, where: Filter) -> list[int
 
 def _take_rows(
     connection: Connection, model: int, bucket: int, cells: list[int], now: float
-) -> int:
+) -> tuple[int, Counts]:
+    """Remove some of a bucket's rows. Returns how many, and the change to the sums."""
     found = connection.execute(
         "SELECT id FROM decisions WHERE model = :model AND bucket = :bucket "
         f"AND {_in_cells(connection)} LIMIT {_ROWS_AT_ONCE}",
         {"model": model, "bucket": bucket, "cells": to_json(cells)},
     ).fetchall()
-    if found:
-        table = Rows(connection, model)
-        rows = table.fetch(from_texts([id_ for (id_,) in found]))
-        table.apply(Change(rows, emptied(rows)), now)
-    return len(found)
+    if not found:
+        return 0, Counts()
+    table = Rows(connection, model)
+    rows = table.fetch(from_texts([id_ for (id_,) in found]))
+    table.apply(change := Change(rows, emptied(rows)), now)
+    return len(found), change.counts()
 
 
 def _clear(
     connection: Connection, model: int, bucket: int, cells: list[int], where: Filter, now: float
-) -> int:
-    """Remove the counts that no row stands for, and let the bucket take those decisions again."""
+) -> Counts:
+    """Remove the counts that no row stands for, and let the bucket take those decisions again.
+
+    Returns the change to the sums.
+    """
     own, values = "model = :model AND bucket = :bucket", {"model": model, "bucket": bucket}
     chosen, cell_values = f"{own} AND {_in_cells(connection)}", values | {"cells": to_json(cells)}
-    query = f"SELECT coalesce(sum({' + '.join(OUTCOMES)}), 0) FROM counts WHERE {chosen}"
-    (left,) = connection.execute(query, cell_values).fetchone()
+    removed = stored_rows(connection, chosen, cell_values)
+    for family, keys in KEYS.items():
+        removed.rows(family)[:, len(keys) :] *= -1
     for table in TABLES.values():
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
     forget_pushed(connection, model, bucket, cells if where else None)
@@ -114,4 +126,4 @@ def _clear(
         f"UPDATE buckets SET sealed = 0, revision = revision + 1, last_arrival = :now WHERE {own}",
         values | {"now": now},
     )
-    return int(left)
+    return removed

@@ -1,0 +1,26 @@
+"""What people put on the record: their names, notes and reasons."""
+
+import uuid
+from typing import Literal
+
+from fairgauge.base.errors import InputError
+from fairgauge.counts.events import Repair
+
+MAX_NOTE_LENGTH = 10_000
+
+
+def checked(what: str, text: str) -> str:
+    if not 0 < len(text.strip()) <= MAX_NOTE_LENGTH:
+        raise InputError(f"the {what} must hold from 1 to {MAX_NOTE_LENGTH:,} characters")
+    return text.strip().encode(errors="replace").decode()
+
+
+def new_repair(
+    kind: Literal["replace", "replay", "retract", "erase"],
+    author: str,
+    reason: str | None,
+    source: str,
+) -> Repair:
+    reason = "" if reason is None else checked("reason", reason)
+    source = source.encode(errors="replace").decode()
+    return Repair(kind, uuid.uuid4().hex, checked("name", author), reason, source)
