@@ -18,6 +18,7 @@ from fairgauge.counts.score_bins import NO_SCORE, bins_in_order, on_common_bins
 from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
+from fairgauge.counts.volumes import Volumes
 
 _BUCKET, _CELL, _KEY = range(3)
 _EVER = np.array([-(2**62)]), np.array([2**62])
@@ -38,6 +39,8 @@ class Counts:
     values: Ints = field(default_factory=lambda: no_rows("values"))
     probabilities: Ints = field(default_factory=lambda: no_rows("probabilities"))
     signs: Signs = field(default_factory=Signs)
+    volumes: Volumes | None = None
+    """None where there is no feed that could stop, as in the audit of a file."""
     _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -108,7 +111,7 @@ class Counts:
                 rows[:, len(keys) :] *= factor
                 parts[family].append(rows)
         merged = {f: merge_rows(np.concatenate(rows), len(KEYS[f])) for f, rows in parts.items()}
-        return Counts(cells, signs=self.signs).with_rows(merged)
+        return Counts(cells, signs=self.signs, volumes=self.volumes).with_rows(merged)
 
     @property
     def buckets(self) -> Ints:

@@ -22,6 +22,7 @@ from fairgauge.store.decisions.signs import add_losses
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.repairs import hourly, record_repair
+from fairgauge.store.volumes import add_counts_source
 
 _OWN = "model = ? AND bucket = ? AND source = ?"
 
@@ -56,6 +57,8 @@ class Pushed:
             change, lost = _difference(new, old), Counter(new.lost)
             lost.subtract(old.lost)
             Rows(connection, stored).add_counts(change, [bucket.start], now)
+            end = bucket.start + model.bucket
+            add_counts_source(connection, stored, push.source, change, end, now)
             add_losses(connection, stored, bucket.start, lost)
             add_to_totals(connection, push.model, {"accepted": _added(change)}, now)
             connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored))
@@ -63,7 +66,7 @@ class Pushed:
                 repair = Repair(
                     "counts", hourly("counts", push.source, now), author, "", push.source
                 )
-                period = bucket.start, bucket.start + model.bucket
+                period = bucket.start, end
                 record_repair(connection, repair, push.model, gone, period, now, [change])
         return True
 

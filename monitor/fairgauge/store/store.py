@@ -22,6 +22,7 @@ from fairgauge.store.leadership import Leadership
 from fairgauge.store.policies import Policies
 from fairgauge.store.pushed import Pushed
 from fairgauge.store.repairs import Repairs
+from fairgauge.store.volume_reader import VolumeReader
 
 Location = Path | str
 """A SQLite file, or a PostgreSQL URL."""
@@ -47,6 +48,7 @@ class Store:
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
         self.signs = SignReader(database)
+        self.volumes = VolumeReader(database, models)
         self.health = Health(database)
         self.policies = Policies(database)
         self.alerts = Alerts(database)

@@ -336,6 +336,48 @@ $side_by_side;
 """
 
 _FORMAT_4 = """
+CREATE TABLE volumes (  -- see `counts/volumes.py`
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    cell $integer NOT NULL,
+    n $integer NOT NULL,
+    hours $integer NOT NULL,
+    arrived $integer NOT NULL,
+    PRIMARY KEY (model, day, cell)
+) $clustered;
+CREATE TABLE source_volumes (
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    source $text NOT NULL,
+    n $integer NOT NULL,
+    hours $integer NOT NULL,
+    arrived $integer NOT NULL,
+    PRIMARY KEY (model, day, source)
+) $clustered;
+CREATE TABLE volume_days (
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    revision $integer NOT NULL DEFAULT 1,  -- rises whenever its volumes change
+    changed_at $integer NOT NULL,  -- tells apart two lives of a revision that a failover has lost
+    PRIMARY KEY (model, day)
+) $clustered;
+CREATE TABLE accepted_levels (
+    model $integer NOT NULL,
+    at $real NOT NULL,
+    attributes $text NOT NULL
+);
+CREATE INDEX accepted_levels_by_model ON accepted_levels (model, at);
+INSERT INTO volumes
+SELECT model, bucket / 86400 * 86400, cell, sum(n),
+    sum(DISTINCT 1 << CAST(bucket / 3600 - bucket / 86400 * 24 AS INTEGER)), min(last_arrival)
+FROM (
+    SELECT model, bucket, cell, CAST(last_arrival AS BIGINT) AS last_arrival,
+        tn + fn + unlabelled_negative + fp + tp + unlabelled_positive + undecided AS n
+    FROM counts JOIN buckets USING (model, bucket)
+) AS counted WHERE n > 0 AND bucket >= 0 GROUP BY 1, 2, 3;
+INSERT INTO volume_days (model, day, changed_at) SELECT DISTINCT model, day, 0 FROM volumes;
+ALTER TABLE models ADD COLUMN newest_decision_at $real;
+UPDATE models SET newest_decision_at = last_event_at;
 ALTER TABLE repairs ADD COLUMN last_step $integer NOT NULL DEFAULT 0;
 CREATE INDEX repairs_by_step ON repairs (last_step);
 CREATE TABLE repair_steps (  -- what repairs did to the sums, while an open alert may need to know

@@ -15,6 +15,7 @@ from fairgauge.store.decisions.signs import forget_signs, stop_awaiting_losses
 from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
+from fairgauge.store.volumes import forget_volumes
 
 _ROWS_AT_ONCE = 20_000
 """Small enough that the intake never waits long for the write lock."""
@@ -62,6 +63,7 @@ class Expiry:
                 if retention is not None:
                     old = ids | {"last": int(retention_time - retention - bucket)}
                     more |= _forget_counts(connection, old, spared.get(name, ()))
+                    forget_volumes(connection, stored, old["last"])
                 quiet = int(readings.time_for(label_wait + bucket) - label_wait)
                 more |= _seal(connection, ids | {"waited": quiet, "last": quiet - bucket})
                 waited = int(readings.time_for(label_wait) - label_wait)

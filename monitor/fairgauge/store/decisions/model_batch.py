@@ -32,6 +32,7 @@ from fairgauge.store.decisions.signs import make_good, record_label_arrivals, re
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.repairs import hourly, record_repair
+from fairgauge.store.volumes import add_event_sources
 
 
 class ModelBatch:
@@ -74,6 +75,8 @@ class ModelBatch:
         afresh = self._subjects if self._repair else ()
         assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), afresh)
         self._table.apply(change := assembly.settle(), now)
+        if self._events is not None:
+            self._record_sources(self._events, change)
         record_losses(connection, stored_id, self._losses, assembly, now)
 
         repaired, unchanged = assembly.superseded, np.zeros_like(assembly.superseded)
@@ -86,6 +89,17 @@ class ModelBatch:
         if self._events is not None:
             changed &= ~unchanged[self._rows]
             self._count(self._events, changed, conflicts, changed & repaired[self._rows], receipts)
+
+    def _record_sources(self, events: pa.RecordBatch, change: Change) -> None:
+        """Credit each new decision to the source of the first event that put it in its bucket."""
+        buckets = buckets_of(events, self._bucket)
+        before, after = (rows["bucket"][self._rows] for rows in (change.before, change.after))
+        placed = np.flatnonzero((buckets != NULL) & (buckets == after) & (before != after))
+        placed = placed[np.unique(self._rows[placed], return_index=True)[1]]
+        bringing = events.select(["source", "time"]).take(from_numpy(placed))
+        add_event_sources(
+            self._connection, self._cells.model_id, bringing, after[placed], self._now
+        )
 
     def _count(
         self,

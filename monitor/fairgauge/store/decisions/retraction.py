@@ -20,6 +20,7 @@ from fairgauge.store.decisions.signs import forget_bucket_losses
 from fairgauge.store.definitions import model_id
 from fairgauge.store.pushed import forget_pushed
 from fairgauge.store.repairs import record_repair
+from fairgauge.store.volumes import add_volumes
 
 _ROWS_AT_ONCE = 8000
 # Clearing a bucket takes about as long as so many rows.
@@ -111,6 +112,7 @@ def _clear(
         removed.rows(family)[:, len(keys) :] *= -1
     for table in TABLES.values():
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
+    add_volumes(connection, model, removed, now)
     forget_pushed(connection, model, bucket, cells if where else None)
     if where:
         # The other groups' ids are gone, so those must not be taken a second time.

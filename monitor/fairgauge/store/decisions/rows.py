@@ -28,6 +28,7 @@ from fairgauge.store.decisions.change import (
     value_numbers,
     with_value,
 )
+from fairgauge.store.volumes import add_volumes
 
 _ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
 LABEL_COLUMNS = ("label", "label_time")
@@ -194,6 +195,7 @@ class Rows:
 
     def add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
         """Their cells go by their ids."""
+        add_volumes(self._connection, self._model_id, counts, now)
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():
             if not len(counts.rows(family)):

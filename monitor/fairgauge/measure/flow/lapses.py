@@ -1,0 +1,248 @@
+"""Finds the streams that have been silent or thin for longer than is usual for them.
+
+docs/method.md gives the reasons for the constants, and what they do to false alarms and delays.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.times import DAY, HOUR
+from fairgauge.measure.flow import pauses
+from fairgauge.measure.flow.streams import Streams, last_true
+
+ESTABLISHED = 7 * DAY
+"""A stream with this much history has shown its weekends, so its own pauses set its limit."""
+# A thin stream is back once it has this many decisions more than the thin share. Strays are fewer.
+_CLEARLY_BACK = 10
+# The log-likelihood ratio that a shortfall must reach: chance gives it about once in ten million.
+_BEYOND_CHANCE = 16
+# Past days count as thin a little sooner, so that a weekend that hovers at the share is a habit.
+_LEARNING_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What is asked of some streams."""
+
+    thin_share: float
+    """Under this share of its usual volume, a stream is thin."""
+    window: int
+    """That of the rule. A stream without history may pause for half of it."""
+    every: float | None = None
+    """The model's `expect_decisions_every`."""
+    least_in_window: int = 0
+    """A stream that usually has fewer decisions in a window is not followed."""
+    newest: float = math.inf
+    """No decision is later than this."""
+
+    @property
+    def shortest_limit(self) -> float:
+        return min(DAY, self.window / 2) if self.every is None else self.every
+
+
+class Lapse(NamedTuple):
+    """One stream's stop or fall, as it stands at some of the times of one day."""
+
+    stream: int
+    times: Ints
+    """Their indexes."""
+    since: Floats
+    """For each of those times: when the stream was last seen, or last had its volume."""
+    share: float | None
+    """How much it has of its usual volume. None if it is silent."""
+    is_established: bool
+    fell_at: float
+    """The stream's days from here on are those of its new level."""
+
+
+def find_lapses(streams: Streams, times: Floats, expected: Expectation) -> Iterator[Lapse]:
+    days = np.ceil(times / streams.day).astype(np.int64) - 1
+    for day in np.unique(days).tolist():
+        history, indexes = streams.remembered_on(day), np.flatnonzero(days == day)
+        if history.decisions.size and len(doubted := _in_doubt(history, times[indexes], expected)):
+            for lapse in _Falls(history, doubted, times[indexes], expected).lapses():
+                yield lapse._replace(times=indexes[lapse.times])
+
+
+def accept_lapses(streams: Streams, at: float, expected: Expectation) -> Streams:
+    """The streams that have lapsed at that time start afresh, from the day on which they fell.
+
+    A whole model's silence is no level to start from, so it goes on being missed.
+    """
+    lapses = find_lapses(streams, np.array([at]), expected)
+    if streams.families is None:
+        lapses = (lapse for lapse in lapses if lapse.share is not None)
+    return streams.forgetting({lapse.stream: lapse.fell_at for lapse in lapses})
+
+
+def _last_seen(history: Streams, streams: Ints, counted: Bools, times: Floats) -> Floats:
+    """By stream and time: when its last hour with decisions ended, among the days that count."""
+    hours, last = history.hours[streams] * counted, history.hours.shape[1] - 1
+    begun = np.minimum(np.ceil((times - history.start_of(last)) / HOUR), DAY // HOUR)
+    of_last_day = hours[:, -1:] & ((1 << begun.astype(np.int64)) - 1)
+    hours[:, -1] = 0
+    day_before = last_true(hours > 0)
+    before = _end(history, day_before, hours[np.arange(len(streams)), day_before])
+    return np.maximum(before[:, None], _end(history, last, of_last_day))
+
+
+def _end(history: Streams, columns: Ints | int, hours: Ints) -> Floats:
+    last_hour = np.frexp(hours)[1] - 1
+    return np.where(
+        hours > 0, history.start_of(columns) + last_hour * HOUR + history.reach, -np.inf
+    )
+
+
+def _in_doubt(history: Streams, times: Floats, expected: Expectation) -> Ints:
+    """Leaves out the streams that are plainly flowing, or plainly too small. Most are."""
+    decisions = history.decisions
+    streams = np.flatnonzero(decisions.sum(axis=1) >= max(expected.least_in_window, 1))
+    plenty = expected.thin_share * decisions[streams].max(axis=1, keepdims=True) + _CLEARLY_BACK
+    seen = _last_seen(history, streams, decisions[streams] >= plenty, times)
+    return streams[
+        (times - np.minimum(seen, expected.newest) > expected.shortest_limit).any(axis=1)
+    ]
+
+
+class _Past(NamedTuple):
+    """A stream before its fall."""
+
+    days: Ints
+    """The columns in which it had decisions."""
+    is_established: bool
+
+
+class _Falls:
+    """Some streams on one day, each with the run of thin days that it ends in, if any.
+
+    Its arrays have a row for each of those streams.
+    """
+
+    def __init__(
+        self, history: Streams, streams: Ints, times: Floats, expected: Expectation
+    ) -> None:
+        self._history, self._streams, self._times = history, streams, times
+        self._expected = expected
+        self._decisions = decisions = history.decisions[streams]
+        self._levels = history.usual_levels(decisions)
+        self._pace = self._peers_pace()
+        self._is_thin = self._thin_days()
+        seen = _last_seen(history, streams, np.ones(decisions.shape, bool), times)
+        self._seen = np.minimum(seen, expected.newest)
+        self._flowed = _last_seen(history, streams, ~self._is_thin, times)
+
+    def _peers_pace(self) -> Floats:
+        """By day: how much of their usual volume its peers had. That much is expected of it."""
+        if self._history.families is None:
+            return np.ones(self._decisions.shape)
+        peers = self._history.peers(self._streams)
+        levels = self._history.usual_levels(peers)[:, None]
+        return np.minimum(peers / np.where(levels > 0, levels, np.inf), 1)
+
+    def _thin_days(self) -> Bools:
+        """Going back from today, the days up to where the shortfall is greatest.
+
+        The search ends where the stream has clearly made up for some of that shortfall.
+        """
+        pace = self._pace.copy()
+        pace[:, -1] = 1  # Today's peers may be yet to arrive.
+        has_begun = self._decisions.cumsum(axis=1) > 0
+        least = self._expected.thin_share * self._levels[:, None] * pace * has_begun
+        shortfall = np.pad((least - self._decisions)[:, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
+        is_back = np.maximum.accumulate(shortfall, axis=1) - shortfall >= _CLEARLY_BACK
+        length = np.where(is_back.cumsum(axis=1) == 0, shortfall, -np.inf).argmax(axis=1)
+        days = self._decisions.shape[1]
+        is_thin: Bools = np.arange(days) >= days - length[:, None]
+        return is_thin
+
+    def _due(self, since: Floats) -> Floats:
+        """By stream and time: how many decisions it would usually have had since then."""
+        history = self._history
+        starts = history.start_of(np.arange(self._decisions.shape[1]))
+        after = starts >= np.minimum(since.max(axis=1, keepdims=True), starts[-1])
+        pace = (self._pace * after).sum(axis=1) / after.sum(axis=1)
+        days = np.where(np.isfinite(since), self._times - since, 0).clip(0) / history.day
+        due: Floats = (self._levels * pace)[:, None] * days
+        return due
+
+    def lapses(self) -> Iterator[Lapse]:
+        """Learning a stream's pauses is slow, so it is left for those that seem overdue."""
+        history, times, shortest = self._history, self._times, self._expected.shortest_limit
+        is_quiet = np.isfinite(self._seen) & (times - self._seen > shortest)
+        is_missed = is_quiet & (self._due(self._seen) >= _BEYOND_CHANCE)
+        if history.families is not None:
+            is_quiet = is_missed
+
+        found = (self._decisions * self._is_thin).sum(axis=1, keepdims=True)
+        due = np.maximum(self._due(self._flowed), 1)
+        likelihood = due - found + found * np.log(np.maximum(found, 1) / due)
+        is_short = (found > 0) & (found < due) & (likelihood >= _BEYOND_CHANCE)
+        is_short &= times - self._flowed > max(shortest, history.day)
+
+        for row in np.flatnonzero((is_quiet | is_short).any(axis=1)).tolist():
+            if (past := self._past(row)) is None:
+                continue
+            limit = self._silence_limit(row, past)
+            is_learnt = past.is_established and self._expected.every is None
+            is_silent = (is_missed if is_learnt else is_quiet)[row] & (
+                times - self._seen[row] > limit
+            )
+            if is_silent.any():
+                yield self._lapse(row, past, is_silent, self._seen[row], None)
+            if (is_thin := is_short[row] & ~is_silent).any():
+                is_thin &= times - self._flowed[row] > self._thin_limit(row, past)
+                if is_thin.any():
+                    share = found.item(row, 0) / due[row].max()
+                    yield self._lapse(row, past, is_thin, self._flowed[row], share)
+
+    def _lapse(
+        self, row: int, past: _Past, when: Bools, since: Floats, share: float | None
+    ) -> Lapse:
+        fell_at = float(self._history.start_of(past.days[-1] + 1))
+        stream, times = self._streams.item(row), np.flatnonzero(when)
+        return Lapse(stream, times, since[when], share, past.is_established, fell_at)
+
+    def _past(self, row: int) -> _Past | None:
+        """None for a stream that never had enough decisions to be followed."""
+        decisions, expected = self._decisions[row], self._expected
+        days = np.flatnonzero((decisions > 0) & ~self._is_thin[row])
+        if not len(days):
+            return None
+        lifetime = (days[-1] - days[0] + 1) * self._history.day
+        if decisions[days].sum() * min(1, expected.window / lifetime) < expected.least_in_window:
+            return None
+        return _Past(days, bool(lifetime > ESTABLISHED))
+
+    def _silence_limit(self, row: int, past: _Past) -> float:
+        every, is_model = self._expected.every, self._history.families is None
+        if every is not None and (is_model or not past.is_established):
+            return every
+        learnt = self._limit(row, np.flatnonzero(self._decisions[row]), past.is_established)
+        if every is not None:
+            return max(learnt, every)
+        return max(learnt, self._history.day) if past.is_established else learnt
+
+    def _thin_limit(self, row: int, past: _Past) -> float:
+        least = _LEARNING_MARGIN * self._expected.thin_share * self._levels[row] * self._pace[row]
+        full = past.days[self._decisions[row, past.days] >= least[past.days]]
+        return self._limit(row, full if len(full) else past.days, past.is_established)
+
+    def _limit(self, row: int, days: Ints, is_established: bool) -> float:
+        """For how long it may pause, going by the pauses between its decisions of these days."""
+        history, stream = self._history, self._streams[row]
+        masks = history.hours[stream, days]
+        hours = pauses.active_hours(history.start_of(days), masks)
+        pause = pauses.usual_pause(np.diff(hours) - history.reach, float(np.ptp(hours)))
+        ends = _end(history, days, masks).astype(np.int64)
+        pause = max(pause, pauses.usual_wait(ends, history.arrived[stream, days]))
+        if not is_established:
+            return max(self._expected.window / 2, pauses.with_slack(pause))
+        if history.families is None:
+            return pauses.with_slack(pause)
+        days_missed = self._pace[row].cumsum()[hours // history.day - history.first_day]
+        return max(pauses.with_slack(pause), pauses.irregular_absence(hours, days_missed))

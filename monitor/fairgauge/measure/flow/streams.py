@@ -1,0 +1,121 @@
+"""Daily volumes as tables by stream and day, and the volume that is usual for each stream."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.times import DAY, HOUR
+from fairgauge.counts.volumes import ARRIVED, DAY_START, DECISIONS, HOURS, MEMORY, STREAM
+
+# A volume is usual once it has been reached on this many days, so a short campaign does not set it.
+_DAYS_AT_LEVEL = 28
+# A young stream's first days count by themselves too, or a long trickle would come to outvote them.
+_FIRST_DAYS = (5, 14, 28, 56)
+# The busiest days of a year lie about this many standard deviations above its mean by chance alone.
+_CHANCE_Z = 1.5
+
+
+@dataclass(frozen=True)
+class Streams:
+    """Tables by stream and day. For a model whose buckets are longer, a day is one bucket."""
+
+    bucket: int
+    first_day: int
+    """That of the tables' first column, counted from the epoch."""
+    decisions: Ints
+    hours: Ints
+    arrived: Ints
+    families: Ints | None = None
+    """By stream. A stream's peers are the others of its family. None for a whole model."""
+
+    @classmethod
+    def from_rows(cls, rows: Ints, bucket: int, families: Ints | None = None) -> Self:
+        """From rows of VOLUME_COLUMNS, with one empty day added at the end."""
+        rows = rows[rows[:, DECISIONS] > 0]
+        days = (rows[:, DAY_START] + DAY - 1) // max(bucket, DAY)
+        first, last = (int(days.min()), int(days.max())) if len(days) else (0, 0)
+        shape = 1 if families is None else len(families), last - first + 2
+        tables = [np.zeros(shape, np.int64) for _ in range(3)]
+        for table, column in zip(tables, (DECISIONS, HOURS, ARRIVED), strict=True):
+            table[rows[:, STREAM], days - first] = rows[:, column]
+        decisions, hours, arrived = tables
+        if bucket >= DAY:
+            hours = np.minimum(decisions, 1)
+        return cls(bucket, first, decisions, hours, arrived, families)
+
+    @property
+    def day(self) -> int:
+        """In seconds."""
+        return max(self.bucket, DAY)
+
+    @property
+    def reach(self) -> int:
+        """How long after the start of an hour in `hours` its decisions may have been made."""
+        return self.bucket + HOUR - math.gcd(self.bucket, HOUR)
+
+    def start_of(self, columns: Ints | int) -> Ints:
+        return np.asarray((self.first_day + columns) * self.day)
+
+    def remembered_on(self, day: int) -> Self:
+        """The history that is known on a day. While all streams are silent, none of it is lost."""
+        known = self.decisions[:, : max(day - self.first_day + 1, 0)]
+        if not len(active := np.flatnonzero(known.any(axis=0))):
+            return self._columns(0, 0)
+        end = min(known.shape[1], int(active[-1]) + 2)
+        return self._columns(max(end - max(MEMORY // self.day, 2), 0), end)
+
+    def _columns(self, start: int, end: int) -> Self:
+        return replace(
+            self,
+            first_day=self.first_day + start,
+            decisions=self.decisions[:, start:end],
+            hours=self.hours[:, start:end],
+            arrived=self.arrived[:, start:end],
+        )
+
+    def forgetting(self, until: dict[int, float]) -> Self:
+        """Without some streams' decisions, each up to a time."""
+        kept = np.ones(self.decisions.shape, bool)
+        starts = self.start_of(np.arange(self.decisions.shape[1]))
+        for stream, time in until.items():
+            kept[stream] = starts >= time
+        return replace(self, decisions=self.decisions * kept, hours=self.hours * kept)
+
+    def peers(self, streams: Ints) -> Ints:
+        """By day, the decisions of each of these streams' peers together."""
+        assert self.families is not None
+        totals = np.zeros((self.families.max() + 1, self.decisions.shape[1]), np.int64)
+        np.add.at(totals, self.families, self.decisions)
+        return totals[self.families[streams]] - self.decisions[streams]
+
+    def usual_levels(self, decisions: Ints) -> Floats:
+        """For each row of a table like `decisions`: its volume on an ordinary working day."""
+        active = decisions > 0
+        levels = _typical_day(decisions)
+        is_full = decisions.shape[1] >= MEMORY // self.day
+        began = ~active[:, :7].any(axis=1) if is_full else np.ones(len(levels), bool)
+        rank = active[began].cumsum(axis=1)
+        for days in _FIRST_DAYS:
+            if rank.max(initial=0) > days:
+                columns = int((rank <= days).sum(axis=1).max())
+                first = np.where(rank <= days, decisions[began], 0)[:, :columns]
+                levels[began] = np.maximum(levels[began], _typical_day(first))
+        lifetime = last_true(active) - active.argmax(axis=1) + 1
+        mean = decisions.sum(axis=1) / np.maximum(lifetime, 1)
+        usual: Floats = np.clip(mean, levels - _CHANCE_Z * np.sqrt(levels), levels)
+        return usual
+
+
+def _typical_day(decisions: Ints) -> Ints:
+    """By row: the median of the days with decisions, or what _DAYS_AT_LEVEL of them reached."""
+    place = np.clip(((decisions > 0).sum(axis=1) + 1) // 2, 1, _DAYS_AT_LEVEL)
+    typical: Ints = np.sort(decisions, axis=1)[np.arange(len(decisions)), -place]
+    return typical
+
+
+def last_true(table: Bools) -> Ints:
+    """By row: the last column that is true, or -1."""
+    return np.where(table.any(axis=1), table.shape[1] - 1 - table[:, ::-1].argmax(axis=1), -1)

@@ -1,0 +1,98 @@
+"""Keeps each day's volume by cell and by source. They commit with the counts that they follow."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import to_codes, to_numpy
+from fairgauge.base.times import DAY
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.events import FILE_SOURCE
+from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, AcceptedLevel, by_day
+from fairgauge.store.backends.database import Connection, to_json
+
+KAFKA, COUNTS, FILES, HTTP = "kafka:", "counts:", "files", "http"
+"""What the names of sources are, or start with."""
+_SUMS = ", ".join(VOLUME_COLUMNS[2:])
+
+
+def _lasting_source(source: str) -> str:
+    """The source of an event, without what differs from one file or request to the next."""
+    if source.startswith(KAFKA):
+        return source
+    return FILES if source.startswith(FILE_SOURCE) else HTTP
+
+
+def add_volumes(connection: Connection, model: int, change: Counts, now: float) -> None:
+    """Follow a change to the counts, whose cells are given as stored ids."""
+    cells, decisions = change.outcomes[:, 1], change.statistics.total()
+    rows = by_day(change.buckets, cells, decisions, int(now))
+    _add(connection, "volumes", "cell", [(model, *row) for row in rows.tolist()])
+    connection.insert(
+        "volume_days (model, day, changed_at)",
+        "iii",
+        [(model, day, int(now)) for day in np.unique(rows[:, DAY_START]).tolist()],
+        "ON CONFLICT (model, day) DO UPDATE SET revision = volume_days.revision + 1, "
+        "changed_at = excluded.changed_at",
+    )
+
+
+def add_event_sources(
+    connection: Connection, model: int, events: pa.RecordBatch, buckets: Ints, now: float
+) -> None:
+    """For the events that brought a new decision, and the buckets that those are in."""
+    if len(events):
+        names, codes = to_codes(events["source"])
+        sources, index = np.unique([*map(_lasting_source, names[:-1])], return_inverse=True)
+        rows = by_day(buckets, index[codes], np.ones(len(buckets), np.int64), int(now))
+        newest = int(to_numpy(events["time"]).max()) / 10**6
+        _add_sources(connection, model, sources.tolist(), rows, newest)
+
+
+def add_counts_source(
+    connection: Connection, model: int, source: str, change: Counts, end: int, now: float
+) -> None:
+    """For a change that a source of finished counts made to a bucket, which ends at `end`."""
+    decisions = change.statistics.total()
+    if (decisions > 0).any():
+        rows = by_day(change.buckets, np.zeros_like(decisions), decisions, int(now))
+        _add_sources(connection, model, [COUNTS + source], rows, min(end, now))
+
+
+def _add_sources(
+    connection: Connection, model: int, sources: Sequence[str], rows: Ints, newest: float
+) -> None:
+    """The streams of the rows are indexes in `sources`."""
+    named = [(model, day, sources[index], *sums) for day, index, *sums in rows.tolist()]
+    with connection.at_commit():
+        _add(connection, "source_volumes", "source", named)
+        connection.execute(
+            f"UPDATE models SET newest_decision_at = {connection.sql.greatest}"
+            "(coalesce(newest_decision_at, 0), ?) WHERE id = ?",
+            (newest, model),
+        )
+
+
+def _add(connection: Connection, table: str, stream: str, rows: Sequence[Sequence[object]]) -> None:
+    connection.insert(
+        f"{table} (model, day, {stream}, {_SUMS})",
+        "iitiii" if stream == "source" else "iiiiii",
+        rows,
+        f"ON CONFLICT (model, day, {stream}) DO UPDATE SET n = {table}.n + excluded.n, hours = "
+        f"CASE WHEN {table}.n > 0 THEN {table}.hours | excluded.hours ELSE excluded.hours END",
+    )
+
+
+def accept_level(connection: Connection, model: int, level: AcceptedLevel) -> None:
+    query = "INSERT INTO accepted_levels VALUES (?, ?, ?)"
+    connection.execute(query, (model, level.at, to_json(level.attributes)))
+
+
+def forget_volumes(connection: Connection, model: int, counts_kept_from: int) -> None:
+    """They stay longer than the counts, because they show what is usual."""
+    before = counts_kept_from - MEMORY - DAY
+    for table in ("volumes", "source_volumes", "volume_days"):
+        connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model, before))
+    connection.execute("DELETE FROM accepted_levels WHERE model = ? AND at < ?", (model, before))
