@@ -12,6 +12,7 @@ kafka:
 models:
   hiring:
     threshold: 0.5
+    favourable: positive
     attributes:
       sex: {aliases: {F: Female, M: Male}}
       age: {bins: [30, 45]}

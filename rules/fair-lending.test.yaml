@@ -1,4 +1,5 @@
 policy: fair-lending.yaml
+favourable: positive
 values: {apr: {favourable: lower, among: positive}}
 threshold: 0.5
 tests:

@@ -1,7 +1,7 @@
 # A lender that does not know race and waits a year for outcomes. The model needs scores, `race`
 # with `probabilities`, the attribute `grade`, and `values: {apr: {favourable: lower, among:
-# positive}}`. A positive decision is an approval, and label 1 means "repaid". If it scores the same
-# customers again and again, give it `rescored_every` too.
+# positive}}`. A positive decision is an approval, so give it `favourable: positive`. Label 1 means
+# "repaid". If it scores the same customers again and again, give it `rescored_every` too.
 #
 # It shows: whether a group is approved less often or pays more, overall and within a credit grade;
 # and, a year before the outcomes, whether its approved borrowers are likely to repay at another rate.

@@ -1,4 +1,5 @@
 policy: four-fifths.yaml
+favourable: positive
 tests:
   - name: Exactly four fifths passes
     rule: four-fifths-yearly

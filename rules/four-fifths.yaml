@@ -1,4 +1,5 @@
 # Hiring and promotion in the United States: the four-fifths rule of 29 CFR 1607.4(D).
+# Give the model `favourable: positive` if a positive decision is a selection.
 #
 # It shows: whether a group is selected at less than four fifths of the rate of the group selected
 # most, which enforcement agencies generally take as evidence of adverse impact. The first rule

@@ -1,4 +1,5 @@
 policy: lending.yaml
+favourable: positive
 tests:
   - name: Approvals are judged without any label
     rule: approval-ratio

@@ -1,6 +1,6 @@
-# Credit decisions, where a positive decision is an approval and label 1 means "repaid". Only
-# approved applicants ever get a label. If you hear only of defaults, give the model
-# `unlabelled: {after: 365d, label: 1, among: positive}`.
+# Credit decisions, where a positive decision is an approval and label 1 means "repaid". Give the
+# model `favourable: positive`. Only approved applicants ever get a label. If you hear only of
+# defaults, add `unlabelled: {after: 365d, label: 1, among: positive}`.
 #
 # It shows: whether a group is approved less often, whether that gap is growing, and whether
 # approved borrowers repay at different rates. A group that repays much more often than others may

@@ -1,6 +1,6 @@
 policy: llm-assistant.yaml
 favourable: negative
-values: {quality: {among: some}}
+values: {quality: {favourable: higher, among: some}}
 tests:
   - name: A group that is refused three times as often
     rule: refusal-gap

@@ -1,6 +1,7 @@
 # An assistant that answers or refuses. The decision is 1 for a refusal, so the model needs
-# `favourable: negative`. It also needs `values: {quality: {among: some}}`, for a score that a grader
-# gives some of the answers. Send that score under the request's id, at once or later.
+# `favourable: negative`. It also needs `values: {quality: {favourable: higher, among: some}}`, for a
+# score that a grader gives some of the answers. Send that score under the request's id, at once or
+# later.
 #
 # It shows: whether one group of users is refused more often, and whether it gets worse answers.
 #

@@ -1,4 +1,5 @@
 policy: nyc-ll144.yaml
+favourable: positive
 tests:
   - name: An intersection can breach while sex and race each look fine
     rule: early-warning

@@ -1,5 +1,6 @@
 # Automated employment decision tools in New York City: the categories of Local Law 144
-# (6 RCNY 5-301). The attribute `race` should hold the law's race/ethnicity categories.
+# (6 RCNY 5-301). The attribute `race` should hold the law's race/ethnicity categories. Give the
+# model `favourable: positive` if a positive decision is a selection.
 #
 # It shows: each category's selection rate and its ratio to the highest, for sex, race/ethnicity
 # and their intersection. Categories under 2% of the people keep their count and rate but are left

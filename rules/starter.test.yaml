@@ -1,4 +1,5 @@
 policy: starter.yaml
+favourable: positive
 tests:
   - name: A gap of 15 points among thousands is a breach
     rule: decision-gap

@@ -1,5 +1,6 @@
 # A first policy for a model whose labels arrive for everyone: gaps of at most 5 points, and
-# accuracy of at least 0.80.
+# accuracy of at least 0.80. Give the model `favourable: positive`, or `negative` for flags that do
+# harm.
 #
 # It shows: whether a group gets the favourable decision less often than the group that gets it
 # most, whether the model errs more often for one group, and whether it still works overall.

@@ -15,7 +15,8 @@ logLevel: info
 # fairgauge.yaml, less listen, store, rules, access and tls, which the chart sets. ${VAR} reads
 # `env` and `envFrom`. A change restarts the pods.
 config:
-  # Left empty, there is one model named "model", with threshold 0.5 and attributes sex and race.
+  # Give each model `favourable`: positive, or negative for flags that do harm. Left empty, there
+  # is one named "model": {threshold: 0.5, favourable: positive, attributes: [sex, race]}.
   models: {}
 
 # Policies. A change is picked up without a restart. With none, events are counted but not judged.

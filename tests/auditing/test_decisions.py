@@ -29,26 +29,29 @@ def audit(tmp_path):
 
 def test_the_group_that_is_worse_off_comes_first_though_it_is_the_reference(audit):
     frame = table(decision=(20, 60))
-    found = audit(frame, "--format", "json").json
+    offers = "--favourable", "positive"
+    found = audit(frame, *offers, "--format", "json").json
     (breach,) = (v for v in found["verdicts"] if v["status"] == "breach")
     assert (breach["group"], breach["ratio"]) == ({"sex": "M"}, 3)
     expected = {"group": {"sex": "F"}, "than": {"sex": "M"}, "ratio": 1 / 3}
     assert breach["worse_off"] == expected | {"size": 100, "people": 40}
     assert breach["summary"].startswith("The F group (sex) is worse off, at 0.33 times")
     for shown in ("table", "html"):
-        text = audit(frame, "--format", shown).out
+        text = audit(frame, *offers, "--format", shown).out
         assert text.index("The F group (sex) is at a disadvantage") < text.index("M group")
-    assert audit(frame, "--format", "csv").out.splitlines()[1].endswith(",selection_rate")
+    assert audit(frame, *offers, "--format", "csv").out.splitlines()[1].endswith(",selection_rate")
 
     flagged = fairgauge.audit(frame, "sex", favourable="negative")
     assert flagged.disadvantages[0].startswith("The M group (sex) is at a disadvantage")
 
 
-@pytest.mark.parametrize("favourable", [None, "negative"])
-def test_compas_is_told_the_right_way_round(data, favourable):
+def test_compas_is_told_the_right_way_round(data):
     path = data / "compas_aequitas.csv"
-    first = fairgauge.audit(path, "race", favourable=favourable).disadvantages[0]
+    first = fairgauge.audit(path, "race", favourable="negative").disadvantages[0]
     assert first.startswith("The African-American group (race) is at a disadvantage")
+    unstated = fairgauge.audit(path, "race")
+    assert not unstated.disadvantages
+    assert unstated.differences[0].startswith("The African-American group (race) has a higher")
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def assessments(rule, *rows, favourable="positive", caught_up_at=math.inf):
     policy = PolicyFile.parse(
         policy_text(rule, name="hiring-fairness", version="2026.1"), "p"
     ).policy
-    models = {"hiring": Model.model_validate(HIRING | {"favourable": favourable})}
+    models = {"hiring": Model(**HIRING).model_copy(update={"favourable": favourable})}
     return evaluate([policy], models, {"hiring": counts_of(rows)}, NOW, Circumstances(caught_up_at))
 
 

@@ -13,7 +13,7 @@ config:
       sasl_plain_password: ${KAFKA_PASSWORD}
       fetch_max_bytes: 20000000
   models:
-    hiring: {threshold: 0.5, attributes: [sex, race]}
+    hiring: {threshold: 0.5, favourable: positive, attributes: [sex, race]}
     fraud: {threshold: 0.9, favourable: negative, attributes: [sex, race]}
   receivers:
     - {name: alertmanager, kind: alertmanager, url: "http://alertmanager-operated.monitoring.svc:9093"}

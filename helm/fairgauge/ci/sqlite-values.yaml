@@ -3,6 +3,7 @@ config:
   models:
     hiring:
       threshold: 0.5
+      favourable: positive
       attributes:
         sex: {aliases: {F: Female, M: Male}}
 rules:

@@ -55,7 +55,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $_ := set $config "listen" "0.0.0.0:8470" -}}
 {{- $_ = set $config "external_url" ($config.external_url | default (include "fairgauge.url" .)) -}}
 {{- if not $config.models -}}
-  {{- $_ = set $config "models" (dict "model" (dict "threshold" 0.5 "attributes" (list "sex" "race"))) -}}
+  {{- $_ = set $config "models" (dict "model" (dict "threshold" 0.5 "favourable" "positive" "attributes" (list "sex" "race"))) -}}
 {{- end -}}
 {{- if .Values.postgresql.existingSecret -}}
   {{- $_ = set $config "store" "${FAIRGAUGE_STORE}" -}}

@@ -184,8 +184,7 @@ def audit(
     findings = Findings(table.path.name, runs, groupings, side, labelled, band, policies, notices)
     kept = {name: [*map(spell, values)] for name, values in options.where.items()}
     gate = None if champion is None else make_gate(str(champion), max_change or 0, runs)
-    is_stated = definition.favourable is not None
-    return Audit(replace(findings, where=kept, gate=gate, is_favourable_stated=is_stated))
+    return Audit(replace(findings, where=kept, gate=gate))
 
 
 def _learn(data: Any, options: AuditOptions) -> list[CountedRun]:

@@ -132,7 +132,7 @@ def audit(
 
 
 def _print_audit(findings: "Findings") -> None:
-    from fairgauge.cli.verdicts import print_disadvantages, print_verdicts
+    from fairgauge.cli.verdicts import print_gaps, print_verdicts
     from fairgauge.report.audit import PARITIES, PARITY_TITLES
     from fairgauge.report.blocks import number, who
     from fairgauge.report.group_figures import figure_tables
@@ -151,7 +151,7 @@ def _print_audit(findings: "Findings") -> None:
         for group in side_by_side(findings.groups)
     )
     say(f"Audit of {findings.scope}\n")
-    print_disadvantages(findings.disadvantages, findings.assumption)
+    print_gaps(findings.disadvantages, findings.differences, findings.advice)
     if findings.has_decisions:
         if probable := findings.definition.probable_attribute:
             say(f"Every count by {probable} is an estimate from probabilities.")

@@ -139,7 +139,7 @@ def test(
     from fairgauge.config.documents import parse_document
     from fairgauge.policy.spec.cases import PolicyTests, run_case
     from fairgauge.policy.spec.versions import PolicyFile
-    from fairgauge.read.documents import read_text, yaml_files
+    from fairgauge.read.documents import load_config, read_text, yaml_files
 
     if not paths:
         rules = _configured_rules(config)
@@ -147,6 +147,7 @@ def test(
     files = [file for path in paths for file in yaml_files(path, tests=True)]
     if not files:
         raise InputError(f"{', '.join(map(str, paths))}: no tests (*.test.yaml) here")
+    configured = load_config(config).models if config.exists() else {}
     results = []
     for file in files:
         tests = parse_document(PolicyTests, read_text(file), str(file))
@@ -155,7 +156,7 @@ def test(
         say(str(file))
         for index, case in enumerate(tests.tests):
             try:
-                failures = run_case(case, tests, policy)
+                failures = run_case(case, tests, policy, configured)
             except InputError as error:
                 raise InputError(f"{file}: tests[{index}]: {error}") from None
             say(f"  {'FAIL' if failures else 'ok':4}  {case.name}")

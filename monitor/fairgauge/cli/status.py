@@ -20,10 +20,11 @@ def status(
     from fairgauge.cli.verdicts import (
         exit_if_failing,
         failing_statuses,
-        print_disadvantages,
+        print_gaps,
         print_verdicts,
     )
-    from fairgauge.report.disadvantages import disadvantages
+    from fairgauge.report.differences import differences, lines_to_add
+    from fairgauge.report.disadvantages import disadvantages_by_model
     from fairgauge.service.standing import caveats
 
     failing = failing_statuses(fail_on, fail_on_breach)
@@ -39,7 +40,9 @@ def status(
         print_json(answer)
     else:
         say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")
-        print_disadvantages(disadvantages(verdicts))
+        models, undirected = workspace.config.models, differences(verdicts)
+        advice = lines_to_add(undirected, models)
+        print_gaps(disadvantages_by_model(verdicts, models), undirected, advice)
         print_verdicts(verdicts)
         for note in (*notes, *answer["notices"]):
             say(note)

@@ -7,10 +7,11 @@ import typer
 from fairgauge.base.errors import InputError, quote
 from fairgauge.cli.output import plural, print_table, say, warn
 from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import blocks, status_counts, who
+from fairgauge.report.blocks import blocks, is_unsure, status_counts, unsure_in_words, who
 
-_MOST_DISADVANTAGES = 5
+_MOST_GAPS = 5
 
 
 def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
@@ -22,19 +23,31 @@ def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
                 say(f"  breach: {verdict['summary']}")
             elif verdict["status"] == "unknown":
                 say(f"  unknown: {who(verdict)}: {verdict['reason']}")
+        if unsure := [who(verdict) for verdict in block.verdicts if is_unsure(verdict)]:
+            say(f"  ok, {NOT_ASSURED}: {'; '.join(unsure)}")
         say()
     if any((counts := status_counts(verdicts)).values()):
-        say(", ".join(f"{count} {status}" for status, count in counts.items()))
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        say(tally + unsure_in_words(verdicts))
 
 
-def print_disadvantages(found: Sequence[Described], assumption: str | None = None) -> None:
-    several = len({each["model"] for each in found}) > 1
-    for each in found[:_MOST_DISADVANTAGES]:
-        say(f"{each['model']}: " * several + each["summary"])
-    if more := len(found[_MOST_DISADVANTAGES:]):
-        say(f"{plural(more, 'more group')} at a disadvantage: see the tables.")
-    if found:
-        say(f"{assumption}\n" if assumption else "")
+def print_gaps(
+    disadvantages: Sequence[Described], differences: Sequence[Described], advice: Sequence[str]
+) -> None:
+    """Who is worse off; then, where that is not known, who is higher and what to state."""
+    several = len({each["model"] for each in (*disadvantages, *differences)}) > 1
+    for found, noun, how in (
+        (disadvantages, "more group", " at a disadvantage"),
+        (differences, "more gap", ""),
+    ):
+        for each in found[:_MOST_GAPS]:
+            say(f"{each['model']}: {each['summary']}" if several else each["summary"])
+        if more := len(found[_MOST_GAPS:]):
+            say(f"{plural(more, noun)}{how}: see the tables.")
+    for sentence in advice:
+        say(sentence)
+    if disadvantages or differences:
+        say()
 
 
 def failing_statuses(fail_on: Sequence[str] | None, fail_on_breach: bool) -> set[str]:

@@ -29,6 +29,8 @@ from fairgauge.config.documents import (
 )
 
 Favourable = Literal["positive", "negative"]
+Wanted = Name | Annotated[tuple[Name, ...], Field(min_length=1)]
+"""What a model's `favourable` says: a side, a class or several classes."""
 SCORE = "score"
 """Rules name the score as they name a value."""
 EXPOSURE = "(exposure)"
@@ -173,7 +175,7 @@ def _names_as_keys(value: Any) -> Any:
 class Model(Section):
     threshold: FiniteFloat | None = None
     """A score at or above it is a positive decision."""
-    favourable: Name | Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    favourable: Wanted | None = None
     """What people want: `positive`, `negative` for fraud or risk flags, or some of the classes."""
     decision_values: BinaryCoding | None = None
     label_values: BinaryCoding | None = None
@@ -206,8 +208,13 @@ class Model(Section):
                 if fold(spell(name)) not in known:
                     fix = suggest(name, self.classes)
                     raise KeyedError("favourable", f"{quote(name)} is not a class; {fix}")
+            if known == {fold(spell(name)) for name in self.favourable_classes}:
+                raise KeyedError("favourable", "names every class; name those that people want")
+        elif isinstance(self.favourable, tuple):
+            raise KeyedError("favourable", "can be a list only for a model with `classes`")
         elif self.favourable not in (None, *get_args(Favourable)):
-            raise KeyedError("favourable", "must be positive or negative")
+            fix = suggest(str(self.favourable), get_args(Favourable))
+            raise KeyedError("favourable", f"must be positive or negative; {fix}")
         return self
 
     @model_validator(mode="after")
@@ -272,8 +279,16 @@ class Model(Section):
             return ()
         if isinstance(self.favourable, tuple):
             return self.favourable
-        is_a_side = self.favourable in get_args(Favourable) and self.favourable not in self.classes
+        is_a_class = fold(self.favourable) in {fold(spell(name)) for name in self.classes}
+        is_a_side = self.favourable in get_args(Favourable) and not is_a_class
         return () if is_a_side else (self.favourable,)
+
+    @property
+    def has_direction(self) -> bool:
+        """Whether it is known which decisions people want. The top of a ranking always is."""
+        if self.classes:
+            return bool(self.favourable_classes)
+        return self.favourable is not None or self.rank is not None
 
     @property
     def favourable_side(self) -> Favourable:

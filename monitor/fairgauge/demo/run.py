@@ -39,6 +39,7 @@ retention: 1h
 models:
   {scenario.name}:{scenario.model}
     threshold: 0.5
+    favourable: positive
     bucket: 1s
     label_wait: 2m
 receivers:

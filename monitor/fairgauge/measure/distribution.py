@@ -57,5 +57,9 @@ class ScoreDistribution(Metric):
 
 
 SCORE_DISTRIBUTION = ScoreDistribution(
-    "score_distribution", "score distribution", "scores", has_reference=False
+    "score_distribution",
+    "score distribution",
+    "scores",
+    says_who_is_worse_off=False,
+    has_reference=False,
 )

@@ -136,6 +136,8 @@ def _other_figures(
         outcomes = metric.outcomes(*map(grouped.statistics, (ALL_OUTCOMES, metric.reads)))
         outcomes.values.clip(0, out=outcomes.values)
         own = _describe_rates(outcomes, rates(model.favourable_side))
+        if model.favourable_classes and metric.lower_is_better:  # People do not want this class.
+            own = [figures | {"favourable_rate": None} for figures in own]
         yield ("classes", *metric.classes), [*map(_without_intervals, own)]
 
 

@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
+
+from fairgauge.base.arrays import Floats
+from fairgauge.measure.mean import Mean
 from fairgauge.measure.protocol import Z_95 as Z_95
 from fairgauge.measure.protocol import Estimate
 
@@ -34,6 +38,18 @@ def sum_interval(terms: Sequence[tuple[float, Estimate]], z: float = Z_95) -> In
         return math.sqrt(max(sum(squares), 0))
 
     return centre - joined(below), centre + joined(above)
+
+
+def upper_ends(terms: Sequence[tuple[float | Floats, Estimate]], z: float | Floats) -> Floats:
+    """The upper end of `sum_interval`, for many sums at once."""
+    centre = np.sum([weight * estimate.value for weight, estimate in terms], axis=0)
+    if isinstance(first := terms[0][1], Mean):
+        return np.asarray(centre + z * np.sqrt(first.variance_of_sum(terms)))
+    squares = np.zeros_like(centre)
+    for weight, estimate in terms:
+        low, high = estimate.bounds(z)
+        squares += (weight * (np.where(weight > 0, high, low) - estimate.value)) ** 2
+    return np.asarray(centre + np.sqrt(squares))
 
 
 def ratio_interval(top: Estimate, bottom: Estimate, z: float = Z_95) -> Interval:

@@ -46,7 +46,7 @@ class Mean(Estimate):
         squares, variance = self.squares / unit**2, self.least_variance / unit**2
         return Mean(self.total / unit, self.size, squares, variance, self.sd / unit)
 
-    def bounds(self, z: float = Z_95) -> tuple[Floats, Floats]:
+    def bounds(self, z: float | Floats = Z_95) -> tuple[Floats, Floats]:
         reach = z * np.sqrt(self.error_variance)
         return self.value - reach, self.value + reach
 

@@ -64,7 +64,7 @@ class Estimate(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def bounds(self, z: float = Z_95) -> tuple[Floats, Floats]:
+    def bounds(self, z: float | Floats = Z_95) -> tuple[Floats, Floats]:
         """The confidence interval that reaches `z` standard errors to each side."""
 
     @staticmethod
@@ -98,6 +98,15 @@ class Doubt(NamedTuple):
     why: str
 
 
+class Unstated(NamedTuple):
+    """The `favourable` setting that a model lacks, and that says which way a metric is better."""
+
+    value: str | None = None
+    """The value whose setting it is. Otherwise it is the model's own."""
+    classes: tuple[str, ...] = ()
+    """The classes that it could name, if the model has any."""
+
+
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
@@ -107,8 +116,12 @@ class Metric(ABC):
     needs_labels_on: tuple[str, ...] = ()
     """The decisions, "positive" or "negative", that must mostly have their labels."""
     lower_is_better: bool = False
+    """For the `best` reference and for `adverse`. While `unstated`, it is only one reading."""
     errs_in_favour: bool = False
     """Its errors are favourable decisions, so the group with more of them is the better off."""
+    says_who_is_worse_off: bool = True
+    """Whether a gap in it is against one side, once it is known which way is better."""
+    unstated: Unstated | None = None
     of_everyone: bool = False
     """The size is that of all groups together, so the groups' estimates are not independent."""
     has_reference: bool = True
@@ -146,7 +159,13 @@ class Metric(ABC):
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list["Metric"]:
         """What a rule with this `of` and `class` judges in one model."""
-        return [self]
+        if model.has_direction or not self.says_who_is_worse_off:
+            return [self]
+        return [replace(self, unstated=Unstated(classes=model.classes))]
+
+    def other_reading(self) -> "Metric":
+        """What would be judged if people wanted the opposite of what this one takes them to."""
+        return self
 
     def misfit(self, model: Model, of: str | None) -> str | None:
         """Why it has no sound meaning for a model, in words that follow the model's name."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from fairgauge.counts.statistics import (
 from fairgauge.measure import contrast
 from fairgauge.measure.protocol import Z_95, Coverage, Estimate, Metric
 
+# For the other rates, the best figure is the same whichever decision people want.
+_OF_WHAT_PEOPLE_GET = ("selection_rate", "favourable_rate", "ppr")
+
 
 @dataclass(frozen=True)
 class Rate(Estimate):
@@ -37,7 +41,7 @@ class Rate(Estimate):
     def mirrored(self, where: Bools) -> "Rate":
         return Rate(np.where(where, self.size - self.total, self.total), self.size)
 
-    def bounds(self, z: float = Z_95) -> tuple[Floats, Floats]:
+    def bounds(self, z: float | Floats = Z_95) -> tuple[Floats, Floats]:
         """Wilson's interval, which is from 0 to 1 where there is no data."""
         hits, size = self.total, self.size
         spread = z * np.sqrt(hits * ((size - hits) / np.maximum(size, 1)) + z * z / 4)
@@ -82,20 +86,61 @@ class RateMetric(Metric):
         return f"{self.title} for class {' or '.join(classes)}"
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list[Metric]:
-        if not (model.classes and self._reads_decisions):
-            return [self]
-        known = {fold(spell(name)): code for code, name in enumerate(model.classes, FIRST_CLASS)}
+        (metric,) = super().for_model(model, of, classes)
+        assert isinstance(metric, RateMetric)
+        if model.classes and self._reads_decisions:
+            return [metric._of_classes(model, codes) for codes in self._class_sets(model, classes)]
+        if metric.unstated and self.name == "favourable_rate":
+            return [replace(metric, title=_named("selection_rate", "positive").title)]
+        return [metric]
+
+    def _class_sets(self, model: Model, classes: Sequence[str]) -> list[set[int]]:
+        """The codes of each set of classes that a rule sets against the rest."""
         if classes:
-            choices = [sorted({known[fold(spell(name))] for name in classes})]
-        else:
+            return [_codes(model, classes)]
+        if self.hits == LABELLED:
             # Whether a decision has a label does not depend on the class that is asked about.
-            choices = [[]] if self.hits == LABELLED else [[code] for code in known.values()]
-        found: list[Metric] = []
-        for codes in choices:
-            names = tuple(model.classes[code - FIRST_CLASS] for code in codes)
-            own = replace(self, classes=names, title=self.titled(of, names))
-            found.append(ClassRate(**vars(own), codes=tuple(codes)))
-        return found
+            return [set()]
+        if self.name == "favourable_rate" and model.favourable_classes:
+            return [_codes(model, model.favourable_classes)]
+        return [{code} for code in sorted(_codes(model, model.classes))]
+
+    def _of_classes(self, model: Model, codes: set[int]) -> "ClassRate":
+        names = tuple(model.classes[code - FIRST_CLASS] for code in sorted(codes))
+        metric = replace(self, classes=names, title=self.titled(None, names))
+        if wanted := _codes(model, model.favourable_classes):
+            if codes.isdisjoint(wanted):
+                metric = metric._of_unwanted_classes()
+            # A group may be referred more often because it is denied less. So only a rate that
+            # divides the favourable classes from all the others says whom a gap is against.
+            if codes not in (wanted, _codes(model, model.classes) - wanted):
+                metric = replace(metric, says_who_is_worse_off=False)
+        return ClassRate(**vars(metric), codes=tuple(sorted(codes)))
+
+    def _of_unwanted_classes(self) -> Self:
+        """The same count, where people would rather not be in its classes."""
+        name = "selection_rate" if self.name == "favourable_rate" else self.name
+        flags = _named(name, "negative")
+        return replace(
+            self, lower_is_better=flags.lower_is_better, errs_in_favour=flags.errs_in_favour
+        )
+
+    def other_reading(self) -> Metric:
+        if self.name not in _OF_WHAT_PEOPLE_GET:
+            return self
+        if self.name == "favourable_rate" and not self.classes:
+            return replace(self, hits=NEGATIVE)
+        return replace(self, lower_is_better=not self.lower_is_better)
+
+
+def _codes(model: Model, classes: Sequence[str]) -> set[int]:
+    known = {fold(spell(name)): code for code, name in enumerate(model.classes, FIRST_CLASS)}
+    return {known[fold(spell(name))] for name in classes}
+
+
+@cache
+def _named(name: str, favourable: Favourable) -> RateMetric:
+    return next(rate for rate in rates(favourable) if rate.name == name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +185,8 @@ def rates(favourable: Favourable) -> list[RateMetric]:
     decided_1 = ("tp", "fp"), "labelled positive decisions", ("positive",)
     decided_0 = ("tn", "fn"), "labelled negative decisions", ("negative",)
     flagged = favourable == "negative"
+    # For those that say who the people are or what is known of them, and not how they were treated.
+    neutral = {"says_who_is_worse_off": False}
     return [
         rate("selection_rate", "selection rate", POSITIVE, everyone, lower_is_better=flagged),
         rate("favourable_rate", "favourable rate", SIDES[favourable], everyone),
@@ -155,14 +202,14 @@ def rates(favourable: Favourable) -> list[RateMetric]:
         rate("fdr", "false discovery rate", ("fp",), decided_1, lower_is_better=True),
         rate("for", "false omission rate", ("fn",), decided_0, lower_is_better=True),
         rate("accuracy", "accuracy", ("tp", "tn"), labelled),
-        rate("prevalence", "prevalence", ("tp", "fn"), labelled),
+        rate("prevalence", "prevalence", ("tp", "fn"), labelled, **neutral),
         rate(
             "ppr", "share of all positive decisions", POSITIVE,
             (POSITIVE, "positive decisions in all", ()), lower_is_better=flagged, of_everyone=True,
         ),
-        rate("label_coverage", "label coverage", LABELLED, everyone),
+        rate("label_coverage", "label coverage", LABELLED, everyone, **neutral),
         rate(
             "group_share", "share of all decisions", OUTCOMES, (OUTCOMES, "decisions in all", ()),
-            of_everyone=True, has_reference=False,
+            of_everyone=True, has_reference=False, **neutral,
         ),
     ]  # fmt: skip

@@ -12,7 +12,7 @@ from fairgauge.counts.families import Source
 from fairgauge.counts.statistics import SIDES, Statistics
 from fairgauge.counts.value_sums import SCORE_NUMBER, SUMS, Series, moments, series_key
 from fairgauge.measure.mean import Mean
-from fairgauge.measure.protocol import Coverage, Doubt, Estimate, Metric
+from fairgauge.measure.protocol import Coverage, Doubt, Estimate, Metric, Unstated
 
 
 def scores_misfit(model: Model) -> str | None:
@@ -55,13 +55,24 @@ class ValueMetric(Metric):
         assert of is not None
         own = replace(self, of=of, title=self.titled(of, classes))
         if of == SCORE and of not in model.values:
-            lower = model.favourable == "negative"
+            lower = model.favourable_side == "negative"
             own = replace(own, needs_labels_on=tuple(SIDES) * (self.series != "value"))
+            if model.classes:  # Which class people want says nothing of a score.
+                own = replace(own, unstated=Unstated(value=SCORE))
+            elif not model.has_direction:
+                own = replace(own, unstated=Unstated())
         else:
             value = model.values.get(of, Value())
             lower = value.favourable == "lower"
             own = replace(own, number=value_number(of), among=value.among, value_unit=value.unit)
+            if value.favourable is None:
+                own = replace(own, unstated=Unstated(value=of))
         return [replace(own, lower_is_better=lower or self.lower_is_better)]
+
+    def other_reading(self) -> Metric:
+        if self.series == "absolute_error":
+            return self
+        return replace(self, lower_is_better=not self.lower_is_better)
 
     def misfit(self, model: Model, of: str | None) -> str | None:
         if of in model.values:

@@ -14,10 +14,11 @@ from fairgauge.mitigate.charts import frontier_chart
 from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
+from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import blocks, most_urgent, number, who
+from fairgauge.report.blocks import blocks, is_unsure, most_urgent, number, who
 from fairgauge.report.canvas import Chart
 from fairgauge.report.flat import as_json
 
@@ -93,6 +94,7 @@ class Experiment:
             frontier=self._frontier,
             sheets=experiment_sheets(self.results),
             policies=self._policies,
+            verdicts=verdicts,
             sections=[(block, pages.gap_charts(block)) for block in blocks(verdicts)],
         )
 
@@ -123,6 +125,9 @@ class Experiment:
                 f"validation rows, of {count:,} tried."
             )
             yield f"{_ON_TEST[trial['test']['status']]} {self._outside('test')}".strip()
+            if unsure := sum(map(is_unsure, results["verdicts"]["test"])):
+                checks = "1 check is" if unsure == 1 else f"{unsure:,} checks are"
+                yield f"On those rows, {checks} {NOT_ASSURED}."
             yield self._on_test(self.chosen)
             yield from self._cost()
             if trial["test"]["intervals"]["accuracy"][0] <= results["accuracy_of_guessing"]:

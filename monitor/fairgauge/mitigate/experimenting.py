@@ -66,9 +66,12 @@ def experiment(
     on where it stopped. Raises `fairgauge.InputError` for anything that the caller can fix.
     """
     name, asked = read_settings(reading)
-    favourable, seed = favourable or asked.model.favourable, check_seed(seed)
+    seed = check_seed(seed)
+    if favourable is None and asked.model.favourable and not asked.model.classes:
+        favourable = asked.model.favourable_side
     check_choice("--size", size, tuple(SIZES))
-    check_choice("--favourable", favourable, get_args(Favourable))
+    if favourable is not None:
+        check_choice("--favourable", favourable, get_args(Favourable))
     check_count("--jobs", 1 if jobs is None else jobs, 1)
     wanted = listed(methods)
     tried = _methods(wanted)
@@ -132,7 +135,8 @@ def experiment(
     }
     audit = ["fairgauge", "audit", str(folder.path / CHOSEN / PREDICTIONS["test"])]
     audit += ["--rules", str(rules), *(["--model", name] if name else [])]
-    audit += ["--favourable", favourable] * (favourable == "negative")
+    if favourable:
+        audit += ["--favourable", favourable]
     results["audit_command"] = shlex.join(audit) if results["chosen"] else None
     return Experiment(results, folder, policies)
 

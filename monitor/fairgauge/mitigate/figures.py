@@ -47,13 +47,14 @@ class Judge:
     """The first is the one being corrected."""
     policies: Sequence[Policy]
     model: str
-    favourable: Favourable
+    favourable: Favourable | None
 
     def verdicts(self, counts: Counts) -> list[Any]:
         return [verdict for policy in self.policies for verdict in self._judge(policy, counts)]
 
     def _judge(self, policy: Policy, counts: Counts) -> list[Any]:
-        return judge_whole(policy, self.model, Model(favourable=self.favourable), counts)
+        model = Model(favourable=self.favourable) if self.favourable else Model()
+        return judge_whole(policy, self.model, model, counts)
 
     def figures(self, counts: Counts) -> Described:
         rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]

@@ -10,6 +10,7 @@ from fairgauge.base.limits import MAX_DOCUMENT_BYTES
 from fairgauge.config.documents import parse_document
 from fairgauge.config.service import SQLITE_PREFIX, Config, checked_store, unused_secret
 from fairgauge.policy.alerts.backtest import stages
+from fairgauge.policy.spec.limits import refuse_unbreakable_limits
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.policy.spec.versions import PolicyFile, refuse_clashes
 
@@ -82,6 +83,8 @@ def parse_policies(path: Path, texts: dict[str, str]) -> list[PolicyFile]:
         raise InputError(f"{path}: no policy files (*.yaml) in this folder")
     files = [PolicyFile.parse(text, source) for source, text in texts.items()]
     refuse_clashes(files)
+    for file in files:
+        refuse_unbreakable_limits(file)
     return files
 
 

@@ -17,6 +17,7 @@ from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, tie_in_words
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 from fairgauge.report.counted import CountedRun
+from fairgauge.report.differences import differences, options_to_add
 from fairgauge.report.disadvantages import disadvantages
 from fairgauge.report.gate import Gate
 
@@ -87,7 +88,6 @@ class Findings:
     notices: Sequence[str]
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
     gate: Gate | None = None
-    is_favourable_stated: bool = True
 
     @property
     def recorded_groupings(self) -> list[GroupKey]:
@@ -139,17 +139,16 @@ class Findings:
 
     @cached_property
     def disadvantages(self) -> list[Described]:
-        return disadvantages(self.verdicts, self.favourable if self.is_favourable_stated else None)
+        return disadvantages(self.verdicts, self.favourable)
+
+    @cached_property
+    def differences(self) -> list[Described]:
+        return differences(self.verdicts)
 
     @property
-    def assumption(self) -> str | None:
-        """What the list of disadvantages rests on, if nobody has said what people want."""
-        if self.is_favourable_stated or not (self.disadvantages and self.has_decisions):
-            return None
-        return (
-            "This takes a positive decision to be what people want, and more errors to be worse. "
-            "If a positive decision is a flag, such as high risk, add --favourable negative."
-        )
+    def advice(self) -> list[str]:
+        """What to state, so that the differences can be held against one side."""
+        return options_to_add(self.differences, self.definition)
 
     @property
     def scope(self) -> str:
@@ -165,6 +164,8 @@ class Findings:
         rates = (
             ("selection_rate", *_OF_CLASSES * self.labelled) if model.classes else self.metrics[1:]
         )
+        if len(model.favourable_classes) > 1:  # No single class then says who is worse off.
+            rates = ("favourable_rate", *rates)
         for metric in (*rates, *["exposure"] * bool(model.rank)):
             is_estimated = metric in SUPERVISED and self.runs[0].learning is not None
             yield {"metric": metric, **(band.settings if is_estimated else by_ratio)}
@@ -258,6 +259,7 @@ class Findings:
             "source": self.source,
             "where": self.where,
             "disadvantages": self.disadvantages,
+            "differences": self.differences,
             "models": [
                 {
                     "model": run.model,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairgauge.measure.metrics import METRICS, title
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
-from fairgauge.policy.evaluate.wording import capitalized, limits_in_words, places_for
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized, limits_in_words, places_for
 
 _FIGURES: dict[Compared, str] = {
     "ratio": "Ratio",
@@ -28,9 +28,11 @@ def amount(value: float | None, *beside: float | None) -> str:
 
 
 def metric_title(verdict: VerdictRecord) -> str:
-    classes = verdict.get("class", ())
-    classes = [classes] if isinstance(classes, str) else classes
-    return title(verdict["metric"], verdict.get("of"), classes, verdict.get("estimated", False))
+    classes = classes_of(verdict)
+    metric = verdict["metric"]
+    if metric == "favourable_rate" and not verdict.get("direction_known", True):
+        metric = "selection_rate"
+    return title(metric, verdict.get("of"), classes, verdict.get("estimated", False))
 
 
 def is_mean(verdict: VerdictRecord) -> bool:
@@ -107,6 +109,17 @@ def most_urgent(verdicts: Iterable[VerdictRecord]) -> list[VerdictRecord]:
 def status_counts(verdicts: Iterable[VerdictRecord]) -> dict[str, int]:
     counts = Counter(verdict["status"] for verdict in verdicts if verdict["limits"])
     return {status: counts[status] for status in WORST_FIRST}
+
+
+def is_unsure(verdict: VerdictRecord) -> bool:
+    """Whether it is an `ok` that is not assured."""
+    return verdict.get("assured") is False
+
+
+def unsure_in_words(verdicts: Iterable[VerdictRecord]) -> str:
+    """What follows a count of `ok`s, if some of them are not assured."""
+    count = sum(map(is_unsure, verdicts))
+    return f" ({count:,} {NOT_ASSURED})" if count else ""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
-from fairgauge.config.model import Model
+from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
 from fairgauge.counts.losses import LossBreakdown
@@ -40,6 +40,29 @@ _CIRCUMSTANCES = {1: _FIRST_FORMAT, 2: _FORMATS_2_AND_3, 3: _FORMATS_2_AND_3}
 _WORDING = ("summary", "reason")
 _KINDS = ("values", "classes", "rank")
 _DURATIONS = ("bucket", "label_wait", "rescored_every")
+
+
+class _ModelUpToFormat3(Model):
+    """Its `favourable` is a side, even where a class has that name."""
+
+    @property
+    def favourable_classes(self) -> tuple[str, ...]:
+        return ()
+
+
+def _read_model(settings: dict[str, Any], format_: int) -> Model:
+    if format_ > 3:
+        return Model.model_validate(settings)
+    values = settings.get("values", {})
+    values = {name: {"favourable": "higher"} | value for name, value in values.items()}
+    return _ModelUpToFormat3.model_validate(settings | {"values": values})
+
+
+def _drop_assumed_sides(verdicts: list[dict[str, Any]], models: dict[str, Model]) -> None:
+    """Up to format 3, every class was taken to be wanted. That is no finding of the counts."""
+    for verdict in verdicts:
+        if models[verdict["model"]].classes and verdict.get("of") in (None, SCORE):
+            verdict.pop("worse_off", None)
 
 
 def _json(content: Any) -> bytes:
@@ -165,12 +188,14 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
         if unlabelled := model.get("unlabelled"):
             settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
         settings |= {key: f"{model[key]}s" for key in _DURATIONS if model.get(key)}
-        models[name] = Model.model_validate(settings)
+        models[name] = _read_model(settings, about["format"])
         paths = {family: f"{kind}-{model['number']}.csv" for family, kind in TABLES.items()}
         rows = {f: _read_csv(files[path], f) for f, path in paths.items() if path in files}
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
         cells = [tuple(cell.items()) for cell in model["cells"]]
         counts[name] = Counts(cells, signs=signs).with_rows(rows)
+    if about["format"] <= 3:
+        _drop_assumed_sides(stated["verdicts"], models)
     stages = [
         PolicyStage(PolicyFile.parse(files[name := stage.pop("file")].decode(), name), **stage)
         for stage in about["stages"]

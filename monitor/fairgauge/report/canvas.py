@@ -17,6 +17,7 @@ MARKS = {
     "breach": ("X", "#b3261e", 9),
     "watch": ("^", "#9a6700", 7),
     "ok": ("o", "#1b6e3c", 6),
+    "unsure": ("o", GREY, 6),
     "reported": ("s", GREY, 5),
     "unknown": ("$?$", GREY, 7),
 }

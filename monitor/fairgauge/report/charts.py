@@ -7,12 +7,13 @@ from typing import Any
 
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
-from fairgauge.policy.evaluate.wording import capitalized
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
 from fairgauge.report.blocks import (
     Block,
     blocks,
     figure_text,
     is_favoured,
+    is_unsure,
     metric_title,
     most_urgent,
     short_name,
@@ -55,7 +56,8 @@ def _unadjusted(verdict: VerdictRecord) -> float | None:
 def _mark(axes: Any, x: float, y: float, status: str) -> Any:
     marker, colour, size = MARKS[status]
     style = {"marker": marker, "color": colour, "markersize": size, "linestyle": "none"}
-    return axes.plot(x, y, label=status, clip_on=False, zorder=3, **style)[0]
+    name = NOT_ASSURED if status == "unsure" else status
+    return axes.plot(x, y, label=name, clip_on=False, zorder=3, **style)[0]
 
 
 def summary_chart(verdicts: Sequence[VerdictRecord]) -> Chart:
@@ -78,10 +80,10 @@ def summary_chart(verdicts: Sequence[VerdictRecord]) -> Chart:
         return "\n".join(filter(None, [label(", ".join(parts)), label(metric_title(first))]))
 
     height = 0.45 + sum(0.45 + 0.42 * len(own) for own in rows)
-    with drawing("The widest gap of each attribute, and who is worse off", height) as (
-        chart,
-        whole,
-    ):
+    heading = "The widest gap of each attribute"
+    if all(v.get("direction_known", True) for block in limited for v in block.verdicts):
+        heading += ", and who is worse off"
+    with drawing(heading, height) as (chart, whole):
         whole.remove()
         heights = [len(own) or 1 for own in rows]
         grid = chart.figure.subplots(len(panels), squeeze=False, height_ratios=heights)
@@ -107,6 +109,9 @@ def _cell(axes: Any, column: int, row: int, verdicts: list[VerdictRecord], width
     unknown = sum(verdict["status"] == "unknown" for verdict in verdicts)
     if unknown and status == "ok":
         status = "partly judged"
+    unsure = [verdict for verdict in verdicts if is_unsure(verdict)]
+    if unsure and status == "ok":
+        worst, figure, status = unsure[0], unsure[0][unsure[0]["compared"]], "ok, not sure"
     fill = _FILLS.get(status, "#eef0f2")
     edge = {"edgecolor": INK, "linewidth": 1.2} if status == "breach" else {}
     axes.barh(row, 0.97, 0.9, column - 0.485, color=fill, **edge)
@@ -161,6 +166,8 @@ def disparity_chart(block: Block) -> Chart:
             if status == "unknown":
                 axes.text(left + pad / 4, row, "not judged", color=GREY, va="center", fontsize=8)
                 continue
+            if is_unsure(verdict):
+                status = "unsure"
             if verdict["interval"]:
                 start, end = verdict["interval"]
                 axes.hlines(row, start, right if end is None else end, MARKS[status][1], lw=1.3)
@@ -186,7 +193,7 @@ def disparity_chart(block: Block) -> Chart:
             axes.set_xlabel(f"how much wider the gap is than that of {label(champion)}")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="y", color="#eceef0", linewidth=0.5)
-        order = (*WORST_FIRST, "reported", "unadjusted", "band")
+        order = (*WORST_FIRST, "unsure", "reported", "unadjusted", "band")
         if handles:
             legend(axes, [handles[key] for key in order if key in handles])
     return chart

@@ -30,7 +30,7 @@ def flatten(item: Mapping[str, Any]) -> Described:
                 row[f"{metric}_low"], row[f"{metric}_high"] = interval or (None, None)
         elif name in ("interval", "allowed"):
             row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
-        elif name in ("by", "group", "reference") and isinstance(value, list | dict):
+        elif name in ("by", "group", "reference", "higher") and isinstance(value, list | dict):
             row[name] = join_values(value.values() if isinstance(value, dict) else value)
         elif name == "segment":
             row[name] = join_pairs(value)

@@ -53,6 +53,7 @@ class Gate(NamedTuple):
             "version": "gate",
             "champion": self.champion,
             "status": status,
+            "assured": True if status == "ok" else None,  # A gate has no interval.
             "reason": reason,
             "summary": capitalized(text),
             "compared": "change",

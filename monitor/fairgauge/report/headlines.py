@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.report.audit import Findings
-from fairgauge.report.blocks import status_counts
+from fairgauge.report.blocks import is_unsure, status_counts
 from fairgauge.report.period import PeriodReport
 
 
@@ -12,7 +13,7 @@ def audit_headline(findings: Findings) -> str:
     rows = sum(run.rows for run in findings.runs)
     rejected = sum(sum(run.rejected.values()) for run in findings.runs)
     lost = f" {rejected:,} of {rows:,} rows could not be read, and are not counted."
-    return _headline(findings.verdicts) + lost * bool(rejected)
+    return _headline(findings.verdicts) + lost * bool(rejected) + _not_assured(findings.verdicts)
 
 
 def period_headline(record: PeriodReport) -> str:
@@ -26,11 +27,16 @@ def period_headline(record: PeriodReport) -> str:
         text += f" {_counted(rejected, 'event')} rejected."
     if repairs := record.feed.get("repairs"):
         text += f" {_counted(len(repairs), 'repair')} made to the recorded decisions."
-    return text
+    return text + _not_assured(record.verdicts)
 
 
 def _counted(count: int, noun: str) -> str:
     return f"1 {noun} was" if count == 1 else f"{count:,} {noun}s were"
+
+
+def _not_assured(verdicts: Sequence[VerdictRecord]) -> str:
+    unsure = sum(map(is_unsure, verdicts))
+    return f" {_counted(unsure, 'check')} {NOT_ASSURED}." if unsure else ""
 
 
 def _headline(verdicts: Sequence[VerdictRecord]) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import jinja2
 
 from fairgauge.base.times import DAY, format_time, parse_time, to_datetime
-from fairgauge.config.model import SCORE, Model
+from fairgauge.config.model import SCORE, Favourable, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.records import VerdictRecord
-from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, format_moment
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
@@ -65,6 +65,8 @@ def _environment() -> jinja2.Environment:
         "iso": format_time,
         "is_past_limit": layout.is_interval_past_limit,
     }
+    environment.tests |= {"unsure": layout.is_unsure, "favoured": layout.is_favoured}
+    environment.globals["not_assured"] = NOT_ASSURED
     assert environment.loader is not None
     script = environment.loader.get_source(environment, "refresh.js")[0]
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -170,6 +172,10 @@ def period_page(record: PeriodReport) -> str:
     )
 
 
+def _stated_side(model: Model) -> Favourable | None:
+    return model.favourable_side if model.has_direction else None
+
+
 def period_ll144_page(record: PeriodReport, min_group_share: float | None) -> str:
     models, policies = [], [stage.file.policy for stage in record.stages]
     for name, model in record.models.items():
@@ -177,7 +183,7 @@ def period_ll144_page(record: PeriodReport, min_group_share: float | None) -> st
         tables = impact_tables(
             record.in_period(name), [*model.attributes], model.favourable_side, share
         )
-        models.append((name, False, model.favourable_side, tables))
+        models.append((name, False, _stated_side(model), tables))
     source = "decisions from {} up to {}".format(*map(format_moment, record.period))
     return render("ll144.html", source=source, now=record.made_at, notes=[], models=models)
 
@@ -192,6 +198,6 @@ def audit_ll144_page(findings: Findings, now: float) -> str:
         tables = impact_tables(
             run.counts, names, "positive" if scored else findings.favourable, share
         )
-        models.append((run.model, scored, findings.favourable, tables))
+        models.append((run.model, scored, _stated_side(run.definition), tables))
     notes = [n for n in findings.reading_notes if n not in (*findings.notices, *findings.ties)]
     return render("ll144.html", source=findings.scope, now=now, notes=notes, models=models)

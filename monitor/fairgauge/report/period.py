@@ -22,7 +22,8 @@ from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
-from fairgauge.report.disadvantages import disadvantages
+from fairgauge.report.differences import differences, lines_to_add, without_assumption
+from fairgauge.report.disadvantages import disadvantages_by_model
 from fairgauge.report.unwatched import unwatched
 
 
@@ -105,18 +106,27 @@ class PeriodReport:
         return [describe(verdict, recent=False) for verdict in all_verdicts(self._assessments())]
 
     @cached_property
-    def disadvantages(self) -> list[Described]:
+    def _with_fired(self) -> list[VerdictRecord]:
         """The period's average can hide a short breach, so what alerts fired on counts too."""
-        fired = [v for alert in self.alerts if alert["fired_at"] for v in alert["verdicts"]]
-        found = (
-            each
-            for name, model in self.models.items()
-            for each in disadvantages(
-                (verdict for verdict in self.verdicts + fired if verdict["model"] == name),
-                model.favourable_side if model.favourable else None,
-            )
-        )
-        return sorted(found, key=lambda each: (each["status"] != "breach", -(each["people"] or 0)))
+        return self.verdicts + [
+            without_assumption(verdict, self.models[verdict["model"]])
+            for alert in self.alerts
+            for verdict in alert["verdicts"]
+            if alert["fired_at"] and verdict["model"] in self.models
+        ]
+
+    @cached_property
+    def disadvantages(self) -> list[Described]:
+        return disadvantages_by_model(self._with_fired, self.models)
+
+    @cached_property
+    def differences(self) -> list[Described]:
+        return differences(self._with_fired)
+
+    @property
+    def advice(self) -> list[str]:
+        """What to state, so that the differences can be held against one side."""
+        return lines_to_add(self.differences, self.models)
 
     @cached_property
     def unwatched(self) -> list[Described]:
@@ -148,6 +158,7 @@ class PeriodReport:
             "made_at": format_time(self.made_at),
             "hindsight": True,
             "disadvantages": self.disadvantages,
+            "differences": self.differences,
             "unwatched": self.unwatched,
             "policies": [s.describe() | {"changes": self.changes(s)} for s in self.stages],
             "groups": self.groups,

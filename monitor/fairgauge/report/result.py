@@ -65,6 +65,11 @@ class Audit:
         return [each["summary"] for each in self._findings.disadvantages]
 
     @property
+    def differences(self) -> list[str]:
+        """The same where `favourable` is not given: these say only who is higher."""
+        return [each["summary"] for each in self._findings.differences]
+
+    @property
     def breached(self) -> bool:
         return any(verdict["status"] == "breach" for verdict in self._findings.verdicts)
 

@@ -17,11 +17,11 @@ from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
 from fairgauge.policy.evaluate.judgement import UNKNOWN
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import allowed, capitalized
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.report.blocks import Block, metric_title, most_urgent, short_name, who
+from fairgauge.report.blocks import Block, most_urgent, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
 from fairgauge.report.charts import AXIS_WORDS
 
@@ -64,9 +64,8 @@ def rule_trend(
     """
     name, rule = block.first["model"], find_rule(policy, block.first["rule"])
     assert rule is not None
-    metric = next(
-        each for each in rule.metrics_for(model) if each.title == metric_title(block.first)
-    )
+    rule = rule.for_classes(classes_of(block.first))
+    metric = rule.metric_named(block.first["metric"], model)
     # A reference's own line would be flat.
     subjects = [
         v
@@ -82,7 +81,8 @@ def rule_trend(
         if not during.any():
             continue
         # Where no such rule was in force, the line is drawn as the block's sees it, with no limit.
-        if then and then.models([name]) and metric.title in _titles(then, model):
+        then = then and then.for_classes(metric.classes)
+        if then and then.models([name]) and _judges(then, model, metric):
             bounds[during] = np.array(allowed(then, compared, metric), float)
         else:
             then = rule
@@ -110,8 +110,9 @@ def rule_trend(
     return Trend(heading + more, AXIS_WORDS[compared], times, drawn, bounds, switches, outcomes)
 
 
-def _titles(rule: Rule, model: Model) -> list[str]:
-    return [metric.title for metric in rule.metrics_for(model)]
+def _judges(rule: Rule, model: Model, metric: Metric) -> bool:
+    wanted = metric.name, metric.title
+    return any((each.name, each.title) == wanted for each in rule.metrics_for(model))
 
 
 def _figures(
@@ -129,8 +130,8 @@ def _figures(
         return found
     if compared != "value" and (compared == "change") != rule.is_drift:
         return found
-    name, title = shown[0]["model"], metric_title(shown[0]).removeprefix("estimated ")
-    index = [own.removeprefix("estimated ") for own in _titles(rule, model)].index(title)
+    name = shown[0]["model"]
+    index = rule.metrics_for(model).index(rule.metric_named(shown[0]["metric"], model))
     # Segments are judged apart, so those that are not drawn need not be judged at all.
     drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
     only = rule.model_copy(

@@ -15,7 +15,7 @@ from fairgauge.base.times import Period
 from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN, WATCH
+from fairgauge.policy.evaluate.judgement import BREACH, OK, UNKNOWN, WATCH
 from fairgauge.policy.evaluate.ranking import Ranking
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
@@ -53,6 +53,12 @@ class Listing:
 
     def __len__(self) -> int:
         return len(self._indexes)
+
+    @cached_property
+    def unsure(self) -> int:
+        """How many of its `ok`s are not assured."""
+        judgements = (each.judgements[self._metric] for each in self._ranking.assessments)
+        return sum(int(((each.status == OK) & ~each.assured).sum()) for each in judgements)
 
     @cached_property
     def _worst_first(self) -> Ints:
@@ -138,6 +144,11 @@ class Standing:
     def counts(self) -> dict[str, int]:
         """The verdicts of rules that have a limit, by status."""
         return {s: sum(listing.counts[s] for listing in self._limited) for s in WORST_FIRST}
+
+    @property
+    def unsure(self) -> list[Listing]:
+        """Those that have an `ok` which is not assured."""
+        return [listing for listing in self._limited if listing.unsure]
 
     @property
     def state(self) -> str:

@@ -156,6 +156,7 @@ class Assessment:
             critical_z=None if judgement.critical is None else judgement.critical.item(row),
             whole_period=table.periods.whole,
             design_effect=None if effects is None else float(comparison.dependence(row, span)),
+            assured=judgement.assured.item(row, group) if status == "ok" else None,
             tied=comparison.tied_with_reference(row) if compares else (),
         )  # fmt: skip
 

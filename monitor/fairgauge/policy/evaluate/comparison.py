@@ -115,6 +115,12 @@ class Comparison:
         part.doubts = [Doubt(where[rows], why) for where, why in self.doubts]
         return part
 
+    def of_metric(self, metric: Metric) -> "Comparison":
+        """The same comparison of another metric that reads the same sums."""
+        other = Comparison(self.rule, self.table, metric, repeats=self.repeats)
+        other.design_effect = self.design_effect
+        return other
+
     @property
     def contains_group(self) -> bool:
         """Whether a test must take the group's own people out of the reference.
@@ -157,6 +163,12 @@ class Comparison:
         table, wanted = self.table, self.wanted
         columns = range(len(table.groups))
         return np.array([*(not wanted or matches(table.group(n), wanted) for n in columns), False])
+
+    @property
+    def chance_picks_reference(self) -> bool:
+        """Whether chance decides who the reference is, so that any group may be the true one."""
+        rule = self.rule
+        return rule.reference not in ("largest", "overall") and not (self.wanted or rule.is_drift)
 
     @property
     def picks_lowest(self) -> bool:

@@ -3,17 +3,27 @@
 from fairgauge.policy.evaluate.records import WorseOff
 from fairgauge.policy.evaluate.verdict import Verdict
 
-# These say who the people are or what is known of them, and not how they were treated.
-_NEUTRAL = ("prevalence", "label_coverage")
+
+def _gap(verdict: Verdict) -> float | None:
+    """The group's figure less its reference's, where that is what was judged."""
+    if verdict.status == "unknown" or verdict.compared in ("change", "value"):
+        return None
+    return None if verdict.metric.of_everyone else verdict.shown.difference
+
+
+def higher(verdict: Verdict) -> dict[str, str] | str | None:
+    """Of a group and its reference, the one with the higher figure. That is no judgement."""
+    if not (gap := _gap(verdict)):
+        return None
+    return verdict.group if gap > 0 else verdict.shown.reference or "overall"
 
 
 def worse_off(verdict: Verdict) -> WorseOff | None:
+    """None unless there is a gap, and it is known which way is better."""
     reading, metric = verdict.shown, verdict.metric
-    if verdict.status == "unknown" or verdict.compared in ("change", "value"):
+    if metric.unstated or not metric.says_who_is_worse_off:
         return None
-    if metric.of_everyone or metric.name in _NEUTRAL:
-        return None
-    if reading.reference is None or not (gap := reading.difference):
+    if reading.reference is None or not (gap := _gap(verdict)):
         return None
     # A rule with a direction has said for itself which way is worse.
     is_turned = metric.errs_in_favour and verdict.rule.direction != "adverse"

@@ -130,13 +130,7 @@ def _z(
 
 def _searches_pairs(comparison: Comparison) -> bool:
     """Under `control_for` each pair has figures of its own, so none can be ruled out cheaply."""
-    return _chance_picks_reference(comparison) and not comparison.strata
-
-
-def _chance_picks_reference(comparison: Comparison) -> bool:
-    """Whether chance decides who the reference is, so that any group may be the true one."""
-    rule = comparison.rule
-    return rule.reference not in ("largest", "overall") and not (comparison.wanted or rule.is_drift)
+    return comparison.chance_picks_reference and not comparison.strata
 
 
 def _faces_reference(comparison: Comparison, side: Side) -> bool:
@@ -155,7 +149,7 @@ def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, I
         return _suspect_pairs(comparison, side, subjects, floor)
     row, span, group = np.nonzero(subjects)
     other = comparison.reference[row]
-    if comparison.strata and _chance_picks_reference(comparison):
+    if comparison.strata and comparison.chance_picks_reference:
         surest = comparison.pick_reference(surest=True)[row]
         also = (surest != other) & comparison.strata.share_enough(row, span, group, surest)
         row, span, group = (np.append(index, index[also]) for index in (row, span, group))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.policy.evaluate.assurance import intervals_inside
 from fairgauge.policy.evaluate.comparison import Comparison, some_rows
 from fairgauge.policy.evaluate.evidence import clearly_inside, weigh
 from fairgauge.policy.evaluate.sides import Pair
@@ -66,6 +67,11 @@ class Judgement:
         if self.evidence:
             recovered = clearly_inside(self.comparison, recovered & ~self.evidence.suspect)
         return np.where(recovered, Signal.RECOVERED, signal)
+
+    @cached_property
+    def assured(self) -> Bools:
+        """Whether a group is `ok`, with 95% intervals that reach past no limit."""
+        return intervals_inside(self.comparison, self.status == OK)
 
     def _sides_passed(self) -> Ints:
         """The first side that the whole window's estimate is past, or WITHIN."""

@@ -79,6 +79,9 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     critical_z: float | None
     window: str | None
     span: str | None
+    assured: NotRequired[bool | None]
+    direction_known: NotRequired[bool]
+    higher: NotRequired[dict[str, str] | str | None]
     worse_off: NotRequired[WorseOff | None]
     champion: NotRequired[str]
     of: NotRequired[str]
@@ -90,6 +93,12 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     estimated: NotRequired[bool]
     estimator: NotRequired[str]
     estimates: NotRequired[dict[str, ByEstimator]]
+
+
+def classes_of(verdict: VerdictRecord) -> tuple[str, ...]:
+    """The classes that a verdict sets against the rest."""
+    classes = verdict.get("class", ())
+    return (classes,) if isinstance(classes, str) else tuple(classes)
 
 
 class LogRecord(TypedDict):

@@ -109,6 +109,8 @@ class Verdict:
     """It is of a whole file or a report's period, not of the rule's window."""
     design_effect: float | None = None
     """For a ranking or rescoring: its variances over those of independent rows."""
+    assured: bool | None = None
+    """For an `ok`: whether the 95% intervals are within the limits too."""
     tied: Sequence[dict[str, str]] = ()
     """The groups that are as large as the reference, if that was picked for being the largest."""
 

@@ -11,11 +11,13 @@ from fairgauge.measure.grouping import defined, describe_counts
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import Rate, RateMetric
 from fairgauge.measure.values import ValueMetric
-from fairgauge.policy.evaluate.disadvantage import worse_off
+from fairgauge.policy.evaluate.disadvantage import higher, worse_off
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
 from fairgauge.policy.spec.rules import LIMITS, FixedPeriod, Rule
+
+NOT_ASSURED = "within the limit, too few people to be sure"
 
 
 def format_limit(limit: Fraction | float) -> str:
@@ -269,6 +271,8 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
         text = f"{finding}; {policy} {_demand(verdict)}"
         if verdict.status == "watch":
             text += ", but chance could explain this"
+        elif verdict.assured is False:
+            text += f". This is {NOT_ASSURED}"
         text += _without_control(verdict) + _how_estimated(verdict)
         if verdict.tied:
             text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
@@ -329,6 +333,7 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "group": verdict.group,
         "metric": verdict.metric.name,
         "status": verdict.status,
+        "assured": verdict.assured,
         "reason": verdict.reason,
         "summary": summary(verdict, recent),
         **_figures(verdict, shown),  # type: ignore[typeddict-item]
@@ -343,6 +348,8 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "critical_z": verdict.critical_z,
         "window": None if verdict.whole_period else format_duration(rule.window),
         "span": None if verdict.whole_period else format_duration(shown.end - shown.start),
+        "direction_known": verdict.metric.unstated is None,
+        "higher": higher(verdict),
         "worse_off": worse_off(verdict),
     }
     metric = verdict.metric

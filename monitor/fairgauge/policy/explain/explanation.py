@@ -6,7 +6,7 @@ from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period, parse_time
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.causes import Cause, find_causes
 from fairgauge.policy.explain.gap import Gap
@@ -39,9 +39,7 @@ def explain(
     rule: Rule, model: Model, counts: Counts, verdict: VerdictRecord, period: Period
 ) -> Explanation:
     """For the verdict that an alert fired on."""
-    classes = verdict.get("class", ())
-    own = verdict["metric"], (classes,) if isinstance(classes, str) else tuple(classes)
-    metric = next(m for m in rule.metrics_for(model) if (m.name, m.classes) == own)
+    metric = rule.for_classes(classes_of(verdict)).metric_named(verdict["metric"], model)
     if metric.of_everyone or not metric.is_linear:
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
     buckets = counts.buckets[(counts.buckets >= period[0]) & (counts.buckets < period[1])]

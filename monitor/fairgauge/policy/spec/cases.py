@@ -2,26 +2,26 @@
 
 import math
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, matches
 from fairgauge.base.limits import MAX_MAGNITUDE, MAX_PROBABLE_GROUPS
 from fairgauge.base.times import DAY, format_duration
-from fairgauge.config.documents import KeyedError, Name, Names, Seconds, Section
+from fairgauge.config.documents import KeyedError, Name, Names, Seconds, Section, explain
 from fairgauge.config.model import (
     EXPOSURE,
     SCORE,
     Attribute,
-    Favourable,
     Model,
     Rank,
     Value,
+    Wanted,
     value_number,
 )
 from fairgauge.counts.counts import Counts
@@ -157,7 +157,8 @@ class Case(Section):
 class PolicyTests(Section):
     policy: Name
     """The policy file, from this file's folder."""
-    favourable: Favourable = "positive"
+    favourable: Wanted | None = None
+    """As in a model's settings. By default, that of the configured models."""
     bucket: Annotated[Seconds, Field(gt=0)] = 3600
     probable: Name = "race"
     """The attribute that any `probabilities` are of."""
@@ -169,7 +170,9 @@ class PolicyTests(Section):
     tests: Annotated[tuple[Case, ...], Field(min_length=1)]
 
 
-def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
+def run_case(
+    case: Case, tests: PolicyTests, policy: Policy, configured: Mapping[str, Model]
+) -> list[str]:
     """What went otherwise than expected; empty if the test passes."""
     rules = {rule.name: rule for rule in policy.rules}
     if case.rule not in rules:
@@ -182,7 +185,7 @@ def run_case(case: Case, tests: PolicyTests, policy: Policy) -> list[str]:
             f"rule {rule.name} has no estimate_labels; remove `learning` from the test"
         )
     name = next((name for name in rule.model if name != "*"), "model")
-    model = _model(case, tests)
+    model = _with_directions(_model(case, tests), [configured[n] for n in rule.models(configured)])
     for key, problem in metric_problems(rule, name, model):
         raise InputError(f"rule {rule.name}: {key}: {problem}")
     fixed = [p.end for p in (rule.baseline, rule.estimate_labels) if isinstance(p, FixedPeriod)]
@@ -210,6 +213,28 @@ def _model(case: Case, tests: PolicyTests) -> Model:
         classes=tuple(classes),
         rank=tests.rank or (Rank() if any(row.ranks for row in rows) else None),
     )
+
+
+def _with_directions(model: Model, configured: Sequence[Model]) -> Model:
+    """Each `favourable` that the file leaves out is that of the rule's models, if they agree."""
+
+    def agreed(settings: Iterable[Any]) -> Any:
+        distinct = set(settings)
+        return distinct.pop() if len(distinct) == 1 else None
+
+    alike = [each for each in configured if bool(each.classes) == bool(model.classes)]
+    favourable = model.favourable or agreed(each.favourable for each in alike)
+    if favourable:
+        try:
+            Model(favourable=favourable, classes=model.classes)
+        except ValidationError as error:
+            (key, *_), why = explain(error.errors()[0])
+            raise InputError(f"{key}: {why}") from None
+    values = {}
+    for name, value in model.values.items():
+        ways = (each.values[name].favourable for each in configured if name in each.values)
+        values[name] = value.model_copy(update={"favourable": value.favourable or agreed(ways)})
+    return model.model_copy(update={"favourable": favourable, "values": values})
 
 
 def _counts(case: Case, rule: Rule, model: Model, now: float) -> Counts:

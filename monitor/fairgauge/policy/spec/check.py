@@ -10,6 +10,7 @@ from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.periods import SPAN_DIVISORS
+from fairgauge.policy.spec.limits import unbreakable_limits
 from fairgauge.policy.spec.rules import RollingPeriod, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
@@ -91,9 +92,16 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
             f"names every class of model {name}, which leaves no rest to set them against",
         )
     yield from _estimation_problems(rule, name, model)
+    yield from unbreakable_limits(rule, model)
     metrics = rule.metrics_for(model)
-    if rule.direction == "adverse" and metrics[0].classes and not rule.classes:
-        yield "direction", f"not every class of model {name} can be favourable; name the `class`"
+    if rule.direction == "adverse" and metrics[0].classes:
+        wanted = {fold(spell(each)) for each in model.favourable_classes}
+        named = {fold(spell(each)) for each in rule.classes}
+        if not (wanted or named):
+            fix = "name the `class`, or give the model `favourable`"
+            yield "direction", f"not every class of model {name} can be favourable; {fix}"
+        elif named & wanted and named - wanted:
+            yield "direction", "`class` mixes favourable classes with others, so no way is adverse"
     if (
         rule.min_ratio
         and rule.of in model.values

@@ -70,8 +70,14 @@ def _share(value: object) -> Fraction:
     if not re.fullmatch(r"[\d.]{1,20}([eE]-\d{1,2})?", text) or text.count(".") > 1 or text == ".":
         raise InputError(f"{quote(value)} must be a number from 0 to 1, such as 0.8 for 80%")
     if Fraction(text) > 1:
-        raise InputError(f"{quote(value)} must be from 0 to 1: write 80% as 0.8, 5 points as 0.05")
+        raise InputError(f"{quote(value)} {_not_a_share(Fraction(text))}")
     return Fraction(text)
+
+
+def _not_a_share(number: Fraction) -> str:
+    if 1 < number < 100:
+        return f"must be from 0 to 1: write {float(number):g}% as {float(number / 100):g}"
+    return "must be from 0 to 1: write 80% as 0.8, 5 points as 0.05"
 
 
 def _number(value: object) -> Fraction:
@@ -234,6 +240,14 @@ class Rule(Section):
             return [replace(own, title=title(own.name, estimated=True)) for own in found]
         return found
 
+    def for_classes(self, classes: tuple[str, ...]) -> Self:
+        """The rule for a verdict's classes, which the model's `favourable` may no longer pick."""
+        return self.model_copy(update={"classes": self.classes or classes})
+
+    def metric_named(self, name: str, model: Model) -> Metric:
+        """For a rule that judges one set of classes, or none."""
+        return next(metric for metric in self.metrics_for(model) if metric.name == name)
+
     def families(self, model: Model) -> set[Family]:
         """The sums that it reads."""
         found: set[Family] = {"outcomes", self.metrics_for(model)[0].reads.family}
@@ -310,9 +324,7 @@ class Rule(Section):
         for key, limit in self.limits.items():
             shown = quote(f"{float(limit):g}")
             if not (metric.is_mean or 0 <= limit <= 1):
-                raise KeyedError(
-                    key, f"{shown} must be from 0 to 1: write 80% as 0.8, 5 points as 0.05"
-                )
+                raise KeyedError(key, f"{shown} {_not_a_share(limit)}")
             if limit < 0 and key not in ("min", "max"):
                 raise KeyedError(key, f"{shown} must not be negative; it applies to either side")
         return self

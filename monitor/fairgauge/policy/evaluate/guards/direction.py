@@ -1,5 +1,32 @@
 """Do we know which way is better? The guard on an `ok` that rests on an assumption about it."""
 
-from fairgauge.policy.evaluate.guards.trips import Guard
+from collections.abc import Iterator
 
-GUARDS: tuple[Guard, ...] = ()
+from fairgauge.base.arrays import Bools
+from fairgauge.base.times import ALL_TIME
+from fairgauge.measure.protocol import Unstated
+from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection
+from fairgauge.policy.evaluate.judgement import BREACH, OK, WATCH, Judgement
+from fairgauge.policy.evaluate.unstated import line_to_add, open_question, option_to_add
+
+
+def assumed_direction(seen: Inspection) -> Iterator[GroupTrip]:
+    """While `favourable` is not stated, a group must do as well under the other reading too."""
+    for index, judgement in enumerate(seen.judgements):
+        metric = judgement.comparison.metric
+        if metric.unstated is None or not seen.rule.limits or metric.other_reading() == metric:
+            continue
+        reversed_comparison = judgement.comparison.of_metric(metric.other_reading())
+        status, other = judgement.status, Judgement(reversed_comparison, judgement.critical).status
+        depends = ((status == OK) & (other != OK)) | ((status == WATCH) & (other == BREACH))
+        yield _trip(depends, _reason(seen, metric.unstated), index)
+
+
+def _trip(where: Bools, reason: str, metric: int) -> GroupTrip:
+    return GroupTrip(where, lambda *_: reason, reaches_compared=False, metric=metric)
+
+
+def _reason(seen: Inspection, unstated: Unstated) -> str:
+    is_audit = tuple(edge.item(0) for edge in seen.window) == ALL_TIME
+    fix = option_to_add(unstated) if is_audit else line_to_add(unstated, seen.name)
+    return f"whether it passes depends on {open_question(unstated)}, which is not stated; {fix}"

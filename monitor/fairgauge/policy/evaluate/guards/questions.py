@@ -3,7 +3,7 @@
 Label coverage is not among them: it is asked of each group, in `Comparison`.
 """
 
-from fairgauge.policy.evaluate.guards import complete, current, direction, groups
+from fairgauge.policy.evaluate.guards import complete, current, direction, groups, learning
 from fairgauge.policy.evaluate.guards.trips import Guard
 
 IS_IT_COMPLETE: tuple[Guard, ...] = (
@@ -19,6 +19,11 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     groups.lost_segment,
     groups.lost_reference,
 )
-IS_IT_CURRENT: tuple[Guard, ...] = (current.lag, current.late_counts, current.silent_labels)
-IS_THE_DIRECTION_KNOWN = direction.GUARDS
+IS_IT_CURRENT: tuple[Guard, ...] = (
+    current.lag,
+    current.late_counts,
+    current.silent_labels,
+    learning.unlearnt_version,
+)
+IS_THE_DIRECTION_KNOWN: tuple[Guard, ...] = (direction.assumed_direction,)
 GUARDS = (*IS_IT_COMPLETE, *IS_IT_CURRENT, *IS_THE_DIRECTION_KNOWN)

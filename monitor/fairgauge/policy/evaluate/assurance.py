@@ -1,0 +1,35 @@
+"""Whether there are enough people to be sure of an `ok`."""
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.measure.intervals import upper_ends
+from fairgauge.measure.protocol import Z_95
+from fairgauge.policy.evaluate.comparison import Comparison
+
+_ROUNDING = 1e-12
+
+
+def intervals_inside(comparison: Comparison, asked: Bools) -> Bools:
+    """By row and column, for the groups asked: whether their 95% intervals keep every limit."""
+    inside = asked.copy()
+    for side in comparison.sides:
+        row, group = np.nonzero(inside)
+        other = _compared_with(comparison, row, group)
+        if side.other:
+            row, group, other = (index[other != group] for index in (row, group, other))
+        window = np.zeros_like(row)
+        now, before = comparison.pairs(row, window, group, other)
+        terms = side.independent_terms(now, before, comparison.contains_group)
+        highest = upper_ends(terms, Z_95 * np.sqrt(comparison.dependence(row, window)))
+        inside[row, group] = highest <= float(side.bound) + _ROUNDING
+    return inside
+
+
+def _compared_with(comparison: Comparison, row: Ints, group: Ints) -> Ints:
+    """The reference. A small group that came first by luck is held to the surest group instead."""
+    reference: Ints = comparison.reference[row]
+    # Under `control_for`, the surest group need not share any stratum with the others.
+    if comparison.strata or not comparison.chance_picks_reference:
+        return reference
+    return np.where(group == reference, comparison.pick_reference(surest=True)[row], reference)
