@@ -190,7 +190,7 @@ def test_people_without_the_secrets_can_still_read_and_check(project):
     ("header", "row", "policy", "model"),
     [
         ("outcome", "{class_}", "starter", {"classes": ["approve", "decline", "refer"]}),
-        ("grade,apr", "A,7.{n}", "loan-pricing", {"values": {"apr": {"favourable": "lower"}}}),
+        ("grade,apr", "A,7.{n}", "loan-pricing", {"values": {"apr": {}}}),
         ("job,rank", "j,{n}", "ranking", {"rank": {"field": "rank", "top": 10}}),
         ("score,grade,apr,p_white,p_black", "0.{n},A,7.{n},0.3,0.7", "fair-lending", {}),
     ],

@@ -43,6 +43,12 @@ def init(
         str | None, typer.Option(help="A ready-made one. Without this, they are listed.")
     ] = None,
     model: Annotated[str, typer.Option(help="The model's name.")] = "model",
+    favourable: Annotated[
+        options.Many,
+        options.repeatable(
+            "WHAT", "What people want: positive, negative or a class; higher or lower for a value."
+        ),
+    ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder to write to.")
     ] = Path(),
@@ -50,11 +56,12 @@ def init(
     sheet: options.Sheet = None,
 ) -> None:
     """Write a starting configuration and policy."""
+    from fairgauge.cli.directions import with_directions
     from fairgauge.config.documents import parse_document
     from fairgauge.config.service import Config as Settings
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.workspace.drafting import draft_model
-    from fairgauge.workspace.starter import POLICIES, starting_files
+    from fairgauge.workspace.starter import POLICIES, fit_draft, starting_files
 
     draft = draft_model(file, FileOptions(encoding, sheet)) if file else None
     if policy is None:
@@ -65,6 +72,7 @@ def init(
         policy = typer.prompt("Which one?", fitting) if sys.stdin.isatty() else fitting
         say()
     name = draft.name if draft and draft.name and model == "model" else model
+    draft = with_directions(fit_draft(draft, policy), name, favourable or ())
     files = {output / path: text for path, text in starting_files(name, policy, draft).items()}
     config = output / DEFAULT_CONFIG
     parse_document(Settings, files[config], "the draft")
@@ -75,7 +83,7 @@ def init(
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
         say(f"Wrote {path}")
-    for line in draft.to_check if draft else ():
+    for line in draft.to_check:
         say(f"To check: {line}")
     option = "" if output == Path() else f" --config {config}"
     say(f"Next: fairgauge {f'ingest {file}' if file else 'serve'}{option}")

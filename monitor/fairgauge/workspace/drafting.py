@@ -68,6 +68,10 @@ class Draft:
     """The model's name, if the sample gives it."""
     grade: str | None = None
     """A column that loan-pricing could control for."""
+    compared: list[str] = field(default_factory=list)
+    """Once it is fitted to a policy: the attributes to group by, which no control is among."""
+    decides: bool = True
+    """False for a model that gives only values."""
 
     @property
     def policy(self) -> str:
@@ -146,10 +150,7 @@ def _draft_numbers(columns: dict[str, set[str]], unused: list[str], draft: Draft
     actual, values = _take(numbers, _ACTUAL), dict[str, dict[str, str]]()
     while len(values) < MAX_MODEL_VALUES and (name := _take(numbers, _VALUE)):
         short = loose(name.rpartition(".")[2])
-        spec: dict[str, str] = {} if name == short else {"field": name}
-        spec["favourable"] = "lower" if re.search("apr|rate|premium", short) else "higher"
-        values[short] = spec
-        draft.to_check.append(f"values.{short}.favourable: {spec['favourable']} is a guess.")
+        values[short] = {} if name == short else {"field": name}
     if values:
         draft.model["values"] = values
         next(iter(values.values())).update({"actual": actual} if actual else {})
@@ -167,6 +168,7 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
     decides = bool(draft.model or found.keys() & {"decision", "score"})
     if not decides and "label" in found and _classes(columns[found["label"]]):
         found["decision"] = found.pop("label")  # With nothing decided, it is no label.
+    draft.decides = "values" not in draft.model or bool(found.keys() & {"decision", "score"})
     if "rank" in draft.model and "decision" in found:
         unused.append(found.pop("decision"))
     if "decision" in found and (classes := _classes(columns[found["decision"]])):

@@ -1,5 +1,6 @@
 """A first configuration and policy."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,9 @@ POLICIES = {
     "ranking": "search and matching: who reaches the top, and who is seen",
     "llm-assistant": "an assistant's refusals, and the quality of its answers",
 }
-_USUAL_VALUES = {
-    "loan-pricing": {"apr": {"favourable": "lower"}},
-    "fair-lending": {"apr": {"favourable": "lower", "among": "positive"}},
+_USUAL_VALUES: dict[str, dict[str, dict[str, str]]] = {
+    "loan-pricing": {"apr": {}},
+    "fair-lending": {"apr": {"among": "positive"}},
     "llm-assistant": {"quality": {"among": "some"}},
 }
 
@@ -48,37 +49,43 @@ def _fit_policy(text: str, policy: str, attributes: list[str]) -> str:
     return text.replace("by: [sex, race]", f"by: {_flow(attributes)}")
 
 
-def _fit_model(draft: Draft, policy: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """The model with what the policy needs, and the policy's words that must then change."""
-    model, changes = dict(draft.model), {}
+def _judged_value(model: dict[str, Any], usual: str) -> str:
+    """The model's value that takes the place of a ready-made policy's."""
+    return usual if usual in model["values"] else next(iter(model["values"]))
+
+
+def fit_draft(draft: Draft | None, policy: str) -> Draft:
+    """The draft with what the policy needs. Without a sample, that of a usual model."""
+    if policy not in POLICIES:
+        raise InputError(f"{quote(policy)} is not a ready-made policy; {suggest(policy, POLICIES)}")
+    draft = draft or Draft({"threshold": 0.5, "attributes": {"sex": {}, "race": {}}})
+    model = dict(draft.model)
     if policy == "ranking" and "rank" not in model:
         model = {key: model[key] for key in ("fields", "attributes") if key in model}
         model["rank"] = {"field": "rank", "top": USUAL_TOP}
     if usual := _USUAL_VALUES.get(policy):
         ((name, spec),) = usual.items()
         values = model.setdefault("values", usual)
-        own = name if name in values else next(iter(values))
-        changes[f"of: {name}"] = f"of: {_flow([own])[1:-1]}"
         if policy == "llm-assistant":
-            model["values"] = values | {own: values[own] | spec}
+            judged = _judged_value(model, name)
+            model["values"] = values | {judged: values[judged] | spec}
     if policy == "fair-lending" and not model["attributes"].get("race"):
         model["attributes"] = model["attributes"] | {"race": {"probabilities": _USUAL_RACES}}
     if policy in LENDING:
         grade = {"field": draft.grade} if draft.grade not in (None, "grade") else {}
         model["attributes"] = model["attributes"] | {"grade": grade}
-    return model, changes
+    return replace(draft, model=model, compared=[*draft.model["attributes"]])
 
 
-def starting_files(name: str, policy: str, draft: Draft | None) -> dict[str, str]:
-    """The texts to write, by relative path."""
-    if policy not in POLICIES:
-        raise InputError(f"{quote(policy)} is not a ready-made policy; {suggest(policy, POLICIES)}")
-    draft = draft or Draft({"threshold": 0.5, "attributes": {"sex": {}, "race": {}}})
-    favourable = "negative" if policy in ("risk-flags", "llm-assistant") else "positive"
-    model, changes = _fit_model(draft, policy)
-    models = {"models": {name: {"favourable": favourable, **model}}}
+def starting_files(name: str, policy: str, draft: Draft) -> dict[str, str]:
+    """The texts to write for a fitted draft, by relative path."""
+    model, models = draft.model, {"models": {name: draft.model}}
+    changes = {
+        f"of: {usual}": f"of: {_flow([_judged_value(model, usual)])[1:-1]}"
+        for usual in _USUAL_VALUES.get(policy, ())
+    }
     config = (
-        "".join(f"# To check: {line}\n" for line in draft.to_check)
+        "".join(f"# To check: {' '.join(line.split())}\n" for line in draft.to_check)
         + "listen: 127.0.0.1:8470\nstore: sqlite:///fairgauge.db\nrules: rules/\n\n"
         + "# `favourable` is the decision that people want: negative for fraud or risk flags.\n"
         + yaml.safe_dump(models, sort_keys=False, allow_unicode=True, default_flow_style=None)
@@ -87,13 +94,13 @@ def starting_files(name: str, policy: str, draft: Draft | None) -> dict[str, str
         + '#   - {name: ops, kind: webhook, url: "http://127.0.0.1:9000/hook"}\n'
     )
     original = (ready_made() / f"{policy}.yaml").read_text(encoding="utf-8")
-    fitted = _fit_policy(original, policy, list(draft.model["attributes"]))
+    fitted = _fit_policy(original, policy, draft.compared)
     for old, new in changes.items():
         fitted = fitted.replace(old, new)
     files = {"fairgauge.yaml": config, f"rules/{policy}.yaml": fitted}
     # Its tests are written about sex and race, decisions of yes or no, and its own value.
     is_usual = "classes" not in model and all(old == new for old, new in changes.items())
-    if is_usual and {"sex", "race"} <= draft.model["attributes"].keys():
+    if is_usual and {"sex", "race"} <= set(draft.compared):
         tests = f"{policy}.test.yaml"
         files[f"rules/{tests}"] = (ready_made() / tests).read_text(encoding="utf-8")
     return files
