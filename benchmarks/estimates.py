@@ -25,7 +25,7 @@ _NAMES = [f"{n:02}" for n in range(len(SHARES))]
 _LIKELIEST = [((LIKELIEST, str(n)),) for n in range(len(SHARES))]
 _PROBABLE = {
     "attributes": {"group": {"probabilities": {name: f"p{name}" for name in _NAMES}}},
-    "values": ["price"],
+    "values": {"price": {"favourable": "higher"}},
 }
 _SCORES = np.arange(1, 20) / 20
 _FIXED_REFERENCE = {"reference": {"group": "00"}}

@@ -64,7 +64,10 @@ PLANTED: dict[str, tuple[Plant, tuple[str, str, str] | None]] = {
     "a new version takes all of it": (_release, ("model_version", "1", "rate")),
     "the change is the same everywhere": (_everywhere, None),
 }
-_MODEL = {"attributes": ["age", "channel", "group", "region"], "values": ["price"]}
+_MODEL = {
+    "attributes": ["age", "channel", "group", "region"],
+    "values": {"price": {"favourable": "higher"}},
+}
 _RULE = {"min_ratio": 0.8, "reference": {"group": "0"}}
 KINDS = {
     "a rate": Scenario(_RULE, np.array([BASE_RATE]), model=_MODEL),

@@ -124,7 +124,12 @@ def _standardized_gap(shifts: Floats, variance: float) -> float:
 
 def _price(rule: dict[str, Any], level: Floats, people: People) -> Scenario:
     rule = {"metric": "mean", "of": "price", **rule}
-    return Scenario(rule, level, model={"values": {"price": {"actual": "paid"}}}, people=people)
+    return Scenario(
+        rule,
+        level,
+        model={"values": {"price": {"favourable": "higher", "actual": "paid"}}},
+        people=people,
+    )
 
 
 def _ranking(rule: dict[str, Any], level: Floats) -> Scenario:
@@ -146,7 +151,7 @@ AUC = Scenario({"metric": "auc", "max_difference": 0.05}, levels(_THREE, 0.75, 0
 CLASSES = Scenario(
     _RATIO | {"metric": "selection_rate", "class": "a"},
     BASE_RATE * _LOW,
-    model={"classes": [*"abc"]},
+    model={"classes": [*"abc"], "favourable": "a"},
     people=classed,
 )
 RANKINGS = _ranking(_RATIO, _LOW)

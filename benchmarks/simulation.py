@@ -43,7 +43,8 @@ class Scenario:
 
     @property
     def models(self) -> dict[str, Model]:
-        return {"m": Model.model_validate({"attributes": ["group", "stratum"], **self.model})}
+        usual = {"attributes": ["group", "stratum"], "favourable": "positive"}
+        return {"m": Model.model_validate(usual | self.model)}
 
     def policy(self, **changes: Any) -> PolicyFile:
         rule = {"name": "r", "model": "m", "metric": "favourable_rate", "by": ["group"]}

@@ -17,7 +17,7 @@ ATTRIBUTES = {
     "age": ["18-29", "30-44", "45-59", "60+"],
 }
 CELLS = [dict(zip(ATTRIBUTES, values, strict=True)) for values in product(*ATTRIBUTES.values())]
-MODEL = {"threshold": 0.5, "attributes": list(ATTRIBUTES)}
+MODEL = {"threshold": 0.5, "favourable": "positive", "attributes": list(ATTRIBUTES)}
 RULE = {"by": ["sex", "race", ["sex", "race", "age"]], "min_ratio": 0.8, "evidence": None}
 
 Tally = Counter[tuple[Any, ...]]
