@@ -11,11 +11,16 @@ _GONE_SHARE = 0.25
 _SHRUNK_SHARE = 0.9
 
 
-def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
+def lost_groups(
+    now: Ints, before: Ints, named: Bools, enough: int, risers_are_peers: bool = False
+) -> Bools:
     """By row and group, from the people in a window and in the one before it.
 
     A group that had `enough` people is lost if it is gone, or has clearly shrunk beside the other
     such groups, while the unnamed and new groups have clearly gained half as many or more.
+
+    A group that has doubled, as one does that comes back, is no measure of the others' shrinking.
+    Bundles up to format 3 were made with `risers_are_peers`, and are verified with it.
     """
     traffic = _ratio(now.sum(axis=1, keepdims=True), before.sum(axis=1, keepdims=True))
     usual = before * traffic
@@ -30,8 +35,9 @@ def lost_groups(now: Ints, before: Ints, named: Bools, enough: int) -> Bools:
     if not grown.any():
         return np.zeros(now.shape, bool)
 
+    peers = established if risers_are_peers else established & ~other
     rest_now, rest_before = (
-        (people * established).sum(axis=1, keepdims=True) - people for people in (now, before)
+        (people * peers).sum(axis=1, keepdims=True) - people * peers for people in (now, before)
     )
     pace = _ratio(rest_now, rest_before)
     expected = before * pace

@@ -22,7 +22,7 @@ from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.ranking import NO_GROUP, Ranking
-from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.evaluate.verdict import STATUSES, Verdict
 
 Labels = tuple[str, ...]
 Sample = tuple[str, Labels, float | None]
@@ -103,7 +103,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
     in_order = zip(*(column[order].tolist() for column in entries), strict=True)
     for rank, (position, metric, segment, group) in enumerate(in_order):
         if group == NO_GROUP:
-            samples = groupings[position].nobody(ranking.verdict(order[rank]).segment, metric)
+            samples = groupings[position].nobody(ranking.verdict(order[rank]), metric)
         else:
             samples = groupings[position].group(segment, group, metric)
         most -= len(samples)
@@ -187,9 +187,13 @@ class _GroupingSamples:
             for kind, limit in self._limits.items():
                 yield "limit", (*self._ruled, self._assessment.model, metric, kind), float(limit)
 
-    def nobody(self, segment: dict[str, str], metric: int) -> list[Sample]:
-        """The `unknown` that stands where there is no group to judge."""
-        named = self._assessment.model, join_pairs(self._scope | segment), self._by, ""
+    def nobody(self, verdict: Verdict, metric: int) -> list[Sample]:
+        """The `unknown` that stands where there is no group to judge, or one is absent."""
+        segment, group = (
+            join_pairs(self._scope | verdict.segment),
+            _join((*verdict.group.values(),)),
+        )
+        named = self._assessment.model, segment, self._by, group
         labels = *self._ruled, *named, *self._timing, self._metrics[metric].name, "unknown"
         return [("verdict", labels + self._optional[metric], 1)] if self._limits else []
 

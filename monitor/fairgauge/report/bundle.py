@@ -5,6 +5,7 @@ import io
 import json
 import math
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_duration
 from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
 from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.signs import Signs, as_series
+from fairgauge.counts.volumes import VOLUME_COLUMNS, AcceptedLevel, Volumes
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import complete, current, groups
 from fairgauge.policy.spec.versions import PolicyFile
@@ -31,7 +34,9 @@ _FORMATS_2_AND_3 = Circumstances(
     guards=(
         *(complete.rejected_share, complete.unknown_share, complete.unknown_strata),
         *(complete.missing_values, complete.lost_baseline),
-        *(groups.lost_group, groups.lost_segment, groups.lost_reference),
+        partial(groups.lost_group, risers_are_peers=True),
+        partial(groups.lost_segment, risers_are_peers=True),
+        groups.lost_reference,
         *(current.lag, current.late_counts, current.silent_labels),
     )
 )
@@ -99,6 +104,43 @@ def _read_signs(text: bytes) -> Signs:
     )
 
 
+def _optional_duration(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return "never" if math.isinf(seconds) else format_duration(seconds)
+
+
+def _volumes_as_json(volumes: Volumes) -> bytes:
+    stated = {
+        "columns": VOLUME_COLUMNS,
+        "cells": [dict(cell) for cell in volumes.cells],
+        "by_cell": volumes.by_cell.tolist(),
+        "sources": volumes.sources,
+        "by_source": volumes.by_source.tolist(),
+        "newest": volumes.newest if math.isfinite(volumes.newest) else None,
+        "known_at": volumes.known_at,
+        "accepted": volumes.accepted,
+    }
+    return json.dumps(stated).encode()
+
+
+def _read_volumes(text: bytes) -> Volumes:
+    stated = json.loads(text)
+    by_cell, by_source = (
+        np.array(stated[key], np.int64).reshape(-1, len(VOLUME_COLUMNS))
+        for key in ("by_cell", "by_source")
+    )
+    return Volumes(
+        [tuple(cell.items()) for cell in stated["cells"]],
+        by_cell,
+        stated["sources"],
+        by_source,
+        stated["newest"] or math.inf,
+        stated["known_at"],
+        [AcceptedLevel(at, tuple(attributes)) for at, attributes in stated["accepted"]],
+    )
+
+
 def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
     """Returns the digest of the checksum file, which stands for the whole bundle."""
     if folder.exists() and any(folder.iterdir()):
@@ -111,6 +153,8 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
             if family == "outcomes" or len(counts.rows(family)):
                 files[f"{kind}-{number}.csv"] = _csv(counts, family)
         files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
+        if counts.volumes:
+            files[f"volumes-{number}.json"] = _volumes_as_json(counts.volumes)
         models[name] = {
             "number": number,
             "favourable": model.favourable,
@@ -122,6 +166,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
             },
             "label_wait": model.label_wait,
             "rescored_every": model.rescored_every,
+            "expect_decisions_every": _optional_duration(model.expect_decisions_every),
             **model.model_dump(mode="json", include=set(_KINDS), exclude_defaults=True),
             "cells": [dict(cell) for cell in counts.cells],
         }
@@ -183,7 +228,7 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     circumstances = _CIRCUMSTANCES.get(about["format"], Circumstances())
     models, counts = {}, {}
     for name, model in about["models"].items():
-        keys = "favourable", "attributes", *_KINDS
+        keys = "favourable", "attributes", "expect_decisions_every", *_KINDS
         settings = {key: model[key] for key in keys if model.get(key) is not None}
         if unlabelled := model.get("unlabelled"):
             settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
@@ -193,7 +238,9 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
         rows = {f: _read_csv(files[path], f) for f, path in paths.items() if path in files}
         signs = Signs() if first_format else _read_signs(files[f"signs-{model['number']}.json"])
         cells = [tuple(cell.items()) for cell in model["cells"]]
-        counts[name] = Counts(cells, signs=signs).with_rows(rows)
+        volumes = files.get(f"volumes-{model['number']}.json")
+        seen = _read_volumes(volumes) if volumes else None
+        counts[name] = Counts(cells, signs=signs, volumes=seen).with_rows(rows)
     if about["format"] <= 3:
         _drop_assumed_sides(stated["verdicts"], models)
     stages = [

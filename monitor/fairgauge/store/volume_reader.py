@@ -1,4 +1,4 @@
-"""Reads volumes back, with cells that hold only the attributes that are asked for."""
+"""Reads volumes back, with cells that hold only the attributes that rules have asked for."""
 
 import math
 import threading
@@ -133,8 +133,9 @@ class VolumeReader:
             stamps = _stamps(connection, stored, times)
             with self._lock:
                 kept = self._kept.get(name)
-                if kept is None or kept.attributes != frozenset(attributes):
-                    kept = self._kept[name] = _Kept(self._models[name], frozenset(attributes))
+                if kept is None or not kept.attributes.issuperset(attributes):
+                    wanted = frozenset(attributes).union(kept.attributes if kept else ())
+                    kept = self._kept[name] = _Kept(self._models[name], wanted)
                 kept.update(connection, stored, stamps)
                 cells, by_cell = [*kept.cells], kept.by_cell
                 sources, by_source = [*kept.sources], kept.by_source

@@ -69,6 +69,14 @@ def find_lapses(streams: Streams, times: Floats, expected: Expectation) -> Itera
                 yield lapse._replace(times=indexes[lapse.times])
 
 
+def allowed_silence(model: Streams, now: float, expected: Expectation) -> float | None:
+    """For how long after its newest decision a model may be silent. None if it has made none."""
+    history = model.remembered_on(math.ceil(now / model.day) - 1)
+    if not history.decisions.size:
+        return None
+    return _Falls(history, np.array([0]), np.array([now]), expected).allowed_silence(0)
+
+
 def accept_lapses(streams: Streams, at: float, expected: Expectation) -> Streams:
     """The streams that have lapsed at that time start afresh, from the day on which they fell.
 
@@ -132,8 +140,7 @@ class _Falls:
         self._levels = history.usual_levels(decisions)
         self._pace = self._peers_pace()
         self._is_thin = self._thin_days()
-        seen = _last_seen(history, streams, np.ones(decisions.shape, bool), times)
-        self._seen = np.minimum(seen, expected.newest)
+        self._seen = _last_seen(history, streams, np.ones(decisions.shape, bool), times)
         self._flowed = _last_seen(history, streams, ~self._is_thin, times)
 
     def _peers_pace(self) -> Floats:
@@ -173,7 +180,8 @@ class _Falls:
     def lapses(self) -> Iterator[Lapse]:
         """Learning a stream's pauses is slow, so it is left for those that seem overdue."""
         history, times, shortest = self._history, self._times, self._expected.shortest_limit
-        is_quiet = np.isfinite(self._seen) & (times - self._seen > shortest)
+        seen_exactly = np.minimum(self._seen, self._expected.newest)
+        is_quiet = np.isfinite(self._seen) & (times - seen_exactly > shortest)
         is_missed = is_quiet & (self._due(self._seen) >= _BEYOND_CHANCE)
         if history.families is not None:
             is_quiet = is_missed
@@ -188,17 +196,29 @@ class _Falls:
             if (past := self._past(row)) is None:
                 continue
             limit = self._silence_limit(row, past)
-            is_learnt = past.is_established and self._expected.every is None
-            is_silent = (is_missed if is_learnt else is_quiet)[row] & (
-                times - self._seen[row] > limit
-            )
+            if self._is_learnt(past):
+                # Pauses are learnt from whole buckets, so this one is measured in the same way.
+                is_silent = is_missed[row] & (times - self._seen[row] > limit)
+            else:
+                is_silent = is_quiet[row] & (times - seen_exactly[row] > limit)
             if is_silent.any():
-                yield self._lapse(row, past, is_silent, self._seen[row], None)
+                yield self._lapse(row, past, is_silent, seen_exactly[row], None)
             if (is_thin := is_short[row] & ~is_silent).any():
                 is_thin &= times - self._flowed[row] > self._thin_limit(row, past)
                 if is_thin.any():
                     share = found.item(row, 0) / due[row].max()
                     yield self._lapse(row, past, is_thin, self._flowed[row], share)
+
+    def allowed_silence(self, row: int) -> float | None:
+        if (past := self._past(row)) is None:
+            return None
+        limit, history = self._silence_limit(row, past), self._history
+        if not self._is_learnt(past):
+            return limit
+        return max(limit, _BEYOND_CHANCE / self._levels.item(row) * history.day) + history.reach
+
+    def _is_learnt(self, past: _Past) -> bool:
+        return past.is_established and self._expected.every is None
 
     def _lapse(
         self, row: int, past: _Past, when: Bools, since: Floats, share: float | None

@@ -9,7 +9,7 @@ from fairgauge.base.times import DAY, HOUR
 # weeks besides it, and the second longest in one that has less than 90 days besides those two.
 _HISTORY_TO_DOUBT = (14 * DAY, 90 * DAY)
 _NIGHT = 6 * HOUR
-_HOLIDAY, _LONGEST_HOLIDAY = DAY + 2 * HOUR, 4 * DAY
+_HOLIDAY, _LONGEST_HOLIDAY = DAY + 2 * HOUR, 3 * DAY + 6 * HOUR
 _ABSENCE = 6 * DAY
 _ABSENCES_FOR_A_HABIT = 3
 _IRREGULAR_FACTOR = 5

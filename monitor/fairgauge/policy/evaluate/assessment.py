@@ -1,5 +1,6 @@
 """The outcome of judging one grouping of one rule for one model, and its verdicts."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -7,7 +8,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.groups import is_known
+from fairgauge.base.groups import Cell, is_known
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate import reasons
@@ -93,10 +94,15 @@ class Assessment:
     def segment(self, index: int) -> dict[str, str]:
         return dict(zip(self.rule.each, self.table.segments[index], strict=True))
 
-    def verdicts(self, time: int = 0, segments: Iterable[int] | None = None) -> list[Verdict]:
-        """Every group's verdicts. Where there is no group to judge, an `unknown` says why."""
+    def verdicts(self, time: int = 0) -> list[Verdict]:
+        """Every group's verdicts, and those of the groups that should be there and are not."""
+        every_segment = range(len(self.table.segments))
+        return self.of_segments(time, every_segment) + self.of_absent(time)
+
+    def of_segments(self, time: int, segments: Iterable[int]) -> list[Verdict]:
+        """Some segments' verdicts. Where there is no group to judge, an `unknown` says why."""
         table, verdicts = self.table, []
-        for index in range(len(table.segments)) if segments is None else segments:
+        for index in segments:
             row, segment = table.row(time, index), self.segment(index)
             if not table.people[row, 0, -1]:
                 continue
@@ -113,15 +119,30 @@ class Assessment:
         empty = reasons.NO_DECISIONS if is_open else reasons.BASELINE_OPEN
         return self._nobody(time, {}, [self.failure or empty, *self.trips.reasons(time, 0)])
 
-    def _nobody(self, time: int, segment: dict[str, str], why: list[str]) -> list[Verdict]:
+    def of_absent(self, time: int) -> list[Verdict]:
+        """An `unknown` for each group or segment that is missed, with every guard's reason."""
+        why: defaultdict[tuple[Cell, Cell], list[str]] = defaultdict(list)
+        for absence in self.trips.absences:
+            if absence.where[time]:
+                subject = tuple(absence.segment.items()), tuple(absence.group.items())
+                why[subject].append(absence.reason(time))
+        return [
+            verdict
+            for (segment, group), given in why.items()
+            for verdict in self._nobody(time, dict(segment), given, group)
+        ]
+
+    def _nobody(
+        self, time: int, segment: dict[str, str], why: list[str], group: Cell = ()
+    ) -> list[Verdict]:
         edges, nobody = self.table.periods, np.zeros(1, np.int64)
         period = edges.starts.item(time, 0), edges.ends.item(time, 0)
         empty = Reading(*period, Rate(nobody, nobody).item(0))
         return [
             Verdict(
-                self.policy, self.rule, self.model, comparison.metric, segment, self.table.by, {},
-                "unknown", "; ".join(why), empty, empty, next(iter(self.rule.limits), None),
-                whole_period=edges.whole,
+                self.policy, self.rule, self.model, comparison.metric, segment, self.table.by,
+                dict(group), "unknown", "; ".join(why), empty, empty,
+                next(iter(self.rule.limits), None), whole_period=edges.whole,
             )
             for comparison in self.comparisons
         ]  # fmt: skip

@@ -30,7 +30,7 @@ class Ranking:
         self.assessment, self.metric, self.segment, self.group, self.status = columns
 
     def _entries(self, index: int, assessment: Assessment) -> list[Ints]:
-        """A verdict that has no group is built at once, and `segment` is its index among those."""
+        """A verdict with no group in the table is built at once. `segment` is its index."""
         table = assessment.table
         count = len(table.segments)
         filled = table.people[:count, 0, -1] > 0
@@ -42,7 +42,8 @@ class Ranking:
             for metric, judgement in enumerate(assessment.judgements)
         ]
         blank = (filled & ~present.any(axis=1)).nonzero()[0].tolist()
-        groupless = assessment.verdicts(0, blank) if blank or not len(segment) else []
+        groupless = assessment.of_segments(0, blank) if blank or not len(segment) else []
+        groupless += assessment.of_absent(0)
         self._groupless.append(groupless)
         if groupless:
             of = np.array([assessment.metrics.index(each.metric) for each in groupless])

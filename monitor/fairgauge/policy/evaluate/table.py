@@ -58,7 +58,7 @@ class CountTable:
     mixture_by_stratum: Mixture | None = None
     scores: "CountTable | None" = None
     """For `estimate_labels`: the scores of the `learning_periods`."""
-    _lost: dict[int, Bools] = field(default_factory=dict, init=False)
+    _lost: dict[tuple[int, bool], Bools] = field(default_factory=dict, init=False)
 
     @cached_property
     def people(self) -> Ints:
@@ -88,12 +88,12 @@ class CountTable:
         people = self.people[:, 0]
         return self.by_time(Rate(people[:, -1] - people @ self.known, people[:, -1]).value)
 
-    def lost_groups(self, enough: int) -> Bools:
+    def lost_groups(self, enough: int, risers_are_peers: bool) -> Bools:
         """By row and group. The rules that share the table share the answer."""
-        if enough not in self._lost:
+        if (asked := (enough, risers_are_peers)) not in self._lost:
             now, before = self.people[:, 0, :-1], self.people_before[:, :-1]
-            self._lost[enough] = lost_groups(now, before, self.known[:-1], enough)
-        return self._lost[enough]
+            self._lost[asked] = lost_groups(now, before, self.known[:-1], *asked)
+        return self._lost[asked]
 
     def group(self, column: int) -> dict[str, str]:
         """A column's attributes and values, of which everyone has none."""

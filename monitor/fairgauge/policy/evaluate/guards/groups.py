@@ -1,7 +1,6 @@
 """The guards on groups whose people arrive under another name, or cannot be judged any more."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.evaluate.table import people_by
 
 
-def lost_group(seen: Inspection) -> Iterator[Trip]:
+def lost_group(seen: Inspection, risers_are_peers: bool = False) -> Iterator[Trip]:
     table, enough = seen.table, max(1, seen.rule.min_group_size)
     if not (table.by and table.groups):
         return
     now, before = table.people[:, 0, :-1], table.people_before[:, :-1]
-    lost = table.lost_groups(enough)
+    lost = table.lost_groups(enough, risers_are_peers)
 
     def reason(time: int, segment: int) -> str:
         row = table.row(time, segment)
@@ -31,17 +30,18 @@ def lost_group(seen: Inspection) -> Iterator[Trip]:
     yield Trip(table.by_time(lost.sum(axis=1) > 0), reason)
 
 
-def lost_segment(seen: Inspection) -> Iterator[Trip]:
+def lost_segment(seen: Inspection, risers_are_peers: bool = False) -> Iterator[Trip]:
     """The same for the values that `each` and `where` pick, whose people leave the table unseen."""
-    yield from map(partial(_lost_value, seen), dict.fromkeys((*seen.rule.each, *seen.rule.where)))
+    for name in dict.fromkeys((*seen.rule.each, *seen.rule.where)):
+        yield _lost_value(seen, name, risers_are_peers)
 
 
-def _lost_value(seen: Inspection, name: str) -> Trip:
+def _lost_value(seen: Inspection, name: str, risers_are_peers: bool) -> Trip:
     rule, table = seen.rule, seen.table
     values = [value for (value,) in seen.counts.groups([name])[0]]
     now, before = people_by(seen.counts, name, table.periods)
     known = np.array([is_known([value]) for value in values], bool)
-    lost = lost_groups(now, before, known, max(1, rule.min_group_size))
+    lost = lost_groups(now, before, known, max(1, rule.min_group_size), risers_are_peers)
     if name in rule.each:
         column_of = {value: column for column, value in enumerate(values)}
         own = [column_of[segment[rule.each.index(name)]] for segment in table.segments]

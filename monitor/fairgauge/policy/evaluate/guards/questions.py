@@ -3,7 +3,7 @@
 Label coverage is not among them: it is asked of each group, in `Comparison`.
 """
 
-from fairgauge.policy.evaluate.guards import complete, current, direction, groups, learning
+from fairgauge.policy.evaluate.guards import complete, current, direction, flowing, groups, learning
 from fairgauge.policy.evaluate.guards.trips import Guard
 
 IS_IT_COMPLETE: tuple[Guard, ...] = (
@@ -23,6 +23,10 @@ IS_IT_CURRENT: tuple[Guard, ...] = (
     current.lag,
     current.late_counts,
     current.silent_labels,
+    flowing.model_flows,
+    flowing.sources_flow,
+    flowing.segments_flow,
+    flowing.groups_flow,
     learning.unlearnt_version,
 )
 IS_THE_DIRECTION_KNOWN: tuple[Guard, ...] = (direction.assumed_direction,)
