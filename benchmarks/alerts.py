@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import calendars
 import estimates
 import explanations
 import guards
@@ -255,12 +256,27 @@ def of_guards(short: bool, seed: int) -> Iterator[Result]:
     return guard_results(years, trials, seed + 60)
 
 
+def of_calendars(short: bool, seed: int) -> Iterator[Result]:
+    years, trials = (2, 5) if short else (50, 100)
+    for name, hours, at_first in calendars.hours_tripped(years, seed + 600):
+        yield _figure(f"Hours a year tripped: {name}", hours, "at most", 1)
+        if at_first:
+            yield _figure(f"Hours tripped while it was being learnt: {name}", at_first)
+    for calendar, damage, waits in calendars.hours_to_notice(trials, seed + 610):
+        # A steady feed's stop is due within a day and two buckets, and anything else in a window.
+        is_steady_stop = (calendar, damage) == ("round the clock", "the feed stops")
+        most = 26 if is_steady_stop else WINDOW
+        yield _figure(f"Median hours to trip, {calendar}: {damage}", float(np.median(waits)))
+        yield _figure(f"Most hours to trip, {calendar}: {damage}", waits.max(), "at most", most)
+
+
 PARTS = {
     "decisions": of_decisions,
     "kinds": of_other_kinds,
     "estimates": of_estimates,
     "explanations": of_explanations,
     "guards": of_guards,
+    "calendars": of_calendars,
 }
 
 

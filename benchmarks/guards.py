@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calendars import LEARNING
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.signs import Signs
+from fairgauge.counts.volumes import Volumes, by_day
 from fairgauge.policy.alerts.backtest import assess_in_runs, evaluation_times
 from fairgauge.workspace.workspace import assume_labels
 from simulation import (
@@ -57,7 +59,10 @@ class Feed:
         arrived = np.column_stack([times, self.labelled.sum(axis=1)])
         signs = Signs({"decision": np.column_stack([times, self.rejected])})
         signs = replace(signs, labels_arrived=arrived[arrived[:, 1] > 0])
-        return assume_labels(replace(counts, signs=signs), MODELS["m"], times[-1] + WEEK * HOUR)
+        people = (self.approved + self.refused).ravel()
+        volumes = Volumes(CELLS, by_day(keys["bucket"], cell, people, keys["bucket"]))
+        counts = replace(counts, signs=signs, volumes=volumes)
+        return assume_labels(counts, MODELS["m"], times[-1] + WEEK * HOUR)
 
 
 def ordinary_feed(hours: int, seed: int) -> Feed:
@@ -80,12 +85,12 @@ def _guarded(feed: Feed, hours: int) -> Bools:
     (rule,), first = policy.rules, START + WARM_UP_HOURS * HOUR
     times = evaluation_times(rule, MODELS, first, first + hours * HOUR)
     runs = assess_in_runs(policy, rule, MODELS, {"m": feed.counts()}, times)
-    return np.concatenate([assessment.guarded[:, 0] for _, (assessment,) in runs])
+    return np.concatenate([each.guarded[:, 0] | each.misses_a_group for _, (each,) in runs])
 
 
 def hours_guarded_a_year(years: int, seed: int) -> float:
-    hours = years * HOURS_A_YEAR
-    return float(_guarded(ordinary_feed(hours, seed), hours).sum() / years)
+    hours = LEARNING + years * HOURS_A_YEAR
+    return float(_guarded(ordinary_feed(hours, seed), hours)[LEARNING:].sum() / years)
 
 
 def _refusals_rejected(feed: Feed, when: Bools) -> None:
@@ -122,9 +127,10 @@ def hours_to_notice(trials: int, seed: int) -> Iterator[tuple[str, Floats]]:
     """
     cycle, delay = 5 * WEEK + 24, 24
     hours = trials * cycle
-    hour = np.arange(-WARM_UP_HOURS, hours)
+    hour = np.arange(-WARM_UP_HOURS - LEARNING, hours)
     for offset, (name, damage) in enumerate(DAMAGE.items()):
-        feed = ordinary_feed(hours, seed + offset)
+        feed = ordinary_feed(LEARNING + hours, seed + offset)
         damage(feed, (hour >= 0) & (hour % cycle < 2 * WEEK))
-        guarded = _guarded(feed, hours).reshape(trials, cycle)[:, delay : delay + 2 * WEEK]
+        guarded = _guarded(feed, LEARNING + hours)[LEARNING:].reshape(trials, cycle)
+        guarded = guarded[:, delay : delay + 2 * WEEK]
         yield name, np.where(guarded.any(axis=1), guarded.argmax(axis=1) + 1, np.inf)
