@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fairgauge
+from fairgauge.report.blocks import Block
 from support.verdicts import judge, row, verdict_list
 
 WORDS = "within the limit, too few people to be sure"
@@ -26,7 +27,10 @@ def test_a_small_group_is_ok_but_not_assured():
 def test_it_takes_every_limit_of_a_rule():
     rows = row(490, 1000, sex="F"), row(500, 1000, sex="M")
     assert judge({"min_ratio": 0.8}, *rows)["F"]["assured"]
-    assert not judge({"min_ratio": 0.8, "max_difference": 0.02}, *rows)["F"]["assured"]
+    found = judge({"min_ratio": 0.8, "max_difference": 0.02}, *rows)["F"]
+    assert (found["assured"], found["compared"]) == (False, "ratio")
+    assert found["summary"].endswith(f"{WORDS} of the gap.")
+    assert Block([found]).rows[0][-1] == "-0.05 to 0.03 (gap)"
     assert judge({}, row(1, 35, sex="F"), row(500, 1000, sex="M"))["F"]["assured"]
 
 

@@ -197,8 +197,12 @@ class Block:
         headings, is_mixed, rows = self.headings, len(self._compared) > 1, []
         for verdict in self.verdicts:
             cells = _cells(verdict) | _other_estimate(verdict)
-            if is_mixed and verdict["interval"]:
-                cells["95% range"] += f" ({_FIGURES.get(verdict['compared'], 'value').lower()})"
+            ranged = verdict
+            if doubt := verdict.get("in_doubt"):
+                ranged = verdict | {"compared": doubt["compared"], "interval": doubt["interval"]}
+                cells["95% range"] = interval_in_words(ranged)
+            if (is_mixed or doubt) and ranged["interval"]:
+                cells["95% range"] += f" ({_FIGURES.get(ranged['compared'], 'value').lower()})"
             rows.append([cells.get(heading, "-") for heading in headings])
         return rows
 

@@ -63,6 +63,13 @@ class WorseOff(TypedDict):
     """For a rate: how many of its people would fare better at the other's rate."""
 
 
+class InDoubt(TypedDict):
+    """The figure whose 95% interval reaches past its limit, where that is not `compared`."""
+
+    compared: Compared
+    interval: list[float | None]
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     metric: str
     status: Status
@@ -80,6 +87,7 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     window: str | None
     span: str | None
     assured: NotRequired[bool | None]
+    in_doubt: NotRequired[InDoubt]
     direction_known: NotRequired[bool]
     higher: NotRequired[dict[str, str] | str | None]
     worse_off: NotRequired[WorseOff | None]

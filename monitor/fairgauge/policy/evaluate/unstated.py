@@ -23,7 +23,8 @@ def line_to_add(unstated: Unstated, model: str) -> str:
 def option_to_add(unstated: Unstated) -> str:
     """For a command that reads a file."""
     if unstated.value:
-        return "add --favourable higher or --favourable lower"
+        alone = f"{unstated.value}=lower is for that value alone"
+        return f"add --favourable higher or --favourable lower ({alone})"
     if unstated.classes:
         return f"add --favourable CLASS, {_among(unstated)}"
     return "add --favourable positive or --favourable negative (for flags that do harm)"

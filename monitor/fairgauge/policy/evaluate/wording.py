@@ -1,6 +1,7 @@
 """Verdicts as sentences for people and as JSON for programs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -13,7 +14,7 @@ from fairgauge.measure.rates import Rate, RateMetric
 from fairgauge.measure.values import ValueMetric
 from fairgauge.policy.evaluate.disadvantage import higher, worse_off
 from fairgauge.policy.evaluate.reasons import name_group
-from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
+from fairgauge.policy.evaluate.records import InDoubt, ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
 from fairgauge.policy.spec.rules import LIMITS, FixedPeriod, Rule
 
@@ -169,6 +170,10 @@ def _without_control(verdict: Verdict) -> str:
     return f". Without that control, the {noun} was {amount}"
 
 
+def _noun(compared: Compared) -> str:
+    return compared.replace("difference", "gap").replace("_", " ")
+
+
 def _how_estimated(verdict: Verdict) -> str:
     text, reading, rule = "", verdict.shown, verdict.rule
     if rule.estimate_labels:
@@ -181,8 +186,7 @@ def _how_estimated(verdict: Verdict) -> str:
         if reading.reference != verdict.group and (figure := getattr(other, compared)) is not None:
             in_units = compared in ("value", "difference", "change")
             places = _places(verdict.metric, figure) if in_units else 2
-            noun = compared.replace("difference", "gap").replace("_", " ")
-            text += f"; the {name} one gives a {noun} of {figure:,.{places}f}"
+            text += f"; the {name} one gives a {_noun(compared)} of {figure:,.{places}f}"
     return text
 
 
@@ -259,6 +263,22 @@ def _other_side(verdict: Verdict) -> str:
     return f"{who} is worse off, at {times} times the {than}: "
 
 
+def _other_limit_in_doubt(verdict: Verdict) -> InDoubt | None:
+    """A verdict shows one limit's figure, but it may be another's that keeps it unassured."""
+    if verdict.assured is not False or len(verdict.rule.limits) < 2:
+        return None
+    for limit in (verdict.limit, *verdict.rule.limits):
+        other = replace(verdict, limit=limit)
+        if (interval := other.interval) is None:
+            continue
+        least, most = allowed(other.rule, other.compared, other.metric)
+        if (least is not None and interval[0] < least) or (most is not None and interval[1] > most):
+            if other.compared == verdict.compared:
+                return None
+            return {"compared": other.compared, "interval": [*map(defined, interval)]}
+    return None
+
+
 def summary(verdict: Verdict, recent: bool = True) -> str:
     """One sentence for a compliance officer. `recent` says that the verdict is of the present."""
     if verdict.status == "unknown":
@@ -273,6 +293,8 @@ def summary(verdict: Verdict, recent: bool = True) -> str:
             text += ", but chance could explain this"
         elif verdict.assured is False:
             text += f". This is {NOT_ASSURED}"
+            if doubt := _other_limit_in_doubt(verdict):
+                text += f" of the {_noun(doubt['compared'])}"
         text += _without_control(verdict) + _how_estimated(verdict)
         if verdict.tied:
             text += f". {tie_in_words([verdict.shown.reference or {}, *verdict.tied])}"
@@ -352,6 +374,8 @@ def describe(verdict: Verdict, recent: bool = True) -> VerdictRecord:
         "higher": higher(verdict),
         "worse_off": worse_off(verdict),
     }
+    if doubt := _other_limit_in_doubt(verdict):
+        record["in_doubt"] = doubt
     metric = verdict.metric
     if metric.of:
         record["of"] = metric.of
