@@ -2,8 +2,10 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 import yaml
@@ -29,6 +31,23 @@ KeyPath = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PROBLEMS_SHOWN = 10
+_PLAIN = {
+    **dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", ""),
+    **dict.fromkeys("\u2010\u2011\u2013\u2014\u2022\u2212", "-"),
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2018\u2019", "'"),
+    "\uff1a": ":",
+    "\uff0c": ",",
+}
+"""What editors and web pages put in place of YAML's own signs. The others are kinds of space."""
+# The first of each line that is outside quotes and comments.
+_LOOK_ALIKE = re.compile(
+    r"""^(?:"[^"\n]*"|'[^'\n]*'|[^#"'\n])*?"""
+    rf"[{''.join(_PLAIN)}\u00a0\u2000-\u200a\u202f\u205f\u3000]",
+    re.MULTILINE,
+)
+_NOT_YAML = "not valid YAML"
+_LOOK_ALIKES_TRIED = 10
 
 
 class KeyedError(InputError):
@@ -133,18 +152,55 @@ def parse_document(
 
     `stand_in` may give a value for a key whose variable is not set.
     """
-    reader = _Reader(source, environment, stand_in)
+
+    def parse(text: str) -> S:
+        return _parse(kind, text, source, _Reader(source, environment, stand_in))
+
+    try:
+        return parse(text)
+    except InputError as error:
+        if (cause := _look_alike_at_fault(text, str(error), parse)) is None:
+            raise
+        raise InputError(f"{source}, {cause}") from None
+
+
+def _look_alike_at_fault(text: str, problem: str, parse: Callable[[str], object]) -> str | None:
+    """Names a pasted character that only looks like YAML's own, if the problem goes with it."""
+    for match in islice(_LOOK_ALIKE.finditer(text), _LOOK_ALIKES_TRIED):
+        character, line = match[0][-1], text.count("\n", 0, match.end()) + 1
+        plain, start = _PLAIN.get(character, " "), match.start()
+        its_line, newline, rest = text[start:].partition("\n")
+        retyped = "".join(_PLAIN.get(each, " " if each.isspace() else each) for each in its_line)
+        try:
+            parse(text[:start] + retyped + newline + rest)
+        except InputError as error:
+            is_worse = _NOT_YAML in str(error) and _NOT_YAML not in problem
+            if is_worse or str(error) == problem:
+                continue
+        name = f"{unicodedata.name(character).lower()} (U+{ord(character):04X})"
+        fix = {"": "delete it", " ": "type a plain space instead"}.get(
+            plain, f"type {plain} instead"
+        )
+        return f"line {line}: holds the character {name}, as pasted text often does; {fix}"
+    return None
+
+
+def _parse(kind: type[S], text: str, source: str, reader: "_Reader") -> S:
     try:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{source}, line {line}: not valid YAML ({error.problem}); check the indentation, "
+            f"{source}, line {line}: {_NOT_YAML} ({error.problem}); check the indentation, "
             "and put quotes around values that hold : # * or braces"
         ) from None
-    except yaml.YAMLError:
-        raise InputError(f"{source}: holds control characters; save it as UTF-8 text") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(
+            f"{source}, line {line}: holds control characters, such as U+{error.character:04X}; "
+            "delete them, and save it as UTF-8 text"
+        ) from None
     except RecursionError:
         raise InputError(f"{source}: nested more than {MAX_NESTING} levels deep") from None
     if root is None:
