@@ -100,12 +100,35 @@ def test_auc_and_calibration_are_those_of_scikit_learn(loans, tmp_path, scale):
     assert "Calibration" in audit.plot_calibration().title
 
 
-def test_scores_that_share_a_bin_have_no_auc(loans, tmp_path):
-    loans["score"] = 700 + loans["score"]
+def test_scores_that_no_bins_can_tell_apart_have_no_auc(loans, tmp_path):
+    loans["score"] = 1e9 + loans["score"]
     (tmp_path / "p.yaml").write_text(policy_text({"metric": "auc", "by": ["race"], "min": 0.4}))
     found = judged(fairgauge.audit(loans, rules=tmp_path / "p.yaml"), "auc")["Black"]
     assert found["status"] == "unknown"
     assert "too close together" in found["reason"]
+
+
+@pytest.mark.parametrize(
+    "rescale",
+    [
+        lambda scores: (640 + 90 * scores).round(),
+        lambda scores: 700 + scores,
+        lambda scores: 0.5 + scores / 100,
+        lambda scores: scores / 20 - 3,
+        lambda scores: (4 * scores).round(),
+    ],
+)
+def test_an_auc_is_that_of_scikit_learn_on_any_scale(loans, tmp_path, rescale):
+    loans["score"] = rescale(loans["score"])
+    (tmp_path / "p.yaml").write_text(policy_text({"metric": "auc", "by": ["race"], "min": 0.4}))
+    audit = fairgauge.audit(loans, rules=tmp_path / "p.yaml")
+    chart = audit.plot_calibration()._repr_svg_()
+    for group, (race, rows) in zip(audit._findings.groups, loans.groupby("race"), strict=True):
+        found = judged(audit, "auc")[race]["value"]
+        assert found == pytest.approx(metrics.roc_auc_score(rows["label"], rows["score"]), abs=2e-3)
+        assert group["scores"]["auc"] == pytest.approx(found)
+        assert group["scores"]["mean"] == pytest.approx(rows["score"].mean())
+        assert f"{race} (AUC {found:.3f})" in chart
 
 
 def test_each_class_has_the_matrix_of_scikit_learn(loans):

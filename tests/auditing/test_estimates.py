@@ -91,7 +91,8 @@ def test_a_markup_is_found_within_grades():
 
 def test_recorded_groups_are_certain_and_percentages_are_scaled(loans):
     plain = fairgauge.audit(loans.rename(columns={"truth": "race"}), "race")
-    certain = fairgauge.audit(loans.assign(race=loans["truth"].str.upper()), probability=TWO)
+    recorded = loans.assign(race=loans["truth"].str.upper())
+    certain = fairgauge.audit(recorded, probability=TWO, recorded_groups="use")
     found, right = (verdict(each, "selection_rate", ["Black"]) for each in (certain, plain))
     assert (found["value"], found["size"]) == (pytest.approx(right["value"]), right["size"])
     scaled = loans.assign(b=loans["b"] * 103, w=loans["w"] * 103).query("b < 100 and w < 100")

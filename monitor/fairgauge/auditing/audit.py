@@ -2,25 +2,38 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from pydantic import ValidationError
 
-from fairgauge.auditing.champion import make_gate, with_champion
+from fairgauge.auditing.champion import make_gate, refuse_unbreakable_gate, with_champion
+from fairgauge.auditing.columns import number_columns, refuse_other_columns
+from fairgauge.auditing.count_checks import check_recorded_groups, refuse_continuous_controls
 from fairgauge.auditing.counting import as_spelt_in, count_table
 from fairgauge.auditing.cuts import parse_cuts
 from fairgauge.auditing.kinds import refuse_misfits, with_options, with_probabilities
-from fairgauge.auditing.plan import AuditOptions, make_plan
+from fairgauge.auditing.plan import AuditOptions, Control, Plan, make_plan
+from fairgauge.auditing.unused_options import (
+    refuse_beside_gate,
+    refuse_beside_policy,
+    refuse_for_these_columns,
+    refuse_unused_codings,
+    unjudged_notices,
+)
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.documents import explain
 from fairgauge.config.model import Model
+from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.events import value_part
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.read.documents import load_config, policies_for_a_file
 from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many, read_groupings
 from fairgauge.read.tables.coding import Coding
-from fairgauge.read.tables.table import FileOptions
+from fairgauge.read.tables.table import FileOptions, refuse_unused
 from fairgauge.read.values import spell_group
 from fairgauge.report.audit import Band, Findings, ad_hoc_policy
 from fairgauge.report.counted import CountedRun
@@ -46,17 +59,20 @@ def audit(
     actual: OneOrMany = None,
     classes: OneOrMany = None,
     rank: str | None = None,
+    first_rank: int | None = None,
     per: str | None = None,
     control_for: OneOrMany = None,
     probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,
     estimator: Literal["linear", "weighted"] | None = None,
+    recorded_groups: Literal["use", "ignore"] | None = None,
     estimate_labels: Any = None,
     subject: str | None = None,
     favourable: OneOrMany = None,
-    reference: str | Mapping[str, Any] = "largest",
+    reference: str | Mapping[str, Any] | None = None,
     where: Mapping[str, Any] | None = None,
     bins: Mapping[str, Sequence[float]] | None = None,
     missing: OneOrMany = None,
+    real: float | str | Sequence[float | str] | None = None,
     time: str | None = None,
     model_column: str | None = None,
     rules: AnyPath | None = None,
@@ -97,16 +113,25 @@ def audit(
         "min_group_share": min_group_share,
         "min_label_coverage": min_label_coverage,
     }
-    settings = {key: value for key, value in settings.items() if value is not None}
-    for key in settings if policies else ():
-        raise InputError(
-            f"--{key.replace('_', '-')} does not go with --rules; set it in the policy"
-        )
+    settings = _given(**settings)
+    given = settings | _given(
+        reference=reference,
+        label=label,
+        positive=many(positive) or None,
+        negative=many(negative) or None,
+        value=many(value) or None,
+        estimate_labels=estimate_labels,
+    )
+    if policies:
+        refuse_beside_policy(settings | _given(reference=reference))
+    elif champion is not None:
+        refuse_beside_gate(given)
 
     columns = [*map(str, many(decision))], [*map(str, many(score))]
     decisions, scores = with_champion(champion, max_change, *columns, model_column)
     listed = read_groupings(attributes)
     judged = [rule for policy in policies for rule in policy.rules]
+    refuse_unbreakable_gate(max_change, judged)
     definition = with_options(
         definition,
         judged,
@@ -115,15 +140,22 @@ def audit(
         favourable=many(favourable),
         classes=[*map(spell, many(classes))],
         rank=None if rank is None else str(rank),
+        first_rank=first_rank,
     )
+    if {"positive", "negative"} & {fold(spell(word)) for word in many(favourable)}:
+        given["side"] = definition.favourable
     definition = with_probabilities(definition, probability)
     probable = definition.probable_attribute
     if probable and (per or probable in controls):
         raise InputError(f"{probable} is by probability, so it goes with no --per or --control-for")
-    if estimator and not probable:
-        raise InputError("--estimator goes with --probability")
+    for keyword in _given(estimator=estimator, recorded_groups=recorded_groups):
+        if not probable:
+            raise InputError(f"--{keyword.replace('_', '-')} goes with --probability")
+    if recorded_groups not in (None, "use", "ignore"):
+        raise InputError(f"--recorded-groups takes use or ignore, not {quote(recorded_groups)}")
     if probability and listed and not any(probable in by for by in listed):
         listed.append([str(probable)])
+    named = [*(name for by in listed for name in by), *map(str, many(value))]
     listed = (
         listed
         or [list(by) for rule in judged for by in rule.by]
@@ -132,7 +164,7 @@ def audit(
     names = [name for by in listed for name in by]
     names += [name for rule in judged for name in rule.attributes]
     names += controls if names else []
-    own = {"decision": definition.decision_values, "label": definition.label_values}
+    own_codings = {"decision": definition.decision_values, "label": definition.label_values}
     # A frame's columns need not be named by texts.
     options = AuditOptions(
         attributes=list(dict.fromkeys(names)),
@@ -145,34 +177,52 @@ def audit(
         where={str(name): many(values) for name, values in (where or {}).items()},
         bins={str(name): edges for name, edges in (bins or {}).items()},
         missing=[*map(spell, many(missing))],
-        coding=Coding([*map(spell, many(positive))], [*map(spell, many(negative))], own),
+        coding=Coding([*map(spell, many(positive))], [*map(spell, many(negative))], own_codings),
         model=definition,
-        file=FileOptions(encoding, sheet, date_format, decimal),
+        file=FileOptions(encoding, sheet, date_format, decimal, (*map(spell, many(real)),)),
         keep_scores=charts,
         judges_scores=estimate_labels is not None
         or any(r.reads_scores(definition) for r in judged),
         per=None if per is None else str(per),
         subject=None if subject is None else str(subject),
+        controls=_controls(controls, judged, definition),
+        judges_auc=any(rule.metric == "auc" for rule in judged),
+        ignores_recorded_groups=recorded_groups == "ignore",
+        # With a labelled file, the audited one need not have the column of labels at all.
+        needs_label=estimate_labels is None,
     )
-    learning = None if estimate_labels is None else _learn(estimate_labels, options)
-    if learning:  # The audited file need not have the column of labels at all.
-        options = replace(options, needs_label=False)
-    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
-        plan = make_plan(data, options, scratch, notices)
+    with ExitStack() as scratches:
+        plan = make_plan(data, options, _scratch(scratches), notices)
+        plans = [plan]
+        if estimate_labels is not None:
+            plans.append(_plan_to_learn(estimate_labels, options, _scratch(scratches)))
         listed = listed or [[name] for name in plan.attributes if name not in controls]
         groupings = [*dict.fromkeys(tuple(sorted(set(by))) for by in listed)]
-        band = _band(reference, {"min_ratio": 0.8, **settings}, groupings)
+        band = _band(reference or "largest", {"min_ratio": 0.8, **settings}, groupings)
+        refuse_for_these_columns(plan, judged, given)
+        refuse_other_columns(plans)
+        times = [*filter(None, (options.time, plan.order_by))]
+        refuse_unused(options.file, [each.table for each in plans], times, number_columns(plan))
         runs, table = list(count_table(plan)), plan.table
-    if not any(len(each.counts.buckets) for each in runs):
-        why = next((f"every row was rejected: {r}" for each in runs for r in each.rejected), None)
-        raise InputError(f"{table.path}: {why or 'there are no rows'}")
-    for run in runs if learning else ():
-        _teach(run, learning or [], notices)
+        _refuse_if_empty(runs, table.path)
+        by_name = {run.model: run for run in runs}
+        learning = [run for each in plans[1:] for run in count_table(each, cut_as=by_name)]
+    refuse_unused_codings(options.coding, [*runs, *learning])
+    if learning:
+        for run in runs:
+            _teach(run, learning, notices)
     if model is not None and len(runs) == 1:
         runs[0].model = model
+    elif model is not None and rules is None and config is None:
+        raise InputError("--model has no effect on several models without --rules or --config")
     for run in runs:
         refuse_misfits(judged, run.model, run.definition)
+        for by, within in _controlled(groupings, controls, judged, probable):
+            refuse_continuous_controls(run, within, by)
+        is_chosen = recorded_groups is not None or not probability
+        run.notices += check_recorded_groups(run, is_chosen)
         notices += [notice for notice in run.notices if notice not in notices]
+    notices += unjudged_notices(plan, judged, named)
     if not (plan.label or learning) and (
         definition.classes or any(run.has_decisions for run in runs)
     ):
@@ -187,27 +237,62 @@ def audit(
     return Audit(replace(findings, where=kept, gate=gate))
 
 
-def _learn(data: Any, options: AuditOptions) -> list[CountedRun]:
-    """Count the labelled file of `--estimate-labels`, as the audited one is counted."""
-    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch:
-        plan = make_plan(data, replace(options, keep_scores=False), scratch, [])
-        lacks = f"--estimate-labels: {plan.table.path} has no"
-        if plan.label is None:
-            raise InputError(f"{lacks} labels; name their column with --label")
-        if options.model.classes or any(run.rank or not run.score for run in plan.runs):
-            raise InputError(f"{lacks} scores for a yes or a no; name their column with --score")
-        return list(count_table(plan))
+def _given(**keywords: Any) -> dict[str, Any]:
+    return {keyword: value for keyword, value in keywords.items() if value is not None}
+
+
+def _scratch(files: ExitStack) -> IO[bytes]:
+    return files.enter_context(tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY))
+
+
+def _controls(names: Sequence[str], rules: Sequence[Rule], model: Model) -> list[Control]:
+    """Those of `--control-for` and of the rules. A rule on a value is of the rows that have it."""
+    controls = [Control(name, "decision", {}) for name in names]
+    for rule in rules:
+        part = value_part(rule.of) if rule.of and rule.of in model.values else "decision"
+        controls += [Control(name, part, rule.where) for name in rule.control_for]
+    return controls
+
+
+def _controlled(
+    groupings: Sequence[GroupKey], names: Sequence[str], rules: Sequence[Rule], probable: str | None
+) -> Iterator[tuple[Sequence[GroupKey], Sequence[str]]]:
+    """Each set of groupings that is compared within some controls, with those controls."""
+    for by, within in ((groupings, names), *((r.groupings, r.control_for) for r in rules)):
+        if within:
+            yield [each for each in by if probable not in each], within
+
+
+def _refuse_if_empty(runs: Sequence[CountedRun], path: Path) -> None:
+    if not any(len(run.counts.buckets) for run in runs):
+        rejected = (reason for run in runs for reason in run.ledger.by_reason("rejected"))
+        left_out = (reason for run in runs for reason in run.ledger.by_reason("left_out"))
+        whys = [f"every row was rejected: {reason}" for reason in rejected]
+        whys += [f"every row was left out: {reason}" for reason in left_out]
+        raise InputError(f"{path}: {next(iter(whys), 'there are no rows')}")
+
+
+def _plan_to_learn(data: Any, options: AuditOptions, scratch: IO[bytes]) -> Plan:
+    """For the labelled file of `--estimate-labels`, which is read as the audited one is."""
+    options = replace(options, keep_scores=False, judges_auc=False, needs_label=True, controls=())
+    plan = make_plan(data, options, scratch, [])
+    lacks = f"--estimate-labels: {plan.table.path} has no"
+    if plan.label is None:
+        raise InputError(f"{lacks} labels; name their column with --label")
+    if options.model.classes or any(run.rank or not run.score for run in plan.runs):
+        raise InputError(f"{lacks} scores for a yes or a no; name their column with --score")
+    return plan
 
 
 def _teach(run: CountedRun, learning: Sequence[CountedRun], notices: list[str]) -> None:
-    own = next((each for each in learning if each.model == run.model), None)
-    if own is None:
+    learnt = next((each for each in learning if each.model == run.model), None)
+    if learnt is None:
         raise InputError(f"--estimate-labels: that file has no decisions of {quote(run.model)}")
-    run.learning = as_spelt_in(own.counts, run.counts)
-    counted = own.rows - sum(own.rejected.values())
+    run.learning, run.learning_ledger = as_spelt_in(learnt.counts, run.counts), learnt.ledger
     notices.append(
-        f"Error rates are estimates, from what the scores of {run.model} meant in {counted:,} of "
-        f"the labelled file's {own.rows:,} rows. They are wrong if that has changed."
+        f"Error rates are estimates, from what the scores of {run.model} meant in "
+        f"{learnt.ledger.counted:,} of the labelled file's {learnt.ledger.in_file:,} rows. "
+        "They are wrong if that has changed."
     )
 
 

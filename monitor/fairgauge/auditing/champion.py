@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold
+from fairgauge.policy.spec.limits import unbreakable_gap
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.gate import Gate
 
@@ -31,6 +33,13 @@ def with_champion(
     if fold(own) in named:
         return decisions, scores
     return ([own, *decisions], scores) if decisions else (decisions, [own, *scores])
+
+
+def refuse_unbreakable_gate(max_change: float | None, rules: Sequence[Rule]) -> None:
+    """Only a gap in a mean, such as one in dollars, can grow by 1 or more."""
+    gates_rates = not rules or any(rule.of is None for rule in rules if not rule.is_drift)
+    if max_change is not None and gates_rates and (why := unbreakable_gap(max_change)):
+        raise InputError(f"--max-change: {why}")
 
 
 def make_gate(champion: str, max_change: float, runs: Sequence[CountedRun]) -> Gate:

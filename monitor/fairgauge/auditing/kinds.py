@@ -27,10 +27,13 @@ def with_options(
     favourable: Sequence[object],
     classes: Sequence[str],
     rank: str | None,
+    first_rank: object,
 ) -> Model:
     """A value that only a rule names is read from the column of that name."""
     named = [rule.of for rule in rules if rule.of not in (None, SCORE)]
-    keys: dict[str, Any] = model.model_dump(include=set(_OPTIONS), exclude_defaults=True)
+    keys: dict[str, Any] = model.model_dump(
+        include=set(_OPTIONS), exclude_unset=True, exclude_none=True
+    )
     specs = keys["values"] = {name: {} for name in (*values, *named)} | keys.get("values", {})
     given = values or list(specs)
     if actuals and len(actuals) != len(given):
@@ -41,6 +44,12 @@ def with_options(
         keys["classes"] = [name for listed in classes for name in listed.split(",")]
     if rank is not None:
         keys["rank"] = keys.get("rank", {}) | {"field": rank}
+    if first_rank is not None:
+        if rank is None and model.rank is None:
+            raise InputError("--first-rank goes with --rank")
+        if spell(first_rank) not in ("0", "1"):
+            raise InputError(f"--first-rank takes 0 or 1, not {quote(first_rank)}")
+        keys["rank"] = keys.get("rank", {}) | {"first": spell(first_rank)}
     try:
         kinds = Model.model_validate(keys)
     except ValidationError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.config.model import Attribute, Model, Rank
@@ -16,10 +16,20 @@ from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.report.counted import Cut
 
 MADE_RANK = "(rank)"
+_NO_COLUMN = "(not read)"
 _SAMPLE_ROWS = 5000
 _MOST_VALUES_UNASKED = 50
 _AEQUITAS_LABEL = "label_value"
 _NOT_ATTRIBUTES = ("entity_id", "id", "model_id", "as_of_date", "rank_abs", "rank_pct", "score")
+
+
+class Control(NamedTuple):
+    """An attribute within whose values some comparison is made."""
+
+    name: str
+    part: str
+    """The comparison is of the rows that have this part, and that `where` keeps."""
+    where: Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,10 @@ class AuditOptions:
     judges_scores: bool
     per: str | None
     subject: str | None
+    controls: Sequence[Control] = ()
+    judges_auc: bool = False
+    ignores_recorded_groups: bool = False
+    """Of the attribute that is by probability."""
     needs_label: bool = True
 
 
@@ -131,6 +145,8 @@ def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: lis
                 f"--where: {name} is by probability, so no row is sure to have a value"
             )
         field = paths[0] if len(paths) == 1 else None
+        if name == model.probable_attribute and options.ignores_recorded_groups:
+            field = _NO_COLUMN
         return attribute_spec(name, field, model, options.bins, options.missing)
 
     attributes, filters = ({name: spec(name) for name in some} for some in (names, options.where))
@@ -145,6 +161,8 @@ def _runs(options: AuditOptions, table: Table) -> list[Run]:
     fields, cuts = options.model.fields, options.cuts
     decisions = [*map(table.require, options.decisions)]
     scores = [*map(table.require, options.scores)]
+    if options.model.classes and cuts:
+        raise InputError("--classes are read from --decision, so they go with no cut of scores")
     if options.model.rank or options.per:
         return _ranking_runs(options, table)
     # Beside values or classes, a column that happens to be called score decides nothing.
@@ -152,8 +170,9 @@ def _runs(options: AuditOptions, table: Table) -> list[Run]:
         bool(options.model.values or options.model.classes) and options.model.threshold is None
     )
     if other_kind and not cuts:
-        decisions = decisions or [fields.decision] * table.has(fields.decision)
-        score = next(iter(scores), fields.score if options.judges_scores else None)
+        if not decisions and table.has(fields.decision):
+            decisions = [fields.decision]
+        score = _only_score(scores) or (fields.score if options.judges_scores else None)
         if options.model.classes and not decisions:
             fix = suggest("", table.columns)
             raise InputError(f"{table.path}: name the column of classes with --decision; {fix}")
@@ -178,6 +197,15 @@ def _runs(options: AuditOptions, table: Table) -> list[Run]:
     return list(dict.fromkeys(runs))
 
 
+def _only_score(scores: Sequence[str]) -> str | None:
+    """The score that goes with ranks, classes or values, and decides nothing."""
+    if len(scores) > 1:
+        raise InputError(
+            f"--score {scores[1]} has no effect: scores that decide nothing are read one at a time"
+        )
+    return scores[0] if scores else None
+
+
 def _ranking_runs(options: AuditOptions, table: Table) -> list[Run]:
     rank, cuts = options.model.rank, options.cuts
     if options.decisions or any(cut.kind != "top_k" for cut in cuts) or not (rank or cuts):
@@ -186,7 +214,7 @@ def _ranking_runs(options: AuditOptions, table: Table) -> list[Run]:
     if rank:
         table.require(rank.field)
         tops = [rank.model_copy(update={"top": int(cut.amount)}) for cut in cuts] or [rank]
-        score = next(map(table.require, scores), None)
+        score = _only_score([*map(table.require, scores)])
         return [
             Run(rank.field + f" top {r.top}" * (len(tops) > 1), None, score, rank=r) for r in tops
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from fairgauge.auditing.plan import MADE_RANK
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.arrow import from_numpy
-from fairgauge.base.groups import fold, spell
+from fairgauge.base.groups import spell
 from fairgauge.read.columns import read_each
 from fairgauge.read.numbers import read_scores
 from fairgauge.read.raw import RawBatch
@@ -21,7 +21,8 @@ _BUCKETS = 4096
 
 
 def _names(raw: RawBatch, per: str) -> tuple[list[str | None], Ints]:
-    return read_each(raw[per], lambda name: None if is_nothing(name) else fold(spell(name)))[:2]
+    """They are ids, so letter case tells two apart."""
+    return read_each(raw[per], lambda name: None if is_nothing(name) else spell(name))[:2]
 
 
 def ranking_buckets(raw: RawBatch, per: str) -> Ints:

@@ -1,19 +1,22 @@
 """Which rows are audited together: those that `--where` keeps, split by any column of models."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fairgauge.auditing.accounting import Accounts, Reason
+from fairgauge.auditing.columns import missing_codes, number_columns
 from fairgauge.auditing.plan import Plan
 from fairgauge.auditing.subjects import LatestRows
 from fairgauge.base.arrow import to_codes
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, spell
 from fairgauge.config.model import Attribute, Model
-from fairgauge.read.parts import GroupReader
+from fairgauge.counts.events import attribute_part
+from fairgauge.read.parts import GroupReader, cells_of
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.survey import Piece, Spellings
 from fairgauge.read.tables.table import FileOptions, Table
@@ -25,6 +28,22 @@ _T = TypeVar("_T")
 Rows = Iterable[RawBatch]
 
 
+class _Condition(NamedTuple):
+    reader: GroupReader
+    kept: set[str]
+    why_not: str
+    """Why the other rows are left out."""
+
+    def split(self, raw: RawBatch) -> tuple[RawBatch, RawBatch]:
+        """The rows that are wanted, and the others. Any that cannot be read may be wanted."""
+        column, errors = self.reader.read(raw)
+        groups, codes = to_codes(column)
+        wanted = np.array([fold(group or UNKNOWN) in self.kept for group in groups])[codes]
+        raw = replace(raw, unread=errors | raw.unread)
+        wanted[list(raw.unread)] = True
+        return raw.take(np.flatnonzero(wanted)), raw.take(np.flatnonzero(~wanted))
+
+
 @dataclass(frozen=True)
 class _Reading:
     """How to read one piece of a table. It can be sent to the machine that holds the piece."""
@@ -32,26 +51,27 @@ class _Reading:
     times: Sequence[str]
     numbers: Sequence[str]
     options: FileOptions
-    conditions: Sequence[tuple[GroupReader, set[str]]] = ()
+    missing: Mapping[str, Sequence[str]]
+    conditions: Sequence[_Condition] = ()
     _learnt: list[tuple[Piece, Spellings]] = field(default_factory=list)
 
     def _spellings(self, piece: Piece) -> Spellings:
         if not self._learnt or self._learnt[0][0] is not piece:
-            spellings = Spellings(piece, self.times, self.numbers, self.options)
+            spellings = Spellings(piece, self.times, self.numbers, self.options, self.missing)
             for raw in piece.batches():
                 spellings.see(raw)
             spellings.settle()
             self._learnt[:] = [(piece, spellings)]
         return self._learnt[0][1]
 
+    def all_rows(self, piece: Piece) -> Iterator[RawBatch]:
+        return map(self._spellings(piece).standardize, piece.batches())
+
     def rows(self, piece: Piece) -> Iterator[RawBatch]:
-        for raw in map(self._spellings(piece).standardize, piece.batches()):
-            wanted = np.ones(len(raw), bool)
-            for reader, kept in self.conditions:
-                groups, codes = to_codes(reader.read(raw)[0])
-                wanted &= np.array([fold(group or UNKNOWN) in kept for group in groups])[codes]
-            wanted[list(raw.unread)] = True  # Any of them might have been wanted.
-            yield raw.take(np.flatnonzero(wanted))
+        for raw in self.all_rows(piece):
+            for condition in self.conditions:
+                raw = condition.split(raw)[0]
+            yield raw
 
 
 @dataclass(frozen=True)
@@ -63,6 +83,34 @@ class _Passes:
 
     def __iter__(self) -> Iterator[RawBatch]:
         return self.reading.rows(self.piece)
+
+
+def _set_aside(
+    reading: _Reading,
+    latest: tuple[str, str | None] | None,
+    attributes: Mapping[str, Attribute],
+    piece: Piece,
+) -> tuple[int, Accounts]:
+    """How many rows a piece has, and an account of those that are not selected."""
+    rows, accounts = 0, Accounts()
+    readers = {attribute_part(name): _reader(name, spec) for name, spec in attributes.items()}
+
+    def note(reason: Reason, raw: RawBatch) -> None:
+        if len(raw):
+            parts = {part: reader.read(raw)[0] for part, reader in readers.items()}
+            cells, indexes = cells_of(parts, len(raw))
+            for cell, size in zip(cells, np.bincount(indexes).tolist(), strict=True):
+                accounts.note(reason, reason.kind, cell, size)
+
+    for raw in reading.all_rows(piece):
+        rows += len(raw)
+        for condition in reading.conditions:
+            raw, others = condition.split(raw)
+            note(Reason("left_out", condition.why_not), others)
+    if latest:
+        for raw in LatestRows(_Passes(reading, piece), *latest).superseded():
+            note(Reason("superseded", f"the same {latest[0]} has a later row"), raw)
+    return rows, accounts
 
 
 def _groups(reader: GroupReader, rows: Rows) -> set[str]:
@@ -95,25 +143,35 @@ class Selection:
             raise InputError("with a Spark frame, --per and --subject do not go together")
         return self.table.each(on, latest[0] if latest else together)
 
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.reading.conditions or self.latest)
+
     def groups(self, reader: GroupReader) -> dict[str, str]:
         """Those that occur, by the form in which they match."""
         found = set[str]().union(*self.each(partial(_groups, reader)))
         return {fold(group): group for group in sorted(found, reverse=True)}
 
-    def only(self, reader: GroupReader, groups: set[str]) -> "Selection":
-        conditions = [*self.reading.conditions, (reader, groups)]
+    def only(self, reader: GroupReader, groups: set[str], why_not: str) -> "Selection":
+        conditions = [*self.reading.conditions, _Condition(reader, groups, why_not)]
         return replace(self, reading=replace(self.reading, conditions=conditions))
+
+    def set_aside(self, attributes: Mapping[str, Attribute]) -> tuple[int, Accounts]:
+        """How many rows the table has, and an account of those that are not in this selection."""
+        work = partial(_set_aside, self.reading, self.latest, attributes)
+        in_file, accounts = 0, Accounts()
+        for rows, of_piece in self.table.each(work, self.latest[0] if self.latest else None):
+            in_file += rows
+            accounts.add(of_piece)
+        return in_file, accounts
 
 
 def select(plan: Plan) -> dict[str, Selection]:
     """By the model's name, which is empty if there is no column of models."""
     table, options = plan.table, plan.options
-    specs = [*plan.attributes.items(), *plan.filters.items()]
-    numbers = [run.score for run in plan.runs if run.score]
-    numbers += options.model.number_paths[1:]  # The first is the score.
-    numbers += [path for name, spec in specs if spec.bins for path in _reader(name, spec).paths]
     times = [*filter(None, {options.time, plan.order_by})]
-    chosen = everything = Selection(table, _Reading(times, numbers, options.file))
+    reading = _Reading(times, number_columns(plan), options.file, missing_codes(plan))
+    chosen = everything = Selection(table, reading)
     for name, spec in plan.filters.items():
         groups, kept = everything.groups(reader := _reader(name, spec)), set()
         for value in options.where[name]:
@@ -124,15 +182,18 @@ def select(plan: Plan) -> dict[str, Selection]:
                 fix = suggest(str(value), sorted(groups.values()))
                 raise InputError(f"no row has {name} {quote(value)}; {fix}")
             kept.add(key)
-        chosen = chosen.only(reader, kept)
+        values = " or ".join(map(spell, options.where[name]))
+        chosen = chosen.only(reader, kept, f"--where keeps only the rows whose {name} is {values}")
     if plan.model_column is None:
         return {"": chosen}
-    models = everything.groups(reader := _reader("model", Attribute(field=plan.model_column)))
+    models = chosen.groups(reader := _reader("model", Attribute(field=plan.model_column)))
     if len(models) > _MOST_MODELS:
         raise InputError(f"column {plan.model_column} names more than 50 models; use --where")
-    return {name: chosen.only(reader, {fold(name)}) for name in sorted(models.values())} or {
-        "": chosen
+    why_not = f"the row's {plan.model_column} is another"
+    by_model = {
+        name: chosen.only(reader, {fold(name)}, why_not) for name in sorted(models.values())
     }
+    return by_model or {"": chosen}
 
 
 def _reader(name: str, spec: Attribute) -> GroupReader:

@@ -22,10 +22,12 @@ ALL_TIME: Period = (int(_EARLIEST), int(_LATEST))
 _UNITS = {"y": YEAR, "w": 7 * DAY, "d": DAY, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,6})?) ?(ms|[ywdhms]) ?")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
+# 20260301, 202603010930 and 20260301093000. As epoch times these would be in 1970, 1976 and 2612.
+_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?(\.0+)?", re.ASCII)
 
 
 def parse_time(value: object) -> float:
-    """Read RFC 3339, a date, or epoch seconds or milliseconds. No zone means UTC."""
+    """Read RFC 3339, a date, 202603010930, or epoch seconds or milliseconds. No zone means UTC."""
     seconds = _seconds(value)
     if seconds is not None and _EARLIEST <= seconds < _LATEST:
         return seconds
@@ -40,11 +42,17 @@ def parse_time(value: object) -> float:
     )
 
 
+def is_compact_time(text: str) -> bool:
+    """Whether `parse_time` reads these digits as a year, a month and so on."""
+    return bool(_COMPACT.fullmatch(text)) and _seconds(text) is not None
+
+
 def _seconds(value: object) -> float | None:
+    if isinstance(value, str | int | float) and (compact := _COMPACT.fullmatch(str(value).strip())):
+        value = f"{compact[1]}T{compact[2] or '0000'}"
     if isinstance(value, str):
         text = value.strip()
-        # Eight digits are a date such as 20260301.
-        if "-" not in text and len(text) != 8 and _NUMBER.fullmatch(text):
+        if _NUMBER.fullmatch(text):
             return _seconds(float(text))
         try:
             value = datetime.fromisoformat(text.upper())

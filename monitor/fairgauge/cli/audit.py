@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.groups import is_known
 from fairgauge.cli import options
 from fairgauge.cli.options import Many, column, read_bins, read_pairs, repeatable
 from fairgauge.cli.output import (
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 AuditFormat = Literal["table", "json", "csv", "aequitas", "html", "ll144"]
+_WITHOUT_VERDICTS = ("aequitas", "ll144")
 _OUTCOMES = {"tp": "True pos.", "fp": "False pos.", "tn": "True neg.", "fn": "False neg."}
 
 
@@ -40,13 +42,17 @@ def audit(
     value: Annotated[Many, repeatable("COL", "A number to compare, such as a price.")] = None,
     actual: Annotated[Many, repeatable("COL", "The true number, for each --value.")] = None,
     classes: Annotated[Many, repeatable("A,B,C", "For decisions that are one of several.")] = None,
-    rank: Annotated[str | None, column("Places in a ranking, from 1.")] = None,
+    rank: Annotated[str | None, column("Places in a ranking.")] = None,
+    first_rank: Annotated[int | None, typer.Option(help="The best rank: 1, or 0.")] = None,
     per: Annotated[str | None, column("The job or query that each ranking is for.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
     probability: Annotated[
         Many, repeatable("A:V=COL", "A group's probability, as in race:White=p_white.")
     ] = None,
     estimator: Annotated[str | None, typer.Option(help="For those: linear, or weighted.")] = None,
+    recorded_groups: Annotated[
+        str | None, typer.Option(help="Where a row has a group and probabilities: use, or ignore.")
+    ] = None,
     estimate_labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
     ] = None,
@@ -60,7 +66,8 @@ def audit(
     ] = None,
     where: Annotated[Many, repeatable("COL=V", "Count only these rows.")] = None,
     bins: options.Bins = None,
-    missing: options.Missing = None,
+    missing: Annotated[Many, repeatable("[COL=]V", "A value that means there is none.")] = None,
+    real: options.Real = None,
     time: Annotated[str | None, column("For charts over time.")] = None,
     model_column: Annotated[str | None, column("Audit each model named here.")] = None,
     rules: Annotated[Path | None, typer.Option(help="Judge by a policy file or folder.")] = None,
@@ -83,7 +90,7 @@ def audit(
     format_: Annotated[AuditFormat | None, options.BY_ENDING] = None,
     output: options.Output = None,
     charts: options.Charts = None,
-    chart_format: options.ChartFormat = "svg",
+    chart_format: Annotated[options.ChartFormat | None, typer.Option(show_default="svg")] = None,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
     encoding: options.Encoding = "utf-8-sig",
@@ -96,7 +103,16 @@ def audit(
     failing = failing_statuses(fail_on, fail_on_breach)
     shown = pick_format(format_, output, ("json", "csv", "html"))
     refuse_overwriting(output, file, rules, config, estimate_labels)
-    chosen: Any = reference[0] if reference else "largest"
+    if chart_format and not charts:
+        raise InputError("--chart-format goes with --charts")
+    if shown in _WITHOUT_VERDICTS and not (failing or charts):
+        for option, is_given in (("--control-for", control_for), ("--champion", champion)):
+            if is_given:
+                raise InputError(
+                    f"{option} has no effect on --format {shown}, which holds no verdicts; "
+                    "use another format, or add --fail-on"
+                )
+    chosen: Any = reference[0] if reference else None
     if reference and (len(reference) > 1 or "=" in chosen):
         chosen = {}
         for name, values in read_pairs("--reference", reference).items():
@@ -105,6 +121,7 @@ def audit(
             chosen[name] = values[0]
     given: dict[str, Any] = {"top_k": top_k, "top_percent": top_percent, "evidence": evidence}
     given |= {"favourable": favourable, "bins": read_bins(bins), "estimator": estimator}
+    given |= {"first_rank": first_rank, "recorded_groups": recorded_groups, "real": real}
     result = run_audit(
         file, attribute, decision=decision, score=score, threshold=threshold, label=label,
         positive=positive, negative=negative, reference=chosen, where=read_pairs("--where", where),
@@ -127,8 +144,8 @@ def audit(
     if shown in ("csv", "aequitas"):  # These two have nowhere to say what was left out.
         warn("\n".join(result.notes))
     if charts:
-        warn(f"Wrote {len(result.save_charts(charts, chart_format))} charts to {charts}")
-    exit_if_failing(result._findings.verdicts, failing)
+        warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
+    exit_if_failing(result._findings.verdicts, failing, shortfalls=result._findings.shortfalls)
 
 
 def _print_audit(findings: "Findings") -> None:
@@ -153,8 +170,10 @@ def _print_audit(findings: "Findings") -> None:
     say(f"Audit of {findings.scope}\n")
     print_gaps(findings.disadvantages, findings.differences, findings.advice)
     if findings.has_decisions:
-        if probable := findings.definition.probable_attribute:
-            say(f"Every count by {probable} is an estimate from probabilities.")
+        known = (group for group in findings.groups if is_known(group["group"].values()))
+        if any(group.get("recorded", group["size"]) != group["size"] for group in known):
+            probable = findings.definition.probable_attribute
+            say(f"Counts by {probable} are estimates from probabilities.")
         print_table(["Group", *counts.values(), "Selection rate"], rows)
         say()
     for table in figure_tables(findings.groups):

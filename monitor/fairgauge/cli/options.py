@@ -71,6 +71,7 @@ Favourable = Annotated[
 ]
 Bins = Annotated[Many, repeatable("COL=E,E", "Group an attribute's numbers, as in age=25,40.")]
 Missing = Annotated[Many, repeatable("V", "A value that means not known.")]
+Real = Annotated[Many, repeatable("[COL=]N", "A number that looks like a code, but is real.")]
 From = Annotated[float, time_option("--from", "The start of the period.")]
 To = Annotated[float, time_option("--to", "Its end, which is not included.")]
 FailOnBreach = Annotated[

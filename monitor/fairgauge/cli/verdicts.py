@@ -58,9 +58,12 @@ def failing_statuses(fail_on: Sequence[str] | None, fail_on_breach: bool) -> set
 
 
 def exit_if_failing(
-    verdicts: Sequence[VerdictRecord], failing: set[str], unjudged_models: Sequence[str] = ()
+    verdicts: Sequence[VerdictRecord],
+    failing: set[str],
+    unjudged_models: Sequence[str] = (),
+    shortfalls: Sequence[str] = (),
 ) -> None:
-    """What was not checked at all counts as unknown."""
+    """What was not checked at all counts as unknown, as do an audit's `shortfalls` of rows."""
     if not failing:
         return
     counts = status_counts(verdicts)
@@ -69,6 +72,7 @@ def exit_if_failing(
         doubts.insert(0, f"{unknown:,} of {sum(counts.values()):,} checks could not be judged")
     if not (doubts or any(counts.values())):
         doubts.append("no limit was checked")
+    doubts += shortfalls
     if doubts:
         hint = " `--fail-on breach,unknown` fails on that." * ("unknown" not in failing)
         warn(f"Warning: {'; '.join(doubts)}.{hint}")

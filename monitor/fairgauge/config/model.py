@@ -140,6 +140,8 @@ class Value(Section):
     """Which way is better for the person. It is never assumed."""
     range: tuple[FiniteFloat, FiniteFloat] = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
     """The least and the greatest number that is accepted, for the value and its actual."""
+    missing: tuple[Text, ...] = ()
+    """Codes that mean "there is none", such as 1111 or Exempt. They are read as an empty cell."""
     among: Literal["all", "positive", "negative", "some"] = "all"
     """The decisions that must have it. With `some`, none is missed."""
     unit: Name | None = None
@@ -161,9 +163,11 @@ def value_number(name: str) -> int:
 
 class Rank(Section):
     field: Name = "rank"
-    """Where a candidate's place in its ranking is found. The best is 1."""
+    """Where a candidate's place in its ranking is found."""
+    first: Annotated[int, Field(ge=0, le=1)] = 1
+    """The best rank."""
     top: Annotated[int, Field(ge=1, le=10**9)] | None = None
-    """A rank up to this is a positive decision."""
+    """So many of the best ranks are positive decisions."""
 
 
 def _names_as_keys(value: Any) -> Any:
@@ -179,6 +183,8 @@ class Model(Section):
     """What people want: `positive`, `negative` for fraud or risk flags, or some of the classes."""
     decision_values: BinaryCoding | None = None
     label_values: BinaryCoding | None = None
+    missing_scores: tuple[Text, ...] = ()
+    """Codes that mean "there is no score", such as 9999. They are read as an empty cell."""
     fields: Fields = Fields()
     attributes: Annotated[
         dict[Name, Attribute],

@@ -7,6 +7,7 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.families import ALL_SCORES, Source
+from fairgauge.counts.score_bins import bin_edges
 from fairgauge.counts.statistics import SIDES, Statistics
 from fairgauge.measure.mean import Mean
 from fairgauge.measure.protocol import Coverage, Doubt, Estimate, Metric
@@ -53,9 +54,9 @@ class Auc(Metric):
         return Coverage(own.column("n").total(), outcomes.total(), "score")
 
     def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
-        yield Doubt(
-            is_blurred(own), "the scores lie too close together for their bins to give an AUC"
-        )
+        blurred = is_blurred(own)
+        why = "the scores lie too close together for their bins to give an AUC"
+        yield Doubt(blurred, f"{why}; {_how_to_spread(own)}" if blurred.any() else why)
 
     def estimate(self, own: Statistics, everyone: Statistics) -> Mean:
         """As for a mean, each variance is the larger of the group's own and everyone's."""
@@ -70,6 +71,22 @@ def is_blurred(histogram: Statistics) -> Bools:
     negative, positive = (_shares(histogram, column)[0] for column in ("label_0", "label_1"))
     rounded = histogram.column("on_edge").values < histogram.column("n").values
     return np.asarray((negative * positive * rounded).sum(axis=-1) > _MOST_HIDDEN_PAIRS)
+
+
+def aucs_of(histograms: Statistics) -> Floats:
+    """NaN where the bins hide it, or a label does not occur."""
+    return np.where(is_blurred(histograms), np.nan, AUC.estimate(histograms, histograms).value)
+
+
+def _how_to_spread(histogram: Statistics) -> str:
+    sizes = histogram.column("n")
+    is_used = sizes.values.reshape(-1, len(sizes.names)).any(axis=0)
+    edges = np.array([bin_edges(name) for name in sizes.names])[is_used]
+    low, high = edges.min(), edges.max()
+    return (
+        f"bins are finest from 0 to 1, so log (score - {low:g}) / {high - low:g} as well, and add "
+        "a model that has it as `fields.score`, with any `threshold` scaled alike"
+    )
 
 
 AUC = Auc("auc", "AUC", "scores with the rarer label", tuple(SIDES))

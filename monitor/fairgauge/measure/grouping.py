@@ -1,13 +1,14 @@
 """Groups with their counts and rates, as the API and the reports give them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fairgauge.base.groups import is_known
+from fairgauge.base.groups import UNKNOWN, fold, is_known
 from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family, Source
@@ -78,7 +79,14 @@ def describe_groups(
     described = []
     for values, own in zip(grouped.groups, figures, strict=True):
         described.append({"group": dict(zip(by, values, strict=True)), **own})
-        described[-1] |= {"estimator": estimator} if grouped.is_estimated else {}
+    if grouped.is_estimated:
+        keys, sums = counts.by_group(by)
+        recorded = Counter[tuple[str, ...]]()
+        for key, size in zip(keys, sums.total().tolist(), strict=True):
+            if key[by.index(model.probable_attribute)] != UNKNOWN:
+                recorded[*map(fold, key)] += size
+        for values, group in zip(grouped.groups, described, strict=True):
+            group |= {"estimator": estimator, "recorded": recorded[*map(fold, values)]}
     for key, column in _other_figures(grouped, counts, model):
         for group, own in zip(described, column, strict=True):
             (group.setdefault(key[0], {}) if key[1:] else group)[key[-1]] = own

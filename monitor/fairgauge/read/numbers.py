@@ -25,10 +25,14 @@ def read_values(name: str, column: Column, low: float, high: float) -> tuple[Flo
     return _refused(name, numbers, outside, f"is outside its range, {low:g} to {high:g}", errors)
 
 
-def read_ranks(name: str, column: Column) -> tuple[Floats, Errors]:
+def read_ranks(name: str, column: Column, first: int) -> tuple[Floats, Errors]:
+    """As places from 1, where the column's best rank is `first`."""
     numbers, errors = _read_numbers(name, column)
-    wrong = (numbers < 1) | (numbers % 1 > 0)
-    return _refused(name, numbers, wrong, "is not a rank: a whole number, from 1", errors)
+    why = f"is not a rank: a whole number, from {first}"
+    if first and (numbers == 0).any():
+        why += " (`rank.first: 0` counts from 0)"
+    ranks, errors = _refused(name, numbers, (numbers < first) | (numbers % 1 > 0), why, errors)
+    return ranks + 1 - first, errors
 
 
 def _read_numbers(name: str, column: Column) -> tuple[Floats, Errors]:

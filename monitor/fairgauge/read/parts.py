@@ -20,6 +20,7 @@ from fairgauge.counts.events import attribute_of, attribute_part, value_part
 from fairgauge.counts.probabilities import LIKELIEST, PROBABILITIES, pack
 from fairgauge.read.columns import Column, read_each, standard_numbers, take
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
+from fairgauge.read.missing import without_codes
 from fairgauge.read.numbers import read_probabilities, read_ranks, read_scores
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.value_parts import ValueParts
@@ -93,7 +94,7 @@ class PartReader:
             faults.reject("decision", errors)
         values = ValueParts(raw, model, faults)
 
-        scores, errors = read_scores(raw[self._fields.score])
+        scores, errors = read_scores(without_codes(raw[self._fields.score], model.missing_scores))
         # Where there is a threshold, a row whose score is unreadable has lost its decision.
         needed = (decisions == MISSING) & ~(values.offered & (model.threshold is None))
         _drop_or_reject(faults, "score", errors, needed)
@@ -148,7 +149,7 @@ def _read_probabilities(raw: RawBatch, name: str, model: Model, faults: Faults) 
 
 def _read_rank(raw: RawBatch, rank: Rank, faults: Faults) -> tuple[NDArray[np.int8], Parts]:
     """The decisions that the ranks stand for, and their exposure."""
-    ranks, errors = read_ranks(rank.field, raw[rank.field])
+    ranks, errors = read_ranks(rank.field, raw[rank.field], rank.first)
     faults.reject("decision", errors)
     ranked = np.isfinite(ranks)
     decisions = np.where(ranked, UNDECIDED if rank.top is None else ranks <= rank.top, MISSING)

@@ -6,17 +6,22 @@ its values first and then asked to settle.
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 from dateutil import parser
 
+from fairgauge.base.arrays import Floats
 from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import spell
+from fairgauge.base.times import is_compact_time
 from fairgauge.read.columns import STANDARD_NUMBER
 from fairgauge.read.values import is_nothing
 
-Rewrite = Callable[[str], object]
+Rewrite = Callable[[str | float], object]
 """Gives a value in the standard spelling, or as it was if it is no date or number."""
 
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
@@ -32,6 +37,27 @@ _PLAIN = {
     ".": re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?"),
 }
 _OTHER = {",": ".", ".": ","}
+_CURRENCY = re.compile("[$€£]")
+_DIGIT_FORMATS = {
+    10: ("%Y%m%d%H", "%y%m%d%H%M"),
+    12: ("%d%m%Y%H%M", "%m%d%Y%H%M", "%y%m%d%H%M%S"),
+    14: ("%d%m%Y%H%M%S", "%m%d%Y%H%M%S"),
+}
+"""By their length: ways to write a time in digits alone that could be taken for epoch times."""
+_PADDED = ("%d", "%m")
+"""A time that starts with one of these loses its first 0 when it is kept as a number."""
+_LIKELY_EPOCH_SECONDS = range(10**9, 2 * 10**9)
+_LIKELY_YEARS = range(1990, 2070)
+_DIGIT_TIMES_TRIED = 100
+
+
+class _Example(NamedTuple):
+    size: float
+    text: str
+    """The value and where it is."""
+
+
+_NO_EXAMPLE = _Example(0.0, "")
 
 
 class Dates:
@@ -43,9 +69,18 @@ class Dates:
         self.standard = _STANDARD_TIME.pattern
         """The form of the texts that need not be seen."""
         self.needs_rewriting = date_format is not None
+        self._digit_times: dict[str, str] = {}
+
+    def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
+        """Those that need not be seen as texts, with NaN in the column's other rows."""
+        if len(self._digit_times) < _DIGIT_TIMES_TRIED:
+            for row in np.flatnonzero(numbers > 0)[:_DIGIT_TIMES_TRIED].tolist():
+                self._digit_times.setdefault(f"{numbers[row]:.0f}", where(row))
 
     def see(self, text: str, where: Callable[[], str]) -> None:
         self.needs_rewriting |= not is_nothing(text)
+        if text.isascii() and text.isdecimal() and len(self._digit_times) < _DIGIT_TIMES_TRIED:
+            self._digit_times.setdefault(text[:20], where())
         if match := _DAY_AND_MONTH.match(text):
             first, second = int(match[1]), int(match[3])
             if first != second and min(first, second) <= 12:
@@ -58,6 +93,12 @@ class Dates:
         ask = "give the format with --date-format, such as %d/%m/%Y or %m/%d/%Y"
         if self._format is not None:
             day_first = self._format.find("%d") < self._format.find("%m")
+        elif formats := _digit_formats(self._digit_times):
+            text, where = next(iter(self._digit_times.items()))
+            raise InputError(
+                f"{quote(text)} ({where}) looks like a date in digits, and not like an epoch time; "
+                f"give the format with --date-format, such as {' or '.join(formats)}"
+            )
         elif "day" in seen and "month" in seen:
             raise InputError(
                 f"{seen['day']} starts with the day but {seen['month']} does not; {ask}"
@@ -66,14 +107,17 @@ class Dates:
             raise InputError(f"{example} could start with the day or with the month; {ask}")
         else:
             day_first = "month" not in seen  # Dates with dots always start with the day.
-        return lru_cache(4096)(lambda text: self._rewrite(text, day_first))
+        return lru_cache(4096)(lambda value: self._rewrite(value, day_first))
 
-    def _rewrite(self, text: str, day_first: bool) -> object:
+    def _rewrite(self, value: str | float, day_first: bool) -> object:
         if self._format is not None:
-            try:
-                return datetime.strptime(text.strip(), self._format).isoformat()  # noqa: DTZ007
-            except (ValueError, re.error):
-                pass
+            written = spell(value)
+            if written.isdecimal() and len(written) % 2 and self._format.startswith(_PADDED):
+                written = f"0{written}"
+            if time := _in_format(written, self._format):
+                return time.isoformat()
+        if not isinstance(text := value, str):
+            return value
         if _STANDARD_TIME.fullmatch(text) or len(text) > 64:
             return text
         numeric = _DAY_AND_MONTH.match(text)
@@ -92,6 +136,30 @@ class Dates:
             return text
 
 
+def _in_format(text: str, date_format: str) -> datetime | None:
+    try:
+        return datetime.strptime(text, date_format)  # noqa: DTZ007
+    except (ValueError, re.error):
+        return None
+
+
+def _digit_formats(texts: Collection[str]) -> list[str]:
+    """The formats that fit all these times, if `parse_time` would put them in unlikely years."""
+
+    if not texts or any(int(text) in _LIKELY_EPOCH_SECONDS for text in texts):
+        return []
+    if all(map(is_compact_time, texts)):
+        return []
+    width = max(map(len, texts))
+    width += width % 2  # As a number, a time has lost the 0 of a day such as 01.
+    formats = []
+    for date_format in _DIGIT_FORMATS.get(width, ()):
+        times = (_in_format(text.zfill(width), date_format) for text in texts)
+        if all(time is not None and time.year in _LIKELY_YEARS for time in times):
+            formats.append(date_format)
+    return formats
+
+
 def _zone(name: str | None, offset: int | None) -> int:
     if name and offset is None:
         raise ValueError("a zone's abbreviation has several meanings")
@@ -103,6 +171,11 @@ class Numbers:
         self._decimal, self._delimiter = decimal, delimiter
         self._sure: set[str] = set()
         self._doubtful: dict[str, str] = {}
+        """For each mark: an example in which it could be either kind."""
+        self._doubtful_money: str | None = None
+        self._currencies: dict[str, str] = {}
+        self._largest_plain = self._largest_percentage = _NO_EXAMPLE
+        self._largest_whole = self._largest_doubtful = 0.0
         self.needs_rewriting = decimal == ","
 
     @property
@@ -110,28 +183,86 @@ class Numbers:
         """The form of the texts that need not be seen. At first a point may group thousands."""
         return STANDARD_NUMBER if "." in self._sure else r"\d+"
 
+    def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
+        """Those that need not be seen as texts, with NaN in the column's other rows."""
+        sizes = np.nan_to_num(np.abs(numbers), posinf=0)
+        if len(sizes) and sizes.max() > self._largest_whole:
+            row = int(sizes.argmax())
+            self._largest_whole = sizes.item(row)
+            example = _Example(sizes.item(row), f"'{numbers[row]:.15g}' ({where(row)})")
+            self._largest_plain = max(self._largest_plain, example)
+
     def see(self, text: str, where: Callable[[], str]) -> None:
         self.needs_rewriting |= not (_STANDARD_NUMBER.fullmatch(text) or is_nothing(text))
-        if "," in text or ("." in text and "." not in self._sure):
-            marks = _possible_marks(_bare(text).removesuffix("%"))
-            if len(marks) == 1:
-                self._sure.update(marks)
-            elif marks and (mark := "," if "," in text else ".") not in self._doubtful:
-                self._doubtful[mark] = f"{quote(text)} ({where()})"
+        bare = _bare(text)
+        digits = bare.removesuffix("%")
+        marks = _possible_marks(digits)
+        if not (marks or digits.lstrip("+-").isdecimal()):
+            return
+
+        def example() -> str:
+            return f"{quote(text)} ({where()})"
+
+        currency = _CURRENCY.search(text)
+        if currency and currency[0] not in self._currencies:
+            self._currencies[currency[0]] = example()
+        # In doubt the mark is taken for a decimal one, which gives the smaller size.
+        size = abs(float(str(_rewrite_number(text, "," if "," in digits else "."))))
+        if bare.endswith("%"):
+            if size > self._largest_percentage.size:
+                self._largest_percentage = _Example(size, example())
+        elif size > self._largest_plain.size:
+            self._largest_plain = _Example(size, example())
+        if not marks:
+            self._largest_whole = max(self._largest_whole, size)
+        if len(marks) == 1:
+            self._sure.update(marks)
+        elif marks:
+            mark = "," if "," in digits else "."
+            if mark not in self._doubtful:
+                self._doubtful[mark] = example()
+            if mark == ".":
+                self._largest_doubtful = max(self._largest_doubtful, size)
+            if mark == "." and currency and self._doubtful_money is None:
+                self._doubtful_money = example()
 
     def settle(self) -> Rewrite:
+        self._refuse_two_units()
         mark = self._decimal
-        if mark is None and len(self._sure) == 1:
-            mark = next(iter(self._sure))
+        if mark is None and (example := self._ambiguous_example()):
+            raise InputError(
+                f"{example} could hold a decimal mark or a thousands separator; "
+                "say which mark is decimal with --decimal . or --decimal ,"
+            )
         if mark is None:
-            # 1.234 is an ordinary number, except in the files of people who write 0,5.
-            doubted = ",." if self._delimiter == ";" or self._sure else ","
-            for example in filter(None, map(self._doubtful.get, doubted)):
-                raise InputError(
-                    f"{example} could hold a decimal mark or a thousands separator; "
-                    "say which mark is decimal with --decimal . or --decimal ,"
-                )
-        return lambda text: _rewrite_number(text, mark or ".")
+            mark = "," if self._sure == {","} else "."
+        return lambda value: _rewrite_number(value, mark) if isinstance(value, str) else value
+
+    def _ambiguous_example(self) -> str | None:
+        if self._sure == {","}:
+            return None
+        if self._sure == {"."}:
+            return self._doubtful_money  # Money seldom has three decimals.
+        if "," in self._doubtful:
+            return self._doubtful[","]
+        # 1.234 is an ordinary number, except as money, in the files of people who write 0,5,
+        # and beside whole numbers such as 800, which would be far larger or just smaller.
+        whole = self._largest_whole
+        beside_wholes = whole >= 100 or whole >= max(10, 2 * self._largest_doubtful)
+        if self._delimiter == ";" or self._sure or self._currencies or beside_wholes:
+            return self._doubtful.get(".")
+        return None
+
+    def _refuse_two_units(self) -> None:
+        if len(self._currencies) > 1:
+            one, other, *_ = self._currencies.values()
+            raise InputError(f"{one} and {other} are in two currencies; convert them to one")
+        plain, percentage = self._largest_plain, self._largest_percentage
+        if percentage.text and plain.size > max(1, 3 * percentage.size):
+            raise InputError(
+                f"{percentage.text} is read as {percentage.size:.15g}, but {plain.text} has no % "
+                "sign; write the sign in every row of the column, or in none"
+            )
 
 
 def _bare(text: str) -> str:

@@ -12,6 +12,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.decisions import MISSING, UNDECIDED
 from fairgauge.counts.events import actual_part, value_part
 from fairgauge.read.faults import Faults, MissingValueError, in_rows
+from fairgauge.read.missing import without_codes
 from fairgauge.read.numbers import read_values
 from fairgauge.read.raw import RawBatch
 
@@ -38,7 +39,9 @@ class ValueParts:
         return found
 
     def _read(self, part: str, name: str, shown: str, path: str) -> Bools:
-        numbers, errors = read_values(shown, self._raw[path], *self._model.values[name].range)
+        value = self._model.values[name]
+        column = without_codes(self._raw[path], value.missing)
+        numbers, errors = read_values(shown, column, *value.range)
         self._faults.drop(part, errors)
         offered = np.isfinite(numbers)
         self.parts[part] = from_numpy(numbers, offered)

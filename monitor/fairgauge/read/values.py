@@ -19,6 +19,10 @@ VERSION = Attribute(missing=tuple(NOTHING), max_values=MAX_MODEL_VERSIONS)
 """A model's version is read as an attribute is."""
 
 _USUAL = {"1": 1, "true": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "no": 0, "n": 0}
+_LETTERS = {"t": 1, "f": 0}
+"""As PostgreSQL writes them. Beside a model's own values they could as well be grades."""
+USUAL_WORDS = (*_USUAL, *_LETTERS)
+_POSTGRESQL_NULL = "\\N"
 _SEVERAL = (dict, list, tuple, bytes)
 # What databases and forms write for "unknown". `NA` and `None` are not here, because they can be
 # real answers: Namibia, or no religion.
@@ -32,7 +36,7 @@ _PLACEHOLDER = re.compile(
 def is_nothing(value: object) -> bool:
     """Null, or one of the ways in which files and data frames spell it."""
     if isinstance(value, str):
-        return value.strip().lower() in NOTHING
+        return value.strip().lower() in NOTHING or value == _POSTGRESQL_NULL
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
@@ -75,7 +79,7 @@ def read_time(key: str, value: object) -> int | None:
     try:
         return None if is_nothing(value) else round(parse_time(value) * 1e6)
     except InputError as error:
-        raise InputError(f"{key} {error}") from None
+        raise InputError(f"{key} {error} (for a file, --date-format reads other forms)") from None
 
 
 def too_far_ahead(key: str, microseconds: int) -> InputError:
@@ -86,7 +90,7 @@ def binary_reader(
     key: str, own: BinaryCoding | None, fix: str = ""
 ) -> Callable[[object], int | None]:
     """Reads a decision or a label as 1, 0, or None for "not known"."""
-    meanings, expected = _USUAL, "1/0, true/false, yes/no or y/n"
+    meanings, expected = _USUAL | _LETTERS, "1/0, true/false, t/f, yes/no or y/n"
     if own is not None:
         listed = {fold(spell(v)): 1 for v in own.positive}
         listed |= {fold(spell(v)): 0 for v in own.negative}

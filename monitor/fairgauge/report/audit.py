@@ -10,12 +10,14 @@ from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS
-from fairgauge.measure.grouping import describe_groups, largest_groups
+from fairgauge.measure.auc import AUC, aucs_of
+from fairgauge.measure.grouping import defined, describe_groups, largest_groups
 from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, tie_in_words
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
+from fairgauge.report.blocks import metric_title
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.differences import differences, options_to_add
 from fairgauge.report.disadvantages import disadvantages
@@ -56,6 +58,32 @@ def judge_whole(policy: Policy, name: str, model: Model, counts: Counts) -> list
         for assessment in assess_once(policy, rule, name, model, counts)
     )
     return [describe(verdict) for verdict in all_verdicts(assessments)]
+
+
+def _with_learning(counts: Counts, learning: Counts) -> tuple[Counts, FixedPeriod]:
+    """The labelled file is given a period of its own, after all the audited time."""
+    start, moved = ALL_TIME[1] // DAY * DAY + DAY, learning + Counts()
+    for family in KEYS:
+        moved.rows(family)[:, 0] = start
+    return counts + moved, FixedPeriod.model_construct(start=start, end=start + DAY)
+
+
+def _without_ratio(rule: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in rule.items() if key != "min_ratio"}
+
+
+def _without_limits(policy: Policy) -> Policy:
+    rules = [
+        rule if rule.is_drift else rule.model_copy(update=dict.fromkeys(rule.limits))
+        for rule in policy.rules
+    ]
+    return policy.model_copy(update={"rules": rules})
+
+
+def _subject(verdict: VerdictRecord) -> tuple[Any, ...]:
+    """What a verdict is about."""
+    whose = *verdict["segment"].items(), *verdict["group"].items()
+    return verdict["model"], verdict["rule"], metric_title(verdict), *whose
 
 
 def ad_hoc_policy(rules: Sequence[Mapping[str, Any]]) -> Policy:
@@ -119,23 +147,42 @@ class Findings:
             {"model": run.model, "by": list(by), **group}
             for run in self.runs
             for by in self.groupings
-            for group in describe_groups(
-                run.counts, by, run.definition, True, self.band.settings.get("estimator", "linear")
-            )
+            for group in self._describe_groups(run, by)
         ]
+
+    def _describe_groups(self, run: CountedRun, by: GroupKey) -> list[Described]:
+        estimator = self.band.settings.get("estimator", "linear")
+        groups = describe_groups(run.counts, by, run.definition, True, estimator)
+        if run.by_score_order and any("auc" in group.get("scores", ()) for group in groups):
+            in_order, histograms = run.by_score_order.by_group(by, AUC.reads)
+            aucs = dict(zip(in_order, aucs_of(histograms).tolist(), strict=True))
+            for group in groups:
+                group["scores"]["auc"] = defined(aucs[tuple(group["group"].values())])
+        return groups
 
     @cached_property
     def verdicts(self) -> list[VerdictRecord]:
         """Under the given policies, or else under the band. A gate takes the band's place."""
-        judged = [v for t in self.runs for p in self.policies for v in self._judge(p, t)]
+        judged = self._under(self.policies)
         if self.gate is None:
             return judged if self.policies else [*self._banded([*self._band_rules()])]
-        gated = [rule for rule in self._band_rules() if rule["metric"] in _GATED]
         challengers = [verdict for verdict in judged if verdict["model"] != self.gate.champion]
-        return [
-            *self.gate.verdicts(judged if self.policies else [*self._banded(gated)]),
-            *challengers,
-        ]
+        return [*self._gated(self.gate, judged), *challengers]
+
+    def _under(self, policies: Sequence[Policy]) -> list[VerdictRecord]:
+        return [v for run in self.runs for policy in policies for v in self._judge(policy, run)]
+
+    def _gated(self, gate: Gate, judged: list[VerdictRecord]) -> Iterator[VerdictRecord]:
+        """A breach hides a tripped guard, so the gaps are judged without their limits as well."""
+        if self.policies:
+            unlimited = self._under([*map(_without_limits, self.policies)])
+        else:
+            rules = [rule for rule in self._band_rules() if rule["metric"] in _GATED]
+            judged = [*self._banded(rules)]
+            unlimited = [*self._banded([_without_ratio(rule) for rule in rules])]
+        doubted = {_subject(v): v for v in gate.verdicts(unlimited) if v["status"] == "unknown"}
+        for verdict in gate.verdicts(judged):
+            yield doubted.get(_subject(verdict), verdict) if verdict["status"] == "ok" else verdict
 
     @cached_property
     def disadvantages(self) -> list[Described]:
@@ -158,7 +205,7 @@ class Findings:
 
     def _band_rules(self) -> Iterator[Described]:
         band, model = self.band, self.definition
-        unlimited = {key: value for key, value in band.settings.items() if key != "min_ratio"}
+        unlimited = _without_ratio(band.settings)
         control = {"control_for": list(band.control_for)} if band.control_for else {}
         by_ratio = {**band.settings, **control}
         rates = (
@@ -203,18 +250,17 @@ class Findings:
         ]
 
     def _judge(self, policy: Policy, run: CountedRun) -> list[VerdictRecord]:
-        if run.learning is None:
-            return judge_whole(policy, run.model, run.definition, run.counts)
-        # The labelled file is given a period of its own, after all the audited time.
-        start, learning = ALL_TIME[1] // DAY * DAY + DAY, run.learning + Counts()
-        for family in KEYS:
-            learning.rows(family)[:, 0] = start
-        estimated = {"estimate_labels": FixedPeriod.model_construct(start=start, end=start + DAY)}
-        rules = [
-            r.model_copy(update=estimated) if r.can_estimate_labels else r for r in policy.rules
-        ]
-        policy = policy.model_copy(update={"rules": rules})
-        return judge_whole(policy, run.model, run.definition, run.counts + learning)
+        return [verdict for rule in policy.rules for verdict in self._judge_rule(policy, rule, run)]
+
+    def _judge_rule(self, policy: Policy, rule: Rule, run: CountedRun) -> list[VerdictRecord]:
+        counts = run.counts
+        if rule.metric == AUC.name and run.by_score_order:
+            counts = run.by_score_order
+        elif run.learning is not None and rule.can_estimate_labels:
+            counts, learning_period = _with_learning(counts, run.learning)
+            rule = rule.model_copy(update={"estimate_labels": learning_period})
+        policy = policy.model_copy(update={"rules": [rule]})
+        return judge_whole(policy, run.model, run.definition, counts)
 
     def _banded(self, wanted: Sequence[Described]) -> Iterator[VerdictRecord]:
         for run in self.runs:
@@ -258,15 +304,18 @@ class Findings:
         return {
             "source": self.source,
             "where": self.where,
+            "complete": not self.shortfalls,
             "disadvantages": self.disadvantages,
             "differences": self.differences,
             "models": [
                 {
                     "model": run.model,
-                    "rows": run.rows,
-                    "rejected": sum(run.rejected.values()),
-                    "rejected_by_reason": run.rejected,
-                    "unreadable_by_reason": run.dropped,
+                    "rows": run.ledger.counted + run.ledger.lost,
+                    "rejected": run.ledger.rows("rejected"),
+                    "rejected_by_reason": run.ledger.by_reason("rejected"),
+                    "unreadable_by_reason": run.ledger.by_reason("part_lost", "not_compared"),
+                    "ledger": run.ledger.describe(),
+                    "labelled_ledger": run.learning_ledger and run.learning_ledger.describe(),
                     "threshold": run.threshold,
                     "cut": run.cut_note,
                 }
@@ -279,16 +328,30 @@ class Findings:
         }
 
     @property
+    def shortfalls(self) -> list[str]:
+        """A clause for each way in which rows that were asked for are not in the comparisons."""
+        found: dict[str, list[str]] = {}
+        for run in self.runs:
+            clauses = [*run.ledger.shortfalls()]
+            if run.learning_ledger:
+                clauses += run.learning_ledger.shortfalls("rows of the labelled file")
+            for clause in clauses:
+                found.setdefault(clause, []).append(run.model)
+        return [
+            clause if len(models) == len(self.runs) else f"for {' and '.join(models)}, {clause}"
+            for clause, models in found.items()
+        ]
+
+    @property
     def reading_notes(self) -> list[str]:
         """What was read, what was left out, and how scores were cut."""
         notes = [f"The audit is of {self.scope}."] * bool(self.where)
         for run in self.runs:
             name = f"{run.model}: " if len(self.runs) > 1 else ""
-            counted = run.rows - sum(run.rejected.values())
-            notes.append(f"{name}{counted:,} of {run.rows:,} rows counted. {run.cut_note or ''}")
-            for verb, reasons in (("rejected", run.rejected), ("kept in part", run.dropped)):
-                common = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
-                notes += [f"{name}{count:,} {verb}: {reason}." for reason, count in common[:5]]
-                if rest := sum(count for _, count in common[5:]):
-                    notes.append(f"{name}{rest:,} {verb} for other reasons.")
+            counted = f"{run.ledger.counted:,} of {run.ledger.in_file:,} rows counted."
+            notes.append(f"{name}{counted} {run.cut_note or ''}")
+            notes += [name + entry for entry in run.ledger.entries_in_words()]
+            if run.learning_ledger:
+                entries = run.learning_ledger.entries_in_words()
+                notes += [f"{name}In the labelled file, {entry}" for entry in entries]
         return [*(note.strip() for note in notes), *self.notices, *self.ties]

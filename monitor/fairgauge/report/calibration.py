@@ -8,7 +8,7 @@ from fairgauge.counts.cells import Filter, GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_SCORES
 from fairgauge.counts.score_bins import bin_edges, on_common_bins
-from fairgauge.measure.auc import AUC, is_blurred
+from fairgauge.measure.auc import aucs_of
 from fairgauge.measure.rates import Rate
 from fairgauge.report.canvas import GREY, LINES, Chart, drawing, label, legend
 
@@ -17,9 +17,16 @@ _LEAST_FOR_A_POINT = 20
 
 
 def calibration_chart(
-    counts: Counts, by: GroupKey, where: Filter | None = None, period: Period = ALL_TIME
+    counts: Counts,
+    by: GroupKey,
+    where: Filter | None = None,
+    period: Period = ALL_TIME,
+    in_order: Counts | None = None,
 ) -> Chart:
-    """For the largest groups, the share of positive labels in each tenth of everyone's scores."""
+    """For the largest groups, the share of positive labels in each tenth of everyone's scores.
+
+    `in_order` are an audit's counts of the same rows, in bins that hide less of their order.
+    """
     groups, slots = counts.groups(by, where)
     sums = on_common_bins(
         counts.by_slot(ALL_SCORES, slots, len(groups), *np.array(period)[:, None])
@@ -34,7 +41,11 @@ def calibration_chart(
     rates = Rate(positive @ in_band, labelled @ in_band)
     means = (labelled * scores) @ in_band / np.maximum(rates.size, 1)
     drawn, (lows, highs) = rates.size >= _LEAST_FOR_A_POINT, rates.bounds()
-    aucs = np.where(is_blurred(sums), np.nan, AUC.estimate(sums, sums).value)
+    aucs = aucs_of(sums)
+    if in_order is not None:
+        ordered_groups, histograms = in_order.by_group(by, ALL_SCORES)
+        by_group = dict(zip(ordered_groups, aucs_of(histograms).tolist(), strict=True))
+        aucs = np.array([by_group.get(group, np.nan) for group in groups])
 
     by_size = np.argsort(-labelled.sum(axis=1), kind="stable")
     largest = [n for n in by_size if is_known(groups[n]) and drawn[n].any()]

@@ -8,6 +8,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Metric
+from fairgauge.report.row_ledger import RowLedger
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,11 @@ class CountedRun:
     """One model's decisions."""
 
     model: str
-    rows: int
-    """All that were read: those counted and those rejected."""
     counts: Counts
     """All in the bucket 0, except that the rankings of `--per` are spread over many."""
     definition: Model
     """How its rows were read."""
-    rejected: dict[str, int]
-    """Rows left out, by reason."""
-    dropped: dict[str, int]
-    """Labels and attribute values that could not be read in rows that were kept, by reason."""
+    ledger: RowLedger
     cut: Cut | None = None
     threshold: float | None = None
     cut_note: str | None = None
@@ -53,8 +49,11 @@ class CountedRun:
     by_day: Counts | None = None
     histogram: Counts | None = None
     """Of the scores by label, for the calibration plot."""
+    by_score_order: Counts | None = None
+    """The counts with each score's place among the others instead of the score, for the AUC."""
     learning: Counts | None = None
     """The counts of the labelled file of `--estimate-labels`."""
+    learning_ledger: RowLedger | None = None
     notices: list[str] = field(default_factory=list)
     signed: set[str] = field(default_factory=set)
     """The values that are negative in some row, and so have no ratio."""

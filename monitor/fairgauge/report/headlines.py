@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from fairgauge.policy.evaluate.records import VerdictRecord
-from fairgauge.policy.evaluate.wording import NOT_ASSURED
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
 from fairgauge.report.audit import Findings
 from fairgauge.report.blocks import is_unsure, status_counts
 from fairgauge.report.period import PeriodReport
 
 
 def audit_headline(findings: Findings) -> str:
-    rows = sum(run.rows for run in findings.runs)
-    rejected = sum(sum(run.rejected.values()) for run in findings.runs)
-    lost = f" {rejected:,} of {rows:,} rows could not be read, and are not counted."
-    return _headline(findings.verdicts) + lost * bool(rejected) + _not_assured(findings.verdicts)
+    sentences = [_headline(findings.verdicts)]
+    if findings.shortfalls:
+        sentences.insert(0, "The audit is incomplete.")
+        sentences += [f"{capitalized(clause)}." for clause in findings.shortfalls]
+    return " ".join(sentences) + _not_assured(findings.verdicts)
 
 
 def period_headline(record: PeriodReport) -> str:

@@ -111,7 +111,7 @@ def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
                 yield run.model, distribution_chart(run, by)
                 yield run.model, threshold_chart(run, by)
             if run.histogram is not None:
-                yield run.model, calibration_chart(run.histogram, by)
+                yield run.model, calibration_chart(run.histogram, by, in_order=run.by_score_order)
             if run.by_day is not None:
                 for metric in run.main_metrics:
                     yield run.model, trend_chart(metric_trend(run.by_day, by, metric, DAY))

@@ -74,6 +74,11 @@ class Audit:
         return any(verdict["status"] == "breach" for verdict in self._findings.verdicts)
 
     @property
+    def complete(self) -> bool:
+        """Whether every row that was asked for could be read and compared."""
+        return not self._findings.shortfalls
+
+    @property
     def notes(self) -> list[str]:
         """What was read, what was left out, and how scores were cut."""
         return self._findings.reading_notes
@@ -126,12 +131,12 @@ class Audit:
 
     def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """How often each group's scores came true, with its AUC."""
-        histogram = self._tally(model).histogram
-        if histogram is None:
+        run = self._tally(model)
+        if run.histogram is None:
             raise InputError(
                 "this chart needs scores and labels; name them with `score` and `label`"
             )
-        return calibration_chart(histogram, self._by(attribute))
+        return calibration_chart(run.histogram, self._by(attribute), in_order=run.by_score_order)
 
     def plot_scores(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The distribution of scores in each group."""

@@ -143,8 +143,11 @@ def rejected(
     sent: int,
     in_baseline: bool,
     whose: Mapping[str, str] | None = None,
+    *,
+    in_audit: bool = False,
 ) -> str:
     """`whose` is a group or a segment. Without it, the numbers are the whole model's."""
+    listed = "" if in_audit else "; see `fairgauge rejected`"
     what = "were rejected or lost"
     if part != "decision":
         kind, _, name = part.partition(".")
@@ -155,7 +158,7 @@ def rejected(
         among = f"the {sent:,} decisions of {name_group(whose)}"
     return (
         f"{lost:,} of {among}{_when(in_baseline)} {what} "
-        f"(max_rejected_share is {float(rule.max_rejected_share):g}; see `fairgauge rejected`)"
+        f"(max_rejected_share is {float(rule.max_rejected_share):g}{listed})"
     )
 
 

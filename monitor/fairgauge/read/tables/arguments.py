@@ -11,6 +11,7 @@ from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.config.documents import explain
 from fairgauge.config.model import Attribute, Model
 from fairgauge.read.parts import attribute_paths
+from fairgauge.read.tables.header import for_column
 from fairgauge.read.values import VERSION
 
 OneOrMany = str | Sequence[str] | None
@@ -51,8 +52,9 @@ def attribute_spec(
     keys |= {"field": field} if field else {}
     if name in bins:
         keys["bins"] = bins[name]
-    if missing:
-        keys["missing"] = [*Attribute(bins=(0,) * bool(keys.get("bins"))).missing_values, *missing]
+    if codes := for_column(missing, name, *attribute_paths(name, model)):
+        usual_codes = Attribute(bins=(0,) if keys.get("bins") else ()).missing_values
+        keys["missing"] = [*keys.get("missing", usual_codes), *codes]
     try:
         return Attribute.model_validate(keys)
     except ValidationError as error:

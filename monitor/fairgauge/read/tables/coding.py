@@ -29,6 +29,8 @@ def other_coding(key: str, values: Iterable[object], own: BinaryCoding | None = 
             unread.add(spell(value))
         spelt.add(spell(value))
     coded = all(value.lstrip("-").isdecimal() for value in unread)
+    # Beside P, F is a fail or a grade, and no "false".
+    coded |= {fold(value) for value in spelt - unread} <= {"t", "f"}
     if unread and (not classes or (len(classes) == 1 and coded)):
         listed = ", ".join(map(quote, sorted(spelt)[:10])) + (", ..." if len(spelt) > 10 else "")
         return f"the {key}s are {listed}"
@@ -74,9 +76,14 @@ class Coding:
             return None
         if len(others) > 1 or (others and negative & present.keys()):
             listed = ", ".join(quote(present[value]) for value in sorted(others)[:10])
+            kept = [present[value] for value in sorted(present.keys() - others)]
+            where = " ".join(f"--where {column}={value}" for value in kept)
+            way_out = f"To leave out the rows that are neither, keep the others with {where}"
+            if key == "label" or not negative & present.keys():
+                way_out = "To leave out rows that are neither, keep the others with --where"
             raise InputError(
-                f"column {column} also holds the {key}s {listed}; "
-                "say what each is with --positive or --negative"
+                f"column {column} also holds the {key}s {listed}; say what each is with "
+                f"--positive or --negative. {way_out}, or give those values as --missing {column}=V"
             )
         return BinaryCoding.model_construct(positive=(*positive,), negative=(*negative, *others))
 

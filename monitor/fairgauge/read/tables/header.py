@@ -19,6 +19,21 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", fold(name.lstrip("\ufeff")))
 
 
+def for_column(given: Sequence[str], *names: str) -> list[str]:
+    """Of an option's texts, each `V` or `COLUMN=V`: the values for the column of these names."""
+    return [text for text in given if not _is_about(text, names)] + only_for_column(given, *names)
+
+
+def only_for_column(given: Sequence[str], *names: str) -> list[str]:
+    """The same, but only where the column is named."""
+    return [text.partition("=")[2] for text in given if _is_about(text, names)]
+
+
+def _is_about(text: str, names: Sequence[str]) -> bool:
+    column, equals, _ = text.partition("=")
+    return bool(equals) and loose(column) in map(loose, names)
+
+
 def match_columns(path: Path, columns: Sequence[str], wanted: Collection[str]) -> dict[str, int]:
     """The index of each wanted name that is there. An exact match beats a loose one."""
     by_loose: dict[str, list[int]] = {}

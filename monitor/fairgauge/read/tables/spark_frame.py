@@ -81,7 +81,7 @@ class SparkTable(Table):
     def __init__(self, frame: Any, paths: Collection[str]) -> None:
         self.path, self.columns, self._paths = SPARK_FRAME, list(frame.columns), paths
         self._frame, self._names = wanted_columns(frame, paths)
-        self.found = set(self._names)
+        self.found, self._sources = set(self._names), {}
 
     def each(self, work: Callable[[Any], _T], together: str | None = None) -> list[_T]:
         from pyspark.sql import functions

@@ -1,6 +1,6 @@
 """A first pass over a table, so that what would be misread is refused before it is counted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,24 @@ import numpy as np
 
 from fairgauge.base.arrays import first_rows
 from fairgauge.base.errors import InputError
-from fairgauge.read.columns import Column, as_column, distinct, holds_only_numbers, matches, take
+from fairgauge.read.columns import (
+    Column,
+    as_column,
+    distinct,
+    holds_only_numbers,
+    matches,
+    standard_numbers,
+    take,
+)
+from fairgauge.read.missing import as_number, emptied, rows_with_codes, without_codes
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.spelling import Dates, Numbers, Rewrite
 from fairgauge.read.tables.table import FileOptions
 
 _VALUES_KEPT = 1000
+_FIRST_ROWS = 200
+"""These mostly show which mark is decimal, after which plain numbers need no look in Python."""
+_SPELT = (str, int, float)
 
 
 class Piece(Protocol):
@@ -31,21 +43,29 @@ class Spellings:
     """Learns how some columns write dates and numbers, and then writes them the standard way."""
 
     def __init__(
-        self, table: Piece, times: Collection[str], numbers: Collection[str], options: FileOptions
+        self,
+        table: Piece,
+        times: Collection[str],
+        numbers: Collection[str],
+        options: FileOptions,
+        missing: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        """`missing` has some columns' codes for "there is none". Their cells are made empty."""
         dates = Dates(options.date_format)  # One file writes all its dates one way.
         self._columns: dict[str, Dates | Numbers] = dict.fromkeys(times, dates)
         self._columns |= {name: Numbers(options.decimal, table.delimiter) for name in numbers}
-        self._path = table.path
+        self._path, self._missing = table.path, missing or {}
         self._rewrites: dict[str, Rewrite] = {}
+        self._has_begun = False
 
     def see(self, batch: RawBatch) -> None:
+        if not self._has_begun and len(batch) > _FIRST_ROWS:
+            self.see(batch.take(np.arange(_FIRST_ROWS)))
+        self._has_begun = True
         for name, spelling in self._columns.items():
-            if name in batch.columns and not holds_only_numbers(column := batch[name]):
-                rows = np.flatnonzero(~matches(column, spelling.standard))
-                for value, index in _present(take(column, rows)):
-                    if type(value) is str:
-                        spelling.see(value, partial(_where, name, batch, rows[index]))
+            if name in batch.columns:
+                column = without_codes(batch[name], self._missing.get(name, ()))
+                _show(spelling, column, partial(_where, name, batch))
 
     def settle(self) -> None:
         try:
@@ -58,9 +78,37 @@ class Spellings:
         columns = dict(batch.columns)
         for name in self._rewrites.keys() & columns.keys():
             values, codes = distinct(columns[name])
-            values = [self._rewrites[name](v) if type(v) is str else v for v in values]
+            values = [self._rewrites[name](v) if type(v) in _SPELT else v for v in values]
             columns[name] = take(as_column(values), codes)
+        for name in self._missing.keys() & columns.keys():
+            is_code = rows_with_codes(batch[name], self._missing[name])
+            if name in self._rewrites:
+                is_code |= rows_with_codes(columns[name], self._missing[name])
+            if is_code.any():
+                columns[codes_column(name)] = emptied(columns[name], ~is_code)
+                columns[name] = emptied(columns[name], is_code)
         return replace(batch, columns=columns)
+
+
+def codes_column(name: str) -> str:
+    """The column in which `Spellings` keeps the codes that it took out of another."""
+    return f"(codes of {name})"
+
+
+def _show(spelling: Dates | Numbers, column: Column, where: Callable[[int], str]) -> None:
+    """Show a spelling a column: its plain numbers at once, and each other text by itself."""
+    if holds_only_numbers(column):
+        spelling.see_numbers(standard_numbers(column), where)
+        return
+    is_standard = matches(column, spelling.standard)
+    numbers = np.where(is_standard, standard_numbers(column), np.nan)
+    others = np.flatnonzero(~is_standard)
+    for value, index in _present(take(column, others)):
+        if type(value) is str:
+            spelling.see(value, partial(where, others.item(index)))
+        elif type(value) in _SPELT:
+            numbers[others[index]] = as_number(value)
+    spelling.see_numbers(numbers, where)
 
 
 def _where(column: str, batch: RawBatch, row: int) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 
 from fairgauge.base.arrow import from_codes
 from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.read.missing import as_number
 from fairgauge.read.raw import RawBatch, Record, top_names
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import match_columns
@@ -32,10 +33,15 @@ class FileOptions:
     sheet: str | None = None
     date_format: str | None = None
     decimal: str | None = None
+    real: tuple[str, ...] = ()
+    """Numbers that look like codes and are none, each as `V` or `COLUMN=V`."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError("--decimal takes . or ,")
+        for text in self.real:
+            if as_number(text.rpartition("=")[2]) is None:
+                raise InputError(f"--real takes a number, or COLUMN=NUMBER, not {quote(text)}")
         try:
             b"\0\0\0\0".decode(self.encoding)
         except (LookupError, UnicodeError):
@@ -97,6 +103,9 @@ class Table:
 
     def has(self, path: str) -> bool:
         return not self.found.isdisjoint(top_names([path]))
+
+    def is_a(self, *kinds: type) -> bool:
+        return any(isinstance(source, kinds) for source in self._sources.values())
 
     def require(self, *paths: str) -> str:
         """The first of these that it has."""
@@ -166,6 +175,28 @@ class Table:
             for name, is_pair, value in pairs
             if is_pair and name.casefold() not in own
         }
+
+
+def refuse_unused(
+    options: FileOptions,
+    tables: Collection[Table],
+    times: Collection[str],
+    numbers: Collection[str],
+) -> None:
+    """Refuse an option that says nothing about any of the tables, or the columns read in them."""
+    has_times = any(table.has(path) for table in tables for path in times)
+    has_numbers = any(table.has(path) for table in tables for path in numbers)
+    if options.sheet is not None and not any(table.is_a(Workbook) for table in tables):
+        raise InputError("--sheet is for a workbook, and this is none")
+    is_text = any(table.is_a(CsvFile, JsonFile) for table in tables)
+    if options.encoding != FileOptions.encoding and not is_text:
+        raise InputError("--encoding is for CSV and JSON files, and this is neither")
+    if options.date_format is not None and not has_times:
+        raise InputError("--date-format has no effect, since no column of times is read")
+    if options.decimal is not None and not has_numbers:
+        raise InputError("--decimal has no effect, since no column of numbers is read")
+    if options.real and not has_numbers:
+        raise InputError("--real has no effect, since no column of numbers is read")
 
 
 def _ending(path: Path) -> str:

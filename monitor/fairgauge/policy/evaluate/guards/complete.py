@@ -74,7 +74,9 @@ def lost_in_model(
         by_cause = {cause: sum_series(series, *edges) for cause, series in causes.items()}
 
         def reason(time: int, _: int) -> str:
-            what = reasons.rejected(rule, part, lost[time], sent[time], bool(period))
+            what = reasons.rejected(
+                rule, part, lost[time], sent[time], bool(period), in_audit=seen.is_audit
+            )
             return what + reasons.causes_of_loss({c: n[time] for c, n in by_cause.items()})
 
         return Trip(is_too_many(rule, lost, sent)[:, None], reason)
@@ -112,7 +114,7 @@ def _thinned(seen: Inspection, part: str, period: int, lost: Ints) -> Iterator[T
         whose = table.group(column) | segment
         whose |= {name: " or ".join(values) for name, values in rule.where.items()}
         numbers = lost.item(row, column), sent.item(row, column)
-        return reasons.rejected(rule, part, *numbers, bool(period), whose)
+        return reasons.rejected(rule, part, *numbers, bool(period), whose, in_audit=seen.is_audit)
 
     def segment_reason(time: int, segment: int) -> str:
         return reason(table.row(time, segment), len(table.groups))
@@ -137,7 +139,9 @@ def _wholly_lost(seen: Inspection, lost_table: LostTable, lost: Ints) -> Iterato
 
     def reason(subject: int, whose: dict[str, str], time: int) -> str:
         number = lost.item(time, subject)
-        return reasons.rejected(rule, "decision", number, number, False, whose)
+        return reasons.rejected(
+            rule, "decision", number, number, False, whose, in_audit=seen.is_audit
+        )
 
     largest_first = np.argsort(-(lost * gone).max(axis=0), kind="stable")
     for subject in largest_first[:_MOST_ABSENCES].tolist():

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from fairgauge.base.arrays import Bools
-from fairgauge.base.times import ALL_TIME
 from fairgauge.measure.protocol import Unstated
 from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection
 from fairgauge.policy.evaluate.judgement import BREACH, OK, WATCH, Judgement
@@ -27,6 +26,6 @@ def _trip(where: Bools, reason: str, metric: int) -> GroupTrip:
 
 
 def _reason(seen: Inspection, unstated: Unstated) -> str:
-    is_audit = tuple(edge.item(0) for edge in seen.window) == ALL_TIME
+    is_audit = seen.is_audit
     fix = option_to_add(unstated) if is_audit else line_to_add(unstated, seen.name)
     return f"whether it passes depends on {open_question(unstated)}, which is not stated; {fix}"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.times import ALL_TIME
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert
@@ -37,6 +38,11 @@ class Inspection:
     @property
     def table(self) -> CountTable:
         return self.judgements[0].comparison.table
+
+    @property
+    def is_audit(self) -> bool:
+        """A file is judged over all time, and has neither a store nor a configuration."""
+        return tuple(edge.item(0) for edge in self.window) == ALL_TIME
 
     @property
     def window(self) -> tuple[Ints, Ints]:

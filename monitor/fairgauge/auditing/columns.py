@@ -1,0 +1,95 @@
+"""An audit's columns of numbers, and the codes of `--missing` that hold in each column."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from fairgauge.auditing.plan import Plan
+from fairgauge.base.errors import InputError, quote
+from fairgauge.base.groups import fold, spell
+from fairgauge.config.model import Model
+from fairgauge.read.missing import as_number, value_codes
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.tables.header import for_column, loose, only_for_column
+from fairgauge.read.values import USUAL_WORDS
+
+
+def measured_columns(plan: Plan) -> list[str]:
+    """Those of scores, values and actuals."""
+    model = plan.options.model
+    scores = [run.score for run in plan.runs if run.score]
+    return [*dict.fromkeys([*scores, *model.value_paths.values(), *model.actual_paths.values()])]
+
+
+def binned_columns(plan: Plan) -> dict[str, str]:
+    """Each with the name of its attribute."""
+    specs = {**plan.filters, **plan.attributes}
+    model = Model.model_construct(attributes=specs)
+    return {
+        path: name
+        for name, spec in specs.items()
+        if spec.bins
+        for path in attribute_paths(name, model)
+    }
+
+
+def number_columns(plan: Plan) -> list[str]:
+    others = plan.options.model.number_paths[1:]  # The first is the model's own score.
+    return [*dict.fromkeys([*measured_columns(plan), *others, *binned_columns(plan)])]
+
+
+def missing_codes(plan: Plan) -> dict[str, list[str]]:
+    """By column. In a decision, label, rank or probability, a code must be a word or name it."""
+    given, model = plan.options.missing, plan.options.model
+    codes = {column: for_column(given, column) for column in measured_columns(plan)}
+    for column, own_codes in value_codes(model).items():
+        codes[column].extend(own_codes)
+    for score in {run.score for run in plan.runs if run.score}:
+        codes[score].extend(model.missing_scores)
+    for column, name in binned_columns(plan).items():
+        spec = {**plan.filters, **plan.attributes}[name]
+        codes.setdefault(column, []).extend(spec.missing or ())
+    meaningful = {fold(spell(word)) for word in _meaningful_words(plan)}
+    words = [text for text in given if as_number(text) is None and fold(text) not in meaningful]
+    for column in _other_columns(plan):
+        codes.setdefault(column, []).extend([*words, *only_for_column(given, column)])
+    return {column: found for column, found in codes.items() if found}
+
+
+def _other_columns(plan: Plan) -> list[str]:
+    model = plan.options.model
+    columns = [plan.label, *(run.decision for run in plan.runs)]
+    if model.rank:
+        columns.append(model.rank.field)
+    return [*filter(None, columns), *model.probability_paths.values()]
+
+
+def _meaningful_words(plan: Plan) -> Iterator[str]:
+    coding = plan.options.coding
+    yield from (*USUAL_WORDS, *plan.options.model.classes)
+    for text in (*coding.positive, *coding.negative):
+        yield from (text, text.partition("=")[2])
+    for values in filter(None, coding.own.values()):
+        yield from (*values.positive, *values.negative)
+
+
+def refuse_other_columns(plans: Sequence[Plan]) -> None:
+    """Refuse `--missing COLUMN=V` or `--real COLUMN=V` for a column where it has no effect."""
+    plan = plans[0]
+    others = [column for each in plans for column in _other_columns(each)]
+    model = Model.model_construct(attributes={**plan.filters, **plan.attributes})
+    attributes = [p for name in model.attributes for p in (name, *attribute_paths(name, model))]
+    numbers = [*measured_columns(plan), *binned_columns(plan), *binned_columns(plan).values()]
+    in_table = [*map(loose, plan.table.columns)]
+    for option, texts, columns in (
+        ("--missing", plan.options.missing, [*numbers, *others, *attributes]),
+        ("--real", plan.options.file.real, numbers),
+    ):
+        for text in texts:
+            name, equals, _ = text.partition("=")
+            # A value may hold the sign too, as <=50K does.
+            names_a_column = option == "--real" or get_close_matches(loose(name), in_table, 1, 0.8)
+            if equals and names_a_column and loose(name) not in map(loose, columns):
+                raise InputError(
+                    f"{option} {quote(text)} has no effect, since the audit reads no such values "
+                    f"in a column {quote(name)}"
+                )

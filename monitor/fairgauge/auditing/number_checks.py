@@ -1,0 +1,54 @@
+"""Asks about an audit's numbers where counting them as they are could mislead."""
+
+from functools import partial
+
+from fairgauge.auditing.columns import binned_columns, measured_columns
+from fairgauge.auditing.plan import Plan
+from fairgauge.auditing.selection import Selection
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import spell
+from fairgauge.read.missing import as_number
+from fairgauge.read.tables.header import for_column
+from fairgauge.read.tables.number_survey import NumberSurvey, bounded_paths, survey_numbers
+
+
+def check_numbers(plan: Plan, rows: Selection) -> None:
+    options, model = plan.options, plan.options.model
+    only_drawn = {run.score for run in plan.runs} - {run.score for run in plan.runs if run.cut}
+    if options.judges_scores:
+        only_drawn.clear()
+    only_drawn -= {*model.value_paths.values(), *model.actual_paths.values()}
+    judged = {column: column for column in measured_columns(plan) if column not in only_drawn}
+    judged |= binned_columns(plan)
+    ranks = [model.rank.field] if model.rank else []
+    if not (columns := [column for column in (*judged, *ranks) if plan.table.has(column)]):
+        return
+    survey = NumberSurvey(columns)
+    for piece in rows.each(partial(survey_numbers, columns)):
+        survey.add(piece)
+
+    for column, name in judged.items():
+        if column in columns and column not in bounded_paths(model):
+            _refuse_far_number(survey, column, name, for_column(options.file.real, column, name))
+    for column in measured_columns(plan):
+        for code in map(as_number, options.missing):
+            if code in survey.codes[column] and survey.extremes[column].surrounds(code):
+                raise InputError(
+                    f"--missing {spell(code)} would leave out numbers from the middle of column "
+                    f"{column}; name the column it is for, as in --missing COLUMN={spell(code)}"
+                )
+    if model.rank and model.rank.first == 1 and (zeros := survey.rows_of(model.rank.field, 0)):
+        raise InputError(
+            f"column {model.rank.field} holds the rank 0 in {zeros:,} rows, but ranks start at 1. "
+            f"If the best is 0, add --first-rank 0. If 0 means that a row has no rank, "
+            f"--missing {model.rank.field}=0 leaves it out"
+        )
+
+
+def _refuse_far_number(survey: NumberSurvey, column: str, name: str, real: list[str]) -> None:
+    if far := survey.far_number(column, real):
+        number = spell(far.number)
+        raise InputError(
+            f"{far.in_words(name)}. If it is a code for none, add --missing {name}={number}. "
+            f"If it is a real number, add --real {name}={number}"
+        )

@@ -1,0 +1,59 @@
+"""Spreads scores over the histogram's bins by their order, which is all that an AUC reads.
+
+The bins are fixed, so scores from 650 to 750 share ten. A file can be read twice, and so can have
+bins that each hold about as many of its scores.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from fairgauge.auditing.selection import Selection
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.counts.score_bins import bin_edges, score_bin
+from fairgauge.read.numbers import read_scores
+from fairgauge.read.raw import RawBatch
+
+_BINS = 300
+_STEPS = 2**17
+"""Between two powers of two. Scores within one step are never told apart."""
+_FIRST_BIN = score_bin(1)
+_EDGES = np.array([bin_edges(_FIRST_BIN + index) for index in range(_BINS + 1)])
+
+_Steps = tuple[Floats, Ints]
+"""Of each step that has scores, in order: the lowest, and how many there are."""
+
+
+class ScoreOrder:
+    def __init__(self, rows: Selection, column: str) -> None:
+        lowest, sizes = _joined(rows.each(partial(_steps_of, column)))
+        middles = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1)
+        firsts = np.unique((middles * _BINS).astype(np.int64), return_index=True)[1]
+        self._starts = lowest[firsts]
+
+    def stand_ins(self, scores: Floats) -> Floats:
+        """Numbers in the same order. A bin's lowest score is on its edge, as a true tie must be."""
+        if not len(self._starts):
+            return scores
+        bins = np.maximum(self._starts.searchsorted(scores, side="right") - 1, 0)
+        on_edge = scores == self._starts[bins]
+        stand_ins = np.where(on_edge, _EDGES[bins, 0], _EDGES[bins].mean(axis=1))
+        return np.where(np.isfinite(scores), stand_ins, np.nan)
+
+
+def _steps_of(column: str, rows: Iterable[RawBatch]) -> _Steps:
+    found: _Steps = np.zeros(0), np.zeros(0, np.int64)
+    for raw in rows:
+        scores = read_scores(raw[column])[0]
+        found = _joined([found, np.unique(scores[np.isfinite(scores)], return_counts=True)])
+    return found
+
+
+def _joined(some: list[_Steps]) -> _Steps:
+    scores, sizes = (np.concatenate(arrays) for arrays in zip(*some, strict=True))
+    order = scores.argsort()
+    fractions, exponents = np.frexp(scores[order])
+    steps = np.ldexp(np.floor(fractions * 2 * _STEPS), exponents)
+    firsts = np.unique(steps, return_index=True)[1]
+    return scores[order][firsts], np.add.reduceat(sizes[order], firsts)

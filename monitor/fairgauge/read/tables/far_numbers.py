@@ -1,0 +1,120 @@
+"""Finds numbers that repeat far from the rest of their column, as codes for "none" do."""
+
+import math
+import re
+from collections import Counter
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Floats
+
+_KEPT_AT_EACH_END = 32
+_MOST_CODES_AT_AN_END = 6
+_LIKE_A_CODE = re.compile(r"-[1-9]|-?(([1-9])\2{2,}|9+[6-9]|88|77)|-?9+\.9+")
+_NEVER_CODES = (0, 1)
+"""Many people owe nothing, and a probability stops at 1."""
+
+# How far from the rest a number must lie. A round number at the top of a price list, or a cap on a
+# long tail, stays within these.
+_SPREADS_FOR_A_CODE = 3
+_SIZES_FOR_A_CODE = 5
+_SIZES_FOR_ANY_NUMBER = 20
+_VALUES_FOR_A_SPREAD = 10
+_VALUES_FOR_A_STEP = 5
+
+
+class FarNumber(NamedTuple):
+    number: float
+    rows: int
+    lowest_other: float
+    highest_other: float
+
+    def in_words(self, column: str) -> str:
+        return (
+            f"column {column} holds {self.number:.15g} in {self.rows:,} rows, far from its other "
+            f"numbers, which lie from {self.lowest_other:.15g} to {self.highest_other:.15g}"
+        )
+
+
+class Extremes:
+    """A column's lowest and highest numbers, each with its rows. Those of pieces can be added."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.rows_by_number: Counter[float] = Counter()
+
+    def see(self, numbers: Floats) -> None:
+        numbers = numbers[np.isfinite(numbers)]
+        self.rows += len(numbers)
+        if len(kept := sorted(self.rows_by_number)) == 2 * _KEPT_AT_EACH_END:
+            low, high = kept[_KEPT_AT_EACH_END - 1 : _KEPT_AT_EACH_END + 1]
+            numbers = numbers[(numbers <= low) | (numbers >= high)]
+        found, sizes = np.unique(numbers, return_counts=True)
+        for end in (slice(_KEPT_AT_EACH_END), slice(_top_from(len(found)), None)):
+            self.rows_by_number.update(
+                dict(zip(found[end].tolist(), sizes[end].tolist(), strict=True))
+            )
+        self._forget_the_middle()
+
+    def add(self, other: "Extremes") -> None:
+        self.rows += other.rows
+        self.rows_by_number.update(other.rows_by_number)
+        self._forget_the_middle()
+
+    def _forget_the_middle(self) -> None:
+        numbers = sorted(self.rows_by_number)
+        for number in numbers[_KEPT_AT_EACH_END : _top_from(len(numbers))]:
+            del self.rows_by_number[number]
+
+    def surrounds(self, number: float) -> bool:
+        """Whether the column has numbers on both sides of this one."""
+        return bool(self.rows) and min(self.rows_by_number) < number < max(self.rows_by_number)
+
+    def far_numbers(self) -> list[FarNumber]:
+        """It tries each way of setting a few numbers aside at the ends, and takes the widest."""
+        numbers, found = sorted(self.rows_by_number), list[FarNumber]()
+        for below, above in product(range(_MOST_CODES_AT_AN_END + 1), repeat=2):
+            if below + above >= len(numbers):
+                continue
+            end = len(numbers) - above
+            rest, aside = numbers[below:end], numbers[:below] + numbers[end:]
+            if not all(self._is_far(number, rest, aside) for number in aside):
+                continue
+            repeated = [
+                FarNumber(number, self.rows_by_number[number], rest[0], rest[-1])
+                for number in aside
+                if self.rows_by_number[number] >= (2 if _is_like_a_code(number) else 3)
+            ]
+            found = max(found, repeated, key=len)
+        return found
+
+    def _is_far(self, number: float, rest: list[float], aside: list[float]) -> bool:
+        gap = max(rest[0] - number, number - rest[-1])
+        spread = rest[-1] - rest[0]
+        size = max(spread, abs(rest[0]), abs(rest[-1]))
+        if number in _NEVER_CODES or not size:
+            return False
+        if not _is_like_a_code(number):
+            rows_aside = sum(self.rows_by_number[each] for each in aside)
+            is_minority = (
+                max(len(aside) + 1, _VALUES_FOR_A_STEP) <= len(rest) and 2 * rows_aside < self.rows
+            )
+            return is_minority and gap > _SIZES_FOR_ANY_NUMBER * size
+        if number < 0 <= rest[0] and len(rest) >= _VALUES_FOR_A_STEP:
+            # -1 under ages or scores is a code. On a scale of -1, 0, 1, 2 it is the next step.
+            return not math.isclose(gap, rest[1] - rest[0])
+        if len(rest) >= _VALUES_FOR_A_SPREAD:
+            return gap > _SPREADS_FOR_A_CODE * spread
+        return gap > _SIZES_FOR_A_CODE * size
+
+
+def _top_from(count: int) -> int:
+    """Of so many numbers in order, the index of the first that is kept as one of the highest."""
+    return max(_KEPT_AT_EACH_END, count - _KEPT_AT_EACH_END)
+
+
+def _is_like_a_code(number: float) -> bool:
+    """Such as -1, 99, 1111, 9998 or 99.99."""
+    return bool(_LIKE_A_CODE.fullmatch(f"{number:.15g}"))

@@ -1,0 +1,96 @@
+"""What became of every row of an audited file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Fate = Literal["superseded", "left_out", "rejected", "not_compared", "part_lost", "part_left_out"]
+"""A row that is `rejected` is in no figure. One that is `not_compared` adds to its group's size,
+but is missing from a comparison. Both are lost. The last two are of rows that are counted."""
+
+_WORDS: dict[Fate, str] = {
+    "rejected": "lost",
+    "not_compared": "lost",
+    "part_lost": "kept in part",
+    "superseded": "superseded",
+    "left_out": "left out",
+    "part_left_out": "counted without a part",
+}
+_GROUPS_IN_A_NOTE = 6
+
+
+class Entry(NamedTuple):
+    """The rows that met one fate for one reason."""
+
+    fate: Fate
+    reason: str
+    rows: int
+    by_group: Mapping[tuple[str, str], int]
+    """By attribute and value, where that could be read. The most rows come first."""
+
+    def in_words(self) -> str:
+        groups = [f"{name} {value}: {rows:,}" for (name, value), rows in self.by_group.items()]
+        text = f"{self.rows:,} {_WORDS[self.fate]}: {self.reason}."
+        if len(groups) > _GROUPS_IN_A_NOTE:
+            groups[_GROUPS_IN_A_NOTE:] = [f"and {len(groups) - _GROUPS_IN_A_NOTE:,} more"]
+        return f"{text} By group, {'; '.join(groups)}." if groups else text
+
+
+@dataclass(frozen=True)
+class RowLedger:
+    """The rows in the file are those counted, superseded, left out and lost."""
+
+    in_file: int
+    counted: int
+    counted_in_part: int
+    """Of the counted rows, those that lost a part."""
+    entries: Sequence[Entry]
+
+    def rows(self, *fates: Fate) -> int:
+        return sum(entry.rows for entry in self.entries if entry.fate in fates)
+
+    def by_reason(self, *fates: Fate) -> dict[str, int]:
+        return {entry.reason: entry.rows for entry in self.entries if entry.fate in fates}
+
+    @property
+    def lost(self) -> int:
+        return self.rows("rejected", "not_compared")
+
+    def entries_in_words(self) -> list[str]:
+        """The gravest first."""
+        order = [*_WORDS]
+        entries = sorted(self.entries, key=lambda e: (order.index(e.fate), -e.rows, e.reason))
+        return [entry.in_words() for entry in entries]
+
+    def shortfalls(self, rows: str = "rows") -> Iterator[str]:
+        """A clause for each way in which the audit is not of all the rows that were asked for."""
+        wanted = f"of {self.counted + self.lost:,} {rows}"
+        if rejected := self.rows("rejected"):
+            yield f"{rejected:,} {wanted} could not be read, and are not counted"
+        if not_compared := self.rows("not_compared"):
+            yield f"{not_compared:,} {wanted} could not be compared"
+        if self.counted_in_part:
+            yield f"{self.counted_in_part:,} {wanted} have a part that is missing or unreadable"
+
+    def describe(self) -> dict[str, Any]:
+        """As `--format json` gives it."""
+        return {
+            "rows_in_file": self.in_file,
+            "counted": self.counted,
+            "superseded": self.rows("superseded"),
+            "left_out": self.rows("left_out"),
+            "lost": self.lost,
+            "counted_in_part": self.counted_in_part,
+            "entries": [
+                {
+                    "fate": entry.fate,
+                    "reason": entry.reason,
+                    "rows": entry.rows,
+                    "groups": [
+                        {"group": {name: value}, "rows": rows}
+                        for (name, value), rows in entry.by_group.items()
+                    ],
+                }
+                for entry in self.entries
+            ],
+        }
