@@ -12,7 +12,8 @@ import threading
 import time
 import weakref
 from collections import ChainMap, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
@@ -39,6 +40,12 @@ _LONGEST_BACKOFF = 30
 _LONGEST_RETRY_AFTER = 3600
 _SECONDS_AT_EXIT = 2
 _SECONDS_BETWEEN_WARNINGS = 60
+_SECONDS_BETWEEN_REPORTS = 5
+_SECONDS_FOR_LAST_REPORT = 1
+_REPORTS = 400
+"""So many of the longest still fit in one request."""
+_LONGEST_REPORT = 500
+_LABEL_KEYS = {"model", "id", "time", "label", "label_time"}
 
 
 class Refusal(msgspec.Struct):
@@ -125,6 +132,57 @@ def _keeping_nan(number: object) -> object:
     return "NaN" if isinstance(number, float) and number != number else number
 
 
+class _Drops:
+    """The events that were given up, summed into reports for the service. The client locks it.
+
+    A report has an id of its own, so it counts once however often it is sent.
+    """
+
+    def __init__(self, defaults: Mapping[str, object]) -> None:
+        self._defaults = defaults
+        self._open: dict[bytes, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._unanswered: list[bytes] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._open or self._unanswered)
+
+    def add(self, line: bytes | None, reason: str) -> None:
+        """Events of one model, hour and set of attributes share a report, while there is room."""
+        try:
+            event = msgspec.json.decode(line, type=dict[str, Any]) if line else {**self._defaults}
+        except (msgspec.MsgspecError, RecursionError):
+            event = {**self._defaults}
+        part = "label" if "label" in event and event.keys() <= _LABEL_KEYS else "decision"
+        shared = {"model": event.get("model")}
+        when = event.get("time")
+        if not isinstance(when, int | float | str) or len(str(when)) > _LONGEST_REPORT:
+            when = time.time()
+        hour = when[:13] if isinstance(when, str) else when // 3600
+        with_group = shared | {"attributes": event.get("attributes")}
+        for known, period, room in ((with_group, hour, 1), (shared, hour, 2), (shared, None, 3)):
+            key = msgspec.json.encode([known, part, period])
+            has_room = len(self._open) < room * _REPORTS and len(key) <= 2 * _LONGEST_REPORT
+            if key in self._open or has_room:
+                break
+        else:
+            key, known = part.encode(), {**self._defaults}
+        if key not in self._open:
+            self._open[key] = known, {"reason": reason, "part": part, "number": 0, "time": when}
+        self._open[key][1]["number"] += 1
+
+    def take(self) -> list[bytes]:
+        """The reports to send. They stay the same until `answered`."""
+        if not self._unanswered:
+            for key in [*self._open][:_REPORTS]:
+                known, report = self._open.pop(key)
+                report["id"] = f"lost-{os.urandom(12).hex()}"
+                self._unanswered.append(msgspec.json.encode(known | {"fairgauge_lost": report}))
+        return self._unanswered
+
+    def answered(self) -> None:
+        self._unanswered = []
+
+
 class Client:
     """Queues events, and posts them in batches from a thread of its own.
 
@@ -151,10 +209,13 @@ class Client:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._queue: deque[bytes] = deque()
+        self._unsent: list[bytes] = []
         self._thread: threading.Thread | None = None
         self._queued = self._settled = self._bytes = self._flushing = 0
         self._sent = self._rejected = self._dropped = 0
         self._last_drop = ""
+        self._drops = _Drops(self._defaults)
+        self._report_at = 0.0
         self._warned: dict[str, float] = {}
 
     @property
@@ -169,7 +230,10 @@ class Client:
 
     @property
     def dropped(self) -> int:
-        """Events given up: unserialisable, beyond the queue, refused access, or left at close."""
+        """Events given up: unserialisable, beyond the queue, refused access, or left at close.
+
+        The service is told of them once it can be reached, and counts them as lost.
+        """
         return self._dropped
 
     def decision(
@@ -214,16 +278,16 @@ class Client:
                 whole["time"] = time.time()
             line = msgspec.json.encode(whole, enc_hook=_plain)
         except Exception as error:  # A caller's own objects can raise anything.
-            self._drop(1, f"an event cannot be written as JSON ({type(error).__name__})")
+            self._drop([None], f"an event cannot be written as JSON ({type(error).__name__})")
             return
         with self._changed:
             waiting = self._queued - self._settled
             if self._closed:
-                self._drop(1, "the client is closed")
+                self._drop([line], "the client is closed")
             elif len(line) > MAX_EVENT_BYTES:
-                self._drop(1, f"an event is larger than {MAX_EVENT_BYTES:,} bytes")
+                self._drop([line], f"an event is larger than {MAX_EVENT_BYTES:,} bytes")
             elif waiting >= self._max_queue or self._bytes + len(line) > _QUEUE_BYTES:
-                self._drop(1, "the queue is full")
+                self._drop([line], "the queue is full")
             else:
                 self._queue.append(line)
                 self._queued += 1
@@ -251,8 +315,15 @@ class Client:
             left = self._queued - self._settled
             self._closed, self._settled = True, self._queued
             self._dropped += left
+            self._unsent += self._queue
             self._queue.clear()
             self._changed.notify_all()
+        if (
+            (left or self._drops)
+            and self._thread
+            and self._thread is not threading.current_thread()
+        ):
+            self._thread.join(min(timeout, _SECONDS_FOR_LAST_REPORT))
         if left:
             log.warning("fairgauge dropped %d events that were unsent at close", left)
 
@@ -262,10 +333,12 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _drop(self, count: int, reason: str) -> None:
+    def _drop(self, lines: Sequence[bytes | None], reason: str) -> None:
         """The thread logs it, since a log handler may block."""
         with self._changed:
-            self._dropped += count
+            self._dropped += len(lines)
+            for line in lines:
+                self._drops.add(line, reason)
             self._last_drop = reason
             self._start()
 
@@ -284,7 +357,7 @@ class Client:
             self._warned[what] = now + _SECONDS_BETWEEN_WARNINGS
             log.warning("fairgauge %s: %s", what, why)
 
-    def _report_drops(self) -> None:
+    def _log_drops(self) -> None:
         if reason := self._last_drop:
             self._last_drop = ""
             self._warn("dropped events", reason)
@@ -292,7 +365,7 @@ class Client:
     def _run(self) -> None:
         http = None
         while not self._closed:
-            self._report_drops()
+            self._log_drops()
             if batch := self._take():
                 answer = None
                 try:
@@ -301,9 +374,31 @@ class Client:
                 except Exception as error:  # If the thread ended, so would all sending.
                     fault = type(error).__name__
                 self._settle(batch, answer, fault)
-        self._report_drops()
+            if self._drops and time.monotonic() >= self._report_at:
+                http = self._tell_of_drops(http)
+        self._log_drops()
+        for line in self._unsent:
+            with self._changed:
+                self._drops.add(line, "it was unsent when the client closed")
+        self._unsent = []
+        if self._drops:
+            http = self._tell_of_drops(http)
         if http:
             http.close()
+
+    def _tell_of_drops(self, http: httpx.Client | None) -> httpx.Client | None:
+        """Send the reports, until one request fails. Returns the connection to go on with."""
+        with suppress(Exception):  # If the thread ended, so would all sending.
+            http = http or httpx.Client()
+            for _ in range(5):  # That is all that can be open. Any more have been added since.
+                with self._changed:
+                    reports = self._drops.take()
+                if not (reports and read_answer(self._endpoint.post(http, reports))):
+                    break
+                with self._changed:
+                    self._drops.answered()
+        self._report_at = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        return http
 
     def _take(self) -> list[bytes]:
         queue = self._queue
@@ -333,7 +428,7 @@ class Client:
             except httpx.TransportError as error:
                 response, fault = None, type(error).__name__
             self._warn("will send again", fault)
-            self._report_drops()
+            self._log_drops()
             with self._changed:
                 self._changed.wait_for(lambda: self._closed, pause(attempt, response))
             attempt += 1
@@ -344,9 +439,10 @@ class Client:
             self._warn("rejected an event, or part of one", answer.rejected[0].reason)
         with self._changed:
             if self._closed:
+                self._unsent += batch if answer is None else []
                 return  # Counted as dropped by `close`.
             if answer is None:
-                self._drop(len(batch), fault)
+                self._drop(batch, fault)
             else:
                 kept = min(answer.accepted + answer.duplicates, len(batch))
                 self._sent += kept

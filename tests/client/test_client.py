@@ -62,11 +62,13 @@ def test_what_cannot_be_queued_or_sent_is_counted_and_never_raises():
 def test_it_waits_as_it_is_told_and_gives_up_when_access_is_refused(hook, caplog):
     caplog.set_level(logging.DEBUG)
     answers, times = iter([(429, {"retry-after": "1"}), 401]), []
-    hook.answer = lambda request: times.append(time.time()) or next(answers)
+    hook.answer = lambda request: times.append(time.time()) or next(answers, 401)
     with Client(hook.url, token="s3cret") as client:
         client.decision("a", decision=1)
         called = time.time()
-    first, second = hook.requests
+    first, second, report, *again = hook.requests
+    assert json.loads(report.body)["fairgauge_lost"]["number"] == 1
+    assert {each.body for each in again} == {report.body}
     assert times[1] - times[0] >= 1
     assert first.body == second.body
     assert called - 1 < json.loads(first.body)["time"] <= called

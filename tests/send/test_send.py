@@ -96,8 +96,11 @@ def test_a_topic_gets_only_the_configured_columns(project, sheet, cluster):
         bootstrap_servers=address, auto_offset_reset="earliest", consumer_timeout_ms=20_000
     )
     consumer.assign([TopicPartition(topic, 0)])
-    events = [json.loads(next(consumer).value) for _ in range(6)]
+    events = [json.loads(next(consumer).value) for _ in range(10)]
     consumer.close()
+    reports = [event["fairgauge_lost"] for event in events if "fairgauge_lost" in event]
+    assert [report["id"] for report in reports[:2]] == [report["id"] for report in reports[2:]]
+    events = [event for event in events if "fairgauge_lost" not in event]
     assert [event["id"] for event in events[:3]] == [event["id"] for event in events[3:]]
     assert events[0] | {"id": None} == {
         "id": None,

@@ -20,7 +20,7 @@ class Events(NamedTuple):
     columns: "pyarrow.RecordBatch"
     """The parts, named as in `Loss`, and `model_version`, `id`, `subject`, `source`,
     `position`, `revision`, `time` and `label_time`. Times are microseconds since the epoch, and
-    `timed` says whether an event carried its own."""
+    `timed` says whether an event carried its own. `undecided` holds an `Undecided`, or null."""
 
 
 class SubjectRecord(NamedTuple):
@@ -57,6 +57,10 @@ class Loss(NamedTuple):
     """With an id, the loss counts once, and only until that part arrives intact."""
     number: int = 1
     """How many were lost together, as when Kafka deletes messages that were not yet read."""
+    cell: Cell = ()
+    """The attributes that could be read."""
+    whole_row: bool = True
+    """It stands for its row in the ledger. One loss of each row that was not kept does."""
 
 
 def attribute_part(name: str) -> str:
@@ -80,6 +84,19 @@ def attribute_of(column: str) -> str | None:
     """The attribute that a typed column holds, if any. The model's version counts as one."""
     is_attribute = column == MODEL_VERSION or column.startswith("attributes.")
     return column.removeprefix("attributes.") if is_attribute else None
+
+
+def cells_of_events(events: "pyarrow.RecordBatch") -> list[Cell]:
+    """Each event's attributes. It works row by row, so it is for the few that are lost."""
+    columns = sorted(
+        (name, events[column].to_pylist())
+        for column in events.schema.names
+        if (name := attribute_of(column))
+    )
+    return [
+        tuple((name, values[row]) for name, values in columns if values[row])
+        for row in range(len(events))
+    ]
 
 
 class Checkpoint(NamedTuple):
@@ -126,6 +143,11 @@ class Batch:
     losses: list[Loss] = field(default_factory=list)
     subjects: list[SubjectRecord] = field(default_factory=list)
     offsets: list[OffsetMove] = field(default_factory=list)
+    arrived: list[tuple[str | None, int]] = field(default_factory=list)
+    """Models, as in `Loss`, with the number of rows that came for them. Whatever the events and
+    losses do not account for is lost too."""
+    unconfigured: list[tuple[str, int]] = field(default_factory=list)
+    """Names that no model has, with the number of rows that gave them."""
 
     @property
     def size(self) -> int:
@@ -134,16 +156,25 @@ class Batch:
 
     def pieces(self, size: int) -> Iterator["Batch"]:
         """With at most so many events or subject records each. It must move no offsets."""
-        piece = Batch(rejections=[*self.rejections], losses=[*self.losses])
+        # Each piece answers for its own events, and the first for all the other rows.
+        others = self.arrived + [(model, -len(columns)) for model, columns in self.events]
+        piece = Batch(rejections=[*self.rejections], losses=[*self.losses], arrived=others)
+        piece.unconfigured += self.unconfigured
         for model, columns in self.events:
             for first in range(0, len(columns), size):
                 if sum(len(own) for _, own in piece.events) + len(columns[first:][:size]) > size:
                     yield piece
                     piece = Batch()
                 piece.events.append(Events(model, columns[first : first + size]))
+                piece.arrived.append((model, len(piece.events[-1].columns)))
         yield piece
         for first in range(0, len(self.subjects), size):
             yield Batch(subjects=self.subjects[first : first + size])
+
+    def lose(self, loss: Loss) -> None:
+        """Add rows that are known to have been sent, and that no reader saw."""
+        self.losses.append(loss)
+        self.arrived.append((loss.model, loss.number))
 
     def extend(self, other: "Batch") -> None:
         for name, items in vars(other).items():

@@ -212,7 +212,8 @@ class Worker:
             # What was lost is older than the oldest message that is left, and so nearest to that.
             stamp = stamp_seconds(step.messages[0].timestamp or 0) if step.messages else None
             at = min(stamp or now, now)
-            batch.losses += [Loss(model, at, number=broken.lost) for model in self._models[topic]]
+            for model in self._models[topic]:
+                batch.lose(Loss(model, at, number=broken.lost))
         return Fetched(batch, step.after, broken.recreated)
 
 

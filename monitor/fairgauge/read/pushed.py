@@ -43,6 +43,8 @@ class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     cells: list[dict[str, Text]] = []
     sums: dict[Family, list[list[Sum]]] = {}
     rejected: dict[str, Count] = {}
+    rejected_in: list[tuple[str, dict[str, Text], Count]] = []
+    """The part, cell and number of those of `rejected` whose attributes are known."""
 
 
 class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -108,7 +110,12 @@ def _read_bucket(bucket: Bucket, model: Model, now: float) -> PushedBucket:
     counts = _from_rows(bucket.rows, model, int(start)) + _from_sums(bucket, model, int(start))
     if counts.statistics.total().sum() > _MOST_DECISIONS:
         raise InputError(f"rows: a bucket may hold {_MOST_DECISIONS:,} decisions from one source")
-    return PushedBucket(int(start), counts, {k: n for k, n in bucket.rejected.items() if n})
+    by_cell = tuple((part, _cell(cell, model), n) for part, cell, n in bucket.rejected_in)
+    for part in {part for part, _, _ in by_cell}:
+        if sum(n for each, _, n in by_cell if each == part) > bucket.rejected.get(part, -1):
+            raise InputError(f"rejected_in: has more of {quote(part)} than `rejected` has")
+    lost = {part: n for part, n in bucket.rejected.items() if n}
+    return PushedBucket(int(start), counts, lost, by_cell)
 
 
 def _in_standard_form(model: Model) -> tuple[Model, dict[str, set[str]]]:

@@ -1,7 +1,7 @@
 """The raw column batch, which is what every source is turned into."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, repeat
 from typing import Any
 
@@ -40,6 +40,8 @@ class RawBatch:
     """For columns that only some rows have, since a key that is null is not an absent one."""
     part: str = ""
     """In a folder, the file that the rows come from, with a slash before it."""
+    has_other_keys: Bools | None = None
+    """Which records have a key that is not wanted. None if none has, or if they are a table's."""
 
     @classmethod
     def from_columns(
@@ -55,6 +57,8 @@ class RawBatch:
                 inner = as_column(_follow(columns[top], steps))
                 found[path] = coalesce([found[path], inner]) if path in found else inner
                 has_key[path] = is_given(found[path])
+                if top not in paths and top not in has_key and not has_key[path].all():
+                    has_key[top] = is_given(columns[top])
         return cls(positions, found, {}, has_key)
 
     @classmethod
@@ -79,7 +83,11 @@ class RawBatch:
             if not is_given(batch[name]).all():
                 own = np.array([keys[name] in record for record in records])
                 batch.has_key[name] = own | batch.has_key.get(name, False)
-        return batch
+        if len(keys) == len(names):
+            return batch
+        wanted = {keys[name] for name in names}
+        only_wanted = np.fromiter(map(wanted.issuperset, records), bool, len(records))
+        return replace(batch, has_other_keys=~only_wanted)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -111,6 +119,7 @@ class RawBatch:
             {index: self.unread[rows.item(index)] for index in kept},
             {path: has[rows] for path, has in self.has_key.items()},
             self.part,
+            None if self.has_other_keys is None else self.has_other_keys[rows],
         )
 
     def records(self) -> Iterator[Record | InputError]:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -17,14 +18,18 @@ from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
 from fairgauge.config.model import Attribute, Fields, Model
 from fairgauge.counts.events import Batch
 from fairgauge.read.events.files import EventFile, SettingError
+from fairgauge.read.events.loss_reports import LossReport
 from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import is_nothing
+from fairgauge.send.reports import as_report, nearest_times
 
 _LINES_KEPT = 10
 _KINDS_KEPT = 100
 _USUAL = tuple(name for name, field in Fields.model_fields.items() if field.default)
+_OTHER_COLUMNS = "fairgauge_other_columns"
+"""Stands for the columns that are not sent, one of which may be the decision under another name."""
 _NO_CONFIG = "With no configuration, only the usual column names and values are known"
 
 
@@ -34,6 +39,8 @@ class Row(NamedTuple):
     event: bytes
     lost: str | None
     """What the service will leave out of it, as far as is known here."""
+    is_report: bool = False
+    """It only tells the service that its row was lost."""
 
 
 @dataclass
@@ -108,7 +115,8 @@ class OutgoingFile(EventFile):
             raise InputError(f"{path}: an id of several columns cannot be made up; add the columns")
 
     def rows(self, outcome: Outcome) -> Iterator[Row]:
-        """The rows to send. Those that `ingest` would reject are counted and held back."""
+        """The rows to send. In place of one that `ingest` would reject goes a report of it."""
+        fields = next(iter(self._models.values())).fields
         for arrivals, origin in self._arrivals(time.time, time.time()):
             raw, numbers = arrivals.raw, arrivals.numbers
             # The rows are read as the service will read them, if its configuration is known.
@@ -121,8 +129,10 @@ class OutgoingFile(EventFile):
                     *columns.select(["position", "id"]).to_pydict().values(), strict=True
                 )
             }
+            times: list[float | None] = []
             for row, record in enumerate(raw.records()):
                 fault = faults.get(line := raw.positions.item(row))
+                made_up = None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
                 try:
                     if isinstance(record, InputError):
                         raise record
@@ -130,17 +140,41 @@ class OutgoingFile(EventFile):
                         raise InputError(fault.reason)
                     if self._configured:
                         key = self._complete(record, *events.get(line, (None, None)))
+                        if origin.has_other_columns and not self._decides:
+                            record[_OTHER_COLUMNS] = True
                     else:
-                        made_up = (
-                            None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
-                        )
                         key = self._unchecked(record, made_up)
                     if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
                         raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
                 except InputError as error:
                     outcome.reject(line, str(error))
+                    known = {} if isinstance(record, InputError) else record
+                    if not self._is_subject_record(known):
+                        times = times or nearest_times(raw, fields.time, origin)
+                        id_ = made_up or f"{origin.file_digest}:{raw.line(row)}"
+                        report = LossReport(str(error), 1, id_, times[row] or self._time)
+                        event = as_report(self._with_model(known), report)
+                        yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
                 else:
                     yield Row(line, key.encode(), event, fault.reason if fault else None)
+
+    @cached_property
+    def _decides(self) -> bool:
+        paths = (path for spec in self._models.values() for path in spec.deciding_paths)
+        return any(map(self.table.has, paths))
+
+    def _is_subject_record(self, record: Record) -> bool:
+        """Its loss is no model's."""
+        given = {path for path, value in record.items() if not is_nothing(value)}
+        specs = self._every_model.values()
+        parts = {p for s in specs for p in (*s.fields.id, *s.deciding_paths, *s.outcome_paths)}
+        return given.isdisjoint(parts) and any(spec.fields.subject in given for spec in specs)
+
+    def _with_model(self, record: Record) -> Record:
+        name = self._model if self._configured else self._named
+        if name and is_nothing(record.get(path := self._every_model[name].fields.model)):
+            return record | {path: name}
+        return record
 
     def _complete(self, record: Record, model: str | None, id_: str | None) -> str:
         """Add what only the file and the command say, and return the message's key."""
@@ -175,8 +209,11 @@ class OutgoingFile(EventFile):
 
 
 class Target(Protocol):
-    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
-        """Returns once every row is counted. Raises InputError if that cannot be."""
+    def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
+        """Returns once every row is counted, with those that were too large to deliver.
+
+        Raises InputError if that cannot be.
+        """
 
     def close(self) -> None: ...
 
@@ -194,11 +231,21 @@ def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
+def _deliver(batch: list[Row], target: Target, outcome: Outcome) -> None:
+    events = [row for row in batch if not row.is_report]
+    reports = [row for row in batch if row.is_report]
+    for row in target.deliver(events, outcome) if events else ():
+        event = as_report(msgspec.json.decode(row.event), LossReport("it is too large to deliver"))
+        reports.append(row._replace(event=event))
+    if reports:
+        target.deliver(reports, Outcome())  # Their rows are already counted as rejected.
+
+
 def send_file(source: OutgoingFile, target: Target, outcome: Outcome) -> None:
     """Returns once every row is counted in `outcome`, or raises and says where it stopped."""
     for batch in _batches(source.rows(outcome)):
         try:
-            target.deliver(batch, outcome)
+            _deliver(batch, target, outcome)
         except InputError as error:
             raise InputError(
                 f"{error}\nRows from line {batch[0].line} on may not have arrived. "

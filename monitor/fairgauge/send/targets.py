@@ -28,16 +28,15 @@ class HttpTarget:
     def close(self) -> None:
         self._http.close()
 
-    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
+    def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
         response = self._post([row.event for row in rows])
         status = response.status_code
         if status == 413 and len(rows) > 1:
-            self.deliver(rows[: len(rows) // 2], outcome)
-            self.deliver(rows[len(rows) // 2 :], outcome)
-            return
+            half = len(rows) // 2
+            return self.deliver(rows[:half], outcome) + self.deliver(rows[half:], outcome)
         if status == 413:
             outcome.reject(rows[0].line, "the event is too large for the service or its proxy")
-            return
+            return rows
         if status in (401, 403):
             raise InputError(
                 f"the service refuses access (HTTP {status}); give a token that may write, "
@@ -59,6 +58,7 @@ class HttpTarget:
                 outcome.note(row.line, reasons[row.line])
             elif row.lost:
                 outcome.keep_in_part(row.line, row.lost)
+        return []
 
     def _post(self, events: list[bytes]) -> httpx.Response:
         deadline, attempt = time.monotonic() + self._patience, 0
@@ -120,7 +120,8 @@ class TopicTarget:
     def close(self) -> None:
         self._producer.close(timeout=1)
 
-    def deliver(self, rows: list[Row], outcome: Outcome) -> None:
+    def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
+        too_large = []
         try:
             # One key for one id keeps its rows in the file's order.
             futures = [self._send(row) for row in rows]
@@ -128,6 +129,7 @@ class TopicTarget:
             for row, future in zip(rows, futures, strict=True):
                 if future is None or isinstance(future.exception, MessageSizeTooLargeError):
                     outcome.reject(row.line, "the event is too large for the topic")
+                    too_large.append(row)
                     continue
                 future.get(self._seconds)
                 outcome.counts["accepted"] += 1
@@ -138,6 +140,7 @@ class TopicTarget:
                 f"cannot write to topic {quote(self._topic)} ({type(error).__name__}); check that "
                 "it exists, that the brokers are up and that this user may write to it"
             ) from None
+        return too_large
 
     def _send(self, row: Row) -> Any:
         try:

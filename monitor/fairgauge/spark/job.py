@@ -82,7 +82,8 @@ def _run(session: SparkSession, run: Run) -> dict[str, int]:
         # A revision can move a bucket's only decision away, and then that bucket is sent empty.
         nothing = sql.array_repeat(sql.lit(0).cast("long"), WIDTH)
         starts = session.range(1).select(sql.explode(sql.lit(touched).cast("array<long>")))
-        empty = starts.select("*", sql.lit("decision"), sql.lit(LOST), sql.lit(-1), nothing)
+        no_cell = sql.lit('["decision", {}]')
+        empty = starts.select("*", no_cell, sql.lit(LOST), sql.lit(-1), nothing)
         counts = count_typed(job, bearing).where(sql.col("bucket").isin(touched)).union(empty)
     totals = publish(
         counts, config=run.config, model=name, url=run.url, source=run.source, until=until

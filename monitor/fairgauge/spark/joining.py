@@ -19,12 +19,20 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_numpy, is_valid, to_numpy
 from fairgauge.base.groups import Cell, fold
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import Loss
 from fairgauge.counts.families import KEYS, SUMMED
+from fairgauge.counts.undecided import CAUSES, is_habit, is_overdue
 from fairgauge.read.counting import Total
 from fairgauge.read.tables.spark_frame import enlarged
 from fairgauge.spark.typed import Batches, Job
 from fairgauge.store.decisions.assembly import Assembly
-from fairgauge.store.decisions.change import empty_rows
+from fairgauge.store.decisions.change import Change, empty_rows, undecided_sums
+from fairgauge.store.decisions.standing_losses import (
+    conflict_losses,
+    part_and_cause,
+    standing_losses,
+)
 
 SHARDS = "shard int, block binary"
 WIDTH = max(map(len, SUMMED.values()))
@@ -32,8 +40,12 @@ SUMS = "bucket long, cell string, family string, key long, " + ", ".join(
     f"sum{n} long" for n in range(WIDTH)
 )
 LOST, LATEST = "lost", "latest"
-"""Two more families. A loss has its part for a cell, and the latest decision its time for a key."""
+"""Two more families. A loss has its part and its cell for a cell, and the latest decision its time
+for a key."""
 _ROWS_SHARDED_AT_ONCE = 500_000
+_LostKey = tuple[int, str, Cell]
+"""A bucket, a part and a cell."""
+_CELL = msgspec.json.Decoder(Cell).decode
 _KNOWN = msgspec.json.Decoder(list[list[tuple[str, str, int]]]).decode
 
 
@@ -77,19 +89,23 @@ class _Cells:
     def __init__(self) -> None:
         self._spelt: dict[tuple[str, str], str] = {}
         self._ids: dict[Cell, int] = {}
+        self._pairs: list[Cell] = []
 
     def admit(self, attribute: str, value: str) -> str:
         return self._spelt.setdefault((attribute, fold(value)), value)
 
     def id_of(self, pairs: Cell) -> int:
-        return self._ids.setdefault(pairs, len(self._ids))
+        if pairs not in self._ids:
+            self._ids[pairs] = len(self._pairs)
+            self._pairs.append(pairs)
+        return self._ids[pairs]
 
     def pairs_of(self, cell: int) -> Cell:
-        return self.all[cell]
+        return self._pairs[cell]
 
     @property
     def all(self) -> list[Cell]:
-        return [*self._ids]
+        return self._pairs
 
 
 def count_shards(job: Job, batches: Batches) -> Batches:
@@ -99,26 +115,28 @@ def count_shards(job: Job, batches: Batches) -> Batches:
         for batch in batches
         for pair in zip(batch["shard"].to_pylist(), batch["block"], strict=True)
     )
-    total, lost, latest = Total(), Counter[tuple[int, str]](), list[int]()
+    total, lost, latest = Total(), Counter[_LostKey](), list[int]()
     for _, own in groupby(blocks, itemgetter(0)):
         rows = _unpacked(job, [block.as_buffer() for _, block in own])
         total.add(_count(job, rows, lost))
         if (last := pc.max(rows["time"].filter(rows["decision"].is_valid())).as_py()) is not None:
             latest.append(last // 10**6)
     yield from _as_rows(total.total())
-    for (bucket, part), n in lost.items():
-        yield _rows(LOST, [bucket], [part], [0], np.array([[n]]))
+    if lost:
+        texts = [msgspec.json.encode([part, dict(cell)]).decode() for _, part, cell in lost]
+        buckets, numbers = [bucket for bucket, _, _ in lost], np.array([*lost.values()])
+        yield _rows(LOST, buckets, texts, [0] * len(lost), numbers[:, None])
     for last in sorted(latest)[-1:]:
         bucket = last // job.model.bucket * job.model.bucket
         yield _rows(LATEST, [bucket], [""], [last], np.array([[1]]))
 
 
-def _count(job: Job, rows: pa.RecordBatch, lost: Counter[tuple[int, str]]) -> Counts:
+def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey]) -> Counts:
     is_loss, coded = is_valid(rows["lost"]), rows["id"].dictionary_encode()
     index, cells = to_numpy(coded.indices, -1), _Cells()
-    # Only losses need the ids as Python's texts, which are slow to make.
-    ids = coded.dictionary.to_pylist() if is_loss.any() else range(len(coded.dictionary))
-    stored = empty_rows(len(ids)) | {"id": np.array(ids, object if is_loss.any() else np.int64)}
+    # Python's texts are slow to make, so here each id goes by its number.
+    stored = empty_rows(len(coded.dictionary)) | {"id": np.arange(len(coded.dictionary))}
+    rows = rows.set_column(rows.schema.get_field_index("id"), "id", coded.indices)
     assembly = Assembly(stored, cells, job.model.bucket)
     order = np.lexsort([to_numpy(rows[name]) for name in ("position", "run")])
     order = order[~is_loss[order]]
@@ -129,17 +147,42 @@ def _count(job: Job, rows: pa.RecordBatch, lost: Counter[tuple[int, str]]) -> Co
         assembly.fill(_subjects(events))
     change = assembly.settle()
 
-    losses = rows.filter(from_numpy(is_loss)).select(["id", "lost", "time", "number"]).to_pydict()
-    seen = set()
-    for id_, part, time, number in zip(*losses.values(), strict=True):
-        bucket = assembly.bucket_at(time / 1e6)
-        if id_ is None:
-            lost[bucket, part] += number
-        elif (id_, part) not in seen and not assembly.holds(id_, part):
-            seen.add((id_, part))
-            lost[assembly.bucket_of(id_, bucket), part] += 1
+    losses = _losses(rows.filter(from_numpy(is_loss)))
+    for conflicts in conflict_losses(assembly, events).values() if len(events) else ():
+        losses += conflicts
+    for loss in losses:
+        if loss.id is None:
+            lost[assembly.bucket_at(loss.time), loss.part, loss.cell] += loss.number
+    standing = standing_losses({}, losses, assembly)
+    for (_, name), each in standing.items():
+        lost[each.bucket, part_and_cause(name)[0], each.cell] += each.number
+    assembly.forget_undecided([id_ for id_, name in standing if name == "decision"])
+    for bucket, cell, n in _lost_decisions(job, assembly, change):
+        lost[bucket, "decision", cells.pairs_of(cell)] += n
     counts = change.counts()
     return Counts(cells.all).with_rows({family: counts.rows(family) for family in KEYS})
+
+
+def _losses(rows: pa.RecordBatch) -> list[Loss]:
+    """The state of an earlier release has no cells."""
+    columns = rows.select(["id", "lost", "time", "number", "cell"]).to_pydict().values()
+    return [
+        Loss(None, time / 1e6, part, id_, number, _CELL(cell or "[]"))
+        for id_, part, time, number, cell in zip(*columns, strict=True)
+    ]
+
+
+def _lost_decisions(job: Job, assembly: Assembly, change: Change) -> Iterator[list[int]]:
+    """The bucket, cell and number of the attributes whose decision seems lost.
+
+    Only one shard is at hand, so any that met their decision here may show a habit.
+    """
+    sums = undecided_sums(change.after, job.model.bucket)
+    decided = int((change.after["decision"] != MISSING).sum())
+    for kind, cause in CAUSES.items():
+        if not is_habit(int((assembly.joined[:, 1] == kind).sum()), decided, least=1):
+            chosen = (sums[:, 1] == kind) & is_overdue(cause, sums[:, 0], job.now)
+            yield from sums[chosen][:, [0, 2, 3]].tolist()
 
 
 def _subjects(events: pa.RecordBatch) -> dict[str, Cell]:

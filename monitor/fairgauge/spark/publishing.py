@@ -28,6 +28,8 @@ from fairgauge.workspace.repairing import take_counts
 from fairgauge.workspace.workspace import Workspace
 
 _ATTEMPTS = 12
+_MOST_LOST_CELLS = 1000
+"""In one bucket. The smallest losses beyond them are sent without their attributes."""
 _BODY_BYTES = MAX_BODY_BYTES // 8
 
 
@@ -97,8 +99,12 @@ def _as_body(table: pa.Table) -> pa.Table:
         if (own := families == family).any():
             parts = [index[own], keys[own]][: len(names) - 1]
             body.sums[family] = np.column_stack([*parts, sums[own, : len(SUMMED[family])]]).tolist()
-    for part, n in zip(texts[families == LOST], sums[families == LOST, 0].tolist(), strict=True):
+    lost = zip(sums[families == LOST, 0].tolist(), texts[families == LOST], strict=True)
+    for n, text in sorted(lost, reverse=True):
+        part, cell = msgspec.json.decode(text)
         body.rejected[part] = body.rejected.get(part, 0) + n
+        if cell and len(body.rejected_in) < _MOST_LOST_CELLS:
+            body.rejected_in.append((part, cell, n))
     summary = {
         "start": start,
         "body": msgspec.json.encode(body),

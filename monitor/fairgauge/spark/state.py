@@ -65,7 +65,7 @@ class State:
         new, kept = self._events(job, self.run), self._events(job, *self._record.runs, self.run)
         length = self._model.bucket
         bucket = (sql.floor(sql.col("time") / (length * 10**6)) * length).alias("bucket")
-        dated = sql.col("decision").isNotNull() | sql.col("lost").isNotNull()
+        dated = sql.coalesce("decision", "undecided").isNotNull() | sql.col("lost").isNotNull()
         (self._latest,) = new.where(dated).agg(sql.max(bucket)).collect()[0]
 
         subjects = new.where("known IS NOT NULL").select("subject")

@@ -32,7 +32,7 @@ Batches = Iterator[pa.RecordBatch]
 _OWN = {
     "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
     "revision": pa.float64(), "run": pa.int64(), "position": pa.int64(),
-    "lost": TEXT, "number": pa.int64(), "known": TEXT,
+    "lost": TEXT, "number": pa.int64(), "known": TEXT, "undecided": pa.int8(), "cell": TEXT,
 }  # fmt: skip
 
 
@@ -95,11 +95,11 @@ class Job:
                     len(columns), dict(zip(columns.schema.names, columns.columns, strict=True))
                 )
         if losses := [loss for loss in batch.losses if loss.model in (None, self.name)]:
-            _, times, parts, ids, numbers = zip(*losses, strict=True)
+            _, times, parts, ids, numbers, lost_cells, _ = zip(*losses, strict=True)
             micros = [round(time * 1e6) for time in times]
-            yield self._rows(
-                len(ids), {"id": ids, "time": micros, "lost": parts, "number": numbers}
-            )
+            texts = [msgspec.json.encode(cell).decode() for cell in lost_cells]
+            described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}
+            yield self._rows(len(ids), described)
         if records := [record for record in batch.subjects if self.name in record.attributes]:
             subjects, times, cells, _ = zip(*records, strict=True)
             known = [

@@ -9,6 +9,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
 from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.settings_used import counting_stamp
 
 Definition = dict[str, Any]
 
@@ -89,6 +90,7 @@ class Definitions(Tables):
 
     def record(self, models: Mapping[str, Model], now: float) -> None:
         with self._database.write() as connection:
+            self._stamp_first_settings(connection)
             for name, definition in self.changed(models).items():
                 insert = "INSERT INTO models (name) VALUES (?) ON CONFLICT DO NOTHING"
                 connection.execute(insert, (name,))
@@ -96,6 +98,17 @@ class Definitions(Tables):
                     "INSERT INTO model_definitions (model, at, definition) VALUES (?, ?, ?)",
                     (model_id(connection, name), now, to_json(definition)),
                 )
+            self._stamp_first_settings(connection)
+
+    def _stamp_first_settings(self, connection: Connection) -> None:
+        """See `settings_used.py`. In an upgraded store they are those that it last recorded."""
+        query = "SELECT name FROM models WHERE first_stamp IS NULL"
+        if names := [name for (name,) in connection.execute(query)]:
+            latest = self.latest()
+            connection.executemany(
+                "UPDATE models SET first_stamp = ? WHERE name = ?",
+                [(counting_stamp(latest[name]), name) for name in names],
+            )
 
     def latest(self) -> dict[str, Definition]:
         """Of every model in the store, whether or not it is still configured."""

@@ -19,9 +19,11 @@ from fairgauge.store.decisions.signs import SignReader
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership
+from fairgauge.store.ledger import Ledgers
 from fairgauge.store.policies import Policies
 from fairgauge.store.pushed import Pushed
 from fairgauge.store.repairs import Repairs
+from fairgauge.store.settings_used import SettingsUsed
 from fairgauge.store.volume_reader import VolumeReader
 
 Location = Path | str
@@ -49,6 +51,8 @@ class Store:
         self.counts = CountReader(database)
         self.signs = SignReader(database)
         self.volumes = VolumeReader(database, models)
+        self.ledgers = Ledgers(database)
+        self.settings_used = SettingsUsed(database)
         self.health = Health(database)
         self.policies = Policies(database)
         self.alerts = Alerts(database)

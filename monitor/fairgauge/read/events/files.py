@@ -14,6 +14,7 @@ from fairgauge.counts.events import FILE_SOURCE, Batch
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.parts import attribute_paths
+from fairgauge.read.raw import top_names
 from fairgauge.read.tables.coding import other_coding
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.survey import Spellings, gather_values
@@ -152,6 +153,8 @@ class EventFile:
         # the corrections that came after the first.
         fallback, done = first_loaded_at if self._time is None else self._time, 0
         models, digest = (self._model,) if self._model else (), self.table.digest
+        read = {loose(name) for name in top_names(self._reader.paths)}
+        has_other_columns = any(loose(name) not in read for name in self.table.columns)
         pieces = (
             whole.take(np.arange(first, min(first + BATCH_ROWS // 4, len(whole))))
             for whole in self.table.batches()
@@ -170,6 +173,7 @@ class EventFile:
                     digest,
                     self._time is None,
                     self._subjects,
+                    has_other_columns,
                 ),
             )
 

@@ -5,20 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import from_codes, from_numpy, from_texts, to_numpy
 from fairgauge.base.errors import quote
-from fairgauge.base.groups import join_values
+from fairgauge.base.groups import Cell, join_values
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
-from fairgauge.counts.events import Events, actual_part, attribute_part, value_part
+from fairgauge.counts.events import Events, actual_part, attribute_of, attribute_part, value_part
 from fairgauge.counts.probabilities import PROBABILITIES
+from fairgauge.counts.undecided import Undecided
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
 from fairgauge.read.numbers import read_revisions
-from fairgauge.read.parts import PartReader, Parts
-from fairgauge.read.raw import RawBatch
+from fairgauge.read.parts import PartReader, Parts, cells_of
+from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.values import is_nothing, too_far_ahead
 
 
@@ -36,6 +38,10 @@ class Origin:
     """Reject a decision that has no time, instead of giving it the fallback."""
     subjects: bool = False
     """Every row is a subject record."""
+    has_other_columns: bool = False
+    """The rows are a table's, which has a column that nothing reads."""
+    refused: bool = False
+    """The rows came in a request that was refused, so they are read only to tell what is lost."""
 
 
 class Arrivals(NamedTuple):
@@ -62,6 +68,8 @@ class LostPart(NamedTuple):
     part: str = "decision"
     id: str | None = None
     time: int = NO_TIME
+    cell: Cell = ()
+    whole_row: bool = True
 
 
 class ModelReader:
@@ -100,6 +108,7 @@ class ModelReader:
 
         decided = is_given(parts["decision"])
         self._check_undecided(arrivals, origin, parts, ~decided, faults)
+        kinds = self._undecided_kinds(raw, origin, parts, ~decided, timed)
         if origin.needs_time:
             reason = f"no time in {quote(fields.time)}; --time gives such rows one"
             faults.reject("time", in_rows(decided & ~timed, MissingValueError(reason)))
@@ -113,6 +122,7 @@ class ModelReader:
             "position": from_numpy(raw.positions),
             "time": from_numpy(times),
             "timed": from_numpy(timed),
+            "undecided": from_numpy(kinds, kinds > 0),
             "label_time": from_numpy(np.where(label_times == NO_TIME, times, label_times)),
         }
         revisions = np.full(len(raw), np.nan)
@@ -121,10 +131,7 @@ class ModelReader:
             faults.reject("revision", errors)
         columns["revision"] = from_numpy(revisions, np.isfinite(revisions))
         events = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
-        lost = [
-            LostPart(row, self._name, part, ids[row].as_py(), own_times.item(row))
-            for row, part in self._lost_parts(raw, parts, faults)
-        ]
+        lost = self._located(self._lost_parts(raw, parts, faults), columns, own_times, faults)
         kept = events.filter(from_numpy(faults.kept())) if faults.rejected else events
         return Events(self._name, kept), lost
 
@@ -181,13 +188,51 @@ class ModelReader:
         empty &= ~_has_any(raw, model.outcome_paths)
         faults.reject("row", in_rows(empty, MissingValueError(reason)))
 
+    def _undecided_kinds(
+        self, raw: RawBatch, origin: Origin, parts: Parts, undecided: Bools, timed: Bools
+    ) -> NDArray[np.int8]:
+        """The `Undecided` of each row that has attributes and no decision, and 0 for the others."""
+        kinds = np.zeros(len(raw), np.int8)
+        if not undecided.any():
+            return kinds
+        paths = self._model.deciding_paths
+        described = undecided & np.any([is_given(parts[p]) for p in self._attributes], axis=0)
+        labelled = np.any([is_given(parts[part]) for part in self._outcomes], axis=0)
+        # Where a decision is nested, it may have been renamed inside the object that is there.
+        has_stranger = _has_any(raw, top_names(paths)) | origin.has_other_columns
+        if raw.has_other_keys is not None:
+            has_stranger |= raw.has_other_keys
+        # A late label may bring attributes and other keys along, but seldom a decision's time.
+        could_be_decision = described & (timed | ~labelled)
+        kinds[described & ~labelled] = Undecided.BARE
+        kinds[could_be_decision & has_stranger] = Undecided.STRANGER
+        kinds[could_be_decision & _has_any(raw, paths)] = Undecided.NULL
+        return kinds
+
+    def _located(
+        self, lost: list[tuple[int, str]], columns: Parts, own_times: Ints, faults: Faults
+    ) -> list[LostPart]:
+        """The lost parts of some rows, with what can be read of those rows."""
+        if not lost:
+            return []
+        rows = from_numpy(np.array([row for row, _ in lost]))
+        attributes = {name: each.take(rows) for name, each in columns.items() if attribute_of(name)}
+        cells, cell_of = cells_of(attributes, len(lost))
+        ids, unaccounted, found = columns["id"].take(rows).to_pylist(), set(faults.rejected), []
+        for (row, part), id_, cell in zip(lost, ids, cell_of.tolist(), strict=True):
+            place = own_times.item(row), cells[cell]
+            found.append(LostPart(row, self._name, part, id_, *place, row in unaccounted))
+            unaccounted.discard(row)
+        return found
+
     def _lost_parts(self, raw: RawBatch, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
         """What the faulty rows would have added. One that shows nothing may be a decision."""
+        # A row that is kept without its decision is `Undecided`, and is accounted for as that.
         lost = [
             (row, fault.field)
             for row, dropped in faults.dropped.items()
             for fault in dropped
-            if row not in faults.rejected and fault.field != "subject"
+            if row not in faults.rejected and fault.field not in ("subject", "decision")
         ]
         lost += self._bare_attributes(parts, faults)
         if not faults.rejected:

@@ -1,5 +1,6 @@
 """Finds each row's model and reads it into a batch, for Kafka, HTTP and files alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -17,6 +18,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.events import Batch, Events, Loss, Rejection, SubjectRecord
 from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
+from fairgauge.read.events.loss_reports import LOST_KEY, read_reports
 from fairgauge.read.events.model_reader import (
     Arrivals,
     LostPart,
@@ -32,6 +34,14 @@ RECORDS_AT_ONCE = 5000
 """Enough to spread the fixed cost of a batch, and few enough to stay in the processor's cache."""
 _NO_MODEL = -1
 _suggest = lru_cache(256)(suggest)
+
+
+class UnconfiguredError(InputError):
+    """A row names a model that the configuration lacks."""
+
+    def __init__(self, model: str, message: str) -> None:
+        super().__init__(message)
+        self.model = model
 
 
 class Posted(NamedTuple):
@@ -50,6 +60,7 @@ class RecordReader:
         self._index = {name: index for index, name in enumerate(models)}
         self._names, fields = tuple(models), [model.fields for model in models.values()]
         self.paths = [*dict.fromkeys(p for reader in self._readers.values() for p in reader.paths)]
+        self.paths.append(LOST_KEY)
         """All that any model reads."""
         self._subject_paths = {f.subject for f in fields}
         self._decision_paths = {
@@ -58,13 +69,14 @@ class RecordReader:
             for path in (m.fields.id[0], *m.deciding_paths, *m.outcome_paths)
         }
 
-    def read_requests(self, requests: Sequence[Posted]) -> Batch:
+    def read_requests(self, requests: Sequence[Posted], refused: bool = False) -> Batch:
         """Small requests are much cheaper to read together than one by one."""
         batch = Batch()
         for model, alike in groupby(sorted(requests, key=_model_of), _model_of):
             posts = list(alike)
             nows = np.array([post.now for post in posts])
-            origin = Origin([post.source for post in posts], nows.max(), (model,) * bool(model))
+            names, models = [post.source for post in posts], (model,) if model else ()
+            origin = Origin(names, nows.max(), models, refused=refused)
             records = [record for post in posts for record in post.records]
             positions = [index for post in posts for index in range(len(post.records))]
             sources = np.repeat(np.arange(len(posts)), [len(post.records) for post in posts])
@@ -80,8 +92,12 @@ class RecordReader:
         defaults = origin.models or self._names * (len(self._names) == 1)
         faults.reject("row", raw.unread)
         is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
+        is_subject[[*read_reports(raw)]] = False
         named, errors = self._named_models(raw, defaults)
-        faults.reject("model", {row: error for row, error in errors.items() if not is_subject[row]})
+        strangers = {row: error for row, error in errors.items() if not is_subject[row]}
+        faults.reject("model", strangers)
+        if strangers:
+            batch.unconfigured += _count_names(strangers, raw)
         named[~faults.kept()] = _NO_MODEL
         unnamed = (named == _NO_MODEL) & ~is_subject & faults.kept()
         # An event for a model that is not configured is no model's loss.
@@ -91,6 +107,7 @@ class RecordReader:
             error = MissingValueError(f"no model is named; {_suggest('', self._names)}")
             faults.reject("model", nameless := in_rows(unnamed, error))
             lost += [LostPart(row, None) for row in nameless]
+        batch.arrived += Counter(each.model for each in lost).items()
         results = [(arrivals, faults, lost)]
 
         found = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
@@ -98,6 +115,8 @@ class RecordReader:
             own = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
             if own.any():
                 some, faults = arrivals.take(np.flatnonzero(own)), Faults(int(own.sum()))
+                batch.arrived.append((name, len(some.raw)))
+                faults.reject("row", _known_to_be_lost(some.raw, origin))
                 events, lost = self._readers[name].read(some, origin, faults)
                 batch.events += [events] if len(events.columns) else []
                 results.append((some, faults, lost))
@@ -108,6 +127,10 @@ class RecordReader:
         for some, faults, lost in results:
             batch.rejections += _rejections(faults, some, origin)
             batch.losses += _losses(lost, some, origin, batch.events) if lost else []
+        # A report of many lost rows has arrived as one.
+        batch.arrived += [
+            (e.model, e.number - 1) for e in batch.losses if e.whole_row and e.number > 1
+        ]
         batch.rejections.sort(key=attrgetter("position"))
         return batch
 
@@ -136,7 +159,7 @@ class RecordReader:
     def _model_index(self, value: object) -> int | None:
         if (name := str(value).strip()) and name not in self._index:
             fix = _suggest(name[:MAX_VALUE_LENGTH], self._names)
-            raise InputError(f"model {quote(value)} is not configured; {fix}")
+            raise UnconfiguredError(name, f"model {quote(value)} is not configured; {fix}")
         return self._index.get(name)
 
     def _read_subjects(
@@ -176,6 +199,22 @@ def _subject_cells(parts: Parts, raw: RawBatch) -> list[Cell]:
     return [cells[n] + ((SUBJECT_PROBABILITIES, text),) * bool(text) for n, text in rows]
 
 
+def _count_names(errors: Errors, raw: RawBatch) -> list[tuple[str, int]]:
+    """How many rows gave each name that no model has."""
+    reports, names = read_reports(raw), Counter[str]()
+    for row, error in errors.items():
+        assert isinstance(error, UnconfiguredError)
+        names[error.model] += reports[row].number if row in reports else 1
+    return [*names.items()]
+
+
+def _known_to_be_lost(raw: RawBatch, origin: Origin) -> Errors:
+    errors = {row: report.error() for row, report in read_reports(raw).items()}
+    if origin.refused:
+        return dict.fromkeys(range(len(raw)), InputError("its request was refused")) | errors
+    return errors
+
+
 def _model_of(post: Posted) -> str:
     return post.model or ""
 
@@ -205,8 +244,16 @@ def _losses(
         lines, micros = (np.hstack([to_numpy(d[c]) for d in dated]) for c in ("position", "time"))
         order = np.argsort(lines)
         times = micros[order].take(np.searchsorted(lines[order], positions), mode="clip") / 1e6
-    for row, model, part, id_, time in lost:
+    reports = read_reports(arrivals.raw)
+    for row, model, part, id_, time, cell, whole_row in lost:
+        number = 1
+        if report := reports.get(row):
+            if report.part and not whole_row:
+                continue
+            part, number, id_ = report.part or part, report.number, id_ or report.readable_id()
+            time = report.readable_time(origin.now) if time == NO_TIME else time
         if id_ is None and origin.file_digest:
             # With an id, loading the file again loses nothing more.
             id_ = f"{origin.file_digest}:{arrivals.raw.line(row)}"
-        yield Loss(model, times.item(row) if time == NO_TIME else time / 1e6, part, id_)
+        seconds = times.item(row) if time == NO_TIME else time / 1e6
+        yield Loss(model, seconds, part, id_, number, cell, whole_row)

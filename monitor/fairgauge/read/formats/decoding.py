@@ -1,7 +1,7 @@
 """JSON to records, within the limits on size and nesting."""
 
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -89,6 +89,8 @@ def split_body(body: bytes) -> list[bytes]:
     body = body.removeprefix(BOM_UTF8).strip()
     if not body:
         raise InputError("the body is empty: send one JSON object, an array or JSON Lines")
+    if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in body[:2]:
+        raise InputError("the body is not UTF-8 text")
     if body.startswith(b"["):
         try:
             return split_array(quote_constants(body), _TOO_MANY)

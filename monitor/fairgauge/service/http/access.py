@@ -5,6 +5,7 @@ import hmac
 import logging
 import re
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _CALLER = "fairgauge.caller"
 _PROBES = ("/healthz", "/readyz")
 _REREAD_SECONDS = 1
+_SECONDS_BETWEEN_LOGS = 60
 
 
 class BearerToken:
@@ -129,11 +131,34 @@ def is_page(path: str) -> bool:
     return path == "/" or path.startswith("/alerts/")
 
 
+class Denials:
+    """Requests without a valid token. Anyone can send those, so they change no verdict."""
+
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        """By the right that they needed, since this process read its configuration."""
+        self.last_write_at: float | None = None
+        self._log_again_at: dict[str, float] = {}
+
+    def add(self, needed: str, has_token: bool, peer: str) -> None:
+        self.counts[needed] += 1
+        if needed == "write":
+            self.last_write_at = time.time()
+        if (now := time.monotonic()) >= self._log_again_at.get(needed, now):
+            self._log_again_at[needed] = now + _SECONDS_BETWEEN_LOGS
+            why = "its token is wrong or lacks the right" if has_token else "it has no token"
+            details = {"needs": needed, "why": why, "peer": peer, "so_far": self.counts[needed]}
+            log.warning("refused a request without a valid token", extra=details)
+
+
 class Gatekeeper:
     """Stands before every route, so that a new one cannot be left open."""
 
-    def __init__(self, app: ASGIApp, keyring: Keyring, config: Config) -> None:
+    def __init__(
+        self, app: ASGIApp, keyring: Keyring, config: Config, denials: Denials | None = None
+    ) -> None:
         self._app, self._keyring, self._config = app, keyring, config
+        self._denials = denials or Denials()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
@@ -159,6 +184,9 @@ class Gatekeeper:
         if len(matching) == 1 and needed in matching[0].may:
             scope[_CALLER] = matching[0]
             return None
+        # A browser always asks for a page once without the password.
+        if offered or not (reading and is_page(path)):
+            self._denials.add(needed, bool(offered), (scope.get("client") or ("",))[0])
         error = {"error": f"this needs a token that may {needed}, as `Authorization: Bearer ...`"}
         # A browser asks for the password again only after a 401.
         if matching and not (reading and is_page(path)):

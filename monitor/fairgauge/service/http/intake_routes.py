@@ -12,21 +12,24 @@ import msgspec
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.routing import APIRoute
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, StoreError
 from fairgauge.base.times import parse_time
 from fairgauge.config.model import Model
-from fairgauge.counts.events import Batch, Loss, Receipt, Rejection
+from fairgauge.counts.events import Batch, Receipt, Rejection
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all, split_body
-from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
+from fairgauge.read.formats.kserve import is_kserve, kserve_records
+from fairgauge.read.formats.salvage import as_plain_text
 from fairgauge.read.pushed import read_push
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
 from fairgauge.service.http.group_commit import GroupCommit
-from fairgauge.service.http.uploads import Charge, TooSlowError, Uploads
+from fairgauge.service.http.refusals import Refused, Unstored, lost_with
+from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
 from fairgauge.workspace.record import new_repair
+from fairgauge.workspace.refused_counts import record_refusal
 
 _READERS = 2
 _QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.
@@ -71,7 +74,12 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
     async def events(request: Request) -> Response:
         """Take one object, an array or JSON Lines, and answer once it is on disk."""
         with uploads.charge() as charge:
-            return await receive(request, charge)
+            try:
+                return await receive(request, charge)
+            except (BusyError, StoreError):
+                if is_kserve(request.headers):
+                    unstored.add(as_refused(request, charge))
+                raise
 
     app.router.add_api_route(
         "/v1/events",
@@ -89,9 +97,11 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
             raise InputError("replace: must be true or false")
         if replace in ("true", "1"):
             repair = new_repair("replace", caller.author(), query.get("reason"), "HTTP")
+        if model is not None and not caller.sees(model):
+            caller.model(workspace.config, model)  # This refuses it, and nothing is read.
         try:
-            default = None if model is None else caller.model(workspace.config, model)
             body = await uploads.receive(request, charge)
+            default = None if model is None else caller.model(workspace.config, model)
             now = time.time()
 
             def decoded() -> Posted:
@@ -108,8 +118,10 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         except InputError as error:
             # A connection that only sat idle is no sign that an event was lost.
             if charge.size or not isinstance(error, TooSlowError):
-                named = request.headers.get(MODEL_HEADER, model)
-                await commits.commit(source, within(caller, refusal(source, named, error)))
+                refused = as_refused(request, charge)
+                lost = await anyio.to_thread.run_sync(losses_of, refused, limiter=readers)
+                lost.rejections.append(Rejection(source, 0, str(error)))
+                await commits.commit(source, lost)
             raise
         if repair and isinstance(sent, Batch):
             receipt, steps = Receipt(), repairing.replace(workspace, [sent], repair)
@@ -142,13 +154,23 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
                 for name in caller.models
                 if loss.model in (None, name)
             ]
+            batch.arrived = [
+                (name, rows)
+                for model, rows in batch.arrived
+                for name in caller.models
+                if model in (None, name)
+            ]
         return batch
 
-    def refusal(source: str, model: str | None, error: InputError) -> Batch:
-        batch = Batch(rejections=[Rejection(source, 0, str(error))])
-        if model is None or model in workspace.config.models:
-            batch.losses.append(Loss(model, time.time()))
-        return batch
+    def as_refused(request: Request, charge: Charge) -> Refused:
+        sender = caller_of(request), request.headers, request.query_params.get("model")
+        return Refused(*sender, bytes(charge.body), charge.is_complete, time.time())
+
+    def losses_of(refused: Refused) -> Batch:
+        caller = refused.caller
+        return within(caller, lost_with(refused, reader_for(caller), models_of(caller)))
+
+    unstored = Unstored(workspace.store.intake, losses_of)
 
     def records_in(body: bytes, headers: Mapping[str, str], caller: Caller) -> list[Any]:
         if is_kserve(headers):
@@ -166,9 +188,18 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
             push = read_push(body, models_of(caller), time.time())
             return repairing.take_counts(workspace, push, caller.author())
 
+        def refuse(body: bytes, error: InputError) -> None:
+            record_refusal(workspace, as_plain_text(body), models_of(caller), error, time.time())
+
         with uploads.charge() as charge:
-            body = await uploads.receive(request, charge)
-            return as_json(await anyio.to_thread.run_sync(take, body, limiter=repairers))
+            try:
+                body = await uploads.receive(request, charge)
+                return as_json(await anyio.to_thread.run_sync(take, body, limiter=repairers))
+            except InputError as error:
+                if charge.body:
+                    body = bytes(charge.body)
+                    await anyio.to_thread.run_sync(refuse, body, error, limiter=repairers)
+                raise
 
     @app.post("/v1/retractions", openapi_extra=JSON_BODY)
     async def retractions(request: Request) -> Response:

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES
@@ -16,6 +16,7 @@ MAX_WAITING_REQUESTS = 256
 MAX_WAITING_BYTES = 4 * MAX_BODY_BYTES
 IDLE_SECONDS = 10
 BODY_SECONDS = 60
+_REFUSED_BODY_SECONDS = 1
 # The server buffers this much for any connection anyway, so large uploads need not hold it up.
 _SMALL_BYTES = 64 * 1024
 _TOO_LARGE = f"the body is larger than {MAX_BODY_BYTES:,} bytes; split it"
@@ -35,6 +36,9 @@ class Charge:
 
     requests: int = 0
     size: int = 0
+    body: bytes | bytearray = b""
+    """What has arrived of one request. After a refusal, it tells what was lost."""
+    is_complete: bool = False
 
 
 class Uploads:
@@ -55,22 +59,33 @@ class Uploads:
 
     async def receive(self, request: Request, own: Charge) -> bytes:
         """The whole body. Only once it is here does the request count as waiting."""
+        refusal = None
         if request.headers.get("content-encoding", "identity") != "identity":
-            raise InputError("compressed bodies are not read; send the JSON as it is")
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise TooLargeError(_TOO_LARGE)
-        clock, body = asyncio.get_running_loop().time, bytearray()
-        deadline = clock() + BODY_SECONDS
+            refusal = InputError("compressed bodies are not read; send the JSON as it is")
+        elif int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            refusal = TooLargeError(_TOO_LARGE)
+        if refusal:
+            with suppress(InputError, BusyError, ClientDisconnect):
+                await self._read(request, own, _REFUSED_BODY_SECONDS)
+            raise refusal
+        await self._read(request, own, BODY_SECONDS)
+        own.body = body = bytes(own.body)
+        return body
+
+    async def _read(self, request: Request, own: Charge, seconds: float) -> None:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + seconds
+        own.body = body = bytearray()
         try:
-            async with asyncio.timeout(IDLE_SECONDS) as timer:
+            async with asyncio.timeout(min(IDLE_SECONDS, seconds)) as timer:
                 async for chunk in request.stream():
-                    self._add(own, len(chunk), complete=not chunk)  # The last is empty.
                     body += chunk
+                    own.is_complete = not chunk  # The last is empty.
+                    self._add(own, len(chunk), own.is_complete)
                     timer.reschedule(min(clock() + IDLE_SECONDS, deadline))
         except TimeoutError:
             how = f"paused for {IDLE_SECONDS} seconds, or took more than {BODY_SECONDS} to arrive"
             raise TooSlowError(f"the body {how}") from None
-        return bytes(body)
 
     def _add(self, own: Charge, size: int, complete: bool) -> None:
         for charge in (own, self._total):

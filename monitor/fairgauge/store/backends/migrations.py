@@ -390,6 +390,83 @@ CREATE TABLE repair_steps (  -- what repairs did to the sums, while an open aler
 );
 CREATE INDEX repair_steps_by_model ON repair_steps (model, last);
 CREATE TABLE repairs_under_way (name $text NOT NULL PRIMARY KEY, at $real NOT NULL);
+
+CREATE TABLE ledger (  -- see `counts/ledger.py`
+    model $integer NOT NULL PRIMARY KEY,
+    arrived $integer NOT NULL,
+    counted $integer NOT NULL,
+    repeats $integer NOT NULL,
+    waiting $integer NOT NULL,
+    lost $integer NOT NULL
+);
+CREATE TABLE lost_sums (
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    part $text NOT NULL,
+    cause $text NOT NULL,
+    cell $integer NOT NULL,  -- 0: no attribute is known
+    n $integer NOT NULL,
+    waiting_rows $integer NOT NULL,  -- for attributes without a decision: the events still stored
+    PRIMARY KEY (model, bucket, part, cause, cell)
+) $clustered;
+CREATE INDEX lost_sums_waiting ON lost_sums (model, cause, bucket) WHERE waiting_rows > 0;
+INSERT INTO lost_sums SELECT model, at, substr(name, 6), 'rejected', 0, n, 0 FROM signs
+WHERE substr(name, 1, 5) = 'lost:' AND n > 0;
+-- The opening balance. Rejections had no model, but the decisions that they lost had.
+INSERT INTO ledger
+SELECT id, counted + repeats + waiting + lost, counted, repeats, waiting, lost FROM (
+    SELECT id, repeats, waiting, unmatched + rejected AS lost,
+        CASE WHEN accepted > waiting + unmatched THEN accepted - waiting - unmatched ELSE 0 END
+        AS counted
+    FROM (
+        SELECT id, waiting,
+            coalesce((SELECT n FROM totals WHERE model = name AND result = 'accepted'), 0)
+            AS accepted,
+            coalesce((SELECT n FROM totals WHERE model = name AND result = 'duplicate'), 0)
+            AS repeats,
+            coalesce((SELECT n FROM totals WHERE model = name AND result = 'unmatched'), 0)
+            AS unmatched,
+            coalesce((SELECT sum(n) FROM lost_sums WHERE model = id AND part = 'decision'), 0)
+            AS rejected
+        FROM models
+    ) AS so_far
+) AS balance;
+ALTER TABLE losses ADD COLUMN cell $integer NOT NULL DEFAULT 0;
+ALTER TABLE losses ADD COLUMN number $integer NOT NULL DEFAULT 1;
+ALTER TABLE losses ADD COLUMN whole_row $integer NOT NULL DEFAULT 0;
+UPDATE losses SET whole_row = 1 WHERE part = 'decision';
+ALTER TABLE decisions ADD COLUMN waiting_rows $integer;
+ALTER TABLE decisions ADD COLUMN undecided $integer;
+CREATE TABLE joins (  -- decisions, and attributes that came ahead of theirs: `counts/undecided.py`
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    kind $integer NOT NULL,
+    n $integer NOT NULL,
+    PRIMARY KEY (model, day, kind)
+) $clustered;
+CREATE TABLE holes (  -- refused buckets of finished counts
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    source $text NOT NULL,
+    by_cell $text NOT NULL,  -- JSON: the decisions that each cell lacks
+    PRIMARY KEY (model, bucket, source)
+);
+CREATE TABLE unconfigured (
+    name $text NOT NULL PRIMARY KEY,
+    n $integer NOT NULL,
+    last_at $real NOT NULL
+);
+ALTER TABLE models ADD COLUMN generation $integer NOT NULL DEFAULT 0;
+ALTER TABLE models ADD COLUMN first_stamp $integer;
+ALTER TABLE decisions ADD COLUMN counted_under $integer;
+CREATE TABLE by_settings (  -- see `settings_used.py`
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    stamp $integer NOT NULL,
+    n $integer NOT NULL,
+    PRIMARY KEY (model, bucket, cell, stamp)
+) $clustered;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]

@@ -2,7 +2,8 @@
 
 There are two rules. The first decision stands, and so do the first subject and each value's first
 number. The latest label wins, and so do each actual's and each attribute's latest. Revisions and
-repairs come before both: see `superseding.py`.
+repairs come before both: see `superseding.py`. A decision under an id that has one in another
+bucket is another decision, so nothing of its event is taken.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Bools, Ints, combinations, first_rows
 from fairgauge.base.arrow import from_texts, is_valid, to_codes, to_numpy
-from fairgauge.base.groups import MODEL_VERSION, Cell, fold
+from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, Cell, fold
 from fairgauge.base.limits import MAX_MODEL_CLASSES
 from fairgauge.config.model import value_number
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
@@ -37,6 +38,7 @@ from fairgauge.store.decisions.superseding import Superseding
 
 # The time of an attribute that came from a subject record: any event's own is later.
 _FILLED = -(2**62)
+NOT_NOW = -1
 _LABEL_RANKS = np.arange(FIRST_CLASS + MAX_MODEL_CLASSES)
 _OLDER = msgspec.json.Decoder(dict[str, int])
 
@@ -90,6 +92,13 @@ def buckets_of(events: pa.RecordBatch, length: int) -> Ints:
     return np.where(is_valid(events["decision"]), buckets, NULL)
 
 
+def _has_any(events: pa.RecordBatch, columns: list[str]) -> Bools:
+    found = np.zeros(len(events), bool)
+    for column in columns:
+        found |= is_valid(events[column])
+    return found
+
+
 class Assembly:
     """Works out how one model's events change the rows that they name."""
 
@@ -98,6 +107,16 @@ class Assembly:
         self._cells, self._bucket, size = cells, bucket, len(stored["id"])
         self.superseded: Bools = np.zeros(size, bool)
         """By row: whether some stored part gave way to a revision or a repair."""
+        self.renewed: defaultdict[str, Bools] = defaultdict(lambda: np.zeros(size, bool))
+        """By part and row: whether a revision, a repair or a later value has settled it."""
+        self.contradicts: dict[str, Bools] = {}
+        """By part and event: whether it says something else than its row, and with equal right."""
+        self.reused: Bools = np.zeros(0, bool)
+        """By event: whether its id belongs to a decision in another bucket."""
+        self.decided_by: Ints = np.full(size, NOT_NOW)
+        """By row: the event that gave it its decision."""
+        self.joined: Ints = np.zeros((0, 2), np.int64)
+        """The time in microseconds and the `Undecided` of attributes that came ahead, and met."""
         self._superseding: Superseding | None = None
         # While rows change, a cell is taken apart into a value and a time for each attribute.
         # A value is its index in `_groups`.
@@ -121,10 +140,13 @@ class Assembly:
         held, names = self._rows, events.schema.names
         held["waiting_since"][rows[held["number"][rows] == NULL]] = int(now)
         self._index_of_event, self._superseding = rows, None
-        self._changed, self._conflicts = np.zeros((2, len(rows)), bool)
+        self._changed, self._conflicts, self.reused = np.zeros((3, len(rows)), bool)
         if repair or events["revision"].null_count < len(events) or held["revisions"].any():
             revisions = to_numpy(events["revision"], np.nan)
             self._superseding = Superseding(held["revisions"], rows, revisions, repair)
+        described = _has_any(events, [n for n in names if attribute_of(n) and n != MODEL_VERSION])
+        self._take_decisions(events, described)
+        self._take_undecided(events, described)
         # A repair's parts are a moment later than those they replace, should these come again.
         times, label_times = (to_numpy(events[n]) + bool(repair) for n in ("time", "label_time"))
         labels = to_numpy(events["label"], MISSING)
@@ -134,14 +156,14 @@ class Assembly:
         for column in names:
             name = attribute_of(column)
             if name and name != MODEL_VERSION and events[column].null_count < len(events):
-                values = self._admit(name, events[column])
+                values = np.full(len(rows), MISSING)
+                values[~self.reused] = self._admit(name, events[column], ~self.reused)
                 ranks = np.argsort(np.argsort(np.array([*map(fold, self._groups)], object)))
                 self._latest(column, times, values, self._times[name], self._values[name], ranks)
         if (named := is_valid(events["subject"])).any():
             self._take_subjects(events["subject"], named)
         for name in filter(None, map(value_of, names)):
             self._take_value(name, events, label_times)
-        self._take_decisions(events)
         if self._superseding:
             self._superseding.save()
         return self._changed, self._conflicts
@@ -150,11 +172,21 @@ class Assembly:
         self, part: str, offered: Bools, had: Bools, stands: Any = None
     ) -> tuple[Bools, Ints]:
         """The offers that count, and the rows that `had` the part and must now be emptied of it."""
+        offered = offered & ~self.reused
         if self._superseding is None:
             return offered, np.zeros(0, np.int64)
         offered, gone = self._superseding.sift(part, offered, stands)
         self.superseded[gone := gone[had[gone]]] = True
+        self.renewed["decision" if part == "stand-in" else part][gone] = True
         return offered, gone
+
+    def _contradict(self, part: str, events: Bools) -> None:
+        """Note conflicts. What a repair has put right may well come again, and is a repeat."""
+        if events.any():
+            self._conflicts |= events
+            if self._superseding:
+                events = events & ~self._superseding.repaired_before(part)
+            self.contradicts[part] = events | self.contradicts.get(part, False)
 
     def _latest(
         self, part: str, times: Ints, values: Ints, held_times: Ints, held: Ints, ranks: Ints
@@ -167,10 +199,11 @@ class Assembly:
 
         def note_ties() -> None:
             present = held[rows]
-            other = np.flatnonzero(offered & (present != MISSING) & (present != values))
-            self._conflicts[other] |= held_times[rows[other]] == times[other]
+            differs = offered & (present != MISSING) & (present != values)
+            self._contradict(part, differs & (held_times[rows] == times))
 
         note_ties()
+        self.renewed[part][rows[offered & (times > held_times[rows])]] = True
         self._changed |= take_latest(rows, times, values, held_times, held, ranks)
         note_ties()
 
@@ -212,7 +245,7 @@ class Assembly:
         values[gone] = NULL
         first = first_offers(rows, offered & (values[rows] == NULL))
         values[rows[first]], self._changed[first] = numbers[first], True
-        self._conflicts |= offered & (numbers != values[rows])
+        self._contradict(value_part(name), offered & (numbers != values[rows]))
         if (part := actual_part(name)) in events.schema.names:
             # Numbered in order, the numbers take part as labels do.
             both = np.append(from_bits(actuals), to_numpy(events[part], np.nan))
@@ -221,7 +254,7 @@ class Assembly:
             self._latest(part, times, codes, actual_times, held, np.arange(len(distinct)))
             actuals[:] = np.where(held == MISSING, NULL, as_bits(distinct[held]))
 
-    def _take_decisions(self, events: pa.RecordBatch) -> None:
+    def _take_decisions(self, events: pa.RecordBatch, described: Bools) -> None:
         held, rows = self._rows, self._index_of_event
         # A correction that gives no time leaves the decision where it is.
         stays = ~to_numpy(events["timed"]) & (held["bucket"][rows] != NULL)
@@ -245,32 +278,89 @@ class Assembly:
             self._values[MODEL_VERSION][rows[first]] = versions
             held["waiting_since"][rows[first]] = NULL
             self._changed[first], offers[first] = True, False
-            if is_real and offers.any():
-                self._conflicts |= offers & self._differ(events, rows, offered)
+            self.decided_by[rows[first]] = first
+            if not offers.any():
+                continue
+            elsewhere = offers & (held["bucket"][rows] != offered["bucket"])
+            if is_real:
+                differs, contradicts = self._differ(events, rows, offered)
+                # A label may come with a time of its own, and repeat its decision.
+                echoes = is_valid(events["label"]) & ~described & ~contradicts
+                self.reused |= elsewhere & ~echoes
+                self._conflicts |= offers & (differs | elsewhere)
+                self._contradict("decision", offers & contradicts & ~elsewhere)
+            else:
+                self.reused |= elsewhere & described & self._repeat_every_value(events)
+                self._conflicts |= self.reused
 
-    def _differ(self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]) -> Bools:
-        """Which events differ from the decision that their row holds."""
+    def _repeat_every_value(self, events: pa.RecordBatch) -> Bools:
+        """Which events offer all the values that stand in for their row's decision.
+
+        Any other event brings one more value, which may have a time of its own.
+        """
+        rows, opener = self._index_of_event, self.decided_by[self._index_of_event]
+        has_some, lacks_some = np.zeros((2, len(rows)), bool)
+        for name in filter(None, map(value_of, events.schema.names)):
+            offers = is_valid(events[value_part(name)])
+            holds = (self._value(name)[0][rows] != NULL) | (opener != NOT_NOW) & offers[opener]
+            has_some |= holds
+            lacks_some |= holds & ~offers
+        found: Bools = (self._rows["decision"][rows] == UNDECIDED) & has_some & ~lacks_some
+        return found
+
+    def _take_undecided(self, events: pa.RecordBatch, described: Bools) -> None:
+        """Mark the rows that have attributes and no decision, and note those that now have one."""
+        held, rows = self._rows, self._index_of_event
+        kinds, times = to_numpy(events["undecided"]), to_numpy(events["time"])
+        if not kinds.any() and (held["undecided"] == NULL).all():
+            return
+        is_decided, had_none = held["decision"] != MISSING, self._before["decision"] == MISSING
+        is_earlier = np.arange(len(rows)) < self.decided_by[rows]
+        ahead = (kinds > 0) & had_none[rows] & (is_earlier | ~is_decided[rows])
+        since = held["attributes_time"].copy()
+        np.maximum.at(held["undecided"], rows[ahead], kinds[ahead].astype(np.int64))
+        np.maximum.at(since, rows[ahead], times[ahead])
+        met = np.flatnonzero(is_decided & (held["undecided"] != NULL))
+        decider = self.decided_by[met]
+        # A row that is sent again whole, once the feed is mended, shows no habit.
+        is_later = to_numpy(events["timed"])[decider] & (times[decider] > since[met])
+        joined = met[is_later | ~described[decider]]
+        self.joined = np.column_stack([since[joined], held["undecided"][joined]])
+        held["undecided"][met] = NULL
+
+    def _differ(
+        self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]
+    ) -> tuple[Bools, Bools]:
+        """Which events differ from the decision that their row holds, and which contradict it.
+
+        One that only leaves out the score or the version differs. So does the same score under
+        another threshold.
+        """
         held = {name: self._rows[name][rows] for name in (*offered, "score_bin")}
         held_bins, new_bins = (score_bins(from_bits(each["score"])) for each in (held, offered))
         held_bins = np.where(held["score"] == NULL, held["score_bin"], held_bins)
         bins = zip(held_bins.tolist(), new_bins.tolist(), strict=True)
-        versions, codes = to_codes(events[MODEL_VERSION])
-        held_versions = np.array([*map(fold, self._groups), ""], object)
-        found: Bools = (
-            (held["decision"] != offered["decision"])
-            | [a != b and (NO_SCORE in (a, b) or not same_bin(a, b)) for a, b in bins]
-            | (held["bucket"] != offered["bucket"]) & to_numpy(events["timed"])
-            | (
-                held_versions[self._values[MODEL_VERSION][rows]]
-                != np.array([fold(version or "") for version in versions], object)[codes]
-            )
+        other_score = np.array(
+            [a != b and (NO_SCORE in (a, b) or not same_bin(a, b)) for a, b in bins]
         )
-        return found
+        versions, codes = to_codes(events[MODEL_VERSION])
+        new_versions = np.array([fold(version or "") for version in versions], object)[codes]
+        groups = np.array([*map(fold, self._groups), ""], object)
+        held_versions = groups[self._values[MODEL_VERSION][rows]]
+        other_version = held_versions != new_versions
+        other_decision = held["decision"] != offered["decision"]
+        same_score = (held["score"] != NULL) & (held["score"] == offered["score"])
+        contradicts = (
+            other_decision & ~same_score
+            | other_score & (held_bins != NO_SCORE) & (new_bins != NO_SCORE)
+            | other_version & ~np.isin(held_versions, ["", OVERFLOW]) & (new_versions != "")
+        )
+        return other_decision | other_score | other_version, contradicts
 
     def _code(self, group: str | None) -> int:
         return MISSING if group is None else self._groups.setdefault(group, len(self._groups))
 
-    def _admit(self, name: str, column: pa.Array, events: Ints | slice = slice(None)) -> Ints:
+    def _admit(self, name: str, column: pa.Array, events: Ints | Bools) -> Ints:
         """The events' groups. They are admitted as they arrive, so late ones overflow."""
         groups, codes = to_codes(column)
         admitted, codes = np.full(len(groups), MISSING), codes[events]
@@ -331,6 +421,17 @@ class Assembly:
     def bucket_of(self, id_: str, otherwise: int) -> int:
         bucket: int = self._rows["bucket"].item(self._index[id_])
         return otherwise if bucket == NULL else bucket
+
+    def cell_of(self, id_: str) -> Cell:
+        cell = self._rows["cell"].item(self._index[id_])
+        return () if cell == NULL else self._cells.pairs_of(cell)
+
+    def is_renewed(self, id_: str, part: str) -> bool:
+        return part in self.renewed and bool(self.renewed[part][self._index[id_]])
+
+    def forget_undecided(self, ids: Collection[str]) -> None:
+        """These ids' decisions are already on record as lost."""
+        self._rows["undecided"][[self._index[id_] for id_ in ids]] = NULL
 
     def holds(self, id_: str, part: str) -> bool:
         """Whether the id's row has a part, named as in `Loss`."""

@@ -1,12 +1,26 @@
-"""One model's group values and cells. Both only ever grow, so they can be remembered."""
+"""One model's group values and cells.
+
+A cell keeps its id for good, so ids can be remembered. A value that nothing holds any more gives up
+its slot, and the model's `generation` then tells every process to read the values again.
+"""
+
+from collections.abc import Collection
 
 import msgspec
 
-from fairgauge.base.groups import Cell
+from fairgauge.base.groups import Cell, fold
 from fairgauge.config.model import GroupNames, Model
+from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, digest, to_json
+from fairgauge.store.decisions.change import NULL
+from fairgauge.store.settings_used import stamp_of
 
+NO_CELL = 0
+"""The id that stands for a loss of which no attribute is known."""
+_OF_LOST = ",lost"
+"""After an attribute's name, which holds no comma: slots for values that only lost rows have."""
 _REMEMBERED = 100_000
+_COUNTS_SAMPLED = 20_000
 _DECODE = msgspec.json.Decoder(Cell).decode
 
 
@@ -16,39 +30,67 @@ class Cells:
     _connection: Connection
 
     def __init__(self, model_id: int, model: Model) -> None:
-        self.model_id = model_id
-        self._names = GroupNames(model)
-        self._last_value = 0
+        self.model_id, self._model, self._stamp = model_id, model, stamp_of(model)
+        self.counted_under = NULL
+        """What a decision that is counted now is marked with: see `settings_used.py`."""
         self._ids: dict[Cell, int] = {}
         self._pairs: dict[int, Cell] = {}
+        self._start_afresh(0)
+
+    def _start_afresh(self, generation: int) -> None:
+        self._names, self._lost_names = GroupNames(self._model), GroupNames(self._model)
+        self._generation, self._last_value = generation, 0
+        self._lost_ids: dict[Cell, int] = {}
 
     def refresh(self, connection: Connection) -> None:
-        """Learn the values that another process has added. Call it as each transaction starts."""
+        """Learn what another process has changed. Call it as each transaction starts."""
         self._connection = connection
-        for memory in (self._ids, self._pairs):
+        for memory in (self._ids, self._pairs, self._lost_ids):
             if len(memory) > _REMEMBERED:
                 memory.clear()
-        for self._last_value, attribute, shown in self._connection.execute(  # noqa: B020
+        query = "SELECT generation, first_stamp FROM models WHERE id = ?"
+        generation, first_stamp = connection.execute(query, (self.model_id,)).fetchone()
+        self.counted_under = NULL if first_stamp in (None, self._stamp) else self._stamp
+        if generation != self._generation:
+            self._start_afresh(generation)
+        for self._last_value, attribute, shown in connection.execute(  # noqa: B020
             "SELECT id, attribute, shown FROM group_values WHERE id > ? AND model = ? ORDER BY id",
             (self._last_value, self.model_id),
         ):
-            self._names.add(attribute, shown)
+            names = self._lost_names if attribute.endswith(_OF_LOST) else self._names
+            names.add(attribute.removesuffix(_OF_LOST), shown)
 
     def admit(self, attribute: str, value: str) -> str:
         """The value as it was first spelt, or (overflow)."""
-        if (shown := self._names.find(attribute, value)) is not None:
+        return self._admit(self._names, attribute, attribute, value)
+
+    def _admit(self, names: GroupNames, attribute: str, stored_as: str, value: str) -> str:
+        if (shown := names.find(attribute, value)) is not None:
             return shown
         # Another replica may be adding a value too, and there may be room for only one.
         self._connection.lock_sums()
         self.refresh(self._connection)
-        if (shown := self._names.find(attribute, value)) is not None:
+        if (shown := names.find(attribute, value)) is not None:
             return shown
-        self._names.add(attribute, value)
+        names.add(attribute, value)
         self._connection.execute(
             "INSERT INTO group_values (model, attribute, shown) VALUES (?, ?, ?)",
-            (self.model_id, attribute, value),
+            (self.model_id, stored_as, value),
         )
         return value
+
+    def id_of_lost(self, pairs: Cell) -> int:
+        """The cell of a lost row. A value that no counted row has takes no real group's slot."""
+        if not pairs:
+            return NO_CELL
+        if (found := self._lost_ids.get(pairs)) is None:
+            shown = tuple((name, self._shown_if_lost(name, value)) for name, value in pairs)
+            found = self._lost_ids[pairs] = self.id_of(shown)
+        return found
+
+    def _shown_if_lost(self, attribute: str, value: str) -> str:
+        shown = self._names.find(attribute, value)
+        return shown or self._admit(self._lost_names, attribute, attribute + _OF_LOST, value)
 
     def id_of(self, pairs: Cell) -> int:
         if (found := self._ids.get(pairs)) is None:
@@ -64,8 +106,46 @@ class Cells:
         return found
 
     def pairs_of(self, cell: int) -> Cell:
+        if cell == NO_CELL:
+            return ()
         if (pairs := self._pairs.get(cell)) is None:
             query = "SELECT pairs FROM cells WHERE id = ?"
             (text,) = self._connection.execute(query, (cell,)).fetchone()
             pairs = self._pairs[cell] = _DECODE(text)
         return pairs
+
+
+def free_slots(connection: Connection, model: int, emptied: Collection[int]) -> None:
+    """Release the values of these cells that nothing else holds. It needs all the rows' lock."""
+    if not emptied:
+        return
+    values = {
+        cell: {(name, fold(value)) for name, value in _DECODE(text)}
+        for cell, text in connection.execute(
+            "SELECT id, pairs FROM cells WHERE model = ?", (model,)
+        )
+    }
+    candidates = {value for cell in emptied for value in values.get(cell, ())}
+
+    def held(query: str) -> set[tuple[str, str]]:
+        """The values of the cells that a query finds, among those with a candidate."""
+        cells = [cell for cell, pairs in values.items() if not pairs.isdisjoint(candidates)]
+        chosen = f"model = ? AND cell IN ({connection.sql.values('?', 'i')})"
+        found = connection.execute(query.format(chosen), (model, to_json(cells))) if cells else ()
+        return {value for (cell,) in found for value in values[cell]}
+
+    counted = f"FROM counts WHERE {{}} AND {' + '.join(OUTCOMES)} > 0"
+    # The usual values show in the latest counts, and then the rest need not be read.
+    candidates -= held(f"SELECT cell {counted} ORDER BY bucket DESC LIMIT {_COUNTS_SAMPLED}")
+    candidates -= held(f"SELECT DISTINCT cell {counted}")
+    candidates -= held("SELECT DISTINCT cell FROM decisions WHERE {} AND waiting_since IS NOT NULL")
+    still_lost = held("SELECT DISTINCT cell FROM lost_sums WHERE {}")
+    query = "SELECT id, attribute, shown FROM group_values WHERE model = ?"
+    freed = []
+    for id_, stored_as, shown in connection.execute(query, (model,)).fetchall():
+        value = stored_as.removesuffix(_OF_LOST), fold(shown)
+        if value in candidates and not (value in still_lost and stored_as.endswith(_OF_LOST)):
+            freed.append((id_,))
+    if freed:
+        connection.executemany("DELETE FROM group_values WHERE id = ?", freed)
+        connection.execute("UPDATE models SET generation = generation + 1 WHERE id = ?", (model,))

@@ -14,6 +14,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING, ValueColumns
 from fairgauge.counts.probabilities import PROBABILITIES, unpack
 from fairgauge.counts.score_bins import NO_SCORE
+from fairgauge.counts.sums import merge_rows, sum_by_key
 
 Decisions = dict[str, NDArray[Any]]
 """What is known of some ids, with a row for each: `id`, `id_key`, the columns of EMPTY, and the
@@ -23,6 +24,7 @@ NULL = -(2**63) + 1
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
     **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
+    **dict.fromkeys(("waiting_rows", "undecided", "counted_under"), NULL),
     **dict.fromkeys(("decision", "label"), MISSING),
     "score_bin": NO_SCORE,
     "older_attributes": None,
@@ -34,6 +36,10 @@ EMPTY: dict[str, int | None] = {
 rows from format 1 have a `score_bin`."""
 VALUE_COLUMNS = ("value", "actual", "actual_time")
 """Those of the table `decision_values`, whose null is NULL."""
+_NOTES = (
+    *("attributes_time", "older_attributes", "label_time", "revisions", "actual_time"),
+    *("waiting_rows", "undecided", "counted_under"),
+)
 
 
 def as_bits(numbers: Floats) -> Ints:
@@ -74,6 +80,20 @@ def exist(rows: Decisions) -> Bools:
     """Every stored row has a decision, or waits for one."""
     found: Bools = (rows["decision"] != MISSING) | (rows["waiting_since"] != NULL)
     return found
+
+
+def waiting_rows(rows: Decisions) -> Ints:
+    """By id: how many events wait for its decision. Before format 4, ids did not say."""
+    stated = np.where(rows["waiting_rows"] == NULL, 1, rows["waiting_rows"])
+    return np.where(rows["waiting_since"] == NULL, 0, stated)
+
+
+def undecided_sums(rows: Decisions, length: int) -> Ints:
+    """Rows of bucket, `Undecided`, cell, ids and events, for attributes that have no decision."""
+    chosen = rows["undecided"] != NULL
+    buckets = rows["attributes_time"][chosen] // (length * 10**6) * length
+    keys = [buckets, rows["undecided"][chosen], rows["cell"][chosen]]
+    return sum_by_key(keys, [np.ones_like(buckets), waiting_rows(rows)[chosen]])
 
 
 @dataclass(frozen=True)
@@ -123,8 +143,22 @@ class Change:
 
     def in_substance(self) -> Bools:
         """The rows that differ in more than when and by what they were written."""
-        notes = ("attributes_time", "older_attributes", "label_time", "revisions", "actual_time")
-        return self.differs_in(n for n in self.after if n.partition(":")[0] not in notes)
+        return self.differs_in(n for n in self.after if n.partition(":")[0] not in _NOTES)
+
+    def undecided(self, length: int) -> Ints:
+        """The change in `undecided_sums`."""
+        old, new = (undecided_sums(rows, length) for rows in (self.before, self.after))
+        old[:, 3:] *= -1
+        return merge_rows(np.concatenate([old, new]), 3)
+
+    def by_settings(self) -> Ints:
+        """Rows of bucket, cell, `counted_under` and the change in their number of decisions."""
+        old, new = (rows["counted_under"] != NULL for rows in (self.before, self.after))
+        keys = [
+            np.concatenate([self.before[name][old], self.after[name][new]])
+            for name in ("bucket", "cell", "counted_under")
+        ]
+        return sum_by_key(keys, [np.repeat([-1, 1], [old.sum(), new.sum()])])
 
     def waiting(self) -> int:
         """The change in the number of rows without a decision."""

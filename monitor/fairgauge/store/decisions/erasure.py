@@ -6,9 +6,10 @@ from fairgauge.base.arrow import from_texts
 from fairgauge.base.times import parse_duration
 from fairgauge.counts.events import Repair
 from fairgauge.store.backends.database import Connection, Tables, to_json
-from fairgauge.store.decisions.change import NULL, Change, emptied, exist
+from fairgauge.store.decisions.cells import free_slots
+from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
+from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
 from fairgauge.store.decisions.rows import Rows
-from fairgauge.store.decisions.signs import forget_losses
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.repairs import record_repair
@@ -36,7 +37,7 @@ class Erasure(Tables):
                 own = ids.union(table.ids_of_subjects(subjects))
                 rows = table.fetch(from_texts([*own]))
                 table.apply(change := Change(rows, emptied(rows)), now)
-                forget_losses(connection, stored_id, own)
+                self._account(connection, stored_id, name, own, rows)
                 add_to_totals(connection, name, {"erased": (count := int(exist(rows).sum()))}, now)
                 erased["decisions"] += count
                 if count:
@@ -48,6 +49,18 @@ class Erasure(Tables):
                 ).rowcount
         self._database.scrub()
         return erased
+
+    def _account(
+        self, connection: Connection, stored_id: int, model: str, ids: set[str], rows: Decisions
+    ) -> None:
+        """What was lost or waiting under these ids stays lost, but says nothing of a person."""
+        emptied_cells = {*rows["cell"].tolist(), *erase_losses(connection, stored_id, ids)}
+        if (rows["waiting_since"] != NULL).any():
+            abandon_waiting(connection, stored_id, rows, self._bucket(model), keep_cells=False)
+        free_slots(connection, stored_id, emptied_cells - {NULL})
+
+    def _bucket(self, model: str) -> int:
+        return round(parse_duration(Definitions(self._database).latest()[model]["bucket"]))
 
     def _record(
         self,
@@ -62,6 +75,5 @@ class Erasure(Tables):
         buckets = change.before["bucket"][change.before["bucket"] != NULL]
         period = int(now), int(now)
         if len(buckets):
-            length = parse_duration(Definitions(self._database).latest()[model]["bucket"])
-            period = int(buckets.min()), int(buckets.max()) + round(length)
+            period = int(buckets.min()), int(buckets.max()) + self._bucket(model)
         record_repair(connection, repair, model, count, period, now, [change.counts()])

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from fairgauge.base.arrow import from_texts
 from fairgauge.base.times import ALL_TIME, Period, parse_duration
 from fairgauge.config.model import Model
 from fairgauge.counts.families import TABLES
+from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
-from fairgauge.store.decisions.rows import delete_rows
-from fairgauge.store.decisions.signs import forget_signs, stop_awaiting_losses
+from fairgauge.store.decisions.losses import abandon_waiting, stop_awaiting_losses
+from fairgauge.store.decisions.rows import Rows, delete_rows
+from fairgauge.store.decisions.signs import forget_signs
 from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
@@ -67,7 +70,7 @@ class Expiry:
                 quiet = int(readings.time_for(label_wait + bucket) - label_wait)
                 more |= _seal(connection, ids | {"waited": quiet, "last": quiet - bucket})
                 waited = int(readings.time_for(label_wait) - label_wait)
-                more |= _drop_unmatched(connection, name, ids | {"waited": waited}, now)
+                more |= _drop_unmatched(connection, name, ids | {"waited": waited}, bucket, now)
                 more |= stop_awaiting_losses(connection, stored, waited, _ROWS_AT_ONCE)
         return more
 
@@ -106,9 +109,15 @@ def _seal(connection: Connection, ids: Mapping[str, Any]) -> bool:
     return deleted == _ROWS_AT_ONCE
 
 
-def _drop_unmatched(connection: Connection, name: str, ids: Mapping[str, Any], now: float) -> bool:
-    deleted = _delete_rows(connection, "model = :model AND waiting_since < :waited", ids)
-    if deleted:
+def _drop_unmatched(
+    connection: Connection, name: str, ids: Mapping[str, Any], bucket: int, now: float
+) -> bool:
+    query = "SELECT number, id FROM decisions WHERE model = :model AND waiting_since < :waited"
+    unmatched = connection.execute(f"{query} LIMIT :limit", ids).fetchall()
+    if deleted := len(unmatched):
+        rows = Rows(connection, ids["model"]).fetch(from_texts([id_ for _, id_ in unmatched]))
+        abandon_waiting(connection, ids["model"], rows, bucket, keep_cells=True)
+        delete_rows(connection, ids["model"], unmatched)
         update = "UPDATE models SET waiting = waiting - ? WHERE id = ?"
         connection.execute(update, (deleted, ids["model"]))
         add_to_totals(connection, name, {"unmatched": deleted}, now)
@@ -128,6 +137,9 @@ def _forget_counts(
     # Rows go first: a late label for a row without counts would make a count negative.
     if _delete_rows(connection, old, ids) == _ROWS_AT_ONCE:
         return True
+    connection.execute(
+        f"DELETE FROM joins WHERE model = :model AND day < :last - {HABIT_REACH}", ids
+    )
     unneeded = f"{old} AND bucket >= :start AND bucket < :end"
     for start, end in _between(spared):
         values = {**ids, "start": start, "end": end}
@@ -136,7 +148,7 @@ def _forget_counts(
             f"WHERE model = :model AND bucket IN (SELECT bucket FROM counts WHERE {unneeded})",
             values,
         )
-        for table in (*TABLES.values(), "pushed"):
+        for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", values)
         forget_signs(connection, ids["model"], (start, min(end, ids["last"] + 1)))
     return False

@@ -24,6 +24,7 @@ from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.subjects import store_subjects
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import add_to_totals, record_rejections
+from fairgauge.store.ledger import record_unconfigured
 
 _LARGE_BATCH = 10_000
 Receipts = defaultdict[str, Receipt]
@@ -73,7 +74,6 @@ class Intake:
                 )
                 news |= changed
                 subjects = {whole.subjects[index].subject for index in changed}
-                batch.losses = [loss for loss in batch.losses if loss.id or not is_replay]
                 part = ModelBatch(connection, name, self._models[name], cells[name], repair, now)
                 parts.append(part.prepare(batch, subjects, receipts))
             partitions = id_keys(0, (str(move.partition) for move in whole.offsets))
@@ -87,6 +87,7 @@ class Intake:
             add_to_totals(connection, "", {"subject": len(whole.subjects)}, now)
             rejections = [each for receipt in receipts.values() for each in receipt.rejections]
             record_rejections(connection, [] if is_replay else rejections, now)
+            record_unconfigured(connection, [] if is_replay else whole.unconfigured, now)
             connection.commit()
             self._cells = cells
         return receipts
@@ -99,6 +100,9 @@ class Intake:
         for loss in whole.losses:
             for name in self._models if loss.model is None else [loss.model]:
                 own[name].losses.append(loss)
+        for model, rows in whole.arrived:
+            for name in self._models if model is None else [model]:
+                own[name].arrived.append((name, rows))
         return own
 
     def first_loaded_at(self, file_digest: str, now: float) -> float:

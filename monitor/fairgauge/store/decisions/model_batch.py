@@ -1,6 +1,5 @@
 """One model's part of a batch: fetches the rows that it names, and writes how they change."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Self
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from fairgauge.base.arrays import Bools
 from fairgauge.base.arrow import from_numpy, from_texts, to_codes, to_numpy
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
-from fairgauge.base.times import format_time
+from fairgauge.base.times import DAY, format_time
 from fairgauge.config.model import Model
 from fairgauge.counts.cells import Filter
 from fairgauge.counts.decisions import MISSING
@@ -22,15 +21,21 @@ from fairgauge.counts.events import (
     Rejection,
     Repair,
     attribute_part,
+    cells_of_events,
 )
+from fairgauge.counts.ledger import Ledger
+from fairgauge.counts.sums import sum_by_key
 from fairgauge.store.backends.database import Connection
-from fairgauge.store.decisions.assembly import Assembly, buckets_of
+from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
 from fairgauge.store.decisions.cells import Cells
-from fairgauge.store.decisions.change import NULL, Change
+from fairgauge.store.decisions.change import NULL, Change, waiting_rows
+from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.rows import LABEL_COLUMNS, Rows, id_keys
-from fairgauge.store.decisions.signs import make_good, record_label_arrivals, record_losses
+from fairgauge.store.decisions.signs import record_label_arrivals
+from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.health import add_to_totals
+from fairgauge.store.ledger import DECIDED, add_joins, add_to_ledger
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 
@@ -53,7 +58,8 @@ class ModelBatch:
 
     def prepare(self, batch: Batch, subjects: set[str], receipts: Mapping[str, Receipt]) -> Self:
         """`subjects` are those whose records have just changed."""
-        self._losses, self._subjects, self._events = batch.losses, subjects, None
+        self._subjects, self._events = subjects, None
+        self._open_account(batch)
         if batch.events:
             events = pa.concat_batches([each.columns for each in batch.events])
             self._events = self._without_expired(events, receipts)
@@ -65,6 +71,23 @@ class ModelBatch:
         self.keys = id_keys(self._cells.model_id, self._ids.to_pylist())
         return self
 
+    def _open_account(self, batch: Batch) -> None:
+        """Whatever arrived, and is neither an event nor a known loss, is lost."""
+        events = sum(len(each.columns) for each in batch.events)
+        explained = events + sum(loss.number for loss in batch.losses if loss.whole_row)
+        arrived = max(sum(rows for _, rows in batch.arrived), explained)
+        self._ledger, self._losses = Ledger(arrived), [*batch.losses]
+        if arrived > explained:
+            self._losses.append(Loss(self._name, self._now, number=arrived - explained))
+        if self._repair and self._repair.kind == "replay":
+            # It has met its bad messages before, and without ids they would be lost twice.
+            again = [loss for loss in self._losses if loss.id is None]
+            self._enter(Ledger(repeats=sum(loss.number for loss in again if loss.whole_row)))
+            self._losses = [loss for loss in self._losses if loss.id is not None]
+
+    def _enter(self, change: Ledger) -> None:
+        self._ledger = self._ledger.plus(change)
+
     def apply(self, receipts: Mapping[str, Receipt]) -> None:
         connection, stored_id, now = self._connection, self._cells.model_id, self._now
         self._cells.refresh(connection)
@@ -74,21 +97,58 @@ class ModelBatch:
             changed, conflicts = assembly.apply(self._events, self._rows, now, self._repair)
         afresh = self._subjects if self._repair else ()
         assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), afresh)
-        self._table.apply(change := assembly.settle(), now)
-        if self._events is not None:
-            self._record_sources(self._events, change)
-        record_losses(connection, stored_id, self._losses, assembly, now)
-
-        repaired, unchanged = assembly.superseded, np.zeros_like(assembly.superseded)
-        if repaired.any() or self._repair:
+        change, repaired = assembly.settle(), assembly.superseded
+        unchanged = np.zeros_like(repaired)
+        if is_repair := repaired.any() or self._repair:
             unchanged = ~change.in_substance()
             repaired = repaired & ~unchanged & (change.before["decision"] != MISSING)
+        if self._events is not None:
+            changed &= ~unchanged[self._rows]
+            self._account_for(self._events, changed, assembly, change)
+        self._enter(record_losses(connection, self._cells, self._losses, assembly, now))
+        change.after["counted_under"][assembly.decided_by != NOT_NOW] = self._cells.counted_under
+        self._table.apply(change, now)
+        add_undecided(connection, stored_id, change.undecided(self._bucket))
+
+        if is_repair:
             self._record_repair(change, repaired, ~unchanged)
         labels = change.differs_in(LABEL_COLUMNS) & ~assembly.superseded
         record_label_arrivals(connection, stored_id, int(labels.sum()), now)
         if self._events is not None:
-            changed &= ~unchanged[self._rows]
+            self._record_sources(self._events, change)
+            self._record_joins(assembly, change)
             self._count(self._events, changed, conflicts, changed & repaired[self._rows], receipts)
+        add_to_ledger(connection, stored_id, self._ledger)
+
+    def _account_for(
+        self, events: pa.RecordBatch, changed: Bools, assembly: Assembly, change: Change
+    ) -> None:
+        """Each event is lost to a conflict, is a repeat, waits, or is counted."""
+        stands = np.ones(len(events), bool)
+        for index, losses in conflict_losses(assembly, events).items():
+            stands[index] = False
+            self._losses += losses
+        waited = waiting_rows(change.before)
+        pending = waited + np.bincount(self._rows[stands & changed], minlength=len(waited))
+        is_decided = change.after["decision"] != MISSING
+        change.after["waiting_rows"][:] = np.where(is_decided, NULL, pending)
+        self._enter(
+            Ledger(
+                counted=int(pending[is_decided].sum()),
+                repeats=int((stands & ~changed).sum()),
+                waiting=int(pending[~is_decided].sum() - waited.sum()),
+            )
+        )
+
+    def _record_joins(self, assembly: Assembly, change: Change) -> None:
+        """What shows whether the model habitually sends attributes ahead of their decisions."""
+        is_new = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
+        if is_new.any():
+            times, kinds = assembly.joined.T
+            days = np.append(change.after["bucket"][is_new], times // 10**6) // DAY * DAY
+            kinds = np.append(np.full(is_new.sum(), DECIDED), kinds)
+            sums = sum_by_key([days, kinds], [np.ones_like(days)])
+            add_joins(self._connection, self._cells.model_id, sums)
 
     def _record_sources(self, events: pa.RecordBatch, change: Change) -> None:
         """Credit each new decision to the source of the first event that put it in its bucket."""
@@ -132,8 +192,10 @@ class ModelBatch:
             record_repair(self._connection, repair, self._name, decisions, period, self._now, sums)
         if repair.kind == "replay":
             found = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
-            by_bucket = Counter(change.after["bucket"][found].tolist())
-            make_good(self._connection, self._cells.model_id, by_bucket)
+            places = zip(
+                *(change.after[n][found].tolist() for n in ("bucket", "cell")), strict=True
+            )
+            self._enter(make_good(self._connection, self._cells.model_id, places))
 
     def _without_expired(
         self, events: pa.RecordBatch, receipts: Mapping[str, Receipt]
@@ -146,14 +208,18 @@ class ModelBatch:
         for bucket, filters in closed.items():
             for where in filters:
                 expired &= ~((buckets == bucket) & _matching(events, where))
-        late = events.filter(from_numpy(expired)).select(["source", "position", "id"]).to_pydict()
-        starts = buckets[expired].tolist()
-        for source, position, id_, start in zip(*late.values(), starts, strict=True):
+        late, starts = events.filter(from_numpy(expired)), buckets[expired].tolist()
+        places = late.select(["source", "position", "id"]).to_pydict().values()
+        for source, position, id_, start, cell in zip(
+            *places, starts, cells_of_events(late), strict=True
+        ):
             when = format_time(start)
             reason = f"expired: the bucket of {when} is sealed and takes no more decisions"
             receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
-            if not (source.startswith(FILE_SOURCE) or self._repair):
-                self._losses.append(Loss(self._name, start, id=id_))
+            if source.startswith(FILE_SOURCE) or self._repair:
+                self._enter(Ledger(repeats=1))
+            else:
+                self._losses.append(Loss(self._name, start, id=id_, cell=cell))
         return events.filter(from_numpy(~expired))
 
 

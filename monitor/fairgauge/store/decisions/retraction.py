@@ -14,9 +14,10 @@ from fairgauge.counts.families import KEYS, TABLES
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.counts import stored_rows
+from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import Change, emptied
+from fairgauge.store.decisions.losses import retract_losses
 from fairgauge.store.decisions.rows import Rows
-from fairgauge.store.decisions.signs import forget_bucket_losses
 from fairgauge.store.definitions import model_id
 from fairgauge.store.pushed import forget_pushed
 from fairgauge.store.repairs import record_repair
@@ -46,9 +47,15 @@ class Retraction(Tables):
     ) -> Iterator[int]:
         """Each is a transaction, and gives the number of decisions that it took out."""
         waiting = [*self.by_bucket(model, period, where)]
-        if not where:  # A bucket may hold nothing but what was lost.
-            query = "SELECT DISTINCT at FROM signs JOIN models ON id = model WHERE models.name = ?"
-            lost = self._database.rows(f"{query} AND at >= ? AND at < ?", (model, *period))
+        with self._database.read() as connection:
+            stored = model_id(connection, model)
+            # A bucket may hold nothing but what was lost.
+            lost = connection.execute(
+                "SELECT DISTINCT bucket FROM lost_sums WHERE model = :model AND bucket >= :start "
+                f"AND bucket < :end AND {_in_cells(connection) if where else 'TRUE'}",
+                {"model": stored, "start": period[0], "end": period[1]}
+                | {"cells": to_json(_cells(connection, stored, where))},
+            )
             waiting = sorted({*waiting, *(bucket for (bucket,) in lost)})
         while waiting:
             with self._database.write("rows") as connection:
@@ -61,9 +68,12 @@ class Retraction(Tables):
                     changes.append(change)
                     taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
                     if rows < _ROWS_AT_ONCE:
+                        retract_losses(connection, stored, last, length, cells if where else None)
                         change = _clear(connection, stored, waiting.pop(0), cells, where, now)
                         taken -= int(change.statistics.total().sum())
                         changes.append(change)
+                if not waiting:
+                    free_slots(connection, stored, cells)
                 if taken or not where:
                     span = first, last + length
                     record_repair(connection, repair, model, taken, span, now, changes)
@@ -110,7 +120,7 @@ def _clear(
     removed = stored_rows(connection, chosen, cell_values)
     for family, keys in KEYS.items():
         removed.rows(family)[:, len(keys) :] *= -1
-    for table in TABLES.values():
+    for table in (*TABLES.values(), "by_settings"):
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
     add_volumes(connection, model, removed, now)
     forget_pushed(connection, model, bucket, cells if where else None)
@@ -123,7 +133,6 @@ def _clear(
         )
     else:
         connection.execute(f"DELETE FROM reopened WHERE {own}", values)
-        forget_bucket_losses(connection, model, bucket)
     connection.execute(
         f"UPDATE buckets SET sealed = 0, revision = revision + 1, last_arrival = :now WHERE {own}",
         values | {"now": now},

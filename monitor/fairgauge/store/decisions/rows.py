@@ -28,6 +28,7 @@ from fairgauge.store.decisions.change import (
     value_numbers,
     with_value,
 )
+from fairgauge.store.settings_used import add_by_settings
 from fairgauge.store.volumes import add_volumes
 
 _ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
@@ -173,6 +174,7 @@ class Rows:
 
         with connection.at_commit():
             self.add_counts(change.counts(), change.decided_in(), now)
+            add_by_settings(connection, model, change.by_settings().tolist())
             if waiting := change.waiting():
                 query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
                 connection.execute(query, (waiting, model))

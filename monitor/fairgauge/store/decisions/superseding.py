@@ -59,6 +59,12 @@ class Superseding:
             self._held[row][part] = revision if math.isfinite(revision) else None, mark
         return offered & (self._revisions == best[rows]), gone
 
+    def repaired_before(self, part: str) -> Bools:
+        """By event: whether an earlier `--replace` wrote this part of its row."""
+        marks = np.array([held.get(part, _NONE)[1] for held in self._held])[self._rows]
+        found: Bools = (marks > 0) & (marks != self._mark)
+        return found
+
     def save(self) -> None:
         encode = msgspec.json.encode
         self._stored[:] = [encode(own).decode() if own else None for own in self._held]

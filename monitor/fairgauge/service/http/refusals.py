@@ -1,0 +1,98 @@
+"""Counts the events of requests that were refused or could not be stored."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import anyio
+
+from fairgauge.base.errors import StoreError
+from fairgauge.base.limits import MAX_BODY_BYTES
+from fairgauge.config.model import Model
+from fairgauge.counts.events import Batch
+from fairgauge.read.events.loss_reports import LOST_KEY
+from fairgauge.read.events.records import Posted, RecordReader
+from fairgauge.read.formats.kserve import MODEL_HEADER, is_kserve, kserve_records
+from fairgauge.read.formats.salvage import as_plain_text, salvage
+from fairgauge.service.http.access import Caller
+from fairgauge.store.decisions.intake import Intake
+
+_RETRY_SECONDS = 2
+_MOST_NAMES = 1000
+
+
+class Refused(NamedTuple):
+    """A request to `/v1/events`, as far as it arrived."""
+
+    caller: Caller
+    headers: Mapping[str, str]
+    model: str | None
+    """From the query."""
+    body: bytes
+    is_complete: bool
+    at: float
+
+
+def lost_with(refused: Refused, reader: RecordReader, models: Mapping[str, Model]) -> Batch:
+    """The request's events as losses. Those with an id stop counting when they arrive."""
+    if is_kserve(refused.headers):
+        records = kserve_records(refused.headers, as_plain_text(refused.body), models)
+    else:
+        records = salvage(refused.body, not refused.is_complete)
+    model = refused.model or refused.headers.get(MODEL_HEADER)
+    if model is not None and model not in models:
+        return Batch(unconfigured=[(model, len(records))])
+    batch = reader.read_requests([Posted(records, "http", refused.at, model)], refused=True)
+    return Batch(losses=batch.losses, arrived=batch.arrived, unconfigured=batch.unconfigured)
+
+
+class Unstored:
+    """KServe's logger does not try again, so a request that finds no room or no store is lost.
+
+    Such requests wait here, in one event loop's memory, until the store can be told.
+    """
+
+    def __init__(self, intake: Intake, read: Callable[[Refused], Batch]) -> None:
+        self._intake, self._read = intake, read
+        self._requests: list[Refused] = []
+        self._size = 0
+        self._without_body = Counter[tuple[Caller, str | None]]()
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, refused: Refused) -> None:
+        """Once the bodies are as large as one request may be, each further one counts as a row."""
+        size = len(refused.body) + 4096  # For its headers.
+        if self._size + size <= MAX_BODY_BYTES:
+            self._requests.append(refused)
+            self._size += size
+        else:
+            name = refused.model or refused.headers.get(MODEL_HEADER)
+            is_listed = (refused.caller, name) in self._without_body
+            has_room = is_listed or len(self._without_body) < _MOST_NAMES
+            self._without_body[refused.caller, name if has_room else None] += 1
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._record())
+
+    async def _record(self) -> None:
+        while self._requests or self._without_body:
+            await asyncio.sleep(_RETRY_SECONDS)
+            requests, size, without_body = [*self._requests], self._size, self._without_body.copy()
+            try:
+                await anyio.to_thread.run_sync(self._commit, requests, without_body)
+            except StoreError:
+                continue
+            del self._requests[: len(requests)]
+            self._size -= size
+            self._without_body -= without_body
+
+    def _commit(
+        self, requests: list[Refused], without_body: Mapping[tuple[Caller, str | None], int]
+    ) -> None:
+        now = time.time()
+        reports = [
+            Refused(caller, {}, name, b'{"%b": {"number": %d}}' % (LOST_KEY.encode(), n), True, now)
+            for (caller, name), n in without_body.items()
+        ]
+        self._intake.commit_together([*map(self._read, requests + reports)], now)

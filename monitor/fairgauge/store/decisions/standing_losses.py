@@ -1,0 +1,103 @@
+"""Which losses that have an id still stand, once a batch is assembled. No SQL here.
+
+A loss is kept under its id and a name. That is its part, `conflict:` and its part, or `reused:` and
+the bucket of the decision that came under another's id. So a retry loses nothing more.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrow import from_numpy
+from fairgauge.base.groups import Cell
+from fairgauge.counts.events import Loss, cells_of_events
+from fairgauge.counts.losses import Cause
+from fairgauge.store.decisions.assembly import Assembly
+
+_CONFLICT, _REUSED = "conflict:", "reused:"
+LossKey = tuple[str, str]
+"""An id and a name."""
+
+
+class StandingLoss(NamedTuple):
+    bucket: int
+    cell: Cell
+    number: int
+    whole_row: bool
+
+
+def part_and_cause(name: str) -> tuple[str, Cause]:
+    if name.startswith(_REUSED):
+        return "decision", "reused"
+    if name.startswith(_CONFLICT):
+        return name.removeprefix(_CONFLICT), "conflict"
+    return name, "rejected"
+
+
+def conflict_losses(assembly: Assembly, events: pa.RecordBatch) -> dict[int, list[Loss]]:
+    """By the index of the event that contradicts its row. Their parts are names, as above."""
+    indexes = np.flatnonzero(np.any([assembly.reused, *assembly.contradicts.values()], axis=0))
+    if not len(indexes):
+        return {}
+    some, found = events.take(from_numpy(indexes)), {}
+    ids, times = some["id"].to_pylist(), some["time"].to_pylist()
+    for index, id_, time, cell in zip(
+        indexes.tolist(), ids, times, cells_of_events(some), strict=True
+    ):
+        parts = [part for part, which in assembly.contradicts.items() if which[index]]
+        names = [_CONFLICT + part for part in (["decision"] if "decision" in parts else parts)]
+        if assembly.reused[index]:
+            names = [f"{_REUSED}{assembly.bucket_at(time / 1e6)}"]
+        found[index] = [
+            Loss(None, time / 1e6, name, id_, 1, cell, name == names[0]) for name in names
+        ]
+    return found
+
+
+def standing_losses(
+    before: Mapping[LossKey, StandingLoss], losses: Sequence[Loss], assembly: Assembly
+) -> dict[LossKey, StandingLoss]:
+    """Those of the earlier and the new losses that nothing has made good.
+
+    A lost part stands for as long as its row lacks it, so the order in which the damaged and the
+    intact event arrive does not matter.
+    """
+    found = {key: loss for key, loss in before.items() if not _is_settled(key, loss, assembly)}
+    for loss in losses:
+        if loss.id is None:
+            continue
+        key = loss.id, loss.part
+        claim = StandingLoss(assembly.bucket_at(loss.time), loss.cell, loss.number, loss.whole_row)
+        if earlier := found.get(key):
+            # Without times, ids that are reused show only as conflicts, which must stay recent.
+            is_conflict = loss.part == _CONFLICT + "decision"
+            bucket = max(earlier.bucket, claim.bucket) if is_conflict else earlier.bucket
+            whole_row = earlier.whole_row or claim.whole_row
+            claim = StandingLoss(bucket, earlier.cell or claim.cell, earlier.number, whole_row)
+        found[key] = claim
+    return dict(_located(found, assembly))
+
+
+def _is_settled(key: LossKey, loss: StandingLoss, assembly: Assembly) -> bool:
+    """Whether a repair, a revision or a later value has ended a conflict."""
+    id_, (part, cause) = key[0], part_and_cause(key[1])
+    if cause == "reused":
+        return assembly.bucket_of(id_, loss.bucket - 1) == loss.bucket
+    return cause == "conflict" and assembly.is_renewed(id_, part)
+
+
+def _located(
+    losses: Mapping[LossKey, StandingLoss], assembly: Assembly
+) -> Iterator[tuple[LossKey, StandingLoss]]:
+    """Those whose row lacks the part, in that row's bucket and cell as far as it has them."""
+    for (id_, name), loss in losses.items():
+        part, cause = part_and_cause(name)
+        if cause == "rejected" and assembly.holds(id_, part):
+            continue
+        if cause == "rejected" or part != "decision":
+            cell = tuple(sorted((dict(loss.cell) | dict(assembly.cell_of(id_))).items()))
+            yield (id_, name), loss._replace(bucket=assembly.bucket_of(id_, loss.bucket), cell=cell)
+        else:
+            yield (id_, name), loss

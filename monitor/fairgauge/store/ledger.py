@@ -1,0 +1,142 @@
+"""Each model's ledger, and the rows that came for models that are not configured."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
+from fairgauge.base.times import DAY, Period
+from fairgauge.counts.ledger import Ledger
+from fairgauge.counts.losses import Cause, LostSum
+from fairgauge.counts.signs import as_series
+from fairgauge.counts.undecided import CAUSES, are_lost
+from fairgauge.store.backends.database import Connection, Tables
+
+DECIDED = 0
+"""In the table `joins`, the kind that stands for all decisions."""
+OTHER_MODELS = "(others)"
+_MOST_NAMES, _NAME_LENGTH = 50, 100
+_NAMES_KEPT_FOR = 30 * DAY
+_DECODE_CELL = msgspec.json.Decoder(Cell).decode
+_T = TypeVar("_T")
+
+
+class Unconfigured(NamedTuple):
+    """The rows that named one model which the configuration lacks."""
+
+    model: str
+    rows: int
+    last_at: float
+
+
+def add_to_ledger(connection: Connection, model: int, change: Ledger) -> None:
+    if any(change):
+        sums = ", ".join(f"{name} = ledger.{name} + excluded.{name}" for name in Ledger._fields)
+        with connection.at_commit():
+            connection.execute(
+                f"INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?) "
+                f"ON CONFLICT (model) DO UPDATE SET {sums}",
+                (model, *change),
+            )
+
+
+def add_joins(connection: Connection, model: int, sums: Ints) -> None:
+    """Rows of day, kind and number."""
+    with connection.at_commit():
+        connection.insert(
+            "joins (model, day, kind, n)",
+            "iiii",
+            [(model, *row) for row in sums.tolist()],
+            "ON CONFLICT (model, day, kind) DO UPDATE SET n = joins.n + excluded.n",
+        )
+
+
+def record_unconfigured(
+    connection: Connection, names: Sequence[tuple[str, int]], now: float
+) -> None:
+    """The first names are kept apart, until they have not been seen for a month."""
+    if not names:
+        return
+    connection.lock_sums()
+    connection.execute("DELETE FROM unconfigured WHERE last_at < ?", (now - _NAMES_KEPT_FOR,))
+    known = {name for (name,) in connection.execute("SELECT name FROM unconfigured")}
+    known.add(OTHER_MODELS)
+    rows = Counter[str]()
+    for name, n in names:
+        shown = "".join(sign if sign.isprintable() else "?" for sign in name[:_NAME_LENGTH])
+        if len(known) <= _MOST_NAMES:
+            known.add(shown)
+        rows[shown if shown in known else OTHER_MODELS] += n
+    connection.insert(
+        "unconfigured (name, n, last_at)",
+        "tir",
+        [(name, n, now) for name, n in rows.items()],
+        "ON CONFLICT (name) DO UPDATE "
+        "SET n = unconfigured.n + excluded.n, last_at = excluded.last_at",
+    )
+
+
+def _really_lost(
+    connection: Connection, model: int | None, rows: Iterable[tuple[Cause, int, _T]], now: float
+) -> Iterator[_T]:
+    """Of some items, each with its cause and bucket: all but attributes that came ahead."""
+    by_cause: defaultdict[Cause, list[tuple[int, _T]]] = defaultdict(list)
+    for cause, bucket, item in rows:
+        by_cause[cause].append((bucket, item))
+    query = "SELECT day, n FROM joins WHERE model = ? AND kind = ?"
+    for kind, cause in CAUSES.items():
+        if items := by_cause.pop(cause, None):
+            joined, decided = (
+                as_series(connection.execute(query, (model, each)).fetchall())
+                for each in (int(kind), DECIDED)
+            )
+            lost = are_lost(cause, np.array([bucket for bucket, _ in items]), joined, decided, now)
+            yield from (item for (_, item), is_lost in zip(items, lost, strict=True) if is_lost)
+    yield from (item for items in by_cause.values() for _, item in items)
+
+
+def lost_sums(
+    connection: Connection, model: int | None, period: Period, now: float
+) -> list[LostSum]:
+    found = connection.execute(
+        "SELECT cause, bucket, part, pairs, n FROM lost_sums LEFT JOIN cells ON cells.id = cell "
+        "WHERE lost_sums.model = ? AND bucket >= ? AND bucket < ? AND n > 0 "
+        "ORDER BY bucket, part, cause, cell",
+        (model, *period),
+    ).fetchall()
+    cells = {text: _DECODE_CELL(text or "[]") for text in {row[3] for row in found}}
+    rows = (
+        (cause, bucket, LostSum(bucket, part, cells[text], n, cause))
+        for cause, bucket, part, text, n in found
+    )
+    return [*_really_lost(connection, model, rows, now)]
+
+
+class Ledgers(Tables):
+    def by_model(self, now: float) -> defaultdict[str, Ledger]:
+        """Since the store was made. Attributes whose decision seems lost are lost, not waiting."""
+        ledgers = defaultdict[str, Ledger](Ledger)
+        undecided: defaultdict[int, list[tuple[Cause, int, int]]] = defaultdict(list)
+        with self._database.read() as connection:
+            for model, cause, bucket, rows in connection.execute(
+                "SELECT model, cause, bucket, CAST(sum(waiting_rows) AS BIGINT) FROM lost_sums "
+                "WHERE waiting_rows > 0 GROUP BY model, cause, bucket"
+            ).fetchall():
+                undecided[model].append((cause, bucket, rows))
+            for model, name, *entries in connection.execute(
+                f"SELECT id, name, {', '.join(f'ledger.{entry}' for entry in Ledger._fields)} "
+                "FROM ledger JOIN models ON id = model"
+            ).fetchall():
+                lost = sum(_really_lost(connection, model, undecided[model], now))
+                ledgers[name] = Ledger(*entries).plus(Ledger(waiting=-lost, lost=lost))
+        return ledgers
+
+    def unconfigured(self, configured: Iterable[str], now: float) -> list[Unconfigured]:
+        """Those seen in the last month, the largest first."""
+        query = "SELECT name, n, last_at FROM unconfigured WHERE last_at >= ? ORDER BY n DESC, name"
+        found, known = self._database.rows(query, (now - _NAMES_KEPT_FOR,)), set(configured)
+        return [Unconfigured(*row) for row in found if row[0] not in known]

@@ -1,0 +1,77 @@
+"""What the status says of the feeds: the ledgers, and what was counted under old settings."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypedDict
+
+from fairgauge.base.times import format_time
+from fairgauge.config.model import Model
+from fairgauge.config.service import Config
+from fairgauge.counts.ledger import LedgerRecord
+from fairgauge.policy.evaluate.periods import reach
+from fairgauge.policy.spec.rules import Rule
+from fairgauge.store.settings_used import counting_settings, counting_stamp
+from fairgauge.store.store import Store
+
+
+class UnconfiguredRecord(TypedDict):
+    model: str
+    rows: int
+    last_at: str
+
+
+class AccountsRecord(TypedDict):
+    ledgers: dict[str, LedgerRecord]
+    unconfigured_models: list[UnconfiguredRecord]
+
+
+def accounts(
+    store: Store, config: Config, models: Collection[str] | None, now: float
+) -> AccountsRecord:
+    """Of some models, or of all. A name that is not configured may be any team's."""
+    ledgers = store.ledgers.by_model(now)
+    names = [name for name in config.models if models is None or name in models]
+    strangers = store.ledgers.unconfigured(config.models, now) if models is None else []
+    return {
+        "ledgers": {name: ledgers[name].describe() for name in names},
+        "unconfigured_models": [
+            {"model": each.model, "rows": each.rows, "last_at": format_time(each.last_at)}
+            for each in strangers
+        ],
+    }
+
+
+def accounts_in_words(record: AccountsRecord) -> Iterator[str]:
+    """For the terminal."""
+    for name, ledger in record["ledgers"].items():
+        if ledger["arrived"]:
+            yield (
+                "Rows of model {}: {arrived:,} arrived = {counted:,} counted + {repeats:,} repeats "
+                "+ {waiting:,} waiting + {lost:,} lost."
+            ).format(name, **ledger)
+    for each in record["unconfigured_models"]:
+        yield (
+            "Model {model!r} is not configured, so its rows are not counted: {rows:,}, "
+            "the last at {last_at}."
+        ).format(**each)
+
+
+def old_settings_notice(
+    store: Store, name: str, model: Model, rules: Iterable[Rule], at: float
+) -> str | None:
+    """While the rules read decisions that were counted under other settings than the present."""
+    periods = {period for rule in rules for period in reach(rule, model, at, at)}
+    if not (by_stamp := store.settings_used.outdated(name, model, periods)):
+        return None
+    present = counting_settings(model.model_dump(mode="json", exclude_defaults=True))
+    changed = set[str]()
+    for change in store.definitions.history():
+        if change.model == name and counting_stamp(change.definition) in by_stamp:
+            old = counting_settings(change.definition)
+            changed |= {key for key in old | present if old.get(key) != present.get(key)}
+    number, start = sum(by_stamp.values()), format_time(min(start for start, _ in periods))
+    return (
+        f"Model {name} has a changed {' and '.join(sorted(changed)) or 'setting'}, and its rules "
+        f"still read {number:,} decision{'' if number == 1 else 's'} counted under the old one. "
+        f"To count them again, run `fairgauge replay --topic TOPIC --from {start}` or "
+        "`fairgauge ingest FILE --replace`, or send their finished counts again."
+    )
