@@ -24,7 +24,7 @@ class LostTable:
         keys, key_of_cell = Grouper(cells).groups((*rule.each, *table.by), rule.where)
         # A value that no counted decision has yet may be spelt in several ways.
         spelt: dict[GroupKey, GroupKey] = {}
-        for key in keys:
+        for key in sorted(keys):
             spelt.setdefault(_folded(key), key)
         numbers = {folded: number for number, folded in enumerate(spelt)}
         subject_of_key = np.array([*(numbers[_folded(key)] for key in keys), LEFT_OUT])
