@@ -71,7 +71,7 @@ def test_an_old_log_is_offered_as_of_its_last_day(project, service, tab, look):
     tab.click("text=See it as of")
     text = look(tab.url, "old-log-then")
     assert "outside its limits" in text
-    assert "This is how things stood" in text
+    assert "Policy fairness 1 is applied with hindsight" in text
 
 
 def test_a_receiver_that_is_gone_has_a_banner(project, service, hook, tab):

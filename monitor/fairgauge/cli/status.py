@@ -11,7 +11,7 @@ from fairgauge.cli.output import print_json, say, warn
 
 def status(
     config: options.Config = DEFAULT_CONFIG,
-    at: Annotated[float | None, time_option("--at", "Judge another time, with hindsight.")] = None,
+    at: Annotated[float | None, time_option("--at", "Judge another time, by its limits.")] = None,
     format_: options.Format = "table",
     fail_on: options.FailOn = None,
     fail_on_breach: options.FailOnBreach = False,
@@ -39,7 +39,12 @@ def status(
     if format_ == "json":
         print_json(answer)
     else:
-        say(f"At {answer['at']}" + (", with the labels known today" if at else "") + "\n")
+        headline = f"At {answer['at']}"
+        if answer["hindsight_notes"]:
+            headline = " ".join([f"{headline}, with hindsight.", *answer["hindsight_notes"]])
+        elif at:
+            headline += ", by the limits in force then and with the labels known today"
+        say(f"{headline}\n")
         models, undirected = workspace.config.models, differences(verdicts)
         advice = lines_to_add(undirected, models)
         print_gaps(disadvantages_by_model(verdicts, models), undirected, advice)

@@ -26,8 +26,17 @@ def period_headline(record: PeriodReport) -> str:
         text += f" {_counted(len(blind), 'model')} not watched throughout."
     if rejected := record.feed["events"]["rejected"]:
         text += f" {_counted(rejected, 'event')} rejected."
-    if repairs := record.feed.get("repairs"):
-        text += f" {_counted(len(repairs), 'repair')} made to the recorded decisions."
+    kinds = [repair["kind"] for repair in record.feed.get("repairs", ())]
+    if repairs := len(kinds) - kinds.count("erase"):
+        text += f" {_counted(repairs, 'repair')} made to the recorded decisions."
+    if erasures := kinds.count("erase"):
+        text += f" {_counted(erasures, 'erasure')} made."
+    if any(stage.has_hindsight for stage in record.stages):
+        was_in_force = any(stage.recorded_from is not None for stage in record.stages)
+        when = "for part of the period" if was_in_force else "in the period"
+        text += f" The limits are applied with hindsight: the service had none in force {when}."
+    if record.feed.get("arrived_later"):
+        text += " The figures include decisions that arrived or changed after the period."
     return text + _not_assured(record.verdicts)
 
 

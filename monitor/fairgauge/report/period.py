@@ -37,6 +37,10 @@ class PolicyStage:
     recorded_from: float | None
     """From when the service really had it in force. Before that it is applied with hindsight."""
 
+    @property
+    def has_hindsight(self) -> bool:
+        return self.recorded_from is None or self.recorded_from > self.start
+
     def describe(self) -> Described:
         policy = self.file.policy
         return {

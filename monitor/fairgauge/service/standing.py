@@ -195,14 +195,16 @@ class Standing:
 def evaluate_models(
     workspace: Workspace, names: Sequence[str], now: float, at: float | None = None
 ) -> Evaluation:
-    """Judge some models without moving any alert: now, or with hindsight at another time."""
+    """Judge some models without moving any alert: now, or as of another time."""
     time = now if at is None else at
     # A rule is judged for all its models, since they share its budget of false alerts.
     policies = [
         policy.model_copy(update={"rules": tuple(r for r in policy.rules if r.models(names))})
-        for policy in workspace.policies(time)
+        for policy in workspace.policies(time, now)
     ]
-    alerts = workspace.store.alerts.listed("open") if at is None else []
+    alerts = (
+        workspace.store.alerts.listed("open") if at is None else workspace.store.alerts.open_at(at)
+    )
     return Evaluation(time, workspace.assess(policies, time, now), alerts)
 
 

@@ -76,6 +76,14 @@ class CountReader:
         self._cells[model] = counts.with_rows({family: no_rows(family) for family in sums})
         return counts
 
+    def arrived_after(self, model: str, period: Period, time: float) -> bool:
+        """Whether any of a period's decisions arrived after a time."""
+        with self._database.read() as connection:
+            # An arrival is stored as the next whole second.
+            query = f"SELECT 1 FROM buckets {_IN_PERIOD} AND last_arrival > ? LIMIT 1"
+            values = model_id(connection, model), *period, time + 1
+            return connection.execute(query, values).fetchone() is not None
+
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
         own = "FROM counts WHERE model = (SELECT id FROM models WHERE name = :name)"

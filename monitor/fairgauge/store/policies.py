@@ -35,6 +35,10 @@ class Policies(Tables):
         latest = {switch.policy: switch.file for switch in self.history() if switch.at <= at}
         return {name: file for name, file in sorted(latest.items()) if file is not None}
 
+    def first_switches(self) -> dict[str, Switch]:
+        """By policy: when it first came into force, and in which version."""
+        return {switch.policy: switch for switch in reversed(self.history())}
+
     def activate(self, chosen: Mapping[str, PolicyFile], now: float) -> list[Switch]:
         """Record that exactly these versions are in force, and return what that changed."""
         with self._database.write() as connection:

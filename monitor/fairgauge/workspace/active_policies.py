@@ -134,6 +134,20 @@ class ActivePolicies:
         held = {name: file for name, file in running.items() if name in self._held}
         return dict(sorted((held | in_force(self.files, running, time)).items()))
 
+    def with_hindsight(self, time: float) -> dict[str, PolicyFile]:
+        """The versions to assume at a time for the policies that had never been in force by then.
+
+        A policy's first recorded version holds back to its own date, so that a file which is
+        backdated, or removed, afterwards changes nothing there.
+        """
+        chosen = in_force(self.files or (), {}, time)
+        for name, first in self._store.policies.first_switches().items():
+            if first.at <= time:
+                chosen.pop(name, None)
+            elif first.file and first.file.starts <= time:
+                chosen[name] = first.file
+        return dict(sorted(chosen.items()))
+
     def to_enforce(self, now: float) -> dict[str, PolicyFile]:
         """As `at`, except that an outdated replica keeps the versions that a newer one chose."""
         outdated = self._store.leadership.is_outdated()

@@ -12,17 +12,21 @@ from fairgauge.workspace.workspace import Workspace
 
 _RESULTS = ("accepted", "duplicate", "rejected", "part_rejected")
 _REASONS_SHOWN = 10
+_USUAL_LAG = 3600
+"""The last decisions of any period arrive a little after its end, which is no hindsight."""
 
 
 def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[PolicyStage]:
-    """What the service recorded; before its first record, what the files on disk say."""
+    """What the service recorded; before its first record, what hindsight gives."""
     policies, active_policies = workspace.store.policies, workspace.active_policies
     switches = [switch.at for switch in policies.history()]
     dates = [file.starts for file in active_policies.files or ()]
+    dates += [first.file.starts for first in policies.first_switches().values() if first.file]
     edges = sorted({start, end, *(time for time in switches + dates if start < time < end)})
     for first, last in pairwise(edges):
         recorded = bool(switches) and switches[0] <= first
-        for file in (policies.running(first) if recorded else active_policies.at(first)).values():
+        files = policies.running(first) if recorded else active_policies.with_hindsight(first)
+        for file in files.values():
             yield PolicyStage(file, first, last, first if recorded else None)
 
 
@@ -63,6 +67,11 @@ def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
     return then
 
 
+def _whole_buckets(period: Period, bucket: int) -> Period:
+    """Without the bucket that a period ends in, which goes on filling afterwards."""
+    return round_outward(*period, bucket)[0], period[1] // bucket * bucket
+
+
 def gather(
     workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
 ) -> PeriodReport:
@@ -91,6 +100,13 @@ def gather(
                 for reason, count in store.health.reasons_in(period, _REASONS_SHOWN)
             ],
             "repairs": [r for r in store.repairs.touching(reach) if r["model"] in models],
+            "arrived_later": [
+                name
+                for name, model in models.items()
+                if store.counts.arrived_after(
+                    name, _whole_buckets(period, model.bucket), period[1] + _USUAL_LAG
+                )
+            ],
             "gaps": [
                 {"from": format_time(first), "to": format_time(last)}
                 for first, last in store.health.unmonitored(period, config.longest_pause)

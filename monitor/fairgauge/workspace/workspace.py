@@ -34,6 +34,7 @@ from fairgauge.read.values import read_id
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies
+from fairgauge.workspace.hindsight import hindsight_notes, policies_then
 from fairgauge.workspace.record import new_repair
 
 _MANY_TIMES = 3
@@ -43,6 +44,7 @@ _NEED_A_RESTART = ("listen", "store", "tls")
 class StatusRecord(TypedDict):
     at: str
     hindsight: bool
+    hindsight_notes: list[str]
     rules_error: str | None
     notices: list[str]
     verdicts: list[VerdictRecord]
@@ -133,7 +135,10 @@ class Workspace:
         counts = self.counts((rule for each in policies for rule in each.rules), at, at, now)
         if caught_up_at is None or now + CLOCK_SLACK < caught_up_at < math.inf:
             caught_up_at = -math.inf
-        alerts = [alert for alert in self.store.alerts.open().values() if alert.started_at <= at]
+        if at < now:
+            alerts = self.store.alerts.open_at(at)
+        else:
+            alerts = [each for each in self.store.alerts.open().values() if each.started_at <= at]
         return evaluate(
             policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
         )
@@ -160,8 +165,16 @@ class Workspace:
             raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
         return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), repair, now)
 
-    def policies(self, at: float) -> list[Policy]:
-        return [file.policy for file in self.active_policies.at(at).values()]
+    def policies(self, at: float, now: float = -math.inf) -> list[Policy]:
+        """The versions to judge a time by. Given `now`, a past time has those in force then."""
+        return policies_then(self.store, self.active_policies, self.config.models, at, now).all
+
+    def hindsight_notes(self, names: Iterable[str], at: float, now: float) -> list[str]:
+        """What some models' verdicts for a past time rest on that was not known at that time."""
+        models = self.config.models
+        policies = policies_then(self.store, self.active_policies, models, at, now)
+        chosen = {name: models[name] for name in names}
+        return [*hindsight_notes(self.store, policies, chosen, at)] if at < now else []
 
     def notices(self, names: Iterable[str]) -> Iterator[str]:
         """Settings that the stored decisions call for."""
@@ -186,11 +199,12 @@ class Workspace:
         time = now if at is None else at
         names = [name for name in self.config.models if models is None or name in models]
         verdicts = all_verdicts(
-            a for a in self.assess(self.policies(time), time, now) if a.model in names
+            a for a in self.assess(self.policies(time, now), time, now) if a.model in names
         )
         return {
             "at": format_time(time),
             "hindsight": at is not None,
+            "hindsight_notes": self.hindsight_notes(names, time, now),
             "rules_error": self.active_policies.error_for(models),
             "notices": [*self.notices(names)],
             "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],

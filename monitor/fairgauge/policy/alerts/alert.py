@@ -136,6 +136,15 @@ class Alert:
             and isinstance(verdict["reference"], dict)
         }
 
+    def as_it_stood(self, time: float) -> "Alert":
+        """At a time when it was open. Who had it then is in its log, and is left out here."""
+        has_fired = self.fired_at is not None and self.fired_at <= time
+        fired_at = self.fired_at if has_fired else None
+        return Alert(
+            self.key, self.started_at, self.finding, self.labels, fired_at,
+            id=self.id, began=self.began, cause=self.cause,
+        )  # fmt: skip
+
     def closed(self, now: float, resolution: Resolution, outcome: Finding) -> "Alert":
         return replace(self, resolved_at=now, resolution=resolution, outcome=outcome)
 

@@ -50,7 +50,7 @@ def create_app(runtime: Runtime) -> FastAPI:
 
     @app.get("/v1/status")
     def status(request: Request, at: str | None = None) -> Response:
-        """Every rule's verdicts now, or with hindsight at another time."""
+        """Every rule's verdicts now, or at another time by the versions in force then."""
         return as_json(
             workspace.status(read_time("at", at), time.time(), caller_of(request).models)
         )

@@ -94,11 +94,13 @@ class StatusPage:
         self, template: str, view: View, now: float, names: list[str], **values: Any
     ) -> str:
         health = self._workspace.store.health
-        values |= {"rejected": [], "rejected_total": 0}
+        values |= {"rejected": [], "rejected_total": 0, "hindsight": []}
         if view.caller.models is None:  # A rejected event may be any team's.
             values["rejected_total"] = health.totals().get(("", "rejected"), 0)
             values["rejected"] = health.rejected(5)
         values["warnings"] = [*self._warnings(view.caller), *self._workspace.notices(names)]
+        if view.at is not None:
+            values["hindsight"] = self._workspace.hindsight_notes(names, view.at, time.time())
         at = format_optional_time(view.at)
         return render(template, now=now, at=at, every=self._every, **values)
 

@@ -29,6 +29,13 @@ class Alerts(Tables):
     def open(self) -> dict[AlertKey, Alert]:
         return {alert.key: alert for alert in self._select("resolved_at IS NULL")}
 
+    def open_at(self, time: float) -> list[Alert]:
+        """The alerts that were open at a past time, without what has happened to them since."""
+        found = self._select(
+            "started_at <= ? AND (resolved_at IS NULL OR resolved_at > ?)", time, time
+        )
+        return [alert.as_it_stood(time) for alert in found]
+
     def get(self, alert_id: int) -> Alert | None:
         return next(iter(self._select("listed = 1 AND id = ?", alert_id)), None)
 
