@@ -148,6 +148,15 @@ def test_a_store_of_format_3_goes_on_where_it_stopped(project):
     assert project.send(decided | {"revision": 3}).replaced == 1
 
 
+def test_an_alert_of_format_3_remembers_the_limit_that_it_fired_on(project):
+    restore(project, 3)
+    project.configure(models=yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text()))
+    project.policy({"min_ratio": 0.01}, version="2", approved_by="Risk")
+    project.evaluate(2 * HOUR)
+    (alert,) = (each for each in project.alerts() if each["id"] == 4)
+    assert (alert["resolution"], alert["closed_under"]["approved_by"]) == ("limit_changed", "Risk")
+
+
 @pytest.mark.parametrize("sample", FORMATS)
 def test_a_bundle_of_every_format_verifies(sample):
     assert run("verify", sample.with_name("bundle")).status == 0

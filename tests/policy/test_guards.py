@@ -262,7 +262,7 @@ def test_closing_the_alert_or_naming_another_reference_ends_that(project):
     a_day_of(project, *people(WITHOUT_M))
     project.policy(RATIO | {"reference": {"sex": "X"}}, version="2")
     assert statuses(project) == {"ok"}
-    assert project.states() == ["recovered"]
+    assert project.states() == ["limit_changed"]
 
 
 def test_a_watch_under_a_guard_does_not_end_a_pending_alert(project):

@@ -81,3 +81,25 @@ def test_a_receiver_that_is_gone_has_a_banner(project, service, hook, tab):
     service.start().post(decisions(5, 50, sex="F") + decisions(40, 50, sex="M"))
     tab.goto(service.url)
     assert "410 Gone" in tab.wait_for_selector("text=Receiver chat").inner_text()
+
+
+def test_the_page_of_a_closed_alert_says_how_it_ended_and_why_it_fired(project, service, look):
+    project.now = time.time()
+    project.configure(ATTRIBUTES)
+    project.policy(RULE, RULE | {"name": "loosened"})
+    open_gap(project)
+    looser = RULE | {"name": "loosened", "min_ratio": 0.3}
+    project.policy(RULE, looser, version="2", approved_by="Risk", reason="Agreed with counsel")
+    project.evaluate(1)
+    days = "--from", project.now - 3 * DAY, "--to", project.now, "--where", "region=north"
+    project.run("retract", "--model", "hiring", *days, "--reason", "A bad join", "--by", "ops")
+    project.evaluate(1)
+    project.restart()
+    url = service.start().url
+    corrected = look(f"{url}/alerts/1", "alert-corrected")
+    for expected in ("corrected", "Reason: A bad join", "region north", "as they stand today"):
+        assert expected in corrected
+    changed = look(f"{url}/alerts/2", "alert-limit-changed")
+    for expected in ("limit changed", "Approved by Risk. Reason: Agreed with counsel."):
+        assert expected in changed
+    assert "limit changed" in look(f"{url}/?model=hiring", "model-with-ended-alerts")

@@ -39,9 +39,9 @@ def test_the_kept_steps_add_up_to_all_that_repairs_changed(project, kind, monkey
     repairing.retract(project.workspace, "m", NOW - DAY, NOW, women, "ops", "sealed", False, NOW)
 
     steps = store.repairs.steps("m", 0)
-    assert [step.number for step in steps] == [1, 2, 3, 4, 5]
+    assert [step.step for step in steps] == [1, 2, 3, 4, 5]
     left = store.counts.by_bucket("m", [ALL_TIME], KEYS) - before
-    left -= sum((step.change for step in steps), Counts())
+    left -= sum((step.counts for step in steps), Counts())
     assert [len(left.rows(family)) for family in KEYS] == [0] * len(KEYS)
 
 

@@ -45,9 +45,13 @@ def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
         end = f" to {alert['resolved_at']}" if alert["resolved_at"] else ""
         say(f"#{alert['id']}  {state}  {alert['rule']}, model {alert['model']}, {who(alert)}")
         say(f"    {alert['severity']}, from {alert['started_at']}{end}")
-        say(f"    {alert['summary']}")
+        say(f"    At {alert['fired_at'] or alert['started_at']}: {alert['summary']}")
         if alert["cause"]:
             say(f"    {alert['cause']}")
+        if alert["present_summary"]:
+            say(f"    At {alert['present_at']}: {alert['present_summary']}")
+        if alert["closing_summary"] and alert["resolution"] != "manual":
+            say(f"    At {alert['resolved_at']}: {alert['closing_summary']}")
         if alert["silenced_until"]:
             say(f"    Silenced until {alert['silenced_until']}.")
         if alert["exception"]:
@@ -186,5 +190,9 @@ def close(
     """Close an alert by hand, as when its group no longer exists."""
     with _alerting(config) as alerting:
         alerting.close(alert, options.author(by), reason, time.time())
-    say(f"Closed alert {alert}. If the breach goes on, a new alert opens.")
-    say("To accept a breach for a time, add it to the rule's `exceptions`.")
+        kind = alerting.find(alert).key.kind
+    if kind == "unknown":
+        say(f"Closed alert {alert}. If the rule still cannot judge, a new alert opens.")
+    else:
+        say(f"Closed alert {alert}. If the breach goes on, a new alert opens.")
+        say("To accept a breach for a time, add it to the rule's `exceptions`.")

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import Cell
+from fairgauge.base.groups import MODEL_VERSION, Cell
 from fairgauge.base.times import Period
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, KEYS, SUMMED, TABLES, Family, no_rows
@@ -83,6 +83,13 @@ class CountReader:
             query = f"SELECT 1 FROM buckets {_IN_PERIOD} AND last_arrival > ? LIMIT 1"
             values = model_id(connection, model), *period, time + 1
             return connection.execute(query, values).fetchone() is not None
+
+    def model_versions(self, model: str) -> list[str]:
+        """Every version of a model that has made a decision."""
+        with self._database.read() as connection:
+            query = "SELECT shown FROM group_values WHERE model = ? AND attribute = ?"
+            rows = connection.execute(query, (model_id(connection, model), MODEL_VERSION))
+            return [version for (version,) in rows]
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from fairgauge.base.times import Period, format_time
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair, RepairRecord
 from fairgauge.counts.families import COLUMNS, KEYS, Family
+from fairgauge.policy.alerts.corrections import RepairChange
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.counts import with_cells
 
@@ -23,16 +24,6 @@ _ABANDONED_AFTER = 600
 # Revisions and counts that are sent again announce no end. A burst of them is over after a short
 # pause, and a source that never pauses must not hold alerts open for good.
 _BURST_PAUSE, _LONGEST_BURST = 5, 600
-
-
-class RepairStep(NamedTuple):
-    """What one transaction of a repair did to a model's sums."""
-
-    number: int
-    """Steps are numbered in the order in which they commit."""
-    repair: int
-    """The id of its record."""
-    change: Counts
 
 
 def record_repair(
@@ -97,6 +88,14 @@ class Repairs(Tables):
         )
         return [_describe(row) for row in self._database.rows(query, (*period, since))]
 
+    def unmeasured(self, model: str, period: Period, since: float) -> list[RepairRecord]:
+        """As `touching`, but only a model's, and only those made before steps were numbered."""
+        query = (
+            f"SELECT {_RECORD} FROM repairs WHERE last_step = 0 AND model = ? "
+            "AND last > ? AND first < ? AND at >= ? ORDER BY id"
+        )
+        return [_describe(row) for row in self._database.rows(query, (model, *period, since))]
+
     def records(self, ids: Collection[int]) -> dict[int, RepairRecord]:
         query = f"SELECT {_RECORD} FROM repairs WHERE id IN ({self._database.sql.values('?', 'i')})"
         return {row[0]: _describe(row) for row in self._database.rows(query, (to_json([*ids]),))}
@@ -105,7 +104,7 @@ class Repairs(Tables):
         """The number of the latest step of any repair, or 0."""
         return int(self._database.rows("SELECT coalesce(max(last_step), 0) FROM repairs")[0][0])
 
-    def steps(self, model: str, after: int) -> list[RepairStep]:
+    def steps(self, model: str, after: int) -> list[RepairChange]:
         """A model's kept steps with a higher number, in order. Their changes share their cells."""
         query = "SELECT number, repair, change FROM repair_steps WHERE model = ? AND number > ?"
         with self._database.read() as connection:
@@ -125,7 +124,7 @@ class Repairs(Tables):
             ends = np.cumsum([len(change.get(family, ())) for change in changes])
             by_step[family] = np.split(together.rows(family), ends[:-1])
         return [
-            RepairStep(number, repair, together.with_rows({f: by_step[f][index] for f in KEYS}))
+            RepairChange(number, repair, together.with_rows({f: by_step[f][index] for f in KEYS}))
             for index, (number, repair, _) in enumerate(found)
         ]
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,19 +12,22 @@ from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
 from fairgauge.notify.receivers.send import Destination, destinations
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, Silence
-from fairgauge.policy.alerts.lifecycle import advance, rules_by_name, withdraw
-from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.judgement import BREACH
+from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, Finding, KeptExplanation, Silence
+from fairgauge.policy.alerts.endings import as_sentence
+from fairgauge.policy.alerts.findings import AssessmentIndex, present_finding
+from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, rules_by_name, withdraw
 from fairgauge.policy.evaluate.wording import format_moment
-from fairgauge.policy.explain.explanation import Explanation, cause_in_words
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.explain.explanation import cause_in_words
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
 from fairgauge.workspace.record import checked
+from fairgauge.workspace.rounds import Round
 
 log = logging.getLogger(__name__)
 LONGEST_SILENCE = 90 * DAY
+_PRESENT_EVERY = 60
+"""Seconds between the figures that an open alert keeps, for its page and for renewed leases."""
 
 
 def is_routed(alert: Alert, rule: Rule, destination: Destination) -> bool:
@@ -38,48 +41,34 @@ def is_routed(alert: Alert, rule: Rule, destination: Destination) -> bool:
 
 class Alerting:
     def __init__(self, config: Config, store: Store) -> None:
-        self._models, self._store = config.models, store
+        self._store = store
         self._destinations = {each.name: each for each in destinations(config.receivers)}
 
-    def update(
-        self,
-        policies: Sequence[Policy],
-        assessments: Sequence[Assessment],
-        now: float,
-        corrected: Mapping[AlertKey, Finding],
-        explanations: Mapping[AlertKey, Explanation],
-    ) -> list[Alert]:
+    def update(self, round_: Round) -> list[Alert]:
         """Apply one evaluation, in one transaction, and return the alerts that are then open."""
-        store, rules = self._store, rules_by_name(policies)
+        store, now = self._store, round_.now
         with store.write():
             before = store.alerts.open()
             alerts = dict(before)
             # A replica with an older configuration cannot tell what the newer one still covers.
             outdated = store.leadership.is_outdated()
-            changes = [] if outdated else withdraw(alerts, policies, self._models, now)
-            for key in corrected.keys() & alerts.keys():
-                changes.append(alerts.pop(key).closed(now, "corrected", corrected[key]))
-            moved = advance(alerts, assessments, np.array([now]), live=True)
-            if store.clock.is_behind(now):
-                # Such a clock judges the past, which cannot show that a breach has ended.
-                kept = {alert.key for alert in moved if alert.state == "resolved" and alert.listed}
-                alerts |= {key: before[key] for key in kept}
-                moved = [alert for alert in moved if alert.key not in kept]
-            changes += [_explained(alert, explanations.get(alert.key)) for alert in moved]
+            changes = [] if outdated else withdraw(alerts, round_.endings, now)
+            changes += self._moved(alerts, before, round_)
             saved = [self._record(change, before.get(change.key), now) for change in changes]
             alerts |= {alert.key: alert for alert in saved if alert.state != "resolved"}
             news = [(alert, alert.told) for alert in saved if alert.state == "resolved"]
-            for key, alert in alerts.items():
-                if alert.silence and alert.silence.until <= now:
-                    alerts[key] = alert = store.alerts.save(replace(alert, silence=None))
-                    store.alerts.log(alert, LogEntry(now, "silence_ended", None, "It has run out."))
-                if alert.muted and alert.told:
-                    # The receivers are asked to let go, and so hear of it afresh when it ends.
-                    alerts[key] = store.alerts.save(replace(alert, told=()))
-                    news.append((alert, alert.told))
-                elif new := self._not_notified(alert, rules[key.policy, key.rule]):
-                    alerts[key] = store.alerts.save(replace(alert, told=alert.told + new))
-                    news.append((alerts[key], new))
+            rules, index = rules_by_name(round_.policies), AssessmentIndex(round_.assessments)
+            for key, stored in alerts.items():
+                alert, receivers = self._to_tell(stored, rules.get(key[:2]), now)
+                alert = _explained(alert, round_.explanations.get(key))
+                age = abs(now - alert.latest_at)
+                is_due = age >= _PRESENT_EVERY or (bool(receivers) and age > 0)
+                if is_due and alert.listed and (groupings := index.groupings(key)):
+                    present = present_finding(key, groupings, 0, now, live=True)
+                    alert = replace(alert, present=replace(present, verdicts=[]))
+                if alert is not stored:
+                    alerts[key] = store.alerts.save(alert)
+                news.append((alert, receivers))
             self._queue(news, now, to_unknown=outdated)
         for alert in saved:
             if alert.listed:
@@ -87,18 +76,33 @@ class Alerting:
                 log.info("alert %s", alert.state, extra=details | {"labels": alert.labels})
         return list(alerts.values())
 
-    def about_to_fire(self, assessments: Sequence[Assessment], now: float) -> list[Alert]:
-        """Those that `update` would fire, so that they can be explained before it takes a lock."""
-        breached = {
-            (a.policy.name, a.rule.name) for a in assessments if (a.statuses == BREACH).any()
-        }
-        own = [a for a in assessments if (a.policy.name, a.rule.name) in breached]
-        before = self._store.alerts.open() if own else {}
-        return [
-            alert
-            for alert in advance(dict(before), own, np.array([now]), live=True)
-            if alert.state == "firing" and alert.fired_at == now and alert.key.kind == "breach"
-        ]
+    def _moved(self, alerts: OpenAlerts, before: OpenAlerts, round_: Round) -> Iterator[Alert]:
+        """The round's changes. An alert that may not close yet is put back among the open ones."""
+        is_behind = self._store.clock.is_behind(round_.now)
+        times = np.array([round_.now])
+        for alert in advance(alerts, round_.assessments, times, True, round_.endings):
+            key = alert.key
+            if alert.state != "resolved":
+                is_new = key not in before or before[key].finding is not alert.finding
+                yield replace(alert, repair_step=round_.repair_step) if is_new else alert
+            elif (ended := _settled(alert, round_)) and (not is_behind or _needs_no_clock(ended)):
+                yield ended
+            else:
+                alerts[key] = before[key]
+
+    def _to_tell(
+        self, alert: Alert, rule: Rule | None, now: float
+    ) -> tuple[Alert, tuple[str, ...]]:
+        """An open alert as it is to be stored, and the receivers that must hear of it now."""
+        if alert.silence and alert.silence.until <= now:
+            alert = replace(alert, silence=None)
+            self._store.alerts.log(alert, LogEntry(now, "silence_ended", None, "It has run out."))
+        if alert.muted and alert.told:
+            # The receivers are asked to let go, and so hear of it afresh when it ends.
+            return replace(alert, told=()), alert.told
+        if rule and (new := self._not_notified(alert, rule)):
+            return replace(alert, told=alert.told + new), new
+        return alert, ()
 
     def _not_notified(self, alert: Alert, rule: Rule) -> tuple[str, ...]:
         if alert.state != "firing" or alert.muted:
@@ -192,7 +196,11 @@ class Alerting:
             alert = self._find_open(alert_id)
             running = self._store.policies.running().get(alert.key.policy)
             version = running.policy.version if running else alert.finding.version
-            closed = alert.closed(now, "manual", Finding(version, f"Closed by {author}: {reason}"))
+            outcome = Finding(version, f"Closed by {author}: {reason}", at=now)
+            if abs(now - alert.latest_at) <= FRESH_FOR:
+                text = f"{as_sentence(outcome.summary)} {alert.latest.summary}"
+                outcome = Finding(version, text, alert.latest.value, alert.latest.limit, at=now)
+            closed = replace(alert.closed(now, "manual", outcome), closed_by=author)
             self._queue([(self._record(closed, alert, now, author), alert.told)], now)
 
     def find(self, alert_id: int) -> Alert:
@@ -212,8 +220,29 @@ def no_such_alert(alert_id: int) -> NotFoundError:
     return NotFoundError(f"there is no alert {alert_id}; `fairgauge alerts list` shows the ids")
 
 
-def _explained(alert: Alert, explanation: Explanation | None) -> Alert:
-    if explanation is None or explanation.is_older:
+def _settled(closed: Alert, round_: Round) -> Alert | None:
+    """A closed alert with what the round found out about repairs. None if it must stay open."""
+    if closed.resolution != "recovered" or closed.key.kind != "breach":
+        return closed
+    if (found := round_.recoveries.get(closed.key)) is None:
+        return None
+    # Only its ending is taken, since someone may have acted on it after the round read it.
+    return replace(
+        closed, resolution=found.resolution, outcome=found.outcome, repairs=found.repairs
+    )
+
+
+def _needs_no_clock(closed: Alert) -> bool:
+    """A clock that is behind judges the past, which can show a repair but no breach's end."""
+    is_corrected = closed.resolution == "corrected" and closed.started_at <= closed.latest_at
+    return is_corrected or not closed.listed
+
+
+def _explained(alert: Alert, explanation: KeptExplanation | None) -> Alert:
+    if explanation is None:
+        return alert
+    alert = replace(alert, explanation=explanation)
+    if explanation.or_earlier or explanation.began is None:
         return alert
     cause = cause_in_words(explanation.causes[0]) if explanation.causes else None
     return replace(alert, began=explanation.began, cause=cause)

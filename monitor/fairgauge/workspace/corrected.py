@@ -1,63 +1,176 @@
-"""Finds the open alerts whose evidence a repair has taken away."""
+"""Tells the alerts that repairs have ended from those whose group has recovered."""
 
-from collections.abc import Sequence
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from fairgauge.base.times import Period, parse_time
+from fairgauge.base.times import Period
+from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import RepairRecord
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
+from fairgauge.measure.unlabelled import assume_labels
+from fairgauge.policy.alerts.alert import Alert, AlertKey
+from fairgauge.policy.alerts.corrections import (
+    MovedFigures,
+    RepairChange,
+    is_their_doing,
+    merge_steps,
+    undone,
+)
+from fairgauge.policy.alerts.endings import as_sentence, passes
+from fairgauge.policy.alerts.findings import Place, breach_finding, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.judgement import BREACH
+from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
+from fairgauge.policy.evaluate.periods import learning_reach, reach
+from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.workspace.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
+_REPAIRS_NAMED = 10
+_MOST_PASSES = 8
+"""Evaluations of one rule in a round. Alerts of one segment need one each only if repairs were
+made between their firings, and the rest then wait for the next round."""
+_Recovery = tuple[Alert, Place]
+"""An alert closed as `recovered`, and its group's place under the rule that it fired on."""
+
 
 class Corrected:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._checked: dict[int | None, tuple[list[RepairRecord], bool]] = {}
-        """By alert: the repairs that it was last judged after, and whether its breach was gone."""
+    """For one round. It must read the store as the round's assessments did."""
 
-    def find(self, assessments: Sequence[Assessment], now: float) -> dict[AlertKey, Finding]:
-        """Those that are not in breach now, and with today's counts never were."""
-        store, found, checked = self._workspace.store, {}, {}
-        alerts = [a for a in store.alerts.open().values() if a.key.kind == "breach"]
-        since = min((alert.started_at for alert in alerts), default=now)
-        for alert in alerts if store.repairs.touching((-(2**62), 2**62), since) else ():
-            touching = store.repairs.touching(_evidence(alert), alert.started_at)
-            repairs = [repair for repair in touching if repair["model"] == alert.key.model]
-            if not repairs or _is_breached(assessments, alert.key) is not False:
-                continue
-            last = self._checked.get(alert.id)
-            own = last if last and last[0] == repairs else (repairs, self._is_gone(alert, now))
-            checked[alert.id] = own
-            if own[1]:
-                why = f"The decisions behind it were corrected. {repair_in_words(repairs[-1])}"
-                found[alert.key] = Finding(alert.finding.version, why)
-        self._checked = checked
-        return found
+    def __init__(self, workspace: Workspace, now: float) -> None:
+        self._workspace, self._now = workspace, now
+        self._repairs = workspace.store.repairs
 
-    def _is_gone(self, alert: Alert, now: float) -> bool:
-        key, workspace = alert.key, self._workspace
-        if (file := workspace.store.policies.version(key.policy, alert.finding.version)) is None:
-            return False
-        rules = tuple(rule for rule in file.policy.rules if rule.name == key.rule)
-        policy = file.policy.model_copy(update={"rules": rules})
-        then = workspace.assess([policy], alert.fired_at or alert.started_at, now)
-        return _is_breached(then, key) is False
+    def settle(self, recoveries: Iterable[_Recovery]) -> dict[AlertKey, Alert]:
+        """The alerts as they are to be closed. One that is left out must stay open for now."""
+        by_rule: defaultdict[tuple[str, ...], list[_Recovery]] = defaultdict(list)
+        for alert, place in recoveries:
+            by_rule[*alert.key[:3], place.assessment.policy.version].append((alert, place))
+        settled: dict[AlertKey, Alert] = {}
+        for (_, rule, model, _), some in by_rule.items():
+            try:
+                settled |= {alert.key: alert for alert in self._of_one_rule(model, some)}
+            except Exception:
+                log.exception("cannot tell why alerts end", extra={"rule": rule, "model": model})
+        return settled
+
+    def _of_one_rule(self, name: str, recoveries: Sequence[_Recovery]) -> Iterator[Alert]:
+        model, alerts = self._workspace.config.models[name], [alert for alert, _ in recoveries]
+        steps = self._repairs.steps(name, min(alert.repair_step for alert in alerts))
+        changes = [
+            change._replace(counts=assume_labels(change.counts, model, self._now))
+            for change in merge_steps(steps, alerts)
+        ]
+        under_way = self._repairs.under_way(self._now) if changes else set()
+        figures: dict[GroupKey, MovedFigures] = {}
+        repaired = []
+        for alert, place in recoveries:
+            if (by := place.assessment.table.by) not in figures:
+                figures[by] = MovedFigures(place.assessment, model, changes)
+            if not (repairs := figures[by].repairs_of(alert, place)):
+                yield self._with_unmeasured(alert, place)
+            elif under_way.isdisjoint(repairs):
+                repaired.append((replace(alert, repairs=tuple(repairs)), place))
+        if repaired:
+            yield from self._weighed(repaired, changes)
+
+    def _weighed(self, waiting: list[_Recovery], changes: list[RepairChange]) -> Iterator[Alert]:
+        """Judge the rule as it would be without the repairs, for many alerts at once."""
+        assessment, now = waiting[0][1].assessment, self._now
+        rule, name = assessment.rule, assessment.model
+        counts = self._workspace.counts([_for_one_model(assessment).rules[0]], now, now, now)[name]
+        records = self._repairs.records({id_ for alert, _ in waiting for id_ in alert.repairs})
+        for _ in range(_MOST_PASSES):
+            since = {_segment(alert): alert.repair_step for alert, _ in waiting}
+            without = self._assess(assessment, counts - undone(changes, rule, since))
+            later = []
+            for alert, place in waiting:
+                if since[_segment(alert)] == alert.repair_step:
+                    repairs = [records[id_] for id_ in alert.repairs]
+                    yield self._ended(alert, place, place_of(alert.key, without), repairs)
+                else:
+                    later.append((alert, place))
+            if not (waiting := later):
+                break
+
+    def _assess(self, like: Assessment, counts: Counts) -> list[Assessment]:
+        """Without guards, since the question is only what the figures would be."""
+        models, policy = self._workspace.config.models, _for_one_model(like)
+        return evaluate([policy], models, {like.model: counts}, self._now, Circumstances(guards=()))
+
+    def _ended(
+        self, alert: Alert, place: Place, without: Place | None, repairs: list[RepairRecord]
+    ) -> Alert:
+        assert alert.outcome is not None
+        figure, named = alert.outcome.summary, _in_words(repairs)
+        if without is None or is_their_doing(alert, place.verdicts(0), without.verdicts(0)):
+            text = (
+                f"The record of decisions was changed. {named} {figure}{self._otherwise(without)}"
+            )
+            return replace(
+                alert, resolution="corrected", outcome=replace(alert.outcome, summary=text)
+            )
+        if passes(replace(alert, resolved_at=None), without.signal(0)):
+            return replace(alert, repairs=())
+        text = f"{figure} Repairs brought it the last small part of the way. {named}"
+        return replace(alert, outcome=replace(alert.outcome, summary=text))
+
+    def _otherwise(self, without: Place | None) -> str:
+        finding = without and breach_finding(without, 0, self._now, live=True)
+        if not (finding and finding.value):
+            return ""
+        compared = max(finding.verdicts, key=lambda each: STATUSES.index(each["status"]))[
+            "compared"
+        ]
+        noun = compared.replace("_", " ").replace("difference", "gap")
+        return f" Without that, the {noun} would be {finding.value}."
+
+    def _with_unmeasured(self, alert: Alert, place: Place) -> Alert:
+        """Name the repairs of its window from a store of format 3, which kept no changes."""
+        if alert.finding.at is not None or alert.outcome is None:
+            return alert
+        window = place.assessment.table.period(place.segment, 0)
+        if not (repairs := self._repairs.unmeasured(alert.key.model, window, alert.started_at)):
+            return alert
+        text = f"{alert.outcome.summary} Repairs may have played a part. {_in_words(repairs)}"
+        ids = tuple(repair["id"] for repair in repairs)
+        return replace(alert, outcome=replace(alert.outcome, summary=text), repairs=ids)
+
+    def forget_unneeded(self, open_alerts: Collection[Alert], judged: Sequence[Policy]) -> None:
+        """Drop the changes that can bear on no open alert. `judged` has their rules' versions."""
+        models, now = self._workspace.config.models, self._now
+        for name in self._repairs.models_with_steps():
+            alerts = [a for a in open_alerts if a.key.model == name and a.key.kind == "breach"]
+            alerted, needed = {alert.key[:2] for alert in alerts}, list[Period]()
+            for policy in judged:
+                for rule in policy.rules:
+                    if name in models and (policy.name, rule.name) in alerted:
+                        # Up to a time whose window takes in whatever has been decided by now.
+                        times = rule, models[name], now, now + rule.delay + rule.window
+                        needed += reach(*times) + learning_reach(*times)
+            oldest = min((alert.repair_step for alert in alerts), default=0)
+            self._repairs.forget_steps(name, oldest, needed)
 
 
-def _evidence(alert: Alert) -> Period:
-    readings = [r for v in alert.finding.verdicts for r in (v, v["baseline"]) if r]
-    times = [parse_time(time) for r in readings for time in (r["from"], r["to"]) if time]
-    return int(min(times, default=0)), int(max(times, default=0))
+def _segment(alert: Alert) -> GroupKey:
+    return tuple(value for _, value in alert.key.segment)
 
 
-def _is_breached(assessments: Sequence[Assessment], key: AlertKey) -> bool | None:
-    """None if its grouping was not evaluated."""
-    for each in assessments:
-        subject = each.policy.name, each.rule.name, each.model, each.table.by
-        if subject == (*key[:3], tuple(dict(key.group))) and not each.failure:
-            segment = each.table.segment_index.get(tuple(dict(key.segment).values()))
-            group = each.table.group_index.get(tuple(dict(key.group).values()))
-            return None not in (segment, group) and bool(each.statuses[0, segment, group] == BREACH)
-    return None
+def _for_one_model(assessment: Assessment) -> Policy:
+    rule = assessment.rule.model_copy(update={"model": (assessment.model,)})
+    return assessment.policy.model_copy(update={"rules": (rule,)})
+
+
+def _in_words(repairs: list[RepairRecord]) -> str:
+    """The largest are spelt out, in the order in which they were made."""
+    by_size = sorted(repairs, key=lambda repair: -repair["decisions"])
+    named = sorted(by_size[:_REPAIRS_NAMED], key=lambda repair: repair["id"])
+    sentences = [as_sentence(repair_in_words(repair)) for repair in named]
+    if rest := Counter(repair["kind"] for repair in by_size[_REPAIRS_NAMED:]):
+        kinds = ", ".join(f"{count:,} of the kind {kind}" for kind, count in rest.items())
+        sentences.append(f"Smaller repairs bore on it too: {kinds}.")
+    return " ".join(sentences)

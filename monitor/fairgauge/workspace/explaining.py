@@ -2,15 +2,23 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN
-from fairgauge.base.times import Period, format_optional_time, format_time, parse_time
+from fairgauge.base.times import (
+    Period,
+    format_optional_time,
+    format_time,
+    parse_duration,
+    parse_time,
+)
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.probabilities import LIKELIEST
-from fairgauge.policy.alerts.alert import Alert, AlertKey
+from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
 from fairgauge.policy.evaluate.table import TableTooLargeError
+from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period, unexplained
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.repairs import repair_in_words
@@ -19,11 +27,15 @@ from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-# In a flood of alerts, the rest are sent without a cause rather than late.
-_SECONDS_BEFORE_NOTIFYING = 1.5
+# In a flood of alerts, the rest are sent without a cause rather than late, and explained later.
+_SECONDS_A_ROUND = 1.5
+_TRIES = 16
+"""In the window after an alert fires, while no cause stands out."""
 _NEAR_SHARE = 4
 """A change is near if it lies within the rule's window divided by this."""
 _LEAST_LOST = 10
+_CANNOT_JUDGE = "The alert is that a rule cannot judge. It says why."
+_REPAIRED = "No explanation was kept, and the decisions of that time have been repaired since."
 
 
 class Explainer:
@@ -33,18 +45,76 @@ class Explainer:
         self._workspace, self._now = workspace, now
         self._read: dict[Any, Counts] = {}
 
-    def before_notifying(
-        self, alerts: Iterable[Alert], policies: Iterable[Policy]
-    ) -> dict[AlertKey, Explanation]:
-        found, deadline = {}, time.monotonic() + _SECONDS_BEFORE_NOTIFYING
-        rules = {(policy.name, rule.name): rule for policy in policies for rule in policy.rules}
-        for alert in alerts:
+    def those_due(
+        self, alerts: Iterable[Alert], policies: Sequence[Policy]
+    ) -> dict[AlertKey, KeptExplanation]:
+        """Explanations for open alerts to keep, first for those that fire now."""
+        found, deadline = {}, time.monotonic() + _SECONDS_A_ROUND
+        in_force = {(p.name, p.version, rule.name): rule for p in policies for rule in p.rules}
+        fired = [alert for alert in alerts if alert.fired_at is not None and alert.breach]
+        for alert in sorted(
+            fired, key=lambda each: (bool(each.explanation), -(each.fired_at or 0))
+        ):
+            if time.monotonic() >= deadline:
+                break
+            if not self._is_due(alert):
+                continue
+            version = alert.key.policy, alert.finding.version, alert.key.rule
             try:
-                if time.monotonic() < deadline:
-                    found[alert.key] = self._explain(alert, rules[alert.key[:2]])[0]
+                found[alert.key] = self._to_keep(
+                    alert, in_force.get(version) or self.rule_of(alert)
+                )
             except Exception:
                 log.exception("an alert could not be explained", extra={"rule": alert.key.rule})
+                found[alert.key] = self._without_counts(alert, "It could not be explained.")
         return found
+
+    def _is_due(self, alert: Alert) -> bool:
+        """An alert fires on little evidence, so a cause may stand out only in the next window."""
+        if (kept := alert.explanation) is None:
+            return True
+        assert alert.breach is not None
+        window = parse_duration(alert.breach["window"])
+        is_early = kept.made_at < (alert.fired_at or 0) + window
+        return not kept.causes and is_early and self._now >= kept.made_at + window / _TRIES
+
+    def _to_keep(self, alert: Alert, rule: Rule | None) -> KeptExplanation:
+        """What the counts show, unless they have changed or the alert already knows as much."""
+        kept = alert.explanation
+        if rule is None or alert.breach is None:
+            why = "Its model is no longer configured." if alert.breach else _CANNOT_JUDGE
+            return self._without_counts(alert, why)
+        if self.was_repaired(alert, rule):
+            return self._without_counts(alert, _REPAIRED)
+        found, counts = self._explain(alert, rule)
+        has_start = found.began is not None and not found.is_older
+        knows_as_much = (kept or alert.began) and not has_start
+        if knows_as_much or (kept and alert.began and not found.causes):
+            return self._without_counts(alert, found.summary)
+        near = _near(found.began if found.began and has_start else alert.started_at, rule)
+        return KeptExplanation(self._now, *found, [*_feed_changes(counts, near)])
+
+    def _without_counts(self, alert: Alert, otherwise: str) -> KeptExplanation:
+        """What the alert already holds. One from a store of format 3 has a start and a cause."""
+        if alert.explanation:
+            return replace(alert.explanation, made_at=self._now)
+        summary = otherwise
+        if alert.began is not None:
+            summary = f"It began around {format_moment(alert.began)}. {alert.cause or ''}".strip()
+        return KeptExplanation(self._now, alert.began, False, [], summary)
+
+    def _searched(self, alert: Alert, rule: Rule) -> Period:
+        assert alert.breach is not None
+        model = self._workspace.config.models[alert.key.model]
+        return searched_period(rule, model, alert.breach, alert.resolved_at or self._now)
+
+    def was_repaired(self, alert: Alert, rule: Rule) -> bool:
+        """Whether the decisions that would explain an alert have changed since it fired."""
+        if alert.breach is None or alert.fired_at == self._now:
+            return False
+        period = self._searched(alert, rule)
+        repairs = self._workspace.store.repairs.touching(period, alert.fired_at or alert.started_at)
+        return any(repair["model"] == alert.key.model for repair in repairs)
 
     def rule_of(self, alert: Alert) -> Rule | None:
         """As it was when the alert fired."""
@@ -54,69 +124,78 @@ class Explainer:
         )
         return next((rule for rule in rules if rule.name == alert.key.rule), None)
 
-    def _explain(self, alert: Alert, rule: Rule | None) -> tuple[Explanation, Counts]:
+    def _explain(self, alert: Alert, rule: Rule) -> tuple[Explanation, Counts]:
         name, verdict = alert.key.model, alert.breach
-        if verdict is None:
-            return unexplained("The alert is that a rule cannot judge. It says why."), Counts()
-        if rule is None:
-            return unexplained("Its model is no longer configured."), Counts()
-        model = self._workspace.config.models[name]
-        start, end = searched_period(rule, model, verdict, alert.resolved_at or self._now)
-        if (key := (name, alert.key[:2], start, end)) not in self._read:
-            own = rule.model_copy(update={"model": (name,)})
+        start, end = period = self._searched(alert, rule)
+        assert verdict is not None
+        if (key := (name, alert.key[:2], alert.finding.version, period)) not in self._read:
+            for_model = rule.model_copy(update={"model": (name,)})
             first = start + rule.window + rule.delay
-            read = self._workspace.counts([own], first, end + rule.delay, self._now, [name])
+            read = self._workspace.counts([for_model], first, end + rule.delay, self._now, [name])
             self._read[key] = read[name]
+        model, counts = self._workspace.config.models[name], self._read[key]
         try:
-            return explain(rule, model, self._read[key], verdict, (start, end)), self._read[key]
+            return explain(rule, model, counts, verdict, period), counts
         except TableTooLargeError:
             return unexplained("Its rule has too many groups to be explained."), Counts()
 
     def describe(self, alert: Alert) -> dict[str, Any]:
         """As `/v1/alerts/{id}/explanation` gives it."""
         rule = self.rule_of(alert)
-        found, counts = self._explain(alert, rule)
-        at = alert.started_at if found.began is None or found.is_older else found.began
-        reach = rule.window // _NEAR_SHARE if rule else 0
-        changes = [*self._changes(alert, counts, (int(at - reach), int(at + reach) + 1))]
+        kept = alert.explanation or self._to_keep(alert, rule)
+        at = alert.started_at if kept.began is None or kept.or_earlier else kept.began
+        changes = [*kept.feed_changes, *self._recorded_changes(alert, _near(at, rule))]
         # A stricter limit can start an alert long after the gap opened.
-        near_start = int(alert.started_at - reach), int(alert.started_at) + 1
-        changes += [c for c in self._changes(alert, Counts(), near_start) if c not in changes]
+        before_start = _near(alert.started_at, rule)[0], int(alert.started_at) + 1
+        changes += [c for c in self._recorded_changes(alert, before_start) if c not in changes]
         return {
             "id": alert.id,
-            "began": format_optional_time(found.began),
-            "or_earlier": found.is_older,
-            "causes": found.causes,
+            "began": format_optional_time(kept.began),
+            "or_earlier": kept.or_earlier,
+            "causes": kept.causes,
             "changes": sorted(changes, key=lambda change: change["at"]),
-            "summary": found.summary,
+            "summary": kept.summary,
         }
 
-    def _changes(self, alert: Alert, counts: Counts, near: Period) -> Iterator[dict[str, str]]:
+    def _recorded_changes(self, alert: Alert, near: Period) -> Iterator[dict[str, str]]:
+        """The changes to the policy and the model, and the repairs. Their record is never lost."""
         store, key = self._workspace.store, alert.key
-
-        def change(at: float, kind: str, text: str) -> dict[str, str]:
-            return {"at": format_time(at), "kind": kind, "text": text}
-
         for entry in history(store):
             if not near[0] <= (at := parse_time(entry["at"])) < near[1]:
                 continue
             if entry.get("policy") == key.policy and entry.get("before"):
-                own = [line for line in entry["changes"] if line.startswith(f"{key.rule}: ")]
+                lines = [line for line in entry["changes"] if line.startswith(f"{key.rule}: ")]
                 text = f"Policy {key.policy} {entry['version']} took effect"
-                yield change(at, "policy", f"{text}: {'; '.join(own) or 'this rule is as it was'}")
+                yield _change(
+                    at, "policy", f"{text}: {'; '.join(lines) or 'this rule is as it was'}"
+                )
             elif entry.get("model") == key.model and entry["changes"]:
-                yield change(at, "definition", f"The model changed: {'; '.join(entry['changes'])}")
+                yield _change(at, "definition", f"The model changed: {'; '.join(entry['changes'])}")
         for repair in store.repairs.touching(near):
-            if repair["model"] == key.model:
-                yield change(parse_time(repair["at"]), "feed", repair_in_words(repair))
-        for part, rows in counts.signs.lost.items():
-            rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
-            if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
-                what = "were rejected" if part == "decision" else f"lost their {part}"
-                yield change(rows[0, 0], "feed", f"{lost:,} decisions {what}")
-        for attribute, value, at in _newcomers(counts, near):
-            kind = "definition" if attribute == MODEL_VERSION else "feed"
-            yield change(at, kind, f"The first decision with {attribute} {value}")
+            # A repair that was made after the alert fired played no part in that.
+            at = parse_time(repair["at"])
+            if repair["model"] == key.model and at <= (alert.fired_at or alert.started_at):
+                yield _change(at, "feed", repair_in_words(repair))
+
+
+def _near(at: float, rule: Rule | None) -> Period:
+    reach = rule.window // _NEAR_SHARE if rule else 0
+    return int(at - reach), int(at + reach) + 1
+
+
+def _change(at: float, kind: str, text: str) -> dict[str, str]:
+    return {"at": format_time(at), "kind": kind, "text": text}
+
+
+def _feed_changes(counts: Counts, near: Period) -> Iterator[dict[str, str]]:
+    for part, rows in counts.signs.lost.items():
+        rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
+        if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
+            what = "were rejected" if part == "decision" else f"lost their {part}"
+            yield _change(rows[0, 0], "feed", f"{lost:,} decisions {what}")
+    for attribute, value, at in _newcomers(counts, near):
+        kind = "definition" if attribute == MODEL_VERSION else "feed"
+        yield _change(at, kind, f"The first decision with {attribute} {value}")
 
 
 def _newcomers(counts: Counts, near: Period) -> list[tuple[str, str, int]]:

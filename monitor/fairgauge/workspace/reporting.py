@@ -49,7 +49,10 @@ def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
         return time is not None and parse_time(time) >= end
 
     then = alert.copy()
+    if is_later(alert["present_at"]):
+        then["present_at"] = then["present_summary"] = None
     if is_later(alert["resolved_at"]):
+        then["closed_by"], then["closed_under"], then["repairs"] = None, None, []
         then["state"] = "firing" if alert["fired_at"] else "pending"
         then["resolved_at"] = then["resolution"] = then["closing_summary"] = None
     if is_later(alert["fired_at"]):

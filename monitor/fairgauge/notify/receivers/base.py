@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from fairgauge.base.times import format_optional_time, format_time
 from fairgauge.config.service import Receiver
-from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.alerts.alert import FRESH_FOR, Alert
+from fairgauge.policy.evaluate.wording import format_moment
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,24 @@ def news(alert: Alert) -> Literal["firing", "silenced", "resolved"]:
     return "silenced" if alert.muted else "firing"
 
 
-def summary(alert: Alert) -> str:
+def summary(alert: Alert, now: float) -> str:
+    """The alert's latest figure. Where that is not of the message's own time, it is dated."""
+    text = alert.latest.summary
+    if now - alert.latest_at > FRESH_FOR:
+        text = f"As of {format_moment(int(alert.latest_at))}: {text}"
     if news(alert) == "silenced":
-        return f"Not recovered, but silenced {alert.muted}. {alert.latest.summary}"
-    if news(alert) == "firing" and alert.cause:
-        return f"{alert.latest.summary} {alert.cause}"
-    return alert.latest.summary
+        return f"Not recovered, but silenced {alert.muted}. {text}"
+    if news(alert) == "resolved":
+        return text
+    if alert.present:
+        text += f" The alert has been open since {format_moment(int(alert.started_at))}."
+    return f"{text} {alert.cause}" if alert.cause else text
 
 
-def annotations(alert: Alert) -> dict[str, str]:
-    finding = alert.latest
+def annotations(alert: Alert, now: float) -> dict[str, str]:
+    finding, approval = alert.latest, alert.closed_under
     texts = {
-        "summary": summary(alert),
+        "summary": summary(alert, now),
         "value": finding.value,
         "limit": finding.limit or alert.finding.limit,
         "policy_version": finding.version,
@@ -66,6 +73,9 @@ def annotations(alert: Alert) -> dict[str, str]:
         "alert_id": alert.id and str(alert.id),
         "began": format_optional_time(alert.began),
         "cause": alert.cause,
+        "approved_by": approval and approval["approved_by"],
+        "reason": approval and approval["reason"],
+        "repairs": ",".join(map(str, alert.repairs)),
     }
     return texts | {name: text for name, text in optional.items() if text}
 
@@ -77,7 +87,7 @@ def common_fields(alert: Alert, notification: Notification, open_end: str) -> di
     end = max(start, alert.resolved_at or notification.now)
     return {
         "labels": alert.labels,
-        "annotations": annotations(alert),
+        "annotations": annotations(alert, notification.now),
         "startsAt": format_time(start),
         "endsAt": open_end if news(alert) == "firing" else format_time(end),
         "generatorURL": notification.url_of(alert),

@@ -29,11 +29,11 @@ def _body(notification: Notification) -> dict[str, Any]:
         "client": "fairgauge",
         "client_url": notification.url_of(alert),
         "payload": {
-            "summary": shorten(summary(alert), _SUMMARY_LENGTH),
+            "summary": shorten(summary(alert, notification.now), _SUMMARY_LENGTH),
             "source": shorten(alert.key.model, 255),
             "severity": alert.labels["severity"],
             "timestamp": format_time(alert.fired_at or alert.started_at),
-            "custom_details": alert.labels | annotations(alert),
+            "custom_details": alert.labels | annotations(alert, notification.now),
         },
     }
 

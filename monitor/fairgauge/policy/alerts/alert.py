@@ -8,10 +8,13 @@ from typing import Literal, NamedTuple
 from fairgauge.base.groups import Cell, join_pairs, join_values
 from fairgauge.base.times import format_optional_time, format_time
 from fairgauge.policy.evaluate.judgement import Signal
-from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.records import AlertRecord, Approval, VerdictRecord
+from fairgauge.policy.explain.causes import Cause
 
 AlertState = Literal["pending", "firing", "resolved"]
-Resolution = Literal["recovered", "withdrawn", "manual", "corrected"]
+Resolution = Literal["recovered", "limit_changed", "corrected", "retired", "withdrawn", "manual"]
+FRESH_FOR = 300
+"""Seconds for which a finding may pass for the present."""
 
 
 class AlertKey(NamedTuple):
@@ -50,13 +53,27 @@ class AlertKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """What stood behind an alert's latest change."""
+    """What an evaluation said about an alert's subject."""
 
     version: str
     summary: str
     value: str = ""
     limit: str = ""
     verdicts: list[VerdictRecord] = field(default_factory=list)
+    at: float | None = None
+    """The evaluation's time. Stores of format 3 did not keep it."""
+
+
+@dataclass(frozen=True)
+class KeptExplanation:
+    """Why an alert fired, as the counts showed it before any repair or retention changed them."""
+
+    made_at: float
+    began: int | None
+    or_earlier: bool
+    causes: list[Cause]
+    summary: str
+    feed_changes: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class Alert:
     key: AlertKey
     started_at: float
     finding: Finding
+    """What it fired on, or while it is pending, what it opened on."""
     labels: dict[str, str]
     """Frozen once it fires, since receivers know an alert by its labels."""
     fired_at: float | None = None
@@ -93,6 +111,17 @@ class Alert:
     acknowledged_by: str | None = None
     assigned_to: str | None = None
     silence: Silence | None = None
+    present: Finding | None = None
+    """While it is open: a later finding, without verdicts, for messages to give."""
+    explanation: KeptExplanation | None = None
+    repair_step: int = 0
+    """The number of the last step of a repair that the counts behind `finding` held."""
+    repairs: tuple[int, ...] = ()
+    """The ids of the repairs that its outcome names."""
+    closed_under: Approval | None = None
+    """The version of its policy that changed or withdrew its rule."""
+    closed_by: str | None = None
+    """The person who closed it."""
 
     @property
     def muted(self) -> str | None:
@@ -120,7 +149,11 @@ class Alert:
 
     @property
     def latest(self) -> Finding:
-        return self.outcome or self.finding
+        return self.outcome or self.present or self.finding
+
+    @property
+    def latest_at(self) -> float:
+        return self.latest.at or self.resolved_at or self.fired_at or self.started_at
 
     @property
     def references(self) -> dict[str, dict[str, str]]:
@@ -146,7 +179,7 @@ class Alert:
         )  # fmt: skip
 
     def closed(self, now: float, resolution: Resolution, outcome: Finding) -> "Alert":
-        return replace(self, resolved_at=now, resolution=resolution, outcome=outcome)
+        return replace(self, resolved_at=now, resolution=resolution, outcome=outcome, present=None)
 
 
 def next_state(alert: Alert | None, signal: int, now: float, hold: float) -> AlertState | None:
@@ -187,6 +220,11 @@ def describe_alert(alert: Alert) -> AlertRecord:
         "silenced_until": format_optional_time(alert.silence.until if alert.silence else None),
         "summary": alert.finding.summary,
         "closing_summary": alert.outcome.summary if alert.outcome else None,
+        "closed_by": alert.closed_by,
+        "closed_under": alert.closed_under,
+        "repairs": list(alert.repairs),
+        "present_summary": alert.present.summary if alert.present else None,
+        "present_at": format_optional_time(alert.present.at if alert.present else None),
         "labels": alert.labels,
         "verdicts": alert.finding.verdicts,
     }

@@ -13,9 +13,10 @@ from fairgauge.base.times import format_duration, round_outward
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert, AlertKey
+from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.evaluator import Evaluator
+from fairgauge.policy.evaluate.evaluator import Evaluator, evaluate
 from fairgauge.policy.evaluate.periods import guards_reach, learning_reach, reach
 from fairgauge.policy.evaluate.table import table_size
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -86,6 +87,23 @@ def stages(
         yield first, last, [file.policy for file in chosen.values()]
 
 
+def _further(
+    endings: Endings,
+    policy: Policy,
+    rule: Rule,
+    models: Mapping[str, Model],
+    counts: Mapping[str, Counts],
+    times: Floats,
+) -> Iterator[Assessment]:
+    """The assessments that the ends of one rule's alerts depend on."""
+    for further in endings.further_policies:
+        for other in further.rules:
+            if (further.name, other.name) == (policy.name, rule.name):
+                names = other.models(models)
+                near = {n: _within_reach(counts[n], other, models[n], times) for n in names}
+                yield from Evaluator(models, near, times).assess(further, other)
+
+
 def backtest(
     files: Sequence[PolicyFile],
     models: Mapping[str, Model],
@@ -96,13 +114,20 @@ def backtest(
     """The alerts that would have fired, oldest first."""
     open_alerts: OpenAlerts = {}
     alerts: dict[tuple[AlertKey, float], Alert] = {}
+    history: list[Policy] = []
     for first, last, policies in stages(files, start, end):
-        changes = withdraw(open_alerts, policies, models, first)
+        endings = Endings(history, policies, open_alerts.values(), models, live=False)
+        history += policies
+        changes = []
+        if open_alerts:
+            endings.take(evaluate(endings.further_policies, models, counts, first))
+            changes = withdraw(open_alerts, endings, first)
         for policy, rule in ((p, rule) for p in policies for rule in p.rules if rule.limits):
             times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
             for some, assessments in assess_in_runs(policy, rule, models, counts, times):
-                changes += advance(open_alerts, assessments, some, live=False)
+                endings.take(_further(endings, policy, rule, models, counts, some))
+                changes += advance(open_alerts, assessments, some, False, endings)
         alerts |= {(alert.key, alert.started_at): alert for alert in changes}
     fired = sorted(
         (alert for alert in alerts.values() if alert.fired_at is not None),

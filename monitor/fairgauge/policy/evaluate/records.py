@@ -118,6 +118,14 @@ class LogRecord(TypedDict):
     verdicts: NotRequired[list[VerdictRecord]]
 
 
+class Approval(TypedDict):
+    """A version of a policy, with who approved it and why."""
+
+    version: str
+    approved_by: str | None
+    reason: str
+
+
 class AlertRecord(Subject):
     id: int | None
     kind: str
@@ -135,6 +143,11 @@ class AlertRecord(Subject):
     silenced_until: str | None
     summary: str
     closing_summary: str | None
+    closed_by: str | None
+    closed_under: Approval | None
+    repairs: list[int]
+    present_summary: str | None
+    present_at: str | None
     labels: dict[str, str]
     verdicts: list[VerdictRecord]
     history: NotRequired[list[LogRecord]]

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period, parse_time
 from fairgauge.config.model import Model
@@ -10,16 +12,19 @@ from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.causes import Cause, find_causes
 from fairgauge.policy.explain.gap import Gap
-from fairgauge.policy.explain.onset import find_onset
+from fairgauge.policy.explain.onset import find_onset, first_compared
 from fairgauge.policy.spec.rules import Rule
 
 _WINDOWS_BACK = 3
+_STILL_STORED = 0.9
+"""The share of the people behind a breach that the counts must hold, to be asked about it."""
+_NOT_STORED = "The counts that it fired on are no longer stored."
 
 
 class Explanation(NamedTuple):
     began: int | None
     is_older: bool
-    """No change was found, so the gap is at least as old as `began`."""
+    """No change was found, in the decisions since `began`."""
     causes: list[Cause]
     summary: str
 
@@ -44,18 +49,24 @@ def explain(
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
     buckets = counts.buckets[(counts.buckets >= period[0]) & (counts.buckets < period[1])]
     if not len(buckets):
-        return unexplained("The counts of that time are no longer stored.")
+        return unexplained(_NOT_STORED)
     stated = verdict["reference"] if verdict["compared"] != "value" else None
     reference = {} if isinstance(stated, str) else stated
     subject = verdict["segment"], verdict["group"], reference
     gap = Gap(
         rule, model, metric, counts, *subject, _sign(verdict), verdict.get("design_effect", 1)
     )
+    start, end = (np.array([int(parse_time(edge))]) for edge in (verdict["from"], verdict["to"]))
+    if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * verdict["size"]:
+        return unexplained(_NOT_STORED)
     period = int(buckets.min()), period[1]
     if (onset := find_onset(gap, period)) is None:
-        since = format_moment(period[0])
-        text = f"No change stands out from chance: the gap has been there since {since} at least."
-        return Explanation(period[0], True, [], text)
+        since = first_compared(gap, period)
+        text = (
+            f"No start stands out from chance in the decisions since {format_moment(since)}. "
+            "The gap may be older."
+        )
+        return Explanation(since, True, [], text)
     causes = find_causes(gap, period, onset)
     where = cause_in_words(causes[0]) if causes else "No segment or model version stands out."
     return Explanation(

@@ -25,11 +25,25 @@ class Onset(NamedTuple):
     """A model version that took over from all the others at that very time."""
 
 
+def _splits(gap: Gap, period: Period) -> Ints:
+    start, end = period
+    step = -((start - end) // (_MOST_SPLITS * gap.model.bucket)) * gap.model.bucket
+    return np.arange(start + step, end, step)
+
+
+def first_compared(gap: Gap, period: Period) -> int:
+    """From when a period holds both the group and its reference. Before that there is no gap."""
+    edges = np.append(period[0], _splits(gap, period))
+    ends = np.append(period[1], edges)
+    earlier = gap.figures(np.full_like(ends, period[0]), ends)[1].size.sum(axis=0)[1:]
+    lacks_one = ((earlier == 0) & (gap.weights != 0)).any(axis=1)
+    return int(edges[lacks_one].max(initial=period[0]))
+
+
 def find_onset(gap: Gap, period: Period) -> Onset | None:
     """The likeliest single change. None if the gap is no wider than at the period's start."""
     start, end = period
-    step = -((start - end) // (_MOST_SPLITS * gap.model.bucket)) * gap.model.bucket
-    splits = np.arange(start + step, end, step)
+    splits = _splits(gap, period)
     starts = np.concatenate([[start], np.full_like(splits, start), splits])
     ends = np.concatenate([[end], splits, np.full_like(splits, end)])
     present, figures = gap.figures(starts, ends)

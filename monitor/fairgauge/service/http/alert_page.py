@@ -30,6 +30,7 @@ def alert_page(workspace: Workspace, alert: Alert, caller: Caller, now: float) -
         others=[*map(cause_in_words, explanation["causes"][1:])],
         chart=rule and _chart(workspace, alert, rule, began, now),
         origin=provenance(workspace.store, key.policy, alert.finding.version, key.rule),
+        was_repaired=rule and explainer.was_repaired(alert, rule),
         who=caller,
     )
 

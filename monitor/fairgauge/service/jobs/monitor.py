@@ -14,7 +14,7 @@ from fairgauge.service.standing import Evaluation
 from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.corrected import Corrected
-from fairgauge.workspace.explaining import Explainer
+from fairgauge.workspace.rounds import judge
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,6 @@ class Monitor:
         self._workspace = workspace
         self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
-        self._corrected = Corrected(workspace)
         self._complaint: tuple[str | None, float] = None, 0
         self._failures: set[tuple[str, str, str]] = set()
         self.latest: Evaluation | None = None
@@ -53,11 +52,9 @@ class Monitor:
         started = time.monotonic()
         chosen = workspace.active_policies.to_enforce(now)
         policies = [file.policy for file in chosen.values()]
-        assessments = workspace.assess(policies, now, now)
+        round_ = judge(workspace, policies, now)
+        assessments = round_.assessments
         self._log_failures(assessments)
-        corrected = self._corrected.find(assessments, now)
-        firing = self._alerting.about_to_fire(assessments, now)
-        explanations = Explainer(workspace, now).before_notifying(firing, policies)
         with store.write():
             # A replica that froze after reading the counts must not act on them when it wakes.
             if not store.leadership.holds():
@@ -66,7 +63,9 @@ class Monitor:
                 version = switch.file and switch.file.policy.version
                 event = "policy in force" if version else "policy withdrawn"
                 log.info(event, extra={"policy": switch.policy, "version": version})
-            alerts = self._alerting.update(policies, assessments, now, corrected, explanations)
+            alerts = self._alerting.update(round_)
+            judged = [*policies, *round_.endings.further_policies]
+            Corrected(workspace, now).forget_unneeded(alerts, judged)
             store.health.record_evaluation(now, workspace.config.longest_pause)
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]

@@ -1,0 +1,151 @@
+"""Whether repairs are why an alert's group is back inside its limit, and which repairs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools
+from fairgauge.config.model import Model
+from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import ALL_OUTCOMES, DECIDED_SCORES, KEYS, SUMMED, Source
+from fairgauge.counts.statistics import Statistics
+from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.alerts.findings import Place
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.verdict import Verdict
+from fairgauge.policy.spec.rules import Rule
+
+_LEAST_SHARE = 0.1
+"""Of the way back. Where a source revises all the time, some revision is often the last straw."""
+_PROBABILITIES = Source("probabilities", SUMMED["probabilities"])
+
+
+class RepairChange(NamedTuple):
+    """What one or more steps of a repair did to a model's sums."""
+
+    step: int
+    """The number of the last of them. Steps are numbered in the order in which they commit."""
+    repair: int
+    """The id of its record."""
+    counts: Counts
+
+
+def _together(parts: Sequence[Counts]) -> Counts:
+    """The rows of counts that share their cells."""
+    return parts[0].with_rows({f: np.concatenate([each.rows(f) for each in parts]) for f in KEYS})
+
+
+def merge_steps(steps: Sequence[RepairChange], alerts: Iterable[Alert]) -> list[RepairChange]:
+    """Join the steps of each repair, except across the moment when one of the alerts fired."""
+    moments = np.unique([alert.repair_step for alert in alerts])
+
+    def kind(step: RepairChange) -> tuple[int, int]:
+        return int(moments.searchsorted(step.step)), step.repair
+
+    runs = ([*run] for _, run in groupby(sorted(steps, key=kind), kind))
+    return [run[-1]._replace(counts=_together([step.counts for step in run])) for run in runs]
+
+
+class MovedFigures:
+    """The changes that moved each group's figure in one assessment, which is of a single time."""
+
+    def __init__(
+        self, assessment: Assessment, model: Model, changes: Sequence[RepairChange]
+    ) -> None:
+        rule, table = assessment.rule, assessment.table
+        self._assessment = assessment
+        # Where groups are given by probability, everyone counts a little towards each.
+        self._recorded = [name for name in table.by if name != model.probable_attribute]
+        self._by_segment: defaultdict[GroupKey, dict[GroupKey, list[RepairChange]]]
+        self._by_segment = defaultdict(dict)
+        # Someone who only changes strata moves an adjusted figure too.
+        names, width = (*rule.each, *self._recorded, *rule.control_for), len(rule.each)
+        for change in changes:
+            keys = change.counts.groups(names, rule.where)[0]
+            for slot in np.flatnonzero(self._moved_slots(change.counts, names)).tolist():
+                segment, group = keys[slot][:width], keys[slot][width:][: len(self._recorded)]
+                self._by_segment[segment].setdefault(group, []).append(change)
+
+    def _moved_slots(self, change: Counts, names: GroupKey) -> Bools:
+        rule, table = self._assessment.rule, self._assessment.table
+        keys, slots = change.groups(names, rule.where)
+        # With `estimate_labels`, the scores of the period that it learns from count too.
+        periods, read = table.periods, [0, -1] if rule.is_drift else [0]
+        if table.scores:
+            periods = table.scores.periods
+            read = [*range(periods.starts.shape[1])]
+
+        def sums(source: Source) -> Statistics:
+            edges = periods.starts[0, read], periods.ends[0, read]
+            return change.by_slot(source, slots, len(keys), *edges)
+
+        def any_sum(source: Source) -> Bools:
+            return np.asarray(sums(source).values.any(axis=(0, 2)))
+
+        moved = any_sum(DECIDED_SCORES) if table.scores else np.zeros(len(keys), bool)
+        if table.mixture:
+            moved |= any_sum(_PROBABILITIES) & ~any_sum(ALL_OUTCOMES)
+        for metric in self._assessment.metrics:
+            if not metric.is_linear:
+                moved |= any_sum(metric.reads)
+                continue
+            # A label, say, changes the sums that a selection rate reads, but not that rate.
+            statistics = sums(metric.reads)
+            with np.errstate(all="ignore"):
+                estimate = metric.estimate(statistics, statistics)
+            moved |= ((estimate.total != 0) | (estimate.size != 0)).any(axis=0)
+        return moved
+
+    def repairs_of(self, alert: Alert, place: Place) -> list[int]:
+        """The repairs since the alert fired that moved its group's figure or its reference's."""
+        by_group = self._by_segment.get(tuple(dict(alert.key.segment).values()), {})
+        groups = [dict(alert.key.group), *self._references(alert, place)]
+        if {} in groups:
+            changes = [change for some in by_group.values() for change in some]
+        else:
+            keys = {tuple(group[name] for name in self._recorded) for group in groups}
+            changes = [change for key in keys for change in by_group.get(key, ())]
+        return sorted({change.repair for change in changes if change.step > alert.repair_step})
+
+    def _references(self, alert: Alert, place: Place) -> Iterator[dict[str, str]]:
+        """Whom its figure is set against, then and now. Everyone is `{}`."""
+        for comparison in self._assessment.comparisons:
+            if comparison.metric.of_everyone:
+                yield {}
+            elif comparison.rule.needs_reference:
+                yield from alert.references.values()
+                yield comparison.table.group(comparison.reference.item(place.segment))
+
+
+def undone(changes: Sequence[RepairChange], rule: Rule, since: Mapping[GroupKey, int]) -> Counts:
+    """The sum of the changes to some of a rule's segments, in each after the given step."""
+    segments, segment_of_cell = changes[0].counts.groups(rule.each)
+    first_step = np.array([since.get(segment, np.inf) for segment in segments])[segment_of_cell]
+    parts = []
+    for step, _, counts in changes:
+        rows = {family: counts.rows(family) for family in KEYS}
+        parts.append(counts.with_rows({f: r[step > first_step[r[:, 1]]] for f, r in rows.items()}))
+    return _together(parts)
+
+
+def is_their_doing(alert: Alert, now: Sequence[Verdict], without: Sequence[Verdict]) -> bool:
+    """Whether repairs brought a figure that it fired on a fair part of the way back.
+
+    `without` are the verdicts as they would be without them. Each list has one for each metric.
+    """
+    for fired, present, other in zip(alert.finding.verdicts, now, without, strict=False):
+        if fired["status"] != "breach":
+            continue
+        compared = fired["compared"]
+        start = fired.get(compared)
+        end, unrepaired = (getattr(each.shown, compared) for each in (present, other))
+        if start is None or end is None or unrepaired is None or other.status == "unknown":
+            if other.status != "ok":
+                return True
+        elif (end - unrepaired) * (end - start) > _LEAST_SHARE * (end - start) ** 2:
+            return True
+    return False

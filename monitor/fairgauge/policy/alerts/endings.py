@@ -1,0 +1,302 @@
+"""Which resolution an alert ends with, and the words for it. `corrections.py` adds repairs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from types import MappingProxyType
+
+import numpy as np
+
+from fairgauge.base.groups import fold
+from fairgauge.config.model import Model
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, next_state
+from fairgauge.policy.alerts.findings import (
+    AssessmentIndex,
+    Place,
+    breach_finding,
+    is_blind,
+    judging_finding,
+    place_of,
+    present_finding,
+)
+from fairgauge.policy.alerts.retirement import VersionsInService, version_census
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import Signal
+from fairgauge.policy.evaluate.records import Approval
+from fairgauge.policy.spec.check import metric_problems
+from fairgauge.policy.spec.diff import diff_policies
+from fairgauge.policy.spec.rules import Policy, Rule
+
+# The keys of a rule that play no part in any verdict.
+_ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
+
+
+def passes(alert: Alert, signal: int) -> bool:
+    """Whether a signal ends a breach alert. A pending one needs only not to be in breach."""
+    return next_state(alert, signal, alert.started_at, 0) == "resolved"
+
+
+def as_sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def _rule_in(policy: Policy | None, name: str) -> Rule | None:
+    return next((rule for rule in (policy.rules if policy else ()) if rule.name == name), None)
+
+
+def _with_rules(policy: Policy, rules: Iterable[Rule | None]) -> Policy:
+    return policy.model_copy(update={"rules": tuple(filter(None, rules))})
+
+
+def _judge_alike(first: Rule | None, second: Rule | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return all(
+        value == getattr(second, key)
+        for key, value in vars(first).items()
+        if key not in _ONLY_HANDLING
+    )
+
+
+class Endings:
+    """What the end of an alert depends on, besides the assessments of the rules in force.
+
+    Assess `further_policies` at the same times as those, and hand the result to `take`.
+    """
+
+    def __init__(
+        self,
+        history: Sequence[Policy] = (),
+        in_force: Sequence[Policy] = (),
+        open_alerts: Iterable[Alert] = (),
+        models: Mapping[str, Model] = MappingProxyType({}),
+        live: bool = True,
+    ) -> None:
+        """`history` is every version that has been in force, in order."""
+        self._history, self._models, self._live = [*history, *in_force], models, live
+        self._in_force = {policy.name: policy for policy in in_force}
+        self._versions = {(policy.name, policy.version): policy for policy in self._history}
+        self._changed: dict[tuple[str, str, str], Rule | None] = {}
+        changed: defaultdict[tuple[str, str], dict[str, Rule]] = defaultdict(dict)
+        for alert in open_alerts:
+            version = alert.key.policy, alert.finding.version
+            rule = _rule_in(self._versions.get(version), alert.key.rule)
+            if rule and (self._changed_rule(alert) or not self.is_covered(alert.key)):
+                changed[version][rule.name] = rule
+        self._earlier = [
+            _with_rules(self._versions[version], map(self._where_it_fits, rules.values()))
+            for version, rules in changed.items()
+        ]
+        self._censuses = [_with_rules(each, map(version_census, each.rules)) for each in in_force]
+        self._by_earlier: dict[str, AssessmentIndex] = {}
+        self._in_service: dict[tuple[str, str, str], VersionsInService] = {}
+        self._changes: dict[tuple[str, str, str], list[tuple[Policy, str]]] = {}
+
+    def _where_it_fits(self, rule: Rule) -> Rule | None:
+        """An earlier rule for the models that still have what it measures."""
+        models = self._models
+        names = [n for n in rule.models(models) if not any(metric_problems(rule, n, models[n]))]
+        return rule.model_copy(update={"model": tuple(names)}) if names else None
+
+    @property
+    def further_policies(self) -> list[Policy]:
+        """The changed rules as they were when open alerts fired, and the censuses of versions."""
+        return [policy for policy in self._earlier + self._censuses if policy.rules]
+
+    def take(
+        self,
+        assessments: Iterable[Assessment],
+        versions_of: Callable[[str], Collection[str]] = lambda model: (),
+    ) -> list[Assessment]:
+        """Keep those of `further_policies`, and return the rest.
+
+        `versions_of` gives every version of a model that has ever made a decision.
+        """
+        earlier, censuses = set(map(id, self._earlier)), set(map(id, self._censuses))
+        by_version, rest = defaultdict(list), []
+        for each in assessments:
+            if id(each.policy) in earlier:
+                by_version[each.policy.version].append(each)
+            elif id(each.policy) in censuses:
+                subject = each.policy.name, each.rule.name, each.model
+                self._in_service[subject] = VersionsInService(each, versions_of(each.model))
+            else:
+                rest.append(each)
+        self._by_earlier = {version: AssessmentIndex(some) for version, some in by_version.items()}
+        return rest
+
+    def _changed_rule(self, alert: Alert) -> Rule | None:
+        """The rule as it was when the alert fired, unless the one in force judges alike."""
+        policy, version, name = key = alert.key.policy, alert.finding.version, alert.key.rule
+        if key not in self._changed:
+            then, now = (
+                _rule_in(each, name)
+                for each in (self._versions.get((policy, version)), self._in_force.get(policy))
+            )
+            self._changed[key] = None if _judge_alike(then, now) else then
+        return self._changed[key]
+
+    def _as_fired(self, alert: Alert) -> list[Assessment]:
+        index = self._by_earlier.get(alert.finding.version)
+        return index.groupings(alert.key) if index else []
+
+    def place_as_fired(self, alert: Alert, in_force: Place | None) -> Place | None:
+        """Where its group is under the rule that it fired on."""
+        return place_of(alert.key, self._as_fired(alert)) if self._changed_rule(alert) else in_force
+
+    def why_retired(self, key: AlertKey, rule: Rule, time: int) -> str | None:
+        in_service = self._in_service.get(key[:3])
+        return in_service.why_retired(key, rule, time) if in_service else None
+
+    def retired(self, alert: Alert, assessment: Assessment, time: int, now: float) -> Alert | None:
+        """The alert closed as `retired`, or None. The assessment is any of its rule's."""
+        if (why := self.why_retired(alert.key, assessment.rule, time)) is None:
+            return None
+        text = f"Not recovered, but retired. {why}"
+        return alert.closed(now, "retired", Finding(assessment.policy.version, text, at=now))
+
+    def of_breach(
+        self, alert: Alert, place: Place, signal: int, time: int, now: float
+    ) -> Alert | None:
+        """The alert as one evaluation closes it, or None if it stays open."""
+        if retired := self.retired(alert, place.assessment, time, now):
+            return retired
+        if signal == Signal.BREACHED:
+            return None
+        if (rule := self._changed_rule(alert)) is None:
+            if not passes(alert, signal):
+                return None
+            return alert.closed(now, "recovered", breach_finding(place, time, now, self._live))
+        fired_on = self.place_as_fired(alert, place)
+        signal_as_fired = fired_on.signal(time) if fired_on else Signal.UNKNOWN
+        is_left_out = signal_as_fired != Signal.UNKNOWN and _is_left_out(alert, rule, place, time)
+        if not (passes(alert, signal) or is_left_out):
+            return None
+        if fired_on and passes(alert, signal_as_fired):
+            return alert.closed(now, "recovered", breach_finding(fired_on, time, now, self._live))
+        limit = breach_finding(place, time, now, self._live).limit
+        return self._limit_changed(alert, time, now, limit)
+
+    def of_blindness(
+        self, alert: Alert, groupings: Sequence[Assessment], time: int, now: float
+    ) -> Alert:
+        """An `unknown` alert closed, since the rule in force has no more cause for it."""
+        if retired := self.retired(alert, groupings[0], time, now):
+            return retired
+        as_fired = self._as_fired(alert) if self._changed_rule(alert) else []
+        if as_fired and all(is_blind(each, each.guarded)[time] for each in as_fired):
+            return self._limit_changed(alert, time, now)
+        return alert.closed(now, "recovered", judging_finding(alert.key, groupings, now))
+
+    def _limit_changed(self, alert: Alert, time: int, now: float, limit: str = "") -> Alert:
+        changes = self._changes_since(alert)
+        sentences = [
+            f"Policy {policy.name} {policy.version} changed the rule ({what}). {_approval(policy)}"
+            for policy, what in changes
+        ]
+        outcome = self._unchanged(
+            alert, ["Not recovered: the rule changed.", *sentences], time, now
+        )
+        closed = alert.closed(now, "limit_changed", replace(outcome, limit=limit))
+        return replace(closed, closed_under=_approval_record(changes[-1][0]))
+
+    def _changes_since(self, alert: Alert) -> list[tuple[Policy, str]]:
+        """The versions that have changed how its rule judges since it fired, each with how."""
+        policy, version, name = key = alert.key.policy, alert.finding.version, alert.key.rule
+        if key not in self._changes:
+            versions = [each for each in self._history if each.name == policy]
+            start = max(index for index, each in enumerate(versions) if each.version == version)
+            self._changes[key] = [
+                (after, _rule_changes(before, after, name))
+                for before, after in pairwise(versions[start:])
+                if not _judge_alike(_rule_in(before, name), _rule_in(after, name))
+            ]
+        return self._changes[key]
+
+    def is_covered(self, key: AlertKey) -> bool:
+        """Whether a rule in force could raise such an alert."""
+        rule = _rule_in(self._in_force.get(key.policy), key.rule)
+        return rule is not None and _could_raise(rule, key, self._models)
+
+    def withdrawn(self, alert: Alert, now: float) -> Alert:
+        """The alert closed, since no rule in force could raise it."""
+        key, policy = alert.key, self._in_force.get(alert.key.policy)
+        approval = None
+        if key.model not in self._models:
+            why = f"Model {key.model} is no longer configured."
+        elif policy is None:
+            why = f"The files of policy {key.policy} were removed, which records no approver."
+        else:
+            before = self._versions.get((key.policy, alert.finding.version), policy)
+            what = "removed the rule"
+            if _rule_in(policy, key.rule):
+                what = f"changed the rule ({_rule_changes(before, policy, key.rule)})"
+            why = f"Policy {policy.name} {policy.version} {what}. {_approval(policy)}"
+            approval = _approval_record(policy)
+        lead = f"Not recovered: rule {key.rule} of policy {key.policy} no longer covers this alert."
+        closed = alert.closed(now, "withdrawn", self._unchanged(alert, [lead, why], 0, now))
+        return replace(closed, closed_under=approval)
+
+    def _unchanged(self, alert: Alert, sentences: list[str], time: int, now: float) -> Finding:
+        """An outcome in these sentences, with the present figure by the rule that it fired on."""
+        policy = self._in_force.get(alert.key.policy)
+        version = policy.version if policy else alert.finding.version
+        groupings = self._as_fired(alert)
+        if alert.key.kind == "unknown":
+            groupings = [each for each in groupings if is_blind(each, each.guarded)[time]]
+        if not groupings:
+            return Finding(version, " ".join(sentences), at=now)
+        figure = present_finding(alert.key, groupings, time, now, self._live)
+        text = " ".join([*sentences, "By the rule that it fired on:", figure.summary])
+        return replace(figure, version=version, summary=text)
+
+
+def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
+    if not rule.limits or key.model not in rule.models(models):
+        return False
+    if key.kind == "unknown":
+        one_of_several = len(rule.groupings) > 1 and tuple(dict(key.group)) in rule.groupings
+        return rule.unknown_for != np.inf and (one_of_several or not key.group)
+    filtered_out = any(
+        fold(value) not in map(fold, rule.where[name])
+        for name, value in key.segment + key.group
+        if name in rule.where
+    )
+    by, each = tuple(dict(key.group)), tuple(dict(key.segment))
+    return by in rule.groupings and each == rule.each and not filtered_out
+
+
+def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
+    """Whether a new minimum or filter leaves out its group, or the one that it fired against."""
+    rule, table = place.assessment.rule, place.assessment.table
+    is_narrower = (
+        rule.min_group_size > fired_on.min_group_size
+        or rule.min_group_share > fired_on.min_group_share
+        or rule.where != fired_on.where
+    )
+    row = table.row(time, place.segment)
+    if not (is_narrower and table.people[row, 0, -1]):
+        return False
+    references = alert.references.values()
+    columns = [place.group, *(table.group_index.get((*each.values(),)) for each in references)]
+    return any(
+        column is None or not comparison.eligible[row, column]
+        for comparison in place.assessment.comparisons
+        for column in columns
+    )
+
+
+def _rule_changes(before: Policy, after: Policy, name: str) -> str:
+    old, new = (_with_rules(policy, [_rule_in(policy, name)]) for policy in (before, after))
+    return "; ".join(line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
+
+
+def _approval(policy: Policy) -> str:
+    who = f"Approved by {policy.approved_by}" if policy.approved_by else "It names no approver"
+    why = f"Reason: {policy.reason.strip()}" if policy.reason.strip() else "It gives no reason"
+    return f"{as_sentence(who)} {as_sentence(why)}"
+
+
+def _approval_record(policy: Policy) -> Approval:
+    return {"version": policy.version, "approved_by": policy.approved_by, "reason": policy.reason}

@@ -1,0 +1,84 @@
+"""Tells a model version that has been taken out of service from a feed that has stopped."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from fairgauge.base.groups import MODEL_VERSION, fold, is_known
+from fairgauge.base.times import duration_in_words
+from fairgauge.policy.alerts.alert import AlertKey
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.spec.rules import Rule
+
+_VERSIONS_NAMED = 3
+
+
+def version_census(rule: Rule) -> Rule | None:
+    """For a rule that tells versions apart: one that counts their decisions, under its guards."""
+    if not rule.limits or MODEL_VERSION not in (*rule.each, *rule.where, *sum(rule.by, ())):
+        return None
+    return Rule.model_construct(
+        name=rule.name,
+        model=rule.model,
+        metric="group_share",
+        each=(MODEL_VERSION,),
+        window=rule.window + rule.delay,
+        max_lag=rule.max_lag,
+        max_rejected_share=rule.max_rejected_share,
+    )
+
+
+class VersionsInService:
+    """Which of a model's versions decide, from an assessment of a `version_census`."""
+
+    def __init__(self, census: Assessment, earlier: Collection[str]) -> None:
+        """`earlier` are all the versions that have ever made a decision."""
+        table, self._census = census.table, census
+        self._names = [name for (name,) in table.segments]
+        self._ever = {fold(name) for name in (*earlier, *self._names) if is_known([name])}
+        people = table.by_time(table.people[:, 0, -1])
+        named = np.array([is_known([name]) for name in self._names], bool)
+        self._deciding = (people > 0) & named
+        # Decisions without a version could be the silent one's.
+        allowed = float(census.rule.max_rejected_share) * people.sum(axis=1)
+        are_named = people[:, ~named].sum(axis=1) <= allowed
+        is_sound = (self._deciding & ~census.trips.segments_tripped).any(axis=1)
+        self._model_goes_on = is_sound & are_named & ~census.misses_a_group
+
+    def _in_service(self, time: int) -> list[str]:
+        return [self._names[index] for index in np.flatnonzero(self._deciding[time])]
+
+    def why_retired(self, key: AlertKey, rule: Rule, time: int) -> str | None:
+        """A sentence if every version that an alert is about has stopped, and otherwise None."""
+        if not self._model_goes_on[time]:
+            return None
+        in_service = self._in_service(time)
+        length = duration_in_words(self._census.rule.window)
+        others = ", ".join(in_service[:_VERSIONS_NAMED])
+        if len(in_service) > _VERSIONS_NAMED:
+            others += " and others"
+        versions = _versions_of(key, rule)
+        folded = set(map(fold, versions))
+        # A version that never decided is more likely misspelt than retired.
+        if folded and folded <= self._ever and folded.isdisjoint(map(fold, in_service)):
+            return (
+                f"Model version {' or '.join(versions)} has made no decision for {length}, while "
+                f"model {key.model} goes on with version {others}."
+            )
+        if _compares_versions(key, rule) and len(in_service) == 1 < len(self._ever):
+            return (
+                f"Only version {others} of model {key.model} has made decisions for {length}, so "
+                "there is no other to compare it with."
+            )
+        return None
+
+
+def _versions_of(key: AlertKey, rule: Rule) -> tuple[str, ...]:
+    version = dict(key.segment + key.group).get(MODEL_VERSION)
+    return (version,) if version else rule.where.get(MODEL_VERSION, ())
+
+
+def _compares_versions(key: AlertKey, rule: Rule) -> bool:
+    """Whether it is an `unknown` alert for a grouping that needs two versions."""
+    groupings = (tuple(dict(key.group)),) if key.group else rule.groupings
+    return key.kind == "unknown" and rule.needs_reference and groupings == ((MODEL_VERSION,),)

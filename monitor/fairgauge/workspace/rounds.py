@@ -1,0 +1,61 @@
+"""One round of evaluation: everything that alerts move by, read before any lock is taken."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
+from fairgauge.policy.alerts.endings import Endings
+from fairgauge.policy.alerts.findings import AssessmentIndex, place_of
+from fairgauge.policy.alerts.lifecycle import advance
+from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import BREACH
+from fairgauge.policy.spec.rules import Policy
+from fairgauge.workspace.corrected import Corrected
+from fairgauge.workspace.explaining import Explainer
+from fairgauge.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Round:
+    now: float
+    policies: Sequence[Policy]
+    assessments: list[Assessment]
+    endings: Endings
+    repair_step: int
+    """The number of the last step of a repair that the assessments' counts hold."""
+    recoveries: Mapping[AlertKey, Alert]
+    """The breach alerts that pass and may close, as `recovered` or as `corrected`."""
+    explanations: Mapping[AlertKey, KeptExplanation]
+
+
+def judge(workspace: Workspace, policies: Sequence[Policy], now: float) -> Round:
+    """Judge the rules in force, and work out what their alerts will need. It changes nothing."""
+    store = workspace.store
+    with store.read():
+        alerts = store.alerts.open()
+        history = [switch.file.policy for switch in store.policies.history() if switch.file]
+        endings = Endings(history, policies, alerts.values(), workspace.config.models)
+        everything = workspace.assess([*policies, *endings.further_policies], now, now)
+        assessments = endings.take(everything, store.counts.model_versions)
+
+        concerned = {key[:2] for key in alerts}
+        concerned |= {_rule_of(each) for each in assessments if (each.statuses == BREACH).any()}
+        moving = [each for each in assessments if _rule_of(each) in concerned]
+        changes = advance(alerts, moving, np.array([now]), True, endings)
+
+        index, passing = AssessmentIndex(moving), []
+        for alert in changes:
+            if alert.resolution == "recovered" and alert.key.kind == "breach":
+                in_force = place_of(alert.key, index.groupings(alert.key))
+                if place := endings.place_as_fired(alert, in_force):
+                    passing.append((alert, place))
+        recoveries = Corrected(workspace, now).settle(passing)
+        explanations = Explainer(workspace, now).those_due(alerts.values(), policies)
+        step = store.repairs.last_step()
+    return Round(now, policies, assessments, endings, step, recoveries, explanations)
+
+
+def _rule_of(assessment: Assessment) -> tuple[str, str]:
+    return assessment.policy.name, assessment.rule.name
