@@ -159,12 +159,25 @@ def test_a_repair_whose_process_was_killed_holds_no_alert_for_ever(project, wome
 
 
 def test_a_burst_of_revisions_is_waited_for(project, women):
+    project.send(women[0] | {"rev": 1, "decision": 0})
+    project.evaluate(20 * 60)
     for first in (20, 45):
         project.send(*(event | {"rev": 1} for event in selected(women[first : first + 25])))
         project.evaluate(1)
         assert project.states()[0] == "firing"
     project.evaluate(10)
-    assert "50 decisions" in project.alerts()[0]["closing_summary"]
+    assert "51 decisions" in project.alerts()[0]["closing_summary"]
+
+
+@pytest.mark.each_store
+def test_a_stream_of_revisions_is_kept_as_its_sums(project, women, monkeypatch):
+    monkeypatch.setattr("fairgauge.store.repairs._MANY_STEPS", 5)
+    for event in selected(women[20:50]):
+        project.send(event | {"rev": 1})
+    project.evaluate()
+    assert len(sql(project, "SELECT * FROM repair_steps")) == 1
+    project.evaluate(10)
+    assert project.alerts()[0]["closing_summary"].endswith("the ratio would be 0.4000.")
 
 
 def test_alerts_that_fired_at_different_times_each_have_their_own_repairs(project):

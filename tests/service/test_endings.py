@@ -164,6 +164,17 @@ def test_an_alert_is_withdrawn_with_its_policys_files_or_its_model(project):
     assert "0.40 times" in ended["gone"]
 
 
+def test_a_withdrawn_alert_names_no_other_model(project):
+    project.configure(models={"hiring": HIRING, "loans": HIRING})
+    project.policy(LIMIT | {"model": ["hiring", "loans"]})
+    project.send(*unfair(model="hiring"))
+    project.evaluate()
+    project.policy(LIMIT | {"model": "loans"}, **APPROVED)
+    project.evaluate(60)
+    text = project.alerts()[0]["closing_summary"]
+    assert ("changed the rule (its models)" in text, "loans" in text) == (True, False)
+
+
 def test_a_backtest_tells_a_looser_limit_from_a_recovery(project):
     project.policy(LIMIT, file="1.yaml")
     project.policy({"min_ratio": 0.3}, file="2.yaml", effective_from=NOW + DAY, **APPROVED)
@@ -222,7 +233,7 @@ def test_a_version_that_never_decided_is_not_taken_for_retired(project):
     assert [(a["kind"], a["state"]) for a in project.alerts()] == [("unknown", "firing")]
 
 
-@pytest.mark.parametrize("damage", ["stopped", "unnamed"])
+@pytest.mark.parametrize("damage", ["stopped", "unnamed", "rejected"])
 def test_no_version_is_retired_by_a_damaged_feed(project, damage):
     project.policy(LIMIT | {"window": "2d"} | CANARY_RULES["each"])
     project.send(*fair(400, model_version="stable"), *unfair(model_version="canary"))

@@ -1,17 +1,21 @@
 """The record of changes to what was already counted, and what each did to the sums."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import StoreError
 from fairgauge.base.times import Period, format_time
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair, RepairRecord
 from fairgauge.counts.families import COLUMNS, KEYS, Family
+from fairgauge.counts.sums import merge_rows
 from fairgauge.policy.alerts.corrections import RepairChange
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.counts import with_cells
@@ -24,6 +28,7 @@ _ABANDONED_AFTER = 600
 # Revisions and counts that are sent again announce no end. A burst of them is over after a short
 # pause, and a source that never pauses must not hold alerts open for good.
 _BURST_PAUSE, _LONGEST_BURST = 5, 600
+_MANY_STEPS = 100
 
 
 def record_repair(
@@ -47,13 +52,16 @@ def record_repair(
     with connection.at_commit():
         connection.execute(
             "INSERT INTO repairs (kind, name, author, reason, source, model, started_at, at, "
-            "decisions, first, last, last_step) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+            "busy_since, decisions, first, last, last_step) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
             "(SELECT coalesce(max(last_step), 0) + 1 FROM repairs)) "
             "ON CONFLICT (name, model) DO UPDATE SET at = excluded.at, "
+            f"busy_since = CASE WHEN excluded.at - repairs.at < {_BURST_PAUSE} "
+            "THEN repairs.busy_since ELSE excluded.at END, "
             "last_step = excluded.last_step, decisions = repairs.decisions + excluded.decisions, "
             f"first = -{greatest}(-repairs.first, -excluded.first), "
             f"last = {greatest}(repairs.last, excluded.last)",
-            (*repair, model, now, now, decisions, *period),
+            (*repair, model, now, now, now, decisions, *period),
         )
         if rows:
             # Only an alert needs it: one that is open, or that a running service is about to open.
@@ -78,6 +86,14 @@ def _describe(row: Sequence[Any]) -> RepairRecord:
         "reason": reason, "source": source, "decisions": decisions,
         "from": format_time(first), "to": format_time(last),
     }  # fmt: skip
+
+
+def _all_rows(changes: Sequence[dict[Family, list[list[int]]]]) -> dict[Family, Ints]:
+    rows = {}
+    for family, columns in COLUMNS.items():
+        listed = [row for change in changes for row in change.get(family, ())]
+        rows[family] = np.array(listed, np.int64).reshape(-1, len(columns))
+    return rows
 
 
 class Repairs(Tables):
@@ -112,13 +128,7 @@ class Repairs(Tables):
             if not found:
                 return []
             changes = [_DECODE_CHANGE(text) for _, _, text in found]
-            rows = {
-                family: np.array(
-                    [row for change in changes for row in change.get(family, ())], np.int64
-                ).reshape(-1, len(columns))
-                for family, columns in COLUMNS.items()
-            }
-            together = with_cells(connection, rows)
+            together = with_cells(connection, _all_rows(changes))
         by_step = {}
         for family in KEYS:
             ends = np.cumsum([len(change.get(family, ())) for change in changes])
@@ -139,6 +149,30 @@ class Repairs(Tables):
             f"DELETE FROM repair_steps WHERE model = ? AND (number <= ? OR NOT (false{is_needed}))",
             (model, up_to, *(edge for period in periods for edge in period)),
         )
+
+    def join_steps(self, model: str, after_each: Collection[int]) -> None:
+        """Add up a repair's many steps, so that a stream of revisions costs what its sums do.
+
+        No sum reaches across one of the given steps, and those after the last stay as they are.
+        """
+        edges, kept = sorted(set(after_each)), "FROM repair_steps WHERE model = ? AND number <= ?"
+        with self._database.write() as connection:
+            for (repair,) in connection.execute(
+                f"SELECT repair {kept} GROUP BY repair HAVING count(*) > ?",
+                (model, edges[-1], _MANY_STEPS + len(edges)),
+            ).fetchall():
+                of_repair, values = f"{kept} AND repair = ?", (model, edges[-1], repair)
+                query = f"SELECT number, first, last, change {of_repair} ORDER BY number"
+                steps = connection.execute(query, values).fetchall()
+                connection.execute(f"DELETE {of_repair}", values)
+                for _, run in groupby(steps, lambda step: bisect_left(edges, step[0])):
+                    numbers, firsts, lasts, texts = zip(*run, strict=True)
+                    rows = _all_rows([*map(_DECODE_CHANGE, texts)])
+                    sums = {f: merge_rows(rows[f], len(KEYS[f])).tolist() for f in rows}
+                    connection.execute(
+                        "INSERT INTO repair_steps VALUES (?, ?, ?, ?, ?, ?)",
+                        (numbers[-1], repair, model, min(firsts), max(lasts), to_json(sums)),
+                    )
 
     @contextmanager
     def making(self, repair: Repair) -> Iterator[Callable[[], object]]:
@@ -161,7 +195,7 @@ class Repairs(Tables):
         lively = f"SELECT name FROM repairs_under_way WHERE at >= {self._database.sql.now} - ?"
         rows = self._database.rows(
             f"SELECT id FROM repairs WHERE name IN ({lively}) "
-            "OR (kind IN ('revision', 'counts') AND abs(at - ?) < ? AND started_at > ?)",
+            "OR (kind IN ('revision', 'counts') AND abs(at - ?) < ? AND busy_since > ?)",
             (_ABANDONED_AFTER, now, _BURST_PAUSE, now - _LONGEST_BURST),
         )
         return {id_ for (id_,) in rows}

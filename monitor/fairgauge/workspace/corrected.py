@@ -140,8 +140,13 @@ class Corrected:
         ids = tuple(repair["id"] for repair in repairs)
         return replace(alert, outcome=replace(alert.outcome, summary=text), repairs=ids)
 
-    def forget_unneeded(self, open_alerts: Collection[Alert], judged: Sequence[Policy]) -> None:
-        """Drop the changes that can bear on no open alert. `judged` has their rules' versions."""
+    def forget_unneeded(
+        self, open_alerts: Collection[Alert], judged: Sequence[Policy], step: int
+    ) -> None:
+        """Drop the changes that can bear on no open alert, and add up the rest.
+
+        `judged` has their rules' versions, and `step` is the last that the round has seen.
+        """
         models, now = self._workspace.config.models, self._now
         for name in self._repairs.models_with_steps():
             alerts = [a for a in open_alerts if a.key.model == name and a.key.kind == "breach"]
@@ -154,6 +159,7 @@ class Corrected:
                         needed += reach(*times) + learning_reach(*times)
             oldest = min((alert.repair_step for alert in alerts), default=0)
             self._repairs.forget_steps(name, oldest, needed)
+            self._repairs.join_steps(name, [step, *(alert.repair_step for alert in alerts)])
 
 
 def _segment(alert: Alert) -> GroupKey:

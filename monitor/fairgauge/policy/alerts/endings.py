@@ -289,7 +289,9 @@ def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
 
 def _rule_changes(before: Policy, after: Policy, name: str) -> str:
     old, new = (_with_rules(policy, [_rule_in(policy, name)]) for policy in (before, after))
-    return "; ".join(line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
+    lines = (line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
+    # The alert's readers may be of a team that must not learn the other models' names.
+    return "; ".join("its models" if line.startswith("model: ") else line for line in lines)
 
 
 def _approval(policy: Policy) -> str:

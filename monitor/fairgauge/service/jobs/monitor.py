@@ -65,7 +65,7 @@ class Monitor:
                 log.info(event, extra={"policy": switch.policy, "version": version})
             alerts = self._alerting.update(round_)
             judged = [*policies, *round_.endings.further_policies]
-            Corrected(workspace, now).forget_unneeded(alerts, judged)
+            Corrected(workspace, now).forget_unneeded(alerts, judged, round_.repair_step)
             store.health.record_evaluation(now, workspace.config.longest_pause)
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]

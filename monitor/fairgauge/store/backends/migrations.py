@@ -379,6 +379,7 @@ INSERT INTO volume_days (model, day, changed_at) SELECT DISTINCT model, day, 0 F
 ALTER TABLE models ADD COLUMN newest_decision_at $real;
 UPDATE models SET newest_decision_at = last_event_at;
 ALTER TABLE repairs ADD COLUMN last_step $integer NOT NULL DEFAULT 0;
+ALTER TABLE repairs ADD COLUMN busy_since $real NOT NULL DEFAULT 0;
 CREATE INDEX repairs_by_step ON repairs (last_step);
 CREATE TABLE repair_steps (  -- what repairs did to the sums, while an open alert may need to know
     number $integer NOT NULL PRIMARY KEY,
