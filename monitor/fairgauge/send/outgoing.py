@@ -140,7 +140,7 @@ class OutgoingFile(EventFile):
                         raise InputError(fault.reason)
                     if self._configured:
                         key = self._complete(record, *events.get(line, (None, None)))
-                        if origin.has_other_columns and not self._decides:
+                        if origin.has_other_columns and self._deciding_paths.isdisjoint(record):
                             record[_OTHER_COLUMNS] = True
                     else:
                         key = self._unchecked(record, made_up)
@@ -159,9 +159,8 @@ class OutgoingFile(EventFile):
                     yield Row(line, key.encode(), event, fault.reason if fault else None)
 
     @cached_property
-    def _decides(self) -> bool:
-        paths = (path for spec in self._models.values() for path in spec.deciding_paths)
-        return any(map(self.table.has, paths))
+    def _deciding_paths(self) -> set[str]:
+        return {path for spec in self._every_model.values() for path in spec.deciding_paths}
 
     def _is_subject_record(self, record: Record) -> bool:
         """Its loss is no model's."""

@@ -15,13 +15,15 @@ from fairgauge.config.model import Model
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, Tables
 
+_MODEL_KEYS = ("threshold", "decision_values", "label_values", "missing_scores")
+
 
 def counting_settings(definition: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that change how an event is counted, and that may change in a store."""
-    settings = {
-        key: definition.get(key) for key in ("threshold", "decision_values", "label_values")
-    }
-    settings["rank.top"] = definition.get("rank", {}).get("top")
+    settings = {key: definition.get(key) for key in _MODEL_KEYS}
+    settings |= {f"rank.{key}": definition.get("rank", {}).get(key) for key in ("top", "first")}
+    for name, value in definition.get("values", {}).items():
+        settings |= {f"values.{name}.{key}": value.get(key) for key in ("missing", "range")}
     for name, attribute in definition.get("attributes", {}).items():
         settings |= {
             f"attributes.{name}.{key}": attribute.get(key) for key in ("aliases", "missing")
