@@ -13,6 +13,7 @@ from fairgauge.notify.delivery import Delivery
 from fairgauge.notify.gauges import Sample, exposition, of_models
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.read.events.records import RecordReader
+from fairgauge.service.denials import Denials
 from fairgauge.service.jobs.monitor import Monitor, Snapshot
 from fairgauge.service.jobs.scheduler import Scheduler
 from fairgauge.store.leadership import LEASE_SECONDS
@@ -30,6 +31,7 @@ class Runtime:
     def __init__(self, workspace: Workspace, url: str) -> None:
         self.workspace, self.url = workspace, url
         config, store = workspace.config, workspace.store
+        self.denials = Denials()
         self.records = RecordReader(config.models)
         try:
             self.reader = (

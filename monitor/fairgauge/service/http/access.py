@@ -5,7 +5,6 @@ import hmac
 import logging
 import re
 import time
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -20,12 +19,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.config.service import Access, Config, Right, checked_token, is_loopback
 from fairgauge.read.documents import read_text
+from fairgauge.service.denials import Denials
 
 log = logging.getLogger(__name__)
 _CALLER = "fairgauge.caller"
 _PROBES = ("/healthz", "/readyz")
 _REREAD_SECONDS = 1
-_SECONDS_BETWEEN_LOGS = 60
 
 
 class BearerToken:
@@ -131,34 +130,12 @@ def is_page(path: str) -> bool:
     return path == "/" or path.startswith("/alerts/")
 
 
-class Denials:
-    """Requests without a valid token. Anyone can send those, so they change no verdict."""
-
-    def __init__(self) -> None:
-        self.counts = Counter[str]()
-        """By the right that they needed, since this process read its configuration."""
-        self.last_write_at: float | None = None
-        self._log_again_at: dict[str, float] = {}
-
-    def add(self, needed: str, has_token: bool, peer: str) -> None:
-        self.counts[needed] += 1
-        if needed == "write":
-            self.last_write_at = time.time()
-        if (now := time.monotonic()) >= self._log_again_at.get(needed, now):
-            self._log_again_at[needed] = now + _SECONDS_BETWEEN_LOGS
-            why = "its token is wrong or lacks the right" if has_token else "it has no token"
-            details = {"needs": needed, "why": why, "peer": peer, "so_far": self.counts[needed]}
-            log.warning("refused a request without a valid token", extra=details)
-
-
 class Gatekeeper:
     """Stands before every route, so that a new one cannot be left open."""
 
-    def __init__(
-        self, app: ASGIApp, keyring: Keyring, config: Config, denials: Denials | None = None
-    ) -> None:
+    def __init__(self, app: ASGIApp, keyring: Keyring, config: Config, denials: Denials) -> None:
         self._app, self._keyring, self._config = app, keyring, config
-        self._denials = denials or Denials()
+        self._denials = denials
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None

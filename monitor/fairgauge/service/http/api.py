@@ -26,7 +26,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="fairgauge", version=__version__, docs_url=None, redoc_url=None)
     keyring = load_tokens(config.access, workspace.path.parent)
-    app.add_middleware(Gatekeeper, keyring=keyring, config=config)
+    app.add_middleware(Gatekeeper, keyring=keyring, config=config, denials=runtime.denials)
     for kind in ERRORS:
         app.add_exception_handler(kind, answer_error)
     status_page, uploads = StatusPage(runtime), Uploads()
