@@ -28,6 +28,7 @@ def ingest(
     by: options.Author = None,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
+    real: options.Real = None,
     encoding: options.Encoding = "utf-8-sig",
     sheet: options.Sheet = None,
     format_: options.Format = "table",
@@ -52,7 +53,7 @@ def ingest(
     with open_workspace(config) as workspace, progress:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
-        how = FileOptions(encoding, sheet, date_format, decimal)
+        how = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
         source = EventFile(
             file, models, model and workspace.config.model(model)[0], at, how, subjects
         )

@@ -43,6 +43,7 @@ def send(
     ] = 300,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
+    real: options.Real = None,
     encoding: options.Encoding = "utf-8-sig",
     sheet: options.Sheet = None,
     format_: options.Format = "table",
@@ -68,7 +69,7 @@ def send(
     settings = None if config is None else load_config(config, connects=connects)
     if settings and model:
         model = settings.model(model)[0]
-    how = FileOptions(encoding, sheet, date_format, decimal)
+    how = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
     source = sending.OutgoingFile(file, settings.models if settings else None, model, at, how)
 
     target: sending.Target

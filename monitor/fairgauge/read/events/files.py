@@ -17,8 +17,9 @@ from fairgauge.read.parts import attribute_paths
 from fairgauge.read.raw import top_names
 from fairgauge.read.tables.coding import other_coding
 from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.model_numbers import check_model_numbers, shared_codes
 from fairgauge.read.tables.survey import Spellings, gather_values
-from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
 
 BATCH_ROWS = 100_000
 
@@ -63,8 +64,15 @@ class EventFile:
         for spec in specs:
             binned = [name for name, attribute in spec.attributes.items() if attribute.bins]
             numbers |= {path for name in binned for path in attribute_paths(name, spec)}
-        self._spellings = Spellings(table, times, numbers, options)
+        refuse_unused(options, [table], times, numbers)
+        self._spellings = Spellings(table, times, numbers, options, shared_codes(specs))
         self._survey()
+        if any(map(table.has, numbers)):
+            rows = map(self._spellings.standardize, table.batches())
+            try:
+                check_model_numbers(models if routed else self._models, rows, options.real)
+            except InputError as error:
+                raise SettingError(f"{path}: {error}") from None
 
     def _lacks(self, what: str, path: str) -> str:
         return f"no column {quote(path)} for {what}; {suggest(path, self.table.columns)}"
@@ -86,7 +94,12 @@ class EventFile:
         decides = any(map(has, model.deciding_paths))
         absent = [a for a in model.attributes if not any(map(has, attribute_paths(a, model)))]
         if any(map(has, model.probability_paths.values())):
-            absent = [name for name in absent if name != model.probable_attribute]
+            if (probable := model.probable_attribute) not in absent:
+                self.notices.append(
+                    f"Where a row has {probable} itself, that wins over its probabilities. If it "
+                    f"is only a guess, point attributes.{probable}.field at another column."
+                )
+            absent = [name for name in absent if name != probable]
             for group, path in model.probability_paths.items():
                 if not has(path):
                     raise SettingError(self._lacks(f"the probability of {group}", path))

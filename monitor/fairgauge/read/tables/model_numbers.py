@@ -1,0 +1,59 @@
+"""The checks on a file's numbers before its rows are loaded for configured models."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import spell
+from fairgauge.config.model import Model
+from fairgauge.read.missing import value_codes
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.tables.header import for_column
+from fairgauge.read.tables.number_survey import bounded_paths, survey_numbers
+
+
+def _codes(model: Model) -> dict[str, tuple[str, Sequence[str]]]:
+    """By the path of each score, value, actual and binned attribute: a key, and its codes."""
+    found = {model.fields.score: ("missing_scores", model.missing_scores)}
+    for name, path in (*model.value_paths.items(), *model.actual_paths.items()):
+        found[path] = f"values.{name}.missing", value_codes(model)[path]
+    for name, spec in model.attributes.items():
+        for path in attribute_paths(name, model) if spec.bins else ():
+            found[path] = f"attributes.{name}.missing", spec.missing or ()
+    return dict(found)
+
+
+def shared_codes(models: Iterable[Model]) -> dict[str, list[str]]:
+    """By path: the codes for "none" on which all the models that read numbers there agree."""
+    found: dict[str, list[str]] = {}
+    for model in models:
+        for path, (_, codes) in _codes(model).items():
+            found[path] = [code for code in found.get(path, codes) if code in codes]
+    return {path: codes for path, codes in found.items() if codes}
+
+
+def check_model_numbers(
+    models: Mapping[str, Model], rows: Iterable[RawBatch], real: Sequence[str]
+) -> None:
+    """Refuse ranks from 0, and numbers that may be codes, unless a setting says what they are."""
+    codes = {name: _codes(model) for name, model in models.items()}
+    ranks = {name: model.rank for name, model in models.items() if model.rank}
+    paths = {path for of_model in codes.values() for path in of_model}
+    survey = survey_numbers(paths | {rank.field for rank in ranks.values()}, rows)
+    from_zero = {rank.field for rank in ranks.values() if rank.first == 0}
+    for name, rank in ranks.items():
+        if rank.field not in from_zero and (zeros := survey.rows_of(rank.field, 0)):
+            raise InputError(
+                f"column {rank.field} holds the rank 0 in {zeros:,} rows, but ranks start at 1; "
+                f"if the best is 0, set models.{name}.rank.first: 0"
+            )
+    for path in sorted(paths.difference(*map(bounded_paths, models.values()))):
+        readers = {name: of_model[path] for name, of_model in codes.items() if path in of_model}
+        explained = [code for _, listed in readers.values() for code in listed]
+        if far := survey.far_number(path, [*for_column(real, path), *explained]):
+            keys = " or ".join(f"models.{name}.{key}" for name, (key, _) in readers.items())
+            number = spell(far.number)
+            raise InputError(
+                f"{far.in_words(path)}. If it is a code for none, list it in {keys}. "
+                f"If it is a real number, add --real {path}={number}"
+            )
