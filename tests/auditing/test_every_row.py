@@ -117,7 +117,8 @@ def test_what_is_not_known_yet_or_does_not_apply_is_no_loss():
     frame = even_file()
     frame.loc[frame["decision"] == 0, "fee"] = None
     frame.loc[:20, ["label", "paid", "day"]] = None
-    result = fairgauge.audit(frame, "sex", value="fee", actual="paid", time="day")
+    frame.loc[:20, "points"] = "NA"
+    result = fairgauge.audit(frame, "sex", score="points", value="fee", actual="paid", time="day")
     assert result.complete
     assert "Charts over time lack the 21 rows with no day." in result.notes
 

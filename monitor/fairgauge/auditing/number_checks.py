@@ -40,8 +40,8 @@ def check_numbers(plan: Plan, rows: Selection) -> None:
     if model.rank and model.rank.first == 1 and (zeros := survey.rows_of(model.rank.field, 0)):
         raise InputError(
             f"column {model.rank.field} holds the rank 0 in {zeros:,} rows, but ranks start at 1. "
-            f"If the best is 0, add --first-rank 0. If 0 means that a row has no rank, "
-            f"--missing {model.rank.field}=0 leaves it out"
+            "If the best is 0, add --first-rank 0. If 0 means that someone was not ranked, "
+            "give such rows a rank below everyone else's"
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fairgauge.auditing.selection import Rows
 from fairgauge.auditing.value_survey import ValueSurvey
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.arrow import from_numpy, to_numpy
+from fairgauge.base.groups import NOTHING
 from fairgauge.base.times import DAY
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
@@ -22,6 +23,7 @@ from fairgauge.counts.decisions import MISSING, UNDECIDED
 from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.counting import Total, count_batch
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
+from fairgauge.read.missing import without_codes
 from fairgauge.read.parts import PartReader, Parts
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.ahead import side_by_side
@@ -114,6 +116,9 @@ class RunReader:
     def _read(self, reader: PartReader, raw: RawBatch) -> _Batch:
         run, options, faults = self.run, self.options, Faults(len(raw))
         faults.reject("row", raw.unread)
+        if run.score and not run.cut:  # Where a score decides nothing, NA is no worse than a blank.
+            scores = without_codes(raw[run.score], [*NOTHING])
+            raw = replace(raw, columns=raw.columns | {run.score: scores})
         buckets = ranking_buckets(raw, options.per) if options.per else np.zeros(len(raw), np.int64)
         faults.reject("per", in_rows(buckets == NO_RANKING, MissingValueError(f"no {options.per}")))
         parts = reader.read(raw, faults)
