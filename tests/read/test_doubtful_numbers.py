@@ -7,6 +7,8 @@ import pytest
 import fairgauge
 from fairgauge.base.times import ALL_TIME, format_time, parse_time
 from fairgauge.read.tables.far_numbers import Extremes
+from fairgauge.read.tables.table import FileOptions
+from fairgauge.workspace.drafting import draft_model
 from support.project import NOW
 
 RANDOM = np.random.default_rng(8)
@@ -204,3 +206,17 @@ def test_the_service_says_how_to_get_an_auc_from_scores_that_share_bins(project)
     ingest(project, {"score": scores, "label": labels})
     (verdict,) = project.run("status", "--at", "2026-03-02", "--format", "json").json["verdicts"]
     assert "log (score - 680) / 40" in verdict["reason"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"apr": [*range(10, 30), 7777, 7777]}, "list it in values.apr.missing"),
+        ({"position": [0, 1, 2, 3]}, "set rank.first: 0"),
+        ({"score": [0.2], "race": "A", "p_white": 0.5, "p_black": 0.5}, "only a guess"),
+    ],
+)
+def test_init_says_what_to_check(tmp_path, columns, words):
+    pd.DataFrame({"sex": "F", **columns}).to_csv(tmp_path / "sample.csv", index=False)
+    draft = draft_model(tmp_path / "sample.csv", FileOptions())
+    assert words in " ".join(draft.to_check)

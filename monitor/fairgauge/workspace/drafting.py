@@ -6,11 +6,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.base.limits import MAX_MODEL_CLASSES, MAX_MODEL_VALUES, MAX_PROBABLE_GROUPS
+from fairgauge.config.model import Model
+from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.header import loose
-from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.tables.model_numbers import check_model_numbers
+from fairgauge.read.tables.survey import Spellings
+from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
 from fairgauge.read.values import binary_reader, is_nothing
 
 _SAMPLE_ROWS = 10_000
@@ -88,7 +94,9 @@ class Draft:
 
 def _sample(path: Path, options: FileOptions) -> dict[str, set[str]]:
     """The distinct values of each column, with nested keys as dotted paths."""
-    names = [name.strip() for name in Table(path, (), options).columns if name.strip()]
+    header = Table(path, (), options)
+    refuse_unused(options, [header], (), ())
+    names = [name.strip() for name in header.columns if name.strip()]
     columns: dict[str, set[str]] = {}
 
     def see(name: str, value: Any) -> None:
@@ -195,6 +203,11 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
                 spec["bins"] = [25, 40, 60]
                 draft.to_check.append("attributes.age.bins cannot change once data is stored.")
     if 1 < len(races) <= MAX_PROBABLE_GROUPS:
+        if "race" in attributes:
+            draft.to_check.append(
+                "A row's own race wins over its probabilities. If that column is only a guess, "
+                "point attributes.race.field at another."
+            )
         attributes.setdefault("race", {})["probabilities"] = races
         unused = [name for name in unused if name not in races.values()]
         draft.to_check.append("attributes.race.probabilities cannot change once data is stored.")
@@ -219,4 +232,25 @@ def draft_model(path: Path, options: FileOptions) -> Draft:
         draft.to_check.append("No protected attribute was recognised: edit `attributes`.")
     if unused := [name for name in unused if name != draft.grade or draft.policy not in LENDING]:
         draft.to_check.append(f"Columns not used: {', '.join(map(quote, unused[:30]))}.")
+    draft.to_check += _doubtful_numbers(path, options, draft)
     return draft
+
+
+def _doubtful_numbers(path: Path, options: FileOptions, draft: Draft) -> list[str]:
+    """What `ingest` would ask about the sample. Events that come one by one are never asked."""
+    try:
+        model = Model.model_validate(draft.model)
+    except ValidationError:
+        return []
+    binned = [name for name, spec in model.attributes.items() if spec.bins]
+    paths = [*model.number_paths, *(p for name in binned for p in attribute_paths(name, model))]
+    table = Table(path, paths, options)
+    sample, spellings = [*islice(table.batches(), 1)], Spellings(table, (), paths, options)
+    try:
+        for batch in sample:
+            spellings.see(batch)
+        spellings.settle()
+        check_model_numbers({"NAME": model}, map(spellings.standardize, sample), ())
+    except InputError as error:
+        return [f"{error}.".replace("models.NAME.", "")]
+    return []

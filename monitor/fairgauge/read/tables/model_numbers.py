@@ -55,5 +55,5 @@ def check_model_numbers(
             number = spell(far.number)
             raise InputError(
                 f"{far.in_words(path)}. If it is a code for none, list it in {keys}. "
-                f"If it is a real number, add --real {path}={number}"
+                f"If it is a real number, load the file with --real {path}={number}"
             )
