@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from fairgauge.report.bundle import verify_bundle
+from fairgauge.report.pages import period_page
 from fairgauge.store.backends.copying import copy_store
 from fairgauge.store.backends.migrations import MIGRATIONS
 from fairgauge.store.store import open_database
@@ -160,3 +162,37 @@ def test_an_alert_of_format_3_remembers_the_limit_that_it_fired_on(project):
 @pytest.mark.parametrize("sample", FORMATS)
 def test_a_bundle_of_every_format_verifies(sample):
     assert run("verify", sample.with_name("bundle")).status == 0
+
+
+def definition_changes(project):
+    project.evaluate(60)
+    entries = project.run("rules", "history", "--format", "json").json["history"]
+    return [(e["model"], e["changes"]) for e in entries if e["event"] == "changed"]
+
+
+@pytest.mark.parametrize("stated", [{}, {"favourable": "positive"}])
+def test_the_upgrade_is_no_change_of_definition(project, stated):
+    restore(project, 3)
+    models = yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text())
+    models["hiring"] |= stated
+    if stated:
+        models["pricing"]["values"]["apr"]["favourable"] = "higher"
+    project.configure(models=models)
+    assert definition_changes(project) == []
+
+
+def test_a_direction_that_is_stated_later_is_on_record(project):
+    project.configure({"favourable": None, "values": ["pay"]})
+    assert definition_changes(project) == []
+    project.configure({"values": {"pay": {"favourable": "higher"}}})
+    ((_, lines),) = definition_changes(project)
+    assert sorted(lines) == [
+        "favourable: not set -> positive",
+        "values.pay.favourable: not set -> higher",
+    ]
+
+
+def test_an_old_bundle_renders_with_the_directions_that_it_was_made_under():
+    _, record, _ = verify_bundle(FORMATS[2].with_name("bundle"))
+    assert record.models["pricing"].values["apr"].favourable == "higher"
+    assert "Who is at a disadvantage" in period_page(record)

@@ -18,7 +18,7 @@ import fairgauge
 from fairgauge import InputError
 from fairgauge.mitigate import Method, PenalisedLogisticRegression, experiment
 from support.borrowers import borrowers, write_policy
-from support.project import run
+from support.project import policy_text, run
 
 FEATURES = ["postcode", "income"]
 DATA = borrowers(3000)[["sex", *FEATURES, "label"]].astype({"postcode": "category"})
@@ -52,6 +52,18 @@ def test_the_most_accurate_model_that_passes_on_validation_is_chosen(done):
     assert passing[done.chosen] == passing.max()
     assert table.query("needs_attribute").index.tolist() == ["group-thresholds-1"]
     assert "42 U.S.C. 2000e-2(l)" in done.results["warnings"][0]
+
+
+def test_a_pass_that_rests_on_a_guess_at_the_direction_is_none(tmp_path):
+    rules = tmp_path / "floor.yaml"
+    rules.write_text(policy_text({"model": "*", "min": 0.2, "max": 0.4, "by": None}))
+    data = DATA.assign(label=(DATA["income"] > DATA["income"].quantile(0.7)).astype(int))
+    unstated = tried(tmp_path / "unstated", data, rules=rules)
+    assert (unstated.chosen, unstated.results["favourable"]) == (None, None)
+    assert "add --favourable positive or" in " ".join(unstated.summary)
+    assert "It is not stated which decision people want" in unstated.render("html")
+    stated = tried(tmp_path / "stated", data, rules=rules, favourable="positive")
+    assert stated.results["audit_command"].endswith("--favourable positive")
 
 
 def test_the_cost_and_the_gaps_that_widen_are_named(done):

@@ -143,6 +143,21 @@ def test_all_the_other_classes_together_say_who_is_worse_off():
     assert (metric.lower_is_better, metric.says_who_is_worse_off) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("favourable", "rule", "words"),
+    [
+        ("approve", {"class": "deny"}, "is not favourable in model hiring"),
+        ("negative", {"class": "deny"}, "the classes that people want instead of negative"),
+        (None, {"direction": "adverse"}, "give the model `favourable`"),
+        ("approve", {"metric": "fpr", "class": ["approve", "deny"], "direction": "adverse"}, "mix"),
+    ],
+)
+def test_a_rule_that_takes_a_class_the_wrong_way_is_refused(project, favourable, rule, words):
+    project.configure(CLASSES | {"favourable": favourable})
+    project.policy(RATIO | rule)
+    assert words in project.run("rules", "check").err
+
+
 def test_a_model_cannot_call_every_class_favourable():
     with pytest.raises(ValueError, match="names every class"):
         Model(classes=["a", "b"], favourable=["a", "b"])

@@ -28,6 +28,9 @@ def model_id(connection: Connection, name: str) -> int | None:
 def _define(model: Model) -> Definition:
     # Defaults are left out, so that a release with a new key does not look like a change.
     definition = model.model_dump(mode="json", exclude_defaults=True)
+    # Directions are always given, since up to format 3 an absent one meant `positive` or `higher`.
+    for settings in (definition, *definition.get("values", {}).values()):
+        settings.setdefault("favourable", None)
     definition |= {key: format_duration(getattr(model, key)) for key in ("bucket", "label_wait")}
     if model.rescored_every:
         definition["rescored_every"] = format_duration(model.rescored_every)

@@ -9,6 +9,8 @@ from fairgauge.policy.spec.rules import Policy
 from fairgauge.store.backends.database import to_json
 from fairgauge.store.store import Store
 
+_NOT_SET = "not set"
+
 
 def history(store: Store) -> list[dict[str, Any]]:
     """Oldest first."""
@@ -46,7 +48,7 @@ def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
 
 def _flatten(value: Any, path: str = "") -> dict[str, str]:
     if not isinstance(value, dict):
-        return {path: to_json(value).strip('"')}
+        return {path: _NOT_SET if value is None else to_json(value).strip('"')}
     flat = (
         {path: "present"}
         if path.startswith(("attributes.", "values.")) and path.count(".") == 1
@@ -62,13 +64,20 @@ def _model_changes(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
     for at, model, definition in store.definitions.history():
         before, after = latest.get(model), _flatten(definition)
         latest[model] = after
-        changes = [
-            f"{key}: {before.get(key, 'not set')} -> {after.get(key, 'not set')}"
-            for key in (before | after if before else ())
-            if before and before.get(key) != after.get(key)
-        ]
-        event = "changed" if before else "defined"
-        yield at, {"model": model, "event": event, "definition": definition, "changes": changes}
+        changes = [*_changed_settings(before, after)] if before else []
+        if changes or not before:
+            event = "changed" if before else "defined"
+            yield at, {"model": model, "event": event, "definition": definition, "changes": changes}
+
+
+def _changed_settings(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
+    for key in before | after:
+        old, new = before.get(key, _NOT_SET), after.get(key, _NOT_SET)
+        # A definition of format 3 or earlier lacks these two directions even if they were stated.
+        owner, _, setting = key.rpartition(".")
+        was_omitted = setting == "favourable" and key not in before and owner in ("", *before)
+        if old != new and not (was_omitted and new in ("positive", "higher")):
+            yield f"{key}: {old} -> {new}"
 
 
 def provenance(store: Store, policy: str, version: str, rule: str) -> dict[str, Any] | None:

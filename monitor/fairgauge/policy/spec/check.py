@@ -94,14 +94,8 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
     yield from _estimation_problems(rule, name, model)
     yield from unbreakable_limits(rule, model)
     metrics = rule.metrics_for(model)
-    if rule.direction == "adverse" and metrics[0].classes:
-        wanted = {fold(spell(each)) for each in model.favourable_classes}
-        named = {fold(spell(each)) for each in rule.classes}
-        if not (wanted or named):
-            fix = "name the `class`, or give the model `favourable`"
-            yield "direction", f"not every class of model {name} can be favourable; {fix}"
-        elif named & wanted and named - wanted:
-            yield "direction", "`class` mixes favourable classes with others, so no way is adverse"
+    if metrics[0].classes:
+        yield from _class_direction_problems(rule, name, model)
     if (
         rule.min_ratio
         and rule.of in model.values
@@ -113,6 +107,24 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
         for metric in metrics:
             if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
                 yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
+
+
+def _class_direction_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
+    wanted = {fold(spell(each)) for each in model.favourable_classes}
+    named = {fold(spell(each)) for each in rule.classes}
+    if rule.metric == "favourable_rate":
+        if wanted and named - wanted:
+            fix = "remove the key, or use selection_rate"
+            yield "class", f"is not favourable in model {name}; {fix}"
+        elif model.favourable_side == "negative":
+            fix = "give its `favourable` the classes that people want instead of negative"
+            yield "metric", f"model {name} has classes; {fix}"
+    if rule.direction == "adverse":
+        if not (wanted or named):
+            fix = "name the `class`, or give the model `favourable`"
+            yield "direction", f"not every class of model {name} can be favourable; {fix}"
+        elif named & wanted and named - wanted:
+            yield "direction", "`class` mixes favourable classes with others, so no way is adverse"
 
 
 def _estimation_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
