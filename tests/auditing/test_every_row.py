@@ -90,7 +90,7 @@ def test_one_row_that_is_lost_fails_the_audit_and_is_named(command, options, col
     frame.loc[6, column] = cell
     damaged = command(frame, *options, "--favourable", "positive")
     assert damaged.status == 1
-    assert "as on line 8. By group, sex F: 1." in damaged.out
+    assert "as on line 8. By sex: F (1)." in damaged.out
     assert damaged.out.splitlines()[-1].startswith("The audit is incomplete.")
     assert "1 of " in damaged.err
 

@@ -52,6 +52,8 @@ def command(tmp_path, monkeypatch):
         ("all.csv --first-rank 0", "goes with --rank"),
         ("all.csv --recorded-groups use", "goes with --probability"),
         ("all.csv --control-for town --format ll144", "--control-for has no effect"),
+        ("all.csv --reference lowest --format ll144", "--reference has no effect"),
+        ("all.csv --min-ratio 0.9 --format aequitas", "--min-ratio has no effect"),
         ("all.csv --chart-format png", "goes with --charts"),
         ("all.csv --sheet one", "--sheet is for a workbook"),
         ("all.parquet --encoding cp1252", "--encoding is for CSV and JSON"),

@@ -106,12 +106,18 @@ def audit(
     if chart_format and not charts:
         raise InputError("--chart-format goes with --charts")
     if shown in _WITHOUT_VERDICTS and not (failing or charts):
-        for option, is_given in (("--control-for", control_for), ("--champion", champion)):
-            if is_given:
-                raise InputError(
-                    f"{option} has no effect on --format {shown}, which holds no verdicts; "
-                    "use another format, or add --fail-on"
-                )
+        for_verdicts = {
+            "--control-for": control_for,
+            "--champion": champion,
+            "--value": value,
+            "--min-ratio": min_ratio,
+            "--max-standardized-difference": max_standardized_difference,
+            "--evidence": evidence,
+            "--min-group-size": min_group_size,
+        }
+        if shown == "ll144":  # The law's reference is the group with the highest rate.
+            for_verdicts |= {"--reference": reference, "--estimate-labels": estimate_labels}
+        _refuse_without_verdicts(shown, for_verdicts)
     chosen: Any = reference[0] if reference else None
     if reference and (len(reference) > 1 or "=" in chosen):
         chosen = {}
@@ -146,6 +152,15 @@ def audit(
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
     exit_if_failing(result._findings.verdicts, failing, shortfalls=result._findings.shortfalls)
+
+
+def _refuse_without_verdicts(shown: str, for_verdicts: dict[str, Any]) -> None:
+    for option, given in for_verdicts.items():
+        if given not in (None, []):
+            raise InputError(
+                f"{option} has no effect on --format {shown}, which holds no verdicts; "
+                "use another format, or add --fail-on"
+            )
 
 
 def _print_audit(findings: "Findings") -> None:

@@ -62,6 +62,12 @@ def definition_digest(model: Model) -> str:
     own = model.model_dump(mode="json", include=keys) | {"top": model.rank and model.rank.top}
     own |= {"values": sorted(model.values), "groups": [*model.probability_paths]}
     own |= {"bins": {name: spec.bins for name, spec in model.attributes.items()}}
+    # These are there only where they are set, so that stored digests still hold.
+    codes = {name: value.missing for name, value in model.values.items() if value.missing}
+    if codes or model.missing_scores:
+        own["missing"] = [codes, model.missing_scores]
+    if model.rank and model.rank.first == 0:
+        own["first_rank"] = 0
     return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -29,11 +29,15 @@ class Entry(NamedTuple):
     """By attribute and value, where that could be read. The most rows come first."""
 
     def in_words(self) -> str:
-        groups = [f"{name} {value}: {rows:,}" for (name, value), rows in self.by_group.items()]
-        text = f"{self.rows:,} {_WORDS[self.fate]}: {self.reason}."
-        if len(groups) > _GROUPS_IN_A_NOTE:
-            groups[_GROUPS_IN_A_NOTE:] = [f"and {len(groups) - _GROUPS_IN_A_NOTE:,} more"]
-        return f"{text} By group, {'; '.join(groups)}." if groups else text
+        by_attribute: dict[str, list[str]] = {}
+        for (name, value), rows in self.by_group.items():
+            by_attribute.setdefault(name, []).append(f"{value} ({rows:,})")
+        sentences = [f"{self.rows:,} {_WORDS[self.fate]}: {self.reason}."]
+        for name, groups in sorted(by_attribute.items()):
+            if (more := len(groups) - _GROUPS_IN_A_NOTE) > 0:
+                groups[_GROUPS_IN_A_NOTE:] = [f"and {more:,} more"]
+            sentences.append(f"By {name}: {', '.join(groups)}.")
+        return " ".join(sentences)
 
 
 @dataclass(frozen=True)
