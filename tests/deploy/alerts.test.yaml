@@ -119,6 +119,9 @@ tests:
     input_series:
       - {series: 'fairgauge_last_event_timestamp_seconds{job="fairgauge", instance="a", model="m"}', values: -86400x30}
       - {series: 'fairgauge_last_event_timestamp_seconds{job="fairgauge", instance="b", model="m"}', values: -86400x30}
+      - {series: 'fairgauge_allowed_silence_seconds{job="fairgauge", instance="a", model="m"}', values: 3600x30}
+      - {series: 'fairgauge_last_event_timestamp_seconds{job="fairgauge", instance="a", model="monthly"}', values: -2000000x30}
+      - {series: 'fairgauge_allowed_silence_seconds{job="fairgauge", instance="a", model="monthly"}', values: 4000000x30}
       - {series: 'fairgauge_events_total{job="fairgauge", instance="a", model="m", result="accepted"}', values: 0+75x30}
       - {series: 'fairgauge_events_total{job="fairgauge", instance="b", model="m", result="accepted"}', values: 0+75x30}
       - {series: 'fairgauge_events_total{job="fairgauge", instance="a", result="rejected"}', values: 0+25x30}
@@ -134,7 +137,7 @@ tests:
         eval_time: 30m
         exp_alerts:
           - exp_labels: {job: fairgauge, model: m, severity: warning}
-            exp_annotations: {summary: m has sent no event for more than a day.}
+            exp_annotations: {summary: m has made no decision for longer than it usually pauses.}
       - alertname: FairgaugeEventsRejected
         eval_time: 30m
         exp_alerts:

@@ -46,11 +46,14 @@ groups:
       - alert: FairgaugeModelSilent
         expr: |
           time() - max by (job, model) (fairgauge_last_event_timestamp_seconds{job="fairgauge"})
-          > 86400
+          > (
+            max by (job, model) (fairgauge_allowed_silence_seconds{job="fairgauge"})
+            or max by (job, model) (fairgauge_last_event_timestamp_seconds{job="fairgauge"}) * 0 + 86400
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.model }} has sent no event for more than a day."
+          summary: "{{ $labels.model }} has made no decision for longer than it usually pauses."
 
       - alert: FairgaugeEventsRejected
         expr: |

@@ -37,7 +37,7 @@ class AcceptedLevel(NamedTuple):
 
 @dataclass(frozen=True)
 class Volumes:
-    """The arrays have rows of VOLUME_COLUMNS, in the order of their days."""
+    """The arrays have rows of VOLUME_COLUMNS that hold decisions, in the order of their days."""
 
     cells: list[Cell]
     by_cell: Ints

@@ -72,7 +72,12 @@ CATALOGUE = {
     "unmatched_labels_total": Series(
         ("model",), "Ids dropped after label_wait because no decision came.", "counter"
     ),
-    "last_event_timestamp_seconds": Series(("model",), "When the last event arrived."),
+    "last_event_timestamp_seconds": Series(
+        ("model",), "The newest decision's own time. Labels and late arrivals do not move it."
+    ),
+    "allowed_silence_seconds": Series(
+        ("model",), "How old the newest decision may get: learnt, or expect_decisions_every."
+    ),
     "last_evaluation_timestamp_seconds": Series((), "When the rules were last evaluated."),
     "evaluation_duration_seconds": Series((), "How long that took."),
     "leader": Series((), "1 on the replica that evaluates and notifies."),

@@ -121,6 +121,8 @@ class Standing:
     extent: Period | None = None
     """From its first decision to its last."""
     at: float = 0
+    newest_decision: float | None = None
+    """Its own time, whenever it arrived."""
 
     @property
     def missed(self) -> Period | None:
@@ -209,12 +211,12 @@ def evaluate_models(
 
 
 def standing_of(
-    evaluation: Evaluation, name: str, feed: Feed, extent: Period | None = None
+    evaluation: Evaluation, name: str, feed: Feed, extent: Period | None, newest: float | None
 ) -> Standing:
     listings = _listings([each for each in evaluation.assessments if each.model == name])
     alerts = [alert for alert in evaluation.open_alerts if alert.key.model == name and alert.listed]
     alerts.sort(key=lambda alert: alert.id or 0)
-    return Standing(name, listings, alerts, feed, extent, evaluation.at)
+    return Standing(name, listings, alerts, feed, extent, evaluation.at, newest)
 
 
 def _listings(assessments: Sequence[Assessment]) -> list[Listing]:

@@ -23,6 +23,7 @@ from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
 from fairgauge.workspace.record import checked
 from fairgauge.workspace.rounds import Round
+from fairgauge.workspace.usual_volume import accept_present_volume
 
 log = logging.getLogger(__name__)
 LONGEST_SILENCE = 90 * DAY
@@ -202,6 +203,8 @@ class Alerting:
                 outcome = Finding(version, text, alert.latest.value, alert.latest.limit, at=now)
             closed = replace(alert.closed(now, "manual", outcome), closed_by=author)
             self._queue([(self._record(closed, alert, now, author), alert.told)], now)
+            if alert.key.kind == "unknown":
+                accept_present_volume(self._store, alert.key, now)
 
     def find(self, alert_id: int) -> Alert:
         alert = self._store.alerts.get(alert_id) if 0 < alert_id < 2**63 else None

@@ -96,6 +96,8 @@ class Workspace:
         periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
         baselines: defaultdict[str, list[Period]] = defaultdict(list)
         families: defaultdict[str, set[Family]] = defaultdict(lambda: {"outcomes"})
+        attributes: defaultdict[str, set[str]] = defaultdict(set)
+        delays: defaultdict[str, int] = defaultdict(int)
         for rule in rules:
             reaches: dict[Hashable, tuple[list[Period], list[Period]]] = {}
             for name in rule.models(models):
@@ -107,6 +109,8 @@ class Workspace:
                 periods[name] += judged + guarded
                 periods[name] += learning_reach(rule, model, first, last, name in whole)
                 families[name] |= rule.families(model)
+                attributes[name].update(rule.attributes)
+                delays[name] = max(delays[name], rule.delay)
                 if name in whole:
                     families[name] |= families_described(model, rule.reads_scores(model))
         for name in whole:
@@ -126,7 +130,10 @@ class Workspace:
                     counts = stored.by_bucket(name, wanted, families[name])
                 extent = min(start for start, _ in wanted), max(end for _, end in wanted)
                 signs = self.store.signs.read(name, extent, baselines[name], bool(model.unlabelled))
-                found[name] = assume_labels(replace(counts, signs=signs), model, now)
+                times = int(min(first, now)) - delays[name], int(last)
+                volumes = self.store.volumes.read(name, times, attributes[name], self._topics, now)
+                counts = replace(counts, signs=signs, volumes=volumes)
+                found[name] = assume_labels(counts, model, now)
         return found
 
     def assess(self, policies: Sequence[Policy], at: float, now: float) -> list[Assessment]:
@@ -143,9 +150,12 @@ class Workspace:
             policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
         )
 
+    @property
+    def _topics(self) -> list[str]:
+        return [topic.name for topic in self.config.kafka.topics] if self.config.kafka else []
+
     def caught_up_at(self) -> float | None:
-        topics = [topic.name for topic in self.config.kafka.topics] if self.config.kafka else []
-        return self.store.health.caught_up_at(topics) if topics else None
+        return self.store.health.caught_up_at(self._topics) if self._topics else None
 
     def erase(
         self,

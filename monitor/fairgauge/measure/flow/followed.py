@@ -8,7 +8,7 @@ import numpy as np
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, is_known
 from fairgauge.base.times import DAY
 from fairgauge.counts.cells import LEFT_OUT, Filter, Grouper, GroupKey
-from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes, regrouped
+from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes
 from fairgauge.measure.flow.lapses import ESTABLISHED
 from fairgauge.measure.flow.streams import Streams
 
@@ -23,13 +23,13 @@ class Followed(NamedTuple):
 
 
 def whole_model(volumes: Volumes, bucket: int) -> Followed:
-    together = regrouped(volumes.by_cell, np.zeros(len(volumes.cells), np.int64))
-    return Followed(Streams.from_rows(together, bucket), [()])
+    together = np.zeros(len(volumes.cells), np.int64)
+    return Followed(Streams.from_rows(volumes.by_cell, together, bucket), [()])
 
 
 def sources(volumes: Volumes, bucket: int) -> Followed:
-    one_family = np.zeros(len(volumes.sources), np.int64)
-    streams = Streams.from_rows(volumes.by_source, bucket, one_family)
+    apart = np.arange(len(volumes.sources))
+    streams = Streams.from_rows(volumes.by_source, apart, bucket, np.zeros_like(apart))
     return Followed(streams, [(name,) for name in volumes.sources])
 
 
@@ -39,7 +39,7 @@ def segments(volumes: Volumes, bucket: int, each: GroupKey, where: Filter) -> Fo
     named = sum(map(is_known, keys))  # They come first.
     of_cell = np.where(of_cell == LEFT_OUT, named, np.minimum(of_cell, named))
     one_family = np.zeros(named + 1, np.int64)
-    streams = Streams.from_rows(regrouped(volumes.by_cell, of_cell), bucket, one_family)
+    streams = Streams.from_rows(volumes.by_cell, of_cell, bucket, one_family)
     return Followed(streams, keys[:named])
 
 
@@ -52,8 +52,9 @@ def groups(volumes: Volumes, bucket: int, each: GroupKey, by: GroupKey, where: F
     keys = [*filter(is_known, keys)]  # They come first.
     family_of: dict[GroupKey, int] = {}
     families = [family_of.setdefault(key[: len(each)], len(family_of)) for key in keys]
-    rows = regrouped(volumes.by_cell, np.where(of_cell < len(keys), of_cell, LEFT_OUT))
-    return Followed(Streams.from_rows(rows, bucket, np.array(families, np.int64)), keys)
+    of_cell = np.where(of_cell < len(keys), of_cell, LEFT_OUT)
+    streams = Streams.from_rows(volumes.by_cell, of_cell, bucket, np.array(families, np.int64))
+    return Followed(streams, keys)
 
 
 def is_passing(volumes: Volumes, attribute: str) -> bool:
@@ -65,13 +66,13 @@ def is_passing(volumes: Volumes, attribute: str) -> bool:
     if attribute == MODEL_VERSION:
         return True
     values, of_cell = Grouper(volumes.cells).groups((attribute,), {})
-    rows = volumes.by_cell[volumes.by_cell[:, DECISIONS] > 0]
-    if not len(rows):
+    if not len(rows := volumes.by_cell):
         return False
     value, days = of_cell[rows[:, STREAM]], rows[:, DAY_START]
     began = np.full(len(values), days[-1])
     np.minimum.at(began, value, days)
     is_late = (began > days[0] + ESTABLISHED) & np.array([key != (UNKNOWN,) for key in values])
+    if len(np.unique(began[is_late])) < _STARTS_FOR_A_HABIT:
+        return False
     recent = rows[:, DECISIONS] * (days > days[-1] - _RECENT)
-    has_habit = len(np.unique(began[is_late])) >= _STARTS_FOR_A_HABIT
-    return has_habit and bool(2 * recent[is_late[value]].sum() >= recent.sum())
+    return bool(2 * recent[is_late[value]].sum() >= recent.sum())

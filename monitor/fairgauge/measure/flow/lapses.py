@@ -23,6 +23,7 @@ _CLEARLY_BACK = 10
 _BEYOND_CHANCE = 16
 # Past days count as thin a little sooner, so that a weekend that hovers at the share is a habit.
 _LEARNING_MARGIN = 1.5
+_DAYS_AT_A_GLANCE = 14
 
 
 @dataclass(frozen=True)
@@ -107,14 +108,32 @@ def _end(history: Streams, columns: Ints | int, hours: Ints) -> Floats:
 
 
 def _in_doubt(history: Streams, times: Floats, expected: Expectation) -> Ints:
-    """Leaves out the streams that are plainly flowing, or plainly too small. Most are."""
-    decisions = history.decisions
-    streams = np.flatnonzero(decisions.sum(axis=1) >= max(expected.least_in_window, 1))
-    plenty = expected.thin_share * decisions[streams].max(axis=1, keepdims=True) + _CLEARLY_BACK
-    seen = _last_seen(history, streams, decisions[streams] >= plenty, times)
-    return streams[
-        (times - np.minimum(seen, expected.newest) > expected.shortest_limit).any(axis=1)
-    ]
+    """Leaves out the streams that are too small, or flow even by the standard of their best day.
+
+    Most do, and their last days are enough to show it.
+    """
+    streams = np.flatnonzero(history.decisions.sum(axis=1) >= max(expected.least_in_window, 1))
+    best, latest = history.decisions.max(axis=1)[streams], history.latest(_DAYS_AT_A_GLANCE)
+    is_thin, is_back = _thin_run(expected.thin_share * best[:, None] - latest.decisions[streams])
+    flowed = np.minimum(_last_seen(latest, streams, ~is_thin, times), expected.newest)
+    is_overdue = (times - flowed > expected.shortest_limit).any(axis=1)
+    is_whole = latest.first_day == history.first_day
+    doubted: Ints = streams[is_overdue | ~(is_back | is_whole)]
+    return doubted
+
+
+def _thin_run(shortfalls: Floats) -> tuple[Bools, Bools]:
+    """Going back from today, the days up to where the summed shortfall is greatest.
+
+    The search ends where the stream has clearly made up for some of it. The second array says by
+    stream whether it did end so.
+    """
+    streams, days = shortfalls.shape
+    summed = np.column_stack([np.zeros(streams), shortfalls[:, ::-1].cumsum(axis=1)])
+    is_back = np.maximum.accumulate(summed, axis=1) - summed >= _CLEARLY_BACK
+    has_ended = np.logical_or.accumulate(is_back, axis=1)
+    length = np.where(has_ended, -np.inf, summed).argmax(axis=1)
+    return np.arange(days) >= days - length[:, None], has_ended[:, -1]
 
 
 class _Past(NamedTuple):
@@ -152,20 +171,11 @@ class _Falls:
         return np.minimum(peers / np.where(levels > 0, levels, np.inf), 1)
 
     def _thin_days(self) -> Bools:
-        """Going back from today, the days up to where the shortfall is greatest.
-
-        The search ends where the stream has clearly made up for some of that shortfall.
-        """
         pace = self._pace.copy()
         pace[:, -1] = 1  # Today's peers may be yet to arrive.
         has_begun = self._decisions.cumsum(axis=1) > 0
         least = self._expected.thin_share * self._levels[:, None] * pace * has_begun
-        shortfall = np.pad((least - self._decisions)[:, ::-1], ((0, 0), (1, 0))).cumsum(axis=1)
-        is_back = np.maximum.accumulate(shortfall, axis=1) - shortfall >= _CLEARLY_BACK
-        length = np.where(is_back.cumsum(axis=1) == 0, shortfall, -np.inf).argmax(axis=1)
-        days = self._decisions.shape[1]
-        is_thin: Bools = np.arange(days) >= days - length[:, None]
-        return is_thin
+        return _thin_run(least - self._decisions)[0]
 
     def _due(self, since: Floats) -> Floats:
         """By stream and time: how many decisions it would usually have had since then."""
@@ -206,8 +216,16 @@ class _Falls:
             if (is_thin := is_short[row] & ~is_silent).any():
                 is_thin &= times - self._flowed[row] > self._thin_limit(row, past)
                 if is_thin.any():
-                    share = found.item(row, 0) / due[row].max()
+                    share = self._share_of_usual(row, past)
                     yield self._lapse(row, past, is_thin, self._flowed[row], share)
+
+    def _share_of_usual(self, row: int, past: _Past) -> float:
+        """Its volume on the thin days against that on earlier ones, at the same pace of peers."""
+        decisions, pace = self._decisions[row], self._pace[row]
+        thin = np.flatnonzero(self._is_thin[row])
+        thin = thin[:-1] if pace[thin[:-1]].any() else thin  # Today is not over.
+        usual = decisions[past.days].sum() / max(pace[past.days].sum(), 1)
+        return float(decisions[thin].sum() / max(usual * pace[thin].sum(), 1))
 
     def allowed_silence(self, row: int) -> float | None:
         if (past := self._past(row)) is None:

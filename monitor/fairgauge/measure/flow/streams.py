@@ -32,16 +32,26 @@ class Streams:
     """By stream. A stream's peers are the others of its family. None for a whole model."""
 
     @classmethod
-    def from_rows(cls, rows: Ints, bucket: int, families: Ints | None = None) -> Self:
-        """From rows of VOLUME_COLUMNS, with one empty day added at the end."""
-        rows = rows[rows[:, DECISIONS] > 0]
+    def from_rows(
+        cls, rows: Ints, stream_of: Ints, bucket: int, families: Ints | None = None
+    ) -> Self:
+        """From rows of VOLUME_COLUMNS, with one empty day added at the end.
+
+        `stream_of` says which stream each cell or source is part of, or is LEFT_OUT.
+        """
         days = (rows[:, DAY_START] + DAY - 1) // max(bucket, DAY)
-        first, last = (int(days.min()), int(days.max())) if len(days) else (0, 0)
-        shape = 1 if families is None else len(families), last - first + 2
-        tables = [np.zeros(shape, np.int64) for _ in range(3)]
-        for table, column in zip(tables, (DECISIONS, HOURS, ARRIVED), strict=True):
-            table[rows[:, STREAM], days - first] = rows[:, column]
-        decisions, hours, arrived = tables
+        first, last = (days.item(0), days.item(-1)) if len(days) else (0, 0)
+        count, width = 1 if families is None else len(families), last - first + 2
+        # What is left out goes to one more row, at the tables' end.
+        places = np.where(stream_of < 0, count, stream_of)[rows[:, STREAM]] * width + days - first
+        decisions, hours = np.zeros((2, (count + 1) * width), np.int64)
+        arrived = np.full_like(decisions, np.iinfo(np.int64).max)
+        np.add.at(decisions, places, rows[:, DECISIONS])
+        np.bitwise_or.at(hours, places, rows[:, HOURS])
+        np.minimum.at(arrived, places, rows[:, ARRIVED])
+        decisions, hours, arrived = (
+            table.reshape(-1, width)[:-1] for table in (decisions, hours, arrived)
+        )
         if bucket >= DAY:
             hours = np.minimum(decisions, 1)
         return cls(bucket, first, decisions, hours, arrived, families)
@@ -66,6 +76,10 @@ class Streams:
             return self._columns(0, 0)
         end = min(known.shape[1], int(active[-1]) + 2)
         return self._columns(max(end - max(MEMORY // self.day, 2), 0), end)
+
+    def latest(self, days: int) -> Self:
+        width = self.decisions.shape[1]
+        return self._columns(max(width - days, 0), width)
 
     def _columns(self, start: int, end: int) -> Self:
         return replace(

@@ -1,11 +1,12 @@
 """The status page: what it is built from. Its words are in report/templates."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fairgauge.base.errors import NotFoundError, quote, suggest
-from fairgauge.base.times import format_optional_time
+from fairgauge.base.times import HOUR, duration_in_words, format_optional_time
 from fairgauge.policy.evaluate.records import AlertRecord
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.report.blocks import Block
@@ -15,6 +16,7 @@ from fairgauge.service.http.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
 from fairgauge.service.standing import Listing, Standing, evaluate_models, standing_of
 from fairgauge.workspace.history import provenance
+from fairgauge.workspace.usual_volume import allowed_silence_of
 
 _ALERTS_SHOWN = 20
 _ROWS_SHOWN = 50
@@ -84,9 +86,11 @@ class StatusPage:
         evaluation, store = self._runtime.monitor.latest, self._workspace.store
         if at is not None or evaluation is None or abs(now - evaluation.at) > 2 * self._every:
             evaluation = evaluate_models(self._workspace, names, now, at)
-        feeds = store.health.feeds()
+        feeds, newest = store.health.feeds(), store.volumes.newest_decisions()
         return evaluation.at, [
-            standing_of(evaluation, name, feeds[name], self._workspace.extent(name))
+            standing_of(
+                evaluation, name, feeds[name], self._workspace.extent(name), newest.get(name)
+            )
             for name in names
         ]
 
@@ -152,8 +156,18 @@ class StatusPage:
             unknown=[*unknown],
             alerts=self._alerts(standing, view),
             feed=self._feed(standing, view.caller),
+            allowed_silence=self._allowed_silence(name, at),
             drawing=charts.get(standing, end, deadline - time.monotonic()),
         )
+
+    def _allowed_silence(self, name: str, at: float) -> str | None:
+        model = self._workspace.config.models[name]
+        if (seconds := allowed_silence_of(self._workspace.store, name, model, at)) is None:
+            return None
+        if math.isinf(seconds):
+            return "any length of time"
+        is_set = model.expect_decisions_every is not None
+        return duration_in_words(seconds if is_set else math.ceil(seconds / HOUR) * HOUR)
 
     def _table(self, number: int, listing: Listing, page: int) -> _TablePage:
         page, last, start = _turned(page, len(listing), _ROWS_SHOWN)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from fairgauge.notify.gauges import Sample
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.store.alerts.outbox import Backlog
+from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace
 
 
-def health_samples(workspace: Workspace) -> Iterator[Sample]:
+def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) -> Iterator[Sample]:
     config, store = workspace.config, workspace.store
     totals, feeds = store.health.totals(), store.health.feeds()
+    newest = store.volumes.newest_decisions()
     yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
     yield "subject_records_total", (), totals.get(("", "subject"), 0)
     yield "kafka_caught_up_timestamp_seconds", (), workspace.caught_up_at()
@@ -21,7 +23,8 @@ def health_samples(workspace: Workspace) -> Iterator[Sample]:
         yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)
         yield "unmatched_labels_total", (model,), totals.get((model, "unmatched"), 0)
         yield "waiting_parts", (model,), feeds[model].waiting
-        yield "last_event_timestamp_seconds", (model,), feeds[model].last_event_at
+        yield "last_event_timestamp_seconds", (model,), newest.get(model)
+        yield "allowed_silence_seconds", (model,), silences.of(model, now)
     idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
     for name, backlog in (idle | store.outbox.backlogs()).items():
         yield "notifications_waiting", (name,), backlog.waiting

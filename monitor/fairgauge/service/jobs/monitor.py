@@ -15,6 +15,7 @@ from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.corrected import Corrected
 from fairgauge.workspace.rounds import judge
+from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Snapshot:
 class Monitor:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._silences = AllowedSilences(workspace.store, workspace.config.models)
         self.upkeep = Upkeep(workspace)
         self._alerting = Alerting(workspace.config, workspace.store)
         self._complaint: tuple[str | None, float] = None, 0
@@ -70,7 +72,12 @@ class Monitor:
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]
         fairness += [("policy_info", (policy.name, policy.version), 1) for policy in policies]
-        snapshot = Snapshot(now, time.monotonic() - started, fairness, [*health_samples(workspace)])
+        snapshot = Snapshot(
+            now,
+            time.monotonic() - started,
+            fairness,
+            [*health_samples(workspace, self._silences, now)],
+        )
         if store.database.backend.shared:
             store.leadership.publish(to_json(snapshot))
         return snapshot

@@ -32,7 +32,7 @@ class Lapsed:
         when = "at the window's end, " if is_delayed else ""
         when += f"{subject} {'had' if is_delayed else 'has'} had"
         if lapse.share is not None:
-            share = "under 1%" if lapse.share < 0.01 else f"{lapse.share:.0%}"
+            share = "under 1%" if lapse.share < 0.01 else f"about {lapse.share:.0%}"
             fall = f"{share} of its usual volume since {format_time(since)}"
             return f"{when} {fall} (check its feed, {_ACCEPT})"
         silence = f"{when} no decision since {format_time(math.ceil(since))}"
