@@ -59,6 +59,7 @@ class Answer(msgspec.Struct):
     accepted: int
     duplicates: int
     rejected: list[Refusal]
+    conflicts: int = 0
 
 
 class Endpoint:
@@ -437,6 +438,8 @@ class Client:
     def _settle(self, batch: list[bytes], answer: Answer | None, fault: str) -> None:
         if answer and answer.rejected:
             self._warn("rejected an event, or part of one", answer.rejected[0].reason)
+        if answer and answer.conflicts:
+            self._warn("may have lost an event", "it differs from one that has the same id")
         with self._changed:
             if self._closed:
                 self._unsent += batch if answer is None else []

@@ -80,7 +80,9 @@ def test_a_spreadsheet_without_ids_gives_what_ingest_gives(project, service, she
 
     for decision, counts in ((1, "1 accepted, 0 duplicates"), (0, "0 accepted, 1 duplicate")):
         sheet.write_text(f"ID,time,decision\n1,2026-01-02,{decision}\n")
-        assert f"{counts}, 0 rejected." in run(sheet, "--url", service.url).stdout
+        result = run(sheet, "--url", service.url)
+        assert f"{counts}, 0 rejected." in result.stdout
+        assert ("1 row differed" in result.stderr) == (decision == 0)
 
 
 def test_a_topic_gets_only_the_configured_columns(project, sheet, cluster):

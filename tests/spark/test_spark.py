@@ -19,7 +19,7 @@ from fairgauge.base.arrow import TEXT
 from fairgauge.spark import count, job, publish
 from fairgauge.spark.joining import to_shards
 from support import logs
-from support.project import NOW, decisions
+from support.project import DAY, NOW, decisions
 from support.servers import program
 
 JARS = Path(sys.prefix, "spark-kafka")
@@ -77,6 +77,25 @@ def test_its_counts_are_the_services(spark, project, kind):
         counts = count(*frames, config=project.config, model=f"spark {kind}")
         assert publish(counts, config=project.config, model=f"spark {kind}")["decisions"] == 240
     same(project, kind)
+
+
+def test_it_loses_what_the_service_loses_and_in_the_same_groups(spark, project):
+    both_ways(project)
+    first = {"time": NOW - 2 * DAY, "decision": "a", "sex": "f", "age": 30}
+    events = [first | {"id": name} for name in ("kept", "reused", "contradicted")]
+    events += [
+        first | {"id": "reused", "time": NOW - 3 * DAY, "sex": "m"},
+        first | {"id": "contradicted", "decision": "b"},
+        first | {"id": "garbled", "decision": "z", "sex": "x"},
+    ]
+    bare = [{"id": "bare", "time": NOW - 2 * DAY, "sex": "m", "label": None}]
+    project.send(*(event | {"model": "service classed"} for event in events + bare))
+    frames = (
+        spark.read.parquet(save(e, project.folder / f"{len(e)}.parquet")) for e in (events, bare)
+    )
+    arguments = {"config": project.config, "model": "spark classed"}
+    assert publish(count(*frames, **arguments), **arguments)["rejected"] == 4
+    same(project, "classed")
 
 
 def _apart(events, seed):

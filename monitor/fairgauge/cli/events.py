@@ -83,7 +83,8 @@ def ingest(
         fix = (
             "Each id should be in it once."
             if replace
-            else "If this file is the right one, load it again with --replace."
+            else "They may count as lost. If they are corrections, load the file again with "
+            "--replace. If they are other decisions, add the time's column to `fields.id`."
         )
         rows = plural(conflicts, "row")
         warn(f"WARNING: {rows} differed from one already stored under the same id. {fix}")

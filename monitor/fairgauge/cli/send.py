@@ -94,6 +94,11 @@ def send(
             sending.send_file(source, target, outcome)
     finally:
         _show(file, outcome, format_, to_topic=topic is not None)
+    if outcome.conflicts:
+        warn(
+            f"WARNING: {plural(outcome.conflicts, 'row')} differed from one already stored under "
+            "the same id, and may count as lost. Each decision needs an id of its own."
+        )
     if not outcome.counts["accepted"] + outcome.counts["duplicates"]:
         why = "every row was rejected" if outcome.counts["rejected"] else "there are no rows"
         raise InputError(f"{file}: {why}")

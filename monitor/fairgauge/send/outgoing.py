@@ -55,6 +55,7 @@ class Outcome:
 
     def __init__(self) -> None:
         self.counts = Counter(accepted=0, duplicates=0, rejected=0, parts_rejected=0)
+        self.conflicts = 0
         self._problems: dict[str, Problem] = {}
 
     @property

@@ -45,6 +45,7 @@ class HttpTarget:
         answer = read_answer(response)
         if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
+        outcome.conflicts += answer.conflicts
         rejected = len(rows) - answer.accepted - answer.duplicates
         reasons = {rows[each.index].line: each.reason for each in answer.rejected}
         outcome.counts.update(

@@ -137,17 +137,13 @@ def unnamed_groups(table: CountTable, row: int) -> str:
 
 
 def rejected(
-    rule: Rule,
     part: str,
     lost: int,
     sent: int,
     in_baseline: bool,
     whose: Mapping[str, str] | None = None,
-    *,
-    in_audit: bool = False,
 ) -> str:
     """`whose` is a group or a segment. Without it, the numbers are the whole model's."""
-    listed = "" if in_audit else "; see `fairgauge rejected`"
     what = "were rejected or lost"
     if part != "decision":
         kind, _, name = part.partition(".")
@@ -156,15 +152,18 @@ def rejected(
     among = f"the model's {sent:,} decisions"
     if whose:
         among = f"the {sent:,} decisions of {name_group(whose)}"
-    return (
-        f"{lost:,} of {among}{_when(in_baseline)} {what} "
-        f"(max_rejected_share is {float(rule.max_rejected_share):g}{listed})"
-    )
+    return f"{lost:,} of {among}{_when(in_baseline)} {what}"
 
 
-def causes_of_loss(numbers: Mapping[Cause, int]) -> str:
-    """To follow `rejected`: the losses that the list of rejections does not explain."""
-    return "".join(f"; {n:,} {_CAUSES[cause]}" for cause, n in numbers.items() if n)
+def limit_on_losses(rule: Rule, are_listed: bool) -> str:
+    """To follow `rejected`."""
+    listed = "; see `fairgauge rejected`" if are_listed else ""
+    return f" (max_rejected_share is {float(rule.max_rejected_share):g}{listed})"
+
+
+def causes_of_loss(numbers: Mapping[Cause, int], scope: str) -> str:
+    """To follow `limit_on_losses`: the losses that the list of rejections does not explain."""
+    return "".join(f"; {scope}{n:,} {_CAUSES[cause]}" for cause, n in numbers.items() if n)
 
 
 def _when(in_baseline: bool) -> str:

@@ -40,7 +40,10 @@ _EVENTS_BODY = {"required": True, "content": {"application/json": {"schema": _EV
 _MODEL = {"name": "model", "in": "query", "schema": {"type": "string"}}
 _REASON = _MODEL | {"name": "reason"}
 _REPLACE = {"name": "replace", "in": "query", "schema": {"type": "boolean"}}
-_CONFLICT = "some events differ from those stored under their ids; ?replace=true replaces those"
+_CONFLICT = (
+    "some events differ from those stored under their ids, and may count as lost; ?replace=true "
+    "replaces those, but if they are other decisions, they need ids of their own"
+)
 
 
 class _Named(msgspec.Struct):

@@ -1,6 +1,6 @@
 """Is it complete? The guards on what was sent and is not in the comparison."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 import numpy as np
@@ -57,31 +57,50 @@ def _sent(part: str, counted: Ints, lost: Ints) -> Ints:
     return counted + lost if part == "decision" else np.maximum(counted, lost)
 
 
+class _ModelLosses:
+    """By time: all of a model's decisions that lost one part, in the window or in the baseline."""
+
+    def __init__(self, seen: Inspection, part: str, period: int) -> None:
+        self._seen, self.part, self.period = seen, part, period
+        signs, periods = seen.counts.signs, seen.table.periods
+        edges = periods.starts[:, period], periods.ends[:, period]
+        decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
+        self.lost = sum_series(signs.lost[part], *edges)
+        self.sent = _sent(part, sum_series(decisions, *edges), self.lost)
+        causes = signs.loss_breakdown.by_cause.get(part, {})
+        self._by_cause = {cause: sum_series(series, *edges) for cause, series in causes.items()}
+
+    def reason(self, time: int, _segment: int = 0) -> str:
+        numbers = self.lost[time], self.sent[time]
+        return reasons.rejected(self.part, *numbers, bool(self.period)) + self._advice(time)
+
+    def reason_of(self, whose: dict[str, str], lost: int, sent: int, time: int) -> str:
+        """For a group or a segment. Where the model's own reason comes first, it has the advice."""
+        what = reasons.rejected(self.part, lost, sent, bool(self.period), whose)
+        if too_many(self._seen.rule, self.lost[time, None], self.sent[time, None]).item():
+            return what
+        return what + self._advice(time, "in the whole model, ")
+
+    def _advice(self, time: int, scope: str = "") -> str:
+        by_cause = {cause: numbers.item(time) for cause, numbers in self._by_cause.items()}
+        unlisted = sum(n for cause, n in by_cause.items() if cause != "refused")
+        are_listed = not self._seen.is_audit and unlisted < self.lost[time]
+        limit = reasons.limit_on_losses(self._seen.rule, are_listed)
+        return limit + reasons.causes_of_loss(by_cause, scope)
+
+
+def _model_losses(seen: Inspection, parts: Collection[str]) -> list[_ModelLosses]:
+    """For those of some parts that the rule reads."""
+    read = [part for part in _parts_read(seen) if part in parts] if parts else []
+    return [_ModelLosses(seen, part, period) for part in read for period in _periods(seen.rule)]
+
+
 def lost_in_model(
     seen: Inspection, is_too_many: Callable[[Rule, Ints, Ints], Bools] = too_many
 ) -> Iterator[Trip]:
     """All of the model's losses, whether or not it is known whose they were."""
-    rule, table, signs = seen.rule, seen.table, seen.counts.signs
-    if not signs.lost or not (parts := [p for p in _parts_read(seen) if p in signs.lost]):
-        return
-    decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
-
-    def trip(part: str, period: int) -> Trip:
-        edges = table.periods.starts[:, period], table.periods.ends[:, period]
-        lost = sum_series(signs.lost[part], *edges)
-        sent = _sent(part, sum_series(decisions, *edges), lost)
-        causes = signs.loss_breakdown.by_cause.get(part, {})
-        by_cause = {cause: sum_series(series, *edges) for cause, series in causes.items()}
-
-        def reason(time: int, _: int) -> str:
-            what = reasons.rejected(
-                rule, part, lost[time], sent[time], bool(period), in_audit=seen.is_audit
-            )
-            return what + reasons.causes_of_loss({c: n[time] for c, n in by_cause.items()})
-
-        return Trip(is_too_many(rule, lost, sent)[:, None], reason)
-
-    yield from (trip(part, period) for part in parts for period in _periods(rule))
+    for losses in _model_losses(seen, seen.counts.signs.lost):
+        yield Trip(is_too_many(seen.rule, losses.lost, losses.sent)[:, None], losses.reason)
 
 
 def rejected_share(seen: Inspection) -> Iterator[Trip]:
@@ -91,30 +110,29 @@ def rejected_share(seen: Inspection) -> Iterator[Trip]:
 
 def lost_in_groups(seen: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
     """The losses whose segment or group could be read. A small one's hide in the model's share."""
-    rule, losses = seen.rule, seen.counts.signs.loss_breakdown
-    if not losses.by_cell or not (parts := [p for p in _parts_read(seen) if p in losses.by_cell]):
+    breakdown = seen.counts.signs.loss_breakdown
+    if not (of_model := _model_losses(seen, breakdown.by_cell)):
         return
-    lost_table = LostTable(losses, rule, seen.model, seen.table)
-    for part in parts if lost_table.subjects else ():
-        for period in _periods(rule):
-            by_subject = lost_table.by_subject(part, period)
-            yield from _thinned(seen, part, period, lost_table.by_column(by_subject))
-            if part == "decision" and period == 0:
-                yield from _wholly_lost(seen, lost_table, by_subject)
+    lost_table = LostTable(breakdown, seen.rule, seen.model, seen.table)
+    for losses in of_model if lost_table.subjects else ():
+        by_subject = lost_table.by_subject(losses.part, losses.period)
+        yield from _thinned(seen, losses, lost_table.by_column(by_subject))
+        if (losses.part, losses.period) == ("decision", 0):
+            yield from _wholly_lost(seen, losses, lost_table, by_subject)
 
 
-def _thinned(seen: Inspection, part: str, period: int, lost: Ints) -> Iterator[Trip | GroupTrip]:
+def _thinned(seen: Inspection, of_model: _ModelLosses, lost: Ints) -> Iterator[Trip | GroupTrip]:
     """The segments and groups that lost too much. `lost` is by row and column."""
     rule, table = seen.rule, seen.table
-    sent = _sent(part, table.people[:, period], lost)
+    sent = _sent(of_model.part, table.people[:, of_model.period], lost)
     many = too_many(rule, lost, sent)
 
     def reason(row: int, column: int) -> str:
-        segment = dict(zip(rule.each, table.segments[row % len(table.segments)], strict=True))
+        time, index = divmod(row, len(table.segments))
+        segment = dict(zip(rule.each, table.segments[index], strict=True))
         whose = table.group(column) | segment
         whose |= {name: " or ".join(values) for name, values in rule.where.items()}
-        numbers = lost.item(row, column), sent.item(row, column)
-        return reasons.rejected(rule, part, *numbers, bool(period), whose, in_audit=seen.is_audit)
+        return of_model.reason_of(whose, lost.item(row, column), sent.item(row, column), time)
 
     def segment_reason(time: int, segment: int) -> str:
         return reason(table.row(time, segment), len(table.groups))
@@ -130,7 +148,9 @@ def _could_be_judged(rule: Rule, size: Ints, everyone: Ints) -> Bools:
     return (size >= max(1, rule.min_group_size)) & ~is_minor
 
 
-def _wholly_lost(seen: Inspection, lost_table: LostTable, lost: Ints) -> Iterator[Absence]:
+def _wholly_lost(
+    seen: Inspection, of_model: _ModelLosses, lost_table: LostTable, lost: Ints
+) -> Iterator[Absence]:
     """The groups of which the window holds nobody. `lost` is by time and subject."""
     rule, table = seen.rule, seen.table
     enough = min(LEAST_REJECTED, max(1, rule.min_group_size))
@@ -139,9 +159,7 @@ def _wholly_lost(seen: Inspection, lost_table: LostTable, lost: Ints) -> Iterato
 
     def reason(subject: int, whose: dict[str, str], time: int) -> str:
         number = lost.item(time, subject)
-        return reasons.rejected(
-            rule, "decision", number, number, False, whose, in_audit=seen.is_audit
-        )
+        return of_model.reason_of(whose, number, number, time)
 
     largest_first = np.argsort(-(lost * gone).max(axis=0), kind="stable")
     for subject in largest_first[:_MOST_ABSENCES].tolist():
