@@ -163,7 +163,7 @@ def ingest(project, frame, *options, name="log.csv"):
     ],
 )
 def test_other_dates_in_digits_are_asked_about(project, times, date_format, name):
-    rows = {"time": times, "decision": 1}
+    rows = {"time": [*times, 7], "decision": 1}
     assert date_format in ingest(project, rows, name=name).err
     assert ingest(project, rows, "--date-format", date_format, name=name).status == 0
     buckets = project.store.counts.by_bucket("hiring", [ALL_TIME]).buckets.tolist()
@@ -233,3 +233,19 @@ def test_counts_made_under_other_codes_or_ranks_have_another_digest():
     ]
     models = [Model.model_validate({"values": ["fee"], "rank": {}} | keys) for keys in settings]
     assert len({*map(definition_digest, models)}) == 4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_cell_makes_the_survey_of_a_column_fail(seed):
+    random = np.random.default_rng(seed)
+    pieces = [*"0159.,-+e% $\u00b2\u0663", "1" * 12, "9" * 400, "inf"]
+    for _ in range(40):
+        cells = ["".join(random.choice(pieces, random.integers(1, 5))) for _ in range(3)]
+        frame = pd.DataFrame({"g": "a", "decision": 1, "cell": [*cells, float("inf"), 5]})
+        for options in ({"value": "cell"}, {"time": "cell"}):
+            try:
+                result = fairgauge.audit(frame, "g", **options, charts=False)
+            except fairgauge.InputError as error:
+                assert "column cell" in str(error)
+            else:
+                assert not result.complete

@@ -11,11 +11,13 @@ from pydantic import ValidationError
 
 from fairgauge.auditing.champion import make_gate, refuse_unbreakable_gate, with_champion
 from fairgauge.auditing.columns import number_columns, refuse_other_columns
-from fairgauge.auditing.count_checks import check_recorded_groups, refuse_continuous_controls
-from fairgauge.auditing.counting import as_spelt_in, count_table
+from fairgauge.auditing.controls import controls_of, refuse_continuous_controls
+from fairgauge.auditing.counting import count_table
 from fairgauge.auditing.cuts import parse_cuts
 from fairgauge.auditing.kinds import refuse_misfits, with_options, with_probabilities
-from fairgauge.auditing.plan import AuditOptions, Control, Plan, make_plan
+from fairgauge.auditing.learning import plan_to_learn, teach
+from fairgauge.auditing.plan import AuditOptions, make_plan
+from fairgauge.auditing.recorded_groups import check_recorded_groups
 from fairgauge.auditing.unused_options import (
     refuse_beside_gate,
     refuse_beside_policy,
@@ -27,9 +29,6 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.documents import explain
 from fairgauge.config.model import Model
-from fairgauge.counts.cells import GroupKey
-from fairgauge.counts.events import value_part
-from fairgauge.policy.spec.rules import Rule
 from fairgauge.read.documents import load_config, policies_for_a_file
 from fairgauge.read.tables.arguments import AnyPath, OneOrMany, many, read_groupings
 from fairgauge.read.tables.coding import Coding
@@ -185,7 +184,7 @@ def audit(
         or any(r.reads_scores(definition) for r in judged),
         per=None if per is None else str(per),
         subject=None if subject is None else str(subject),
-        controls=_controls(controls, judged, definition),
+        controls=controls_of(controls, judged, definition),
         judges_auc=any(rule.metric == "auc" for rule in judged),
         ignores_recorded_groups=recorded_groups == "ignore",
         # With a labelled file, the audited one need not have the column of labels at all.
@@ -195,7 +194,7 @@ def audit(
         plan = make_plan(data, options, _scratch(scratches), notices)
         plans = [plan]
         if estimate_labels is not None:
-            plans.append(_plan_to_learn(estimate_labels, options, _scratch(scratches)))
+            plans.append(plan_to_learn(estimate_labels, options, _scratch(scratches)))
         listed = listed or [[name] for name in plan.attributes if name not in controls]
         groupings = [*dict.fromkeys(tuple(sorted(set(by))) for by in listed)]
         band = _band(reference or "largest", {"min_ratio": 0.8, **settings}, groupings)
@@ -210,15 +209,16 @@ def audit(
     refuse_unused_codings(options.coding, [*runs, *learning])
     if learning:
         for run in runs:
-            _teach(run, learning, notices)
+            teach(run, learning, notices)
     if model is not None and len(runs) == 1:
         runs[0].model = model
     elif model is not None and rules is None and config is None:
         raise InputError("--model has no effect on several models without --rules or --config")
     for run in runs:
         refuse_misfits(judged, run.model, run.definition)
-        for by, within in _controlled(groupings, controls, judged, probable):
-            refuse_continuous_controls(run, within, by)
+        refuse_continuous_controls(run, controls, groupings)
+        for rule in judged:
+            refuse_continuous_controls(run, rule.control_for, rule.groupings)
         is_chosen = recorded_groups is not None or not probability
         run.notices += check_recorded_groups(run, is_chosen)
         notices += [notice for notice in run.notices if notice not in notices]
@@ -245,24 +245,6 @@ def _scratch(files: ExitStack) -> IO[bytes]:
     return files.enter_context(tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY))
 
 
-def _controls(names: Sequence[str], rules: Sequence[Rule], model: Model) -> list[Control]:
-    """Those of `--control-for` and of the rules. A rule on a value is of the rows that have it."""
-    controls = [Control(name, "decision", {}) for name in names]
-    for rule in rules:
-        part = value_part(rule.of) if rule.of and rule.of in model.values else "decision"
-        controls += [Control(name, part, rule.where) for name in rule.control_for]
-    return controls
-
-
-def _controlled(
-    groupings: Sequence[GroupKey], names: Sequence[str], rules: Sequence[Rule], probable: str | None
-) -> Iterator[tuple[Sequence[GroupKey], Sequence[str]]]:
-    """Each set of groupings that is compared within some controls, with those controls."""
-    for by, within in ((groupings, names), *((r.groupings, r.control_for) for r in rules)):
-        if within:
-            yield [each for each in by if probable not in each], within
-
-
 def _refuse_if_empty(runs: Sequence[CountedRun], path: Path) -> None:
     if not any(len(run.counts.buckets) for run in runs):
         rejected = (reason for run in runs for reason in run.ledger.by_reason("rejected"))
@@ -270,30 +252,6 @@ def _refuse_if_empty(runs: Sequence[CountedRun], path: Path) -> None:
         whys = [f"every row was rejected: {reason}" for reason in rejected]
         whys += [f"every row was left out: {reason}" for reason in left_out]
         raise InputError(f"{path}: {next(iter(whys), 'there are no rows')}")
-
-
-def _plan_to_learn(data: Any, options: AuditOptions, scratch: IO[bytes]) -> Plan:
-    """For the labelled file of `--estimate-labels`, which is read as the audited one is."""
-    options = replace(options, keep_scores=False, judges_auc=False, needs_label=True, controls=())
-    plan = make_plan(data, options, scratch, [])
-    lacks = f"--estimate-labels: {plan.table.path} has no"
-    if plan.label is None:
-        raise InputError(f"{lacks} labels; name their column with --label")
-    if options.model.classes or any(run.rank or not run.score for run in plan.runs):
-        raise InputError(f"{lacks} scores for a yes or a no; name their column with --score")
-    return plan
-
-
-def _teach(run: CountedRun, learning: Sequence[CountedRun], notices: list[str]) -> None:
-    learnt = next((each for each in learning if each.model == run.model), None)
-    if learnt is None:
-        raise InputError(f"--estimate-labels: that file has no decisions of {quote(run.model)}")
-    run.learning, run.learning_ledger = as_spelt_in(learnt.counts, run.counts), learnt.ledger
-    notices.append(
-        f"Error rates are estimates, from what the scores of {run.model} meant in "
-        f"{learnt.ledger.counted:,} of the labelled file's {learnt.ledger.in_file:,} rows. "
-        "They are wrong if that has changed."
-    )
 
 
 def _doubtful_groups(runs: Sequence[CountedRun]) -> Iterator[str]:

@@ -106,7 +106,7 @@ def audit(
     if chart_format and not charts:
         raise InputError("--chart-format goes with --charts")
     if shown in _WITHOUT_VERDICTS and not (failing or charts):
-        for_verdicts = {
+        for_verdicts: dict[str, Any] = {
             "--control-for": control_for,
             "--champion": champion,
             "--value": value,

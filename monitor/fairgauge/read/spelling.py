@@ -6,6 +6,7 @@ its values first and then asked to settle.
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -19,6 +20,7 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import spell
 from fairgauge.base.times import is_compact_time
 from fairgauge.read.columns import STANDARD_NUMBER
+from fairgauge.read.missing import as_number
 from fairgauge.read.values import is_nothing
 
 Rewrite = Callable[[str | float], object]
@@ -74,7 +76,9 @@ class Dates:
     def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
         """Those that need not be seen as texts, with NaN in the column's other rows."""
         if len(self._digit_times) < _DIGIT_TIMES_TRIED:
-            for row in np.flatnonzero(numbers > 0)[:_DIGIT_TIMES_TRIED].tolist():
+            for row in np.flatnonzero((numbers > 0) & np.isfinite(numbers))[
+                :_DIGIT_TIMES_TRIED
+            ].tolist():
                 self._digit_times.setdefault(f"{numbers[row]:.0f}", where(row))
 
     def see(self, text: str, where: Callable[[], str]) -> None:
@@ -94,7 +98,8 @@ class Dates:
         if self._format is not None:
             day_first = self._format.find("%d") < self._format.find("%m")
         elif formats := _digit_formats(self._digit_times):
-            text, where = next(iter(self._digit_times.items()))
+            text = next(iter(formats.values()))
+            where = self._digit_times[text]
             raise InputError(
                 f"{quote(text)} ({where}) looks like a date in digits, and not like an epoch time; "
                 f"give the format with --date-format, such as {' or '.join(formats)}"
@@ -143,21 +148,20 @@ def _in_format(text: str, date_format: str) -> datetime | None:
         return None
 
 
-def _digit_formats(texts: Collection[str]) -> list[str]:
-    """The formats that fit all these times, if `parse_time` would put them in unlikely years."""
+def _digit_formats(texts: Collection[str]) -> dict[str, str]:
+    """The formats that fit most of these times, which `parse_time` would put in unlikely years.
 
-    if not texts or any(int(text) in _LIKELY_EPOCH_SECONDS for text in texts):
-        return []
-    if all(map(is_compact_time, texts)):
-        return []
-    width = max(map(len, texts))
-    width += width % 2  # As a number, a time has lost the 0 of a day such as 01.
-    formats = []
-    for date_format in _DIGIT_FORMATS.get(width, ()):
-        times = (_in_format(text.zfill(width), date_format) for text in texts)
-        if all(time is not None and time.year in _LIKELY_YEARS for time in times):
-            formats.append(date_format)
-    return formats
+    Each comes with an example.
+    """
+    doubtful = [t for t in texts if int(t) not in _LIKELY_EPOCH_SECONDS and not is_compact_time(t)]
+    fitting: defaultdict[str, list[str]] = defaultdict(list)
+    for text in doubtful:
+        width = len(text) + len(text) % 2  # As a number, a time has lost the 0 of a day such as 01.
+        for date_format in _DIGIT_FORMATS.get(width, ()):
+            time = _in_format(text.zfill(width), date_format)
+            if time is not None and time.year in _LIKELY_YEARS:
+                fitting[date_format].append(text)
+    return {form: found[0] for form, found in fitting.items() if 2 * len(found) > len(texts)}
 
 
 def _zone(name: str | None, offset: int | None) -> int:
@@ -207,7 +211,7 @@ class Numbers:
         if currency and currency[0] not in self._currencies:
             self._currencies[currency[0]] = example()
         # In doubt the mark is taken for a decimal one, which gives the smaller size.
-        size = abs(float(str(_rewrite_number(text, "," if "," in digits else "."))))
+        size = abs(as_number(_rewrite_number(text, "," if "," in digits else ".")) or 0.0)
         if bare.endswith("%"):
             if size > self._largest_percentage.size:
                 self._largest_percentage = _Example(size, example())

@@ -1,28 +1,39 @@
-"""Asks about what only an audit's counts show: controls that are numbers, and guessed groups."""
+"""The attributes within whose values an audit compares groups."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from fairgauge.auditing.accounting import sizes_by_cell
+from fairgauge.auditing.plan import Control
 from fairgauge.base.errors import InputError, quote
-from fairgauge.base.groups import OVERFLOW, fold, is_known
+from fairgauge.base.groups import OVERFLOW, is_known
+from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.probabilities import LIKELIEST
+from fairgauge.counts.events import value_part
 from fairgauge.policy.evaluate.strata import LEAST_COMPARED
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.counted import CountedRun
 
 _NUMBER = re.compile(r"[-+$€£ ]*[\d., ]*\d([eE][-+]?\d+)?[%$€£ ]*")
 _FEW_VALUES = 20
 _MOST_FRACTIONS = 50
-_LEAST_TO_TELL_A_GUESS = 30
+
+
+def controls_of(names: Sequence[str], rules: Sequence[Rule], model: Model) -> list[Control]:
+    """Those of `--control-for` and of the rules. A rule on a value is of the rows that have it."""
+    controls = [Control(name, "decision", {}) for name in names]
+    for rule in rules:
+        part = value_part(rule.of) if rule.of and rule.of in model.values else "decision"
+        controls += [Control(name, part, rule.where) for name in rule.control_for]
+    return controls
 
 
 def refuse_continuous_controls(
     run: CountedRun, controls: Sequence[str], groupings: Sequence[GroupKey]
 ) -> None:
     """Each value of a control is a stratum, so a measurement leaves most people without a match."""
+    recorded = [by for by in groupings if run.definition.probable_attribute not in by]
     numeric = {}
     for name in controls:
         values = [value for (value,) in run.counts.by_group([name])[0]]
@@ -37,7 +48,7 @@ def refuse_continuous_controls(
             if OVERFLOW in values or fractions > _MOST_FRACTIONS:
                 raise _needs_bins(name, numbers)
     if numeric and any(
-        _matched_share(run.counts, by, controls) < LEAST_COMPARED for by in groupings
+        _matched_share(run.counts, by, controls) < LEAST_COMPARED for by in recorded
     ):
         raise _needs_bins(*max(numeric.items(), key=lambda item: len(item[1])))
 
@@ -66,36 +77,3 @@ def _matched_share(counts: Counts, by: GroupKey, controls: Sequence[str]) -> flo
     ((largest, its_size),) = by_group.most_common(1)
     matched = sum(size for (_, stratum), size in sizes.items() if (largest, stratum) in sizes)
     return (matched - its_size) / (by_group.total() - its_size)
-
-
-def check_recorded_groups(run: CountedRun, is_chosen: bool) -> Iterator[str]:
-    """A notice of how many rows have each kind of group. It asks about a doubtful column."""
-    if (name := run.definition.probable_attribute) is None:
-        return
-    groups = [fold(group) for group in run.definition.probability_paths]
-    recorded = estimated = neither = replaced = like_likeliest = 0
-    for cell, size in sizes_by_cell(run.counts).items():
-        values = dict(cell)
-        if name in values:
-            recorded += size
-            if LIKELIEST in values:
-                replaced += size
-                if fold(values[name]) == groups[int(values[LIKELIEST])]:
-                    like_likeliest += size
-        elif LIKELIEST in values:
-            estimated += size
-        else:
-            neither += size
-    is_a_guess = like_likeliest == replaced >= _LEAST_TO_TELL_A_GUESS
-    if replaced and (is_a_guess or not estimated) and not is_chosen:
-        which = f"{replaced:,} of the {replaced + estimated:,} rows"
-        hint = " It is always the likeliest group, as a guess would be." if is_a_guess else ""
-        raise InputError(
-            f"the column of {name} would replace the probabilities in {which} that have them."
-            f"{hint} If it is what people said themselves, add --recorded-groups use. "
-            "To go by the probabilities alone, add --recorded-groups ignore"
-        )
-    yield (
-        f"{name} is by probability in {estimated:,} rows, recorded in {recorded:,}, "
-        f"and not known in {neither:,}."
-    )
