@@ -133,12 +133,13 @@ def test_the_summary_chart_is_not_green_over_groups_that_were_not_judged():
 
 
 def test_an_audit_s_headline_says_what_was_not_judged_or_read(tmp_path, look):
-    lines = ["F,1", "F,0", "M,1", "M,0"] * 30 + ["X,0"] + ["F,"] * 9
+    lines = ["F,1", "F,0", "M,1", "M,0"] * 30 + ["X,0", "X,"]
     source, page = tmp_path / "log.csv", tmp_path / "audit.html"
     source.write_text("\n".join(["sex,decision", *lines]))
     headline = (
+        "The audit is incomplete. "
         "Only 2 of 3 checks could be judged. None of those found a breach. "
-        "9 of 130 rows could not be read, and are not counted."
+        "1 of 122 rows could not be read, and are not counted."
     )
     assert headline in " ".join(run("audit", source, "-a", "sex").out.split())
     run("audit", source, "-a", "sex", "-o", page)
