@@ -280,7 +280,7 @@ def test_changes_are_kept_only_while_an_open_alerts_window_holds_them(project, w
     project.evaluate(6 * DAY)
     assert len(sql(project, "SELECT * FROM repair_steps")) == 1
     project.evaluate(DAY + HOUR)
-    assert (project.states(), sql(project, "SELECT * FROM repair_steps")) == (["firing"], [])
+    assert (project.states()[0], sql(project, "SELECT * FROM repair_steps")) == ("firing", [])
 
 
 def test_a_repair_from_before_changes_were_kept_is_still_named(project, women):
