@@ -25,7 +25,7 @@ def test_the_status_page_says_who_is_outside_since_when_and_how_surely(
         assert expected in text
     tab.click("text=Trends, alerts and the feed")
     text = look(tab.url, f"model-{groups}")
-    for expected in ("Label coverage", "Events accepted", "hiring-fairness 2026.2"):
+    for expected in ("Label coverage", "What became of every row", "hiring-fairness 2026.2"):
         assert expected in text
     assert groups == 48 or "(on-call): Traced to a <b>new</b> CV parser." in text
     assert groups == 2 or "<script>alert(1)</script>" in tab.text_content("main")

@@ -26,6 +26,7 @@ def status(
     from fairgauge.report.differences import differences, lines_to_add
     from fairgauge.report.disadvantages import disadvantages_by_model
     from fairgauge.service.standing import caveats
+    from fairgauge.workspace.accounts import accounts_in_words
 
     failing = failing_statuses(fail_on, fail_on_breach)
     with open_workspace(config) as workspace:
@@ -49,7 +50,7 @@ def status(
         advice = lines_to_add(undirected, models)
         print_gaps(disadvantages_by_model(verdicts, models), undirected, advice)
         print_verdicts(verdicts)
-        for note in (*notes, *answer["notices"]):
+        for note in (*notes, *answer["notices"], *accounts_in_words(answer)):
             say(note)
         if not verdicts:
             say("No policy is in force at this time. See `rules` and `effective_from`.")

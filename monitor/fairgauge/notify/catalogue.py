@@ -61,6 +61,13 @@ CATALOGUE = {
         "Events by result: accepted, duplicate or rejected. Rejected events have no model.",
         "counter",
     ),
+    "ledger_rows": Series(
+        ("model", "entry"), "Rows so far: arrived, which is counted + repeats + waiting + lost."
+    ),
+    "unconfigured_rows": Series(("model",), "Rows that named a model which is not configured."),
+    "denied_requests_total": Series(
+        ("needs",), "Requests with no token that may read, write or act.", "counter"
+    ),
     "rejected_parts_total": Series(
         (), "Events that were kept without an unreadable label, score or attribute.", "counter"
     ),

@@ -14,7 +14,7 @@ class Denials:
     def __init__(self) -> None:
         self.counts = Counter[str]()
         """By the right that they needed, since this process read its configuration."""
-        self.last_write_at: float | None = None
+        self.last_write_at = 0.0
         self._log_again_at: dict[str, float] = {}
 
     def add(self, needed: str, has_token: bool, peer: str) -> None:

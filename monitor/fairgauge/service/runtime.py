@@ -6,8 +6,10 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
+from typing import get_args
 
 from fairgauge.base.errors import InputError, StoreError
+from fairgauge.config.service import Right
 from fairgauge.kafka.reader import KafkaReader
 from fairgauge.notify.delivery import Delivery
 from fairgauge.notify.gauges import Sample, exposition, of_models
@@ -142,6 +144,8 @@ class Runtime:
         yield "leader", (), self.workspace.store.leadership.leads
         yield "rules_reload_success", (), self.workspace.active_policies.error is None
         yield "config_reload_success", (), self.config_error is None
+        for right in get_args(Right):
+            yield "denied_requests_total", (right,), self.denials.counts[right]
         if snapshot := self.snapshot:
             yield from snapshot.health
             yield "last_evaluation_timestamp_seconds", (), snapshot.at

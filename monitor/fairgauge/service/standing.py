@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import OVERFLOW, is_known
+from fairgauge.base.groups import UNKNOWN as UNKNOWN_GROUP
 from fairgauge.base.times import Period
-from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH, OK, UNKNOWN, WATCH
@@ -85,13 +86,16 @@ class Listing:
         worst = map(distance, self.worst(1, BREACH, WATCH))
         return status if self.rule.limits else len(WORST_FIRST), -max(worst, default=0)
 
-    def unknown(self) -> Iterator[tuple[GroupKey, int, int]]:
-        """For each grouping: the window's decisions in no known group, and in all."""
+    def unknown(self) -> Iterator[tuple[str, int, int]]:
+        """(unknown) and (overflow) in each grouping: its name, its decisions, and everyone's."""
         for table in (assessment.table for assessment in self._ranking.assessments):
-            people = table.people[:, 0]
-            total, known = int(people[:, -1].sum()), int((people @ table.known).sum())
-            if table.by and known < total:
-                yield table.by, total - known, total
+            people = table.people[:, 0].sum(axis=0).tolist()
+            sizes = Counter[str]()
+            for group, size in zip(table.groups, people[:-1], strict=True):
+                if size and not is_known(group):
+                    sizes[OVERFLOW if OVERFLOW in group else UNKNOWN_GROUP] += size
+            for name, size in sizes.items():
+                yield f"{' or '.join(table.by)} {name}", size, people[-1]
 
     def outside(self) -> set[AlertKey]:
         """The keys that alerts would have for the groups that are past a limit."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
@@ -33,6 +33,7 @@ from fairgauge.read.documents import load_config, store_location
 from fairgauge.read.values import read_id
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
+from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
 from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
 from fairgauge.workspace.record import new_repair
@@ -41,7 +42,7 @@ _MANY_TIMES = 3
 _NEED_A_RESTART = ("listen", "store", "tls")
 
 
-class StatusRecord(TypedDict):
+class StatusRecord(AccountsRecord):
     at: str
     hindsight: bool
     hindsight_notes: list[str]
@@ -129,7 +130,9 @@ class Workspace:
                 else:
                     counts = stored.by_bucket(name, wanted, families[name])
                 extent = min(start for start, _ in wanted), max(end for _, end in wanted)
-                signs = self.store.signs.read(name, extent, baselines[name], bool(model.unlabelled))
+                signs = self.store.signs.read(
+                    name, extent, baselines[name], bool(model.unlabelled), now
+                )
                 times = int(min(first, now)) - delays[name], int(last)
                 volumes = self.store.volumes.read(name, times, attributes[name], self._topics, now)
                 counts = replace(counts, signs=signs, volumes=volumes)
@@ -186,9 +189,15 @@ class Workspace:
         chosen = {name: models[name] for name in names}
         return [*hindsight_notes(self.store, policies, chosen, at)] if at < now else []
 
-    def notices(self, names: Iterable[str]) -> Iterator[str]:
-        """Settings that the stored decisions call for."""
+    def notices(self, names: Iterable[str], at: float) -> Iterator[str]:
+        """Settings that the stored decisions call for, or that they were not counted under."""
+        rules = [rule for policy in self.policies(at) for rule in policy.rules]
         for name in names:
+            model_rules = [rule for rule in rules if rule.models([name])]
+            if notice := old_settings_notice(
+                self.store, name, self.config.models[name], model_rules, at
+            ):
+                yield notice
             rescored = self.config.models[name].rescored_every
             if not rescored and (times := self.store.health.times_judged(name)) >= _MANY_TIMES:
                 yield (
@@ -216,7 +225,8 @@ class Workspace:
             "hindsight": at is not None,
             "hindsight_notes": self.hindsight_notes(names, time, now),
             "rules_error": self.active_policies.error_for(models),
-            "notices": [*self.notices(names)],
+            "notices": [*self.notices(names, time)],
+            **accounts(self.store, self.config, models, now),
             "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],
         }
 

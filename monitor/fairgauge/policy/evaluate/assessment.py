@@ -110,7 +110,8 @@ class Assessment:
             if not is_known(segment.values()):
                 verdicts += self._nobody(time, segment, [reasons.unnamed_segment(segment)])
             elif not groups:
-                verdicts += self._nobody(time, segment, [reasons.ONLY_UNKNOWN])
+                why = f"every decision is in {reasons.unnamed_groups(table, row)}"
+                verdicts += self._nobody(time, segment, [why])
             else:
                 verdicts += [v for group in groups for v in self.group_verdicts(time, index, group)]
         if verdicts:

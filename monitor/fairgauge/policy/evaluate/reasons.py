@@ -17,7 +17,6 @@ from fairgauge.policy.spec.rules import Rule
 
 NO_DECISIONS = "no decisions in the window"
 BASELINE_OPEN = "the window does not yet reach past the baseline"
-ONLY_UNKNOWN = f"every decision is in {UNKNOWN} or {OVERFLOW}"
 _CAUSES: dict[Cause, str] = {
     "reused": "came under the id of a decision at another time (if ids repeat, add the time to "
     "`fields.id`, retract the period and send it again)",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fairgauge.base.errors import NotFoundError, quote, suggest
-from fairgauge.base.times import HOUR, duration_in_words, format_optional_time
+from fairgauge.base.times import DAY, HOUR, duration_in_words, format_optional_time
 from fairgauge.policy.evaluate.records import AlertRecord
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.report.blocks import Block
@@ -15,6 +15,7 @@ from fairgauge.service.http.access import Caller
 from fairgauge.service.http.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
 from fairgauge.service.standing import Listing, Standing, evaluate_models, standing_of
+from fairgauge.workspace.accounts import accounts
 from fairgauge.workspace.history import provenance
 from fairgauge.workspace.usual_volume import allowed_silence_of
 
@@ -102,7 +103,12 @@ class StatusPage:
         if view.caller.models is None:  # A rejected event may be any team's.
             values["rejected_total"] = health.totals().get(("", "rejected"), 0)
             values["rejected"] = health.rejected(5)
-        values["warnings"] = [*self._warnings(view.caller), *self._workspace.notices(names)]
+        values["warnings"] = [*self._warnings(view.caller), *self._workspace.notices(names, now)]
+        # Names that are not configured are shown beside all the models, to those who see all.
+        shown = view.caller.models if view.model is None else names
+        values["accounts"] = accounts(
+            self._workspace.store, self._workspace.config, shown, time.time()
+        )
         if view.at is not None:
             values["hindsight"] = self._workspace.hindsight_notes(names, view.at, time.time())
         at = format_optional_time(view.at)
@@ -118,6 +124,13 @@ class StatusPage:
         if error := runtime.config_error:
             why = f"\n{error}" * (caller.models is None)
             yield f"The changed configuration is refused, and the last good one stays in use.{why}"
+        denials = runtime.denials
+        if caller.models is None and denials.last_write_at > time.time() - DAY:
+            yield (
+                f"Requests to send data have had no valid token: {denials.counts['write']:,}, the "
+                f"last at {format_moment(int(denials.last_write_at))}. What they held is in no "
+                "figure here. If a sender's token is out of date, renew it. See the log."
+            )
         if runtime.reader and not runtime.reader.state.connected:
             yield "Kafka is not being read. fairgauge keeps trying, and will catch up."
         for delivery in runtime.deliveries:
@@ -187,10 +200,7 @@ class StatusPage:
     def _feed(self, standing: Standing, caller: Caller) -> dict[str, int | str]:
         totals, name = self._workspace.store.health.totals(), standing.name
         feed: dict[str, int | str] = {
-            "Events accepted": totals.get((name, "accepted"), 0),
-            "Repeats": totals.get((name, "duplicate"), 0),
             "Repeated decisions that differed": totals.get((name, "conflict"), 0),
-            "Labels or attributes waiting for their decision": standing.feed.waiting,
             "Dropped because no decision came": totals.get((name, "unmatched"), 0),
         }
         if caller.models is None:

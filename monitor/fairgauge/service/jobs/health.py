@@ -17,7 +17,12 @@ def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) 
     yield "subject_records_total", (), totals.get(("", "subject"), 0)
     yield "kafka_caught_up_timestamp_seconds", (), workspace.caught_up_at()
     yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
+    for each in store.ledgers.unconfigured(config.models, now):
+        yield "unconfigured_rows", (each.model,), each.rows
+    ledgers = store.ledgers.by_model(now)
     for model in config.models:
+        for entry, rows in ledgers[model]._asdict().items():
+            yield "ledger_rows", (model, entry), rows
         for result in ("accepted", "duplicate"):
             yield "events_total", (model, result), totals.get((model, result), 0)
         yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)

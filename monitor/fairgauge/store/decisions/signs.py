@@ -1,6 +1,5 @@
 """Keeps when labels arrived, and reads that back with the other signs that the guards go by."""
 
-import math
 from collections.abc import Sequence
 
 from fairgauge.base.times import HOUR, YEAR, Period
@@ -38,12 +37,12 @@ class SignReader(Tables):
         period: Period,
         baselines: Sequence[Period],
         arrivals: bool,
-        now: float = math.inf,
+        now: float,
     ) -> Signs:
         """The losses of a period, the baselines' deleted buckets, and if asked label arrivals."""
         with self._database.read() as connection:
             stored = model_id(connection, model)
-            lost, breakdown = sum_losses(lost_sums(connection, stored, period, min(now, period[1])))
+            lost, breakdown = sum_losses(lost_sums(connection, stored, period, now))
             # Expiry leaves a bucket's own row, so that the bucket stays sealed.
             deleted = {
                 (bucket, 1)
