@@ -140,7 +140,7 @@ class _Drops:
     """
 
     def __init__(self, defaults: Mapping[str, object]) -> None:
-        self._defaults = defaults
+        self._defaults = {key: str(value) for key, value in defaults.items()}
         self._open: dict[bytes, tuple[dict[str, Any], dict[str, Any]]] = {}
         self._unanswered: list[bytes] = []
 
@@ -150,7 +150,7 @@ class _Drops:
     def add(self, line: bytes | None, reason: str) -> None:
         """Events of one model, hour and set of attributes share a report, while there is room."""
         try:
-            event = msgspec.json.decode(line, type=dict[str, Any]) if line else {**self._defaults}
+            event: dict[str, Any] = msgspec.json.decode(line) if line else {**self._defaults}
         except (msgspec.MsgspecError, RecursionError):
             event = {**self._defaults}
         part = "label" if "label" in event and event.keys() <= _LABEL_KEYS else "decision"

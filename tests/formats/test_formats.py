@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from fairgauge.base.times import ALL_TIME
+from fairgauge.counts.ledger import Ledger
 from fairgauge.report.bundle import verify_bundle
 from fairgauge.report.pages import period_page
 from fairgauge.store.backends.copying import copy_store
@@ -70,6 +72,17 @@ def test_a_store_of_every_format_keeps_every_row(project, version):
     for table, rows in stored.items():
         assert len(migrated[table]) == len(rows)
         assert [new[: len(old)] for new, old in zip(migrated[table], rows, strict=True)] == rows
+
+
+@pytest.mark.each_store
+def test_a_store_of_format_3_opens_its_ledgers_and_keeps_its_losses(project):
+    restore(project, 3)
+    with Workspace(project.config) as workspace:
+        ledgers = workspace.store.ledgers.by_model(NOW)
+        lost = workspace.store.signs.read("warehouse", ALL_TIME, [], False, NOW).lost
+    assert ledgers["hiring"] == Ledger(58, counted=56, waiting=1, lost=1)
+    assert ledgers["warehouse"] == Ledger(41, counted=40, lost=1)
+    assert lost["decision"][:, 1].tolist() == [1]
 
 
 @pytest.mark.each_store

@@ -144,3 +144,23 @@ def test_the_rows_that_send_holds_back_are_lost_once_and_at_their_neighbours_tim
     assert routes.ledger("hiring") == Ledger(400, counted=150, repeats=200, lost=50)
     then = routes.http.get("/v1/status", params={"at": events[1]["time"]}).json()
     assert "25 of the 100 decisions of sex F" in then["verdicts"][0]["reason"]
+
+
+@pytest.mark.each_store
+def test_whatever_stands_in_a_body_of_counts_or_a_report_gets_an_answer(routes):
+    odd = [None, True, -1, 1e300, 10**30, "", "\0", "\ud800", "x" * 300, [], [[]], {}, {"\0": [1]}]
+    (body,) = as_counts("hiring", fair(2))
+    bucket, row = body["buckets"][0], body["buckets"][0]["rows"][0]
+    for value in odd:
+        rows = [row | {key: value} for key in row] + [row | {"attributes": {"sex": value}}]
+        buckets = [bucket | {key: value} for key in ("start", "rows", "sums", "rejected_in", "\0")]
+        buckets += [{"sums": {"outcomes": value}}, bucket | {"rows": rows}]
+        for spoilt in [body | {key: value} for key in body] + [body | {"buckets": buckets}]:
+            answer = routes.http.post("/v1/counts", content=json.dumps(spoilt))
+            assert answer.status_code in (200, 400), spoilt
+        keys = "reason", "number", "id", "time", "part"
+        reports = "\n".join(json.dumps({"fairgauge_lost": {key: value}}) for key in keys)
+        assert routes.http.post("/v1/events", content=reports).status_code == 422
+    arrived, *entries = routes.ledger("hiring")
+    assert arrived == sum(entries)
+    assert min(entries) >= 0

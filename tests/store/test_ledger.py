@@ -6,7 +6,7 @@ from fairgauge.base.times import format_time
 from fairgauge.counts.events import Batch
 from fairgauge.counts.ledger import Ledger
 from fairgauge.workspace import repairing
-from support.project import DAY, HOUR, NOW, decisions
+from support.project import DAY, HOUR, NOW, decisions, run
 from support.stores import sql
 
 pytestmark = pytest.mark.each_store
@@ -125,6 +125,25 @@ def test_a_revision_or_a_later_label_ends_a_conflict(project):
     assert ledger(project).lost == 1
     project.send(event | {"time": NOW, "rev": 2}, event | {"rev": 1})
     assert ledger(project).lost == 0
+
+
+def test_a_value_that_wins_its_tie_is_counted(project):
+    project.configure({"attributes": {"sex": {"max_values": 1}}})
+    event = {"id": "a", "decision": 1, "label": 0, "sex": "M", "time": NOW}
+    project.send(*decisions(1, 1, sex="F"), event)
+    project.configure({"attributes": {"sex": {"max_values": 2}}})
+    project.send(event | {"label": 1})
+    assert (project.sizes("sex"), ledger(project)) == ({"F": 1, "M": 1}, Ledger(3, counted=3))
+
+
+def test_a_bundle_holds_the_losses_by_group(project, tmp_path):
+    project.policy(RATIO)
+    project.send(*fair(3000), *decisions(20, 40, sex="X"))
+    project.send(*without("decision", decisions(0, 40, sex="X"), score=None))
+    period = "--from", format_time(NOW - DAY), "--to", format_time(NOW + DAY)
+    report = project.run("report", *period, "--bundle", tmp_path / "b", "--format", "json").json
+    assert [verdict["status"] for verdict in report["verdicts"]] == ["ok", "ok", "unknown"]
+    assert run("verify", tmp_path / "b").status == 0
 
 
 def test_late_parts_retries_and_echoes_are_never_lost(project):

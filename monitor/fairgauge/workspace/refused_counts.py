@@ -27,5 +27,6 @@ def record_refusal(
         refused = holes_in(body, each, models[each], now)
         store.pushed.refuse(refused)
         source = refused.source
-    batch.rejections.append(Rejection(f"counts:{source}", 0, str(error)))
+    reason = "".join(sign if sign.isprintable() else "?" for sign in str(error))
+    batch.rejections.append(Rejection(f"counts:{source}", 0, reason))
     store.intake.commit(batch, now)

@@ -24,7 +24,7 @@ class LossReport(msgspec.Struct, omit_defaults=True):
 
     reason: str = "no reason is given"
     number: Annotated[int, msgspec.Meta(ge=1, le=_MOST_ROWS)] = 1
-    id: str | None = None
+    id: str | int | None = None
     """For an event without one of its own. A report with an id counts once."""
     time: Any = None
     """For an event without one of its own."""

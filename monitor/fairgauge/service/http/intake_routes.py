@@ -15,7 +15,7 @@ from fastapi.routing import APIRoute
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.base.times import parse_time
 from fairgauge.config.model import Model
-from fairgauge.counts.events import Batch, Receipt, Rejection
+from fairgauge.counts.events import Batch, Receipt, Rejection, Repair
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all, split_body
 from fairgauge.read.formats.kserve import is_kserve, kserve_records
@@ -67,6 +67,14 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
+def _repair_asked_for(query: Mapping[str, str], caller: Caller) -> Repair | None:
+    if (replace := query.get("replace", "false").lower()) not in ("true", "false", "1", "0"):
+        raise InputError("replace: must be true or false")
+    if replace in ("false", "0"):
+        return None
+    return new_repair("replace", caller.author(), query.get("reason"), "HTTP")
+
+
 def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
     workspace = runtime.workspace
     # The intake has threads of its own, so it cannot starve a scrape.
@@ -95,17 +103,13 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
     async def receive(request: Request, charge: Charge) -> Response:
         caller = caller_of(request)
         query: Mapping[str, str] = request.query_params if request.scope["query_string"] else {}
-        model, source, repair = query.get("model"), f"http:{random.randbytes(6).hex()}", None
-        if (replace := query.get("replace", "false").lower()) not in ("true", "false", "1", "0"):
-            raise InputError("replace: must be true or false")
-        if replace in ("true", "1"):
-            repair = new_repair("replace", caller.author(), query.get("reason"), "HTTP")
+        model, source = query.get("model"), f"http:{random.randbytes(6).hex()}"
         if model is not None and not caller.sees(model):
             caller.model(workspace.config, model)  # This refuses it, and nothing is read.
         try:
             body = await uploads.receive(request, charge)
             default = None if model is None else caller.model(workspace.config, model)
-            now = time.time()
+            repair, now = _repair_asked_for(query, caller), time.time()
 
             def decoded() -> Posted:
                 return Posted(records_in(body, request.headers, caller), source, now, default)

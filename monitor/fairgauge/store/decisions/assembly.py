@@ -110,7 +110,7 @@ class Assembly:
         self.renewed: defaultdict[str, Bools] = defaultdict(lambda: np.zeros(size, bool))
         """By part and row: whether a revision, a repair or a later value has settled it."""
         self.contradicts: dict[str, Bools] = {}
-        """By part and event: whether it says something else than its row, and with equal right."""
+        """By part and event: whether it is left out, with as much right as what its row holds."""
         self.reused: Bools = np.zeros(0, bool)
         """By event: whether its id belongs to a decision in another bucket."""
         self.decided_by: Ints = np.full(size, NOT_NOW)
@@ -197,15 +197,16 @@ class Assembly:
         )
         values, held[gone] = np.where(offered, values, MISSING), MISSING
 
-        def note_ties() -> None:
+        def ties() -> Bools:
             present = held[rows]
-            differs = offered & (present != MISSING) & (present != values)
-            self._contradict(part, differs & (held_times[rows] == times))
+            differs: Bools = offered & (present != MISSING) & (present != values)
+            return differs & (held_times[rows] == times)
 
-        note_ties()
+        self._conflicts |= ties()
         self.renewed[part][rows[offered & (times > held_times[rows])]] = True
         self._changed |= take_latest(rows, times, values, held_times, held, ranks)
-        note_ties()
+        # An offer that won its tie is in the counts, so only those that did not are lost.
+        self._contradict(part, ties())
 
     def _take_probabilities(self, offered: pa.Array, times: Ints) -> None:
         """Numbered in order, they take part as an attribute does, at their likeliest's time."""

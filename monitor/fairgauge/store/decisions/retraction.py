@@ -72,12 +72,13 @@ class Retraction(Tables):
                         change = _clear(connection, stored, waiting.pop(0), cells, where, now)
                         taken -= int(change.statistics.total().sum())
                         changes.append(change)
-                if not waiting:
-                    free_slots(connection, stored, cells)
                 if taken or not where:
                     span = first, last + length
                     record_repair(connection, repair, model, taken, span, now, changes)
             yield taken
+        if stored is not None:
+            with self._database.write("rows") as connection:
+                free_slots(connection, stored, _cells(connection, stored, where))
 
 
 def _in_cells(connection: Connection) -> str:
