@@ -158,7 +158,7 @@ def test_two_replicas_show_what_one_does_whatever_things_are_named(
         (tmp_path / name).mkdir()
         project = Project(tmp_path / name, store)
         project.configure(
-            models={model: {"attributes": ["sex"]} for model in (MODEL, OTHER)},
+            models=dict.fromkeys((MODEL, OTHER), HIRING),
             kafka=cluster.settings("events"),
             receivers=[{"name": "ops", "kind": "webhook", "url": hook.url}],
         )

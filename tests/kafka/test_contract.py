@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from fairgauge.base.times import parse_time
 from fairgauge.kafka.reader import KafkaReader
 from support.cluster import Cluster
-from support.project import COMPAS, HIRING, PROPUBLICA, confusion, decisions
+from support.project import COMPAS, DAY, HIRING, PROPUBLICA, confusion, decisions
 from support.servers import eventually, prometheus, promtool_complaints
 
 pytestmark = pytest.mark.each_client
@@ -235,3 +236,52 @@ def test_topics_have_their_own_fields_and_one_label_topic_serves_several_models(
     expected = [{"F": (0, 0, 0, 1)}, {"F": (0, 0, 1, 0)}]
     eventually(lambda: [confusion(project.groups("sex", model=m), "sex") for m in "ab"] == expected)
     assert project.store.health.totals()["", "rejected"] == 1
+
+
+def test_compas_balances_its_ledger_and_turns_unknown_when_only_its_labels_go_on(
+    data, project, cluster, service, hook
+):
+    cluster.create(decisions=3, labels=2)
+    project.configure(
+        models={"compas": COMPAS},
+        kafka=cluster.settings("decisions", "labels"),
+        receivers=[{"name": "ops", "kind": "webhook", "url": hook.url}],
+    )
+    rule = {"name": "by-sex", "model": "compas", "window": "180d", "unknown_for": "0s"}
+    project.policy(rule | {"min_ratio": 0.6, "max_lag": "1h"})
+    with (data / "compas_log.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    # The log is moved so that its last day is today. Its last 10 days do not come at first.
+    now = time.time()
+    shift = now // DAY * DAY - max(parse_time(row["decided_at"]) for row in rows) // DAY * DAY
+    labels = [{"decision_id": row["decision_id"], "label": row.pop("label")} for row in rows]
+    for row in rows:
+        row["decided_at"] = min(parse_time(row["decided_at"]) + shift, now)
+        del row["label_at"]
+    held_back = [row for row in rows if row["decided_at"] > now - 10 * DAY]
+    sent = [row for row in rows if row["decided_at"] <= now - 10 * DAY]
+    unreadable = [
+        row | {"decision_id": f"x{n}", "decided_at": "?"} for n, row in enumerate(sent[:5])
+    ]
+    cluster.send("decisions", sent + sent[:100] + unreadable)
+    cluster.send("labels", labels)
+    service.start()
+
+    def ledger():
+        return service.get("/v1/status").json()["ledgers"]["compas"]
+
+    expected = {"counted": 2 * len(sent), "repeats": 100, "waiting": len(held_back), "lost": 5}
+    eventually(lambda: ledger() == expected | {"arrived": len(sent) + 105 + 7214})
+    caught_up(service)
+    assert service.statuses() == {"unknown"}
+    assert "the model has had no decision since" in service.verdicts()[0]["reason"]
+    newest = max(row["decided_at"] for row in sent)
+    eventually(lambda: service.metrics("last_event_timestamp_seconds") == [newest])
+    eventually(lambda: [a for a in hook.alerts if "no decision since" in str(a["annotations"])])
+
+    cluster.send("decisions", held_back)
+    expected |= {"counted": 2 * 7214, "waiting": 0}
+    eventually(lambda: ledger() == expected | {"arrived": 2 * 7214 + 105})
+    assert service.statuses() == {"ok"}
+    found = confusion(project.groups("race"), "race")
+    assert {race: found[race] for race in PROPUBLICA} == PROPUBLICA
