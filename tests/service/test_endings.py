@@ -318,3 +318,41 @@ def test_slack_calls_only_a_recovery_resolved(project, hook):
     message = hook.requests[-1].json
     assert message["text"].startswith("fairgauge: 1 closed by a change of rule. Not recovered")
     assert "four-fifths on hiring (limit changed)" in message["blocks"][1]["text"]["text"]
+
+
+@pytest.mark.parametrize("before", ["positive", None])
+def test_reading_the_decision_the_other_way_is_no_recovery(project, before):
+    project.configure({"favourable": before})
+    project.policy(LIMIT)
+    project.send(*unfair())
+    project.evaluate()
+    project.now += HOUR
+    project.configure({"favourable": "negative"})
+    project.evaluate()
+    women = next(alert for alert in project.alerts() if alert["group"] == {"sex": "F"})
+    assert women["resolution"] == "withdrawn"
+    assert women["closing_summary"].startswith(
+        "Withdrawn: the `favourable` of model hiring is now negative, and this alert took it "
+        "to be positive."
+    )
+
+
+def test_stating_the_side_that_was_judged_still_lets_an_alert_recover(project):
+    project.configure({"favourable": None})
+    project.policy(LIMIT)
+    project.send(*unfair())
+    project.evaluate()
+    project.now += HOUR
+    project.configure()
+    project.send(*fair(1000))
+    project.evaluate()
+    assert project.states() == ["recovered"]
+
+
+def test_an_alert_that_fires_beside_lost_rows_is_explained_with_them(project):
+    project.policy(LIMIT)
+    project.send(*unfair(), *(each | {"decision": "REJECTED"} for each in fair()))
+    project.evaluate()
+    project.evaluate(HOUR)
+    alert = next(each for each in project.store.alerts.listed() if each.key.kind == "breach")
+    assert "200 decisions were rejected" in [c["text"] for c in alert.explanation.feed_changes]

@@ -192,7 +192,7 @@ def _feed_changes(counts: Counts, near: Period) -> Iterator[dict[str, str]]:
         rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
         if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
             what = "were rejected" if part == "decision" else f"lost their {part}"
-            yield _change(rows[0, 0], "feed", f"{lost:,} decisions {what}")
+            yield _change(rows.item(0, 0), "feed", f"{lost:,} decisions {what}")
     for attribute, value, at in _newcomers(counts, near):
         kind = "definition" if attribute == MODEL_VERSION else "feed"
         yield _change(at, kind, f"The first decision with {attribute} {value}")

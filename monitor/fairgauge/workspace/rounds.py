@@ -7,13 +7,14 @@ import numpy as np
 
 from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
 from fairgauge.policy.alerts.endings import Endings
-from fairgauge.policy.alerts.findings import AssessmentIndex, place_of
+from fairgauge.policy.alerts.findings import AssessmentIndex, Place, place_of
 from fairgauge.policy.alerts.lifecycle import advance
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.workspace.corrected import Corrected
 from fairgauge.workspace.explaining import Explainer
+from fairgauge.workspace.reversed import withdrawn_if_reversed
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -26,7 +27,7 @@ class Round:
     repair_step: int
     """The number of the last step of a repair that the assessments' counts hold."""
     recoveries: Mapping[AlertKey, Alert]
-    """The breach alerts that pass and may close, as `recovered` or as `corrected`."""
+    """The breach alerts that pass and may close, each with its resolution."""
     explanations: Mapping[AlertKey, KeptExplanation]
 
 
@@ -51,10 +52,24 @@ def judge(workspace: Workspace, policies: Sequence[Policy], now: float) -> Round
                 in_force = place_of(alert.key, index.groupings(alert.key))
                 if place := endings.place_as_fired(alert, in_force):
                     passing.append((alert, place))
-        recoveries = Corrected(workspace, now).settle(passing)
+        recoveries = _settled(workspace, passing, now)
         explanations = Explainer(workspace, now).those_due(alerts.values(), policies)
         step = store.repairs.last_step()
     return Round(now, policies, assessments, endings, step, recoveries, explanations)
+
+
+def _settled(
+    workspace: Workspace, passing: Sequence[tuple[Alert, Place]], now: float
+) -> dict[AlertKey, Alert]:
+    """The alerts that pass, with the resolution that says why."""
+    definitions = workspace.store.definitions.history() if passing else []
+    withdrawn = {}
+    for alert, place in passing:
+        model = workspace.config.models[alert.key.model]
+        if ended := withdrawn_if_reversed(alert, place.assessment, model, definitions):
+            withdrawn[alert.key] = ended
+    others = [(alert, place) for alert, place in passing if alert.key not in withdrawn]
+    return withdrawn | Corrected(workspace, now).settle(others)
 
 
 def _rule_of(assessment: Assessment) -> tuple[str, str]:
