@@ -15,7 +15,7 @@ import pytest
 from fairgauge.base.times import parse_time
 from fairgauge.kafka.reader import KafkaReader
 from support.cluster import Cluster
-from support.project import COMPAS, DAY, HIRING, PROPUBLICA, confusion, decisions
+from support.project import COMPAS, DAY, HIRING, HOUR, PROPUBLICA, confusion, decisions
 from support.servers import eventually, prometheus, promtool_complaints
 
 pytestmark = pytest.mark.each_client
@@ -277,7 +277,9 @@ def test_compas_balances_its_ledger_and_turns_unknown_when_only_its_labels_go_on
     assert "the model has had no decision since" in service.verdicts()[0]["reason"]
     newest = max(row["decided_at"] for row in sent)
     eventually(lambda: service.metrics("last_event_timestamp_seconds") == [newest])
-    eventually(lambda: [a for a in hook.alerts if "no decision since" in str(a["annotations"])])
+    eventually(lambda: [a for a in hook.alerts if a["labels"].get("kind") == "unknown"])
+    before = service.get("/v1/status", at=newest + HOUR).json()["verdicts"]
+    assert {verdict["status"] for verdict in before} == {"ok"}
 
     cluster.send("decisions", held_back)
     expected |= {"counted": 2 * 7214, "waiting": 0}
