@@ -136,7 +136,7 @@ def test_fairlearn_agrees_wherever_a_rate_is_defined(seed):
 
 
 def test_an_audit_and_the_service_give_the_same_counts_and_verdicts(project, data):
-    project.configure(models={"compas": COMPAS})
+    project.configure(models={"compas": COMPAS | {"expect_decisions_every": "never"}})
     rule = {"model": "compas", "window": "10y", "by": ["race", ["sex", "age_cat"]]}
     project.policy(
         rule | {"min_ratio": 0.8},

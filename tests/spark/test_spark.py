@@ -160,6 +160,25 @@ def test_an_audit_of_a_spark_frame_is_that_of_its_rows(spark):
         fairgauge.audit(spread, "sex", score="scores", threshold=0)
 
 
+def test_an_audit_of_a_spark_frame_accounts_for_its_rows_and_asks_about_codes(spark):
+    rows = np.arange(600)
+    frame = pd.DataFrame({"sex": ["F", "M"] * 300, "person": rows % 500, "time": 1.7e9 + rows})
+    frame["fee"] = np.select(
+        [rows % 50 == 0, rows == 599], ["9999", "ask"], (rows % 37).astype(str)
+    )
+    spread = spark.createDataFrame(frame).repartition(3)
+    with pytest.raises(fairgauge.InputError, match="holds 9999 in 12 rows"):
+        fairgauge.audit(spread, "sex", value="fee")
+    result = fairgauge.audit(spread, "sex", value="fee", missing=9999, subject="person")
+    ledger = json.loads(result.render("json"))["models"][0]["ledger"]
+    assert [ledger[key] for key in ("counted", "superseded", "left_out", "lost")] == [
+        489,
+        100,
+        10,
+        1,
+    ]
+
+
 def test_the_command_runs_on_separate_executors_and_posts_to_a_service(project, service, root):
     program("java")
     rows = pd.DataFrame(decisions(30, 100, Sex="F") + decisions(50, 100, Sex="M"))
