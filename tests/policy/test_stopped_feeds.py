@@ -233,6 +233,21 @@ def test_a_group_that_keeps_only_its_approvals_is_unknown(three_groups):
     assert "sex F has had about 20% of its usual volume" in verdicts(three_groups)["F"]["reason"]
 
 
+def test_refusals_that_lose_their_group_stay_unknown_past_two_windows(project):
+    def a_day(day, refused_sex):
+        project.now = MONDAY + day * DAY + HOUR
+        load(project, [project.now], {"M": 100})
+        project.send(*decisions(50, 50, sex="F"), *decisions(0, 50, sex=refused_sex))
+        project.evaluate()
+
+    project.policy({"min_ratio": 0.4})
+    for day in range(45):
+        a_day(day, "F" if day < 15 else None)
+    assert "sex F has shrunk while (unknown)" in verdicts(project)["F"]["reason"]
+    close_unknown_alert(project)
+    assert all_are(project, "ok")
+
+
 def test_closing_one_rules_alert_accepts_nothing_about_other_attributes(project):
     by_race = {"name": "by race", "by": ["race"], "unknown_for": "never"}
     project.policy(RULE | {"unknown_for": "1h"}, RULE | by_race)

@@ -3,7 +3,15 @@
 Label coverage is not among them: it is asked of each group, in `Comparison`.
 """
 
-from fairgauge.policy.evaluate.guards import complete, current, direction, flowing, groups, learning
+from fairgauge.policy.evaluate.guards import (
+    complete,
+    current,
+    direction,
+    flowing,
+    groups,
+    learning,
+    still_lost,
+)
 from fairgauge.policy.evaluate.guards.trips import Guard
 
 IS_IT_COMPLETE: tuple[Guard, ...] = (
@@ -16,6 +24,7 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     complete.missing_values,
     complete.lost_baseline,
     groups.lost_group,
+    still_lost.still_lost_group,
     groups.lost_segment,
     groups.lost_reference,
 )

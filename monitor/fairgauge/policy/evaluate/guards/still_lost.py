@@ -1,0 +1,63 @@
+"""The guard on a lost group, for after the window before this one has come to be damaged too."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
+from fairgauge.base.times import DAY, format_time
+from fairgauge.counts.cells import Grouper
+from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes
+from fairgauge.measure.turnover import lost_groups
+from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
+from fairgauge.policy.evaluate.reasons import name_group
+
+
+def still_lost_group(seen: Inspection) -> Iterator[Trip]:
+    """While an `unknown` alert is open, the window is set against one from before that alert."""
+    rule, table, volumes = seen.rule, seen.table, seen.counts.volumes
+    began = [
+        alert.started_at
+        for alert in seen.open_alerts
+        if alert.key.kind == "unknown" and tuple(dict(alert.key.group)) in ((), table.by)
+    ]
+    # Volumes hold neither versions nor probabilities.
+    if not (began and volumes and table.by) or table.mixture or MODEL_VERSION in rule.attributes:
+        return
+    end = int(min(began) - rule.delay - rule.window) // DAY * DAY
+    before = np.tile(_people(seen, volumes, end - max(rule.window, DAY), end), (len(seen.times), 1))
+    lost = lost_groups(
+        table.people[:, 0, :-1], before, table.known[:-1], max(1, rule.min_group_size)
+    )
+
+    def reason(time: int, segment: int) -> str:
+        row = table.row(time, segment)
+        group = table.group(int(np.where(lost[row], before[row], -1).argmax()))
+        return (
+            f"a group may be lost: since {format_time(end)}, {name_group(group)} has shrunk while "
+            f"{UNKNOWN} or a new value grew (send the attributes again, or close this rule's "
+            "`unknown` alert if that is meant)"
+        )
+
+    yield Trip(table.by_time(lost.sum(axis=1) > 0), reason)
+
+
+def _people(seen: Inspection, volumes: Volumes, start: int, end: int) -> Ints:
+    """By the table's segment and group: the decisions of the days in a period."""
+    table, rows = seen.table, volumes.by_cell
+    rows = rows[(start <= rows[:, DAY_START]) & (rows[:, DAY_START] < end)]
+    keys, of_cell = Grouper(volumes.cells).groups((*seen.rule.each, *table.by), seen.rule.where)
+    sums = np.zeros(len(keys) + 1, np.int64)  # The last is of those that `where` leaves out.
+    np.add.at(sums, of_cell[rows[:, STREAM]], rows[:, DECISIONS])
+    segments = {tuple(map(fold, key)): index for index, key in enumerate(table.segments)}
+    groups = {tuple(map(fold, key)): index for index, key in enumerate(table.groups)}
+    people, width = (
+        np.zeros((len(table.segments), len(table.groups)), np.int64),
+        len(seen.rule.each),
+    )
+    for key, decisions in zip(keys, sums.tolist(), strict=False):
+        folded = tuple(map(fold, key))
+        if folded[:width] in segments and folded[width:] in groups:
+            people[segments[folded[:width]], groups[folded[width:]]] = decisions
+    return people
