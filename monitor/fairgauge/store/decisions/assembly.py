@@ -199,8 +199,9 @@ class Assembly:
 
         def ties() -> Bools:
             present = held[rows]
-            differs: Bools = offered & (present != MISSING) & (present != values)
-            return differs & (held_times[rows] == times)
+            differs = offered & (present != MISSING) & (present != values)
+            found: Bools = differs & (held_times[rows] == times)
+            return found
 
         self._conflicts |= ties()
         self.renewed[part][rows[offered & (times > held_times[rows])]] = True
