@@ -72,7 +72,7 @@ def test_a_steady_feed_that_stops_is_unknown_within_a_day_and_two_buckets(steady
     assert all_are(steady, "ok")
     steady.now = last + DAY + 2 * HOUR
     assert verdicts(steady)["F"]["reason"] == (
-        f"the model has had no decision since {format_time(last)}, longer than its usual pauses "
+        "the model has had no decision since 2026-03-15 18:00 UTC, longer than its usual pauses "
         "(check its feed, or set expect_decisions_every)"
     )
     load(steady, [steady.now])
@@ -317,7 +317,7 @@ def test_a_partition_that_stops_while_the_others_flow_makes_the_model_unknown(pr
     load(project, steadily(0, 14), source="kafka:decisions[1]")
     load(project, steadily(0, 16), source="kafka:decisions[0]")
     reason = verdicts(project)["F"]["reason"]
-    assert "source kafka:decisions[1] has had no decision since 2026-03-15T19:00:00Z" in reason
+    assert "source kafka:decisions[1] has had no decision since 2026-03-15 19:00 UTC" in reason
     project.configure()
     assert all_are(project, "ok")
 

@@ -104,18 +104,21 @@ def good_news(project, cluster, route):
         monitor = routes.http.runtime.monitor
         # A fair stream is damaged for less than a window, so that its good days are still in it.
         damaged_days = {name: 8 if alerted else 5 for name, (*_, alerted) in chosen.items()}
-        for name, (kind, _, alerted) in chosen.items():
-            rates = BIASED if alerted else FAIR
-            routes.deliver(route, name, days(KINDS[kind], now, 20, damaged_days[name], rates))
+        early = {
+            name: days(KINDS[kind], now, 20, damaged_days[name], BIASED if alerted else FAIR)
+            for name, (kind, _, alerted) in chosen.items()
+        }
+        routes.deliver_together(route, early)
         monitor.evaluate(now - 8 * DAY)
         alerts = routes.http.get("/v1/alerts").json()["alerts"]
         firing = {a["model"] for a in alerts if a["kind"] == "breach" and a["state"] == "firing"}
         assert firing == {name for name, (*_, alerted) in chosen.items() if alerted}
 
+        late = {}
         for name, (kind, damage, _) in chosen.items():
             after = (FAIR,) if damage == UNDAMAGED else (BIASED, DAMAGE[damage], chance)
-            if events := days(KINDS[kind], now, damaged_days[name] - 1, 0, *after):
-                routes.deliver(route, name, events)
+            late[name] = days(KINDS[kind], now, damaged_days[name] - 1, 0, *after)
+        routes.deliver_together(route, late)
         monitor.evaluate(time.time())
         verdicts, alerts = routes.status()["verdicts"], routes.http.get("/v1/alerts").json()
     passed = {v["model"] for v in verdicts if v["group"] == {"sex": "F"} and v["status"] == "ok"}

@@ -106,7 +106,17 @@ class Routes:
         self._url, self._files = str(http.base_url), itertools.count()
 
     def deliver(self, route, model, events):
+        self.deliver_together(route, {model: events})
+
+    def deliver_together(self, route, by_model):
         """Returns once the store has heard of them all, whatever it made of them."""
+        for model, events in by_model.items():
+            if events:
+                self._send(route, model, events)
+        if route in ("kafka", "send to a topic"):
+            self._catch_up()
+
+    def _send(self, route, model, events):
         events = [{"model": model, **event} for event in events]
         if route == "http":
             self.http.post("/v1/events", json=events)
@@ -126,8 +136,6 @@ class Routes:
         else:
             for body in as_counts(model, events):
                 self.http.post("/v1/counts", json=body)
-        if route in ("kafka", "send to a topic"):
-            self._catch_up()
 
     def _run(self, *arguments):
         result = self.project.run(*arguments)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.times import format_duration, format_time
+from fairgauge.base.times import format_duration
 from fairgauge.counts.cells import GroupKey
 from fairgauge.measure.flow.followed import Followed
 from fairgauge.measure.flow.lapses import Expectation, Lapse, accept_lapses, find_lapses
+from fairgauge.policy.evaluate.wording import format_moment
 
-_ACCEPT = "or close this rule's `unknown` alert if that is meant"
+_ACCEPT = "or close this rule's unknown alert if that is meant"
 
 
 @dataclass
@@ -33,9 +34,9 @@ class Lapsed:
         when += f"{subject} {'had' if is_delayed else 'has'} had"
         if lapse.share is not None:
             share = "under 1%" if lapse.share < 0.01 else f"about {lapse.share:.0%}"
-            fall = f"{share} of its usual volume since {format_time(since)}"
+            fall = f"{share} of its usual volume since {format_moment(since)}"
             return f"{when} {fall} (check its feed, {_ACCEPT})"
-        silence = f"{when} no decision since {format_time(math.ceil(since))}"
+        silence = f"{when} no decision since {format_moment(math.ceil(since))}"
         if not self.is_model:
             return f"{silence}, while others went on (check its feed, {_ACCEPT})"
         if self.every is not None:

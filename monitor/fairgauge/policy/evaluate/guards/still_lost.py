@@ -6,12 +6,13 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
-from fairgauge.base.times import DAY, format_time
+from fairgauge.base.times import DAY
 from fairgauge.counts.cells import Grouper
 from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.evaluate.reasons import name_group
+from fairgauge.policy.evaluate.wording import format_moment
 
 
 def still_lost_group(seen: Inspection) -> Iterator[Trip]:
@@ -35,9 +36,9 @@ def still_lost_group(seen: Inspection) -> Iterator[Trip]:
         row = table.row(time, segment)
         group = table.group(int(np.where(lost[row], before[row], -1).argmax()))
         return (
-            f"a group may be lost: since {format_time(end)}, {name_group(group)} has shrunk while "
-            f"{UNKNOWN} or a new value grew (send the attributes again, or close this rule's "
-            "`unknown` alert if that is meant)"
+            f"a group may be lost: since {format_moment(end)}, {name_group(group)} has shrunk "
+            f"while {UNKNOWN} or a new value grew (send the attributes again, or close this "
+            "rule's unknown alert if that is meant)"
         )
 
     yield Trip(table.by_time(lost.sum(axis=1) > 0), reason)
