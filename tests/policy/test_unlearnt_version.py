@@ -70,6 +70,7 @@ def test_a_small_canary_is_not_enough_to_learn_from(project, send, size, status)
 
 
 def test_it_holds_for_one_small_group_and_for_one_segment(project, send):
+    project.configure({"expect_decisions_every": "never"})  # X has shrunk to a quarter.
     project.policy(RULE | {"each": ["race"]})
     for race in "ab":
         send(LEARNT, "1", 400, "FMX", race=race)

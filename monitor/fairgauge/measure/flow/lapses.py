@@ -190,7 +190,10 @@ class _Falls:
     def lapses(self) -> Iterator[Lapse]:
         """Learning a stream's pauses is slow, so it is left for those that seem overdue."""
         history, times, shortest = self._history, self._times, self._expected.shortest_limit
-        seen_exactly = np.minimum(self._seen, self._expected.newest)
+        newest = self._expected.newest
+        if self._expected.every is None and math.isfinite(newest):
+            newest = (newest // history.bucket + 1) * history.bucket
+        seen_exactly = np.minimum(self._seen, newest)
         is_quiet = np.isfinite(self._seen) & (times - seen_exactly > shortest)
         is_missed = is_quiet & (self._due(self._seen) >= _BEYOND_CHANCE)
         if history.families is not None:
@@ -212,7 +215,8 @@ class _Falls:
             else:
                 is_silent = is_quiet[row] & (times - seen_exactly[row] > limit)
             if is_silent.any():
-                yield self._lapse(row, past, is_silent, seen_exactly[row], None)
+                since = np.minimum(self._seen[row], self._expected.newest)
+                yield self._lapse(row, past, is_silent, since, None)
             if (is_thin := is_short[row] & ~is_silent).any():
                 is_thin &= times - self._flowed[row] > self._thin_limit(row, past)
                 if is_thin.any():
@@ -273,10 +277,12 @@ class _Falls:
     def _limit(self, row: int, days: Ints, is_established: bool) -> float:
         """For how long it may pause, going by the pauses between its decisions of these days."""
         history, stream = self._history, self._streams[row]
-        masks = history.hours[stream, days]
-        hours = pauses.active_hours(history.start_of(days), masks)
+        hours = pauses.active_hours(history.start_of(days), history.hours[stream, days])
+        # With hindsight, the day's later hours are known. A pause must not excuse itself.
+        hours = hours[hours <= max(self._times.min(), hours[0])]
+        days = days[history.start_of(days) <= hours[-1]]
         pause = pauses.usual_pause(np.diff(hours) - history.reach, float(np.ptp(hours)))
-        ends = _end(history, days, masks).astype(np.int64)
+        ends = _end(history, days, history.hours[stream, days]).astype(np.int64)
         pause = max(pause, pauses.usual_wait(ends, history.arrived[stream, days]))
         if not is_established:
             return max(self._expected.window / 2, pauses.with_slack(pause))
