@@ -52,10 +52,11 @@ def _add_history(project: Project, models: list[str], days: int) -> None:
         for statement in (
             f"INSERT INTO buckets (model, bucket, last_arrival) "
             f"SELECT id, value, {now} FROM models, ({hours})",
-            f"INSERT INTO counts SELECT model, value, id, {outcomes} "
+            f"INSERT INTO counts SELECT model, value, id, {outcomes}, 0 "
             f"FROM cells, ({hours}) ORDER BY 1, 2, 3",
         ):
             connection.execute(statement, {"hours": str(wanted)})
+        harness.derive_volumes(connection)
     project.restart()
 
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.read.events.records import Posted, RecordReader
+from fairgauge.store.backends.database import Connection
 from stream import ATTRIBUTES, MODEL, RULE, Tally
 from support.project import Project
 from support.servers import Process, Service
@@ -143,3 +145,16 @@ def listed_tally(rows: list[list[Any]]) -> Tally:
     for *key, n in rows:
         found[tuple(key)] += n
     return +found
+
+
+def derive_volumes(connection: Connection) -> None:
+    """For counts that were written straight into the store, the volumes that intake would keep."""
+    day, hour = "bucket / 86400 * 86400", "bucket % 86400 / 3600"
+    connection.execute(
+        f"REPLACE INTO volumes SELECT model, {day}, cell, sum({' + '.join(OUTCOMES)}), "
+        f"sum(DISTINCT 1 << ({hour})), min(bucket) FROM counts GROUP BY 1, 2, 3"
+    )
+    connection.execute(
+        "REPLACE INTO volume_days (model, day, changed_at) "
+        "SELECT DISTINCT model, day, 0 FROM volumes"
+    )

@@ -30,10 +30,11 @@ def _add_history(project: Project, values: Mapping[str, Sequence[str]], buckets:
         for statement in (
             f"INSERT INTO buckets (model, bucket, last_arrival) "
             f"SELECT id, value, {project.now} FROM models, ({times})",
-            f"INSERT INTO counts SELECT model, value, id, {outcomes} "
+            f"INSERT INTO counts SELECT model, value, id, {outcomes}, 0 "
             f"FROM cells, ({times}) ORDER BY 1, 2, 3",
         ):
             connection.execute(statement, {"buckets": str([*buckets])})
+        harness.derive_volumes(connection)
     project.restart()
 
 
@@ -52,7 +53,7 @@ def _measure(project: Project, case: str) -> None:
         for path in ("/", _MODEL_PAGE):
             asked = time.perf_counter()
             first, text = _get(client, path)
-            require("The page", "last event at" in text, True)
+            require("The page", "newest decision made at" in text, True)
             later = []
             while len(later) < 3 or "are being drawn" in text:
                 time.sleep(1)

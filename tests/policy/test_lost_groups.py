@@ -8,6 +8,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.losses import LostSum, sum_losses
 from fairgauge.counts.signs import Signs
 from fairgauge.policy.evaluate.evaluator import evaluate
+from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HIRING, HOUR, NOW, policy_text
 from support.verdicts import counts_of, row
@@ -105,3 +106,9 @@ def test_an_ok_needs_the_group_to_be_in_the_strata(extra, words):
     found = doubts(assess({"control_for": ["race"]}, [*rows, extra]))
     assert [*found] == (["F"] if words else [])
     assert not words or words in found["F"]
+
+
+def test_the_verdict_of_a_small_overflow_gives_its_size():
+    verdicts = assess({}, [*LARGE, recent(10, 100, sex="(overflow)")]).verdicts()
+    (found,) = [describe(each) for each in verdicts if each.group == {"sex": "(overflow)"}]
+    assert (found["status"], found["size"], found["ratio"]) == ("unknown", 100, None)

@@ -127,10 +127,27 @@ class Assessment:
             if absence.where[time]:
                 subject = tuple(absence.segment.items()), tuple(absence.group.items())
                 why[subject].append(absence.reason(time))
+        verdicts = []
+        for (segment, group), given in why.items():
+            unknowns = self._nobody(time, dict(segment), given, group)
+            verdicts += self._with_figures(unknowns, time, segment, group)
+        return verdicts
+
+    def _with_figures(
+        self, verdicts: list[Verdict], time: int, segment: Cell, group: Cell
+    ) -> list[Verdict]:
+        """A group that is in no comparison, such as `(overflow)`, may still have people."""
+        table = self.table
+        index = table.segment_index.get(tuple(value for _, value in segment))
+        column = table.group_index.get(tuple(value for _, value in group))
+        if index is None or column is None or not table.people[table.row(time, index), 0, column]:
+            return verdicts
+        readings = (
+            _reading(each, table.row(time, index), 0, column, None) for each in self.judgements
+        )
         return [
-            verdict
-            for (segment, group), given in why.items()
-            for verdict in self._nobody(time, dict(segment), given, group)
+            replace(verdict, window=reading, shown=reading)
+            for verdict, reading in zip(verdicts, readings, strict=True)
         ]
 
     def _nobody(
