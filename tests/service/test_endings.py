@@ -356,3 +356,60 @@ def test_an_alert_that_fires_beside_lost_rows_is_explained_with_them(project):
     project.evaluate(HOUR)
     alert = next(each for each in project.store.alerts.listed() if each.key.kind == "breach")
     assert "200 decisions were rejected" in [c["text"] for c in alert.explanation.feed_changes]
+
+
+@pytest.mark.parametrize(("selected", "resolution"), [(650, "withdrawn"), (1200, "recovered")])
+def test_a_pending_alert_recovers_only_inside_its_limit(project, selected, resolution):
+    project.policy(LIMIT | {"evidence": "significant", "for": "1h"})
+    project.send(*decisions(100, 1000, sex="F"), *decisions(250, 1000, sex="M"))
+    project.evaluate()
+    assert project.states() == ["pending"]
+    project.send(*decisions(selected, 2000, sex="F"), *decisions(710, 2000, sex="M"))
+    project.evaluate(60)
+    (alert,) = project.alerts()
+    assert alert["resolution"] == resolution
+    assert ("still past the limit" in alert["closing_summary"]) == (resolution == "withdrawn")
+
+
+@pytest.mark.parametrize("by", ["model_version", ["model_version", "sex"]], ids=str)
+def test_an_alert_is_retired_with_the_version_that_it_was_compared_with(project, by):
+    project.policy(LIMIT | {"window": "2d", "unknown_for": "6h", "by": [by]})
+    generous = decisions(90, 100, sex="F", model_version="canary")
+    project.send(*fair(400, model_version="stable"), *generous)
+    project.evaluate()
+    run_days(project, 1, model_version="stable")
+    first = project.alerts()[0]
+    assert (first["group"]["model_version"], first["state"]) == ("stable", "firing")
+    run_days(project, 6, model_version="stable")
+    first, *others = project.alerts()
+    assert first["resolution"] == "retired"
+    assert "version canary has made no decision for 2 days" in first["closing_summary"]
+    assert all(alert["state"] == "resolved" for alert in others)
+
+
+def test_a_breach_that_outlives_the_version_it_was_compared_with_stays_open(project):
+    project.policy(LIMIT | {"window": "2d", "by": [["model_version", "sex"]]})
+    project.send(*decisions(90, 100, sex="F", model_version="canary"))
+    for _ in range(16):
+        project.send(*unfair(model_version="stable"))
+        project.evaluate(DAY / 4)
+    women = [a for a in project.alerts() if a["group"] == {"model_version": "stable", "sex": "F"}]
+    assert [alert["state"] for alert in women] == ["firing"]
+
+
+@pytest.mark.parametrize(("kept", "state"), [("b", "limit_changed"), ("misspelt", "firing")])
+@pytest.mark.parametrize("each", [None, ["team"]])
+def test_a_filter_that_leaves_a_group_in_no_count_ends_its_alert(project, each, kept, state):
+    project.configure({"attributes": {"sex": {}, "race": {}, "team": {}}})
+    project.policy(LIMIT | {"each": each})
+    project.send(*unfair(race="a", team="north"))
+    for sex in "MX":
+        project.send(*decisions(50, 100, sex=sex, race="b", team="south"))
+    project.evaluate()
+    project.policy(LIMIT | {"each": each, "where": {"race": [kept]}}, **APPROVED)
+    project.evaluate(60)
+    (alert,) = project.alerts()
+    assert (alert["resolution"] or alert["state"]) == state
+    if state == "limit_changed":
+        assert alert["closed_under"] == APPROVED
+        assert "0.40 times" in alert["closing_summary"]

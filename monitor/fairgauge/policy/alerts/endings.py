@@ -151,10 +151,8 @@ class Endings:
 
     def retired(self, alert: Alert, assessment: Assessment, time: int, now: float) -> Alert | None:
         """The alert closed as `retired`, or None. The assessment is any of its rule's."""
-        if (why := self.why_retired(alert.key, assessment.rule, time)) is None:
-            return None
-        text = f"Not recovered, but retired. {why}"
-        return alert.closed(now, "retired", Finding(assessment.policy.version, text, at=now))
+        why = self.why_retired(alert.key, assessment.rule, time)
+        return _retired(alert, assessment, why, now) if why else None
 
     def of_breach(
         self, alert: Alert, place: Place, signal: int, time: int, now: float
@@ -164,19 +162,46 @@ class Endings:
             return retired
         if signal == Signal.BREACHED:
             return None
+        in_service = self._in_service.get(alert.key[:3])
+        if in_service and (why := in_service.why_reference_retired(alert, time)):
+            return _retired(alert, place.assessment, why, now)
         if (rule := self._changed_rule(alert)) is None:
-            if not passes(alert, signal):
-                return None
-            return alert.closed(now, "recovered", breach_finding(place, time, now, self._live))
+            return self._passed(alert, place, time, now) if passes(alert, signal) else None
         fired_on = self.place_as_fired(alert, place)
         signal_as_fired = fired_on.signal(time) if fired_on else Signal.UNKNOWN
         is_left_out = signal_as_fired != Signal.UNKNOWN and _is_left_out(alert, rule, place, time)
         if not (passes(alert, signal) or is_left_out):
             return None
         if fired_on and passes(alert, signal_as_fired):
-            return alert.closed(now, "recovered", breach_finding(fired_on, time, now, self._live))
+            return self._passed(alert, fired_on, time, now)
         limit = breach_finding(place, time, now, self._live).limit
         return self._limit_changed(alert, time, now, limit)
+
+    def of_absent(
+        self, alert: Alert, assessment: Assessment, time: int, now: float
+    ) -> Alert | None:
+        """As `of_breach`, for a group that is in no table. The assessment is any of its rule's."""
+        if retired := self.retired(alert, assessment, time, now):
+            return retired
+        rule, fired_on = self._changed_rule(alert), self.place_as_fired(alert, None)
+        if not (rule and fired_on and _filters_otherwise(assessment, rule, time)):
+            return None
+        if (signal := fired_on.signal(time)) == Signal.UNKNOWN:
+            return None
+        if passes(alert, signal):
+            return self._passed(alert, fired_on, time, now)
+        return self._limit_changed(alert, time, now)
+
+    def _passed(self, alert: Alert, place: Place, time: int, now: float) -> Alert:
+        """The alert closed by the rule that it fired on. A pending one ends at a `watch` too."""
+        outcome = breach_finding(place, time, now, self._live)
+        if all(verdict["status"] != "watch" for verdict in outcome.verdicts):
+            return alert.closed(now, "recovered", outcome)
+        text = (
+            "Not recovered: the breach did not last long enough to fire, but the group is still "
+            f"past the limit. {outcome.summary}"
+        )
+        return alert.closed(now, "withdrawn", replace(outcome, summary=text))
 
     def of_blindness(
         self, alert: Alert, groupings: Sequence[Assessment], time: int, now: float
@@ -252,6 +277,11 @@ class Endings:
         return replace(figure, version=version, summary=text)
 
 
+def _retired(alert: Alert, assessment: Assessment, why: str, now: float) -> Alert:
+    text = f"Not recovered, but retired. {why}"
+    return alert.closed(now, "retired", Finding(assessment.policy.version, text, at=now))
+
+
 def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
     if not rule.limits or key.model not in rule.models(models):
         return False
@@ -267,16 +297,22 @@ def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
     return by in rule.groupings and each == rule.each and not filtered_out
 
 
+def _filters_otherwise(assessment: Assessment, fired_on: Rule, time: int) -> bool:
+    """Whether the rule in force has another `where`. One that keeps nobody may be misspelt."""
+    table = assessment.table
+    keeps_someone = bool(table.by_time(table.people[:, 0, -1])[time].any())
+    return keeps_someone and assessment.rule.where != fired_on.where
+
+
 def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
     """Whether a new minimum or filter leaves out its group, or the one that it fired against."""
     rule, table = place.assessment.rule, place.assessment.table
-    is_narrower = (
+    row = table.row(time, place.segment)
+    asks_for_more = table.people[row, 0, -1] and (
         rule.min_group_size > fired_on.min_group_size
         or rule.min_group_share > fired_on.min_group_share
-        or rule.where != fired_on.where
     )
-    row = table.row(time, place.segment)
-    if not (is_narrower and table.people[row, 0, -1]):
+    if not (asks_for_more or _filters_otherwise(place.assessment, fired_on, time)):
         return False
     references = alert.references.values()
     columns = [place.group, *(table.group_index.get((*each.values(),)) for each in references)]

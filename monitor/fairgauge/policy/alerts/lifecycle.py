@@ -89,12 +89,12 @@ def _concerned(
 
 
 def _follow_absent(run: _Run, keys: Iterable[AlertKey], assessment: Assessment) -> Iterator[Alert]:
-    """An alert whose group is in no table can end only with its model version."""
+    """An alert whose group is in no table can end only with its version or by a new filter."""
     for key in keys:
         for time, now in enumerate(run.times.tolist()):
-            if retired := run.endings.retired(run.alerts[key], assessment, time, now):
+            if ended := run.endings.of_absent(run.alerts[key], assessment, time, now):
                 del run.alerts[key]
-                yield retired
+                yield ended
                 break
 
 

@@ -1,12 +1,12 @@
 """Tells a model version that has been taken out of service from a feed that has stopped."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from fairgauge.base.groups import MODEL_VERSION, fold, is_known
 from fairgauge.base.times import duration_in_words
-from fairgauge.policy.alerts.alert import AlertKey
+from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.spec.rules import Rule
 
@@ -52,25 +52,40 @@ class VersionsInService:
         """A sentence if every version that an alert is about has stopped, and otherwise None."""
         if not self._model_goes_on[time]:
             return None
+        if why := self._why_stopped(_versions_of(key, rule), time):
+            return why
         in_service = self._in_service(time)
+        if _compares_versions(key, rule) and len(in_service) == 1 < len(self._ever):
+            length = duration_in_words(self._census.rule.window)
+            return (
+                f"Only version {in_service[0]} of model {key.model} has made decisions for "
+                f"{length}, so there is no other to compare it with."
+            )
+        return None
+
+    def why_reference_retired(self, alert: Alert, time: int) -> str | None:
+        """Sentences if a version that an alert fired against has stopped, and otherwise None."""
+        if not self._model_goes_on[time]:
+            return None
+        for reference in alert.references.values():
+            version = reference.get(MODEL_VERSION)
+            if version and (why := self._why_stopped([version], time)):
+                return f"It was compared with version {version}. {why}"
+        return None
+
+    def _why_stopped(self, versions: Sequence[str], time: int) -> str | None:
+        in_service, folded = self._in_service(time), set(map(fold, versions))
+        # A version that never decided is more likely misspelt than retired.
+        if not (folded and folded <= self._ever and folded.isdisjoint(map(fold, in_service))):
+            return None
         length = duration_in_words(self._census.rule.window)
         others = ", ".join(in_service[:_VERSIONS_NAMED])
         if len(in_service) > _VERSIONS_NAMED:
             others += " and others"
-        versions = _versions_of(key, rule)
-        folded = set(map(fold, versions))
-        # A version that never decided is more likely misspelt than retired.
-        if folded and folded <= self._ever and folded.isdisjoint(map(fold, in_service)):
-            return (
-                f"Model version {' or '.join(versions)} has made no decision for {length}, while "
-                f"model {key.model} goes on with version {others}."
-            )
-        if _compares_versions(key, rule) and len(in_service) == 1 < len(self._ever):
-            return (
-                f"Only version {others} of model {key.model} has made decisions for {length}, so "
-                "there is no other to compare it with."
-            )
-        return None
+        return (
+            f"Model version {' or '.join(versions)} has made no decision for {length}, while "
+            f"model {self._census.model} goes on with version {others}."
+        )
 
 
 def _versions_of(key: AlertKey, rule: Rule) -> tuple[str, ...]:
