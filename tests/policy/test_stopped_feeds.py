@@ -388,3 +388,34 @@ def test_the_gauges_go_by_the_newest_decision_and_say_what_pause_is_allowed(stea
     gauges = {name: value for name, _, value in steady.evaluate().health}
     assert gauges["last_event_timestamp_seconds"] == last
     assert gauges["allowed_silence_seconds"] == DAY + HOUR
+
+
+@pytest.mark.parametrize("left", [{}, EVEN], ids=["the model", "a group"])
+def test_the_wait_between_trial_events_and_the_launch_is_no_usual_pause(project, left):
+    project.policy(RULE | {"window": "30d"})
+    load(project, [MONDAY - 120 * DAY, MONDAY - 60 * DAY], {"X": 2, "M": 2})
+    for time in steadily(0, 10):
+        load(project, [time], EVEN | {"X": 20})
+    assert all_are(project, "ok")
+    for time in steadily(10, 12):
+        load(project, [time], left)
+    assert "has had no decision since 2026-03-11" in verdicts(project)["X"]["reason"]
+
+
+def test_a_young_group_that_comes_nightly_is_not_held_to_the_models_pace(project):
+    project.configure({"expect_decisions_every": "7h"})
+    project.policy(RULE)
+    for time in steadily(0, 4):
+        load(project, [time], EVEN | {"X": 0 if time % DAY else 100})
+    assert all_are(project, "ok")
+    for time in steadily(4, 6):
+        load(project, [time])
+    assert statuses(project)["X"] == "unknown"
+
+
+def test_a_group_that_stops_with_its_model_is_not_said_to_have_stopped_alone(project):
+    project.policy(RULE | {"window": "60d"})
+    for time in steadily(0, 15)[:-3]:
+        load(project, [time], EVEN | {"X": 10 if time % DAY else 0})
+    project.now += 30 * DAY
+    assert verdicts(project)["X"]["reason"] == verdicts(project)["F"]["reason"]

@@ -140,7 +140,7 @@ class _Past(NamedTuple):
     """A stream before its fall."""
 
     days: Ints
-    """The columns in which it had decisions."""
+    """The columns in which it had decisions, from its launch on."""
     is_established: bool
 
 
@@ -183,7 +183,10 @@ class _Falls:
         starts = history.start_of(np.arange(self._decisions.shape[1]))
         after = starts >= np.minimum(since.max(axis=1, keepdims=True), starts[-1])
         pace = (self._pace * after).sum(axis=1) / after.sum(axis=1)
-        days = np.where(np.isfinite(since), self._times - since, 0).clip(0) / history.day
+        until = self._times
+        if history.families is not None:  # Nothing is due of a part while the whole is silent.
+            until = np.minimum(until, starts[-1] + history.day)
+        days = np.where(np.isfinite(since), until - since, 0).clip(0) / history.day
         due: Floats = (self._levels * pace)[:, None] * days
         return due
 
@@ -252,7 +255,9 @@ class _Falls:
     def _past(self, row: int) -> _Past | None:
         """None for a stream that never had enough decisions to be followed."""
         decisions, expected = self._decisions[row], self._expected
-        days = np.flatnonzero((decisions > 0) & ~self._is_thin[row])
+        # Trial events, or a few with a wrong clock, may lie months before the launch.
+        is_launched = np.logical_or.accumulate(decisions >= expected.thin_share * self._levels[row])
+        days = np.flatnonzero((decisions > 0) & is_launched & ~self._is_thin[row])
         if not len(days):
             return None
         lifetime = (days[-1] - days[0] + 1) * self._history.day
@@ -262,17 +267,19 @@ class _Falls:
 
     def _silence_limit(self, row: int, past: _Past) -> float:
         every, is_model = self._expected.every, self._history.families is None
-        if every is not None and (is_model or not past.is_established):
+        if every is not None and is_model:
             return every
-        learnt = self._limit(row, np.flatnonzero(self._decisions[row]), past.is_established)
+        days = np.flatnonzero(self._decisions[row])
+        learnt = self._limit(row, days[days >= past.days[0]], past.is_established)
         if every is not None:
             return max(learnt, every)
-        return max(learnt, self._history.day) if past.is_established else learnt
+        return max(learnt, self._history.day if past.is_established else self._expected.window / 2)
 
     def _thin_limit(self, row: int, past: _Past) -> float:
         least = _LEARNING_MARGIN * self._expected.thin_share * self._levels[row] * self._pace[row]
         full = past.days[self._decisions[row, past.days] >= least[past.days]]
-        return self._limit(row, full if len(full) else past.days, past.is_established)
+        learnt = self._limit(row, full if len(full) else past.days, past.is_established)
+        return learnt if past.is_established else max(learnt, self._expected.window / 2)
 
     def _limit(self, row: int, days: Ints, is_established: bool) -> float:
         """For how long it may pause, going by the pauses between its decisions of these days."""
@@ -284,9 +291,7 @@ class _Falls:
         pause = pauses.usual_pause(np.diff(hours) - history.reach, float(np.ptp(hours)))
         ends = _end(history, days, history.hours[stream, days]).astype(np.int64)
         pause = max(pause, pauses.usual_wait(ends, history.arrived[stream, days]))
-        if not is_established:
-            return max(self._expected.window / 2, pauses.with_slack(pause))
-        if history.families is None:
+        if history.families is None or not is_established:
             return pauses.with_slack(pause)
         days_missed = self._pace[row].cumsum()[hours // history.day - history.first_day]
         return max(pauses.with_slack(pause), pauses.irregular_absence(hours, days_missed))
