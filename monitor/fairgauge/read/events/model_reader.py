@@ -23,6 +23,8 @@ from fairgauge.read.parts import PartReader, Parts, cells_of
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.values import is_nothing, too_far_ahead
 
+_EMPTY_DECISION = "the decision or score is empty"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -107,7 +109,7 @@ class ModelReader:
             parts[part] = from_numpy(to_numpy(parts[part]), known)
 
         decided = is_given(parts["decision"])
-        self._check_undecided(arrivals, origin, parts, ~decided, faults)
+        self._check_undecided(arrivals, origin, parts, ~decided, timed, faults)
         kinds = self._undecided_kinds(raw, origin, parts, ~decided, timed)
         if origin.needs_time:
             reason = f"no time in {quote(fields.time)}; --time gives such rows one"
@@ -153,7 +155,13 @@ class ModelReader:
         return from_texts([id_ if 0 < len(id_) <= longest else None for id_ in joined])
 
     def _check_undecided(
-        self, arrivals: Arrivals, origin: Origin, parts: Parts, undecided: Bools, faults: Faults
+        self,
+        arrivals: Arrivals,
+        origin: Origin,
+        parts: Parts,
+        undecided: Bools,
+        timed: Bools,
+        faults: Faults,
     ) -> None:
         """A row without a decision must have something to join to one."""
         if not undecided.any():
@@ -167,7 +175,7 @@ class ModelReader:
         if origin.file_digest:
             # In a table this is a decision whose score was NaN, not attributes sent ahead of it.
             blank = undecided & described & _has_any(raw, model.deciding_paths)
-            error = MissingValueError("the decision or score is empty")
+            error = MissingValueError(_EMPTY_DECISION)
             faults.drop("decision", in_rows(blank & labelled, error))
             faults.reject("decision", in_rows(blank & ~labelled, error))
         elif model.rank:
@@ -185,8 +193,11 @@ class ModelReader:
         reason = (
             f"no decision, score, label or attribute: looked for {', '.join(others)} and {last}"
         )
-        empty &= ~_has_any(raw, model.outcome_paths)
-        faults.reject("row", in_rows(empty, MissingValueError(reason)))
+        has_outcome = _has_any(raw, model.outcome_paths)
+        faults.reject("row", in_rows(empty & ~has_outcome, MissingValueError(reason)))
+        # With a time and a decision that is null too, it is a whole row that has lost its values.
+        nulled = empty & has_outcome & timed & _has_any(raw, model.deciding_paths)
+        faults.reject("decision", in_rows(nulled, MissingValueError(_EMPTY_DECISION)))
 
     def _undecided_kinds(
         self, raw: RawBatch, origin: Origin, parts: Parts, undecided: Bools, timed: Bools
@@ -241,11 +252,13 @@ class ModelReader:
         decides = np.any([_is_filled(raw, path) for path in paths], axis=0)
         could_decide = _has_any(raw, paths)
         has_outcome = {part: raw.has(path) for part, path in self._outcomes.items()}
+        brings_outcome = np.any([_is_filled(raw, p) for p in self._outcomes.values()], axis=0)
         given = {part: is_given(parts[part]) for part in self._attributes}
         for row in faults.rejected:
             own = [part for part in given if given[part][row]]
             late = [part for part in has_outcome if has_outcome[part][row]]
-            if decides[row] or (own and could_decide[row]) or not (own or late):
+            is_nulled = could_decide[row] and (own or not brings_outcome[row])
+            if decides[row] or is_nulled or not (own or late):
                 lost.append((row, "decision"))
             else:
                 lost += [(row, part) for part in own + late]

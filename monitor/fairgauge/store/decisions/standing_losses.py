@@ -1,7 +1,7 @@
 """Which losses that have an id still stand, once a batch is assembled. No SQL here.
 
 A loss is kept under its id and a name. That is its part, `conflict:` and its part, or `reused:` and
-the bucket of the decision that came under another's id. So a retry loses nothing more.
+the time of the decision that came under another's id. So a retry loses nothing more.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -49,7 +49,7 @@ def conflict_losses(assembly: Assembly, events: pa.RecordBatch) -> dict[int, lis
         parts = [part for part, which in assembly.contradicts.items() if which[index]]
         names = [_CONFLICT + part for part in (["decision"] if "decision" in parts else parts)]
         if assembly.reused[index]:
-            names = [f"{_REUSED}{assembly.bucket_at(time / 1e6)}"]
+            names = [f"{_REUSED}{time}"]
         found[index] = [
             Loss(None, time / 1e6, name, id_, 1, cell, name == names[0]) for name in names
         ]
