@@ -55,3 +55,17 @@ def test_the_model_has_the_directions_that_were_given(options, of_decision, of_v
 def test_a_direction_that_fits_nothing_is_refused(options, words):
     with pytest.raises(fairgauge.InputError, match=words):
         fairgauge.audit(OFFERS, "sex", **options)
+
+
+@pytest.mark.parametrize(
+    ("favourable", "worse_off"), [(None, None), ("positive", "M"), ("negative", "F")]
+)
+def test_the_highest_scores_of_each_ranking_are_not_assumed_to_be_wanted(favourable, worse_off):
+    queue = pd.DataFrame(
+        {"day": day, "sex": sex, "risk": risk + day / 1000}
+        for day in range(200)
+        for sex, risk in zip("FFMM", (0.7, 0.5, 0.3, 0.1), strict=True)
+    )
+    result = fairgauge.audit(queue, "sex", score="risk", per="day", top_k=2, favourable=favourable)
+    assert {sentence.split()[1] for sentence in result.disadvantages} == {worse_off} - {None}
+    assert bool(result.differences) == (worse_off is None)

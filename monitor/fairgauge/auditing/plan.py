@@ -6,7 +6,7 @@ from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.config.model import Attribute, Model, Rank
+from fairgauge.config.model import MADE_RANK, Attribute, Model, Rank
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import attribute_spec
 from fairgauge.read.tables.coding import Coding
@@ -15,7 +15,6 @@ from fairgauge.read.tables.spark_frame import SparkTable
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.report.counted import Cut
 
-MADE_RANK = "(rank)"
 _NO_COLUMN = "(not read)"
 _SAMPLE_ROWS = 5000
 _MOST_VALUES_UNASKED = 50

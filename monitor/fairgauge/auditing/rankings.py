@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairgauge.auditing.plan import MADE_RANK
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.arrow import from_numpy
 from fairgauge.base.groups import spell
+from fairgauge.config.model import MADE_RANK
 from fairgauge.read.columns import read_each
 from fairgauge.read.numbers import read_scores
 from fairgauge.read.raw import RawBatch

@@ -35,6 +35,8 @@ SCORE = "score"
 """Rules name the score as they name a value."""
 EXPOSURE = "(exposure)"
 """The value that a rank gives."""
+MADE_RANK = "(rank)"
+"""The field of the ranks that an audit makes from scores."""
 
 
 class Attribute(Section):
@@ -291,10 +293,11 @@ class Model(Section):
 
     @property
     def has_direction(self) -> bool:
-        """Whether it is known which decisions people want. The top of a ranking always is."""
+        """Whether it is known which decisions people want. A given rank says so, but no score."""
         if self.classes:
             return bool(self.favourable_classes)
-        return self.favourable is not None or self.rank is not None
+        has_given_ranks = self.rank is not None and self.rank.field != MADE_RANK
+        return self.favourable is not None or has_given_ranks
 
     @property
     def favourable_side(self) -> Favourable:

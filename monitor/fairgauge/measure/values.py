@@ -113,7 +113,8 @@ class Exposure(ValueMetric):
     takes_of = False
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list[Metric]:
-        return [replace(self, lower_is_better=model.favourable == "negative")]
+        unstated = None if model.has_direction else Unstated()
+        return [replace(self, lower_is_better=model.favourable == "negative", unstated=unstated)]
 
     def misfit(self, model: Model, of: str | None) -> str | None:
         return None if model.rank else "has no ranks; say where they are with `rank`"

@@ -214,7 +214,7 @@ def _finding(verdict: Verdict, when: str) -> str:
         return f"{subject} {verb} at {times} times the rate of {reference}{counts}"
     gap = reading.difference or 0
     size = f"{format_figure(abs(gap), rule)} {'above' if gap > 0 else 'below'}"
-    zero = ", which was 0," if verdict.compared == "ratio" else ""
+    zero = ", which was 0" if verdict.compared == "ratio" else ""
     return (
         f"the {metric.title} of {subject} was {size if gap else 'equal to'} that of "
         f"{reference}{zero}{counts}"
