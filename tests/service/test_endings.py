@@ -89,6 +89,7 @@ def test_the_version_that_loosened_is_named_wherever_the_alert_is_shown(project,
     assert message["summary"] in project.run("alerts", "show", 1).out
     report = project.run("report", "--from", NOW - DAY, "--to", NOW + DAY).out
     assert "Approved by Risk committee. Reason: Agreed with counsel. By the rule" in report
+    assert "requires 0.80. Nobody recorded a response." in report
 
 
 def test_a_group_that_is_back_inside_its_first_limit_has_recovered(project):
