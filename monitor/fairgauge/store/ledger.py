@@ -13,11 +13,14 @@ from fairgauge.base.times import DAY, Period
 from fairgauge.counts.ledger import Ledger
 from fairgauge.counts.losses import Cause, LostSum
 from fairgauge.counts.signs import as_series
-from fairgauge.counts.undecided import CAUSES, are_lost
+from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.counts.undecided import CAUSES, are_lost, complete_from, have_outwaited
 from fairgauge.store.backends.database import Connection, Tables
 
 DECIDED = 0
 """In the table `joins`, the kind that stands for all decisions."""
+SLOW = 100
+"""Added to a kind there, it stands for those of its rows that waited for over a day."""
 OTHER_MODELS = "(others)"
 _MOST_NAMES, _NAME_LENGTH = 50, 100
 _NAMES_KEPT_FOR = 30 * DAY
@@ -90,13 +93,30 @@ def _really_lost(
     query = "SELECT day, n FROM joins WHERE model = ? AND kind = ?"
     for kind, cause in CAUSES.items():
         if items := by_cause.pop(cause, None):
-            joined, decided = (
+            joined, slow, decided = (
                 as_series(connection.execute(query, (model, each)).fetchall())
-                for each in (int(kind), DECIDED)
+                for each in (int(kind), SLOW + kind, DECIDED)
             )
-            lost = are_lost(cause, np.array([bucket for bucket, _ in items]), joined, decided, now)
+            times = np.array([bucket for bucket, _ in items])
+            lost = are_lost(cause, times, joined, decided, now)
+            if (outwaited := have_outwaited(times, slow, decided, now) & ~lost).any():
+                lost |= outwaited & (times >= _complete_from(connection, model, cause, joined))
             yield from (item for (_, item), is_lost in zip(items, lost, strict=True) if is_lost)
     yield from (item for items in by_cause.values() for _, item in items)
+
+
+def _complete_from(connection: Connection, model: int | None, cause: Cause, joined: Ints) -> float:
+    """By the stored counts only, since retention removes losses sooner than joins."""
+    filled = f"model = ? AND {' + '.join(OUTCOMES)} > 0"
+    query = f"SELECT bucket FROM counts WHERE {filled} ORDER BY bucket LIMIT 1"
+    if (first := connection.execute(query, (model,)).fetchone()) is None:
+        return np.inf
+    unjoined = connection.execute(
+        "SELECT bucket, CAST(sum(n) AS BIGINT) FROM lost_sums WHERE model = ? AND cause = ? "
+        "GROUP BY bucket",
+        (model, cause),
+    ).fetchall()
+    return complete_from(joined, as_series(unjoined), first[0])
 
 
 def lost_sums(

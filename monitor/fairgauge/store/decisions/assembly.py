@@ -115,8 +115,8 @@ class Assembly:
         """By event: whether its id belongs to a decision in another bucket."""
         self.decided_by: Ints = np.full(size, NOT_NOW)
         """By row: the event that gave it its decision."""
-        self.joined: Ints = np.zeros((0, 2), np.int64)
-        """The time in microseconds and the `Undecided` of attributes that came ahead, and met."""
+        self.joined: Ints = np.zeros((0, 3), np.int64)
+        """Of attributes that came ahead and met: the time in microseconds, `Undecided` and row."""
         self._superseding: Superseding | None = None
         # While rows change, a cell is taken apart into a value and a time for each attribute.
         # A value is its index in `_groups`.
@@ -327,7 +327,7 @@ class Assembly:
         # A row that is sent again whole, once the feed is mended, shows no habit.
         is_later = to_numpy(events["timed"])[decider] & (times[decider] > since[met])
         joined = met[is_later | ~described[decider]]
-        self.joined = np.column_stack([since[joined], held["undecided"][joined]])
+        self.joined = np.column_stack([since[joined], held["undecided"][joined], joined])
         held["undecided"][met] = NULL
 
     def _differ(

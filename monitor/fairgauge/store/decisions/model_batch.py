@@ -35,7 +35,7 @@ from fairgauge.store.decisions.signs import record_label_arrivals
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.health import add_to_totals
-from fairgauge.store.ledger import DECIDED, add_joins, add_to_ledger
+from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 
@@ -144,7 +144,10 @@ class ModelBatch:
         """What shows whether the model habitually sends attributes ahead of their decisions."""
         is_new = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
         if is_new.any():
-            times, kinds = assembly.joined.T
+            times, kinds, rows = assembly.joined.T
+            since = change.before["waiting_since"][rows]
+            is_slow = (since != NULL) & (since < self._now - DAY)
+            times, kinds = np.append(times, times[is_slow]), np.append(kinds, SLOW + kinds[is_slow])
             days = np.append(change.after["bucket"][is_new], times // 10**6) // DAY * DAY
             kinds = np.append(np.full(is_new.sum(), DECIDED), kinds)
             sums = sum_by_key([days, kinds], [np.ones_like(days)])
