@@ -182,3 +182,16 @@ def test_the_labelled_file_is_cut_at_the_audited_file_s_score(cut):
     )
     assert figures(result, "fpr") == pytest.approx({"F": true_rate, "M": true_rate}, abs=0.03)
     assert "unknown" not in figures(result, "fpr", "status").values()
+
+
+@pytest.mark.parametrize("men", [300, 900])
+@pytest.mark.parametrize(("apart", "status"), [(200, "unknown"), (50, "ok")])
+def test_a_group_needs_four_fifths_compared_even_as_the_reference(men, apart, status):
+    sexes = ["F"] * 400 + ["M"] * men
+    together = pd.DataFrame({"sex": sexes, "desk": "main", "decision": [0, 1] * (len(sexes) // 2)})
+    refused = pd.DataFrame({"sex": ["F"] * apart, "desk": "annex", "decision": 0})
+    verdicts = fairgauge.audit(pd.concat([together, refused]), "sex", control_for="desk").verdicts
+    rates = verdicts[verdicts["metric"] == "selection_rate"]
+    assert list(rates["status"]) == [status, "ok"]
+    if status == "unknown":
+        assert "only 400 of 600 decisions of sex F" in rates["reason"].iloc[0]

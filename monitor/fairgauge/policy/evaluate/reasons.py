@@ -193,6 +193,8 @@ def few_compared(
 ) -> str:
     table, control = comparison.table, " and ".join(comparison.rule.control_for)
     reference = name_group(table.group(comparison.reference[row])) or "everyone"
+    if column == comparison.reference[row]:
+        reference = "anyone else"
     return (
         f"only {compared:,} of {size:,} {comparison.metric.unit} of "
         f"{name_group(table.group(column))}{_when(in_baseline)} can be compared with {reference} "

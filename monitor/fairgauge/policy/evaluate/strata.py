@@ -40,6 +40,11 @@ class Strata:
         own, theirs = (self._estimate.size[row, period, column] for column in (group, other))
         return shared_size(own, theirs), shared_size(theirs, own)
 
+    def beside_others(self, period: int) -> Ints:
+        """By row and column: how many of a group are in strata that hold anyone else."""
+        sizes = self._estimate.size[:, period]
+        return shared_size(sizes, sizes[:, -1:] - sizes)
+
     def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
         sizes = [self._estimate.effective[row, period, column] for column in (group, other)]
         least = np.minimum(shared_size(*sizes), shared_size(*sizes[::-1]))

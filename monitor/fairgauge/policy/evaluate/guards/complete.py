@@ -213,6 +213,9 @@ def _left_out(comparison: Comparison, metric: int, period: int) -> Iterator[Grou
     rows, columns = np.indices(sizes.shape, sparse=True)
     blank = sizes - strata.shared(rows, period, columns, columns)[0]
     compared = strata.shared(rows, period, columns, comparison.reference[rows])[0]
+    # The reference shares every stratum with itself, which compares none of its people.
+    is_reference = (columns == comparison.reference[rows]) & (sizes < sizes[:, -1:])
+    compared = np.where(is_reference, strata.beside_others(period), compared)
 
     def why_blank(row: int, column: int) -> str:
         numbers = blank.item(row, column), sizes.item(row, column)
