@@ -330,6 +330,30 @@ def test_a_backfill_from_a_file_is_not_expected_again(project):
     assert all_are(project, "ok")
 
 
+def test_files_that_mend_an_outage_now_and_then_are_not_expected_but_daily_ones_are(project):
+    project.policy(RULE)
+    for day in range(70):
+        is_outage = day in (10, 20, 30)
+        load(project, steadily(day, day + 1), source="file:mend.csv" if is_outage else "test")
+    assert all_are(project, "ok")
+    for day in range(70, 130):
+        load(project, steadily(day, day + 1))
+        if day < 90:
+            load(project, steadily(day, day + 1), source="file:branches.csv")
+    assert "source files has had no decision" in verdicts(project)["F"]["reason"]
+
+
+@pytest.mark.parametrize(("back_on", "status"), [(16, "ok"), (34, "unknown")])
+def test_a_report_is_unknown_for_a_long_hole_in_its_period(project, back_on, status):
+    project.policy(RULE)
+    load(project, steadily(0, 14) + steadily(back_on, 41))
+    period = "--from", format_time(MONDAY), "--to", format_time(MONDAY + 41 * DAY)
+    women = project.run("report", *period, "--format", "json").json["verdicts"][0]
+    assert women["status"] == status
+    if status == "unknown":
+        assert "UTC, the model had had no decision since 2026-03-15 19:00 UTC" in women["reason"]
+
+
 def test_a_source_of_counts_that_sends_nothing_but_its_time_is_missed(project):
     def push(source, times, until):
         rows = [{"attributes": {"sex": s}, "decision": d, "n": 10} for s in "FM" for d in (0, 1)]

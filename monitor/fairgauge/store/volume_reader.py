@@ -17,6 +17,7 @@ from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import (
     ARRIVED,
     DAY_START,
+    DECISIONS,
     MEMORY,
     STREAM,
     VOLUME_COLUMNS,
@@ -30,8 +31,9 @@ from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.volumes import COUNTS, KAFKA
 
-# Files and requests also bring backfills, which come all at once and are not expected again.
-_DELIVERY_DAYS_FOR_A_FEED = 3
+# Files and requests also bring backfills, which come all at once, and a few days now and then to
+# mend an outage. Neither is expected again.
+_DELIVERY_DAYS_FOR_A_FEED, _SHARE_FOR_A_FEED, _DAYS_FOR_A_SMALL_FEED = 3, 0.2, 14
 _DAYS_AT_ONCE = 31
 
 
@@ -188,8 +190,12 @@ def _going_on(
             return source.removeprefix(KAFKA).rpartition("[")[0] in topics
         if source.startswith(COUNTS):
             return source not in finished
-        deliveries = np.unique(rows[rows[:, STREAM] == index, ARRIVED] // DAY)
-        return len(deliveries) >= _DELIVERY_DAYS_FOR_A_FEED
+        delivered, days = rows[rows[:, STREAM] == index], rows[:, DAY_START]
+        if len(np.unique(delivered[:, ARRIVED] // DAY)) < _DELIVERY_DAYS_FOR_A_FEED:
+            return False
+        meanwhile = (delivered[0, DAY_START] <= days) & (days <= delivered[-1, DAY_START])
+        share = delivered[:, DECISIONS].sum() / rows[meanwhile, DECISIONS].sum()
+        return bool(share >= _SHARE_FOR_A_FEED or len(delivered) >= _DAYS_FOR_A_SMALL_FEED)
 
     is_kept = np.array([goes_on(index, source) for index, source in enumerate(sources)])
     kept = [source for source, keep in zip(sources, is_kept, strict=True) if keep]

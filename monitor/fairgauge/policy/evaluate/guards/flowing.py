@@ -14,7 +14,7 @@ from fairgauge.counts.volumes import Volumes
 from fairgauge.measure.flow import followed
 from fairgauge.measure.flow.followed import Followed
 from fairgauge.measure.flow.lapses import Expectation
-from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow
+from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow, follow_period
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.reasons import name_group
 
@@ -135,8 +135,8 @@ def _lapsed(
     rule, every = seen.rule, seen.model.expect_decisions_every
     least = rule.min_group_size if attributes else 0
     expected = Expectation(thin_share, rule.window, every, least, volumes.newest)
-    delay = 0 if seen.table.periods.whole else rule.delay
-    asked = seen.times.tobytes(), expected, delay
+    whole_from = seen.window[0].item(0) if seen.table.periods.whole else None
+    asked = seen.times.tobytes(), expected, rule.delay, whole_from
     if volumes.answers.get(("asked", key)) != asked:
         accepted = [
             level.at
@@ -144,7 +144,10 @@ def _lapsed(
             if not attributes or not set(attributes).isdisjoint(level.attributes)
         ]
         times = np.minimum(seen.times, volumes.known_at)
-        found = follow(subjects, times, delay, expected, sorted(accepted))
+        if whole_from is None:
+            found = follow(subjects, times, rule.delay, expected, sorted(accepted))
+        else:
+            found = follow_period(subjects, whole_from, times.item(0), expected, sorted(accepted))
         volumes.answers["asked", key], volumes.answers["lapsed", key] = asked, found
     lapsed: list[Lapsed] = volumes.answers["lapsed", key]
     return lapsed

@@ -1,18 +1,29 @@
 """The streams that have stopped or thinned over a run of evaluations, and the words for that."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import HOUR, format_duration
 from fairgauge.counts.cells import GroupKey
 from fairgauge.measure.flow.followed import Followed
 from fairgauge.measure.flow.lapses import Expectation, Lapse, accept_lapses, find_lapses
 from fairgauge.policy.evaluate.wording import format_moment
 
 _ACCEPT = "or close this rule's unknown alert if that is meant"
+_LOOKS_AT_A_PERIOD = 50
+_MOST_LAPSED = 0.1
+"""Of a report's period. A shorter outage leaves enough of it to judge."""
+
+
+class Cause(NamedTuple):
+    lapse: Lapse
+    since: float
+    earlier: str = ""
+    """When that was, in words, if it is not of the time that is judged."""
 
 
 @dataclass
@@ -25,13 +36,12 @@ class Lapsed:
     where: Bools
     established: Bools
     """The times at which it has lapsed and had history enough to be missed for good."""
-    causes: dict[int, tuple[Lapse, float, bool]]
-    """By time: the lapse, since when it lasts, and whether it is one of a delayed window's end."""
+    causes: dict[int, Cause]
+    """By time."""
 
     def reason(self, time: int, subject: str) -> str:
-        lapse, since, is_delayed = self.causes[time]
-        when = "at the window's end, " if is_delayed else ""
-        when += f"{subject} {'had' if is_delayed else 'has'} had"
+        lapse, since, earlier = self.causes[time]
+        when = f"{earlier}, {subject} had had" if earlier else f"{subject} has had"
         if lapse.share is not None:
             share = "under 1%" if lapse.share < 0.01 else f"about {lapse.share:.0%}"
             fall = f"{share} of its usual volume since {format_moment(since)}"
@@ -69,5 +79,28 @@ def follow(
                 lapsed.where[when] = True
                 lapsed.established[when] |= lapse.is_established
                 for time, since in zip(when.tolist(), lapse.since.tolist(), strict=True):
-                    lapsed.causes[time] = lapse, since, bool(back)
+                    lapsed.causes[time] = Cause(lapse, since, "at the window's end" if back else "")
     return [*found.values()]
+
+
+def follow_period(
+    subjects: Followed, start: float, end: float, expected: Expectation, accepted: list[float]
+) -> list[Lapsed]:
+    """For a period that is judged whole: the streams lapsed at its end, or for much of it."""
+    times = np.linspace(min(start, end), end, _LOOKS_AT_A_PERIOD + 1)[1:]
+    times[:-1] -= times[:-1] % HOUR
+    found = []
+    for lapsed in follow(subjects, times, 0, expected, accepted):
+        # A young stream that came back may only have shown its first usual pause.
+        if lapsed.where[-1] or lapsed.established.mean() > _MOST_LAPSED:
+            last = max(lapsed.causes)
+            cause = lapsed.causes[last]
+            if not lapsed.where[-1]:
+                cause = cause._replace(earlier=f"by {format_moment(times[last])}")
+            is_established = lapsed.established[[last]]
+            found.append(
+                replace(
+                    lapsed, where=np.ones(1, bool), established=is_established, causes={0: cause}
+                )
+            )
+    return found
