@@ -136,6 +136,15 @@ def test_a_weekend_and_a_holiday_are_usual_for_a_feed_with_office_hours(project)
     assert all_are(project, "unknown")
 
 
+def test_with_hindsight_a_first_weekend_is_no_lapse_on_its_monday_morning(project):
+    project.policy(RULE)
+    load(
+        project,
+        [MONDAY + day * DAY + hour * HOUR for day in (0, 1, 2, 3, 4, 7) for hour in (9, 16)],
+    )
+    assert statuses(project, MONDAY + 7 * DAY + 5 * HOUR) == {"F": "ok", "M": "ok"}
+
+
 def test_a_monthly_file_of_daily_decisions_is_waited_for_until_one_is_missing(project):
     project.policy(RULE | {"window": "90d"})
     for month in range(3):

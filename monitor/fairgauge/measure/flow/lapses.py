@@ -260,10 +260,17 @@ class _Falls:
         days = np.flatnonzero((decisions > 0) & is_launched & ~self._is_thin[row])
         if not len(days):
             return None
+        days = self._begun(row, days)
         lifetime = (days[-1] - days[0] + 1) * self._history.day
         if decisions[days].sum() * min(1, expected.window / lifetime) < expected.least_in_window:
             return None
         return _Past(days, bool(lifetime > ESTABLISHED))
+
+    def _begun(self, row: int, days: Ints) -> Ints:
+        """Without today if, with hindsight, its decisions are all still to come."""
+        hours = self._history.hours[self._streams[row], days[-1:]]
+        first = pauses.active_hours(self._history.start_of(days[-1:]), hours)[0]
+        return days[:-1] if len(days) > 1 and first > self._times.min() else days
 
     def _silence_limit(self, row: int, past: _Past) -> float:
         every, is_model = self._expected.every, self._history.families is None
@@ -284,10 +291,10 @@ class _Falls:
     def _limit(self, row: int, days: Ints, is_established: bool) -> float:
         """For how long it may pause, going by the pauses between its decisions of these days."""
         history, stream = self._history, self._streams[row]
+        days = self._begun(row, days)
         hours = pauses.active_hours(history.start_of(days), history.hours[stream, days])
         # With hindsight, the day's later hours are known. A pause must not excuse itself.
         hours = hours[hours <= max(self._times.min(), hours[0])]
-        days = days[history.start_of(days) <= hours[-1]]
         pause = pauses.usual_pause(np.diff(hours) - history.reach, float(np.ptp(hours)))
         ends = _end(history, days, history.hours[stream, days]).astype(np.int64)
         pause = max(pause, pauses.usual_wait(ends, history.arrived[stream, days]))
