@@ -287,3 +287,25 @@ def test_compas_balances_its_ledger_and_turns_unknown_when_only_its_labels_go_on
     assert service.statuses() == {"ok"}
     found = confusion(project.groups("race"), "race")
     assert {race: found[race] for race in PROPUBLICA} == PROPUBLICA
+
+
+def test_a_partition_that_stops_while_the_other_flows_is_named(project, cluster, service):
+    cluster.create(events=2)
+    project.configure(kafka=cluster.settings("events"))
+    project.policy({"min_ratio": 0.8, "max_lag": "1h"})
+    now = time.time()
+
+    def send(partition, hours_ago):
+        times = [now - hours * HOUR for hours in hours_ago]
+        events = [e for at in times for sex in "FM" for e in decisions(5, 10, sex=sex, time=at)]
+        cluster.send("events", events, partition=partition)
+
+    send(0, range(0, 400, 6))
+    send(1, range(72, 400, 6))
+    service.start()
+    caught_up(service)
+    assert service.statuses() == {"unknown"}
+    stopped = f"source kafka:{cluster.name('events')}[1] has had no decision since"
+    assert service.verdicts()[0]["reason"].startswith(stopped)
+    send(1, range(0, 72, 6))
+    eventually(lambda: service.statuses() == {"ok"})

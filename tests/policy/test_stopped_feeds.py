@@ -452,3 +452,11 @@ def test_a_group_that_stops_with_its_model_is_not_said_to_have_stopped_alone(pro
         load(project, [time], EVEN | {"X": 10 if time % DAY else 0})
     project.now += 30 * DAY
     assert verdicts(project)["X"]["reason"] == verdicts(project)["F"]["reason"]
+
+
+def test_a_drift_rule_misses_a_group_too(project):
+    project.policy({"baseline": "7d", "max_change": 0.1})
+    load(project, steadily(0, 20), EVEN | {"X": 20})
+    assert all_are(project, "ok")
+    load(project, steadily(20, 23))
+    assert statuses(project) == {"F": "ok", "M": "ok", "X": "unknown"}
