@@ -1,5 +1,6 @@
 """Instants and durations. Inside fairgauge both are seconds, instants since the UTC epoch."""
 
+import math
 import re
 from datetime import UTC, date, datetime, timedelta
 
@@ -127,6 +128,11 @@ def format_duration(seconds: float) -> str:
     """The form that `parse_duration` reads: 7d."""
     number, unit = _largest_unit(seconds)
     return number + unit[0]
+
+
+def format_duration_or_never(seconds: float) -> str:
+    """For a setting that may be `never`, which is held as infinity."""
+    return "never" if math.isinf(seconds) else format_duration(seconds)
 
 
 def duration_in_words(seconds: float) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import format_duration_or_never
 from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
@@ -104,12 +104,6 @@ def _read_signs(text: bytes) -> Signs:
     )
 
 
-def _optional_duration(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    return "never" if math.isinf(seconds) else format_duration(seconds)
-
-
 def _volumes_as_json(volumes: Volumes) -> bytes:
     stated = {
         "columns": VOLUME_COLUMNS,
@@ -155,6 +149,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
         files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
         if counts.volumes:
             files[f"volumes-{number}.json"] = _volumes_as_json(counts.volumes)
+        pause = model.expect_decisions_every
         models[name] = {
             "number": number,
             "favourable": model.favourable,
@@ -166,7 +161,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
             },
             "label_wait": model.label_wait,
             "rescored_every": model.rescored_every,
-            "expect_decisions_every": _optional_duration(model.expect_decisions_every),
+            "expect_decisions_every": None if pause is None else format_duration_or_never(pause),
             **model.model_dump(mode="json", include=set(_KINDS), exclude_defaults=True),
             "cells": [dict(cell) for cell in counts.cells],
         }

@@ -37,14 +37,14 @@ class CountReader:
             rows = {}
             for family in families:
                 source = f"{TABLES[family]} {_IN_PERIOD}"
-                rows[family] = _matrix(connection, source, COLUMNS[family], asked)
+                rows[family] = read_matrix(connection, source, COLUMNS[family], asked)
             return with_cells(connection, rows)
 
     def summed(self, model: str, periods: list[Period], families: Iterable[Family]) -> Counts:
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
-            rows = {f: _matrix(connection, _summed(f), COLUMNS[f], asked) for f in families}
+            rows = {f: read_matrix(connection, _summed(f), COLUMNS[f], asked) for f in families}
             return with_cells(connection, rows)
 
     def current(
@@ -61,7 +61,7 @@ class CountReader:
             asked = [(stored, *period) for period in _merged(periods)]
             # The arrival tells apart two lives of a revision that a database's failover has lost.
             columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
-            stamps = _matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
+            stamps = read_matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
             sums = {}
             for family in families:
                 empty = RunningSums(len(KEYS[family]), no_rows(family))
@@ -125,7 +125,7 @@ def stored_rows(connection: Connection, condition: str, values: Parameters) -> C
     """Every family's rows that meet a condition, with their cells as stored ids."""
     return Counts().with_rows(
         {
-            family: _matrix(connection, f"{table} WHERE {condition}", COLUMNS[family], [values])
+            family: read_matrix(connection, f"{table} WHERE {condition}", COLUMNS[family], [values])
             for family, table in TABLES.items()
         }
     )
@@ -143,7 +143,7 @@ def with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
     return Counts.from_stored(rows, look_up)
 
 
-def _matrix(
+def read_matrix(
     connection: Connection, source: str, columns: Sequence[str], parameters: Iterable[Parameters]
 ) -> Ints:
     """A query's integers. They come as one text, several times faster than row by row."""

@@ -1,12 +1,11 @@
 """Each model's definition over time, and the changes that stored counts cannot follow."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import format_duration, format_duration_or_never
 from fairgauge.config.model import Model
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.settings_used import counting_stamp
@@ -35,9 +34,7 @@ def _define(model: Model) -> Definition:
     if model.rescored_every:
         definition["rescored_every"] = format_duration(model.rescored_every)
     if (pause := model.expect_decisions_every) is not None:
-        definition["expect_decisions_every"] = (
-            "never" if math.isinf(pause) else format_duration(pause)
-        )
+        definition["expect_decisions_every"] = format_duration_or_never(pause)
     if model.unlabelled:
         definition["unlabelled"]["after"] = format_duration(model.unlabelled.after)
     return definition

@@ -28,6 +28,7 @@ from fairgauge.counts.volumes import (
     regrouped,
 )
 from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.counts import read_matrix
 from fairgauge.store.definitions import model_id
 from fairgauge.store.volumes import COUNTS, KAFKA
 
@@ -68,9 +69,7 @@ class _Kept:
 
     def _read_cells(self, connection: Connection, asked: tuple[int, str]) -> Ints:
         sql, columns = connection.sql, ("day", "cell", *VOLUME_COLUMNS[2:])
-        query = f"SELECT {sql.as_numbers(columns)} FROM volumes {_on_days(connection)}"
-        (text,) = connection.execute(query, asked).fetchone()
-        rows = np.fromstring(text or "", np.int64, sep=" ").reshape(-1, len(columns))
+        rows = read_matrix(connection, f"volumes {_on_days(connection)}", columns, [asked])
         ids, rows[:, STREAM] = np.unique(rows[:, STREAM], return_inverse=True)
         if new := [id_ for id_ in ids.tolist() if id_ not in self.cell_of_id]:
             query = f"SELECT id, pairs FROM cells WHERE id IN ({sql.values('?', 'i')})"
@@ -167,14 +166,11 @@ class VolumeReader:
 
 def _stamps(connection: Connection, model: int, times: Period) -> dict[int, list[int]]:
     """By day. The memory reaches back from the last day with decisions, however long ago."""
-    days = "FROM volume_days WHERE model = :model"
-    (text,) = connection.execute(
-        f"SELECT {connection.sql.as_numbers(('day', 'revision', 'changed_at'))} {days} "
-        f"AND day >= coalesce((SELECT max(day) {days} AND day < :first), :first) - {MEMORY} "
-        "AND day <= :last",
-        {"model": model, "first": times[0], "last": times[1]},
-    ).fetchone()
-    rows = np.fromstring(text or "", np.int64, sep=" ").reshape(-1, 3)
+    days = "volume_days WHERE model = :model"
+    anchor = f"coalesce((SELECT max(day) FROM {days} AND day < :first), :first)"
+    source = f"{days} AND day >= {anchor} - {MEMORY} AND day <= :last"
+    asked = {"model": model, "first": times[0], "last": times[1]}
+    rows = read_matrix(connection, source, ("day", "revision", "changed_at"), [asked])
     return dict(zip(rows[:, 0].tolist(), rows[:, 1:].tolist(), strict=True))
 
 

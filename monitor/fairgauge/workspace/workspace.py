@@ -184,10 +184,12 @@ class Workspace:
 
     def hindsight_notes(self, names: Iterable[str], at: float, now: float) -> list[str]:
         """What some models' verdicts for a past time rest on that was not known at that time."""
+        if at >= now:
+            return []
         models = self.config.models
         policies = policies_then(self.store, self.active_policies, models, at, now)
         chosen = {name: models[name] for name in names}
-        return [*hindsight_notes(self.store, policies, chosen, at)] if at < now else []
+        return [*hindsight_notes(self.store, policies, chosen, at)]
 
     def notices(self, names: Iterable[str], at: float) -> Iterator[str]:
         """Settings that the stored decisions call for, or that they were not counted under."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import format_duration, format_duration_or_never
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.wording import format_limit, format_moment, limits_in_words
 from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, RollingPeriod, Rule
@@ -37,7 +37,7 @@ def _show(key: str, value: Any) -> str:
     if isinstance(value, RollingPeriod):
         return f"the {format_duration(value.window)} up to {format_duration(value.delay)} ago"
     if key in _DURATIONS:
-        return "never" if value == float("inf") else format_duration(value)
+        return format_duration_or_never(value)
     if key == "by":
         return _groupings(value)
     if isinstance(value, dict):
