@@ -242,6 +242,24 @@ def test_a_group_that_keeps_only_its_approvals_is_unknown(three_groups):
     assert "sex F has had about 20% of its usual volume" in verdicts(three_groups)["F"]["reason"]
 
 
+def test_a_thinned_group_that_is_back_does_not_recover_on_the_thin_days(project):
+    def a_day(day, approved, women):
+        project.now = MONDAY + day * DAY + 1.5 * HOUR
+        project.send(*decisions(approved, women, sex="F"), *decisions(50, 100, sex="M"))
+        project.evaluate()
+        return statuses(project)["F"]
+
+    project.policy(RULE)
+    for day in range(14):
+        a_day(day, 20, 100)
+    for day in range(14, 24):
+        a_day(day, 20, 20)  # Their refusals are dropped.
+    assert "ok" not in [a_day(day, 20, 100) for day in range(24, 32)]
+    women = [a for a in project.alerts() if a["group"] == {"sex": "F"}]
+    assert [alert["state"] for alert in women] == ["firing"]
+    assert [a_day(day, 50, 100) for day in range(32, 40)][-1] == "ok"
+
+
 def test_refusals_that_lose_their_group_stay_unknown_past_two_windows(project):
     def a_day(day, refused_sex):
         project.now = MONDAY + day * DAY + HOUR

@@ -14,7 +14,7 @@ from fairgauge.counts.volumes import Volumes
 from fairgauge.measure.flow import followed
 from fairgauge.measure.flow.followed import Followed
 from fairgauge.measure.flow.lapses import Expectation
-from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow, follow_period
+from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow, follow_period, looks
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.reasons import name_group
 
@@ -136,7 +136,9 @@ def _lapsed(
     least = rule.min_group_size if attributes else 0
     expected = Expectation(thin_share, rule.window, every, least, volumes.newest)
     whole_from = seen.window[0].item(0) if seen.table.periods.whole else None
-    asked = seen.times.tobytes(), expected, rule.delay, whole_from
+    is_doubted = any(alert.key.kind == "unknown" for alert in seen.open_alerts)
+    moments = looks(rule.delay, rule.window, is_doubted)
+    asked = seen.times.tobytes(), expected, moments, whole_from
     if volumes.answers.get(("asked", key)) != asked:
         accepted = [
             level.at
@@ -145,7 +147,7 @@ def _lapsed(
         ]
         times = np.minimum(seen.times, volumes.known_at)
         if whole_from is None:
-            found = follow(subjects, times, rule.delay, expected, sorted(accepted))
+            found = follow(subjects, times, moments, expected, sorted(accepted))
         else:
             found = follow_period(subjects, whole_from, times.item(0), expected, sorted(accepted))
         volumes.answers["asked", key], volumes.answers["lapsed", key] = asked, found

@@ -1,6 +1,7 @@
 """The streams that have stopped or thinned over a run of evaluations, and the words for that."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,9 +15,37 @@ from fairgauge.measure.flow.lapses import Expectation, Lapse, accept_lapses, fin
 from fairgauge.policy.evaluate.wording import format_moment
 
 _ACCEPT = "or close this rule's unknown alert if that is meant"
-_LOOKS_AT_A_PERIOD = 50
+_LOOKS_IN_A_WINDOW, _LOOKS_AT_A_PERIOD = 8, 50
 _MOST_LAPSED = 0.1
 """Of a report's period. A shorter outage leaves enough of it to judge."""
+
+
+class Look(NamedTuple):
+    """A moment at which streams are looked at, some seconds before the time that is judged."""
+
+    back: float
+    words: str = ""
+    only_thin: bool = False
+
+
+_NOW = Look(0)
+
+
+def looks(delay: float, window: float, is_doubted: bool) -> tuple[Look, ...]:
+    """The present comes last, so that its cause is the one given.
+
+    What a thin stream did deliver may be one-sided, and it stays in the window after the stream is
+    back. So while the rule `is_doubted` already, the window's earlier moments count too.
+    """
+    found = []
+    if is_doubted:
+        backs = (
+            delay + window * step / _LOOKS_IN_A_WINDOW for step in range(1, _LOOKS_IN_A_WINDOW)
+        )
+        found += [Look(back, "earlier in the window", only_thin=True) for back in backs][::-1]
+    if delay:
+        found.append(Look(delay, "at the window's end"))
+    return (*found, _NOW)
 
 
 class Cause(NamedTuple):
@@ -56,7 +85,11 @@ class Lapsed:
 
 
 def follow(
-    subjects: Followed, times: Floats, delay: float, expected: Expectation, accepted: list[float]
+    subjects: Followed,
+    times: Floats,
+    moments: Sequence[Look],
+    expected: Expectation,
+    accepted: list[float],
 ) -> list[Lapsed]:
     """`accepted` holds, in order, the times at which someone accepted the lapses of that moment."""
     streams, found = subjects.streams, dict[int, Lapsed]()
@@ -66,9 +99,9 @@ def follow(
         if count:
             streams = accept_lapses(streams, accepted[count - 1], expected)
         indexes = np.flatnonzero(accepted_by == count)
-        for back in dict.fromkeys((delay, 0)):
-            for lapse in find_lapses(streams, times[indexes] - back, expected):
-                if lapse.stream >= len(subjects.names):
+        for look in moments:
+            for lapse in find_lapses(streams, times[indexes] - look.back, expected):
+                if lapse.stream >= len(subjects.names) or (look.only_thin and lapse.share is None):
                     continue
                 if lapse.stream not in found:
                     name, never = subjects.names[lapse.stream], np.zeros(len(times), bool)
@@ -79,7 +112,7 @@ def follow(
                 lapsed.where[when] = True
                 lapsed.established[when] |= lapse.is_established
                 for time, since in zip(when.tolist(), lapse.since.tolist(), strict=True):
-                    lapsed.causes[time] = Cause(lapse, since, "at the window's end" if back else "")
+                    lapsed.causes[time] = Cause(lapse, since, look.words)
     return [*found.values()]
 
 
@@ -90,7 +123,7 @@ def follow_period(
     times = np.linspace(min(start, end), end, _LOOKS_AT_A_PERIOD + 1)[1:]
     times[:-1] -= times[:-1] % HOUR
     found = []
-    for lapsed in follow(subjects, times, 0, expected, accepted):
+    for lapsed in follow(subjects, times, [_NOW], expected, accepted):
         # A young stream that came back may only have shown its first usual pause.
         if lapsed.where[-1] or lapsed.established.mean() > _MOST_LAPSED:
             last = max(lapsed.causes)
