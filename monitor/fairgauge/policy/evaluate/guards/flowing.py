@@ -136,8 +136,8 @@ def _lapsed(
     least = rule.min_group_size if attributes else 0
     expected = Expectation(thin_share, rule.window, every, least, volumes.newest)
     whole_from = seen.window[0].item(0) if seen.table.periods.whole else None
-    is_doubted = any(alert.key.kind == "unknown" for alert in seen.open_alerts)
-    moments = looks(rule.delay, rule.window, is_doubted)
+    doubts = [alert.started_at for alert in seen.open_alerts if alert.key.kind == "unknown"]
+    moments = looks(rule.delay, rule.window, seen.times.max() - min(doubts, default=math.inf))
     asked = seen.times.tobytes(), expected, moments, whole_from
     if volumes.answers.get(("asked", key)) != asked:
         accepted = [

@@ -31,18 +31,18 @@ class Look(NamedTuple):
 _NOW = Look(0)
 
 
-def looks(delay: float, window: float, is_doubted: bool) -> tuple[Look, ...]:
+def looks(delay: float, window: float, doubted_for: float) -> tuple[Look, ...]:
     """The present comes last, so that its cause is the one given.
 
     What a thin stream did deliver may be one-sided, and it stays in the window after the stream is
-    back. So while the rule `is_doubted` already, the window's earlier moments count too.
+    back. So the window's earlier moments count too, as far back as the rule has been in doubt.
     """
-    found = []
-    if is_doubted:
-        backs = (
-            delay + window * step / _LOOKS_IN_A_WINDOW for step in range(1, _LOOKS_IN_A_WINDOW)
-        )
-        found += [Look(back, "earlier in the window", only_thin=True) for back in backs][::-1]
+    steps = (window * step / _LOOKS_IN_A_WINDOW for step in range(_LOOKS_IN_A_WINDOW - 1, 0, -1))
+    found = [
+        Look(delay + step, "earlier in the window", only_thin=True)
+        for step in steps
+        if step <= doubted_for
+    ]
     if delay:
         found.append(Look(delay, "at the window's end"))
     return (*found, _NOW)
