@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import yaml
-from pyspark.sql import SparkSession
 
 import fairgauge
 from fairgauge.base.arrow import TEXT
@@ -21,25 +20,7 @@ from fairgauge.spark.joining import to_shards
 from support import logs
 from support.project import DAY, NOW, decisions
 from support.servers import program
-
-JARS = Path(sys.prefix, "spark-kafka")
-LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-# On so few rows, Java's optimizing compiler costs more than it saves.
-QUICK_JAVA = {
-    f"spark.{process}.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-    for process in ("driver", "executor")
-}
-
-
-@pytest.fixture(scope="module")
-def spark():
-    program("java")
-    os.environ.update(LOOPBACK)
-    settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "3"}
-    settings |= {"spark.driver.extraClassPath": f"{JARS}/*", "spark.log.level": "ERROR"}
-    settings |= QUICK_JAVA
-    with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
-        yield session
+from support.spark import JARS, LOOPBACK, QUICK_JAVA
 
 
 def save(events, path):

@@ -16,10 +16,11 @@ from fairgauge.read.documents import load_config
 from fairgauge.read.tables.spark_frame import plain_errors
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.spark.counting import as_inputs, count_inputs, count_typed, typed_rows
+from fairgauge.spark.following import Follower
 from fairgauge.spark.joining import LOST, WIDTH
 from fairgauge.spark.publishing import publish
-from fairgauge.spark.sources import TOPIC, Sources
 from fairgauge.spark.state import State
+from fairgauge.spark.topics import TOPIC
 from fairgauge.spark.typed import Job
 
 
@@ -66,7 +67,7 @@ def _run(session: SparkSession, run: Run) -> dict[str, int]:
     name, model = config.model(run.model)
     state = State(session, run.state, model) if run.state else None
     job = Job(config, name, now, run.file, state.run if state else 0)
-    sources = Sources(session, config, state.progress if state else None)
+    sources = Follower(session, config, state.progress if state else None)
     inputs = as_inputs(job, *map(sources.read, run.sources))
     # A topic has been read to its end as it was just now, however long ago its last decision was.
     until = now if (run.sources[0] or "").startswith(TOPIC) else None
@@ -74,8 +75,8 @@ def _run(session: SparkSession, run: Run) -> dict[str, int]:
         counts = count_inputs(job, inputs)
     else:
         rows = typed_rows(job, inputs)
-        if sources.unread:
-            loss = {"time": round(now * 1e6), "lost": "decision", "number": sources.unread}
+        if sources.topics.unread:
+            loss = {"time": round(now * 1e6), "lost": "decision", "number": sources.topics.unread}
             columns = (sql.lit(value).alias(key) for key, value in loss.items())
             rows = rows.unionByName(session.range(1).select(*columns), allowMissingColumns=True)
         bearing, touched = state.add(job, rows)

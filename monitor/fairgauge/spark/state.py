@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.read.pushed import definition_digest
-from fairgauge.spark.sources import Progress
+from fairgauge.spark.following import Progress
 from fairgauge.spark.typed import Job
 
 FORMAT = 1
