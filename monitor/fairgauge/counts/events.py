@@ -19,8 +19,9 @@ class Events(NamedTuple):
     model: str
     columns: "pyarrow.RecordBatch"
     """The parts, named as in `Loss`, and `model_version`, `id`, `subject`, `source`,
-    `position`, `revision`, `time` and `label_time`. Times are microseconds since the epoch, and
-    `timed` says whether an event carried its own. `undecided` holds an `Undecided`, or null."""
+    `position`, `revision`, `time`, `label_time` and `sent`. Times are microseconds since the epoch,
+    and `timed` says whether an event carried its own. `sent` is a file's first load, a record's
+    stamp or a request's arrival. `undecided` holds an `Undecided`, or null."""
 
 
 class SubjectRecord(NamedTuple):
@@ -29,6 +30,7 @@ class SubjectRecord(NamedTuple):
     attributes: dict[str, Cell]
     """As each model reads them."""
     source: str
+    sent: int
 
 
 class Rejection(NamedTuple):

@@ -101,7 +101,7 @@ class Job:
             described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}
             yield self._rows(len(ids), described)
         if records := [record for record in batch.subjects if self.name in record.attributes]:
-            subjects, times, cells, _ = zip(*records, strict=True)
+            subjects, times, cells, _, _ = zip(*records, strict=True)
             known = [
                 msgspec.json.encode([[*pair, time] for pair in cell[self.name]]).decode()
                 for cell, time in zip(cells, times, strict=True)

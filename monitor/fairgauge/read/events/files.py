@@ -162,9 +162,7 @@ class EventFile:
     def _arrivals(
         self, clock: Callable[[], float], first_loaded_at: float
     ) -> Iterator[tuple[Arrivals, Origin]]:
-        # Rows without a time get the same one at every load, or each load would look newer than
-        # the corrections that came after the first.
-        fallback, done = first_loaded_at if self._time is None else self._time, 0
+        done = 0
         models, digest = (self._model,) if self._model else (), self.table.digest
         read = {loose(name) for name in top_names(self._reader.paths)}
         has_other_columns = any(loose(name) not in read for name in self.table.columns)
@@ -177,8 +175,10 @@ class EventFile:
             name = (self.table.path.name + raw.part).encode(errors="replace").decode()
             numbers = None if self.has_ids else np.arange(len(raw)) + done + 1
             done += len(raw)
+            # Every load counts as the first, or it would look newer than later corrections.
+            sent = np.full(len(raw), first_loaded_at)
             yield (
-                Arrivals(raw, np.zeros(len(raw), np.int64), np.full(len(raw), fallback), numbers),
+                Arrivals(raw, np.zeros(len(raw), np.int64), sent, numbers),
                 Origin(
                     [FILE_SOURCE + name],
                     clock(),
@@ -187,6 +187,7 @@ class EventFile:
                     self._time is None,
                     self._subjects,
                     has_other_columns,
+                    stated_time=self._time,
                 ),
             )
 

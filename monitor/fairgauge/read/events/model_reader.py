@@ -44,6 +44,8 @@ class Origin:
     """The rows are a table's, which has a column that nothing reads."""
     refused: bool = False
     """The rows came in a request that was refused, so they are read only to tell what is lost."""
+    stated_time: float | None = None
+    """From `--time`, for rows that have none of their own."""
 
 
 class Arrivals(NamedTuple):
@@ -52,14 +54,23 @@ class Arrivals(NamedTuple):
     raw: RawBatch
     sources: Ints
     """Indexes in the origin's sources."""
-    times: Floats
-    """In seconds, for rows that have none of their own."""
+    sent: Floats
+    """In seconds: a file's first load, a record's stamp or a request's arrival."""
     numbers: Ints | None = None
     """For a file without ids: a row's id is the file's digest and this."""
 
     def take(self, rows: Ints) -> "Arrivals":
         numbers = None if self.numbers is None else self.numbers[rows]
-        return Arrivals(self.raw.take(rows), self.sources[rows], self.times[rows], numbers)
+        return Arrivals(self.raw.take(rows), self.sources[rows], self.sent[rows], numbers)
+
+    def sent_micros(self) -> Ints:
+        return np.rint(self.sent * 1e6).astype(np.int64)
+
+    def fallback_micros(self, origin: Origin) -> Ints:
+        """The times of rows that have none of their own."""
+        if origin.stated_time is None:
+            return self.sent_micros()
+        return np.full(len(self.sent), round(origin.stated_time * 1e6))
 
 
 class LostPart(NamedTuple):
@@ -97,7 +108,7 @@ class ModelReader:
         own_times, errors = past_times("time", raw, fields.time, origin)
         faults.reject("time", errors)
         timed = own_times != NO_TIME
-        times = np.where(timed, own_times, np.rint(arrivals.times * 1e6).astype(np.int64))
+        times = np.where(timed, own_times, arrivals.fallback_micros(origin))
         faults.reject("time", _ahead("time", times, origin))
 
         parts = self.parts.read(raw, faults)
@@ -123,6 +134,7 @@ class ModelReader:
             "source": from_codes(origin.sources, arrivals.sources),
             "position": from_numpy(raw.positions),
             "time": from_numpy(times),
+            "sent": from_numpy(arrivals.sent_micros()),
             "timed": from_numpy(timed),
             "undecided": from_numpy(kinds, kinds > 0),
             "label_time": from_numpy(np.where(label_times == NO_TIME, times, label_times)),

@@ -167,7 +167,7 @@ class RecordReader:
     ) -> Iterator[SubjectRecord]:
         """They serve every model, each of which reads the attributes in its own way."""
         raw, readers = arrivals.raw, self._readers
-        subjects, times = np.full(len(raw), None), np.rint(arrivals.times * 1e6).astype(np.int64)
+        subjects, times = np.full(len(raw), None), arrivals.fallback_micros(origin)
         paths = dict.fromkeys((r.fields.subject, r.fields.time) for r in readers.values())
         for subject_path, time_path in paths:
             ids, errors = read_ids("subject", raw[subject_path])
@@ -182,13 +182,15 @@ class RecordReader:
         cells = {
             n: _subject_cells(r.parts.attributes(raw, faults), raw) for n, r in readers.items()
         }
+        sent = arrivals.sent_micros()
         for row, source in enumerate(arrivals.sources.tolist()):
             known = {name: own[row] for name, own in cells.items() if own[row]}
             if not known:
                 reason = _dropped(faults, row) or "a subject record with no known attribute"
                 faults.reject("attributes", {row: InputError(reason)})
             if row not in faults.rejected:
-                yield SubjectRecord(subjects[row], times.item(row), known, origin.sources[source])
+                time, source_name = times.item(row), origin.sources[source]
+                yield SubjectRecord(subjects[row], time, known, source_name, sent.item(row))
 
 
 def _subject_cells(parts: Parts, raw: RawBatch) -> list[Cell]:
@@ -238,7 +240,8 @@ def _losses(
     lost: list[LostPart], arrivals: Arrivals, origin: Origin, read: list[Events]
 ) -> Iterator[Loss]:
     """A row with no readable time takes its arrival's, or in a file that of the next row."""
-    positions, times = arrivals.raw.positions, np.minimum(arrivals.times, origin.now)
+    positions = arrivals.raw.positions
+    times = np.minimum(arrivals.fallback_micros(origin) / 1e6, origin.now)
     dated = [each.columns.filter(each.columns["timed"]) for each in read if origin.file_digest]
     if any(map(len, dated)):
         lines, micros = (np.hstack([to_numpy(d[c]) for d in dated]) for c in ("position", "time"))
