@@ -9,6 +9,10 @@ import pytest
 from standardwebhooks import Webhook
 
 from fairgauge.base.times import parse_time
+from fairgauge.config.service import Receiver
+from fairgauge.notify.receivers.base import Notification
+from fairgauge.notify.receivers.slack import KIND as SLACK
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
 from support.project import DAY, decisions
 from support.servers import Hook, alertmanager, eventually, free_port
 
@@ -263,7 +267,7 @@ def test_slack_gets_escaped_text_within_its_limits(project, hook):
         blocks = request.json["blocks"]
         limits = {"header": 150, "section": 3000}
         fits = all(0 < len(block["text"]["text"]) <= limits[block["type"]] for block in blocks)
-        return 200 if fits and len(blocks) <= 50 else 400
+        return 200 if fits and len(blocks) <= 50 and len(request.body) < 11_000 else 400
 
     hook.answer = slack
     groups = ["<!channel>", "&" * 256, *map(str, range(60))]
@@ -273,13 +277,37 @@ def test_slack_gets_escaped_text_within_its_limits(project, hook):
         groups=groups,
         rule={"name": "&" * 256, "where": {"sex": [*groups, "M"]}},
     )
-    for after in (0, 0.5, 0.5):
-        project.deliver(after)
-    assert len(hook.accepted) == len(hook.requests) == 2
+    for _ in range(10):
+        project.deliver(0.5)
+    assert len(hook.accepted) == len(hook.requests) == 5
     assert sum(len(request.json["blocks"]) - 2 for request in hook.requests) == 62
     text = json.dumps([request.json for request in hook.requests])
     assert "&lt;!channel&gt;" in text
     assert re.findall(r"<[^h]|&(?!amp;|lt;|gt;)", text) == []
+
+
+def test_slack_gets_a_flood_of_usual_alerts_uncut(project, hook):
+    groups = [f"Group {number}" for number in range(40)]
+    fire(project, receiver("slack", hook.url), groups=groups)
+    for _ in range(3):
+        project.deliver(1)
+    text = " ".join(block["text"]["text"] for r in hook.requests for block in r.json["blocks"])
+    assert [alert["summary"] in text for alert in project.alerts()] == [True] * 40
+    assert "cut short" not in text
+
+
+@pytest.mark.parametrize("letter", ["x", "&", '"', "\x1b", "\N{GRINNING FACE}"])
+@pytest.mark.parametrize("number", [1, 15, 48])  # A store of format 3 has queued up to 48.
+def test_a_slack_message_names_every_alert_and_says_what_it_cut(letter, number):
+    key = AlertKey("policy", letter * 256, letter * 256)
+    finding, labels = Finding("1", letter * 20_000), {"severity": "info"}
+    alerts = [Alert(key, 0, finding, labels, fired_at=0, id=n + 1) for n in range(number)]
+    to = Receiver(name="chat", kind="slack", url="http://127.0.0.1/")
+    message = SLACK.body(Notification("id", to, alerts, "http://" + "a" * 5000, 0))
+    assert len(json.dumps(message)) < 11_000
+    _, *texts, footer = (block["text"]["text"] for block in message["blocks"])
+    assert [text.split()[0] for text in texts] == [f"#{alert.id}" for alert in alerts]
+    assert ("The text is cut" if number == 1 else f"{number} of {number} alerts is cut") in footer
 
 
 def test_pagerduty_gets_trigger_and_resolve_in_order_within_its_limits(project, hook):
@@ -334,7 +362,9 @@ def test_dead_receivers_delay_nothing_and_no_secret_reaches_a_log(project, servi
     service.post(decisions(500, 1000, sex="F"))
     eventually(lambda: len(hook.alerts) == 2, 20)
     eventually(lambda: service.metrics("notifications_waiting", receiver="hung") == [2], 20)
-    assert len({e["receiver"] for e in service.logged() if "retried" in e["message"]}) == 8
+    eventually(
+        lambda: len({e["receiver"] for e in service.logged() if "retried" in e["message"]}) == 8
+    )
     release.set()
 
     tested = project.run("receivers", "test")

@@ -1,7 +1,9 @@
 """Slack's incoming webhooks."""
 
 import html
+import json
 import re
+from bisect import bisect_left
 from collections import Counter
 from typing import Any
 
@@ -10,7 +12,12 @@ from fairgauge.policy.alerts.alert import Alert, Resolution
 
 _HEADER_LENGTH = 150
 _SECTION_LENGTH = 3000
-_BLOCKS = 50
+_MESSAGE_LENGTH = 11_000
+_MOST_ALERTS = 15
+"""So many of the usual length fit in one message uncut."""
+_NAME_LENGTH = 100
+_LINK_LENGTH = 1000
+_SHORTEST_TEXT = 8
 _NOT_RECOVERED: dict[Resolution | None, str] = {
     "limit_changed": "closed by a change of rule",
     "corrected": "corrected",
@@ -34,36 +41,50 @@ def _state(alert: Alert) -> str:
     return _NOT_RECOVERED.get(alert.resolution, news(alert))
 
 
-def _line(alert: Alert, notification: Notification) -> str:
-    url, text = notification.url_of(alert), summary(alert, notification.now)
-    state = (alert.resolution or "").replace(
-        "_", " "
-    ) or f"{news(alert)}, {alert.labels['severity']}"
+def _heading(alert: Alert) -> str:
+    state = f"{news(alert)}, {alert.labels['severity']}"
+    if alert.resolution:
+        state = alert.resolution.replace("_", " ")
     number = f"#{alert.id} " if alert.id else ""
-    return f"{number}{alert.key.rule} on {alert.key.model} ({state})\n{url}\n{text}"
+    rule, model = (shorten(name, _NAME_LENGTH) for name in (alert.key.rule, alert.key.model))
+    return f"{number}{rule} on {model} ({state})"
 
 
-def _body(notification: Notification) -> dict[str, Any]:
-    states = Counter(map(_state, notification.alerts))
+def _message(notification: Notification, length: int) -> dict[str, Any]:
+    """The message in which each alert has at most `length` characters."""
+    alerts, now = notification.alerts, notification.now
+    states = Counter(map(_state, alerts))
     title = "fairgauge: " + ", ".join(f"{n} {state}" for state, n in sorted(states.items()))
-    first, *others = notification.alerts
-    url = notification.external_url if others else notification.url_of(first)
+    texts = [f"{_heading(a)}\n{notification.url_of(a)}\n{summary(a, now)}" for a in alerts]
+    url = notification.external_url if len(alerts) > 1 else notification.url_of(alerts[0])
     link = html.escape(url, quote=False).replace("|", "%7C")
+    footer = (
+        f"<{link}|Open fairgauge>" if len(json.dumps(link)) <= _LINK_LENGTH else "Open fairgauge"
+    )
+    if cut := sum(len(html.escape(text, quote=False)) > length for text in texts):
+        which = "The text" if len(alerts) == 1 else f"The text of {cut} of {len(alerts)} alerts"
+        footer += f" for the rest. {which} is cut short to fit Slack's limit."
     return {
-        "text": _escaped(f"{title}. {summary(first, notification.now)}", _SECTION_LENGTH),
+        "text": _escaped(f"{title}. {summary(alerts[0], now)}", length),
         "mrkdwn": False,
         "blocks": [
             {"type": "header", "text": _plain(title, _HEADER_LENGTH)},
-            *(
-                {
-                    "type": "section",
-                    "text": _plain(_line(alert, notification), _SECTION_LENGTH),
-                }
-                for alert in notification.alerts
-            ),
-            {"type": "section", "text": {"type": "mrkdwn", "text": f"<{link}|Open fairgauge>"}},
+            *({"type": "section", "text": _plain(text, length)} for text in texts),
+            {"type": "section", "text": {"type": "mrkdwn", "text": footer}},
         ],
     }
 
 
-KIND = ReceiverKind(_body, most_alerts=_BLOCKS - 2, final={400, 403, 404, 410}, seconds_between=1)
+def _body(notification: Notification) -> dict[str, Any]:
+    """Every alert is in it. The longest texts are cut, and no more than it takes to fit."""
+
+    def is_too_large(length: int) -> bool:
+        # JSON with every other letter escaped is at least as long as any way of counting gives.
+        return len(json.dumps(_message(notification, length))) >= _MESSAGE_LENGTH
+
+    lengths = range(_SHORTEST_TEXT, _SECTION_LENGTH + 1)
+    fitting = bisect_left(lengths, True, key=is_too_large)
+    return _message(notification, lengths[max(fitting - 1, 0)])
+
+
+KIND = ReceiverKind(_body, most_alerts=_MOST_ALERTS, final={400, 403, 404, 410}, seconds_between=1)
