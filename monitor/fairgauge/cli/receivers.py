@@ -26,6 +26,7 @@ def test(
     from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
     from fairgauge.read.documents import load_config
     from fairgauge.store.alerts.outbox import new_uid
+    from fairgauge.workspace.installation import new_incident_key
 
     settings = load_config(config, connects=True)
     names = [receiver.name for receiver in settings.receivers]
@@ -39,7 +40,8 @@ def test(
     with httpx.Client() as client:
         for to in destinations(r for r in settings.receivers if name in (None, r.name)):
             now = time.time()
-            firing = Alert(key, now, finding, key.labels | {"severity": "info"}, fired_at=now)
+            labels, incident = key.labels | {"severity": "info"}, {to.name: new_incident_key()}
+            firing = Alert(key, now, finding, labels, fired_at=now, incident_keys=incident)
             for alert in (firing, firing.closed(now, "manual", finding)):
                 notification = Notification(new_uid(), to.receiver, [alert], url, time.time())
                 if failure := send(client, to, notification):

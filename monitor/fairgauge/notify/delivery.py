@@ -100,10 +100,11 @@ class Delivery:
         name, store = self.destination.name, self._store
         with store.write():
             if failure is None:
-                store.outbox.delivered(message)
+                is_stored = store.outbox.delivered(message)
             else:
-                store.outbox.give_up(message, failure.error)
-            for alert in alerts:
+                is_stored = store.outbox.give_up(message, failure.error)
+            # If a failover lost the message, its alerts' ids may be other alerts' by now.
+            for alert in alerts if is_stored else ():
                 event, why = ("not_notified", f": {failure.error}") if failure else ("notified", "")
                 text = f"{name} ({news(alert)}){why}"
                 store.alerts.log(alert, LogEntry(self._clock(), event, None, text))

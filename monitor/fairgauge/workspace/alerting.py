@@ -21,6 +21,7 @@ from fairgauge.policy.explain.explanation import cause_in_words
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
+from fairgauge.workspace.installation import Installation
 from fairgauge.workspace.record import checked
 from fairgauge.workspace.rounds import Round
 from fairgauge.workspace.usual_volume import accept_present_volume
@@ -42,14 +43,14 @@ def is_routed(alert: Alert, rule: Rule, destination: Destination) -> bool:
 
 class Alerting:
     def __init__(self, config: Config, store: Store) -> None:
-        self._store = store
+        self._store, self._installation = store, Installation(config, store)
         self._destinations = {each.name: each for each in destinations(config.receivers)}
 
     def update(self, round_: Round) -> list[Alert]:
         """Apply one evaluation, in one transaction, and return the alerts that are then open."""
         store, now = self._store, round_.now
         with store.write():
-            before = store.alerts.open()
+            before = {key: self._taken_over(alert) for key, alert in store.alerts.open().items()}
             alerts = dict(before)
             # A replica with an older configuration cannot tell what the newer one still covers.
             outdated = store.leadership.is_outdated()
@@ -77,6 +78,10 @@ class Alerting:
                 log.info("alert %s", alert.state, extra=details | {"labels": alert.labels})
         return list(alerts.values())
 
+    def _taken_over(self, stored: Alert) -> Alert:
+        alert = self._installation.taking_over(stored)
+        return stored if alert is stored else self._store.alerts.save(alert)
+
     def _moved(self, alerts: OpenAlerts, before: OpenAlerts, round_: Round) -> Iterator[Alert]:
         """The round's changes. An alert that may not close yet is put back among the open ones."""
         is_behind = self._store.clock.is_behind(round_.now)
@@ -102,7 +107,7 @@ class Alerting:
             # The receivers are asked to let go, and so hear of it afresh when it ends.
             return replace(alert, told=()), alert.told
         if rule and (new := self._not_notified(alert, rule)):
-            return replace(alert, told=alert.told + new), new
+            return self._installation.telling(alert, new), new
         return alert, ()
 
     def _not_notified(self, alert: Alert, rule: Rule) -> tuple[str, ...]:
@@ -194,7 +199,7 @@ class Alerting:
     def close(self, alert_id: int, author: str, reason: str, now: float) -> None:
         author, reason = checked("name", author), checked("reason", reason)
         with self._store.write():
-            alert = self._find_open(alert_id)
+            alert = self._installation.taking_over(self._find_open(alert_id))
             running = self._store.policies.running().get(alert.key.policy)
             version = running.policy.version if running else alert.finding.version
             outcome = Finding(version, f"Closed by {author}: {reason}", at=now)

@@ -20,7 +20,9 @@ def _body(notification: Notification) -> dict[str, Any]:
     (alert,) = notification.alerts
     key = notification.receiver.routing_key
     assert key is not None
-    event = {"routing_key": key.get_secret_value(), "dedup_key": alert.key.fingerprint}
+    # An alert from a store of format 3 opened its incident under the fingerprint.
+    incident = alert.incident_keys.get(notification.receiver.name, alert.key.fingerprint)
+    event = {"routing_key": key.get_secret_value(), "dedup_key": incident}
     if news(alert) != "firing":
         return event | {"event_action": "resolve"}
     return {

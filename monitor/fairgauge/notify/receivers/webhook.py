@@ -15,7 +15,7 @@ def _body(notification: Notification) -> dict[str, Any]:
     alerts: list[dict[str, Any]] = [
         common_fields(alert, notification, "0001-01-01T00:00:00Z")
         | {"status": "firing" if news(alert) == "firing" else "resolved"}
-        | {"fingerprint": alert.key.fingerprint}
+        | {"fingerprint": alert.fingerprint}
         for alert in notification.alerts
     ]
     return {

@@ -15,6 +15,8 @@ AlertState = Literal["pending", "firing", "resolved"]
 Resolution = Literal["recovered", "limit_changed", "corrected", "retired", "withdrawn", "manual"]
 FRESH_FOR = 300
 """Seconds for which a finding may pass for the present."""
+INSTANCE_LABEL = "fairgauge_instance"
+"""The label that names the installation, by its `external_url`."""
 
 
 class AlertKey(NamedTuple):
@@ -84,6 +86,14 @@ class Silence:
 
 
 @dataclass(frozen=True)
+class Whereabouts:
+    """Where an installation is reached, and where its store lies."""
+
+    address: str
+    store: str
+
+
+@dataclass(frozen=True)
 class Alert:
     key: AlertKey
     started_at: float
@@ -122,6 +132,17 @@ class Alert:
     """The version of its policy that changed or withdrew its rule."""
     closed_by: str | None = None
     """The person who closed it."""
+    told_by: Whereabouts | None = None
+    """The installation that sent it to the receivers in `told`."""
+    incident_keys: dict[str, str] = field(default_factory=dict)
+    """By receiver: what ties its end to its firing. Stores of format 3 hold none."""
+
+    @property
+    def fingerprint(self) -> str:
+        """For receivers: the same whenever this installation alerts on this subject."""
+        if (instance := self.labels.get(INSTANCE_LABEL)) is None:
+            return self.key.fingerprint
+        return hashlib.sha256(json.dumps([self.key, instance]).encode()).hexdigest()[:16]
 
     @property
     def muted(self) -> str | None:

@@ -12,6 +12,8 @@ from fairgauge.store.backends.database import Tables, to_json
 _DECODE_ALERTS = msgspec.json.Decoder(list[Alert]).decode
 # After the clock is set back, a message would otherwise wait until it reaches `due_at` again.
 _NOT_DUE = "(due_at > :now AND postponed_at <= :now)"
+# A database failover can give an id out again, even while its first message is being sent.
+_SAME_MESSAGE = "id = ? AND uid = ?"
 
 
 class Queued(NamedTuple):
@@ -20,6 +22,10 @@ class Queued(NamedTuple):
     """The same on every attempt, so that a receiver can drop repeats."""
     due: bool
     attempts: int
+
+    @property
+    def identity(self) -> tuple[int, str]:
+        return self.id, self.uid
 
 
 class Backlog(NamedTuple):
@@ -50,7 +56,9 @@ class Outbox(Tables):
 
     def alerts(self, message: Queued) -> list[Alert]:
         """Empty if another replica has dealt with the message in the meantime."""
-        rows = self._database.rows("SELECT alerts FROM outbox WHERE id = ?", (message.id,))
+        rows = self._database.rows(
+            f"SELECT alerts FROM outbox WHERE {_SAME_MESSAGE}", message.identity
+        )
         return _DECODE_ALERTS(rows[0][0]) if rows else []
 
     def split(self, message: Queued, parts: Iterable[Sequence[Alert]]) -> None:
@@ -60,26 +68,30 @@ class Outbox(Tables):
                 connection.execute(
                     "INSERT INTO outbox (uid, alerts, destination, created_at, split_from) "
                     "SELECT ?, ?, destination, created_at, coalesce(split_from, id) "
-                    "FROM outbox WHERE id = ?",
-                    (new_uid(), to_json(alerts), message.id),
+                    f"FROM outbox WHERE {_SAME_MESSAGE}",
+                    (new_uid(), to_json(alerts), *message.identity),
                 )
-            connection.execute("DELETE FROM outbox WHERE id = ?", (message.id,))
+            connection.execute(f"DELETE FROM outbox WHERE {_SAME_MESSAGE}", message.identity)
 
-    def delivered(self, message: Queued) -> None:
-        self._database.change("DELETE FROM outbox WHERE id = ?", (message.id,))
+    def delivered(self, message: Queued) -> bool:
+        """Take a message out of the queue. False if the store does not hold it any more."""
+        delete = f"DELETE FROM outbox WHERE {_SAME_MESSAGE}"
+        return self._database.change(delete, message.identity) > 0
 
     def postpone(
         self, message: Queued, now: float, wait: float, holds_all: bool, error: str
     ) -> None:
         self._database.change(
             "UPDATE outbox SET attempts = attempts + 1, postponed_at = ?, due_at = ?, "
-            "holds_all = ?, error = ? WHERE id = ?",
-            (now, now + wait, holds_all, error, message.id),
+            f"holds_all = ?, error = ? WHERE {_SAME_MESSAGE}",
+            (now, now + wait, holds_all, error, *message.identity),
         )
 
-    def give_up(self, message: Queued, error: str) -> None:
-        update = "UPDATE outbox SET attempts = attempts + 1, failed = 1, error = ? WHERE id = ?"
-        self._database.change(update, (error, message.id))
+    def give_up(self, message: Queued, error: str) -> bool:
+        """Mark a message as failed. False if the store does not hold it any more."""
+        update = "UPDATE outbox SET attempts = attempts + 1, failed = 1, error = ?"
+        values = error, *message.identity
+        return self._database.change(f"{update} WHERE {_SAME_MESSAGE}", values) > 0
 
     def keep_only(self, destinations: Collection[str]) -> int:
         """Give up on messages for receivers that are gone, and return how many there were."""
