@@ -1,7 +1,7 @@
 """Which rows are audited together: those that `--where` keeps, split by any column of models."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from fairgauge.counts.events import attribute_part
 from fairgauge.read.parts import GroupReader, cells_of
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.survey import Piece, Spellings
-from fairgauge.read.tables.table import FileOptions, Table
+from fairgauge.read.tables.table import Table
 
 _MOST_MODELS = 50
 
@@ -48,24 +48,11 @@ class _Condition(NamedTuple):
 class _Reading:
     """How to read one piece of a table. It can be sent to the machine that holds the piece."""
 
-    times: Sequence[str]
-    numbers: Sequence[str]
-    options: FileOptions
-    missing: Mapping[str, Sequence[str]]
+    spellings: Spellings
     conditions: Sequence[_Condition] = ()
-    _learnt: list[tuple[Piece, Spellings]] = field(default_factory=list)
-
-    def _spellings(self, piece: Piece) -> Spellings:
-        if not self._learnt or self._learnt[0][0] is not piece:
-            spellings = Spellings(piece, self.times, self.numbers, self.options, self.missing)
-            for raw in piece.batches():
-                spellings.see(raw)
-            spellings.settle()
-            self._learnt[:] = [(piece, spellings)]
-        return self._learnt[0][1]
 
     def all_rows(self, piece: Piece) -> Iterator[RawBatch]:
-        return map(self._spellings(piece).standardize, piece.batches())
+        return map(self.spellings.standardize, piece.batches())
 
     def rows(self, piece: Piece) -> Iterator[RawBatch]:
         for raw in self.all_rows(piece):
@@ -166,12 +153,28 @@ class Selection:
         return in_file, accounts
 
 
+def _spellings(plan: Plan) -> Spellings:
+    """Of the whole table: one piece may hold only the dates or numbers that could be either."""
+    times = [*filter(None, {plan.options.time, plan.order_by})]
+    numbers, options, codes = number_columns(plan), plan.options.file, missing_codes(plan)
+
+    def learn(piece: Piece) -> Spellings:
+        spellings = Spellings(piece, times, numbers, options, codes)
+        for raw in piece.batches():
+            spellings.see(raw)
+        return spellings
+
+    whole, *others = plan.table.each(learn)
+    for of_piece in others:
+        whole.add(of_piece)
+    whole.settle()
+    return whole
+
+
 def select(plan: Plan) -> dict[str, Selection]:
     """By the model's name, which is empty if there is no column of models."""
     table, options = plan.table, plan.options
-    times = [*filter(None, {options.time, plan.order_by})]
-    reading = _Reading(times, number_columns(plan), options.file, missing_codes(plan))
-    chosen = everything = Selection(table, reading)
+    chosen = everything = Selection(table, _Reading(_spellings(plan)))
     for name, spec in plan.filters.items():
         groups, kept = everything.groups(reader := _reader(name, spec)), set()
         for value in options.where[name]:

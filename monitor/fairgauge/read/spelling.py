@@ -9,7 +9,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +92,13 @@ class Dates:
                 if kind not in self._examples:
                     self._examples[kind] = f"{quote(text)} ({where()})"
 
+    def add(self, other: "Dates") -> None:
+        self.needs_rewriting |= other.needs_rewriting
+        self._examples = other._examples | self._examples
+        if len(self._digit_times) < _DIGIT_TIMES_TRIED:
+            for text, where in other._digit_times.items():
+                self._digit_times.setdefault(text, where)
+
     def settle(self) -> Rewrite:
         seen = self._examples
         ask = "give the format with --date-format, such as %d/%m/%Y or %m/%d/%Y"
@@ -112,33 +119,33 @@ class Dates:
             raise InputError(f"{example} could start with the day or with the month; {ask}")
         else:
             day_first = "month" not in seen  # Dates with dots always start with the day.
-        return lru_cache(4096)(lambda value: self._rewrite(value, day_first))
+        return partial(_rewrite_date, self._format, day_first)
 
-    def _rewrite(self, value: str | float, day_first: bool) -> object:
-        if self._format is not None:
-            written = spell(value)
-            if written.isdecimal() and len(written) % 2 and self._format.startswith(_PADDED):
-                written = f"0{written}"
-            if time := _in_format(written, self._format):
-                return time.isoformat()
-        if not isinstance(text := value, str):
-            return value
-        if _STANDARD_TIME.fullmatch(text) or len(text) > 64:
-            return text
-        numeric = _DAY_AND_MONTH.match(text)
-        # dateutil swaps a day and month that do not fit, and fills in what is missing.
-        if numeric and int(numeric[3 if day_first else 1]) > 12:
-            return text
-        try:
-            one, other = (
-                parser.parse(
-                    text, default=blank, dayfirst=bool(numeric) and day_first, tzinfos=_zone
-                )
-                for blank in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
-            )
-            return one.isoformat() if one == other else text
-        except (ValueError, OverflowError):
-            return text
+
+@lru_cache(4096)
+def _rewrite_date(date_format: str | None, day_first: bool, value: str | float) -> object:
+    if date_format is not None:
+        written = spell(value)
+        if written.isdecimal() and len(written) % 2 and date_format.startswith(_PADDED):
+            written = f"0{written}"
+        if time := _in_format(written, date_format):
+            return time.isoformat()
+    if not isinstance(text := value, str):
+        return value
+    if _STANDARD_TIME.fullmatch(text) or len(text) > 64:
+        return text
+    numeric = _DAY_AND_MONTH.match(text)
+    # dateutil swaps a day and month that do not fit, and fills in what is missing.
+    if numeric and int(numeric[3 if day_first else 1]) > 12:
+        return text
+    try:
+        one, other = (
+            parser.parse(text, default=blank, dayfirst=bool(numeric) and day_first, tzinfos=_zone)
+            for blank in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+        )
+        return one.isoformat() if one == other else text
+    except (ValueError, OverflowError):
+        return text
 
 
 def _in_format(text: str, date_format: str) -> datetime | None:
@@ -229,6 +236,17 @@ class Numbers:
                 self._largest_doubtful = max(self._largest_doubtful, size)
             if mark == "." and currency and self._doubtful_money is None:
                 self._doubtful_money = example()
+
+    def add(self, other: "Numbers") -> None:
+        self.needs_rewriting |= other.needs_rewriting
+        self._sure |= other._sure
+        self._doubtful = other._doubtful | self._doubtful
+        self._doubtful_money = self._doubtful_money or other._doubtful_money
+        self._currencies = other._currencies | self._currencies
+        self._largest_plain = max(self._largest_plain, other._largest_plain)
+        self._largest_percentage = max(self._largest_percentage, other._largest_percentage)
+        self._largest_whole = max(self._largest_whole, other._largest_whole)
+        self._largest_doubtful = max(self._largest_doubtful, other._largest_doubtful)
 
     def settle(self) -> Rewrite:
         self._refuse_two_units()

@@ -17,7 +17,8 @@ from fairgauge.base.times import to_datetime
 from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
 from fairgauge.config.model import Attribute, Fields, Model
 from fairgauge.counts.events import Batch
-from fairgauge.read.events.files import EventFile, SettingError
+from fairgauge.read.events.column_check import SettingError
+from fairgauge.read.events.files import EventFile
 from fairgauge.read.events.loss_reports import LossReport
 from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose

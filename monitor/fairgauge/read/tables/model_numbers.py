@@ -9,7 +9,7 @@ from fairgauge.read.missing import value_codes
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.header import for_column
-from fairgauge.read.tables.number_survey import bounded_paths, survey_numbers
+from fairgauge.read.tables.number_survey import NumberSurvey, bounded_paths, survey_numbers
 
 
 def _codes(model: Model) -> dict[str, tuple[str, Sequence[str]]]:
@@ -32,14 +32,25 @@ def shared_codes(models: Iterable[Model]) -> dict[str, list[str]]:
     return {path: codes for path, codes in found.items() if codes}
 
 
+def checked_paths(models: Mapping[str, Model]) -> set[str]:
+    """The columns of numbers that `refuse_doubtful_numbers` needs a survey of."""
+    ranks = {model.rank.field for model in models.values() if model.rank}
+    return ranks.union(*map(_codes, models.values()))
+
+
 def check_model_numbers(
     models: Mapping[str, Model], rows: Iterable[RawBatch], real: Sequence[str]
+) -> None:
+    refuse_doubtful_numbers(models, survey_numbers(checked_paths(models), rows), real)
+
+
+def refuse_doubtful_numbers(
+    models: Mapping[str, Model], survey: NumberSurvey, real: Sequence[str]
 ) -> None:
     """Refuse ranks from 0, and numbers that may be codes, unless a setting says what they are."""
     codes = {name: _codes(model) for name, model in models.items()}
     ranks = {name: model.rank for name, model in models.items() if model.rank}
     paths = {path for of_model in codes.values() for path in of_model}
-    survey = survey_numbers(paths | {rank.field for rank in ranks.values()}, rows)
     from_zero = {rank.field for rank in ranks.values() if rank.first == 0}
     for name, rank in ranks.items():
         if rank.field not in from_zero and (zeros := survey.rows_of(rank.field, 0)):

@@ -67,6 +67,15 @@ class Spellings:
                 column = without_codes(batch[name], self._missing.get(name, ()))
                 _show(spelling, column, partial(_where, name, batch))
 
+    def add(self, other: "Spellings") -> None:
+        """Learn what another has seen of the same columns, in later rows of the table."""
+        for name, spelling in self._columns.items():
+            spelling.add(other._columns[name])  # type: ignore[arg-type]
+
+    def rewrites(self, names: Collection[str]) -> bool:
+        """Whether it has settled that any of these columns is not written the standard way."""
+        return not self._rewrites.keys().isdisjoint(names)
+
     def settle(self) -> None:
         try:
             rewrites = {name: spelling.settle() for name, spelling in self._columns.items()}

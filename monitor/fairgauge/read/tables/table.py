@@ -3,7 +3,7 @@
 import hashlib
 import os
 import pickle
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -167,14 +167,19 @@ class Table:
                 yield replace(batch, part=part)
 
     def _partition(self, file: Path) -> dict[str, str | None]:
-        """The columns that Spark and Hive write as folders, such as `day=2026-01-05`."""
-        pairs = (name.partition("=") for name in file.relative_to(self.path).parts[:-1])
-        own = {name.strip().casefold() for name in self._sources[file].columns}
-        return {
-            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for name, is_pair, value in pairs
-            if is_pair and name.casefold() not in own
-        }
+        """Those of a file's `folder_columns` that it does not have itself."""
+        in_file = {name.strip().casefold() for name in self._sources[file].columns}
+        found = folder_columns(file.relative_to(self.path).parts[:-1])
+        return {name: value for name, value in found.items() if name.casefold() not in in_file}
+
+
+def folder_columns(folders: Iterable[str]) -> dict[str, str | None]:
+    """The columns that Spark and Hive write as folders, such as `day=2026-01-05`."""
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, is_pair, value in (folder.partition("=") for folder in folders)
+        if is_pair
+    }
 
 
 def refuse_unused(
