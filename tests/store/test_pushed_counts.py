@@ -29,18 +29,18 @@ def push(project, rows=ROWS, bucket=None, **keys):
 
 @pytest.mark.each_store
 def test_a_sources_bucket_replaces_what_it_sent_before(project):
-    assert [push(project)["changed"] for _ in range(2)] == [1, 0]
-    push(project, source="other")
+    assert [push(project, adds=True)["changed"] for _ in range(2)] == [1, 0]
+    push(project, source="other", adds=True)
     project.send({"id": 1, "decision": 1, "sex": "f"})
-    push(project, [row | {"label": 1} for row in ROWS])
+    push(project, [row | {"label": 1} for row in ROWS], adds=True)
     assert (project.sizes("sex"), project.run("repairs").out) == (
         {"F": 2001, "M": 2000},
         "No repairs.\n",
     )
-    push(project, ROWS[:3])
+    push(project, ROWS[:3], adds=True)
     assert "when dw sent its counts again" in project.run("repairs").out
     repairing.retract(project.workspace, "hiring", START, NOW, {"sex": ["M"]}, "a", "b", False, NOW)
-    push(project)
+    push(project, adds=True, until=NOW + 1)
     assert project.sizes("sex") == {"F": 2001, "M": 1000}
 
 

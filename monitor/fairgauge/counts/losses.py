@@ -10,9 +10,11 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 
-Cause = Literal["rejected", "reused", "conflict", "null", "stranger", "bare", "refused"]
-"""Why something is lost. `null`, `stranger` and `bare` are the kinds of `counts.undecided`, and
-`refused` is a body of finished counts."""
+Cause = Literal[
+    "rejected", "reused", "conflict", "null", "stranger", "bare", "refused", "partial", "overlap"
+]
+"""Why something is lost. `null`, `stranger` and `bare` are the kinds of `counts.undecided`. The
+last three are holes in finished counts: a refused body, and the two kinds of `HeldCause`."""
 
 
 class LostSum(NamedTuple):

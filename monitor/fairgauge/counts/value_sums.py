@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 
 Series = Literal["value", "error", "absolute_error"]
 """What is added up for each value. An error is the value less its actual."""
@@ -26,6 +26,11 @@ _LEAST_SPREAD = 1e-5
 
 def series_key(number: int, series: Series) -> int:
     return 3 * number + get_args(Series).index(series)
+
+
+def is_error_series(keys: Ints) -> Bools:
+    """Which keys are of series that need an actual or a label."""
+    return np.asarray(keys % 3 != 0)
 
 
 def pieces(numbers: Floats, n: Ints) -> list[Ints | None]:

@@ -34,7 +34,9 @@ _MOST_DECISIONS = 10**10
 Count = Annotated[int, msgspec.Meta(ge=0, le=_MOST_DECISIONS)]
 Sum = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_VALUE_LENGTH, pattern=r"^[^\0]*$")]
+Note = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\0]*$")]
 Time = str | float
+_LARGEST_SAMPLE = 64
 
 
 class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -45,6 +47,10 @@ class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     rejected: dict[str, Count] = {}
     rejected_in: list[tuple[str, dict[str, Text], Count]] = []
     """The part, cell and number of those of `rejected` whose attributes are known."""
+    withdrawn: Count = 0
+    partial: bool | None = None
+    """By default, as the body says."""
+    sample: Annotated[list[Count], msgspec.Meta(max_length=_LARGEST_SAMPLE)] = []
 
 
 class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -54,6 +60,12 @@ class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     until: Time
     buckets: list[Bucket]
     definition: str | None = None
+    counted_at: Time | None = None
+    adds: bool = False
+    partial: bool = False
+    replace: bool = False
+    reason: Note | None = None
+    by: Text | None = None
 
 
 def definition_digest(model: Model) -> str:
@@ -87,12 +99,16 @@ def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
     buckets = []
     for index, bucket in enumerate(body.buckets):
         try:
-            buckets.append(_read_bucket(bucket, model, now))
+            buckets.append(_read_bucket(bucket, model, body.partial, now))
         except InputError as error:
             raise InputError(f"buckets[{index}].{error}") from None
     if len({bucket.start for bucket in buckets}) < len(buckets):
         raise InputError("buckets: two have the same start")
-    return Push(body.model, body.source, until, buckets)
+    if (body.reason or body.by) and not body.replace:
+        raise InputError('reason and by: go with "replace": true')
+    counted_at = None if body.counted_at is None else _time("counted_at", body.counted_at, now)
+    how = body.adds, body.replace, body.reason and body.reason.strip(), body.by
+    return Push(body.model, body.source, until, buckets, counted_at, *how)
 
 
 def _time(key: str, value: Time, now: float) -> float:
@@ -105,7 +121,7 @@ def _time(key: str, value: Time, now: float) -> float:
     return time
 
 
-def _read_bucket(bucket: Bucket, model: Model, now: float) -> PushedBucket:
+def _read_bucket(bucket: Bucket, model: Model, partial: bool, now: float) -> PushedBucket:
     if (start := _time("start", bucket.start, now)) % model.bucket:
         length = format_duration(model.bucket)
         raise InputError(f"start: {format_time(start)} does not start a bucket of {length}")
@@ -121,7 +137,10 @@ def _read_bucket(bucket: Bucket, model: Model, now: float) -> PushedBucket:
         if sum(n for each, _, n in by_cell if each == part) > bucket.rejected.get(part, -1):
             raise InputError(f"rejected_in: has more of {quote(part)} than `rejected` has")
     lost = {part: n for part, n in bucket.rejected.items() if n}
-    return PushedBucket(int(start), counts, lost, by_cell)
+    if bucket.partial is not None:
+        partial = bucket.partial
+    sample = tuple(sorted(set(bucket.sample)))
+    return PushedBucket(int(start), counts, lost, by_cell, bucket.withdrawn, partial, sample)
 
 
 def _in_standard_form(model: Model) -> tuple[Model, dict[str, set[str]]]:

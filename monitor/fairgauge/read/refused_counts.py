@@ -53,7 +53,9 @@ def holes_in(body: Mapping[str, Any], name: str, model: Model, now: float) -> Re
             decisions.update(earlier.decisions)
             is_whole = is_whole and earlier.is_whole
         holes[start] = Hole(start, dict(decisions), is_whole)
-    return RefusedPush(name, source, [*holes.values()])
+    # A time that cannot be read says nothing about which bodies are older.
+    as_of = _time(body.get("counted_at"), 0, now) or _time(body.get("until"), 0, now)
+    return RefusedPush(name, source, [*holes.values()], min(as_of, now) or None)
 
 
 def _objects(value: object) -> list[dict[str, Any]]:

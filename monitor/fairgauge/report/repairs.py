@@ -10,7 +10,7 @@ _DONE = {
     "retract": "retracted",
     "erase": "erased",
     "revision": "changed by later revisions",
-    "counts": "changed or taken back when {source} sent its counts again",
+    "counts": "changed, added or taken back when {source} sent its counts again",
 }
 
 

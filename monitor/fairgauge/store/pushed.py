@@ -1,108 +1,66 @@
-"""Keeps finished counts. Those of one source, model and bucket replace what it sent before."""
+"""Keeps finished counts. A source's bucket replaces what it sent before, and only moves forward."""
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
-from fairgauge.base.groups import Cell
+from fairgauge.base.limits import MAX_SECONDS_AHEAD
+from fairgauge.base.times import format_time
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair
-from fairgauge.counts.families import COLUMNS, KEYS, Family
 from fairgauge.counts.ledger import Ledger
-from fairgauge.counts.pushed import Push, PushedBucket, RefusedPush
-from fairgauge.counts.statistics import NEGATIVE, POSITIVE
-from fairgauge.counts.sums import merge_rows
-from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.counts.pushed import HeldBucket, HeldCause, Push, PushedBucket, RefusedPush
+from fairgauge.counts.resent import Rewrite, labels_by_cell, rewrite_in
+from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.store.backends.database import Connection, Database, digest, to_json
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import NO_CELL, Cells
-from fairgauge.store.decisions.change import NULL
-from fairgauge.store.decisions.losses import SumKey, add_lost
+from fairgauge.store.decisions.losses import add_lost
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.definitions import model_id
 from fairgauge.store.health import add_to_totals
+from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger
 from fairgauge.store.repairs import hourly, record_repair
+from fairgauge.store.sent_bucket import Edition, History, Retracted, SentBucket, add_up
 from fairgauge.store.settings_used import add_by_settings
 from fairgauge.store.volumes import add_counts_source
 
-_OWN = "model = ? AND bucket = ? AND source = ?"
+_IN_BUCKET = "FROM pushed WHERE model = ? AND bucket = ?"
+_EDITIONS_KEPT = 50
+"""For each bucket. Only bodies that state the same time, or none, need them to be told apart."""
 
 
-class _Body(msgspec.Struct):
-    """As the table `pushed` holds it. The cells go by their ids."""
+class Taken(NamedTuple):
+    """What became of one bucket of a body."""
 
-    rows: dict[Family, list[list[int]]] = {}
-    lost: dict[str, int] = {}
-    lost_by_cell: list[tuple[str, int, int]] = []
-    counted_under: int = NULL
+    changed: bool = False
+    older: bool = False
+    retracted: bool = False
+    """Some or all of it stayed out, because it was retracted."""
+    held: HeldBucket | None = None
 
-    @property
-    def counted(self) -> int:
-        return sum(sum(row[2:]) for row in self.rows.get("outcomes", ()))
 
-    @property
-    def size(self) -> int:
-        """The decisions that it speaks of."""
-        return self.counted + self.lost.get("decision", 0)
+class _Source(NamedTuple):
+    """A row of the table `sources`."""
 
-    def lost_sums(self, bucket: int) -> Counter[SumKey]:
-        sums = Counter({SumKey(bucket, p, "rejected", NO_CELL): n for p, n in self.lost.items()})
-        for part, cell, n in self.lost_by_cell:
-            sums[SumKey(bucket, part, "rejected", cell)] += n
-            sums[SumKey(bucket, part, "rejected", NO_CELL)] -= n
-        return sums
-
-    def by_settings(self, sign: int) -> list[tuple[int, ...]]:
-        rows = self.rows.get("outcomes", []) if self.counted_under != NULL else []
-        return [(*row[:2], self.counted_under, sign * sum(row[2:])) for row in rows]
+    name: str
+    until: float | None
+    finished_at: float | None
 
 
 class Pushed:
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
 
-    def replace(self, push: Push, bucket: PushedBucket, author: str, now: float) -> bool:
-        """One bucket, in a transaction of its own. Returns whether that changed anything."""
+    def take(self, push: Push, bucket: PushedBucket, author: str, now: float) -> Taken:
+        """One bucket, in a transaction of its own."""
         with self._database.write("rows") as connection:
-            now, stored = not_before_confirmed(connection, now), model_id(connection, push.model)
-            assert stored is not None, "the model's definition must be recorded first"
-            (cells := Cells(stored, model := self._models[push.model])).refresh(connection)
-            key = stored, bucket.start, push.source
-            row = connection.execute(f"SELECT body FROM pushed WHERE {_OWN}", key).fetchone()
-            old, new = (
-                msgspec.json.decode(row[0], type=_Body) if row else _Body(),
-                _body(bucket, cells),
-            )
-            for source in (push.source, ""):
-                _set_hole(connection, stored, bucket.start, source, {})
-            # What the source sent before is replaced, and so has become a repeat.
-            counted, lost_rows = new.counted - old.counted, new.size - new.counted
-            lost_rows -= old.size - old.counted
-            add_to_ledger(connection, stored, Ledger(new.size, counted, old.size, 0, lost_rows))
-            if row and old == new:
-                return False
-            connection.execute(f"DELETE FROM pushed WHERE {_OWN}", key)
-            connection.execute("INSERT INTO pushed VALUES (?, ?, ?, ?)", (*key, to_json(new)))
-            change, lost = _difference(new, old), new.lost_sums(bucket.start)
-            lost.subtract(old.lost_sums(bucket.start))
-            Rows(connection, stored).add_counts(change, [bucket.start], now)
-            end = bucket.start + model.bucket
-            add_counts_source(connection, stored, push.source, change, end, now)
-            add_lost(connection, stored, lost)
-            add_by_settings(connection, stored, old.by_settings(-1))
-            add_by_settings(connection, stored, new.by_settings(1))
-            add_to_totals(connection, push.model, {"accepted": _added(change)}, now)
-            connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (now, stored))
-            if gone := _taken_back(change):
-                repair = Repair(
-                    "counts", hourly("counts", push.source, now), author, "", push.source
-                )
-                period = bucket.start, end
-                record_repair(connection, repair, push.model, gone, period, now, [change])
-        return True
+            now, model = not_before_confirmed(connection, now), self._models[push.model]
+            return _Update(connection, model, push, bucket, author, now).apply()
 
     def refuse(self, refused: RefusedPush) -> None:
         """Keep what each bucket would have added as a hole, until its source sends a good body."""
@@ -117,99 +75,288 @@ class Pushed:
                     hole[cells.id_of_lost(cell)] += n
                 if not is_whole:
                     hole[NO_CELL] += max(usual, 1, hole.total()) - hole.total()
-                size, key = hole.total(), (stored, start, refused.source)
-                if row := connection.execute(
-                    f"SELECT body FROM pushed WHERE {_OWN}", key
-                ).fetchone():
-                    held = msgspec.json.decode(row[0], type=_Body).size
-                    hole = Counter({NO_CELL: size - held})
+                size = hole.total()
+                if sent := _sent_by(connection, stored, start, refused.source):
+                    hole = Counter({NO_CELL: size - sum(each.size for each in sent.values())})
                 add_to_ledger(connection, stored, Ledger(arrived=size, repeats=size))
-                _set_hole(connection, *key, +hole)
+                Holes(connection, stored, start, refused.source).open(
+                    "refused", +hole, refused.as_of
+                )
 
-    def reach(self, push: Push) -> None:
+    def reach(self, push: Push, now: float) -> None:
         """Call it once the buckets are in. The time only rises: an old body may come again."""
         with self._database.write() as connection:
-            connection.execute(
-                "INSERT INTO sources VALUES (?, ?, ?) ON CONFLICT (model, source) DO UPDATE SET "
-                "until = CASE WHEN sources.until > excluded.until "
-                "THEN sources.until ELSE excluded.until END",
-                (model_id(connection, push.model), push.source, push.until),
-            )
+            stored, as_of = model_id(connection, push.model), min(push.as_of(now), now)
+            source, *other_spellings = _spellings(connection, stored, push.source) or [
+                _Source(push.source, push.until, None)
+            ]
+            if push.until is None:
+                source = source._replace(until=None, finished_at=as_of)
+            elif source.until is None:
+                if not as_of < (source.finished_at or 0) <= now + MAX_SECONDS_AHEAD:
+                    source = source._replace(until=push.until, finished_at=None)
+            elif not push.until < source.until <= now + MAX_SECONDS_AHEAD:
+                source = source._replace(until=push.until)
+            for each in (source, *(other._replace(until=None) for other in other_spellings)):
+                connection.execute(
+                    "INSERT INTO sources (model, source, until, finished_at) VALUES (?, ?, ?, ?) "
+                    "ON CONFLICT (model, source) DO UPDATE "
+                    "SET until = excluded.until, finished_at = excluded.finished_at",
+                    (stored, *each),
+                )
+
+
+class _Update:
+    """One bucket of a body, beside what its source has sent for it. For one transaction."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        model: Model,
+        push: Push,
+        bucket: PushedBucket,
+        author: str,
+        now: float,
+    ) -> None:
+        stored_id = model_id(connection, push.model)
+        assert stored_id is not None, "the model's definition must be recorded first"
+        self._connection, self._model_id, self._push = connection, stored_id, push
+        self._bucket, self._author, self._now = bucket, author, now
+        self._period = bucket.start, bucket.start + model.bucket
+        self._source = next(iter(_spellings(connection, stored_id, push.source)), None)
+        self._name = self._source.name if self._source else push.source
+        self._holes = Holes(connection, stored_id, bucket.start, self._name)
+        # A store of format 3 may hold the bucket under several spellings of the source's name.
+        self._by_spelling = _sent_by(connection, stored_id, bucket.start, push.source)
+        self._old = [*self._by_spelling.values()]
+        self._old_size = sum(each.size for each in self._old)
+        self._history = self._old[0].history if self._old else History()
+        (cells := Cells(stored_id, model)).refresh(connection)
+        self._sent = SentBucket.admit(bucket, cells)
+        stated = push.until, push.counted_at, push.adds, push.replace, push.reason
+        self._edition = Edition(
+            digest(to_json([self._sent.sums_digest(), *stated])),
+            push.as_of(now),
+            now,
+            push.until is None or push.until >= self._period[1],
+            bucket.sample,
+        )
+        present = self._history.edition
+        self._is_retry = present is not None and present.digest == self._edition.digest
+        self._is_repair = push.replace and not self._is_retry
+        self._may_be_part = bucket.partial and not push.replace
+
+    def apply(self) -> Taken:
+        size = self._sent.size
+        add_to_ledger(self._connection, self._model_id, Ledger(arrived=size, repeats=size))
+        if self._is_older():
+            return Taken(older=True)
+        new = self._sent
+        if not self._is_repair:
+            retractions = [entry for each in self._old for entry in each.history.retracted]
+            new = new.without_retracted(retractions)
+        if held := self._hold_if_overlapping(new) or self._hold_if_partial(new):
+            return Taken(held=held)
+        growth = new.size + self._bucket.withdrawn - self._old_size
+        self._holes.fill(self._edition.as_of, growth if self._may_be_part else None)
+        return Taken(changed=self._store(new), retracted=new.size < size)
+
+    def _is_older(self) -> bool:
+        history, edition = self._history, self._edition
+        if history.edition is None:
+            # Nothing says which body these sums came in, but none was later than the source's.
+            reach = self._source.until if self._source else None
+            return reach is not None and edition.as_of < reach and self._shrinks(self._sent)
+        if self._is_retry:
+            return False
+        if edition.digest in history.earlier or edition.is_older_than(history.edition):
+            return True
+        if not history.repaired or self._is_repair:
+            return False
+        return not {self._sent.sums_digest(), self._sent.decisions_digest()}.isdisjoint(
+            history.repaired
+        )
+
+    def _shrinks(self, new: SentBucket) -> bool:
+        """Whether it lacks decisions or labels that its source does not account for."""
+        withdrawn, labelled = self._bucket.withdrawn, sum(each.labelled for each in self._old)
+        return new.size + withdrawn < self._old_size or new.labelled + withdrawn < labelled
+
+    def _hold_if_partial(self, new: SentBucket) -> HeldBucket | None:
+        if not self._may_be_part or not self._old_size:
+            return None
+        stored = self._history.edition
+        misses_ids = stored and self._edition.ids_missed(stored) > self._bucket.withdrawn
+        if not misses_ids and not self._shrinks(new):
+            return None
+        lacking = new.by_cell()
+        if not misses_ids and new.size >= self._old_size:  # The same people, with fewer labels.
+            lacking = Counter({NO_CELL: new.size - self._old_size})
+        return self._hold("partial", new, self._old_size, lacking)
+
+    def _hold_if_overlapping(self, new: SentBucket) -> HeldBucket | None:
+        if self._push.adds or not new.counted:
+            return None
+        if not (events := _events_in(self._connection, self._model_id, self._bucket.start)):
+            return None
+        lacking = new.by_cell()
+        if self._old_size:
+            lacking = Counter({NO_CELL: new.size - self._old_size})
+        elif _outcomes_by_cell(new) == events:
+            lacking.clear()  # Whether or not they are the same people, they would move no rate.
+        return self._hold("overlap", new, sum(map(sum, events.values())), lacking)
+
+    def _hold(
+        self, cause: HeldCause, new: SentBucket, stored: int, lacking: Counter[int]
+    ) -> HeldBucket:
+        self._holes.open(cause, +lacking, min(self._edition.as_of, self._now))
+        start = format_time(self._bucket.start)
+        return HeldBucket(start=start, cause=cause, decisions=new.size, stored=stored)
+
+    def _store(self, new: SentBucket) -> bool:
+        """Put it in place of the old. Returns whether that changed the bucket."""
+        connection, model, start = self._connection, self._model_id, self._bucket.start
+        for spelling in self._by_spelling:
+            connection.execute(f"DELETE {_IN_BUCKET} AND source = ?", (model, start, spelling))
+        row = replace(new, history=self._history_after(new))
+        connection.execute(
+            "INSERT INTO pushed (model, bucket, source, body, bars_events) VALUES (?, ?, ?, ?, ?)",
+            (model, start, self._name, to_json(row), int(new.counted > 0 and not self._push.adds)),
+        )
+        content = new.sums_digest(), new.counted_under
+        if [(old.sums_digest(), old.counted_under) for old in self._old] == [content]:
+            return False
+        change, lost = add_up([new], self._old), new.lost_sums(start)
+        for old in self._old:
+            lost.subtract(old.lost_sums(start))
+            add_by_settings(connection, model, old.by_settings(-1))
+        add_by_settings(connection, model, new.by_settings(1))
+        add_lost(connection, model, lost)
+        Rows(connection, model).add_counts(change, [start], self._now)
+        add_counts_source(connection, model, self._name, change, self._period[1], self._now)
+        # What the source sent before is replaced, and so has become a repeat.
+        counted, growth = int(change.statistics.total().sum()), new.size - self._old_size
+        add_to_ledger(connection, model, Ledger(0, counted, -growth, 0, growth - counted))
+        add_to_totals(connection, self._push.model, {"accepted": max(counted, 0)}, self._now)
+        connection.execute("UPDATE models SET last_event_at = ? WHERE id = ?", (self._now, model))
+        if self._old or self._is_repair:
+            self._record(change, max(map(abs, lost.values()), default=0))
+        return True
+
+    def _history_after(self, new: SentBucket) -> History:
+        if self._is_retry:
+            return self._history
+        history = replace(self._history, edition=self._edition)
+        if self._history.edition:
+            history.earlier = [*history.earlier, self._history.edition.digest][-_EDITIONS_KEPT:]
+        history.retracted = [entry for each in self._old for entry in each.history.retracted]
+        if self._is_repair:
+            wrong = {*history.repaired}
+            for old in self._old:
+                if old.size:
+                    wrong |= {old.sums_digest(), old.decisions_digest()}
+            history.repaired = sorted(wrong - {new.sums_digest(), new.decisions_digest()})
+            history.retracted = []
+        return history
+
+    def _was_complete(self) -> bool:
+        """Whether an earlier body said that the source had passed the bucket's end."""
+        if self._history.edition and self._history.edition.is_complete:
+            return True
+        # With this very `until`, the source's reach may come from another body of the same run.
+        if self._source is None or (
+            self._history.edition and self._source.until == self._push.until
+        ):
+            return False
+        return self._source.until is None or self._source.until >= self._period[1]
+
+    def _record(self, change: Counts, lost_change: int) -> None:
+        push, was_complete = self._push, self._is_repair or self._was_complete()
+        rewrite = rewrite_in(change, add_up(self._old), was_complete)
+        if rewrite is None and self._is_repair and (labelled := labels_by_cell(change).total()):
+            rewrite = Rewrite(labelled, change)
+        if rewrite is None and was_complete and lost_change:
+            rewrite = Rewrite(lost_change, Counts())
+        if rewrite is None:
+            return
+        reason = push.reason or ""
+        kind = digest(to_json([self._author, reason])) if push.replace else ""
+        name = hourly("counts", f"{self._name} {kind}".rstrip(), self._now)
+        repair = Repair("counts", name, self._author, reason, self._name)
+        changes = [change if self._is_repair else rewrite.change]
+        record_repair(
+            self._connection,
+            repair,
+            push.model,
+            rewrite.decisions,
+            self._period,
+            self._now,
+            changes,
+        )
+
+
+def _spellings(connection: Connection, model: int | None, name: str) -> list[_Source]:
+    """A source's rows. Only a store of format 3 has several, and then the furthest comes first."""
+    query = "SELECT source, until, finished_at FROM sources WHERE model = ? ORDER BY source"
+    found = [_Source(*row) for row in connection.execute(query, (model,))]
+    matching = [source for source in found if source.name.casefold() == name.casefold()]
+    return sorted(matching, key=lambda each: -(each.until or each.finished_at or 0))
+
+
+def _sent_by(connection: Connection, model: int, bucket: int, source: str) -> dict[str, SentBucket]:
+    """What a source has sent for a bucket, by the spelling of its name."""
+    names = connection.execute(f"SELECT source {_IN_BUCKET}", (model, bucket)).fetchall()
+    query = f"SELECT body {_IN_BUCKET} AND source = ?"
+    return {
+        name: SentBucket.decode(connection.execute(query, (model, bucket, name)).fetchone()[0])
+        for (name,) in sorted(names)
+        if name.casefold() == source.casefold()
+    }
+
+
+def _outcomes_by_cell(sent: SentBucket) -> dict[int, list[int]]:
+    return {cell: outcomes for _, cell, *outcomes in sent.rows.get("outcomes", ())}
+
+
+def _events_in(connection: Connection, model: int, bucket: int) -> dict[int, list[int]]:
+    """By cell, the outcomes of a bucket's decisions that no source of finished counts sent."""
+    if barring_sources(connection, model, [bucket]):
+        return {}
+    query = f"SELECT bucket, cell, {', '.join(OUTCOMES)} FROM counts WHERE model = ? AND bucket = ?"
+    everything = SentBucket({"outcomes": [*map(list, connection.execute(query, (model, bucket)))]})
+    texts = connection.execute(f"SELECT body {_IN_BUCKET}", (model, bucket)).fetchall()
+    events = add_up([everything], [SentBucket.decode(text) for (text,) in texts])
+    return {cell: outcomes for _, cell, *outcomes in events.outcomes.tolist()}
+
+
+def barring_sources(connection: Connection, model: int, buckets: list[int]) -> dict[int, str]:
+    """Those of some buckets whose finished counts may hold any event's decision, and from whom."""
+    query = (
+        "SELECT bucket, source FROM pushed WHERE model = ? AND bars_events = 1 "
+        f"AND bucket IN ({connection.sql.values('?', 'i')})"
+    )
+    return dict(connection.execute(query, (model, to_json(buckets))).fetchall())
 
 
 def _usual_size(connection: Connection, model: int, source: str) -> int:
     """The most decisions in one of a source's latest buckets, or in any source's if it is empty."""
+    name = next((each.name for each in _spellings(connection, model, source)), source)
     query = "SELECT body FROM pushed WHERE model = ? AND ? IN (source, '') ORDER BY bucket DESC"
-    latest = connection.execute(f"{query} LIMIT 3", (model, source)).fetchall()
-    return max((msgspec.json.decode(text, type=_Body).size for (text,) in latest), default=0)
-
-
-def _set_hole(
-    connection: Connection, model: int, bucket: int, source: str, by_cell: Mapping[int, int]
-) -> None:
-    """Replace a source's hole in a bucket. What it no longer holds was a repeat."""
-    key, change = (model, bucket, source), Counter(by_cell)
-    if row := connection.execute(f"SELECT by_cell FROM holes WHERE {_OWN}", key).fetchone():
-        change.subtract(msgspec.json.decode(row[0], type=dict[int, int]))
-        connection.execute(f"DELETE FROM holes WHERE {_OWN}", key)
-    if by_cell:
-        connection.execute("INSERT INTO holes VALUES (?, ?, ?, ?)", (*key, to_json(dict(by_cell))))
-    sums = {SumKey(bucket, "decision", "refused", cell): n for cell, n in change.items()}
-    add_lost(connection, model, sums)
-    add_to_ledger(connection, model, Ledger(lost=change.total(), repeats=-change.total()))
-
-
-def _body(bucket: PushedBucket, cells: Cells) -> _Body:
-    """The largest groups are admitted first, so that the smallest overflow."""
-    counts, sizes = bucket.counts, np.zeros(len(bucket.counts.cells))
-    np.add.at(sizes, counts.outcomes[:, 1], counts.statistics.total())
-    ids, body = np.zeros(len(sizes), np.int64), _Body({}, bucket.lost, [], cells.counted_under)
-    for index in np.argsort(-sizes, kind="stable").tolist():
-        cell: Cell = tuple((name, cells.admit(name, value)) for name, value in counts.cells[index])
-        ids[index] = cells.id_of(cell)
-    for family, keys in KEYS.items():
-        if len(rows := counts.rows(family).copy()):
-            rows[:, 1] = ids[rows[:, 1]]
-            body.rows[family] = merge_rows(rows, len(keys)).tolist()
-    body.lost_by_cell = sorted((p, cells.id_of_lost(cell), n) for p, cell, n in bucket.lost_by_cell)
-    return body
-
-
-def _difference(new: _Body, old: _Body) -> Counts:
-    found = {}
-    for family, keys in KEYS.items():
-        added, taken = (
-            np.array(body.rows.get(family, ()), np.int64).reshape(-1, len(COLUMNS[family]))
-            for body in (new, old)
-        )
-        taken[:, len(keys) :] *= -1
-        found[family] = merge_rows(np.concatenate([added, taken]), len(keys))
-    return Counts().with_rows(found)
-
-
-def _added(change: Counts) -> int:
-    return max(int(change.statistics.total().sum()), 0)
-
-
-def _taken_back(change: Counts) -> int:
-    """How many decisions have left their cell or side. New decisions and labels take none back."""
-    sides = (change.statistics.total(side) for side in (NEGATIVE, POSITIVE, ["undecided"]))
-    return -sum(int(own[own < 0].sum()) for own in sides)
+    latest = connection.execute(f"{query} LIMIT 3", (model, name)).fetchall()
+    return max((SentBucket.decode(text).size for (text,) in latest), default=0)
 
 
 def forget_pushed(connection: Connection, model: int, bucket: int, cells: list[int] | None) -> None:
     """For a retraction, which has removed the counts of these cells, or of all."""
-    own = "FROM pushed WHERE model = ? AND bucket = ?"
-    found = connection.execute(f"SELECT source, body {own}", (model, bucket)).fetchall()
-    connection.execute(f"DELETE {own}", (model, bucket))
-    for source, text in found if cells is not None else ():
-        body, gone = msgspec.json.decode(text, type=_Body), set(cells or ())
-        body.rows = {
-            f: [row for row in rows if row[1] not in gone] for f, rows in body.rows.items()
-        }
-        for part, cell, n in body.lost_by_cell:
-            body.lost[part] -= n if cell in gone else 0
-        body.lost_by_cell = [each for each in body.lost_by_cell if each[1] not in gone]
+    found = connection.execute(f"SELECT source, body {_IN_BUCKET}", (model, bucket)).fetchall()
+    for source, text in found:
+        gone, rest = SentBucket.decode(text).split(cells)
+        if gone.size:
+            held = {*gone.by_cell(), *(cell for _, cell, _ in gone.lost_by_cell)}
+            retracted = Retracted(None if cells is None else sorted(held), gone.decisions_digest())
+            rest.history.retracted.append(retracted)
         connection.execute(
-            "INSERT INTO pushed VALUES (?, ?, ?, ?)", (model, bucket, source, to_json(body))
+            "UPDATE pushed SET body = ?, bars_events = bars_events * ? "
+            "WHERE model = ? AND bucket = ? AND source = ?",
+            (to_json(rest), int(rest.counted > 0), model, bucket, source),
         )

@@ -7,7 +7,8 @@ from typing import Any
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import format_time, round_outward
 from fairgauge.counts.events import Batch, Receipt, Repair
-from fairgauge.counts.pushed import Push
+from fairgauge.counts.pushed import Push, PushAnswer
+from fairgauge.workspace.counts_answer import answer_for
 from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
 from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
@@ -61,12 +62,15 @@ def retract(
     return {"model": name, **times, "where": where, "decisions": decisions, "dry_run": dry_run}
 
 
-def take_counts(workspace: Workspace, push: Push, author: str) -> dict[str, int]:
-    pushed, changed, busy_since = workspace.store.pushed, 0, time.monotonic()
+def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
+    """Take each bucket that may be taken. The answer says what became of the others."""
+    pushed, taken, busy_since = workspace.store.pushed, [], time.monotonic()
     for bucket in push.buckets:
-        changed += pushed.replace(push, bucket, author, time.time())
+        taken.append(pushed.take(push, bucket, author, time.time()))
         if time.monotonic() - busy_since > _LONGEST_TURN:
             time.sleep(PAUSE_SECONDS)
             busy_since = time.monotonic()
-    pushed.reach(push)
-    return {"buckets": len(push.buckets), "changed": changed}
+    # An old body that says "done" must not end the watch on a source that has gone on since.
+    if push.until is not None or not any(each.older for each in taken):
+        pushed.reach(push, time.time())
+    return answer_for(taken)

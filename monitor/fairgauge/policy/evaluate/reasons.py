@@ -26,6 +26,10 @@ _CAUSES: dict[Cause, str] = {
     "map it under `fields`)",
     "bare": "have attributes, and after a day still no decision",
     "refused": "were in bodies of counts that were refused (send those buckets again)",
+    "partial": "were held back, from a run that saw only part of their bucket (run it on all of "
+    "the input, with `--replace` if it then adds nothing)",
+    "overlap": "were held back, as counts for a bucket that holds events (send them with `adds` if "
+    "they are other decisions, and otherwise send that bucket empty)",
 }
 
 

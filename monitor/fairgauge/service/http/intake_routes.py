@@ -190,10 +190,11 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
 
         caller = caller_of(request)
 
-        def take(body: bytes) -> dict[str, int]:
+        def take(body: bytes) -> Response:
             caller.model(workspace.config, decode_body(body, _Named).model)
             push = read_push(body, models_of(caller), time.time())
-            return repairing.take_counts(workspace, push, caller.author())
+            answer = repairing.take_counts(workspace, push, caller.author(push.by))
+            return as_json(answer, 409 if "held" in answer else 200)
 
         def refuse(body: bytes, error: InputError) -> None:
             record_refusal(workspace, as_plain_text(body), models_of(caller), error, time.time())
@@ -201,7 +202,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         with uploads.charge() as charge:
             try:
                 body = await uploads.receive(request, charge)
-                return as_json(await anyio.to_thread.run_sync(take, body, limiter=repairers))
+                return await anyio.to_thread.run_sync(take, body, limiter=repairers)
             except InputError as error:
                 if charge.body:
                     body = bytes(charge.body)

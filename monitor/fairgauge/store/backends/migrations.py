@@ -445,12 +445,19 @@ CREATE TABLE joins (  -- decisions, and attributes that came ahead of theirs: `c
     n $integer NOT NULL,
     PRIMARY KEY (model, day, kind)
 ) $clustered;
-CREATE TABLE holes (  -- refused buckets of finished counts
+CREATE TABLE holes (  -- buckets of finished counts that were refused or held back
     model $integer NOT NULL,
     bucket $integer NOT NULL,
     source $text NOT NULL,
     by_cell $text NOT NULL,  -- JSON: the decisions that each cell lacks
-    PRIMARY KEY (model, bucket, source)
+    cause $text NOT NULL,
+    as_of $real,
+    PRIMARY KEY (model, bucket, source, cause)
+);
+ALTER TABLE sources ADD COLUMN finished_at $real;
+ALTER TABLE pushed ADD COLUMN bars_events $integer NOT NULL DEFAULT 0;
+UPDATE pushed SET bars_events = 1 WHERE body <> replace(body, '"outcomes":[[', '') AND NOT EXISTS (
+    SELECT 1 FROM decisions WHERE model = pushed.model AND bucket = pushed.bucket
 );
 CREATE TABLE unconfigured (
     name $text NOT NULL PRIMARY KEY,

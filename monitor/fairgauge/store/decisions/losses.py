@@ -189,7 +189,7 @@ def retract_losses(
         chosen += f" AND cell IN ({connection.sql.values(':cells', 'i')})"
     connection.execute(f"DELETE FROM losses WHERE {chosen} AND bucket = :bucket", values)
     # Only a good body, or the retraction of the whole bucket, fills a hole.
-    spared = "" if cells is None else " AND cause <> 'refused'"
+    spared = "" if cells is None else " AND cause NOT IN ('refused', 'partial', 'overlap')"
     sums = f"FROM lost_sums WHERE {chosen} AND bucket = :bucket{spared}"
     some_wait = connection.execute(f"SELECT 1 {sums} AND waiting_rows > 0", values).fetchall()
     connection.execute(f"DELETE {sums}", values)

@@ -36,6 +36,7 @@ from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
+from fairgauge.store.pushed import barring_sources
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 
@@ -62,7 +63,8 @@ class ModelBatch:
         self._open_account(batch)
         if batch.events:
             events = pa.concat_batches([each.columns for each in batch.events])
-            self._events = self._without_expired(events, receipts)
+            events = self._without_expired(events, receipts)
+            self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
         others = from_texts(lost_ids + self._table.ids_of_subjects(subjects))
         ids = [others] if self._events is None else [others, self._events["id"]]
@@ -224,6 +226,28 @@ class ModelBatch:
             else:
                 self._losses.append(Loss(self._name, start, id=id_, cell=cell))
         return events.filter(from_numpy(~expired))
+
+    def _without_overlap(
+        self, events: pa.RecordBatch, receipts: Mapping[str, Receipt]
+    ) -> pa.RecordBatch:
+        """Reject decisions for buckets of finished counts, which may hold them already."""
+        buckets = buckets_of(events, self._bucket)
+        stored_id, starts = self._cells.model_id, np.unique(buckets).tolist()
+        if not (senders := barring_sources(self._connection, stored_id, starts)):
+            return events
+        is_barred = np.isin(buckets, [*senders])
+        barred = events.filter(from_numpy(is_barred))
+        places = barred.select(["source", "position", "id"]).to_pydict().values()
+        for source, position, id_, start, cell in zip(
+            *places, buckets[is_barred].tolist(), cells_of_events(barred), strict=True
+        ):
+            reason = (
+                f"the bucket of {format_time(start)} holds finished counts from {senders[start]}, "
+                'so this may count twice; if it is another decision, send those with "adds": true'
+            )
+            receipts[source].rejections.append(Rejection(source, position, reason, kind="overlap"))
+            self._losses.append(Loss(self._name, start, id=id_, cell=cell))
+        return events.filter(from_numpy(~is_barred))
 
 
 def _matching(events: pa.RecordBatch, where: Filter) -> Bools:
