@@ -126,11 +126,7 @@ def explain(
     if format_ == "json":
         print_json(answer)
         return
-    say(
-        "\n".join(
-            [found.finding.summary, answer["summary"], *map(cause_in_words, answer["causes"][1:])]
-        )
-    )
+    say(found.finding.summary, answer["summary"], *map(cause_in_words, answer["causes"][1:]))
     for change in answer["changes"]:
         say(f"  {change['at']}  {change['text']}")
 

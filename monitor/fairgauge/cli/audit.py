@@ -17,6 +17,7 @@ from fairgauge.cli.output import (
     say,
     warn,
     write,
+    write_csv,
 )
 
 if TYPE_CHECKING:
@@ -145,10 +146,11 @@ def audit(
     if shown == "table":
         with printing_to(output):
             _print_audit(result._findings)
+    elif shown in ("csv", "aequitas"):
+        write_csv(result.render(shown), output)
+        warn(*result.notes)  # These two have nowhere to say what was left out.
     else:
         write(result.render(shown), output)
-    if shown in ("csv", "aequitas"):  # These two have nowhere to say what was left out.
-        warn("\n".join(result.notes))
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
     exit_if_failing(result._findings.verdicts, failing, shortfalls=result._findings.shortfalls)
@@ -182,7 +184,7 @@ def _print_audit(findings: "Findings") -> None:
         [named(group), *(f"{group[key]:,}" for key in counts), number(group["selection_rate"])]
         for group in side_by_side(findings.groups)
     )
-    say(f"Audit of {findings.scope}\n")
+    say(f"Audit of {findings.scope}", "")
     print_gaps(findings.disadvantages, findings.differences, findings.advice)
     if findings.has_decisions:
         known = (group for group in findings.groups if is_known(group["group"].values()))
@@ -201,4 +203,4 @@ def _print_audit(findings: "Findings") -> None:
         rows = ([named(row), *(row[n] for n in names)] for row in side_by_side(findings.parities))
         title = "Named parities: plain arithmetic, with no allowance for chance"
         print_table(["Group", *(PARITY_TITLES[name] for name in names)], rows, title)
-    say("\n" + "\n".join([*findings.reading_notes, audit_headline(findings)]))
+    say("", *findings.reading_notes, audit_headline(findings))

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import sys
 from typing import Annotated
 
@@ -24,7 +23,7 @@ from fairgauge.cli import (
     status,
     store,
 )
-from fairgauge.cli.output import say, warn
+from fairgauge.cli.output import guard_standard_streams, say, warn_of_error
 from fairgauge.cli.repeats import refuse_repeated_options
 from fairgauge.version import __version__
 
@@ -84,10 +83,9 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # So is walking every loaded module on the way out.
     # The store's writer needs Python's lock back after every statement, while readers are busy.
     sys.setswitchinterval(0.001)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    guard_standard_streams()
     try:
         app(arguments, prog_name="fairgauge")
     except (InputError, StoreError, OSError) as error:
-        warn(f"error: {error}")
+        warn_of_error(str(error))
         sys.exit(2)

@@ -38,7 +38,9 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same results.")
 def _print_sheets(tables: Iterable["sheets.ResultTable"]) -> None:
     for sheet in tables:
         print_table(sheet.headings, sheet.rows, sheet.title)
-        say(sheet.note and f"{sheet.note}\n")
+        if sheet.note:
+            say(sheet.note)
+        say()
 
 
 def _print_diagnosis(results: dict[str, Any]) -> None:
@@ -46,9 +48,9 @@ def _print_diagnosis(results: dict[str, Any]) -> None:
 
     for section in results["attributes"]:
         _print_sheets(section_sheets(section))
-    say("\n".join([f"{results['rows']:,} rows.", *results["notes"]]))
+    say(f"{results['rows']:,} rows.", *results["notes"])
     for section in results["attributes"]:
-        say("\n".join(["", *section["summary"]]))
+        say("", *section["summary"])
 
 
 def diagnose(
@@ -149,10 +151,10 @@ def experiment(
 
     _print_sheets(experiment_sheets(done.results))
     rows = "{train:,} training, {validation:,} validation and {test:,} test rows."
-    say("\n".join([rows.format_map(done.results["rows"]), *done.results["notes"], ""]))
+    say(rows.format_map(done.results["rows"]), *done.results["notes"], "")
     for warning in done.results["warnings"]:
-        say(f"Warning: {warning}\n")
-    say("\n".join(done.summary))
-    warn(f"\nWrote {output / 'report.html'}, with results.json and each trial's files beside it.")
+        say(f"Warning: {warning}", "")
+    say(*done.summary)
+    warn("", f"Wrote {output / 'report.html'}, with results.json and each trial's files beside it.")
     if done.chosen:
         warn(f"To check the choice: {done.results['audit_command']}")

@@ -1,13 +1,15 @@
 """Prints to the terminal. Users' text is never read as markup or as a control sequence."""
 
+import csv
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from io import StringIO
+from io import StringIO, TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
+from fairgauge.base.controls import CONTROLS
 from fairgauge.base.errors import InputError
 
 _COLOURS = {
@@ -21,25 +23,56 @@ _COLOURS = {
 _WIDTH_WHEN_PIPED = 240
 
 
+class _GuardedStream:
+    """A standard stream on which control characters come out as escapes, whoever writes them."""
+
+    def __init__(self, stream: TextIO) -> None:
+        # Rich looks for this name, and so its own colours and bars get through.
+        self.rich_proxied_file = stream
+
+    def write(self, text: str) -> int:
+        self.rich_proxied_file.write(CONTROLS.sub(lambda match: safe(match[0]), text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.rich_proxied_file, name)
+
+
+def guard_standard_streams() -> None:
+    """For the rest of the process, so that it covers libraries' warnings and tracebacks too."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = _GuardedStream(sys.stdout), _GuardedStream(sys.stderr)
+
+
 def safe(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Text as one line, with whatever cannot be seen written as an escape."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def say(text: str = "") -> None:
-    print(safe(text), flush=True)
+def say(*lines: str) -> None:
+    """Each argument is one line. A line break inside one is the user's, and is shown as such."""
+    print("\n".join(map(safe, lines)), flush=True)
 
 
-def warn(text: str) -> None:
-    print(safe(text), file=sys.stderr)
+def warn(*lines: str) -> None:
+    """As `say`, on standard error."""
+    print("\n".join(map(safe, lines)), file=sys.stderr)
+
+
+def warn_of_error(message: str) -> None:
+    """A message may list several problems. Each line is marked, so none passes for a result."""
+    warn(*(f"error: {line}" for line in message.split("\n")))
 
 
 def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2, allow_nan=False))
 
 
-def print_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
-) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *titles: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -52,7 +85,7 @@ def print_table(
     for row in rows:
         texts = ["" if cell is None else safe(str(cell)) for cell in row]
         table.add_row(*(Text(text, _COLOURS.get(text, "")) for text in texts))
-    if title:
+    for title in titles:
         console.print(Text(safe(title), "bold"))
     console.print(table)
 
@@ -68,6 +101,17 @@ def write(text: str, path: Path | None) -> None:
     else:
         path.write_text(text, encoding="utf-8", newline="")
         warn(f"Wrote {path}")
+
+
+def write_csv(text: str, path: Path | None) -> None:
+    """CSV has no escapes of its own, so only a file can hold a control character as it is."""
+    if path is None and sys.stdout.isatty():
+        rows = csv.reader(StringIO(text, newline=""))
+        csv.writer(sys.stdout).writerows(map(safe, row) for row in rows)
+        return
+    write(text, path)
+    if path is None and CONTROLS.search(text):
+        warn("Control characters are written as escapes, such as \\x1b. --output keeps them.")
 
 
 def pick_format(given: str | None, output: Path | None, endings: Sequence[str]) -> str:

@@ -79,4 +79,4 @@ def repairs(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "
     if format_ == "json":
         print_json({"repairs": found})
     else:
-        say("\n".join(map(repair_in_words, found)) or "No repairs.")
+        say(*([repair_in_words(repair) for repair in found] or ["No repairs."]))

@@ -71,8 +71,8 @@ def verify(
     if digest is not None and digest.strip().lower() != found:
         faults.append("its digest is not the one given")
     if faults or record is None:
-        say(f"{folder} does NOT verify:\n" + "\n".join(f"  {fault}" for fault in faults[:20]))
+        say(f"{folder} does NOT verify:", *(f"  {fault}" for fault in faults[:20]))
         raise typer.Exit(1)
     start, end = map(format_time, record.period)
     say(f"{folder} verifies: its files are unchanged, and its findings follow from its counts.")
-    say(f"From {start} up to {end}: {period_headline(record)}\nDigest: {found}")
+    say(f"From {start} up to {end}: {period_headline(record)}", f"Digest: {found}")

@@ -194,7 +194,8 @@ def backtest(
     tried = ", ".join(f"{each['policy']} {each['version']}" for each in answer["policies"])
     say(
         f"{tried} would have raised {plural(len(answer['alerts']), 'alert')} from {answer['from']} "
-        f"to {answer['to']}.\nThis uses the labels known today, some of which came later."
+        f"to {answer['to']}.",
+        "This uses the labels known today, some of which came later.",
     )
 
 

@@ -30,11 +30,11 @@ def demo(
     configure_logs("warning")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if not run_demo(scenario, port, exit_, say):
+        if not run_demo(scenario, port, exit_, lambda text: say(*text.split("\n"))):
             warn("No alert arrived. The log lines above may say why.")
             raise typer.Exit(1)
     except KeyboardInterrupt:
-        say("\nStopped.")
+        say("", "Stopped.")
 
 
 def init(

@@ -6,7 +6,7 @@ from typing import Annotated
 from fairgauge.base.times import format_time
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace, time_option
-from fairgauge.cli.output import print_json, say, warn
+from fairgauge.cli.output import print_json, say, warn, warn_of_error
 
 
 def status(
@@ -36,7 +36,8 @@ def status(
         notes = caveats(workspace, answer["verdicts"]) if at is None else []
     verdicts = answer["verdicts"]
     if answer["rules_error"]:
-        warn(f"Policy files are refused, so the last good rules apply:\n{answer['rules_error']}")
+        warn("Policy files are refused, so the last good rules apply:")
+        warn_of_error(answer["rules_error"])
     if format_ == "json":
         print_json(answer)
     else:
@@ -45,7 +46,7 @@ def status(
             headline = " ".join([f"{headline}, with hindsight.", *answer["hindsight_notes"]])
         elif at:
             headline += ", by the limits in force then and with the labels known today"
-        say(f"{headline}\n")
+        say(headline, "")
         models, undirected = workspace.config.models, differences(verdicts)
         advice = lines_to_add(undirected, models)
         print_gaps(disadvantages_by_model(verdicts, models), undirected, advice)

@@ -17,7 +17,7 @@ _MOST_GAPS = 5
 def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
     """A table for each rule and metric, with a sentence for each breach and each unknown."""
     for block in blocks(verdicts):
-        print_table(block.headings, block.rows, f"{block.title}\n{block.subtitle}")
+        print_table(block.headings, block.rows, block.title, block.subtitle)
         for verdict in block.verdicts:
             if verdict["status"] == "breach":
                 say(f"  breach: {verdict['summary']}")

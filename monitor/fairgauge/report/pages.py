@@ -7,7 +7,9 @@ from functools import cache
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
+from fairgauge.base.controls import CONTROLS
 from fairgauge.base.times import DAY, format_time, parse_time, to_datetime
 from fairgauge.config.model import SCORE, Favourable, Model
 from fairgauge.counts.counts import Counts
@@ -38,6 +40,13 @@ def _moment(time: str | float) -> str:
     return format_moment(parse_time(time) if isinstance(time, str) else time)
 
 
+def _on_one_line(value: object) -> object:
+    """Users' line breaks as references. They show the same, and start no line in the source."""
+    if isinstance(value, Markup) or not isinstance(value, str) or "\n" not in value:
+        return value
+    return escape(value).replace("\n", Markup("&#xa;"))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -46,6 +55,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_on_one_line,
     )
     environment.filters |= {
         "moment": _moment,
@@ -75,7 +85,9 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    """A page. It may be printed on a terminal, so control characters are written as references."""
+    page = _environment().get_template(template).render(values)
+    return CONTROLS.sub(lambda match: f"&#x{ord(match[0]):x};", page)
 
 
 def _judged(block: Block) -> bool:

@@ -1,0 +1,11 @@
+"""The characters that a terminal or a text's layout obeys instead of showing them."""
+
+import re
+
+CONTROLS = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"  # C0 and C1, which start every escape sequence
+    r"|\r(?!\n)"  # goes back to write over the line
+    r"|[\u2028\u2029]"  # line and paragraph separators
+    r"|[\u202a-\u202e\u2066-\u2069]"  # embeddings, overrides and isolates of direction
+)
+"""Tabs and line ends are not among them, nor are the joiners and marks that some scripts need."""
