@@ -161,7 +161,10 @@ def test_more_decisions_are_on_the_record_only_once_the_bucket_was_complete(proj
 
 
 @pytest.mark.parametrize(("late", "ending"), [(1, "recovered"), (2000, "corrected")])
-def test_a_straggler_does_not_claim_the_recovery_that_late_labels_brought(project, late, ending):
+def test_a_straggler_does_not_claim_the_recovery_that_late_labels_brought(
+    project, monkeypatch, late, ending
+):
+    monkeypatch.setattr(time, "time", lambda: project.now)
     project.policy({"metric": "tpr", "max_difference": 0.1, "min_label_coverage": 0.1})
     known = rows("F", 300, 500, label=1), rows("M", 1600, 2000, label=1)
     send_counts(project, bucket(*known, rows("F", 1700, 2000)), until=NOW - 60)
