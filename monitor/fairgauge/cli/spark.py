@@ -35,7 +35,8 @@ def spark(
         raise InputError("this needs fairgauge's extra, and Java: pip install '.[spark]'")
     from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.spark.job import Run, open_session, run_job
+    from fairgauge.spark.job import Run, run_job
+    from fairgauge.spark.session import open_session
 
     load_config(config).model(model)  # Spark takes long to start.
     file = FileOptions(date_format=date_format, decimal=decimal)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as sql
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.service import Config
-from fairgauge.spark.sources import read_source
+from fairgauge.spark.listing import File
+from fairgauge.spark.sources import Table, open_source
 from fairgauge.spark.topics import TOPIC, Topics
 
 Progress = dict[str, dict[str, Any]]
@@ -31,19 +31,23 @@ class Follower:
             if self._is_whole:
                 raise InputError("Kafka forgets old messages, so reading it needs --state")
             return self.topics.read(source)
-        frame = read_source(self._session, source)
-        return frame if self._is_whole else self._new_files(source, frame)
+        found = open_source(self._session, source)
+        if isinstance(found, Table):
+            return found.frame
+        if not found.files:
+            raise InputError(f"{source}: holds no files")
+        files = found.files if self._is_whole else self._new_files(source, found.files)
+        return found.read(files) if files else found.read(found.files[:1]).limit(0)
 
-    def _new_files(self, source: str, frame: DataFrame) -> DataFrame:
-        stamp = sql.concat_ws(" ", "_metadata.file_size", "_metadata.file_modification_time")
-        path, seen = sql.col("_metadata.file_path"), self.progress.setdefault(source, {})
-        files = dict(map(tuple, frame.select(path, stamp).distinct().collect()))
+    def _new_files(self, source: str, listed: list[File]) -> list[File]:
+        seen = self.progress.setdefault(source, {})
+        files = {file.path: f"{file.size} {file.modified}" for file in listed}
         for file in files.keys() & seen.keys():
             if files[file] != seen[file]:
                 raise InputError(
                     f"{file}: has changed since it was counted; add new files with revisions "
                     "instead, or count everything afresh with a new --state"
                 )
-        new = [*files.keys() - seen.keys()]
+        new = [file for file in listed if file.path not in seen]
         seen |= files
-        return frame.where(path.isin(new))
+        return new

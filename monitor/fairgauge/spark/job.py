@@ -1,7 +1,5 @@
 """One run of `fairgauge spark`."""
 
-import os
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +13,9 @@ from fairgauge.base.errors import InputError
 from fairgauge.read.documents import load_config
 from fairgauge.read.tables.spark_frame import plain_errors
 from fairgauge.read.tables.table import FileOptions
-from fairgauge.spark.counting import as_inputs, count_inputs, count_typed, typed_rows
+from fairgauge.spark.counting import count_inputs, count_typed, typed_rows
 from fairgauge.spark.following import Follower
+from fairgauge.spark.inputs import as_inputs
 from fairgauge.spark.joining import LOST, WIDTH
 from fairgauge.spark.publishing import publish
 from fairgauge.spark.state import State
@@ -34,23 +33,6 @@ class Run:
     url: str | None = None
     source: str = "spark"
     file: FileOptions = FileOptions()  # noqa: RUF009
-
-
-def open_session(master: str | None) -> SparkSession:
-    # Under spark-submit this is already set, and the cluster's own Python is used.
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.appName("fairgauge").config("spark.log.level", "ERROR")
-    if master:
-        builder = builder.master(master)
-    if (master or "").startswith("local") or not (master or "PYSPARK_GATEWAY_PORT" in os.environ):
-        own = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1"}
-        # Over TCP, a worker that is sent much while it sends much can stall for good.
-        own["spark.python.unix.domain.socket.enabled"] = "true"
-        builder = builder.config(map={**own, "spark.ui.enabled": "false"})
-    try:
-        return builder.getOrCreate()
-    except (PySparkException, Py4JJavaError):
-        raise InputError("Spark did not start; it needs Java 17, and a valid --master") from None
 
 
 def run_job(session: SparkSession, run: Run) -> dict[str, int]:

@@ -1,33 +1,69 @@
-"""What the command reads: files and tables."""
+"""What the command reads besides topics: folders of files, and tables whose rows can change."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pyspark.sql import DataFrame, SparkSession
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, quote
+from fairgauge.spark.listing import File, list_files, root_depth
+from fairgauge.spark.managed_tables import delta_table, refuse_managed
+from fairgauge.spark.parquet_files import read_parquet
+from fairgauge.spark.text_files import PACKED, read_text
 
 TABLE = "table:"
-_DELIMITERS = ",;\t|"
+_KINDS = {
+    "CSV": (".csv", ".tsv", ".txt"),
+    "JSON": (".json", ".jsonl", ".ndjson"),
+    "workbook": (".xlsx", ".xlsm", ".xls", ".ods"),
+}
+_PARQUET = "Parquet"
+"""Any other file, since Hive gives its Parquet files no ending."""
 
 
-def read_source(session: SparkSession, source: str) -> DataFrame:
+@dataclass(frozen=True)
+class Table:
+    """A table of a catalog, or a Delta folder. Its rows can be changed and deleted."""
+
+    frame: DataFrame
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A file, a folder or a pattern, as it was when it was listed."""
+
+    session: SparkSession
+    files: list[File]
+    depth: int = 0
+    """How many of the folders above each file are the source's own path."""
+
+    def read(self, files: Sequence[File]) -> DataFrame:
+        """Some of its files, for `as_inputs`. The frame has the columns FILE and BLOCK."""
+        read = read_parquet if _kind(files[0]) == _PARQUET else read_text
+        return read(self.session, files, self.depth)
+
+
+def open_source(session: SparkSession, source: str) -> Folder | Table:
     if source.startswith(TABLE):
-        return session.table(source.removeprefix(TABLE))
-    return _files(session, source)
+        return Table(session.table(source.removeprefix(TABLE)))
+    if (delta := delta_table(session, source)) is not None:
+        return Table(delta)
+    if (files := list_files(session, source)) is None:
+        raise InputError(f"{source}: no such file or folder")
+    if not files:
+        return Folder(session, [])
+    depth = root_depth(source, files[0])
+    refuse_managed(session, source, depth, files)
+    examples = {_kind(file): PurePosixPath(file.path).name for file in files}
+    if len(examples) > 1:
+        listed = " and ".join(map(quote, sorted(examples.values())))
+        raise InputError(f"{source}: a folder's parts must be of one kind, unlike {listed}")
+    if "workbook" in examples:
+        raise InputError(f"{source}: Spark reads no workbook; save it as CSV, or use `ingest`")
+    return Folder(session, files, depth)
 
 
-def _files(session: SparkSession, path: str) -> DataFrame:
-    read = session.read
-    listed = read.format("binaryFile").option("recursiveFileLookup", True).load(path).inputFiles()
-    if not listed:
-        raise InputError(f"{path}: holds no files")
-    ending = PurePosixPath(min(listed).lower().removesuffix(".gz")).suffix
-    read = session.read
-    if ending in (".json", ".jsonl", ".ndjson"):
-        return read.option("primitivesAsString", True).json(path)
-    if ending not in (".csv", ".tsv", ".txt"):
-        return read.parquet(path)
-    header = read.text(path).first()
-    delimiter = max(_DELIMITERS, key=(header[0] if header else "").count)
-    # Each file's header is checked, since Spark would otherwise match columns by their place.
-    return session.read.csv(path, sep=delimiter, header=True, escape='"', enforceSchema=False)
+def _kind(file: File) -> str:
+    ending = PurePosixPath(PACKED.sub("", file.path.lower())).suffix
+    return next((kind for kind, endings in _KINDS.items() if ending in endings), _PARQUET)

@@ -3,18 +3,19 @@
 A row is an event, a loss (it has `lost`) or a subject record (it has `known` and no id).
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
-from fairgauge.base.arrow import TEXT
+from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import TEXT, to_numpy
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.counts.events import Batch
@@ -22,9 +23,9 @@ from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.events.topics import topic_readers
 from fairgauge.read.faults import Faults
-from fairgauge.read.parts import PartReader, attribute_paths
+from fairgauge.read.parts import PartReader
 from fairgauge.read.raw import RawBatch
-from fairgauge.read.tables.spark_frame import Partition, enlarged, raw_batches
+from fairgauge.read.tables.spark_frame import enlarged
 from fairgauge.read.tables.survey import Spellings
 from fairgauge.read.tables.table import FileOptions
 
@@ -32,8 +33,35 @@ Batches = Iterator[pa.RecordBatch]
 _OWN = {
     "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
     "revision": pa.float64(), "run": pa.int64(), "position": pa.int64(),
+    "sent": pa.int64(), "place": pa.int64(),
     "lost": TEXT, "number": pa.int64(), "known": TEXT, "undecided": pa.int8(), "cell": TEXT,
 }  # fmt: skip
+SENT, PLACE = "fairgauge sent", "fairgauge place"
+"""Columns that a frame of events may have, for the typed columns `sent` and `place`."""
+
+
+class Rows(NamedTuple):
+    """Some rows of a table, as an executor has read them."""
+
+    raw: RawBatch
+    sent: Ints
+    """In microseconds since the epoch, or 0 where that is not known."""
+    place: Ints
+    """Orders the rows that were sent together."""
+    columns: Sequence[str] = ()
+    """For a text file: all those that it has."""
+    delimiter: str | None = None
+
+
+class TableFacts(NamedTuple):
+    """What holds for the whole of a table, which no executor can tell from its own share."""
+
+    number: int
+    """Among the job's inputs."""
+    spellings: Spellings
+    has_ids: bool
+    has_other_columns: bool
+    is_of_subjects: bool
 
 
 @dataclass(frozen=True)
@@ -101,39 +129,43 @@ class Job:
             described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}
             yield self._rows(len(ids), described)
         if records := [record for record in batch.subjects if self.name in record.attributes]:
-            subjects, times, cells, _, _ = zip(*records, strict=True)
+            subjects, times, cells, _, sent = zip(*records, strict=True)
             known = [
                 msgspec.json.encode([[*pair, time] for pair in cell[self.name]]).decode()
                 for cell, time in zip(cells, times, strict=True)
             ]
-            yield self._rows(len(known), {"subject": subjects, "time": times, "known": known})
+            columns = {"subject": subjects, "time": times, "sent": sent, "known": known}
+            yield self._rows(len(known), columns)
 
     @property
     def paths(self) -> list[str]:
         return RecordReader({self.name: self.model}).paths
 
-    def read_table(self, names: list[str], number: int, batches: Batches) -> Batches:
-        """One partition of the frame with this number, whose columns have these names."""
-        model, context = self.model, TaskContext.get()
-        first = (number << 56) + ((context.partitionId() if context else 0) << 32)
-        reader, fields = RecordReader({self.name: model}), model.fields
-        binned = [name for name, spec in model.attributes.items() if spec.bins]
-        numbers = [
-            *model.number_paths,
-            *(p for name in binned for p in attribute_paths(name, model)),
-        ]
-        has_ids = all(path.partition(".")[0] in names or path in names for path in fields.id)
-        origin = Origin(["spark"], self.now, (self.name,), f"spark {self.run}", needs_time=True)
-        for raw in raw_batches(batches, names, reader.paths, first):
-            spellings = Spellings(
-                Partition([]), [fields.time, fields.label_time], numbers, self.file
+    def read_table(self, table: TableFacts, all_rows: Iterator[Rows]) -> Batches:
+        """One task's share of a table."""
+        context, reader = TaskContext.get(), RecordReader({self.name: self.model})
+        first = (table.number << 56) + ((context.partitionId() if context else 0) << 32)
+        for rows in all_rows:
+            positions = np.arange(first, first := first + len(rows.raw))
+            raw = replace(table.spellings.standardize(rows.raw), positions=positions)
+            origin = Origin(
+                ["spark"],
+                self.now,
+                (self.name,),
+                f"spark {self.run}",
+                needs_time=True,
+                subjects=table.is_of_subjects,
+                has_other_columns=table.has_other_columns,
+                stated_time=None if rows.sent.all() else self.now,
             )
-            spellings.see(raw)
-            spellings.settle()
-            sources, times = np.zeros(len(raw), np.int64), np.full(len(raw), self.now)
-            made_up = None if has_ids else raw.positions
-            arrivals = Arrivals(spellings.standardize(raw), sources, times, made_up)
-            yield from self._typed(reader.read(arrivals, origin))
+            # A file system whose clock is ahead must not have the rows rejected as of the future.
+            sent = np.minimum(rows.sent / 1e6, self.now)
+            made_up = None if table.has_ids else positions
+            batch = reader.read(Arrivals(raw, np.zeros(len(raw), np.int64), sent, made_up), origin)
+            for typed in self._typed(batch):
+                index = to_numpy(typed["position"], positions[0]) - positions[0]
+                place = pa.array(rows.place[index])
+                yield typed.set_column(self.schema.get_field_index("place"), "place", place)
 
     def read_messages(self, batches: Batches) -> Batches:
         """Rows of Spark's Kafka source: topic, offset, timestamp, value and headers."""

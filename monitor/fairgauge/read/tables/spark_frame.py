@@ -11,12 +11,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, quote
+from fairgauge.read.columns import Column, as_column, coalesce
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.table import Table
 
 SPARK_FRAME = Path("the Spark frame")
+VARIANT = "fairgauge variant "
+"""Starts the names in a struct that holds one column as several files type it."""
 _ROWS_AT_ONCE = 100_000
 _T = TypeVar("_T")
 
@@ -24,10 +27,22 @@ _T = TypeVar("_T")
 def wanted_columns(frame: Any, paths: Collection[str]) -> tuple[Any, list[str]]:
     """The frame with only the columns that the paths name, and what the paths call them."""
     indexes = match_columns(SPARK_FRAME, frame.columns, top_names(paths))
+    for index in indexes.values():
+        _refuse_vector(frame.schema[index])
     # Spark reads a name as an expression, so it gets plain ones.
     plain = frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
     own = (plain[f"c{index}"].alias(f"wanted{n}") for n, index in enumerate(indexes.values()))
     return plain.select(*own), [*indexes]
+
+
+def _refuse_vector(field: Any) -> None:
+    if field.dataType.simpleString() == "vector":
+        name = field.name
+        raise InputError(
+            f"column {quote(name)} is a Spark ML vector, not a number. Take the positive class's "
+            f"part of it with pyspark.ml.functions.vector_to_array, as in "
+            f"frame.withColumn({name!r}, vector_to_array({name!r})[1])"
+        )
 
 
 def enlarged(
@@ -45,11 +60,18 @@ def enlarged(
 
 
 def raw_batches(
-    batches: Iterable[pa.RecordBatch], names: list[str], paths: Collection[str], first: int = 1
+    batches: Iterable[pa.RecordBatch], names: list[str], paths: Collection[str]
 ) -> Iterator[RawBatch]:
+    first = 1
     for batch in enlarged(batches):
-        columns = dict(zip(names, batch.columns, strict=True))
+        columns = dict(zip(names, map(_of_any_variant, batch.columns), strict=True))
         yield RawBatch.from_columns(columns, np.arange(first, first := first + len(batch)), paths)
+
+
+def _of_any_variant(column: pa.Array) -> Column:
+    if pa.types.is_struct(column.type) and f"{VARIANT}0" in column.type.names:
+        return coalesce([as_column(variant) for variant in column.flatten()])
+    return column
 
 
 @contextmanager

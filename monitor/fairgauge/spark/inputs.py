@@ -1,0 +1,211 @@
+"""Checks each frame of events as `ingest` checks a file, and says how executors are to read it."""
+
+import pickle
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import TimestampNTZType, TimestampType
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.read.events.column_check import ColumnCheck
+from fairgauge.read.events.event_survey import EventSurvey
+from fairgauge.read.events.records import RecordReader
+from fairgauge.read.parts import attribute_paths
+from fairgauge.read.raw import RawBatch, top_names
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.number_survey import NumberSurvey
+from fairgauge.read.tables.spark_frame import (
+    Partition,
+    plain_errors,
+    raw_batches,
+    wanted_columns,
+)
+from fairgauge.spark.listing import BLOCK, FILE
+from fairgauge.spark.text_files import LINES, TextReader, by_file
+from fairgauge.spark.typed import PLACE, SENT, Batches, Job, Rows, TableFacts
+
+_KAFKA_COLUMNS = {"topic", "partition", "offset", "timestamp", "value"}
+_DECISIONS, _LABELS, _SUBJECTS = range(3)
+_NAMES = Path("the decisions"), Path("the labels"), Path("the subjects")
+_Reader = Callable[[Batches], Iterator[Rows]]
+_T = TypeVar("_T")
+
+
+class Input(NamedTuple):
+    """A frame, and what turns its Arrow batches into typed rows."""
+
+    frame: DataFrame
+    read: Callable[[Batches], Batches]
+    has_subjects: bool
+
+
+def as_inputs(job: Job, *frames: DataFrame | None) -> list[Input]:
+    """From the decisions, the labels and the subject records. It passes over each table once."""
+    return [_input(job, number, frame) for number, frame in enumerate(frames) if frame is not None]
+
+
+def _input(job: Job, number: int, frame: DataFrame) -> Input:
+    if not isinstance(frame, DataFrame):
+        raise InputError(f"the events must be a Spark frame, not {type(frame).__name__}")
+    if {*frame.columns} >= _KAFKA_COLUMNS:
+        return _messages(job, frame)
+    if LINES in frame.columns:
+        optional = [p for m in job.models.values() for p in (*m.outcome_paths, m.fields.label_time)]
+        frame, read = by_file(frame), TextReader(RecordReader(job.models).paths, job.file, optional)
+        return _table(job, number, (frame, read), (frame, read), [])
+    columns = [name for name in frame.columns if name not in (FILE, BLOCK, SENT, PLACE)]
+    whole = _frame_reader(frame, job.paths)
+    return _table(job, number, whole, _frame_reader(frame, _surveyed_paths(job, frame)), columns)
+
+
+def _messages(job: Job, frame: DataFrame) -> Input:
+    if job.config.kafka is None:
+        raise InputError("to read Kafka, list the topics under `kafka` in the configuration")
+    headers = frame["headers"] if "headers" in frame.columns else sql.array()
+    stamp = sql.unix_millis("timestamp")
+    return Input(frame.select("topic", "offset", stamp, "value", headers), job.read_messages, True)
+
+
+def _frame_reader(frame: DataFrame, paths: Collection[str]) -> tuple[DataFrame, _Reader]:
+    wanted, names = wanted_columns(frame, paths_and_order := [*paths, SENT, PLACE])
+
+    def read(batches: Batches) -> Iterator[Rows]:
+        for raw in raw_batches(batches, names, paths_and_order):
+            sent, place = (_whole_numbers(raw, name) for name in (SENT, PLACE))
+            yield Rows(raw, sent, place)
+
+    return wanted, read
+
+
+def _whole_numbers(raw: RawBatch, name: str) -> Ints:
+    column = raw.columns.pop(name, pa.nulls(len(raw), pa.int64()))
+    return np.asarray(pa.array(column).fill_null(0), np.int64)
+
+
+def _surveyed_paths(job: Job, frame: DataFrame) -> set[str]:
+    """Spark's own times have no spelling, and fetching a column is most of a pass's cost."""
+    survey = _new_survey(job, _DECISIONS, None)
+    kinds = TimestampType, TimestampNTZType
+    typed = {loose(field.name) for field in frame.schema if isinstance(field.dataType, kinds)}
+    spelt_times = {path for path in survey.times if loose(path) not in typed}
+    return {*spelt_times, *survey.numbers, *survey.coded.values()}
+
+
+def _new_survey(job: Job, number: int, delimiter: str | None) -> EventSurvey:
+    table = Partition([], _NAMES[number], delimiter)
+    return EventSurvey(table, {job.name: job.model}, job.name, job.file)
+
+
+@dataclass
+class _Findings:
+    """What one task has seen of a table."""
+
+    first_part: str
+    survey: EventSurvey
+    numbers: NumberSurvey
+    columns: dict[str, None]
+
+
+@dataclass(frozen=True)
+class _Columns:
+    columns: list[str]
+
+    def has(self, path: str) -> bool:
+        names = {*map(loose, top_names([path]))}
+        return any(loose(column) in names for column in self.columns)
+
+
+def _table(
+    job: Job,
+    number: int,
+    whole: tuple[DataFrame, _Reader],
+    surveyed: tuple[DataFrame, _Reader],
+    columns: list[str],
+) -> Input:
+    """Text files have no `columns` until they have been read."""
+    if columns:
+        _check_columns(job, number, _Columns(columns))
+    found = sorted(
+        _each_task(*surveyed, partial(_survey, job, number)), key=attrgetter("first_part")
+    )
+    table = _Columns([*dict.fromkeys(chain(columns, *(each.columns for each in found)))])
+    has_ids = not table.columns or _check_columns(job, number, table)
+
+    survey = found[0].survey if found else _new_survey(job, number, None)
+    for each in found[1:]:
+        survey.add(each.survey)
+    spellings, numbers = survey.settle(), [each.numbers for each in found]
+    if spellings.rewrites(survey.numbers):
+        numbers = _each_task(*surveyed, lambda rows: survey.survey_numbers(r.raw for r in rows))
+    all_numbers = survey.survey_numbers([])
+    for of_task in numbers:
+        all_numbers.add(of_task)
+    survey.check_numbers(all_numbers)
+
+    read_names = {loose(name) for name in top_names(RecordReader(job.models).paths)}
+    has_others = any(loose(name) not in read_names for name in table.columns)
+    facts = TableFacts(number, spellings, has_ids, has_others, number == _SUBJECTS)
+    frame, read = whole
+    has_subjects = table.has(job.model.fields.subject)
+    return Input(frame, lambda batches: job.read_table(facts, read(batches)), has_subjects)
+
+
+def _survey(job: Job, number: int, all_rows: Iterator[Rows]) -> _Findings:
+    first = next(all_rows)
+    survey, columns = _new_survey(job, number, first.delimiter), dict[str, None]()
+
+    def seen() -> Iterator[RawBatch]:
+        for rows in chain([first], all_rows):
+            survey.see(rows.raw)
+            columns.update(dict.fromkeys(rows.columns))
+            yield rows.raw
+
+    return _Findings(first.raw.part, survey, survey.survey_numbers(seen()), columns)
+
+
+def _each_task(frame: DataFrame, read: _Reader, work: Callable[[Iterator[Rows]], _T]) -> list[_T]:
+    """The work's result for each task that has rows."""
+
+    def on(batches: Batches) -> Batches:
+        all_rows = read(batches)
+        if (first := next(all_rows, None)) is not None:
+            result = pickle.dumps(work(chain([first], all_rows)))
+            yield pa.record_batch({"result": pa.array([result])})
+
+    if not frame.columns:
+        return []
+    with plain_errors():
+        return [pickle.loads(row.result) for row in frame.mapInArrow(on, "result binary").collect()]
+
+
+def _check_columns(job: Job, number: int, table: _Columns) -> bool:
+    """Refuse a table that lacks what it needs, and return whether it has ids."""
+    model = job.model
+
+    def require(what: str, *paths: str) -> None:
+        if not any(map(table.has, paths)):
+            fix = suggest(paths[-1], table.columns)
+            raise InputError(f"no column {quote(paths[-1])} for {what}; {fix}")
+
+    if number == _DECISIONS:
+        require("the decision or score", *model.deciding_paths[::-1])
+        require("the time", model.fields.time)
+        for name in () if table.has(model.fields.subject) else model.attributes:
+            probable = model.probability_paths.values() if name == model.probable_attribute else ()
+            require(name, *probable, *attribute_paths(name, model))
+    elif number == _LABELS:
+        require("the labels", *model.outcome_paths[::-1])
+        for path in model.fields.id:
+            require("the labels' id", path)
+        return True
+    return ColumnCheck(table, {job.name: model}, job.name, None, number == _SUBJECTS).has_ids

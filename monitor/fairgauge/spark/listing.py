@@ -1,0 +1,89 @@
+"""Lists files through Spark itself, so with its file systems and logins, and on Connect too."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as sql
+
+FILE, BLOCK = "fairgauge file", "fairgauge block"
+"""Columns: a row's `File.path`, and where in the file its task began to read."""
+_GLOB = re.compile(r"[\\{}\[\]*?]")
+_FILE_SYSTEM = re.compile(r"[A-Za-z][\w+.-]*:(//[^/]*)?(?=/)")
+
+
+class File(NamedTuple):
+    path: str
+    """A URI, as in Spark's `_metadata.file_path`."""
+    size: int
+    modified: int
+    """In microseconds since the epoch."""
+
+
+def list_files(session: SparkSession, source: str) -> list[File] | None:
+    """Those that are not hidden or empty; of a streaming sink, those that it has committed.
+
+    None if there is nothing at that path or pattern.
+    """
+    if (found := _load(session, source)) is None:
+        return None
+    columns = "_metadata.file_path", "length", sql.unix_micros("modificationTime")
+    return sorted(File(*row) for row in found.where("length > 0").select(*columns).collect())
+
+
+def exists(session: SparkSession, pattern: str) -> bool:
+    return _load(session, pattern) is not None
+
+
+def _load(session: SparkSession, pattern: str) -> DataFrame | None:
+    try:
+        found = file_reader(session).format("binaryFile").load(pattern)
+        found.schema  # noqa: B018 - Connect looks for the files only now.
+    except AnalysisException as error:
+        if error.getCondition() == "PATH_NOT_FOUND":
+            return None
+        raise
+    return found
+
+
+def file_reader(session: SparkSession) -> DataFrameReader:
+    """It skips no file whatever the cluster's settings, and makes no columns of folders' names."""
+    return session.read.options(
+        recursiveFileLookup=True, ignoreCorruptFiles=False, ignoreMissingFiles=False
+    )
+
+
+def as_pattern(uri: str) -> str:
+    """What Spark must be given to find only this file or folder."""
+    return _GLOB.sub(r"\\\g<0>", unquote(uri))
+
+
+def patterns_of(files: Sequence[File]) -> list[str]:
+    return [as_pattern(file.path) for file in files]
+
+
+def split_path(path: str) -> tuple[str, list[str]]:
+    """The file system, such as `s3a://bucket`, and the names below it."""
+    found = _FILE_SYSTEM.match(path)
+    file_system = found[0] if found else ""
+    return file_system, [name for name in path[len(file_system) :].split("/") if name]
+
+
+def root_depth(source: str, file: File) -> int:
+    """How many of the folders above one of a source's files are the source's own path."""
+    names = [*map(unquote, split_path(file.path)[1])]
+    if {".", ".."} & {*source.split("/")} and file.path.startswith("file:"):
+        source = os.path.abspath(source)  # noqa: PTH100 - Spark does not resolve links.
+    given = split_path(source)[1]
+    fixed = given[: next((n for n, name in enumerate(given) if _GLOB.search(name)), None)]
+    ends = (n + len(fixed) for n in range(len(names)) if names[n : n + len(fixed)] == fixed)
+    return min(next(ends, 0), len(names) - 1)
+
+
+def path_below(depth: int, uri: str) -> list[str]:
+    """The names in a file's path below its source's own."""
+    return [*map(unquote, split_path(uri)[1][depth:])]

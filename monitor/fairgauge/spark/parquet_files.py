@@ -1,0 +1,78 @@
+"""Parquet files as one frame, with every column that any of them has."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.types import DataType, StructType
+
+from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.spark_frame import VARIANT
+from fairgauge.read.tables.table import folder_columns
+from fairgauge.spark.listing import BLOCK, FILE, File, file_reader, path_below, patterns_of
+
+_Variant = tuple[str, DataType]
+"""A column's name and type, as some of the files have them."""
+
+
+def read_parquet(session: SparkSession, files: Sequence[File], depth: int) -> DataFrame:
+    """With the columns FILE and BLOCK, and those that the folders below `depth` name."""
+    by_schema: defaultdict[StructType, list[File]] = defaultdict(list)
+    for schema, alike in _schemas(session, files):
+        by_schema[schema] += alike
+    in_folders = [folder_columns(path_below(depth, file.path)[:-1]) for file in files]
+    folder_names = list(dict.fromkeys(name for found in in_folders for name in found))
+
+    # Within a column, what a file has itself comes before what its folder says.
+    variants = dict.fromkeys((field.name, field.dataType) for each in by_schema for field in each)
+    names = {variant: f"column{n}" for n, variant in enumerate(variants)}
+    frames = [_read_alike(session, alike, schema, names) for schema, alike in by_schema.items()]
+    frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
+    columns = [(name, sql.col(plain)) for (name, _), plain in names.items()]
+    if folder_names:
+        values = {FILE: pa.array([file.path for file in files])}
+        for n, name in enumerate(folder_names):
+            values[f"folder{n}"] = pa.array([found.get(name) for found in in_folders], pa.string())
+            columns.append((name, sql.col(f"folder{n}")))
+        frame = frame.join(sql.broadcast(session.createDataFrame(pa.table(values))), FILE, "left")
+    return frame.select(FILE, BLOCK, *_merged(columns, len(files) > 1 or bool(folder_names)))
+
+
+def _schemas(
+    session: SparkSession, files: Sequence[File]
+) -> list[tuple[StructType, Sequence[File]]]:
+    """The files in groups whose columns agree in type. Mostly that is one group."""
+    try:
+        reader = file_reader(session).option("mergeSchema", True)
+        return [(reader.parquet(*patterns_of(files)).schema, files)]
+    except (PySparkException, Py4JJavaError) as error:
+        if len(files) == 1 or "CANNOT_MERGE" not in str(error):
+            raise
+    half = len(files) // 2
+    return _schemas(session, files[:half]) + _schemas(session, files[half:])
+
+
+def _read_alike(
+    session: SparkSession, files: Sequence[File], schema: StructType, names: dict[_Variant, str]
+) -> DataFrame:
+    frame = file_reader(session).schema(schema).parquet(*patterns_of(files))
+    frame = frame.select("*", "_metadata.file_path", "_metadata.file_block_start")
+    return frame.toDF(*(names[field.name, field.dataType] for field in schema), FILE, BLOCK)
+
+
+def _merged(columns: Sequence[tuple[str, Column]], may_differ: bool) -> list[Column]:
+    """Columns that files spell or type differently become one, which holds each as it is."""
+    alike: defaultdict[str, list[tuple[str, Column]]] = defaultdict(list)
+    for name, column in columns:
+        alike[loose(name) if may_differ else name].append((name, column))
+    merged = []
+    for (name, first), *others in alike.values():
+        each = [first, *(column for _, column in others)]
+        variants = sql.struct(*(column.alias(f"{VARIANT}{n}") for n, column in enumerate(each)))
+        merged.append((variants if others else first).alias(name))
+    return merged
