@@ -1,11 +1,7 @@
 """Stores and bundles of every format open whole. The files beside this test never change."""
 
 import json
-import re
 import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,47 +10,15 @@ from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.ledger import Ledger
 from fairgauge.report.bundle import verify_bundle
 from fairgauge.report.pages import period_page
-from fairgauge.store.backends.copying import copy_store
 from fairgauge.store.backends.migrations import MIGRATIONS
-from fairgauge.store.store import open_database
 from fairgauge.workspace.workspace import Workspace
 from support.project import HOUR, NOW, confusion, run
-
-FORMATS = sorted(Path(__file__).parent.glob("*/store.sql"))
+from support.samples import FORMATS, contents, restore
 
 
 def test_there_is_a_sample_of_every_released_format():
     """The last step of MIGRATIONS is not yet released. Its sample is made when it is."""
     assert [int(path.parent.name) for path in FORMATS] == [*range(1, len(MIGRATIONS))]
-
-
-def contents(connection, tables):
-    return {
-        table: sorted(connection.execute(f"SELECT * FROM {table}"), key=repr) for table in tables
-    }
-
-
-def restore(project, version):
-    """Puts a sample in the project's store as its release did, and gives its rows."""
-    path = project.folder / "fairgauge.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(FORMATS[version - 1].read_text())
-        rows = contents(
-            connection, re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS[:version]))
-        )
-    if project.store_url.startswith("postgres"):
-        released = MIGRATIONS[:]
-        del MIGRATIONS[version:]
-        try:
-            with (
-                closing(open_database(path)) as old,
-                closing(open_database(project.store_url)) as new,
-            ):
-                copy_store(old, new)
-        finally:
-            MIGRATIONS[:] = released
-        path.unlink()
-    return rows
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def play(project, damage, victims, share, evidence, seed):
                 events.append(DAMAGE[damage](event))
         project.send(*events)
         if not behind:
-            project.store.health.record_caught_up(project.now, [PARTITION])
+            project.store.health.record_caught_up(project.now, {PARTITION: 0})
         if hour >= -1:
             project.evaluate()
             yield project.workspace.status(None, project.now)["verdicts"]

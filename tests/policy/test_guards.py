@@ -385,9 +385,9 @@ def test_a_clock_that_was_ahead_does_not_hide_later_lag(project):
     project.policy(RATIO)
     project.send(*people(FAIR))
     project.store.intake.commit(Batch(offsets=[OffsetMove(("t", 0), None, Checkpoint(0))]), NOW)
-    project.store.health.record_caught_up(NOW + 60 * DAY, [("t", 0)])
+    project.store.health.record_caught_up(NOW + 60 * DAY, {("t", 0): 0})
     assert "max_lag" in reason(project)
-    project.store.health.record_caught_up(NOW, [("t", 0)])
+    project.store.health.record_caught_up(NOW, {("t", 0): 0})
     assert statuses(project) == {"ok"}
 
 

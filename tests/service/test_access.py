@@ -44,7 +44,9 @@ def test_every_route_but_the_probes_needs_its_own_token(client, service):
             bearer(other),
         )
         statuses = {client.request(method, path, headers=offer).status_code for offer in offers}
-        assert statuses <= ({200} if path in ("/healthz", "/readyz") else {401, 403}), path
+        assert statuses <= ({200} if path in ("/livez", "/healthz", "/readyz") else {401, 403}), (
+            path
+        )
         assert client.request(method, path, headers=bearer(right)).status_code in (200, 400)
     assert client.get("/v1/groups", headers=bearer(READ)).json()["groups"] == []
     assert "0123456789" not in service.log.read_text()

@@ -80,7 +80,7 @@ def test_three_replicas_count_exactly_through_kills_a_freeze_and_a_database_cras
     def crash_the_database():
         database.crash()
         assert others[0].post({"id": "lost", "decision": 1}).status_code == 503
-        assert others[0].get("/healthz").is_success
+        assert others[0].get("/livez").is_success
         database.start()
 
     while_reading(crash_the_database)

@@ -54,7 +54,7 @@ def test_times_from_a_clock_that_was_ahead_hide_neither_lag_nor_later_monitoring
     health = project.store.health
     project.store.intake.commit(Batch(offsets=[OffsetMove(("t", 0), None, Checkpoint(1))]), NOW)
     project.step_clock(60 * DAY)
-    health.record_caught_up(project.now, [("t", 0)])
+    health.record_caught_up(project.now, {("t", 0): 0})
     project.evaluate()
     project.step_clock(-60 * DAY)
     for _ in range(4):

@@ -23,7 +23,10 @@ def _copy(config: Path, target: Path | str) -> None:
     source = store_location(load_config(config).store, config.parent)
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source}: there is no store to copy")
-    with closing(open_database(source)) as old, closing(open_database(target)) as new:
+    with (
+        closing(open_database(source, only_to_copy=True)) as old,
+        closing(open_database(target)) as new,
+    ):
         say(f"Copied {plural(copy_store(old, new), 'row')} to {new.backend.name}.")
 
 

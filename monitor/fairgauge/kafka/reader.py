@@ -40,8 +40,10 @@ class ReaderState:
     beat: float = field(default_factory=time.monotonic)
     """When the loop last came round, whether or not the broker answered."""
     connected: bool = False
-    caught_up: tuple[float, list[Partition]] | None = None
-    """Everything that these partitions held at this time is in the store."""
+    caught_up: tuple[float, dict[Partition, int]] | None = None
+    """Everything that these partitions held at this time, up to these ends, has been stored."""
+    started_at: dict[Partition, Checkpoint] = field(default_factory=dict)
+    """Where this reader first started partitions, in case the store loses that."""
     lag: Mapping[Partition, int] = field(default_factory=dict)
     progress: Mapping[Partition, float] = field(default_factory=dict)
     """When each partition last advanced or had nothing to read. This outlasts a connection."""
@@ -215,6 +217,8 @@ class _Session:
         self._await_commit()
         # The store is asked first, or another replica could move a checkpoint past a known end.
         stored = self._register_partitions()
+        if any(stored.get(p) != checkpoint for p, checkpoint in self._checkpoints.items()):
+            raise StaleOffsetError("the store has lost a commit, or another reader has advanced")
         extents: dict[Partition, Extent] = {}
         for partition, answer in self.fetcher.call(Worker.extents, self._assigned).items():
             if isinstance(answer, str):
@@ -268,11 +272,12 @@ class _Session:
         wanted = {
             p: stored.get(p, Checkpoint(0) if p[0] in known else _UNSTARTED) for p in existing
         }
+        started_at = self._state.started_at
         unstarted = [p for p, checkpoint in wanted.items() if checkpoint == _UNSTARTED]
         for p, extent in self.fetcher.call(Worker.extents, unstarted).items():
             if isinstance(extent, Extent):
                 start = extent.committed if self._start == "latest" else extent.first
-                wanted[p] = Checkpoint(start)
+                wanted[p] = started_at.setdefault(p, Checkpoint(start))
         if moves := [OffsetMove(p, stored.get(p), c) for p, c in wanted.items() - stored.items()]:
             self._intake.commit(Batch(offsets=moves), time.time())
         return stored | wanted
@@ -293,7 +298,7 @@ class _Session:
         if self._assigned and len(ends) == len(self._assigned):
             self._probes.append((asked_at, ends))
             while self._probes and all(offsets[p] >= end for p, end in self._probes[0][1].items()):
-                state.caught_up = self._probes.popleft()[0], self._assigned
+                state.caught_up = self._probes.popleft()
 
 
 def _ids(layouts: Mapping[str, Layout]) -> dict[str, int]:

@@ -90,6 +90,10 @@ CATALOGUE = {
     "leader": Series((), "1 on the replica that evaluates and notifies."),
     "rules_reload_success": Series((), "0 while the policy files on disk are being refused."),
     "config_reload_success": Series((), "0 while the configuration on disk is being refused."),
+    "store_writable": Series((), "0 while this replica's writes to the store fail or hang."),
+    "commits_lost_timestamp_seconds": Series(
+        (), "When the database was last found to have lost commits. Absent if it never was."
+    ),
     "kafka_connected": Series((), "1 while the reader is in its group and the broker answers."),
     "kafka_caught_up_timestamp_seconds": Series(
         (), "Everything that the topics held at this time has been counted."

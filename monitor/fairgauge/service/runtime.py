@@ -25,6 +25,7 @@ from fairgauge.workspace.workspace import Workspace
 _DELIVER_EVERY = 0.25
 _EXPIRE_EVERY = 60
 _PROGRESS_EVERY = 5
+_FOLLOW_EVERY = 5
 # Longer than every timeout inside one turn of the reader's loop added together.
 _READER_PATIENCE = 120
 
@@ -54,7 +55,7 @@ class Runtime:
         self._fairness = b""
         self.config_error: str | None = None
         """Why the configuration on disk is being refused."""
-        self._evaluation_beat = time.monotonic()
+        self._evaluation_beat, self._store_failed_at = time.monotonic(), -math.inf
 
     def start(self, is_reload: bool = False) -> None:
         config, every = self.workspace.config, self.scheduler.every
@@ -68,6 +69,9 @@ class Runtime:
         every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
         every(LEASE_SECONDS / 5, "claiming the lead", self._claim)
         every(_PROGRESS_EVERY, "recording progress", self._record_progress)
+        if (database := self.workspace.store.database).backend.shared:
+            every(_FOLLOW_EVERY, "following the primary", database.follow_primary)
+            every(1, "mending lost commits", self._mend)
         for delivery in self.deliveries:
             every(_DELIVER_EVERY, "delivery", partial(delivery.deliver, self._stands_down))
         if self.reader:
@@ -93,6 +97,9 @@ class Runtime:
     def _claim(self) -> None:
         self.monitor.upkeep.claim(time.time())
 
+    def _mend(self) -> None:
+        self.workspace.store.failovers.mend(time.time())
+
     def _evaluate(self) -> None:
         try:
             self._record_progress()
@@ -114,15 +121,27 @@ class Runtime:
             self._stop.wait(0.05)
 
     def faults(self) -> list[str]:
-        """What only a restart can fix. A broker or receiver that is down is not among it."""
+        """Anyone may ask, so the cause of a failed write is left to the log."""
+        is_writable = self.workspace.store.database.fault() is None
+        return self.faults_for_a_restart() + ([] if is_writable else ["the store takes no writes"])
+
+    def faults_for_a_restart(self) -> list[str]:
+        """What only a restart can fix. A store, broker or receiver that is down is not among it."""
         faults: list[str] = []
         if self._stop.is_set():  # Its successor is starting.
             return faults
-        overdue = time.monotonic() - self._evaluation_beat > self.workspace.config.longest_pause
+        if self.workspace.store.database.fault():
+            self._store_failed_at = time.monotonic()
+
+        def is_overdue(beat: float, patience: float) -> bool:
+            """Time spent waiting for the store does not count."""
+            return time.monotonic() - max(beat, self._store_failed_at) > patience
+
+        overdue = is_overdue(self._evaluation_beat, self.workspace.config.longest_pause)
         if not self.scheduler.running or overdue:
             faults.append("the scheduler has stopped evaluating")
         if self.reader and self._reading:
-            stuck = time.monotonic() - self.reader.state.beat > _READER_PATIENCE
+            stuck = is_overdue(self.reader.state.beat, _READER_PATIENCE)
             if stuck or not self._reading.is_alive():
                 faults.append("the Kafka reader has stopped")
         return faults
@@ -144,6 +163,7 @@ class Runtime:
         yield "leader", (), self.workspace.store.leadership.leads
         yield "rules_reload_success", (), self.workspace.active_policies.error is None
         yield "config_reload_success", (), self.config_error is None
+        yield "store_writable", (), self.workspace.store.database.fault() is None
         for right in get_args(Right):
             yield "denied_requests_total", (right,), self.denials.counts[right]
         if snapshot := self.snapshot:

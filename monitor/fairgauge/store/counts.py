@@ -1,6 +1,7 @@
 """Reads counts back."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, chain, pairwise
 
@@ -12,7 +13,7 @@ from fairgauge.base.groups import MODEL_VERSION, Cell
 from fairgauge.base.times import Period
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, KEYS, SUMMED, TABLES, Family, no_rows
-from fairgauge.store.backends.database import Connection, Database, Parameters, to_json
+from fairgauge.store.backends.database import Connection, Parameters, Tables, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.running_sums import ByBucket, RunningSums
 
@@ -22,12 +23,15 @@ _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
 _ONLY_OUTCOMES: tuple[Family, ...] = ("outcomes",)
 
 
-class CountReader:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._kept: dict[tuple[str, str], RunningSums] = {}
-        self._cells: dict[str, Counts] = {}
+@dataclass
+class _Kept:
+    """What `current` last read."""
 
+    sums: dict[tuple[str, Family], RunningSums] = field(default_factory=dict)
+    cells: dict[str, Counts] = field(default_factory=dict)
+
+
+class CountReader(Tables):
     def by_bucket(
         self, model: str, periods: Iterable[Period], families: Iterable[Family] = _ONLY_OUTCOMES
     ) -> Counts:
@@ -59,21 +63,19 @@ class CountReader:
         with self._database.read() as connection:
             stored = model_id(connection, model)
             asked = [(stored, *period) for period in _merged(periods)]
-            # The arrival tells apart two lives of a revision that a database's failover has lost.
-            columns = "bucket", "revision", "CAST(last_arrival AS BIGINT)"
-            stamps = read_matrix(connection, f"buckets {_IN_PERIOD}", columns, asked)
-            sums = {}
+            stamps = read_matrix(connection, f"buckets {_IN_PERIOD}", ("bucket", "revision"), asked)
+            kept, sums = self._database.remembered(self, _Kept), {}
             for family in families:
                 empty = RunningSums(len(KEYS[family]), no_rows(family))
                 read = partial(_in_buckets, connection, family, stored)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
-                kept = self._kept.get((model, family), empty).updated(stamps, edges, read)
-                self._kept[model, family], sums[family] = kept, kept.rows()
+                running = kept.sums.get((model, family), empty).updated(stamps, edges, read)
+                kept.sums[model, family], sums[family] = running, running.rows()
             counts = with_cells(connection, sums)
         # The cells seldom change, and while they do not, neither do the groups that they are in.
-        if (last := self._cells.get(model)) and last.cells == counts.cells:
+        if (last := kept.cells.get(model)) and last.cells == counts.cells:
             return last.with_rows({family: counts.rows(family) for family in sums})
-        self._cells[model] = counts.with_rows({family: no_rows(family) for family in sums})
+        kept.cells[model] = counts.with_rows({family: no_rows(family) for family in sums})
         return counts
 
     def arrived_after(self, model: str, period: Period, time: float) -> bool:

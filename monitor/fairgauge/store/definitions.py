@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, StoreError
 from fairgauge.base.times import format_duration, format_duration_or_never
 from fairgauge.config.model import Model
 from fairgauge.store.backends.database import Connection, Tables, to_json
@@ -22,6 +22,13 @@ class ModelChange(NamedTuple):
 def model_id(connection: Connection, name: str) -> int | None:
     row = connection.execute("SELECT id FROM models WHERE name = ?", (name,)).fetchone()
     return row[0] if row else None
+
+
+def recorded_model_id(connection: Connection, name: str) -> int:
+    """For writing a model's counts. Its definition is recorded first, and again if that is lost."""
+    if (stored := model_id(connection, name)) is None:
+        raise StoreError(f"the definition of model {name} is not in the store yet")
+    return stored
 
 
 def _define(model: Model) -> Definition:

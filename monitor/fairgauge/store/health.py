@@ -123,13 +123,18 @@ class Health(Tables):
         complete = None not in times and {topic for topic, _ in rows} >= set(topics)
         return min(times) if complete else None
 
-    def record_caught_up(self, at: float, partitions: Collection[tuple[str, int]]) -> None:
-        """The time only rises, unless the stored one came from a clock that was ahead."""
+    def record_caught_up(self, at: float, ends: Mapping[tuple[str, int], int]) -> None:
+        """Partitions had these ends at a time. That counts only while the store holds them, which
+        a lost commit can undo.
+
+        The time only rises, unless the stored one came from a clock that was ahead.
+        """
         with self._database.write() as connection:
             connection.executemany(
                 "UPDATE offsets SET caught_up_at = ? "
-                "WHERE topic = ? AND part = ? AND coalesce(caught_up_at, 0) NOT BETWEEN ? AND ?",
-                [(at, *partition, at, at + CLOCK_SLACK) for partition in sorted(partitions)],
+                "WHERE topic = ? AND part = ? AND next >= ? "
+                "AND coalesce(caught_up_at, 0) NOT BETWEEN ? AND ?",
+                [(at, *each, end, at, at + CLOCK_SLACK) for each, end in sorted(ends.items())],
             )
 
     def record_evaluation(self, now: float, longest_pause: float) -> None:

@@ -23,6 +23,7 @@ _NEWER = (
     "SELECT 1 FROM replicas AS other, replicas AS me "
     "WHERE me.id = :replica AND (other.settings, other.policies) > (me.settings, me.policies)"
 )
+_REGISTERED = "SELECT 1 FROM replicas WHERE id = :replica AND holder = :holder"
 
 
 class Configuration(NamedTuple):
@@ -39,6 +40,7 @@ class Leadership:
         self._alone = not database.backend.shared
         self._until = 0.0
         self._configuration, self._replica = Configuration(), 0
+        self._losses_met = 0
         self._absent_since: dict[int, float] = {}
         self.monotonic: Callable[[], float] = time.monotonic
 
@@ -72,7 +74,11 @@ class Leadership:
 
     def _register(self, connection: Connection, configuration: Configuration) -> None:
         """Replicas are numbered as they start. One whose policy files change starts anew."""
-        if not self._replica or configuration != self._configuration:
+        # After a lost commit, its number may be another's, or be given out again.
+        losses = len(self._database.lost_periods)
+        is_lost = losses > self._losses_met and not self._finds(_REGISTERED)
+        self._losses_met = losses
+        if not self._replica or is_lost or configuration != self._configuration:
             query = "INSERT INTO replicas (holder) VALUES (?) RETURNING id"
             ((self._replica,),) = connection.execute(query, (self._me,)).fetchall()
             self._configuration = configuration

@@ -20,7 +20,7 @@ from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import NO_CELL, Cells
 from fairgauge.store.decisions.losses import add_lost
 from fairgauge.store.decisions.rows import Rows
-from fairgauge.store.definitions import model_id
+from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger
@@ -65,8 +65,7 @@ class Pushed:
     def refuse(self, refused: RefusedPush) -> None:
         """Keep what each bucket would have added as a hole, until its source sends a good body."""
         with self._database.write("rows") as connection:
-            stored = model_id(connection, refused.model)
-            assert stored is not None, "the model's definition must be recorded first"
+            stored = recorded_model_id(connection, refused.model)
             (cells := Cells(stored, self._models[refused.model])).refresh(connection)
             usual = _usual_size(connection, stored, refused.source)
             for start, by_cell, is_whole in refused.holes:
@@ -86,7 +85,7 @@ class Pushed:
     def reach(self, push: Push, now: float) -> None:
         """Call it once the buckets are in. The time only rises: an old body may come again."""
         with self._database.write() as connection:
-            stored, as_of = model_id(connection, push.model), min(push.as_of(now), now)
+            stored, as_of = recorded_model_id(connection, push.model), min(push.as_of(now), now)
             source, *other_spellings = _spellings(connection, stored, push.source) or [
                 _Source(push.source, push.until, None)
             ]
@@ -118,8 +117,7 @@ class _Update:
         author: str,
         now: float,
     ) -> None:
-        stored_id = model_id(connection, push.model)
-        assert stored_id is not None, "the model's definition must be recorded first"
+        stored_id = recorded_model_id(connection, push.model)
         self._connection, self._model_id, self._push = connection, stored_id, push
         self._bucket, self._author, self._now = bucket, author, now
         self._period = bucket.start, bucket.start + model.bucket

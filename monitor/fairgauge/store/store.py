@@ -17,6 +17,7 @@ from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.signs import SignReader
 from fairgauge.store.definitions import Definitions
+from fairgauge.store.failovers import Failovers
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.ledger import Ledgers
@@ -30,14 +31,14 @@ Location = Path | str
 """A SQLite file, or a PostgreSQL URL."""
 
 
-def open_database(location: Location) -> Database:
+def open_database(location: Location, only_to_copy: bool = False) -> Database:
     if isinstance(location, Path):
         return Database(Sqlite(location))
     try:
         from fairgauge.store.backends.postgres import Postgres
     except ImportError:
         raise InputError("PostgreSQL needs fairgauge's extra: pip install '.[postgres]'") from None
-    return Database(Postgres(location))
+    return Database(Postgres(location), only_to_copy)
 
 
 class Store:
@@ -48,6 +49,7 @@ class Store:
         self.write, self.read, self.close = database.write, database.read, database.close
         self.definitions = Definitions(database)
         self.intake = Intake(database, models)
+        self.failovers = Failovers(database, self.intake)
         self.counts = CountReader(database)
         self.signs = SignReader(database)
         self.volumes = VolumeReader(database, models)

@@ -44,7 +44,7 @@ class _Kept:
 
     model: Model
     attributes: frozenset[str]
-    stamps: dict[int, list[int]] = field(default_factory=dict)
+    stamps: dict[int, int] = field(default_factory=dict)
     by_cell: Ints = field(default_factory=no_volumes)
     by_source: Ints = field(default_factory=no_volumes)
     cells: dict[Cell, int] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class _Kept:
     cell_of_id: dict[int, int] = field(default_factory=dict)
     spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
-    def update(self, connection: Connection, stored: int, stamps: dict[int, list[int]]) -> None:
+    def update(self, connection: Connection, stored: int, stamps: dict[int, int]) -> None:
         same = [day for day, stamp in stamps.items() if self.stamps.get(day) == stamp]
         changed = sorted(stamps.keys() - same)
         if not changed and len(same) == len(self.stamps):
@@ -113,7 +113,6 @@ def _in_order(parts: list[Ints]) -> Ints:
 class VolumeReader:
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
-        self._kept: dict[str, _Kept] = {}
         self._lock = threading.Lock()
 
     def read(
@@ -132,11 +131,12 @@ class VolumeReader:
             if (stored := model_id(connection, name)) is None:
                 return Volumes([], no_volumes())
             stamps = _stamps(connection, stored, times)
+            by_model = self._database.remembered(self, dict[str, _Kept])
             with self._lock:
-                kept = self._kept.get(name)
+                kept = by_model.get(name)
                 if kept is None or not kept.attributes.issuperset(attributes):
                     wanted = frozenset(attributes).union(kept.attributes if kept else ())
-                    kept = self._kept[name] = _Kept(self._models[name], wanted)
+                    kept = by_model[name] = _Kept(self._models[name], wanted)
                 kept.update(connection, stored, stamps)
                 cells, by_cell = [*kept.cells], kept.by_cell
                 sources, by_source = [*kept.sources], kept.by_source
@@ -164,14 +164,14 @@ class VolumeReader:
         }
 
 
-def _stamps(connection: Connection, model: int, times: Period) -> dict[int, list[int]]:
-    """By day. The memory reaches back from the last day with decisions, however long ago."""
+def _stamps(connection: Connection, model: int, times: Period) -> dict[int, int]:
+    """Each day's revision. The memory reaches back from the last day with decisions."""
     days = "volume_days WHERE model = :model"
     anchor = f"coalesce((SELECT max(day) FROM {days} AND day < :first), :first)"
     source = f"{days} AND day >= {anchor} - {MEMORY} AND day <= :last"
     asked = {"model": model, "first": times[0], "last": times[1]}
-    rows = read_matrix(connection, source, ("day", "revision", "changed_at"), [asked])
-    return dict(zip(rows[:, 0].tolist(), rows[:, 1:].tolist(), strict=True))
+    rows = read_matrix(connection, source, ("day", "revision"), [asked])
+    return dict(rows.tolist())
 
 
 def _going_on(

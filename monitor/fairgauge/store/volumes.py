@@ -31,11 +31,10 @@ def add_volumes(connection: Connection, model: int, change: Counts, now: float) 
     rows = by_day(change.buckets, cells, decisions, int(now))
     _add(connection, "volumes", "cell", [(model, *row) for row in rows.tolist()])
     connection.insert(
-        "volume_days (model, day, changed_at)",
-        "iii",
-        [(model, day, int(now)) for day in np.unique(rows[:, DAY_START]).tolist()],
-        "ON CONFLICT (model, day) DO UPDATE SET revision = volume_days.revision + 1, "
-        "changed_at = excluded.changed_at",
+        "volume_days (model, day)",
+        "ii",
+        [(model, day) for day in np.unique(rows[:, DAY_START]).tolist()],
+        "ON CONFLICT (model, day) DO UPDATE SET revision = volume_days.revision + 1",
     )
 
 

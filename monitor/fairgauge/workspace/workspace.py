@@ -192,7 +192,8 @@ class Workspace:
         return [*hindsight_notes(self.store, policies, chosen, at)]
 
     def notices(self, names: Iterable[str], at: float) -> Iterator[str]:
-        """Settings that the stored decisions call for, or that they were not counted under."""
+        """Lost commits, and settings that the decisions call for or were not counted under."""
+        yield from self.store.failovers.notices(at)
         rules = [rule for policy in self.policies(at) for rule in policy.rules]
         for name in names:
             model_rules = [rule for rule in rules if rule.models([name])]

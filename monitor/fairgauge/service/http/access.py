@@ -23,7 +23,7 @@ from fairgauge.service.denials import Denials
 
 log = logging.getLogger(__name__)
 _CALLER = "fairgauge.caller"
-_PROBES = ("/healthz", "/readyz")
+_PROBES = ("/livez", "/healthz", "/readyz")
 _REREAD_SECONDS = 1
 
 

@@ -83,14 +83,19 @@ def create_app(runtime: Runtime) -> FastAPI:
         status, code = ("failing", 503) if faults else ("ok", 200)
         return as_json({"status": status, "faults": faults}, code)
 
+    @app.get("/livez")
+    async def livez() -> Response:
+        """Fails when a restart is needed."""
+        return probe(runtime.faults_for_a_restart())
+
     @app.get("/healthz")
     async def healthz() -> Response:
-        """Fails when a restart is needed."""
+        """Also fails while nothing can be written to the store."""
         return probe(runtime.faults())
 
     @app.get("/readyz")
     async def readyz() -> Response:
-        """Also fails while evaluations do not complete, as when the disk is full."""
+        """Also fails while evaluations do not complete."""
         return probe(runtime.faults() + ([] if runtime.is_fresh() else ["no recent evaluation"]))
 
     return app

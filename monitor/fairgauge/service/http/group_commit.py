@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from fairgauge.base.limits import MAX_BODY_EVENTS
 from fairgauge.counts.events import Batch, Receipt
 from fairgauge.read.events.records import Posted, RecordReader
-from fairgauge.store.decisions.intake import Intake, Receipts
+from fairgauge.store.decisions.intake import Receipts
+from fairgauge.store.failovers import Failovers
 
 _Waiting = tuple[Batch | Posted, asyncio.Future[Receipts]]
 _LONGEST_GATHERING = 0.01
@@ -18,7 +19,7 @@ _TURNS_OF_A_REQUEST = 3
 class GroupCommit:
     """For one event loop."""
 
-    def __init__(self, reader: RecordReader, intake: Intake) -> None:
+    def __init__(self, reader: RecordReader, intake: Failovers) -> None:
         self._reader = reader
         self._intake, self._thread = intake, ThreadPoolExecutor(1, "http-writer")
         self._waiting: list[_Waiting] = []

@@ -80,7 +80,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
     # The intake has threads of its own, so it cannot starve a scrape.
     readers = anyio.CapacityLimiter(_READERS)
     repairers = anyio.CapacityLimiter(1)
-    commits = GroupCommit(runtime.records, workspace.store.intake)
+    commits = GroupCommit(runtime.records, workspace.store.failovers)
 
     async def events(request: Request) -> Response:
         """Take one object, an array or JSON Lines, and answer once it is on disk."""

@@ -16,6 +16,7 @@ def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) 
     yield "events_total", ("", "rejected"), totals.get(("", "rejected"), 0)
     yield "subject_records_total", (), totals.get(("", "subject"), 0)
     yield "kafka_caught_up_timestamp_seconds", (), workspace.caught_up_at()
+    yield "commits_lost_timestamp_seconds", (), store.failovers.last_noticed()
     yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
     for each in store.ledgers.unconfigured(config.models, now):
         yield "unconfigured_rows", (each.model,), each.rows

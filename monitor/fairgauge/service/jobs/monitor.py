@@ -51,7 +51,7 @@ class Monitor:
         if not store.leadership.leads:
             self.latest = None
             return self._published()
-        started = time.monotonic()
+        started, losses = time.monotonic(), len(store.database.lost_periods)
         chosen = workspace.active_policies.to_enforce(now)
         policies = [file.policy for file in chosen.values()]
         round_ = judge(workspace, policies, now)
@@ -59,7 +59,8 @@ class Monitor:
         self._log_failures(assessments)
         with store.write():
             # A replica that froze after reading the counts must not act on them when it wakes.
-            if not store.leadership.holds():
+            # Nor may any act on counts that the database has lost since.
+            if not store.leadership.holds() or len(store.database.lost_periods) > losses:
                 return self._published()
             for switch in store.policies.activate(chosen, now):
                 version = switch.file and switch.file.policy.version

@@ -41,6 +41,7 @@ class Upkeep:
         self._settings = _settings_digest(self._config)
         self._outdated: bool | None = None
         """As of the last claim; None before the first."""
+        self._losses_met = 0
 
     def claim(self, now: float) -> None:
         """Claim the lead, and bring the store in line with this configuration if it may."""
@@ -51,16 +52,17 @@ class Upkeep:
             store.clock.begin(now)
             store.leadership.claim(Configuration(self._settings, policies))
             outdated = store.leadership.is_outdated()
+            losses = len(store.database.lost_periods)
             if outdated and not self._outdated:
                 log.warning("another replica has a newer configuration; this one defers to it")
-            elif not outdated and self._outdated is not False:
+            elif not outdated and (self._outdated is not False or losses > self._losses_met):
                 self._record_definitions(now)
             if store.leadership.may_remove():
                 names = [each.name for each in destinations(self._config.receivers)]
                 if orphans := store.outbox.keep_only(names):
                     details = {"messages": orphans}
                     log.warning("dropped messages for removed receivers", extra=details)
-        self._outdated = outdated
+        self._outdated, self._losses_met = outdated, losses
 
     def _record_definitions(self, now: float) -> None:
         try:

@@ -358,7 +358,6 @@ CREATE TABLE volume_days (
     model $integer NOT NULL,
     day $integer NOT NULL,
     revision $integer NOT NULL DEFAULT 1,  -- rises whenever its volumes change
-    changed_at $integer NOT NULL,  -- tells apart two lives of a revision that a failover has lost
     PRIMARY KEY (model, day)
 ) $clustered;
 CREATE TABLE accepted_levels (
@@ -375,7 +374,7 @@ FROM (
         tn + fn + unlabelled_negative + fp + tp + unlabelled_positive + undecided AS n
     FROM counts JOIN buckets USING (model, bucket)
 ) AS counted WHERE n > 0 AND bucket >= 0 GROUP BY 1, 2, 3;
-INSERT INTO volume_days (model, day, changed_at) SELECT DISTINCT model, day, 0 FROM volumes;
+INSERT INTO volume_days (model, day) SELECT DISTINCT model, day FROM volumes;
 ALTER TABLE models ADD COLUMN newest_decision_at $real;
 UPDATE models SET newest_decision_at = last_event_at;
 ALTER TABLE repairs ADD COLUMN last_step $integer NOT NULL DEFAULT 0;
@@ -475,6 +474,11 @@ CREATE TABLE by_settings (  -- see `settings_used.py`
     n $integer NOT NULL,
     PRIMARY KEY (model, bucket, cell, stamp)
 ) $clustered;
+CREATE TABLE lost_commits (  -- see `store/failovers.py`
+    since $real NOT NULL,
+    until $real NOT NULL,
+    PRIMARY KEY (since, until)
+);
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]

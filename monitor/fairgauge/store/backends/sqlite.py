@@ -13,6 +13,7 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.store.backends.database import Connection, Dialect, Scope
+from fairgauge.store.backends.memory import Commit, CommitTrail, Memory
 
 _APPLICATION_ID = 0x66676175  # "fgau"
 _BUSY_SECONDS = 30
@@ -57,6 +58,7 @@ def _insertion(into: str, width: int, count: int, conflict: str) -> str:
 class _SqliteConnection(sqlite3.Connection):
     sql: Dialect = _SqliteDialect()
     scope: Scope = "read"
+    last_commit: Commit | None = None
 
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
@@ -90,7 +92,7 @@ class Sqlite:
     errors: tuple[type[Exception], ...] = (sqlite3.DatabaseError,)
 
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        self.name, self.trail = str(path), CommitTrail()
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def connect(self) -> Connection:
@@ -109,6 +111,16 @@ class Sqlite:
     def begin(self, connection: Connection, scope: Scope) -> None:
         connection.scope = scope
         connection.execute("BEGIN" if scope == "read" else "BEGIN IMMEDIATE")
+
+    def recall(self, connection: Connection) -> Memory:
+        """A file loses no commit while it is open."""
+        return self.trail.memory
+
+    def follow_primary(self) -> None:
+        """A file stays where it is."""
+
+    def check_encoding(self, connection: Connection) -> None:
+        """Every encoding of SQLite's holds every text."""
 
     def version(self, connection: Connection) -> int:
         application, version, tables = connection.execute(

@@ -22,7 +22,7 @@ from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.model_batch import ModelBatch
 from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.subjects import store_subjects
-from fairgauge.store.definitions import model_id
+from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 from fairgauge.store.ledger import record_unconfigured
 
@@ -34,7 +34,6 @@ Receipts = defaultdict[str, Receipt]
 class Intake:
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
-        self._cells: dict[str, Cells] = {}
 
     def commit(self, batch: Batch, now: float, repair: Repair | None = None) -> Receipt:
         """When this returns the batch is on disk. When it raises, none of it is."""
@@ -61,13 +60,13 @@ class Intake:
         with self._database.write("rows" if whole.subjects else "keys") as connection:
             now = not_before_confirmed(connection, now)
             # The memory is lent to the transaction, and comes back only if that commits.
-            cells, self._cells = self._cells, {}
+            remembered = self._database.remembered(self, dict[str, Cells])
+            cells = dict(remembered)
+            remembered.clear()
             parts = []
             for name, batch in own.items():
                 if name not in cells:
-                    stored_id = model_id(connection, name)
-                    assert stored_id is not None, "the model's definition must be recorded first"
-                    cells[name] = Cells(stored_id, self._models[name])
+                    cells[name] = Cells(recorded_model_id(connection, name), self._models[name])
                 replaces = repair is not None and not is_replay
                 changed = store_subjects(
                     connection, name, cells[name].model_id, whole.subjects, replaces
@@ -89,7 +88,7 @@ class Intake:
             record_rejections(connection, [] if is_replay else rejections, now)
             record_unconfigured(connection, [] if is_replay else whole.unconfigured, now)
             connection.commit()
-            self._cells = cells
+            remembered.update(cells)
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:
