@@ -8,6 +8,7 @@ import atexit
 import logging
 import os
 import random
+import ssl
 import threading
 import time
 import weakref
@@ -45,7 +46,13 @@ _SECONDS_FOR_LAST_REPORT = 1
 _REPORTS = 400
 """So many of the longest still fit in one request."""
 _LONGEST_REPORT = 500
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
+"""OpenSSL's codes for a certificate that leads to no trusted authority."""
 _LABEL_KEYS = {"model", "id", "time", "label", "label_time"}
+
+
+class _AuthoritiesError(InputError):
+    """The file of trusted authorities cannot be used. The message holds no secret."""
 
 
 class Refusal(msgspec.Struct):
@@ -63,7 +70,7 @@ class Answer(msgspec.Struct):
 
 
 class Endpoint:
-    """`POST /v1/events` of one service. No message here repeats the URL or the token."""
+    """The address of one service, and its token. No message here repeats the URL or the token."""
 
     def __init__(self, url: str, token: str | None) -> None:
         try:
@@ -74,16 +81,51 @@ class Endpoint:
             raise InputError("the URL must start with http:// or https://")
         if address.userinfo:
             raise InputError("the URL must hold no user or password; give a token instead")
-        path = address.path.rstrip("/").removesuffix("/v1/events")
-        self._url = address.copy_with(path=path + "/v1/events")
-        self._headers = {"content-type": "application/x-ndjson"}
+        self._address, self._prefix = address, address.path.rstrip("/").removesuffix("/v1/events")
+        self._headers = {}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):
                 raise InputError("the token must be one line of ASCII text")
             self._headers["authorization"] = f"Bearer {token}"
 
     def post(self, http: httpx.Client, events: list[bytes]) -> httpx.Response:
-        return http.post(self._url, content=b"\n".join(events), headers=self._headers, timeout=30)
+        return self.request(http, "/v1/events", b"\n".join(events), {}, 30, "application/x-ndjson")
+
+    def request(
+        self,
+        http: httpx.Client,
+        path: str,
+        body: bytes,
+        query: Mapping[str, Any],
+        seconds: float,
+        content_type: str = "application/json",
+    ) -> httpx.Response:
+        url = self._address.copy_with(path=self._prefix + path).copy_merge_params(query)
+        headers = self._headers | {"content-type": content_type}
+        return http.post(url, content=body, headers=headers, timeout=seconds)
+
+
+def open_http() -> httpx.Client:
+    """It trusts the authorities in the file that SSL_CERT_FILE names, or else the usual ones."""
+    try:
+        return httpx.Client()
+    except OSError as error:
+        why = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise _AuthoritiesError(f"the file in SSL_CERT_FILE cannot be used: {why}") from None
+
+
+def tls_fault(error: BaseException | None) -> str | None:
+    """Why a connection failed, if TLS is the cause and waiting will not mend it."""
+    while error is not None and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        fault = f"the service's certificate is not trusted ({error.verify_message})"
+        if error.verify_code in _UNKNOWN_AUTHORITY:
+            fault += "; to trust its authority, name that authority's PEM file in SSL_CERT_FILE"
+        return fault
+    if error is not None and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "the service does not answer with TLS; check the URL's https:// and its port"
+    return None
 
 
 def read_answer(response: httpx.Response) -> Answer | None:
@@ -370,8 +412,10 @@ class Client:
             if batch := self._take():
                 answer = None
                 try:
-                    http = http or httpx.Client()
+                    http = http or open_http()
                     answer, fault = self._deliver(http, batch)
+                except _AuthoritiesError as error:
+                    fault = str(error)
                 except Exception as error:  # If the thread ended, so would all sending.
                     fault = type(error).__name__
                 self._settle(batch, answer, fault)
@@ -390,7 +434,7 @@ class Client:
     def _tell_of_drops(self, http: httpx.Client | None) -> httpx.Client | None:
         """Send the reports, until one request fails. Returns the connection to go on with."""
         with suppress(Exception):  # If the thread ended, so would all sending.
-            http = http or httpx.Client()
+            http = http or open_http()
             for _ in range(5):  # That is all that can be open. Any more have been added since.
                 with self._changed:
                     reports = self._drops.take()
@@ -427,7 +471,7 @@ class Client:
                 if response.status_code not in RETRIED:
                     return read_answer(response), f"the service's answer was {fault}"
             except httpx.TransportError as error:
-                response, fault = None, type(error).__name__
+                response, fault = None, tls_fault(error) or type(error).__name__
             self._warn("will send again", fault)
             self._log_drops()
             with self._changed:

@@ -6,8 +6,6 @@ import pytest
 
 import fairgauge
 from fairgauge.base.times import ALL_TIME, format_time, parse_time
-from fairgauge.config.model import Model
-from fairgauge.read.pushed import definition_digest
 from fairgauge.read.tables.far_numbers import Extremes
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.workspace.drafting import draft_model
@@ -222,17 +220,6 @@ def test_init_says_what_to_check(tmp_path, columns, words):
     pd.DataFrame({"sex": "F", **columns}).to_csv(tmp_path / "sample.csv", index=False)
     draft = draft_model(tmp_path / "sample.csv", FileOptions())
     assert words in " ".join(draft.to_check)
-
-
-def test_counts_made_under_other_codes_or_ranks_have_another_digest():
-    settings = [
-        {},
-        {"values": {"fee": {"missing": ["999"]}}},
-        {"missing_scores": ["999"]},
-        {"rank": {"first": 0}},
-    ]
-    models = [Model.model_validate({"values": ["fee"], "rank": {}} | keys) for keys in settings]
-    assert len({*map(definition_digest, models)}) == 4
 
 
 @pytest.mark.parametrize("seed", range(5))

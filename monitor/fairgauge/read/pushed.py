@@ -1,7 +1,5 @@
 """Reads the body of `POST /v1/counts`, as in docs/scale.md. One fault refuses all of it."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Annotated, Any, get_args
 
@@ -13,6 +11,7 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, Cell
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.base.times import format_duration, format_time, parse_time
+from fairgauge.config.digest import is_digest_of
 from fairgauge.config.model import EXPOSURE, Fields, Model, Rank, value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, split_pair
@@ -68,21 +67,6 @@ class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     by: Text | None = None
 
 
-def definition_digest(model: Model) -> str:
-    """Of the settings that decide what counts come to, wherever the columns are found."""
-    keys = {"threshold", "bucket", "classes", "decision_values", "label_values"}
-    own = model.model_dump(mode="json", include=keys) | {"top": model.rank and model.rank.top}
-    own |= {"values": sorted(model.values), "groups": [*model.probability_paths]}
-    own |= {"bins": {name: spec.bins for name, spec in model.attributes.items()}}
-    # These are there only where they are set, so that stored digests still hold.
-    codes = {name: value.missing for name, value in model.values.items() if value.missing}
-    if codes or model.missing_scores:
-        own["missing"] = [codes, model.missing_scores]
-    if model.rank and model.rank.first == 0:
-        own["first_rank"] = 0
-    return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:16]
-
-
 def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
     try:
         stated = msgspec.json.decode(content, type=dict[str, msgspec.Raw]).get("version")
@@ -93,8 +77,11 @@ def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
         raise InputError(f"not a body of counts: {str(error)[:200]}") from None
     if (model := models.get(body.model)) is None:
         raise InputError(f"model: {quote(body.model)} is not one; {suggest(body.model, models)}")
-    if body.definition not in (None, definition_digest(model)):
-        raise InputError(f"definition: these were counted with other settings of {body.model}")
+    if body.definition is not None and not is_digest_of(body.definition, model):
+        raise InputError(
+            f"definition: these were counted with other settings of {body.model}; give the job "
+            "the service's configuration"
+        )
     until = None if body.until == "done" else _time("until", body.until, now)
     buckets = []
     for index, bucket in enumerate(body.buckets):

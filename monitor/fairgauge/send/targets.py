@@ -10,7 +10,7 @@ import httpx
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.client import RETRIED, Endpoint, pause, read_answer
+from fairgauge.client import RETRIED, Endpoint, open_http, pause, read_answer, tls_fault
 from fairgauge.config.service import Kafka
 from fairgauge.kafka.kafka_python import explaining_failure, settings_for
 from fairgauge.kafka.options import check_login, consumer_settings, fetch_token
@@ -23,7 +23,7 @@ class HttpTarget:
         self, url: str, token: str | None, patience: float, warn: Callable[[str], None]
     ) -> None:
         self._endpoint, self._patience, self._warn = Endpoint(url, token), patience, warn
-        self._http = httpx.Client()
+        self._http = open_http()
 
     def close(self) -> None:
         self._http.close()
@@ -70,6 +70,8 @@ class HttpTarget:
                     return response
                 fault = f"the service is busy (HTTP {response.status_code})"
             except (httpx.HTTPError, UnicodeError) as error:
+                if lasting := tls_fault(error):
+                    raise InputError(lasting) from None
                 response, fault = None, f"the service cannot be reached ({type(error).__name__})"
             wait = pause(attempt, response)
             if time.monotonic() + wait > deadline:

@@ -116,7 +116,7 @@ class _Findings:
     columns: dict[str, None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Columns:
     columns: list[str]
 

@@ -42,6 +42,9 @@ SUMS = "bucket long, cell string, family string, key long, " + ", ".join(
 LOST, LATEST = "lost", "latest"
 """Two more families. A loss has its part and its cell for a cell, and the latest decision its time
 for a key."""
+WITHDRAWN, SAMPLE = "withdrawn", "sample"
+"""Two families with no cell, for the keys of a bucket that have these names. A sample has a row
+for each hash, which is its key."""
 _ROWS_SHARDED_AT_ONCE = 500_000
 _LostKey = tuple[int, str, Cell]
 """A bucket, a part and a cell."""

@@ -1,13 +1,12 @@
 """Delivers a frame of counts to a service, or straight to its store."""
 
-import os
+import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import httpx
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -15,22 +14,34 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.limits import MAX_BODY_BYTES
-from fairgauge.client import RETRIED, pause
+from fairgauge.client import BATCH_BYTES
+from fairgauge.config.digest import definition_digest
 from fairgauge.counts.families import KEYS, SUMMED
-from fairgauge.counts.pushed import VERSION
+from fairgauge.counts.pushed import VERSION, HeldBucket, PushAnswer
 from fairgauge.read.documents import load_config
-from fairgauge.read.pushed import Bucket, definition_digest, read_push
+from fairgauge.read.pushed import Bucket, read_push
 from fairgauge.read.tables.arguments import AnyPath
 from fairgauge.read.tables.spark_frame import plain_errors
-from fairgauge.spark.joining import LATEST, LOST, WIDTH
+from fairgauge.spark.joining import LATEST, LOST, SAMPLE, WIDTH, WITHDRAWN
+from fairgauge.spark.posting import Service
+from fairgauge.workspace.counts_answer import why_held
 from fairgauge.workspace.repairing import take_counts
 from fairgauge.workspace.workspace import Workspace
 
-_ATTEMPTS = 12
+log = logging.getLogger("fairgauge.spark")
 _MOST_LOST_CELLS = 1000
 """In one bucket. The smallest losses beyond them are sent without their attributes."""
-_BODY_BYTES = MAX_BODY_BYTES // 8
+_SAMPLE_SIZE = 16
+_BUCKETS_BYTES = BATCH_BYTES - 50_000
+"""In one body. The rest is room for its other keys."""
+
+
+class HeldBackError(InputError):
+    """The service held some buckets back. It took all the others."""
+
+    def __init__(self, held: list[HeldBucket], totals: dict[str, int]) -> None:
+        super().__init__(why_held(held))
+        self.held, self.totals = held, totals
 
 
 def publish(
@@ -42,11 +53,21 @@ def publish(
     token: str | None = None,
     source: str = "spark",
     until: float | None = None,
+    add: bool = False,
+    replace: bool = False,
+    reason: str | None = None,
+    by: str | None = None,
+    counted_at: float | None = None,
+    complete: Collection[int] = (),
 ) -> dict[str, int]:
     """Each bucket replaces what `source` sent for it before. Without `url`, the store is written.
 
     `until` is the time that the counts reach to: by default, that of the latest decision. The token
     is by default `FAIRGAUGE_TOKEN`. Gives the `buckets`, their `decisions`, and those `rejected`.
+
+    A bucket that would lose decisions is held back, unless its start is in `complete` or `replace`
+    is set. So is one that holds events, unless `add` is set. `counted_at` is when the input was
+    read, by default now.
     """
     name, spec = load_config(Path(config)).model(model)
     head = {
@@ -54,45 +75,65 @@ def publish(
         "model": name,
         "source": source,
         "definition": definition_digest(spec),
+        "counted_at": time.time() if counted_at is None else counted_at,
+        "partial": True,
     }
-    columns = "start long, body binary, decisions long, rejected long, latest long"
-    # Spark does not merge the partitions of a frame that it keeps, and each one costs a task.
-    tasks = 2 * counts.sparkSession.sparkContext.defaultParallelism
-    buckets = counts.repartition(tasks, "bucket").groupBy("bucket").applyInArrow(_as_body, columns)
-    totals, reach = dict.fromkeys(("buckets", "decisions", "rejected"), 0), None
-    waiting: list[Any] = []
-    with plain_errors(), _target(Path(config), url, token, source) as send:
-
-        def flush(reach: float) -> None:
-            send(msgspec.json.encode(head | {"until": reach, "buckets": waiting}))
-            waiting.clear()
-
-        # In order, so that a run which is cut off never claims to reach further than it does.
-        for row in buckets.persist().orderBy("start").toLocalIterator():
-            if waiting and sum(map(len, waiting)) + len(row.body) > _BODY_BYTES:
-                flush(reach or _start_of(waiting[0]))
-            waiting.append(msgspec.Raw(bytes(row.body)))
-            reach = row.latest or (row.start if row.decisions else reach)
-            totals["buckets"] += 1
-            totals["decisions"] += row.decisions
-            totals["rejected"] += row.rejected
-        buckets.unpersist()
-        if waiting or until:
-            flush(until or reach or _start_of(waiting[0]))
+    asked = {"adds": add, "replace": replace, "reason": reason, "by": by}
+    head |= {key: value for key, value in asked.items() if value}
+    totals, answers = dict.fromkeys(("buckets", "decisions", "rejected"), 0), list[PushAnswer]()
+    with plain_errors(), _target(Path(config), name, url, token, source) as send:
+        for buckets, reach in _bodies(_buckets(counts, frozenset(complete)), until, totals):
+            answers.append(send(msgspec.json.encode(head | {"until": reach, "buckets": buckets})))
+    for warning in dict.fromkeys(answer["warning"] for answer in answers if "warning" in answer):
+        log.warning("%s", warning)
+    if held := [bucket for answer in answers for bucket in answer.get("held", ())]:
+        raise HeldBackError(held, totals)
     return totals
+
+
+def _buckets(counts: DataFrame, complete: frozenset[int]) -> Iterator[Any]:
+    """In order, so that a run which is cut off never claims to reach further than it does."""
+
+    def as_body(table: pa.Table) -> pa.Table:
+        return _as_body(table, complete)
+
+    columns = "start long, body binary, decisions long, rejected long, latest long"
+    buckets = counts.groupBy("bucket").applyInArrow(as_body, columns)
+    return buckets.orderBy("start").toLocalIterator()
+
+
+def _bodies(
+    buckets: Iterator[Any], until: float | None, totals: dict[str, int]
+) -> Iterator[tuple[list[msgspec.Raw], float]]:
+    """Each body's buckets, and the time that it reaches to. They are added to the `totals`."""
+    waiting: list[msgspec.Raw] = []
+    size, reach = 0, None
+    for row in buckets:
+        if waiting and size + len(row.body) > _BUCKETS_BYTES:
+            so_far = reach or _start_of(waiting[0])
+            yield waiting, min(so_far, until or so_far)
+            waiting, size = [], 0
+        waiting.append(msgspec.Raw(bytes(row.body)))
+        size += len(row.body) + len(",")
+        reach = row.latest or (row.start if row.decisions else reach)
+        totals["buckets"] += 1
+        totals["decisions"] += row.decisions
+        totals["rejected"] += row.rejected
+    if waiting or until:
+        yield waiting, until or reach or _start_of(waiting[0])
 
 
 def _start_of(bucket: msgspec.Raw) -> float:
     return float(msgspec.json.decode(bucket, type=Bucket).start)
 
 
-def _as_body(table: pa.Table) -> pa.Table:
+def _as_body(table: pa.Table, complete: Collection[int]) -> pa.Table:
     """One bucket's rows, as `POST /v1/counts` takes them."""
     rows, start = table.combine_chunks().to_batches()[0], table["bucket"][0].as_py()
     sums, keys = rows["sums"].flatten().to_numpy().reshape(-1, WIDTH), rows["key"].to_numpy()
     families = rows["family"].to_numpy(zero_copy_only=False)
     texts = rows["cell"].to_numpy(zero_copy_only=False)
-    cells = sorted(set(texts[~np.isin(families, [LOST, LATEST])]))
+    cells = sorted(set(texts[np.isin(families, [*KEYS])]))
     index = pc.index_in(rows["cell"], pa.array(cells, rows["cell"].type)).fill_null(-1).to_numpy()
     body = Bucket(start, cells=[*map(msgspec.json.decode, cells)])
     for family, names in KEYS.items():
@@ -105,6 +146,10 @@ def _as_body(table: pa.Table) -> pa.Table:
         body.rejected[part] = body.rejected.get(part, 0) + n
         if cell and len(body.rejected_in) < _MOST_LOST_CELLS:
             body.rejected_in.append((part, cell, n))
+    body.withdrawn = int(sums[families == WITHDRAWN, 0].sum())
+    body.sample = np.unique(keys[families == SAMPLE])[:_SAMPLE_SIZE].tolist()
+    if start in complete:
+        body.partial = False
     summary = {
         "start": start,
         "body": msgspec.json.encode(body),
@@ -117,34 +162,18 @@ def _as_body(table: pa.Table) -> pa.Table:
 
 @contextmanager
 def _target(
-    config: Path, url: str | None, token: str | None, source: str
-) -> Iterator[Callable[[bytes], object]]:
-    if url is None:
-        with Workspace(config) as workspace:
-            models = workspace.config.models
-            workspace.store.definitions.record(models, time.time())
-            yield lambda body: take_counts(workspace, read_push(body, models, time.time()), source)
+    config: Path, model: str, url: str | None, token: str | None, source: str
+) -> Iterator[Callable[[bytes], PushAnswer]]:
+    if url is not None:
+        with closing(Service(url, token)) as service:
+            yield lambda body: service.post_counts(model, body)
         return
-    token = token or os.environ.get("FAIRGAUGE_TOKEN")
-    headers = {"authorization": f"Bearer {token.strip()}"} if token else {}
-    with httpx.Client(headers=headers, timeout=120) as client:
-        yield lambda body: _post(client, f"{url.rstrip('/')}/v1/counts", body)
+    with Workspace(config) as workspace:
+        models = workspace.config.models
+        workspace.store.definitions.record(models, time.time())
 
+        def take(body: bytes) -> PushAnswer:
+            push = read_push(body, models, time.time())
+            return take_counts(workspace, push, push.by or source)
 
-def _post(client: httpx.Client, url: str, body: bytes) -> None:
-    for attempt in range(_ATTEMPTS):
-        try:
-            response = client.post(url, content=body)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError):
-            raise InputError(
-                "the URL must start with http:// or https://, and the token be plain"
-            ) from None
-        except httpx.HTTPError:
-            response = None
-        if response is not None and response.status_code not in RETRIED:
-            if response.is_success:
-                return
-            answer = f"HTTP {response.status_code}: {response.text[:300]}"
-            raise InputError(f"the service refuses the counts ({answer})")
-        time.sleep(pause(attempt, response))
-    raise InputError("the service cannot be reached, or is busy; it is safe to run the job again")
+        yield take

@@ -14,8 +14,8 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from fairgauge.base.errors import InputError
+from fairgauge.config.digest import definition_digest, is_digest_of
 from fairgauge.config.model import Model
-from fairgauge.read.pushed import definition_digest
 from fairgauge.spark.following import Progress
 from fairgauge.spark.typed import Job
 
@@ -46,7 +46,7 @@ class State:
             if json.loads(row.value)["format"] > FORMAT:
                 raise InputError(f"{folder}: written by a newer fairgauge")
             self._record = msgspec.json.decode(row.value, type=_Record)
-        if self._record.definition != definition_digest(model):
+        if not is_digest_of(self._record.definition, model):
             raise InputError(
                 f"{folder}: was counted with other settings of the model; use a new one"
             )

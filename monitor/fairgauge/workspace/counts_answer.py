@@ -30,11 +30,11 @@ def answer_for(taken: Sequence[Taken]) -> PushAnswer:
         answer["warning"] = ". Also, ".join(warnings)
     if held := [each.held for each in taken if each.held]:
         answer["held"] = held
-        answer["error"] = _why_held(held)
+        answer["error"] = why_held(held)
     return answer
 
 
-def _why_held(held: Sequence[HeldBucket]) -> str:
+def why_held(held: Sequence[HeldBucket]) -> str:
     sentences = []
     if partial := [bucket for bucket in held if bucket["cause"] == "partial"]:
         first = partial[0]
