@@ -10,6 +10,7 @@ from fairgauge.store.alerts.outbox import Outbox
 from fairgauge.store.backends.database import Database
 from fairgauge.store.backends.sqlite import Sqlite
 from fairgauge.store.clock import Clock
+from fairgauge.store.count_pieces import CountPieces
 from fairgauge.store.counts import CountReader
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.expiry import Expiry
@@ -51,6 +52,7 @@ class Store:
         self.intake = Intake(database, models)
         self.failovers = Failovers(database, self.intake)
         self.counts = CountReader(database)
+        self.count_pieces = CountPieces(database)
         self.signs = SignReader(database)
         self.volumes = VolumeReader(database, models)
         self.ledgers = Ledgers(database)

@@ -19,17 +19,15 @@ from fairgauge.counts.events import Batch, Receipt, Rejection, Repair
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all, split_body
 from fairgauge.read.formats.kserve import is_kserve, kserve_records
-from fairgauge.read.formats.salvage import as_plain_text
-from fairgauge.read.pushed import read_push
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
+from fairgauge.service.http.counts_routes import add_counts_routes
 from fairgauge.service.http.group_commit import GroupCommit
 from fairgauge.service.http.refusals import Refused, Unstored, lost_with
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
 from fairgauge.workspace.record import new_repair
-from fairgauge.workspace.refused_counts import record_refusal
 
 _READERS = 2
 _QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.
@@ -44,10 +42,6 @@ _CONFLICT = (
     "some events differ from those stored under their ids, and may count as lost; ?replace=true "
     "replaces those, but if they are other decisions, they need ids of their own"
 )
-
-
-class _Named(msgspec.Struct):
-    model: str
 
 
 class _Retraction(msgspec.Struct, forbid_unknown_fields=True, rename={"start": "from"}):
@@ -184,30 +178,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
             return kserve_records(headers, body, models_of(caller))
         return decode_all(split_body(body))
 
-    @app.post("/v1/counts", openapi_extra=JSON_BODY)
-    async def counts(request: Request) -> Response:
-        """Take finished counts. Those of one source, model and bucket replace the earlier ones."""
-
-        caller = caller_of(request)
-
-        def take(body: bytes) -> Response:
-            caller.model(workspace.config, decode_body(body, _Named).model)
-            push = read_push(body, models_of(caller), time.time())
-            answer = repairing.take_counts(workspace, push, caller.author(push.by))
-            return as_json(answer, 409 if "held" in answer else 200)
-
-        def refuse(body: bytes, error: InputError) -> None:
-            record_refusal(workspace, as_plain_text(body), models_of(caller), error, time.time())
-
-        with uploads.charge() as charge:
-            try:
-                body = await uploads.receive(request, charge)
-                return await anyio.to_thread.run_sync(take, body, limiter=repairers)
-            except InputError as error:
-                if charge.body:
-                    body = bytes(charge.body)
-                    await anyio.to_thread.run_sync(refuse, body, error, limiter=repairers)
-                raise
+    add_counts_routes(app, workspace, uploads, repairers, models_of)
 
     @app.post("/v1/retractions", openapi_extra=JSON_BODY)
     async def retractions(request: Request) -> Response:

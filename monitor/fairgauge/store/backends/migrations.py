@@ -458,6 +458,16 @@ ALTER TABLE pushed ADD COLUMN bars_events $integer NOT NULL DEFAULT 0;
 UPDATE pushed SET bars_events = 1 WHERE body <> replace(body, '"outcomes":[[', '') AND NOT EXISTS (
     SELECT 1 FROM decisions WHERE model = pushed.model AND bucket = pushed.bucket
 );
+CREATE TABLE count_pieces (  -- see `store/count_pieces.py`
+    model $text NOT NULL,
+    sha256 $text NOT NULL,
+    pieces $integer NOT NULL,
+    piece $integer NOT NULL,
+    at $real NOT NULL,
+    size $integer NOT NULL,
+    content $text NOT NULL,  -- base64
+    PRIMARY KEY (model, sha256, pieces, piece)
+);
 CREATE TABLE unconfigured (
     name $text NOT NULL PRIMARY KEY,
     n $integer NOT NULL,
