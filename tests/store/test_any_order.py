@@ -13,6 +13,7 @@ from sklearn import metrics
 from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.families import COLUMNS
 from fairgauge.counts.score_bins import score_bin
+from fairgauge.read.events.records import Posted, RecordReader
 from support.project import HOUR, NOW, Project
 
 times = st.integers(0, 3).map(lambda hours: NOW - hours * HOUR)
@@ -28,6 +29,20 @@ decision = st.fixed_dictionaries(
 
 
 @st.composite
+def arrivals(draw, events):
+    """The events were sent in their order. Some come twice, and any may be held up."""
+    sendings = [Posted([event], "test", NOW + 1 + n) for n, event in enumerate(events)]
+    repeats = draw(st.lists(st.sampled_from(sendings), max_size=10))
+    return draw(st.permutations(sendings + repeats))
+
+
+def deliver(project, sendings, size):
+    reader = RecordReader(project.workspace.config.models)
+    for first in range(0, len(sendings), size):
+        project.store.intake.commit(reader.read_requests(sendings[first : first + size]), NOW)
+
+
+@st.composite
 def streams(draw):
     events = []
     for id_ in range(draw(st.integers(1, 8))):
@@ -37,8 +52,7 @@ def streams(draw):
                 draw(decision) | draw(attributes | st.just({})) | draw(label | st.just({}))
             )
         events += [{"id": id_, "time": draw(times), **part} for part in parts]
-    repeats = draw(st.lists(st.sampled_from(events), max_size=10))
-    return events, draw(st.permutations(events + repeats)), draw(st.integers(1, 12))
+    return events, draw(arrivals(events)), draw(st.integers(1, 12))
 
 
 def naive(events):
@@ -47,7 +61,8 @@ def naive(events):
     frame["label_time"] = frame["label_time"].fillna(frame["time"])
     joined = frame.dropna(subset="score").set_index("id")[["time", "score", "model_version"]]
     for name, order in (("sex", "time"), ("race", "time"), ("label", "label_time")):
-        latest = frame.dropna(subset=name).sort_values([order, name]).groupby("id")[name].last()
+        in_order = frame.dropna(subset=name).sort_values(order, kind="stable")
+        latest = in_order.groupby("id")[name].last()
         joined[name] = latest.astype(object)
     return joined.fillna({"sex": "(unknown)", "race": "(unknown)"})
 
@@ -59,8 +74,7 @@ def test_the_counts_do_not_depend_on_how_events_arrive(new_store, stream):
     events, arriving, size = stream
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder), new_store())
-        for first in range(0, len(arriving), size):
-            project.send(*arriving[first : first + size])
+        deliver(project, arriving, size)
         groups = project.groups("model_version", "race", "sex")
         stored = project.store.counts.by_bucket("hiring", [ALL_TIME], ["scores"])
         project.restart()
@@ -101,8 +115,7 @@ def priced_streams(draw):
         first = {"decision": draw(classes), "price": draw(numbers), "sex": "f"}
         parts = [first, *draw(st.lists(late | attributes, max_size=4))]
         events += [{"id": id_, "time": draw(times), **part} for part in parts]
-    repeats = draw(st.lists(st.sampled_from(events), max_size=10))
-    return events, draw(st.permutations(events + repeats)), draw(st.integers(1, 12))
+    return events, draw(arrivals(events)), draw(st.integers(1, 12))
 
 
 @pytest.mark.each_store
@@ -116,8 +129,7 @@ def test_nor_do_the_sums_of_values_and_classes(new_store, stream):
         project.configure(model)
         # One more decision is taken out again, which must leave no trace in the sums.
         project.send({"id": "x", "decision": "a", "price": 1e13 / 3, "sold": 0.1, "sex": "f"})
-        for first in range(0, len(arriving), size):
-            project.send(*arriving[first : first + size])
+        deliver(project, arriving, size)
         project.workspace.erase(None, "x", None, project.now)
         groups = project.groups("sex")
         project.restart()
@@ -125,7 +137,8 @@ def test_nor_do_the_sums_of_values_and_classes(new_store, stream):
     frame = pd.DataFrame(events).reindex(columns=[*events[0], "sold", "label", "label_time"])
     joined = frame.dropna(subset="price").set_index("id")[["decision", "price"]]
     for name, order in (("sex", "time"), ("sold", "label_time"), ("label", "label_time")):
-        latest = frame.dropna(subset=name).sort_values([order, name]).groupby("id")[name].last()
+        in_order = frame.dropna(subset=name).sort_values(order, kind="stable")
+        latest = in_order.groupby("id")[name].last()
         joined[name] = latest
     assert len(groups) == joined["sex"].nunique()
     for group, (_, rows) in zip(groups, joined.groupby("sex"), strict=True):

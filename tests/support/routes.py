@@ -21,7 +21,8 @@ from fairgauge.service.http.server import open_service
 from support.project import HOUR
 from support.servers import eventually
 
-EVENT_ROUTES = ("http", "kafka", "ingest", "send", "send to a topic", "client")
+FILE_ROUTES = ("ingest", "send", "send to a topic")
+EVENT_ROUTES = ("http", "kafka", *FILE_ROUTES, "client")
 ROUTES = (*EVENT_ROUTES, "counts")
 _BY_SEX = {"favourable": "positive", "attributes": ["sex"]}
 _RATIO = {"metric": "favourable_rate", "min_ratio": 0.8}
@@ -122,13 +123,8 @@ class Routes:
             self.http.post("/v1/events", json=events)
         elif route == "kafka":
             self._cluster.send("events", events, key=b"in order")
-        elif route == "ingest":
-            self._run("ingest", self.as_file(events), "--model", model)
-        elif route == "send":
-            self._run("send", self.as_file(events), "--model", model, "--url", self._url)
-        elif route == "send to a topic":
-            topic = self._cluster.name("events")
-            self._run("send", self.as_file(events), "--model", model, "--topic", topic)
+        elif route in FILE_ROUTES:
+            self._send_file(route, model, self.as_file(events))
         elif route == "client":
             with Client(self._url) as client:
                 for event in events:
@@ -136,6 +132,19 @@ class Routes:
         else:
             for body in as_counts(model, events):
                 self.http.post("/v1/counts", json=body)
+
+    def deliver_file(self, route, model, path):
+        self._send_file(route, model, path)
+        if route == "send to a topic":
+            self._catch_up()
+
+    def _send_file(self, route, model, path):
+        if route == "ingest":
+            self._run("ingest", path, "--model", model)
+        elif route == "send":
+            self._run("send", path, "--model", model, "--url", self._url)
+        else:
+            self._run("send", path, "--model", model, "--topic", self._cluster.name("events"))
 
     def _run(self, *arguments):
         result = self.project.run(*arguments)

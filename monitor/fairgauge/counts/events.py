@@ -9,6 +9,8 @@ from fairgauge.base.groups import MODEL_VERSION, Cell
 if TYPE_CHECKING:
     import pyarrow
 
+FILE_KEY = "fairgauge_file"
+"""The key under which `send` names an event's file."""
 FILE_SOURCE = "file:"
 """What the source of an event from a file starts with."""
 
@@ -21,7 +23,8 @@ class Events(NamedTuple):
     """The parts, named as in `Loss`, and `model_version`, `id`, `subject`, `source`,
     `position`, `revision`, `time`, `label_time` and `sent`. Times are microseconds since the epoch,
     and `timed` says whether an event carried its own. `sent` is a file's first load, a record's
-    stamp or a request's arrival. `undecided` holds an `Undecided`, or null."""
+    stamp or a request's arrival. `file` is the digest of the file that `send` took the event from.
+    `undecided` holds an `Undecided`, or null."""
 
 
 class SubjectRecord(NamedTuple):
@@ -31,6 +34,8 @@ class SubjectRecord(NamedTuple):
     """As each model reads them."""
     source: str
     sent: int
+    file: str | None = None
+    """As in `Events`."""
 
 
 class Rejection(NamedTuple):

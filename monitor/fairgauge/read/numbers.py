@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.errors import InputError
-from fairgauge.read.columns import NO_TIME, Column, read_rest, read_times, standard_numbers
+from fairgauge.read.columns import Column, read_rest, standard_numbers
 from fairgauge.read.faults import Errors, OutOfRangeError
 from fairgauge.read.values import is_nothing, read_number, read_score
 
@@ -69,14 +68,3 @@ def read_probabilities(name: str, columns: Mapping[str, Column]) -> tuple[Floats
         errors.setdefault(row, OutOfRangeError(why))
     fits[list(errors)] = False
     return numbers / np.where(fits, total, np.nan)[:, None], errors
-
-
-def read_revisions(column: Column) -> tuple[Floats, Errors]:
-    """A time counts as its seconds since the epoch."""
-    numbers, errors = _read_numbers("revision", column)
-    if not errors:
-        return numbers, errors
-    times, _ = read_times("revision", column)
-    is_time = np.isnan(numbers) & (times != NO_TIME)
-    why = InputError("the revision is neither a number nor a time")
-    return np.where(is_time, times / 1e6, numbers), {row: why for row in errors if not is_time[row]}

@@ -16,7 +16,7 @@ from fairgauge.base.limits import MAX_EVENT_BYTES
 from fairgauge.base.times import to_datetime
 from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
 from fairgauge.config.model import Attribute, Fields, Model
-from fairgauge.counts.events import Batch
+from fairgauge.counts.events import FILE_KEY, Batch
 from fairgauge.read.events.column_check import SettingError
 from fairgauge.read.events.files import EventFile
 from fairgauge.read.events.loss_reports import LossReport
@@ -146,6 +146,7 @@ class OutgoingFile(EventFile):
                             record[_OTHER_COLUMNS] = True
                     else:
                         key = self._unchecked(record, made_up)
+                    record.setdefault(FILE_KEY, origin.file_digest)
                     if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
                         raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
                 except InputError as error:

@@ -32,7 +32,7 @@ from fairgauge.read.tables.table import FileOptions
 Batches = Iterator[pa.RecordBatch]
 _OWN = {
     "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
-    "revision": pa.float64(), "run": pa.int64(), "position": pa.int64(),
+    "revision": TEXT, "run": pa.int64(), "position": pa.int64(),
     "sent": pa.int64(), "place": pa.int64(),
     "lost": TEXT, "number": pa.int64(), "known": TEXT, "undecided": pa.int8(), "cell": TEXT,
 }  # fmt: skip
@@ -129,7 +129,7 @@ class Job:
             described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}
             yield self._rows(len(ids), described)
         if records := [record for record in batch.subjects if self.name in record.attributes]:
-            subjects, times, cells, _, sent = zip(*records, strict=True)
+            subjects, times, cells, _, sent, _ = zip(*records, strict=True)
             known = [
                 msgspec.json.encode([[*pair, time] for pair in cell[self.name]]).decode()
                 for cell, time in zip(cells, times, strict=True)

@@ -8,19 +8,26 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Bools, Floats, Ints
-from fairgauge.base.arrow import from_codes, from_numpy, from_texts, to_numpy
+from fairgauge.base.arrow import TEXT, from_codes, from_numpy, from_texts, to_numpy
 from fairgauge.base.errors import quote
 from fairgauge.base.groups import Cell, join_values
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
-from fairgauge.counts.events import Events, actual_part, attribute_of, attribute_part, value_part
+from fairgauge.counts.events import (
+    FILE_KEY,
+    Events,
+    actual_part,
+    attribute_of,
+    attribute_part,
+    value_part,
+)
 from fairgauge.counts.probabilities import PROBABILITIES
 from fairgauge.counts.undecided import Undecided
 from fairgauge.read.columns import NO_TIME, is_given, read_each, read_ids, read_times
 from fairgauge.read.faults import Errors, Faults, MissingValueError, OverLimitError, in_rows
-from fairgauge.read.numbers import read_revisions
 from fairgauge.read.parts import PartReader, Parts, cells_of
 from fairgauge.read.raw import RawBatch, top_names
+from fairgauge.read.revisions import read_revisions
 from fairgauge.read.values import is_nothing, too_far_ahead
 
 _EMPTY_DECISION = "the decision or score is empty"
@@ -135,15 +142,15 @@ class ModelReader:
             "position": from_numpy(raw.positions),
             "time": from_numpy(times),
             "sent": from_numpy(arrivals.sent_micros()),
+            "file": read_ids(FILE_KEY, raw[FILE_KEY])[0],
             "timed": from_numpy(timed),
             "undecided": from_numpy(kinds, kinds > 0),
             "label_time": from_numpy(np.where(label_times == NO_TIME, times, label_times)),
         }
-        revisions = np.full(len(raw), np.nan)
+        columns["revision"] = pa.nulls(len(raw), TEXT)
         if fields.revision:
-            revisions, errors = read_revisions(raw[fields.revision])
+            columns["revision"], errors = read_revisions(raw[fields.revision])
             faults.reject("revision", errors)
-        columns["revision"] = from_numpy(revisions, np.isfinite(revisions))
         events = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
         lost = self._located(self._lost_parts(raw, parts, faults), columns, own_times, faults)
         kept = events.filter(from_numpy(faults.kept())) if faults.rejected else events

@@ -15,7 +15,7 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import Cell
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
-from fairgauge.counts.events import Batch, Events, Loss, Rejection, SubjectRecord
+from fairgauge.counts.events import FILE_KEY, Batch, Events, Loss, Rejection, SubjectRecord
 from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
 from fairgauge.read.events.loss_reports import LOST_KEY, read_reports
@@ -60,7 +60,7 @@ class RecordReader:
         self._index = {name: index for index, name in enumerate(models)}
         self._names, fields = tuple(models), [model.fields for model in models.values()]
         self.paths = [*dict.fromkeys(p for reader in self._readers.values() for p in reader.paths)]
-        self.paths.append(LOST_KEY)
+        self.paths += [LOST_KEY, FILE_KEY]
         """All that any model reads."""
         self._subject_paths = {f.subject for f in fields}
         self._decision_paths = {
@@ -182,15 +182,15 @@ class RecordReader:
         cells = {
             n: _subject_cells(r.parts.attributes(raw, faults), raw) for n, r in readers.items()
         }
-        sent = arrivals.sent_micros()
+        sent, files = arrivals.sent_micros(), read_ids(FILE_KEY, raw[FILE_KEY])[0].to_pylist()
         for row, source in enumerate(arrivals.sources.tolist()):
             known = {name: own[row] for name, own in cells.items() if own[row]}
             if not known:
                 reason = _dropped(faults, row) or "a subject record with no known attribute"
                 faults.reject("attributes", {row: InputError(reason)})
             if row not in faults.rejected:
-                time, source_name = times.item(row), origin.sources[source]
-                yield SubjectRecord(subjects[row], time, known, source_name, sent.item(row))
+                sending = origin.sources[source], sent.item(row), files[row]
+                yield SubjectRecord(subjects[row], times.item(row), known, *sending)
 
 
 def _subject_cells(parts: Parts, raw: RawBatch) -> list[Cell]:

@@ -375,6 +375,18 @@ FROM (
     FROM counts JOIN buckets USING (model, bucket)
 ) AS counted WHERE n > 0 AND bucket >= 0 GROUP BY 1, 2, 3;
 INSERT INTO volume_days (model, day) SELECT DISTINCT model, day FROM volumes;
+ALTER TABLE labels ADD COLUMN label_sent $integer;
+ALTER TABLE decisions ADD COLUMN attributes_sent $integer;
+ALTER TABLE decision_values ADD COLUMN actual_sent $integer;
+ALTER TABLE subjects ADD COLUMN sent $integer;
+ALTER TABLE subjects ADD COLUMN repaired_at $integer;
+-- Parts that do not say when they were sent are no later than this.
+ALTER TABLE models ADD COLUMN undated_until $real;
+UPDATE models SET undated_until = (
+    SELECT max(at) FROM (
+        SELECT last_event_at AS at FROM models UNION ALL SELECT first_loaded_at FROM files
+    ) AS arrivals
+);
 ALTER TABLE models ADD COLUMN newest_decision_at $real;
 UPDATE models SET newest_decision_at = last_event_at;
 ALTER TABLE repairs ADD COLUMN last_step $integer NOT NULL DEFAULT 0;

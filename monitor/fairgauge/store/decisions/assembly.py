@@ -1,27 +1,27 @@
 """The counting rules: how the parts of a decision meet in its row. No SQL here.
 
 There are two rules. The first decision stands, and so do the first subject and each value's first
-number. The latest label wins, and so do each actual's and each attribute's latest. Revisions and
-repairs come before both: see `superseding.py`. A decision under an id that has one in another
-bucket is another decision, so nothing of its event is taken.
+number. The latest label wins, and so do each actual's and each attribute's latest: see `latest.py`.
+Repairs and revisions come before both: see `superseding.py`.
+
+A decision under an id that has one in another bucket is another decision, so nothing of its event
+is taken.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Bools, Ints, combinations, first_rows
 from fairgauge.base.arrow import from_texts, is_valid, to_codes, to_numpy
 from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, Cell, fold
-from fairgauge.base.limits import MAX_MODEL_CLASSES
 from fairgauge.config.model import value_number
-from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED
+from fairgauge.counts.decisions import MISSING, UNDECIDED
 from fairgauge.counts.events import Repair, actual_part, attribute_of, value_of, value_part
 from fairgauge.counts.probabilities import LIKELIEST, PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.counts.score_bins import NO_SCORE, same_bin, score_bins
@@ -34,13 +34,14 @@ from fairgauge.store.decisions.change import (
     from_bits,
     with_value,
 )
+from fairgauge.store.decisions.latest import Writes, take_latest
 from fairgauge.store.decisions.superseding import Superseding
 
 # The time of an attribute that came from a subject record: any event's own is later.
 _FILLED = -(2**62)
 NOT_NOW = -1
-_LABEL_RANKS = np.arange(FIRST_CLASS + MAX_MODEL_CLASSES)
-_OLDER = msgspec.json.Decoder(dict[str, int])
+# By attribute: its time and when it was sent, or its time alone.
+_OLDER = msgspec.json.Decoder(dict[str, int | tuple[int, int]])
 
 
 class CellIndex(Protocol):
@@ -53,37 +54,6 @@ def first_offers(rows: Ints, offered: Bools) -> Ints:
     """The index of each row's first offer, in the order of arrival."""
     offers = np.flatnonzero(offered)
     return offers[first_rows(rows[offers], rows.max(initial=0) + 1)]
-
-
-def take_latest(
-    rows: Ints, times: Ints, values: Ints, held_times: Ints, held_values: Ints, ranks: Ints
-) -> Bools:
-    """Offer values to rows, and return which offers changed their row's value as they arrived.
-
-    The latest value wins, and at equal times the one with the higher entry in `ranks`.
-    """
-    offers = np.flatnonzero(values != MISSING)
-    changed, rows = np.zeros(len(values), bool), rows[offers]
-    # Most offers have no rival, and need no sorting.
-    alone = (np.bincount(rows)[rows] == 1) & (held_values[rows] == MISSING)
-    taken, to, offers, rows = offers[alone], rows[alone], offers[~alone], rows[~alone]
-    held_times[to], held_values[to], changed[taken] = times[taken], values[taken], True
-    if not len(offers):
-        return changed
-    holders = rows[held_values[rows] != MISSING]
-    # What the rows hold already takes part as the earliest offers.
-    rows = np.concatenate([holders, rows])
-    times = np.concatenate([held_times[holders], times[offers]])
-    values = np.concatenate([held_values[holders], values[offers]])
-    by_merit, by_arrival = np.lexsort((ranks[values], times, rows)), rows.argsort(kind="stable")
-    # Both orders go row by row, so the running maximum is the best that a row has had so far.
-    best = by_merit[np.maximum.accumulate(by_merit.argsort(kind="stable")[by_arrival])]
-    is_news = np.ones(len(rows), bool)
-    rows, values = rows[best], values[best]
-    is_news[by_arrival[1:]] = (rows[1:] != rows[:-1]) | (values[1:] != values[:-1])
-    held_times[rows], held_values[rows] = times[best], values
-    changed[offers] = is_news[len(holders) :]
-    return changed
 
 
 def buckets_of(events: pa.RecordBatch, length: int) -> Ints:
@@ -100,13 +70,21 @@ def _has_any(events: pa.RecordBatch, columns: list[str]) -> Bools:
 
 
 class Assembly:
-    """Works out how one model's events change the rows that they name."""
+    """Works out how one model's events change the rows that they name.
 
-    def __init__(self, stored: Decisions, cells: CellIndex, bucket: int) -> None:
+    A stored part that does not say when it was sent is taken to have been sent `undated_until`.
+    """
+
+    def __init__(
+        self, stored: Decisions, cells: CellIndex, bucket: int, undated_until: int = NULL
+    ) -> None:
+        self._undated_until = undated_until
         self._before, self._rows = stored, {name: own.copy() for name, own in stored.items()}
         self._cells, self._bucket, size = cells, bucket, len(stored["id"])
         self.superseded: Bools = np.zeros(size, bool)
         """By row: whether some stored part gave way to a revision or a repair."""
+        self.corrected: Bools = np.zeros(size, bool)
+        """By row: whether some stored part gave way to one of the same time that was sent later."""
         self.renewed: defaultdict[str, Bools] = defaultdict(lambda: np.zeros(size, bool))
         """By part and row: whether a revision, a repair or a later value has settled it."""
         self.contradicts: dict[str, Bools] = {}
@@ -123,15 +101,18 @@ class Assembly:
         self._groups: dict[str, int] = {}
         self._values: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, MISSING))
         self._times: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, NULL))
+        self._sent: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, NULL))
         ids, cell_of = np.unique(stored["cell"], return_inverse=True)
         pairs = [{} if cell == NULL else dict(cells.pairs_of(cell)) for cell in ids.tolist()]
         for name in set[str]().union(*pairs):
             values = self._values[name] = np.take([self._code(p.get(name)) for p in pairs], cell_of)
             if name != MODEL_VERSION:
                 self._times[name] = np.where(values == MISSING, NULL, stored["attributes_time"])
+                self._sent[name] = np.where(values == MISSING, NULL, stored["attributes_sent"])
         for row in np.flatnonzero(stored["older_attributes"]).tolist():
-            for name, time in _OLDER.decode(stored["older_attributes"][row]).items():
-                self._times[name][row] = time
+            for name, when in _OLDER.decode(stored["older_attributes"][row]).items():
+                time, sent = (when, NULL) if isinstance(when, int) else when
+                self._times[name][row], self._sent[name][row] = time, sent
 
     def apply(
         self, events: pa.RecordBatch, rows: Ints, now: float, repair: Repair | None = None
@@ -142,81 +123,93 @@ class Assembly:
         self._index_of_event, self._superseding = rows, None
         self._changed, self._conflicts, self.reused = np.zeros((3, len(rows)), bool)
         if repair or events["revision"].null_count < len(events) or held["revisions"].any():
-            revisions = to_numpy(events["revision"], np.nan)
-            self._superseding = Superseding(held["revisions"], rows, revisions, repair)
+            self._superseding = Superseding(held["revisions"], rows, events, repair, now)
+        if repair and repair.kind == "replay":
+            self._undated_until = NULL  # Such parts may well be from the records that it reads.
         described = _has_any(events, [n for n in names if attribute_of(n) and n != MODEL_VERSION])
         self._take_decisions(events, described)
         self._take_undecided(events, described)
-        # A repair's parts are a moment later than those they replace, should these come again.
-        times, label_times = (to_numpy(events[n]) + bool(repair) for n in ("time", "label_time"))
-        labels = to_numpy(events["label"], MISSING)
-        self._latest("label", label_times, labels, held["label_time"], held["label"], _LABEL_RANKS)
+        times, label_times = to_numpy(events["time"]), to_numpy(events["label_time"])
+        sent = to_numpy(events["sent"], NULL)
+        labels = Writes(to_numpy(events["label"], MISSING), label_times, sent)
+        self._latest("label", labels, Writes(held["label"], held["label_time"], held["label_sent"]))
         if PROBABILITIES in names:
-            self._take_probabilities(events[PROBABILITIES], times)
+            self._take_probabilities(events[PROBABILITIES], times, sent)
         for column in names:
             name = attribute_of(column)
             if name and name != MODEL_VERSION and events[column].null_count < len(events):
                 values = np.full(len(rows), MISSING)
                 values[~self.reused] = self._admit(name, events[column], ~self.reused)
-                ranks = np.argsort(np.argsort(np.array([*map(fold, self._groups)], object)))
-                self._latest(column, times, values, self._times[name], self._values[name], ranks)
+                stored = Writes(self._values[name], self._times[name], self._sent[name])
+                self._latest(column, Writes(values, times, sent), stored)
         if (named := is_valid(events["subject"])).any():
             self._take_subjects(events["subject"], named)
         for name in filter(None, map(value_of, names)):
-            self._take_value(name, events, label_times)
+            self._take_value(name, events, label_times, sent)
         if self._superseding:
             self._superseding.save()
         return self._changed, self._conflicts
 
-    def _sift(
-        self, part: str, offered: Bools, had: Bools, stands: Any = None
-    ) -> tuple[Bools, Ints]:
+    def _sift(self, part: str, offered: Bools, had: Bools) -> tuple[Bools, Ints]:
         """The offers that count, and the rows that `had` the part and must now be emptied of it."""
         offered = offered & ~self.reused
         if self._superseding is None:
             return offered, np.zeros(0, np.int64)
-        offered, gone = self._superseding.sift(part, offered, stands)
-        self.superseded[gone := gone[had[gone]]] = True
-        self.renewed["decision" if part == "stand-in" else part][gone] = True
-        return offered, gone
+        offered, gone = self._superseding.sift(part, offered)
+        return offered, self._give_way(part, gone[had[gone]])
+
+    def _give_way(self, part: str, rows: Ints) -> Ints:
+        self.superseded[rows] = True
+        self.renewed["decision" if part == "stand-in" else part][rows] = True
+        return rows
 
     def _contradict(self, part: str, events: Bools) -> None:
-        """Note conflicts. What a repair has put right may well come again, and is a repeat."""
+        """Note events that are left out, with as much right as what their rows hold."""
         if events.any():
             self._conflicts |= events
-            if self._superseding:
-                events = events & ~self._superseding.repaired_before(part)
             self.contradicts[part] = events | self.contradicts.get(part, False)
 
-    def _latest(
-        self, part: str, times: Ints, values: Ints, held_times: Ints, held: Ints, ranks: Ints
-    ) -> None:
-        rows = self._index_of_event
-        offered, gone = self._sift(
-            part, values != MISSING, held != MISSING, held_times[rows] > times
-        )
-        values, held[gone] = np.where(offered, values, MISSING), MISSING
+    def _barred(self, part: str, given: Bools) -> Bools:
+        """The events that offer a part which an earlier `--replace` has written."""
+        if self._superseding is None:
+            return np.zeros(len(given), bool)
+        return given & self._superseding.repaired_before(part)
 
-        def ties() -> Bools:
-            present = held[rows]
-            differs = offered & (present != MISSING) & (present != values)
-            found: Bools = differs & (held_times[rows] == times)
-            return found
-
-        self._conflicts |= ties()
-        self.renewed[part][rows[offered & (times > held_times[rows])]] = True
-        self._changed |= take_latest(rows, times, values, held_times, held, ranks)
+    def _latest(self, part: str, offers: Writes, held: Writes) -> None:
+        """Let the events write a part that may change with time."""
+        rows, given = self._index_of_event, (offers.values != MISSING) & ~self.reused
+        if not given.any():
+            return
+        offered, had, old_values = given, held.values != MISSING, held.values.copy()
+        is_undated = had & (held.sent == NULL)
+        held.sent[is_undated] = self._undated_until
+        if self._superseding:
+            offered, gone = self._superseding.sift_latest(part, given, offers, held)
+            held.values[self._give_way(part, gone[had[gone]])] = MISSING
+        old_times, before = held.times.copy(), held.take(rows)
+        sifted = offers._replace(values=np.where(offered, offers.values, MISSING))
+        self.renewed[part][rows[offered & sifted.is_later_than(before)]] = True
+        self._changed |= take_latest(rows, sifted, held)
+        self._conflicts |= sifted.ties_with(before)
         # An offer that won its tie is in the counts, so only those that did not are lost.
-        self._contradict(part, ties())
+        self._contradict(part, sifted.ties_with(held.take(rows)))
+        held.sent[is_undated & (held.sent == self._undated_until)] = NULL
+        rewritten = had & (held.values != old_values)
+        self.corrected |= rewritten & (held.times == old_times)
+        if self._superseding:
+            self._superseding.note_overruled(part, np.flatnonzero(rewritten))
+            barred = self._barred(part, given & ~offered) & (offers.values != held.values[rows])
+            self._conflicts |= barred
+            self._contradict(part, barred & ~self._superseding.was_foreseen(part, offers.sent))
 
-    def _take_probabilities(self, offered: pa.Array, times: Ints) -> None:
-        """Numbered in order, they take part as an attribute does, at their likeliest's time."""
-        held, held_times = self._rows[PROBABILITIES], self._times[LIKELIEST].copy()
+    def _take_probabilities(self, offered: pa.Array, times: Ints, sent: Ints) -> None:
+        """Numbered, they take part as an attribute does, at their likeliest's time."""
+        held = self._rows[PROBABILITIES]
         both = pa.concat_arrays([from_texts(held.tolist()), offered]).dictionary_encode()
         texts, codes = to_codes(both)
         held_codes, codes = np.split(np.where(is_valid(both.indices), codes, MISSING), [len(held)])
-        ranks = to_numpy(pc.rank(both.dictionary)).astype(np.int64)
-        self._latest(PROBABILITIES, times, codes, held_times, held_codes, ranks)
+        stored = Writes(held_codes, self._times[LIKELIEST].copy(), self._sent[LIKELIEST].copy())
+        self._latest(PROBABILITIES, Writes(codes, times, sent), stored)
         held[:] = np.array(texts, object)[held_codes]
 
     def _take_subjects(self, offered: pa.Array, named: Bools) -> None:
@@ -240,20 +233,22 @@ class Assembly:
         with_value(self._before, value_number(name))
         return with_value(self._rows, value_number(name))
 
-    def _take_value(self, name: str, events: pa.RecordBatch, times: Ints) -> None:
-        rows, (values, actuals, actual_times) = self._index_of_event, self._value(name)
+    def _take_value(self, name: str, events: pa.RecordBatch, times: Ints, sent: Ints) -> None:
+        rows, (values, actuals, *actuals_when) = self._index_of_event, self._value(name)
         numbers = as_bits(to_numpy(events[value_part(name)], np.nan))
         offered, gone = self._sift(value_part(name), numbers != NULL, values != NULL)
         values[gone] = NULL
         first = first_offers(rows, offered & (values[rows] == NULL))
         values[rows[first]], self._changed[first] = numbers[first], True
-        self._contradict(value_part(name), offered & (numbers != values[rows]))
+        differs = (numbers != NULL) & (numbers != values[rows])
+        self._contradict(value_part(name), offered & differs)
+        self._conflicts |= self._barred(value_part(name), differs)
         if (part := actual_part(name)) in events.schema.names:
-            # Numbered in order, the numbers take part as labels do.
+            # Numbered, the numbers take part as labels do.
             both = np.append(from_bits(actuals), to_numpy(events[part], np.nan))
             distinct, codes = np.unique(both, return_inverse=True)
             held, codes = np.split(np.where(np.isnan(both), MISSING, codes), [len(actuals)])
-            self._latest(part, times, codes, actual_times, held, np.arange(len(distinct)))
+            self._latest(part, Writes(codes, times, sent), Writes(held, *actuals_when))
             actuals[:] = np.where(held == MISSING, NULL, as_bits(distinct[held]))
 
     def _take_decisions(self, events: pa.RecordBatch, described: Bools) -> None:
@@ -294,6 +289,8 @@ class Assembly:
             else:
                 self.reused |= elsewhere & described & self._repeat_every_value(events)
                 self._conflicts |= self.reused
+        if (barred := self._barred("decision", offered["decision"] >= 0)).any():
+            self._conflicts |= barred & self._differ(events, rows, offered)[0]
 
     def _repeat_every_value(self, events: pa.RecordBatch) -> Bools:
         """Which events offer all the values that stand in for their row's decision.
@@ -393,11 +390,13 @@ class Assembly:
         """Put each row's attributes together again."""
         held, names = self._rows, sorted(self._times)
         times = np.array([np.full_like(held["cell"], NULL), *(self._times[n] for n in names)])
+        sent = np.array([np.full_like(held["cell"], NULL), *(self._sent[n] for n in names)])
         held["attributes_time"] = latest = times.max(axis=0)
-        is_older = (times[1:] != NULL) & (times[1:] < latest)
+        held["attributes_sent"] = last_sent = np.where(times == latest, sent, NULL).max(axis=0)
+        is_older = (times[1:] != NULL) & ((times[1:] < latest) | (sent[1:] < last_sent))
         held["older_attributes"][:] = None
         for row in np.flatnonzero(is_older.any(axis=0)).tolist():
-            older = {n: self._times[n].item(row) for i, n in enumerate(names) if is_older[i, row]}
+            older = {n: self._when(n, row) for i, n in enumerate(names) if is_older[i, row]}
             held["older_attributes"][row] = msgspec.json.encode(older).decode()
 
         rows = np.flatnonzero((latest != NULL) | (held["decision"] != MISSING))
@@ -409,6 +408,10 @@ class Assembly:
         ]
         held["cell"][rows] = np.array([*map(self._cells.id_of, cells)], np.int64)[cell_of]
         return Change(self._before, held)
+
+    def _when(self, name: str, row: int) -> int | tuple[int, int]:
+        time, sent = self._times[name].item(row), self._sent[name].item(row)
+        return time if sent == NULL else (time, sent)
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -441,7 +444,7 @@ class Assembly:
             return bool(self._values[name][self._index[id_]] != MISSING)
         row, (kind, _, name) = self._index[id_], part.partition(".")
         if name:
-            value, actual, _ = self._value(name)
+            value, actual, *_ = self._value(name)
             return bool((value if kind == "values" else actual)[row] != NULL)
         columns = ("score", "score_bin") if part == "score" else (part,)
         return any(self._rows[column][row] != EMPTY[column] for column in columns)

@@ -24,6 +24,7 @@ NULL = -(2**63) + 1
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
     **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
+    **dict.fromkeys(("attributes_sent", "label_sent"), NULL),
     **dict.fromkeys(("waiting_rows", "undecided", "counted_under"), NULL),
     **dict.fromkeys(("decision", "label"), MISSING),
     "score_bin": NO_SCORE,
@@ -34,10 +35,11 @@ EMPTY: dict[str, int | None] = {
 }
 """The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
 rows from format 1 have a `score_bin`."""
-VALUE_COLUMNS = ("value", "actual", "actual_time")
+VALUE_COLUMNS = ("value", "actual", "actual_time", "actual_sent")
 """Those of the table `decision_values`, whose null is NULL."""
 _NOTES = (
     *("attributes_time", "older_attributes", "label_time", "revisions", "actual_time"),
+    *("attributes_sent", "label_sent", "actual_sent"),
     *("waiting_rows", "undecided", "counted_under"),
 )
 

@@ -19,6 +19,7 @@ from fairgauge.counts.events import (
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import Cells
+from fairgauge.store.decisions.first_loads import date_by_first_load
 from fairgauge.store.decisions.model_batch import ModelBatch
 from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.subjects import store_subjects
@@ -49,9 +50,10 @@ class Intake:
         self, batches: Sequence[Batch], now: float, repair: Repair | None = None
     ) -> Receipts:
         """Several batches in one transaction."""
-        whole, receipts, news = Batch(), Receipts(Receipt), set[int]()
+        whole, receipts, news, barred = Batch(), Receipts(Receipt), set[int](), set[int]()
         for batch in batches:
             whole.extend(batch)
+        date_by_first_load(whole, self.first_loaded_at)
         for rejection in whole.rejections:
             receipts[rejection.source].rejections.append(rejection)
         # A replay has met its bad messages before.
@@ -67,11 +69,10 @@ class Intake:
             for name, batch in own.items():
                 if name not in cells:
                     cells[name] = Cells(recorded_model_id(connection, name), self._models[name])
-                replaces = repair is not None and not is_replay
-                changed = store_subjects(
-                    connection, name, cells[name].model_id, whole.subjects, replaces
+                changed, kept_out = store_subjects(
+                    connection, name, cells[name].model_id, whole.subjects, repair, now
                 )
-                news |= changed
+                news, barred = news | changed, barred | kept_out
                 subjects = {whole.subjects[index].subject for index in changed}
                 part = ModelBatch(connection, name, self._models[name], cells[name], repair, now)
                 parts.append(part.prepare(batch, subjects, receipts))
@@ -83,6 +84,7 @@ class Intake:
             for index, record in enumerate(whole.subjects):
                 receipts[record.source].accepted += index in news
                 receipts[record.source].duplicates += index not in news
+                receipts[record.source].conflicts += index in barred
             add_to_totals(connection, "", {"subject": len(whole.subjects)}, now)
             rejections = [each for receipt in receipts.values() for each in receipt.rejections]
             record_rejections(connection, [] if is_replay else rejections, now)

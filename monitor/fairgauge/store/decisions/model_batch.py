@@ -28,9 +28,9 @@ from fairgauge.counts.sums import sum_by_key
 from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
 from fairgauge.store.decisions.cells import Cells
-from fairgauge.store.decisions.change import NULL, Change, waiting_rows
+from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
-from fairgauge.store.decisions.rows import LABEL_COLUMNS, Rows, id_keys
+from fairgauge.store.decisions.rows import Rows, id_keys
 from fairgauge.store.decisions.signs import record_label_arrivals
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
@@ -93,13 +93,15 @@ class ModelBatch:
     def apply(self, receipts: Mapping[str, Receipt]) -> None:
         connection, stored_id, now = self._connection, self._cells.model_id, self._now
         self._cells.refresh(connection)
-        assembly = Assembly(self._table.fetch(self._ids, self.keys), self._cells, self._bucket)
+        stored = self._table.fetch(self._ids, self.keys)
+        undated_until = self._table.undated_until() if exist(stored).any() else NULL
+        assembly = Assembly(stored, self._cells, self._bucket, undated_until)
         changed = conflicts = np.zeros(0, bool)
         if self._events is not None:
             changed, conflicts = assembly.apply(self._events, self._rows, now, self._repair)
         afresh = self._subjects if self._repair else ()
         assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), afresh)
-        change, repaired = assembly.settle(), assembly.superseded
+        change, repaired = assembly.settle(), assembly.superseded | assembly.corrected
         unchanged = np.zeros_like(repaired)
         if is_repair := repaired.any() or self._repair:
             unchanged = ~change.in_substance()
@@ -114,7 +116,7 @@ class ModelBatch:
 
         if is_repair:
             self._record_repair(change, repaired, ~unchanged)
-        labels = change.differs_in(LABEL_COLUMNS) & ~assembly.superseded
+        labels = change.differs_in(["label", "label_time"]) & ~assembly.superseded
         record_label_arrivals(connection, stored_id, int(labels.sum()), now)
         if self._events is not None:
             self._record_sources(self._events, change)

@@ -32,8 +32,8 @@ from fairgauge.store.settings_used import add_by_settings
 from fairgauge.store.volumes import add_volumes
 
 _ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
-LABEL_COLUMNS = ("label", "label_time")
-_CHANGING = tuple(name for name in EMPTY if name not in ("number", *LABEL_COLUMNS))
+_LABEL_COLUMNS = ("label", "label_time", "label_sent")
+_CHANGING = tuple(name for name in EMPTY if name not in ("number", *_LABEL_COLUMNS))
 _KEYS = {"decision_values": "model, number, value_number"}
 _NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
 _TEXTS = ("id", *(name for name, null in EMPTY.items() if null is None))
@@ -127,6 +127,12 @@ class Rows:
             for column, values in zip(with_value(rows, number), own[:, 2:].T, strict=True):
                 column[index] = values
 
+    def undated_until(self) -> int:
+        """In microseconds: the latest that a part can have been sent, if its row does not say."""
+        query = "SELECT coalesce(undated_until, 0) FROM models WHERE id = ?"
+        (seconds,) = self._connection.execute(query, (self._model_id,)).fetchone()
+        return round(float(seconds) * 1e6)
+
     def ids_of_subjects(self, subjects: Collection[str]) -> list[str]:
         query = (
             f"SELECT decisions.id FROM ({self._sql.values('?', 't')}) AS wanted "
@@ -162,8 +168,8 @@ class Rows:
         self._write("id_keys", rows, new, ["id_key", "number"])
         amended = np.flatnonzero(existed & exists & change.differs_in(_CHANGING))
         self._write("decisions", rows, amended, ["number", "model", "id"], _CHANGING)
-        labelled = np.flatnonzero(exists & change.differs_in(LABEL_COLUMNS))
-        self._write("labels", rows, labelled, ["number"], LABEL_COLUMNS)
+        labelled = np.flatnonzero(exists & change.differs_in(_LABEL_COLUMNS))
+        self._write("labels", rows, labelled, ["number"], _LABEL_COLUMNS)
         for number in value_numbers(rows):
             changed = np.flatnonzero(exists & change.differs_in(value_columns(number)))
             own = dict(zip(VALUE_COLUMNS, with_value(rows, number), strict=True))

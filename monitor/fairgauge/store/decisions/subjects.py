@@ -2,36 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from fairgauge.base.groups import Cell, fold
-from fairgauge.counts.events import SubjectRecord
+from fairgauge.counts.events import Repair, SubjectRecord
 from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.decisions.rows import Rows
 
-_DECODE = msgspec.json.Decoder(list[tuple[str, str, int, str]]).decode
+
+class _Held(NamedTuple):
+    """One attribute of one subject. Times are in microseconds."""
+
+    since: int
+    sent: int | None
+    repaired_at: int | None
+    """When a `--replace` last changed it."""
+    shown: str
+
+
+class StoredSubjects(NamedTuple):
+    """Indexes of records."""
+
+    changed: set[int]
+    barred: set[int]
+    """Those that differ from what a repair wrote."""
+
+
+_DECODE = msgspec.json.Decoder(list[tuple[str, str, int, int | None, int | None, str]]).decode
 
 
 def _find(
     connection: Connection, model_id: int, subjects: Collection[str]
-) -> dict[tuple[str, str], tuple[int, str]]:
+) -> dict[tuple[str, str], _Held]:
     if not subjects:
         return {}
     sql = connection.sql
     (found,) = connection.execute(
-        f"SELECT {sql.as_json(['subject', 'attribute', 'since', 'shown'])} FROM subjects "
+        f"SELECT {sql.as_json(['subject', 'attribute', *_Held._fields])} FROM subjects "
         f"WHERE model = ? AND subject IN ({sql.values('?', 't')})",
         (model_id, to_json(list(subjects))),
     ).fetchone()
-    return {(subject, name): (time, value) for subject, name, time, value in _DECODE(found)}
+    return {row[:2]: _Held(*row[2:]) for row in _DECODE(found)}
 
 
 def attributes_of(
     connection: Connection, model_id: int, subjects: Collection[str]
 ) -> dict[str, Cell]:
     pairs: defaultdict[str, Cell] = defaultdict(tuple)
-    for (subject, name), (_, value) in sorted(_find(connection, model_id, subjects).items()):
-        pairs[subject] += ((name, value),)
+    for (subject, name), held in sorted(_find(connection, model_id, subjects).items()):
+        pairs[subject] += ((name, held.shown),)
     return pairs
 
 
@@ -40,25 +61,55 @@ def store_subjects(
     model: str,
     model_id: int,
     records: Sequence[SubjectRecord],
-    replace: bool,
-) -> set[int]:
-    """Each attribute keeps its latest value. Returns the indexes of records that changed one."""
-    own = [(index, record) for index, record in enumerate(records) if model in record.attributes]
-    known = _find(connection, model_id, {record.subject for _, record in own})
-    newer, changed = {}, set()
-    known = {key: (-(2**62) if replace else time, old) for key, (time, old) in known.items()}
-    for index, record in own:
-        for name, value in record.attributes[model]:
-            key = record.subject, name
-            time, old = known.get(key, (record.time, ""))
-            if (record.time, fold(value)) > (time, fold(old)):
-                known[key] = newer[key] = record.time, value
-                changed.update([index] if fold(value) != fold(old) else [])
+    repair: Repair | None,
+    now: float,
+) -> StoredSubjects:
+    """Each attribute keeps its latest value, by the order of writes."""
+    offers = _latest_offers(model, records)
+    known = _find(connection, model_id, {subject for subject, _ in offers})
+    undated = Rows(connection, model_id).undated_until() if known and not repair else 0
+    written, result = {}, StoredSubjects(set(), set())
+    for key, (index, value) in offers.items():
+        record, held = records[index], known.get(key)
+        new = _Held(record.time, record.sent, held.repaired_at if held else None, value)
+        differs = held is None or fold(held.shown) != fold(value)
+        if held and repair and repair.kind == "replace":
+            made_at = round(now * 1e6)
+            new = new._replace(since=max(held.since, new.since), sent=made_at)
+            new = new._replace(repaired_at=made_at) if differs else new
+        elif held and _is_barred(record, held):
+            result.barred.update([index] if differs else [])
+            continue
+        elif held and (record.time, record.sent) < (held.since, held.sent or undated):
+            continue
+        if new != held:
+            written[key] = new if differs or not held else new._replace(shown=held.shown)
+        if differs:
+            result.changed.add(index)
     connection.insert(
-        "subjects",
-        "ittit",
-        [(model_id, *key, *value) for key, value in newer.items()],
-        "ON CONFLICT (model, subject, attribute) "
-        "DO UPDATE SET since = excluded.since, shown = excluded.shown",
+        f"subjects (model, subject, attribute, {', '.join(_Held._fields)})",
+        "ittiiit",
+        [(model_id, *key, *held) for key, held in written.items()],
+        "ON CONFLICT (model, subject, attribute) DO UPDATE SET "
+        + ", ".join(f"{name} = excluded.{name}" for name in _Held._fields),
     )
-    return changed
+    return result
+
+
+def _latest_offers(
+    model: str, records: Sequence[SubjectRecord]
+) -> dict[tuple[str, str], tuple[int, str]]:
+    """By subject and attribute: the index of the record that has the last word, and its value."""
+    in_order = sorted(enumerate(records), key=lambda pair: (pair[1].time, pair[1].sent))
+    return {
+        (record.subject, name): (index, value)
+        for index, record in in_order
+        for name, value in record.attributes.get(model, ())
+    }
+
+
+def _is_barred(record: SubjectRecord, held: _Held) -> bool:
+    """A repair gives way only to a record whose own time is later than the repair."""
+    if held.repaired_at is None:
+        return False
+    return record.time == record.sent or record.time <= held.repaired_at
