@@ -127,6 +127,21 @@ def test_a_store_of_format_3_goes_on_where_it_stopped(project):
     assert project.send(decided | {"revision": 3}).replaced == 1
 
 
+@pytest.mark.each_store
+def test_what_format_3_holds_takes_its_place_in_the_order_of_writes(project):
+    restore(project, 3)
+    models = yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text())
+    models["pricing"]["fields"] = {"revision": "revision"}
+    project.configure(models=models)
+    label = {"model": "hiring", "id": "f0", "label": 0, "label_time": NOW - 3 * HOUR}
+    project.now = NOW - 3 * HOUR + 30  # Before the sample's last event arrived.
+    assert project.send(label).accepted == 0
+    project.now = NOW
+    assert project.send(label).accepted == 1
+    repaired = {"model": "pricing", "id": "p1", "time": NOW - 3 * HOUR, "apr": 99, "revision": 7}
+    assert project.send(repaired).replaced == 0
+
+
 def test_an_alert_of_format_3_remembers_the_limit_that_it_fired_on(project):
     restore(project, 3)
     project.configure(models=yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text()))

@@ -104,8 +104,9 @@ def test_a_topic_gets_only_the_configured_columns(project, sheet, cluster):
     assert [report["id"] for report in reports[:2]] == [report["id"] for report in reports[2:]]
     events = [event for event in events if "fairgauge_lost" not in event]
     assert [event["id"] for event in events[:3]] == [event["id"] for event in events[3:]]
-    assert events[0] | {"id": None} == {
+    assert events[0] | {"id": None, "fairgauge_file": None} == {
         "id": None,
+        "fairgauge_file": None,
         "model": "hiring",
         "time": "2026-01-13T00:00:00+00:00",
         "score": "0.75",

@@ -193,6 +193,16 @@ def test_revisions_compare_exactly(project, revisions):
     assert held(project) == {"F": (2, 0)}
 
 
+def test_a_revision_that_format_3_rounded_neither_gives_way_to_itself_nor_bars_the_next(project):
+    project.configure(REVISED)
+    write(project, person(decision=0))
+    rounded = json.dumps({"decision": [float(BIG + 200), 0]})
+    project.store.database.change("UPDATE decisions SET revisions = ?", (rounded,))
+    assert float(BIG + 200) > BIG + 201
+    assert write(project, person(decision=0, rev=BIG + 200)).accepted == 0
+    assert write(project, person(decision=1, rev=BIG + 201)).replaced == 1
+
+
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "parquet times", "request"])
 def test_and_keep_their_digits_in_every_kind_of_file(project, form):
     project.configure(REVISED)

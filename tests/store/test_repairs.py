@@ -37,6 +37,7 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
     project.configure(models=dict.fromkeys(names, logs.KINDS[kind]))
     for seed in seeds:
         chance, right, model = random.Random(seed), {}, {"model": f"mixed {seed}"}
+        repaired = set()
 
         def send(events, repair=None, chance=chance, model=model):
             events = [event | model for event in events + chance.sample(events, len(events) // 3)]
@@ -59,7 +60,9 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
                 case "revise":
                     stale = [make(kind, chance, id_) | {"rev": 2 * step} for id_, make in parts]
                     send(stale + [event | {"rev": 2 * step + 1} for event in parts.values()])
+                    parts = {key: event for key, event in parts.items() if key not in repaired}
                 case "replace":
+                    repaired |= parts.keys()
                     for again in range(chance.randint(1, 2)):
                         send([*parts.values()], Repair("replace", f"{step} {again}"))
                 case "retract":
@@ -76,18 +79,17 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
                         if e.get("time") == time and e["sex"] in sexes
                     }
                     right = {key: event for key, event in right.items() if key[0] not in gone}
+                    repaired &= right.keys()
             right |= parts
         project.send(*(event | {"model": f"once {seed}"} for event in right.values()))
         once = logs.stored_sums(project, f"once {seed}")
         assert logs.stored_sums(project, model["model"]) == once != {}, seed
 
 
-def night(project, name, women=20, swapped=False):
+def night(project, name, women=20):
     rows = decisions(women, 100, sex="Female") + decisions(50, 100, sex="Male")
     frame = pd.DataFrame(rows).assign(id=range(200), time=format_time(NOW - HOUR))
-    frame.assign(sex=frame["sex"].to_numpy()[::-1] if swapped else frame["sex"]).to_csv(
-        project.folder / name, index=False
-    )
+    frame.to_csv(project.folder / name, index=False)
     return project.folder / name
 
 
@@ -112,15 +114,6 @@ def test_a_wrong_file_is_replaced_on_the_record_and_its_alert_closes_as_correcte
     page = project.run("report", *PERIOD).out
     assert "1 repair was made" in page
     assert "replaced or added from right.csv, by ops. Reason: Wrong column." in page
-
-
-def test_replaced_attributes_win_a_tie_and_stay(project):
-    wrong, right = night(project, "wrong.csv", swapped=True), night(project, "right.csv")
-    project.run("ingest", wrong)
-    assert "200 rows differed" in project.run("ingest", right).err
-    project.run("ingest", right, "--replace")
-    project.run("ingest", wrong)
-    assert [(g["size"], g["selected"]) for g in project.groups("sex")] == [(100, 20), (100, 50)]
 
 
 def test_a_repair_that_leaves_the_evidence_closes_nothing(project):

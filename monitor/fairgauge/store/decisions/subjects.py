@@ -69,8 +69,8 @@ def store_subjects(
     known = _find(connection, model_id, {subject for subject, _ in offers})
     undated = Rows(connection, model_id).undated_until() if known and not repair else 0
     written, result = {}, StoredSubjects(set(), set())
-    for key, (index, value) in offers.items():
-        record, held = records[index], known.get(key)
+    for key, (index, record, value) in offers.items():
+        held = known.get(key)
         new = _Held(record.time, record.sent, held.repaired_at if held else None, value)
         differs = held is None or fold(held.shown) != fold(value)
         if held and repair and repair.kind == "replace":
@@ -98,14 +98,17 @@ def store_subjects(
 
 def _latest_offers(
     model: str, records: Sequence[SubjectRecord]
-) -> dict[tuple[str, str], tuple[int, str]]:
-    """By subject and attribute: the index of the record that has the last word, and its value."""
-    in_order = sorted(enumerate(records), key=lambda pair: (pair[1].time, pair[1].sent))
-    return {
-        (record.subject, name): (index, value)
-        for index, record in in_order
-        for name, value in record.attributes.get(model, ())
-    }
+) -> dict[tuple[str, str], tuple[int, SubjectRecord, str]]:
+    """By subject and attribute: who first brought the latest value, its last record, and it."""
+    offers: dict[tuple[str, str], tuple[int, SubjectRecord, str]] = {}
+    for index, record in sorted(enumerate(records), key=lambda pair: (pair[1].time, pair[1].sent)):
+        for name, value in record.attributes.get(model, ()):
+            first, _, earlier = offers.get((record.subject, name), (index, record, value))
+            is_repeat = fold(earlier) == fold(value)
+            offers[record.subject, name] = (
+                (first, record, earlier) if is_repeat else (index, record, value)
+            )
+    return offers
 
 
 def _is_barred(record: SubjectRecord, held: _Held) -> bool:
