@@ -69,6 +69,10 @@ class Answer(msgspec.Struct):
     conflicts: int = 0
 
 
+class _TooLargeError(Exception):
+    """A proxy takes no batch of this size."""
+
+
 class Endpoint:
     """The address of one service, and its token. No message here repeats the URL or the token."""
 
@@ -259,6 +263,7 @@ class Client:
         self._last_drop = ""
         self._drops = _Drops(self._defaults)
         self._report_at = 0.0
+        self._batch_bytes = BATCH_BYTES
         self._warned: dict[str, float] = {}
 
     @property
@@ -416,6 +421,9 @@ class Client:
                     answer, fault = self._deliver(http, batch)
                 except _AuthoritiesError as error:
                     fault = str(error)
+                except _TooLargeError:
+                    self._put_back(batch)
+                    continue
                 except Exception as error:  # If the thread ended, so would all sending.
                     fault = type(error).__name__
                 self._settle(batch, answer, fault)
@@ -456,10 +464,19 @@ class Client:
             size = 0
             while queue and len(batch) < BATCH_EVENTS:
                 size += len(queue[0]) + 1
-                if batch and size > BATCH_BYTES:
+                if batch and size > self._batch_bytes:
                     break
                 batch.append(queue.popleft())
             return batch
+
+    def _put_back(self, batch: list[bytes]) -> None:
+        """Queue a batch first again, and make later ones half as large."""
+        with self._changed:
+            self._batch_bytes = sum(map(len, batch)) // 2
+            if self._closed:
+                self._unsent += batch  # Counted as dropped by `close`.
+            else:
+                self._queue.extendleft(reversed(batch))
 
     def _deliver(self, http: httpx.Client, batch: list[bytes]) -> tuple[Answer | None, str]:
         """The answer, or why there is none. Sending twice is safe: a repeat changes nothing."""
@@ -468,6 +485,8 @@ class Client:
             try:
                 response = self._endpoint.post(http, batch)
                 fault = f"HTTP {response.status_code}"
+                if response.status_code == 413 and len(batch) > 1:
+                    raise _TooLargeError
                 if response.status_code not in RETRIED:
                     return read_answer(response), f"the service's answer was {fault}"
             except httpx.TransportError as error:

@@ -21,7 +21,7 @@ from support.project import HIRING, decisions
 from support.servers import eventually, promtool_complaints, samples
 
 A, B = '{"id": "a", "decision": 1}', '{"id": "b", "score": 0.1, "label": NaN}'
-POST = b"POST /v1/events HTTP/1.1\r\nhost: x\r\n"
+POST = b"POST /v1/events HTTP/1.1\r\nhost: localhost\r\n"
 CHUNKED = POST + b"transfer-encoding: chunked\r\n\r\n"
 LARGEST = POST + b"content-length: %d\r\n\r\n" % MAX_BODY_BYTES
 
@@ -170,7 +170,7 @@ def test_idle_connections_are_closed_at_any_stage(serve, connect, losses, monkey
     monkeypatch.setattr("fairgauge.service.http.uploads.IDLE_SECONDS", 1)
     monkeypatch.setattr("fairgauge.service.http.server.IDLE_SECONDS", 1)
     assert serve().get("/healthz").is_success
-    probe = b"GET /healthz HTTP/1.1\r\nhost: x\r\n"
+    probe = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n"
     starts = [b"", POST, CHUNKED, LARGEST + b"[{", probe + b"\r\n" + probe]
     idle = [connect(start) for start in starts]
     # This one is answered before its body has ended, and then sends a little more.

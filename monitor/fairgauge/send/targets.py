@@ -42,6 +42,11 @@ class HttpTarget:
                 f"the service refuses access (HTTP {status}); give a token that may write, "
                 "with --token-file or in FAIRGAUGE_TOKEN"
             )
+        if status == 421:
+            raise InputError(
+                "the service does not answer to this host's name (HTTP 421); in its "
+                "configuration, set external_url to that address, or set tokens"
+            )
         answer = read_answer(response)
         if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")

@@ -3,23 +3,23 @@
 import base64
 import hmac
 import logging
-import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
-from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.config.service import Access, Config, Right, checked_token, is_loopback
+from fairgauge.config.service import Access, Config, Right, checked_token
 from fairgauge.read.documents import read_text
 from fairgauge.service.denials import Denials
+from fairgauge.service.http.addressing import host_and_port
+from fairgauge.service.http.answers import ForbiddenError, as_refusal, is_page
 
 log = logging.getLogger(__name__)
 _CALLER = "fairgauge.caller"
@@ -52,10 +52,6 @@ class BearerToken:
                     log.error("keeping the last good token", extra={"error": str(error)})
                 self._failing = True
         return hmac.compare_digest(offered, self.value.encode())
-
-
-class ForbiddenError(Exception):
-    """The caller's token does not cover what it asks for."""
 
 
 @dataclass(frozen=True)
@@ -126,10 +122,6 @@ def _offered(headers: Headers, takes_password: bool) -> bytes:
     return b""
 
 
-def is_page(path: str) -> bool:
-    return path == "/" or path.startswith("/alerts/")
-
-
 class Gatekeeper:
     """Stands before every route, so that a new one cannot be left open."""
 
@@ -141,11 +133,17 @@ class Gatekeeper:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> Response | None:
         headers, path = Headers(scope=scope), scope["path"]
         reading, is_form = scope["method"] in ("GET", "HEAD"), is_page(path)
         if is_form and not reading and not self._is_from_own_page(headers):
-            return JSONResponse({"error": "a form must be sent from fairgauge's own page"}, 403)
+            origin = quote(headers.get("origin", "no address"))
+            message = (
+                f"a form must be sent from fairgauge's own page, and this one came from {origin}. "
+                "If that is a proxy in front of fairgauge, set external_url in the configuration "
+                "to the address of the status page there."
+            )
+            return as_refusal(path, message, 403)
         # Any web page can make a browser post here, and repeat a password that it was given. Only
         # a browser's writes carry an Origin. Others, such as KServe's logger, may need Basic.
         is_trusted = reading or is_form or "origin" not in headers
@@ -173,13 +171,9 @@ class Gatekeeper:
 
     def _is_from_own_page(self, headers: Headers) -> bool:
         """No page can set these two headers, so they show where a form was."""
-        origin, external = headers.get("origin", ""), urlsplit(self._config.external_url or "")
-        host = origin.partition("://")[2]
-        if headers.get("sec-fetch-site", "same-origin") != "same-origin" or not host:
+        origin = headers.get("origin", "")
+        name, _ = address = host_and_port(origin)
+        if headers.get("sec-fetch-site", "same-origin") != "same-origin" or not name:
             return False
-        if host == external.netloc:
-            return True
-        # Anyone can point a name of their own at loopback, where no token is asked for.
-        is_open = not (self._keyring or self._config.access.allow_unauthenticated)
-        name = re.sub(r":\d+$", "", host).strip("[]")
-        return host == headers.get("host") and (not is_open or is_loopback(name))
+        is_direct = origin.partition("://")[2] == headers.get("host")
+        return is_direct or address == host_and_port(self._config.external_url or "")

@@ -13,10 +13,14 @@ from fairgauge.base.errors import InputError, NotFoundError, StoreError
 from fairgauge.base.times import parse_time
 from fairgauge.read.formats.decoding import TooLargeError
 from fairgauge.report.pages import render
-from fairgauge.service.http.access import ForbiddenError, is_page
 from fairgauge.service.http.uploads import BusyError, TooSlowError
 
 log = logging.getLogger(__name__)
+
+
+class ForbiddenError(Exception):
+    """The caller's token does not cover what it asks for."""
+
 
 ERRORS = (
     InputError,
@@ -34,6 +38,10 @@ _PAGE_HEADERS = {
 _T = TypeVar("_T")
 
 
+def is_page(path: str) -> bool:
+    return path == "/" or path.startswith("/alerts/")
+
+
 def as_json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
@@ -42,6 +50,16 @@ def as_page(html: str, status: int = 200, has_forms: bool = False) -> Response:
     """A page with forms must not be shown in a frame, where another site could cover it."""
     framing = {"content-security-policy": "frame-ancestors 'none'"} if has_forms else {}
     return HTMLResponse(html, status, _PAGE_HEADERS | framing)
+
+
+def as_refusal(
+    path: str, message: str, status: int, headers: dict[str, str] | None = None
+) -> Response:
+    """A page for someone in a browser, and JSON for a program."""
+    if is_page(path):
+        root = "../" * (path.count("/") - 1) or "./"
+        return as_page(render("error.html", message=message, root=root), status)
+    return as_json({"error": message}, status, headers)
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
@@ -64,10 +82,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
             status = 404
         case TooLargeError():
             status = 413
-    if is_page(path := request.scope["path"]):
-        root = "../" * (path.count("/") - 1) or "./"
-        return as_page(render("error.html", message=message, root=root), status)
-    return as_json({"error": message}, status, headers)
+    return as_refusal(request.scope["path"], message, status, headers)
 
 
 def read_time(name: str, text: str | None) -> float | None:

@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from fairgauge.base.times import ALL_TIME
 from fairgauge.measure.mixture import Estimator
 from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
+from fairgauge.service.http.addressing import Addressing
 from fairgauge.service.http.alert_routes import add_alert_routes
 from fairgauge.service.http.answers import ERRORS, answer_error, as_json, as_page, read_time
 from fairgauge.service.http.intake_routes import add_intake_routes
@@ -27,6 +28,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app = FastAPI(title="fairgauge", version=__version__, docs_url=None, redoc_url=None)
     keyring = load_tokens(config.access, workspace.path.parent)
     app.add_middleware(Gatekeeper, keyring=keyring, config=config, denials=runtime.denials)
+    app.add_middleware(Addressing, config=config, routes=app.routes)  # The last comes first.
     for kind in ERRORS:
         app.add_exception_handler(kind, answer_error)
     status_page, uploads = StatusPage(runtime), Uploads()

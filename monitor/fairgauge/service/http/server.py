@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import h11
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -19,6 +20,11 @@ from fairgauge.service.runtime import Runtime
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+KEPT_SECONDS = 75
+"""A balancer keeps its connections for 60, and a request that it sends as one closes is lost."""
+MOST_KEPT = 512
+"""With more connections than this, none is kept that long, so that idle ones use up no files."""
 
 
 def _listen(path: Path, host: str, port: int) -> socket.socket:
@@ -36,31 +42,54 @@ def _listen(path: Path, host: str, port: int) -> socket.socket:
 
 
 class _IdleProtocol(H11Protocol):
-    """Closes unless a request's headers arrive soon after it opens, or after the last answer.
+    """Closes a connection that waits too long for a request, or for the rest of its headers.
 
     Uvicorn's own timer starts only after an answer, and a single byte stops it for good.
     """
 
     _timer: asyncio.TimerHandle
+    _is_kept = False
+    """Whether it is between an answer and the next request's first byte."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
 
+    def data_received(self, data: bytes) -> None:
+        was_kept = self._is_kept
+        super().data_received(data)
+        # A body can end after its answer, and only then is the connection free.
+        if was_kept or self._is_free():
+            self._restart_timer()
+
     def on_response_complete(self) -> None:
-        self._timer.cancel()
-        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
         super().on_response_complete()
+        self._restart_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
 
+    def _is_free(self) -> bool:
+        is_between_requests = self.cycle is not None and self.conn.their_state is h11.IDLE
+        return is_between_requests and not self.conn.trailing_data[0]
+
+    def _restart_timer(self) -> None:
+        self._timer.cancel()
+        self._is_kept = self._is_free()
+        if self._is_kept and len(self.connections) <= MOST_KEPT:
+            self._timer = self.loop.call_later(KEPT_SECONDS, self._close, IDLE_SECONDS)
+        else:
+            self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle)
+
     def _close_if_idle(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
-            self.transport.close()
-            # Closing waits until the last answer has been read, which may be never.
-            self._timer = self.loop.call_later(BODY_SECONDS, self.transport.abort)
+            self._close(BODY_SECONDS)
+
+    def _close(self, patience: float) -> None:
+        self.transport.close()
+        # Closing waits until the last answer has been read, which may be never.
+        self._timer = self.loop.call_later(patience, self.transport.abort)
 
 
 class Service:
@@ -77,6 +106,7 @@ class Service:
             ws="none",
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=KEPT_SECONDS,
             timeout_graceful_shutdown=10,
             ssl_certfile=path.parent / tls.cert_file if tls else None,
             ssl_keyfile=path.parent / tls.key_file if tls else None,
