@@ -117,12 +117,12 @@ def explain(
 ) -> None:
     """Say when an alert's gap opened, and where."""
     from fairgauge.policy.explain.explanation import cause_in_words
-    from fairgauge.workspace.alerting import Alerting
-    from fairgauge.workspace.explaining import Explainer
+    from fairgauge.workspace.view import WorkspaceView
 
     with open_workspace(config) as workspace:
-        found = Alerting(workspace.config, workspace.store).find(alert)
-        answer = Explainer(workspace, time.time()).describe(found)
+        view = WorkspaceView(workspace, None)
+        found = view.alert(alert)
+        answer = view.explanation(found, time.time())
     if format_ == "json":
         print_json(answer)
         return

@@ -64,8 +64,9 @@ def warn(*lines: str) -> None:
 
 
 def warn_of_error(message: str) -> None:
-    """A message may list several problems. Each line is marked, so none passes for a result."""
-    warn(*(f"error: {line}" for line in message.split("\n")))
+    """A message may have several lines. Each is marked, so that none passes for a result."""
+    first, *others = message.split("\n")
+    warn(f"error: {first}", *(f"     | {line}" for line in others))
 
 
 def print_json(content: Any) -> None:

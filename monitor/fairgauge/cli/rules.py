@@ -109,9 +109,10 @@ def diff(
 def history(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table") -> None:
     """Show when each policy version and model definition came into force."""
     from fairgauge.workspace.history import history as read_history
+    from fairgauge.workspace.history import turns
 
     with open_workspace(config) as workspace:
-        entries = read_history(workspace.store)
+        entries = read_history(workspace.store, turns(workspace.store))
     if format_ == "json":
         print_json({"history": entries})
         return

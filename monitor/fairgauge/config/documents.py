@@ -164,6 +164,13 @@ def parse_document(
         raise InputError(f"{source}, {cause}") from None
 
 
+def plain_document(text: str, source: str) -> Any:
+    """A document that is known to parse, as lists, mappings and text, with its aliases resolved."""
+    root = yaml.compose(text, yaml.BaseLoader)
+    assert root is not None
+    return _Reader(source, None, lambda path: None).read(root, ())
+
+
 def _look_alike_at_fault(text: str, problem: str, parse: Callable[[str], object]) -> str | None:
     """Names a pasted character that only looks like YAML's own, if the problem goes with it."""
     for match in islice(_LOOK_ALIKE.finditer(text), _LOOK_ALIKES_TRIED):

@@ -31,7 +31,7 @@ Sample = tuple[str, Labels, float | None]
 _MOST_SERIES_PER_VERDICT = 14  # Seven of its own, five of counts, and two rates.
 _FOR_ANY_TEAM = (
     *("build_info", "leader", "last_evaluation_timestamp_seconds", "evaluation_duration_seconds"),
-    *("rules_reload_success", "config_reload_success"),
+    *("rules_reload_success", "config_reload_success", "store_writable"),
     *("kafka_connected", "kafka_caught_up_timestamp_seconds"),
 )
 _join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)

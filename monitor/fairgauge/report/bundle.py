@@ -169,7 +169,7 @@ def write_bundle(record: PeriodReport, report: str, folder: Path) -> str:
     for number, stage in enumerate(record.stages, 1):
         files[f"policy-{number}.yaml"] = stage.file.text.encode()
         times = {"start": stage.start, "end": stage.end, "recorded_from": stage.recorded_from}
-        stages.append({"file": f"policy-{number}.yaml", **times})
+        stages.append({"file": f"policy-{number}.yaml", "extract_of": stage.extract_of, **times})
     about = {"format": FORMAT, "fairgauge": __version__, "period": record.period}
     files["bundle.json"] = _json({**about, "stages": stages, "models": models})
     sums = (f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in sorted(files.items()))

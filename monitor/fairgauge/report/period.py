@@ -36,6 +36,13 @@ class PolicyStage:
     end: float
     recorded_from: float | None
     """From when the service really had it in force. Before that it is applied with hindsight."""
+    extract_of: str | None = None
+    """The SHA-256 of the whole file, if `file` is only the part that concerns some models."""
+
+    @property
+    def sha256(self) -> str:
+        """Of the file that was in force."""
+        return self.extract_of or self.file.sha256
 
     @property
     def has_hindsight(self) -> bool:
@@ -51,7 +58,8 @@ class PolicyStage:
             "recorded_from": format_optional_time(self.recorded_from),
             "reason": policy.reason,
             "approved_by": policy.approved_by,
-            "sha256": self.file.sha256,
+            "sha256": self.sha256,
+            "extract": self.extract_of is not None,
         }
 
 

@@ -96,11 +96,11 @@ class Health(Tables):
         )
         return [(at, Rejection(s, p, r, bool(partial))) for at, s, p, r, partial in rows[::-1]]
 
-    def totals_in(self, period: Period) -> dict[str, int]:
-        """Events by result, of those that arrived in the hours that the period touches."""
+    def totals_in(self, period: Period) -> dict[tuple[str, str], int]:
+        """Events by (model, result), of those that arrived in the hours that a period touches."""
         hours = "hourly_totals WHERE hour + 3600 > ? AND hour < ?"
-        query = f"SELECT result, CAST(sum(n) AS BIGINT) FROM {hours} GROUP BY result"
-        return dict(self._database.rows(query, period))
+        query = f"SELECT model, result, CAST(sum(n) AS BIGINT) FROM {hours} GROUP BY model, result"
+        return {(model, result): n for model, result, n in self._database.rows(query, period)}
 
     def reasons_in(self, period: Period, limit: int) -> list[tuple[str, int]]:
         """The commonest reasons among the listed rejections of a period."""

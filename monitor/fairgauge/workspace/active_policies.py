@@ -24,6 +24,8 @@ class _Refusal(NamedTuple):
     message: str
     files: list[PolicyFile]
     """Versions of that policy, which show whose it is."""
+    unparsed: str = ""
+    """The text of the file, if it could not be parsed."""
 
 
 class ActivePolicies:
@@ -50,16 +52,44 @@ class ActivePolicies:
 
     def error_for(self, models: Collection[str] | None) -> str | None:
         """For a team, only of the policies that name its models and no others."""
-        messages = []
-        for refusal in self._refusals:
-            named = {
-                name for file in refusal.files for rule in file.policy.rules for name in rule.model
-            }
-            if models is None or (named and named <= {*models}):
-                messages.append(refusal.message)
-            elif not named or named & {*models, "*"}:
-                messages.append("A policy file is refused. The service's log says why.")
-        return "\n".join(dict.fromkeys(messages)) or None
+        messages = [
+            refusal.message if models is None else self._for_team(refusal, {*models})
+            for refusal in self._refusals
+        ]
+        return "\n".join(dict.fromkeys(filter(None, messages))) or None
+
+    def _for_team(self, refusal: _Refusal, models: set[str]) -> str | None:
+        named = {name for f in refusal.files for rule in f.policy.rules for name in rule.model}
+        if named and not named & {*models, "*"}:
+            return None
+        # A file that cannot be parsed may be another team's, which began as a copy of this one's.
+        words = {*re.findall(r"[\w.*-]+", refusal.unparsed)}
+        others = {*self._config.models, "*"} - models
+        is_shared = any({*re.findall(r"[\w.*-]+", name)} <= words for name in others)
+        if not named or not named <= models or (refusal.unparsed and is_shared):
+            return "A policy file is refused. The service's log says why."
+        if not refusal.unparsed:
+            # Checked again, since a message offers the names that the configuration has.
+            config = self._config_for(models, refusal.files)
+            try:
+                for file in refusal.files:
+                    check_policy(file, config)
+            except InputError as error:
+                return str(error)
+        return refusal.message
+
+    def _config_for(self, models: set[str], refused: list[PolicyFile]) -> Config:
+        """With only a team's models, and the receivers that its rules name or reach."""
+        files = [*(self.files or ()), *refused]
+        rules = [rule for file in files for rule in file.policy.rules if rule.models(models)]
+        named = {name for f in refused for rule in f.policy.rules for name in rule.receivers or ()}
+        receivers = tuple(
+            receiver
+            for receiver in self._config.receivers
+            if receiver.name in named or any(r.is_sent_to(receiver, r.severity) for r in rules)
+        )
+        kept = {name: model for name, model in self._config.models.items() if name in models}
+        return self._config.model_copy(update={"models": kept, "receivers": receivers})
 
     def reload(self) -> None:
         """Each policy's files are taken together, or else it stays as it was."""
@@ -98,7 +128,7 @@ class ActivePolicies:
                 }
                 for name in names | ({stated[1]} if stated else set()) or [None]:
                     own = [file for file in earlier if file.policy.name == name]
-                    refusals.append(_Refusal(name, str(error), own))
+                    refusals.append(_Refusal(name, str(error), own, text))
         if not refusals or self._parsed is not None:
             self._parsed = parsed + (self._parsed or []) if refusals else parsed
             self._parsed = [*{file.sha256: file for file in self._parsed}.values()]

@@ -11,7 +11,7 @@ import numpy as np
 from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
-from fairgauge.notify.receivers.send import Destination, destinations
+from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, Finding, KeptExplanation, Silence
 from fairgauge.policy.alerts.endings import as_sentence
 from fairgauge.policy.alerts.findings import AssessmentIndex, present_finding
@@ -30,15 +30,6 @@ log = logging.getLogger(__name__)
 LONGEST_SILENCE = 90 * DAY
 _PRESENT_EVERY = 60
 """Seconds between the figures that an open alert keeps, for its page and for renewed leases."""
-
-
-def is_routed(alert: Alert, rule: Rule, destination: Destination) -> bool:
-    receiver = destination.receiver
-    return (
-        (rule.receivers is None or receiver.name in rule.receivers)
-        and (not receiver.rules or rule.name in receiver.rules)
-        and (not receiver.severities or alert.labels["severity"] in receiver.severities)
-    )
 
 
 class Alerting:
@@ -116,7 +107,8 @@ class Alerting:
         return tuple(
             name
             for name, destination in self._destinations.items()
-            if name not in alert.told and is_routed(alert, rule, destination)
+            if name not in alert.told
+            and rule.is_sent_to(destination.receiver, alert.labels["severity"])
         )
 
     def _record(
@@ -212,10 +204,14 @@ class Alerting:
                 accept_present_volume(self._store, alert.key, now)
 
     def find(self, alert_id: int) -> Alert:
-        alert = self._store.alerts.get(alert_id) if 0 < alert_id < 2**63 else None
-        if alert is None:
-            raise no_such_alert(alert_id)
-        return alert
+        return find_alert(self._store, alert_id)
+
+
+def find_alert(store: Store, alert_id: int) -> Alert:
+    alert = store.alerts.get(alert_id) if 0 < alert_id < 2**63 else None
+    if alert is None:
+        raise no_such_alert(alert_id)
+    return alert
 
 
 def end_of_silence(until: str | float | None, length: str | None, now: float) -> float:

@@ -22,7 +22,7 @@ from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period, unexplained
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.repairs import repair_in_words
-from fairgauge.workspace.history import history
+from fairgauge.workspace.history import Turn, history
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -139,15 +139,17 @@ class Explainer:
         except TableTooLargeError:
             return unexplained("Its rule has too many groups to be explained."), Counts()
 
-    def describe(self, alert: Alert) -> dict[str, Any]:
-        """As `/v1/alerts/{id}/explanation` gives it."""
+    def describe(self, alert: Alert, turns: Sequence[Turn]) -> dict[str, Any]:
+        """As `/v1/alerts/{id}/explanation` gives it, to someone who may know of these turns."""
         rule = self.rule_of(alert)
         kept = alert.explanation or self._to_keep(alert, rule)
         at = alert.started_at if kept.began is None or kept.or_earlier else kept.began
-        changes = [*kept.feed_changes, *self._recorded_changes(alert, _near(at, rule))]
+        entries = history(self._workspace.store, turns)
+        changes = [*kept.feed_changes, *self._recorded_changes(alert, entries, _near(at, rule))]
         # A stricter limit can start an alert long after the gap opened.
         before_start = _near(alert.started_at, rule)[0], int(alert.started_at) + 1
-        changes += [c for c in self._recorded_changes(alert, before_start) if c not in changes]
+        earlier = self._recorded_changes(alert, entries, before_start)
+        changes += [change for change in earlier if change not in changes]
         return {
             "id": alert.id,
             "began": format_optional_time(kept.began),
@@ -157,10 +159,12 @@ class Explainer:
             "summary": kept.summary,
         }
 
-    def _recorded_changes(self, alert: Alert, near: Period) -> Iterator[dict[str, str]]:
+    def _recorded_changes(
+        self, alert: Alert, entries: Iterable[dict[str, Any]], near: Period
+    ) -> Iterator[dict[str, str]]:
         """The changes to the policy and the model, and the repairs. Their record is never lost."""
         store, key = self._workspace.store, alert.key
-        for entry in history(store):
+        for entry in entries:
             if not near[0] <= (at := parse_time(entry["at"])) < near[1]:
                 continue
             if entry.get("policy") == key.policy and entry.get("before"):

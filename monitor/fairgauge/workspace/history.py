@@ -1,7 +1,7 @@
 """The changes to policies and models that a store has seen."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from fairgauge.base.times import format_optional_time, format_time
 from fairgauge.policy.spec.diff import describe_rule, diff_policies
@@ -12,22 +12,39 @@ from fairgauge.store.store import Store
 _NOT_SET = "not set"
 
 
-def history(store: Store) -> list[dict[str, Any]]:
+class Turn(NamedTuple):
+    """A version of a policy comes into force, or the policy is withdrawn."""
+
+    at: float
+    name: str
+    policy: Policy | None
+    sha256: str | None
+    """Of that version's whole file."""
+
+
+def turns(store: Store) -> list[Turn]:
     """Oldest first."""
-    with store.read():
-        entries = [*_model_changes(store), *_policy_switches(store)]
+    return [
+        Turn(at, name, file.policy, file.sha256) if file else Turn(at, name, None, None)
+        for at, name, file in store.policies.history()
+    ]
+
+
+def history(store: Store, policy_turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    """Those turns among the changes to the models, oldest first."""
+    entries = [*_model_changes(store), *_policy_switches(policy_turns)]
     return [{"at": format_time(at), **entry} for at, entry in sorted(entries, key=lambda e: e[0])]
 
 
-def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
+def _policy_switches(policy_turns: Sequence[Turn]) -> Iterator[tuple[float, dict[str, Any]]]:
     running: dict[str, Policy] = {}
     seen = set()
-    for at, name, file in store.policies.history():
+    for at, name, policy, sha256 in policy_turns:
         before = running.pop(name, None)
-        if file is None:
+        if policy is None:
             yield at, {"policy": name, "version": None, "event": "withdrawn", "changes": []}
             continue
-        running[name] = policy = file.policy
+        running[name] = policy
         first_lines = [f"{rule.name}: {describe_rule(rule)}" for rule in policy.rules]
         yield (
             at,
@@ -39,7 +56,7 @@ def _policy_switches(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
                 "effective_from": format_optional_time(policy.effective_from),
                 "reason": policy.reason,
                 "approved_by": policy.approved_by,
-                "sha256": file.sha256,
+                "sha256": sha256,
                 "changes": diff_policies(before, policy) if before else first_lines,
             },
         )
@@ -80,10 +97,12 @@ def _changed_settings(before: dict[str, str], after: dict[str, str]) -> Iterator
             yield f"{key}: {old} -> {new}"
 
 
-def provenance(store: Store, policy: str, version: str, rule: str) -> dict[str, Any] | None:
+def provenance(
+    policy_turns: Sequence[Turn], policy: str, version: str, rule: str
+) -> dict[str, Any] | None:
     """When a version last took effect, who approved it, and what it changed in one rule."""
-    own = [(at, entry) for at, entry in _policy_switches(store) if entry["policy"] == policy]
-    for at, entry in reversed(own):
+    entries = [*_policy_switches([turn for turn in policy_turns if turn.name == policy])]
+    for at, entry in reversed(entries):
         if entry["version"] == version:
             lines = entry["changes"] if entry["before"] else []
             changes = [
@@ -93,11 +112,9 @@ def provenance(store: Store, policy: str, version: str, rule: str) -> dict[str, 
     return None
 
 
-def versions_over_time(store: Store, policy: Policy) -> list[tuple[float, Policy | None]]:
+def versions_over_time(
+    policy_turns: Sequence[Turn], policy: Policy
+) -> list[tuple[float, Policy | None]]:
     """Before the service first ran, the first version applies with hindsight."""
-    versions = [
-        (switch.at, switch.file.policy if switch.file else None)
-        for switch in store.policies.history()
-        if switch.policy == policy.name
-    ]
+    versions = [(turn.at, turn.policy) for turn in policy_turns if turn.name == policy.name]
     return [(0, versions[0][1] if versions else policy), *versions[1:]]

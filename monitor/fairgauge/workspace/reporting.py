@@ -8,6 +8,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import Period, format_time, parse_time, round_outward
 from fairgauge.policy.evaluate.records import AlertRecord
 from fairgauge.report.period import PeriodReport, PolicyStage
+from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
 
 _RESULTS = ("accepted", "duplicate", "rejected", "part_rejected")
@@ -40,6 +41,15 @@ def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]
         else:
             stages.append(piece)
     return stages
+
+
+def _extracts(view: WorkspaceView, stages: Sequence[PolicyStage]) -> Iterator[PolicyStage]:
+    """The stages that concern the view's models, each with only their part of its file."""
+    for stage in stages:
+        if (file := view.extract(stage.file)) is stage.file:
+            yield stage
+        elif file:
+            yield replace(stage, file=file, extract_of=stage.file.sha256)
 
 
 def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
@@ -84,7 +94,9 @@ def gather(
     models = dict(map(config.model, names)) or config.models
     period: Period = round_outward(start, min(end, now), 1)
     with store.read():
-        stages = _stages(workspace, *period)
+        has_all = not names or {*config.models, *store.definitions.latest()} <= {*models}
+        view = WorkspaceView(workspace, None if has_all else models)
+        stages = [*_extracts(view, _stages(workspace, *period))]
         rules = [rule for stage in stages for rule in stage.file.policy.rules]
         slack = max(model.bucket for model in models.values())
         counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
@@ -97,12 +109,12 @@ def gather(
             period[1],
         )
         feed = {
-            "events": dict.fromkeys(_RESULTS, 0) | store.health.totals_in(period),
+            "events": dict.fromkeys(_RESULTS, 0) | view.totals_in(period),
             "reasons": [
                 {"reason": reason, "count": count}
-                for reason, count in store.health.reasons_in(period, _REASONS_SHOWN)
+                for reason, count in view.rejection_reasons(period, _REASONS_SHOWN)
             ],
-            "repairs": [r for r in store.repairs.touching(reach) if r["model"] in models],
+            "repairs": [r for r in view.repairs(reach) if r["model"] in models],
             "arrived_later": [
                 name
                 for name, model in models.items()

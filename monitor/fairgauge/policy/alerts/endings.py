@@ -30,6 +30,7 @@ from fairgauge.policy.spec.rules import Policy, Rule
 
 # The keys of a rule that play no part in any verdict.
 _ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
+_UNTOLD = {"model": ("*",), "exceptions": (), "receivers": None}
 
 
 def passes(alert: Alert, signal: int) -> bool:
@@ -255,8 +256,10 @@ class Endings:
         else:
             before = self._versions.get((key.policy, alert.finding.version), policy)
             what = "removed the rule"
-            if _rule_in(policy, key.rule):
+            if (rule := _rule_in(policy, key.rule)) and rule.models([key.model]):
                 what = f"changed the rule ({_rule_changes(before, policy, key.rule)})"
+            elif rule:  # Whatever else changed in it concerns only other models.
+                what = "changed the rule (its models)"
             why = f"Policy {policy.name} {policy.version} {what}. {_approval(policy)}"
             approval = _approval_record(policy)
         lead = f"Not recovered: rule {key.rule} of policy {key.policy} no longer covers this alert."
@@ -324,10 +327,10 @@ def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
 
 
 def _rule_changes(before: Policy, after: Policy, name: str) -> str:
-    old, new = (_with_rules(policy, [_rule_in(policy, name)]) for policy in (before, after))
-    lines = (line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
-    # The alert's readers may be of a team that must not learn the other models' names.
-    return "; ".join("its models" if line.startswith("model: ") else line for line in lines)
+    """Without the keys that end no alert and may be there for another team's models."""
+    rules = (_rule_in(policy, name) for policy in (before, after))
+    old, new = (_with_rules(after, [rule and rule.model_copy(update=_UNTOLD)]) for rule in rules)
+    return "; ".join(line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
 
 
 def _approval(policy: Policy) -> str:

@@ -34,7 +34,7 @@ from fairgauge.config.documents import (
     refuse_repeats,
 )
 from fairgauge.config.model import SCORE, Model
-from fairgauge.config.service import Severity
+from fairgauge.config.service import Receiver, Severity
 from fairgauge.counts.families import Family
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
 from fairgauge.measure.mixture import Estimator
@@ -301,6 +301,14 @@ class Rule(Section):
 
     def models(self, configured: Collection[str]) -> list[str]:
         return [name for name in configured if name in self.model or "*" in self.model]
+
+    def is_sent_to(self, receiver: Receiver, severity: str) -> bool:
+        """Whether a receiver gets the rule's alerts of a severity."""
+        return (
+            (self.receivers is None or receiver.name in self.receivers)
+            and (not receiver.rules or self.name in receiver.rules)
+            and (not receiver.severities or severity in receiver.severities)
+        )
 
     @model_validator(mode="after")
     def _keys_fit_the_metric(self) -> Self:

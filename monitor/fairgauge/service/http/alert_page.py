@@ -10,27 +10,26 @@ from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.pages import render
-from fairgauge.report.trends import chart_times, rule_trend, trend_chart
+from fairgauge.report.trends import chart_times, find_rule, rule_trend, trend_chart
 from fairgauge.service.http.access import Caller
-from fairgauge.workspace.explaining import Explainer
-from fairgauge.workspace.history import provenance, versions_over_time
-from fairgauge.workspace.workspace import Workspace
+from fairgauge.workspace.view import WorkspaceView
 
 _WINDOWS_AFTER = 4
 
 
-def alert_page(workspace: Workspace, alert: Alert, caller: Caller, now: float) -> str:
-    explainer, key = Explainer(workspace, now), alert.key
-    explanation, rule = explainer.describe(alert), explainer.rule_of(alert)
+def alert_page(view: WorkspaceView, alert: Alert, caller: Caller, now: float) -> str:
+    key, explanation = alert.key, view.explanation(alert, now)
+    policy = view.policy_version(key.policy, alert.finding.version)
+    rule = find_rule(policy, key.rule) if key.model in view.models else None
     began = None if explanation["or_earlier"] else explanation["began"]
     return render(
         "alert.html",
-        alert=workspace.store.alerts.with_history([alert])[0],
+        alert=view.with_history([alert])[0],
         explanation=explanation,
         others=[*map(cause_in_words, explanation["causes"][1:])],
-        chart=rule and _chart(workspace, alert, rule, began, now),
-        origin=provenance(workspace.store, key.policy, alert.finding.version, key.rule),
-        was_repaired=rule and explainer.was_repaired(alert, rule),
+        chart=policy and rule and _chart(view, alert, policy, rule, began, now),
+        origin=view.provenance(key.policy, alert.finding.version, key.rule),
+        was_repaired=rule and view.was_repaired(alert, rule, now),
         who=caller,
     )
 
@@ -45,28 +44,25 @@ def _as_breached(policy: Policy, verdict: VerdictRecord) -> Policy:
 
 
 def _chart(
-    workspace: Workspace, alert: Alert, rule: Rule, began: str | None, now: float
+    view: WorkspaceView, alert: Alert, policy: Policy, rule: Rule, began: str | None, now: float
 ) -> Chart | None:
-    name, file = (
-        alert.key.model,
-        workspace.store.policies.version(alert.key.policy, alert.finding.version),
-    )
-    if alert.breach is None or file is None:
+    if alert.breach is None:
         return None
-    model, fired = workspace.config.models[name], alert.fired_at or alert.started_at
+    name = alert.key.model
+    model, fired = view.models[name], alert.fired_at or alert.started_at
     start = searched_period(rule, model, alert.breach, now)[0] + rule.window + rule.delay
     end = min(
         now, (alert.resolved_at or now) + rule.window / 4, fired + _WINDOWS_AFTER * rule.window
     )
-    if (extent := workspace.store.counts.extent(name)) is None or end <= max(start, extent[0]):
+    if (extent := view.extent(name)) is None or end <= max(start, extent[0]):
         return None
-    start, own = max(start, extent[0]), rule.model_copy(update={"model": (name,)})
-    counts = workspace.counts([own], start, end, now, [name])[name]
+    start = max(start, extent[0])
+    counts = view.counts(name, [rule], start, end, now)
     versions = [
-        (since, policy and _as_breached(policy, alert.breach))
-        for since, policy in versions_over_time(workspace.store, file.policy)
+        (since, version and _as_breached(version, alert.breach))
+        for since, version in view.versions_over_time(policy)
     ]
-    policy = _as_breached(file.policy, alert.breach)
+    policy = _as_breached(policy, alert.breach)
     times = chart_times(start, end, model.bucket)
     trend = rule_trend(Block([alert.breach]), versions, policy, model, counts, times)
     marks = [

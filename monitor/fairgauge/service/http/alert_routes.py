@@ -10,13 +10,12 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fairgauge.base.errors import InputError
-from fairgauge.policy.alerts.alert import Alert
-from fairgauge.service.http.access import Caller, caller_of
+from fairgauge.service.http.access import caller_of
 from fairgauge.service.http.alert_page import alert_page
 from fairgauge.service.http.answers import JSON_BODY, as_json, as_page, decode_body
 from fairgauge.service.http.uploads import Uploads
-from fairgauge.workspace.alerting import Alerting, end_of_silence, no_such_alert
-from fairgauge.workspace.explaining import Explainer
+from fairgauge.workspace.alerting import Alerting, end_of_silence
+from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
 
 Action = Literal["note", "ack", "silence", "assign", "close"]
@@ -34,14 +33,13 @@ class _Deed(msgspec.Struct, forbid_unknown_fields=True, rename={"length": "for"}
 def add_alert_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> None:
     alerting = Alerting(workspace.config, workspace.store)
 
-    def find(caller: Caller, alert_id: int) -> Alert:
-        if not caller.sees((alert := alerting.find(alert_id)).key.model):
-            raise no_such_alert(alert_id)
-        return alert
+    def view_of(request: Request) -> WorkspaceView:
+        return WorkspaceView(workspace, caller_of(request).models)
 
-    def act(caller: Caller, alert_id: int, action: Action, deed: _Deed) -> None:
-        find(caller, alert_id)
-        author, reason, now = caller.author(deed.by), deed.reason or deed.text, time.time()
+    def act(request: Request, alert_id: int, action: Action, deed: _Deed) -> None:
+        view_of(request).alert(alert_id)  # This refuses another team's.
+        author = caller_of(request).author(deed.by)
+        reason, now = deed.reason or deed.text, time.time()
         match action:
             case "note":
                 alerting.note(alert_id, author, reason, now)
@@ -66,31 +64,33 @@ def add_alert_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> No
         limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
     ) -> Response:
         """The alerts that really were raised, oldest first. `limit` keeps the latest."""
-        return as_json(workspace.alerts(state, limit=limit, models=caller_of(request).models))
+        return as_json({"alerts": view_of(request).alert_records(state, limit=limit)})
 
     @app.get("/v1/alerts/{alert_id}")
     def alert(request: Request, alert_id: int) -> Response:
         """One alert, with its history."""
-        return as_json(workspace.store.alerts.with_history([find(caller_of(request), alert_id)])[0])
+        view = view_of(request)
+        return as_json(view.with_history([view.alert(alert_id)])[0])
 
     @app.get("/v1/alerts/{alert_id}/explanation")
     def explanation(request: Request, alert_id: int) -> Response:
         """When its gap opened, in which segments, and what else changed then."""
-        found = find(caller_of(request), alert_id)
-        return as_json(Explainer(workspace, time.time()).describe(found))
+        view = view_of(request)
+        return as_json(view.explanation(view.alert(alert_id), time.time()))
 
     @app.post("/v1/alerts/{alert_id}/{action}", openapi_extra=JSON_BODY)
     async def action(request: Request, alert_id: int, action: Action) -> Response:
         """Record what someone does about an alert. Gives the alert."""
         deed = decode_body(await body_of(request), _Deed)
-        await anyio.to_thread.run_sync(act, caller_of(request), alert_id, action, deed)
+        await anyio.to_thread.run_sync(act, request, alert_id, action, deed)
         return await anyio.to_thread.run_sync(alert, request, alert_id)
 
     @app.get("/alerts/{alert_id}", response_class=HTMLResponse)
     def page(request: Request, alert_id: int) -> Response:
         """The alert's own page."""
-        found = find(caller := caller_of(request), alert_id)
-        return as_page(alert_page(workspace, found, caller, time.time()), has_forms=True)
+        view = view_of(request)
+        html = alert_page(view, view.alert(alert_id), caller_of(request), time.time())
+        return as_page(html, has_forms=True)
 
     @app.post("/alerts/{alert_id}/{action}", include_in_schema=False)
     async def form(request: Request, alert_id: int, action: Action) -> Response:
@@ -99,5 +99,5 @@ def add_alert_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> No
             deed = msgspec.convert(dict(fields), _Deed)
         except (ValueError, msgspec.ValidationError):
             raise InputError("the form cannot be read") from None
-        await anyio.to_thread.run_sync(act, caller_of(request), alert_id, action, deed)
+        await anyio.to_thread.run_sync(act, request, alert_id, action, deed)
         return RedirectResponse(f"../{alert_id}#history", 303)

@@ -7,7 +7,6 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from fairgauge.base.times import ALL_TIME
 from fairgauge.measure.mixture import Estimator
 from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
 from fairgauge.service.http.addressing import Addressing
@@ -17,6 +16,7 @@ from fairgauge.service.http.intake_routes import add_intake_routes
 from fairgauge.service.http.status_page import StatusPage, View
 from fairgauge.service.http.uploads import Uploads
 from fairgauge.service.runtime import Runtime
+from fairgauge.service.view import ServiceView
 from fairgauge.version import __version__
 
 Page = Annotated[int, Query(ge=1)]
@@ -35,6 +35,10 @@ def create_app(runtime: Runtime) -> FastAPI:
     add_intake_routes(app, runtime, uploads)
     add_alert_routes(app, workspace, uploads)
 
+    def view_of(request: Request) -> ServiceView:
+        """Routes read through this, and never from the workspace, which holds every team's."""
+        return ServiceView(runtime, caller_of(request).models)
+
     @app.get("/v1/groups")
     def groups(
         request: Request,
@@ -48,20 +52,18 @@ def create_app(runtime: Runtime) -> FastAPI:
         """Counts and figures by group. Several `by` intersect; no times means all time."""
         name = caller_of(request).model(config, model or None)
         period = read_time("from", start), read_time("to", to)
-        return as_json(workspace.groups(name, by or [], *period, time.time(), scores, estimator))
+        view = view_of(request).workspace
+        return as_json(view.groups(name, by or [], period, time.time(), scores, estimator))
 
     @app.get("/v1/status")
     def status(request: Request, at: str | None = None) -> Response:
         """Every rule's verdicts now, or at another time by the versions in force then."""
-        return as_json(
-            workspace.status(read_time("at", at), time.time(), caller_of(request).models)
-        )
+        return as_json(view_of(request).workspace.status(read_time("at", at), time.time()))
 
     @app.get("/v1/repairs")
     def repairs(request: Request) -> Response:
         """Every change to decisions that were already counted."""
-        found, caller = workspace.store.repairs.touching(ALL_TIME), caller_of(request)
-        return as_json({"repairs": [repair for repair in found if caller.sees(repair["model"])]})
+        return as_json({"repairs": view_of(request).workspace.repairs()})
 
     @app.get("/", response_class=HTMLResponse)
     def page(
@@ -78,8 +80,7 @@ def create_app(runtime: Runtime) -> FastAPI:
 
     @app.get("/metrics")
     def metrics(request: Request) -> Response:
-        text = runtime.metrics(caller_of(request).models)
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(view_of(request).metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def probe(faults: list[str]) -> Response:
         status, code = ("failing", 503) if faults else ("ok", 200)

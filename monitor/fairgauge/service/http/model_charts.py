@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from fairgauge.base.arrays import Floats
@@ -17,8 +18,7 @@ from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
 from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.service.standing import Listing, Standing
-from fairgauge.workspace.history import versions_over_time
-from fairgauge.workspace.workspace import Workspace
+from fairgauge.workspace.view import WorkspaceView
 
 log = logging.getLogger(__name__)
 _WINDOWS_SHOWN = 4
@@ -48,10 +48,18 @@ def _start(rule: Rule, now: float) -> float:
 
 
 class ModelCharts:
-    """Draws one model at a time, and only for someone who is watching."""
+    """Draws one model at a time, and only for someone who is watching.
 
-    def __init__(self, workspace: Workspace, every: float, has_hindsight: bool = False) -> None:
-        self._workspace, self._every, self._has_hindsight = workspace, every, has_hindsight
+    Every visitor gets the same charts, so they are drawn from a view of that model alone.
+    """
+
+    def __init__(
+        self,
+        view_of: Callable[[Collection[str]], WorkspaceView],
+        every: float,
+        has_hindsight: bool = False,
+    ) -> None:
+        self._view_of, self._every, self._has_hindsight = view_of, every, has_hindsight
         self._drawings: dict[str, Drawing] = {}
         self._busy = threading.Lock()
 
@@ -77,24 +85,24 @@ class ModelCharts:
         self._busy.release()
 
     def _draw(self, standing: Standing, now: float) -> Drawing:
-        workspace, name = self._workspace, standing.name
-        model, extent = workspace.config.models[name], workspace.store.counts.extent(name)
+        view, name = self._view_of([standing.name]), standing.name
+        model, extent = view.models[name], view.extent(name)
         if extent is None:
             return Drawing(now)
-        rules = [each.rule.model_copy(update={"model": (name,)}) for each in standing.listings]
+        rules = [each.rule for each in standing.listings]
         starts = [min(max(_start(rule, now), extent[0]), now - 2 * model.bucket) for rule in rules]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
         # Reading the buckets takes longest, so all the charts share one reading.
         earlier = {
-            (version.name, version.version, rule.name): rule.model_copy(update={"model": (name,)})
+            (version.name, version.version, rule.name): rule
             for each in standing.listings
-            for _, version in versions_over_time(workspace.store, each.policy)
-            if version and (rule := find_rule(version, each.rule.name)) and rule.models([name])
+            for _, version in view.versions_over_time(each.policy)
+            if version and (rule := find_rule(version, each.rule.name))
         }
         read, known_at = [*rules, *earlier.values()], time.time() if self._has_hindsight else now
-        counts = workspace.counts(read, min([recent, *starts]), now, known_at, whole=[name])[name]
+        counts = view.counts(name, read, min([recent, *starts]), now, known_at)
         images = {
-            each.key: self._rule_images(each, name, counts, chart_times(start, now, model.bucket))
+            each.key: _rule_images(view, each, name, counts, chart_times(start, now, model.bucket))
             for each, start in zip(standing.listings, starts, strict=True)
         }
         first, _ = round_outward(recent, now, model.bucket)
@@ -105,14 +113,14 @@ class ModelCharts:
         coverage = metric_trend(counts, (), metric, model.bucket)
         return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
 
-    def _rule_images(
-        self, listing: Listing, name: str, counts: Counts, times: Floats
-    ) -> list[Chart]:
-        workspace, policy, block = self._workspace, listing.policy, listing.drawable(MOST_ROWS)
-        if not any(verdict["counts"]["size"] for verdict in block.verdicts):
-            return []
-        versions = versions_over_time(workspace.store, policy)
-        model = workspace.config.models[name]
-        charts = [trend_chart(rule_trend(block, versions, policy, model, counts, times))]
-        charts += gap_charts(block) + score_charts(block, policy, model, counts)
-        return [chart.drawn() for chart in charts]
+
+def _rule_images(
+    view: WorkspaceView, listing: Listing, name: str, counts: Counts, times: Floats
+) -> list[Chart]:
+    policy, block, model = listing.policy, listing.drawable(MOST_ROWS), view.models[name]
+    if not any(verdict["counts"]["size"] for verdict in block.verdicts):
+        return []
+    versions = view.versions_over_time(policy)
+    charts = [trend_chart(rule_trend(block, versions, policy, model, counts, times))]
+    charts += gap_charts(block) + score_charts(block, policy, model, counts)
+    return [chart.drawn() for chart in charts]

@@ -2,25 +2,24 @@
 
 import math
 import time
-from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from fairgauge.base.errors import NotFoundError, quote, suggest
-from fairgauge.base.times import DAY, HOUR, duration_in_words, format_optional_time
+from fairgauge.base.times import HOUR, duration_in_words, format_optional_time
 from fairgauge.policy.evaluate.records import AlertRecord
-from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.report.blocks import Block
 from fairgauge.report.pages import render
 from fairgauge.service.http.access import Caller
 from fairgauge.service.http.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
-from fairgauge.service.standing import Listing, Standing, evaluate_models, standing_of
-from fairgauge.workspace.accounts import accounts
-from fairgauge.workspace.history import provenance
-from fairgauge.workspace.usual_volume import allowed_silence_of
+from fairgauge.service.standing import Listing
+from fairgauge.service.view import ServiceView
+from fairgauge.workspace.view import WorkspaceView
 
 _ALERTS_SHOWN = 20
 _ROWS_SHOWN = 50
+_REJECTED = "", "rejected"
 # A page waits for its charts until this many seconds after it was asked for.
 _CHART_DEADLINE = 0.4
 
@@ -62,93 +61,60 @@ def _turned(number: int, total: int, size: int) -> tuple[int, int, int]:
 
 
 class StatusPage:
+    """Lasts as long as the service's configuration, and keeps the charts between requests."""
+
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._workspace = runtime, runtime.workspace
-        self._every = min(max(self._workspace.config.evaluate_every, 3), 30)
-        self._charts = ModelCharts(self._workspace, self._every)
-        self._past_charts = ModelCharts(self._workspace, self._every, has_hindsight=True)
+        self._runtime, workspace = runtime, runtime.workspace
+        self._every = min(max(workspace.config.evaluate_every, 3), 30)
+        view_of = partial(WorkspaceView, workspace)
+        self._charts = ModelCharts(view_of, self._every)
+        self._past_charts = ModelCharts(view_of, self._every, has_hindsight=True)
 
-    def html(self, view: View, now: float) -> str:
-        names = [*filter(view.caller.sees, self._workspace.config.models)]
-        if view.model is None:
-            at, models = self._standings(names, now, view.at)
+    def html(self, asked: View, now: float) -> str:
+        service = ServiceView(self._runtime, asked.caller.models)
+        charts = self._charts if asked.at is None else self._past_charts
+        return _Visit(service, asked, charts, self._every).html(now)
+
+
+class _Visit:
+    """Makes one page, from no more than its visitor may know."""
+
+    def __init__(
+        self, service: ServiceView, asked: View, charts: ModelCharts, every: float
+    ) -> None:
+        self._service, self._view, self._asked = service, service.workspace, asked
+        self._charts, self._every = charts, every
+
+    def html(self, now: float) -> str:
+        names, name = [*self._view.models], self._asked.model
+        if name is None:
+            at, models = self._service.standings(names, now, self._asked.at, 2 * self._every)
             models.sort(key=lambda each: each.urgency)
-            return self._render("status.html", view, at, names, models=models)
-        if view.model not in names:
-            raise NotFoundError(
-                f"there is no model {quote(view.model)}; {suggest(view.model, names)}"
-            )
-        return self._model(view, view.model, now)
+            return self._render("status.html", at, names, models=models)
+        if name not in names:
+            raise NotFoundError(f"there is no model {quote(name)}; {suggest(name, names)}")
+        return self._model(name, now)
 
-    def _standings(
-        self, names: list[str], now: float, at: float | None
-    ) -> tuple[float, list[Standing]]:
-        """From the service's last evaluation if it is recent, and with that evaluation's time."""
-        evaluation, store = self._runtime.monitor.latest, self._workspace.store
-        if at is not None or evaluation is None or abs(now - evaluation.at) > 2 * self._every:
-            evaluation = evaluate_models(self._workspace, names, now, at)
-        feeds, newest = store.health.feeds(), store.volumes.newest_decisions()
-        return evaluation.at, [
-            standing_of(
-                evaluation, name, feeds[name], self._workspace.extent(name), newest.get(name)
-            )
-            for name in names
-        ]
-
-    def _render(
-        self, template: str, view: View, now: float, names: list[str], **values: Any
-    ) -> str:
-        health = self._workspace.store.health
-        values |= {"rejected": [], "rejected_total": 0, "hindsight": []}
-        if view.caller.models is None:  # A rejected event may be any team's.
-            values["rejected_total"] = health.totals().get(("", "rejected"), 0)
-            values["rejected"] = health.rejected(5)
-        values["warnings"] = [*self._warnings(view.caller), *self._workspace.notices(names, now)]
-        # Names that are not configured are shown beside all the models, to those who see all.
-        shown = view.caller.models if view.model is None else names
-        values["accounts"] = accounts(
-            self._workspace.store, self._workspace.config, shown, time.time()
+    def _render(self, template: str, now: float, names: list[str], **values: Any) -> str:
+        view, at = self._view, self._asked.at
+        return render(
+            template,
+            now=now,
+            at=format_optional_time(at),
+            every=self._every,
+            rejected=view.rejected(5),
+            rejected_total=view.totals().get(_REJECTED, 0),
+            warnings=[*self._service.warnings(), *view.notices(names, now)],
+            accounts=view.accounts(self._asked.model, time.time()),
+            hindsight=[] if at is None else view.hindsight_notes(names, at, time.time()),
+            **values,
         )
-        if view.at is not None:
-            values["hindsight"] = self._workspace.hindsight_notes(names, view.at, time.time())
-        at = format_optional_time(view.at)
-        return render(template, now=now, at=at, every=self._every, **values)
 
-    def _warnings(self, caller: Caller) -> Iterator[str]:
-        runtime, workspace = self._runtime, self._workspace
-        yield from (f"The service needs a restart: {fault}." for fault in runtime.faults())
-        if not runtime.is_fresh():
-            yield "Evaluations are not completing, so no alert is being raised. See the log."
-        if error := workspace.active_policies.error_for(caller.models):
-            yield f"Policy files are refused, and the last good rules stay in force.\n{error}"
-        if error := runtime.config_error:
-            why = f"\n{error}" * (caller.models is None)
-            yield f"The changed configuration is refused, and the last good one stays in use.{why}"
-        denials = runtime.denials
-        if caller.models is None and denials.last_write_at > time.time() - DAY:
-            yield (
-                f"Requests to send data have had no valid token: {denials.counts['write']:,}, the "
-                f"last at {format_moment(int(denials.last_write_at))}. What they held is in no "
-                "figure here. If a sender's token is out of date, renew it. See the log."
-            )
-        if runtime.reader and not runtime.reader.state.connected:
-            yield "Kafka is not being read. fairgauge keeps trying, and will catch up."
-        for delivery in runtime.deliveries:
-            if delivery.is_gone:
-                yield (
-                    f"Receiver {delivery.destination.name} answered 410 Gone, so nothing more is "
-                    "sent to it. Give it a new address in the configuration."
-                )
-        for name, backlog in workspace.store.outbox.backlogs().items():
-            since = backlog.oldest_waiting
-            if since and runtime.snapshot and since < runtime.snapshot.at - 60:
-                yield f"Notifications to {name} have been waiting since {format_moment(since)}."
-
-    def _model(self, view: View, name: str, now: float) -> str:
-        deadline = time.monotonic() + _CHART_DEADLINE
-        at, (standing,) = self._standings([name], now, view.at)
+    def _model(self, name: str, now: float) -> str:
+        asked, deadline = self._asked, time.monotonic() + _CHART_DEADLINE
+        at, (standing,) = self._service.standings([name], now, asked.at, 2 * self._every)
         tables = [
-            self._table(number, listing, view.page if number == view.table else 1)
+            self._table(number, listing, asked.page if number == asked.table else 1)
             for number, listing in enumerate(standing.listings, 1)
         ]
         tables.sort(key=lambda table: table.listing.urgency)
@@ -157,55 +123,51 @@ class StatusPage:
             for listing in standing.listings
             for each in listing.unknown()
         }
-        charts, end = (self._charts, now) if view.at is None else (self._past_charts, at)
+        end = now if asked.at is None else at
         return self._render(
             "model.html",
-            view,
             at,
             [name],
             model=standing,
             tables=tables,
-            asked_table=view.table,
+            asked_table=asked.table,
             unknown=[*unknown],
-            alerts=self._alerts(standing, view),
-            feed=self._feed(standing, view.caller),
+            alerts=self._alerts(name),
+            feed=self._feed(name),
             allowed_silence=self._allowed_silence(name, at),
-            drawing=charts.get(standing, end, deadline - time.monotonic()),
+            drawing=self._charts.get(standing, end, deadline - time.monotonic()),
         )
 
     def _allowed_silence(self, name: str, at: float) -> str | None:
-        model = self._workspace.config.models[name]
-        if (seconds := allowed_silence_of(self._workspace.store, name, model, at)) is None:
+        if (seconds := self._view.allowed_silence(name, at)) is None:
             return None
         if math.isinf(seconds):
             return "any length of time"
-        is_set = model.expect_decisions_every is not None
+        is_set = self._view.models[name].expect_decisions_every is not None
         return duration_in_words(seconds if is_set else math.ceil(seconds / HOUR) * HOUR)
 
     def _table(self, number: int, listing: Listing, page: int) -> _TablePage:
         page, last, start = _turned(page, len(listing), _ROWS_SHOWN)
-        origin = provenance(self._workspace.store, *listing.key[:3])
+        origin = self._view.provenance(*listing.key[:3])
         block = listing.page(start, _ROWS_SHOWN)
         return _TablePage(number, listing, block, origin, page, last, start)
 
-    def _alerts(self, standing: Standing, view: View) -> _AlertsPage:
+    def _alerts(self, name: str) -> _AlertsPage:
         """The open ones first, and then the latest."""
-        store = self._workspace.store.alerts
-        alerts = [alert for alert in store.listed() if alert.key.model == standing.name][::-1]
+        alerts = self._view.alerts_of(name)[::-1]
         alerts.sort(key=lambda alert: alert.state == "resolved")
-        page, last, start = _turned(view.alerts, len(alerts), _ALERTS_SHOWN)
-        shown = store.with_history(alerts[start : start + _ALERTS_SHOWN])
+        page, last, start = _turned(self._asked.alerts, len(alerts), _ALERTS_SHOWN)
+        shown = self._view.with_history(alerts[start : start + _ALERTS_SHOWN])
         return _AlertsPage(shown, len(alerts), page, last)
 
-    def _feed(self, standing: Standing, caller: Caller) -> dict[str, int | str]:
-        totals, name = self._workspace.store.health.totals(), standing.name
+    def _feed(self, name: str) -> dict[str, int | str]:
+        totals = self._view.totals()
         feed: dict[str, int | str] = {
             "Repeated decisions that differed": totals.get((name, "conflict"), 0),
             "Dropped because no decision came": totals.get((name, "unmatched"), 0),
         }
-        if caller.models is None:
-            feed["Events rejected, of any model"] = totals.get(("", "rejected"), 0)
-        if reader := self._runtime.reader:
-            behind = f"{sum(reader.state.lag.values()):,} messages behind"
-            feed["Kafka"] = behind if reader.state.connected else "not connected"
+        if self._view.is_whole:
+            feed["Events rejected, of any model"] = totals.get(_REJECTED, 0)
+        if kafka := self._service.kafka():
+            feed["Kafka"] = kafka
         return feed

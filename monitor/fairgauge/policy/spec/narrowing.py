@@ -1,0 +1,91 @@
+"""A policy as it concerns some models, with nothing in it that belongs to the others."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import yaml
+
+from fairgauge.config.documents import plain_document
+from fairgauge.policy.spec.diff import diff_policies
+from fairgauge.policy.spec.rules import Exemption, Policy, Rule
+from fairgauge.policy.spec.versions import PolicyFile
+
+# The reason for a version that changed nothing of these models' can only be about the others.
+_WITHHELD = {
+    "approved_by": "(withheld)",
+    "reason": "Withheld, since this version changed only what concerns other models.",
+}
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """Takes out other models' rules, and from a shared rule whatever is there for their sake."""
+
+    models: tuple[str, ...]
+    has_other_models: bool
+    keeps_exception: Callable[[str, str, Exemption], bool]
+    """Given the names of a policy and of a shared rule in it, and one of that rule's exceptions."""
+    keeps_receiver: Callable[[str], bool]
+    """Given a name in a shared rule's `receivers`."""
+
+    def is_shared(self, rule: Rule) -> bool:
+        if "*" in rule.model:
+            return self.has_other_models
+        return not set(rule.model) <= set(self.models)
+
+    def rule(self, policy_name: str, rule: Rule) -> Rule | None:
+        if not (models := rule.models(self.models)):
+            return None
+        if not self.is_shared(rule):
+            return rule
+        exceptions = (e for e in rule.exceptions if self.keeps_exception(policy_name, rule.name, e))
+        kept = {"model": tuple(models), "exceptions": tuple(exceptions)}
+        receivers = rule.receivers and tuple(filter(self.keeps_receiver, rule.receivers))
+        return rule.model_copy(update=kept | {"receivers": receivers})
+
+    def policy(self, policy: Policy, withholds_reason: bool = False) -> Policy | None:
+        """None if none of its rules covers these models."""
+        rules = tuple(filter(None, (self.rule(policy.name, rule) for rule in policy.rules)))
+        withheld = _WITHHELD if withholds_reason else {}
+        stated = {key: text for key, text in withheld.items() if getattr(policy, key)}
+        return policy.model_copy(update={"rules": rules, **stated}) if rules else None
+
+    def versions_for_others(self, history: Iterable[Policy]) -> set[tuple[str, str]]:
+        """The versions of shared policies that left these models' rules as they were, by name."""
+        latest: dict[str, Policy] = {}
+        is_for_others: dict[tuple[str, str], bool] = {}
+        for policy in history:
+            before, latest[policy.name] = latest.get(policy.name), policy
+            # A rollback brings a reason back, but that was written when the version first came.
+            is_for_others.setdefault(
+                (policy.name, policy.version), bool(before and self._is_for_others(before, policy))
+            )
+        return {version for version, holds in is_for_others.items() if holds}
+
+    def _is_for_others(self, before: Policy, after: Policy) -> bool:
+        old, new = self.policy(before), self.policy(after)
+        is_shared = any(map(self.is_shared, (*before.rules, *after.rules)))
+        return is_shared and old is not None and new is not None and not diff_policies(old, new)
+
+
+def extract(file: PolicyFile, narrowed: Policy) -> PolicyFile:
+    """The file's text less what narrowing took out. Comments go too, as they may be of anything."""
+    if narrowed == file.policy:
+        return file
+    document = plain_document(file.text, file.source)
+    kept = {rule.name: rule for rule in narrowed.rules}
+    rules = []
+    for written, whole in zip(document["rules"], file.policy.rules, strict=True):
+        if (rule := kept.get(whole.name)) is None:
+            continue
+        written["model"] = list(rule.model)
+        if whole.receivers:
+            written["receivers"] = list(rule.receivers or ())
+        if whole.exceptions:
+            pairs = zip(written["exceptions"], whole.exceptions, strict=True)
+            written["exceptions"] = [text for text, each in pairs if each in rule.exceptions]
+        rules.append(written)
+    document |= {key: getattr(narrowed, key) for key in _WITHHELD if key in document}
+    text = yaml.safe_dump(document | {"rules": rules}, sort_keys=False, allow_unicode=True)
+    heading = f"# An extract, for some models, of the file with SHA-256 {file.sha256}.\n"
+    return PolicyFile.parse(heading + text, file.source)

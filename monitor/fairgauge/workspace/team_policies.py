@@ -1,0 +1,86 @@
+"""Which parts of the policies, and which receivers, concern a team: the people of some models."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from fairgauge.base.groups import matches
+from fairgauge.notify.receivers.send import destinations
+from fairgauge.policy.alerts.alert import Alert
+from fairgauge.policy.spec.narrowing import Narrowing
+from fairgauge.policy.spec.rules import Exemption, Policy, Rule
+from fairgauge.workspace.history import Turn, turns
+from fairgauge.workspace.workspace import Workspace
+
+
+class TeamPolicies:
+    """It remembers what it reads, so it is for one moment."""
+
+    def __init__(self, workspace: Workspace, models: Collection[str]) -> None:
+        self._config, self._store, self._models = workspace.config, workspace.store, models
+        self._turns = turns(self._store)
+        on_disk = sorted(workspace.active_policies.files or (), key=lambda file: file.starts)
+        self._versions = [turn.policy for turn in self._turns if turn.policy]
+        self._versions += [file.policy for file in on_disk]
+        has_others = not {*self._config.models, *self._store.definitions.latest()} <= {*models}
+        self._narrowing = Narrowing(
+            tuple(sorted(models)), has_others, self._keeps_exception, self._keeps_receiver
+        )
+
+    def narrowed(self, policy: Policy) -> Policy | None:
+        return self._narrowing.policy(policy, (policy.name, policy.version) in self._for_others)
+
+    def turns(self) -> list[Turn]:
+        """To the team, a version with none of its rules is like no version at all."""
+        narrowed = [t._replace(policy=t.policy and self.narrowed(t.policy)) for t in self._turns]
+        concerning = {turn.name for turn in narrowed if turn.policy}
+        found, latest = [], dict[str, Turn]()
+        for turn in narrowed:
+            repeats = turn.name in latest and not (turn.policy or latest[turn.name].policy)
+            if turn.name in concerning and not repeats:
+                found.append(turn)
+            latest[turn.name] = turn
+        return found
+
+    @cached_property
+    def destinations(self) -> set[str]:
+        """The queues of the receivers that the team's alerts go to now."""
+        running = {turn.name: turn.policy for turn in self._turns}.values()
+        rules = [r for p in running if p for r in p.rules if r.models(self._models)]
+        return {
+            destination.name
+            for destination in destinations(self._config.receivers)
+            if any(rule.is_sent_to(destination.receiver, rule.severity) for rule in rules)
+        }
+
+    @cached_property
+    def _for_others(self) -> set[tuple[str, str]]:
+        return self._narrowing.versions_for_others(self._versions)
+
+    @cached_property
+    def _unshared_rules(self) -> list[tuple[str, Rule]]:
+        """Every version of the rules that cover only the team's models, with their policies."""
+        rules = ((policy.name, rule) for policy in self._versions for rule in policy.rules)
+        return [(name, rule) for name, rule in rules if not self._narrowing.is_shared(rule)]
+
+    @cached_property
+    def _alerts(self) -> list[Alert]:
+        return [alert for alert in self._store.alerts.listed() if alert.key.model in self._models]
+
+    def _keeps_exception(self, policy: str, rule: str, exception: Exemption) -> bool:
+        """It is the team's once it has stood in a rule of theirs alone, or covered their alert."""
+        return any(
+            (name, each.name) == (policy, rule) and exception in each.exceptions
+            for name, each in self._unshared_rules
+        ) or any(
+            (alert.key.policy, alert.key.rule, alert.key.kind) == (policy, rule, "breach")
+            and alert.started_at < exception.until
+            and matches(dict(alert.key.segment + alert.key.group), exception.group)
+            for alert in self._alerts
+        )
+
+    def _keeps_receiver(self, name: str) -> bool:
+        return (
+            name in self.destinations
+            or any(name in (rule.receivers or ()) for _, rule in self._unshared_rules)
+            or any(name in alert.told for alert in self._alerts)
+        )
