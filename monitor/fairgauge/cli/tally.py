@@ -20,6 +20,7 @@ class Tally:
         counts.update(accepted=receipt.accepted, duplicates=receipt.duplicates)
         counts["conflicts"] += receipt.conflicts
         counts.update({"replaced": receipt.replaced} if receipt.replaced else {})
+        counts.update(receipt.kept_out)
         for rejection in receipt.rejections:
             counts["parts_rejected" if rejection.partial else "rejected"] += 1
             place = f"offset {rejection.position} of {rejection.source}"

@@ -49,6 +49,11 @@ class Rejection(NamedTuple):
     """Of the file that held it, so that loading the same file again does not list it twice."""
     kind: str = ""
     """The same for rejections whose reasons differ only in their values. It is not stored."""
+    model: str = ""
+    """This and the rest say whose row it was, as far as that could be read, for erasures."""
+    id: str = ""
+    subject: str = ""
+    sent: int = 0
 
 
 class Loss(NamedTuple):
@@ -68,6 +73,9 @@ class Loss(NamedTuple):
     """The attributes that could be read."""
     whole_row: bool = True
     """It stands for its row in the ledger. One loss of each row that was not kept does."""
+    subject: str | None = None
+    sent: int | None = None
+    """As in `Events`. None if no row was read."""
 
 
 def attribute_part(name: str) -> str:
@@ -132,6 +140,8 @@ class Repair(NamedTuple):
     reason: str = ""
     source: str = ""
     """The file, topic or groups, in words."""
+    restores: bool = False
+    """A replay that also takes what was retracted."""
 
 
 RepairRecord = TypedDict(
@@ -197,13 +207,25 @@ class Receipt:
     """Events that contradict an earlier one. They are also accepted or duplicates."""
     replaced: int = 0
     """Accepted events that put right something stored."""
+    erased: int = 0
+    """Rows that an erasure has kept out."""
+    retracted: int = 0
+    """Rows that a retraction has kept out."""
     rejections: list[Rejection] = field(default_factory=list)
+
+    @property
+    def kept_out(self) -> dict[str, int]:
+        """The rows that were kept out, by why. It is empty if there are none."""
+        reasons = {"erased": self.erased, "retracted": self.retracted}
+        return reasons if any(reasons.values()) else {}
 
     def add(self, other: "Receipt") -> None:
         self.accepted += other.accepted
         self.duplicates += other.duplicates
         self.conflicts += other.conflicts
         self.replaced += other.replaced
+        self.erased += other.erased
+        self.retracted += other.retracted
         self.rejections += other.rejections
 
 

@@ -123,7 +123,7 @@ class Job:
                     len(columns), dict(zip(columns.schema.names, columns.columns, strict=True))
                 )
         if losses := [loss for loss in batch.losses if loss.model in (None, self.name)]:
-            _, times, parts, ids, numbers, lost_cells, _ = zip(*losses, strict=True)
+            _, times, parts, ids, numbers, lost_cells, *_ = zip(*losses, strict=True)
             micros = [round(time * 1e6) for time in times]
             texts = [msgspec.json.encode(cell).decode() for cell in lost_cells]
             described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}

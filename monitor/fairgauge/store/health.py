@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fairgauge.base.times import Period
 from fairgauge.counts.events import Rejection
+from fairgauge.counts.removals import name_digests
 from fairgauge.store.backends.database import Connection, Tables, digest
 
 REJECTIONS_KEPT = 100_000
@@ -51,11 +52,12 @@ def record_rejections(connection: Connection, rejections: Sequence[Rejection], n
 
 def _list_rejections(connection: Connection, rejections: Sequence[Rejection], now: float) -> None:
     connection.insert(
-        "rejected (at, source, position, reason, partial, digest)",
-        "rtitit",
+        "rejected (at, source, position, reason, partial, digest, model, id_digest, "
+        "subject_digest)",
+        "rtitittii",
         # Only a file that is loaded again repeats itself. A name or an offset can be used anew.
         [
-            (now, *r[:3], int(r.partial), digest(f"{r.file_digest or now} {r.reason}"))
+            (now, *r[:3], int(r.partial), digest(f"{r.file_digest or now} {r.reason}"), *_whose(r))
             for r in rejections
         ],
         "ON CONFLICT DO NOTHING",
@@ -63,6 +65,12 @@ def _list_rejections(connection: Connection, rejections: Sequence[Rejection], no
     connection.execute(
         "DELETE FROM rejected WHERE id <= (SELECT max(id) FROM rejected) - ?", (REJECTIONS_KEPT,)
     )
+
+
+def _whose(rejection: Rejection) -> tuple[str | int | None, ...]:
+    """Its model, and the digests of its id and subject, by which an erasure finds it."""
+    names = rejection.id, rejection.subject
+    return rejection.model, *(name_digests([name])[0] if name else None for name in names)
 
 
 class Health(Tables):

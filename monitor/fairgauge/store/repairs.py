@@ -49,6 +49,7 @@ def record_repair(
         for family in KEYS:
             if len(change.rows(family)):
                 rows.setdefault(family, []).extend(change.rows(family).tolist())
+    described = repair.kind, repair.name, repair.author, repair.reason, repair.source
     with connection.at_commit():
         connection.execute(
             "INSERT INTO repairs (kind, name, author, reason, source, model, started_at, at, "
@@ -61,7 +62,7 @@ def record_repair(
             "last_step = excluded.last_step, decisions = repairs.decisions + excluded.decisions, "
             f"first = -{greatest}(-repairs.first, -excluded.first), "
             f"last = {greatest}(repairs.last, excluded.last)",
-            (*repair, model, now, now, now, decisions, *period),
+            (*described, model, now, now, now, decisions, *period),
         )
         if rows:
             # Only an alert needs it: one that is open, or that a running service is about to open.

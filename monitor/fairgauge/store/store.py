@@ -24,7 +24,10 @@ from fairgauge.store.leadership import Leadership
 from fairgauge.store.ledger import Ledgers
 from fairgauge.store.policies import Policies
 from fairgauge.store.pushed import Pushed
+from fairgauge.store.removal_file import RemovalFile
+from fairgauge.store.removals import RemovalRecord
 from fairgauge.store.repairs import Repairs
+from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
 from fairgauge.store.volume_reader import VolumeReader
 
@@ -64,7 +67,10 @@ class Store:
         self.leadership = Leadership(database)
         self.clock = Clock(database)
         self.expiry = Expiry(database, models, self.clock, self.leadership)
-        self.erasure = Erasure(database)
-        self.retraction = Retraction(database)
+        removal_file = RemovalFile(location)
+        self.erasure = Erasure(database, removal_file)
+        self.retraction = Retraction(database, removal_file)
+        self.removals = RemovalRecord(database)
+        self.restoring = Restoring(database, removal_file, self.retraction)
         self.repairs = Repairs(database)
         self.pushed = Pushed(database, models)

@@ -1,6 +1,7 @@
 """A configuration with its store and rules, and the questions that can be asked of them."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -73,6 +74,11 @@ class Workspace:
         except InputError as error:
             self.store.close()
             raise InputError(f"{path}: {error}") from None
+        try:
+            self.store.restoring.catch_up(time.time())
+        except BaseException:
+            self.store.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -192,8 +198,10 @@ class Workspace:
         return [*hindsight_notes(self.store, policies, chosen, at)]
 
     def notices(self, names: Iterable[str], at: float) -> Iterator[str]:
-        """Lost commits, and settings that the decisions call for or were not counted under."""
+        """What the store may lack, and settings that its decisions call for or did not have."""
         yield from self.store.failovers.notices(at)
+        if restored := self.store.restoring.notice():
+            yield restored
         rules = [rule for policy in self.policies(at) for rule in policy.rules]
         for name in names:
             model_rules = [rule for rule in rules if rule.models([name])]

@@ -8,11 +8,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import to_numpy
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import Cell
+from fairgauge.base.groups import Cell, join_values
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
 from fairgauge.counts.events import FILE_KEY, Batch, Events, Loss, Rejection, SubjectRecord
@@ -52,6 +53,21 @@ class Posted(NamedTuple):
     now: float
     model: str | None = None
     """The model of records that name none."""
+
+
+class _Whose(NamedTuple):
+    """The model, ids and subjects of some rows, so that an erasure can find their faults."""
+
+    model: str
+    id_parts: list[pa.Array]
+    subjects: pa.Array
+
+    def id_of(self, row: int) -> str:
+        parts = [ids[row].as_py() for ids in self.id_parts]
+        return parts[0] or "" if len(parts) == 1 else join_values(filter(None, parts))
+
+    def subject_of(self, row: int) -> str:
+        return self.subjects[row].as_py() or ""
 
 
 class RecordReader:
@@ -108,7 +124,7 @@ class RecordReader:
             faults.reject("model", nameless := in_rows(unnamed, error))
             lost += [LostPart(row, None) for row in nameless]
         batch.arrived += Counter(each.model for each in lost).items()
-        results = [(arrivals, faults, lost)]
+        results = [("", arrivals, faults, lost)]
 
         found = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
         for name in dict.fromkeys([*found, *defaults]):
@@ -119,20 +135,29 @@ class RecordReader:
                 faults.reject("row", _known_to_be_lost(some.raw, origin))
                 events, lost = self._readers[name].read(some, origin, faults)
                 batch.events += [events] if len(events.columns) else []
-                results.append((some, faults, lost))
+                results.append((name, some, faults, lost))
         if is_subject.any():
             some, faults = arrivals.take(np.flatnonzero(is_subject)), Faults(int(is_subject.sum()))
             batch.subjects += self._read_subjects(some, origin, faults)
-            results.append((some, faults, []))
-        for some, faults, lost in results:
-            batch.rejections += _rejections(faults, some, origin)
-            batch.losses += _losses(lost, some, origin, batch.events) if lost else []
+            results.append(("", some, faults, []))
+        for name, some, faults, lost in results:
+            if faults.rejected or faults.dropped or lost:
+                whose = self._whose(name, some.raw)
+                batch.rejections += _rejections(faults, some, origin, whose)
+                batch.losses += _losses(lost, some, origin, batch.events, whose) if lost else []
         # A report of many lost rows has arrived as one.
         batch.arrived += [
             (e.model, e.number - 1) for e in batch.losses if e.whole_row and e.number > 1
         ]
         batch.rejections.sort(key=attrgetter("position"))
         return batch
+
+    def _whose(self, model: str, raw: RawBatch) -> _Whose:
+        """Rows of no model, such as subject records, have only their subjects read."""
+        paths = [self._readers[model].fields.subject] if model else sorted(self._subject_paths)
+        subjects, _ = read_ids("subject", raw.first_of(paths))
+        id_paths = self._readers[model].fields.id if model else ()
+        return _Whose(model, [read_ids("id", raw[path])[0] for path in id_paths], subjects)
 
     def _is_subject_record(self, raw: RawBatch) -> Bools:
         """It has a subject, and nothing that any model would take for part of a decision."""
@@ -225,7 +250,10 @@ def _dropped(faults: Faults, row: int) -> str:
     return "; ".join(dict.fromkeys(str(fault.error) for fault in faults.dropped.get(row, ())))
 
 
-def _rejections(faults: Faults, arrivals: Arrivals, origin: Origin) -> Iterator[Rejection]:
+def _rejections(
+    faults: Faults, arrivals: Arrivals, origin: Origin, whose: _Whose
+) -> Iterator[Rejection]:
+    sent = arrivals.sent_micros()
     for row in sorted({*faults.rejected, *faults.dropped}):
         if (fault := faults.rejected.get(row)) is not None:
             reason, kind = str(fault.error), fault.kind
@@ -233,11 +261,13 @@ def _rejections(faults: Faults, arrivals: Arrivals, origin: Origin) -> Iterator[
             reason = f"{_dropped(faults, row)} (the rest of the event was kept)"
             kind = f"without {[each.kind for each in faults.dropped[row]]}"
         source, position = origin.sources[arrivals.sources[row]], arrivals.raw.positions.item(row)
-        yield Rejection(source, position, reason, fault is None, origin.file_digest, kind)
+        names = whose.model, whose.id_of(row), whose.subject_of(row)
+        is_partial, digest = fault is None, origin.file_digest
+        yield Rejection(source, position, reason, is_partial, digest, kind, *names, sent.item(row))
 
 
 def _losses(
-    lost: list[LostPart], arrivals: Arrivals, origin: Origin, read: list[Events]
+    lost: list[LostPart], arrivals: Arrivals, origin: Origin, read: list[Events], whose: _Whose
 ) -> Iterator[Loss]:
     """A row with no readable time takes its arrival's, or in a file that of the next row."""
     positions = arrivals.raw.positions
@@ -247,7 +277,7 @@ def _losses(
         lines, micros = (np.hstack([to_numpy(d[c]) for d in dated]) for c in ("position", "time"))
         order = np.argsort(lines)
         times = micros[order].take(np.searchsorted(lines[order], positions), mode="clip") / 1e6
-    reports = read_reports(arrivals.raw)
+    reports, sent = read_reports(arrivals.raw), arrivals.sent_micros()
     for row, model, part, id_, time, cell, whole_row in lost:
         number = 1
         if report := reports.get(row):
@@ -259,4 +289,5 @@ def _losses(
             # With an id, loading the file again loses nothing more.
             id_ = f"{origin.file_digest}:{arrivals.raw.line(row)}"
         seconds = times.item(row) if time == NO_TIME else time / 1e6
-        yield Loss(model, seconds, part, id_, number, cell, whole_row)
+        subject = whose.subject_of(row) or None
+        yield Loss(model, seconds, part, id_, number, cell, whole_row, subject, sent.item(row))

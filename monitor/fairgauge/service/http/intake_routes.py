@@ -24,6 +24,7 @@ from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
 from fairgauge.service.http.counts_routes import add_counts_routes
 from fairgauge.service.http.group_commit import GroupCommit
 from fairgauge.service.http.refusals import Refused, Unstored, lost_with
+from fairgauge.service.http.removal_routes import add_removal_route
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
@@ -41,6 +42,10 @@ _REPLACE = {"name": "replace", "in": "query", "schema": {"type": "boolean"}}
 _CONFLICT = (
     "some events differ from those stored under their ids, and may count as lost; ?replace=true "
     "replaces those, but if they are other decisions, they need ids of their own"
+)
+_RETRACTED = (
+    "some events were retracted, and stay out; to load them as they are, send them with "
+    "?replace=true, and any labels with or after their decisions"
 )
 
 
@@ -74,6 +79,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
     # The intake has threads of its own, so it cannot starve a scrape.
     readers = anyio.CapacityLimiter(_READERS)
     repairers = anyio.CapacityLimiter(1)
+    add_removal_route(app, workspace, uploads)
     commits = GroupCommit(runtime.records, workspace.store.failovers)
 
     async def events(request: Request) -> Response:
@@ -132,10 +138,14 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
             receipt = await commits.commit(source, sent)
         rejected = [{"index": r.position, "reason": r.reason} for r in sorted(receipt.rejections)]
         answer = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
-        nothing_kept = rejected and not any(answer.values())
+        nothing_kept = rejected and not any(answer.values()) and not receipt.kept_out
         more: dict[str, Any] = {"replaced": receipt.replaced} if repair or receipt.replaced else {}
         if receipt.conflicts:
             more |= {"conflicts": receipt.conflicts, "warning": _CONFLICT}
+        if receipt.kept_out:
+            more["kept_out"] = receipt.kept_out
+        if receipt.retracted:
+            more["warning"] = "; ".join(filter(None, [more.get("warning"), _RETRACTED]))
         return as_json({**answer, "rejected": rejected, **more}, 422 if nothing_kept else 200)
 
     def models_of(caller: Caller) -> dict[str, Model]:

@@ -501,6 +501,85 @@ CREATE TABLE lost_commits (  -- see `store/failovers.py`
     until $real NOT NULL,
     PRIMARY KEY (since, until)
 );
+
+CREATE TABLE removals (  -- erasures and retractions: see `removals.py`. Times are microseconds.
+    name $text NOT NULL,
+    model $text NOT NULL,  -- empty: every model
+    at $integer NOT NULL,
+    author $text NOT NULL,
+    reason $text NOT NULL,
+    source $text NOT NULL,
+    is_done $integer NOT NULL,
+    version $integer NOT NULL,
+    PRIMARY KEY (name, model)
+);
+CREATE INDEX removals_by_model ON removals (model, version);
+CREATE INDEX removals_by_version ON removals (version);
+CREATE TABLE secrets (number $integer NOT NULL, secret $text NOT NULL PRIMARY KEY);
+CREATE TABLE erased_keys (
+    key $integer NOT NULL,
+    model $text NOT NULL,
+    kind $text NOT NULL,
+    at $integer NOT NULL,
+    PRIMARY KEY (key, model, kind)
+) $clustered;
+CREATE TABLE retractions (
+    model $text NOT NULL,
+    name $text NOT NULL,
+    at $integer NOT NULL,
+    first $integer NOT NULL,
+    last $integer NOT NULL,
+    groups $text NOT NULL,
+    is_resent $integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (model, name)
+);
+-- Format 3 kept a retraction's groups only in words, so only whole periods can be remembered.
+INSERT INTO retractions (model, name, at, first, last, groups)
+SELECT model, name, CAST(started_at * 1000000 AS BIGINT), first, last, '{}' FROM repairs
+WHERE kind = 'retract' AND source = '';
+INSERT INTO removals SELECT name, model, retractions.at, author, reason, source, 1, retractions.at
+FROM retractions JOIN repairs USING (name, model);
+CREATE TABLE retracted_ids (
+    key $integer NOT NULL,
+    model $text NOT NULL,
+    retraction $text NOT NULL,
+    since $integer NOT NULL,  -- seconds
+    fingerprint $text,
+    subject_digest $integer,
+    refusal $text,
+    PRIMARY KEY (key, model, retraction)
+) $clustered;
+CREATE INDEX retracted_by_age ON retracted_ids (model, since);
+CREATE INDEX retracted_by_subject ON retracted_ids (subject_digest)
+WHERE subject_digest IS NOT NULL;
+CREATE INDEX retracted_refused ON retracted_ids (retraction) WHERE refusal IS NOT NULL;
+CREATE TABLE removals_applied (  -- the version that each source of finished counts has applied
+    model $text NOT NULL,
+    source $text NOT NULL,
+    version $integer NOT NULL,
+    PRIMARY KEY (model, source)
+);
+CREATE TABLE removal_file (mark $text NOT NULL PRIMARY KEY);
+CREATE TABLE backups (  -- a row says that this store is one: see `restoring.py`
+    made_at $real NOT NULL PRIMARY KEY,
+    original $text,  -- the path of a SQLite store
+    is_checked $integer NOT NULL
+);
+CREATE TABLE lost_subjects (  -- see `traces.py`
+    model $integer NOT NULL,
+    subject_digest $integer NOT NULL,
+    id_digest $integer NOT NULL,  -- 0: no id, and then the next three say where it is counted
+    bucket $integer NOT NULL,
+    part $text NOT NULL,
+    cell $integer NOT NULL,
+    n $integer NOT NULL,
+    since $integer NOT NULL,
+    PRIMARY KEY (model, subject_digest, id_digest, bucket, part, cell)
+) $clustered;
+CREATE INDEX lost_subjects_by_age ON lost_subjects (model, since);
+ALTER TABLE rejected ADD COLUMN model $text NOT NULL DEFAULT '';
+ALTER TABLE rejected ADD COLUMN id_digest $integer;
+ALTER TABLE rejected ADD COLUMN subject_digest $integer;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]

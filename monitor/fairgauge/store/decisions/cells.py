@@ -4,7 +4,7 @@ A cell keeps its id for good, so ids can be remembered. A value that nothing hol
 its slot, and the model's `generation` then tells every process to read the values again.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
@@ -22,6 +22,15 @@ _OF_LOST = ",lost"
 _REMEMBERED = 100_000
 _COUNTS_SAMPLED = 20_000
 _DECODE = msgspec.json.Decoder(Cell).decode
+_HOLDS = {
+    "counts": f"{' + '.join(OUTCOMES)} > 0",
+    "volumes": "n > 0",
+    "lost_sums": "n > 0",
+    "decisions": "waiting_since IS NOT NULL",
+}
+"""The tables that refer to cells, each with the condition under which a row holds its cell."""
+Value = tuple[str, str]
+"""An attribute, and one of its values, folded."""
 
 
 class Cells:
@@ -115,36 +124,54 @@ class Cells:
         return pairs
 
 
+def stored_cells(connection: Connection, model: int | None) -> dict[int, Cell]:
+    found = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,))
+    return {cell: _DECODE(text) for cell, text in found}
+
+
+def unheld_values(
+    connection: Connection,
+    model: int,
+    cells: Mapping[int, Cell],
+    candidates: Collection[Value],
+    tables: Iterable[str],
+) -> set[Value]:
+    """The candidates that no row of these tables holds."""
+    values = {cell: {(name, fold(value)) for name, value in pairs} for cell, pairs in cells.items()}
+    unheld, chosen = set(candidates), f"model = ? AND cell IN ({connection.sql.values('?', 'i')})"
+    for table in tables:
+        rows = f"FROM {table} WHERE {chosen} AND {_HOLDS[table]}"
+        queries = [f"SELECT DISTINCT cell {rows}"]
+        if table == "counts":
+            # The usual values show in the latest counts, and then the rest need not be read.
+            queries.insert(0, f"SELECT cell {rows} ORDER BY bucket DESC LIMIT {_COUNTS_SAMPLED}")
+        for query in queries:
+            if sought := [cell for cell, pairs in values.items() if not pairs.isdisjoint(unheld)]:
+                found = set(connection.execute(query, (model, to_json(sought))).fetchall())
+                unheld -= {value for (cell,) in found for value in values[cell]}
+    return unheld
+
+
 def free_slots(connection: Connection, model: int, emptied: Collection[int]) -> None:
     """Release the values of these cells that nothing else holds. It needs all the rows' lock."""
     if not emptied:
         return
-    values = {
-        cell: {(name, fold(value)) for name, value in _DECODE(text)}
-        for cell, text in connection.execute(
-            "SELECT id, pairs FROM cells WHERE model = ?", (model,)
-        )
-    }
-    candidates = {value for cell in emptied for value in values.get(cell, ())}
+    cells = stored_cells(connection, model)
+    candidates = {(name, fold(value)) for cell in emptied for name, value in cells.get(cell, ())}
+    uncounted = unheld_values(connection, model, cells, candidates, ("counts", "decisions"))
+    still_lost = uncounted - unheld_values(connection, model, cells, uncounted, ["lost_sums"])
+    free_values(connection, model, uncounted, still_lost)
 
-    def held(query: str) -> set[tuple[str, str]]:
-        """The values of the cells that a query finds, among those with a candidate."""
-        cells = [cell for cell, pairs in values.items() if not pairs.isdisjoint(candidates)]
-        chosen = f"model = ? AND cell IN ({connection.sql.values('?', 'i')})"
-        found = connection.execute(query.format(chosen), (model, to_json(cells))) if cells else ()
-        return {value for (cell,) in found for value in values[cell]}
 
-    counted = f"FROM counts WHERE {{}} AND {' + '.join(OUTCOMES)} > 0"
-    # The usual values show in the latest counts, and then the rest need not be read.
-    candidates -= held(f"SELECT cell {counted} ORDER BY bucket DESC LIMIT {_COUNTS_SAMPLED}")
-    candidates -= held(f"SELECT DISTINCT cell {counted}")
-    candidates -= held("SELECT DISTINCT cell FROM decisions WHERE {} AND waiting_since IS NOT NULL")
-    still_lost = held("SELECT DISTINCT cell FROM lost_sums WHERE {}")
+def free_values(
+    connection: Connection, model: int, values: Collection[Value], lost: Collection[Value] = ()
+) -> None:
+    """Release their slots, except those that lost rows have for the `lost` values."""
     query = "SELECT id, attribute, shown FROM group_values WHERE model = ?"
     freed = []
     for id_, stored_as, shown in connection.execute(query, (model,)).fetchall():
         value = stored_as.removesuffix(_OF_LOST), fold(shown)
-        if value in candidates and not (value in still_lost and stored_as.endswith(_OF_LOST)):
+        if value in values and not (value in lost and stored_as.endswith(_OF_LOST)):
             freed.append((id_,))
     if freed:
         connection.executemany("DELETE FROM group_values WHERE id = ?", freed)

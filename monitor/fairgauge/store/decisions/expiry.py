@@ -13,8 +13,10 @@ from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.decisions.losses import abandon_waiting, stop_awaiting_losses
+from fairgauge.store.decisions.retracted_ids import forget_retracted_ids
 from fairgauge.store.decisions.rows import Rows, delete_rows
 from fairgauge.store.decisions.signs import forget_signs
+from fairgauge.store.decisions.traces import forget_lost_subjects
 from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
@@ -72,6 +74,8 @@ class Expiry:
                 waited = int(readings.time_for(label_wait) - label_wait)
                 more |= _drop_unmatched(connection, name, ids | {"waited": waited}, bucket, now)
                 more |= stop_awaiting_losses(connection, stored, waited, _ROWS_AT_ONCE)
+                more |= forget_retracted_ids(connection, name, waited, _ROWS_AT_ONCE)
+                forget_lost_subjects(connection, stored, waited)
         return more
 
     def _timings(self) -> dict[str, _Timing]:
@@ -170,7 +174,6 @@ def _forget_trail(connection: Connection, before: float) -> None:
         "DELETE FROM outbox WHERE failed = 1 AND created_at < ?",
         "DELETE FROM rejected WHERE at < ?",
         "DELETE FROM hourly_totals WHERE hour + 3600 < ?",
-        "DELETE FROM files WHERE first_loaded_at < ?",
         "DELETE FROM monitored WHERE last < ?",
     ):
         connection.execute(statement, (before,))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -16,10 +17,11 @@ from fairgauge.counts.events import (
     Repair,
     StaleOffsetError,
 )
-from fairgauge.store.backends.database import Connection, Database
+from fairgauge.store.backends.database import Connection, Database, Scope
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.first_loads import date_by_first_load
+from fairgauge.store.decisions.keeping_out import KeepingOut, NeedsAllRowsError
 from fairgauge.store.decisions.model_batch import ModelBatch
 from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.subjects import store_subjects
@@ -50,17 +52,28 @@ class Intake:
         self, batches: Sequence[Batch], now: float, repair: Repair | None = None
     ) -> Receipts:
         """Several batches in one transaction."""
+        # A subject record changes rows that cannot be named beforehand.
+        if self._database.backend.shared and not any(batch.subjects for batch in batches):
+            with suppress(NeedsAllRowsError):
+                return self._commit(batches, now, repair, "keys")
+        return self._commit(batches, now, repair, "rows")
+
+    def _commit(
+        self, batches: Sequence[Batch], now: float, repair: Repair | None, scope: Scope
+    ) -> Receipts:
         whole, receipts, news, barred = Batch(), Receipts(Receipt), set[int](), set[int]()
         for batch in batches:
             whole.extend(batch)
         date_by_first_load(whole, self.first_loaded_at)
-        for rejection in whole.rejections:
-            receipts[rejection.source].rejections.append(rejection)
         # A replay has met its bad messages before.
         is_replay, own = repair is not None and repair.kind == "replay", self._by_model(whole)
-        # A subject record changes rows that cannot be named beforehand.
-        with self._database.write("rows" if whole.subjects else "keys") as connection:
+        with self._database.write(scope) as connection:
             now = not_before_confirmed(connection, now)
+            # An erasure holds all the rows' lock, so it comes wholly before this or wholly after.
+            keeping_out = KeepingOut(connection, self._models, repair, now, scope == "rows")
+            keeping_out.sift(whole, own, receipts)
+            for rejection in whole.rejections:
+                receipts[rejection.source].rejections.append(rejection)
             # The memory is lent to the transaction, and comes back only if that commits.
             remembered = self._database.remembered(self, dict[str, Cells])
             cells = dict(remembered)
@@ -69,10 +82,10 @@ class Intake:
             for name, batch in own.items():
                 if name not in cells:
                     cells[name] = Cells(recorded_model_id(connection, name), self._models[name])
-                changed, kept_out = store_subjects(
+                changed, outranked = store_subjects(
                     connection, name, cells[name].model_id, whole.subjects, repair, now
                 )
-                news, barred = news | changed, barred | kept_out
+                news, barred = news | changed, barred | outranked
                 subjects = {whole.subjects[index].subject for index in changed}
                 part = ModelBatch(connection, name, self._models[name], cells[name], repair, now)
                 parts.append(part.prepare(batch, subjects, receipts))
@@ -91,6 +104,8 @@ class Intake:
             record_unconfigured(connection, [] if is_replay else whole.unconfigured, now)
             connection.commit()
             remembered.update(cells)
+        if keeping_out.has_erased:
+            self._database.scrub()
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:

@@ -15,7 +15,6 @@ from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.assembly import Assembly
 from fairgauge.store.decisions.cells import NO_CELL, Cells
 from fairgauge.store.decisions.change import Decisions, undecided_sums, waiting_rows
-from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.standing_losses import (
     LossKey,
     StandingLoss,
@@ -202,13 +201,13 @@ def retract_losses(
         )
 
 
-def erase_losses(connection: Connection, model: int, ids: Collection[str]) -> set[int]:
-    """Remove these ids' keys and groups. The losses stay counted, so an erasure clears no guard.
+def erase_losses(connection: Connection, model: int, keys: Collection[int]) -> set[int]:
+    """Remove some `id_keys` and their groups. The losses stay counted, so no guard is cleared.
 
     Returns the cells that they were in.
     """
     chosen = f"FROM losses WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})"
-    values, sums = (model, to_json(id_keys(model, ids).tolist())), Counter[SumKey]()
+    values, sums = (model, to_json(sorted(keys))), Counter[SumKey]()
     found = connection.execute(f"SELECT bucket, part, cell, number {chosen}", values).fetchall()
     for bucket, name, cell, number in found:
         sums[SumKey(bucket, *part_and_cause(name), cell)] -= number
@@ -216,6 +215,19 @@ def erase_losses(connection: Connection, model: int, ids: Collection[str]) -> se
     connection.execute(f"DELETE {chosen}", values)
     add_lost(connection, model, sums)
     return {key.cell for key in sums}
+
+
+def withdraw_losses(connection: Connection, model: int, keys: Collection[int]) -> None:
+    """Take back what was lost under some `id_keys`, whose decisions were retracted."""
+    chosen = f"FROM losses WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})"
+    values, sums, lost_rows = (model, to_json(sorted(keys))), Counter[SumKey](), 0
+    query = f"SELECT bucket, part, cell, number, whole_row {chosen}"
+    for bucket, name, cell, number, whole_row in connection.execute(query, values).fetchall():
+        sums[SumKey(bucket, *part_and_cause(name), cell)] -= number
+        lost_rows += number if whole_row else 0
+    connection.execute(f"DELETE {chosen}", values)
+    add_lost(connection, model, sums)
+    add_to_ledger(connection, model, Ledger(lost=-lost_rows, repeats=lost_rows))
 
 
 def stop_awaiting_losses(connection: Connection, model: int, before: int, limit: int) -> bool:

@@ -34,6 +34,7 @@ from fairgauge.store.decisions.rows import Rows, id_keys
 from fairgauge.store.decisions.signs import record_label_arrivals
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
+from fairgauge.store.decisions.traces import record_lost_subjects
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
 from fairgauge.store.pushed import barring_sources
@@ -110,6 +111,7 @@ class ModelBatch:
             changed &= ~unchanged[self._rows]
             self._account_for(self._events, changed, assembly, change)
         self._enter(record_losses(connection, self._cells, self._losses, assembly, now))
+        record_lost_subjects(connection, self._cells, self._losses, self._bucket, now)
         change.after["counted_under"][assembly.decided_by != NOT_NOW] = self._cells.counted_under
         self._table.apply(change, now)
         add_undecided(connection, stored_id, change.undecided(self._bucket))
@@ -131,7 +133,8 @@ class ModelBatch:
         stands = np.ones(len(events), bool)
         for index, losses in conflict_losses(assembly, events).items():
             stands[index] = False
-            self._losses += losses
+            subject = events["subject"][index].as_py()
+            self._losses += [loss._replace(subject=subject) for loss in losses]
         waited = waiting_rows(change.before)
         pending = waited + np.bincount(self._rows[stands & changed], minlength=len(waited))
         is_decided = change.after["decision"] != MISSING
@@ -216,8 +219,8 @@ class ModelBatch:
             for where in filters:
                 expired &= ~((buckets == bucket) & _matching(events, where))
         late, starts = events.filter(from_numpy(expired)), buckets[expired].tolist()
-        places = late.select(["source", "position", "id"]).to_pydict().values()
-        for source, position, id_, start, cell in zip(
+        places = late.select(["source", "position", "id", "subject"]).to_pydict().values()
+        for source, position, id_, subject, start, cell in zip(
             *places, starts, cells_of_events(late), strict=True
         ):
             when = format_time(start)
@@ -226,7 +229,7 @@ class ModelBatch:
             if source.startswith(FILE_SOURCE) or self._repair:
                 self._enter(Ledger(repeats=1))
             else:
-                self._losses.append(Loss(self._name, start, id=id_, cell=cell))
+                self._losses.append(Loss(self._name, start, id=id_, cell=cell, subject=subject))
         return events.filter(from_numpy(~expired))
 
     def _without_overlap(
@@ -239,8 +242,8 @@ class ModelBatch:
             return events
         is_barred = np.isin(buckets, [*senders])
         barred = events.filter(from_numpy(is_barred))
-        places = barred.select(["source", "position", "id"]).to_pydict().values()
-        for source, position, id_, start, cell in zip(
+        places = barred.select(["source", "position", "id", "subject"]).to_pydict().values()
+        for source, position, id_, subject, start, cell in zip(
             *places, buckets[is_barred].tolist(), cells_of_events(barred), strict=True
         ):
             reason = (
@@ -248,7 +251,7 @@ class ModelBatch:
                 'so this may count twice; if it is another decision, send those with "adds": true'
             )
             receipts[source].rejections.append(Rejection(source, position, reason, kind="overlap"))
-            self._losses.append(Loss(self._name, start, id=id_, cell=cell))
+            self._losses.append(Loss(self._name, start, id=id_, cell=cell, subject=subject))
         return events.filter(from_numpy(~is_barred))
 
 

@@ -5,21 +5,25 @@ from collections.abc import Iterator
 import msgspec
 
 from fairgauge.base.arrow import from_texts
-from fairgauge.base.groups import Cell
 from fairgauge.base.times import Period
 from fairgauge.counts.cells import Filter, Grouper
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair
 from fairgauge.counts.families import KEYS, TABLES
+from fairgauge.counts.removals import RetractedPeriod
 from fairgauge.counts.statistics import OUTCOMES
-from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.counts import stored_rows
-from fairgauge.store.decisions.cells import free_slots
+from fairgauge.store.decisions.cells import free_slots, stored_cells
 from fairgauge.store.decisions.change import Change, emptied
 from fairgauge.store.decisions.losses import retract_losses
+from fairgauge.store.decisions.retracted_ids import forget_resends, remember_rows
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.definitions import model_id
 from fairgauge.store.pushed import forget_pushed
+from fairgauge.store.removal_file import Entry, RemovalFile, RetractedKeys, first_loads
+from fairgauge.store.removals import Removal, add_removal
 from fairgauge.store.repairs import record_repair
 from fairgauge.store.volumes import add_volumes
 
@@ -28,7 +32,16 @@ _ROWS_AT_ONCE = 8000
 _ROWS_A_BUCKET = 200
 
 
-class Retraction(Tables):
+class Retraction:
+    def __init__(self, database: Database, file: RemovalFile) -> None:
+        self._database, self._file = database, file
+
+    def values_of(self, model: str, attribute: str) -> set[str]:
+        """Every value that the store has seen of an attribute, as it is shown."""
+        with self._database.read() as connection:
+            cells = stored_cells(connection, model_id(connection, model)).values()
+        return {value for pairs in cells for name, value in pairs if name == attribute}
+
     def by_bucket(self, model: str, period: Period, where: Filter) -> dict[int, int]:
         """How many decisions it would take out."""
         with self._database.read() as connection:
@@ -46,6 +59,30 @@ class Retraction(Tables):
         self, model: str, period: Period, where: Filter, length: int, repair: Repair, now: float
     ) -> Iterator[int]:
         """Each is a transaction, and gives the number of decisions that it took out."""
+        with self._database.write("rows") as connection:
+            at = round(not_before_confirmed(connection, now) * 1e6)
+        groups = {name: [*values] for name, values in where.items()}
+        removal = Removal.of(repair, model, at, RetractedPeriod(*period, groups, at))
+        yield from self.carry_out(removal, length, now)
+
+    def carry_out(self, removal: Removal, length: int, now: float) -> Iterator[int]:
+        """It goes on the record first, so that nothing old comes in behind its steps."""
+        assert removal.period is not None
+        with self._database.write("rows") as connection:
+            begun = msgspec.structs.replace(removal, is_done=False)
+            add_removal(connection, begun)
+            forget_resends(connection, removal.model, removal.period)
+            self._file.append(connection, Entry(removals=[begun], files=first_loads(connection)))
+        period = removal.period.start, removal.period.end
+        where, repair = removal.period.where, removal.repair
+        yield from self._steps(removal.model, period, where, length, repair, now)
+        with self._database.write("rows") as connection:
+            add_removal(connection, done := msgspec.structs.replace(removal, is_done=True))
+            self._file.append(connection, Entry(removals=[done]))
+
+    def _steps(
+        self, model: str, period: Period, where: Filter, length: int, repair: Repair, now: float
+    ) -> Iterator[int]:
         waiting = [*self.by_bucket(model, period, where)]
         with self._database.read() as connection:
             stored = model_id(connection, model)
@@ -64,8 +101,12 @@ class Retraction(Tables):
                 cells, changes = _cells(connection, stored, where), []
                 while waiting and work < _ROWS_AT_ONCE:
                     last = waiting[0]
-                    rows, change = _take_rows(connection, stored, last, cells, now)
-                    changes.append(change)
+                    gone = _take_rows(connection, stored, last, cells, now)
+                    changes.append(gone.counts())
+                    if rows := len(gone.before["id"]):
+                        keys = remember_rows(connection, model, repair.name, gone.before, now)
+                        entry = Entry(retracted=[RetractedKeys(model, repair.name, keys)])
+                        self._file.append(connection, entry)
                     taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
                     if rows < _ROWS_AT_ONCE:
                         retract_losses(connection, stored, last, length, cells if where else None)
@@ -86,27 +127,24 @@ def _in_cells(connection: Connection) -> str:
 
 
 def _cells(connection: Connection, model: int | None, where: Filter) -> list[int]:
-    rows = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,)).fetchall()
-    cells = [msgspec.json.decode(pairs, type=Cell) for _, pairs in rows]
-    index = Grouper(cells).groups((), where)[1]
-    return [id_ for (id_, _), group in zip(rows, index.tolist(), strict=True) if group >= 0]
+    cells = stored_cells(connection, model)
+    index = Grouper([*cells.values()]).groups((), where)[1]
+    return [id_ for id_, group in zip(cells, index.tolist(), strict=True) if group >= 0]
 
 
 def _take_rows(
     connection: Connection, model: int, bucket: int, cells: list[int], now: float
-) -> tuple[int, Counts]:
-    """Remove some of a bucket's rows. Returns how many, and the change to the sums."""
+) -> Change:
+    """Remove some of a bucket's rows."""
     found = connection.execute(
         "SELECT id FROM decisions WHERE model = :model AND bucket = :bucket "
         f"AND {_in_cells(connection)} LIMIT {_ROWS_AT_ONCE}",
         {"model": model, "bucket": bucket, "cells": to_json(cells)},
     ).fetchall()
-    if not found:
-        return 0, Counts()
     table = Rows(connection, model)
     rows = table.fetch(from_texts([id_ for (id_,) in found]))
     table.apply(change := Change(rows, emptied(rows)), now)
-    return len(found), change.counts()
+    return change
 
 
 def _clear(

@@ -1,0 +1,304 @@
+"""Takes out of a batch what erasures and retractions keep out, before anything of it is stored.
+
+The record is only ever asked about the batch's own ids and subjects, so its size costs nothing.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrays import Bools
+from fairgauge.base.arrow import from_numpy, from_texts, is_valid, to_numpy
+from fairgauge.base.limits import MAX_SECONDS_AHEAD
+from fairgauge.config.model import Model
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import Batch, Events, Loss, Receipt, Rejection, Repair, SubjectRecord
+from fairgauge.counts.ledger import Ledger
+from fairgauge.counts.removals import NEVER, Removals, Sifted, keyed_digests, name_digests
+from fairgauge.store.backends.database import Connection
+from fairgauge.store.decisions.cells import Cells
+from fairgauge.store.decisions.change import NULL
+from fairgauge.store.decisions.erasure import ModelErasure
+from fairgauge.store.decisions.resends import Resends
+from fairgauge.store.decisions.retracted_ids import RetractedId, find_retracted
+from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.subjects import attributes_of
+from fairgauge.store.definitions import recorded_model_id
+from fairgauge.store.health import add_to_totals
+from fairgauge.store.ledger import add_to_ledger
+from fairgauge.store.removals import (
+    erased_keys,
+    latest_version,
+    new_keys,
+    remember_keys,
+    removals_version,
+    retracted_periods,
+    stored_secrets,
+)
+from fairgauge.store.repairs import hourly
+
+_AHEAD = MAX_SECONDS_AHEAD * 10**6
+_FOUND_LATE = "they were found to be an erased subject's"
+
+
+class NeedsAllRowsError(Exception):
+    """The batch changes the record, which takes all the rows' lock. Nothing has been written."""
+
+
+def _names_by_key(secrets: Sequence[str], names: Iterable[str | None]) -> dict[int, str]:
+    distinct = [name for name in set(names) if name]
+    digests = name_digests(distinct)
+    return {
+        key: name
+        for secret in secrets
+        for key, name in zip(keyed_digests(secret, digests), distinct, strict=True)
+    }
+
+
+def _as_loss(rejection: Rejection) -> Loss:
+    """A rejection is kept out where a late label with its id and subject would be."""
+    id_, subject, sent = rejection.id or None, rejection.subject or None, rejection.sent
+    return Loss(rejection.model, sent / 1e6, "label", id_, subject=subject, sent=sent)
+
+
+class KeepingOut:
+    """For one transaction."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        models: Mapping[str, Model],
+        repair: Repair | None,
+        now: float,
+        has_all_rows: bool,
+    ) -> None:
+        self._connection, self._models, self._repair, self._now = connection, models, repair, now
+        self._has_all_rows = has_all_rows
+        self._secrets: list[str] = []
+        self.has_erased = False
+        """Whether something stored has turned out to be an erased subject's."""
+
+    def sift(
+        self, whole: Batch, by_model: Mapping[str, Batch], receipts: Mapping[str, Receipt]
+    ) -> None:
+        """It changes the models' events and losses, and the whole's subjects and rejections."""
+        if not latest_version(self._connection):
+            return
+        self._secrets, kept_out = stored_secrets(self._connection), {}
+        self._sift_modelless(whole, receipts)
+        for name, batch in by_model.items():
+            if version := removals_version(self._connection, name):
+                kept_out[name] = self._sift_model(name, version, batch, whole, receipts)
+                whole.subjects = self._sift_records(name, batch, whole.subjects)
+        for record in whole.subjects:
+            receipts[record.source].erased += not record.attributes
+        whole.subjects = [record for record in whole.subjects if record.attributes]
+        for name, rows in kept_out.items():
+            by_model[name].arrived.append((name, -rows))
+            stored_id = recorded_model_id(self._connection, name)
+            add_to_ledger(self._connection, stored_id, Ledger(arrived=rows, repeats=rows))
+            add_to_totals(self._connection, name, {"kept_out": rows}, self._now)
+
+    def _need_all_rows(self) -> None:
+        if not self._has_all_rows:
+            raise NeedsAllRowsError
+
+    def _erased_subjects(self, model: str | None, subjects: Iterable[str | None]) -> Removals:
+        keys = _names_by_key(self._secrets, subjects)
+        return Removals(0, self._secrets, erased_keys(self._connection, model, "subject", keys))
+
+    def _sift_modelless(self, whole: Batch, receipts: Mapping[str, Receipt]) -> None:
+        """The rejections of subject records, and of rows that name no configured model."""
+        subjects = [None if each.model else each.subject for each in whole.rejections]
+        is_out = self._erased_subjects(None, subjects).subjects_erased_at(subjects) != NEVER
+        for rejection in compress(whole.rejections, is_out):
+            receipts[rejection.source].erased += not rejection.partial
+        whole.rejections = [*compress(whole.rejections, ~is_out)]
+
+    def _sift_records(
+        self, model: str, batch: Batch, records: list[SubjectRecord]
+    ) -> list[SubjectRecord]:
+        """The same records, without what this model must not read of them."""
+        subjects = [record.subject for record in records]
+        removals = self._erased_subjects(model, subjects)
+        if not removals.subjects:
+            return records
+        table = Rows(self._connection, recorded_model_id(self._connection, model))
+        erased = set(compress(subjects, removals.subjects_erased_at(subjects) != NEVER))
+        returned = set(table.fetch(from_texts(table.ids_of_subjects(erased)))["subject"].tolist())
+        for _, events in batch.events:
+            returned.update(events["subject"].to_pylist())
+        times, sent = np.array([(record.time, record.sent) for record in records]).T
+        return [
+            record._replace(attributes={k: v for k, v in record.attributes.items() if k != model})
+            if is_out
+            else record
+            for record, is_out in zip(
+                records, removals.sift_records(subjects, times, sent, returned), strict=True
+            )
+        ]
+
+    def _sift_model(
+        self, name: str, version: int, batch: Batch, whole: Batch, receipts: Mapping[str, Receipt]
+    ) -> int:
+        """Returns the number of rows that stay out."""
+        events = (
+            pa.concat_batches([each.columns for each in batch.events]) if batch.events else None
+        )
+        rejections = [each for each in whole.rejections if each.model == name]
+        losses = [*batch.losses, *map(_as_loss, rejections)]
+        suspects = _Suspects(self._connection, name, self._secrets, version, events, losses)
+        if not suspects.ids and not suspects.removals.subjects and not losses:
+            return 0
+        chosen = np.zeros(0, bool) if events is None else suspects.among(events)
+        some = events.filter(from_numpy(chosen)) if events is not None and chosen.any() else None
+        sifted = self._judge(name, suspects, some, losses)
+
+        count = 0 if some is None else len(some)
+        if events is not None and some is not None:
+            sources = some["source"].to_pylist()
+            for index in np.flatnonzero(sifted.events).tolist():
+                _tell(receipts[sources[index]], sifted.by_erasure[index])
+            chosen[chosen] = sifted.events
+            kept = events.filter(from_numpy(~chosen))
+            batch.events = [Events(name, kept)] if len(kept) else []
+        are_out, rejections_out = np.split(sifted.losses, [len(batch.losses)])
+        rows = sum(loss.number for loss in compress(batch.losses, are_out) if loss.whole_row)
+        batch.losses = [*compress(batch.losses, ~are_out)]
+        # A later decision that lacks an id shows only in its loss that it is later.
+        still_lost = {(loss.subject, loss.sent) for loss in batch.losses if loss.subject}
+        gone = set()
+        by_erasure = sifted.by_erasure[count + len(are_out) :]
+        for rejection, is_erased in compress(
+            zip(rejections, by_erasure, strict=True), rejections_out
+        ):
+            if rejection.id or (rejection.subject, rejection.sent) not in still_lost:
+                gone.add(rejection)
+                if not rejection.partial:
+                    _tell(receipts[rejection.source], is_erased)
+        whole.rejections = [each for each in whole.rejections if each not in gone]
+        return rows + int(sifted.events.sum())
+
+    def _judge(
+        self, name: str, suspects: "_Suspects", events: pa.RecordBatch | None, losses: list[Loss]
+    ) -> Sifted:
+        """Which stay out. What that shows of further ids goes on the record."""
+        connection, model = self._connection, self._models[name]
+        cells = Cells(recorded_model_id(connection, name), model)
+        cells.refresh(connection)
+        rows = Rows(connection, cells.model_id).fetch(from_texts([*suspects.ids]))
+        is_decided, is_waiting = rows["decision"] != MISSING, rows["waiting_since"] != NULL
+        stored = dict(zip(rows["id"][is_decided], rows["subject"][is_decided], strict=True))
+        waiting = {
+            id_: cells.pairs_of(cell)
+            for id_, cell in zip(
+                rows["id"][is_waiting], rows["cell"][is_waiting].tolist(), strict=True
+            )
+            if cell != NULL
+        }
+        subjects = {loss.subject for loss in losses}.union(
+            [] if events is None else events["subject"].to_pylist()
+        )
+        known = attributes_of(connection, cells.model_id, [each for each in subjects if each])
+        removals, retracted = suspects.removals, suspects.retracted_at()
+        is_deliberate = self._repair is not None and (
+            self._repair.kind == "replace" or self._repair.restores
+        )
+        if self._repair and is_deliberate:
+            removals = Removals(0, removals.secrets, removals.subjects, removals.ids)
+            # A label still needs its decision, but in a replay that may be in another partition.
+            retracted = {} if self._repair.restores else dict.fromkeys(retracted, NEVER + 1)
+        sifted = removals.sift(events, losses, known, stored, waiting, retracted)
+        if sifted.erased_ids:
+            self._need_all_rows()
+            self._erase_found(name, cells.model_id, sifted.erased_ids)
+            cells = Cells(cells.model_id, model)
+            cells.refresh(connection)
+        resends = Resends(name, model.bucket, suspects.periods, suspects.retracted, cells, rows)
+        if events is not None:
+            sifted = sifted._replace(events=resends.sift(events, sifted.events, is_deliberate))
+        if sifted.retracted_ids or resends.has_news:
+            self._need_all_rows()
+            resends.record(connection, events, sifted, self._now)
+        return sifted
+
+    def _erase_found(self, name: str, stored_id: int, ids: Mapping[str, int]) -> None:
+        """Parts that came ahead of such an id's subject were stored, since nothing showed whose."""
+        connection, digests = self._connection, name_digests(ids)
+        times = dict(zip(new_keys(connection, digests), ids.values(), strict=True))
+        remember_keys(connection, name, "id", times)
+        erasure = ModelErasure(connection, stored_id, name, self._models[name].bucket)
+        erased = erasure.take_out(digests, (), max(ids.values()), self._now)
+        self.has_erased |= erased.left_traces
+        if (erased.change.before["decision"] != MISSING).any():
+            repair = Repair("erase", hourly("erase", "", self._now), reason=_FOUND_LATE)
+            erasure.record(repair, erased, self._now)
+
+
+def _tell(receipt: Receipt, is_erased: bool) -> None:
+    receipt.add(Receipt(erased=1) if is_erased else Receipt(retracted=1))
+
+
+class _Suspects:
+    """The part of a model's record that bears on a batch, and the `ids` that it may bear on."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        model: str,
+        secrets: list[str],
+        version: int,
+        events: pa.RecordBatch | None,
+        losses: Sequence[Loss],
+    ) -> None:
+        ids, subjects = [loss.id for loss in losses], [loss.subject for loss in losses]
+        if events is not None:
+            events = events.filter(from_numpy(~_are_fresh(events, version)))
+            ids += events["id"].to_pylist()
+            subjects += events["subject"].to_pylist()
+        id_of, subject_of = _names_by_key(secrets, ids), _names_by_key(secrets, subjects)
+        self.periods = retracted_periods(connection, model) if ids else {}
+        self.removals = Removals(
+            version,
+            secrets,
+            erased_keys(connection, model, "subject", subject_of),
+            erased_keys(connection, model, "id", id_of),
+            [*self.periods.values()],
+        )
+        self.retracted: dict[str, list[RetractedId]] = {}
+        for each in find_retracted(connection, model, id_of) if self.periods else ():
+            self.retracted.setdefault(id_of[each.key], []).append(each)
+        erased = {subject_of[key] for key in self.removals.subjects}
+        found = {id_ for id_, subject in zip(ids, subjects, strict=True) if subject in erased}
+        found |= {*self.retracted, *map(id_of.__getitem__, self.removals.ids)}
+        if self.periods:
+            found.update(ids[: len(losses)])
+        if self.periods and events is not None:
+            found.update(compress(ids[len(losses) :], self._are_in_periods(events)))
+        self.ids = {id_ for id_ in found if id_}
+
+    def _are_in_periods(self, events: pa.RecordBatch) -> Bools:
+        times, found = to_numpy(events["time"]), np.zeros(len(events), bool)
+        earliest = np.minimum(times, to_numpy(events["sent"]))
+        for period in self.periods.values():
+            found |= period.has_time(times) & (earliest <= period.at)
+        return found & is_valid(events["decision"])
+
+    def among(self, events: pa.RecordBatch) -> Bools:
+        return np.array([id_ in self.ids for id_ in events["id"].to_pylist()], bool)
+
+    def retracted_at(self) -> dict[str, int]:
+        return {
+            id_: max(self.periods[each.retraction].at for each in retracted)
+            for id_, retracted in self.retracted.items()
+        }
+
+
+def _are_fresh(events: pa.RecordBatch, version: int) -> Bools:
+    """Decisions that were surely made after the latest removal, as most of a live feed is."""
+    is_decision = (to_numpy(events["decision"], MISSING) >= 0) & to_numpy(events["timed"])
+    is_later = (to_numpy(events["time"]) > version + _AHEAD) & (to_numpy(events["sent"]) > version)
+    found: Bools = is_decision & is_later
+    return found

@@ -1,0 +1,212 @@
+"""The record of erasures and retractions: keyed hashes and periods, with no id or subject."""
+
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
+
+import msgspec
+
+from fairgauge.counts.events import Repair
+from fairgauge.counts.removals import Removals, RetractedPeriod, keyed_digests
+from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.definitions import model_id
+from fairgauge.store.erased_text import erase_text
+
+EVERY_MODEL = ""
+"""The model of an erasure that also holds for models that are added later."""
+KeyKind = Literal["subject", "id"]
+_WHERE = msgspec.json.Decoder(dict[str, list[str]]).decode
+
+
+class Removal(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One erasure or retraction."""
+
+    name: str
+    """That of its repair."""
+    model: str
+    at: int
+    """In microseconds since the epoch."""
+    author: str
+    reason: str
+    source: str
+    period: RetractedPeriod | None = None
+    """Only a retraction has one."""
+    is_done: bool = True
+    """A retraction goes on the record before its first step."""
+
+    @classmethod
+    def of(
+        cls, repair: Repair, model: str, at: int, period: RetractedPeriod | None = None
+    ) -> "Removal":
+        who_and_why = repair.author, repair.reason, repair.source
+        return cls(repair.name, model, at, *who_and_why, period, is_done=period is None)
+
+    @property
+    def repair(self) -> Repair:
+        kind: Literal["retract", "erase"] = "retract" if self.period else "erase"
+        return Repair(kind, self.name, self.author, self.reason, self.source)
+
+
+def add_removal(connection: Connection, removal: Removal) -> None:
+    """Put it on the record, or note that it is done. It needs all the rows' lock."""
+    version = max(removal.at, latest_version(connection) + 1)
+    connection.execute(
+        "INSERT INTO removals (name, model, at, author, reason, source, is_done, version) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name, model) "
+        f"DO UPDATE SET is_done = {connection.sql.greatest}(removals.is_done, excluded.is_done)",
+        (*msgspec.structs.astuple(removal)[:6], removal.is_done, version),
+    )
+    if period := removal.period:
+        connection.execute(
+            "INSERT INTO retractions (name, model, at, first, last, groups) "
+            "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            (
+                removal.name,
+                removal.model,
+                period.at,
+                period.start,
+                period.end,
+                to_json(period.where),
+            ),
+        )
+
+
+def all_removals(connection: Connection) -> list[Removal]:
+    query = "SELECT DISTINCT model FROM retractions"
+    periods = {
+        name: period
+        for (model,) in connection.execute(query).fetchall()
+        for name, period in retracted_periods(connection, model).items()
+    }
+    query = "SELECT name, model, at, author, reason, source, is_done FROM removals ORDER BY version"
+    return [
+        Removal(name, model, at, author, reason, source, periods.get(name), bool(is_done))
+        for name, model, at, author, reason, source, is_done in connection.execute(query)
+    ]
+
+
+def latest_version(connection: Connection) -> int:
+    """Of all models together, or 0 if nothing was ever removed."""
+    return int(connection.execute("SELECT coalesce(max(version), 0) FROM removals").fetchone()[0])
+
+
+def removals_version(connection: Connection, model: str) -> int:
+    """In microseconds, no earlier than the model's latest erasure or retraction, or 0."""
+    latest = "coalesce((SELECT max(version) FROM removals WHERE model = ?), 0)"
+    return int(
+        max(connection.execute(f"SELECT {latest}, {latest}", (model, EVERY_MODEL)).fetchone())
+    )
+
+
+def stored_secrets(connection: Connection) -> list[str]:
+    return [text for (text,) in connection.execute("SELECT secret FROM secrets ORDER BY number")]
+
+
+def add_secret(connection: Connection, secret: str) -> None:
+    connection.execute(
+        "INSERT INTO secrets SELECT coalesce(max(number), 0) + 1, ? FROM secrets WHERE true "
+        "ON CONFLICT DO NOTHING",
+        (secret,),
+    )
+
+
+def new_keys(connection: Connection, digests: Sequence[int]) -> list[int]:
+    """The keys under which to remember some `name_digests`. It needs all the rows' lock."""
+    if not stored_secrets(connection):
+        add_secret(connection, secrets.token_hex(16))
+    return keyed_digests(stored_secrets(connection)[0], digests)
+
+
+def remember_keys(
+    connection: Connection, model: str, kind: KeyKind, times: Mapping[int, int]
+) -> None:
+    """`times` says when each key was erased."""
+    connection.insert(
+        "erased_keys (key, model, kind, at)",
+        "itti",
+        [(key, model, kind, at) for key, at in sorted(times.items())],
+        "ON CONFLICT (key, model, kind) "
+        f"DO UPDATE SET at = {connection.sql.greatest}(erased_keys.at, excluded.at)",
+    )
+
+
+def erased_keys(
+    connection: Connection, model: str | None, kind: KeyKind, keys: Collection[int] | None = None
+) -> dict[int, int]:
+    """When each of these keys, or of all, was erased from a model, or from any."""
+    if keys is not None and not keys:
+        return {}
+    source = "erased_keys WHERE"
+    if keys is not None:
+        wanted = connection.sql.values(":keys", "i")
+        source = f"({wanted}) AS wanted CROSS JOIN erased_keys WHERE erased_keys.key = value AND"
+    of_model = "" if model is None else " AND model IN (:model, :every)"
+    found = connection.execute(
+        f"SELECT erased_keys.key, at FROM {source} kind = :kind{of_model} ORDER BY at",
+        {"model": model, "every": EVERY_MODEL, "kind": kind, "keys": to_json(sorted(keys or ()))},
+    )
+    return dict(found.fetchall())
+
+
+def retracted_periods(connection: Connection, model: str) -> dict[str, RetractedPeriod]:
+    """A model's retractions, by their names."""
+    query = "SELECT name, first, last, groups, at FROM retractions WHERE model = ? ORDER BY at"
+    return {
+        name: RetractedPeriod(first, last, _WHERE(groups), at)
+        for name, first, last, groups, at in connection.execute(query, (model,))
+    }
+
+
+class RemovalRecord(Tables):
+    """What a job that counts elsewhere needs of the record, and what it adds to it."""
+
+    def of_model(self, model: str) -> Removals:
+        with self._database.read() as connection:
+            return Removals(
+                removals_version(connection, model),
+                stored_secrets(connection),
+                erased_keys(connection, model, "subject"),
+                erased_keys(connection, model, "id"),
+                [*retracted_periods(connection, model).values()],
+            )
+
+    def add_erased_ids(self, model: str, ids: Mapping[int, int]) -> None:
+        """Remember the keys of ids that a job has found to be an erased subject's."""
+        with self._database.write("rows") as connection:
+            remember_keys(connection, model, "id", ids)
+
+    def mark_applied(self, model: str, source: str, version: int) -> None:
+        """Note that a source of finished counts has applied a version, and has sent its counts.
+
+        Text that only its erased people had is no longer counted, and can go.
+        """
+        key = model, source.casefold()
+        with self._database.write("rows") as connection:
+            query = "SELECT version FROM removals_applied WHERE model = ? AND source = ?"
+            (before,) = connection.execute(query, key).fetchone() or (0,)
+            connection.execute(
+                "INSERT INTO removals_applied VALUES (?, ?, ?) "
+                "ON CONFLICT (model, source) DO UPDATE SET version = excluded.version",
+                (*key, version),
+            )
+            stored_id = model_id(connection, model)
+            has_erased = version != before and stored_id and erase_text(connection, stored_id, {})
+        if has_erased:
+            self._database.scrub()
+
+    def sources_behind(self) -> dict[tuple[str, str], bool]:
+        """The models and sources of finished counts that may still hold what was removed.
+
+        Each says whether it follows the record, as Spark's job does, and so will catch up.
+        """
+        with self._database.read() as connection:
+            applied = {
+                (model, source): version
+                for model, source, version in connection.execute("SELECT * FROM removals_applied")
+            }
+            query = "SELECT name, source FROM sources JOIN models ON models.id = sources.model"
+            return {
+                (model, source): (model, source.casefold()) in applied
+                for model, source in sorted(connection.execute(query).fetchall())
+                if applied.get((model, source.casefold()), 0) < removals_version(connection, model)
+            }

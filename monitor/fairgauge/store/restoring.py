@@ -1,0 +1,274 @@
+"""Applies to a restored store the erasures and retractions that were made after its backup."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_time, parse_duration
+from fairgauge.counts.events import Repair
+from fairgauge.counts.removals import keyed_digests, name_digests
+from fairgauge.store.backends.database import Connection, Database, digest
+from fairgauge.store.decisions.erasure import model_erasures
+from fairgauge.store.decisions.retracted_ids import RetractedId, erase_retracted, remember_ids
+from fairgauge.store.decisions.retraction import Retraction
+from fairgauge.store.decisions.traces import blank_nameless_rejections
+from fairgauge.store.definitions import Definitions, recorded_model_id
+from fairgauge.store.removal_file import Entry, RemovalFile, export_record, read_record
+from fairgauge.store.removals import (
+    EVERY_MODEL,
+    KeyKind,
+    Removal,
+    add_removal,
+    add_secret,
+    all_removals,
+    erased_keys,
+    remember_keys,
+    stored_secrets,
+)
+
+log = logging.getLogger(__name__)
+_ROWS_AT_ONCE = 50_000
+_KINDS: tuple[KeyKind, KeyKind] = "subject", "id"
+_NewKeys = Mapping[tuple[str, KeyKind], Mapping[int, int]]
+"""By model and kind: when each key was erased."""
+
+
+class Applied(NamedTuple):
+    """What was new to the store."""
+
+    erasures: int
+    retractions: int
+    decisions: int
+    """Those that it took out."""
+
+
+def mark_as_backup(backup: Database, original: Path | str, now: float) -> None:
+    """So that the copy, wherever it is opened, looks for what was erased since."""
+    path = str(original.absolute()) if isinstance(original, Path) else None
+    backup.change("INSERT INTO backups VALUES (?, ?, 0)", (now, path))
+
+
+class Restoring:
+    def __init__(self, database: Database, file: RemovalFile, retraction: Retraction) -> None:
+        self._database, self._file, self._retraction = database, file, retraction
+
+    def export(self, path: Path) -> int:
+        """Returns the number of erasures and retractions."""
+        with self._database.read() as connection:
+            export_record(connection, path)
+            query = "SELECT count(DISTINCT name) FROM removals"
+            return int(connection.execute(query).fetchone()[0])
+
+    def catch_up(self, now: float) -> None:
+        """Apply the record beside this store, and for a backup the one beside its original."""
+        with self._database.read() as connection:
+            is_in_step = self._file.is_in_step(connection)
+            backups = connection.execute(
+                "SELECT made_at, original, is_checked FROM backups"
+            ).fetchall()
+            (last_event_at,) = connection.execute(
+                "SELECT max(last_event_at) FROM models"
+            ).fetchone()
+        if not is_in_step:
+            # Another process may only have been between its line and its commit.
+            with self._database.write("rows") as connection:
+                is_in_step = self._file.is_in_step(connection)
+        if not is_in_step:
+            self._follow(self._file.path, now)
+        for made_at, original, is_checked in backups:
+            if is_checked and (last_event_at or 0) > made_at:
+                # It has taken events since, and so goes its own way.
+                self._database.change("DELETE FROM backups WHERE made_at = ?", (made_at,))
+            elif original:
+                record = RemovalFile(Path(original)).path
+                if record and (record.exists() or Path(original).exists()):
+                    self._follow(record, now)
+                    update = "UPDATE backups SET is_checked = 1 WHERE made_at = ?"
+                    self._database.change(update, (made_at,))
+
+    def _follow(self, path: Path | None, now: float) -> None:
+        lines = [*read_record(path, may_be_torn=True)] if path and path.exists() else []
+        applied = self._apply(lines, now)
+        if applied.erasures or applied.retractions:
+            log.warning(
+                "the store is older than %s, so it has taken from there %s erasures and %s "
+                "retractions, of %s decisions",
+                *(path, *applied),
+            )
+
+    def notice(self) -> str | None:
+        """For a backup that could not look for later erasures by itself."""
+        ((made_at,),) = self._database.rows("SELECT min(made_at) FROM backups WHERE is_checked = 0")
+        if made_at is None:
+            return None
+        return (
+            f"This store comes from a backup of {format_time(made_at)}, and may hold people who "
+            "were erased since, or decisions that were retracted. Run `fairgauge store "
+            "apply-removals FILE` with the latest record of those, or with --none if there "
+            "were none."
+        )
+
+    def apply(self, path: Path | None, now: float) -> Applied:
+        """It is safe to kill and to repeat. No path says that nothing was removed since."""
+        lines = [*read_record(path)] if path else []
+        if path and not lines:
+            raise InputError(f"{path}: is empty; `fairgauge store export-removals` writes a record")
+        applied = self._apply(lines, now)
+        self._database.change("DELETE FROM backups")
+        return applied
+
+    def _apply(self, lines: Sequence[tuple[list[str], Entry]], now: float) -> Applied:
+        entries = [entry for _, entry in lines]
+        recorded = {(each.name, each.model): each for entry in entries for each in entry.removals}
+        with self._database.write("rows") as connection:
+            for secret in dict.fromkeys(secret for secrets, _ in lines for secret in secrets):
+                add_secret(connection, secret)
+            held = {(each.name, each.model): each for each in all_removals(connection)}
+            new = [
+                removal
+                for key, removal in recorded.items()
+                if key not in held or removal.is_done > held[key].is_done
+            ]
+            erasures = [removal for removal in new if removal.period is None]
+            decisions = self._erase(connection, erasures, _new_keys(connection, entries), now)
+            for entry in entries:
+                connection.insert(
+                    "files (digest, first_loaded_at)",
+                    "tr",
+                    entry.files.items(),
+                    "ON CONFLICT (digest) DO UPDATE SET first_loaded_at = excluded.first_loaded_at "
+                    "WHERE excluded.first_loaded_at < files.first_loaded_at",
+                )
+        retractions = sorted((each for each in new if each.period), key=lambda each: each.at)
+        definitions = Definitions(self._database).latest()
+        for removal in retractions:
+            bucket = definitions.get(removal.model, {}).get("bucket", "1h")
+            decisions += sum(
+                self._retraction.carry_out(removal, round(parse_duration(bucket)), now)
+            )
+        with self._database.write("rows") as connection:
+            names = {removal.name for removal in all_removals(connection)}
+            for each in (each for entry in entries for each in entry.retracted):
+                if each.retraction in names:
+                    ids = [RetractedId(key, each.retraction, None) for key in each.keys]
+                    remember_ids(connection, each.model, ids, {}, now)
+            if names or (self._file.path and self._file.path.exists()):
+                self._file.rewrite(connection)
+        if erasures or decisions:
+            self._database.scrub()
+        return Applied(len({each.name for each in erasures}), len(retractions), decisions)
+
+    def _erase(
+        self, connection: Connection, erasures: Sequence[Removal], keys: _NewKeys, now: float
+    ) -> int:
+        """Returns the number of decisions that it took out."""
+        for removal in erasures:
+            add_removal(connection, removal)
+        for (model, kind), times in keys.items():
+            remember_keys(connection, model, kind, times)
+        if not keys:
+            return 0
+        repair, decisions = _as_one_repair(erasures, now), 0
+        for name, erasure in model_erasures(self._database, connection).items():
+            of_subjects, of_ids = (
+                {**keys.get((EVERY_MODEL, kind), {}), **keys.get((name, kind), {})}
+                for kind in _KINDS
+            )
+            if not of_subjects and not of_ids:
+                continue
+            search = _Search(connection, name, of_subjects, of_ids)
+            at = max([*of_subjects.values(), *of_ids.values()])
+            erased = erasure.take_out(search.ids, (), at, now, search.subject_digests)
+            connection.executemany(
+                "DELETE FROM subjects WHERE model = ? AND subject = ? AND attribute = ?",
+                search.attributes,
+            )
+            remember_keys(connection, name, "id", _only_new(connection, name, erased.ids))
+            if erased.left_traces or search.attributes:
+                erasure.record(repair, erased, now)
+            decisions += erased.decisions
+        blank_nameless_rejections(connection)
+        return decisions
+
+
+def _only_new(connection: Connection, model: str, ids: Mapping[int, int]) -> dict[int, int]:
+    held = erased_keys(connection, model, "id", ids)
+    return {key: at for key, at in ids.items() if key not in held}
+
+
+def _new_keys(connection: Connection, entries: Sequence[Entry]) -> _NewKeys:
+    recorded: defaultdict[tuple[str, KeyKind], dict[int, int]] = defaultdict(dict)
+    for each in (each for entry in entries for each in entry.erased):
+        times = recorded[each.model, each.kind]
+        times |= {key: max(at, times.get(key, at)) for key, at in each.times.items()}
+    new = {}
+    for (model, kind), times in recorded.items():
+        held = erased_keys(connection, model, kind, times)
+        if later := {key: at for key, at in times.items() if at > held.get(key, 0)}:
+            new[model, kind] = later
+    return new
+
+
+def _as_one_repair(erasures: Sequence[Removal], now: float) -> Repair:
+    """The record does not say which erasure a key belongs to, so several are entered as one."""
+    if len(erasures) == 1:
+        return erasures[0].repair
+    authors = ", ".join(sorted({removal.author for removal in erasures}))
+    return Repair("erase", digest(f"restored {now}"), authors, "applied to a restored store")
+
+
+class _Search:
+    """What a model holds of some erased keys. A hash cannot be undone, so all its rows are read."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        model: str,
+        of_subjects: Mapping[int, int],
+        of_ids: Mapping[int, int],
+    ) -> None:
+        self._connection, self._secrets = connection, stored_secrets(connection)
+        stored_id = recorded_model_id(connection, model)
+        self.ids: set[int] = set()
+        """Their `name_digests`, as are the `subject_digests` of lost and rejected rows."""
+        self.subject_digests: set[int] = set()
+        self.attributes: list[tuple[int, str, str]] = []
+        """The keys of subjects' records."""
+        query = "SELECT id, subject, bucket FROM decisions WHERE model = "
+        for rows in self._pieces(f"{query}{stored_id}"):
+            digests = name_digests(id_ for id_, _, _ in rows)
+            by_id = self._erased_at(of_ids, digests)
+            by_subject = self._erased_at(of_subjects, name_digests(row[1] or "" for row in rows))
+            for id_, (_, _, bucket), *times in zip(digests, rows, by_id, by_subject, strict=True):
+                # A decision that was made after the erasure counts.
+                if max(times) and (bucket or 0) * 10**6 <= max(times):
+                    self.ids.add(id_)
+        query = "SELECT subject, attribute, since FROM subjects WHERE model = "
+        for rows in self._pieces(f"{query}{stored_id}"):
+            times = self._erased_at(of_subjects, name_digests(row[0] for row in rows))
+            for (subject, attribute, since), at in zip(rows, times, strict=True):
+                self.attributes += [(stored_id, subject, attribute)] if at and since <= at else []
+        for table in ("rejected", "lost_subjects"):
+            self.ids |= self._among(of_ids, table, "id_digest")
+        for table in ("rejected", "lost_subjects", "retracted_ids"):
+            self.subject_digests |= self._among(of_subjects, table, "subject_digest")
+        erase_retracted(connection, model, of_ids, ())
+
+    def _pieces(self, query: str) -> Iterator[list[Any]]:
+        rows = iter(self._connection.stream(query))
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            yield some
+
+    def _erased_at(self, erased: Mapping[int, int], digests: Sequence[int]) -> list[int]:
+        """0 for each that was not erased."""
+        by_secret = (keyed_digests(secret, digests) for secret in self._secrets)
+        return [max(erased.get(key, 0) for key in keys) for keys in zip(*by_secret, strict=True)]
+
+    def _among(self, erased: Mapping[int, int], table: str, column: str) -> set[int]:
+        query = f"SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT NULL"
+        digests = [digest for (digest,) in self._connection.execute(query)]
+        return set(compress(digests, self._erased_at(erased, digests)))
