@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import cached_property
 
-from fairgauge.base.groups import matches
+from fairgauge.base.groups import Cell, matches
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.spec.narrowing import Narrowing
@@ -66,16 +66,24 @@ class TeamPolicies:
     def _alerts(self) -> list[Alert]:
         return [alert for alert in self._store.alerts.listed() if alert.key.model in self._models]
 
+    @cached_property
+    def _first_alerted(self) -> dict[tuple[str, str], dict[Cell, float]]:
+        """By policy and rule: when each of the team's groups first had an alert."""
+        found: dict[tuple[str, str], dict[Cell, float]] = {}
+        for alert in self._alerts:
+            if (key := alert.key).kind == "breach":
+                groups = found.setdefault((key.policy, key.rule), {})
+                groups.setdefault(key.segment + key.group, alert.started_at)
+        return found
+
     def _keeps_exception(self, policy: str, rule: str, exception: Exemption) -> bool:
         """It is the team's once it has stood in a rule of theirs alone, or covered their alert."""
         return any(
             (name, each.name) == (policy, rule) and exception in each.exceptions
             for name, each in self._unshared_rules
         ) or any(
-            (alert.key.policy, alert.key.rule, alert.key.kind) == (policy, rule, "breach")
-            and alert.started_at < exception.until
-            and matches(dict(alert.key.segment + alert.key.group), exception.group)
-            for alert in self._alerts
+            at < exception.until and matches(dict(group), exception.group)
+            for group, at in self._first_alerted.get((policy, rule), {}).items()
         )
 
     def _keeps_receiver(self, name: str) -> bool:
