@@ -200,7 +200,7 @@ def test_no_route_page_gauge_or_message_holds_anything_of_another_team(
         assert seen_by("ours", asked) == {}
         ours = ask("ours", "GET", "/", {"model": "hiring"}).text
         assert "is not a receiver; choose from &#39;ourhook&#39;<" in ours
-        assert "Withheld, since this version changed only" in ours
+        assert "those of version 3, approved by Risk committee: Agreed with counsel" in ours
     eventually(lambda: any("resolution" in a["annotations"] for a in teams.hook.alerts))
     our_messages = [a for a in teams.hook.alerts if a["labels"]["model"] == "hiring"]
     assert markers(json.dumps(our_messages)) == set()

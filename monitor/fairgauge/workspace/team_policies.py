@@ -27,7 +27,7 @@ class TeamPolicies:
         )
 
     def narrowed(self, policy: Policy) -> Policy | None:
-        return self._narrowing.policy(policy, (policy.name, policy.version) in self._for_others)
+        return self._narrowing.policy(policy, self._for_others.get((policy.name, policy.version)))
 
     def turns(self) -> list[Turn]:
         """To the team, a version with none of its rules is like no version at all."""
@@ -53,7 +53,7 @@ class TeamPolicies:
         }
 
     @cached_property
-    def _for_others(self) -> set[tuple[str, str]]:
+    def _for_others(self) -> dict[tuple[str, str], Policy]:
         return self._narrowing.versions_for_others(self._versions)
 
     @cached_property

@@ -10,12 +10,6 @@ from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
-# The reason for a version that changed nothing of these models' can only be about the others.
-_WITHHELD = {
-    "approved_by": "(withheld)",
-    "reason": "Withheld, since this version changed only what concerns other models.",
-}
-
 
 @dataclass(frozen=True)
 class Narrowing:
@@ -43,29 +37,47 @@ class Narrowing:
         receivers = rule.receivers and tuple(filter(self.keeps_receiver, rule.receivers))
         return rule.model_copy(update=kept | {"receivers": receivers})
 
-    def policy(self, policy: Policy, withholds_reason: bool = False) -> Policy | None:
-        """None if none of its rules covers these models."""
-        rules = tuple(filter(None, (self.rule(policy.name, rule) for rule in policy.rules)))
-        withheld = _WITHHELD if withholds_reason else {}
-        stated = {key: text for key, text in withheld.items() if getattr(policy, key)}
-        return policy.model_copy(update={"rules": rules, **stated}) if rules else None
+    def policy(self, policy: Policy, as_set_by: Policy | None = None) -> Policy | None:
+        """None if none of its rules covers these models.
 
-    def versions_for_others(self, history: Iterable[Policy]) -> set[tuple[str, str]]:
-        """The versions of shared policies that left these models' rules as they were, by name."""
+        `as_set_by` is for one of `versions_for_others`, whose reason can only be about the others.
+        """
+        rules = tuple(filter(None, (self.rule(policy.name, rule) for rule in policy.rules)))
+        withheld = _withheld(as_set_by) if as_set_by else {}
+        return policy.model_copy(update={"rules": rules, **withheld}) if rules else None
+
+    def versions_for_others(self, history: Iterable[Policy]) -> dict[tuple[str, str], Policy]:
+        """The versions of shared policies that left these models' rules as they were.
+
+        Each goes by its policy's name and its own, and gives the version that did set those rules.
+        """
         latest: dict[str, Policy] = {}
-        is_for_others: dict[tuple[str, str], bool] = {}
+        setters: dict[tuple[str, str], Policy] = {}
         for policy in history:
             before, latest[policy.name] = latest.get(policy.name), policy
+            setter = policy
+            if before and self._is_for_others(before, policy):
+                setter = setters[before.name, before.version]
             # A rollback brings a reason back, but that was written when the version first came.
-            is_for_others.setdefault(
-                (policy.name, policy.version), bool(before and self._is_for_others(before, policy))
-            )
-        return {version for version, holds in is_for_others.items() if holds}
+            setters.setdefault((policy.name, policy.version), setter)
+        return {key: setter for key, setter in setters.items() if setter.version != key[1]}
 
     def _is_for_others(self, before: Policy, after: Policy) -> bool:
         old, new = self.policy(before), self.policy(after)
         is_shared = any(map(self.is_shared, (*before.rules, *after.rules)))
         return is_shared and old is not None and new is not None and not diff_policies(old, new)
+
+
+def _withheld(as_set_by: Policy) -> dict[str, str]:
+    approver = f", approved by {as_set_by.approved_by}" if as_set_by.approved_by else ""
+    why = f": {as_set_by.reason}" if as_set_by.reason else "."
+    return {
+        "approved_by": "(withheld)",
+        "reason": (
+            "Withheld, since this version changed only what concerns other models. The rules "
+            f"shown are those of version {as_set_by.version}{approver}{why}"
+        ),
+    }
 
 
 def extract(file: PolicyFile, narrowed: Policy) -> PolicyFile:
@@ -85,7 +97,8 @@ def extract(file: PolicyFile, narrowed: Policy) -> PolicyFile:
             pairs = zip(written["exceptions"], whole.exceptions, strict=True)
             written["exceptions"] = [text for text, each in pairs if each in rule.exceptions]
         rules.append(written)
-    document |= {key: getattr(narrowed, key) for key in _WITHHELD if key in document}
+    if narrowed.reason != file.policy.reason:
+        document |= {"approved_by": narrowed.approved_by, "reason": narrowed.reason}
     text = yaml.safe_dump(document | {"rules": rules}, sort_keys=False, allow_unicode=True)
     heading = f"# An extract, for some models, of the file with SHA-256 {file.sha256}.\n"
     return PolicyFile.parse(heading + text, file.source)
