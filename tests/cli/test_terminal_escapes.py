@@ -1,7 +1,6 @@
 """Users' text reaches a terminal as text, whichever command prints it."""
 
 import csv
-import html
 import io
 import json
 import os
@@ -50,14 +49,25 @@ def test_an_audit_prints_no_control_in_any_format(log, format_):
     assert_inert(result, may_break_lines=format_ in ("csv", "aequitas"))
 
 
-def test_json_html_and_a_csv_file_hold_the_name_as_it_is(log, tmp_path):
+def test_json_and_a_csv_file_hold_the_name_as_it_is(log, tmp_path):
     groups = audit(log, "--format", "json").json["groups"]
     assert {group["group"].get("sex") for group in groups} >= {NAME, "M", PERSIAN}
-    assert "&#x202e;" in (page := audit(log, "--format", "html").out)
-    assert PERSIAN in html.unescape(page)
     audit(log, "--output", saved := tmp_path / "out.csv")
     with saved.open(newline="", encoding="utf-8") as file:
         assert {row["group"] for row in csv.DictReader(file)} >= {NAME, "M", PERSIAN}
+
+
+def test_no_name_turns_the_figures_round_in_a_page_or_a_message(log, project, hook):
+    audit(log, "--output", saved := project.folder / "audit.html")
+    page = saved.read_text(encoding="utf-8")
+    assert (OBEYED.findall(page), r"\u202e" in page, PERSIAN in page) == ([], True, True)
+    project.configure(receivers=[{"name": "hook", "kind": "webhook", "url": hook.url}])
+    project.policy({"min_ratio": 0.8})
+    project.send(*decisions(5, 50, sex=NAME), *decisions(40, 50, sex="M"))
+    project.evaluate()
+    project.deliver()
+    (alert,) = hook.alerts
+    assert (alert["labels"]["group"], OBEYED.findall(alert["annotations"]["summary"])) == (NAME, [])
 
 
 def test_piped_csv_changes_only_the_controls_and_says_so(log):

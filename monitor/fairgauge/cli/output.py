@@ -9,7 +9,7 @@ from io import StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, TextIO
 
-from fairgauge.base.controls import CONTROLS
+from fairgauge.base.controls import escape_controls
 from fairgauge.base.errors import InputError
 
 _COLOURS = {
@@ -31,7 +31,7 @@ class _GuardedStream:
         self.rich_proxied_file = stream
 
     def write(self, text: str) -> int:
-        self.rich_proxied_file.write(CONTROLS.sub(lambda match: safe(match[0]), text))
+        self.rich_proxied_file.write(escape_controls(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -111,7 +111,7 @@ def write_csv(text: str, path: Path | None) -> None:
         csv.writer(sys.stdout).writerows(map(safe, row) for row in rows)
         return
     write(text, path)
-    if path is None and CONTROLS.search(text):
+    if path is None and escape_controls(text) != text:
         warn("Control characters are written as escapes, such as \\x1b. --output keeps them.")
 
 

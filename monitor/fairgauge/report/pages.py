@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from fairgauge.base.controls import CONTROLS
+from fairgauge.base.controls import escape_controls
 from fairgauge.base.times import DAY, format_time, parse_time, to_datetime
 from fairgauge.config.model import SCORE, Favourable, Model
 from fairgauge.counts.counts import Counts
@@ -85,9 +85,7 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
-    """A page. It may be printed on a terminal, so control characters are written as references."""
-    page = _environment().get_template(template).render(values)
-    return CONTROLS.sub(lambda match: f"&#x{ord(match[0]):x};", page)
+    return escape_controls(_environment().get_template(template).render(values))
 
 
 def _judged(block: Block) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fairgauge.base.controls import escape_controls
 from fairgauge.base.times import format_optional_time, format_time
 from fairgauge.config.service import Receiver
 from fairgauge.policy.alerts.alert import FRESH_FOR, Alert
@@ -47,6 +48,10 @@ def news(alert: Alert) -> Literal["firing", "silenced", "resolved"]:
 
 def summary(alert: Alert, now: float) -> str:
     """The alert's latest figure. Where that is not of the message's own time, it is dated."""
+    return escape_controls(_sentences(alert, now))
+
+
+def _sentences(alert: Alert, now: float) -> str:
     text = alert.latest.summary
     if now - alert.latest_at > FRESH_FOR:
         text = f"As of {format_moment(int(alert.latest_at))}: {text}"
