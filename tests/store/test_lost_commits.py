@@ -156,6 +156,23 @@ def test_acknowledged_requests_are_stored_again_and_the_loss_is_told(project, ot
     assert other.workspace.status(None, project.now + 8 * DAY)["notices"] == []
 
 
+def test_requests_outlast_a_long_outage_and_are_then_let_go(project, lost):
+    with lost():
+        acknowledge(project, decisions(1, 3, sex="F"))
+    notice_the_loss(project)
+    project.now += DAY
+    acknowledge(project, decisions(1, 2, sex="M"))
+    project.store.failovers.mend(project.now)
+    assert project.sizes("sex") == {"M": 2, "F": 3}
+
+    with lost():
+        acknowledge(project, decisions(1, 4, sex="X"))
+        project.store.failovers.mend(project.now + DAY)
+    notice_the_loss(project)
+    project.store.failovers.mend(project.now)
+    assert project.store.ledgers.by_model(project.now)["hiring"] == Ledger(9, counted=5, lost=4)
+
+
 def test_requests_that_are_too_many_to_keep_count_as_lost(project, lost, monkeypatch):
     monkeypatch.setattr(failovers, "_EVENTS_KEPT", 25)
     with lost():

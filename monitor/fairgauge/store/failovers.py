@@ -1,6 +1,7 @@
 """What is done about commits that the database has lost: see `backends/memory.py`."""
 
 import logging
+import math
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -51,20 +52,20 @@ class Failovers:
                 whole.extend(batch)
             for model, number in whole.arrived:
                 rows[model] += number
+            kept = _Acknowledged(commit, now, rows, whole, whole.size)
             with self._lock:
-                self._acknowledged.append(
-                    kept := _Acknowledged(commit, now, rows, whole, whole.size)
-                )
+                self._acknowledged.append(kept)
                 self._whole.append(kept)
                 self._events_kept += kept.size
-                self._let_go(now)
+                self._let_go()
         return receipts
 
-    def _let_go(self, now: float) -> None:
+    def _let_go(self, before: float = -math.inf) -> None:
+        """Of the requests that are too many, and of those from before a time."""
         while self._whole and (
             self._events_kept > _EVENTS_KEPT
             or len(self._whole) > _COMMITS_KEPT_WHOLE
-            or abs(now - self._whole[0].at) > _SECONDS_KEPT
+            or self._whole[0].at < before
         ):
             oldest = self._whole.popleft()
             oldest.batch = None
@@ -82,7 +83,7 @@ class Failovers:
             if not lost:
                 # While the database is away, they may be all that there is of those events.
                 if self._database.fault() is None:
-                    self._let_go(now)
+                    self._let_go(now - _SECONDS_KEPT)
                 return
         again, gone = [batch for _, batch in lost if batch is not None], Batch()
         for each, batch in lost:

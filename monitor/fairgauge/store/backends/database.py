@@ -112,7 +112,7 @@ class Backend(Protocol):
     sql: Dialect
     trail: CommitTrail
 
-    def connect(self) -> Connection: ...
+    def connect(self, scope: Scope) -> Connection: ...
     def begin(self, connection: Connection, scope: Scope) -> None: ...
     def recall(self, connection: Connection) -> Memory:
         """What a transaction that has just begun may trust. Raises if commits were lost."""
@@ -278,7 +278,7 @@ class Database:
             try:
                 connection, fresh = pool.get_nowait(), False
             except Empty:
-                connection, fresh = self.backend.connect(), True
+                connection, fresh = self.backend.connect(scope), True
             try:
                 if fresh and scope != "read":
                     self.backend.prepare_writer(connection)

@@ -8,7 +8,7 @@ with a random token, and each transaction first looks for the rows that its proc
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -75,10 +75,16 @@ class CommitTrail:
         with self._lock:
             return Check([*self._to_check], time.monotonic())
 
-    def add(self, commit: Commit, after: Collection[Commit] = ()) -> Memory:
-        """Note a commit that came after some checked ones. Gives the memory that goes with it."""
+    def add_made(self, commit: Commit) -> None:
+        """Note one that this process has made. If it is lost, this very object will say so."""
         with self._lock:
-            self._to_check.difference_update(after)
+            self._followed.append(commit)
+            self._to_check.add(commit)
+
+    def add_seen(self, commit: Commit, check: Check) -> Memory:
+        """Note the newest in a view that was checked. Gives the memory that goes with the view."""
+        with self._lock:
+            self._to_check.difference_update(check.commits)
             latest = self._followed[-1] if self._followed else None
             if latest is None or latest.token != commit.token or latest.is_lost:
                 self._followed.append(latest := commit)

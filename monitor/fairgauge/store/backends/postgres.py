@@ -198,7 +198,7 @@ class _PostgresConnection:
             # In one message, so that no lock is held while the server waits for this process.
             cursor = self._connection.execute(";\n".join([*put_off, numbering, "COMMIT"]))
             self.last_commit = Commit(*_row_of(cursor, -2))
-            self._trail.add(self.last_commit)
+            self._trail.add_made(self.last_commit)
             self.total_changes += 1
         self._connection.commit()
 
@@ -241,12 +241,16 @@ class Postgres:
         self.trail, self._needs_primary = CommitTrail(), False
         self._losses_met = 0
         self._connections, self._lock = WeakSet[_PostgresConnection](), threading.Lock()
-        # Not for a single host: a pooler answers libpq with what its first server once said.
-        if "," in str(self._settings.get("host", "")):
-            self._settings.setdefault("target_session_attrs", "read-write")
 
-    def connect(self) -> Connection:
-        connection = _PostgresConnection(self._settings, self.trail)
+    def _to_connect(self) -> dict[str, Any]:
+        # Not for a single host: a pooler answers libpq with what its first server once said.
+        if self._needs_primary and "," in str(self._settings.get("host", "")):
+            return {"target_session_attrs": "read-write"} | self._settings
+        return self._settings
+
+    def connect(self, scope: Scope) -> Connection:
+        self._needs_primary |= scope != "read"
+        connection = _PostgresConnection(self._to_connect(), self.trail)
         with self._lock:
             self._connections.add(connection)
         return connection
@@ -256,7 +260,6 @@ class Postgres:
 
     def begin(self, connection: Connection, scope: Scope) -> None:
         """A command that only reads may use a standby. To one that writes, it would look old."""
-        self._needs_primary |= scope != "read"
         if not cast(_PostgresConnection, connection).begin(scope) and self._needs_primary:
             # The connection is closed inside this transaction, so a pooler drops the server's too.
             raise psycopg.OperationalError("the server is read-only, as a standby is")
@@ -284,7 +287,7 @@ class Postgres:
         ):
             self._losses_met = len(self.trail.lost_periods)
             self._skip_ids(connection)
-        return self.trail.add(Commit(*newest), after=checked)
+        return self.trail.add_seen(Commit(*newest), connection.check)
 
     def _start_afresh(self, connection: _PostgresConnection) -> None:
         rows = connection.execute("SELECT number, token, at FROM fairgauge_commits")
@@ -308,7 +311,7 @@ class Postgres:
             connection.execute(f"SELECT setval({sequence}, nextval({sequence}) + {_IDS_SKIPPED})")
 
     def follow_primary(self) -> None:
-        with psycopg.connect(autocommit=True, **self._settings) as probe:
+        with psycopg.connect(autocommit=True, **self._to_connect()) as probe:
             ((server, is_read_only),) = probe.execute(f"SELECT {_SERVER}, {_IS_READ_ONLY}")
         with self._lock:
             for connection in self._connections:

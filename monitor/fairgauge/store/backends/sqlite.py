@@ -95,7 +95,7 @@ class Sqlite:
         self.name, self.trail = str(path), CommitTrail()
         path.parent.mkdir(parents=True, exist_ok=True)
 
-    def connect(self) -> Connection:
+    def connect(self, scope: Scope) -> Connection:
         return _SqliteConnection(
             self.name,
             timeout=_BUSY_SECONDS,
