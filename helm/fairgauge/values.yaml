@@ -13,7 +13,7 @@ replicas: 1
 logLevel: info
 
 # fairgauge.yaml, less listen, store, rules, access and tls, which the chart sets. ${VAR} reads
-# `env` and `envFrom`. A change restarts the pods.
+# `env` and `envFrom`. A change is picked up without a restart.
 config:
   # Give each model `favourable`: positive, or negative for flags that do harm. Left empty, there
   # is one named "model": {threshold: 0.5, favourable: positive, attributes: [sex, race]}.
@@ -29,6 +29,11 @@ access:
   existingSecret: ""
   writeTokenKey: write-token
   readTokenKey: read-token
+  # More tokens, each for some models. A token is under its name in the Secret above, unless it has
+  # an `existingSecret` or a `key`. Such as:
+  #   - {name: hiring-team, models: [hiring], may: [read, act]}
+  #   - {name: fraud-model, models: [fraud], may: [write], existingSecret: fraud, key: token}
+  tokens: []
   allowUnauthenticated: false
 
 tls:
@@ -72,18 +77,40 @@ dashboards:
 spark:
   enabled: false
   schedule: "*/30 * * * *"
-  # The service's image has no Java. This one needs it, and fairgauge[spark].
+  # A run, with its retries, is ended after this long.
+  deadlineSeconds: 21600
+  # The service's image has no Java. Build this one from deploy/spark.Dockerfile.
   image: ""
+  # Hadoop needs a name for podSecurityContext.runAsUser. Empty leaves that to the image.
+  userName: fairgauge
   # Such as [--model=hiring, --decisions=s3a://logs/decisions, --state=s3a://logs/state].
   args: []
+  # Spark's --packages, which each run downloads. s3a:// needs org.apache.hadoop:hadoop-aws:3.5.0,
+  # and kafka: needs org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0. Their versions must be those
+  # of the image's Hadoop and Spark.
+  packages: []
+  # Spark's --conf. $(NAME) reads a variable. Keep these two in step with `resources`.
+  conf:
+    spark.master: local[2]
+    spark.driver.memory: 2g
   # By default, this release's Service.
   url: ""
+  # Who signed that service's certificate. By default, this key of tls.existingSecret.
+  authority:
+    existingSecret: ""
+    key: ca.crt
   resources:
     requests: {cpu: "2", memory: 4Gi}
   serviceAccountName: ""
+  # The job has the service's `env` and `envFrom`, and then these.
   env: []
+  envFrom: []
   volumes: []
   volumeMounts: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
 
 # Made only for several replicas: on a single one it would protect nothing, or block every drain.
 podDisruptionBudget:

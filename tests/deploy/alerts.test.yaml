@@ -158,3 +158,31 @@ tests:
         exp_alerts:
           - exp_labels: {job: fairgauge, receiver: ops, severity: warning}
             exp_annotations: {summary: ops refused a message for good in the last hour.}
+
+  - name: One replica refuses its configuration and cannot write, after a failover
+    interval: 1m
+    input_series:
+      - {series: 'fairgauge_config_reload_success{job="fairgauge", instance="a"}', values: 1x70}
+      - {series: 'fairgauge_config_reload_success{job="fairgauge", instance="b"}', values: 1 0x9 1x60}
+      - {series: 'fairgauge_store_writable{job="fairgauge", instance="a"}', values: 1 0 1x68}
+      - {series: 'fairgauge_store_writable{job="fairgauge", instance="b"}', values: 1 0x9 1x60}
+      - {series: 'fairgauge_commits_lost_timestamp_seconds{job="fairgauge", instance="a"}', values: _ 60x69}
+    alert_rule_test:
+      - {alertname: FairgaugeConfigurationRefused, eval_time: 4m, exp_alerts: []}
+      - alertname: FairgaugeConfigurationRefused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, severity: warning}
+            exp_annotations: {summary: "The configuration is refused. The last good one applies, but a restart may fail. The log says why."}
+      - {alertname: FairgaugeConfigurationRefused, eval_time: 12m, exp_alerts: []}
+      - alertname: FairgaugeStoreUnwritable
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, instance: b, severity: critical}
+            exp_annotations: {summary: "b cannot write to the store, and takes no events. Its log says why."}
+      - alertname: FairgaugeCommitsLost
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, severity: warning}
+            exp_annotations: {summary: "The database has lost its last commits, as in a failover. The status page says what to repeat."}
+      - {alertname: FairgaugeCommitsLost, eval_time: 65m, exp_alerts: []}

@@ -16,6 +16,7 @@ from support.servers import program
 OLDEST, NEWEST = "1.25", "1.37"
 # Kubernetes' schemas do not cover the Prometheus Operator's kinds.
 OPERATOR = "monitoring.coreos.com/v1"
+TEAM = {"name": "team", "models": ["model"], "may": ["read"]}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -24,6 +25,7 @@ def test_each_scenario_passes_lint_and_the_schemas_of_kubernetes(scenario):
     assert lint.returncode == 0, lint.stdout + lint.stderr
     resources = render(scenario)
     for resource in resources.values():
+        assert resource["metadata"]["namespace"] == "fairness"
         for version in (OLDEST, NEWEST) if resource["apiVersion"] != OPERATOR else ():
             assert kubernetes_validate.validate(resource, version, strict=True) == version
 
@@ -71,6 +73,10 @@ def test_the_default_is_one_hardened_replica_of_this_version_on_a_volume():
         ({"rules": {"files": {"a.yaml": ""}, "existingConfigMap": "b"}}, "not both"),
         ({"access": {"allowUnauthenticated": True, "existingSecret": "a"}}, "would ignore"),
         ({"access": {"readTokenKey": "write-token"}}, "readers could write"),
+        ({"access": {"tokens": [TEAM | {"key": "read-token"}]}}, "the same key"),
+        ({"access": {"tokens": [TEAM], "allowUnauthenticated": True}}, "would ignore tokens"),
+        ({"access": {"tokens": [TEAM | {"token": "in the open"}]}}, "token"),
+        ({"spark": {"packages": ["hadoop-aws"]}}, "packages"),
         ({"prometheusRule": {"enabled": True}}, "set serviceMonitor.enabled"),
         ({"config": {"store": "sqlite:///a.db"}}, "config.store: the chart sets it"),
         ({"podLabels": {"app.kubernetes.io/name": "a"}}, "podLabels: the chart sets"),
@@ -95,10 +101,16 @@ def test_the_schema_is_closed_and_has_exactly_the_keys_of_the_values():
     check(schema, yaml.safe_load((CHART / "values.yaml").read_text()), [])
 
 
-def test_a_new_configuration_restarts_the_pods_and_new_rules_do_not():
+def test_only_what_cannot_be_reloaded_restarts_the_pods():
     before = pod_template(render("sqlite"))
     assert pod_template(render("sqlite", rules={"files": {"hiring.yaml": "# new"}})) == before
-    assert pod_template(render("sqlite", config={"retention": "1y"})) != before
+    assert pod_template(render("sqlite", config={"retention": "1y"})) == before
+    for values in (
+        {"postgresql": {"existingSecret": "database"}},
+        {"tls": {"existingSecret": "certificate"}},
+        {"env": [{"name": "BROKERS", "value": "kafka:9092"}]},
+    ):
+        assert pod_template(render("sqlite", **values)) != before
     assert all("subPath" not in mount for mount in before["spec"]["containers"][0]["volumeMounts"])
 
 

@@ -25,11 +25,10 @@ models: {{hiring: {{attributes: [sex]}}}}
 """
 
 
-def test_the_dockerfile_passes_hadolint():
+def test_the_dockerfiles_pass_hadolint(root):
     hadolint = program(f"{sysconfig.get_path('scripts')}/hadolint", "hadolint")
-    result = subprocess.run(
-        [hadolint, dockerfile.DOCKERFILE], capture_output=True, text=True, check=False
-    )
+    files = dockerfile.DOCKERFILE, root / "deploy/spark.Dockerfile"
+    result = subprocess.run([hadolint, *files], capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (0, "")
 
 

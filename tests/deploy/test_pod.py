@@ -1,107 +1,13 @@
 """The rendered Deployment starts the real service, from its own arguments, variables and mounts."""
 
-import base64
 import re
-import socket
-import ssl
-import sys
 
-import httpx
 import pytest
-import trustme
 import yaml
 
 from deploy.chart import CHART, SCENARIOS, pod_template, render
-from deploy.container import Container
-from fairgauge.config.documents import parse_document
-from fairgauge.config.service import Config
-from support.project import decisions, policy_text
-from support.servers import eventually, free_port, samples
-
-
-class Pod:
-    """`existing` holds the Secrets and ConfigMaps that the chart names but does not make."""
-
-    def __init__(self, folder, resources, existing, elsewhere):
-        self._resources, self._existing, port = resources, existing, free_port()
-        spec = pod_template(resources)["spec"]
-        (self.spec,) = spec["containers"]
-        self._volumes = {volume["name"]: volume for volume in spec["volumes"]}
-        self.mounts = {mount["name"]: mount["mountPath"] for mount in self.spec["volumeMounts"]}
-        variables = {each["name"]: self._value(each) for each in self.spec["env"]}
-
-        text = self.data("ConfigMap", "fairgauge-config")["fairgauge.yaml"]
-        self.config = parse_document(Config, text, "the ConfigMap", variables)
-        (self.port,) = self.spec["ports"]
-        addresses = dict.fromkeys(re.findall(r"[\w.-]+\.svc:\d+", text), elsewhere)
-        addresses[f"0.0.0.0:{self.port['containerPort']}"] = f"127.0.0.1:{port}"
-        self.container = Container(folder, self.mounts.values(), addresses)
-        for name, mount in self.mounts.items():
-            self.container.path(mount).mkdir(parents=True)
-            if files := self._files(self._volumes[name]):
-                self.container.project(mount, files)
-        command = [sys.executable, "-m", "fairgauge", *map(self.container.moved, self.spec["args"])]
-        self.process = self.container.process(command, port, variables)
-
-    def data(self, kind, name):
-        if (kind, name) not in self._resources:
-            return self._existing[name]
-        data = self._resources[kind, name]["data"]
-        if kind == "Secret":
-            return {key: base64.b64decode(value).decode() for key, value in data.items()}
-        return data
-
-    def token(self, use):
-        """The header that a client would make from the Secret."""
-        files = self._files(self._volumes.get("tokens", {}))
-        return {"authorization": f"Bearer {files[use]}"} if files else {}
-
-    def _value(self, variable):
-        source = variable.get("valueFrom", {}).get("secretKeyRef")
-        return self.data("Secret", source["name"])[source["key"]] if source else variable["value"]
-
-    def _files(self, volume):
-        if "configMap" in volume:
-            return self.data("ConfigMap", volume["configMap"]["name"])
-        if secret := volume.get("secret"):
-            data = self.data("Secret", secret["secretName"])
-            return {item["path"]: data[item["key"]] for item in secret.get("items", ())} or data
-        return None
-
-
-@pytest.fixture
-def start(tmp_path, owned, request):
-    """Starts a scenario's pod, and gives it with a client that goes by the Service's port name."""
-    authority, trust = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(trust)
-    certificate = authority.issue_cert("127.0.0.1")
-    existing = {
-        "fairgauge-access": {"writer": "write-0123456789abcdef", "reader": "read-0123456789abcdef"},
-        "fairgauge-kafka": {"password": "kafka-0123456789"},
-        "fairgauge-tls": {
-            "tls.crt": certificate.cert_chain_pems[0].bytes().decode(),
-            "tls.key": certificate.private_key_pem.bytes().decode(),
-        },
-        "fairness-policies": {"policy.yaml": policy_text({"model": "*", "min_ratio": 0.8})},
-    }
-    # The cluster's other services are all down: this port is held, and refuses connections.
-    closed = socket.socket()
-    closed.bind(("127.0.0.1", 0))
-    request.addfinalizer(closed.close)
-
-    def start(resources):
-        if resources["Deployment", "fairgauge"]["spec"]["replicas"] > 1:
-            store = request.getfixturevalue("postgres").new_store()
-            existing["fairgauge-database"] = {"uri": store}
-        pod = Pod(tmp_path / "pod", resources, existing, f"127.0.0.1:{closed.getsockname()[1]}")
-        (port,) = resources["Service", "fairgauge"]["spec"]["ports"]
-        assert port["targetPort"] == pod.port["name"]
-        url = f"{port['name']}://127.0.0.1:{owned(pod.process).start().port}"
-        client = httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=30)
-        request.addfinalizer(client.close)
-        return pod, client
-
-    return start
+from support.project import HIRING, decisions, policy_text
+from support.servers import eventually, samples
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -156,6 +62,34 @@ def test_a_new_rules_configmap_takes_effect_without_a_restart(start):
     swap(**{"b.yaml": "rules: ["})
     eventually(lambda: gauge("rules_reload_success") == [0])
     assert gauge("policy_info", version="2") == [1]
+
+
+def test_a_named_token_covers_only_its_models(start):
+    pod, client = start(render("postgresql"))
+    hiring = {"authorization": "Bearer " + pod.data("Secret", "fairgauge-tokens")["hiring-team"]}
+    fraud = {"authorization": "Bearer " + pod.data("Secret", "fraud")["token"]}
+    assert [*client.get("/v1/status", headers=hiring).json()["ledgers"]] == ["hiring"]
+    event = {"id": 1, "decision": 1, "model": "fraud"}
+    statuses = [client.post("/v1/events", json=event, headers=each) for each in (hiring, fraud)]
+    assert [answer.status_code for answer in statuses] == [403, 200]
+
+
+def test_a_new_model_and_its_token_take_effect_without_a_restart(start):
+    pod, client = start(before := render())
+    team = {"name": "lenders", "models": ["lending"], "may": ["read"]}
+    pod.resources = render(config={"models": {"lending": HIRING}}, access={"tokens": [team]})
+    assert pod_template(pod.resources) == pod_template(before)
+    reader = pod.token("read")
+
+    # The kubelet may bring the configuration before the token that it names.
+    pod.update("config")
+    eventually(lambda: "config_reload_success 0" in client.get("/metrics", headers=reader).text)
+    pod.update("tokens")
+    lenders = {"authorization": "Bearer " + pod.data("Secret", "fairgauge-tokens")["lenders"]}
+    eventually(lambda: client.get("/v1/status", headers=lenders).is_success)
+    assert samples(
+        client.get("/metrics", headers=pod.token("read")).text, "config_reload_success"
+    ) == [1]
 
 
 def test_the_values_in_the_manual_start_the_service_with_a_ready_made_policy(start, root):

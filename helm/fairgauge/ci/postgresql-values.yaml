@@ -4,7 +4,7 @@ postgresql:
   existingSecret: fairgauge-database
 config:
   kafka:
-    bootstrap_servers: kafka.data.svc:9093
+    bootstrap_servers: ${BROKERS}
     topics: [decisions, labels]
     options:
       security_protocol: SASL_SSL
@@ -18,9 +18,14 @@ config:
   receivers:
     - {name: alertmanager, kind: alertmanager, url: "http://alertmanager-operated.monitoring.svc:9093"}
 env:
+  - {name: BROKERS, value: "kafka.data.svc:9093"}
   - name: KAFKA_PASSWORD
     valueFrom:
       secretKeyRef: {name: fairgauge-kafka, key: password}
+access:
+  tokens:
+    - {name: hiring-team, models: [hiring], may: [read, act]}
+    - {name: fraud-model, models: [fraud], may: [write], existingSecret: fraud, key: token}
 rules:
   existingConfigMap: fairness-policies
 serviceMonitor:
@@ -41,3 +46,8 @@ spark:
   enabled: true
   image: example.com/fairgauge-spark:1
   args: [--model=hiring, --decisions=s3a://logs/decisions, --state=s3a://logs/state]
+  packages: [org.apache.hadoop:hadoop-aws:3.5.0]
+  conf:
+    spark.hadoop.fs.s3a.endpoint.region: eu-west-1
+  envFrom:
+    - secretRef: {name: s3-keys}  # AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY

@@ -43,6 +43,26 @@ groups:
         annotations:
           summary: The policy files are refused and the last good ones still apply. The log says why.
 
+      - alert: FairgaugeConfigurationRefused
+        expr: min by (job) (fairgauge_config_reload_success{job="fairgauge"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The configuration is refused. The last good one applies, but a restart may fail. The log says why.
+
+      - alert: FairgaugeStoreUnwritable
+        expr: min by (job, instance) (fairgauge_store_writable{job="fairgauge"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to the store, and takes no events. Its log says why."
+
+      - alert: FairgaugeCommitsLost
+        expr: time() - max by (job) (fairgauge_commits_lost_timestamp_seconds{job="fairgauge"}) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: The database has lost its last commits, as in a failover. The status page says what to repeat.
+
       - alert: FairgaugeModelSilent
         expr: |
           time() - max by (job, model) (fairgauge_last_event_timestamp_seconds{job="fairgauge"})

@@ -41,6 +41,29 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{ .Values.access.existingSecret | default (printf "%s-tokens" (include "fairgauge.fullname" .)) }}
 {{- end -}}
 
+{{/* The keys of that Secret, as JSON. */}}
+{{- define "fairgauge.tokenKeys" -}}
+{{- $keys := list .Values.access.writeTokenKey .Values.access.readTokenKey -}}
+{{- range .Values.access.tokens -}}
+  {{- if not .existingSecret }}{{ $keys = append $keys (.key | default .name) }}{{ end -}}
+{{- end -}}
+{{ toJson $keys }}
+{{- end -}}
+
+{{- define "fairgauge.access" -}}
+write_token_file: /etc/fairgauge/tokens/{{ .Values.access.writeTokenKey }}
+read_token_file: /etc/fairgauge/tokens/{{ .Values.access.readTokenKey }}
+{{- with .Values.access.tokens }}
+tokens:
+  {{- range . }}
+  - name: {{ quote .name }}
+    token_file: /etc/fairgauge/{{ if .existingSecret }}other-tokens/{{ .existingSecret }}{{ else }}tokens{{ end }}/{{ .key | default .name }}
+    models: {{ toJson .models }}
+    may: {{ toJson .may }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
 {{/* Empty if there are no policies. */}}
 {{- define "fairgauge.rulesConfigMap" -}}
 {{- if .Values.rules.files -}}
@@ -68,7 +91,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- if .Values.access.allowUnauthenticated -}}
   {{- $_ = set $config "access" (dict "allow_unauthenticated" true) -}}
 {{- else -}}
-  {{- $_ = set $config "access" (dict "write_token_file" "/etc/fairgauge/tokens/write" "read_token_file" "/etc/fairgauge/tokens/read") -}}
+  {{- $_ = set $config "access" (include "fairgauge.access" . | fromYaml) -}}
 {{- end -}}
 {{- if .Values.tls.existingSecret -}}
   {{- $_ = set $config "tls" (dict "cert_file" "/etc/fairgauge/tls/tls.crt" "key_file" "/etc/fairgauge/tls/tls.key") -}}
@@ -89,6 +112,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 {{- if eq .Values.access.readTokenKey .Values.access.writeTokenKey -}}
   {{- fail "access: readTokenKey and writeTokenKey must differ, or readers could write" -}}
+{{- end -}}
+{{- if and .Values.access.allowUnauthenticated .Values.access.tokens -}}
+  {{- fail "access: allowUnauthenticated would ignore tokens; remove one of them" -}}
+{{- end -}}
+{{- $keys := include "fairgauge.tokenKeys" . | fromJsonArray -}}
+{{- if ne (len $keys) (len (uniq $keys)) -}}
+  {{- fail "access.tokens: two tokens have the same key in the Secret; give each its own name or key" -}}
 {{- end -}}
 {{- if and .Values.prometheusRule.enabled (not .Values.serviceMonitor.enabled) -}}
   {{- fail "prometheusRule: its rules read the job that the ServiceMonitor names; set serviceMonitor.enabled" -}}

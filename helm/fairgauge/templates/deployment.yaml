@@ -3,6 +3,10 @@
 {{- $rules := include "fairgauge.rulesConfigMap" . }}
 {{- $scheme := include "fairgauge.scheme" . | upper }}
 {{- $postgresql := .Values.postgresql.existingSecret }}
+{{- $otherTokenSecrets := list }}
+{{- range .Values.access.tokens }}
+  {{- $otherTokenSecrets = append $otherTokenSecrets .existingSecret | compact | uniq | sortAlpha }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,12 +34,12 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      # No checksum: the configuration, rules and tokens are read again while running. What is not
+      # (the store, TLS and the environment) changes this template by itself.
+      {{- with .Values.podAnnotations }}
       annotations:
-        # Rules and tokens are read again while running, so they have no checksum.
-        checksum/config: {{ include "fairgauge.config" . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -82,12 +86,13 @@ spec:
             - {name: api, containerPort: 8470}
           # Migrations and the first evaluation come before the first answer.
           startupProbe:
-            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            httpGet: {path: /livez, port: api, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 120
+          # Unlike /healthz it passes while the store is away, which no restart would mend.
           livenessProbe:
-            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
+            httpGet: {path: /livez, port: api, scheme: {{ $scheme }}}
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 4
@@ -119,6 +124,9 @@ spec:
             {{- if not .Values.access.allowUnauthenticated }}
             - {name: tokens, mountPath: /etc/fairgauge/tokens, readOnly: true}
             {{- end }}
+            {{- range $index, $secret := $otherTokenSecrets }}
+            - {name: tokens-{{ $index }}, mountPath: /etc/fairgauge/other-tokens/{{ $secret }}, readOnly: true}
+            {{- end }}
             {{- if .Values.tls.existingSecret }}
             - {name: tls, mountPath: /etc/fairgauge/tls, readOnly: true}
             {{- end }}
@@ -142,9 +150,12 @@ spec:
           secret:
             secretName: {{ include "fairgauge.tokenSecret" . | quote }}
             defaultMode: 288  # 0440
-            items:
-              - {key: {{ quote .Values.access.writeTokenKey }}, path: write}
-              - {key: {{ quote .Values.access.readTokenKey }}, path: read}
+        {{- end }}
+        {{- range $index, $secret := $otherTokenSecrets }}
+        - name: tokens-{{ $index }}
+          secret:
+            secretName: {{ quote $secret }}
+            defaultMode: 288  # 0440
         {{- end }}
         {{- with .Values.tls.existingSecret }}
         - name: tls

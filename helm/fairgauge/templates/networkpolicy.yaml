@@ -16,7 +16,12 @@ spec:
     - Egress
     {{- end }}
   {{- /* A rule with an empty `from` admits everyone, so without peers there is no rule. */}}
-  {{- with .Values.networkPolicy.from }}
+  {{- $peers := .Values.networkPolicy.from }}
+  {{- if .Values.spark.enabled }}
+    {{- $job := dict "matchLabels" (include "fairgauge.sparkLabels" . | fromYaml) }}
+    {{- $peers = append $peers (dict "podSelector" $job) }}
+  {{- end }}
+  {{- with $peers }}
   ingress:
     - ports:
         - {port: api, protocol: TCP}

@@ -10,7 +10,7 @@ metadata:
     {{- include "fairgauge.labels" . | nindent 4 }}
 type: Opaque
 data:
-  {{- range list .Values.access.writeTokenKey .Values.access.readTokenKey }}
+  {{- range include "fairgauge.tokenKeys" . | fromJsonArray }}
   {{ quote . }}: {{ get $held . | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}

@@ -37,8 +37,11 @@ def spark(
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.spark.job import Run, run_job
     from fairgauge.spark.session import open_session
+    from fairgauge.spark.topics import TOPIC
 
-    load_config(config).model(model)  # Spark takes long to start.
+    reads_topics = any(each and each.startswith(TOPIC) for each in (decisions, labels, subjects))
+    uses = ("bootstrap_servers", "schema_registry") if reads_topics else ()
+    load_config(config, uses=uses).model(model)  # Spark takes long to start.
     file = FileOptions(date_format=date_format, decimal=decimal)
     run = Run(config, model, (decisions, labels, subjects), state, url, source, file)
     with open_session(master) as session:

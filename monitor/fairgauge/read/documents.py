@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from fairgauge.base.errors import InputError, quote, suggest
@@ -31,8 +31,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def load_config(path: Path, *, connects: bool = False) -> Config:
-    """Only a caller that `connects` to other systems needs their secrets in its environment."""
+def load_config(path: Path, *, connects: bool = False, uses: Collection[str] = ()) -> Config:
+    """Only a caller that `connects` to other systems needs their secrets in its environment.
+
+    One that connects to only some names the keys that it `uses`, such as `bootstrap_servers`.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such file; name one with --config, or run `fairgauge init`")
     return parse_document(
@@ -40,7 +43,7 @@ def load_config(path: Path, *, connects: bool = False) -> Config:
         read_text(path),
         str(path),
         os.environ,
-        lambda key: None if connects else unused_secret(key),
+        lambda key: None if connects or set(key) & set(uses) else unused_secret(key),
     )
 
 
