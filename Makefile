@@ -10,7 +10,7 @@ demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
 PYTEST := pytest --numprocesses 2 --dist worksteal
-test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done
+test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done $(VENV)/spark-floor/.done
 	$(BIN)/$(PYTEST) $(ARGS)
 
 # Leaves out the tests that start a server, train models or check the deployment files.
@@ -87,6 +87,17 @@ ifneq ($(shell command -v mvn),)
 	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DincludeScope=runtime \
 		-Dspark.version=$$($(BIN)/python -c 'import pyspark; print(pyspark.__version__)') \
 		-DoutputDirectory="$(abspath $(@D))"
+	@touch $@
+endif
+
+# The lowest Spark that pyproject.toml allows, with Delta, which has no release for the newest.
+$(VENV)/spark-floor/.done: requirements/spark-delta.xml pyproject.toml | $(BIN)/python
+ifneq ($(shell command -v mvn),)
+	rm -rf $(@D)
+	$(PIP) --no-compile --no-deps --target $(@D) \
+		"pyspark==$$(sed -n 's/.*"pyspark>=\(.*\)".*/\1/p' pyproject.toml)"
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies \
+		-DincludeGroupIds=io.delta,io.unitycatalog -DoutputDirectory="$(abspath $(@D))/delta"
 	@touch $@
 endif
 

@@ -1,8 +1,6 @@
 """An audit, `ingest`, HTTP and Kafka give the same counts, however the events are spelt."""
 
-import csv
 import json
-import random
 from collections import Counter
 from types import SimpleNamespace
 
@@ -15,60 +13,7 @@ import fairgauge
 from fairgauge.config.service import Topic
 from fairgauge.read.events.topics import TopicReader
 from support.project import NOW
-
-MODEL = {
-    "threshold": 0.7,
-    "attributes": {"sex": {"aliases": {"f": "Female"}}, "age": {"bins": [40]}, "band": {}},
-}
-BY = ("age", "band", "model_version", "sex")
-ABSENT = object()
-# For each key: what a value means, and the ways in which it may be written.
-SPELLINGS = {
-    "sex": {
-        "female": ["Female", " FEMALE ", "f"],
-        "zo\u00eb": ["Zo\u00eb", "zoe\u0308"],
-        "(unknown)": [None, ABSENT, "", "Unknown", "(null)", "Sex Not Available", float("nan")],
-    },
-    "age": {
-        "<40": [39, 39.5, "39", " 18 ", "3.9e1"],
-        ">=40": [40, 40.0, "40.0"],
-        "(unknown)": [None, ABSENT, "NA", "old"],
-    },
-    "band": {"1": [1, 1.0, "1", "1.0"], "true": [True, "TRUE"]},
-    "model_version": {"1": [1, "1"], "1.0": [1.0, "1.0"], "(unknown)": [None, ABSENT, "NA"]},
-    "label": {1: [1, 1.0, True, "Yes"], 0: [0, "0.0", False, "n"], None: [None, ABSENT, "NA", "?"]},
-}
-DECISIONS = {
-    1: [{"decision": 1}, {"decision": "Y", "score": 0.1}, {"decision": True, "score": "bad"},
-        {"score": 0.7}, {"score": "0.70"}, {"score": 1, "decision": None}],
-    0: [{"decision": "0"}, {"decision": False, "score": 0.9}, {"score": 0.69}, {"score": "-1e-3"}],
-    None: [{"decision": "perhaps"}, {"score": "NaN"}, {"decision": 1, "band": "x" * 257}],
-}  # fmt: skip
-TIMES = ["2026-03-01T09:30:00Z", "2026-03-01 09:30", "2026-03-01", 1772357400, "1772357400000"]
-
-
-def spelt_events(seed):
-    """Some events, and the right counts. Each seed uses only some spellings, so that some columns
-    have one type and others are mixed."""
-    chance, events, right = random.Random(seed), [], Counter()
-
-    def some(ways):
-        return {k: chance.sample(v, chance.choice([1, len(v)])) for k, v in ways.items()}
-
-    spellings, decisions = {key: some(ways) for key, ways in SPELLINGS.items()}, some(DECISIONS)
-    for number in range(300):
-        meant = {key: chance.choice(list(ways)) for key, ways in spellings.items()}
-        decision = chance.choice([0, 0, 1, 1, None])
-        event = {"id": chance.choice([number, str(number)]), "time": chance.choice(TIMES)}
-        event |= {key: chance.choice(spellings[key][meant[key]]) for key in meant}
-        event |= chance.choice(decisions[decision])
-        event = {key: value for key, value in event.items() if value is not ABSENT}
-        if chance.random() < 0.5:
-            event["attributes"] = {key: event.pop(key) for key in ("sex", "age") if key in event}
-        events.append(event)
-        if decision is not None:
-            right[*(meant[name] for name in BY), decision, meant["label"]] += 1
-    return events, right
+from support.saved_files import BY, FILES, SPELT_MODEL, TIMES, save, spelt_events
 
 
 def counts_in(groups):
@@ -84,20 +29,6 @@ def counts_in(groups):
     return +found
 
 
-def save(events, folder):
-    """As JSON Lines, and flattened as CSV and as Parquet of texts."""
-    (folder / "log.jsonl").write_text("\n".join(map(json.dumps, events)))
-    flat = [event | event.get("attributes", {}) for event in events]
-    with (folder / "log.csv").open("w", encoding="utf-8", newline="") as file:
-        names = ["id", "time", "decision", "score", *SPELLINGS]
-        writer = csv.DictWriter(file, names, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(flat)
-    texts = pd.read_csv(folder / "log.csv", dtype=str, keep_default_na=False)
-    texts.to_parquet(folder / "log.parquet")
-
-
-FILES = ("log.jsonl", "log.csv", "log.parquet")
 SEEDS = range(4)
 
 
@@ -106,7 +37,7 @@ def models(project):
     names = [
         f"{way}-{seed}".replace(".", "-") for way in (*FILES, "http", "kafka") for seed in SEEDS
     ]
-    project.configure(models=dict.fromkeys(names, MODEL))
+    project.configure(models=dict.fromkeys(names, SPELT_MODEL))
     project.policy({"model": names[0]})
     return project.workspace.config.models
 

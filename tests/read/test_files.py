@@ -9,26 +9,13 @@ import pytest
 
 from fairgauge.base.times import ALL_TIME, format_time
 from support.project import COMPAS, PROPUBLICA, confusion
+from support.saved_files import CLEAN, LIKE_A_CLEAN_ONE, MISREAD, MODEL
 
-MODEL = {"bucket": "1d", "attributes": {"sex": {}, "income": {"bins": [1500]}}}
-CLEAN = (
-    "id,time,score,sex,income,label\n"
-    "1,2026-01-02,0.75,Zoë,1200.5,1\n"
-    "2,2026-01-13,0.25,M,2000,0\n"
-    "3,2026-02-01,0.5,M,900,\n"
-)
 EXPECTED = [
     ("2026-01-02", "<1500", "Zoë", [0, 0, 0, 0, 1, 0]),
     ("2026-01-13", ">=1500", "M", [1, 0, 0, 0, 0, 0]),
     ("2026-02-01", "<1500", "M", [0, 0, 0, 0, 0, 1]),
 ]
-
-
-def dated(*dates):
-    text = CLEAN
-    for old, new in zip(("2026-01-02", "2026-01-13", "2026-02-01"), dates, strict=True):
-        text = text.replace(old, new)
-    return text
 
 
 def load(project, content, *options, name="log.csv"):
@@ -51,29 +38,7 @@ def _model(project):
     project.configure(MODEL)
 
 
-@pytest.mark.parametrize(
-    ("content", "options"),
-    [
-        (CLEAN, []),
-        ("\ufeff" + CLEAN.replace("\n", "\r\n"), []),
-        (CLEAN.replace("\n", "\r"), []),
-        (CLEAN.replace(",", "\t"), []),
-        (CLEAN.replace(",", " , "), []),
-        ("sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("2000", "2.000"), []),
-        ("Decisions, by sex\nExported today\n\n" + CLEAN.replace("\n", "\n\n,,,,,\n"), []),
-        (CLEAN.replace("id,time,score,sex", "ID,Time, SCORE ,Sex"), []),
-        (CLEAN + CLEAN.splitlines()[0], []),
-        (CLEAN.replace("900,", "900").replace("1200.5", '"$1,200.50"').replace("0.75", "75%"), []),
-        (dated("02/01/2026", "13/01/2026", "01/02/2026"), []),
-        (dated("1/2/26 3:04 PM", "1/13/26 9:00 AM", "2/1/26 0:00"), []),
-        (dated("02.01.2026", "13.01.2026", "01.02.2026"), []),
-        (dated("2026/01/02", "13-Jan-2026", '"February 1, 2026"'), []),
-        (dated("20260102", "2026-01-13 00:00:00 UTC", "2026-01-31T23:30:00-01:00"), []),
-        (dated("01/02/2026", "2026-01-13", "02/01/2026"), ["--date-format", "%m/%d/%Y"]),
-        (CLEAN.encode("cp1252"), ["--encoding", "cp1252"]),
-        (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
-    ],
-)
+@pytest.mark.parametrize(("content", "options"), LIKE_A_CLEAN_ONE)
 def test_a_file_as_people_save_it_counts_like_a_clean_one(project, content, options):
     result = load(project, content, *options)
     assert "3 accepted, 0 duplicates, 0 rejected" in result.out, result
@@ -101,29 +66,7 @@ def test_every_format_counts_alike(project, name):
     assert stored(project) == EXPECTED
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("", "the file is empty"),
-        (CLEAN.splitlines()[0], "there are no rows"),
-        (
-            dated("03/04/2026", "04/05/2026", "01/01/2026"),
-            "'03/04/2026' (column time, line 2) could",
-        ),
-        (dated("13/04/2026", "04/15/2026", "01/01/2026"), "--date-format"),
-        (CLEAN.replace("1200.5", '"1,200"'), "--decimal"),
-        (CLEAN.encode("utf-16"), "--encoding"),
-        (CLEAN.replace("time", "tim"), "no column 'time' for the time; did you mean 'tim'?"),
-        (CLEAN.replace("id,", "ids,"), "no column 'id' for the id; did you mean 'ids'?"),
-        (CLEAN.replace("income", "sex"), "2 columns are named 'sex'"),
-        (CLEAN.replace(",0\n", ",2\n"), "the labels are '1', '2'; say what they mean in"),
-        (CLEAN.replace(",0\n", ",-1\n"), "models.hiring.label_values"),
-        ("id,time,decision\n1,2026-01-01,approve\n2,2026-01-01,deny\n", "'approve', 'deny'"),
-        (CLEAN.replace("Zoë", '"Zoë'), "line 2: a quote opens here"),
-        (dated("46024", "46035", "46054.5"), "a spreadsheet's day number"),
-        ("a,b\n1,2\n", "no column 'decision'"),
-    ],
-)
+@pytest.mark.parametrize(("content", "message"), MISREAD)
 def test_a_file_that_would_be_misread_is_refused_before_anything_is_stored(
     project, content, message
 ):

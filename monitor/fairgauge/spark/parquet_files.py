@@ -1,5 +1,6 @@
 """Parquet files as one frame, with every column that any of them has."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
@@ -11,11 +12,13 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import DataType, StructType
 
+from fairgauge.base.errors import InputError
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.spark_frame import VARIANT
 from fairgauge.read.tables.table import folder_columns
 from fairgauge.spark.listing import BLOCK, FILE, File, file_reader, path_below, patterns_of
 
+_NOT_PARQUET = re.compile(r"CANNOT_READ_FILE_FOOTER\].*? file (.*?)\. Could not read")
 _Variant = tuple[str, DataType]
 """A column's name and type, as some of the files have them."""
 
@@ -51,6 +54,11 @@ def _schemas(
         reader = file_reader(session).option("mergeSchema", True)
         return [(reader.parquet(*patterns_of(files)).schema, files)]
     except (PySparkException, Py4JJavaError) as error:
+        if found := _NOT_PARQUET.search(str(error)):
+            raise InputError(
+                f"{found[1]}: not a readable Parquet file; the name of a text file must end in "
+                ".csv, .tsv, .txt, .json or .jsonl"
+            ) from None
         if len(files) == 1 or "CANNOT_MERGE" not in str(error):
             raise
     half = len(files) // 2
