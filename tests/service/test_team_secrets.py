@@ -94,12 +94,14 @@ class Teams:
             (project.rules / "company.yaml").write_text(f"# zebracomment\n{text}")
             project.evaluate(after=60)
         their_alert = next(alert["id"] for alert in project.alerts() if alert["model"] == THEIRS)
+        project.send({"id": "zebraid", "model": THEIRS, "decision": 1, "sex": "M"})
         project.send(*decisions(1, 1, model=THEIRS, sex="F", time=self.start - 2 * DAY))
         project.restart()
         period = "--from", int(self.start - 3 * DAY), "--to", int(self.start - DAY)
         for command in (
             ("alerts", "note", their_alert, "zebranote", "--by", "zebraauthor"),
             ("retract", "--model", THEIRS, *period, "--reason", "zebrarepair"),
+            ("erase", "--model", THEIRS, "--id", "zebraid", "--reason", "zebraerasure"),
         ):
             assert project.run(*command).status == 0
 
@@ -129,6 +131,7 @@ def requests_of(routes, alert_ids, start):
                 named | period | {"reason": "r", "where": {"ebraattribute": "ebragroup"}},
                 named | {"version": 1, "source": "s", "until": "done", "buckets": [{}]},
                 {"text": "a note"},
+                named,
             ]
         ids = alert_ids if "{" in path and not model else alert_ids[:1]
         for number, query, body in itertools.product(ids, queries, bodies):
@@ -194,7 +197,7 @@ def test_no_route_page_gauge_or_message_holds_anything_of_another_team(
         planted = (
             "model rule policy version reason approver attribute group label rejected stranger"
         )
-        planted += " note author repair source topic gone down key metric file setting"
+        planted += " note author repair erasure source topic gone down key metric file setting"
         assert {f"zebra{kind}" for kind in planted.split()} - seen_by("all", pages).keys() == set()
 
         assert seen_by("ours", asked) == {}
