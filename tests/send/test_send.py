@@ -117,13 +117,13 @@ def test_a_topic_gets_only_the_configured_columns(project, sheet, cluster):
 
 def test_back_pressure_is_waited_out_and_a_refusal_says_where_it_stopped(sheet, hook, monkeypatch):
     answers = iter([(503, {"retry-after": "0"}), 429, 413, 401])
-    hook.answer = lambda request: next(answers)
+    hook.answer = lambda request: 204 if request.path.endswith("/v1/files") else next(answers)
     monkeypatch.setenv("FAIRGAUGE_TOKEN", "s3cret")
     message = refusal(sheet, "--url", hook.url)
     assert "refuses access" in message
     assert "from line 3" in message
     assert "s3cret" not in message
-    assert [len(request.body.splitlines()) for request in hook.requests] == [3, 3, 3, 1]
+    assert [len(request.body.splitlines()) for request in hook.requests[1:]] == [3, 3, 3, 1]
     assert hook.requests[0].headers["authorization"] == "Bearer s3cret"
 
 

@@ -1,5 +1,7 @@
-"""The kinds of NumPy array that are passed around, and how to number their distinct rows."""
+"""The kinds of NumPy array that are passed around, and how to number and pack their rows."""
 
+import base64
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,3 +41,13 @@ def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
 def over(top: Any, bottom: Any) -> Floats:
     """A division that gives 0 where the bottom is not positive."""
     return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+
+
+def pack(numbers: Ints) -> str:
+    """Numbers as text. It holds their differences, so a run in order takes little room."""
+    steps = np.diff(numbers, prepend=0).astype("<i8")
+    return base64.b64encode(zlib.compress(steps.tobytes(), 1)).decode()
+
+
+def unpack(text: str) -> Ints:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i8").cumsum()

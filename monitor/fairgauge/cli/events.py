@@ -22,8 +22,12 @@ def ingest(
         bool, typer.Option("--subjects", help="The rows are people, not decisions.")
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Its parts replace those stored under the same ids.")
+        bool,
+        typer.Option(
+            "--replace", help="It corrects what is stored under its ids, or an earlier copy of it."
+        ),
     ] = False,
+    add: options.Add = False,
     reason: options.Reason = None,
     by: options.Author = None,
     date_format: options.DateFormat = None,
@@ -38,14 +42,16 @@ def ingest(
     from rich.progress import Progress
 
     from fairgauge.cli.tally import Tally
+    from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.events.files import EventFile
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.workspace import repairing
-    from fairgauge.workspace.loading import commit_all
+    from fairgauge.workspace import ingesting
+    from fairgauge.workspace.changed_ids import earlier_ids
     from fairgauge.workspace.record import new_repair
 
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")
+    intent = options.intent(replace, add)
     progress = Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
@@ -54,24 +60,16 @@ def ingest(
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
         how = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-        source = EventFile(
-            file, models, model and workspace.config.model(model)[0], at, how, subjects
-        )
-        if replace and not source.has_ids:
-            raise InputError(
-                f"{file}: has no ids, so it can replace nothing; `retract`, then load it"
-            )
+        name = model and workspace.config.model(model)[0]
+        source = EventFile(file, models, name, at, how, subjects, earlier_ids(workspace))
         store.definitions.record(models, time.time())
-        first_loaded_at = store.intake.first_loaded_at(source.table.digest, time.time())
-        batches = source.batches(time.time, first_loaded_at)
-        if replace:
-            repair = new_repair("replace", options.author(by), reason, file.name)
-            receipts = repairing.replace(workspace, batches, repair)
-        else:
-            receipts = commit_all(batches, store.intake)
-        for receipt in receipts:
-            tally.add(receipt)
-            progress.update(task, description="Loading", total=1, completed=source.table.done)
+        repair = new_repair("replace", options.author(by), reason, file.name)
+        try:
+            for receipt in ingesting.ingest(workspace, source, intent, repair):
+                tally.add(receipt)
+                progress.update(task, description="Loading", total=1, completed=source.table.done)
+        except OverlapError as error:
+            raise InputError(f"{file}: {error}") from None
         waiting = sum(feed.waiting for feed in store.health.feeds().values())
 
     for notice in source.notices:

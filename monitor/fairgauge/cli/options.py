@@ -10,6 +10,7 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.base.times import parse_time
 
 if TYPE_CHECKING:
+    from fairgauge.counts.file_plan import Intent
     from fairgauge.workspace.workspace import Workspace
 
 
@@ -92,6 +93,18 @@ DecimalMark = Annotated[
 
 Author = Annotated[str | None, typer.Option("--by", help="Your name. By default, your login.")]
 Reason = Annotated[str | None, typer.Option(help="Why, for the record.")]
+Add = Annotated[
+    bool,
+    typer.Option("--add", help="They are other decisions than any stored ones that they resemble."),
+]
+
+
+def intent(replace: bool, add: bool) -> "Intent":
+    if replace and add:
+        raise InputError("give --replace or --add, not both")
+    if replace:
+        return "replace"
+    return "add" if add else "load"
 
 
 def author(given: str | None) -> str:

@@ -9,7 +9,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import ALL_TIME
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, read_pairs, repeatable
-from fairgauge.cli.output import plural, print_json, say
+from fairgauge.cli.output import plural, print_json, say, warn
 
 
 def retract(
@@ -44,6 +44,11 @@ def retract(
 def replay(
     topic: Annotated[str, typer.Option(help="One of kafka.topics.")],
     start: Annotated[float, options.time_option("--from", "By the messages' own time stamps.")],
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Take out decisions stored under an earlier fields.id."),
+    ] = False,
+    add: options.Add = False,
     reason: options.Reason = None,
     by: options.Author = None,
     config: options.Config = DEFAULT_CONFIG,
@@ -51,21 +56,19 @@ def replay(
 ) -> None:
     """Read a topic again with today's settings. Nothing counts twice."""
     from fairgauge.cli.tally import Tally
-    from fairgauge.kafka.replay import read_again
+    from fairgauge.kafka.replay import topic_named
     from fairgauge.read.documents import load_config
-    from fairgauge.workspace import repairing
+    from fairgauge.workspace import replaying
     from fairgauge.workspace.record import new_repair
 
     tally, kafka = Tally(is_repair=True), load_config(config, connects=True).kafka
     if kafka is None:
         raise InputError(f"{config}: has no `kafka` section, so there is no topic to read")
+    chosen, intent = topic_named(kafka, topic), options.intent(replace, add)
     repair = new_repair("replay", options.author(by), reason, f"topic {topic}")
     with open_workspace(config) as workspace:
-        models = workspace.config.models
-        workspace.store.definitions.record(models, time.time())
-        for receipt in repairing.replace(
-            workspace, read_again(kafka, models, topic, start), repair
-        ):
+        workspace.store.definitions.record(workspace.config.models, time.time())
+        for receipt in replaying.replay(workspace, kafka, chosen, start, intent, repair, warn):
             tally.add(receipt)
     tally.show(topic, format_)
 

@@ -38,6 +38,7 @@ def send(
     ] = None,
     model: options.ModelOfRows = None,
     at: options.TimeOfRows = None,
+    add: options.Add = False,
     wait: Annotated[
         int, typer.Option(min=0, max=86_400, help="Seconds to keep trying each batch.")
     ] = 300,
@@ -52,6 +53,7 @@ def send(
     import logging
 
     from fairgauge.config.service import Kafka
+    from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.send import outgoing as sending
@@ -86,13 +88,15 @@ def send(
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
         target = send_targets.TopicTarget(topic, kafka, wait)
 
-    for notice in source.notices:
-        warn(notice)
     outcome = sending.Outcome()
     try:
         with closing(target):
-            sending.send_file(source, target, outcome)
+            sending.send_file(source, target, outcome, add)
+    except OverlapError as error:
+        raise InputError(f"{file}: {error}") from None
     finally:
+        for notice in source.notices:
+            warn(notice)
         _show(file, outcome, format_, to_topic=topic is not None)
     if outcome.conflicts:
         warn(

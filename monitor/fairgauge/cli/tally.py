@@ -21,6 +21,8 @@ class Tally:
         counts["conflicts"] += receipt.conflicts
         counts.update({"replaced": receipt.replaced} if receipt.replaced else {})
         counts.update(receipt.kept_out)
+        if receipt.taken_out:
+            counts["taken_out"] += receipt.taken_out
         for rejection in receipt.rejections:
             counts["parts_rejected" if rejection.partial else "rejected"] += 1
             place = f"offset {rejection.position} of {rejection.source}"
@@ -40,5 +42,8 @@ class Tally:
             say(f"  {plural(count, 'row')}: {reason}")
         if self._are_listed:
             say("  `fairgauge rejected` lists them.")
+        if counts["taken_out"]:
+            replaced = plural(counts["taken_out"], "stored decision")
+            say(f"Took out {replaced} that it replaces. That is on the record.")
         if counts["replaced"]:
             say(f"{counts['replaced']:,} of them replaced something. That is on the record.")

@@ -211,6 +211,8 @@ class Receipt:
     """Rows that an erasure has kept out."""
     retracted: int = 0
     """Rows that a retraction has kept out."""
+    taken_out: int = 0
+    """Stored decisions that were removed, because these rows replace them under other ids."""
     rejections: list[Rejection] = field(default_factory=list)
 
     @property
@@ -226,6 +228,7 @@ class Receipt:
         self.replaced += other.replaced
         self.erased += other.erased
         self.retracted += other.retracted
+        self.taken_out += other.taken_out
         self.rejections += other.rejections
 
 

@@ -38,6 +38,11 @@ class Extent(NamedTuple):
     end: int
 
 
+class Stamped(NamedTuple):
+    offset: int
+    stamp: int
+
+
 class Polled(NamedTuple):
     messages: Mapping[Partition, list[Message]]
     positions: Mapping[Partition, int]
@@ -57,6 +62,12 @@ class Consumer(Protocol):
 
     def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
         """Raises ConnectionError unless every leader answers, after which it may be asked again."""
+
+    def first_stamped(self, partitions: list[Partition], stamp: int) -> dict[Partition, Stamped]:
+        """The first message whose stamp, as it was written, is no less. Some may have none."""
+
+    def assign(self, partitions: list[Partition]) -> None:
+        """As `subscribe`, but without a group. Nothing is read until `read_from` says where."""
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         """`on_rebalance` is called with whether this member is in the group, and must not block.

@@ -13,7 +13,7 @@ from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecordBatch
 
 import kafka
-from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Why
+from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Stamped, Why
 from kafka import KafkaAdminClient, TopicPartition, errors
 
 _REQUEST_MS = REQUEST_SECONDS * 1000
@@ -149,6 +149,21 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             found = self._admin.list_partition_offsets(asked, isolation, timeout_ms=1)
         return {(each.topic, each.partition): at.offset for each, at in found.items()}
 
+    def first_stamped(self, partitions: list[Partition], stamp: int) -> dict[Partition, Stamped]:
+        with _asking():
+            found = self._consumer.offsets_for_times(
+                {TopicPartition(*p): stamp for p in partitions}
+            )
+        return {
+            (p.topic, p.partition): Stamped(at.offset, at.timestamp)
+            for p, at in found.items()
+            if at
+        }
+
+    def assign(self, partitions: list[Partition]) -> None:
+        self._consumer.assign(assigned := [TopicPartition(*p) for p in partitions])
+        self._hold(assigned)
+
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         self._on_rebalance = on_rebalance
         self._consumer.subscribe(topics, listener=self)
@@ -160,10 +175,13 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._on_rebalance(False)
 
     def on_partitions_assigned(self, assigned: Any) -> None:
+        self._hold(assigned)
+        self._on_rebalance(True)
+
+    def _hold(self, assigned: Any) -> None:
         for partition in assigned:
             self._consumer.seek(partition, 0)
         self._consumer.pause(*assigned)
-        self._on_rebalance(True)
 
     def poll(self, seconds: float) -> Polled:
         messages, faults = {}, {}
@@ -189,15 +207,6 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
             self._consumer.resume(TopicPartition(*partition))
-
-    def read_since(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
-        """Without a group. Gives the offsets, for the partitions that have a message so late."""
-        stamps = {TopicPartition(*p): max(round(time * 1000), 0) for p in partitions}
-        found = self._consumer.offsets_for_times(stamps)
-        offsets = {(p.topic, p.partition): at.offset for p, at in found.items() if at}
-        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
-        self.read_from(offsets)
-        return offsets
 
     def pause(self, partitions: list[Partition]) -> None:
         self._consumer.pause(*(TopicPartition(*partition) for partition in partitions))

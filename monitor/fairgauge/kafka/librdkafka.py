@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from fairgauge.base.errors import InputError
 from fairgauge.kafka import tokens
-from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Why
+from fairgauge.kafka.consumer import REQUEST_SECONDS, Edge, Layout, Partition, Polled, Stamped, Why
 
 log = logging.getLogger("librdkafka")
 
@@ -186,6 +186,18 @@ class Librdkafka:
             request_timeout=REQUEST_SECONDS,
         )
         return {(p.topic, p.partition): self._answer(future).offset for p, future in asked.items()}
+
+    def first_stamped(self, partitions: list[Partition], stamp: int) -> dict[Partition, Stamped]:
+        spec = OffsetSpec.for_timestamp(stamp)
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            request_timeout=REQUEST_SECONDS,
+        )
+        found = {(p.topic, p.partition): self._answer(future) for p, future in asked.items()}
+        return {p: Stamped(at.offset, at.timestamp) for p, at in found.items() if at.offset >= 0}
+
+    def assign(self, partitions: list[Partition]) -> None:
+        self._owned, self._next = partitions, {}
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         def assigned(consumer: Any, partitions: list[TopicPartition]) -> None:

@@ -55,13 +55,13 @@ _CHOICES = {
 }
 
 
-def connector(kafka: Kafka) -> Callable[[], Consumer]:
+def connector(kafka: Kafka, joins_group: bool = True) -> Callable[[], Consumer]:
     """Check the options, and give a function that connects."""
     settings = consumer_settings(kafka)
     client: Callable[[], Consumer]
     if kafka.client == "kafka-python":
         check_login(settings)
-        client = partial(KafkaPython, settings)
+        client = partial(KafkaPython, settings if joins_group else settings | {"group_id": None})
     else:
         try:
             from fairgauge.kafka.librdkafka import Librdkafka, translate

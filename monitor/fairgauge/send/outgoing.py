@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.limits import MAX_EVENT_BYTES
+from fairgauge.base.limits import MAX_EVENT_BYTES, MAX_VALUE_LENGTH
 from fairgauge.base.times import to_datetime
 from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
 from fairgauge.config.model import Attribute, Fields, Model
@@ -24,6 +24,7 @@ from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import is_nothing
+from fairgauge.send.earlier_copies import EarlierCopies
 from fairgauge.send.reports import as_report, nearest_times
 
 _LINES_KEPT = 10
@@ -31,6 +32,7 @@ _KINDS_KEPT = 100
 _USUAL = tuple(name for name, field in Fields.model_fields.items() if field.default)
 _OTHER_COLUMNS = "fairgauge_other_columns"
 """Stands for the columns that are not sent, one of which may be the decision under another name."""
+_ANY_MODEL = "NAME"
 _NO_CONFIG = "With no configuration, only the usual column names and values are known"
 
 
@@ -103,8 +105,7 @@ class OutgoingFile(EventFile):
     ) -> None:
         self._configured, self._named = models is not None, model
         if models is None:
-            models = {model or "NAME": _assumed_model(path, options)}
-        self._every_model = models
+            models = {model or _ANY_MODEL: _assumed_model(path, options)}
         try:
             super().__init__(path, models, model, time, options)
         except SettingError as error:
@@ -116,10 +117,17 @@ class OutgoingFile(EventFile):
         if not self.has_ids and any(len(spec.fields.id) > 1 for spec in self._models.values()):
             raise InputError(f"{path}: an id of several columns cannot be made up; add the columns")
 
+    def _known_models(self, names: set[str]) -> tuple[str, ...]:
+        if self._configured:
+            return super()._known_models(names)
+        # Only the service knows which there are, and which gets the rows that name none.
+        stated = names if self._named else names - {_ANY_MODEL}
+        return tuple(sorted(name for name in stated if 0 < len(name) <= MAX_VALUE_LENGTH))[:1000]
+
     def rows(self, outcome: Outcome) -> Iterator[Row]:
         """The rows to send. In place of one that `ingest` would reject goes a report of it."""
         fields = next(iter(self._models.values())).fields
-        for arrivals, origin in self._arrivals(time.time, time.time()):
+        for arrivals, origin in self._arrivals(time.time, lambda _: time.time()):
             raw, numbers = arrivals.raw, arrivals.numbers
             # The rows are read as the service will read them, if its configuration is known.
             batch = self._reader.read(arrivals, origin) if self._configured else Batch()
@@ -211,6 +219,8 @@ class OutgoingFile(EventFile):
 
 
 class Target(Protocol):
+    earlier_copies: EarlierCopies
+
     def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
         """Returns once every row is counted, with those that were too large to deliver.
 
@@ -243,8 +253,13 @@ def _deliver(batch: list[Row], target: Target, outcome: Outcome) -> None:
         target.deliver(reports, Outcome())  # Their rows are already counted as rejected.
 
 
-def send_file(source: OutgoingFile, target: Target, outcome: Outcome) -> None:
+def send_file(source: OutgoingFile, target: Target, outcome: Outcome, add: bool) -> None:
     """Returns once every row is counted in `outcome`, or raises and says where it stopped."""
+    copies = target.earlier_copies
+    file = source.describe(copies.has_any_without_ids)
+    if plan := file and copies.plan(file, add):
+        source.follow(plan)
+        outcome.counts["duplicates"] += int((~plan.is_due).sum())
     for batch in _batches(source.rows(outcome)):
         try:
             _deliver(batch, target, outcome)
@@ -253,3 +268,5 @@ def send_file(source: OutgoingFile, target: Target, outcome: Outcome) -> None:
                 f"{error}\nRows from line {batch[0].line} on may not have arrived. "
                 "Send the file again: no row counts twice."
             ) from None
+    if file and plan and plan.finishes:
+        copies.finish(file, plan.finishes)

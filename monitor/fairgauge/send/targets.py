@@ -14,8 +14,26 @@ from fairgauge.client import RETRIED, Endpoint, open_http, pause, read_answer, t
 from fairgauge.config.service import Kafka
 from fairgauge.kafka.kafka_python import explaining_failure, settings_for
 from fairgauge.kafka.options import check_login, consumer_settings, fetch_token
+from fairgauge.send.earlier_copies import AskedOfService, EarlierCopies, RememberedHere
 from fairgauge.send.outgoing import Outcome, Row
 from kafka import KafkaAdminClient, KafkaProducer
+
+_JSON_LINES = "application/x-ndjson"
+_SECONDS = 30
+
+
+def _unless_denied(response: httpx.Response) -> httpx.Response:
+    if (status := response.status_code) in (401, 403):
+        raise InputError(
+            f"the service refuses access (HTTP {status}); give a token that may write, "
+            "with --token-file or in FAIRGAUGE_TOKEN"
+        )
+    if status == 421:
+        raise InputError(
+            "the service does not answer to this host's name (HTTP 421); in its "
+            "configuration, set external_url to that address, or set tokens"
+        )
+    return response
 
 
 class HttpTarget:
@@ -24,12 +42,13 @@ class HttpTarget:
     ) -> None:
         self._endpoint, self._patience, self._warn = Endpoint(url, token), patience, warn
         self._http = open_http()
+        self.earlier_copies: EarlierCopies = AskedOfService(self._post)
 
     def close(self) -> None:
         self._http.close()
 
     def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
-        response = self._post([row.event for row in rows])
+        response = self._post("/v1/events", b"\n".join(row.event for row in rows), _JSON_LINES)
         status = response.status_code
         if status == 413 and len(rows) > 1:
             half = len(rows) // 2
@@ -37,16 +56,6 @@ class HttpTarget:
         if status == 413:
             outcome.reject(rows[0].line, "the event is too large for the service or its proxy")
             return rows
-        if status in (401, 403):
-            raise InputError(
-                f"the service refuses access (HTTP {status}); give a token that may write, "
-                "with --token-file or in FAIRGAUGE_TOKEN"
-            )
-        if status == 421:
-            raise InputError(
-                "the service does not answer to this host's name (HTTP 421); in its "
-                "configuration, set external_url to that address, or set tokens"
-            )
         answer = read_answer(response)
         if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
@@ -66,13 +75,13 @@ class HttpTarget:
                 outcome.keep_in_part(row.line, row.lost)
         return []
 
-    def _post(self, events: list[bytes]) -> httpx.Response:
+    def _post(self, path: str, body: bytes, kind: str = "application/json") -> httpx.Response:
         deadline, attempt = time.monotonic() + self._patience, 0
         while True:
             try:
-                response = self._endpoint.post(self._http, events)
+                response = self._endpoint.request(self._http, path, body, {}, _SECONDS, kind)
                 if response.status_code not in RETRIED:
-                    return response
+                    return _unless_denied(response)
                 fault = f"the service is busy (HTTP {response.status_code})"
             except (httpx.HTTPError, UnicodeError) as error:
                 if lasting := tls_fault(error):
@@ -103,6 +112,7 @@ class TopicTarget:
             "delivery_timeout_ms": milliseconds + 1000,
             "max_block_ms": min(milliseconds, 10_000),
         }
+        self.earlier_copies: EarlierCopies = RememberedHere(kafka.bootstrap_servers, topic)
         self._topic, self._seconds = topic, milliseconds / 1000 + 5
         check_login(settings)
         try:

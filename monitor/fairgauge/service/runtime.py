@@ -63,6 +63,7 @@ class Runtime:
         # running must not end because its store is away just now.
         with suppress(StoreError) if is_reload else nullcontext():
             self._evaluate()
+            self.workspace.store.topic_ids.record(config.kafka.topics if config.kafka else ())
         waits = [model.label_wait for model in config.models.values()]
         shortest_wait = min(*waits, config.retention or math.inf)
         every(config.evaluate_every, "evaluation", self._evaluate)

@@ -17,8 +17,10 @@ from fairgauge.store.decisions.expiry import Expiry
 from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.signs import SignReader
+from fairgauge.store.decisions.taking_out import TakingOut
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.failovers import Failovers
+from fairgauge.store.files import Files
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.ledger import Ledgers
@@ -29,6 +31,7 @@ from fairgauge.store.removals import RemovalRecord
 from fairgauge.store.repairs import Repairs
 from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
+from fairgauge.store.topic_ids import TopicIds
 from fairgauge.store.volume_reader import VolumeReader
 
 Location = Path | str
@@ -74,3 +77,6 @@ class Store:
         self.restoring = Restoring(database, removal_file, self.retraction)
         self.repairs = Repairs(database)
         self.pushed = Pushed(database, models)
+        self.files = Files(database, models)
+        self.taking_out = TakingOut(database, models)
+        self.topic_ids = TopicIds(database)

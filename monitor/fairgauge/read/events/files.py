@@ -2,23 +2,32 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.counts.events import FILE_SOURCE, Batch
+from fairgauge.counts.file_plan import IdColumns, NewFile, Plan
+from fairgauge.counts.file_rows import Span
+from fairgauge.read.columns import NO_TIME, distinct, read_times
 from fairgauge.read.events.column_check import ColumnCheck
 from fairgauge.read.events.event_survey import EventSurvey
+from fairgauge.read.events.fingerprints import earlier_copies, fingerprints
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader
-from fairgauge.read.raw import top_names
+from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
+from fairgauge.read.tables.text import CsvFile, JsonFile
 
 BATCH_ROWS = 100_000
+_ROWS_IN_A_PIECE = BATCH_ROWS // 4
 
 
 class EventFile:
@@ -32,8 +41,11 @@ class EventFile:
         time: float | None,
         options: FileOptions,
         subjects: bool = False,
+        old_ids: Iterable[IdColumns] = (),
     ) -> None:
-        self._subjects = subjects
+        """`old_ids` are those that `readings` may be asked for."""
+        self._subjects, self._every_model = subjects, models
+        self._plan: Plan | None = None
         self._model = model or (next(iter(models)) if len(models) == 1 else None)
         only = None if subjects else self._model
         self._models = {only: models[only]} if only else models
@@ -43,7 +55,8 @@ class EventFile:
         optional = [name for s in specs for name in (*s.outcome_paths, s.fields.label_time)]
         scratch = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, scratch.close)
-        self.table = table = Table(path, self._reader.paths, options, optional, scratch)
+        paths = [*dict.fromkeys(chain(self._reader.paths, *old_ids))]
+        self.table = table = Table(path, paths, options, optional, scratch)
         try:
             check = ColumnCheck(table, self._models, self._model, time, subjects)
         except InputError as error:
@@ -59,24 +72,94 @@ class EventFile:
         if any(map(table.has, survey.numbers)):
             survey.check_numbers(survey.survey_numbers(table.batches()))
 
+    def _pieces(self) -> Iterator[RawBatch]:
+        for whole in self.table.batches():
+            for first in range(0, len(whole), _ROWS_IN_A_PIECE):
+                rows = np.arange(first, min(first + _ROWS_IN_A_PIECE, len(whole)))
+                yield self._spellings.standardize(whole.take(rows))
+
+    def describe(self, had_no_ids: Callable[[NewFile], bool]) -> NewFile | None:
+        """What tells it from other files, or None if it holds no decision with a time.
+
+        `had_no_ids` says whether a file without ids was loaded over some of its span. Only then
+        does a file with ids need fingerprints.
+        """
+        specs, has = self._models.values(), self.table.has
+        if self._subjects or not any(has(path) for spec in specs for path in spec.deciding_paths):
+            return None
+        times, names = [np.zeros(0, np.int64)], {self._model} if self._model else set()
+        prints = [np.zeros(0, np.int64)]
+        for raw in self._pieces():
+            times.append(self._decision_times(raw))
+            for path in {spec.fields.model for spec in specs} & raw.columns.keys():
+                names |= {str(name).strip() for name in distinct(raw[path])[0] if name is not None}
+            if not self.has_ids:
+                prints.append(self._fingerprints(raw))
+        if not len(every_time := np.hstack(times)):
+            return None
+        span, id_columns = Span.of(every_time), list[str]()
+        if self.has_ids:
+            id_columns = [path for s in specs if all(map(has, s.fields.id)) for path in s.fields.id]
+        name = self.table.path.resolve().name if self.table.path.is_dir() else self.table.path.name
+        file = NewFile(
+            self.table.digest,
+            name.encode(errors="replace").decode(),
+            self._known_models(names),
+            span,
+            tuple(dict.fromkeys(id_columns)),
+            np.hstack(prints),
+        )
+        if self.has_ids and had_no_ids(file):
+            return replace(file, prints=np.hstack([*map(self._fingerprints, self._pieces())]))
+        return file
+
+    def _known_models(self, names: set[str]) -> tuple[str, ...]:
+        return tuple(sorted(names & self._every_model.keys()))
+
+    def _decision_times(self, raw: RawBatch) -> Ints:
+        times = np.full(len(raw), NO_TIME if self._time is None else round(self._time * 1e6))
+        for path in {spec.fields.time for spec in self._models.values()} & raw.columns.keys():
+            stated = read_times("time", raw[path])[0]
+            times = np.where(stated == NO_TIME, times, stated)
+        return times.compress(times != NO_TIME)
+
+    def _fingerprints(self, raw: RawBatch) -> Ints:
+        """Of all that is read but the ids, so that a copy with ids is known for a copy."""
+        specs = self._every_model.values()
+        times = {path for spec in specs for path in (spec.fields.time, spec.fields.label_time)}
+        ids = {path for spec in specs for path in spec.fields.id}
+        ids -= times | {spec.fields.subject for spec in specs}
+        return fingerprints(raw, set(self._reader.paths) - ids, times)
+
+    def find_copy(self, digests: Collection[str]) -> tuple[str, int] | None:
+        """The longest of some files that this one's text starts with, and its number of rows."""
+        if not (self.table.is_a(CsvFile, JsonFile) and self.table.path.is_file()):
+            return None
+        if not (copies := [*earlier_copies(self.table.path, digests)]):
+            return None
+        digest, lines = copies[-1]
+        return digest, sum(int((raw.positions <= lines).sum()) for raw in self.table.batches())
+
+    def follow(self, plan: Plan) -> None:
+        """From now on give only the rows that are due, under the ids that the plan has for them."""
+        self._plan = plan
+        if plan.notice:
+            self.notices.append(plan.notice)
+
     def _arrivals(
-        self, clock: Callable[[], float], first_loaded_at: float
+        self,
+        clock: Callable[[], float],
+        first_loaded_at: Callable[[str], float],
+        numbered: bool = False,
     ) -> Iterator[tuple[Arrivals, Origin]]:
-        done = 0
-        models, digest = (self._model,) if self._model else (), self.table.digest
+        """The rows of a file with ids may be `numbered` as if it had none."""
+        models = (self._model,) if self._model else ()
         read = {loose(name) for name in top_names(self._reader.paths)}
         has_other_columns = any(loose(name) not in read for name in self.table.columns)
-        pieces = (
-            whole.take(np.arange(first, min(first + BATCH_ROWS // 4, len(whole))))
-            for whole in self.table.batches()
-            for first in range(0, len(whole), BATCH_ROWS // 4)
-        )
-        for raw in map(self._spellings.standardize, pieces):
+        for raw, digest, numbers in self._by_first_copy(numbered):
             name = (self.table.path.name + raw.part).encode(errors="replace").decode()
-            numbers = None if self.has_ids else np.arange(len(raw)) + done + 1
-            done += len(raw)
             # Every load counts as the first, or it would look newer than later corrections.
-            sent = np.full(len(raw), first_loaded_at)
+            sent = np.full(len(raw), first_loaded_at(digest))
             yield (
                 Arrivals(raw, np.zeros(len(raw), np.int64), sent, numbers),
                 Origin(
@@ -91,7 +174,25 @@ class EventFile:
                 ),
             )
 
-    def batches(self, clock: Callable[[], float], first_loaded_at: float) -> Iterator[Batch]:
+    def _by_first_copy(self, numbered: bool) -> Iterator[tuple[RawBatch, str, Ints | None]]:
+        """Rows, the digest of the copy that first brought them, and their numbers in that copy."""
+        end = 0
+        for raw in self._pieces():
+            start, end = end, end + len(raw)
+            if self.has_ids and not numbered:
+                yield raw, self.table.digest, None
+            elif self._plan is None:
+                yield raw, self.table.digest, np.arange(start, end) + 1
+            else:
+                rows, is_due = self._plan.rows[start:end], self._plan.is_due[start:end]
+                for origin in np.unique(rows.origins[is_due]).tolist():
+                    chosen = np.flatnonzero(is_due & (rows.origins == origin))
+                    yield raw.take(chosen), rows.digests[origin], rows.numbers[chosen]
+
+    def batches(
+        self, clock: Callable[[], float], first_loaded_at: Callable[[str], float]
+    ) -> Iterator[Batch]:
+        """`first_loaded_at` takes the digest of a file."""
         batch = Batch()
         for arrivals, origin in self._arrivals(clock, first_loaded_at):
             batch.extend(self._reader.read(arrivals, origin))
@@ -100,3 +201,31 @@ class EventFile:
                 batch = Batch()
         if batch.size:
             yield batch
+
+    def readings(
+        self, old_ids: Iterable[IdColumns], clock: Callable[[], float]
+    ) -> Iterator[tuple[Batch, dict[IdColumns, Batch]]]:
+        """Its rows as they are read today, and with each earlier id that it has the columns of."""
+        readers = {
+            columns: RecordReader({n: _with_id(m, columns) for n, m in self._every_model.items()})
+            for columns in old_ids
+            if all(map(self.table.has, columns))
+        }
+        if not readers:
+            return
+        for arrivals, origin in self._arrivals(clock, lambda _: clock()):
+            by_column = arrivals._replace(numbers=None)
+            earlier = {ids: reader.read(by_column, origin) for ids, reader in readers.items()}
+            yield self._reader.read(arrivals, origin), earlier
+
+    def readings_without_ids(
+        self, clock: Callable[[], float]
+    ) -> Iterator[tuple[Batch, dict[IdColumns, Batch]]]:
+        """As `readings`, with the ids that its plan says the rows had in a copy without any."""
+        for arrivals, origin in self._arrivals(clock, lambda _: clock(), numbered=True):
+            today = self._reader.read(arrivals._replace(numbers=None), origin)
+            yield today, {(): self._reader.read(arrivals, origin)}
+
+
+def _with_id(model: Model, columns: IdColumns) -> Model:
+    return model.model_copy(update={"fields": model.fields.model_copy(update={"id": columns})})

@@ -287,7 +287,8 @@ def _losses(
             time = report.readable_time(origin.now) if time == NO_TIME else time
         if id_ is None and origin.file_digest:
             # With an id, loading the file again loses nothing more.
-            id_ = f"{origin.file_digest}:{arrivals.raw.line(row)}"
+            place = arrivals.raw.line(row) if arrivals.numbers is None else arrivals.numbers[row]
+            id_ = f"{origin.file_digest}:{place}"
         seconds = times.item(row) if time == NO_TIME else time / 1e6
         subject = whose.subject_of(row) or None
         yield Loss(model, seconds, part, id_, number, cell, whole_row, subject, sent.item(row))

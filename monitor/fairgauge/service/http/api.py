@@ -12,6 +12,7 @@ from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
 from fairgauge.service.http.addressing import Addressing
 from fairgauge.service.http.alert_routes import add_alert_routes
 from fairgauge.service.http.answers import ERRORS, answer_error, as_json, as_page, read_time
+from fairgauge.service.http.file_routes import add_file_routes
 from fairgauge.service.http.intake_routes import add_intake_routes
 from fairgauge.service.http.status_page import StatusPage, View
 from fairgauge.service.http.uploads import Uploads
@@ -34,6 +35,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     status_page, uploads = StatusPage(runtime), Uploads()
     add_intake_routes(app, runtime, uploads)
     add_alert_routes(app, workspace, uploads)
+    add_file_routes(app, workspace, uploads)
 
     def view_of(request: Request) -> ServiceView:
         """Routes read through this, and never from the workspace, which holds every team's."""

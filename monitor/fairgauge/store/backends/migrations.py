@@ -466,6 +466,39 @@ CREATE TABLE holes (  -- buckets of finished counts that were refused or held ba
     PRIMARY KEY (model, bucket, source, cause)
 );
 ALTER TABLE sources ADD COLUMN finished_at $real;
+CREATE TABLE lineages (  -- a file with its later copies: see `files.py`
+    id $integer NOT NULL PRIMARY KEY,
+    first $real NOT NULL,  -- this and the next span its decisions
+    last $real NOT NULL,
+    head $integer NOT NULL,
+    body $text NOT NULL
+);
+CREATE TABLE lineage_copies (
+    digest $text NOT NULL,
+    lineage $integer NOT NULL,
+    PRIMARY KEY (digest, lineage)
+);
+CREATE TABLE lineage_rows (  -- the last three are packed arrays
+    lineage $integer NOT NULL,
+    kind $text NOT NULL,
+    piece $integer NOT NULL,
+    prints $text NOT NULL,
+    origins $text NOT NULL,
+    numbers $text NOT NULL,
+    PRIMARY KEY (lineage, kind, piece)
+);
+CREATE TABLE file_pieces (  -- fingerprints that `send` is uploading
+    upload $text NOT NULL,
+    first $integer NOT NULL,
+    at $real NOT NULL,
+    prints $text NOT NULL,
+    PRIMARY KEY (upload, first)
+);
+CREATE TABLE topic_ids (
+    topic $text NOT NULL,
+    id_columns $text NOT NULL,
+    PRIMARY KEY (topic, id_columns)
+);
 ALTER TABLE pushed ADD COLUMN bars_events $integer NOT NULL DEFAULT 0;
 UPDATE pushed SET bars_events = 1 WHERE body <> replace(body, '"outcomes":[[', '') AND NOT EXISTS (
     SELECT 1 FROM decisions WHERE model = pushed.model AND bucket = pushed.bucket

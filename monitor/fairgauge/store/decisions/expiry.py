@@ -18,6 +18,7 @@ from fairgauge.store.decisions.rows import Rows, delete_rows
 from fairgauge.store.decisions.signs import forget_signs
 from fairgauge.store.decisions.traces import forget_lost_subjects
 from fairgauge.store.definitions import Definitions, model_id
+from fairgauge.store.files import forget_files
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.volumes import forget_volumes
@@ -168,6 +169,7 @@ def _between(periods: Iterable[Period]) -> Iterator[Period]:
 
 
 def _forget_trail(connection: Connection, before: float) -> None:
+    forget_files(connection, before)
     for statement in (
         "DELETE FROM alert_log WHERE alert IN (SELECT id FROM alerts WHERE resolved_at < ?)",
         "DELETE FROM alerts WHERE resolved_at < ?",

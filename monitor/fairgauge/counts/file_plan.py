@@ -1,0 +1,303 @@
+"""Decides which of a file's rows are new, given the files that were loaded before it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.errors import InputError
+from fairgauge.base.times import DAY, format_time
+from fairgauge.counts.file_rows import ENOUGH_ROWS, UNMATCHED, Match, Matcher, Rows, Span
+
+Intent = Literal["load", "add", "replace"]
+"""What the user says of rows that may be stored already: nothing, `--add` or `--replace`."""
+IdColumns = tuple[str, ...]
+"""As in `fields.id`."""
+_HEAD_ROWS = 20
+
+
+class OverlapError(InputError):
+    """Rows may be the same people as some that are stored, and the user must say."""
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """A file of decisions that is about to be loaded."""
+
+    digest: str
+    name: str
+    models: tuple[str, ...]
+    span: Span
+    id_columns: IdColumns
+    """Empty if it has no ids."""
+    prints: Ints
+    """See `Rows`. A file with ids needs them only to be compared with one that had none."""
+
+    @property
+    def head(self) -> int:
+        """Stands for its first rows, by which a file without times is found again."""
+        first = self.prints[:_HEAD_ROWS]
+        return int(first @ np.arange(1, 2 * len(first), 2)) if len(first) == _HEAD_ROWS else 0
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A file that was loaded, together with the copies of it that came later."""
+
+    id: int | None
+    name: str | None
+    """None if only its rows' ids show that it was loaded, as in a store of format 3."""
+    span: Span
+    id_columns: IdColumns = ()
+    rows: Rows = field(default_factory=Rows)
+    """In the order of its longest copy. Empty if it has ids."""
+    copies: frozenset[str] = frozenset()
+    """The digests of its copies."""
+    replaced: frozenset[str] = frozenset()
+    """Those of copies that `--replace` has put right."""
+    longest: str = ""
+    unfinished: frozenset[str] = frozenset()
+    """Those of copies whose new rows may not all be stored."""
+    to_take_out: Rows = field(default_factory=Rows)
+    """Rows that were replaced and may still be stored."""
+    has_rolled: bool = False
+    """No one copy held all of its rows."""
+    retracted: tuple[tuple[int, int], ...] = ()
+    """The periods that were retracted whole since it last grew."""
+    models: tuple[str, ...] = ()
+
+    def in_words(self) -> str:
+        period = f"from {format_time(self.span.first)} to {format_time(self.span.last)}"
+        return f"{self.name or 'a file without ids'} (decisions {period})"
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: Rows
+    """The file's, with the ids that they go under. If it has its own: any that they had before."""
+    is_due: Bools
+    """Which of those rows must be loaded. The others are stored, or must stay out."""
+    kept: Lineage | None = None
+    """What is to be remembered, in place of any lineage with its id."""
+    absorbed: tuple[int, ...] = ()
+    """The ids of other lineages that it stands for from now on."""
+    notice: str | None = None
+    finishes: frozenset[str] = frozenset()
+    """The copies whose rows are all stored once this load is over."""
+
+
+def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan:
+    """`earlier` are those that it may share rows with. Raises OverlapError if the user must say."""
+    alike = [each for each in earlier if each.id_columns == file.id_columns]
+    known = next((each for each in alike if file.digest in each.copies | each.replaced), None)
+    if known and (intent != "replace" or file.id_columns):
+        return _again(file, known, earlier)
+    if intent == "add" and not known:
+        return _grown(file, [])
+    rivals = [each for each in earlier if not (file.id_columns and each in alike)]
+    kin, doubtful = _compare(file, rivals)
+    if intent == "replace":
+        targets = [lineage for lineage, _ in kin] + doubtful
+        if known and all(each is not known for each in targets):
+            targets.insert(0, known)
+        return _replacing(file, targets)
+    if doubtful:
+        raise OverlapError(_question(file, doubtful[0]))
+    return _grown(file, kin)
+
+
+def _models_of(file: NewFile, lineages: Sequence[Lineage]) -> tuple[str, ...]:
+    return tuple(sorted({*file.models, *(model for each in lineages for model in each.models)}))
+
+
+def _has_name_of(file: NewFile, lineage: Lineage) -> bool:
+    names = (name.casefold().removesuffix(".gz") for name in (file.name, lineage.name or ""))
+    return len(set(names)) == 1
+
+
+def _is_retracted(file: NewFile, lineage: Lineage) -> bool:
+    """Whether all of the period that the two share was retracted, to make room for a new file."""
+    start, end = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
+    for first, last in sorted(lineage.retracted):
+        if first <= start < last:
+            start = last
+    return start > end
+
+
+def _compare(
+    file: NewFile, earlier: Sequence[Lineage]
+) -> tuple[list[tuple[Lineage, Match]], list[Lineage]]:
+    """The lineages whose rows the file is sure to share, and those that the user must speak of."""
+    matcher, kin, doubtful, namesakes = Matcher(file.prints), [], [], []
+    for lineage in sorted(earlier, key=lambda each: _likeness(file, each), reverse=True):
+        has_same_name, touches = _has_name_of(file, lineage), file.span.touches(lineage.span)
+        match = matcher.match(lineage.rows.prints, has_same_name and touches)
+        if match.kinship == "same" and not file.id_columns:
+            matcher.claim(match)
+            kin.append((lineage, match))
+        elif not touches or _is_retracted(file, lineage):
+            continue
+        elif has_same_name:
+            # A few rows with ids, none of which the other holds, are no copy of it.
+            is_small = file.id_columns and not lineage.id_columns and len(file.prints) < ENOUGH_ROWS
+            if match.shared or (file.span.overlaps(lineage.span) and not is_small):
+                namesakes.append((lineage, match.shared))
+        elif match.kinship != "other" or file.digest in lineage.copies or lineage.name is None:
+            doubtful.append(lineage)
+    # Namesakes over one period were added side by side, and a file is a copy of only one of them.
+    chosen = [lineage for lineage, _ in kin if _has_name_of(file, lineage)]
+    for lineage, _ in sorted(namesakes, key=lambda each: -each[1]):
+        rivals = [each for each in chosen if each.id_columns == lineage.id_columns == ()]
+        if not any(lineage.span.overlaps(each.span) for each in rivals):
+            chosen.append(lineage)
+            doubtful.insert(0, lineage)
+    return kin, doubtful
+
+
+def _likeness(file: NewFile, lineage: Lineage) -> tuple[bool, ...]:
+    shared = min(len(file.prints), len(lineage.rows))
+    starts_alike = np.array_equal(file.prints[:shared], lineage.rows.prints[:shared])
+    return file.digest in lineage.copies, starts_alike, _has_name_of(file, lineage)
+
+
+def _question(file: NewFile, lineage: Lineage) -> str:
+    if file.id_columns == lineage.id_columns:
+        why = f"it has no ids, and is not just a longer copy of {lineage.in_words()}"
+    else:
+        now, then = (
+            f"ids from {', '.join(columns)}" if columns else "no ids"
+            for columns in (file.id_columns, lineage.id_columns)
+        )
+        why = f"it has {now}, and {lineage.in_words()} was loaded with {then}"
+    return (
+        f"{why}, so the same people could count twice. Nothing was loaded. If it corrects that "
+        "file, load it with `ingest --replace`. If it holds other decisions, use --add."
+    )
+
+
+def _inherit(file: NewFile, matches: Collection[tuple[Lineage, Match]]) -> tuple[Rows, Bools]:
+    """The file's rows, under the ids that they already have if any, and which of them are new."""
+    parts, source = [Rows.first_seen_in(file.digest, file.prints)], np.arange(len(file.prints))
+    offset = len(source)
+    for lineage, match in matches:
+        found = np.flatnonzero(match.places != UNMATCHED)
+        source[match.places[found]] = offset + np.arange(len(found))
+        parts.append(lineage.rows[found])
+        offset += len(found)
+    return Rows.joined(parts)[source], source < len(file.prints)
+
+
+def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
+    """A new file, or one that holds earlier files' rows unchanged."""
+    digest = frozenset([file.digest])
+    first_copy = Lineage(
+        None, file.name, file.span, file.id_columns, copies=digest, models=file.models
+    )
+    if file.id_columns:
+        return Plan(Rows(), np.zeros(0, bool), first_copy)
+    rows, is_new = _inherit(file, kin)
+    if not kin:
+        kept = replace(first_copy, rows=rows, longest=file.digest, unfinished=digest)
+        return Plan(rows, is_new, kept, finishes=digest)
+    (kept, match), unfinished = kin[0], {d for lineage, _ in kin for d in lineage.unfinished}
+    left_behind = kept.rows[match.places == UNMATCHED]
+    kept = replace(kept, copies=kept.copies | digest, models=_models_of(file, [kept]))
+    if is_new.any():
+        belongs = is_new.copy()
+        belongs[match.places[match.places != UNMATCHED]] = True
+        kept = replace(
+            kept,
+            name=file.name,
+            span=kept.span.joined(file.span),
+            rows=Rows.joined([left_behind, rows[belongs]]),
+            longest=file.digest if belongs.all() and not len(left_behind) else "",
+            unfinished=kept.unfinished | digest,
+            has_rolled=kept.has_rolled or len(left_behind) > 0,
+        )
+    notice = (
+        f"{(~is_new).sum():,} of its {len(rows):,} rows were loaded before, from "
+        f"{kin[0][0].in_words()}, and add nothing."
+    )
+    if not is_new.any() and len(left_behind):
+        notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
+    finishes = digest if len(left_behind) else kept.unfinished
+    return Plan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)
+
+
+def _again(file: NewFile, known: Lineage, earlier: Sequence[Lineage]) -> Plan:
+    """All its rows are read again, since the settings may have changed. None is new."""
+    if file.id_columns:
+        return Plan(Rows(), np.zeros(0, bool), known)
+    rows, everything = Rows.first_seen_in(file.digest, file.prints), np.ones(len(file.prints), bool)
+    if file.digest not in known.copies:
+        notice = "This copy was replaced, and adds nothing. `ingest --replace` goes back to it."
+        return Plan(rows, ~everything, notice=notice)
+    if known.longest == file.digest and len(known.rows) == len(rows):
+        # Other settings give other fingerprints, and its next copy will be read with these.
+        rows = known.rows.with_prints(file.prints)
+        return Plan(rows, everything, replace(known, rows=rows), finishes=known.unfinished)
+    matcher = Matcher(file.prints)
+    matcher.claim(first := matcher.match(known.rows.prints, True))
+    matches = [(known, first)]
+    for lineage in earlier:
+        if lineage is known:
+            continue
+        if (match := matcher.match(lineage.rows.prints, False)).kinship == "same":
+            matcher.claim(match)
+            matches.append((lineage, match))
+    rows, is_new = _inherit(file, matches)
+    return Plan(rows, ~is_new, known)
+
+
+def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
+    """Rows that are unchanged keep their ids, so that those which were erased stay out."""
+    if not targets:
+        return _grown(file, [])
+    _check_replaceable(file, targets)
+    matcher, matches, gone = Matcher(file.prints), [], []
+    for lineage in targets:
+        match = matcher.match(lineage.rows.prints, True)
+        matcher.claim(match)
+        matches.append((lineage, match))
+        outdated = lineage.rows if file.id_columns else lineage.rows[match.places == UNMATCHED]
+        gone += [lineage.to_take_out, outdated]
+    inherited = _inherit(file, matches)[0]
+    rows = Rows() if file.id_columns else inherited
+    replaced = {digest for each in targets for digest in each.copies | each.replaced}
+    kept = Lineage(
+        None,
+        file.name,
+        file.span,
+        file.id_columns,
+        rows,
+        copies=frozenset([file.digest]),
+        replaced=frozenset(replaced - {file.digest}),
+        longest=file.digest,
+        unfinished=frozenset(rows.digests),
+        to_take_out=Rows.joined(gone),
+        models=_models_of(file, targets),
+    )
+    absorbed = tuple(each.id for each in targets if each.id is not None)
+    return Plan(inherited, np.ones(len(inherited), bool), kept, absorbed, finishes=kept.unfinished)
+
+
+def _check_replaceable(file: NewFile, targets: Sequence[Lineage]) -> None:
+    unnamed = [each for each in targets if each.name is None]
+    for lineage in targets:
+        new, old = file.span, lineage.span
+        sticks_out = max(new.first - old.core_first, old.core_last - new.last) > DAY
+        is_fraction = 2 * (new.last - new.first) < old.core_last - old.core_first
+        if lineage.id_columns:
+            why = f"{lineage.in_words()} was loaded with ids that this file lacks"
+        elif sticks_out and (is_fraction or lineage.has_rolled):
+            why = f"it covers only part of {lineage.in_words()}, all of which would be taken out"
+        elif len(unnamed) > 1:
+            why = "the store does not know which of several files without ids it stands for"
+        else:
+            continue
+        raise OverlapError(
+            f"it cannot replace what is stored: {why}. Nothing was loaded. Take out the period "
+            "that it corrects with `fairgauge retract`, then load it with --add."
+        )

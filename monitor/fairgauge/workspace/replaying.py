@@ -1,0 +1,53 @@
+"""Reads a topic again with today's settings, without counting anyone twice."""
+
+from collections.abc import Callable, Iterator
+
+from fairgauge.config.service import Kafka, Topic
+from fairgauge.counts.events import Receipt, Repair
+from fairgauge.counts.file_plan import IdColumns, Intent
+from fairgauge.kafka.replay import open_replay
+from fairgauge.read.events.topics import TopicReader, topic_readers
+from fairgauge.workspace import repairing
+from fairgauge.workspace.changed_ids import earlier_ids, settle_old_ids
+from fairgauge.workspace.workspace import Workspace
+
+
+def replay(
+    workspace: Workspace,
+    kafka: Kafka,
+    topic: Topic,
+    start: float,
+    intent: Intent,
+    repair: Repair,
+    warn: Callable[[str], None],
+) -> Iterator[Receipt]:
+    """Raises OverlapError, before it changes anything, if the user must say what the rows are."""
+
+    def reader_of(topic: Topic) -> TopicReader:
+        only = kafka.model_copy(update={"topics": (topic,)})
+        return topic_readers(only, workspace.config.models)[topic.name]
+
+    reader, old_ids = reader_of(topic), _old_ids(workspace, topic, start)
+    with open_replay(kafka, topic.name, start) as messages:
+        for warning in messages.warnings:
+            warn(warning)
+        if old_ids:
+            old_fields = (topic.fields.model_copy(update={"id": columns}) for columns in old_ids)
+            old_readers = [reader_of(topic.model_copy(update={"fields": f})) for f in old_fields]
+            readings = (
+                (today, dict(zip(old_ids, earlier, strict=True)))
+                for today, *earlier in messages.batches([reader, *old_readers])
+            )
+            yield Receipt(taken_out=settle_old_ids(workspace, readings, intent, repair))
+        batches = (batch for (batch,) in messages.batches([reader]))
+        yield from repairing.replace(workspace, batches, repair)
+
+
+def _old_ids(workspace: Workspace, topic: Topic, start: float) -> list[IdColumns]:
+    """The other ids that its messages may have been counted under, by its models or by itself."""
+    found = {columns for columns, until in earlier_ids(workspace).items() if until >= start}
+    found |= workspace.store.topic_ids.of(topic.name)
+    if "id" in topic.fields.model_fields_set:
+        found |= {model.fields.id for model in workspace.config.models.values()}
+        found.discard(topic.fields.id)
+    return sorted(found)
