@@ -139,12 +139,13 @@ class Routes:
             self._catch_up()
 
     def _send_file(self, route, model, path):
+        named = ("--model", model) if model else ()
         if route == "ingest":
-            self._run("ingest", path, "--model", model)
+            self._run("ingest", path, *named)
         elif route == "send":
-            self._run("send", path, "--model", model, "--url", self._url)
+            self._run("send", path, *named, "--url", self._url)
         else:
-            self._run("send", path, "--model", model, "--topic", self._cluster.name("events"))
+            self._run("send", path, *named, "--topic", self._cluster.name("events"))
 
     def _run(self, *arguments):
         result = self.project.run(*arguments)
