@@ -8,7 +8,7 @@ from fairgauge.base.times import ALL_TIME, format_time
 from fairgauge.kafka.replay import open_replay
 from fairgauge.read.documents import load_config
 from fairgauge.read.events.topics import topic_readers
-from support.project import DAY, HOUR, NOW
+from support.project import DAY, HOUR, NOW, Project
 from support.reading import Reading
 from support.routes import serving
 from support.servers import eventually
@@ -125,3 +125,25 @@ def test_a_file_that_grows_between_two_sendings_to_a_topic_counts_once(project, 
     assert [send(rows[:4]), send(rows), send([rows[0] | {"sex": "M"}, *rows[1:]])] == [0, 0, 2]
     Reading(project).start().catch_up().kill()
     assert project.sizes("sex") == {"F": 6}
+
+
+@pytest.mark.each_store
+def test_a_store_that_shares_its_group_with_another_gives_no_ok(project, cluster, monkeypatch):
+    monkeypatch.setattr("fairgauge.service.runtime._SHARED_GROUP_PATIENCE", 0)
+    monkeypatch.setattr("fairgauge.service.runtime._PROGRESS_EVERY", 0.5)
+    cluster.create(events=2)
+    cluster.send("events", [{"id": n, "decision": 1, "sex": "FM"[n % 2]} for n in range(200)])
+    project.configure(kafka=cluster.settings("events"))
+    project.policy({"min_ratio": 0.8, "max_lag": "1d"})
+    (folder := project.folder / "staging").mkdir()
+    (staging := Project(folder)).configure(kafka=cluster.settings("events"))
+    with serving(project) as http:
+
+        def verdicts():
+            return [(v["status"], v["reason"]) for v in http.get("/v1/status").json()["verdicts"]]
+
+        eventually(lambda: verdicts() == [("ok", None)] * 2)
+        with serving(staging):
+            eventually(lambda: [status for status, _ in verdicts()] == ["unknown"] * 2)
+            assert "kafka.group_id" in verdicts()[0][1]
+        eventually(lambda: verdicts() == [("ok", None)] * 2)

@@ -283,8 +283,18 @@ def test_no_old_body_or_rerun_undoes_a_retraction(project, where, left):
     assert "stay out" in send_counts(project, labelled)["warning"]
     assert project.sizes("sex") == left
     send_counts(project, bucket(rows("F", 3, 7), rows("M", 100, 200)))
+    assert send_counts(project, UNFAIR, until=NOW + 60)["retracted"] == 1
     assert project.sizes("sex") == {"F": 7, "M": 200}
-    send_counts(project, UNFAIR, replace=True, reason="retracted by mistake")
+    send_counts(project, UNFAIR, until=NOW + 60, replace=True, reason="retracted by mistake")
+    assert project.sizes("sex") == {"F": 1000, "M": 200}
+
+
+def test_counts_from_before_a_retraction_stay_out_even_if_they_arrive_after_it(project):
+    send_counts(project, STRAGGLER, source="other")
+    retract(project, sex=["M"])
+    assert send_counts(project, FAIR, counted_at=NOW - 60)["retracted"] == 1
+    assert project.sizes("sex") == {"F": 200}
+    send_counts(project, UNFAIR, counted_at=NOW + 60)
     assert project.sizes("sex") == {"F": 1000, "M": 200}
 
 

@@ -50,6 +50,8 @@ class ReaderState:
     seen: defaultdict[Partition, Seen] = field(default_factory=lambda: defaultdict(Seen))
     readable: Mapping[str, bool] = field(default_factory=dict)
     """Whether each topic exists and this user may see it."""
+    elsewhere: Mapping[Partition, float] = field(default_factory=dict)
+    """The partitions that the group has given to other members, and since when by `monotonic`."""
 
 
 class _TopicsChangedError(Exception):
@@ -77,7 +79,7 @@ class KafkaReader:
                 kind = f"{type(error).__name__}: " * (not isinstance(error, ClientError | OSError))
                 details = {"error": f"{kind}{error}", "retry_in": pause}
                 log.warning("cannot read from Kafka", extra=details)
-            self.state.connected, self.state.lag = False, {}
+            self.state.connected, self.state.lag, self.state.elsewhere = False, {}, {}
             stop.wait(pause)
 
     def _connect_and_read(self, stop: threading.Event) -> None:
@@ -261,6 +263,9 @@ class _Session:
         self._layouts, self._answered_at = layouts, time.monotonic()
         # A replica that was given no partition is standing by, not cut off.
         state.connected = self._joined
+        existing = {(topic, number) for topic, each in layouts.items() for number in each.leaders}
+        others = existing.difference(self._assigned) if self._joined else ()
+        state.elsewhere = {p: state.elsewhere.get(p, self._answered_at) for p in others}
         return True
 
     def _register_partitions(self) -> dict[Partition, Checkpoint]:

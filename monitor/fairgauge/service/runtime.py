@@ -1,15 +1,17 @@
 """The running service: its threads, its jobs, and whether they are alive."""
 
+import logging
 import math
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import get_args
 
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.config.service import Right
+from fairgauge.kafka.consumer import Partition
 from fairgauge.kafka.reader import KafkaReader
 from fairgauge.notify.delivery import Delivery
 from fairgauge.notify.gauges import Sample, exposition, of_models
@@ -22,12 +24,16 @@ from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
 from fairgauge.workspace.workspace import Workspace
 
+log = logging.getLogger(__name__)
+
 _DELIVER_EVERY = 0.25
 _EXPIRE_EVERY = 60
 _PROGRESS_EVERY = 5
 _FOLLOW_EVERY = 5
 # Longer than every timeout inside one turn of the reader's loop added together.
 _READER_PATIENCE = 120
+_SHARED_GROUP_PATIENCE = 5
+"""Seconds, in which the group notices a replica that has left or a partition that was added."""
 
 
 class Runtime:
@@ -50,6 +56,7 @@ class Runtime:
         ]
         self._stop = threading.Event()
         self._reading: threading.Thread | None = None
+        self._taken_by_strangers: set[Partition] = set()
         self.scheduler = Scheduler()
         self.snapshot: Snapshot | None = None
         self._fairness = b""
@@ -115,6 +122,23 @@ class Runtime:
         """Also runs between evaluations, for the verdicts that the API and the commands compute."""
         if self.reader and (caught_up := self.reader.state.caught_up):
             self.workspace.store.health.record_caught_up(*caught_up)
+        if self.reader:
+            self._notice_strangers(self.reader.state.elsewhere)
+
+    def _notice_strangers(self, elsewhere: Mapping[Partition, float]) -> None:
+        """Partitions that the group gave to another store's reader will never be caught up here."""
+        store, now = self.workspace.store, time.monotonic()
+        taken = {p for p, since in elsewhere.items() if now - since >= _SHARED_GROUP_PATIENCE}
+        if taken and not store.leadership.is_only_replica():
+            taken = set()
+        if taken:
+            store.health.forget_caught_up(taken)
+        if taken - self._taken_by_strangers:
+            log.error(
+                "another reader in kafka.group_id holds partitions; give each store its own group",
+                extra={"partitions": len(taken)},
+            )
+        self._taken_by_strangers = taken
 
     def _expire(self) -> None:
         # The pause lets waiting writers have the lock.

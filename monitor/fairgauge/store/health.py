@@ -145,6 +145,12 @@ class Health(Tables):
                 [(at, *each, end, at, at + CLOCK_SLACK) for each, end in sorted(ends.items())],
             )
 
+    def forget_caught_up(self, partitions: Collection[tuple[str, int]]) -> None:
+        """Nobody reads these into this store."""
+        query = "UPDATE offsets SET caught_up_at = NULL WHERE topic = ? AND part = ?"
+        with self._database.write() as connection:
+            connection.executemany(query, sorted(partitions))
+
     def record_evaluation(self, now: float, longest_pause: float) -> None:
         """Extend the latest run of evaluations, or start a new one after a longer pause."""
         with self._database.write() as connection:

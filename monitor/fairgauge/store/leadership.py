@@ -119,6 +119,13 @@ class Leadership:
         """
         return not self._alone and self._finds(_NEWER)
 
+    def is_only_replica(self) -> bool:
+        """One that has died counts for as long as a consumer group may still wait for it."""
+        return self._alone or not self._finds(
+            "SELECT 1 FROM replicas WHERE holder <> :holder "
+            f"AND until > {self._database.sql.now} - {LEASE_SECONDS}"
+        )
+
     def may_remove(self) -> bool:
         return self.holds() and not self.is_outdated()
 

@@ -24,6 +24,7 @@ from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger
+from fairgauge.store.removals import retracted_periods
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.sent_bucket import Edition, History, Retracted, SentBucket, add_up
 from fairgauge.store.settings_used import add_by_settings
@@ -129,8 +130,9 @@ class _Update:
         self._old = [*self._by_spelling.values()]
         self._old_size = sum(each.size for each in self._old)
         self._history = self._old[0].history if self._old else History()
-        (cells := Cells(stored_id, model)).refresh(connection)
-        self._sent = SentBucket.admit(bucket, cells)
+        self._cells = Cells(stored_id, model)
+        self._cells.refresh(connection)
+        self._sent = SentBucket.admit(bucket, self._cells)
         stated = push.until, push.counted_at, push.adds, push.replace, push.reason
         self._edition = Edition(
             digest(to_json([self._sent.sums_digest(), *stated])),
@@ -152,12 +154,26 @@ class _Update:
         new = self._sent
         if not self._is_repair:
             retractions = [entry for each in self._old for entry in each.history.retracted]
-            new = new.without_retracted(retractions)
+            new = self._without_retracted_since(new.without_retracted(retractions))
+        stored_cells = {cell for each in self._old for cell in each.cells()}
+        if new.size < size and not stored_cells.issubset(new.cells()):
+            # Other counts have taken the place of the retracted ones, and must not be emptied.
+            return Taken(retracted=True)
         if held := self._hold_if_overlapping(new) or self._hold_if_partial(new):
             return Taken(held=held)
         growth = new.size + self._bucket.withdrawn - self._old_size
         self._holes.fill(self._edition.as_of, growth if self._may_be_part else None)
         return Taken(changed=self._store(new), retracted=new.size < size)
+
+    def _without_retracted_since(self, new: SentBucket) -> SentBucket:
+        """What was counted before a retraction stays out, even if it arrives only afterwards."""
+        if (counted_at := self._push.counted_at) is None:
+            return new
+        for period in retracted_periods(self._connection, self._push.model).values():
+            if counted_at * 1e6 <= period.at and period.start <= self._bucket.start < period.end:
+                cells = [c for c in new.cells() if period.has_cell(dict(self._cells.pairs_of(c)))]
+                new = new.split(cells if period.where else None)[1]
+        return new
 
     def _is_older(self) -> bool:
         history, edition = self._history, self._edition
@@ -350,8 +366,7 @@ def forget_pushed(connection: Connection, model: int, bucket: int, cells: list[i
     for source, text in found:
         gone, rest = SentBucket.decode(text).split(cells)
         if gone.size:
-            held = {*gone.by_cell(), *(cell for _, cell, _ in gone.lost_by_cell)}
-            retracted = Retracted(None if cells is None else sorted(held), gone.decisions_digest())
+            retracted = Retracted(None if cells is None else gone.cells(), gone.decisions_digest())
             rest.history.retracted.append(retracted)
         connection.execute(
             "UPDATE pushed SET body = ?, bars_events = bars_events * ? "

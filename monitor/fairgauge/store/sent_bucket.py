@@ -126,6 +126,10 @@ class SentBucket(msgspec.Struct):
         """The decisions that are counted."""
         return Counter({row[1]: sum(row[2:]) for row in self.rows.get("outcomes", ())})
 
+    def cells(self) -> list[int]:
+        """Those in which it has counted or lost something."""
+        return sorted({*self.by_cell(), *(cell for _, cell, _ in self.lost_by_cell)})
+
     def sums_digest(self) -> str:
         rows = [self.rows.get(family, []) for family in KEYS]
         lost = sorted((part, n) for part, n in self.lost.items() if n)

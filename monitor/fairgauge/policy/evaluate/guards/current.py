@@ -14,7 +14,10 @@ from fairgauge.policy.evaluate.periods import SPAN_DIVISORS, label_stretches
 def lag(seen: Inspection) -> Iterator[Trip]:
     behind = seen.times - seen.caught_up_at > seen.rule.max_lag
     limit = f"max_lag is {format_duration(seen.rule.max_lag)}"
-    yield Trip(behind[:, None], lambda *_: f"the Kafka reader is behind or cut off ({limit})")
+    why = f"the Kafka reader is behind or cut off ({limit})"
+    if seen.caught_up_at == -np.inf:
+        why += "; if that lasts, check that no other store uses its `kafka.group_id`"
+    yield Trip(behind[:, None], lambda *_: why)
 
 
 def late_counts(seen: Inspection) -> Iterator[Trip]:
