@@ -261,6 +261,19 @@ def test_copies_that_load_at_once_count_each_row_once(project, run_apart):
     assert counted(project) == counts_of(rows)
 
 
+def test_a_load_that_is_overtaken_by_its_replacement_leaves_no_row_behind(project, monkeypatch):
+    rows, commit = log(40), Intake.commit
+
+    def after_the_replacement(*arguments):
+        monkeypatch.setattr(Intake, "commit", commit)
+        load(project, "fixed/log.csv", flipped(rows, 5), "--replace")
+        return commit(*arguments)
+
+    monkeypatch.setattr(Intake, "commit", after_the_replacement)
+    load(project, "log.csv", rows)
+    assert counted(project) == counts_of(flipped(rows, 5))
+
+
 @pytest.fixture
 def run_apart(project):
     def run(path):
@@ -310,6 +323,16 @@ def test_a_text_file_that_an_earlier_release_loaded_is_known_by_its_first_bytes(
     for size in (70, 90):
         assert load(project, "log.csv", rows[:size]).status == 0
     assert counted(project) == counts_of(rows + log(30, start=START + DAY))
+
+
+def test_a_file_from_an_earlier_release_is_known_after_most_of_it_was_sealed(project):
+    rows = log(100, step=3600)
+    load(project, "log.csv", rows[:90])
+    forget_the_files(project)
+    sql(project, f"UPDATE buckets SET sealed = 2 WHERE bucket < {START + 3 * DAY}")
+    sql(project, f"DELETE FROM decisions WHERE bucket < {START + 3 * DAY}")
+    load(project, "log.csv", rows)
+    assert counted(project) == counts_of(rows)
 
 
 def test_where_the_store_cannot_tell_what_an_earlier_release_loaded_it_asks(project):

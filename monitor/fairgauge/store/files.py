@@ -115,6 +115,18 @@ class Files:
         pieces = [unpack(text) for (text,) in self._database.rows(query, (upload,))]
         return np.hstack([np.zeros(0, np.int64), *pieces])
 
+    def forget_upload(self, upload: str) -> None:
+        self._database.change("DELETE FROM file_pieces WHERE upload = ?", (upload,))
+
+    def replaced_meanwhile(self, file: NewFile, loaded: Rows) -> list[str]:
+        """The ids of those of a file's rows that another load has replaced while this one ran."""
+        with self._database.read() as connection:
+            for id_, described in _near(connection, file):
+                if file.digest in described.replaced:
+                    standing = set(_lineage(connection, id_, described).rows.ids())
+                    return [each for each in loaded.ids() if each not in standing]
+        return []
+
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         """The load is over: these copies' rows are all stored."""
         with self._database.write() as connection:
@@ -233,7 +245,7 @@ def forget_files(connection: Connection, before: float) -> None:
 
 
 def _unnamed(connection: Connection, model: str, length: int, span: Span) -> Iterator[Lineage]:
-    """Files that only their made-up ids show, of which most rows lie in a span's buckets."""
+    """The files in a span's buckets that only their made-up ids show."""
     found = connection.execute(
         "SELECT substr(id, 1, 20), count(*), min(bucket), max(bucket), "
         "max(CAST(substr(id, 22) AS BIGINT)) FROM decisions "
@@ -245,7 +257,8 @@ def _unnamed(connection: Connection, model: str, length: int, span: Span) -> Ite
         (model_id(connection, model), int(span.first) - length, int(span.last)),
     ).fetchall()
     for digest, count, first, last, size in found:
-        if 2 * count > size:
+        # Its other rows may be in sealed buckets. A neighbouring day's share only one bucket.
+        if 2 * count > size or first < last:
             rows = Rows.first_seen_in(digest, np.full(size, _UNKNOWN_PRINT))
             period = Span(first, last + length, first, last + length)
             yield Lineage(None, None, period, (), rows, frozenset([digest]), longest=digest)

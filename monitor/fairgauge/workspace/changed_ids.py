@@ -6,23 +6,33 @@ Read again with today's setting, each would count a second time.
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 from fairgauge.base.times import DAY
 from fairgauge.config.model import Fields, Model
 from fairgauge.counts.events import Batch, Repair
 from fairgauge.counts.file_plan import IdColumns, Intent, OverlapError
-from fairgauge.counts.removals import Removals
 from fairgauge.store.decisions.assembly import buckets_of
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.decisions.taking_out import Wanted
-from fairgauge.workspace.loading import with_pauses
+from fairgauge.workspace import loading
 from fairgauge.workspace.workspace import Workspace
 
 Readings = tuple[Batch, Mapping[IdColumns, Batch]]
 """The same rows as they are read today, and with each earlier id."""
+_ByRow = dict[tuple[str, int], dict[str, int]]
+"""For each source and position, its decisions' ids and buckets. KServe's messages hold several."""
 _IDS_AT_ONCE = 8000
+
+
+class _Renaming(NamedTuple):
+    old_id: str
+    bucket: int
+    new_ids: Mapping[str, int]
+    """Those of the same row, with their buckets."""
 
 
 def earlier_ids(workspace: Workspace) -> dict[IdColumns, float]:
@@ -40,63 +50,70 @@ def earlier_ids(workspace: Workspace) -> dict[IdColumns, float]:
     return given_up
 
 
-def take_out(workspace: Workspace, model: str, wanted: Wanted, repair: Repair) -> int:
-    """In short steps, which leave the intake its turn."""
+class OldIds:
+    """What one load or replay does about the decisions that it brings again under other ids."""
 
-    def steps() -> Iterator[int]:
+    def __init__(
+        self, workspace: Workspace, repair: Repair, still_going: Callable[[], object] = lambda: None
+    ) -> None:
+        """`still_going` is called after each step: see `Repairs.making`."""
+        self._models, self._store = workspace.config.models, workspace.store
+        self._repair, self._still_going = repair, still_going
+        self._removals_of = cache(workspace.store.removals.of_model)
+        self.taken_out = 0
+
+    def take_out(self, model: str, wanted: Wanted) -> None:
+        """In short steps, which leave the intake its turn."""
         waiting = iter(wanted.items())
-        with workspace.store.repairs.making(repair) as still_going:
-            while some := dict(islice(waiting, _IDS_AT_ONCE)):
-                yield workspace.store.taking_out.take(model, some, repair, time.time())
-                still_going()
+        while some := dict(islice(waiting, _IDS_AT_ONCE)):
+            self.taken_out += self._store.taking_out.take(model, some, self._repair, time.time())
+            self._still_going()
+            time.sleep(loading.PAUSE_SECONDS)
 
-    return sum(with_pauses(steps())) if wanted else 0
+    def settle(self, readings: Iterable[Readings], intent: Intent) -> None:
+        """Before rows are loaded: take their decisions out from under the old ids, or refuse."""
+        for today, earlier in readings:
+            new_ids = _decisions(today, self._models)
+            for columns, batch in earlier.items():
+                for model, old_ids in _decisions(batch, self._models).items():
+                    self._settle(model, columns, _renamings(old_ids, new_ids[model]), intent)
+
+    def _settle(
+        self, model: str, columns: IdColumns, renamings: Sequence[_Renaming], intent: Intent
+    ) -> None:
+        self._carry_erasures(model, renamings)
+        wanted: defaultdict[str, set[int]] = defaultdict(set)
+        for each in renamings:
+            wanted[each.old_id].add(each.bucket)
+        if intent == "replace":
+            self.take_out(model, wanted)
+        elif intent == "load" and (stored := self._store.taking_out.stored(model, wanted)):
+            again = {
+                new_id: [bucket]
+                for each in renamings
+                if each.old_id in stored
+                for new_id, bucket in each.new_ids.items()
+            }
+            if again.keys() - self._store.taking_out.stored(model, again):
+                raise OverlapError(_question(model, columns))
+
+    def _carry_erasures(self, model: str, renamings: Sequence[_Renaming]) -> None:
+        """A decision that was erased by its old id stays out under its new one."""
+        removals = self._removals_of(model)
+        times = removals.ids_erased_at([each.old_id for each in renamings]).tolist()
+        erased = {
+            removals.key_of(new_id): at
+            for each, at in zip(renamings, times, strict=True)
+            if each.bucket * 10**6 <= at
+            for new_id in each.new_ids
+        }
+        if erased:
+            self._store.removals.add_erased_ids(model, erased)
 
 
-def settle_old_ids(
-    workspace: Workspace, readings: Iterable[Readings], intent: Intent, repair: Repair
-) -> int:
-    """Before rows are loaded: take their decisions out from under old ids, or refuse.
-
-    Returns how many were taken out. Whoever was erased under an old id is so under the new one too.
-    """
-    models, store, taken = workspace.config.models, workspace.store, 0
-    removals = {name: store.removals.of_model(name) for name in models}
-    for today, earlier in readings:
-        new_ids = _decisions(today, models)
-        for columns, batch in earlier.items():
-            for model, by_row in _decisions(batch, models).items():
-                pairs = [
-                    (old_id, bucket, new_ids[model].get(row, {}))
-                    for row, old_ids in by_row.items()
-                    for old_id, bucket in old_ids.items()
-                    if row in new_ids[model] and old_id not in new_ids[model][row]
-                ]
-                if erased := _erased_under_new_ids(removals[model], pairs):
-                    store.removals.add_erased_ids(model, erased)
-                wanted: defaultdict[str, set[int]] = defaultdict(set)
-                for old_id, bucket, _ in pairs:
-                    wanted[old_id].add(bucket)
-                if intent == "replace":
-                    taken += take_out(workspace, model, wanted, repair)
-                elif intent == "load" and (stored := store.taking_out.stored(model, wanted)):
-                    again = {
-                        i: [b] for old, _, ids in pairs if old in stored for i, b in ids.items()
-                    }
-                    if again.keys() - store.taking_out.stored(model, again):
-                        raise OverlapError(_question(model, columns))
-    return taken
-
-
-_Row = tuple[str, int]
-"""A source and a position. One message of KServe's can hold several decisions."""
-
-
-def _decisions(
-    batch: Batch, models: Mapping[str, Model]
-) -> defaultdict[str, dict[_Row, dict[str, int]]]:
-    """By model and row: the ids of its decisions, with their buckets."""
-    found: defaultdict[str, dict[_Row, dict[str, int]]] = defaultdict(dict)
+def _decisions(batch: Batch, models: Mapping[str, Model]) -> defaultdict[str, _ByRow]:
+    """By model."""
+    found: defaultdict[str, _ByRow] = defaultdict(dict)
     for model, events in batch.events:
         buckets = buckets_of(events, models[model].bucket).tolist()
         places = events.select(["source", "position", "id"]).to_pydict().values()
@@ -106,16 +123,13 @@ def _decisions(
     return found
 
 
-def _erased_under_new_ids(
-    removals: Removals, pairs: Sequence[tuple[str, int, Mapping[str, int]]]
-) -> dict[int, int]:
-    times = removals.ids_erased_at([old_id for old_id, _, _ in pairs]).tolist()
-    return {
-        removals.key_of(new_id): at
-        for (_, bucket, new_ids), at in zip(pairs, times, strict=True)
-        if bucket * 10**6 <= at
-        for new_id in new_ids
-    }
+def _renamings(old: _ByRow, new: _ByRow) -> list[_Renaming]:
+    return [
+        _Renaming(old_id, bucket, new[row])
+        for row in old.keys() & new.keys()
+        for old_id, bucket in old[row].items()
+        if old_id not in new[row]
+    ]
 
 
 def _question(model: str, columns: IdColumns) -> str:

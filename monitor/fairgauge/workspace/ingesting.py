@@ -8,7 +8,7 @@ from fairgauge.counts.events import Receipt, Repair
 from fairgauge.counts.file_plan import Intent, NewFile, Plan
 from fairgauge.read.events.files import EventFile
 from fairgauge.workspace import repairing
-from fairgauge.workspace.changed_ids import earlier_ids, settle_old_ids, take_out
+from fairgauge.workspace.changed_ids import OldIds, earlier_ids
 from fairgauge.workspace.loading import commit_all
 from fairgauge.workspace.workspace import Workspace
 
@@ -20,37 +20,44 @@ def ingest(
 
     Raises OverlapError, before it changes anything, if the user must say what the rows are.
     """
-    store, plan = workspace.store, None
-    if file := source.describe(store.files.has_any_without_ids):
-        old_ids = [ids for ids, until in earlier_ids(workspace).items() if until >= file.span.first]
-        taken = settle_old_ids(workspace, source.readings(old_ids, time.time), intent, repair)
-        plan = store.files.plan(file, intent, time.time(), source.find_copy, taken > 0)
+    store = workspace.store
+    if (file := source.describe(store.files.has_any_without_ids)) is None:
+        yield from _load(workspace, source, intent, repair)
+        return
+    with store.repairs.making(repair) as still_going:
+        old_ids = OldIds(workspace, repair, still_going)
+        given_up = [
+            ids for ids, until in earlier_ids(workspace).items() if until >= file.span.first
+        ]
+        old_ids.settle(source.readings(given_up, time.time), intent)
+        plan = store.files.plan(file, intent, time.time(), source.find_copy, old_ids.taken_out > 0)
         source.follow(plan)
         if file.id_columns and len(plan.rows):
-            taken += settle_old_ids(
-                workspace, source.readings_without_ids(time.time), intent, repair
-            )
-        taken += take_out_replaced(workspace, file, plan, repair)
-        yield Receipt(duplicates=int((~plan.is_due).sum()), taken_out=taken)
-
-    @cache
-    def first_loaded_at(digest: str) -> float:
-        return store.intake.first_loaded_at(digest, time.time())
-
-    batches = source.batches(time.time, first_loaded_at)
-    if intent == "replace":
-        yield from repairing.replace(workspace, batches, repair)
-    else:
-        yield from commit_all(batches, store.intake)
-    if file and plan:
+            old_ids.settle(source.readings_without_ids(time.time), intent)
+        take_out_replaced(workspace, file, plan, old_ids)
+        yield from _load(workspace, source, intent, repair)
+        if outdated := store.files.replaced_meanwhile(file, plan.rows[plan.is_due]):
+            for model in file.models:
+                old_ids.take_out(model, dict.fromkeys(outdated))
         store.files.finish(file, plan.finishes)
+    yield Receipt(duplicates=int((~plan.is_due).sum()), taken_out=old_ids.taken_out)
 
 
-def take_out_replaced(workspace: Workspace, file: NewFile, plan: Plan, repair: Repair) -> int:
+def _load(
+    workspace: Workspace, source: EventFile, intent: Intent, repair: Repair
+) -> Iterator[Receipt]:
+    intake = workspace.store.intake
+    batches = source.batches(
+        time.time, cache(lambda file: intake.first_loaded_at(file, time.time()))
+    )
+    if intent == "replace":
+        return repairing.replace(workspace, batches, repair)
+    return commit_all(batches, intake)
+
+
+def take_out_replaced(workspace: Workspace, file: NewFile, plan: Plan, old_ids: OldIds) -> None:
     """The rows that this load replaces, or that one which was cut off has left."""
-    if plan.kept is None or not len(plan.kept.to_take_out):
-        return 0
-    ids = dict.fromkeys(plan.kept.to_take_out.ids())
-    taken = sum(take_out(workspace, model, ids, repair) for model in plan.kept.models)
-    workspace.store.files.taken_out(file)
-    return taken
+    if plan.kept is not None and len(plan.kept.to_take_out):
+        for model in plan.kept.models:
+            old_ids.take_out(model, dict.fromkeys(plan.kept.to_take_out.ids()))
+        workspace.store.files.taken_out(file)

@@ -8,7 +8,7 @@ from fairgauge.counts.file_plan import IdColumns, Intent
 from fairgauge.kafka.replay import open_replay
 from fairgauge.read.events.topics import TopicReader, topic_readers
 from fairgauge.workspace import repairing
-from fairgauge.workspace.changed_ids import earlier_ids, settle_old_ids
+from fairgauge.workspace.changed_ids import OldIds, earlier_ids
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -28,7 +28,10 @@ def replay(
         return topic_readers(only, workspace.config.models)[topic.name]
 
     reader, old_ids = reader_of(topic), _old_ids(workspace, topic, start)
-    with open_replay(kafka, topic.name, start) as messages:
+    with (
+        open_replay(kafka, topic.name, start) as messages,
+        workspace.store.repairs.making(repair) as still_going,
+    ):
         for warning in messages.warnings:
             warn(warning)
         if old_ids:
@@ -38,7 +41,8 @@ def replay(
                 (today, dict(zip(old_ids, earlier, strict=True)))
                 for today, *earlier in messages.batches([reader, *old_readers])
             )
-            yield Receipt(taken_out=settle_old_ids(workspace, readings, intent, repair))
+            (stored := OldIds(workspace, repair, still_going)).settle(readings, intent)
+            yield Receipt(taken_out=stored.taken_out)
         batches = (batch for (batch,) in messages.batches([reader]))
         yield from repairing.replace(workspace, batches, repair)
 

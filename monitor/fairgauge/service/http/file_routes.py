@@ -13,6 +13,7 @@ from fairgauge.read.file_notice import FileAnswer, FileNotice
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
 from fairgauge.service.http.uploads import Uploads
+from fairgauge.workspace.changed_ids import OldIds
 from fairgauge.workspace.ingesting import take_out_replaced
 from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
@@ -41,6 +42,7 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
             return as_json(files.has_any_without_ids(notice.file(models, prints)))
         if notice.finished is not None:
             files.finish(notice.file(models, prints), notice.finished)
+            files.forget_upload(notice.upload)
             return Response(status_code=204)
         if notice.first + len(prints) < notice.rows:
             files.gather(notice.upload, notice.first, prints, now)
@@ -52,9 +54,8 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
             plan = files.plan(file, "add" if notice.add else "load", now)
         except OverlapError as error:
             return as_json({"error": str(error)}, 409)
-        take_out_replaced(
-            workspace, file, plan, new_repair("replace", caller.author(), None, file.name)
-        )
+        repair = new_repair("replace", caller.author(), None, file.name)
+        take_out_replaced(workspace, file, plan, OldIds(workspace, repair))
         arrays = plan.rows.origins, plan.rows.numbers, plan.is_due.astype(np.int64)
         origins, numbers, is_due = map(pack, arrays)
         finishes = sorted(plan.finishes)
