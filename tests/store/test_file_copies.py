@@ -207,6 +207,14 @@ def test_a_bad_row_is_lost_once_however_often_the_file_grows_or_is_put_right(pro
     assert counted(project) == counts_of(rows)
 
 
+def test_a_total_at_the_end_does_not_hide_that_a_file_has_grown(project):
+    rows = log(60)
+    for size in (30, 45, 60):
+        total = {"time": "Total", "sex": "", "decision": size}
+        assert load(project, "log.csv", [*rows[:size], total]).status == 0
+    assert counted(project) == counts_of(rows)
+
+
 def test_replace_does_not_take_out_much_more_than_the_file_covers(project):
     rows = log(100, step=3600)
     load(project, "log.csv", rows)

@@ -52,6 +52,8 @@ def ingest(
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")
     intent = options.intent(replace, add)
+    # Any load may have to finish a replacement that was cut off, even where there is no login.
+    author = options.author(by) if replace else "ingest"
     progress = Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
@@ -63,7 +65,7 @@ def ingest(
         name = model and workspace.config.model(model)[0]
         source = EventFile(file, models, name, at, how, subjects, earlier_ids(workspace))
         store.definitions.record(models, time.time())
-        repair = new_repair("replace", options.author(by), reason, file.name)
+        repair = new_repair("replace", author, reason, file.name)
         try:
             for receipt in ingesting.ingest(workspace, source, intent, repair):
                 tally.add(receipt)

@@ -90,7 +90,8 @@ class EventFile:
         times, names = [np.zeros(0, np.int64)], {self._model} if self._model else set()
         prints = [np.zeros(0, np.int64)]
         for raw in self._pieces():
-            times.append(self._decision_times(raw))
+            stated = self._decision_times(raw)
+            times.append(stated[stated != NO_TIME])
             for path in {spec.fields.model for spec in specs} & raw.columns.keys():
                 names |= {str(name).strip() for name in distinct(raw[path])[0] if name is not None}
             if not self.has_ids:
@@ -121,7 +122,7 @@ class EventFile:
         for path in {spec.fields.time for spec in self._models.values()} & raw.columns.keys():
             stated = read_times("time", raw[path])[0]
             times = np.where(stated == NO_TIME, times, stated)
-        return times.compress(times != NO_TIME)
+        return times
 
     def _fingerprints(self, raw: RawBatch) -> Ints:
         """Of all that is read but the ids, so that a copy with ids is known for a copy."""
@@ -129,7 +130,9 @@ class EventFile:
         times = {path for spec in specs for path in (spec.fields.time, spec.fields.label_time)}
         ids = {path for spec in specs for path in spec.fields.id}
         ids -= times | {spec.fields.subject for spec in specs}
-        return fingerprints(raw, set(self._reader.paths) - ids, times)
+        prints = fingerprints(raw, set(self._reader.paths) - ids, times)
+        # A row without a time is rejected whatever it holds, as is a total that changes every day.
+        return np.where(self._decision_times(raw) == NO_TIME, 0, prints)
 
     def find_copy(self, digests: Collection[str]) -> tuple[str, int] | None:
         """The longest of some files that this one's text starts with, and its number of rows."""
