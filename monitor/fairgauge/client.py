@@ -67,6 +67,8 @@ class Answer(msgspec.Struct):
     duplicates: int
     rejected: list[Refusal]
     conflicts: int = 0
+    kept_out: dict[str, int] = {}
+    """Events that were `erased` or `retracted`."""
 
 
 class _TooLargeError(Exception):
@@ -503,6 +505,8 @@ class Client:
             self._warn("rejected an event, or part of one", answer.rejected[0].reason)
         if answer and answer.conflicts:
             self._warn("may have lost an event", "it differs from one that has the same id")
+        if answer and answer.kept_out:
+            self._warn("kept an event out", "it was erased or retracted")
         with self._changed:
             if self._closed:
                 self._unsent += batch if answer is None else []
@@ -510,7 +514,8 @@ class Client:
             if answer is None:
                 self._drop(batch, fault)
             else:
-                kept = min(answer.accepted + answer.duplicates, len(batch))
+                taken = answer.accepted + answer.duplicates + sum(answer.kept_out.values())
+                kept = min(taken, len(batch))
                 self._sent += kept
                 self._rejected += len(batch) - kept
             self._settled += len(batch)

@@ -12,12 +12,13 @@ from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, repeatable
 from fairgauge.cli.output import plural, say
 
-app = typer.Typer(help="Back up or move the store.", no_args_is_help=True)
+app = typer.Typer(help="Back up, restore or move the store.", no_args_is_help=True)
 
 
-def _copy(config: Path, target: Path | str) -> None:
+def _copy(config: Path, target: Path | str, is_backup: bool = False) -> None:
     from fairgauge.read.documents import load_config, store_location
     from fairgauge.store.backends.copying import copy_store
+    from fairgauge.store.restoring import mark_as_backup
     from fairgauge.store.store import open_database
 
     source = store_location(load_config(config).store, config.parent)
@@ -27,7 +28,10 @@ def _copy(config: Path, target: Path | str) -> None:
         closing(open_database(source, only_to_copy=True)) as old,
         closing(open_database(target)) as new,
     ):
-        say(f"Copied {plural(copy_store(old, new), 'row')} to {new.backend.name}.")
+        started_at, rows = time.time(), copy_store(old, new)
+        if is_backup:
+            mark_as_backup(new, source, started_at)
+        say(f"Copied {plural(rows, 'row')} to {new.backend.name}.")
 
 
 @app.command()
@@ -39,7 +43,7 @@ def backup(
     if file.exists():
         raise InputError(f"{file}: already exists; nothing is ever overwritten")
     try:
-        _copy(config, file)
+        _copy(config, file, is_backup=True)
     except BaseException:
         file.unlink(missing_ok=True)  # An empty store must not pass for a backup.
         raise
@@ -62,6 +66,39 @@ def copy(
     _copy(config, target)
 
 
+@app.command("export-removals")
+def export_removals(
+    file: Annotated[Path, typer.Argument(help="A new file, or an earlier export to replace.")],
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Write the record of erasures and retractions, to apply after a restore."""
+    with open_workspace(config) as workspace:
+        count = workspace.store.restoring.export(file)
+    say(f"Wrote the record to {file}. Erasures and retractions in it: {count:,}.")
+
+
+@app.command("apply-removals")
+def apply_removals(
+    file: Annotated[
+        Path | None, typer.Argument(help="From export-removals, or a store's .removals file.")
+    ] = None,
+    none: Annotated[
+        bool, typer.Option("--none", help="Nothing was erased or retracted since the backup.")
+    ] = False,
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Erase and retract in a restored store what was erased and retracted since its backup."""
+    if (file is not None) == none:
+        raise InputError("give either the record's FILE, or --none")
+    with open_workspace(config) as workspace:
+        applied = workspace.store.restoring.apply(file, time.time())
+    say(
+        f"Applied {plural(applied.erasures, 'erasure')} and "
+        f"{plural(applied.retractions, 'retraction')} that the store lacked, "
+        f"which took out {plural(applied.decisions, 'decision')}."
+    )
+
+
 def erase(
     subject: Annotated[Many, repeatable("S", "A person's record and decisions.")] = None,
     id_: Annotated[Many, repeatable("ID", "A decision.", "--id")] = None,
@@ -77,5 +114,16 @@ def erase(
         raise InputError("give either --subject, or --id with its --model")
     with open_workspace(config) as workspace:
         erased = workspace.erase(model, id_, subject, time.time(), options.author(by), reason)
+        sources = workspace.store.removals.sources_behind([model] if model else None)
     attributes = plural(erased["subject_attributes"], "subject attribute")
-    say(f"Erased {plural(erased['decisions'], 'decision')} and {attributes}.")
+    say(
+        f"Erased {plural(erased['decisions'], 'decision')} and {attributes}.",
+        "Whatever was sent of them before now stays out, should it still arrive or come again.",
+    )
+    for each in sources:
+        later = (
+            "It erases them from its state and its counts at its next run."
+            if each.follows
+            else "A Spark job erases them at its next run. Any other sender must do so itself."
+        )
+        say(f"Model {each.model} also has counts from {each.source}, which may hold them. {later}")

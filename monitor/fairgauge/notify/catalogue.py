@@ -58,7 +58,8 @@ CATALOGUE = {
     "policy_info": Series(("policy", "version"), "1 for each policy version in force."),
     "events_total": Series(
         ("model", "result"),
-        "Events by result: accepted, duplicate or rejected. Rejected events have no model.",
+        "Events by result: accepted, duplicate, rejected, or kept_out by an erasure or a "
+        "retraction. Rejected events have no model.",
         "counter",
     ),
     "ledger_rows": Series(

@@ -20,7 +20,6 @@ from fairgauge.store.decisions.cells import Value, free_values, stored_cells, un
 
 _A_GROUP = 10
 """A value that more of the erased people had is the name of a group, and nobody's own text."""
-_STAND_IN = re.compile(r"\(erased \d+\)")
 _KEYS_OF_LABELS = ("group", "segment")
 """Those of an alert's labels that join values without spaces."""
 
@@ -61,12 +60,16 @@ def erase_text(connection: Connection, model: int, people: Mapping[int, int]) ->
     return True
 
 
+def is_stand_in(value: str) -> bool:
+    return re.fullmatch(r"\(erased \d+\)", value) is not None
+
+
 def _folded(pair: tuple[str, str]) -> Value:
     return pair[0], fold(pair[1])
 
 
 def _is_text(attribute: str, value: str) -> bool:
-    return attribute != LIKELIEST and value != OVERFLOW and not _STAND_IN.fullmatch(value)
+    return attribute != LIKELIEST and value != OVERFLOW and not is_stand_in(value)
 
 
 def _configured(connection: Connection, model: int) -> set[Value]:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -45,6 +45,15 @@ class Removal(msgspec.Struct, frozen=True, omit_defaults=True):
     def repair(self) -> Repair:
         kind: Literal["retract", "erase"] = "retract" if self.period else "erase"
         return Repair(kind, self.name, self.author, self.reason, self.source)
+
+
+class SourceBehind(NamedTuple):
+    """A source of finished counts that may still hold what was erased or retracted."""
+
+    model: str
+    source: str
+    follows: bool
+    """It has applied the record before, as Spark's job does at each run."""
 
 
 def add_removal(connection: Connection, removal: Removal) -> None:
@@ -194,19 +203,16 @@ class RemovalRecord(Tables):
         if has_erased:
             self._database.scrub()
 
-    def sources_behind(self) -> dict[tuple[str, str], bool]:
-        """The models and sources of finished counts that may still hold what was removed.
-
-        Each says whether it follows the record, as Spark's job does, and so will catch up.
-        """
+    def sources_behind(self, models: Collection[str] | None = None) -> list[SourceBehind]:
+        """Those of some models, or of all."""
         with self._database.read() as connection:
-            applied = {
-                (model, source): version
-                for model, source, version in connection.execute("SELECT * FROM removals_applied")
-            }
+            query = "SELECT model, source, version FROM removals_applied"
+            applied = {(model, source): n for model, source, n in connection.execute(query)}
             query = "SELECT name, source FROM sources JOIN models ON models.id = sources.model"
-            return {
-                (model, source): (model, source.casefold()) in applied
-                for model, source in sorted(connection.execute(query).fetchall())
-                if applied.get((model, source.casefold()), 0) < removals_version(connection, model)
-            }
+            found = []
+            for model, source in sorted(connection.execute(query).fetchall()):
+                version = applied.get((model, source.casefold()))
+                is_chosen = models is None or model in models
+                if is_chosen and (version or 0) < removals_version(connection, model):
+                    found.append(SourceBehind(model, source, follows=version is not None))
+            return found

@@ -59,9 +59,20 @@ class Restoring:
     def export(self, path: Path) -> int:
         """Returns the number of erasures and retractions."""
         with self._database.read() as connection:
+            if path.exists():
+                self._refuse_to_shorten(connection, path)
             export_record(connection, path)
             query = "SELECT count(DISTINCT name) FROM removals"
             return int(connection.execute(query).fetchone()[0])
+
+    def _refuse_to_shorten(self, connection: Connection, path: Path) -> None:
+        """An export that runs on a schedule must not lose what a restored store has yet to apply."""
+        held = {removal.name for removal in all_removals(connection)}
+        if any(each.name not in held for _, entry in read_record(path) for each in entry.removals):
+            raise InputError(
+                f"{path}: holds erasures or retractions that this store lacks, so it stays as it "
+                "is; if the store was restored, run `fairgauge store apply-removals` with it first"
+            )
 
     def catch_up(self, now: float) -> None:
         """Apply the record beside this store, and for a backup the one beside its original."""

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time, round_outward
 from fairgauge.counts.events import Batch, Receipt, Repair
 from fairgauge.counts.pushed import Push, PushAnswer
+from fairgauge.workspace.chosen_groups import chosen_groups
 from fairgauge.workspace.counts_answer import answer_for
 from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
 from fairgauge.workspace.record import new_repair
@@ -39,16 +41,10 @@ def retract(
     name, spec = workspace.config.model(model)
     if start >= end:
         raise InputError("the start of the period must be before its end")
-    for attribute in where:
-        if attribute not in spec.dimensions:
-            fix = suggest(attribute, spec.dimensions)
-            raise InputError(f"model {name} has no attribute {quote(attribute)}; {fix}")
-        if attribute == spec.probable_attribute:
-            raise InputError(
-                f"model {name} has {attribute} by probability, so nobody is sure of it"
-            )
+    store = workspace.store
+    where = chosen_groups(name, spec, where, partial(store.retraction.values_of, name))
     groups = ", ".join(f"{key} {' or '.join(values)}" for key, values in where.items())
-    repair, store = new_repair("retract", author, reason, groups), workspace.store
+    repair = new_repair("retract", author, reason, groups)
     period = round_outward(start, end, spec.bucket)
     if dry_run:
         decisions = sum(store.retraction.by_bucket(name, period, where).values())

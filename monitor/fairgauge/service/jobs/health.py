@@ -24,7 +24,7 @@ def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) 
     for model in config.models:
         for entry, rows in ledgers[model]._asdict().items():
             yield "ledger_rows", (model, entry), rows
-        for result in ("accepted", "duplicate"):
+        for result in ("accepted", "duplicate", "kept_out"):
             yield "events_total", (model, result), totals.get((model, result), 0)
         yield "conflicts_total", (model,), totals.get((model, "conflict"), 0)
         yield "unmatched_labels_total", (model,), totals.get((model, "unmatched"), 0)

@@ -21,6 +21,7 @@ from fairgauge.store.decisions.losses import retract_losses
 from fairgauge.store.decisions.retracted_ids import forget_resends, remember_rows
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.definitions import model_id
+from fairgauge.store.erased_text import is_stand_in
 from fairgauge.store.pushed import forget_pushed
 from fairgauge.store.removal_file import Entry, RemovalFile, RetractedKeys, first_loads
 from fairgauge.store.removals import Removal, add_removal
@@ -40,7 +41,8 @@ class Retraction:
         """Every value that the store has seen of an attribute, as it is shown."""
         with self._database.read() as connection:
             cells = stored_cells(connection, model_id(connection, model)).values()
-        return {value for pairs in cells for name, value in pairs if name == attribute}
+        values = {value for pairs in cells for name, value in pairs if name == attribute}
+        return {value for value in values if not is_stand_in(value)}
 
     def by_bucket(self, model: str, period: Period, where: Filter) -> dict[int, int]:
         """How many decisions it would take out."""
@@ -77,6 +79,10 @@ class Retraction:
         where, repair = removal.period.where, removal.repair
         yield from self._steps(removal.model, period, where, length, repair, now)
         with self._database.write("rows") as connection:
+            query = "SELECT 1 FROM repairs WHERE name = ?"
+            if not connection.execute(query, (repair.name,)).fetchone():
+                # It found nothing, but it keeps out what is still on its way.
+                record_repair(connection, repair, removal.model, 0, period, now, [])
             add_removal(connection, done := msgspec.structs.replace(removal, is_done=True))
             self._file.append(connection, Entry(removals=[done]))
 
