@@ -4,13 +4,17 @@ import threading
 import time
 from contextlib import closing
 
+import httpx
+import msgspec
 import pytest
 
 from fairgauge.counts.events import Repair
+from fairgauge.counts.removals import Removals
 from fairgauge.store.store import Store
 from support.project import DAY, HIRING, HOUR, NOW, decisions
 from support.removals import THEN, backlog, erase, ledger, left_of, people, retract, stored_ids
-from support.routes import KINDS
+from support.routes import KINDS, serving
+from support.servers import eventually
 from support.stores import sql
 
 pytestmark = pytest.mark.each_store
@@ -18,6 +22,7 @@ RECORD = {"subject": "WILMA", "sex": "F"}
 DECISION = {"id": "CASE-W", "subject": "WILMA", "time": THEN, "decision": 1}
 LABEL, ATTRIBUTE = {"id": "CASE-W", "label": 1}, {"id": "CASE-W", "race": "OWN WORDS"}
 OTHER = {"id": "other", "subject": "fred", "time": THEN, "decision": 0, "sex": "M"}
+RIGHTS = "read", "write"
 MARKERS = "WILMA", "CASE-W", "OWN WORDS"
 
 
@@ -128,7 +133,9 @@ def test_lost_and_rejected_rows_go_and_stay_out_but_are_still_counted_as_lost(pr
         DECISION | {"id": "CASE-W2", "label": "SECRET 4"},
         DECISION | {"model": "gone", "id": "CASE-W3"},
     ]
-    project.send(*faulty, LABEL, {"id": "other", "decision": "fred's words"}, {"decision": "SECRET 5"})
+    project.send(
+        *faulty, LABEL, {"id": "other", "decision": "fred's words"}, {"decision": "SECRET 5"}
+    )
     project.send({"decision": 1, "time": "SECRET 6", "id": "CASE-W4"})
     markers = *MARKERS, *(f"SECRET {n}" for n in (1, 2, 3, 4, 6))
     assert left_of(project, *markers) == [*markers]
@@ -171,7 +178,8 @@ def test_text_goes_also_if_it_was_replaced_or_retracted_but_not_if_another_has_i
 
 
 def test_another_process_forgets_the_text_too(project):
-    project.policy({"min_ratio": 0.8, "min_size": 1})
+    project.policy({"min_ratio": 0.8, "min_group_size": 1})
+    project.evaluate()
     project.send(DECISION | {"sex": "OWN WORDS"}, OTHER)
     assert "OWN WORDS" in str(project.workspace.status(None, NOW))
     assert project.run("erase", "--subject", "WILMA").status == 0
@@ -182,7 +190,7 @@ def test_another_process_forgets_the_text_too(project):
 
 
 def test_alerts_and_messages_lose_the_text_and_still_open(project, hook):
-    project.configure(receivers=[{"name": "hook", "webhook": hook.url}])
+    project.configure(receivers=[{"name": "hook", "kind": "webhook", "url": hook.url}])
     project.policy({"min_ratio": 0.8})
     project.send(*decisions(0, 60, sex="OWN WORDS, it's", subject="WILMA"))
     project.send(*decisions(50, 60, sex="M"), *decisions(0, 60, sex="F"))
@@ -219,6 +227,67 @@ def test_nothing_is_left_in_pages_that_were_split_and_rewritten(project):
     subjects = [f"S{id_}"[::-1] for id_ in ids[::3]]
     assert erase(project, subject=subjects)["decisions"] == len(subjects)
     assert left_of(project, *subjects, *ids[::3]) == []
+
+
+def test_a_file_too_large_to_rewrite_at_once_says_so_and_can_be_vacuumed(project, monkeypatch):
+    monkeypatch.setattr("fairgauge.store.scrubbing.REWRITTEN_UP_TO", 0)
+    project.send(*people("f", 2000, 0, sex="F"))
+    retract(project)
+    told, result = project.run("erase", "--subject", "WILMA").out, project.run("store", "vacuum")
+    if project.store_url.startswith("sqlite"):
+        assert "until `fairgauge store vacuum`" in told
+        assert sql(project, "PRAGMA freelist_count") == [(0,)]
+    else:
+        assert ("VACUUM (FULL" in told, "VACUUM (FULL" in result.err) == (True, True)
+
+
+def test_the_sources_that_count_elsewhere_are_named_and_follow_the_record(project):
+    tokens = [{"name": may, "token": may * 8, "may": [may], "models": ["*"]} for may in RIGHTS]
+    project.configure(access={"tokens": tokens})
+    reader, writer = ({"authorization": f"Bearer {may * 8}"} for may in RIGHTS)
+    rows = [{"decision": 1, "attributes": {"sex": sex}, "n": 1} for sex in ("M", "OWN WORDS")]
+    body = {"version": 1, "model": "hiring", "source": "lake", "until": NOW}
+    with serving(project) as http:
+        assert (
+            http.post("/v1/removals", json={"model": "hiring"}, headers=reader).status_code == 403
+        )
+        http.headers.update(writer)
+
+        def record(**told):
+            answer = http.post("/v1/removals", json={"model": "hiring", "source": "Lake", **told})
+            return msgspec.json.decode(answer.content, type=Removals)
+
+        def publish(rows):
+            buckets = [{"start": THEN // HOUR * HOUR, "rows": rows}]
+            assert http.post("/v1/counts", json=body | {"buckets": buckets}).json()["changed"] == 1
+
+        publish(rows)
+        assert record(applied=0) == Removals()
+        notes = http.delete("/v1/subjects?subject=WILMA").json()["notes"]
+        assert "counts from lake, which may hold them. It erases them" in notes[0]
+        removals = record()
+        sifted = removals.sift(project.batch([DECISION, LABEL, OTHER]).events[0].columns)
+        assert sifted.events.tolist() == [True, True, False]
+        publish(rows[:1])
+        ids = {removals.key_of(id_): at for id_, at in sifted.erased_ids.items()}
+        assert record(erased_ids=ids, applied=removals.version).ids == ids
+    assert (left_of(project, *MARKERS), project.store.removals.sources_behind()) == ([], [])
+    assert project.send(LABEL).erased == 1
+
+
+def test_no_id_or_subject_reaches_the_log_or_the_record(project, service):
+    service.command += ["--log-level", "debug"]
+    service.start().post([DECISION, OTHER | {"id": "CASE-W2"}])
+    for path in ("subjects?subject=WILMA", "decisions?id=CASE-W2", "decisions?id=CASE-W&model=x"):
+        httpx.delete(f"{service.url}/v1/{path}", trust_env=False, timeout=30)
+    service.post([DECISION])
+    told = service.log.read_text() + project.run("repairs").out
+    assert (told.count("1 decision of model hiring"), "WILMA" in told, "CASE" in told) == (
+        2,
+        False,
+        False,
+    )
+    eventually(lambda: service.metrics("events_total", result="kept_out") == [1])
 
 
 def test_an_erasure_wins_against_another_replicas_intake(project):

@@ -1,16 +1,17 @@
 """A restored backup does not bring back what was erased or retracted since."""
 
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
+import yaml
 
-from fairgauge.counts.removals import Removals
 from fairgauge.store.decisions import retraction
 from support.project import HOUR, NOW
 from support.removals import THEN, as_file, backlog, erase, left_of, people, retract, stored_ids
-from support.routes import serving
-from support.samples import restore
+from support.samples import FORMATS, restore
 from support.stores import sql
 
 PERSON = [
@@ -77,7 +78,9 @@ def test_a_store_that_is_built_again_from_nothing_keeps_them_out(project, backup
 
 
 @pytest.mark.each_store
-def test_an_export_is_applied_to_a_restored_store_that_says_it_needs_one(project, backup, new_store):
+def test_an_export_is_applied_to_a_restored_store_that_says_it_needs_one(
+    project, backup, new_store
+):
     export = project.folder / "removals.jsonl"
     assert "in it: 3." in project.run("store", "export-removals", export).out
     assert not any(marker in export.read_text() for marker in MARKERS)
@@ -93,14 +96,42 @@ def test_an_export_is_applied_to_a_restored_store_that_says_it_needs_one(project
     assert "apply-removals" in str(project.run("status", "--format", "json").json["notices"])
     assert "holds erasures or retractions" in project.run("store", "export-removals", export).err
     applied = project.run("store", "apply-removals", export).out
-    assert "2 erasures and 1 retraction that the store lacked, which took out 6 decisions" in applied
+    assert (
+        "2 erasures and 1 retraction that the store lacked, which took out 6 decisions" in applied
+    )
     assert "0 erasures and 0 retractions" in project.run("store", "apply-removals", export).out
     assert_applied(project)
 
 
 @pytest.mark.each_store
-def test_a_store_of_format_3_takes_a_later_record(project, new_store, tmp_path):
-    from tests_models import MODELS
+def test_a_backup_of_format_3_takes_the_record_of_its_upgraded_store(project, new_store):
+    models = yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text())
+    export = project.folder / "removals.jsonl"
+    restore(project, 3)
+    project.configure(models=models)
+    assert erase(project, id_="f0", model="hiring")["decisions"] == 1
+    assert retract(project, start=NOW - 3 * HOUR, end=NOW, sex=["M"]) > 0
+    wanted = project.groups("sex", model="hiring"), stored_ids(project)
+    project.run("store", "export-removals", export)
+    project.restart()
+    for path in project.folder.glob("fairgauge.db*"):
+        path.unlink()
+    project.store_url = new_store()
+    restore(project, 3)
+    project.configure(models=models)
+    assert "1 erasure and 1 retraction" in project.run("store", "apply-removals", export).out
+    assert (project.groups("sex", model="hiring"), stored_ids(project)) == wanted
+    assert project.send({"model": "hiring", "id": "f0", "label": 1}).erased == 1
+
+
+def test_a_whole_period_that_format_3_retracted_stays_out(project):
+    restore(project, 3)
+    with closing(sqlite3.connect(project.folder / "fairgauge.db")) as connection, connection:
+        update = "UPDATE repairs SET source = '' WHERE kind = 'retract' RETURNING first, started_at"
+        ((start, at),) = connection.execute(update).fetchall()
+    project.configure(models=yaml.safe_load(FORMATS[2].with_name("models.yaml").read_text()))
+    event = {"model": "hiring", "id": "test", "time": start, "score": 1}
+    assert backlog(project, event, sent=at - 1).retracted == 1
 
 
 def test_a_restored_store_keeps_its_own_erasures_beside_those_that_it_is_given(project, backup):

@@ -24,7 +24,9 @@ def _no_pauses(monkeypatch):
 
 
 def statuses(project):
-    return {each["status"] for each in project.workspace.status(None, project.now)["verdicts"]}
+    project.workspace.active_policies.reload()
+    verdicts = project.workspace.status(None, project.now)["verdicts"]
+    return {each["status"] for each in verdicts}
 
 
 @each_store
@@ -47,7 +49,9 @@ def test_a_retry_a_replay_and_late_parts_stay_out_and_are_no_losses(project):
 @each_store
 def test_a_backlog_stays_out_with_the_parts_that_came_ahead_or_follow(project):
     project.send(*MEN, {"id": "old", "decision": 1, "sex": "F", "time": THEN - DAY})
-    project.send({"subject": "by record", "sex": "F"}, {"id": "ahead", "sex": "F", "time": THEN}, LABEL)
+    project.send(
+        {"subject": "by record", "sex": "F"}, {"id": "ahead", "sex": "F", "time": THEN}, LABEL
+    )
     assert retract(project, sex=["F"]) == 0
     bare = {"time": THEN, "decision": 1}
     receipt = backlog(
@@ -130,11 +134,7 @@ def test_a_resend_that_is_partly_kept_out_is_never_ok(project, is_first, prefix)
         project.send(*request)
     project.send(*refused)
     assert (project.sizes("sex"), ledger(project).lost) == ({"F": 40, "M": 40}, 120)
-    assert "ok" not in {
-        each["status"]
-        for each in project.workspace.status(None, project.now)["verdicts"]
-        if each["group"] != {"sex": "M"}
-    }
+    assert statuses(project) == {"unknown"}
     project.store.intake.commit(project.batch(refused), project.now, Repair("replace", "all"))
     assert (ledger(project).lost, "breach" in statuses(project)) == (0, True)
 
@@ -175,7 +175,9 @@ def test_the_same_file_stays_out_until_it_is_replaced_and_a_new_one_loads(projec
     assert project.run("ingest", file, "--replace").status == 0
     assert project.sizes("sex") == {"F": 39, "M": 40}
     project.run(*RETRACT)
-    loaded = project.run("ingest", as_file(project, "new.jsonl", rows[::-1]), "--format", "json").json
+    loaded = project.run(
+        "ingest", as_file(project, "new.jsonl", rows[::-1]), "--format", "json"
+    ).json
     assert (loaded["accepted"], loaded["erased"]) == (79, 1)
 
 
@@ -195,7 +197,9 @@ def test_senders_are_told_what_stays_out(project):
         assert "?replace=true" in answer.json()["warning"]
         again = project.run(*send)
         assert (again.status, "0 rejected" in again.out) == (0, True)
-        assert ("1 row was erased" in again.out, "40 rows were retracted" in again.err) == (True,) * 2
+        assert ("1 row was erased" in again.out, "40 rows were retracted" in again.err) == (
+            True,
+        ) * 2
         assert sql(project, "SELECT count(*) FROM lost_sums") == [(0,)]
         assert http.post("/v1/events?replace=true", json=WOMEN).json()["accepted"] == 39
 

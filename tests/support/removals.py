@@ -4,7 +4,7 @@ import json
 
 from fairgauge.counts.ledger import Ledger
 from fairgauge.workspace import repairing
-from support.project import DAY, HOUR, NOW
+from support.project import DAY, NOW
 from support.stores import sql
 
 THEN = NOW - DAY
@@ -14,7 +14,12 @@ THEN = NOW - DAY
 def people(prefix, size, chosen, **fields):
     """Decisions with subjects, of which the first `chosen` are positive."""
     return [
-        {"id": f"{prefix}{n}", "subject": f"p-{prefix}{n}", "time": THEN, "decision": int(n < chosen)}
+        {
+            "id": f"{prefix}{n}",
+            "subject": f"p-{prefix}{n}",
+            "time": THEN,
+            "decision": int(n < chosen),
+        }
         | fields
         for n in range(size)
     ]
@@ -27,7 +32,7 @@ def erase(project, *, subject=None, id_=None, model=None):
     return erased
 
 
-def retract(project, model="hiring", start=THEN, end=THEN + HOUR, **where):
+def retract(project, model="hiring", start=THEN, end=THEN + 1, **where):
     project.now += 10
     how = where, "ops", "A load test.", False, project.now
     done = repairing.retract(project.workspace, model, start, end, *how)

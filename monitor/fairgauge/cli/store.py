@@ -99,6 +99,16 @@ def apply_removals(
     )
 
 
+@app.command()
+def vacuum(config: options.Config = DEFAULT_CONFIG) -> None:
+    """Rewrite a SQLite store, so that no stale copy of what was erased is left in its file."""
+    from fairgauge.store import scrubbing
+
+    with open_workspace(config) as workspace:
+        scrubbing.vacuum(workspace.store.database)
+        say(f"Rewrote {workspace.store.database.backend.name}.")
+
+
 def erase(
     subject: Annotated[Many, repeatable("S", "A person's record and decisions.")] = None,
     id_: Annotated[Many, repeatable("ID", "A decision.", "--id")] = None,
@@ -110,20 +120,16 @@ def erase(
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Erase subjects or decisions."""
+    from fairgauge.workspace.leftovers import leftovers
+
     if (subject is None) == (id_ is None) or (subject is not None and model is not None):
         raise InputError("give either --subject, or --id with its --model")
     with open_workspace(config) as workspace:
         erased = workspace.erase(model, id_, subject, time.time(), options.author(by), reason)
-        sources = workspace.store.removals.sources_behind([model] if model else None)
+        notes = leftovers(workspace.store, [model] if model else None)
     attributes = plural(erased["subject_attributes"], "subject attribute")
     say(
         f"Erased {plural(erased['decisions'], 'decision')} and {attributes}.",
-        "Whatever was sent of them before now stays out, should it still arrive or come again.",
+        "Whatever was sent of them until now stays out, should it still arrive or come again.",
+        *notes,
     )
-    for each in sources:
-        later = (
-            "It erases them from its state and its counts at its next run."
-            if each.follows
-            else "A Spark job erases them at its next run. Any other sender must do so itself."
-        )
-        say(f"Model {each.model} also has counts from {each.source}, which may hold them. {later}")

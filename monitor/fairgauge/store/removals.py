@@ -11,6 +11,7 @@ from fairgauge.counts.removals import Removals, RetractedPeriod, keyed_digests
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.erased_text import erase_text
+from fairgauge.store.scrubbing import scrub
 
 EVERY_MODEL = ""
 """The model of an erasure that also holds for models that are added later."""
@@ -201,7 +202,7 @@ class RemovalRecord(Tables):
             stored_id = model_id(connection, model)
             has_erased = version != before and stored_id and erase_text(connection, stored_id, {})
         if has_erased:
-            self._database.scrub()
+            scrub(self._database)
 
     def sources_behind(self, models: Collection[str] | None = None) -> list[SourceBehind]:
         """Those of some models, or of all."""

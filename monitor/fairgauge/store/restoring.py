@@ -29,6 +29,7 @@ from fairgauge.store.removals import (
     remember_keys,
     stored_secrets,
 )
+from fairgauge.store.scrubbing import scrub
 
 log = logging.getLogger(__name__)
 _ROWS_AT_ONCE = 50_000
@@ -170,7 +171,7 @@ class Restoring:
             if names or (self._file.path and self._file.path.exists()):
                 self._file.rewrite(connection)
         if erasures or decisions:
-            self._database.scrub()
+            scrub(self._database)
         return Applied(len({each.name for each in erasures}), len(retractions), decisions)
 
     def _erase(

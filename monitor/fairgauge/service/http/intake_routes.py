@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -28,6 +28,7 @@ from fairgauge.service.http.removal_routes import add_removal_route
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
+from fairgauge.workspace.leftovers import leftovers
 from fairgauge.workspace.record import new_repair
 
 _READERS = 2
@@ -202,6 +203,10 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         retract = partial(repairing.retract, workspace, asked.model, start, end, *how)
         return as_json(await anyio.to_thread.run_sync(retract, limiter=repairers))
 
+    def erasure_answer(erased: Mapping[str, int], models: Collection[str] | None) -> Response:
+        notes = leftovers(workspace.store, models)
+        return as_json({"erased": erased, "notes": notes} if notes else {"erased": erased})
+
     # The ids are in the query, since they may hold slashes.
     @app.delete("/v1/subjects")
     def erase_subject(
@@ -211,7 +216,7 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         erased, caller, now = Counter[str](), caller_of(request), time.time()
         for model in [None] if caller.models is None else sorted(caller.models):
             erased.update(workspace.erase(model, None, subject, now, caller.author(), reason))
-        return as_json({"erased": erased})
+        return erasure_answer(erased, caller.models)
 
     @app.delete("/v1/decisions")
     def erase_decision(
@@ -226,4 +231,4 @@ def add_intake_routes(app: FastAPI, runtime: Runtime, uploads: Uploads) -> None:
         if (caller := caller_of(request)).models is not None:
             model = caller.model(workspace.config, model)
         erased = workspace.erase(model, id, None, time.time(), caller.author(), reason)
-        return as_json({"erased": erased})
+        return erasure_answer(erased, [model] if model else None)

@@ -36,6 +36,7 @@ from fairgauge.store.removals import (
     stored_secrets,
 )
 from fairgauge.store.repairs import record_repair
+from fairgauge.store.scrubbing import scrub
 
 _ID_KEY_SHIFT = 16
 """`rows.id_keys` takes the first 48 bits of an id's digest."""
@@ -193,12 +194,12 @@ class Erasure:
             remembered += [ErasedKeys(name, "id", erased.ids) for name, erased in found.items()]
             for name, erased in (found or by_model).items():
                 erasures[name].record(repair, erased, now)
-            blank_nameless_rejections(connection)
+            has_blanked = blank_nameless_rejections(connection)
             add_removal(connection, removal)
             for keys in remembered:
                 remember_keys(connection, keys.model, keys.kind, keys.times)
             self._file.append(connection, Entry(removals=[removal], erased=remembered))
-        self._database.scrub()
+        scrub(self._database, has_deleted=bool(found) or has_blanked)
         return {
             "decisions": sum(erased.decisions for erased in found.values()),
             "subject_attributes": sum(erased.subject_attributes for erased in found.values()),

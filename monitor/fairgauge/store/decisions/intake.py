@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fairgauge.base.errors import StoreError
 from fairgauge.config.model import Model
 from fairgauge.counts.events import (
     Batch,
@@ -28,6 +29,7 @@ from fairgauge.store.decisions.subjects import store_subjects
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 from fairgauge.store.ledger import record_unconfigured
+from fairgauge.store.scrubbing import scrub
 
 _LARGE_BATCH = 10_000
 Receipts = defaultdict[str, Receipt]
@@ -105,7 +107,8 @@ class Intake:
             connection.commit()
             remembered.update(cells)
         if keeping_out.has_erased:
-            self._database.scrub()
+            with suppress(StoreError):  # The batch is on disk, and must be answered as such.
+                scrub(self._database)
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:

@@ -87,13 +87,12 @@ def erase_rejections(
     return deleted
 
 
-def blank_nameless_rejections(connection: Connection) -> None:
-    """Take the quoted values out of the rejections that could be anybody's."""
+def blank_nameless_rejections(connection: Connection) -> bool:
+    """Take the quoted values out of rejections that could be anybody's. Returns if any had one."""
     nameless = "id_digest IS NULL AND subject_digest IS NULL"
-    if not (
-        found := connection.execute(f"SELECT id, reason FROM rejected WHERE {nameless}").fetchall()
-    ):
-        return
+    found = connection.execute(f"SELECT id, reason FROM rejected WHERE {nameless}").fetchall()
+    if not found:
+        return False
     settings = _texts_in(Fields().model_dump(mode="json"))
     query = "SELECT name, definition FROM models JOIN model_definitions ON model = models.id"
     for name, definition in connection.execute(query).fetchall():
@@ -104,11 +103,10 @@ def blank_nameless_rejections(connection: Connection) -> None:
             lambda text: text[0] if text[0][1:-1] in settings else "(erased)", reason
         )
 
-    connection.executemany(
-        "UPDATE rejected SET reason = ?, digest = ? WHERE id = ?",
-        [(new, digest(str(id_)), id_) for id_, old in found if (new := blanked(old)) != old],
-    )
+    changed = [(new, digest(str(id_)), id_) for id_, old in found if (new := blanked(old)) != old]
+    connection.executemany("UPDATE rejected SET reason = ?, digest = ? WHERE id = ?", changed)
     connection.execute(f"UPDATE rejected SET id_digest = {NO_NAME} WHERE {nameless}")
+    return bool(changed)
 
 
 def _texts_in(node: object) -> set[str]:
