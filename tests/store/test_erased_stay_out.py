@@ -203,7 +203,7 @@ def test_alerts_and_messages_lose_the_text_and_still_open(project, hook):
     project.deliver()
     assert project.states() == ["firing", "firing"]
     assert sorted(alert["group"]["sex"][:7] for alert in project.alerts()) == ["(erased", "F"]
-    assert (len(hook.alerts()), "OWN WORDS" in str(hook.alerts())) == (2, False)
+    assert (len(hook.alerts), "OWN WORDS" in str(hook.alerts)) == (2, False)
 
 
 def test_erasing_a_whole_group_does_not_hide_whom_its_alert_was_about(project):

@@ -12,7 +12,6 @@ from fairgauge.store.decisions import retraction
 from support.project import HOUR, NOW
 from support.removals import THEN, as_file, backlog, erase, left_of, people, retract, stored_ids
 from support.samples import FORMATS, restore
-from support.stores import sql
 
 PERSON = [
     {"subject": "WILMA", "race": "OWN WORDS"},
@@ -34,7 +33,8 @@ def _no_pauses(monkeypatch):
 def backup(project):
     """From before the first erasure. The store has then erased a person and retracted a test."""
     project.send(*PERSON, *LOAD_TEST[:3], *MEN)
-    assert project.run("store", "backup", path := project.folder / "backup.db").status == 0
+    path = project.folder / "backup.db"
+    assert project.run("store", "backup", path).status == 0
     project.send(*LOAD_TEST[3:])
     erase(project, subject="WILMA")
     erase(project, id_="CASE-3")
@@ -72,6 +72,20 @@ def test_a_backup_that_is_opened_where_it_lies_finds_its_originals_record(projec
     assert not any(marker.encode() in backup.read_bytes() for marker in MARKERS)
 
 
+def test_a_backup_that_finds_no_record_says_so_until_it_is_told(project):
+    project.send(*MEN)
+    erase(project, subject="WILMA")
+    project.run("store", "backup", backup := project.folder / "backup.db")
+    project.restart()
+    shutil.copy(backup, project.folder / "fairgauge.db")
+    (project.folder / "fairgauge.db.removals").unlink()
+    for _ in range(2):
+        result = project.run("status")
+        assert "comes from a backup of" in result.out + result.err
+    project.run("store", "apply-removals", "--none")
+    assert project.run("status", "--format", "json").json["notices"] == []
+
+
 def test_a_store_that_is_built_again_from_nothing_keeps_them_out(project, backup):
     (project.folder / "fairgauge.db").unlink()
     assert backlog(project, *PERSON, *LOAD_TEST, *MEN).accepted == 3
@@ -89,8 +103,6 @@ def test_an_export_is_applied_to_a_restored_store_that_says_it_needs_one(
     target = new_store()
     move_to(project, "sqlite:///backup.db")
     to = target if target.startswith("postgres") else f"sqlite:///{project.folder}/fairgauge.db"
-    # A new file at the original's path would pass for the original.
-    sql(project, "UPDATE backups SET original = NULL")
     assert project.run("store", "copy", "--to", to).status == 0
     move_to(project, target)
     assert "apply-removals" in str(project.run("status", "--format", "json").json["notices"])

@@ -28,9 +28,9 @@ def _copy(config: Path, target: Path | str, is_backup: bool = False) -> None:
         closing(open_database(source, only_to_copy=True)) as old,
         closing(open_database(target)) as new,
     ):
-        started_at, rows = time.time(), copy_store(old, new)
+        rows = copy_store(old, new)
         if is_backup:
-            mark_as_backup(new, source, started_at)
+            mark_as_backup(new, old, source, time.time())
         say(f"Copied {plural(rows, 'row')} to {new.backend.name}.")
 
 

@@ -47,9 +47,14 @@ class Applied(NamedTuple):
     """Those that it took out."""
 
 
-def mark_as_backup(backup: Database, original: Path | str, now: float) -> None:
+def mark_as_backup(backup: Database, original: Database, location: Path | str, now: float) -> None:
     """So that the copy, wherever it is opened, looks for what was erased since."""
-    path = str(original.absolute()) if isinstance(original, Path) else None
+    file = RemovalFile(location)
+    if file.path and not file.path.exists():
+        # Even an empty record shows that nothing was erased, where a missing one shows nothing.
+        with original.write("rows") as connection:
+            file.rewrite(connection)
+    path = file.path and str(file.path.absolute())
     backup.change("INSERT INTO backups VALUES (?, ?, 0)", (now, path))
 
 
@@ -67,7 +72,7 @@ class Restoring:
             return int(connection.execute(query).fetchone()[0])
 
     def _refuse_to_shorten(self, connection: Connection, path: Path) -> None:
-        """An export that runs on a schedule must not lose what a restored store has yet to apply."""
+        """A scheduled export must not lose what a restored store has yet to apply."""
         held = {removal.name for removal in all_removals(connection)}
         if any(each.name not in held for _, entry in read_record(path) for each in entry.removals):
             raise InputError(
@@ -77,39 +82,38 @@ class Restoring:
 
     def catch_up(self, now: float) -> None:
         """Apply the record beside this store, and for a backup the one beside its original."""
+        query = "SELECT made_at, record, is_checked FROM backups WHERE record IS NOT NULL"
+        for made_at, record, is_checked in self._database.rows(query):
+            ((last_event_at,),) = self._database.rows("SELECT max(last_event_at) FROM models")
+            if not Path(record).exists():
+                # A record that is written there later says nothing of the time in between.
+                change = "UPDATE backups SET record = NULL, is_checked = 0"
+            elif is_checked and (last_event_at or 0) > made_at:
+                change = "DELETE FROM backups"  # It has taken events since, and goes its own way.
+            else:
+                self._follow_own_record(now)
+                self._follow(Path(record), now)
+                change = "UPDATE backups SET is_checked = 1"
+            self._database.change(f"{change} WHERE made_at = ?", (made_at,))
+        self._follow_own_record(now)
+
+    def _follow_own_record(self, now: float) -> None:
         with self._database.read() as connection:
-            is_in_step = self._file.is_in_step(connection)
-            backups = connection.execute(
-                "SELECT made_at, original, is_checked FROM backups"
-            ).fetchall()
-            (last_event_at,) = connection.execute(
-                "SELECT max(last_event_at) FROM models"
-            ).fetchone()
-        if not is_in_step:
-            # Another process may only have been between its line and its commit.
-            with self._database.write("rows") as connection:
-                is_in_step = self._file.is_in_step(connection)
-        if not is_in_step:
-            self._follow(self._file.path, now)
-        for made_at, original, is_checked in backups:
-            if is_checked and (last_event_at or 0) > made_at:
-                # It has taken events since, and so goes its own way.
-                self._database.change("DELETE FROM backups WHERE made_at = ?", (made_at,))
-            elif original:
-                record = RemovalFile(Path(original)).path
-                if record and (record.exists() or Path(original).exists()):
-                    self._follow(record, now)
-                    update = "UPDATE backups SET is_checked = 1 WHERE made_at = ?"
-                    self._database.change(update, (made_at,))
+            if self._file.is_in_step(connection):
+                return
+        # Another process may only have been between its line and its commit.
+        with self._database.write("rows") as connection:
+            if self._file.is_in_step(connection):
+                return
+        self._follow(self._file.path, now)
 
     def _follow(self, path: Path | None, now: float) -> None:
         lines = [*read_record(path, may_be_torn=True)] if path and path.exists() else []
         applied = self._apply(lines, now)
         if applied.erasures or applied.retractions:
             log.warning(
-                "the store is older than %s, so it has taken from there %s erasures and %s "
-                "retractions, of %s decisions",
-                *(path, *applied),
+                "the store lacked erasures or retractions that its record has; they are applied",
+                extra={"record": str(path), **applied._asdict()},
             )
 
     def notice(self) -> str | None:

@@ -129,7 +129,6 @@ class Backend(Protocol):
     def set_version(self, connection: Connection, version: int) -> None: ...
     def prepare_writer(self, connection: Connection) -> None: ...
     def after_copy(self, connection: Connection, tables: Iterable[str]) -> None: ...
-    def after_erasure(self, connection: Connection) -> None: ...
 
 
 class Database:
@@ -293,12 +292,6 @@ class Database:
         """Call it every few seconds. It also frees a thread that waits for a frozen server."""
         with suppress(*self.backend.errors):  # The next write reports a server that is away.
             self.backend.follow_primary()
-
-    def scrub(self) -> None:
-        """Get what was just deleted out of the files, as far as the back end can."""
-        with self.write() as connection:
-            connection.commit()
-            self.backend.after_erasure(connection)
 
     def close(self) -> None:
         with self._lock:

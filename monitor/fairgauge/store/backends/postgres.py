@@ -348,9 +348,6 @@ class Postgres:
     def after_copy(self, connection: Connection, tables: Iterable[str]) -> None:
         _move_sequences_on(connection)
 
-    def after_erasure(self, connection: Connection) -> None:
-        """Autovacuum reclaims the rows."""
-
 
 def _move_sequences_on(connection: Connection) -> None:
     """Past the ids that their tables hold. None goes back, since others may be drawing from it."""

@@ -137,6 +137,3 @@ class Sqlite:
 
     def after_copy(self, connection: Connection, tables: Iterable[str]) -> None:
         """SQLite goes on from the largest id by itself."""
-
-    def after_erasure(self, connection: Connection) -> None:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
