@@ -24,6 +24,7 @@ PARTS = {
     "postgres": from_kafka.on_postgres,
     "replicas": replicas.side_by_side,
     "repairs": repairs.hold_up,
+    "erasures": repairs.after_erasures,
     "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,

@@ -1,13 +1,14 @@
-"""How long a repair holds up intake."""
+"""How long a repair holds up intake, and what past erasures cost it."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 import msgspec
 
 import harness
-from harness import new_project, serving, show
+from harness import chunks, compare, in_turns, new_project, require, serving, show
 from loading import post
 from stream import Stream
 
@@ -38,3 +39,28 @@ def hold_up(scale: float) -> None:
                     time.sleep(0.02)
                 work = f"{name} {size:,} decisions in {repair.result().seconds:.1f} s"
                 show(work, f"an event waited at most {max(waits):.2f} s", "1 s", max(waits) <= 1)
+
+
+def _rate_after(erased: int, stream: Stream) -> float:
+    """Events a second of processor time. All are older than the erasure, so each is looked up."""
+    records = [
+        record | {"subject": record["id"][::-1]} if "score" in record else record
+        for record in map(msgspec.json.decode, stream.messages())
+    ]
+    with new_project() as project:
+        if erased:
+            subjects = [f"gone {n}" for n in range(erased)]
+            project.workspace.erase(None, None, subjects, time.time())
+        start = time.process_time()
+        for some in chunks(records, 10_000):
+            harness.fill(project, some)
+        seconds = time.process_time() - start
+        require("The intake", harness.stored_tally(project), stream.tally())
+    return stream.events / seconds
+
+
+def after_erasures(scale: float) -> None:
+    stream = Stream(int(200_000 * scale))
+    none, one, many = in_turns(*(partial(_rate_after, n, stream) for n in (0, 1, 100_000)))
+    compare("Intake after one erasure", one, "after none", none, 0.5)
+    compare("Intake after 100,000 erasures", many, "after one", one, 0.8)
