@@ -595,7 +595,7 @@ CREATE TABLE removals_applied (  -- the version that each source of finished cou
 CREATE TABLE removal_file (mark $text NOT NULL PRIMARY KEY);
 CREATE TABLE backups (  -- a row says that this store is one: see `restoring.py`
     made_at $real NOT NULL PRIMARY KEY,
-    original $text,  -- the path of a SQLite store
+    record $text,  -- the path of the record beside its original
     is_checked $integer NOT NULL
 );
 CREATE TABLE lost_subjects (  -- see `traces.py`
