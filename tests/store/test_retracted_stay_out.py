@@ -108,6 +108,18 @@ def test_a_retry_of_what_a_later_event_had_replaced_is_no_correction(project):
     assert project.send(WOMEN[1] | {"rev": 3}).accepted == 1
 
 
+def test_a_retry_of_what_a_repair_or_its_own_request_had_replaced_is_no_correction(project):
+    project.configure({"fields": {"revision": "rev"}})
+    untimed = [{"id": "f1", "label": label} for label in (0, 1)]
+    first = WOMEN[0] | {"rev": 5, "score": 0.9, "label": 1}, WOMEN[1], *untimed
+    project.send(*first)
+    mended = WOMEN[0] | {"decision": 0, "score": 0.1, "sex": "M", "label": 0, "subject": "other"}
+    project.store.intake.commit(project.batch([mended]), NOW + 1, Repair("replace", "mended"))
+    retract(project)
+    assert (project.send(*first).retracted, project.send(mended).retracted) == (4, 1)
+    assert project.send(mended | {"sex": "X"}).accepted == 1
+
+
 @each_store
 def test_a_request_that_corrects_some_events_loads_whole(project):
     project.policy({"min_ratio": 0.8})

@@ -9,6 +9,7 @@ import typer
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
 from fairgauge.cli import options
+from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_read
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
 
@@ -77,6 +78,8 @@ def ingest(
     for notice in source.notices:
         warn(notice)
     tally.show(str(file), format_)
+    labels = "A label needs its decision: load the decisions first."
+    tell_kept_out(tally.counts, format_, labels if replace else TO_LOAD_THE_FILE)
     if waiting and format_ != "json":
         say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
     if conflicts := tally.counts["conflicts"]:
@@ -88,7 +91,7 @@ def ingest(
         )
         rows = plural(conflicts, "row")
         warn(f"WARNING: {rows} differed from one already stored under the same id. {fix}")
-    if not tally.counts["accepted"] + tally.counts["duplicates"]:
+    if not were_any_read(tally.counts):
         why = next((f"every row was rejected: {each}" for each in tally.reasons.counts), None)
         raise InputError(f"{file}: {why or 'there are no rows'}")
 

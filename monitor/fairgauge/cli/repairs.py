@@ -8,6 +8,7 @@ import typer
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import ALL_TIME
 from fairgauge.cli import options
+from fairgauge.cli.kept_out import tell_kept_out
 from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, read_pairs, repeatable
 from fairgauge.cli.output import plural, print_json, say, warn
 
@@ -23,7 +24,7 @@ def retract(
     config: options.Config = DEFAULT_CONFIG,
     format_: options.Format = "table",
 ) -> None:
-    """Take a period's decisions out, with their labels. They can then be loaded again."""
+    """Take a period's decisions out, with their labels. Corrected ones can then be loaded."""
     from fairgauge.workspace import repairing
 
     groups, author = read_pairs("--where", where), options.author(by)
@@ -39,6 +40,8 @@ def retract(
             plural(done["decisions"], "decision"),
         )
         say(f"{verb} {decisions} of model {model}, from {done['from']} up to {done['to']}.")
+        if not dry_run:
+            say("What was sent of them stays out. The same file needs `ingest --replace`.")
 
 
 def replay(
@@ -49,6 +52,9 @@ def replay(
         typer.Option("--replace", help="Take out decisions stored under an earlier fields.id."),
     ] = False,
     add: options.Add = False,
+    restore_retracted: Annotated[
+        bool, typer.Option("--restore-retracted", help="Also take what was retracted.")
+    ] = False,
     reason: options.Reason = None,
     by: options.Author = None,
     config: options.Config = DEFAULT_CONFIG,
@@ -66,11 +72,16 @@ def replay(
         raise InputError(f"{config}: has no `kafka` section, so there is no topic to read")
     chosen, intent = topic_named(kafka, topic), options.intent(replace, add)
     repair = new_repair("replay", options.author(by), reason, f"topic {topic}")
+    repair = repair._replace(restores=restore_retracted)
     with open_workspace(config) as workspace:
         workspace.store.definitions.record(workspace.config.models, time.time())
         for receipt in replaying.replay(workspace, kafka, chosen, start, intent, repair, warn):
             tally.add(receipt)
     tally.show(topic, format_)
+    remedy = (
+        "If they were retracted only to be read with today's settings, add --restore-retracted."
+    )
+    tell_kept_out(tally.counts, format_, remedy)
 
 
 def repairs(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table") -> None:

@@ -10,6 +10,7 @@ import typer
 
 from fairgauge.base.errors import InputError
 from fairgauge.cli import options
+from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_read
 from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import plural, print_json, say, warn
 
@@ -98,12 +99,13 @@ def send(
         for notice in source.notices:
             warn(notice)
         _show(file, outcome, format_, to_topic=topic is not None)
+    tell_kept_out(outcome.counts, format_, TO_LOAD_THE_FILE)
     if outcome.conflicts:
         warn(
             f"WARNING: {plural(outcome.conflicts, 'row')} differed from one already stored under "
             "the same id, and may count as lost. Each decision needs an id of its own."
         )
-    if not outcome.counts["accepted"] + outcome.counts["duplicates"]:
+    if not were_any_read(outcome.counts):
         why = "every row was rejected" if outcome.counts["rejected"] else "there are no rows"
         raise InputError(f"{file}: {why}")
 

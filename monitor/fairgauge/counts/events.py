@@ -76,6 +76,8 @@ class Loss(NamedTuple):
     subject: str | None = None
     sent: int | None = None
     """As in `Events`. None if no row was read."""
+    file: str | None = None
+    """The digest of the file that `send` took the row from."""
 
 
 def attribute_part(name: str) -> str:

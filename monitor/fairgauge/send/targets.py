@@ -60,7 +60,8 @@ class HttpTarget:
         if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
         outcome.conflicts += answer.conflicts
-        rejected = len(rows) - answer.accepted - answer.duplicates
+        rejected = len(rows) - answer.accepted - answer.duplicates - sum(answer.kept_out.values())
+        outcome.counts.update(answer.kept_out)
         reasons = {rows[each.index].line: each.reason for each in answer.rejected}
         outcome.counts.update(
             accepted=answer.accepted,

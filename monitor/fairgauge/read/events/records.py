@@ -278,6 +278,7 @@ def _losses(
         order = np.argsort(lines)
         times = micros[order].take(np.searchsorted(lines[order], positions), mode="clip") / 1e6
     reports, sent = read_reports(arrivals.raw), arrivals.sent_micros()
+    files, _ = read_ids(FILE_KEY, arrivals.raw[FILE_KEY])
     for row, model, part, id_, time, cell, whole_row in lost:
         number = 1
         if report := reports.get(row):
@@ -290,5 +291,5 @@ def _losses(
             place = arrivals.raw.line(row) if arrivals.numbers is None else arrivals.numbers[row]
             id_ = f"{origin.file_digest}:{place}"
         seconds = times.item(row) if time == NO_TIME else time / 1e6
-        subject = whose.subject_of(row) or None
-        yield Loss(model, seconds, part, id_, number, cell, whole_row, subject, sent.item(row))
+        sending = whose.subject_of(row) or None, sent.item(row), files[row].as_py()
+        yield Loss(model, seconds, part, id_, number, cell, whole_row, *sending)

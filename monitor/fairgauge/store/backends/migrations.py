@@ -586,6 +586,7 @@ CREATE INDEX retracted_by_age ON retracted_ids (model, since);
 CREATE INDEX retracted_by_subject ON retracted_ids (subject_digest)
 WHERE subject_digest IS NOT NULL;
 CREATE INDEX retracted_refused ON retracted_ids (retraction) WHERE refusal IS NOT NULL;
+ALTER TABLE decisions ADD COLUMN given_up $text;
 CREATE TABLE removals_applied (  -- the version that each source of finished counts has applied
     model $text NOT NULL,
     source $text NOT NULL,

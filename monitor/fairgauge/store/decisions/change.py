@@ -31,6 +31,7 @@ EMPTY: dict[str, int | None] = {
     "older_attributes": None,
     "subject": None,
     "revisions": None,
+    "given_up": None,
     PROBABILITIES: None,
 }
 """The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
@@ -40,7 +41,7 @@ VALUE_COLUMNS = ("value", "actual", "actual_time", "actual_sent")
 _NOTES = (
     *("attributes_time", "older_attributes", "label_time", "revisions", "actual_time"),
     *("attributes_sent", "label_sent", "actual_sent"),
-    *("waiting_rows", "undecided", "counted_under"),
+    *("waiting_rows", "undecided", "counted_under", "given_up"),
 )
 
 

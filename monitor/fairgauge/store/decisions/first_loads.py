@@ -31,10 +31,12 @@ def date_by_first_load(batch: Batch, first_loaded_at: Callable[[str, float], flo
 
     batch.events = [Events(model, _dated(columns, first_load)) for model, columns in batch.events]
     batch.subjects = [_dated_record(record, first_load) for record in batch.subjects]
+    batch.losses = [e._replace(sent=first_load(e.file)) if e.file else e for e in batch.losses]
 
 
 def _arrivals(batch: Batch) -> list[tuple[str, int]]:
     found = [(record.file, record.sent) for record in batch.subjects if record.file]
+    found += [(loss.file, loss.sent) for loss in batch.losses if loss.file and loss.sent]
     for _, columns in batch.events:
         if columns["file"].null_count < len(columns):
             pairs = zip(columns["file"].to_pylist(), columns["sent"].to_pylist(), strict=True)

@@ -58,7 +58,7 @@ def _names_by_key(secrets: Sequence[str], names: Iterable[str | None]) -> dict[i
 
 
 def _as_loss(rejection: Rejection) -> Loss:
-    """A rejection is kept out where a late label with its id and subject would be."""
+    """A rejection stays out where a late label with its id and subject would."""
     id_, subject, sent = rejection.id or None, rejection.subject or None, rejection.sent
     return Loss(rejection.model, sent / 1e6, "label", id_, subject=subject, sent=sent)
 

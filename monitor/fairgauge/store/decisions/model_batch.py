@@ -29,6 +29,7 @@ from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
+from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.rows import Rows, id_keys
 from fairgauge.store.decisions.signs import record_label_arrivals
@@ -113,6 +114,7 @@ class ModelBatch:
         self._enter(record_losses(connection, self._cells, self._losses, assembly, now))
         record_lost_subjects(connection, self._cells, self._losses, self._bucket, now)
         change.after["counted_under"][assembly.decided_by != NOT_NOW] = self._cells.counted_under
+        note_given_up(change, self._cells.pairs_of)
         self._table.apply(change, now)
         add_undecided(connection, stored_id, change.undecided(self._bucket))
 

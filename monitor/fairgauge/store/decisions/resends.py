@@ -3,6 +3,7 @@
 A file says by its first load whether it is new. Anything else is compared with what was retracted.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import reduce
 from itertools import compress
@@ -81,31 +82,37 @@ class Resends:
         decided = {name: column[is_decided] for name, column in self._rows.items()}
         stored = dict(zip(decided["id"], of_rows(decided, self._cells.pairs_of), strict=True))
         judged = [n for n in np.flatnonzero(is_streamed).tolist() if ids[n] in self._retracted]
-        corrections = {n for n in judged if self._corrects(ids[n], offered[n], sources[n])}
+        beside: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+        for index in judged:
+            beside[ids[index], sources[index]].update(offered[index].parts.values())
+        corrections = {
+            n
+            for n in judged
+            if self._corrects(ids[n], sources[n], offered[n], beside[ids[n], sources[n]])
+        }
         corrected = {ids[n] for n in corrections if decides[n]}
         # A request is tried again whole, so one that corrects a decision is no retry.
         correcting = {sources[n] for n in corrections if decides[n] or ids[n] not in stored}
         is_retry, refused = np.zeros(len(events), bool), []
-        for index in judged:
+        for index in sorted(set(judged) - corrections):
             id_ = ids[index]
-            if index in corrections or (id_ not in stored and sources[index] in correcting):
-                is_retry[index] = index not in corrections and decides[index] and id_ in corrected
-            elif id_ in stored:
+            if id_ in stored:
                 is_retry[index] = decides[index] and offered[index].corrects(stored[id_])
-            elif id_ not in corrected:
-                is_retry[index] = True
-                refused += [index] if decides[index] else []
-            else:
+            elif id_ in corrected:
                 is_retry[index] = decides[index]
+            elif sources[index] not in correcting:
+                is_retry[index] = True
+                if decides[index]:
+                    refused.append(index)
         self._note_refused(events, refused)
         return is_retry
 
-    def _corrects(self, id_: str, offered: Fingerprint, source: str) -> bool:
+    def _corrects(self, id_: str, source: str, offered: Fingerprint, beside: set[int]) -> bool:
         """Without a fingerprint, a request may be a retry, but a record's stamp shows it is new."""
         return all(
             source.startswith(KAFKA)
             if each.fingerprint is None
-            else offered.corrects(each.fingerprint)
+            else offered.corrects(each.fingerprint, beside)
             for each in self._retracted[id_]
         )
 
