@@ -208,7 +208,7 @@ class History:
 
 
 @pytest.mark.each_store
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 2, 10])
 def test_any_history_ends_with_the_counts_of_the_corrected_log(project, cluster, seed, monkeypatch):
     monkeypatch.setattr("fairgauge.workspace.loading.PAUSE_SECONDS", 0)
     models = logs.KINDS | {"counted": COUNTED}

@@ -37,16 +37,17 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
     project.configure(models=dict.fromkeys(names, logs.KINDS[kind]))
     for seed in seeds:
         chance, right, model = random.Random(seed), {}, {"model": f"mixed {seed}"}
-        repaired = set()
+        repaired, usable = set(), [*range(25)]
 
         def send(events, repair=None, chance=chance, model=model):
             events = [event | model for event in events + chance.sample(events, len(events) // 3)]
             chance.shuffle(events)
             for first in range(0, len(events), 7):
-                project.store.intake.commit(project.batch(events[first : first + 7]), NOW, repair)
+                batch = project.batch(events[first : first + 7])
+                project.store.intake.commit(batch, project.now, repair)
 
         for step in range(8):
-            ids = chance.sample(range(25), 10)
+            ids = chance.sample(usable, 10)
             parts = {
                 (id_, make): make(kind, chance, id_)
                 for id_ in ids
@@ -71,6 +72,8 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
                         chance.choice(["f", "fm"]),
                         {},
                     )
+                    if not any(event.get("sex") == "f" for event in right.values()):
+                        sexes = "fm"
                     where = {"sex": ["F"]} if sexes == "f" else {}
                     retract(project, model["model"], time, time + 1, **where)
                     gone = {
@@ -80,6 +83,9 @@ def test_any_mix_ends_with_the_counts_of_the_corrected_log(project, kind):
                     }
                     right = {key: event for key, event in right.items() if key[0] not in gone}
                     repaired &= right.keys()
+                    # Under a retracted id, a label that comes ahead of its decision stays out.
+                    usable = [id_ + 25 if id_ in gone else id_ for id_ in usable]
+                    project.now += 1
             right |= parts
         project.send(*(event | {"model": f"once {seed}"} for event in right.values()))
         once = logs.stored_sums(project, f"once {seed}")
@@ -137,6 +143,7 @@ def test_sealed_decisions_can_be_retracted_and_loaded_again_once(project, where)
     assert project.send(*events).accepted == 0
     assert retract(project, **where) == (10 if where else 20)
     assert project.sizes("sex") == ({"M": 10} if where else {})
+    project.now += 1
     assert project.send(*events, *events).accepted == (10 if where else 20)
     assert project.sizes("sex") == {"F": 10, "M": 10}
     project.expire(3 * DAY)

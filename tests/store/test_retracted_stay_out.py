@@ -180,8 +180,7 @@ def test_the_same_file_stays_out_until_it_is_replaced_and_a_new_one_loads(projec
     assert "Retracted 79 decisions" in project.run(*RETRACT).out
     again = project.run("ingest", file)
     assert (again.status, project.groups()) == (0, [])
-    if has_ids:
-        assert "1 row was erased" in again.out
+    assert "1 row was erased" in again.out
     assert "retracted" in again.err
     assert "--replace" in again.err
     assert project.run("ingest", file, "--replace").status == 0
@@ -208,8 +207,8 @@ def test_senders_are_told_what_stays_out(project):
         assert answer.json()["kept_out"] == {"erased": 1, "retracted": 39}
         assert "?replace=true" in answer.json()["warning"]
         again = project.run(*send)
-        assert (again.status, "0 rejected" in again.out) == (0, True)
-        assert ("1 row was erased" in again.out, "40 rows were retracted" in again.err) == (
+        assert (again.status, "0 duplicates, 1 rejected" in again.out) == (0, True)
+        assert ("1 row was erased" in again.out, "39 rows were retracted" in again.err) == (
             True,
         ) * 2
         assert sql(project, "SELECT count(*) FROM lost_sums") == [(0,)]

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 
 from fairgauge.cli.output import plural, say, warn
 
-TO_LOAD_THE_FILE = (
-    "To load them as they are, such as under a mended mapping, use `ingest --replace`."
-)
+TO_LOAD_THE_FILE = "To load them all the same, as with a mended mapping, use `ingest --replace`."
 
 
 def _rows_were(count: int) -> str:

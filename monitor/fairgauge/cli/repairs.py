@@ -78,9 +78,7 @@ def replay(
         for receipt in replaying.replay(workspace, kafka, chosen, start, intent, repair, warn):
             tally.add(receipt)
     tally.show(topic, format_)
-    remedy = (
-        "If they were retracted only to be read with today's settings, add --restore-retracted."
-    )
+    remedy = "To load them all the same, as with a mended mapping, add --restore-retracted."
     tell_kept_out(tally.counts, format_, remedy)
 
 

@@ -117,9 +117,8 @@ def _has_name_of(file: NewFile, lineage: Lineage) -> bool:
     return len(set(names)) == 1
 
 
-def _is_retracted(file: NewFile, lineage: Lineage) -> bool:
-    """Whether all of the period that the two share was retracted, to make room for a new file."""
-    start, end = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
+def _is_retracted(lineage: Lineage, start: float, end: float) -> bool:
+    """Whether all of a period was retracted since, to make room for a new file."""
     for first, last in sorted(lineage.retracted):
         if first <= start < last:
             start = last
@@ -132,12 +131,15 @@ def _compare(
     """The lineages whose rows the file is sure to share, and those that the user must speak of."""
     matcher, kin, doubtful, namesakes = Matcher(file.prints), [], [], []
     for lineage in sorted(earlier, key=lambda each: _likeness(file, each), reverse=True):
+        if lineage.retracted and _is_retracted(lineage, file.span.first, file.span.last):
+            continue  # It may add rows to those that were retracted, and must load whole.
+        in_common = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
         has_same_name, touches = _has_name_of(file, lineage), file.span.touches(lineage.span)
         match = matcher.match(lineage.rows.prints, has_same_name and touches)
         if match.kinship == "same" and not file.id_columns:
             matcher.claim(match)
             kin.append((lineage, match))
-        elif not touches or _is_retracted(file, lineage):
+        elif not touches or _is_retracted(lineage, *in_common):
             continue
         elif has_same_name:
             # A few rows with ids, none of which the other holds, are no copy of it.

@@ -164,6 +164,7 @@ class OutgoingFile(EventFile):
                         times = times or nearest_times(raw, fields.time, origin)
                         id_ = made_up or f"{origin.file_digest}:{raw.line(row)}"
                         report = LossReport(str(error), 1, id_, times[row] or self._time)
+                        known = {FILE_KEY: origin.file_digest} | known
                         event = as_report(self._with_model(known), report)
                         yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
                 else:
