@@ -2,16 +2,13 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from fairgauge.counts.events import Repair
-from fairgauge.counts.removals import Removals, RetractedPeriod, keyed_digests
-from fairgauge.store.backends.database import Connection, Tables, to_json
-from fairgauge.store.definitions import model_id
-from fairgauge.store.erased_text import erase_text
-from fairgauge.store.scrubbing import scrub
+from fairgauge.counts.removals import RetractedPeriod, keyed_digests
+from fairgauge.store.backends.database import Connection, to_json
 
 EVERY_MODEL = ""
 """The model of an erasure that also holds for models that are added later."""
@@ -46,15 +43,6 @@ class Removal(msgspec.Struct, frozen=True, omit_defaults=True):
     def repair(self) -> Repair:
         kind: Literal["retract", "erase"] = "retract" if self.period else "erase"
         return Repair(kind, self.name, self.author, self.reason, self.source)
-
-
-class SourceBehind(NamedTuple):
-    """A source of finished counts that may still hold what was erased or retracted."""
-
-    model: str
-    source: str
-    follows: bool
-    """It has applied the record before, as Spark's job does at each run."""
 
 
 def add_removal(connection: Connection, removal: Removal) -> None:
@@ -165,55 +153,3 @@ def retracted_periods(connection: Connection, model: str) -> dict[str, Retracted
         name: RetractedPeriod(first, last, _WHERE(groups), at)
         for name, first, last, groups, at in connection.execute(query, (model,))
     }
-
-
-class RemovalRecord(Tables):
-    """What a job that counts elsewhere needs of the record, and what it adds to it."""
-
-    def of_model(self, model: str) -> Removals:
-        with self._database.read() as connection:
-            return Removals(
-                removals_version(connection, model),
-                stored_secrets(connection),
-                erased_keys(connection, model, "subject"),
-                erased_keys(connection, model, "id"),
-                [*retracted_periods(connection, model).values()],
-            )
-
-    def add_erased_ids(self, model: str, ids: Mapping[int, int]) -> None:
-        """Remember the keys of ids that a job has found to be an erased subject's."""
-        with self._database.write("rows") as connection:
-            remember_keys(connection, model, "id", ids)
-
-    def mark_applied(self, model: str, source: str, version: int) -> None:
-        """Note that a source of finished counts has applied a version, and has sent its counts.
-
-        Text that only its erased people had is no longer counted, and can go.
-        """
-        key = model, source.casefold()
-        with self._database.write("rows") as connection:
-            query = "SELECT version FROM removals_applied WHERE model = ? AND source = ?"
-            (before,) = connection.execute(query, key).fetchone() or (0,)
-            connection.execute(
-                "INSERT INTO removals_applied VALUES (?, ?, ?) "
-                "ON CONFLICT (model, source) DO UPDATE SET version = excluded.version",
-                (*key, version),
-            )
-            stored_id = model_id(connection, model)
-            has_erased = version != before and stored_id and erase_text(connection, stored_id, {})
-        if has_erased:
-            scrub(self._database)
-
-    def sources_behind(self, models: Collection[str] | None = None) -> list[SourceBehind]:
-        """Those of some models, or of all."""
-        with self._database.read() as connection:
-            query = "SELECT model, source, version FROM removals_applied"
-            applied = {(model, source): n for model, source, n in connection.execute(query)}
-            query = "SELECT name, source FROM sources JOIN models ON models.id = sources.model"
-            found = []
-            for model, source in sorted(connection.execute(query).fetchall()):
-                version = applied.get((model, source.casefold()))
-                is_chosen = models is None or model in models
-                if is_chosen and (version or 0) < removals_version(connection, model):
-                    found.append(SourceBehind(model, source, follows=version is not None))
-            return found

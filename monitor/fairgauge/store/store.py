@@ -27,7 +27,7 @@ from fairgauge.store.ledger import Ledgers
 from fairgauge.store.policies import Policies
 from fairgauge.store.pushed import Pushed
 from fairgauge.store.removal_file import RemovalFile
-from fairgauge.store.removals import RemovalRecord
+from fairgauge.store.removal_followers import RemovalFollowers
 from fairgauge.store.repairs import Repairs
 from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
@@ -73,7 +73,7 @@ class Store:
         removal_file = RemovalFile(location)
         self.erasure = Erasure(database, removal_file)
         self.retraction = Retraction(database, removal_file)
-        self.removals = RemovalRecord(database)
+        self.removals = RemovalFollowers(database, removal_file)
         self.restoring = Restoring(database, removal_file, self.retraction)
         self.repairs = Repairs(database)
         self.pushed = Pushed(database, models)
