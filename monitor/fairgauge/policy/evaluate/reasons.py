@@ -19,7 +19,7 @@ NO_DECISIONS = "no decisions in the window"
 BASELINE_OPEN = "the window does not yet reach past the baseline"
 _CAUSES: dict[Cause, str] = {
     "reused": "came under the id of a decision at another time (if ids repeat, add the time to "
-    "`fields.id`, retract the period and send it again)",
+    "`fields.id`, retract the period and load it again with --replace)",
     "conflict": "contradict what is stored under their id (send the right ones with `--replace`)",
     "null": "have attributes, and null for their decision or score",
     "stranger": "have attributes and a key that is not read, but no decision (if it was renamed, "

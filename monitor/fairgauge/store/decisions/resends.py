@@ -192,4 +192,5 @@ class Resends:
 
 def _are_from_files(events: pa.RecordBatch) -> Bools:
     is_loaded = [source.startswith(FILE_SOURCE) for source in events["source"].to_pylist()]
-    return np.array(is_loaded, bool) | is_valid(events["file"])
+    found: Bools = np.array(is_loaded, bool) | is_valid(events["file"])
+    return found
