@@ -13,9 +13,11 @@ import httpx
 import pytest
 
 from fairgauge.base.limits import MAX_BODY_BYTES
+from fairgauge.config.service import Config
 from fairgauge.kafka.reader import KafkaReader
 from fairgauge.notify.catalogue import CATALOGUE
 from fairgauge.service.http.server import open_service
+from fairgauge.store.backends import database
 from fairgauge.store.decisions.intake import Intake
 from support.project import HIRING, decisions
 from support.servers import eventually, promtool_complaints, samples
@@ -252,7 +254,22 @@ def test_probes_notice_a_dead_scheduler(serve):
     client = serve()
     assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
     client.runtime.scheduler.shutdown()
-    assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [503, 503]
+    assert {client.get(path).status_code for path in ("/livez", "/healthz", "/readyz")} == {503}
+
+
+def test_a_store_that_does_not_answer_is_unhealthy_but_no_cause_for_a_restart(serve, monkeypatch):
+    client = serve()
+    monkeypatch.setattr(database, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(Config, "longest_pause", 0.5)
+
+    def probes():
+        return [client.get(path).status_code for path in ("/livez", "/healthz", "/readyz")]
+
+    with client.runtime.workspace.store.write():
+        time.sleep(1)
+        assert probes() == [200, 503, 503]
+    monkeypatch.undo()
+    eventually(lambda: probes() == [200, 200, 200])
 
 
 def test_probes_notice_a_dead_consumer(serve, project, monkeypatch):

@@ -1,5 +1,6 @@
 """The database goes back while connections stay open, and gives the same ids out again."""
 
+import json
 from functools import partial
 
 import pytest
@@ -7,11 +8,13 @@ import pytest
 from fairgauge.base.errors import StoreError
 from fairgauge.counts.events import Batch, Checkpoint, OffsetMove
 from fairgauge.counts.ledger import Ledger
+from fairgauge.read.pushed import read_push
 from fairgauge.store import failovers
 from fairgauge.store.backends import memory
-from fairgauge.store.backends import postgres as backend
+from fairgauge.store.backends import postgres_connection as backend
+from fairgauge.workspace import repairing
 from support.failover import lost_afterwards
-from support.project import DAY, HIRING, NOW, Project, decisions
+from support.project import DAY, HIRING, HOUR, NOW, Project, decisions
 from support.reading import Reading
 from support.servers import eventually
 
@@ -174,7 +177,7 @@ def test_requests_outlast_a_long_outage_and_are_then_let_go(project, lost):
 
 
 def test_requests_that_are_too_many_to_keep_count_as_lost(project, lost, monkeypatch):
-    monkeypatch.setattr(failovers, "_EVENTS_KEPT", 25)
+    monkeypatch.setattr(failovers, "_ROWS_KEPT", 25)
     with lost():
         acknowledge(project, decisions(1, 30, sex="F"))
         acknowledge(project, decisions(5, 10, sex="F") + decisions(5, 10, sex="M"))
@@ -182,6 +185,41 @@ def test_requests_that_are_too_many_to_keep_count_as_lost(project, lost, monkeyp
     project.store.failovers.mend(project.now)
     assert project.store.ledgers.by_model(NOW)["hiring"] == Ledger(50, counted=20, lost=30)
     assert {verdict["status"] for verdict in verdicts_of(project)} == {"unknown"}
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_finished_counts_are_taken_again_or_are_lost_until_they_are_sent_again(
+    project, lost, monkeypatch, is_kept
+):
+    def push():
+        rows = [{"attributes": {"sex": "F"}, "decision": 1, "n": 40}]
+        buckets = [{"start": NOW // HOUR * HOUR, "rows": rows}]
+        body = {"version": 1, "model": "hiring", "source": "dw", "until": NOW, "buckets": buckets}
+        read = read_push(json.dumps(body).encode(), project.workspace.config.models, NOW)
+        repairing.take_counts(project.workspace, read, "test")
+
+    def counted_and_lost():
+        ledger = project.store.ledgers.by_model(NOW)["hiring"]
+        return ledger.counted, ledger.lost
+
+    monkeypatch.setattr(failovers, "_ROWS_KEPT", 10 if is_kept else 0)
+    with lost():
+        push()
+    notice_the_loss(project)
+    project.store.failovers.mend(project.now)
+    assert counted_and_lost() == ((40, 0) if is_kept else (0, 40))
+    push()
+    assert counted_and_lost() == (40, 0)
+
+
+def test_a_lost_erasure_is_made_again(project, lost):
+    acknowledge(project, [{"id": name, "decision": 1, "sex": "F"} for name in "ab"])
+    with lost():
+        acknowledge(project, [{"id": "c", "decision": 1, "sex": "F"}])
+        project.workspace.erase("hiring", ["a", "c"], None, project.now + 1)
+    notice_the_loss(project)
+    project.store.failovers.mend(project.now)
+    assert project.store.database.rows("SELECT id FROM decisions") == [("b",)]
 
 
 def test_a_partition_is_not_caught_up_by_offsets_that_were_lost(project, lost):

@@ -4,101 +4,145 @@ import logging
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
+from fairgauge.base.errors import StoreError
 from fairgauge.base.times import DAY, format_time
-from fairgauge.counts.events import Batch, Loss
+from fairgauge.counts.events import Batch, Loss, Repair
+from fairgauge.counts.families import KEYS
+from fairgauge.counts.pushed import Hole, Push, PushedBucket, RefusedPush
 from fairgauge.store.backends.database import Database
-from fairgauge.store.backends.memory import Commit
+from fairgauge.store.backends.memory import COMMITS_KEPT, Commit
+from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.intake import Intake, Receipts
+from fairgauge.store.pushed import Pushed, Taken
 
 log = logging.getLogger(__name__)
 
 NOTICE_FOR = 7 * DAY
 # A standby is seldom more than seconds behind. Past these, only the numbers of rows are kept.
-_SECONDS_KEPT, _EVENTS_KEPT, _COMMITS_KEPT_WHOLE = 300, 100_000, 2_000
-_COMMITS_KEPT = 20_000
+_SECONDS_KEPT, _ROWS_KEPT, _COMMITS_KEPT_WHOLE = 300, 100_000, 2_000
+_Write = Callable[[], object]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Acknowledged:
-    """The requests that one commit held."""
+    """What one commit did for a sender."""
 
     commit: Commit
     at: float
-    rows: Counter[str | None]
-    """By model, as in `Batch.arrived`."""
-    batch: Batch | None
-    size: int
+    rows: int
+    """How much memory `again` holds."""
+    again: _Write | None
+    count_as_lost: _Write | None
+    """For when `again` has been let go."""
 
 
 class Failovers:
-    """Commits requests, and keeps them for a while, since their senders will not try again."""
+    """Makes the writes whose senders will not try again, and keeps them for a while."""
 
-    def __init__(self, database: Database, intake: Intake) -> None:
+    def __init__(
+        self, database: Database, intake: Intake, pushed: Pushed, erasure: Erasure
+    ) -> None:
         self._database, self._intake = database, intake
+        self._pushed, self._erasure = pushed, erasure
         self._lock = threading.Lock()
-        self._acknowledged: deque[_Acknowledged] = deque(maxlen=_COMMITS_KEPT)
+        self._acknowledged: deque[_Acknowledged] = deque(maxlen=COMMITS_KEPT)
         self._whole: deque[_Acknowledged] = deque()
-        self._events_kept = self._periods_recorded = 0
+        self._rows_kept = self._periods_recorded = 0
 
     def commit_together(self, batches: Sequence[Batch], now: float) -> Receipts:
         """As `Intake.commit_together`."""
-        receipts = self._intake.commit_together(batches, now)
-        if (commit := self._database.last_commit()) is not None:
-            whole, rows = Batch(), Counter[str | None]()
-            for batch in batches:
-                whole.extend(batch)
-            for model, number in whole.arrived:
-                rows[model] += number
-            kept = _Acknowledged(commit, now, rows, whole, whole.size)
-            with self._lock:
-                self._acknowledged.append(kept)
-                self._whole.append(kept)
-                self._events_kept += kept.size
-                self._let_go()
+        receipts, arrived = self._intake.commit_together(batches, now), Counter[str | None]()
+        for model, number in (each for batch in batches for each in batch.arrived):
+            arrived[model] += number
+        again = partial(self.commit_together, batches, now)
+        self._keep(
+            now, sum(batch.size for batch in batches), again, partial(self._lose, arrived, now)
+        )
         return receipts
 
+    def _lose(self, arrived: Counter[str | None], at: float) -> None:
+        batch = Batch()
+        for model, number in arrived.items():
+            batch.lose(Loss(model, at, number=number))
+        self.commit_together([batch], at)
+
+    def take_counts(self, push: Push, bucket: PushedBucket, author: str, now: float) -> Taken:
+        """As `Pushed.take`."""
+        taken = self._pushed.take(push, bucket, author, now)
+        again = partial(self.take_counts, push._replace(buckets=[bucket]), bucket, author, now)
+        hole = Hole(bucket.start, {(): int(bucket.counts.statistics.total().sum())}, is_whole=True)
+        missing = RefusedPush(push.model, push.source, [hole], push.as_of(now))
+        rows = sum(len(bucket.counts.rows(family)) for family in KEYS)
+        self._keep(now, rows, again, partial(self._pushed.refuse, missing))
+        return taken
+
+    def erase(
+        self,
+        model: str | None,
+        ids: Collection[str],
+        subjects: Collection[str],
+        repair: Repair,
+        now: float,
+    ) -> dict[str, int]:
+        """As `Erasure.erase`."""
+        erased = self._erasure.erase(model, ids, subjects, repair, now)
+        again = partial(self.erase, model, ids, subjects, repair, now)
+        self._keep(now, len(ids) + len(subjects), again, None)
+        return erased
+
+    def _keep(self, now: float, rows: int, again: _Write, count_as_lost: _Write | None) -> None:
+        """For the commit that this thread has just made."""
+        if (commit := self._database.last_commit()) is None:
+            return
+        kept = _Acknowledged(commit, now, rows, again, count_as_lost)
+        with self._lock:
+            self._acknowledged.append(kept)
+            self._whole.append(kept)
+            self._rows_kept += rows
+            self._let_go()
+
     def _let_go(self, before: float = -math.inf) -> None:
-        """Of the requests that are too many, and of those from before a time."""
+        """Of the writes that are too many, and of those from before a time."""
         while self._whole and (
-            self._events_kept > _EVENTS_KEPT
+            self._rows_kept > _ROWS_KEPT
             or len(self._whole) > _COMMITS_KEPT_WHOLE
             or self._whole[0].at < before
         ):
             oldest = self._whole.popleft()
-            oldest.batch = None
-            self._events_kept -= oldest.size
+            oldest.again = None
+            self._rows_kept -= oldest.rows
 
     def mend(self, now: float) -> None:
-        """Put each loss on record, and store its requests again or else count them as lost."""
+        """Put each loss on record, and make its writes again or else count their rows as lost."""
         for period in self._database.lost_periods[self._periods_recorded :]:
             self._database.change(
                 "INSERT INTO lost_commits VALUES (?, ?) ON CONFLICT DO NOTHING", period
             )
             self._periods_recorded += 1
         with self._lock:
-            lost = [(each, each.batch) for each in self._acknowledged if each.commit.is_lost]
-            if not lost:
-                # While the database is away, they may be all that there is of those events.
-                if self._database.fault() is None:
-                    self._let_go(now - _SECONDS_KEPT)
-                return
-        again, gone = [batch for _, batch in lost if batch is not None], Batch()
-        for each, batch in lost:
-            for model, number in each.rows.items() if batch is None else ():
-                gone.lose(Loss(model, each.at, number=number))
-        self.commit_together([*again, gone], now)
-        with self._lock:
-            mended = {each.commit for each, _ in lost}
-            others = (each for each in self._acknowledged if each.commit not in mended)
-            self._acknowledged = deque(others, _COMMITS_KEPT)
-        details = {
-            "stored_again": sum(number for batch in again for _, number in batch.arrived),
-            "lost": sum(number for _, number in gone.arrived),
-        }
-        log.warning("the database lost rows that this replica had acknowledged", extra=details)
+            lost = [(each, each.again) for each in self._acknowledged if each.commit.is_lost]
+            # While the database is away, they may be all that there is of those writes.
+            if not lost and self._database.fault() is None:
+                self._let_go(now - _SECONDS_KEPT)
+        for each, again in lost:
+            try:
+                if write := again or each.count_as_lost:
+                    write()
+            except StoreError:
+                raise  # It is tried again, and still before the later ones.
+            except Exception:
+                log.exception("a lost commit could not be made again")
+            with self._lock, suppress(ValueError):  # Newer ones may have pushed it out.
+                self._acknowledged.remove(each)
+        if lost:
+            made_again = sum(again is not None for _, again in lost)
+            details = {"made_again": made_again, "gone": len(lost) - made_again}
+            log.warning("the database lost commits that had been acknowledged", extra=details)
 
     def last_noticed(self) -> float | None:
         """When any replica last found that commits were lost."""

@@ -56,7 +56,6 @@ class Store:
         self.write, self.read, self.close = database.write, database.read, database.close
         self.definitions = Definitions(database)
         self.intake = Intake(database, models)
-        self.failovers = Failovers(database, self.intake)
         self.counts = CountReader(database)
         self.count_pieces = CountPieces(database)
         self.signs = SignReader(database)
@@ -77,6 +76,7 @@ class Store:
         self.restoring = Restoring(database, removal_file, self.retraction)
         self.repairs = Repairs(database)
         self.pushed = Pushed(database, models)
+        self.failovers = Failovers(database, self.intake, self.pushed, self.erasure)
         self.files = Files(database, models)
         self.taking_out = TakingOut(database, models)
         self.topic_ids = TopicIds(database)

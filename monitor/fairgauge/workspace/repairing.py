@@ -60,13 +60,13 @@ def retract(
 
 def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
     """Take each bucket that may be taken. The answer says what became of the others."""
-    pushed, taken, busy_since = workspace.store.pushed, [], time.monotonic()
+    store, taken, busy_since = workspace.store, [], time.monotonic()
     for bucket in push.buckets:
-        taken.append(pushed.take(push, bucket, author, time.time()))
+        taken.append(store.failovers.take_counts(push, bucket, author, time.time()))
         if time.monotonic() - busy_since > _LONGEST_TURN:
             time.sleep(PAUSE_SECONDS)
             busy_since = time.monotonic()
     # An old body that says "done" must not end the watch on a source that has gone on since.
     if push.until is not None or not any(each.older for each in taken):
-        pushed.reach(push, time.time())
+        store.pushed.reach(push, time.time())
     return answer_for(taken)

@@ -182,7 +182,7 @@ class Workspace:
             self.config.model(None)  # Among several models, an id alone names no decision.
         elif model is not None and model not in (known := {**stored, **self.config.models}):
             raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
-        return self.store.erasure.erase(model, _read_ids(id_), _read_ids(subject), repair, now)
+        return self.store.failovers.erase(model, _read_ids(id_), _read_ids(subject), repair, now)
 
     def policies(self, at: float, now: float = -math.inf) -> list[Policy]:
         """The versions to judge a time by. Given `now`, a past time has those in force then."""

@@ -24,5 +24,5 @@ def copy_store(source: Database, target: Database) -> int:
                 marks = ", ".join("?" * len(some[0]))
                 writing.executemany(f"INSERT INTO {table} VALUES ({marks})", some)
                 copied += len(some)
-        target.backend.after_copy(writing, tables)
+        target.backend.after_copy(writing)
     return copied

@@ -135,5 +135,5 @@ class Sqlite:
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {version}")
 
-    def after_copy(self, connection: Connection, tables: Iterable[str]) -> None:
+    def after_copy(self, connection: Connection) -> None:
         """SQLite goes on from the largest id by itself."""
