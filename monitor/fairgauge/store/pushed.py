@@ -179,8 +179,11 @@ class _Update:
         history, edition = self._history, self._edition
         if history.edition is None:
             # Nothing says which body these sums came in, but none was later than the source's.
-            reach = self._source.until if self._source else None
-            return reach is not None and edition.as_of < reach and self._shrinks(self._sent)
+            if self._source is None or self._push.until is None or self._push.replace:
+                return False
+            reach = self._source.until
+            is_behind = self._push.counted_at is None if reach is None else edition.as_of < reach
+            return is_behind and self._shrinks(self._sent)
         if self._is_retry:
             return False
         if edition.digest in history.earlier or edition.is_older_than(history.edition):
