@@ -308,10 +308,21 @@ def test_erased_and_retracted_rows_stay_out_of_later_copies(project):
 
 def test_a_corrected_file_loads_into_a_retracted_period_unasked(project):
     load(project, "log.csv", rows := log(60))
+    ((last,),) = sql(project, "SELECT id FROM decisions WHERE id LIKE '%:60'")
+    project.run("erase", "--id", last)
     period = "--from", format_time(START), "--to", format_time(START + DAY)
     project.run("retract", "--model", "hiring", *period, "--reason", "wrong")
     assert load(project, "log.csv", flipped(rows, 7)).status == 0
-    assert counted(project) == counts_of(flipped(rows, 7))
+    assert counted(project) == counts_of(flipped(rows, 7)[:59])
+
+
+def test_an_export_that_grows_within_a_retracted_period_adds_only_its_new_rows(project):
+    rows = log(60)
+    load(project, "log.csv", rows[:40])
+    period = "--from", format_time(START), "--to", format_time(START + DAY)
+    project.run("retract", "--model", "hiring", *period, "--reason", "test rows")
+    assert "retracted stay out" in load(project, "log.csv", rows).err
+    assert counted(project) == counts_of(rows[40:])
 
 
 def forget_the_files(project):

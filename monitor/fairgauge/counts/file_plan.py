@@ -86,6 +86,8 @@ class Plan:
     notice: str | None = None
     finishes: frozenset[str] = frozenset()
     """The copies whose rows are all stored once this load is over."""
+    renamed: Sequence[tuple[Rows, Rows]] = ()
+    """Rows under the ids that they had before a retraction, and under their new ones."""
 
 
 def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan:
@@ -102,10 +104,24 @@ def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan
         targets = [lineage for lineage, _ in kin] + doubtful
         if known and all(each is not known for each in targets):
             targets.insert(0, known)
-        return _replacing(file, targets)
-    if doubtful:
+        plan = _replacing(file, targets)
+    elif doubtful:
         raise OverlapError(_question(file, doubtful[0]))
-    return _grown(file, kin)
+    else:
+        plan = _grown(file, kin)
+    return replace(plan, renamed=_renamed(file, plan, [each for each in earlier if each.retracted]))
+
+
+def _renamed(file: NewFile, plan: Plan, retracted: Sequence[Lineage]) -> list[tuple[Rows, Rows]]:
+    """The rows that it brings into a retracted period again: as they were, and as they are now."""
+    found = []
+    for lineage in retracted if not file.id_columns else ():
+        match = Matcher(file.prints).match(lineage.rows.prints, _has_name_of(file, lineage))
+        if match.kinship != "other":
+            shared = np.flatnonzero(match.places != UNMATCHED)
+            shared = shared[plan.is_due[match.places[shared]]]
+            found.append((lineage.rows[shared], plan.rows[match.places[shared]]))
+    return found
 
 
 def _models_of(file: NewFile, lineages: Sequence[Lineage]) -> tuple[str, ...]:
@@ -131,10 +147,11 @@ def _compare(
     """The lineages whose rows the file is sure to share, and those that the user must speak of."""
     matcher, kin, doubtful, namesakes = Matcher(file.prints), [], [], []
     for lineage in sorted(earlier, key=lambda each: _likeness(file, each), reverse=True):
-        if lineage.retracted and _is_retracted(lineage, file.span.first, file.span.last):
-            continue  # It may add rows to those that were retracted, and must load whole.
-        in_common = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
         has_same_name, touches = _has_name_of(file, lineage), file.span.touches(lineage.span)
+        # An export that goes on growing undoes no retraction, but another file loads whole.
+        if not has_same_name and _is_retracted(lineage, file.span.first, file.span.last):
+            continue
+        in_common = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
         match = matcher.match(lineage.rows.prints, has_same_name and touches)
         if match.kinship == "same" and not file.id_columns:
             matcher.claim(match)
@@ -222,7 +239,9 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
         f"{(~is_new).sum():,} of its {len(rows):,} rows were loaded before, from "
         f"{kin[0][0].in_words()}, and add nothing."
     )
-    if not is_new.any() and len(left_behind):
+    if kept.retracted:
+        notice += " Any that were retracted stay out, unless it is loaded with `ingest --replace`."
+    elif not is_new.any() and len(left_behind):
         notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
     finishes = digest if len(left_behind) else kept.unfinished
     return Plan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)

@@ -15,6 +15,7 @@ from fairgauge.base.times import DAY
 from fairgauge.config.model import Fields, Model
 from fairgauge.counts.events import Batch, Repair
 from fairgauge.counts.file_plan import IdColumns, Intent, OverlapError
+from fairgauge.counts.file_rows import Rows
 from fairgauge.store.decisions.assembly import buckets_of
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.decisions.taking_out import Wanted
@@ -96,6 +97,12 @@ class OldIds:
             }
             if again.keys() - self._store.taking_out.stored(model, again):
                 raise OverlapError(_question(model, columns))
+
+    def carry_erasures_of_rows(self, model: str, old: Rows, new: Rows) -> None:
+        """For the same rows of a file without ids."""
+        if self._removals_of(model).ids:
+            pairs = zip(old.ids(), new.ids(), strict=True)
+            self._carry_erasures(model, [_Renaming(then, 0, {now: 0}) for then, now in pairs])
 
     def _carry_erasures(self, model: str, renamings: Sequence[_Renaming]) -> None:
         """A decision that was erased by its old id stays out under its new one."""

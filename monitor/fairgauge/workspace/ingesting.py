@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 from fairgauge.counts.events import Receipt, Repair
 from fairgauge.counts.file_plan import Intent, NewFile, Plan
@@ -34,7 +35,7 @@ def ingest(
         source.follow(plan)
         if file.id_columns and len(plan.rows):
             old_ids.settle(source.readings_without_ids(time.time), intent)
-        take_out_replaced(workspace, file, plan, old_ids)
+        make_way(workspace, file, plan, old_ids)
         yield from _load(workspace, source, intent, repair)
         if outdated := store.files.replaced_meanwhile(file, plan.rows[plan.is_due]):
             for model in file.models:
@@ -55,8 +56,10 @@ def _load(
     return commit_all(batches, intake)
 
 
-def take_out_replaced(workspace: Workspace, file: NewFile, plan: Plan, old_ids: OldIds) -> None:
-    """The rows that this load replaces, or that one which was cut off has left."""
+def make_way(workspace: Workspace, file: NewFile, plan: Plan, old_ids: OldIds) -> None:
+    """Take out the rows that this load replaces, or that one which was cut off has left."""
+    for model, (old, new) in product(file.models, plan.renamed):
+        old_ids.carry_erasures_of_rows(model, old, new)
     if plan.kept is not None and len(plan.kept.to_take_out):
         for model in plan.kept.models:
             old_ids.take_out(model, dict.fromkeys(plan.kept.to_take_out.ids()))

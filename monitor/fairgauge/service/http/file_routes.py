@@ -14,7 +14,7 @@ from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
 from fairgauge.service.http.uploads import Uploads
 from fairgauge.workspace.changed_ids import OldIds
-from fairgauge.workspace.ingesting import take_out_replaced
+from fairgauge.workspace.ingesting import make_way
 from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
 
@@ -55,7 +55,7 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
         except OverlapError as error:
             return as_json({"error": str(error)}, 409)
         repair = new_repair("replace", caller.author(), None, file.name)
-        take_out_replaced(workspace, file, plan, OldIds(workspace, repair))
+        make_way(workspace, file, plan, OldIds(workspace, repair))
         arrays = plan.rows.origins, plan.rows.numbers, plan.is_due.astype(np.int64)
         origins, numbers, is_due = map(pack, arrays)
         finishes = sorted(plan.finishes)
