@@ -42,6 +42,8 @@ class Push(NamedTuple):
     """It is a repair, and may shrink a bucket or bring back what was retracted."""
     reason: str | None = None
     by: str | None = None
+    revises: bool = False
+    """Its decisions may be revisions of some that its source has sent in earlier buckets."""
 
     def as_of(self, arrival: float) -> float:
         """The time that puts this body in order among its source's."""

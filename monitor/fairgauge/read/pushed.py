@@ -65,6 +65,7 @@ class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     replace: bool = False
     reason: Note | None = None
     by: Text | None = None
+    revises: bool = False
 
 
 def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
@@ -94,7 +95,7 @@ def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
     if (body.reason or body.by) and not body.replace:
         raise InputError('reason and by: go with "replace": true')
     counted_at = None if body.counted_at is None else _time("counted_at", body.counted_at, now)
-    how = body.adds, body.replace, body.reason and body.reason.strip(), body.by
+    how = body.adds, body.replace, body.reason and body.reason.strip(), body.by, body.revises
     return Push(body.model, body.source, until, buckets, counted_at, *how)
 
 

@@ -63,6 +63,15 @@ class Pushed:
             now, model = not_before_confirmed(connection, now), self._models[push.model]
             return _Update(connection, model, push, bucket, author, now).apply()
 
+    def latest_bucket(self, model: str, source: str) -> int | None:
+        """The start of the latest bucket that a source has sent."""
+        with self._database.read() as connection:
+            stored = recorded_model_id(connection, model)
+            name = next((each.name for each in _spellings(connection, stored, source)), source)
+            query = "SELECT max(bucket) FROM pushed WHERE model = ? AND source = ?"
+            latest: int | None = connection.execute(query, (stored, name)).fetchone()[0]
+            return latest
+
     def refuse(self, refused: RefusedPush) -> None:
         """Keep what each bucket would have added as a hole, until its source sends a good body."""
         with self._database.write("rows") as connection:

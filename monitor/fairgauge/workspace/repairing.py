@@ -58,8 +58,23 @@ def retract(
     return {"model": name, **times, "where": where, "decisions": decisions, "dry_run": dry_run}
 
 
+def _refuse_without_overlap(workspace: Workspace, push: Push) -> None:
+    """A run that has seen none of the earlier decisions cannot take out those that it revises."""
+    latest = workspace.store.pushed.latest_bucket(push.model, push.source)
+    first = min(bucket.start for bucket in push.buckets)
+    if latest is not None and 0 < first - latest <= workspace.config.models[push.model].label_wait:
+        raise InputError(
+            f"this run starts at {format_time(first)}, after all that {push.source} has sent, so "
+            "a revision of an earlier decision would count twice. Give it the earlier input too, "
+            'or a --state. If these are all other decisions, send "adds": true (`fairgauge spark '
+            "--add`)"
+        )
+
+
 def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
     """Take each bucket that may be taken. The answer says what became of the others."""
+    if push.revises and push.buckets and not (push.adds or push.replace):
+        _refuse_without_overlap(workspace, push)
     store, taken, busy_since = workspace.store, [], time.monotonic()
     for bucket in push.buckets:
         taken.append(store.failovers.take_counts(push, bucket, author, time.time()))
