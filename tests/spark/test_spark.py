@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import yaml
 
 import fairgauge
 from fairgauge.base.arrow import TEXT
 from fairgauge.spark import count, job, publish
 from fairgauge.spark.joining import to_shards
+from fairgauge.spark.typed import PLACE
 from support import logs
 from support.project import DAY, NOW, decisions
 from support.servers import program
@@ -48,6 +47,8 @@ def test_its_counts_are_the_services(spark, project, kind):
     both_ways(project)
     events = [event for seed in range(4) for event in _apart(logs.messy_log(kind, seed), seed)]
     project.send(*(event | {"model": f"service {kind}"} for event in events))
+    # Of two labels with one time the later to arrive wins, so the rows keep their order.
+    events = [event | {PLACE: place} for place, event in enumerate(events)]
     frames = [
         spark.read.parquet(
             save([e for e in events if ("label" in e) == late], project.folder / f"{late}.parquet")
@@ -99,7 +100,7 @@ def test_a_run_recounts_only_what_is_touched_and_may_be_killed(spark, project, m
     once = next(e for e in log if "score" in e and sum(o.get("id") == e["id"] for o in log) == 1)
     arrive("b", [{"id": once["id"], "label": "1", "label_time": NOW, "paid": 3.0}], True)
     with monkeypatch.context() as patch:
-        patch.setattr(job.State, "finish", lambda *_: sys.exit("killed"))
+        patch.setattr(job.State, "finish", lambda *_, **__: sys.exit("killed"))
         with pytest.raises(SystemExit):
             job.run_job(spark, run)
     assert job.run_job(spark, run)["buckets"] == 1
@@ -209,13 +210,3 @@ def test_ids_spread_evenly_and_go_to_one_shard_whatever_their_batch(form):
     alone = shard_of(ids)
     assert alone.items() < shard_of([None, "x" * 200, *ids]).items()
     assert np.bincount([*alone.values()]) == pytest.approx([1000] * 16, rel=0.15)
-
-
-def test_the_state_of_format_3_goes_on_where_it_stopped(spark, project):
-    sample = Path(__file__).parents[1] / "formats" / "3"
-    project.configure(models=yaml.safe_load((sample / "models.yaml").read_text()))
-    state = shutil.copytree(sample / "spark", project.folder / "state")
-    labels = save([{"id": "s0", "label": "1"}], project.folder / "labels" / "late.parquet")
-    job.run_job(spark, job.Run(project.config, "warehouse", (None, labels, None), str(state)))
-    groups = project.groups("sex", model="warehouse")
-    assert [(group["size"], group["tp"]) for group in groups] == [(4, 1), (4, 0)]

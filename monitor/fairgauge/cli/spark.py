@@ -7,7 +7,7 @@ import typer
 
 from fairgauge.base.errors import InputError
 from fairgauge.cli import options
-from fairgauge.cli.output import plural, print_json, say
+from fairgauge.cli.output import plural, print_json, say, warn
 
 _SOURCE = "a path to Parquet, CSV or JSON Lines, table:NAME or kafka:TOPIC"
 
@@ -26,8 +26,18 @@ def spark(
         str | None, typer.Option(envvar="FAIRGAUGE_URL", help="A service. By default, the store.")
     ] = None,
     source: Annotated[str, typer.Option(help="The name that the counts go under.")] = "spark",
+    replace: Annotated[
+        bool, typer.Option("--replace", help="These counts are right, even where they are fewer.")
+    ] = False,
+    add: Annotated[
+        bool, typer.Option("--add", help="These are other decisions than those stored.")
+    ] = False,
+    reason: options.Reason = None,
+    by: options.Author = None,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
+    real: options.Real = None,
+    encoding: options.Encoding = "utf-8-sig",
     format_: options.Format = "table",
 ) -> None:
     """Join and count on Apache Spark, and store only the counts."""
@@ -39,11 +49,16 @@ def spark(
     from fairgauge.spark.session import open_session
     from fairgauge.spark.topics import TOPIC
 
-    reads_topics = any(each and each.startswith(TOPIC) for each in (decisions, labels, subjects))
+    # Spark takes long to start, so these are checked first.
+    sources = decisions, labels, subjects
+    reads_topics = any(each and each.startswith(TOPIC) for each in sources)
     uses = ("bootstrap_servers", "schema_registry") if reads_topics else ()
-    load_config(config, uses=uses).model(model)  # Spark takes long to start.
-    file = FileOptions(date_format=date_format, decimal=decimal)
-    run = Run(config, model, (decisions, labels, subjects), state, url, source, file)
+    load_config(config, uses=uses).model(model)
+    if (reason or by) and not replace:
+        raise InputError("--reason and --by go with --replace")
+    file = FileOptions(encoding, None, date_format, decimal, tuple(real or ()))
+    author = options.author(by) if replace else None
+    run = Run(config, model, sources, state, url, source, file, add, replace, reason, author)
     with open_session(master) as session:
         totals = run_job(session, run)
     if format_ == "json":
@@ -53,5 +68,10 @@ def spark(
             f"{plural(totals['decisions'], 'decision')} in {plural(totals['buckets'], 'bucket')}"
         )
         say(f"Counted {counted}; {totals['rejected']:,} rejected.")
+    if expired := totals.get("expired"):
+        warn(
+            f"left out {plural(expired, 'decision')} in sealed buckets; to count such a period "
+            "afresh, `retract` it and then add all of its decisions again"
+        )
     if totals["rejected"] and not totals["decisions"]:
         raise InputError("every decision was rejected; `fairgauge ingest` on a few rows says why")

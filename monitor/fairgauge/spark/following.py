@@ -1,53 +1,156 @@
-"""Reads each source whole, or only what is new in it since the last run."""
+"""Reads each source whole, or only what is new in it, and says of each row when it was sent."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
 
 from fairgauge.base.errors import InputError
-from fairgauge.config.service import Config
-from fairgauge.spark.listing import File
-from fairgauge.spark.sources import Table, open_source
-from fairgauge.spark.topics import TOPIC, Topics
+from fairgauge.read.raw import top_names
+from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.spark_frame import SPARK_FRAME
+from fairgauge.spark.listing import BLOCK, FILE, File
+from fairgauge.spark.sources import Folder, Table, open_source
+from fairgauge.spark.state_record import FileStamp, Record
+from fairgauge.spark.topics import TOPIC, Gap, new_messages
+from fairgauge.spark.typed import PLACE, SENT, Job
 
-Progress = dict[str, dict[str, Any]]
-"""By source: each file's size and time, or each partition's next offset."""
+
+class _NewFile(NamedTuple):
+    """They sort in the order in which they count as sent."""
+
+    earliest: int
+    """When it counts as sent, unless that is the time of the file before it."""
+    modified: int
+    input: int
+    path: str
 
 
-class Follower:
-    def __init__(
-        self, session: SparkSession, config: Config, done: Mapping[str, Any] | None
-    ) -> None:
-        """With `done`, only what has come since is read, and `progress` says how far."""
-        self._session, self._is_whole = session, done is None
-        self.progress: Progress = {source: dict(read) for source, read in (done or {}).items()}
-        self.topics = Topics(session, config, self.progress)
+class News(NamedTuple):
+    """What a run with a state has to read. Inputs go by their places among the sources."""
 
-    def read(self, source: str | None) -> DataFrame | None:
+    frames: list[DataFrame | None]
+    """Each input's new files or messages, if it has any."""
+    tables: dict[int, DataFrame]
+    gaps: list[Gap]
+
+
+def read_whole(
+    session: SparkSession, job: Job, sources: Sequence[str | None]
+) -> list[DataFrame | None]:
+    """For a run without a state. A file was sent when it was last modified."""
+    frames: list[DataFrame | None] = [None] * len(sources)
+    folders, files = {}, []
+    for number, source in enumerate(sources):
         if source is None:
-            return None
+            continue
         if source.startswith(TOPIC):
-            if self._is_whole:
-                raise InputError("Kafka forgets old messages, so reading it needs --state")
-            return self.topics.read(source)
-        found = open_source(self._session, source)
+            raise InputError("Kafka forgets old messages, so reading it needs --state")
+        found = open_source(session, source)
         if isinstance(found, Table):
-            return found.frame
-        if not found.files:
+            frames[number] = with_row_hashes(job, found.frame)
+        elif found.files:
+            folders[number] = found
+            files += [_NewFile(f.modified, f.modified, number, f.path) for f in found.files]
+        elif number == 0:
             raise InputError(f"{source}: holds no files")
-        files = found.files if self._is_whole else self._new_files(source, found.files)
-        return found.read(files) if files else found.read(found.files[:1]).limit(0)
+    for number, frame in _read_files(job, folders, files).items():
+        frames[number] = frame
+    return frames
 
-    def _new_files(self, source: str, listed: list[File]) -> list[File]:
-        seen = self.progress.setdefault(source, {})
-        files = {file.path: f"{file.size} {file.modified}" for file in listed}
-        for file in files.keys() & seen.keys():
-            if files[file] != seen[file]:
-                raise InputError(
-                    f"{file}: has changed since it was counted; add new files with revisions "
-                    "instead, or count everything afresh with a new --state"
-                )
-        new = [file for file in listed if file.path not in seen]
-        seen |= files
-        return new
+
+def read_news(
+    session: SparkSession, job: Job, sources: Sequence[str | None], record: Record
+) -> News:
+    """For a run with a state, whose record is told how far each source has now been read."""
+    news, folders, files = News([None] * len(sources), {}, []), {}, []
+    for number, source in enumerate(sources):
+        if source is None:
+            continue
+        if source.startswith(TOPIC):
+            # One topic given twice is read once: the second time there is nothing new.
+            messages = new_messages(session, job.config, source, record.topics.get(source), job.now)
+            news.frames[number], record.topics[source] = messages.frame, messages.progress
+            news.gaps.extend(messages.gaps)
+        elif isinstance(found := open_source(session, source), Table):
+            news.tables[number] = with_row_hashes(job, found.frame)
+        else:
+            folders[number] = found
+            files += _new_files(job, number, source, found.files, record)
+    for number, folder in folders.items():
+        stamps = {file.path: FileStamp(file.size, file.modified) for file in folder.files}
+        record.files.setdefault(sources[number] or "", {}).update(stamps)
+    for number, frame in _read_files(job, folders, files).items():
+        news.frames[number] = frame
+    return news
+
+
+def _new_files(
+    job: Job, number: int, source: str, listed: list[File], record: Record
+) -> list[_NewFile]:
+    """A file is sent when a run first finds it.
+
+    That holds only where the state has been watching. The files that it finds in a new source,
+    and one that has merely been renamed, may be older than an erasure or a retraction.
+    """
+    seen = {path: stamp for stamps in record.files.values() for path, stamp in stamps.items()}
+    seen_stamps, found = {*seen.values()}, []
+    for file in listed:
+        if file.path not in seen:
+            is_news = source in record.files and FileStamp(*file[1:]) not in seen_stamps
+            earliest = round(job.now * 1e6) if is_news else file.modified
+            found.append(_NewFile(earliest, file.modified, number, file.path))
+        elif not seen[file.path].matches(file.size, file.modified):
+            raise InputError(
+                f"{file.path}: has changed since it was counted; add new files with revisions "
+                "instead, or count everything afresh with a new --state"
+            )
+    return found
+
+
+def _read_files(
+    job: Job, folders: dict[int, Folder], files: list[_NewFile]
+) -> dict[int, DataFrame]:
+    """By input. Every file gets a `sent` of its own, so Spark's order of files decides nothing."""
+    sent_at: dict[int, dict[str, int]] = {}
+    latest = round(job.now * 1e6)
+    for file in sorted(files, reverse=True):
+        sent_at.setdefault(file.input, {})[file.path] = sent = min(file.earliest, latest)
+        latest = sent - 1
+    frames = {}
+    for number, by_path in sent_at.items():
+        folder = folders[number]
+        frame = folder.read([file for file in folder.files if file.path in by_path])
+        times = folder.session.createDataFrame(
+            pa.table({FILE: [*by_path], SENT: [*by_path.values()]})
+        )
+        frames[number] = frame.join(sql.broadcast(times), FILE).withColumn(PLACE, frame[BLOCK])
+    return frames
+
+
+def with_row_hashes(job: Job, table: DataFrame) -> DataFrame:
+    """A table's rows have no order, so each gets a hash of what the model reads in it as PLACE.
+
+    A decision whose label is filled in or corrected keeps its hash: it has not been sent anew.
+    """
+    model = job.model
+    late = {*top_names([*model.outcome_paths, model.fields.label_time])}
+    late -= {*top_names([*model.deciding_paths, *model.fields.id])}
+    columns = {
+        name: table[f"`{table.columns[index].replace('`', '``')}`"]
+        for name, index in match_columns(SPARK_FRAME, table.columns, top_names(job.paths)).items()
+    }
+    deciding = [columns[name] for name in top_names(model.deciding_paths) if name in columns]
+    is_decision = sql.lit(False)
+    for column in deciding:
+        is_decision |= column.isNotNull()
+    lasting = {name: column for name, column in columns.items() if name not in late}
+    return table.withColumn(PLACE, sql.when(is_decision, _hash(lasting)).otherwise(_hash(columns)))
+
+
+def _hash(columns: dict[str, Column]) -> Column:
+    """JSON leaves nulls out, so a column that is added to the table changes no hash."""
+    named = (column.alias(name) for name, column in sorted(columns.items()))
+    return sql.xxhash64(sql.to_json(sql.struct(*named), {"timeZone": "UTC"}))

@@ -54,10 +54,14 @@ def as_inputs(job: Job, *frames: DataFrame | None) -> list[Input]:
     return [_input(job, number, frame) for number, frame in enumerate(frames) if frame is not None]
 
 
+def is_from_kafka(frame: DataFrame) -> bool:
+    return {*frame.columns} >= _KAFKA_COLUMNS
+
+
 def _input(job: Job, number: int, frame: DataFrame) -> Input:
     if not isinstance(frame, DataFrame):
         raise InputError(f"the events must be a Spark frame, not {type(frame).__name__}")
-    if {*frame.columns} >= _KAFKA_COLUMNS:
+    if is_from_kafka(frame):
         return _messages(job, frame)
     if LINES in frame.columns:
         optional = [p for m in job.models.values() for p in (*m.outcome_paths, m.fields.label_time)]

@@ -1,26 +1,32 @@
 """One run of `fairgauge spark`."""
 
+import logging
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as sql
+from pyspark.sql import DataFrame, SparkSession
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.times import parse_time
 from fairgauge.read.documents import load_config
 from fairgauge.read.tables.spark_frame import plain_errors
 from fairgauge.read.tables.table import FileOptions
-from fairgauge.spark.counting import count_inputs, count_typed, typed_rows
-from fairgauge.spark.following import Follower
+from fairgauge.spark.counting import count_inputs
+from fairgauge.spark.following import read_whole
 from fairgauge.spark.inputs import as_inputs
-from fairgauge.spark.joining import LOST, WIDTH
-from fairgauge.spark.publishing import publish
+from fairgauge.spark.publishing import HeldBackError, publish
+from fairgauge.spark.removal_record import RemovalRecord
+from fairgauge.spark.session import is_connect
 from fairgauge.spark.state import State
+from fairgauge.spark.state_record import Record
 from fairgauge.spark.topics import TOPIC
 from fairgauge.spark.typed import Job
+
+log = logging.getLogger("fairgauge.spark")
 
 
 @dataclass(frozen=True)
@@ -33,44 +39,91 @@ class Run:
     url: str | None = None
     source: str = "spark"
     file: FileOptions = FileOptions()  # noqa: RUF009
+    add: bool = False
+    replace: bool = False
+    reason: str | None = None
+    by: str | None = None
 
 
-def run_job(session: SparkSession, run: Run) -> dict[str, int]:
+def run_job(session: SparkSession, run: Run, now: float | None = None) -> dict[str, int]:
+    """Gives what `publish` gives. `now` is when the run starts."""
     try:
         with plain_errors():
-            return _run(session, run)
+            return _run(session, run, time.time() if now is None else now)
     except (PySparkException, Py4JJavaError) as error:
         cause = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
         raise InputError(f"Spark: {cause.strip().partition(chr(10))[0][:500]}") from None
 
 
-def _run(session: SparkSession, run: Run) -> dict[str, int]:
-    config, now = load_config(run.config), time.time()
-    name, model = config.model(run.model)
-    state = State(session, run.state, model) if run.state else None
-    job = Job(config, name, now, run.file, state.run if state else 0)
-    sources = Follower(session, config, state.progress if state else None)
-    inputs = as_inputs(job, *map(sources.read, run.sources))
-    # A topic has been read to its end as it was just now, however long ago its last decision was.
-    until = now if (run.sources[0] or "").startswith(TOPIC) else None
-    if state is None:
-        counts = count_inputs(job, inputs)
+def _run(session: SparkSession, run: Run, now: float) -> dict[str, int]:
+    config = load_config(run.config)
+    name, _ = config.model(run.model)
+    removal_record = RemovalRecord(run.config, name, run.source, run.url)
+    job = Job(config, name, now, run.file, removals=removal_record.fetch())
+    if run.state is None:
+        inputs = as_inputs(job, *read_whole(session, job, run.sources))
+        totals = _publish(run, name, count_inputs(job, inputs), now)
+    elif is_connect(session):
+        raise InputError("--state needs a driver of its own, which Spark Connect does not give")
     else:
-        rows = typed_rows(job, inputs)
-        if sources.topics.unread:
-            loss = {"time": round(now * 1e6), "lost": "decision", "number": sources.topics.unread}
-            columns = (sql.lit(value).alias(key) for key, value in loss.items())
-            rows = rows.unionByName(session.range(1).select(*columns), allowMissingColumns=True)
-        bearing, touched = state.add(job, rows)
-        # A revision can move a bucket's only decision away, and then that bucket is sent empty.
-        nothing = sql.array_repeat(sql.lit(0).cast("long"), WIDTH)
-        starts = session.range(1).select(sql.explode(sql.lit(touched).cast("array<long>")))
-        no_cell = sql.lit('["decision", {}]')
-        empty = starts.select("*", no_cell, sql.lit(LOST), sql.lit(-1), nothing)
-        counts = count_typed(job, bearing).where(sql.col("bucket").isin(touched)).union(empty)
-    totals = publish(
-        counts, config=run.config, model=name, url=run.url, source=run.source, until=until
-    )
-    if state:
-        state.finish(job, sources.progress)
+        totals = _run_with(State(session, run.state, job, removal_record.add_erased_ids), run)
+    if job.removals.version:
+        removal_record.mark_applied(job.removals.version)
     return totals
+
+
+def _run_with(state: State, run: Run) -> dict[str, int]:
+    state.apply_removals()
+    state.add(run.sources)
+    for gap in state.gaps:
+        log.warning("%s", gap.reason)
+    if run.add or run.replace:
+        state.touch_unpublished()
+    until = _reach(state.record, run.sources)
+    try:
+        totals = _publish(
+            run, state.job.name, state.counts(), state.counted_at, until, state.record.sent
+        )
+    except HeldBackError as error:
+        state.finish([round(parse_time(bucket["start"])) for bucket in error.held])
+        raise
+    state.finish(held_back=())
+    return totals | {"expired": state.expired} if state.expired else totals
+
+
+def _reach(record: Record, sources: tuple[str | None, ...]) -> float | None:
+    """How far the counts reach, where that is not the time of their latest decision.
+
+    Topics that have been read to their ends are complete, however long ago their last decision
+    was. Behind an open transaction they are complete only up to an earlier run.
+    """
+    if not (sources[0] or "").startswith(TOPIC):
+        return None
+    reached = [record.topics[source].reached for source in sources if source in record.topics]
+    known = [time for time in reached if time is not None]
+    return min(known) if len(known) == len(reached) else min(record.unsent, default=None)
+
+
+def _publish(
+    run: Run,
+    model: str,
+    counts: DataFrame,
+    counted_at: float,
+    until: float | None = None,
+    complete: Collection[int] | None = None,
+) -> dict[str, int]:
+    return publish(
+        counts,
+        config=run.config,
+        model=model,
+        url=run.url,
+        source=run.source,
+        until=until,
+        add=run.add,
+        replace=run.replace,
+        reason=run.reason,
+        by=run.by,
+        counted_at=counted_at,
+        complete=complete,
+        sifted=True,
+    )

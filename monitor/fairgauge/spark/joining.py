@@ -11,20 +11,19 @@ from operator import itemgetter
 
 import msgspec
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import from_numpy, is_valid, to_numpy
 from fairgauge.base.groups import Cell, fold
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING
-from fairgauge.counts.events import Loss
 from fairgauge.counts.families import KEYS, SUMMED
 from fairgauge.counts.undecided import CAUSES, is_habit, is_overdue
 from fairgauge.read.counting import Total
 from fairgauge.read.tables.spark_frame import enlarged
+from fairgauge.spark.removing import losses_in, removed_from_shard, subject_attributes
+from fairgauge.spark.seen import Seen, id_hashes
 from fairgauge.spark.typed import Batches, Job
 from fairgauge.store.decisions.assembly import Assembly
 from fairgauge.store.decisions.change import Change, empty_rows, undecided_sums
@@ -48,8 +47,6 @@ for each hash, which is its key."""
 _ROWS_SHARDED_AT_ONCE = 500_000
 _LostKey = tuple[int, str, Cell]
 """A bucket, a part and a cell."""
-_CELL = msgspec.json.Decoder(Cell).decode
-_KNOWN = msgspec.json.Decoder(list[list[tuple[str, str, int]]]).decode
 
 
 def to_shards(count: int, batches: Batches) -> Batches:
@@ -64,13 +61,7 @@ def to_shards(count: int, batches: Batches) -> Batches:
 
 
 def _shards(ids: pa.Array, count: int) -> Ints:
-    """An id's bytes are hashed eight at a time. Padding adds nothing, so any batch agrees."""
-    ids = ids.fill_null("")
-    width = pc.max(pc.binary_length(ids)).as_py() // 8 + 1
-    padded = pc.ascii_rpad(ids, 8 * width, "\0").buffers()[2]
-    words = np.frombuffer(padded, np.uint64, len(ids) * width).reshape(-1, width)
-    weights = pd.util.hash_array(np.arange(1, width + 1)) | 1
-    return np.asarray(pd.util.hash_array(words @ weights) % count, np.int64)
+    return np.asarray(id_hashes(ids) % count, np.int64)
 
 
 def _packed(batch: pa.RecordBatch) -> bytes:
@@ -118,39 +109,46 @@ def count_shards(job: Job, batches: Batches) -> Batches:
         for batch in batches
         for pair in zip(batch["shard"].to_pylist(), batch["block"], strict=True)
     )
-    total, lost, latest = Total(), Counter[_LostKey](), list[int]()
-    for _, own in groupby(blocks, itemgetter(0)):
-        rows = _unpacked(job, [block.as_buffer() for _, block in own])
-        total.add(_count(job, rows, lost))
-        if (last := pc.max(rows["time"].filter(rows["decision"].is_valid())).as_py()) is not None:
-            latest.append(last // 10**6)
+    total, lost, seen = Total(), Counter[_LostKey](), Seen(job.model.bucket)
+    for _, pairs in groupby(blocks, itemgetter(0)):
+        rows = _unpacked(job, [block.as_buffer() for _, block in pairs])
+        total.add(_count(job, rows, lost, seen))
     yield from _as_rows(total.total())
     if lost:
         texts = [msgspec.json.encode([part, dict(cell)]).decode() for _, part, cell in lost]
         buckets, numbers = [bucket for bucket, _, _ in lost], np.array([*lost.values()])
         yield _rows(LOST, buckets, texts, [0] * len(lost), numbers[:, None])
-    for last in sorted(latest)[-1:]:
-        bucket = last // job.model.bucket * job.model.bucket
-        yield _rows(LATEST, [bucket], [""], [last], np.array([[1]]))
+    for family, triples in (
+        (LATEST, seen.latest()),
+        (WITHDRAWN, seen.withdrawn()),
+        (SAMPLE, seen.sample()),
+    ):
+        if triples:
+            starts, keys, numbers = np.array(triples, np.int64).T
+            yield _rows(family, starts, [""] * len(starts), keys, numbers[:, None])
 
 
-def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey]) -> Counts:
-    is_loss, coded = is_valid(rows["lost"]), rows["id"].dictionary_encode()
-    index, cells = to_numpy(coded.indices, -1), _Cells()
+def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey], seen: Seen) -> Counts:
+    coded, cells = rows["id"].dictionary_encode(), _Cells()
+    order = np.lexsort([to_numpy(rows[name]) for name in ("position", "place", "sent", "run")])
+    index, is_loss = to_numpy(coded.indices, -1), is_valid(rows["lost"])[order]
+    removed = removed_from_shard(job, rows, order, index)
+    is_removed, named = removed[order], rows
     # Python's texts are slow to make, so here each id goes by its number.
     stored = empty_rows(len(coded.dictionary)) | {"id": np.arange(len(coded.dictionary))}
     rows = rows.set_column(rows.schema.get_field_index("id"), "id", coded.indices)
     assembly = Assembly(stored, cells, job.model.bucket)
-    order = np.lexsort([to_numpy(rows[name]) for name in ("position", "run")])
-    order = order[~is_loss[order]]
-    events = rows.take(from_numpy(order))
+    taken = order[~is_loss & ~is_removed]
+    events = rows.take(from_numpy(taken))
     if len(events):
-        assembly.apply(events, index[order], job.now)
+        assembly.apply(events, index[taken], job.now)
     if events["known"].null_count < len(events):
-        assembly.fill(_subjects(events))
+        assembly.fill(subject_attributes(job, events))
     change = assembly.settle()
+    decider_sent = np.append(to_numpy(events["sent"]), 0)[assembly.decided_by]
+    seen.add(named, index, removed, change.after["bucket"], decider_sent)
 
-    losses = _losses(rows.filter(from_numpy(is_loss)))
+    losses = losses_in(rows.take(from_numpy(order[is_loss & ~is_removed])))
     for conflicts in conflict_losses(assembly, events).values() if len(events) else ():
         losses += conflicts
     for loss in losses:
@@ -166,15 +164,6 @@ def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey]) -> Counts:
     return Counts(cells.all).with_rows({family: counts.rows(family) for family in KEYS})
 
 
-def _losses(rows: pa.RecordBatch) -> list[Loss]:
-    """The state of an earlier release has no cells."""
-    columns = rows.select(["id", "lost", "time", "number", "cell"]).to_pydict().values()
-    return [
-        Loss(None, time / 1e6, part, id_, number, _CELL(cell or "[]"))
-        for id_, part, time, number, cell in zip(*columns, strict=True)
-    ]
-
-
 def _lost_decisions(job: Job, assembly: Assembly, change: Change) -> Iterator[list[int]]:
     """The bucket, cell and number of the attributes whose decision seems lost.
 
@@ -186,17 +175,6 @@ def _lost_decisions(job: Job, assembly: Assembly, change: Change) -> Iterator[li
         if not is_habit(int((assembly.joined[:, 1] == kind).sum()), decided, least=1):
             chosen = (sums[:, 1] == kind) & is_overdue(cause, sums[:, 0], job.now)
             yield from sums[chosen][:, [0, 2, 3]].tolist()
-
-
-def _subjects(events: pa.RecordBatch) -> dict[str, Cell]:
-    """Each attribute's latest value, among all of a subject's records."""
-    own = events.select(["subject", "known"]).filter(events["known"].is_valid()).to_pydict()
-    found = {}
-    for subject, text in dict(zip(*own.values(), strict=True)).items():
-        triples = (triple for record in _KNOWN(text) for triple in record)
-        in_order = sorted(triples, key=lambda triple: (triple[2], fold(triple[1])))
-        found[subject] = tuple({name: value for name, value, _ in in_order}.items())
-    return found
 
 
 def _as_rows(counts: Counts) -> Iterator[pa.RecordBatch]:

@@ -22,8 +22,11 @@ from fairgauge.read.documents import load_config
 from fairgauge.read.pushed import Bucket, read_push
 from fairgauge.read.tables.arguments import AnyPath
 from fairgauge.read.tables.spark_frame import plain_errors
+from fairgauge.spark.counting import without_removed
 from fairgauge.spark.joining import LATEST, LOST, SAMPLE, WIDTH, WITHDRAWN
 from fairgauge.spark.posting import Service
+from fairgauge.spark.removal_record import RemovalRecord
+from fairgauge.spark.seen import SAMPLE_SIZE
 from fairgauge.workspace.counts_answer import why_held
 from fairgauge.workspace.repairing import take_counts
 from fairgauge.workspace.workspace import Workspace
@@ -31,7 +34,6 @@ from fairgauge.workspace.workspace import Workspace
 log = logging.getLogger("fairgauge.spark")
 _MOST_LOST_CELLS = 1000
 """In one bucket. The smallest losses beyond them are sent without their attributes."""
-_SAMPLE_SIZE = 16
 _BUCKETS_BYTES = BATCH_BYTES - 50_000
 """In one body. The rest is room for its other keys."""
 
@@ -58,7 +60,8 @@ def publish(
     reason: str | None = None,
     by: str | None = None,
     counted_at: float | None = None,
-    complete: Collection[int] = (),
+    complete: Collection[int] | None = None,
+    sifted: bool = False,
 ) -> dict[str, int]:
     """Each bucket replaces what `source` sent for it before. Without `url`, the store is written.
 
@@ -67,7 +70,8 @@ def publish(
 
     A bucket that would lose decisions is held back, unless its start is in `complete` or `replace`
     is set. So is one that holds events, unless `add` is set. `counted_at` is when the input was
-    read, by default now.
+    read, by default now. What was erased or retracted is taken out here, unless the counts have
+    been `sifted` of it already.
     """
     name, spec = load_config(Path(config)).model(model)
     head = {
@@ -80,10 +84,17 @@ def publish(
     }
     asked = {"adds": add, "replace": replace, "reason": reason, "by": by}
     head |= {key: value for key, value in asked.items() if value}
+    if not sifted:
+        removals = RemovalRecord(Path(config), name, source, url, token).fetch()
+        counts = without_removed(counts, removals)
     totals, answers = dict.fromkeys(("buckets", "decisions", "rejected"), 0), list[PushAnswer]()
     with plain_errors(), _target(Path(config), name, url, token, source) as send:
-        for buckets, reach in _bodies(_buckets(counts, frozenset(complete)), until, totals):
-            answers.append(send(msgspec.json.encode(head | {"until": reach, "buckets": buckets})))
+        for buckets, reach in _bodies(_buckets(counts, frozenset(complete or ())), until, totals):
+            body = head | {"until": reach, "buckets": buckets}
+            # Only a state, which says what is complete, knows the decisions of earlier runs.
+            if spec.fields.revision and complete is None and not answers:
+                body["revises"] = True
+            answers.append(send(msgspec.json.encode(body)))
     for warning in dict.fromkeys(answer["warning"] for answer in answers if "warning" in answer):
         log.warning("%s", warning)
     if held := [bucket for answer in answers for bucket in answer.get("held", ())]:
@@ -147,7 +158,7 @@ def _as_body(table: pa.Table, complete: Collection[int]) -> pa.Table:
         if cell and len(body.rejected_in) < _MOST_LOST_CELLS:
             body.rejected_in.append((part, cell, n))
     body.withdrawn = int(sums[families == WITHDRAWN, 0].sum())
-    body.sample = np.unique(keys[families == SAMPLE])[:_SAMPLE_SIZE].tolist()
+    body.sample = np.unique(keys[families == SAMPLE])[:SAMPLE_SIZE].tolist()
     if start in complete:
         body.partial = False
     summary = {

@@ -1,104 +1,324 @@
 """What the job keeps between runs, so that a run recounts only the buckets that it touches.
 
-The folder has `events/N`, with each run's typed rows, and `runs/N`, which says what run N read.
-That is written last, after the counts are published. A run without it is simply done again.
+Each public step ends by committing the record. A run that is killed between two of them has lost
+nothing: the next one finds in the record what is still to be counted and published.
 """
 
-import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 
 import msgspec
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import LongType, StructType
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.digest import definition_digest, is_digest_of
-from fairgauge.config.model import Model
-from fairgauge.spark.following import Progress
-from fairgauge.spark.typed import Job
+from fairgauge.spark.counting import count_typed, typed_rows
+from fairgauge.spark.following import read_news
+from fairgauge.spark.generations import IS_DATED, IS_RECORD, Generations
+from fairgauge.spark.inputs import as_inputs
+from fairgauge.spark.joining import WIDTH, WITHDRAWN
+from fairgauge.spark.state_erasing import erase, erasures_digest
+from fairgauge.spark.state_folder import StateFolder
+from fairgauge.spark.state_record import FORMAT, Record, TableCopy
+from fairgauge.spark.topics import Gap
+from fairgauge.spark.typed import MADE_UP_ID, PLACE, SENT, Job
 
-FORMAT = 1
-
-
-class _Record(msgspec.Struct):
-    format: int
-    definition: str
-    progress: Progress = {}
-    runs: dict[int, tuple[float, int | None]] = {}
-    """Those whose events are kept: when each ran, and the start of its latest decision's bucket."""
-    sealed: int | None = None
-    """The latest bucket of which some events are gone, so that it cannot be counted again."""
+RememberIds = Callable[[Mapping[int, int]], object]
+"""Hands the store the keys of an erased subject's ids, each with the time of the erasure."""
+_FIRST_READS = StructType().add("hash", LongType()).add("sent", LongType())
 
 
 class State:
-    def __init__(self, session: SparkSession, folder: str, model: Model) -> None:
-        self._session, self._folder, self._model = session, folder.rstrip("/"), model
-        context: Any = session.sparkContext
-        self._path = context._jvm.org.apache.hadoop.fs.Path
-        self._files = self._path(folder).getFileSystem(context._jsc.hadoopConfiguration())
-        finished = self._files.globStatus(self._path(f"{self._folder}/runs/*/_SUCCESS")) or ()
-        last = max((int(each.getPath().getParent().getName()) for each in finished), default=0)
-        self.run, self._record = last + 1, _Record(FORMAT, definition_digest(model))
-        if last:
-            (row,) = session.read.text(f"{self._folder}/runs/{last}").collect()
-            if json.loads(row.value)["format"] > FORMAT:
-                raise InputError(f"{folder}: written by a newer fairgauge")
-            self._record = msgspec.json.decode(row.value, type=_Record)
-        if not is_digest_of(self._record.definition, model):
-            raise InputError(
-                f"{folder}: was counted with other settings of the model; use a new one"
-            )
+    def __init__(self, session: SparkSession, path: str, job: Job, remember: RememberIds) -> None:
+        self._session, self._remember = session, remember
+        self._folder = StateFolder(session, path)
+        self._generations = Generations(session, self._folder, job)
+        definition = definition_digest(job.model)
+        self.record = self._folder.read(job.model.bucket) or Record(FORMAT, definition)
+        if not is_digest_of(self.record.definition, job.model):
+            raise InputError(f"{path}: was counted with other settings of the model; use a new one")
+        self.record.definition = definition
+        self._job, self._previous_run_at = job, self.record.last_run_at
+        # A clock that has been set back must not make events look older than they are.
+        self._arrival = max(job.now, self._previous_run_at)
+        self.counted_at = max(job.now, self.record.published_at + 0.001)
+        self.gaps: list[Gap] = []
+        self.expired = 0
+        """How many new decisions were left out, since their buckets are sealed."""
+        if self.record.format < FORMAT:
+            self._upgrade()
 
     @property
-    def progress(self) -> Progress:
-        return self._record.progress
+    def job(self) -> Job:
+        first_reads = tuple(copy.since for copy in self.record.tables.values())
+        return replace(self._job, run=self.record.runs, first_table_reads=first_reads)
 
-    def _events(self, job: Job, *runs: int) -> DataFrame:
-        paths = (f"{self._folder}/events/{run}" for run in runs)
-        return self._session.read.schema(from_arrow_schema(job.for_spark)).parquet(*paths)
+    def _events(self) -> DataFrame:
+        return self._generations.read(*self.record.event_generations)
 
-    def add(self, job: Job, rows: DataFrame) -> tuple[DataFrame, list[int]]:
-        """Keep a run's typed rows. Gives all that bear on the buckets they touch, and those."""
-        rows.write.mode("overwrite").parquet(f"{self._folder}/events/{self.run}")
-        new, kept = self._events(job, self.run), self._events(job, *self._record.runs, self.run)
-        length = self._model.bucket
-        bucket = (sql.floor(sql.col("time") / (length * 10**6)) * length).alias("bucket")
-        dated = sql.coalesce("decision", "undecided").isNotNull() | sql.col("lost").isNotNull()
-        (self._latest,) = new.where(dated).agg(sql.max(bucket)).collect()[0]
+    def _upgrade(self) -> None:
+        record, generations = self.record, self._generations
+        for name, written_at in [*record.generations.items()]:
+            record.swap(name, generations.write(generations.read_first_format(name, written_at))[0])
+        by_bucket = self._events().where(IS_DATED).groupBy(generations.bucket)
+        for start, sent in by_bucket.agg(sql.max("sent")).collect():
+            if not record.is_sealed(start):
+                record.arrivals[start] = sent / 1e6
+        record.format, record.sent = FORMAT, {*record.arrivals}
 
-        subjects = new.where("known IS NOT NULL").select("subject")
-        ids = new.select("id").union(kept.join(subjects, "subject", "semi").select("id"))
-        touching = kept.join(ids, "id", "semi").unionByName(new.where("id IS NULL"))
-        touched = [start for (start,) in touching.where(dated).select(bucket).distinct().collect()]
-        sealed = self._record.sealed
-        touched = [start for start in touched if sealed is None or start > sealed]
-        inside = kept.where(dated & bucket.isin(touched))
-        named = kept.join(inside.select("id"), "id", "semi")
-        others = kept.where(
-            sql.col("known").isNotNull() | sql.col("id").isNull() & bucket.isin(touched)
+    def apply_removals(self) -> None:
+        """It comes first, so that the erased leave the state even if no source can be read."""
+        record, removals = self.record, self._job.removals
+        if record.erasures != erasures_digest(removals):
+            self._erase(record.event_generations, fresh=())
+        # One can also vanish, when the store is restored from a backup.
+        changed = [each for each in removals.retractions if each not in record.retractions]
+        for period in changed:
+            if not period.where:
+                record.reopen(period.start, period.end)
+        changed += [each for each in record.retractions if each not in removals.retractions]
+        inside = [b for b in record.arrivals if any(p.start <= b < p.end for p in changed)]
+        if inside:
+            self._touch(self._events().where(self._generations.in_buckets(inside)))
+        record.retractions = removals.retractions
+        self._folder.commit(record)
+
+    def _erase(self, unchecked: Collection[str], fresh: Collection[str]) -> dict[str, str]:
+        """`fresh` are generations that have not been counted yet. Gives those it has rewritten."""
+        record, removals = self.record, self._job.removals
+        erased = erase(self.job, self._generations, record.event_generations, unchecked)
+        if erased.id_keys:
+            self._remember(erased.id_keys)
+            removals = msgspec.structs.replace(removals, ids=removals.ids | erased.id_keys)
+            self._job = replace(self._job, removals=removals)
+        record.erasures = erasures_digest(removals)
+        for name, rewritten in erased.rewritten.items():
+            record.swap(name, rewritten)
+        # A table brings its erased rows along at every run, and that changes no published count.
+        were_counted = bool(erased.rewritten.keys() - {*fresh})
+        for start in erased.buckets if were_counted else erased.decisions.keys() - record.sent:
+            record.touch(start, self._arrival, erased.decisions[start])
+        return erased.rewritten
+
+    def add(self, sources: Sequence[str | None]) -> None:
+        """Keep what is new in the sources, and note the buckets that it touches."""
+        record, generations = self.record, self._generations
+        record.runs, record.last_run_at = record.runs + 1, self._job.now
+        news = read_news(self._session, self.job, sources, record)
+        if any(self._folder.holds(path) for stamps in record.files.values() for path in stamps):
+            raise InputError(f"{self._folder.name}: lies inside a source; keep the state elsewhere")
+        self.gaps = news.gaps
+        replaced: dict[str, DataFrame] = {}
+        for number, table in news.tables.items():
+            source = sources[number] or ""
+            if source not in replaced:
+                replaced[source] = self._copy_table(source, number, table)
+        added = self._keep(news.frames)
+
+        fresh = [*added, *(record.tables[source].events for source in replaced)]
+        rewritten = self._erase(fresh, fresh)
+        came = [generations.read(rewritten.get(name, name)) for name in added]
+        went = []
+        for source, before in replaced.items():
+            after = generations.read(record.tables[source].events)
+            came.append(_lacking_in(before, after))
+            went.append(_lacking_in(after, before))
+        if came:
+            self._touch(_union(came), _union(went) if went else None, has_arrived=True)
+        self._folder.commit(record)
+
+    def _keep(self, frames: Sequence[DataFrame | None]) -> list[str]:
+        """Write the events of new files and messages as a generation, if there are any."""
+        generations, job = self._generations, self.job
+        if not (inputs := as_inputs(job, *frames)):
+            return []
+        rows = typed_rows(job, inputs)
+        for gap in self.gaps:
+            if gap.unread:
+                rows = rows.unionByName(self._loss_of(gap), allowMissingColumns=True)
+        name, size = generations.write(rows)
+        if size and self.record.topics:
+            name = self._dated_by_first_load(name)
+        if size and self.record.sealed:
+            written = generations.read(name)
+            buckets = written.where("decision IS NOT NULL").groupBy(generations.bucket).count()
+            late = {start: n for start, n in buckets.collect() if self.record.is_sealed(start)}
+            if late:
+                self.expired += sum(late.values())
+                is_late = generations.in_buckets(late) & sql.col("decision").isNotNull()
+                name, size = generations.write(written.where(~is_late))
+        if not size:
+            return []
+        self.record.generations[name] = self._arrival
+        return [name]
+
+    def _dated_by_first_load(self, name: str) -> str:
+        """Otherwise a file that `send` has sent again would look newer than its corrections."""
+        rows, first_loads = self._generations.read(name), self.record.first_loads
+        found = rows.where("file IS NOT NULL").groupBy("file").agg(sql.min("sent")).collect()
+        if not found:
+            return name
+        loads = {file: first_loads.setdefault(file, sent) for file, sent in found}
+        listed = self._session.createDataFrame(
+            pa.table({"file": [*loads], "load": [*loads.values()]})
         )
-        return named.unionByName(others).select(*kept.columns), touched
+        sent, is_untimed = sql.coalesce("load", "sent"), ~sql.coalesce("timed", sql.lit(False))
+        times = {
+            time: sql.when(is_untimed & (rows[time] == rows["sent"]), sent).otherwise(rows[time])
+            for time in ("time", "label_time")
+        }
+        dated = rows.join(sql.broadcast(listed), "file", "left").withColumns(times | {"sent": sent})
+        return self._generations.write(dated.select(*rows.columns))[0]
 
-    def finish(self, job: Job, progress: Mapping[str, Any]) -> None:
-        """Record the run, and then remove the events of runs older than `label_wait`."""
-        record, now = self._record, job.now
-        record.progress, record.runs[self.run] = dict(progress), (now, self._latest)
+    def _loss_of(self, gap: Gap) -> DataFrame:
+        time = round(gap.time * 1e6)
+        numbers = {"time": time, "sent": time, "number": gap.unread, "run": self.record.runs}
+        columns = (sql.lit(value).cast("long").alias(name) for name, value in numbers.items())
+        return self._session.range(1).select(*columns, sql.lit("decision").alias("lost"))
+
+    def _copy_table(self, source: str, number: int, table: DataFrame) -> DataFrame:
+        """Replace the copy of a table by its present rows. Gives the rows that it held before."""
+        record, generations, now = self.record, self._generations, round(self._job.now * 1e6)
+        if copy := record.tables.get(source):
+            before = generations.read(copy.events)
+            known = generations.read(copy.first_reads, schema=_FIRST_READS)
+        else:
+            before = self._take_out_files(source, number)
+            known = generations.read(schema=_FIRST_READS)
+        present = table.select(sql.col(PLACE).alias("hash")).distinct().join(known, "hash", "left")
+        first_reads, _ = generations.write(present.fillna(now, "sent"))
+        times = generations.read(first_reads, schema=_FIRST_READS).toDF(PLACE, SENT)
+        # A row may have been added since the table was read for its hashes.
+        frames: list[DataFrame | None] = [None] * number
+        frames.append(table.join(times, PLACE, "left").fillna(now, SENT))
+        # Every run writes the copy anew, so the number of the run says nothing of a row's age.
+        job = replace(self.job, run=0)
+        events, _ = generations.write(typed_rows(job, as_inputs(job, *frames)))
+        since = copy.since if copy else now
+        record.tables[source] = TableCopy(events, first_reads, since, self._arrival)
+        return before
+
+    def _take_out_files(self, source: str, number: int) -> DataFrame:
+        """If a table has so far been read as files, give up their rows, and return those."""
+        record, generations = self.record, self._generations
+        if record.files.pop(source, None) is None:
+            return generations.read()
+        is_its_own = _came_from_input(number)
+        before = generations.read(*record.generations).where(is_its_own)
+        for name in [*record.generations]:
+            record.swap(name, generations.write(generations.read(name).where(~is_its_own))[0])
+        return before
+
+    def _touch(
+        self, came: DataFrame, went: DataFrame | None = None, has_arrived: bool = False
+    ) -> None:
+        """Note every bucket in which the ids of these rows, or their subjects' ids, have a part."""
+        record, kept = self.record, self._events().withColumn("came", sql.lit(False))
+        changed = came.withColumn("came", sql.lit(has_arrived))
+        if went is not None:
+            changed = changed.unionByName(went.withColumn("came", sql.lit(False)))
+        subjects = changed.where(IS_RECORD).select("subject")
+        ids = changed.select("id").union(kept.join(subjects, "subject", "semi").select("id"))
+        of_ids = kept.join(ids, "id", "semi").select(*changed.columns)
+        by_bucket = of_ids.union(changed).where(IS_DATED).groupBy(self._generations.bucket)
+        is_new = sql.col("came") & sql.col("decision").isNotNull()
+        for start, new_decisions in by_bucket.agg(sql.count_if(is_new)).collect():
+            if record.is_sealed(start):
+                self.expired += new_decisions
+                continue
+            record.touch(start, self._arrival)
+            if new_decisions:
+                record.arrivals[start] = self._arrival
+
+    def touch_unpublished(self) -> None:
+        """Have the buckets counted again that the service has held back."""
+        for start in self.record.arrivals.keys() - self.record.sent:
+            self.record.touch(start, self._arrival)
+
+    def counts(self) -> DataFrame:
+        """Those of the buckets that are to be published, each whole."""
+        unsent = self.record.unsent
+        # A bucket can be left without any row, and must then be sent empty.
+        starts = pa.array([*unsent], pa.int64())
+        erased = pa.table({"bucket": starts, "n": pa.array([*unsent.values()], pa.int64())})
+        empty = self._session.createDataFrame(erased).select(
+            "bucket",
+            sql.lit("").alias("cell"),
+            sql.lit(WITHDRAWN).alias("family"),
+            sql.lit(0).cast("long").alias("key"),
+            sql.array("n", *[sql.lit(0)] * (WIDTH - 1)).alias("sums"),
+        )
+        if not unsent:
+            return empty
+        kept = self._events()
+        rows = self._bearing_on(unsent, kept).union(kept.where(IS_RECORD))
+        is_unsent = sql.expr(f"bucket IN ({', '.join(map(str, unsent))})")
+        return count_typed(self.job, rows).where(is_unsent).union(empty)
+
+    def _bearing_on(self, buckets: Collection[int], rows: DataFrame) -> DataFrame:
+        """Those of the rows that are needed to count these buckets, apart from subject records."""
+        is_inside = self._generations.in_buckets(buckets)
+        with_id = rows.join(self._events().where(is_inside).select("id"), "id", "semi")
+        without_id = rows.where(sql.col("id").isNull() & is_inside)
+        return with_id.unionByName(without_id).select(*rows.columns)
+
+    def finish(self, held_back: Collection[int]) -> None:
+        """Note that the counts are published, and give up what has been kept for `label_wait`."""
+        record = self.record
+        record.sent |= record.unsent.keys() - {*held_back}
+        record.unsent, record.published_at = {}, self.counted_at
+        self._expire()
+        self._folder.commit(record)
+
+    def _expire(self) -> None:
+        record, generations, model = self.record, self._generations, self._job.model
         # Nothing goes on one reading of the clock: the run before must also have been that late.
-        before = record.runs.get(self.run - 1, (0, None))[0]
-        horizon = min(now, before) - self._model.label_wait - self._model.bucket
-        old = [run for run, (at, _) in record.runs.items() if at < horizon]
-        # Subject records stay, as in the store. They move into this run's events.
-        if old:
-            records = self._events(job, *old).where("known IS NOT NULL")
-            records.write.mode("append").parquet(f"{self._folder}/events/{self.run}")
-        for run in old:
-            ends = [end for end in (record.sealed, record.runs.pop(run)[1]) if end is not None]
-            record.sealed = max(ends, default=None)
-        text = self._session.range(1, numPartitions=1).select(
-            sql.lit(msgspec.json.encode(record).decode())
-        )
-        text.write.mode("overwrite").text(f"{self._folder}/runs/{self.run}")
-        for name in (f"runs/{self.run - 1}", *(f"events/{run}" for run in old)):
-            self._files.delete(self._path(f"{self._folder}/{name}"), True)
+        horizon = min(self._job.now, self._previous_run_at) - model.label_wait
+        quiet_since = {b: max(at, b + model.bucket) for b, at in record.arrivals.items()}
+        record.seal([start for start, at in quiet_since.items() if at <= horizon], model.bucket)
+        # The copy of a table that is no longer among the sources ages like any other events.
+        for source, copy in [*record.tables.items()]:
+            if copy.read_at + model.bucket <= horizon:
+                record.generations[record.tables.pop(source).events] = copy.read_at
+        old = [name for name, at in record.generations.items() if at + model.bucket <= horizon]
+        if not old:
+            return
+        rows = generations.read(*old)
+        # What an open bucket needs is looked at again when the next bucket can be sealed.
+        # Subject records stay for good, as in the store.
+        next_seal = min((quiet_since[start] for start in record.arrivals), default=self._arrival)
+        for staying, at in (
+            (self._bearing_on(record.arrivals, rows), next_seal - model.bucket),
+            (rows.where(IS_RECORD), self._arrival),
+        ):
+            name, size = generations.write(staying)
+            if size:
+                record.generations[name] = at
+        for name in old:
+            del record.generations[name]
+
+
+def _union(frames: Sequence[DataFrame]) -> DataFrame:
+    return reduce(lambda first, second: first.union(second), frames)
+
+
+def _lacking_in(others: DataFrame, rows: DataFrame) -> DataFrame:
+    """The rows that are not among the others, wherever in its table each was found."""
+
+    def comparable(frame: DataFrame) -> DataFrame:
+        real_id = sql.when(~sql.col("id").rlike(MADE_UP_ID), sql.col("id"))
+        nothing = sql.lit(None).cast("long")
+        return frame.withColumns({"id": real_id, "position": nothing, "place": nothing})
+
+    return comparable(rows).exceptAll(comparable(others))
+
+
+def _came_from_input(number: int) -> Column:
+    """An event's position tells its input. Of a loss or a subject record, only its kind does."""
+    is_late_part = sql.col("lost").rlike(r"^(label$|actuals\.)")
+    by_kind = sql.when(sql.expr(IS_RECORD), 2).when(is_late_part, 1).otherwise(0)
+    return sql.coalesce(sql.shiftright("position", 56), by_kind) == number

@@ -4,7 +4,7 @@ A row is an event, a loss (it has `lost`) or a subject record (it has `known` an
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from fairgauge.base.arrow import TEXT, to_numpy
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.counts.events import Batch
+from fairgauge.counts.removals import Removals
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.events.topics import topic_readers
@@ -33,11 +34,13 @@ Batches = Iterator[pa.RecordBatch]
 _OWN = {
     "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
     "revision": TEXT, "run": pa.int64(), "position": pa.int64(),
-    "sent": pa.int64(), "place": pa.int64(),
+    "sent": pa.int64(), "place": pa.int64(), "file": TEXT,
     "lost": TEXT, "number": pa.int64(), "known": TEXT, "undecided": pa.int8(), "cell": TEXT,
 }  # fmt: skip
 SENT, PLACE = "fairgauge sent", "fairgauge place"
 """Columns that a frame of events may have, for the typed columns `sent` and `place`."""
+MADE_UP_ID = r"^spark \d+:\d+$"
+"""That of a row in a table without ids. The same row may get another at the next run."""
 
 
 class Rows(NamedTuple):
@@ -74,6 +77,9 @@ class Job:
     file: FileOptions
     run: int = 0
     """Of two events that contradict each other, that of the earlier run came first."""
+    removals: Removals = field(default_factory=Removals)
+    first_table_reads: tuple[int, ...] = ()
+    """Values of `sent` that, like 0, do not say when a row was sent."""
 
     @property
     def model(self) -> Model:
@@ -113,29 +119,38 @@ class Job:
 
     def _rows(self, size: int, columns: Mapping[str, Any]) -> pa.RecordBatch:
         columns = {"run": np.full(size, self.run), **columns}
-        arrays = [columns.get(field.name, pa.nulls(size, field.type)) for field in self.schema]
+        arrays = [columns.get(each.name, pa.nulls(size, each.type)) for each in self.schema]
         return pa.record_batch(arrays, self.schema)
 
-    def _typed(self, batch: Batch) -> Batches:
+    def _typed(self, batch: Batch, first: int) -> Batches:
+        """Subject records have no positions, so they are numbered from the batch's `first`."""
         for model, columns in batch.events:
             if model == self.name:
                 yield self._rows(
                     len(columns), dict(zip(columns.schema.names, columns.columns, strict=True))
                 )
         if losses := [loss for loss in batch.losses if loss.model in (None, self.name)]:
-            _, times, parts, ids, numbers, lost_cells, *_ = zip(*losses, strict=True)
-            micros = [round(time * 1e6) for time in times]
-            texts = [msgspec.json.encode(cell).decode() for cell in lost_cells]
-            described = {"id": ids, "time": micros, "lost": parts, "number": numbers, "cell": texts}
-            yield self._rows(len(ids), described)
+            described = {
+                "id": [loss.id for loss in losses],
+                "subject": [loss.subject for loss in losses],
+                "time": [round(loss.time * 1e6) for loss in losses],
+                "sent": [loss.sent for loss in losses],
+                "lost": [loss.part for loss in losses],
+                "number": [loss.number for loss in losses],
+                "cell": [msgspec.json.encode(loss.cell).decode() for loss in losses],
+            }
+            yield self._rows(len(losses), described)
         if records := [record for record in batch.subjects if self.name in record.attributes]:
-            subjects, times, cells, _, sent, _ = zip(*records, strict=True)
-            known = [
-                msgspec.json.encode([[*pair, time] for pair in cell[self.name]]).decode()
-                for cell, time in zip(cells, times, strict=True)
-            ]
-            columns = {"subject": subjects, "time": times, "sent": sent, "known": known}
-            yield self._rows(len(known), columns)
+            triples = ([[*pair, r.time] for pair in r.attributes[self.name]] for r in records)
+            described = {
+                "subject": [record.subject for record in records],
+                "time": [record.time for record in records],
+                "sent": [record.sent for record in records],
+                "file": [record.file for record in records],
+                "position": np.arange(first, first + len(records)),
+                "known": [msgspec.json.encode(each).decode() for each in triples],
+            }
+            yield self._rows(len(records), described)
 
     @property
     def paths(self) -> list[str]:
@@ -146,6 +161,8 @@ class Job:
         context, reader = TaskContext.get(), RecordReader({self.name: self.model})
         first = (table.number << 56) + ((context.partitionId() if context else 0) << 32)
         for rows in all_rows:
+            if not len(rows.raw):
+                continue
             positions = np.arange(first, first := first + len(rows.raw))
             raw = replace(table.spellings.standardize(rows.raw), positions=positions)
             origin = Origin(
@@ -162,7 +179,7 @@ class Job:
             sent = np.minimum(rows.sent / 1e6, self.now)
             made_up = None if table.has_ids else positions
             batch = reader.read(Arrivals(raw, np.zeros(len(raw), np.int64), sent, made_up), origin)
-            for typed in self._typed(batch):
+            for typed in self._typed(batch, positions.item(0)):
                 index = to_numpy(typed["position"], positions[0]) - positions[0]
                 place = pa.array(rows.place[index])
                 yield typed.set_column(self.schema.get_field_index("place"), "place", place)
@@ -182,7 +199,8 @@ class Job:
                 )
                 by_topic.setdefault(topic, []).append(message)
             for topic, messages in by_topic.items():
-                yield from self._typed(readers[topic].read(messages, topic, self.now))
+                events = readers[topic].read(messages, topic, self.now)
+                yield from self._typed(events, messages[0].offset)
 
 
 def _is_text(kind: pa.DataType) -> bool:
