@@ -7,6 +7,7 @@ import pytest
 
 from fairgauge.base.times import ALL_TIME
 from fairgauge.notify.gauges import assessment_samples, exposition
+from fairgauge.store.scrubbing import scrub
 from support.project import DAY, HOUR, NOW, run
 from support.stores import contents
 
@@ -78,7 +79,7 @@ def test_erasure_and_expiry_cover_probabilities(project):
     assert not sums()[:, 3:].any()
     project.send({"id": 2, "score": 0.7, "p": p})
     project.expire(3 * DAY)
-    project.store.database.scrub()
+    scrub(project.store.database)
     assert (packed in contents(project), sums()[:, 3:].any()) == (False, True)
     project.expire(40 * DAY)
     assert not len(sums())

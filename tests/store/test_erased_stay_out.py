@@ -177,6 +177,13 @@ def test_text_goes_also_if_it_was_replaced_or_retracted_but_not_if_another_has_i
     assert project.sizes("sex") == {"F": 1, "M": 1, "OWN WORDS": 1}
 
 
+def test_one_person_in_many_cells_is_no_group(project):
+    own_words = DECISION | {"sex": "OWN WORDS"}
+    project.send(*(own_words | {"id": n, "model_version": n} for n in range(12)))
+    erase(project, subject="WILMA")
+    assert left_of(project, *MARKERS) == []
+
+
 def test_another_process_forgets_the_text_too(project):
     project.policy({"min_ratio": 0.8, "min_group_size": 1})
     project.evaluate()

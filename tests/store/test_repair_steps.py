@@ -51,7 +51,8 @@ def test_an_erasure_is_on_the_record_without_its_ids(project):
     project.run("erase", "--subject", "PERSON", "--by", "privacy", "--reason", "Article 17.")
     project.run("erase", "--id", "LABEL", "--by", "privacy")
     project.run("erase", "--id", "nobody")
-    first, _ = project.run("repairs", "--format", "json").json["repairs"]
+    first, _, third = project.run("repairs", "--format", "json").json["repairs"]
+    assert third["decisions"] == 0
     assert [first[key] for key in ("kind", "by", "reason", "decisions", "source")] == [
         *("erase", "privacy", "Article 17.", 1, "")
     ]

@@ -10,7 +10,7 @@ from fairgauge.base.errors import InputError, StoreError
 from fairgauge.counts.events import Checkpoint, OffsetMove, StaleOffsetError
 from fairgauge.store import health
 from fairgauge.store.backends import database, migrations
-from fairgauge.store.decisions import model_batch, rows
+from fairgauge.store.decisions import erasure, rows
 from support.project import DAY, NOW, Project, decisions
 from support.stores import contents, sql
 
@@ -41,8 +41,8 @@ def test_a_reader_with_an_old_offset_is_fenced_off(project):
 
 
 def test_ids_that_share_a_key_stay_apart(project, monkeypatch):
-    for module in (rows, model_batch):
-        monkeypatch.setattr(module, "id_keys", lambda model, ids: np.full(len(ids), 7))
+    for module in (rows, erasure):
+        monkeypatch.setattr(module, "keys_of_digests", lambda model, ids: np.full(len(ids), 7))
     project.send(*({"id": name, "decision": 1, "sex": name} for name in "abc"))
     project.send({"id": "a", "label": 1}, {"id": "d", "decision": 1, "label": 0, "sex": "d"})
     assert project.workspace.erase(None, "b", None, NOW)["decisions"] == 1

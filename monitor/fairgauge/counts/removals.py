@@ -23,10 +23,15 @@ NEVER = -(2**62)
 """The time of a removal that there has not been."""
 
 
-def name_digests(names: Iterable[str]) -> list[int]:
+def digests_of(names: Iterable[str]) -> Ints:
     """64 bits that stand for each id or subject. Stores depend on them: they never change."""
     digests = b"".join([blake2s(name.encode(errors="replace")).digest() for name in names])
-    return list(np.frombuffer(digests, "<i8")[::4].tolist())
+    return np.frombuffer(digests, "<i8")[::4]
+
+
+def name_digests(names: Iterable[str]) -> list[int]:
+    """As `digests_of`, for sets and statements."""
+    return list(digests_of(names).tolist())
 
 
 def keyed_digests(secret: str, digests: Sequence[int]) -> list[int]:

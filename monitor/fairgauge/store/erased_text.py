@@ -4,7 +4,6 @@ A cell keeps its id and gets a stand-in for the value, so whatever refers to it 
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -24,18 +23,19 @@ _KEYS_OF_LABELS = ("group", "segment")
 """Those of an alert's labels that join values without spaces."""
 
 
-def erase_text(connection: Connection, model: int, people: Mapping[int, int]) -> bool:
+def erase_text(connection: Connection, model: int, people: Mapping[int, set[str]]) -> bool:
     """Returns whether any text went. It needs all the rows' lock.
 
-    `people` has the number of people who were just erased from each cell. Other values go too,
+    `people` has the people who were just erased from each cell. Other values go too,
     such as one that a person's later event had replaced, unless a breach is about them.
     """
-    cells, erased_from = stored_cells(connection, model), Counter[Value]()
-    for cell, count in people.items():
-        erased_from.update({_folded(pair): count for pair in cells.get(cell, ())})
+    cells, erased_from = stored_cells(connection, model), dict[Value, set[str]]()
+    for cell, names in people.items():
+        for pair in cells.get(cell, ()):
+            erased_from.setdefault(_folded(pair), set()).update(names)
     values = {_folded(pair) for pairs in cells.values() for pair in pairs if _is_text(*pair)}
     values -= _configured(connection, model)
-    values -= {value for value, count in erased_from.items() if count > _A_GROUP}
+    values -= {value for value, names in erased_from.items() if len(names) > _A_GROUP}
     holders = "counts", "decisions", "lost_sums", "volumes"
     if not (values := unheld_values(connection, model, cells, values, holders)):
         return False

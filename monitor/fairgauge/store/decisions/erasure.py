@@ -1,7 +1,6 @@
 """Takes decisions and people out of the rows and the counts, and remembers that they are gone."""
 
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -10,14 +9,14 @@ import numpy as np
 from fairgauge.base.arrow import from_texts
 from fairgauge.base.times import parse_duration
 from fairgauge.counts.events import Repair
-from fairgauge.counts.removals import keyed_digests, name_digests
+from fairgauge.counts.removals import digests_of, keyed_digests, name_digests
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
 from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
 from fairgauge.store.decisions.retracted_ids import erase_retracted
-from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.rows import Rows, keys_of_digests
 from fairgauge.store.decisions.traces import (
     blank_nameless_rejections,
     erase_lost_subjects,
@@ -37,9 +36,6 @@ from fairgauge.store.removals import (
 )
 from fairgauge.store.repairs import record_repair
 from fairgauge.store.scrubbing import scrub
-
-_ID_KEY_SHIFT = 16
-"""`rows.id_keys` takes the first 48 bits of an id's digest."""
 
 
 class Erased(NamedTuple):
@@ -76,46 +72,53 @@ class ModelErasure:
         connection, subject_digests = self._connection, {*subject_digests, *name_digests(subjects)}
         lost_ids, lost_cells = erase_lost_subjects(connection, self._id, subject_digests)
         reached = {*ids, *name_digests(self._table.ids_of_subjects(subjects))}
-        rows = self._fetch(reached | lost_ids)
-        # An id under which a subject's row was lost may hold somebody else's decision.
-        digests = name_digests(rows["id"].tolist())
-        is_theirs = np.isin(digests, [*reached]) | ~rows["subject"].astype(bool)
-        others = set(np.array(digests, np.int64)[~is_theirs].tolist())
-        rows = {name: column[is_theirs] for name, column in rows.items()}
+        rows, of_others = self._without_others(self._fetch(reached | lost_ids), reached)
         self._table.apply(change := Change(rows, emptied(rows)), now)
         if (rows["waiting_since"] != NULL).any():
             abandon_waiting(connection, self._id, rows, self._bucket, keep_cells=False)
+        add_to_totals(connection, self._model, {"erased": int(exist(rows).sum())}, now)
+
         lost_cells |= erase_losses(connection, self._id, self._id_keys(reached | lost_ids))
-        reached |= lost_ids - others
+        reached |= lost_ids - of_others
         rejections = erase_rejections(connection, self._model, reached, subject_digests)
-        attributes = connection.execute(
-            "DELETE FROM subjects "
-            f"WHERE model = ? AND subject IN ({connection.sql.values('?', 't')})",
-            (self._id, to_json([*subjects])),
-        ).rowcount
-        keys = [
-            k for secret in stored_secrets(connection) for k in keyed_digests(secret, [*reached])
-        ]
-        retracted = erase_retracted(connection, self._model, keys, subject_digests)
-        if left_traces := bool(
-            len(rows["id"]) or lost_cells or rejections or attributes or retracted
-        ):
-            free_slots(connection, self._id, {*rows["cell"].tolist(), *lost_cells} - {NULL})
-            erase_text(connection, self._id, _people(rows) + Counter(lost_cells))
-        # A decision may be dated a little ahead, and a retry of it must not pass for a later one.
-        dated = dict(
-            zip(name_digests(rows["id"].tolist()), rows["attributes_time"].tolist(), strict=True)
-        )
-        times = [max(at, dated.get(digest, at)) for digest in reached]
-        found = dict.fromkeys(retracted, at) | dict(
-            zip(new_keys(connection, [*reached]), times, strict=True)
-        )
-        erased = Erased(change, attributes, found, left_traces)
-        add_to_totals(connection, self._model, {"erased": erased.decisions}, now)
-        return erased
+        attributes = self._erase_records(subjects)
+        retracted = erase_retracted(connection, self._model, self._keys(reached), subject_digests)
+        left_traces = any([len(rows["id"]), lost_cells, rejections, attributes, retracted])
+        if left_traces:
+            people = _people_by_cell(rows, lost_cells)
+            free_slots(connection, self._id, people)
+            erase_text(connection, self._id, people)
+        times = dict.fromkeys(retracted, at) | self._times_by_key(reached, rows, at)
+        return Erased(change, attributes, times, left_traces)
+
+    def _without_others(self, rows: Decisions, reached: set[int]) -> tuple[Decisions, set[int]]:
+        """An id under which a subject's row was lost may hold somebody else's decision.
+
+        Returns the rows that do not, and the digests of those that do.
+        """
+        digests = digests_of(rows["id"].tolist())
+        is_others = ~np.isin(digests, [*reached]) & rows["subject"].astype(bool)
+        kept = {name: column[~is_others] for name, column in rows.items()}
+        return kept, set(digests[is_others].tolist())
+
+    def _erase_records(self, subjects: Collection[str]) -> int:
+        listed = self._connection.sql.values("?", "t")
+        delete = f"DELETE FROM subjects WHERE model = ? AND subject IN ({listed})"
+        return int(self._connection.execute(delete, (self._id, to_json([*subjects]))).rowcount)
+
+    def _keys(self, digests: Collection[int]) -> list[int]:
+        secrets = stored_secrets(self._connection)
+        return [key for secret in secrets for key in keyed_digests(secret, [*digests])]
+
+    def _times_by_key(self, digests: Collection[int], rows: Decisions, at: int) -> dict[int, int]:
+        """A decision may be dated a little ahead, and its retry must not pass for a later one."""
+        stored = name_digests(rows["id"].tolist())
+        dated = dict(zip(stored, rows["attributes_time"].tolist(), strict=True))
+        times = [max(at, dated.get(digest, at)) for digest in digests]
+        return dict(zip(new_keys(self._connection, [*digests]), times, strict=True))
 
     def _id_keys(self, digests: Collection[int]) -> list[int]:
-        return [digest >> _ID_KEY_SHIFT ^ self._id for digest in digests]
+        return list(keys_of_digests(self._id, np.array([*digests], np.int64)).tolist())
 
     def _fetch(self, digests: set[int]) -> Decisions:
         """The stored rows whose ids have these digests."""
@@ -138,21 +141,22 @@ class ModelErasure:
         record_repair(self._connection, repair, self._model, erased.decisions, period, now, counts)
 
 
-def _people(rows: Decisions) -> Counter[int]:
-    """How many people the rows have in each cell. A row without a subject is one."""
-    names = np.where(rows["subject"].astype(bool), rows["subject"], rows["id"])
-    return Counter(cell for cell, _ in set(zip(rows["cell"].tolist(), names.tolist(), strict=True)))
+def _people_by_cell(rows: Decisions, lost_cells: Collection[int]) -> dict[int, set[str]]:
+    """A row without a subject is a person by itself. Who lost a row is not known."""
+    people: dict[int, set[str]] = {cell: set() for cell in lost_cells}
+    for cell, subject, id_ in zip(rows["cell"].tolist(), rows["subject"], rows["id"], strict=True):
+        if cell != NULL:
+            people.setdefault(cell, set()).add(subject or id_)
+    return people
 
 
 def model_erasures(database: Database, connection: Connection) -> Mapping[str, ModelErasure]:
     """For every model in the store, configured or not."""
-    definitions = Definitions(database).latest()
-    return {
-        name: ModelErasure(
-            connection, id_, name, round(parse_duration(definitions[name]["bucket"]))
-        )
-        for id_, name in connection.execute("SELECT id, name FROM models ORDER BY id").fetchall()
-    }
+    definitions, erasures = Definitions(database).latest(), {}
+    for id_, name in connection.execute("SELECT id, name FROM models ORDER BY id").fetchall():
+        bucket = round(parse_duration(definitions[name]["bucket"]))
+        erasures[name] = ModelErasure(connection, id_, name, bucket)
+    return erasures
 
 
 class Erasure:
@@ -176,13 +180,11 @@ class Erasure:
             # Whatever arrived while this waited for its turn came before it.
             at = round(not_before_confirmed(connection, now + time.monotonic() - asked_at) * 1e6)
             removal = Removal.of(repair, scope, at)
+            id_keys = new_keys(connection, id_digests)
+            subject_keys = new_keys(connection, name_digests(subjects))
             remembered = [
-                ErasedKeys(scope, "id", dict.fromkeys(new_keys(connection, id_digests), at)),
-                ErasedKeys(
-                    scope,
-                    "subject",
-                    dict.fromkeys(new_keys(connection, name_digests(subjects)), at),
-                ),
+                ErasedKeys(scope, "id", dict.fromkeys(id_keys, at)),
+                ErasedKeys(scope, "subject", dict.fromkeys(subject_keys, at)),
             ]
             erasures = model_erasures(self._database, connection)
             by_model = {

@@ -156,30 +156,23 @@ class KeepingOut:
         some = events.filter(from_numpy(chosen)) if events is not None and chosen.any() else None
         sifted = self._judge(name, suspects, some, losses)
 
-        count = 0 if some is None else len(some)
+        events_out, losses_out, rejections_out = np.split(
+            np.append(sifted.events, sifted.losses),
+            np.cumsum([len(sifted.events), len(batch.losses)]),
+        )
         if events is not None and some is not None:
             sources = some["source"].to_pylist()
-            for index in np.flatnonzero(sifted.events).tolist():
+            for index in np.flatnonzero(events_out).tolist():
                 _tell(receipts[sources[index]], sifted.by_erasure[index])
-            chosen[chosen] = sifted.events
+            chosen[chosen] = events_out
             kept = events.filter(from_numpy(~chosen))
             batch.events = [Events(name, kept)] if len(kept) else []
-        are_out, rejections_out = np.split(sifted.losses, [len(batch.losses)])
-        rows = sum(loss.number for loss in compress(batch.losses, are_out) if loss.whole_row)
-        batch.losses = [*compress(batch.losses, ~are_out)]
-        # A later decision that lacks an id shows only in its loss that it is later.
-        still_lost = {(loss.subject, loss.sent) for loss in batch.losses if loss.subject}
-        gone = set()
-        by_erasure = sifted.by_erasure[count + len(are_out) :]
-        for rejection, is_erased in compress(
-            zip(rejections, by_erasure, strict=True), rejections_out
-        ):
-            if rejection.id or (rejection.subject, rejection.sent) not in still_lost:
-                gone.add(rejection)
-                if not rejection.partial:
-                    _tell(receipts[rejection.source], is_erased)
-        whole.rejections = [each for each in whole.rejections if each not in gone]
-        return rows + int(sifted.events.sum())
+        lost_rows = sum(e.number for e in compress(batch.losses, losses_out) if e.whole_row)
+        batch.losses = [*compress(batch.losses, ~losses_out)]
+        by_erasure = sifted.by_erasure[len(events_out) + len(losses_out) :]
+        judged = compress(zip(rejections, by_erasure, strict=True), rejections_out)
+        _drop_rejections(whole, judged, batch.losses, receipts)
+        return lost_rows + int(events_out.sum())
 
     def _judge(
         self, name: str, suspects: "_Suspects", events: pa.RecordBatch | None, losses: list[Loss]
@@ -239,6 +232,23 @@ class KeepingOut:
 
 def _tell(receipt: Receipt, is_erased: bool) -> None:
     receipt.add(Receipt(erased=1) if is_erased else Receipt(retracted=1))
+
+
+def _drop_rejections(
+    whole: Batch,
+    judged: Iterable[tuple[Rejection, bool]],
+    losses: Sequence[Loss],
+    receipts: Mapping[str, Receipt],
+) -> None:
+    """Each of the `judged` says whether it stays out for an erasure. The `losses` are kept."""
+    # A later decision that lacks an id shows only by its loss that it is later.
+    still_lost, gone = {(loss.subject, loss.sent) for loss in losses if loss.subject}, set()
+    for rejection, is_erased in judged:
+        if rejection.id or (rejection.subject, rejection.sent) not in still_lost:
+            gone.add(rejection)
+            if not rejection.partial:
+                _tell(receipts[rejection.source], is_erased)
+    whole.rejections = [each for each in whole.rejections if each not in gone]
 
 
 class _Suspects:

@@ -1,7 +1,6 @@
 """Fetches one model's rows and applies a change to them and the counts, a batch at a time."""
 
 from collections.abc import Collection, Iterable, Sequence
-from hashlib import blake2s
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from fairgauge.base.arrow import from_texts, to_numpy
 from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, KEYS, TABLES
+from fairgauge.counts.removals import digests_of
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.change import (
     EMPTY,
@@ -45,9 +45,12 @@ def id_keys(model_id: int, ids: Iterable[str]) -> Ints:
     Each batch rewrites much of that index, and 48 bits make it a third of the size of one on UUIDs.
     Two ids may share a key.
     """
-    digests = b"".join([blake2s(id_.encode()).digest() for id_ in ids])
-    keys: Ints = np.frombuffer(digests, "<i8")[::4] >> 16
-    return keys ^ model_id
+    return keys_of_digests(model_id, digests_of(ids))
+
+
+def keys_of_digests(model_id: int, digests: Ints) -> Ints:
+    """The `id_keys` of ids that are known only by their `name_digests`."""
+    return digests >> 16 ^ model_id
 
 
 def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int, str]]) -> None:
