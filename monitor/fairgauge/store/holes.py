@@ -37,13 +37,13 @@ class Holes:
         ]
 
     def open(self, cause: Cause, by_cell: Counter[int], as_of: float | None) -> None:
-        """Record what a body lacks. A retry adds nothing, and a smaller body hides nothing."""
+        """Record what a body lacks. A retry adds nothing, and an older body hides nothing."""
         for hole in self._stored:
             if hole.cause == cause and bool(hole.source) == bool(self._source):
                 self._remove(hole)
                 if cause == "partial":
                     by_cell = by_cell | hole.by_cell
-                elif hole.by_cell.total() > by_cell.total():
+                elif as_of is not None and hole.as_of is not None and as_of < hole.as_of:
                     by_cell = hole.by_cell
                 as_of = max(filter(None, (as_of, hole.as_of)), default=None)
         self._insert(StoredHole(self._source, cause, +by_cell, as_of))
