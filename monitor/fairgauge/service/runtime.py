@@ -32,7 +32,7 @@ _PROGRESS_EVERY = 5
 _FOLLOW_EVERY = 5
 # Longer than every timeout inside one turn of the reader's loop added together.
 _READER_PATIENCE = 120
-_SHARED_GROUP_PATIENCE = 5
+_SHARED_GROUP_PATIENCE = 10
 """Seconds, in which the group notices a replica that has left or a partition that was added."""
 
 
@@ -57,6 +57,7 @@ class Runtime:
         self._stop = threading.Event()
         self._reading: threading.Thread | None = None
         self._taken_by_strangers: set[Partition] = set()
+        self._alone_since = math.inf
         self.scheduler = Scheduler()
         self.snapshot: Snapshot | None = None
         self._fairness = b""
@@ -128,9 +129,13 @@ class Runtime:
     def _notice_strangers(self, elsewhere: Mapping[Partition, float]) -> None:
         """Partitions that the group gave to another store's reader will never be caught up here."""
         store, now = self.workspace.store, time.monotonic()
-        taken = {p for p, since in elsewhere.items() if now - since >= _SHARED_GROUP_PATIENCE}
-        if taken and not store.leadership.is_only_replica():
-            taken = set()
+        is_alone = bool(elsewhere) and store.leadership.is_only_replica()
+        self._alone_since = min(self._alone_since, now) if is_alone else math.inf
+        taken = {
+            partition
+            for partition, since in elsewhere.items()
+            if now - max(since, self._alone_since) >= _SHARED_GROUP_PATIENCE
+        }
         if taken:
             store.health.forget_caught_up(taken)
         if taken - self._taken_by_strangers:
