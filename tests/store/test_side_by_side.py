@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from fairgauge.counts.events import Repair
+from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.store.store import Store
 from support import logs
 from support.project import NOW, Project
@@ -20,19 +21,26 @@ def test_they_never_deadlock_and_count_as_one_writer_would(tmp_path, postgres):
         for event in logs.messy_log(kind, 1, 500)
         if "id" in event
     ]
-    project.send(*(event | {"model": f"one {event['model']}"} for event in events))
+    reader, chance = RecordReader(project.workspace.config.models), random.Random(1)
+
+    def batch(way, numbers):
+        """Each event was sent at a moment of its own, as its stamp in a topic would say."""
+        named = {n: events[n] | {"model": f"{way} {events[n]['model']}"} for n in numbers}
+        return reader.read_requests([Posted([named[n]], "test", NOW + n / 1000) for n in numbers])
+
+    def place(number):
+        id_ = events[number]["id"]
+        return int(id_) + 20 * chance.random() if id_.isdigit() else 0
+
+    project.store.intake.commit(batch("one", range(len(events))), NOW)
     # Parts of one id lie close together, so that different writers get them at the same moment.
-    chance = random.Random(1)
-    events.sort(
-        key=lambda event: int(event["id"]) + 20 * chance.random() if event["id"].isdigit() else 0
-    )
-    events = [event | {"model": f"many {event['model']}"} for event in events]
-    batches = [project.batch(events[first : first + 40]) for first in range(0, len(events), 40)]
+    order = sorted(range(len(events)), key=place)
+    batches = [batch("many", order[first : first + 40]) for first in range(0, len(order), 40)]
 
     def write(number):
         with closing(Store(project.store_url, project.workspace.config.models)) as store:
-            for index, batch in enumerate(batches[number::4]):
-                store.intake.commit(batch, NOW)
+            for index, each in enumerate(batches[number::4]):
+                store.intake.commit(each, NOW)
                 if index % 10 == number:
                     store.erasure.erase(None, {"nobody"}, (), Repair("erase", "x"), NOW)
                     store.health.record_evaluation(NOW, 60)
