@@ -149,6 +149,15 @@ def test_a_folder_that_is_not_plain_parts_is_refused(tmp_path, name, message):
         fairgauge.audit(tmp_path, "sex")
 
 
+@pytest.mark.parametrize("name", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])
+def test_so_is_one_partition_of_a_table_that_keeps_deleted_rows(tmp_path, name):
+    path = parts(tmp_path, ".csv") / name
+    path.parent.mkdir()
+    path.write_text("x")
+    with pytest.raises(fairgauge.InputError, match="Delta, Hudi or Iceberg"):
+        fairgauge.audit(tmp_path / "day=2026-01-05", "sex")
+
+
 def test_a_cell_far_from_the_table_is_named_before_the_sheet_is_loaded(tmp_path):
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("Other")):

@@ -33,6 +33,9 @@ def test_no_part_of_such_a_table_is_read_as_plain_files(spark, tmp_path, marker,
     for source in (table.parent, f"{table.parent}/*"):
         with pytest.raises(fairgauge.InputError, match=f"{kind} table|of one kind"):
             open_source(spark, str(source))
+    (beside := tmp_path / "lake" / "plain-1").mkdir()
+    shutil.copy(part, beside)
+    assert len(open_source(spark, f"{table.parent}/plain-*").files) == 1
     if kind == "Delta":
         with pytest.raises(fairgauge.InputError, match=r"--packages io\.delta:delta-spark"):
             open_source(spark, str(table))
@@ -50,6 +53,8 @@ def test_of_a_streams_output_only_what_it_committed_counts(spark, project):
 
     job.run_job(spark, job.Run(project.config, None, (f"{sink}/", None, None)))
     assert project.sizes("sex") == {"F": 2}
+    for folder in (sink, sink.parent):
+        assert fairgauge.audit(folder, "sex").groups["size"].tolist() == [2]
     for part in (written.parent, f"{sink}/*", f"{sink.parent}/s*", sink.parent):
         with pytest.raises(fairgauge.InputError, match="the stream's own folder"):
             open_source(spark, str(part))

@@ -73,13 +73,19 @@ def split_path(path: str) -> tuple[str, list[str]]:
     return file_system, [name for name in path[len(file_system) :].split("/") if name]
 
 
+def split_pattern(source: str) -> tuple[list[str], list[str]]:
+    """The names in a source's path before its first wildcard, and those from there on."""
+    names = split_path(source)[1]
+    first = next((n for n, name in enumerate(names) if _GLOB.search(name)), len(names))
+    return names[:first], names[first:]
+
+
 def root_depth(source: str, file: File) -> int:
     """How many of the folders above one of a source's files are the source's own path."""
     names = [*map(unquote, split_path(file.path)[1])]
     if {".", ".."} & {*source.split("/")} and file.path.startswith("file:"):
         source = os.path.abspath(source)  # noqa: PTH100 - Spark does not resolve links.
-    given = split_path(source)[1]
-    fixed = given[: next((n for n, name in enumerate(given) if _GLOB.search(name)), None)]
+    fixed, _ = split_pattern(source)
     ends = (n + len(fixed) for n in range(len(names)) if names[n : n + len(fixed)] == fixed)
     return min(next(ends, 0), len(names) - 1)
 

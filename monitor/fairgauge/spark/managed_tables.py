@@ -4,6 +4,8 @@ Read as plain files, they would also give rows that were deleted, replaced or ne
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import repeat
 from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
@@ -11,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from fairgauge.base.errors import InputError
-from fairgauge.spark.listing import File, as_pattern, exists, split_path
+from fairgauge.spark.listing import File, as_pattern, exists, split_path, split_pattern
 
 _DELTA, _HUDI, _SINK = "_delta_log", ".hoodie", "_spark_metadata"
 _ICEBERG = "metadata/*.metadata.json"
@@ -54,25 +56,28 @@ def refuse_managed(session: SparkSession, source: str, depth: int, files: Sequen
     files that it has committed.
     """
     file_system, names = split_path(files[0].path)
-    folders = [as_pattern("/".join([file_system, *names[:n]])) for n in range(depth + 1)]
-    deepest = max(len(split_path(file.path)[1]) for file in files) - 1
-    is_whole = unquote(names[depth - 1]) == split_path(source)[1][-1] if depth else False
-    above = [(folder, [*_KINDS]) for folder in folders]
-    if is_whole:
-        above[-1][1].remove(_SINK)
-    # Iceberg's files are not hidden, so below the source's folder they show as another kind.
-    below = [
-        (folders[-1] + "/*" * n, [_DELTA, _HUDI, _SINK]) for n in range(1, deepest - depth + 1)
-    ]
-    for folder, markers in below + above[::-1]:
-        try:
-            has_any = exists(session, f"{folder}/{{{','.join(markers)}}}")
-        except (PySparkException, Py4JJavaError):
-            return  # A user may be kept out of the folders above their own.
-        for marker in markers if has_any else ():
-            if exists(session, f"{folder}/{marker}"):
-                kind, fix = _KINDS[marker]
-                raise InputError(
-                    f"{source}: its files belong to {kind} ({folder}), and may hold rows that "
-                    f"were deleted or never committed; {fix}"
-                )
+    *above, root = (as_pattern("/".join([file_system, *names[:n]])) for n in range(depth + 1))
+    fixed, wildcards = split_pattern(source)
+    is_whole_folder = not wildcards and fixed[-1:] == [*map(unquote, names[:depth][-1:])]
+    _refuse_at(session, source, root, [_DELTA, _HUDI, _ICEBERG] if is_whole_folder else [*_KINDS])
+    levels = max(len(split_path(file.path)[1]) for file in files) - 1 - depth
+    below = [*wildcards, *repeat("*", levels)]
+    for level in range(1, levels + 1):
+        # Iceberg's own files are not hidden, so here they show as files of another kind.
+        _refuse_at(session, source, "/".join([root, *below[:level]]), [_DELTA, _HUDI, _SINK])
+    # A user may be kept out of the folders above their own.
+    with suppress(PySparkException, Py4JJavaError):
+        for folder in reversed(above):
+            _refuse_at(session, source, folder, [*_KINDS])
+
+
+def _refuse_at(session: SparkSession, source: str, folder: str, markers: list[str]) -> None:
+    if not exists(session, f"{folder}/{{{','.join(markers)}}}"):
+        return
+    for marker in markers:
+        if exists(session, f"{folder}/{marker}"):
+            kind, fix = _KINDS[marker]
+            raise InputError(
+                f"{source}: its files belong to {kind} ({folder}), and may hold rows that were "
+                f"deleted or never committed; {fix}"
+            )

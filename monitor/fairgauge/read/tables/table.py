@@ -18,6 +18,7 @@ from fairgauge.read.missing import as_number
 from fairgauge.read.raw import RawBatch, Record, top_names
 from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
@@ -226,16 +227,17 @@ def _files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+    for parent in path.absolute().parents:
+        refuse_managed_table(parent)
     files: list[Path] = []
     for folder, inner, names in os.walk(path, onerror=_refuse_folder):
-        # Such a table keeps the files of rows that have since been deleted or replaced.
-        if {"_delta_log", ".hoodie"}.intersection(inner):
-            raise InputError(f"{folder}: is a Delta or Hudi table; export it as plain Parquet")
+        refuse_managed_table(Path(folder))
         inner[:] = [name for name in inner if "=" in name or not name.startswith(("_", "."))]
         files += (own := [Path(folder, name) for name in names if not name.startswith(("_", "."))])
         if len(endings := {*map(_ending, files[:1] + own)}) > 1:
             listed = ", ".join(map(quote, sorted(endings)))
             raise InputError(f"{path}: a folder's parts must be of one kind, not {listed}")
+    files = without_uncommitted(files)
     if not (files := sorted(file for file in files if file.is_file() and file.stat().st_size)):
         raise InputError(f"{path}: the folder holds no files")
     return files
