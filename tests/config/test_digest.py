@@ -1,9 +1,13 @@
 """Counts made elsewhere are taken only if they were made with the same settings."""
 
+import json
+
 import pytest
 
+from fairgauge.base.errors import InputError
 from fairgauge.config.digest import definition_digest, is_digest_of, released_digest
 from fairgauge.config.model import Model, Value
+from fairgauge.read.pushed import read_push
 
 BASE = {"attributes": {"sex": {}, "age": {}}, "values": {"fee": {}}}
 
@@ -79,6 +83,19 @@ def test_a_new_setting_is_covered_once_it_is_set():
     ]
     assert digests[0] == definition_digest(changed())
     assert len(set(digests)) == 3
+
+
+def test_the_service_refuses_counts_made_with_other_aliases():
+    models = {"m": changed(attributes={"sex": {"aliases": {"f": "Female"}}})}
+
+    def read(digest):
+        body = {"version": 1, "model": "m", "source": "s", "until": "done", "buckets": []}
+        return read_push(json.dumps(body | {"definition": digest}).encode(), models, 0)
+
+    for digest in (definition_digest, released_digest):
+        assert read(digest(models["m"])).model == "m"
+    with pytest.raises(InputError, match="counted with other settings of m"):
+        read(definition_digest(changed()))
 
 
 def test_the_digests_that_state_holds_never_change():
