@@ -28,9 +28,9 @@ from fairgauge.store.removals import Removal, add_removal
 from fairgauge.store.repairs import record_repair
 from fairgauge.store.volumes import add_volumes
 
-_ROWS_AT_ONCE = 8000
+_ROWS_AT_ONCE = 4000
 # Clearing a bucket takes about as long as so many rows.
-_ROWS_A_BUCKET = 200
+_ROWS_A_BUCKET = 100
 
 
 class Retraction:
