@@ -6,6 +6,7 @@ import json
 import pytest
 
 from fairgauge.base.times import format_time
+from fairgauge.counts.events import Batch, Checkpoint, OffsetMove
 from fairgauge.read.pushed import read_push
 from fairgauge.workspace import repairing
 from fairgauge.workspace.alerting import Alerting
@@ -347,6 +348,37 @@ def test_a_partition_that_stops_while_the_others_flow_makes_the_model_unknown(pr
     assert "source kafka:decisions[1] has had no decision since 2026-03-15 19:00 UTC" in reason
     project.configure()
     assert all_are(project, "ok")
+
+
+def _read_partitions_and_retract(project, last_days, first_retracted):
+    project.configure(kafka={"bootstrap_servers": "127.0.0.1:1", "topics": ["decisions"]})
+    project.policy(RULE | {"max_lag": "100y"})
+    for partition, days in enumerate(last_days):
+        times = [time for day in days for time in steadily(day, day + 1)]
+        load(project, times, source=f"kafka:decisions[{partition}]")
+    period = MONDAY + first_retracted * DAY, project.now
+    repairing.retract(project.workspace, "hiring", *period, {}, "ops", "r", False, project.now)
+    project.now += 1
+
+
+@pytest.mark.each_store
+def test_decisions_that_were_retracted_do_not_hide_a_partition_that_has_stopped(project):
+    _read_partitions_and_retract(project, [range(21), [*range(14), 17, 20]], 14)
+    load(project, steadily(14, 21), source="kafka:decisions[0]")
+    reason = verdicts(project)["F"]["reason"]
+    assert "source kafka:decisions[1] has had no decision since 2026-03-15 19:00 UTC" in reason
+
+
+def test_nor_does_a_file_that_mends_their_period_make_the_partitions_look_thin(project):
+    _read_partitions_and_retract(project, [range(21), range(21)], 14)
+    load(project, steadily(14, 21), {"F": 40, "M": 40}, source="file:mended.csv")
+    for partition in (0, 1):
+        load(project, [MONDAY + 21 * DAY], source=f"kafka:decisions[{partition}]")
+    ends = {("decisions", partition): 0 for partition in (0, 1)}
+    moves = [OffsetMove(partition, None, Checkpoint(0)) for partition in ends]
+    project.store.intake.commit(Batch(offsets=moves), project.now)
+    project.store.health.record_caught_up(project.now, ends)
+    assert [verdict["reason"] for verdict in verdicts(project).values()] == [None, None]
 
 
 def test_a_backfill_from_a_file_is_not_expected_again(project):

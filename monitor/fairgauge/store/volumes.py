@@ -1,15 +1,16 @@
 """Keeps each day's volume by cell and by source. They commit with the counts that they follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import to_codes, to_numpy
-from fairgauge.base.times import DAY
+from fairgauge.base.times import DAY, HOUR
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import FILE_SOURCE
+from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, AcceptedLevel, by_day
 from fairgauge.store.backends.database import Connection, to_json
 
@@ -82,6 +83,26 @@ def _add(connection: Connection, table: str, stream: str, rows: Sequence[Sequenc
         f"ON CONFLICT (model, day, {stream}) DO UPDATE SET n = {table}.n + excluded.n, hours = "
         f"CASE WHEN {table}.n > 0 THEN {table}.hours | excluded.hours ELSE excluded.hours END",
     )
+
+
+def drop_emptied_hours(connection: Connection, model: int, buckets: Iterable[int]) -> None:
+    """Take out of the sources' volumes the hours that a retraction of these buckets has emptied.
+
+    A row does not say which source it came from, but an empty hour has nothing from any.
+    """
+    for day in sorted({bucket // DAY * DAY for bucket in buckets}):
+        filled = connection.execute(
+            "SELECT bucket FROM buckets WHERE model = ? AND bucket >= ? AND bucket < ? AND EXISTS "
+            "(SELECT 1 FROM counts WHERE counts.model = buckets.model "
+            f"AND counts.bucket = buckets.bucket AND {' + '.join(OUTCOMES)} > 0)",
+            (model, day, day + DAY),
+        )
+        hours = sum({1 << (bucket - day) // HOUR for (bucket,) in filled})
+        of_day = "WHERE model = ? AND day = ?"
+        connection.execute(
+            f"UPDATE source_volumes SET hours = hours & ? {of_day}", (hours, model, day)
+        )
+        connection.execute(f"DELETE FROM source_volumes {of_day} AND hours = 0", (model, day))
 
 
 def accept_level(connection: Connection, model: int, level: AcceptedLevel) -> None:

@@ -26,7 +26,7 @@ from fairgauge.store.pushed import forget_pushed
 from fairgauge.store.removal_file import Entry, RemovalFile, RetractedKeys, first_loads
 from fairgauge.store.removals import Removal, add_removal
 from fairgauge.store.repairs import record_repair
-from fairgauge.store.volumes import add_volumes
+from fairgauge.store.volumes import add_volumes, drop_emptied_hours
 
 _ROWS_AT_ONCE = 4000
 # Clearing a bucket takes about as long as so many rows.
@@ -119,6 +119,8 @@ class Retraction:
                         change = _clear(connection, stored, waiting.pop(0), cells, where, now)
                         taken -= int(change.statistics.total().sum())
                         changes.append(change)
+                emptied_buckets = {b for change in changes for b in change.buckets.tolist()}
+                drop_emptied_hours(connection, stored, emptied_buckets)
                 if taken or not where:
                     span = first, last + length
                     record_repair(connection, repair, model, taken, span, now, changes)
