@@ -15,7 +15,7 @@ from fairgauge.base.times import ALL_TIME, format_time
 from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.taking_out import TakingOut
 from support.project import DAY, NOW
-from support.routes import serving
+from support.routes import open_routes, serving
 from support.stores import sql
 
 START = NOW // DAY * DAY - 5 * DAY
@@ -417,3 +417,25 @@ def test_send_asks_the_service_and_agrees_with_ingest(project, monkeypatch):
         assert send(others, "--add").status == 0
     assert load(project, "log.csv", rows, "--format", "json").json["accepted"] == 20
     assert counted(project) == counts_of(rows + others)
+
+
+@pytest.mark.each_store
+def test_a_sender_that_has_forgotten_what_it_sent_to_a_topic_counts_nobody_twice(
+    project, cluster, monkeypatch, tmp_path_factory
+):
+    rows, model = log(200), {"favourable": "positive", "attributes": ["sex"]}
+    with open_routes(project, {"hiring": model}, cluster) as routes:
+
+        def send(some, forgetting=True):
+            if forgetting:
+                monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+            routes.deliver_file("send to a topic", "hiring", write(project, "log.csv", some))
+            return sum(project.sizes("sex").values())
+
+        assert [send(rows[:100]), send(rows[:120]), send(rows[:100])] == [100, 120, 120]
+        assert [send(rows[:140]), send(rows[:160], forgetting=False)] == [140, 160]
+        assert send(log(50, start=START + DAY)) == 210
+        assert routes.ledger("hiring").lost == 0
+        assert send([*rows[:30], *rows[31:100]]) == 210
+        assert routes.ledger("hiring").lost > 0
+    assert "--add" in project.run("ingest", write(project, "log.csv", rows)).err

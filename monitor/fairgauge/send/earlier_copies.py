@@ -34,6 +34,9 @@ class EarlierCopies(Protocol):
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         """Every row has been delivered."""
 
+    def head(self, file: NewFile, plan: Plan) -> str | None:
+        """What the store may know an earlier copy by, if one could have gone unnoticed."""
+
 
 class AskedOfService:
     def __init__(self, post: Callable[[str, bytes], httpx.Response]) -> None:
@@ -62,6 +65,9 @@ class AskedOfService:
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         self._ask(replace(self._notice(file), finished=sorted(finished)))
+
+    def head(self, file: NewFile, plan: Plan) -> str | None:
+        return None
 
     def _notice(self, file: NewFile) -> FileNotice:
         names = file.digest, file.name, [*file.models]
@@ -115,3 +121,8 @@ class RememberedHere:
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         """A broker's receipt does not show that the rows were counted, so all stay due."""
+
+    def head(self, file: NewFile, plan: Plan) -> str | None:
+        if not file.head or plan.rows.digests != (file.digest,):
+            return None
+        return digest(repr((file.name, file.models, file.span.first, file.head)))

@@ -124,11 +124,12 @@ class OutgoingFile(EventFile):
         stated = names if self._named else names - {_ANY_MODEL}
         return tuple(sorted(name for name in stated if 0 < len(name) <= MAX_VALUE_LENGTH))[:1000]
 
-    def rows(self, outcome: Outcome) -> Iterator[Row]:
+    def rows(self, outcome: Outcome, head: str | None = None) -> Iterator[Row]:
         """The rows to send. In place of one that `ingest` would reject goes a report of it."""
         fields = next(iter(self._models.values())).fields
         for arrivals, origin in self._arrivals(time.time, lambda _: time.time()):
             raw, numbers = arrivals.raw, arrivals.numbers
+            file = f"{origin.file_digest} {head}" if head else origin.file_digest
             # The rows are read as the service will read them, if its configuration is known.
             batch = self._reader.read(arrivals, origin) if self._configured else Batch()
             faults = {rejection.position: rejection for rejection in batch.rejections}
@@ -154,7 +155,7 @@ class OutgoingFile(EventFile):
                             record[_OTHER_COLUMNS] = True
                     else:
                         key = self._unchecked(record, made_up)
-                    record.setdefault(FILE_KEY, origin.file_digest)
+                    record.setdefault(FILE_KEY, file)
                     if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
                         raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
                 except InputError as error:
@@ -164,7 +165,7 @@ class OutgoingFile(EventFile):
                         times = times or nearest_times(raw, fields.time, origin)
                         id_ = made_up or f"{origin.file_digest}:{raw.line(row)}"
                         report = LossReport(str(error), 1, id_, times[row] or self._time)
-                        known = {FILE_KEY: origin.file_digest} | known
+                        known = {FILE_KEY: file} | known
                         event = as_report(self._with_model(known), report)
                         yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
                 else:
@@ -261,7 +262,8 @@ def send_file(source: OutgoingFile, target: Target, outcome: Outcome, add: bool)
     if plan := file and copies.plan(file, add):
         source.follow(plan)
         outcome.counts["duplicates"] += int((~plan.is_due).sum())
-    for batch in _batches(source.rows(outcome)):
+    head = copies.head(file, plan) if file and plan and not add else None
+    for batch in _batches(source.rows(outcome, head)):
         try:
             _deliver(batch, target, outcome)
         except InputError as error:

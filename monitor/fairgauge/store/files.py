@@ -100,7 +100,8 @@ class Files:
         if by_digest and find_copy and (found := find_copy(by_digest)):
             digest, size = found
             rows, copy = Rows.first_seen_in(digest, file.prints[:size]), by_digest[digest]
-            return [replace(copy, name=file.name, rows=rows, unfinished=copy.copies)]
+            if size >= len(copy.rows):  # Otherwise a longer copy has added rows under its ids.
+                return [replace(copy, name=file.name, rows=rows, unfinished=copy.copies)]
         return [*by_digest.values()]
 
     def gather(self, upload: str, first: int, prints: Ints, now: float) -> None:

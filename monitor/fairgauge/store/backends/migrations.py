@@ -478,6 +478,10 @@ CREATE TABLE lineage_copies (
     lineage $integer NOT NULL,
     PRIMARY KEY (digest, lineage)
 );
+CREATE TABLE first_copies (  -- see `decisions/longer_copies.py`
+    name $text NOT NULL PRIMARY KEY,  -- a file's head, or its digest
+    digest $text NOT NULL
+);
 CREATE TABLE lineage_rows (  -- the last three are packed arrays
     lineage $integer NOT NULL,
     kind $text NOT NULL,

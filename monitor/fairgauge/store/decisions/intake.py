@@ -23,6 +23,7 @@ from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.first_loads import date_by_first_load
 from fairgauge.store.decisions.keeping_out import KeepingOut, NeedsAllRowsError
+from fairgauge.store.decisions.longer_copies import join_longer_copies
 from fairgauge.store.decisions.model_batch import ModelBatch
 from fairgauge.store.decisions.rows import id_keys
 from fairgauge.store.decisions.subjects import store_subjects
@@ -66,6 +67,7 @@ class Intake:
         whole, receipts, news, barred = Batch(), Receipts(Receipt), set[int](), set[int]()
         for batch in batches:
             whole.extend(batch)
+        join_longer_copies(whole, self._database)
         date_by_first_load(whole, self.first_loaded_at)
         # A replay has met its bad messages before.
         is_replay, own = repair is not None and repair.kind == "replay", self._by_model(whole)
