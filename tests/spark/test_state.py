@@ -170,6 +170,13 @@ def test_a_folder_that_is_no_state_is_refused_untouched(lake, name, text, messag
     assert [each for each in lake.state.rglob("*") if each.is_file()] == [path]
 
 
+def test_a_state_inside_its_source_is_refused(lake):
+    (lake.folder / "decisions").mkdir()
+    lake.state = lake.folder / "decisions" / "state"
+    with pytest.raises(fairgauge.InputError, match="lies inside a source"):
+        lake.run()
+
+
 def test_of_two_runs_at_once_the_slower_changes_nothing(spark, tmp_path):
     first, second = (StateFolder(spark, str(tmp_path)) for _ in range(2))
     assert (first.read(HOUR), second.read(HOUR)) == (None, None)

@@ -115,7 +115,8 @@ def _read_files(
 ) -> dict[int, DataFrame]:
     """By input. Every file gets a `sent` of its own, so Spark's order of files decides nothing."""
     sent_at: dict[int, dict[str, int]] = {}
-    latest = round(job.now * 1e6)
+    # The run's own time marks the rows of a table that it reads for the first time.
+    latest = round(job.now * 1e6) - 1
     for file in sorted(files, reverse=True):
         sent_at.setdefault(file.input, {})[file.path] = sent = min(file.earliest, latest)
         latest = sent - 1

@@ -32,6 +32,16 @@ class Generations:
         listed = ", ".join(map(str, starts))
         return sql.expr(f"{IS_DATED} AND {self._bucket} IN ({listed})" if starts else "false")
 
+    def bearing_on(self, buckets: Collection[int], rows: DataFrame, kept: DataFrame) -> DataFrame:
+        """Those of the rows, among all that are `kept`, that these buckets are counted from.
+
+        Subject records are not among them.
+        """
+        is_inside = self.in_buckets(buckets)
+        with_id = rows.join(kept.where(is_inside).select("id"), "id", "semi")
+        without_id = rows.where(sql.col("id").isNull() & is_inside)
+        return with_id.unionByName(without_id).select(*rows.columns)
+
     def read(self, *names: str, schema: StructType | None = None) -> DataFrame:
         schema = schema or self.schema
         if not names:

@@ -10,9 +10,8 @@ from functools import reduce
 
 import msgspec
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
-from pyspark.sql.types import LongType, StructType
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.digest import definition_digest, is_digest_of
@@ -22,14 +21,15 @@ from fairgauge.spark.generations import IS_DATED, IS_RECORD, Generations
 from fairgauge.spark.inputs import as_inputs
 from fairgauge.spark.joining import WIDTH, WITHDRAWN
 from fairgauge.spark.state_erasing import erase, erasures_digest
+from fairgauge.spark.state_expiry import expire
 from fairgauge.spark.state_folder import StateFolder
-from fairgauge.spark.state_record import FORMAT, Record, TableCopy
+from fairgauge.spark.state_record import FORMAT, Record
+from fairgauge.spark.table_copies import copy_table, lacking_in
 from fairgauge.spark.topics import Gap
-from fairgauge.spark.typed import MADE_UP_ID, PLACE, SENT, Job
+from fairgauge.spark.typed import Job
 
 RememberIds = Callable[[Mapping[int, int]], object]
 """Hands the store the keys of an erased subject's ids, each with the time of the erasure."""
-_FIRST_READS = StructType().add("hash", LongType()).add("sent", LongType())
 
 
 class State:
@@ -116,7 +116,7 @@ class State:
         for number, table in news.tables.items():
             source = sources[number] or ""
             if source not in replaced:
-                replaced[source] = self._copy_table(source, number, table)
+                replaced[source] = copy_table(self.job, generations, record, source, number, table)
         added = self._keep(news.frames)
 
         fresh = [*added, *(record.tables[source].events for source in replaced)]
@@ -125,8 +125,8 @@ class State:
         went = []
         for source, before in replaced.items():
             after = generations.read(record.tables[source].events)
-            came.append(_lacking_in(before, after))
-            went.append(_lacking_in(after, before))
+            came.append(lacking_in(before, after))
+            went.append(lacking_in(after, before))
         if came:
             self._touch(_union(came), _union(went) if went else None, has_arrived=True)
         self._folder.commit(record)
@@ -180,39 +180,6 @@ class State:
         columns = (sql.lit(value).cast("long").alias(name) for name, value in numbers.items())
         return self._session.range(1).select(*columns, sql.lit("decision").alias("lost"))
 
-    def _copy_table(self, source: str, number: int, table: DataFrame) -> DataFrame:
-        """Replace the copy of a table by its present rows. Gives the rows that it held before."""
-        record, generations, now = self.record, self._generations, round(self._job.now * 1e6)
-        if copy := record.tables.get(source):
-            before = generations.read(copy.events)
-            known = generations.read(copy.first_reads, schema=_FIRST_READS)
-        else:
-            before = self._take_out_files(source, number)
-            known = generations.read(schema=_FIRST_READS)
-        present = table.select(sql.col(PLACE).alias("hash")).distinct().join(known, "hash", "left")
-        first_reads, _ = generations.write(present.fillna(now, "sent"))
-        times = generations.read(first_reads, schema=_FIRST_READS).toDF(PLACE, SENT)
-        # A row may have been added since the table was read for its hashes.
-        frames: list[DataFrame | None] = [None] * number
-        frames.append(table.join(times, PLACE, "left").fillna(now, SENT))
-        # Every run writes the copy anew, so the number of the run says nothing of a row's age.
-        job = replace(self.job, run=0)
-        events, _ = generations.write(typed_rows(job, as_inputs(job, *frames)))
-        since = copy.since if copy else now
-        record.tables[source] = TableCopy(events, first_reads, since, self._arrival)
-        return before
-
-    def _take_out_files(self, source: str, number: int) -> DataFrame:
-        """If a table has so far been read as files, give up their rows, and return those."""
-        record, generations = self.record, self._generations
-        if record.files.pop(source, None) is None:
-            return generations.read()
-        is_its_own = _came_from_input(number)
-        before = generations.read(*record.generations).where(is_its_own)
-        for name in [*record.generations]:
-            record.swap(name, generations.write(generations.read(name).where(~is_its_own))[0])
-        return before
-
     def _touch(
         self, came: DataFrame, went: DataFrame | None = None, has_arrived: bool = False
     ) -> None:
@@ -255,70 +222,20 @@ class State:
         if not unsent:
             return empty
         kept = self._events()
-        rows = self._bearing_on(unsent, kept).union(kept.where(IS_RECORD))
+        rows = self._generations.bearing_on(unsent, kept, kept).union(kept.where(IS_RECORD))
         is_unsent = sql.expr(f"bucket IN ({', '.join(map(str, unsent))})")
         return count_typed(self.job, rows).where(is_unsent).union(empty)
-
-    def _bearing_on(self, buckets: Collection[int], rows: DataFrame) -> DataFrame:
-        """Those of the rows that are needed to count these buckets, apart from subject records."""
-        is_inside = self._generations.in_buckets(buckets)
-        with_id = rows.join(self._events().where(is_inside).select("id"), "id", "semi")
-        without_id = rows.where(sql.col("id").isNull() & is_inside)
-        return with_id.unionByName(without_id).select(*rows.columns)
 
     def finish(self, held_back: Collection[int]) -> None:
         """Note that the counts are published, and give up what has been kept for `label_wait`."""
         record = self.record
         record.sent |= record.unsent.keys() - {*held_back}
         record.unsent, record.published_at = {}, self.counted_at
-        self._expire()
-        self._folder.commit(record)
-
-    def _expire(self) -> None:
-        record, generations, model = self.record, self._generations, self._job.model
         # Nothing goes on one reading of the clock: the run before must also have been that late.
-        horizon = min(self._job.now, self._previous_run_at) - model.label_wait
-        quiet_since = {b: max(at, b + model.bucket) for b, at in record.arrivals.items()}
-        record.seal([start for start, at in quiet_since.items() if at <= horizon], model.bucket)
-        # The copy of a table that is no longer among the sources ages like any other events.
-        for source, copy in [*record.tables.items()]:
-            if copy.read_at + model.bucket <= horizon:
-                record.generations[record.tables.pop(source).events] = copy.read_at
-        old = [name for name, at in record.generations.items() if at + model.bucket <= horizon]
-        if not old:
-            return
-        rows = generations.read(*old)
-        # What an open bucket needs is looked at again when the next bucket can be sealed.
-        # Subject records stay for good, as in the store.
-        next_seal = min((quiet_since[start] for start in record.arrivals), default=self._arrival)
-        for staying, at in (
-            (self._bearing_on(record.arrivals, rows), next_seal - model.bucket),
-            (rows.where(IS_RECORD), self._arrival),
-        ):
-            name, size = generations.write(staying)
-            if size:
-                record.generations[name] = at
-        for name in old:
-            del record.generations[name]
+        confirmed = min(self._job.now, self._previous_run_at)
+        expire(self._job.model, self._generations, record, confirmed)
+        self._folder.commit(record)
 
 
 def _union(frames: Sequence[DataFrame]) -> DataFrame:
     return reduce(lambda first, second: first.union(second), frames)
-
-
-def _lacking_in(others: DataFrame, rows: DataFrame) -> DataFrame:
-    """The rows that are not among the others, wherever in its table each was found."""
-
-    def comparable(frame: DataFrame) -> DataFrame:
-        real_id = sql.when(~sql.col("id").rlike(MADE_UP_ID), sql.col("id"))
-        nothing = sql.lit(None).cast("long")
-        return frame.withColumns({"id": real_id, "position": nothing, "place": nothing})
-
-    return comparable(rows).exceptAll(comparable(others))
-
-
-def _came_from_input(number: int) -> Column:
-    """An event's position tells its input. Of a loss or a subject record, only its kind does."""
-    is_late_part = sql.col("lost").rlike(r"^(label$|actuals\.)")
-    by_kind = sql.when(sql.expr(IS_RECORD), 2).when(is_late_part, 1).otherwise(0)
-    return sql.coalesce(sql.shiftright("position", 56), by_kind) == number
