@@ -116,6 +116,10 @@ def test_it_reads_kafka_with_the_real_connector(spark, project, cluster):
     run = job.Run(
         project.config, "spark probable", (topic, None, None), str(project.folder / "state")
     )
+    # Partitions keep no order among themselves, so no two labels may have the same time.
+    for place, event in enumerate(log):
+        if "label_time" in event:
+            event["label_time"] -= place
     project.send(*(event | {"model": "service probable"} for event in log))
     for half in (log[::2], log[1::2]):
         cluster.send("events", [event | {"model": "spark probable"} for event in half])
