@@ -46,7 +46,7 @@ def _find(connection: Connection, name: str) -> str | None:
 
 def _joined_id(id_: str | None, file: str | None, firsts: Mapping[str, str]) -> str | None:
     digest, _, number = (id_ or "").partition(":")
-    if file in firsts and file.partition(" ")[0] == digest:
+    if file and file in firsts and file.partition(" ")[0] == digest:
         return f"{firsts[file]}:{number}"
     return id_
 
@@ -63,6 +63,6 @@ def _joined(events: pa.RecordBatch, firsts: Mapping[str, str]) -> pa.RecordBatch
 
 
 def _joined_loss(loss: Loss, firsts: Mapping[str, str]) -> Loss:
-    if loss.file not in firsts:
+    if loss.file is None or loss.file not in firsts:
         return loss
     return loss._replace(id=_joined_id(loss.id, loss.file, firsts), file=firsts[loss.file])
