@@ -57,3 +57,21 @@ def test_pieces_are_kept_for_an_hour_and_within_the_size_of_a_body(project):
     with pytest.raises(ValueError, match="larger than 16,777,216 bytes"):
         pieces.add(upload, 1, bytes(2**24), NOW + 2 * HOUR)
     assert pieces.add(upload, 1, b"a", NOW + 2 * HOUR) == b"ab"
+
+
+@pytest.mark.each_store
+def test_the_pieces_of_an_abandoned_upload_expire_and_go_with_an_erasure(project):
+    def kept():
+        return project.store.database.rows("SELECT model FROM count_pieces ORDER BY model")
+
+    for model in ("hiring", "other"):
+        project.store.count_pieces.add(Upload(model, "0" * 64, 2), 1, b"only Ada's", NOW)
+    project.expire(after=HOUR - 1)
+    assert kept() == [("hiring",), ("other",)]
+    assert project.run("erase", "--id", "Ada", "--model", "hiring").status == 0
+    assert kept() == [("other",)]
+    project.expire(after=2)
+    assert kept() == []
+    project.store.count_pieces.add(Upload("other", "0" * 64, 2), 1, b"only Bo's", project.now)
+    assert project.run("erase", "--subject", "Bo").status == 0
+    assert kept() == []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES
-from fairgauge.store.backends.database import Tables
+from fairgauge.store.backends.database import Connection, Tables
 
 _KEPT_SECONDS = 3600
 _OF_UPLOAD = "FROM count_pieces WHERE model = ? AND sha256 = ? AND pieces = ?"
@@ -26,7 +26,7 @@ class CountPieces(Tables):
     def add(self, upload: Upload, number: int, piece: bytes, now: float) -> bytes | None:
         """Keep a piece. With the last one that was missing, it gives the body and forgets them."""
         with self._database.write() as connection:
-            connection.execute("DELETE FROM count_pieces WHERE at < ?", (now - _KEPT_SECONDS,))
+            forget_abandoned_pieces(connection, now)
             connection.execute(f"DELETE {_OF_UPLOAD} AND piece = ?", (*upload, number))
             connection.execute(
                 "INSERT INTO count_pieces (model, sha256, pieces, piece, at, size, content) "
@@ -43,3 +43,17 @@ class CountPieces(Tables):
             body = b"".join(base64.b64decode(content) for (content,) in rows)
             connection.execute(f"DELETE {_OF_UPLOAD}", upload)
             return body
+
+
+def forget_abandoned_pieces(connection: Connection, now: float) -> None:
+    connection.execute("DELETE FROM count_pieces WHERE at < ?", (now - _KEPT_SECONDS,))
+
+
+def erase_pieces(connection: Connection, model: str | None) -> bool:
+    """Delete one model's pieces, or every model's. Returns whether there were any.
+
+    A piece cannot be searched for one person's text, so all go. A sender that is still at work
+    finds its upload incomplete, and sends it again.
+    """
+    delete = "DELETE FROM count_pieces WHERE model = coalesce(?, model)"
+    return bool(connection.execute(delete, (model,)).rowcount)

@@ -23,6 +23,7 @@ from fairgauge.store.decisions.traces import (
     erase_rejections,
 )
 from fairgauge.store.definitions import Definitions
+from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.erased_text import erase_text
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.removal_file import Entry, ErasedKeys, RemovalFile
@@ -197,11 +198,12 @@ class Erasure:
             for name, erased in (found or by_model).items():
                 erasures[name].record(repair, erased, now)
             has_blanked = blank_nameless_rejections(connection)
+            had_pieces = erase_pieces(connection, model)
             add_removal(connection, removal)
             for keys in remembered:
                 remember_keys(connection, keys.model, keys.kind, keys.times)
             self._file.append(connection, Entry(removals=[removal], erased=remembered))
-        scrub(self._database, has_deleted=bool(found) or has_blanked)
+        scrub(self._database, has_deleted=bool(found) or has_blanked or had_pieces)
         return {
             "decisions": sum(erased.decisions for erased in found.values()),
             "subject_attributes": sum(erased.subject_attributes for erased in found.values()),

@@ -12,6 +12,7 @@ from fairgauge.counts.families import TABLES
 from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
+from fairgauge.store.count_pieces import forget_abandoned_pieces
 from fairgauge.store.decisions.losses import abandon_waiting, stop_awaiting_losses
 from fairgauge.store.decisions.retracted_ids import forget_retracted_ids
 from fairgauge.store.decisions.rows import Rows, delete_rows
@@ -53,6 +54,7 @@ class Expiry:
             if not self._leadership.holds():
                 return False
             readings, timings = self._clock.read(now), self._timings()
+            forget_abandoned_pieces(connection, now)
             if retention is not None and self._leadership.may_remove():
                 _forget_trail(connection, readings.time_for(retention) - retention)
         longest_bucket = max((timing.bucket for timing in timings.values()), default=0)
