@@ -161,6 +161,29 @@ def test_parquet_files_that_add_respell_and_retype_columns(spark, project):
     assert (everyone["selected"], everyone["labelled"]) == (6, 3)
 
 
+def test_a_parquet_file_without_the_decisions_column_joins_and_an_empty_one_is_lost(spark, project):
+    when = {"time": ["2026-01-02"] * 2}
+    files = {
+        "decisions.parquet": when | {"id": [1, 2], "decision": [1, 0]},
+        "attributes.parquet": {"id": [1, 2], "sex": ["F", "M"]},
+        "labels.parquet": when | {"id": [1, 2], "label": [1, None]},
+        "damaged.parquet": when
+        | {"id": [3, 4], "sex": ["F", "F"], "decision": pa.nulls(2, "int64")},
+    }
+    assert count_both_ways(spark, project, {"attributes": ["sex"]}, folder_of(project, files)) == 2
+    assert sizes(project, "sex") == {"F": 1, "M": 1}
+    assert project.store.ledgers.by_model(NOW)["spark"].lost == 2
+
+
+@pytest.mark.parametrize("state", [None, "state"])
+def test_an_encoding_is_refused_where_no_source_is_text(spark, project, state):
+    folder = folder_of(project, {"a.parquet": {"decision": [1]}})
+    sources, state = (str(folder), None, None), state and str(project.folder / state)
+    run = job.Run(project.config, None, sources, state, file=FileOptions("cp1252"))
+    with pytest.raises(fairgauge.InputError, match="--encoding is for CSV and JSON"):
+        job.run_job(spark, run)
+
+
 def test_one_part_settles_how_another_is_read_and_codes_are_left_out(spark, project):
     head = "time;fee;sex\n"
     files = {

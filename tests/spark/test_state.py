@@ -73,6 +73,30 @@ def test_events_go_after_label_wait_unless_an_open_bucket_needs_them(lake):
     assert lake.counted()["F"] == 2
 
 
+def test_rewritten_files_without_ids_do_not_count_twice_and_old_ones_may_be_deleted(lake):
+    old, new = (
+        [{"time": start + n, "sex": "F", "decision": 1} for n in range(5)]
+        for start in (THEN, THEN + 4)
+    )
+    first = lake.add("decisions", old)
+    lake.run()
+    first.unlink()
+    compacted = lake.add("decisions", old + new)
+    with pytest.raises(fairgauge.InputError, match=r"would count twice.*--add"):
+        lake.run()
+    compacted.unlink()
+    lake.add("decisions", new)
+    lake.run()
+    assert lake.counted() == {"F": 10}
+
+
+def test_attributes_that_have_waited_a_day_for_their_decision_are_lost(lake):
+    lake.add("decisions", people("a", 3))
+    lake.add("decisions", [{"id": "b", "time": THEN, "sex": "M"}])
+    assert lake.run(now=THEN + HOUR)["rejected"] == 0
+    assert lake.run(now=THEN + DAY)["rejected"] == 1
+
+
 class KilledError(Exception):
     pass
 

@@ -4,8 +4,11 @@ import time
 
 import pytest
 
+import fairgauge
+from fairgauge.read.tables.table import FileOptions
 from fairgauge.spark import topics
-from support.lake import Lake, labelled, people
+from support.lake import THEN, Lake, labelled, people
+from support.project import DAY, HOUR
 from support.spark import JARS
 
 
@@ -19,8 +22,8 @@ def lake(spark, project, cluster):
     return Lake(spark, project)
 
 
-def run(lake, cluster):
-    return lake.run(f"kafka:{cluster.name('events')}")
+def run(lake, cluster, **options):
+    return lake.run(f"kafka:{cluster.name('events')}", **options)
 
 
 def reach(lake):
@@ -71,3 +74,16 @@ def test_a_file_that_is_sent_again_undoes_no_correction(lake, cluster):
         cluster.send("events", events)
     run(lake, cluster)
     assert lake.counted("tp", "fp") == {"F": (0, 3)}
+    with pytest.raises(fairgauge.InputError, match="not for topics"):
+        run(lake, cluster, file=FileOptions(decimal=","))
+
+
+def test_decisions_for_a_sealed_bucket_count_as_lost(lake, cluster):
+    start = THEN - 500 * DAY
+    cluster.send("events", people("a", 3, start))
+    for now in (start + HOUR, THEN, THEN + HOUR):
+        run(lake, cluster, now=now)
+    cluster.send("events", people("late", 2, start, "M"))
+    assert run(lake, cluster) == {"buckets": 1, "decisions": 0, "rejected": 2, "expired": 2}
+    query = "SELECT bucket, pairs FROM lost_sums JOIN cells ON cells.id = cell"
+    assert lake.project.store.database.rows(query) == [(start + HOUR, '[["sex","M"]]')]

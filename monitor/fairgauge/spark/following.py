@@ -1,6 +1,6 @@
 """Reads each source whole, or only what is new in it, and says of each row when it was sent."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.read.raw import top_names
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.spark_frame import SPARK_FRAME
+from fairgauge.read.tables.table import FileOptions
 from fairgauge.spark.listing import BLOCK, FILE, File
 from fairgauge.spark.sources import Folder, Table, open_source
 from fairgauge.spark.state_record import FileStamp, Record
@@ -35,6 +36,8 @@ class News(NamedTuple):
     """Each input's new files or messages, if it has any."""
     tables: dict[int, DataFrame]
     gaps: list[Gap]
+    gone: list[int]
+    """When each file of decisions was sent that has been counted, and is no longer there."""
 
 
 def read_whole(
@@ -51,12 +54,13 @@ def read_whole(
         found = open_source(session, source)
         if isinstance(found, Table):
             frames[number] = with_row_hashes(job, found.frame)
-        elif found.files:
+        elif number == 0 and not found.files:
+            raise InputError(f"{source}: holds no files")
+        else:
             folders[number] = found
             files += [_NewFile(f.modified, f.modified, number, f.path) for f in found.files]
-        elif number == 0:
-            raise InputError(f"{source}: holds no files")
-    for number, frame in _read_files(job, folders, files).items():
+    _refuse_unused(job.file, folders.values(), has_tables=True)
+    for number, frame in _read_files(job, folders, _sending_times(job, files)).items():
         frames[number] = frame
     return frames
 
@@ -65,7 +69,7 @@ def read_news(
     session: SparkSession, job: Job, sources: Sequence[str | None], record: Record
 ) -> News:
     """For a run with a state, whose record is told how far each source has now been read."""
-    news, folders, files = News([None] * len(sources), {}, []), {}, []
+    news, folders, files = News([None] * len(sources), {}, [], []), {}, []
     for number, source in enumerate(sources):
         if source is None:
             continue
@@ -79,12 +83,26 @@ def read_news(
         else:
             folders[number] = found
             files += _new_files(job, number, source, found.files, record)
+    _refuse_unused(job.file, folders.values(), has_tables=bool(folders or news.tables))
+    sent_at = _sending_times(job, files)
     for number, folder in folders.items():
         stamps = {file.path: FileStamp(file.size, file.modified) for file in folder.files}
         record.files.setdefault(sources[number] or "", {}).update(stamps)
-    for number, frame in _read_files(job, folders, files).items():
+    if 0 in folders:
+        listed = {file.path for file in folders[0].files}
+        news.gone.extend(sent for path, sent in record.files_sent.items() if path not in listed)
+        record.files_sent.update(sent_at.get(0, {}))
+    for number, frame in _read_files(job, folders, sent_at).items():
         news.frames[number] = frame
     return news
+
+
+def _refuse_unused(options: FileOptions, folders: Collection[Folder], has_tables: bool) -> None:
+    """It goes by all that the sources hold, and not only by what is new in them."""
+    if options != FileOptions() and not has_tables:
+        raise InputError("--date-format, --decimal, --encoding and --real are not for topics")
+    if options.encoding != FileOptions.encoding and all(each.is_parquet for each in folders):
+        raise InputError("--encoding is for CSV and JSON files, and no source has any")
 
 
 def _new_files(
@@ -110,20 +128,26 @@ def _new_files(
     return found
 
 
-def _read_files(
-    job: Job, folders: dict[int, Folder], files: list[_NewFile]
-) -> dict[int, DataFrame]:
-    """By input. Every file gets a `sent` of its own, so Spark's order of files decides nothing."""
+def _sending_times(job: Job, files: list[_NewFile]) -> dict[int, dict[str, int]]:
+    """By input and path. No two are the same, so Spark's order of files decides nothing."""
     sent_at: dict[int, dict[str, int]] = {}
     # The run's own time marks the rows of a table that it reads for the first time.
     latest = round(job.now * 1e6) - 1
     for file in sorted(files, reverse=True):
         sent_at.setdefault(file.input, {})[file.path] = sent = min(file.earliest, latest)
         latest = sent - 1
+    return sent_at
+
+
+def _read_files(
+    job: Job, folders: dict[int, Folder], sent_at: dict[int, dict[str, int]]
+) -> dict[int, DataFrame]:
+    """By input."""
     frames = {}
     for number, by_path in sent_at.items():
         folder = folders[number]
-        frame = folder.read([file for file in folder.files if file.path in by_path])
+        chosen = [file for file in folder.files if file.path in by_path]
+        frame = folder.read(chosen, top_names(job.model.deciding_paths))
         times = folder.session.createDataFrame(
             pa.table({FILE: [*by_path], SENT: [*by_path.values()]})
         )

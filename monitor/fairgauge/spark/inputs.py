@@ -31,10 +31,12 @@ from fairgauge.read.tables.spark_frame import (
     wanted_columns,
 )
 from fairgauge.spark.listing import BLOCK, FILE
+from fairgauge.spark.parquet_files import UNDECIDING
 from fairgauge.spark.text_files import LINES, TextReader, by_file
 from fairgauge.spark.typed import PLACE, SENT, Batches, Job, Rows, TableFacts
 
 _KAFKA_COLUMNS = {"topic", "partition", "offset", "timestamp", "value"}
+_ROW_FACTS = SENT, PLACE, UNDECIDING
 _DECISIONS, _LABELS, _SUBJECTS = range(3)
 _NAMES = Path("the decisions"), Path("the labels"), Path("the subjects")
 _Reader = Callable[[Batches], Iterator[Rows]]
@@ -67,9 +69,10 @@ def _input(job: Job, number: int, frame: DataFrame) -> Input:
         optional = [p for m in job.models.values() for p in (*m.outcome_paths, m.fields.label_time)]
         frame, read = by_file(frame), TextReader(RecordReader(job.models).paths, job.file, optional)
         return _table(job, number, (frame, read), (frame, read), [])
-    columns = [name for name in frame.columns if name not in (FILE, BLOCK, SENT, PLACE)]
-    whole = _frame_reader(frame, job.paths)
-    return _table(job, number, whole, _frame_reader(frame, _surveyed_paths(job, frame)), columns)
+    columns = [name for name in frame.columns if name not in (FILE, BLOCK, *_ROW_FACTS)]
+    whole = _frame_reader(job, frame, job.paths)
+    surveyed = _frame_reader(job, frame, _surveyed_paths(job, frame))
+    return _table(job, number, whole, surveyed, columns)
 
 
 def _messages(job: Job, frame: DataFrame) -> Input:
@@ -80,12 +83,15 @@ def _messages(job: Job, frame: DataFrame) -> Input:
     return Input(frame.select("topic", "offset", stamp, "value", headers), job.read_messages, True)
 
 
-def _frame_reader(frame: DataFrame, paths: Collection[str]) -> tuple[DataFrame, _Reader]:
-    wanted, names = wanted_columns(frame, paths_and_order := [*paths, SENT, PLACE])
+def _frame_reader(job: Job, frame: DataFrame, paths: Collection[str]) -> tuple[DataFrame, _Reader]:
+    wanted, names = wanted_columns(frame, paths_and_facts := [*paths, *_ROW_FACTS])
+    deciding = top_names(job.model.deciding_paths)
 
     def read(batches: Batches) -> Iterator[Rows]:
-        for raw in raw_batches(batches, names, paths_and_order):
-            sent, place = (_whole_numbers(raw, name) for name in (SENT, PLACE))
+        for raw in raw_batches(batches, names, paths_and_facts):
+            sent, place, undeciding = (_whole_numbers(raw, name) for name in _ROW_FACTS)
+            if undeciding.any():
+                raw.has_key.update({path: raw.has(path) & (undeciding == 0) for path in deciding})
             yield Rows(raw, sent, place)
 
     return wanted, read

@@ -74,7 +74,7 @@ def _run(session: SparkSession, run: Run, now: float) -> dict[str, int]:
 
 def _run_with(state: State, run: Run) -> dict[str, int]:
     state.apply_removals()
-    state.add(run.sources)
+    state.add(run.sources, are_others=run.add)
     for gap in state.gaps:
         log.warning("%s", gap.reason)
     if run.add or run.replace:

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
+from operator import or_
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
@@ -18,13 +19,20 @@ from fairgauge.read.tables.spark_frame import VARIANT
 from fairgauge.read.tables.table import folder_columns
 from fairgauge.spark.listing import BLOCK, FILE, File, file_reader, path_below, patterns_of
 
+UNDECIDING = "fairgauge undeciding"
+"""A column that is 1 in the rows of a file which has no column for the decision."""
 _NOT_PARQUET = re.compile(r"CANNOT_READ_FILE_FOOTER\].*? file (.*?)\. Could not read")
 _Variant = tuple[str, DataType]
 """A column's name and type, as some of the files have them."""
 
 
-def read_parquet(session: SparkSession, files: Sequence[File], depth: int) -> DataFrame:
-    """With the columns FILE and BLOCK, and those that the folders below `depth` name."""
+def read_parquet(
+    session: SparkSession, files: Sequence[File], depth: int, deciding: Collection[str]
+) -> DataFrame:
+    """With the columns FILE and BLOCK, and those that the folders below `depth` name.
+
+    If only some of the files have one of the `deciding` columns, it has UNDECIDING too.
+    """
     by_schema: defaultdict[StructType, list[File]] = defaultdict(list)
     for schema, alike in _schemas(session, files):
         by_schema[schema] += alike
@@ -43,7 +51,30 @@ def read_parquet(session: SparkSession, files: Sequence[File], depth: int) -> Da
             values[f"folder{n}"] = pa.array([found.get(name) for found in in_folders], pa.string())
             columns.append((name, sql.col(f"folder{n}")))
         frame = frame.join(sql.broadcast(session.createDataFrame(pa.table(values))), FILE, "left")
-    return frame.select(FILE, BLOCK, *_merged(columns, len(files) > 1 or bool(folder_names)))
+    merged = _merged(columns, len(files) > 1 or bool(folder_names))
+
+    # Once the files are merged, a column that one lacks looks like one that it has left empty.
+    deciding = {*map(loose, deciding)}
+    decisions = [column.isNotNull() for name, column in columns if loose(name) in deciding]
+    if decisions and len(files) > 1:
+        found = frame.where(reduce(or_, decisions)).select(FILE).distinct().collect()
+        decided = {path for (path,) in found}
+        undecided = [file for file in files if file.path not in decided]
+        if undeciding := _without_columns(session, undecided, deciding):
+            merged.append(frame[FILE].isin(undeciding).cast("long").alias(UNDECIDING))
+    return frame.select(FILE, BLOCK, *merged)
+
+
+def _without_columns(session: SparkSession, files: Sequence[File], names: set[str]) -> list[str]:
+    """The paths of the files that have no column with one of these `loose` names."""
+    paths = []
+    for schema, alike in _schemas(session, files) if files else ():
+        if names.isdisjoint(map(loose, schema.names)):
+            paths += [file.path for file in alike]
+        elif half := len(alike) // 2:
+            for some in (alike[:half], alike[half:]):
+                paths += _without_columns(session, some, names)
+    return paths
 
 
 def _schemas(

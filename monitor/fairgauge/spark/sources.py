@@ -1,6 +1,6 @@
 """What the command reads besides topics: folders of files, and tables whose rows can change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -38,10 +38,18 @@ class Folder:
     depth: int = 0
     """How many of the folders above each file are the source's own path."""
 
-    def read(self, files: Sequence[File]) -> DataFrame:
-        """Some of its files, for `as_inputs`. The frame has the columns FILE and BLOCK."""
-        read = read_parquet if _kind(files[0]) == _PARQUET else read_text
-        return read(self.session, files, self.depth)
+    @property
+    def is_parquet(self) -> bool:
+        return bool(self.files) and _kind(self.files[0]) == _PARQUET
+
+    def read(self, files: Sequence[File], deciding: Collection[str] = ()) -> DataFrame:
+        """Some of its files, for `as_inputs`. The frame has the columns FILE and BLOCK.
+
+        `deciding` names the columns that can hold a decision.
+        """
+        if self.is_parquet:
+            return read_parquet(self.session, files, self.depth, deciding)
+        return read_text(self.session, files, self.depth)
 
 
 def open_source(session: SparkSession, source: str) -> Folder | Table:

@@ -14,18 +14,21 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.times import DAY
 from fairgauge.config.digest import definition_digest, is_digest_of
+from fairgauge.counts.undecided import Undecided
 from fairgauge.spark.counting import count_typed, typed_rows
 from fairgauge.spark.following import read_news
 from fairgauge.spark.generations import IS_DATED, IS_RECORD, Generations
 from fairgauge.spark.inputs import as_inputs
 from fairgauge.spark.joining import WIDTH, WITHDRAWN
+from fairgauge.spark.rewritten_files import refuse_rewritten
 from fairgauge.spark.state_erasing import erase, erasures_digest
-from fairgauge.spark.state_expiry import expire
+from fairgauge.spark.state_expiry import as_expired_losses, expire
 from fairgauge.spark.state_folder import StateFolder
 from fairgauge.spark.state_record import FORMAT, Record
 from fairgauge.spark.table_copies import copy_table, lacking_in
-from fairgauge.spark.topics import Gap
+from fairgauge.spark.topics import TOPIC, Gap
 from fairgauge.spark.typed import Job
 
 RememberIds = Callable[[Mapping[int, int]], object]
@@ -104,8 +107,11 @@ class State:
             record.touch(start, self._arrival, erased.decisions[start])
         return erased.rewritten
 
-    def add(self, sources: Sequence[str | None]) -> None:
-        """Keep what is new in the sources, and note the buckets that it touches."""
+    def add(self, sources: Sequence[str | None], are_others: bool = False) -> None:
+        """Keep what is new in the sources, and note the buckets that it touches.
+
+        `are_others` says that new files repeat no decisions of the files that are gone.
+        """
         record, generations = self.record, self._generations
         record.runs, record.last_run_at = record.runs + 1, self._job.now
         news = read_news(self._session, self.job, sources, record)
@@ -117,7 +123,8 @@ class State:
             source = sources[number] or ""
             if source not in replaced:
                 replaced[source] = copy_table(self.job, generations, record, source, number, table)
-        added = self._keep(news.frames)
+        are_messages = (sources[0] or "").startswith(TOPIC)
+        added = self._keep(news.frames, [] if are_others else news.gone, are_messages)
 
         fresh = [*added, *(record.tables[source].events for source in replaced)]
         rewritten = self._erase(fresh, fresh)
@@ -127,16 +134,25 @@ class State:
             after = generations.read(record.tables[source].events)
             came.append(lacking_in(before, after))
             went.append(lacking_in(after, before))
-        if came:
-            self._touch(_union(came), _union(went) if went else None, has_arrived=True)
+        # Attributes wait a day for their decision, and only a recount then finds it lost.
+        if due := [b for b in record.arrivals if self._previous_run_at < b + DAY <= self._job.now]:
+            is_waiting = sql.col("undecided") == Undecided.BARE.value
+            went.append(self._events().where(generations.in_buckets(due) & is_waiting))
+        if came or went:
+            new = _union(came) if came else generations.read()
+            self._touch(new, _union(went) if went else None, has_arrived=True)
         self._folder.commit(record)
 
-    def _keep(self, frames: Sequence[DataFrame | None]) -> list[str]:
+    def _keep(
+        self, frames: Sequence[DataFrame | None], gone: list[int], are_messages: bool
+    ) -> list[str]:
         """Write the events of new files and messages as a generation, if there are any."""
         generations, job = self._generations, self.job
         if not (inputs := as_inputs(job, *frames)):
             return []
         rows = typed_rows(job, inputs)
+        if gone and frames[0] is not None:
+            refuse_rewritten(self._events(), gone, rows)
         for gap in self.gaps:
             if gap.unread:
                 rows = rows.unionByName(self._loss_of(gap), allowMissingColumns=True)
@@ -150,7 +166,12 @@ class State:
             if late:
                 self.expired += sum(late.values())
                 is_late = generations.in_buckets(late) & sql.col("decision").isNotNull()
-                name, size = generations.write(written.where(~is_late))
+                staying = written.where(~is_late)
+                # As in the service, a file's are no loss: files get loaded again.
+                if are_messages:
+                    losses = as_expired_losses(job, self.record, written.where(is_late))
+                    staying = staying.unionByName(losses, allowMissingColumns=True)
+                name, size = generations.write(staying)
         if not size:
             return []
         self.record.generations[name] = self._arrival

@@ -1,8 +1,13 @@
 """Seals a state's buckets, and gives up the events that no open bucket needs."""
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
 from fairgauge.config.model import Model
+from fairgauge.counts.events import attribute_of
 from fairgauge.spark.generations import IS_RECORD, Generations
 from fairgauge.spark.state_record import Record
+from fairgauge.spark.typed import Job
 
 
 def expire(model: Model, generations: Generations, record: Record, now: float) -> None:
@@ -30,3 +35,18 @@ def expire(model: Model, generations: Generations, record: Record, now: float) -
             record.generations[name] = at
     for name in old:
         del record.generations[name]
+
+
+def as_expired_losses(job: Job, record: Record, decisions: DataFrame) -> DataFrame:
+    """Decisions for sealed buckets, each as a loss in the next bucket that can still be sent."""
+    ends = sql.lit([end * 10**6 for _, end in record.sealed])
+    time = sql.array_min(sql.filter(ends, lambda end: end > sql.col("time")))
+    columns = zip(job.schema.names, job.for_spark.names, strict=True)
+    attributes = {
+        attribute: column for name, column in columns if (attribute := attribute_of(name))
+    }
+    pairs = sql.array(*(sql.array(sql.lit(name), attributes[name]) for name in sorted(attributes)))
+    cell = sql.to_json(sql.filter(pairs, lambda pair: pair[1].isNotNull()))
+    loss = {"time": time.cast("long"), "lost": sql.lit("decision"), "cell": cell}
+    loss["number"] = sql.lit(1).cast("long")
+    return decisions.withColumns(loss).select("id", "subject", "run", "sent", *loss)

@@ -57,6 +57,8 @@ class Record(msgspec.Struct):
     """The time that the last counts were published under. The service ignores earlier ones."""
     files: dict[str, dict[str, FileStamp]] = {}
     """By source and path."""
+    files_sent: dict[str, int] = {}
+    """By the path of a file of decisions: the `sent` of its rows, which no other file's have."""
     topics: dict[str, TopicProgress] = {}
     tables: dict[str, TableCopy] = {}
     first_loads: dict[str, int] = {}
