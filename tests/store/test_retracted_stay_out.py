@@ -70,6 +70,24 @@ def test_a_backlog_stays_out_with_the_parts_that_came_ahead_or_follow(project):
     assert (record["kind"], record["decisions"], record["source"]) == ("retract", 0, "sex F")
 
 
+@each_store
+@pytest.mark.parametrize("key", ["id", "subject"])
+@pytest.mark.parametrize("is_one_batch", [False, True])
+def test_a_backlog_decision_goes_once_the_backlog_shows_its_group(project, key, is_one_batch):
+    project.send({"id": "old", "decision": 1, "sex": "F", "time": THEN - DAY})
+    retract(project, sex=["F"])
+    bare = people("p", 3, 1)
+    groups = [{key: each[key], "sex": sex} for each, sex in zip(bare, "FMF", strict=True)]
+    for batch in [bare + groups[:2]] if is_one_batch else [bare, groups[:2]]:
+        backlog(project, *batch)
+    project.send(groups[2])
+    assert stored_ids(project) == ["old", "p1", "p2"]
+    assert project.send(bare[0], {"id": "p0", "label": 1}).retracted == 2
+    assert (project.sizes("sex"), ledger(project)[3:]) == ({"F": 2, "M": 1}, (0, 0))
+    (record,) = project.run("repairs", "--format", "json").json["repairs"]
+    assert record["decisions"] == (0 if is_one_batch and key == "id" else 1)
+
+
 def test_a_replay_leaves_a_decision_that_a_revision_had_moved_out_of_the_period(project):
     project.configure({"fields": {"revision": "rev"}})
     log = WOMEN[0] | {"rev": 1}, WOMEN[0] | {"rev": 2, "time": THEN + HOUR}

@@ -90,7 +90,7 @@ class Intake:
                     connection, name, cells[name].model_id, whole.subjects, repair, now
                 )
                 news, barred = news | changed, barred | outranked
-                subjects = {whole.subjects[index].subject for index in changed}
+                subjects = {whole.subjects[n].subject: whole.subjects[n].sent for n in changed}
                 part = ModelBatch(connection, name, self._models[name], cells[name], repair, now)
                 parts.append(part.prepare(batch, subjects, receipts))
             partitions = id_keys(0, (str(move.partition) for move in whole.offsets))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from fairgauge.base.arrays import Bools
+from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import from_numpy, from_texts, to_codes, to_numpy
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
 from fairgauge.base.times import DAY, format_time
@@ -31,6 +31,7 @@ from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
 from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
+from fairgauge.store.decisions.regrouped import retract_regrouped
 from fairgauge.store.decisions.rows import Rows, id_keys
 from fairgauge.store.decisions.signs import record_label_arrivals
 from fairgauge.store.decisions.standing_losses import conflict_losses
@@ -59,8 +60,10 @@ class ModelBatch:
         self._cells, self._repair, self._now = cells, repair, now
         self._table = Rows(connection, cells.model_id)
 
-    def prepare(self, batch: Batch, subjects: set[str], receipts: Mapping[str, Receipt]) -> Self:
-        """`subjects` are those whose records have just changed."""
+    def prepare(
+        self, batch: Batch, subjects: Mapping[str, int], receipts: Mapping[str, Receipt]
+    ) -> Self:
+        """`subjects` are those whose records have just changed, with when these were sent."""
         self._subjects, self._events = subjects, None
         self._open_account(batch)
         if batch.events:
@@ -68,7 +71,7 @@ class ModelBatch:
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
-        others = from_texts(lost_ids + self._table.ids_of_subjects(subjects))
+        others = from_texts(lost_ids + self._table.ids_of_subjects(set(subjects)))
         ids = [others] if self._events is None else [others, self._events["id"]]
         coded = pa.concat_arrays(ids).dictionary_encode()
         self._ids, self._rows = coded.dictionary, to_numpy(coded.indices)[len(others) :]
@@ -127,6 +130,27 @@ class ModelBatch:
             self._record_joins(assembly, change)
             self._count(self._events, changed, conflicts, changed & repaired[self._rows], receipts)
         add_to_ledger(connection, stored_id, self._ledger)
+        if not (self._repair and (self._repair.kind == "replace" or self._repair.restores)):
+            sent = self._when_regrouped(assembly, change)
+            retract_regrouped(connection, self._name, self._bucket, self._cells, change, sent, now)
+
+    def _when_regrouped(self, assembly: Assembly, change: Change) -> Ints:
+        """By row: when what has just given its decision a group was sent, or NULL.
+
+        A decision that brings its own attributes has been sifted already.
+        """
+        before, after = change.before, change.after
+        of_record = np.full(len(after["id"]), NULL)
+        if self._subjects:
+            of_record[:] = [self._subjects.get(subject, NULL) for subject in after["subject"]]
+        sent = np.maximum(after["attributes_sent"], of_record)
+        is_new = before["decision"] == MISSING
+        if self._events is not None and self._subjects:
+            rows = np.flatnonzero(is_new & (assembly.decided_by != NOT_NOW))
+            decided = to_numpy(self._events["sent"])[assembly.decided_by[rows]]
+            sent[rows] = np.maximum(sent[rows], decided)
+        is_regrouped = np.where(is_new, of_record != NULL, before["cell"] != after["cell"])
+        return np.where(is_regrouped & (after["decision"] != MISSING), sent, NULL)
 
     def _account_for(
         self, events: pa.RecordBatch, changed: Bools, assembly: Assembly, change: Change

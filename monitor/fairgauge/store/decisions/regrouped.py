@@ -1,0 +1,53 @@
+"""Carries a retraction of some groups over to decisions whose group was still on its way."""
+
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.arrow import from_texts
+from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import Repair
+from fairgauge.store.backends.database import Connection
+from fairgauge.store.decisions.cells import Cells
+from fairgauge.store.decisions.change import NULL, Change, emptied
+from fairgauge.store.decisions.losses import withdraw_losses
+from fairgauge.store.decisions.retracted_ids import remember_rows
+from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.removals import retracted_periods
+from fairgauge.store.repairs import record_repair
+
+
+def retract_regrouped(
+    connection: Connection,
+    model: str,
+    bucket: int,
+    cells: Cells,
+    change: Change,
+    sent: Ints,
+    now: float,
+) -> None:
+    """Take out the rows that a change has moved into groups which were retracted after it was sent.
+
+    `sent` is by row, and NULL for those that it has not moved.
+    """
+    before, after, is_open = change.before, change.after, sent != NULL
+    if not is_open.any():
+        return
+    table = Rows(connection, cells.model_id)
+    for name, period in retracted_periods(connection, model).items():
+        is_inside = (after["bucket"] >= period.start) & (after["bucket"] < period.end)
+        if not (suspects := is_open & is_inside & (sent <= period.at)).any():
+            continue
+        met = {*before["cell"][suspects].tolist(), *after["cell"][suspects].tolist()} - {NULL}
+        chosen = [cell for cell in met if period.has_cell(dict(cells.pairs_of(cell)))]
+        # A decision that stood in those groups already was sent to mend them.
+        stood = (before["decision"] != MISSING) & np.isin(before["cell"], chosen)
+        if not (taken := suspects & np.isin(after["cell"], chosen) & ~stood).any():
+            continue
+        is_open &= ~taken
+        rows = table.fetch(from_texts(after["id"][taken].tolist()))
+        remember_rows(connection, model, name, rows, now)
+        table.apply(gone := Change(rows, emptied(rows)), now)
+        withdraw_losses(connection, cells.model_id, rows["id_key"].tolist())
+        span = int(rows["bucket"].min()), int(rows["bucket"].max()) + bucket
+        repair = Repair("retract", name)
+        record_repair(connection, repair, model, int(taken.sum()), span, now, [gone.counts()])
