@@ -15,7 +15,7 @@ def load_all(files):
     """The ids that were due, with what their rows hold, and the indexes of the refused files."""
     lineages, stored, refused = {}, {}, []
     for number, (name, prints) in enumerate(files):
-        file = NewFile(str(hash(prints.tobytes())), name, ("m",), SPAN, (), prints)
+        file = NewFile(str(hash(prints.tobytes())), name, ("m",), SPAN, (), prints, 0 * prints)
         try:
             plan = plan_load(file, [*lineages.values()], "load")
         except OverlapError:

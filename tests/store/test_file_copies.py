@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -175,6 +176,15 @@ def test_other_files_load_without_a_question(project):
     assert counted(project) == counts_of(everything)
 
 
+@pytest.mark.parametrize("repeated", [0, 1, 5])
+def test_a_daily_export_may_reach_a_little_into_the_day_before(project, repeated):
+    first, second = log(96, step=900), log(96, 1, START + DAY, 900)
+    late = [] if repeated else log(10, 2, START + DAY - 7000, 600)
+    load(project, "export.csv", first)
+    assert load(project, "export.csv", first[96 - repeated :] + late + second).status == 0
+    assert counted(project) == counts_of(first + late + second)
+
+
 def test_a_folder_and_its_parts_hold_the_same_people(project):
     parts = {name: log(30, n, START + n * DAY) for n, name in enumerate("cadb")}
     load(project, "parts/c.csv", parts["c"])
@@ -215,10 +225,14 @@ def test_a_total_at_the_end_does_not_hide_that_a_file_has_grown(project):
     assert counted(project) == counts_of(rows)
 
 
-def test_replace_does_not_take_out_much_more_than_the_file_covers(project):
-    rows = log(100, step=3600)
-    load(project, "log.csv", rows)
-    result = load(project, "log.csv", flipped(rows[:24], 2), "--replace")
+@pytest.mark.parametrize(
+    ("step", "part"),
+    [(3600, slice(24)), (600, slice(24)), (600, slice(90, 190)), (3600, slice(20, 120))],
+    ids=["one of some days", "some hours of a day", "the next day", "a window that has moved on"],
+)
+def test_replace_does_not_take_out_much_more_than_the_file_covers(project, step, part):
+    load(project, "log.csv", rows := log(100, step=step))
+    result = load(project, "log.csv", flipped(log(190, step=step)[part], 2), "--replace")
     assert_asks(result)
     assert "retract" in result.err
     assert counted(project) == counts_of(rows)
@@ -316,13 +330,37 @@ def test_a_corrected_file_loads_into_a_retracted_period_unasked(project):
     assert counted(project) == counts_of(flipped(rows, 7)[:59])
 
 
-def test_an_export_that_grows_within_a_retracted_period_adds_only_its_new_rows(project):
-    rows = log(60)
+def retract_from(project, start, *options):
+    period = "--from", format_time(start), "--to", format_time(start + DAY)
+    result = project.run("retract", "--model", "hiring", *period, "--reason", "wrong", *options)
+    assert result.status == 0
+
+
+def test_an_export_that_grows_after_a_retraction_adds_only_its_new_rows(project):
+    start = time.time() - 600
+    rows = log(40, start=start, step=1) + log(20, start=start + 1200, step=1)
     load(project, "log.csv", rows[:40])
-    period = "--from", format_time(START), "--to", format_time(START + DAY)
-    project.run("retract", "--model", "hiring", *period, "--reason", "test rows")
+    retract_from(project, start)
     assert "retracted stay out" in load(project, "log.csv", rows).err
-    assert counted(project) == counts_of(rows[40:])
+    assert sql(project, "SELECT count(*) FROM decisions") == [(20,)]
+
+
+@pytest.mark.parametrize("where", [(), ("--where", "sex=F")])
+def test_rows_that_a_copy_adds_to_a_retracted_period_never_pass_for_all_of_it(project, where):
+    rows, later = log(200), log(60, 1, START + DAY)
+    incomplete = [row for row in rows if row["sex"] == "M" or row["decision"] == 0]
+    load(project, "log.csv", incomplete)
+    retract_from(project, START, *where)
+    assert load(project, "log.csv", incomplete + later[:30]).status == 0
+    before, path = counted(project), write(project, "log.csv", rows + later)
+    with serving(project) as http:
+        sent = project.run("send", path, "--url", str(http.base_url))
+    for result in (sent, project.run("ingest", path)):
+        assert (result.status, "was retracted" in result.err) == (2, True)
+    assert counted(project) == before
+    project.run("ingest", path, "--replace")
+    assert load(project, "log.csv", rows + later + (last := log(9, 2, START + 2 * DAY))).status == 0
+    assert counted(project) == counts_of(rows + later + last)
 
 
 def forget_the_files(project):

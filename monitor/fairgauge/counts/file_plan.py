@@ -8,14 +8,16 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import DAY, format_time
+from fairgauge.base.times import DAY, HOUR, format_time
 from fairgauge.counts.file_rows import ENOUGH_ROWS, UNMATCHED, Match, Matcher, Rows, Span
+from fairgauge.counts.removals import RetractedPeriod
 
 Intent = Literal["load", "add", "replace"]
 """What the user says of rows that may be stored already: nothing, `--add` or `--replace`."""
 IdColumns = tuple[str, ...]
 """As in `fields.id`."""
 _HEAD_ROWS = 20
+_WIDEST_ZONE = 14 * HOUR
 
 
 class OverlapError(InputError):
@@ -34,6 +36,8 @@ class NewFile:
     """Empty if it has no ids."""
     prints: Ints
     """See `Rows`. A file with ids needs them only to be compared with one that had none."""
+    times: Ints
+    """Of the same rows' decisions, in microseconds."""
 
     @property
     def head(self) -> int:
@@ -67,6 +71,8 @@ class Lineage:
     retracted: tuple[tuple[int, int], ...] = ()
     """The periods that were retracted whole since it last grew."""
     models: tuple[str, ...] = ()
+    retractions: tuple[RetractedPeriod, ...] = ()
+    """All that its models have had since it was first loaded, or replaced."""
 
     def in_words(self) -> str:
         period = f"from {format_time(self.span.first)} to {format_time(self.span.last)}"
@@ -153,6 +159,8 @@ def _compare(
             continue
         in_common = max(file.span.first, lineage.span.first), min(file.span.last, lineage.span.last)
         match = matcher.match(lineage.rows.prints, has_same_name and touches)
+        if has_same_name and match.is_seam and not file.span.overlaps(lineage.span):
+            match = match._replace(kinship="same")
         if match.kinship == "same" and not file.id_columns:
             matcher.claim(match)
             kin.append((lineage, match))
@@ -191,8 +199,9 @@ def _question(file: NewFile, lineage: Lineage) -> str:
         )
         why = f"it has {now}, and {lineage.in_words()} was loaded with {then}"
     return (
-        f"{why}, so the same people could count twice. Nothing was loaded. If it corrects that "
-        "file, load it with `ingest --replace`. If it holds other decisions, use --add."
+        f"{why}, so the same people could count twice. Nothing was loaded. If it takes the place "
+        "of all that file, load it with `ingest --replace`. If it holds other decisions, or only "
+        "ones that were retracted, use --add."
     )
 
 
@@ -220,6 +229,7 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
     if not kin:
         kept = replace(first_copy, rows=rows, longest=file.digest, unfinished=digest)
         return Plan(rows, is_new, kept, finishes=digest)
+    _check_retractions(file, [lineage for lineage, _ in kin], is_new)
     (kept, match), unfinished = kin[0], {d for lineage, _ in kin for d in lineage.unfinished}
     left_behind = kept.rows[match.places == UNMATCHED]
     kept = replace(kept, copies=kept.copies | digest, models=_models_of(file, [kept]))
@@ -239,12 +249,25 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
         f"{(~is_new).sum():,} of its {len(rows):,} rows were loaded before, from "
         f"{kin[0][0].in_words()}, and add nothing."
     )
-    if kept.retracted:
+    if any(each.has_time(file.times[~is_new]).any() for each in kept.retractions):
         notice += " Any that were retracted stay out, unless it is loaded with `ingest --replace`."
     elif not is_new.any() and len(left_behind):
         notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
     finishes = digest if len(left_behind) else kept.unfinished
     return Plan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)
+
+
+def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> None:
+    """A copy that adds to a retracted period may be there to mend it, or may merely have grown."""
+    for period in (each for lineage in kin for each in lineage.retractions):
+        is_inside = period.has_time(file.times) & (file.times <= period.at)
+        if (is_inside & is_new).any() and (is_inside & ~is_new).any():
+            raise OverlapError(
+                f"it adds rows to the period from {format_time(period.start)} to "
+                f"{format_time(period.end)}, which was retracted, and they would count without "
+                "that period's other rows. Nothing was loaded. Load it with `ingest --replace`, "
+                "and then retract the period again if it is to stay out."
+            )
 
 
 def _again(file: NewFile, known: Lineage, earlier: Sequence[Lineage]) -> Plan:
@@ -304,15 +327,24 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
     return Plan(inherited, np.ones(len(inherited), bool), kept, absorbed, finishes=kept.unfinished)
 
 
+def _covers_only_part(new: Span, lineage: Lineage) -> bool:
+    """Whether rows that a file lacks are likely to be right, and only outside its period."""
+    old = lineage.span
+    covered = min(new.last, old.core_last) - max(new.first, old.core_first)
+    if 2 * covered < old.core_last - old.core_first:
+        return True
+    # An export of the last so many days moves on at both ends, by more than any time zone.
+    less, more = sorted((new.first - old.first, new.last - old.last))
+    sticks_out = max(new.first - old.core_first, old.core_last - new.last) > DAY
+    return (less > _WIDEST_ZONE and more < 2 * less) or (sticks_out and lineage.has_rolled)
+
+
 def _check_replaceable(file: NewFile, targets: Sequence[Lineage]) -> None:
     unnamed = [each for each in targets if each.name is None]
     for lineage in targets:
-        new, old = file.span, lineage.span
-        sticks_out = max(new.first - old.core_first, old.core_last - new.last) > DAY
-        is_fraction = 2 * (new.last - new.first) < old.core_last - old.core_first
         if lineage.id_columns:
             why = f"{lineage.in_words()} was loaded with ids that this file lacks"
-        elif sticks_out and (is_fraction or lineage.has_rolled):
+        elif _covers_only_part(file.span, lineage):
             why = f"it covers only part of {lineage.in_words()}, all of which would be taken out"
         elif len(unnamed) > 1:
             why = "the store does not know which of several files without ids it stands for"

@@ -47,10 +47,10 @@ class Span(NamedTuple):
         return self.first <= other.last and other.first <= self.last
 
     def overlaps(self, other: "Span") -> bool:
-        """Whether they share more than strays, or than the instant at which one follows another."""
+        """Whether they share over a quarter of the shorter one, which late rows do not."""
         start, end = max(self.core_first, other.core_first), min(self.core_last, other.core_last)
-        is_instant = any(each.core_first == each.core_last for each in (self, other))
-        return start < end or (start == end and is_instant)
+        shorter = min(each.core_last - each.core_first for each in (self, other))
+        return 4 * (end - start) >= shorter
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,11 @@ class Match(NamedTuple):
     @property
     def shared(self) -> int:
         return int((self.places != UNMATCHED).sum())
+
+    @property
+    def is_seam(self) -> bool:
+        """Whether the files share just the earlier one's last rows, as the new one's first."""
+        return np.array_equal(self.places[-self.shared :], np.arange(self.shared or 1))
 
 
 class Matcher:

@@ -9,8 +9,8 @@ from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.file_plan import NewFile
 from fairgauge.counts.file_rows import Span
 
-ROWS_IN_A_REQUEST = 80_000
-"""As base64, their fingerprints stay under the 1 MiB that a proxy passes."""
+ROWS_IN_A_REQUEST = 40_000
+"""As base64, their fingerprints and times stay under the 1 MiB that a proxy passes."""
 MOST_ROWS = 100_000_000
 _Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{20,32}\Z")]
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=1000, pattern=r"^[^\0]*\Z")]
@@ -32,15 +32,16 @@ class FileNotice(msgspec.Struct, forbid_unknown_fields=True):
     """How many fingerprints there are in all."""
     first: _Row = 0
     prints: bytes = b""
+    """For each row its fingerprint and its time, in 8 bytes each."""
     asks_only: bool = False
     """The answer is only whether a file without ids was loaded over some of its span."""
     finished: list[_Digest] | None = None
     """Once all the rows are delivered: the `finishes` of the answer."""
 
     def file(self, models: tuple[str, ...], prints: Ints) -> NewFile:
-        return NewFile(
-            self.digest, self.name, models, Span(*self.span), (*self.id_columns,), prints
-        )
+        """`prints` holds each row's fingerprint and then its time."""
+        span, id_columns = Span(*self.span), (*self.id_columns,)
+        return NewFile(self.digest, self.name, models, span, id_columns, prints[::2], prints[1::2])
 
 
 class FileAnswer(msgspec.Struct):

@@ -11,6 +11,7 @@ from typing import Protocol
 
 import httpx
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from fairgauge.base.arrays import unpack
@@ -50,8 +51,9 @@ class AskedOfService:
         if (rows := len(file.prints)) > MOST_ROWS:
             raise InputError(f"a file without ids may have {MOST_ROWS:,} rows; split it")
         notice = replace(self._notice(file), add=add, rows=rows)
+        pairs = np.column_stack([file.prints, file.times[:rows]])
         for first in range(0, max(rows, 1), ROWS_IN_A_REQUEST):
-            prints = file.prints[first : first + ROWS_IN_A_REQUEST].astype("<i8").tobytes()
+            prints = pairs[first : first + ROWS_IN_A_REQUEST].astype("<i8").tobytes()
             content = self._ask(replace(notice, first=first, prints=prints))
         if not content:
             return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -33,6 +34,7 @@ class _Described(msgspec.Struct):
     longest: str
     unfinished: frozenset[str]
     has_rolled: bool
+    begun_at: float
     grown_at: float
     digests: dict[str, tuple[str, ...]]
     """`Rows.digests`, for each kind of rows."""
@@ -78,7 +80,9 @@ class Files:
             grown_at = now
             if before and plan.kept.unfinished <= before.unfinished:
                 grown_at = before.grown_at
-            _remember(connection, plan.kept, file.head, grown_at)
+            _remember(
+                connection, plan.kept, file.head, before.begun_at if before else now, grown_at
+            )
             return plan
 
     def _unnamed_rivals(self, file: NewFile, find_copy: FindCopy | None) -> list[Lineage]:
@@ -105,7 +109,7 @@ class Files:
         return [*by_digest.values()]
 
     def gather(self, upload: str, first: int, prints: Ints, now: float) -> None:
-        """Keep fingerprints that `send` uploads, since each piece may reach another replica."""
+        """Keep the numbers that `send` uploads, since each piece may reach another replica."""
         with self._database.write() as connection:
             connection.execute("DELETE FROM file_pieces WHERE at < ?", (now - HOUR,))
             insert = "INSERT INTO file_pieces VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -171,13 +175,14 @@ def _lineage(connection: Connection, id_: int, described: _Described) -> Lineage
         prints, origins, numbers = (np.hstack([*map(unpack, c)]) for c in zip(*pieces, strict=True))
         return Rows(prints, origins, numbers, described.digests[kind])
 
+    periods = [[*retracted_periods(connection, model).values()] for model in described.models]
     by_model = [
         {
             (period.start, period.end)
-            for period in retracted_periods(connection, model).values()
+            for period in of_model
             if not period.where and period.at / 1e6 >= described.grown_at
         }
-        for model in described.models
+        for of_model in periods
     ]
     return Lineage(
         id_,
@@ -193,10 +198,13 @@ def _lineage(connection: Connection, id_: int, described: _Described) -> Lineage
         described.has_rolled,
         tuple(set.intersection(*by_model)),
         described.models,
+        tuple(each for each in chain(*periods) if each.at / 1e6 >= described.begun_at),
     )
 
 
-def _remember(connection: Connection, lineage: Lineage, head: int, grown_at: float) -> None:
+def _remember(
+    connection: Connection, lineage: Lineage, head: int, begun_at: float, grown_at: float
+) -> None:
     assert lineage.name is not None
     kinds = {"rows": lineage.rows, "to_take_out": lineage.to_take_out}
     described = _Described(
@@ -209,6 +217,7 @@ def _remember(connection: Connection, lineage: Lineage, head: int, grown_at: flo
         lineage.longest,
         lineage.unfinished,
         lineage.has_rolled,
+        begun_at,
         grown_at,
         {kind: rows.digests for kind, rows in kinds.items()},
     )

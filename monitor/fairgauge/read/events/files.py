@@ -90,15 +90,15 @@ class EventFile:
         times, names = [np.zeros(0, np.int64)], {self._model} if self._model else set()
         prints = [np.zeros(0, np.int64)]
         for raw in self._pieces():
-            stated = self._decision_times(raw)
-            times.append(stated[stated != NO_TIME])
+            times.append(self._decision_times(raw))
             for path in {spec.fields.model for spec in specs} & raw.columns.keys():
                 names |= {str(name).strip() for name in distinct(raw[path])[0] if name is not None}
             if not self.has_ids:
                 prints.append(self._fingerprints(raw))
-        if not len(every_time := np.hstack(times)):
+        every_time = np.hstack(times)
+        if not len(stated := every_time[every_time != NO_TIME]):
             return None
-        span, id_columns = Span.of(every_time), list[str]()
+        span, id_columns = Span.of(stated), list[str]()
         if self.has_ids:
             id_columns = [path for s in specs if all(map(has, s.fields.id)) for path in s.fields.id]
         name = self.table.path.resolve().name if self.table.path.is_dir() else self.table.path.name
@@ -109,6 +109,7 @@ class EventFile:
             span,
             tuple(dict.fromkeys(id_columns)),
             np.hstack(prints),
+            every_time,
         )
         if self.has_ids and had_no_ids(file):
             return replace(file, prints=np.hstack([*map(self._fingerprints, self._pieces())]))

@@ -33,8 +33,8 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
     def answer(notice: FileNotice, caller: Caller) -> Response:
         visible = [name for name in workspace.config.models if caller.sees(name)]
         models = tuple(name for name in visible if name in notice.models or not notice.models)
-        if len(notice.prints) % 8:
-            raise InputError("prints: must hold 8 bytes for each row")
+        if len(notice.prints) % 16:
+            raise InputError("prints: must hold 16 bytes for each row")
         prints, now = np.frombuffer(notice.prints, "<i8"), time.time()
         if not models:  # Its rows will be rejected, with the reason.
             return Response(status_code=204)
@@ -44,7 +44,7 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
             files.finish(notice.file(models, prints), notice.finished)
             files.forget_upload(notice.upload)
             return Response(status_code=204)
-        if notice.first + len(prints) < notice.rows:
+        if notice.first + len(prints) // 2 < notice.rows:
             files.gather(notice.upload, notice.first, prints, now)
             return Response(status_code=204)
         file = notice.file(models, np.append(files.gathered(notice.upload), prints))
