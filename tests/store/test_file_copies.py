@@ -392,6 +392,16 @@ def test_a_file_from_an_earlier_release_is_known_after_most_of_it_was_sealed(pro
     assert counted(project) == counts_of(rows)
 
 
+def test_a_file_that_mended_a_period_under_an_earlier_release_loads_again_unasked(project):
+    load(project, "wrong.csv", wrong := log(60))
+    retract_from(project, START)
+    load(project, "right.csv", right := flipped(wrong, 7))
+    forget_the_files(project)
+    load(project, "wrong.csv", wrong)
+    assert load(project, "right.csv", right).status == 0
+    assert counted(project) == counts_of(right)
+
+
 def test_where_the_store_cannot_tell_what_an_earlier_release_loaded_it_asks(project):
     rows = log(90)
     shutil.copy(write(project, "log.parquet", rows[:50]), old := project.folder / "old.parquet")

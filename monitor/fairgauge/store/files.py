@@ -99,7 +99,10 @@ class Files:
             }
         if file.id_columns:
             return [by_digest[file.digest]] if file.digest in by_digest else []
-        if was_seen or file.digest in by_digest:
+        if copy := by_digest.get(file.digest):
+            rows = Rows.first_seen_in(file.digest, file.prints)
+            return [replace(copy, name=file.name, span=file.span, rows=rows, models=file.models)]
+        if was_seen:
             return []
         if by_digest and find_copy and (found := find_copy(by_digest)):
             digest, size = found
