@@ -289,6 +289,34 @@ def test_no_old_body_or_rerun_undoes_a_retraction(project, where, left):
     assert project.sizes("sex") == {"F": 1000, "M": 200}
 
 
+@pytest.mark.each_store
+@pytest.mark.parametrize("where", [{}, {"sex": ["F"]}])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("ending", ["replace", "retract"])
+def test_a_period_that_is_corrected_in_part_cannot_pass_for_the_whole(
+    project, where, order, ending
+):
+    def lost():
+        return Ledger(*project.store.ledgers.by_model(NOW)["hiring"]).lost
+
+    wrong, corrected = (each | {"start": EARLIER + HOUR} for each in (UNFAIR, FAIR))
+    send_counts(project, UNFAIR, wrong)
+    period = EARLIER, EARLIER + 2 * HOUR
+    repairing.retract(project.workspace, "hiring", *period, where, "a", "b", False, NOW - 1)
+    send_counts(project, UNFAIR, wrong, until=NOW + 1)
+    assert lost() == 0
+    for later in (2, 3):
+        send_counts(project, *[UNFAIR, corrected][::order], until=NOW + later)
+        status, reason = verdict(project)
+        assert (status, lost()) == ("unknown", 1000 if where else 1200)
+        assert "came again unchanged" in reason
+    if ending == "retract":
+        retract(project, **where)
+    send_counts(project, UNFAIR, corrected, until=NOW + 4, replace=ending == "replace")
+    assert project.sizes("sex")["F"] == (1200 if ending == "replace" else 200)
+    assert "lost" not in (verdict(project)[1] or "")
+
+
 def test_counts_from_before_a_retraction_stay_out_even_if_they_arrive_after_it(project):
     send_counts(project, STRAGGLER, source="other")
     retract(project, sex=["M"])

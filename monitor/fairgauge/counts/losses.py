@@ -11,10 +11,20 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 
 Cause = Literal[
-    "rejected", "reused", "conflict", "null", "stranger", "bare", "refused", "partial", "overlap"
+    "rejected",
+    "reused",
+    "conflict",
+    "null",
+    "stranger",
+    "bare",
+    "refused",
+    "partial",
+    "overlap",
+    "kept_out",
 ]
 """Why something is lost. `null`, `stranger` and `bare` are the kinds of `counts.undecided`. The
-last three are holes in finished counts: a refused body, and the two kinds of `HeldCause`."""
+last four are holes in finished counts: a refused body, the two kinds of `HeldCause`, and retracted
+counts that came again with corrected ones."""
 
 
 class LostSum(NamedTuple):

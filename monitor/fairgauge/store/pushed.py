@@ -19,6 +19,7 @@ from fairgauge.store.backends.database import Connection, Database, digest, to_j
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import NO_CELL, Cells
 from fairgauge.store.decisions.losses import add_lost
+from fairgauge.store.decisions.retracted_ids import lose_refusals, resent_retractions
 from fairgauge.store.decisions.rows import Rows
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
@@ -62,6 +63,11 @@ class Pushed:
         with self._database.write("rows") as connection:
             now, model = not_before_confirmed(connection, now), self._models[push.model]
             return _Update(connection, model, push, bucket, author, now).apply()
+
+    def lose_kept_out(self, push: Push, bucket: PushedBucket, now: float) -> None:
+        """For a bucket that stayed out before others of its body showed its period to be resent."""
+        with self._database.write("rows") as connection:
+            _Update(connection, self._models[push.model], push, bucket, "", now).lose_kept_out()
 
     def latest_bucket(self, model: str, source: str) -> int | None:
         """The start of the latest bucket that a source has sent."""
@@ -138,6 +144,7 @@ class _Update:
         self._by_spelling = _sent_by(connection, stored_id, bucket.start, push.source)
         self._old = [*self._by_spelling.values()]
         self._old_size = sum(each.size for each in self._old)
+        self._old_cells = {cell for each in self._old for cell in each.cells()}
         self._history = self._old[0].history if self._old else History()
         self._cells = Cells(stored_id, model)
         self._cells.refresh(connection)
@@ -160,19 +167,53 @@ class _Update:
         add_to_ledger(self._connection, self._model_id, Ledger(arrived=size, repeats=size))
         if self._is_older():
             return Taken(older=True)
-        new = self._sent
-        if not self._is_repair:
-            retractions = [entry for each in self._old for entry in each.history.retracted]
-            new = self._without_retracted_since(new.without_retracted(retractions))
-        stored_cells = {cell for each in self._old for cell in each.cells()}
-        if new.size < size and not stored_cells.issubset(new.cells()):
+        new = self._without_retracted()
+        if new.size < size and not self._old_cells.issubset(new.cells()):
             # Other counts have taken the place of the retracted ones, and must not be emptied.
             return Taken(retracted=True)
         if held := self._hold_if_overlapping(new) or self._hold_if_partial(new):
             return Taken(held=held)
         growth = new.size + self._bucket.withdrawn - self._old_size
         self._holes.fill(self._edition.as_of, growth if self._may_be_part else None)
+        if not self._is_repair and any(each.history.retracted for each in self._old):
+            self._note_resent(set(new.cells()) - self._old_cells)
+        if new.size < size:
+            self.lose_kept_out()
         return Taken(changed=self._store(new), retracted=new.size < size)
+
+    def _without_retracted(self) -> SentBucket:
+        if self._is_repair:
+            return self._sent
+        retractions = [entry for each in self._old for entry in each.history.retracted]
+        return self._without_retracted_since(self._sent.without_retracted(retractions))
+
+    def _retractions_of(self, cells: set[int]) -> dict[int, str]:
+        """By cell, the latest retraction that took it after this bucket had ended."""
+        start, end = self._period
+        return {
+            cell: name
+            for name, period in retracted_periods(self._connection, self._push.model).items()
+            if period.start <= start < period.end and end * 10**6 <= period.at
+            for cell in cells
+            if period.has_cell(dict(self._cells.pairs_of(cell)))
+        }
+
+    def _note_resent(self, refilled: set[int]) -> None:
+        for name in sorted(set(self._retractions_of(refilled).values())):
+            lose_refusals(self._connection, self._push.model, name, self._cells, self._now)
+
+    def lose_kept_out(self) -> None:
+        """A period that is sent again has buckets that were right, and those look like retries.
+
+        They count as lost, so that the corrected ones cannot pass for the whole period.
+        """
+        if not (resent := resent_retractions(self._connection, self._push.model)):
+            return
+        kept_out = self._sent.by_cell() - self._without_retracted().by_cell()
+        retractions = self._retractions_of(set(kept_out) - self._old_cells)
+        if lost := {cell: kept_out[cell] for cell, name in retractions.items() if name in resent}:
+            holes = Holes(self._connection, self._model_id, self._bucket.start, self._name)
+            holes.open("kept_out", Counter(lost), min(self._edition.as_of, self._now))
 
     def _without_retracted_since(self, new: SentBucket) -> SentBucket:
         """What was counted before a retraction stays out, even if it arrives only afterwards."""

@@ -23,7 +23,8 @@ def answer_for(taken: Sequence[Taken]) -> PushAnswer:
     if retracted := sum(each.retracted for each in taken):
         answer["retracted"] = retracted
         warnings.append(
-            f"in {_buckets(retracted)}, decisions that were retracted stay out; to bring them "
+            f"in {_buckets(retracted)}, decisions that were retracted stay out, and count as lost "
+            "if others of their period were corrected; to bring them "
             'back, send "replace": true (`fairgauge spark --replace`)'
         )
     if warnings:

@@ -81,6 +81,10 @@ def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
         if time.monotonic() - busy_since > _LONGEST_TURN:
             time.sleep(PAUSE_SECONDS)
             busy_since = time.monotonic()
+    last_change = max((n for n, each in enumerate(taken) if each.changed), default=0)
+    for bucket, result in zip(push.buckets[:last_change], taken, strict=False):
+        if result.retracted:
+            store.pushed.lose_kept_out(push, bucket, time.time())
     # An old body that says "done" must not end the watch on a source that has gone on since.
     if push.until is not None or not any(each.older for each in taken):
         store.pushed.reach(push, time.time())

@@ -30,6 +30,8 @@ _CAUSES: dict[Cause, str] = {
     "the input, with `--replace` if it then adds nothing)",
     "overlap": "were held back, as counts for a bucket that holds events (send them with `adds` if "
     "they are other decisions, and otherwise send that bucket empty)",
+    "kept_out": "were retracted, and came again unchanged with corrected counts for their period "
+    "(send them with `replace` if they are right, and otherwise retract their buckets again)",
 }
 
 

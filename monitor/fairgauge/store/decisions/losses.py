@@ -188,7 +188,8 @@ def retract_losses(
         chosen += f" AND cell IN ({connection.sql.values(':cells', 'i')})"
     connection.execute(f"DELETE FROM losses WHERE {chosen} AND bucket = :bucket", values)
     # Only a good body, or the retraction of the whole bucket, fills a hole.
-    spared = "" if cells is None else " AND cause NOT IN ('refused', 'partial', 'overlap')"
+    holes = "'refused', 'partial', 'overlap', 'kept_out'"
+    spared = "" if cells is None else f" AND cause NOT IN ({holes})"
     sums = f"FROM lost_sums WHERE {chosen} AND bucket = :bucket{spared}"
     some_wait = connection.execute(f"SELECT 1 {sums} AND waiting_rows > 0", values).fetchall()
     connection.execute(f"DELETE {sums}", values)
