@@ -25,9 +25,9 @@ def retract_regrouped(
     sent: Ints,
     now: float,
 ) -> None:
-    """Take out the rows that a change has moved into groups which were retracted after it was sent.
+    """Take out the rows that a change has given a group which was retracted after it was sent.
 
-    `sent` is by row, and NULL for those that it has not moved.
+    `sent` is by row, and NULL for those whose attributes it has left alone.
     """
     before, after, is_open = change.before, change.after, sent != NULL
     if not is_open.any():
@@ -38,9 +38,11 @@ def retract_regrouped(
         if not (suspects := is_open & is_inside & (sent <= period.at)).any():
             continue
         met = {*before["cell"][suspects].tolist(), *after["cell"][suspects].tolist()} - {NULL}
-        chosen = [cell for cell in met if period.has_cell(dict(cells.pairs_of(cell)))]
-        # A decision that stood in those groups already was sent to mend them.
-        stood = (before["decision"] != MISSING) & np.isin(before["cell"], chosen)
+        groups = {cell: dict(cells.pairs_of(cell)) for cell in met}
+        chosen = [cell for cell in met if period.has_cell(groups[cell])]
+        # A decision that had a group already was judged by it, or was sent to mend the period.
+        judged = chosen + [cell for cell in met if groups[cell].keys() >= period.where.keys()]
+        stood = (before["decision"] != MISSING) & np.isin(before["cell"], judged)
         if not (taken := suspects & np.isin(after["cell"], chosen) & ~stood).any():
             continue
         is_open &= ~taken
