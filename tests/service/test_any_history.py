@@ -155,8 +155,9 @@ class History:
                     del self.writes[key]
 
     def load_what_was_retracted(self):
-        keys = sorted(self.retracted - self.erased)
-        self.deliver([self.decision(*key) for key in keys], FILE_ROUTES)
+        """Revisions go on rising, since a message below the retracted one is taken for a retry."""
+        keys, revision = sorted(self.retracted - self.erased), {"rev": 100 + next(self.clock)}
+        self.deliver([self.decision(*key) | revision for key in keys], FILE_ROUTES)
         self.reloaded |= self.retracted
         self.retracted.clear()
 
