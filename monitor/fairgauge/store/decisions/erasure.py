@@ -12,6 +12,7 @@ from fairgauge.counts.events import Repair
 from fairgauge.counts.removals import digests_of, keyed_digests, name_digests
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.clock import not_before_confirmed
+from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
 from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
@@ -23,7 +24,6 @@ from fairgauge.store.decisions.traces import (
     erase_rejections,
 )
 from fairgauge.store.definitions import Definitions
-from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.erased_text import erase_text
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.removal_file import Entry, ErasedKeys, RemovalFile
