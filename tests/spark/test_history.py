@@ -38,6 +38,20 @@ def test_a_part_of_a_bucket_replaces_it_only_when_asked(lake, stragglers):
         assert lake.counted() == {"F": 300, "M": 20}
 
 
+def test_without_a_state_a_table_may_lose_the_erased_and_keep_rows_with_no_time(lake, spark):
+    def run_on(rows, now):
+        spark.createDataFrame(pd.DataFrame(rows)).createOrReplaceTempView("nightly")
+        return lake.run("table:nightly", state=False, now=now)["rejected"]
+
+    first_night = THEN + HOUR + 60
+    rows = people("a", 5, rev=1) + people("no time", 9, None, rev=1)
+    assert run_on(rows, first_night) == 9
+    lake.erase("--id", "a-0", "--model", "hiring")
+    assert run_on(rows[1:] + people("b", 2, first_night + 60, "M", rev=1), first_night + DAY) == 9
+    assert lake.counted() == {"F": 4, "M": 2}
+    assert lake.project.store.ledgers.by_model(time.time())["hiring"].lost == 9
+
+
 def test_without_a_state_later_files_correct_earlier_ones(lake):
     moved, men = people("a", 30, rev=2**60), people("b", 30, THEN + HOUR, "M", rev=0)
     lake.add("decisions", moved + men)

@@ -213,6 +213,26 @@ def test_a_partial_run_keeps_labels_and_other_people_from_being_replaced(project
         assert ("held" in send_counts(project, sent, partial=True)) == is_held
 
 
+def test_a_partial_run_may_lack_those_who_were_erased_since_and_nobody_else(project):
+    def is_held(sample, at=NOW):
+        sent = bucket(rows("F", 0, len(sample), label=1), sample=sample)
+        return "held" in send_counts(project, sent, partial=True, counted_at=at)
+
+    def erase(*ids, at):
+        project.store.failovers.erase(
+            "hiring", ids, (), repairing.new_repair("erase", "a", "", ""), at
+        )
+
+    assert not is_held([1, 2, 3, 4], NOW - 60)
+    erase("Ada", at=NOW - 50)
+    assert is_held([3, 4], NOW - 40)
+    assert not is_held([2, 3, 4], NOW - 30)
+    assert is_held([3, 4], NOW - 20), "Ada has gone already"
+    erase("Bo", "Cy", "Di", at=NOW - 10)
+    assert is_held([7]), "a straggler is none of the stored people"
+    assert project.sizes("sex") == {"F": 3}
+
+
 def test_a_revision_may_empty_a_bucket_and_a_warehouse_may_shrink_one(project):
     send_counts(project, FAIR, partial=True)
     send_counts(project, UNFAIR, source="other")

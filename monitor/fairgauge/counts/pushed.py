@@ -24,6 +24,8 @@ class PushedBucket(NamedTuple):
     """The source may have seen only part of it."""
     sample: tuple[int, ...] = ()
     """The least hashes of the ids that the source saw in it, in order."""
+    undated: int = 0
+    """Lost decisions that are here only because the source ran now, and move with its next run."""
 
 
 class Push(NamedTuple):

@@ -47,6 +47,7 @@ class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     rejected_in: list[tuple[str, dict[str, Text], Count]] = []
     """The part, cell and number of those of `rejected` whose attributes are known."""
     withdrawn: Count = 0
+    undated: Count = 0
     partial: bool | None = None
     """By default, as the body says."""
     sample: Annotated[list[Count], msgspec.Meta(max_length=_LARGEST_SAMPLE)] = []
@@ -128,7 +129,8 @@ def _read_bucket(bucket: Bucket, model: Model, partial: bool, now: float) -> Pus
     if bucket.partial is not None:
         partial = bucket.partial
     sample = tuple(sorted(set(bucket.sample)))
-    return PushedBucket(int(start), counts, lost, by_cell, bucket.withdrawn, partial, sample)
+    withdrawn, undated = bucket.withdrawn, min(bucket.undated, lost.get("decision", 0))
+    return PushedBucket(int(start), counts, lost, by_cell, withdrawn, partial, sample, undated)
 
 
 def _in_standard_form(model: Model) -> tuple[Model, dict[str, set[str]]]:

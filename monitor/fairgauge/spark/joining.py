@@ -41,8 +41,8 @@ SUMS = "bucket long, cell string, family string, key long, " + ", ".join(
 LOST, LATEST = "lost", "latest"
 """Two more families. A loss has its part and its cell for a cell, and the latest decision its time
 for a key."""
-WITHDRAWN, SAMPLE = "withdrawn", "sample"
-"""Two families with no cell, for the keys of a bucket that have these names. A sample has a row
+WITHDRAWN, UNDATED, SAMPLE = "withdrawn", "undated", "sample"
+"""Three families with no cell, for the keys of a bucket that have these names. A sample has a row
 for each hash, which is its key."""
 _ROWS_SHARDED_AT_ONCE = 500_000
 _LostKey = tuple[int, str, Cell]
@@ -121,6 +121,7 @@ def count_shards(job: Job, batches: Batches) -> Batches:
     for family, triples in (
         (LATEST, seen.latest()),
         (WITHDRAWN, seen.withdrawn()),
+        (UNDATED, seen.undated()),
         (SAMPLE, seen.sample()),
     ):
         if triples:
@@ -149,6 +150,7 @@ def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey], seen: Seen) 
     seen.add(named, index, removed, change.after["bucket"], decider_sent)
 
     losses = losses_in(rows.take(from_numpy(order[is_loss & ~is_removed])))
+    seen.add_undated(losses, job.now)
     for conflicts in conflict_losses(assembly, events).values() if len(events) else ():
         losses += conflicts
     for loss in losses:

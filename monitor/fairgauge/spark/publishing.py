@@ -23,7 +23,7 @@ from fairgauge.read.pushed import Bucket, read_push
 from fairgauge.read.tables.arguments import AnyPath
 from fairgauge.read.tables.spark_frame import plain_errors
 from fairgauge.spark.counting import without_removed
-from fairgauge.spark.joining import LATEST, LOST, SAMPLE, WIDTH, WITHDRAWN
+from fairgauge.spark.joining import LATEST, LOST, SAMPLE, UNDATED, WIDTH, WITHDRAWN
 from fairgauge.spark.posting import Service
 from fairgauge.spark.removal_record import RemovalRecord
 from fairgauge.spark.seen import SAMPLE_SIZE
@@ -158,6 +158,7 @@ def _as_body(table: pa.Table, complete: Collection[int]) -> pa.Table:
         if cell and len(body.rejected_in) < _MOST_LOST_CELLS:
             body.rejected_in.append((part, cell, n))
     body.withdrawn = int(sums[families == WITHDRAWN, 0].sum())
+    body.undated = int(sums[families == UNDATED, 0].sum())
     body.sample = np.unique(keys[families == SAMPLE])[:SAMPLE_SIZE].tolist()
     if start in complete:
         body.partial = False

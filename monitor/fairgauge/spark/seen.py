@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import from_numpy, is_valid, to_numpy
 from fairgauge.counts.decisions import MISSING
+from fairgauge.counts.events import Loss
 from fairgauge.spark.typed import MADE_UP_ID
 from fairgauge.store.decisions.change import NULL
 
@@ -38,6 +39,7 @@ class Seen:
 
     def __init__(self, length: int) -> None:
         self._length, self._withdrawn, self._latest = length, Counter[int](), list[int]()
+        self._undated = Counter[int]()
         self._sample = np.zeros(0, np.int64)
         """In order. Each is a bucket's number in the upper 32 bits, and a hash in the lower."""
 
@@ -68,6 +70,12 @@ class Seen:
             hashes = _lasting_hashes(rows["id"].filter(from_numpy(counted)), times[counted])
             self._keep_least(numbers[counted] << 32 | hashes)
 
+    def add_undated(self, losses: list[Loss], now: float) -> None:
+        """A table's row with no usable time is lost at the run's time, so each run moves it."""
+        for loss in losses:
+            if loss.part == "decision" and not loss.sent and loss.time > now - 1:
+                self._undated[int(loss.time) // self._length * self._length] += loss.number
+
     def _keep_least(self, keys: Ints) -> None:
         keys = np.sort(np.concatenate([self._sample, keys]))
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
@@ -83,6 +91,9 @@ class Seen:
     def withdrawn(self) -> Triples:
         """How many decisions were revised away from each bucket, erased or retracted."""
         return [(start, 0, number) for start, number in self._withdrawn.items()]
+
+    def undated(self) -> Triples:
+        return [(start, 0, number) for start, number in self._undated.items()]
 
     def sample(self) -> Triples:
         """The least hashes of each bucket's ids, as the keys."""

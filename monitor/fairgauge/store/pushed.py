@@ -25,7 +25,7 @@ from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger
-from fairgauge.store.removals import retracted_periods
+from fairgauge.store.removals import erased_keys, retracted_periods
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.sent_bucket import Edition, History, Retracted, SentBucket, add_up
 from fairgauge.store.settings_used import add_by_settings
@@ -156,6 +156,7 @@ class _Update:
             now,
             push.until is None or push.until >= self._period[1],
             bucket.sample,
+            bucket.undated,
         )
         present = self._history.edition
         self._is_retry = present is not None and present.digest == self._edition.digest
@@ -233,7 +234,7 @@ class _Update:
                 return False
             reach = self._source.until
             is_behind = self._push.counted_at is None if reach is None else edition.as_of < reach
-            return is_behind and self._shrinks(self._sent)
+            return is_behind and self._shrinks(self._sent, self._bucket.withdrawn)
         if self._is_retry:
             return False
         if edition.digest in history.earlier or edition.is_older_than(history.edition):
@@ -244,17 +245,36 @@ class _Update:
             history.repaired
         )
 
-    def _shrinks(self, new: SentBucket) -> bool:
-        """Whether it lacks decisions or labels that its source does not account for."""
-        withdrawn, labelled = self._bucket.withdrawn, sum(each.labelled for each in self._old)
-        return new.size + withdrawn < self._old_size or new.labelled + withdrawn < labelled
+    def _shrinks(self, new: SentBucket, withdrawn: int) -> bool:
+        """Whether it lacks more decisions or labels than those that were withdrawn."""
+        undated = self._history.edition.undated if self._history.edition else 0
+        size, labelled = self._old_size - undated, sum(each.labelled for each in self._old)
+        return new.size + withdrawn < size or new.labelled + withdrawn < labelled
+
+    def _misses_ids(self, withdrawn: int) -> bool:
+        stored = self._history.edition
+        return stored is not None and self._edition.ids_missed(stored) > withdrawn
+
+    def _lacks_only_the_erased(self, new: SentBucket) -> bool:
+        """A person who was erased is deleted from the source too, which then cannot withdraw them.
+
+        So the same people may lack one decision for each name that has been erased since.
+        """
+        stored = self._history.edition
+        if stored is None or not self._edition.has_most_ids_of(stored):
+            return False
+        gone = self._bucket.withdrawn
+        for kind in ("id", "subject"):
+            times = erased_keys(self._connection, self._push.model, kind).values()
+            gone += sum(at > stored.as_of * 1e6 for at in times)
+        return not self._misses_ids(gone) and not self._shrinks(new, gone)
 
     def _hold_if_partial(self, new: SentBucket) -> HeldBucket | None:
         if not self._may_be_part or not self._old_size:
             return None
-        stored = self._history.edition
-        misses_ids = stored and self._edition.ids_missed(stored) > self._bucket.withdrawn
-        if not misses_ids and not self._shrinks(new):
+        misses_ids = self._misses_ids(self._bucket.withdrawn)
+        is_whole = not misses_ids and not self._shrinks(new, self._bucket.withdrawn)
+        if is_whole or self._lacks_only_the_erased(new):
             return None
         lacking = new.by_cell()
         if not misses_ids and new.size >= self._old_size:  # The same people, with fewer labels.

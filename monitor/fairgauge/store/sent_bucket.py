@@ -31,7 +31,11 @@ class Edition(msgspec.Struct):
     is_complete: bool
     """The body reached past the bucket's end."""
     sample: tuple[int, ...] = ()
-    """See `PushedBucket`."""
+    """See `PushedBucket`, as for the next."""
+    undated: int = 0
+
+    def has_most_ids_of(self, stored: "Edition") -> bool:
+        return 2 * len(set(stored.sample).intersection(self.sample)) >= max(len(stored.sample), 1)
 
     def ids_missed(self, stored: "Edition") -> int:
         """How many ids of the stored sample this one would hold, had its source seen them."""
