@@ -220,7 +220,7 @@ def test_a_partial_run_may_lack_those_who_were_erased_since_and_nobody_else(proj
 
     def erase(*ids, at):
         project.store.failovers.erase(
-            "hiring", ids, (), repairing.new_repair("erase", "a", "", ""), at
+            "hiring", ids, (), repairing.new_repair("erase", "a", None, ""), at
         )
 
     assert not is_held([1, 2, 3, 4], NOW - 60)
