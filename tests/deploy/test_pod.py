@@ -81,15 +81,16 @@ def test_a_new_model_and_its_token_take_effect_without_a_restart(start):
     assert pod_template(pod.resources) == pod_template(before)
     reader = pod.token("read")
 
+    def reload_success():
+        return samples(client.get("/metrics", headers=reader).text, "config_reload_success")
+
     # The kubelet may bring the configuration before the token that it names.
     pod.update("config")
-    eventually(lambda: "config_reload_success 0" in client.get("/metrics", headers=reader).text)
+    eventually(lambda: reload_success() == [0])
     pod.update("tokens")
     lenders = {"authorization": "Bearer " + pod.data("Secret", "fairgauge-tokens")["lenders"]}
     eventually(lambda: client.get("/v1/status", headers=lenders).is_success)
-    assert samples(
-        client.get("/metrics", headers=pod.token("read")).text, "config_reload_success"
-    ) == [1]
+    assert reload_success() == [1]
 
 
 def test_the_values_in_the_manual_start_the_service_with_a_ready_made_policy(start, root):

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 from starlette.types import Receive, Scope, Send
 
@@ -18,12 +19,23 @@ log = logging.getLogger(__name__)
 _LOOK_EVERY = 2.0
 
 
-class Reloading:
-    """The application. Behind it, a whole runtime gives way to a new one."""
+def text_on_disk(path: Path) -> str | None:
+    try:
+        return read_text(path)
+    except InputError:
+        return None
 
-    def __init__(self, runtime: Runtime) -> None:
+
+class Reloading:
+    """The application. Behind it, a whole runtime gives way to a new one.
+
+    `text` must have been read before the runtime's configuration was, or a change in between
+    would pass for loaded.
+    """
+
+    def __init__(self, runtime: Runtime, text: str | None) -> None:
         self.runtime, self._app, self._path = runtime, create_app(runtime), runtime.workspace.path
-        self._loaded = self._seen = self._text()
+        self._loaded = self._seen = text
         self._asked, self._stopping = threading.Event(), False
         self._thread = threading.Thread(target=self._watch, name="reloading", daemon=True)
 
@@ -46,12 +58,6 @@ class Reloading:
         self.runtime.stop()
         self.runtime.workspace.store.close()
 
-    def _text(self) -> str | None:
-        try:
-            return read_text(self._path)
-        except InputError:
-            return None
-
     def _watch(self) -> None:
         while True:
             asked = self._asked.wait(_LOOK_EVERY)
@@ -59,7 +65,7 @@ class Reloading:
             if self._stopping:
                 return
             # A file that is being saved can be valid and incomplete, so it must hold still.
-            before, self._seen = self._seen, self._text()
+            before, self._seen = self._seen, text_on_disk(self._path)
             if asked or before == self._seen != self._loaded:
                 self._reload()
             elif self._seen == self._loaded:

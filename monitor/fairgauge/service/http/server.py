@@ -14,7 +14,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fairgauge.base.errors import InputError
-from fairgauge.service.http.reloading import Reloading
+from fairgauge.service.http.reloading import Reloading, text_on_disk
 from fairgauge.service.http.uploads import BODY_SECONDS, IDLE_SECONDS
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace.workspace import Workspace
@@ -93,9 +93,9 @@ class _IdleProtocol(H11Protocol):
 
 
 class Service:
-    def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
-        self.app, self.url, self._listener = Reloading(runtime), runtime.url, listener
-        path, tls = runtime.workspace.path, runtime.workspace.config.tls
+    def __init__(self, app: Reloading, listener: socket.socket) -> None:
+        self.app, self.url, self._listener = app, app.runtime.url, listener
+        path, tls = app.runtime.workspace.path, app.runtime.workspace.config.tls
         config = uvicorn.Config(
             self.app,
             interface="asgi3",
@@ -129,6 +129,7 @@ class Service:
 @contextmanager
 def open_service(path: Path) -> Iterator[Service]:
     """A service whose jobs and Kafka reader run for the length of the block."""
+    text = text_on_disk(path)
     with (
         Workspace(path, connects=True) as workspace,
         _listen(path, *workspace.config.address) as listener,
@@ -136,7 +137,7 @@ def open_service(path: Path) -> Iterator[Service]:
         host = workspace.config.listen.rpartition(":")[0]
         scheme = "https" if workspace.config.tls else "http"
         runtime = Runtime(workspace, f"{scheme}://{host}:{listener.getsockname()[1]}")
-        service = Service(runtime, listener)
+        service = Service(Reloading(runtime, text), listener)
         try:
             service.app.start()
             yield service
