@@ -10,8 +10,9 @@ demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
 PYTEST := pytest --numprocesses 2 --dist worksteal
+# A third process uses the time that the others spend waiting for their servers.
 test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done $(VENV)/spark-floor/.done
-	$(BIN)/$(PYTEST) $(ARGS)
+	$(BIN)/$(PYTEST) --numprocesses 3 $(ARGS)
 
 # Leaves out the tests that start a server, train models or check the deployment files.
 QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy --ignore tests/spark \

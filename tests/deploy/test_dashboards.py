@@ -223,10 +223,15 @@ def test_two_replicas_show_what_one_does_whatever_things_are_named(
     # A rate over both replicas is one replica's, not their sum.
     cluster.send("events", events(OTHER, 25, 1))
     holds(server, 'sum(fairgauge_events_total{result="accepted"}) == 3 * 440')
-    at = time.time()
     query = f'rate(fairgauge_events_total{{job="both", model="{OTHER}", result="accepted"}}[1m])'
-    each = [float(s["value"][1]) for s in answer(server, "query", query=query, time=at)["result"]]
-    rates = panels(server, at, job="both")["health", "Events a second", "A"]
-    assert len(each) == 2
-    assert ({"model": OTHER, "result": "accepted"}, max(each)) in rates
-    assert min(each) > 0
+
+    def shows_the_greater_rate():
+        """A scrape that ends between the two questions makes them differ."""
+        at = time.time()
+        found = answer(server, "query", query=query, time=at)["result"]
+        each = [float(series["value"][1]) for series in found]
+        rates = panels(server, at, job="both")["health", "Events a second", "A"]
+        assert len(each) == 2
+        return min(each) > 0 and ({"model": OTHER, "result": "accepted"}, max(each)) in rates
+
+    eventually(shows_the_greater_rate, 30)
