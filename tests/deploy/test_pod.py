@@ -79,9 +79,9 @@ def test_a_new_model_and_its_token_take_effect_without_a_restart(start):
     team = {"name": "lenders", "models": ["lending"], "may": ["read"]}
     pod.resources = render(config={"models": {"lending": HIRING}}, access={"tokens": [team]})
     assert pod_template(pod.resources) == pod_template(before)
-    reader = pod.token("read")
 
     def reload_success():
+        reader = pod.token("read")  # Without a cluster to look in, each rendering makes a new one.
         return samples(client.get("/metrics", headers=reader).text, "config_reload_success")
 
     # The kubelet may bring the configuration before the token that it names.
