@@ -103,7 +103,7 @@ def read_record(path: Path, may_be_torn: bool = False) -> Iterator[tuple[list[st
                     line = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"), type=_Line)
                     if any(len(bytes.fromhex(secret)) != 16 for secret in line.secrets):
                         raise ValueError
-                except ValueError:
+                except (msgspec.DecodeError, ValueError):
                     if not text.strip() or (may_be_torn and not text.endswith(b"\n")):
                         continue
                     raise InputError(
