@@ -3,19 +3,16 @@
 import html
 import re
 import socket
-import threading
 import time
-from contextlib import contextmanager
 
-import httpx
 import pytest
 
 from fairgauge.client import Client
 from fairgauge.service.http import server
 from fairgauge.service.http.api import create_app
-from fairgauge.service.http.server import open_service
 from support.nginx import nginx
 from support.project import decisions
+from support.routes import serving
 
 PROBE = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n"
 LOCATIONS = {
@@ -27,20 +24,6 @@ LOCATIONS = {
     ),
     "prefix left on": ("/fair", "location /fair { proxy_pass URL; }"),
 }
-
-
-@contextmanager
-def serving(project):
-    with open_service(project.config) as service:
-        thread = threading.Thread(target=service.run)
-        thread.start()
-        try:
-            with httpx.Client(base_url=service.url, trust_env=False, timeout=30) as client:
-                client.routes = create_app(service.app.runtime).routes
-                yield client
-        finally:
-            service.stop()
-            thread.join()
 
 
 @pytest.fixture
@@ -63,7 +46,7 @@ def proxy(project, owned):
 
 def test_without_tokens_every_route_refuses_another_hosts_name(project, alerted, caplog):
     with serving(project) as client:
-        for route in client.routes:
+        for route in create_app(client.runtime).routes:
             for method in route.methods - {"HEAD"}:
                 path = route.path.format(alert_id=1, action="close")
                 answer = client.request(method, path, headers={"host": "rebound.example:8470"})
@@ -104,7 +87,8 @@ def test_head_is_answered_as_get_without_a_body(project, alerted):
         assert client.head("/healthz").status_code == 200
         assert client.head("/v1/status").status_code == 401
         client.auth = "", "r" * 16
-        for route in (route for route in client.routes if "GET" in route.methods):
+        routes = create_app(client.runtime).routes
+        for route in (route for route in routes if "GET" in route.methods):
             head, get = (ask(route.path.format(alert_id=1)) for ask in (client.head, client.get))
             assert (head.status_code, head.content) == (get.status_code, b""), route.path
             assert head.headers["content-type"] == get.headers["content-type"]
