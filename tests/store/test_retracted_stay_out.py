@@ -277,3 +277,22 @@ def test_where_refuses_what_names_no_group_and_says_what_there_is(grouped):
         for where in ({"sex": "Femal"}, {"sex": []}):
             assert http.post("/v1/retractions", json=body | {"where": where}).status_code == 400
     assert grouped.run("repairs").out == "No repairs.\n"
+
+
+@pytest.mark.each_store
+@pytest.mark.parametrize("order", [("north", "south"), ("south", "north")])
+def test_an_unchanged_file_of_a_period_that_another_mends_is_lost_until_it_replaces(project, order):
+    def load(region, selected, *options):
+        rows = (f"{region}{n},2026-03-02T09:00:00Z,F,{int(n < selected)}\n" for n in range(10))
+        path = project.folder / f"{region}.csv"
+        path.write_text("id,time,sex,decision\n" + "".join(rows))
+        assert project.run("ingest", path, *options).status == 0
+        return project.sizes("sex"), project.store.ledgers.by_model(project.now)["hiring"].lost
+
+    for region in order:
+        load(region, 1)
+    period = "--from", "2026-03-02", "--to", "2026-03-03"
+    assert project.run("retract", "--model", "hiring", *period, "--reason", "r").status == 0
+    found = [load(region, 5 if region == "north" else 1) for region in order]
+    assert found[-1] == load("north", 1) == ({"F": 10}, 10)
+    assert load("south", 1, "--replace") == ({"F": 20}, 0)

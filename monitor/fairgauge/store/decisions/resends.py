@@ -64,7 +64,8 @@ class Resends:
         if not self._periods:
             return is_out
         ids, decides = events["id"].to_pylist(), is_valid(events["decision"])
-        is_streamed = ~_are_from_files(events) & ~is_out & (not is_deliberate)
+        is_from_file = _are_from_files(events) & (not is_deliberate)
+        is_streamed = ~is_from_file & ~is_out & (not is_deliberate)
         if self._retracted and is_streamed.any():
             is_out = is_out | self._retries(events, is_streamed)
         stored = set(self._rows["id"][self._rows["decision"] != MISSING].tolist())
@@ -73,7 +74,24 @@ class Resends:
             refused = (each for each in self._retracted.get(id_, ()) if each.is_refused)
             self._refusals += [(each, None) for each in refused]
         self._note_resent(events, is_new & is_streamed)
+        if self._retracted and is_from_file.any():
+            self._note_files(events, is_from_file & decides, is_out, stored)
         return is_out
+
+    def _note_files(
+        self, events: pa.RecordBatch, chosen: Bools, is_out: Bools, stored: set[str]
+    ) -> None:
+        """Of several files that mend a period, the unchanged ones stay out and must be missed.
+
+        One that shares an id with what has been loaded since is only an old copy of that.
+        """
+        ids, digests, sources = events.select(["id", "file", "source"]).to_pydict().values()
+        files = [digest or source for digest, source in zip(digests, sources, strict=True)]
+        judged = [n for n in np.flatnonzero(chosen).tolist() if ids[n] in self._retracted]
+        loading = {ids[n] for n in judged if not is_out[n]} - stored
+        self._resent |= {self._latest(id_).retraction for id_ in loading}
+        old_copies = {files[n] for n in judged if ids[n] in stored or ids[n] in loading}
+        self._note_refused(events, [n for n in judged if is_out[n] and files[n] not in old_copies])
 
     def _retries(self, events: pa.RecordBatch, is_streamed: Bools) -> Bools:
         ids, sources = events["id"].to_pylist(), events["source"].to_pylist()
