@@ -73,7 +73,7 @@ dashboards:
     grafana_dashboard: "1"
   annotations: {}
 
-# Runs `fairgauge spark` on a schedule, and posts its counts to this release. See docs/scale.md.
+# Runs `fairgauge spark` on a schedule, and posts its counts to this release. See docs/spark.md.
 spark:
   enabled: false
   schedule: "*/30 * * * *"

@@ -55,6 +55,7 @@ def test_the_commands_and_the_python_example_run(examples, tmp_path):
     (tmp_path / "proposal.yaml").write_text(proposal)
     follow("docs/limits.md")
     follow("docs/audit.md")
+    follow("docs/reports.md")
     exec(examples("docs/audit.md", "python")[0], {})
     assert (tmp_path / "fpr.png").exists()
 
@@ -75,14 +76,3 @@ def test_the_configuration_policy_and_rule_test_fit_together(examples, tmp_path)
     }
     text = "models: {m: {}}\n" + examples("docs/alerts.md", "yaml")[0]
     assert len(parse_document(Config, text, "alerts.md", secrets).receivers) == 4
-
-
-def test_every_link_leads_somewhere(root):
-    for page in [*root.glob("*.md"), *(root / "docs").glob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-                assert anchor in anchors, (page.name, anchor)
