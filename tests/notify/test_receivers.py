@@ -12,7 +12,7 @@ from fairgauge.base.times import parse_time
 from fairgauge.config.service import Receiver
 from fairgauge.notify.receivers.base import Notification
 from fairgauge.notify.receivers.slack import KIND as SLACK
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement
 from support.project import DAY, decisions
 from support.servers import Hook, alertmanager, eventually, free_port
 
@@ -300,7 +300,7 @@ def test_slack_gets_a_flood_of_usual_alerts_uncut(project, hook):
 @pytest.mark.parametrize("number", [1, 15, 48])  # A store of format 3 has queued up to 48.
 def test_a_slack_message_names_every_alert_and_says_what_it_cut(letter, number):
     key = AlertKey("policy", letter * 256, letter * 256)
-    finding, labels = Finding("1", letter * 20_000), {"severity": "info"}
+    finding, labels = Statement("1", letter * 20_000), {"severity": "info"}
     alerts = [Alert(key, 0, finding, labels, fired_at=0, id=n + 1) for n in range(number)]
     to = Receiver(name="chat", kind="slack", url="http://127.0.0.1/")
     message = SLACK.body(Notification("id", to, alerts, "http://" + "a" * 5000, 0))

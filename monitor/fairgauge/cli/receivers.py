@@ -23,7 +23,7 @@ def test(
 
     from fairgauge.notify.receivers.base import Notification
     from fairgauge.notify.receivers.send import destinations, send
-    from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding
+    from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement
     from fairgauge.read.documents import load_config
     from fairgauge.store.alerts.outbox import new_uid
     from fairgauge.workspace.installation import new_incident_key
@@ -35,7 +35,9 @@ def test(
     if name not in (None, *names):
         raise InputError(f"{quote(name)} is not a receiver; {suggest(name or '', names)}")
     key = AlertKey("receivers-test", "fairgauge-test", next(iter(settings.models)))
-    finding = Finding("test", "This is a test from `fairgauge receivers test`. No limit is broken.")
+    finding = Statement(
+        "test", "This is a test from `fairgauge receivers test`. No limit is broken."
+    )
     url, failed = settings.external_url or f"http://{settings.listen}", False
     with httpx.Client() as client:
         for to in destinations(r for r in settings.receivers if name in (None, r.name)):

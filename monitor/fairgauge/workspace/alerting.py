@@ -12,10 +12,10 @@ from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
 from fairgauge.notify.receivers.send import destinations
-from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, Finding, KeptExplanation, Silence
+from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, KeptExplanation, Silence, Statement
 from fairgauge.policy.alerts.endings import as_sentence
-from fairgauge.policy.alerts.findings import AssessmentIndex, present_finding
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, rules_by_name, withdraw
+from fairgauge.policy.alerts.statements import AssessmentIndex, present_statement
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import cause_in_words
 from fairgauge.policy.spec.rules import Rule
@@ -57,7 +57,7 @@ class Alerting:
                 age = abs(now - alert.latest_at)
                 is_due = age >= _PRESENT_EVERY or (bool(receivers) and age > 0)
                 if is_due and alert.listed and (groupings := index.groupings(key)):
-                    present = present_finding(key, groupings, 0, now, live=True)
+                    present = present_statement(key, groupings, 0, now, live=True)
                     alert = replace(alert, present=replace(present, verdicts=[]))
                 if alert is not stored:
                     alerts[key] = store.alerts.save(alert)
@@ -194,10 +194,10 @@ class Alerting:
             alert = self._installation.taking_over(self._find_open(alert_id))
             running = self._store.policies.running().get(alert.key.policy)
             version = running.policy.version if running else alert.finding.version
-            outcome = Finding(version, f"Closed by {author}: {reason}", at=now)
+            outcome = Statement(version, f"Closed by {author}: {reason}", at=now)
             if abs(now - alert.latest_at) <= FRESH_FOR:
                 text = f"{as_sentence(outcome.summary)} {alert.latest.summary}"
-                outcome = Finding(version, text, alert.latest.value, alert.latest.limit, at=now)
+                outcome = Statement(version, text, alert.latest.value, alert.latest.limit, at=now)
             closed = replace(alert.closed(now, "manual", outcome), closed_by=author)
             self._queue([(self._record(closed, alert, now, author), alert.told)], now)
             if alert.key.kind == "unknown":

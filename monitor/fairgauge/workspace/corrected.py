@@ -19,7 +19,7 @@ from fairgauge.policy.alerts.corrections import (
     undone,
 )
 from fairgauge.policy.alerts.endings import as_sentence, passes
-from fairgauge.policy.alerts.findings import Place, breach_finding, place_of
+from fairgauge.policy.alerts.statements import Place, breach_statement, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
 from fairgauge.policy.evaluate.periods import learning_reach, reach
@@ -120,7 +120,7 @@ class Corrected:
         return replace(alert, outcome=replace(alert.outcome, summary=text))
 
     def _otherwise(self, without: Place | None) -> str:
-        finding = without and breach_finding(without, 0, self._now, live=True)
+        finding = without and breach_statement(without, 0, self._now, live=True)
         if not (finding and finding.value):
             return ""
         compared = max(finding.verdicts, key=lambda each: STATUSES.index(each["status"]))[

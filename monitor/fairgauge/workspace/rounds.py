@@ -7,8 +7,8 @@ import numpy as np
 
 from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
 from fairgauge.policy.alerts.endings import Endings
-from fairgauge.policy.alerts.findings import AssessmentIndex, Place, place_of
 from fairgauge.policy.alerts.lifecycle import advance
+from fairgauge.policy.alerts.statements import AssessmentIndex, Place, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH
 from fairgauge.policy.spec.rules import Policy

@@ -54,7 +54,7 @@ class AlertKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Statement:
     """What an evaluation said about an alert's subject."""
 
     version: str
@@ -97,14 +97,14 @@ class Whereabouts:
 class Alert:
     key: AlertKey
     started_at: float
-    finding: Finding
+    finding: Statement
     """What it fired on, or while it is pending, what it opened on."""
     labels: dict[str, str]
     """Frozen once it fires, since receivers know an alert by its labels."""
     fired_at: float | None = None
     resolved_at: float | None = None
     resolution: Resolution | None = None
-    outcome: Finding | None = None
+    outcome: Statement | None = None
     """What stood behind its closing."""
     exception: str | None = None
     """The reason of the policy's exception that keeps it from being notified."""
@@ -121,7 +121,7 @@ class Alert:
     acknowledged_by: str | None = None
     assigned_to: str | None = None
     silence: Silence | None = None
-    present: Finding | None = None
+    present: Statement | None = None
     """While it is open: a later finding, without verdicts, for messages to give."""
     explanation: KeptExplanation | None = None
     repair_step: int = 0
@@ -169,7 +169,7 @@ class Alert:
         return self.key.kind == "breach" or self.fired_at is not None
 
     @property
-    def latest(self) -> Finding:
+    def latest(self) -> Statement:
         return self.outcome or self.present or self.finding
 
     @property
@@ -199,7 +199,7 @@ class Alert:
             id=self.id, began=self.began, cause=self.cause,
         )  # fmt: skip
 
-    def closed(self, now: float, resolution: Resolution, outcome: Finding) -> "Alert":
+    def closed(self, now: float, resolution: Resolution, outcome: Statement) -> "Alert":
         return replace(self, resolved_at=now, resolution=resolution, outcome=outcome, present=None)
 
 

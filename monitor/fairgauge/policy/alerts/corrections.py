@@ -14,7 +14,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, DECIDED_SCORES, KEYS, SUMMED, Source
 from fairgauge.counts.statistics import Statistics
 from fairgauge.policy.alerts.alert import Alert
-from fairgauge.policy.alerts.findings import Place
+from fairgauge.policy.alerts.statements import Place
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.verdict import Verdict
 from fairgauge.policy.spec.rules import Rule

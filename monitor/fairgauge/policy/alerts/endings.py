@@ -10,17 +10,17 @@ import numpy as np
 
 from fairgauge.base.groups import fold
 from fairgauge.config.model import Model
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, next_state
-from fairgauge.policy.alerts.findings import (
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement, next_state
+from fairgauge.policy.alerts.retirement import VersionsInService, version_census
+from fairgauge.policy.alerts.statements import (
     AssessmentIndex,
     Place,
-    breach_finding,
+    breach_statement,
     is_blind,
-    judging_finding,
+    judging_statement,
     place_of,
-    present_finding,
+    present_statement,
 )
-from fairgauge.policy.alerts.retirement import VersionsInService, version_census
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import Signal
 from fairgauge.policy.evaluate.records import Approval
@@ -175,7 +175,7 @@ class Endings:
             return None
         if fired_on and passes(alert, signal_as_fired):
             return self._passed(alert, fired_on, time, now)
-        limit = breach_finding(place, time, now, self._live).limit
+        limit = breach_statement(place, time, now, self._live).limit
         return self._limit_changed(alert, time, now, limit)
 
     def of_absent(
@@ -195,7 +195,7 @@ class Endings:
 
     def _passed(self, alert: Alert, place: Place, time: int, now: float) -> Alert:
         """The alert closed by the rule that it fired on. A pending one ends at a `watch` too."""
-        outcome = breach_finding(place, time, now, self._live)
+        outcome = breach_statement(place, time, now, self._live)
         if all(verdict["status"] != "watch" for verdict in outcome.verdicts):
             return alert.closed(now, "recovered", outcome)
         text = (
@@ -213,7 +213,7 @@ class Endings:
         as_fired = self._as_fired(alert) if self._changed_rule(alert) else []
         if as_fired and all(is_blind(each, each.guarded)[time] for each in as_fired):
             return self._limit_changed(alert, time, now)
-        return alert.closed(now, "recovered", judging_finding(alert.key, groupings, now))
+        return alert.closed(now, "recovered", judging_statement(alert.key, groupings, now))
 
     def _limit_changed(self, alert: Alert, time: int, now: float, limit: str = "") -> Alert:
         changes = self._changes_since(alert)
@@ -266,7 +266,7 @@ class Endings:
         closed = alert.closed(now, "withdrawn", self._unchanged(alert, [lead, why], 0, now))
         return replace(closed, closed_under=approval)
 
-    def _unchanged(self, alert: Alert, sentences: list[str], time: int, now: float) -> Finding:
+    def _unchanged(self, alert: Alert, sentences: list[str], time: int, now: float) -> Statement:
         """An outcome in these sentences, with the present figure by the rule that it fired on."""
         policy = self._in_force.get(alert.key.policy)
         version = policy.version if policy else alert.finding.version
@@ -274,15 +274,15 @@ class Endings:
         if alert.key.kind == "unknown":
             groupings = [each for each in groupings if is_blind(each, each.guarded)[time]]
         if not groupings:
-            return Finding(version, " ".join(sentences), at=now)
-        figure = present_finding(alert.key, groupings, time, now, self._live)
+            return Statement(version, " ".join(sentences), at=now)
+        figure = present_statement(alert.key, groupings, time, now, self._live)
         text = " ".join([*sentences, "By the rule that it fired on:", figure.summary])
         return replace(figure, version=version, summary=text)
 
 
 def _retired(alert: Alert, assessment: Assessment, why: str, now: float) -> Alert:
     text = f"Not recovered, but retired. {why}"
-    return alert.closed(now, "retired", Finding(assessment.policy.version, text, at=now))
+    return alert.closed(now, "retired", Statement(assessment.policy.version, text, at=now))
 
 
 def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:

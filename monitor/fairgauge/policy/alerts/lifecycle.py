@@ -12,12 +12,12 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Floats
 from fairgauge.base.groups import matches
 from fairgauge.base.times import duration_in_words
-from fairgauge.policy.alerts.alert import Alert, AlertKey, Finding, next_state
+from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement, next_state
 from fairgauge.policy.alerts.endings import Endings
-from fairgauge.policy.alerts.findings import (
+from fairgauge.policy.alerts.statements import (
     Place,
-    blind_finding,
-    breach_finding,
+    blind_statement,
+    breach_statement,
     is_blind,
     place_of,
 )
@@ -129,7 +129,7 @@ def _follow_groups(
             if change := alert and run.endings.of_breach(alert, place, signal, time, now):
                 del alerts[key]
             else:
-                find = partial(breach_finding, place, time, now, run.live)
+                find = partial(breach_statement, place, time, now, run.live)
                 change = _step(alerts, key, rule, signal, now, rule.hold, find)
             if change:
                 changed = True
@@ -155,7 +155,7 @@ def _follow_blindness(
             if by_time[time] and not run.endings.why_retired(key, rule, time):
                 # A grouping's wait runs on while the rule's own alert speaks for it.
                 hold = np.inf if key.group and everywhere[time] else rule.unknown_for
-                find = partial(blind_finding, key, assessments, lasted, time, now, run.live)
+                find = partial(blind_statement, key, assessments, lasted, time, now, run.live)
                 if change := _step(alerts, key, rule, Signal.BREACHED, now, hold, find):
                     yield change
             elif key in alerts:
@@ -169,7 +169,7 @@ def _step(
     signal: int,
     now: float,
     hold: float,
-    find: Callable[[], Finding],
+    find: Callable[[], Statement],
 ) -> Alert | None:
     """Apply an evaluation that does not end an alert, and return the alert if that changed it."""
     alert = alerts.get(key)

@@ -8,12 +8,12 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from fairgauge.base.times import ALL_TIME, Period, format_time
-from fairgauge.policy.alerts.alert import Alert, AlertKey, AlertState, Finding, describe_alert
+from fairgauge.policy.alerts.alert import Alert, AlertKey, AlertState, Statement, describe_alert
 from fairgauge.policy.evaluate.records import AlertRecord, LogRecord
 from fairgauge.store.backends.database import Tables, to_json
 
 _DECODE_ALERT = msgspec.json.Decoder(Alert).decode
-_DECODE_FINDING = msgspec.json.Decoder(Finding).decode
+_DECODE_FINDING = msgspec.json.Decoder(Statement).decode
 
 
 class LogEntry(NamedTuple):
@@ -22,7 +22,7 @@ class LogEntry(NamedTuple):
     """A state, `exception`, `notified`, `not_notified`, or what someone did."""
     author: str | None
     text: str
-    finding: Finding | None = None
+    finding: Statement | None = None
 
 
 class Alerts(Tables):

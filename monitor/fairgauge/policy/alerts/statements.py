@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools
-from fairgauge.policy.alerts.alert import AlertKey, Finding
+from fairgauge.policy.alerts.alert import AlertKey, Statement
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import UNKNOWN, Signal
@@ -66,7 +66,7 @@ def is_blind(assessment: Assessment, guarded: Bools) -> Bools:
     return blind
 
 
-def breach_finding(place: Place, time: int, now: float, live: bool) -> Finding:
+def breach_statement(place: Place, time: int, now: float, live: bool) -> Statement:
     """A group's figure, whatever its status. `live` says that `now` is the present."""
     verdicts = place.verdicts(time)
     worst = max(verdicts, key=lambda verdict: STATUSES.index(verdict.status))
@@ -75,7 +75,7 @@ def breach_finding(place: Place, time: int, now: float, live: bool) -> Finding:
         value = format_figure(worst.figure, worst.rule, 4)
     else:
         value = "" if worst.status == "unknown" else "no finite ratio"
-    return Finding(
+    return Statement(
         place.assessment.policy.version,
         summary(worst, live),
         value,
@@ -85,32 +85,32 @@ def breach_finding(place: Place, time: int, now: float, live: bool) -> Finding:
     )
 
 
-def present_finding(
+def present_statement(
     key: AlertKey, groupings: Sequence[Assessment], time: int, now: float, live: bool
-) -> Finding:
+) -> Statement:
     """How an open alert's subject stands, even if its group has left the window."""
     version = groupings[0].policy.version
     if key.kind == "unknown":
         text = f"{_rule(groupings)} cannot judge {_subject(key)}: {_why_blind(groupings, time)}."
-        return Finding(version, text, at=now)
+        return Statement(version, text, at=now)
     if place := place_of(key, groupings):
         row = place.assessment.table.row(time, place.segment)
         if place.assessment.comparisons[0].present[row, place.group]:
-            return breach_finding(place, time, now, live)
+            return breach_statement(place, time, now, live)
     whose = reasons.name_group(dict(key.segment + key.group)) or f"model {key.model}"
     why = groupings[0].failure or reasons.NO_DECISIONS
-    return Finding(version, f"{_rule(groupings)} cannot judge {whose}: {why}.", at=now)
+    return Statement(version, f"{_rule(groupings)} cannot judge {whose}: {why}.", at=now)
 
 
-def blind_finding(
+def blind_statement(
     key: AlertKey, groupings: Sequence[Assessment], lasted: str, time: int, now: float, live: bool
-) -> Finding:
+) -> Statement:
     """What an `unknown` alert opens or fires on. `lasted` is in words, such as " for 1 day"."""
     verdicts = [verdict for assessment in groupings for verdict in assessment.verdicts(time)]
     verdicts = [verdict for verdict in verdicts if verdict.status == "unknown"]
     verdicts.sort(key=_size, reverse=True)
     why = _why_blind(groupings, time)
-    return Finding(
+    return Statement(
         groupings[0].policy.version,
         f"{_rule(groupings)} has been unable to judge {_subject(key)}{lasted}: {why}.",
         verdicts=[describe(verdict, live) for verdict in verdicts[:_REASONS_KEPT]],
@@ -118,10 +118,10 @@ def blind_finding(
     )
 
 
-def judging_finding(key: AlertKey, groupings: Sequence[Assessment], now: float) -> Finding:
+def judging_statement(key: AlertKey, groupings: Sequence[Assessment], now: float) -> Statement:
     """What an `unknown` alert recovers on."""
     text = f"{_rule(groupings)} can judge {_subject(key)} again."
-    return Finding(groupings[0].policy.version, text, at=now)
+    return Statement(groupings[0].policy.version, text, at=now)
 
 
 def _rule(groupings: Sequence[Assessment]) -> str:
