@@ -5,7 +5,8 @@ import pytest
 
 import fairgauge
 from fairgauge.config.model import Model
-from fairgauge.policy.evaluate.evaluator import Circumstances, assess_once
+from fairgauge.policy.evaluate.evaluator import assess_once
+from fairgauge.report.old_formats import OLD_CIRCUMSTANCES
 from support.verdicts import assessments, counts_of, judge, row
 
 TIE = "The groups A and B (sex) are tied as the largest; A is the reference."
@@ -28,7 +29,7 @@ def test_a_rule_takes_the_first_of_the_largest_groups(metric):
 def test_the_findings_of_a_format_1_bundle_keep_the_reference_that_they_had():
     rows = [row(sex=sex, **OUTCOMES[sex]) for sex in "AB"]
     (found,) = assessments({"metric": "tpr", "reference": "largest", "min_group_size": 5}, *rows)
-    then = Circumstances(ties_by_size=True)
+    then = OLD_CIRCUMSTANCES[1]
     (old,) = assess_once(
         found.policy, found.rule, "m", Model(), counts_of(rows), circumstances=then
     )

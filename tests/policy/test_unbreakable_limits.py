@@ -62,7 +62,7 @@ def test_a_version_on_record_still_judges_and_reports(project, monkeypatch):
     project.policy({"max_difference": 1})
     project.send(*decisions(20, 40, sex="F"), *decisions(20, 40, sex="M"))
     with monkeypatch.context() as released:
-        released.setattr("fairgauge.policy.spec.check.unbreakable_limits", lambda *_: ())
+        released.setattr("fairgauge.policy.spec.limits.unbreakable_limits", lambda *_: ())
         project.evaluate()
     project.restart()
     project.evaluate(60)

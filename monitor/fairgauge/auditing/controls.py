@@ -11,7 +11,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import value_part
-from fairgauge.policy.evaluate.strata import LEAST_COMPARED
+from fairgauge.policy.measurement.pairs import LEAST_COMPARED
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.counted import CountedRun
 

@@ -18,7 +18,7 @@ from fairgauge.measure.rates import RateMetric
 # Bins are joined into bands of about this many labels, so that each has a share to learn.
 _LABELS_A_BAND = 20
 _FEWEST_BANDS, _MOST_BANDS = 2, 50
-_MOST_UNLEARNT = 0.1
+MOST_UNLEARNT = 0.1
 """The share of a group's decisions that may have no score, or one unlike any that was learnt."""
 # The self-check looks at many periods all year. It also overlooks what the bands' width explains.
 _WRONG_Z, _WRONG_SHARE = 4.0, 0.05
@@ -149,7 +149,7 @@ class LabelEstimate:
         expected, decisions = self._all.expected, self._all.decisions
         learnt, own = expected.during(self._learnt), expected.n[:, self._own]
         labels, scored = learnt.labelled.sum(axis=-1), expected.n.sum(axis=-1)
-        unscored = (np.abs(decisions - scored) > _MOST_UNLEARNT * decisions + 1) & self._needed
+        unscored = (np.abs(decisions - scored) > MOST_UNLEARNT * decisions + 1) & self._needed
         for periods, where in ((self._own, ""), (self._learnt, " of the learning period")):
             why = f"too many decisions{where} have no score to estimate a label from"
             yield Doubt(unscored[:, periods].any(axis=-1), why)
@@ -170,7 +170,7 @@ class LabelEstimate:
         inside = (seen.cumsum(axis=-1) > 0) & (seen[..., ::-1].cumsum(axis=-1)[..., ::-1] > 0)
         unlearnt = (own * ~(inside & (labels > 0)[..., None])).sum(axis=-1) @ self._needed
         why = "too many scores lie outside those of the learning period"
-        yield Doubt(unlearnt > _MOST_UNLEARNT * (own.sum(axis=-1) @ self._needed), why)
+        yield Doubt(unlearnt > MOST_UNLEARNT * (own.sum(axis=-1) @ self._needed), why)
         yield Doubt(
             self._was_wrong(over(labels, scored[:, self._learnt])),
             "the estimate has been wrong: labels that have come since disagree with what was "

@@ -27,15 +27,19 @@ def _variances(estimate: Any) -> Floats:
     return variances
 
 
+def stratum_weights(first: Any, second: Any) -> Floats:
+    """The Mantel-Haenszel weights, which add up to 1, from two groups' sizes in each stratum."""
+    weights = first * (second / np.maximum(first + second, 1))
+    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+
+
 def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mean]:
     """Two groups' rates or means, averaged over the strata with Mantel-Haenszel weights.
 
     A thin stratum says little of a group's own variance, so there everyone's stands in. Summed
     over the strata, the larger of the group's own and everyone's is taken.
     """
-    sizes = first.effective, second.effective
-    weights = sizes[0] * (sizes[1] / np.maximum(sizes[0] + sizes[1], 1))
-    weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
+    weights = stratum_weights(first.effective, second.effective)
     if first.is_correlated:
         return _adjusted_together(first, second, weights, sd)
     pooled, freedom = _variances(everyone), np.maximum(everyone.size - 1, 0)

@@ -233,7 +233,7 @@ def _optional_labels(comparison: Comparison) -> Labels:
     """Those of OPTIONAL, up to the last that applies."""
     metric, rule = comparison.metric, comparison.rule
     labels = [_join(metric.classes), metric.of or "", "true" * bool(rule.estimate_labels)]
-    labels.append(rule.estimator if comparison.table.mixture else "")
+    labels.append(rule.estimator if comparison.table.has_estimated_groups else "")
     while labels and not labels[-1]:
         labels.pop()
     return tuple(labels)

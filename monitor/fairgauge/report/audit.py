@@ -11,11 +11,12 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS
 from fairgauge.measure.auc import AUC, aucs_of
-from fairgauge.measure.grouping import defined, describe_groups, largest_groups
 from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import describe, tie_in_words
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.summaries import defined, summarize_groups
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 from fairgauge.report.blocks import metric_title
 from fairgauge.report.counted import CountedRun
@@ -86,6 +87,13 @@ def _subject(verdict: VerdictRecord) -> tuple[Any, ...]:
     return verdict["model"], verdict["rule"], metric_title(verdict), *whose
 
 
+def largest_groups(
+    counts: Counts, by: Sequence[str], model: Model, least: int = 1
+) -> list[dict[str, str]]:
+    largest = Measurement.without_rule(model).figures(counts, by).largest(least)
+    return [dict(zip(by, key, strict=True)) for key in largest]
+
+
 def ad_hoc_policy(rules: Sequence[Mapping[str, Any]]) -> Policy:
     usual = {"model": "*", "window": "1d"}
     parsed = tuple(Rule.model_validate({"name": rule["metric"], **usual, **rule}) for rule in rules)
@@ -152,7 +160,10 @@ class Findings:
 
     def _describe_groups(self, run: CountedRun, by: GroupKey) -> list[Described]:
         estimator = self.band.settings.get("estimator", "linear")
-        groups = describe_groups(run.counts, by, run.definition, True, estimator)
+        summaries = summarize_groups(
+            Measurement.without_rule(run.definition, estimator), run.counts, by
+        )
+        groups: list[Described] = [summary.as_json(intervals=True) for summary in summaries]
         if run.by_score_order and any("auc" in group.get("scores", ()) for group in groups):
             in_order, histograms = run.by_score_order.by_group(by, AUC.reads)
             aucs = dict(zip(in_order, aucs_of(histograms).tolist(), strict=True))

@@ -5,7 +5,6 @@ import io
 import json
 import math
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +20,13 @@ from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.signs import Signs, as_series
 from fairgauge.counts.volumes import VOLUME_COLUMNS, AcceptedLevel, Volumes
 from fairgauge.policy.evaluate.evaluator import Circumstances
-from fairgauge.policy.evaluate.guards import complete, current, groups
 from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.report.old_formats import OLD_CIRCUMSTANCES
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.version import __version__
 
 FORMAT = 4
 SUMS = "SHA256SUMS"
-# Format 1 holds no signs, and its findings were made with the one guard that needs none.
-_FIRST_FORMAT = Circumstances(guards=(complete.unknown_share,), ties_by_size=True)
-_FORMATS_2_AND_3 = Circumstances(
-    guards=(
-        *(complete.rejected_share, complete.unknown_share, complete.unknown_strata),
-        *(complete.missing_values, complete.lost_baseline),
-        partial(groups.lost_group, risers_are_peers=True),
-        partial(groups.lost_segment, risers_are_peers=True),
-        groups.lost_reference,
-        *(current.lag, current.late_counts, current.silent_labels),
-    )
-)
-_CIRCUMSTANCES = {1: _FIRST_FORMAT, 2: _FORMATS_2_AND_3, 3: _FORMATS_2_AND_3}
 # Sentences are left out, since a later release may word the same finding differently.
 _WORDING = ("summary", "reason")
 _KINDS = ("values", "classes", "rank")
@@ -220,7 +206,7 @@ def _read(files: dict[str, bytes], stated: dict[str, Any]) -> PeriodReport:
     if about["format"] > FORMAT:
         raise InputError("this bundle was written by a newer fairgauge; upgrade to verify it")
     first_format = about["format"] == 1
-    circumstances = _CIRCUMSTANCES.get(about["format"], Circumstances())
+    circumstances = OLD_CIRCUMSTANCES.get(about["format"], Circumstances())
     models, counts = {}, {}
     for name, model in about["models"].items():
         keys = "favourable", "attributes", "expect_decisions_every", *_KINDS

@@ -9,7 +9,6 @@ import numpy as np
 from fairgauge.base.times import Period, format_optional_time, format_time, round_outward
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.measure.grouping import describe_groups
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import (
     Circumstances,
@@ -19,6 +18,8 @@ from fairgauge.policy.evaluate.evaluator import (
 )
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.summaries import summarize_groups
 from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
@@ -159,7 +160,12 @@ class PeriodReport:
             {"model": name, "by": [attribute], **group}
             for name, model in self.models.items()
             for attribute in model.attributes
-            for group in describe_groups(self.in_period(name), [attribute], model, True)
+            for group in (
+                summary.as_json(intervals=True)
+                for summary in summarize_groups(
+                    Measurement.without_rule(model), self.in_period(name), [attribute]
+                )
+            )
         ]
 
     def describe(self) -> Described:

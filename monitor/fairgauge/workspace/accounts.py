@@ -7,7 +7,7 @@ from fairgauge.base.times import format_time
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.counts.ledger import LedgerRecord
-from fairgauge.policy.evaluate.periods import reach
+from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.settings_used import counting_settings, counting_stamp
 from fairgauge.store.store import Store

@@ -22,8 +22,8 @@ from fairgauge.policy.alerts.endings import as_sentence, passes
 from fairgauge.policy.alerts.statements import Place, breach_statement, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
-from fairgauge.policy.evaluate.periods import learning_reach, reach
 from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.workspace.workspace import Workspace

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from fairgauge.config.model import Model
-from fairgauge.policy.evaluate.periods import reach
+from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies

@@ -12,22 +12,23 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import Family
-from fairgauge.measure.grouping import describe_groups, families_described
 from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
-from fairgauge.policy.evaluate.periods import (
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import (
     guards_reach,
     learning_reach,
     reach,
     rescoring_step,
     timing,
 )
-from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
-from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.measurement.summaries import families_summarized, summarize_groups
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
@@ -115,13 +116,14 @@ class Workspace:
                 baselines[name] += judged[-1:] if rule.is_drift else []
                 periods[name] += judged + guarded
                 periods[name] += learning_reach(rule, model, first, last, name in whole)
-                families[name] |= rule.families(model)
                 attributes[name].update(rule.attributes)
                 delays[name] = max(delays[name], rule.delay)
-                if name in whole:
-                    families[name] |= families_described(model, rule.reads_scores(model))
+                if measurement := Measurement.try_bind(rule, model):
+                    families[name] |= measurement.families
+                    if name in whole:
+                        families[name] |= families_summarized(model, measurement.reads_scores)
         for name in whole:
-            families[name] |= families_described(models[name])
+            families[name] |= families_summarized(models[name])
         found, stored = {}, self.store.counts
         with self.store.read():
             for name, wanted in periods.items():
@@ -264,14 +266,16 @@ class Workspace:
         )
         cut = min(max(first, silence_ends(spec, now)), last)
         counts = self.store.counts.summed(
-            name, [(first, cut), (cut, last)], families_described(spec, scores)
+            name, [(first, cut), (cut, last)], families_summarized(spec, scores)
         )
+        measurement = Measurement.without_rule(spec, estimator)
+        summaries = summarize_groups(measurement, assume_labels(counts, spec, now), by)
         return {
             "model": name,
             "by": by,
             "from": None if start is None else format_time(first),
             "to": None if end is None else format_time(last),
-            "groups": describe_groups(assume_labels(counts, spec, now), by, spec, False, estimator),
+            "groups": [summary.as_json() for summary in summaries],
         }
 
     def alerts(

@@ -17,8 +17,8 @@ from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Evaluator, evaluate
-from fairgauge.policy.evaluate.periods import guards_reach, learning_reach, reach
-from fairgauge.policy.evaluate.table import table_size
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import guards_reach, learning_reach, reach
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force
 
@@ -48,10 +48,11 @@ def assess_in_runs(
     times: Floats,
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
     names = rule.models(models)
-    sources = {name: rule.metrics_for(models[name])[0].reads for name in names}
+    measurements = {name: Measurement.try_bind(rule, models[name]) for name in names}
     size = sum(
-        table_size(counts[n], rule, models[n], sources[n], by)
-        for n in names
+        measurement.table_size(counts[name], by)
+        for name, measurement in measurements.items()
+        if measurement
         for by in rule.groupings
     )
     run = max(1, _COUNTS_AT_ONCE // max(size, 1))

@@ -75,8 +75,8 @@ class MovedFigures:
         keys, slots = change.groups(names, rule.where)
         # With `estimate_labels`, the scores of the period that it learns from count too.
         periods, read = table.periods, [0, -1] if rule.is_drift else [0]
-        if table.scores:
-            periods = table.scores.periods
+        if table.learning:
+            periods = table.learning.periods
             read = [*range(periods.starts.shape[1])]
 
         def sums(source: Source) -> Statistics:
@@ -86,8 +86,8 @@ class MovedFigures:
         def any_sum(source: Source) -> Bools:
             return np.asarray(sums(source).values.any(axis=(0, 2)))
 
-        moved = any_sum(DECIDED_SCORES) if table.scores else np.zeros(len(keys), bool)
-        if table.mixture:
+        moved = any_sum(DECIDED_SCORES) if table.learning else np.zeros(len(keys), bool)
+        if table.has_estimated_groups:
             moved |= any_sum(_PROBABILITIES) & ~any_sum(ALL_OUTCOMES)
         for metric in self._assessment.metrics:
             if not metric.is_linear:

@@ -15,9 +15,9 @@ from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards.trips import Trips
 from fairgauge.policy.evaluate.judgement import Judgement
-from fairgauge.policy.evaluate.sides import Pair
-from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict
+from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Policy, Rule
 
 
@@ -227,7 +227,7 @@ def _reading(judgement: Judgement, row: int, span: int, group: int, other: int |
         return plain
 
     reading = under(comparison)
-    if not table.mixture and comparison.repeats[row, span] == 1:
+    if not table.has_estimated_groups and comparison.repeats[row, span] == 1:
         return reading
     estimates: dict[str, Reading] = {n: under(own) for n, own in comparison.by_estimator.items()}
     effective = reading.own.effective / comparison.repeats.item(row, span)

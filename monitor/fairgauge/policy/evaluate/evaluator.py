@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,27 +17,19 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
-from fairgauge.policy.evaluate.dependence import design_effects
-from fairgauge.policy.evaluate.estimation import times_judged
 from fairgauge.policy.evaluate.evidence import critical_z
 from fairgauge.policy.evaluate.guards.questions import GUARDS
 from fairgauge.policy.evaluate.guards.trips import Guard, Inspection, Trips, inspect
 from fairgauge.policy.evaluate.judgement import Judgement
-from fairgauge.policy.evaluate.periods import Periods, periods_by_model
-from fairgauge.policy.evaluate.table import (
-    CountTable,
-    TableTooLargeError,
-    stack,
-    table_key,
-    tabulate,
-)
 from fairgauge.policy.evaluate.verdict import Verdict
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import Periods, periods_by_model
+from fairgauge.policy.measurement.refusals import RefusedError
+from fairgauge.policy.measurement.table import CountTable, TableTooLargeError, stack
 from fairgauge.policy.spec.rules import Policy, Rule
 
 # A table with more groups and segments than this gains nothing from being stacked with others.
 _SMALL_TABLE = 500
-_Target = tuple[str, GroupKey]
-"""A model's name and a grouping."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +40,8 @@ class Circumstances:
     """The last moment up to which everything in Kafka is known to be counted."""
     open_alerts: Sequence[Alert] = ()
     guards: Sequence[Guard] = GUARDS
-    ties_by_size: bool = False
-    """See `Comparison`."""
+    bind: Callable[[Rule, Model], Measurement] = Measurement.bind
+    """What makes the figures. The evaluator knows nothing of how."""
 
 
 _USUAL = Circumstances()
@@ -63,7 +56,12 @@ def evaluate(
 ) -> list[Assessment]:
     """Judge every rule at one time."""
     evaluator = Evaluator(models, counts, np.array([now]), circumstances)
-    return [each for p in policies for rule in p.rules for each in evaluator.assess(p, rule)]
+    return [
+        assessment
+        for policy in policies
+        for rule in policy.rules
+        for assessment in evaluator.assess(policy, rule)
+    ]
 
 
 def assess_once(
@@ -99,85 +97,138 @@ class Evaluator:
     def assess(
         self, policy: Policy, rule: Rule, edges: Mapping[str, Periods] | None = None
     ) -> list[Assessment]:
-        """One for each model and grouping. What fails becomes `unknown`, and the rest goes on."""
+        """Judge a rule for each model and grouping. What fails is `unknown`; the rest goes on."""
         edges = edges or periods_by_model(rule, self.models, self.times)
-        targets = [(name, by) for name in edges for by in rule.groupings]
-        done: dict[_Target, Assessment] = {}
-        metrics = {name: rule.metrics_for(self.models[name]) for name in edges}
+        return _RuleEvaluation(self, policy, rule, edges).assessments()
 
-        @contextmanager
-        def isolated(*some: _Target) -> Iterator[None]:
-            try:
-                yield
-            except Exception as error:
-                for name, by in some:
-                    done[name, by] = self._failed(policy, rule, name, by, edges[name], error)
+    def table(
+        self, name: str, measurement: Measurement, by: GroupKey, periods: Periods
+    ) -> CountTable:
+        key = name, measurement.table_key(by, periods)
+        if key not in self._tables:
+            self._tables[key] = measurement.tabulate(self.counts[name], by, periods)
+        return self._tables[key]
 
-        # Most of the work on a small table is NumPy's cost for each call. So the tables of models
-        # that have the same groups are stacked, judged as one, and then taken apart again.
-        stacks: defaultdict[Hashable, dict[_Target, CountTable]] = defaultdict(dict)
-        for name, by in targets:
-            with isolated((name, by)):
-                wanted = metrics[name][0].reads, by, edges[name]
-                if (key := (name, table_key(rule, *wanted))) not in self._tables:
-                    self._tables[key] = tabulate(
-                        self.counts[name], rule, self.models[name], *wanted
-                    )
-                table = self._tables[key]
-                stacks[self._stack_key(name, table), *metrics[name]][name, by] = table
+
+class _Target(NamedTuple):
+    """What one assessment is of."""
+
+    model: str
+    by: GroupKey
+
+
+_Stack = dict[_Target, CountTable]
+"""Tables that have the same groups and metrics."""
+
+
+class _RuleEvaluation:
+    """The steps of judging one rule: tabulate, compare, judge and guard.
+
+    Most of the work on a small table is NumPy's cost for each call. So the tables of models that
+    have the same groups are stacked, judged as one, and then taken apart again.
+    """
+
+    def __init__(
+        self, evaluator: Evaluator, policy: Policy, rule: Rule, edges: Mapping[str, Periods]
+    ) -> None:
+        self._evaluator, self._policy, self._rule, self._edges = evaluator, policy, rule, edges
+        self._measurements: dict[str, Measurement] = {}
+        self._done: dict[_Target, Assessment] = {}
+
+    def assessments(self) -> list[Assessment]:
+        targets = [_Target(name, by) for name in self._edges for by in self._rule.groupings]
         compared = []
-        for tables in stacks.values():
-            with isolated(*tables):
-                name, _ = next(iter(tables))
-                compared.append((tables, self._compare(rule, name, stack([*tables.values()]))))
+        for tables in self._stacks(targets):
+            with self._isolated(*tables):
+                name = next(iter(tables)).model
+                table = stack([*tables.values()])
+                compared.append((tables, self._compare(name, self._measurements[name], table)))
+        # The budget of false alerts is the rule's, so it is spread over all its models.
         critical = critical_z([each for _, comparisons in compared for each in comparisons])
         for tables, comparisons in compared:
-            with isolated(*tables):
-                segments, end = len(comparisons[0].table.segments), 0
-                by_row = None if critical is None else critical.repeat(segments)
-                judgements = [Judgement(comparison, by_row) for comparison in comparisons]
-                for (name, by), table in tables.items():
-                    rows = slice(end, end := end + len(table.people))
-                    with isolated((name, by)):
-                        own = [judgement.part(table, rows) for judgement in judgements]
-                        done[name, by] = self._guard(policy, rule, name, own)
-        return [done[target] for target in targets]
+            with self._isolated(*tables):
+                self._judge(tables, comparisons, critical)
+        return [self._done[target] for target in targets]
 
-    def _stack_key(self, name: str, table: CountTable) -> Hashable:
-        is_large = len(self.times) > 1 or table.people_before.size > _SMALL_TABLE
-        model, has_more = self.models[name], table.by_stratum or table.mixture or table.scores
-        if is_large or has_more or model.rank or model.rescored_every:
-            return name, table.by
-        return table.periods.key, table.by, (*table.groups,), table.statistics.names
+    @contextmanager
+    def _isolated(self, *targets: _Target) -> Iterator[None]:
+        """An error makes these targets `unknown`, and no others."""
+        try:
+            yield
+        except Exception as error:
+            for target in targets:
+                self._done[target] = self._failed(target, error)
 
-    def _compare(self, rule: Rule, name: str, table: CountTable) -> list[Comparison]:
-        model, counts, found = self.models[name], self.counts[name], []
-        ties_by_size, repeats = self.circumstances.ties_by_size, times_judged(counts, model, table)
-        for metric in rule.metrics_for(model):
-            effects = design_effects(counts, rule, table, metric) if model.rank else None
-            found.append(Comparison(rule, table, metric, ties_by_size, effects, repeats))
-        return found
+    def _stacks(self, targets: Sequence[_Target]) -> Iterable[_Stack]:
+        evaluator, stacks = self._evaluator, defaultdict[Hashable, _Stack](dict)
+        for target in targets:
+            name, by = target
+            with self._isolated(target):
+                if name not in self._measurements:
+                    bind = evaluator.circumstances.bind
+                    self._measurements[name] = bind(self._rule, evaluator.models[name])
+                table = evaluator.table(name, self._measurements[name], by, self._edges[name])
+                stacks[self._stack_key(target, table)][target] = table
+        return stacks.values()
 
-    def _guard(
-        self, policy: Policy, rule: Rule, name: str, judgements: list[Judgement]
-    ) -> Assessment:
-        given = self.circumstances
-        alerts = [a for a in given.open_alerts if a.key[:3] == (policy.name, rule.name, name)]
-        model, counts = self.models[name], self.counts[name]
-        seen = Inspection(
-            rule, name, model, counts, judgements, self.times, given.caught_up_at, alerts
+    def _stack_key(self, target: _Target, table: CountTable) -> Hashable:
+        measurement = self._measurements[target.model]
+        is_large = len(self._evaluator.times) > 1 or table.people_before.size > _SMALL_TABLE
+        if is_large or not measurement.is_plain(target.by):
+            return target
+        columns = table.by, (*table.groups,), table.statistics.names
+        return table.periods.key, columns, *measurement.metrics
+
+    def _compare(self, name: str, measurement: Measurement, table: CountTable) -> list[Comparison]:
+        counts = self._evaluator.counts[name]
+        return [
+            Comparison(measurement, table, metric, measurement.dependence(counts, table, metric))
+            for metric in measurement.metrics
+        ]
+
+    def _judge(
+        self, tables: _Stack, comparisons: Sequence[Comparison], critical: Floats | None
+    ) -> None:
+        if critical is not None:
+            critical = critical.repeat(len(comparisons[0].table.segments))
+        stacked, first_row = [Judgement(comparison, critical) for comparison in comparisons], 0
+        for target, table in tables.items():
+            rows = slice(first_row, first_row + len(table.people))
+            first_row, measurement = rows.stop, self._measurements[target.model]
+            with self._isolated(target):
+                judgements = [judgement.part(measurement, table, rows) for judgement in stacked]
+                self._done[target] = self._guard(target.model, judgements)
+
+    def _guard(self, name: str, judgements: list[Judgement]) -> Assessment:
+        evaluator, policy, rule = self._evaluator, self._policy, self._rule
+        circumstances, subject = evaluator.circumstances, (policy.name, rule.name, name)
+        inspection = Inspection(
+            rule,
+            name,
+            evaluator.models[name],
+            evaluator.counts[name],
+            judgements,
+            evaluator.times,
+            circumstances.caught_up_at,
+            [alert for alert in circumstances.open_alerts if alert.key[:3] == subject],
         )
-        trips = inspect(seen, given.guards)
+        trips = inspect(inspection, circumstances.guards)
         trips.apply(judgements)
-        return Assessment(policy, rule, name, seen.table, judgements, trips)
+        return Assessment(policy, rule, name, inspection.table, judgements, trips)
 
-    def _failed(
-        self, policy: Policy, rule: Rule, name: str, by: GroupKey, edges: Periods, error: Exception
-    ) -> Assessment:
-        why = f"the rule could not be evaluated ({type(error).__name__}: {error})"
-        why = str(error) if isinstance(error, TableTooLargeError) else why
-        model = self.models[name]
-        table = tabulate(Counts(), rule, model, rule.metrics_for(model)[0].reads, by, edges)
-        judgements = [Judgement(each, None) for each in self._compare(rule, name, table)]
-        no_trips = Trips((len(self.times), 0))
-        return Assessment(policy, rule, name, table, judgements, no_trips, why)
+    def _failed(self, target: _Target, error: Exception) -> Assessment:
+        """An assessment with an empty table, and the error as its reason."""
+        name, by = target
+        if isinstance(error, TableTooLargeError):
+            why = str(error)
+        elif isinstance(error, RefusedError):
+            why = f"the rule cannot be measured: {error.refusals[0].in_words(name)}"
+        else:
+            why = f"the rule could not be evaluated ({type(error).__name__}: {error})"
+        measurement = self._measurements.get(name) or Measurement.of_nothing(
+            self._rule, self._evaluator.models[name]
+        )
+        table = measurement.tabulate(Counts(), by, self._edges[name])
+        judgements = [Judgement(each, None) for each in self._compare(name, measurement, table)]
+        no_trips = Trips((len(self._evaluator.times), 0))
+        return Assessment(self._policy, self._rule, name, table, judgements, no_trips, why)

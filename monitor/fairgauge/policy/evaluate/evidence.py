@@ -119,7 +119,7 @@ def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
 def _z(
     comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
 ) -> Floats:
-    z, at_once = np.zeros(len(row)), 1 + _TESTS_AT_ONCE // len(comparison.strata or [0])
+    z, at_once = np.zeros(len(row)), 1 + _TESTS_AT_ONCE // comparison.pairing.work_per_pair
     for first in range(0, len(row), at_once):
         some = slice(first, first + at_once)
         now, before = comparison.pairs(row[some], span[some], group[some], other[some])

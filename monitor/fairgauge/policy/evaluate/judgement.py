@@ -10,9 +10,10 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.policy.evaluate.assurance import intervals_inside
 from fairgauge.policy.evaluate.comparison import Comparison, some_rows
 from fairgauge.policy.evaluate.evidence import clearly_inside, weigh
-from fairgauge.policy.evaluate.sides import Pair
-from fairgauge.policy.evaluate.table import CountTable
 from fairgauge.policy.evaluate.verdict import STATUSES, Compared
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.table import CountTable
 
 OK, WATCH, UNKNOWN, BREACH = range(len(STATUSES))
 WITHIN = -1
@@ -46,10 +47,10 @@ class Judgement:
         self.value = comparison.now[:, 0].value
         self.ratio, self.difference, self.standardized_difference, self.change = self._figures()
 
-    def part(self, table: CountTable, rows: slice) -> Self:
+    def part(self, measurement: Measurement, table: CountTable, rows: slice) -> Self:
         """The judgement of one of the tables that were stacked."""
         part = some_rows(self, rows)
-        part.comparison = self.comparison.part(table, rows)
+        part.comparison = self.comparison.part(measurement, table, rows)
         part.evidence = self.evidence and some_rows(self.evidence, rows)
         return part
 

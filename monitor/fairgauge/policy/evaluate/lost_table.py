@@ -11,7 +11,7 @@ from fairgauge.counts.cells import LEFT_OUT, Grouper, GroupKey
 from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.counts.sums import sum_periods
-from fairgauge.policy.evaluate.table import CountTable
+from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
 

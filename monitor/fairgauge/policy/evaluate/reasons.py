@@ -10,9 +10,8 @@ from fairgauge.config.model import SCORE
 from fairgauge.counts.losses import Cause
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
-from fairgauge.policy.evaluate.estimation import label_coverage
-from fairgauge.policy.evaluate.strata import LEAST_COMPARED, LEAST_SHARED
-from fairgauge.policy.evaluate.table import CountTable
+from fairgauge.policy.measurement.pairs import LEAST_COMPARED, LEAST_SHARED
+from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
 NO_DECISIONS = "no decisions in the window"
@@ -53,7 +52,7 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     for period, where in periods.items():
         place = row, period, column
         own = comparison.outcomes[place], comparison.table.statistics[place]
-        for have, among, words in label_coverage(rule, metric, *own):
+        for have, among, words in comparison.measurement.labels.coverage(metric, *own):
             if under(Rate(have, among), rule.min_label_coverage):
                 return (
                     f"label coverage{where} is too low: {have:,} of {among:,} {words} "

@@ -2,21 +2,14 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 from fairgauge.base.arrays import Floats
 from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.spec.rules import Rule
 
 _ONE = Fraction(1)
 _ZERO = Fraction(0)
-
-
-class Pair(NamedTuple):
-    """A group's estimate and its reference's, in one period."""
-
-    group: Estimate
-    reference: Estimate
 
 
 @dataclass(frozen=True)

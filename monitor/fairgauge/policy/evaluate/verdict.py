@@ -8,7 +8,8 @@ from typing import Literal
 from fairgauge.counts.statistics import NO_OUTCOMES, Statistics
 from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
-from fairgauge.policy.evaluate.sides import Pair, Side
+from fairgauge.policy.evaluate.sides import Side
+from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.spec.rules import Policy, Rule
 
 Status = Literal["ok", "watch", "unknown", "breach"]

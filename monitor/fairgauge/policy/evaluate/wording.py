@@ -8,7 +8,6 @@ import numpy as np
 
 from fairgauge.base.times import ALL_TIME, DAY, duration_in_words, format_duration, format_time
 from fairgauge.counts.statistics import NEGATIVE
-from fairgauge.measure.grouping import defined, describe_counts
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import Rate, RateMetric
 from fairgauge.measure.values import ValueMetric
@@ -16,6 +15,7 @@ from fairgauge.policy.evaluate.disadvantage import higher, worse_off
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.records import InDoubt, ReadingRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import Compared, Reading, Verdict
+from fairgauge.policy.measurement.summaries import defined, describe_counts
 from fairgauge.policy.spec.rules import LIMITS, FixedPeriod, Rule
 
 NOT_ASSURED = "within the limit, too few people to be sure"

@@ -10,9 +10,9 @@ import numpy as np
 from fairgauge.base.arrays import Bools, over
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
-from fairgauge.policy.evaluate.table import TableTooLargeError
 from fairgauge.policy.explain.gap import Figures, Gap
 from fairgauge.policy.explain.onset import LEAST_PEOPLE, Onset
+from fairgauge.policy.measurement.table import TableTooLargeError
 
 _FALSE_CAUSES = 0.025
 """The chance of naming a cause where there is none, which is split over all the tests."""
@@ -35,14 +35,15 @@ class _Test(NamedTuple):
 
 def find_causes(gap: Gap, period: Period, onset: Onset) -> list[Cause]:
     """Largest first."""
-    (start, end), rule = period, gap.rule
-    early = start + (onset.at - start) // gap.model.bucket // 2 * gap.model.bucket
+    (start, end), measurement = period, gap.measurement
+    early = start + (onset.at - start) // gap.bucket // 2 * gap.bucket
     edges = np.array([start, start, onset.at, start]), np.array([end, onset.at, end, early])
     everyone = gap.figures(*edges)[1]
     whole, has_history = everyone.at(0, slice(1, 3)), everyone.size[0, 3].sum() > 0
-    taken = {*gap.group, *gap.segment, *rule.control_for, gap.model.probable_attribute}
+    taken = {*gap.group, *gap.segment, *measurement.pairs.strata(measurement.rule)}
+    attributes = measurement.recorded_attributes(measurement.model.dimensions)
     tests = []
-    for attribute in (name for name in gap.model.dimensions if name not in taken):
+    for attribute in (name for name in attributes if name not in taken):
         with suppress(TableTooLargeError):
             values, figures = gap.figures(*edges, attribute)
             for index, value in enumerate(values if len(values) > 1 else ()):

@@ -13,6 +13,8 @@ from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.causes import Cause, find_causes
 from fairgauge.policy.explain.gap import Gap
 from fairgauge.policy.explain.onset import find_onset, first_compared
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.policy.spec.rules import Rule
 
 _WINDOWS_BACK = 3
@@ -44,7 +46,11 @@ def explain(
     rule: Rule, model: Model, counts: Counts, verdict: VerdictRecord, period: Period
 ) -> Explanation:
     """For the verdict that an alert fired on."""
-    metric = rule.for_classes(classes_of(verdict)).metric_named(verdict["metric"], model)
+    try:
+        measurement = Measurement.bind(rule, model)
+        metric = measurement.metric(verdict["metric"], classes_of(verdict))
+    except RefusedError as error:
+        return unexplained(f"Its rule can no longer be measured: {error.refusals[0].in_words()}.")
     if metric.of_everyone or not metric.is_linear:
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
     buckets = counts.buckets[(counts.buckets >= period[0]) & (counts.buckets < period[1])]
@@ -54,7 +60,7 @@ def explain(
     reference = {} if isinstance(stated, str) else stated
     subject = verdict["segment"], verdict["group"], reference
     gap = Gap(
-        rule, model, metric, counts, *subject, _sign(verdict), verdict.get("design_effect", 1)
+        measurement, metric, counts, *subject, _sign(verdict), verdict.get("design_effect", 1)
     )
     start, end = (np.array([int(parse_time(edge))]) for edge in (verdict["from"], verdict["to"]))
     if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * verdict["size"]:

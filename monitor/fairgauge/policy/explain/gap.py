@@ -1,4 +1,4 @@
-"""A group's figure and its reference's, in any periods and segments."""
+"""A group's figure and its reference's, as their rule measures them, in any periods."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints, over
-from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
-from fairgauge.policy.evaluate.estimation import measure
-from fairgauge.policy.evaluate.periods import Periods
-from fairgauge.policy.evaluate.table import tabulate
-from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import Periods
+from fairgauge.policy.measurement.table import MAX_TABLE_COUNTS
+
+_GROUP_OF_EVERYONE = -1
 
 
 class Figures(NamedTuple):
@@ -23,7 +23,7 @@ class Figures(NamedTuple):
     size: Floats
 
     def at(self, *index: int | slice | Ints) -> "Figures":
-        return Figures._make(own[index] for own in self)
+        return Figures._make(array[index] for array in self)
 
     def without(self, part: "Figures") -> "Figures":
         size = self.size - part.size
@@ -33,8 +33,9 @@ class Figures(NamedTuple):
 
 @dataclass(frozen=True)
 class Gap:
-    rule: Rule
-    model: Model
+    """The gap that one verdict is about."""
+
+    measurement: Measurement
     metric: Metric
     counts: Counts
     segment: dict[str, str]
@@ -47,30 +48,53 @@ class Gap:
 
     @property
     def weights(self) -> Floats:
-        """On the two figures. Their weighted sum grows as the breach does."""
-        return np.array([self.sign, -self.sign * (self.reference is not None)], float)
+        """The weights of the two figures, whose weighted sum grows as the breach does."""
+        return np.array([self.sign, 0 if self.reference is None else -self.sign], float)
+
+    @property
+    def bucket(self) -> int:
+        return self.measurement.model.bucket
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the two figures are like for like, so that neither means much by itself."""
+        return self.measurement.pairs.is_adjusted
 
     def figures(
         self, starts: Ints, ends: Ints, each: str | None = None
     ) -> tuple[list[str], Figures]:
         """An attribute's values, and by those and period the figures. The first period is whole."""
-        where = self.rule.where | {name: (value,) for name, value in self.segment.items()}
+        measurement = self._narrowed(each)
+        table_size = max(measurement.table_size(self.counts, (*self.group,)), 1)
+        at_once, batches = max(MAX_TABLE_COUNTS // table_size, 1), []
+        for first in range(0, len(starts), at_once):
+            # What estimated labels learn from depends on the first period, so each batch has it.
+            periods = np.r_[0, first : min(first + at_once, len(starts))]
+            values, figures = self._figures(measurement, starts[periods], ends[periods])
+            batches.append(np.array(figures)[:, :, 1:])
+        return values, Figures(*np.concatenate(batches, axis=2))
+
+    def _narrowed(self, each: str | None) -> Measurement:
+        """The measurement of the verdict's segment alone, split by an attribute if one is given."""
+        measurement = self.measurement
+        where = measurement.rule.where | {name: (value,) for name, value in self.segment.items()}
         if self.reference != {}:  # Other groups would only make the table large.
-            named = self.group.keys() - {self.model.probable_attribute}
-            where |= {n: (self.group[n], (self.reference or self.group)[n]) for n in named}
-        own = {"where": where, "each": (each,) if each else (), "control_for": ()}
-        rule = self.rule.model_copy(update=own)
+            other = self.reference or self.group
+            for name in measurement.recorded_attributes([*self.group]):
+                where[name] = self.group[name], other[name]
+        return measurement.changed(where=where, each=(each,) if each else ())
+
+    def _figures(
+        self, measurement: Measurement, starts: Ints, ends: Ints
+    ) -> tuple[list[str], Figures]:
         periods = Periods(starts[None], ends[None], [int(ends[0] - starts[0])], starts[:1])
-        table = tabulate(self.counts, rule, self.model, self.metric.reads, (*self.group,), periods)
-        estimate = measure(rule, table, self.metric).estimate
-        low, high = estimate.bounds(1)
+        table = measurement.tabulate(self.counts, (*self.group,), periods)
         columns = [
-            table.group_index.get((*group.values(),)) if group else -1
+            table.group_index.get((*group.values(),)) if group else _GROUP_OF_EVERYONE
             for group in (self.group, self.reference or {})
         ]
-        size = estimate.size * 1.0
-        arrays = np.nan_to_num(estimate.value), np.nan_to_num((high - low) ** 2 / 4), size
-        value, variance, size = (a[..., [column or 0 for column in columns]] for a in arrays)
-        size = size * [column is not None for column in columns]
+        pairs = measurement.measure(table, self.metric).pairs
+        value, variance, size = pairs.parts(*(column or 0 for column in columns))
+        size = np.where([column is None for column in columns], 0, size)
         values = [segment[0] if segment else "" for segment in table.segments]
         return values, Figures(value, variance * self.design_effect, size)

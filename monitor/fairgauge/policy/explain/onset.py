@@ -8,6 +8,7 @@ from fairgauge.base.arrays import Floats, Ints, over
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
 from fairgauge.policy.explain.gap import Gap
+from fairgauge.policy.measurement.measurement import Measurement
 
 LEAST_PEOPLE = 10
 # The largest of many splits' z passes this by chance in about one steady history of fifty.
@@ -27,7 +28,7 @@ class Onset(NamedTuple):
 
 def _splits(gap: Gap, period: Period) -> Ints:
     start, end = period
-    step = -((start - end) // (_MOST_SPLITS * gap.model.bucket)) * gap.model.bucket
+    step = -((start - end) // (_MOST_SPLITS * gap.bucket)) * gap.bucket
     return np.arange(start + step, end, step)
 
 
@@ -52,13 +53,15 @@ def find_onset(gap: Gap, period: Period) -> Onset | None:
     whole = figures.at(0, 0)
     before, after = (figures.at(0, 1 + n * len(splits) + np.arange(len(splits))) for n in (0, 1))
     variance = whole.variance * whole.size * (over(1, before.size) + over(1, after.size))
+    if gap.is_adjusted:  # A period in which the groups share few strata says less than its size.
+        variance = np.maximum(variance, before.variance + after.variance)
     moved, weights = (after.value - before.value) * gap.weights, np.abs(gap.weights)
     enough = np.all(np.minimum(before.size, after.size) >= LEAST_PEOPLE * weights, axis=1)
     z = over(moved.sum(axis=1), np.sqrt(variance @ weights)) * enough
     if z.max() < _CLEAR_Z:
         return None
     own, other = (over(moved, np.sqrt(variance)) * np.c_[enough]).T
-    if abs(other[z.argmax()]) < _REFERENCE_MOVED_Z:
+    if not gap.is_adjusted and abs(other[z.argmax()]) < _REFERENCE_MOVED_Z:
         z = own  # The reference's noise would only blur the time.
     return _new_version(gap, starts, ends, splits, z) or Onset(_first_after(splits, z, after.size))
 
@@ -71,8 +74,9 @@ def _first_after(splits: Ints, z: Floats, after: Floats) -> int:
 def _new_version(gap: Gap, starts: Ints, ends: Ints, splits: Ints, z: Floats) -> Onset | None:
     if MODEL_VERSION in (*gap.group, *gap.segment):
         return None
-    versions, people = gap.counts.by_period([MODEL_VERSION], starts, ends)
-    sizes = people.total()
+    traffic = Measurement.without_rule(gap.measurement.model)
+    figures = traffic.figures(gap.counts, [MODEL_VERSION], starts, ends)
+    versions, sizes = figures.groups, figures.people
     before, after = np.split(over(sizes, sizes.sum(axis=1, keepdims=True))[1:], 2)
     split, version = np.unravel_index((after - before).argmax(), after.shape)
     replaced = after[split, version] - before[split, version] > _REPLACED

@@ -29,10 +29,10 @@ from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED, ValueCol
 from fairgauge.counts.probabilities import LIKELIEST, pack, unpack
 from fairgauge.counts.value_sums import SCORE_NUMBER
 from fairgauge.policy.evaluate.evaluator import Evaluator, all_verdicts
-from fairgauge.policy.evaluate.periods import learning_reach, reach
 from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.verdict import Status, Verdict
 from fairgauge.policy.evaluate.wording import summary
+from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.rules import FixedPeriod, Group, Policy, Rule
 

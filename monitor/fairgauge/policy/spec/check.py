@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import UNKNOWN, fold, spell
-from fairgauge.base.limits import MAX_MAGNITUDE
+from fairgauge.base.groups import UNKNOWN, fold
 from fairgauge.base.times import format_duration
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
-from fairgauge.measure.metrics import METRICS
-from fairgauge.policy.evaluate.periods import SPAN_DIVISORS
-from fairgauge.policy.spec.limits import unbreakable_limits
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import SPAN_DIVISORS
+from fairgauge.policy.measurement.refusals import RefusedError
+from fairgauge.policy.spec.limits import limit_problems
 from fairgauge.policy.spec.rules import RollingPeriod, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
@@ -77,66 +77,13 @@ def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProb
 
 
 def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
-    """What would have no sound meaning for this model."""
-    if why := METRICS[model.favourable_side][rule.metrics[0]].misfit(model, rule.of):
-        yield "of" if rule.of else "metric", f"model {name} {why}"
-        return
-    known = {fold(spell(each)) for each in model.classes}
-    if strangers := [each for each in rule.classes if fold(spell(each)) not in known]:
-        fix = suggest(strangers[0], model.classes) if known else "list its `classes`"
-        yield "class", f"model {name} has no class {quote(strangers[0])}; {fix}"
-        return
-    if known and known == {fold(spell(each)) for each in rule.classes}:
-        yield (
-            "class",
-            f"names every class of model {name}, which leaves no rest to set them against",
-        )
-    yield from _estimation_problems(rule, name, model)
-    yield from unbreakable_limits(rule, model)
-    metrics = rule.metrics_for(model)
-    if metrics[0].classes:
-        yield from _class_direction_problems(rule, name, model)
-    if (
-        rule.min_ratio
-        and rule.of in model.values
-        and -MAX_MAGNITUDE < model.values[rule.of].range[0] < 0
-        and rule.metric == "mean"
-    ):
-        yield "min_ratio", f"{rule.of} can be negative, so it has no ratio; use `max_difference`"
-    if rule.direction == "adverse" and rule.needs_reference and not rule.is_drift:
-        for metric in metrics:
-            if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
-                yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
-
-
-def _class_direction_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
-    wanted = {fold(spell(each)) for each in model.favourable_classes}
-    named = {fold(spell(each)) for each in rule.classes}
-    if rule.metric == "favourable_rate":
-        if wanted and named - wanted:
-            fix = "remove the key, or use selection_rate"
-            yield "class", f"is not favourable in model {name}; {fix}"
-        elif model.favourable_side == "negative":
-            fix = "give its `favourable` the classes that people want instead of negative"
-            yield "metric", f"model {name} has classes; {fix}"
-    if rule.direction == "adverse":
-        if not (wanted or named):
-            fix = "name the `class`, or give the model `favourable`"
-            yield "direction", f"not every class of model {name} can be favourable; {fix}"
-        elif named & wanted and named - wanted:
-            yield "direction", "`class` mixes favourable classes with others, so no way is adverse"
-
-
-def _estimation_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
-    probable = model.probable_attribute
-    for key in ("where", "each", "control_for"):
-        if probable in getattr(rule, key):
-            yield key, f"model {name} has {probable} by probability, so it can only be in `by`"
-    is_probable = "probabilities" in rule.families(model)
-    if is_probable and not METRICS[model.favourable_side][rule.metrics[0]].is_linear:
-        yield "metric", f"{rule.metric} needs recorded groups, and {probable} is by probability"
-    if rule.estimate_labels and (model.classes or model.rank):
-        yield "estimate_labels", f"model {name} has classes or ranks, not scores for a yes or no"
+    """What would have no sound meaning for this model: in the measurement, or in its limits."""
+    try:
+        measurement = Measurement.bind(rule, model)
+    except RefusedError as error:
+        yield from ((refusal.key, refusal.in_words(name)) for refusal in error.refusals)
+    else:
+        yield from limit_problems(measurement, name)
 
 
 def time_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:

@@ -1,4 +1,4 @@
-"""Limits that no figure can break. They give `ok` for ever, and are nearly always percentages.
+"""Limits that mean nothing, such as a percentage that no figure can break, and so is `ok` for ever.
 
 They are refused where a policy is proposed and not where it is parsed, since stores and bundles
 hold versions that have them.
@@ -9,13 +9,50 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.groups import fold, spell
 from fairgauge.base.limits import MAX_MAGNITUDE
 from fairgauge.config.model import SCORE, Model
 from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
 _SHARES = 0.0, 1.0
+
+
+def limit_problems(measurement: Measurement, name: str) -> Iterator[tuple[str, str]]:
+    """The keys of a rule's limits that mean nothing for the model `name`, and what is wrong."""
+    rule, model = measurement.rule, measurement.model
+    yield from unbreakable_limits(rule, model)
+    if measurement.metrics[0].classes:
+        yield from _class_direction_problems(rule, name, model)
+    can_be_negative = (
+        rule.of in model.values and -MAX_MAGNITUDE < model.values[rule.of].range[0] < 0
+    )
+    if rule.min_ratio and rule.metric == "mean" and can_be_negative:
+        yield "min_ratio", f"{rule.of} can be negative, so it has no ratio; use `max_difference`"
+    if rule.direction == "adverse" and rule.needs_reference and not rule.is_drift:
+        for metric in measurement.metrics:
+            if rule.reference == ("highest" if metric.lower_is_better else "lowest"):
+                yield "reference", f"nobody can do worse than the worst {metric.name}; use `best`"
+
+
+def _class_direction_problems(rule: Rule, name: str, model: Model) -> Iterator[tuple[str, str]]:
+    wanted = {fold(spell(decision)) for decision in model.favourable_classes}
+    named = {fold(spell(decision)) for decision in rule.classes}
+    if rule.metric == "favourable_rate":
+        if wanted and named - wanted:
+            fix = "remove the key, or use selection_rate"
+            yield "class", f"is not favourable in model {name}; {fix}"
+        elif model.favourable_side == "negative":
+            fix = "give its `favourable` the classes that people want instead of negative"
+            yield "metric", f"model {name} has classes; {fix}"
+    if rule.direction == "adverse":
+        if not (wanted or named):
+            fix = "name the `class`, or give the model `favourable`"
+            yield "direction", f"not every class of model {name} can be favourable; {fix}"
+        elif named & wanted and named - wanted:
+            yield "direction", "`class` mixes favourable classes with others, so no way is adverse"
 
 
 def unbreakable_gap(limit: Fraction | float) -> str | None:

@@ -39,6 +39,7 @@ from fairgauge.counts.families import Family
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
 from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.protocol import Metric
+from fairgauge.policy.measurement.refusals import rule_refusals
 
 
 class Limit(NamedTuple):
@@ -278,7 +279,7 @@ class Rule(Section):
     @property
     def can_estimate_labels(self) -> bool:
         metric = self._first_metric
-        return metric.is_count and bool(metric.needs_labels_on) and not self.control_for
+        return metric.is_count and bool(metric.needs_labels_on)
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
@@ -338,29 +339,9 @@ class Rule(Section):
         return self
 
     @model_validator(mode="after")
-    def _can_be_estimated(self) -> Self:
-        if self.estimate_labels and not self.can_estimate_labels:
-            why = f"is for rates that need labels, such as fpr, and {self.metric} is not one"
-            why = "cannot be used with `control_for`; use `each`" if self.control_for else why
-            raise KeyedError("estimate_labels", why)
-        return self
-
-    @model_validator(mode="after")
-    def _can_be_controlled(self) -> Self:
-        if not self.control_for:
-            return self
-        if self._first_metric.of_everyone or not self._first_metric.is_linear:
-            why = f"{self.metric} cannot be averaged over strata; use `each` instead"
-            raise KeyedError("control_for", why)
-        if self.reference == "overall":
-            why = "`control_for` compares two groups, and everyone is not another; choose a group"
-            raise KeyedError("reference", why)
-        for key in sorted(self.limits.keys() & {"min", "max"}):
-            raise KeyedError(key, "is no comparison, so `control_for` cannot apply; use two rules")
-        for name in self.control_for:
-            if name in self.each or any(name in grouping for grouping in self.by):
-                why = f"{quote(name)} is also in `by` or `each`; keep it in one of them"
-                raise KeyedError("control_for", why)
+    def _can_be_measured(self) -> Self:
+        if refusal := next(rule_refusals(self), None):
+            raise KeyedError(refusal.key, refusal.why)
         return self
 
     @model_validator(mode="after")

@@ -15,7 +15,7 @@ from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.lost_table import LostTable
-from fairgauge.policy.evaluate.strata import LEAST_COMPARED
+from fairgauge.policy.measurement.pairs import LEAST_COMPARED
 from fairgauge.policy.spec.rules import Rule
 
 LEAST_REJECTED = 10
@@ -40,9 +40,9 @@ def _parts_read(seen: Inspection) -> list[str]:
     rule, table = seen.rule, seen.table
     names = (*table.by, *rule.each, *rule.where, *rule.control_for)
     parts = ["decision", *map(attribute_part, names), *seen.comparisons[0].metric.parts]
-    if table.mixture:
+    if table.has_estimated_groups:
         parts.append(PROBABILITIES)
-    if table.scores:
+    if table.learning:
         parts.append("score")
     return parts
 
@@ -211,7 +211,7 @@ def _left_out(comparison: Comparison, metric: int, period: int) -> Iterator[Grou
     assert strata is not None
     sizes = comparison.sizes[:, period]
     rows, columns = np.indices(sizes.shape, sparse=True)
-    blank = sizes - strata.shared(rows, period, columns, columns)[0]
+    blank = strata.unnamed(period)
     compared = strata.shared(rows, period, columns, comparison.reference[rows])[0]
     # The reference shares every stratum with itself, which compares none of its people.
     is_reference = (columns == comparison.reference[rows]) & (sizes < sizes[:, -1:])

@@ -8,7 +8,7 @@ from fairgauge.base.times import format_duration, format_time
 from fairgauge.counts.sums import sum_series
 from fairgauge.measure.label_feed import arrivals_stopped, real_labels_stopped
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
-from fairgauge.policy.evaluate.periods import SPAN_DIVISORS, label_stretches
+from fairgauge.policy.measurement.periods import SPAN_DIVISORS, label_stretches
 
 
 def lag(seen: Inspection) -> Iterator[Trip]:

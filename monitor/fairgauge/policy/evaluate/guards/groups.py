@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools
+from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.groups import fold, is_known, matches
+from fairgauge.counts.counts import Counts
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
-from fairgauge.policy.evaluate.table import people_by
+from fairgauge.policy.measurement.periods import Periods
 
 
 def lost_group(seen: Inspection, risers_are_peers: bool = False) -> Iterator[Trip]:
@@ -89,3 +90,10 @@ def reference_is_lost(comparisons: Sequence[Comparison], segment: int, alert: Al
             column = table.group_index.get(tuple(group.values()))
             lost |= column is None or ~table.by_time(comparison.judgeable[:, column])[:, segment]
     return lost
+
+
+def people_by(counts: Counts, name: str, periods: Periods) -> tuple[Ints, Ints]:
+    """By time and by value of an attribute: all the decisions in the window, and before it."""
+    starts, ends = (edges[:, [0, -1]] for edges in periods.with_window_before)
+    people = counts.by_period([name], starts, ends)[1].total()
+    return people[:, 0], people[:, 1]

@@ -10,7 +10,7 @@ from fairgauge.counts.cells import LEFT_OUT
 from fairgauge.counts.families import ALL_OUTCOMES
 from fairgauge.counts.statistics import LABELLED, Statistics
 from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection
-from fairgauge.policy.evaluate.table import cell_slots
+from fairgauge.policy.measurement.totals import cell_slots
 
 MOST_UNLEARNT_SHARE = 0.05
 """Of a group's decisions. So few cannot move its estimate by much, whatever their scores mean."""
@@ -24,7 +24,7 @@ of the labels. What was learnt from a small canary is mostly what the other vers
 
 def unlearnt_version(seen: Inspection) -> Iterator[GroupTrip]:
     """Another version's scores may mean anything, so not even a breach can be believed."""
-    if seen.table.scores is None:
+    if seen.table.learning is None:
         return
     yield from _trip(seen, 0)
     if seen.rule.is_drift:
@@ -34,7 +34,7 @@ def unlearnt_version(seen: Inspection) -> Iterator[GroupTrip]:
 def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
     """For the window or the baseline."""
     table, counts, rule = seen.table, seen.counts, seen.rule
-    assert table.scores is not None
+    assert table.learning is not None
     found, version_of_cell = counts.groups([MODEL_VERSION], rule.where)
     versions = [version for (version,) in found]
     segment_of_cell = counts.groups(rule.each, rule.where)[1]
@@ -42,7 +42,7 @@ def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
     slots[version_of_cell == LEFT_OUT] = LEFT_OUT
     judged = table.periods.starts[:, period], table.periods.ends[:, period]
     # The period to learn from comes right after the rule's own.
-    learning, index = table.scores.periods, table.periods.starts.shape[1]
+    learning, index = table.learning.periods, table.periods.starts.shape[1]
     learnt = learning.starts[:, index], learning.ends[:, index]
     decisions = _sums(seen, slots, len(versions), judged).total()
     labels = _sums(seen, slots, len(versions), learnt).total(LABELLED)
@@ -55,7 +55,7 @@ def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
         return
     unlearnt_by_version, people = decisions * is_unlearnt, table.people[:, period]
     unlearnt = np.broadcast_to(unlearnt_by_version.sum(axis=1, keepdims=True), people.shape)
-    if table.mixture:  # Groups by probability have no cells of their own.
+    if table.has_estimated_groups:
         people = np.broadcast_to(people[:, -1:], people.shape)
     else:
         by_group = _by_group(seen, version_of_cell, is_unlearnt, judged)

@@ -24,7 +24,11 @@ def still_lost_group(seen: Inspection) -> Iterator[Trip]:
         if alert.key.kind == "unknown" and tuple(dict(alert.key.group)) in ((), table.by)
     ]
     # Volumes hold neither versions nor probabilities.
-    if not (began and volumes and table.by) or table.mixture or MODEL_VERSION in rule.attributes:
+    if (
+        not (began and volumes and table.by)
+        or table.has_estimated_groups
+        or MODEL_VERSION in rule.attributes
+    ):
         return
     end = int(min(began) - rule.delay - rule.window) // DAY * DAY
     before = np.tile(_people(seen, volumes, end - max(rule.window, DAY), end), (len(seen.times), 1))

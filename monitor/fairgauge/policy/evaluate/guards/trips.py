@@ -13,7 +13,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison
 from fairgauge.policy.evaluate.judgement import Judgement
-from fairgauge.policy.evaluate.table import CountTable
+from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
 

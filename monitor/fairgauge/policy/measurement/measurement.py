@@ -1,0 +1,248 @@
+"""`Measurement`: how one rule is measured for one model."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.times import ALL_TIME
+from fairgauge.config.model import SCORE, Model
+from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import ALL_OUTCOMES, Family, Source
+from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.measure.metrics import METRICS
+from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.protocol import Doubt, Estimate, Metric
+from fairgauge.policy.measurement.baseline import Baseline, EarlierPeriod
+from fairgauge.policy.measurement.dependence import Dependence, measure_dependence
+from fairgauge.policy.measurement.figures import GroupFigures
+from fairgauge.policy.measurement.groups import Groups, ProbableGroups, RecordedGroups
+from fairgauge.policy.measurement.labels import CountedLabels, EstimatedLabels, Labels
+from fairgauge.policy.measurement.pairs import Pairs, PairsWithinStrata, PlainPairs
+from fairgauge.policy.measurement.periods import Periods
+from fairgauge.policy.measurement.refusals import RefusedError, refusals
+from fairgauge.policy.measurement.table import (
+    MAX_TABLE_COUNTS,
+    CountTable,
+    TableSums,
+    TableTooLargeError,
+)
+from fairgauge.policy.measurement.totals import CellTotals
+from fairgauge.policy.spec.rules import Rule
+
+
+class Measured(NamedTuple):
+    """One metric in one table. Arrays are by row, period and column."""
+
+    estimate: Estimate
+    """Each group's own figure."""
+    pairs: Pairs
+    """Its figure beside another group's."""
+    doubts: list[Doubt]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """How a rule is measured for a model: its metrics, groups, labels, pairs and baseline.
+
+    `bind` picks them once. Verdicts, explanations, trends, reports and audits all ask this object
+    for their figures, and so cannot tell different stories.
+    """
+
+    rule: Rule
+    model: Model
+    metrics: Sequence[Metric]
+    """What the rule judges. They all read the same sums."""
+    labels: Labels
+    pairs: type[Pairs]
+    baseline: Baseline
+
+    @classmethod
+    def bind(cls, rule: Rule, model: Model) -> Self:
+        """Pick the way to measure a rule. Raises `RefusedError` if there is no sound one."""
+        if reasons := refusals(rule, model):
+            raise RefusedError(rule.name, reasons)
+        return cls._pick(rule, model)
+
+    @classmethod
+    def try_bind(cls, rule: Rule, model: Model) -> Self | None:
+        """Bind, or give None: an earlier version of a rule may no longer fit its model."""
+        try:
+            return cls.bind(rule, model)
+        except RefusedError:
+            return None
+
+    @classmethod
+    def without_rule(cls, model: Model, estimator: Estimator = "linear") -> Self:
+        """The measurement that only describes a model's groups, by its `figures`."""
+        keys: dict[str, Any] = {"name": "groups", "model": ("*",), "metric": "group_share"}
+        rule = Rule.model_construct(window=model.bucket, estimator=estimator, **keys)
+        return cls._pick(rule, model)
+
+    @classmethod
+    def of_nothing(cls, rule: Rule, model: Model) -> Self:
+        """A stand-in for a rule that was refused. It serves only to name its `unknown` verdicts."""
+        metrics = [
+            replace(metric, title=metric.titled(rule.of, rule.classes), of=rule.of)
+            for metric in (METRICS[model.favourable_side][name] for name in rule.metrics)
+        ]
+        return cls(rule, model, metrics, CountedLabels(rule, model), PlainPairs, Baseline())
+
+    @classmethod
+    def _pick(cls, rule: Rule, model: Model) -> Self:
+        labels = (EstimatedLabels if rule.estimate_labels else CountedLabels)(rule, model)
+        metrics = [
+            labels.titled(metric)
+            for name in rule.metrics
+            for metric in METRICS[model.favourable_side][name].for_model(
+                model, rule.of, rule.classes
+            )
+        ]
+        pairs = PairsWithinStrata if rule.control_for else PlainPairs
+        baseline = EarlierPeriod() if rule.is_drift else Baseline()
+        return cls(rule, model, metrics, labels, pairs, baseline)
+
+    def groups(self, by: Sequence[str]) -> type[Groups]:
+        """The kind of the groups of one grouping."""
+        return ProbableGroups if self.model.probable_attribute in by else RecordedGroups
+
+    def recorded_attributes(self, attributes: Sequence[str]) -> list[str]:
+        """Those of some attributes by which decisions can be picked out or told apart."""
+        return [name for name in attributes if not self.groups([name]).is_estimated]
+
+    def changed(self, **keys: Any) -> Self:
+        """The measurement of the same rule with some other keys, such as a narrower `where`."""
+        return self.bind(self.rule.model_copy(update=keys), self.model)
+
+    def metric(self, name: str, classes: Sequence[str] = ()) -> Metric:
+        """The metric of a verdict, whose classes the model's `favourable` may no longer pick."""
+        measurement = self
+        if classes and not self.rule.classes:
+            measurement = self.changed(classes=(*classes,))
+        return next(metric for metric in measurement.metrics if metric.name == name)
+
+    @property
+    def source(self) -> Source:
+        """The sums that its metrics read."""
+        return self.metrics[0].reads
+
+    @cached_property
+    def families(self) -> frozenset[Family]:
+        """Every family of sums that must be loaded for it."""
+        of_groups = (family for by in self.rule.by for family in self.groups(by).families)
+        return frozenset({"outcomes", self.source.family, *self.labels.families, *of_groups})
+
+    @property
+    def reads_scores(self) -> bool:
+        is_mean_score = self.rule.of == SCORE and SCORE not in self.model.values
+        return "scores" in self.families or is_mean_score
+
+    def figures(
+        self,
+        counts: Counts,
+        by: Sequence[str],
+        starts: ArrayLike = ALL_TIME[0],
+        ends: ArrayLike = ALL_TIME[1],
+    ) -> GroupFigures:
+        """Each group's own figures in one period or many, among those that `where` keeps."""
+        edges = (np.asarray(edge, np.int64) for edge in (starts, ends))
+        return GroupFigures(counts, self._groups_in(counts, (*by,)), self.rule.estimator, *edges)
+
+    def _groups_in(self, counts: Counts, by: GroupKey) -> Groups:
+        return self.groups(by)(counts, self.rule, self.model, by)
+
+    def table_key(self, by: GroupKey, periods: Periods) -> Hashable:
+        """All that a table depends on besides the counts, so that rules can share one."""
+        rule = self.rule
+        cells = by, rule.each, repr(rule.where), self.pairs.strata(rule)
+        return cells, self.source, periods.key, self.labels.table_key
+
+    def table_size(self, counts: Counts, by: GroupKey) -> int:
+        """How many counts a table holds for one time and period."""
+        return self._table_size(counts, self._groups_in(counts, by))
+
+    def _table_size(self, counts: Counts, groups: Groups) -> int:
+        rule, copies = self.rule, 1
+        if strata := self.pairs.strata(rule):
+            copies += len(counts.groups(strata, rule.where)[0])
+        statistics = len(counts.names(self.source)) + self.labels.more_statistics(counts)
+        column = groups.counts_needed(statistics) * copies
+        if self.source != ALL_OUTCOMES:
+            column += len(OUTCOMES)
+        return len(counts.groups(rule.each, rule.where)[0]) * (len(groups.keys) + 1) * column
+
+    def tabulate(self, counts: Counts, by: GroupKey, periods: Periods) -> CountTable:
+        """Add up the counts of one grouping. Raises `TableTooLargeError` past the limit."""
+        rule, groups, strata = self.rule, self._groups_in(counts, by), self.pairs.strata(self.rule)
+        segments = counts.groups(rule.each, rule.where)[0]
+        if (size := self._table_size(counts, groups)) > MAX_TABLE_COUNTS:
+            raise TableTooLargeError(
+                f"the rule is too large: {len(groups.keys):,} groups in {len(segments):,} segments"
+                f"{' and their strata' if strata else ''} need {size:,} counts, and the limit is "
+                f"{MAX_TABLE_COUNTS:,}; split it with `where`"
+            )
+
+        with_before = groups.sums(
+            ALL_OUTCOMES, CellTotals(counts, rule, *periods.with_window_before)
+        )
+
+        def read(source: Source, edges: Periods) -> TableSums:
+            whole = None
+            if source == ALL_OUTCOMES and edges is periods:
+                whole = with_before.without_last_period()
+            whole = whole or groups.sums(source, CellTotals(counts, rule, edges.starts, edges.ends))
+            if not strata:
+                return TableSums(whole, None)
+            totals = CellTotals(counts, rule, edges.starts, edges.ends, strata)
+            return TableSums(whole, groups.sums(source, totals, by_stratum=True))
+
+        return CountTable(
+            by,
+            segments,
+            groups.keys,
+            periods,
+            outcomes=with_before.expected[:, :-1],
+            people_before=with_before.expected[:, -1].total(),
+            sums=read(self.source, periods),
+            has_estimated_groups=groups.is_estimated,
+            learning=self.labels.learning(periods, read),
+        )
+
+    def is_plain(self, by: GroupKey) -> bool:
+        """Whether each figure follows from its own row of plain counts, so that tables stack."""
+        is_estimated = self.groups(by).is_estimated or self.labels.is_estimated
+        has_dependent_rows = self.model.rank or self.model.rescored_every
+        return not (is_estimated or self.pairs.is_adjusted or has_dependent_rows)
+
+    def dependence(self, counts: Counts, table: CountTable, metric: Metric) -> Dependence:
+        """How far a table's decisions are from being independent."""
+        return measure_dependence(counts, self.rule, self.model, table, metric)
+
+    def measure(self, table: CountTable, metric: Metric, repeats: Floats | None = None) -> Measured:
+        """A metric's figures in a table. `repeats` are those of its `dependence`."""
+        estimates, sums = self.labels.estimates(table, metric), table.sums.whole
+        estimate = estimates.whole
+        doubts = [
+            *sums.doubts(),
+            *estimates.doubts,
+            *sums.doubts_of(metric, estimate),
+            *metric.doubts(table.statistics, estimate, self.rule.min_ratio is not None),
+        ]
+        if repeats is None:
+            repeats = np.ones(table.people.shape[:2])
+        return Measured(
+            estimate,
+            self.pairs(self.rule, estimates, repeats),
+            [Doubt(np.broadcast_to(where, estimate.size.shape), why) for where, why in doubts],
+        )
+
+    def tie_breaker(self, sizes: Ints) -> Ints:
+        """Of groups with an equal claim to be the reference, the one with most of this wins."""
+        if self.rule.reference == "largest":
+            return np.zeros_like(sizes)  # The first then wins, and so the same for every metric.
+        return sizes

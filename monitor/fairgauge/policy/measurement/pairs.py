@@ -1,0 +1,187 @@
+"""The kinds of comparison: a group against its reference as they are, or within strata."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats, Ints, over
+from fairgauge.measure.mean import Mean
+from fairgauge.measure.protocol import Estimate
+from fairgauge.measure.rates import Rate
+from fairgauge.measure.strata import above_their_strata, adjusted, shared_size, stratum_weights
+from fairgauge.policy.measurement.labels import Estimates
+from fairgauge.policy.spec.rules import Rule
+
+LEAST_SHARED = 0.25
+"""A comparison that leaves out more of a group than this allows does not speak for it."""
+LEAST_COMPARED = 0.8
+"""An `ok` needs this share of a group in strata that the reference is in too."""
+
+
+class Pair(NamedTuple):
+    """A group's estimate and its reference's, in one period."""
+
+    group: Estimate
+    reference: Estimate
+
+
+class Parts(NamedTuple):
+    """A pair's figures, split between a table's rows: by row, period, and group or reference.
+
+    The rows' values, weighted by their sizes, average to the pair's figure.
+    """
+
+    value: Floats
+    variance: Floats
+    size: Floats
+
+
+class Pairs(ABC):
+    """How a group is set beside another. Each subclass is one kind of comparison.
+
+    Indexes are of the table's rows, periods and columns, and are broadcast together.
+    """
+
+    is_adjusted: ClassVar[bool] = False
+    """Whether a group's figure depends on whom it is compared with."""
+
+    def __init__(self, rule: Rule, estimates: Estimates, repeats: Floats) -> None:
+        self._whole = estimates.whole
+
+    @staticmethod
+    def strata(rule: Rule) -> tuple[str, ...]:
+        """The attributes by which a table must be split for it."""
+        return ()
+
+    @property
+    def work_per_pair(self) -> int:
+        """How many estimates go into one figure, which says how many pairs fit in memory."""
+        return 1
+
+    @abstractmethod
+    def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
+        """The figures of some groups and of their references."""
+
+    @abstractmethod
+    def parts(self, group: int, other: int) -> Parts:
+        """One pair's figures, where the table's rows together hold the people who are compared."""
+
+    def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
+        """Whether two groups have enough in common to be compared."""
+        return np.ones(np.broadcast(row, period, group, other).shape, bool)
+
+    def standings(self, period: int) -> Estimate:
+        """By row and column: a figure that puts the groups in order, to pick the best."""
+        return self._whole[:, period]
+
+    @property
+    def widespread(self) -> Bools:
+        """By row and column: whether most people can be compared with it, as with a reference."""
+        return np.ones(self._whole.size[:, 0].shape, bool)
+
+
+class PlainPairs(Pairs):
+    """Each group's own figure, whoever the other is."""
+
+    def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
+        return Pair(self._whole[row, period, group], self._whole[row, period, other])
+
+    def parts(self, group: int, other: int) -> Parts:
+        estimate = self._whole[:, :, [group, other]]
+        low, high = estimate.bounds(1)
+        variance = np.nan_to_num((high - low) ** 2 / 4)
+        return Parts(np.nan_to_num(estimate.value), variance, estimate.size * 1.0)
+
+
+class PairsWithinStrata(Pairs):
+    """The comparison of `control_for`: two groups' figures, averaged over the strata they share."""
+
+    is_adjusted = True
+
+    def __init__(self, rule: Rule, estimates: Estimates, repeats: Floats) -> None:
+        super().__init__(rule, estimates, repeats)
+        assert estimates.by_stratum is not None
+        self._by_stratum, self._unnamed = estimates.by_stratum
+        self._repeats, self._least_size = repeats, max(1, rule.min_group_size)
+        whole = estimates.whole
+        self._sd = whole.sd if isinstance(whole, Mean) else np.zeros(whole.size.shape)
+
+    @staticmethod
+    def strata(rule: Rule) -> tuple[str, ...]:
+        return rule.control_for
+
+    @property
+    def work_per_pair(self) -> int:
+        return max(1, int(self._by_stratum.size.shape[-1]))
+
+    def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
+        of_group, of_other, of_everyone = (
+            self._by_stratum[row, period, column] for column in (group, other, -1)
+        )
+        return Pair(*adjusted(of_group, of_other, of_everyone, self._sd[row, period, -1]))
+
+    def parts(self, group: int, other: int) -> Parts:
+        """Each person is set against the reference's figure in that person's stratum.
+
+        So a row does not stand out merely because its people are in other strata.
+        """
+        estimate = self._by_stratum[:, :, [group, other]]
+        sizes = estimate.size.sum(axis=0)
+        means = over(estimate.total.sum(axis=0), sizes)
+        weights = stratum_weights(sizes[:, :1], sizes[:, 1:])
+        weight_of_person = over(weights, sizes)
+        share = (weight_of_person * estimate.size).sum(axis=-1)
+        above_reference = weight_of_person * (estimate.total - estimate.size * means[:, 1:])
+        value = (weights * means[:, 1:]).sum(axis=-1) + over(above_reference.sum(axis=-1), share)
+        variance = (weight_of_person**2 * self._variances_of_totals(group, other)).sum(axis=-1)
+        compared = shared_size(sizes, sizes[:, ::-1])
+        return Parts(value * (share > 0), over(variance, share**2), share * compared)
+
+    def _variances_of_totals(self, group: int, other: int) -> Floats:
+        """By row, period, group or reference, and stratum.
+
+        A thin stratum says little of its spread, so everyone's, over all rows, is the least.
+        """
+        estimate: Any = self._by_stratum[:, :, [group, other]]
+        if estimate.is_correlated:
+            return np.asarray(estimate.error_variance * estimate.size**2.0)
+        everyone: Any = self._by_stratum[:, :, -1:]
+        pooled = over(everyone.squares.sum(axis=0), np.maximum(everyone.size - 1, 0).sum(axis=0))
+        return np.asarray(np.maximum(estimate.squares, pooled * estimate.size))
+
+    def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
+        sizes = [self._by_stratum.effective[row, period, column] for column in (group, other)]
+        fewer = np.minimum(shared_size(*sizes), shared_size(*sizes[::-1]))
+        are_enough = fewer >= self._least_size * self._repeats[row, period]
+        compared, _ = self.shared(row, period, group, other)
+        speak_for_group = compared >= LEAST_SHARED * self._whole.size[row, period, group]
+        return np.asarray(are_enough & speak_for_group)
+
+    def standings(self, period: int) -> Estimate:
+        estimate = self._by_stratum[:, period]
+        return above_their_strata(estimate, estimate[:, -1:])
+
+    @property
+    def widespread(self) -> Bools:
+        sizes = self._by_stratum.size[:, 0]
+        return np.asarray(2 * shared_size(sizes[:, -1:], sizes) > sizes[:, -1:].sum(axis=-1))
+
+    def shared(self, row: Any, period: Any, group: Any, other: Any) -> tuple[Ints, Ints]:
+        """How many of each of two groups are in strata that they share."""
+        of_group, of_other = (self._by_stratum.size[row, period, n] for n in (group, other))
+        return shared_size(of_group, of_other), shared_size(of_other, of_group)
+
+    def beside_others(self, period: int) -> Ints:
+        """By row and column: how many of a group are in strata that hold anyone else."""
+        sizes = self._by_stratum.size[:, period]
+        return shared_size(sizes, sizes[:, :-1].sum(axis=1, keepdims=True) - sizes)
+
+    def unnamed(self, period: int) -> Ints:
+        """By row and column: how many of a group are in no stratum."""
+        return self._unnamed[:, period]
+
+    @property
+    def unnamed_share(self) -> Floats:
+        """By row: the share of the window that is in no stratum."""
+        return Rate(self._unnamed[:, 0, -1], self._whole.size[:, 0, -1]).value
