@@ -1,32 +1,24 @@
 """The audit command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.groups import is_known
 from fairgauge.cli import options
 from fairgauge.cli.options import Many, column, read_bins, read_pairs, repeatable
 from fairgauge.cli.output import (
     pick_format,
-    print_table,
     printing_to,
     refuse_overwriting,
-    say,
     warn,
     write,
     write_csv,
 )
 
-if TYPE_CHECKING:
-    from fairgauge.report.audit import Findings
-
-
 AuditFormat = Literal["table", "json", "csv", "aequitas", "html", "ll144"]
 _WITHOUT_VERDICTS = ("aequitas", "ll144")
-_OUTCOMES = {"tp": "True pos.", "fp": "False pos.", "tn": "True neg.", "fn": "False neg."}
 
 
 def audit(
@@ -90,6 +82,9 @@ def audit(
     fail_on_breach: options.FailOnBreach = False,
     format_: Annotated[AuditFormat | None, options.BY_ENDING] = None,
     output: options.Output = None,
+    parities: Annotated[
+        bool, typer.Option("--parities", help="Show Aequitas' named parities too.")
+    ] = False,
     charts: options.Charts = None,
     chart_format: Annotated[options.ChartFormat | None, typer.Option(show_default="svg")] = None,
     date_format: options.DateFormat = None,
@@ -99,6 +94,7 @@ def audit(
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
     from fairgauge.auditing.audit import audit as run_audit
+    from fairgauge.cli.audit_output import print_audit
     from fairgauge.cli.verdicts import exit_if_failing, failing_statuses
 
     failing = failing_statuses(fail_on, fail_on_breach)
@@ -145,12 +141,12 @@ def audit(
 
     if shown == "table":
         with printing_to(output):
-            _print_audit(result._findings)
+            print_audit(result._findings, parities=parities)
     elif shown in ("csv", "aequitas"):
-        write_csv(result.render(shown), output)
+        write_csv(result.render(shown, parities=parities), output)
         warn(*result.notes)  # These two have nowhere to say what was left out.
     else:
-        write(result.render(shown), output)
+        write(result.render(shown, parities=parities), output)
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
     exit_if_failing(result._findings.verdicts, failing, shortfalls=result._findings.shortfalls)
@@ -163,44 +159,3 @@ def _refuse_without_verdicts(shown: str, for_verdicts: dict[str, Any]) -> None:
                 f"{option} has no effect on --format {shown}, which holds no verdicts; "
                 "use another format, or add --fail-on"
             )
-
-
-def _print_audit(findings: "Findings") -> None:
-    from fairgauge.cli.verdicts import print_gaps, print_verdicts
-    from fairgauge.report.audit import PARITIES, PARITY_TITLES
-    from fairgauge.report.blocks import number, who
-    from fairgauge.report.group_figures import figure_tables
-    from fairgauge.report.headlines import audit_headline
-
-    def named(row: dict[str, Any]) -> str:
-        return f"{row['model']}: {who(row)}" if len(findings.runs) > 1 else who(row)
-
-    def side_by_side(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        order = {name: n for n, name in enumerate(dict.fromkeys(map(who, rows)))}
-        return sorted(rows, key=lambda row: order[who(row)])
-
-    counts = {"size": "People", "selected": "Selected"} | (_OUTCOMES if findings.labelled else {})
-    rows = (
-        [named(group), *(f"{group[key]:,}" for key in counts), number(group["selection_rate"])]
-        for group in side_by_side(findings.groups)
-    )
-    say(f"Audit of {findings.scope}", "")
-    print_gaps(findings.disadvantages, findings.differences, findings.advice)
-    if findings.has_decisions:
-        known = (group for group in findings.groups if is_known(group["group"].values()))
-        if any(group.get("recorded", group["size"]) != group["size"] for group in known):
-            probable = findings.definition.probable_attribute
-            say(f"Counts by {probable} are estimates from probabilities.")
-        print_table(["Group", *counts.values(), "Selection rate"], rows)
-        say()
-    for table in figure_tables(findings.groups):
-        print_table(table.headings, table.rows, table.title)
-        say()
-    print_verdicts(findings.verdicts)
-    if findings.parities and not (findings.policies or findings.gate):
-        say()
-        names = [name for name in PARITIES if set(PARITIES[name]) <= set(findings.metrics)]
-        rows = ([named(row), *(row[n] for n in names)] for row in side_by_side(findings.parities))
-        title = "Named parities: plain arithmetic, with no allowance for chance"
-        print_table(["Group", *(PARITY_TITLES[name] for name in names)], rows, title)
-    say("", *findings.reading_notes, audit_headline(findings))

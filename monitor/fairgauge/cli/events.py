@@ -12,6 +12,7 @@ from fairgauge.cli import options
 from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_read
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
+from fairgauge.report.tables import DisplayRow, DisplayTable, word_columns
 
 
 def ingest(
@@ -112,8 +113,10 @@ def rejected(
         ]
         print_json({"rejected": listed})
     elif found:
-        rows = ((format_time(at), r.source, r.position, r.reason) for at, r in found)
-        print_table(("Arrived", "Source", "Position", "Reason"), rows)
+        rows = [
+            DisplayRow([format_time(at), r.source, str(r.position), r.reason]) for at, r in found
+        ]
+        print_table(DisplayTable(word_columns("Arrived", "Source", "Position", "Reason"), rows))
         if len(found) == limit:
             say(f"These are the latest {limit:,}. --limit shows more.")
     else:

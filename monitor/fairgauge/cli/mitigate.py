@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -20,10 +20,7 @@ from fairgauge.cli.output import (
     warn,
     write,
 )
-
-if TYPE_CHECKING:
-    from fairgauge.mitigate import sheets
-
+from fairgauge.report.tables import DisplayTable
 
 Size = Literal["test", "small", "medium", "large"]
 
@@ -35,11 +32,9 @@ ModelConfig = Annotated[Path | None, typer.Option(help="Read attributes and labe
 Seed = Annotated[int, typer.Option(help="The same seed gives the same results.")]
 
 
-def _print_sheets(tables: Iterable["sheets.ResultTable"]) -> None:
-    for sheet in tables:
-        print_table(sheet.headings, sheet.rows, sheet.title)
-        if sheet.note:
-            say(sheet.note)
+def _print_tables(tables: Iterable[DisplayTable]) -> None:
+    for table in tables:
+        print_table(table)
         say()
 
 
@@ -47,7 +42,7 @@ def _print_diagnosis(results: dict[str, Any]) -> None:
     from fairgauge.mitigate.diagnosis_sheets import section_sheets
 
     for section in results["attributes"]:
-        _print_sheets(section_sheets(section))
+        _print_tables(section_sheets(section))
     say(f"{results['rows']:,} rows.", *results["notes"])
     for section in results["attributes"]:
         say("", *section["summary"])
@@ -149,7 +144,7 @@ def experiment(
         raise
     from fairgauge.mitigate.experiment_sheets import experiment_sheets
 
-    _print_sheets(experiment_sheets(done.results))
+    _print_tables(experiment_sheets(done.results))
     rows = "{train:,} training, {validation:,} validation and {test:,} test rows."
     say(rows.format_map(done.results["rows"]), *done.results["notes"], "")
     for warning in done.results["warnings"]:

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 from fairgauge.base.controls import escape_controls
 from fairgauge.base.errors import InputError
+from fairgauge.report.tables import NO_FIGURE, Badge, DisplayCell, DisplayTable
 
 _COLOURS = {
     "ok": "green",
@@ -73,22 +74,32 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2, allow_nan=False))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *titles: str) -> None:
+def print_table(table: DisplayTable) -> None:
+    """A table with its title and notes. Its chart and its rows' remarks are left out."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    def styled(cell: DisplayCell) -> Text:
+        colour = _COLOURS.get(cell.status, "") if isinstance(cell, Badge) else ""
+        return Text(safe(str(cell)), colour)
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in table.columns:
+        grid.add_column(Text(safe(column.heading)), overflow="fold")
+    for row in table.rows:
+        empty_cells = [NO_FIGURE] * (len(table.columns) - len(row.cells))
+        grid.add_row(*map(styled, [*row.cells, *empty_cells]))
+
     console = Console(width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(Text(safe(heading)), overflow="fold")
-    for row in rows:
-        texts = ["" if cell is None else safe(str(cell)) for cell in row]
-        table.add_row(*(Text(text, _COLOURS.get(text, "")) for text in texts))
-    for title in titles:
-        console.print(Text(safe(title), "bold"))
-    console.print(table)
+    if table.title:
+        console.print(Text(safe(table.title), "bold"))
+    if table.subtitle:
+        say(table.subtitle)
+    console.print(grid)
+    if table.notes:
+        say(*table.notes)
 
 
 def plural(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ from fairgauge.cli.output import plural, print_table, say, warn
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.report.audit import Described
+from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import blocks, is_unsure, status_counts, unsure_in_words, who
 
 _MOST_GAPS = 5
@@ -17,7 +18,7 @@ _MOST_GAPS = 5
 def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
     """A table for each rule and metric, with a sentence for each breach and each unknown."""
     for block in blocks(verdicts):
-        print_table(block.headings, block.rows, block.title, block.subtitle)
+        print_table(block_table(block))
         for verdict in block.verdicts:
             if verdict["status"] == "breach":
                 say(f"  breach: {verdict['summary']}")

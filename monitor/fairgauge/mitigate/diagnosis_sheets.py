@@ -5,9 +5,16 @@ from functools import partial
 
 from fairgauge.base.groups import spell
 from fairgauge.mitigate.charts import bar_chart
-from fairgauge.mitigate.sheets import ResultTable, ranged
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import number
+from fairgauge.report.tables import (
+    DisplayCell,
+    DisplayRow,
+    DisplayTable,
+    figure_columns,
+    number,
+    ranged,
+    word_columns,
+)
 
 MOST_GAPS = 3
 _MOST_FEATURES = 12
@@ -23,7 +30,7 @@ def gap_name(model: Described) -> str:
     return "mean score" if model["explains"] == "score" else "selection rate"
 
 
-def section_sheets(section: Described) -> list[ResultTable]:
+def section_sheets(section: Described) -> list[DisplayTable]:
     sheets = [_groups(section), _proxies(section)]
     if section["model"]:
         sheets += [*_gaps(section), _importance(section)]
@@ -35,9 +42,9 @@ def _first(items: Sequence[Described]) -> str:
     return f" The first {_MOST_FEATURES} of {len(items):,} features; the JSON has all." * more
 
 
-def _groups(section: Described) -> ResultTable:
+def _groups(section: Described) -> DisplayTable:
     groups = section["groups"]
-    columns = {"Group": [g["group"] for g in groups], "People": [f"{g['size']:,}" for g in groups]}
+    columns: dict[str, list[DisplayCell]] = {"People": [f"{g['size']:,}" for g in groups]}
     if any(group["labelled"] for group in groups):
         columns["Labelled"] = [f"{group['labelled']:,}" for group in groups]
     rates = {"Base rate": "prevalence", "Selection rate": "selection_rate"}
@@ -45,13 +52,16 @@ def _groups(section: Described) -> ResultTable:
         if any(group[key] is not None for group in groups):
             columns[heading] = [ranged(g[key], g["intervals"].get(key)) for g in groups]
     note = "The base rate is the share of labels that are positive. Ranges are 95%."
-    rows = list(zip(*columns.values(), strict=True))
-    return ResultTable(
-        f"Groups by {whose(section)}", note * ("Base rate" in columns), [*columns], rows
+    names = [group["group"] for group in groups]
+    return DisplayTable(
+        [*word_columns("Group"), *figure_columns(*columns)],
+        [DisplayRow(cells) for cells in zip(names, *columns.values(), strict=True)],
+        f"Groups by {whose(section)}",
+        note if "Base rate" in columns else "",
     )
 
 
-def _proxies(section: Described) -> ResultTable:
+def _proxies(section: Described) -> DisplayTable:
     proxies = section["proxies"]
     named = [("(all together)", proxy) for proxy in proxies["together"][:_MOST_COLUMNS]]
     some = (*proxies["pairs"][:_MOST_PAIRS], *proxies["single"][:_MOST_FEATURES])
@@ -68,11 +78,12 @@ def _proxies(section: Described) -> ResultTable:
         "is certainty. A pair is listed if it beats both its features."
     )
     chart = partial(bar_chart, heading, "AUC, with its 95% range", bars, 0.5)
-    headings = ["Features", "Group", "Proxy", "AUC"]
-    return ResultTable(heading, note + _first(proxies["single"]), headings, rows, 3, chart)
+    columns = [*word_columns("Features", "Group", "Proxy"), *figure_columns("AUC")]
+    note += _first(proxies["single"])
+    return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _gaps(section: Described) -> Iterator[ResultTable]:
+def _gaps(section: Described) -> Iterator[DisplayTable]:
     model = section["model"]
     for gap in [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]:
         parts = gap["features"][:_MOST_FEATURES]
@@ -92,11 +103,12 @@ def _gaps(section: Described) -> Iterator[ResultTable]:
         )
         bars = [(part["feature"], part["gap"], part["interval"]) for part in parts]
         chart = partial(bar_chart, heading, "part of the gap, with its 95% range", bars, 0)
-        headings = ["Feature", "Part of the gap", "Share"]
-        yield ResultTable(heading, note + _first(gap["features"]), headings, rows, chart=chart)
+        columns = [*word_columns("Feature"), *figure_columns("Part of the gap", "Share")]
+        note += _first(gap["features"])
+        yield DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _importance(section: Described) -> ResultTable:
+def _importance(section: Described) -> DisplayTable:
     model = section["model"]
     features = model["importance"]
     groups = list(features[0]["groups"])[:_MOST_COLUMNS]
@@ -112,7 +124,8 @@ def _importance(section: Described) -> ResultTable:
         )
     note += " The largest groups are shown." * (len(features[0]["groups"]) > len(groups))
     heading = f"What the model leans on, by {whose(section)}"
-    return ResultTable(heading, note + _first(features), ["Feature", *groups], rows)
+    columns = [*word_columns("Feature"), *figure_columns(*groups)]
+    return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note + _first(features))
 
 
 def _shown(value: object) -> str:
@@ -121,7 +134,7 @@ def _shown(value: object) -> str:
     )
 
 
-def _errors(section: Described) -> ResultTable:
+def _errors(section: Described) -> DisplayTable:
     largest = [group["group"] for group in section["groups"][:_MOST_COLUMNS]]
     rows = [
         [
@@ -136,5 +149,7 @@ def _errors(section: Described) -> ResultTable:
     ]
     note = "Rows count from 1, after the header. A sure error is often a wrong label or input."
     note += " The largest groups are shown." * (len(rows) < len(section["errors"]))
-    headings = ["Group", "Error", "The most important features", "Row", "Score"]
-    return ResultTable(f"The most confident errors, by {whose(section)}", note, headings, rows, 3)
+    columns = word_columns("Group", "Error", "The most important features")
+    columns += figure_columns("Row", "Score")
+    heading = f"The most confident errors, by {whose(section)}"
+    return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note)

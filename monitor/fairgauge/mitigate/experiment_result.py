@@ -18,9 +18,10 @@ from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import blocks, is_unsure, most_urgent, number, who
+from fairgauge.report.blocks import blocks, is_unsure, most_urgent, who
 from fairgauge.report.canvas import Chart
 from fairgauge.report.flat import as_json
+from fairgauge.report.tables import number
 
 _NEEDS_ATTRIBUTE = (
     "It must be given each person's group when it decides. Deciding by a protected attribute is "

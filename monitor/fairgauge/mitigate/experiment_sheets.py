@@ -4,28 +4,37 @@ from collections.abc import Sequence
 
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.choice import best_of_each_method
-from fairgauge.mitigate.sheets import ResultTable, ranged
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import number
+from fairgauge.report.tables import (
+    Badge,
+    DisplayCell,
+    DisplayRow,
+    DisplayTable,
+    figure_columns,
+    number,
+    ranged,
+    word_columns,
+)
 
 
-def figure(figures: Described, key: str) -> str:
+def figure(figures: Described, key: str) -> DisplayCell:
     return ranged(figures[key], figures["intervals"][key])
 
 
-def experiment_sheets(results: Described) -> list[ResultTable]:
+def experiment_sheets(results: Described) -> list[DisplayTable]:
     goal, by_id = results["goal"], {trial["id"]: trial for trial in results["trials"]}
     others = [metric for metric in ("selection_rate", "tpr", "fpr") if metric != goal]
     judged = bool(results["policies"])
 
-    def sheet(heading: str, note: str, trials: Sequence[Described]) -> ResultTable:
-        headings = ["Trial", "Needs attribute", *["Validation", "Test"] * judged, "Accuracy"]
-        headings += [f"Gap in {title(metric)}" for metric in (goal, *others)]
+    def sheet(heading: str, note: str, trials: Sequence[Described]) -> DisplayTable:
+        parts = ("validation", "test") if judged else ()
+        columns = word_columns("Trial", "Needs attribute", *(part.capitalize() for part in parts))
+        columns += figure_columns("Accuracy", *(f"Gap in {title(m)}" for m in (goal, *others)))
         rows = [
             [
                 trial["id"] + " (chosen)" * (trial["id"] == results["chosen"]),
                 "yes" if trial["needs_attribute"] else "no",
-                *[trial["validation"]["status"], trial["test"]["status"]] * judged,
+                *(Badge(trial[part]["status"]) for part in parts),
                 figure(trial["test"], "accuracy"),
                 figure(trial["test"], f"{goal}_difference"),
                 *(number(trial["test"][f"{metric}_difference"]) for metric in others),
@@ -33,7 +42,7 @@ def experiment_sheets(results: Described) -> list[ResultTable]:
             for trial in trials
         ]
         note += " The figures are from the test rows, with 95% ranges."
-        return ResultTable(heading, note, headings, rows, 2 + 2 * judged, statuses=(2, 3) * judged)
+        return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note)
 
     best = best_of_each_method(results["trials"], goal)
     how = "most accurate that passes, or else the nearest" if judged else "smallest gap"
@@ -55,7 +64,9 @@ def experiment_sheets(results: Described) -> list[ResultTable]:
             ]
             for gap in results["cost"]["gaps"]
         ]
-        headings = ["Attribute", "Gap in", "", results["baseline"], results["chosen"]]
+        columns = word_columns("Attribute", "Gap in", "")
+        columns += figure_columns(results["baseline"], results["chosen"])
         note = "From the highest group to the lowest, on the test rows, with 95% ranges."
-        sheets.insert(0, ResultTable("What the choice does to each gap", note, headings, rows, 3))
+        heading = "What the choice does to each gap"
+        sheets.insert(0, DisplayTable(columns, [*map(DisplayRow, rows)], heading, note))
     return [sheet for sheet in sheets if sheet.rows]

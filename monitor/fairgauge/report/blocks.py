@@ -5,21 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairgauge.measure.metrics import METRICS, title
+from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
-from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
+from fairgauge.policy.evaluate.verdict import WORST_FIRST
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized, limits_in_words, places_for
-
-_FIGURES: dict[Compared, str] = {
-    "ratio": "Ratio",
-    "difference": "Gap",
-    "standardized_difference": "Standardized",
-    "change": "Change",
-}
-
-
-def number(value: float | None, places: int = 3) -> str:
-    return "-" if value is None else f"{value:.{places}f}"
+from fairgauge.report.tables import number
 
 
 def amount(value: float | None, *beside: float | None) -> str:
@@ -160,85 +150,6 @@ class Block:
         if champion := first.get("champion"):
             window += f", its gaps against those of {champion}"
         return f"{metric_title(first)}{window}, {limits_in_words(first['limits'])}"
-
-    @property
-    def _compared(self) -> set[Compared]:
-        return {verdict["compared"] for verdict in self.verdicts}
-
-    @property
-    def headings(self) -> list[str]:
-        compared = self._compared
-        against = compared != {"value"} and any(v["reference"] for v in self.verdicts)
-        if "champion" in self.first:
-            compared.add("difference")
-        elif compared & {"ratio", "difference", "standardized_difference"}:
-            compared.add("difference")
-            if METRICS["positive"][self.first["metric"]].has_ratio:
-                compared.add("ratio")
-            if is_mean(self.first):
-                compared.add("standardized_difference")
-        figures = [heading for key, heading in _FIGURES.items() if key in compared]
-        span = any(v["status"] == "breach" and v["span"] != v["window"] for v in self.verdicts)
-        turned = any(map(is_favoured, self.verdicts))
-        headings = ["Group", "Status", *["Worse off"] * turned, *["Last"] * span, "Value", "Of"]
-        headings += ["Against"] * against
-        plain = ["Unadjusted ratio" if "ratio" in self._compared else "Unadjusted gap"]
-        others = {heading for verdict in self.verdicts for heading in _other_estimate(verdict)}
-        return [
-            *headings,
-            *figures,
-            "95% range",
-            *plain * ("unadjusted" in self.first),
-            *sorted(others),
-        ]
-
-    @property
-    def rows(self) -> list[list[str]]:
-        headings, is_mixed, rows = self.headings, len(self._compared) > 1, []
-        for verdict in self.verdicts:
-            cells = _cells(verdict) | _other_estimate(verdict)
-            ranged = verdict
-            if doubt := verdict.get("in_doubt"):
-                ranged = verdict | {"compared": doubt["compared"], "interval": doubt["interval"]}
-                cells["95% range"] = interval_in_words(ranged)
-            if (is_mixed or doubt) and ranged["interval"]:
-                cells["95% range"] += f" ({_FIGURES.get(ranged['compared'], 'value').lower()})"
-            rows.append([cells.get(heading, "-") for heading in headings])
-        return rows
-
-
-def _other_estimate(verdict: VerdictRecord) -> dict[str, str]:
-    """For groups by probability: the cells that show what the other estimator gives."""
-    cells = {}
-    for name, own in verdict.get("estimates", {}).items():
-        if name != verdict["estimator"]:
-            cells[f"{name.capitalize()} value"] = figure_text(verdict, "value", own["value"])
-            if own["ratio"] is not None:
-                cells[f"{name.capitalize()} ratio"] = number(own["ratio"])
-    return cells
-
-
-def _cells(verdict: VerdictRecord) -> dict[str, str]:
-    reference = verdict["reference"]
-    if isinstance(reference, dict):
-        reference = "(itself)" if reference == verdict["group"] else ", ".join(reference.values())
-    plain: Mapping[str, Any] = verdict.get("unadjusted", {})
-    return {
-        "Group": who(verdict),
-        "Status": shown_status(verdict),
-        "Worse off": worse_off_in_words(verdict),
-        "Last": verdict["span"] or "",
-        "Value": figure_text(verdict, "value", verdict["value"]),
-        "Of": f"{verdict['size']:,}",
-        "Against": reference or "-",
-        **{
-            heading: figure_text(verdict, key, verdict.get(key))
-            for key, heading in _FIGURES.items()
-        },
-        "95% range": interval_in_words(verdict),
-        "Unadjusted ratio": number(plain.get("ratio")),
-        "Unadjusted gap": figure_text(verdict, "difference", plain.get("difference")),
-    }
 
 
 def blocks(verdicts: Sequence[VerdictRecord]) -> list[Block]:

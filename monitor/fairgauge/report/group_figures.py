@@ -1,9 +1,10 @@
-"""Tables of the groups' values, scores, classes and exposure, for the terminal and the pages."""
+"""Tables of each group's own figures: its decisions, values, scores, classes and exposure."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from fairgauge.report.blocks import amount, number, who
+from fairgauge.report.blocks import amount, who
+from fairgauge.report.tables import DisplayRow, DisplayTable, figure_columns, number, word_columns
 
 _HEADINGS = {
     "count": "Of",
@@ -14,12 +15,6 @@ _HEADINGS = {
     "mean_absolute_error": "Mean absolute error",
     "auc": "AUC",
 }
-
-
-class FigureTable(NamedTuple):
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
 
 
 def _cells(group: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -40,12 +35,18 @@ def _cells(group: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
         yield "The share of each class", people | shares
 
 
-def figure_tables(groups: Sequence[Mapping[str, Any]]) -> list[FigureTable]:
+def figure_tables(groups: Sequence[Mapping[str, Any]]) -> list[DisplayTable]:
     several = len({group["model"] for group in groups}) > 1
-    tables: dict[str, FigureTable] = {}
+    headings: dict[str, list[str]] = {}
+    rows: dict[str, list[DisplayRow]] = {}
     for group in groups:
         for title, cells in _cells(group):
-            title += f", model {group['model']}" * several
-            table = tables.setdefault(title, FigureTable(title, ["Group", *cells], []))
-            table.rows.append([who(group), *cells.values()])
-    return list(tables.values())
+            title += f", model {group['model']}" if several else ""
+            headings.setdefault(title, list(cells))
+            rows.setdefault(title, []).append(DisplayRow([who(group), *cells.values()]))
+    return [
+        DisplayTable(
+            [*word_columns("Group"), *figure_columns(*headings[title])], rows[title], title
+        )
+        for title in rows
+    ]

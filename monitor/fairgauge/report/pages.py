@@ -19,7 +19,8 @@ from fairgauge.policy.evaluate.wording import NOT_ASSURED, format_moment
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
-from fairgauge.report.audit import PARITY_TITLES, Findings
+from fairgauge.report.audit import Findings
+from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import Block
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
@@ -27,9 +28,11 @@ from fairgauge.report.charts import disparity_chart, summary_chart
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.ll144 import excluded_share, impact_tables
+from fairgauge.report.parities import parity_table
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.report.scores import distribution_chart, threshold_chart
+from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.version import __version__
 
@@ -60,7 +63,8 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "moment": _moment,
         "thousands": "{:,}".format,
-        "number": layout.number,
+        "number": number,
+        "block_table": block_table,
         "amount": layout.amount,
         "interval": layout.interval_in_words,
         "who": layout.who,
@@ -76,6 +80,9 @@ def _environment() -> jinja2.Environment:
         "is_past_limit": layout.is_interval_past_limit,
     }
     environment.tests |= {"unsure": layout.is_unsure, "favoured": layout.is_favoured}
+    environment.tests["badge"] = lambda cell: isinstance(cell, Badge)
+    environment.tests["detailed"] = lambda cell: isinstance(cell, Detailed)
+    environment.globals["no_figure"] = NO_FIGURE
     environment.globals["not_assured"] = NOT_ASSURED
     assert environment.loader is not None
     script = environment.loader.get_source(environment, "refresh.js")[0]
@@ -131,7 +138,7 @@ def overview(verdicts: Sequence[VerdictRecord]) -> list[Chart]:
     return [summary_chart(verdicts)] if any(v["status"] != "unknown" for v in verdicts) else []
 
 
-def audit_page(findings: Findings, now: float) -> str:
+def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
     return render(
         "audit.html",
         audit=findings,
@@ -139,7 +146,7 @@ def audit_page(findings: Findings, now: float) -> str:
         overview=overview(findings.verdicts),
         sections=audit_sections(findings),
         data_charts=list(data_charts(findings)),
-        parities=PARITY_TITLES,
+        parities=parity_table(findings) if parities else None,
     )
 
 

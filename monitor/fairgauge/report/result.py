@@ -83,9 +83,11 @@ class Audit:
         """What was read, what was left out, and how scores were cut."""
         return self._findings.reading_notes
 
-    def render(self, format: str) -> str:
-        """The text that the command writes for `--format`."""
+    def render(self, format: str, *, parities: bool = False) -> str:
+        """The text that the command writes for `--format`, and `--parities`."""
         findings = self._findings
+        if parities and format in ("csv", "ll144"):
+            raise InputError(f"--parities has no effect on --format {format}")
         match _choose("a format", format, FORMATS):
             case "json":
                 return flat.as_json(findings.describe())
@@ -94,7 +96,7 @@ class Audit:
             case "aequitas":
                 return flat.to_csv(flat.aequitas_rows(findings))
             case "html":
-                return pages.audit_page(findings, time.time())
+                return pages.audit_page(findings, time.time(), parities=parities)
         return pages.audit_ll144_page(findings, time.time())
 
     def plot_summary(self) -> Chart:
