@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fairgauge.base.errors import InputError, StoreError
-from fairgauge.base.times import format_duration, format_duration_or_never
+from fairgauge.config.definition import Definition, define
 from fairgauge.config.model import Model
 from fairgauge.store.backends.database import Connection, Tables, to_json
 from fairgauge.store.settings_used import counting_stamp
 
-Definition = dict[str, Any]
-
 
 class ModelChange(NamedTuple):
+    """A definition that a model took on, and when."""
+
     at: float
     model: str
     definition: Definition
@@ -25,29 +25,17 @@ def model_id(connection: Connection, name: str) -> int | None:
 
 
 def recorded_model_id(connection: Connection, name: str) -> int:
-    """For writing a model's counts. Its definition is recorded first, and again if that is lost."""
+    """The id to write a model's counts under.
+
+    Its definition is recorded first, and again if that is lost.
+    """
     if (stored := model_id(connection, name)) is None:
         raise StoreError(f"the definition of model {name} is not in the store yet")
     return stored
 
 
-def _define(model: Model) -> Definition:
-    # Defaults are left out, so that a release with a new key does not look like a change.
-    definition = model.model_dump(mode="json", exclude_defaults=True)
-    # Directions are always given, since up to format 3 an absent one meant `positive` or `higher`.
-    for settings in (definition, *definition.get("values", {}).values()):
-        settings.setdefault("favourable", None)
-    definition |= {key: format_duration(getattr(model, key)) for key in ("bucket", "label_wait")}
-    if model.rescored_every:
-        definition["rescored_every"] = format_duration(model.rescored_every)
-    if (pause := model.expect_decisions_every) is not None:
-        definition["expect_decisions_every"] = format_duration_or_never(pause)
-    if model.unlabelled:
-        definition["unlabelled"]["after"] = format_duration(model.unlabelled.after)
-    return definition
-
-
 def _refuse_change(name: str, old: Definition, new: Definition) -> None:
+    """Refuse a change to a setting that is listed as `OnChange.REFUSE`, or a lost attribute."""
     location = f"models.{name}"
     if old["bucket"] != new["bucket"]:
         raise InputError(
@@ -84,11 +72,13 @@ def _refuse_change(name: str, old: Definition, new: Definition) -> None:
 
 
 class Definitions(Tables):
+    """The record of every definition that each model has had."""
+
     def changed(self, models: Mapping[str, Model]) -> dict[str, Definition]:
         """The definitions that differ from the stored ones. Refuses an impossible change."""
         stored, changed = self.latest(), {}
         for name, model in models.items():
-            definition = _define(model)
+            definition = define(model)
             if name in stored:
                 _refuse_change(name, stored[name], definition)
             if definition != stored.get(name):
@@ -108,7 +98,10 @@ class Definitions(Tables):
             self._stamp_first_settings(connection)
 
     def _stamp_first_settings(self, connection: Connection) -> None:
-        """See `settings_used.py`. In an upgraded store they are those that it last recorded."""
+        """Note the settings that each new model starts with: see `settings_used.py`.
+
+        In an upgraded store they are those that it last recorded.
+        """
         query = "SELECT name FROM models WHERE first_stamp IS NULL"
         if names := [name for (name,) in connection.execute(query)]:
             latest = self.latest()
@@ -118,7 +111,7 @@ class Definitions(Tables):
             )
 
     def latest(self) -> dict[str, Definition]:
-        """Of every model in the store, whether or not it is still configured."""
+        """The definition of every model in the store, whether or not it is still configured."""
         return {change.model: change.definition for change in self.history()}
 
     def history(self) -> list[ModelChange]:

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TypedDict
 
 from fairgauge.base.times import format_time
+from fairgauge.config.definition import OnChange, counting_settings, define
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
 from fairgauge.counts.ledger import LedgerRecord
 from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.spec.rules import Rule
-from fairgauge.store.settings_used import counting_settings, counting_stamp
+from fairgauge.store.settings_used import counting_stamp
 from fairgauge.store.store import Store
 
 
@@ -62,11 +63,11 @@ def old_settings_notice(
     periods = {period for rule in rules for period in reach(rule, model, at, at)}
     if not (by_stamp := store.settings_used.outdated(name, model, periods)):
         return None
-    present = counting_settings(model.model_dump(mode="json", exclude_defaults=True))
+    present = counting_settings(define(model), OnChange.STAMP)
     changed = set[str]()
     for change in store.definitions.history():
         if change.model == name and counting_stamp(change.definition) in by_stamp:
-            old = counting_settings(change.definition)
+            old = counting_settings(change.definition, OnChange.STAMP)
             changed |= {key for key in old | present if old.get(key) != present.get(key)}
     number, start = sum(by_stamp.values()), format_time(min(start for start, _ in periods))
     return (

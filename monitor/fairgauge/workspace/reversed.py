@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fairgauge.config.definition import Definition
 from fairgauge.config.model import Model
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.store.definitions import Definition, ModelChange
+from fairgauge.store.definitions import ModelChange
 
 
 def withdrawn_if_reversed(
