@@ -25,7 +25,8 @@ AlertId = Annotated[int, typer.Argument(metavar="ID", help="From `fairgauge aler
 StateFilter = Literal["open", "pending", "firing", "resolved"]
 
 
-def _done(event: str) -> str:
+def _deed(event: str) -> str:
+    """What follows a person's name in a line of an alert's history."""
     return "" if event in ("note", "resolved") else f" {event} it"
 
 
@@ -58,7 +59,7 @@ def print_alerts(alerts: Sequence["AlertRecord"]) -> None:
             say(f"    Not notified, by an exception: {alert['exception']}")
         for entry in alert.get("history", ()):
             if entry["by"]:
-                say(f"    {entry['at']}, {entry['by']}{_done(entry['event'])}: {entry['text']}")
+                say(f"    {entry['at']}, {entry['by']}{_deed(entry['event'])}: {entry['text']}")
         say()
 
 
@@ -103,8 +104,8 @@ def show(
     from fairgauge.workspace.alerting import Alerting
 
     with open_workspace(config) as workspace:
-        found = Alerting(workspace.config, workspace.store).find(alert)
-        records = workspace.store.alerts.with_history([found])
+        stored = Alerting(workspace.config, workspace.store).find(alert)
+        records = workspace.store.alerts.with_history([stored])
     if format_ == "json":
         print_json(records[0])
     else:
@@ -121,12 +122,12 @@ def explain(
 
     with open_workspace(config) as workspace:
         view = WorkspaceView(workspace, None)
-        found = view.alert(alert)
-        answer = view.explanation(found, time.time())
+        stored = view.alert(alert)
+        answer = view.explanation(stored, time.time())
     if format_ == "json":
         print_json(answer)
         return
-    say(found.finding.summary, answer["summary"], *map(cause_in_words, answer["causes"][1:]))
+    say(stored.finding.summary, answer["summary"], *map(cause_in_words, answer["causes"][1:]))
     for change in answer["changes"]:
         say(f"  {change['at']}  {change['text']}")
 
@@ -170,7 +171,8 @@ def silence(
     """Stop notifying an alert for a time. It stays open, and on the record."""
     from fairgauge.workspace.alerting import end_of_silence
 
-    end = end_of_silence(until, length, now := time.time())
+    now = time.time()
+    end = end_of_silence(until, length, now)
     with _alerting(config) as alerting:
         alerting.silence(alert, options.author(by), end, reason, now)
     say(f"Silenced alert {alert} until {format_time(end)}.")

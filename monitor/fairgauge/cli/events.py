@@ -2,7 +2,8 @@
 
 import sys
 import time
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +14,9 @@ from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_rea
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
 from fairgauge.report.tables import DisplayRow, DisplayTable, word_columns
+
+if TYPE_CHECKING:
+    from fairgauge.cli.load_totals import LoadTotals
 
 
 def ingest(
@@ -43,7 +47,7 @@ def ingest(
     from rich.console import Console
     from rich.progress import Progress
 
-    from fairgauge.cli.tally import Tally
+    from fairgauge.cli.load_totals import LoadTotals
     from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.events.files import EventFile
     from fairgauge.read.tables.table import FileOptions
@@ -59,18 +63,18 @@ def ingest(
     progress = Progress(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
-    tally = Tally(replace)
+    totals = LoadTotals(replace)
     with open_workspace(config) as workspace, progress:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
-        how = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-        name = model and workspace.config.model(model)[0]
-        source = EventFile(file, models, name, at, how, subjects, earlier_ids(workspace))
+        file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
+        name = workspace.config.model(model)[0] if model else None
+        source = EventFile(file, models, name, at, file_options, subjects, earlier_ids(workspace))
         store.definitions.record(models, time.time())
         repair = new_repair("replace", author, reason, file.name)
         try:
             for receipt in ingesting.ingest(workspace, source, intent, repair):
-                tally.add(receipt)
+                totals.add(receipt)
                 progress.update(task, description="Loading", total=1, completed=source.table.done)
         except OverlapError as error:
             raise InputError(f"{file}: {error}") from None
@@ -78,23 +82,34 @@ def ingest(
 
     for notice in source.notices:
         warn(notice)
-    tally.show(str(file), format_)
-    labels = "A label needs its decision: load the decisions first."
-    tell_kept_out(tally.counts, format_, labels if replace else TO_LOAD_THE_FILE)
-    if waiting and format_ != "json":
-        say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
-    if conflicts := tally.counts["conflicts"]:
-        fix = (
-            "Each id should be in it once."
-            if replace
-            else "They may count as lost. If they are corrections, load the file again with "
+    _report_load(file, totals, waiting, format_, replace)
+
+
+def _report_load(
+    file: Path, totals: "LoadTotals", waiting: int, format_: str, is_replacement: bool
+) -> None:
+    """Say what became of a file's rows. It is an error if none of them could be read."""
+    totals.show(str(file), format_)
+    if is_replacement:
+        for_retracted = "A label needs its decision: load the decisions first."
+        for_conflicts = "Each id should be in it once."
+    else:
+        for_retracted = TO_LOAD_THE_FILE
+        for_conflicts = (
+            "They may count as lost. If they are corrections, load the file again with "
             "--replace. If they are other decisions, add the time's column to `fields.id`."
         )
+    tell_kept_out(totals.counts, format_, for_retracted)
+    if waiting and format_ != "json":
+        say(f"The store holds {plural(waiting, 'id')} with no decision yet.")
+    if conflicts := totals.counts["conflicts"]:
         rows = plural(conflicts, "row")
-        warn(f"WARNING: {rows} differed from one already stored under the same id. {fix}")
-    if not were_any_read(tally.counts):
-        why = next((f"every row was rejected: {each}" for each in tally.reasons.counts), None)
-        raise InputError(f"{file}: {why or 'there are no rows'}")
+        warn(f"WARNING: {rows} differed from one already stored under the same id. {for_conflicts}")
+    if were_any_read(totals.counts):
+        return
+    if first_reason := next(iter(totals.reasons.counts), None):
+        raise InputError(f"{file}: every row was rejected: {first_reason}")
+    raise InputError(f"{file}: there are no rows")
 
 
 def rejected(
@@ -105,19 +120,21 @@ def rejected(
 ) -> None:
     """List the events that could not be read, and why."""
     with open_workspace(config) as workspace:
-        found = workspace.store.health.rejected(limit, source)
+        latest = workspace.store.health.rejected(limit, source)
     if format_ == "json":
         keys = "source", "position", "reason", "partial"
-        listed = [
-            {"at": format_time(at)} | {key: getattr(r, key) for key in keys} for at, r in found
+        records = [
+            {"at": format_time(at)} | {key: getattr(rejection, key) for key in keys}
+            for at, rejection in latest
         ]
-        print_json({"rejected": listed})
-    elif found:
+        print_json({"rejected": records})
+    elif latest:
         rows = [
-            DisplayRow([format_time(at), r.source, str(r.position), r.reason]) for at, r in found
+            DisplayRow([format_time(at), event.source, str(event.position), event.reason])
+            for at, event in latest
         ]
         print_table(DisplayTable(word_columns("Arrived", "Source", "Position", "Reason"), rows))
-        if len(found) == limit:
+        if len(latest) == limit:
             say(f"These are the latest {limit:,}. --limit shows more.")
     else:
         say("No rejected events.")

@@ -12,7 +12,7 @@ def _rows_were(count: int) -> str:
 
 
 def tell_kept_out(counts: Mapping[str, int], format_: str, remedy: str) -> None:
-    """`counts` may have `erased` and `retracted`. The remedy says how to load the retracted."""
+    """Say how many of `counts` were `erased` or `retracted`, and how to load the retracted."""
     if (erased := counts.get("erased")) and format_ != "json":
         say(f"{_rows_were(erased)} erased, and kept out.")
     if retracted := counts.get("retracted"):

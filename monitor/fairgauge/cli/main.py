@@ -24,7 +24,7 @@ from fairgauge.cli import (
     store,
 )
 from fairgauge.cli.output import guard_standard_streams, say, warn_of_error
-from fairgauge.cli.repeats import refuse_repeated_options
+from fairgauge.cli.repeated_options import refuse_repeated_options
 from fairgauge.version import __version__
 
 app = typer.Typer(
@@ -62,8 +62,8 @@ app.add_typer(store.app, name="store")
 refuse_repeated_options(app)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_asked_for: bool) -> None:
+    if is_asked_for:
         say(f"fairgauge {__version__}")
         raise typer.Exit
 
@@ -74,7 +74,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    pass  # Typer reads the options that come before any command from this signature.
 
 
 def main(arguments: list[str] | None = None) -> None:

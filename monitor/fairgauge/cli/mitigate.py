@@ -78,7 +78,7 @@ def diagnose(
     refuse_overwriting(output, file, estimator, config)
     if output and not output.parent.is_dir():
         raise InputError(f"{output.parent}: no such folder")
-    done = mitigate.diagnose(
+    diagnosis = mitigate.diagnose(
         file, attribute, label=label, estimator=estimator, decision=decision, score=score,
         threshold=threshold, seed=seed, positive=positive, negative=negative, drop=drop, keep=keep,
         categorical=categorical, bins=read_bins(bins), missing=missing, config=config, model=model,
@@ -86,9 +86,9 @@ def diagnose(
     )  # fmt: skip
     if (shown := pick_format(format_, output, ("json", "html"))) == "table":
         with printing_to(output):
-            _print_diagnosis(done.results)
+            _print_diagnosis(diagnosis.results)
     else:
-        write(done.render(shown), output)
+        write(diagnosis.render(shown), output)
 
 
 def experiment(
@@ -132,7 +132,7 @@ def experiment(
     if any(":" in method for method in methods or ()):
         sys.path.append(str(Path.cwd()))  # A user's own method is usually in a file here.
     try:
-        done = mitigate.experiment(
+        outcome = mitigate.experiment(
             file, label=label, attribute=attribute, output=output, rules=rules, size=size,
             methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
             positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
@@ -144,12 +144,12 @@ def experiment(
         raise
     from fairgauge.mitigate.experiment_sheets import experiment_sheets
 
-    _print_tables(experiment_sheets(done.results))
+    _print_tables(experiment_sheets(outcome.results))
     rows = "{train:,} training, {validation:,} validation and {test:,} test rows."
-    say(rows.format_map(done.results["rows"]), *done.results["notes"], "")
-    for warning in done.results["warnings"]:
+    say(rows.format_map(outcome.results["rows"]), *outcome.results["notes"], "")
+    for warning in outcome.results["warnings"]:
         say(f"Warning: {warning}", "")
-    say(*done.summary)
+    say(*outcome.summary)
     warn("", f"Wrote {output / 'report.html'}, with results.json and each trial's files beside it.")
-    if done.chosen:
-        warn(f"To check the choice: {done.results['audit_command']}")
+    if outcome.chosen:
+        warn(f"To check the choice: {outcome.results['audit_command']}")

@@ -26,6 +26,7 @@ def time_option(name: str, help: str) -> object:
 
 
 def column(help: str) -> Any:
+    """An option that names a column of a file."""
     return typer.Option(metavar="COL", help=help)
 
 
@@ -34,6 +35,7 @@ def repeatable(metavar: str, help: str, *names: str) -> Any:
 
 
 def read_pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
+    """The values of a repeated COLUMN=VALUE option, by column."""
     pairs: dict[str, list[str]] = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
@@ -44,10 +46,12 @@ def read_pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
 
 
 def read_bins(texts: list[str] | None) -> dict[str, Any]:
+    """The edges of `--bins` by column, still as text. Whoever takes them checks them."""
     return {name: ",".join(edges).split(",") for name, edges in read_pairs("--bins", texts).items()}
 
 
 Many = list[str] | None
+"""The values of a repeatable option."""
 DEFAULT_CONFIG = Path("fairgauge.yaml")
 Config = Annotated[
     Path, typer.Option("--config", "-c", envvar="FAIRGAUGE_CONFIG", help="The configuration file.")
@@ -100,6 +104,7 @@ Add = Annotated[
 
 
 def intent(replace: bool, add: bool) -> "Intent":
+    """What `--replace` and `--add` say of rows that resemble stored ones."""
     if replace and add:
         raise InputError("give --replace or --add, not both")
     if replace:
@@ -107,9 +112,10 @@ def intent(replace: bool, add: bool) -> "Intent":
     return "add" if add else "load"
 
 
-def author(given: str | None) -> str:
+def author(by: str | None) -> str:
+    """Who goes on the record: the name of `--by`, or else the login."""
     try:
-        return getpass.getuser() if given is None else given
+        return getpass.getuser() if by is None else by
     except (KeyError, OSError):
         raise InputError("say who you are with --by") from None
 

@@ -43,7 +43,7 @@ class _GuardedStream:
 
 
 def guard_standard_streams() -> None:
-    """For the rest of the process, so that it covers libraries' warnings and tracebacks too."""
+    """Guard both streams for good, so that libraries' warnings and tracebacks are covered too."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.stdout, sys.stderr = _GuardedStream(sys.stdout), _GuardedStream(sys.stderr)
@@ -55,17 +55,17 @@ def safe(text: str) -> str:
 
 
 def say(*lines: str) -> None:
-    """Each argument is one line. A line break inside one is the user's, and is shown as such."""
+    """Print each argument as one line. A line break inside one is the user's, and is escaped."""
     print("\n".join(map(safe, lines)), flush=True)
 
 
 def warn(*lines: str) -> None:
-    """As `say`, on standard error."""
+    """Print lines as `say` does, but on standard error."""
     print("\n".join(map(safe, lines)), file=sys.stderr)
 
 
 def warn_of_error(message: str) -> None:
-    """A message may have several lines. Each is marked, so that none passes for a result."""
+    """Print an error. Each of its lines is marked, so that none passes for a result."""
     first, *others = message.split("\n")
     warn(f"error: {first}", *(f"     | {line}" for line in others))
 
@@ -75,7 +75,7 @@ def print_json(content: Any) -> None:
 
 
 def print_table(table: DisplayTable) -> None:
-    """A table with its title and notes. Its chart and its rows' remarks are left out."""
+    """Print a table with its title and notes. Its chart and its rows' remarks are left out."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -107,7 +107,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def write(text: str, path: Path | None) -> None:
-    """A document, to a file or to standard output."""
+    """Write a document to a file or to standard output."""
     if path is None:
         sys.stdout.write(text)
     else:
@@ -116,7 +116,7 @@ def write(text: str, path: Path | None) -> None:
 
 
 def write_csv(text: str, path: Path | None) -> None:
-    """CSV has no escapes of its own, so only a file can hold a control character as it is."""
+    """Write CSV. It has no escapes, so only a file can hold a control character as it is."""
     if path is None and sys.stdout.isatty():
         rows = csv.reader(StringIO(text, newline=""))
         csv.writer(sys.stdout).writerows(map(safe, row) for row in rows)
@@ -126,21 +126,25 @@ def write_csv(text: str, path: Path | None) -> None:
         warn("Control characters are written as escapes, such as \\x1b. --output keeps them.")
 
 
-def pick_format(given: str | None, output: Path | None, endings: Sequence[str]) -> str:
+def pick_format(format_: str | None, output: Path | None, endings: Sequence[str]) -> str:
+    """The format that was asked for, or else the one that the output's ending stands for."""
     ending = output.suffix.lower().removeprefix(".") if output else ""
-    return given or (ending if ending in endings else "table")
+    return format_ or (ending if ending in endings else "table")
 
 
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
-    for read in filter(None, inputs):
-        if output and output.exists() and read.exists() and output.samefile(read):
-            raise InputError(f"{output}: is an input of this command; choose another --output")
+    if output is None or not output.exists():
+        return
+    if any(path is not None and path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output}: is an input of this command; choose another --output")
 
 
 @contextmanager
 def printing_to(path: Path | None) -> Iterator[None]:
-    """What the block prints goes to the file, if one is named."""
-    with redirect_stdout(StringIO() if path else sys.stdout) as text:
+    """Send what the block prints to a file, if one is named."""
+    if path is None:
         yield
-    if isinstance(text, StringIO) and path:
-        write(text.getvalue(), path)
+        return
+    with redirect_stdout(StringIO()) as printed:
+        yield
+    write(printed.getvalue(), path)

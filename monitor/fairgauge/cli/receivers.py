@@ -35,22 +35,27 @@ def test(
     if name not in (None, *names):
         raise InputError(f"{quote(name)} is not a receiver; {suggest(name or '', names)}")
     key = AlertKey("receivers-test", "fairgauge-test", next(iter(settings.models)))
-    finding = Statement(
+    statement = Statement(
         "test", "This is a test from `fairgauge receivers test`. No limit is broken."
     )
-    url, failed = settings.external_url or f"http://{settings.listen}", False
+    url = settings.external_url or f"http://{settings.listen}"
+    failed = False
+    tested = [receiver for receiver in settings.receivers if name in (None, receiver.name)]
     with httpx.Client() as client:
-        for to in destinations(r for r in settings.receivers if name in (None, r.name)):
+        for destination in destinations(tested):
             now = time.time()
-            labels, incident = key.labels | {"severity": "info"}, {to.name: new_incident_key()}
-            firing = Alert(key, now, finding, labels, fired_at=now, incident_keys=incident)
-            for alert in (firing, firing.closed(now, "manual", finding)):
-                notification = Notification(new_uid(), to.receiver, [alert], url, time.time())
-                if failure := send(client, to, notification):
+            labels = key.labels | {"severity": "info"}
+            incident = {destination.name: new_incident_key()}
+            firing = Alert(key, now, statement, labels, fired_at=now, incident_keys=incident)
+            for alert in (firing, firing.closed(now, "manual", statement)):
+                notification = Notification(
+                    new_uid(), destination.receiver, [alert], url, time.time()
+                )
+                if failure := send(client, destination, notification):
                     break
-                time.sleep(to.kind.seconds_between)
+                time.sleep(destination.kind.seconds_between)
             result = f"FAILED, {failure.error}" if failure else "ok"
-            say(f"{to.name} ({to.receiver.kind}): {result}")
+            say(f"{destination.name} ({destination.receiver.kind}): {result}")
             failed |= failure is not None
     if failed:
         raise typer.Exit(1)

@@ -29,17 +29,16 @@ def retract(
 
     groups, author = read_pairs("--where", where), options.author(by)
     with open_workspace(config) as workspace:
-        done = repairing.retract(
+        retraction = repairing.retract(
             workspace, model, start, end, groups, author, reason, dry_run, time.time()
         )
     if format_ == "json":
-        print_json(done)
+        print_json(retraction)
     else:
-        verb, decisions = (
-            "Would retract" if dry_run else "Retracted",
-            plural(done["decisions"], "decision"),
-        )
-        say(f"{verb} {decisions} of model {model}, from {done['from']} up to {done['to']}.")
+        verb = "Would retract" if dry_run else "Retracted"
+        decisions = plural(retraction["decisions"], "decision")
+        period = f"from {retraction['from']} up to {retraction['to']}"
+        say(f"{verb} {decisions} of model {model}, {period}.")
         if not dry_run:
             say("What was sent of them stays out. The same file needs `ingest --replace`.")
 
@@ -61,25 +60,28 @@ def replay(
     format_: options.Format = "table",
 ) -> None:
     """Read a topic again with today's settings. Nothing counts twice."""
-    from fairgauge.cli.tally import Tally
+    from fairgauge.cli.load_totals import LoadTotals
     from fairgauge.kafka.replay import topic_named
     from fairgauge.read.documents import load_config
     from fairgauge.workspace import replaying
     from fairgauge.workspace.record import new_repair
 
-    tally, kafka = Tally(is_repair=True), load_config(config, connects=True).kafka
+    totals = LoadTotals(is_repair=True)
+    kafka = load_config(config, connects=True).kafka
     if kafka is None:
         raise InputError(f"{config}: has no `kafka` section, so there is no topic to read")
-    chosen, intent = topic_named(kafka, topic), options.intent(replace, add)
+    topic_settings, intent = topic_named(kafka, topic), options.intent(replace, add)
     repair = new_repair("replay", options.author(by), reason, f"topic {topic}")
     repair = repair._replace(restores=restore_retracted)
     with open_workspace(config) as workspace:
         workspace.store.definitions.record(workspace.config.models, time.time())
-        for receipt in replaying.replay(workspace, kafka, chosen, start, intent, repair, warn):
-            tally.add(receipt)
-    tally.show(topic, format_)
+        for receipt in replaying.replay(
+            workspace, kafka, topic_settings, start, intent, repair, warn
+        ):
+            totals.add(receipt)
+    totals.show(topic, format_)
     remedy = "To load them all the same, as with a mended mapping, add --restore-retracted."
-    tell_kept_out(tally.counts, format_, remedy)
+    tell_kept_out(totals.counts, format_, remedy)
 
 
 def repairs(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "table") -> None:
@@ -87,8 +89,10 @@ def repairs(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "
     from fairgauge.report.repairs import repair_in_words
 
     with open_workspace(config) as workspace:
-        found = workspace.store.repairs.touching(ALL_TIME)
+        recorded = workspace.store.repairs.touching(ALL_TIME)
     if format_ == "json":
-        print_json({"repairs": found})
+        print_json({"repairs": recorded})
+    elif recorded:
+        say(*map(repair_in_words, recorded))
     else:
-        say(*([repair_in_words(repair) for repair in found] or ["No repairs."]))
+        say("No repairs.")

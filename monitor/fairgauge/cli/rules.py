@@ -48,9 +48,9 @@ def check(path: RulesPath = None, config: options.Config = DEFAULT_CONFIG) -> No
         if isinstance(store, str) or store.exists():
             scope += " and the store"
             with open_workspace(config) as workspace:
-                known = workspace.store.policies.version
+                stored_version = workspace.store.policies.version
                 for file in files:
-                    refuse_rewrite(file, known(file.policy.name, file.policy.version))
+                    refuse_rewrite(file, stored_version(file.policy.name, file.policy.version))
     for file in files:
         policy = file.policy
         say(f"{file.source}: {policy.name} {policy.version}, {plural(len(policy.rules), 'rule')}")
@@ -58,6 +58,7 @@ def check(path: RulesPath = None, config: options.Config = DEFAULT_CONFIG) -> No
 
 
 def _policy(name: str, config: Path) -> "Policy":
+    """The policy in a file, or the stored one that POLICY@VERSION names."""
     from fairgauge.policy.spec.versions import PolicyFile
     from fairgauge.read.documents import read_text
 
@@ -118,7 +119,9 @@ def history(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "
         return
     for entry in entries:
         subject = f"model {entry['model']}" if "model" in entry else f"policy {entry['policy']}"
-        say(" ".join(filter(None, (entry["at"], subject, entry.get("version"), entry["event"]))))
+        if version := entry.get("version"):
+            subject += f" {version}"
+        say(f"{entry['at']} {subject} {entry['event']}")
         for key, label in (("reason", "Reason"), ("approved_by", "Approved by")):
             if entry.get(key):
                 say(f"    {label}: {entry[key].strip()}")
@@ -149,7 +152,7 @@ def test(
     if not files:
         raise InputError(f"{', '.join(map(str, paths))}: no tests (*.test.yaml) here")
     configured = load_config(config).models if config.exists() else {}
-    results = []
+    passes = []
     for file in files:
         tests = parse_document(PolicyTests, read_text(file), str(file))
         source = file.parent / tests.policy
@@ -163,9 +166,9 @@ def test(
             say(f"  {'FAIL' if failures else 'ok':4}  {case.name}")
             for failure in failures:
                 say(f"        {failure}")
-            results.append(not failures)
-    say(f"{plural(len(results), 'test')}: {sum(results)} ok, {results.count(False)} failing")
-    if not all(results):
+            passes.append(not failures)
+    say(f"{plural(len(passes), 'test')}: {sum(passes)} ok, {passes.count(False)} failing")
+    if not all(passes):
         raise typer.Exit(1)
 
 
@@ -192,7 +195,7 @@ def backtest(
         print_json(answer)
         return
     print_alerts(answer["alerts"])
-    tried = ", ".join(f"{each['policy']} {each['version']}" for each in answer["policies"])
+    tried = ", ".join(f"{policy['policy']} {policy['version']}" for policy in answer["policies"])
     say(
         f"{tried} would have raised {plural(len(answer['alerts']), 'alert')} from {answer['from']} "
         f"to {answer['to']}.",

@@ -14,6 +14,7 @@ from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import say, warn
 
 LogLevel = Literal["debug", "info", "warning", "error"]
+_DEFAULT_MODEL = "model"
 
 
 def demo(
@@ -42,7 +43,7 @@ def init(
     policy: Annotated[
         str | None, typer.Option(help="A ready-made one. Without this, they are listed.")
     ] = None,
-    model: Annotated[str, typer.Option(help="The model's name.")] = "model",
+    model: Annotated[str, typer.Option(help="The model's name.")] = _DEFAULT_MODEL,
     favourable: Annotated[
         options.Many,
         options.repeatable(
@@ -71,7 +72,9 @@ def init(
         fitting = draft.policy if draft else "starter"
         policy = typer.prompt("Which one?", fitting) if sys.stdin.isatty() else fitting
         say()
-    name = draft.name if draft and draft.name and model == "model" else model
+    name = model
+    if model == _DEFAULT_MODEL and draft is not None and draft.name:
+        name = draft.name
     draft = with_directions(fit_draft(draft, policy), name, favourable or ())
     files = {output / path: text for path, text in starting_files(name, policy, draft).items()}
     config = output / DEFAULT_CONFIG
@@ -86,7 +89,8 @@ def init(
     for line in draft.to_check:
         say(f"To check: {line}")
     option = "" if output == Path() else f" --config {config}"
-    say(f"Next: fairgauge {f'ingest {file}' if file else 'serve'}{option}")
+    command = f"ingest {file}" if file else "serve"
+    say(f"Next: fairgauge {command}{option}")
 
 
 def serve(config: options.Config = DEFAULT_CONFIG, log_level: LogLevel = "info") -> None:

@@ -1,5 +1,6 @@
 """The send command."""
 
+import logging
 import os
 from contextlib import closing
 from dataclasses import asdict
@@ -15,7 +16,8 @@ from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import plural, print_json, say, warn
 
 if TYPE_CHECKING:
-    from fairgauge.send.outgoing import Outcome
+    from fairgauge.config.service import Kafka
+    from fairgauge.send.outgoing import Outcome, Target
 
 
 def send(
@@ -51,14 +53,11 @@ def send(
     format_: options.Format = "table",
 ) -> None:
     """Send a file to a running service or to a topic. Sending it again changes nothing."""
-    import logging
-
-    from fairgauge.config.service import Kafka
     from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.send import outgoing as sending
-    from fairgauge.send import targets as send_targets
+    from fairgauge.send.targets import HttpTarget
 
     if (url is None) == (topic is None):
         raise InputError("give either --url or --topic")
@@ -72,22 +71,15 @@ def send(
     settings = None if config is None else load_config(config, connects=connects)
     if settings and model:
         model = settings.model(model)[0]
-    how = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-    source = sending.OutgoingFile(file, settings.models if settings else None, model, at, how)
+    models = settings.models if settings else None
+    file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
+    source = sending.OutgoingFile(file, models, model, at, file_options)
 
     target: sending.Target
     if topic is None:
-        target = send_targets.HttpTarget(url or "", _token(token_file), wait, warn)
+        target = HttpTarget(url or "", _token(token_file), wait, warn)
     else:
-        kafka = settings.kafka if settings else None
-        if bootstrap_servers:
-            topics = kafka.topics if kafka else ()
-            kafka = Kafka.model_construct(bootstrap_servers=(bootstrap_servers,), topics=topics)
-        if kafka is None:
-            raise InputError("--topic needs --bootstrap-servers, or --config with a kafka section")
-        # It logs each failed connection, many times a second.
-        logging.getLogger("kafka").setLevel(logging.CRITICAL)
-        target = send_targets.TopicTarget(topic, kafka, wait)
+        target = _topic_target(topic, settings.kafka if settings else None, bootstrap_servers, wait)
 
     outcome = sending.Outcome()
     try:
@@ -100,6 +92,27 @@ def send(
             warn(notice)
         _show(file, outcome, format_, to_topic=topic is not None)
     tell_kept_out(outcome.counts, format_, TO_LOAD_THE_FILE)
+    _complain_of_losses(file, outcome)
+
+
+def _topic_target(
+    topic: str, kafka: "Kafka | None", bootstrap_servers: str | None, wait: int
+) -> "Target":
+    """A topic on the brokers of `--bootstrap-servers`, or else on those of the configuration."""
+    from fairgauge.config.service import Kafka
+    from fairgauge.send.targets import TopicTarget
+
+    if bootstrap_servers:
+        topics = kafka.topics if kafka else ()
+        kafka = Kafka.model_construct(bootstrap_servers=(bootstrap_servers,), topics=topics)
+    if kafka is None:
+        raise InputError("--topic needs --bootstrap-servers, or --config with a kafka section")
+    # The client logs each failed connection, many times a second.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    return TopicTarget(topic, kafka, wait)
+
+
+def _complain_of_losses(file: Path, outcome: "Outcome") -> None:
     if outcome.conflicts:
         warn(
             f"WARNING: {plural(outcome.conflicts, 'row')} differed from one already stored under "

@@ -51,14 +51,16 @@ def spark(
 
     # Spark takes long to start, so these are checked first.
     sources = decisions, labels, subjects
-    reads_topics = any(each and each.startswith(TOPIC) for each in sources)
+    reads_topics = any(path.startswith(TOPIC) for path in sources if path is not None)
     uses = ("bootstrap_servers", "schema_registry") if reads_topics else ()
     load_config(config, uses=uses).model(model)
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")
-    file = FileOptions(encoding, None, date_format, decimal, tuple(real or ()))
+    file_options = FileOptions(encoding, None, date_format, decimal, tuple(real or ()))
     author = options.author(by) if replace else None
-    run = Run(config, model, sources, state, url, source, file, add, replace, reason, author)
+    run = Run(
+        config, model, sources, state, url, source, file_options, add, replace, reason, author
+    )
     with open_session(master) as session:
         totals = run_job(session, run)
     if format_ == "json":

@@ -3,33 +3,37 @@
 from collections import Counter
 
 from fairgauge.cli.output import plural, print_json, say
-from fairgauge.counts.events import FILE_SOURCE, Receipt
+from fairgauge.counts.events import FILE_SOURCE, Receipt, Rejection
 from fairgauge.read.faults import Reasons
 
 _REASONS_SHOWN = 8
 
 
-class Tally:
+class LoadTotals:
+    """The receipts of one load or replay, added up. `counts` is what `--format json` prints."""
+
     def __init__(self, is_repair: bool) -> None:
         self.counts = Counter(accepted=0, duplicates=0, conflicts=0, rejected=0, parts_rejected=0)
-        self.counts.update({"replaced": 0} if is_repair else {})
-        self.reasons, self._are_listed = Reasons(), False
+        if is_repair:
+            self.counts["replaced"] = 0
+        self.reasons = Reasons()
+        self._has_rejected_lines = False
 
     def add(self, receipt: Receipt) -> None:
         counts = self.counts
-        counts.update(accepted=receipt.accepted, duplicates=receipt.duplicates)
+        counts["accepted"] += receipt.accepted
+        counts["duplicates"] += receipt.duplicates
         counts["conflicts"] += receipt.conflicts
-        counts.update({"replaced": receipt.replaced} if receipt.replaced else {})
+        # These keys are in the JSON only where there is something to say.
+        if receipt.replaced:
+            counts["replaced"] += receipt.replaced
         counts.update(receipt.kept_out)
         if receipt.taken_out:
             counts["taken_out"] += receipt.taken_out
         for rejection in receipt.rejections:
             counts["parts_rejected" if rejection.partial else "rejected"] += 1
-            place = f"offset {rejection.position} of {rejection.source}"
-            if rejection.source.startswith(FILE_SOURCE):
-                part, self._are_listed = rejection.source.partition("/")[2], True
-                place = f"line {rejection.position}" + (part and f" of {part}")
-            self.reasons.add(rejection.kind, rejection.reason, place)
+            self._has_rejected_lines |= rejection.source.startswith(FILE_SOURCE)
+            self.reasons.add(rejection.kind, rejection.reason, _place(rejection))
 
     def show(self, source: str, format_: str) -> None:
         counts = self.counts
@@ -40,10 +44,18 @@ class Tally:
         say(f"{source}: {counts['accepted']:,} accepted, {repeats}, {rejected:,} rejected.")
         for reason, count in self.reasons.counts.most_common(_REASONS_SHOWN):
             say(f"  {plural(count, 'row')}: {reason}")
-        if self._are_listed:
+        if self._has_rejected_lines:
             say("  `fairgauge rejected` lists them.")
         if counts["taken_out"]:
             replaced = plural(counts["taken_out"], "stored decision")
             say(f"Took out {replaced} that it replaces. That is on the record.")
         if counts["replaced"]:
             say(f"{counts['replaced']:,} of them replaced something. That is on the record.")
+
+
+def _place(rejection: Rejection) -> str:
+    """Where a rejected event is: at an offset of a topic, or on a line of a file or of its part."""
+    if not rejection.source.startswith(FILE_SOURCE):
+        return f"offset {rejection.position} of {rejection.source}"
+    part = rejection.source.partition("/")[2]
+    return f"line {rejection.position} of {part}" if part else f"line {rejection.position}"
