@@ -10,8 +10,8 @@ from fairgauge.base.errors import InputError
 from fairgauge.measure.metrics import RATES
 from fairgauge.notify.gauges import assessment_samples
 from fairgauge.policy.alerts.lifecycle import advance
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import all_verdicts
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.report.blocks import blocks, distance
 from fairgauge.report.pages import gap_charts, overview
 from support.project import NOW

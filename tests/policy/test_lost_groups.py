@@ -7,8 +7,8 @@ import pytest
 from fairgauge.config.model import Model
 from fairgauge.counts.losses import LostSum, sum_losses
 from fairgauge.counts.signs import Signs
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import evaluate
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HIRING, HOUR, NOW, policy_text
 from support.verdicts import counts_of, row

@@ -5,7 +5,7 @@ import pytest
 
 from fairgauge.config.model import Model
 from fairgauge.policy.evaluate import evaluator as evaluate
-from fairgauge.policy.evaluate.wording import describe
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HIRING, NOW, policy_text
 from support.verdicts import counts_of, row

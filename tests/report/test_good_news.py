@@ -4,8 +4,9 @@ import time
 
 import pytest
 
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import all_verdicts
-from fairgauge.policy.evaluate.wording import describe, format_moment
+from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.report.charts import summary_chart
 from fairgauge.service.http.access import Caller
 from fairgauge.service.http.status_page import StatusPage, View

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
-from fairgauge.policy.evaluate.wording import describe
 from support.project import DAY, HOUR, decisions
 
 RULES = (

@@ -7,8 +7,8 @@ import numpy as np
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.score_bins import score_bin
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HIRING, HOUR, NOW, policy_text
 

@@ -21,7 +21,7 @@ from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.judgement import Judgement
-from fairgauge.policy.evaluate.ranking import NO_GROUP, Ranking
+from fairgauge.policy.evaluate.ordering import NO_GROUP, VerdictIndex
 from fairgauge.policy.evaluate.verdict import STATUSES, Verdict
 
 Labels = tuple[str, ...]
@@ -92,7 +92,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
 
     They are all of the whole window, whatever span a verdict names.
     """
-    ranking, groupings = Ranking(assessments), [*map(_GroupingSamples, assessments)]
+    ranking, groupings = VerdictIndex(assessments), [*map(_GroupingSamples, assessments)]
     for grouping in groupings:
         yield from grouping.limits()
 
@@ -122,7 +122,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
             yield from samples
 
 
-def _keeping_order(ranking: Ranking) -> Ints:
+def _keeping_order(ranking: VerdictIndex) -> Ints:
     """Worst first, but led by one verdict of each status in each grouping.
 
     A query for any `unknown` then finds one, even when breaches alone would fill the limit.
@@ -133,7 +133,7 @@ def _keeping_order(ranking: Ranking) -> Ints:
     return np.concatenate([order[leading], np.delete(order, leading)])
 
 
-def _left_out(ranking: Ranking, indexes: Ints) -> Iterator[Sample]:
+def _left_out(ranking: VerdictIndex, indexes: Ints) -> Iterator[Sample]:
     for position, each in enumerate(ranking.assessments):
         labels = each.policy.name, each.rule.name, each.model, ",".join(each.table.by)
         counts = ranking.counts(indexes[ranking.assessment[indexes] == position])

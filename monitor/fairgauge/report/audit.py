@@ -11,10 +11,11 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS
 from fairgauge.measure.auc import AUC, aucs_of
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
 from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.evaluate.verdict import STATUSES
-from fairgauge.policy.evaluate.wording import describe, tie_in_words
+from fairgauge.policy.evaluate.wording import tie_in_words
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import defined, summarize_groups
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairgauge.base.times import parse_time
 from fairgauge.config.model import Favourable, Model
-from fairgauge.policy.evaluate.records import VerdictRecord, WorseOff
+from fairgauge.policy.evaluate.records import VerdictRecord, WorseOffRecord
 from fairgauge.policy.evaluate.wording import capitalized, format_moment, group_in_words
 from fairgauge.report.blocks import figure_text, metric_title, who
 
@@ -16,7 +16,7 @@ _WRONGLY_POSITIVE = ("fpr", "tnr")
 _KEYS = ("model", "segment", "policy", "version", "rule", "metric", "status")
 
 
-def _worse(verdict: VerdictRecord) -> WorseOff:
+def _worse(verdict: VerdictRecord) -> WorseOffRecord:
     assert verdict["worse_off"] is not None
     return verdict["worse_off"]
 

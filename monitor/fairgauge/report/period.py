@@ -10,6 +10,7 @@ from fairgauge.base.times import Period, format_optional_time, format_time, roun
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import (
     Circumstances,
     Evaluator,
@@ -17,7 +18,6 @@ from fairgauge.policy.evaluate.evaluator import (
     assess_once,
 )
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import summarize_groups
 from fairgauge.policy.spec.diff import diff_policies

@@ -18,8 +18,8 @@ from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
 from fairgauge.policy.evaluate.judgement import UNKNOWN
 from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
-from fairgauge.policy.evaluate.verdict import Compared
-from fairgauge.policy.evaluate.wording import allowed, capitalized
+from fairgauge.policy.evaluate.verdict import Compared, allowed_range
+from fairgauge.policy.evaluate.wording import capitalized
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block, most_urgent, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
@@ -83,7 +83,7 @@ def rule_trend(
         # Where no such rule was in force, the line is drawn as the block's sees it, with no limit.
         then = then and then.for_classes(metric.classes)
         if then and then.models([name]) and _judges(then, model, metric):
-            bounds[during] = np.array(allowed(then, compared, metric), float)
+            bounds[during] = np.array(allowed_range(then, compared, metric), float)
         else:
             then = rule
         windows.add(then.window)

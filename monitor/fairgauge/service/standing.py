@@ -16,11 +16,11 @@ from fairgauge.base.groups import UNKNOWN as UNKNOWN_GROUP
 from fairgauge.base.times import Period
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.judgement import BREACH, OK, UNKNOWN, WATCH
-from fairgauge.policy.evaluate.ranking import Ranking
+from fairgauge.policy.evaluate.ordering import VerdictIndex
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.report.blocks import Block, distance, most_urgent
 from fairgauge.store.health import Feed
 from fairgauge.workspace.workspace import Workspace
@@ -38,7 +38,7 @@ class Evaluation(NamedTuple):
 class Listing:
     """The verdicts of one rule and metric for one model. Only those asked for are described."""
 
-    def __init__(self, ranking: Ranking, metric: int) -> None:
+    def __init__(self, ranking: VerdictIndex, metric: int) -> None:
         self._ranking, self._metric = ranking, metric
         first = ranking.assessments[0]
         self.policy, self.rule = first.policy, first.rule
@@ -226,7 +226,7 @@ def standing_of(
 def _listings(assessments: Sequence[Assessment]) -> list[Listing]:
     listings = []
     for _, groupings in groupby(assessments, lambda each: (each.policy.name, each.rule.name)):
-        ranking = Ranking(list(groupings))
+        ranking = VerdictIndex(list(groupings))
         listings += [Listing(ranking, metric) for metric in np.unique(ranking.metric).tolist()]
     return listings
 

@@ -17,9 +17,9 @@ from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
-from fairgauge.policy.evaluate.wording import describe
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import (
     guards_reach,

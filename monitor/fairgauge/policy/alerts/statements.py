@@ -10,9 +10,10 @@ from fairgauge.base.arrays import Bools
 from fairgauge.policy.alerts.alert import AlertKey, Statement
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.describing import describe, finding_of
 from fairgauge.policy.evaluate.judgement import UNKNOWN, Signal
 from fairgauge.policy.evaluate.verdict import STATUSES, Verdict
-from fairgauge.policy.evaluate.wording import describe, format_figure, format_limit, summary
+from fairgauge.policy.evaluate.wording import format_figure, format_limit, name_group
 
 _REASONS_KEPT = 20
 
@@ -72,12 +73,12 @@ def breach_statement(place: Place, time: int, now: float, live: bool) -> Stateme
     worst = max(verdicts, key=lambda verdict: STATUSES.index(verdict.status))
     assert worst.limit is not None
     if worst.figure is not None:
-        value = format_figure(worst.figure, worst.rule, 4)
+        value = format_figure(worst.figure, worst.rule.limits, 4)
     else:
         value = "" if worst.status == "unknown" else "no finite ratio"
     return Statement(
         place.assessment.policy.version,
-        summary(worst, live),
+        finding_of(worst, live).summary,
         value,
         format_limit(worst.rule.limits[worst.limit]),
         [describe(verdict, live) for verdict in verdicts],
@@ -97,7 +98,7 @@ def present_statement(
         row = place.assessment.table.row(time, place.segment)
         if place.assessment.comparisons[0].present[row, place.group]:
             return breach_statement(place, time, now, live)
-    whose = reasons.name_group(dict(key.segment + key.group)) or f"model {key.model}"
+    whose = name_group(dict(key.segment + key.group)) or f"model {key.model}"
     why = groupings[0].failure or reasons.NO_DECISIONS
     return Statement(version, f"{_rule(groupings)} cannot judge {whose}: {why}.", at=now)
 

@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import Cell, is_known
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards.trips import Trips
-from fairgauge.policy.evaluate.judgement import Judgement
-from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict
+from fairgauge.policy.evaluate.judgement import UNKNOWN, Judgement
+from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict, exception_for
 from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -32,6 +33,7 @@ class Assessment:
     judgements: list[Judgement]
     """One for each of the rule's metrics."""
     trips: Trips
+    times: Floats
     failure: str | None = None
     """Why it could not be evaluated. The table is then empty."""
 
@@ -197,7 +199,35 @@ class Assessment:
             design_effect=None if effects is None else float(comparison.dependence(row, span)),
             assured=judgement.assured.item(row, group) if status == "ok" else None,
             tied=comparison.tied_with_reference(row) if compares else (),
+            excepted=self.is_excepted(time, segment, group),
         )  # fmt: skip
+
+    def is_excepted(self, time: int, segment: int, group: int) -> bool:
+        """Whether one of the rule's exceptions covers a group."""
+        if not self.rule.exceptions:
+            return False
+        subject = self.segment(segment) | self.table.group(group)
+        return exception_for(self.rule, subject, self.times.item(time)) is not None
+
+
+class ShownTests(NamedTuple):
+    """For some groups: the indexes of the side, span and reference that their verdicts show."""
+
+    side: Ints
+    span: Ints
+    reference: Ints
+
+
+def shown_tests(judgement: Judgement, row: Ints, group: Ints) -> ShownTests:
+    """The test that carried each breach, or else the whole window against the rule's reference."""
+    side = np.maximum(judgement.passed[row, group], 0)
+    span, reference = np.zeros_like(row), judgement.comparison.reference[row]
+    if evidence := judgement.evidence:
+        carried = evidence.carried[row, group] & (judgement.status[row, group] != UNKNOWN)
+        side = np.where(carried, evidence.side[row, group], side)
+        span = np.where(carried, evidence.span[row, group], span)
+        reference = np.where(carried, evidence.reference[row, group], reference)
+    return ShownTests(side, span, reference)
 
 
 def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
@@ -230,5 +260,5 @@ def _reading(judgement: Judgement, row: int, span: int, group: int, other: int |
     if not table.has_estimated_groups and comparison.repeats[row, span] == 1:
         return reading
     estimates: dict[str, Reading] = {n: under(own) for n, own in comparison.by_estimator.items()}
-    effective = reading.own.effective / comparison.repeats.item(row, span)
+    effective = reading.estimate.effective / comparison.repeats.item(row, span)
     return replace(reading, estimates=estimates, effective_size=effective)

@@ -214,7 +214,7 @@ class _RuleEvaluation:
         )
         trips = inspect(inspection, circumstances.guards)
         trips.apply(judgements)
-        return Assessment(policy, rule, name, inspection.table, judgements, trips)
+        return Assessment(policy, rule, name, inspection.table, judgements, trips, evaluator.times)
 
     def _failed(self, target: _Target, error: Exception) -> Assessment:
         """An assessment with an empty table, and the error as its reason."""
@@ -230,5 +230,6 @@ class _RuleEvaluation:
         )
         table = measurement.tabulate(Counts(), by, self._edges[name])
         judgements = [Judgement(each, None) for each in self._compare(name, measurement, table)]
-        no_trips = Trips((len(self._evaluator.times), 0))
-        return Assessment(self._policy, self._rule, name, table, judgements, no_trips, why)
+        times = self._evaluator.times
+        no_trips = Trips((len(times), 0))
+        return Assessment(self._policy, self._rule, name, table, judgements, no_trips, times, why)

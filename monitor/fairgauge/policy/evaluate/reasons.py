@@ -8,14 +8,23 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import OVERFLOW, UNKNOWN
 from fairgauge.config.model import SCORE
 from fairgauge.counts.losses import Cause
+from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
+from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.policy.measurement.pairs import LEAST_COMPARED, LEAST_SHARED
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
 NO_DECISIONS = "no decisions in the window"
 BASELINE_OPEN = "the window does not yet reach past the baseline"
+_WITHOUT_LABELS = {
+    "labels": "decisions",
+    "positive labels": "expected positive outcomes",
+    "negative labels": "expected negative outcomes",
+    "labelled positive decisions": "positive decisions",
+    "labelled negative decisions": "negative decisions",
+}
 _CAUSES: dict[Cause, str] = {
     "reused": "came under the id of a decision at another time (if ids repeat, add the time to "
     "`fields.id`, retract the period and load it again with --replace)",
@@ -34,8 +43,13 @@ _CAUSES: dict[Cause, str] = {
 }
 
 
-def name_group(group: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in group.items())
+def unit_in_words(metric: Metric, rule: Rule) -> str:
+    """What a metric's size counts. Where labels are estimated, no decision need have one."""
+    return _WITHOUT_LABELS[metric.unit] if rule.estimate_labels else metric.unit
+
+
+def _unit(comparison: Comparison) -> str:
+    return unit_in_words(comparison.metric, comparison.rule)
 
 
 def of_group(comparison: Comparison, row: int, column: int, judged: bool) -> list[str]:
@@ -65,10 +79,11 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
             if doubt.where[row, period, column] and comparison.table.people[row, period, column]:
                 return doubt.why + where
         if not size:
-            return f"no {metric.unit}{where}, so the {metric.title} is undefined"
+            return f"no {_unit(comparison)}{where}, so the {metric.title} is undefined"
         if not comparison.large[row, period, column]:
+            worth = _worth(comparison, row, period, column)
             return (
-                f"too few {metric.unit}{where}: {size:,}{_worth(comparison, row, period, column)} "
+                f"too few {_unit(comparison)}{where}: {size:,}{worth} "
                 f"(min_group_size is {rule.min_group_size:,})"
             )
     for period, where in periods.items():
@@ -100,7 +115,7 @@ def _unshared(
     rule, size = comparison.rule, comparison.sizes[row, period, column]
     control, counted = (
         " and ".join(rule.control_for),
-        f"{own:,} of {size:,} {comparison.metric.unit}",
+        f"{own:,} of {size:,} {_unit(comparison)}",
     )
     if column == other:
         return f"too few strata can be compared: {counted} have a known {control}"
@@ -187,7 +202,7 @@ def blank_control(
 ) -> str:
     rule = comparison.rule
     return (
-        f"{blank:,} of {size:,} {comparison.metric.unit} of {name_group(group)}"
+        f"{blank:,} of {size:,} {_unit(comparison)} of {name_group(group)}"
         f"{_when(in_baseline)} are left out, since their {' or '.join(rule.control_for)} is blank "
         f"or past max_values (max_rejected_share is {float(rule.max_rejected_share):g})"
     )
@@ -201,7 +216,7 @@ def few_compared(
     if column == comparison.reference[row]:
         reference = "anyone else"
     return (
-        f"only {compared:,} of {size:,} {comparison.metric.unit} of "
+        f"only {compared:,} of {size:,} {_unit(comparison)} of "
         f"{name_group(table.group(column))}{_when(in_baseline)} can be compared with {reference} "
         f"at the same {control} (an `ok` needs {LEAST_COMPARED:.0%}; use fewer or wider strata)"
     )

@@ -1,10 +1,23 @@
-"""Verdicts and alerts as they are published and stored. docs/interface.md explains the keys.
+"""Findings and alerts as they are published and stored. docs/interface.md explains the keys.
 
 The store and bundles hold these keys, so one may be added but none may be renamed or removed.
 """
 
+from dataclasses import fields
 from typing import NotRequired, TypedDict
 
+from fairgauge.base.times import format_duration, format_time, parse_duration, parse_time
+from fairgauge.config.service import Severity
+from fairgauge.policy.evaluate.finding import (
+    Alternative,
+    Figures,
+    Finding,
+    Group,
+    InDoubt,
+    Range,
+    Shortfall,
+    WorseOff,
+)
 from fairgauge.policy.evaluate.verdict import Compared, Status
 
 _FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
@@ -13,6 +26,8 @@ _OfClass = TypedDict("_OfClass", {"class": str | list[str]}, total=False)
 
 
 class ReadingRecord(_FromTo):
+    """`Figures` as JSON."""
+
     value: float | None
     count: int | None
     size: int
@@ -38,39 +53,51 @@ class Subject(TypedDict):
     group: dict[str, str]
 
 
-class Unadjusted(TypedDict):
+class UnadjustedRecord(TypedDict):
+    """A finding's figures without its control."""
+
     value: float | None
     reference_value: float | None
     ratio: float | None
     difference: float | None
 
 
-class ByEstimator(TypedDict):
+class EstimatorRecord(TypedDict):
+    """The figures of groups by probability under one estimator."""
+
     value: float | None
     reference_value: float | None
     ratio: float | None
 
 
-class WorseOff(TypedDict):
-    """Of a group and its reference, the one that the gap is against. `{}` is everyone."""
+class WorseOffRecord(TypedDict):
+    """`WorseOff` as JSON."""
 
     group: dict[str, str]
     than: dict[str, str]
     ratio: float | None
-    """Its figure over the other's."""
     size: int
     people: int | None
-    """For a rate: how many of its people would fare better at the other's rate."""
 
 
-class InDoubt(TypedDict):
-    """The figure whose 95% interval reaches past its limit, where that is not `compared`."""
+class InDoubtRecord(TypedDict):
+    """`InDoubt` as JSON."""
 
     compared: Compared
     interval: list[float | None]
 
 
+class ShortfallRecord(TypedDict):
+    """`Shortfall` as JSON."""
+
+    group: dict[str, str]
+    before: float
+    after: float
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
+    """`Finding` as JSON. A key is not required if only some findings, or releases, have it."""
+
     metric: str
     status: Status
     reason: str | None
@@ -86,21 +113,25 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     critical_z: float | None
     window: str | None
     span: str | None
+    severity: NotRequired[Severity]
+    excepted: NotRequired[bool]
     assured: NotRequired[bool | None]
-    in_doubt: NotRequired[InDoubt]
+    in_doubt: NotRequired[InDoubtRecord]
     direction_known: NotRequired[bool]
     higher: NotRequired[dict[str, str] | str | None]
-    worse_off: NotRequired[WorseOff | None]
+    worse_off: NotRequired[WorseOffRecord | None]
     champion: NotRequired[str]
+    shortfall: NotRequired[ShortfallRecord]
     of: NotRequired[str]
     standardized_difference: NotRequired[float | None]
     control_for: NotRequired[list[str]]
-    unadjusted: NotRequired[Unadjusted]
+    unadjusted: NotRequired[UnadjustedRecord]
+    explained_by_control: NotRequired[Compared | None]
     design_effect: NotRequired[float]
     effective_size: NotRequired[float]
     estimated: NotRequired[bool]
     estimator: NotRequired[str]
-    estimates: NotRequired[dict[str, ByEstimator]]
+    estimates: NotRequired[dict[str, EstimatorRecord]]
 
 
 def classes_of(verdict: VerdictRecord) -> tuple[str, ...]:
@@ -110,6 +141,8 @@ def classes_of(verdict: VerdictRecord) -> tuple[str, ...]:
 
 
 class LogRecord(TypedDict):
+    """One entry in an alert's history."""
+
     at: str
     event: str
     by: str | None
@@ -127,6 +160,8 @@ class Approval(TypedDict):
 
 
 class AlertRecord(Subject):
+    """An alert as `/v1/alerts` gives it."""
+
     id: int | None
     kind: str
     state: str
@@ -151,3 +186,201 @@ class AlertRecord(Subject):
     labels: dict[str, str]
     verdicts: list[VerdictRecord]
     history: NotRequired[list[LogRecord]]
+
+
+def to_record(finding: Finding) -> VerdictRecord:
+    """A finding as `/v1/status` gives it."""
+    span, baseline = finding.span, finding.baseline
+    record: VerdictRecord = {
+        "policy": finding.policy,
+        "version": finding.version,
+        "rule": finding.rule,
+        "model": finding.model,
+        "segment": finding.segment,
+        "by": list(finding.by),
+        "group": finding.group,
+        "metric": finding.metric,
+        "status": finding.status,
+        "severity": finding.severity,
+        "excepted": finding.excepted,
+        "assured": finding.assured,
+        "reason": finding.reason,
+        "summary": finding.summary,
+        **_figures_record(finding, finding.is_distance),  # type: ignore[typeddict-item]
+        "change": finding.change,
+        "baseline": _figures_record(baseline, finding.is_distance) if baseline else None,
+        "compared": finding.compared,
+        "allowed": list(finding.allowed),
+        "interval": list(finding.interval) if finding.interval else None,
+        "limits": finding.limits,
+        "evidence": finding.evidence,
+        "z": finding.z,
+        "critical_z": finding.critical_z,
+        "window": None if finding.window is None else format_duration(finding.window),
+        "span": None if span is None else format_duration(span),
+        "direction_known": finding.direction_known,
+        "higher": side_record(finding.higher),
+        "worse_off": worse_off_record(finding.worse_off) if finding.worse_off else None,
+    }
+    _add_optional_keys(record, finding)
+    return record
+
+
+def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
+    if doubt := finding.in_doubt:
+        record["in_doubt"] = {"compared": doubt.compared, "interval": list(doubt.interval)}
+    if finding.of:
+        record["of"] = finding.of
+    if classes := finding.classes:
+        record["class"] = list(classes) if len(classes) > 1 else classes[0]
+    if finding.is_mean:
+        record["standardized_difference"] = finding.standardized_difference
+    if plain := finding.unadjusted:
+        record["control_for"] = list(finding.control_for)
+        record["unadjusted"] = {
+            "value": plain.value,
+            "reference_value": plain.reference_value,
+            "ratio": plain.ratio,
+            "difference": plain.difference,
+        }
+        record["explained_by_control"] = finding.explained_by_control
+    if finding.design_effect is not None:
+        record["design_effect"] = finding.design_effect
+    if finding.effective_size is not None:
+        record["effective_size"] = finding.effective_size
+    if finding.estimated:
+        record["estimated"] = True
+    if finding.estimator:
+        record["estimator"] = finding.estimator
+        record["estimates"] = {
+            name: {"value": e.value, "reference_value": e.reference_value, "ratio": e.ratio}
+            for name, e in finding.estimates.items()
+        }
+    if finding.champion is not None:
+        record["champion"] = finding.champion
+    if shortfall := finding.shortfall:
+        group, before, after = shortfall
+        record["shortfall"] = {"group": group, "before": before, "after": after}
+
+
+def side_record(side: Group | None) -> dict[str, str] | str | None:
+    """One side of a gap as JSON, where everyone is "overall"."""
+    return "overall" if side == {} else side
+
+
+def worse_off_record(worse: WorseOff) -> WorseOffRecord:
+    group, than, ratio, size, people = worse
+    return {"group": group, "than": than, "ratio": ratio, "size": size, "people": people}
+
+
+def _figures_record(figures: Figures, is_distance: bool) -> ReadingRecord:
+    record: ReadingRecord = {
+        "value": figures.value,
+        "count": figures.count,
+        "size": figures.size,
+        "reference": side_record(figures.reference),
+        "reference_value": figures.reference_value,
+        "reference_count": figures.reference_count,
+        "reference_size": figures.reference_size,
+        "ratio": figures.ratio,
+        "difference": figures.difference,
+        "from": format_time(figures.period[0]) if figures.period else None,
+        "to": format_time(figures.period[1]) if figures.period else None,
+        "counts": figures.counts,
+    }
+    if is_distance:
+        record["middle_half"] = figures.middle_half
+    return record
+
+
+def from_record(record: VerdictRecord, severity: Severity = "warning") -> Finding:
+    """The finding that an alert or a bundle has kept, from any release. Its summary is as stored.
+
+    `severity` is for a record from before findings had one: give its alert's.
+    """
+    worse, doubt = record.get("worse_off"), record.get("in_doubt")
+    plain, shortfall = record.get("unadjusted"), record.get("shortfall")
+    figures = _read_figures(record)
+    return Finding(
+        **{figure.name: getattr(figures, figure.name) for figure in fields(Figures)},
+        policy=record["policy"],
+        version=record["version"],
+        rule=record["rule"],
+        model=record["model"],
+        segment=record["segment"],
+        by=tuple(record["by"]),
+        group=record["group"],
+        metric=record["metric"],
+        of=record.get("of"),
+        classes=classes_of(record),
+        status=record["status"],
+        reason=record["reason"],
+        severity=record.get("severity", severity),
+        excepted=record.get("excepted", False),
+        assured=record.get("assured"),
+        in_doubt=InDoubt(doubt["compared"], _read_range(doubt["interval"])) if doubt else None,
+        limits=record["limits"],
+        limit=_read_limit(record),
+        compared=record["compared"],
+        allowed=_read_range(record["allowed"]),
+        interval=_read_range(record["interval"]) if record["interval"] else None,
+        standardized_difference=record.get("standardized_difference"),
+        change=record["change"],
+        baseline=_read_figures(record["baseline"]) if record["baseline"] else None,
+        evidence=record["evidence"],
+        z=record["z"],
+        critical_z=record["critical_z"],
+        window=int(parse_duration(record["window"])) if record["window"] else None,
+        direction_known=record.get("direction_known", True),
+        higher=_read_side(record.get("higher")),
+        worse_off=WorseOff(**worse) if worse else None,
+        control_for=tuple(record.get("control_for", ())),
+        unadjusted=Alternative(**plain) if plain else None,
+        explained_by_control=record.get("explained_by_control"),
+        estimated=record.get("estimated", False),
+        estimator=record.get("estimator"),
+        estimates={name: Alternative(**e) for name, e in record.get("estimates", {}).items()},
+        design_effect=record.get("design_effect"),
+        effective_size=record.get("effective_size"),
+        champion=record.get("champion"),
+        shortfall=Shortfall(**shortfall) if shortfall else None,
+        stored_summary=record["summary"],
+    )
+
+
+def _read_figures(record: ReadingRecord) -> Figures:
+    start, end, middle_half = record["from"], record["to"], record.get("middle_half")
+    return Figures(
+        period=(int(parse_time(start)), int(parse_time(end))) if start and end else None,
+        value=record["value"],
+        count=record["count"],
+        size=record["size"],
+        counts=record["counts"],
+        reference=_read_side(record["reference"]),
+        reference_value=record["reference_value"],
+        reference_count=record["reference_count"],
+        reference_size=record["reference_size"],
+        ratio=record["ratio"],
+        difference=record["difference"],
+        middle_half=(middle_half[0], middle_half[1]) if middle_half else None,
+    )
+
+
+def _read_side(side: dict[str, str] | str | None) -> Group | None:
+    return {} if isinstance(side, str) else side
+
+
+def _read_range(ends: list[float | None]) -> Range:
+    low, high = ends
+    return low, high
+
+
+def _read_limit(record: VerdictRecord) -> str | None:
+    """The key of the limit that a record is about, which it does not state."""
+    limits, compared, value = record["limits"], record["compared"], record["value"]
+    if not limits:
+        return None
+    if compared != "value":
+        return "min_ratio" if compared == "ratio" else f"max_{compared}"
+    is_over = "max" in limits and value is not None and value > limits["max"]
+    return "max" if is_over or "min" not in limits else "min"

@@ -1,76 +1,130 @@
-"""What a rule says of one group, with the counts behind it."""
+"""What a rule says of one group, with the estimates behind it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
+from fairgauge.base.groups import matches
 from fairgauge.counts.statistics import NO_OUTCOMES, Statistics
 from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
 from fairgauge.policy.evaluate.sides import Side
 from fairgauge.policy.measurement.pairs import Pair
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.rules import Exemption, Policy, Rule
 
 Status = Literal["ok", "watch", "unknown", "breach"]
 STATUSES: tuple[Status, ...] = ("ok", "watch", "unknown", "breach")
-"""In the order in which one outranks another when verdicts combine."""
+"""The statuses in the order in which one outranks another when verdicts combine."""
 WORST_FIRST: tuple[Status, ...] = ("breach", "watch", "unknown", "ok")
-"""The order in which they are listed."""
+"""The statuses in the order in which they are listed."""
 Compared = Literal["ratio", "difference", "standardized_difference", "change", "value"]
+"""The name of the figure that a limit is about."""
+
+
+def compared_under(rule: Rule, metric: Metric, limit: str | None) -> Compared:
+    """The figure that one of a rule's limits is about. `limit` is its key, if the rule has any."""
+    if rule.is_drift:
+        return "change"
+    if limit == "max_difference":
+        return "difference"
+    if limit == "max_standardized_difference":
+        return "standardized_difference"
+    if limit == "min_ratio" or (limit is None and rule.has_reference):
+        return "ratio" if metric.has_ratio else "difference"
+    return "value"
+
+
+def allowed_range(
+    rule: Rule, compared: Compared, metric: Metric
+) -> tuple[float | None, float | None]:
+    """The least and the greatest figure that a rule allows; None where it sets no bound."""
+    if compared == "value":
+        least, most = (None if bound is None else float(bound) for bound in (rule.min, rule.max))
+        return least, most
+    limit = rule.limits.get("min_ratio" if compared == "ratio" else f"max_{compared}")
+    if limit is None:
+        return None, None
+    if compared == "ratio":
+        low, high = float(limit), float(1 / limit)
+    else:
+        low, high = -float(limit), float(limit)
+    if metric.is_distance:
+        return None, high
+    if rule.direction == "adverse" and not (rule.is_drift and rule.has_reference):
+        return (None, high) if metric.lower_is_better else (low, None)
+    return low, high
+
+
+def exception_for(rule: Rule, subject: Mapping[str, str], now: float) -> Exemption | None:
+    """The rule's exception that covers a segment and group at a time."""
+    in_force = (exception for exception in rule.exceptions if now < exception.until)
+    return next((exception for exception in in_force if matches(subject, exception.group)), None)
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """A group's figures over one period. The reference is there only if the two compare."""
+    """A group's estimate over one period. The reference is there only if the two compare."""
 
     start: int
     end: int
-    own: Estimate
+    estimate: Estimate
     outcomes: Statistics = NO_OUTCOMES
     reference: dict[str, str] | None = None
     """Empty for `overall`."""
-    other: Estimate | None = None
+    reference_estimate: Estimate | None = None
     baseline: "Reading | None" = None
     middle_half: tuple[float, float] | None = None
     unadjusted: "Reading | None" = None
-    """Under `control_for`, the same without it."""
+    """Under `control_for`, the same reading without the control."""
     estimates: Mapping[str, "Reading"] = field(default_factory=dict)
-    """For groups by probability, the same under each estimator."""
+    """For groups by probability, the same reading under each estimator."""
     effective_size: float | None = None
     """Where rows are not people of a known group: how many of those would say as much."""
 
     @property
+    def pair(self) -> Pair:
+        """A group that has no reference is paired with itself."""
+        return Pair(self.estimate, self.reference_estimate or self.estimate)
+
+    @property
     def value(self) -> float | None:
-        return float(self.own.total / self.own.size) if self.own.size else None
+        return _value(self.estimate)
+
+    @property
+    def reference_value(self) -> float | None:
+        return _value(self.reference_estimate) if self.reference_estimate else None
 
     @property
     def ratio(self) -> float | None:
-        """None when the reference's value is 0 and the group's is not; two zeros are equal."""
-        if self.other is None or not self.other.size or (self.own.total and not self.other.total):
+        """The value over the reference's. None where only that is 0; two zeros are equal."""
+        group, reference = self.estimate, self.reference_estimate
+        if reference is None or not reference.size or (group.total and not reference.total):
             return None
-        if min(self.own.total, self.other.total) < 0:
+        if min(group.total, reference.total) < 0:
             return None
         # Whole numbers until the one division, which rounds correctly.
-        own, other = self.own.total * self.other.size, self.other.total * self.own.size
-        return own / other if other else 1.0
+        top, bottom = group.total * reference.size, reference.total * group.size
+        return top / bottom if bottom else 1.0
 
     @property
     def difference(self) -> float | None:
-        if self.other is None or not (self.own.size and self.other.size):
+        group, reference = self.estimate, self.reference_estimate
+        if reference is None or not (group.size and reference.size):
             return None
-        own, other = self.own.total * self.other.size, self.other.total * self.own.size
-        return float((own - other) / (self.own.size * self.other.size))
+        gap = group.total * reference.size - reference.total * group.size
+        return float(gap / (group.size * reference.size))
 
     @property
     def standardized(self) -> "Reading":
-        own, other = (each and each.standardized() for each in (self.own, self.other))
-        assert own is not None
-        return Reading(self.start, self.end, own, self.outcomes, self.reference, other)
+        """The reading of a mean, in everyone's standard deviations."""
+        group = self.estimate.standardized()
+        reference = self.reference_estimate.standardized() if self.reference_estimate else None
+        return Reading(self.start, self.end, group, self.outcomes, self.reference, reference)
 
     @property
     def standardized_difference(self) -> float | None:
-        return self.standardized.difference if self.other else None
+        return self.standardized.difference if self.reference_estimate else None
 
     @property
     def change(self) -> float | None:
@@ -79,16 +133,23 @@ class Reading:
 
     @property
     def _level(self) -> Fraction:
-        own, other = (Fraction(e.total) / int(e.size) if e else 0 for e in (self.own, self.other))
-        return Fraction(own - other)
+        """The exact gap or, without a reference, the exact value."""
+        level = _exact_value(self.estimate)
+        return level - _exact_value(self.reference_estimate) if self.reference_estimate else level
 
-    @property
-    def pair(self) -> Pair:
-        return Pair(self.own, self.other or self.own)
+
+def _value(estimate: Estimate) -> float | None:
+    return float(estimate.total / estimate.size) if estimate.size else None
+
+
+def _exact_value(estimate: Estimate) -> Fraction:
+    return Fraction(estimate.total) / int(estimate.size)
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """One group's status under one rule and metric. People are shown its `Finding`."""
+
     policy: Policy
     rule: Rule
     model: str
@@ -107,26 +168,20 @@ class Verdict:
     z: float | None = None
     critical_z: float | None = None
     whole_period: bool = False
-    """It is of a whole file or a report's period, not of the rule's window."""
+    """Whether a whole file or a report's period was judged, and not the rule's window."""
     design_effect: float | None = None
     """For a ranking or rescoring: its variances over those of independent rows."""
     assured: bool | None = None
     """For an `ok`: whether the 95% intervals are within the limits too."""
     tied: Sequence[dict[str, str]] = ()
     """The groups that are as large as the reference, if that was picked for being the largest."""
+    excepted: bool = False
+    """Whether one of the rule's exceptions covers the group at the time of the evaluation."""
 
     @property
     def compared(self) -> Compared:
         """The figure that the limit, and so the interval, is about."""
-        if self.rule.is_drift:
-            return "change"
-        if self.limit == "max_difference":
-            return "difference"
-        if self.limit == "max_standardized_difference":
-            return "standardized_difference"
-        if self.limit == "min_ratio" or (self.limit is None and self.rule.has_reference):
-            return "ratio" if self.metric.has_ratio else "difference"
-        return "value"
+        return compared_under(self.rule, self.metric, self.limit)
 
     @property
     def figure(self) -> float | None:
@@ -135,31 +190,43 @@ class Verdict:
 
     @property
     def interval(self) -> Interval | None:
-        """95% for `figure`, taken by itself. None where there is no method."""
+        """The 95% interval of `figure`, taken by itself. None where there is no method."""
         reading, compared, z = self.shown, self.compared, Z_95 * (self.design_effect or 1) ** 0.5
-        if compared == "standardized_difference" and reading.other:
+        if compared == "standardized_difference" and reading.reference_estimate:
             reading = reading.standardized
-        own, other = reading.pair
+        group, reference = reading.pair
         if compared == "value":
-            return sum_interval([(1, own)], z) if own.size else None
-        if not (reading.baseline if compared == "change" else reading.other):
+            return sum_interval([(1, group)], z) if group.size else None
+        if not (reading.baseline if compared == "change" else reading.reference_estimate):
             return None
-        overall = reading.reference == {} and self.metric.is_linear and not own.is_correlated
-        dependent = reading.other and (self.metric.of_everyone or reading.reference == self.group)
-        if dependent or self.metric.is_distance or (overall and own.size == other.size):
-            return None
-        if compared != "ratio":
-            gap = Side(compared, Fraction(1), Fraction(-1 if reading.other else 0), Fraction(0))
-            before = reading.baseline.pair if reading.baseline else None
-            terms = gap.independent_terms(reading.pair, before, overall)
-            return sum_interval([(float(weight), estimate) for weight, estimate in terms], z)
-        if min(own.total, other.total) < 0:
-            return None
-        if not overall:
-            return ratio_interval(own, other, z)
-        share = float(own.size / other.size)
-        low, high = (
-            1 / (share + (1 - share) / ratio) if ratio else 0.0
-            for ratio in ratio_interval(own, other.without(own), z)
+        is_among_everyone = (
+            reading.reference == {} and self.metric.is_linear and not group.is_correlated
         )
-        return low, high
+        is_everyone = is_among_everyone and group.size == reference.size
+        is_dependent = reading.reference_estimate is not None and (
+            self.metric.of_everyone or reading.reference == self.group
+        )
+        if is_dependent or is_everyone or self.metric.is_distance:
+            return None
+        if compared == "ratio":
+            return _ratio_interval(reading.pair, is_among_everyone, z)
+        weight = Fraction(-1 if reading.reference_estimate else 0)
+        gap = Side(compared, Fraction(1), weight, Fraction(0))
+        before = reading.baseline.pair if reading.baseline else None
+        terms = gap.independent_terms(reading.pair, before, is_among_everyone)
+        return sum_interval([(float(weight), estimate) for weight, estimate in terms], z)
+
+
+def _ratio_interval(pair: Pair, is_among_everyone: bool, z: float) -> Interval | None:
+    """Against everyone, the group is set against the rest, and that ratio is converted."""
+    group, reference = pair
+    if min(group.total, reference.total) < 0:
+        return None
+    if not is_among_everyone:
+        return ratio_interval(group, reference, z)
+    share = float(group.size / reference.size)
+    low, high = (
+        1 / (share + (1 - share) / ratio) if ratio else 0.0
+        for ratio in ratio_interval(group, reference.without(group), z)
+    )
+    return low, high

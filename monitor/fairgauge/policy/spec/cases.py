@@ -28,10 +28,10 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, UNDECIDED, ValueColumns
 from fairgauge.counts.probabilities import LIKELIEST, pack, unpack
 from fairgauge.counts.value_sums import SCORE_NUMBER
+from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.evaluator import Evaluator, all_verdicts
-from fairgauge.policy.evaluate.reasons import name_group
 from fairgauge.policy.evaluate.verdict import Status, Verdict
-from fairgauge.policy.evaluate.wording import summary
+from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.rules import FixedPeriod, Group, Policy, Rule
@@ -324,7 +324,8 @@ def _compare(wanted: Expectation, verdicts: list[Verdict]) -> list[str]:
         return [f"{who}: there is no such verdict, only for: {'; '.join(judged)}"]
     because = f" because of {quote(wanted.reason)}" if wanted.reason else ""
     return [
-        f"{who}: expected {wanted.status}{because}, got {verdict.status}. {summary(verdict)}"
+        f"{who}: expected {wanted.status}{because}, got {verdict.status}. "
+        f"{finding_of(verdict).summary}"
         for verdict in found
         if verdict.status != wanted.status or (wanted.reason or "") not in (verdict.reason or "")
     ]

@@ -5,8 +5,12 @@ from fractions import Fraction
 from typing import Any
 
 from fairgauge.base.times import format_duration, format_duration_or_never
-from fairgauge.policy.evaluate.reasons import name_group
-from fairgauge.policy.evaluate.wording import format_limit, format_moment, limits_in_words
+from fairgauge.policy.evaluate.wording import (
+    format_limit,
+    format_moment,
+    limits_in_words,
+    name_group,
+)
 from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, RollingPeriod, Rule
 
 # Whether raising a number makes the rule raise more alerts.

@@ -16,7 +16,7 @@ from fairgauge.measure.flow.followed import Followed
 from fairgauge.measure.flow.lapses import Expectation
 from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow, follow_period, looks
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
-from fairgauge.policy.evaluate.reasons import name_group
+from fairgauge.policy.evaluate.wording import name_group
 
 THIN = 1 / 10
 THIN_GROUP = 1 / 3

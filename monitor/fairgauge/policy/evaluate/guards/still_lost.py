@@ -11,8 +11,7 @@ from fairgauge.counts.cells import Grouper
 from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
-from fairgauge.policy.evaluate.reasons import name_group
-from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.evaluate.wording import format_moment, name_group
 
 
 def still_lost_group(seen: Inspection) -> Iterator[Trip]:

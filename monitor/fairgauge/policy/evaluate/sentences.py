@@ -1,0 +1,465 @@
+"""The one writer of sentences about a finding.
+
+`summary` gives a finding in full, with its limit. `gap_sentence` says only whom a gap is against,
+which is what a report says first. Both mark an estimate as one, and say what a control did.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fairgauge.base.times import Period, duration_in_words
+from fairgauge.policy.evaluate.verdict import Compared
+from fairgauge.policy.evaluate.wording import (
+    NOT_ASSURED,
+    capitalized,
+    format_figure,
+    format_limit,
+    format_moment,
+    group_in_words,
+    group_label,
+    name_group,
+    places_for,
+    tie_in_words,
+)
+from fairgauge.policy.spec.rules import LIMITS
+
+if TYPE_CHECKING:  # A finding asks this module for its summary.
+    from fairgauge.policy.evaluate.finding import Figures, Finding, Group, WorseOff
+
+_MORE_PLACES = 3
+"""How many decimals may be added so that two figures give the gap that is shown beside them."""
+
+
+def summary(finding: Finding) -> str:
+    """A finding in full, for a compliance officer: its figures, its limit and any caveats."""
+    if finding.champion is not None:
+        return _gate(finding)
+    scope = _scope(finding)
+    if finding.status == "unknown":
+        subject = f"the {finding.metric_title} of {_subject(finding)}"
+        return _joined([f"{scope}{subject} cannot be judged: {finding.reason}"])
+    policy = f"policy {finding.policy} {finding.version} {_demand(finding)}"
+    first = f"{scope}{_like_for_like(finding)}{_other_side(finding)}{_claim(finding)}; {policy}"
+    if finding.status == "watch":
+        first += ", but chance could explain this"
+    sentences = [first]
+    if finding.is_unsure:
+        which = f" of the {_noun(finding.in_doubt.compared)}" if finding.in_doubt else ""
+        sentences.append(f"this is {NOT_ASSURED}{which}")
+    sentences += _about_the_control(finding)
+    sentences += _about_the_estimate(finding)
+    if finding.phrasing.tied:
+        sentences.append(tie_in_words([finding.reference or {}, *finding.phrasing.tied]))
+    return _joined(sentences)
+
+
+def gap_sentence(finding: Finding) -> str:
+    """Whom a gap is against, by how much and in how many people, without the policy's terms.
+
+    While it is not stated which way is better, it says only who is higher. Of a gap that a control
+    explains, it says that. A finding with no gap between groups gets its summary.
+    """
+    if finding.champion is not None or finding.compared in ("change", "value"):
+        return finding.summary
+    opening = _period_as_opening(finding) + _scope(finding)
+    if finding.explained_by_control:
+        sentences = _explained_gap(finding, opening)
+    elif finding.worse_off:
+        sentences = _disadvantage(finding, finding.worse_off, opening + _like_for_like(finding))
+    elif finding.higher is not None:
+        sentences = [_who_is_higher(finding, opening + _like_for_like(finding))]
+    else:
+        return finding.summary
+    if finding.status == "watch":
+        sentences.append("chance could explain this")
+    if finding.control_for and not finding.explained_by_control:
+        sentences.append(_LIKE_FOR_LIKE)
+    return _joined(sentences + _what_is_estimated(finding))
+
+
+def _joined(sentences: Sequence[str]) -> str:
+    return " ".join(f"{capitalized(sentence)}." for sentence in sentences)
+
+
+# Who, where and when.
+
+
+def _subject(finding: Finding) -> str:
+    return group_in_words(finding.group) if finding.group else f"model {finding.model}"
+
+
+def _side(group: Group | None) -> str:
+    """The second group of a sentence, whose attributes have been named with the first."""
+    return f"the {group_label(group)} group" if group else "everyone"
+
+
+def _scope(finding: Finding) -> str:
+    parts = [f"{name} {' or '.join(values)}" for name, values in finding.phrasing.where.items()]
+    if finding.segment:
+        parts.append(name_group(finding.segment))
+    return f"for {', '.join(parts)}, " if parts else ""
+
+
+def _controls(finding: Finding) -> str:
+    return " and ".join(finding.control_for)
+
+
+def _like_for_like(finding: Finding) -> str:
+    if not finding.control_for or finding.is_own_reference:
+        return ""
+    return f"among people with the same {_controls(finding)}, "
+
+
+def _between(period: Period) -> str:
+    return f"between {format_moment(period[0])} and {format_moment(period[1])}"
+
+
+def _period_as_opening(finding: Finding) -> str:
+    if finding.period is None:
+        return ""
+    return f"from {format_moment(finding.period[0])} to {format_moment(finding.period[1])}, "
+
+
+def _when(finding: Finding) -> str:
+    if finding.period is None:
+        return ""
+    if finding.span is None:
+        return f" {_between(finding.period)}"
+    length = duration_in_words(finding.span).removeprefix("1 ")
+    if finding.phrasing.is_recent:
+        return f" in the last {length}"
+    return f" in the {length} to {format_moment(finding.period[1])}"
+
+
+# Figures.
+
+
+def _noun(compared: Compared) -> str:
+    return compared.replace("difference", "gap").replace("_", " ")
+
+
+def _places(finding: Finding, number: float | None) -> int:
+    """The decimals for a figure. A mean may be of any size; other metrics lie from 0 to 1."""
+    if not finding.is_mean:
+        return 2
+    places = places_for(number)
+    return max(places, 2) if places else 0
+
+
+def _with_unit(finding: Finding, amount: str) -> str:
+    unit = finding.phrasing.value_unit
+    return f"{amount} {unit}" if unit else amount
+
+
+def _decimals(text: str) -> int:
+    return len(text.partition(".")[2])
+
+
+def _places_that_add_up(first: float, second: float, shown: str, as_ratio: bool, least: int) -> int:
+    """The fewest decimals at which two figures subtract, or divide, to the one that is shown."""
+    for places in range(least, least + _MORE_PLACES):
+        top, bottom = round(first, places), round(second, places)
+        if as_ratio and not bottom:
+            continue
+        result = top / bottom if as_ratio else abs(top - bottom)
+        if f"{result:,.{_decimals(shown)}f}" == shown:
+            return places
+    return least + _MORE_PLACES
+
+
+def _sizes(finding: Finding, figures: Figures, with_reference: bool = True) -> str:
+    """How many people some figures rest on."""
+    sides = [(figures.count, figures.size)]
+    if with_reference and figures.reference_size is not None:
+        sides.append((figures.reference_count, figures.reference_size))
+    if figures.count is not None:
+        return " against ".join(f"{count:,} of {size:,}" for count, size in sides)
+    sizes = " and ".join(f"{size:,}" for _, size in sides)
+    return f"{'about ' if finding.is_estimate else ''}{sizes} {finding.phrasing.unit}"
+
+
+def _both_sides(finding: Finding, shown: str, as_ratio: bool, places: int) -> str:
+    """The two figures behind a gap or a ratio that reads as `shown`, in brackets."""
+    if finding.count is not None:
+        return f"({_sizes(finding, finding)})"
+    value, reference = finding.value or 0, finding.reference_value or 0
+    places = _places_that_add_up(value, reference, shown, as_ratio, places)
+    return f"({value:,.{places}f} against {reference:,.{places}f}, from {_sizes(finding, finding)})"
+
+
+# The main clause of a summary.
+
+
+def _claim(finding: Finding) -> str:
+    if finding.compared == "change":
+        return _drift(finding)
+    if finding.compared == "value" or finding.reference_size is None or finding.is_own_reference:
+        return _level(finding)
+    if finding.is_mean:
+        return _gap_in_means(finding)
+    if finding.compared == "ratio" and finding.ratio is not None:
+        return _ratio_of_rates(finding, finding.ratio)
+    return _gap_in_rates(finding)
+
+
+def _level(finding: Finding) -> str:
+    """One group's figure by itself."""
+    value = finding.value or 0
+    amount = format_figure(value, finding.limits, _places(finding, value / 10))
+    role = " (the reference)" if finding.is_own_reference else ""
+    return (
+        f"the {finding.metric_title} of {_subject(finding)} was {_with_unit(finding, amount)}{role}"
+        f"{_when(finding)} ({_sizes(finding, finding, with_reference=False)})"
+    )
+
+
+def _ratio_of_rates(finding: Finding, ratio: float) -> str:
+    times, reference = format_figure(ratio, finding.limits), _side(finding.reference)
+    behind = f"{_when(finding)} {_both_sides(finding, times, True, 3)}"
+    if verb := finding.phrasing.verb:
+        return f"{_subject(finding)} {verb} at {times} times the rate of {reference}{behind}"
+    subject = f"the {finding.metric_title} of {_subject(finding)}"
+    return f"{subject} was {times} times that of {reference}{behind}"
+
+
+def _gap_in_rates(finding: Finding) -> str:
+    gap = finding.difference or 0
+    size = format_figure(abs(gap), finding.limits)
+    relation = f"{size} {'above' if gap > 0 else 'below'}" if gap else "equal to"
+    no_ratio = ", which was 0" if finding.compared == "ratio" else ""
+    return (
+        f"the {finding.metric_title} of {_subject(finding)} was {relation} that of "
+        f"{_side(finding.reference)}{no_ratio}{_when(finding)} "
+        f"{_both_sides(finding, size, False, 3)}"
+    )
+
+
+def _gap_in_means(finding: Finding) -> str:
+    gap = finding.difference or 0
+    places = _places(finding, gap or finding.value)
+    size = format_figure(abs(gap), finding.limits, places)
+    relation = "equal to"
+    if gap:
+        relation = f"{_with_unit(finding, size)} {'higher' if gap > 0 else 'lower'} than"
+    text = (
+        f"the {finding.metric_title} of {_subject(finding)} was {relation} that of "
+        f"{_side(finding.reference)}{_when(finding)} {_both_sides(finding, size, False, places)}"
+    )
+    if finding.compared == "difference" or finding.figure is None:
+        return text
+    unit = "times as much" if finding.compared == "ratio" else "standard deviations"
+    return f"{text}, which is {format_figure(abs(finding.figure), finding.limits)} {unit}"
+
+
+def _drift(finding: Finding) -> str:
+    before, now = finding.baseline, _when(finding)
+    assert before is not None
+    assert before.period is not None
+    assert finding.change is not None
+    places = _places(finding, finding.change)
+    moved = _with_unit(finding, format_figure(abs(finding.change), finding.limits, places))
+    then = f"in the {duration_in_words(before.period[1] - before.period[0])} before the window"
+    if finding.phrasing.has_fixed_baseline:
+        then = _between(before.period)
+    if finding.is_distance:
+        old, new = ("{:g} to {:g}".format(*(f.middle_half or (0, 0))) for f in (before, finding))
+        return (
+            f"the scores of {_subject(finding)} moved by {moved} in total variation: their "
+            f"middle half was {old} {then} ({before.size:,} scores), and {new}{now} "
+            f"({finding.size:,} scores)"
+        )
+    if finding.reference_size is None:
+        what = f"the {finding.metric_title} of {_subject(finding)}"
+        old, new = (f"{figures.value:,.{places + 1}f}" for figures in (before, finding))
+    else:
+        sides = f"from {_side(finding.reference)} to {_subject(finding)}"
+        what = f"the gap in {finding.metric_title} {sides}"
+        old, new = (f"{figures.difference:+,.{places + 1}f}" for figures in (before, finding))
+    return (
+        f"{what} moved by {moved}, from {old} {then} ({_sizes(finding, before)}) "
+        f"to {new}{now} ({_sizes(finding, finding)})"
+    )
+
+
+def _other_side(finding: Finding) -> str:
+    """Where the gap favours the finding's own group, the reader hears first who loses by it."""
+    worse = finding.worse_off
+    if worse is None or not finding.is_favoured:
+        return ""
+    if not worse.group:
+        return "everyone else is worse off: "
+    if worse.ratio is None:
+        return f"{group_in_words(worse.group)} is worse off: "
+    times = f"{format_figure(worse.ratio, finding.limits)} times the {finding.metric_title}"
+    return f"{group_in_words(worse.group)} is worse off, at {times} of {_side(finding.group)}: "
+
+
+def _demand(finding: Finding) -> str:
+    if finding.limit is None:
+        return "sets no limit"
+    limit = finding.limits[finding.limit]
+    if finding.limit == "min_ratio" and (finding.difference or 0) > 0:
+        return f"allows at most {round(1 / limit, 4):g} times"
+    return f"{LIMITS[finding.limit].demand} {format_limit(limit)}"
+
+
+# What qualifies the figures.
+
+_LIKE_FOR_LIKE = "these figures are like for like, so they differ from each group's plain average"
+_EXPLAINED = "the control explains the gap; check that it is not itself a stand-in for the group"
+_FROM_SCORES = "this is an estimate from scores, and not from these people's own outcomes"
+
+
+def _without_control(finding: Finding) -> str:
+    """The figure that the limit would be about without the control, such as "the gap was +0.20"."""
+    plain = finding.unadjusted
+    assert plain is not None
+    compared = finding.explained_by_control or finding.compared
+    if compared == "ratio" and plain.ratio is not None:
+        return f"the ratio was {format_figure(plain.ratio, finding.limits)}"
+    figure = (plain.change if compared == "change" else plain.difference) or 0
+    amount = format_figure(abs(figure), finding.limits, _places(finding, figure))
+    amount = _with_unit(finding, f"{'-' if figure < 0 else '+'}{amount}")
+    return f"the {'change' if compared == 'change' else 'gap'} was {amount}"
+
+
+def _about_the_control(finding: Finding) -> list[str]:
+    """A control can itself be a proxy for the group, so the plain figure is always given too."""
+    if finding.unadjusted is None or finding.reference is None or finding.is_own_reference:
+        return []
+    plain = f"without that control, {_without_control(finding)}"
+    if not finding.explained_by_control:
+        return [_LIKE_FOR_LIKE, plain]
+    return [_LIKE_FOR_LIKE, f"{plain}, which is past the limit", _EXPLAINED]
+
+
+def _what_is_estimated(finding: Finding) -> list[str]:
+    sentences = [_FROM_SCORES] if finding.estimated else []
+    if finding.estimator:
+        sentences.append("the groups are estimated from probabilities, and were not recorded")
+    return sentences
+
+
+def _about_the_estimate(finding: Finding) -> list[str]:
+    """What is estimated and, for groups by probability, what the other estimator gives."""
+    sentences = [_FROM_SCORES] if finding.estimated else []
+    compared = "value" if finding.reference_size is None else finding.compared
+    for name, alternative in finding.estimates.items():
+        if name == finding.estimator:
+            continue
+        text = f"groups are estimated from probabilities, by the {finding.estimator} estimator"
+        figure = alternative.figure(compared)
+        if figure is not None and not finding.is_own_reference:
+            is_in_units = compared in ("value", "difference", "change")
+            places = _places(finding, figure) if is_in_units else 2
+            text += f"; the {name} one gives a {_noun(compared)} of {figure:,.{places}f}"
+        sentences.append(text)
+    return sentences
+
+
+# The sentences that a report leads with.
+
+
+def _is_share(finding: Finding) -> bool:
+    """Whether its values are shares of people, which read best as percentages."""
+    return not finding.is_mean and finding.metric != "auc"
+
+
+def _values(finding: Finding, first: float | None, second: float | None) -> tuple[str, str]:
+    """Two values of a finding's metric, with the digits that it takes to tell them apart."""
+    first, second = first or 0, second or 0
+    if _is_share(finding):
+        places = max(1, places_for(100 * (first - second)) - 1)
+        return f"{first:.{places}%}", f"{second:.{places}%}"
+    places = places_for(first / 100, first - second) if finding.is_mean else 3
+    return (
+        _with_unit(finding, f"{first:,.{places}f}"),
+        _with_unit(finding, f"{second:,.{places}f}"),
+    )
+
+
+def _values_from(finding: Finding, first: Group) -> tuple[str, str]:
+    """The values of a finding's group and its reference, with that of `first` first."""
+    group, reference = _values(finding, finding.value, finding.reference_value)
+    return (group, reference) if first == finding.group else (reference, group)
+
+
+def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
+    value, other = _values_from(finding, worse.group)
+    subject = group_in_words(worse.group) if worse.group else "everyone as a whole"
+    verb = "was" if finding.period else "is"
+    state = f"{verb} at a disadvantage"
+    if finding.is_estimate:
+        state = f"is estimated to {'have been' if finding.period else 'be'} at a disadvantage"
+    times = "" if worse.ratio is None else f", or {worse.ratio:.2f} times as much"
+    first = (
+        f"{opening}{subject} {state}: its {finding.metric_title} {verb} {value}, "
+        f"against {other} for {_side(worse.than)}{times}"
+    )
+    if worse.people is None:
+        about = "about " if finding.is_estimate else ""
+        return [first, f"that concerns {about}{worse.size:,} people"]
+    # The size of an estimate is itself an estimate, and no count of anyone.
+    among = "its people" if finding.is_estimate else f"its {worse.size:,} people"
+    return [first, f"at the same rate, about {worse.people:,} of {among} would have fared better"]
+
+
+def _who_is_higher(finding: Finding, opening: str) -> str:
+    higher = finding.higher or {}
+    lower = finding.reference if higher == finding.group else finding.group
+    verb = "had" if finding.period else "has"
+    if finding.is_estimate:
+        verb = f"is estimated to have{' had' if finding.period else ''}"
+    return (
+        f"{opening}{group_in_words(higher)} {verb} a higher {finding.metric_title} than "
+        f"{_side(lower)}: {' against '.join(_values_from(finding, higher))}"
+    )
+
+
+def _explained_gap(finding: Finding, opening: str) -> list[str]:
+    plain = finding.unadjusted
+    assert plain is not None
+    value, other = _values(finding, plain.value, plain.reference_value)
+    alike = " against ".join(_values_from(finding, finding.group))
+    verb = "was" if finding.period else "is"
+    return [
+        f"{opening}the {finding.metric_title} of {_subject(finding)} {verb} {value}, against "
+        f"{other} for {_side(finding.reference)}, which is past the limit",
+        f"like for like, among people with the same {_controls(finding)}, it {verb} {alike}, "
+        f"which is {NOT_ASSURED if finding.is_unsure else 'within the limit'}",
+        _EXPLAINED,
+    ]
+
+
+# The release gate.
+
+
+def _gate(finding: Finding) -> str:
+    """How a candidate's decisions moved each side of a pair, and who lost ground by that."""
+    opening = f"{_scope(finding)}under {finding.model}, "
+    before, shortfall = finding.baseline, finding.shortfall
+    if finding.status == "unknown" or before is None or shortfall is None:
+        subject = f"the gap in {finding.metric_title} of {group_in_words(finding.group)}"
+        return _joined([f"{opening}{subject} cannot be judged: {finding.reason}"])
+    reference_moved = _values(finding, before.reference_value, finding.reference_value)
+    moves = [
+        (finding.group, _values(finding, before.value, finding.value)),
+        (finding.reference or {}, reference_moved),
+    ]
+    if shortfall.group != finding.group:
+        moves.reverse()
+    (side, (old, new)), (other, (other_old, other_new)) = moves
+    growth, limit = shortfall.after - shortfall.before, finding.limits["max_change"]
+    places = max(3, places_for(growth - limit)) if growth else 3
+    outcome = "lost ground" if growth > 0 else "lost no ground"
+    trend = f"grew by {growth:,.{places}f}, " if growth > 0 else "went "
+    sentences = [
+        f"{opening}{_like_for_like(finding)}{group_in_words(side)} {outcome} to {_side(other)}: "
+        f"its {finding.metric_title} went from {old} under {finding.champion} to {new}, and that "
+        f"of {_side(other)} from {other_old} to {other_new}",
+        f"its shortfall {trend}from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
+        f"; the gate allows it to grow by at most {format_limit(limit)}",
+    ]
+    return _joined(sentences + _what_is_estimated(finding))
