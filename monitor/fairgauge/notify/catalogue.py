@@ -6,6 +6,8 @@ PREFIX = "fairgauge_"
 
 
 class Series(NamedTuple):
+    """A metric's labels in order, its help text and its type."""
+
     labels: tuple[str, ...]
     help: str
     kind: Literal["gauge", "counter"] = "gauge"

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.base.times import format_duration
-from fairgauge.counts.statistics import LABELLED
+from fairgauge.counts.statistics import LABELLED, Statistics
 from fairgauge.notify.catalogue import CATALOGUE, OPTIONAL, PREFIX
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
@@ -28,7 +28,7 @@ Labels = tuple[str, ...]
 Sample = tuple[str, Labels, float | None]
 """A name in the catalogue, its labels' values in order, and a value or None for undefined."""
 
-_MOST_SERIES_PER_VERDICT = 14  # Seven of its own, five of counts, and two rates.
+_MOST_SERIES_PER_VERDICT = 14  # Seven for the verdict, five of counts, and two rates.
 _FOR_ANY_TEAM = (
     *("build_info", "leader", "last_evaluation_timestamp_seconds", "evaluation_duration_seconds"),
     *("rules_reload_success", "config_reload_success", "store_writable"),
@@ -42,7 +42,7 @@ def exposition(samples: Iterable[Sample]) -> bytes:
     # Rules that read the same counts give the same sample; it must appear once.
     values: dict[str, dict[Labels, float]] = {name: {} for name in CATALOGUE}
     for name, labels, value in samples:
-        if value is not None and value == value:
+        if value is not None and not math.isnan(value):
             values[name][labels] = value
     families = []
     for name, series in CATALOGUE.items():
@@ -53,30 +53,40 @@ def exposition(samples: Iterable[Sample]) -> bytes:
             for optional in OPTIONAL:
                 if family.samples[-1].labels.get(optional) == "":
                     del family.samples[-1].labels[optional]
-        families += [family] if family.samples else []
+        if family.samples:
+            families.append(family)
     return generate_latest(cast(Collector, SimpleNamespace(collect=lambda: families)))
 
 
 def of_models(samples: Sequence[Sample], models: Collection[str]) -> list[Sample]:
     """What a team may see: its models' series, their policies, and whether the service is well."""
 
-    def is_own(name: str, labels: Labels) -> bool:
+    def is_visible(name: str, labels: Labels) -> bool:
         names = CATALOGUE[name].labels
         return labels[names.index("model")] in models if "model" in names else name in _FOR_ANY_TEAM
 
-    own = [sample for sample in samples if is_own(*sample[:2])]
-    policies = {labels[0] for name, labels, _ in own if CATALOGUE[name].labels[:1] == ("policy",)}
-    return own + [s for s in samples if s[0] == "policy_info" and s[1][0] in policies]
+    visible = [(name, labels, value) for name, labels, value in samples if is_visible(name, labels)]
+    policies = {
+        labels[0] for name, labels, _ in visible if CATALOGUE[name].labels[:1] == ("policy",)
+    }
+    return visible + [
+        (name, labels, value)
+        for name, labels, value in samples
+        if name == "policy_info" and labels[0] in policies
+    ]
 
 
 def fairness_samples(
     assessments: Iterable[Assessment], alerts: Iterable[Alert], most: int
 ) -> Iterator[Sample]:
-    """At most `most` series for each rule and model, besides its limits and what was left out."""
+    """The samples of verdicts and alerts.
+
+    Each rule and model gets at most `most`, besides its limits and the count of what was left out.
+    """
     rules: defaultdict[Labels, list[Assessment]] = defaultdict(list)
     firing: defaultdict[Labels, list[Alert]] = defaultdict(list)
-    for each in assessments:
-        rules[each.policy.name, each.rule.name, each.model].append(each)
+    for assessment in assessments:
+        rules[assessment.policy.name, assessment.rule.name, assessment.model].append(assessment)
     for alert in alerts:
         if alert.state == "firing":
             firing[alert.key[:3]].append(alert)
@@ -92,29 +102,29 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
 
     They are all of the whole window, whatever span a verdict names.
     """
-    ranking, groupings = VerdictIndex(assessments), [*map(_GroupingSamples, assessments)]
+    verdicts, groupings = VerdictIndex(assessments), [*map(_GroupingSamples, assessments)]
     for grouping in groupings:
         yield from grouping.limits()
 
     # Ordering takes time, and is of no use while everything is sure to fit.
-    fits = len(ranking) * _MOST_SERIES_PER_VERDICT <= most
-    order = np.arange(len(ranking)) if fits else _keeping_order(ranking)
-    entries = ranking.assessment, ranking.metric, ranking.segment, ranking.group
+    fits = len(verdicts) * _MOST_SERIES_PER_VERDICT <= most
+    order = np.arange(len(verdicts)) if fits else _keeping_order(verdicts)
+    entries = verdicts.assessment, verdicts.metric, verdicts.segment, verdicts.group
     in_order = zip(*(column[order].tolist() for column in entries), strict=True)
     for rank, (position, metric, segment, group) in enumerate(in_order):
         if group == NO_GROUP:
-            samples = groupings[position].nobody(ranking.verdict(order[rank]), metric)
+            samples = groupings[position].without_group(verdicts.verdict(order[rank]), metric)
         else:
             samples = groupings[position].group(segment, group, metric)
         most -= len(samples)
         if most < 0:
-            yield from _left_out(ranking, order[rank:])
+            yield from _left_out(verdicts, order[rank:])
             return
         yield from samples
 
     # Groups such as (unknown) have counts but no verdict.
     for grouping in groupings:
-        for segment, group in sorted(grouping.untaken):
+        for segment, group in sorted(grouping.uncounted):
             samples = grouping.take_counts(segment, group)
             most -= len(samples)
             if most < 0:
@@ -122,22 +132,24 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
             yield from samples
 
 
-def _keeping_order(ranking: VerdictIndex) -> Ints:
-    """Worst first, but led by one verdict of each status in each grouping.
+def _keeping_order(verdicts: VerdictIndex) -> Ints:
+    """The order in which verdicts get series: worst first, led by one of each status and grouping.
 
     A query for any `unknown` then finds one, even when breaches alone would fill the limit.
     """
-    order = ranking.worst_first
-    kinds = (ranking.assessment * len(STATUSES) + ranking.status)[order]
+    order = verdicts.worst_first
+    kinds = (verdicts.assessment * len(STATUSES) + verdicts.status)[order]
     leading = np.sort(np.unique(kinds, return_index=True)[1])
     return np.concatenate([order[leading], np.delete(order, leading)])
 
 
-def _left_out(ranking: VerdictIndex, indexes: Ints) -> Iterator[Sample]:
-    for position, each in enumerate(ranking.assessments):
-        labels = each.policy.name, each.rule.name, each.model, ",".join(each.table.by)
-        counts = ranking.counts(indexes[ranking.assessment[indexes] == position])
-        by_status = counts.items() if each.rule.limits else [("reported", sum(counts.values()))]
+def _left_out(verdicts: VerdictIndex, indexes: Ints) -> Iterator[Sample]:
+    """The counts of the verdicts that get no series."""
+    for position, assessment in enumerate(verdicts.assessments):
+        rule = assessment.rule
+        labels = assessment.policy.name, rule.name, assessment.model, ",".join(assessment.table.by)
+        counts = verdicts.counts(indexes[verdicts.assessment[indexes] == position])
+        by_status = counts.items() if rule.limits else [("reported", sum(counts.values()))]
         yield from (("verdicts_left_out", (*labels, status), n) for status, n in by_status if n)
 
 
@@ -147,33 +159,32 @@ class _GroupingSamples:
     def __init__(self, assessment: Assessment) -> None:
         self._assessment = assessment
         rule, table = assessment.rule, assessment.table
-        self._ruled, self._limits = (assessment.policy.name, rule.name), rule.limits
+        self._rule_labels, self._limits = (assessment.policy.name, rule.name), rule.limits
         # `where` belongs in the labels too, or two rules' different counts would share a series.
         self._scope = {name: "|".join(values) for name, values in sorted(rule.where.items())}
         self._by, self._metrics = ",".join(table.by), assessment.metrics
         self._optional = [*map(_optional_labels, assessment.comparisons)]
         self._figures = [*map(_figures, assessment.judgements)]
         self._timing = _duration(rule.window), _duration(rule.delay)
-        self._outcomes = {
-            own[:1]: each.outcomes
-            for own, each in zip(self._optional, assessment.comparisons, strict=True)
-        }
-        """By the label `class`, if there is one."""
-        if self._metrics[0].is_mean:
-            self._outcomes = {}
-        self._values = [
-            ("group_mean" if metric.is_mean else "group_rate", (metric.name, *own), each.value)
-            for metric, own, each in zip(
-                self._metrics, self._optional, assessment.judgements, strict=True
-            )
-            if not metric.is_distance
-        ]
+        self._outcomes: dict[Labels, Statistics] = {}
+        """The groups' outcomes, by the label `class` if there is one."""
+        self._values: list[tuple[str, Labels, Floats]] = []
+        """The groups' rates or means: the series' name, its last labels and its values."""
+        for judgement, optional in zip(assessment.judgements, self._optional, strict=True):
+            metric = judgement.comparison.metric
+            if not metric.is_mean:
+                self._outcomes[optional[:1]] = judgement.comparison.outcomes
+            if not metric.is_distance:
+                name = "group_mean" if metric.is_mean else "group_rate"
+                self._values.append((name, (metric.name, *optional), judgement.value))
         self._segments: dict[int, str] = {}
         # A window cut short by its baseline is not what it is called.
-        whole = table.periods.ends[0, 0] - table.periods.starts[0, 0] >= rule.window
-        segments, groups = table.people[:, 0, :-1].nonzero()
-        self.untaken = {*zip(segments.tolist(), groups.tolist(), strict=True)} if whole else set()
+        is_whole = table.periods.ends[0, 0] - table.periods.starts[0, 0] >= rule.window
+        self.uncounted: set[tuple[int, int]] = set()
         """The segments and groups whose counts have not been given yet."""
+        if is_whole:
+            segments, groups = table.people[:, 0, :-1].nonzero()
+            self.uncounted.update(zip(segments.tolist(), groups.tolist(), strict=True))
 
     def _labels(self, segment: int, group: int) -> Labels:
         assessment = self._assessment
@@ -185,73 +196,74 @@ class _GroupingSamples:
     def limits(self) -> Iterator[Sample]:
         for metric in self._assessment.rule.metrics:
             for kind, limit in self._limits.items():
-                yield "limit", (*self._ruled, self._assessment.model, metric, kind), float(limit)
+                yield (
+                    "limit",
+                    (*self._rule_labels, self._assessment.model, metric, kind),
+                    float(limit),
+                )
 
-    def nobody(self, verdict: Verdict, metric: int) -> list[Sample]:
+    def without_group(self, verdict: Verdict, metric: int) -> list[Sample]:
         """The `unknown` that stands where there is no group to judge, or one is absent."""
-        segment, group = (
-            join_pairs(self._scope | verdict.segment),
-            _join((*verdict.group.values(),)),
-        )
+        segment = join_pairs(self._scope | verdict.segment)
+        group = _join(tuple(verdict.group.values()))
         named = self._assessment.model, segment, self._by, group
-        labels = *self._ruled, *named, *self._timing, self._metrics[metric].name, "unknown"
+        labels = *self._rule_labels, *named, *self._timing, self._metrics[metric].name, "unknown"
         return [("verdict", labels + self._optional[metric], 1)] if self._limits else []
 
     def group(self, segment: int, group: int, metric: int) -> list[Sample]:
         """A group's verdict in one metric, and its counts if they are still to be given."""
-        judged, named = self._assessment.judgements[metric], self._labels(segment, group)
-        labels, optional = (
-            (*self._ruled, *named, self._metrics[metric].name),
-            self._optional[metric],
-        )
+        judgement, named = self._assessment.judgements[metric], self._labels(segment, group)
+        labels = *self._rule_labels, *named, self._metrics[metric].name
+        optional = self._optional[metric]
         samples: list[Sample] = []
         for name, figures in self._figures[metric]:
             if not math.isnan(figure := figures.item(segment, group)):
                 samples.append((name, labels + optional, figure))
         if self._limits:
-            status = STATUSES[judged.status.item(segment, group)]
+            status = STATUSES[judgement.status.item(segment, group)]
             samples.append(("verdict", (*labels, status, *optional), 1))
         return samples + self.take_counts(segment, group, named)
 
     def take_counts(self, segment: int, group: int, labels: Labels = ()) -> list[Sample]:
         """A group's counts and rates, the first time that they are asked for."""
-        if (segment, group) not in self.untaken:
+        if (segment, group) not in self.uncounted:
             return []
-        self.untaken.remove((segment, group))
+        self.uncounted.remove((segment, group))
         labels = labels or self._labels(segment, group)
         people = self._assessment.table.people.item(segment, 0, group)
         samples: list[Sample] = [("group_decisions", labels, people)]
         for class_, statistics in self._outcomes.items():
             outcomes = statistics.as_dict(segment, 0, group)
             samples += [("group_outcomes", (*labels, n, *class_), outcomes[n]) for n in LABELLED]
-        for name, own, values in self._values:
-            samples.append((name, labels + own, values.item(segment, group)))
+        for name, metric_labels, values in self._values:
+            samples.append((name, labels + metric_labels, values.item(segment, group)))
         return samples
 
 
 def _optional_labels(comparison: Comparison) -> Labels:
-    """Those of OPTIONAL, up to the last that applies."""
+    """The values of the OPTIONAL labels, up to the last that applies."""
     metric, rule = comparison.metric, comparison.rule
-    labels = [_join(metric.classes), metric.of or "", "true" * bool(rule.estimate_labels)]
+    labels = [_join(metric.classes), metric.of or "", "true" if rule.estimate_labels else ""]
     labels.append(rule.estimator if comparison.table.has_estimated_groups else "")
     while labels and not labels[-1]:
         labels.pop()
     return tuple(labels)
 
 
-def _figures(judged: Judgement) -> list[tuple[str, Floats]]:
-    figures = [("disparity_ratio", judged.ratio), ("disparity_difference", judged.difference)]
-    if judged.comparison.metric.is_mean:
-        figures.append(("disparity_standardized_difference", judged.standardized_difference))
-    if judged.comparison.strata:
+def _figures(judgement: Judgement) -> list[tuple[str, Floats]]:
+    """The names of the series that compare groups, each with its values by row and column."""
+    figures = [("disparity_ratio", judgement.ratio), ("disparity_difference", judgement.difference)]
+    if judgement.comparison.metric.is_mean:
+        figures.append(("disparity_standardized_difference", judgement.standardized_difference))
+    if judgement.comparison.strata:
         figures += zip(
-            ("unadjusted_ratio", "unadjusted_difference"), judged.unadjusted(), strict=True
+            ("unadjusted_ratio", "unadjusted_difference"), judgement.unadjusted(), strict=True
         )
-    return [*figures, ("drift_change", judged.change)]
+    return [*figures, ("drift_change", judgement.change)]
 
 
 def _alert_samples(firing: Iterable[Alert], most: int) -> Iterator[Sample]:
-    """Those under an exception are left out first, and then the newest about breaches."""
+    """The samples of firing alerts. The silenced are left out first, then the newest breaches."""
     left_out: Counter[Labels] = Counter()
     ordered = sorted(firing, key=lambda a: (bool(a.muted), a.key.kind != "unknown", a.id or 0))
     for rank, alert in enumerate(ordered):

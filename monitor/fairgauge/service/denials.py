@@ -9,11 +9,11 @@ _SECONDS_BETWEEN_LOGS = 60
 
 
 class Denials:
-    """Counts them, and logs one a minute for each right. Nothing of the token is kept."""
+    """Counts refused requests, and logs one a minute for each right. No token is kept."""
 
     def __init__(self) -> None:
         self.counts = Counter[str]()
-        """By the right that they needed, since this process read its configuration."""
+        """Requests by the right that they needed, since this process read its configuration."""
         self.last_write_at = 0.0
         self._log_again_at: dict[str, float] = {}
 

@@ -13,6 +13,8 @@ _KAFKA = "kafka", "librdkafka"
 
 
 class JsonFormatter(logging.Formatter):
+    """Writes a log record as one line of JSON, with its `extra` as further keys."""
+
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": to_datetime(record.created).isoformat(timespec="milliseconds"),

@@ -37,6 +37,8 @@ _SHARED_GROUP_PATIENCE = 10
 
 
 class Runtime:
+    """All that runs under one configuration: the jobs, the Kafka reader and the deliveries."""
+
     def __init__(self, workspace: Workspace, url: str) -> None:
         self.workspace, self.url = workspace, url
         config, store = workspace.config, workspace.store
@@ -60,7 +62,7 @@ class Runtime:
         self._alone_since = math.inf
         self.scheduler = Scheduler()
         self.snapshot: Snapshot | None = None
-        self._fairness = b""
+        self._fairness_text = b""
         self.config_error: str | None = None
         """Why the configuration on disk is being refused."""
         self._evaluation_beat, self._store_failed_at = time.monotonic(), -math.inf
@@ -101,6 +103,7 @@ class Runtime:
             self.workspace.store.leadership.resign()
 
     def _stands_down(self) -> bool:
+        """Whether this replica must leave the leader's work alone."""
         return self._stop.is_set() or not self.workspace.store.leadership.leads
 
     def _claim(self) -> None:
@@ -114,17 +117,21 @@ class Runtime:
             self._record_progress()
             snapshot = self.monitor.evaluate(time.time())
             # Written out once, so that a scrape takes no longer for many models.
-            self._fairness = exposition(snapshot.fairness if snapshot else ())
+            self._fairness_text = exposition(snapshot.fairness if snapshot else ())
             self.snapshot = snapshot
         finally:
             self._evaluation_beat = time.monotonic()
 
     def _record_progress(self) -> None:
-        """Also runs between evaluations, for the verdicts that the API and the commands compute."""
-        if self.reader and (caught_up := self.reader.state.caught_up):
+        """Store how far Kafka is read.
+
+        This also runs between evaluations, for the verdicts that the API and the commands compute.
+        """
+        if self.reader is None:
+            return
+        if caught_up := self.reader.state.caught_up:
             self.workspace.store.health.record_caught_up(*caught_up)
-        if self.reader:
-            self._notice_strangers(self.reader.state.elsewhere)
+        self._notice_strangers(self.reader.state.elsewhere)
 
     def _notice_strangers(self, elsewhere: Mapping[Partition, float]) -> None:
         """Partitions that the group gave to another store's reader will never be caught up here."""
@@ -151,9 +158,11 @@ class Runtime:
             self._stop.wait(0.05)
 
     def faults(self) -> list[str]:
-        """Anyone may ask, so the cause of a failed write is left to the log."""
-        is_writable = self.workspace.store.database.fault() is None
-        return self.faults_for_a_restart() + ([] if is_writable else ["the store takes no writes"])
+        """What is wrong with the service. Anyone may ask, so the causes are left to the log."""
+        faults = self.faults_for_a_restart()
+        if self.workspace.store.database.fault() is not None:
+            faults.append("the store takes no writes")
+        return faults
 
     def faults_for_a_restart(self) -> list[str]:
         """What only a restart can fix. A store, broker or receiver that is down is not among it."""
@@ -177,16 +186,18 @@ class Runtime:
         return faults
 
     def is_fresh(self) -> bool:
+        """Whether an evaluation has completed recently."""
         # A snapshot from the future was taken under a wrong clock.
         pause = self.workspace.config.longest_pause
         return bool(self.snapshot and abs(time.time() - self.snapshot.at) <= pause)
 
     def metrics(self, models: Collection[str] | None = None) -> bytes:
+        """The text of /metrics, for some models or all."""
         # Old verdicts would look as fresh as new ones.
         if models is not None:
             fairness = self.snapshot.fairness if self.snapshot and self.is_fresh() else []
             return exposition(of_models([*self._health(), *fairness], models))
-        return exposition(self._health()) + (self._fairness if self.is_fresh() else b"")
+        return exposition(self._health()) + (self._fairness_text if self.is_fresh() else b"")
 
     def _health(self) -> Iterator[Sample]:
         yield "build_info", (__version__,), 1

@@ -9,9 +9,12 @@ from fairgauge.service.runtime import Runtime
 from fairgauge.service.standing import Standing, evaluate_models, standing_of
 from fairgauge.workspace.view import WorkspaceView
 
+_USUAL_DELIVERY = 60
+"""Seconds for which a notification may wait before that is worth a warning."""
+
 
 class ServiceView:
-    """For one request. `models` is None for all."""
+    """The service as one request may see it. `models` is None for all."""
 
     def __init__(self, runtime: Runtime, models: Collection[str] | None) -> None:
         self._runtime, self._models = runtime, models
@@ -23,7 +26,7 @@ class ServiceView:
     def standings(
         self, names: list[str], now: float, at: float | None, fresh_for: float
     ) -> tuple[float, list[Standing]]:
-        """From the service's last evaluation if it is recent, and with that evaluation's time."""
+        """An evaluation's time, and how some models stand in it. A recent one is used again."""
         evaluation, view = self._runtime.monitor.latest, self.workspace
         if at is not None or evaluation is None or abs(now - evaluation.at) > fresh_for:
             evaluation = evaluate_models(self._runtime.workspace, names, now, at)
@@ -43,6 +46,7 @@ class ServiceView:
         return f"{behind:,} messages behind" if reader.state.connected else "not connected"
 
     def warnings(self) -> Iterator[str]:
+        """What is wrong with the service itself, in sentences for the top of a page."""
         runtime, view = self._runtime, self.workspace
         for fault in runtime.faults_for_a_restart():
             yield f"The service needs a restart: {fault}."
@@ -72,5 +76,5 @@ class ServiceView:
                 )
         for name, backlog in view.backlogs().items():
             since = backlog.oldest_waiting
-            if since and runtime.snapshot and since < runtime.snapshot.at - 60:
+            if since and runtime.snapshot and since < runtime.snapshot.at - _USUAL_DELIVERY:
                 yield f"Notifications to {name} have been waiting since {format_moment(since)}."

@@ -1,20 +1,18 @@
 """Alertmanager's API. It holds an alert as a lease, which has to be renewed."""
 
-from typing import Any
-
 import httpx
 
 from fairgauge.base.times import format_time
-from fairgauge.notify.receivers.base import Notification, ReceiverKind, common_fields
+from fairgauge.notify.receivers.base import Notification, PostedAlert, ReceiverKind, posted_alert
 
 _PATH = "/api/v2/alerts"
 _RENEW_SECONDS = 60
 _LEASE_SECONDS = 4 * _RENEW_SECONDS
 
 
-def _body(notification: Notification) -> list[dict[str, Any]]:
+def _body(notification: Notification) -> list[PostedAlert]:
     lease_end = format_time(notification.now + _LEASE_SECONDS)
-    return [common_fields(alert, notification, lease_end) for alert in notification.alerts]
+    return [posted_alert(alert, notification, lease_end) for alert in notification.alerts]
 
 
 def _url(configured: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from fairgauge.base.controls import escape_controls
 from fairgauge.base.times import format_optional_time, format_time
@@ -13,6 +13,8 @@ from fairgauge.policy.evaluate.wording import format_moment
 
 @dataclass(frozen=True)
 class Notification:
+    """One message to one receiver, about the alerts that changed together."""
+
     id: str
     receiver: Receiver
     alerts: Sequence[Alert]
@@ -27,16 +29,19 @@ class Notification:
 
 @dataclass(frozen=True)
 class ReceiverKind:
+    """How to write to one kind of receiver."""
+
     body: Callable[[Notification], Any]
     most_alerts: int
-    """In one message."""
+    """The most that one message may hold."""
     final: Container[int]
     """Statuses after which the same message must not be sent again."""
     headers: Callable[[Notification, bytes], dict[str, str]] = lambda notification, body: {}
     url: Callable[[str], str] = lambda configured: configured
     seconds_between: float = 0
+    """The pause between two messages that the receiver asks for."""
     renew_every: float | None = None
-    """For a receiver that forgets an alert unless it keeps hearing of it."""
+    """Seconds between repeats, for a receiver that forgets an alert that it stops hearing of."""
 
 
 def news(alert: Alert) -> Literal["firing", "silenced", "resolved"]:
@@ -65,28 +70,42 @@ def _sentences(alert: Alert, now: float) -> str:
 
 
 def annotations(alert: Alert, now: float) -> dict[str, str]:
-    finding, approval = alert.latest, alert.closed_under
+    """The texts that go with an alert's labels. One that does not apply is left out."""
+    statement, approval = alert.latest, alert.closed_under
     texts = {
         "summary": summary(alert, now),
-        "value": finding.value,
-        "limit": finding.limit or alert.finding.limit,
-        "policy_version": finding.version,
+        "value": statement.value,
+        "limit": statement.limit or alert.finding.limit,
+        "policy_version": statement.version,
     }
     silenced = "silence" if alert.silence else "exception"
     optional = {
         "resolution": silenced if news(alert) == "silenced" else alert.resolution,
-        "alert_id": alert.id and str(alert.id),
+        "alert_id": str(alert.id) if alert.id else None,
         "began": format_optional_time(alert.began),
         "cause": alert.cause,
-        "approved_by": approval and approval["approved_by"],
-        "reason": approval and approval["reason"],
+        "approved_by": approval["approved_by"] if approval else None,
+        "reason": approval["reason"] if approval else None,
         "repairs": ",".join(map(str, alert.repairs)),
     }
     return texts | {name: text for name, text in optional.items() if text}
 
 
-def common_fields(alert: Alert, notification: Notification, open_end: str) -> dict[str, Any]:
-    """An alert as both of Alertmanager's formats write it. They silence one by ending it."""
+class PostedAlert(TypedDict):
+    """An alert as both of Alertmanager's formats write it."""
+
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    startsAt: str
+    endsAt: str
+    generatorURL: str
+
+
+def posted_alert(alert: Alert, notification: Notification, open_end: str) -> PostedAlert:
+    """An alert for Alertmanager's formats, which silence one by ending it.
+
+    `open_end` is what stands for the end of an alert that is firing.
+    """
     start = alert.fired_at or alert.started_at
     # Alertmanager refuses an end before the start, which a clock that was set back could give.
     end = max(start, alert.resolved_at or notification.now)

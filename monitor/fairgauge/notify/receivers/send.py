@@ -35,15 +35,20 @@ class Destination:
 
 
 def destinations(receivers: Iterable[Receiver]) -> list[Destination]:
-    return [
-        Destination(receiver.name + (f"#{number}" if number > 1 else ""), receiver, url)
-        for receiver in receivers
-        for number, url in enumerate([url.get_secret_value() for url in receiver.url] or [""], 1)
-    ]
+    """One for each URL. A receiver that has none, such as PagerDuty, uses its kind's default."""
+    result = []
+    for receiver in receivers:
+        urls = [url.get_secret_value() for url in receiver.url] or [""]
+        for number, url in enumerate(urls, 1):
+            name = receiver.name if number == 1 else f"{receiver.name}#{number}"
+            result.append(Destination(name, receiver, url))
+    return result
 
 
 @dataclass(frozen=True)
 class Failure:
+    """Why an attempt at a notification failed."""
+
     error: str
     """Safe to log: it holds nothing of the URL or the answer, since either may be a secret."""
     status: int | None = None
@@ -56,7 +61,7 @@ class Failure:
 
 
 def send(client: httpx.Client, to: Destination, notification: Notification) -> Failure | None:
-    """Blocks for up to the receiver's timeout at each step. Only 2xx is success."""
+    """Post a message, blocking for up to the receiver's timeout at each step. 2xx is success."""
     body = msgspec.json.encode(to.kind.body(notification))
     headers = {"content-type": "application/json", "user-agent": f"fairgauge/{__version__}"}
     headers |= to.kind.headers(notification, body)
@@ -74,6 +79,7 @@ def send(client: httpx.Client, to: Destination, notification: Notification) -> F
 
 
 def _retry_after(text: str, now: float) -> float:
+    """The seconds that a Retry-After header asks for, or 0 if it cannot be read."""
     try:
         wait = float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - now
     except (ValueError, OverflowError):

@@ -5,7 +5,7 @@ import json
 import re
 from bisect import bisect_left
 from collections import Counter
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from fairgauge.notify.receivers.base import Notification, ReceiverKind, news, shorten, summary
 from fairgauge.policy.alerts.alert import Alert, Resolution
@@ -27,17 +27,40 @@ _NOT_RECOVERED: dict[Resolution | None, str] = {
 }
 
 
+class _Text(TypedDict):
+    """Slack's text object."""
+
+    type: str
+    text: str
+    emoji: NotRequired[bool]
+
+
+class _Block(TypedDict):
+    """A header or a section of a message."""
+
+    type: str
+    text: _Text
+
+
+class _Message(TypedDict):
+    """The body of a request. `text` is what a phone's notification shows."""
+
+    text: str
+    mrkdwn: bool
+    blocks: list[_Block]
+
+
 def _escaped(text: str, length: int) -> str:
-    """Escaped, so that a group named <!channel> pings nobody, and never cut inside an escape."""
+    """Text in which a group named <!channel> pings nobody. It is never cut inside an escape."""
     return re.sub(r"&[a-z]*(?=\.\.\.$)", "", shorten(html.escape(text, quote=False), length))
 
 
-def _plain(text: str, length: int) -> dict[str, Any]:
+def _plain(text: str, length: int) -> _Text:
     return {"type": "plain_text", "text": _escaped(text, length), "emoji": False}
 
 
 def _state(alert: Alert) -> str:
-    """In a title, "resolved" reads as good news, so only a recovery is called that."""
+    """An alert's state for a title, where "resolved" reads as good news and so means recovered."""
     return _NOT_RECOVERED.get(alert.resolution, news(alert))
 
 
@@ -50,7 +73,7 @@ def _heading(alert: Alert) -> str:
     return f"{number}{rule} on {model} ({state})"
 
 
-def _message(notification: Notification, length: int) -> dict[str, Any]:
+def _message(notification: Notification, length: int) -> _Message:
     """The message in which each alert has at most `length` characters."""
     alerts, now = notification.alerts, notification.now
     states = Counter(map(_state, alerts))
@@ -69,14 +92,14 @@ def _message(notification: Notification, length: int) -> dict[str, Any]:
         "mrkdwn": False,
         "blocks": [
             {"type": "header", "text": _plain(title, _HEADER_LENGTH)},
-            *({"type": "section", "text": _plain(text, length)} for text in texts),
+            *(_Block(type="section", text=_plain(text, length)) for text in texts),
             {"type": "section", "text": {"type": "mrkdwn", "text": footer}},
         ],
     }
 
 
-def _body(notification: Notification) -> dict[str, Any]:
-    """Every alert is in it. The longest texts are cut, and no more than it takes to fit."""
+def _body(notification: Notification) -> _Message:
+    """The message with every alert. The longest texts are cut, by no more than it takes to fit."""
 
     def is_too_large(length: int) -> bool:
         # JSON with every other letter escaped is at least as long as any way of counting gives.

@@ -2,20 +2,58 @@
 
 import base64
 import hmac
-from typing import Any
+from typing import Literal, TypedDict
 
-from fairgauge.notify.receivers.base import Notification, ReceiverKind, common_fields, news
+from fairgauge.notify.receivers.base import (
+    Notification,
+    PostedAlert,
+    ReceiverKind,
+    news,
+    posted_alert,
+)
+
+_Status = Literal["firing", "resolved"]
+_NO_END = "0001-01-01T00:00:00Z"
+
+
+class _WebhookAlert(PostedAlert):
+    """One of a payload's alerts."""
+
+    status: _Status
+    fingerprint: str
+
+
+class _Payload(TypedDict):
+    """The body of a request, with Alertmanager's keys."""
+
+    version: str
+    groupKey: str
+    truncatedAlerts: int
+    status: _Status
+    receiver: str
+    groupLabels: dict[str, str]
+    commonLabels: dict[str, str]
+    commonAnnotations: dict[str, str]
+    externalURL: str
+    alerts: list[_WebhookAlert]
 
 
 def _shared(mappings: list[dict[str, str]]) -> dict[str, str]:
-    return {k: v for k, v in mappings[0].items() if all(each.get(k) == v for each in mappings)}
+    """The entries that all of some mappings have."""
+    return {
+        key: value
+        for key, value in mappings[0].items()
+        if all(mapping.get(key) == value for mapping in mappings)
+    }
 
 
-def _body(notification: Notification) -> dict[str, Any]:
-    alerts: list[dict[str, Any]] = [
-        common_fields(alert, notification, "0001-01-01T00:00:00Z")
-        | {"status": "firing" if news(alert) == "firing" else "resolved"}
-        | {"fingerprint": alert.fingerprint}
+def _body(notification: Notification) -> _Payload:
+    alerts: list[_WebhookAlert] = [
+        {
+            **posted_alert(alert, notification, _NO_END),
+            "status": "firing" if news(alert) == "firing" else "resolved",
+            "fingerprint": alert.fingerprint,
+        }
         for alert in notification.alerts
     ]
     return {

@@ -24,7 +24,10 @@ from fairgauge.policy.spec.rules import Policy, Rule
 
 @dataclass(frozen=True)
 class Assessment:
-    """It covers all the times that were asked for. `time` is an index among them."""
+    """One rule, model and grouping, judged as arrays at all the times that were asked for.
+
+    Wherever a method takes a `time`, that is an index in `times`.
+    """
 
     policy: Policy
     rule: Rule
@@ -47,10 +50,10 @@ class Assessment:
 
     @property
     def guarded(self) -> Bools:
-        """By time and segment: whether a guard has tripped where there is someone to judge."""
+        """Whether a guard has tripped where there is someone to judge, by time and segment."""
         guarded = self.trips.segments_tripped
         if self.trips.of_segments:
-            judged = reduce(np.logical_or, [each.judged for each in self.judgements])
+            judged = reduce(np.logical_or, [judgement.judged for judgement in self.judgements])
             guarded &= self.table.by_time(judged.sum(axis=1) > 0)
         for trip in self.trips.of_groups:
             guarded |= self.table.by_time((trip.where & self._has_verdict).sum(axis=1) > 0)
@@ -58,12 +61,12 @@ class Assessment:
 
     @property
     def _has_verdict(self) -> Bools:
-        """By row and column."""
+        """Whether a group gets a verdict, by row and column."""
         return self.comparisons[0].present & self.table.known_rows[:, None]
 
     @property
     def misses_a_group(self) -> Bools:
-        """By time: whether a group that should be there is not."""
+        """Whether a group that should be there is not, by time."""
         return reduce(
             np.logical_or,
             (absence.where for absence in self.trips.absences),
@@ -72,13 +75,17 @@ class Assessment:
 
     def why_guarded(self, time: int) -> list[str]:
         """The reasons of the first segment under a guard, or else of the first absent group."""
-        for segment in np.flatnonzero(self.guarded[time])[:1].tolist():
-            row, found = self.table.row(time, segment), self.trips.reasons(time, segment)
-            for trip in self.trips.of_groups:
-                columns = np.flatnonzero(trip.where[row] & self._has_verdict[row])
-                found += [trip.reason(row, column) for column in columns[:1].tolist()]
-            return found
-        return [each.reason(time) for each in self.trips.absences if each.where[time]][:1]
+        guarded = np.flatnonzero(self.guarded[time])
+        if not len(guarded):
+            absent = next((absence for absence in self.trips.absences if absence.where[time]), None)
+            return [absent.reason(time)] if absent else []
+        segment = guarded.item(0)
+        row, why = self.table.row(time, segment), self.trips.reasons(time, segment)
+        for trip in self.trips.of_groups:
+            columns = np.flatnonzero(trip.where[row] & self._has_verdict[row])
+            if len(columns):
+                why.append(trip.reason(row, columns.item(0)))
+        return why
 
     @property
     def statuses(self) -> Ints:
@@ -110,17 +117,17 @@ class Assessment:
                 continue
             groups = np.flatnonzero(self.comparisons[0].present[row]).tolist()
             if not is_known(segment.values()):
-                verdicts += self._nobody(time, segment, [reasons.unnamed_segment(segment)])
+                verdicts += self._unknowns(time, segment, [reasons.unnamed_segment(segment)])
             elif not groups:
                 why = f"every decision is in {reasons.unnamed_groups(table, row)}"
-                verdicts += self._nobody(time, segment, [why])
+                verdicts += self._unknowns(time, segment, [why])
             else:
                 verdicts += [v for group in groups for v in self.group_verdicts(time, index, group)]
         if verdicts:
             return verdicts
         is_open = table.periods.starts[time, 0] < table.periods.ends[time, 0]
         empty = reasons.NO_DECISIONS if is_open else reasons.BASELINE_OPEN
-        return self._nobody(time, {}, [self.failure or empty, *self.trips.reasons(time, 0)])
+        return self._unknowns(time, {}, [self.failure or empty, *self.trips.reasons(time, 0)])
 
     def of_absent(self, time: int) -> list[Verdict]:
         """An `unknown` for each group or segment that is missed, with every guard's reason."""
@@ -130,31 +137,31 @@ class Assessment:
                 subject = tuple(absence.segment.items()), tuple(absence.group.items())
                 why[subject].append(absence.reason(time))
         verdicts = []
-        for (segment, group), given in why.items():
-            unknowns = self._nobody(time, dict(segment), given, group)
+        for (segment, group), causes in why.items():
+            unknowns = self._unknowns(time, dict(segment), causes, group)
             verdicts += self._with_figures(unknowns, time, segment, group)
         return verdicts
 
     def _with_figures(
         self, verdicts: list[Verdict], time: int, segment: Cell, group: Cell
     ) -> list[Verdict]:
-        """A group that is in no comparison, such as `(overflow)`, may still have people."""
+        """A missed group's verdicts with its figures: one such as `(overflow)` may have people."""
         table = self.table
         index = table.segment_index.get(tuple(value for _, value in segment))
         column = table.group_index.get(tuple(value for _, value in group))
         if index is None or column is None or not table.people[table.row(time, index), 0, column]:
             return verdicts
-        readings = (
-            _reading(each, table.row(time, index), 0, column, None) for each in self.judgements
-        )
+        row = table.row(time, index)
+        readings = [_reading(judgement, row, 0, column, None) for judgement in self.judgements]
         return [
             replace(verdict, window=reading, shown=reading)
             for verdict, reading in zip(verdicts, readings, strict=True)
         ]
 
-    def _nobody(
+    def _unknowns(
         self, time: int, segment: dict[str, str], why: list[str], group: Cell = ()
     ) -> list[Verdict]:
+        """An `unknown` without figures for each metric."""
         edges, nobody = self.table.periods, np.zeros(1, np.int64)
         period = edges.starts.item(time, 0), edges.ends.item(time, 0)
         empty = Reading(*period, Rate(nobody, nobody).item(0))
@@ -168,17 +175,17 @@ class Assessment:
         ]  # fmt: skip
 
     def group_verdicts(self, time: int, segment: int, group: int) -> list[Verdict]:
-        """One for each metric."""
-        return [self.verdict(each, time, segment, group) for each in self.judgements]
+        """A group's verdicts, one for each metric."""
+        return [self.verdict(judgement, time, segment, group) for judgement in self.judgements]
 
     def verdict(self, judgement: Judgement, time: int, segment: int, group: int) -> Verdict:
         comparison, evidence, table = judgement.comparison, judgement.evidence, self.table
         row, sides = table.row(time, segment), comparison.sides
         status, reason = STATUSES[judgement.status[row, group]], None
         if status == "unknown":
-            own = reasons.of_group(comparison, row, group, judgement.judged[row, group])
+            of_counts = reasons.of_group(comparison, row, group, judgement.judged[row, group])
             metric = self.judgements.index(judgement)
-            reason = "; ".join(own + self.trips.group_reasons(comparison, metric, row, group))
+            reason = "; ".join(of_counts + self.trips.group_reasons(comparison, metric, row, group))
         compares = comparison.judgeable[row, group] and comparison.comparable[row]
         reference = comparison.reference.item(row) if compares else None
         shown = window = _reading(judgement, row, 0, group, reference)
@@ -211,7 +218,7 @@ class Assessment:
 
 
 class ShownTests(NamedTuple):
-    """For some groups: the indexes of the side, span and reference that their verdicts show."""
+    """The indexes of the side, span and reference that some groups' verdicts show."""
 
     side: Ints
     span: Ints
@@ -231,8 +238,9 @@ def shown_tests(judgement: Judgement, row: Ints, group: Ints) -> ShownTests:
 
 
 def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
+    """A group's reading over a span, against the column `other` if there is one."""
     comparison, table = judgement.comparison, judgement.comparison.table
-    metric, with_baseline = comparison.metric, comparison.before and judgement.judged[row, group]
+    metric, has_baseline = comparison.metric, comparison.before and judgement.judged[row, group]
 
     def read(pair: Pair, period: int, baseline: Reading | None = None) -> Reading:
         return Reading(
@@ -245,20 +253,22 @@ def _reading(judgement: Judgement, row: int, span: int, group: int, other: int |
             metric.middle_half(table.statistics[row, period, group]),
         )
 
-    def both(now: Pair, before: Pair | None) -> Reading:
-        return read(now, span, read(before, -1) if before and with_baseline else None)
+    def with_its_baseline(now: Pair, before: Pair | None) -> Reading:
+        return read(now, span, read(before, -1) if before and has_baseline else None)
 
     index = np.array([[row], [span], [group], [group if other is None else other]])
 
-    def under(own: Comparison) -> Reading:
-        plain = both(*own.unadjusted_pairs(*index))
-        if own.strata and other is not None:
-            return replace(both(*own.pairs(*index)), unadjusted=plain)
+    def measured_by(way: Comparison) -> Reading:
+        plain = with_its_baseline(*way.unadjusted_pairs(*index))
+        if way.strata and other is not None:
+            return replace(with_its_baseline(*way.pairs(*index)), unadjusted=plain)
         return plain
 
-    reading = under(comparison)
+    reading = measured_by(comparison)
     if not table.has_estimated_groups and comparison.repeats[row, span] == 1:
         return reading
-    estimates: dict[str, Reading] = {n: under(own) for n, own in comparison.by_estimator.items()}
+    estimates: dict[str, Reading] = {
+        name: measured_by(way) for name, way in comparison.by_estimator.items()
+    }
     effective = reading.estimate.effective / comparison.repeats.item(row, span)
     return replace(reading, estimates=estimates, effective_size=effective)

@@ -1,4 +1,4 @@
-"""From a verdict, which holds estimates and its rule, to a finding, which holds plain figures."""
+"""Makes findings, which hold plain figures, from verdicts, which hold estimates and a rule."""
 
 import math
 from collections.abc import Iterable
@@ -176,14 +176,14 @@ def _judged_gap(verdict: Verdict) -> float | None:
 
 
 def _higher(verdict: Verdict) -> Group | None:
-    """Of a group and its reference, the one with the higher figure. That is no judgement."""
+    """The side with the higher figure. That is no judgement."""
     if not (gap := _judged_gap(verdict)):
         return None
     return verdict.group if gap > 0 else verdict.shown.reference
 
 
 def _worse_off(verdict: Verdict) -> WorseOff | None:
-    """None unless there is a gap, and it is known which way is better."""
+    """The side that a gap is against, if it is known which way is better."""
     reading, metric = verdict.shown, verdict.metric
     if metric.unstated or not metric.says_who_is_worse_off:
         return None
@@ -204,7 +204,7 @@ def _worse_off(verdict: Verdict) -> WorseOff | None:
 
 
 def _other_limit_in_doubt(verdict: Verdict) -> InDoubt | None:
-    """A verdict shows one limit's figure, but it may be another's that keeps it unassured."""
+    """The figure that keeps an `ok` unassured, if that is not the one that the verdict shows."""
     if verdict.assured is not False or len(verdict.rule.limits) < 2:
         return None
     for limit in (verdict.limit, *verdict.rule.limits):
@@ -220,7 +220,7 @@ def _other_limit_in_doubt(verdict: Verdict) -> InDoubt | None:
 
 
 def _explained_by_control(verdict: Verdict) -> Compared | None:
-    """Of an `ok` under a control: the first figure that is past its limit without the control."""
+    """The first figure of an `ok` that would be past its limit without the rule's control."""
     rule, metric, plain = verdict.rule, verdict.metric, verdict.shown.unadjusted
     if plain is None or verdict.status != "ok":
         return None

@@ -65,7 +65,7 @@ class InDoubt(NamedTuple):
 
 
 class Shortfall(NamedTuple):
-    """In a release gate: how far one side of a pair is behind the other, or 0, under each model."""
+    """How far one side of a pair is behind the other, or 0, under each model of a release gate."""
 
     group: Group
     before: float
@@ -203,7 +203,7 @@ class Finding(Figures):
 
     @property
     def figures(self) -> Figures:
-        """Only its figures, to serve as another finding's `baseline`."""
+        """The finding's figures alone, to serve as another finding's `baseline`."""
         return Figures(**{figure.name: getattr(self, figure.name) for figure in fields(Figures)})
 
     @property

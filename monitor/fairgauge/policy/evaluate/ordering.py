@@ -150,7 +150,7 @@ class VerdictIndex:
 
     @cached_property
     def is_check(self) -> Bools:
-        """As `Finding.is_check`."""
+        """Whether each verdict is a check, as `Finding.is_check` says."""
         has_limits = np.array([bool(a.rule.limits) for a in self.assessments], bool)
         is_check: Bools = has_limits[self.assessment]
         for assessment, judgement, indexes in self._by_judgement():

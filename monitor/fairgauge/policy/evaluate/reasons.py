@@ -65,8 +65,8 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     periods = {0: "", -1: " in the baseline"} if rule.is_drift else {0: ""}
     for period, where in periods.items():
         place = row, period, column
-        own = comparison.outcomes[place], comparison.table.statistics[place]
-        for have, among, words in comparison.measurement.labels.coverage(metric, *own):
+        sums = comparison.outcomes[place], comparison.table.statistics[place]
+        for have, among, words in comparison.measurement.labels.coverage(metric, *sums):
             if under(Rate(have, among), rule.min_label_coverage):
                 return (
                     f"label coverage{where} is too low: {have:,} of {among:,} {words} "
@@ -75,9 +75,10 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     for period, where in periods.items():
         size = comparison.sizes[row, period, column]
         # Where the size is itself an estimate, a doubt says more than the size does.
-        for doubt in comparison.doubts if comparison.now.is_correlated else ():
-            if doubt.where[row, period, column] and comparison.table.people[row, period, column]:
-                return doubt.why + where
+        has_people = comparison.table.people[row, period, column] > 0
+        doubt = _first_doubt(comparison, row, period, column)
+        if doubt and has_people and comparison.now.is_correlated:
+            return doubt + where
         if not size:
             return f"no {_unit(comparison)}{where}, so the {metric.title} is undefined"
         if not comparison.large[row, period, column]:
@@ -87,9 +88,8 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
                 f"(min_group_size is {rule.min_group_size:,})"
             )
     for period, where in periods.items():
-        for doubt in comparison.doubts:
-            if doubt.where[row, period, column]:
-                return doubt.why + where
+        if doubt := _first_doubt(comparison, row, period, column):
+            return doubt + where
         pair, strata = (row, period, column, comparison.reference[row]), comparison.strata
         if strata and comparison.eligible[row, column] and not strata.share_enough(*pair):
             return _unshared(comparison, *pair, *strata.shared(*pair)) + where
@@ -100,7 +100,13 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     )
 
 
+def _first_doubt(comparison: Comparison, row: int, period: int, column: int) -> str | None:
+    doubts = (doubt.why for doubt in comparison.doubts if doubt.where[row, period, column])
+    return next(doubts, None)
+
+
 def _worth(comparison: Comparison, row: int, period: int, column: int) -> str:
+    """A clause for a size that says less than so many independent people would."""
     effective = comparison.effective_sizes[row, period, column]
     if effective > comparison.sizes[row, period, column] - 1:
         return ""
@@ -110,13 +116,18 @@ def _worth(comparison: Comparison, row: int, period: int, column: int) -> str:
 
 
 def _unshared(
-    comparison: Comparison, row: int, period: int, column: int, other: int, own: Ints, theirs: Ints
+    comparison: Comparison,
+    row: int,
+    period: int,
+    column: int,
+    other: int,
+    shared: Ints,
+    theirs: Ints,
 ) -> str:
+    """Why a group has too few strata in common with `other`. `shared` and `theirs` are in them."""
     rule, size = comparison.rule, comparison.sizes[row, period, column]
-    control, counted = (
-        " and ".join(rule.control_for),
-        f"{own:,} of {size:,} {_unit(comparison)}",
-    )
+    control = " and ".join(rule.control_for)
+    counted = f"{shared:,} of {size:,} {_unit(comparison)}"
     if column == other:
         return f"too few strata can be compared: {counted} have a known {control}"
     return (
@@ -162,7 +173,7 @@ def rejected(
     in_baseline: bool,
     whose: Mapping[str, str] | None = None,
 ) -> str:
-    """`whose` is a group or a segment. Without it, the numbers are the whole model's."""
+    """How many decisions lost a part. `whose` is a group or a segment, or None for the model."""
     what = "were rejected or lost"
     if part != "decision":
         kind, _, name = part.partition(".")
@@ -175,13 +186,13 @@ def rejected(
 
 
 def limit_on_losses(rule: Rule, are_listed: bool) -> str:
-    """To follow `rejected`."""
+    """The limit that was passed, in words that follow those of `rejected`."""
     listed = "; see `fairgauge rejected`" if are_listed else ""
     return f" (max_rejected_share is {float(rule.max_rejected_share):g}{listed})"
 
 
 def causes_of_loss(numbers: Mapping[Cause, int], scope: str) -> str:
-    """To follow `limit_on_losses`: the losses that the list of rejections does not explain."""
+    """The losses that the list of rejections does not explain, to follow `limit_on_losses`."""
     return "".join(f"; {scope}{n:,} {_CAUSES[cause]}" for cause, n in numbers.items() if n)
 
 
@@ -226,9 +237,10 @@ def incomplete(
     rule: Rule, group: Mapping[str, str], what: str, lack: int, among: int, in_baseline: bool
 ) -> str:
     whose = f" of {name_group(group)}" if group else ""
-    fix = "; if only some should, see the value's `among`" * (what == rule.of != SCORE)
+    is_a_value = what == rule.of and what != SCORE
+    fix = "; if only some should, see the value's `among`" if is_a_value else ""
     return (
-        f"{lack:,} of {among:,} rows{whose}{' in the baseline' * in_baseline} have no {what} "
+        f"{lack:,} of {among:,} rows{whose}{_when(in_baseline)} have no {what} "
         f"(max_rejected_share is {float(rule.max_rejected_share):g}{fix})"
     )
 

@@ -284,7 +284,7 @@ def _drift(finding: Finding) -> str:
 
 
 def _other_side(finding: Finding) -> str:
-    """Where the gap favours the finding's own group, the reader hears first who loses by it."""
+    """An opening that says who loses by a gap that favours the finding's own group."""
     worse = finding.worse_off
     if worse is None or not finding.is_favoured:
         return ""
@@ -326,7 +326,7 @@ def _without_control(finding: Finding) -> str:
 
 
 def _about_the_control(finding: Finding) -> list[str]:
-    """A control can itself be a proxy for the group, so the plain figure is always given too."""
+    """What a control did. It can be a proxy for the group, so the plain figure is given too."""
     if finding.unadjusted is None or finding.reference is None or finding.is_own_reference:
         return []
     plain = f"without that control, {_without_control(finding)}"

@@ -10,7 +10,7 @@ def open_question(unstated: Unstated) -> str:
 
 
 def line_to_add(unstated: Unstated, model: str) -> str:
-    """For the configuration."""
+    """The advice to state the setting in the configuration."""
     if unstated.value:
         lines = "`favourable: higher` or `favourable: lower`"
         return f"add {lines} to models.{model}.values.{unstated.value}"
@@ -21,7 +21,7 @@ def line_to_add(unstated: Unstated, model: str) -> str:
 
 
 def option_to_add(unstated: Unstated) -> str:
-    """For a command that reads a file."""
+    """The advice to state the setting to a command that reads a file."""
     if unstated.value:
         alone = f"{unstated.value}=lower is for that value alone"
         return f"add --favourable higher or --favourable lower ({alone})"

@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.config.model import Model
 from fairgauge.config.service import Access, Config, Right, checked_token
 from fairgauge.read.documents import read_text
 from fairgauge.service.denials import Denials
@@ -28,11 +29,11 @@ _REREAD_SECONDS = 1
 
 
 class BearerToken:
-    """A token from a file is read again as it is used, so that it can be rotated."""
+    """A configured token. One from a file is read again as it is used, so it can be rotated."""
 
-    def __init__(self, given: SecretStr | None, path: Path | None) -> None:
+    def __init__(self, secret: SecretStr | None, path: Path | None) -> None:
         self._path, self._read_at, self._failing = path, time.monotonic(), False
-        self.value = given.get_secret_value() if given else self._read()
+        self.value = secret.get_secret_value() if secret else self._read()
 
     def _read(self) -> str:
         assert self._path is not None
@@ -56,8 +57,10 @@ class BearerToken:
 
 @dataclass(frozen=True)
 class Caller:
+    """Whoever made a request, with the rights and the models of their token."""
+
     name: str | None = None
-    """For the record. Only a named token has one."""
+    """The name that goes on the record. Only a named token has one."""
     may: frozenset[Right] = frozenset(get_args(Right))
     models: frozenset[str] | None = None
     """None for all, which includes those that are no longer configured."""
@@ -77,8 +80,13 @@ class Caller:
             raise ForbiddenError(f"this token covers no model {quote(name)}")
         return name
 
-    def author(self, given: str | None = None) -> str:
-        return self.name or given or "HTTP"
+    def models_in(self, config: Config) -> dict[str, Model]:
+        """The configured models that the caller may see."""
+        return {name: model for name, model in config.models.items() if self.sees(name)}
+
+    def author(self, stated: str | None = None) -> str:
+        """The name for the record: the token's, or else the one that the request states."""
+        return self.name or stated or "HTTP"
 
 
 def caller_of(request: Request) -> Caller:
@@ -90,20 +98,19 @@ Keyring = list[tuple[BearerToken, Caller]]
 
 
 def load_tokens(access: Access, folder: Path) -> Keyring:
-    def token(given: SecretStr | None, file: str | None) -> BearerToken:
-        return BearerToken(given, None if file is None else folder / file)
+    def token(secret: SecretStr | None, file: str | None) -> BearerToken:
+        return BearerToken(secret, None if file is None else folder / file)
 
     keyring = []
-    for own in access.tokens:
-        models = None if "*" in own.models else frozenset(own.models)
-        keyring.append(
-            (token(own.token, own.token_file), Caller(own.name, frozenset(own.may), models))
-        )
+    for named in access.tokens:
+        models = None if "*" in named.models else frozenset(named.models)
+        caller = Caller(named.name, frozenset(named.may), models)
+        keyring.append((token(named.token, named.token_file), caller))
     if access.has_pair:
         reader, writer = Caller(may=frozenset({"read"})), Caller(may=frozenset({"write", "act"}))
         keyring.append((token(access.read_token, access.read_token_file), reader))
         keyring.append((token(access.write_token, access.write_token_file), writer))
-    if len({own.value for own, _ in keyring}) < len(keyring):
+    if len({bearer.value for bearer, _ in keyring}) < len(keyring):
         raise InputError(
             "access: two tokens are the same, so each has the other's rights; change one"
         )
@@ -111,6 +118,7 @@ def load_tokens(access: Access, folder: Path) -> Keyring:
 
 
 def _offered(headers: Headers, takes_password: bool) -> bytes:
+    """The token in a request, or nothing. A Basic password may stand for one."""
     scheme, _, text = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return text.strip().encode("latin-1")
@@ -122,8 +130,24 @@ def _offered(headers: Headers, takes_password: bool) -> bytes:
     return b""
 
 
+def _right_needed(path: str, is_reading: bool) -> Right:
+    if is_reading:
+        return "read"
+    return "act" if is_page(path) or path.startswith("/v1/alerts/") else "write"
+
+
+def _foreign_form(path: str, headers: Headers) -> Response:
+    origin = quote(headers.get("origin", "no address"))
+    message = (
+        f"a form must be sent from fairgauge's own page, and this one came from {origin}. "
+        "If that is a proxy in front of fairgauge, set external_url in the configuration "
+        "to the address of the status page there."
+    )
+    return as_refusal(path, message, 403)
+
+
 class Gatekeeper:
-    """Stands before every route, so that a new one cannot be left open."""
+    """Checks each request's token. It stands before every route, so none can be left open."""
 
     def __init__(self, app: ASGIApp, keyring: Keyring, config: Config, denials: Denials) -> None:
         self._app, self._keyring, self._config = app, keyring, config
@@ -134,45 +158,41 @@ class Gatekeeper:
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
+        """The answer to a request that may not go on. One that may gets its caller instead."""
         headers, path = Headers(scope=scope), scope["path"]
-        reading, is_form = scope["method"] in ("GET", "HEAD"), is_page(path)
-        if is_form and not reading and not self._is_from_own_page(headers):
-            origin = quote(headers.get("origin", "no address"))
-            message = (
-                f"a form must be sent from fairgauge's own page, and this one came from {origin}. "
-                "If that is a proxy in front of fairgauge, set external_url in the configuration "
-                "to the address of the status page there."
-            )
-            return as_refusal(path, message, 403)
+        is_reading, is_form = scope["method"] in ("GET", "HEAD"), is_page(path)
+        if is_form and not is_reading and not self._is_from_own_page(headers):
+            return _foreign_form(path, headers)
         # Any web page can make a browser post here, and repeat a password that it was given. Only
         # a browser's writes carry an Origin. Others, such as KServe's logger, may need Basic.
-        is_trusted = reading or is_form or "origin" not in headers
-        if not self._keyring or (reading and path in _PROBES):
+        is_trusted = is_reading or is_form or "origin" not in headers
+        if not self._keyring or (is_reading and path in _PROBES):
             scope[_CALLER] = Caller()
             error = {"error": "a web page may write only with a token"}
             return None if is_trusted else JSONResponse(error, 403)
-        is_action = is_form or path.startswith("/v1/alerts/")
-        needed = "read" if reading else "act" if is_action else "write"
-        offered = _offered(headers, is_trusted)
+        needed, offered = _right_needed(path, is_reading), _offered(headers, is_trusted)
         matching = [caller for token, caller in self._keyring if token.matches(offered)]
         # Token files can come to hold the same text, and then it has the rights of none.
         if len(matching) == 1 and needed in matching[0].may:
             scope[_CALLER] = matching[0]
             return None
+        asks_for_page = is_reading and is_page(path)
         # A browser always asks for a page once without the password.
-        if offered or not (reading and is_page(path)):
-            self._denials.add(needed, bool(offered), (scope.get("client") or ("",))[0])
+        if offered or not asks_for_page:
+            peer = scope["client"][0] if scope.get("client") else ""
+            self._denials.add(needed, bool(offered), peer)
         error = {"error": f"this needs a token that may {needed}, as `Authorization: Bearer ...`"}
         # A browser asks for the password again only after a 401.
-        if matching and not (reading and is_page(path)):
+        if matching and not asks_for_page:
             return JSONResponse(error, 403)
         challenge = "Basic" if is_page(path) else "Bearer"
         return JSONResponse(error, 401, {"www-authenticate": f'{challenge} realm="fairgauge"'})
 
     def _is_from_own_page(self, headers: Headers) -> bool:
-        """No page can set these two headers, so they show where a form was."""
+        """Whether a form was on our own page. No page can set the two headers that show it."""
         origin = headers.get("origin", "")
-        name, _ = address = host_and_port(origin)
+        address = host_and_port(origin)
+        name, _ = address
         if headers.get("sec-fetch-site", "same-origin") != "same-origin" or not name:
             return False
         is_direct = origin.partition("://")[2] == headers.get("host")

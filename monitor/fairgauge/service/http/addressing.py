@@ -22,7 +22,10 @@ _MISDIRECTED = 421
 
 
 def host_and_port(url: str) -> tuple[str, int | None]:
-    """Spelt one way, with no port where it is the scheme's usual one. ("", None) if unreadable."""
+    """A URL's host, spelt one way, and its port unless that is the scheme's usual one.
+
+    An unreadable URL gives ("", None).
+    """
     try:
         parts = urlsplit(url)
         name, port = (parts.hostname or "").removesuffix(".").encode("idna").decode(), parts.port
@@ -32,7 +35,7 @@ def host_and_port(url: str) -> tuple[str, int | None]:
 
 
 class Addressing:
-    """Stands before everything else, and hands on each request as if it had come directly."""
+    """The first middleware. It checks the host, and undoes what a proxy did to the path."""
 
     def __init__(self, app: ASGIApp, config: Config, routes: Iterable[BaseRoute]) -> None:
         self._app, self._logged_at = app, -math.inf
@@ -60,9 +63,8 @@ class Addressing:
         if not self._checks_host or (host := Headers(scope=scope).get("host")) is None:
             return None
         name, _ = host_and_port(f"//{host}")
-        if name and (
-            is_loopback(name) or name.endswith(".localhost") or name == self._external_name
-        ):
+        is_local = is_loopback(name) or name.endswith(".localhost")
+        if name and (is_local or name == self._external_name):
             return None
         message = (
             f"without tokens, this service answers only to localhost, and not to {quote(host)}; if "
@@ -74,7 +76,7 @@ class Addressing:
         return as_refusal(scope["path"], message, _MISDIRECTED)
 
     def _redirect(self, scope: Scope) -> Response | None:
-        """Puts a last slash right. The address is relative, so it keeps whatever a proxy adds."""
+        """A redirect that puts a last slash right. It is relative, to keep what a proxy adds."""
         path, query = scope["path"], scope["query_string"].decode("latin-1")
         if self._prefix and path == self._prefix:
             target = f"./{quote_path(path.rpartition('/')[2])}/"

@@ -47,7 +47,7 @@ def as_json(content: Any, status: int = 200, headers: dict[str, str] | None = No
 
 
 def as_page(html: str, status: int = 200, has_forms: bool = False) -> Response:
-    """A page with forms must not be shown in a frame, where another site could cover it."""
+    """An HTML answer. One with forms must not be framed, since another site could cover it."""
     framing = {"content-security-policy": "frame-ancestors 'none'"} if has_forms else {}
     return HTMLResponse(html, status, _PAGE_HEADERS | framing)
 
@@ -75,7 +75,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
             status, headers = 503, {"retry-after": "5"}
             message = "the store is not available; nothing was stored, so send it again"
         case RequestValidationError():
-            message = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+            message = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
         case ForbiddenError():
             status = 403
         case NotFoundError():

@@ -3,6 +3,7 @@
 import time
 from typing import Annotated
 
+import anyio
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -10,10 +11,16 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from fairgauge.measure.mixture import Estimator
 from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
 from fairgauge.service.http.addressing import Addressing
-from fairgauge.service.http.alert_routes import add_alert_routes
+from fairgauge.service.http.alert_routes import add_alert_pages, add_alert_routes
 from fairgauge.service.http.answers import ERRORS, answer_error, as_json, as_page, read_time
+from fairgauge.service.http.counts_routes import add_counts_routes
+from fairgauge.service.http.event_route import add_event_route
 from fairgauge.service.http.file_routes import add_file_routes
-from fairgauge.service.http.intake_routes import add_intake_routes
+from fairgauge.service.http.removal_routes import (
+    add_erasure_routes,
+    add_removal_route,
+    add_retraction_route,
+)
 from fairgauge.service.http.status_page import StatusPage, View
 from fairgauge.service.http.uploads import Uploads
 from fairgauge.service.runtime import Runtime
@@ -32,13 +39,27 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(Addressing, config=config, routes=app.routes)  # The last comes first.
     for kind in ERRORS:
         app.add_exception_handler(kind, answer_error)
-    status_page, uploads = StatusPage(runtime), Uploads()
-    add_intake_routes(app, runtime, uploads)
+    uploads = Uploads()
+    # Repairs and finished counts are stored one at a time.
+    repairers = anyio.CapacityLimiter(1)
+    add_event_route(app, runtime, uploads, repairers)
+    add_counts_routes(app, workspace, uploads, repairers)
+    add_retraction_route(app, workspace, uploads, repairers)
+    add_erasure_routes(app, workspace)
+    add_removal_route(app, workspace, uploads)
     add_alert_routes(app, workspace, uploads)
+    add_alert_pages(app, workspace, uploads)
     add_file_routes(app, workspace, uploads)
+    _add_reading_routes(app, runtime)
+    _add_probes(app, runtime)
+    return app
+
+
+def _add_reading_routes(app: FastAPI, runtime: Runtime) -> None:
+    config, status_page = runtime.workspace.config, StatusPage(runtime)
 
     def view_of(request: Request) -> ServiceView:
-        """Routes read through this, and never from the workspace, which holds every team's."""
+        """The caller's view. Routes never read the workspace, which holds every team's."""
         return ServiceView(runtime, caller_of(request).models)
 
     @app.get("/v1/groups")
@@ -84,6 +105,8 @@ def create_app(runtime: Runtime) -> FastAPI:
     def metrics(request: Request) -> Response:
         return Response(view_of(request).metrics(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
+
+def _add_probes(app: FastAPI, runtime: Runtime) -> None:
     def probe(faults: list[str]) -> Response:
         status, code = ("failing", 503) if faults else ("ok", 200)
         return as_json({"status": status, "faults": faults}, code)
@@ -95,12 +118,13 @@ def create_app(runtime: Runtime) -> FastAPI:
 
     @app.get("/healthz")
     async def healthz() -> Response:
-        """Also fails while nothing can be written to the store."""
+        """Fails when /livez does, and while nothing can be written to the store."""
         return probe(runtime.faults())
 
     @app.get("/readyz")
     async def readyz() -> Response:
-        """Also fails while evaluations do not complete."""
-        return probe(runtime.faults() + ([] if runtime.is_fresh() else ["no recent evaluation"]))
-
-    return app
+        """Fails when /healthz does, and while evaluations do not complete."""
+        faults = runtime.faults()
+        if not runtime.is_fresh():
+            faults.append("no recent evaluation")
+        return probe(faults)

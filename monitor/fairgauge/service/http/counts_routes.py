@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated
 
 import anyio
@@ -10,7 +10,6 @@ import msgspec
 from fastapi import FastAPI, Query, Request, Response
 
 from fairgauge.base.errors import InputError
-from fairgauge.config.model import Model
 from fairgauge.read.formats.salvage import as_plain_text
 from fairgauge.read.pushed import read_push
 from fairgauge.service.http.access import Caller, caller_of
@@ -25,25 +24,41 @@ PieceNumber = Annotated[int, Query(ge=1, le=1000)]
 
 
 class _Named(msgspec.Struct):
+    """The one key of a body of counts that must be checked before the rest is read."""
+
     model: str
 
 
+def _take(workspace: Workspace, caller: Caller, body: bytes) -> Response:
+    caller.model(workspace.config, decode_body(body, _Named).model)  # This refuses another team's.
+    push = read_push(body, caller.models_in(workspace.config), time.time())
+    answer = repairing.take_counts(workspace, push, caller.author(push.by))
+    return as_json(answer, 409 if "held" in answer else 200)
+
+
+def _count_as_lost(workspace: Workspace, caller: Caller, body: bytes, error: InputError) -> None:
+    models = caller.models_in(workspace.config)
+    record_refusal(workspace, as_plain_text(body), models, error, time.time())
+
+
+def _take_piece(
+    workspace: Workspace, caller: Caller, upload: Upload, number: int, piece: bytes
+) -> Response:
+    body = workspace.store.count_pieces.add(upload, number, piece, time.time())
+    if body is None:
+        return as_json({"piece": number}, 202)
+    try:
+        if hashlib.sha256(body).hexdigest() != upload.sha256:
+            raise InputError("sha256: is not that of the pieces together")
+        return _take(workspace, caller, body)
+    except InputError as error:
+        _count_as_lost(workspace, caller, body, error)
+        raise
+
+
 def add_counts_routes(
-    app: FastAPI,
-    workspace: Workspace,
-    uploads: Uploads,
-    repairers: anyio.CapacityLimiter,
-    models_of: Callable[[Caller], Mapping[str, Model]],
+    app: FastAPI, workspace: Workspace, uploads: Uploads, repairers: anyio.CapacityLimiter
 ) -> None:
-    def refuse(caller: Caller, body: bytes, error: InputError) -> None:
-        record_refusal(workspace, as_plain_text(body), models_of(caller), error, time.time())
-
-    def take(caller: Caller, body: bytes) -> Response:
-        caller.model(workspace.config, decode_body(body, _Named).model)
-        push = read_push(body, models_of(caller), time.time())
-        answer = repairing.take_counts(workspace, push, caller.author(push.by))
-        return as_json(answer, 409 if "held" in answer else 200)
-
     @app.post("/v1/counts", openapi_extra=JSON_BODY)
     async def counts(request: Request) -> Response:
         """Take finished counts. Those of one source, model and bucket replace the earlier ones."""
@@ -51,24 +66,13 @@ def add_counts_routes(
         with uploads.charge() as charge:
             try:
                 body = await uploads.receive(request, charge)
-                return await anyio.to_thread.run_sync(take, caller, body, limiter=repairers)
+                take = partial(_take, workspace, caller, body)
+                return await anyio.to_thread.run_sync(take, limiter=repairers)
             except InputError as error:
                 if charge.body:
-                    body = bytes(charge.body)
-                    await anyio.to_thread.run_sync(refuse, caller, body, error, limiter=repairers)
+                    count = partial(_count_as_lost, workspace, caller, bytes(charge.body), error)
+                    await anyio.to_thread.run_sync(count, limiter=repairers)
                 raise
-
-    def take_piece(caller: Caller, upload: Upload, number: int, piece: bytes) -> Response:
-        body = workspace.store.count_pieces.add(upload, number, piece, time.time())
-        if body is None:
-            return as_json({"piece": number}, 202)
-        try:
-            if hashlib.sha256(body).hexdigest() != upload.sha256:
-                raise InputError("sha256: is not that of the pieces together")
-            return take(caller, body)
-        except InputError as error:
-            refuse(caller, body, error)
-            raise
 
     @app.post("/v1/counts/pieces")
     async def counts_in_pieces(
@@ -85,5 +89,5 @@ def add_counts_routes(
             if piece > pieces:
                 raise InputError(f"piece: must be from 1 to {pieces}")
             upload = Upload(caller.model(workspace.config, model), sha256, pieces)
-            arguments = caller, upload, piece, content
-            return await anyio.to_thread.run_sync(take_piece, *arguments, limiter=repairers)
+            take = partial(_take_piece, workspace, caller, upload, piece, content)
+            return await anyio.to_thread.run_sync(take, limiter=repairers)

@@ -24,14 +24,14 @@ def add_file_routes(app: FastAPI, workspace: Workspace, uploads: Uploads) -> Non
 
     @app.post("/v1/files", openapi_extra=JSON_BODY)
     async def announce_file(request: Request) -> Response:
-        """For `fairgauge send`: say which of a file's rows are new, and under which ids."""
+        """Tell `fairgauge send` which of a file's rows are new, and under which ids."""
         with uploads.charge() as charge:
             notice = decode_body(await uploads.receive(request, charge), FileNotice)
             caller = caller_of(request)
             return await anyio.to_thread.run_sync(answer, notice, caller, limiter=planners)
 
     def answer(notice: FileNotice, caller: Caller) -> Response:
-        visible = [name for name in workspace.config.models if caller.sees(name)]
+        visible = caller.models_in(workspace.config)
         models = tuple(name for name in visible if name in notice.models or not notice.models)
         if len(notice.prints) % 16:
             raise InputError("prints: must hold 16 bytes for each row")

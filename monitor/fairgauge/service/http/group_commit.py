@@ -13,11 +13,11 @@ from fairgauge.store.failovers import Failovers
 _Waiting = tuple[Batch | Posted, asyncio.Future[Receipts]]
 _LONGEST_GATHERING = 0.01
 _TURNS_OF_A_REQUEST = 3
-"""Of the event loop, from an answer to that sender's next batch."""
+"""The event loop's turns from an answer to that sender's next batch."""
 
 
 class GroupCommit:
-    """For one event loop."""
+    """Commits the requests of one event loop, in a thread of its own."""
 
     def __init__(self, reader: RecordReader, intake: Failovers) -> None:
         self._reader = reader
@@ -26,7 +26,7 @@ class GroupCommit:
         self._writing: asyncio.Task[None] | None = None
 
     async def commit(self, source: str, sent: Batch | Posted) -> Receipt:
-        """When this returns it is on disk. Requests that are still unread are read together."""
+        """Return once a request is on disk. Requests that are still unread are read together."""
         answer: asyncio.Future[Receipts] = asyncio.get_running_loop().create_future()
         self._waiting.append((sent, answer))
         if self._writing is None or self._writing.done():
@@ -40,7 +40,9 @@ class GroupCommit:
             group = self._next_group()
             done = loop.run_in_executor(self._thread, self._commit, group)
             await asyncio.wait([done])
-            for answer in (answer for _, answer in group if not answer.cancelled()):
+            for _, answer in group:
+                if answer.cancelled():
+                    continue
                 if error := done.exception():
                     answer.set_exception(error)
                 else:
@@ -62,7 +64,7 @@ class GroupCommit:
                 return
 
     def _next_group(self) -> list[_Waiting]:
-        """About as much as one request may hold, which bounds how long the store is locked."""
+        """Take as many events as one request may hold, to bound how long the store is locked."""
         count = size = 0
         while count < len(self._waiting) and size < MAX_BODY_EVENTS:
             sent, _ = self._waiting[count]

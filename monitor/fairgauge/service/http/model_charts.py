@@ -30,17 +30,19 @@ _LONGEST_OVERDUE = 120
 
 @dataclass(frozen=True)
 class Drawing:
+    """All the charts of one model's page, as of one time."""
+
     at: float
     due: float = 0
     """When to draw again."""
     rules: dict[tuple[str, str, str, str], list[Chart]] = field(default_factory=dict)
-    """By the listing's key."""
+    """Each listing's charts, by its key."""
     coverage: Chart | None = None
     failed: bool = False
 
 
 def _start(rule: Rule, now: float) -> float:
-    """An estimate's chart goes back to where there are outcomes to set it against."""
+    """Where a rule's chart starts. An estimate's goes back to outcomes to set it against."""
     learning, end = rule.estimate_labels, now
     if learning:
         end = min(learning.end, now) if isinstance(learning, FixedPeriod) else now - learning.delay
@@ -89,21 +91,23 @@ class ModelCharts:
         model, extent = view.models[name], view.extent(name)
         if extent is None:
             return Drawing(now)
-        rules = [each.rule for each in standing.listings]
+        rules = [listing.rule for listing in standing.listings]
         starts = [min(max(_start(rule, now), extent[0]), now - 2 * model.bucket) for rule in rules]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
         # Reading the buckets takes longest, so all the charts share one reading.
         earlier = {
             (version.name, version.version, rule.name): rule
-            for each in standing.listings
-            for _, version in view.versions_over_time(each.policy)
-            if version and (rule := find_rule(version, each.rule.name))
+            for listing in standing.listings
+            for _, version in view.versions_over_time(listing.policy)
+            if version and (rule := find_rule(version, listing.rule.name))
         }
         read, known_at = [*rules, *earlier.values()], time.time() if self._has_hindsight else now
         counts = view.counts(name, read, min([recent, *starts]), now, known_at)
         images = {
-            each.key: _rule_images(view, each, name, counts, chart_times(start, now, model.bucket))
-            for each, start in zip(standing.listings, starts, strict=True)
+            listing.key: _rule_images(
+                view, listing, name, counts, chart_times(start, now, model.bucket)
+            )
+            for listing, start in zip(standing.listings, starts, strict=True)
         }
         first, _ = round_outward(recent, now, model.bucket)
         counts = counts.between(first, math.inf)

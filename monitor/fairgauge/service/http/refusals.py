@@ -29,7 +29,7 @@ class Refused(NamedTuple):
     caller: Caller
     headers: Mapping[str, str]
     model: str | None
-    """From the query."""
+    """The model that the query names."""
     body: bytes
     is_complete: bool
     at: float
@@ -49,9 +49,9 @@ def lost_with(refused: Refused, reader: RecordReader, models: Mapping[str, Model
 
 
 class Unstored:
-    """KServe's logger does not try again, so a request that finds no room or no store is lost.
+    """KServe's requests that found no room or no store. Its logger does not try again.
 
-    Such requests wait here, in one event loop's memory, until the store can be told.
+    They are lost, and wait here, in one event loop's memory, until the store can be told so.
     """
 
     def __init__(self, intake: Intake, read: Callable[[Refused], Batch]) -> None:
@@ -62,7 +62,7 @@ class Unstored:
         self._task: asyncio.Task[None] | None = None
 
     def add(self, refused: Refused) -> None:
-        """Once the bodies are as large as one request may be, each further one counts as a row."""
+        """Keep a request. Once the bodies fill one request's limit, each further one is a row."""
         size = len(refused.body) + 4096  # For its headers.
         if self._size + size <= MAX_BODY_BYTES:
             self._requests.append(refused)

@@ -27,7 +27,7 @@ def text_on_disk(path: Path) -> str | None:
 
 
 class Reloading:
-    """The application. Behind it, a whole runtime gives way to a new one.
+    """The ASGI application, behind which a whole runtime can give way to a new one.
 
     `text` must have been read before the runtime's configuration was, or a change in between
     would pass for loaded.
@@ -35,7 +35,8 @@ class Reloading:
 
     def __init__(self, runtime: Runtime, text: str | None) -> None:
         self.runtime, self._app, self._path = runtime, create_app(runtime), runtime.workspace.path
-        self._loaded = self._seen = text
+        self._loaded = self._on_disk = text
+        """The configuration's text that is in force, and the file's at the last look."""
         self._asked, self._stopping = threading.Event(), False
         self._thread = threading.Thread(target=self._watch, name="reloading", daemon=True)
 
@@ -65,10 +66,10 @@ class Reloading:
             if self._stopping:
                 return
             # A file that is being saved can be valid and incomplete, so it must hold still.
-            before, self._seen = self._seen, text_on_disk(self._path)
-            if asked or before == self._seen != self._loaded:
+            before, self._on_disk = self._on_disk, text_on_disk(self._path)
+            if asked or before == self._on_disk != self._loaded:
                 self._reload()
-            elif self._seen == self._loaded:
+            elif self._on_disk == self._loaded:
                 self.runtime.config_error = None
 
     def _reload(self) -> None:
@@ -95,6 +96,6 @@ class Reloading:
             return
         old.stop()
         new.start(is_reload=True)
-        self.runtime, self._app, self._loaded = new, app, self._seen
+        self.runtime, self._app, self._loaded = new, app, self._on_disk
         old.workspace.store.close()
         log.info("configuration reloaded")

@@ -93,6 +93,8 @@ class _IdleProtocol(H11Protocol):
 
 
 class Service:
+    """The HTTP server, on a socket that is already listening."""
+
     def __init__(self, app: Reloading, listener: socket.socket) -> None:
         self.app, self.url, self._listener = app, app.runtime.url, listener
         path, tls = app.runtime.workspace.path, app.runtime.workspace.config.tls

@@ -32,7 +32,7 @@ class TooSlowError(InputError):
 
 @dataclass
 class Charge:
-    """What one request holds, or all of them."""
+    """The memory that one request holds, or that all of them do."""
 
     requests: int = 0
     size: int = 0
@@ -42,7 +42,7 @@ class Charge:
 
 
 class Uploads:
-    """For one event loop. A request is charged for what has arrived, not what it announces."""
+    """The bodies that one event loop holds. Each is charged for what has arrived of it so far."""
 
     def __init__(self) -> None:
         self._total = Charge()
@@ -50,14 +50,14 @@ class Uploads:
     @contextmanager
     def charge(self) -> Iterator[Charge]:
         """One request's charge, which is lifted when the block ends."""
-        own = Charge()
+        charge = Charge()
         try:
-            yield own
+            yield charge
         finally:
-            self._total.requests -= own.requests
-            self._total.size -= own.size
+            self._total.requests -= charge.requests
+            self._total.size -= charge.size
 
-    async def receive(self, request: Request, own: Charge) -> bytes:
+    async def receive(self, request: Request, charge: Charge) -> bytes:
         """The whole body. Only once it is here does the request count as waiting."""
         refusal = None
         if request.headers.get("content-encoding", "identity") != "identity":
@@ -66,34 +66,39 @@ class Uploads:
             refusal = TooLargeError(_TOO_LARGE)
         if refusal:
             with suppress(InputError, BusyError, ClientDisconnect):
-                await self._read(request, own, _REFUSED_BODY_SECONDS)
+                await self._read(request, charge, _REFUSED_BODY_SECONDS)
             raise refusal
-        await self._read(request, own, BODY_SECONDS)
-        own.body = body = bytes(own.body)
+        await self._read(request, charge, BODY_SECONDS)
+        charge.body = body = bytes(charge.body)
         return body
 
-    async def _read(self, request: Request, own: Charge, seconds: float) -> None:
+    async def body(self, request: Request) -> bytes:
+        """The whole body of a request that is charged only while it arrives."""
+        with self.charge() as charge:
+            return await self.receive(request, charge)
+
+    async def _read(self, request: Request, charge: Charge, seconds: float) -> None:
         clock = asyncio.get_running_loop().time
         deadline = clock() + seconds
-        own.body = body = bytearray()
+        charge.body = body = bytearray()
         try:
             async with asyncio.timeout(min(IDLE_SECONDS, seconds)) as timer:
                 async for chunk in request.stream():
                     body += chunk
-                    own.is_complete = not chunk  # The last is empty.
-                    self._add(own, len(chunk), own.is_complete)
+                    charge.is_complete = not chunk  # The last is empty.
+                    self._add(charge, len(chunk), charge.is_complete)
                     timer.reschedule(min(clock() + IDLE_SECONDS, deadline))
         except TimeoutError:
             how = f"paused for {IDLE_SECONDS} seconds, or took more than {BODY_SECONDS} to arrive"
             raise TooSlowError(f"the body {how}") from None
 
-    def _add(self, own: Charge, size: int, complete: bool) -> None:
-        for charge in (own, self._total):
-            charge.size += size
-            charge.requests += complete
-        if own.size > MAX_BODY_BYTES:
+    def _add(self, charge: Charge, size: int, is_complete: bool) -> None:
+        for account in (charge, self._total):
+            account.size += size
+            account.requests += int(is_complete)
+        if charge.size > MAX_BODY_BYTES:
             raise TooLargeError(_TOO_LARGE)
         if self._total.requests > MAX_WAITING_REQUESTS:
             raise BusyError
-        if self._total.size > MAX_WAITING_BYTES and own.size > _SMALL_BYTES:
+        if self._total.size > MAX_WAITING_BYTES and charge.size > _SMALL_BYTES:
             raise BusyError

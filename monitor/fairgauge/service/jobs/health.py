@@ -18,8 +18,8 @@ def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) 
     yield "kafka_caught_up_timestamp_seconds", (), workspace.caught_up_at()
     yield "commits_lost_timestamp_seconds", (), store.failovers.last_noticed()
     yield "rejected_parts_total", (), totals.get(("", "part_rejected"), 0)
-    for each in store.ledgers.unconfigured(config.models, now):
-        yield "unconfigured_rows", (each.model,), each.rows
+    for unconfigured in store.ledgers.unconfigured(config.models, now):
+        yield "unconfigured_rows", (unconfigured.model,), unconfigured.rows
     ledgers = store.ledgers.by_model(now)
     for model in config.models:
         for entry, rows in ledgers[model]._asdict().items():

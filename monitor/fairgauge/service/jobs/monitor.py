@@ -27,11 +27,14 @@ class Snapshot:
 
     at: float
     seconds: float
+    """How long the evaluation took."""
     fairness: list[Sample]
     health: list[Sample]
 
 
 class Monitor:
+    """Runs the rounds of one replica, and keeps the latest evaluation."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._silences = AllowedSilences(workspace.store, workspace.config.models)
@@ -40,7 +43,7 @@ class Monitor:
         self._complaint: tuple[str | None, float] = None, 0
         self._failures: set[tuple[str, str, str]] = set()
         self.latest: Evaluation | None = None
-        """Kept for the status page, if this replica made it."""
+        """The last evaluation, if this replica made it. The status page shows it."""
 
     def evaluate(self, now: float) -> Snapshot | None:
         """The leader's round. Other replicas only reload their rules and take its snapshot."""
@@ -63,7 +66,7 @@ class Monitor:
             if not store.leadership.holds() or len(store.database.lost_periods) > losses:
                 return self._published()
             for switch in store.policies.activate(chosen, now):
-                version = switch.file and switch.file.policy.version
+                version = switch.file.policy.version if switch.file else None
                 event = "policy in force" if version else "policy withdrawn"
                 log.info(event, extra={"policy": switch.policy, "version": version})
             alerts = self._alerting.update(round_)
@@ -84,11 +87,12 @@ class Monitor:
         return snapshot
 
     def _published(self) -> Snapshot | None:
+        """The snapshot that the leader left in the store."""
         text = self._workspace.store.leadership.published()
         return None if text is None else msgspec.json.decode(text, type=Snapshot)
 
     def _log_failures(self, assessments: list[Assessment]) -> None:
-        """Each is logged when it begins. Its verdicts and its `unknown` alert say the rest."""
+        """Log each rule's failure when it begins. Its verdicts and its alert say the rest."""
         failures = {(a.rule.name, a.model, a.failure) for a in assessments if a.failure}
         for rule, model, why in sorted(failures - self._failures):
             log.error("a rule is not judged", extra={"rule": rule, "model": model, "error": why})

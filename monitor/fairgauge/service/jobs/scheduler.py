@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    """Each job has a thread to itself, so a receiver that hangs delays nothing else."""
+    """Repeats jobs, each in a thread of its own, so a receiver that hangs delays nothing else."""
 
     def __init__(self) -> None:
         self._threads: list[threading.Thread] = []
@@ -48,7 +48,7 @@ class Scheduler:
         self._threads.append(thread)
 
     def shutdown(self) -> None:
-        """Blocks until the jobs that are running have finished."""
+        """Stop repeating, and block until the jobs that are running have finished."""
         self._stop.set()
         for thread in self._threads:
             thread.join()

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def _settings_digest(config: Config) -> str:
-    """Covers what the leader acts on, so replicas may differ in such things as their address."""
+    """A digest of what the leader acts on. Replicas may differ in such things as their address."""
 
     def reveal(value: object) -> str:
         return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
@@ -35,12 +35,14 @@ def _settings_digest(config: Config) -> str:
 
 
 class Upkeep:
+    """A replica's housekeeping: the lead, the models' definitions and expiry."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._config, self._store = workspace.config, workspace.store
         self._active_policies = workspace.active_policies
         self._settings = _settings_digest(self._config)
         self._outdated: bool | None = None
-        """As of the last claim; None before the first."""
+        """Whether another replica had a newer configuration at the last claim. None before one."""
         self._losses_met = 0
 
     def claim(self, now: float) -> None:
@@ -58,7 +60,7 @@ class Upkeep:
             elif not outdated and (self._outdated is not False or losses > self._losses_met):
                 self._record_definitions(now)
             if store.leadership.may_remove():
-                names = [each.name for each in destinations(self._config.receivers)]
+                names = [to.name for to in destinations(self._config.receivers)]
                 if orphans := store.outbox.keep_only(names):
                     details = {"messages": orphans}
                     log.warning("dropped messages for removed receivers", extra=details)
@@ -86,5 +88,7 @@ class Upkeep:
         for rule in (rule for policy in policies for rule in policy.rules):
             for name in rule.models(models):
                 times = rule, models[name], at, at + rule.delay
-                needed[name] += (reach(*times) if rule.is_drift else []) + learning_reach(*times)
+                if rule.is_drift:
+                    needed[name] += reach(*times)
+                needed[name] += learning_reach(*times)
         return needed
