@@ -10,10 +10,11 @@ import httpx
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.client import RETRIED, Endpoint, open_http, pause, read_answer, tls_fault
+from fairgauge.client import Endpoint, open_http, read_answer
 from fairgauge.config.service import Kafka
 from fairgauge.kafka.kafka_python import explaining_failure, settings_for
 from fairgauge.kafka.options import check_login, consumer_settings, fetch_token
+from fairgauge.retrying import FailedAttempt, until_answered
 from fairgauge.send.earlier_copies import AskedOfService, EarlierCopies, RememberedHere
 from fairgauge.send.outgoing import Outcome, Row
 from kafka import KafkaAdminClient, KafkaProducer
@@ -77,24 +78,19 @@ class HttpTarget:
         return []
 
     def _post(self, path: str, body: bytes, kind: str = "application/json") -> httpx.Response:
-        deadline, attempt = time.monotonic() + self._patience, 0
-        while True:
-            try:
-                response = self._endpoint.request(self._http, path, body, {}, _SECONDS, kind)
-                if response.status_code not in RETRIED:
-                    return _unless_denied(response)
-                fault = f"the service is busy (HTTP {response.status_code})"
-            except (httpx.HTTPError, UnicodeError) as error:
-                if lasting := tls_fault(error):
-                    raise InputError(lasting) from None
-                response, fault = None, f"the service cannot be reached ({type(error).__name__})"
-            wait = pause(attempt, response)
-            if time.monotonic() + wait > deadline:
-                raise InputError(f"{fault}, and --wait allows no more time")
-            if not attempt:
-                self._warn(f"Waiting up to {self._patience:g} s: {fault}.")
-            time.sleep(wait)
-            attempt += 1
+        deadline = time.monotonic() + self._patience
+
+        def before_waiting(attempt: FailedAttempt) -> None:
+            if time.monotonic() + attempt.wait > deadline:
+                raise InputError(f"{attempt.fault}, and --wait allows no more time")
+            if attempt.number == 1:
+                self._warn(f"Waiting up to {self._patience:g} s: {attempt.fault}.")
+
+        response = until_answered(
+            lambda: self._endpoint.request(self._http, path, body, {}, _SECONDS, kind),
+            before_waiting,
+        )
+        return _unless_denied(response)
 
 
 class TopicTarget:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +10,9 @@ import msgspec
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES
-from fairgauge.client import BATCH_BYTES, RETRIED, Endpoint, open_http, pause, tls_fault
+from fairgauge.client import BATCH_BYTES, Endpoint, open_http
 from fairgauge.counts.pushed import PushAnswer
+from fairgauge.retrying import FailedAttempt, until_answered
 
 _ATTEMPTS = 12
 _UPLOAD_ATTEMPTS = 3
@@ -68,19 +68,16 @@ class Service:
         )
 
     def _post(self, path: str, body: bytes, query: Mapping[str, Any]) -> httpx.Response:
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                response = self._endpoint.request(self._http, path, body, query, _SECONDS)
-                if response.status_code not in RETRIED:
-                    return _unless_refused(response, len(body))
-                fault = f"is busy (HTTP {response.status_code})"
-            except (httpx.HTTPError, UnicodeError) as error:
-                if lasting := tls_fault(error):
-                    raise InputError(lasting) from None
-                response, fault = None, f"cannot be reached ({type(error).__name__})"
-            if attempt < _ATTEMPTS:
-                time.sleep(pause(attempt - 1, response))
-        raise InputError(f"the service {fault}; it is safe to run the job again")
+        response = until_answered(
+            lambda: self._endpoint.request(self._http, path, body, query, _SECONDS),
+            _give_up_after_last_attempt,
+        )
+        return _unless_refused(response, len(body))
+
+
+def _give_up_after_last_attempt(attempt: FailedAttempt) -> None:
+    if attempt.number == _ATTEMPTS:
+        raise InputError(f"{attempt.fault}; it is safe to run the job again")
 
 
 def _unless_refused(response: httpx.Response, size: int) -> httpx.Response:
