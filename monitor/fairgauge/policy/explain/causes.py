@@ -1,13 +1,12 @@
 """Finds the segments that a gap's growth lies in."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import NormalDist
 from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, over
+from fairgauge.base.arrays import Bools, Ints, over
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
 from fairgauge.policy.explain.gap import Figures, Gap
@@ -18,9 +17,15 @@ _FALSE_CAUSES = 0.025
 """The chance of naming a cause where there is none, which is split over all the tests."""
 _GREW_Z = 2
 _LEAST_SHARE = 0.05
+# The periods are the whole search, before the onset, after it, and the first half of before.
+_BEFORE_AND_AFTER, _EARLY = slice(1, 3), 3
+_BEFORE, _AFTER = 0, 1
+_GROUP, _REFERENCE = 0, 1
 
 
 class Cause(TypedDict):
+    """A segment in which the gap grew (`rate`), or into which people moved (`mix`)."""
+
     attribute: str
     value: str
     kind: Literal["rate", "mix"]
@@ -28,100 +33,142 @@ class Cause(TypedDict):
 
 
 class _Test(NamedTuple):
+    """The evidence for one kind of cause, and the share of the growth that it would explain."""
+
     kind: Literal["rate", "mix"]
     z: float
     share: float
 
 
+class _Suspect(NamedTuple):
+    """A segment, with one test of it."""
+
+    attribute: str
+    value: str
+    test: _Test
+
+
 def find_causes(gap: Gap, period: Period, onset: Onset) -> list[Cause]:
-    """Largest first."""
-    (start, end), measurement = period, gap.measurement
-    early = start + (onset.at - start) // gap.bucket // 2 * gap.bucket
-    edges = np.array([start, start, onset.at, start]), np.array([end, onset.at, end, early])
-    everyone = gap.figures(*edges)[1]
-    whole, has_history = everyone.at(0, slice(1, 3)), everyone.size[0, 3].sum() > 0
-    taken = {*gap.group, *gap.segment, *measurement.pairs.strata(measurement.rule)}
-    attributes = measurement.recorded_attributes(measurement.model.dimensions)
-    tests = []
-    for attribute in (name for name in attributes if name not in taken):
-        with suppress(TableTooLargeError):
-            values, figures = gap.figures(*edges, attribute)
-            for index, value in enumerate(values if len(values) > 1 else ()):
-                inside = figures.at(index, slice(1, 3))
-                # If the onset is put a little late, a new segment has some people before it.
-                is_new = has_history and not figures.size[index, 3].any()
-                tests += [(attribute, value, test) for test in _tests(gap, whole, inside, is_new)]
-    bar = -NormalDist().inv_cdf(_FALSE_CAUSES / max(len(tests), 1))
-    found = [each for each in tests if each[2].z > bar and each[2].share >= _LEAST_SHARE]
+    """The causes that stand out from chance, largest first."""
+    suspects = [*_suspects(gap, period, onset)]
+    least_z = -NormalDist().inv_cdf(_FALSE_CAUSES / max(len(suspects), 1))
+    causes = [s for s in suspects if s.test.z > least_z and s.test.share >= _LEAST_SHARE]
     if onset.version is not None:
-        found = [each for each in found if each[0] != MODEL_VERSION]
-        found.append((MODEL_VERSION, onset.version, _Test("rate", np.inf, 1)))
-    found.sort(key=lambda each: (-min(each[2].share, 1), -each[2].z))
+        causes = [cause for cause in causes if cause.attribute != MODEL_VERSION]
+        causes.append(_Suspect(MODEL_VERSION, onset.version, _Test("rate", np.inf, 1)))
+    causes.sort(key=lambda cause: (-min(cause.test.share, 1), -cause.test.z))
     return [
-        {"attribute": name, "value": value, "kind": test.kind, "share": min(test.share, 1.0)}
-        for name, value, test in found
+        {"attribute": attribute, "value": value, "kind": test.kind, "share": min(test.share, 1.0)}
+        for attribute, value, test in causes
     ]
 
 
+def _suspects(gap: Gap, period: Period, onset: Onset) -> Iterator[_Suspect]:
+    """Test each value of each attribute that the rule does not already hold fixed."""
+    edges = _periods(period, onset.at, gap.bucket)
+    _, everyone = gap.figures(*edges)
+    whole, has_history = everyone.at(0, _BEFORE_AND_AFTER), everyone.size[0, _EARLY].sum() > 0
+    for attribute in gap.other_attributes:
+        try:
+            values, figures = gap.figures(*edges, attribute)
+        except TableTooLargeError:
+            continue
+        if len(values) < 2:
+            continue
+        for index, value in enumerate(values):
+            # If the onset is put a little late, a new segment has some people before it.
+            is_new = has_history and not figures.size[index, _EARLY].any()
+            for test in _tests(gap, whole, figures.at(index, _BEFORE_AND_AFTER), is_new):
+                yield _Suspect(attribute, value, test)
+
+
+def _periods(period: Period, onset: int, bucket: int) -> tuple[Ints, Ints]:
+    start, end = period
+    halfway = start + (onset - start) // bucket // 2 * bucket
+    return np.array([start, start, onset, start]), np.array([end, onset, end, halfway])
+
+
 def _tests(gap: Gap, whole: Figures, inside: Figures, is_new: bool) -> Iterator[_Test]:
-    """The figures are by period (before, after) and then the group and its reference."""
-    outside = whole.without(inside)
-    has, rest_has = (own.size >= LEAST_PEOPLE for own in (inside, outside))
-    has, rest_has = (own | (gap.weights == 0) for own in (has, rest_has))
-    has[0] &= not is_new
-    is_new = not has[0, 0]
-    if has[1, 0] and rest_has[1].all() and (has[1, 1] or not is_new):
-        yield _rate(gap, whole, _or_else(inside, has, whole), _or_else(outside, rest_has, whole))
+    """The tests that a segment has the people for. Figures are by before or after, and side."""
+    outside, is_unread = whole.without(inside), gap.weights == 0
+    inside_has, outside_has = (
+        (figures.size >= LEAST_PEOPLE) | is_unread for figures in (inside, outside)
+    )
+    if is_new:
+        inside_has[_BEFORE] = False
+    is_new = not inside_has[_BEFORE, _GROUP]
+    has_reference = inside_has[_AFTER, _REFERENCE] or not is_new
+    if inside_has[_AFTER, _GROUP] and outside_has[_AFTER].all() and has_reference:
+        filled = _or_else(inside, inside_has, whole), _or_else(outside, outside_has, whole)
+        yield _rate(gap, whole, *filled)
         if is_new:
             return
-    if (has & rest_has).any(axis=0)[gap.weights != 0].any():
-        yield _mix(gap, whole, inside, outside, has & rest_has)
+    both_have = inside_has & outside_has
+    if both_have.any(axis=0)[~is_unread].any():
+        yield _mix(gap, whole, inside, outside, both_have)
 
 
-def _or_else(own: Figures, has: Bools, whole: Figures) -> Figures:
-    """Where a segment has next to nobody, as before it was new, everyone stands in for it."""
-    value = np.where(has, own.value, whole.value)
-    return Figures(value, np.where(has, own.variance, whole.variance), own.size)
+def _or_else(segment: Figures, has_people: Bools, whole: Figures) -> Figures:
+    """A segment's figures, with everyone's where it has next to nobody, as before it was new."""
+    return Figures(*np.where(has_people, segment, whole))._replace(size=segment.size)
 
 
-def _growth(gap: Gap, own: Figures, as_ratio: bool = False) -> tuple[float, float]:
-    """How far the gap has grown, and the variance of that."""
-    value, variance = own.value, own.variance
+def _growth(gap: Gap, figures: Figures, as_ratio: bool = False) -> tuple[float, float]:
+    """How far the gap has grown, like for like, and the variance of that."""
+    level, variance = figures.value - figures.expected, figures.variance
     if as_ratio:
-        value = np.maximum(value, np.sqrt(variance) / 2 + 1e-300)
-        value, variance = np.log(value), variance / value**2
-    return float((value[1] - value[0]) @ gap.weights), float(variance.sum(axis=0) @ gap.weights**2)
+        least = np.sqrt(variance) / 2 + 1e-300
+        value = np.maximum(figures.value, least)
+        expected = np.maximum(figures.expected, least) if gap.is_adjusted else 1
+        level, variance = np.log(value / expected), variance / value**2
+    grown = (level[_AFTER] - level[_BEFORE]) @ gap.weights
+    return float(grown), float(variance.sum(axis=0) @ gap.weights**2)
+
+
+def _has_ratio(gap: Gap, whole: Figures) -> bool:
+    return gap.metric.has_ratio and bool((whole.value > 0).all())
 
 
 def _rate(gap: Gap, whole: Figures, inside: Figures, outside: Figures) -> _Test:
-    """It must stand out as a ratio and as a difference, since either may be the same everywhere."""
-    scales = [False, True] if gap.metric.has_ratio and (whole.value > 0).all() else [False]
-    z = []
-    for as_ratio in scales:
-        (own, variance), (rest, other) = (_growth(gap, f, as_ratio) for f in (inside, outside))
-        z.append(float(over(own - rest, (variance + other) ** 0.5)))
-    (own, variance), rest = _growth(gap, inside), _growth(gap, outside)[0]
-    share = over(inside.size[1, 0] / whole.size[1, 0] * (own - rest), _growth(gap, whole)[0])
-    return _Test("rate", min(z) if own > _GREW_Z * variance**0.5 else 0, float(share))
+    """Test whether the gap grew more inside a segment than outside it.
+
+    That must hold as a ratio and as a difference, since either may be the same everywhere.
+    """
+
+    def z_score(as_ratio: bool) -> float:
+        growth, variance = _growth(gap, inside, as_ratio)
+        other_growth, other_variance = _growth(gap, outside, as_ratio)
+        return float(over(growth - other_growth, (variance + other_variance) ** 0.5))
+
+    z = z_score(as_ratio=False)
+    if _has_ratio(gap, whole):
+        z = min(z, z_score(as_ratio=True))
+    growth, variance = _growth(gap, inside)
+    if growth <= _GREW_Z * variance**0.5:
+        z = 0
+    weight = inside.size[_AFTER, _GROUP] / whole.size[_AFTER, _GROUP]
+    share = over(weight * (growth - _growth(gap, outside)[0]), _growth(gap, whole)[0])
+    return _Test("rate", z, float(share))
 
 
-def _mix(gap: Gap, whole: Figures, inside: Figures, outside: Figures, known: Bools) -> _Test:
-    """What the move between the segment and the rest would have done at the earlier figures."""
+def _mix(gap: Gap, whole: Figures, inside: Figures, outside: Figures, has_people: Bools) -> _Test:
+    """Test what the move between a segment and the rest would have done at the earlier figures."""
     shares = over(inside.size, whole.size)
-    moved = shares[1] - shares[0]
+    moved = shares[_AFTER] - shares[_BEFORE]
     moved_variance = gap.design_effect * over(shares * (1 - shares), whole.size).sum(axis=0)
+    distances = (inside.value - inside.expected) - (outside.value - outside.expected)
     apart, apart_variance = (
-        np.where(known[0], own[0], own[1] * known[1])
-        for own in (inside.value - outside.value, inside.variance + outside.variance)
+        np.where(has_people[_BEFORE], by_period[_BEFORE], by_period[_AFTER] * has_people[_AFTER])
+        for by_period in (distances, inside.variance + outside.variance)
     )
-    parts = moved * apart * gap.weights
-    variances = (
-        moved**2 * apart_variance + (apart**2 + apart_variance) * moved_variance
-    ) * gap.weights**2
+    effects = moved * apart * gap.weights
+    variances = moved**2 * apart_variance + (apart**2 + apart_variance) * moved_variance
+    variances *= gap.weights**2
     scales = [np.ones(2)]
-    if gap.metric.has_ratio and (whole.value > 0).all():
-        scales.append(1 / whole.value[0])
-    z = min(float(over(parts @ scale, np.sqrt(variances @ scale**2))) for scale in scales)
+    if _has_ratio(gap, whole):
+        scales.append(1 / whole.value[_BEFORE])
+    z = min(float(over(effects @ scale, np.sqrt(variances @ scale**2))) for scale in scales)
     # Leaving one segment is entering another, and it is the one entered that is named.
-    entered = moved[parts.argmax()] > 0
-    return _Test("mix", z * bool(entered), float(over(parts.sum(), _growth(gap, whole)[0])))
+    if moved[effects.argmax()] <= 0:
+        z = 0
+    return _Test("mix", z, float(over(effects.sum(), _growth(gap, whole)[0])))

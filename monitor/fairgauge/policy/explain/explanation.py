@@ -9,7 +9,7 @@ from fairgauge.base.times import Period, parse_time
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
-from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.evaluate.wording import capitalized, format_moment
 from fairgauge.policy.explain.causes import Cause, find_causes
 from fairgauge.policy.explain.gap import Gap
 from fairgauge.policy.explain.onset import find_onset, first_compared
@@ -24,6 +24,8 @@ _NOT_STORED = "The counts that it fired on are no longer stored."
 
 
 class Explanation(NamedTuple):
+    """When a gap began and where it grew, with the sentences that say so."""
+
     began: int | None
     is_older: bool
     """No change was found, in the decisions since `began`."""
@@ -36,7 +38,7 @@ def unexplained(why: str) -> Explanation:
 
 
 def searched_period(rule: Rule, model: Model, verdict: VerdictRecord, until: float) -> Period:
-    """From three windows before the breach's own, to at most one after it."""
+    """The period to search: from three windows before the breach's own, to at most one after."""
     end = int(parse_time(verdict["to"]))
     latest = int(-((rule.delay - until) // model.bucket) * model.bucket)
     return end - (1 + _WINDOWS_BACK) * rule.window, max(end, min(end + rule.window, latest))
@@ -45,7 +47,7 @@ def searched_period(rule: Rule, model: Model, verdict: VerdictRecord, until: flo
 def explain(
     rule: Rule, model: Model, counts: Counts, verdict: VerdictRecord, period: Period
 ) -> Explanation:
-    """For the verdict that an alert fired on."""
+    """Explain the verdict that an alert fired on, by the very measurement that judged it."""
     try:
         measurement = Measurement.bind(rule, model)
         metric = measurement.metric(verdict["metric"], classes_of(verdict))
@@ -66,21 +68,23 @@ def explain(
     if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * verdict["size"]:
         return unexplained(_NOT_STORED)
     period = int(buckets.min()), period[1]
+    # A reader who sees the plain gap move at another time should know why that is not the start.
+    scope = f"Like for like in {' and '.join(rule.control_for)}, " if gap.is_adjusted else ""
     if (onset := find_onset(gap, period)) is None:
         since = first_compared(gap, period)
         text = (
-            f"No start stands out from chance in the decisions since {format_moment(since)}. "
-            "The gap may be older."
+            f"{scope}no start stands out from chance in the decisions since "
+            f"{format_moment(since)}. The gap may be older."
         )
-        return Explanation(since, True, [], text)
+        return Explanation(since, True, [], capitalized(text))
     causes = find_causes(gap, period, onset)
     where = cause_in_words(causes[0]) if causes else "No segment or model version stands out."
-    return Explanation(
-        onset.at, False, causes, f"It began around {format_moment(onset.at)}. {where}"
-    )
+    text = f"{scope}it began around {format_moment(onset.at)}. {where}"
+    return Explanation(onset.at, False, causes, capitalized(text))
 
 
 def _sign(verdict: VerdictRecord) -> int:
+    """1 if the breach is that the figure is too high, and otherwise -1."""
     figure, high = verdict["difference"], verdict["allowed"][1]
     if verdict["compared"] == "change":
         figure = verdict["change"]

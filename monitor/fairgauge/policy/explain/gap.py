@@ -16,9 +16,10 @@ _GROUP_OF_EVERYONE = -1
 
 
 class Figures(NamedTuple):
-    """Arrays of one shape, whose last axis is the group and then its reference."""
+    """A pair's `Parts`: arrays of one shape, whose last axis is the group and its reference."""
 
     value: Floats
+    expected: Floats
     variance: Floats
     size: Floats
 
@@ -28,7 +29,8 @@ class Figures(NamedTuple):
     def without(self, part: "Figures") -> "Figures":
         size = self.size - part.size
         value = over(self.size * self.value - part.size * part.value, size)
-        return Figures(value, over(self.size * self.variance, size), size)
+        expected = over(self.size * self.expected - part.size * part.expected, size)
+        return Figures(value, expected, over(self.size * self.variance, size), size)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,14 @@ class Gap:
     def is_adjusted(self) -> bool:
         """Whether the two figures are like for like, so that neither means much by itself."""
         return self.measurement.pairs.is_adjusted
+
+    @property
+    def other_attributes(self) -> list[str]:
+        """The attributes by which the gap can be split: recorded ones that it does not fix."""
+        measurement = self.measurement
+        fixed = {*self.group, *self.segment, *measurement.pairs.strata(measurement.rule)}
+        recorded = measurement.recorded_attributes(measurement.model.dimensions)
+        return [name for name in recorded if name not in fixed]
 
     def figures(
         self, starts: Ints, ends: Ints, each: str | None = None
@@ -94,7 +104,7 @@ class Gap:
             for group in (self.group, self.reference or {})
         ]
         pairs = measurement.measure(table, self.metric).pairs
-        value, variance, size = pairs.parts(*(column or 0 for column in columns))
+        value, expected, variance, size = pairs.parts(*(column or 0 for column in columns))
         size = np.where([column is None for column in columns], 0, size)
         values = [segment[0] if segment else "" for segment in table.segments]
-        return values, Figures(value, variance * self.design_effect, size)
+        return values, Figures(value, expected, variance * self.design_effect, size)

@@ -33,6 +33,8 @@ class Parts(NamedTuple):
     """
 
     value: Floats
+    expected: Floats
+    """The value that the adjustment alone would lead one to expect, or 0 without one."""
     variance: Floats
     size: Floats
 
@@ -91,7 +93,8 @@ class PlainPairs(Pairs):
         estimate = self._whole[:, :, [group, other]]
         low, high = estimate.bounds(1)
         variance = np.nan_to_num((high - low) ** 2 / 4)
-        return Parts(np.nan_to_num(estimate.value), variance, estimate.size * 1.0)
+        value = np.nan_to_num(estimate.value)
+        return Parts(value, np.zeros_like(value), variance, estimate.size * 1.0)
 
 
 class PairsWithinStrata(Pairs):
@@ -122,7 +125,7 @@ class PairsWithinStrata(Pairs):
         return Pair(*adjusted(of_group, of_other, of_everyone, self._sd[row, period, -1]))
 
     def parts(self, group: int, other: int) -> Parts:
-        """Each person is set against the reference's figure in that person's stratum.
+        """A person is expected to have the reference's figure in that person's stratum.
 
         So a row does not stand out merely because its people are in other strata.
         """
@@ -132,23 +135,23 @@ class PairsWithinStrata(Pairs):
         weights = stratum_weights(sizes[:, :1], sizes[:, 1:])
         weight_of_person = over(weights, sizes)
         share = (weight_of_person * estimate.size).sum(axis=-1)
-        above_reference = weight_of_person * (estimate.total - estimate.size * means[:, 1:])
-        value = (weights * means[:, 1:]).sum(axis=-1) + over(above_reference.sum(axis=-1), share)
+        value = over((weight_of_person * estimate.total).sum(axis=-1), share)
+        expected = over((weight_of_person * estimate.size * means[:, 1:]).sum(axis=-1), share)
         variance = (weight_of_person**2 * self._variances_of_totals(group, other)).sum(axis=-1)
         compared = shared_size(sizes, sizes[:, ::-1])
-        return Parts(value * (share > 0), over(variance, share**2), share * compared)
+        return Parts(value, expected, over(variance, share**2), share * compared)
 
     def _variances_of_totals(self, group: int, other: int) -> Floats:
-        """By row, period, group or reference, and stratum.
-
-        A thin stratum says little of its spread, so everyone's, over all rows, is the least.
-        """
+        """The variance of each total, by row, period, group or reference, and stratum."""
         estimate: Any = self._by_stratum[:, :, [group, other]]
         if estimate.is_correlated:
             return np.asarray(estimate.error_variance * estimate.size**2.0)
         everyone: Any = self._by_stratum[:, :, -1:]
         pooled = over(everyone.squares.sum(axis=0), np.maximum(everyone.size - 1, 0).sum(axis=0))
-        return np.asarray(np.maximum(estimate.squares, pooled * estimate.size))
+        if isinstance(estimate, Mean):  # A thin stratum has usually missed the tail.
+            return np.asarray(np.maximum(estimate.squares, pooled * estimate.size))
+        # The squares about a stratum's own rate lack one person's variance.
+        return np.asarray(estimate.squares + pooled * (estimate.size > 0))
 
     def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
         sizes = [self._by_stratum.effective[row, period, column] for column in (group, other)]
