@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import calendars
+import controls
 import estimates
 import explanations
 import guards
@@ -251,6 +252,32 @@ def of_explanations(short: bool, seed: int) -> Iterator[Result]:
     yield _figure("Median hours between `began` and the change", float(np.median(errors)))
 
 
+def of_controls(short: bool, seed: int) -> Iterator[Result]:
+    years, weeks, trials = (0.1, 30, 3) if short else (5, 300, 100)
+    for offset, (name, strata) in enumerate(controls.ESTIMATED.items()):
+        scenario, case_seed = strata.scenario(), seed + 300 + 10 * offset
+        yield from false_alerts({name: scenario}, years, case_seed)
+        shifted, onsets, hours = _cycles(scenario, QUARTER, 0, 3, trials // 2)
+        title = f"Median hours to alert: the gap is three times the limit, {name}"
+        row = title, partial(_median_hours, QUARTER, onsets), "at most", WINDOW
+        yield from compare(shifted, hours, case_seed + 1, row)
+        covered = estimates.coverage(scenario, strata.true_gap(), weeks, case_seed + 2)
+        least = 80 if short else 93  # So few weeks measure a share only roughly.
+        yield _figure(f"% of intervals that cover: {name}", covered, "at least", least)
+    slack = 35 if short else 0
+    in_region = [*controls.explanations(True, trials, seed + 330)]
+    everywhere = [*controls.explanations(False, trials, seed + 331)]
+    firsts = [explanations.first_cause(trial.explanation) for trial in in_region]
+    right = 100 * firsts.count(("region", "0", "rate")) / len(firsts)
+    yield _figure(
+        "% right first: a controlled gap opens in a region", right, "at least", 90 - slack
+    )
+    invented = 100 * float(np.mean([bool(trial.explanation.causes) for trial in everywhere]))
+    yield _figure("% invented: a controlled gap opens everywhere", invented, "at most", 5 + slack)
+    hours_off = float(np.median([trial.hours_off for trial in in_region + everywhere]))
+    yield _figure("Median hours between `began` and that change", hours_off, "at most", 24)
+
+
 def of_guards(short: bool, seed: int) -> Iterator[Result]:
     years, trials = (4, 40) if short else (50, 200)
     return guard_results(years, trials, seed + 60)
@@ -275,6 +302,7 @@ PARTS = {
     "kinds": of_other_kinds,
     "estimates": of_estimates,
     "explanations": of_explanations,
+    "controls": of_controls,
     "guards": of_guards,
     "calendars": of_calendars,
 }

@@ -69,7 +69,7 @@ class ScoredStrata:
             "estimate_labels": {"window": "30d", "delay": "7d"},
             "max_difference": round(self.true_gap(), 6),
         }
-        return Scenario(rule, _TILTS, people=self.people)
+        return Scenario(rule, _TILTS, model={"bucket": "6h"}, people=self.people)
 
 
 ESTIMATED = {f"estimated labels in {n} strata": ScoredStrata(n) for n in (3, 20)}
