@@ -10,6 +10,7 @@ import kinds
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.backtest import backtest
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
 from simulation import DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
@@ -122,6 +123,6 @@ def explanations(in_one_region: bool, count: int, seed: int) -> Iterator[Explain
         counts = confounded_history(random, in_one_region)
         alerts = backtest([file], models, {"m": counts}, GAP_OPENS, GAP_OPENS + 2 * WEEK)
         if alerts and (verdict := alerts[0].breach):
-            period = searched_period(rule, model, verdict, alerts[0].started_at + DAY)
-            explanation = explain(rule, model, counts, verdict, period)
+            period = searched_period(rule, model, from_record(verdict), alerts[0].started_at + DAY)
+            explanation = explain(rule, model, counts, from_record(verdict), period)
             yield Explained(explanation, abs((explanation.began or 0) - GAP_OPENS) / HOUR)

@@ -11,6 +11,7 @@ from fairgauge.config.model import value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import ValueColumns
 from fairgauge.policy.alerts.backtest import backtest
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
 from simulation import BASE_RATE, DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
@@ -109,8 +110,10 @@ def trials(scenario: Scenario, plant: Plant, count: int, seed: int) -> Iterator[
         own = (alert for alert in alerts if alert.key.group == (("group", "1"),))
         if (alert := next(own, None)) and (verdict := alert.breach):
             times = alert.started_at, alert.started_at + 24 * HOUR
-            periods = (searched_period(rule, model, verdict, time) for time in times)
-            yield Trial(*(explain(rule, model, counts, verdict, period) for period in periods))
+            periods = (searched_period(rule, model, from_record(verdict), time) for time in times)
+            yield Trial(
+                *(explain(rule, model, counts, from_record(verdict), period) for period in periods)
+            )
 
 
 def first_cause(explanation: Explanation) -> tuple[str, str, str] | None:

@@ -6,8 +6,8 @@ import pytest
 from fairgauge.base.times import parse_time
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
-from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.explain.explanation import explain
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
@@ -76,8 +76,8 @@ def test_a_controlled_alert_is_dated_and_explained_like_for_like():
     counts = people.counts(decision=people.chance(harm * (0.7 - 0.4 * people.grade)))
     verdict = of_women(counts, **CONTROLLED, min_ratio=0.8)
     assert verdict.status == "breach"
-    record, period = Finding.of(verdict).record, (NOW - 40 * DAY, NOW)
-    explanation = explain(verdict.rule, MODEL, counts, record, period)
+    finding, period = finding_of(verdict), (NOW - 40 * DAY, NOW)
+    explanation = explain(verdict.rule, MODEL, counts, finding, period)
     assert (explanation.began, explanation.causes) == (NOW - 10 * DAY, [])
     assert explanation.summary.startswith("Like for like in grade, it began around")
 

@@ -141,7 +141,8 @@ def test(
 ) -> None:
     """Run tests of policies: counts, and the verdicts that you expect."""
     from fairgauge.config.documents import parse_document
-    from fairgauge.policy.spec.cases import PolicyTests, run_case
+    from fairgauge.policy.spec.case_runner import run_case
+    from fairgauge.policy.spec.cases import PolicyTests
     from fairgauge.policy.spec.versions import PolicyFile
     from fairgauge.read.documents import load_config, read_text, yaml_files
 

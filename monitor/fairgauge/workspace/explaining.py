@@ -17,6 +17,7 @@ from fairgauge.base.times import (
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period, unexplained
 from fairgauge.policy.measurement.table import TableTooLargeError
@@ -106,7 +107,9 @@ class Explainer:
     def _searched(self, alert: Alert, rule: Rule) -> Period:
         assert alert.breach is not None
         model = self._workspace.config.models[alert.key.model]
-        return searched_period(rule, model, alert.breach, alert.resolved_at or self._now)
+        return searched_period(
+            rule, model, from_record(alert.breach), alert.resolved_at or self._now
+        )
 
     def was_repaired(self, alert: Alert, rule: Rule) -> bool:
         """Whether the decisions that would explain an alert have changed since it fired."""
@@ -135,7 +138,7 @@ class Explainer:
             self._read[key] = read[name]
         model, counts = self._workspace.config.models[name], self._read[key]
         try:
-            return explain(rule, model, counts, verdict, period), counts
+            return explain(rule, model, counts, from_record(verdict), period), counts
         except TableTooLargeError:
             return unexplained("Its rule has too many groups to be explained."), Counts()
 

@@ -193,8 +193,10 @@ class Assessment:
         if evidence and evidence.carried[row, group] and status != "unknown":
             side, z = evidence.side.item(row, group), evidence.z.item(row, group)
             span, other = evidence.span.item(row, group), evidence.reference.item(row, group)
-            if span or sides[side].other:
-                shown = _reading(judgement, row, span, group, other if sides[side].other else None)
+            if span or sides[side].on_reference:
+                shown = _reading(
+                    judgement, row, span, group, other if sides[side].on_reference else None
+                )
         effects = comparison.design_effect
         return Verdict(
             self.policy, self.rule, self.model, comparison.metric, self.segment(segment), table.by,

@@ -11,12 +11,12 @@ _ROUNDING = 1e-12
 
 
 def intervals_inside(comparison: Comparison, asked: Bools) -> Bools:
-    """By row and column, for the groups asked: whether their 95% intervals keep every limit."""
+    """Whether the 95% intervals of the groups `asked` keep every limit, by row and column."""
     inside = asked.copy()
     for side in comparison.sides:
         row, group = np.nonzero(inside)
         other = _compared_with(comparison, row, group)
-        if side.other:
+        if side.on_reference:
             row, group, other = (index[other != group] for index in (row, group, other))
         window = np.zeros_like(row)
         now, before = comparison.pairs(row, window, group, other)
@@ -29,7 +29,7 @@ def intervals_inside(comparison: Comparison, asked: Bools) -> Bools:
 def _compared_with(comparison: Comparison, row: Ints, group: Ints) -> Ints:
     """The reference. A small group that came first by luck is held to the surest group instead."""
     reference: Ints = comparison.reference[row]
-    # Under `control_for`, the surest group need not share any stratum with the others.
-    if comparison.strata or not comparison.chance_picks_reference:
+    # In an adjusted comparison, the surest group need have nothing in common with the others.
+    if comparison.pairing.is_adjusted or not comparison.chance_picks_reference:
         return reference
     return np.where(group == reference, comparison.pick_reference(surest=True)[row], reference)

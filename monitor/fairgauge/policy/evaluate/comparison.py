@@ -85,14 +85,14 @@ class Comparison:
         )
 
     def _people_seen(self) -> Ints:
-        """By row and column: the decisions that make a group present."""
+        """The decisions that make a group present, by row and column."""
         # A group that has vanished still has a share of everyone, and that is a drift to be found.
         if self.metric.of_everyone and not self.metric.has_reference:
             return np.asarray(self.table.people[:, [0, -1]].sum(axis=1))
         return self.table.people[:, 0]
 
     def _sound(self) -> Bools:
-        """By row, period and column: whether a figure has its labels, and is in no doubt."""
+        """Whether a figure has its labels, and is in no doubt, by row, period and column."""
         sound, labels = np.ones_like(self.large), self.measurement.labels
         for have, among, _ in labels.coverage(self.metric, self.outcomes, self.table.statistics):
             sound &= ~under(Rate(have, among), self.rule.min_label_coverage)
@@ -107,7 +107,7 @@ class Comparison:
         return np.asarray(share_enough | (reference == NOBODY))
 
     def _throughout(self, holds: Bools) -> Bools:
-        """By row and column: whether something holds in the window, and in any baseline."""
+        """Whether something holds in the window, and in any baseline, by row and column."""
         both: Bools = holds[:, 0] & holds[:, self.measurement.baseline.periods[-1]]
         return both
 
@@ -171,7 +171,7 @@ class Comparison:
 
     @property
     def named(self) -> Bools:
-        """By column: whether it is a group that has the `wanted` values."""
+        """Whether it is a group that has the `wanted` values, by column."""
         table, wanted = self.table, self.wanted
         columns = range(len(table.groups))
         return np.array([*(not wanted or matches(table.group(n), wanted) for n in columns), False])

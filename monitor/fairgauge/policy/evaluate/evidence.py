@@ -27,15 +27,19 @@ _quantile = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
 def critical_z(comparisons: Sequence[Comparison]) -> Floats | None:
-    """By time, the z that a breach of one rule must pass. None if chance is not allowed for."""
-    rule = comparisons[0].rule if comparisons else None
-    if not (rule and rule.limits and rule.evidence == "significant"):
+    """The z that a breach of one rule must pass, by time. None if chance is not allowed for."""
+    if not comparisons:
         return None
-    return (_z_once if comparisons[0].table.periods.whole else _z_for_a_year)(comparisons)
+    rule = comparisons[0].rule
+    if not rule.limits or rule.evidence != "significant":
+        return None
+    if comparisons[0].table.periods.whole:
+        return _z_once(comparisons)
+    return _z_for_a_year(comparisons)
 
 
 def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
-    """Spreads the rule's yearly budget of false alerts over all that it tests."""
+    """The z that spreads the rule's yearly budget of false alerts over all that it tests."""
     rule, chances = comparisons[0].rule, np.zeros(len(comparisons[0].table.periods.starts))
     for comparison in comparisons:
         groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
@@ -48,7 +52,7 @@ def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
 
 
 def _z_once(comparisons: Sequence[Comparison]) -> Floats:
-    """One-sided 5%, split over the ordered pairs and the bounds."""
+    """The z of a one-sided 5%, split over the ordered pairs and the bounds."""
     rule, tests = comparisons[0].rule, 0
     bounds = len(rule.limits.keys() & {"min", "max"})
     for comparison in comparisons:
@@ -60,10 +64,12 @@ def _z_once(comparisons: Sequence[Comparison]) -> Floats:
 
 @dataclass(frozen=True)
 class Evidence:
-    """By row and column. Where `carried`, the other arrays say which test carried it."""
+    """What the tests found, by row and column."""
 
     carried: Bools
+    """Whether a test shows a breach. The last four arrays then say which test it was."""
     suspect: Bools
+    """Whether any test is past SUSPECT_Z."""
     z: Floats
     span: Ints
     reference: Ints
@@ -74,40 +80,40 @@ def weigh(comparison: Comparison, critical: Floats) -> Evidence:
     """Test every span of every group against the limits. `critical` is by row."""
     shape, sides = comparison.judgeable.shape, comparison.sides
     floor = min(SUSPECT_Z, critical.min(initial=SUSPECT_Z))
-    found = [_suspects(comparison, side, floor) for side in sides]
-    z = np.concatenate([_z(comparison, s, *tests) for s, tests in zip(sides, found, strict=True)])
-    side = np.repeat(np.arange(len(sides)), [len(tests[0]) for tests in found])
-    row, span, group, other = (np.concatenate(axis) for axis in zip(*found, strict=True))
+    by_side = [_suspects(comparison, side, floor) for side in sides]
+    z = np.concatenate([_z(comparison, s, *tests) for s, tests in zip(sides, by_side, strict=True)])
+    side = np.repeat(np.arange(len(sides)), [len(tests[0]) for tests in by_side])
+    row, span, group, other = (np.concatenate(axis) for axis in zip(*by_side, strict=True))
 
-    result = Evidence(
+    evidence = Evidence(
         np.zeros(shape, bool), np.zeros(shape, bool), np.zeros(shape),
         np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape, np.int64),
     )  # fmt: skip
     if not len(z):
-        return result
-    result.suspect[row[z > SUSPECT_Z], group[z > SUSPECT_Z]] = True
+        return evidence
+    evidence.suspect[row[z > SUSPECT_Z], group[z > SUSPECT_Z]] = True
     # Of the tests that pass, show the plainest: the longest span, then the rule's own reference.
     passed = np.flatnonzero(z > critical[row])
     stand_in = other != comparison.reference[row]
     ranked = passed[np.lexsort((-z[passed], stand_in[passed], span[passed]))]
     best = ranked[np.unique(row[ranked] * shape[1] + group[ranked], return_index=True)[1]]
     where = row[best], group[best]
-    result.carried[where] = True
-    result.z[where], result.span[where] = z[best], span[best]
-    result.reference[where], result.side[where] = other[best], side[best]
-    return result
+    evidence.carried[where] = True
+    evidence.z[where], evidence.span[where] = z[best], span[best]
+    evidence.reference[where], evidence.side[where] = other[best], side[best]
+    return evidence
 
 
 def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
     """Whether the whole window is a standard error inside every limit, for the groups asked."""
     inside = asked.copy()
-    # The surest group need not share any stratum with the others.
-    reference = (
-        comparison.reference if comparison.strata else comparison.pick_reference(surest=True)
-    )
+    # In an adjusted comparison, the surest group need have nothing in common with the others.
+    reference = comparison.reference
+    if not comparison.pairing.is_adjusted:
+        reference = comparison.pick_reference(surest=True)
     for side in comparison.sides:
         row, group = np.nonzero(inside)
-        if side.other:
+        if side.on_reference:
             if _searches_pairs(comparison) and not _faces_reference(comparison, side):
                 continue
             row, group = row[group != reference[row]], group[group != reference[row]]
@@ -119,44 +125,45 @@ def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
 def _z(
     comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
 ) -> Floats:
+    """The z of some tests of one side. They are made in batches, to bound the memory."""
     z, at_once = np.zeros(len(row)), 1 + _TESTS_AT_ONCE // comparison.pairing.work_per_pair
     for first in range(0, len(row), at_once):
-        some = slice(first, first + at_once)
-        now, before = comparison.pairs(row[some], span[some], group[some], other[some])
+        batch = slice(first, first + at_once)
+        now, before = comparison.pairs(row[batch], span[batch], group[batch], other[batch])
         terms = side.independent_terms(now, before, comparison.contains_group)
-        z[some] = now.group.z_score(terms, float(side.bound))
+        z[batch] = now.group.z_score(terms, float(side.bound))
     return np.asarray(z / np.sqrt(comparison.dependence(row, span)))
 
 
 def _searches_pairs(comparison: Comparison) -> bool:
-    """Under `control_for` each pair has figures of its own, so none can be ruled out cheaply."""
-    return comparison.chance_picks_reference and not comparison.strata
+    """Whether every pair is tried. Adjusted pairs are not, since none can be ruled out cheaply."""
+    return comparison.chance_picks_reference and not comparison.pairing.is_adjusted
 
 
 def _faces_reference(comparison: Comparison, side: Side) -> bool:
-    """Nobody is above the highest group, or below the lowest."""
-    return (side.own > 0) == comparison.picks_lowest
+    """Whether a side can be broken: nobody is above the highest group, or below the lowest."""
+    return (side.on_group > 0) == comparison.picks_lowest
 
 
 def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, Ints, Ints, Ints]:
     """The (row, span, group, reference) tests whose z may be above the floor."""
     subjects = comparison.usable & comparison.table.known
-    if side.other:
+    if side.on_reference:
         subjects &= comparison.comparable[:, None, None]
-    if side.other and _searches_pairs(comparison):
+    if side.on_reference and _searches_pairs(comparison):
         if not _faces_reference(comparison, side):
             return (np.zeros(0, np.int64),) * 4
         return _suspect_pairs(comparison, side, subjects, floor)
     row, span, group = np.nonzero(subjects)
     other = comparison.reference[row]
-    if comparison.strata and comparison.chance_picks_reference:
+    if comparison.pairing.is_adjusted and comparison.chance_picks_reference:
         surest = comparison.pick_reference(surest=True)[row]
-        also = (surest != other) & comparison.strata.share_enough(row, span, group, surest)
+        also = (surest != other) & comparison.pairing.share_enough(row, span, group, surest)
         row, span, group = (np.append(index, index[also]) for index in (row, span, group))
         other = np.append(other, surest[also])
     now, before = comparison.pairs(row, span, group, other)
     kept = Estimate.exceeds(side.terms(now, before), side.bound)
-    if side.other:
+    if side.on_reference:
         kept &= comparison.usable[row, span, other] & (other != group)
         if comparison.contains_group:
             kept &= now.reference.size > now.group.size
@@ -166,19 +173,19 @@ def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, I
 def _suspect_pairs(
     comparison: Comparison, side: Side, subjects: Bools, floor: float
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """Any group may be the true reference, so every pair is a test; most can be ruled out cheaply.
+    """The same tests where any group may be the true reference, so that every pair is one.
 
-    If two intervals at half the floor reach the limit between them, the pair's z is not above the
-    floor. For rates this holds because a deviance is at most twice Pearson's statistic.
+    Most can be ruled out cheaply: if two intervals at half the floor reach the limit between them,
+    the pair's z is not above the floor. For rates this holds because a deviance is at most twice
+    Pearson's statistic.
     """
     z = 0 if comparison.now.is_correlated else floor / 2  # Errors that go together can cancel.
-    own, other = (
-        _least(comparison, side, weight, subjects, z) for weight in (side.own, side.other)
-    )
+    of_group = _least(comparison, side, side.on_group, subjects, z)
+    of_reference = _least(comparison, side, side.on_reference, subjects, z)
     bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
-    other = np.take_along_axis(other, candidates, axis=2)
-    row, span, group = np.nonzero(own + other.max(axis=2, keepdims=True) > bound)
-    index, pick = np.nonzero(own[row, span, group][:, None] + other[row, span] > bound)
+    of_reference = np.take_along_axis(of_reference, candidates, axis=2)
+    row, span, group = np.nonzero(of_group + of_reference.max(axis=2, keepdims=True) > bound)
+    index, pick = np.nonzero(of_group[row, span, group][:, None] + of_reference[row, span] > bound)
     row, span = row[index], span[index]
     return row, span, group[index], candidates[row, span, pick]
 
@@ -192,7 +199,7 @@ def _least(
 
 
 def _candidates(comparison: Comparison, side: Side, subjects: Bools) -> Ints:
-    """By row and span, the columns to try as the reference.
+    """The columns to try as the reference, by row and span.
 
     Pairs grow with the square of the groups. Among many, only the rule's own reference and the
     surest few are tried, since the strongest test is all but always against one of them.
@@ -200,6 +207,6 @@ def _candidates(comparison: Comparison, side: Side, subjects: Bools) -> Ints:
     columns = subjects.shape[2]
     if columns <= _EVERY_PAIR_UP_TO + 1:
         return np.broadcast_to(np.arange(columns), subjects.shape)
-    merit = _least(comparison, side, side.other, subjects, SUREST_Z)
+    merit = _least(comparison, side, side.on_reference, subjects, SUREST_Z)
     merit[np.arange(len(merit)), :, comparison.reference] = np.inf
     return np.argpartition(-merit, _REFERENCES_TRIED, axis=2)[..., :_REFERENCES_TRIED]

@@ -29,21 +29,24 @@ class Signal(IntEnum):
 
 
 class Judgement:
-    """Arrays are by row and column. `critical` is by row, and None for the plain comparison."""
+    """Every group's status and figures in one comparison, by row and column.
+
+    `critical` is the z that a breach must pass, by row. It is None if chance is not allowed for.
+    """
 
     def __init__(self, comparison: Comparison, critical: Floats | None) -> None:
         self.comparison, self.critical = comparison, critical
         self.passed = self._sides_passed()
         self.evidence = None if critical is None else weigh(comparison, critical)
-        past, known = self.passed != WITHIN, comparison.table.known_rows[:, None]
+        past, is_named = self.passed != WITHIN, comparison.table.known_rows[:, None]
         breached = self.evidence.carried if self.evidence else past
-        self.judged: Bools = comparison.judgeable & known
+        self.judged: Bools = comparison.judgeable & is_named
         """Whether the counts allow a verdict, whatever the guards say."""
         if comparison.rule.needs_reference:
             self.judged &= comparison.comparable[:, None]
         unbreached = np.where(self.judged, np.where(past, WATCH, OK), UNKNOWN)
-        self.status: Ints = np.where(breached & known, BREACH, unbreached)
-        self.tripped: Bools = np.zeros_like(known)
+        self.status: Ints = np.where(breached & is_named, BREACH, unbreached)
+        self.tripped: Bools = np.zeros_like(is_named)
         self.value = comparison.now[:, 0].value
         self.ratio, self.difference, self.standardized_difference, self.change = self._figures()
 
@@ -55,13 +58,13 @@ class Judgement:
         return part
 
     def apply_guards(self, tripped: Bools, void: Bools) -> None:
-        """Under a tripped guard nothing is `ok`, and of a void figure nothing is known."""
+        """Make `unknown` each `ok` under a tripped guard, and whatever rests on a void figure."""
         self.tripped = tripped
         self.status = np.where(void | tripped & (self.status == OK), UNKNOWN, self.status)
 
     @cached_property
     def signal(self) -> Ints:
-        """As `status`, except that it tells who has recovered, which is seldom asked."""
+        """The `Signal` for each group's alert. Recovery takes tests, so it is worked out late."""
         # Under a tripped guard even a `watch` is no good news: it would end a pending alert.
         signal = np.maximum(self.status, np.where(self.tripped, UNKNOWN, WATCH))
         recovered = signal == WATCH
@@ -80,7 +83,9 @@ class Judgement:
         passed = np.full(comparison.judgeable.shape, WITHIN)
         for index, side in enumerate(comparison.sides):
             asked = comparison.judgeable & (passed == WITHIN)
-            row, group = np.nonzero(asked & (comparison.comparable[:, None] | (not side.other)))
+            row, group = np.nonzero(
+                asked & (comparison.comparable[:, None] | (not side.on_reference))
+            )
             terms = side.terms(*comparison.window_pairs(row, group))
             past = terms[0][1].exceeds(terms, side.bound)
             passed[row[past], group[past]] = index
@@ -97,15 +102,16 @@ class Judgement:
 
     def _gaps(self, pair: Pair) -> tuple[Floats, Floats]:
         """The ratio and the difference that a `Reading` would give, with NaN for None."""
-        comparison, (own, other) = self.comparison, pair
+        comparison, (group, reference) = self.comparison, pair
         compares = comparison.judgeable & comparison.comparable[:, None]
-        top, bottom = 1.0 * own.total * other.size, 1.0 * other.total * own.size
+        top, bottom = 1.0 * group.total * reference.size, 1.0 * reference.total * group.size
         ratio = np.where((top == 0) & (bottom == 0), 1, top / np.where(bottom, bottom, np.nan))
         has_ratio = compares & (top >= 0) & (bottom >= 0) & comparison.metric.has_ratio
-        sizes = np.where(compares, 1.0 * own.size * other.size, np.nan)
+        sizes = np.where(compares, 1.0 * group.size * reference.size, np.nan)
         return np.where(has_ratio, ratio, np.nan), (top - bottom) / sizes
 
     def _figures(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The ratio, the difference, the standardized difference and the change."""
         now, before = self.comparison.pairs(*self._window())
         ratio, difference = self._gaps(now)
         standardized = change = np.full(ratio.shape, np.nan)

@@ -16,7 +16,10 @@ from fairgauge.policy.spec.rules import Rule
 
 
 class LostTable:
-    """A *subject* is a segment and a group that lost something. The table may have neither."""
+    """The losses beside a table of counts.
+
+    A *subject* is a segment and a group that lost something. The table may have neither.
+    """
 
     def __init__(self, losses: LossBreakdown, rule: Rule, model: Model, table: CountTable) -> None:
         self._losses, self._table = losses, table
@@ -32,12 +35,12 @@ class LostTable:
         width = len(rule.each)
         self.subjects = [(key[:width], key[width:]) for key in spelt.values()]
         self.segments = _indexes([segment for segment, _ in self.subjects], table.segments)
-        """By subject: its segment's index in the table, or LEFT_OUT."""
+        """Its segment's index in the table, or LEFT_OUT, by subject."""
         self.columns = _indexes([group for _, group in self.subjects], table.groups)
-        """By subject: its group's column in the table, or LEFT_OUT."""
+        """Its group's column in the table, or LEFT_OUT, by subject."""
 
     def by_subject(self, part: str, period: int) -> Ints:
-        """By time and subject: the decisions that lost a part."""
+        """The decisions that lost a part, by time and subject."""
         buckets, cells, numbers = self._losses.by_cell[part].T
         periods, subjects = self._table.periods, self._subject_of_cell[cells]
         edges = periods.starts[:, period], periods.ends[:, period]
@@ -54,16 +57,16 @@ class LostTable:
         return lost.transpose(2, 0, 1).reshape(-1, len(table.groups) + 1)
 
     def counted(self) -> Ints:
-        """By time and subject: its decisions that the window holds."""
+        """The decisions that the window holds, by time and subject."""
         people = self._table.by_time(self._table.people[:, 0])
-        found = np.zeros((len(people), len(self.subjects)), np.int64)
+        counted = np.zeros((len(people), len(self.subjects)), np.int64)
         is_there = (self.segments != LEFT_OUT) & (self.columns != LEFT_OUT)
-        found[:, is_there] = people[:, self.segments[is_there], self.columns[is_there]]
-        return found
+        counted[:, is_there] = people[:, self.segments[is_there], self.columns[is_there]]
+        return counted
 
 
 def _with_likeliest(cell: Cell, model: Model) -> Cell:
-    """A decision whose group is given by probability is lost to its likeliest group."""
+    """The cell with its likeliest group, which bears a loss whose group is by probability."""
     values, name = dict(cell), model.probable_attribute
     if name is None or name in values or LIKELIEST not in values:
         return cell

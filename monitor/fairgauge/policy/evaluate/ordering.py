@@ -221,7 +221,7 @@ def _figures(side: Side, compared: Compared, now: Pair, before: Pair | None) -> 
 
     def level(pair: Pair) -> Floats:
         value, reference = (side.scaled(estimate).value for estimate in pair)
-        return value - reference if side.other else value
+        return value - reference if side.on_reference else value
 
     if compared == "ratio":
         value, reference = now.group.value, now.reference.value

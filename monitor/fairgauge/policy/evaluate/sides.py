@@ -14,27 +14,31 @@ _ZERO = Fraction(0)
 
 @dataclass(frozen=True)
 class Side:
-    """Broken when `own * group + other * reference > bound`; for drift, that sum's change."""
+    """One way to break a limit: `on_group * group + on_reference * reference > bound`.
+
+    For drift, it is the change of that sum which must not pass the bound.
+    """
 
     key: str
-    own: Fraction
-    other: Fraction
+    on_group: Fraction
+    on_reference: Fraction
     bound: Fraction
     unsigned: bool = False
     """Take each period's gap without its sign."""
 
     def scaled(self, estimate: Estimate) -> Estimate:
-        """In the units of the bound."""
+        """The estimate in the units of the bound."""
         return estimate.standardized() if self.key == "max_standardized_difference" else estimate
 
     def terms(self, now: Pair, before: Pair | None) -> list[tuple[Fraction, Estimate]]:
+        """The weights and the estimates whose sum is held against the bound."""
         terms = []
         for sign, pair in ((1, now), (-1, before)):
             if pair is not None:
                 group, reference = map(self.scaled, _larger_first(pair) if self.unsigned else pair)
-                terms.append((sign * self.own, group))
-                if self.other:
-                    terms.append((sign * self.other, reference))
+                terms.append((sign * self.on_group, group))
+                if self.on_reference:
+                    terms.append((sign * self.on_reference, reference))
         return terms
 
     def independent_terms(
@@ -45,12 +49,13 @@ class Side:
         Everyone's value is a weighted mean of the group's and the rest's.
         """
         terms = [(float(weight), estimate) for weight, estimate in self.terms(now, before)]
-        if not (overall and self.other):
+        if not (overall and self.on_reference):
             return [*terms]
         split: list[tuple[float | Floats, Estimate]] = []
-        for (own, group), (other, everyone) in zip(terms[::2], terms[1::2], strict=True):
+        for (on_group, group), (on_everyone, everyone) in zip(terms[::2], terms[1::2], strict=True):
             share = group.size / everyone.size
-            split += [(own + other * share, group), (other * (1 - share), everyone.without(group))]
+            split.append((on_group + on_everyone * share, group))
+            split.append((on_everyone * (1 - share), everyone.without(group)))
         return split
 
 
@@ -63,24 +68,24 @@ def sides(rule: Rule, metric: Metric) -> list[Side]:
     """Every way in which a group can break the rule."""
     worse = 1 if metric.lower_is_better else -1
     ways = (worse,) if rule.direction == "adverse" else (-1, 1)
-    found = []
+    breaches = []
     if rule.min_ratio is not None:
         below = Side("min_ratio", -_ONE, rule.min_ratio, _ZERO)
         above = Side("min_ratio", rule.min_ratio, -_ONE, _ZERO)
-        found += [above if way > 0 else below for way in ways]
+        breaches += [above if way > 0 else below for way in ways]
     for key in ("max_difference", "max_standardized_difference"):
         if (limit := rule.limits.get(key)) is not None:
-            found += [Side(key, way * _ONE, -way * _ONE, limit) for way in ways]
+            breaches += [Side(key, way * _ONE, -way * _ONE, limit) for way in ways]
     if rule.min is not None:
-        found.append(Side("min", -_ONE, _ZERO, -rule.min))
+        breaches.append(Side("min", -_ONE, _ZERO, -rule.min))
     if rule.max is not None:
-        found.append(Side("max", _ONE, _ZERO, rule.max))
+        breaches.append(Side("max", _ONE, _ZERO, rule.max))
     if (limit := rule.max_change) is not None:
         if metric.is_distance:
-            found.append(Side("max_change", _ONE, _ZERO, limit))
+            breaches.append(Side("max_change", _ONE, _ZERO, limit))
         elif rule.has_reference and rule.direction == "adverse":
-            found.append(Side("max_change", _ONE, -_ONE, limit, unsigned=True))
+            breaches.append(Side("max_change", _ONE, -_ONE, limit, unsigned=True))
         else:
-            other = _ONE if rule.has_reference else _ZERO
-            found += [Side("max_change", way * _ONE, -way * other, limit) for way in ways]
-    return found
+            weight = _ONE if rule.has_reference else _ZERO
+            breaches += [Side("max_change", way * _ONE, -way * weight, limit) for way in ways]
+    return breaches

@@ -1,1 +1,1 @@
-"""When a gap opened and where, from the counts alone. The method is in docs/method.md."""
+"""Explanations: when a gap opened and where. The method is in docs/method.md."""

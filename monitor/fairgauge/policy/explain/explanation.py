@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.groups import MODEL_VERSION
-from fairgauge.base.times import Period, parse_time
+from fairgauge.base.times import Period
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.wording import capitalized, format_moment
 from fairgauge.policy.explain.causes import Cause, find_causes
 from fairgauge.policy.explain.gap import Gap
@@ -24,7 +24,7 @@ _NOT_STORED = "The counts that it fired on are no longer stored."
 
 
 class Explanation(NamedTuple):
-    """When a gap began and where it grew, with the sentences that say so."""
+    """The start of a gap and its causes, with the sentences that say so."""
 
     began: int | None
     is_older: bool
@@ -37,20 +37,20 @@ def unexplained(why: str) -> Explanation:
     return Explanation(None, False, [], why)
 
 
-def searched_period(rule: Rule, model: Model, verdict: VerdictRecord, until: float) -> Period:
+def searched_period(rule: Rule, model: Model, finding: Finding, until: float) -> Period:
     """The period to search: from three windows before the breach's own, to at most one after."""
-    end = int(parse_time(verdict["to"]))
+    _, end = _period_of(finding)
     latest = int(-((rule.delay - until) // model.bucket) * model.bucket)
     return end - (1 + _WINDOWS_BACK) * rule.window, max(end, min(end + rule.window, latest))
 
 
 def explain(
-    rule: Rule, model: Model, counts: Counts, verdict: VerdictRecord, period: Period
+    rule: Rule, model: Model, counts: Counts, finding: Finding, period: Period
 ) -> Explanation:
-    """Explain the verdict that an alert fired on, by the very measurement that judged it."""
+    """Explain the finding that an alert fired on, by the very measurement that judged it."""
     try:
         measurement = Measurement.bind(rule, model)
-        metric = measurement.metric(verdict["metric"], classes_of(verdict))
+        metric = measurement.metric(finding.metric, finding.classes)
     except RefusedError as error:
         return unexplained(f"Its rule can no longer be measured: {error.refusals[0].in_words()}.")
     if metric.of_everyone or not metric.is_linear:
@@ -58,14 +58,18 @@ def explain(
     buckets = counts.buckets[(counts.buckets >= period[0]) & (counts.buckets < period[1])]
     if not len(buckets):
         return unexplained(_NOT_STORED)
-    stated = verdict["reference"] if verdict["compared"] != "value" else None
-    reference = {} if isinstance(stated, str) else stated
-    subject = verdict["segment"], verdict["group"], reference
     gap = Gap(
-        measurement, metric, counts, *subject, _sign(verdict), verdict.get("design_effect", 1)
+        measurement,
+        metric,
+        counts,
+        finding.segment,
+        finding.group,
+        None if finding.compared == "value" else finding.reference,
+        _sign(finding),
+        finding.design_effect or 1,
     )
-    start, end = (np.array([int(parse_time(edge))]) for edge in (verdict["from"], verdict["to"]))
-    if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * verdict["size"]:
+    start, end = np.array(_period_of(finding))[:, None]
+    if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * finding.size:
         return unexplained(_NOT_STORED)
     period = int(buckets.min()), period[1]
     # A reader who sees the plain gap move at another time should know why that is not the start.
@@ -83,13 +87,18 @@ def explain(
     return Explanation(onset.at, False, causes, capitalized(text))
 
 
-def _sign(verdict: VerdictRecord) -> int:
+def _period_of(finding: Finding) -> Period:
+    assert finding.period is not None, "only a whole file has none, and it raises no alert"
+    return finding.period
+
+
+def _sign(finding: Finding) -> int:
     """1 if the breach is that the figure is too high, and otherwise -1."""
-    figure, high = verdict["difference"], verdict["allowed"][1]
-    if verdict["compared"] == "change":
-        figure = verdict["change"]
-    elif verdict["compared"] == "value":
-        figure = -1 if high is None else (verdict["value"] or 0) - high
+    figure, high = finding.difference, finding.allowed[1]
+    if finding.compared == "change":
+        figure = finding.change
+    elif finding.compared == "value":
+        figure = -1 if high is None else (finding.value or 0) - high
     return 1 if (figure or 0) > 0 else -1
 
 

@@ -47,7 +47,7 @@ def measure_dependence(
 
 
 def _times_judged(counts: Counts, model: Model, every: int, table: CountTable) -> Floats:
-    """By row and period: how often a model that rescores `every` so often judged each person."""
+    """How often a model that rescores `every` so often judged each person, by row and period."""
     step, starts, ends = rescoring_step(model), table.periods.starts, table.periods.ends
     buckets = np.unique(counts.buckets[counts.statistics.total() > 0])
     # A round is a step with decisions in it. It counts for a period that holds any of them.
@@ -60,7 +60,7 @@ def _times_judged(counts: Counts, model: Model, every: int, table: CountTable) -
 
 
 def _effect_of_rankings(counts: Counts, rule: Rule, table: CountTable, metric: Metric) -> Floats:
-    """By row: how many times larger the window's variances are than with independent rows."""
+    """How many times larger the window's variances are than with independent rows, by row."""
     if not table.people.any():
         return np.ones(len(table.people))
     whole = metric.estimate(table.statistics[:, 0], table.statistics[:, 0, -1:])
@@ -103,7 +103,7 @@ def _error_variance(estimate: Estimate) -> Floats:
 def _products(
     counts: Counts, rule: Rule, table: CountTable, metric: Metric
 ) -> tuple[Floats, Floats]:
-    """By row and column, the products of four sums, added up over the window's buckets.
+    """The products of four sums, added up over the window's buckets, by row and column.
 
     The four are the group's total and size, and then everyone's. Also gives each row's buckets.
     """

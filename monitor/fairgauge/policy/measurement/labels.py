@@ -31,7 +31,7 @@ class ByStratum(NamedTuple):
     estimate: Estimate
     """By row, period, column and stratum."""
     unnamed: Ints
-    """By row, period and column: how much of the group's size is in no stratum that has a name."""
+    """How much of the group's size is in no stratum that has a name, by row, period and column."""
 
 
 class Estimates(NamedTuple):
@@ -44,7 +44,7 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels(ABC):
-    """Where a rule's labels come from. Each subclass is one way."""
+    """The source of a rule's labels. Each subclass is one way."""
 
     rule: Rule
     model: Model
@@ -188,7 +188,7 @@ class EstimatedLabels(Labels):
 
 
 def _strata_as_rows(histograms: Histograms) -> Histograms:
-    """From the axes row, period, stratum and so on, to a row for each row and stratum."""
+    """Turn the axes row, period, stratum and so on into a row for each row and stratum."""
 
     def as_rows(array: Any) -> Any:
         rows, periods, strata, *others = array.shape
@@ -220,5 +220,5 @@ def _doubts_of_groups(
 
 
 def _stratum_last(estimate: Estimate) -> Estimate:
-    """From the axes row, period, stratum and column, to row, period, column and stratum."""
+    """Turn the axes row, period, stratum and column into row, period, column and stratum."""
     return type(estimate)(*(sums.swapaxes(2, 3) for sums in vars(estimate).values()))

@@ -80,8 +80,13 @@ class Measurement:
     @classmethod
     def without_rule(cls, model: Model, estimator: Estimator = "linear") -> Self:
         """The measurement that only describes a model's groups, by its `figures`."""
-        keys: dict[str, Any] = {"name": "groups", "model": ("*",), "metric": "group_share"}
-        rule = Rule.model_construct(window=model.bucket, estimator=estimator, **keys)
+        rule = Rule.model_construct(
+            name="groups",
+            model=("*",),
+            metric="group_share",
+            window=model.bucket,
+            estimator=estimator,
+        )
         return cls._pick(rule, model)
 
     @classmethod
@@ -112,7 +117,7 @@ class Measurement:
         return ProbableGroups if self.model.probable_attribute in by else RecordedGroups
 
     def recorded_attributes(self, attributes: Sequence[str]) -> list[str]:
-        """Those of some attributes by which decisions can be picked out or told apart."""
+        """The attributes, of those given, by which decisions can be picked out or told apart."""
         return [name for name in attributes if not self.groups([name]).is_estimated]
 
     def changed(self, **keys: Any) -> Self:
@@ -242,7 +247,7 @@ class Measurement:
         )
 
     def tie_breaker(self, sizes: Ints) -> Ints:
-        """Of groups with an equal claim to be the reference, the one with most of this wins."""
+        """The figure that decides between groups with an equal claim to be the reference."""
         if self.rule.reference == "largest":
             return np.zeros_like(sizes)  # The first then wins, and so the same for every metric.
         return sizes

@@ -74,12 +74,12 @@ class Pairs(ABC):
         return np.ones(np.broadcast(row, period, group, other).shape, bool)
 
     def standings(self, period: int) -> Estimate:
-        """By row and column: a figure that puts the groups in order, to pick the best."""
+        """A figure that puts the groups in order, to pick the best, by row and column."""
         return self._whole[:, period]
 
     @property
     def widespread(self) -> Bools:
-        """By row and column: whether most people can be compared with it, as with a reference."""
+        """Whether most people can be compared with it, as with a reference, by row and column."""
         return np.ones(self._whole.size[:, 0].shape, bool)
 
 
@@ -176,15 +176,15 @@ class PairsWithinStrata(Pairs):
         return shared_size(of_group, of_other), shared_size(of_other, of_group)
 
     def beside_others(self, period: int) -> Ints:
-        """By row and column: how many of a group are in strata that hold anyone else."""
+        """How many of a group are in strata that hold anyone else, by row and column."""
         sizes = self._by_stratum.size[:, period]
         return shared_size(sizes, sizes[:, :-1].sum(axis=1, keepdims=True) - sizes)
 
     def unnamed(self, period: int) -> Ints:
-        """By row and column: how many of a group are in no stratum."""
+        """How many of a group are in no stratum, by row and column."""
         return self._unnamed[:, period]
 
     @property
     def unnamed_share(self) -> Floats:
-        """By row: the share of the window that is in no stratum."""
+        """The share of the window that is in no stratum, by row."""
         return Rate(self._unnamed[:, 0, -1], self._whole.size[:, 0, -1]).value

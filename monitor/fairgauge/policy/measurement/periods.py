@@ -108,7 +108,7 @@ def rescoring_step(model: Model) -> int:
 
 
 def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:
-    """By time and length: the latest stretches of the window in which labels are filled in."""
+    """The latest stretches of the window in which labels are filled in, by time and length."""
     start = edges.starts[:, :1]
     end = np.clip(assumed_before, start, edges.ends[:, :1])
     lengths = edges.spans[0] // bucket // np.array(SPAN_DIVISORS) * bucket

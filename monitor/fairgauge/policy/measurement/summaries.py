@@ -164,7 +164,7 @@ def _rate_summaries(
 
 
 def _class_summaries(figures: GroupFigures, model: Model) -> dict[str, list[RateSummary]]:
-    """By class and group: the rates of that class against the rest."""
+    """The rates of that class against the rest, by class and group."""
     selection_rates = rates("positive")[0].for_model(model, None, ())
     return {metric.classes[0]: _of_class(figures, model, metric) for metric in selection_rates}
 
@@ -224,7 +224,7 @@ def _by_group(columns: Mapping[str, np.ndarray]) -> list[NumberSummary]:
 
 
 def _recorded_sizes(counts: Counts, by: Sequence[str], model: Model) -> Counter[GroupKey]:
-    """By folded group: the decisions that name the attribute which the others only estimate."""
+    """The decisions that name the attribute which the others only estimate, by folded group."""
     keys, outcomes = counts.by_group(by)
     place, sizes = by.index(model.probable_attribute), Counter[GroupKey]()
     for key, size in zip(keys, outcomes.total().tolist(), strict=True):

@@ -82,22 +82,22 @@ class CountTable:
 
     @cached_property
     def known(self) -> Bools:
-        """By column: whether it is a group with a name."""
+        """Whether it is a group with a name, by column."""
         return np.array([*map(is_known, self.groups), False])
 
     @cached_property
     def known_rows(self) -> Bools:
-        """By row: whether its segment has a name."""
+        """Whether its segment has a name, by row."""
         return np.array([*map(is_known, self.segments)] * len(self.periods.starts), bool)
 
     @cached_property
     def unknown_share(self) -> Floats:
-        """By time and segment: the share of the window's decisions that is in no named group."""
+        """The share of the window's decisions that is in no named group, by time and segment."""
         people = self.people[:, 0]
         return self.by_time(Rate(people[:, -1] - people @ self.known, people[:, -1]).value)
 
     def lost_groups(self, enough: int, risers_are_peers: bool) -> Bools:
-        """By row and group: whether it fell while another rose. Rules share the answer."""
+        """Whether a group fell while another rose, by row and group. Rules share the answer."""
         question = enough, risers_are_peers
         if question not in self._lost:
             now, before = self.people[:, 0, :-1], self.people_before[:, :-1]

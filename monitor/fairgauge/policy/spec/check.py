@@ -52,6 +52,7 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
 
 
 def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
+    """The attributes and values that a rule names and the model lacks."""
     used = {"by": [a for by in rule.by for a in by], "each": rule.each, "where": rule.where}
     used["control_for"] = rule.control_for
     for key, attributes in used.items():
@@ -87,6 +88,7 @@ def metric_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem
 
 
 def time_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
+    """The lengths of time that do not fit the model's buckets or its wait for labels."""
     bucket = format_duration(model.bucket)
     for key, length in (
         ("window", rule.window),

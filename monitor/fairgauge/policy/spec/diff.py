@@ -28,6 +28,7 @@ def _groupings(by: Any) -> str:
 
 
 def _show(key: str, value: Any) -> str:
+    """The value of one of a rule's keys, in words."""
     if key == "receivers" and value is None:
         return "all"
     if key == "classes" and not value:
@@ -56,12 +57,14 @@ def describe_rule(rule: Rule) -> str:
     by = f" by {_groupings(rule.by)}" if rule.by else ""
     each = f" for each {' and '.join(rule.each)}" if rule.each else ""
     where = f" where {_show('where', rule.where)}" if rule.where else ""
-    where += f", controlling for {' and '.join(rule.control_for)}," * bool(rule.control_for)
+    if rule.control_for:
+        where += f", controlling for {' and '.join(rule.control_for)},"
     limits = limits_in_words(rule.limits)
     return f"{rule.title}{by}{each}{where} over {format_duration(rule.window)}, {limits}"
 
 
 def _effect(key: str, old: Any, new: Any) -> str:
+    """The words that say whether a change makes the rule stricter or looser, if that is clear."""
     if key in _HIGHER_IS_STRICTER:
         if old is None or new is None:
             stricter = old is None

@@ -61,7 +61,7 @@ def unbreakable_gap(limit: Fraction | float) -> str | None:
 
 
 def refuse_unbreakable_limits(file: PolicyFile) -> None:
-    """Those that no model could break."""
+    """Refuse the limits that no model could break."""
     problems = [
         f"{file.source}: rules[{index}].{key} (rule {rule.name}): {why}"
         for index, rule in enumerate(file.policy.rules)

@@ -13,7 +13,10 @@ from fairgauge.policy.spec.versions import PolicyFile
 
 @dataclass(frozen=True)
 class Narrowing:
-    """Takes out other models' rules, and from a shared rule whatever is there for their sake."""
+    """One team's view of policies.
+
+    It takes out other models' rules, and from a shared rule whatever is there for their sake.
+    """
 
     models: tuple[str, ...]
     has_other_models: bool
@@ -34,11 +37,12 @@ class Narrowing:
             return rule
         exceptions = (e for e in rule.exceptions if self.keeps_exception(policy_name, rule.name, e))
         kept = {"model": tuple(models), "exceptions": tuple(exceptions)}
-        receivers = rule.receivers and tuple(filter(self.keeps_receiver, rule.receivers))
-        return rule.model_copy(update=kept | {"receivers": receivers})
+        if rule.receivers:
+            kept["receivers"] = tuple(filter(self.keeps_receiver, rule.receivers))
+        return rule.model_copy(update=kept)
 
     def policy(self, policy: Policy, as_set_by: Policy | None = None) -> Policy | None:
-        """None if none of its rules covers these models.
+        """The narrowed policy, or None if none of its rules covers these models.
 
         `as_set_by` is for one of `versions_for_others`, whose reason can only be about the others.
         """

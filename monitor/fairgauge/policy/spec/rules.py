@@ -66,7 +66,7 @@ _REFERENCES = ("best", "highest", "lowest", "largest", "overall")
 
 
 def _share(value: object) -> Fraction:
-    """Kept as a fraction, so that a rate exactly on a limit is seen to be so."""
+    """A share as a fraction, so that a rate exactly on a limit is seen to be so."""
     text = str(value).strip()
     if not re.fullmatch(r"[\d.]{1,20}([eE]-\d{1,2})?", text) or text.count(".") > 1 or text == ".":
         raise InputError(f"{quote(value)} must be a number from 0 to 1, such as 0.8 for 80%")
@@ -115,6 +115,8 @@ Grouping = Annotated[Names, Field(min_length=1), AfterValidator(_grouping)]
 
 
 class FixedPeriod(Section):
+    """A period between two dates."""
+
     start: Instant = Field(alias="from")
     end: Instant = Field(alias="to")
 
@@ -132,6 +134,8 @@ Baseline = Annotated[
 
 
 class RollingPeriod(Section):
+    """A period of length `window` that ends `delay` before the present."""
+
     window: Annotated[Seconds, Field(gt=0)]
     delay: Seconds
 
@@ -148,12 +152,16 @@ Learning = Annotated[
 
 
 class Exemption(Section):
+    """A group whose breaches are recorded but not notified, until a date."""
+
     group: Group
     until: Instant
     reason: Annotated[str, Field(min_length=1)]
 
 
 class Rule(Section):
+    """A metric, the groups to measure it for, its limits, and what to do about a breach."""
+
     name: Name
     model: Annotated[Names, Field(min_length=1)]
     """A name, a list, or "*" for every model."""
@@ -264,7 +272,7 @@ class Rule(Section):
 
     @property
     def attributes(self) -> list[str]:
-        """All that it names."""
+        """Every attribute that it names."""
         grouped = (name for grouping in self.by for name in grouping)
         return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
 
@@ -273,7 +281,7 @@ class Rule(Section):
 
     @property
     def reads_labels(self) -> bool:
-        """Those of its own window."""
+        """Whether it needs the labels of its own window."""
         return bool(self._first_metric.needs_labels_on) and not self.estimate_labels
 
     @property
@@ -391,9 +399,11 @@ class Rule(Section):
     @model_validator(mode="after")
     def _names_fit(self) -> Self:
         grouped = {name for grouping in self.by for name in grouping}
-        for name in grouped.intersection(self.each):
-            raise KeyedError("each", f"{quote(name)} is also in `by`; keep it in one of them")
-        for name, value in self.reference.items() if isinstance(self.reference, dict) else ():
+        if in_both := grouped.intersection(self.each):
+            why = f"{quote(min(in_both))} is also in `by`; keep it in one of them"
+            raise KeyedError("each", why)
+        named_reference = self.reference if isinstance(self.reference, dict) else {}
+        for name, value in named_reference.items():
             if name not in grouped:
                 raise KeyedError(("reference", name), f"is not in `by`; {suggest(name, grouped)}")
             if not is_known([value]):
@@ -413,6 +423,8 @@ class Rule(Section):
 
 
 class Policy(Section):
+    """One version of a set of rules."""
+
     schema_version: Annotated[Literal["1"], WithJsonSchema({"enum": [1, "1"]})] = Field(
         alias="schema"
     )

@@ -12,6 +12,8 @@ from fairgauge.policy.spec.rules import Policy
 
 @dataclass(frozen=True)
 class PolicyFile:
+    """One version of a policy, with its text and where that came from."""
+
     source: str
     text: str
     policy: Policy
@@ -48,11 +50,11 @@ def refuse_clashes(files: Sequence[PolicyFile]) -> None:
             )
 
 
-def refuse_rewrite(file: PolicyFile, known: PolicyFile | None) -> None:
-    """A version that has been in force is evidence, so its rules may never change."""
-    if known is None:
+def refuse_rewrite(file: PolicyFile, recorded: PolicyFile | None) -> None:
+    """Refuse other rules under a version that has been in force, since that is evidence."""
+    if recorded is None:
         return
-    old, new = ({rule.name: vars(rule) for rule in each.policy.rules} for each in (known, file))
+    old, new = ({rule.name: vars(rule) for rule in each.policy.rules} for each in (recorded, file))
     if old != new:
         raise InputError(
             f"{file.source}: version: the rules of {file.policy.name} {file.policy.version} "
