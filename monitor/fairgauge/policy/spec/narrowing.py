@@ -38,7 +38,7 @@ class Narrowing:
         exceptions = (e for e in rule.exceptions if self.keeps_exception(policy_name, rule.name, e))
         kept = {"model": tuple(models), "exceptions": tuple(exceptions)}
         if rule.receivers:
-            kept["receivers"] = tuple(filter(self.keeps_receiver, rule.receivers))
+            kept["receivers"] = tuple(name for name in rule.receivers if self.keeps_receiver(name))
         return rule.model_copy(update=kept)
 
     def policy(self, policy: Policy, as_set_by: Policy | None = None) -> Policy | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fairgauge.base.times import parse_duration, parse_time
 from fairgauge.policy.alerts.alert import Alert
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, from_record
 from fairgauge.policy.explain.explanation import cause_in_words, searched_period
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block
@@ -50,7 +50,9 @@ def _chart(
         return None
     name = alert.key.model
     model, fired = view.models[name], alert.fired_at or alert.started_at
-    start = searched_period(rule, model, alert.breach, now)[0] + rule.window + rule.delay
+    start = (
+        searched_period(rule, model, from_record(alert.breach), now)[0] + rule.window + rule.delay
+    )
     end = min(
         now, (alert.resolved_at or now) + rule.window / 4, fired + _WINDOWS_AFTER * rule.window
     )
