@@ -41,7 +41,7 @@ benchmark-speed: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/peers/.done
 benchmark-corrections: $(VENV)/.dev
 	$(BIN)/python benchmarks/corrections.py
 
-# Rewrites the JSON Schemas and the table of gauges in docs/.
+# Rewrites the JSON Schemas and the table of gauges in docs/, and the sample log in examples/.
 regenerate: $(VENV)/.dev
 	$(BIN)/pytest --regenerate -k current
 

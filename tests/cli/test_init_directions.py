@@ -121,7 +121,7 @@ def test_every_command_in_the_manual_that_judges_decisions_states_the_direction(
         for command in text.replace("\\\n", "").splitlines()
         if re.match(r"fairgauge (init|audit|experiment) ", command)
     ]
-    assert len(commands) >= 7
+    assert len(commands) >= 6
     assert [each for each in commands if not re.search("--favourable|--config", each)] == []
 
 

@@ -1,11 +1,12 @@
 """The rendered Deployment starts the real service, from its own arguments, variables and mounts."""
 
-import re
+from pathlib import Path
 
 import pytest
 import yaml
 
 from deploy.chart import CHART, SCENARIOS, pod_template, render
+from support.manual import Reader
 from support.project import HIRING, decisions, policy_text
 from support.servers import eventually, samples
 
@@ -93,11 +94,19 @@ def test_a_new_model_and_its_token_take_effect_without_a_restart(start):
     assert reload_success() == [1]
 
 
-def test_the_values_in_the_manual_start_the_service_with_a_ready_made_policy(start, root):
-    page = (root / "docs" / "deployment.md").read_text()
-    values = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
-    option = re.search(r"--set-file '(.*)=(.*)'", page)
-    assert (root / re.search(r"helm install fairgauge (\S+)", page)[1]) == CHART
-    pod, client = start(render(options=["--set-file", f"{option[1]}={root / option[2]}"], **values))
+def test_the_values_in_the_manual_start_the_service_with_a_ready_made_policy(start, root, tmp_path):
+    started = []
+
+    def helm_install(action, release, chart, *options):
+        """Render the chart with the page's options, and start its pod in place of a cluster."""
+        assert (action, root / chart) == ("install", CHART)
+        values = yaml.safe_load(Path(options[options.index("--values") + 1]).read_text())
+        key, policy = options[options.index("--set-file") + 1].split("=")
+        set_file = ["--set-file", f"{key}={root / policy}"]
+        started.append(start(render(release=release, options=set_file, **values)))
+        return ""
+
+    Reader(tmp_path / "reader", programs={"helm": helm_install}).follow("docs/deployment.md")
+    ((pod, client),) = started
     metrics = client.get("/metrics", headers=pod.token("read")).text
     assert samples(metrics, "policy_info", policy="four-fifths") == [1]

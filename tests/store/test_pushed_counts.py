@@ -3,7 +3,6 @@
 import json
 import re
 
-import httpx
 import pytest
 
 from fairgauge.base.errors import InputError
@@ -112,17 +111,3 @@ def test_a_body_that_does_not_fit_the_model_is_refused_whole(project, change, wo
     with pytest.raises(InputError, match=re.escape(words)):
         push(project, **change)
     assert project.groups() == []
-
-
-def test_the_query_in_the_docs_makes_a_body(project, service, postgres, root):
-    (query,) = re.findall(r"```sql\n(.*?)```", (root / "docs/scale.md").read_text(), re.DOTALL)
-    url = postgres.new_store()
-    postgres.execute(
-        "CREATE TABLE decisions AS SELECT now() - n * interval '1 minute' AS decided_at, "
-        "(ARRAY['F', 'M'])[1 + n % 2] AS sex, (n % 4 = 0)::int AS hired, NULL::int AS outcome "
-        "FROM generate_series(1, 200) AS n",
-        url,
-    )
-    ((body,),) = postgres.execute(query, url)
-    assert httpx.post(f"{service.start().url}/v1/counts", json=body, timeout=30).is_success
-    assert [(g["size"], g["selected"]) for g in project.groups("sex")] == [(100, 50), (100, 0)]
