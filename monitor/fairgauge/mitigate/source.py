@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.errors import InputError
+from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.table import FileOptions, Table
 
@@ -52,10 +53,11 @@ class WholeTable:
         return next((names[n] for n in match_columns(self.path, names, [name]).values()), None)
 
     def require(self, *candidates: str) -> str:
-        for found in filter(None, map(self.find, candidates)):
-            return found
-        name = candidates[0]
-        raise InputError(f"{self.path}: no column {quote(name)}; {suggest(name, self.columns)}")
+        """The table's own name for the first of some columns that it has."""
+        for candidate in candidates:
+            if name := self.find(candidate):
+                return name
+        raise ColumnNames(self.columns, self.path).refusal(candidates[0])
 
 
 def _spread(frame: pd.DataFrame) -> Iterator[pd.Series]:

@@ -16,12 +16,16 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import TimestampNTZType, TimestampType
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.read.events.column_check import ColumnCheck
+from fairgauge.base.errors import InputError
+from fairgauge.read.events.column_check import (
+    check_event_columns,
+    require_labels,
+    require_whole_decisions,
+)
 from fairgauge.read.events.event_survey import EventSurvey
 from fairgauge.read.events.records import RecordReader
-from fairgauge.read.parts import attribute_paths
 from fairgauge.read.raw import RawBatch, top_names
+from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.number_survey import NumberSurvey
 from fairgauge.read.tables.spark_frame import (
@@ -126,15 +130,6 @@ class _Findings:
     columns: dict[str, None]
 
 
-@dataclass
-class _Columns:
-    columns: list[str]
-
-    def has(self, path: str) -> bool:
-        names = {*map(loose, top_names([path]))}
-        return any(loose(column) in names for column in self.columns)
-
-
 def _table(
     job: Job,
     number: int,
@@ -144,11 +139,11 @@ def _table(
 ) -> Input:
     """Text files have no `columns` until they have been read."""
     if columns:
-        _check_columns(job, number, _Columns(columns))
+        _check_columns(job, number, ColumnNames(columns))
     found = sorted(
         _each_task(*surveyed, partial(_survey, job, number)), key=attrgetter("first_part")
     )
-    table = _Columns([*dict.fromkeys(chain(columns, *(each.columns for each in found)))])
+    table = ColumnNames([*dict.fromkeys(chain(columns, *(each.columns for each in found)))])
     has_ids = not table.columns or _check_columns(job, number, table)
 
     survey = found[0].survey if found else _new_survey(job, number, None)
@@ -198,24 +193,17 @@ def _each_task(frame: DataFrame, read: _Reader, work: Callable[[Iterator[Rows]],
         return [pickle.loads(row.result) for row in frame.mapInArrow(on, "result binary").collect()]
 
 
-def _check_columns(job: Job, number: int, table: _Columns) -> bool:
+def _check_columns(job: Job, number: int, table: ColumnNames) -> bool:
     """Refuse a table that lacks what it needs, and return whether it has ids."""
-    model = job.model
-
-    def require(what: str, *paths: str) -> None:
-        if not any(map(table.has, paths)):
-            fix = suggest(paths[-1], table.columns)
-            raise InputError(f"no column {quote(paths[-1])} for {what}; {fix}")
-
-    if number == _DECISIONS:
-        require("the decision or score", *model.deciding_paths[::-1])
-        require("the time", model.fields.time)
-        for name in () if table.has(model.fields.subject) else model.attributes:
-            probable = model.probability_paths.values() if name == model.probable_attribute else ()
-            require(name, *probable, *attribute_paths(name, model))
-    elif number == _LABELS:
-        require("the labels", *model.outcome_paths[::-1])
-        for path in model.fields.id:
-            require("the labels' id", path)
+    if number == _LABELS:
+        require_labels(table, job.model)
         return True
-    return ColumnCheck(table, {job.name: model}, job.name, None, number == _SUBJECTS).has_ids
+    if number == _DECISIONS:
+        require_whole_decisions(table, job.model)
+    return check_event_columns(
+        table,
+        {job.name: job.model},
+        job.name,
+        has_stated_time=False,
+        is_of_subjects=number == _SUBJECTS,
+    ).has_ids

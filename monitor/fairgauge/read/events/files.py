@@ -16,7 +16,7 @@ from fairgauge.counts.events import FILE_SOURCE, Batch
 from fairgauge.counts.file_plan import IdColumns, NewFile, Plan
 from fairgauge.counts.file_rows import Span
 from fairgauge.read.columns import NO_TIME, distinct, read_times
-from fairgauge.read.events.column_check import ColumnCheck
+from fairgauge.read.events.column_check import check_event_columns
 from fairgauge.read.events.event_survey import EventSurvey
 from fairgauge.read.events.fingerprints import earlier_copies, fingerprints
 from fairgauge.read.events.model_reader import Arrivals, Origin
@@ -58,7 +58,13 @@ class EventFile:
         paths = [*dict.fromkeys(chain(self._reader.paths, *old_ids))]
         self.table = table = Table(path, paths, options, optional, scratch)
         try:
-            check = ColumnCheck(table, self._models, self._model, time, subjects)
+            check = check_event_columns(
+                table,
+                self._models,
+                self._model,
+                has_stated_time=time is not None,
+                is_of_subjects=subjects,
+            )
         except InputError as error:
             raise type(error)(f"{path}: {error}") from None
         self.has_ids, self.notices = check.has_ids, check.notices

@@ -14,6 +14,7 @@ import pyarrow as pa
 from fairgauge.base.errors import InputError, quote
 from fairgauge.read.columns import Column, as_column, coalesce
 from fairgauge.read.raw import RawBatch, top_names
+from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.table import Table
 
@@ -101,7 +102,8 @@ class SparkTable(Table):
     is_spread = True
 
     def __init__(self, frame: Any, paths: Collection[str]) -> None:
-        self.path, self.columns, self._paths = SPARK_FRAME, list(frame.columns), paths
+        ColumnNames.__init__(self, frame.columns, SPARK_FRAME)  # There is no file to open.
+        self.path, self._paths = SPARK_FRAME, paths
         self._frame, self._names = wanted_columns(frame, paths)
         self.found, self._sources = set(self._names), {}
 

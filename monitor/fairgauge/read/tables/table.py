@@ -13,10 +13,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from fairgauge.base.arrow import from_codes
-from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.base.errors import InputError, quote
 from fairgauge.read.missing import as_number
 from fairgauge.read.raw import RawBatch, Record, top_names
 from fairgauge.read.tables.ahead import ahead
+from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
 from fairgauge.read.tables.text import CsvFile, JsonFile
@@ -60,7 +61,7 @@ class TableSource(Protocol):
     def batches(self) -> Iterator[RawBatch]: ...
 
 
-class Table:
+class Table(ColumnNames):
     """The wanted columns of some data. Its rows can be read any number of times."""
 
     is_spread = False
@@ -99,21 +100,15 @@ class Table:
             if not any(source.columns for source in self._sources.values()):
                 raise InputError(f"{self.path}: the file holds no JSON objects")
         headers = [[*each.columns, *self._partition(f)] for f, each in self._sources.items()]
-        self.columns = list(dict.fromkeys(name for header in headers for name in header))
+        super().__init__(dict.fromkeys(name for header in headers for name in header), self.path)
         self.found = {n for h in headers for n in match_columns(self.path, h, top_names(paths))}
 
     def has(self, path: str) -> bool:
+        """Whether a path is among the wanted ones, and the table has it."""
         return not self.found.isdisjoint(top_names([path]))
 
     def is_a(self, *kinds: type) -> bool:
         return any(isinstance(source, kinds) for source in self._sources.values())
-
-    def require(self, *paths: str) -> str:
-        """The first of these that it has."""
-        for path in filter(self.has, paths):
-            return path
-        fix = suggest(paths[-1], self.columns)
-        raise InputError(f"{self.path}: no column {quote(paths[-1])}; {fix}")
 
     def batches(self) -> Iterator[RawBatch]:
         if self._scratch is None:
