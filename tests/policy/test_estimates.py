@@ -7,6 +7,8 @@ import pytest
 
 from fairgauge.base.times import ALL_TIME
 from fairgauge.notify.gauges import assessment_samples, exposition
+from fairgauge.policy.evaluate.records import from_record
+from fairgauge.policy.evaluate.sentences import gap_sentence
 from fairgauge.store.scrubbing import scrub
 from support.project import DAY, HOUR, NOW, run
 from support.stores import contents
@@ -124,7 +126,12 @@ def test_an_estimate_alerts_before_the_labels_and_says_what_it_is(project):
     found, negatives = judged(project, "F"), [e["score"] >= 0.5 for e in truth if not e["label"]]
     assert (found["status"], found["estimated"]) == ("breach", True)
     assert found["value"] == pytest.approx(np.mean(negatives), abs=0.03)
-    assert "This is an estimate from scores" in project.alerts()[0]["summary"]
+    summary, lead = project.alerts()[0]["summary"], gap_sentence(from_record(found))
+    assert "expected negative outcomes" in summary
+    assert "is estimated to have been at a disadvantage" in lead
+    for text in (summary, lead):
+        assert "This is an estimate from scores" in text
+        assert "label" not in text
     rates = [line for line in gauges(project).splitlines() if 'metric="fpr"' in line]
     assert all('estimated="true"' in line for line in rates if "fairgauge_limit" not in line)
     period, bundle = ("--from", "2026-02-20", "--to", "2026-03-03"), project.folder / "bundle"

@@ -11,6 +11,7 @@ import numpy as np
 from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
+from fairgauge.notify.ordering import worst_first
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, KeptExplanation, Silence, Statement
 from fairgauge.policy.alerts.endings import as_sentence
@@ -139,8 +140,9 @@ class Alerting:
         for name, alerts in by_destination.items():
             destination = self._destinations.get(name)
             most = destination.kind.most_alerts if destination else 1
-            for first in range(0, len(alerts), most):
-                self._store.outbox.add(name, alerts[first : first + most], now)
+            in_order = worst_first(alerts)
+            for first in range(0, len(in_order), most):
+                self._store.outbox.add(name, in_order[first : first + most], now)
 
     def note(self, alert_id: int, author: str, text: str, now: float) -> None:
         with self._store.write():

@@ -168,7 +168,7 @@ class Assessment:
         return [
             Verdict(
                 self.policy, self.rule, self.model, comparison.metric, segment, self.table.by,
-                dict(group), "unknown", "; ".join(why), empty, empty,
+                dict(group), "unknown", tuple(why), empty, empty,
                 next(iter(self.rule.limits), None), whole_period=edges.whole,
             )
             for comparison in self.comparisons
@@ -181,11 +181,11 @@ class Assessment:
     def verdict(self, judgement: Judgement, time: int, segment: int, group: int) -> Verdict:
         comparison, evidence, table = judgement.comparison, judgement.evidence, self.table
         row, sides = table.row(time, segment), comparison.sides
-        status, reason = STATUSES[judgement.status[row, group]], None
+        status, why = STATUSES[judgement.status[row, group]], []
         if status == "unknown":
-            of_counts = reasons.of_group(comparison, row, group, judgement.judged[row, group])
+            why += reasons.of_group(comparison, row, group, judgement.judged[row, group])
             metric = self.judgements.index(judgement)
-            reason = "; ".join(of_counts + self.trips.group_reasons(comparison, metric, row, group))
+            why += self.trips.group_reasons(comparison, metric, row, group)
         compares = comparison.judgeable[row, group] and comparison.comparable[row]
         reference = comparison.reference.item(row) if compares else None
         shown = window = _reading(judgement, row, 0, group, reference)
@@ -200,7 +200,7 @@ class Assessment:
         effects = comparison.design_effect
         return Verdict(
             self.policy, self.rule, self.model, comparison.metric, self.segment(segment), table.by,
-            table.group(group), status, reason, window, shown,
+            table.group(group), status, tuple(why), window, shown,
             limit=sides[max(side, 0)].key if sides else None,
             z=z,
             critical_z=None if judgement.critical is None else judgement.critical.item(row),

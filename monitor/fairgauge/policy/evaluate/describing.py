@@ -101,6 +101,7 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
             where=rule.where,
             is_recent=recent and not rule.delay,
             has_fixed_baseline=isinstance(rule.baseline, FixedPeriod),
+            reasons=verdict.reasons,
             tied=tuple(verdict.tied),
         ),
     )

@@ -74,7 +74,7 @@ class Shortfall(NamedTuple):
 
 
 class Phrasing(NamedTuple):
-    """What a summary says beyond the published figures. A stored record holds none of it."""
+    """What people are told beyond the published figures. A stored record holds none of it."""
 
     unit: str = "decisions"
     """What `size` counts."""
@@ -87,6 +87,8 @@ class Phrasing(NamedTuple):
     is_recent: bool = False
     """Whether the period ends at the present."""
     has_fixed_baseline: bool = False
+    reasons: tuple[str, ...] = ()
+    """The separate reasons that the verdict's `reason` joins."""
     tied: tuple[Group, ...] = ()
     """The groups that are as large as a reference that was picked for being the largest."""
 

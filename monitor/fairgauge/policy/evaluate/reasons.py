@@ -1,5 +1,6 @@
 """Why a verdict is `unknown`, in words that name the cause and the setting behind it."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -41,6 +42,17 @@ _CAUSES: dict[Cause, str] = {
     "kept_out": "were retracted, and came again unchanged with corrected counts for their period "
     "(send them with `replace` if they are right, and otherwise retract their buckets again)",
 }
+_PARTICULARS = re.compile(r"\d[\d,.]*|(?<=the reference \()[^)]*")
+
+
+def kind_of_reason(reason: str, subject: Mapping[str, str]) -> str:
+    """A reason without its numbers, its reference and the names of the group that it is about.
+
+    Groups that are `unknown` for the same cause then have the same text.
+    """
+    for name, value in subject.items():
+        reason = reason.replace(f"{name} {value}", name)
+    return _PARTICULARS.sub("", reason)
 
 
 def unit_in_words(metric: Metric, rule: Rule) -> str:

@@ -158,7 +158,8 @@ class Verdict:
     by: tuple[str, ...]
     group: dict[str, str]
     status: Status
-    reason: str | None
+    reasons: tuple[str, ...]
+    """Why it is `unknown`: what its own counts lack, and then each guard that has tripped."""
     window: Reading
     """The whole window, against the rule's reference."""
     shown: Reading
@@ -177,6 +178,10 @@ class Verdict:
     """The groups that are as large as the reference, if that was picked for being the largest."""
     excepted: bool = False
     """Whether one of the rule's exceptions covers the group at the time of the evaluation."""
+
+    @property
+    def reason(self) -> str | None:
+        return "; ".join(self.reasons) if self.status == "unknown" else None
 
     @property
     def compared(self) -> Compared:
