@@ -10,9 +10,10 @@ from fairgauge.base.errors import InputError
 from fairgauge.measure.metrics import RATES
 from fairgauge.notify.gauges import assessment_samples
 from fairgauge.policy.alerts.lifecycle import advance
-from fairgauge.policy.evaluate.describing import describe
+from fairgauge.policy.evaluate.describing import describe, findings_of
 from fairgauge.policy.evaluate.evaluator import all_verdicts
-from fairgauge.report.blocks import blocks, distance
+from fairgauge.policy.evaluate.records import from_record
+from fairgauge.report.blocks import blocks
 from fairgauge.report.pages import gap_charts, overview
 from support.project import NOW
 from support.verdicts import assessments, row
@@ -73,9 +74,9 @@ def test_verdicts_agree_with_their_own_figures_and_their_alerts(rule, counts):
     for verdict in verdicts:
         assert (verdict["status"] == "unknown") == bool(verdict["reason"])
         if verdict["status"] in ("breach", "watch"):
-            assert distance(verdict) > 0
+            assert from_record(verdict).past_limit > 0
         elif verdict["status"] == "ok" and verdict["limits"] and "direction" not in rule:
-            assert distance(verdict) < 1e-9
+            assert from_record(verdict).past_limit < 1e-9
         if verdict["interval"] and (figure := verdict[verdict["compared"]]) is not None:
             low, high = verdict["interval"]
             assert low - 1e-9 <= figure <= (np.inf if high is None else high + 1e-9)
@@ -94,6 +95,6 @@ def test_verdicts_agree_with_their_own_figures_and_their_alerts(rule, counts):
 @settings(max_examples=25)
 @given(rules, st.lists(rows, min_size=6, max_size=14))
 def test_any_verdicts_can_be_drawn(rule, counts):
-    verdicts = [describe(verdict) for verdict in all_verdicts(judged(rule, counts))]
-    for chart in overview(verdicts) + [c for block in blocks(verdicts) for c in gap_charts(block)]:
+    findings = findings_of(judged(rule, counts))
+    for chart in overview(findings) + [c for block in blocks(findings) for c in gap_charts(block)]:
         assert "</svg>" in chart._repr_svg_()

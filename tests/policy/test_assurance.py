@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fairgauge
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import Block
 from support.verdicts import judge, row, verdict_list
@@ -31,7 +32,7 @@ def test_it_takes_every_limit_of_a_rule():
     found = judge({"min_ratio": 0.8, "max_difference": 0.02}, *rows)["F"]
     assert (found["assured"], found["compared"]) == (False, "ratio")
     assert found["summary"].endswith(f"{WORDS} of the gap.")
-    assert block_table(Block([found])).rows[0].cells[-1] == "-0.05 to 0.03 (gap)"
+    assert block_table(Block([from_record(found)])).rows[0].cells[-1] == "-0.05 to 0.03 (gap)"
     assert judge({}, row(1, 35, sex="F"), row(500, 1000, sex="M"))["F"]["assured"]
 
 

@@ -87,9 +87,9 @@ def test_a_stored_verdict_that_assumed_a_direction_is_not_repeated(project):
     (fired,) = project.alerts()[0]["verdicts"]
     released = {key: fired[key] for key in fired.keys() - {"direction_known", "higher"}}
     model = project.workspace.config.models["hiring"]
-    assert without_assumption(released, model)["worse_off"]["group"] == {"sex": "F"}
+    assert without_assumption(released, model).worse_off.group == {"sex": "F"}
     neutral = without_assumption(released, model.model_copy(update={"favourable": None}))
-    assert (neutral["worse_off"], neutral["higher"]) == (None, {"sex": "M"})
+    assert (neutral.worse_off, neutral.higher) == (None, {"sex": "M"})
 
 
 @pytest.mark.parametrize("favourable", [None, "approve", ["approve", "refer"]])
@@ -117,7 +117,7 @@ def test_an_ok_that_is_not_assured_says_so_in_every_view(project):
     project.send(*decisions(16, 35, sex="F"), *decisions(500, 1000, sex="M"))
     status = project.run("status", "--at", NOW).out
     assert f"ok, {words}: sex F" in status
-    assert f"2 ok (1 {words})" in status
+    assert f"1 ok (1 {words})" in status
     report = project.run("report", *MARCH).out
     assert f"1 check was {words}." in report
     assert f'<span class="status unsure">ok</span> <span class="quiet">{words}' in report

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from fairgauge.policy.evaluate.describing import describe
+from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.evaluator import all_verdicts
 from fairgauge.policy.evaluate.wording import format_moment
-from fairgauge.report.charts import summary_chart
+from fairgauge.report.summary_chart import summary_chart
 from fairgauge.service.http.access import Caller
 from fairgauge.service.http.status_page import StatusPage, View
 from fairgauge.service.runtime import Runtime
@@ -124,12 +124,12 @@ def test_a_stale_page_says_so_wherever_it_is_scrolled_to(project, service, tab, 
 def test_the_summary_chart_is_not_green_over_groups_that_were_not_judged():
     def cell(*counts):
         verdicts = all_verdicts(assessments({"min_ratio": 0.8}, *counts))
-        (axes,) = summary_chart([*map(describe, verdicts)]).figure.axes
+        (axes,) = summary_chart([*map(finding_of, verdicts)]).figure.axes
         return axes.texts[0].get_text(), axes.patches[0].get_facecolor()
 
     judged = [row(tp=40, tn=10, sex=sex) for sex in "FM"]
     (_, green), (text, fill) = cell(*judged), cell(*judged, row(tn=5, sex="X"))
-    assert text.startswith("1 of 3 unknown")
+    assert text.startswith("1 of 2 unknown")
     assert fill != green
 
 
@@ -139,7 +139,7 @@ def test_an_audit_s_headline_says_what_was_not_judged_or_read(tmp_path, look):
     source.write_text("\n".join(["sex,decision", *lines]))
     headline = (
         "The audit is incomplete. "
-        "Only 2 of 3 checks could be judged. None of those found a breach. "
+        "Only 1 of 2 checks could be judged. None of those found a breach. "
         "1 of 122 rows could not be read, and are not counted."
     )
     assert headline in " ".join(run("audit", source, "-a", "sex").out.split())
@@ -158,6 +158,6 @@ def test_a_period_s_headline_names_an_alert_that_its_average_hides(project, tab,
     project.run("report", "--from", start, "--to", start + 20 * DAY, "-o", page)
     look(page.as_uri(), "report-hidden")
     assert tab.inner_text(".lead") == (
-        "None of 2 checks found a breach. 1 alert was firing in the period. "
+        "The check found no breach. 1 alert was firing in the period. "
         "1 model was not watched throughout. 1 event was rejected."
     )

@@ -149,7 +149,7 @@ def audit(
         write(result.render(shown, parities=parities), output)
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
-    exit_if_failing(result._findings.verdicts, failing, shortfalls=result._findings.shortfalls)
+    exit_if_failing(result._findings.findings, failing, shortfalls=result._findings.shortfalls)
 
 
 def _refuse_without_verdicts(shown: str, for_verdicts: dict[str, Any]) -> None:

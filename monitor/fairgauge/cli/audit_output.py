@@ -5,8 +5,9 @@ from typing import Any
 from fairgauge.base.groups import is_known
 from fairgauge.cli.output import print_table, say
 from fairgauge.cli.verdicts import print_gaps, print_verdicts
+from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.report.audit import Findings
-from fairgauge.report.blocks import who
+from fairgauge.report.disadvantages import explained_gaps
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.parities import parity_table
@@ -16,6 +17,9 @@ _OUTCOMES = {"tp": "True pos.", "fp": "False pos.", "tn": "True neg.", "fn": "Fa
 
 
 def print_audit(findings: Findings, *, parities: bool) -> None:
+    def who(row: dict[str, Any]) -> str:
+        return name_group(row["group"])
+
     def named(row: dict[str, Any]) -> str:
         return f"{row['model']}: {who(row)}" if len(findings.runs) > 1 else who(row)
 
@@ -32,7 +36,8 @@ def print_audit(findings: Findings, *, parities: bool) -> None:
         for group in side_by_side(findings.groups)
     ]
     say(f"Audit of {findings.scope}", "")
-    print_gaps(findings.disadvantages, findings.differences, findings.advice)
+    explained = explained_gaps(findings.findings)
+    print_gaps(findings.disadvantages, findings.differences, explained, findings.advice)
     if findings.has_decisions:
         known = (group for group in findings.groups if is_known(group["group"].values()))
         if any(group.get("recorded", group["size"]) != group["size"] for group in known):
@@ -44,7 +49,7 @@ def print_audit(findings: Findings, *, parities: bool) -> None:
     for table in figure_tables(findings.groups):
         print_table(table)
         say()
-    print_verdicts(findings.verdicts)
+    print_verdicts(findings.findings)
     if named_parities:
         say()
         print_table(named_parities)

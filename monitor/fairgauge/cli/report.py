@@ -55,7 +55,7 @@ def report(
         write(text, output)
     if charts:
         drawn = [chart for _, some in pages.period_sections(record) for chart in some]
-        paths = save_charts(pages.overview(record.verdicts) + drawn, charts, chart_format)
+        paths = save_charts(pages.overview(record.findings) + drawn, charts, chart_format)
         warn(f"Wrote {len(paths)} charts to {charts}")
 
 

@@ -23,8 +23,9 @@ def status(
         print_gaps,
         print_verdicts,
     )
+    from fairgauge.policy.evaluate.records import from_record
     from fairgauge.report.differences import differences, lines_to_add
-    from fairgauge.report.disadvantages import disadvantages_by_model
+    from fairgauge.report.disadvantages import disadvantages_by_model, explained_gaps
     from fairgauge.service.standing import caveats
     from fairgauge.workspace.accounts import accounts_in_words
 
@@ -35,6 +36,7 @@ def status(
         extents = {name: workspace.extent(name) for name in workspace.config.models}
         notes = caveats(workspace, answer["verdicts"]) if at is None else []
     verdicts = answer["verdicts"]
+    findings = [*map(from_record, verdicts)]
     if answer["rules_error"]:
         warn("Policy files are refused, so the last good rules apply:")
         warn_of_error(answer["rules_error"])
@@ -47,10 +49,11 @@ def status(
         elif at:
             headline += ", by the limits in force then and with the labels known today"
         say(headline, "")
-        models, undirected = workspace.config.models, differences(verdicts)
+        models, undirected = workspace.config.models, differences(findings)
         advice = lines_to_add(undirected, models)
-        print_gaps(disadvantages_by_model(verdicts, models), undirected, advice)
-        print_verdicts(verdicts)
+        explained = explained_gaps(findings)
+        print_gaps(disadvantages_by_model(findings, models), undirected, explained, advice)
+        print_verdicts(findings)
         for note in (*notes, *answer["notices"], *accounts_in_words(answer)):
             say(note)
         if not verdicts:
@@ -64,4 +67,4 @@ def status(
                     f"windows. Judge those with `fairgauge status --at {last}`."
                 )
     limited = {verdict["model"] for verdict in verdicts if verdict["limits"]}
-    exit_if_failing(verdicts, failing, [name for name in extents if name not in limited])
+    exit_if_failing(findings, failing, [name for name in extents if name not in limited])

@@ -6,48 +6,54 @@ import typer
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.cli.output import plural, print_table, say, warn
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.wording import NOT_ASSURED
-from fairgauge.report.audit import Described
 from fairgauge.report.block_table import block_table
-from fairgauge.report.blocks import blocks, is_unsure, status_counts, unsure_in_words, who
+from fairgauge.report.blocks import blocks, unsure_in_words, who
+from fairgauge.report.disadvantages import Gap
 
 _MOST_GAPS = 5
 
 
-def print_verdicts(verdicts: Sequence[VerdictRecord]) -> None:
+def print_verdicts(findings: Sequence[Finding]) -> None:
     """A table for each rule and metric, with a sentence for each breach and each unknown."""
-    for block in blocks(verdicts):
+    for block in blocks(findings):
         print_table(block_table(block))
-        for verdict in block.verdicts:
-            if verdict["status"] == "breach":
-                say(f"  breach: {verdict['summary']}")
-            elif verdict["status"] == "unknown":
-                say(f"  unknown: {who(verdict)}: {verdict['reason']}")
-        if unsure := [who(verdict) for verdict in block.verdicts if is_unsure(verdict)]:
+        for finding in block.findings:
+            if finding.status == "breach":
+                say(f"  breach: {finding.summary}")
+            elif finding.status == "unknown":
+                say(f"  unknown: {who(finding)}: {finding.reason}")
+        if unsure := [who(f) for f in block.findings if f.is_check and f.is_unsure]:
             say(f"  ok, {NOT_ASSURED}: {'; '.join(unsure)}")
         say()
-    if any((counts := status_counts(verdicts)).values()):
+    if any((counts := count_checks(findings)).values()):
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-        say(tally + unsure_in_words(verdicts))
+        say(tally + unsure_in_words(findings))
 
 
 def print_gaps(
-    disadvantages: Sequence[Described], differences: Sequence[Described], advice: Sequence[str]
+    disadvantages: Sequence[Gap],
+    differences: Sequence[Gap],
+    explained: Sequence[Gap],
+    advice: Sequence[str],
 ) -> None:
-    """Who is worse off; then, where that is not known, who is higher and what to state."""
-    several = len({each["model"] for each in (*disadvantages, *differences)}) > 1
-    for found, noun, how in (
-        (disadvantages, "more group", " at a disadvantage"),
-        (differences, "more gap", ""),
-    ):
-        for each in found[:_MOST_GAPS]:
-            say(f"{each['model']}: {each['summary']}" if several else each["summary"])
-        if more := len(found[_MOST_GAPS:]):
-            say(f"{plural(more, noun)}{how}: see the tables.")
+    """Who is worse off; who is higher, where that is not known; and what a control explains."""
+    all_gaps = [*disadvantages, *differences, *explained]
+    has_several_models = len({gap.model for gap in all_gaps}) > 1
+
+    def print_some(gaps: Sequence[Gap], noun: str, which: str = "") -> None:
+        for gap in gaps[:_MOST_GAPS]:
+            say(f"{gap.model}: {gap.summary}" if has_several_models else gap.summary)
+        if more := len(gaps[_MOST_GAPS:]):
+            say(f"{plural(more, noun)}{which}: see the tables.")
+
+    print_some(disadvantages, "more group", " at a disadvantage")
+    print_some(differences, "more gap")
     for sentence in advice:
         say(sentence)
-    if disadvantages or differences:
+    print_some(explained, "more gap", " that a control explains")
+    if all_gaps:
         say()
 
 
@@ -59,7 +65,7 @@ def failing_statuses(fail_on: Sequence[str] | None, fail_on_breach: bool) -> set
 
 
 def exit_if_failing(
-    verdicts: Sequence[VerdictRecord],
+    findings: Sequence[Finding],
     failing: set[str],
     unjudged_models: Sequence[str] = (),
     shortfalls: Sequence[str] = (),
@@ -67,7 +73,7 @@ def exit_if_failing(
     """What was not checked at all counts as unknown, as do an audit's `shortfalls` of rows."""
     if not failing:
         return
-    counts = status_counts(verdicts)
+    counts = count_checks(findings)
     doubts = [f"model {name} has no limit in force" for name in unjudged_models]
     if unknown := counts["unknown"]:
         doubts.insert(0, f"{unknown:,} of {sum(counts.values()):,} checks could not be judged")
@@ -77,5 +83,7 @@ def exit_if_failing(
     if doubts:
         hint = " `--fail-on breach,unknown` fails on that." * ("unknown" not in failing)
         warn(f"Warning: {'; '.join(doubts)}.{hint}")
-    if any(counts[status] for status in failing) or (doubts and "unknown" in failing):
+    if any(count for status, count in counts.items() if status in failing) or (
+        doubts and "unknown" in failing
+    ):
         raise typer.Exit(1)

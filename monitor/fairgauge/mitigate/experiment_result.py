@@ -14,11 +14,13 @@ from fairgauge.mitigate.charts import frontier_chart
 from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
-from fairgauge.policy.evaluate.wording import NOT_ASSURED
+from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.records import from_record
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, name_group
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import pages
 from fairgauge.report.audit import Described
-from fairgauge.report.blocks import blocks, is_unsure, most_urgent, who
+from fairgauge.report.blocks import blocks
 from fairgauge.report.canvas import Chart
 from fairgauge.report.flat import as_json
 from fairgauge.report.tables import number
@@ -88,6 +90,7 @@ class Experiment:
         if format == "json":
             return as_json(self.results)
         verdicts = self.results["verdicts"].get("test" if self.chosen else "validation", [])
+        findings = [*map(from_record, verdicts)]
         return pages.render(
             "experiment.html",
             results=self.results,
@@ -95,8 +98,8 @@ class Experiment:
             frontier=self._frontier,
             sheets=experiment_sheets(self.results),
             policies=self._policies,
-            verdicts=verdicts,
-            sections=[(block, pages.gap_charts(block)) for block in blocks(verdicts)],
+            findings=findings,
+            sections=[(block, pages.gap_charts(block)) for block in blocks(findings)],
         )
 
     @property
@@ -126,7 +129,7 @@ class Experiment:
                 f"validation rows, of {count:,} tried."
             )
             yield f"{_ON_TEST[trial['test']['status']]} {self._outside('test')}".strip()
-            if unsure := sum(map(is_unsure, results["verdicts"]["test"])):
+            if unsure := sum(from_record(v).is_unsure for v in results["verdicts"]["test"]):
                 checks = "1 check is" if unsure == 1 else f"{unsure:,} checks are"
                 yield f"On those rows, {checks} {NOT_ASSURED}."
             yield self._on_test(self.chosen)
@@ -158,10 +161,10 @@ class Experiment:
         return f"Its test accuracy is {accuracy}, and its gap in {title(goal)} is {gap}."
 
     def _outside(self, part: str) -> str:
-        verdicts = self.results["verdicts"][part]
-        outside = most_urgent(v for v in verdicts if v["limits"] and v["status"] != "ok")
+        findings = map(from_record, self.results["verdicts"][part])
+        outside = worst_first(f for f in findings if f.limits and f.status != "ok")
         rest = len(outside) - _MOST_LISTED
-        sentences = [verdict["summary"] for verdict in outside[:_MOST_LISTED]]
+        sentences = [finding.summary for finding in outside[:_MOST_LISTED]]
         return " ".join(sentences + [f"The report has {rest:,} more."] * (rest > 0))
 
     def _cost(self) -> Iterator[str]:
@@ -195,7 +198,7 @@ class Experiment:
         goal = self.results["goal"]
         gaps = next(iter(self._trials.values()))["test"]["gaps"]
         small = {
-            who({"group": group}): None
+            name_group(group): None
             for gap in gaps
             if gap["by"] == self.results["attribute"]
             and gap["metric"] in (("tpr", "fpr") if goal == "equalized_odds" else (goal,))

@@ -11,11 +11,10 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.records import VerdictRecord, from_record
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.audit import Described, ad_hoc_policy, judge_whole
-from fairgauge.report.blocks import distance
 
 GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
 _OVERALL = ("accuracy", *GAPS)
@@ -85,8 +84,19 @@ def _or_worst(difference: float | None) -> float:
 
 
 def _excess(verdict: VerdictRecord) -> float:
-    """How far past its limit a figure is, up to 1: a ratio to a rate of 0 has no end."""
-    return min(max(distance(verdict), 0), 1)
+    """How far past its limit a figure is, up to 1: a ratio to a rate of 0 has no end.
+
+    A gap counts in its own units. As a share of a tight limit, nearly every trial would be at 1.
+    """
+    finding = from_record(verdict)
+    figure, (low, high) = finding.figure, finding.allowed
+    if figure is None:
+        return float(finding.is_outside)
+    if finding.compared == "ratio":
+        past = max((low or 0) / max(figure, 1e-9), figure / (high or np.inf)) - 1
+    else:
+        past = max(0 if low is None else low - figure, 0 if high is None else figure - high)
+    return min(max(past, 0), 1)
 
 
 def _widest(measured: Sequence[Described], by: tuple[str, ...], metric: str) -> Described:

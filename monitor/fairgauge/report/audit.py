@@ -13,16 +13,16 @@ from fairgauge.counts.families import KEYS
 from fairgauge.measure.auc import AUC, aucs_of
 from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import all_verdicts, assess_once
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.records import VerdictRecord, from_record
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.evaluate.wording import tie_in_words
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import defined, summarize_groups
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
-from fairgauge.report.blocks import metric_title
 from fairgauge.report.counted import CountedRun
-from fairgauge.report.differences import differences, options_to_add
-from fairgauge.report.disadvantages import disadvantages
+from fairgauge.report.differences import Difference, differences, options_to_add
+from fairgauge.report.disadvantages import Disadvantage, disadvantages
 from fairgauge.report.gate import Gate
 
 Described = dict[str, Any]
@@ -85,7 +85,7 @@ def _without_limits(policy: Policy) -> Policy:
 def _subject(verdict: VerdictRecord) -> tuple[Any, ...]:
     """What a verdict is about."""
     whose = *verdict["segment"].items(), *verdict["group"].items()
-    return verdict["model"], verdict["rule"], metric_title(verdict), *whose
+    return verdict["model"], verdict["rule"], from_record(verdict).metric_key, *whose
 
 
 def largest_groups(
@@ -197,12 +197,16 @@ class Findings:
             yield doubted.get(_subject(verdict), verdict) if verdict["status"] == "ok" else verdict
 
     @cached_property
-    def disadvantages(self) -> list[Described]:
-        return disadvantages(self.verdicts, self.favourable)
+    def findings(self) -> list[Finding]:
+        return [*map(from_record, self.verdicts)]
 
     @cached_property
-    def differences(self) -> list[Described]:
-        return differences(self.verdicts)
+    def disadvantages(self) -> list[Disadvantage]:
+        return disadvantages(self.findings, self.favourable)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return differences(self.findings)
 
     @property
     def advice(self) -> list[str]:
@@ -317,8 +321,8 @@ class Findings:
             "source": self.source,
             "where": self.where,
             "complete": not self.shortfalls,
-            "disadvantages": self.disadvantages,
-            "differences": self.differences,
+            "disadvantages": [gap.as_json() for gap in self.disadvantages],
+            "differences": [gap.as_json() for gap in self.differences],
             "models": [
                 {
                     "model": run.model,

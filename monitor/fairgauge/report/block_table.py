@@ -1,25 +1,19 @@
-"""The table of a block of verdicts, which the terminal, the pages and the reports all show."""
+"""The table of a block of findings, which the terminal, the pages and the reports all show."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
+from fairgauge.base.times import format_duration
 from fairgauge.measure.metrics import METRICS
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.finding import Alternative, Figures, Finding
 from fairgauge.policy.evaluate.verdict import Compared
-from fairgauge.report.blocks import (
-    Block,
-    figure_text,
-    interval_in_words,
-    is_favoured,
-    is_mean,
-    is_unsure,
-    shown_status,
-    who,
-    worse_off_in_words,
-)
+from fairgauge.policy.evaluate.wording import places_for
+from fairgauge.report.blocks import Block, interval_in_words, shorter_span, shown_status, who
 from fairgauge.report.tables import (
     NO_FIGURE,
     Badge,
+    Detailed,
     DisplayCell,
     DisplayColumn,
     DisplayRow,
@@ -27,98 +21,231 @@ from fairgauge.report.tables import (
     number,
 )
 
-_FIGURES: dict[Compared, str] = {
-    "ratio": "Ratio",
-    "difference": "Gap",
-    "standardized_difference": "Standardized",
-    "change": "Change",
-}
 _WORD_HEADINGS = ("Group", "Status", "Worse off", "Against")
+_GAPS: set[Compared] = {"ratio", "difference", "standardized_difference"}
+_NOUNS: dict[Compared, str] = {
+    "ratio": "ratio",
+    "difference": "gap",
+    "standardized_difference": "standardized",
+    "change": "change",
+    "value": "value",
+}
+_MORE_PLACES = 3
+"""How many decimals a pair may gain, so that it subtracts to the gap that is shown beside it."""
+
+Cells = dict[str, DisplayCell]
+"""Some of a row's cells, by heading. Every row of a block has the same headings."""
 
 
 def block_table(block: Block) -> DisplayTable:
-    """A row for each verdict. A column is there only if the block has something to put in it."""
-    headings = _headings(block)
-    is_mixed = len({verdict["compared"] for verdict in block.verdicts}) > 1
-    return DisplayTable(
-        [DisplayColumn(heading, heading not in _WORD_HEADINGS) for heading in headings],
-        [_row(verdict, headings, is_mixed) for verdict in block.verdicts],
-        block.title,
-        block.subtitle,
-    )
+    """A row for each finding. A column is there only if the block has something to put in it."""
+    layout = _Layout(block)
+    by_row = [layout.cells(finding) for finding in block.findings]
+    headings = list(by_row[0])
+    rows = []
+    for finding, by_heading in zip(block.findings, by_row, strict=True):
+        cells = list(by_heading.values())
+        comparison_start = headings.index("Of") + 1
+        if finding.reason and all(cell == NO_FIGURE for cell in cells[comparison_start:]):
+            del cells[comparison_start:]  # The reason takes their place.
+        rows.append(DisplayRow(cells, finding.reason))
+    columns = [DisplayColumn(heading, heading not in _WORD_HEADINGS) for heading in headings]
+    return DisplayTable(columns, rows, block.title, block.subtitle, list(_notes(block)))
 
 
-def _headings(block: Block) -> list[str]:
-    verdicts, first = block.verdicts, block.first
-    judged = {verdict["compared"] for verdict in verdicts}
-    compared = set(judged)
-    if "champion" in first:
-        compared.add("difference")
-    elif compared & {"ratio", "difference", "standardized_difference"}:
-        compared.add("difference")
-        if METRICS["positive"][first["metric"]].has_ratio:
-            compared.add("ratio")
-        if is_mean(first):
-            compared.add("standardized_difference")
-    headings = ["Group", "Status"]
-    if any(map(is_favoured, verdicts)):
-        headings.append("Worse off")
-    if any(v["status"] == "breach" and v["span"] != v["window"] for v in verdicts):
-        headings.append("Last")
-    headings += ["Value", "Of"]
-    if judged != {"value"} and any(verdict["reference"] for verdict in verdicts):
-        headings.append("Against")
-    headings += [heading for key, heading in _FIGURES.items() if key in compared]
-    headings.append("95% range")
-    if "unadjusted" in first:
-        headings.append("Unadjusted ratio" if "ratio" in judged else "Unadjusted gap")
-    return headings + sorted({heading for v in verdicts for heading in _other_estimate(v)})
+class _Layout:
+    """Which columns a block has, and with how many decimals."""
+
+    def __init__(self, block: Block) -> None:
+        findings = block.findings
+        self._first = block.first
+        self._compared = {finding.compared for finding in findings}
+        self._has_favoured = any(finding.is_favoured for finding in findings)
+        self._has_shorter_span = any(map(shorter_span, findings))
+        self._has_reference = self._compared != {"value"} and any(
+            finding.reference is not None for finding in findings
+        )
+        self._shows_pairs = self._has_reference and not _shows_every_reference(block)
+        self._is_all_estimated = all(finding.is_estimate for finding in findings)
+        self._other_estimators = sorted(
+            {name for finding in findings for name in finding.estimates} - {block.estimator}
+        )
+        self._has_ratio = METRICS["positive"][block.first.metric].has_ratio
+        self._places = _places(block)
+
+    def cells(self, finding: Finding) -> Cells:
+        return {
+            **self._subject(finding),
+            **self._values(finding),
+            **self._gaps(finding),
+            **self._change(finding),
+            "95% range": self._range(finding),
+            **self._without_control(finding),
+            **self._by_other_estimators(finding),
+        }
+
+    def _subject(self, finding: Finding) -> Cells:
+        cells: Cells = {
+            "Group": who(finding),
+            "Status": Badge(shown_status(finding), finding.is_check and finding.is_unsure),
+        }
+        if self._has_favoured:
+            cells["Worse off"] = NO_FIGURE
+            if finding.is_outside and finding.worse_off:
+                cells["Worse off"] = ", ".join(finding.worse_off.group.values()) or "everyone else"
+        if self._has_shorter_span:
+            cells["Last"] = format_duration(finding.span) if finding.span else ""
+        return cells
+
+    def _values(self, finding: Finding) -> Cells:
+        value = self._pair(finding, finding) if self._shows_pairs else self._amount(finding.value)
+        heading = "Estimate" if self._is_all_estimated else "Value"
+        if finding.control_for:
+            heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
+            if not _has_pair(finding):
+                value = NO_FIGURE  # A figure is like for like only beside another group's.
+        cells: Cells = {heading: value, "Of": f"{finding.size:,}"}
+        if finding.is_estimate:
+            cells["Of"] = f"about {finding.size:,}"
+            if not self._is_all_estimated and value != NO_FIGURE:
+                cells[heading] = Detailed(value, "estimate")
+        if self._has_reference:
+            cells["Against"] = _reference_in_words(finding)
+        return cells
+
+    def _gaps(self, finding: Finding) -> Cells:
+        if not self._compared & _GAPS:
+            return {}
+        cells: Cells = {"Ratio": number(finding.ratio)} if self._has_ratio else {}
+        cells["Gap"] = self._gap(finding, self._shows_pairs)
+        if finding.is_mean:
+            cells["Standardized"] = number(finding.standardized_difference)
+        return dict.fromkeys(cells, NO_FIGURE) if finding.is_own_reference else cells
+
+    def _change(self, finding: Finding) -> Cells:
+        """What a gate or a drift rule sets the figures against, and how far they have moved."""
+        if "change" not in self._compared:
+            return {}
+        before, shortfall = finding.baseline, finding.shortfall
+        cells: Cells = {}
+        if finding.champion:
+            cells[f"Under {finding.champion}"] = self._pair(finding, before)
+            cells["Shortfall before"] = self._amount(shortfall.before if shortfall else None)
+            cells["Shortfall now"] = self._amount(shortfall.after if shortfall else None)
+        elif self._has_reference:
+            cells["Gap"] = self._gap(finding, self._shows_pairs)
+            cells["Gap before"] = self._amount(before.difference if before else None)
+        elif not finding.is_distance:
+            cells["Before"] = self._amount(before.value if before else None)
+        return cells | {"Change": self._amount(finding.change)}
+
+    def _range(self, finding: Finding) -> str:
+        """The 95% range. It names its figure where the rows' ranges are not all of the same."""
+        if doubt := finding.in_doubt:
+            finding = replace(finding, compared=doubt.compared, interval=doubt.interval)
+        text = interval_in_words(finding)
+        if finding.interval and (doubt or len(self._compared) > 1):
+            return f"{text} ({_NOUNS[finding.compared]})"
+        return text
+
+    def _without_control(self, finding: Finding) -> Cells:
+        if not self._first.control_for:
+            return {}
+        plain = finding.unadjusted
+        cells: Cells = {"Unadjusted": self._pair(finding, plain)}
+        compares = plain is not None and _has_pair(finding)
+        if "ratio" in self._compared:
+            cells["Unadjusted ratio"] = number(plain.ratio) if plain and compares else NO_FIGURE
+        if self._compared != {"ratio"} or finding.is_mean:
+            cells["Unadjusted gap"] = self._gap(plain, True) if plain and compares else NO_FIGURE
+        return cells
+
+    def _by_other_estimators(self, finding: Finding) -> Cells:
+        cells: Cells = {}
+        for name in self._other_estimators:
+            other = finding.estimates.get(name, Alternative(None, None, None))
+            value = self._pair(finding, other) if self._shows_pairs else self._amount(other.value)
+            cells[f"{name.capitalize()} value"] = value
+            if self._has_reference and self._has_ratio:
+                ratio = None if finding.is_own_reference else other.ratio
+                cells[f"{name.capitalize()} ratio"] = number(ratio)
+        return cells
+
+    def _amount(self, figure: float | None, places: int | None = None) -> str:
+        """A figure in the metric's own units."""
+        if figure is None:
+            return NO_FIGURE
+        return f"{figure:z,.{self._places if places is None else places}f}"
+
+    def _pair(self, finding: Finding, figures: Figures | Alternative | None) -> str:
+        """A group's value beside its reference's, or by itself if it is compared with none."""
+        if figures is None:
+            return NO_FIGURE
+        if figures.reference_value is None or finding.is_own_reference:
+            return self._amount(figures.value)
+        places = self._places_that_subtract(figures)
+        sides = figures.value, figures.reference_value
+        return " vs ".join(self._amount(side, places) for side in sides)
+
+    def _gap(self, figures: Figures | Alternative, is_beside_pair: bool) -> str:
+        places = self._places_that_subtract(figures) if is_beside_pair else self._places
+        return self._amount(figures.difference, places)
+
+    def _places_that_subtract(self, figures: Figures | Alternative) -> int:
+        value, reference, gap = figures.value, figures.reference_value, figures.difference
+        if value is None or reference is None or gap is None:
+            return self._places
+        for places in range(self._places, self._places + _MORE_PLACES):
+            shown_gap = round(value, places) - round(reference, places)
+            if round(shown_gap, places) == round(gap, places):
+                return places
+        return self._places + _MORE_PLACES
 
 
-def _row(verdict: VerdictRecord, headings: list[str], is_mixed: bool) -> DisplayRow:
-    by_heading = _cells(verdict) | _other_estimate(verdict)
-    ranged = verdict
-    if doubt := verdict.get("in_doubt"):
-        ranged = verdict | {"compared": doubt["compared"], "interval": doubt["interval"]}
-    interval = interval_in_words(ranged)
-    if (is_mixed or doubt) and ranged["interval"]:
-        interval += f" ({_FIGURES.get(ranged['compared'], 'value').lower()})"
-    by_heading["95% range"] = interval
-    cells = [by_heading.get(heading, NO_FIGURE) for heading in headings]
-    comparison_start = headings.index("Of") + 1
-    if verdict["reason"] and all(cell == NO_FIGURE for cell in cells[comparison_start:]):
-        del cells[comparison_start:]
-    return DisplayRow(cells, verdict["reason"])
+def _has_pair(finding: Finding) -> bool:
+    return finding.reference_value is not None and not finding.is_own_reference
 
 
-def _other_estimate(verdict: VerdictRecord) -> dict[str, DisplayCell]:
-    """The cells that show what the other estimator of groups by probability gives."""
-    cells: dict[str, DisplayCell] = {}
-    for name, figures in verdict.get("estimates", {}).items():
-        if name != verdict["estimator"]:
-            cells[f"{name.capitalize()} value"] = figure_text(verdict, "value", figures["value"])
-            if figures["ratio"] is not None:
-                cells[f"{name.capitalize()} ratio"] = number(figures["ratio"])
-    return cells
+def _shows_every_reference(block: Block) -> bool:
+    """Whether each figure that a group is set against can be read from its reference's row."""
+    if block.first.control_for or block.first.champion:
+        return False
+    values = {(*f.segment.items(), *f.group.items()): f.value for f in block.findings}
+    for finding in filter(_has_pair, block.findings):
+        shown = values.get((*finding.segment.items(), *(finding.reference or {}).items()))
+        if shown is None or not math.isclose(shown, finding.reference_value or 0):
+            return False
+    return True
 
 
-def _cells(verdict: VerdictRecord) -> dict[str, DisplayCell]:
-    reference = verdict["reference"]
-    if isinstance(reference, dict):
-        reference = "(itself)" if reference == verdict["group"] else ", ".join(reference.values())
-    plain: Mapping[str, Any] = verdict.get("unadjusted", {})
-    return {
-        "Group": who(verdict),
-        "Status": Badge(shown_status(verdict), is_unsure(verdict)),
-        "Worse off": worse_off_in_words(verdict),
-        "Last": verdict["span"] or "",
-        "Value": figure_text(verdict, "value", verdict["value"]),
-        "Of": f"{verdict['size']:,}",
-        "Against": reference or NO_FIGURE,
-        **{
-            heading: figure_text(verdict, key, verdict.get(key))
-            for key, heading in _FIGURES.items()
-        },
-        "Unadjusted ratio": number(plain.get("ratio")),
-        "Unadjusted gap": figure_text(verdict, "difference", plain.get("difference")),
-    }
+def _places(block: Block) -> int:
+    """The decimals of a block's values and gaps. A mean may be of any size."""
+    if not block.first.is_mean:
+        return 3
+    largest = max(abs(finding.value or 0) for finding in block.findings)
+    widest = max(abs(finding.difference or 0) for finding in block.findings)
+    furthest = max(abs(finding.change or 0) for finding in block.findings)
+    return places_for(largest / 100, widest, furthest)
+
+
+def _reference_in_words(finding: Finding) -> str:
+    if finding.reference is None:
+        return NO_FIGURE
+    if finding.is_own_reference:
+        return "(itself)"
+    return ", ".join(finding.reference.values()) or "overall"
+
+
+def _notes(block: Block) -> Iterator[str]:
+    """What the figures are, where they are not plain counts and averages."""
+    first = block.first
+    if first.control_for:
+        yield (
+            f"Like for like: a group and its reference are averaged over the same mix of "
+            f"{' and '.join(first.control_for)}. Each pair has its own mix, so the reference's "
+            "figure differs from row to row. Unadjusted: their plain figures."
+        )
+    if first.estimated:
+        yield "These are estimates from scores, and not from these people's own outcomes."
+    if block.estimator:
+        yield "The groups are estimated from probabilities, and so are their figures and sizes."

@@ -1,90 +1,86 @@
 """Who is higher: all that a report says of a gap while it is not stated which way is better."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from fairgauge.config.model import Model
+from fairgauge.config.service import Severity
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Unstated
-from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.records import VerdictRecord, from_record
+from fairgauge.policy.evaluate.sentences import gap_sentence
 from fairgauge.policy.evaluate.unstated import line_to_add, open_question, option_to_add
-from fairgauge.policy.evaluate.wording import capitalized, group_in_words
-from fairgauge.report.blocks import figure_text, metric_title
-from fairgauge.report.disadvantages import scope_in_words
-
-_KEYS = ("model", "segment", "policy", "version", "rule", "metric", "status")
+from fairgauge.report.disadvantages import Gap, GapRecord, one_for_each_pair
 
 
-def differences(verdicts: Iterable[VerdictRecord]) -> list[dict[str, Any]]:
+class DifferenceRecord(GapRecord):
+    """A `Difference` as JSON. `{}` is everyone."""
+
+    of: str | None
+    higher: dict[str, str]
+    lower: dict[str, str]
+    summary: str
+
+
+class Difference(Gap):
+    """A gap past its limit, of which it is only known which side is higher."""
+
+    def as_json(self) -> DifferenceRecord:
+        finding = self.finding
+        higher, lower = finding.group, finding.reference or {}
+        if finding.higher != finding.group:
+            higher, lower = lower, higher
+        return {
+            **self._shared_keys(),
+            "of": finding.of,
+            "higher": higher,
+            "lower": lower,
+            "summary": self.summary,
+        }
+
+
+def differences(findings: Iterable[Finding]) -> list[Difference]:
     """One gap for each pair of groups that is past a limit, and each value. Breaches come first."""
-    outside = [
-        verdict
-        for verdict in verdicts
-        if verdict["status"] in ("breach", "watch")
-        and verdict.get("higher")
-        and not verdict.get("direction_known", True)
-    ]
-    # The widest gap is often to a tiny group, so those between the most people come first.
-    outside.sort(key=lambda v: (v["status"] != "breach", -min(v["size"], v["reference_size"] or 0)))
-    found: dict[Any, VerdictRecord] = {}
-    for verdict in outside:
-        pair = frozenset((*group.items(),) for group, _ in _higher_first(verdict))
-        subject = verdict["model"], verdict.get("of"), pair, *verdict["segment"].items()
-        found.setdefault(subject, verdict)
-    return [*map(_describe, found.values())]
-
-
-def _higher_first(verdict: VerdictRecord) -> list[tuple[dict[str, str], float | None]]:
-    """The group and its reference, with their figures. Everyone is `{}`."""
-    reference = verdict["reference"] if isinstance(verdict["reference"], dict) else {}
-    sides = [(verdict["group"], verdict["value"]), (reference, verdict["reference_value"])]
-    return sides if verdict["higher"] == verdict["group"] else sides[::-1]
-
-
-def _describe(verdict: VerdictRecord) -> dict[str, Any]:
-    (higher, high), (lower, low) = _higher_first(verdict)
-    figures = [
-        figure_text(verdict, "value", value) if verdict["count"] is None else f"{value:.1%}"
-        for value in (high, low)
-    ]
-    than = f"the {' / '.join(lower.values())} group" if lower else "everyone"
-    summary = (
-        f"{scope_in_words(verdict)}{group_in_words(higher)} {'had' if verdict['from'] else 'has'} "
-        f"a higher {metric_title(verdict)} than {than}: {' against '.join(figures)}."
+    undirected = (
+        finding
+        for finding in findings
+        if finding.is_outside and finding.higher is not None and not finding.direction_known
     )
-    if verdict["status"] == "watch":
-        summary += " Chance could explain this."
-    stated: Mapping[str, Any] = verdict
-    described = {key: stated[key] for key in _KEYS} | {"of": verdict.get("of")}
-    return described | {"higher": higher, "lower": lower, "summary": capitalized(summary)}
+    return [Difference(finding, gap_sentence(finding)) for finding in one_for_each_pair(undirected)]
 
 
-def _unstated(gap: Mapping[str, Any], model: Model) -> Unstated | None:
-    """What the model lacks today for a difference or a verdict."""
-    return METRICS["positive"][gap["metric"]].for_model(model, gap.get("of"), ())[0].unstated
+def without_assumption(
+    record: VerdictRecord, model: Model, severity: Severity = "warning"
+) -> Finding:
+    """A stored finding, which may be from a release that took a higher figure to be better."""
+    finding = from_record(record, severity)
+    if "direction_known" in record or finding.worse_off is None:
+        return finding
+    if not (_unstated(finding, model) or finding.classes):
+        return finding
+    higher = finding.group if (finding.difference or 0) > 0 else finding.reference
+    return replace(finding, direction_known=False, higher=higher, worse_off=None)
 
 
-def without_assumption(verdict: VerdictRecord, model: Model) -> VerdictRecord:
-    """A stored verdict, which may be from a release that took a higher figure to be better."""
-    if "direction_known" in verdict or not verdict.get("worse_off"):
-        return verdict
-    if not (_unstated(verdict, model) or "class" in verdict):
-        return verdict
-    higher = verdict["group"] if (verdict["difference"] or 0) > 0 else verdict["reference"]
-    return verdict | {"direction_known": False, "higher": higher, "worse_off": None}
+def options_to_add(gaps: Sequence[Difference], model: Model) -> list[str]:
+    """A sentence for each direction that an audit's differences need, and were not given."""
+    lacking = dict.fromkeys(_unstated(gap.finding, model) for gap in gaps)
+    return [_advice(unstated, option_to_add(unstated)) for unstated in lacking if unstated]
+
+
+def lines_to_add(gaps: Sequence[Difference], models: Mapping[str, Model]) -> list[str]:
+    """A sentence for each direction that some differences need, and their models do not state."""
+    lacking = dict.fromkeys((gap.model, _unstated(gap.finding, models[gap.model])) for gap in gaps)
+    return [
+        _advice(unstated, line_to_add(unstated, name)) for name, unstated in lacking if unstated
+    ]
+
+
+def _unstated(finding: Finding, model: Model) -> Unstated | None:
+    """The direction that a finding's metric needs, if the model still lacks it."""
+    return METRICS["positive"][finding.metric].for_model(model, finding.of, ())[0].unstated
 
 
 def _advice(unstated: Unstated, fix: str) -> str:
     return f"It is not stated {open_question(unstated)}, so this says only who is higher; {fix}."
-
-
-def options_to_add(found: Sequence[Mapping[str, Any]], model: Model) -> list[str]:
-    """For an audit's differences: a sentence for each direction that it was not given."""
-    lacking = dict.fromkeys(_unstated(each, model) for each in found)
-    return [_advice(each, option_to_add(each)) for each in lacking if each]
-
-
-def lines_to_add(found: Sequence[Mapping[str, Any]], models: Mapping[str, Model]) -> list[str]:
-    """The same for configured models."""
-    lacking = dict.fromkeys((d["model"], _unstated(d, models[d["model"]])) for d in found)
-    return [_advice(each, line_to_add(each, name)) for name, each in lacking if each]

@@ -1,104 +1,225 @@
-"""Who is at a disadvantage, by how much and in how many people: what a report says first."""
+"""Who is at a disadvantage, by how much and in how many people: what a report says first.
+
+The widest gap is often to a tiny group. So among findings that are equally grave, those lead that
+concern most people, and a gap to a small group is also given against the largest that fares better.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TypedDict
 
-from fairgauge.base.times import parse_time
 from fairgauge.config.model import Favourable, Model
-from fairgauge.policy.evaluate.records import VerdictRecord, WorseOffRecord
-from fairgauge.policy.evaluate.wording import capitalized, format_moment, group_in_words
-from fairgauge.report.blocks import figure_text, metric_title, who
+from fairgauge.policy.evaluate.finding import Finding, WorseOff
+from fairgauge.policy.evaluate.ordering import urgency
+from fairgauge.policy.evaluate.records import WorseOffRecord, worse_off_record
+from fairgauge.policy.evaluate.sentences import further_gap, gap_sentence, largest_better_off
+from fairgauge.policy.evaluate.verdict import Status
 
-# These errors are counted among those who got one decision, so they say less of whom they hurt.
-_INDIRECT = ("precision", "fdr", "npv", "for")
-_WRONGLY_POSITIVE = ("fpr", "tnr")
-_KEYS = ("model", "segment", "policy", "version", "rule", "metric", "status")
-
-
-def _worse(verdict: VerdictRecord) -> WorseOffRecord:
-    assert verdict["worse_off"] is not None
-    return verdict["worse_off"]
+_OUTCOMES = ("selection_rate", "favourable_rate", "mean", "exposure")
+"""The metrics of what people got. The others are of the model's errors."""
+_AMONG_ONE_DECISION = ("precision", "fdr", "npv", "for")
+_WRONGLY_FAVOURED = {"positive": ("fpr", "tnr"), "negative": ("fnr", "tpr")}
+_MOST_FURTHER_GAPS = 2
 
 
-def _rank(verdict: VerdictRecord, favourable: Favourable) -> tuple[Any, ...]:
-    """Sorts the gravest first. A wrong decision that people want hurts them least surely."""
-    metric, worse = verdict["metric"], _worse(verdict)
-    doubtful = _WRONGLY_POSITIVE if favourable == "positive" else ()
-    tier = 2 if metric in _INDIRECT else metric in doubtful
-    people = worse["size"] if worse["people"] is None else worse["people"]
-    return verdict["status"] != "breach", tier, -people, metric in ("tnr", "tpr")
+class _Harm(IntEnum):
+    """How surely a metric's gap hurts the side that is behind. The surest comes first."""
+
+    SURE = 0
+    DOUBTFUL = 1
+    """A wrong decision, but the one that people want."""
+    INDIRECT = 2
+    """Errors among those who got one decision, which say less of whom they hurt."""
 
 
-def disadvantages(
-    verdicts: Iterable[VerdictRecord], favourable: Favourable
-) -> list[dict[str, Any]]:
-    """For each group that a breach or a watch is against, one gap. The gravest come first."""
-    outside = (v for v in verdicts if v["status"] in ("breach", "watch") and v.get("worse_off"))
-    found: dict[Any, VerdictRecord] = {}
+class GapRecord(TypedDict):
+    """The keys that a disadvantage and a difference share, as JSON."""
 
-    def surest(verdict: VerdictRecord) -> tuple[Any, ...]:
-        # The widest gap is often to a tiny group, so the one between the most people is taken.
-        rank = _rank(verdict, favourable)
-        return *rank[:2], -min(verdict["size"], verdict["reference_size"] or 0), *rank[2:]
+    model: str
+    segment: dict[str, str]
+    policy: str
+    version: str
+    rule: str
+    metric: str
+    status: Status
 
-    for verdict in sorted(outside, key=surest):
-        group = _worse(verdict)["group"]
-        found.setdefault((verdict["model"], *verdict["segment"].items(), *group.items()), verdict)
-    chosen: list[Any] = sorted(found.values(), key=lambda verdict: _rank(verdict, favourable))
-    return [
-        {**{key: verdict[key] for key in _KEYS}, **_worse(verdict), "summary": _in_words(verdict)}
-        for verdict in chosen
-    ]
+
+class DisadvantageRecord(GapRecord, WorseOffRecord):
+    """A `Disadvantage` as JSON."""
+
+    summary: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A finding that a report leads with, and what it says of it."""
+
+    finding: Finding
+    summary: str
+
+    @property
+    def model(self) -> str:
+        return self.finding.model
+
+    def _shared_keys(self) -> GapRecord:
+        finding = self.finding
+        return {
+            "model": finding.model,
+            "segment": finding.segment,
+            "policy": finding.policy,
+            "version": finding.version,
+            "rule": finding.rule,
+            "metric": finding.metric,
+            "status": finding.status,
+        }
+
+
+class Disadvantage(Gap):
+    """A group that some breaches or watches are against. Its finding is the main one of them."""
+
+    def as_json(self) -> DisadvantageRecord:
+        worse = worse_off_record(_worse_off(self.finding))
+        return {**self._shared_keys(), **worse, "summary": self.summary}
+
+
+def disadvantages(findings: Sequence[Finding], favourable: Favourable) -> list[Disadvantage]:
+    """Each group that a breach or a watch is against. The gravest come first."""
+    return _disadvantages(findings, lambda _: favourable)
 
 
 def disadvantages_by_model(
-    verdicts: Sequence[VerdictRecord], models: Mapping[str, Model]
-) -> list[dict[str, Any]]:
-    """The same for several models, each of which has its own favourable decision."""
-    by_model = defaultdict[str, list[VerdictRecord]](list)
-    for verdict in verdicts:
-        by_model[verdict["model"]].append(verdict)
-    found = (
-        each
-        for name, model in models.items()
-        for each in disadvantages(by_model[name], model.favourable_side)
-    )
-    return sorted(found, key=lambda each: (each["status"] != "breach", -(each["people"] or 0)))
+    findings: Sequence[Finding], models: Mapping[str, Model]
+) -> list[Disadvantage]:
+    """The disadvantages under several models, each of which has its own favourable decision."""
+    configured = [finding for finding in findings if finding.model in models]
+    return _disadvantages(configured, lambda name: models[name].favourable_side)
 
 
-def scope_in_words(verdict: VerdictRecord) -> str:
-    """The opening of a sentence: the period, the segment and any control."""
-    scope = ""
-    if verdict["from"] and verdict["to"]:
-        start, end = (format_moment(parse_time(time)) for time in (verdict["from"], verdict["to"]))
-        scope += f"from {start} to {end}, "
-    if verdict["segment"]:
-        scope += f"for {who({'group': verdict['segment']})}, "
-    if "control_for" in verdict:
-        scope += f"among people with the same {' and '.join(verdict['control_for'])}, "
-    return scope
+def explained_gaps(findings: Iterable[Finding]) -> list[Gap]:
+    """Each pair of groups whose gap is past a limit only without its control, once a value."""
+    explained = (finding for finding in findings if finding.explained_by_control)
+    return [Gap(finding, gap_sentence(finding)) for finding in one_for_each_pair(explained)]
 
 
-def _in_words(verdict: VerdictRecord) -> str:
-    worse = _worse(verdict)
-    values = [verdict["value"], verdict["reference_value"]]
-    own, other = (
-        figure_text(verdict, "value", value) if worse["people"] is None else f"{value:.1%}"
-        for value in (values if worse["group"] == verdict["group"] else values[::-1])
-    )
-    subject = group_in_words(worse["group"]) if worse["group"] else "everyone as a whole"
-    than = f"the {' / '.join(worse['than'].values())} group" if worse["than"] else "everyone"
-    verb = "was" if verdict["from"] else "is"
-    times = "" if worse["ratio"] is None else f", or {worse['ratio']:.2f} times as much"
-    text = (
-        f"{scope_in_words(verdict)}{subject} {verb} "
-        f"at a disadvantage: its {metric_title(verdict)} {verb} {own}, "
-        f"against {other} for {than}{times}. "
-    )
-    if worse["people"] is None:
-        text += f"That concerns {worse['size']:,} people."
-    else:
-        text += f"At the same rate, about {worse['people']:,} of its {worse['size']:,} people "
-        text += "would have fared better."
-    return capitalized(text) + " Chance could explain this." * (verdict["status"] == "watch")
+def most_people_first(finding: Finding) -> tuple[int, ...]:
+    """A key that sorts by gravity, and then by the people on the smaller side of the gap."""
+    return *_gravity(finding), -min(finding.size, finding.reference_size or finding.size)
+
+
+def one_for_each_pair(findings: Iterable[Finding]) -> list[Finding]:
+    """The main finding of each pair of groups, for their decisions and for each value."""
+    main: dict[Hashable, Finding] = {}
+    for finding in sorted(findings, key=most_people_first):
+        pair = frozenset(tuple(side.items()) for side in (finding.group, finding.reference or {}))
+        main.setdefault((finding.model, finding.of, pair, *finding.segment.items()), finding)
+    return list(main.values())
+
+
+def _gravity(finding: Finding) -> tuple[int, int, bool]:
+    """The start of the one order of findings, which the number of people never overrules."""
+    place = urgency(finding)
+    return place.status, place.severity, place.excepted
+
+
+def _worse_off(finding: Finding) -> WorseOff:
+    assert finding.worse_off is not None
+    return finding.worse_off
+
+
+def _disadvantages(
+    findings: Sequence[Finding], favourable_of: Callable[[str], Favourable]
+) -> list[Disadvantage]:
+    def harm(finding: Finding) -> _Harm:
+        if finding.metric in _AMONG_ONE_DECISION:
+            return _Harm.INDIRECT
+        is_doubtful = finding.metric in _WRONGLY_FAVOURED[favourable_of(finding.model)]
+        return _Harm.DOUBTFUL if is_doubtful else _Harm.SURE
+
+    def most_telling_first(finding: Finding) -> tuple[int, ...]:
+        # A rate of right decisions mirrors one of errors, which is the plainer to read.
+        is_mirror = finding.metric in ("tpr", "tnr")
+        return *_gravity(finding), harm(finding), is_mirror, *most_people_first(finding)
+
+    def gravest_first(disadvantage: Disadvantage) -> tuple[int, ...]:
+        finding, worse = disadvantage.finding, _worse_off(disadvantage.finding)
+        people = worse.size if worse.people is None else worse.people
+        return *_gravity(finding), not worse.group, harm(finding), -people
+
+    against = defaultdict[Hashable, list[Finding]](list)
+    for finding in findings:
+        if finding.is_outside and finding.worse_off:
+            worse_group = finding.worse_off.group
+            against[finding.model, *finding.segment.items(), *worse_group.items()].append(finding)
+
+    peers, chosen = _Peers(findings), []
+    for gaps in against.values():
+        main, *others = sorted(gaps, key=most_telling_first)
+        further = _further_gaps(main, [gap for gap in others if harm(gap) == _Harm.SURE])
+        sentences = [gap_sentence(main)]
+        if peer := peers.largest_better_off(main):
+            sentences.append(largest_better_off(peer))
+        sentences += [further_gap(gap, peers.largest_better_off(gap)) for gap in further]
+        chosen.append(Disadvantage(main, " ".join(sentences)))
+    return sorted(chosen, key=gravest_first)
+
+
+def _further_gaps(main: Finding, others: Sequence[Finding]) -> list[Finding]:
+    """The first gap that answers each other question: what a group got, and how it was wronged.
+
+    They continue the main gap's sentence, and so must be about the same people and period.
+    """
+
+    def question(finding: Finding) -> Hashable:
+        return finding.metric in _OUTCOMES, finding.of
+
+    def scope(finding: Finding) -> object:
+        return finding.period, finding.control_for, finding.phrasing.where
+
+    answers = {question(main): main}
+    for finding in others:
+        if (
+            _is_between_groups(main)
+            and _is_between_groups(finding)
+            and scope(finding) == scope(main)
+        ):
+            answers.setdefault(question(finding), finding)
+    return list(answers.values())[1 : 1 + _MOST_FURTHER_GAPS]
+
+
+def _is_between_groups(finding: Finding) -> bool:
+    """Whether it sets one group's figure against another's, as a gate or a drift does not."""
+    return finding.compared not in ("change", "value")
+
+
+class _Peers:
+    """The judged groups of each comparison, the largest first."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._by_comparison = defaultdict[Hashable, list[Finding]](list)
+        for finding in sorted(findings, key=lambda finding: -finding.size):
+            if finding.status != "unknown" and finding.value is not None:
+                self._by_comparison[self._comparison(finding)].append(finding)
+
+    @staticmethod
+    def _comparison(finding: Finding) -> Hashable:
+        rule = finding.model, finding.policy, finding.version, finding.rule, finding.metric_key
+        return rule, finding.by, finding.period, *finding.segment.items()
+
+    def largest_better_off(self, gap: Finding) -> Finding | None:
+        """The largest group that fares better than a gap's worse side, unless the gap names it."""
+        worse = _worse_off(gap)
+        # A like-for-like figure holds only beside its own reference's.
+        if gap.control_for or not (worse.group and _is_between_groups(gap)):
+            return None
+        behind, ahead = gap.value or 0, gap.reference_value or 0
+        if worse.group != gap.group:
+            behind, ahead = ahead, behind
+        peers = self._by_comparison[self._comparison(gap)]
+        better_off = (peer for peer in peers if ((peer.value or 0) - behind) * (ahead - behind) > 0)
+        largest = next((peer for peer in better_off if peer.group != worse.group), None)
+        if largest is None or largest.group == worse.than:
+            return None
+        size_named = gap.size if worse.than == gap.group else gap.reference_size or 0
+        return largest if not worse.than or largest.size > size_named else None

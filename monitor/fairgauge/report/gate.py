@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
-from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord
+from fairgauge.policy.evaluate.records import ReadingRecord, VerdictRecord, from_record
 from fairgauge.policy.evaluate.verdict import Status
 from fairgauge.policy.evaluate.wording import (
     capitalized,
     format_limit,
     group_in_words,
+    name_group,
     places_for,
 )
-from fairgauge.report.blocks import metric_title, who
 
 # Past this many places, a difference of two gaps is only the rounding of floats.
 _PLACES = 12
@@ -34,8 +34,8 @@ class Gate(NamedTuple):
         change = round(abs(gap) - abs(before), _PLACES)
         status: Status = "breach" if change > self.max_change else "ok"
         reason = self._doubt(own, old, status)
-        scope = f"for {who({'group': own['segment']})}, " * bool(own["segment"])
-        text = f"{scope}under {own['model']}, the gap in {metric_title(own)} of "
+        scope = f"for {name_group(own['segment'])}, " * bool(own["segment"])
+        text = f"{scope}under {own['model']}, the gap in {from_record(own).metric_title} of "
         text += group_in_words(own["group"])
         if reason:
             status, text = "unknown", f"{text} cannot be judged: {reason}."
@@ -82,5 +82,5 @@ class Gate(NamedTuple):
 
 
 def _subject(verdict: VerdictRecord) -> tuple[Any, ...]:
-    rule = verdict["policy"], verdict["rule"], metric_title(verdict), *verdict["by"]
+    rule = verdict["policy"], verdict["rule"], from_record(verdict).metric_key, *verdict["by"]
     return rule, *verdict["segment"].items(), *verdict["group"].items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fairgauge.report.blocks import amount, who
+from fairgauge.policy.evaluate.wording import name_group, places_for
 from fairgauge.report.tables import DisplayRow, DisplayTable, figure_columns, number, word_columns
 
 _HEADINGS = {
@@ -15,6 +15,10 @@ _HEADINGS = {
     "mean_absolute_error": "Mean absolute error",
     "auc": "AUC",
 }
+
+
+def amount(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.{places_for(value / 100)}f}"
 
 
 def _cells(group: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -43,7 +47,9 @@ def figure_tables(groups: Sequence[Mapping[str, Any]]) -> list[DisplayTable]:
         for title, cells in _cells(group):
             title += f", model {group['model']}" if several else ""
             headings.setdefault(title, list(cells))
-            rows.setdefault(title, []).append(DisplayRow([who(group), *cells.values()]))
+            rows.setdefault(title, []).append(
+                DisplayRow([name_group(group["group"]), *cells.values()])
+            )
     return [
         DisplayTable(
             [*word_columns("Group"), *figure_columns(*headings[title])], rows[title], title

@@ -10,12 +10,13 @@ import jinja2
 from markupsafe import Markup, escape
 
 from fairgauge.base.controls import escape_controls
-from fairgauge.base.times import DAY, format_time, parse_time, to_datetime
+from fairgauge.base.times import ALL_TIME, DAY, format_time, parse_time, to_datetime
 from fairgauge.config.model import SCORE, Favourable, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
-from fairgauge.policy.evaluate.records import VerdictRecord
-from fairgauge.policy.evaluate.wording import NOT_ASSURED, format_moment
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.wording import NOT_ASSURED, format_moment, name_group
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
@@ -24,7 +25,8 @@ from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import Block
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
-from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.charts import disparity_chart
+from fairgauge.report.disadvantages import explained_gaps
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.ll144 import excluded_share, impact_tables
@@ -32,6 +34,7 @@ from fairgauge.report.parities import parity_table
 from fairgauge.report.period import PeriodReport
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.report.scores import distribution_chart, threshold_chart
+from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
 from fairgauge.version import __version__
@@ -65,7 +68,8 @@ def _environment() -> jinja2.Environment:
         "thousands": "{:,}".format,
         "number": number,
         "block_table": block_table,
-        "amount": layout.amount,
+        "name_group": name_group,
+        "explained_gaps": explained_gaps,
         "interval": layout.interval_in_words,
         "who": layout.who,
         "figure_tables": figure_tables,
@@ -74,12 +78,11 @@ def _environment() -> jinja2.Environment:
         "repair": repair_in_words,
         "audit_headline": audit_headline,
         "period_headline": period_headline,
-        "most_urgent": layout.most_urgent,
+        "worst_first": worst_first,
         "seconds": parse_time,
         "iso": format_time,
         "is_past_limit": layout.is_interval_past_limit,
     }
-    environment.tests |= {"unsure": layout.is_unsure, "favoured": layout.is_favoured}
     environment.tests["badge"] = lambda cell: isinstance(cell, Badge)
     environment.tests["detailed"] = lambda cell: isinstance(cell, Detailed)
     environment.globals["no_figure"] = NO_FIGURE
@@ -95,29 +98,23 @@ def render(template: str, **values: Any) -> str:
     return escape_controls(_environment().get_template(template).render(values))
 
 
-def _judged(block: Block) -> bool:
-    return any(verdict["status"] != "unknown" for verdict in block.verdicts)
-
-
 def gap_charts(block: Block) -> list[Chart]:
-    return [disparity_chart(block)] if _judged(block) and len(block.verdicts) > 1 else []
+    return [disparity_chart(block)] if block.is_judged and len(block.findings) > 1 else []
 
 
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:
     """For a rule that sets scores against labels, the calibration over what it judged."""
-    rule, first = find_rule(policy, block.first["rule"]), block.first
+    rule = find_rule(policy, block.first.rule)
     if rule is None or rule.each or not {SCORE, "label"} <= {*rule.metrics_for(model)[0].parts}:
         return []
-    start, end = (
-        int(parse_time(moment))
-        for moment in (min(v["from"] or "" for v in block.verdicts), first["to"])
-    )
+    periods = [finding.period or ALL_TIME for finding in block.findings]
+    start, end = min(start for start, _ in periods), periods[0][1]
     recorded = (by for by in rule.groupings if model.probable_attribute not in by)
     return [calibration_chart(counts, by, rule.where, (start, end)) for by in recorded]
 
 
 def audit_sections(findings: Findings) -> list[ChartedBlock]:
-    return [(block, gap_charts(block)) for block in layout.blocks(findings.verdicts)]
+    return [(block, gap_charts(block)) for block in layout.blocks(findings.findings)]
 
 
 def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
@@ -134,8 +131,10 @@ def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
                     yield run.model, trend_chart(metric_trend(run.by_day, by, metric, DAY))
 
 
-def overview(verdicts: Sequence[VerdictRecord]) -> list[Chart]:
-    return [summary_chart(verdicts)] if any(v["status"] != "unknown" for v in verdicts) else []
+def overview(findings: Sequence[Finding]) -> list[Chart]:
+    """The summary chart, if anything was judged."""
+    is_judged = any(finding.status != "unknown" for finding in findings)
+    return [summary_chart(findings)] if is_judged else []
 
 
 def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
@@ -143,7 +142,7 @@ def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
         "audit.html",
         audit=findings,
         made=to_datetime(now).date(),
-        overview=overview(findings.verdicts),
+        overview=overview(findings.findings),
         sections=audit_sections(findings),
         data_charts=list(data_charts(findings)),
         parities=parity_table(findings) if parities else None,
@@ -153,14 +152,14 @@ def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
 def period_sections(record: PeriodReport) -> list[ChartedBlock]:
     """A rule's last version in the period also gets its trend over all of it."""
     policies = {(s.file.policy.name, s.file.policy.version): s.file.policy for s in record.stages}
-    blocks, sections = layout.blocks(record.verdicts), []
+    blocks, sections = layout.blocks(record.findings), []
     last = {
-        (b.first["policy"], b.first["rule"], b.first["model"], layout.metric_title(b.first)): b
+        (b.first.policy, b.first.rule, b.first.model, b.first.metric_key): b
         for b in blocks
-        if _judged(b)
+        if b.is_judged
     }
     for block in blocks:
-        name, policy = block.first["model"], policies[block.first["policy"], block.first["version"]]
+        name, policy = block.first.model, policies[block.first.policy, block.first.version]
         charts = gap_charts(block)
         if any(block is each for each in last.values()):
             # A stage's end is a withdrawal, unless the next stage starts there.
@@ -182,10 +181,10 @@ def period_page(record: PeriodReport) -> str:
     return render(
         "period.html",
         record=record,
-        overview=overview(record.verdicts),
+        overview=overview(record.findings),
         sections=period_sections(record),
         fired=[alert for alert in record.alerts if alert["fired_at"]],
-        unjudged=[block for block in layout.blocks(record.verdicts) if block.unjudged],
+        unjudged=[block for block in layout.blocks(record.findings) if block.unjudged],
     )
 
 

@@ -1,8 +1,8 @@
 """The table of Aequitas' named parities, which an audit shows only when it is asked for."""
 
 from fairgauge.base.errors import InputError
+from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.report.audit import PARITIES, PARITY_TITLES, Findings
-from fairgauge.report.blocks import who
 from fairgauge.report.tables import Badge, DisplayRow, DisplayTable, word_columns
 
 _EXPLANATION = (
@@ -19,7 +19,9 @@ def parity_table(findings: Findings) -> DisplayTable:
     names = [name for name, metrics in PARITIES.items() if set(metrics) <= set(findings.metrics)]
     rows = []
     for parity in findings.parities:
-        group = f"{parity['model']}: {who(parity)}" if len(findings.runs) > 1 else who(parity)
+        group = name_group(parity["group"])
+        if len(findings.runs) > 1:
+            group = f"{parity['model']}: {group}"
         rows.append(DisplayRow([group, *(Badge(parity[name]) for name in names)]))
     columns = word_columns("Group", *(PARITY_TITLES[name] for name in names))
     return DisplayTable(columns, rows, "Named parities", _EXPLANATION)

@@ -10,21 +10,21 @@ from fairgauge.base.times import Period, format_optional_time, format_time, roun
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.describing import describe
+from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.policy.evaluate.evaluator import (
     Circumstances,
     Evaluator,
-    all_verdicts,
     assess_once,
 )
-from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import summarize_groups
 from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
-from fairgauge.report.differences import differences, lines_to_add, without_assumption
-from fairgauge.report.disadvantages import disadvantages_by_model
+from fairgauge.report.differences import Difference, differences, lines_to_add, without_assumption
+from fairgauge.report.disadvantages import Disadvantage, disadvantages_by_model
 from fairgauge.report.unwatched import unwatched
 
 
@@ -115,13 +115,17 @@ class PeriodReport:
                         )
 
     @cached_property
-    def verdicts(self) -> list[VerdictRecord]:
-        return [describe(verdict, recent=False) for verdict in all_verdicts(self._assessments())]
+    def findings(self) -> list[Finding]:
+        return findings_of(self._assessments(), recent=False)
 
     @cached_property
-    def _with_fired(self) -> list[VerdictRecord]:
+    def verdicts(self) -> list[VerdictRecord]:
+        return [*map(to_record, self.findings)]
+
+    @cached_property
+    def _with_fired(self) -> list[Finding]:
         """The period's average can hide a short breach, so what alerts fired on counts too."""
-        return self.verdicts + [
+        return self.findings + [
             without_assumption(verdict, self.models[verdict["model"]])
             for alert in self.alerts
             for verdict in alert["verdicts"]
@@ -129,11 +133,11 @@ class PeriodReport:
         ]
 
     @cached_property
-    def disadvantages(self) -> list[Described]:
+    def disadvantages(self) -> list[Disadvantage]:
         return disadvantages_by_model(self._with_fired, self.models)
 
     @cached_property
-    def differences(self) -> list[Described]:
+    def differences(self) -> list[Difference]:
         return differences(self._with_fired)
 
     @property
@@ -175,8 +179,8 @@ class PeriodReport:
             "to": format_time(self.period[1]),
             "made_at": format_time(self.made_at),
             "hindsight": True,
-            "disadvantages": self.disadvantages,
-            "differences": self.differences,
+            "disadvantages": [gap.as_json() for gap in self.disadvantages],
+            "differences": [gap.as_json() for gap in self.differences],
             "unwatched": self.unwatched,
             "policies": [s.describe() | {"changes": self.changes(s)} for s in self.stages],
             "groups": self.groups,

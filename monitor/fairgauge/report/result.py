@@ -11,13 +11,14 @@ from fairgauge.base.times import DAY
 from fairgauge.measure.metrics import ALIASES, METRICS, RATES
 from fairgauge.report import flat, pages
 from fairgauge.report.audit import Described, Findings
-from fairgauge.report.blocks import blocks, metric_title
+from fairgauge.report.blocks import blocks
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
-from fairgauge.report.charts import disparity_chart, summary_chart
+from fairgauge.report.charts import disparity_chart
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.scores import distribution_chart, threshold_chart
+from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.trends import metric_trend, trend_chart
 
 FORMATS = ("json", "csv", "aequitas", "html", "ll144")
@@ -62,12 +63,12 @@ class Audit:
     @property
     def disadvantages(self) -> list[str]:
         """A sentence for each group that a breach or a watch is against, the gravest first."""
-        return [each["summary"] for each in self._findings.disadvantages]
+        return [gap.summary for gap in self._findings.disadvantages]
 
     @property
     def differences(self) -> list[str]:
         """The same where `favourable` is not given: these say only who is higher."""
-        return [each["summary"] for each in self._findings.differences]
+        return [gap.summary for gap in self._findings.differences]
 
     @property
     def breached(self) -> bool:
@@ -101,15 +102,15 @@ class Audit:
 
     def plot_summary(self) -> Chart:
         """The worst group of each attribute, for each metric."""
-        return summary_chart(self._findings.verdicts)
+        return summary_chart(self._findings.findings)
 
     def plot_disparity(self, metric: str | None = None, *, model: str | None = None) -> Chart:
         """Each group's figure and interval against the limit. `metric` may be a rule or a title."""
-        own = [v for v in self._findings.verdicts if v["model"] == self._tally(model).model]
+        own = [v for v in self._findings.findings if v.model == self._tally(model).model]
         found = {
             name: block
             for block in blocks(own)[::-1]
-            for name in (metric_title(block.first), block.first["rule"], block.first["metric"])
+            for name in (block.first.metric_title, block.first.rule, block.first.metric)
         }
         wanted = metric if metric in found or metric is None else ALIASES.get(metric, metric)
         return disparity_chart(found[_choose("a metric", wanted, list(found)[::-1])])
@@ -151,7 +152,7 @@ class Audit:
     def save_charts(self, folder: str | Path, format: str = "svg") -> list[Path]:
         """Write every chart of the report into a folder."""
         findings = self._findings
-        charts = [*pages.overview(findings.verdicts)]
+        charts = [*pages.overview(findings.findings)]
         charts += [chart for _, some in pages.audit_sections(findings) for chart in some]
         charts += [chart for _, chart in pages.data_charts(findings)]
         return save_charts(charts, Path(folder), format)

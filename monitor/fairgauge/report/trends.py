@@ -16,12 +16,13 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.judgement import UNKNOWN
-from fairgauge.policy.evaluate.records import VerdictRecord, classes_of
+from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.verdict import Compared, allowed_range
 from fairgauge.policy.evaluate.wording import capitalized
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.report.blocks import Block, most_urgent, short_name, who
+from fairgauge.report.blocks import Block, short_name, who
 from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
 from fairgauge.report.charts import AXIS_WORDS
 
@@ -62,18 +63,16 @@ def rule_trend(
 
     `versions` holds the time from which each version of the policy applied, oldest first.
     """
-    name, rule = block.first["model"], find_rule(policy, block.first["rule"])
+    name, rule = block.first.model, find_rule(policy, block.first.rule)
     assert rule is not None
-    rule = rule.for_classes(classes_of(block.first))
-    metric = rule.metric_named(block.first["metric"], model)
+    rule = rule.for_classes(block.first.classes)
+    metric = rule.metric_named(block.first.metric, model)
     # A reference's own line would be flat.
     subjects = [
-        v
-        for v in most_urgent(block.verdicts)
-        if v["reference"] != v["group"] or v["compared"] == "value"
+        v for v in worst_first(block.findings) if v.reference != v.group or v.compared == "value"
     ]
-    shown = [v for v in subjects if v["group"] or not v["by"]][: len(LINES)]
-    compared = (shown or block.verdicts)[0]["compared"]
+    shown = [v for v in subjects if v.group or not v.by][: len(LINES)]
+    compared = (shown or block.findings)[0].compared
     lines = np.full((2, len(shown), len(times)), np.nan)
     bounds, windows = np.full((len(times), 2), np.nan), set()
     for (since, version), (until, _) in pairwise([(-np.inf, None), *versions, (np.inf, None)]):
@@ -97,7 +96,7 @@ def rule_trend(
         for since, version in versions
         if times[0] < since <= times[-1]
     ]
-    total = len(block.verdicts) + block.left_out
+    total = len(block.findings) + block.left_out
     more = f" ({len(shown)} most urgent of {total:,})" * (len(subjects) > len(LINES))
     window = duration_in_words(min(windows, default=rule.window))
     window = "rule's window of the day, up" if len(windows) > 1 else window
@@ -116,7 +115,7 @@ def _judges(rule: Rule, model: Model, metric: Metric) -> bool:
 
 
 def _figures(
-    shown: Sequence[VerdictRecord],
+    shown: Sequence[Finding],
     compared: Compared,
     policy: Policy,
     rule: Rule,
@@ -126,23 +125,23 @@ def _figures(
 ) -> Floats:
     """By verdict and time: the figure of the verdict's group under a rule."""
     found, first = np.full((len(shown), len(times)), np.nan), 0
-    if not shown or any(v["segment"] and {*v["segment"]} != {*rule.each} for v in shown):
+    if not shown or any(v.segment and {*v.segment} != {*rule.each} for v in shown):
         return found
     if compared != "value" and (compared == "change") != rule.is_drift:
         return found
-    name = shown[0]["model"]
-    index = rule.metrics_for(model).index(rule.metric_named(shown[0]["metric"], model))
+    name = shown[0].model
+    index = rule.metrics_for(model).index(rule.metric_named(shown[0].metric, model))
     # Segments are judged apart, so those that are not drawn need not be judged at all.
-    drawn = {each: tuple({v["segment"][each] for v in shown if v["segment"]}) for each in rule.each}
+    drawn = {each: tuple({v.segment[each] for v in shown if v.segment}) for each in rule.each}
     only = rule.model_copy(
         update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
     )
     for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
         for assessment, (line, verdict) in product(assessments, enumerate(shown)):
             table, judged = assessment.table, assessment.judgements[index]
-            segment = table.segment_index.get(tuple(verdict["segment"].values()))
-            group = table.group_index.get(tuple(verdict["group"].values()))
-            if list(table.by) == verdict["by"] and segment is not None and group is not None:
+            segment = table.segment_index.get(tuple(verdict.segment.values()))
+            group = table.group_index.get(tuple(verdict.group.values()))
+            if table.by == verdict.by and segment is not None and group is not None:
                 known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
                 found[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
         first += len(some)

@@ -16,12 +16,13 @@ from fairgauge.base.groups import UNKNOWN as UNKNOWN_GROUP
 from fairgauge.base.times import Period
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.describing import describe
+from fairgauge.policy.evaluate.describing import finding_of
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.judgement import BREACH, OK, UNKNOWN, WATCH
-from fairgauge.policy.evaluate.ordering import VerdictIndex
+from fairgauge.policy.evaluate.ordering import VerdictIndex, worst_first
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST
-from fairgauge.report.blocks import Block, distance, most_urgent
+from fairgauge.report.blocks import Block
 from fairgauge.store.health import Feed
 from fairgauge.workspace.workspace import Workspace
 
@@ -73,17 +74,17 @@ class Listing:
         order = self._worst_first if having.any() else self._indexes
         return order[having[order]]
 
-    def _described(self, indexes: Ints) -> list[VerdictRecord]:
-        return [describe(self._ranking.verdict(index)) for index in indexes.tolist()]
+    def _described(self, indexes: Ints) -> list[Finding]:
+        return [finding_of(self._ranking.verdict(index)) for index in indexes.tolist()]
 
-    def worst(self, most: int, *statuses: int) -> list[VerdictRecord]:
+    def worst(self, most: int, *statuses: int) -> list[Finding]:
         return self._described(self._having(*statuses)[:most])
 
     @property
     def urgency(self) -> tuple[int, float]:
         """Sorts the worst first."""
         status = next((n for n, name in enumerate(WORST_FIRST) if self.counts[name]), 0)
-        worst = map(distance, self.worst(1, BREACH, WATCH))
+        worst = (finding.past_limit for finding in self.worst(1, BREACH, WATCH))
         return status if self.rule.limits else len(WORST_FIRST), -max(worst, default=0)
 
     def unknown(self) -> Iterator[tuple[str, int, int]]:
@@ -139,7 +140,7 @@ class Standing:
     @cached_property
     def urgency(self) -> tuple[int, float]:
         """Sorts the worst first."""
-        worst = (distance(verdict) for verdict, _ in self.concerns(1))
+        worst = (verdict.past_limit for verdict, _ in self.concerns(1))
         return STATES.index(self.state), -max(worst, default=0)
 
     @property
@@ -172,18 +173,18 @@ class Standing:
         }
         return next(state for state in STATES if holds[state])
 
-    def concerns(self, most: int) -> list[tuple[VerdictRecord, AlertRecord | None]]:
+    def concerns(self, most: int) -> list[tuple[Finding, AlertRecord | None]]:
         """The worst breaches and watches, with their alerts."""
         alerts = {alert.key: alert for alert in self.open_alerts}
         worst = (v for listing in self._limited for v in listing.worst(most, BREACH, WATCH))
         found = []
-        for verdict in most_urgent(worst)[:most]:
-            segment, group = tuple(verdict["segment"].items()), tuple(verdict["group"].items())
-            key = AlertKey(verdict["policy"], verdict["rule"], self.name, "breach", segment, group)
+        for verdict in worst_first(worst)[:most]:
+            segment, group = tuple(verdict.segment.items()), tuple(verdict.group.items())
+            key = AlertKey(verdict.policy, verdict.rule, self.name, "breach", segment, group)
             found.append((verdict, describe_alert(alerts[key]) if key in alerts else None))
         return found
 
-    def unjudged(self, most: int) -> list[tuple[VerdictRecord, int]]:
+    def unjudged(self, most: int) -> list[tuple[Finding, int]]:
         """For each rule, its largest group that cannot be judged, and how many others cannot."""
         blind = [listing for listing in self._limited if listing.counts["unknown"]]
         blind.sort(key=lambda listing: -listing.counts["unknown"] / len(listing))

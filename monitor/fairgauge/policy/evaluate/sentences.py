@@ -79,6 +79,29 @@ def gap_sentence(finding: Finding) -> str:
     return _joined(sentences + _what_is_estimated(finding))
 
 
+def largest_better_off(peer: Finding) -> str:
+    """What follows a `gap_sentence` whose other side is a small group, or everyone."""
+    value, _ = _values(peer, peer.value, peer.value)
+    return f"The largest group that fares better is {_side(peer.group)}, at {value}."
+
+
+def further_gap(finding: Finding, peer: Finding | None) -> str:
+    """Another gap against the group of a `gap_sentence`, in brief.
+
+    `peer` is of the largest group that fares better, if that is not the gap's other side.
+    """
+    worse = finding.worse_off
+    assert worse is not None
+    value, other = _values_from(finding, worse.group)
+    verb = "was" if finding.period else "is"
+    text = f"its {finding.metric_title} {verb} {value}, against {other} for {_side(worse.than)}"
+    if peer is not None:
+        text += f" and {_values(finding, peer.value, peer.value)[0]} for {_side(peer.group)}"
+    if finding.status == "watch":
+        text += ", though chance could explain that"
+    return _joined([text])
+
+
 def _joined(sentences: Sequence[str]) -> str:
     return " ".join(f"{capitalized(sentence)}." for sentence in sentences)
 

@@ -66,7 +66,7 @@ def _chart(
     ]
     policy = _as_breached(policy, alert.breach)
     times = chart_times(start, end, model.bucket)
-    trend = rule_trend(Block([alert.breach]), versions, policy, model, counts, times)
+    trend = rule_trend(Block([from_record(alert.breach)]), versions, policy, model, counts, times)
     marks = [
         (fired, "alert fired"),
         *([(parse_time(began) + rule.delay, "gap began")] if began else []),
