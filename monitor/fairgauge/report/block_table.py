@@ -30,6 +30,7 @@ _NOUNS: dict[Compared, str] = {
     "change": "change",
     "value": "value",
 }
+_NO_FIGURES = Alternative(None, None, None)
 _MORE_PLACES = 3
 """How many decimals a pair may gain, so that it subtracts to the gap that is shown beside it."""
 
@@ -98,7 +99,9 @@ class _Layout:
         return cells
 
     def _values(self, finding: Finding) -> Cells:
-        value = self._pair(finding, finding) if self._shows_pairs else self._amount(finding.value)
+        value = self._amount(finding.value)
+        if self._shows_pairs:
+            value = self._pair(finding, finding, self._places if finding.champion else None)
         heading = "Estimate" if self._is_all_estimated else "Value"
         if finding.control_for:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
@@ -129,7 +132,7 @@ class _Layout:
         before, shortfall = finding.baseline, finding.shortfall
         cells: Cells = {}
         if finding.champion:
-            cells[f"Under {finding.champion}"] = self._pair(finding, before)
+            cells[f"Under {finding.champion}"] = self._pair(finding, before, self._places)
             cells["Shortfall before"] = self._amount(shortfall.before if shortfall else None)
             cells["Shortfall now"] = self._amount(shortfall.after if shortfall else None)
         elif self._has_reference:
@@ -151,20 +154,25 @@ class _Layout:
     def _without_control(self, finding: Finding) -> Cells:
         if not self._first.control_for:
             return {}
-        plain = finding.unadjusted
-        cells: Cells = {"Unadjusted": self._pair(finding, plain)}
-        compares = plain is not None and _has_pair(finding)
-        if "ratio" in self._compared:
-            cells["Unadjusted ratio"] = number(plain.ratio) if plain and compares else NO_FIGURE
-        if self._compared != {"ratio"} or finding.is_mean:
-            cells["Unadjusted gap"] = self._gap(plain, True) if plain and compares else NO_FIGURE
-        return cells
+        plain = finding.unadjusted or _NO_FIGURES
+        compared = plain if _has_pair(finding) else _NO_FIGURES
+        if self._compared == {"ratio"}:
+            pair = self._pair(finding, plain, self._places)
+            return {"Unadjusted": pair, "Unadjusted ratio": number(compared.ratio)}
+        return {
+            "Unadjusted": self._pair(finding, plain),
+            "Unadjusted gap": self._gap(compared, is_beside_pair=True),
+        }
 
     def _by_other_estimators(self, finding: Finding) -> Cells:
         cells: Cells = {}
         for name in self._other_estimators:
-            other = finding.estimates.get(name, Alternative(None, None, None))
-            value = self._pair(finding, other) if self._shows_pairs else self._amount(other.value)
+            other = finding.estimates.get(name, _NO_FIGURES)
+            value = (
+                self._pair(finding, other, self._places)
+                if self._shows_pairs
+                else self._amount(other.value)
+            )
             cells[f"{name.capitalize()} value"] = value
             if self._has_reference and self._has_ratio:
                 ratio = None if finding.is_own_reference else other.ratio
@@ -177,13 +185,16 @@ class _Layout:
             return NO_FIGURE
         return f"{figure:z,.{self._places if places is None else places}f}"
 
-    def _pair(self, finding: Finding, figures: Figures | Alternative | None) -> str:
+    def _pair(
+        self, finding: Finding, figures: Figures | Alternative | None, places: int | None = None
+    ) -> str:
         """A group's value beside its reference's, or by itself if it is compared with none."""
         if figures is None:
             return NO_FIGURE
         if figures.reference_value is None or finding.is_own_reference:
             return self._amount(figures.value)
-        places = self._places_that_subtract(figures)
+        if places is None:
+            places = self._places_that_subtract(figures)
         sides = figures.value, figures.reference_value
         return " vs ".join(self._amount(side, places) for side in sides)
 

@@ -1,4 +1,4 @@
-"""What all charts share. Shape, dash and text carry the meaning, so none depends on colour."""
+"""The canvas and styles of all charts. Shape, dash and text carry meaning, as well as colour."""
 
 import base64
 import io
@@ -22,6 +22,7 @@ MARKS = {
     "reported": ("s", GREY, 5),
     "unknown": ("$?$", GREY, 7),
 }
+"""The marker, colour and size that show each status."""
 LINES = [
     {"color": colour, "linestyle": dash, "marker": marker}
     for colour, dash, marker in (
@@ -33,6 +34,7 @@ LINES = [
         (INK, (0, (8, 3)), "P"),
     )
 ]
+"""The styles of the lines of one chart, which can tell so many apart."""
 WIDTH = 8.6
 _STYLE: Any = {
     "font.size": 9,
@@ -65,7 +67,7 @@ def _styled() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Chart:
-    """Shows itself in a notebook. `figure` is a Matplotlib figure."""
+    """A drawn chart, which shows itself in a notebook. `figure` is a Matplotlib figure."""
 
     title: str
     figure: Any
@@ -79,7 +81,7 @@ class Chart:
             self.figure.savefig(path, dpi=150)
 
     def drawn(self) -> "Chart":
-        """With only its SVG, which takes a second to draw and far less memory than the figure."""
+        """The chart as SVG only. That takes a second, and far less memory than the figure."""
         return Chart(self.title, None, self._repr_svg_())
 
     def _repr_svg_(self) -> str:
@@ -113,7 +115,7 @@ def label(text: str, length: int = 44) -> str:
 
 
 def legend(axes: Any, handles: list[Any]) -> None:
-    """Below the plot, where it hides nothing."""
+    """Put the legend below the plot, where it hides nothing."""
     labels = [handle.get_label() for handle in handles]
     columns = 2 if max(map(len, labels), default=0) > 24 else 4
     axes.figure.legend(

@@ -1,7 +1,7 @@
 """Who is at a disadvantage, by how much and in how many people: what a report says first.
 
 The widest gap is often to a tiny group. So among findings that are equally grave, those lead that
-concern most people, and a gap to a small group is also given against the largest that fares better.
+concern most people, and a gap to a small group is also given against the largest group.
 """
 
 from collections import defaultdict
@@ -14,7 +14,7 @@ from fairgauge.config.model import Favourable, Model
 from fairgauge.policy.evaluate.finding import Finding, WorseOff
 from fairgauge.policy.evaluate.ordering import urgency
 from fairgauge.policy.evaluate.records import WorseOffRecord, worse_off_record
-from fairgauge.policy.evaluate.sentences import further_gap, gap_sentence, largest_better_off
+from fairgauge.policy.evaluate.sentences import further_gap, gap_sentence, largest_other_group
 from fairgauge.policy.evaluate.verdict import Status
 
 _OUTCOMES = ("selection_rate", "favourable_rate", "mean", "exposure")
@@ -158,15 +158,15 @@ def _disadvantages(
         main, *others = sorted(gaps, key=most_telling_first)
         further = _further_gaps(main, [gap for gap in others if harm(gap) == _Harm.SURE])
         sentences = [gap_sentence(main)]
-        if peer := peers.largest_better_off(main):
-            sentences.append(largest_better_off(peer))
-        sentences += [further_gap(gap, peers.largest_better_off(gap)) for gap in further]
+        if peer := peers.largest_other(main):
+            sentences.append(largest_other_group(peer))
+        sentences += [further_gap(gap, peers.largest_other(gap)) for gap in further]
         chosen.append(Disadvantage(main, " ".join(sentences)))
     return sorted(chosen, key=gravest_first)
 
 
 def _further_gaps(main: Finding, others: Sequence[Finding]) -> list[Finding]:
-    """The first gap that answers each other question: what a group got, and how it was wronged.
+    """The first breach that answers each other question: what a group got, and how it was wronged.
 
     They continue the main gap's sentence, and so must be about the same people and period.
     """
@@ -177,13 +177,12 @@ def _further_gaps(main: Finding, others: Sequence[Finding]) -> list[Finding]:
     def scope(finding: Finding) -> object:
         return finding.period, finding.control_for, finding.phrasing.where
 
+    if not _is_between_groups(main):
+        return []
     answers = {question(main): main}
     for finding in others:
-        if (
-            _is_between_groups(main)
-            and _is_between_groups(finding)
-            and scope(finding) == scope(main)
-        ):
+        is_alike = _is_between_groups(finding) and scope(finding) == scope(main)
+        if is_alike and finding.status == "breach":
             answers.setdefault(question(finding), finding)
     return list(answers.values())[1 : 1 + _MOST_FURTHER_GAPS]
 
@@ -207,19 +206,18 @@ class _Peers:
         rule = finding.model, finding.policy, finding.version, finding.rule, finding.metric_key
         return rule, finding.by, finding.period, *finding.segment.items()
 
-    def largest_better_off(self, gap: Finding) -> Finding | None:
-        """The largest group that fares better than a gap's worse side, unless the gap names it."""
+    def largest_other(self, gap: Finding) -> Finding | None:
+        """The largest group besides a gap's worse side, if that fares better and is not named."""
         worse = _worse_off(gap)
         # A like-for-like figure holds only beside its own reference's.
         if gap.control_for or not (worse.group and _is_between_groups(gap)):
             return None
+        peers = self._by_comparison[self._comparison(gap)]
+        largest = next((peer for peer in peers if peer.group != worse.group), None)
+        if largest is None or largest.group == worse.than:
+            return None
         behind, ahead = gap.value or 0, gap.reference_value or 0
         if worse.group != gap.group:
             behind, ahead = ahead, behind
-        peers = self._by_comparison[self._comparison(gap)]
-        better_off = (peer for peer in peers if ((peer.value or 0) - behind) * (ahead - behind) > 0)
-        largest = next((peer for peer in better_off if peer.group != worse.group), None)
-        if largest is None or largest.group == worse.than:
-            return None
-        size_named = gap.size if worse.than == gap.group else gap.reference_size or 0
-        return largest if not worse.than or largest.size > size_named else None
+        fares_better = ((largest.value or 0) - behind) * (ahead - behind) > 0
+        return largest if fares_better else None

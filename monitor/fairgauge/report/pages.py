@@ -26,7 +26,7 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
-from fairgauge.report.disadvantages import explained_gaps
+from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline, period_headline
 from fairgauge.report.ll144 import excluded_share, impact_tables
@@ -70,6 +70,7 @@ def _environment() -> jinja2.Environment:
         "block_table": block_table,
         "name_group": name_group,
         "explained_gaps": explained_gaps,
+        "most_people_first": lambda findings: sorted(findings, key=most_people_first),
         "interval": layout.interval_in_words,
         "who": layout.who,
         "figure_tables": figure_tables,

@@ -79,16 +79,18 @@ def gap_sentence(finding: Finding) -> str:
     return _joined(sentences + _what_is_estimated(finding))
 
 
-def largest_better_off(peer: Finding) -> str:
+def largest_other_group(peer: Finding) -> str:
     """What follows a `gap_sentence` whose other side is a small group, or everyone."""
     value, _ = _values(peer, peer.value, peer.value)
-    return f"The largest group that fares better is {_side(peer.group)}, at {value}."
+    verb = "was" if peer.period else "is"
+    group = _side(peer.group)
+    return f"For {group}, the largest of the others, the {peer.metric_title} {verb} {value}."
 
 
 def further_gap(finding: Finding, peer: Finding | None) -> str:
-    """Another gap against the group of a `gap_sentence`, in brief.
+    """Another breach against the group of a `gap_sentence`, in brief.
 
-    `peer` is of the largest group that fares better, if that is not the gap's other side.
+    `peer` is of the largest other group, if that is not the gap's other side.
     """
     worse = finding.worse_off
     assert worse is not None
@@ -97,8 +99,6 @@ def further_gap(finding: Finding, peer: Finding | None) -> str:
     text = f"its {finding.metric_title} {verb} {value}, against {other} for {_side(worse.than)}"
     if peer is not None:
         text += f" and {_values(finding, peer.value, peer.value)[0]} for {_side(peer.group)}"
-    if finding.status == "watch":
-        text += ", though chance could explain that"
     return _joined([text])
 
 
@@ -390,13 +390,16 @@ def _is_share(finding: Finding) -> bool:
     return not finding.is_mean and finding.metric != "auc"
 
 
-def _values(finding: Finding, first: float | None, second: float | None) -> tuple[str, str]:
-    """Two values of a finding's metric, with the digits that it takes to tell them apart."""
+def _values(
+    finding: Finding, first: float | None, second: float | None, gap: float | None = None
+) -> tuple[str, str]:
+    """Two values of a finding's metric, with the digits that show their gap, or another `gap`."""
     first, second = first or 0, second or 0
+    gap = gap or first - second
     if _is_share(finding):
-        places = max(1, places_for(100 * (first - second)) - 1)
+        places = max(1, places_for(100 * gap) - 1)
         return f"{first:.{places}%}", f"{second:.{places}%}"
-    places = places_for(first / 100, first - second) if finding.is_mean else 3
+    places = places_for(first / 100, gap) if finding.is_mean else 3
     return (
         _with_unit(finding, f"{first:,.{places}f}"),
         _with_unit(finding, f"{second:,.{places}f}"),
@@ -445,7 +448,9 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
     plain = finding.unadjusted
     assert plain is not None
     value, other = _values(finding, plain.value, plain.reference_value)
-    alike = " against ".join(_values_from(finding, finding.group))
+    # What is left of the gap may be next to nothing, and needs no more digits than the gap had.
+    sides = finding.value, finding.reference_value
+    alike = " against ".join(_values(finding, *sides, gap=plain.difference))
     verb = "was" if finding.period else "is"
     return [
         f"{opening}the {finding.metric_title} of {_subject(finding)} {verb} {value}, against "
