@@ -11,7 +11,7 @@ _ROWS_AT_ONCE = 5_000
 
 
 def copy_store(source: Database, target: Database) -> int:
-    """One consistent view, in one transaction. Returns the number of rows."""
+    """Copy one consistent view in one transaction, and return the number of rows."""
     tables = re.findall(r"CREATE TABLE (\w+)", "".join(MIGRATIONS))
     tables = [table for table in tables if table not in ("leader", "replicas")]
     copied = 0
@@ -20,9 +20,9 @@ def copy_store(source: Database, target: Database) -> int:
             raise InputError(f"{target.backend.name}: is not empty; nothing is ever overwritten")
         for table in tables:
             rows = reading.stream(f"SELECT * FROM {table}")
-            while some := list(islice(rows, _ROWS_AT_ONCE)):
-                marks = ", ".join("?" * len(some[0]))
-                writing.executemany(f"INSERT INTO {table} VALUES ({marks})", some)
-                copied += len(some)
+            while piece := list(islice(rows, _ROWS_AT_ONCE)):
+                placeholders = ", ".join("?" * len(piece[0]))
+                writing.executemany(f"INSERT INTO {table} VALUES ({placeholders})", piece)
+                copied += len(piece)
         target.backend.after_copy(writing)
     return copied

@@ -28,6 +28,7 @@ from fairgauge.store.backends.migrations import MIGRATIONS, statements
 from fairgauge.store.backends.orphans import mend_orphans
 
 Parameters = Sequence[Any] | Mapping[str, Any]
+"""The values of a statement's `?` or `:name` placeholders."""
 _FORMAT_WITHOUT_ORPHANS = 4
 _PATIENCE_SECONDS = 20
 _T = TypeVar("_T")
@@ -41,18 +42,24 @@ def to_json(value: object) -> str:
 
 
 def digest(text: str) -> str:
-    """Stands for a text of any length in an index, whose entries PostgreSQL keeps short."""
+    """A short stand-in for a text of any length in an index, since PostgreSQL limits entries."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class Dialect(Protocol):
-    """The SQL that differs. A kind is `i` for an integer, `r` for a real and `t` for text."""
+    """The SQL that differs between back ends.
+
+    A `kind` is `i` for an integer, `r` for a real and `t` for text.
+    """
 
     greatest: str
+    """The function that gives the largest of its arguments."""
     position: str
+    """The function that finds one text in another."""
     now: str
+    """An expression for the database's clock, in seconds since the epoch."""
     types: dict[str, str]
-    """What the migrations' words stand for."""
+    """What the words with a dollar sign in the migrations stand for."""
 
     def values(self, parameter: str, kind: str) -> str:
         """A query for the items of a JSON list, in the column `value`."""
@@ -65,57 +72,65 @@ class Dialect(Protocol):
 
 
 class Connection(Protocol):
-    """Statements take `?` or `:name` parameters."""
+    """One connection to the database. Its statements take `?` or `:name` parameters."""
 
     sql: Dialect
     scope: Scope
-    """Of the present transaction."""
+    """What the present transaction may change."""
     last_commit: Commit | None
-    """The latest that it made, where commits can be lost."""
+    """The latest commit that it made. None on a back end that cannot lose commits."""
 
     @property
     def total_changes(self) -> int:
-        """It rises when something is written."""
+        """A number that rises whenever something is written."""
 
     def execute(self, statement: str, parameters: Parameters = (), /) -> Any: ...
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
     ) -> None:
-        """Many rows to a statement. `executemany` would give up Python's global lock at every
-        row, and wait to get it back whenever another thread is busy."""
+        """Insert rows, many to a statement. `kinds` has a letter for each column: see `Dialect`.
+
+        `executemany` would give up Python's global lock at every row, and wait to get it back
+        whenever another thread is busy.
+        """
 
     def lock_keys(self, keys: Sequence[int]) -> None:
-        """Once in a transaction, before anything that they stand for is read."""
+        """Lock the keys of some ids and partitions. Call it once, before their rows are read."""
 
     def lock_sums(self) -> None:
-        """For what cannot wait for `at_commit`, such as a new group."""
+        """Lock the sums now, for a write that cannot wait for `at_commit`, such as a new group."""
 
     def at_commit(self) -> AbstractContextManager[None]:
-        """Statements in this block may be put off until the commit, so they give no result."""
+        """A block whose statements may be put off until the commit, and so give no result."""
 
     def new_numbers(self, count: int) -> Ints:
-        """For new rows of `decisions`, which must be written before this is called again."""
+        """Draw numbers for new rows of `decisions`. Write those rows before drawing more."""
 
-    def stream(self, query: str) -> Iterator[Sequence[Any]]: ...
+    def stream(self, query: str) -> Iterator[Sequence[Any]]:
+        """A query's rows, without holding them all in memory."""
+
     def commit(self) -> None: ...
     def rollback(self) -> None: ...
     def close(self) -> None: ...
 
 
 class Backend(Protocol):
+    """One kind of database: how to connect to it, begin a transaction and read its format."""
+
     name: str
-    """For messages. It holds no password."""
+    """What messages call it. It holds no password."""
     shared: bool
     """Whether several replicas may serve from it."""
     errors: tuple[type[Exception], ...]
+    """The exceptions of its driver, which become StoreError."""
     sql: Dialect
     trail: CommitTrail
 
     def connect(self, scope: Scope) -> Connection: ...
     def begin(self, connection: Connection, scope: Scope) -> None: ...
     def recall(self, connection: Connection) -> Memory:
-        """What a transaction that has just begun may trust. Raises if commits were lost."""
+        """The memory that a newly begun transaction may trust. Raises if commits were lost."""
 
     def follow_primary(self) -> None:
         """Cut the connections to any server that the store's address has moved away from."""
@@ -127,25 +142,28 @@ class Backend(Protocol):
         """The format, 0 if it is empty. Refuses another program's database."""
 
     def set_version(self, connection: Connection, version: int) -> None: ...
-    def prepare_writer(self, connection: Connection) -> None: ...
-    def after_copy(self, connection: Connection) -> None: ...
+    def prepare_writer(self, connection: Connection) -> None:
+        """Apply the settings that a new connection needs before it writes."""
+
+    def after_copy(self, connection: Connection) -> None:
+        """Finish a store whose rows were just copied in, so that new ids follow the old."""
 
 
 class Database:
-    """Safe to share between threads."""
+    """An open store's connections and transactions. It is safe to share between threads."""
 
     def __init__(self, backend: Backend, only_to_copy: bool = False) -> None:
-        """A database that is unfit for use still opens `only_to_copy` its store out."""
+        """Open and migrate. With `only_to_copy`, even a database that is unfit for use opens."""
         self.backend, self.sql = backend, backend.sql
         self.lost_periods = backend.trail.lost_periods
-        """It grows whenever this process finds that commits were lost."""
+        """The periods whose commits this process has found to be lost. The list only grows."""
         self._is_migrated = False
         self._write_error: str | None = None
         self._writing_since: float | None = None
         self._lock = threading.RLock()
         self._readers: SimpleQueue[Connection] = SimpleQueue()
         self._writers: SimpleQueue[Connection] = SimpleQueue()  # At most one, kept for its cache.
-        self._held = threading.local()
+        self._this_thread = threading.local()
         try:
             self._migrate(only_to_copy)
             self._is_migrated = True
@@ -158,10 +176,10 @@ class Database:
             with self.read() as connection:
                 if not only_to_copy:
                     self.backend.check_encoding(connection)
-                behind = self._version(connection) < len(MIGRATIONS)
+                is_behind = self._version(connection) < len(MIGRATIONS)
         except StoreError as error:
             raise InputError(f"cannot open the store: {error}") from None
-        if behind:
+        if is_behind:
             with self.write("rows") as connection:
                 version = self._version(connection)
                 # SQLite's `executescript` would commit first, and a step must be all or nothing.
@@ -184,8 +202,8 @@ class Database:
     def write(self, scope: Scope = "records") -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. Inner blocks join the outer one."""
         with self._lock:
-            if getattr(self._held, "writing", False):
-                yield self._held.connection
+            if getattr(self._this_thread, "writing", False):
+                yield self._this_thread.connection
             else:
                 with self._outermost_write(scope) as connection:
                     yield connection
@@ -200,7 +218,7 @@ class Database:
                     raise StoreError(f"{self.backend.name}: written by a newer fairgauge")
                 changes = connection.total_changes
                 yield connection
-            self._held.last_commit = connection.last_commit
+            self._this_thread.last_commit = connection.last_commit
             if connection.total_changes > changes:  # A full disk lets an empty transaction commit.
                 self._write_error = None
         except StoreError as error:
@@ -217,54 +235,58 @@ class Database:
         return self._write_error
 
     def last_commit(self) -> Commit | None:
-        """This thread's. None where commits cannot be lost."""
-        return getattr(self._held, "last_commit", None)
+        """This thread's latest commit. None on a back end that cannot lose commits."""
+        return getattr(self._this_thread, "last_commit", None)
 
     def remembered(self, owner: object, make: Callable[[], _T]) -> _T:
-        """The one place for what is kept from a transaction for later ones. Call it inside one.
+        """What `owner` keeps from one transaction for later ones. Call it inside a transaction.
 
-        It is made anew after a lost commit, and once any model's `generation` has risen.
+        Every cache of stored data belongs here, because it is made anew after a lost commit, and
+        once any model's `generation` has risen.
         """
-        held = self._held
-        if held.generation is None:
+        this_thread = self._this_thread
+        if this_thread.generation is None:
             query = "SELECT coalesce(sum(generation), 0) FROM models"
-            held.generation = int(held.connection.execute(query).fetchone()[0])
-        memory: Memory = held.memory
-        return memory.of(owner, held.generation, make)
+            this_thread.generation = int(this_thread.connection.execute(query).fetchone()[0])
+        memory: Memory = this_thread.memory
+        return memory.of(owner, this_thread.generation, make)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One consistent view. Inside another block it is that block's view."""
-        if (held := getattr(self._held, "connection", None)) is not None:
-            yield held
+        if (outer_connection := getattr(self._this_thread, "connection", None)) is not None:
+            yield outer_connection
         else:
             with self._transaction("read") as connection:
                 yield connection
 
     def rows(self, query: str, parameters: Parameters = ()) -> list[Any]:
+        """All the rows of a query."""
         with self.read() as connection:
             return list(connection.execute(query, parameters))
 
     def change(self, statement: str, parameters: Parameters = ()) -> int:
-        """Returns the number of rows that it changed."""
+        """Run one statement that writes, and return the number of rows that it changed."""
         with self.write() as connection:
             return int(connection.execute(statement, parameters).rowcount)
 
     @contextmanager
     def _transaction(self, scope: Scope) -> Iterator[Connection]:
         writing = scope != "read"
-        held, pool = vars(self._held), self._writers if writing else self._readers
-        outer = dict(held)
+        this_thread, pool = vars(self._this_thread), self._writers if writing else self._readers
+        outer = dict(this_thread)
         try:
             connection = self._begin(pool, scope)
             try:
                 memory = self.backend.recall(connection) if self._is_migrated else Memory()
-                held.update(connection=connection, writing=writing, memory=memory, generation=None)
+                this_thread.update(
+                    connection=connection, writing=writing, memory=memory, generation=None
+                )
                 yield connection
                 connection.commit()
             finally:
-                held.clear()
-                held.update(outer)
+                this_thread.clear()
+                this_thread.update(outer)
                 with suppress(*self.backend.errors):
                     connection.rollback()
                 pool.put(connection)
@@ -273,23 +295,27 @@ class Database:
             raise StoreError(f"{self.backend.name}: {cause}") from None
 
     def _begin(self, pool: SimpleQueue[Connection], scope: Scope) -> Connection:
+        """Begin a transaction on a pooled connection, or on a new one if none is alive."""
         while True:
             try:
-                connection, fresh = pool.get_nowait(), False
+                connection, is_new = pool.get_nowait(), False
             except Empty:
-                connection, fresh = self.backend.connect(scope), True
+                connection, is_new = self.backend.connect(scope), True
             try:
-                if fresh and scope != "read":
+                if is_new and scope != "read":
                     self.backend.prepare_writer(connection)
                 self.backend.begin(connection, scope)
                 return connection
             except self.backend.errors:
                 connection.close()
-                if fresh:  # A kept one may merely have died with a restart of the server.
+                if is_new:  # A pooled one may merely have died with a restart of the server.
                     raise
 
     def follow_primary(self) -> None:
-        """Call it every few seconds. It also frees a thread that waits for a frozen server."""
+        """Leave a server that the store's address has moved away from.
+
+        Call it every few seconds. It also frees a thread that waits for a frozen server.
+        """
         with suppress(*self.backend.errors):  # The next write reports a server that is away.
             self.backend.follow_primary()
 
@@ -301,7 +327,7 @@ class Database:
 
 
 class Tables:
-    """Some of the store's tables, and what can be done with them."""
+    """Base class of a part of the store that needs nothing but the database."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 COMMITS_KEPT = 10_000
-"""A process that has slept through more cannot tell if any was lost, and only forgets."""
+"""How many commits stay listed. A process that has slept through more cannot tell if any was
+lost, and only forgets."""
 _COMMITS_FOLLOWED = 20_000
 _T = TypeVar("_T")
 
@@ -36,16 +37,18 @@ class Memory:
 
 @dataclass(eq=False, slots=True)
 class Commit:
+    """One row of `fairgauge_commits`, as this process knows it."""
+
     number: int
     token: int
     at: float
-    """By the database's clock."""
+    """When it was made, by the database's clock."""
     is_lost: bool = False
     known_since: float = field(default_factory=time.monotonic)
 
 
 class LostPeriod(NamedTuple):
-    """Some of what was committed between these times is gone."""
+    """A period of which some commits are gone."""
 
     since: float
     until: float
@@ -71,18 +74,18 @@ class CommitTrail:
         self._to_check: set[Commit] = set()
 
     def to_check(self) -> Check:
-        """Ask before the transaction takes its view."""
+        """The commits that the next transaction must find. Ask before it takes its view."""
         with self._lock:
             return Check([*self._to_check], time.monotonic())
 
     def add_made(self, commit: Commit) -> None:
-        """Note one that this process has made. If it is lost, this very object will say so."""
+        """Note a commit of this process. If it is lost, this very object will say so."""
         with self._lock:
             self._followed.append(commit)
             self._to_check.add(commit)
 
     def add_seen(self, commit: Commit, check: Check) -> Memory:
-        """Note the newest in a view that was checked. Gives the memory that goes with the view."""
+        """Note the newest commit of a checked view, and return the memory that goes with it."""
         with self._lock:
             self._to_check.difference_update(check.commits)
             latest = self._followed[-1] if self._followed else None
@@ -103,12 +106,12 @@ class CommitTrail:
             self._to_check.difference_update(check.commits)
             newest, lost = max(stored, default=0), []
             for commit in self._followed:
-                found = stored.get(commit.number)
-                is_there = found is not None and found.token == commit.token
-                is_due = (
+                same_number = stored.get(commit.number)
+                is_there = same_number is not None and same_number.token == commit.token
+                must_be_there = (
                     commit.number > newest - COMMITS_KEPT and commit.known_since < check.asked_at
                 )
-                if is_due and not is_there and not commit.is_lost:
+                if must_be_there and not is_there and not commit.is_lost:
                     commit.is_lost = True
                     lost.append(commit)
             if not lost:

@@ -27,7 +27,10 @@ _HAS_OUTCOME = """(
 
 
 def _without_cell(table: str) -> str:
-    """A cell of another model has merely been given the lost one's id."""
+    """The SQL condition for a table's rows whose cell is gone.
+
+    A cell of another model does not count: it has merely been given the lost one's id.
+    """
     return (
         f"{table}.cell IS NOT NULL AND NOT EXISTS "
         f"(SELECT 1 FROM cells WHERE cells.id = {table}.cell AND cells.model = {table}.model)"
@@ -35,7 +38,7 @@ def _without_cell(table: str) -> str:
 
 
 def mend_orphans(connection: "Connection") -> None:
-    """Call it in the transaction that brings the store to format 4, after its statements."""
+    """Mend the store, in the transaction that brings it to format 4, after its statements."""
     if any(
         connection.execute(f"SELECT 1 FROM {table} WHERE {_OF_NO_MODEL} LIMIT 1").fetchone()
         for table in ("cells", "counts", "decisions", "subjects")
@@ -54,6 +57,7 @@ def mend_orphans(connection: "Connection") -> None:
 
 
 def _lose_counts(connection: "Connection", model: int, name: str) -> None:
+    """Turn a model's counts without a cell into lost decisions, and say so among the rejections."""
     by_bucket = connection.execute(
         f"SELECT bucket, {_DECISIONS} FROM counts WHERE model = ? AND {_without_cell('counts')} "
         "GROUP BY bucket",
@@ -84,7 +88,10 @@ def _lose_counts(connection: "Connection", model: int, name: str) -> None:
 
 
 def _lose_rows(connection: "Connection", model: int) -> None:
-    """A row with a label or an actual stays, and waits for its decision to come again."""
+    """Delete a model's rows without a cell, and record their decisions as lost.
+
+    A row with a label or an actual stays, and waits for its decision to come again.
+    """
     orphaned = f"decisions.model = {model} AND {_without_cell('decisions')}"
     now = f"CAST({connection.sql.now} AS BIGINT)"
     connection.execute(
@@ -94,8 +101,10 @@ def _lose_rows(connection: "Connection", model: int) -> None:
         "AND bucket IS NOT NULL ON CONFLICT DO NOTHING"
     )
     (now_waiting,), (given_up,) = (
-        connection.execute(f"SELECT count(*) FROM decisions WHERE {orphaned} AND {so}").fetchone()
-        for so in (
+        connection.execute(
+            f"SELECT count(*) FROM decisions WHERE {orphaned} AND {condition}"
+        ).fetchone()
+        for condition in (
             f"bucket IS NOT NULL AND {_HAS_OUTCOME}",
             f"bucket IS NULL AND NOT {_HAS_OUTCOME}",
         )

@@ -39,6 +39,8 @@ _WITHOUT_REPLICA_IDENTITY = """
 
 
 class Postgres:
+    """The `Backend` for a PostgreSQL database, given by its URL."""
+
     shared, sql = True, PostgresConnection.sql
     errors: tuple[type[Exception], ...] = (psycopg.Error,)
 
@@ -59,7 +61,7 @@ class Postgres:
         self._losses_met = 0
         self._connections, self._lock = WeakSet[PostgresConnection](), threading.Lock()
 
-    def _to_connect(self) -> dict[str, Any]:
+    def _connection_settings(self) -> dict[str, Any]:
         # Not for a single host: a pooler answers libpq with what its first server once said.
         if self._needs_primary and "," in str(self._settings.get("host", "")):
             return {"target_session_attrs": "read-write"} | self._settings
@@ -67,16 +69,19 @@ class Postgres:
 
     def connect(self, scope: Scope) -> Connection:
         self._needs_primary |= scope != "read"
-        connection = PostgresConnection(self._to_connect(), self.trail)
+        connection = PostgresConnection(self._connection_settings(), self.trail)
         with self._lock:
             self._connections.add(connection)
         return connection
 
     def prepare_writer(self, connection: Connection) -> None:
-        """Every setting is local to a transaction, so that a connection pooler may sit between."""
+        """Do nothing: every setting is local to a transaction, so that a pooler may sit between."""
 
     def begin(self, connection: Connection, scope: Scope) -> None:
-        """A command that only reads may use a standby. To one that writes, it would look old."""
+        """Begin a transaction, and refuse a standby once this process has written.
+
+        A command that only reads may use a standby. To one that writes, it would look old.
+        """
         if not cast(PostgresConnection, connection).begin(scope) and self._needs_primary:
             # The connection is closed inside this transaction, so a pooler drops the server's too.
             raise psycopg.OperationalError("the server is read-only, as a standby is")
@@ -87,18 +92,18 @@ class Postgres:
         numbers = ", ".join([NEWEST_COMMIT, *(str(commit.number) for commit in checked)])
         query = f"SELECT * FROM fairgauge_commits WHERE number IN ({numbers}) ORDER BY number"
         try:
-            found = connection.execute(query).fetchall()
+            stored_commits = connection.execute(query).fetchall()
         except psycopg.errors.UndefinedTable:
             raise StoreError(
                 f"{self.name}: has gone back to before the store was made or upgraded; "
                 "restart fairgauge"
             ) from None
-        tokens = {token for _, token, *_ in found}
+        tokens = {token for _, token, *_ in stored_commits}
         if any(commit.token not in tokens for commit in checked):
             self._start_afresh(connection)
-        if not found:
+        if not stored_commits:
             return Memory()
-        *newest, server = found[-1]
+        *newest, server = stored_commits[-1]
         if connection.scope != "read" and (
             server != connection.server or self._losses_met < len(self.trail.lost_periods)
         ):
@@ -107,6 +112,7 @@ class Postgres:
         return self.trail.add_seen(Commit(*newest), connection.check)
 
     def _start_afresh(self, connection: PostgresConnection) -> None:
+        """Drop the memory after a failed check, and raise if commits are known to be lost."""
         rows = connection.execute("SELECT number, token, at FROM fairgauge_commits")
         stored = {row[0]: Commit(*row) for row in rows}
         (now,) = connection.execute(f"SELECT {self.sql.now}").fetchone()
@@ -118,9 +124,10 @@ class Postgres:
             )
 
     def _skip_ids(self, connection: Connection) -> None:
-        """On another server, an id that a receiver has heard of could be given out again.
+        """Move the sequences well on, after a change of server or a lost commit.
 
-        A logical replica has not even been told how far the sequences had come.
+        Otherwise an id that a receiver has heard of could be given out again. A logical replica has
+        not even been told how far the sequences had come.
         """
         _move_sequences_on(connection)
         for table in _IDS_TOLD_OUTSIDE:
@@ -128,7 +135,7 @@ class Postgres:
             connection.execute(f"SELECT setval({sequence}, nextval({sequence}) + {_IDS_SKIPPED})")
 
     def follow_primary(self) -> None:
-        with psycopg.connect(autocommit=True, **self._to_connect()) as probe:
+        with psycopg.connect(autocommit=True, **self._connection_settings()) as probe:
             ((server, is_read_only),) = probe.execute(f"SELECT {SERVER}, {IS_READ_ONLY}")
         with self._lock:
             for connection in self._connections:
@@ -167,7 +174,7 @@ class Postgres:
 
 
 def _move_sequences_on(connection: Connection) -> None:
-    """Past the ids that their tables hold. None goes back, since others may be drawing from it."""
+    """Move each sequence past its table's ids. None goes back: others may be drawing from it."""
     for sequence, table, column in connection.execute(
         "SELECT pg_get_serial_sequence(table_name, column_name), table_name::text, "
         "column_name::text FROM information_schema.columns "

@@ -38,13 +38,13 @@ _BEGIN: dict[Scope, str] = {
     "keys": _BEGIN_WRITING + _SOME_ROWS,
     "rows": f"{_BEGIN_WRITING}{_ROWS}; {_RECORDS}",
 }
-_NUMBER_ON = "SELECT setval('decision_numbers', max(number)) FROM decisions"
+_CONTINUE_NUMBERING = "SELECT setval('decision_numbers', max(number)) FROM decisions"
 _SIDE_BY_SIDE = f"""CREATE UNLOGGED TABLE key_locks (key BIGINT PRIMARY KEY);
 CREATE SEQUENCE decision_numbers;
-{_NUMBER_ON}"""
+{_CONTINUE_NUMBERING}"""
 
 SERVER = "date_part('epoch', pg_postmaster_start_time())"
-"""Tells one server from another, also behind a pooler."""
+"""An expression that tells one server from another, also behind a pooler."""
 IS_READ_ONLY = "current_setting('transaction_read_only') = 'on'"
 NEWEST_COMMIT = "(SELECT coalesce(max(number), 0) FROM fairgauge_commits)"
 # Under the lock, the numbers have no gaps and are in the order in which a standby gets them.
@@ -55,6 +55,8 @@ _NUMBER_THE_COMMIT = f"""{_LOCK.format("", "fairgauge commits")};
 
 
 class _PostgresDialect:
+    """PostgreSQL's `Dialect`."""
+
     greatest, position = "greatest", "strpos"
     now = "date_part('epoch', clock_timestamp())"
     types = {"integer": "BIGINT", "real": "DOUBLE PRECISION", "text": 'TEXT COLLATE "C"'}
@@ -74,14 +76,17 @@ class _PostgresDialect:
 
 @lru_cache(1024)
 def _placeholders(statement: str) -> str:
+    """A statement with psycopg's placeholders in place of `?` and `:name`."""
     return re.sub(r"(?<!:):([a-z_]+)", r"%(\1)s", statement).replace("?", "%s")
 
 
-def _plain(value: Any) -> Any:
+def _bool_as_int(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
 class PostgresConnection:
+    """The `Connection` to PostgreSQL. Its `settings` are libpq's."""
+
     sql: Dialect = _PostgresDialect()
 
     def __init__(self, settings: Mapping[str, Any], trail: CommitTrail) -> None:
@@ -89,17 +94,17 @@ class PostgresConnection:
         self._socket = socket.socket(fileno=os.dup(self._connection.fileno()))
         self._trail, self._must_commit = trail, False
         self.server: float | None = None
-        """The one that its latest transaction ran on."""
+        """The server that its latest transaction ran on: see `SERVER`."""
         self.last_commit: Commit | None = None
         self.total_changes = 0
         self.check = trail.to_check()
-        """What the present transaction must find."""
+        """The commits that the present transaction must find."""
         self._put_off: list[str] = []
         self._putting_off = False
         self.scope: Scope = "read"
 
     def begin(self, scope: Scope) -> bool:
-        """Returns whether the server takes writes."""
+        """Begin a transaction with its scope's locks. Returns whether the server takes writes."""
         self.scope, self._must_commit = scope, scope != "read"
         self.check = self._trail.to_check()
         cursor = self._connection.execute(f"{_BEGIN[scope]}; SELECT {SERVER}, {IS_READ_ONLY}")
@@ -108,15 +113,19 @@ class PostgresConnection:
 
     def execute(self, statement: str, parameters: Parameters = (), /) -> Any:
         if isinstance(parameters, Mapping):
-            values: Any = {name: _plain(value) for name, value in parameters.items()}
+            values: Any = {name: _bool_as_int(value) for name, value in parameters.items()}
         else:
-            values = [*map(_plain, parameters)]
-        statement, values = (_placeholders(statement), values) if values else (statement, None)
-        whole = self._written_out(statement, values)
-        return self._put_off.append(whole) if self._putting_off else self._connection.execute(whole)
+            values = [*map(_bool_as_int, parameters)]
+        if values:
+            statement = _placeholders(statement)
+        whole = self._written_out(statement, values or None)
+        if self._putting_off:
+            self._put_off.append(whole)
+            return None
+        return self._connection.execute(whole)
 
     def _written_out(self, statement: str, values: Any) -> str:
-        """With its values quoted in it, so that it goes in one message, as several can.
+        """A statement with its values quoted in it, so that it and others fit in one message.
 
         Values that are bound take further messages, and the server would never cut off a replica
         that froze between those.
@@ -124,7 +133,10 @@ class PostgresConnection:
         return psycopg.ClientCursor(self._connection).mogrify(statement, values)
 
     def lock_keys(self, keys: Sequence[int]) -> None:
-        """Advisory locks are too few. Inserting a key waits for another transaction that has."""
+        """Insert and delete the keys, which waits for any transaction that has done the same.
+
+        Advisory locks would be too few.
+        """
         if self.scope != "keys" or not keys:
             return
         listed = "{" + ",".join(map(str, sorted(set(keys)))) + "}"
@@ -150,8 +162,8 @@ class PostgresConnection:
         return np.fromstring(self.execute(query).fetchone()[0] if count else "", np.int64, sep=" ")
 
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> None:
-        if each := [self._written_out(_placeholders(statement), row) for row in rows]:
-            self._connection.execute(";\n".join(each))
+        if statements := [self._written_out(_placeholders(statement), row) for row in rows]:
+            self._connection.execute(";\n".join(statements))
 
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
@@ -184,7 +196,7 @@ class PostgresConnection:
         self._connection.rollback()
 
     def cut(self) -> None:
-        """From any thread. Whatever waits for the server fails at once."""
+        """Shut the socket, from any thread. Whatever waits for the server fails at once."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 

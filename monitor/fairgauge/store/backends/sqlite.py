@@ -31,6 +31,8 @@ _WRITER_SETTINGS = (
 
 
 class _SqliteDialect:
+    """SQLite's `Dialect`."""
+
     greatest, position = "max", "instr"
     now = "(julianday('now') - 2440587.5) * 86400"
     types = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "clustered": "WITHOUT ROWID"}
@@ -50,12 +52,15 @@ class _SqliteDialect:
 
 @lru_cache(_STATEMENTS_KEPT)
 def _insertion(into: str, width: int, count: int, conflict: str) -> str:
+    """The statement that inserts `count` rows of `width` columns."""
     # Any failure undoes the whole transaction, and OR FAIL spares a journal for the statement.
     row = f"({', '.join('?' * width)})"
     return f"INSERT OR FAIL INTO {into} VALUES {', '.join([row] * count)} {conflict}"
 
 
 class _SqliteConnection(sqlite3.Connection):
+    """The `Connection` to SQLite."""
+
     sql: Dialect = _SqliteDialect()
     scope: Scope = "read"
     last_commit: Commit | None = None
@@ -65,16 +70,17 @@ class _SqliteConnection(sqlite3.Connection):
     ) -> None:
         width, values, done = len(kinds), list(chain.from_iterable(rows)), 0
         while left := (len(values) - done) // width:
-            # With few sizes, each statement is compiled once.
-            count = min(_ROWS_AT_ONCE, 1 << left.bit_length() - 1)
+            # Powers of two make few sizes, so each statement is compiled once.
+            count = min(_ROWS_AT_ONCE, 1 << (left.bit_length() - 1))
             statement = _insertion(into, width, count, conflict)
-            self.execute(statement, values[done : (done := done + count * width)])
+            self.execute(statement, values[done : done + count * width])
+            done += count * width
 
     def lock_keys(self, keys: Sequence[int]) -> None:
-        """The one writer has them all."""
+        """Do nothing: the one writer holds every lock."""
 
     def lock_sums(self) -> None:
-        """The same."""
+        """Do nothing: the one writer holds every lock."""
 
     def at_commit(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -88,6 +94,8 @@ class _SqliteConnection(sqlite3.Connection):
 
 
 class Sqlite:
+    """The `Backend` for a SQLite file."""
+
     shared, sql = False, _SqliteConnection.sql
     errors: tuple[type[Exception], ...] = (sqlite3.DatabaseError,)
 
