@@ -20,7 +20,7 @@ from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import NO_CELL, Cells
 from fairgauge.store.decisions.losses import add_lost
 from fairgauge.store.decisions.retracted_ids import lose_refusals, resent_retractions
-from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.holes import Holes
@@ -319,7 +319,7 @@ class _Update:
             add_by_settings(connection, model, old.by_settings(-1))
         add_by_settings(connection, model, new.by_settings(1))
         add_lost(connection, model, lost)
-        Rows(connection, model).add_counts(change, [start], self._now)
+        DecisionTable(connection, model).add_counts(change, [start], self._now)
         add_counts_source(connection, model, self._name, change, self._period[1], self._now)
         # What the source sent before is replaced, and so has become a repeat.
         counted, growth = int(change.statistics.total().sum()), new.size - self._old_size

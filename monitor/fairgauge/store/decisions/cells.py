@@ -18,7 +18,7 @@ from fairgauge.store.settings_used import stamp_of
 NO_CELL = 0
 """The id that stands for a loss of which no attribute is known."""
 _OF_LOST = ",lost"
-"""After an attribute's name, which holds no comma: slots for values that only lost rows have."""
+"""The suffix of an attribute's name, which holds no comma, for values that only lost rows have."""
 _REMEMBERED = 100_000
 _COUNTS_SAMPLED = 20_000
 _DECODE = msgspec.json.Decoder(Cell).decode
@@ -34,7 +34,10 @@ Value = tuple[str, str]
 
 
 class Cells:
-    """For use inside write transactions. After a rollback it must be thrown away."""
+    """One model's group values and cells, cached, and added to the store as they are first met.
+
+    Use it inside write transactions. After a rollback it must be thrown away.
+    """
 
     _connection: Connection
 
@@ -62,15 +65,16 @@ class Cells:
         self.counted_under = NULL if first_stamp in (None, self._stamp) else self._stamp
         if generation != self._generation:
             self._start_afresh(generation)
-        for self._last_value, attribute, shown in connection.execute(  # noqa: B020
+        for value_id, attribute, shown in connection.execute(
             "SELECT id, attribute, shown FROM group_values WHERE id > ? AND model = ? ORDER BY id",
             (self._last_value, self.model_id),
         ):
             names = self._lost_names if attribute.endswith(_OF_LOST) else self._names
             names.add(attribute.removesuffix(_OF_LOST), shown)
+            self._last_value = value_id
 
     def admit(self, attribute: str, value: str) -> str:
-        """The value as it was first spelt, or (overflow)."""
+        """Give a value a slot if there is room. Returns it as it was first spelt, or (overflow)."""
         return self._admit(self._names, attribute, attribute, value)
 
     def _admit(self, names: GroupNames, attribute: str, stored_as: str, value: str) -> str:
@@ -89,20 +93,21 @@ class Cells:
         return value
 
     def id_of_lost(self, pairs: Cell) -> int:
-        """The cell of a lost row. A value that no counted row has takes no real group's slot."""
+        """The id of a lost row's cell. A value that no counted row has takes no group's slot."""
         if not pairs:
             return NO_CELL
-        if (found := self._lost_ids.get(pairs)) is None:
+        if (cell_id := self._lost_ids.get(pairs)) is None:
             shown = tuple((name, self._shown_if_lost(name, value)) for name, value in pairs)
-            found = self._lost_ids[pairs] = self.id_of(shown)
-        return found
+            cell_id = self._lost_ids[pairs] = self.id_of(shown)
+        return cell_id
 
     def _shown_if_lost(self, attribute: str, value: str) -> str:
         shown = self._names.find(attribute, value)
         return shown or self._admit(self._lost_names, attribute, attribute + _OF_LOST, value)
 
     def id_of(self, pairs: Cell) -> int:
-        if (found := self._ids.get(pairs)) is None:
+        """A cell's stored id. A new cell is stored."""
+        if (cell_id := self._ids.get(pairs)) is None:
             text = to_json(sorted(pairs))
             key = self.model_id, digest(text)
             query = "SELECT id FROM cells WHERE model = ? AND digest = ?"
@@ -111,8 +116,8 @@ class Cells:
                 insert = "INSERT INTO cells (model, digest, pairs) VALUES (?, ?, ?)"
                 self._connection.execute(f"{insert} ON CONFLICT DO NOTHING", (*key, text))
                 row = self._connection.execute(query, key).fetchone()
-            found = self._ids[pairs] = row[0]
-        return found
+            cell_id = self._ids[pairs] = row[0]
+        return cell_id
 
     def pairs_of(self, cell: int) -> Cell:
         if cell == NO_CELL:
@@ -125,8 +130,9 @@ class Cells:
 
 
 def stored_cells(connection: Connection, model: int | None) -> dict[int, Cell]:
-    found = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,))
-    return {cell: _DECODE(text) for cell, text in found}
+    """A model's cells, by their ids."""
+    rows = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,))
+    return {cell: _DECODE(text) for cell, text in rows}
 
 
 def unheld_values(
@@ -147,8 +153,8 @@ def unheld_values(
             queries.insert(0, f"SELECT cell {rows} ORDER BY bucket DESC LIMIT {_COUNTS_SAMPLED}")
         for query in queries:
             if sought := [cell for cell, pairs in values.items() if not pairs.isdisjoint(unheld)]:
-                found = set(connection.execute(query, (model, to_json(sought))).fetchall())
-                unheld -= {value for (cell,) in found for value in values[cell]}
+                holding = set(connection.execute(query, (model, to_json(sought))).fetchall())
+                unheld -= {value for (cell,) in holding for value in values[cell]}
     return unheld
 
 
@@ -166,7 +172,7 @@ def free_slots(connection: Connection, model: int, emptied: Collection[int]) -> 
 def free_values(
     connection: Connection, model: int, values: Collection[Value], lost: Collection[Value] = ()
 ) -> None:
-    """Release their slots, except those that lost rows have for the `lost` values."""
+    """Release some values' slots. Those that are also in `lost` keep their lost rows' slot."""
     query = "SELECT id, attribute, shown FROM group_values WHERE model = ?"
     freed = []
     for id_, stored_as, shown in connection.execute(query, (model,)).fetchall():

@@ -17,10 +17,12 @@ from fairgauge.counts.score_bins import NO_SCORE
 from fairgauge.counts.sums import merge_rows, sum_by_key
 
 Decisions = dict[str, NDArray[Any]]
-"""What is known of some ids, with a row for each: `id`, `id_key`, the columns of EMPTY, and the
-`value_columns` of any values. Scores, values and actuals are held `as_bits`."""
+"""Some ids' rows, as columns by name: `id`, `id_key`, the columns of EMPTY, and the `value_columns`
+of any values. Scores, values and actuals are held `as_bits`.
+"""
 
 NULL = -(2**63) + 1
+"""What stands for SQL's null in a column of integers."""
 EMPTY: dict[str, int | None] = {
     **dict.fromkeys(("number", "waiting_since", "bucket", "cell"), NULL),
     **dict.fromkeys(("attributes_time", "label_time", "score"), NULL),
@@ -37,16 +39,17 @@ EMPTY: dict[str, int | None] = {
 """The columns of the tables `decisions` and `labels`, each with what stands for its null. Only
 rows from format 1 have a `score_bin`."""
 VALUE_COLUMNS = ("value", "actual", "actual_time", "actual_sent")
-"""Those of the table `decision_values`, whose null is NULL."""
-_NOTES = (
+"""The columns of the table `decision_values`. Their null is NULL."""
+_BOOKKEEPING = (
     *("attributes_time", "older_attributes", "label_time", "revisions", "actual_time"),
     *("attributes_sent", "label_sent", "actual_sent"),
     *("waiting_rows", "undecided", "counted_under", "given_up"),
 )
+"""The columns that only say when and by what a row was written."""
 
 
 def as_bits(numbers: Floats) -> Ints:
-    """NaN becomes NULL. Adding 0 turns -0.0 into 0.0."""
+    """Each float's 64 bits, which no database rounds. NaN becomes NULL, and -0.0 becomes 0.0."""
     return np.where(np.isnan(numbers), NULL, (numbers + 0.0).view(np.int64))
 
 
@@ -55,10 +58,12 @@ def from_bits(bits: Ints) -> Floats:
 
 
 def value_columns(number: int) -> list[str]:
+    """The names that `Decisions` gives to the VALUE_COLUMNS of the value with this number."""
     return [f"{name}:{number}" for name in VALUE_COLUMNS]
 
 
 def value_numbers(rows: Decisions) -> list[int]:
+    """The numbers of the values that the rows have columns for."""
     return [int(name.removeprefix("value:")) for name in rows if name.startswith("value:")]
 
 
@@ -80,33 +85,37 @@ def emptied(rows: Decisions) -> Decisions:
 
 
 def exist(rows: Decisions) -> Bools:
-    """Every stored row has a decision, or waits for one."""
-    found: Bools = (rows["decision"] != MISSING) | (rows["waiting_since"] != NULL)
-    return found
+    """By row: whether it is stored. Every stored row has a decision, or waits for one."""
+    is_stored: Bools = (rows["decision"] != MISSING) | (rows["waiting_since"] != NULL)
+    return is_stored
 
 
 def waiting_rows(rows: Decisions) -> Ints:
-    """By id: how many events wait for its decision. Before format 4, ids did not say."""
+    """How many events wait for each row's decision. A row from before format 4 has one."""
     stated = np.where(rows["waiting_rows"] == NULL, 1, rows["waiting_rows"])
     return np.where(rows["waiting_since"] == NULL, 0, stated)
 
 
-def undecided_sums(rows: Decisions, length: int) -> Ints:
-    """Rows of bucket, `Undecided`, cell, ids and events, for attributes that have no decision."""
+def undecided_sums(rows: Decisions, bucket_seconds: int) -> Ints:
+    """Sum the attributes that have no decision: rows of bucket, `Undecided`, cell, ids, events."""
     chosen = rows["undecided"] != NULL
-    buckets = rows["attributes_time"][chosen] // (length * 10**6) * length
+    buckets = rows["attributes_time"][chosen] // (bucket_seconds * 10**6) * bucket_seconds
     keys = [buckets, rows["undecided"][chosen], rows["cell"][chosen]]
     return sum_by_key(keys, [np.ones_like(buckets), waiting_rows(rows)[chosen]])
 
 
 @dataclass(frozen=True)
 class Change:
+    """The same ids' rows, before and after something was done to them."""
+
     before: Decisions
     after: Decisions
 
     def differs_in(self, columns: Iterable[str]) -> Bools:
-        found: Bools = reduce(np.logical_or, (self.before[n] != self.after[n] for n in columns))
-        return found
+        differs: Bools = reduce(
+            np.logical_or, (self.before[name] != self.after[name] for name in columns)
+        )
+        return differs
 
     def of_rows(self, chosen: Bools) -> "Change":
         before, after = (
@@ -116,26 +125,29 @@ class Change:
         return Change(before, after)
 
     def counts(self) -> Counts:
-        """Each row's old contribution leaves, and its new one enters. Cells go by their ids."""
-        names, numbers = (
-            ("bucket", "cell", "decision", "label", "score_bin"),
-            value_numbers(self.after),
-        )
-        values = {number: value_columns(number)[:2] for number in numbers}
+        """The change to the counts, with cells given as stored ids.
+
+        Each row's old contribution leaves, and its new one enters.
+        """
+        names = "bucket", "cell", "decision", "label", "score_bin"
+        values = {number: value_columns(number)[:2] for number in value_numbers(self.after)}
         changed = self.differs_in(
             [*names, "score", PROBABILITIES, *chain.from_iterable(values.values())]
         )
         old, new = (changed & (rows["decision"] != MISSING) for rows in (self.before, self.after))
 
-        def both(name: str) -> Ints:
+        def old_and_new(name: str) -> Ints:
             return np.concatenate([self.before[name][old], self.after[name][new]])
 
         return Counts.from_columns(
             [],
-            **{name: both(name) for name in names},
-            score=from_bits(both("score")),
-            values={n: ValueColumns(*map(from_bits, map(both, own))) for n, own in values.items()},
-            probabilities=unpack(both(PROBABILITIES).tolist()),
+            **{name: old_and_new(name) for name in names},
+            score=from_bits(old_and_new("score")),
+            values={
+                number: ValueColumns(from_bits(old_and_new(value)), from_bits(old_and_new(actual)))
+                for number, (value, actual) in values.items()
+            },
+            probabilities=unpack(old_and_new(PROBABILITIES).tolist()),
             n=np.repeat([-1, 1], [old.sum(), new.sum()]),
         )
 
@@ -146,16 +158,16 @@ class Change:
 
     def in_substance(self) -> Bools:
         """The rows that differ in more than when and by what they were written."""
-        return self.differs_in(n for n in self.after if n.partition(":")[0] not in _NOTES)
+        return self.differs_in(n for n in self.after if n.partition(":")[0] not in _BOOKKEEPING)
 
-    def undecided(self, length: int) -> Ints:
+    def undecided(self, bucket_seconds: int) -> Ints:
         """The change in `undecided_sums`."""
-        old, new = (undecided_sums(rows, length) for rows in (self.before, self.after))
+        old, new = (undecided_sums(rows, bucket_seconds) for rows in (self.before, self.after))
         old[:, 3:] *= -1
         return merge_rows(np.concatenate([old, new]), 3)
 
     def by_settings(self) -> Ints:
-        """Rows of bucket, cell, `counted_under` and the change in their number of decisions."""
+        """The change to the table `by_settings`: rows of bucket, cell, stamp and decisions."""
         old, new = (rows["counted_under"] != NULL for rows in (self.before, self.after))
         keys = [
             np.concatenate([self.before[name][old], self.after[name][new]])

@@ -17,7 +17,7 @@ from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
 from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
 from fairgauge.store.decisions.retracted_ids import erase_retracted
-from fairgauge.store.decisions.rows import Rows, keys_of_digests
+from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
 from fairgauge.store.decisions.traces import (
     blank_nameless_rejections,
     erase_lost_subjects,
@@ -55,11 +55,18 @@ class Erased(NamedTuple):
 
 
 class ModelErasure:
-    """For one model, in a transaction that has all the rows' lock."""
+    """The work of an erasure on one model, in a transaction that has all the rows' lock."""
 
-    def __init__(self, connection: Connection, stored_id: int, model: str, bucket: int) -> None:
-        self._connection, self._id, self._model, self._bucket = connection, stored_id, model, bucket
-        self._table = Rows(connection, stored_id)
+    def __init__(
+        self, connection: Connection, stored_id: int, model: str, bucket_seconds: int
+    ) -> None:
+        self._connection, self._model_id, self._model, self._bucket_seconds = (
+            connection,
+            stored_id,
+            model,
+            bucket_seconds,
+        )
+        self._table = DecisionTable(connection, stored_id)
 
     def take_out(
         self,
@@ -69,17 +76,22 @@ class ModelErasure:
         now: float,
         subject_digests: Collection[int] = (),
     ) -> Erased:
-        """`ids` are `name_digests`, as are those of any subjects that are known by no more."""
+        """Remove all that the model holds of some ids and subjects, as of the time `at`.
+
+        `ids` are `name_digests`. So are `subject_digests`, for subjects whose names are not known.
+        """
         connection, subject_digests = self._connection, {*subject_digests, *name_digests(subjects)}
-        lost_ids, lost_cells = erase_lost_subjects(connection, self._id, subject_digests)
+        lost_ids, lost_cells = erase_lost_subjects(connection, self._model_id, subject_digests)
         reached = {*ids, *name_digests(self._table.ids_of_subjects(subjects))}
         rows, of_others = self._without_others(self._fetch(reached | lost_ids), reached)
         self._table.apply(change := Change(rows, emptied(rows)), now)
         if (rows["waiting_since"] != NULL).any():
-            abandon_waiting(connection, self._id, rows, self._bucket, keep_cells=False)
+            abandon_waiting(
+                connection, self._model_id, rows, self._bucket_seconds, keep_cells=False
+            )
         add_to_totals(connection, self._model, {"erased": int(exist(rows).sum())}, now)
 
-        lost_cells |= erase_losses(connection, self._id, self._id_keys(reached | lost_ids))
+        lost_cells |= erase_losses(connection, self._model_id, self._id_keys(reached | lost_ids))
         reached |= lost_ids - of_others
         rejections = erase_rejections(connection, self._model, reached, subject_digests)
         attributes = self._erase_records(subjects)
@@ -87,15 +99,15 @@ class ModelErasure:
         left_traces = any([len(rows["id"]), lost_cells, rejections, attributes, retracted])
         if left_traces:
             people = _people_by_cell(rows, lost_cells)
-            free_slots(connection, self._id, people)
-            erase_text(connection, self._id, people)
+            free_slots(connection, self._model_id, people)
+            erase_text(connection, self._model_id, people)
         times = dict.fromkeys(retracted, at) | self._times_by_key(reached, rows, at)
         return Erased(change, attributes, times, left_traces)
 
     def _without_others(self, rows: Decisions, reached: set[int]) -> tuple[Decisions, set[int]]:
-        """An id under which a subject's row was lost may hold somebody else's decision.
+        """Leave out the rows of other people, and return the digests of their ids too.
 
-        Returns the rows that do not, and the digests of those that do.
+        An id under which a subject's row was lost may hold somebody else's decision.
         """
         digests = digests_of(rows["id"].tolist())
         is_others = ~np.isin(digests, [*reached]) & rows["subject"].astype(bool)
@@ -105,45 +117,54 @@ class ModelErasure:
     def _erase_records(self, subjects: Collection[str]) -> int:
         listed = self._connection.sql.values("?", "t")
         delete = f"DELETE FROM subjects WHERE model = ? AND subject IN ({listed})"
-        return int(self._connection.execute(delete, (self._id, to_json([*subjects]))).rowcount)
+        return int(
+            self._connection.execute(delete, (self._model_id, to_json([*subjects]))).rowcount
+        )
 
     def _keys(self, digests: Collection[int]) -> list[int]:
+        """The keys that the record may have for some digests, under any of its secrets."""
         secrets = stored_secrets(self._connection)
         return [key for secret in secrets for key in keyed_digests(secret, [*digests])]
 
     def _times_by_key(self, digests: Collection[int], rows: Decisions, at: int) -> dict[int, int]:
-        """A decision may be dated a little ahead, and its retry must not pass for a later one."""
+        """The time up to which each erased id stays out, by its key in the record.
+
+        A decision may be dated a little ahead, and its retry must not pass for a later one.
+        """
         stored = name_digests(rows["id"].tolist())
         dated = dict(zip(stored, rows["attributes_time"].tolist(), strict=True))
         times = [max(at, dated.get(digest, at)) for digest in digests]
         return dict(zip(new_keys(self._connection, [*digests]), times, strict=True))
 
     def _id_keys(self, digests: Collection[int]) -> list[int]:
-        return list(keys_of_digests(self._id, np.array([*digests], np.int64)).tolist())
+        return list(keys_of_digests(self._model_id, np.array([*digests], np.int64)).tolist())
 
     def _fetch(self, digests: set[int]) -> Decisions:
         """The stored rows whose ids have these digests."""
-        found = self._connection.execute(
+        candidates = self._connection.execute(
             f"SELECT decisions.id FROM ({self._connection.sql.values('?', 'i')}) AS wanted "
             "CROSS JOIN id_keys CROSS JOIN decisions "
             "WHERE id_key = wanted.value AND decisions.number = id_keys.number AND model = ?",
-            (to_json(sorted(set(self._id_keys(digests)))), self._id),
+            (to_json(sorted(set(self._id_keys(digests)))), self._model_id),
         )
-        ids = [id_ for (id_,) in found if name_digests([id_])[0] in digests]
+        ids = [id_ for (id_,) in candidates if name_digests([id_])[0] in digests]
         return self._table.fetch(from_texts(ids))
 
     def record(self, repair: Repair, erased: Erased, now: float) -> None:
-        """Put it on the record, with no ids. Parts that had no decision yet are in no period."""
+        """Enter the erasure among the repairs, with no ids. Undecided parts are in no period."""
         buckets = erased.change.before["bucket"][erased.change.before["bucket"] != NULL]
         period = int(now), int(now)
         if len(buckets):
-            period = int(buckets.min()), int(buckets.max()) + self._bucket
+            period = int(buckets.min()), int(buckets.max()) + self._bucket_seconds
         counts = [erased.change.counts()]
         record_repair(self._connection, repair, self._model, erased.decisions, period, now, counts)
 
 
 def _people_by_cell(rows: Decisions, lost_cells: Collection[int]) -> dict[int, set[str]]:
-    """A row without a subject is a person by itself. Who lost a row is not known."""
+    """The erased people in each cell.
+
+    A row without a subject is a person by itself. Who lost a row is not known.
+    """
     people: dict[int, set[str]] = {cell: set() for cell in lost_cells}
     for cell, subject, id_ in zip(rows["cell"].tolist(), rows["subject"], rows["id"], strict=True):
         if cell != NULL:
@@ -152,7 +173,7 @@ def _people_by_cell(rows: Decisions, lost_cells: Collection[int]) -> dict[int, s
 
 
 def model_erasures(database: Database, connection: Connection) -> Mapping[str, ModelErasure]:
-    """For every model in the store, configured or not."""
+    """A `ModelErasure` for every model in the store, configured or not."""
     definitions, erasures = Definitions(database).latest(), {}
     for id_, name in connection.execute("SELECT id, name FROM models ORDER BY id").fetchall():
         bucket = round(parse_duration(definitions[name]["bucket"]))
@@ -161,6 +182,8 @@ def model_erasures(database: Database, connection: Connection) -> Mapping[str, M
 
 
 class Erasure:
+    """The part of the store that erases people and decisions."""
+
     def __init__(self, database: Database, file: RemovalFile) -> None:
         self._database, self._file = database, file
 
@@ -193,9 +216,9 @@ class Erasure:
                 for name, erasure in erasures.items()
                 if model in (None, name)
             }
-            found = {name: erased for name, erased in by_model.items() if erased.left_traces}
-            remembered += [ErasedKeys(name, "id", erased.ids) for name, erased in found.items()]
-            for name, erased in (found or by_model).items():
+            affected = {name: erased for name, erased in by_model.items() if erased.left_traces}
+            remembered += [ErasedKeys(name, "id", erased.ids) for name, erased in affected.items()]
+            for name, erased in (affected or by_model).items():
                 erasures[name].record(repair, erased, now)
             has_blanked = blank_nameless_rejections(connection)
             had_pieces = erase_pieces(connection, model)
@@ -203,8 +226,8 @@ class Erasure:
             for keys in remembered:
                 remember_keys(connection, keys.model, keys.kind, keys.times)
             self._file.append(connection, Entry(removals=[removal], erased=remembered))
-        scrub(self._database, has_deleted=bool(found) or has_blanked or had_pieces)
+        scrub(self._database, has_deleted=bool(affected) or has_blanked or had_pieces)
         return {
-            "decisions": sum(erased.decisions for erased in found.values()),
-            "subject_attributes": sum(erased.subject_attributes for erased in found.values()),
+            "decisions": sum(erased.decisions for erased in affected.values()),
+            "subject_attributes": sum(erased.subject_attributes for erased in affected.values()),
         }

@@ -1,7 +1,7 @@
 """Seals buckets and removes what has been kept long enough."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,9 +13,8 @@ from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.count_pieces import forget_abandoned_pieces
-from fairgauge.store.decisions.losses import abandon_waiting, stop_awaiting_losses
-from fairgauge.store.decisions.retracted_ids import forget_retracted_ids
-from fairgauge.store.decisions.rows import Rows, delete_rows
+from fairgauge.store.decisions.losses import abandon_waiting
+from fairgauge.store.decisions.rows import DecisionTable, delete_rows
 from fairgauge.store.decisions.signs import forget_signs
 from fairgauge.store.decisions.traces import forget_lost_subjects
 from fairgauge.store.definitions import Definitions, model_id
@@ -29,11 +28,15 @@ _ROWS_AT_ONCE = 20_000
 
 
 class _Timing(NamedTuple):
+    """The two settings of a model that its expiry goes by, in seconds."""
+
     bucket: int
     label_wait: int
 
 
 class Expiry:
+    """The part of the store that seals and deletes by age. Only the leader's does anything."""
+
     def __init__(
         self, database: Database, models: Mapping[str, Model], clock: Clock, leadership: Leadership
     ) -> None:
@@ -56,108 +59,134 @@ class Expiry:
             readings, timings = self._clock.read(now), self._timings()
             forget_abandoned_pieces(connection, now)
             if retention is not None and self._leadership.may_remove():
-                _forget_trail(connection, readings.time_for(retention) - retention)
+                _forget_records(connection, readings.time_for(retention) - retention)
         longest_bucket = max((timing.bucket for timing in timings.values()), default=0)
         retention_time = readings.time_for((retention or 0) + longest_bucket)
         spared = {} if retention is None else needed(retention_time)
-        more = False
-        for name, (bucket, label_wait) in timings.items():
+        has_more = False
+        for name, (bucket_seconds, label_wait) in timings.items():
             with self._database.write("rows") as connection:
                 if not self._leadership.may_remove():
                     return False
-                stored = model_id(connection, name)
-                assert stored is not None
-                ids = {"model": stored, "limit": _ROWS_AT_ONCE}
+                stored_id = model_id(connection, name)
+                assert stored_id is not None
                 if retention is not None:
-                    old = ids | {"last": int(retention_time - retention - bucket)}
-                    more |= _forget_counts(connection, old, spared.get(name, ()))
-                    forget_volumes(connection, stored, old["last"])
-                quiet = int(readings.time_for(label_wait + bucket) - label_wait)
-                more |= _seal(connection, ids | {"waited": quiet, "last": quiet - bucket})
-                waited = int(readings.time_for(label_wait) - label_wait)
-                more |= _drop_unmatched(connection, name, ids | {"waited": waited}, bucket, now)
-                more |= stop_awaiting_losses(connection, stored, waited, _ROWS_AT_ONCE)
-                more |= forget_retracted_ids(connection, name, waited, _ROWS_AT_ONCE)
-                forget_lost_subjects(connection, stored, waited)
-        return more
+                    last_old = int(retention_time - retention - bucket_seconds)
+                    has_more |= _forget_counts(
+                        connection, stored_id, last_old, spared.get(name, ())
+                    )
+                    forget_volumes(connection, stored_id, last_old)
+                quiet_since = int(readings.time_for(label_wait + bucket_seconds) - label_wait)
+                has_more |= _seal(connection, stored_id, quiet_since, bucket_seconds)
+                too_old = int(readings.time_for(label_wait) - label_wait)
+                has_more |= _drop_unmatched(
+                    connection, name, stored_id, too_old, bucket_seconds, now
+                )
+                # A lost or retracted id is awaited for as long as its row would have been kept.
+                has_more |= _forget_keys(connection, "losses", "id_key", stored_id, too_old)
+                has_more |= _forget_keys(connection, "retracted_ids", "key", name, too_old)
+                forget_lost_subjects(connection, stored_id, too_old)
+        return has_more
 
     def _timings(self) -> dict[str, _Timing]:
-        """Of every stored model. One that is no longer configured keeps its last definition."""
-        return {
-            name: _Timing(model.bucket, model.label_wait)
-            if (model := self._models.get(name))
-            else _Timing(*(round(parse_duration(definition[key])) for key in _Timing._fields))
-            for name, definition in Definitions(self._database).latest().items()
-        }
+        """Every stored model's timing. One that is not configured keeps its last definition's."""
+        timings = {}
+        for name, definition in Definitions(self._database).latest().items():
+            if model := self._models.get(name):
+                timings[name] = _Timing(model.bucket, model.label_wait)
+            else:
+                seconds = (round(parse_duration(definition[key])) for key in _Timing._fields)
+                timings[name] = _Timing(*seconds)
+        return timings
 
 
-def _delete_rows(connection: Connection, condition: str, ids: Mapping[str, Any]) -> int:
-    some = f"SELECT number, id FROM decisions WHERE {condition} LIMIT :limit"
-    query = f"SELECT {connection.sql.as_json(['number', 'id'])} FROM ({some}) AS found"
-    rows = msgspec.json.decode(connection.execute(query, ids).fetchone()[0])
-    delete_rows(connection, ids["model"], rows)
+def _delete_rows(connection: Connection, condition: str, values: Mapping[str, int]) -> int:
+    """Delete some of the rows that meet a condition, and return how many. `values` has `model`."""
+    chosen = f"SELECT number, id FROM decisions WHERE {condition} LIMIT {_ROWS_AT_ONCE}"
+    query = f"SELECT {connection.sql.as_json(['number', 'id'])} FROM ({chosen}) AS chosen"
+    rows = msgspec.json.decode(connection.execute(query, values).fetchone()[0])
+    delete_rows(connection, values["model"], rows)
     return len(rows)
 
 
-def _seal(connection: Connection, ids: Mapping[str, Any]) -> bool:
-    """Seal the buckets whose end and last arrival both lie `label_wait` back."""
+def _forget_keys(
+    connection: Connection, table: str, key: str, model: int | str, before: int
+) -> bool:
+    """Delete some of a table's keys from before a time. Returns whether more may be left."""
+    old = f"FROM {table} WHERE model = :model AND since < :before"
+    deleted: int = connection.execute(
+        f"DELETE {old} AND {key} IN (SELECT {key} {old} LIMIT {_ROWS_AT_ONCE})",
+        {"model": model, "before": before},
+    ).rowcount
+    return deleted >= _ROWS_AT_ONCE
+
+
+def _seal(connection: Connection, model: int, quiet_since: int, bucket_seconds: int) -> bool:
+    """Seal the buckets that had ended, and had their last arrival, by a time; delete their rows.
+
+    Returns whether more rows may be left.
+    """
+    values = {"model": model, "waited": quiet_since, "last": quiet_since - bucket_seconds}
     # `sealed < 2` and the plus are there so that SQLite uses the partial index.
     connection.execute(
         "UPDATE buckets SET sealed = 1 WHERE model = :model AND sealed < 2 AND sealed = 0 "
         "AND last_arrival <= :waited AND +bucket <= :last",
-        ids,
+        values,
     )
     sealing = "model = :model AND sealed < 2 AND sealed = 1"
     condition = f"model = :model AND bucket IN (SELECT bucket FROM buckets WHERE {sealing})"
-    deleted = _delete_rows(connection, condition, ids)
+    deleted = _delete_rows(connection, condition, values)
     if deleted < _ROWS_AT_ONCE:
-        connection.execute(f"DELETE FROM reopened WHERE {condition}", ids)
-        connection.execute(f"UPDATE buckets SET sealed = 2 WHERE {sealing}", ids)
+        connection.execute(f"DELETE FROM reopened WHERE {condition}", values)
+        connection.execute(f"UPDATE buckets SET sealed = 2 WHERE {sealing}", values)
     return deleted == _ROWS_AT_ONCE
 
 
 def _drop_unmatched(
-    connection: Connection, name: str, ids: Mapping[str, Any], bucket: int, now: float
+    connection: Connection, name: str, model: int, before: int, bucket_seconds: int, now: float
 ) -> bool:
-    query = "SELECT number, id FROM decisions WHERE model = :model AND waiting_since < :waited"
-    unmatched = connection.execute(f"{query} LIMIT :limit", ids).fetchall()
+    """Give up on rows that have waited for their decision since before a time.
+
+    Returns whether more may be left.
+    """
+    query = "SELECT number, id FROM decisions WHERE model = ? AND waiting_since < ? LIMIT ?"
+    unmatched = connection.execute(query, (model, before, _ROWS_AT_ONCE)).fetchall()
     if deleted := len(unmatched):
-        rows = Rows(connection, ids["model"]).fetch(from_texts([id_ for _, id_ in unmatched]))
-        abandon_waiting(connection, ids["model"], rows, bucket, keep_cells=True)
-        delete_rows(connection, ids["model"], unmatched)
+        rows = DecisionTable(connection, model).fetch(from_texts([id_ for _, id_ in unmatched]))
+        abandon_waiting(connection, model, rows, bucket_seconds, keep_cells=True)
+        delete_rows(connection, model, unmatched)
         update = "UPDATE models SET waiting = waiting - ? WHERE id = ?"
-        connection.execute(update, (deleted, ids["model"]))
+        connection.execute(update, (deleted, model))
         add_to_totals(connection, name, {"unmatched": deleted}, now)
     return deleted == _ROWS_AT_ONCE
 
 
-def _forget_counts(
-    connection: Connection, ids: Mapping[str, Any], spared: Iterable[Period]
-) -> bool:
+def _forget_counts(connection: Connection, model: int, last: int, spared: Iterable[Period]) -> bool:
     """Remove the ids of the buckets up to `last`, and their counts except in the spared periods.
 
     Their rows of `buckets` stay, sealed. So a replay cannot bring them back, and a deleted bucket
-    can be told from one in which nothing happened.
+    can be told from one in which nothing happened. Returns whether more may be left.
     """
+    values = {"model": model, "last": last}
     old = "model = :model AND bucket <= :last"
-    connection.execute(f"UPDATE buckets SET sealed = 1 WHERE {old} AND sealed = 0", ids)
+    connection.execute(f"UPDATE buckets SET sealed = 1 WHERE {old} AND sealed = 0", values)
     # Rows go first: a late label for a row without counts would make a count negative.
-    if _delete_rows(connection, old, ids) == _ROWS_AT_ONCE:
+    if _delete_rows(connection, old, values) == _ROWS_AT_ONCE:
         return True
     connection.execute(
-        f"DELETE FROM joins WHERE model = :model AND day < :last - {HABIT_REACH}", ids
+        f"DELETE FROM joins WHERE model = :model AND day < :last - {HABIT_REACH}", values
     )
     unneeded = f"{old} AND bucket >= :start AND bucket < :end"
     for start, end in _between(spared):
-        values = {**ids, "start": start, "end": end}
+        in_gap = {**values, "start": start, "end": end}
         connection.execute(
             "UPDATE buckets SET revision = revision + 1 "
             f"WHERE model = :model AND bucket IN (SELECT bucket FROM counts WHERE {unneeded})",
-            values,
+            in_gap,
         )
         for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
-            connection.execute(f"DELETE FROM {table} WHERE {unneeded}", values)
-        forget_signs(connection, ids["model"], (start, min(end, ids["last"] + 1)))
+            connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
+        forget_signs(connection, model, (start, min(end, last + 1)))
     return False
 
 
@@ -170,7 +199,8 @@ def _between(periods: Iterable[Period]) -> Iterator[Period]:
         free_from = max(free_from, end)
 
 
-def _forget_trail(connection: Connection, before: float) -> None:
+def _forget_records(connection: Connection, before: float) -> None:
+    """Delete the old records that are no model's counts: files, alerts, rejections, totals."""
     forget_files(connection, before)
     for statement in (
         "DELETE FROM alert_log WHERE alert IN (SELECT id FROM alerts WHERE resolved_at < ?)",

@@ -40,9 +40,12 @@ _PairsOf = Callable[[int], Cell]
 
 
 class Fingerprint(msgspec.Struct, array_like=True, omit_defaults=True):
+    """What an event says or a row holds, as checksums."""
+
     parts: dict[str, int]
+    """The checksum of each part."""
     times: dict[str, int] = {}
-    """Of the parts that a later event may replace."""
+    """The times of the parts that a later event may replace."""
     revision: str | None = None
     is_repaired: bool = False
     """A repair may have given the row a lower revision than it had."""
@@ -73,7 +76,7 @@ class Fingerprint(msgspec.Struct, array_like=True, omit_defaults=True):
         return False
 
     def joined(self, later: "Fingerprint") -> "Fingerprint":
-        """Of a row that both events have been sent for."""
+        """The fingerprint of a row that both this event and a later one have been sent for."""
         parts, revision = self.parts | later.parts, max(self.revision, later.revision, key=_number)
         given_up = [*self.given_up, *(set(self.parts.values()) - set(parts.values()))]
         return Fingerprint(parts, self.times | later.times, revision, given_up=given_up)
@@ -88,27 +91,30 @@ def _checksum(part: str, value: object) -> int:
 
 
 def _checksums(parts: Mapping[str, Any], cell: Cell) -> dict[str, int]:
-    """An attribute's part is its name after a dot."""
+    """The checksum of each part that has a value. An attribute's part is its name after a dot."""
     values = {**parts, **{f".{name}": fold(value) for name, value in cell}}
     return {part: _checksum(part, v) for part, v in values.items() if v not in (None, NULL)}
 
 
 def _times(times: Mapping[str, int], cell: Cell, of_attributes: int) -> dict[str, int]:
+    """The time of each part that has one. The cell's attributes all get `of_attributes`."""
     attributes = {f".{name}": of_attributes for name, _ in cell if name != MODEL_VERSION}
     return {part: time for part, time in {**times, **attributes}.items() if time != NULL}
 
 
-def _records(columns: _Columns) -> Iterator[dict[str, Any]]:
+def _by_row(columns: _Columns) -> Iterator[dict[str, Any]]:
+    """Columns as rows, each with its values by the columns' names."""
     listed = [column.tolist() for column in columns.values()]
     return (dict(zip(columns, values, strict=True)) for values in zip(*listed, strict=True))
 
 
 def _codes(codes: NDArray[Any]) -> Ints:
+    """Codes with NULL in place of MISSING."""
     return np.where(codes == MISSING, NULL, codes.astype(np.int64))
 
 
 def _parts_of(rows: Decisions) -> _Columns:
-    """All but the attributes."""
+    """The columns of the rows' parts, all but the attributes."""
     parts = {name: rows[name] for name in ("bucket", "score", "subject", PROBABILITIES)}
     parts |= {name: _codes(rows[name]) for name in ("decision", "label")}
     for number in value_numbers(rows):
@@ -143,12 +149,12 @@ def note_given_up(change: Change, pairs_of: _PairsOf) -> None:
         stored[row] = " ".join([*distinct][-_MOST_GIVEN_UP:])
 
 
-def of_rows(rows: Decisions, pairs_of: _PairsOf) -> list[Fingerprint]:
+def fingerprints_of_rows(rows: Decisions, pairs_of: _PairsOf) -> list[Fingerprint]:
     times = {"label": rows["label_time"]}
     for number in value_numbers(rows):
         times[f"actual{number}"] = rows[value_columns(number)[2]]
     notes = "cell", "attributes_time", "older_attributes", "revisions", "given_up"
-    found, by_row = [], map(_records, (_parts_of(rows), times, {n: rows[n] for n in notes}))
+    fingerprints, by_row = [], map(_by_row, (_parts_of(rows), times, {n: rows[n] for n in notes}))
     for parts, part_times, row in zip(*by_row, strict=True):
         cell = () if row["cell"] == NULL else pairs_of(row["cell"])
         if parts[PROBABILITIES]:
@@ -158,20 +164,21 @@ def of_rows(rows: Decisions, pairs_of: _PairsOf) -> list[Fingerprint]:
             part_times[f".{name}"] = older[0] if isinstance(older, list) else older
         standings = msgspec.json.decode(row["revisions"] or "{}")
         revision, *_ = standings.get("decision") or standings.get("stand-in") or [None]
+        # A standing's second item, if it has one, is the mark of a repair.
         is_repaired = any(any(standing[1:2]) for standing in standings.values())
         given_up = [*map(int, (row["given_up"] or "").split())]
         revision = None if revision is None else str(revision)
-        found.append(
+        fingerprints.append(
             Fingerprint(_checksums(parts, cell), part_times, revision, is_repaired, given_up)
         )
-    return found
+    return fingerprints
 
 
-def of_events(events: pa.RecordBatch, bucket: int) -> list[Fingerprint]:
+def fingerprints_of_events(events: pa.RecordBatch, bucket_seconds: int) -> list[Fingerprint]:
     decisions, time = to_numpy(events["decision"], MISSING), to_numpy(events["time"])
     is_dated, names = (decisions != MISSING) & to_numpy(events["timed"]), events.schema.names
     columns: _Columns = {
-        "bucket": np.where(is_dated, time // (bucket * 10**6) * bucket, NULL),
+        "bucket": np.where(is_dated, time // (bucket_seconds * 10**6) * bucket_seconds, NULL),
         "decision": _codes(decisions),
         "label": _codes(to_numpy(events["label"], MISSING)),
         "score": as_bits(to_numpy(events["score"], np.nan)),
@@ -184,9 +191,9 @@ def of_events(events: pa.RecordBatch, bucket: int) -> list[Fingerprint]:
             if column in names:
                 columns[f"{kind}{value_number(name)}"] = as_bits(to_numpy(events[column], np.nan))
         times[f"actual{value_number(name)}"] = times["label"]
-    found, cells, revisions = [], cells_of_events(events), events["revision"].to_pylist()
+    fingerprints, cells, revisions = [], cells_of_events(events), events["revision"].to_pylist()
     for parts, part_times, cell, revision in zip(
-        _records(columns), _records(times), cells, revisions, strict=True
+        _by_row(columns), _by_row(times), cells, revisions, strict=True
     ):
         if parts["decision"] == UNDECIDED:
             # A value stands in for whichever decision its row has, and may have a time of its own.
@@ -194,5 +201,5 @@ def of_events(events: pa.RecordBatch, bucket: int) -> list[Fingerprint]:
         checksums = _checksums(parts, cell)
         part_times = _times(part_times, cell, part_times[PROBABILITIES])
         dated = {part: time for part, time in part_times.items() if part in checksums}
-        found.append(Fingerprint(checksums, dated, revision))
-    return found
+        fingerprints.append(Fingerprint(checksums, dated, revision))
+    return fingerprints

@@ -11,12 +11,13 @@ from fairgauge.base.arrow import from_numpy, to_codes, to_numpy
 from fairgauge.counts.events import Batch, Events, SubjectRecord
 
 _FirstLoad = Callable[[str], int]
-"""From a file's digest to microseconds since the epoch."""
+"""A function from a file's digest to its first load, in microseconds since the epoch."""
 
 
 def date_by_first_load(batch: Batch, first_loaded_at: Callable[[str, float], float]) -> None:
-    """Otherwise an old file that is sent again would look newer than its corrections.
+    """Set back, in place, when a batch's rows from files were sent.
 
+    Otherwise an old file that is sent again would look newer than its corrections.
     `first_loaded_at` takes a digest and the time to record if the file is new.
     """
     arrivals: dict[str, int] = {}
@@ -31,31 +32,35 @@ def date_by_first_load(batch: Batch, first_loaded_at: Callable[[str, float], flo
 
     batch.events = [Events(model, _dated(columns, first_load)) for model, columns in batch.events]
     batch.subjects = [_dated_record(record, first_load) for record in batch.subjects]
-    batch.losses = [e._replace(sent=first_load(e.file)) if e.file else e for e in batch.losses]
+    batch.losses = [
+        loss._replace(sent=first_load(loss.file)) if loss.file else loss for loss in batch.losses
+    ]
 
 
 def _arrivals(batch: Batch) -> list[tuple[str, int]]:
-    found = [(record.file, record.sent) for record in batch.subjects if record.file]
-    found += [(loss.file, loss.sent) for loss in batch.losses if loss.file and loss.sent]
+    """Pairs of a file's digest and a time at which some of its rows arrived."""
+    arrivals = [(record.file, record.sent) for record in batch.subjects if record.file]
+    arrivals += [(loss.file, loss.sent) for loss in batch.losses if loss.file and loss.sent]
     for _, columns in batch.events:
         if columns["file"].null_count < len(columns):
             pairs = zip(columns["file"].to_pylist(), columns["sent"].to_pylist(), strict=True)
-            found += {(file, sent) for file, sent in pairs if file}
-    return found
+            arrivals += {(file, sent) for file, sent in pairs if file}
+    return arrivals
 
 
 def _dated(events: pa.RecordBatch, first_load: _FirstLoad) -> pa.RecordBatch:
+    """The events as sent at their file's first load, which also dates those without a time."""
     files, codes = to_codes(events["file"].dictionary_encode())
     arrived = to_numpy(events["sent"])
     loads = np.array([first_load(file) if file else 0 for file in files])[codes]
     sent, untimed = np.where(loads > 0, loads, arrived), ~to_numpy(events["timed"])
     for name in ("time", "label_time"):
         times = to_numpy(events[name])
-        events = _with(events, name, np.where(untimed & (times == arrived), sent, times))
-    return _with(events, "sent", sent)
+        events = _with_column(events, name, np.where(untimed & (times == arrived), sent, times))
+    return _with_column(events, "sent", sent)
 
 
-def _with(events: pa.RecordBatch, name: str, values: Ints) -> pa.RecordBatch:
+def _with_column(events: pa.RecordBatch, name: str, values: Ints) -> pa.RecordBatch:
     return events.set_column(events.schema.get_field_index(name), name, from_numpy(values))
 
 

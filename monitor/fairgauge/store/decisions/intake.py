@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from fairgauge.counts.events import (
     Receipt,
     Repair,
     StaleOffsetError,
+    SubjectRecord,
 )
 from fairgauge.store.backends.database import Connection, Database, Scope
 from fairgauge.store.clock import not_before_confirmed
@@ -26,7 +28,7 @@ from fairgauge.store.decisions.keeping_out import KeepingOut, NeedsAllRowsError
 from fairgauge.store.decisions.longer_copies import join_longer_copies
 from fairgauge.store.decisions.model_batch import ModelBatch
 from fairgauge.store.decisions.rows import id_keys
-from fairgauge.store.decisions.subjects import store_subjects
+from fairgauge.store.decisions.subjects import StoredSubjects, store_subjects
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 from fairgauge.store.ledger import record_unconfigured
@@ -34,15 +36,17 @@ from fairgauge.store.scrubbing import scrub
 
 _LARGE_BATCH = 10_000
 Receipts = defaultdict[str, Receipt]
-"""By source."""
+"""The receipt of each source."""
 
 
 class Intake:
+    """The way into the store for batches of events, and the keeper of Kafka's offsets."""
+
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
 
     def commit(self, batch: Batch, now: float, repair: Repair | None = None) -> Receipt:
-        """When this returns the batch is on disk. When it raises, none of it is."""
+        """Store a batch. When this returns the batch is on disk; when it raises, none of it is."""
         total = Receipt()
         for receipt in self.commit_together([batch], now, repair).values():
             total.add(receipt)
@@ -54,7 +58,7 @@ class Intake:
     def commit_together(
         self, batches: Sequence[Batch], now: float, repair: Repair | None = None
     ) -> Receipts:
-        """Several batches in one transaction."""
+        """Store several batches in one transaction."""
         # A subject record changes rows that cannot be named beforehand.
         if self._database.backend.shared and not any(batch.subjects for batch in batches):
             with suppress(NeedsAllRowsError):
@@ -64,48 +68,46 @@ class Intake:
     def _commit(
         self, batches: Sequence[Batch], now: float, repair: Repair | None, scope: Scope
     ) -> Receipts:
-        whole, receipts, news, barred = Batch(), Receipts(Receipt), set[int](), set[int]()
+        whole, receipts = Batch(), Receipts(Receipt)
         for batch in batches:
             whole.extend(batch)
         join_longer_copies(whole, self._database)
         date_by_first_load(whole, self.first_loaded_at)
-        # A replay has met its bad messages before.
-        is_replay, own = repair is not None and repair.kind == "replay", self._by_model(whole)
+        by_model = self._by_model(whole)
         with self._database.write(scope) as connection:
             now = not_before_confirmed(connection, now)
             # An erasure holds all the rows' lock, so it comes wholly before this or wholly after.
             keeping_out = KeepingOut(connection, self._models, repair, now, scope == "rows")
-            keeping_out.sift(whole, own, receipts)
+            keeping_out.sift(whole, by_model, receipts)
             for rejection in whole.rejections:
                 receipts[rejection.source].rejections.append(rejection)
             # The memory is lent to the transaction, and comes back only if that commits.
             remembered = self._database.remembered(self, dict[str, Cells])
             cells = dict(remembered)
             remembered.clear()
-            parts = []
-            for name, batch in own.items():
+            model_batches, subject_results = [], []
+            for name, batch in by_model.items():
+                model = self._models[name]
                 if name not in cells:
-                    cells[name] = Cells(recorded_model_id(connection, name), self._models[name])
-                changed, outranked = store_subjects(
+                    cells[name] = Cells(recorded_model_id(connection, name), model)
+                result = store_subjects(
                     connection, name, cells[name].model_id, whole.subjects, repair, now
                 )
-                news, barred = news | changed, barred | outranked
-                subjects = {whole.subjects[n].subject: whole.subjects[n].sent for n in changed}
-                part = ModelBatch(connection, name, self._models[name], cells[name], repair, now)
-                parts.append(part.prepare(batch, subjects, receipts))
-            partitions = id_keys(0, (str(move.partition) for move in whole.offsets))
-            connection.lock_keys(np.concatenate([partitions, *(p.keys for p in parts)]).tolist())
+                subject_results.append(result)
+                changed = [whole.subjects[index] for index in result.changed]
+                sent_at = {record.subject: record.sent for record in changed}
+                model_batch = ModelBatch(connection, name, model, cells[name], repair, now)
+                model_batches.append(model_batch.prepare(batch, sent_at, receipts))
+            _lock(connection, whole.offsets, model_batches)
             _advance(connection, whole.offsets)
-            for part in parts:
-                part.apply(receipts)
-            for index, record in enumerate(whole.subjects):
-                receipts[record.source].accepted += index in news
-                receipts[record.source].duplicates += index not in news
-                receipts[record.source].conflicts += index in barred
+            for model_batch in model_batches:
+                model_batch.apply(receipts)
+            _acknowledge_subjects(whole.subjects, subject_results, receipts)
             add_to_totals(connection, "", {"subject": len(whole.subjects)}, now)
-            rejections = [each for receipt in receipts.values() for each in receipt.rejections]
-            record_rejections(connection, [] if is_replay else rejections, now)
-            record_unconfigured(connection, [] if is_replay else whole.unconfigured, now)
+            if repair is None or repair.kind != "replay":  # A replay has met these before.
+                rejections = chain.from_iterable(r.rejections for r in receipts.values())
+                record_rejections(connection, [*rejections], now)
+                record_unconfigured(connection, whole.unconfigured, now)
             connection.commit()
             remembered.update(cells)
         if keeping_out.has_erased:
@@ -114,20 +116,21 @@ class Intake:
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:
-        own: defaultdict[str, Batch] = defaultdict(Batch)
-        own |= {name: Batch() for record in whole.subjects for name in record.attributes}
+        """Each model's share of a batch. What names no model goes to every model."""
+        by_model: defaultdict[str, Batch] = defaultdict(Batch)
+        by_model |= {name: Batch() for record in whole.subjects for name in record.attributes}
         for events in whole.events:
-            own[events.model].events.append(events)
+            by_model[events.model].events.append(events)
         for loss in whole.losses:
             for name in self._models if loss.model is None else [loss.model]:
-                own[name].losses.append(loss)
+                by_model[name].losses.append(loss)
         for model, rows in whole.arrived:
             for name in self._models if model is None else [model]:
-                own[name].arrived.append((name, rows))
-        return own
+                by_model[name].arrived.append((name, rows))
+        return by_model
 
     def first_loaded_at(self, file_digest: str, now: float) -> float:
-        """When a file with this content was first loaded, which is now if it never was."""
+        """The time of the first load of a file with this content. For a new file, it is now."""
         insert = "INSERT INTO files VALUES (?, ?) ON CONFLICT DO NOTHING"
         self._database.change(insert, (file_digest, now))
         query = "SELECT first_loaded_at FROM files WHERE digest = ?"
@@ -143,8 +146,31 @@ class Intake:
         self._database.change("DELETE FROM offsets WHERE topic = ? AND part >= ?", (topic, count))
 
 
+def _lock(connection: Connection, moves: list[OffsetMove], model_batches: list[ModelBatch]) -> None:
+    """Lock the partitions and the ids of a batch, all at once so that they are taken in order."""
+    partition_keys = id_keys(0, (str(move.partition) for move in moves))
+    keys = [partition_keys, *(model_batch.keys for model_batch in model_batches)]
+    connection.lock_keys(np.concatenate(keys).tolist())
+
+
+def _acknowledge_subjects(
+    records: Sequence[SubjectRecord], results: Sequence[StoredSubjects], receipts: Receipts
+) -> None:
+    """Enter subject records in their receipts. One that is news to any model is accepted."""
+    changed = {index for result in results for index in result.changed}
+    barred = {index for result in results for index in result.barred}
+    for index, record in enumerate(records):
+        receipt = receipts[record.source]
+        if index in changed:
+            receipt.accepted += 1
+        else:
+            receipt.duplicates += 1
+        if index in barred:
+            receipt.conflicts += 1
+
+
 def _advance(connection: Connection, moves: list[OffsetMove]) -> None:
-    """Compare and set, which fences off a reader that has lost its partition."""
+    """Move offsets by compare and set, which fences off a reader that has lost its partition."""
     if not moves:
         return
     stored, moved = _checkpoints(connection), set()
@@ -164,5 +190,5 @@ def _advance(connection: Connection, moves: list[OffsetMove]) -> None:
 
 def _checkpoints(connection: Connection) -> dict[tuple[str, int], Checkpoint]:
     columns = connection.sql.as_json(["topic", "part", "next", "mark"])
-    (found,) = connection.execute(f"SELECT {columns} FROM offsets").fetchone()
-    return {(topic, part): Checkpoint(*at) for topic, part, *at in msgspec.json.decode(found)}
+    (text,) = connection.execute(f"SELECT {columns} FROM offsets").fetchone()
+    return {(topic, part): Checkpoint(*at) for topic, part, *at in msgspec.json.decode(text)}

@@ -23,7 +23,7 @@ from fairgauge.store.decisions.change import NULL
 from fairgauge.store.decisions.erasure import ModelErasure
 from fairgauge.store.decisions.resends import Resends
 from fairgauge.store.decisions.retracted_ids import RetractedId, find_retracted
-from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
@@ -48,6 +48,7 @@ class NeedsAllRowsError(Exception):
 
 
 def _names_by_key(secrets: Sequence[str], names: Iterable[str | None]) -> dict[int, str]:
+    """Ids or subjects by their keys in the record: one key for each name and secret."""
     distinct = [name for name in set(names) if name]
     digests = name_digests(distinct)
     return {
@@ -58,13 +59,13 @@ def _names_by_key(secrets: Sequence[str], names: Iterable[str | None]) -> dict[i
 
 
 def _as_loss(rejection: Rejection) -> Loss:
-    """A rejection stays out where a late label with its id and subject would."""
+    """The loss by which to judge a rejection: it stays out where its id's late label would."""
     id_, subject, sent = rejection.id or None, rejection.subject or None, rejection.sent
     return Loss(rejection.model, sent / 1e6, "label", id_, subject=subject, sent=sent)
 
 
 class KeepingOut:
-    """For one transaction."""
+    """The filter that the record of removals puts before a batch, for one transaction."""
 
     def __init__(
         self,
@@ -83,7 +84,7 @@ class KeepingOut:
     def sift(
         self, whole: Batch, by_model: Mapping[str, Batch], receipts: Mapping[str, Receipt]
     ) -> None:
-        """It changes the models' events and losses, and the whole's subjects and rejections."""
+        """Drop in place the models' events and losses, and the whole's subjects and rejections."""
         if not latest_version(self._connection):
             return
         self._secrets, kept_out = stored_secrets(self._connection), {}
@@ -110,8 +111,8 @@ class KeepingOut:
         return Removals(0, self._secrets, erased_keys(self._connection, model, "subject", keys))
 
     def _sift_modelless(self, whole: Batch, receipts: Mapping[str, Receipt]) -> None:
-        """The rejections of subject records, and of rows that name no configured model."""
-        subjects = [None if each.model else each.subject for each in whole.rejections]
+        """Sift the rejections of subject records, and of rows that name no configured model."""
+        subjects = [None if entry.model else entry.subject for entry in whole.rejections]
         is_out = self._erased_subjects(None, subjects).subjects_erased_at(subjects) != NEVER
         for rejection in compress(whole.rejections, is_out):
             receipts[rejection.source].erased += not rejection.partial
@@ -125,7 +126,7 @@ class KeepingOut:
         removals = self._erased_subjects(model, subjects)
         if not removals.subjects:
             return records
-        table = Rows(self._connection, recorded_model_id(self._connection, model))
+        table = DecisionTable(self._connection, recorded_model_id(self._connection, model))
         erased = set(compress(subjects, removals.subjects_erased_at(subjects) != NEVER))
         returned = set(table.fetch(from_texts(table.ids_of_subjects(erased)))["subject"].tolist())
         for _, events in batch.events:
@@ -143,31 +144,35 @@ class KeepingOut:
     def _sift_model(
         self, name: str, version: int, batch: Batch, whole: Batch, receipts: Mapping[str, Receipt]
     ) -> int:
-        """Returns the number of rows that stay out."""
-        events = (
-            pa.concat_batches([each.columns for each in batch.events]) if batch.events else None
-        )
-        rejections = [each for each in whole.rejections if each.model == name]
+        """Sift one model's events, losses and rejections. Returns how many rows stay out."""
+        events = None
+        if batch.events:
+            events = pa.concat_batches([piece.columns for piece in batch.events])
+        rejections = [rejection for rejection in whole.rejections if rejection.model == name]
         losses = [*batch.losses, *map(_as_loss, rejections)]
         suspects = _Suspects(self._connection, name, self._secrets, version, events, losses)
         if not suspects.ids and not suspects.removals.subjects and not losses:
             return 0
         chosen = np.zeros(0, bool) if events is None else suspects.among(events)
-        some = events.filter(from_numpy(chosen)) if events is not None and chosen.any() else None
-        sifted = self._judge(name, suspects, some, losses)
+        suspected = (
+            events.filter(from_numpy(chosen)) if events is not None and chosen.any() else None
+        )
+        sifted = self._judge(name, suspects, suspected, losses)
 
         events_out, losses_out, rejections_out = np.split(
             np.append(sifted.events, sifted.losses),
             np.cumsum([len(sifted.events), len(batch.losses)]),
         )
-        if events is not None and some is not None:
-            sources = some["source"].to_pylist()
+        if events is not None and suspected is not None:
+            sources = suspected["source"].to_pylist()
             for index in np.flatnonzero(events_out).tolist():
-                _tell(receipts[sources[index]], sifted.by_erasure[index])
+                _count_kept_out(receipts[sources[index]], sifted.by_erasure[index])
             chosen[chosen] = events_out
             kept = events.filter(from_numpy(~chosen))
             batch.events = [Events(name, kept)] if len(kept) else []
-        lost_rows = sum(e.number for e in compress(batch.losses, losses_out) if e.whole_row)
+        lost_rows = sum(
+            loss.number for loss in compress(batch.losses, losses_out) if loss.whole_row
+        )
         batch.losses = [*compress(batch.losses, ~losses_out)]
         by_erasure = sifted.by_erasure[len(events_out) + len(losses_out) :]
         judged = compress(zip(rejections, by_erasure, strict=True), rejections_out)
@@ -177,13 +182,15 @@ class KeepingOut:
     def _judge(
         self, name: str, suspects: "_Suspects", events: pa.RecordBatch | None, losses: list[Loss]
     ) -> Sifted:
-        """Which stay out. What that shows of further ids goes on the record."""
+        """Decide which suspects stay out. What that shows of further ids goes on the record."""
         connection, model = self._connection, self._models[name]
         cells = Cells(recorded_model_id(connection, name), model)
         cells.refresh(connection)
-        rows = Rows(connection, cells.model_id).fetch(from_texts([*suspects.ids]))
+        rows = DecisionTable(connection, cells.model_id).fetch(from_texts([*suspects.ids]))
         is_decided, is_waiting = rows["decision"] != MISSING, rows["waiting_since"] != NULL
-        stored = dict(zip(rows["id"][is_decided], rows["subject"][is_decided], strict=True))
+        subject_of_decided = dict(
+            zip(rows["id"][is_decided], rows["subject"][is_decided], strict=True)
+        )
         waiting = {
             id_: cells.pairs_of(cell)
             for id_, cell in zip(
@@ -194,7 +201,9 @@ class KeepingOut:
         subjects = {loss.subject for loss in losses}.union(
             [] if events is None else events["subject"].to_pylist()
         )
-        known = attributes_of(connection, cells.model_id, [each for each in subjects if each])
+        attributes = attributes_of(
+            connection, cells.model_id, [subject for subject in subjects if subject]
+        )
         removals, retracted = suspects.removals, suspects.retracted_at()
         is_deliberate = self._repair is not None and (
             self._repair.kind == "replace" or self._repair.restores
@@ -203,7 +212,7 @@ class KeepingOut:
             removals = Removals(0, removals.secrets, removals.subjects, removals.ids)
             # A label still needs its decision, but in a replay that may be in another partition.
             retracted = {} if self._repair.restores else dict.fromkeys(retracted, NEVER + 1)
-        sifted = removals.sift(events, losses, known, stored, waiting, retracted)
+        sifted = removals.sift(events, losses, attributes, subject_of_decided, waiting, retracted)
         if sifted.erased_ids:
             self._need_all_rows()
             self._erase_found(name, cells.model_id, sifted.erased_ids)
@@ -218,7 +227,10 @@ class KeepingOut:
         return sifted
 
     def _erase_found(self, name: str, stored_id: int, ids: Mapping[str, int]) -> None:
-        """Parts that came ahead of such an id's subject were stored, since nothing showed whose."""
+        """Erase the stored parts of ids that have just turned out to be an erased subject's.
+
+        They came ahead of the id's subject and were stored, since nothing showed whose they were.
+        """
         connection, digests = self._connection, name_digests(ids)
         times = dict(zip(new_keys(connection, digests), ids.values(), strict=True))
         remember_keys(connection, name, "id", times)
@@ -230,7 +242,7 @@ class KeepingOut:
             erasure.record(repair, erased, self._now)
 
 
-def _tell(receipt: Receipt, is_erased: bool) -> None:
+def _count_kept_out(receipt: Receipt, is_erased: bool) -> None:
     receipt.add(Receipt(erased=1) if is_erased else Receipt(retracted=1))
 
 
@@ -240,15 +252,18 @@ def _drop_rejections(
     losses: Sequence[Loss],
     receipts: Mapping[str, Receipt],
 ) -> None:
-    """Each of the `judged` says whether it stays out for an erasure. The `losses` are kept."""
+    """Take the `judged` rejections out of the batch, and count them as kept out.
+
+    Each comes with whether an erasure is the cause. `losses` are those that the batch keeps.
+    """
     # A later decision that lacks an id shows only by its loss that it is later.
     still_lost, gone = {(loss.subject, loss.sent) for loss in losses if loss.subject}, set()
     for rejection, is_erased in judged:
         if rejection.id or (rejection.subject, rejection.sent) not in still_lost:
             gone.add(rejection)
             if not rejection.partial:
-                _tell(receipts[rejection.source], is_erased)
-    whole.rejections = [each for each in whole.rejections if each not in gone]
+                _count_kept_out(receipts[rejection.source], is_erased)
+    whole.rejections = [listed for listed in whole.rejections if listed not in gone]
 
 
 class _Suspects:
@@ -278,37 +293,40 @@ class _Suspects:
             [*self.periods.values()],
         )
         self.retracted: dict[str, list[RetractedId]] = {}
-        for each in find_retracted(connection, model, id_of) if self.periods else ():
-            self.retracted.setdefault(id_of[each.key], []).append(each)
-        erased = {subject_of[key] for key in self.removals.subjects}
-        found = {id_ for id_, subject in zip(ids, subjects, strict=True) if subject in erased}
-        found |= {*self.retracted, *map(id_of.__getitem__, self.removals.ids)}
         if self.periods:
-            found.update(ids[: len(losses)])
+            for entry in find_retracted(connection, model, id_of):
+                self.retracted.setdefault(id_of[entry.key], []).append(entry)
+        erased = {subject_of[key] for key in self.removals.subjects}
+        suspected = {id_ for id_, subject in zip(ids, subjects, strict=True) if subject in erased}
+        suspected |= {*self.retracted, *map(id_of.__getitem__, self.removals.ids)}
+        if self.periods:
+            suspected.update(ids[: len(losses)])
         if self.periods and events is not None:
-            found.update(compress(ids[len(losses) :], self._are_in_periods(events)))
-        self.ids = {id_ for id_ in found if id_}
+            suspected.update(compress(ids[len(losses) :], self._are_in_periods(events)))
+        self.ids = {id_ for id_ in suspected if id_}
 
     def _are_in_periods(self, events: pa.RecordBatch) -> Bools:
-        times, found = to_numpy(events["time"]), np.zeros(len(events), bool)
+        times, is_inside = to_numpy(events["time"]), np.zeros(len(events), bool)
         earliest = np.minimum(times, to_numpy(events["sent"]))
         for period in self.periods.values():
-            found |= period.has_time(times) & (earliest <= period.at)
-        return found & is_valid(events["decision"])
+            is_inside |= period.has_time(times) & (earliest <= period.at)
+        return is_inside & is_valid(events["decision"])
 
     def among(self, events: pa.RecordBatch) -> Bools:
+        """Which events have one of the suspected ids."""
         return np.array([id_ in self.ids for id_ in events["id"].to_pylist()], bool)
 
     def retracted_at(self) -> dict[str, int]:
+        """The time of each retracted id's latest retraction."""
         return {
-            id_: max(self.periods[each.retraction].at for each in retracted)
+            id_: max(self.periods[entry.retraction].at for entry in retracted)
             for id_, retracted in self.retracted.items()
         }
 
 
 def _are_fresh(events: pa.RecordBatch, version: int) -> Bools:
-    """Decisions that were surely made after the latest removal, as most of a live feed is."""
+    """Which events are decisions surely made after the latest removal, as most live ones are."""
     is_decision = (to_numpy(events["decision"], MISSING) >= 0) & to_numpy(events["timed"])
     is_later = (to_numpy(events["time"]) > version + _AHEAD) & (to_numpy(events["sent"]) > version)
-    found: Bools = is_decision & is_later
-    return found
+    is_fresh: Bools = is_decision & is_later
+    return is_fresh

@@ -15,9 +15,11 @@ class Writes(NamedTuple):
     """One part, as some events offer it or as some rows hold it. Times are in microseconds."""
 
     values: Ints
-    """Codes, or MISSING."""
+    """The values' codes, or MISSING."""
     times: Ints
+    """The part's own time."""
     sent: Ints
+    """When the part was sent."""
 
     def take(self, chosen: Ints) -> "Writes":
         return Writes(*(column[chosen] for column in self))
@@ -28,15 +30,15 @@ class Writes(NamedTuple):
 
     def is_later_than(self, other: "Writes") -> Bools:
         same_time = self.times == other.times
-        found: Bools = (self.times > other.times) | same_time & (self.sent > other.sent)
-        return found
+        is_later: Bools = (self.times > other.times) | same_time & (self.sent > other.sent)
+        return is_later
 
     def ties_with(self, other: "Writes") -> Bools:
-        """Where the two differ, and nothing but their arrival says which is the later."""
+        """Whether two values differ, and nothing but their arrival says which is the later."""
         differs = (self.values != other.values) & (self.values != MISSING)
         same_moment = (self.times == other.times) & (self.sent == other.sent)
-        found: Bools = differs & same_moment & (other.values != MISSING)
-        return found
+        is_tie: Bools = differs & same_moment & (other.values != MISSING)
+        return is_tie
 
 
 def take_latest(rows: Ints, offered: Writes, held: Writes) -> Bools:
@@ -49,7 +51,7 @@ def take_latest(rows: Ints, offered: Writes, held: Writes) -> Bools:
     changed[offers[alone]] = True
     if not len(offers := offers[~alone]):
         return changed
-    offers = offers[_last_words(rows[offers], offered.take(offers))]
+    offers = offers[_agree_with_last(rows[offers], offered.take(offers))]
     # What the rows hold already takes part as the earliest offers.
     holders = rows[offers][held.values[rows[offers]] != MISSING]
     rivals = Writes(*map(np.append, held.take(holders), offered.take(offers)))
@@ -66,7 +68,7 @@ def take_latest(rows: Ints, offered: Writes, held: Writes) -> Bools:
     return changed
 
 
-def _last_words(rows: Ints, offers: Writes) -> Bools:
+def _agree_with_last(rows: Ints, offers: Writes) -> Bools:
     """Which offers agree with the last one for the same row, time and sending.
 
     The others never count, or a file that contradicts itself would bring news at every load.

@@ -15,6 +15,7 @@ from fairgauge.store.backends.database import Connection, Database
 
 
 def join_longer_copies(batch: Batch, database: Database) -> None:
+    """Give a batch's rows from longer copies, in place, the ids of their first copy."""
     names = {loss.file for loss in batch.losses}
     for _, columns in batch.events:
         if columns["file"].null_count < len(columns):
@@ -29,22 +30,24 @@ def join_longer_copies(batch: Batch, database: Database) -> None:
 
 
 def _first_copy(connection: Connection, file: str) -> str:
+    """The digest of the first file that began as this one does. `file` is "digest head"."""
     digest, _, head = file.partition(" ")
     insert = "INSERT INTO first_copies VALUES (?, ?) ON CONFLICT DO NOTHING"
     was_loaded = connection.execute("SELECT 1 FROM files WHERE digest = ?", (digest,)).fetchone()
     if head:
         connection.execute(insert, (head, digest))
     if head and not was_loaded:
-        connection.execute(insert, (digest, _find(connection, head)))
-    return _find(connection, digest) or digest
+        connection.execute(insert, (digest, _recorded_first_copy(connection, head)))
+    return _recorded_first_copy(connection, digest) or digest
 
 
-def _find(connection: Connection, name: str) -> str | None:
-    found = connection.execute("SELECT digest FROM first_copies WHERE name = ?", (name,)).fetchone()
-    return found[0] if found else None
+def _recorded_first_copy(connection: Connection, name: str) -> str | None:
+    row = connection.execute("SELECT digest FROM first_copies WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else None
 
 
 def _joined_id(id_: str | None, file: str | None, firsts: Mapping[str, str]) -> str | None:
+    """A made-up id, moved from its file's digest to that of the first copy. Other ids stay."""
     digest, _, number = (id_ or "").partition(":")
     if file and file in firsts and file.partition(" ")[0] == digest:
         return f"{firsts[file]}:{number}"

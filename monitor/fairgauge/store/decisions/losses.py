@@ -25,12 +25,44 @@ from fairgauge.store.ledger import add_to_ledger
 
 
 class SumKey(NamedTuple):
-    """Of the table `lost_sums`."""
+    """The key of one of a model's rows in the table `lost_sums`."""
 
     bucket: int
     part: str
     cause: Cause
     cell: int
+
+
+class StoredLoss(NamedTuple):
+    """One of a model's rows in the table `losses`: a loss that may yet be made good."""
+
+    id_key: int
+    name: str
+    """The part, or the kind of conflict: see `standing_losses.py`."""
+    bucket: int
+    cell: int
+    number: int
+    whole_row: int
+
+    @property
+    def sum_key(self) -> SumKey:
+        return SumKey(self.bucket, *part_and_cause(self.name), self.cell)
+
+
+def stored_losses(connection: Connection, model: int, keys: Iterable[int]) -> list[StoredLoss]:
+    """The losses that are recorded under some `id_keys`."""
+    rows = connection.execute(
+        "SELECT id_key, part, bucket, cell, number, whole_row FROM losses "
+        f"WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})",
+        (model, to_json(sorted(keys))),
+    ).fetchall()
+    return [StoredLoss(*row) for row in rows]
+
+
+def _delete_losses(connection: Connection, model: int, keys: Iterable[tuple[int, str]]) -> None:
+    """Delete the losses with these pairs of `id_key` and name. Their sums stay."""
+    delete = "DELETE FROM losses WHERE model = ? AND id_key = ? AND part = ?"
+    connection.executemany(delete, [(model, *key) for key in keys])
 
 
 def add_lost(
@@ -39,7 +71,10 @@ def add_lost(
     numbers: Mapping[SumKey, int],
     waiting: Mapping[SumKey, int] | None = None,
 ) -> None:
-    """A negative number takes some back."""
+    """Add to the sums of what was lost. A negative number takes some back.
+
+    `waiting` is the change in the number of events that are still stored without a decision.
+    """
     waiting = waiting or {}
     rows = [(model, *key, n, waiting.get(key, 0)) for key, n in numbers.items()]
     if not (rows := [row for row in rows if any(row[-2:])]):
@@ -61,7 +96,7 @@ def add_lost(
 
 
 def add_undecided(connection: Connection, model: int, sums: Ints) -> None:
-    """`sums` is a change in `undecided_sums`."""
+    """Add a change in `undecided_sums` to the sums of what was lost."""
     numbers, waiting = Counter[SumKey](), Counter[SumKey]()
     for bucket, kind, cell, ids, events in sums.tolist():
         key = SumKey(bucket, "decision", CAUSES[kind], cell)
@@ -71,12 +106,13 @@ def add_undecided(connection: Connection, model: int, sums: Ints) -> None:
 
 
 def abandon_waiting(
-    connection: Connection, model: int, rows: Decisions, length: int, keep_cells: bool
+    connection: Connection, model: int, rows: Decisions, bucket_seconds: int, keep_cells: bool
 ) -> None:
-    """Some rows are deleted. Whatever waited in them for a decision is lost for good."""
+    """Count as lost for good whatever waited for a decision in rows that are being deleted."""
     events = int(waiting_rows(rows).sum())
     add_to_ledger(connection, model, Ledger(waiting=-events, lost=events))
-    sums = undecided_sums(rows, length)
+    sums = undecided_sums(rows, bucket_seconds)
+    # The ids stay in the sums, but none of their events waits any more.
     gone, staying = sums * [1, 1, 1, -1, -1], sums * [1, 1, 1, 1, 0]
     if not keep_cells:
         staying[:, 2] = NO_CELL
@@ -86,88 +122,103 @@ def abandon_waiting(
 def record_losses(
     connection: Connection, cells: Cells, losses: Sequence[Loss], assembly: Assembly, now: float
 ) -> Ledger:
-    """Count the new losses, and take back the earlier ones that this batch has made good."""
-    model, sums = cells.model_id, Counter[SumKey]()
-    lost_rows = 0
+    """Count the new losses, and take back the earlier ones that this batch has made good.
+
+    Returns the change to the ledger, in which a loss that was known already is a repeat.
+    """
+    sums, lost_rows = Counter[SumKey](), 0
     for loss in losses:
         if loss.id is None:
             bucket, cell = assembly.bucket_at(loss.time), cells.id_of_lost(loss.cell)
             sums[SumKey(bucket, loss.part, "rejected", cell)] += loss.number
             lost_rows += loss.number if loss.whole_row else 0
-    query = "SELECT 1 FROM losses WHERE model = ? LIMIT 1"
-    if any(loss.id for loss in losses) or connection.execute(query, (model,)).fetchone():
-        key_of = assembly.keys()
-        before, stored_cells = _stored(connection, cells, key_of)
-        after = standing_losses(before, losses, assembly)
-        assembly.forget_undecided([id_ for id_, name in after if name == "decision"])
-        old = {key: each for key, each in before.items() if after.get(key) != each}
-        new = {key: each for key, each in after.items() if before.get(key) != each}
-        new_cells = {key: cells.id_of_lost(each.cell) for key, each in new.items()}
-        for standing, cell_ids, sign in ((old, stored_cells, -1), (new, new_cells, 1)):
-            for key, each in standing.items():
-                sums[SumKey(each.bucket, *part_and_cause(key[1]), cell_ids[key])] += (
-                    sign * each.number
-                )
-                lost_rows += sign * each.number if each.whole_row else 0
-        connection.executemany(
-            "DELETE FROM losses WHERE model = ? AND id_key = ? AND part = ?",
-            [(model, key_of[id_], name) for id_, name in old.keys() - new.keys()],
-        )
-        connection.insert(
-            "losses (model, id_key, part, since, bucket, cell, number, whole_row)",
-            "iitiiiii",
-            [
-                (model, key_of[key[0]], key[1], int(now), bucket, new_cells[key], n, int(whole_row))
-                for key, (bucket, _, n, whole_row) in new.items()
-            ],
-            "ON CONFLICT (model, id_key, part) DO UPDATE SET "
-            "bucket = excluded.bucket, cell = excluded.cell, whole_row = excluded.whole_row",
-        )
-    add_lost(connection, model, sums)
+    if any(loss.id for loss in losses) or _has_stored_losses(connection, cells.model_id):
+        sums_by_id, rows_by_id = _update_stored_losses(connection, cells, losses, assembly, now)
+        sums.update(sums_by_id)
+        lost_rows += rows_by_id
+    add_lost(connection, cells.model_id, sums)
     claimed_rows = sum(loss.number for loss in losses if loss.whole_row)
     return Ledger(lost=lost_rows, repeats=claimed_rows - lost_rows)
 
 
-def _stored(
+def _has_stored_losses(connection: Connection, model: int) -> bool:
+    query = "SELECT 1 FROM losses WHERE model = ? LIMIT 1"
+    return connection.execute(query, (model,)).fetchone() is not None
+
+
+def _update_stored_losses(
+    connection: Connection, cells: Cells, losses: Sequence[Loss], assembly: Assembly, now: float
+) -> tuple[Counter[SumKey], int]:
+    """Store the losses that now stand under the batch's ids.
+
+    Returns the change to the sums, and to the number of lost rows.
+    """
+    model, key_of = cells.model_id, assembly.keys()
+    before, old_cells = _standing_before(connection, cells, key_of)
+    after = standing_losses(before, losses, assembly)
+    assembly.forget_undecided([id_ for id_, name in after if name == "decision"])
+    old = {key: loss for key, loss in before.items() if after.get(key) != loss}
+    new = {key: loss for key, loss in after.items() if before.get(key) != loss}
+    new_cells = {key: cells.id_of_lost(loss.cell) for key, loss in new.items()}
+    sums, lost_rows = Counter[SumKey](), 0
+    for standing, cell_ids, sign in ((old, old_cells, -1), (new, new_cells, 1)):
+        for key, loss in standing.items():
+            sums[SumKey(loss.bucket, *part_and_cause(key[1]), cell_ids[key])] += sign * loss.number
+            if loss.whole_row:
+                lost_rows += sign * loss.number
+    ended = old.keys() - new.keys()
+    _delete_losses(connection, model, [(key_of[id_], name) for id_, name in ended])
+    connection.insert(
+        "losses (model, id_key, part, since, bucket, cell, number, whole_row)",
+        "iitiiiii",
+        [
+            (model, key_of[id_], name, int(now), bucket, new_cells[id_, name], n, int(whole_row))
+            for (id_, name), (bucket, _, n, whole_row) in new.items()
+        ],
+        "ON CONFLICT (model, id_key, part) DO UPDATE SET "
+        "bucket = excluded.bucket, cell = excluded.cell, whole_row = excluded.whole_row",
+    )
+    return sums, lost_rows
+
+
+def _standing_before(
     connection: Connection, cells: Cells, key_of: Mapping[str, int]
 ) -> tuple[dict[LossKey, StandingLoss], dict[LossKey, int]]:
-    """The losses of some ids, and the ids of their cells."""
-    found = connection.execute(
-        "SELECT id_key, part, bucket, cell, number, whole_row FROM losses "
-        f"WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})",
-        (cells.model_id, to_json(sorted(key_of.values()))),
-    ).fetchall()
-    id_of = {key: id_ for id_, key in key_of.items()} if found else {}
+    """The stored losses of some ids, and the ids of their cells."""
+    if not (stored := stored_losses(connection, cells.model_id, key_of.values())):
+        return {}, {}
+    id_of = {key: id_ for id_, key in key_of.items()}
     losses = {
         (id_of[key], name): StandingLoss(bucket, cells.pairs_of(cell), number, bool(whole_row))
-        for key, name, bucket, cell, number, whole_row in found
+        for key, name, bucket, cell, number, whole_row in stored
     }
-    return losses, {(id_of[key], name): cell for key, name, _, cell, *_ in found}
+    return losses, {(id_of[loss.id_key], loss.name): loss.cell for loss in stored}
 
 
-def make_good(connection: Connection, model: int, found: Iterable[tuple[int, int]]) -> Ledger:
+def make_good(connection: Connection, model: int, recovered: Iterable[tuple[int, int]]) -> Ledger:
     """Take back decisions that were lost without an id, for those that a replay found.
 
-    `found` has the bucket and the cell of each.
+    `recovered` has the bucket and the cell of each.
     """
     by_bucket: dict[int, Counter[int]] = {}
-    for bucket, cell in found:
+    for bucket, cell in recovered:
         by_bucket.setdefault(bucket, Counter())[cell] += 1
-    named = (
+    lost_with_id = (
         "SELECT coalesce(sum(number), 0) FROM losses WHERE model = :model AND bucket = :bucket "
         "AND part = 'decision' AND losses.cell = lost_sums.cell"
     )
     taken = Counter[SumKey]()
     for bucket, by_cell in by_bucket.items():
-        nameless = connection.execute(
-            f"SELECT cell, CAST(n - ({named}) AS BIGINT) FROM lost_sums WHERE model = :model "
-            "AND bucket = :bucket AND part = 'decision' AND cause = 'rejected' ORDER BY cell",
+        lost_without_id = connection.execute(
+            f"SELECT cell, CAST(n - ({lost_with_id}) AS BIGINT) FROM lost_sums "
+            "WHERE model = :model AND bucket = :bucket AND part = 'decision' "
+            "AND cause = 'rejected' ORDER BY cell",
             {"model": model, "bucket": bucket},
         ).fetchall()
         # A cell's own decisions come first. The rest may be those of any other.
-        matched = {cell: max(min(n, by_cell[cell]), 0) for cell, n in nameless}
+        matched = {cell: max(min(n, by_cell[cell]), 0) for cell, n in lost_without_id}
         left = by_cell.total() - sum(matched.values())
-        for cell, n in nameless:
+        for cell, n in lost_without_id:
             more = max(min(n - matched[cell], left), 0)
             left -= more
             taken[SumKey(bucket, "decision", "rejected", cell)] -= matched[cell] + more
@@ -176,11 +227,11 @@ def make_good(connection: Connection, model: int, found: Iterable[tuple[int, int
 
 
 def retract_losses(
-    connection: Connection, model: int, bucket: int, length: int, cells: list[int] | None
+    connection: Connection, model: int, bucket: int, bucket_seconds: int, cells: list[int] | None
 ) -> None:
     """Clear what a bucket has lost in these cells, or in all."""
     values = {"model": model, "bucket": bucket, "cells": to_json(cells)}
-    values |= {"start": bucket * 10**6, "end": (bucket + length) * 10**6}
+    values |= {"start": bucket * 10**6, "end": (bucket + bucket_seconds) * 10**6}
     chosen = "model = :model"
     if cells is None:
         connection.execute(f"DELETE FROM holes WHERE {chosen} AND bucket = :bucket", values)
@@ -207,35 +258,26 @@ def erase_losses(connection: Connection, model: int, keys: Collection[int]) -> s
 
     Returns the cells that they were in.
     """
-    chosen = f"FROM losses WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})"
-    values, sums = (model, to_json(sorted(keys))), Counter[SumKey]()
-    found = connection.execute(f"SELECT bucket, part, cell, number {chosen}", values).fetchall()
-    for bucket, name, cell, number in found:
-        sums[SumKey(bucket, *part_and_cause(name), cell)] -= number
-        sums[SumKey(bucket, *part_and_cause(name), NO_CELL)] += number
-    connection.execute(f"DELETE {chosen}", values)
+    losses, sums = stored_losses(connection, model, keys), Counter[SumKey]()
+    for loss in losses:
+        sums[loss.sum_key] -= loss.number
+        sums[loss.sum_key._replace(cell=NO_CELL)] += loss.number
+    _delete_losses(connection, model, [(loss.id_key, loss.name) for loss in losses])
     add_lost(connection, model, sums)
     return {key.cell for key in sums}
 
 
 def withdraw_losses(connection: Connection, model: int, keys: Collection[int]) -> None:
     """Take back what was lost under some `id_keys`, whose decisions were retracted."""
-    chosen = f"FROM losses WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})"
-    values, sums, lost_rows = (model, to_json(sorted(keys))), Counter[SumKey](), 0
-    query = f"SELECT bucket, part, cell, number, whole_row {chosen}"
-    for bucket, name, cell, number, whole_row in connection.execute(query, values).fetchall():
-        sums[SumKey(bucket, *part_and_cause(name), cell)] -= number
-        lost_rows += number if whole_row else 0
-    connection.execute(f"DELETE {chosen}", values)
+    take_back_losses(connection, model, stored_losses(connection, model, keys))
+
+
+def take_back_losses(connection: Connection, model: int, losses: Sequence[StoredLoss]) -> None:
+    """Remove stored losses with their sums. In the ledger, their rows become repeats."""
+    sums = Counter[SumKey]()
+    for loss in losses:
+        sums[loss.sum_key] -= loss.number
+    lost_rows = sum(loss.number for loss in losses if loss.whole_row)
+    _delete_losses(connection, model, [(loss.id_key, loss.name) for loss in losses])
     add_lost(connection, model, sums)
     add_to_ledger(connection, model, Ledger(lost=-lost_rows, repeats=lost_rows))
-
-
-def stop_awaiting_losses(connection: Connection, model: int, before: int, limit: int) -> bool:
-    """Remove the keys of losses recorded before a time. Returns whether more may be left."""
-    old = "FROM losses WHERE model = :model AND since < :before"
-    deleted: int = connection.execute(
-        f"DELETE {old} AND id_key IN (SELECT id_key {old} LIMIT :limit)",
-        {"model": model, "before": before, "limit": limit},
-    ).rowcount
-    return deleted >= limit

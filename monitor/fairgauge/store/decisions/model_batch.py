@@ -1,7 +1,7 @@
 """One model's part of a batch: fetches the rows that it names, and writes how they change."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
 from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.regrouped import retract_regrouped
-from fairgauge.store.decisions.rows import Rows, id_keys
+from fairgauge.store.decisions.rows import DecisionTable, id_keys
 from fairgauge.store.decisions.signs import record_label_arrivals
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
@@ -44,8 +44,20 @@ from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 
 
+class _BarredEvent(NamedTuple):
+    """An event whose bucket does not take its decision."""
+
+    source: str
+    position: int
+    bucket: int
+    loss: Loss
+
+
 class ModelBatch:
-    """For one transaction. Between `prepare` and `apply`, the caller locks its `keys`."""
+    """One model's share of a batch, for the length of one transaction.
+
+    The caller calls `prepare`, locks the `keys` of the ids, and calls `apply`.
+    """
 
     def __init__(
         self,
@@ -56,70 +68,76 @@ class ModelBatch:
         repair: Repair | None,
         now: float,
     ) -> None:
-        self._connection, self._name, self._bucket = connection, name, model.bucket
+        self._connection, self._name, self._bucket_seconds = connection, name, model.bucket
         self._cells, self._repair, self._now = cells, repair, now
-        self._table = Rows(connection, cells.model_id)
+        self._table = DecisionTable(connection, cells.model_id)
 
     def prepare(
         self, batch: Batch, subjects: Mapping[str, int], receipts: Mapping[str, Receipt]
     ) -> Self:
-        """`subjects` are those whose records have just changed, with when these were sent."""
+        """Reject the events whose buckets are closed, and work out the `keys` to lock.
+
+        `subjects` are those whose records have just changed, each with when its record was sent.
+        """
         self._subjects, self._events = subjects, None
         self._open_account(batch)
         if batch.events:
-            events = pa.concat_batches([each.columns for each in batch.events])
+            events = pa.concat_batches([piece.columns for piece in batch.events])
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
-        others = from_texts(lost_ids + self._table.ids_of_subjects(set(subjects)))
-        ids = [others] if self._events is None else [others, self._events["id"]]
+        other_ids = from_texts(lost_ids + self._table.ids_of_subjects(set(subjects)))
+        ids = [other_ids] if self._events is None else [other_ids, self._events["id"]]
         coded = pa.concat_arrays(ids).dictionary_encode()
-        self._ids, self._rows = coded.dictionary, to_numpy(coded.indices)[len(others) :]
+        self._ids, self._row_of_event = coded.dictionary, to_numpy(coded.indices)[len(other_ids) :]
         self.keys = id_keys(self._cells.model_id, self._ids.to_pylist())
         return self
 
     def _open_account(self, batch: Batch) -> None:
-        """Whatever arrived, and is neither an event nor a known loss, is lost."""
-        events = sum(len(each.columns) for each in batch.events)
+        """Start the ledger. Whatever arrived, and is neither an event nor a known loss, is lost."""
+        events = sum(len(piece.columns) for piece in batch.events)
         explained = events + sum(loss.number for loss in batch.losses if loss.whole_row)
         arrived = max(sum(rows for _, rows in batch.arrived), explained)
         self._ledger, self._losses = Ledger(arrived), [*batch.losses]
         if arrived > explained:
             self._losses.append(Loss(self._name, self._now, number=arrived - explained))
         if self._repair and self._repair.kind == "replay":
-            # It has met its bad messages before, and without ids they would be lost twice.
-            again = [loss for loss in self._losses if loss.id is None]
-            self._enter(Ledger(repeats=sum(loss.number for loss in again if loss.whole_row)))
+            # A replay has met its bad messages before, and without ids they would be lost twice.
+            without_id = [loss for loss in self._losses if loss.id is None]
+            self._add_to_ledger(
+                Ledger(repeats=sum(loss.number for loss in without_id if loss.whole_row))
+            )
             self._losses = [loss for loss in self._losses if loss.id is not None]
 
-    def _enter(self, change: Ledger) -> None:
+    def _add_to_ledger(self, change: Ledger) -> None:
         self._ledger = self._ledger.plus(change)
 
     def apply(self, receipts: Mapping[str, Receipt]) -> None:
+        """Assemble and write the rows, with their losses, repairs, volumes and ledger."""
         connection, stored_id, now = self._connection, self._cells.model_id, self._now
         self._cells.refresh(connection)
         stored = self._table.fetch(self._ids, self.keys)
         undated_until = self._table.undated_until() if exist(stored).any() else NULL
-        assembly = Assembly(stored, self._cells, self._bucket, undated_until)
+        assembly = Assembly(stored, self._cells, self._bucket_seconds, undated_until)
         changed = conflicts = np.zeros(0, bool)
         if self._events is not None:
-            changed, conflicts = assembly.apply(self._events, self._rows, now, self._repair)
-        afresh = self._subjects if self._repair else ()
-        assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), afresh)
+            changed, conflicts = assembly.apply(self._events, self._row_of_event, now, self._repair)
+        refilled = self._subjects if self._repair else ()
+        assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), refilled)
         change, repaired = assembly.settle(), assembly.superseded | assembly.corrected
         unchanged = np.zeros_like(repaired)
         if is_repair := repaired.any() or self._repair:
             unchanged = ~change.in_substance()
             repaired = repaired & ~unchanged & (change.before["decision"] != MISSING)
         if self._events is not None:
-            changed &= ~unchanged[self._rows]
+            changed &= ~unchanged[self._row_of_event]
             self._account_for(self._events, changed, assembly, change)
-        self._enter(record_losses(connection, self._cells, self._losses, assembly, now))
-        record_lost_subjects(connection, self._cells, self._losses, self._bucket, now)
+        self._add_to_ledger(record_losses(connection, self._cells, self._losses, assembly, now))
+        record_lost_subjects(connection, self._cells, self._losses, self._bucket_seconds, now)
         change.after["counted_under"][assembly.decided_by != NOT_NOW] = self._cells.counted_under
         note_given_up(change, self._cells.pairs_of)
         self._table.apply(change, now)
-        add_undecided(connection, stored_id, change.undecided(self._bucket))
+        add_undecided(connection, stored_id, change.undecided(self._bucket_seconds))
 
         if is_repair:
             self._record_repair(change, repaired, ~unchanged)
@@ -128,44 +146,48 @@ class ModelBatch:
         if self._events is not None:
             self._record_sources(self._events, change)
             self._record_joins(assembly, change)
-            self._count(self._events, changed, conflicts, changed & repaired[self._rows], receipts)
+            self._add_to_receipts(
+                self._events, changed, conflicts, changed & repaired[self._row_of_event], receipts
+            )
         add_to_ledger(connection, stored_id, self._ledger)
         if not (self._repair and (self._repair.kind == "replace" or self._repair.restores)):
-            sent = self._when_regrouped(assembly, change)
-            retract_regrouped(connection, self._name, self._bucket, self._cells, change, sent, now)
+            regrouped_at = self._when_regrouped(assembly, change)
+            retract_regrouped(
+                connection, self._name, self._bucket_seconds, self._cells, change, regrouped_at, now
+            )
 
     def _when_regrouped(self, assembly: Assembly, change: Change) -> Ints:
-        """By row: when what has just given its decision a group was sent, or NULL.
+        """The time at which whatever has just given each row its group was sent, or NULL.
 
         A decision that brings its own attributes has been sifted already.
         """
         before, after = change.before, change.after
-        of_record = np.full(len(after["id"]), NULL)
+        record_sent = np.full(len(after["id"]), NULL)
         if self._subjects:
-            of_record[:] = [self._subjects.get(subject, NULL) for subject in after["subject"]]
-        sent = np.maximum(after["attributes_sent"], of_record)
+            record_sent[:] = [self._subjects.get(subject, NULL) for subject in after["subject"]]
+        sent = np.maximum(after["attributes_sent"], record_sent)
         is_new = before["decision"] == MISSING
         if self._events is not None and self._subjects:
             rows = np.flatnonzero(is_new & (assembly.decided_by != NOT_NOW))
-            decided = to_numpy(self._events["sent"])[assembly.decided_by[rows]]
-            sent[rows] = np.maximum(sent[rows], decided)
-        is_regrouped = np.where(is_new, of_record != NULL, before["cell"] != after["cell"])
+            decision_sent = to_numpy(self._events["sent"])[assembly.decided_by[rows]]
+            sent[rows] = np.maximum(sent[rows], decision_sent)
+        is_regrouped = np.where(is_new, record_sent != NULL, before["cell"] != after["cell"])
         return np.where(is_regrouped & (after["decision"] != MISSING), sent, NULL)
 
     def _account_for(
         self, events: pa.RecordBatch, changed: Bools, assembly: Assembly, change: Change
     ) -> None:
-        """Each event is lost to a conflict, is a repeat, waits, or is counted."""
+        """Enter each event in the ledger: as lost to a conflict, a repeat, waiting or counted."""
         stands = np.ones(len(events), bool)
         for index, losses in conflict_losses(assembly, events).items():
             stands[index] = False
             subject = events["subject"][index].as_py()
             self._losses += [loss._replace(subject=subject) for loss in losses]
         waited = waiting_rows(change.before)
-        pending = waited + np.bincount(self._rows[stands & changed], minlength=len(waited))
+        pending = waited + np.bincount(self._row_of_event[stands & changed], minlength=len(waited))
         is_decided = change.after["decision"] != MISSING
         change.after["waiting_rows"][:] = np.where(is_decided, NULL, pending)
-        self._enter(
+        self._add_to_ledger(
             Ledger(
                 counted=int(pending[is_decided].sum()),
                 repeats=int((stands & ~changed).sum()),
@@ -174,7 +196,7 @@ class ModelBatch:
         )
 
     def _record_joins(self, assembly: Assembly, change: Change) -> None:
-        """What shows whether the model habitually sends attributes ahead of their decisions."""
+        """Record what shows whether the model habitually sends attributes ahead of decisions."""
         is_new = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
         if is_new.any():
             times, kinds, rows = assembly.joined.T
@@ -188,16 +210,18 @@ class ModelBatch:
 
     def _record_sources(self, events: pa.RecordBatch, change: Change) -> None:
         """Credit each new decision to the source of the first event that put it in its bucket."""
-        buckets = buckets_of(events, self._bucket)
-        before, after = (rows["bucket"][self._rows] for rows in (change.before, change.after))
+        buckets = buckets_of(events, self._bucket_seconds)
+        before, after = (
+            rows["bucket"][self._row_of_event] for rows in (change.before, change.after)
+        )
         placed = np.flatnonzero((buckets != NULL) & (buckets == after) & (before != after))
-        placed = placed[np.unique(self._rows[placed], return_index=True)[1]]
+        placed = placed[np.unique(self._row_of_event[placed], return_index=True)[1]]
         bringing = events.select(["source", "time"]).take(from_numpy(placed))
         add_event_sources(
             self._connection, self._cells.model_id, bringing, after[placed], self._now
         )
 
-    def _count(
+    def _add_to_receipts(
         self,
         events: pa.RecordBatch,
         changed: Bools,
@@ -205,12 +229,13 @@ class ModelBatch:
         replaced: Bools,
         receipts: Mapping[str, Receipt],
     ) -> None:
+        """Add what became of the events to the model's totals and their sources' receipts."""
         results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
-        totals = {key: int(own.sum()) for key, own in results.items()}
+        totals = {key: int(which.sum()) for key, which in results.items()}
         add_to_totals(self._connection, self._name, totals, self._now)
         sources, codes = to_codes(events["source"])
         kinds = *results.values(), replaced
-        sums = [np.bincount(codes[own], None, len(sources)).tolist() for own in kinds]
+        sums = [np.bincount(codes[which], None, len(sources)).tolist() for which in kinds]
         for source, *numbers in zip(sources[:-1], *sums, strict=False):
             receipts[source].add(Receipt(*numbers))
         with self._connection.at_commit():
@@ -218,72 +243,82 @@ class ModelBatch:
             self._connection.execute(update, (self._now, self._cells.model_id))
 
     def _record_repair(self, change: Change, repaired: Bools, changed: Bools) -> None:
-        """What a repair adds can end a breach as well as what it replaces, so both count."""
+        """Put the change on the record of repairs.
+
+        What a repair adds can end a breach as well as what it replaces, so both count.
+        """
         repair = self._repair or Repair("revision", hourly("revision", "", self._now))
         rows = changed if self._repair else repaired
         buckets = np.append(change.before["bucket"][rows], change.after["bucket"][rows])
         if len(buckets := buckets[buckets != NULL]):
-            period = int(buckets.min()), int(buckets.max()) + self._bucket
+            period = int(buckets.min()), int(buckets.max()) + self._bucket_seconds
             decisions, sums = int(rows.sum()), [change.of_rows(rows).counts()]
             record_repair(self._connection, repair, self._name, decisions, period, self._now, sums)
         if repair.kind == "replay":
-            found = (change.before["decision"] == MISSING) & (change.after["decision"] != MISSING)
+            after = change.after
+            is_new = (change.before["decision"] == MISSING) & (after["decision"] != MISSING)
             places = zip(
-                *(change.after[n][found].tolist() for n in ("bucket", "cell")), strict=True
+                after["bucket"][is_new].tolist(), after["cell"][is_new].tolist(), strict=True
             )
-            self._enter(make_good(self._connection, self._cells.model_id, places))
+            self._add_to_ledger(make_good(self._connection, self._cells.model_id, places))
 
     def _without_expired(
         self, events: pa.RecordBatch, receipts: Mapping[str, Receipt]
     ) -> pa.RecordBatch:
         """Reject decisions for sealed buckets. A file's are no loss: files get loaded again."""
-        buckets = buckets_of(events, self._bucket)
+        buckets = buckets_of(events, self._bucket_seconds)
         if not (closed := self._table.closed_among(np.unique(buckets).tolist())):
             return events
         expired = np.isin(buckets, [*closed])
         for bucket, filters in closed.items():
             for where in filters:
                 expired &= ~((buckets == bucket) & _matching(events, where))
-        late, starts = events.filter(from_numpy(expired)), buckets[expired].tolist()
-        places = late.select(["source", "position", "id", "subject"]).to_pydict().values()
-        for source, position, id_, subject, start, cell in zip(
-            *places, starts, cells_of_events(late), strict=True
-        ):
+        for source, position, start, loss in self._barred_events(events, expired, buckets):
             when = format_time(start)
             reason = f"expired: the bucket of {when} is sealed and takes no more decisions"
             receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
             if source.startswith(FILE_SOURCE) or self._repair:
-                self._enter(Ledger(repeats=1))
+                self._add_to_ledger(Ledger(repeats=1))
             else:
-                self._losses.append(Loss(self._name, start, id=id_, cell=cell, subject=subject))
+                self._losses.append(loss)
         return events.filter(from_numpy(~expired))
 
     def _without_overlap(
         self, events: pa.RecordBatch, receipts: Mapping[str, Receipt]
     ) -> pa.RecordBatch:
         """Reject decisions for buckets of finished counts, which may hold them already."""
-        buckets = buckets_of(events, self._bucket)
+        buckets = buckets_of(events, self._bucket_seconds)
         stored_id, starts = self._cells.model_id, np.unique(buckets).tolist()
         if not (senders := barring_sources(self._connection, stored_id, starts)):
             return events
         is_barred = np.isin(buckets, [*senders])
-        barred = events.filter(from_numpy(is_barred))
-        places = barred.select(["source", "position", "id", "subject"]).to_pydict().values()
-        for source, position, id_, subject, start, cell in zip(
-            *places, buckets[is_barred].tolist(), cells_of_events(barred), strict=True
-        ):
+        for source, position, start, loss in self._barred_events(events, is_barred, buckets):
             reason = (
                 f"the bucket of {format_time(start)} holds finished counts from {senders[start]}, "
                 'so this may count twice; if it is another decision, send those with "adds": true'
             )
             receipts[source].rejections.append(Rejection(source, position, reason, kind="overlap"))
-            self._losses.append(Loss(self._name, start, id=id_, cell=cell, subject=subject))
+            self._losses.append(loss)
         return events.filter(from_numpy(~is_barred))
+
+    def _barred_events(
+        self, events: pa.RecordBatch, is_barred: Bools, buckets: Ints
+    ) -> Iterator[_BarredEvent]:
+        barred = events.filter(from_numpy(is_barred))
+        columns = barred.select(["source", "position", "id", "subject"]).to_pydict().values()
+        for source, position, id_, subject, start, cell in zip(
+            *columns, buckets[is_barred].tolist(), cells_of_events(barred), strict=True
+        ):
+            loss = Loss(self._name, start, id=id_, cell=cell, subject=subject)
+            yield _BarredEvent(source, position, start, loss)
 
 
 def _matching(events: pa.RecordBatch, where: Filter) -> Bools:
-    found = np.ones(len(events), bool)
+    """Which events are in the groups that a filter names."""
+    matches = np.ones(len(events), bool)
     for name, values in where.items():
         groups, codes = to_codes(events[name if name == MODEL_VERSION else attribute_part(name)])
-        found &= np.isin([fold(group or UNKNOWN) for group in groups], [*map(fold, values)])[codes]
-    return found
+        matches &= np.isin([fold(group or UNKNOWN) for group in groups], [*map(fold, values)])[
+            codes
+        ]
+    return matches

@@ -17,7 +17,7 @@ from fairgauge.counts.removals import RetractedPeriod, name_digests
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.cells import Cells, stored_cells
 from fairgauge.store.decisions.change import Decisions
-from fairgauge.store.decisions.fingerprints import Fingerprint, of_rows
+from fairgauge.store.decisions.fingerprints import Fingerprint, fingerprints_of_rows
 from fairgauge.store.decisions.losses import SumKey, add_lost
 from fairgauge.store.definitions import model_id
 from fairgauge.store.ledger import add_to_ledger
@@ -27,20 +27,27 @@ _DECODE = msgspec.json.Decoder(Fingerprint).decode
 
 
 class RetractedId(NamedTuple):
+    """One id that one retraction took out, known by its key in the record."""
+
     key: int
     retraction: str
-    """Its name."""
+    """The retraction's name."""
     fingerprint: Fingerprint | None
-    """None for one that is known only from a restored record."""
+    """What its row held. None for an id that is known only from a restored record."""
     is_refused: bool = False
+    """Whether a repeat of it has been kept out, and is not yet counted as lost."""
 
 
-class Refusal(msgspec.Struct, array_like=True):
+class RefusedRepeat(msgspec.Struct, array_like=True):
     """A repeat that was kept out, as it would be entered among the losses."""
 
     id_key: int
     bucket: int
     cell: Cell
+
+
+def _json_or_null(record: Fingerprint | RefusedRepeat | None) -> str | None:
+    return None if record is None else to_json(record)
 
 
 def remember_ids(
@@ -50,15 +57,15 @@ def remember_ids(
     subjects: Mapping[int, str | None],
     now: float,
 ) -> None:
-    """`subjects` has those of some keys, so that an erasure finds their fingerprints."""
+    """Store retracted ids. `subjects` goes by key, and lets an erasure find the fingerprints."""
     named = {key: subject for key, subject in subjects.items() if subject}
     digests = dict(zip(named, name_digests(named.values()), strict=True))
     connection.insert(
         "retracted_ids (key, model, retraction, since, fingerprint, subject_digest)",
         "ittiti",
         [
-            (key, model, retraction, int(now), held and to_json(held), digests.get(key))
-            for key, retraction, held, _ in sorted(ids, key=lambda each: each.key)
+            (key, model, retraction, int(now), _json_or_null(fingerprint), digests.get(key))
+            for key, retraction, fingerprint, _ in sorted(ids, key=lambda entry: entry.key)
         ],
         "ON CONFLICT (key, model, retraction) DO UPDATE SET "
         "fingerprint = coalesce(excluded.fingerprint, retracted_ids.fingerprint), "
@@ -69,10 +76,10 @@ def remember_ids(
 def remember_rows(
     connection: Connection, model: str, retraction: str, rows: Decisions, now: float
 ) -> list[int]:
-    """Returns their keys."""
+    """Store the ids and fingerprints of rows that are being retracted, and return their keys."""
     keys = new_keys(connection, name_digests(rows["id"].tolist()))
     cells = stored_cells(connection, model_id(connection, model))
-    fingerprints = of_rows(rows, cells.__getitem__)
+    fingerprints = fingerprints_of_rows(rows, cells.__getitem__)
     ids = [RetractedId(key, retraction, held) for key, held in zip(keys, fingerprints, strict=True)]
     subjects = dict(zip(keys, rows["subject"].tolist(), strict=True))
     remember_ids(connection, model, ids, subjects, now)
@@ -80,31 +87,30 @@ def remember_rows(
 
 
 def find_retracted(connection: Connection, model: str, keys: Collection[int]) -> list[RetractedId]:
-    found = connection.execute(
+    rows = connection.execute(
         "SELECT retracted_ids.key, retraction, fingerprint, refusal IS NOT NULL "
         f"FROM ({connection.sql.values('?', 'i')}) AS wanted CROSS JOIN retracted_ids "
         "WHERE retracted_ids.key = value AND model = ?",
         (to_json(sorted(keys)), model),
     )
     return [
-        RetractedId(key, retraction, text and _DECODE(text), bool(is_refused))
-        for key, retraction, text, is_refused in found
+        RetractedId(key, retraction, _DECODE(text) if text else None, bool(is_refused))
+        for key, retraction, text, is_refused in rows
     ]
 
 
 def set_refusals(
-    connection: Connection, model: str, refusals: Iterable[tuple[RetractedId, Refusal | None]]
+    connection: Connection, model: str, refusals: Iterable[tuple[RetractedId, RefusedRepeat | None]]
 ) -> None:
+    """Store for each id the repeat that was kept out, or None to clear it."""
     connection.executemany(
         "UPDATE retracted_ids SET refusal = ? WHERE key = ? AND model = ? AND retraction = ?",
-        [
-            (refusal and to_json(refusal), id_.key, model, id_.retraction)
-            for id_, refusal in refusals
-        ],
+        [(_json_or_null(refusal), id_.key, model, id_.retraction) for id_, refusal in refusals],
     )
 
 
 def resent_retractions(connection: Connection, model: str) -> set[str]:
+    """The names of a model's retractions whose periods are being sent again."""
     query = "SELECT name FROM retractions WHERE model = ? AND is_resent = 1"
     return {name for (name,) in connection.execute(query, (model,))}
 
@@ -116,10 +122,9 @@ def lose_refusals(
     values = model, retraction
     connection.execute("UPDATE retractions SET is_resent = 1 WHERE model = ? AND name = ?", values)
     chosen = "model = ? AND retraction = ? AND refusal IS NOT NULL"
-    found = connection.execute(f"SELECT refusal FROM retracted_ids WHERE {chosen}", values)
-    refusals = {
-        each.id_key: each for (t,) in found for each in [msgspec.json.decode(t, type=Refusal)]
-    }
+    rows = connection.execute(f"SELECT refusal FROM retracted_ids WHERE {chosen}", values)
+    decoded = (msgspec.json.decode(text, type=RefusedRepeat) for (text,) in rows)
+    refusals = {refusal.id_key: refusal for refusal in decoded}
     connection.execute(f"UPDATE retracted_ids SET refusal = NULL WHERE {chosen}", values)
     for (id_key,) in connection.execute(
         "SELECT id_key FROM losses WHERE model = ? AND part = 'decision' "
@@ -127,11 +132,13 @@ def lose_refusals(
         (cells.model_id, to_json(sorted(refusals))),
     ).fetchall():
         del refusals[id_key]
-    lost = [(key, each.bucket, cells.id_of_lost(each.cell)) for key, each in refusals.items()]
+    lost = [
+        (key, refusal.bucket, cells.id_of_lost(refusal.cell)) for key, refusal in refusals.items()
+    ]
     connection.insert(
         "losses (model, part, since, number, whole_row, id_key, bucket, cell)",
         "itiiiiii",
-        [(cells.model_id, "decision", int(now), 1, 1, *each) for each in lost],
+        [(cells.model_id, "decision", int(now), 1, 1, *loss) for loss in lost],
     )
     sums = Counter(SumKey(bucket, "decision", "rejected", cell) for _, bucket, cell in lost)
     add_lost(connection, cells.model_id, sums)
@@ -139,7 +146,7 @@ def lose_refusals(
 
 
 def forget_resends(connection: Connection, model: str, period: RetractedPeriod) -> None:
-    """A new retraction takes out what was sent again into the earlier ones that it covers."""
+    """Unmark the resent retractions that a new one covers: it takes out what was sent again."""
     covered = "model = :model AND first >= :start AND last <= :end AND :groups IN (groups, '{}')"
     values = {"model": model, "start": period.start, "end": period.end}
     connection.execute(
@@ -152,19 +159,9 @@ def erase_retracted(
     connection: Connection, model: str, keys: Collection[int], subject_digests: Collection[int]
 ) -> set[int]:
     """Remove the fingerprints of these keys and these subjects. Returns the keys that had one."""
-    listed, found = connection.sql.values("?", "i"), set()
+    listed, erased = connection.sql.values("?", "i"), set()
     for column, wanted in (("key", keys), ("subject_digest", subject_digests)):
         delete = f"DELETE FROM retracted_ids WHERE model = ? AND {column} IN ({listed})"
         deleted = connection.execute(f"{delete} RETURNING key", (model, to_json(sorted(wanted))))
-        found |= {key for (key,) in deleted.fetchall()}
-    return found
-
-
-def forget_retracted_ids(connection: Connection, model: str, before: int, limit: int) -> bool:
-    """Remove those from before a time, as their rows would be. Returns whether more may be left."""
-    old = "FROM retracted_ids WHERE model = :model AND since < :before"
-    deleted: int = connection.execute(
-        f"DELETE {old} AND key IN (SELECT key {old} LIMIT :limit)",
-        {"model": model, "before": before, "limit": limit},
-    ).rowcount
-    return deleted >= limit
+        erased |= {key for (key,) in deleted.fetchall()}
+    return erased

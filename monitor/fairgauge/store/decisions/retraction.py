@@ -19,7 +19,7 @@ from fairgauge.store.decisions.cells import free_slots, stored_cells
 from fairgauge.store.decisions.change import Change, emptied
 from fairgauge.store.decisions.losses import retract_losses
 from fairgauge.store.decisions.retracted_ids import forget_resends, remember_rows
-from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import model_id
 from fairgauge.store.erased_text import is_stand_in
 from fairgauge.store.pushed import forget_pushed
@@ -34,6 +34,8 @@ _ROWS_A_BUCKET = 100
 
 
 class Retraction:
+    """The part of the store that takes back a period's decisions, of all groups or of some."""
+
     def __init__(self, database: Database, file: RemovalFile) -> None:
         self._database, self._file = database, file
 
@@ -45,30 +47,39 @@ class Retraction:
         return {value for value in values if not is_stand_in(value)}
 
     def by_bucket(self, model: str, period: Period, where: Filter) -> dict[int, int]:
-        """How many decisions it would take out."""
+        """How many decisions a retraction would take out of each bucket."""
         with self._database.read() as connection:
-            stored = model_id(connection, model)
+            stored_id = model_id(connection, model)
             rows = connection.execute(
                 f"SELECT bucket, sum({' + '.join(OUTCOMES)}) FROM counts "
                 "WHERE model = :model AND bucket >= :start AND bucket < :end "
                 f"AND {_in_cells(connection)} GROUP BY bucket ORDER BY bucket",
-                {"model": stored, "start": period[0], "end": period[1]}
-                | {"cells": to_json(_cells(connection, stored, where))},
+                {"model": stored_id, "start": period[0], "end": period[1]}
+                | {"cells": to_json(_matching_cells(connection, stored_id, where))},
             )
             return {bucket: int(n) for bucket, n in rows}
 
     def steps(
-        self, model: str, period: Period, where: Filter, length: int, repair: Repair, now: float
+        self,
+        model: str,
+        period: Period,
+        where: Filter,
+        bucket_seconds: int,
+        repair: Repair,
+        now: float,
     ) -> Iterator[int]:
-        """Each is a transaction, and gives the number of decisions that it took out."""
+        """Retract a period, a transaction at a time. Each yields how many decisions it took."""
         with self._database.write("rows") as connection:
             at = round(not_before_confirmed(connection, now) * 1e6)
         groups = {name: [*values] for name, values in where.items()}
         removal = Removal.of(repair, model, at, RetractedPeriod(*period, groups, at))
-        yield from self.carry_out(removal, length, now)
+        yield from self.carry_out(removal, bucket_seconds, now)
 
-    def carry_out(self, removal: Removal, length: int, now: float) -> Iterator[int]:
-        """It goes on the record first, so that nothing old comes in behind its steps."""
+    def carry_out(self, removal: Removal, bucket_seconds: int, now: float) -> Iterator[int]:
+        """Carry out a new or restored retraction, in the same steps.
+
+        It goes on the record first, so that nothing old comes in behind its steps.
+        """
         assert removal.period is not None
         with self._database.write("rows") as connection:
             begun = msgspec.structs.replace(removal, is_done=False)
@@ -77,7 +88,7 @@ class Retraction:
             self._file.append(connection, Entry(removals=[begun], files=first_loads(connection)))
         period = removal.period.start, removal.period.end
         where, repair = removal.period.where, removal.repair
-        yield from self._steps(removal.model, period, where, length, repair, now)
+        yield from self._steps(removal.model, period, where, bucket_seconds, repair, now)
         with self._database.write("rows") as connection:
             query = "SELECT 1 FROM repairs WHERE name = ?"
             if not connection.execute(query, (repair.name,)).fetchone():
@@ -87,27 +98,29 @@ class Retraction:
             self._file.append(connection, Entry(removals=[done]))
 
     def _steps(
-        self, model: str, period: Period, where: Filter, length: int, repair: Repair, now: float
+        self,
+        model: str,
+        period: Period,
+        where: Filter,
+        bucket_seconds: int,
+        repair: Repair,
+        now: float,
     ) -> Iterator[int]:
-        waiting = [*self.by_bucket(model, period, where)]
+        counted = self.by_bucket(model, period, where)
         with self._database.read() as connection:
-            stored = model_id(connection, model)
+            stored_id = model_id(connection, model)
             # A bucket may hold nothing but what was lost.
-            lost = connection.execute(
-                "SELECT DISTINCT bucket FROM lost_sums WHERE model = :model AND bucket >= :start "
-                f"AND bucket < :end AND {_in_cells(connection) if where else 'TRUE'}",
-                {"model": stored, "start": period[0], "end": period[1]}
-                | {"cells": to_json(_cells(connection, stored, where))},
+            buckets_left = sorted(
+                {*counted, *_buckets_with_losses(connection, stored_id, period, where)}
             )
-            waiting = sorted({*waiting, *(bucket for (bucket,) in lost)})
-        while waiting:
+        while buckets_left:
             with self._database.write("rows") as connection:
-                stored, work, taken, first = model_id(connection, model), 0, 0, waiting[0]
-                assert stored is not None
-                cells, changes = _cells(connection, stored, where), []
-                while waiting and work < _ROWS_AT_ONCE:
-                    last = waiting[0]
-                    gone = _take_rows(connection, stored, last, cells, now)
+                stored_id, work, taken, first = model_id(connection, model), 0, 0, buckets_left[0]
+                assert stored_id is not None
+                cells, changes = _matching_cells(connection, stored_id, where), []
+                while buckets_left and work < _ROWS_AT_ONCE:
+                    last = buckets_left[0]
+                    gone = _take_rows(connection, stored_id, last, cells, now)
                     changes.append(gone.counts())
                     if rows := len(gone.before["id"]):
                         keys = remember_rows(connection, model, repair.name, gone.before, now)
@@ -115,26 +128,42 @@ class Retraction:
                         self._file.append(connection, entry)
                     taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
                     if rows < _ROWS_AT_ONCE:
-                        retract_losses(connection, stored, last, length, cells if where else None)
-                        change = _clear(connection, stored, waiting.pop(0), cells, where, now)
+                        retract_losses(
+                            connection, stored_id, last, bucket_seconds, cells if where else None
+                        )
+                        change = _clear_bucket(
+                            connection, stored_id, buckets_left.pop(0), cells, where, now
+                        )
                         taken -= int(change.statistics.total().sum())
                         changes.append(change)
                 emptied_buckets = {b for change in changes for b in change.buckets.tolist()}
-                drop_emptied_hours(connection, stored, emptied_buckets)
+                drop_emptied_hours(connection, stored_id, emptied_buckets)
                 if taken or not where:
-                    span = first, last + length
+                    span = first, last + bucket_seconds
                     record_repair(connection, repair, model, taken, span, now, changes)
             yield taken
-        if stored is not None:
+        if stored_id is not None:
             with self._database.write("rows") as connection:
-                free_slots(connection, stored, _cells(connection, stored, where))
+                free_slots(connection, stored_id, _matching_cells(connection, stored_id, where))
+
+
+def _buckets_with_losses(
+    connection: Connection, model: int | None, period: Period, where: Filter
+) -> list[int]:
+    rows = connection.execute(
+        "SELECT DISTINCT bucket FROM lost_sums WHERE model = :model AND bucket >= :start "
+        f"AND bucket < :end AND {_in_cells(connection) if where else 'TRUE'}",
+        {"model": model, "start": period[0], "end": period[1]}
+        | {"cells": to_json(_matching_cells(connection, model, where))},
+    )
+    return [bucket for (bucket,) in rows]
 
 
 def _in_cells(connection: Connection) -> str:
     return f"cell IN ({connection.sql.values(':cells', 'i')})"
 
 
-def _cells(connection: Connection, model: int | None, where: Filter) -> list[int]:
+def _matching_cells(connection: Connection, model: int | None, where: Filter) -> list[int]:
     cells = stored_cells(connection, model)
     index = Grouper([*cells.values()]).groups((), where)[1]
     return [id_ for id_, group in zip(cells, index.tolist(), strict=True) if group >= 0]
@@ -144,26 +173,27 @@ def _take_rows(
     connection: Connection, model: int, bucket: int, cells: list[int], now: float
 ) -> Change:
     """Remove some of a bucket's rows."""
-    found = connection.execute(
+    ids = connection.execute(
         "SELECT id FROM decisions WHERE model = :model AND bucket = :bucket "
         f"AND {_in_cells(connection)} LIMIT {_ROWS_AT_ONCE}",
         {"model": model, "bucket": bucket, "cells": to_json(cells)},
     ).fetchall()
-    table = Rows(connection, model)
-    rows = table.fetch(from_texts([id_ for (id_,) in found]))
+    table = DecisionTable(connection, model)
+    rows = table.fetch(from_texts([id_ for (id_,) in ids]))
     table.apply(change := Change(rows, emptied(rows)), now)
     return change
 
 
-def _clear(
+def _clear_bucket(
     connection: Connection, model: int, bucket: int, cells: list[int], where: Filter, now: float
 ) -> Counts:
     """Remove the counts that no row stands for, and let the bucket take those decisions again.
 
     Returns the change to the sums.
     """
-    own, values = "model = :model AND bucket = :bucket", {"model": model, "bucket": bucket}
-    chosen, cell_values = f"{own} AND {_in_cells(connection)}", values | {"cells": to_json(cells)}
+    in_bucket, values = "model = :model AND bucket = :bucket", {"model": model, "bucket": bucket}
+    chosen = f"{in_bucket} AND {_in_cells(connection)}"
+    cell_values = values | {"cells": to_json(cells)}
     removed = stored_rows(connection, chosen, cell_values)
     for family, keys in KEYS.items():
         removed.rows(family)[:, len(keys) :] *= -1
@@ -174,14 +204,15 @@ def _clear(
     if where:
         # The other groups' ids are gone, so those must not be taken a second time.
         connection.execute(
-            f"INSERT INTO reopened SELECT model, bucket, :groups FROM buckets WHERE {own} "
-            f"AND (sealed > 0 OR EXISTS (SELECT 1 FROM reopened WHERE {own}))",
+            f"INSERT INTO reopened SELECT model, bucket, :groups FROM buckets WHERE {in_bucket} "
+            f"AND (sealed > 0 OR EXISTS (SELECT 1 FROM reopened WHERE {in_bucket}))",
             values | {"groups": to_json(where)},
         )
     else:
-        connection.execute(f"DELETE FROM reopened WHERE {own}", values)
+        connection.execute(f"DELETE FROM reopened WHERE {in_bucket}", values)
     connection.execute(
-        f"UPDATE buckets SET sealed = 0, revision = revision + 1, last_arrival = :now WHERE {own}",
+        "UPDATE buckets SET sealed = 0, revision = revision + 1, last_arrival = :now "
+        f"WHERE {in_bucket}",
         values | {"now": now},
     )
     return removed

@@ -54,7 +54,7 @@ def keys_of_digests(model_id: int, digests: Ints) -> Ints:
 
 
 def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int, str]]) -> None:
-    """The rows with these numbers and ids."""
+    """Delete the rows with these numbers and ids. Their counts stay."""
     if not rows:
         return
     numbers, ids = zip(*rows, strict=True)
@@ -72,19 +72,20 @@ def delete_rows(connection: Connection, model_id: int, rows: Sequence[tuple[int,
 
 
 def _has_values(connection: Connection, model_id: int) -> bool:
-    """This goes by what is stored, which may include values that are no longer configured."""
+    """Whether the model has stored values, even of a kind that is no longer configured."""
     query = "SELECT 1 FROM decision_values WHERE model = ? LIMIT 1"
     return connection.execute(query, (model_id,)).fetchone() is not None
 
 
 def _with_nulls(name: str, values: NDArray[Any]) -> list[Any]:
+    """A column as a list for the database, with None for its null."""
     if values.dtype != object and (is_null := values == EMPTY.get(name, NULL)).any():
         values = np.where(is_null, np.array(None), values)
     return list(values.tolist())
 
 
-class Rows:
-    """For the length of one write transaction."""
+class DecisionTable:
+    """One model's stored decisions, for the length of one write transaction."""
 
     def __init__(self, connection: Connection, model_id: int) -> None:
         self._connection, self._sql, self._model_id = connection, connection.sql, model_id
@@ -95,7 +96,7 @@ class Rows:
         rows["id"] = np.array(listed, object)
         rows["id_key"] = id_keys(self._model_id, listed) if keys is None else keys
         numbers = [f"coalesce({n}, {EMPTY[n]})" for n in _NUMBERS[1:]]
-        found_numbers, found_texts = self._connection.execute(
+        stored_numbers, stored_texts = self._connection.execute(
             f"SELECT {sql.as_numbers(['decisions.number', *numbers])}, {sql.as_json(_TEXTS)} "
             f"FROM ({sql.values('?', 'i')}) AS wanted CROSS JOIN id_keys CROSS JOIN decisions "
             "LEFT JOIN labels ON labels.number = decisions.number "
@@ -103,13 +104,13 @@ class Rows:
             # In order, each page of the index is visited once.
             (to_json(np.sort(rows["id_key"]).tolist()), self._model_id),
         ).fetchone()
-        if found_numbers:
-            texts = np.array(msgspec.json.decode(found_texts), object).T
-            matrix = np.fromstring(found_numbers, np.int64, sep=" ").reshape(-1, len(_NUMBERS)).T
+        if stored_numbers:
+            texts = np.array(msgspec.json.decode(stored_texts), object).T
+            matrix = np.fromstring(stored_numbers, np.int64, sep=" ").reshape(-1, len(_NUMBERS)).T
             # Another id may share a key with one of these.
-            own = to_numpy(pc.index_in(from_texts(texts[0].tolist()), ids), -1)
+            row_of = to_numpy(pc.index_in(from_texts(texts[0].tolist()), ids), -1)
             for name, values in zip((*_NUMBERS, *_TEXTS[1:]), (*matrix, *texts[1:]), strict=True):
-                rows[name][own[own >= 0]] = values[own >= 0]
+                rows[name][row_of[row_of >= 0]] = values[row_of >= 0]
             if _has_values(self._connection, self._model_id):
                 self._fetch_values(rows)
         return rows
@@ -117,46 +118,56 @@ class Rows:
     def _fetch_values(self, rows: Decisions) -> None:
         sql, stored = self._sql, np.flatnonzero(rows["number"] != NULL)
         stored = stored[rows["number"][stored].argsort()]
-        columns = ["number", "value_number", *(f"coalesce(own.{n}, {NULL})" for n in VALUE_COLUMNS)]
+        columns = ["number", "value_number", *(f"coalesce(v.{n}, {NULL})" for n in VALUE_COLUMNS)]
         (text,) = self._connection.execute(
             f"SELECT {sql.as_numbers(columns)} FROM ({sql.values('?', 'i')}) AS wanted "
-            "CROSS JOIN decision_values AS own WHERE model = ? AND number = wanted.value",
+            "CROSS JOIN decision_values AS v WHERE model = ? AND number = wanted.value",
             (to_json(rows["number"][stored].tolist()), self._model_id),
         ).fetchone()
-        found = np.fromstring(text or "", np.int64, sep=" ").reshape(-1, len(columns))
-        for number in np.unique(found[:, 1]).tolist():
-            own = found[found[:, 1] == number]
-            index = stored[rows["number"][stored].searchsorted(own[:, 0])]
-            for column, values in zip(with_value(rows, number), own[:, 2:].T, strict=True):
+        matrix = np.fromstring(text or "", np.int64, sep=" ").reshape(-1, len(columns))
+        for number in np.unique(matrix[:, 1]).tolist():
+            of_value = matrix[matrix[:, 1] == number]
+            index = stored[rows["number"][stored].searchsorted(of_value[:, 0])]
+            for column, values in zip(with_value(rows, number), of_value[:, 2:].T, strict=True):
                 column[index] = values
 
     def undated_until(self) -> int:
-        """In microseconds: the latest that a part can have been sent, if its row does not say."""
+        """The latest time, in microseconds, at which a part that does not say was sent."""
         query = "SELECT coalesce(undated_until, 0) FROM models WHERE id = ?"
         (seconds,) = self._connection.execute(query, (self._model_id,)).fetchone()
         return round(float(seconds) * 1e6)
 
     def ids_of_subjects(self, subjects: Collection[str]) -> list[str]:
+        if not subjects:
+            return []
         query = (
             f"SELECT decisions.id FROM ({self._sql.values('?', 't')}) AS wanted "
             "CROSS JOIN decisions WHERE subject = wanted.value AND model = ?"
         )
         parameters = to_json(list(subjects)), self._model_id
-        return [id_ for (id_,) in self._connection.execute(query, parameters)] if subjects else []
+        return [id_ for (id_,) in self._connection.execute(query, parameters)]
 
     def closed_among(self, buckets: list[int]) -> dict[int, list[Filter]]:
-        """The sealed ones. One from which some groups were retracted takes those groups again."""
+        """The buckets among these that take no decisions, each with the groups that are excepted.
+
+        A sealed bucket has no exceptions. Once some groups are retracted from it, it takes those.
+        """
         listed = f"model = :model AND bucket IN ({self._sql.values(':buckets', 'i')})"
-        closed: dict[int, list[Filter]] = {}
-        for bucket, text in self._connection.execute(
+        sealed: dict[int, list[Filter]] = {}
+        reopened: dict[int, list[Filter]] = {}
+        for bucket, groups in self._connection.execute(
             f"SELECT bucket, NULL FROM buckets WHERE {listed} AND sealed > 0 "
             f"UNION ALL SELECT bucket, groups FROM reopened WHERE {listed}",
             {"model": self._model_id, "buckets": to_json(buckets)},
         ):
-            closed.setdefault(bucket, []).append(text and msgspec.json.decode(text))
-        return {bucket: own if all(own) else [] for bucket, own in closed.items()}
+            if groups is None:
+                sealed[bucket] = []
+            else:
+                reopened.setdefault(bucket, []).append(msgspec.json.decode(groups))
+        return reopened | sealed
 
     def apply(self, change: Change, now: float) -> None:
+        """Write a change to the rows, and add what it does to the counts."""
         connection, model = self._connection, self._model_id
         old, rows = change.before, {**change.after, "number": change.before["number"].copy()}
         existed, exists = exist(old), exist(rows)
@@ -175,11 +186,7 @@ class Rows:
         self._write("labels", rows, labelled, ["number"], _LABEL_COLUMNS)
         for number in value_numbers(rows):
             changed = np.flatnonzero(exists & change.differs_in(value_columns(number)))
-            own = dict(zip(VALUE_COLUMNS, with_value(rows, number), strict=True))
-            filled = [name for name in own if (own[name][changed] != NULL).any()]
-            own |= rows | {"value_number": np.full(len(exists), number)}
-            keys = ["number", "model", "value_number"]
-            self._write("decision_values", own, changed, keys, filled)
+            self._write_value(rows, number, changed)
 
         with connection.at_commit():
             self.add_counts(change.counts(), change.decided_in(), now)
@@ -188,24 +195,35 @@ class Rows:
                 query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
                 connection.execute(query, (waiting, model))
 
+    def _write_value(self, rows: Decisions, number: int, which: Ints) -> None:
+        columns = dict(zip(VALUE_COLUMNS, with_value(rows, number), strict=True))
+        filled = [name for name in columns if (columns[name][which] != NULL).any()]
+        columns |= rows | {"value_number": np.full(len(rows["id"]), number)}
+        self._write("decision_values", columns, which, ["number", "model", "value_number"], filled)
+
     def _write(
         self, table: str, rows: Decisions, which: Ints, names: list[str], update: Sequence[str] = ()
     ) -> None:
         """Insert rows in the order of their first column. Those that exist get only `update`."""
         which, names = which[np.argsort(rows[names[0]][which])], [*names, *update]
-        changes = ", ".join(f"{name} = excluded.{name}" for name in update)
+        on_conflict = ""
+        if update:
+            changes = ", ".join(f"{name} = excluded.{name}" for name in update)
+            on_conflict = f"ON CONFLICT ({_KEYS.get(table, 'number')}) DO UPDATE SET {changes}"
         for first in range(0, len(which), _ROWS_AT_ONCE):
-            some = which[first : first + _ROWS_AT_ONCE]
+            piece = which[first : first + _ROWS_AT_ONCE]
             self._connection.insert(
                 f"{table} ({', '.join(names)})",
                 "".join("t" if name in _TEXTS else "i" for name in names),
-                zip(*(_with_nulls(name, rows[name][some]) for name in names), strict=True),
-                f"ON CONFLICT ({_KEYS.get(table, 'number')}) DO UPDATE SET {changes}"
-                * bool(update),
+                zip(*(_with_nulls(name, rows[name][piece]) for name in names), strict=True),
+                on_conflict,
             )
 
     def add_counts(self, counts: Counts, decided_in: list[int], now: float) -> None:
-        """Their cells go by their ids."""
+        """Add counts to the stored sums. Their cells must be given as stored ids.
+
+        `decided_in` lists the buckets that got a new decision.
+        """
         add_volumes(self._connection, self._model_id, counts, now)
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():

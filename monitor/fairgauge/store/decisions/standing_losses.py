@@ -22,6 +22,8 @@ LossKey = tuple[str, str]
 
 
 class StandingLoss(NamedTuple):
+    """A loss under an id that nothing has made good so far."""
+
     bucket: int
     cell: Cell
     number: int
@@ -29,6 +31,7 @@ class StandingLoss(NamedTuple):
 
 
 def part_and_cause(name: str) -> tuple[str, Cause]:
+    """The part and the cause that a loss's name stands for."""
     if name.startswith(_REUSED):
         return "decision", "reused"
     if name.startswith(_CONFLICT):
@@ -37,47 +40,50 @@ def part_and_cause(name: str) -> tuple[str, Cause]:
 
 
 def conflict_losses(assembly: Assembly, events: pa.RecordBatch) -> dict[int, list[Loss]]:
-    """By the index of the event that contradicts its row. Their parts are names, as above."""
+    """The losses of the events that contradict their rows, by the event's index.
+
+    Each has its name, as the module's docstring describes it, in place of its part.
+    """
     indexes = np.flatnonzero(np.any([assembly.reused, *assembly.contradicts.values()], axis=0))
     if not len(indexes):
         return {}
-    some, found = events.take(from_numpy(indexes)), {}
-    ids, times = some["id"].to_pylist(), some["time"].to_pylist()
+    contradicting, losses = events.take(from_numpy(indexes)), {}
+    ids, times = contradicting["id"].to_pylist(), contradicting["time"].to_pylist()
     for index, id_, time, cell in zip(
-        indexes.tolist(), ids, times, cells_of_events(some), strict=True
+        indexes.tolist(), ids, times, cells_of_events(contradicting), strict=True
     ):
         parts = [part for part, which in assembly.contradicts.items() if which[index]]
         names = [_CONFLICT + part for part in (["decision"] if "decision" in parts else parts)]
         if assembly.reused[index]:
             names = [f"{_REUSED}{time}"]
-        found[index] = [
+        losses[index] = [
             Loss(None, time / 1e6, name, id_, 1, cell, name == names[0]) for name in names
         ]
-    return found
+    return losses
 
 
 def standing_losses(
     before: Mapping[LossKey, StandingLoss], losses: Sequence[Loss], assembly: Assembly
 ) -> dict[LossKey, StandingLoss]:
-    """Those of the earlier and the new losses that nothing has made good.
+    """The earlier and the new losses that nothing has made good.
 
     A lost part stands for as long as its row lacks it, so the order in which the damaged and the
     intact event arrive does not matter.
     """
-    found = {key: loss for key, loss in before.items() if not _is_settled(key, loss, assembly)}
+    standing = {key: loss for key, loss in before.items() if not _is_settled(key, loss, assembly)}
     for loss in losses:
         if loss.id is None:
             continue
         key = loss.id, loss.part
         claim = StandingLoss(assembly.bucket_at(loss.time), loss.cell, loss.number, loss.whole_row)
-        if earlier := found.get(key):
+        if earlier := standing.get(key):
             # Without times, ids that are reused show only as conflicts, which must stay recent.
             is_conflict = loss.part == _CONFLICT + "decision"
             bucket = max(earlier.bucket, claim.bucket) if is_conflict else earlier.bucket
             whole_row = earlier.whole_row or claim.whole_row
             claim = StandingLoss(bucket, earlier.cell or claim.cell, earlier.number, whole_row)
-        found[key] = claim
-    return dict(_located(found, assembly))
+        standing[key] = claim
+    return dict(_located(standing, assembly))
 
 
 def _is_settled(key: LossKey, loss: StandingLoss, assembly: Assembly) -> bool:
@@ -91,7 +97,7 @@ def _is_settled(key: LossKey, loss: StandingLoss, assembly: Assembly) -> bool:
 def _located(
     losses: Mapping[LossKey, StandingLoss], assembly: Assembly
 ) -> Iterator[tuple[LossKey, StandingLoss]]:
-    """Those whose row lacks the part, in that row's bucket and cell as far as it has them."""
+    """The losses whose row lacks the part, moved to that row's bucket and cell if it has them."""
     for (id_, name), loss in losses.items():
         part, cause = part_and_cause(name)
         if cause == "rejected" and assembly.holds(id_, part):

@@ -9,10 +9,10 @@ import msgspec
 from fairgauge.base.groups import Cell, fold
 from fairgauge.counts.events import Repair, SubjectRecord
 from fairgauge.store.backends.database import Connection, to_json
-from fairgauge.store.decisions.rows import Rows
+from fairgauge.store.decisions.rows import DecisionTable
 
 
-class _Held(NamedTuple):
+class _HeldAttribute(NamedTuple):
     """One attribute of one subject. Times are in microseconds."""
 
     since: int
@@ -22,36 +22,47 @@ class _Held(NamedTuple):
     shown: str
 
 
+class _Offer(NamedTuple):
+    """The latest value that a batch brings for one attribute of one subject."""
+
+    first: int
+    """The index of the first record that brought it."""
+    last_record: SubjectRecord
+    value: str
+
+
 class StoredSubjects(NamedTuple):
-    """Indexes of records."""
+    """What became of a batch's subject records, as indexes among them."""
 
     changed: set[int]
     barred: set[int]
-    """Those that differ from what a repair wrote."""
+    """The records that were left out, and differ from what a repair wrote."""
 
 
 _DECODE = msgspec.json.Decoder(list[tuple[str, str, int, int | None, int | None, str]]).decode
 
 
-def _find(
+def _held_attributes(
     connection: Connection, model_id: int, subjects: Collection[str]
-) -> dict[tuple[str, str], _Held]:
+) -> dict[tuple[str, str], _HeldAttribute]:
+    """What is stored of some subjects, by subject and attribute."""
     if not subjects:
         return {}
     sql = connection.sql
-    (found,) = connection.execute(
-        f"SELECT {sql.as_json(['subject', 'attribute', *_Held._fields])} FROM subjects "
+    (text,) = connection.execute(
+        f"SELECT {sql.as_json(['subject', 'attribute', *_HeldAttribute._fields])} FROM subjects "
         f"WHERE model = ? AND subject IN ({sql.values('?', 't')})",
         (model_id, to_json(list(subjects))),
     ).fetchone()
-    return {row[:2]: _Held(*row[2:]) for row in _DECODE(found)}
+    return {row[:2]: _HeldAttribute(*row[2:]) for row in _DECODE(text)}
 
 
 def attributes_of(
     connection: Connection, model_id: int, subjects: Collection[str]
 ) -> dict[str, Cell]:
+    """The stored attributes of each of some subjects."""
     pairs: defaultdict[str, Cell] = defaultdict(tuple)
-    for (subject, name), held in sorted(_find(connection, model_id, subjects).items()):
+    for (subject, name), held in sorted(_held_attributes(connection, model_id, subjects).items()):
         pairs[subject] += ((name, held.shown),)
     return pairs
 
@@ -64,55 +75,57 @@ def store_subjects(
     repair: Repair | None,
     now: float,
 ) -> StoredSubjects:
-    """Each attribute keeps its latest value, by the order of writes."""
+    """Store what a model reads of some records. Each attribute keeps its latest value."""
     offers = _latest_offers(model, records)
-    known = _find(connection, model_id, {subject for subject, _ in offers})
-    undated = Rows(connection, model_id).undated_until() if known and not repair else 0
+    stored = _held_attributes(connection, model_id, {subject for subject, _ in offers})
+    undated_until = (
+        DecisionTable(connection, model_id).undated_until() if stored and not repair else 0
+    )
     written, result = {}, StoredSubjects(set(), set())
     for key, (index, record, value) in offers.items():
-        held = known.get(key)
-        new = _Held(record.time, record.sent, held.repaired_at if held else None, value)
+        held = stored.get(key)
+        new = _HeldAttribute(record.time, record.sent, held.repaired_at if held else None, value)
         differs = held is None or fold(held.shown) != fold(value)
         if held and repair and repair.kind == "replace":
             made_at = round(now * 1e6)
             new = new._replace(since=max(held.since, new.since), sent=made_at)
-            new = new._replace(repaired_at=made_at) if differs else new
+            if differs:
+                new = new._replace(repaired_at=made_at)
         elif held and _is_barred(record, held):
-            result.barred.update([index] if differs else [])
+            if differs:
+                result.barred.add(index)
             continue
-        elif held and (record.time, record.sent) < (held.since, held.sent or undated):
+        elif held and (record.time, record.sent) < (held.since, held.sent or undated_until):
             continue
         if new != held:
             written[key] = new if differs or not held else new._replace(shown=held.shown)
         if differs:
             result.changed.add(index)
     connection.insert(
-        f"subjects (model, subject, attribute, {', '.join(_Held._fields)})",
+        f"subjects (model, subject, attribute, {', '.join(_HeldAttribute._fields)})",
         "ittiiit",
         [(model_id, *key, *held) for key, held in written.items()],
         "ON CONFLICT (model, subject, attribute) DO UPDATE SET "
-        + ", ".join(f"{name} = excluded.{name}" for name in _Held._fields),
+        + ", ".join(f"{name} = excluded.{name}" for name in _HeldAttribute._fields),
     )
     return result
 
 
-def _latest_offers(
-    model: str, records: Sequence[SubjectRecord]
-) -> dict[tuple[str, str], tuple[int, SubjectRecord, str]]:
-    """By subject and attribute: who first brought the latest value, its last record, and it."""
-    offers: dict[tuple[str, str], tuple[int, SubjectRecord, str]] = {}
+def _latest_offers(model: str, records: Sequence[SubjectRecord]) -> dict[tuple[str, str], _Offer]:
+    """The latest offer for each subject and attribute."""
+    offers: dict[tuple[str, str], _Offer] = {}
     for index, record in sorted(enumerate(records), key=lambda pair: (pair[1].time, pair[1].sent)):
         for name, value in record.attributes.get(model, ()):
-            first, _, earlier = offers.get((record.subject, name), (index, record, value))
-            is_repeat = fold(earlier) == fold(value)
-            offers[record.subject, name] = (
-                (first, record, earlier) if is_repeat else (index, record, value)
-            )
+            earlier = offers.get((record.subject, name))
+            if earlier and fold(earlier.value) == fold(value):
+                offers[record.subject, name] = _Offer(earlier.first, record, earlier.value)
+            else:
+                offers[record.subject, name] = _Offer(index, record, value)
     return offers
 
 
-def _is_barred(record: SubjectRecord, held: _Held) -> bool:
-    """A repair gives way only to a record whose own time is later than the repair."""
+def _is_barred(record: SubjectRecord, held: _HeldAttribute) -> bool:
+    """Whether a repair keeps a record out. It gives way only to one whose own time is later."""
     if held.repaired_at is None:
         return False
     return record.time == record.sent or record.time <= held.repaired_at

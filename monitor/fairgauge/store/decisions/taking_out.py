@@ -1,6 +1,5 @@
 """Takes decisions out by their ids, because the same people are about to come under other ids."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -8,15 +7,12 @@ import numpy as np
 from fairgauge.base.arrow import from_texts
 from fairgauge.config.model import Model
 from fairgauge.counts.events import Repair
-from fairgauge.counts.ledger import Ledger
-from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied
-from fairgauge.store.decisions.losses import SumKey, add_lost
-from fairgauge.store.decisions.rows import Rows, id_keys
-from fairgauge.store.decisions.standing_losses import part_and_cause
+from fairgauge.store.decisions.losses import stored_losses, take_back_losses
+from fairgauge.store.decisions.rows import DecisionTable, id_keys
 from fairgauge.store.definitions import model_id
-from fairgauge.store.ledger import add_to_ledger
 from fairgauge.store.repairs import record_repair
 
 Wanted = Mapping[str, Collection[int] | None]
@@ -29,23 +25,25 @@ def _is_wanted(wanted: Wanted, id_: str, bucket: int) -> bool:
     return bucket != NULL and (buckets is None or bucket in buckets)
 
 
-def _stored(connection: Connection, model: int, wanted: Wanted) -> Decisions:
-    rows = Rows(connection, model).fetch(from_texts([*wanted]))
+def _wanted_rows(connection: Connection, model: int, wanted: Wanted) -> Decisions:
+    rows = DecisionTable(connection, model).fetch(from_texts([*wanted]))
     places = zip(rows["id"].tolist(), rows["bucket"].tolist(), strict=True)
-    found = np.array([_is_wanted(wanted, *place) for place in places], bool)
-    return {name: column[found] for name, column in rows.items()}
+    is_chosen = np.array([_is_wanted(wanted, *place) for place in places], bool)
+    return {name: column[is_chosen] for name, column in rows.items()}
 
 
 class TakingOut:
+    """The part of the store that removes decisions whose ids are about to change."""
+
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
 
     def stored(self, model: str, wanted: Wanted) -> set[str]:
-        """Those of the ids that have such a decision."""
+        """The wanted ids that have a stored decision in one of their buckets."""
         with self._database.read() as connection:
             stored_id = model_id(connection, model)
             assert stored_id is not None, "the model's definition must be recorded first"
-            return set(_stored(connection, stored_id, wanted)["id"].tolist())
+            return set(_wanted_rows(connection, stored_id, wanted)["id"].tolist())
 
     def take(self, model: str, wanted: Wanted, repair: Repair, now: float) -> int:
         """Remove the decisions with their labels and losses, on the record. Returns how many."""
@@ -53,10 +51,10 @@ class TakingOut:
             stored_id = model_id(connection, model)
             assert stored_id is not None, "the model's definition must be recorded first"
             _clear_losses(connection, stored_id, wanted)
-            rows = _stored(connection, stored_id, wanted)
+            rows = _wanted_rows(connection, stored_id, wanted)
             if not (count := len(buckets := rows["bucket"])):
                 return 0
-            Rows(connection, stored_id).apply(change := Change(rows, emptied(rows)), now)
+            DecisionTable(connection, stored_id).apply(change := Change(rows, emptied(rows)), now)
             period = int(buckets.min()), int(buckets.max()) + self._models[model].bucket
             record_repair(connection, repair, model, count, period, now, [change.counts()])
             free_slots(connection, stored_id, set(rows["cell"].tolist()))
@@ -64,20 +62,11 @@ class TakingOut:
 
 
 def _clear_losses(connection: Connection, model: int, wanted: Wanted) -> None:
-    """If the rows are still faulty, they are lost again under their new ids."""
+    """Take back the ids' losses. Rows that are still faulty are lost again under their new ids."""
     id_of = dict(zip(id_keys(model, wanted).tolist(), wanted, strict=True))
-    found = connection.execute(
-        "SELECT id_key, part, bucket, cell, number, whole_row FROM losses "
-        f"WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})",
-        (model, to_json(sorted(id_of))),
-    ).fetchall()
-    sums, rows, cleared = Counter[SumKey](), 0, []
-    for key, name, bucket, cell, number, whole_row in found:
-        if _is_wanted(wanted, id_of[key], bucket):
-            sums[SumKey(bucket, *part_and_cause(name), cell)] -= number
-            rows += number if whole_row else 0
-            cleared.append((model, key, name))
-    delete = "DELETE FROM losses WHERE model = ? AND id_key = ? AND part = ?"
-    connection.executemany(delete, cleared)
-    add_lost(connection, model, sums)
-    add_to_ledger(connection, model, Ledger(lost=-rows, repeats=rows))
+    losses = [
+        loss
+        for loss in stored_losses(connection, model, id_of)
+        if _is_wanted(wanted, id_of[loss.id_key], loss.bucket)
+    ]
+    take_back_losses(connection, model, losses)

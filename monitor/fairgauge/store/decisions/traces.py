@@ -17,20 +17,25 @@ from fairgauge.store.decisions.cells import NO_CELL, Cells
 from fairgauge.store.decisions.losses import SumKey, add_lost
 
 NO_NAME = 0
+"""The digest that stands for no id."""
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
 def record_lost_subjects(
-    connection: Connection, cells: Cells, losses: Iterable[Loss], length: int, now: float
+    connection: Connection, cells: Cells, losses: Iterable[Loss], bucket_seconds: int, now: float
 ) -> None:
-    """Note whose the losses were. One with an id is found by that, and another by its place."""
+    """Note whose the losses were. A loss is found again by its id, or else by bucket and cell."""
     rows = Counter[tuple[int, int, int, str, int]]()
     for loss in losses:
         if loss.subject and loss.id:
             subject, id_ = name_digests([loss.subject, loss.id])
             rows[subject, id_, 0, "", NO_CELL] += 1
         elif loss.subject and loss.cell:
-            place = int(loss.time // length) * length, loss.part, cells.id_of_lost(loss.cell)
+            place = (
+                int(loss.time // bucket_seconds) * bucket_seconds,
+                loss.part,
+                cells.id_of_lost(loss.cell),
+            )
             rows[name_digests([loss.subject])[0], NO_NAME, *place] += loss.number
     with connection.at_commit():
         connection.insert(
@@ -53,24 +58,24 @@ def erase_lost_subjects(
 
     Returns the ids under which they lost anything else, and the cells that were left.
     """
-    found = connection.execute(
+    deleted = connection.execute(
         "DELETE FROM lost_subjects "
         f"WHERE model = ? AND subject_digest IN ({connection.sql.values('?', 'i')}) "
         "RETURNING id_digest, bucket, part, cell, n",
         (model, to_json(sorted(subjects))),
     ).fetchall()
-    for id_, bucket, part, cell, n in found:
+    for id_, bucket, part, cell, n in deleted:
         if id_ == NO_NAME:
             # A retraction or a replay may have taken some back since.
+            key = SumKey(bucket, part, "rejected", cell)
             (left,) = connection.execute(
                 "SELECT n FROM lost_sums WHERE model = ? AND bucket = ? AND part = ? "
                 "AND cause = ? AND cell = ?",
-                (model, *(key := SumKey(bucket, part, "rejected", cell))),
+                (model, *key),
             ).fetchone() or (0,)
-            add_lost(
-                connection, model, {key: -min(n, left), key._replace(cell=NO_CELL): min(n, left)}
-            )
-    return {id_ for id_, *_ in found} - {NO_NAME}, {cell for *_, cell, _ in found} - {NO_CELL}
+            moved = min(n, left)
+            add_lost(connection, model, {key: -moved, key._replace(cell=NO_CELL): moved})
+    return {id_ for id_, *_ in deleted} - {NO_NAME}, {cell for *_, cell, _ in deleted} - {NO_CELL}
 
 
 def erase_rejections(
@@ -90,8 +95,8 @@ def erase_rejections(
 def blank_nameless_rejections(connection: Connection) -> bool:
     """Take the quoted values out of rejections that could be anybody's. Returns if any had one."""
     nameless = "id_digest IS NULL AND subject_digest IS NULL"
-    found = connection.execute(f"SELECT id, reason FROM rejected WHERE {nameless}").fetchall()
-    if not found:
+    reasons = connection.execute(f"SELECT id, reason FROM rejected WHERE {nameless}").fetchall()
+    if not reasons:
         return False
     settings = _texts_in(Fields().model_dump(mode="json"))
     query = "SELECT name, definition FROM models JOIN model_definitions ON model = models.id"
@@ -103,13 +108,14 @@ def blank_nameless_rejections(connection: Connection) -> bool:
             lambda text: text[0] if text[0][1:-1] in settings else "(erased)", reason
         )
 
-    changed = [(new, digest(str(id_)), id_) for id_, old in found if (new := blanked(old)) != old]
+    changed = [(new, digest(str(id_)), id_) for id_, old in reasons if (new := blanked(old)) != old]
     connection.executemany("UPDATE rejected SET reason = ?, digest = ? WHERE id = ?", changed)
     connection.execute(f"UPDATE rejected SET id_digest = {NO_NAME} WHERE {nameless}")
     return bool(changed)
 
 
 def _texts_in(node: object) -> set[str]:
+    """Every key and value of some JSON, as text."""
     if isinstance(node, dict):
         return {*node, *_texts_in([*node.values()])}
     if isinstance(node, list):
