@@ -78,7 +78,9 @@ def test_a_gap_to_a_small_best_group_is_also_given_against_the_largest(audit, tm
 def test_the_summary_chart_shows_the_gap_that_concerns_most_people():
     frame = decisions(A=(1000, 2000), B=(300, 1000), C=(2, 60))
     result = fairgauge.audit(frame, "race", favourable="positive")
-    assert "breach  0.60  (1 more)\nB vs A" in chart_words(result.plot_summary())
+    assert "breach  0.60\N{MULTIPLICATION SIGN}  (1 more)\nB vs A" in chart_words(
+        result.plot_summary()
+    )
 
 
 def test_a_reference_is_no_check_and_parities_are_shown_only_when_asked_for(audit):
@@ -121,6 +123,7 @@ def test_under_a_control_each_row_s_figures_subtract_to_its_gap():
     plain_mean = frame.apr[frame.race == "A"].mean()
     assert (reference["Like for like"], reference["Unadjusted"]) == ("-", f"{plain_mean:.3f}")
     assert len(others) == 2
+    assert "race B" in chart_words(result.plot_disparity())  # Its verdict is of another limit.
     for row in others:
         for pair, gap in (("Like for like", "Gap"), ("Unadjusted", "Unadjusted gap")):
             value, against = map(Decimal, row[pair].split(" vs "))

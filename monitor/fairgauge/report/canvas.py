@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator
@@ -36,6 +37,9 @@ LINES = [
 ]
 """The styles of the lines of one chart, which can tell so many apart."""
 WIDTH = 8.6
+_TITLE_WIDTH = 100
+"""In characters. The other sizes are in inches."""
+_LINE_HEIGHT = 0.17
 _STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,  # A group may be named $5-$10.
@@ -103,8 +107,9 @@ def drawing(title: str, height: float) -> Iterator[tuple[Chart, Any]]:
     with _styled():
         from matplotlib.figure import Figure
 
-        figure = Figure((WIDTH, height), layout="constrained")
-        figure.suptitle(label(title, 110), x=0.005, ha="left", fontsize=10, fontweight="bold")
+        lines = textwrap.wrap(label(title, 2 * _TITLE_WIDTH - 20), _TITLE_WIDTH)
+        figure = Figure((WIDTH, height + _LINE_HEIGHT * len(lines[1:])), layout="constrained")
+        figure.suptitle("\n".join(lines), x=0.005, ha="left", fontsize=10, fontweight="bold")
         yield Chart(title, figure), figure.add_subplot()
 
 

@@ -1,6 +1,7 @@
 """The chart of one rule's gaps: each group's figure and range, over what the limit allows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fairgauge.policy.evaluate.finding import Finding
@@ -46,8 +47,7 @@ class _Axis(NamedTuple):
 
 def disparity_chart(block: Block) -> Chart:
     """Each group's figure with its 95% interval, over the band that the limit allows."""
-    compared = worst_first(block.findings)[0].compared
-    findings = [finding for finding in block.findings if finding.compared == compared]
+    findings = _on_one_axis(block.findings)
     if len(findings) > _MOST_UNSORTED:
         # A group that has a figure says more in a chart than one that has none.
         findings = sorted(worst_first(findings), key=lambda f: f.status == "unknown")[:MOST_ROWS]
@@ -67,6 +67,23 @@ def disparity_chart(block: Block) -> Chart:
         if handles:
             legend(axes, [handles[key] for key in _LEGEND_ORDER if key in handles])
     return chart
+
+
+def _on_one_axis(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings, all with the figure that the worst of them is about.
+
+    Under several limits, one that keeps them all can be drawn against any, though without a
+    range. One that is past another limit would look as if it passed, and is left out.
+    """
+    worst, drawn = worst_first(findings)[0], []
+    for finding in findings:
+        if finding.compared == worst.compared:
+            drawn.append(finding)
+        elif not finding.is_outside:
+            turned = replace(finding, compared=worst.compared, allowed=worst.allowed, interval=None)
+            if turned.figure is not None or turned.status == "unknown":
+                drawn.append(turned)
+    return drawn
 
 
 def _unadjusted(finding: Finding) -> float | None:

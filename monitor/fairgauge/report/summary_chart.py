@@ -17,6 +17,13 @@ _MOST_COLUMNS = 4
 _CHARACTERS_ACROSS = 88
 _FILLS = {"breach": "#f6d5d2", "watch": "#fcefc7", "ok": BAND}
 _NEUTRAL_FILL = "#eef0f2"
+_FIGURE_FORMS = {
+    "ratio": "{}\N{MULTIPLICATION SIGN}",
+    "difference": "gap {}",
+    "standardized_difference": "{} SD",
+    "change": "change {}",
+    "value": "{}",
+}
 
 
 class _Panel(NamedTuple):
@@ -133,7 +140,8 @@ def _cell_text(findings: Sequence[Finding], room: int) -> _CellText:
     verdict = status
     if figure is not None:
         mark = "est. " if shown.is_estimate else ""
-        verdict += f"  {mark}{figure_text(shown, shown.compared, figure, 2)}"
+        amount = _FIGURE_FORMS[shown.compared].format(figure_text(shown, shown.compared, figure, 2))
+        verdict += f"  {mark}{amount}"
     if asides:
         verdict += f"  ({', '.join(asides)})"
     return _CellText(status, verdict, groups)
