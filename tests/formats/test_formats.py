@@ -9,7 +9,7 @@ import yaml
 from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.ledger import Ledger
 from fairgauge.report.bundle import verify_bundle
-from fairgauge.report.pages import period_page
+from fairgauge.report.period_page import period_page
 from fairgauge.store.backends.migrations import MIGRATIONS
 from fairgauge.workspace.workspace import Workspace
 from support.project import HOUR, NOW, confusion, run

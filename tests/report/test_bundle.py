@@ -48,7 +48,7 @@ def test_a_bundle_verifies_offline_after_late_events_change_the_report(
     project.restart()
     shutil.rmtree(project.folder)
     result = run("verify", elsewhere, "--digest", digest)
-    assert (result.status, "2 of 4 checks found a group outside" in result.out) == (0, True)
+    assert (result.status, "2 of 3 checks found a group outside" in result.out) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairgauge.base.times import format_time
-from fairgauge.report import pages
+from fairgauge.report.period_page import period_sections
 from fairgauge.workspace.reporting import gather
 from support.project import DAY, HIRING, HOUR, decisions, run
 
@@ -40,7 +40,7 @@ def test_each_decision_counts_once_and_the_change_is_shown(project, period):
 
 def test_the_trend_follows_the_version_of_each_time(project, period):
     record = gather(project.workspace, *period, ["hiring"], period[1])
-    trend = pages.period_sections(record)[-1][1][-1]
+    trend = period_sections(record)[-1][1][-1]
     (line,) = (each for each in trend.figure.axes[0].lines if each.get_label() == "sex M")
     values = np.asarray(line.get_ydata())
     assert (values[40], values[-1]) == pytest.approx((2, 4 / 3))

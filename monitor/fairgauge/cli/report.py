@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
 from fairgauge.cli import options
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
@@ -36,13 +37,16 @@ def report(
     from fairgauge.report import pages
     from fairgauge.report.bundle import write_bundle
     from fairgauge.report.flat import as_json
+    from fairgauge.report.period_page import period_page, period_sections
     from fairgauge.report.result import save_charts
     from fairgauge.workspace.reporting import gather
 
+    if min_group_share is not None and format_ != "ll144":
+        raise InputError("--min-group-share is only for --format ll144; add that, or leave it out")
     with open_workspace(config) as workspace:
         workspace.active_policies.load()
         record = gather(workspace, start, end, model or [], time.time())
-    page = cache(lambda: pages.period_page(record))
+    page = cache(lambda: period_page(record))
     if format_ == "ll144":
         text = pages.period_ll144_page(record, min_group_share)
     else:
@@ -54,7 +58,7 @@ def report(
     if output or not bundle or format_ != "html":
         write(text, output)
     if charts:
-        drawn = [chart for _, some in pages.period_sections(record) for chart in some]
+        drawn = [chart for _, of_block in period_sections(record) for chart in of_block]
         paths = save_charts(pages.overview(record.findings) + drawn, charts, chart_format)
         warn(f"Wrote {len(paths)} charts to {charts}")
 
@@ -65,14 +69,14 @@ def verify(
 ) -> None:
     """Check a bundle, and compute its findings again from its counts."""
     from fairgauge.report.bundle import verify_bundle
-    from fairgauge.report.headlines import period_headline
+    from fairgauge.report.period_summary import period_headline
 
-    found, record, faults = verify_bundle(folder)
-    if digest is not None and digest.strip().lower() != found:
+    actual_digest, record, faults = verify_bundle(folder)
+    if digest is not None and digest.strip().lower() != actual_digest:
         faults.append("its digest is not the one given")
     if faults or record is None:
         say(f"{folder} does NOT verify:", *(f"  {fault}" for fault in faults[:20]))
         raise typer.Exit(1)
     start, end = map(format_time, record.period)
     say(f"{folder} verifies: its files are unchanged, and its findings follow from its counts.")
-    say(f"From {start} up to {end}: {period_headline(record)}", f"Digest: {found}")
+    say(f"From {start} up to {end}: {period_headline(record)}", f"Digest: {actual_digest}")

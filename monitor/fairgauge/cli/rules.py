@@ -122,9 +122,10 @@ def history(config: options.Config = DEFAULT_CONFIG, format_: options.Format = "
         if version := entry.get("version"):
             subject += f" {version}"
         say(f"{entry['at']} {subject} {entry['event']}")
-        for key, label in (("reason", "Reason"), ("approved_by", "Approved by")):
-            if entry.get(key):
-                say(f"    {label}: {entry[key].strip()}")
+        if reason := entry.get("reason"):
+            say(f"    Reason: {reason.strip()}")
+        if approver := entry.get("approved_by"):
+            say(f"    Approved by: {approver.strip()}")
         for change in entry["changes"]:
             say(f"    {change}")
     if not entries:

@@ -159,11 +159,13 @@ class Findings:
             for group in self._describe_groups(run, by)
         ]
 
-    def _describe_groups(self, run: CountedRun, by: GroupKey) -> list[Described]:
+    def measurement(self, run: CountedRun) -> Measurement:
+        """How a run's groups are measured where no rule is."""
         estimator = self.band.settings.get("estimator", "linear")
-        summaries = summarize_groups(
-            Measurement.without_rule(run.definition, estimator), run.counts, by
-        )
+        return Measurement.without_rule(run.definition, estimator)
+
+    def _describe_groups(self, run: CountedRun, by: GroupKey) -> list[Described]:
+        summaries = summarize_groups(self.measurement(run), run.counts, by)
         groups: list[Described] = [summary.as_json(intervals=True) for summary in summaries]
         if run.by_score_order and any("auc" in group.get("scores", ()) for group in groups):
             in_order, histograms = run.by_score_order.by_group(by, AUC.reads)

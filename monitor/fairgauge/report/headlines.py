@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
 from fairgauge.report.audit import Findings
-from fairgauge.report.period import PeriodReport
 
 
 def audit_headline(findings: Findings) -> str:
@@ -14,29 +13,6 @@ def audit_headline(findings: Findings) -> str:
         sentences.insert(0, "The audit is incomplete.")
         sentences += [f"{capitalized(clause)}." for clause in findings.shortfalls]
     return " ".join([*sentences, *caveats(findings.findings)])
-
-
-def period_headline(record: PeriodReport) -> str:
-    """A period is judged as a whole, which can hide a breach that raised an alert within it."""
-    text = checks_in_words(record.findings)
-    if fired := sum(bool(alert["fired_at"]) for alert in record.alerts):
-        text += f" {count_was(fired, 'alert')} firing in the period."
-    if blind := {each["model"] for each in record.unwatched}:
-        text += f" {count_was(len(blind), 'model')} not watched throughout."
-    if rejected := record.feed["events"]["rejected"]:
-        text += f" {count_was(rejected, 'event')} rejected."
-    kinds = [repair["kind"] for repair in record.feed.get("repairs", ())]
-    if repairs := len(kinds) - kinds.count("erase"):
-        text += f" {count_was(repairs, 'repair')} made to the recorded decisions."
-    if erasures := kinds.count("erase"):
-        text += f" {count_was(erasures, 'erasure')} made."
-    if any(stage.has_hindsight for stage in record.stages):
-        was_in_force = any(stage.recorded_from is not None for stage in record.stages)
-        when = "for part of the period" if was_in_force else "in the period"
-        text += f" The limits are applied with hindsight: the service had none in force {when}."
-    if record.feed.get("arrived_later"):
-        text += " The figures include decisions that arrived or changed after the period."
-    return " ".join([text, *caveats(record.findings)])
 
 
 def count_was(count: int, noun: str) -> str:

@@ -1,14 +1,21 @@
-"""How the releases that wrote earlier formats of bundle measured and guarded their findings."""
+"""How the releases that wrote earlier formats of bundle came to their findings.
 
+`verify` computes an old bundle by these rules, and nothing else uses them.
+"""
+
+from collections.abc import Mapping
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from fairgauge.base.arrays import Ints
-from fairgauge.config.model import Model
+from fairgauge.base.times import round_outward
+from fairgauge.config.model import SCORE, Model
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import complete, current, groups
+from fairgauge.policy.evaluate.records import VerdictRecord
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Rule
+from fairgauge.report.period import JudgedPeriod, PeriodReport, PolicyStage
 
 
 class _MeasurementUpToFormat3(Measurement):
@@ -41,3 +48,52 @@ _FORMATS_2_AND_3 = Circumstances(
 )
 OLD_CIRCUMSTANCES = {1: _FORMAT_1, 2: _FORMATS_2_AND_3, 3: _FORMATS_2_AND_3}
 """By the bundle's format."""
+
+
+class _ReportOfFormat3(PeriodReport):
+    """A report that judged the period's own decisions, even under a rule with a `delay`."""
+
+    def judged_period(self, stage: PolicyStage, rule: Rule, name: str) -> JudgedPeriod:
+        undelayed = super().judged_period(stage, rule.model_copy(update={"delay": 0}), name)
+        return undelayed._replace(rule=rule)
+
+
+class _ReportUpToFormat2(PeriodReport):
+    """A report that did so too, and gave the bucket of a switch to both versions."""
+
+    def judged_period(self, stage: PolicyStage, rule: Rule, name: str) -> JudgedPeriod:
+        period = round_outward(stage.start, stage.end, self.models[name].bucket)
+        return JudgedPeriod(stage.file.policy, rule, name, period, delay=0)
+
+
+OLD_REPORTS = {1: _ReportUpToFormat2, 2: _ReportUpToFormat2, 3: _ReportOfFormat3}
+"""By the bundle's format."""
+
+
+class _ModelUpToFormat3(Model):
+    """A model whose `favourable` is a side, even where a class has that name."""
+
+    @property
+    def favourable_classes(self) -> tuple[str, ...]:
+        return ()
+
+
+def read_old_model(written: Mapping[str, Any]) -> Model:
+    """A model from the few settings that bundles held up to format 3, with durations in seconds."""
+    keys = "favourable", "attributes", "classes", "rank"
+    settings = {key: written[key] for key in keys if written.get(key) is not None}
+    for key in ("bucket", "label_wait", "rescored_every"):
+        if written.get(key):
+            settings[key] = f"{written[key]}s"
+    if unlabelled := written.get("unlabelled"):
+        settings["unlabelled"] = unlabelled | {"after": f"{unlabelled['after']}s"}
+    values = written.get("values") or {}
+    settings["values"] = {name: {"favourable": "higher"} | value for name, value in values.items()}
+    return _ModelUpToFormat3.model_validate(settings)
+
+
+def drop_assumed_sides(verdicts: list[VerdictRecord], models: Mapping[str, Model]) -> None:
+    """Take out who is worse off in a class: up to format 3, every class was taken to be wanted."""
+    for verdict in verdicts:
+        if models[verdict["model"]].classes and verdict.get("of") in (None, SCORE):
+            verdict.pop("worse_off", None)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 from typing import Any
 
 import jinja2
@@ -28,15 +29,15 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import figure_tables
-from fairgauge.report.headlines import audit_headline, period_headline
+from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144 import excluded_share, impact_tables
 from fairgauge.report.parities import parity_table
 from fairgauge.report.period import PeriodReport
-from fairgauge.report.repairs import repair_in_words
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
-from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
+from fairgauge.report.trend_chart import trend_chart
+from fairgauge.report.trends import find_rule, metric_trend
 from fairgauge.version import __version__
 
 ChartedBlock = tuple[Block, list[Chart]]
@@ -76,9 +77,7 @@ def _environment() -> jinja2.Environment:
         "figure_tables": figure_tables,
         "metric_title": title,
         "gist": describe_rule,
-        "repair": repair_in_words,
         "audit_headline": audit_headline,
-        "period_headline": period_headline,
         "worst_first": worst_first,
         "seconds": parse_time,
         "iso": format_time,
@@ -127,9 +126,10 @@ def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
                 yield run.model, threshold_chart(run, by)
             if run.histogram is not None:
                 yield run.model, calibration_chart(run.histogram, by, in_order=run.by_score_order)
-            if run.by_day is not None:
-                for metric in run.main_metrics:
-                    yield run.model, trend_chart(metric_trend(run.by_day, by, metric, DAY))
+        if run.by_day is not None:
+            for by, metric in product(findings.groupings, run.main_metrics):
+                trend = metric_trend(findings.measurement(run), run.by_day, by, metric, DAY)
+                yield run.model, trend_chart(trend)
 
 
 def overview(findings: Sequence[Finding]) -> list[Chart]:
@@ -147,45 +147,6 @@ def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
         sections=audit_sections(findings),
         data_charts=list(data_charts(findings)),
         parities=parity_table(findings) if parities else None,
-    )
-
-
-def period_sections(record: PeriodReport) -> list[ChartedBlock]:
-    """A rule's last version in the period also gets its trend over all of it."""
-    policies = {(s.file.policy.name, s.file.policy.version): s.file.policy for s in record.stages}
-    blocks, sections = layout.blocks(record.findings), []
-    last = {
-        (b.first.policy, b.first.rule, b.first.model, b.first.metric_key): b
-        for b in blocks
-        if b.is_judged
-    }
-    for block in blocks:
-        name, policy = block.first.model, policies[block.first.policy, block.first.version]
-        charts = gap_charts(block)
-        if any(block is each for each in last.values()):
-            # A stage's end is a withdrawal, unless the next stage starts there.
-            turns: dict[float, Policy | None] = {}
-            for stage in record.stages:
-                if stage.file.policy.name == policy.name:
-                    turns |= {stage.start: stage.file.policy, stage.end: None}
-            versions = [turn for turn in turns.items() if turn[0] < record.period[1]]
-            model = record.models[name]
-            times = chart_times(*record.period, model.bucket)
-            trend = rule_trend(block, versions, policy, model, record.counts[name], times)
-            charts.append(trend_chart(trend))
-            charts += score_charts(block, policy, model, record.counts[name])
-        sections.append((block, charts))
-    return sections
-
-
-def period_page(record: PeriodReport) -> str:
-    return render(
-        "period.html",
-        record=record,
-        overview=overview(record.findings),
-        sections=period_sections(record),
-        fired=[alert for alert in record.alerts if alert["fired_at"]],
-        unjudged=[block for block in layout.blocks(record.findings) if block.unjudged],
     )
 
 

@@ -1,13 +1,23 @@
-"""A period's record, and the findings that follow from it."""
+"""A period's report: what the store held for it, and the findings that follow."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fairgauge.base.times import Period, format_optional_time, format_time, round_outward
+from fairgauge.base.times import (
+    Period,
+    format_duration,
+    format_optional_time,
+    format_time,
+    parse_time,
+    round_outward,
+)
 from fairgauge.config.model import Model
+from fairgauge.config.service import Severity
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.describing import findings_of
@@ -17,15 +27,24 @@ from fairgauge.policy.evaluate.evaluator import (
     assess_once,
 )
 from fairgauge.policy.evaluate.finding import Finding
-from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
+from fairgauge.policy.evaluate.records import AlertRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.measurement.summaries import summarize_groups
-from fairgauge.policy.spec.diff import diff_policies
+from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.audit import Described
 from fairgauge.report.differences import Difference, differences, lines_to_add, without_assumption
 from fairgauge.report.disadvantages import Disadvantage, disadvantages_by_model
-from fairgauge.report.unwatched import unwatched
+from fairgauge.report.period_records import (
+    CohortRecord,
+    ComputedRecord,
+    FeedRecord,
+    PeriodRecord,
+    PolicyChangeRecord,
+    StageRecord,
+    UnwatchedRecord,
+)
 
 
 @dataclass(frozen=True)
@@ -36,101 +55,148 @@ class PolicyStage:
     start: float
     end: float
     recorded_from: float | None
-    """From when the service really had it in force. Before that it is applied with hindsight."""
+    """When the service first had it in force. Before that it is applied with hindsight."""
     extract_of: str | None = None
     """The SHA-256 of the whole file, if `file` is only the part that concerns some models."""
 
     @property
     def sha256(self) -> str:
-        """Of the file that was in force."""
+        """The checksum of the whole file that was in force."""
         return self.extract_of or self.file.sha256
 
     @property
     def has_hindsight(self) -> bool:
         return self.recorded_from is None or self.recorded_from > self.start
 
-    def describe(self) -> Described:
-        policy = self.file.policy
+
+class JudgedPeriod(NamedTuple):
+    """The decisions of one model that one rule is judged on, all at once."""
+
+    policy: Policy
+    rule: Rule
+    model: str
+    period: Period
+    delay: int
+    """How long before its stage that period lies."""
+
+    def describe(self) -> CohortRecord:
         return {
-            "policy": policy.name,
-            "version": policy.version,
-            "from": format_time(self.start),
-            "to": format_time(self.end),
-            "recorded_from": format_optional_time(self.recorded_from),
-            "reason": policy.reason,
-            "approved_by": policy.approved_by,
-            "sha256": self.sha256,
-            "extract": self.extract_of is not None,
+            "policy": self.policy.name,
+            "version": self.policy.version,
+            "rule": self.rule.name,
+            "model": self.model,
+            "delay": format_duration(self.delay),
+            "from": format_time(self.period[0]),
+            "to": format_time(self.period[1]),
         }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PeriodReport:
+    """All that a report says. Its findings and groups are computed from the rest."""
+
     period: Period
     made_at: float
     models: dict[str, Model]
     counts: dict[str, Counts]
-    """The period's, and the earlier ones that rules' windows and baselines read."""
+    """The period's counts, and the earlier ones that rules' windows, delays and baselines read."""
     stages: list[PolicyStage]
+    policy_changes: list[PolicyChangeRecord]
     alerts: list[AlertRecord]
-    feed: Described
+    feed: FeedRecord
+    unwatched: list[UnwatchedRecord]
     circumstances: Circumstances = field(default_factory=Circumstances)
-    counts_switches_twice: bool = False
-    """Bundles up to format 2 gave the bucket of a switch to both versions, and still verify."""
-
-    def _before(self, stage: PolicyStage) -> PolicyStage | None:
-        """The version that this one took over from, within the period."""
-        own = (each for each in self.stages if each.file.policy.name == stage.file.policy.name)
-        return next((each for each in own if each.end == stage.start), None)
 
     def changes(self, stage: PolicyStage) -> list[str] | None:
-        before = self._before(stage)
-        return diff_policies(before.file.policy, stage.file.policy) if before else None
+        """What a stage's version changed, if the service switched to it from another."""
+        switch = format_time(stage.start), stage.file.policy.name, stage.file.policy.version
+        for change in self.policy_changes:
+            if change["before"] and (change["at"], change["policy"], change["version"]) == switch:
+                return change["changes"]
+        return None
 
-    def _judged_period(self, stage: PolicyStage, bucket: int) -> Period:
-        """The bucket in which one version gave way to another goes to the earlier one."""
-        start, end = round_outward(stage.start, stage.end, bucket)
-        is_taken = start < stage.start and self._before(stage) and not self.counts_switches_twice
-        return start + bucket if is_taken else start, end
+    def takes_over(self, stage: PolicyStage) -> bool:
+        """Whether another version of a stage's policy applied right up to its start."""
+        return any(
+            other.file.policy.name == stage.file.policy.name and other.end == stage.start
+            for other in self.stages
+        )
+
+    def judged_period(self, stage: PolicyStage, rule: Rule, name: str) -> JudgedPeriod:
+        """The stage's own decisions, or under a `delay` those whose wait ended in the stage.
+
+        The bucket in which one version gave way to another goes to the earlier one.
+        """
+        model = self.models[name]
+
+        def window_end(at: float) -> int:
+            if rule.delay:
+                return reach(rule, model, at, at)[0][1]
+            return math.ceil(at / model.bucket) * model.bucket
+
+        start = round_outward(stage.start, stage.end, model.bucket)[0] - rule.delay
+        if self.takes_over(stage):
+            start = window_end(stage.start)
+        period = start, window_end(stage.end)
+        return JudgedPeriod(stage.file.policy, rule, name, period, rule.delay)
+
+    def _judged_periods(self, stage: PolicyStage, rule: Rule) -> list[JudgedPeriod]:
+        by_model = (self.judged_period(stage, rule, name) for name in rule.models(self.models))
+        return [judged for judged in by_model if judged.period[0] < judged.period[1]]
+
+    @cached_property
+    def cohorts(self) -> list[JudgedPeriod]:
+        """The earlier decisions that the rules with a `delay` are judged on."""
+        return [
+            judged
+            for stage in self.stages
+            for rule in stage.file.policy.rules
+            if not rule.is_drift
+            for judged in self._judged_periods(stage, rule)
+            if judged.delay
+        ]
 
     def in_period(self, name: str) -> Counts:
+        """A model's counts of the period itself."""
         return self.counts[name].between(*round_outward(*self.period, self.models[name].bucket))
 
     def _assessments(self) -> Iterator[Assessment]:
-        """Each stage as a whole; drift, which needs its own periods, as of the stage's end."""
-        models, counts, given = self.models, self.counts, self.circumstances
+        """Judge each stage as a whole. Drift needs its own periods, so it is judged at the end."""
+        models, counts, circumstances = self.models, self.counts, self.circumstances
         for stage in self.stages:
             policy = stage.file.policy
             for rule in policy.rules:
                 if rule.is_drift:
-                    evaluator = Evaluator(models, counts, np.array([stage.end]), given)
+                    evaluator = Evaluator(models, counts, np.array([stage.end]), circumstances)
                     yield from evaluator.assess(policy, rule)
                     continue
-                for name in rule.models(self.models):
-                    model = self.models[name]
-                    start, end = period = self._judged_period(stage, model.bucket)
-                    if start < end:
-                        yield from assess_once(
-                            policy, rule, name, model, counts[name], period, given
-                        )
+                for _, _, name, period, delay in self._judged_periods(stage, rule):
+                    yield from assess_once(
+                        policy, rule, name, models[name], counts[name], period, circumstances, delay
+                    )
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """The findings in the order of the stages and rules, by which `verify` compares them."""
         return findings_of(self._assessments(), recent=False)
 
     @cached_property
-    def verdicts(self) -> list[VerdictRecord]:
-        return [*map(to_record, self.findings)]
+    def fired_on(self) -> list[tuple[float, Finding]]:
+        """The findings that the period's alerts fired on, each with when."""
+        fired_on = []
+        for alert in self.alerts:
+            if alert["fired_at"] and alert["model"] in self.models:
+                model, severity = self.models[alert["model"]], cast(Severity, alert["severity"])
+                fired_on += [
+                    (parse_time(alert["fired_at"]), without_assumption(record, model, severity))
+                    for record in alert["verdicts"]
+                ]
+        return fired_on
 
-    @cached_property
+    @property
     def _with_fired(self) -> list[Finding]:
-        """The period's average can hide a short breach, so what alerts fired on counts too."""
-        return self.findings + [
-            without_assumption(verdict, self.models[verdict["model"]])
-            for alert in self.alerts
-            for verdict in alert["verdicts"]
-            if alert["fired_at"] and verdict["model"] in self.models
-        ]
+        """The findings and those that alerts fired on, since an average can hide a short breach."""
+        return self.findings + [finding for _, finding in self.fired_on]
 
     @cached_property
     def disadvantages(self) -> list[Disadvantage]:
@@ -146,19 +212,6 @@ class PeriodReport:
         return lines_to_add(self.differences, self.models)
 
     @cached_property
-    def unwatched(self) -> list[Described]:
-        """The stretches in which a model had no limit, or no decisions."""
-        found = []
-        for name, model in self.models.items():
-            limited = [
-                (stage.start, stage.end)
-                for stage in self.stages
-                if any(rule.limits and rule.models([name]) for rule in stage.file.policy.rules)
-            ]
-            found += unwatched(name, self.period, limited, self.in_period(name), model.bucket)
-        return found
-
-    @cached_property
     def groups(self) -> list[Described]:
         return [
             {"model": name, "by": [attribute], **group}
@@ -172,8 +225,31 @@ class PeriodReport:
             )
         ]
 
-    def describe(self) -> Described:
-        """As `--format json` gives it."""
+    def _describe_stage(self, stage: PolicyStage) -> StageRecord:
+        policy = stage.file.policy
+        return {
+            "policy": policy.name,
+            "version": policy.version,
+            "from": format_time(stage.start),
+            "to": format_time(stage.end),
+            "recorded_from": format_optional_time(stage.recorded_from),
+            "reason": policy.reason,
+            "approved_by": policy.approved_by,
+            "sha256": stage.sha256,
+            "extract": stage.extract_of is not None,
+            "changes": self.changes(stage),
+        }
+
+    def describe_computed(self) -> ComputedRecord:
+        """The parts of the report that follow from its counts and policies alone."""
+        return {
+            "cohorts": [cohort.describe() for cohort in self.cohorts],
+            "groups": self.groups,
+            "verdicts": [*map(to_record, self.findings)],
+        }
+
+    def describe(self) -> PeriodRecord:
+        """The report as `--format json` gives it."""
         return {
             "from": format_time(self.period[0]),
             "to": format_time(self.period[1]),
@@ -182,9 +258,9 @@ class PeriodReport:
             "disadvantages": [gap.as_json() for gap in self.disadvantages],
             "differences": [gap.as_json() for gap in self.differences],
             "unwatched": self.unwatched,
-            "policies": [s.describe() | {"changes": self.changes(s)} for s in self.stages],
-            "groups": self.groups,
-            "verdicts": self.verdicts,
+            "policies": [*map(self._describe_stage, self.stages)],
+            "policy_changes": self.policy_changes,
+            **self.describe_computed(),
             "alerts": self.alerts,
             "feed": self.feed,
         }

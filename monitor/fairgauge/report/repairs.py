@@ -4,7 +4,7 @@ from fairgauge.base.times import parse_time
 from fairgauge.counts.events import RepairRecord
 from fairgauge.policy.evaluate.wording import format_moment
 
-_DONE = {
+_WHAT_WAS_DONE = {
     "replace": "replaced or added from {source}",
     "replay": "put right or added by reading {source} again",
     "retract": "retracted",
@@ -16,14 +16,16 @@ _DONE = {
 
 def repair_in_words(repair: RepairRecord) -> str:
     at, start, end = (
-        format_moment(parse_time(t)) for t in (repair["at"], repair["from"], repair["to"])
+        format_moment(parse_time(time)) for time in (repair["at"], repair["from"], repair["to"])
     )
-    count, whose = repair["decisions"], ""
-    if repair["kind"] == "retract" and repair["source"]:
-        whose = f" ({repair['source']})"
-    made = "" if start == end else f", made from {start} to {end},"
+    count = repair["decisions"]
     noun, verb = ("decision", "was") if count == 1 else ("decisions", "were")
-    done = _DONE[repair["kind"]].format(source=repair["source"])
-    text = f"At {at}, {count:,} {noun} of model {repair['model']}{whose}{made} {verb} {done}"
-    text += f", by {repair['by']}" if repair["by"] else ""
+    text = f"At {at}, {count:,} {noun} of model {repair['model']}"
+    if repair["kind"] == "retract" and repair["source"]:
+        text += f" ({repair['source']})"  # A retraction keeps its groups there.
+    if start != end:
+        text += f", made from {start} to {end},"
+    text += f" {verb} {_WHAT_WAS_DONE[repair['kind']].format(source=repair['source'])}"
+    if repair["by"]:
+        text += f", by {repair['by']}"
     return f"{text}. Reason: {repair['reason']}" if repair["reason"] else f"{text}."

@@ -19,7 +19,8 @@ from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.summary_chart import summary_chart
-from fairgauge.report.trends import metric_trend, trend_chart
+from fairgauge.report.trend_chart import trend_chart
+from fairgauge.report.trends import metric_trend
 
 FORMATS = ("json", "csv", "aequitas", "html", "ll144")
 
@@ -130,7 +131,8 @@ class Audit:
         if run.has_decisions:
             known |= {name: METRICS[self._findings.favourable][name] for name in RATES}
         name = _choose("a metric", metric and ALIASES.get(metric, metric), list(known))
-        return trend_chart(metric_trend(run.by_day, self._by(attribute), known[name], DAY))
+        measurement, by = self._findings.measurement(run), self._grouping(attribute)
+        return trend_chart(metric_trend(measurement, run.by_day, by, known[name], DAY))
 
     def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """How often each group's scores came true, with its AUC."""
@@ -161,10 +163,13 @@ class Audit:
         runs = {run.model: run for run in self._findings.runs}
         return runs[_choose("a model", model, list(runs))]
 
-    def _by(self, attribute: str | None) -> tuple[str, ...]:
+    def _grouping(self, attribute: str | None) -> tuple[str, ...]:
         groupings = {",".join(by): by for by in self._findings.groupings}
         name = attribute and ",".join(sorted(part.strip() for part in attribute.split(",")))
-        by = groupings[_choose("an attribute", name, list(groupings))]
+        return groupings[_choose("an attribute", name, list(groupings))]
+
+    def _by(self, attribute: str | None) -> tuple[str, ...]:
+        by = self._grouping(attribute)
         if by not in self._findings.recorded_groupings:
             raise InputError(f"this chart needs recorded groups, and {by[0]} is by probability")
         return by

@@ -1,46 +1,53 @@
-"""Figures over time, and their chart."""
+"""Figures over time: a rule's as it judged them, or each group's own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
-from itertools import pairwise, product
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
 from fairgauge.base.arrays import Floats
 from fairgauge.base.groups import is_known
-from fairgauge.base.times import DAY, duration_in_words, to_datetime
+from fairgauge.base.times import DAY, HOUR, duration_in_words
 from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.alerts.backtest import assess_in_runs
-from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.finding import Finding, MetricKey
 from fairgauge.policy.evaluate.judgement import UNKNOWN
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.verdict import Compared, allowed_range
 from fairgauge.policy.evaluate.wording import capitalized
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block, short_name, who
-from fairgauge.report.canvas import BAND, GREY, LINES, Chart, drawing, label, legend
+from fairgauge.report.canvas import LINES, label
 from fairgauge.report.charts import AXIS_WORDS
 
+Versions = Sequence[tuple[float, Policy | None]]
+"""The time from which each version of a policy applied, oldest first. None is a withdrawal."""
+
 _MOST_TIMES = 96
-_OUTCOME: dict[str, Any] = {"linewidth": 5, "alpha": 0.3, "solid_capstyle": "round"}
+_MOST_TRENDS_OF_ALERTS = 4
+_MOST_PERIODS = 60
 _LEAST_FOR_A_POINT = 10
-_LENGTHS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, DAY, 7 * DAY, 30 * DAY, 91 * DAY)
+_PERIOD_LENGTHS = (1, 5, 15, 60, 300, 900, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 91 * DAY)
 
 
 @dataclass(frozen=True)
 class Trend:
+    """What a chart of figures over time shows. NaN is a time without a figure."""
+
     title: str
     axis: str
     times: Floats
     lines: dict[str, Floats]
+    """Each group's figures, by its name."""
     bounds: Floats | None = None
     """The least and greatest figure allowed at each time; NaN for no bound."""
     switches: Sequence[tuple[float, str]] = field(default_factory=list)
+    """Moments to mark, each with a few words."""
     outcomes: dict[str, Floats] = field(default_factory=dict)
     """Where the lines are estimates: what the labels have shown, by the same names."""
 
@@ -51,169 +58,228 @@ def chart_times(start: float, end: float, bucket: int) -> Floats:
     return np.arange(np.ceil(end / bucket) * bucket, start, -step, dtype=float)[::-1]
 
 
-def rule_trend(
-    block: Block,
-    versions: Sequence[tuple[float, Policy | None]],
-    policy: Policy,
-    model: Model,
-    counts: Counts,
-    times: Floats,
-) -> Trend:
-    """The block's most urgent groups as its rule saw them at each time, with that limit.
-
-    `versions` holds the time from which each version of the policy applied, oldest first.
-    """
-    name, rule = block.first.model, find_rule(policy, block.first.rule)
-    assert rule is not None
-    rule = rule.for_classes(block.first.classes)
-    metric = rule.metric_named(block.first.metric, model)
-    # A reference's own line would be flat.
-    subjects = [
-        v for v in worst_first(block.findings) if v.reference != v.group or v.compared == "value"
-    ]
-    shown = [v for v in subjects if v.group or not v.by][: len(LINES)]
-    compared = (shown or block.findings)[0].compared
-    lines = np.full((2, len(shown), len(times)), np.nan)
-    bounds, windows = np.full((len(times), 2), np.nan), set()
-    for (since, version), (until, _) in pairwise([(-np.inf, None), *versions, (np.inf, None)]):
-        during, then = (since <= times) & (times < until), find_rule(version, rule.name)
-        if not during.any():
-            continue
-        # Where no such rule was in force, the line is drawn as the block's sees it, with no limit.
-        then = then and then.for_classes(metric.classes)
-        if then and then.models([name]) and _judges(then, model, metric):
-            bounds[during] = np.array(allowed_range(then, compared, metric), float)
-        else:
-            then = rule
-        windows.add(then.window)
-        plain = then.model_copy(update={"estimate_labels": None})
-        for row, own in enumerate([then, plain][: 1 + bool(rule.estimate_labels)]):
-            lines[row][:, during] = _figures(
-                shown, compared, policy, own, model, counts, times[during]
-            )
-    switches = [
-        (since, f"version {version.version}" if version else "withdrawn")
-        for since, version in versions
-        if times[0] < since <= times[-1]
-    ]
-    total = len(block.findings) + block.left_out
-    more = f" ({len(shown)} most urgent of {total:,})" * (len(subjects) > len(LINES))
-    window = duration_in_words(min(windows, default=rule.window))
-    window = "rule's window of the day, up" if len(windows) > 1 else window
-    heading = f"{capitalized(metric.title)} over the {window} to each time"
-    names = [*map(short_name, shown)]
-    if len(set(names)) < len(names):
-        names = [*map(who, shown)]
-    drawn, counted = (dict(zip(names, own, strict=True)) for own in lines)
-    outcomes = counted if rule.estimate_labels else {}
-    return Trend(heading + more, AXIS_WORDS[compared], times, drawn, bounds, switches, outcomes)
-
-
-def _judges(rule: Rule, model: Model, metric: Metric) -> bool:
-    wanted = metric.name, metric.title
-    return any((each.name, each.title) == wanted for each in rule.metrics_for(model))
-
-
-def _figures(
-    shown: Sequence[Finding],
-    compared: Compared,
-    policy: Policy,
-    rule: Rule,
-    model: Model,
-    counts: Counts,
-    times: Floats,
-) -> Floats:
-    """By verdict and time: the figure of the verdict's group under a rule."""
-    found, first = np.full((len(shown), len(times)), np.nan), 0
-    if not shown or any(v.segment and {*v.segment} != {*rule.each} for v in shown):
-        return found
-    if compared != "value" and (compared == "change") != rule.is_drift:
-        return found
-    name = shown[0].model
-    index = rule.metrics_for(model).index(rule.metric_named(shown[0].metric, model))
-    # Segments are judged apart, so those that are not drawn need not be judged at all.
-    drawn = {each: tuple({v.segment[each] for v in shown if v.segment}) for each in rule.each}
-    only = rule.model_copy(
-        update={"model": (name,), "evidence": "observed", "where": rule.where | drawn}
-    )
-    for some, assessments in assess_in_runs(policy, only, {name: model}, {name: counts}, times):
-        for assessment, (line, verdict) in product(assessments, enumerate(shown)):
-            table, judged = assessment.table, assessment.judgements[index]
-            segment = table.segment_index.get(tuple(verdict.segment.values()))
-            group = table.group_index.get(tuple(verdict.group.values()))
-            if table.by == verdict.by and segment is not None and group is not None:
-                known = np.where(judged.status == UNKNOWN, np.nan, judged.figure(compared))
-                found[line, first : first + len(some)] = table.by_time(known)[:, segment, group]
-        first += len(some)
-    return found
-
-
 def find_rule(policy: Policy | None, name: str) -> Rule | None:
     return next((rule for rule in policy.rules if rule.name == name), None) if policy else None
 
 
-def metric_trend(counts: Counts, by: GroupKey, metric: Metric, bucket: int) -> Trend:
-    """A rate or a mean of the largest groups, in each of at most 60 equal periods."""
+def rule_trend(
+    block: Block, versions: Versions, policy: Policy, model: Model, counts: Counts, times: Floats
+) -> Trend:
+    """The block's most urgent groups as its rule saw them at each time, with that time's limit."""
+    return rule_trends(block, (), versions, policy, model, counts, times)[0]
+
+
+def rule_trends(
+    block: Block,
+    alerted: Iterable[Finding],
+    versions: Versions,
+    policy: Policy,
+    model: Model,
+    counts: Counts,
+    times: Floats,
+) -> list[Trend]:
+    """The trend of a block, in as many charts as it takes to show the groups that raised alerts.
+
+    `alerted` holds the findings that those alerts fired on. However well a group does in the block,
+    an alert puts it first.
+    """
+    findings = block.findings
+    history = _RuleHistory(block.first, versions, policy, model, counts, times)
+    alerted = _one_for_each_group(worst_first(alerted))
+    others = [finding for finding in worst_first(findings) if _has_a_line(finding)]
+    # A chart has one axis, and a rule with several limits may have fired on another's figure.
+    charts: list[list[Finding]] = []
+    for compared in dict.fromkeys(finding.compared for finding in alerted):
+        alike = [finding for finding in alerted if finding.compared == compared]
+        charts += [alike[first : first + len(LINES)] for first in range(0, len(alike), len(LINES))]
+    charts = charts[:_MOST_TRENDS_OF_ALERTS] or [[]]
+    alerted_shown = sum(map(len, charts))
+    charts[-1] = _one_for_each_group([*charts[-1], *others])[: len(LINES)]
+
+    groups = len(_one_for_each_group([*alerted, *others]))
+    selection = ""
+    if alerted_shown < len(alerted):
+        selection = f" (of the {alerted_shown} most urgent of {len(alerted):,} groups with alerts)"
+    elif sum(map(len, charts)) < groups:
+        total = len(_one_for_each_group([*alerted, *findings])) + block.left_out
+        first = "with alerts or most urgent" if alerted else "most urgent"
+        selection = f" ({sum(map(len, charts))} {first} of {total:,})"
+    return [history.trend(shown, selection) for shown in charts]
+
+
+def _has_a_line(finding: Finding) -> bool:
+    """A reference's gap to itself would be flat, and a segment without groups has no figure."""
+    is_flat = finding.is_own_reference and finding.compared != "value"
+    return not is_flat and (bool(finding.group) or not finding.by)
+
+
+def _one_for_each_group(findings: Iterable[Finding]) -> list[Finding]:
+    """The first finding of each group in each segment."""
+    by_subject: dict[object, Finding] = {}
+    for finding in findings:
+        by_subject.setdefault(((*finding.segment.items(),), (*finding.group.items(),)), finding)
+    return [*by_subject.values()]
+
+
+@dataclass(frozen=True)
+class _RuleHistory:
+    """One metric of one rule and model, under the version of each time."""
+
+    sample: Finding
+    """Any finding of that metric, rule and model, under `policy`."""
+    versions: Versions
+    policy: Policy
+    model: Model
+    counts: Counts
+    times: Floats
+
+    def trend(self, shown: Sequence[Finding], selection: str) -> Trend:
+        """`selection` says, for the title, how the groups that are shown were chosen."""
+        compared = (shown[0] if shown else self.sample).compared
+        lines, outcomes = np.full((2, len(shown), len(self.times)), np.nan)
+        bounds, rules = np.full((len(self.times), 2), np.nan), []
+        for during, measurement, is_in_force in self._measurements():
+            rules.append(measurement.rule)
+            if is_in_force:
+                metric = measurement.metric(self.sample.metric)
+                bounds[during] = np.array(allowed_range(measurement.rule, compared, metric), float)
+            times = self.times[during]
+            lines[:, during] = self._figures(shown, compared, measurement.rule, times)
+            if self.sample.estimated:
+                counted = measurement.rule.model_copy(update={"estimate_labels": None})
+                outcomes[:, during] = self._figures(shown, compared, counted, times)
+        names = _line_names(shown)
+        return Trend(
+            self._title(shown, rules) + selection,
+            AXIS_WORDS[compared],
+            self.times,
+            dict(zip(names, lines, strict=True)),
+            bounds,
+            [
+                (since, f"version {version.version}" if version else "withdrawn")
+                for since, version in self.versions
+                if self.times[0] < since <= self.times[-1]
+            ],
+            dict(zip(names, outcomes, strict=True)) if self.sample.estimated else {},
+        )
+
+    def _measurements(self) -> Iterator[tuple[np.ndarray, Measurement, bool]]:
+        """For each version: its times, how to measure then, and whether that was in force.
+
+        While no such rule was in force, the line is drawn as `policy` sees it.
+        """
+        edges = [(-np.inf, None), *self.versions, (np.inf, None)]
+        for (since, version), (until, _) in pairwise(edges):
+            during = (since <= self.times) & (self.times < until)
+            if not during.any():
+                continue
+            in_force = self._measurement_under(version)
+            if measurement := in_force or self._measurement_under(self.policy):
+                yield during, measurement, in_force is not None
+
+    def _measurement_under(self, version: Policy | None) -> Measurement | None:
+        """None if the version has no rule of this name that judges this metric in this model."""
+        sample, rule = self.sample, find_rule(version, self.sample.rule)
+        if rule is None or not rule.models([sample.model]):
+            return None
+        # The model's `favourable` may since have come to pick other classes.
+        keys = {"model": (sample.model,), "classes": rule.classes or sample.classes}
+        measurement = Measurement.try_bind(rule.model_copy(update=keys), self.model)
+        if measurement is None or measurement.labels.is_estimated != sample.estimated:
+            return None
+        return measurement if sample.metric_key in map(_key, measurement.metrics) else None
+
+    def _figures(
+        self, shown: Sequence[Finding], compared: Compared, rule: Rule, times: Floats
+    ) -> Floats:
+        """By finding and time: the figure of the finding's group, where a rule can judge it."""
+        figures = np.full((len(shown), len(times)), np.nan)
+        segments = [finding.segment for finding in shown if (*finding.segment,) == rule.each]
+        if not segments or (compared != "value" and (compared == "change") != rule.is_drift):
+            return figures
+        # Segments are judged apart, so those that are not drawn need not be judged at all.
+        drawn = {name: tuple({segment[name] for segment in segments}) for name in rule.each}
+        rule = rule.model_copy(update={"evidence": "observed", "where": rule.where | drawn})
+        models, counts = {self.sample.model: self.model}, {self.sample.model: self.counts}
+        done = 0
+        for run, assessments in assess_in_runs(self.policy, rule, models, counts, times):
+            for assessment in assessments:
+                table, keys = assessment.table, [*map(_key, assessment.metrics)]
+                if assessment.failure:
+                    continue
+                judgement = assessment.judgements[keys.index(self.sample.metric_key)]
+                judged = np.where(judgement.status == UNKNOWN, np.nan, judgement.figure(compared))
+                by_time = table.by_time(judged)
+                for line, finding in enumerate(shown):
+                    if ((*finding.segment,), finding.by) != (rule.each, table.by):
+                        continue
+                    segment = table.segment_index.get((*finding.segment.values(),))
+                    group = table.group_index.get((*finding.group.values(),))
+                    if segment is not None and group is not None:
+                        figures[line, done : done + len(run)] = by_time[:, segment, group]
+            done += len(run)
+        return figures
+
+    def _title(self, shown: Sequence[Finding], rules: Sequence[Rule]) -> str:
+        title = capitalized(self.sample.metric_title)
+        timings = {(rule.window, rule.delay) for rule in rules}
+        if len(timings) != 1:
+            title += " over the rule's window at each time"
+        else:
+            window, delay = timings.pop()
+            before = f"{duration_in_words(delay)} before " if delay else ""
+            title += f" over the {duration_in_words(window)} to {before}each time"
+        if controls := dict.fromkeys(name for rule in rules for name in rule.control_for):
+            title += f", controlling for {' and '.join(controls)}"
+        if any(finding.estimator for finding in shown):
+            title += _OF_ESTIMATED_GROUPS
+        return title
+
+
+_OF_ESTIMATED_GROUPS = ", with groups estimated by probability"
+
+
+def _key(metric: Metric) -> MetricKey:
+    return MetricKey(metric.name, metric.of, metric.classes)
+
+
+def _line_names(findings: Sequence[Finding]) -> list[str]:
+    """An intersection goes without its attributes' names, unless two lines would then share one."""
+    short_names = [*map(short_name, findings)]
+    return short_names if len(set(short_names)) == len(findings) else [*map(who, findings)]
+
+
+def metric_trend(
+    measurement: Measurement, counts: Counts, by: GroupKey, metric: Metric, bucket: int
+) -> Trend:
+    """The largest groups' own rate or mean, in each of some equal periods."""
     buckets = counts.buckets
     first, last = (int(buckets.min()), int(buckets.max())) if len(buckets) else (0, 0)
-    fitting = (n for n in _LENGTHS if n % bucket == 0 and (last - first) // n < 60)
-    length = next(fitting, ((last - first) // bucket // 60 + 1) * bucket)
+    length = _period_length(last - first, bucket)
     starts = np.arange(first, last + 1, length)
-    groups, sums = counts.by_period(by, starts, starts + length)
-    own = counts.by_period(by, starts, starts + length, metric.reads)[1]
-    estimate = metric.estimate(own, own.sum(axis=1, keepdims=True))
-    rates = np.where(estimate.size >= _LEAST_FOR_A_POINT, estimate.value, np.nan)
-    by_size = np.argsort(-sums.total().sum(axis=0), kind="stable")
-    largest = [n for n in by_size if is_known(groups[n])]
-    lines = {", ".join(groups[n]) or "everyone": rates[:, n] for n in largest[: len(LINES)]}
-    more = f" ({len(lines)} largest of {len(largest):,})" * (len(largest) > len(LINES))
-    scope = f" by {' and '.join(by)}" * bool(by)
-    heading = (
-        f"{capitalized(metric.title)}{scope}, per {duration_in_words(length).removeprefix('1 ')}"
-    )
-    return Trend(heading + more, label(metric.title), starts.astype(float), lines)
+    figures = measurement.figures(counts, by, starts, starts + length)
+    estimate = figures.estimate(metric)
+    values = np.where(estimate.size >= _LEAST_FOR_A_POINT, estimate.value, np.nan)
+    by_size = np.argsort(-figures.people.sum(axis=0), kind="stable")
+    named = [column for column in by_size if is_known(figures.groups[column])]
+    lines = {
+        ", ".join(figures.groups[column]) or "everyone": values[:, column]
+        for column in named[: len(LINES)]
+    }
+    title = capitalized(metric.title)
+    if by:
+        title += f" by {' and '.join(by)}"
+    title += f", per {duration_in_words(length).removeprefix('1 ')}"
+    if figures.is_estimated:
+        title += _OF_ESTIMATED_GROUPS
+    if len(lines) < len(named):
+        title += f" ({len(lines)} largest of {len(named):,})"
+    return Trend(title, label(metric.title), starts.astype(float), lines)
 
 
-def trend_chart(trend: Trend) -> Chart:
-    times = [to_datetime(time) for time in trend.times]
-    with drawing(trend.title, 3.0 + 0.12 * len(trend.lines)) as (chart, axes):
-        handles = []
-        for (name, values), style in zip(trend.lines.items(), LINES, strict=False):
-            drawn = np.isfinite(values)
-            alone = drawn & ~np.r_[False, drawn[:-1]] & ~np.r_[drawn[1:], False]
-            marked = alone | (np.arange(len(times))[::-1] % max(1, len(times) // 12) == 0)
-            handles += axes.plot(
-                times, values, label=label(name), markevery=[*marked], ms=4, lw=1.4, **style
-            )
-            if name in trend.outcomes:
-                axes.plot(times, trend.outcomes[name], color=style["color"], **_OUTCOME)
-        if trend.outcomes:
-            handles += axes.plot([], [], color=GREY, label="outcome, once labelled", **_OUTCOME)
-        if trend.bounds is not None and np.isfinite(trend.bounds).any():
-            for bound in trend.bounds.T:
-                axes.step(times, bound, where="post", color=GREY, linestyle="--", linewidth=1)
-            bottom, top = axes.get_ylim()
-            low, high = np.where(np.isnan(trend.bounds), [bottom, top], trend.bounds).T
-            limited = np.isfinite(trend.bounds).any(axis=1)
-            band: dict[str, Any] = {
-                "step": "post",
-                "color": BAND,
-                "zorder": 0,
-                "label": "within the limit",
-            }
-            handles.append(axes.fill_between(times, low, high, limited, **band))
-            axes.set_ylim(bottom, top)
-        for time, text in trend.switches:
-            axes.axvline(to_datetime(time), color=GREY, linewidth=1)
-            position = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
-            axes.annotate(label(text, 24), (to_datetime(time), 1), rotation=90, size=8, **position)
-        if not any(np.isfinite(values).any() for values in trend.lines.values()):
-            centre = {"transform": axes.transAxes, "ha": "center", "color": GREY}
-            axes.text(0.5, 0.5, "Too few decisions or labels to draw", **centre)
-        axes.set(ylabel=trend.axis, xlabel="UTC")
-        if times:
-            margin = (times[-1] - times[0]) / 100 or timedelta(hours=1)
-            axes.set_xlim(times[0] - margin, times[-1] + margin)
-        if handles:
-            legend(axes, handles)
-    return chart
+def _period_length(extent: int, bucket: int) -> int:
+    """The shortest usual length, in whole buckets, that does not give too many periods."""
+    for length in _PERIOD_LENGTHS:
+        if length % bucket == 0 and extent // length < _MOST_PERIODS:
+            return length
+    return (extent // bucket // _MOST_PERIODS + 1) * bucket

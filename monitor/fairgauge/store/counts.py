@@ -86,6 +86,13 @@ class CountReader(Tables):
             values = model_id(connection, model), *period, time + 1
             return connection.execute(query, values).fetchone() is not None
 
+    def buckets_ever_filled(self, model: str, period: Period) -> list[int]:
+        """The buckets of a period that hold counts, or held some that have been taken out."""
+        with self._database.read() as connection:
+            values = model_id(connection, model), *period
+            rows = connection.execute(f"SELECT bucket FROM buckets {_IN_PERIOD}", values)
+            return [bucket for (bucket,) in rows]
+
     def model_versions(self, model: str) -> list[str]:
         """Every version of a model that has made a decision."""
         with self._database.read() as connection:

@@ -13,7 +13,14 @@ from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
 from fairgauge.notify.ordering import worst_first
 from fairgauge.notify.receivers.send import destinations
-from fairgauge.policy.alerts.alert import FRESH_FOR, Alert, KeptExplanation, Silence, Statement
+from fairgauge.policy.alerts.alert import (
+    BARE_ACKNOWLEDGEMENT,
+    FRESH_FOR,
+    Alert,
+    KeptExplanation,
+    Silence,
+    Statement,
+)
 from fairgauge.policy.alerts.endings import as_sentence
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, rules_by_name, withdraw
 from fairgauge.policy.alerts.statements import AssessmentIndex, present_statement
@@ -151,7 +158,7 @@ class Alerting:
 
     def acknowledge(self, alert_id: int, author: str, reason: str, now: float) -> None:
         own = {"acknowledged_by": checked("name", author)}
-        self._act(alert_id, "acknowledged", author, reason, "Someone is looking at it.", own, now)
+        self._act(alert_id, "acknowledged", author, reason, BARE_ACKNOWLEDGEMENT, own, now)
 
     def assign(self, alert_id: int, author: str, to: str, reason: str, now: float) -> None:
         own = {"assigned_to": (to := checked("assignee", to))}

@@ -23,7 +23,13 @@ from fairgauge.policy.explain.explanation import Explanation, explain, searched_
 from fairgauge.policy.measurement.table import TableTooLargeError
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.repairs import repair_in_words
-from fairgauge.workspace.history import Turn, history
+from fairgauge.workspace.history import (
+    DefinitionChange,
+    PolicyChange,
+    Turn,
+    definition_changes,
+    policy_changes,
+)
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -147,7 +153,8 @@ class Explainer:
         rule = self.rule_of(alert)
         kept = alert.explanation or self._to_keep(alert, rule)
         at = alert.started_at if kept.began is None or kept.or_earlier else kept.began
-        entries = history(self._workspace.store, turns)
+        entries: list[DefinitionChange | PolicyChange] = [*policy_changes(turns)]
+        entries += definition_changes(self._workspace.store)
         changes = [*kept.feed_changes, *self._recorded_changes(alert, entries, _near(at, rule))]
         # A stricter limit can start an alert long after the gap opened.
         before_start = _near(alert.started_at, rule)[0], int(alert.started_at) + 1
@@ -163,21 +170,21 @@ class Explainer:
         }
 
     def _recorded_changes(
-        self, alert: Alert, entries: Iterable[dict[str, Any]], near: Period
+        self, alert: Alert, entries: Iterable[DefinitionChange | PolicyChange], near: Period
     ) -> Iterator[dict[str, str]]:
         """The changes to the policy and the model, and the repairs. Their record is never lost."""
         store, key = self._workspace.store, alert.key
         for entry in entries:
-            if not near[0] <= (at := parse_time(entry["at"])) < near[1]:
+            if not near[0] <= entry.at < near[1]:
                 continue
-            if entry.get("policy") == key.policy and entry.get("before"):
-                lines = [line for line in entry["changes"] if line.startswith(f"{key.rule}: ")]
-                text = f"Policy {key.policy} {entry['version']} took effect"
-                yield _change(
-                    at, "policy", f"{text}: {'; '.join(lines) or 'this rule is as it was'}"
-                )
-            elif entry.get("model") == key.model and entry["changes"]:
-                yield _change(at, "definition", f"The model changed: {'; '.join(entry['changes'])}")
+            if isinstance(entry, DefinitionChange):
+                if entry.model == key.model and entry.lines:
+                    text = f"The model changed: {'; '.join(entry.lines)}"
+                    yield _change(entry.at, "definition", text)
+            elif entry.name == key.policy and entry.before and entry.after:
+                what = "; ".join(entry.lines_of(key.rule)) or "this rule is as it was"
+                text = f"Policy {key.policy} {entry.after.version} took effect: {what}"
+                yield _change(entry.at, "policy", text)
         for repair in store.repairs.touching(near):
             # A repair that was made after the alert fired played no part in that.
             at = parse_time(repair["at"])

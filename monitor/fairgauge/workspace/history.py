@@ -1,9 +1,10 @@
 """The changes to policies and models that a store has seen."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from fairgauge.base.times import format_optional_time, format_time
+from fairgauge.config.definition import Definition
 from fairgauge.policy.spec.diff import describe_rule, diff_policies
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.store.backends.database import to_json
@@ -19,72 +20,151 @@ class Turn(NamedTuple):
     name: str
     policy: Policy | None
     sha256: str | None
-    """Of that version's whole file."""
+    """The checksum of that version's whole file."""
+
+
+class HistoryRecord(TypedDict):
+    """A change to a policy or to a model, as `rules history` gives it."""
+
+    at: str
+    event: str
+    changes: list[str]
+    model: NotRequired[str]
+    definition: NotRequired[Definition]
+    policy: NotRequired[str]
+    version: NotRequired[str | None]
+    before: NotRequired[str | None]
+    effective_from: NotRequired[str | None]
+    reason: NotRequired[str]
+    approved_by: NotRequired[str | None]
+    sha256: NotRequired[str | None]
+
+
+class PolicyChange(NamedTuple):
+    """A turn, beside the version that was in force until then."""
+
+    at: float
+    name: str
+    event: Literal["in force", "rolled back", "withdrawn"]
+    before: Policy | None
+    after: Policy | None
+    sha256: str | None
+
+    @property
+    def lines(self) -> list[str]:
+        """A line for each rule that changed. For a first version, for each rule."""
+        if self.after is None:
+            return []
+        if self.before is None:
+            return [f"{rule.name}: {describe_rule(rule)}" for rule in self.after.rules]
+        return diff_policies(self.before, self.after)
+
+    def lines_of(self, rule: str) -> list[str]:
+        return [line for line in self.lines if line.startswith(f"{rule}: ")]
+
+    def describe(self) -> HistoryRecord:
+        record = HistoryRecord(
+            at=format_time(self.at), policy=self.name, version=None, event=self.event, changes=[]
+        )
+        if self.after is None:
+            return record
+        return record | {
+            "version": self.after.version,
+            "before": self.before.version if self.before else None,
+            "effective_from": format_optional_time(self.after.effective_from),
+            "reason": self.after.reason,
+            "approved_by": self.after.approved_by,
+            "sha256": self.sha256,
+            "changes": self.lines,
+        }
+
+
+class DefinitionChange(NamedTuple):
+    """A model is defined, or some of its settings change."""
+
+    at: float
+    model: str
+    event: Literal["defined", "changed"]
+    definition: Definition
+    lines: list[str]
+    """A line for each setting that changed."""
+
+    def describe(self) -> HistoryRecord:
+        return {
+            "at": format_time(self.at),
+            "model": self.model,
+            "event": self.event,
+            "definition": self.definition,
+            "changes": self.lines,
+        }
+
+
+class Provenance(NamedTuple):
+    """When a version of a policy last took effect, who approved it, and what it did to one rule."""
+
+    at: float
+    policy: str
+    version: str
+    approved_by: str | None
+    reason: str
+    before: str | None
+    """The version that it replaced."""
+    changes: list[str]
 
 
 def turns(store: Store) -> list[Turn]:
-    """Oldest first."""
+    """Every turn of every policy, oldest first."""
     return [
         Turn(at, name, file.policy, file.sha256) if file else Turn(at, name, None, None)
         for at, name, file in store.policies.history()
     ]
 
 
-def history(store: Store, policy_turns: Sequence[Turn]) -> list[dict[str, Any]]:
-    """Those turns among the changes to the models, oldest first."""
-    entries = [*_model_changes(store), *_policy_switches(policy_turns)]
-    return [{"at": format_time(at), **entry} for at, entry in sorted(entries, key=lambda e: e[0])]
+def history(store: Store, policy_turns: Sequence[Turn]) -> list[HistoryRecord]:
+    """Some turns of policies, and all the changes to models, oldest first."""
+    changes: list[DefinitionChange | PolicyChange] = [*definition_changes(store)]
+    changes += policy_changes(policy_turns)
+    return [change.describe() for change in sorted(changes, key=lambda change: change.at)]
 
 
-def _policy_switches(policy_turns: Sequence[Turn]) -> Iterator[tuple[float, dict[str, Any]]]:
+def policy_changes(policy_turns: Sequence[Turn]) -> Iterator[PolicyChange]:
     running: dict[str, Policy] = {}
-    seen = set()
+    once_in_force = set[tuple[str, str]]()
     for at, name, policy, sha256 in policy_turns:
         before = running.pop(name, None)
         if policy is None:
-            yield at, {"policy": name, "version": None, "event": "withdrawn", "changes": []}
+            yield PolicyChange(at, name, "withdrawn", before, None, None)
             continue
-        running[name] = policy
-        first_lines = [f"{rule.name}: {describe_rule(rule)}" for rule in policy.rules]
-        yield (
-            at,
-            {
-                "policy": name,
-                "version": policy.version,
-                "before": before and before.version,
-                "event": "rolled back" if before and (name, policy.version) in seen else "in force",
-                "effective_from": format_optional_time(policy.effective_from),
-                "reason": policy.reason,
-                "approved_by": policy.approved_by,
-                "sha256": sha256,
-                "changes": diff_policies(before, policy) if before else first_lines,
-            },
+        is_back = before is not None and (name, policy.version) in once_in_force
+        yield PolicyChange(
+            at, name, "rolled back" if is_back else "in force", before, policy, sha256
         )
-        seen.add((name, policy.version))
+        running[name] = policy
+        once_in_force.add((name, policy.version))
 
 
-def _flatten(value: Any, path: str = "") -> dict[str, str]:
-    if not isinstance(value, dict):
-        return {path: _NOT_SET if value is None else to_json(value).strip('"')}
-    flat = (
-        {path: "present"}
-        if path.startswith(("attributes.", "values.")) and path.count(".") == 1
-        else {}
-    )
-    for key, each in value.items():
-        flat |= _flatten(each, f"{path}.{key}" if path else key)
-    return flat
-
-
-def _model_changes(store: Store) -> Iterator[tuple[float, dict[str, Any]]]:
+def definition_changes(store: Store) -> Iterator[DefinitionChange]:
     latest: dict[str, dict[str, str]] = {}
     for at, model, definition in store.definitions.history():
         before, after = latest.get(model), _flatten(definition)
         latest[model] = after
-        changes = [*_changed_settings(before, after)] if before else []
-        if changes or not before:
-            event = "changed" if before else "defined"
-            yield at, {"model": model, "event": event, "definition": definition, "changes": changes}
+        if before is None:
+            yield DefinitionChange(at, model, "defined", definition, [])
+        elif lines := [*_changed_settings(before, after)]:
+            yield DefinitionChange(at, model, "changed", definition, lines)
+
+
+def _flatten(value: object, path: str = "") -> dict[str, str]:
+    """A definition's settings as text, by their dotted paths."""
+    if not isinstance(value, dict):
+        return {path: _NOT_SET if value is None else to_json(value).strip('"')}
+    settings = {}
+    # An attribute or a value may have no settings, and its coming and going must still show.
+    if path.startswith(("attributes.", "values.")) and path.count(".") == 1:
+        settings[path] = "present"
+    for key, inner in value.items():
+        settings |= _flatten(inner, f"{path}.{key}" if path else key)
+    return settings
 
 
 def _changed_settings(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
@@ -99,22 +179,24 @@ def _changed_settings(before: dict[str, str], after: dict[str, str]) -> Iterator
 
 def provenance(
     policy_turns: Sequence[Turn], policy: str, version: str, rule: str
-) -> dict[str, Any] | None:
-    """When a version last took effect, who approved it, and what it changed in one rule."""
-    entries = [*_policy_switches([turn for turn in policy_turns if turn.name == policy])]
-    for at, entry in reversed(entries):
-        if entry["version"] == version:
-            lines = entry["changes"] if entry["before"] else []
-            changes = [
-                line.removeprefix(f"{rule}: ") for line in lines if line.startswith(f"{rule}: ")
-            ]
-            return {**entry, "at": at, "changes": changes}
+) -> Provenance | None:
+    changes = [*policy_changes([turn for turn in policy_turns if turn.name == policy])]
+    for change in reversed(changes):
+        if (after := change.after) is None or after.version != version:
+            continue
+        before, lines = None, []
+        if change.before:
+            before = change.before.version
+            lines = [line.removeprefix(f"{rule}: ") for line in change.lines_of(rule)]
+        return Provenance(
+            change.at, policy, version, after.approved_by, after.reason, before, lines
+        )
     return None
 
 
 def versions_over_time(
     policy_turns: Sequence[Turn], policy: Policy
 ) -> list[tuple[float, Policy | None]]:
-    """Before the service first ran, the first version applies with hindsight."""
+    """The time from which each version applied. The first applies with hindsight before its own."""
     versions = [(turn.at, turn.policy) for turn in policy_turns if turn.name == policy.name]
     return [(0, versions[0][1] if versions else policy), *versions[1:]]

@@ -1,39 +1,73 @@
-"""Gathers a period's record from the store."""
+"""Gathers a period's report from the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import Period, format_time, parse_time, round_outward
+from fairgauge.base.times import HOUR, Period, format_time, parse_time, round_outward
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.events import RepairRecord
 from fairgauge.policy.evaluate.records import AlertRecord
+from fairgauge.policy.spec.diff import describe_rule
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.period import PeriodReport, PolicyStage
+from fairgauge.report.period_records import FeedRecord, PolicyChangeRecord, UnwatchedRecord
+from fairgauge.report.unwatched import emptied_buckets, unwatched
+from fairgauge.workspace.history import PolicyChange
 from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
 
-_RESULTS = ("accepted", "duplicate", "rejected", "part_rejected")
 _REASONS_SHOWN = 10
-_USUAL_LAG = 3600
+_USUAL_LAG = HOUR
 """The last decisions of any period arrive a little after its end, which is no hindsight."""
 
 
-def _pieces(workspace: Workspace, start: float, end: float) -> Iterator[PolicyStage]:
-    """What the service recorded; before its first record, what hindsight gives."""
-    policies, active_policies = workspace.store.policies, workspace.active_policies
-    switches = [switch.at for switch in policies.history()]
-    dates = [file.starts for file in active_policies.files or ()]
-    dates += [first.file.starts for first in policies.first_switches().values() if first.file]
-    edges = sorted({start, end, *(time for time in switches + dates if start < time < end)})
-    for first, last in pairwise(edges):
-        recorded = bool(switches) and switches[0] <= first
-        files = policies.running(first) if recorded else active_policies.with_hindsight(first)
-        for file in files.values():
-            yield PolicyStage(file, first, last, first if recorded else None)
+def gather(
+    workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
+) -> PeriodReport:
+    """The report for some models, or for all if none is named."""
+    config, store = workspace.config, workspace.store
+    if start >= min(end, now):
+        raise InputError("--from must be in the past, and before --to")
+    models = dict(map(config.model, names)) or config.models
+    period: Period = round_outward(start, min(end, now), 1)
+    with store.read():
+        has_all = not names or {*config.models, *store.definitions.latest()} <= {*models}
+        view = WorkspaceView(workspace, None if has_all else models)
+        stages = [*_extracts(view, _stages(workspace, period))]
+        rules = [rule for stage in stages for rule in stage.file.policy.rules]
+        slack = max(model.bucket for model in models.values())
+        counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
+        counts = {name: counts[name] for name in models}
+        alerts = workspace.alerts(period=period, models=models)["alerts"]
+        repairs = [
+            repair
+            for repair in view.repairs(_all_that_is_read(period, rules, counts))
+            if repair["model"] in models
+        ]
+        return PeriodReport(
+            period=period,
+            made_at=now,
+            models=models,
+            counts=counts,
+            stages=stages,
+            policy_changes=[*map(_describe_change, view.policy_changes(period))],
+            alerts=[_as_it_stood(alert, period[1]) for alert in alerts],
+            feed=_feed(workspace, view, period, rules, repairs),
+            unwatched=[
+                stretch
+                for name in models
+                for stretch in _unwatched(workspace, name, period, stages, counts[name], repairs)
+            ],
+        )
 
 
-def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]:
+def _stages(workspace: Workspace, period: Period) -> list[PolicyStage]:
+    """Each version of each policy, with the whole stretch in which it applied."""
     stages: list[PolicyStage] = []
-    for piece in sorted(_pieces(workspace, start, end), key=lambda each: each.file.policy.name):
+    for piece in sorted(_pieces(workspace, period), key=lambda piece: piece.file.policy.name):
         last = stages[-1] if stages else None
         if last and last.end == piece.start and last.file.policy == piece.file.policy:
             since = piece.recorded_from if last.recorded_from is None else last.recorded_from
@@ -41,6 +75,23 @@ def _stages(workspace: Workspace, start: float, end: float) -> list[PolicyStage]
         else:
             stages.append(piece)
     return stages
+
+
+def _pieces(workspace: Workspace, period: Period) -> Iterator[PolicyStage]:
+    """The versions between one switch of any policy and the next.
+
+    They are those that the service recorded, and before its first record those of hindsight.
+    """
+    policies, active_policies = workspace.store.policies, workspace.active_policies
+    switches = [switch.at for switch in policies.history()]
+    dates = [file.starts for file in active_policies.files or ()]
+    dates += [first.file.starts for first in policies.first_switches().values() if first.file]
+    edges = sorted({*period, *(at for at in switches + dates if period[0] < at < period[1])})
+    for start, end in pairwise(edges):
+        is_recorded = bool(switches) and switches[0] <= start
+        files = policies.running(start) if is_recorded else active_policies.with_hindsight(start)
+        for file in files.values():
+            yield PolicyStage(file, start, end, start if is_recorded else None)
 
 
 def _extracts(view: WorkspaceView, stages: Sequence[PolicyStage]) -> Iterator[PolicyStage]:
@@ -52,8 +103,23 @@ def _extracts(view: WorkspaceView, stages: Sequence[PolicyStage]) -> Iterator[Po
             yield replace(stage, file=file, extract_of=stage.file.sha256)
 
 
+def _describe_change(change: PolicyChange) -> PolicyChangeRecord:
+    before, after, lines = change.before, change.after, change.lines
+    if before and not after:
+        lines = [f"{rule.name}: {describe_rule(rule)}" for rule in before.rules]
+    return {
+        "at": format_time(change.at),
+        "policy": change.name,
+        "event": change.event,
+        "version": after.version if after else None,
+        "before": before.version if before else None,
+        "approved_by": after.approved_by if after else None,
+        "changes": lines,
+    }
+
+
 def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
-    """Its history stays whole, since what was done about it later is worth knowing too."""
+    """An alert at the period's end, with its whole history: later deeds are worth knowing too."""
 
     def is_later(time: str | None) -> bool:
         return time is not None and parse_time(time) >= end
@@ -67,66 +133,92 @@ def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
         then["resolved_at"] = then["resolution"] = then["closing_summary"] = None
     if is_later(alert["fired_at"]):
         then["state"], then["fired_at"] = "pending", None
-    later = {entry["event"] for entry in alert["history"] if is_later(entry["at"])}
-    if "acknowledged" in later:
-        earlier = (e for e in reversed(alert["history"]) if not is_later(e["at"]))
+    later_events = {entry["event"] for entry in alert["history"] if is_later(entry["at"])}
+    if "acknowledged" in later_events:
+        earlier = (entry for entry in reversed(alert["history"]) if not is_later(entry["at"]))
         then["acknowledged_by"] = next(
-            (e["by"] for e in earlier if e["event"] == "acknowledged"), None
+            (entry["by"] for entry in earlier if entry["event"] == "acknowledged"), None
         )
-    if "assigned" in later:
+    if "assigned" in later_events:
         then["assigned_to"] = None
-    if "silenced" in later:
+    if "silenced" in later_events:
         then["silenced_until"] = None
     return then
 
 
-def _whole_buckets(period: Period, bucket: int) -> Period:
-    """Without the bucket that a period ends in, which goes on filling afterwards."""
-    return round_outward(*period, bucket)[0], period[1] // bucket * bucket
+def _all_that_is_read(
+    period: Period, rules: Sequence[Rule], counts: Mapping[str, Counts]
+) -> Period:
+    """The period, and before it the baselines and the windows that its alerts read."""
+    longest = max((rule.window + rule.delay for rule in rules), default=0)
+    oldest = (int(of_model.buckets.min(initial=period[0])) for of_model in counts.values())
+    return min(period[0] - longest, *oldest), period[1]
 
 
-def gather(
-    workspace: Workspace, start: float, end: float, names: Sequence[str], now: float
-) -> PeriodReport:
-    config, store = workspace.config, workspace.store
-    if start >= min(end, now):
-        raise InputError("--from must be in the past, and before --to")
-    models = dict(map(config.model, names)) or config.models
-    period: Period = round_outward(start, min(end, now), 1)
-    with store.read():
-        has_all = not names or {*config.models, *store.definitions.latest()} <= {*models}
-        view = WorkspaceView(workspace, None if has_all else models)
-        stages = [*_extracts(view, _stages(workspace, *period))]
-        rules = [rule for stage in stages for rule in stage.file.policy.rules]
-        slack = max(model.bucket for model in models.values())
-        counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
-        listed = workspace.alerts(period=period, models=models)["alerts"]
-        alerts = [_as_it_stood(alert, period[1]) for alert in listed]
-        # A change to a baseline, or to a window that an alert read, bears on the period too.
-        read = (int(counts[name].buckets.min(initial=period[0])) for name in models)
-        reach = (
-            min(period[0] - max((r.window + r.delay for r in rules), default=0), *read),
-            period[1],
+def _feed(
+    workspace: Workspace,
+    view: WorkspaceView,
+    period: Period,
+    rules: Sequence[Rule],
+    repairs: list[RepairRecord],
+) -> FeedRecord:
+    totals = view.totals_in(period)
+    gaps = workspace.store.health.unmonitored(period, workspace.config.longest_pause)
+    return {
+        "events": {
+            "accepted": totals["accepted"],
+            "duplicate": totals["duplicate"],
+            "rejected": totals["rejected"],
+            "part_rejected": totals["part_rejected"],
+        },
+        "reasons": [
+            {"reason": reason, "count": count}
+            for reason, count in view.rejection_reasons(period, _REASONS_SHOWN)
+        ],
+        "repairs": repairs,
+        "arrived_later": [
+            name
+            for name, model in view.models.items()
+            if _arrived_later(workspace, name, model, period, rules)
+        ],
+        "gaps": [{"from": format_time(start), "to": format_time(end)} for start, end in gaps],
+    }
+
+
+def _arrived_later(
+    workspace: Workspace, name: str, model: Model, period: Period, rules: Sequence[Rule]
+) -> bool:
+    """Whether any decision of the period, or of a cohort, arrived well after the period's end."""
+    # The bucket that a period ends in goes on filling afterwards, so it is left out.
+    start, end = (edge // model.bucket * model.bucket for edge in period)
+    delays = {0, *(rule.delay for rule in rules if rule.models([name]))}
+    return any(
+        workspace.store.counts.arrived_after(
+            name, (start - delay, end - delay), period[1] + _USUAL_LAG
         )
-        feed = {
-            "events": dict.fromkeys(_RESULTS, 0) | view.totals_in(period),
-            "reasons": [
-                {"reason": reason, "count": count}
-                for reason, count in view.rejection_reasons(period, _REASONS_SHOWN)
-            ],
-            "repairs": [r for r in view.repairs(reach) if r["model"] in models],
-            "arrived_later": [
-                name
-                for name, model in models.items()
-                if store.counts.arrived_after(
-                    name, _whole_buckets(period, model.bucket), period[1] + _USUAL_LAG
-                )
-            ],
-            "gaps": [
-                {"from": format_time(first), "to": format_time(last)}
-                for first, last in store.health.unmonitored(period, config.longest_pause)
-            ],
-        }
-    return PeriodReport(
-        period, now, models, {name: counts[name] for name in models}, stages, alerts, feed
+        for delay in delays
     )
+
+
+def _unwatched(
+    workspace: Workspace,
+    name: str,
+    period: Period,
+    stages: Sequence[PolicyStage],
+    counts: Counts,
+    repairs: Sequence[RepairRecord],
+) -> list[UnwatchedRecord]:
+    bucket = workspace.config.models[name].bucket
+    limited = [
+        (stage.start, stage.end)
+        for stage in stages
+        if any(rule.limits and rule.models([name]) for rule in stage.file.policy.rules)
+    ]
+    whole_buckets = round_outward(*period, bucket)
+    counts = counts.between(*whole_buckets)
+    emptied = emptied_buckets(
+        counts,
+        workspace.store.counts.buckets_ever_filled(name, whole_buckets),
+        [repair for repair in repairs if repair["model"] == name],
+    )
+    return unwatched(name, period, limited, counts, bucket, emptied)

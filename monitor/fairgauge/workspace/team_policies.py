@@ -8,7 +8,7 @@ from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.spec.narrowing import Narrowing
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule
-from fairgauge.workspace.history import Turn, turns
+from fairgauge.workspace.history import PolicyChange, Turn, turns
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -40,6 +40,13 @@ class TeamPolicies:
                 found.append(turn)
             latest[turn.name] = turn
         return found
+
+    def is_for_others(self, change: PolicyChange) -> bool:
+        """Whether a switch between two versions changed only what concerns other models."""
+        if change.before is None or change.after is None or change.lines:
+            return False
+        versions = change.before.version, change.after.version
+        return any((change.name, version) in self._for_others for version in versions)
 
     @cached_property
     def destinations(self) -> set[str]:

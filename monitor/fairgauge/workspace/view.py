@@ -72,8 +72,17 @@ class WorkspaceView:
         policy = self._narrowed(file.policy)
         return extract(file, policy) if policy else None
 
-    def provenance(self, policy: str, version: str, rule: str) -> dict[str, Any] | None:
+    def provenance(self, policy: str, version: str, rule: str) -> history.Provenance | None:
         return history.provenance(self._turns, policy, version, rule)
+
+    def policy_changes(self, period: Period) -> list[history.PolicyChange]:
+        """The changes that the service made in a period, but none that was only for others."""
+        return [
+            change
+            for change in history.policy_changes(self._turns)
+            if period[0] <= change.at < period[1]
+            and not (self._team and self._team.is_for_others(change))
+        ]
 
     def versions_over_time(self, policy: Policy) -> list[tuple[float, Policy | None]]:
         return history.versions_over_time(self._turns, policy)
@@ -142,13 +151,13 @@ class WorkspaceView:
         """Events by model and result. Rejected ones have no model, since they may be any team's."""
         return {key: n for key, n in self._store.health.totals().items() if self.sees(key[0])}
 
-    def totals_in(self, period: Period) -> dict[str, int]:
+    def totals_in(self, period: Period) -> Counter[str]:
         """Events by result. The number rejected is of any model, as some may be these models'."""
         totals = Counter[str]()
         for (model, result), number in self._store.health.totals_in(period).items():
             if self.sees(model) or result in ("rejected", "part_rejected"):
                 totals[result] += number
-        return dict(totals)
+        return totals
 
     def rejected(self, limit: int) -> list[tuple[float, Rejection]]:
         return self._store.health.rejected(limit) if self.is_whole else []

@@ -115,7 +115,7 @@ class Workspace:
                 judged, guarded = reaches[timing(model)]
                 baselines[name] += judged[-1:] if rule.is_drift else []
                 periods[name] += judged + guarded
-                periods[name] += learning_reach(rule, model, first, last, name in whole)
+                periods[name] += learning_reach(rule, model, first, last)
                 attributes[name].update(rule.attributes)
                 delays[name] = max(delays[name], rule.delay)
                 if measurement := Measurement.try_bind(rule, model):
@@ -138,8 +138,11 @@ class Workspace:
                 else:
                     counts = stored.by_bucket(name, wanted, families[name])
                 extent = min(start for start, _ in wanted), max(end for _, end in wanted)
+                may_be_expired = baselines[name]
+                if name in whole and self.config.retention:
+                    may_be_expired.append((extent[0], int(now - self.config.retention)))
                 signs = self.store.signs.read(
-                    name, extent, baselines[name], bool(model.unlabelled), now
+                    name, extent, may_be_expired, bool(model.unlabelled), now
                 )
                 times = int(min(first, now)) - delays[name], int(last)
                 volumes = self.store.volumes.read(name, times, attributes[name], self._topics, now)

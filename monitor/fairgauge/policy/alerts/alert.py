@@ -15,6 +15,8 @@ AlertState = Literal["pending", "firing", "resolved"]
 Resolution = Literal["recovered", "limit_changed", "corrected", "retired", "withdrawn", "manual"]
 FRESH_FOR = 300
 """Seconds for which a finding may pass for the present."""
+BARE_ACKNOWLEDGEMENT = "Someone is looking at it."
+"""What the log says of an acknowledgement that came with no words of its own."""
 INSTANCE_LABEL = "fairgauge_instance"
 """The label that names the installation, by its `external_url`."""
 

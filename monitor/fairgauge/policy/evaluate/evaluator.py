@@ -72,11 +72,15 @@ def assess_once(
     counts: Counts,
     period: Period = ALL_TIME,
     circumstances: Circumstances = _USUAL,
+    delay: int = 0,
 ) -> list[Assessment]:
-    """Judge a whole file or period at once, whatever the rule's window. Not for drift."""
+    """Judge a whole file or period at once, whatever the rule's window. Not for drift.
+
+    It is judged as of `delay` seconds after its end.
+    """
     start, end = np.array(period)[:, None]
-    edges = Periods(start[None], end[None], [period[1] - period[0]], start, whole=True)
-    evaluator = Evaluator({name: model}, {name: counts}, end.astype(float), circumstances)
+    edges = Periods(start[None], end[None], [period[1] - period[0]], start, whole=True, delay=delay)
+    evaluator = Evaluator({name: model}, {name: counts}, (end + delay).astype(float), circumstances)
     return evaluator.assess(policy, rule, {name: edges})
 
 

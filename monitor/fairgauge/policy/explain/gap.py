@@ -97,7 +97,13 @@ class Gap:
     def _figures(
         self, measurement: Measurement, starts: Ints, ends: Ints
     ) -> tuple[list[str], Figures]:
-        periods = Periods(starts[None], ends[None], [int(ends[0] - starts[0])], starts[:1])
+        periods = Periods(
+            starts[None],
+            ends[None],
+            [int(ends[0] - starts[0])],
+            starts[:1],
+            delay=measurement.rule.delay,
+        )
         table = measurement.tabulate(self.counts, (*self.group,), periods)
         columns = [
             table.group_index.get((*group.values(),)) if group else _GROUP_OF_EVERYONE

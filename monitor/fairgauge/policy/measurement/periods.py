@@ -26,10 +26,12 @@ class Periods:
     """By time: where the window before this one starts. It ends where this one starts."""
     whole: bool = False
     """A file or a report's period, not the rule's window."""
+    delay: int = 0
+    """How long before the time of the judgement the window ends."""
 
     @cached_property
     def key(self) -> Hashable:
-        return self.starts.tobytes(), self.ends.tobytes(), *self.spans, self.whole
+        return self.starts.tobytes(), self.ends.tobytes(), *self.spans, self.whole, self.delay
 
     @cached_property
     def with_window_before(self) -> tuple[Ints, Ints]:
@@ -66,7 +68,7 @@ def periods(rule: Rule, model: Model, times: Floats) -> Periods:
     elif rule.baseline is not None:
         ends = np.hstack([ends, starts[:, :1]])
         starts = np.hstack([starts, starts[:, :1] - rule.baseline])
-    return Periods(starts, ends, spans, starts[:, 0] - spans[0])
+    return Periods(starts, ends, spans, starts[:, 0] - spans[0], delay=rule.delay)
 
 
 def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
@@ -90,7 +92,7 @@ def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
             np.full_like(now, n) for n in round_outward(learning.start, learning.end, bucket)
         )
     else:
-        end = now + (0 if edges.whole else rule.delay) - learning.delay
+        end = now + edges.delay - learning.delay
         if model.unlabelled and learning.delay >= model.unlabelled.after:
             end -= bucket  # Its labels are not yet filled in.
         start = end - learning.window
@@ -122,13 +124,11 @@ def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
     return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
 
 
-def learning_reach(
-    rule: Rule, model: Model, first: float, last: float, whole: bool = False
-) -> list[Period]:
+def learning_reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
     """What `estimate_labels` reads, at all those times."""
     if not rule.estimate_labels:
         return []
-    edges = periods(rule, model, np.array([first, last + rule.delay * whole]))
+    edges = periods(rule, model, np.array([first, last]))
     edges = learning_periods(rule, model, edges)
     return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
 

@@ -10,7 +10,8 @@ from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.pages import render
-from fairgauge.report.trends import chart_times, find_rule, rule_trend, trend_chart
+from fairgauge.report.trend_chart import trend_chart
+from fairgauge.report.trends import chart_times, find_rule, rule_trend
 from fairgauge.service.http.access import Caller
 from fairgauge.workspace.view import WorkspaceView
 

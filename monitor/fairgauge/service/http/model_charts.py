@@ -12,11 +12,13 @@ from fairgauge.base.times import round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
 from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
-from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend, trend_chart
+from fairgauge.report.trend_chart import trend_chart
+from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend
 from fairgauge.service.standing import Listing, Standing
 from fairgauge.workspace.view import WorkspaceView
 
@@ -114,7 +116,7 @@ class ModelCharts:
         if not (len(counts.classes) or counts.statistics.total(DECIDED).any()):
             return Drawing(now, rules=images)
         (metric,) = METRICS[model.favourable_side]["label_coverage"].for_model(model, None, ())
-        coverage = metric_trend(counts, (), metric, model.bucket)
+        coverage = metric_trend(Measurement.without_rule(model), counts, (), metric, model.bucket)
         return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
 
 

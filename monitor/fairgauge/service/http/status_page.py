@@ -15,6 +15,7 @@ from fairgauge.service.http.model_charts import ModelCharts
 from fairgauge.service.runtime import Runtime
 from fairgauge.service.standing import Listing
 from fairgauge.service.view import ServiceView
+from fairgauge.workspace.history import Provenance
 from fairgauge.workspace.view import WorkspaceView
 
 _ALERTS_SHOWN = 20
@@ -40,7 +41,7 @@ class _TablePage(NamedTuple):
     """It stays the same when another table becomes the worst."""
     listing: Listing
     block: Block
-    origin: dict[str, Any] | None
+    origin: Provenance | None
     number: int
     last: int
     start: int

@@ -271,6 +271,14 @@ def unknown_strata(seen: Inspection) -> Iterator[Trip]:
         yield Trip(share > most, lambda time, segment: f"{share[time, segment]:.1%} {why}")
 
 
+def expired_period(seen: Inspection) -> Iterator[Trip]:
+    """A report's period, or its cohort, may reach back past what `retention` keeps."""
+    if seen.table.periods.whole:
+        deleted = sum_series(seen.counts.signs.deleted_buckets, *seen.window)
+        why = "part of the period is no longer stored: retention removed {:,} of its buckets"
+        yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))
+
+
 def lost_baseline(seen: Inspection) -> Iterator[Trip]:
     if seen.rule.is_drift:
         periods = seen.table.periods

@@ -149,7 +149,9 @@ def _lapsed(
         if whole_from is None:
             found = follow(subjects, times, moments, expected, sorted(accepted))
         else:
-            found = follow_period(subjects, whole_from, times.item(0), expected, sorted(accepted))
+            # Under a `delay`, the period ends before the time at which it is judged.
+            end = min(times.item(0), seen.window[1].item(0))
+            found = follow_period(subjects, whole_from, end, expected, sorted(accepted))
         volumes.answers["asked", key], volumes.answers["lapsed", key] = asked, found
     lapsed: list[Lapsed] = volumes.answers["lapsed", key]
     return lapsed

@@ -22,6 +22,7 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     complete.unknown_share,
     complete.unknown_strata,
     complete.missing_values,
+    complete.expired_period,
     complete.lost_baseline,
     groups.lost_group,
     still_lost.still_lost_group,
