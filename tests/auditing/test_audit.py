@@ -13,7 +13,7 @@ from sklearn import metrics
 
 import fairgauge
 from fairgauge.config.model import Model
-from fairgauge.report.audit import ad_hoc_policy, judge_whole
+from fairgauge.report.whole_file import ad_hoc_policy, judge_whole
 from support.project import COMPAS, run
 from support.verdicts import counts_of, row
 
@@ -181,8 +181,8 @@ def test_one_look_flags_few_compliant_files_and_most_unfair_ones(rates, least, m
             row(random.binomial(n, p), n, g=str(g))
             for g, (n, p) in enumerate(zip(people, rates, strict=True))
         ]
-        verdicts = judge_whole(policy, "m", Model(), counts_of(rows))
-        flagged.append(any(verdict["status"] == "breach" for verdict in verdicts))
+        findings = judge_whole(policy, "m", Model(), counts_of(rows))
+        flagged.append(any(finding.status == "breach" for finding in findings))
     assert least <= np.mean(flagged) <= most
 
 
@@ -380,7 +380,7 @@ def test_every_way_of_saving_a_file_audits_alike(tmp_path, name, text):
         assert result.groups[["group", "selected", "tn", "tp"]].to_numpy().tolist() == [
             ["<25,Zoë", 0, 1, 0], [">=25,b", 1, 0, 1], ["(unknown),b", 1, 0, 0],
         ]  # fmt: skip
-        days = result._findings.runs[0].by_day.outcomes[:, 0]
+        days = result._report.runs[0].by_day.outcomes[:, 0]
         assert sorted(pd.to_datetime(days, unit="s").strftime("%F")) == list(frame["day"])
 
 

@@ -127,7 +127,7 @@ def test_a_column_that_would_replace_the_probabilities_is_asked_about():
 
     frame["origin"] = ["B"] * 10 + [None] * 190
     mixed = fairgauge.audit(frame, **given)
-    assert [group["recorded"] for group in mixed._findings.groups] == [0, 10]
+    assert [group["recorded"] for group in mixed._report.groups] == [0, 10]
     assert "by probability in 190 rows, recorded in 10" in mixed.render("html")
 
 
@@ -177,9 +177,7 @@ def test_the_labelled_file_is_cut_at_the_audited_file_s_score(cut):
     labelled["label"] = (random.random(12_000) < labelled["score"]).astype(int)
     result = fairgauge.audit(new, "sex", **cut, estimate_labels=labelled, favourable="positive")
     negatives = 1 - new["score"]
-    true_rate = (
-        negatives[new["score"] >= result._findings.runs[0].threshold].sum() / negatives.sum()
-    )
+    true_rate = negatives[new["score"] >= result._report.runs[0].threshold].sum() / negatives.sum()
     assert figures(result, "fpr") == pytest.approx({"F": true_rate, "M": true_rate}, abs=0.03)
     assert "unknown" not in figures(result, "fpr", "status").values()
 

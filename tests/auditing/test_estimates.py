@@ -16,7 +16,7 @@ TWO = {"race": {"White": "w", "Black": "b"}}
 
 
 def verdict(verdicts, metric, group):
-    verdicts = verdicts if isinstance(verdicts, list) else verdicts._findings.verdicts
+    verdicts = verdicts if isinstance(verdicts, list) else verdicts._report.verdicts
     return next(v for v in verdicts if (v["metric"], [*v["group"].values()]) == (metric, group))
 
 
@@ -188,7 +188,11 @@ def test_people_who_come_back_count_once_with_subject():
         ({"probability": "race=w"}, "takes a form like"),
         ({"probability": "race:White=w"}, "from 2 to 9 groups"),
         ({"probability": {"race": {"A": "w", "B": "p"}}}, "no column"),
-        ({"probability": TWO, "where": {"race": "Black"}}, "by probability"),
+        ({"probability": TWO, "where": {"race": "Black"}}, "--where: .* by probability"),
+        (
+            {"attributes": "sex", "probability": TWO, "control_for": "race"},
+            "--control-for: .* --attribute",
+        ),
         ({"probability": TWO, "estimator": "best"}, "--estimator"),
         ({"attributes": "sex", "estimator": "linear"}, "goes with --probability"),
         ({"attributes": "sex", "subject": "person"}, "no column"),

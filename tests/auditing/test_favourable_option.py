@@ -33,7 +33,7 @@ BOTH = {"value": ["fee", "limit"]}
     ],
 )
 def test_the_model_has_the_directions_that_were_given(options, of_decision, of_values):
-    model = fairgauge.audit(OFFERS, "sex", **options)._findings.definition
+    model = fairgauge.audit(OFFERS, "sex", **options)._report.definition
     assert model.favourable == of_decision
     assert [value.favourable for value in model.values.values()] == of_values
 

@@ -116,7 +116,7 @@ def priced():
 def test_under_a_control_each_row_s_figures_subtract_to_its_gap():
     frame = priced()
     result = fairgauge.audit(frame, "race", value="apr", favourable="lower", control_for="band")
-    (block,) = blocks(result._findings.findings)
+    (block,) = blocks(result._report.findings)
     table = block_table(block)
     headings = [column.heading for column in table.columns]
     reference, *others = (dict(zip(headings, row.cells, strict=True)) for row in table.rows)
@@ -150,7 +150,7 @@ def test_groups_by_probability_are_marked_as_estimates_everywhere():
     assert "is estimated to be at a disadvantage" in result.disadvantages[0]
     assert "breach  est. " in chart_words(result.plot_summary())
     assert "estimated ratio" in chart_words(result.plot_disparity())
-    table = block_table(blocks(result._findings.findings)[0])
+    table = block_table(blocks(result._report.findings)[0])
     assert "Estimate" in [column.heading for column in table.columns]
     assert all("about 2,000" in row.cells for row in table.rows)
 

@@ -93,7 +93,7 @@ def test_it_agrees_for_means_rankings_and_groups_by_probability(options):
     )
     frame["q"] = 1 - frame["p"]
     by = "shop,race" if "probability" in options else "shop"
-    verdicts = fairgauge.audit(frame, by, charts=False, **options)._findings.verdicts
+    verdicts = fairgauge.audit(frame, by, charts=False, **options)._report.verdicts
     passed = [v for v in verdicts if v["status"] == "ok" and v["interval"] and v["limits"]]
     assert {v["assured"] for v in passed} == {True, False}
     assert [v["assured"] for v in passed] == [not reaches_past(v) for v in passed]

@@ -14,6 +14,8 @@ from fairgauge.report.row_ledger import Entry, Fate, RowLedger
 
 
 class Reason(NamedTuple):
+    """What became of some rows, and why."""
+
     fate: Fate
     kind: str
     """Faults that differ only in their values are of one kind, which its first example words."""
@@ -28,7 +30,7 @@ class Accounts:
         self.in_part = Counter[Cell]()
         """The counted rows that lost a part. One row can be under several reasons."""
         self.lost_parts = Counter[tuple[str, Cell]]()
-        """For the guards, by the part as `Loss` names it."""
+        """The losses that the guards read, by the part as `Loss` names it and by cell."""
 
     def note(self, reason: Reason, words: str, cell: Cell, rows: int = 1) -> None:
         self.words.setdefault(reason, words)
@@ -53,7 +55,7 @@ class Accounts:
             self.lost_parts[part, new_name(cell)] += rows
 
     def note_overflow(self, counts: Counts, model: Model) -> None:
-        """Which values are `(overflow)` is known only once all rows have been counted."""
+        """Enter the rows in `(overflow)`, which are known only once all have been counted."""
         not_compared = self._cells("not_compared")
         for cell, size in sizes_by_cell(counts).items():
             name = next((name for name, value in cell if value == OVERFLOW), None)
@@ -63,7 +65,7 @@ class Accounts:
                 self.note(Reason("not_compared", words), words, cell, size - not_compared[cell])
                 del self.in_part[cell]
 
-    def with_signs(self, counts: Counts) -> Counts:
+    def with_losses(self, counts: Counts) -> Counts:
         """The counts, with the losses where the guards read them."""
         sums = (LostSum(0, part, cell, rows) for (part, cell), rows in self.lost_parts.items())
         lost, breakdown = sum_losses(sums)
@@ -79,11 +81,12 @@ class Accounts:
         return ledger
 
     def _cells(self, fate: Fate) -> Counter[Cell]:
-        found = Counter[Cell]()
+        """How many rows of each cell met one fate."""
+        rows = Counter[Cell]()
         for reason, cells in self.rows.items():
             if reason.fate == fate:
-                found.update(cells)
-        return found
+                rows.update(cells)
+        return rows
 
     def _entries(self, attributes: Sequence[str]) -> Iterator[Entry]:
         for reason, cells in self.rows.items():
@@ -97,6 +100,7 @@ class Accounts:
 
 
 def sizes_by_cell(counts: Counts) -> Counter[Cell]:
+    """How many rows each cell has."""
     sizes = Counter[Cell]()
     totals = counts.statistics.total().tolist()
     for cell, size in zip(counts.outcomes[:, 1].tolist(), totals, strict=True):

@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from fairgauge.auditing.plan import Control
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import OVERFLOW, is_known
 from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
-from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import value_part
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.pairs import LEAST_COMPARED
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.counted import CountedRun
@@ -20,8 +20,17 @@ _FEW_VALUES = 20
 _MOST_FRACTIONS = 50
 
 
+class Control(NamedTuple):
+    """An attribute within whose values some comparison is made."""
+
+    name: str
+    part: str
+    """The comparison is of the rows that have this part, and that `where` keeps."""
+    where: Mapping[str, Sequence[str]]
+
+
 def controls_of(names: Sequence[str], rules: Sequence[Rule], model: Model) -> list[Control]:
-    """Those of `--control-for` and of the rules. A rule on a value is of the rows that have it."""
+    """The controls of `--control-for` and of the rules."""
     controls = [Control(name, "decision", {}) for name in names]
     for rule in rules:
         part = value_part(rule.of) if rule.of and rule.of in model.values else "decision"
@@ -32,24 +41,22 @@ def controls_of(names: Sequence[str], rules: Sequence[Rule], model: Model) -> li
 def refuse_continuous_controls(
     run: CountedRun, controls: Sequence[str], groupings: Sequence[GroupKey]
 ) -> None:
-    """Each value of a control is a stratum, so a measurement leaves most people without a match."""
-    recorded = [by for by in groupings if run.definition.probable_attribute not in by]
-    numeric = {}
-    for name in controls:
-        values = [value for (value,) in run.counts.by_group([name])[0]]
-        known = [value for value in values if is_known([value])]
-        numbers = [value for value in known if _NUMBER.fullmatch(value)]
+    """Refuse a control such as an income, whose every number would be a stratum by itself."""
+    measurement, numeric = Measurement.without_rule(run.definition), {}
+    for name in measurement.recorded_attributes(controls):
+        values = [value for (value,) in measurement.figures(run.counts, [name]).groups]
+        named = [value for value in values if is_known([value])]
+        numbers = [value for value in named if _NUMBER.fullmatch(value)]
         if (
-            len(numbers) > max(_FEW_VALUES, 0.9 * len(known))
+            len(numbers) > max(_FEW_VALUES, 0.9 * len(named))
             and not run.definition.attributes[name].bins
         ):
             fractions = sum(not value.lstrip("+-").isdecimal() for value in numbers)
             numeric[name] = numbers
             if OVERFLOW in values or fractions > _MOST_FRACTIONS:
                 raise _needs_bins(name, numbers)
-    if numeric and any(
-        _matched_share(run.counts, by, controls) < LEAST_COMPARED for by in recorded
-    ):
+    recorded = [by for by in groupings if not measurement.groups(by).is_estimated]
+    if numeric and any(_matched_share(run, by, controls) < LEAST_COMPARED for by in recorded):
         raise _needs_bins(*max(numeric.items(), key=lambda item: len(item[1])))
 
 
@@ -61,12 +68,12 @@ def _needs_bins(name: str, numbers: list[str]) -> InputError:
     )
 
 
-def _matched_share(counts: Counts, by: GroupKey, controls: Sequence[str]) -> float:
-    """Of those outside the largest group: the share in strata that it is in too."""
-    keys, outcomes = counts.by_group([*by, *controls])
+def _matched_share(run: CountedRun, by: GroupKey, controls: Sequence[str]) -> float:
+    """The share of the people outside the largest group who are in a stratum with some of it."""
+    figures = Measurement.without_rule(run.definition).figures(run.counts, [*by, *controls])
     sizes = {
         (key[: len(by)], key[len(by) :]): size
-        for key, size in zip(keys, outcomes.total().tolist(), strict=True)
+        for key, size in zip(figures.groups, figures.people.tolist(), strict=True)
         if is_known(key)
     }
     by_group = Counter[GroupKey]()
@@ -74,6 +81,6 @@ def _matched_share(counts: Counts, by: GroupKey, controls: Sequence[str]) -> flo
         by_group[group] += size
     if len(by_group) < 2:
         return 1.0
-    ((largest, its_size),) = by_group.most_common(1)
+    ((largest, largest_size),) = by_group.most_common(1)
     matched = sum(size for (_, stratum), size in sizes.items() if (largest, stratum) in sizes)
-    return (matched - its_size) / (by_group.total() - its_size)
+    return (matched - largest_size) / (by_group.total() - largest_size)

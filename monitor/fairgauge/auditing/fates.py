@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.auditing.accounting import Accounts, Reason
-from fairgauge.auditing.plan import Control, Run
+from fairgauge.auditing.controls import Control
+from fairgauge.auditing.runs import Run
 from fairgauge.base.arrays import Bools
 from fairgauge.base.arrow import from_numpy, to_codes, to_numpy
 from fairgauge.base.groups import UNKNOWN, Cell, fold
@@ -22,6 +23,8 @@ from fairgauge.report.row_ledger import Fate
 
 
 class _Row(NamedTuple):
+    """A row that is not simply counted."""
+
     number: int
     """Its index in the batch."""
     cell: Cell
@@ -30,7 +33,7 @@ class _Row(NamedTuple):
 
 
 class Fates:
-    """Of the rows of one batch, for one way of deciding."""
+    """What becomes of each row of one batch, under one way of deciding."""
 
     def __init__(
         self,
@@ -67,8 +70,8 @@ class Fates:
         is_special[list(self._faults.dropped)] = True
         if not len(rows := np.flatnonzero(is_special)):
             return
-        some = {name: part.take(from_numpy(rows)) for name, part in self._parts.items()}
-        cells, indexes = cells_of(some, len(rows))
+        special = {name: part.take(from_numpy(rows)) for name, part in self._parts.items()}
+        cells, indexes = cells_of(special, len(rows))
         for index, cell in zip(rows.tolist(), indexes.tolist(), strict=True):
             coded = [part for part, is_coded in self._coded.items() if is_coded[index]]
             row = _Row(index, cells[cell], coded)
@@ -78,10 +81,8 @@ class Fates:
                 self._enter_kept(accounts, row)
 
     def _enter_rejected(self, accounts: Accounts, row: _Row, fault: Fault) -> None:
-        lacks_decision = isinstance(fault.error, MissingValueError) and fault.field in (
-            "decision",
-            "threshold",
-        )
+        is_missing = isinstance(fault.error, MissingValueError)
+        lacks_decision = is_missing and fault.field in ("decision", "threshold")
         if isinstance(fault.error, TotalRowError):
             self._note_fault(accounts, "left_out", row._replace(cell=()), fault)
         elif lacks_decision and "decision" in row.coded:
@@ -128,7 +129,7 @@ class Fates:
 
 
 def _columns_by_part(model: Model, run: Run) -> dict[str, str]:
-    """Where each part that can be a code is read. A score that is cut stands for the decision."""
+    """The column of each part that can be a code. A score that is cut stands for the decision."""
     columns = {"decision": model.rank.field if model.rank else run.decision}
     columns["decision" if run.cut else "score"] = run.score
     columns |= {value_part(name): path for name, path in model.value_paths.items()}

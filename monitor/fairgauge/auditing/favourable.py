@@ -10,8 +10,8 @@ from fairgauge.config.model import Favourable, Model
 _WAYS = ("higher", "lower")
 
 
-def with_favourable(model: Model, given: Sequence[object], values: Sequence[str]) -> Model:
-    """The model with the directions that were given, and its own where none was.
+def with_favourable(model: Model, option: Sequence[object], values: Sequence[str]) -> Model:
+    """The model with the directions that were given, and its configured ones where none was.
 
     `values` are those that a plain `higher` or `lower` is about, in order.
     """
@@ -20,7 +20,7 @@ def with_favourable(model: Model, given: Sequence[object], values: Sequence[str]
     classes: list[str] = []
     plain_ways: list[str] = []
     named_ways: list[tuple[str, str]] = []
-    for word in (spell(part) for text in given for part in spell(text).split(",")):
+    for word in (spell(part) for text in option for part in spell(text).split(",")):
         name, _, way = (part.strip() for part in word.rpartition("="))
         if fold(word) in class_names:
             classes.append(class_names[fold(word)])
@@ -70,7 +70,10 @@ def _not_a_direction(word: str, model: Model) -> str:
 def _ways_by_value(
     model: Model, values: Sequence[str], plain: list[str], named: list[tuple[str, str]]
 ) -> dict[str, str]:
-    """One plain word is for every value that is not named. Several go in the values' order."""
+    """Higher or lower, by value.
+
+    One plain word is for every value that is not named. Several go in the values' order.
+    """
     ways: dict[str, str] = {}
     for name, way in named:
         if name not in model.values:

@@ -1,246 +1,93 @@
-"""From an audit's options to the columns that it reads."""
+"""An audit's plan: the tables to read, and the groups to compare against which limits."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import Any
 
-from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.config.model import MADE_RANK, Attribute, Model, Rank
-from fairgauge.read.parts import attribute_paths
-from fairgauge.read.tables.arguments import attribute_spec
-from fairgauge.read.tables.coding import Coding
-from fairgauge.read.tables.header import loose
-from fairgauge.read.tables.spark_frame import SparkTable
-from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.report.counted import Cut
+from pydantic import ValidationError
 
-_NO_COLUMN = "(not read)"
-_SAMPLE_ROWS = 5000
-_MOST_VALUES_UNASKED = 50
-_AEQUITAS_LABEL = "label_value"
-_NOT_ATTRIBUTES = ("entity_id", "id", "model_id", "as_of_date", "rank_abs", "rank_pct", "score")
+from fairgauge.auditing.learning import plan_labelled_table
+from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
+from fairgauge.auditing.table_plan import TablePlan, plan_table
+from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import spell
+from fairgauge.config.documents import explain
+from fairgauge.counts.cells import GroupKey
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.refusals import RefusedError
+from fairgauge.report.band import Band
+from fairgauge.report.whole_file import ad_hoc_policy
 
-
-class Control(NamedTuple):
-    """An attribute within whose values some comparison is made."""
-
-    name: str
-    part: str
-    """The comparison is of the rows that have this part, and that `where` keeps."""
-    where: Mapping[str, Sequence[str]]
+_SCRATCH_IN_MEMORY = 32 * 2**20
 
 
 @dataclass(frozen=True)
-class AuditOptions:
-    """The options that say what to read."""
-
-    attributes: Sequence[str]
-    decisions: Sequence[str]
-    scores: Sequence[str]
-    cuts: Sequence[Cut]
-    label: str | None
-    time: str | None
-    model_column: str | None
-    where: Mapping[str, Sequence[object]]
-    bins: Mapping[str, Sequence[object]]
-    missing: Sequence[str]
-    coding: Coding
-    model: Model
-    file: FileOptions
-    keep_scores: bool
-    """For the charts."""
-    judges_scores: bool
-    per: str | None
-    subject: str | None
-    controls: Sequence[Control] = ()
-    judges_auc: bool = False
-    ignores_recorded_groups: bool = False
-    """Of the attribute that is by probability."""
-    needs_label: bool = True
-
-
-@dataclass(frozen=True)
-class Run:
-    """One way of deciding: a decision column, or a score column and a cut."""
-
-    name: str
-    decision: str | None = None
-    score: str | None = None
-    cut: Cut | None = None
-    is_uncut_score: bool = False
-    """The decision column was named as a score, but with no cut."""
-    rank: Rank | None = None
-    """With a `cut`, the ranks come from the scores."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The options, and what they come to in one table."""
+class AuditPlan:
+    """All that is settled before the first row is counted."""
 
     options: AuditOptions
-    table: Table
-    runs: Sequence[Run]
-    attributes: Mapping[str, Attribute]
-    filters: Mapping[str, Attribute]
-    """Those of `where`."""
-    label: str | None
-    model_column: str | None
-    subject: str | None
-    keeps_latest: bool
-    """Of each subject's rows. Otherwise they are only counted, to warn of repeats."""
-    order_by: str | None
-    """The column of times that says which is the latest."""
+    audited: TablePlan
+    labelled: TablePlan | None
+    """The table of `--estimate-labels`."""
+    groupings: Sequence[GroupKey]
+    band: Band
 
 
-def make_plan(data: Any, options: AuditOptions, scratch: IO[bytes], notices: list[str]) -> Plan:
-    model, fields = options.model, options.model.fields
-    named = [*filter(None, (options.label, options.time, options.model_column, options.per))]
-    wanted = [*options.decisions, *options.scores, *named, _AEQUITAS_LABEL, "model_id"]
-    keeps_latest = bool(options.subject or model.rescored_every)
-    subject = options.subject or fields.subject
-    wanted += [fields.decision, fields.label, subject, *model.number_paths]
-    wanted += [fields.time] * keeps_latest
-    wanted += [
-        p for name in (*options.attributes, *options.where) for p in attribute_paths(name, model)
-    ]
-    optional = [options.label or "label", _AEQUITAS_LABEL, *model.actual_paths.values()]
-    is_spark = type(data).__module__.startswith("pyspark.")
-    table = (
-        SparkTable(data, wanted)
-        if is_spark
-        else Table(data, wanted, options.file, optional, scratch)
-    )
-    named += [subject] * keeps_latest
-    for name in (*named, *model.value_paths.values(), *model.probability_paths.values()):
-        if name != options.label or options.needs_label:
-            table.require(name)
-    labels = [options.label] if options.label else [fields.label, _AEQUITAS_LABEL]
-    label = next(filter(table.has, labels), None)
-    runs, names = _runs(options, table), list(options.attributes)
-    is_aequitas = table.has("score") and (
-        table.has(_AEQUITAS_LABEL) or "entity_id" in map(loose, table.columns)
-    )
-    by_model = options.model_column or (
-        "model_id" if is_aequitas and table.has("model_id") else None
-    )
-    if not names:
-        if is_spark or not is_aequitas:
-            fix = suggest("", table.columns)
-            raise InputError(f"name the protected attributes with --attribute; {fix}")
-        used = {"", *map(loose, [*_NOT_ATTRIBUTES, *wanted])}
-        others = [name.strip() for name in table.columns if loose(name) not in used]
-        table = Table(data, [*wanted, *others], options.file, optional, scratch)
-        names = _few_valued(table, others, options, notices)
-    for name in options.bins.keys() - {*names, *options.where}:
-        raise InputError(f"--bins: {quote(name)} is not an attribute here; {suggest(name, names)}")
-
-    def spec(name: str) -> Attribute:
-        paths = attribute_paths(name, model)
-        if name != model.probable_attribute:
-            table.require(*paths)
-        elif name in options.where:
-            raise InputError(
-                f"--where: {name} is by probability, so no row is sure to have a value"
-            )
-        field = paths[0] if len(paths) == 1 else None
-        if name == model.probable_attribute and options.ignores_recorded_groups:
-            field = _NO_COLUMN
-        return attribute_spec(name, field, model, options.bins, options.missing)
-
-    attributes, filters = ({name: spec(name) for name in some} for some in (names, options.where))
-    order_by = options.time or next(filter(table.has, [fields.time]), None)
-    return Plan(
-        options, table, runs, attributes, filters, label, by_model,
-        subject if table.has(subject) else None, keeps_latest, order_by if keeps_latest else None,
-    )  # fmt: skip
+@contextmanager
+def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator[AuditPlan]:
+    """Open the tables, and refuse what does not fit. They can be read until the block ends."""
+    refuse_unused_together(options)
+    if options.groupings:
+        _refuse_unmeasurable(options, options.groupings)
+    with (
+        tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch,
+        tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as labelled_scratch,
+    ):
+        audited, labelled = plan_table(data, options, scratch), None
+        if labelled_data is not None:
+            labelled = plan_labelled_table(labelled_data, options, labelled_scratch)
+        groupings = options.groupings
+        if not groupings:
+            groupings = [[name] for name in audited.attributes if name not in options.control_for]
+            _refuse_unmeasurable(options, groupings)
+        refuse_unused_in_tables(audited, labelled)
+        keys = [*dict.fromkeys(tuple(sorted(set(by))) for by in groupings)]
+        yield AuditPlan(options, audited, labelled, keys, Band(**_rule_keys(options)))
 
 
-def _runs(options: AuditOptions, table: Table) -> list[Run]:
-    fields, cuts = options.model.fields, options.cuts
-    decisions = [*map(table.require, options.decisions)]
-    scores = [*map(table.require, options.scores)]
-    if options.model.classes and cuts:
-        raise InputError("--classes are read from --decision, so they go with no cut of scores")
-    if options.model.rank or options.per:
-        return _ranking_runs(options, table)
-    # Beside values or classes, a column that happens to be called score decides nothing.
-    other_kind = (
-        bool(options.model.values or options.model.classes) and options.model.threshold is None
-    )
-    if other_kind and not cuts:
-        if not decisions and table.has(fields.decision):
-            decisions = [fields.decision]
-        score = _only_score(scores) or (fields.score if options.judges_scores else None)
-        if options.model.classes and not decisions:
-            fix = suggest("", table.columns)
-            raise InputError(f"{table.path}: name the column of classes with --decision; {fix}")
-        return [Run(name, name, score) for name in decisions] or [
-            Run(", ".join(options.model.values), None, score)
-        ]
-    if not scores and (cuts or (not decisions and table.has(fields.score))):
-        scores = [table.require(fields.score)]
-    if not (decisions or cuts or options.scores) and table.has(fields.decision):
-        decisions = [fields.decision]
-    if not decisions and not scores:
-        fix = suggest("", table.columns)
-        raise InputError(f"{table.path}: name a column with --decision or --score; {fix}")
-    if not cuts and len(decisions) == len(scores) == 1:
-        return [Run(decisions[0], decisions[0], scores[0])]  # The decision wins over the score.
-    if not cuts and options.model.threshold is not None:
-        cuts = [Cut("threshold", options.model.threshold)]
-    runs = [Run(name, name) for name in decisions]
-    for name in scores:
-        runs += [Run(f"{name} {cut}" if len(cuts) > 1 else name, None, name, cut) for cut in cuts]
-        runs += [] if cuts else [Run(name, name, is_uncut_score=True)]
-    return list(dict.fromkeys(runs))
+def _rule_keys(options: AuditOptions) -> dict[str, Any]:
+    return {key: getattr(options, key) for key in BAND_OPTIONS if options.is_given(key)}
 
 
-def _only_score(scores: Sequence[str]) -> str | None:
-    """The score that goes with ranks, classes or values, and decides nothing."""
-    if len(scores) > 1:
-        raise InputError(
-            f"--score {scores[1]} has no effect: scores that decide nothing are read one at a time"
-        )
-    return scores[0] if scores else None
+def _refuse_unmeasurable(options: AuditOptions, groupings: Sequence[Sequence[str]]) -> None:
+    """Bind the options as the keys of one rule, and word any refusal for the command.
+
+    The rule is on the mean score, which takes every key and fits every model.
+    """
+    where = {name: [*map(spell, values)] for name, values in options.where.items()}
+    keys = {"metric": "mean", "of": "score", "by": groupings} | _rule_keys(options)
+    try:
+        (rule,) = ad_hoc_policy([keys]).rules
+        Measurement.bind(rule.model_copy(update={"where": where}), options.definition)
+    except ValidationError as error:
+        raise _for_the_command(*explain(error.errors()[0])) from None
+    except RefusedError as error:
+        refusal = error.refusals[0]
+        raise _for_the_command([refusal.key], refusal.in_words()) from None
 
 
-def _ranking_runs(options: AuditOptions, table: Table) -> list[Run]:
-    rank, cuts = options.model.rank, options.cuts
-    if options.decisions or any(cut.kind != "top_k" for cut in cuts) or not (rank or cuts):
-        raise InputError("--rank and --per decide by --top-k, and by no other cut or --decision")
-    scores = options.scores or [options.model.fields.score] * (not rank or options.judges_scores)
-    if rank:
-        table.require(rank.field)
-        tops = [rank.model_copy(update={"top": int(cut.amount)}) for cut in cuts] or [rank]
-        score = _only_score([*map(table.require, scores)])
-        return [
-            Run(rank.field + f" top {r.top}" * (len(tops) > 1), None, score, rank=r) for r in tops
-        ]
-    return [
-        Run(
-            f"{name} {cut}" if len(cuts) > 1 else name,
-            None,
-            name,
-            cut,
-            rank=Rank.model_construct(field=MADE_RANK, top=int(cut.amount)),
-        )
-        for name in map(table.require, scores)
-        for cut in cuts
-    ]
+def _for_the_command(path: Sequence[str | int], why: str) -> InputError:
+    """A complaint about a rule's key, in terms of the options that stand for such keys."""
+    key, *inner = path
+    option = " ".join(map(str, [_option(str(key)), *inner]))
+    why = why.replace("`by` or `each`", "`by`")
+    for other_key in ("by", "control_for"):
+        why = why.replace(f"`{other_key}`", _option(other_key))
+    return InputError(f"{option}: {why}")
 
 
-def _few_valued(
-    table: Table, names: list[str], options: AuditOptions, notices: list[str]
-) -> list[str]:
-    """Of the columns that nobody named, those that look like groups."""
-    rows = [row for _, row in islice(table.rows(), _SAMPLE_ROWS) if isinstance(row, dict)]
-    kept = []
-    for name in names:
-        if name in options.bins or len({str(r.get(name)) for r in rows}) <= _MOST_VALUES_UNASKED:
-            kept.append(name)
-        else:
-            notices.append(f"Column {name} has many values and was left out; --bins can group it.")
-    if not kept:
-        raise InputError(f"{table.path}: no column looks like an attribute; use --attribute")
-    return kept
+def _option(key: str) -> str:
+    return "--attribute" if key == "by" else f"--{key.replace('_', '-')}"

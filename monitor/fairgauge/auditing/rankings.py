@@ -21,15 +21,17 @@ _BUCKETS = 4096
 
 
 def _names(raw: RawBatch, per: str) -> tuple[list[str | None], Ints]:
-    """They are ids, so letter case tells two apart."""
+    """The names of rankings, and each row's index among them. Letter case tells two apart."""
     return read_each(raw[per], lambda name: None if is_nothing(name) else spell(name))[:2]
 
 
 def ranking_buckets(raw: RawBatch, per: str) -> Ints:
     """A bucket for each row, which depends only on its ranking's name, or NO_RANKING."""
     names, codes = _names(raw, per)
-    own = [zlib.crc32(n.encode(errors="replace")) % _BUCKETS if n else NO_RANKING for n in names]
-    return np.array(own, np.int64)[codes]
+    buckets = [
+        zlib.crc32(n.encode(errors="replace")) % _BUCKETS if n else NO_RANKING for n in names
+    ]
+    return np.array(buckets, np.int64)[codes]
 
 
 class RankedRows:
@@ -40,8 +42,8 @@ class RankedRows:
         rankings, scores = [np.zeros(0, np.int64)], [np.zeros(0)]
         for raw in rows:
             names, codes = _names(raw, per)
-            own = [numbers.setdefault(n, len(numbers)) if n else NO_RANKING for n in names]
-            rankings.append(np.array(own, np.int64)[codes])
+            indexes = [numbers.setdefault(n, len(numbers)) if n else NO_RANKING for n in names]
+            rankings.append(np.array(indexes, np.int64)[codes])
             scores.append(read_scores(raw[score])[0])
         self._per, self._rankings = per, np.concatenate(rankings)
         self._ranks = _ranks(self._rankings, np.concatenate(scores))
@@ -49,7 +51,8 @@ class RankedRows:
     def __iter__(self) -> Iterator[RawBatch]:
         done = 0
         for raw in self._rows:
-            ranks = self._ranks[done : (done := done + len(raw))]
+            ranks = self._ranks[done : done + len(raw)]
+            done += len(raw)
             yield replace(raw, columns=raw.columns | {MADE_RANK: from_numpy(ranks, ranks > 0)})
 
     def sizes(self, top: int) -> tuple[int, int]:
@@ -60,11 +63,11 @@ class RankedRows:
 
 def rankings_note(per: str, top: int, rankings: int, extra: int) -> str:
     note = f"The top {top:,} scores of each {per} are positive, in {rankings:,} rankings."
-    return note + f" Ties at the cut add {extra:,} rows." * bool(extra)
+    return f"{note} Ties at the cut add {extra:,} rows." if extra else note
 
 
 def _ranks(rankings: Ints, scores: Floats) -> Floats:
-    """NaN for a row with no score, or in no ranking."""
+    """Each row's rank from 1, or NaN for a row with no score or in no ranking."""
     rows = np.flatnonzero((rankings != NO_RANKING) & np.isfinite(scores))
     rows = rows[np.lexsort((-scores[rows], rankings[rows]))]
     new_ranking = np.diff(rankings[rows], prepend=NO_RANKING) != 0

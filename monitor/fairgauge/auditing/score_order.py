@@ -17,15 +17,17 @@ from fairgauge.read.raw import RawBatch
 
 _BINS = 300
 _STEPS = 2**17
-"""Between two powers of two. Scores within one step are never told apart."""
+"""The steps between two powers of two. Scores within one step are never told apart."""
 _FIRST_BIN = score_bin(1)
 _EDGES = np.array([bin_edges(_FIRST_BIN + index) for index in range(_BINS + 1)])
 
 _Steps = tuple[Floats, Ints]
-"""Of each step that has scores, in order: the lowest, and how many there are."""
+"""The lowest score and the number of scores in each step that has some, in order."""
 
 
 class ScoreOrder:
+    """Bins that each hold about as many of one column's scores."""
+
     def __init__(self, rows: Selection, column: str) -> None:
         lowest, sizes = _joined(rows.each(partial(_steps_of, column)))
         middles = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1)
@@ -33,7 +35,10 @@ class ScoreOrder:
         self._starts = lowest[firsts]
 
     def stand_ins(self, scores: Floats) -> Floats:
-        """Numbers in the same order. A bin's lowest score is on its edge, as a true tie must be."""
+        """Numbers in the scores' order, which fall into the fixed bins as the scores do into these.
+
+        A bin's lowest score gets the bin's edge, as a true tie must.
+        """
         if not len(self._starts):
             return scores
         bins = np.maximum(self._starts.searchsorted(scores, side="right") - 1, 0)
@@ -43,15 +48,15 @@ class ScoreOrder:
 
 
 def _steps_of(column: str, rows: Iterable[RawBatch]) -> _Steps:
-    found: _Steps = np.zeros(0), np.zeros(0, np.int64)
+    steps: _Steps = np.zeros(0), np.zeros(0, np.int64)
     for raw in rows:
         scores = read_scores(raw[column])[0]
-        found = _joined([found, np.unique(scores[np.isfinite(scores)], return_counts=True)])
-    return found
+        steps = _joined([steps, np.unique(scores[np.isfinite(scores)], return_counts=True)])
+    return steps
 
 
-def _joined(some: list[_Steps]) -> _Steps:
-    scores, sizes = (np.concatenate(arrays) for arrays in zip(*some, strict=True))
+def _joined(parts: list[_Steps]) -> _Steps:
+    scores, sizes = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     order = scores.argsort()
     fractions, exponents = np.frexp(scores[order])
     steps = np.ldexp(np.floor(fractions * 2 * _STEPS), exponents)

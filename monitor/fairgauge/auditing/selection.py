@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fairgauge.auditing.accounting import Accounts, Reason
-from fairgauge.auditing.columns import missing_codes, number_columns
-from fairgauge.auditing.plan import Plan
+from fairgauge.auditing.number_columns import missing_codes, number_columns
 from fairgauge.auditing.subjects import LatestRows
+from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.base.arrow import to_codes
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold, spell
@@ -28,9 +28,26 @@ _T = TypeVar("_T")
 Rows = Iterable[RawBatch]
 
 
+class SetAside(NamedTuple):
+    """How many rows a table or a piece has, and an account of those that are not selected."""
+
+    rows_in_file: int
+    accounts: Accounts
+
+
+class _Latest(NamedTuple):
+    """The columns that pick each subject's latest row."""
+
+    subject: str
+    time: str | None
+
+
 class _Condition(NamedTuple):
+    """Keeps the rows that are in some groups of one attribute."""
+
     reader: GroupReader
     kept: set[str]
+    """The groups, folded."""
     why_not: str
     """Why the other rows are left out."""
 
@@ -63,7 +80,7 @@ class _Reading:
 
 @dataclass(frozen=True)
 class _Passes:
-    """Each loop over it is a pass over the piece."""
+    """The selected rows of one piece. Each loop over them reads the piece again."""
 
     reading: _Reading
     piece: Piece
@@ -74,11 +91,10 @@ class _Passes:
 
 def _set_aside(
     reading: _Reading,
-    latest: tuple[str, str | None] | None,
+    latest: _Latest | None,
     attributes: Mapping[str, Attribute],
     piece: Piece,
-) -> tuple[int, Accounts]:
-    """How many rows a piece has, and an account of those that are not selected."""
+) -> SetAside:
     rows, accounts = 0, Accounts()
     readers = {attribute_part(name): _reader(name, spec) for name, spec in attributes.items()}
 
@@ -96,17 +112,17 @@ def _set_aside(
             note(Reason("left_out", condition.why_not), others)
     if latest:
         for raw in LatestRows(_Passes(reading, piece), *latest).superseded():
-            note(Reason("superseded", f"the same {latest[0]} has a later row"), raw)
-    return rows, accounts
+            note(Reason("superseded", f"the same {latest.subject} has a later row"), raw)
+    return SetAside(rows, accounts)
 
 
 def _groups(reader: GroupReader, rows: Rows) -> set[str]:
-    found: set[str] = set()
+    occurring: set[str] = set()
     for raw in rows:
         groups, codes = to_codes(reader.read(raw)[0])
         present = set(np.delete(codes, [*raw.unread]).tolist())
-        found.update(groups[code] or UNKNOWN for code in present)
-    return found
+        occurring.update(groups[code] or UNKNOWN for code in present)
+    return occurring
 
 
 @dataclass(frozen=True)
@@ -115,11 +131,11 @@ class Selection:
 
     table: Table
     reading: _Reading
-    latest: tuple[str, str | None] | None = None
-    """To keep only each subject's latest row: the columns of subjects and of times."""
+    latest: _Latest | None = None
+    """Set if only each subject's latest row is kept."""
 
     def each(self, work: Callable[[Rows], _T], together: str | None = None) -> list[_T]:
-        """As `Table.each`. The work may loop over its rows any number of times."""
+        """Do some work on each piece, as `Table.each` does. It may read its rows many times."""
         reading, latest = self.reading, self.latest
 
         def on(piece: Piece) -> _T:
@@ -128,34 +144,36 @@ class Selection:
 
         if latest and together and self.table.is_spread:
             raise InputError("with a Spark frame, --per and --subject do not go together")
-        return self.table.each(on, latest[0] if latest else together)
+        return self.table.each(on, latest.subject if latest else together)
 
     @property
     def is_partial(self) -> bool:
         return bool(self.reading.conditions or self.latest)
 
     def groups(self, reader: GroupReader) -> dict[str, str]:
-        """Those that occur, by the form in which they match."""
-        found = set[str]().union(*self.each(partial(_groups, reader)))
-        return {fold(group): group for group in sorted(found, reverse=True)}
+        """The groups that occur, by their folded names."""
+        groups = set[str]().union(*self.each(partial(_groups, reader)))
+        return {fold(group): group for group in sorted(groups, reverse=True)}
 
     def only(self, reader: GroupReader, groups: set[str], why_not: str) -> "Selection":
         conditions = [*self.reading.conditions, _Condition(reader, groups, why_not)]
         return replace(self, reading=replace(self.reading, conditions=conditions))
 
-    def set_aside(self, attributes: Mapping[str, Attribute]) -> tuple[int, Accounts]:
-        """How many rows the table has, and an account of those that are not in this selection."""
+    def only_latest(self, subject: str, time: str | None) -> "Selection":
+        return replace(self, latest=_Latest(subject, time))
+
+    def set_aside(self, attributes: Mapping[str, Attribute]) -> SetAside:
         work = partial(_set_aside, self.reading, self.latest, attributes)
         in_file, accounts = 0, Accounts()
-        for rows, of_piece in self.table.each(work, self.latest[0] if self.latest else None):
+        for rows, of_piece in self.table.each(work, self.latest.subject if self.latest else None):
             in_file += rows
             accounts.add(of_piece)
-        return in_file, accounts
+        return SetAside(in_file, accounts)
 
 
-def _spellings(plan: Plan) -> Spellings:
-    """Of the whole table: one piece may hold only the dates or numbers that could be either."""
-    times = [*filter(None, {plan.options.time, plan.order_by})]
+def _spellings(plan: TablePlan) -> Spellings:
+    """How the whole table writes dates and numbers. One piece may hold only ambiguous ones."""
+    times = plan.time_columns
     numbers, options, codes = number_columns(plan), plan.options.file, missing_codes(plan)
 
     def learn(piece: Piece) -> Spellings:
@@ -171,25 +189,20 @@ def _spellings(plan: Plan) -> Spellings:
     return whole
 
 
-def select(plan: Plan) -> dict[str, Selection]:
-    """By the model's name, which is empty if there is no column of models."""
+def select(plan: TablePlan) -> dict[str, Selection]:
+    """The rows of each model, by its name. Without a column of models, that name is empty."""
     table, options = plan.table, plan.options
     chosen = everything = Selection(table, _Reading(_spellings(plan)))
     for name, spec in plan.filters.items():
-        groups, kept = everything.groups(reader := _reader(name, spec)), set()
-        for value in options.where[name]:
-            # The version 1.0 is not the version 1, so the exact spelling is tried first.
-            if (key := fold(str(value))) not in groups and (
-                key := fold(spell(value))
-            ) not in groups:
-                fix = suggest(str(value), sorted(groups.values()))
-                raise InputError(f"no row has {name} {quote(value)}; {fix}")
-            kept.add(key)
+        reader = _reader(name, spec)
+        groups = everything.groups(reader)
+        kept = {_folded_group(name, value, groups) for value in options.where[name]}
         values = " or ".join(map(spell, options.where[name]))
         chosen = chosen.only(reader, kept, f"--where keeps only the rows whose {name} is {values}")
     if plan.model_column is None:
         return {"": chosen}
-    models = chosen.groups(reader := _reader("model", Attribute(field=plan.model_column)))
+    reader = _reader("model", Attribute(field=plan.model_column))
+    models = chosen.groups(reader)
     if len(models) > _MOST_MODELS:
         raise InputError(f"column {plan.model_column} names more than 50 models; use --where")
     why_not = f"the row's {plan.model_column} is another"
@@ -197,6 +210,16 @@ def select(plan: Plan) -> dict[str, Selection]:
         name: chosen.only(reader, {fold(name)}, why_not) for name in sorted(models.values())
     }
     return by_model or {"": chosen}
+
+
+def _folded_group(name: str, value: object, groups: Mapping[str, str]) -> str:
+    """The group that a value of `--where` names."""
+    # The version 1.0 is not the version 1, so the exact spelling is tried first.
+    for spelling in (str(value), spell(value)):
+        if fold(spelling) in groups:
+            return fold(spelling)
+    fix = suggest(str(value), sorted(groups.values()))
+    raise InputError(f"no row has {name} {quote(value)}; {fix}")
 
 
 def _reader(name: str, spec: Attribute) -> GroupReader:

@@ -30,7 +30,8 @@ class LatestRows:
         for raw in rows:
             subjects.append(read_ids("subject", raw[subject])[0])
             batch_times, errors = read_times("time", raw[time or ""])
-            for row in sorted(errors.keys() - raw.unread.keys()):
+            if untimed := errors.keys() - raw.unread.keys():
+                row = min(untimed)
                 raise InputError(
                     f"column {time} says which row of each {subject} is the latest, but on "
                     f"{raw.line(row)} the {errors[row]}"
@@ -50,7 +51,8 @@ class LatestRows:
     def _with_flags(self, flags: Bools) -> Iterator[tuple[RawBatch, Bools]]:
         done = 0
         for raw in self._rows:
-            here = slice(done, done := done + len(raw))
+            here = slice(done, done + len(raw))
+            done += len(raw)
             why = f"no {self._time}, so it is not known whether this row is the latest"
             unread = in_rows(self._is_untimed[here], MissingValueError(why))
             unread |= read_ids("subject", raw[self._subject])[1]
@@ -75,7 +77,7 @@ def kept_note(subject: str, time: str | None, people: int, rows: int) -> str:
 
 
 def repeats_warning(subject: str, people: int, rows: int) -> str | None:
-    """For an audit that keeps every row."""
+    """A warning for an audit that keeps every row, if many rows are of the same people."""
     if rows <= _ROWS_A_SUBJECT * people:
         return None
     return (

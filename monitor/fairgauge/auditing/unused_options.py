@@ -1,19 +1,22 @@
 """Refuses each option of an audit that would have no effect beside the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from fairgauge.auditing.plan import Plan
+from fairgauge.auditing.gate_options import refuse_gate_that_cannot_fail
+from fairgauge.auditing.number_columns import number_columns, refuse_codes_for_other_columns
+from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
+from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.model import BinaryCoding
-from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.measurement.refusals import can_estimate_labels
 from fairgauge.read.tables.coding import Coding
 from fairgauge.read.tables.header import for_column
+from fairgauge.read.tables.table import refuse_unused
 from fairgauge.read.values import binary_reader
 from fairgauge.report.counted import CountedRun
 
-_NOT_FOR_A_GATE = ("min_ratio", "max_standardized_difference", "evidence", "value")
+_NOT_FOR_A_GATE = ("min_ratio", "max_standardized_difference", "evidence")
 
 
 def _option(keyword: str) -> str:
@@ -24,43 +27,80 @@ def _no_effect(keyword: str, why: str) -> InputError:
     return InputError(f"{_option(keyword)} has no effect {why}")
 
 
-def refuse_beside_policy(settings: Mapping[str, Any]) -> None:
-    """`settings` are those that were given for the limit that applies without a policy."""
-    for keyword in settings:
-        raise InputError(f"{_option(keyword)} does not go with --rules; set it in the policy")
+def refuse_unused_together(options: AuditOptions) -> None:
+    """Refuse what the options show by themselves, before any table is opened."""
+    for keyword in BAND_OPTIONS:
+        if options.rules and options.is_given(keyword):
+            raise InputError(f"{_option(keyword)} does not go with --rules; set it in the policy")
+    if (options.champion is None) != (options.max_change is None):
+        raise InputError("--champion and --max-change go together")
+    if options.max_change is not None:
+        _refuse_beside_gate(options, options.max_change)
+    _refuse_beside_probabilities(options)
+    for keyword in ("positive", "negative"):
+        if options.is_given(keyword) and options.definition.classes:
+            raise _no_effect(keyword, "with --classes; --favourable names those that people want")
+    if options.max_standardized_difference is not None and not options.definition.values:
+        raise _no_effect("max_standardized_difference", "without a --value")
+    rules = options.policy_rules
+    if options.estimate_labels and rules and not any(map(can_estimate_labels, rules)):
+        raise _no_effect("estimate_labels", "since no rule is on an error rate that it estimates")
 
 
-def refuse_beside_gate(given: Mapping[str, Any]) -> None:
-    """For a gate without a policy."""
+def _refuse_beside_gate(options: AuditOptions, max_change: float) -> None:
+    if options.model_column is not None:
+        raise InputError("--champion compares columns on the same rows, so not with --model-column")
+    gated_values = options.deciding_columns.gated_values
     for keyword in _NOT_FOR_A_GATE:
-        if given.get(keyword) is not None:
+        if options.is_given(keyword):
             raise _no_effect(
                 keyword,
-                "on a gate, which holds only the change in each rate's gap to --max-change; "
+                "on a gate, which holds only the growth of each shortfall to --max-change; "
                 "to judge by more than that, give a policy with --rules",
             )
+    if options.value and not (gated_values or options.rules):
+        raise _no_effect(
+            "value", "on a gate of decisions; to gate a value, make --champion its earlier column"
+        )
+    if gated_values and options.estimate_labels and not options.rules:
+        raise _no_effect("estimate_labels", "on a gate of values")
+    refuse_gate_that_cannot_fail(max_change, options.policy_rules, gated_values)
 
 
-def refuse_for_these_columns(plan: Plan, rules: Sequence[Rule], given: Mapping[str, Any]) -> None:
-    """`given` has the keywords of the audit that are not None."""
-    model, options = plan.options.model, plan.options
-    decides = any(run.decision or run.cut or (run.rank and run.rank.top) for run in plan.runs)
+def _refuse_beside_probabilities(options: AuditOptions) -> None:
+    attribute = options.definition.probable_attribute
+    if attribute and options.per:
+        raise InputError(f"{attribute} is by probability, so it goes with no --per")
+    for keyword in ("estimator", "recorded_groups"):
+        if options.is_given(keyword) and attribute is None:
+            raise InputError(f"{_option(keyword)} goes with --probability")
+        if options.is_given(keyword) and attribute not in options.attributes_to_read:
+            raise _no_effect(keyword, f"unless {attribute} is an --attribute")
+    if options.recorded_groups not in (None, "use", "ignore"):
+        raise InputError(
+            f"--recorded-groups takes use or ignore, not {quote(options.recorded_groups)}"
+        )
+
+
+def refuse_unused_in_tables(audited: TablePlan, labelled: TablePlan | None) -> None:
+    """Refuse an option that needs a column which the audit does not read."""
+    options, model = audited.options, audited.options.definition
+    decides = any(run.decides for run in audited.runs)
     can_be_wrong = decides or options.judges_scores
-    if "label" in given and not can_be_wrong:
+    if options.label is not None and not can_be_wrong:
         raise _no_effect("label", "without decisions; the truth about a --value is its --actual")
-    if "min_label_coverage" in given and not (
-        (plan.label and can_be_wrong) or model.actual_paths or "estimate_labels" in given
-    ):
+    has_truths = (audited.label and can_be_wrong) or model.actual_paths or labelled
+    if options.min_label_coverage is not None and not has_truths:
         raise _no_effect("min_label_coverage", "without labels; name their column with --label")
-    if "max_standardized_difference" in given and not model.values:
-        raise _no_effect("max_standardized_difference", "without a --value")
-    if "side" in given and not (can_be_wrong or model.rank):
+    words = {fold(spell(word)) for text in options.favourable for word in spell(text).split(",")}
+    if words & {"positive", "negative"} and not (can_be_wrong or model.rank):
         raise _no_effect("favourable", "on values unless it is higher or lower")
-    if "estimate_labels" in given and rules and not any(r.can_estimate_labels for r in rules):
-        raise _no_effect("estimate_labels", "since no rule is on an error rate that it estimates")
-    for keyword in ("positive", "negative"):
-        if keyword in given and model.classes:
-            raise _no_effect(keyword, "with --classes; --favourable names those that people want")
+    if labelled and not decides:
+        raise _no_effect("estimate_labels", "without decisions; cut the scores with --threshold")
+    plans = [audited, labelled] if labelled else [audited]
+    refuse_codes_for_other_columns(plans)
+    tables = [plan.table for plan in plans]
+    refuse_unused(options.file, tables, audited.time_columns, number_columns(audited))
 
 
 def refuse_unused_codings(coding: Coding, runs: Sequence[CountedRun]) -> None:
@@ -98,13 +138,29 @@ def _is_read_as(meaning: int, text: str, column: str, coding: BinaryCoding | Non
         return False
 
 
-def unjudged_notices(plan: Plan, rules: Sequence[Rule], named: Sequence[str]) -> Iterator[str]:
-    """On what was named, and is shown, but has no limit. `named` are attributes and values."""
-    judged = {name for rule in rules for name in (*rule.attributes, rule.of)}
-    for name in dict.fromkeys(named):
-        if rules and name not in judged:
-            yield f"No rule is about {name}, so it is shown but not judged."
-    if not plan.options.judges_scores:
+def notices_on_options(plan: TablePlan, runs: Sequence[CountedRun]) -> Iterator[str]:
+    """A notice for each option that has less effect than it seems to."""
+    options, rules = plan.options, plan.options.policy_rules
+    if rules:
+        yield from _shown_but_not_judged(options)
+    elif options.champion is None:
+        for name in sorted({name for run in runs for name in run.signed}):
+            yield f"{name} is negative in some rows, so its mean is not held to a ratio."
+    if not options.judges_scores:
         for score in dict.fromkeys(run.score for run in plan.runs if not run.cut):
-            if score in plan.options.scores:
+            if score in options.deciding_columns.scores:
                 yield f"{score} decides nothing here, so it is only drawn in charts."
+
+
+def _shown_but_not_judged(options: AuditOptions) -> Iterator[str]:
+    rules = options.policy_rules
+    judged = {name for rule in rules for name in (*rule.attributes, rule.of)}
+    unjudged = [name for by in options.groupings for name in by if name not in judged]
+    unjudged += [name for name in options.value if name not in judged]
+    compared = [{*by, *rule.each} for rule in rules for by in rule.by]
+    compared += [{*by} for rule in rules for by in rule.by]
+    for by in options.attributes:
+        if len({*by}) > 1 and {*by} <= judged and {*by} not in compared:
+            unjudged.append(f"{' and '.join(by)} together")
+    for name in dict.fromkeys(unjudged):
+        yield f"No rule is about {name}, so it is shown but not judged."

@@ -15,6 +15,8 @@ _SIDES = {0: "negative", 1: "positive"}
 
 
 class ValueSurvey:
+    """Which values are ever negative or coded, and which decisions have them. Surveys add up."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self.signed: set[str] = set()
@@ -23,6 +25,7 @@ class ValueSurvey:
         """The values in whose place some row has a code of `--missing`."""
         self._decisions: set[int] = set()
         self._having: dict[str, set[int]] = {name: set() for name in model.values}
+        """By value: the decisions that have it in some row."""
 
     def see(self, raw: RawBatch, parts: Parts, kept: Bools) -> None:
         for name, having in self._having.items():
@@ -56,12 +59,15 @@ class ValueSurvey:
 
     @property
     def model_to_read_by(self) -> Model:
-        """It misses a value only in the rows that should have one."""
+        """The model that misses a value only in the rows that should have one."""
         return _with_among(self._model, self._one_sided)
 
     @property
     def model_to_judge_by(self) -> Model:
-        """The counts cannot tell a code from a blank, so there only the losses speak of blanks."""
+        """The model that does not require a value which is coded in some rows.
+
+        The counts cannot tell a code from a blank, so only the losses speak of its blanks.
+        """
         return _with_among(self.model_to_read_by, dict.fromkeys(self._coded, "some"))
 
     @property

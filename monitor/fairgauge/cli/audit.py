@@ -1,7 +1,8 @@
 """The audit command."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,8 +18,35 @@ from fairgauge.cli.output import (
     write_csv,
 )
 
+if TYPE_CHECKING:
+    from fairgauge.report.result import Audit
+
 AuditFormat = Literal["table", "json", "csv", "aequitas", "html", "ll144"]
-_WITHOUT_VERDICTS = ("aequitas", "ll144")
+_NOT_KEYWORDS = {
+    "file",
+    "attribute",
+    "fail_on",
+    "fail_on_breach",
+    "format_",
+    "output",
+    "parities",
+    "chart_format",
+}
+"""Every other parameter of the command goes to the keyword of `fairgauge.audit` of its name."""
+_FOR_VERDICTS = (
+    "control_for",
+    "champion",
+    "value",
+    "min_ratio",
+    "max_standardized_difference",
+    "evidence",
+    "min_group_size",
+)
+_UNUSED_IN_FORMAT = {
+    "aequitas": _FOR_VERDICTS,
+    # The law's tables count recorded groups' decisions, against the group with the highest rate.
+    "ll144": (*_FOR_VERDICTS, "reference", "estimate_labels", "estimator", "min_label_coverage"),
+}
 
 
 def audit(
@@ -76,7 +104,7 @@ def audit(
     min_label_coverage: Annotated[float | None, typer.Option(help="Without --rules: 0.9.")] = None,
     champion: Annotated[str | None, column("Gate a release: the model in use now.")] = None,
     max_change: Annotated[
-        float | None, typer.Option(help="How much wider than the champion's a gap may be.")
+        float | None, typer.Option(help="How much ground a group may lose to another.")
     ] = None,
     fail_on: options.FailOn = None,
     fail_on_breach: options.FailOnBreach = False,
@@ -93,8 +121,8 @@ def audit(
     sheet: options.Sheet = None,
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
+    arguments = dict(locals())
     from fairgauge.auditing.audit import audit as run_audit
-    from fairgauge.cli.audit_output import print_audit
     from fairgauge.cli.verdicts import exit_if_failing, failing_statuses
 
     failing = failing_statuses(fail_on, fail_on_breach)
@@ -102,60 +130,56 @@ def audit(
     refuse_overwriting(output, file, rules, config, estimate_labels)
     if chart_format and not charts:
         raise InputError("--chart-format goes with --charts")
-    if shown in _WITHOUT_VERDICTS and not (failing or charts):
-        for_verdicts: dict[str, Any] = {
-            "--control-for": control_for,
-            "--champion": champion,
-            "--value": value,
-            "--min-ratio": min_ratio,
-            "--max-standardized-difference": max_standardized_difference,
-            "--evidence": evidence,
-            "--min-group-size": min_group_size,
-        }
-        if shown == "ll144":  # The law's reference is the group with the highest rate.
-            for_verdicts |= {"--reference": reference, "--estimate-labels": estimate_labels}
-        _refuse_without_verdicts(shown, for_verdicts)
-    chosen: Any = reference[0] if reference else None
-    if reference and (len(reference) > 1 or "=" in chosen):
-        chosen = {}
-        for name, values in read_pairs("--reference", reference).items():
-            if len(values) > 1:
-                raise InputError(f"--reference names {name} {len(values)} times; give it one value")
-            chosen[name] = values[0]
-    given: dict[str, Any] = {"top_k": top_k, "top_percent": top_percent, "evidence": evidence}
-    given |= {"favourable": favourable, "bins": read_bins(bins), "estimator": estimator}
-    given |= {"first_rank": first_rank, "recorded_groups": recorded_groups, "real": real}
-    result = run_audit(
-        file, attribute, decision=decision, score=score, threshold=threshold, label=label,
-        positive=positive, negative=negative, reference=chosen, where=read_pairs("--where", where),
-        missing=missing, time=time, model_column=model_column, rules=rules, config=config,
-        model=model, min_ratio=min_ratio, min_group_size=min_group_size,
-        min_group_share=min_group_share, min_label_coverage=min_label_coverage, encoding=encoding,
-        sheet=sheet, date_format=date_format, decimal=decimal,
-        value=value, actual=actual, classes=classes, rank=rank, per=per, control_for=control_for,
-        probability=probability, estimate_labels=estimate_labels, subject=subject,
-        max_standardized_difference=max_standardized_difference,
-        champion=champion, max_change=max_change,
-        charts=bool(charts) or shown == "html", **given,
-    )  # fmt: skip
+    if not (failing or charts):
+        _refuse_unused_in_format(shown, arguments)
+    keywords = {name: value for name, value in arguments.items() if name not in _NOT_KEYWORDS}
+    keywords |= {
+        "reference": _read_reference(reference),
+        "where": read_pairs("--where", where),
+        "bins": read_bins(bins),
+        "charts": bool(charts) or shown == "html",
+    }
+    result = run_audit(file, attribute, **keywords)
+
+    _write(result, shown, output, parities=parities)
+    if charts:
+        warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
+    exit_if_failing(result._report.findings, failing, omissions=result._report.omissions)
+
+
+def _refuse_unused_in_format(shown: str, arguments: Mapping[str, object]) -> None:
+    for name in _UNUSED_IN_FORMAT.get(shown, ()):
+        if arguments[name] not in (None, []):
+            raise InputError(
+                f"--{name.replace('_', '-')} has no effect on --format {shown}, which holds no "
+                "verdicts; use another format, or add --fail-on"
+            )
+
+
+def _read_reference(texts: Many) -> str | dict[str, str] | None:
+    """A word such as `best`, or a value for each of some attributes."""
+    if not texts:
+        return None
+    if len(texts) == 1 and "=" not in texts[0]:
+        return texts[0]
+    reference = {}
+    for name, values in read_pairs("--reference", texts).items():
+        if len(values) > 1:
+            raise InputError(f"--reference names {name} {len(values)} times; give it one value")
+        reference[name] = values[0]
+    return reference
+
+
+def _write(result: "Audit", shown: str, output: Path | None, *, parities: bool) -> None:
+    from fairgauge.cli.audit_output import print_audit
 
     if shown == "table":
         with printing_to(output):
-            print_audit(result._findings, parities=parities)
+            print_audit(result._report, parities=parities)
     elif shown in ("csv", "aequitas"):
         write_csv(result.render(shown, parities=parities), output)
         warn(*result.notes)  # These two have nowhere to say what was left out.
+        if result._report.band.control_for:
+            warn("The ratios and differences here are plain. Only the verdicts use --control-for.")
     else:
         write(result.render(shown, parities=parities), output)
-    if charts:
-        warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
-    exit_if_failing(result._findings.findings, failing, shortfalls=result._findings.shortfalls)
-
-
-def _refuse_without_verdicts(shown: str, for_verdicts: dict[str, Any]) -> None:
-    for option, given in for_verdicts.items():
-        if given not in (None, []):
-            raise InputError(
-                f"{option} has no effect on --format {shown}, which holds no verdicts; "
-                "use another format, or add --fail-on"
-            )

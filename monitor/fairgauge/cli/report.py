@@ -37,6 +37,7 @@ def report(
     from fairgauge.report import pages
     from fairgauge.report.bundle import write_bundle
     from fairgauge.report.flat import as_json
+    from fairgauge.report.ll144_page import period_ll144_page
     from fairgauge.report.period_page import period_page, period_sections
     from fairgauge.report.result import save_charts
     from fairgauge.workspace.reporting import gather
@@ -48,7 +49,7 @@ def report(
         record = gather(workspace, start, end, model or [], time.time())
     page = cache(lambda: period_page(record))
     if format_ == "ll144":
-        text = pages.period_ll144_page(record, min_group_share)
+        text = period_ll144_page(record, min_group_share)
     else:
         text = page() if format_ == "html" else as_json(record.describe())
     if bundle:

@@ -68,9 +68,9 @@ def exit_if_failing(
     findings: Sequence[Finding],
     failing: set[str],
     unjudged_models: Sequence[str] = (),
-    shortfalls: Sequence[str] = (),
+    omissions: Sequence[str] = (),
 ) -> None:
-    """What was not checked at all counts as unknown, as do an audit's `shortfalls` of rows."""
+    """What was not checked at all counts as unknown, as do an audit's `omissions` of rows."""
     if not failing:
         return
     counts = count_checks(findings)
@@ -79,7 +79,7 @@ def exit_if_failing(
         doubts.insert(0, f"{unknown:,} of {sum(counts.values()):,} checks could not be judged")
     if not (doubts or any(counts.values())):
         doubts.append("no limit was checked")
-    doubts += shortfalls
+    doubts += omissions
     if doubts:
         hint = " `--fail-on breach,unknown` fails on that." * ("unknown" not in failing)
         warn(f"Warning: {'; '.join(doubts)}.{hint}")

@@ -11,10 +11,11 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.records import VerdictRecord, from_record
+from fairgauge.policy.evaluate.records import VerdictRecord, from_record, to_record
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.spec.rules import Policy
-from fairgauge.report.audit import Described, ad_hoc_policy, judge_whole
+from fairgauge.report.audit import Described
+from fairgauge.report.whole_file import ad_hoc_policy, judge_whole
 
 GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
 _OVERALL = ("accuracy", *GAPS)
@@ -53,7 +54,7 @@ class Judge:
 
     def _judge(self, policy: Policy, counts: Counts) -> list[Any]:
         model = Model(favourable=self.favourable) if self.favourable else Model()
-        return judge_whole(policy, self.model, model, counts)
+        return [*map(to_record, judge_whole(policy, self.model, model, counts))]
 
     def figures(self, counts: Counts) -> Described:
         rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]

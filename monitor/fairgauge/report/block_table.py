@@ -133,6 +133,7 @@ class _Layout:
         cells: Cells = {}
         if finding.champion:
             cells[f"Under {finding.champion}"] = self._pair(finding, before, self._places)
+            cells["Own change"] = self._amount(finding.own_change)
             cells["Shortfall before"] = self._amount(shortfall.before if shortfall else None)
             cells["Shortfall now"] = self._amount(shortfall.after if shortfall else None)
         elif self._has_reference:

@@ -1,7 +1,7 @@
 """A file or frame reduced to counts, for an audit."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
@@ -28,13 +28,20 @@ class Cut:
         }[self.kind]
 
 
+class LearningCounts(NamedTuple):
+    """A run's counts in the labelled file of `--estimate-labels`, and what became of its rows."""
+
+    counts: Counts
+    ledger: RowLedger
+
+
 @dataclass
 class CountedRun:
-    """One model's decisions."""
+    """The counts of one way of deciding, which an audit judges as a model."""
 
     model: str
     counts: Counts
-    """All in the bucket 0, except that the rankings of `--per` are spread over many."""
+    """They are all in the bucket 0, except that the rankings of `--per` are spread over many."""
     definition: Model
     """How its rows were read."""
     ledger: RowLedger
@@ -45,30 +52,36 @@ class CountedRun:
     steps: list[float] = field(default_factory=list)
     """The scores that occur, rounded down to two digits."""
     by_step: Counts | None = None
-    """With an index in `steps` for the bucket."""
+    """The counts with each score's index in `steps` as its bucket."""
     by_day: Counts | None = None
     histogram: Counts | None = None
-    """Of the scores by label, for the calibration plot."""
+    """The counts of the scores by label, for the calibration plot."""
     by_score_order: Counts | None = None
     """The counts with each score's place among the others instead of the score, for the AUC."""
-    learning: Counts | None = None
-    """The counts of the labelled file of `--estimate-labels`."""
-    learning_ledger: RowLedger | None = None
+    learning: LearningCounts | None = None
     notices: list[str] = field(default_factory=list)
     signed: set[str] = field(default_factory=set)
     """The values that are negative in some row, and so have no ratio."""
 
     @property
+    def is_labelled(self) -> bool:
+        """Whether its table has a column of labels."""
+        return bool(self.definition.fields.label)
+
+    @property
     def has_decisions(self) -> bool:
-        """Of yes or no."""
+        """Whether some row has a decision of yes or no."""
         return bool(self.counts.statistics.total(DECIDED).any())
 
     @property
     def main_metrics(self) -> list[Metric]:
         """What people got: the selection rate or each class's, exposure, and each value's mean."""
         model = self.definition
-        wanted: list[tuple[str, str | None]] = [("mean", name) for name in model.values]
-        wanted[:0] = [("exposure", None)] * bool(model.rank)
-        wanted[:0] = [("selection_rate", None)] * bool(self.has_decisions or model.classes)
+        wanted: list[tuple[str, str | None]] = []
+        if self.has_decisions or model.classes:
+            wanted.append(("selection_rate", None))
+        if model.rank:
+            wanted.append(("exposure", None))
+        wanted += [("mean", name) for name in model.values]
         table = METRICS[model.favourable_side]
-        return [own for name, of in wanted for own in table[name].for_model(model, of, ())]
+        return [metric for name, of in wanted for metric in table[name].for_model(model, of, ())]

@@ -11,7 +11,9 @@ from typing import Any
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.counts.statistics import POSITIVE
-from fairgauge.report.audit import SUPERVISED, UNSUPERVISED, Described, Findings
+from fairgauge.policy.evaluate.records import to_record
+from fairgauge.report.audit import AuditReport, Described
+from fairgauge.report.band import SUPERVISED, UNSUPERVISED
 from fairgauge.report.counted import CountedRun
 
 _AEQUITAS_RATES = ("accuracy", "tpr", "tnr", "for", "fdr", "fpr", "fnr", "npv", "precision")
@@ -48,22 +50,25 @@ def flatten(item: Mapping[str, Any]) -> Described:
     return row
 
 
-def group_rows(findings: Findings) -> list[Described]:
+def group_rows(report: AuditReport) -> list[Described]:
     """Each group with its plain ratio and difference to the band's reference."""
-    plain = {(*_key(verdict), verdict["metric"]): flatten(verdict) for verdict in findings.plain}
+    plain = {
+        (*_key(verdict), verdict["metric"]): flatten(verdict)
+        for verdict in map(to_record, report.plain)
+    }
     against: defaultdict[Any, dict[str, None]] = defaultdict(dict)
-    for verdict in findings.verdicts:
+    for verdict in report.verdicts:
         if verdict["status"] == "breach" and (worse := verdict.get("worse_off")):
             against[verdict["model"], *worse["group"].items()][verdict["metric"]] = None
     return [
         flatten(group)
         | {
             f"{metric}_{figure}": plain.get((*_key(group), metric), {}).get(figure)
-            for metric in findings.metrics
+            for metric in report.metrics
             for figure in ("ratio", "difference", "reference")
         }
         | {"worse_off_in": " ".join(against[_key(group)])}
-        for group in findings.groups
+        for group in report.groups
     ]
 
 
@@ -75,11 +80,11 @@ def _aequitas_cut(run: CountedRun) -> str:
     return names.get(kind, f"{amount:g}_val" if kind == "threshold" else "median")
 
 
-def aequitas_rows(findings: Findings) -> list[Described]:
+def aequitas_rows(report: AuditReport) -> list[Described]:
     """Aequitas' 47 columns. What is undefined stays empty."""
-    if not findings.has_decisions:
+    if not report.has_decisions:
         raise InputError("Aequitas' columns need decisions of yes or no; use --format csv")
-    runs = {run.model: run for run in findings.runs}
+    runs = {run.model: run for run in report.runs}
     totals = {name: run.counts.statistics.sum(axis=0) for name, run in runs.items()}
     compared = {("pprev" if m == "selection_rate" else m): m for m in UNSUPERVISED + SUPERVISED}
     return [
@@ -105,7 +110,7 @@ def aequitas_rows(findings: Findings) -> list[Described]:
                 f"{name}_ref_group_value": row.get(f"{m}_reference") for name, m in compared.items()
             },
         }
-        for group, row in zip(findings.groups, group_rows(findings), strict=True)
+        for group, row in zip(report.groups, group_rows(report), strict=True)
     ]
 
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
-from fairgauge.report.audit import Findings
+from fairgauge.report.audit import AuditReport
 
 
-def audit_headline(findings: Findings) -> str:
-    sentences = [checks_in_words(findings.findings)]
-    if findings.shortfalls:
+def audit_headline(report: AuditReport) -> str:
+    sentences = [outcome.headline for outcome in report.gate_outcomes]
+    sentences.append(checks_in_words(report.findings))
+    if report.omissions:
         sentences.insert(0, "The audit is incomplete.")
-        sentences += [f"{capitalized(clause)}." for clause in findings.shortfalls]
-    return " ".join([*sentences, *caveats(findings.findings)])
+        sentences += [f"{capitalized(clause)}." for clause in report.omissions]
+    return " ".join([*sentences, *caveats(report.findings)])
 
 
 def count_was(count: int, noun: str) -> str:

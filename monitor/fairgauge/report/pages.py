@@ -12,16 +12,17 @@ from markupsafe import Markup, escape
 
 from fairgauge.base.controls import escape_controls
 from fairgauge.base.times import ALL_TIME, DAY, format_time, parse_time, to_datetime
-from fairgauge.config.model import SCORE, Favourable, Model
+from fairgauge.config.model import SCORE, Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, format_moment, name_group
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import blocks as layout
-from fairgauge.report.audit import Findings
+from fairgauge.report.audit import AuditReport
 from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import Block
 from fairgauge.report.calibration import calibration_chart
@@ -30,9 +31,7 @@ from fairgauge.report.charts import disparity_chart
 from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import figure_tables
 from fairgauge.report.headlines import audit_headline
-from fairgauge.report.ll144 import excluded_share, impact_tables
 from fairgauge.report.parities import parity_table
-from fairgauge.report.period import PeriodReport
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
@@ -105,30 +104,33 @@ def gap_charts(block: Block) -> list[Chart]:
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:
     """For a rule that sets scores against labels, the calibration over what it judged."""
     rule = find_rule(policy, block.first.rule)
-    if rule is None or rule.each or not {SCORE, "label"} <= {*rule.metrics_for(model)[0].parts}:
+    measurement = None if rule is None or rule.each else Measurement.try_bind(rule, model)
+    if measurement is None or not {SCORE, "label"} <= {*measurement.metrics[0].parts}:
         return []
     periods = [finding.period or ALL_TIME for finding in block.findings]
     start, end = min(start for start, _ in periods), periods[0][1]
-    recorded = (by for by in rule.groupings if model.probable_attribute not in by)
-    return [calibration_chart(counts, by, rule.where, (start, end)) for by in recorded]
+    recorded = (by for by in measurement.rule.groupings if not measurement.groups(by).is_estimated)
+    return [calibration_chart(measurement, counts, by, (start, end)) for by in recorded]
 
 
-def audit_sections(findings: Findings) -> list[ChartedBlock]:
-    return [(block, gap_charts(block)) for block in layout.blocks(findings.findings)]
+def audit_sections(report: AuditReport) -> list[ChartedBlock]:
+    return [(block, gap_charts(block)) for block in layout.blocks(report.findings)]
 
 
-def data_charts(findings: Findings) -> Iterator[tuple[str, Chart]]:
+def data_charts(report: AuditReport) -> Iterator[tuple[str, Chart]]:
     """Each model's charts of scores and of time, where the file has them."""
-    for run in findings.runs:
-        for by in findings.recorded_groupings:
+    for run in report.runs:
+        for by in report.recorded_groupings:
             if run.by_step is not None:
                 yield run.model, distribution_chart(run, by)
                 yield run.model, threshold_chart(run, by)
             if run.histogram is not None:
-                yield run.model, calibration_chart(run.histogram, by, in_order=run.by_score_order)
+                measurement, in_order = report.measurement(run), run.by_score_order
+                chart = calibration_chart(measurement, run.histogram, by, in_order=in_order)
+                yield run.model, chart
         if run.by_day is not None:
-            for by, metric in product(findings.groupings, run.main_metrics):
-                trend = metric_trend(findings.measurement(run), run.by_day, by, metric, DAY)
+            for by, metric in product(report.groupings, run.main_metrics):
+                trend = metric_trend(report.measurement(run), run.by_day, by, metric, DAY)
                 yield run.model, trend_chart(trend)
 
 
@@ -138,44 +140,13 @@ def overview(findings: Sequence[Finding]) -> list[Chart]:
     return [summary_chart(findings)] if is_judged else []
 
 
-def audit_page(findings: Findings, now: float, *, parities: bool) -> str:
+def audit_page(report: AuditReport, now: float, *, parities: bool) -> str:
     return render(
         "audit.html",
-        audit=findings,
+        audit=report,
         made=to_datetime(now).date(),
-        overview=overview(findings.findings),
-        sections=audit_sections(findings),
-        data_charts=list(data_charts(findings)),
-        parities=parity_table(findings) if parities else None,
+        overview=overview(report.findings),
+        sections=audit_sections(report),
+        data_charts=list(data_charts(report)),
+        parities=parity_table(report.parities, report.metrics) if parities else None,
     )
-
-
-def _stated_side(model: Model) -> Favourable | None:
-    return model.favourable_side if model.has_direction else None
-
-
-def period_ll144_page(record: PeriodReport, min_group_share: float | None) -> str:
-    models, policies = [], [stage.file.policy for stage in record.stages]
-    for name, model in record.models.items():
-        share = excluded_share(policies, name) if min_group_share is None else min_group_share
-        tables = impact_tables(
-            record.in_period(name), [*model.attributes], model.favourable_side, share
-        )
-        models.append((name, False, _stated_side(model), tables))
-    source = "decisions from {} up to {}".format(*map(format_moment, record.period))
-    return render("ll144.html", source=source, now=record.made_at, notes=[], models=models)
-
-
-def audit_ll144_page(findings: Findings, now: float) -> str:
-    names = list(dict.fromkeys(name for by in findings.groupings for name in by))
-    share = findings.band.settings.get("min_group_share", excluded_share(findings.policies))
-    models = []
-    for run in findings.runs:
-        # The law's scoring rate is the share above the median, whichever end people want.
-        scored = run.cut is not None and run.cut.kind == "median"
-        tables = impact_tables(
-            run.counts, names, "positive" if scored else findings.favourable, share
-        )
-        models.append((run.model, scored, _stated_side(run.definition), tables))
-    notes = [n for n in findings.reading_notes if n not in (*findings.notices, *findings.ties)]
-    return render("ll144.html", source=findings.scope, now=now, notes=notes, models=models)

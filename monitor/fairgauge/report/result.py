@@ -10,13 +10,14 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import DAY
 from fairgauge.measure.metrics import ALIASES, METRICS, RATES
 from fairgauge.report import flat, pages
-from fairgauge.report.audit import Described, Findings
+from fairgauge.report.audit import AuditReport, Described
 from fairgauge.report.blocks import blocks
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.headlines import audit_headline
+from fairgauge.report.ll144_page import audit_ll144_page
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.trend_chart import trend_chart
@@ -40,74 +41,74 @@ def _choose(what: str, name: str | None, known: Sequence[str]) -> str:
 class Audit:
     """The result of an audit. Where a chart takes a name, it defaults to the first."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, report: AuditReport) -> None:
+        self._report = report
 
     def __repr__(self) -> str:
-        return f"<Audit of {self._findings.source}: {audit_headline(self._findings)}>"
+        return f"<Audit of {self._report.source}: {audit_headline(self._report)}>"
 
     @property
     def groups(self) -> Any:
         """A data frame: each group's counts, rates with intervals, ratios and differences."""
-        return _frame(flat.group_rows(self._findings))
+        return _frame(flat.group_rows(self._report))
 
     @property
     def verdicts(self) -> Any:
         """A data frame: each rule's verdict on each group."""
-        return _frame(map(flat.flatten, self._findings.verdicts))
+        return _frame(map(flat.flatten, self._report.verdicts))
 
     @property
     def parities(self) -> Any:
         """A data frame: Aequitas' named parities."""
-        return _frame(map(flat.flatten, self._findings.parities))
+        return _frame(flat.flatten(row.as_json()) for row in self._report.parities)
 
     @property
     def disadvantages(self) -> list[str]:
         """A sentence for each group that a breach or a watch is against, the gravest first."""
-        return [gap.summary for gap in self._findings.disadvantages]
+        return [gap.summary for gap in self._report.disadvantages]
 
     @property
     def differences(self) -> list[str]:
         """The same where `favourable` is not given: these say only who is higher."""
-        return [gap.summary for gap in self._findings.differences]
+        return [gap.summary for gap in self._report.differences]
 
     @property
     def breached(self) -> bool:
-        return any(verdict["status"] == "breach" for verdict in self._findings.verdicts)
+        return any(finding.status == "breach" for finding in self._report.findings)
 
     @property
     def complete(self) -> bool:
         """Whether every row that was asked for could be read and compared."""
-        return not self._findings.shortfalls
+        return not self._report.omissions
 
     @property
     def notes(self) -> list[str]:
         """What was read, what was left out, and how scores were cut."""
-        return self._findings.reading_notes
+        return self._report.reading_notes
 
     def render(self, format: str, *, parities: bool = False) -> str:
         """The text that the command writes for `--format`, and `--parities`."""
-        findings = self._findings
+        report = self._report
         if parities and format in ("csv", "ll144"):
             raise InputError(f"--parities has no effect on --format {format}")
         match _choose("a format", format, FORMATS):
             case "json":
-                return flat.as_json(findings.describe())
+                return flat.as_json(report.describe())
             case "csv":
-                return flat.to_csv(flat.group_rows(findings))
+                return flat.to_csv(flat.group_rows(report))
             case "aequitas":
-                return flat.to_csv(flat.aequitas_rows(findings))
+                return flat.to_csv(flat.aequitas_rows(report))
             case "html":
-                return pages.audit_page(findings, time.time(), parities=parities)
-        return pages.audit_ll144_page(findings, time.time())
+                return pages.audit_page(report, time.time(), parities=parities)
+        return audit_ll144_page(report, time.time())
 
     def plot_summary(self) -> Chart:
         """The worst group of each attribute, for each metric."""
-        return summary_chart(self._findings.findings)
+        return summary_chart(self._report.findings)
 
     def plot_disparity(self, metric: str | None = None, *, model: str | None = None) -> Chart:
         """Each group's figure and interval against the limit. `metric` may be a rule or a title."""
-        own = [v for v in self._findings.findings if v.model == self._tally(model).model]
+        own = [v for v in self._report.findings if v.model == self._tally(model).model]
         found = {
             name: block
             for block in blocks(own)[::-1]
@@ -129,9 +130,9 @@ class Audit:
             raise InputError("this chart needs times; name their column with `time`")
         known = {next(iter(m.classes), m.of or m.name): m for m in run.main_metrics}
         if run.has_decisions:
-            known |= {name: METRICS[self._findings.favourable][name] for name in RATES}
+            known |= {name: METRICS[self._report.favourable][name] for name in RATES}
         name = _choose("a metric", metric and ALIASES.get(metric, metric), list(known))
-        measurement, by = self._findings.measurement(run), self._grouping(attribute)
+        measurement, by = self._report.measurement(run), self._grouping(attribute)
         return trend_chart(metric_trend(measurement, run.by_day, by, known[name], DAY))
 
     def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
@@ -141,7 +142,12 @@ class Audit:
             raise InputError(
                 "this chart needs scores and labels; name them with `score` and `label`"
             )
-        return calibration_chart(run.histogram, self._by(attribute), in_order=run.by_score_order)
+        return calibration_chart(
+            self._report.measurement(run),
+            run.histogram,
+            self._by(attribute),
+            in_order=run.by_score_order,
+        )
 
     def plot_scores(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The distribution of scores in each group."""
@@ -153,24 +159,24 @@ class Audit:
 
     def save_charts(self, folder: str | Path, format: str = "svg") -> list[Path]:
         """Write every chart of the report into a folder."""
-        findings = self._findings
-        charts = [*pages.overview(findings.findings)]
-        charts += [chart for _, some in pages.audit_sections(findings) for chart in some]
-        charts += [chart for _, chart in pages.data_charts(findings)]
+        report = self._report
+        charts = [*pages.overview(report.findings)]
+        charts += [chart for _, some in pages.audit_sections(report) for chart in some]
+        charts += [chart for _, chart in pages.data_charts(report)]
         return save_charts(charts, Path(folder), format)
 
     def _tally(self, model: str | None) -> CountedRun:
-        runs = {run.model: run for run in self._findings.runs}
+        runs = {run.model: run for run in self._report.runs}
         return runs[_choose("a model", model, list(runs))]
 
     def _grouping(self, attribute: str | None) -> tuple[str, ...]:
-        groupings = {",".join(by): by for by in self._findings.groupings}
+        groupings = {",".join(by): by for by in self._report.groupings}
         name = attribute and ",".join(sorted(part.strip() for part in attribute.split(",")))
         return groupings[_choose("an attribute", name, list(groupings))]
 
     def _by(self, attribute: str | None) -> tuple[str, ...]:
         by = self._grouping(attribute)
-        if by not in self._findings.recorded_groupings:
+        if by not in self._report.recorded_groupings:
             raise InputError(f"this chart needs recorded groups, and {by[0]} is by probability")
         return by
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 Fate = Literal["superseded", "left_out", "rejected", "not_compared", "part_lost", "part_left_out"]
 """A row that is `rejected` is in no figure. One that is `not_compared` adds to its group's size,
@@ -19,6 +19,34 @@ _WORDS: dict[Fate, str] = {
 _GROUPS_IN_A_NOTE = 6
 
 
+class GroupRowsRecord(TypedDict):
+    """How many of an entry's rows one group has."""
+
+    group: dict[str, str]
+    rows: int
+
+
+class EntryRecord(TypedDict):
+    """An `Entry` as `--format json` gives it."""
+
+    fate: Fate
+    reason: str
+    rows: int
+    groups: list[GroupRowsRecord]
+
+
+class LedgerRecord(TypedDict):
+    """A `RowLedger` as `--format json` gives it."""
+
+    rows_in_file: int
+    counted: int
+    superseded: int
+    left_out: int
+    lost: int
+    counted_in_part: int
+    entries: list[EntryRecord]
+
+
 class Entry(NamedTuple):
     """The rows that met one fate for one reason."""
 
@@ -26,7 +54,7 @@ class Entry(NamedTuple):
     reason: str
     rows: int
     by_group: Mapping[tuple[str, str], int]
-    """By attribute and value, where that could be read. The most rows come first."""
+    """The rows by attribute and value, where those could be read. The most come first."""
 
     def in_words(self) -> str:
         by_attribute: dict[str, list[str]] = {}
@@ -42,12 +70,12 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class RowLedger:
-    """The rows in the file are those counted, superseded, left out and lost."""
+    """An account of a file's rows, each of which is counted, superseded, left out or lost."""
 
     in_file: int
     counted: int
     counted_in_part: int
-    """Of the counted rows, those that lost a part."""
+    """How many of the counted rows lost a part."""
     entries: Sequence[Entry]
 
     def rows(self, *fates: Fate) -> int:
@@ -61,12 +89,12 @@ class RowLedger:
         return self.rows("rejected", "not_compared")
 
     def entries_in_words(self) -> list[str]:
-        """The gravest first."""
+        """A note for each entry, the gravest first."""
         order = [*_WORDS]
         entries = sorted(self.entries, key=lambda e: (order.index(e.fate), -e.rows, e.reason))
         return [entry.in_words() for entry in entries]
 
-    def shortfalls(self, rows: str = "rows") -> Iterator[str]:
+    def omissions(self, rows: str = "rows") -> Iterator[str]:
         """A clause for each way in which the audit is not of all the rows that were asked for."""
         wanted = f"of {self.counted + self.lost:,} {rows}"
         if rejected := self.rows("rejected"):
@@ -76,8 +104,7 @@ class RowLedger:
         if self.counted_in_part:
             yield f"{self.counted_in_part:,} {wanted} have a part that is missing or unreadable"
 
-    def describe(self) -> dict[str, Any]:
-        """As `--format json` gives it."""
+    def as_json(self) -> LedgerRecord:
         return {
             "rows_in_file": self.in_file,
             "counted": self.counted,

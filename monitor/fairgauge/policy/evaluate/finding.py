@@ -215,6 +215,13 @@ class Finding(Figures):
         return figure
 
     @property
+    def own_change(self) -> float | None:
+        """How far the group's own value has moved from the baseline, whatever its reference did."""
+        if self.baseline is None or self.baseline.value is None or self.value is None:
+            return None
+        return self.value - self.baseline.value
+
+    @property
     def span(self) -> int | None:
         """The seconds that the figures cover: the window, or a part of it that carried a breach."""
         if self.window is None or self.period is None:

@@ -122,6 +122,7 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     worse_off: NotRequired[WorseOffRecord | None]
     champion: NotRequired[str]
     shortfall: NotRequired[ShortfallRecord]
+    own_change: NotRequired[float | None]
     of: NotRequired[str]
     standardized_difference: NotRequired[float | None]
     control_for: NotRequired[list[str]]
@@ -258,6 +259,7 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         }
     if finding.champion is not None:
         record["champion"] = finding.champion
+        record["own_change"] = finding.own_change
     if shortfall := finding.shortfall:
         group, before, after = shortfall
         record["shortfall"] = {"group": group, "before": before, "after": after}

@@ -464,30 +464,60 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
 # The release gate.
 
 
+def own_change_sentence(finding: Finding) -> str:
+    """Names a gate's group as the one whose own figure the candidate moved most."""
+    assert finding.baseline is not None
+    move = _move(finding, finding.baseline.value, finding.value)
+    first = (
+        f"{_gate_opening(finding)}{group_in_words(finding.group)} changed most: "
+        f"its {finding.metric_title} {move}"
+    )
+    return _joined([first, *_what_is_estimated(finding)])
+
+
+def _gate_opening(finding: Finding) -> str:
+    return f"{_scope(finding)}under {finding.model}, {_like_for_like(finding)}"
+
+
+def _move(finding: Finding, before: float | None, after: float | None) -> str:
+    old, new = _values(finding, before, after)
+    return (
+        f"stayed at {new}"
+        if before == after
+        else f"went from {old} under {finding.champion} to {new}"
+    )
+
+
 def _gate(finding: Finding) -> str:
     """How a candidate's decisions moved each side of a pair, and who lost ground by that."""
-    opening = f"{_scope(finding)}under {finding.model}, "
-    before, shortfall = finding.baseline, finding.shortfall
+    before, shortfall, title = finding.baseline, finding.shortfall, finding.metric_title
     if finding.status == "unknown" or before is None or shortfall is None:
-        subject = f"the gap in {finding.metric_title} of {group_in_words(finding.group)}"
-        return _joined([f"{opening}{subject} cannot be judged: {finding.reason}"])
-    reference_moved = _values(finding, before.reference_value, finding.reference_value)
-    moves = [
-        (finding.group, _values(finding, before.value, finding.value)),
-        (finding.reference or {}, reference_moved),
-    ]
+        subject = f"under {finding.model}, the gap in {title} of {group_in_words(finding.group)}"
+        return _joined([f"{_scope(finding)}{subject} cannot be judged: {finding.reason}"])
+    opening, move = _gate_opening(finding), _move(finding, before.value, finding.value)
+    if finding.is_own_reference:
+        subject = f"the {title} of {group_in_words(finding.group)}, which is the reference,"
+        return _joined([f"{opening}{subject} {move}", *_what_is_estimated(finding)])
+
+    other: Group = finding.reference or {}
+    other_move = _move(finding, before.reference_value, finding.reference_value)
     if shortfall.group != finding.group:
-        moves.reverse()
-    (side, (old, new)), (other, (other_old, other_new)) = moves
-    growth, limit = shortfall.after - shortfall.before, finding.limits["max_change"]
-    places = max(3, places_for(growth - limit)) if growth else 3
-    outcome = "lost ground" if growth > 0 else "lost no ground"
-    trend = f"grew by {growth:,.{places}f}, " if growth > 0 else "went "
+        other, move, other_move = finding.group, other_move, move
+    growth, limit = finding.change or 0, finding.limits["max_change"]
+    least_places = _places(finding, growth) if finding.is_mean else 3
+    places = max(least_places, places_for(round(growth - limit, 12)))
+    sizes = f"from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
+    grew = f"grew by {_with_unit(finding, f'{growth:,.{places}f}')}, {sizes}"
+    if growth <= 0:
+        claim, measure = "moved no further from", f"the gap went {sizes}"
+    elif finding.worse_off:
+        claim, measure = "lost ground to", f"its shortfall {grew}"
+    else:  # It is not known which way is better, so the shortfall is the lower side's.
+        claim = "fell further below" if shortfall.before else "fell below"
+        measure = f"its distance below {grew}"
     sentences = [
-        f"{opening}{_like_for_like(finding)}{group_in_words(side)} {outcome} to {_side(other)}: "
-        f"its {finding.metric_title} went from {old} under {finding.champion} to {new}, and that "
-        f"of {_side(other)} from {other_old} to {other_new}",
-        f"its shortfall {trend}from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
-        f"; the gate allows it to grow by at most {format_limit(limit)}",
+        f"{opening}{group_in_words(shortfall.group)} {claim} {_side(other)}: "
+        f"its {title} {move}, and that of {_side(other)} {other_move}",
+        f"{measure}; the gate allows it to grow by at most {format_limit(limit)}",
     ]
     return _joined(sentences + _what_is_estimated(finding))

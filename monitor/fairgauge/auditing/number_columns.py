@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from fairgauge.auditing.plan import Plan
+from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.model import Model
@@ -13,15 +13,15 @@ from fairgauge.read.tables.header import for_column, loose, only_for_column
 from fairgauge.read.values import USUAL_WORDS
 
 
-def measured_columns(plan: Plan) -> list[str]:
-    """Those of scores, values and actuals."""
-    model = plan.options.model
+def measured_columns(plan: TablePlan) -> list[str]:
+    """The columns of scores, values and actuals."""
+    model = plan.options.definition
     scores = [run.score for run in plan.runs if run.score]
     return [*dict.fromkeys([*scores, *model.value_paths.values(), *model.actual_paths.values()])]
 
 
-def binned_columns(plan: Plan) -> dict[str, str]:
-    """Each with the name of its attribute."""
+def binned_columns(plan: TablePlan) -> dict[str, str]:
+    """The columns of the attributes that have bins, each with its attribute's name."""
     specs = {**plan.filters, **plan.attributes}
     model = Model.model_construct(attributes=specs)
     return {
@@ -32,57 +32,64 @@ def binned_columns(plan: Plan) -> dict[str, str]:
     }
 
 
-def number_columns(plan: Plan) -> list[str]:
-    others = plan.options.model.number_paths[1:]  # The first is the model's own score.
+def number_columns(plan: TablePlan) -> list[str]:
+    """Every column that is read as numbers."""
+    others = plan.options.definition.number_paths[1:]  # The first is the model's own score.
     return [*dict.fromkeys([*measured_columns(plan), *others, *binned_columns(plan)])]
 
 
-def missing_codes(plan: Plan) -> dict[str, list[str]]:
-    """By column. In a decision, label, rank or probability, a code must be a word or name it."""
-    given, model = plan.options.missing, plan.options.model
-    codes = {column: for_column(given, column) for column in measured_columns(plan)}
-    for column, own_codes in value_codes(model).items():
-        codes[column].extend(own_codes)
+def missing_codes(plan: TablePlan) -> dict[str, list[str]]:
+    """The codes that mean "none" in each column.
+
+    In a decision, label, rank or probability, a code must be a word or name that column.
+    """
+    option, model = plan.options.missing, plan.options.definition
+    codes = {column: for_column(option, column) for column in measured_columns(plan)}
+    for column, configured in value_codes(model).items():
+        codes[column].extend(configured)
     for score in {run.score for run in plan.runs if run.score}:
         codes[score].extend(model.missing_scores)
     for column, name in binned_columns(plan).items():
         spec = {**plan.filters, **plan.attributes}[name]
         codes.setdefault(column, []).extend(spec.missing or ())
     meaningful = {fold(spell(word)) for word in _meaningful_words(plan)}
-    words = [text for text in given if as_number(text) is None and fold(text) not in meaningful]
-    for column in _other_columns(plan):
-        codes.setdefault(column, []).extend([*words, *only_for_column(given, column)])
-    return {column: found for column, found in codes.items() if found}
+    words = [text for text in option if as_number(text) is None and fold(text) not in meaningful]
+    for column in _coded_columns(plan):
+        codes.setdefault(column, []).extend([*words, *only_for_column(option, column)])
+    return {column: texts for column, texts in codes.items() if texts}
 
 
-def _other_columns(plan: Plan) -> list[str]:
-    model = plan.options.model
+def _coded_columns(plan: TablePlan) -> list[str]:
+    """The columns of labels, decisions, ranks and probabilities."""
+    model = plan.options.definition
     columns = [plan.label, *(run.decision for run in plan.runs)]
     if model.rank:
         columns.append(model.rank.field)
-    return [*filter(None, columns), *model.probability_paths.values()]
+    return [column for column in columns if column] + [*model.probability_paths.values()]
 
 
-def _meaningful_words(plan: Plan) -> Iterator[str]:
-    coding = plan.options.coding
-    yield from (*USUAL_WORDS, *plan.options.model.classes)
-    for text in (*coding.positive, *coding.negative):
+def _meaningful_words(plan: TablePlan) -> Iterator[str]:
+    """The words that stand for a decision, a label or a class."""
+    options, model = plan.options, plan.options.definition
+    yield from (*USUAL_WORDS, *model.classes)
+    for text in (*options.positive, *options.negative):
         yield from (text, text.partition("=")[2])
-    for values in filter(None, coding.own.values()):
-        yield from (*values.positive, *values.negative)
+    for coding in (model.decision_values, model.label_values):
+        if coding:
+            yield from (*coding.positive, *coding.negative)
 
 
-def refuse_other_columns(plans: Sequence[Plan]) -> None:
+def refuse_codes_for_other_columns(plans: Sequence[TablePlan]) -> None:
     """Refuse `--missing COLUMN=V` or `--real COLUMN=V` for a column where it has no effect."""
     plan = plans[0]
-    others = [column for each in plans for column in _other_columns(each)]
+    others = [column for table_plan in plans for column in _coded_columns(table_plan)]
     model = Model.model_construct(attributes={**plan.filters, **plan.attributes})
     attributes = [p for name in model.attributes for p in (name, *attribute_paths(name, model))]
     numbers = [*measured_columns(plan), *binned_columns(plan), *binned_columns(plan).values()]
     in_table = [*map(loose, plan.table.columns)]
     for option, texts, columns in (
         ("--missing", plan.options.missing, [*numbers, *others, *attributes]),
-        ("--real", plan.options.file.real, numbers),
+        ("--real", plan.options.real, numbers),
     ):
         for text in texts:
             name, equals, _ = text.partition("=")

@@ -1,15 +1,16 @@
 """Reads some of an audit's rows as the service would, and adds them up."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairgauge.auditing.accounting import Accounts
+from fairgauge.auditing.controls import Control
 from fairgauge.auditing.fates import Fates
-from fairgauge.auditing.plan import AuditOptions, Run
+from fairgauge.auditing.options import AuditOptions
 from fairgauge.auditing.rankings import NO_RANKING, RankedRows, ranking_buckets
+from fairgauge.auditing.runs import Run
 from fairgauge.auditing.score_order import ScoreOrder
 from fairgauge.auditing.selection import Rows
 from fairgauge.auditing.value_survey import ValueSurvey
@@ -29,27 +30,34 @@ from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.ahead import side_by_side
 
 
-class Tally:
-    """The counts of part of a table, and the account of its other rows. Parts can be added."""
+class PieceCounts:
+    """The counts of one piece of a table, and the account of its other rows. Pieces add up."""
 
     def __init__(self) -> None:
-        self.rows = self.rankings = self.ties = self.untimed = 0
-        self.sums: defaultdict[str, Total] = defaultdict(Total)
-        """The `whole`, and for charts `by_step`, `by_day` and the `histogram`."""
+        self.rows = self.untimed = 0
+        self.rankings = self.ties = 0
+        """Under `--per`: how many rankings there are, and how many rows ties add to their tops."""
+        self.whole = Total()
+        self.by_step, self.by_day, self.histogram = Total(), Total(), Total()
+        """These three are for charts, and become the same fields of a `CountedRun`."""
         self.accounts = Accounts()
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "PieceCounts") -> None:
         self.rows += other.rows
+        self.untimed += other.untimed
         self.rankings += other.rankings
         self.ties += other.ties
-        self.untimed += other.untimed
-        for name, sums in other.sums.items():
-            self.sums[name].add(sums.total())
+        self.whole.add(other.whole.total())
+        self.by_step.add(other.by_step.total())
+        self.by_day.add(other.by_day.total())
+        self.histogram.add(other.histogram.total())
         self.accounts.add(other.accounts)
 
 
 @dataclass(frozen=True)
 class _Batch:
+    """Some rows as they were sent and as they were read."""
+
     raw: RawBatch
     parts: Parts
     fates: Fates
@@ -64,6 +72,9 @@ class RunReader:
     model: Model
     run: Run
     options: AuditOptions
+    controls: Sequence[Control]
+    keeps_scores: bool
+    """Whether scores are summed for the charts."""
 
     def survey_values(self, rows: Rows) -> ValueSurvey:
         survey = ValueSurvey(self.model)
@@ -71,29 +82,32 @@ class RunReader:
             survey.see(batch.raw, batch.parts, batch.fates.kept)
         return survey
 
-    def tally(self, rows: Rows) -> Tally:
-        tally, run, options = Tally(), self.run, self.options
-        if isinstance(rows := self._ranked(rows), RankedRows) and run.cut:
-            tally.rankings, tally.ties = rows.sizes(int(run.cut.amount))
-        sums = tally.sums
+    def count(self, rows: Rows) -> PieceCounts:
+        piece, rows = PieceCounts(), self._ranked(rows)
+        if isinstance(rows, RankedRows) and self.run.cut:
+            piece.rankings, piece.ties = rows.sizes(int(self.run.cut.amount))
         for batch in self._batches(rows):
-            batch.fates.enter(tally.accounts)
+            batch.fates.enter(piece.accounts)
             parts, kept = batch.parts, batch.fates.kept
-            tally.rows += len(kept)
+            piece.rows += len(kept)
             values = [part for part in parts if part.startswith(("values.", "actuals."))]
-            numbers = [*values, "score"] if options.judges_scores else values
-            sums["whole"].add(count_batch(parts, kept, batch.buckets, numbers))
-            if run.score and options.keep_scores:
-                scored = kept & is_given(parts["score"])
-                sums["by_step"].add(count_batch(parts, scored, _steps(to_numpy(parts["score"]))))
-                if self.model.fields.label and not self.model.classes:
-                    one_bucket = np.zeros_like(batch.buckets)
-                    sums["histogram"].add(count_batch(parts, scored, one_bucket, ["score"]))
-            if options.time:
+            numbers = [*values, "score"] if self.options.judges_scores else values
+            piece.whole.add(count_batch(parts, kept, batch.buckets, numbers))
+            if self.run.score and self.keeps_scores:
+                self._count_scores(piece, batch)
+            if self.options.time:
                 days, timed = batch.times // (DAY * 10**6) * DAY, batch.times != NO_TIME
-                tally.untimed += int((kept & ~timed).sum())
-                sums["by_day"].add(count_batch(parts, kept & timed, days, values))
-        return tally
+                piece.untimed += int((kept & ~timed).sum())
+                piece.by_day.add(count_batch(parts, kept & timed, days, values))
+        return piece
+
+    def _count_scores(self, piece: PieceCounts, batch: _Batch) -> None:
+        parts = batch.parts
+        scored = batch.fates.kept & is_given(parts["score"])
+        piece.by_step.add(count_batch(parts, scored, _steps(to_numpy(parts["score"]))))
+        if self.model.fields.label and not self.model.classes:
+            one_bucket = np.zeros_like(batch.buckets)
+            piece.histogram.add(count_batch(parts, scored, one_bucket, ["score"]))
 
     def count_in_order(self, order: ScoreOrder, rows: Rows) -> Counts:
         """The counts again, with each score's place among the others instead of the score."""
@@ -133,10 +147,11 @@ class RunReader:
             faults.drop("score", _without_reason(unscored, "score", faults))
         times, errors = read_times("time", raw[options.time or ""])
         faults.drop("time", errors)
-        fates = Fates(raw, parts, faults, self.model, run, options.controls)
+        fates = Fates(raw, parts, faults, self.model, run, self.controls)
         return _Batch(raw, parts, fates, buckets, times)
 
     def _absent(self) -> str:
+        """The words for a row that has no decision."""
         if self.run.cut:
             return "the score is missing"
         return "the rank is missing" if self.run.rank else "no decision"

@@ -1,0 +1,226 @@
+"""An audit's options: its public keywords, and what follows from them before any data is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self, get_type_hints
+
+from fairgauge.auditing.definition import (
+    parse_probabilities,
+    with_gated_values,
+    with_kinds,
+    with_probabilities,
+)
+from fairgauge.auditing.gate_options import DecidingColumns, with_champion
+from fairgauge.auditing.runs import parse_cuts
+from fairgauge.base.groups import spell
+from fairgauge.config.model import Model
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.read.documents import load_config, policies_for_a_file
+from fairgauge.read.tables.arguments import many, read_groupings
+from fairgauge.read.tables.coding import Coding
+from fairgauge.read.tables.table import FileOptions
+from fairgauge.read.values import spell_group
+from fairgauge.report.counted import Cut
+
+BAND_OPTIONS = (
+    "min_ratio",
+    "max_standardized_difference",
+    "control_for",
+    "estimator",
+    "evidence",
+    "min_group_size",
+    "min_group_share",
+    "min_label_coverage",
+    "reference",
+)
+"""The options that are keys of a rule. They set the band, which is the limit without a policy."""
+
+
+def _reference(reference: Any) -> str | dict[str, str] | None:
+    if isinstance(reference, Mapping):
+        return {str(name): spell_group(name, value) for name, value in reference.items()} or None
+    return "largest" if reference == "majority" else reference or None  # Aequitas' word.
+
+
+# Each type names the function that brings a keyword into it. Columns go through `str`, since a
+# frame may name them by numbers.
+_Column = Annotated[str | None, lambda name: None if name is None else str(name)]
+_Columns = Annotated[list[str], lambda names: [*map(str, many(names))]]
+_Texts = Annotated[list[str], lambda values: [*map(spell, many(values))]]
+_Several = Annotated[list[object], many]
+_ByColumn = Annotated[
+    dict[str, list[object]],
+    lambda lists: {str(name): many(values) for name, values in (lists or {}).items()},
+]
+_Path = Annotated[Path | None, lambda path: None if path is None else Path(path)]
+
+
+class _Configured(NamedTuple):
+    name: str | None
+    model: Model
+
+
+class _Rulebook(NamedTuple):
+    policies: list[Policy]
+    notices: list[str]
+    """On the rules that an audit cannot test."""
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The keywords of `fairgauge.audit`, each in one form. docs/audit.md explains them.
+
+    It holds no data, so it can be sent to the machines that hold the pieces of a Spark frame.
+    """
+
+    attributes: Annotated[list[list[str]], read_groupings]
+    decision: _Columns
+    score: _Columns
+    threshold: _Several
+    top_k: _Several
+    top_percent: _Several
+    label: _Column
+    positive: _Texts
+    negative: _Texts
+    value: _Columns
+    actual: _Columns
+    classes: _Texts
+    rank: _Column
+    first_rank: int | None
+    per: _Column
+    control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+    probability: Annotated[dict[str, dict[str, str]], parse_probabilities]
+    estimator: str | None
+    recorded_groups: str | None
+    estimate_labels: Annotated[bool, lambda labelled_data: labelled_data is not None]
+    subject: _Column
+    favourable: _Several
+    reference: Annotated[str | dict[str, str] | None, _reference]
+    where: _ByColumn
+    bins: _ByColumn
+    missing: _Texts
+    real: _Texts
+    time: _Column
+    model_column: _Column
+    rules: _Path
+    config: _Path
+    model: str | None
+    min_ratio: float | None
+    max_standardized_difference: float | None
+    evidence: str | None
+    min_group_size: int | None
+    min_group_share: float | None
+    min_label_coverage: float | None
+    champion: _Column
+    max_change: float | None
+    encoding: str
+    sheet: str | None
+    date_format: str | None
+    decimal: str | None
+    charts: bool
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Take each field from the keyword of its name."""
+        tidied = {}
+        for name, kind in get_type_hints(cls, include_extras=True).items():
+            tidied[name] = keywords[name]
+            for tidy in getattr(kind, "__metadata__", ()):
+                tidied[name] = tidy(tidied[name])
+        return cls(**tidied)
+
+    def is_given(self, keyword: str) -> bool:
+        """Whether the caller set an option that has no default."""
+        value = getattr(self, keyword)
+        return bool(value) if isinstance(value, list | dict | bool) else value is not None
+
+    @cached_property
+    def _configured(self) -> _Configured:
+        if self.config is None:
+            return _Configured(self.model, Model())
+        return _Configured(*load_config(self.config).model(self.model))
+
+    @property
+    def model_name(self) -> str | None:
+        """That of `--model`, or else of the only model of `--config`."""
+        return self._configured.name
+
+    @cached_property
+    def rulebook(self) -> _Rulebook:
+        """The policies of `--rules`, with only the rules that an audit can test."""
+        if self.rules is None:
+            return _Rulebook([], [])
+        notices: list[str] = []
+        return _Rulebook(policies_for_a_file(self.rules, self.model_name, notices), notices)
+
+    @property
+    def policy_rules(self) -> list[Rule]:
+        return [rule for policy in self.rulebook.policies for rule in policy.rules]
+
+    @cached_property
+    def deciding_columns(self) -> DecidingColumns:
+        """Those that were named, with any champion in its place among them."""
+        named = DecidingColumns(self.decision, self.score, self.value)
+        return named if self.champion is None else with_champion(named, self.champion)
+
+    @cached_property
+    def definition(self) -> Model:
+        """The model that the audit reads by: any configured one, with the options on top."""
+        model = with_kinds(
+            self._configured.model,
+            self.policy_rules,
+            values=self.value,
+            actuals=self.actual,
+            favourable=self.favourable,
+            classes=self.classes,
+            rank=self.rank,
+            first_rank=self.first_rank,
+        )
+        if gated := self.deciding_columns.gated_values:
+            model = with_gated_values(model, gated.champion, gated.candidate)
+        return with_probabilities(model, self.probability)
+
+    @cached_property
+    def groupings(self) -> list[list[str]]:
+        """Those of `--attribute`, or else of the rules, or else each attribute of the model.
+
+        With none, they are found in the table.
+        """
+        groupings = self.attributes or [[*by] for rule in self.policy_rules for by in rule.by]
+        if not groupings:
+            return [[name] for name in self.definition.attributes if name not in self.control_for]
+        grouped = {name for by in groupings for name in by}
+        return groupings + [[name] for name in self.probability if name not in grouped]
+
+    @property
+    def attributes_to_read(self) -> list[str]:
+        """The compared attributes, and those that the rules and the controls need beside them."""
+        names = [name for by in self.groupings for name in by]
+        names += [name for rule in self.policy_rules for name in rule.attributes]
+        return [*dict.fromkeys([*names, *self.control_for])] if names else []
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        return parse_cuts(self.threshold, self.top_k, self.top_percent)
+
+    @property
+    def coding(self) -> Coding:
+        model = self.definition
+        configured = {"decision": model.decision_values, "label": model.label_values}
+        return Coding(self.positive, self.negative, configured)
+
+    @property
+    def file(self) -> FileOptions:
+        return FileOptions(self.encoding, self.sheet, self.date_format, self.decimal, (*self.real,))
+
+    @cached_property
+    def judges_scores(self) -> bool:
+        """Whether a verdict reads the scores themselves, and not only their decisions."""
+        # A rule that does not fit is refused after counting, when the ranks of `--per` are known.
+        bound = (Measurement.try_bind(rule, self.definition) for rule in self.policy_rules)
+        return self.estimate_labels or any(
+            measurement is not None and measurement.reads_scores for measurement in bound
+        )

@@ -1,0 +1,124 @@
+"""Whether a candidate passed the release gate, which is what the gate's report says first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from fairgauge.policy.evaluate.finding import Finding, count_checks
+from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.sentences import own_change_sentence
+from fairgauge.policy.evaluate.wording import capitalized, format_limit, group_in_words
+from fairgauge.report.gate import Gate
+
+Outcome = Literal["passed", "failed", "undecided"]
+_MOST_NAMED = 3
+
+
+class GateRecord(TypedDict):
+    """A `GateOutcome` as `--format json` gives it."""
+
+    model: str
+    champion: str
+    max_change: float
+    outcome: Outcome
+    summary: str
+
+
+@dataclass(frozen=True)
+class GateOutcome:
+    """What the gate made of one candidate."""
+
+    model: str
+    champion: str
+    max_change: float
+    outcome: Outcome
+    headline: str
+    """Such as "The gate failed."."""
+    reasons: Sequence[str]
+    """Sentences on whose figures changed, and on what decided the outcome."""
+
+    @property
+    def summary(self) -> str:
+        return " ".join([self.headline, *self.reasons])
+
+    def as_json(self) -> GateRecord:
+        return {
+            "model": self.model,
+            "champion": self.champion,
+            "max_change": self.max_change,
+            "outcome": self.outcome,
+            "summary": self.summary,
+        }
+
+
+def gate_outcomes(gate: Gate, findings: Sequence[Finding], is_complete: bool) -> list[GateOutcome]:
+    """An outcome for each candidate. `is_complete` says that the audit lost no row."""
+    return [
+        _outcome(gate, name, [f for f in findings if f.model == name], is_complete)
+        for name in (candidate.name for candidate in gate.candidates)
+    ]
+
+
+def _outcome(gate: Gate, model: str, findings: Sequence[Finding], is_complete: bool) -> GateOutcome:
+    of_gate = worst_first([finding for finding in findings if finding.champion is not None])
+    breaches, doubts = _breaches(gate, of_gate, findings), _doubts(findings, is_complete)
+    outcome: Outcome = "failed" if breaches else "undecided" if doubts else "passed"
+    state = "is undecided" if outcome == "undecided" else outcome
+    whose = f" for {model}" if len(gate.candidates) > 1 else ""
+    reasons = [*_largest_change(of_gate), *breaches, *doubts]
+    if outcome == "passed":
+        reasons.append(f"No shortfall grew by more than {format_limit(gate.max_change)}.")
+    headline = f"The gate {state}{whose}."
+    return GateOutcome(model, gate.champion.name, gate.max_change, outcome, headline, reasons)
+
+
+def _largest_change(of_gate: Sequence[Finding]) -> list[str]:
+    """A sentence on the group whose own figure moved most, in the gravest metric that moved."""
+    judged = [finding for finding in of_gate if finding.status != "unknown"]
+    moved = [finding for finding in judged if finding.own_change]
+    if not moved:
+        return ["No figure that was judged has changed."] if judged else []
+    gravest = moved[0].metric_key, moved[0].by
+    alike = [finding for finding in moved if (finding.metric_key, finding.by) == gravest]
+    return [own_change_sentence(max(alike, key=lambda finding: abs(finding.own_change or 0)))]
+
+
+def _breaches(gate: Gate, of_gate: Sequence[Finding], findings: Sequence[Finding]) -> list[str]:
+    """Sentences on who lost ground, and on the policies whose limits the candidate breaks."""
+    limit, sentences = format_limit(gate.max_change), []
+    breached = [finding for finding in of_gate if finding.status == "breach"]
+    losers = [group_in_words(f.worse_off.group) for f in breached if f.worse_off]
+    if losers:
+        sentences.append(f"{capitalized(_listed(losers))} lost more than {limit} of ground.")
+    elif breached:
+        lower = [group_in_words(f.shortfall.group) for f in breached if f.shortfall]
+        sentences.append(
+            f"{capitalized(_listed(lower))} fell below the other of a pair, or further "
+            f"below, by more than {limit}."
+        )
+    policies = [
+        f"{f.policy} {f.version}" for f in findings if f.status == "breach" and f.champion is None
+    ]
+    if policies:
+        sentences.append(f"The candidate is outside the limits of policy {_listed(policies)}.")
+    return sentences
+
+
+def _doubts(findings: Sequence[Finding], is_complete: bool) -> list[str]:
+    checks, sentences = count_checks(findings), []
+    if checks["unknown"]:
+        sentences.append(
+            f"{checks['unknown']:,} of {sum(checks.values()):,} checks could not be judged."
+        )
+    elif not any(finding.is_check and finding.champion is not None for finding in findings):
+        sentences.append("There was no pair of groups to compare.")
+    if not is_complete:
+        sentences.append("Some rows could not be read or compared.")
+    return sentences
+
+
+def _listed(names: Sequence[str]) -> str:
+    names = [*dict.fromkeys(names)]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

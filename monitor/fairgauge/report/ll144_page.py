@@ -1,0 +1,44 @@
+"""The page of Local Law 144's tables, for an audit or for a period of the store."""
+
+from fairgauge.base.errors import InputError
+from fairgauge.policy.evaluate.wording import capitalized, format_moment
+from fairgauge.report.audit import AuditReport
+from fairgauge.report.ll144 import excluded_share, impact_tables
+from fairgauge.report.pages import render
+from fairgauge.report.period import PeriodReport
+
+
+def audit_ll144_page(report: AuditReport, now: float) -> str:
+    attributes = [*dict.fromkeys(name for by in report.groupings for name in by)]
+    share = excluded_share(report.band.min_group_share, report.policies, None)
+    models = [
+        impact_tables(
+            run.model,
+            run.definition,
+            run.counts,
+            attributes,
+            share,
+            is_scored=run.cut is not None and run.cut.kind == "median",
+        )
+        for run in report.runs
+    ]
+    notes = report.notes_on_rows
+    return render("ll144.html", source=report.scope, now=now, notes=notes, models=models)
+
+
+def period_ll144_page(report: PeriodReport, min_group_share: float | None) -> str:
+    """A model that the tables cannot be made for gets a note, unless that leaves none."""
+    policies = [stage.file.policy for stage in report.stages]
+    models, refusals = [], {}
+    for name, model in report.models.items():
+        share = excluded_share(min_group_share, policies, name)
+        counts = report.in_period(name)
+        try:
+            models.append(impact_tables(name, model, counts, [*model.attributes], share))
+        except InputError as error:
+            refusals[name] = str(error)
+    if refusals and not models:
+        raise InputError("\n".join(f"model {name}: {why}" for name, why in refusals.items()))
+    notes = [f"Model {name} has no tables. {capitalized(why)}." for name, why in refusals.items()]
+    source = "decisions from {} up to {}".format(*map(format_moment, report.period))
+    return render("ll144.html", source=source, now=report.made_at, notes=notes, models=models)

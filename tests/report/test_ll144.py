@@ -1,0 +1,84 @@
+"""Local Law 144's tables hold only what the law allows."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairgauge
+from support.project import decisions, policy_text
+
+PROBABILITY = {"race": {"Black": "p_black", "White": "p_white"}}
+PERIOD = "--from", "2026-01-01", "--to", "2026-04-01", "--format", "ll144"
+
+
+def words(page):
+    return " ".join(re.sub(r"<[^>]+>", " ", page).split())
+
+
+def applicants():
+    """Half are probably Black, and a quarter of those are selected against half of the others."""
+    p_black = np.repeat([0.9, 0.1], 200)
+    selected = [1, 0, 0, 0] * 50 + [1, 1, 0, 0] * 50
+    sex = ["F"] * 100 + ["M"] * 200 + ["F"] * 100
+    return pd.DataFrame(
+        {"sex": sex, "decision": selected, "p_black": p_black, "p_white": 1 - p_black}
+    )
+
+
+def test_race_that_is_only_inferred_is_refused():
+    result = fairgauge.audit(applicants(), "sex", probability=PROBABILITY)
+    with pytest.raises(fairgauge.InputError, match=r"recorded race.*inferred data"):
+        result.render("ll144")
+
+
+def test_beside_probabilities_only_the_recorded_race_is_used():
+    frame = applicants().assign(race=["White"] * 40 + [None] * 280 + ["Black"] * 80)
+    options = {"probability": PROBABILITY, "favourable": "positive"}
+    text = words(fairgauge.audit(frame, "sex", **options).render("ll144"))
+    assert "Black 80 40 50.0% 1.000 White 40 10 25.0% 0.500" in text
+    assert "which 120 of 400 people have" in text
+    assert text.count("not in this table: 280") == 2
+    with pytest.raises(fairgauge.InputError, match="inferred data"):
+        fairgauge.audit(frame, "sex", recorded_groups="ignore", **options).render("ll144")
+
+
+def test_no_category_of_two_percent_or_more_is_left_out(tmp_path):
+    frame = applicants().assign(race=["A"] * 385 + ["B"] * 8 + ["C"] * 7)
+    with pytest.raises(fairgauge.InputError, match="more than Local Law 144 allows"):
+        fairgauge.audit(frame, ["sex", "race"], min_group_share=0.021).render("ll144")
+    rule = {"min_ratio": 0.8, "by": ["sex", "race"], "min_group_share": 0.1}
+    (rules := tmp_path / "policy.yaml").write_text(policy_text(rule))
+    for options in ({"min_group_share": 0.02}, {"rules": rules}):
+        text = words(fairgauge.audit(frame, ["sex", "race"], **options).render("ll144"))
+        assert "B 8 4 50.0% 1.000 C 7 3 42.9% left out*" in text
+
+
+def test_where_nobody_is_selected_there_is_no_ratio():
+    frame = applicants().assign(race="A", decision=0)
+    assert "A 400 0 0.0% - " in words(fairgauge.audit(frame, ["sex", "race"]).render("ll144"))
+
+
+def test_the_right_columns_are_taken_and_the_scoring_rate_is_the_laws():
+    frame = pd.DataFrame({"sex": ["F"] * 100 + ["M"] * 100, "score": range(200)})
+    frame = frame.assign(race="A", trace="t", essex="e")
+    options = {"threshold": "median", "favourable": "negative"}
+    page = fairgauge.audit(frame, ["trace", "essex", "sex", "race"], **options).render("ll144")
+    assert "F 100 0 0.0% 0.000 M 100 100 100.0% 1.000" in words(page)
+    assert "Trace" not in page
+
+    frame = frame.rename(columns={"sex": "applicant_sex", "essex": "interviewer_sex"})
+    result = fairgauge.audit(frame, ["applicant_sex", "interviewer_sex", "race"], threshold=50)
+    with pytest.raises(fairgauge.InputError, match="applicant_sex or interviewer_sex"):
+        result.render("ll144")
+
+
+def test_a_report_keeps_the_laws_share_too(project):
+    project.send(*decisions(30, 100, sex="F", race="A"), *decisions(1, 5, sex="M", race="B"))
+    refused = project.run("report", *PERIOD, "--min-group-share", 0.05)
+    assert (refused.status, refused.out) == (2, "")
+    assert "more than Local Law 144 allows" in refused.err
+    assert "B 5 1 20.0% 0.667" in words(
+        project.run("report", *PERIOD, "--min-group-share", 0.02).out
+    )
