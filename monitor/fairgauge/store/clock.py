@@ -24,6 +24,8 @@ _NOTABLE_SECONDS = 300
 
 
 class Readings(msgspec.Struct, frozen=True):
+    """What the readings of the wall clock so far say of the time. The table `clock` holds it."""
+
     now: float
     """The latest reading of the wall clock."""
     confirmed: float
@@ -34,9 +36,11 @@ class Readings(msgspec.Struct, frozen=True):
     """The offsets that held before the present one, each with the running time at its end."""
 
     def then(self, now: float, elapsed: float) -> "Readings":
-        """These readings and one more, taken `elapsed` seconds of running time later."""
+        """The readings after one more, taken `elapsed` seconds of running time later."""
         running = self.running + elapsed
-        earlier = [each for each in self.earlier if each[1] >= running - CONFIRM_SECONDS]
+        earlier = [
+            (offset, end) for offset, end in self.earlier if end >= running - CONFIRM_SECONDS
+        ]
         if abs(now - self.now - elapsed) > _DRIFT_SECONDS:
             earlier.append((self.now - self.running, running))
         possible = [now, *(running + offset for offset, _ in earlier)]
@@ -61,6 +65,8 @@ def not_before_confirmed(connection: Connection, now: float) -> float:
 
 
 class Clock:
+    """The part of the store that records readings of the wall clock."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.monotonic: Callable[[], float] = time.monotonic

@@ -23,8 +23,10 @@ class Upload(NamedTuple):
 
 
 class CountPieces(Tables):
+    """The part of the store that gathers the pieces of large bodies."""
+
     def add(self, upload: Upload, number: int, piece: bytes, now: float) -> bytes | None:
-        """Keep a piece. With the last one that was missing, it gives the body and forgets them."""
+        """Keep a piece. The last one that was missing returns the body, and all are deleted."""
         with self._database.write() as connection:
             forget_abandoned_pieces(connection, now)
             connection.execute(f"DELETE {_OF_UPLOAD} AND piece = ?", (*upload, number))

@@ -1,4 +1,4 @@
-"""Reads counts back."""
+"""Reads the stored counts back, for evaluations, reports and pages."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -24,14 +24,16 @@ _ONLY_OUTCOMES: tuple[Family, ...] = ("outcomes",)
 
 
 @dataclass
-class _Kept:
-    """What `current` last read."""
+class _LastRead:
+    """What `CountReader.current` last read, by model."""
 
     sums: dict[tuple[str, Family], RunningSums] = field(default_factory=dict)
     cells: dict[str, Counts] = field(default_factory=dict)
 
 
 class CountReader(Tables):
+    """The part of the store that reads counts."""
+
     def by_bucket(
         self, model: str, periods: Iterable[Period], families: Iterable[Family] = _ONLY_OUTCOMES
     ) -> Counts:
@@ -48,26 +50,28 @@ class CountReader(Tables):
         """One row per period and cell, dated by its last bucket. Periods must not overlap."""
         with self._database.read() as connection:
             asked = [(model_id(connection, model), *period) for period in periods]
-            rows = {f: read_matrix(connection, _summed(f), COLUMNS[f], asked) for f in families}
+            rows = {
+                f: read_matrix(connection, _summed_source(f), COLUMNS[f], asked) for f in families
+            }
             return with_cells(connection, rows)
 
     def current(
         self, model: str, periods: list[Period], cuts: Iterable[int], families: Iterable[Family]
     ) -> Counts:
-        """Like `by_bucket`, for periods that are asked for again and again.
+        """The counts of periods that are asked for again and again.
 
         Only buckets that have changed since the last call are read. Those between two neighbouring
         edges, of the periods or `cuts`, are summed and dated by the first of them.
         """
         edges = sorted({*cuts, *chain.from_iterable(periods)})
         with self._database.read() as connection:
-            stored = model_id(connection, model)
-            asked = [(stored, *period) for period in _merged(periods)]
+            stored_id = model_id(connection, model)
+            asked = [(stored_id, *period) for period in _merged(periods)]
             stamps = read_matrix(connection, f"buckets {_IN_PERIOD}", ("bucket", "revision"), asked)
-            kept, sums = self._database.remembered(self, _Kept), {}
+            kept, sums = self._database.remembered(self, _LastRead), {}
             for family in families:
                 empty = RunningSums(len(KEYS[family]), no_rows(family))
-                read = partial(_in_buckets, connection, family, stored)
+                read = partial(_in_buckets, connection, family, stored_id)
                 # Threads may overwrite each other here, but each checks the stamps in its own view.
                 running = kept.sums.get((model, family), empty).updated(stamps, edges, read)
                 kept.sums[model, family], sums[family] = running, running.rows()
@@ -102,13 +106,14 @@ class CountReader(Tables):
 
     def extent(self, model: str) -> tuple[int, int] | None:
         """The first and the last bucket that hold counts."""
-        own = "FROM counts WHERE model = (SELECT id FROM models WHERE name = :name)"
-        query = f"SELECT (SELECT min(bucket) {own}), (SELECT max(bucket) {own})"
+        of_model = "FROM counts WHERE model = (SELECT id FROM models WHERE name = :name)"
+        query = f"SELECT (SELECT min(bucket) {of_model}), (SELECT max(bucket) {of_model})"
         ((first, last),) = self._database.rows(query, {"name": model})
         return None if first is None else (first, last)
 
 
-def _summed(family: Family) -> str:
+def _summed_source(family: Family) -> str:
+    """A subquery that sums a family's rows over one period."""
     keys, sums = ", ".join(KEYS[family][1:]), ", ".join(f"sum({n}) AS {n}" for n in SUMMED[family])
     query = f"SELECT max(bucket) AS bucket, {keys}, {sums} FROM {TABLES[family]} {_IN_PERIOD}"
     return f"({query} GROUP BY {keys}) AS summed"
@@ -117,17 +122,17 @@ def _summed(family: Family) -> str:
 def _in_buckets(
     connection: Connection, family: Family, model: int | None, buckets: list[int]
 ) -> ByBucket:
-    """The rows are kept for long, so they come in the narrowest type that holds them."""
+    """Some buckets' rows, in the narrowest type that holds them, since they are kept for long."""
     columns, sql = COLUMNS[family][1:], connection.sql
-    found = connection.execute(
+    by_bucket = connection.execute(
         f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {TABLES[family]} "
         f"WHERE model = ? AND bucket IN ({sql.values('?', 'i')}) GROUP BY bucket",
         (model, to_json(buckets)),
     ).fetchall()
-    rows = _parse([text for _, _, text in found], columns)
+    rows = _parse([text for _, _, text in by_bucket], columns)
     narrow = np.min_scalar_type(-1 - np.abs(rows).max(initial=0))
-    edges = pairwise(accumulate((count for _, count, _ in found), initial=0))
-    return {row[0]: rows[i:j].astype(narrow) for row, (i, j) in zip(found, edges, strict=True)}
+    edges = pairwise(accumulate((count for _, count, _ in by_bucket), initial=0))
+    return {row[0]: rows[i:j].astype(narrow) for row, (i, j) in zip(by_bucket, edges, strict=True)}
 
 
 def stored_rows(connection: Connection, condition: str, values: Parameters) -> Counts:
@@ -146,8 +151,8 @@ def with_cells(connection: Connection, rows: dict[Family, Ints]) -> Counts:
     def look_up(ids: list[int]) -> list[Cell]:
         pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
         query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
-        found = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
-        return [_DECODE_CELL(found[cell]) for cell in ids]
+        text_of = dict(_DECODE_CELLS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
+        return [_DECODE_CELL(text_of[cell]) for cell in ids]
 
     return Counts.from_stored(rows, look_up)
 
@@ -157,7 +162,9 @@ def read_matrix(
 ) -> Ints:
     """A query's integers. They come as one text, several times faster than row by row."""
     query = f"SELECT {connection.sql.as_numbers(columns)} FROM {source}"
-    return _parse([connection.execute(query, each).fetchone()[0] for each in parameters], columns)
+    return _parse(
+        [connection.execute(query, values).fetchone()[0] for values in parameters], columns
+    )
 
 
 def _parse(texts: list[str | None], columns: Sequence[str]) -> Ints:
@@ -165,6 +172,7 @@ def _parse(texts: list[str | None], columns: Sequence[str]) -> Ints:
 
 
 def _merged(periods: Iterable[Period]) -> list[Period]:
+    """The same time as some periods cover, without overlaps and in order."""
     merged: list[Period] = []
     for start, end in sorted(periods):
         if merged and start <= merged[-1][1]:

@@ -18,23 +18,24 @@ from fairgauge.store.backends.database import Connection, digest, to_json
 from fairgauge.store.decisions.cells import Value, free_values, stored_cells, unheld_values
 
 _A_GROUP = 10
-"""A value that more of the erased people had is the name of a group, and nobody's own text."""
+"""A value that more of the erased people had than this is a group's name, not personal text."""
 _KEYS_OF_LABELS = ("group", "segment")
-"""Those of an alert's labels that join values without spaces."""
+"""The labels of an alert that join values without spaces."""
 
 
 def erase_text(connection: Connection, model: int, people: Mapping[int, set[str]]) -> bool:
-    """Returns whether any text went. It needs all the rows' lock.
+    """Replace the values that nothing holds by stand-ins, and return whether there were any.
 
-    `people` has the people who were just erased from each cell. Other values go too,
-    such as one that a person's later event had replaced, unless a breach is about them.
+    `people` has the people who were just erased from each cell. Other values go too, such as one
+    that a person's later event had replaced, unless a breach is about them. It needs all the rows'
+    lock.
     """
     cells, erased_from = stored_cells(connection, model), dict[Value, set[str]]()
     for cell, names in people.items():
         for pair in cells.get(cell, ()):
             erased_from.setdefault(_folded(pair), set()).update(names)
     values = {_folded(pair) for pairs in cells.values() for pair in pairs if _is_text(*pair)}
-    values -= _configured(connection, model)
+    values -= _configured_values(connection, model)
     values -= {value for value, names in erased_from.items() if len(names) > _A_GROUP}
     holders = "counts", "decisions", "lost_sums", "volumes"
     if not (values := unheld_values(connection, model, cells, values, holders)):
@@ -69,10 +70,11 @@ def _folded(pair: tuple[str, str]) -> Value:
 
 
 def _is_text(attribute: str, value: str) -> bool:
+    """Whether a value came from a sender, and is not one that fairgauge made up."""
     return attribute != LIKELIEST and value != OVERFLOW and not is_stand_in(value)
 
 
-def _configured(connection: Connection, model: int) -> set[Value]:
+def _configured_values(connection: Connection, model: int) -> set[Value]:
     """The groups that the model's settings name."""
     query = "SELECT definition FROM model_definitions WHERE model = ? ORDER BY id DESC LIMIT 1"
     definition = msgspec.json.decode(connection.execute(query, (model,)).fetchone()[0])
@@ -85,8 +87,8 @@ def _configured(connection: Connection, model: int) -> set[Value]:
 
 
 def _alerts_of(connection: Connection, model: str) -> dict[int, Alert]:
-    found = connection.execute("SELECT id, body FROM alerts").fetchall()
-    alerts = {id_: msgspec.json.decode(body, type=Alert) for id_, body in found}
+    rows = connection.execute("SELECT id, body FROM alerts").fetchall()
+    alerts = {id_: msgspec.json.decode(body, type=Alert) for id_, body in rows}
     return {id_: alert for id_, alert in alerts.items() if alert.key.model == model}
 
 
@@ -116,7 +118,7 @@ class _Rewording:
         self._words = re.compile(rf"(?<!\w)(?<!\d[.,])(?:{choices})(?!\w|[.,]\d)")
 
     def in_words(self, text: str) -> str:
-        return self._words.sub(lambda found: self._spellings[found[0]], text)
+        return self._words.sub(lambda match: self._spellings[match[0]], text)
 
     def in_alert(self, alert: Alert) -> Alert:
         reworded = self.in_json(msgspec.json.decode(to_json(alert)))
@@ -127,13 +129,13 @@ class _Rewording:
             case [str(name), str(value)] if (name, value) in self._stand_ins:
                 return [name, self._stand_ins[name, value]]
             case list():
-                return [self.in_json(each, key) for each in node]
+                return [self.in_json(child, key) for child in node]
             case {"attribute": str(name), "value": str(value)}:
                 return node | {"value": self._stand_ins.get((name, value), value)}
             case dict() if node.keys() <= self._attributes:
                 return {n: self._stand_ins.get((n, value), value) for n, value in node.items()}
             case dict():
-                return {name: self.in_json(each, name) for name, each in node.items()}
+                return {name: self.in_json(child, name) for name, child in node.items()}
             case str() if " " in node or key in _KEYS_OF_LABELS:
                 return self.in_words(node)
         return node
@@ -149,18 +151,20 @@ def _reword_alerts(
     listed = connection.sql.values("?", "i")
     query = f"SELECT id, text, finding FROM alert_log WHERE alert IN ({listed})"
     for id_, text, stored in connection.execute(query, (to_json([*alerts]),)).fetchall():
-        finding = stored and msgspec.json.decode(stored)
+        finding = msgspec.json.decode(stored) if stored else None
         words, reworded_finding = rewording.in_words(text), rewording.in_json(finding)
         if (words, reworded_finding) != (text, finding):
             update = "UPDATE alert_log SET text = ?, finding = ? WHERE id = ?"
-            connection.execute(update, (words, stored and to_json(reworded_finding), id_))
+            connection.execute(update, (words, to_json(reworded_finding) if stored else None, id_))
 
 
 def _reword_messages(connection: Connection, model: str, rewording: _Rewording) -> None:
-    """The notifications that wait, and the gauges that the leader has left for other replicas."""
+    """Reword the waiting notifications, and the gauges that the leader left for other replicas."""
     for id_, stored in connection.execute("SELECT id, alerts FROM outbox").fetchall():
         alerts = msgspec.json.decode(stored, type=list[Alert])
-        reworded = [rewording.in_alert(a) if a.key.model == model else a for a in alerts]
+        reworded = [
+            rewording.in_alert(alert) if alert.key.model == model else alert for alert in alerts
+        ]
         if reworded != alerts:
             update = "UPDATE outbox SET alerts = ? WHERE id = ?"
             connection.execute(update, (to_json(reworded), id_))
@@ -169,5 +173,7 @@ def _reword_messages(connection: Connection, model: str, rewording: _Rewording) 
         snapshot = msgspec.json.decode(stored)
         for sample in snapshot["fairness"]:
             if model in (labels := sample[1]):
-                sample[1] = [each if each == model else rewording.in_words(each) for each in labels]
+                sample[1] = [
+                    label if label == model else rewording.in_words(label) for label in labels
+                ]
         connection.execute("UPDATE leader SET snapshot = ? WHERE id = ?", (to_json(snapshot), id_))

@@ -18,7 +18,8 @@ from fairgauge.store.backends.database import Database
 from fairgauge.store.backends.memory import COMMITS_KEPT, Commit
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.intake import Intake, Receipts
-from fairgauge.store.pushed import Pushed, Taken
+from fairgauge.store.pushed import Pushed
+from fairgauge.store.pushed_update import Taken
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +31,24 @@ _Write = Callable[[], object]
 
 @dataclass(slots=True, eq=False)
 class _Acknowledged:
-    """What one commit did for a sender."""
+    """One commit whose sender was told that it is stored."""
 
     commit: Commit
     at: float
     rows: int
     """How much memory `again` holds."""
     again: _Write | None
+    """Makes the same write again. It is let go after a while, to free its memory."""
     count_as_lost: _Write | None
-    """For when `again` has been let go."""
+    """Counts the write's rows as lost, once `again` has been let go."""
 
 
 class Failovers:
-    """Makes the writes whose senders will not try again, and keeps them for a while."""
+    """The way in for writes whose senders will not try again.
+
+    It makes each write and keeps it for a while, so that `mend` can repeat it if its commit is
+    lost.
+    """
 
     def __init__(
         self, database: Database, intake: Intake, pushed: Pushed, erasure: Erasure
@@ -55,9 +61,9 @@ class Failovers:
         self._rows_kept = self._periods_recorded = 0
 
     def commit_together(self, batches: Sequence[Batch], now: float) -> Receipts:
-        """As `Intake.commit_together`."""
+        """Call `Intake.commit_together`, and keep the batches."""
         receipts, arrived = self._intake.commit_together(batches, now), Counter[str | None]()
-        for model, number in (each for batch in batches for each in batch.arrived):
+        for model, number in (arrival for batch in batches for arrival in batch.arrived):
             arrived[model] += number
         again = partial(self.commit_together, batches, now)
         self._keep(
@@ -72,7 +78,7 @@ class Failovers:
         self.commit_together([batch], at)
 
     def take_counts(self, push: Push, bucket: PushedBucket, author: str, now: float) -> Taken:
-        """As `Pushed.take`."""
+        """Call `Pushed.take`, and keep the bucket."""
         taken = self._pushed.take(push, bucket, author, now)
         again = partial(self.take_counts, push._replace(buckets=[bucket]), bucket, author, now)
         hole = Hole(bucket.start, {(): int(bucket.counts.statistics.total().sum())}, is_whole=True)
@@ -89,14 +95,14 @@ class Failovers:
         repair: Repair,
         now: float,
     ) -> dict[str, int]:
-        """As `Erasure.erase`."""
+        """Call `Erasure.erase`, and keep the request."""
         erased = self._erasure.erase(model, ids, subjects, repair, now)
         again = partial(self.erase, model, ids, subjects, repair, now)
         self._keep(now, len(ids) + len(subjects), again, None)
         return erased
 
     def _keep(self, now: float, rows: int, again: _Write, count_as_lost: _Write | None) -> None:
-        """For the commit that this thread has just made."""
+        """Keep the means to repeat the commit that this thread has just made."""
         if (commit := self._database.last_commit()) is None:
             return
         kept = _Acknowledged(commit, now, rows, again, count_as_lost)
@@ -107,7 +113,7 @@ class Failovers:
             self._let_go()
 
     def _let_go(self, before: float = -math.inf) -> None:
-        """Of the writes that are too many, and of those from before a time."""
+        """Free the oldest writes while too many are kept, and all from before a time."""
         while self._whole and (
             self._rows_kept > _ROWS_KEPT
             or len(self._whole) > _COMMITS_KEPT_WHOLE
@@ -125,32 +131,32 @@ class Failovers:
             )
             self._periods_recorded += 1
         with self._lock:
-            lost = [(each, each.again) for each in self._acknowledged if each.commit.is_lost]
+            lost = [(kept, kept.again) for kept in self._acknowledged if kept.commit.is_lost]
             # While the database is away, they may be all that there is of those writes.
             if not lost and self._database.fault() is None:
                 self._let_go(now - _SECONDS_KEPT)
-        for each, again in lost:
+        for kept, again in lost:
             try:
-                if write := again or each.count_as_lost:
+                if write := again or kept.count_as_lost:
                     write()
             except StoreError:
                 raise  # It is tried again, and still before the later ones.
             except Exception:
                 log.exception("a lost commit could not be made again")
             with self._lock, suppress(ValueError):  # Newer ones may have pushed it out.
-                self._acknowledged.remove(each)
+                self._acknowledged.remove(kept)
         if lost:
             made_again = sum(again is not None for _, again in lost)
             details = {"made_again": made_again, "gone": len(lost) - made_again}
             log.warning("the database lost commits that had been acknowledged", extra=details)
 
     def last_noticed(self) -> float | None:
-        """When any replica last found that commits were lost."""
+        """The last time at which any replica found that commits were lost."""
         ((at,),) = self._database.rows("SELECT max(until) FROM lost_commits")
         return None if at is None else float(at)
 
     def notices(self, at: float) -> Iterator[str]:
-        """One for each recent loss, however many replicas have noticed it."""
+        """A notice for each recent loss of commits, however many replicas have noticed it."""
         query = (
             "SELECT since, until FROM lost_commits WHERE until > ? AND since <= ? ORDER BY since"
         )

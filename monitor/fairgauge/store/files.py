@@ -1,4 +1,8 @@
-"""Remembers the files that were loaded, so that a copy of one does not count its people again."""
+"""Remembers the files that were loaded, so that a copy of one does not count its people again.
+
+A lineage is a file with its later copies. `counts/file_plan.py` decides what a new file adds to
+them; this module stores them.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -19,10 +23,10 @@ from fairgauge.store.removals import retracted_periods
 _ROWS_IN_A_PIECE = 200_000
 _UNKNOWN_PRINT = -1
 FindCopy = Callable[[Collection[str]], tuple[str, int] | None]
-"""Gives the longest of some files, by digest, that the new one starts with, and its rows."""
+"""Takes some files' digests, and gives the longest that the new file starts with and its rows."""
 
 
-class _Described(msgspec.Struct):
+class _LineageRecord(msgspec.Struct):
     """A lineage as the table `lineages` holds it, without its rows."""
 
     name: str
@@ -41,13 +45,15 @@ class _Described(msgspec.Struct):
 
 
 class Files:
+    """The part of the store that remembers loaded files."""
+
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
 
     def has_any_without_ids(self, file: NewFile) -> bool:
-        """Whether one that it could share rows with had no ids."""
+        """Whether an earlier file that this one could share rows with had no ids."""
         with self._database.read() as connection:
-            return any(not described.id_columns for _, described in _near(connection, file))
+            return any(not record.id_columns for _, record in _lineages_near(connection, file))
 
     def plan(
         self,
@@ -57,21 +63,23 @@ class Files:
         find_copy: FindCopy | None = None,
         old_ids_are_gone: bool = False,
     ) -> Plan:
-        """Decide, and remember the file before any row is loaded: a load may be cut off or raced.
+        """Decide which of a file's rows to load, and under which ids.
 
+        The file is remembered before any row is loaded, since a load may be cut off or raced.
         Raises OverlapError, and remembers nothing, if the user must say what the rows are.
         `old_ids_are_gone` says that its rows under earlier ids have been taken out.
         """
-        unnamed = self._unnamed_rivals(file, find_copy)
+        unrecorded = self._unrecorded_rivals(file, find_copy)
         with self._database.write() as connection:
-            stored = dict(_near(connection, file))
-            earlier = [_lineage(connection, id_, each) for id_, each in stored.items()]
-            named = {digest for each in earlier for digest in each.copies | each.replaced}
-            earlier += [each for each in unnamed if each.longest not in named]
+            stored = dict(_lineages_near(connection, file))
+            earlier = [_lineage(connection, id_, record) for id_, record in stored.items()]
+            digests = {digest for other in earlier for digest in other.copies | other.replaced}
+            earlier += [other for other in unrecorded if other.longest not in digests]
             if old_ids_are_gone:
-                outdated = [e for e in earlier if e.id_columns not in ((), file.id_columns)]
-                _forget(connection, [each.id for each in outdated if each.id is not None])
-                earlier = [each for each in earlier if each.id_columns in ((), file.id_columns)]
+                still_valid = (), file.id_columns
+                outdated = [other for other in earlier if other.id_columns not in still_valid]
+                _forget(connection, [other.id for other in outdated if other.id is not None])
+                earlier = [other for other in earlier if other.id_columns in still_valid]
             plan = plan_load(file, earlier, intent)
             if plan.kept is None:
                 return plan
@@ -80,12 +88,11 @@ class Files:
             grown_at = now
             if before and plan.kept.unfinished <= before.unfinished:
                 grown_at = before.grown_at
-            _remember(
-                connection, plan.kept, file.head, before.begun_at if before else now, grown_at
-            )
+            begun_at = before.begun_at if before else now
+            _remember(connection, plan.kept, file.head, begun_at, grown_at)
             return plan
 
-    def _unnamed_rivals(self, file: NewFile, find_copy: FindCopy | None) -> list[Lineage]:
+    def _unrecorded_rivals(self, file: NewFile, find_copy: FindCopy | None) -> list[Lineage]:
         """Files without a record whose people it may hold: from format 3, or sent to a topic."""
         with self._database.read() as connection:
             query = "SELECT 1 FROM files WHERE digest = ?"
@@ -95,7 +102,9 @@ class Files:
             by_digest = {
                 lineage.longest: lineage
                 for name in file.models
-                for lineage in _unnamed(connection, name, self._models[name].bucket, file.span)
+                for lineage in _unrecorded_files(
+                    connection, name, self._models[name].bucket, file.span
+                )
             }
         if file.id_columns:
             return [by_digest[file.digest]] if file.digest in by_digest else []
@@ -104,21 +113,22 @@ class Files:
             return [replace(copy, name=file.name, span=file.span, rows=rows, models=file.models)]
         if was_seen:
             return []
-        if by_digest and find_copy and (found := find_copy(by_digest)):
-            digest, size = found
+        if by_digest and find_copy and (longest := find_copy(by_digest)):
+            digest, size = longest
             rows, copy = Rows.first_seen_in(digest, file.prints[:size]), by_digest[digest]
             if size >= len(copy.rows):  # Otherwise a longer copy has added rows under its ids.
                 return [replace(copy, name=file.name, rows=rows, unfinished=copy.copies)]
         return [*by_digest.values()]
 
     def gather(self, upload: str, first: int, prints: Ints, now: float) -> None:
-        """Keep the numbers that `send` uploads, since each piece may reach another replica."""
+        """Keep a piece of the fingerprints that `send` uploads; each may reach another replica."""
         with self._database.write() as connection:
             connection.execute("DELETE FROM file_pieces WHERE at < ?", (now - HOUR,))
             insert = "INSERT INTO file_pieces VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
             connection.execute(insert, (upload, first, now, pack(prints)))
 
     def gathered(self, upload: str) -> Ints:
+        """All the fingerprints of an upload, in order."""
         query = "SELECT prints FROM file_pieces WHERE upload = ? ORDER BY first"
         pieces = [unpack(text) for (text,) in self._database.rows(query, (upload,))]
         return np.hstack([np.zeros(0, np.int64), *pieces])
@@ -129,44 +139,46 @@ class Files:
     def replaced_meanwhile(self, file: NewFile, loaded: Rows) -> list[str]:
         """The ids of those of a file's rows that another load has replaced while this one ran."""
         with self._database.read() as connection:
-            for id_, described in _near(connection, file):
-                if file.digest in described.replaced:
-                    standing = set(_lineage(connection, id_, described).rows.ids())
-                    return [each for each in loaded.ids() if each not in standing]
+            for id_, record in _lineages_near(connection, file):
+                if file.digest in record.replaced:
+                    standing = set(_lineage(connection, id_, record).rows.ids())
+                    return [row_id for row_id in loaded.ids() if row_id not in standing]
         return []
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
-        """The load is over: these copies' rows are all stored."""
+        """Note that a load is over, and the rows of the `finished` copies are all stored."""
         with self._database.write() as connection:
-            for id_, described in _near(connection, file):
-                if file.digest in described.copies and described.id_columns == file.id_columns:
-                    described.unfinished -= set(finished)
+            for id_, record in _lineages_near(connection, file):
+                if file.digest in record.copies and record.id_columns == file.id_columns:
+                    record.unfinished -= set(finished)
                     update = "UPDATE lineages SET body = ? WHERE id = ?"
-                    connection.execute(update, (to_json(described), id_))
+                    connection.execute(update, (to_json(record), id_))
 
     def taken_out(self, file: NewFile) -> None:
-        """The rows that the file replaced are gone."""
+        """Note that the rows which the file replaced are gone."""
         with self._database.write() as connection:
-            for id_, described in _near(connection, file):
-                if file.digest in described.copies:
+            for id_, record in _lineages_near(connection, file):
+                if file.digest in record.copies:
                     query = "DELETE FROM lineage_rows WHERE lineage = ? AND kind = 'to_take_out'"
                     connection.execute(query, (id_,))
 
 
-def _near(connection: Connection, file: NewFile) -> Iterator[tuple[int, _Described]]:
-    """The lineages of its models that it could share rows with."""
+def _lineages_near(connection: Connection, file: NewFile) -> Iterator[tuple[int, _LineageRecord]]:
+    """The lineages of a file's models that it could share rows with, each with its id."""
     for id_, text in connection.execute(
         "SELECT id, body FROM lineages WHERE (last >= ? AND first <= ?) "
         "OR (head = ? AND head <> 0) "
         "OR id IN (SELECT lineage FROM lineage_copies WHERE digest = ?) ORDER BY id",
         (file.span.first, file.span.last, file.head, file.digest),
     ).fetchall():
-        described = msgspec.json.decode(text, type=_Described)
-        if not set(file.models).isdisjoint(described.models):
-            yield id_, described
+        record = msgspec.json.decode(text, type=_LineageRecord)
+        if not set(file.models).isdisjoint(record.models):
+            yield id_, record
 
 
-def _lineage(connection: Connection, id_: int, described: _Described) -> Lineage:
+def _lineage(connection: Connection, id_: int, record: _LineageRecord) -> Lineage:
+    """A stored lineage with its rows, and the retractions that have touched it since."""
+
     def rows(kind: str) -> Rows:
         pieces = connection.execute(
             "SELECT prints, origins, numbers FROM lineage_rows WHERE lineage = ? AND kind = ? "
@@ -175,33 +187,37 @@ def _lineage(connection: Connection, id_: int, described: _Described) -> Lineage
         ).fetchall()
         if not pieces:
             return Rows()
-        prints, origins, numbers = (np.hstack([*map(unpack, c)]) for c in zip(*pieces, strict=True))
-        return Rows(prints, origins, numbers, described.digests[kind])
+        prints, origins, numbers = (
+            np.hstack([*map(unpack, column)]) for column in zip(*pieces, strict=True)
+        )
+        return Rows(prints, origins, numbers, record.digests[kind])
 
-    periods = [[*retracted_periods(connection, model).values()] for model in described.models]
+    periods = [[*retracted_periods(connection, model).values()] for model in record.models]
     by_model = [
         {
             (period.start, period.end)
             for period in of_model
-            if not period.where and period.at / 1e6 >= described.grown_at
+            if not period.where and period.at / 1e6 >= record.grown_at
         }
         for of_model in periods
     ]
     return Lineage(
         id_,
-        described.name,
-        described.span,
-        described.id_columns,
+        record.name,
+        record.span,
+        record.id_columns,
         rows("rows"),
-        described.copies,
-        described.replaced,
-        described.longest,
-        described.unfinished,
+        record.copies,
+        record.replaced,
+        record.longest,
+        record.unfinished,
         rows("to_take_out"),
-        described.has_rolled,
+        record.has_rolled,
         tuple(set.intersection(*by_model)),
-        described.models,
-        tuple(each for each in chain(*periods) if each.at / 1e6 >= described.begun_at),
+        record.models,
+        tuple(
+            retraction for retraction in chain(*periods) if retraction.at / 1e6 >= record.begun_at
+        ),
     )
 
 
@@ -210,7 +226,7 @@ def _remember(
 ) -> None:
     assert lineage.name is not None
     kinds = {"rows": lineage.rows, "to_take_out": lineage.to_take_out}
-    described = _Described(
+    record = _LineageRecord(
         lineage.name,
         lineage.models,
         lineage.span,
@@ -227,7 +243,7 @@ def _remember(
     (id_,) = connection.execute("SELECT coalesce(max(id), 0) + 1 FROM lineages").fetchone()
     connection.execute(
         "INSERT INTO lineages (id, first, last, head, body) VALUES (?, ?, ?, ?, ?)",
-        (id_, *lineage.span[:2], head, to_json(described)),
+        (id_, *lineage.span[:2], head, to_json(record)),
     )
     copies = [(digest, id_) for digest in sorted(lineage.copies | lineage.replaced)]
     connection.insert("lineage_copies (digest, lineage)", "ti", copies)
@@ -251,15 +267,17 @@ def _forget(connection: Connection, ids: list[int]) -> None:
 
 
 def forget_files(connection: Connection, before: float) -> None:
-    """Those whose decisions are all past retention, where no bucket takes them again."""
-    found = connection.execute("SELECT id FROM lineages WHERE last < ?", (before - DAY,))
-    _forget(connection, [id_ for (id_,) in found.fetchall()])
+    """Forget the files whose decisions are all past retention, where no bucket takes them again."""
+    old = connection.execute("SELECT id FROM lineages WHERE last < ?", (before - DAY,))
+    _forget(connection, [id_ for (id_,) in old.fetchall()])
     connection.execute("DELETE FROM file_pieces WHERE at < ?", (before,))
 
 
-def _unnamed(connection: Connection, model: str, length: int, span: Span) -> Iterator[Lineage]:
+def _unrecorded_files(
+    connection: Connection, model: str, bucket_seconds: int, span: Span
+) -> Iterator[Lineage]:
     """The files in a span's buckets that only their made-up ids show."""
-    found = connection.execute(
+    by_digest = connection.execute(
         "SELECT substr(id, 1, 20), count(*), min(bucket), max(bucket), "
         "max(CAST(substr(id, 22) AS BIGINT)) FROM decisions "
         "WHERE model = ? AND bucket > ? AND bucket <= ? "
@@ -267,11 +285,11 @@ def _unnamed(connection: Connection, model: str, length: int, span: Span) -> Ite
         "AND ltrim(substr(id, 1, 20), '0123456789abcdef') = '' "
         "AND ltrim(substr(id, 22), '0123456789') = '' "
         "AND substr(id, 1, 20) NOT IN (SELECT digest FROM lineage_copies) GROUP BY 1",
-        (model_id(connection, model), int(span.first) - length, int(span.last)),
+        (model_id(connection, model), int(span.first) - bucket_seconds, int(span.last)),
     ).fetchall()
-    for digest, count, first, last, size in found:
+    for digest, count, first, last, size in by_digest:
         # Its other rows may be in sealed buckets. A neighbouring day's share only one bucket.
         if 2 * count > size or first < last:
             rows = Rows.first_seen_in(digest, np.full(size, _UNKNOWN_PRINT))
-            period = Span(first, last + length, first, last + length)
+            period = Span(first, last + bucket_seconds, first, last + bucket_seconds)
             yield Lineage(None, None, period, (), rows, frozenset([digest]), longest=digest)

@@ -1,4 +1,4 @@
-"""The record of the feed and of the monitor itself."""
+"""The record of the feed and of the monitor itself: totals, rejections, evaluations and lag."""
 
 import statistics
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +17,8 @@ CLOCK_SLACK = 60
 
 
 class Feed(NamedTuple):
+    """When a model's last event arrived, and how many of its rows wait for their decision."""
+
     last_event_at: float | None
     waiting: int
 
@@ -24,6 +26,7 @@ class Feed(NamedTuple):
 def add_to_totals(
     connection: Connection, model: str, results: Mapping[str, int], now: float
 ) -> None:
+    """Add events by their result to a model's totals, and to those of this hour."""
     for result, n in results.items():
         if not n:
             continue
@@ -55,11 +58,7 @@ def _list_rejections(connection: Connection, rejections: Sequence[Rejection], no
         "rejected (at, source, position, reason, partial, digest, model, id_digest, "
         "subject_digest)",
         "rtitittii",
-        # Only a file that is loaded again repeats itself. A name or an offset can be used anew.
-        [
-            (now, *r[:3], int(r.partial), digest(f"{r.file_digest or now} {r.reason}"), *_whose(r))
-            for r in rejections
-        ],
+        [_as_row(rejection, now) for rejection in rejections],
         "ON CONFLICT DO NOTHING",
     )
     connection.execute(
@@ -67,16 +66,26 @@ def _list_rejections(connection: Connection, rejections: Sequence[Rejection], no
     )
 
 
-def _whose(rejection: Rejection) -> tuple[str | int | None, ...]:
-    """Its model, and the digests of its id and subject, by which an erasure finds it."""
+def _as_row(rejection: Rejection, now: float) -> tuple[str | float | None, ...]:
+    """A row of `rejected`. An erasure finds it by its model and its id's and subject's digests."""
+    # Only a file that is loaded again repeats itself. A name or an offset can be used anew.
+    repeat_key = digest(f"{rejection.file_digest or now} {rejection.reason}")
     names = rejection.id, rejection.subject
-    return rejection.model, *(name_digests([name])[0] if name else None for name in names)
+    return (
+        *(now, rejection.source, rejection.position, rejection.reason, int(rejection.partial)),
+        *(repeat_key, rejection.model),
+        *(name_digests([name])[0] if name else None for name in names),
+    )
 
 
 class Health(Tables):
+    """The part of the store that knows how the feed and the monitor have been doing."""
+
     def totals(self) -> dict[tuple[str, str], int]:
         """Events by (model, result) since the store was made."""
-        return {(m, r): n for m, r, n in self._database.rows("SELECT * FROM totals")}
+        return {
+            (model, result): n for model, result, n in self._database.rows("SELECT * FROM totals")
+        }
 
     def feeds(self) -> dict[str, Feed]:
         rows = self._database.rows("SELECT name, last_event_at, waiting FROM models")
@@ -84,9 +93,9 @@ class Health(Tables):
 
     def times_judged(self, model: str) -> float:
         """How many stored decisions the median subject has, among those of the latest decisions."""
-        own = "model = (SELECT id FROM models WHERE name = :name)"
-        latest = f"{own} AND bucket IS NOT NULL ORDER BY bucket DESC LIMIT {_SUBJECTS_SAMPLED}"
-        same = f"SELECT 1 FROM decisions WHERE {own} AND subject = latest.subject LIMIT 1000"
+        of_model = "model = (SELECT id FROM models WHERE name = :name)"
+        latest = f"{of_model} AND bucket IS NOT NULL ORDER BY bucket DESC LIMIT {_SUBJECTS_SAMPLED}"
+        same = f"SELECT 1 FROM decisions WHERE {of_model} AND subject = latest.subject LIMIT 1000"
         rows = self._database.rows(
             f"SELECT (SELECT count(*) FROM ({same}) AS same) "
             f"FROM (SELECT subject FROM decisions WHERE {latest}) AS latest "
@@ -102,7 +111,10 @@ class Health(Tables):
             f"WHERE {self._database.sql.position}(source, ?) > 0 ORDER BY id DESC LIMIT ?",
             (source, limit),
         )
-        return [(at, Rejection(s, p, r, bool(partial))) for at, s, p, r, partial in rows[::-1]]
+        return [
+            (at, Rejection(name, position, reason, bool(partial)))
+            for at, name, position, reason, partial in reversed(rows)
+        ]
 
     def totals_in(self, period: Period) -> dict[tuple[str, str], int]:
         """Events by (model, result), of those that arrived in the hours that a period touches."""
@@ -132,21 +144,24 @@ class Health(Tables):
         return min(times) if complete else None
 
     def record_caught_up(self, at: float, ends: Mapping[tuple[str, int], int]) -> None:
-        """Partitions had these ends at a time. That counts only while the store holds them, which
-        a lost commit can undo.
+        """Note that partitions had these ends at a time, and have been read that far.
 
-        The time only rises, unless the stored one came from a clock that was ahead.
+        That counts only while the store holds those offsets, which a lost commit can undo. The time
+        only rises, unless the stored one came from a clock that was ahead.
         """
         with self._database.write() as connection:
             connection.executemany(
                 "UPDATE offsets SET caught_up_at = ? "
                 "WHERE topic = ? AND part = ? AND next >= ? "
                 "AND coalesce(caught_up_at, 0) NOT BETWEEN ? AND ?",
-                [(at, *each, end, at, at + CLOCK_SLACK) for each, end in sorted(ends.items())],
+                [
+                    (at, *partition, end, at, at + CLOCK_SLACK)
+                    for partition, end in sorted(ends.items())
+                ],
             )
 
     def forget_caught_up(self, partitions: Collection[tuple[str, int]]) -> None:
-        """Nobody reads these into this store."""
+        """Clear the time of partitions that nobody reads into this store."""
         query = "UPDATE offsets SET caught_up_at = NULL WHERE topic = ? AND part = ?"
         with self._database.write() as connection:
             connection.executemany(query, sorted(partitions))

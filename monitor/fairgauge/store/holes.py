@@ -14,13 +14,15 @@ from fairgauge.store.ledger import add_to_ledger
 
 
 class StoredHole(NamedTuple):
+    """What one body that was refused or held back would have added to one bucket."""
+
     source: str
-    """Empty if it could not be read."""
+    """The source's name. Empty if it could not be read."""
     cause: Cause
     by_cell: Counter[int]
     """The decisions that each cell lacks."""
     as_of: float | None
-    """Of the body that left it. An older one cannot fill it."""
+    """The time of the body that left the hole. An older body cannot fill it."""
 
 
 class Holes:
@@ -45,11 +47,14 @@ class Holes:
                     by_cell = by_cell | hole.by_cell
                 elif as_of is not None and hole.as_of is not None and as_of < hole.as_of:
                     by_cell = hole.by_cell
-                as_of = max(filter(None, (as_of, hole.as_of)), default=None)
+                as_of = max((time for time in (as_of, hole.as_of) if time), default=None)
         self._insert(StoredHole(self._source, cause, +by_cell, as_of))
 
     def fill(self, as_of: float, growth: int | None) -> None:
-        """A body was taken. `growth` is what it added, if its source may have seen only a part."""
+        """Close the holes that a body which was taken has filled.
+
+        `growth` is what the body added, or None unless its source may have seen only a part.
+        """
         for hole in self._stored:
             if hole.as_of is not None and as_of < hole.as_of:
                 continue
@@ -74,7 +79,7 @@ class Holes:
         self._book(hole.cause, {cell: -n for cell, n in hole.by_cell.items()})
 
     def _book(self, cause: Cause, change: Mapping[int, int]) -> None:
-        """Rows that a hole no longer holds were repeats."""
+        """Enter a change in the lost sums and the ledger. Rows that leave a hole are repeats."""
         sums = {SumKey(self._bucket, "decision", cause, cell): n for cell, n in change.items()}
         add_lost(self._connection, self._model, sums)
         total = sum(change.values())

@@ -35,6 +35,8 @@ class Configuration(NamedTuple):
 
 
 class Leadership:
+    """This replica's view of who leads. With SQLite it is alone, and always does."""
+
     def __init__(self, database: Database) -> None:
         self._database, self._me = database, uuid.uuid4().hex
         self._alone = not database.backend.shared
@@ -46,7 +48,7 @@ class Leadership:
 
     @property
     def leads(self) -> bool:
-        """As far as this replica knows. To be sure inside a transaction, call `holds`."""
+        """Whether this replica believes that it leads. `holds` asks the store."""
         return self._alone or time.monotonic() < self._until
 
     def claim(self, configuration: Configuration | None = None) -> None:
@@ -73,7 +75,10 @@ class Leadership:
         self._until = asked + LEASE_SECONDS if taken else 0.0
 
     def _register(self, connection: Connection, configuration: Configuration) -> None:
-        """Replicas are numbered as they start. One whose policy files change starts anew."""
+        """Renew this replica's row.
+
+        Replicas are numbered as they start. One whose policy files change starts anew.
+        """
         # After a lost commit, its number may be another's, or be given out again.
         losses = len(self._database.lost_periods)
         is_lost = losses > self._losses_met and not self._finds(_REGISTERED)
@@ -86,19 +91,29 @@ class Leadership:
         connection.execute(
             "INSERT INTO replicas (id, holder, settings, policies, until) "
             f"VALUES (?, ?, ?, ?, {connection.sql.now} + {LEASE_SECONDS})",
-            (self._replica, self._me, *(_number(connection, each) for each in configuration)),
+            (
+                self._replica,
+                self._me,
+                *(_configuration_number(connection, digest) for digest in configuration),
+            ),
         )
 
     def _forget_absent(self, connection: Connection) -> None:
-        """Absence is timed here, so that an outage of the database does not count towards it."""
+        """Delete the replicas that have been away for long enough.
+
+        Absence is timed here, so that an outage of the database does not count towards it.
+        """
         query = f"SELECT id, until FROM replicas WHERE until <= {connection.sql.now}"
         absent, tick = self._database.rows(query), self.monotonic()
         self._absent_since = {other: self._absent_since.get(other, tick) for other, _ in absent}
         for other, until in absent:
             # A replica that started after this one may be restarting. One that started before it
             # is being replaced by it, which is also how a deliberate rollback looks.
-            resigned = until == 0
-            wait = RETURN_SECONDS if other > self._replica else 0 if resigned else LEASE_SECONDS
+            if other > self._replica:
+                wait = RETURN_SECONDS
+            else:
+                has_resigned = until == 0
+                wait = 0 if has_resigned else LEASE_SECONDS
             if tick - self._absent_since[other] >= wait:
                 connection.execute("DELETE FROM replicas WHERE id = ?", (other,))
 
@@ -106,6 +121,7 @@ class Leadership:
         return bool(self._database.rows(query, {"replica": self._replica, "holder": self._me}))
 
     def holds(self) -> bool:
+        """Whether this replica leads by the store's own account. Call it inside a transaction."""
         now = self._database.sql.now
         return self._alone or self._finds(
             f"SELECT 1 FROM leader WHERE holder = :holder AND until > {now} "
@@ -120,7 +136,10 @@ class Leadership:
         return not self._alone and self._finds(_NEWER)
 
     def is_only_replica(self) -> bool:
-        """One that has died counts for as long as a consumer group may still wait for it."""
+        """Whether no other replica runs.
+
+        One that has died counts for as long as a consumer group may still wait for it.
+        """
         return self._alone or not self._finds(
             "SELECT 1 FROM replicas WHERE holder <> :holder "
             f"AND until > {self._database.sql.now} - {LEASE_SECONDS}"
@@ -140,13 +159,15 @@ class Leadership:
         connection.execute("UPDATE leader SET until = 0 WHERE holder = ?", (self._me,))
 
     def publish(self, text: str) -> None:
+        """Leave the leader's snapshot for the other replicas."""
         self._database.change("UPDATE leader SET snapshot = ? WHERE holder = ?", (text, self._me))
 
     def published(self) -> str | None:
         return next((text for (text,) in self._database.rows("SELECT snapshot FROM leader")), None)
 
 
-def _number(connection: Connection, digest: str | None) -> int:
+def _configuration_number(connection: Connection, digest: str | None) -> int:
+    """A configuration's place in the order in which the store first saw them."""
     if digest is None:
         return 0
     find = "SELECT id FROM configurations WHERE digest = ?"

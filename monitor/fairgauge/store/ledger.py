@@ -18,9 +18,9 @@ from fairgauge.counts.undecided import CAUSES, are_lost, complete_from, have_out
 from fairgauge.store.backends.database import Connection, Tables
 
 DECIDED = 0
-"""In the table `joins`, the kind that stands for all decisions."""
+"""The kind that stands for all decisions in the table `joins`."""
 SLOW = 100
-"""Added to a kind there, it stands for those of its rows that waited for over a day."""
+"""Added to a kind in `joins`, this stands for that kind's rows that waited for over a day."""
 OTHER_MODELS = "(others)"
 _MOST_NAMES, _NAME_LENGTH = 50, 100
 _NAMES_KEPT_FOR = 30 * DAY
@@ -48,7 +48,7 @@ def add_to_ledger(connection: Connection, model: int, change: Ledger) -> None:
 
 
 def add_joins(connection: Connection, model: int, sums: Ints) -> None:
-    """Rows of day, kind and number."""
+    """Add rows of day, kind and number to the table `joins`."""
     with connection.at_commit():
         connection.insert(
             "joins (model, day, kind, n)",
@@ -61,19 +61,24 @@ def add_joins(connection: Connection, model: int, sums: Ints) -> None:
 def record_unconfigured(
     connection: Connection, names: Sequence[tuple[str, int]], now: float
 ) -> None:
-    """The first names are kept apart, until they have not been seen for a month."""
+    """Count rows by the unknown model that they named.
+
+    The first names are kept apart, until they have not been seen for a month.
+    """
     if not names:
         return
     connection.lock_sums()
     connection.execute("DELETE FROM unconfigured WHERE last_at < ?", (now - _NAMES_KEPT_FOR,))
-    known = {name for (name,) in connection.execute("SELECT name FROM unconfigured")}
-    known.add(OTHER_MODELS)
+    listed = {name for (name,) in connection.execute("SELECT name FROM unconfigured")}
+    listed.add(OTHER_MODELS)
     rows = Counter[str]()
     for name, n in names:
-        shown = "".join(sign if sign.isprintable() else "?" for sign in name[:_NAME_LENGTH])
-        if len(known) <= _MOST_NAMES:
-            known.add(shown)
-        rows[shown if shown in known else OTHER_MODELS] += n
+        shown = "".join(
+            character if character.isprintable() else "?" for character in name[:_NAME_LENGTH]
+        )
+        if len(listed) <= _MOST_NAMES:
+            listed.add(shown)
+        rows[shown if shown in listed else OTHER_MODELS] += n
     connection.insert(
         "unconfigured (name, n, last_at)",
         "tir",
@@ -86,7 +91,10 @@ def record_unconfigured(
 def _really_lost(
     connection: Connection, model: int | None, rows: Iterable[tuple[Cause, int, _T]], now: float
 ) -> Iterator[_T]:
-    """Of some items, each with its cause and bucket: all but attributes that came ahead."""
+    """The items that are lost, which is all but attributes that merely came ahead.
+
+    Each of the `rows` has a cause, a bucket and the item.
+    """
     by_cause: defaultdict[Cause, list[tuple[int, _T]]] = defaultdict(list)
     for cause, bucket, item in rows:
         by_cause[cause].append((bucket, item))
@@ -94,8 +102,8 @@ def _really_lost(
     for kind, cause in CAUSES.items():
         if items := by_cause.pop(cause, None):
             joined, slow, decided = (
-                as_series(connection.execute(query, (model, each)).fetchall())
-                for each in (int(kind), SLOW + kind, DECIDED)
+                as_series(connection.execute(query, (model, stored_kind)).fetchall())
+                for stored_kind in (int(kind), SLOW + kind, DECIDED)
             )
             times = np.array([bucket for bucket, _ in items])
             lost = are_lost(cause, times, joined, decided, now)
@@ -106,7 +114,7 @@ def _really_lost(
 
 
 def _complete_from(connection: Connection, model: int | None, cause: Cause, joined: Ints) -> float:
-    """By the stored counts only, since retention removes losses sooner than joins."""
+    """Call `complete_from` with the stored counts only: retention removes losses before joins."""
     filled = f"model = ? AND {' + '.join(OUTCOMES)} > 0"
     query = f"SELECT bucket FROM counts WHERE {filled} ORDER BY bucket LIMIT 1"
     if (first := connection.execute(query, (model,)).fetchone()) is None:
@@ -122,23 +130,29 @@ def _complete_from(connection: Connection, model: int | None, cause: Cause, join
 def lost_sums(
     connection: Connection, model: int | None, period: Period, now: float
 ) -> list[LostSum]:
-    found = connection.execute(
+    """What a model has lost in a period, without the attributes that may yet be joined."""
+    sums = connection.execute(
         "SELECT cause, bucket, part, pairs, n FROM lost_sums LEFT JOIN cells ON cells.id = cell "
         "WHERE lost_sums.model = ? AND bucket >= ? AND bucket < ? AND n > 0 "
         "ORDER BY bucket, part, cause, cell",
         (model, *period),
     ).fetchall()
-    cells = {text: _DECODE_CELL(text or "[]") for text in {row[3] for row in found}}
+    cells = {text: _DECODE_CELL(text or "[]") for text in {row[3] for row in sums}}
     rows = (
         (cause, bucket, LostSum(bucket, part, cells[text], n, cause))
-        for cause, bucket, part, text, n in found
+        for cause, bucket, part, text, n in sums
     )
     return [*_really_lost(connection, model, rows, now)]
 
 
 class Ledgers(Tables):
+    """The part of the store that reads the ledgers."""
+
     def by_model(self, now: float) -> defaultdict[str, Ledger]:
-        """Since the store was made. Attributes whose decision seems lost are lost, not waiting."""
+        """Each model's ledger since the store was made.
+
+        Attributes whose decision seems lost count as lost, not as waiting.
+        """
         ledgers = defaultdict[str, Ledger](Ledger)
         undecided: defaultdict[int, list[tuple[Cause, int, int]]] = defaultdict(list)
         with self._database.read() as connection:
@@ -156,7 +170,7 @@ class Ledgers(Tables):
         return ledgers
 
     def unconfigured(self, configured: Iterable[str], now: float) -> list[Unconfigured]:
-        """Those seen in the last month, the largest first."""
+        """The unknown models that rows have named in the last month, the largest first."""
         query = "SELECT name, n, last_at FROM unconfigured WHERE last_at >= ? ORDER BY n DESC, name"
-        found, known = self._database.rows(query, (now - _NAMES_KEPT_FOR,)), set(configured)
-        return [Unconfigured(*row) for row in found if row[0] not in known]
+        rows, names = self._database.rows(query, (now - _NAMES_KEPT_FOR,)), set(configured)
+        return [Unconfigured(*row) for row in rows if row[0] not in names]

@@ -12,6 +12,8 @@ _parse = lru_cache(maxsize=1024)(PolicyFile.parse)
 
 
 class Switch(NamedTuple):
+    """One moment at which a policy came into force, changed its version or was withdrawn."""
+
     at: float
     policy: str
     file: PolicyFile | None
@@ -19,6 +21,8 @@ class Switch(NamedTuple):
 
 
 class Policies(Tables):
+    """The part of the store that holds the policies' versions and switches."""
+
     def version(self, policy: str, version: str) -> PolicyFile | None:
         query = "SELECT text, source FROM policy_versions WHERE policy = ? AND version = ?"
         return next((_parse(*row) for row in self._database.rows(query, (policy, version))), None)
@@ -28,7 +32,10 @@ class Policies(Tables):
             "SELECT at, policy, text, source FROM policy_switches "
             "LEFT JOIN policy_versions USING (policy, version) ORDER BY id"
         )
-        return [Switch(at, name, text and _parse(text, source)) for at, name, text, source in rows]
+        return [
+            Switch(at, name, _parse(text, source) if text else None)
+            for at, name, text, source in rows
+        ]
 
     def running(self, at: float = math.inf) -> dict[str, PolicyFile]:
         """What the service had in force at a time; by default, last."""
@@ -36,7 +43,7 @@ class Policies(Tables):
         return {name: file for name, file in sorted(latest.items()) if file is not None}
 
     def first_switches(self) -> dict[str, Switch]:
-        """By policy: when it first came into force, and in which version."""
+        """Each policy's first switch: when it came into force, and in which version."""
         return {switch.policy: switch for switch in reversed(self.history())}
 
     def activate(self, chosen: Mapping[str, PolicyFile], now: float) -> list[Switch]:
@@ -53,6 +60,6 @@ class Policies(Tables):
                     )
             connection.executemany(
                 "INSERT INTO policy_switches (at, policy, version) VALUES (?, ?, ?)",
-                [(now, s.policy, s.file and s.file.policy.version) for s in switches],
+                [(at, name, file.policy.version if file else None) for at, name, file in switches],
             )
         return switches

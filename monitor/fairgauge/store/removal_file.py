@@ -1,6 +1,6 @@
 """The record of erasures and retractions as a file, which outlives a restore of the store.
 
-A SQLite store keeps one beside itself, and any store can export one. Each line is an `Entry`.
+A SQLite store keeps one beside itself, and any store can export one. Each line holds one entry.
 """
 
 import os
@@ -23,18 +23,22 @@ _MARK_LENGTH = 32
 
 
 class ErasedKeys(msgspec.Struct, frozen=True):
+    """The keys of some erased ids or subjects, each with its time in microseconds."""
+
     model: str
     kind: KeyKind
     times: dict[int, int]
 
 
 class RetractedKeys(msgspec.Struct, frozen=True):
+    """The keys of some of the ids that one retraction took out."""
+
     model: str
     retraction: str
     keys: list[int]
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class RemovalEntry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Part of the record. Entries add up, and one that is applied again changes nothing."""
 
     removals: list[Removal] = []
@@ -45,23 +49,28 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class _Line(msgspec.Struct, frozen=True):
+    """One line of the file."""
+
     format: Literal[1]
     secrets: list[str]
-    entry: Entry
+    entry: RemovalEntry
     mark: str
-    """The store holds that of the last line. It comes last, so that the file's end shows it."""
+    """A random text. The store holds that of the last line, and the file's end shows it."""
 
 
 def first_loads(connection: Connection) -> dict[str, float]:
-    """Those that the retraction before the latest has not put on the record."""
+    """The first loads of files that the retraction before the latest has not put on the record."""
     query = "SELECT at FROM retractions ORDER BY at DESC LIMIT 1 OFFSET 1"
     (since,) = connection.execute(query).fetchone() or (0,)
     query = "SELECT digest, first_loaded_at FROM files WHERE first_loaded_at >= ?"
     return dict(connection.execute(query, (since / 1e6,)).fetchall())
 
 
-def _whole_record(connection: Connection) -> Iterator[Entry]:
-    """The first entry has all but the retracted ids, so no shorter file lacks an erasure."""
+def _whole_record(connection: Connection) -> Iterator[RemovalEntry]:
+    """The store's record as entries.
+
+    The first entry has all but the retracted ids, so no shorter file lacks an erasure.
+    """
     query = "SELECT model, kind, key, at FROM erased_keys ORDER BY model, kind, key"
     erased = [
         ErasedKeys(model, kind, {key: at for _, _, key, at in rows})
@@ -69,11 +78,14 @@ def _whole_record(connection: Connection) -> Iterator[Entry]:
     ]
     query = "SELECT digest, first_loaded_at FROM files WHERE first_loaded_at * 1000000 <= "
     files = connection.execute(f"{query} (SELECT max(at) FROM retractions)").fetchall()
-    yield Entry(all_removals(connection), erased, files=dict(files))
+    yield RemovalEntry(all_removals(connection), erased, files=dict(files))
     query = "SELECT model, retraction, key FROM retracted_ids ORDER BY model, retraction"
-    numbered = enumerate(connection.stream(query))
-    for (_, model, name), rows in groupby(numbered, lambda n: (n[0] // _KEYS_A_LINE, *n[1][:2])):
-        yield Entry(retracted=[RetractedKeys(model, name, [row[2] for _, row in rows])])
+    by_line = (
+        (index // _KEYS_A_LINE, model, name, key)
+        for index, (model, name, key) in enumerate(connection.stream(query))
+    )
+    for (_, model, name), keys in groupby(by_line, itemgetter(0, 1, 2)):
+        yield RemovalEntry(retracted=[RetractedKeys(model, name, [key for *_, key in keys])])
 
 
 def _write(path: Path, mode: Literal["wb", "ab"], lines: Iterable[_Line]) -> None:
@@ -88,13 +100,13 @@ def export_record(connection: Connection, path: Path, mark: str = "") -> None:
     """Replace a file with the whole record, or leave it as it is."""
     stored, draft = stored_secrets(connection), path.with_name(f"{path.name}.part")
     try:
-        _write(draft, "wb", (_Line(1, stored, e, mark) for e in _whole_record(connection)))
+        _write(draft, "wb", (_Line(1, stored, entry, mark) for entry in _whole_record(connection)))
         draft.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def read_record(path: Path, may_be_torn: bool = False) -> Iterator[tuple[list[str], Entry]]:
+def read_record(path: Path, may_be_torn: bool = False) -> Iterator[tuple[list[str], RemovalEntry]]:
     """Each entry, with the secrets of its keys. A crash leaves a last line that `may_be_torn`."""
     try:
         with path.open("rb") as file:
@@ -135,12 +147,13 @@ class RemovalFile:
         except OSError as error:
             raise InputError(f"{self.path}: cannot be read: {error.strerror}") from None
 
-    def append(self, connection: Connection, entry: Entry) -> None:
-        """Call it last in a transaction. If that fails to commit, the next start applies it."""
+    def append(self, connection: Connection, entry: RemovalEntry) -> None:
+        """Add a line, last in a transaction. If that fails to commit, the next start applies it."""
         if self.path is None:
-            return None
+            return
         if not self.path.exists():
-            return self.rewrite(connection)
+            self.rewrite(connection)
+            return
         # A line that the store lacks must not be hidden behind this one.
         mark = _new_mark(connection) if self.is_in_step(connection) else ""
         try:

@@ -7,7 +7,7 @@ from fairgauge.counts.removals import Removals
 from fairgauge.store.backends.database import Database
 from fairgauge.store.definitions import model_id
 from fairgauge.store.erased_text import erase_text
-from fairgauge.store.removal_file import Entry, ErasedKeys, RemovalFile
+from fairgauge.store.removal_file import ErasedKeys, RemovalEntry, RemovalFile
 from fairgauge.store.removals import (
     erased_keys,
     remember_keys,
@@ -28,10 +28,13 @@ class SourceBehind(NamedTuple):
 
 
 class RemovalFollowers:
+    """The part of the store that hands the record of removals to jobs such as Spark's."""
+
     def __init__(self, database: Database, file: RemovalFile) -> None:
         self._database, self._file = database, file
 
     def of_model(self, model: str) -> Removals:
+        """The whole record of one model."""
         with self._database.read() as connection:
             return Removals(
                 removals_version(connection, model),
@@ -45,7 +48,7 @@ class RemovalFollowers:
         """Remember the keys of ids that a job has found to be an erased subject's."""
         with self._database.write("rows") as connection:
             remember_keys(connection, model, "id", ids)
-            self._file.append(connection, Entry(erased=[ErasedKeys(model, "id", dict(ids))]))
+            self._file.append(connection, RemovalEntry(erased=[ErasedKeys(model, "id", dict(ids))]))
 
     def mark_applied(self, model: str, source: str, version: int) -> None:
         """Note that a source of finished counts has applied a version, and has sent its counts.
@@ -62,20 +65,22 @@ class RemovalFollowers:
                 (*key, version),
             )
             stored_id = model_id(connection, model)
-            has_erased = version != before and stored_id and erase_text(connection, stored_id, {})
+            has_erased = False
+            if version != before and stored_id:
+                has_erased = erase_text(connection, stored_id, {})
         if has_erased:
             scrub(self._database)
 
     def sources_behind(self, models: Collection[str] | None = None) -> list[SourceBehind]:
-        """Those of some models, or of all."""
+        """The sources of some models, or of all, that have not applied the latest removal."""
         with self._database.read() as connection:
             query = "SELECT model, source, version FROM removals_applied"
             applied = {(model, source): n for model, source, n in connection.execute(query)}
             query = "SELECT name, source FROM sources JOIN models ON models.id = sources.model"
-            found = []
+            behind = []
             for model, source in sorted(connection.execute(query).fetchall()):
                 version = applied.get((model, source.casefold()))
                 is_chosen = models is None or model in models
                 if is_chosen and (version or 0) < removals_version(connection, model):
-                    found.append(SourceBehind(model, source, follows=version is not None))
-            return found
+                    behind.append(SourceBehind(model, source, follows=version is not None))
+            return behind

@@ -20,7 +20,7 @@ class Removal(msgspec.Struct, frozen=True, omit_defaults=True):
     """One erasure or retraction."""
 
     name: str
-    """That of its repair."""
+    """The name of its repair."""
     model: str
     at: int
     """In microseconds since the epoch."""
@@ -46,7 +46,7 @@ class Removal(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def add_removal(connection: Connection, removal: Removal) -> None:
-    """Put it on the record, or note that it is done. It needs all the rows' lock."""
+    """Put a removal on the record, or note that it is done. It needs all the rows' lock."""
     version = max(removal.at, latest_version(connection) + 1)
     connection.execute(
         "INSERT INTO removals (name, model, at, author, reason, source, is_done, version) "
@@ -84,12 +84,15 @@ def all_removals(connection: Connection) -> list[Removal]:
 
 
 def latest_version(connection: Connection) -> int:
-    """Of all models together, or 0 if nothing was ever removed."""
+    """The version of the record over all models, or 0 if nothing was ever removed."""
     return int(connection.execute("SELECT coalesce(max(version), 0) FROM removals").fetchone()[0])
 
 
 def removals_version(connection: Connection, model: str) -> int:
-    """In microseconds, no earlier than the model's latest erasure or retraction, or 0."""
+    """The version of a model's record, or 0 if nothing was ever removed from it.
+
+    It is a time in microseconds, no earlier than the model's latest erasure or retraction.
+    """
     latest = "coalesce((SELECT max(version) FROM removals WHERE model = ?), 0)"
     return int(
         max(connection.execute(f"SELECT {latest}, {latest}", (model, EVERY_MODEL)).fetchone())
@@ -97,6 +100,7 @@ def removals_version(connection: Connection, model: str) -> int:
 
 
 def stored_secrets(connection: Connection) -> list[str]:
+    """The secrets of the keyed hashes. A restored record may have brought more than one."""
     return [text for (text,) in connection.execute("SELECT secret FROM secrets ORDER BY number")]
 
 
@@ -118,7 +122,7 @@ def new_keys(connection: Connection, digests: Sequence[int]) -> list[int]:
 def remember_keys(
     connection: Connection, model: str, kind: KeyKind, times: Mapping[int, int]
 ) -> None:
-    """`times` says when each key was erased."""
+    """Put erased keys on the record. `times` says when each was erased."""
     connection.insert(
         "erased_keys (key, model, kind, at)",
         "itti",
@@ -131,7 +135,7 @@ def remember_keys(
 def erased_keys(
     connection: Connection, model: str | None, kind: KeyKind, keys: Collection[int] | None = None
 ) -> dict[int, int]:
-    """When each of these keys, or of all, was erased from a model, or from any."""
+    """The time at which each of some keys, or of all, was erased from a model, or from any."""
     if keys is not None and not keys:
         return {}
     source = "erased_keys WHERE"
@@ -139,11 +143,11 @@ def erased_keys(
         wanted = connection.sql.values(":keys", "i")
         source = f"({wanted}) AS wanted CROSS JOIN erased_keys WHERE erased_keys.key = value AND"
     of_model = "" if model is None else " AND model IN (:model, :every)"
-    found = connection.execute(
+    rows = connection.execute(
         f"SELECT erased_keys.key, at FROM {source} kind = :kind{of_model} ORDER BY at",
         {"model": model, "every": EVERY_MODEL, "kind": kind, "keys": to_json(sorted(keys or ()))},
     )
-    return dict(found.fetchall())
+    return dict(rows.fetchall())
 
 
 def retracted_periods(connection: Connection, model: str) -> dict[str, RetractedPeriod]:

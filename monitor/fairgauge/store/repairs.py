@@ -40,7 +40,7 @@ def record_repair(
     now: float,
     changes: Iterable[Counts],
 ) -> None:
-    """Record one step in its own transaction, so that a repair which is cut off still shows.
+    """Record a step of a repair in that step's transaction, so that one cut off still shows.
 
     `changes` add up to what the step did to the sums. Their cells must be given as stored ids.
     """
@@ -49,7 +49,7 @@ def record_repair(
         for family in KEYS:
             if len(change.rows(family)):
                 rows.setdefault(family, []).extend(change.rows(family).tolist())
-    described = repair.kind, repair.name, repair.author, repair.reason, repair.source
+    identity = repair.kind, repair.name, repair.author, repair.reason, repair.source
     with connection.at_commit():
         connection.execute(
             "INSERT INTO repairs (kind, name, author, reason, source, model, started_at, at, "
@@ -62,7 +62,7 @@ def record_repair(
             "last_step = excluded.last_step, decisions = repairs.decisions + excluded.decisions, "
             f"first = -{greatest}(-repairs.first, -excluded.first), "
             f"last = {greatest}(repairs.last, excluded.last)",
-            (*described, model, now, now, now, decisions, *period),
+            (*identity, model, now, now, now, decisions, *period),
         )
         if rows:
             # Only an alert needs it: one that is open, or that a running service is about to open.
@@ -90,6 +90,7 @@ def _describe(row: Sequence[Any]) -> RepairRecord:
 
 
 def _all_rows(changes: Sequence[dict[Family, list[list[int]]]]) -> dict[Family, Ints]:
+    """The rows of several stored changes, one after another, for each family."""
     rows = {}
     for family, columns in COLUMNS.items():
         listed = [row for change in changes for row in change.get(family, ())]
@@ -98,15 +99,17 @@ def _all_rows(changes: Sequence[dict[Family, list[list[int]]]]) -> dict[Family, 
 
 
 class Repairs(Tables):
+    """The part of the store that reads the record of repairs, and tidies their steps."""
+
     def touching(self, period: Period, since: float = -1e18) -> list[RepairRecord]:
-        """Those that changed some of a period's decisions, with a step since a time."""
+        """The repairs that changed some of a period's decisions, and had a step since a time."""
         query = (
             f"SELECT {_RECORD} FROM repairs WHERE last > ? AND first < ? AND at >= ? ORDER BY id"
         )
         return [_describe(row) for row in self._database.rows(query, (*period, since))]
 
     def unmeasured(self, model: str, period: Period, since: float) -> list[RepairRecord]:
-        """As `touching`, but only a model's, and only those made before steps were numbered."""
+        """A model's repairs from before steps were numbered, chosen as `touching` chooses."""
         query = (
             f"SELECT {_RECORD} FROM repairs WHERE last_step = 0 AND model = ? "
             "AND last > ? AND first < ? AND at >= ? ORDER BY id"
@@ -125,10 +128,10 @@ class Repairs(Tables):
         """A model's kept steps with a higher number, in order. Their changes share their cells."""
         query = "SELECT number, repair, change FROM repair_steps WHERE model = ? AND number > ?"
         with self._database.read() as connection:
-            found = connection.execute(f"{query} ORDER BY number", (model, after)).fetchall()
-            if not found:
+            steps = connection.execute(f"{query} ORDER BY number", (model, after)).fetchall()
+            if not steps:
                 return []
-            changes = [_DECODE_CHANGE(text) for _, _, text in found]
+            changes = [_DECODE_CHANGE(text) for _, _, text in steps]
             together = with_cells(connection, _all_rows(changes))
         by_step = {}
         for family in KEYS:
@@ -136,7 +139,7 @@ class Repairs(Tables):
             by_step[family] = np.split(together.rows(family), ends[:-1])
         return [
             RepairChange(number, repair, together.with_rows({f: by_step[f][index] for f in KEYS}))
-            for index, (number, repair, _) in enumerate(found)
+            for index, (number, repair, _) in enumerate(steps)
         ]
 
     def models_with_steps(self) -> list[str]:

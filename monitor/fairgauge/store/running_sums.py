@@ -15,24 +15,25 @@ ByBucket = dict[int, NDArray[np.integer]]
 
 @dataclass(frozen=True)
 class RunningSums:
-    """Rows start with their bucket. Their first `keys` columns name them, and the rest add up.
+    """The sums of one family's rows, with each bucket's rows so that it can be taken out again.
 
-    The buckets between two neighbouring edges are a stretch, and are summed together.
+    Rows start with their bucket. Their first `keys` columns name them, and the rest add up. The
+    buckets between two neighbouring edges are a stretch, and are summed together.
     """
 
     keys: int
     totals: Ints
-    """With the stretch's number in place of the bucket."""
+    """The summed rows, with the stretch's number in place of the bucket."""
     stamps: Ints = field(default_factory=lambda: np.zeros((0, 1), np.int64))
     """In order, a row for each bucket: itself, and then whatever changes when its rows do."""
     stretches: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """The one that each of those is in."""
+    """The stretch of each bucket in `stamps`."""
     buckets: ByBucket = field(default_factory=dict)
 
     def updated(
         self, stamps: Ints, edges: Sequence[int], read: Callable[[list[int]], ByBucket]
     ) -> "RunningSums":
-        """The sums of exactly these buckets."""
+        """The sums of exactly the buckets in `stamps`. Only new and changed ones are `read`."""
         stamps = stamps[np.argsort(stamps[:, 0])]
         stretches = np.searchsorted(edges, stamps[:, 0], side="right")
         _, old, new = np.intersect1d(self.stamps[:, 0], stamps[:, 0], True, return_indices=True)
@@ -59,6 +60,6 @@ class RunningSums:
 
     def _rows_except(self, indexes: Ints) -> Ints:
         """The rows of all the other buckets, each with its stretch's number."""
-        parts = [self.buckets[each] for each in np.delete(self.stamps[:, 0], indexes).tolist()]
+        parts = [self.buckets[bucket] for bucket in np.delete(self.stamps[:, 0], indexes).tolist()]
         stretches = np.delete(self.stretches, indexes).repeat([*map(len, parts)])
         return np.column_stack([stretches, np.concatenate([self.totals[:0, 1:], *parts])])

@@ -8,7 +8,9 @@ from fairgauge.base.errors import InputError, StoreError
 from fairgauge.store.backends.database import Connection, Database
 
 REWRITTEN_UP_TO = 64 * 2**20
-"""Bytes. Rewriting holds up the intake, so a larger file waits for `fairgauge store vacuum`."""
+"""The most bytes that an erasure rewrites. That holds up the intake, so a larger file waits for
+`fairgauge store vacuum`.
+"""
 
 
 def _is_small(connection: Connection) -> bool:
@@ -38,7 +40,7 @@ def _empty_log(database: Database, connection: Connection) -> None:
 
 
 def scrub(database: Database, has_deleted: bool = True) -> None:
-    """Call it after an erasure has committed."""
+    """Empty the log, and rewrite a small file if rows were deleted. Call it after the commit."""
     if not database.backend.shared:
         with database.write() as connection:
             connection.commit()

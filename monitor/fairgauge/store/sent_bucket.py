@@ -1,4 +1,4 @@
-"""One source's bucket of finished counts as the table `pushed` holds it. Cells go by their ids."""
+"""One source's bucket of finished counts as the table `pushed` holds it. Its cells are ids."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -21,18 +21,19 @@ from fairgauge.store.decisions.losses import SumKey
 
 
 class Edition(msgspec.Struct):
-    """Which body a bucket came in."""
+    """What identifies the body that a bucket came in, and puts it in order with other bodies."""
 
     digest: str
-    """Of the bucket's sums and of what the body stated about them, so a retry has the same."""
+    """A digest of the bucket's sums and of what the body stated, so a retry has the same."""
     as_of: float
     """See `Push.as_of`."""
     arrival: float
     is_complete: bool
     """The body reached past the bucket's end."""
     sample: tuple[int, ...] = ()
-    """See `PushedBucket`, as for the next."""
+    """See `PushedBucket.sample`."""
     undated: int = 0
+    """See `PushedBucket.undated`."""
 
     def has_most_ids_of(self, stored: "Edition") -> bool:
         return 2 * len(set(stored.sample).intersection(self.sample)) >= max(len(stored.sample), 1)
@@ -44,10 +45,13 @@ class Edition(msgspec.Struct):
         missed = set(stored.sample).difference(self.sample)
         if len(self.sample) < len(stored.sample):
             return len(missed)
-        return sum(each < self.sample[-1] for each in missed)
+        return sum(id_ < self.sample[-1] for id_ in missed)
 
     def is_older_than(self, stored: "Edition") -> bool:
-        """A time that was still ahead when it arrived does not block the bodies that follow it."""
+        """Whether this body was counted before the stored one.
+
+        A time that was still ahead when it arrived does not block the bodies that follow it.
+        """
         if stored.as_of > self.arrival + MAX_SECONDS_AHEAD:
             return False
         is_ahead = self.as_of > self.arrival
@@ -67,7 +71,7 @@ class History(msgspec.Struct, omit_defaults=True):
     """What keeps a bucket's past from coming back."""
 
     edition: Edition | None = None
-    """Of the present sums. A store of format 3 did not keep it."""
+    """The edition of the present sums. A store of format 3 did not keep it."""
     earlier: list[str] = []
     """The digests of the latest editions before it."""
     repaired: list[str] = []
@@ -76,6 +80,8 @@ class History(msgspec.Struct, omit_defaults=True):
 
 
 class SentBucket(msgspec.Struct):
+    """The sums and the losses that one source last sent for one bucket, with their history."""
+
     rows: dict[Family, list[list[int]]] = {}
     lost: dict[str, int] = {}
     lost_by_cell: list[tuple[str, int, int]] = []
@@ -88,7 +94,7 @@ class SentBucket(msgspec.Struct):
 
     @classmethod
     def admit(cls, bucket: PushedBucket, cells: Cells) -> "SentBucket":
-        """The largest groups are admitted first, so that the smallest overflow."""
+        """A bucket with its cells stored. The largest get slots first, so the smallest overflow."""
         counts, sizes = bucket.counts, np.zeros(len(bucket.counts.cells))
         np.add.at(sizes, counts.outcomes[:, 1], counts.statistics.total())
         ids, sent = np.zeros(len(sizes), np.int64), cls({}, bucket.lost, [], cells.counted_under)
@@ -119,7 +125,7 @@ class SentBucket(msgspec.Struct):
 
     @property
     def size(self) -> int:
-        """The decisions that it speaks of."""
+        """The number of decisions that it speaks of, counted or lost."""
         return self.counted + self.lost.get("decision", 0)
 
     @property
@@ -127,11 +133,11 @@ class SentBucket(msgspec.Struct):
         return labels_by_cell(self.counts).total()
 
     def by_cell(self) -> Counter[int]:
-        """The decisions that are counted."""
+        """The number of counted decisions in each cell."""
         return Counter({row[1]: sum(row[2:]) for row in self.rows.get("outcomes", ())})
 
     def cells(self) -> list[int]:
-        """Those in which it has counted or lost something."""
+        """The cells in which it has counted or lost something."""
         return sorted({*self.by_cell(), *(cell for _, cell, _ in self.lost_by_cell)})
 
     def sums_digest(self) -> str:
@@ -140,19 +146,22 @@ class SentBucket(msgspec.Struct):
         return digest(to_json([rows, lost, self.lost_by_cell]))
 
     def decisions_digest(self) -> str:
-        """It stays the same while only labels and actuals change."""
+        """A digest that stays the same while only labels and actuals change."""
         decided = without_labels(self.counts)
         rows = [decided.rows(family).tolist() for family in KEYS]
         return digest(to_json([rows, self.lost.get("decision", 0)]))
 
     def lost_sums(self, bucket: int) -> Counter[SumKey]:
-        sums = Counter({SumKey(bucket, p, "rejected", NO_CELL): n for p, n in self.lost.items()})
+        sums = Counter(
+            {SumKey(bucket, name, "rejected", NO_CELL): n for name, n in self.lost.items()}
+        )
         for part, cell, n in self.lost_by_cell:
             sums[SumKey(bucket, part, "rejected", cell)] += n
             sums[SumKey(bucket, part, "rejected", NO_CELL)] -= n
         return sums
 
     def by_settings(self, sign: int) -> list[tuple[int, ...]]:
+        """The rows that add it to the table `by_settings`, or with -1 take it out."""
         rows = self.rows.get("outcomes", []) if self.counted_under != NULL else []
         return [(*row[:2], self.counted_under, sign * sum(row[2:])) for row in rows]
 
@@ -173,7 +182,7 @@ class SentBucket(msgspec.Struct):
         return inside, rest
 
     def without_retracted(self, retractions: Sequence[Retracted]) -> "SentBucket":
-        """Without the very decisions that were retracted. Other counts for their cells stay."""
+        """The bucket without the very decisions that were retracted. Other counts stay."""
         kept = self
         for retracted in retractions:
             inside, rest = kept.split(retracted.cells)
@@ -184,12 +193,12 @@ class SentBucket(msgspec.Struct):
 
 def add_up(added: Sequence[SentBucket], taken: Sequence[SentBucket] = ()) -> Counts:
     """The sums of some buckets, less those of others."""
-    signed = [(each.counts, 1) for each in added] + [(each.counts, -1) for each in taken]
-    found = {}
+    signed = [(sent.counts, 1) for sent in added] + [(sent.counts, -1) for sent in taken]
+    sums = {}
     for family, keys in KEYS.items():
         parts = [Counts().rows(family)]
         for counts, sign in signed:
             counts.rows(family)[:, len(keys) :] *= sign
             parts.append(counts.rows(family))
-        found[family] = merge_rows(np.concatenate(parts), len(keys))
-    return Counts().with_rows(found)
+        sums[family] = merge_rows(np.concatenate(parts), len(keys))
+    return Counts().with_rows(sums)

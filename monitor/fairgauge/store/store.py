@@ -49,7 +49,10 @@ def open_database(location: Location, only_to_copy: bool = False) -> Database:
 
 
 class Store:
-    """Each method of each part is a transaction, unless it runs inside `write` or `read`."""
+    """An open store, with an attribute for each of its parts.
+
+    Each method of each part is a transaction, unless it runs inside `write` or `read`.
+    """
 
     def __init__(self, location: Location, models: Mapping[str, Model]) -> None:
         self.database = database = open_database(location)

@@ -9,6 +9,8 @@ from fairgauge.store.backends.database import Tables, to_json
 
 
 class TopicIds(Tables):
+    """The part of the store that remembers which columns have made up each topic's ids."""
+
     def record(self, topics: Iterable[Topic]) -> None:
         for topic in topics:
             if "id" in topic.fields.model_fields_set:
@@ -16,5 +18,5 @@ class TopicIds(Tables):
                 self._database.change(insert, (topic.name, to_json(topic.fields.id)))
 
     def of(self, topic: str) -> set[tuple[str, ...]]:
-        found = self._database.rows("SELECT id_columns FROM topic_ids WHERE topic = ?", (topic,))
-        return {msgspec.json.decode(text, type=tuple[str, ...]) for (text,) in found}
+        rows = self._database.rows("SELECT id_columns FROM topic_ids WHERE topic = ?", (topic,))
+        return {msgspec.json.decode(text, type=tuple[str, ...]) for (text,) in rows}

@@ -39,12 +39,12 @@ _DAYS_AT_ONCE = 31
 
 
 @dataclass
-class _Kept:
+class _CachedVolumes:
     """One model's volumes as last read. Only the days that have changed are read again."""
 
     model: Model
     attributes: frozenset[str]
-    stamps: dict[int, int] = field(default_factory=dict)
+    revisions: dict[int, int] = field(default_factory=dict)
     by_cell: Ints = field(default_factory=no_volumes)
     by_source: Ints = field(default_factory=no_volumes)
     cells: dict[Cell, int] = field(default_factory=dict)
@@ -52,20 +52,20 @@ class _Kept:
     cell_of_id: dict[int, int] = field(default_factory=dict)
     spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
-    def update(self, connection: Connection, stored: int, stamps: dict[int, int]) -> None:
-        same = [day for day, stamp in stamps.items() if self.stamps.get(day) == stamp]
-        changed = sorted(stamps.keys() - same)
-        if not changed and len(same) == len(self.stamps):
+    def update(self, connection: Connection, model_id: int, revisions: dict[int, int]) -> None:
+        same = [day for day, revision in revisions.items() if self.revisions.get(day) == revision]
+        changed = sorted(revisions.keys() - same)
+        if not changed and len(same) == len(self.revisions):
             return
         by_cell, by_source = (
             [rows[np.isin(rows[:, DAY_START], same)]] for rows in (self.by_cell, self.by_source)
         )
         for first in range(0, len(changed), _DAYS_AT_ONCE):
-            asked = stored, to_json(changed[first : first + _DAYS_AT_ONCE])
+            asked = model_id, to_json(changed[first : first + _DAYS_AT_ONCE])
             by_cell.append(self._read_cells(connection, asked))
             by_source.append(self._read_sources(connection, asked))
         self.by_cell, self.by_source = _in_order(by_cell), _in_order(by_source)
-        self.stamps = stamps
+        self.revisions = revisions
 
     def _read_cells(self, connection: Connection, asked: tuple[int, str]) -> Ints:
         sql, columns = connection.sql, ("day", "cell", *VOLUME_COLUMNS[2:])
@@ -111,6 +111,8 @@ def _in_order(parts: list[Ints]) -> Ints:
 
 
 class VolumeReader:
+    """The part of the store that reads volumes."""
+
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
         self._lock = threading.Lock()
@@ -128,32 +130,35 @@ class VolumeReader:
         A partition of a topic that is not among `topics` is not expected to go on.
         """
         with self._database.read() as connection:
-            if (stored := model_id(connection, name)) is None:
+            if (stored_id := model_id(connection, name)) is None:
                 return Volumes([], no_volumes())
-            stamps = _stamps(connection, stored, times)
-            by_model = self._database.remembered(self, dict[str, _Kept])
+            revisions = _day_revisions(connection, stored_id, times)
+            by_model = self._database.remembered(self, dict[str, _CachedVolumes])
             with self._lock:
                 kept = by_model.get(name)
                 if kept is None or not kept.attributes.issuperset(attributes):
                     wanted = frozenset(attributes).union(kept.attributes if kept else ())
-                    kept = by_model[name] = _Kept(self._models[name], wanted)
-                kept.update(connection, stored, stamps)
+                    kept = by_model[name] = _CachedVolumes(self._models[name], wanted)
+                kept.update(connection, stored_id, revisions)
                 cells, by_cell = [*kept.cells], kept.by_cell
                 sources, by_source = [*kept.sources], kept.by_source
             if len(sources) > 1:
-                sources, by_source = _going_on(connection, stored, topics, sources, by_source)
+                sources, by_source = _going_on(connection, stored_id, topics, sources, by_source)
             query = "SELECT newest_decision_at FROM models WHERE id = ?"
-            (newest,) = connection.execute(query, (stored,)).fetchone()
+            (newest,) = connection.execute(query, (stored_id,)).fetchone()
             query = "SELECT at, attributes FROM accepted_levels WHERE model = ? AND at >= ?"
             accepted = [
                 AcceptedLevel(at, tuple(msgspec.json.decode(names)))
-                for at, names in connection.execute(query, (stored, min(stamps, default=0)))
+                for at, names in connection.execute(query, (stored_id, min(revisions, default=0)))
             ]
         return Volumes(cells, by_cell, sources, by_source, newest or math.inf, now, accepted)
 
     def newest_decisions(self) -> dict[str, float]:
-        """By model: the time of its newest decision. Where that one was taken out, or came in
-        finished counts, it is the end of the newest bucket."""
+        """The time of each model's newest decision.
+
+        Where that one was taken out, or came in finished counts, it is the end of the newest
+        bucket.
+        """
         filled = f"model = models.id AND {' + '.join(OUTCOMES)} > 0"
         bucket = f"SELECT bucket FROM counts WHERE {filled} ORDER BY bucket DESC LIMIT 1"
         rows = self._database.rows(f"SELECT name, newest_decision_at, ({bucket}) FROM models")
@@ -164,7 +169,7 @@ class VolumeReader:
         }
 
 
-def _stamps(connection: Connection, model: int, times: Period) -> dict[int, int]:
+def _day_revisions(connection: Connection, model: int, times: Period) -> dict[int, int]:
     """Each day's revision. The memory reaches back from the last day with decisions."""
     days = "volume_days WHERE model = :model"
     anchor = f"coalesce((SELECT max(day) FROM {days} AND day < :first), :first)"

@@ -27,7 +27,7 @@ def _lasting_source(source: str) -> str:
 
 
 def add_volumes(connection: Connection, model: int, change: Counts, now: float) -> None:
-    """Follow a change to the counts, whose cells are given as stored ids."""
+    """Add a change of the counts to the cells' volumes. Its cells must be given as stored ids."""
     cells, decisions = change.outcomes[:, 1], change.statistics.total()
     rows = by_day(change.buckets, cells, decisions, int(now))
     _add(connection, "volumes", "cell", [(model, *row) for row in rows.tolist()])
@@ -42,7 +42,7 @@ def add_volumes(connection: Connection, model: int, change: Counts, now: float) 
 def add_event_sources(
     connection: Connection, model: int, events: pa.RecordBatch, buckets: Ints, now: float
 ) -> None:
-    """For the events that brought a new decision, and the buckets that those are in."""
+    """Add events that brought a new decision, in these buckets, to their sources' volumes."""
     if len(events):
         names, codes = to_codes(events["source"])
         sources, index = np.unique([*map(_lasting_source, names[:-1])], return_inverse=True)
@@ -54,7 +54,7 @@ def add_event_sources(
 def add_counts_source(
     connection: Connection, model: int, source: str, change: Counts, end: int, now: float
 ) -> None:
-    """For a change that a source of finished counts made to a bucket, which ends at `end`."""
+    """Add to a source of finished counts its change to a bucket, which ends at `end`."""
     decisions = change.statistics.total()
     if (decisions > 0).any():
         rows = by_day(change.buckets, np.zeros_like(decisions), decisions, int(now))
@@ -64,7 +64,7 @@ def add_counts_source(
 def _add_sources(
     connection: Connection, model: int, sources: Sequence[str], rows: Ints, newest: float
 ) -> None:
-    """The streams of the rows are indexes in `sources`."""
+    """Add rows to the sources' volumes. The stream of each row is an index in `sources`."""
     named = [(model, day, sources[index], *sums) for day, index, *sums in rows.tolist()]
     with connection.at_commit():
         _add(connection, "source_volumes", "source", named)
@@ -111,7 +111,7 @@ def accept_level(connection: Connection, model: int, level: AcceptedLevel) -> No
 
 
 def forget_volumes(connection: Connection, model: int, counts_kept_from: int) -> None:
-    """They stay longer than the counts, because they show what is usual."""
+    """Delete old volumes. They stay longer than the counts, because they show what is usual."""
     before = counts_kept_from - MEMORY - DAY
     for table in ("volumes", "source_volumes", "volume_days"):
         connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model, before))

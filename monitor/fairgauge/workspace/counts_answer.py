@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairgauge.counts.pushed import HeldBucket, PushAnswer
-from fairgauge.store.pushed import Taken
+from fairgauge.store.pushed_update import Taken
 
 
 def _buckets(number: int) -> str:

@@ -1,1 +1,1 @@
-"""Alerts, their history, and the notifications that wait."""
+"""Alerts and their log, in `history.py`, and the notifications that wait, in `outbox.py`."""

@@ -17,6 +17,8 @@ _DECODE_FINDING = msgspec.json.Decoder(Statement).decode
 
 
 class LogEntry(NamedTuple):
+    """One line of an alert's history."""
+
     at: float
     event: str
     """A state, `exception`, `notified`, `not_notified`, or what someone did."""
@@ -26,15 +28,17 @@ class LogEntry(NamedTuple):
 
 
 class Alerts(Tables):
+    """The part of the store that holds alerts and their logs."""
+
     def open(self) -> dict[AlertKey, Alert]:
         return {alert.key: alert for alert in self._select("resolved_at IS NULL")}
 
     def open_at(self, time: float) -> list[Alert]:
         """The alerts that were open at a past time, without what has happened to them since."""
-        found = self._select(
+        alerts = self._select(
             "started_at <= ? AND (resolved_at IS NULL OR resolved_at > ?)", time, time
         )
-        return [alert.as_it_stood(time) for alert in found]
+        return [alert.as_it_stood(time) for alert in alerts]
 
     def get(self, alert_id: int) -> Alert | None:
         return next(iter(self._select("listed = 1 AND id = ?", alert_id)), None)
@@ -69,7 +73,8 @@ class Alerts(Tables):
                 ).fetchall()
             else:
                 update = "UPDATE alerts SET listed = ?, state = ?, resolved_at = ?, body = ?"
-                connection.execute(f"{update} WHERE id = ?", (*values, alert_id := alert.id))
+                alert_id = alert.id
+                connection.execute(f"{update} WHERE id = ?", (*values, alert_id))
             if alert.state == "resolved" and not alert.listed:
                 connection.execute("DELETE FROM alerts WHERE id = ?", (alert_id,))
         return replace(alert, id=alert_id)
@@ -78,10 +83,11 @@ class Alerts(Tables):
         self._database.change(
             "INSERT INTO alert_log (alert, at, event, author, text, finding) "
             "VALUES (?, ?, ?, ?, ?, ?)",
-            (alert.id, *entry[:-1], entry.finding and to_json(entry.finding)),
+            (alert.id, *entry[:-1], to_json(entry.finding) if entry.finding else None),
         )
 
     def with_history(self, alerts: Sequence[Alert]) -> list[AlertRecord]:
+        """The alerts as they are published, each with its log."""
         logs: defaultdict[int | None, list[LogRecord]] = defaultdict(list)
         with self._database.read() as connection:
             for alert, at, event, author, text, stored in connection.execute(
@@ -90,7 +96,8 @@ class Alerts(Tables):
                 (to_json([alert.id for alert in alerts]),),
             ):
                 entry = LogRecord(at=format_time(at), event=event, by=author, text=text)
-                if finding := stored and _DECODE_FINDING(stored):
+                if stored:
+                    finding = _DECODE_FINDING(stored)
                     entry |= {"version": finding.version, "verdicts": finding.verdicts}
                 logs[alert].append(entry)
         return [{**describe_alert(alert), "history": logs[alert.id]} for alert in alerts]

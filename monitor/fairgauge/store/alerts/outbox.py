@@ -17,6 +17,8 @@ _SAME_MESSAGE = "id = ? AND uid = ?"
 
 
 class Queued(NamedTuple):
+    """One waiting message, without its alerts."""
+
     id: int
     uid: str
     """The same on every attempt, so that a receiver can drop repeats."""
@@ -29,6 +31,8 @@ class Queued(NamedTuple):
 
 
 class Backlog(NamedTuple):
+    """How many of one destination's messages wait, and how many were given up."""
+
     waiting: int = 0
     failed: int = 0
     oldest_waiting: float | None = None
@@ -39,6 +43,8 @@ def new_uid() -> str:
 
 
 class Outbox(Tables):
+    """The part of the store that queues messages for each destination."""
+
     def add(self, destination: str, alerts: Sequence[Alert], now: float) -> None:
         insert = "INSERT INTO outbox (uid, destination, alerts, created_at) VALUES (?, ?, ?, ?)"
         self._database.change(insert, (new_uid(), destination, to_json(alerts), now))
@@ -55,7 +61,7 @@ class Outbox(Tables):
         return [Queued(id_, uid, not later, attempts) for id_, uid, later, attempts in rows]
 
     def alerts(self, message: Queued) -> list[Alert]:
-        """Empty if another replica has dealt with the message in the meantime."""
+        """A message's alerts, or none if another replica has dealt with it in the meantime."""
         rows = self._database.rows(
             f"SELECT alerts FROM outbox WHERE {_SAME_MESSAGE}", message.identity
         )
@@ -81,6 +87,7 @@ class Outbox(Tables):
     def postpone(
         self, message: Queued, now: float, wait: float, holds_all: bool, error: str
     ) -> None:
+        """Put a message off for `wait` seconds, and with `holds_all` its destination's others."""
         self._database.change(
             "UPDATE outbox SET attempts = attempts + 1, postponed_at = ?, due_at = ?, "
             f"holds_all = ?, error = ? WHERE {_SAME_MESSAGE}",

@@ -26,7 +26,7 @@ from fairgauge.store.decisions.traces import (
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.erased_text import erase_text
 from fairgauge.store.health import add_to_totals
-from fairgauge.store.removal_file import Entry, ErasedKeys, RemovalFile
+from fairgauge.store.removal_file import ErasedKeys, RemovalEntry, RemovalFile
 from fairgauge.store.removals import (
     EVERY_MODEL,
     Removal,
@@ -225,7 +225,7 @@ class Erasure:
             add_removal(connection, removal)
             for keys in remembered:
                 remember_keys(connection, keys.model, keys.kind, keys.times)
-            self._file.append(connection, Entry(removals=[removal], erased=remembered))
+            self._file.append(connection, RemovalEntry(removals=[removal], erased=remembered))
         scrub(self._database, has_deleted=bool(affected) or has_blanked or had_pieces)
         return {
             "decisions": sum(erased.decisions for erased in affected.values()),

@@ -39,7 +39,7 @@ from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.decisions.traces import record_lost_subjects
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
-from fairgauge.store.pushed import barring_sources
+from fairgauge.store.pushed_tables import barring_sources
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 

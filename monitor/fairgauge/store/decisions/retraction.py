@@ -22,8 +22,8 @@ from fairgauge.store.decisions.retracted_ids import forget_resends, remember_row
 from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import model_id
 from fairgauge.store.erased_text import is_stand_in
-from fairgauge.store.pushed import forget_pushed
-from fairgauge.store.removal_file import Entry, RemovalFile, RetractedKeys, first_loads
+from fairgauge.store.pushed_tables import forget_pushed
+from fairgauge.store.removal_file import RemovalEntry, RemovalFile, RetractedKeys, first_loads
 from fairgauge.store.removals import Removal, add_removal
 from fairgauge.store.repairs import record_repair
 from fairgauge.store.volumes import add_volumes, drop_emptied_hours
@@ -85,7 +85,9 @@ class Retraction:
             begun = msgspec.structs.replace(removal, is_done=False)
             add_removal(connection, begun)
             forget_resends(connection, removal.model, removal.period)
-            self._file.append(connection, Entry(removals=[begun], files=first_loads(connection)))
+            self._file.append(
+                connection, RemovalEntry(removals=[begun], files=first_loads(connection))
+            )
         period = removal.period.start, removal.period.end
         where, repair = removal.period.where, removal.repair
         yield from self._steps(removal.model, period, where, bucket_seconds, repair, now)
@@ -95,7 +97,7 @@ class Retraction:
                 # It found nothing, but it keeps out what is still on its way.
                 record_repair(connection, repair, removal.model, 0, period, now, [])
             add_removal(connection, done := msgspec.structs.replace(removal, is_done=True))
-            self._file.append(connection, Entry(removals=[done]))
+            self._file.append(connection, RemovalEntry(removals=[done]))
 
     def _steps(
         self,
@@ -124,7 +126,7 @@ class Retraction:
                     changes.append(gone.counts())
                     if rows := len(gone.before["id"]):
                         keys = remember_rows(connection, model, repair.name, gone.before, now)
-                        entry = Entry(retracted=[RetractedKeys(model, repair.name, keys)])
+                        entry = RemovalEntry(retracted=[RetractedKeys(model, repair.name, keys)])
                         self._file.append(connection, entry)
                     taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
                     if rows < _ROWS_AT_ONCE:
