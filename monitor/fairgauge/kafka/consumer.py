@@ -7,6 +7,7 @@ from fairgauge.read.events.topics import Message
 
 Partition = tuple[str, int]
 Edge = Literal["first", "committed", "end"]
+"""One of the offsets in an `Extent`."""
 REQUEST_SECONDS = 5
 
 
@@ -39,11 +40,15 @@ class Extent(NamedTuple):
 
 
 class Stamped(NamedTuple):
+    """A message's offset, and its time stamp as the producer wrote it."""
+
     offset: int
     stamp: int
 
 
 class Polled(NamedTuple):
+    """What one poll brought."""
+
     messages: Mapping[Partition, list[Message]]
     positions: Mapping[Partition, int]
     """The offset after these messages, and after any transaction markers or aborted records."""
@@ -52,31 +57,38 @@ class Polled(NamedTuple):
 
 
 class Consumer(Protocol):
-    """One connection, for one thread."""
+    """One connection to Kafka, for one thread."""
 
     longest_poll_gap: float
     """The seconds that a rebalance waits for a slow member."""
 
     def layouts(self, topics: list[str]) -> dict[str, Layout]:
-        """Raises ConnectionError if no broker answers, after which it may be asked again."""
+        """Describe some topics.
+
+        If no broker answers it raises ConnectionError, after which it may be asked again.
+        """
 
     def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
-        """Raises ConnectionError unless every leader answers, after which it may be asked again."""
+        """One edge of each partition.
+
+        Unless every leader answers it raises ConnectionError, after which it may be asked again.
+        """
 
     def first_stamped(self, partitions: list[Partition], stamp: int) -> dict[Partition, Stamped]:
-        """The first message whose stamp, as it was written, is no less. Some may have none."""
+        """Each partition's first message whose stamp, as written, is no less, if it has one."""
 
     def assign(self, partitions: list[Partition]) -> None:
-        """As `subscribe`, but without a group. Nothing is read until `read_from` says where."""
+        """Take partitions without a group. Nothing is read until `read_from` says where."""
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
-        """`on_rebalance` is called with whether this member is in the group, and must not block.
+        """Join the group. After each rebalance, nothing is read until `read_from` says where.
 
-        It is called only during `poll`. After it, nothing is read until `read_from` says where.
+        `on_rebalance` is told whether this member is in the group. It is called only during `poll`,
+        and must not block.
         """
 
     def poll(self, seconds: float) -> Polled:
-        """If this raises, close the consumer."""
+        """Wait up to some seconds for messages. If this raises, close the consumer."""
 
     def assignment(self) -> list[Partition]: ...
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
@@ -86,6 +98,6 @@ class Consumer(Protocol):
         """Read nothing of these until `read_from` names them, but stay in the group."""
 
     def mirror(self, offsets: Mapping[Partition, int]) -> None:
-        """Tell the group, without waiting for it."""
+        """Commit offsets to the group, without waiting for it."""
 
     def close(self) -> None: ...

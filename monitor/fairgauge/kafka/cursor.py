@@ -18,7 +18,7 @@ class Mark(NamedTuple):
     """What identifies the log at a checkpoint. It is stored as one 63-bit number."""
 
     checksum: int = 0
-    """Of the last record read. This and `topic` are 0 if they are not known."""
+    """The checksum of the last record read. This and `topic` are 0 if they are not known."""
     epoch: int = -1
     """The leader epoch of that record, or -1."""
     topic: int = 0
@@ -34,7 +34,7 @@ class Mark(NamedTuple):
 
 
 class Seen(NamedTuple):
-    """Where a partition was seen to end. This shows how much went unread if its log is lost."""
+    """The ends that a partition was seen to have. They show what went unread if its log is lost."""
 
     end: int = 0
     matched_end: int = 0
@@ -42,7 +42,7 @@ class Seen(NamedTuple):
 
 
 class Break(NamedTuple):
-    """Reading could not go on from the checkpoint."""
+    """A place at which reading could not go on from the checkpoint."""
 
     reason: str
     at: int
@@ -55,8 +55,10 @@ class Break(NamedTuple):
 
 
 class Step(NamedTuple):
+    """What a cursor has to store after one poll."""
+
     messages: list[Message]
-    """Those that have not been read before."""
+    """The messages that have not been read before."""
     after: Checkpoint
     broken: Break | None
 
@@ -71,7 +73,8 @@ def _epoch(message: Message) -> int:
 
 
 def _short_id(topic_id: int) -> int:
-    return topic_id and topic_id % (2**15 - 1) + 1
+    """A topic's id in 15 bits, or 0 if it is not known."""
+    return topic_id % (2**15 - 1) + 1 if topic_id else 0
 
 
 def is_in_topic(checkpoint: Checkpoint, topic_id: int) -> bool:
@@ -80,7 +83,11 @@ def is_in_topic(checkpoint: Checkpoint, topic_id: int) -> bool:
 
 
 class Cursor:
-    """Whenever `seek` is set, move the client there and clear it."""
+    """The place that has been reached in one partition.
+
+    It starts by reading back from a stored checkpoint, to check that the log is still the same.
+    Whenever `seek` is set, the caller moves the client there and clears it.
+    """
 
     def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen: Seen) -> None:
         self.offset, self._mark = stored.offset, Mark.unpack(stored.mark)
@@ -143,6 +150,7 @@ class Cursor:
         return rose and self._mark.epoch >= 0 and self.offset > self._extent.first
 
     def _look_back(self, distance: int) -> None:
+        """Start a check of the log, from some offsets before the checkpoint."""
         self.seek = max(self._extent.first, min(self.offset, self._extent.end) - distance)
         self._checking, self._distance = True, distance
         self._anchored = self.seek == self._extent.first

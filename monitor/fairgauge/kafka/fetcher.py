@@ -57,7 +57,10 @@ def source_of(partition: Partition) -> str:
 
 
 class Fetcher:
-    """For one thread. Only a ConnectionError from `layouts` leaves it usable."""
+    """The service's handle on the child process, for one thread.
+
+    After any error but a ConnectionError from `layouts`, it must be closed.
+    """
 
     def __init__(
         self, kafka: Kafka, models: Mapping[str, Model], on_rebalance: Callable[[bool], None]
@@ -83,7 +86,7 @@ class Fetcher:
     def call(
         self, method: Callable[Concatenate["Worker", P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        """Run one of the worker's methods there. A rebalance is reported during `Worker.read`."""
+        """Run a worker's method in the child. A rebalance is reported during `Worker.read`."""
         try:
             self._calls.send((method, args, kwargs))
             result, news = self._calls.recv()
@@ -111,7 +114,7 @@ class Fetcher:
 
 
 class Worker:
-    """The other side."""
+    """The child process's side: the client, a cursor for each partition, and the decoding."""
 
     consumer: Consumer
 
@@ -124,7 +127,7 @@ class Worker:
         """Log records and rebalances, from any thread, to go with the next answer."""
 
     def connect(self) -> float:
-        """Gives the seconds that a rebalance waits for a slow member."""
+        """Connect, and return the seconds that a rebalance waits for a slow member."""
         self.consumer = self._connect()
         return self.consumer.longest_poll_gap
 
@@ -135,18 +138,20 @@ class Worker:
     def extents(self, partitions: list[Partition]) -> dict[Partition, Extent | str]:
         """What each partition holds, or why that is not known. Ask for `layouts` first."""
         # Each leader is asked by itself, so that one that is away hides no other's answer.
-        led = defaultdict(list)
+        by_leader = defaultdict(list)
         for topic, number in partitions:
-            led[self._layouts[topic].leaders.get(number)].append((topic, number))
-        found: dict[Partition, Extent | str] = {}
-        found |= dict.fromkeys(led.pop(None, ()), "the partition has no leader")
-        for leader, its in led.items():
+            by_leader[self._layouts[topic].leaders.get(number)].append((topic, number))
+        extents: dict[Partition, Extent | str] = {}
+        extents |= dict.fromkeys(by_leader.pop(None, ()), "the partition has no leader")
+        for leader, led_partitions in by_leader.items():
             try:
-                edges = [self.consumer.offsets(its, edge) for edge in _EDGES]
-                found |= {p: Extent(*(offsets[p] for offsets in edges)) for p in its}
+                edges = [self.consumer.offsets(led_partitions, edge) for edge in _EDGES]
+                extents |= {p: Extent(*(offsets[p] for offsets in edges)) for p in led_partitions}
             except ConnectionError as error:
-                found |= dict.fromkeys(its, f"broker {leader} does not answer: {error}")
-        return found
+                extents |= dict.fromkeys(
+                    led_partitions, f"broker {leader} does not answer: {error}"
+                )
+        return extents
 
     def subscribe(self, topics: list[str]) -> None:
         def on_rebalance(joined: bool) -> None:
@@ -179,7 +184,7 @@ class Worker:
 
     def read(self, seconds: float) -> tuple[dict[Partition, Fetched], dict[Partition, str]]:
         """What was read, and why some partitions are no longer followed."""
-        if moves := {p: c.seek for p, c in self._cursors.items() if c.seek is not None}:
+        if moves := {p: moved.seek for p, moved in self._cursors.items() if moved.seek is not None}:
             self.consumer.read_from(moves)
             for partition in moves:
                 self._cursors[partition].seek = None
@@ -201,6 +206,7 @@ class Worker:
         return arrivals, faults
 
     def _fetched(self, partition: Partition, step: Step) -> Fetched:
+        """Decode a step's messages. A break in the log becomes a rejection and losses."""
         topic, source, now = partition[0], source_of(partition), time.time()
         batch = self._readers[topic].read(step.messages, source, now)
         if not (broken := step.broken):
@@ -220,6 +226,7 @@ class Worker:
 def _serve(
     calls: Any, beats: Any, kafka: Kafka, models: Mapping[str, Model], levels: Mapping[str, int]
 ) -> None:
+    """The child process: answer calls until the service closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The service gets it too, and closes this.
     silence = max(consumer_settings(kafka)["session_timeout_ms"] / 2000, _LEAST_SILENCE_SECONDS)
     threading.Thread(target=_end_with_the_service, args=(beats, silence), daemon=True).start()
@@ -244,7 +251,7 @@ def _serve(
 
 
 def _end_with_the_service(beats: Any, silence: float) -> None:
-    """Otherwise this would keep the partitions of a service that has been killed or is frozen."""
+    """Exit when the service's beats stop, so that a dead or frozen one keeps no partition."""
     with suppress(EOFError, OSError):
         while beats.poll(silence):
             beats.recv()

@@ -1,4 +1,4 @@
-"""The default Kafka client."""
+"""The default Kafka client, kafka-python, with the fixes that it needs."""
 
 import logging
 import uuid
@@ -24,21 +24,21 @@ _TOPIC_FAULTS = {
 
 
 def settings_for(client: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a consumer's settings that another of kafka-python's clients takes."""
+    """The consumer's settings that another of kafka-python's clients takes."""
     return {name: value for name, value in settings.items() if name in client.DEFAULT_CONFIG}
 
 
 @contextmanager
 def explaining_failure() -> Iterator[None]:
-    """For the making of a client. Raises ConnectionError, with the cause, if it cannot connect.
+    """A block that makes a client, and raises ConnectionError with the cause if that fails.
 
     kafka-python only logs the cause, such as a wrong password, and then says that time ran out.
     """
     logger, causes = logging.getLogger("kafka.net.manager"), set[str]()
-    own_level, shown = logger.level, logger.getEffectiveLevel()
+    level_before, shown = logger.level, logger.getEffectiveLevel()
 
     def note(record: logging.LogRecord) -> bool:
-        causes.update(str(each) for each in record.args or () if isinstance(each, Exception))
+        causes.update(str(arg) for arg in record.args or () if isinstance(arg, Exception))
         return record.levelno >= shown
 
     logger.setLevel(min(shown, logging.WARNING))
@@ -51,26 +51,26 @@ def explaining_failure() -> Iterator[None]:
         raise ConnectionError("; ".join([*sorted(causes or {str(error)}), advice])) from None
     finally:
         logger.removeFilter(note)
-        logger.setLevel(own_level)
+        logger.setLevel(level_before)
 
 
 class _UnreadableError(Exception):
-    """Its arguments are a partition and the reason."""
+    """A partition's records cannot be read. The arguments are the partition and the reason."""
 
 
 class _AnyText(bytearray):
     """Bytes whose slices decode even if they are not valid text."""
 
     def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return _AnyText(found) if isinstance(index, slice) else found
+        item = super().__getitem__(index)
+        return _AnyText(item) if isinstance(index, slice) else item
 
     def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
         return super().decode(encoding, errors)
 
 
 class _RecordBatch(DefaultRecordBatch):  # type: ignore[misc]
-    """Brokers store a header name that is not UTF-8, and the original can never read past one."""
+    """A batch that can read past a header name that is not UTF-8, which brokers do store."""
 
     _buffer: bytearray
 
@@ -103,9 +103,10 @@ _refresh_loop = ClusterMetadata._refresh_loop
 
 
 async def _lasting_refresh_loop(cluster: Any) -> None:
-    """The original ends for good if a dying broker resets the connection that it asks on.
+    """Refresh the metadata for as long as the client lives.
 
-    The client would then never learn of another broker or leader.
+    The original ends for good if a dying broker resets the connection that it asks on. The client
+    would then never learn of another broker or leader.
     """
     while not cluster.closed:
         with suppress(OSError):
@@ -117,7 +118,7 @@ ClusterMetadata._refresh_loop = _lasting_refresh_loop
 
 
 @contextmanager
-def _asking() -> Iterator[None]:
+def _as_connection_error() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
@@ -125,6 +126,8 @@ def _asking() -> Iterator[None]:
 
 
 class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    """The `Consumer` that runs on kafka-python."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         # On the consumer's own connections, a question would wait behind a fetch.
         quick = {"request_timeout_ms": _REQUEST_MS, "reconnect_backoff_max_ms": 1000}
@@ -137,26 +140,26 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self.longest_poll_gap: float = consumer.config["max_poll_interval_ms"] / 1000
 
     def layouts(self, topics: list[str]) -> dict[str, Layout]:
-        with _asking():
-            return {each["name"]: _layout(each) for each in self._admin.describe_topics(topics)}
+        with _as_connection_error():
+            return {topic["name"]: _layout(topic) for topic in self._admin.describe_topics(topics)}
 
     def offsets(self, partitions: list[Partition], edge: Edge) -> dict[Partition, int]:
         spec = OffsetSpec.EARLIEST if edge == "first" else OffsetSpec.LATEST
         isolation = self._isolation if edge == "committed" else "read_uncommitted"
         asked = {TopicPartition(*partition): spec for partition in partitions}
-        with _asking():
+        with _as_connection_error():
             # With no time for retries: the reader asks again soon.
-            found = self._admin.list_partition_offsets(asked, isolation, timeout_ms=1)
-        return {(each.topic, each.partition): at.offset for each, at in found.items()}
+            answers = self._admin.list_partition_offsets(asked, isolation, timeout_ms=1)
+        return {(p.topic, p.partition): at.offset for p, at in answers.items()}
 
     def first_stamped(self, partitions: list[Partition], stamp: int) -> dict[Partition, Stamped]:
-        with _asking():
-            found = self._consumer.offsets_for_times(
+        with _as_connection_error():
+            answers = self._consumer.offsets_for_times(
                 {TopicPartition(*p): stamp for p in partitions}
             )
         return {
             (p.topic, p.partition): Stamped(at.offset, at.timestamp)
-            for p, at in found.items()
+            for p, at in answers.items()
             if at
         }
 
@@ -179,6 +182,7 @@ class KafkaPython(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._on_rebalance(True)
 
     def _hold(self, assigned: Any) -> None:
+        """Keep newly assigned partitions paused until `read_from` says where to start."""
         for partition in assigned:
             self._consumer.seek(partition, 0)
         self._consumer.pause(*assigned)
@@ -226,7 +230,9 @@ def _layout(topic: Mapping[str, Any]) -> Layout:
         error = errors.for_code(topic["error_code"])
         return Layout({}, fault=_TOPIC_FAULTS.get(error, error.__name__))
     leaders = {
-        each["partition_index"]: each["leader_id"] if each["leader_id"] >= 0 else None
-        for each in topic["partitions"]
+        partition["partition_index"]: partition["leader_id"]
+        if partition["leader_id"] >= 0
+        else None
+        for partition in topic["partitions"]
     }
     return Layout(leaders, uuid.UUID(topic["topic_id"]).int if topic.get("topic_id") else 0)

@@ -46,7 +46,7 @@ _APPLIED_HERE = (
     "ssl_check_hostname",
     *tokens.OPTIONS,
 )
-_OURS = {
+_FIXED = {
     "auto.offset.reset": "error",
     "enable.auto.commit": False,
     "enable.partition.eof": True,
@@ -75,23 +75,25 @@ _get_headers = methodcaller("headers")
 
 def translate(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """librdkafka's settings, from kafka-python's and from the options that have dotted names."""
-    found = _DEFAULTS | {_NAMES[name]: value for name, value in settings.items() if name in _NAMES}
-    found |= _OURS | {"bootstrap.servers": ",".join(settings["bootstrap_servers"])}
-    found["socket.connection.setup.timeout.ms"] = max(1000, settings["bootstrap_timeout_ms"])
+    translated = _DEFAULTS | {
+        _NAMES[name]: value for name, value in settings.items() if name in _NAMES
+    }
+    translated |= _FIXED | {"bootstrap.servers": ",".join(settings["bootstrap_servers"])}
+    translated["socket.connection.setup.timeout.ms"] = max(1000, settings["bootstrap_timeout_ms"])
     if not settings.get("ssl_check_hostname", True):
-        found["ssl.endpoint.identification.algorithm"] = "none"
+        translated["ssl.endpoint.identification.algorithm"] = "none"
     for name, value in options.items():
-        if name in (*_OURS, "bootstrap.servers", "metadata.broker.list", "group.id"):
+        if name in (*_FIXED, "bootstrap.servers", "metadata.broker.list", "group.id"):
             raise InputError(f"kafka.options.{name}: is set by fairgauge")
         if "." in name:
-            found[name] = str(value)
+            translated[name] = str(value)
         elif name not in _NAMES and name not in _APPLIED_HERE:
             raise InputError(f"kafka.options.{name}: librdkafka has no such setting; remove it")
     _check_mechanism(settings.get("sasl_mechanism"))
-    _check(found)
+    _check(translated)
     if provider := settings.get("sasl_oauth_token_provider"):
-        found["oauth_cb"] = lambda config: (*provider.current(), "", provider.extensions())
-    return found
+        translated["oauth_cb"] = lambda config: (*provider.current(), "", provider.extensions())
+    return translated
 
 
 def _check_mechanism(mechanism: str | None) -> None:
@@ -120,6 +122,8 @@ def _check(settings: Mapping[str, Any]) -> None:
 
 
 class _Message(msgspec.Struct, gc=False):
+    """One message, in the shape of `read.events.topics.Message`."""
+
     offset: int
     timestamp: int
     value: bytes | None
@@ -128,7 +132,7 @@ class _Message(msgspec.Struct, gc=False):
 
 
 def _headers(message: Any) -> Sequence[tuple[str, bytes | None]]:
-    """None of them, if one has a name that is not UTF-8: the client then cannot give the rest."""
+    """A message's headers. If one's name is not UTF-8 there are none: the client gives up."""
     try:
         return _get_headers(message) or ()
     except (SystemError, UnicodeDecodeError):
@@ -136,6 +140,8 @@ def _headers(message: Any) -> Sequence[tuple[str, bytes | None]]:
 
 
 class Librdkafka:
+    """The `Consumer` that runs on librdkafka."""
+
     def __init__(self, settings: Mapping[str, Any], most_at_once: int) -> None:
         self._most_at_once = most_at_once
         self._owned: list[Partition] = []
@@ -173,7 +179,10 @@ class Librdkafka:
         if (failure := future.exception()) and (error := failure.args[0]).code() > 0:
             return Layout({}, fault=_FAULTS.get(error.code(), error.name()))
         topic = self._answer(future)
-        leaders = {each.id: each.leader and each.leader.id for each in topic.partitions}
+        leaders = {
+            partition.id: partition.leader.id if partition.leader else None
+            for partition in topic.partitions
+        }
         high = topic.topic_id.get_most_significant_bits() % 2**64
         return Layout(leaders, high << 64 | topic.topic_id.get_least_significant_bits() % 2**64)
 
@@ -193,15 +202,15 @@ class Librdkafka:
             {TopicPartition(*partition): spec for partition in partitions},
             request_timeout=REQUEST_SECONDS,
         )
-        found = {(p.topic, p.partition): self._answer(future) for p, future in asked.items()}
-        return {p: Stamped(at.offset, at.timestamp) for p, at in found.items() if at.offset >= 0}
+        answers = {(p.topic, p.partition): self._answer(future) for p, future in asked.items()}
+        return {p: Stamped(at.offset, at.timestamp) for p, at in answers.items() if at.offset >= 0}
 
     def assign(self, partitions: list[Partition]) -> None:
         self._owned, self._next = partitions, {}
 
     def subscribe(self, topics: list[str], on_rebalance: Callable[[bool], None]) -> None:
         def assigned(consumer: Any, partitions: list[TopicPartition]) -> None:
-            self._owned, self._next = [(each.topic, each.partition) for each in partitions], {}
+            self._owned, self._next = [(p.topic, p.partition) for p in partitions], {}
             self._assign()
             on_rebalance(True)
 
@@ -214,15 +223,17 @@ class Librdkafka:
     def poll(self, seconds: float) -> Polled:
         messages: defaultdict[Partition, list[Any]] = defaultdict(list)
         ends, faults = {}, {}
-        for each in self._consumer.consume(self._most_at_once, seconds):
-            partition = each.topic(), each.partition()
+        for message in self._consumer.consume(self._most_at_once, seconds):
+            partition = message.topic(), message.partition()
             if partition in faults:
                 continue  # The client goes on past a batch that it cannot read, and we must not.
-            if (error := each.error()) is None:
-                content = each.timestamp()[1], each.value(), _headers(each)
-                messages[partition].append(_Message(each.offset(), *content, each.leader_epoch()))
+            if (error := message.error()) is None:
+                content = message.timestamp()[1], message.value(), _headers(message)
+                messages[partition].append(
+                    _Message(message.offset(), *content, message.leader_epoch())
+                )
             elif error.code() == KafkaError._PARTITION_EOF:
-                ends[partition] = each.offset()
+                ends[partition] = message.offset()
             elif partition in self._next:
                 faults[partition] = _FAULTS.get(error.code(), error.str())
             elif error.code() not in _PASSING:

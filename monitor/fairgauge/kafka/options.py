@@ -1,4 +1,4 @@
-"""From the `kafka` section to a client and its settings."""
+"""Turns the configuration's `kafka` section into a client and its settings."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -35,7 +35,7 @@ _DEFAULTS = {
     # An offset out of range is an error, so that the reader can say what was lost.
     "auto_offset_reset": "none",
 }
-_OURS = {
+_FIXED = {
     "bootstrap_servers": "use kafka.bootstrap_servers",
     "group_id": "use kafka.group_id",
     "auto_offset_reset": "use kafka.start",
@@ -104,7 +104,7 @@ def consumer_settings(kafka: Kafka) -> dict[str, Any]:
             options["sasl_oauth_token_provider"] = kafka_tokens.Tokens(oauth)
     elif oauth:
         raise InputError(f"kafka.options.{min(oauth)}: needs sasl_mechanism: OAUTHBEARER")
-    servers = [server.strip() for each in kafka.bootstrap_servers for server in each.split(",")]
+    servers = [server.strip() for listed in kafka.bootstrap_servers for server in listed.split(",")]
     return _DEFAULTS | options | {"bootstrap_servers": servers, "group_id": kafka.group_id}
 
 
@@ -115,9 +115,10 @@ def check_login(settings: Mapping[str, Any]) -> None:
         for name in ("sasl_plain_username", "sasl_plain_password"):
             if name not in settings:
                 raise InputError(f"kafka.options.{name}: is missing; {mechanism} needs it")
-    for name in _FILES if settings.get("security_protocol", "").endswith("SSL") else ():
-        if settings.get(name) and not Path(settings[name]).is_file():
-            raise InputError(f"kafka.options.{name}: names no file")
+    if settings.get("security_protocol", "").endswith("SSL"):
+        for name in _FILES:
+            if settings.get(name) and not Path(settings[name]).is_file():
+                raise InputError(f"kafka.options.{name}: names no file")
     if mechanism == "AWS_MSK_IAM" and settings.get("security_protocol") != "SASL_SSL":
         raise InputError("kafka.options.security_protocol: AWS_MSK_IAM needs SASL_SSL")
     if mechanism in _EXTRAS:
@@ -132,9 +133,10 @@ def check_login(settings: Mapping[str, Any]) -> None:
 
 
 def _convert(name: str, text: Any) -> Any:
+    """One option's value, as the type that kafka-python's default for it has."""
     defaults = KafkaConsumer.DEFAULT_CONFIG | dict.fromkeys(kafka_tokens.OPTIONS)
-    if name in _OURS:
-        raise InputError(f"is set by fairgauge: {_OURS[name]}")
+    if name in _FIXED:
+        raise InputError(f"is set by fairgauge: {_FIXED[name]}")
     if name not in defaults:
         raise InputError(f"is not a setting of kafka-python; {suggest(name, defaults, 3)}")
     kind: Any

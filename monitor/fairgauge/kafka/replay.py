@@ -60,15 +60,18 @@ class Replay:
         self.warnings = [*self._warnings()]
 
     def _look_up(self) -> dict[Partition, int]:
-        """Brokers compare stamps as they were written, so each unit is asked for in turn."""
+        """The offsets at which the brokers say that the start lies.
+
+        Brokers compare stamps as they were written, so each unit is asked for in turn.
+        """
         offsets, sought = dict(self._ends), self._partitions
         for per_second in _PER_SECOND:
             stamp = min(max(int(self._start * per_second), 0), 2**63 - 1)
-            found = self._consumer.first_stamped(sought, stamp) if sought else {}
+            stamped = self._consumer.first_stamped(sought, stamp) if sought else {}
             # An earlier message in a finer unit has a greater number too.
-            sought = [p for p, (_, written) in found.items() if self._is_earlier(written)]
-            for partition in found.keys() - {*sought}:
-                offsets[partition] = min(found[partition][0], self._ends[partition])
+            sought = [p for p, (_, written) in stamped.items() if self._is_earlier(written)]
+            for partition in stamped.keys() - {*sought}:
+                offsets[partition] = min(stamped[partition][0], self._ends[partition])
         return offsets
 
     def _is_earlier(self, stamp: int | None) -> bool:
@@ -76,7 +79,10 @@ class Replay:
         return seconds is not None and seconds < self._start
 
     def _look_back(self, offsets: Mapping[Partition, int]) -> dict[Partition, int]:
-        """A broker cannot find messages in a coarser unit than earlier ones, or without a stamp."""
+        """Move the starts back over messages that the brokers could not find by their stamps.
+
+        A broker cannot find messages in a coarser unit than earlier ones, or without a stamp.
+        """
         starts, edges, size = dict(offsets), dict(offsets), _LOOK_BACK
         while ranges := {
             partition: (max(edge - size, self._firsts[partition]), edge)
@@ -86,7 +92,9 @@ class Replay:
             after_earlier: dict[Partition, int] = {}
             has_later = set[Partition]()
             for partition, messages in self._read(ranges):
-                for message in messages if partition not in has_later else ():
+                if partition in has_later:
+                    continue
+                for message in messages:
                     if self._is_earlier(message.timestamp):
                         after_earlier[partition] = message.offset + 1
                     elif stamp_seconds(message.timestamp or 0) is not None:
@@ -116,11 +124,13 @@ class Replay:
                 "those are read from their beginning."
             )
         if cut := [p for p in from_first if self._firsts[p] > 0]:
-            known = [at for p in cut if (at := times.get(p))]
+            first_times = [at for p in cut if (at := times.get(p))]
             empty = sum(self._firsts[p] >= self._ends[p] for p in cut)
-            facts = [f"It really replays from {format_time(max(known))}."] if known else []
-            if known and min(known) < max(known):
-                facts.append(f"Some partitions go back to {format_time(min(known))}.")
+            facts = (
+                [f"It really replays from {format_time(max(first_times))}."] if first_times else []
+            )
+            if first_times and min(first_times) < max(first_times):
+                facts.append(f"Some partitions go back to {format_time(min(first_times))}.")
             if empty:
                 facts.append(f"Of its partitions, {empty} have nothing left.")
             yield (
@@ -129,14 +139,15 @@ class Replay:
             )
 
     def _read(self, ranges: _Ranges) -> Iterator[tuple[Partition, list[Message]]]:
+        """Read a range of offsets of each partition."""
         left = {partition: first for partition, (first, end) in ranges.items() if first < end}
         self._consumer.read_from(left)
         waited = 0.0
         while left:
             began, polled = time.monotonic(), self._consumer.poll(0.1)
             waited += time.monotonic() - began
-            for fault in polled.faults.values():
-                raise ConnectionError(fault)
+            if polled.faults:
+                raise ConnectionError(next(iter(polled.faults.values())))
             for partition, offset in [*left.items()]:
                 end = ranges[partition][1]
                 if messages := [m for m in polled.messages.get(partition, ()) if m.offset < end]:

@@ -21,36 +21,41 @@ OPTIONS = tuple(_PREFIX + name for name in _NAMES)
 _UNSTATED_LIFETIME = 60
 
 
-class Token(NamedTuple):
+class AccessToken(NamedTuple):
+    """An OAuth token, and when it expires in seconds since the epoch."""
+
     text: str
     expires_at: float
 
 
 class _Grant(msgspec.Struct):
+    """The answer of a token endpoint."""
+
     access_token: str
     expires_in: float = _UNSTATED_LIFETIME
 
 
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """Shared by a client's connections, on any of its threads."""
+    """The provider of tokens that a client's connections share, on any of its threads."""
 
     def __init__(self, options: Mapping[str, str]) -> None:
-        self._given = given = {n: options[_PREFIX + n] for n in _NAMES if _PREFIX + n in options}
-        if ("token_url" in given) == ("token_file" in given):
+        oauth = {name: options[_PREFIX + name] for name in _NAMES if _PREFIX + name in options}
+        self._options = oauth
+        if ("token_url" in oauth) == ("token_file" in oauth):
             raise InputError(
                 f"kafka.options: OAUTHBEARER needs either {_PREFIX}token_url or {_PREFIX}token_file"
             )
-        if "token_url" in given:
-            if not re.fullmatch(r"https?://[!-~]+", given["token_url"]):
+        if "token_url" in oauth:
+            if not re.fullmatch(r"https?://[!-~]+", oauth["token_url"]):
                 raise _wrong("token_url", "must be a URL that starts with http:// or https://")
             for name in ("client_id", "client_secret"):
-                if name not in given:
+                if name not in oauth:
                     raise _wrong(name, f"is missing; {_PREFIX}token_url needs it")
-        pairs = [pair.strip() for pair in given.get("extensions", "").split(",") if pair.strip()]
+        pairs = [pair.strip() for pair in oauth.get("extensions", "").split(",") if pair.strip()]
         if not all(re.fullmatch(r"[A-Za-z]+=[ -~]+", pair) for pair in pairs):
             raise _wrong("extensions", "must be like logicalCluster=lkc-1,identityPoolId=pool-2")
         self._extensions = dict(pair.split("=", 1) for pair in pairs)
-        self._lock, self._token, self._renew_at = threading.Lock(), Token("", 0), 0.0
+        self._lock, self._token, self._renew_at = threading.Lock(), AccessToken("", 0), 0.0
 
     def token(self) -> str:
         return self.current().text
@@ -58,34 +63,35 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def extensions(self) -> dict[str, str]:
         return self._extensions
 
-    def current(self) -> Token:
+    def current(self) -> AccessToken:
         """A token with at least half of its life left. Raises ConnectionError if there is none."""
         with self._lock:
             if (now := time.time()) >= self._renew_at:
-                from_file = "token_file" in self._given
+                from_file = "token_file" in self._options
                 grant = self._read() if from_file else self._request()
                 if not re.fullmatch(r"[!-~]+", grant.access_token):
                     raise ConnectionError("the OAuth token is empty or is not one word")
-                self._token = Token(grant.access_token, now + grant.expires_in)
+                self._token = AccessToken(grant.access_token, now + grant.expires_in)
                 # Whoever writes the file may replace the token at any time.
                 self._renew_at = now + (0 if from_file else grant.expires_in / 2)
             return self._token
 
     def _read(self) -> _Grant:
         try:
-            return _Grant(Path(self._given["token_file"]).read_text(errors="replace").strip())
+            return _Grant(Path(self._options["token_file"]).read_text(errors="replace").strip())
         except OSError as error:
             raise ConnectionError(f"{_PREFIX}token_file cannot be read: {error.strerror}") from None
 
     def _request(self) -> _Grant:
         """The client credentials grant of RFC 6749."""
-        given = self._given
+        oauth = self._options
         form = {"grant_type": "client_credentials"}
-        form |= {"scope": given["scope"]} if "scope" in given else {}
-        login = quote_plus(given["client_id"]), quote_plus(given["client_secret"])
+        if "scope" in oauth:
+            form["scope"] = oauth["scope"]
+        login = quote_plus(oauth["client_id"]), quote_plus(oauth["client_secret"])
         try:
             response = httpx.post(
-                given["token_url"], data=form, auth=login, timeout=REQUEST_SECONDS
+                oauth["token_url"], data=form, auth=login, timeout=REQUEST_SECONDS
             )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             fault = f"the OAuth token endpoint cannot be reached ({type(error).__name__})"
