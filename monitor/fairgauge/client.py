@@ -16,7 +16,7 @@ from collections import ChainMap, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, Self
+from typing import Any, NotRequired, Self, TypedDict
 
 import httpx
 import msgspec
@@ -30,6 +30,7 @@ __all__ = ["Client"]
 log = logging.getLogger("fairgauge.client")
 
 RETRIED = (408, 429, 502, 503, 504)
+"""The HTTP statuses that say the service is busy or away, and not that it refuses."""
 # Under the 1 MiB that proxies commonly allow.
 BATCH_BYTES = 900_000
 BATCH_EVENTS = 5000
@@ -44,7 +45,7 @@ _SECONDS_BETWEEN_WARNINGS = 60
 _SECONDS_BETWEEN_REPORTS = 5
 _SECONDS_FOR_LAST_REPORT = 1
 _REPORTS = 400
-"""So many of the longest still fit in one request."""
+"""How many reports of dropped events are sent at once. So many of the longest fit a request."""
 _LONGEST_REPORT = 500
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 """OpenSSL's codes for a certificate that leads to no trusted authority."""
@@ -55,7 +56,9 @@ class _AuthoritiesError(InputError):
     """The file of trusted authorities cannot be used. The message holds no secret."""
 
 
-class Refusal(msgspec.Struct):
+class RejectedEvent(msgspec.Struct):
+    """One event of a batch that the service rejected in whole or in part, and why."""
+
     index: int
     reason: str
 
@@ -65,7 +68,7 @@ class Answer(msgspec.Struct):
 
     accepted: int
     duplicates: int
-    rejected: list[Refusal]
+    rejected: list[RejectedEvent]
     conflicts: int = 0
     kept_out: dict[str, int] = {}
     """Events that were `erased` or `retracted`."""
@@ -112,7 +115,7 @@ class Endpoint:
 
 
 def open_http() -> httpx.Client:
-    """It trusts the authorities in the file that SSL_CERT_FILE names, or else the usual ones."""
+    """An HTTP client that trusts the authorities in SSL_CERT_FILE, or else the usual ones."""
     try:
         return httpx.Client()
     except OSError as error:
@@ -135,7 +138,7 @@ def tls_fault(error: BaseException | None) -> str | None:
 
 
 def read_answer(response: httpx.Response) -> Answer | None:
-    """None if the batch was not judged, or if something other than the service answered."""
+    """The service's answer to a batch. None if it was not judged, or something else answered."""
     try:
         judged = response.status_code in (200, 422)
         return msgspec.json.decode(response.content, type=Answer) if judged else None
@@ -158,8 +161,8 @@ def pause(attempt: int, response: httpx.Response | None) -> float:
     return min(max(wait, 0.1), _LONGEST_RETRY_AFTER) * random.uniform(1, 1.2)
 
 
-def _plain(value: Any) -> Any:
-    """The values of NumPy, pandas and their like, without importing them."""
+def _as_plain_value(value: Any) -> Any:
+    """A value of NumPy, pandas or their like as plain Python, without importing them."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if type(value).__name__ == "datetime64":
@@ -177,8 +180,18 @@ def _plain(value: Any) -> Any:
 
 
 def _keeping_nan(number: object) -> object:
-    """As null, NaN would pass for attributes sent ahead of their decision."""
+    """A number, with NaN as text: as null it would pass for attributes sent ahead."""
     return "NaN" if isinstance(number, float) and number != number else number
+
+
+class _LossReport(TypedDict):
+    """What the service is told of some dropped events, under the key `fairgauge_lost`."""
+
+    reason: str
+    part: str
+    number: int
+    time: float | str
+    id: NotRequired[str]
 
 
 class _Drops:
@@ -189,43 +202,53 @@ class _Drops:
 
     def __init__(self, defaults: Mapping[str, object]) -> None:
         self._defaults = {key: str(value) for key, value in defaults.items()}
-        self._open: dict[bytes, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._open: dict[bytes, tuple[Mapping[str, object], _LossReport]] = {}
+        """The reports that still grow, each with the fields that its events share."""
         self._unanswered: list[bytes] = []
 
     def __bool__(self) -> bool:
         return bool(self._open or self._unanswered)
 
     def add(self, line: bytes | None, reason: str) -> None:
-        """Events of one model, hour and set of attributes share a report, while there is room."""
+        """Count a dropped event, which is None if it could not be written as JSON."""
         try:
             event: dict[str, Any] = msgspec.json.decode(line) if line else {**self._defaults}
         except (msgspec.MsgspecError, RecursionError):
             event = {**self._defaults}
         part = "label" if "label" in event and event.keys() <= _LABEL_KEYS else "decision"
-        shared = {"model": event.get("model")}
         when = event.get("time")
         if not isinstance(when, int | float | str) or len(str(when)) > _LONGEST_REPORT:
             when = time.time()
         hour = when[:13] if isinstance(when, str) else when // 3600
-        with_group = shared | {"attributes": event.get("attributes")}
-        for known, period, room in ((with_group, hour, 1), (shared, hour, 2), (shared, None, 3)):
-            key = msgspec.json.encode([known, part, period])
+        key, shared = self._report_for(event, part, hour)
+        if key not in self._open:
+            self._open[key] = shared, _LossReport(reason=reason, part=part, number=0, time=when)
+        self._open[key][1]["number"] += 1
+
+    def _report_for(
+        self, event: Mapping[str, object], part: str, hour: float | str
+    ) -> tuple[bytes, Mapping[str, object]]:
+        """The key of the report that an event joins, and the fields that its events share.
+
+        Events of one model, hour and set of attributes share a report. As the room for reports
+        runs out, first the attributes are left out, then the hour, and at last the model.
+        """
+        model = {"model": event.get("model")}
+        with_group = model | {"attributes": event.get("attributes")}
+        for shared, period, room in ((with_group, hour, 1), (model, hour, 2), (model, None, 3)):
+            key = msgspec.json.encode([shared, part, period])
             has_room = len(self._open) < room * _REPORTS and len(key) <= 2 * _LONGEST_REPORT
             if key in self._open or has_room:
-                break
-        else:
-            key, known = part.encode(), {**self._defaults}
-        if key not in self._open:
-            self._open[key] = known, {"reason": reason, "part": part, "number": 0, "time": when}
-        self._open[key][1]["number"] += 1
+                return key, shared
+        return part.encode(), self._defaults
 
     def take(self) -> list[bytes]:
         """The reports to send. They stay the same until `answered`."""
         if not self._unanswered:
             for key in [*self._open][:_REPORTS]:
-                known, report = self._open.pop(key)
+                shared, report = self._open.pop(key)
                 report["id"] = f"lost-{os.urandom(12).hex()}"
-                self._unanswered.append(msgspec.json.encode(known | {"fairgauge_lost": report}))
+                self._unanswered.append(msgspec.json.encode({**shared, "fairgauge_lost": report}))
         return self._unanswered
 
     def answered(self) -> None:
@@ -301,7 +324,7 @@ class Client:
         subject: object = None,
     ) -> None:
         """Queue a decision, a score, a rank or values. Values and probabilities go by field."""
-        given = {
+        optional = {
             "decision": decision,
             "score": _keeping_nan(score),
             "rank": _keeping_nan(rank),
@@ -309,8 +332,10 @@ class Client:
             "subject": subject,
             "model_version": model_version,
         }
-        own = {"id": id, "time": time} | {k: v for k, v in given.items() if v is not None}
-        self.send(ChainMap(own, values or {}, probabilities or {}))  # type: ignore[arg-type]
+        fields = {"id": id, "time": time} | {
+            name: value for name, value in optional.items() if value is not None
+        }
+        self.send(ChainMap(fields, values or {}, probabilities or {}))  # type: ignore[arg-type]
 
     def label(self, id: object, label: object, *, time: object = None) -> None:
         """Queue the outcome of a decision."""
@@ -326,7 +351,7 @@ class Client:
             whole: dict[str, object] = {**self._defaults, **event}
             if whole.get("time") is None:
                 whole["time"] = time.time()
-            line = msgspec.json.encode(whole, enc_hook=_plain)
+            line = msgspec.json.encode(whole, enc_hook=_as_plain_value)
         except Exception as error:  # A caller's own objects can raise anything.
             self._drop([None], f"an event cannot be written as JSON ({type(error).__name__})")
             return
@@ -384,7 +409,7 @@ class Client:
         self.close()
 
     def _drop(self, lines: Sequence[bytes | None], reason: str) -> None:
-        """The thread logs it, since a log handler may block."""
+        """Count events as dropped. The client's thread logs that, since a handler may block."""
         with self._changed:
             self._dropped += len(lines)
             for line in lines:
@@ -402,6 +427,7 @@ class Client:
             self._thread = thread
 
     def _warn(self, what: str, why: str) -> None:
+        """Log a warning, at most once a minute for each `what`."""
         now = time.monotonic()
         if now >= self._warned.get(what, now):
             self._warned[what] = now + _SECONDS_BETWEEN_WARNINGS
@@ -413,6 +439,7 @@ class Client:
             self._warn("dropped events", reason)
 
     def _run(self) -> None:
+        """The client's thread: post batches and reports of drops until the client is closed."""
         http = None
         while not self._closed:
             self._log_drops()
@@ -456,6 +483,7 @@ class Client:
         return http
 
     def _take(self) -> list[bytes]:
+        """Wait briefly for a full batch, and take from the queue as much as fits one request."""
         queue = self._queue
         with self._changed:
             self._changed.wait_for(
@@ -481,7 +509,10 @@ class Client:
                 self._queue.extendleft(reversed(batch))
 
     def _deliver(self, http: httpx.Client, batch: list[bytes]) -> tuple[Answer | None, str]:
-        """The answer, or why there is none. Sending twice is safe: a repeat changes nothing."""
+        """Post a batch until it is answered. Returns the answer, or why there is none.
+
+        Sending twice is safe: a repeat changes nothing.
+        """
         attempt = 0
         while not self._closed:
             try:
@@ -501,6 +532,7 @@ class Client:
         return None, "the client is closed"
 
     def _settle(self, batch: list[bytes], answer: Answer | None, fault: str) -> None:
+        """Count a batch as sent, rejected or dropped, and wake whoever waits for it."""
         if answer and answer.rejected:
             self._warn("rejected an event, or part of one", answer.rejected[0].reason)
         if answer and answer.conflicts:
@@ -509,7 +541,8 @@ class Client:
             self._warn("kept an event out", "it was erased or retracted")
         with self._changed:
             if self._closed:
-                self._unsent += batch if answer is None else []
+                if answer is None:
+                    self._unsent += batch
                 return  # Counted as dropped by `close`.
             if answer is None:
                 self._drop(batch, fault)

@@ -17,7 +17,8 @@ import fairgauge
 from fairgauge.read.formats.kserve import kserve_records
 from fairgauge.read.tables import text
 from fairgauge.read.tables.table import FileOptions, Table
-from fairgauge.send.outgoing import Outcome, OutgoingFile
+from fairgauge.send.outcome import Outcome
+from fairgauge.send.outgoing import OutgoingFile
 from support.project import policy_text
 
 WHEN = ("--time", "2026-01-05")

@@ -17,7 +17,8 @@ from fairgauge.cli.output import plural, print_json, say, warn
 
 if TYPE_CHECKING:
     from fairgauge.config.service import Kafka
-    from fairgauge.send.outgoing import Outcome, Target
+    from fairgauge.send.outcome import Outcome
+    from fairgauge.send.sending import Target
 
 
 def send(
@@ -56,7 +57,9 @@ def send(
     from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.send import outgoing as sending
+    from fairgauge.send.outcome import Outcome
+    from fairgauge.send.outgoing import OutgoingFile
+    from fairgauge.send.sending import send_file
     from fairgauge.send.targets import HttpTarget
 
     if (url is None) == (topic is None):
@@ -73,18 +76,18 @@ def send(
         model = settings.model(model)[0]
     models = settings.models if settings else None
     file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-    source = sending.OutgoingFile(file, models, model, at, file_options)
+    source = OutgoingFile(file, models, model, at, file_options)
 
-    target: sending.Target
+    target: Target
     if topic is None:
         target = HttpTarget(url or "", _token(token_file), wait, warn)
     else:
         target = _topic_target(topic, settings.kafka if settings else None, bootstrap_servers, wait)
 
-    outcome = sending.Outcome()
+    outcome = Outcome()
     try:
         with closing(target):
-            sending.send_file(source, target, outcome, add)
+            send_file(source, target, outcome, add)
     except OverlapError as error:
         raise InputError(f"{file}: {error}") from None
     finally:

@@ -22,7 +22,7 @@ _GONE = 410
 
 
 class _Pause(NamedTuple):
-    """It also ends when the clock is set back to before its start."""
+    """A time to wait. It also ends when the clock is set back to before its start."""
 
     start: float = -math.inf
     seconds: float = 0
@@ -32,6 +32,12 @@ class _Pause(NamedTuple):
 
 
 class Delivery:
+    """The sender of one destination's messages.
+
+    A message that fails goes back to the outbox with a later due time, so its retries outlast a
+    restart.
+    """
+
     def __init__(
         self, destination: Destination, store: Store, external_url: str, clock: Callable[[], float]
     ) -> None:
@@ -40,6 +46,7 @@ class Delivery:
         self._client = httpx.Client()
         self._send_pause = self._renew_pause = _Pause()
         self.is_gone = False
+        """Whether the receiver has answered that it no longer exists."""
         self._keys: dict[str, set[AlertKey]] = {}
         """The alerts in each waiting message, so that one that is held is read only once."""
 
@@ -56,7 +63,9 @@ class Delivery:
             return
         outbox = self._store.outbox
         messages = outbox.waiting(self.destination.name, self._clock())
-        self._keys = {each.uid: self._keys[each.uid] for each in messages if each.uid in self._keys}
+        self._keys = {
+            queued.uid: self._keys[queued.uid] for queued in messages if queued.uid in self._keys
+        }
         held: set[AlertKey] = set()
         for message in messages:
             if must_wait():
@@ -79,7 +88,7 @@ class Delivery:
         self._renew()
 
     def _attempt(self, message: Queued) -> Failure | None:
-        """Returns the failure if the message has to be sent again."""
+        """Send a message once. Returns the failure if it has to be sent again."""
         if not (alerts := self._store.outbox.alerts(message)):
             return None
         failure = self.send(message.uid, alerts)
@@ -90,6 +99,7 @@ class Delivery:
         return failure
 
     def send(self, uid: str, alerts: Sequence[Alert]) -> Failure | None:
+        """Send some alerts at once, without the outbox."""
         to = self.destination
         notification = Notification(uid, to.receiver, alerts, self._external_url, self._clock())
         failure = send(self._client, to, notification)
@@ -97,6 +107,7 @@ class Delivery:
         return failure
 
     def _finish(self, message: Queued, alerts: list[Alert], failure: Failure | None) -> None:
+        """Take a delivered or refused message out of the queue, and log that on its alerts."""
         name, store = self.destination.name, self._store
         with store.write():
             if failure is None:
@@ -104,10 +115,11 @@ class Delivery:
             else:
                 is_stored = store.outbox.give_up(message, failure.error)
             # If a failover lost the message, its alerts' ids may be other alerts' by now.
-            for alert in alerts if is_stored else ():
+            if is_stored:
                 event, why = ("not_notified", f": {failure.error}") if failure else ("notified", "")
-                text = f"{name} ({news(alert)}){why}"
-                store.alerts.log(alert, LogEntry(self._clock(), event, None, text))
+                for alert in alerts:
+                    text = f"{name} ({news(alert)}){why}"
+                    store.alerts.log(alert, LogEntry(self._clock(), event, None, text))
         if failure is None:
             log.info("notified", extra={"receiver": name, "alerts": len(alerts)})
         elif failure.status == _GONE:

@@ -1,4 +1,4 @@
-"""Finds out which rows of a file were sent before: from the service, or for a topic from here."""
+"""Finds out which rows of a file were sent before: from the service, or from a local record."""
 
 import dataclasses
 import os
@@ -26,20 +26,24 @@ from fairgauge.store.store import open_database
 
 
 class EarlierCopies(Protocol):
+    """What a target knows of the files that were sent to it before."""
+
     def has_any_without_ids(self, file: NewFile) -> bool:
-        """For a file with ids: whether it must be compared with one that had none."""
+        """Whether a file with ids must be compared with an earlier one that had none."""
 
     def plan(self, file: NewFile, add: bool) -> Plan | None:
-        """None if every row is to be sent. Raises OverlapError if the user must decide."""
+        """Which rows to send, or None for all. Raises OverlapError if the user must decide."""
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
-        """Every row has been delivered."""
+        """Note that every row has been delivered."""
 
     def head(self, file: NewFile, plan: Plan) -> str | None:
         """What the store may know an earlier copy by, if one could have gone unnoticed."""
 
 
 class AskedOfService:
+    """The `EarlierCopies` of a service, which is asked through `POST /v1/files`."""
+
     def __init__(self, post: Callable[[str, bytes], httpx.Response]) -> None:
         """`post` takes a path and a body, and retries until it has an answer."""
         self._post, self._upload = post, uuid.uuid4().hex
@@ -92,7 +96,10 @@ class AskedOfService:
 
 
 class RememberedHere:
-    """A topic cannot be asked, so this machine remembers the files without ids that it sent."""
+    """The `EarlierCopies` of a topic.
+
+    A topic cannot be asked, so this machine remembers the files without ids that it sent.
+    """
 
     def __init__(self, servers: Collection[str], topic: str) -> None:
         state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state")
@@ -106,7 +113,8 @@ class RememberedHere:
             return None
         file = file if file.models else dataclasses.replace(file, models=("",))
         try:
-            (path := self._path.expanduser()).parent.mkdir(0o700, parents=True, exist_ok=True)
+            path = self._path.expanduser()
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with closing(open_database(path)) as database:
                 files = Files(database, dict.fromkeys(file.models, Model()))
                 plan = files.plan(file, "add" if add else "load", time.time())

@@ -1,42 +1,39 @@
-"""Sends a file's rows to a running service or to a topic."""
+"""Turns a file's rows into the JSON events that `fairgauge send` delivers."""
 
-import re
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import msgspec
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_EVENT_BYTES, MAX_VALUE_LENGTH
 from fairgauge.base.times import to_datetime
-from fairgauge.client import BATCH_BYTES, BATCH_EVENTS
 from fairgauge.config.model import Attribute, Fields, Model
 from fairgauge.counts.events import FILE_KEY, Batch
 from fairgauge.read.events.column_check import SettingError
 from fairgauge.read.events.files import EventFile
 from fairgauge.read.events.loss_reports import LossReport
+from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import is_nothing
-from fairgauge.send.earlier_copies import EarlierCopies
+from fairgauge.send.outcome import Outcome
 from fairgauge.send.reports import as_report, nearest_times
 
-_LINES_KEPT = 10
-_KINDS_KEPT = 100
 _USUAL = tuple(name for name, field in Fields.model_fields.items() if field.default)
 _OTHER_COLUMNS = "fairgauge_other_columns"
-"""Stands for the columns that are not sent, one of which may be the decision under another name."""
+"""The key that stands for columns that are not sent, one of which may be the decision."""
 _ANY_MODEL = "NAME"
 _NO_CONFIG = "With no configuration, only the usual column names and values are known"
 
 
 class Row(NamedTuple):
+    """One row of the file, as the message that is sent for it."""
+
     line: int
     key: bytes
     event: bytes
@@ -46,50 +43,23 @@ class Row(NamedTuple):
     """It only tells the service that its row was lost."""
 
 
-@dataclass
-class Problem:
-    reason: str
-    rows: int = 0
-    lines: list[int] = field(default_factory=list)
-
-
-class Outcome:
-    """What has become of the rows so far."""
-
-    def __init__(self) -> None:
-        self.counts = Counter(accepted=0, duplicates=0, rejected=0, parts_rejected=0)
-        self.conflicts = 0
-        self._problems: dict[str, Problem] = {}
-
-    @property
-    def problems(self) -> list[Problem]:
-        """Reasons that differ only in their values are one problem. The commonest is first."""
-        return sorted(self._problems.values(), key=lambda problem: -problem.rows)
-
-    def note(self, line: int, reason: str) -> None:
-        kind = re.sub(r"'.*?'|\d+", "", reason)
-        if kind not in self._problems and len(self._problems) >= _KINDS_KEPT:
-            kind = reason = "other reasons"
-        problem = self._problems.setdefault(kind, Problem(reason))
-        problem.rows += 1
-        if len(problem.lines) < _LINES_KEPT:
-            problem.lines.append(line)
-
-    def reject(self, line: int, reason: str) -> None:
-        self.counts["rejected"] += 1
-        self.note(line, reason)
-
-    def keep_in_part(self, line: int, reason: str) -> None:
-        self.counts["parts_rejected"] += 1
-        self.note(line, reason)
-
-
 def _assumed_model(path: Path, options: FileOptions) -> Model:
     """The usual fields, with every other column as a possible attribute."""
     table = Table(path, _USUAL, options)
     others = [name.strip() for name in table.columns if name.strip() and loose(name) not in _USUAL]
     attributes = {name: Attribute.model_construct(field=name) for name in others}
     return Model.model_construct(threshold=0.5, attributes=attributes)
+
+
+def _models_and_ids(batch: Batch) -> dict[int, tuple[str, str]]:
+    """The model and the id of the event on each line."""
+    return {
+        line: (model, id_)
+        for model, columns in batch.events
+        for line, id_ in zip(
+            columns["position"].to_pylist(), columns["id"].to_pylist(), strict=True
+        )
+    }
 
 
 class OutgoingFile(EventFile):
@@ -126,61 +96,60 @@ class OutgoingFile(EventFile):
 
     def rows(self, outcome: Outcome, head: str | None = None) -> Iterator[Row]:
         """The rows to send. In place of one that `ingest` would reject goes a report of it."""
-        fields = next(iter(self._models.values())).fields
         for arrivals, origin in self._arrivals(time.time, lambda _: time.time()):
-            raw, numbers = arrivals.raw, arrivals.numbers
-            file = f"{origin.file_digest} {head}" if head else origin.file_digest
-            # The rows are read as the service will read them, if its configuration is known.
-            batch = self._reader.read(arrivals, origin) if self._configured else Batch()
-            faults = {rejection.position: rejection for rejection in batch.rejections}
-            events = {
-                line: (model, id_)
-                for model, columns in batch.events
-                for line, id_ in zip(
-                    *columns.select(["position", "id"]).to_pydict().values(), strict=True
-                )
-            }
-            times: list[float | None] = []
-            for row, record in enumerate(raw.records()):
-                fault = faults.get(line := raw.positions.item(row))
-                made_up = None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
-                try:
-                    if isinstance(record, InputError):
-                        raise record
-                    if fault and not fault.partial:
-                        raise InputError(fault.reason)
-                    if self._configured:
-                        key = self._complete(record, *events.get(line, (None, None)))
-                        if origin.has_other_columns and self._deciding_paths.isdisjoint(record):
-                            record[_OTHER_COLUMNS] = True
-                    else:
-                        key = self._unchecked(record, made_up)
-                    record.setdefault(FILE_KEY, file)
-                    if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
-                        raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
-                except InputError as error:
-                    outcome.reject(line, str(error))
-                    known = {} if isinstance(record, InputError) else record
-                    if not self._is_subject_record(known):
-                        times = times or nearest_times(raw, fields.time, origin)
-                        id_ = made_up or f"{origin.file_digest}:{raw.line(row)}"
-                        report = LossReport(str(error), 1, id_, times[row] or self._time)
-                        known = {FILE_KEY: file} | known
-                        event = as_report(self._with_model(known), report)
-                        yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
+            yield from self._rows_of(arrivals, origin, outcome, head)
+
+    def _rows_of(
+        self, arrivals: Arrivals, origin: Origin, outcome: Outcome, head: str | None
+    ) -> Iterator[Row]:
+        raw, numbers = arrivals.raw, arrivals.numbers
+        time_path = next(iter(self._models.values())).fields.time
+        file = f"{origin.file_digest} {head}" if head else origin.file_digest
+        # The rows are read as the service will read them, if its configuration is known.
+        batch = self._reader.read(arrivals, origin) if self._configured else Batch()
+        faults = {rejection.position: rejection for rejection in batch.rejections}
+        model_and_id = _models_and_ids(batch)
+        times: list[float | None] = []
+        for row, record in enumerate(raw.records()):
+            line = raw.positions.item(row)
+            fault = faults.get(line)
+            made_up_id = None if numbers is None else f"{origin.file_digest}:{numbers[row]}"
+            try:
+                if isinstance(record, InputError):
+                    raise record
+                if fault and not fault.partial:
+                    raise InputError(fault.reason)
+                if self._configured:
+                    key = self._complete(record, *model_and_id.get(line, (None, None)))
+                    if origin.has_other_columns and self._deciding_paths.isdisjoint(record):
+                        record[_OTHER_COLUMNS] = True
                 else:
-                    yield Row(line, key.encode(), event, fault.reason if fault else None)
+                    key = self._complete_unconfigured(record, made_up_id)
+                record.setdefault(FILE_KEY, file)
+                if len(event := msgspec.json.encode(record)) > MAX_EVENT_BYTES:
+                    raise InputError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+            except InputError as error:
+                outcome.reject(line, str(error))
+                readable = {} if isinstance(record, InputError) else record
+                if not self._is_subject_record(readable):
+                    times = times or nearest_times(raw, time_path, origin)
+                    id_ = made_up_id or f"{origin.file_digest}:{raw.line(row)}"
+                    report = LossReport(str(error), 1, id_, times[row] or self._time)
+                    event = as_report(self._with_model({FILE_KEY: file} | readable), report)
+                    yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
+            else:
+                yield Row(line, key.encode(), event, fault.reason if fault else None)
 
     @cached_property
     def _deciding_paths(self) -> set[str]:
         return {path for spec in self._every_model.values() for path in spec.deciding_paths}
 
     def _is_subject_record(self, record: Record) -> bool:
-        """Its loss is no model's."""
-        given = {path for path, value in record.items() if not is_nothing(value)}
+        """Whether a record only describes a subject, so that its loss is no model's."""
+        filled = {path for path, value in record.items() if not is_nothing(value)}
         specs = self._every_model.values()
         parts = {p for s in specs for p in (*s.fields.id, *s.deciding_paths, *s.outcome_paths)}
-        return given.isdisjoint(parts) and any(spec.fields.subject in given for spec in specs)
+        return filled.isdisjoint(parts) and any(spec.fields.subject in filled for spec in specs)
 
     def _with_model(self, record: Record) -> Record:
         name = self._model if self._configured else self._named
@@ -200,8 +169,12 @@ class OutgoingFile(EventFile):
             record[fields.id[0]] = id_
         return id_
 
-    def _unchecked(self, record: Record, made_up_id: str | None) -> str:
-        """Only the rules that hold for files and not for messages; the service does the rest."""
+    def _complete_unconfigured(self, record: Record, made_up_id: str | None) -> str:
+        """Complete a record without a configuration, and return the message's key.
+
+        Only the rules that hold for files and not for messages are checked. The service does the
+        rest.
+        """
         decides = any(not is_nothing(record.get(name)) for name in ("decision", "score"))
         blank = not decides and ("decision" in record or "score" in record)
         if (blank and is_nothing(record.get("label"))) or (made_up_id and not decides):
@@ -218,58 +191,3 @@ class OutgoingFile(EventFile):
         for name in list(record):
             record.setdefault(loose(name), record[name])
         return str(record.get("id"))
-
-
-class Target(Protocol):
-    earlier_copies: EarlierCopies
-
-    def deliver(self, rows: list[Row], outcome: Outcome) -> list[Row]:
-        """Returns once every row is counted, with those that were too large to deliver.
-
-        Raises InputError if that cannot be.
-        """
-
-    def close(self) -> None: ...
-
-
-def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    batch: list[Row] = []
-    size = 0
-    for row in rows:
-        if batch and (len(batch) == BATCH_EVENTS or size + len(row.event) >= BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(row)
-        size += len(row.event) + 1
-    if batch:
-        yield batch
-
-
-def _deliver(batch: list[Row], target: Target, outcome: Outcome) -> None:
-    events = [row for row in batch if not row.is_report]
-    reports = [row for row in batch if row.is_report]
-    for row in target.deliver(events, outcome) if events else ():
-        event = as_report(msgspec.json.decode(row.event), LossReport("it is too large to deliver"))
-        reports.append(row._replace(event=event))
-    if reports:
-        target.deliver(reports, Outcome())  # Their rows are already counted as rejected.
-
-
-def send_file(source: OutgoingFile, target: Target, outcome: Outcome, add: bool) -> None:
-    """Returns once every row is counted in `outcome`, or raises and says where it stopped."""
-    copies = target.earlier_copies
-    file = source.describe(copies.has_any_without_ids)
-    if plan := file and copies.plan(file, add):
-        source.follow(plan)
-        outcome.counts["duplicates"] += int((~plan.is_due).sum())
-    head = copies.head(file, plan) if file and plan and not add else None
-    for batch in _batches(source.rows(outcome, head)):
-        try:
-            _deliver(batch, target, outcome)
-        except InputError as error:
-            raise InputError(
-                f"{error}\nRows from line {batch[0].line} on may not have arrived. "
-                "Send the file again: no row counts twice."
-            ) from None
-    if file and plan and plan.finishes:
-        copies.finish(file, plan.finishes)

@@ -13,14 +13,17 @@ _LONGEST_VALUE = 1000
 
 
 def as_report(record: Record, report: LossReport) -> bytes:
-    """The event for a lost row. It keeps the row's values, from which the service tells whose."""
+    """The event for a lost row. It keeps the row's values, which show the service whose it was."""
     encode = msgspec.json.encode
-    kept = {key: v if len(encode(v)) <= _LONGEST_VALUE else None for key, v in record.items()}
+    kept = {
+        key: value if len(encode(value)) <= _LONGEST_VALUE else None
+        for key, value in record.items()
+    }
     return encode(kept | {LOST_KEY: report})
 
 
 def nearest_times(raw: RawBatch, path: str, origin: Origin) -> list[float | None]:
-    """For each row, in seconds: its own time or else the next row's, as `ingest` dates a loss."""
+    """Each row's time in seconds, or else the next row's, as `ingest` dates a loss."""
     times = past_times("time", raw, path, origin)[0]
     if not len(dated := np.flatnonzero(times != NO_TIME)):
         return [None] * len(raw)

@@ -1,4 +1,4 @@
-"""Where `fairgauge send` delivers: a running service, or a topic."""
+"""The places that `fairgauge send` delivers to: a running service, or a topic."""
 
 import re
 import time
@@ -16,7 +16,8 @@ from fairgauge.kafka.kafka_python import explaining_failure, settings_for
 from fairgauge.kafka.options import check_login, consumer_settings, fetch_token
 from fairgauge.retrying import FailedAttempt, until_answered
 from fairgauge.send.earlier_copies import AskedOfService, EarlierCopies, RememberedHere
-from fairgauge.send.outgoing import Outcome, Row
+from fairgauge.send.outcome import Outcome
+from fairgauge.send.outgoing import Row
 from kafka import KafkaAdminClient, KafkaProducer
 
 _JSON_LINES = "application/x-ndjson"
@@ -38,6 +39,8 @@ def _unless_denied(response: httpx.Response) -> httpx.Response:
 
 
 class HttpTarget:
+    """The `Target` for a running service. Each request is retried for `patience` seconds."""
+
     def __init__(
         self, url: str, token: str | None, patience: float, warn: Callable[[str], None]
     ) -> None:
@@ -58,12 +61,12 @@ class HttpTarget:
             outcome.reject(rows[0].line, "the event is too large for the service or its proxy")
             return rows
         answer = read_answer(response)
-        if answer is None or not all(0 <= each.index < len(rows) for each in answer.rejected):
+        if answer is None or not all(0 <= refused.index < len(rows) for refused in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
         outcome.conflicts += answer.conflicts
         rejected = len(rows) - answer.accepted - answer.duplicates - sum(answer.kept_out.values())
         outcome.counts.update(answer.kept_out)
-        reasons = {rows[each.index].line: each.reason for each in answer.rejected}
+        reasons = {rows[refused.index].line: refused.reason for refused in answer.rejected}
         outcome.counts.update(
             accepted=answer.accepted,
             duplicates=answer.duplicates,
@@ -94,10 +97,14 @@ class HttpTarget:
 
 
 class TopicTarget:
+    """The `Target` for a Kafka topic. A row counts as accepted once the brokers have it."""
+
     def __init__(self, topic: str, kafka: Kafka, patience: float) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
             raise InputError(f"{quote(topic)} is not a topic's name")
-        if any(each.name == topic and each.format != "json" for each in kafka.topics):
+        if any(
+            configured.name == topic and configured.format != "json" for configured in kafka.topics
+        ):
             raise InputError(f"topic {quote(topic)} is not read as JSON, which is what is sent")
         settings = settings_for(KafkaProducer, consumer_settings(kafka))
         milliseconds = max(round(patience * 1000), 1000)
@@ -118,8 +125,8 @@ class TopicTarget:
             with explaining_failure():
                 admin = KafkaAdminClient(**settings_for(KafkaAdminClient, settings))
             with closing(admin):
-                known = admin.list_topics()
-            if topic in known:
+                existing = admin.list_topics()
+            if topic in existing:
                 self._producer = KafkaProducer(**settings)
         except ConnectionError as error:
             raise InputError(f"cannot connect to Kafka: {error}") from None
@@ -129,8 +136,8 @@ class TopicTarget:
                 f"cannot connect to Kafka ({type(error).__name__}); check the servers, "
                 "and kafka.options if they need SASL or TLS"
             ) from None
-        if topic not in known:
-            raise InputError(f"this user sees no topic {quote(topic)}; {suggest(topic, known)}")
+        if topic not in existing:
+            raise InputError(f"this user sees no topic {quote(topic)}; {suggest(topic, existing)}")
 
     def close(self) -> None:
         self._producer.close(timeout=1)
@@ -158,6 +165,7 @@ class TopicTarget:
         return too_large
 
     def _send(self, row: Row) -> Any:
+        """The future of a row's delivery, or None if the row is too large to send."""
         try:
             return self._producer.send(self._topic, row.event, key=row.key)
         except MessageSizeTooLargeError:
