@@ -11,7 +11,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.events import value_part
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.pairs import LEAST_COMPARED
+from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.counted import CountedRun
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from fairgauge.counts.probable_groups import ProbableSums
 from fairgauge.counts.statistics import Statistics
 from fairgauge.counts.value_sums import SUMS
 from fairgauge.measure.correlated import Correlated
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import Rate
 
-Estimator = Literal["linear", "weighted"]
-ESTIMATORS: tuple[Estimator, ...] = ("linear", "weighted")
 LEAST_INFORMATION = 0.02
 """With less, a slight fault in the probabilities would be multiplied over fifty times."""
 # Stands in for 0 where a group cannot be told from the others at all, which keeps sums finite.

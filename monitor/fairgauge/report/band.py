@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairgauge.counts.cells import GroupKey
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.policy.evaluate.finding import Group
 from fairgauge.policy.evaluate.wording import tie_in_words
 from fairgauge.policy.measurement.measurement import Measurement

@@ -20,7 +20,7 @@ from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period, unexplained
-from fairgauge.policy.measurement.table import TableTooLargeError
+from fairgauge.policy.measurement.refusals import TableTooLargeError
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.repairs import repair_in_words
 from fairgauge.workspace.history import (

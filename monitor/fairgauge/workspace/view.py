@@ -13,7 +13,7 @@ from typing import Any
 from fairgauge.base.times import ALL_TIME, Period
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Rejection, RepairRecord
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.records import AlertRecord

@@ -12,7 +12,7 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import Family
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages

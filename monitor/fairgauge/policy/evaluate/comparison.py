@@ -8,7 +8,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.groups import matches
-from fairgauge.measure.mixture import ESTIMATORS, Estimator
+from fairgauge.measure.estimators import ESTIMATORS, Estimator
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.sides import sides

@@ -24,8 +24,8 @@ from fairgauge.policy.evaluate.judgement import Judgement
 from fairgauge.policy.evaluate.verdict import Verdict
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import Periods, periods_by_model
-from fairgauge.policy.measurement.refusals import RefusedError
-from fairgauge.policy.measurement.table import CountTable, TableTooLargeError, stack
+from fairgauge.policy.measurement.refusals import RefusedError, TableTooLargeError
+from fairgauge.policy.measurement.table import CountTable, stack
 from fairgauge.policy.spec.rules import Policy, Rule
 
 # A table with more groups and segments than this gains nothing from being stacked with others.

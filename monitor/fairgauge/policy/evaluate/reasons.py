@@ -13,7 +13,8 @@ from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
 from fairgauge.policy.evaluate.wording import name_group
-from fairgauge.policy.measurement.pairs import LEAST_COMPARED, LEAST_SHARED
+from fairgauge.policy.measurement.pairs import LEAST_SHARED
+from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 

@@ -9,9 +9,9 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Ints, over
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
-from fairgauge.policy.explain.gap import Figures, Gap
+from fairgauge.policy.explain.gap import Gap, GapFigures
 from fairgauge.policy.explain.onset import LEAST_PEOPLE, Onset
-from fairgauge.policy.measurement.table import TableTooLargeError
+from fairgauge.policy.measurement.refusals import TableTooLargeError
 
 _FALSE_CAUSES = 0.025
 """The chance of naming a cause where there is none, which is split over all the tests."""
@@ -88,8 +88,8 @@ def _periods(period: Period, onset: int, bucket: int) -> tuple[Ints, Ints]:
     return np.array([start, start, onset, start]), np.array([end, onset, end, halfway])
 
 
-def _tests(gap: Gap, whole: Figures, inside: Figures, is_new: bool) -> Iterator[_Test]:
-    """The tests that a segment has the people for. Figures are by before or after, and side."""
+def _tests(gap: Gap, whole: GapFigures, inside: GapFigures, is_new: bool) -> Iterator[_Test]:
+    """The tests that a segment has the people for. Arrays are by before or after, and side."""
     outside, is_unread = whole.without(inside), gap.weights == 0
     inside_has, outside_has = (
         (figures.size >= LEAST_PEOPLE) | is_unread for figures in (inside, outside)
@@ -108,12 +108,12 @@ def _tests(gap: Gap, whole: Figures, inside: Figures, is_new: bool) -> Iterator[
         yield _mix(gap, whole, inside, outside, both_have)
 
 
-def _or_else(segment: Figures, has_people: Bools, whole: Figures) -> Figures:
+def _or_else(segment: GapFigures, has_people: Bools, whole: GapFigures) -> GapFigures:
     """A segment's figures, with everyone's where it has next to nobody, as before it was new."""
-    return Figures(*np.where(has_people, segment, whole))._replace(size=segment.size)
+    return GapFigures(*np.where(has_people, segment, whole))._replace(size=segment.size)
 
 
-def _growth(gap: Gap, figures: Figures, as_ratio: bool = False) -> tuple[float, float]:
+def _growth(gap: Gap, figures: GapFigures, as_ratio: bool = False) -> tuple[float, float]:
     """How far the gap has grown, like for like, and the variance of that."""
     level, variance = figures.value - figures.expected, figures.variance
     if as_ratio:
@@ -125,11 +125,11 @@ def _growth(gap: Gap, figures: Figures, as_ratio: bool = False) -> tuple[float, 
     return float(grown), float(variance.sum(axis=0) @ gap.weights**2)
 
 
-def _has_ratio(gap: Gap, whole: Figures) -> bool:
+def _has_ratio(gap: Gap, whole: GapFigures) -> bool:
     return gap.metric.has_ratio and bool((whole.value > 0).all())
 
 
-def _rate(gap: Gap, whole: Figures, inside: Figures, outside: Figures) -> _Test:
+def _rate(gap: Gap, whole: GapFigures, inside: GapFigures, outside: GapFigures) -> _Test:
     """Test whether the gap grew more inside a segment than outside it.
 
     That must hold as a ratio and as a difference, since either may be the same everywhere.
@@ -151,7 +151,9 @@ def _rate(gap: Gap, whole: Figures, inside: Figures, outside: Figures) -> _Test:
     return _Test("rate", z, float(share))
 
 
-def _mix(gap: Gap, whole: Figures, inside: Figures, outside: Figures, has_people: Bools) -> _Test:
+def _mix(
+    gap: Gap, whole: GapFigures, inside: GapFigures, outside: GapFigures, has_people: Bools
+) -> _Test:
     """Test what the move between a segment and the rest would have done at the earlier figures."""
     shares = over(inside.size, whole.size)
     moved = shares[_AFTER] - shares[_BEFORE]

@@ -10,12 +10,12 @@ from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import Periods
-from fairgauge.policy.measurement.table import MAX_TABLE_COUNTS
+from fairgauge.policy.measurement.refusals import MAX_TABLE_COUNTS
 
 _GROUP_OF_EVERYONE = -1
 
 
-class Figures(NamedTuple):
+class GapFigures(NamedTuple):
     """A pair's `Parts`: arrays of one shape, whose last axis is the group and its reference."""
 
     value: Floats
@@ -23,14 +23,14 @@ class Figures(NamedTuple):
     variance: Floats
     size: Floats
 
-    def at(self, *index: int | slice | Ints) -> "Figures":
-        return Figures._make(array[index] for array in self)
+    def at(self, *index: int | slice | Ints) -> "GapFigures":
+        return GapFigures._make(array[index] for array in self)
 
-    def without(self, part: "Figures") -> "Figures":
+    def without(self, part: "GapFigures") -> "GapFigures":
         size = self.size - part.size
         value = over(self.size * self.value - part.size * part.value, size)
         expected = over(self.size * self.expected - part.size * part.expected, size)
-        return Figures(value, expected, over(self.size * self.variance, size), size)
+        return GapFigures(value, expected, over(self.size * self.variance, size), size)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Gap:
 
     def figures(
         self, starts: Ints, ends: Ints, each: str | None = None
-    ) -> tuple[list[str], Figures]:
+    ) -> tuple[list[str], GapFigures]:
         """An attribute's values, and by those and period the figures. The first period is whole."""
         measurement = self._narrowed(each)
         table_size = max(measurement.table_size(self.counts, (*self.group,)), 1)
@@ -82,7 +82,7 @@ class Gap:
             periods = np.r_[0, first : min(first + at_once, len(starts))]
             values, figures = self._figures(measurement, starts[periods], ends[periods])
             batches.append(np.array(figures)[:, :, 1:])
-        return values, Figures(*np.concatenate(batches, axis=2))
+        return values, GapFigures(*np.concatenate(batches, axis=2))
 
     def _narrowed(self, each: str | None) -> Measurement:
         """The measurement of the verdict's segment alone, split by an attribute if one is given."""
@@ -96,7 +96,7 @@ class Gap:
 
     def _figures(
         self, measurement: Measurement, starts: Ints, ends: Ints
-    ) -> tuple[list[str], Figures]:
+    ) -> tuple[list[str], GapFigures]:
         periods = Periods(
             starts[None],
             ends[None],
@@ -113,4 +113,4 @@ class Gap:
         value, expected, variance, size = pairs.parts(*(column or 0 for column in columns))
         size = np.where([column is None for column in columns], 0, size)
         values = [segment[0] if segment else "" for segment in table.segments]
-        return values, Figures(value, expected, variance * self.design_effect, size)
+        return values, GapFigures(value, expected, variance * self.design_effect, size)

@@ -10,7 +10,7 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Source
 from fairgauge.counts.statistics import Statistics
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.policy.measurement.groups import Groups, GroupSums
 

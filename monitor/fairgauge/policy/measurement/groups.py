@@ -17,7 +17,8 @@ from fairgauge.counts.families import Family, Source
 from fairgauge.counts.probable_groups import ProbableGrouping, Summed
 from fairgauge.counts.score_bins import on_common_bins
 from fairgauge.counts.statistics import Statistics
-from fairgauge.measure.mixture import LEAST_INFORMATION, Estimator, Mixture
+from fairgauge.measure.estimators import Estimator
+from fairgauge.measure.mixture import LEAST_INFORMATION, Mixture
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.policy.spec.rules import Rule
 

@@ -15,8 +15,8 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family, Source
 from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import METRICS
-from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.policy.measurement.baseline import Baseline, EarlierPeriod
 from fairgauge.policy.measurement.dependence import Dependence, measure_dependence
@@ -25,13 +25,13 @@ from fairgauge.policy.measurement.groups import Groups, ProbableGroups, Recorded
 from fairgauge.policy.measurement.labels import CountedLabels, EstimatedLabels, Labels
 from fairgauge.policy.measurement.pairs import Pairs, PairsWithinStrata, PlainPairs
 from fairgauge.policy.measurement.periods import Periods
-from fairgauge.policy.measurement.refusals import RefusedError, refusals
-from fairgauge.policy.measurement.table import (
+from fairgauge.policy.measurement.refusals import (
     MAX_TABLE_COUNTS,
-    CountTable,
-    TableSums,
+    RefusedError,
     TableTooLargeError,
+    refusals,
 )
+from fairgauge.policy.measurement.table import CountTable, TableSums
 from fairgauge.policy.measurement.totals import CellTotals
 from fairgauge.policy.spec.rules import Rule
 

@@ -15,8 +15,6 @@ from fairgauge.policy.spec.rules import Rule
 
 LEAST_SHARED = 0.25
 """A comparison that leaves out more of a group than this allows does not speak for it."""
-LEAST_COMPARED = 0.8
-"""An `ok` needs this share of a group in strata that the reference is in too."""
 
 
 class Pair(NamedTuple):

@@ -35,7 +35,7 @@ class Periods:
 
     @cached_property
     def with_window_before(self) -> tuple[Ints, Ints]:
-        """The starts and the ends, with that window as one more period."""
+        """The starts and the ends, with the window before as one more period."""
         starts = np.column_stack([self.starts, self.before])
         return starts, np.column_stack([self.ends, self.starts[:, 0]])
 
@@ -47,11 +47,12 @@ def timing(model: Model) -> Hashable:
 
 def periods_by_model(rule: Rule, models: Mapping[str, Model], times: Floats) -> dict[str, Periods]:
     distinct = {timing(models[name]): models[name] for name in rule.models(models)}
-    found = {key: periods(rule, model, times) for key, model in distinct.items()}
-    return {name: found[timing(models[name])] for name in rule.models(models)}
+    by_timing = {key: periods(rule, model, times) for key, model in distinct.items()}
+    return {name: by_timing[timing(models[name])] for name in rule.models(models)}
 
 
 def periods(rule: Rule, model: Model, times: Floats) -> Periods:
+    """The periods that a rule judges at some times."""
     bucket = model.bucket
     buckets = -(-rule.window // bucket)
     tested = rule.evidence == "significant" and bool(rule.limits)
@@ -72,7 +73,7 @@ def periods(rule: Rule, model: Model, times: Floats) -> Periods:
 
 
 def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
-    """The window takes in the bucket that is still filling, unless it must wait for its labels."""
+    """The ends, which take in the bucket that is still filling unless it must wait for labels."""
     ends = np.ceil((times - rule.delay) / model.bucket)
     if model.unlabelled and rule.reads_labels and rule.delay >= model.unlabelled.after:
         ends = np.minimum(ends, np.floor((times - model.unlabelled.after) / model.bucket))
@@ -80,7 +81,7 @@ def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
 
 
 def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
-    """For `estimate_labels`: the rule's periods, the one to learn from, and those to check it on.
+    """The periods of `estimate_labels`: the rule's, the one to learn from, and those to check.
 
     The checks cover the end of the learning period and all the time since, as far back as labels
     are taken. The last is the window itself.
@@ -136,13 +137,13 @@ def learning_reach(rule: Rule, model: Model, first: float, last: float) -> list[
 def guards_reach(
     rule: Rule, model: Model, first: float, last: float, assumed_before: int
 ) -> list[Period]:
-    """What the guards read besides that."""
+    """What the guards read besides the rule's `reach`."""
     edges = periods(rule, model, np.array([first, last]))
     watches_labels = model.unlabelled is not None and rule.reads_labels
-    found = []
+    read = []
     if rule.by or rule.each or rule.where or watches_labels:
-        found.append((int(edges.before[0]), int(edges.starts[1, 0])))
+        read.append((int(edges.before[0]), int(edges.starts[1, 0])))
     if watches_labels:
         starts, ends = label_stretches(edges, model.bucket, assumed_before)
-        found += zip(starts[0].tolist(), ends[1].tolist(), strict=True)
-    return found
+        read += zip(starts[0].tolist(), ends[1].tolist(), strict=True)
+    return read

@@ -1,4 +1,4 @@
-"""Every reason why a rule cannot be measured: the settings that have no sound meaning together."""
+"""Every reason why a rule cannot be measured: settings with no sound meaning together, and size."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +11,15 @@ from fairgauge.measure.protocol import Metric
 
 if TYPE_CHECKING:  # A rule asks for its `rule_refusals` as it is parsed.
     from fairgauge.policy.spec.rules import Rule
+
+LEAST_COMPARED = 0.8
+"""An `ok` needs this share of a group in strata that the reference is in too."""
+MAX_TABLE_COUNTS = 2_000_000
+"""For one time and period. It keeps one rule from taking the memory that all the others need."""
+
+
+class TableTooLargeError(Exception):
+    """A table past MAX_TABLE_COUNTS. The message says so in words that fit a verdict's reason."""
 
 
 class Refusal(NamedTuple):

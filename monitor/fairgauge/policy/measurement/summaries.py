@@ -15,7 +15,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family
 from fairgauge.counts.statistics import LABELLED, POSITIVE, Statistics
 from fairgauge.measure.auc import AUC, is_blurred
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.measure.rates import rates
 from fairgauge.measure.values import (

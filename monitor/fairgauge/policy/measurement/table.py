@@ -17,13 +17,6 @@ from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.measurement.groups import GroupSums, RecordedSums
 from fairgauge.policy.measurement.periods import Periods
 
-MAX_TABLE_COUNTS = 2_000_000
-"""For one time and period. It keeps one rule from taking the memory that all the others need."""
-
-
-class TableTooLargeError(Exception):
-    """A table past MAX_TABLE_COUNTS. The message says so in words that fit a verdict's reason."""
-
 
 class TableSums(NamedTuple):
     """One source's sums in some periods."""

@@ -36,8 +36,8 @@ from fairgauge.config.documents import (
 from fairgauge.config.model import SCORE, Model
 from fairgauge.config.service import Receiver, Severity
 from fairgauge.counts.families import Family
+from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
-from fairgauge.measure.mixture import Estimator
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.measurement.refusals import rule_refusals
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from fairgauge.measure.mixture import Estimator
+from fairgauge.measure.estimators import Estimator
 from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
 from fairgauge.service.http.addressing import Addressing
 from fairgauge.service.http.alert_routes import add_alert_pages, add_alert_routes

@@ -15,7 +15,7 @@ from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.lost_table import LostTable
-from fairgauge.policy.measurement.pairs import LEAST_COMPARED
+from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.spec.rules import Rule
 
 LEAST_REJECTED = 10
