@@ -151,6 +151,31 @@ def test_error_rates_are_estimated_as_nearly_as_published(compas):
     assert "estimated false positive rate" in audit.render("html")
 
 
+def test_estimated_rates_keep_the_control():
+    """Within a band the sexes have the same scores, but most women are in the low one."""
+
+    def applicants(seed):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame({"sex": random.choice(["F", "M"], 20_000)})
+        is_low = random.random(20_000) < np.where(frame["sex"] == "F", 0.8, 0.2)
+        frame["score"] = np.where(is_low, 0.0, 0.35) + 0.65 * random.random(20_000)
+        frame["label"] = (random.random(20_000) < frame["score"]).astype(int)
+        return frame.assign(band=np.where(is_low, "low", "high"))
+
+    earlier, later = applicants(0), applicants(1)
+    options = {"threshold": 0.5, "control_for": "band", "reference": {"sex": "M"}}
+    counted = fairgauge.audit(later, "sex", **options)
+    audit = fairgauge.audit(later.drop(columns="label"), "sex", estimate_labels=earlier, **options)
+    estimates = [v for v in audit._report.verdicts if v.get("estimated")]
+    assert len({v["metric"] for v in estimates}) == 8
+    assert all(v["control_for"] == ["band"] for v in estimates)
+    estimate = verdict(audit, "fpr", ["F"])
+    assert (estimate["status"], estimate["unadjusted"]["ratio"] < 0.6) == ("ok", True)
+    assert estimate["value"] == pytest.approx(verdict(counted, "fpr", ["F"])["value"], abs=0.02)
+    with pytest.raises(fairgauge.InputError, match="no column 'band'"):
+        fairgauge.audit(later, "sex", estimate_labels=earlier.drop(columns="band"), **options)
+
+
 def test_labels_on_one_side_give_only_the_metrics_of_that_side(compas):
     earlier, later = compas
     audit = estimated(earlier.assign(label=earlier["label"].where(earlier["decision"] == 1)), later)

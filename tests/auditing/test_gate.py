@@ -82,7 +82,7 @@ def test_a_gap_that_changes_sign_fails_and_the_report_opens_with_who_changed(com
     opening = text[text.index("The gate failed.") : text.index("M group")]
     assert "the F group (sex) changed most" in opening
     assert "from 65.0% under old to 36.0%" in opening
-    assert "The F group (sex) lost more than 0.02 of ground" in opening
+    assert "The F group (sex) lost ground by more than the 0.02" in opening
     assert "-0.290" in text
 
 

@@ -1,8 +1,13 @@
 """No option of an audit is ever ignored: one that can have no effect is refused."""
 
+from dataclasses import fields
+from inspect import signature
+
 import pandas as pd
 import pytest
 
+import fairgauge
+from fairgauge.auditing.options import AuditOptions
 from support.project import policy_text, run
 
 GATE = "--champion old --decision decision"
@@ -14,11 +19,16 @@ def command(tmp_path, monkeypatch):
     frame = pd.DataFrame({"sex": [*"FMFM"], "town": "x", "fee": [3, 4, 5, 6], "kind": [*"abca"]})
     frame.to_csv("fees.csv", index=False)
     frame = frame.assign(decision=[1, 0, 0, 1], old=[1, 1, 0, 0], points=[1, 2, 3, 4])
+    frame = frame.assign(gain=[-1, 0, 1, 2], p=0.25, q=0.75)
     frame.to_csv("all.csv", index=False)
     frame.to_parquet("all.parquet")
     frame.assign(label=1).to_csv("labelled.csv", index=False)
+    frame[["sex", "fee"]].assign(label=1).to_csv("scored.csv", index=False)
     rule = {"model": "*", "metric": "selection_rate", "min_ratio": 0.8}
     (tmp_path / "p.yaml").write_text(policy_text(rule))
+    (tmp_path / "two.yaml").write_text(policy_text(rule | {"by": ["sex", "town"]}))
+    probable = "{attributes: {race: {probabilities: {A: p, B: q}}}}"
+    (tmp_path / "config.yaml").write_text(f"models: {{m: {probable}}}")
     return lambda line: run("audit", *line.split(), "-a", "sex")
 
 
@@ -49,6 +59,12 @@ def command(tmp_path, monkeypatch):
         (f"all.csv {GATE} --max-change 5", "for 5 points, write 0.05"),
         (f"all.csv {GATE} --max-change 1 --rules p.yaml", "--max-change: 1 lets everything pass"),
         ("all.csv --decision old --decision decision --model m", "--model has no effect"),
+        ("all.csv --config config.yaml --estimator weighted", "unless race is an --attribute"),
+        ("all.csv --min-label-coverage 0.5 --format ll144", "no effect on --format ll144"),
+        (
+            "fees.csv --value fee --score fee --estimate-labels scored.csv",
+            "--estimate-labels has no effect without decisions",
+        ),
         ("all.csv --first-rank 0", "goes with --rank"),
         ("all.csv --recorded-groups use", "goes with --probability"),
         ("all.csv --control-for town --format ll144", "--control-for has no effect"),
@@ -75,9 +91,27 @@ def test_an_option_without_effect_is_refused(command, line, words):
     [
         ("all.csv --rules p.yaml -a town", "No rule is about town"),
         ("all.csv --rules p.yaml --value fee", "No rule is about fee"),
+        ("all.csv --rules two.yaml -a sex,town", "No rule is about sex and town together"),
+        ("all.csv --value gain --min-ratio 0.9", "its mean is not held to a ratio"),
         ("all.csv --decision decision --score points", "points decides nothing here"),
         ("all.csv --positive yes --negative 0 --missing <=5", "4 of 4 rows counted"),
     ],
 )
 def test_an_option_with_less_effect_than_it_seems_gets_a_notice(command, line, words):
     assert words in command(line).out
+
+
+def test_probabilities_are_read_though_no_rule_is_about_them(command):
+    probabilities = "--probability", "race:A=p", "--probability", "race:B=q"
+    assert (
+        "No rule is about race" in run("audit", "all.csv", "--rules", "p.yaml", *probabilities).out
+    )
+
+
+def test_flat_ratios_say_that_they_have_no_control(command):
+    assert "here are plain" in command("all.csv --control-for town --format csv").err
+
+
+def test_every_keyword_is_an_option():
+    keywords = {*signature(fairgauge.audit).parameters} - {"data"}
+    assert keywords == {field.name for field in fields(AuditOptions)}

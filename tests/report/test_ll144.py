@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairgauge
-from support.project import decisions, policy_text
+from support.project import HIRING, decisions, policy_text
 
 PROBABILITY = {"race": {"Black": "p_black", "White": "p_white"}}
 PERIOD = "--from", "2026-01-01", "--to", "2026-04-01", "--format", "ll144"
@@ -82,3 +82,15 @@ def test_a_report_keeps_the_laws_share_too(project):
     assert "B 5 1 20.0% 0.667" in words(
         project.run("report", *PERIOD, "--min-group-share", 0.02).out
     )
+
+
+def test_a_report_names_a_model_whose_race_is_only_inferred_and_gives_the_others(project):
+    inferred = HIRING | {"attributes": {"sex": {}, "race": {"probabilities": PROBABILITY["race"]}}}
+    project.configure(models={"hiring": HIRING, "loans": inferred})
+    project.send(*decisions(30, 100, sex="F", race="A", model="hiring"))
+    project.send(*decisions(5, 50, sex="F", p_black=0.9, p_white=0.1, model="loans"))
+    text = words(project.run("report", *PERIOD).out)
+    assert "A 100 30 30.0% 1.000" in text
+    assert "Model loans has no tables." in text
+    refused = project.run("report", *PERIOD, "--model", "loans")
+    assert (refused.status, "inferred data" in refused.err) == (2, True)

@@ -1,4 +1,4 @@
-"""From a file or a data frame to an audit's result.
+"""The audit of a file or a data frame. `audit.py` shows its steps.
 
 A package named `audit` would take the place of the function `fairgauge.audit` once imported.
 """

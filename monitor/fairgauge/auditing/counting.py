@@ -1,4 +1,4 @@
-"""From an audit's plan to the counts of each way of deciding."""
+"""An audit's third step, which counts each way of deciding as the plan says."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Where scores are cut into decisions."""
+"""Finds the score at which a cut, such as the top 10%, turns scores into decisions."""
 
 import math
 from fractions import Fraction
@@ -49,7 +49,7 @@ def _next_digits(column: str, prefix: int, shift: int, rows: Rows) -> Ints:
 
 
 def find_threshold(cut: Cut, rows: Selection, column: str) -> Threshold:
-    """Where a cut falls in a column of scores."""
+    """Find where a cut falls in a column of scores."""
     if cut.kind == "threshold":
         return Threshold(cut.amount, f"A score of {cut.amount:g} or more is a positive decision.")
     edge = _find_edge(cut, rows, column)

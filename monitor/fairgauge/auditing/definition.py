@@ -82,7 +82,7 @@ def with_gated_values(model: Model, champion: str, candidate: str) -> Model:
 
 
 def parse_probabilities(option: Any) -> dict[str, dict[str, str]]:
-    """By attribute and group, the column of probabilities.
+    """The column of probabilities for each attribute and group.
 
     The option is a mapping of that form, or texts such as `race:White=p_white`.
     """

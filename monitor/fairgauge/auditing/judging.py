@@ -1,4 +1,4 @@
-"""From an audit's counts to its report: the findings, and the notices that go with them."""
+"""An audit's fourth step, which judges the counts and gathers the notices for its report."""
 
 from collections.abc import Iterator, Sequence
 

@@ -59,14 +59,18 @@ _Path = Annotated[Path | None, lambda path: None if path is None else Path(path)
 
 
 class _Configured(NamedTuple):
+    """The model of `--config`, or one with no settings."""
+
     name: str | None
     model: Model
 
 
 class _Rulebook(NamedTuple):
+    """What `--rules` gives."""
+
     policies: list[Policy]
     notices: list[str]
-    """On the rules that an audit cannot test."""
+    """A notice for each rule that an audit cannot test."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ class AuditOptions:
 
     @property
     def model_name(self) -> str | None:
-        """That of `--model`, or else of the only model of `--config`."""
+        """The name that `--model` gives, or else that of the only model of `--config`."""
         return self._configured.name
 
     @cached_property
@@ -162,7 +166,7 @@ class AuditOptions:
 
     @cached_property
     def deciding_columns(self) -> DecidingColumns:
-        """Those that were named, with any champion in its place among them."""
+        """The columns that were named, with any champion in its place among them."""
         named = DecidingColumns(self.decision, self.score, self.value)
         return named if self.champion is None else with_champion(named, self.champion)
 
@@ -185,7 +189,7 @@ class AuditOptions:
 
     @cached_property
     def groupings(self) -> list[list[str]]:
-        """Those of `--attribute`, or else of the rules, or else each attribute of the model.
+        """The groupings of `--attribute`, or else of the rules, or else the model's attributes.
 
         With none, they are found in the table.
         """

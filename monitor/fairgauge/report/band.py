@@ -104,7 +104,7 @@ class Band:
         return ad_hoc_policy(rules)
 
     def _reference(self, run: CountedRun, groupings: Sequence[GroupKey]) -> str | Group:
-        """Where only some attributes have a named reference, the others take their largest."""
+        """The rules' `reference`. If it names only some attributes, the rest take their largest."""
         if isinstance(self.reference, str):
             return self.reference
         reference: Group = {}

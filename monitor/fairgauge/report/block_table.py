@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairgauge.base.times import format_duration
 from fairgauge.measure.metrics import METRICS
-from fairgauge.policy.evaluate.finding import Alternative, Figures, Finding
+from fairgauge.policy.evaluate.finding import Alternative, Figures, Finding, Group
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import places_for
 from fairgauge.report.blocks import Block, interval_in_words, shorter_span, shown_status, who
@@ -21,7 +21,7 @@ from fairgauge.report.tables import (
     number,
 )
 
-_WORD_HEADINGS = ("Group", "Status", "Worse off", "Against")
+_WORD_HEADINGS = ("Group", "Status", "Worse off", "Against", "Shortfall of")
 _GAPS: set[Compared] = {"ratio", "difference", "standardized_difference"}
 _NOUNS: dict[Compared, str] = {
     "ratio": "ratio",
@@ -80,7 +80,7 @@ class _Layout:
             **self._values(finding),
             **self._gaps(finding),
             **self._change(finding),
-            "95% range": self._range(finding),
+            **self._range(finding),
             **self._without_control(finding),
             **self._by_other_estimators(finding),
         }
@@ -93,7 +93,7 @@ class _Layout:
         if self._has_favoured:
             cells["Worse off"] = NO_FIGURE
             if finding.is_outside and finding.worse_off:
-                cells["Worse off"] = ", ".join(finding.worse_off.group.values()) or "everyone else"
+                cells["Worse off"] = _side_in_words(finding.worse_off.group)
         if self._has_shorter_span:
             cells["Last"] = format_duration(finding.span) if finding.span else ""
         return cells
@@ -134,6 +134,12 @@ class _Layout:
         if finding.champion:
             cells[f"Under {finding.champion}"] = self._pair(finding, before, self._places)
             cells["Own change"] = self._amount(finding.own_change)
+            if finding.is_own_reference:
+                shortfall = None
+            behind = (
+                shortfall.group if shortfall and (shortfall.before or shortfall.after) else None
+            )
+            cells["Shortfall of"] = NO_FIGURE if behind is None else _side_in_words(behind)
             cells["Shortfall before"] = self._amount(shortfall.before if shortfall else None)
             cells["Shortfall now"] = self._amount(shortfall.after if shortfall else None)
         elif self._has_reference:
@@ -141,16 +147,19 @@ class _Layout:
             cells["Gap before"] = self._amount(before.difference if before else None)
         elif not finding.is_distance:
             cells["Before"] = self._amount(before.value if before else None)
-        return cells | {"Change": self._amount(finding.change)}
+        is_fixed = finding.champion and finding.is_own_reference
+        return cells | {"Change": NO_FIGURE if is_fixed else self._amount(finding.change)}
 
-    def _range(self, finding: Finding) -> str:
+    def _range(self, finding: Finding) -> Cells:
         """The 95% range. It names its figure where the rows' ranges are not all of the same."""
+        if finding.champion:  # A gate is plain arithmetic.
+            return {}
         if doubt := finding.in_doubt:
             finding = replace(finding, compared=doubt.compared, interval=doubt.interval)
         text = interval_in_words(finding)
         if finding.interval and (doubt or len(self._compared) > 1):
-            return f"{text} ({_NOUNS[finding.compared]})"
-        return text
+            text += f" ({_NOUNS[finding.compared]})"
+        return {"95% range": text}
 
     def _without_control(self, finding: Finding) -> Cells:
         if not self._first.control_for:
@@ -212,6 +221,10 @@ class _Layout:
             if round(shown_gap, places) == round(gap, places):
                 return places
         return self._places + _MORE_PLACES
+
+
+def _side_in_words(group: Group) -> str:
+    return ", ".join(group.values()) or "everyone else"
 
 
 def _has_pair(finding: Finding) -> bool:

@@ -62,7 +62,7 @@ class Block:
         if self.estimator:
             clauses.append(f"with groups by probability ({self.estimator} estimator)")
         if first.champion:
-            clauses.append(f"its gaps against those of {first.champion}")
+            clauses.append(f"shortfalls against those under {first.champion}")
         return ", ".join([*clauses, limits_in_words(first.limits)])
 
 

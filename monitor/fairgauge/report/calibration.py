@@ -46,7 +46,7 @@ def calibration_chart(
     period: Period = ALL_TIME,
     in_order: Counts | None = None,
 ) -> Chart:
-    """For the largest groups, the share of positive labels in each tenth of everyone's scores.
+    """Chart the largest groups' shares of positive labels in each tenth of everyone's scores.
 
     The groups must be recorded ones. `in_order` are an audit's counts of the same rows, in bins
     that hide less of their order, and then give the AUCs.

@@ -1,13 +1,14 @@
 """Whether a candidate passed the release gate, which is what the gate's report says first."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.ordering import worst_first
-from fairgauge.policy.evaluate.sentences import own_change_sentence
-from fairgauge.policy.evaluate.wording import capitalized, format_limit, group_in_words
+from fairgauge.policy.evaluate.sentences import own_change_sentence, side_in_words
+from fairgauge.policy.evaluate.wording import capitalized, format_limit
 from fairgauge.report.gate import Gate
 
 Outcome = Literal["passed", "failed", "undecided"]
@@ -67,35 +68,32 @@ def _outcome(gate: Gate, model: str, findings: Sequence[Finding], is_complete: b
     whose = f" for {model}" if len(gate.candidates) > 1 else ""
     reasons = [*_largest_change(of_gate), *breaches, *doubts]
     if outcome == "passed":
-        reasons.append(f"No shortfall grew by more than {format_limit(gate.max_change)}.")
+        reasons.append(f"No group's shortfall grew by more than {format_limit(gate.max_change)}.")
     headline = f"The gate {state}{whose}."
     return GateOutcome(model, gate.champion.name, gate.max_change, outcome, headline, reasons)
 
 
 def _largest_change(of_gate: Sequence[Finding]) -> list[str]:
-    """A sentence on the group whose own figure moved most, in the gravest metric that moved."""
+    """A sentence on the group whose own figure moved most, in the gravest comparison with one."""
     judged = [finding for finding in of_gate if finding.status != "unknown"]
-    moved = [finding for finding in judged if finding.own_change]
-    if not moved:
-        return ["No figure that was judged has changed."] if judged else []
-    gravest = moved[0].metric_key, moved[0].by
-    alike = [finding for finding in moved if (finding.metric_key, finding.by) == gravest]
-    return [own_change_sentence(max(alike, key=lambda finding: abs(finding.own_change or 0)))]
+    by_comparison = defaultdict[Hashable, list[Finding]](list)
+    for finding in judged:
+        by_comparison[finding.metric_key, finding.by, *finding.segment.items()].append(finding)
+    for groups in by_comparison.values():
+        moved_most = max(groups, key=lambda finding: abs(finding.own_change or 0))
+        if moved_most.own_change:
+            return [own_change_sentence(moved_most)]
+    return ["No figure that was judged has changed."] if judged else []
 
 
 def _breaches(gate: Gate, of_gate: Sequence[Finding], findings: Sequence[Finding]) -> list[str]:
     """Sentences on who lost ground, and on the policies whose limits the candidate breaks."""
-    limit, sentences = format_limit(gate.max_change), []
-    breached = [finding for finding in of_gate if finding.status == "breach"]
-    losers = [group_in_words(f.worse_off.group) for f in breached if f.worse_off]
-    if losers:
-        sentences.append(f"{capitalized(_listed(losers))} lost more than {limit} of ground.")
-    elif breached:
-        lower = [group_in_words(f.shortfall.group) for f in breached if f.shortfall]
-        sentences.append(
-            f"{capitalized(_listed(lower))} fell below the other of a pair, or further "
-            f"below, by more than {limit}."
-        )
+    too_much = f"by more than the {format_limit(gate.max_change)} that the gate allows"
+    breached, sentences = [finding for finding in of_gate if finding.status == "breach"], []
+    if losers := [side_in_words(f.worse_off.group) for f in breached if f.worse_off]:
+        sentences.append(f"{capitalized(_listed(losers))} lost ground {too_much}.")
+    elif lower := [side_in_words(f.shortfall.group) for f in breached if f.shortfall]:
+        sentences.append(f"The distance of {_listed(lower)} below another group grew {too_much}.")
     policies = [
         f"{f.policy} {f.version}" for f in findings if f.status == "breach" and f.champion is None
     ]

@@ -475,6 +475,11 @@ def own_change_sentence(finding: Finding) -> str:
     return _joined([first, *_what_is_estimated(finding)])
 
 
+def side_in_words(group: Group) -> str:
+    """One side of a gate's pair. What everyone loses to a group, the others have lost."""
+    return group_in_words(group) if group else "everyone as a whole"
+
+
 def _gate_opening(finding: Finding) -> str:
     return f"{_scope(finding)}under {finding.model}, {_like_for_like(finding)}"
 
@@ -516,7 +521,7 @@ def _gate(finding: Finding) -> str:
         claim = "fell further below" if shortfall.before else "fell below"
         measure = f"its distance below {grew}"
     sentences = [
-        f"{opening}{group_in_words(shortfall.group)} {claim} {_side(other)}: "
+        f"{opening}{side_in_words(shortfall.group)} {claim} {_side(other)}: "
         f"its {title} {move}, and that of {_side(other)} {other_move}",
         f"{measure}; the gate allows it to grow by at most {format_limit(limit)}",
     ]
