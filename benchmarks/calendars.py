@@ -30,9 +30,9 @@ class Calendar:
 
     busy: Floats
     groups: Floats
-    """By hour and group, as shares of `busy`."""
+    """Shares of `busy`, by hour and group."""
     partitions: Floats
-    """By hour and partition, as weights."""
+    """Weights, by hour and partition."""
     delivered: Ints
     """The hour by whose start that hour's decisions have arrived."""
     window: str = "7d"
@@ -49,12 +49,16 @@ def _day_of_month(hours: int) -> Ints:
 
 def _holidays(hours: int) -> np.ndarray:
     """Seven fixed days a year, a Monday in September, and a weekend of four days in April."""
-    found = []
+    holidays = []
     for year in np.unique(_dates(hours).astype("datetime64[Y]")):
-        found += [np.datetime64(f"{year}-{day}") for day in FIXED_HOLIDAYS]
+        holidays += [np.datetime64(f"{year}-{day}") for day in FIXED_HOLIDAYS]
         friday = np.busday_offset(f"{year}-04", 1, roll="forward", weekmask="Fri")
-        found += [friday, friday + 3, np.busday_offset(f"{year}-09", 0, "forward", weekmask="Mon")]
-    return np.array(found)
+        holidays += [
+            friday,
+            friday + 3,
+            np.busday_offset(f"{year}-09", 0, "forward", weekmask="Mon"),
+        ]
+    return np.array(holidays)
 
 
 def round_the_clock(hours: int, random: Random) -> Calendar:
@@ -99,7 +103,7 @@ def monthly_run(hours: int, random: Random) -> Calendar:
 
 
 def seasonal_fall(hours: int, random: Random) -> Calendar:
-    """By half for everyone in one quarter, and for the 8% group alone in another."""
+    """A fall by half for everyone in one quarter, and for the 8% group alone in another."""
     calendar, quarter = round_the_clock(hours, random), np.arange(hours) // (13 * WEEK) % 4
     calendar.busy[quarter == 2] /= 2
     calendar.groups[quarter == 3, EIGHT_PERCENT] /= 2
@@ -114,7 +118,7 @@ def visiting_group(hours: int, random: Random) -> Calendar:
 
 
 def quiet_partitions(hours: int, random: Random) -> Calendar:
-    """One gets two decisions a day, one works on weekdays, and one at the start of each month."""
+    """Partitions with two decisions a day, with weekdays only, and with two days a month."""
     calendar = round_the_clock(hours, random)
     calendar.partitions[:, 1] = 0.002
     calendar.partitions[:, 2] = np.is_busday(_dates(hours))
@@ -150,7 +154,7 @@ class Traffic:
         return cls(calendar, people, random.binomial(people, BASE_RATE), by_partition)
 
     def _counts(self, hours: Ints) -> Counts:
-        """Of those hours alone."""
+        """The counts and volumes of these hours alone."""
         buckets, arrived = START + hours * HOUR, START + self.calendar.delivered[hours] * HOUR
 
         def volumes(decisions: Ints) -> Ints:
@@ -162,34 +166,34 @@ class Traffic:
         approved, people = self.approved[hours][hour, cell], self.by_group[hours][hour, cell]
         counts = Counts.from_columns(CELLS, **keys, decision=1, n=approved)
         counts += Counts.from_columns(CELLS, **keys, decision=0, n=people - approved)
-        seen = Volumes(CELLS, volumes(self.by_group), PARTITIONS, volumes(self.by_partition))
-        return replace(counts, volumes=seen)
+        daily = Volumes(CELLS, volumes(self.by_group), PARTITIONS, volumes(self.by_partition))
+        return replace(counts, volumes=daily)
 
     def tripped(self, first: int) -> Bools:
-        """By hour from the first on: whether, at its end, a guard doubts anyone."""
+        """Whether a guard doubts anyone at the end of each hour, from the first on."""
         rule = {"min_ratio": 0.5, "evidence": "observed", "window": self.calendar.window}
         policy = Scenario(rule, SHARES).policy().policy
         delivered, end = self.calendar.delivered, len(self.by_group)
         ends = np.arange(first, end) + 1
         # What comes late must not be seen early, so each delivery starts a run of its own.
         late = np.unique(delivered[delivered > np.arange(end) + 1])
-        found = []
+        doubts = []
         for start, stop in pairwise(
             [first + 1, *late[(late > first + 1) & (late <= end)], end + 1]
         ):
-            known = np.flatnonzero(delivered <= start) if len(late) else np.arange(end)
-            known = known[known > start - 2 * HOURS_A_YEAR]
+            arrived = np.flatnonzero(delivered <= start) if len(late) else np.arange(end)
+            arrived = arrived[arrived > start - 2 * HOURS_A_YEAR]
             times = START + HOUR * ends[(start <= ends) & (ends < stop)].astype(float)
-            counts = {"m": self._counts(known)}
+            counts = {"m": self._counts(arrived)}
             for _, (judged,) in assess_in_runs(policy, policy.rules[0], MODELS, counts, times):
                 assert judged.failure is None, judged.failure
                 is_doubted = judged.trips.segments_tripped.any(axis=1) | judged.misses_a_group
-                found.append(is_doubted | judged.guarded.any(axis=1))
-        return np.concatenate(found)
+                doubts.append(is_doubted | judged.guarded.any(axis=1))
+        return np.concatenate(doubts)
 
 
 def hours_tripped(years: int, seed: int) -> Iterator[tuple[str, float, int]]:
-    """For each calendar: the hours a year once it has been learnt, and all those before."""
+    """Each calendar's tripped hours: a year once it has been learnt, and in all before that."""
     for offset, (name, make) in enumerate(ORDINARY.items()):
         random = np.random.default_rng(seed + offset)
         tripped = Traffic.drawn(make(LEARNING + years * HOURS_A_YEAR, random), random).tripped(0)
@@ -231,7 +235,7 @@ DAMAGED = {"round the clock": round_the_clock, "office hours": office_hours}
 
 
 def hours_to_notice(trials: int, seed: int) -> Iterator[tuple[str, str, Floats]]:
-    """By calendar and damage, for each trial: the hours from the first decision that is missing.
+    """The hours from the first missing decision until a guard trips, by calendar, damage and trial.
 
     Each trial has a feed of its own, since a feed learns from damage that keeps coming back.
     """

@@ -63,7 +63,7 @@ class ScoredStrata:
         return float(np.average(rates[1] - rates[0], weights=sizes.prod(0) / sizes.sum(0)))
 
     def scenario(self) -> Scenario:
-        """Those three groups are on the limit."""
+        """A scenario in which the three groups that lean are on the limit."""
         rule = {
             "metric": "fpr",
             "control_for": ["stratum"],

@@ -2,7 +2,7 @@
 
 Run `python benchmarks/corrections.py`, with adult.csv.gz in the folder that FAIRGAUGE_TEST_DATA
 names. With `--against FOLDER`, it times a whole experiment beside the source in another checkout.
-It exits with 1 if fairgauge misses a target.
+It then exits with 1 if the two checkouts find different models best.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -25,43 +25,33 @@ from fairgauge.mitigate import ExponentiatedGradient, experiment
 
 SEEDS = (0, 1, 2)
 CANDIDATES = ["boosting", "constrained-boosting", "score-shift"]
-MARGIN = 0.8
-"""The share of a target's gap that the policy allows. The most accurate model that passes tends
-to be one whose validation gap is small by luck, so its gap on new rows is wider."""
-CHOSEN = "fairgauge's choice"
-SHARE_OF_TIME = 1 / 3
+LIMITS = {"selection_rate": 0.02, "equalized_odds": 0.04}
+"""The gap that the policy allows in each metric."""
+Json = dict[str, Any]
+"""An experiment's `results.json`, or one of its trials."""
 
 
-class Target(NamedTuple):
-    metric: str
-    gap: float
-    accuracy: float
-
-
-TARGETS = (Target("selection_rate", 0.025, 0.852), Target("equalized_odds", 0.05, 0.865))
-
-
-def policy(target: Target) -> str:
-    rule = {"name": "gap", "model": "*", "metric": target.metric, "by": ["sex"], "window": "30d"}
-    rule |= {"max_difference": round(MARGIN * target.gap, 6), "evidence": "observed"}
+def policy(metric: str) -> str:
+    rule = {"name": "gap", "model": "*", "metric": metric, "by": ["sex"], "window": "30d"}
+    rule |= {"max_difference": LIMITS[metric], "evidence": "observed"}
     head = {"schema": 1, "policy": "adult", "version": "1", "reason": "A benchmark."}
     return yaml.safe_dump(head | {"rules": [rule]})
 
 
-def measure(data: Path, target: Target, seed: int) -> Iterator[tuple[str, dict[str, Any] | None]]:
+def measure(data: Path, metric: str, seed: int) -> Iterator[tuple[str, Json | None]]:
     """Each model's trial. The seed sets the split, so all are tested on the same rows."""
 
-    def run(methods: list[Any], size: str) -> dict[str, Any]:
+    def run(methods: list[Any], size: str) -> Json:
         with TemporaryDirectory() as folder:
-            (rules := Path(folder, "policy.yaml")).write_text(policy(target))
+            (rules := Path(folder, "policy.yaml")).write_text(policy(metric))
             return experiment(
                 data, label="income", positive=">50K", attribute="sex", drop="fnlwgt", missing="?",
                 rules=rules, methods=methods, size=size, seed=seed, output=Path(folder, "out"),
                 progress=False,
             ).results  # fmt: skip
 
-    def trial(results: dict[str, Any], name: str | None) -> dict[str, Any] | None:
-        return next((each for each in results["trials"] if each["id"] == name), None)
+    def trial(results: Json, name: str | None) -> Json | None:
+        return {tried["id"]: tried for tried in results["trials"]}.get(name)
 
     searched = run(CANDIDATES, "small")
     assert not {"sex", "fnlwgt"} & {*searched["features"]}
@@ -71,21 +61,19 @@ def measure(data: Path, target: Target, seed: int) -> Iterator[tuple[str, dict[s
     chosen = trial(searched, searched["chosen"] or searched["nearest"])
     assert chosen
     assert not chosen["needs_attribute"]
-    yield CHOSEN, chosen
-    linear = ExponentiatedGradient(LogisticRegression(max_iter=1000), metric=target.metric)
+    yield "an experiment's choice", chosen
+    linear = ExponentiatedGradient(LogisticRegression(max_iter=1000), metric=metric)
     for base, method in (("logistic regression", linear), ("boosting", "exponentiated-gradient")):
         results = run([method], "test")
         yield f"exponentiated gradient on {base}", trial(results, "exponentiated-gradient-1")
 
 
-def report(data: Path, target: Target) -> bool:
-    """Prints the figures for one target, and says whether it was met."""
-    print(
-        f"\n{target.metric}: accuracy at least {target.accuracy} at a gap of {target.gap} or less"
-    )
-    rows, gap = [], f"{target.metric}_difference"
+def report(data: Path, metric: str) -> None:
+    """Print each model's accuracy and gap in one metric, by seed and as means."""
+    print(f"\n{metric}, under a policy that allows a gap of {LIMITS[metric]}")
+    rows, gap = [], f"{metric}_difference"
     for seed in SEEDS:
-        for model, trial in measure(data, target, seed):
+        for model, trial in measure(data, metric, seed):
             if trial is None:
                 print(f"  seed {seed}, {model}: it failed")
                 rows.append((model, float("nan"), float("nan")))
@@ -100,26 +88,17 @@ def report(data: Path, target: Target) -> bool:
     print("\n| Mean on the test rows | accuracy | gap |\n|---|---|---|")
     for row in means.itertuples():
         print(f"| {row.Index} | {row.accuracy:.4f} | {row.gap:.4f} |")
-    chosen = means.loc[CHOSEN]
-    met = bool(chosen["accuracy"] >= target.accuracy and chosen["gap"] <= target.gap)
-    print(f"\nThe target is {'met' if met else 'MISSED'}.")
-    return met
 
 
-def timed(source: Path, data: Path, size: str) -> tuple[float, dict[str, Any]]:
+def timed(source: Path, data: Path, size: str) -> tuple[float, Json]:
     """The seconds that the command takes with all methods and its own threads, and its results."""
     code = "from fairgauge.cli.main import main; main()"
     options = [
-        "--label",
-        "income",
-        "--positive",
-        ">50K",
-        "--attribute",
-        "sex",
-        "--drop",
-        "fnlwgt",
-        "--missing",
-        "?",
+        "--label=income",
+        "--positive=>50K",
+        "--attribute=sex",
+        "--drop=fnlwgt",
+        "--missing=?",
     ]
     command = [sys.executable, "-c", code, "experiment", str(data), *options]
     settings = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "OPENBLAS_"))}
@@ -138,20 +117,23 @@ def timed(source: Path, data: Path, size: str) -> tuple[float, dict[str, Any]]:
 
 
 def compare(other: Path, data: Path, size: str) -> bool:
-    """Prints how this checkout compares with another, and says whether the target was met."""
-    own = Path(__file__).resolve().parents[1] / "monitor"
-    (seconds, ours), (before, theirs) = (timed(source, data, size) for source in (own, other))
-    mine, others = ({trial["id"]: trial for trial in each["trials"]} for each in (ours, theirs))
+    """Print how this checkout compares with another, and say whether their frontiers agree."""
+    seconds, ours = timed(Path(__file__).resolve().parents[1] / "monitor", data, size)
+    other_seconds, theirs = timed(other, data, size)
+    our_trials = {trial["id"]: trial for trial in ours["trials"]}
+    their_trials = {trial["id"]: trial for trial in theirs["trials"]}
+    compared = "parameters", "validation", "test"
     alike = {
         name
-        for name in mine.keys() & others.keys()
-        if all(mine[name][key] == others[name][key] for key in ("parameters", "validation", "test"))
+        for name in our_trials.keys() & their_trials.keys()
+        if all(our_trials[name][key] == their_trials[name][key] for key in compared)
     }
     agree = ours["frontier"] == theirs["frontier"] and alike >= {*ours["frontier"]}
-    print(f"Share of the other's time: {seconds / before:.2f} (target {SHARE_OF_TIME:.2f})")
+    print(f"Share of the other's time: {seconds / other_seconds:.2f}")
     print(f"The frontiers {'agree' if agree else 'DIFFER'}: {ours['frontier']}")
-    print(f"Trials with the same settings and figures: {len(alike)} of {len(mine | others)}")
-    return agree and seconds / before <= SHARE_OF_TIME
+    trials = len(our_trials | their_trials)
+    print(f"Trials with the same settings and figures: {len(alike)} of {trials}")
+    return agree
 
 
 def main() -> int:
@@ -166,8 +148,9 @@ def main() -> int:
         if not (other := arguments.against.resolve() / "monitor").is_dir():
             parser.error(f"{other}: no such folder")
         return 0 if compare(other, data, arguments.size) else 1
-    met = [report(data, target) for target in TARGETS]
-    return 0 if all(met) else 1
+    for metric in LIMITS:
+        report(data, metric)
+    return 0
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from fairgauge.counts.decisions import ValueColumns
 from fairgauge.counts.probabilities import CERTAIN, LIKELIEST
 from fairgauge.policy.evaluate.evaluator import Evaluator
 from fairgauge.policy.evaluate.verdict import Verdict
-from simulation import BASE_RATE, HOUR, SHARES, START, WARM_UP_HOURS, People, Scenario
+from simulation import BASE_RATE, HOUR, SHARES, START, WARM_UP_HOURS, People, Scenario, Settings
 
 DAY, WEEK = 24 * HOUR, 168 * HOUR
 FIRST = START + WARM_UP_HOURS * HOUR
@@ -29,22 +29,24 @@ _PROBABLE = {
 }
 _SCORES = np.arange(1, 20) / 20
 _FIXED_REFERENCE = {"reference": {"group": "00"}}
-Columns = Callable[[Generator, Floats, Floats], dict[str, Any]]
+Columns = dict[str, Any]
+"""Keywords for `Counts.from_columns`."""
+DrawColumns = Callable[[Generator, Floats, Floats], Columns]
 """Draws what is counted, from each person's level and probabilities."""
 
 
-def _decided(random: Generator, level: Floats, chances: Floats) -> dict[str, Any]:
+def _decided(random: Generator, level: Floats, chances: Floats) -> Columns:
     label = random.random(len(level)) < 0.3
     return {"decision": random.random(len(level)) < level, "label": label}
 
 
-def _priced(random: Generator, level: Floats, chances: Floats) -> dict[str, Any]:
+def _priced(random: Generator, level: Floats, chances: Floats) -> Columns:
     price = ValueColumns(level * kinds.log_normal(random, len(level)), level * np.nan)
     return {"decision": 1, "values": {value_number("price"): price}}
 
 
 def _score_shares(tilt: Floats) -> Floats:
-    """A higher tilt gives higher scores."""
+    """The share of people with each score. A higher tilt gives higher scores."""
     shares = np.exp(tilt[..., None] * _SCORES - (_SCORES - 0.45) ** 2 / 0.1)
     return shares / shares.sum(axis=-1, keepdims=True)
 
@@ -54,8 +56,8 @@ def true_fpr(tilt: Floats, meaning: float = 1) -> Floats:
     return negatives @ (_SCORES >= 0.5) / negatives.sum(axis=-1)
 
 
-def _scored(random: Generator, level: Floats, meaning: Any = 1) -> dict[str, Any]:
-    """The level is the tilt. The chance of the label 1 is the score to the power of `meaning`."""
+def _scored(random: Generator, level: Floats, meaning: Any = 1) -> Columns:
+    """Draw scores, tilted by the level. The chance of the label 1 is `score ** meaning`."""
     tilts, index = np.unique(level, return_inverse=True)
     edges = _score_shares(tilts).cumsum(axis=1)[index, :-1]
     score = _SCORES[(random.random((len(level), 1)) > edges).sum(axis=1)]
@@ -63,8 +65,8 @@ def _scored(random: Generator, level: Floats, meaning: Any = 1) -> dict[str, Any
     return {"score": score, "decision": score >= 0.5, "label": label}
 
 
-def by_probability(information: float, columns: Columns = _decided, power: float = 1) -> People:
-    """The probabilities are calibrated, unless a `power` above 1 makes them too sure."""
+def by_probability(information: float, columns: DrawColumns = _decided, power: float = 1) -> People:
+    """People with calibrated probabilities, unless a `power` above 1 makes them too sure."""
 
     def people(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
         chances = random.gamma((1 / information - 1) * SHARES + np.eye(len(SHARES))[group])
@@ -90,18 +92,21 @@ def rescored(people: int, every: int = DAY) -> People:
 
     def draw(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
         rounds = np.unique(bucket[bucket % every == 0])
-        own = np.repeat(np.arange(len(SHARES)), np.rint(people * SHARES).astype(int))
-        rates = np.array([level[group == n][0] for n in range(len(SHARES))])[own]
-        fresh = random.random((len(rounds), len(own))) < 0.02 * every / DAY
+        person_groups = np.repeat(np.arange(len(SHARES)), np.rint(people * SHARES).astype(int))
+        rates = np.array([level[group == n][0] for n in range(len(SHARES))])[person_groups]
+        fresh = random.random((len(rounds), len(person_groups))) < 0.02 * every / DAY
         latest = np.maximum.accumulate(fresh * np.arange(len(rounds))[:, None])
         decisions = np.take_along_axis(random.random(fresh.shape) < rates, latest, axis=0)
-        keys = {"cell": np.tile(own, len(rounds)), "bucket": rounds.repeat(len(own))}
+        keys = {
+            "cell": np.tile(person_groups, len(rounds)),
+            "bucket": rounds.repeat(len(person_groups)),
+        }
         return Counts.from_columns(kinds.GROUPS, **keys, decision=decisions.ravel())
 
     return draw
 
 
-def probable(rule: dict[str, Any], level: Floats, *how: Any) -> Scenario:
+def probable(rule: Settings, level: Floats, *how: Any) -> Scenario:
     return Scenario(rule, level, model=_PROBABLE, people=by_probability(*how))
 
 
@@ -150,11 +155,11 @@ COVERED = {
         _ESTIMATED["max_difference"],
     ),
 }
-"""Each with the true figure of the 25% group against the largest."""
+"""Scenarios, each with the true figure of the 25% group against the largest."""
 
 
 def verdicts(scenario: Scenario, counts: Counts, times: Any, **changes: Any) -> list[Verdict]:
-    """Of the 25% group against the largest."""
+    """The verdicts on the 25% group against the largest, at each of the times."""
     policy = scenario.policy(**_FIXED_REFERENCE, **changes).policy
     evaluator = Evaluator(scenario.models, {"m": counts}, np.array(times, float))
     (assessment,) = evaluator.assess(policy, policy.rules[0])
@@ -163,21 +168,23 @@ def verdicts(scenario: Scenario, counts: Counts, times: Any, **changes: Any) -> 
 
 
 def coverage(scenario: Scenario, truth: float, weeks: int, seed: int) -> float:
+    """The percentage of weeks whose 95% interval holds the truth."""
     times = FIRST + WEEK * np.arange(1, weeks + 1)
-    found = verdicts(scenario, scenario.traffic(168 * weeks, seed), times, evidence="observed")
-    ranges = [verdict.interval or (np.nan, np.nan) for verdict in found]
+    judged = verdicts(scenario, scenario.traffic(168 * weeks, seed), times, evidence="observed")
+    ranges = [verdict.interval or (np.nan, np.nan) for verdict in judged]
     return 100 * float(np.mean([low <= truth <= high for low, high in ranges]))
 
 
 def biases(seed: int) -> Iterator[tuple[str, float]]:
     """The ratio that a year's counts give."""
 
-    def by_place(random: Generator, level: Floats, chances: Floats) -> dict[str, Any]:
+    def by_place(random: Generator, level: Floats, chances: Floats) -> Columns:
         return _decided(random, level * (1 - 0.4 * chances[:, 1]), chances)
 
     fallen, even = (BASE_RATE * kinds.levels([1], ratio, 1) for ratio in (0.6, 1))
-    own, others = (SHARP + (1 - SHARP) * SHARES[1], (1 - SHARP) * SHARES[1])
-    placed = f"{(1 - 0.4 * own) / (1 - 0.4 * others):.2f}"
+    # The mean probability of being in the 25% group, among its members and among the others.
+    members, others = (SHARP + (1 - SHARP) * SHARES[1], (1 - SHARP) * SHARES[1])
+    placed = f"{(1 - 0.4 * members) / (1 - 0.4 * others):.2f}"
     for name, scenario in {
         "0.60, calibrated probabilities": probable(_RATIO, fallen, SHARP),
         "0.60, probabilities that are too sure": probable(_RATIO, fallen, SHARP, _decided, 3),
@@ -194,16 +201,15 @@ _LABEL_DAYS = 30
 
 
 def _changing(tilt: float, meaning: float, days: int, seed: int) -> tuple[Counts, Counts]:
-    """After the warm-up the 25% group changes. Gives the counts with labels, and without."""
+    """Counts with labels and without, in which the 25% group changes after the warm-up."""
     random = np.random.default_rng(seed)
     size = 2400 * (WARM_UP_HOURS // 24 + days)
     bucket, group = START + np.arange(size) // 100 * HOUR, random.choice(6, size, p=SHARES)
     changed = (bucket >= FIRST) & (group == 1)
     columns = _scored(random, tilt * changed, np.where(changed, meaning, 1))
-    labelled, bare = (
-        Counts.from_columns(kinds.GROUPS, cell=group, bucket=bucket, **columns | own)
-        for own in ({}, {"label": -1})
-    )
+    columns |= {"cell": group, "bucket": bucket}
+    labelled = Counts.from_columns(kinds.GROUPS, **columns)
+    bare = Counts.from_columns(kinds.GROUPS, **columns | {"label": -1})
     return labelled, bare
 
 
@@ -213,20 +219,20 @@ def _as_of(time: float, labelled: Counts, bare: Counts) -> Counts:
 
 
 def errors(tilt: float, meaning: float, trials: int, seed: int) -> tuple[float, float]:
-    """A week after the change: the mean error of the estimate, and of the last known figure."""
-    truth, found, now = true_fpr(np.array(tilt), meaning), [], FIRST + WEEK
+    """The mean errors of the estimate and of the last known figure, a week after the change."""
+    truth, rates, now = true_fpr(np.array(tilt), meaning), [], FIRST + WEEK
     for trial in range(trials):
         counts = _as_of(now, *_changing(tilt, meaning, 7, 1000 * seed + trial))
         (estimate,) = verdicts(ESTIMATED, counts, [now], estimate_labels=_LEARNT)
         plain = Scenario({"metric": "fpr", "window": "30d"}, _TILTS)
         (last,) = verdicts(plain, counts, [START + 30 * DAY])
-        found.append([estimate.window.value, last.window.value])
-    estimated, last_known = np.abs(np.array(found) - truth).mean(axis=0)
+        rates.append([estimate.window.value, last.window.value])
+    estimated, last_known = np.abs(np.array(rates) - truth).mean(axis=0)
     return estimated, last_known
 
 
 def days_to_notice(meaning: float, trials: int, seed: int) -> float:
-    """The median, from when the first label after the change comes."""
+    """The median days from the first label after the change until the self-check notices."""
     waits = []
     for trial in range(trials):
         counts, wait = _changing(0, meaning, _LABEL_DAYS + 21, 1000 * seed + trial), np.inf
@@ -243,5 +249,5 @@ def days_to_notice(meaning: float, trials: int, seed: int) -> float:
 def share_doubted(weeks: int, seed: int) -> float:
     """The percentage of days on which the self-check blames an estimate that is sound."""
     times = FIRST + DAY * np.arange(1, 7 * weeks + 1)
-    found = verdicts(ESTIMATED, ESTIMATED.traffic(168 * weeks, seed), times)
-    return 100 * float(np.mean([verdict.status == "unknown" for verdict in found]))
+    judged = verdicts(ESTIMATED, ESTIMATED.traffic(168 * weeks, seed), times)
+    return 100 * float(np.mean([verdict.status == "unknown" for verdict in judged]))

@@ -94,6 +94,8 @@ def _history(plant: Plant, random: np.random.Generator) -> Counts:
 
 
 class Trial(NamedTuple):
+    """The explanation of one alert, at two times."""
+
     at_once: Explanation
     """As the notification has it."""
     later: Explanation
@@ -101,14 +103,14 @@ class Trial(NamedTuple):
 
 
 def trials(scenario: Scenario, plant: Plant, count: int, seed: int) -> Iterator[Trial]:
-    """One for each history in which the hurt group's alert fired within two weeks."""
+    """A trial for each history in which the hurt group's alert fired within two weeks."""
     random, file, model = np.random.default_rng(seed), scenario.policy(), scenario.models["m"]
     (rule,) = file.policy.rules
     for _ in range(count):
         counts = _history(plant, random)
         alerts = backtest([file], scenario.models, {"m": counts}, CHANGE, CHANGE + 2 * WEEK)
-        own = (alert for alert in alerts if alert.key.group == (("group", "1"),))
-        if (alert := next(own, None)) and (verdict := alert.breach):
+        hurt_group_alerts = (alert for alert in alerts if alert.key.group == (("group", "1"),))
+        if (alert := next(hurt_group_alerts, None)) and (verdict := alert.breach):
             times = alert.started_at, alert.started_at + 24 * HOUR
             periods = (searched_period(rule, model, from_record(verdict), time) for time in times)
             yield Trial(

@@ -37,7 +37,7 @@ RULE = {"metric": "prevalence", "max_difference": 0.1, "delay": "1d"}
 
 @dataclass
 class Feed:
-    """By hour from START, and in the first three also by column of CELLS."""
+    """Numbers of events by hour from START. All but `rejected` are also by column of CELLS."""
 
     approved: Ints
     refused: Ints
@@ -80,12 +80,12 @@ def ordinary_feed(hours: int, seed: int) -> Feed:
 
 
 def _guarded(feed: Feed, hours: int) -> Bools:
-    """By hour after the warm-up: whether any guard is tripped."""
+    """Whether any guard is tripped, for each hour after the warm-up."""
     policy = Scenario(RULE | {"evidence": "observed"}, SHARES).policy().policy
     (rule,), first = policy.rules, START + WARM_UP_HOURS * HOUR
     times = evaluation_times(rule, MODELS, first, first + hours * HOUR)
     runs = assess_in_runs(policy, rule, MODELS, {"m": feed.counts()}, times)
-    return np.concatenate([each.guarded[:, 0] | each.misses_a_group for _, (each,) in runs])
+    return np.concatenate([judged.guarded[:, 0] | judged.misses_a_group for _, (judged,) in runs])
 
 
 def hours_guarded_a_year(years: int, seed: int) -> float:
@@ -121,7 +121,7 @@ DAMAGE: dict[str, Callable[[Feed, Bools], None]] = {
 
 
 def hours_to_notice(trials: int, seed: int) -> Iterator[tuple[str, Floats]]:
-    """For each kind of damage and each trial, from when the damage enters the window.
+    """The hours from when damage enters the window until a guard trips, by damage and trial.
 
     A trial is two weeks of damage, then three without. A day more puts each on another weekday.
     """

@@ -11,18 +11,19 @@ from fairgauge.base.arrays import Floats, Ints
 from fairgauge.config.model import EXPOSURE, value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import FIRST_CLASS, UNDECIDED, ValueColumns
-from simulation import BASE_RATE, SHARES, People, Scenario
+from simulation import BASE_RATE, SHARES, People, Scenario, Settings
 
 GROUPS = [(("group", f"{n:02}"),) for n in range(len(SHARES))]
 STRATA = 50
 _RANKED, _TOP = 20, 8
 _EXPOSURES = 1 / np.log2(2 + np.arange(_RANKED))
 Noise = Callable[[Generator, int], Floats]
-"""Numbers with a mean of 1."""
+"""Draws numbers with a mean of 1."""
 
 
-def levels(groups: list[int], own: float, others: float) -> Floats:
-    return np.where(np.isin(np.arange(len(SHARES)), groups), own, others)
+def levels(groups: list[int], level: float, others: float) -> Floats:
+    """Every group's level: one for the groups named, and another for the rest."""
+    return np.where(np.isin(np.arange(len(SHARES)), groups), level, others)
 
 
 def log_normal(random: Generator, size: int) -> Floats:
@@ -39,7 +40,7 @@ def _value(name: str, numbers: Floats, actual: float = np.nan) -> dict[int, Valu
 
 
 def priced(noise: Noise, scaled: bool = True) -> People:
-    """The level multiplies the price, or else is added to it. Every actual is 1."""
+    """People with a price, which the level multiplies or else is added to. Every actual is 1."""
 
     def people(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
         price = noise(random, len(level))
@@ -52,7 +53,7 @@ def priced(noise: Noise, scaled: bool = True) -> People:
 
 
 def in_strata(is_price: bool) -> People:
-    """Later groups are in later strata, where everyone does worse."""
+    """People in strata. Later groups are in later strata, where everyone does worse."""
     cells = [(*group, ("stratum", str(n))) for group in GROUPS for n in range(STRATA)]
 
     def people(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
@@ -68,7 +69,7 @@ def in_strata(is_price: bool) -> People:
 
 
 def scored(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
-    """The level is the AUC. The scores are twentieths, whose ties cost all groups about alike."""
+    """Count people whose level is the AUC. Scores are twentieths, whose ties cost all alike."""
     distinct, index = np.unique(level, return_inverse=True)
     apart = np.array([2**0.5 * NormalDist().inv_cdf(auc) for auc in distinct])[index]
     label = random.random(len(level)) < 0.3
@@ -79,7 +80,7 @@ def scored(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Count
 
 
 def classed(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Counts:
-    """The level is the rate of the first class, and the other two share the rest."""
+    """Count people whose level is the rate of the first class. Two others share the rest."""
     other = (random.random(len(level)) >= level) * random.integers(1, 3, len(level))
     return Counts.from_columns(GROUPS, cell=group, bucket=bucket, decision=FIRST_CLASS + other)
 
@@ -93,8 +94,8 @@ def ranked(random: Generator, bucket: Ints, group: Ints, level: Floats) -> Count
     chances = np.full((len(hours), len(SHARES)), np.nan)
     chances[hour, group] = level
     for column in chances.T:  # An hour without anyone of a group takes the level next to it.
-        known = np.flatnonzero(np.isfinite(column))
-        column[:] = column[known[known.searchsorted(np.arange(len(column))) % len(known)]]
+        filled = np.flatnonzero(np.isfinite(column))
+        column[:] = column[filled[filled.searchsorted(np.arange(len(column))) % len(filled)]]
     chances = chances.repeat(5, axis=0)
     chances *= _TOP / _RANKED / (chances @ SHARES)[:, None]
     places = []
@@ -122,7 +123,7 @@ def _standardized_gap(shifts: Floats, variance: float) -> float:
     return float(np.ptp(shifts) / (variance + SHARES @ (shifts - SHARES @ shifts) ** 2) ** 0.5)
 
 
-def _price(rule: dict[str, Any], level: Floats, people: People) -> Scenario:
+def _price(rule: Settings, level: Floats, people: People) -> Scenario:
     rule = {"metric": "mean", "of": "price", **rule}
     return Scenario(
         rule,
@@ -132,7 +133,7 @@ def _price(rule: dict[str, Any], level: Floats, people: People) -> Scenario:
     )
 
 
-def _ranking(rule: dict[str, Any], level: Floats) -> Scenario:
+def _ranking(rule: Settings, level: Floats) -> Scenario:
     return Scenario(rule, level, model={"rank": {"top": _TOP}}, people=ranked)
 
 

@@ -25,6 +25,8 @@ WARM_UP_HOURS = 40 * 24
 DECISIONS_AN_HOUR = 100
 BASE_RATE = 0.4
 SHARES = np.array([0.45, 0.25, 0.15, 0.08, 0.05, 0.02])
+Settings = dict[str, Any]
+"""Keys of a rule or a model, as a user would write them."""
 People = Callable[[np.random.Generator, Ints, Ints, Floats], Counts]
 """Counts some people, given each one's bucket and group, and that group's level at the time."""
 _SCORE_SHAPE = np.exp(-(((np.arange(20) - 8) / 5) ** 2))
@@ -32,14 +34,17 @@ _SCORE_SHAPE = np.exp(-(((np.arange(20) - 8) / 5) ** 2))
 
 @dataclass(frozen=True)
 class Scenario:
-    rule: dict[str, Any]
+    """A rule, a model, and the traffic on which they are tried."""
+
+    rule: Settings
     rates: Floats
-    """By group, or by hour and group."""
+    """The selection rates, by group or by hour and group."""
     shares: Floats = field(default_factory=lambda: SHARES)
     daily_swing: float = 0
-    model: dict[str, Any] = field(default_factory=dict)
+    """How far the traffic rises by day and falls by night, as a share of its mean."""
+    model: Settings = field(default_factory=dict)
     people: People | None = None
-    """For traffic that is drawn person by person. `rates` are then whatever it takes them for."""
+    """Draws the traffic person by person, and takes the `rates` as its levels."""
 
     @property
     def models(self) -> dict[str, Model]:
@@ -75,11 +80,13 @@ class Scenario:
 
 
 def _drawn(people: People, random: np.random.Generator, size: Ints, levels: Floats) -> Counts:
-    """A year at a time, to save memory. Every year must have the same cells."""
+    """Draw the people a year at a time, to save memory. Every year must have the same cells."""
     years = []
     for first in range(0, len(size), HOURS_A_YEAR):
-        some = size[first : first + HOURS_A_YEAR]
-        at, group = (index.ravel().repeat(some.ravel()) for index in np.indices(some.shape))
+        year_sizes = size[first : first + HOURS_A_YEAR]
+        at, group = (
+            index.ravel().repeat(year_sizes.ravel()) for index in np.indices(year_sizes.shape)
+        )
         years.append(people(random, START + (first + at) * HOUR, group, levels[first + at, group]))
     return years[0].with_rows({f: np.concatenate([y.rows(f) for y in years]) for f in COLUMNS})
 
@@ -97,6 +104,7 @@ _FIRST = START + WARM_UP_HOURS * HOUR
 
 
 def fairgauge(scenario: Scenario, counts: Counts, hours: int) -> list[Episode]:
+    """The alerts of the production evaluator."""
     end = _FIRST + hours * HOUR
     return [
         Episode(
@@ -143,7 +151,7 @@ def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
 
 
 def _runs(states: np.ndarray) -> Iterator[Episode]:
-    """States are 1 for firing, 0 for not, and -1 for unknown, which changes nothing."""
+    """The alerts in hourly states: 1 for firing, 0 for not, and -1 for unknown, which keeps one."""
     for group, state in enumerate(states.T):
         judged = np.flatnonzero(state >= 0)
         turns = np.flatnonzero(np.diff(state[judged], prepend=0, append=0))

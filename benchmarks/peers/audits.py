@@ -48,6 +48,6 @@ kind, rows, times = sys.argv[1], pd.read_csv(sys.argv[2]), []
 rows["score"] = (rows["score"] >= 0.5).astype(int)
 for _ in range(5 if kind == "aequitas" else 1):
     start = time.perf_counter()
-    found = fairlearn(rows) if kind == "fairlearn" else aequitas(rows)
+    confusion = fairlearn(rows) if kind == "fairlearn" else aequitas(rows)
     times.append(time.perf_counter() - start)
-print(json.dumps({"seconds": median(times), "counts": found}))
+print(json.dumps({"seconds": median(times), "counts": confusion}))

@@ -1,4 +1,4 @@
-"""Only the decoding and the upserts: `bare_loop.py FILE DATABASE EVENTS_PER_COMMIT`.
+"""A loop that only decodes and upserts: `bare_loop.py FILE DATABASE EVENTS_PER_COMMIT`.
 
 It checks nothing and takes labels only after their decisions. It is as durable as fairgauge.
 """
@@ -16,12 +16,16 @@ import msgspec
 
 
 class Attributes(msgspec.Struct, frozen=True, gc=False):
+    """A person's groups."""
+
     sex: str
     race: str
     age: str
 
 
 class Event(msgspec.Struct, gc=False):
+    """A decision or a label."""
+
     id: str
     time: datetime | None = None
     score: float | None = None
@@ -47,28 +51,28 @@ with Path(sys.argv[1]).open("rb") as file:
         events.sort(key=attrgetter("id"))
         rows = [
             (
-                e.id,
-                int(e.time.timestamp()) // 3600,
-                cells.setdefault(e.attributes, len(cells)),
-                int(e.score >= 0.5),
-                int(e.score * 20),
+                event.id,
+                int(event.time.timestamp()) // 3600,
+                cells.setdefault(event.attributes, len(cells)),
+                int(event.score >= 0.5),
+                int(event.score * 20),
             )
-            for e in events
-            if e.label is None
+            for event in events
+            if event.label is None
         ]
         database.executemany("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, -1)", rows)
         counts = Counter((hour, cell, decision, -1) for _, hour, cell, decision, _ in rows)
         scores = Counter((hour, cell, bin_) for _, hour, cell, _, bin_ in rows)
-        for e in events:
-            if e.label is not None:
-                row = database.execute(LABEL, (e.label, e.id)).fetchone()
+        for event in events:
+            if event.label is not None:
+                row = database.execute(LABEL, (event.label, event.id)).fetchone()
                 counts[*row, -1] -= 1
-                counts[*row, e.label] += 1
+                counts[*row, event.label] += 1
         for table, tally in (("counts VALUES (?, ", counts), ("scores VALUES (", scores)):
             changes = [(*key, n) for key, n in tally.items()]
             database.executemany(f"INSERT INTO {table}?, ?, ?, ?) {ADD}", changes)
         database.commit()
 
 names = [msgspec.structs.astuple(cell) for cell in cells]
-found = database.execute("SELECT cell, decision, nullif(label, -1), n FROM counts")
-print(json.dumps({"counts": [[*names[cell], *rest] for cell, *rest in found]}))
+counted = database.execute("SELECT cell, decision, nullif(label, -1), n FROM counts")
+print(json.dumps({"counts": [[*names[cell], *rest] for cell, *rest in counted]}))

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-OWN, TARGET, SECONDS = int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])
+LISTEN, TARGET, SECONDS = int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])
 
 
 async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -22,7 +22,7 @@ async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
 
 
 async def main() -> None:
-    await (await asyncio.start_server(connect, "127.0.0.1", OWN, limit=2**20)).serve_forever()
+    await (await asyncio.start_server(connect, "127.0.0.1", LISTEN, limit=2**20)).serve_forever()
 
 
 asyncio.run(main())

@@ -14,14 +14,14 @@ from datetime import datetime
 from quixstreams import Application, State
 
 broker, total, folder = sys.argv[1], int(sys.argv[2]), sys.argv[3]
-counts, seen, edges = Counter(), 0, []
+counts, events_read, edges = Counter(), 0, []
 
 
 def join(event: dict, state: State) -> None:
-    global seen
-    if (seen := seen + 1) in (1, total):
+    global events_read
+    if (events_read := events_read + 1) in (1, total):
         edges.append(time.perf_counter())
-    if seen == total:
+    if events_read == total:
         app.stop()
     row = state.get("row")
     if "label" in event:
@@ -47,4 +47,6 @@ app = Application(
 app.dataframe(app.topic("events", value_deserializer="json")).update(join, stateful=True)
 app.run()
 seconds = edges[1] - edges[0]
-print(json.dumps({"rate": seen / seconds, "counts": [[*k[1:], n] for k, n in counts.items()]}))
+print(
+    json.dumps({"rate": events_read / seconds, "counts": [[*k[1:], n] for k, n in counts.items()]})
+)

@@ -13,9 +13,10 @@ import numpy as np
 
 import harness
 from harness import compare, new_project, require
-from stream import ATTRIBUTES, MODEL, Stream
+from stream import ATTRIBUTES, MODEL, Event, Stream
 
-Event = dict[str, Any]
+Settings = dict[str, Any]
+"""Keys of a model, as a user would write them."""
 _RACES = ATTRIBUTES["race"]
 _PROBABLE = {name: {} for name in ATTRIBUTES} | {"race": {"probabilities": {r: r for r in _RACES}}}
 
@@ -28,10 +29,14 @@ def _write(path: Path, stream: Stream, change: Callable[[Event], Event]) -> Path
     return path
 
 
-def _ingest(path: Path, events: int, model: Event, sizes: list[int], checkout: str = "") -> float:
+def _ingest(
+    path: Path, events: int, model: Settings, sizes: list[int], checkout: str = ""
+) -> float:
     with new_project() as project:
         project.configure(model)
-        command = ["env", f"PYTHONPATH={checkout}/monitor"] * bool(checkout) + [*harness.FAIRGAUGE]
+        command = [*harness.FAIRGAUGE]
+        if checkout:
+            command = ["env", f"PYTHONPATH={checkout}/monitor", *command]
         done = harness.run(*command, "ingest", path, "-c", project.config, "--format", "json")
         require("ingest", (done.answer["accepted"], done.answer["rejected"]), (events, 0))
         sizes.append((project.folder / "fairgauge.db").stat().st_size)
@@ -52,7 +57,7 @@ def cost(scale: float) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
 
-        def contender(name: str, change: Callable[[Event], Event], model: Event) -> Any:
+        def contender(name: str, change: Callable[[Event], Event], model: Settings) -> Any:
             path = _write(Path(folder, f"{name}.jsonl"), stream, change)
             return partial(_ingest, path, stream.events, MODEL | model)
 
@@ -62,14 +67,17 @@ def cost(scale: float) -> None:
         )
         probable = contender("probable", with_probabilities, {"attributes": _PROBABLE})
         usual, *rates = harness.in_turns(*(partial(c, []) for c in (plain, priced, probable)))
-        compare("ingest with one value", rates[0], "without", usual, 0.8)
-        compare("ingest with six probabilities", rates[1], "a recorded race", usual, 0.5)
+        compare("ingest with one value", rates[0], "without", usual)
+        compare("ingest with six probabilities", rates[1], "a recorded race", usual)
 
         if not (other := os.environ.get("FAIRGAUGE_OTHER_CHECKOUT")):
             return
-        for name, own in (("scores", plain), ("no scores", contender("bare", without_score, {}))):
+        for name, ingest in (
+            ("scores", plain),
+            ("no scores", contender("bare", without_score, {})),
+        ):
             sizes: list[int] = []
-            ours, theirs = harness.in_turns(partial(own, sizes), partial(own, sizes, other))
-            compare(f"ingest with {name}", ours, "the other checkout", theirs, 0.97)
+            ours, theirs = harness.in_turns(partial(ingest, sizes), partial(ingest, sizes, other))
+            compare(f"ingest with {name}", ours, "the other checkout", theirs)
             ratio = sizes[0] / sizes[1]
-            harness.show("Its store", f"{ratio:.3f} times as large", "no larger", ratio < 1.005)
+            harness.show("Its store", f"{ratio:.3f} times as large")

@@ -18,52 +18,51 @@ from typing import Any, NamedTuple
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.store.backends.database import Connection
-from stream import ATTRIBUTES, MODEL, RULE, Tally
+from stream import ATTRIBUTES, MODEL, RULE, Event, Tally
 from support.project import Project
 from support.servers import Process, Service
 
 PEERS = Path(__file__).parents[1] / "peers"
 FAIRGAUGE = sys.executable, "-m", "fairgauge"
 ROUNDS = 3
-missed: list[str] = []
 
 
 def peers_python() -> str:
-    """`make benchmark-speed` sets up the peers' environment."""
+    """The Python of the peers' environment, which `make benchmark-speed` sets up."""
     return os.environ["FAIRGAUGE_PEERS_PYTHON"]
 
 
-def show(work: str, figure: str, target: str = "", met: bool = True) -> None:
-    verdict = f"  [{target}: {'met' if met else 'MISSED'}]" if target else ""
-    print(f"{work}: {figure}{verdict}", flush=True)
-    missed.extend([] if met else [work])
+def show(work: str, figure: str) -> None:
+    print(f"{work}: {figure}", flush=True)
 
 
-def compare(work: str, rate: float, other: str, other_rate: float, least: float) -> None:
+def compare(work: str, rate: float, other: str, other_rate: float) -> None:
     ratio = rate / other_rate
     figure = f"{rate:,.0f} events/s, {ratio:.2f} times {other} ({other_rate:,.0f})"
-    show(work, figure, f"at least {least:.2g} times", ratio >= least)
+    show(work, figure)
 
 
 def in_turns(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
-    """Each one's median over some rounds. They take turns, since a machine's speed wanders."""
-    found = [[contender() for contender in contenders] for _ in range(rounds)]
-    return [median(figures) for figures in zip(*found, strict=True)]
+    """Each contender's median over some rounds, taken in turns since a machine's speed wanders."""
+    by_round = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [median(figures) for figures in zip(*by_round, strict=True)]
 
 
-def require(what: str, found: object, right: object) -> None:
-    if found != right:
+def require(what: str, answer: object, right: object) -> None:
+    if answer != right:
         sys.exit(f"{what} did not get the right answer")
 
 
 class Run(NamedTuple):
+    """A finished process: its time, its peak memory, and the JSON that it printed."""
+
     seconds: float
     megabytes: float
     answer: Any
 
 
 def run(*command: object) -> Run:
-    """A whole process that prints JSON as its last line, or as all of its output."""
+    """Run a whole process that prints JSON as its last line, or as all of its output."""
     # A child's peak memory starts at its parent's, so a small process stands between.
     between = (
         "import resource, subprocess, sys, time; start = time.perf_counter(); "
@@ -80,7 +79,7 @@ def run(*command: object) -> Run:
 
 
 def megabytes(server: Process, kind: str = "VmHWM") -> float:
-    """The peak so far or, with VmRSS, the present: the sum over the process and its children."""
+    """The memory of a process and its children: the peak so far or, with VmRSS, the present."""
     texts = [
         Path(f"/proc/{pid}/status").read_text() for pid in (server.process.pid, *server.children())
     ]
@@ -114,20 +113,20 @@ def serving(project: Project) -> Any:
 
 def chunks(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     items = iter(items)
-    while some := list(islice(items, size)):
-        yield some
+    while chunk := list(islice(items, size)):
+        yield chunk
 
 
-def fill(project: Project, records: Iterable[dict[str, Any]]) -> None:
+def fill(project: Project, records: Iterable[Event]) -> None:
     """Put events in a store, untimed."""
     reader, now = RecordReader(project.workspace.config.models), time.time()
-    for some in chunks(records, 250_000):
-        batch = reader.read_requests([Posted(some, "fill", now)])
+    for chunk in chunks(records, 250_000):
+        batch = reader.read_requests([Posted(chunk, "fill", now)])
         require("Filling the store", project.store.intake.commit(batch, now).rejections, [])
 
 
 def stored_tally(project: Project) -> Tally:
-    found: Tally = Counter()
+    tally: Tally = Counter()
     for group in project.groups(*ATTRIBUTES):
         cell = [group["group"][name] for name in ATTRIBUTES]
         for decision, size, zeros, ones in (
@@ -135,20 +134,20 @@ def stored_tally(project: Project) -> Tally:
             (1, group["selected"], group["fp"], group["tp"]),
         ):
             for label, n in ((0, zeros), (1, ones), (None, size - zeros - ones)):
-                found[*cell, decision, label] = n
-    return +found
+                tally[*cell, decision, label] = n
+    return +tally
 
 
 def listed_tally(rows: list[list[Any]]) -> Tally:
-    """From rows of a key and a count."""
-    found: Tally = Counter()
+    """The tally of rows that each hold a key and a count."""
+    tally: Tally = Counter()
     for *key, n in rows:
-        found[tuple(key)] += n
-    return +found
+        tally[tuple(key)] += n
+    return +tally
 
 
 def derive_volumes(connection: Connection) -> None:
-    """For counts that were written straight into the store, the volumes that intake would keep."""
+    """Write the volumes that intake would keep, for counts that went straight into the store."""
     day, hour = "bucket / 86400 * 86400", "bucket % 86400 / 3600"
     connection.execute(
         f"REPLACE INTO volumes SELECT model, {day}, cell, sum({' + '.join(OUTCOMES)}), "

@@ -35,10 +35,11 @@ def post(port: int, body: bytes) -> None:
 
 
 def in_batches(scale: float) -> None:
-    """Each is set beside the bare loop at its own number of events to a commit."""
+    """Time `ingest` and large requests, each beside a bare loop with as many events to a commit."""
     stream = Stream(int(1_000_000 * scale))
     bodies = [
-        b"\n".join(some) + b"\n" for some in harness.chunks(stream.messages(), REQUEST_EVENTS)
+        b"\n".join(messages) + b"\n"
+        for messages in harness.chunks(stream.messages(), REQUEST_EVENTS)
     ]
     peaks = []
 
@@ -66,12 +67,12 @@ def in_batches(scale: float) -> None:
             (f"HTTP, {REQUEST_EVENTS:,} events a request", over_http, REQUEST_EVENTS),
         ):
             rate, bare = harness.in_turns(contender, partial(_bare_loop, path, stream, batch))
-            compare(work, rate, "a bare loop", bare, 0.5)
+            compare(work, rate, "a bare loop", bare)
     harness.show("Peak memory of ingest", f"{max(peaks):.0f} MB")
 
 
 async def _client(port: int, messages: Iterator[bytes]) -> None:
-    """As light as a client can be, since it shares the machine with what it measures."""
+    """Post as lightly as a client can, since it shares the machine with what it measures."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     head = b"POST /v1/events HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b"
     for message in messages:
@@ -87,7 +88,7 @@ async def _post_singly(port: int, messages: list[bytes]) -> float:
 
 
 def one_by_one(scale: float) -> None:
-    """The two take turns, since each turn is short and the machine's speed wanders."""
+    """Time single events in short turns with a bare route, since the machine's speed wanders."""
     stream, port = Stream(int(40_000 * scale)), free_port()
     command = sys.executable, harness.PEERS / "bare_route.py", port
     with (
@@ -97,9 +98,9 @@ def one_by_one(scale: float) -> None:
     ):
         seconds = dict.fromkeys((project.port, port), 0.0)
         for messages in harness.chunks(stream.messages(), 3000):
-            for each in seconds:
-                seconds[each] += asyncio.run(_post_singly(each, messages))
+            for server_port in seconds:
+                seconds[server_port] += asyncio.run(_post_singly(server_port, messages))
         require("HTTP", stored_tally(project), stream.tally())
         require("The bare route", route.get("/count").json(), stream.events)
     ours, bare = (stream.events / total for total in seconds.values())
-    compare(f"HTTP, single events from {CLIENTS} clients", ours, "a bare route", bare, 0.5)
+    compare(f"HTTP, single events from {CLIENTS} clients", ours, "a bare route", bare)

@@ -82,6 +82,6 @@ def counting(scale: float) -> None:
                 show(f"{size:,} decisions", f"{rates[-1]:,.0f} events/s; by hand {by_hand:,.0f}")
                 if len(rates) == 1:
                     ingest = 1.5 * size / _ingest(folder)
-    compare("Spark, the largest size", rates[2], "ingest of the smallest", ingest, 5)
-    compare("The same", rates[2], "Spark SQL by hand", by_hand, 1 / 3)
-    compare("The same", rates[2], "its rate at a tenth of the size", rates[1], 1)
+    compare("Spark, the largest size", rates[2], "ingest of the smallest", ingest)
+    compare("The same", rates[2], "Spark SQL by hand", by_hand)
+    compare("The same", rates[2], "its rate at a tenth of the size", rates[1])

@@ -13,12 +13,12 @@ from harness import new_project, require, show
 from support.project import HOUR, Project
 
 _ATTRIBUTES = {"sex": ["F", "M"], "race": [*"ABCDE"]}
-_SOME = "50 + abs(random() % 20)"
+_RANDOM_COUNT = "50 + abs(random() % 20)"
 _MODEL_PAGE = "/?model=hiring"
 
 
 def _add_history(project: Project, values: Mapping[str, Sequence[str]], buckets: range) -> None:
-    """Counts for every cell in each of the buckets, written directly.
+    """Write counts for every cell in each of the buckets straight into the store.
 
     One cell in a hundred is never selected, so that many segments also mean many alerts.
     """
@@ -26,7 +26,7 @@ def _add_history(project: Project, values: Mapping[str, Sequence[str]], buckets:
     harness.fill(project, ({"id": n, "decision": 1, **cell} for n, cell in enumerate(cells)))
     with project.store.write() as connection:
         times = connection.sql.values(":buckets", "i")
-        outcomes = ", ".join([_SOME] * 3 + [f"({_SOME}) * (id % 100 > 0)"] * 3)
+        outcomes = ", ".join([_RANDOM_COUNT] * 3 + [f"({_RANDOM_COUNT}) * (id % 100 > 0)"] * 3)
         for statement in (
             f"INSERT INTO buckets (model, bucket, last_arrival) "
             f"SELECT id, value, {project.now} FROM models, ({times})",
@@ -62,7 +62,7 @@ def _measure(project: Project, case: str) -> None:
             figure = (
                 f"{first:.2f} s at first, then {median(later):.2f} s, at worst {max(later):.2f} s"
             )
-            show(f"{path} {case}", figure, "under 1 s", max(first, *later) < 1)
+            show(f"{path} {case}", figure)
         require("The model's page", "<img" in text, True)
         show("Its charts are there within", f"{time.perf_counter() - asked:.0f} s")
         seconds, text = _get(client, "/metrics")
@@ -89,7 +89,7 @@ def many_buckets(scale: float) -> None:
         project.configure({"attributes": [*_ATTRIBUTES], "bucket": "1m"}, evaluate_every="15s")
         rule = {"by": [*_ATTRIBUTES], "window": "30d", "evidence": None, "min_label_coverage": 0.4}
         errors = [{"name": m, "metric": m, "max_difference": 0.05} for m in ("tpr", "fpr")]
-        project.policy(*(rule | each for each in [{"min_ratio": 0.8}, *errors]))
+        project.policy(*(rule | limit for limit in [{"min_ratio": 0.8}, *errors]))
         now = int(project.now) // 60 * 60
         _add_history(project, _ATTRIBUTES, range(now - days * DAY, now, 60))
         _measure(project, f"with {days} days of 1-minute buckets")

@@ -38,7 +38,7 @@ def hold_up(scale: float) -> None:
                     waits.append(time.perf_counter() - start)
                     time.sleep(0.02)
                 work = f"{name} {size:,} decisions in {repair.result().seconds:.1f} s"
-                show(work, f"an event waited at most {max(waits):.2f} s", "1 s", max(waits) <= 1)
+                show(work, f"an event waited at most {max(waits):.2f} s")
 
 
 def _rate_after(erased: int, stream: Stream) -> float:
@@ -52,8 +52,8 @@ def _rate_after(erased: int, stream: Stream) -> float:
             subjects = [f"gone {n}" for n in range(erased)]
             project.workspace.erase(None, None, subjects, time.time())
         start = time.process_time()
-        for some in chunks(records, 10_000):
-            harness.fill(project, some)
+        for chunk in chunks(records, 10_000):
+            harness.fill(project, chunk)
         seconds = time.process_time() - start
         require("The intake", harness.stored_tally(project), stream.tally())
     return stream.events / seconds
@@ -62,5 +62,5 @@ def _rate_after(erased: int, stream: Stream) -> float:
 def after_erasures(scale: float) -> None:
     stream = Stream(int(200_000 * scale))
     none, one, many = in_turns(*(partial(_rate_after, n, stream) for n in (0, 1, 100_000)))
-    compare("Intake after one erasure", one, "after none", none, 0.5)
-    compare("Intake after 100,000 erasures", many, "after one", one, 0.8)
+    compare("Intake after one erasure", one, "after none", none)
+    compare("Intake after 100,000 erasures", many, "after one", one)

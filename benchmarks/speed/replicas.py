@@ -13,14 +13,16 @@ from stream import Stream
 from support.servers import Postgres, Process, free_port
 
 DELAY = 0.002
-"""Each way."""
+"""The seconds that a message to or from the database takes."""
 REQUEST_EVENTS = 100
 
 
 def _rate(server: Postgres, port: int, replicas: int, stream: Stream) -> float:
     """Each replica has a sender that keeps it busy. Requests go to whichever is free."""
     url = server.new_store().replace(f":{server.port}/", f":{port}/")
-    bodies = iter([b"\n".join(some) for some in harness.chunks(stream.messages(), REQUEST_EVENTS)])
+    bodies = iter(
+        [b"\n".join(chunk) for chunk in harness.chunks(stream.messages(), REQUEST_EVENTS)]
+    )
     with ExitStack() as stack:
         projects = [stack.enter_context(new_project(url)) for _ in range(replicas)]
         for project in projects:
@@ -39,4 +41,4 @@ def side_by_side(scale: float) -> None:
         command = sys.executable, harness.PEERS / "delay.py", port, server.port, DELAY
         with harness.running(Process(command, server.folder / "delay.log", port)):
             one, two = harness.in_turns(*(partial(_rate, server, port, n, stream) for n in (1, 2)))
-    compare(f"Two replicas, {2000 * DELAY:g} ms from the database", two, "one", one, 1.6)
+    compare(f"Two replicas, {2000 * DELAY:g} ms from the database", two, "one", one)

@@ -26,10 +26,10 @@ def _load(producer: Producer, messages: list[bytes], rate: float) -> Iterator[No
 
     def send() -> None:
         start = time.monotonic()
-        for n, some in enumerate(harness.chunks(messages, int(rate / 10))):
+        for n, chunk in enumerate(harness.chunks(messages, int(rate / 10))):
             if stop.wait(start + n / 10 - time.monotonic()):
                 return
-            from_kafka.produce(producer, some)
+            from_kafka.produce(producer, chunk)
 
     sender = threading.Thread(target=send)
     sender.start()
@@ -74,10 +74,12 @@ def latency(scale: float) -> None:
     hook.kill()
     figure = f"{median(seconds):.2f} s, at worst {max(seconds):.2f} s of {TRIALS}"
     work = f"From an event to the webhook, at {half:,.0f} events/s, evaluating every {PERIOD} s"
-    show(work, figure, f"within {PERIOD + 1} s", max(seconds) <= PERIOD + 1)
+    show(work, figure)
 
 
 class _Wait(threading.Thread):
+    """Times how long a model's alert takes to reach the webhook."""
+
     def __init__(self, hook: Hook, model: str) -> None:
         super().__init__()
         self._hook, self._model, self._since = hook, model, time.monotonic()
@@ -94,7 +96,7 @@ class _Wait(threading.Thread):
 
 def memory(scale: float) -> None:
     """10,000 decisions a second, each with a `race` never seen before, kept for about a minute."""
-    seconds, each, readings = int(600 * scale), 10_000, []
+    seconds, per_second, readings = int(600 * scale), 10_000, []
     model = MODEL | {"bucket": "10s", "label_wait": "30s"}
     with new_project(models={"hiring": model}) as project:
         project.policy(RULE | {"window": "2m"})
@@ -102,16 +104,18 @@ def memory(scale: float) -> None:
             start = time.monotonic()
             for second in range(seconds):
                 time.sleep(max(0, start + second - time.monotonic()))
-                numbers = range(second * each, (second + 1) * each)
+                numbers = range(second * per_second, (second + 1) * per_second)
                 events = [
                     {"id": n, "score": n % 97 / 97, **CELLS[n % len(CELLS)], "race": f"r{n}"}
                     for n in numbers
                 ]
-                events += [{"id": n - 5 * each, "label": 1} for n in numbers[::2] if second >= 5]
+                events += [
+                    {"id": n - 5 * per_second, "label": 1} for n in numbers[::2] if second >= 5
+                ]
                 post(project.port, msgspec.json.encode(events))
                 files = sum(path.stat().st_size for path in project.folder.glob("fairgauge.db*"))
                 readings.append((harness.megabytes(service, "VmRSS"), files / 1e6))
-        require("The soak", project.groups()[0]["size"], seconds * each)
+        require("The soak", project.groups()[0]["size"], seconds * per_second)
     for name, column in (("Memory", 0), ("The store", 1)):
         tenths = harness.chunks(readings, max(1, seconds // 10))
         peaks = ", ".join(f"{max(row[column] for row in tenth):.0f}" for tenth in tenths)

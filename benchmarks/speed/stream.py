@@ -20,30 +20,32 @@ CELLS = [dict(zip(ATTRIBUTES, values, strict=True)) for values in product(*ATTRI
 MODEL = {"threshold": 0.5, "favourable": "positive", "attributes": list(ATTRIBUTES)}
 RULE = {"by": ["sex", "race", ["sex", "race", "age"]], "min_ratio": 0.8, "evidence": None}
 
+Event = dict[str, Any]
+"""An event as a sender writes it."""
 Tally = Counter[tuple[Any, ...]]
-"""By the three attributes, the decision, and the label or None."""
+"""Numbers of decisions by the three attributes, the decision, and the label or None."""
 
 
 class Stream:
     """`held` decisions that a store already has, then new ones, then labels for any of them."""
 
     def __init__(self, decisions: int, held: int = 0, seconds: float = DAY, seed: int = 1) -> None:
-        chance, total = np.random.default_rng(seed), held + decisions
+        random, total = np.random.default_rng(seed), held + decisions
         self._held, self._total, self.events = held, total, decisions + decisions // 2
-        self._ids = chance.bytes(16 * total)
+        self._ids = random.bytes(16 * total)
         self._times = time.time() - seconds + np.arange(total) * (seconds / total)
-        self._cells = chance.integers(len(CELLS), size=total, dtype=np.int8)
-        self._scores = chance.integers(10_000, size=total, dtype=np.int16)
-        self._truth = chance.integers(2, size=total, dtype=np.int8)
-        self._late = chance.choice(total, decisions // 2, replace=False)
-        self._labelled = (np.arange(total) < held) & (chance.random(total) < 0.5)
+        self._cells = random.integers(len(CELLS), size=total, dtype=np.int8)
+        self._scores = random.integers(10_000, size=total, dtype=np.int16)
+        self._truth = random.integers(2, size=total, dtype=np.int8)
+        self._late = random.choice(total, decisions // 2, replace=False)
+        self._labelled = (np.arange(total) < held) & (random.random(total) < 0.5)
         self._labelled[self._late] = False
 
     def _id(self, n: int) -> str:
         text = self._ids[16 * n : 16 * n + 16].hex()
         return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-a{text[17:20]}-{text[20:]}"
 
-    def _decision(self, n: int) -> dict[str, Any]:
+    def _decision(self, n: int) -> Event:
         return {
             "id": self._id(n),
             "time": to_datetime(self._times.item(n)),
@@ -51,7 +53,7 @@ class Stream:
             "attributes": CELLS[self._cells.item(n)],
         }
 
-    def held(self) -> Iterator[dict[str, Any]]:
+    def held(self) -> Iterator[Event]:
         for n in range(self._held):
             yield self._decision(n) | {"label": self._truth.item(n) if self._labelled[n] else None}
 
@@ -62,10 +64,10 @@ class Stream:
             yield msgspec.json.encode({"id": self._id(n), "label": self._truth.item(n)})
 
     def tally(self) -> Tally:
-        """The right answer."""
+        """The counts that a store must hold once it has the whole stream."""
         labels = np.where(self._labelled, self._truth, 2)
         labels[self._late] = self._truth[self._late]
         counts = np.bincount(self._cells.astype(int) * 6 + (self._scores >= 5_000) * 3 + labels)
         keys = product(CELLS, (0, 1), (0, 1, None))
-        found = zip(keys, counts.tolist(), strict=False)
-        return +Counter({(*cell.values(), *outcome): n for (cell, *outcome), n in found})
+        sizes = zip(keys, counts.tolist(), strict=False)
+        return +Counter({(*cell.values(), *outcome): n for (cell, *outcome), n in sizes})
