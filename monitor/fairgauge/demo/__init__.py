@@ -1,1 +1,1 @@
-"""A simulated hiring model that goes wrong."""
+"""`fairgauge demo`: the whole product on a simulated hiring model or lender that goes wrong."""

@@ -13,6 +13,8 @@ from fairgauge.demo.scenario import Event, Scenario
 
 @dataclass(frozen=True)
 class Applicants:
+    """Generated applicants, as one array for each fact about them."""
+
     female: Bools
     age: Floats
     features: Floats
@@ -21,7 +23,7 @@ class Applicants:
 
 
 def applicants(random: np.random.Generator, count: int, shifted: bool) -> Applicants:
-    """After the shift many women return from a career break: as able, with fewer unbroken years."""
+    """Draw applicants. After the shift, many women are as able but have had a career break."""
     female = random.random(count) < 0.45
     ability = random.normal(size=count)
     test = ability + random.normal(scale=0.8, size=count)
@@ -34,6 +36,8 @@ def applicants(random: np.random.Generator, count: int, shifted: bool) -> Applic
 
 
 class HiringModel:
+    """A logistic regression that learnt from the applicants before the shift."""
+
     def __init__(self, random: np.random.Generator) -> None:
         past = applicants(random, 5_000, shifted=False)
         self._model = LogisticRegression().fit(past.features, past.suitable)
@@ -58,8 +62,13 @@ rules:
 
 
 class Hiring(Scenario):
-    name, policy, awaited, label_seconds = "hiring", _POLICY, ("four-fifths",), 3
-    model = """
+    """A model that never sees sex starts to mark women down."""
+
+    model_name = "hiring"
+    policy = _POLICY
+    awaited_rules = ("four-fifths",)
+    label_seconds = 3
+    model_settings = """
     attributes:
       sex: {aliases: {F: Female, M: Male}}
       age: {bins: [30, 45]}"""
@@ -71,7 +80,7 @@ class Hiring(Scenario):
         self._random = np.random.default_rng(7)
         self._model = HiringModel(self._random)
 
-    def second(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
+    def decide(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
         people = applicants(self._random, len(ids), shifted)
         columns = ids, self._model.scores(people).tolist(), people.female, people.age.tolist()
         decisions = [
@@ -84,10 +93,8 @@ class Hiring(Scenario):
     def reading(self, client: httpx.Client) -> str:
         verdicts = client.get("/v1/status").json()["verdicts"]
         status = next(v["status"] for v in verdicts if v["group"] == {"sex": "Female"})
-        groups = client.get("/v1/groups", params={"by": "sex", "from": time.time() - 4}).json()[
-            "groups"
-        ]
-        women, men = (group["selection_rate"] for group in groups)
+        recent = client.get("/v1/groups", params={"by": "sex", "from": time.time() - 4}).json()
+        women, men = (group["selection_rate"] for group in recent["groups"])
         ratio = women / men
         bar = "#" * round(20 * min(ratio, 1))
         return (

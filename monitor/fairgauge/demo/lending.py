@@ -22,9 +22,13 @@ rules:
 
 
 class Lending(Scenario):
-    name, policy, label_seconds = "lending", _POLICY, 20
-    awaited = "price-within-grade", "estimated-default-gap"
-    model = """
+    """A broker starts to bring Black applicants, at a markup and with more risk of default."""
+
+    model_name = "lending"
+    policy = _POLICY
+    awaited_rules = "price-within-grade", "estimated-default-gap"
+    label_seconds = 20
+    model_settings = """
     values: {apr: {favourable: lower, among: positive, unit: points}}
     attributes:
       race: {probabilities: {White: p_white, Black: p_black, Hispanic: p_hispanic}}
@@ -36,12 +40,12 @@ class Lending(Scenario):
     def __init__(self) -> None:
         self._random = np.random.default_rng(7)
 
-    def second(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
-        """The broker's applicants barely pass the threshold, so more of them will default."""
+    def decide(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
         random, size = self._random, len(ids)
         chances = random.dirichlet(0.5 * _SHARES, size)
         race = (random.random((size, 1)) > chances.cumsum(axis=1)).sum(axis=1)
         brokered = shifted & (race == _BLACK) & (random.random(size) < 0.7)
+        # The broker's applicants barely pass the threshold, so more of them will default.
         scores = np.where(brokered, random.uniform(0.5, 0.65, size), random.beta(5, 1.6, size))
         grades = np.digitize(scores, [0.85, 0.7, 0.5])
         aprs = 6 + 1.5 * grades + 0.7 * brokered + random.normal(0, 0.4, size)
@@ -58,8 +62,9 @@ class Lending(Scenario):
 
     def reading(self, client: httpx.Client) -> str:
         verdicts = client.get("/v1/status").json()["verdicts"]
-        own = [verdict for verdict in verdicts if verdict["group"] == {"race": "Black"}]
+        of_black = [verdict for verdict in verdicts if verdict["group"] == {"race": "Black"}]
+        titles = "APR in a grade", "estimated defaults"
         return "   ".join(
-            f"{words} {verdict['difference'] or 0:+.2f} {verdict['status']:<7}"
-            for words, verdict in zip(("APR in a grade", "estimated defaults"), own, strict=False)
+            f"{title} {verdict['difference'] or 0:+.2f} {verdict['status']:<7}"
+            for title, verdict in zip(titles, of_black, strict=False)
         )

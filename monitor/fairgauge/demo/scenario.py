@@ -6,27 +6,32 @@ from typing import Any
 import httpx
 
 Event = dict[str, Any]
+"""An event as a model server would post it, with keys that depend on the model."""
 
 
 class Scenario(ABC):
-    name: str
-    """The model's."""
-    model: str
-    """Its settings, as lines of YAML."""
+    """A simulated model, its policy, and the story that the demo tells about them."""
+
+    model_name: str
+    model_settings: str
+    """The model's keys in the configuration, as lines of YAML."""
     policy: str
-    awaited: tuple[str, ...]
+    """The policy's YAML."""
+    awaited_rules: tuple[str, ...]
     """The rules whose alerts the demo is about."""
     label_seconds: int
+    """How long after a decision its label comes."""
     opening: str
+    """The demo's first sentence."""
     heading: str
-    """Of the readings."""
+    """The line above the readings."""
     shift: str
-    """What changes, in a sentence."""
+    """A sentence on the change that opens the gap."""
 
     @abstractmethod
-    def second(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
-        """Some decisions, and the labels that will follow."""
+    def decide(self, ids: list[str], shifted: bool) -> tuple[list[Event], list[Event]]:
+        """Give a decision for each id, and the labels that will follow."""
 
     @abstractmethod
     def reading(self, client: httpx.Client) -> str:
-        """One line on how things stand."""
+        """Ask the service how the gap stands, and put that in one line."""
