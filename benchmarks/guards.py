@@ -9,7 +9,7 @@ from calendars import LEARNING
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.signs import Signs
+from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.volumes import Volumes, by_day
 from fairgauge.policy.alerts.backtest import assess_in_runs, evaluation_times
 from fairgauge.workspace.workspace import assume_labels
@@ -57,11 +57,11 @@ class Feed:
         )
         times = START + np.arange(len(self.rejected)) * HOUR
         arrived = np.column_stack([times, self.labelled.sum(axis=1)])
-        signs = Signs({"decision": np.column_stack([times, self.rejected])})
-        signs = replace(signs, labels_arrived=arrived[arrived[:, 1] > 0])
+        feed_health = FeedHealth({"decision": np.column_stack([times, self.rejected])})
+        feed_health = replace(feed_health, labels_arrived=arrived[arrived[:, 1] > 0])
         people = (self.approved + self.refused).ravel()
         volumes = Volumes(CELLS, by_day(keys["bucket"], cell, people, keys["bucket"]))
-        counts = replace(counts, signs=signs, volumes=volumes)
+        counts = replace(counts, feed_health=feed_health, volumes=volumes)
         return assume_labels(counts, MODELS["m"], times[-1] + WEEK * HOUR)
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from fairgauge.config.model import Model
+from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.losses import LostSum, sum_losses
-from fairgauge.counts.signs import Signs
 from fairgauge.policy.evaluate.describing import describe
 from fairgauge.policy.evaluate.evaluator import evaluate
 from fairgauge.policy.spec.versions import PolicyFile
@@ -27,7 +27,7 @@ def lost(n, part="decision", **group):
 
 def assess(rule, rows, *losses):
     by_part, breakdown = sum_losses(losses)
-    counts = replace(counts_of(rows), signs=Signs(by_part, loss_breakdown=breakdown))
+    counts = replace(counts_of(rows), feed_health=FeedHealth(by_part, loss_breakdown=breakdown))
     policy = PolicyFile.parse(policy_text(RULE | rule), "p").policy
     return evaluate([policy], {"hiring": Model.model_validate(HIRING)}, {"hiring": counts}, NOW)[0]
 

@@ -73,10 +73,10 @@ def test_a_retry_does_not_undo_the_body_that_followed_it(project, first, second)
 
     send(FAIR, first)
     assert send(UNFAIR, second)["changed"] == 1
-    reach = project.store.signs.read("hiring", ALL_TIME, [], False, NOW).sources
+    reach = project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources
     assert send(FAIR, first)["older"] == 1
     assert project.sizes("sex")["F"] == 1000
-    assert project.store.signs.read("hiring", ALL_TIME, [], False, NOW).sources == reach
+    assert project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources == reach
 
 
 def test_a_time_that_is_ahead_does_not_block_the_bodies_after_it(project):
@@ -273,7 +273,7 @@ def test_names_of_sources_match_without_regard_to_case(project):
     send_counts(project, FAIR, source="Warehouse", until=NOW - 2 * HOUR)
     send_counts(project, UNFAIR, source="WAREHOUSE")
     assert project.sizes("sex") == {"F": 1000, "M": 200}
-    assert project.store.signs.read("hiring", ALL_TIME, [], False, NOW).sources == {
+    assert project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources == {
         "Warehouse": NOW
     }
 

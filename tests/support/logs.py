@@ -66,9 +66,9 @@ def stored_sums(project, model):
 
 def stored_losses(project, model):
     """Each part's sums by bucket, and by bucket and cell."""
-    signs = project.store.signs.read(model, ALL_TIME, [], False, NOW)
-    cells, by_cell = signs.loss_breakdown.cells, signs.loss_breakdown.by_cell
-    return {part: rows.tolist() for part, rows in signs.lost.items()} | {
+    feed_health = project.store.feed_health.read(model, ALL_TIME, [], False, NOW)
+    cells, by_cell = feed_health.loss_breakdown.cells, feed_health.loss_breakdown.by_cell
+    return {part: rows.tolist() for part, rows in feed_health.lost.items()} | {
         (part, bucket, cells[cell]): n
         for part in by_cell
         for bucket, cell, n in by_cell[part].tolist()

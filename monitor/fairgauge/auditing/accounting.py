@@ -8,8 +8,8 @@ from typing import NamedTuple
 from fairgauge.base.groups import OVERFLOW, Cell
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.losses import LostSum, sum_losses
-from fairgauge.counts.signs import Signs
 from fairgauge.report.row_ledger import Entry, Fate, RowLedger
 
 
@@ -69,7 +69,7 @@ class Accounts:
         """The counts, with the losses where the guards read them."""
         sums = (LostSum(0, part, cell, rows) for (part, cell), rows in self.lost_parts.items())
         lost, breakdown = sum_losses(sums)
-        return replace(counts, signs=Signs(lost, loss_breakdown=breakdown))
+        return replace(counts, feed_health=FeedHealth(lost, loss_breakdown=breakdown))
 
     def ledger(self, in_file: int, counts: Counts, attributes: Sequence[str]) -> RowLedger:
         counted = sum(sizes_by_cell(counts).values()) - self._cells("not_compared").total()

@@ -14,8 +14,8 @@ from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import Filter, Grouper, GroupKey
 from fairgauge.counts.decisions import MISSING, DecisionColumns, ValueColumns
 from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, KEYS, Family, Source, no_rows
+from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order, on_common_bins
-from fairgauge.counts.signs import Signs
 from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
 from fairgauge.counts.volumes import Volumes
@@ -38,7 +38,7 @@ class Counts:
     classes: Ints = field(default_factory=lambda: no_rows("classes"))
     values: Ints = field(default_factory=lambda: no_rows("values"))
     probabilities: Ints = field(default_factory=lambda: no_rows("probabilities"))
-    signs: Signs = field(default_factory=Signs)
+    feed_health: FeedHealth = field(default_factory=FeedHealth)
     volumes: Volumes | None = None
     """None where there is no feed that could stop, as in the audit of a file."""
     _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
@@ -111,7 +111,7 @@ class Counts:
                 rows[:, len(keys) :] *= factor
                 parts[family].append(rows)
         merged = {f: merge_rows(np.concatenate(rows), len(KEYS[f])) for f, rows in parts.items()}
-        return Counts(cells, signs=self.signs, volumes=self.volumes).with_rows(merged)
+        return Counts(cells, feed_health=self.feed_health, volumes=self.volumes).with_rows(merged)
 
     @property
     def buckets(self) -> Ints:

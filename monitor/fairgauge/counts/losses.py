@@ -62,7 +62,7 @@ class LossBreakdown:
 
 
 def sum_losses(sums: Iterable[LostSum]) -> tuple[dict[str, Ints], LossBreakdown]:
-    """Each part's series of bucket and number, and their breakdown: the two fields of `Signs`."""
+    """Each part's series of bucket and number, and their breakdown, for a `FeedHealth`."""
     totals: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
     by_cell: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
     by_cause: defaultdict[tuple[str, Cause], Counter[tuple[int, ...]]] = defaultdict(Counter)

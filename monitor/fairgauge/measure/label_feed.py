@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.times import HOUR
-from fairgauge.counts.signs import Signs
+from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.sums import sum_series
 
 _ALL_BUT_STOPPED = 0.1
@@ -16,28 +16,32 @@ _PAUSES_KEPT = 500
 _LEAST_PAUSES = 3
 
 
-def real_labels_stopped(signs: Signs, first: Ints, stretches: tuple[Ints, Ints]) -> Bools:
+def real_labels_stopped(
+    feed_health: FeedHealth, first: Ints, stretches: tuple[Ints, Ints]
+) -> Bools:
     """By time: whether the decisions of a recent stretch got far fewer labels than earlier ones.
 
     The stretches are by time and length. The earlier decisions are those from `first` on.
     """
     starts, ends = stretches
     earlier = np.broadcast_to(first[:, None], starts.shape), starts
-    real, real_before = (sum_series(signs.real_labels, *edges) for edges in (stretches, earlier))
-    assumed = sum_series(signs.assumed_labels, starts, ends)
-    assumed_before = sum_series(signs.assumed_labels, *earlier)
+    real, real_before = (
+        sum_series(feed_health.real_labels, *edges) for edges in (stretches, earlier)
+    )
+    assumed = sum_series(feed_health.assumed_labels, starts, ends)
+    assumed_before = sum_series(feed_health.assumed_labels, *earlier)
     expected = (real + assumed) * (real_before / np.maximum(real_before + assumed_before, 1))
     stopped: Bools = ((expected >= _LEAST_EXPECTED) & (real < _ALL_BUT_STOPPED * expected)).any(1)
     return stopped
 
 
-def arrivals_stopped(signs: Signs, until: Floats, least_pause: Floats) -> Bools:
+def arrivals_stopped(feed_health: FeedHealth, until: Floats, least_pause: Floats) -> Bools:
     """By time: whether labels have paused for twice as long as they lately ever did.
 
     Where labels take months, a dead feed thins each window's labels too slowly for the test above.
     Going by the feed's own pauses allows for weekends, and for labels that come as a monthly file.
     """
-    hours, labels = signs.labels_arrived.T
+    hours, labels = feed_health.labels_arrived.T
     if len(hours):
         hours = hours[labels >= _ALL_BUT_STOPPED * np.quantile(labels, 0.75, method="lower")]
     if len(hours) <= _LEAST_PAUSES:

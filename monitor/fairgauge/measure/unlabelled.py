@@ -35,12 +35,14 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
             assumed += silent
             outcomes = outcomes.moved(waiting, labelled[model.unlabelled.label], silent)
     real, assumed = (merge_rows(np.column_stack([counts.buckets, n]), 1) for n in (real, assumed))
-    signs = replace(counts.signs, real_labels=real, assumed_labels=assumed, assumed_before=edge)
+    feed_health = replace(
+        counts.feed_health, real_labels=real, assumed_labels=assumed, assumed_before=edge
+    )
     rows: dict[Family, Ints] = {
         "scores": _in_scores(counts.scores, model.unlabelled, edge),
         "probabilities": _in_probabilities(counts.probabilities, model.unlabelled, edge),
     }
-    return replace(counts.with_statistics(outcomes).with_rows(rows), signs=signs)
+    return replace(counts.with_statistics(outcomes).with_rows(rows), feed_health=feed_health)
 
 
 def _in_scores(rows: Ints, unlabelled: Unlabelled, edge: int) -> Ints:

@@ -117,7 +117,7 @@ def _read_report(files: Mapping[str, bytes], stated: dict[str, Any]) -> PeriodRe
             defined_model(written["definition"]) if is_defined else read_old_model(written)
         )
         cells = [tuple(cell.items()) for cell in written["cells"]]
-        counts[name] = read_counts(files, written["number"], cells, has_signs=format_ > 1)
+        counts[name] = read_counts(files, written["number"], cells, has_feed_health=format_ > 1)
     if format_ <= 3:
         drop_assumed_sides(stated["verdicts"], models)
     stages = []

@@ -12,8 +12,8 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
+from fairgauge.counts.feed_health import FeedHealth, as_series
 from fairgauge.counts.losses import LossBreakdown
-from fairgauge.counts.signs import Signs, as_series
 from fairgauge.counts.volumes import VOLUME_COLUMNS, AcceptedLevel, Volumes
 
 
@@ -24,24 +24,26 @@ def counts_as_files(counts: Counts, number: int) -> dict[str, bytes]:
         for family, table in TABLES.items()
         if family == "outcomes" or len(counts.rows(family))
     }
-    files[f"signs-{number}.json"] = _signs_as_json(counts.signs)
+    files[f"signs-{number}.json"] = _feed_health_as_json(counts.feed_health)
     if counts.volumes:
         files[f"volumes-{number}.json"] = _volumes_as_json(counts.volumes)
     return files
 
 
 def read_counts(
-    files: Mapping[str, bytes], number: int, cells: Sequence[Cell], has_signs: bool
+    files: Mapping[str, bytes], number: int, cells: Sequence[Cell], has_feed_health: bool
 ) -> Counts:
     """The counts that `counts_as_files` wrote, in this format or an earlier one."""
     names = {family: f"{table}-{number}.csv" for family, table in TABLES.items()}
     rows = {
         family: _read_sums(files[name], family) for family, name in names.items() if name in files
     }
-    signs = _read_signs(files[f"signs-{number}.json"]) if has_signs else Signs()
+    feed_health = (
+        _read_feed_health(files[f"signs-{number}.json"]) if has_feed_health else FeedHealth()
+    )
     volumes_text = files.get(f"volumes-{number}.json")
     volumes = _read_volumes(volumes_text) if volumes_text else None
-    return Counts([*cells], signs=signs, volumes=volumes).with_rows(rows)
+    return Counts([*cells], feed_health=feed_health, volumes=volumes).with_rows(rows)
 
 
 def _sums_as_csv(counts: Counts, family: Family) -> bytes:
@@ -59,17 +61,17 @@ def _read_sums(text: bytes, family: Family) -> Ints:
     return rows
 
 
-def _signs_as_json(signs: Signs) -> bytes:
-    return json.dumps(asdict(signs), default=np.ndarray.tolist).encode()
+def _feed_health_as_json(feed_health: FeedHealth) -> bytes:
+    return json.dumps(asdict(feed_health), default=np.ndarray.tolist).encode()
 
 
-def _read_signs(text: bytes) -> Signs:
+def _read_feed_health(text: bytes) -> FeedHealth:
     stated = json.loads(text)
     stated["lost"] = {part: as_series(rows) for part, rows in stated["lost"].items()}
     if "loss_breakdown" in stated:
         stated["loss_breakdown"] = LossBreakdown.from_json(stated["loss_breakdown"])
     series = {key: as_series(rows) for key, rows in stated.items() if isinstance(rows, list)}
-    return Signs(**(stated | series))
+    return FeedHealth(**(stated | series))
 
 
 def _volumes_as_json(volumes: Volumes) -> bytes:

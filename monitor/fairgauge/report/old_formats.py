@@ -33,7 +33,7 @@ class _MeasurementOfFormat1(_MeasurementUpToFormat3):
         return sizes
 
 
-# Format 1 holds no signs, and its findings were made with the one guard that needs none.
+# Format 1 holds no feed health, so its findings were made with the one guard that needs none.
 _FORMAT_1 = Circumstances(guards=(complete.unknown_share,), bind=_MeasurementOfFormat1.bind)
 _FORMATS_2_AND_3 = Circumstances(
     guards=(

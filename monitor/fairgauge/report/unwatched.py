@@ -36,11 +36,11 @@ def emptied_buckets(
                 is_covered |= (start <= empty) & (empty < end)
         return list(empty[is_covered].tolist())
 
-    lost = counts.signs.lost.get("decision", np.zeros((0, 2), np.int64))
+    lost = counts.feed_health.lost.get("decision", np.zeros((0, 2), np.int64))
     # The surest cause comes first: the period of an erasure, say, may span buckets that it left be.
     causes: dict[WhyEmptied, list[int]] = {
         "retracted": emptied_by("retract"),
-        "expired": counts.signs.deleted_buckets[:, 0].tolist(),
+        "expired": counts.feed_health.deleted_buckets[:, 0].tolist(),
         "erased": emptied_by("erase"),
         "repaired": emptied_by("replace", "replay", "revision", "counts"),
         "lost": lost[lost[:, 1] > 0, 0].tolist(),

@@ -10,9 +10,9 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.base.times import DAY, Period
+from fairgauge.counts.feed_health import as_series
 from fairgauge.counts.ledger import Ledger
 from fairgauge.counts.losses import Cause, LostSum
-from fairgauge.counts.signs import as_series
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.undecided import CAUSES, are_lost, complete_from, have_outwaited
 from fairgauge.store.backends.database import Connection, Tables

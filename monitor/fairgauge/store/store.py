@@ -14,9 +14,9 @@ from fairgauge.store.count_pieces import CountPieces
 from fairgauge.store.counts import CountReader
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.expiry import Expiry
+from fairgauge.store.decisions.feed_health import FeedHealthReader
 from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.retraction import Retraction
-from fairgauge.store.decisions.signs import SignReader
 from fairgauge.store.decisions.taking_out import TakingOut
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.failovers import Failovers
@@ -61,7 +61,7 @@ class Store:
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
         self.count_pieces = CountPieces(database)
-        self.signs = SignReader(database)
+        self.feed_health = FeedHealthReader(database)
         self.volumes = VolumeReader(database, models)
         self.ledgers = Ledgers(database)
         self.settings_used = SettingsUsed(database)

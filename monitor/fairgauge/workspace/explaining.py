@@ -202,7 +202,7 @@ def _change(at: float, kind: str, text: str) -> dict[str, str]:
 
 
 def _feed_changes(counts: Counts, near: Period) -> Iterator[dict[str, str]]:
-    for part, rows in counts.signs.lost.items():
+    for part, rows in counts.feed_health.lost.items():
         rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
         if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
             what = "were rejected" if part == "decision" else f"lost their {part}"

@@ -141,12 +141,12 @@ class Workspace:
                 may_be_expired = baselines[name]
                 if name in whole and self.config.retention:
                     may_be_expired.append((extent[0], int(now - self.config.retention)))
-                signs = self.store.signs.read(
+                feed_health = self.store.feed_health.read(
                     name, extent, may_be_expired, bool(model.unlabelled), now
                 )
                 times = int(min(first, now)) - delays[name], int(last)
                 volumes = self.store.volumes.read(name, times, attributes[name], self._topics, now)
-                counts = replace(counts, signs=signs, volumes=volumes)
+                counts = replace(counts, feed_health=feed_health, volumes=volumes)
                 found[name] = assume_labels(counts, model, now)
         return found
 

@@ -69,7 +69,11 @@ def assess_in_runs(
 def _within_reach(counts: Counts, rule: Rule, model: Model, times: Floats) -> Counts:
     """Without this, every run would pass over the whole history several times."""
     span = rule, model, times[0], times[-1]
-    read = reach(*span) + guards_reach(*span, counts.signs.assumed_before) + learning_reach(*span)
+    read = (
+        reach(*span)
+        + guards_reach(*span, counts.feed_health.assumed_before)
+        + learning_reach(*span)
+    )
     return counts.between(min(start for start, _ in read), max(end for _, end in read))
 
 

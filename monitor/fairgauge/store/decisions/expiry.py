@@ -13,9 +13,9 @@ from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.count_pieces import forget_abandoned_pieces
+from fairgauge.store.decisions.feed_health import forget_feed_health
 from fairgauge.store.decisions.losses import abandon_waiting
 from fairgauge.store.decisions.rows import DecisionTable, delete_rows
-from fairgauge.store.decisions.signs import forget_signs
 from fairgauge.store.decisions.traces import forget_lost_subjects
 from fairgauge.store.definitions import Definitions, model_id
 from fairgauge.store.files import forget_files
@@ -186,7 +186,7 @@ def _forget_counts(connection: Connection, model: int, last: int, spared: Iterab
         )
         for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
-        forget_signs(connection, model, (start, min(end, last + 1)))
+        forget_feed_health(connection, model, (start, min(end, last + 1)))
     return False
 
 

@@ -62,12 +62,12 @@ class _ModelLosses:
 
     def __init__(self, seen: Inspection, part: str, period: int) -> None:
         self._seen, self.part, self.period = seen, part, period
-        signs, periods = seen.counts.signs, seen.table.periods
+        feed_health, periods = seen.counts.feed_health, seen.table.periods
         edges = periods.starts[:, period], periods.ends[:, period]
         decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
-        self.lost = sum_series(signs.lost[part], *edges)
+        self.lost = sum_series(feed_health.lost[part], *edges)
         self.sent = _sent(part, sum_series(decisions, *edges), self.lost)
-        causes = signs.loss_breakdown.by_cause.get(part, {})
+        causes = feed_health.loss_breakdown.by_cause.get(part, {})
         self._by_cause = {cause: sum_series(series, *edges) for cause, series in causes.items()}
 
     def reason(self, time: int, _segment: int = 0) -> str:
@@ -99,7 +99,7 @@ def lost_in_model(
     seen: Inspection, is_too_many: Callable[[Rule, Ints, Ints], Bools] = too_many
 ) -> Iterator[Trip]:
     """All of the model's losses, whether or not it is known whose they were."""
-    for losses in _model_losses(seen, seen.counts.signs.lost):
+    for losses in _model_losses(seen, seen.counts.feed_health.lost):
         yield Trip(is_too_many(seen.rule, losses.lost, losses.sent)[:, None], losses.reason)
 
 
@@ -110,7 +110,7 @@ def rejected_share(seen: Inspection) -> Iterator[Trip]:
 
 def lost_in_groups(seen: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
     """The losses whose segment or group could be read. A small one's hide in the model's share."""
-    breakdown = seen.counts.signs.loss_breakdown
+    breakdown = seen.counts.feed_health.loss_breakdown
     if not (of_model := _model_losses(seen, breakdown.by_cell)):
         return
     lost_table = LostTable(breakdown, seen.rule, seen.model, seen.table)
@@ -274,7 +274,7 @@ def unknown_strata(seen: Inspection) -> Iterator[Trip]:
 def expired_period(seen: Inspection) -> Iterator[Trip]:
     """A report's period, or its cohort, may reach back past what `retention` keeps."""
     if seen.table.periods.whole:
-        deleted = sum_series(seen.counts.signs.deleted_buckets, *seen.window)
+        deleted = sum_series(seen.counts.feed_health.deleted_buckets, *seen.window)
         why = "part of the period is no longer stored: retention removed {:,} of its buckets"
         yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))
 
@@ -283,6 +283,6 @@ def lost_baseline(seen: Inspection) -> Iterator[Trip]:
     if seen.rule.is_drift:
         periods = seen.table.periods
         edges = periods.starts[:, -1], periods.ends[:, -1]
-        deleted = sum_series(seen.counts.signs.deleted_buckets, *edges)
+        deleted = sum_series(seen.counts.feed_health.deleted_buckets, *edges)
         why = "part of the baseline is no longer stored: retention removed {:,} of its buckets"
         yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))

@@ -21,7 +21,7 @@ def lag(seen: Inspection) -> Iterator[Trip]:
 
 
 def late_counts(seen: Inspection) -> Iterator[Trip]:
-    if sources := seen.counts.signs.sources:
+    if sources := seen.counts.feed_health.sources:
         name = min(sources, key=sources.__getitem__)
         behind = np.minimum(seen.times, seen.window[1]) - sources[name] > seen.rule.max_lag
         why = (
@@ -32,16 +32,20 @@ def late_counts(seen: Inspection) -> Iterator[Trip]:
 
 
 def silent_labels(seen: Inspection) -> Iterator[Trip]:
-    signs, unlabelled, periods = seen.counts.signs, seen.model.unlabelled, seen.table.periods
+    feed_health, unlabelled, periods = (
+        seen.counts.feed_health,
+        seen.model.unlabelled,
+        seen.table.periods,
+    )
     if unlabelled is None or not seen.rule.reads_labels:
         return
     start, end = seen.window
-    assumed = sum_series(signs.assumed_labels, start, end)
-    stretches = label_stretches(periods, seen.model.bucket, signs.assumed_before)
-    stopped = real_labels_stopped(signs, periods.before, stretches)
-    stopped |= sum_series(signs.real_labels, start, end) == 0
+    assumed = sum_series(feed_health.assumed_labels, start, end)
+    stretches = label_stretches(periods, seen.model.bucket, feed_health.assumed_before)
+    stopped = real_labels_stopped(feed_health, periods.before, stretches)
+    stopped |= sum_series(feed_health.real_labels, start, end) == 0
     # Silence after the last of the window's decisions has had its wait changes none of its labels.
     awaited_until = np.minimum(seen.times, end + unlabelled.after)
-    stopped |= arrivals_stopped(signs, awaited_until, (end - start) / SPAN_DIVISORS[-1])
+    stopped |= arrivals_stopped(feed_health, awaited_until, (end - start) / SPAN_DIVISORS[-1])
     why = "real labels have all but stopped, and `unlabelled` has filled in"
     yield Trip((stopped & (assumed > 0))[:, None], lambda time, _: f"{why} {assumed[time]:,}")

@@ -14,7 +14,7 @@ def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
 
 
 @dataclass(frozen=True)
-class Signs:
+class FeedHealth:
     """The arrays have rows of time and number."""
 
     lost: dict[str, Ints] = field(default_factory=dict)

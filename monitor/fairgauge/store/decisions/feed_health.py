@@ -1,10 +1,10 @@
-"""Keeps when labels arrived, and reads that back with the other signs that the guards go by."""
+"""Keeps when labels arrived, and reads that back with the rest of what the guards go by."""
 
 from collections.abc import Sequence
 
 from fairgauge.base.times import HOUR, YEAR, Period
+from fairgauge.counts.feed_health import FeedHealth, as_series
 from fairgauge.counts.losses import sum_losses
-from fairgauge.counts.signs import Signs, as_series
 from fairgauge.store.backends.database import Connection, Tables
 from fairgauge.store.definitions import model_id
 from fairgauge.store.ledger import lost_sums
@@ -22,7 +22,7 @@ def record_label_arrivals(connection: Connection, model: int, labels: int, now: 
             )
 
 
-def forget_signs(connection: Connection, model: int, period: Period) -> None:
+def forget_feed_health(connection: Connection, model: int, period: Period) -> None:
     """Label arrivals stay a year longer, because they show which pauses are usual."""
     connection.execute(
         "DELETE FROM signs WHERE model = ? AND at >= ? AND at < ? AND (name <> ? OR at < ?)",
@@ -30,7 +30,7 @@ def forget_signs(connection: Connection, model: int, period: Period) -> None:
     )
 
 
-class SignReader(Tables):
+class FeedHealthReader(Tables):
     def read(
         self,
         model: str,
@@ -38,7 +38,7 @@ class SignReader(Tables):
         baselines: Sequence[Period],
         arrivals: bool,
         now: float,
-    ) -> Signs:
+    ) -> FeedHealth:
         """The losses of a period, the baselines' deleted buckets, and if asked label arrivals."""
         with self._database.read() as connection:
             stored = model_id(connection, model)
@@ -60,4 +60,4 @@ class SignReader(Tables):
             query = "SELECT source, until FROM sources WHERE model = ? AND until IS NOT NULL"
             sources = dict(self._database.rows(query, (stored,)))
         series = as_series(sorted(deleted)), as_series(sorted(arrived))
-        return Signs(lost, *series, sources=sources, loss_breakdown=breakdown)
+        return FeedHealth(lost, *series, sources=sources, loss_breakdown=breakdown)
