@@ -62,7 +62,7 @@ def test_means_and_errors_are_those_of_pandas(loans):
         assert (found["value"], found["reference_value"]) == pytest.approx(tuple(means))
         gap = means["Black"] - means["White"]
         assert found["standardized_difference"] == pytest.approx(gap / numbers.std())
-    figures = audit._report.groups[0]["values"]["apr"]
+    figures = audit._report.groups[0].summary.values["apr"]
     own = loans["apr"][loans["race"] == "Black"]
     assert [figures[key] for key in ("count", "mean", "sd")] == pytest.approx(
         [len(own), own.mean(), own.std()]
@@ -123,7 +123,9 @@ def test_an_auc_is_that_of_scikit_learn_on_any_scale(loans, tmp_path, rescale):
     (tmp_path / "p.yaml").write_text(policy_text({"metric": "auc", "by": ["race"], "min": 0.4}))
     audit = fairgauge.audit(loans, rules=tmp_path / "p.yaml")
     chart = audit.plot_calibration()._repr_svg_()
-    for group, (race, rows) in zip(audit._report.groups, loans.groupby("race"), strict=True):
+    for group, (race, rows) in zip(
+        audit._report.describe()["groups"], loans.groupby("race"), strict=True
+    ):
         found = judged(audit, "auc")[race]["value"]
         assert found == pytest.approx(metrics.roc_auc_score(rows["label"], rows["score"]), abs=2e-3)
         assert group["scores"]["auc"] == pytest.approx(found)
@@ -135,7 +137,9 @@ def test_each_class_has_the_matrix_of_scikit_learn(loans):
     names, random = ["approve", "refer", "decline"], np.random.default_rng(1)
     loans["decision"], loans["label"] = random.choice(names, (2, len(loans)))
     audit = fairgauge.audit(loans, "race", classes=",".join(names))
-    for group, (_, rows) in zip(audit._report.groups, loans.groupby("race"), strict=True):
+    for group, (_, rows) in zip(
+        audit._report.describe()["groups"], loans.groupby("race"), strict=True
+    ):
         right = metrics.multilabel_confusion_matrix(rows["label"], rows["decision"], labels=names)
         found = [[group["classes"][n][key] for key in ("tn", "fp", "fn", "tp")] for n in names]
         assert found == right.reshape(3, 4).tolist()

@@ -127,7 +127,7 @@ def test_a_column_that_would_replace_the_probabilities_is_asked_about():
 
     frame["origin"] = ["B"] * 10 + [None] * 190
     mixed = fairgauge.audit(frame, **given)
-    assert [group["recorded"] for group in mixed._report.groups] == [0, 10]
+    assert [group.summary.recorded for group in mixed._report.groups] == [0, 10]
     assert "by probability in 190 rows, recorded in 10" in mixed.render("html")
 
 

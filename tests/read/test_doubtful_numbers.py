@@ -79,7 +79,7 @@ def test_real_columns_have_none(data):
 def mean_of(cells, rows, **options):
     frame = pd.DataFrame({"g": "a", "fee": cells * rows})
     result = fairgauge.audit(frame, "g", value="fee", **options)
-    return result._report.groups[0]["values"]["fee"]["mean"]
+    return result._report.groups[0].summary.values["fee"]["mean"]
 
 
 @pytest.mark.parametrize("rows", [1, 300])

@@ -69,7 +69,7 @@ def test_every_way_in_gives_the_right_counts(project, models, service):
             pd.DataFrame(events, dtype=object),
         ):
             result = fairgauge.audit(data, [BY], config=project.config, model=stored[0])
-            assert counts_in(result._report.groups) == right, (seed, str(data)[-20:])
+            assert counts_in(result._report.describe()["groups"]) == right, (seed, str(data)[-20:])
 
 
 def test_values_classes_and_probabilities_come_by_every_way(project, service):
@@ -101,7 +101,9 @@ def test_values_classes_and_probabilities_come_by_every_way(project, service):
 
     frame = pd.DataFrame(events)
     right = np.linalg.lstsq(frame[["x", "y"]], frame["price"] - 3, rcond=None)[0]
-    audited = fairgauge.audit(frame, config=project.config, model="file")._report.groups
+    audited = fairgauge.audit(frame, config=project.config, model="file")._report.describe()[
+        "groups"
+    ]
     for groups in (audited, *(project.groups("race", model=name) for name in names)):
         assert [g["values"]["price"]["mean_error"] for g in groups] == pytest.approx(right)
         assert [g["classes"]["b"]["selected"] for g in groups] == [25, 25]

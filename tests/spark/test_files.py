@@ -199,7 +199,7 @@ def test_one_part_settles_how_another_is_read_and_codes_are_left_out(spark, proj
 def test_so_it_does_in_an_audit_of_a_frame(spark):
     parts = [[("F", "1.234,5")], [("M", "1.100")]]
     one, other = (spark.createDataFrame(rows, "sex string, fee string") for rows in parts)
-    groups = fairgauge.audit(one.union(other), "sex", value="fee")._report.groups
+    groups = fairgauge.audit(one.union(other), "sex", value="fee")._report.describe()["groups"]
     assert [group["values"]["fee"]["mean"] for group in groups] == [1234.5, 1100]
 
 

@@ -11,7 +11,7 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.records import VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.summaries import defined, summarize_groups
+from fairgauge.policy.measurement.summaries import GroupSummary, defined, summarize_groups
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.band import Band, rates_of
 from fairgauge.report.calibration import aucs_by_group
@@ -20,6 +20,7 @@ from fairgauge.report.differences import Difference, differences, options_to_add
 from fairgauge.report.disadvantages import Disadvantage, disadvantages
 from fairgauge.report.gate import Gate
 from fairgauge.report.gate_outcome import GateOutcome, gate_outcomes
+from fairgauge.report.group_figures import ModelGroup
 from fairgauge.report.parities import GroupParities, group_parities
 from fairgauge.report.row_ledger import LedgerRecord
 from fairgauge.report.whole_file import judge_run
@@ -96,15 +97,15 @@ class AuditReport:
         return [by for by in self.groupings if not measurement.groups(by).is_estimated]
 
     @cached_property
-    def groups(self) -> list[Described]:
+    def groups(self) -> list[ModelGroup]:
         return [
-            {"model": run.model, "by": list(by), **group}
+            ModelGroup(run.model, summary)
             for run in self.runs
             for by in self.groupings
-            for group in self._describe_groups(run, by)
+            for summary in self._summaries(run, by)
         ]
 
-    def _describe_groups(self, run: CountedRun, by: GroupKey) -> list[Described]:
+    def _summaries(self, run: CountedRun, by: GroupKey) -> list[GroupSummary]:
         measurement = self.measurement(run)
         summaries = summarize_groups(measurement, run.counts, by)
         with_auc = [s for s in summaries if s.scores is not None and "auc" in s.scores]
@@ -113,7 +114,7 @@ class AuditReport:
             for summary in with_auc:
                 assert summary.scores is not None
                 summary.scores["auc"] = defined(aucs[tuple(summary.group.values())])
-        return [summary.as_json(intervals=True) for summary in summaries]
+        return summaries
 
     @cached_property
     def verdicts(self) -> list[VerdictRecord]:
@@ -203,7 +204,7 @@ class AuditReport:
             "differences": [gap.as_json() for gap in self.differences],
             "models": [*map(_run_record, self.runs)],
             "notices": self.notices,
-            "groups": self.groups,
+            "groups": [group.as_json() for group in self.groups],
             "verdicts": self.verdicts,
             "parities": [parities.as_json() for parities in self.parities],
         }

@@ -5,74 +5,99 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.counts.statistics import POSITIVE
-from fairgauge.policy.evaluate.records import to_record
-from fairgauge.report.audit import AuditReport, Described
+from fairgauge.policy.evaluate.finding import Group
+from fairgauge.report.audit import AuditReport
 from fairgauge.report.band import SUPERVISED, UNSUPERVISED
 from fairgauge.report.counted import CountedRun
 
 _AEQUITAS_RATES = ("accuracy", "tpr", "tnr", "for", "fdr", "fpr", "fnr", "npv", "precision")
+_AEQUITAS_NAMES = {"selection_rate": "pprev"}
+_FIGURES_BY_NAME = ("values", "classes", "estimates")
+"""Keys that hold some figures for each of several names."""
+_FIGURES = ("scores", "unadjusted")
+_FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+(\.\d+)?$)")
+
+FlatRow = dict[str, object]
+"""A row with one number or text in each column. Its columns depend on the audit."""
 
 
-def _key(item: Mapping[str, Any]) -> tuple[Any, ...]:
-    return item["model"], *item["group"].items()
-
-
-def flatten(item: Mapping[str, Any]) -> Described:
-    """A group, verdict or parity with one value in each column. Groups are named as in gauges."""
-    row: Described = {}
-    for name, value in item.items():
-        if name == "intervals":
-            for metric, interval in value.items():
-                row[f"{metric}_low"], row[f"{metric}_high"] = interval or (None, None)
-        elif name in ("interval", "allowed"):
-            row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
-        elif name in ("by", "group", "reference", "higher") and isinstance(value, list | dict):
-            row[name] = join_values(value.values() if isinstance(value, dict) else value)
-        elif name == "segment":
-            row[name] = join_pairs(value)
-        elif name in ("class", "control_for") and isinstance(value, list):
-            row[name] = join_values(value)
-        elif name in ("values", "classes", "estimates"):
-            row |= {f"{of}_{key}": n for of, own in value.items() for key, n in own.items()}
-        elif name == "worse_off":
-            row[name] = value and (join_values(value["group"].values()) or "overall")
-            row |= {f"{name}_{key}": value and value[key] for key in ("ratio", "people")}
-        elif name in ("scores", "unadjusted"):
-            row |= {f"{name}_{key}": n for key, n in value.items()}
-        elif not isinstance(value, dict):
-            row[name] = value
+def flatten(record: Mapping[str, object]) -> FlatRow:
+    """The JSON of a group, a verdict or a parity as a row. Groups are named as in gauges."""
+    row: FlatRow = {}
+    for key, value in record.items():
+        row |= _columns(key, value)
     return row
 
 
-def group_rows(report: AuditReport) -> list[Described]:
-    """Each group with its plain ratio and difference to the band's reference."""
-    plain = {
-        (*_key(verdict), verdict["metric"]): flatten(verdict)
-        for verdict in map(to_record, report.plain)
-    }
-    against: defaultdict[Any, dict[str, None]] = defaultdict(dict)
-    for verdict in report.verdicts:
-        if verdict["status"] == "breach" and (worse := verdict.get("worse_off")):
-            against[verdict["model"], *worse["group"].items()][verdict["metric"]] = None
-    return [
-        flatten(group)
-        | {
-            f"{metric}_{figure}": plain.get((*_key(group), metric), {}).get(figure)
-            for metric in report.metrics
-            for figure in ("ratio", "difference", "reference")
+def _columns(key: str, value: Any) -> FlatRow:
+    """The columns that stand for one key of a record. What has no flat form has none."""
+    if key == "intervals":
+        columns: FlatRow = {}
+        for metric, interval in value.items():
+            columns |= _ends(metric, interval)
+        return columns
+    if key in ("interval", "allowed"):
+        return _ends(key, value)
+    if key == "segment":
+        return {key: join_pairs(value)}
+    if key in ("group", "reference", "higher") and isinstance(value, dict):
+        return {key: join_values(value.values())}
+    if key in ("by", "class", "control_for") and isinstance(value, list):
+        return {key: join_values(value)}
+    if key == "worse_off":
+        worse = value or {}
+        side = _side_name(worse["group"]) if worse else None
+        return {key: side, f"{key}_ratio": worse.get("ratio"), f"{key}_people": worse.get("people")}
+    if key in _FIGURES_BY_NAME:
+        return {
+            f"{name}_{figure}": amount
+            for name, figures in value.items()
+            for figure, amount in figures.items()
         }
-        | {"worse_off_in": " ".join(against[_key(group)])}
-        for group in report.groups
-    ]
+    if key in _FIGURES:
+        return {f"{key}_{figure}": amount for figure, amount in value.items()}
+    return {} if isinstance(value, dict) else {key: value}
+
+
+def _ends(name: str, interval: Sequence[float | None] | None) -> FlatRow:
+    low, high = interval or (None, None)
+    return {f"{name}_low": low, f"{name}_high": high}
+
+
+def _side_name(side: Group | None) -> str | None:
+    if side is None:
+        return None
+    return join_values(side.values()) if side else "overall"
+
+
+def group_rows(report: AuditReport) -> list[FlatRow]:
+    """Each group with its plain ratio and difference to the band's reference."""
+    plain = {(f.model, f.metric, *f.group.items()): f for f in report.plain}
+    breached_metrics = defaultdict[Hashable, list[str]](list)
+    for finding in report.findings:
+        if finding.status == "breach" and finding.worse_off:
+            breached_metrics[finding.model, *finding.worse_off.group.items()].append(finding.metric)
+    rows = []
+    for group in report.groups:
+        row, attributes = flatten(group.as_json()), group.summary.group.items()
+        for metric in report.metrics:
+            gap = plain.get((group.model, metric, *attributes))
+            row[f"{metric}_ratio"] = gap.ratio if gap else None
+            row[f"{metric}_difference"] = gap.difference if gap else None
+            row[f"{metric}_reference"] = _side_name(gap.reference) if gap else None
+        row["worse_off_in"] = " ".join(dict.fromkeys(breached_metrics[group.model, *attributes]))
+        rows.append(row)
+    return rows
 
 
 def _aequitas_cut(run: CountedRun) -> str:
+    """A run's cut as Aequitas spells it."""
     if run.cut is None:
         return "binary 0/1"
     kind, amount = run.cut.kind, run.cut.amount
@@ -80,51 +105,57 @@ def _aequitas_cut(run: CountedRun) -> str:
     return names.get(kind, f"{amount:g}_val" if kind == "threshold" else "median")
 
 
-def aequitas_rows(report: AuditReport) -> list[Described]:
+def aequitas_rows(report: AuditReport) -> list[FlatRow]:
     """Aequitas' 47 columns. What is undefined stays empty."""
     if not report.has_decisions:
         raise InputError("Aequitas' columns need decisions of yes or no; use --format csv")
     runs = {run.model: run for run in report.runs}
     totals = {name: run.counts.statistics.sum(axis=0) for name, run in runs.items()}
-    compared = {("pprev" if m == "selection_rate" else m): m for m in UNSUPERVISED + SUPERVISED}
-    return [
-        {
-            "model_id": row["model"] if len(runs) > 1 else 0,
-            "score_threshold": _aequitas_cut(runs[row["model"]]),
-            "k": int(totals[row["model"]].total(POSITIVE)),
-            "attribute_name": row["by"],
-            "attribute_value": ",".join(group["group"].values()),
-            **{name: row[name] for name in _AEQUITAS_RATES},
-            "pp": row["selected"],
-            "pn": row["size"] - row["selected"],
-            "ppr": row["ppr"],
-            "pprev": row["selection_rate"],
-            **{name: row[name] for name in ("fp", "fn", "tn", "tp")},
-            "group_label_pos": row["tp"] + row["fn"],
-            "group_label_neg": row["tn"] + row["fp"],
-            "group_size": row["size"],
-            "total_entities": int(totals[row["model"]].total()),
-            "prev": row["prevalence"],
-            **{f"{name}_disparity": row.get(f"{m}_ratio") for name, m in compared.items()},
-            **{
-                f"{name}_ref_group_value": row.get(f"{m}_reference") for name, m in compared.items()
-            },
-        }
-        for group, row in zip(report.groups, group_rows(report), strict=True)
-    ]
+    compared = {_AEQUITAS_NAMES.get(metric, metric): metric for metric in UNSUPERVISED + SUPERVISED}
+    rows: list[FlatRow] = []
+    for (model, summary), row in zip(report.groups, group_rows(report), strict=True):
+        counts, rates = summary.counts, summary.rates
+        rows.append(
+            {
+                "model_id": model if len(runs) > 1 else 0,
+                "score_threshold": _aequitas_cut(runs[model]),
+                "k": int(totals[model].total(POSITIVE)),
+                "attribute_name": row["by"],
+                "attribute_value": ",".join(summary.group.values()),
+                **{name: rates[name] for name in _AEQUITAS_RATES},
+                "pp": counts["selected"],
+                "pn": counts["size"] - counts["selected"],
+                "ppr": rates["ppr"],
+                "pprev": rates["selection_rate"],
+                **{name: counts[name] for name in ("fp", "fn", "tn", "tp")},
+                "group_label_pos": counts["tp"] + counts["fn"],
+                "group_label_neg": counts["tn"] + counts["fp"],
+                "group_size": counts["size"],
+                "total_entities": int(totals[model].total()),
+                "prev": rates["prevalence"],
+                **{f"{name}_disparity": row.get(f"{m}_ratio") for name, m in compared.items()},
+                **{
+                    f"{name}_ref_group_value": row.get(f"{metric}_reference")
+                    for name, metric in compared.items()
+                },
+            }
+        )
+    return rows
 
 
 def inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and re.match(r"[=+@\t\r]|-(?!\d+(\.\d+)?$)", value)
+    """A value that is safe in a spreadsheet, which would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and _FORMULA.match(value)
     return f"'{value}" if is_formula else value
 
 
-def to_csv(rows: Sequence[Described]) -> str:
+def to_csv(rows: Sequence[FlatRow]) -> str:
+    """CSV with every column that any row has."""
     text = io.StringIO()
     names = list(dict.fromkeys(name for row in rows for name in row))
-    lines = (names, *(map(row.get, names) for row in rows))
-    csv.writer(text).writerows([*map(inert, line)] for line in lines)
+    writer = csv.writer(text)
+    writer.writerow(map(inert, names))
+    writer.writerows([inert(row.get(name)) for name in names] for row in rows)
     return text.getvalue()
 
 

@@ -1,58 +1,156 @@
 """Tables of each group's own figures: its decisions, values, scores, classes and exposure."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from fairgauge.policy.evaluate.wording import name_group, places_for
-from fairgauge.report.tables import DisplayRow, DisplayTable, figure_columns, number, word_columns
+from fairgauge.base.groups import is_known
+from fairgauge.measure.metrics import title
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.wording import capitalized, name_group, places_for
+from fairgauge.policy.measurement.summaries import GroupSummary, NumberSummary
+from fairgauge.report.tables import (
+    NO_FIGURE,
+    Detailed,
+    DisplayCell,
+    DisplayRow,
+    DisplayTable,
+    figure_columns,
+    number,
+    word_columns,
+)
 
-_HEADINGS = {
-    "count": "Of",
-    "mean": "Mean",
-    "sd": "Standard deviation",
-    "actuals": "Checked",
-    "mean_error": "Mean error",
-    "mean_absolute_error": "Mean absolute error",
-    "auc": "AUC",
-}
+_OUTCOMES = {"tp": "True pos.", "fp": "False pos.", "tn": "True neg.", "fn": "False neg."}
+_ERROR_RATES = ("tpr", "fpr", "precision", "npv", "accuracy")
+_PLAIN = "Each group's plain figures, without any control."
+_ESTIMATED = (
+    "Groups that are given by probability have estimated figures and sizes. People whose group "
+    "was recorded are certain, and the others count by their probabilities."
+)
+
+Cells = dict[str, DisplayCell]
+"""A group's figures in one table, by heading."""
 
 
-def amount(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.{places_for(value / 100)}f}"
+class ModelGroup(NamedTuple):
+    """One group of one model's decisions."""
+
+    model: str
+    summary: GroupSummary
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether some of its people are in it only by probability."""
+        summary = self.summary
+        is_probable = summary.estimator is not None and is_known(summary.group.values())
+        return is_probable and summary.recorded != summary.counts["size"]
+
+    def as_json(self) -> dict[str, object]:
+        by = list(self.summary.group)
+        return {"model": self.model, "by": by, **self.summary.as_json(intervals=True)}
 
 
-def _cells(group: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each table that a group is in, and its cells there."""
-    numbers = {f"The value {name}": own for name, own in group.get("values", {}).items()}
-    for title, own in (
-        numbers | ({"Scores": group["scores"]} if "scores" in group else {})
-    ).items():
-        yield (
-            title,
-            {_HEADINGS[k]: f"{n:,}" if type(n) is int else amount(n) for k, n in own.items()},
-        )
-    people = {"People": f"{group['size']:,}"}
-    if "exposure" in group:
-        yield "Exposure", people | {"Mean": number(group["exposure"])}
-    if classes := group.get("classes"):
-        shares = {f"In {name}": number(own["selection_rate"]) for name, own in classes.items()}
+def group_tables(
+    groups: Sequence[ModelGroup], findings: Sequence[Finding], *, as_counts: bool = False
+) -> list[DisplayTable]:
+    """A table for each kind of figure that the groups have.
+
+    Decisions are given as rates with their ranges or, where there is less room, `as_counts`.
+    """
+    has_several_models = len({group.model for group in groups}) > 1
+    has_labels = any(group.summary.counts["labelled"] for group in groups)
+    decision_cells = _decision_counts if as_counts else _decision_rates
+    by_title = defaultdict[str, list[tuple[ModelGroup, Cells]]](list)
+    for group in _side_by_side(groups):
+        if group.summary.rates["selection_rate"] is not None:
+            by_title["Decisions"].append((group, decision_cells(group.summary, has_labels)))
+        for heading, cells in _other_figures(group.summary):
+            name = f"{heading}, model {group.model}" if has_several_models else heading
+            by_title[name].append((group, cells))
+    subtitle = _PLAIN if any(finding.control_for for finding in findings) else ""
+    return [_table(name, subtitle, rows) for name, rows in by_title.items()]
+
+
+def _side_by_side(groups: Sequence[ModelGroup]) -> list[ModelGroup]:
+    """The groups in their order, with each one's models together."""
+    by_name = defaultdict[tuple[tuple[str, str], ...], list[ModelGroup]](list)
+    for group in groups:
+        by_name[*group.summary.group.items()].append(group)
+    return [group for namesakes in by_name.values() for group in namesakes]
+
+
+def _table(name: str, subtitle: str, figures: Sequence[tuple[ModelGroup, Cells]]) -> DisplayTable:
+    """A row for each group, without the columns in which no group has a figure."""
+    has_several_models = len({group.model for group, _ in figures}) > 1
+    headings = [
+        heading
+        for heading in dict.fromkeys(heading for _, cells in figures for heading in cells)
+        if any(cells.get(heading, NO_FIGURE) != NO_FIGURE for _, cells in figures)
+    ]
+    rows = []
+    for group, cells in figures:
+        label = name_group(group.summary.group)
+        if has_several_models:
+            label = f"{group.model}: {label}"
+        first = Detailed(label, "estimated") if group.is_estimated else label
+        rows.append(DisplayRow([first, *(cells.get(heading, NO_FIGURE) for heading in headings)]))
+    notes = [_ESTIMATED] if any(group.is_estimated for group, _ in figures) else []
+    columns = word_columns("Group") + figure_columns(*headings)
+    return DisplayTable(columns, rows, name, subtitle, notes)
+
+
+def _decision_counts(summary: GroupSummary, has_labels: bool) -> Cells:
+    headings = {"size": "People", "selected": "Selected"} | (_OUTCOMES if has_labels else {})
+    cells: Cells = {heading: f"{summary.counts[key]:,}" for key, heading in headings.items()}
+    return cells | {"Selection rate": number(summary.rates["selection_rate"])}
+
+
+def _decision_rates(summary: GroupSummary, has_labels: bool) -> Cells:
+    people = f"{summary.counts['size']:,}"
+    cells: Cells = {
+        "People": Detailed(people, f"{summary.recorded:,} recorded")
+        if summary.estimator
+        else people
+    }
+    if has_labels:
+        cells["Labelled"] = f"{summary.counts['labelled']:,}"
+    for metric in ("selection_rate", *_ERROR_RATES):
+        rate, interval = number(summary.rates[metric]), summary.intervals[metric]
+        heading = capitalized(title(metric))
+        cells[heading] = Detailed(rate, "{:.2f} to {:.2f}".format(*interval)) if interval else rate
+    return cells
+
+
+def _other_figures(summary: GroupSummary) -> Iterator[tuple[str, Cells]]:
+    """The title of each further table that a group is in, and its cells there."""
+    for name, value in summary.values.items():
+        yield f"The value {name}", _number_cells(value)
+    if summary.scores:
+        yield "Scores", _number_cells(summary.scores)
+    people: Cells = {"People": f"{summary.counts['size']:,}"}
+    if summary.has_ranks:
+        yield "Exposure", people | {"Mean": number(summary.exposure)}
+    if summary.classes:
+        shares: Cells = {
+            f"In {name}": number(of_class.rates["selection_rate"])
+            for name, of_class in summary.classes.items()
+        }
         yield "The share of each class", people | shares
 
 
-def figure_tables(groups: Sequence[Mapping[str, Any]]) -> list[DisplayTable]:
-    several = len({group["model"] for group in groups}) > 1
-    headings: dict[str, list[str]] = {}
-    rows: dict[str, list[DisplayRow]] = {}
-    for group in groups:
-        for title, cells in _cells(group):
-            title += f", model {group['model']}" if several else ""
-            headings.setdefault(title, list(cells))
-            rows.setdefault(title, []).append(
-                DisplayRow([name_group(group["group"]), *cells.values()])
-            )
-    return [
-        DisplayTable(
-            [*word_columns("Group"), *figure_columns(*headings[title])], rows[title], title
-        )
-        for title in rows
-    ]
+def _number_cells(summary: NumberSummary) -> Cells:
+    actuals = summary.get("actuals")
+    return {
+        "Of": f"{summary['count']:,}",
+        "Mean": _amount(summary["mean"]),
+        "Standard deviation": _amount(summary["sd"]),
+        "Checked": f"{actuals:,}" if actuals else NO_FIGURE,
+        "Mean error": _amount(summary.get("mean_error")),
+        "Mean absolute error": _amount(summary.get("mean_absolute_error")),
+        "AUC": number(summary.get("auc")),
+    }
+
+
+def _amount(figure: float | None) -> str:
+    """A number of any size, with about four digits."""
+    return NO_FIGURE if figure is None else f"{figure:,.{places_for(figure / 100)}f}"

@@ -33,9 +33,9 @@ from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.measurement.summaries import summarize_groups
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
-from fairgauge.report.audit import Described
 from fairgauge.report.differences import Difference, differences, lines_to_add, without_assumption
 from fairgauge.report.disadvantages import Disadvantage, disadvantages_by_model
+from fairgauge.report.group_figures import ModelGroup
 from fairgauge.report.period_records import (
     CohortRecord,
     ComputedRecord,
@@ -212,16 +212,13 @@ class PeriodReport:
         return lines_to_add(self.differences, self.models)
 
     @cached_property
-    def groups(self) -> list[Described]:
+    def groups(self) -> list[ModelGroup]:
         return [
-            {"model": name, "by": [attribute], **group}
+            ModelGroup(name, summary)
             for name, model in self.models.items()
             for attribute in model.attributes
-            for group in (
-                summary.as_json(intervals=True)
-                for summary in summarize_groups(
-                    Measurement.without_rule(model), self.in_period(name), [attribute]
-                )
+            for summary in summarize_groups(
+                Measurement.without_rule(model), self.in_period(name), [attribute]
             )
         ]
 
@@ -244,7 +241,7 @@ class PeriodReport:
         """The parts of the report that follow from its counts and policies alone."""
         return {
             "cohorts": [cohort.describe() for cohort in self.cohorts],
-            "groups": self.groups,
+            "groups": [group.as_json() for group in self.groups],
             "verdicts": [*map(to_record, self.findings)],
         }
 

@@ -2,16 +2,17 @@
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import DAY
 from fairgauge.measure.metrics import ALIASES, METRICS, RATES
-from fairgauge.report import flat, pages
-from fairgauge.report.audit import AuditReport, Described
-from fairgauge.report.blocks import blocks
+from fairgauge.report import flat
+from fairgauge.report.audit import AuditReport
+from fairgauge.report.audit_page import audit_charts, audit_page
+from fairgauge.report.blocks import Block, blocks
 from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
@@ -24,18 +25,27 @@ from fairgauge.report.trend_chart import trend_chart
 from fairgauge.report.trends import metric_trend
 
 FORMATS = ("json", "csv", "aequitas", "html", "ll144")
+_Chosen = TypeVar("_Chosen")
 
 
-def _frame(rows: Iterable[Described]) -> Any:
+def _frame(rows: Iterable[flat.FlatRow]) -> Any:
     import pandas as pd
 
     return pd.DataFrame(rows)
 
 
-def _choose(what: str, name: str | None, known: Sequence[str]) -> str:
-    if name is not None and name not in known:
-        raise InputError(f"{quote(name)} is not {what} of this audit; {suggest(name, known)}")
-    return known[0] if name is None else name
+def _choose(what: str, name: str | None, choices: Sequence[str]) -> str:
+    """The name, if it is one of the choices. With no name, the first of them."""
+    if name is not None and name not in choices:
+        raise InputError(f"{quote(name)} is not {what} of this audit; {suggest(name, choices)}")
+    return choices[0] if name is None else name
+
+
+def _choose_metric(name: str | None, by_spelling: Mapping[str, _Chosen]) -> _Chosen:
+    """What a user means by a metric's name, which may be one of its aliases."""
+    if name is not None and name not in by_spelling:
+        name = ALIASES.get(name, name)
+    return by_spelling[_choose("a metric", name, list(by_spelling))]
 
 
 class Audit:
@@ -69,7 +79,7 @@ class Audit:
 
     @property
     def differences(self) -> list[str]:
-        """The same where `favourable` is not given: these say only who is higher."""
+        """A sentence for each gap that says only who is higher, where `favourable` is not given."""
         return [gap.summary for gap in self._report.differences]
 
     @property
@@ -99,23 +109,26 @@ class Audit:
             case "aequitas":
                 return flat.to_csv(flat.aequitas_rows(report))
             case "html":
-                return pages.audit_page(report, time.time(), parities=parities)
+                return audit_page(report, time.time(), parities=parities)
         return audit_ll144_page(report, time.time())
 
     def plot_summary(self) -> Chart:
-        """The worst group of each attribute, for each metric."""
+        """The worst status of each attribute and metric, in the gap that concerns most people."""
         return summary_chart(self._report.findings)
 
     def plot_disparity(self, metric: str | None = None, *, model: str | None = None) -> Chart:
-        """Each group's figure and interval against the limit. `metric` may be a rule or a title."""
-        own = [v for v in self._report.findings if v.model == self._tally(model).model]
-        found = {
-            name: block
-            for block in blocks(own)[::-1]
-            for name in (block.first.metric_title, block.first.rule, block.first.metric)
-        }
-        wanted = metric if metric in found or metric is None else ALIASES.get(metric, metric)
-        return disparity_chart(found[_choose("a metric", wanted, list(found)[::-1])])
+        """Each group's figure and interval against the limit.
+
+        `metric` may also be a rule, a value, a class, or the metric's title as it is shown.
+        """
+        name = self._run(model).model
+        by_spelling: dict[str, Block] = {}
+        for block in blocks(finding for finding in self._report.findings if finding.model == name):
+            first = block.first
+            values = [first.of] if first.of else []
+            for spelling in (first.metric, first.rule, first.metric_title, *values, *first.classes):
+                by_spelling.setdefault(spelling, block)
+        return disparity_chart(_choose_metric(metric, by_spelling))
 
     def plot_over_time(
         self,
@@ -125,19 +138,22 @@ class Audit:
         model: str | None = None,
     ) -> Chart:
         """A rate, exposure or a value's mean over time. The audit needs `time`."""
-        run = self._tally(model)
+        run = self._run(model)
         if run.by_day is None:
             raise InputError("this chart needs times; name their column with `time`")
-        known = {next(iter(m.classes), m.of or m.name): m for m in run.main_metrics}
+        by_spelling = {
+            main.classes[0] if main.classes else main.of or main.name: main
+            for main in run.main_metrics
+        }
         if run.has_decisions:
-            known |= {name: METRICS[self._report.favourable][name] for name in RATES}
-        name = _choose("a metric", metric and ALIASES.get(metric, metric), list(known))
+            by_spelling |= {name: METRICS[self._report.favourable][name] for name in RATES}
+        chosen = _choose_metric(metric, by_spelling)
         measurement, by = self._report.measurement(run), self._grouping(attribute)
-        return trend_chart(metric_trend(measurement, run.by_day, by, known[name], DAY))
+        return trend_chart(metric_trend(measurement, run.by_day, by, chosen, DAY))
 
     def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """How often each group's scores came true, with its AUC."""
-        run = self._tally(model)
+        run = self._run(model)
         if run.histogram is None:
             raise InputError(
                 "this chart needs scores and labels; name them with `score` and `label`"
@@ -145,36 +161,33 @@ class Audit:
         return calibration_chart(
             self._report.measurement(run),
             run.histogram,
-            self._by(attribute),
+            self._recorded_grouping(attribute),
             in_order=run.by_score_order,
         )
 
     def plot_scores(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The distribution of scores in each group."""
-        return distribution_chart(self._tally(model), self._by(attribute))
+        return distribution_chart(self._run(model), self._recorded_grouping(attribute))
 
     def plot_thresholds(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The widest gap between groups, if the cut were at each score."""
-        return threshold_chart(self._tally(model), self._by(attribute))
+        return threshold_chart(self._run(model), self._recorded_grouping(attribute))
 
     def save_charts(self, folder: str | Path, format: str = "svg") -> list[Path]:
         """Write every chart of the report into a folder."""
-        report = self._report
-        charts = [*pages.overview(report.findings)]
-        charts += [chart for _, some in pages.audit_sections(report) for chart in some]
-        charts += [chart for _, chart in pages.data_charts(report)]
-        return save_charts(charts, Path(folder), format)
+        return save_charts(audit_charts(self._report), Path(folder), format)
 
-    def _tally(self, model: str | None) -> CountedRun:
+    def _run(self, model: str | None) -> CountedRun:
         runs = {run.model: run for run in self._report.runs}
         return runs[_choose("a model", model, list(runs))]
 
     def _grouping(self, attribute: str | None) -> tuple[str, ...]:
         groupings = {",".join(by): by for by in self._report.groupings}
-        name = attribute and ",".join(sorted(part.strip() for part in attribute.split(",")))
-        return groupings[_choose("an attribute", name, list(groupings))]
+        if attribute:
+            attribute = ",".join(sorted(part.strip() for part in attribute.split(",")))
+        return groupings[_choose("an attribute", attribute, list(groupings))]
 
-    def _by(self, attribute: str | None) -> tuple[str, ...]:
+    def _recorded_grouping(self, attribute: str | None) -> tuple[str, ...]:
         by = self._grouping(attribute)
         if by not in self._report.recorded_groupings:
             raise InputError(f"this chart needs recorded groups, and {by[0]} is by probability")
@@ -182,6 +195,7 @@ class Audit:
 
 
 def save_charts(charts: Sequence[Chart], folder: Path, format: str) -> list[Path]:
+    """Write charts into a folder, numbered and named after their titles."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for number, chart in enumerate(charts, 1):
