@@ -82,7 +82,7 @@ def test_a_gap_that_changes_sign_fails_and_the_report_opens_with_who_changed(com
     opening = text[text.index("The gate failed.") : text.index("M group")]
     assert "the F group (sex) changed most" in opening
     assert "from 65.0% under old to 36.0%" in opening
-    assert "The F group (sex) lost ground by more than the 0.02" in opening
+    assert "In the selection rate, the F group (sex) lost ground by more than the 0.02" in opening
     assert "-0.290" in text
 
 
@@ -177,6 +177,7 @@ def test_a_value_is_gated_in_its_own_units(tmp_path):
     assert outcome(gate(frame, max_change=6, **options)) == "passed"
     result = gate(frame, max_change=5, **options)
     assert losers(result) == {("mean", "F")}
+    assert "its mean went from 199.5 under old to 205.5" in result["gate"][0]["summary"]
     assert [(v["model"], v["champion"], v["change"]) for v in breaches(result)] == [
         ("new", "old", 6)
     ]

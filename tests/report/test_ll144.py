@@ -55,6 +55,12 @@ def test_no_category_of_two_percent_or_more_is_left_out(tmp_path):
         assert "B 8 4 50.0% 1.000 C 7 3 42.9% left out*" in text
 
 
+def test_people_in_no_category_do_not_make_a_category_small():
+    frame = applicants().assign(race=[None] * 380 + ["A"] * 16 + ["B"] * 4)
+    page = fairgauge.audit(frame, ["sex", "race"], min_group_share=0.02).render("ll144")
+    assert "left out" not in page
+
+
 def test_where_nobody_is_selected_there_is_no_ratio():
     frame = applicants().assign(race="A", decision=0)
     assert "A 400 0 0.0% - " in words(fairgauge.audit(frame, ["sex", "race"]).render("ll144"))

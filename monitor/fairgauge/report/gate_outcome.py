@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
-from fairgauge.policy.evaluate.ordering import worst_first
-from fairgauge.policy.evaluate.sentences import own_change_sentence, side_in_words
-from fairgauge.policy.evaluate.wording import capitalized, format_limit
+from fairgauge.policy.evaluate.ordering import urgency
+from fairgauge.policy.evaluate.sentences import own_change_sentence, side_in_words, title_in_gate
+from fairgauge.policy.evaluate.wording import format_limit
 from fairgauge.report.gate import Gate
 
 Outcome = Literal["passed", "failed", "undecided"]
@@ -61,7 +61,8 @@ def gate_outcomes(gate: Gate, findings: Sequence[Finding], is_complete: bool) ->
 
 
 def _outcome(gate: Gate, model: str, findings: Sequence[Finding], is_complete: bool) -> GateOutcome:
-    of_gate = worst_first([finding for finding in findings if finding.champion is not None])
+    # Equally grave findings keep the rules' order, so what people got comes before errors.
+    of_gate = sorted((f for f in findings if f.champion is not None), key=_gravity)
     breaches, doubts = _breaches(gate, of_gate, findings), _doubts(findings, is_complete)
     outcome: Outcome = "failed" if breaches else "undecided" if doubts else "passed"
     state = "is undecided" if outcome == "undecided" else outcome
@@ -71,6 +72,11 @@ def _outcome(gate: Gate, model: str, findings: Sequence[Finding], is_complete: b
         reasons.append(f"No group's shortfall grew by more than {format_limit(gate.max_change)}.")
     headline = f"The gate {state}{whose}."
     return GateOutcome(model, gate.champion.name, gate.max_change, outcome, headline, reasons)
+
+
+def _gravity(finding: Finding) -> tuple[int, int]:
+    place = urgency(finding)
+    return place.status, place.severity
 
 
 def _largest_change(of_gate: Sequence[Finding]) -> list[str]:
@@ -88,17 +94,34 @@ def _largest_change(of_gate: Sequence[Finding]) -> list[str]:
 
 def _breaches(gate: Gate, of_gate: Sequence[Finding], findings: Sequence[Finding]) -> list[str]:
     """Sentences on who lost ground, and on the policies whose limits the candidate breaks."""
-    too_much = f"by more than the {format_limit(gate.max_change)} that the gate allows"
-    breached, sentences = [finding for finding in of_gate if finding.status == "breach"], []
-    if losers := [side_in_words(f.worse_off.group) for f in breached if f.worse_off]:
-        sentences.append(f"{capitalized(_listed(losers))} lost ground {too_much}.")
-    elif lower := [side_in_words(f.shortfall.group) for f in breached if f.shortfall]:
-        sentences.append(f"The distance of {_listed(lower)} below another group grew {too_much}.")
+    breached = [finding for finding in of_gate if finding.status == "breach"]
+    sentences = _who_lost_ground(gate, breached) if breached else []
     policies = [
         f"{f.policy} {f.version}" for f in findings if f.status == "breach" and f.champion is None
     ]
     if policies:
         sentences.append(f"The candidate is outside the limits of policy {_listed(policies)}.")
+    return sentences
+
+
+def _who_lost_ground(gate: Gate, breached: Sequence[Finding]) -> list[str]:
+    """Only the first metric's sides are named: in another, the same pair can be the other way."""
+    first = breached[0]
+    alike = [finding for finding in breached if finding.metric_key == first.metric_key]
+    sides = _listed(
+        [side_in_words(finding.shortfall.group) for finding in alike if finding.shortfall]
+    )
+    claim = (
+        f"{sides} lost ground"
+        if first.worse_off
+        else f"the distance of {sides} below another group grew"
+    )
+    limit = format_limit(gate.max_change)
+    sentences = [
+        f"In the {title_in_gate(first)}, {claim} by more than the {limit} that the gate allows."
+    ]
+    if others := [title_in_gate(f) for f in breached if f.metric_key != first.metric_key]:
+        sentences.append(f"The candidate also fails on the {_listed(others)}.")
     return sentences
 
 

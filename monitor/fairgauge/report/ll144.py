@@ -172,8 +172,9 @@ def _table(
     title: str, measurement: Measurement, counts: Counts, by: Sequence[str], least_share: float
 ) -> DisplayTable:
     categories, unknown = _categories(measurement, counts, by)
-    everyone = unknown + sum(category.applicants for category in categories)
-    left_out = {c.key for c in categories if c.applicants / everyone < least_share}
+    # People in no category do not count, or many of them would make a large category look small.
+    in_table = sum(category.applicants for category in categories)
+    left_out = {c.key for c in categories if c.applicants / in_table < least_share}
     highest = max((c.rate for c in categories if c.key not in left_out), default=0)
     rows = []
     for category in categories:
@@ -192,8 +193,8 @@ def _table(
     notes = [f"People in an unknown category, and so not in this table: {unknown:,}."]
     if left_out:
         notes.append(
-            f"* Under {100 * least_share:g}% of the {everyone:,} people. The published summary "
-            "must give the auditor's justification for leaving such a category out of the ratios."
+            f"* Under {100 * least_share:g}% of the {in_table:,} people in this table. The published "
+            "summary must give the auditor's justification for leaving it out of the ratios."
         )
     if len(left_out) < len(categories) and not highest:
         notes.append("The highest rate is 0, so there are no ratios.")

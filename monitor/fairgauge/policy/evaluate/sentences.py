@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fairgauge.base.times import Period, duration_in_words
+from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
     NOT_ASSURED,
@@ -470,14 +471,21 @@ def own_change_sentence(finding: Finding) -> str:
     move = _move(finding, finding.baseline.value, finding.value)
     first = (
         f"{_gate_opening(finding)}{group_in_words(finding.group)} changed most: "
-        f"its {finding.metric_title} {move}"
+        f"its {title_in_gate(finding)} {move}"
     )
     return _joined([first, *_what_is_estimated(finding)])
 
 
 def side_in_words(group: Group) -> str:
-    """One side of a gate's pair. What everyone loses to a group, the others have lost."""
+    """One side of a gate's pair, as the subject of a sentence."""
     return group_in_words(group) if group else "everyone as a whole"
+
+
+def title_in_gate(finding: Finding) -> str:
+    """The metric's title. Where two values are gated, it must not name only the candidate's."""
+    if finding.of != finding.model:
+        return finding.metric_title
+    return METRICS["positive"][finding.metric].title
 
 
 def _gate_opening(finding: Finding) -> str:
@@ -495,7 +503,7 @@ def _move(finding: Finding, before: float | None, after: float | None) -> str:
 
 def _gate(finding: Finding) -> str:
     """How a candidate's decisions moved each side of a pair, and who lost ground by that."""
-    before, shortfall, title = finding.baseline, finding.shortfall, finding.metric_title
+    before, shortfall, title = finding.baseline, finding.shortfall, title_in_gate(finding)
     if finding.status == "unknown" or before is None or shortfall is None:
         subject = f"under {finding.model}, the gap in {title} of {group_in_words(finding.group)}"
         return _joined([f"{_scope(finding)}{subject} cannot be judged: {finding.reason}"])
