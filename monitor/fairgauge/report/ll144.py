@@ -193,8 +193,8 @@ def _table(
     notes = [f"People in an unknown category, and so not in this table: {unknown:,}."]
     if left_out:
         notes.append(
-            f"* Under {100 * least_share:g}% of the {in_table:,} people in this table. The published "
-            "summary must give the auditor's justification for leaving it out of the ratios."
+            f"* Under {100 * least_share:g}% of the {in_table:,} people in this table. The "
+            "published summary must give the auditor's reason for leaving it out of the ratios."
         )
     if len(left_out) < len(categories) and not highest:
         notes.append("The highest rate is 0, so there are no ratios.")
