@@ -152,7 +152,8 @@ def test_an_audit_and_the_service_give_the_same_counts_and_verdicts(project, dat
     ).json
 
     def timeless(verdicts):
-        return [v | dict.fromkeys(("from", "to", "window", "span", "summary")) for v in verdicts]
+        blanks = dict.fromkeys(("from", "to", "window", "span", "summary"))
+        return sorted((verdict | blanks for verdict in verdicts), key=str)
 
     assert timeless(audited["verdicts"]) == timeless(live)
     assert {verdict["status"] for verdict in live} == {"ok", "breach", "unknown"}

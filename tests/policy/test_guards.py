@@ -396,10 +396,10 @@ def test_a_rule_that_is_too_large_is_unknown_and_the_others_go_on(project):
     project.policy(RATIO | {"name": "large", "by": ["a"], "each": ["b"]}, RATIO)
     project.send(*(e | {"a": n, "b": n} for n, e in enumerate(people(BIASED))))
     project.send(*(e | {"a": n, "b": n} for n, e in enumerate(people({"F": (100, 500)}), 200)))
-    large, *others = verdicts(project)
+    breach, large, reference = verdicts(project)
     assert large["status"] == "unknown"
     assert "too large: 700 groups in 700 segments" in large["reason"]
-    assert [verdict["status"] for verdict in others] == ["breach", "ok"]
+    assert (breach["status"], reference["status"]) == ("breach", "ok")
 
 
 def test_a_rule_that_fails_keeps_its_alert_and_the_others_go_on(project, monkeypatch, caplog):
@@ -413,9 +413,9 @@ def test_a_rule_that_fails_keeps_its_alert_and_the_others_go_on(project, monkeyp
 
     monkeypatch.setattr(evaluate, "Judgement", failing)
     project.policy(RATIO, RATIO | {"name": "other"}, version="2")
-    failed, *others = verdicts(project)
+    breach, failed, reference = verdicts(project)
     assert failed["reason"] == "the rule could not be evaluated (MemoryError: no room)"
-    assert [verdict["status"] for verdict in others] == ["breach", "ok"]
+    assert (breach["status"], reference["status"]) == ("breach", "ok")
     assert project.states() == ["firing", "firing"]
     project.evaluate()
     assert caplog.messages.count("a rule is not judged") == 1

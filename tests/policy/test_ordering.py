@@ -36,6 +36,7 @@ def test_arrays_give_the_order_of_findings_and_no_limit_on_series_loses_one(
     assert sorted(map(repr, ordered)) == sorted(map(repr, findings))
     assert [*map(urgency, ordered)] == sorted(map(urgency, findings))
     assert index.count_checks(index.worst_first) == count_checks(findings)
+    assert index.is_unsure.sum() == sum(finding.is_unsure for finding in findings)
     statuses = Counter(finding.status for finding in findings)
 
     samples = [*assessment_samples(*found, most=most)]

@@ -221,7 +221,7 @@ def test_a_group_that_vanishes_stays_unknown_until_its_alert_is_closed(three_gro
     assert statuses(project, MONDAY + 40 * DAY)["X"] == "unknown"
     gauges = [labels for name, labels, _ in project.evaluate().fairness if name == "verdict"]
     assert [labels[5] for labels in gauges if "unknown" in labels] == ["X"]
-    assert project.workspace.status(None, project.now)["verdicts"][-1]["size"] == 0
+    assert verdicts(project)["X"]["size"] == 0
 
     close_unknown_alert(project)
     project.restart()

@@ -45,7 +45,7 @@ def test_a_model_is_green_until_one_of_its_groups_cannot_be_judged(project, serv
 def test_the_pages_say_when_there_are_too_few_people_to_be_sure(project, service, tab, look):
     project.send(*decisions(16, 35, sex="F"), *decisions(500, 1000, sex="M"))
     service.start()
-    words = "1 of the 2 checks that pass is within the limit, too few people to be sure"
+    words = "The one check that passes is within the limit, too few people to be sure"
     for url in (service.url, f"{service.url}/?model=hiring"):
         assert words in look(url, "unsure")
     assert tab.locator("td .status.unsure").count() == 1

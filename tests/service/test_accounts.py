@@ -1,6 +1,7 @@
 """What the status, the pages and the gauges say of rows that are not counted as they should be."""
 
 import logging
+import re
 
 import pytest
 
@@ -72,9 +73,12 @@ def test_the_page_tells_overflow_from_unknown(project):
         http.post(
             "/v1/events", json=decisions(0, 5, sex="F") + decisions(0, 3, sex="M") + decisions(0, 2)
         )
-        cell = '<td>sex {}</td><td>four-fifths</td><td class="n">{}</td>'.format
-        eventually(lambda: cell("(overflow)", 3) in http.get("/?model=hiring").text)
-        assert cell("(unknown)", 2) in http.get("/?model=hiring").text
+
+        def page_text():
+            return " ".join(re.sub("<[^>]*>", " ", http.get("/?model=hiring").text).split())
+
+        eventually(lambda: "sex (overflow) four-fifths 3 30.0%" in page_text())
+        assert "sex (unknown) four-fifths 2 20.0%" in page_text()
 
 
 @pytest.mark.each_store

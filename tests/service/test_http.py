@@ -222,7 +222,7 @@ def test_the_command_and_the_route_give_one_status(serve, project):
     assert (answer["hindsight"], answer["verdicts"][0]["status"]) == (True, "breach")
     assert project.run("status", "--at", "2026-01-02", "--format", "json").json == answer
     table = project.run("status", "--at", "2026-01-02", "--fail-on-breach")
-    assert (table.status, "1 breach, 0 watch, 0 unknown, 1 ok" in table.out) == (1, True)
+    assert (table.status, "1 breach, 0 watch, 0 unknown, 0 ok" in table.out) == (1, True)
     assert "status --at 2026-01-01T01:00:00Z" in project.run("status").out
 
 

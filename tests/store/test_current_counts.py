@@ -5,8 +5,10 @@ import random
 import numpy as np
 import pytest
 
-from fairgauge.policy.evaluate.describing import describe
-from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
+from fairgauge.policy.evaluate.describing import findings_of
+from fairgauge.policy.evaluate.evaluator import evaluate
+from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.records import to_record
 from support.project import DAY, HOUR, decisions
 
 RULES = (
@@ -44,9 +46,9 @@ def test_verdicts_follow_every_change_to_old_buckets(project):
 
         now, (policy,) = project.now, workspace.policies(project.now)
         afresh = workspace.counts(policy.rules, now, now + 1, now)
-        right = all_verdicts(evaluate([policy], workspace.config.models, afresh, now))
+        right = findings_of(evaluate([policy], workspace.config.models, afresh, now))
         found = workspace.status(None, now)["verdicts"]
-        assert found == [describe(verdict, recent=True) for verdict in right]
+        assert found == [to_record(finding) for finding in worst_first(right)]
         seen |= {verdict["rule"] for verdict in found if verdict["status"] != "unknown"}
     assert seen == {"four-fifths", "tpr", "drift"}
 

@@ -1,5 +1,6 @@
 """Verdicts in the terminal: as tables, and as an exit status."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import typer
@@ -16,19 +17,28 @@ _MOST_GAPS = 5
 
 
 def print_verdicts(findings: Sequence[Finding]) -> None:
-    """A table for each rule and metric, with a sentence for each breach and each unknown."""
+    """A table for each rule and metric, with a sentence for each breach and each reason."""
     for block in blocks(findings):
         print_table(block_table(block))
+        unjudged = defaultdict[str | None, list[str]](list)
         for finding in block.findings:
             if finding.status == "breach":
                 say(f"  breach: {finding.summary}")
             elif finding.status == "unknown":
-                say(f"  unknown: {who(finding)}: {finding.reason}")
-        if unsure := [who(f) for f in block.findings if f.is_check and f.is_unsure]:
+                unjudged[finding.reason].append(who(finding))
+        for reason, names in unjudged.items():
+            say(f"  unknown: {'; '.join(names)}: {reason}")
+        if unsure := [who(f) for f in block.findings if f.is_unsure]:
             say(f"  ok, {NOT_ASSURED}: {'; '.join(unsure)}")
         say()
-    if any((counts := count_checks(findings)).values()):
-        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+    print_tally(findings)
+
+
+def print_tally(findings: Sequence[Finding]) -> None:
+    """How many checks have each status, if any were made."""
+    counts = count_checks(findings)
+    if any(counts.values()):
+        tally = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         say(tally + unsure_in_words(findings))
 
 
@@ -37,8 +47,12 @@ def print_gaps(
     differences: Sequence[Gap],
     explained: Sequence[Gap],
     advice: Sequence[str],
+    rest: str = "the tables",
 ) -> None:
-    """Who is worse off; who is higher, where that is not known; and what a control explains."""
+    """Who is worse off; who is higher, where that is not known; and what a control explains.
+
+    `rest` is where to find the gaps that there is no room for.
+    """
     all_gaps = [*disadvantages, *differences, *explained]
     has_several_models = len({gap.model for gap in all_gaps}) > 1
 
@@ -46,7 +60,7 @@ def print_gaps(
         for gap in gaps[:_MOST_GAPS]:
             say(f"{gap.model}: {gap.summary}" if has_several_models else gap.summary)
         if more := len(gaps[_MOST_GAPS:]):
-            say(f"{plural(more, noun)}{which}: see the tables.")
+            say(f"{plural(more, noun)}{which}: see {rest}.")
 
     print_some(disadvantages, "more group", " at a disadvantage")
     print_some(differences, "more gap")
@@ -58,10 +72,13 @@ def print_gaps(
 
 
 def failing_statuses(fail_on: Sequence[str] | None, fail_on_breach: bool) -> set[str]:
+    """The statuses that `--fail-on` and `--fail-on-breach` name."""
     named = {word.strip().lower() for text in fail_on or () for word in text.split(",")}
-    for word in sorted(named - {"breach", "watch", "unknown"}):
-        raise InputError(f"--fail-on takes breach, watch and unknown, and not {quote(word)}")
-    return named | ({"breach"} if fail_on_breach else set())
+    if wrong := named - {"breach", "watch", "unknown"}:
+        raise InputError(f"--fail-on takes breach, watch and unknown, and not {quote(min(wrong))}")
+    if fail_on_breach:
+        named.add("breach")
+    return named
 
 
 def exit_if_failing(
@@ -70,7 +87,10 @@ def exit_if_failing(
     unjudged_models: Sequence[str] = (),
     omissions: Sequence[str] = (),
 ) -> None:
-    """What was not checked at all counts as unknown, as do an audit's `omissions` of rows."""
+    """Exit with 1 if a check has a failing status.
+
+    What was not checked at all counts as unknown, as do an audit's `omissions` of rows.
+    """
     if not failing:
         return
     counts = count_checks(findings)
@@ -81,9 +101,10 @@ def exit_if_failing(
         doubts.append("no limit was checked")
     doubts += omissions
     if doubts:
-        hint = " `--fail-on breach,unknown` fails on that." * ("unknown" not in failing)
+        hint = "" if "unknown" in failing else " `--fail-on breach,unknown` fails on that."
         warn(f"Warning: {'; '.join(doubts)}.{hint}")
-    if any(count for status, count in counts.items() if status in failing) or (
-        doubts and "unknown" in failing
-    ):
+    statuses = {status for status, count in counts.items() if count}
+    if doubts:
+        statuses.add("unknown")
+    if statuses & failing:
         raise typer.Exit(1)

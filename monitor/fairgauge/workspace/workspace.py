@@ -17,9 +17,11 @@ from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.describing import describe
-from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
-from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.policy.evaluate.describing import findings_of
+from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import (
     guards_reach,
@@ -227,15 +229,31 @@ class Workspace:
         found = self.store.counts.extent(name)
         return found and (found[0], found[1] + self.config.models[name].bucket)
 
+    def findings(
+        self, at: float | None, now: float, models: Collection[str] | None = None
+    ) -> list[Finding]:
+        """Every rule's findings for some models or all, worst first. `at` is None for now."""
+        time = now if at is None else at
+        assessments = self.assess(self.policies(time, now), time, now)
+        wanted = [a for a in assessments if models is None or a.model in models]
+        return worst_first(findings_of(wanted, recent=at is None))
+
     def status(
         self, at: float | None, now: float, models: Collection[str] | None = None
     ) -> StatusRecord:
-        """Of some models, or of all."""
+        """The answer of `/v1/status`, for some models or all."""
+        return self.describe_status(self.findings(at, now, models), at, now, models)
+
+    def describe_status(
+        self,
+        findings: Sequence[Finding],
+        at: float | None,
+        now: float,
+        models: Collection[str] | None = None,
+    ) -> StatusRecord:
+        """Some findings as JSON, with what qualifies them."""
         time = now if at is None else at
         names = [name for name in self.config.models if models is None or name in models]
-        verdicts = all_verdicts(
-            a for a in self.assess(self.policies(time, now), time, now) if a.model in names
-        )
         return {
             "at": format_time(time),
             "hindsight": at is not None,
@@ -243,7 +261,7 @@ class Workspace:
             "rules_error": self.active_policies.error_for(models),
             "notices": [*self.notices(names, time)],
             **accounts(self.store, self.config, models, now),
-            "verdicts": [describe(verdict, recent=at is None) for verdict in verdicts],
+            "verdicts": [to_record(finding) for finding in findings],
         }
 
     def groups(

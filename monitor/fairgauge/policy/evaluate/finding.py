@@ -254,8 +254,8 @@ class Finding(Figures):
 
     @property
     def is_unsure(self) -> bool:
-        """Whether it is an `ok` whose 95% interval reaches past a limit."""
-        return self.assured is False
+        """Whether it is a check that passes, but with a 95% interval that reaches past a limit."""
+        return self.assured is False and self.is_check
 
     @property
     def past_limit(self) -> float:

@@ -17,6 +17,7 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import Cell
 from fairgauge.config.service import Severity
 from fairgauge.policy.evaluate.assessment import Assessment, shown_tests
+from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.finding import Finding, has_bounds, share_past_limit
 from fairgauge.policy.evaluate.judgement import OK, UNKNOWN, Judgement
 from fairgauge.policy.evaluate.sides import Side
@@ -161,6 +162,27 @@ class VerdictIndex:
         return is_check
 
     @cached_property
+    def is_unsure(self) -> Bools:
+        """Whether each verdict is a check that passes, but is not assured."""
+        is_unsure: Bools = self.is_check & (self.status == OK)
+        for _, judgement, indexes in self._by_judgement():
+            is_unsure[indexes] &= ~judgement.assured[self.segment[indexes], self.group[indexes]]
+        return is_unsure
+
+    @cached_property
+    def is_outside_without_control(self) -> Bools:
+        """Whether each verdict is an `ok` with a plain figure outside what its rule allows."""
+        is_outside = np.zeros(len(self), bool)
+        for _, judgement, of_judgement in self._by_judgement():
+            indexes = of_judgement[self.status[of_judgement] == OK]
+            row, comparison = self.segment[indexes], judgement.comparison
+            place = row, np.zeros_like(row), self.group[indexes], comparison.reference[row]
+            pairs = comparison.unadjusted_pairs(*place)
+            for side in comparison.sides:
+                is_outside[indexes] |= _shares_past(comparison, side, *pairs) > 0
+        return is_outside
+
+    @cached_property
     def worst_first(self) -> Ints:
         """The indexes in the order of `urgency`."""
         severities = [GRAVEST_FIRST.index(a.rule.severity) for a in self.assessments]
@@ -204,16 +226,20 @@ def _people(judgement: Judgement, row: Ints, group: Ints) -> Ints:
 def _past_limit(judgement: Judgement, row: Ints, group: Ints) -> Floats:
     """`Finding.past_limit` for some groups that were judged."""
     comparison = judgement.comparison
-    rule, metric = comparison.rule, comparison.metric
     shown, past_limit = shown_tests(judgement, row, group), np.full(len(row), -np.inf)
     for index, side in enumerate(comparison.sides):
         on_side = shown.side == index
         place = row[on_side], shown.span[on_side], group[on_side], shown.reference[on_side]
-        compared = compared_under(rule, metric, side.key)
-        figures = _figures(side, compared, *comparison.pairs(*place))
-        allowed = allowed_range(rule, compared, metric)
-        past_limit[on_side] = [share_past_limit(f, compared, allowed) for f in figures.tolist()]
+        past_limit[on_side] = _shares_past(comparison, side, *comparison.pairs(*place))
     return past_limit
+
+
+def _shares_past(comparison: Comparison, side: Side, now: Pair, before: Pair | None) -> Floats:
+    """How far some pairs' figures are past the limit that a side belongs to."""
+    compared = compared_under(comparison.rule, comparison.metric, side.key)
+    allowed = allowed_range(comparison.rule, compared, comparison.metric)
+    figures = _figures(side, compared, now, before).tolist()
+    return np.array([share_past_limit(figure, compared, allowed) for figure in figures], float)
 
 
 def _figures(side: Side, compared: Compared, now: Pair, before: Pair | None) -> Floats:

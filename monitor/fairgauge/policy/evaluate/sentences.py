@@ -46,7 +46,7 @@ def summary(finding: Finding) -> str:
     if finding.status == "watch":
         first += ", but chance could explain this"
     sentences = [first]
-    if finding.is_unsure:
+    if finding.assured is False:
         which = f" of the {_noun(finding.in_doubt.compared)}" if finding.in_doubt else ""
         sentences.append(f"this is {NOT_ASSURED}{which}")
     sentences += _about_the_control(finding)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from fairgauge.base.times import parse_duration, parse_time
+from fairgauge.base.times import parse_time
 from fairgauge.policy.alerts.alert import Alert
-from fairgauge.policy.evaluate.records import VerdictRecord, from_record
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import cause_in_words, searched_period
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.report.blocks import Block
@@ -28,48 +29,50 @@ def alert_page(view: WorkspaceView, alert: Alert, caller: Caller, now: float) ->
         alert=view.with_history([alert])[0],
         explanation=explanation,
         others=[*map(cause_in_words, explanation["causes"][1:])],
-        chart=policy and rule and _chart(view, alert, policy, rule, began, now),
+        chart=_chart(view, alert, policy, rule, began, now) if policy and rule else None,
         origin=view.provenance(key.policy, alert.finding.version, key.rule),
-        was_repaired=rule and view.was_repaired(alert, rule, now),
+        was_repaired=rule is not None and view.was_repaired(alert, rule, now),
         who=caller,
     )
 
 
-def _as_breached(policy: Policy, verdict: VerdictRecord) -> Policy:
-    """The chart shows the sentence's figure: over its span, and against its reference."""
-    own: dict[str, object] = {"window": parse_duration(verdict["span"])}
-    if isinstance(verdict["reference"], dict):
-        own |= {"reference": verdict["reference"], "by": (tuple(verdict["by"]),)}
-    rules = (r.model_copy(update=own) if r.name == verdict["rule"] else r for r in policy.rules)
-    return policy.model_copy(update={"rules": tuple(rules)})
+def _as_breached(policy: Policy, breach: Finding) -> Policy:
+    """The policy with a rule that gives the breach's figure: its span, against its reference."""
+    changes = {"window": breach.span, "reference": breach.reference, "by": (breach.by,)}
+    if not breach.reference:
+        del changes["reference"], changes["by"]
+    rules = tuple(
+        rule.model_copy(update=changes) if rule.name == breach.rule else rule
+        for rule in policy.rules
+    )
+    return policy.model_copy(update={"rules": rules})
 
 
 def _chart(
     view: WorkspaceView, alert: Alert, policy: Policy, rule: Rule, began: str | None, now: float
 ) -> Chart | None:
-    if alert.breach is None:
+    """The trend of the figure that an alert fired on, from before its gap opened."""
+    name, extent = alert.key.model, view.extent(alert.key.model)
+    if alert.breach is None or extent is None:
         return None
-    name = alert.key.model
-    model, fired = view.models[name], alert.fired_at or alert.started_at
-    start = (
-        searched_period(rule, model, from_record(alert.breach), now)[0] + rule.window + rule.delay
-    )
-    end = min(
-        now, (alert.resolved_at or now) + rule.window / 4, fired + _WINDOWS_AFTER * rule.window
-    )
-    if (extent := view.extent(name)) is None or end <= max(start, extent[0]):
+    breach, model = from_record(alert.breach), view.models[name]
+    fired = alert.fired_at or alert.started_at
+    searched_from, _ = searched_period(rule, model, breach, now)
+    start = max(searched_from + rule.window + rule.delay, extent[0])
+    after_closing = (alert.resolved_at or now) + rule.window / 4
+    end = min(now, after_closing, fired + _WINDOWS_AFTER * rule.window)
+    if end <= start:
         return None
-    start = max(start, extent[0])
     counts = view.counts(name, [rule], start, end, now)
     versions = [
-        (since, version and _as_breached(version, alert.breach))
+        (since, _as_breached(version, breach) if version else None)
         for since, version in view.versions_over_time(policy)
     ]
-    policy = _as_breached(policy, alert.breach)
     times = chart_times(start, end, model.bucket)
-    trend = rule_trend(Block([from_record(alert.breach)]), versions, policy, model, counts, times)
-    marks = [
-        (fired, "alert fired"),
-        *([(parse_time(began) + rule.delay, "gap began")] if began else []),
-    ]
-    return trend_chart(replace(trend, switches=[*trend.switches, *marks]))
+    trend = rule_trend(
+        Block([breach]), versions, _as_breached(policy, breach), model, counts, times
+    )
+    marks = [*trend.switches, (fired, "alert fired")]
+    if began:
+        marks.append((parse_time(began) + rule.delay, "gap began"))
+    return trend_chart(replace(trend, switches=marks))

@@ -19,7 +19,8 @@ from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
 from fairgauge.report.trend_chart import trend_chart
 from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend
-from fairgauge.service.standing import Listing, Standing
+from fairgauge.service.listing import Listing, ListingKey
+from fairgauge.service.standing import Standing
 from fairgauge.workspace.view import WorkspaceView
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Drawing:
     at: float
     due: float = 0
     """When to draw again."""
-    rules: dict[tuple[str, str, str, str], list[Chart]] = field(default_factory=dict)
+    rules: dict[ListingKey, list[Chart]] = field(default_factory=dict)
     """Each listing's charts, by its key."""
     coverage: Chart | None = None
     failed: bool = False
