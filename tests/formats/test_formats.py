@@ -54,15 +54,16 @@ def test_scores_of_format_1_are_compared_on_their_coarse_bins(project, format_1)
     rule = {"metric": "score_distribution", "by": None, "window": "1h", "baseline": "1h"}
     project.policy(rule | {"max_change": 0.1, "min_group_size": 1}, version="2")
 
-    def change_after(*scores):
+    def middle_halves_after(*scores):
         project.now += HOUR
         project.send(*({"id": f"{project.now} {score}", "score": score} for score in scores))
         project.evaluate()
-        return project.workspace.status(None, project.now)["verdicts"][0]["change"]
+        (verdict,) = project.workspace.status(None, project.now)["verdicts"]
+        return [tuple(period["middle_half"]) for period in (verdict["baseline"], verdict)]
 
     # The sample's scores lie in the bins from 0.20 to 0.25 and from 0.90 to 0.95.
-    assert change_after(0.21, 0.91) == 0
-    assert change_after(0.24, 0.91) == 0.5
+    assert middle_halves_after(0.21, 0.91) == [(0.2, 0.95), (0.2, 0.95)]
+    assert middle_halves_after(0.24, 0.91) == [(0.21, 0.92), (0.24, 0.92)]
 
 
 @pytest.mark.each_store
@@ -154,6 +155,17 @@ def test_an_alert_of_format_3_remembers_the_limit_that_it_fired_on(project):
 @pytest.mark.parametrize("sample", FORMATS)
 def test_a_bundle_of_every_format_verifies(sample):
     assert run("verify", sample.with_name("bundle")).status == 0
+
+
+def test_a_released_bundle_verifies_by_the_plain_distance_of_scores():
+    """Its groups are small, so the corrected distance would give other figures and statuses."""
+    folder = FORMATS[2].with_name("drift-bundle")
+    verdicts = json.loads((folder / "findings.json").read_text())["verdicts"]
+    assert [(v["metric"], v["status"]) for v in verdicts] == [
+        ("score_distribution", "breach"),
+        ("score_distribution", "watch"),
+    ]
+    assert run("verify", folder).status == 0
 
 
 def definition_changes(project):

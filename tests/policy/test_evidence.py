@@ -230,7 +230,7 @@ def test_score_distributions_compare_by_total_variation():
     rows += [row(0, 5000, sex="F", scores=higher), row(0, 5000, sex="M", scores=usual)]
     found = judge(SURE | DRIFT | {"metric": "score_distribution"}, *rows, row(0, 99, sex="X"))
     assert [(v["status"], v["value"]) for v in found.values()] == [
-        ("breach", 0.3),
+        ("breach", pytest.approx(0.3, abs=0.001)),
         ("ok", 0),
         ("unknown", None),
     ]

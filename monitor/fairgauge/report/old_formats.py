@@ -4,12 +4,16 @@
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.times import round_outward
 from fairgauge.config.model import SCORE, Model
+from fairgauge.counts.statistics import Statistics
+from fairgauge.measure.distribution import ScoreDistribution, distance_between
+from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import complete, current, groups
 from fairgauge.policy.evaluate.records import VerdictRecord
@@ -18,12 +22,25 @@ from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.period import JudgedPeriod, PeriodReport, PolicyStage
 
 
+class _PlainDistance(ScoreDistribution):
+    """The distance of scores from their baseline, with no correction for their number."""
+
+    def against_baseline(self, sums: Statistics, both: Estimate) -> tuple[Estimate, Estimate]:
+        return distance_between(sums.values[:, :-1], sums.values[:, -1:]).plain_rates()
+
+
 class _MeasurementUpToFormat3(Measurement):
-    """It refused nothing: an earlier version of a rule was judged even if its model had changed."""
+    """A measurement that refuses nothing, and takes the plain distance of scores.
+
+    An earlier version of a rule was judged even if its model had changed.
+    """
 
     @classmethod
     def bind(cls, rule: Rule, model: Model) -> Self:
-        return cls._pick(rule, model)
+        measurement = cls._pick(rule, model)
+        if measurement.metrics[0].is_distance:
+            return replace(measurement, metrics=[_PlainDistance(**vars(measurement.metrics[0]))])
+        return measurement
 
 
 class _MeasurementOfFormat1(_MeasurementUpToFormat3):

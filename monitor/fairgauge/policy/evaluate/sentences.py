@@ -290,9 +290,9 @@ def _drift(finding: Finding) -> str:
     if finding.is_distance:
         old, new = ("{:g} to {:g}".format(*(f.middle_half or (0, 0))) for f in (before, finding))
         return (
-            f"the scores of {_subject(finding)} moved by {moved} in total variation: their "
-            f"middle half was {old} {then} ({before.size:,} scores), and {new}{now} "
-            f"({finding.size:,} scores)"
+            f"the scores of {_subject(finding)} moved by {moved} in total variation, allowing "
+            f"for chance: their middle half was {old} {then} ({before.size:,} scores), and "
+            f"{new}{now} ({finding.size:,} scores)"
         )
     if finding.reference_size is None:
         what = f"the {finding.metric_title} of {_subject(finding)}"
