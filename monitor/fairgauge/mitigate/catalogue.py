@@ -36,6 +36,8 @@ class Goal:
 
 @dataclass(frozen=True)
 class Method:
+    """A way to make a model that an experiment can try, with the settings that it searches."""
+
     name: str
     stage: MethodStage
     needs_attribute: bool
@@ -80,23 +82,26 @@ _RANGES: dict[str, tuple[float, float, dict[str, Any]]] = {
 
 
 def _build(model: Classifier, searched: list[str], trial: Trial, goal: Goal, seed: int) -> Any:
-    """A copy of the model with a trial's settings. Those that it lacks are its estimator's."""
-    own = model.get_params(deep=False)
-    settings: dict[str, Any] = {"metric": goal.metric} if "metric" in own else {}
+    """A copy of the model with a trial's settings. A setting that it lacks is its estimator's."""
+    parameters = model.get_params(deep=False)
+    settings: dict[str, Any] = {"metric": goal.metric} if "metric" in parameters else {}
     for name in searched:
         if name != "metric":
-            low, high, how = _RANGES[name]
+            low, high, options = _RANGES[name]
             suggest_one = trial.suggest_int if isinstance(low, int) else trial.suggest_float
-            path = name if name in own else f"estimator__{name}"
-            settings[path] = suggest_one(name, low, high, **how)  # type: ignore[arg-type]
+            path = name if name in parameters else f"estimator__{name}"
+            settings[path] = suggest_one(name, low, high, **options)  # type: ignore[arg-type]
         elif goal.metric == "equalized_odds":
             # One cut-off for each group can level only one of the two rates.
             settings[name] = trial.suggest_categorical(name, ["tpr", "fpr"])
     return clone(model).set_params(**settings, random_state=seed)
 
 
-def _method(name: str, model: Classifier, first: dict[str, Any]) -> Method:
-    """The settings in `first` are searched. They are drawn in order, so a seed depends on it."""
+def _built_in_method(name: str, model: Classifier, first: dict[str, Any]) -> Method:
+    """A built-in method that searches the settings in `first`, starting from those values.
+
+    They are drawn in order, so what a seed gives depends on that order.
+    """
     build = partial(_build, model, list(first))
     return Method(name, model.stage, model.needs_attribute, build, first, model.warning)
 
@@ -126,23 +131,27 @@ _BUILT_IN: dict[str, tuple[Classifier, dict[str, Any]]] = {
     "balanced-group-thresholds": (m.BalancedGroupThresholds(_BASE), _CUT),
     "score-shift": (m.ScoreShift(_BASE), _CLOSE),
 }
-METHODS = {name: _method(name, *entry) for name, entry in _BUILT_IN.items()}
+METHODS = {name: _built_in_method(name, *entry) for name, entry in _BUILT_IN.items()}
 
 
 def listed(methods: Any) -> list[Any]:
-    """One or several, as objects or as names that commas may join."""
-    return [
-        part.strip() if isinstance(part, str) else part
-        for item in ([methods] if hasattr(methods, "fit") else many(methods))
-        for part in (item.split(",") if isinstance(item, str) else [item])
-    ]
+    """One method or several as a list. They may be objects, or names that commas join."""
+    if hasattr(methods, "fit"):
+        return [methods]
+    items: list[Any] = []
+    for item in many(methods):
+        if isinstance(item, str):
+            items += [name.strip() for name in item.split(",")]
+        else:
+            items.append(item)
+    return items
 
 
 def choose(wanted: Any = None) -> list[Method]:
     """The methods for some names, stages, objects or import paths, each once. None means all."""
     chosen: dict[str, Method] = {}
     for item in METHODS if wanted is None else listed(wanted):
-        for method in _named(item) if isinstance(item, str) else [_own(item)]:
+        for method in _named(item) if isinstance(item, str) else [_users_method(item)]:
             if chosen.setdefault(method.name, method) is not method:
                 raise InputError(
                     f"two methods are named {quote(method.name)}: wrap yours in a Method with "
@@ -154,6 +163,7 @@ def choose(wanted: Any = None) -> list[Method]:
 
 
 def _named(name: str) -> list[Method]:
+    """The methods that a stage, a built-in name or an import path stands for."""
     if name in STAGES:
         return [method for method in METHODS.values() if method.stage == name]
     if name in METHODS:
@@ -164,26 +174,26 @@ def _named(name: str) -> list[Method]:
             f"package.module:Name): {suggest(name, [*STAGES, *METHODS])}"
         )
     try:
-        given = resolve_name(name)
+        imported = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import the method {quote(name)}: {error}") from None
-    return [_own(given)]
+    return [_users_method(imported)]
 
 
 def _takes_attribute(function: Any) -> bool:
     return "sensitive_features" in inspect.signature(function).parameters
 
 
-def _own(given: Any) -> Method:
+def _users_method(candidate: Any) -> Method:
     """A user's Method as it is, or their model (or its class) as a method with no search."""
-    if isinstance(given, Method):
-        return given
-    title = getattr(given, "__name__", type(given).__name__)
+    if isinstance(candidate, Method):
+        return candidate
+    title = getattr(candidate, "__name__", type(candidate).__name__)
     for needed in ("fit", "predict", "predict_proba"):
-        if not hasattr(given, needed):
+        if not hasattr(candidate, needed):
             raise InputError(f"{title} is neither a Method nor a model: it has no {needed}")
     try:
-        model = given() if isinstance(given, type) else given
+        model = candidate() if isinstance(candidate, type) else candidate
     except TypeError as error:
         raise InputError(f"{title} cannot be made without arguments: {error}") from None
     name = "-".join(re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z0-9]+", title)).lower()

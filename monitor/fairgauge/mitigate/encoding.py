@@ -22,6 +22,7 @@ _KINDS: dict[str, FeatureKind] = {
 
 
 def as_frame(X: Any) -> pd.DataFrame:
+    """The features as a data frame, from a frame, an array or a list of rows."""
     if not isinstance(X, pd.DataFrame):
         try:
             array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
@@ -31,12 +32,14 @@ def as_frame(X: Any) -> pd.DataFrame:
             raise InputError(f"the features must be a table, and not sparse. {why}") from None
         # In one array, the numbers of rows that also hold text would become text.
         X = pd.DataFrame(X if isinstance(X, list) else array)
-    for repeated in X.columns[X.columns.duplicated()]:
-        raise InputError(f"two features are named {quote(repeated)}")
+    repeated = X.columns[X.columns.duplicated()].tolist()
+    if repeated:
+        raise InputError(f"two features are named {quote(repeated[0])}")
     return X
 
 
 def training_frame(X: Any) -> pd.DataFrame:
+    """The features as a data frame, which must not be empty."""
     frame = as_frame(X)
     if frame.empty:
         raise InputError(f"there are no {'features' if len(frame) else 'rows'} to learn from")
@@ -51,7 +54,7 @@ def require(frame: pd.DataFrame, names: Iterable[Any], what: str = "feature") ->
 
 
 def kind_of(column: pd.Series) -> FeatureKind:
-    """Booleans and pandas categoricals count as text, whatever their values."""
+    """Whether a column holds numbers, dates or text. Booleans and categoricals count as text."""
     return _KINDS.get(pd.api.types.infer_dtype(column, skipna=True), "text")
 
 
@@ -81,12 +84,15 @@ def texts(column: pd.Series) -> tuple[Ints, list[str]]:
 
 
 def as_text(column: pd.Series) -> pd.Series:
+    """A column with every value spelt as text, and missing ones as empty text."""
     positions, values = texts(column)
     return pd.Series(np.array(values, object)[positions], column.index, object, column.name)
 
 
 @dataclass(frozen=True)
 class _Number:
+    """The encoding of a number or date: standardised, with a flag if training had gaps."""
+
     kind: FeatureKind
     median: float
     mean: float
@@ -96,11 +102,11 @@ class _Number:
     @classmethod
     def learn(cls, column: pd.Series, kind: FeatureKind) -> Self:
         values = numbers(column, kind)
-        known = values[~np.isnan(values)]
-        if not known.size:
+        present = values[~np.isnan(values)]
+        if not present.size:
             return cls(kind, 0, 0, 1, False)
-        spread = known.std() if np.ptp(known) else 1
-        return cls(kind, np.median(known), known.mean(), spread, known.size < values.size)
+        spread = present.std() if np.ptp(present) else 1
+        return cls(kind, np.median(present), present.mean(), spread, present.size < values.size)
 
     @property
     def suffixes(self) -> list[str]:
@@ -115,6 +121,8 @@ class _Number:
 
 @dataclass(frozen=True)
 class _Text:
+    """The encoding of text: a column for each common value, and one for any others."""
+
     values: list[str]
     has_other: bool
 
@@ -128,7 +136,8 @@ class _Text:
 
     @property
     def suffixes(self) -> list[str]:
-        return [f"={value or '(missing)'}" for value in self.values] + ["=(other)"] * self.has_other
+        suffixes = [f"={value or '(missing)'}" for value in self.values]
+        return [*suffixes, "=(other)"] if self.has_other else suffixes
 
     def write(self, column: pd.Series, out: Floats) -> None:
         positions, values = texts(column)
@@ -153,7 +162,9 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.columns_ = {name: self._learn(column) for name, column in training_frame(X).items()}
-        self.sources_ = [name for name, code in self.columns_.items() for _ in code.suffixes]
+        self.sources_ = [
+            name for name, encoding in self.columns_.items() for _ in encoding.suffixes
+        ]
         return self
 
     def _learn(self, column: pd.Series) -> _Number | _Text:
@@ -165,18 +176,23 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.matrix(X)
 
     def matrix(self, X: Any) -> Floats:
+        """The encoded features. Unlike `transform`, it gives numbers in `Passthrough` too."""
         check_is_fitted(self)
         frame = require(as_frame(X), self.columns_)
         matrix, start = np.zeros((len(frame), len(self.sources_))), 0
-        for name, code in self.columns_.items():
-            end = start + len(code.suffixes)
-            code.write(frame[name], matrix[:, start:end])
+        for name, encoding in self.columns_.items():
+            end = start + len(encoding.suffixes)
+            encoding.write(frame[name], matrix[:, start:end])
             start = end
         return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
-        names = [f"{name}{end}" for name, code in self.columns_.items() for end in code.suffixes]
+        names = [
+            f"{name}{suffix}"
+            for name, encoding in self.columns_.items()
+            for suffix in encoding.suffixes
+        ]
         return np.array(names, dtype=object)
 
 

@@ -24,11 +24,14 @@ _FEW_VALUES = 50
 
 
 def where(column: pd.Series, text: str) -> str:
+    """The place of a value's first occurrence, for a message."""
     return f"column {column.name}, line {(column == text).idxmax()}"
 
 
 @dataclass(frozen=True)
 class NumberFormat:
+    """How a file writes its numbers, and what it writes for a missing value."""
+
     decimal: str | None
     delimiter: str | None
     missing: Collection[str]
@@ -46,7 +49,10 @@ def _float(text: object) -> float | None:
 
 
 def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False) -> Floats | None:
-    """NaN where missing or infinite. None if the column holds text, unless it `surely` does not."""
+    """A column of text as numbers, with NaN where one is missing or infinite.
+
+    Returns None if the column holds categories, unless it `surely` holds numbers.
+    """
     sizes = column.value_counts(sort=False)
     texts = [t for t in sizes.index if not form.is_missing(t) and t.lower() not in _NO_NUMBER]
     if not surely and any(map(_CODE.fullmatch, texts)):
@@ -57,7 +63,8 @@ def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False)
         unread = [text for text in texts if numbers[text] is None and _float(rewrite(text)) is None]
         if not surely and sizes[unread].sum() > (1 - _MOSTLY) * sizes[texts].sum():
             return None
-        for text in unread:
+        if unread:
+            text = unread[0]
             fix = "" if surely else f", or --categorical {column.name} if these are categories"
             raise InputError(
                 f"{quote(text)} ({where(column, text)}) is not a number, and the others are; "
@@ -73,7 +80,7 @@ def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False)
 
 
 def read_categories(column: pd.Series, form: NumberFormat) -> pd.Series:
-    """Values match as groups do, and each is spelt as most of its rows spell it."""
+    """A column as categories. Values match as groups do, and take their commonest spelling."""
     sizes = column.value_counts().to_dict()
     commonest = {fold(text): text for text in sorted(sizes, key=lambda text: (sizes[text], text))}
     names = {text: None if form.is_missing(text) else commonest[fold(text)] for text in sizes}
@@ -82,17 +89,17 @@ def read_categories(column: pd.Series, form: NumberFormat) -> pd.Series:
 
 def why_no_feature(name: str, feature: pd.Series) -> str | None:
     """Why nothing that holds for new people can be learnt from a column."""
-    known = feature.dropna()
-    distinct = known.unique()
+    present = feature.dropna()
+    distinct = present.unique()
     if feature.nunique(dropna=False) < 2:
         return "the same in every row"
     if feature.dtype.kind == "f":
         is_counter = np.ptp(distinct) == len(distinct) - 1 and not (distinct % 1).any()
         is_named = loose(name).endswith("_id")
-        is_id = len(distinct) == len(known) > _FEW_VALUES and (is_counter or is_named)
+        is_id = len(distinct) == len(present) > _FEW_VALUES and (is_counter or is_named)
         return "an id" if is_id else None
     if all(map(_DATE.match, distinct)):
         return "dates"
-    if len(distinct) > max(_FEW_VALUES, _MOSTLY * len(known)):
+    if len(distinct) > max(_FEW_VALUES, _MOSTLY * len(present)):
         return "different in nearly every row"
     return None

@@ -54,26 +54,31 @@ class DataOptions:
     """Exactly these are the features, because a trained model takes them."""
 
 
-def read_settings(given: DataKeywords) -> tuple[str | None, DataOptions]:
-    """The model's name, and what to read but for the attributes and the roles."""
-    for key in given.keys() - DataKeywords.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {key!r}")
-    name, model = given.get("model"), Model()
-    if (config := given.get("config")) is not None:
+def read_settings(keywords: DataKeywords) -> tuple[str | None, DataOptions]:
+    """The model's name, and the options for reading. The caller adds attributes and roles."""
+    if unexpected := keywords.keys() - DataKeywords.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unexpected)!r}")
+    name, model = keywords.get("model"), Model()
+    if (config := keywords.get("config")) is not None:
         name, model = load_config(Path(config)).model(name)
 
     def texts(key: str) -> list[str]:
-        return [*map(spell, many(given.get(key)))]
+        return [*map(spell, many(keywords.get(key)))]
 
-    drop, keep, codes = (
+    drop, keep, categorical = (
         [part.strip() for text in texts(key) for part in text.split(",")]
         for key in ("drop", "keep", "categorical")
     )
-    own = {"decision": model.decision_values, "label": model.label_values}
-    coding, bins = Coding(texts("positive"), texts("negative"), own), given.get("bins") or {}
-    encoding = given.get("encoding", "utf-8-sig")
-    options = FileOptions(encoding, given.get("sheet"), None, given.get("decimal"))
-    return name, DataOptions(drop, keep, codes, bins, texts("missing"), coding, model, options)
+    model_values = {"decision": model.decision_values, "label": model.label_values}
+    coding, bins = (
+        Coding(texts("positive"), texts("negative"), model_values),
+        keywords.get("bins") or {},
+    )
+    encoding = keywords.get("encoding", "utf-8-sig")
+    options = FileOptions(encoding, keywords.get("sheet"), None, keywords.get("decimal"))
+    return name, DataOptions(
+        drop, keep, categorical, bins, texts("missing"), coding, model, options
+    )
 
 
 def check_seed(seed: object) -> int:

@@ -21,12 +21,16 @@ def deal(strata: Ints, pattern: tuple[int, ...], seed: int) -> Ints:
 
 
 def random_parts(groups: Ints, labels: Ints, seed: int) -> Ints:
-    """60, 20 and 20% of each group's positive and negative rows."""
+    """Each row's position in `PARTS`: 60, 20 and 20% of each group's positives and negatives."""
     return deal(2 * groups + labels, (0, 1, 0, 2, 0), seed)
 
 
 def given_parts(column: pd.Series) -> Ints:
-    parts = {text: _SPELLINGS.get(fold(text)) for text in column.unique()}
-    for text in (text for text, part in parts.items() if part is None):
-        raise InputError(f"{quote(text)} ({where(column, text)}) is not train, validation or test")
+    """Each row's position in `PARTS`, as a column of the user's names it."""
+    parts = {}
+    for text in column.unique():
+        if fold(text) not in _SPELLINGS:
+            place = where(column, text)
+            raise InputError(f"{quote(text)} ({place}) is not train, validation or test")
+        parts[text] = _SPELLINGS[fold(text)]
     return np.asarray(column.map(parts), np.int64)

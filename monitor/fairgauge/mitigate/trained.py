@@ -17,9 +17,12 @@ from fairgauge.mitigate.settings import DataOptions
 
 
 class Trained:
-    def __init__(self, given: Any, options: DataOptions, label: str | None) -> None:
-        """From a fitted classifier, or the file that joblib or pickle saved it in."""
-        self._model = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
+    """A user's classifier of two classes. Whatever it raises becomes an `InputError`."""
+
+    def __init__(self, estimator: Any, options: DataOptions, label: str | None) -> None:
+        """`estimator` is a fitted classifier, or the file that joblib or pickle saved it in."""
+        is_path = isinstance(estimator, str | os.PathLike)
+        self._model = _load(Path(estimator)) if is_path else estimator
         self.name = type(self._model).__name__
         if not hasattr(self._model, "predict_proba"):
             raise InputError(f"--estimator: a {self.name} gives no scores: it has no predict_proba")
@@ -47,12 +50,12 @@ class Trained:
     def _ask(self, method: str, features: pd.DataFrame, groups: Any) -> Any:
         # The rows are in the same order, whatever their indexes say.
         groups = groups.set_axis(features.index) if isinstance(groups, pd.DataFrame) else groups
-        given = {"sensitive_features": groups} if self.needs_attribute else {}
+        keywords = {"sensitive_features": groups} if self.needs_attribute else {}
         try:
             with warnings.catch_warnings():
                 # It is asked many times, and the diagnosis says once which columns it was given.
                 warnings.filterwarnings("ignore", "X has feature names")
-                return np.asarray(getattr(self._model, method)(features, **given))
+                return np.asarray(getattr(self._model, method)(features, **keywords))
         except Exception as error:  # It is the user's code, which may raise anything.
             raise InputError(
                 f"--estimator: {self.name} failed on the features "
@@ -65,7 +68,8 @@ def _positive(classes: list[Any], options: DataOptions, column: str) -> int:
     values = [*map(spell, classes)]
     for key in ("label", "decision"):
         with suppress(ValueError):
-            return [*map(options.coding.readers({key: (column, {*values})})[key], values)].index(1)
+            read = options.coding.readers({key: (column, {*values})})[key]
+            return [read(value) for value in values].index(1)
     if options.coding.positive:
         listed = " and ".join(map(quote, values))
         raise InputError(f"--estimator gives {listed}; name one of them with --positive")

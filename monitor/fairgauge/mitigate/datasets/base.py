@@ -33,7 +33,8 @@ def read_columns(
     if absent := [name for name in needed if name not in table.found]:
         raise InputError(f"{path}: is not the published file: it has no column {absent[0]}")
     for part, unread in read_frames(table):
-        for line, why in unread.items():
+        if unread:
+            line, why = next(iter(unread.items()))
             raise InputError(f"{path}, line {line}: {why}")
         parts.append(part.apply(lambda c: c if c.name in text else _numbers(path, c)))
     if not parts:
@@ -50,6 +51,7 @@ def _numbers(path: Path, cells: pd.Series) -> pd.Series:
 
 
 def labels(path: Path, column: pd.Series) -> pd.Series:
+    """A column of labels as whole numbers, each of which must be 0 or 1."""
     if not column.isin((0, 1)).all():
         raise InputError(f"{path}: {column.name} must be 0 or 1 in every row")
     return column.astype(np.int64)

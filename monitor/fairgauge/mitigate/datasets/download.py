@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 60
 
 
 def fetch(url: str, path: Path, columns: Sequence[str]) -> None:
-    """The answer is the file, or a zip that holds it under the name of `path`."""
+    """Download a file that has `columns` to `path`. A zip must hold it under the same name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     fix = f"get it by hand and save it as {path}"
     with TemporaryDirectory(dir=path.parent, prefix=".download-") as folder:

@@ -34,6 +34,8 @@ _STATES = {state: n for n, state in enumerate(_FIPS.split(), 1) if state != "-"}
 
 @dataclass(frozen=True)
 class _Task:
+    """One of FolkTables' tasks. `features` has the survey's names, with spaces between them."""
+
     features: str
     label: str
     is_positive: Callable[[pd.Series], pd.Series]
@@ -116,6 +118,7 @@ def load_folktables(
 
 
 def _prepared(train: Path, part: str, task: _Task) -> pd.DataFrame:
+    """One part of a prepared task, from the file beside its training file."""
     path = train.with_name(f".{part}.".join(train.name.rsplit(".train.", 1)))
     needed = [task.label, _RACE]
     # The survey's names are in capitals, unlike an index that pandas saved with them.
@@ -125,7 +128,10 @@ def _prepared(train: Path, part: str, task: _Task) -> pd.DataFrame:
 
 
 def _census_file(folder: Path, state: str, year: int, url: str | None) -> Path:
-    """Where the folktables package keeps it, so that one download serves both."""
+    """A state's file, fetched from `url` if it is absent.
+
+    It lies where the folktables package keeps it, so that one download serves both.
+    """
     name = f"ss{year % 100}p{state.lower()}.csv"
     if year >= _FILES_BY_CODE_SINCE:
         name = f"psam_p{_STATES[state]:02}.csv"
@@ -138,9 +144,10 @@ def _census_file(folder: Path, state: str, year: int, url: str | None) -> Path:
 
 
 def _people(path: Path, task: _Task) -> pd.DataFrame:
-    later = Table(path, [_RACE, *_RENAMED.values()]).found
-    features = [_RENAMED[n] if _RENAMED.get(n) in later else n for n in task.features.split()]
+    """The people of one Census file who are in the task, with its features and label."""
+    new_names = Table(path, [_RACE, *_RENAMED.values()]).found
+    features = [_RENAMED[n] if _RENAMED.get(n) in new_names else n for n in task.features.split()]
     kept = [*features, _RACE, task.label]
-    asked = [word for word in task.among.split() if word.isupper()]
-    frame = read_columns(path, list(dict.fromkeys([*kept, *asked]))).query(task.among)[kept]
+    queried = [word for word in task.among.split() if word.isupper()]
+    frame = read_columns(path, list(dict.fromkeys([*kept, *queried]))).query(task.among)[kept]
     return frame.assign(**{task.label: task.is_positive(frame[task.label]).astype(np.int64)})

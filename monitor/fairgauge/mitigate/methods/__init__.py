@@ -1,4 +1,8 @@
-"""The corrections, as scikit-learn classifiers."""
+"""The corrections, as scikit-learn classifiers.
+
+Start with base.py, which has the classes that they share, and reweighing.py, the shortest
+correction. inputs.py checks what `fit` is given, and gaps.py measures the gaps in training.
+"""
 
 from fairgauge.mitigate.methods.constrained import ConstrainedBoosting
 from fairgauge.mitigate.methods.penalty import PenalisedLogisticRegression

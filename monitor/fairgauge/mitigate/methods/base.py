@@ -26,7 +26,7 @@ MethodStage = Literal["baseline", "before", "during", "after"]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A method's decision is positive where its score is at least one half, unless it says so."""
+    """The base of every method. Unless `_decide` is overridden, a score of 0.5 is positive."""
 
     random_state: int | None = None
 
@@ -49,16 +49,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, rows: TrainingRows) -> None:
+        """Learn from the training rows, which have been checked."""
         raise NotImplementedError
 
     def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
+        """Each row's score from 0 to 1. `groups` is None unless the method `needs_attribute`."""
         raise NotImplementedError
 
     def _decide(self, X: pd.DataFrame, groups: Any, scores: Floats) -> Bools:
         return scores >= 0.5
 
     def _begin(self, X: Any, y: Any, groups: Any) -> None:
-        """Forgets the last fit, so that one that fails leaves no mixture of two models."""
+        """Start a fit. The last one is forgotten, so that a failure leaves no mixture of both."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         if self.random_state is not None:
@@ -70,12 +72,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.group_columns_ = tuple(groups)
 
     def _finish(self, X: pd.DataFrame, classes: Any) -> Self:
+        """Set the attributes by which scikit-learn knows a fitted classifier."""
         self.n_features_in_, self.classes_ = X.shape[1], classes
         if all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = X.columns.to_numpy(dtype=object)
         return self
 
     def _new_rows(self, X: Any, groups: Any, fitted: Any = "classes_") -> tuple[pd.DataFrame, Any]:
+        """The checked features and groups of rows to predict. `fitted` is for `check_is_fitted`."""
         check_is_fitted(self, fitted)
         frame = as_frame(X)
         # A frame's columns are found by name, but an array's could be mixed up unseen.
@@ -153,7 +157,7 @@ globals()["Baseline"] = PlainModel  # Models that the first release saved know i
 
 
 class DataCorrection(MetaClassifier):
-    """Changes the training data, then trains `estimator` on it."""
+    """A correction that changes the training data, then trains `estimator` on it."""
 
     stage = "before"
 
@@ -174,12 +178,12 @@ class DataCorrection(MetaClassifier):
         return self.model_.predict_proba(X)[:, 1]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A saved model travels, and people's records must not travel with it."""
+        """The state to pickle. A saved model travels, and people's records must not go with it."""
         return {k: v for k, v in super().__getstate__().items() if k != "training_data_"}
 
 
 class FeatureCorrection(DataCorrection):
-    """It changes new rows as it did the training rows, so it can also be a step of a pipeline."""
+    """A correction that also changes new rows' features, so it can be a step of a pipeline."""
 
     __metadata_request__transform = {"sensitive_features": True}
 
@@ -192,7 +196,7 @@ class FeatureCorrection(DataCorrection):
         raise NotImplementedError
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> pd.DataFrame:
-        """It works after `correct` as well as after `fit`."""
+        """The corrected features of new rows. It works after `correct` as well as after `fit`."""
         return self._transform(*self._new_rows(X, sensitive_features, fitted=None))
 
     def fit_transform(self, X: Any, y: Any, *, sensitive_features: Any = None) -> pd.DataFrame:

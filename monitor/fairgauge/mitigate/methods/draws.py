@@ -7,7 +7,7 @@ from fairgauge.base.arrays import Floats
 
 
 class Draws:
-    """They depend on a row's features, and not on its position or on the rows beside it."""
+    """Random numbers that depend on a row's features, and not on its position or neighbours."""
 
     def __init__(self, matrix: Floats, salt: int) -> None:
         hashes = pd.util.hash_pandas_object(pd.DataFrame(matrix), index=False).to_numpy()
@@ -20,4 +20,5 @@ class Draws:
 
 
 def new_salt(random_state: int | None) -> int:
+    """A number that makes one fitted model's draws differ from another's."""
     return int(np.random.default_rng(random_state).integers(2**63))

@@ -22,6 +22,7 @@ LIGHTGBM: dict[str, Any] = dict(deterministic=True, force_row_wise=True, n_jobs=
 
 
 def boosting(**options: Any) -> LGBMClassifier:
+    """LightGBM's classifier, set to repeat its results and to use one thread."""
     return LGBMClassifier(**LIGHTGBM, **options)
 
 
@@ -44,14 +45,14 @@ def fresh(estimator: Any, random_state: int | None) -> Any:
 
 
 def encoder_for(model: Any, X: pd.DataFrame) -> Encoder:
-    """A model that picks its own columns gets the frame as it is, and any other gets numbers."""
-    picks = any(isinstance(part, ColumnTransformer) for part in model.get_params().values())
-    encoder: Encoder = (Passthrough() if picks else Encoder()).fit(X)
+    """A fitted encoder: none for a model that picks its own columns, and else one to numbers."""
+    picks_columns = any(isinstance(part, ColumnTransformer) for part in model.get_params().values())
+    encoder: Encoder = (Passthrough() if picks_columns else Encoder()).fit(X)
     return encoder
 
 
 def fit_weighted(model: Any, inputs: Any, y: Ints, weights: Floats | None) -> Any:
-    """In a pipeline, the weights go to the last step."""
+    """Fit a model with sample weights, if any. In a pipeline, they go to the last step."""
     if weights is None:
         return model.fit(inputs, y)
     last, prefix = model, ""

@@ -17,7 +17,11 @@ AMONG: dict[str, tuple[int, ...]] = {"selection_rate": (0, 1), "tpr": (1,), "fpr
 
 
 class Gaps:
-    """A cell is the denominator of one rate in one group. Small ones are left out."""
+    """The gaps between groups on the training rows, as differences between pairs of cells.
+
+    A cell is the denominator of one rate in one group. Small ones are left out. `cell_of` has each
+    row's cell, or -1; `first` and `second` have the two cells of each ordered pair.
+    """
 
     def __init__(self, rows: TrainingRows, metric: Gap) -> None:
         check_choice("metric", metric, get_args(Gap))
@@ -27,7 +31,7 @@ class Gaps:
         self.cell_of: Ints = np.full(len(rows.y), -1)
         for rate in ("tpr", "fpr") if metric == "equalized_odds" else (metric,):
             counted = np.isin(rows.y, AMONG[rate])
-            groups = [members[counted[members]] for members in rows.each_group()]
+            groups = [members[counted[members]] for members in rows.members_by_group()]
             large = [code for code, members in enumerate(groups) if len(members) >= MIN_GROUP_SIZE]
             if len(large) < 2:
                 among = {"tpr": "positive labels", "fpr": "negative labels"}.get(rate, "rows")
@@ -42,10 +46,11 @@ class Gaps:
         self.sizes = np.bincount(self.cell_of + 1)[1:]
 
     def rates(self, decisions: Floats | Bools) -> Floats:
+        """Each cell's share of positive decisions."""
         return np.bincount(self.cell_of + 1, decisions)[1:] / self.sizes
 
     def between(self, rates: Floats) -> Floats:
-        """For each ordered pair of cells, the first one's rate less the second's."""
+        """The gap of each ordered pair of cells: the first one's rate less the second's."""
         return np.asarray(rates[self.first] - rates[self.second])
 
     def widest(self, decisions: Bools) -> float:
@@ -57,5 +62,5 @@ class Gaps:
         return np.asarray(raised - lowered, dtype=float)
 
     def per_row(self, multipliers: Floats) -> Floats:
-        """The same slope in each row's decision."""
+        """The slope of `multipliers @ between(rates)` in each row's decision."""
         return np.append(self.per_cell(multipliers) / self.sizes, 0)[self.cell_of]

@@ -35,6 +35,8 @@ class TrainingData(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingRows:
+    """What `fit` was given, checked: features, labels as 0 or 1, and groups as codes."""
+
     X: pd.DataFrame
     y: Ints
     codes: Ints
@@ -56,7 +58,8 @@ class TrainingRows:
             )
         return cls(frame, labels, codes, groups, classes)
 
-    def each_group(self) -> Iterator[Ints]:
+    def members_by_group(self) -> Iterator[Ints]:
+        """The positions of each group's rows, in the order of `groups`."""
         return (np.flatnonzero(self.codes == code) for code in range(len(self.groups)))
 
     @property
@@ -65,6 +68,7 @@ class TrainingRows:
         return float(self.y[self.codes != NO_GROUP].mean())
 
     def data(self, weights: Floats | None = None) -> TrainingData:
+        """The rows with their labels and groups spelt as the user knows them."""
         names = np.array([*self.groups, UNKNOWN], dtype=object)[self.codes]
         return TrainingData(self.X, self.classes[self.y], names, weights)
 
@@ -80,17 +84,17 @@ def read_labels(y: Any, size: int) -> tuple[Ints, Any]:
     if len(classes) < 2:
         raise InputError("training needs both positive and negative labels, and y has one class")
     if len(classes) > 2:
-        found = f"y has {len(classes):,} classes, or is continuous"
-        raise InputError(f"{found}. Only binary classification is supported.")
+        fault = f"y has {len(classes):,} classes, or is continuous"
+        raise InputError(f"{fault}. Only binary classification is supported.")
     if list(classes) == [0, 1]:
         return labels, np.array([0, 1])
     warnings.warn(f"{quote(classes[1])} counts as positive; to choose, give 0 and 1", stacklevel=4)
     return labels, classes.to_numpy()
 
 
-def compare_indexes(**given: Any) -> None:
-    """Rows are matched by position, as in scikit-learn, where a user of pandas may expect more."""
-    indexes = {k: v.index for k, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)}
+def compare_indexes(**arguments: Any) -> None:
+    """Warn if pandas arguments have unequal indexes: as in scikit-learn, rows go by position."""
+    indexes = {k: v.index for k, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)}
     for (first, one), (second, other) in pairwise(indexes.items()):
         if len(one) == len(other) and not one.equals(other):
             warnings.warn(
@@ -100,7 +104,7 @@ def compare_indexes(**given: Any) -> None:
             )
 
 
-def _names(sensitive_features: Any, size: int) -> tuple[Ints, list[str | None]]:
+def _group_names(sensitive_features: Any, size: int) -> tuple[Ints, list[str | None]]:
     """Each row's position among the distinct groups, and their names: None if not known."""
     if sensitive_features is None:
         raise InputError(
@@ -121,29 +125,33 @@ def _names(sensitive_features: Any, size: int) -> tuple[Ints, list[str | None]]:
 
 def _known_groups(sensitive_features: Any, size: int) -> list[str]:
     """The known groups in order. Several columns are an intersection."""
-    names = sorted(filter(None, _names(sensitive_features, size)[1]), reverse=True)
+    names = sorted(filter(None, _group_names(sensitive_features, size)[1]), reverse=True)
     groups = sorted({fold(name): name for name in names}.values())
     if len(groups) < 2:
-        found = f"only {quote(groups[0])}" if groups else "none"
-        raise InputError(f"a correction needs two groups or more; sensitive_features holds {found}")
+        held = f"only {quote(groups[0])}" if groups else "none"
+        raise InputError(f"a correction needs two groups or more; sensitive_features holds {held}")
     return groups
 
 
 def group_codes(sensitive_features: Any, size: int, groups: list[str]) -> Ints:
-    positions, names = _names(sensitive_features, size)
-    codes = {fold(name): code for code, name in enumerate(groups)}
-    found = np.array([codes.get(fold(name or ""), NO_GROUP) for name in names], dtype=np.int64)
-    if any(names) and (found == NO_GROUP).all():
+    """Each row's position in `groups`, which are those of training, or NO_GROUP."""
+    positions, names = _group_names(sensitive_features, size)
+    code_by_name = {fold(name): code for code, name in enumerate(groups)}
+    codes = np.array(
+        [code_by_name.get(fold(name or ""), NO_GROUP) for name in names], dtype=np.int64
+    )
+    if any(names) and (codes == NO_GROUP).all():
         # Most likely the wrong column, which would switch the correction off unseen.
         stranger = next(filter(None, names))
         raise InputError(
             f"no group in sensitive_features was there in training, such as {quote(stranger)}: "
             + suggest(stranger, groups)
         )
-    return found[positions]
+    return codes[positions]
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse a value that is not one of the choices. `name` is the subject of the message."""
     if value not in choices:
         raise InputError(f"{name} cannot be {quote(value)}: {suggest(str(value), choices)}")
 

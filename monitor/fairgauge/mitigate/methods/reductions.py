@@ -51,7 +51,7 @@ class _Learner:
     train: Callable[[bytes, bytes], tuple[Any, Ints]]
 
     def fit(self, X: object, y: Any, sample_weight: Any) -> Self:
-        labels, weights = (np.asarray(each, float).tobytes() for each in (y, sample_weight))
+        labels, weights = (np.asarray(array, float).tobytes() for array in (y, sample_weight))
         self.model, self.decisions = self.train(labels, weights)
         return self
 
@@ -61,7 +61,7 @@ class _Learner:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Reduction(MetaClassifier):
-    """Keeps only the classifiers that Fairlearn found: its own objects hold the training data."""
+    """A reduction. It keeps only the classifiers, as Fairlearn's objects hold the training data."""
 
     stage = "during"
 
@@ -86,7 +86,7 @@ class _Reduction(MetaClassifier):
 
 
 def _model(predictor: Any) -> Any:
-    """Where the weights leave one label, Fairlearn uses a constant classifier of its own."""
+    """The classifier in a predictor. Where the weights leave one label, Fairlearn makes its own."""
     return predictor.model if isinstance(predictor, _Learner) else predictor
 
 
@@ -135,7 +135,7 @@ class GridSearch(_Reduction):
     grid_limit: float = 1.0
 
     def _grid(self, learner: _Learner, X: Floats, y: Ints, groups: Ints) -> pd.DataFrame:
-        """Fairlearn's own grid has an axis for each group, and is too coarse past two groups."""
+        """The multipliers to try. Fairlearn's grid has an axis per group: too coarse past two."""
         moment = _MOMENTS[self.metric]()
         moment.load_data(X, y, sensitive_features=groups)
         excess = moment.gamma(learner.fit(X, y, np.ones(len(y))).predict).clip(lower=0)

@@ -13,7 +13,7 @@ from fairgauge.mitigate.methods.scores import held_out_scores
 def _candidates(rows: TrainingRows, doubt: Floats, strength: float) -> Ints:
     """The flips that would take each group to everyone's base rate, most doubted first."""
     chosen, overall = [], rows.prevalence
-    for members in rows.each_group():
+    for members in rows.members_by_group():
         surplus = strength * (rows.y[members].sum() - overall * len(members))
         spare = members[rows.y[members] == (surplus > 0)]
         chosen.append(spare[np.argsort(-doubt[spare], kind="stable")[: round(abs(surplus))]])

@@ -24,14 +24,18 @@ _STEPS = 1000
 
 
 class _Quantiles:
-    """Keeps a value's rank in its group. Tied values are spread over their ranks at random."""
+    """The repair of a number or date, which keeps a value's rank in its group.
+
+    Tied values are spread over their ranks at random. `own` holds each large group's quantiles by
+    its code, and `common` everyone's. Saved models hold both names, so they cannot change.
+    """
 
     def __init__(self, column: pd.Series, kind: FeatureKind, codes: Ints) -> None:
         values, self.kind = numbers(column, kind), kind
-        known = ~np.isnan(values) & (codes != NO_GROUP)
-        large = np.flatnonzero(np.bincount(codes[known]) >= MIN_GROUP_SIZE)
-        self.own = {code: self._steps(values[known & (codes == code)]) for code in large}
-        self.common = self._steps(values[known]) if self.own else np.empty(0)
+        is_known = ~np.isnan(values) & (codes != NO_GROUP)
+        large = np.flatnonzero(np.bincount(codes[is_known]) >= MIN_GROUP_SIZE)
+        self.own = {code: self._steps(values[is_known & (codes == code)]) for code in large}
+        self.common = self._steps(values[is_known]) if self.own else np.empty(0)
 
     @staticmethod
     def _steps(values: Floats) -> Floats:
@@ -48,12 +52,16 @@ class _Quantiles:
 
 
 class _Shares:
-    """Moves as few rows as it can from the values a group has too often to those it lacks."""
+    """The repair of a text feature, which moves as few rows as it can between its values.
+
+    By value and group, `leave` is the share of rows that must leave a value that the group has too
+    often, and `lack` is the running total of the shares that it lacks.
+    """
 
     def __init__(self, column: pd.Series, codes: Ints) -> None:
-        known = codes != NO_GROUP
-        counts = pd.crosstab(as_text(column).to_numpy()[known], codes[known])
-        common = counts.sum(axis=1) / known.sum()
+        has_group = codes != NO_GROUP
+        counts = pd.crosstab(as_text(column).to_numpy()[has_group], codes[has_group])
+        common = counts.sum(axis=1) / has_group.sum()
         shares = (counts / counts.sum()).loc[:, counts.sum() >= MIN_GROUP_SIZE]
         self.leave = (1 - shares.rdiv(common, axis=0)).clip(lower=0)
         self.lack = shares.rsub(common, axis=0).clip(lower=0).cumsum()
@@ -91,15 +99,15 @@ class DataRepair(FeatureCorrection):
         check_range("strength", self.strength)
         if self.columns is not None and not pd.api.types.is_list_like(self.columns):
             raise InputError(f"columns must be a list of names, not {quote(self.columns)}")
-        if sum(len(members) >= MIN_GROUP_SIZE for members in rows.each_group()) < 2:
+        if sum(len(members) >= MIN_GROUP_SIZE for members in rows.members_by_group()) < 2:
             raise InputError(f"a repair needs two groups with {MIN_GROUP_SIZE} rows each")
         self.encoder_, self.salt_ = Encoder().fit(rows.X), new_salt(self.random_state)
         self.groups_ = rows.groups
         self.repairs_: dict[Any, _Quantiles | _Shares] = {}
         for name in rows.X.columns if self.columns is None else self.columns:
             if name not in rows.X.columns:
-                known = suggest(str(name), map(str, rows.X))
-                raise InputError(f"there is no feature {quote(name)} to repair: {known}")
+                suggestion = suggest(str(name), map(str, rows.X))
+                raise InputError(f"there is no feature {quote(name)} to repair: {suggestion}")
             if (kind := kind_of(rows.X[name])) == "text":
                 self.repairs_[name] = _Shares(rows.X[name], rows.codes)
             else:
@@ -110,6 +118,6 @@ class DataRepair(FeatureCorrection):
     def _transform(self, X: pd.DataFrame, groups: Any) -> pd.DataFrame:
         codes = group_codes(groups, len(X), self.groups_)
         draws, repaired = Draws(self.encoder_.transform(X), self.salt_), X.copy()
-        for name, column in self.repairs_.items():
-            repaired[name] = column.repair(X[name], codes, self.strength, draws)
+        for name, repair in self.repairs_.items():
+            repaired[name] = repair.repair(X[name], codes, self.strength, draws)
         return repaired

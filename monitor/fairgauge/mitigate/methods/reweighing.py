@@ -20,9 +20,11 @@ class Reweighing(DataCorrection):
     def _correct(self, rows: TrainingRows) -> TrainingData:
         check_range("strength", self.strength)
         weights, overall = np.ones(len(rows.y)), rows.prevalence
-        for members in rows.each_group():
+        for members in rows.members_by_group():
             labels = rows.y[members]
-            if 0 < (own := labels.mean()) < 1:
-                wanted = own + self.strength * (overall - own)
-                weights[members] = np.where(labels, wanted / own, (1 - wanted) / (1 - own))
+            if 0 < (base_rate := labels.mean()) < 1:
+                wanted = base_rate + self.strength * (overall - base_rate)
+                weights[members] = np.where(
+                    labels, wanted / base_rate, (1 - wanted) / (1 - base_rate)
+                )
         return rows.data(weights)

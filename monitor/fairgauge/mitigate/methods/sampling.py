@@ -34,10 +34,10 @@ class PrevalenceSampling(DataCorrection):
         check_choice("strategy", self.strategy, get_args(Strategy))
         check_range("strength", self.strength)
         strata = 2 * rows.codes + rows.y
-        sampler = RandomUnderSampler if self.strategy == "under" else RandomOverSampler
+        sampler_class = RandomUnderSampler if self.strategy == "under" else RandomOverSampler
         positions = np.arange(len(strata))[:, None]
-        picked = sampler(sampling_strategy=self._sizes(rows), random_state=self.random_state)
-        taken = picked.fit_resample(positions, strata)[0].ravel()
+        sampler = sampler_class(sampling_strategy=self._sizes(rows), random_state=self.random_state)
+        taken = sampler.fit_resample(positions, strata)[0].ravel()
         if self.strategy == "under":
             taken.sort()
         X = rows.X.iloc[taken]
@@ -46,12 +46,12 @@ class PrevalenceSampling(DataCorrection):
         return replace(rows, X=X, y=rows.y[taken], codes=rows.codes[taken]).data()
 
     def _sizes(self, rows: TrainingRows) -> dict[int, int]:
-        """The new size of each stratum that changes."""
+        """The new size of each stratum that changes. A stratum is 2 * the group's code + label."""
         sizes, overall = {}, rows.prevalence
-        for code, members in enumerate(rows.each_group()):
-            if 0 < (own := rows.y[members].mean()) < 1:
-                wanted = own + self.strength * (overall - own)
-                label = int((own > wanted) == (self.strategy == "under"))
+        for code, members in enumerate(rows.members_by_group()):
+            if 0 < (base_rate := rows.y[members].mean()) < 1:
+                wanted = base_rate + self.strength * (overall - base_rate)
+                label = int((base_rate > wanted) == (self.strategy == "under"))
                 odds = wanted / (1 - wanted) if label else (1 - wanted) / wanted
                 sizes[2 * code + label] = max(1, round(odds * (rows.y[members] != label).sum()))
         return sizes

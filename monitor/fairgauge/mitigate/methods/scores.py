@@ -19,30 +19,34 @@ FOLDS = 3
 
 
 def folds(rows: TrainingRows, random_state: int | None) -> Iterator[tuple[Ints, Ints]]:
+    """The positions of the training rows and of the held-out rows, for each fold."""
     if np.bincount(rows.y).min() < FOLDS:
         raise InputError(f"cross-fitting needs {FOLDS} positive and {FOLDS} negative labels")
     yield from StratifiedKFold(FOLDS, shuffle=True, random_state=random_state).split(rows.X, rows.y)
 
 
 def held_out_scores(estimator: Any, rows: TrainingRows, random_state: int | None) -> Floats:
-    """A model is too sure of its own training rows, so a cut-off found on them would miss."""
+    """Each row's score from a model that was trained on the other folds.
+
+    A model is too sure of its own training rows, so a cut-off found on them would miss.
+    """
     model = fresh(estimator, random_state)
     inputs, scores = encoder_for(model, rows.X).transform(rows.X), np.empty(len(rows.y))
-    for seen, unseen in folds(rows, random_state):
-        fitted = clone(model).fit(inputs.take(seen, axis=0), rows.y[seen])
-        scores[unseen] = chance(fitted, inputs.take(unseen, axis=0))
+    for training, held_out in folds(rows, random_state):
+        fitted = clone(model).fit(inputs.take(training, axis=0), rows.y[training])
+        scores[held_out] = chance(fitted, inputs.take(held_out, axis=0))
     return scores
 
 
 class Scorer:
-    """Scores rows with a classifier that it trains, or reads them from the column so named."""
+    """A source of scores: a classifier that it trains, or a column if `estimator` is a name."""
 
     def __init__(self, estimator: Any, random_state: int | None) -> None:
         self.estimator = estimator
         self.random_state = random_state
 
     def fit(self, rows: TrainingRows) -> Floats:
-        """Gives scores of these rows that are safe to calibrate on."""
+        """Train, and return scores of these rows that are safe to calibrate on."""
         if isinstance(self.estimator, str):
             return self.score(rows.X)
         scores = held_out_scores(self.estimator, rows, self.random_state)
@@ -51,11 +55,11 @@ class Scorer:
 
     def score(self, X: pd.DataFrame) -> Floats:
         if isinstance(self.estimator, str):
-            return _column(X, self.estimator)
+            return _score_column(X, self.estimator)
         return self.model.predict_proba(X)[:, 1]
 
 
-def _column(frame: pd.DataFrame, name: str) -> Floats:
+def _score_column(frame: pd.DataFrame, name: str) -> Floats:
     if name not in frame.columns:
         raise InputError(f"there is no column {quote(name)}: {suggest(name, map(str, frame))}")
     if kind_of(frame[name]) == "number":

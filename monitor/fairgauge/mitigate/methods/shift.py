@@ -38,23 +38,29 @@ class _Membership:
     """Each row's chance of being in each cell, from its features and its score."""
 
     def __init__(
-        self, gaps: Gaps, matrix: Floats, rows: TrainingRows, seen: Ints, random_state: int | None
+        self,
+        gaps: Gaps,
+        matrix: Floats,
+        rows: TrainingRows,
+        training: Ints,
+        random_state: int | None,
     ) -> None:
         self.cells = gaps.cells
         # A cell of tpr or fpr is a group and a label, so the group is guessed for either label.
         self.by_label = self.cells[0][1] != "selection_rate"
         codes = np.where(np.isin(rows.codes, [code for code, _ in self.cells]), rows.codes, -1)
-        given = np.column_stack([matrix[seen], rows.y[seen] * self.by_label])
+        inputs = np.column_stack([matrix[training], rows.y[training] * self.by_label])
         self.model = boosting(n_estimators=60, num_leaves=16, reg_lambda=1)
-        self.model.set_params(random_state=random_state).fit(given, codes[seen])
+        self.model.set_params(random_state=random_state).fit(inputs, codes[training])
 
     def _groups(self, matrix: Floats, label: int) -> dict[int, Floats]:
+        """The chance of being in each group, by its code, if the label were this one."""
         chances = self.model.predict_proba(np.column_stack([matrix, np.full(len(matrix), label)]))
         return dict(zip(self.model.classes_, np.transpose(chances), strict=True))
 
     def chances(self, matrix: Floats, scores: Floats) -> Floats:
-        if_0 = self._groups(matrix, 0)
-        groups = (if_0, self._groups(matrix, 1) if self.by_label else if_0)
+        if_negative = self._groups(matrix, 0)
+        groups = (if_negative, self._groups(matrix, 1) if self.by_label else if_negative)
         labels = (1 - scores, scores)
         return np.column_stack(
             [
@@ -67,7 +73,7 @@ class _Membership:
 def _candidates(scores: Floats, chances: Floats, gaps: Gaps, limit: float) -> Iterator[Floats]:
     """Multiples of each cell's chance to take from the score, for aims that tighten to the limit.
 
-    With expected rates in position of real ones this is a convex problem, solved through its dual.
+    With expected rates in place of real ones this is a convex problem, solved through its dual.
     Each round corrects the expected rates by how far the real ones were off. The looser aims
     matter where only random draws could meet the limit, as is usual for both error rates at once:
     the solution for the limit itself then ties a whole group at one half, and is of no use.
@@ -102,8 +108,10 @@ def _multiples(scores: Floats, chances: Floats, gaps: Gaps, limit: float) -> tup
     for multiples in _candidates(scores, chances, gaps, limit):
         decisions = scores - chances @ multiples >= 0.5
         gap = gaps.widest(decisions)
-        tried.append((max(gap, limit), (0.5 - scores) @ decisions, multiples, gap))
-    return min(tried, key=lambda each: each[:2])[2:]
+        expected_errors = (0.5 - scores) @ decisions
+        tried.append(((max(gap, limit), expected_errors), multiples, gap))
+    _, multiples, gap = min(tried, key=lambda candidate: candidate[0])
+    return multiples, gap
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -129,9 +137,9 @@ class ScoreShift(MetaClassifier):
         self.scorer_ = Scorer(self.estimator, seed)
         matrix, scores = self.encoder_.transform(rows.X), self.scorer_.fit(rows)
         chances = np.empty((len(scores), len(gaps.cells)))
-        for seen, unseen in folds(rows, seed):
-            membership = _Membership(gaps, matrix, rows, seen, seed)
-            chances[unseen] = membership.chances(matrix[unseen], scores[unseen])
+        for training, held_out in folds(rows, seed):
+            membership = _Membership(gaps, matrix, rows, training, seed)
+            chances[held_out] = membership.chances(matrix[held_out], scores[held_out])
         self.multiples_, self.gap_ = _multiples(scores, chances, gaps, self.max_difference)
         self.membership_ = _Membership(gaps, matrix, rows, np.arange(len(scores)), seed)
 

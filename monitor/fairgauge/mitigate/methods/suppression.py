@@ -18,7 +18,7 @@ from fairgauge.mitigate.methods.inputs import TrainingData, TrainingRows, check_
 
 
 class _Suppression(FeatureCorrection):
-    """`transform` gives a frame without the features in `dropped_`."""
+    """A correction that drops features. `transform` gives a frame without those in `dropped_`."""
 
     def _proxies(self, X: pd.DataFrame, groups: Ints) -> list[Any]:
         raise NotImplementedError
@@ -102,23 +102,23 @@ class ImportanceSuppression(_Suppression):
                 for kind, (_, column) in zip(kinds, X.items(), strict=True)
             ]
         ).astype(float)
-        seen, unseen = train_test_split(
+        training, held_out_rows = train_test_split(
             np.arange(len(X)), test_size=0.3, stratify=groups, random_state=self.random_state
         )
         kept, dropped = list(range(len(kinds))), list[Any]()
         while True:
             model = boosting(n_estimators=40, learning_rate=0.2, min_data_per_group=5)
             text = [position for position, feature in enumerate(kept) if kinds[feature] == "text"]
-            model.fit(matrix[np.ix_(seen, kept)], groups[seen], categorical_feature=text)
-            held_out = matrix[np.ix_(unseen, kept)]
-            aucs = _auc(model, held_out, groups[unseen])
+            model.fit(matrix[np.ix_(training, kept)], groups[training], categorical_feature=text)
+            held_out = matrix[np.ix_(held_out_rows, kept)]
+            aucs = _auc(model, held_out, groups[held_out_rows])
             self.auc_ = float(aucs.max())
             if self.auc_ <= self.max_auc or len(kept) == 1:
                 return dropped
-            without = []
+            aucs_without = []
             for position in range(len(kept)):
                 # The rows are in random order, so a roll shuffles the feature.
                 shuffled = held_out.copy()
                 shuffled[:, position] = np.roll(held_out[:, position], 1)
-                without.append(_auc(model, shuffled, groups[unseen])[aucs.argmax()])
-            dropped.append(X.columns[kept.pop(int(np.argmin(without)))])
+                aucs_without.append(_auc(model, shuffled, groups[held_out_rows])[aucs.argmax()])
+            dropped.append(X.columns[kept.pop(int(np.argmin(aucs_without)))])

@@ -31,7 +31,7 @@ def _levels(scores: Floats, counted: Floats) -> Floats:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Thresholds(MetaClassifier):
-    """Each group is taken from its highest score down, until its rate reaches a common level."""
+    """Cut-offs that take each group from its highest score down to a common level of a rate."""
 
     stage = "after"
     needs_attribute = True
@@ -52,8 +52,8 @@ class _Thresholds(MetaClassifier):
         scores = self.scorer_.fit(rows)
         common = _levels(scores, scores[np.isin(rows.y, AMONG[self.metric])])
         levels, members = common.copy(), {code: rows.codes == code for code, _ in gaps.cells}
-        for cell, own in enumerate(members.values()):
-            levels[own] = _levels(scores[own], scores[gaps.cell_of == cell])
+        for cell, in_group in enumerate(members.values()):
+            levels[in_group] = _levels(scores[in_group], scores[gaps.cell_of == cell])
         level, lowest = self._last(scores, levels, rows.y)
 
         def threshold(scores: Floats, levels: Floats) -> float:
@@ -62,8 +62,8 @@ class _Thresholds(MetaClassifier):
 
         self.groups_ = rows.groups
         self.thresholds_ = dict.fromkeys([*rows.groups, UNKNOWN], threshold(scores, common))
-        for code, own in members.items():
-            self.thresholds_[rows.groups[code]] = threshold(scores[own], levels[own])
+        for code, in_group in members.items():
+            self.thresholds_[rows.groups[code]] = threshold(scores[in_group], levels[in_group])
 
     def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         return self.scorer_.score(X)
