@@ -13,6 +13,15 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.measure.rates import Rate
 from fairgauge.mitigate import explaining
+from fairgauge.mitigate.diagnosis_records import (
+    ConfidentError,
+    DiagnosisRecord,
+    ExplainedModel,
+    GroupIntervals,
+    GroupRates,
+    Proxies,
+    Section,
+)
 from fairgauge.mitigate.diagnosis_result import Diagnosis
 from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE
 from fairgauge.mitigate.proxies import find_proxies
@@ -20,7 +29,6 @@ from fairgauge.mitigate.reading import NOT_KNOWN, People, read_people
 from fairgauge.mitigate.settings import DataKeywords, check_seed, read_settings
 from fairgauge.mitigate.trained import Trained
 from fairgauge.read.tables.arguments import read_groupings
-from fairgauge.report.audit import Described
 
 _ERRORS = 3
 _FEATURES_OF_AN_ERROR = 3
@@ -44,7 +52,8 @@ def diagnose(
     `data` is a pandas data frame or a file. The options are the command's: see docs/diagnosis.md.
     Raises `fairgauge.InputError` for anything that the caller can fix.
     """
-    (_, asked), seed = read_settings(reading), check_seed(seed)
+    _, options = read_settings(reading)
+    seed = check_seed(seed)
     groupings = list(dict.fromkeys(tuple(sorted({*by})) for by in read_groupings(attributes)))
     if not groupings:
         raise InputError("name the protected attributes with --attribute")
@@ -54,15 +63,17 @@ def diagnose(
         isinstance(threshold, int | float) and math.isfinite(threshold)
     ):
         raise InputError(f"--threshold takes a number, not {quote(threshold)}")
-    model = None if estimator is None else Trained(estimator, asked, label)
+    model = None if estimator is None else Trained(estimator, options, label)
     roles = {"label": label}
     if model is None:
-        roles |= {"score": score or (None if threshold is None else asked.model.fields.score)}
-        roles |= {"decision": decision} if decision or threshold is None else {}
+        # A threshold needs the scores, and stands in for decisions unless those are named.
+        roles["score"] = score or (None if threshold is None else options.model.fields.score)
+        if decision or threshold is None:
+            roles["decision"] = decision
     names = list(dict.fromkeys(name for by in groupings for name in by))
     needed = model.features if model else None
-    people = read_people(data, replace(asked, attributes=names, roles=roles, needed=needed))
-    threshold = asked.model.threshold if threshold is None else threshold
+    people = read_people(data, replace(options, attributes=names, roles=roles, needed=needed))
+    threshold = options.model.threshold if threshold is None else threshold
     if people.decisions is None and people.scores is not None and threshold is not None:
         decided = np.where(np.isnan(people.scores), NOT_KNOWN, people.scores >= threshold)
         people = replace(people, decisions=decided)
@@ -70,13 +81,15 @@ def diagnose(
     inputs = people.features
     if model and isinstance(data, pd.DataFrame) and {*inputs} <= {*data}:
         inputs = data[list(inputs)].reset_index(drop=True)  # With the types that it was trained on.
-    notes = [*people.notes, *_gaps_in_the_input(people, model)]
+    notes = [*people.notes, *_notes_on_missing_input(people, model)]
     sections = [_section(people, by, model, inputs, seed, notes) for by in groupings]
-    results = {"source": people.source, "rows": len(people.features), "seed": seed}
-    return Diagnosis(results | {"notes": notes, "attributes": sections})
+    results = DiagnosisRecord(
+        source=people.source, rows=len(people.features), seed=seed, notes=notes, attributes=sections
+    )
+    return Diagnosis(results)
 
 
-def _gaps_in_the_input(people: People, model: Trained | None) -> Iterator[str]:
+def _notes_on_missing_input(people: People, model: Trained | None) -> Iterator[str]:
     if people.labels is None:
         yield "There are no labels, so no base rates or errors. --label names their column."
     elif (share := np.mean(people.labels != NOT_KNOWN)) < _ENOUGH_LABELS:
@@ -98,19 +111,19 @@ def _section(
     inputs: pd.DataFrame,
     seed: int,
     notes: list[str],
-) -> Described:
+) -> Section:
+    """Diagnose one attribute or intersection. What it must leave out is added to `notes`."""
     names, codes = people.grouped(by)
     attribute = " and ".join(by)
-    given = groups = np.array([*names, UNKNOWN], dtype=object)[codes]
+    told_groups = groups = np.array([*names, UNKNOWN], dtype=object)[codes]
     if model is not None:
         if model.group_columns and {*model.group_columns} <= {*people.groups}:
-            given = people.groups[model.group_columns]
-        scores, decisions = model.scores(inputs, given), model.decisions(inputs, given)
+            told_groups = people.groups[model.group_columns]
+        scores, decisions = model.scores(inputs, told_groups), model.decisions(inputs, told_groups)
         people = replace(people, scores=scores, decisions=decisions)
-    everyone = [
-        _rates(people, name, groups == name) for name in [*names, *[UNKNOWN] * (NOT_KNOWN in codes)]
-    ]
-    large, positions = _large(names, codes)
+    all_names = [*names, UNKNOWN] if NOT_KNOWN in codes else names
+    rates = [_group_rates(people, name, groups == name) for name in all_names]
+    large, positions = _large_groups(names, codes)
     if len(large) < 2:
         raise InputError(
             f"{people.source}: {attribute} needs two groups of at least {MIN_GROUP_SIZE} rows, "
@@ -118,32 +131,40 @@ def _section(
         )
     if small := names[len(large) :]:
         notes.append(f"Too few rows to compare, in {attribute}: {'; '.join(small)}.")
-    own = [people.attribute_features[name] for name in by if name in people.attribute_features]
-    others, known = people.features.drop(columns=own), positions != NOT_KNOWN
-    proxies: Described = {"single": [], "pairs": [], "together": []}
-    if len(others.columns):
-        proxies = find_proxies(others[known], large, positions[known], seed)
+    attribute_features = [
+        people.attribute_features[name] for name in by if name in people.attribute_features
+    ]
+    other_features, in_large_group = (
+        people.features.drop(columns=attribute_features),
+        positions != NOT_KNOWN,
+    )
+    proxies = Proxies(single=[], pairs=[], together=[])
+    if len(other_features.columns):
+        proxies = find_proxies(
+            other_features[in_large_group], large, positions[in_large_group], seed
+        )
 
     def explain(scores: Floats, codes: Ints, rows: Bools) -> explaining.Explanation:
         if model is None:
             return explaining.explain_log(inputs[rows], scores, codes, seed)
-        return explaining.explain_model(model, inputs, attribute, given, scores, codes, seed)
+        return explaining.explain_model(model, inputs, attribute, told_groups, scores, codes, seed)
 
-    explained = _explained(people, names, codes, explain)
+    explained = _explain_outputs(people, names, codes, explain)
     if explained is None and not (people.scores is None and people.decisions is None):
         notes.append(f"The model's outputs are too few or too alike to explain by {attribute}.")
     shown = [row["feature"] for row in explained["importance"]] if explained else []
     return {
         "by": list(by),
-        "groups": everyone,
-        "features_that_are_the_attribute": own,
+        "groups": rates,
+        "features_that_are_the_attribute": attribute_features,
         "proxies": proxies,
         "model": explained,
-        "errors": list(_errors(people, large, positions, shown)),
+        "errors": list(_confident_errors(people, large, positions, shown)),
+        "summary": [],
     }
 
 
-def _large(names: Sequence[str], codes: Ints) -> tuple[list[str], Ints]:
+def _large_groups(names: Sequence[str], codes: Ints) -> tuple[list[str], Ints]:
     """The groups that have enough rows, and each row's position among them or NOT_KNOWN."""
     kept = np.flatnonzero(np.bincount(codes + 1, minlength=len(names) + 1)[1:] >= MIN_GROUP_SIZE)
     positions = np.full(len(names) + 1, NOT_KNOWN)
@@ -151,34 +172,51 @@ def _large(names: Sequence[str], codes: Ints) -> tuple[list[str], Ints]:
     return [names[code] for code in kept.tolist()], positions[codes]
 
 
-def _rates(people: People, name: str, rows: Bools) -> Described:
-    group: Described = {"group": name, "size": int(rows.sum()), "intervals": {}}
-    for rate, outcomes in (("prevalence", people.labels), ("selection_rate", people.decisions)):
-        known = np.empty(0, np.int64) if outcomes is None else outcomes[rows & (outcomes >= 0)]
-        bounds = Rate(known.sum(), len(known)).bounds()
-        group[rate] = float(known.mean()) if len(known) else None
-        group["intervals"][rate] = [*map(float, bounds)] if len(known) else None
-        group.setdefault("labelled", len(known))
+def _group_rates(people: People, name: str, rows: Bools) -> GroupRates:
+    labels, decisions = _stated(people.labels, rows), _stated(people.decisions, rows)
     scores = pd.Series(dtype=float) if people.scores is None else pd.Series(people.scores[rows])
-    return group | {"mean_score": float(scores.mean()) if scores.count() else None}
+    return GroupRates(
+        group=name,
+        size=int(rows.sum()),
+        intervals=GroupIntervals(prevalence=_interval(labels), selection_rate=_interval(decisions)),
+        prevalence=float(labels.mean()) if len(labels) else None,
+        labelled=len(labels),
+        selection_rate=float(decisions.mean()) if len(decisions) else None,
+        mean_score=float(scores.mean()) if scores.count() else None,
+    )
 
 
-def _explained(
+def _stated(outcomes: Ints | None, rows: Bools) -> Ints:
+    """The labels or decisions of some rows, without those that are not known."""
+    if outcomes is None:
+        return np.empty(0, np.int64)
+    return outcomes[rows & (outcomes != NOT_KNOWN)]
+
+
+def _interval(outcomes: Ints) -> list[float] | None:
+    if not len(outcomes):
+        return None
+    return [float(end) for end in Rate(outcomes.sum(), len(outcomes)).bounds()]
+
+
+def _explain_outputs(
     people: People,
     names: Sequence[str],
     codes: Ints,
     explain: Callable[[Floats, Ints, Bools], explaining.Explanation],
-) -> Described | None:
+) -> ExplainedModel | None:
+    """Explain the scores, or else the decisions. None if there are too few, or all are equal."""
     scores = people.scores
     if scores is None:
         if people.decisions is None:
             return None
         scores = np.where(people.decisions == NOT_KNOWN, np.nan, people.decisions)
-    known = ~np.isnan(scores)
-    scores, (names, codes) = scores[known], _large(names, codes[known])
+    has_score = ~np.isnan(scores)
+    scores = scores[has_score]
+    names, codes = _large_groups(names, codes[has_score])
     if len(names) < 2 or not np.ptp(scores):
         return None
-    explanation = explain(scores, codes, known)
+    explanation = explain(scores, codes, has_score)
     return {
         "explains": "decision" if people.scores is None else "score",
         "stand_in_fidelity": explanation.fidelity,
@@ -188,9 +226,9 @@ def _explained(
     }
 
 
-def _errors(
+def _confident_errors(
     people: People, names: Sequence[str], codes: Ints, important: Sequence[str]
-) -> Iterator[Described]:
+) -> Iterator[ConfidentError]:
     """Each group's wrong positives with the highest scores, and wrong negatives with the lowest."""
     labels, decisions, scores = people.labels, people.decisions, people.scores
     if labels is None or decisions is None or scores is None:

@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 import pandas as pd
 
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.base.times import to_datetime
+from fairgauge.mitigate.diagnosis_records import DiagnosisRecord, GroupRates, Proxy, Section
 from fairgauge.mitigate.diagnosis_sheets import MOST_GAPS, gap_name, section_sheets, whose
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.report import pages
-from fairgauge.report.audit import Described
 from fairgauge.report.flat import as_json
 
+_KINDS_OF_PROXY: Final = ("single", "pairs", "together")
 _MANY_VALUES = 100
 _MOST_NAMED = 3
 _NOTABLE_SHARE = 0.1
@@ -23,10 +24,14 @@ _LEAST_FIDELITY = 0.7
 class Diagnosis:
     """The result of a diagnosis. `results` is what `--format json` gives."""
 
-    def __init__(self, results: Described) -> None:
+    def __init__(self, results: DiagnosisRecord) -> None:
         self.results = results
         for section in results["attributes"]:
-            section["summary"] = [*_base_rates(section), *_proxies(section), *_drivers(section)]
+            section["summary"] = [
+                *_on_base_rates(section),
+                *_on_proxies(section),
+                *_on_drivers(section),
+            ]
 
     def __repr__(self) -> str:
         return f"<Diagnosis of {self.results['source']}: {self.summary[0]}>"
@@ -43,8 +48,8 @@ class Diagnosis:
             (",".join(section["by"]), kind, tuple(proxy["features"]), proxy["group"], proxy["auc"],
              *proxy["interval"], proxy["strength"] or "none")
             for section in self.results["attributes"]
-            for kind, proxies in section["proxies"].items()
-            for proxy in proxies
+            for kind in _KINDS_OF_PROXY
+            for proxy in section["proxies"][kind]
         ]  # fmt: skip
         columns = ["by", "kind", "features", "group", "auc", "low", "high", "strength"]
         return pd.DataFrame(rows, columns=columns)
@@ -58,17 +63,23 @@ class Diagnosis:
             "diagnosis.html",
             results=self.results,
             made=to_datetime(time.time()).date(),
-            sections=[(each, section_sheets(each)) for each in self.results["attributes"]],
+            sections=[(section, section_sheets(section)) for section in self.results["attributes"]],
         )
 
 
-def _base_rates(section: Described) -> Iterator[str]:
-    known = [g for g in section["groups"] if g["labelled"] and g["group"] != UNKNOWN]
-    if len(known) < 2:
+def _base_rate_interval(labelled_group: GroupRates) -> list[float]:
+    interval = labelled_group["intervals"]["prevalence"]
+    assert interval is not None
+    return interval
+
+
+def _on_base_rates(section: Section) -> Iterator[str]:
+    labelled = [g for g in section["groups"] if g["labelled"] and g["group"] != UNKNOWN]
+    if len(labelled) < 2:
         return
-    low = min(known, key=lambda group: group["intervals"]["prevalence"][1])
-    high = max(known, key=lambda group: group["intervals"]["prevalence"][0])
-    if low["intervals"]["prevalence"][1] < high["intervals"]["prevalence"][0]:
+    low = min(labelled, key=lambda group: _base_rate_interval(group)[1])
+    high = max(labelled, key=lambda group: _base_rate_interval(group)[0])
+    if _base_rate_interval(low)[1] < _base_rate_interval(high)[0]:
         yield (
             f"The labels themselves differ: {low['prevalence']:.1%} are positive for "
             f"{whose(section, low['group'])}, and {high['prevalence']:.1%} for {high['group']}. "
@@ -78,7 +89,7 @@ def _base_rates(section: Described) -> Iterator[str]:
         yield f"The labels' base rates by {whose(section)} differ no more than chance explains."
 
 
-def _why_a_proxy(section: Described, proxy: Described) -> str:
+def _why_a_proxy(section: Section, proxy: Proxy) -> str:
     how, group = proxy["how"], whose(section, proxy["group"])
     text = (
         f"Given one person with {group} and one without, {proxy['features'][0]} alone picks the "
@@ -92,52 +103,56 @@ def _why_a_proxy(section: Described, proxy: Described) -> str:
     )
 
 
-def _proxies(section: Described) -> Iterator[str]:
+def _on_proxies(section: Section) -> Iterator[str]:
     proxies, attribute = section["proxies"], whose(section)
     for name in section["features_that_are_the_attribute"]:
         yield f"{name} is itself a feature."
-    found = [proxy for proxy in proxies["single"] if proxy["strength"]]
-    if found:
+    singles = [proxy for proxy in proxies["single"] if proxy["strength"]]
+    if singles:
         named = [
             f"{proxy['features'][0]} ({proxy['strength']}, AUC {proxy['auc']:.2f})"
-            for proxy in found[:_MOST_NAMED]
+            for proxy in singles[:_MOST_NAMED]
         ]
-        more = f", and {len(found) - len(named)} more" * (len(found) > len(named))
+        more = f", and {len(singles) - len(named)} more" if len(singles) > len(named) else ""
         yield f"Proxies for {attribute}: {', '.join(named)}{more}."
-        yield from (_why_a_proxy(section, proxy) for proxy in found[:_MOST_NAMED])
+        yield from (_why_a_proxy(section, proxy) for proxy in singles[:_MOST_NAMED])
     else:
         yield f"No single feature was found to reveal {attribute}."
     if proxies["pairs"]:
-        pair = max(proxies["pairs"], key=lambda each: each["auc"] - each["alone"])
+        pair = max(proxies["pairs"], key=lambda proxy: proxy["auc"] - proxy["alone"])
         yield (
             f"{' and '.join(pair['features'])} reveal more as a pair: AUC {pair['auc']:.2f}, "
             f"against {pair['alone']:.2f} for the better one alone."
         )
-    for best in proxies["together"][:1]:
+    if proxies["together"]:
+        best = proxies["together"][0]
         if best["strength"]:
-            so = f", so leaving out {attribute} does not hide it" * (best["strength"] != "weak")
+            so = ""
+            if best["strength"] != "weak":
+                so = f", so leaving out {attribute} does not hide it"
             yield (
                 f"All the features together tell {whose(section, best['group'])} from the rest "
                 f"with an AUC of {best['auc']:.2f}{so}."
             )
-        elif not found and not proxies["pairs"]:
+        elif not singles and not proxies["pairs"]:
             yield "Nor were all the features together."
 
 
-def _drivers(section: Described) -> Iterator[str]:
+def _on_drivers(section: Section) -> Iterator[str]:
     if (model := section["model"]) is None:
         return
     clear = [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]
     if not clear:
         yield f"No gap in {gap_name(model)} to the largest group is more than chance explains."
     for gap in clear:
-        parts = [part for part in gap["features"] if part["share"] >= _NOTABLE_SHARE]
+        parts = [part for part in gap["features"] if (part["share"] or 0) >= _NOTABLE_SHARE]
         named = ", ".join(f"{p['feature']} ({p['share']:.0%})" for p in parts[:_MOST_NAMED])
         text = (
             f"The {gap_name(model)} of {whose(section, gap['group'])} is {abs(gap['gap']):.3f} "
             f"{'below' if gap['gap'] < 0 else 'above'} that of {gap['reference']}."
         )
-        text += f" The largest shares of that gap: {named}." * bool(named)
+        if named:
+            text += f" The largest shares of that gap: {named}."
         if (rest := gap["unexplained"] / gap["gap"]) >= 2 * _NOTABLE_SHARE:
             text += f" No feature here accounts for {rest:.0%} of it."
         yield text

@@ -14,10 +14,10 @@ from lightgbm import LGBMRegressor
 
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.measure.intervals import Z_95
+from fairgauge.mitigate.diagnosis_records import ExplainedGap, GapPart, Importance
 from fairgauge.mitigate.methods.estimators import LIGHTGBM
 from fairgauge.mitigate.splitting import deal
 from fairgauge.mitigate.trained import Trained
-from fairgauge.report.audit import Described
 
 _ROWS_OF_A_MODEL, _ROWS_OF_A_LOG = 800, 6000
 _LEAST_PER_GROUP = 60
@@ -28,6 +28,8 @@ _ROWS_PER_CODE = 10
 
 @dataclass(frozen=True)
 class Explanation:
+    """The SHAP values of a sample of rows. `rows` has their positions among the scores."""
+
     rows: Ints
     values: pd.DataFrame
     """A column for each feature, and a row for each of `rows`."""
@@ -43,9 +45,10 @@ def _spread(rows: Ints, scores: Floats, count: int, seed: int) -> Ints:
 
 
 def _sample(scores: Floats, codes: Ints, budget: int, seed: int) -> Ints:
+    """The rows to explain: about `budget` in all, and as many from each group."""
     groups = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
-    each = max(budget // len(groups), _LEAST_PER_GROUP)
-    return np.concatenate([_spread(rows, scores, each, seed) for rows in groups])
+    per_group = max(budget // len(groups), _LEAST_PER_GROUP)
+    return np.concatenate([_spread(rows, scores, per_group, seed) for rows in groups])
 
 
 def explain_model(
@@ -63,7 +66,9 @@ def explain_model(
     rows = _sample(scores, codes, _ROWS_OF_A_MODEL, seed)
     pool = np.concatenate([rows, _spread(np.arange(len(scores)), scores, _BACKGROUND, seed)])
     columns = {name: column.iloc[pool].array for name, column in features.items()}
-    names = [*columns, *[f"{attribute} (told to the model)"] * model.needs_attribute]
+    names = list(columns)
+    if model.needs_attribute:
+        names.append(f"{attribute} (told to the model)")
 
     # SHAP mixes numbers only. So it mixes positions in the pool, and each stands for its value.
     def score(positions: Any) -> Floats:
@@ -91,12 +96,16 @@ def explain_log(features: pd.DataFrame, scores: Floats, codes: Ints, seed: int) 
         if name not in numbers or _may_be_codes(column)
     }
     matrix, sources = np.column_stack([numbers, *codes_of.values()]), [*numbers, *codes_of]
-    some = np.random.default_rng(seed).permutation(len(scores))[:_MOST_TAUGHT]
-    held = deal(codes[some], (0, 0, 0, 1), seed) == 1
+    sample = np.random.default_rng(seed).permutation(len(scores))[:_MOST_TAUGHT]
+    is_held_out = deal(codes[sample], (0, 0, 0, 1), seed) == 1
     model = LGBMRegressor(**LIGHTGBM, min_data_per_group=_ROWS_PER_CODE, random_state=seed)
     categories = list(range(numbers.shape[1], len(sources)))
-    model.fit(matrix[some[~held]], scores[some[~held]], categorical_feature=categories)
-    error = np.mean((model.booster_.predict(matrix[some[held]]) - scores[some[held]]) ** 2)
+    model.fit(
+        matrix[sample[~is_held_out]], scores[sample[~is_held_out]], categorical_feature=categories
+    )
+    error = np.mean(
+        (model.booster_.predict(matrix[sample[is_held_out]]) - scores[sample[is_held_out]]) ** 2
+    )
     rows = _sample(scores, codes, _ROWS_OF_A_LOG, seed)
     values = np.asarray(model.booster_.predict(matrix[rows], pred_contrib=True))[:, :-1]
     fidelity = float(max(1 - error / scores.var(), 0))
@@ -108,7 +117,7 @@ def _may_be_codes(column: pd.Series) -> bool:
     return bool(column.nunique() * _ROWS_PER_CODE <= len(column) and not (column % 1).any())
 
 
-def importance(explanation: Explanation, names: Sequence[str], codes: Ints) -> list[Described]:
+def importance(explanation: Explanation, names: Sequence[str], codes: Ints) -> list[Importance]:
     """Each feature's mean absolute SHAP value in each group, the most important first."""
     means = explanation.values.abs().groupby(codes[explanation.rows]).mean()
     return [
@@ -117,29 +126,39 @@ def importance(explanation: Explanation, names: Sequence[str], codes: Ints) -> l
     ]
 
 
-def _difference(values: Any, reference: Any) -> Described:
+def _difference(values: Any, reference: Any) -> tuple[float, list[float]]:
+    """The difference of two samples' means, and its 95% interval."""
     gap = float(values.mean() - reference.mean())
     spread = Z_95 * float(np.sqrt(sum(v.var(ddof=1) / len(v) for v in (values, reference))))
-    return {"gap": gap, "interval": [gap - spread, gap + spread]}
+    return gap, [gap - spread, gap + spread]
 
 
 def gaps(
     explanation: Explanation, scores: Floats, names: Sequence[str], codes: Ints
-) -> list[Described]:
+) -> list[ExplainedGap]:
     """Each group's gap in mean score to the first group, by feature. The surest comes first."""
-    found, explained = [], codes[explanation.rows]
-    for code, name in list(enumerate(names))[1:]:
-        whole = _difference(scores[codes == code], scores[codes == 0])
+    explained = [_gap(explanation, scores, names, codes, code) for code in range(1, len(names))]
+    return sorted(explained, key=lambda gap: np.ptp(gap["interval"]) / max(abs(gap["gap"]), 1e-12))
+
+
+def _gap(
+    explanation: Explanation, scores: Floats, names: Sequence[str], codes: Ints, code: int
+) -> ExplainedGap:
+    whole, (low, high) = _difference(scores[codes == code], scores[codes == 0])
+    beyond_chance = low * high > 0
+    sampled, parts = codes[explanation.rows], []
+    for feature, values in explanation.values.items():
+        gap, interval = _difference(values[sampled == code], values[sampled == 0])
         # A share of a gap that may be nothing means nothing.
-        clear = whole["interval"][0] * whole["interval"][1] > 0
-        parts = [
-            {"feature": feature, **_difference(values[explained == code], values[explained == 0])}
-            for feature, values in explanation.values.items()
-        ]
-        parts.sort(key=lambda part: -abs(part["gap"]))
-        for part in parts:
-            part["share"] = part["gap"] / whole["gap"] if clear else None
-        rest = whole["gap"] - sum(part["gap"] for part in parts)
-        whole |= {"beyond_chance": clear, "features": parts, "unexplained": rest}
-        found.append({"group": name, "reference": names[0], **whole})
-    return sorted(found, key=lambda gap: np.ptp(gap["interval"]) / max(abs(gap["gap"]), 1e-12))
+        share = gap / whole if beyond_chance else None
+        parts.append(GapPart(feature=feature, gap=gap, interval=interval, share=share))
+    parts.sort(key=lambda part: -abs(part["gap"]))
+    return ExplainedGap(
+        group=names[code],
+        reference=names[0],
+        gap=whole,
+        interval=[low, high],
+        beyond_chance=beyond_chance,
+        features=parts,
+        unexplained=whole - sum(part["gap"] for part in parts),
+    )
