@@ -21,9 +21,14 @@ def first_rows(codes: Ints, span: int) -> Ints:
 
 
 def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
-    """Number the distinct rows of some columns. Gives a row of each, and each row's number."""
+    """Number the distinct rows of some columns, which have `size` rows.
+
+    Returns the position of the first row of each kind, and each row's number.
+    """
     key, span = np.zeros(size, np.int64), 1
-    for column in columns if size > 1 else ():
+    if size <= 1:
+        return key, key.copy()
+    for column in columns:
         low, high = int(column.min()), int(column.max())
         if high - low > size:
             values, column = np.unique(column, return_inverse=True)
@@ -50,4 +55,5 @@ def pack(numbers: Ints) -> str:
 
 
 def unpack(text: str) -> Ints:
+    """The numbers that `pack` wrote as text."""
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i8").cumsum()

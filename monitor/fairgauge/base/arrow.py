@@ -21,11 +21,11 @@ def _bits(flags: Bools | None) -> pa.Buffer | None:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def from_numpy(values: NDArray[Any], known: Bools | None = None) -> pa.Array:
-    """Null wherever `known` is false."""
+def from_numpy(values: NDArray[Any], valid: Bools | None = None) -> pa.Array:
+    """An Arrow array of numbers or booleans, which is null wherever `valid` is false."""
     data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [_bits(known), data])
+    return pa.Array.from_buffers(kind, len(values), [_bits(valid), data])
 
 
 def _flags(bits: pa.Buffer, array: pa.Array) -> Bools:
@@ -49,14 +49,14 @@ def to_numpy(array: pa.Array, null: float = 0) -> NDArray[Any]:
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:
-    known, filled = None, cast(Sequence[str], texts)
+    valid, filled = None, cast(Sequence[str], texts)
     if not all(texts):
-        known, filled = np.array([t is not None for t in texts]), [t or "" for t in texts]
+        valid, filled = np.array([t is not None for t in texts]), [t or "" for t in texts]
     joined = "".join(filled)
     encoded = filled if joined.isascii() else [text.encode(errors="replace") for text in filled]
     ends = np.zeros(len(filled) + 1, np.int64)
     np.fromiter(map(len, encoded), np.int64, len(filled)).cumsum(out=ends[1:])
-    buffers = [_bits(known), pa.py_buffer(ends), pa.py_buffer(joined.encode(errors="replace"))]
+    buffers = [_bits(valid), pa.py_buffer(ends), pa.py_buffer(joined.encode(errors="replace"))]
     return pa.Array.from_buffers(TEXT, len(filled), buffers)
 
 

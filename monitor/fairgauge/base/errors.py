@@ -27,11 +27,11 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "...")
 
 
-def suggest(name: str, known: Iterable[str], most: int = 1) -> str:
-    """The likely fix for a name that is not among the known ones."""
-    names = {option.casefold(): option for option in known}
+def suggest(name: str, choices: Iterable[str], most: int = 1) -> str:
+    """The likely fix for a name that is not among the choices, as the end of a message."""
+    names = {option.casefold(): option for option in choices}
     if near := get_close_matches(name[:100].casefold(), names, n=most, cutoff=0.7):
-        return f"did you mean {' or '.join(quote(names[each]) for each in near)}?"
+        return f"did you mean {' or '.join(quote(names[match]) for match in near)}?"
     if not names:
         return "there are none"
     listed = ", ".join(quote(option) for option in list(names.values())[:_LISTED_NAMES])

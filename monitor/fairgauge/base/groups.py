@@ -34,6 +34,7 @@ def spell(value: object) -> str:
 
 
 def is_known(values: Iterable[str]) -> bool:
+    """Whether none of a group's values is (unknown) or (overflow)."""
     return _NOT_KNOWN.isdisjoint(values)
 
 

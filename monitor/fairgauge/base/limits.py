@@ -11,7 +11,7 @@ MAX_MODEL_VALUES = 16
 MAX_MODEL_CLASSES = 20
 MAX_PROBABLE_GROUPS = 9
 MAX_MAGNITUDE = 1e14
-"""Of a number that is added up."""
+"""The greatest absolute value of a number that is added up."""
 
 MAX_DOCUMENT_BYTES = 2**20
 # Counted after YAML aliases are expanded, since a few lines of them can stand for gigabytes.

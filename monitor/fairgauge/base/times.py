@@ -131,7 +131,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_duration_or_never(seconds: float) -> str:
-    """For a setting that may be `never`, which is held as infinity."""
+    """A duration as `format_duration` writes it, or `never` for infinity."""
     return "never" if math.isinf(seconds) else format_duration(seconds)
 
 
