@@ -40,7 +40,7 @@ _PLAIN = {
     "\uff0c": ",",
 }
 """What editors and web pages put in place of YAML's own signs. The others are kinds of space."""
-# The first of each line that is outside quotes and comments.
+# The first such character of each line, outside quotes and comments.
 _LOOK_ALIKE = re.compile(
     r"""^(?:"[^"\n]*"|'[^'\n]*'|[^#"'\n])*?"""
     rf"[{''.join(_PLAIN)}\u00a0\u2000-\u200a\u202f\u205f\u3000]",
@@ -69,10 +69,10 @@ class Section(BaseModel):
         if data is None:
             return {}
         if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key, value in data.items():
-                if key not in known:
-                    raise KeyedError(key, f"is not a key here; {suggest(key, known)}")
+                if key not in keys:
+                    raise KeyedError(key, f"is not a key here; {suggest(key, keys)}")
                 if value is None:
                     raise KeyedError(key, "has no value; give one or remove the key")
         return data
@@ -80,11 +80,11 @@ class Section(BaseModel):
 
 def refuse_repeats(path: KeyPath, names: list[str]) -> None:
     """Refuse a list in which two items have one name."""
-    seen = set()
+    earlier = set()
     for index, name in enumerate(names):
-        if name in seen:
+        if name in earlier:
             raise KeyedError((*path, index), f"the name {quote(name)} is used twice; change one")
-        seen.add(name)
+        earlier.add(name)
 
 
 class OneOrMany:
@@ -172,12 +172,12 @@ def plain_document(text: str, source: str) -> Any:
 
 
 def _look_alike_at_fault(text: str, problem: str, parse: Callable[[str], object]) -> str | None:
-    """Names a pasted character that only looks like YAML's own, if the problem goes with it."""
+    """Name a pasted character that only looks like YAML's own, if it caused the problem."""
     for match in islice(_LOOK_ALIKE.finditer(text), _LOOK_ALIKES_TRIED):
         character, line = match[0][-1], text.count("\n", 0, match.end()) + 1
         plain, start = _PLAIN.get(character, " "), match.start()
         its_line, newline, rest = text[start:].partition("\n")
-        retyped = "".join(_PLAIN.get(each, " " if each.isspace() else each) for each in its_line)
+        retyped = "".join(_PLAIN.get(sign, " " if sign.isspace() else sign) for sign in its_line)
         try:
             parse(text[:start] + retyped + newline + rest)
         except InputError as error:
@@ -238,9 +238,10 @@ class _Reader:
         self._lines: dict[KeyPath, int] = {}
 
     def locate(self, path: KeyPath, message: str) -> str:
-        known = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in self._lines)
+        """A message with its file and key, and the line of that key or of the nearest above it."""
+        nearest = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in self._lines)
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
-        location = f"{self._source}, line {self._lines[known]}"
+        location = f"{self._source}, line {self._lines[nearest]}"
         return f"{location}: {key.lstrip('.')}: {message}" if path else f"{location}: {message}"
 
     def read(self, node: yaml.Node, path: KeyPath) -> Any:
@@ -265,21 +266,21 @@ class _Reader:
             return value
 
     def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(self.locate(path, "a key must be plain text"))
             here = (*path, key.value)
             self._lines[here] = key.start_mark.line + 1
-            if key.value in own:
+            if key.value in mapping:
                 raise InputError(self.locate(here, "is given twice; keep one"))
-            own[key.value] = self.read(value, here)
-        merged = own.pop("<<", {})
+            mapping[key.value] = self.read(value, here)
+        merged = mapping.pop("<<", {})
         for defaults in merged if isinstance(merged, list) else [merged]:
             if not isinstance(defaults, dict):
                 raise InputError(self.locate((*path, "<<"), "must name a mapping"))
-            own = defaults | own
-        return own
+            mapping = defaults | mapping
+        return mapping
 
     def _variable(self, match: re.Match[str]) -> str:
         escaped, name = match.groups()

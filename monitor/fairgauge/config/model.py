@@ -40,6 +40,8 @@ MADE_RANK = "(rank)"
 
 
 class Attribute(Section):
+    """Something that decisions are grouped by, such as sex or age: where and how it is read."""
+
     field: Name | None = None
     """A column or dotted path. By default: the name under `attributes`, then at the top level."""
     aliases: dict[str, Name] = {}
@@ -73,9 +75,9 @@ class Attribute(Section):
             raise KeyedError("max_values", f"must be at least {len(self.bins) + 1}, one per bin")
         if self.bins and self.aliases:
             raise KeyedError("aliases", "cannot be used with bins; keep one of them")
-        seen: dict[str, str] = {}
+        meanings: dict[str, str] = {}
         for alias, value in self.aliases.items():
-            if seen.setdefault(fold(spell(alias)), fold(value)) != fold(value):
+            if meanings.setdefault(fold(spell(alias)), fold(value)) != fold(value):
                 raise KeyedError(
                     ("aliases", alias), "has two meanings, since letter case is ignored"
                 )
@@ -95,6 +97,8 @@ class Attribute(Section):
 
 
 class BinaryCoding(Section):
+    """The values that mean a positive and a negative decision or label."""
+
     positive: Annotated[Names, Field(min_length=1)]
     negative: Annotated[Names, Field(min_length=1)]
 
@@ -108,7 +112,7 @@ class BinaryCoding(Section):
 
 
 class Fields(Section):
-    """Where each key of an event is found: a column or a dotted path."""
+    """The column or dotted path at which each key of an event is found."""
 
     model: Name = "model"
     model_version: Name = "model_version"
@@ -164,6 +168,8 @@ def value_number(name: str) -> int:
 
 
 class Rank(Section):
+    """The ranks of a model that puts candidates in order."""
+
     field: Name = "rank"
     """Where a candidate's place in its ranking is found."""
     first: Annotated[int, Field(ge=0, le=1)] = 1
@@ -173,12 +179,15 @@ class Rank(Section):
 
 
 def _names_as_keys(value: Any) -> Any:
+    """Let a mapping whose settings are all defaults be written as a list of its names."""
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
         return {name: {} for name in value}
     return value
 
 
 class Model(Section):
+    """A monitored model: where its fields are, how they are read, and how long they are kept."""
+
     threshold: FiniteFloat | None = None
     """A score at or above it is a positive decision."""
     favourable: Wanted | None = None
@@ -211,12 +220,12 @@ class Model(Section):
     @model_validator(mode="after")
     def _favourable_fits(self) -> Self:
         if self.classes:
-            known = {fold(spell(name)) for name in self.classes}
+            classes = {fold(spell(name)) for name in self.classes}
             for name in self.favourable_classes:
-                if fold(spell(name)) not in known:
+                if fold(spell(name)) not in classes:
                     fix = suggest(name, self.classes)
                     raise KeyedError("favourable", f"{quote(name)} is not a class; {fix}")
-            if known == {fold(spell(name)) for name in self.favourable_classes}:
+            if classes == {fold(spell(name)) for name in self.favourable_classes}:
                 raise KeyedError("favourable", "names every class; name those that people want")
         elif isinstance(self.favourable, tuple):
             raise KeyedError("favourable", "can be a list only for a model with `classes`")
@@ -312,7 +321,7 @@ class Model(Section):
 
     @property
     def probability_paths(self) -> dict[str, str]:
-        """By group, in the order in which the store holds them."""
+        """The path of each group's probability, in the order in which the store holds them."""
         name = self.probable_attribute
         return dict(sorted(self.attributes[name].probabilities.items())) if name else {}
 
@@ -331,20 +340,22 @@ class Model(Section):
 
     @property
     def deciding_paths(self) -> list[str]:
-        """An event that has one of these is counted. Any other adds to such an event."""
-        own = [self.rank.field] if self.rank else [self.fields.decision, self.fields.score]
-        return [*own, *self.value_paths.values()]
+        """The paths that make an event a decision. An event without any adds to another."""
+        decision_paths = (
+            [self.rank.field] if self.rank else [self.fields.decision, self.fields.score]
+        )
+        return [*decision_paths, *self.value_paths.values()]
 
     @property
     def outcome_paths(self) -> list[str]:
-        """Where the label and the actuals are found."""
+        """The paths of the label and the actuals."""
         return [self.fields.label, *self.actual_paths.values()]
 
     @property
     def number_paths(self) -> list[str]:
         rank = [self.rank.field] if self.rank else []
         others = self.value_paths, self.actual_paths, self.probability_paths
-        return [self.fields.score, *rank, *(path for each in others for path in each.values())]
+        return [self.fields.score, *rank, *(path for paths in others for path in paths.values())]
 
 
 class GroupNames:
@@ -356,11 +367,11 @@ class GroupNames:
 
     def find(self, attribute: str, value: str) -> str | None:
         """The value's group, or None if it is new and there is room for it."""
-        known, folded = self._shown[attribute], fold(value)
-        if folded in known:
-            return known[folded]
-        full = len(known) >= self._limits.get(attribute, MAX_MODEL_VERSIONS)
-        return OVERFLOW if full or folded == OVERFLOW else None
+        spellings, folded = self._shown[attribute], fold(value)
+        if folded in spellings:
+            return spellings[folded]
+        is_full = len(spellings) >= self._limits.get(attribute, MAX_MODEL_VERSIONS)
+        return OVERFLOW if is_full or folded == OVERFLOW else None
 
     def add(self, attribute: str, value: str) -> None:
         self._shown[attribute][fold(value)] = value

@@ -4,6 +4,7 @@ import base64
 import binascii
 import ipaddress
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -25,6 +26,8 @@ from fairgauge.config.model import Fields, Model
 
 Severity = Literal["info", "warning", "error", "critical"]
 SQLITE_PREFIX = "sqlite:///"
+_UNUSED_SECRET = "none" * 4
+"""Long enough for a token, and valid as base64."""
 
 
 def _http_url(url: str) -> str:
@@ -59,10 +62,8 @@ def checked_token(token: SecretStr) -> SecretStr:
 
 
 def checked_store(url: str) -> str:
-    is_file = url.startswith(SQLITE_PREFIX) and url.removeprefix(SQLITE_PREFIX) not in (
-        "",
-        ":memory:",
-    )
+    path = url.removeprefix(SQLITE_PREFIX)
+    is_file = url.startswith(SQLITE_PREFIX) and path not in ("", ":memory:")
     if not is_file and not url.startswith(("postgresql://", "postgres://")):
         raise InputError("must be like sqlite:///fairgauge.db or postgresql://user@host/database")
     return url.strip()
@@ -72,12 +73,14 @@ Right = Literal["read", "write", "act"]
 
 
 class Token(Section):
+    """A named secret that may read, write or act on some models."""
+
     name: Name
     """It goes on the record of whatever is done with the token."""
     token: Annotated[SecretStr, AfterValidator(checked_token)] | None = None
     token_file: Name | None = None
     models: Annotated[Names, Field(min_length=1)]
-    """Those that it may see and touch, or "*" for all."""
+    """The models that it may see and touch, or "*" for all."""
     may: Annotated[tuple[Right, ...], Field(min_length=1), OneOrMany()]
 
     @model_validator(mode="after")
@@ -88,6 +91,8 @@ class Token(Section):
 
 
 class Access(Section):
+    """The tokens that requests must bring."""
+
     tokens: tuple[Token, ...] = ()
     write_token: Annotated[SecretStr, AfterValidator(checked_token)] | None = None
     write_token_file: Name | None = None
@@ -107,8 +112,8 @@ class Access(Section):
 
     @model_validator(mode="after")
     def _both_or_neither(self) -> Self:
-        for key in ("write_token", "read_token") if self.has_pair else ():
-            if len({key, f"{key}_file"} & self.model_fields_set) != 1:
+        for key in ("write_token", "read_token"):
+            if self.has_pair and len({key, f"{key}_file"} & self.model_fields_set) != 1:
                 raise KeyedError(key, f"give either this or {key}_file")
         if self.has_tokens and self.allow_unauthenticated:
             raise KeyedError("allow_unauthenticated", "has no effect beside tokens; remove it")
@@ -116,11 +121,15 @@ class Access(Section):
 
 
 class Tls(Section):
+    """The certificate and the key with which the service speaks HTTPS."""
+
     cert_file: Name
     key_file: Name
 
 
 class Topic(Section):
+    """A Kafka topic of events."""
+
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
     model: Names = ()
     """The model of events that name none. With several, such an event goes to each."""
@@ -134,6 +143,8 @@ def _name_as_topic(value: Any) -> Any:
 
 
 class Kafka(Section):
+    """The Kafka cluster and the topics that events are read from."""
+
     bootstrap_servers: Annotated[Names, Field(min_length=1)]
     group_id: Name = "fairgauge"
     topics: Annotated[
@@ -158,6 +169,8 @@ class Kafka(Section):
 
 
 class Receiver(Section):
+    """A place that alerts are sent to."""
+
     name: Name
     kind: Literal["webhook", "alertmanager", "slack", "pagerduty"]
     url: Annotated[tuple[Annotated[Secret, AfterValidator(_secret_url)], ...], OneOrMany()] = ()
@@ -216,10 +229,12 @@ def unused_secret(path: KeyPath) -> str | None:
         keys[:1] == ["receivers"] and keys[-1] in ("secret", "routing_key")
     )
     is_connection = keys[:2] in (["kafka", "options"], ["kafka", "bootstrap_servers"])
-    return "none" * 4 if is_key or is_connection else None
+    return _UNUSED_SECRET if is_key or is_connection else None
 
 
 class Config(Section):
+    """The whole of fairgauge.yaml."""
+
     listen: str = "127.0.0.1:8470"
     external_url: Annotated[str, AfterValidator(_http_url)] | None = None
     """The address that links in notifications point to. By default, `listen`."""
@@ -259,21 +274,20 @@ class Config(Section):
             raise KeyedError(("models", "*"), "means every model in a rule; choose another name")
         refuse_repeats(("access", "tokens"), [token.name for token in self.access.tokens])
         for index, token in enumerate(self.access.tokens):
-            for name in set(token.models) - {*self.models, "*"}:
-                raise KeyedError(
-                    ("access", "tokens", index, "models"),
-                    f"{quote(name)} is not a model; {suggest(name, self.models)}",
-                )
+            named = [name for name in token.models if name != "*"]
+            self._require_models(("access", "tokens", index, "models"), named)
         topics = self.kafka.topics if self.kafka else ()
         for index, topic in enumerate(topics):
-            for name in set(topic.model) - self.models.keys():
-                raise KeyedError(
-                    ("kafka", "topics", index, "model"),
-                    f"{quote(name)} is not a model; {suggest(name, self.models)}",
-                )
+            self._require_models(("kafka", "topics", index, "model"), topic.model)
         refuse_repeats(("kafka", "topics"), [topic.name for topic in topics])
         refuse_repeats(("receivers",), [receiver.name for receiver in self.receivers])
         return self
+
+    def _require_models(self, path: KeyPath, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self.models:
+                fix = suggest(name, self.models)
+                raise KeyedError(path, f"{quote(name)} is not a model; {fix}")
 
     @property
     def address(self) -> tuple[str, int]:
