@@ -58,7 +58,7 @@ def counting(scale: float) -> None:
     """The smallest size warms Spark up, and is the one at which `ingest` is quickest."""
     from pyspark.sql import SparkSession
 
-    from fairgauge.spark.job import Run, run_job
+    from fairgauge.spark.job import RunOptions, run_job
 
     os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     settings = {
@@ -75,7 +75,7 @@ def counting(scale: float) -> None:
                 _generate(spark, folder := Path(name), size)
                 seconds, right = _by_hand(spark, folder)
                 start, sources = time.perf_counter(), (f"{name}/decisions", f"{name}/labels", None)
-                run_job(spark, Run(project.config, None, sources))
+                run_job(spark, RunOptions(project.config, None, sources))
                 rates.append(1.5 * size / (time.perf_counter() - start))
                 require("The Spark job", stored_tally(project), right)
                 by_hand = 1.5 * size / seconds

@@ -8,7 +8,7 @@ import trustme
 
 from fairgauge.base.errors import InputError
 from fairgauge.client import Client
-from fairgauge.spark.posting import Service
+from fairgauge.spark.posting import ServiceClient
 from support.servers import eventually
 
 ADVICE = "name that authority's PEM file in SSL_CERT_FILE"
@@ -45,7 +45,7 @@ def test_send_stops_at_once_and_goes_on_when_it_is_given_the_authority(project, 
 
 def test_the_client_and_the_spark_job_say_so_too(project, url, monkeypatch, caplog):
     body = b'{"version": 1, "model": "hiring", "source": "s", "until": "done", "buckets": []}'
-    with closing(Service(url)) as service, pytest.raises(InputError, match=ADVICE):
+    with closing(ServiceClient(url)) as service, pytest.raises(InputError, match=ADVICE):
         service.post_counts("hiring", body)
     client = Client(url)
     with caplog.at_level(logging.WARNING):
@@ -54,7 +54,7 @@ def test_the_client_and_the_spark_job_say_so_too(project, url, monkeypatch, capl
     client.close(0)
 
     monkeypatch.setenv("SSL_CERT_FILE", str(project.folder / "authority.pem"))
-    with closing(Service(url)) as service:
+    with closing(ServiceClient(url)) as service:
         assert service.post_counts("hiring", body) == {"buckets": 0, "changed": 0}
     with Client(url) as client:
         client.decision(1, decision=1)

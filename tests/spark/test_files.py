@@ -52,7 +52,9 @@ def count_both_ways(spark, project, model, path, *options):
     project.configure(models={"spark": model, "ingest": model})
     loaded = project.run("ingest", path, "--model", "ingest", *options)
     assert loaded.status == 0, loaded.err
-    run = job.Run(project.config, "spark", (str(path), None, None), file=file_options(options))
+    run = job.RunOptions(
+        project.config, "spark", (str(path), None, None), file=file_options(options)
+    )
     totals = job.run_job(spark, run)
     for stored in (logs.stored_sums, logs.stored_losses):
         # A group is named as it was first spelt, and Spark has no first row.
@@ -179,7 +181,7 @@ def test_a_parquet_file_without_the_decisions_column_joins_and_an_empty_one_is_l
 def test_an_encoding_is_refused_where_no_source_is_text(spark, project, state):
     folder = folder_of(project, {"a.parquet": {"decision": [1]}})
     sources, state = (str(folder), None, None), state and str(project.folder / state)
-    run = job.Run(project.config, None, sources, state, file=FileOptions("cp1252"))
+    run = job.RunOptions(project.config, None, sources, state, file=FileOptions("cp1252"))
     with pytest.raises(fairgauge.InputError, match="--encoding is for CSV and JSON"):
         job.run_job(spark, run)
 
@@ -255,7 +257,7 @@ def test_what_only_the_whole_folder_shows_is_refused(spark, project):
 def test_a_file_that_is_not_what_its_name_says_gets_an_error(spark, project, names, message):
     folder = folder_of(project, dict.fromkeys(names, CLEAN))
     with pytest.raises(fairgauge.InputError, match=message):
-        job.run_job(spark, job.Run(project.config, None, (str(folder), None, None)))
+        job.run_job(spark, job.RunOptions(project.config, None, (str(folder), None, None)))
 
 
 def test_only_the_folders_below_a_source_are_columns(spark, project):

@@ -51,7 +51,7 @@ def test_of_a_streams_output_only_what_it_committed_counts(spark, project):
     (written,) = sink.glob("sex=F/*.parquet")
     shutil.copy(written, written.with_name("of-a-failed-task.parquet"))
 
-    job.run_job(spark, job.Run(project.config, None, (f"{sink}/", None, None)))
+    job.run_job(spark, job.RunOptions(project.config, None, (f"{sink}/", None, None)))
     assert project.sizes("sex") == {"F": 2}
     for folder in (sink, sink.parent):
         assert fairgauge.audit(folder, "sex").groups["size"].tolist() == [2]
@@ -64,14 +64,14 @@ DELTA = """
 import sys
 from pathlib import Path
 from fairgauge.cli.main import main
-from fairgauge.spark.job import Run, run_job
+from fairgauge.spark.job import RunOptions, run_job
 from fairgauge.spark.session import open_session
 
 spark = open_session("local[2]")
 print("Spark", spark.version)
 spark.read.parquet("rows.parquet").write.format("delta").save("table")
 spark.sql(f"DELETE FROM delta.`{sys.argv[1]}/table` WHERE id < 10")
-first = Run(Path("fairgauge.yaml"), None, ("table", None, None), "state")
+first = RunOptions(Path("fairgauge.yaml"), None, ("table", None, None), "state")
 assert run_job(spark, first)["decisions"] == 90
 spark.sql(f"DELETE FROM delta.`{sys.argv[1]}/table` WHERE id < 30")
 spark.sql(f"UPDATE delta.`{sys.argv[1]}/table` SET decision = 0 WHERE id >= 90")

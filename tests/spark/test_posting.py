@@ -6,7 +6,7 @@ import pytest
 
 from fairgauge.base.errors import InputError
 from fairgauge.spark import count, publish
-from fairgauge.spark.posting import Service
+from fairgauge.spark.posting import ServiceClient
 from support import logs
 from support.nginx import nginx
 from support.project import NOW
@@ -39,7 +39,7 @@ def test_a_refusal_says_who_refused_and_what_to_do(project, service, owned):
     project.configure(access={"read_token": "r" * 32, "write_token": "w" * 32})
     upstream = f"client_max_body_size 1k; location / {{ proxy_pass {service.start().url}; }}"
     proxy = owned(nginx(project.folder, upstream)).start()
-    with closing(Service(proxy.url, "r" * 32)) as posting:
+    with closing(ServiceClient(proxy.url, "r" * 32)) as posting:
         for size, message in (
             (2000, "a proxy before the service refuses a request of 2,000 bytes.*client_max_body"),
             (2**24 + 1, "count by fewer attributes"),

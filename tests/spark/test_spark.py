@@ -88,7 +88,7 @@ def test_a_run_recounts_only_what_is_touched_and_may_be_killed(spark, project, m
     both_ways(project)
     folder, log = project.folder, logs.messy_log("scored", 1)
     sources = str(folder / "decisions"), str(folder / "labels"), None
-    run = job.Run(project.config, "spark scored", sources, str(folder / "state"))
+    run = job.RunOptions(project.config, "spark scored", sources, str(folder / "state"))
 
     def arrive(name, events, late):
         project.send(*(event | {"model": "service scored"} for event in events))
@@ -113,7 +113,7 @@ def test_it_reads_kafka_with_the_real_connector(spark, project, cluster):
     cluster.create(events=3)
     both_ways(project, kafka=cluster.settings("events"))
     log, topic = logs.messy_log("probable", 2), f"kafka:{cluster.name('events')}"
-    run = job.Run(
+    run = job.RunOptions(
         project.config, "spark probable", (topic, None, None), str(project.folder / "state")
     )
     # Partitions keep no order among themselves, so no two labels may have the same time.

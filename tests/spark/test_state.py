@@ -12,7 +12,7 @@ import yaml
 import fairgauge
 from fairgauge.base.times import parse_time
 from fairgauge.spark.state_folder import StateFolder
-from fairgauge.spark.state_record import FORMAT, FileStamp, Record
+from fairgauge.spark.state_record import FORMAT, FileStamp, StateRecord
 from support.lake import THEN, Lake, labelled, people
 from support.project import DAY, HOUR
 
@@ -135,7 +135,7 @@ def with_generation(folder):
     name = folder.new_generation()
     (path := Path(folder.path_of(name).removeprefix("file:"))).mkdir(parents=True)
     (path / "part").touch()
-    return Record(FORMAT, "settings", generations={name: 0})
+    return StateRecord(FORMAT, "settings", generations={name: 0})
 
 
 @pytest.mark.parametrize("survived", range(5))
@@ -172,7 +172,7 @@ def test_it_deletes_only_what_it_wrote(spark, tmp_path):
     for name in others:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("mine")
-    folder.commit(Record(FORMAT, "settings"))
+    folder.commit(StateRecord(FORMAT, "settings"))
     assert [name for name in others if not (tmp_path / name).exists()] == []
     assert not [*tmp_path.glob("events/*/part")]
 
@@ -206,7 +206,7 @@ def test_of_two_runs_at_once_the_slower_changes_nothing(spark, tmp_path):
     assert (first.read(HOUR), second.read(HOUR)) == (None, None)
     first.commit(record := with_generation(first))
     with pytest.raises(fairgauge.InputError, match="run one at a time"):
-        second.commit(Record(FORMAT, "settings"))
+        second.commit(StateRecord(FORMAT, "settings"))
     assert second.read(HOUR) == record
     assert [*tmp_path.glob("events/*/part")]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from fairgauge.base.times import format_time
-from fairgauge.spark.job import Run, run_job
+from fairgauge.spark.job import RunOptions, run_job
 from support.project import DAY, HOUR
 
 TODAY = int(time.time()) // DAY * DAY
@@ -49,7 +49,7 @@ class Lake:
         ]
         paths = [name if not name or ":" in name else str(self.folder / name) for name in sources]
         kept_in = str(self.state) if state else None
-        run = Run(self.project.config, model, (*paths, None, None)[:3], kept_in, **options)
+        run = RunOptions(self.project.config, model, (*paths, None, None)[:3], kept_in, **options)
         return run_job(self.spark, run, now)
 
     def counted(self, *keys, model=None):

@@ -45,7 +45,7 @@ def spark(
         raise InputError("this needs fairgauge's extra, and Java: pip install '.[spark]'")
     from fairgauge.read.documents import load_config
     from fairgauge.read.tables.table import FileOptions
-    from fairgauge.spark.job import Run, run_job
+    from fairgauge.spark.job import RunOptions, run_job
     from fairgauge.spark.session import open_session
     from fairgauge.spark.topics import TOPIC
 
@@ -58,7 +58,7 @@ def spark(
         raise InputError("--reason and --by go with --replace")
     file_options = FileOptions(encoding, None, date_format, decimal, tuple(real or ()))
     author = options.author(by) if replace else None
-    run = Run(
+    run = RunOptions(
         config, model, sources, state, url, source, file_options, add, replace, reason, author
     )
     with open_session(master) as session:

@@ -1,4 +1,4 @@
-"""From Spark frames of events to a Spark frame of counts."""
+"""Counts Spark frames of events, and gives a Spark frame of counts."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -55,6 +55,7 @@ def count(
 
 
 def _with_sent(frame: DataFrame | None, column: str | None) -> DataFrame | None:
+    """A table with the user's column of sending times as SENT. Kafka's rows have their own."""
     if column is None or not isinstance(frame, DataFrame) or is_from_kafka(frame):
         return frame
     return frame.withColumn(SENT, sql.unix_micros(sql.col(column).cast("timestamp")))
@@ -75,26 +76,30 @@ def without_removed(counts: DataFrame, removals: Removals) -> DataFrame:
     return _RECOUNTS[counts](removals)
 
 
-def _union(first: DataFrame, second: DataFrame) -> DataFrame:
-    return first.union(second)
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """The rows of one frame or more, whose columns are in the same order."""
+    return reduce(lambda first, second: first.union(second), frames)
 
 
 def typed_rows(job: Job, inputs: Sequence[Input]) -> DataFrame:
-    def read(own: Callable[[Batches], Batches], batches: Batches) -> Batches:
-        return map(job.to_spark, own(batches))
+    """The typed rows of all the inputs, as one frame."""
+
+    def read(read_typed: Callable[[Batches], Batches], batches: Batches) -> Batches:
+        return map(job.to_spark, read_typed(batches))
 
     schema = from_arrow_schema(job.for_spark)
-    return reduce(_union, (i.frame.mapInArrow(partial(read, i.read), schema) for i in inputs))
+    return union([i.frame.mapInArrow(partial(read, i.read), schema) for i in inputs])
 
 
 def count_inputs(job: Job, inputs: Sequence[Input]) -> DataFrame:
-    if any(own.has_subjects for own in inputs):
+    """Count the inputs. Their rows become Spark's only if subjects must be joined to them."""
+    if any(source.has_subjects for source in inputs):
         return count_typed(job, typed_rows(job, inputs))
     return _count(job, inputs)
 
 
 def count_typed(job: Job, rows: DataFrame) -> DataFrame:
-    """Each event that names a subject is first given that subject's records, oldest first."""
+    """Count typed rows. An event that names a subject first gets its records, oldest first."""
     text = sql.format_string("[%d,%d,%s]", "time", "sent", "known").alias("text")
     record = sql.struct("time", "sent", "run", "place", "position", text)
     in_order = sql.array_sort(sql.collect_list(record)).getField("text")
@@ -110,10 +115,10 @@ def count_typed(job: Job, rows: DataFrame) -> DataFrame:
 def _count(job: Job, inputs: Sequence[Input]) -> DataFrame:
     shards = shard_count(inputs[0].frame.sparkSession)
 
-    def read(own: Callable[[Batches], Batches], batches: Batches) -> Batches:
-        return to_shards(shards, own(batches))
+    def read(read_typed: Callable[[Batches], Batches], batches: Batches) -> Batches:
+        return to_shards(shards, read_typed(batches))
 
-    blocks = reduce(_union, (i.frame.mapInArrow(partial(read, i.read), SHARDS) for i in inputs))
+    blocks = union([i.frame.mapInArrow(partial(read, i.read), SHARDS) for i in inputs])
     # Each task gives a whole set of counts, so there should be few.
     together = in_few_tasks(blocks, "shard").sortWithinPartitions("shard")
     sums = sql.array(*(sql.sum(f"sum{n}") for n in range(WIDTH))).alias("sums")

@@ -13,19 +13,20 @@ from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.spark_frame import SPARK_FRAME
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.spark.listing import BLOCK, FILE, File
-from fairgauge.spark.sources import Folder, Table, open_source
-from fairgauge.spark.state_record import FileStamp, Record
-from fairgauge.spark.topics import TOPIC, Gap, new_messages
-from fairgauge.spark.typed import PLACE, SENT, Job
+from fairgauge.spark.sources import FileSource, SparkTable, open_source
+from fairgauge.spark.state_record import FileStamp, StateRecord
+from fairgauge.spark.topics import TOPIC, ReadingGap, new_messages
+from fairgauge.spark.typed import DECISIONS, PLACE, SENT, Job
 
 
-class _NewFile(NamedTuple):
-    """They sort in the order in which they count as sent."""
+class _FileToRead(NamedTuple):
+    """A file that this run reads. Such files sort in the order in which they count as sent."""
 
     earliest: int
     """When it counts as sent, unless that is the time of the file before it."""
     modified: int
     input: int
+    """Its source's place among the sources."""
     path: str
 
 
@@ -35,7 +36,7 @@ class News(NamedTuple):
     frames: list[DataFrame | None]
     """Each input's new files or messages, if it has any."""
     tables: dict[int, DataFrame]
-    gaps: list[Gap]
+    gaps: list[ReadingGap]
     gone: list[int]
     """When each file of decisions was sent that has been counted, and is no longer there."""
 
@@ -43,7 +44,7 @@ class News(NamedTuple):
 def read_whole(
     session: SparkSession, job: Job, sources: Sequence[str | None]
 ) -> list[DataFrame | None]:
-    """For a run without a state. A file was sent when it was last modified."""
+    """Each source's frame, for a run without a state. A file was sent when it was last modified."""
     frames: list[DataFrame | None] = [None] * len(sources)
     folders, files = {}, []
     for number, source in enumerate(sources):
@@ -51,24 +52,24 @@ def read_whole(
             continue
         if source.startswith(TOPIC):
             raise InputError("Kafka forgets old messages, so reading it needs --state")
-        found = open_source(session, source)
-        if isinstance(found, Table):
-            frames[number] = with_row_hashes(job, found.frame)
-        elif number == 0 and not found.files:
+        opened = open_source(session, source)
+        if isinstance(opened, SparkTable):
+            frames[number] = with_row_hashes(job, opened.frame)
+        elif number == DECISIONS and not opened.files:
             raise InputError(f"{source}: holds no files")
         else:
-            folders[number] = found
-            files += [_NewFile(f.modified, f.modified, number, f.path) for f in found.files]
-    _refuse_unused(job.file, folders.values(), has_tables=True)
+            folders[number] = opened
+            files += [_FileToRead(f.modified, f.modified, number, f.path) for f in opened.files]
+    _refuse_unused(job.file_options, folders.values(), has_tables=True)
     for number, frame in _read_files(job, folders, _sending_times(job, files)).items():
         frames[number] = frame
     return frames
 
 
 def read_news(
-    session: SparkSession, job: Job, sources: Sequence[str | None], record: Record
+    session: SparkSession, job: Job, sources: Sequence[str | None], record: StateRecord
 ) -> News:
-    """For a run with a state, whose record is told how far each source has now been read."""
+    """What is new in the sources, for a run with a state. It notes in `record` how far it read."""
     news, folders, files = News([None] * len(sources), {}, [], []), {}, []
     for number, source in enumerate(sources):
         if source is None:
@@ -78,58 +79,61 @@ def read_news(
             messages = new_messages(session, job.config, source, record.topics.get(source), job.now)
             news.frames[number], record.topics[source] = messages.frame, messages.progress
             news.gaps.extend(messages.gaps)
-        elif isinstance(found := open_source(session, source), Table):
-            news.tables[number] = with_row_hashes(job, found.frame)
+        elif isinstance(opened := open_source(session, source), SparkTable):
+            news.tables[number] = with_row_hashes(job, opened.frame)
         else:
-            folders[number] = found
-            files += _new_files(job, number, source, found.files, record)
-    _refuse_unused(job.file, folders.values(), has_tables=bool(folders or news.tables))
+            folders[number] = opened
+            files += _new_files(job, number, source, opened.files, record)
+    _refuse_unused(job.file_options, folders.values(), has_tables=bool(folders or news.tables))
     sent_at = _sending_times(job, files)
     for number, folder in folders.items():
         stamps = {file.path: FileStamp(file.size, file.modified) for file in folder.files}
         record.files.setdefault(sources[number] or "", {}).update(stamps)
-    if 0 in folders:
-        listed = {file.path for file in folders[0].files}
+    if DECISIONS in folders:
+        listed = {file.path for file in folders[DECISIONS].files}
         news.gone.extend(sent for path, sent in record.files_sent.items() if path not in listed)
-        record.files_sent.update(sent_at.get(0, {}))
+        record.files_sent.update(sent_at.get(DECISIONS, {}))
     for number, frame in _read_files(job, folders, sent_at).items():
         news.frames[number] = frame
     return news
 
 
-def _refuse_unused(options: FileOptions, folders: Collection[Folder], has_tables: bool) -> None:
-    """It goes by all that the sources hold, and not only by what is new in them."""
+def _refuse_unused(options: FileOptions, folders: Collection[FileSource], has_tables: bool) -> None:
+    """Refuse options that apply to no source, going by all their files and not only new ones."""
     if options != FileOptions() and not has_tables:
         raise InputError("--date-format, --decimal, --encoding and --real are not for topics")
-    if options.encoding != FileOptions.encoding and all(each.is_parquet for each in folders):
+    if options.encoding != FileOptions.encoding and all(folder.is_parquet for folder in folders):
         raise InputError("--encoding is for CSV and JSON files, and no source has any")
 
 
 def _new_files(
-    job: Job, number: int, source: str, listed: list[File], record: Record
-) -> list[_NewFile]:
-    """A file is sent when a run first finds it.
+    job: Job, number: int, source: str, listed: list[File], record: StateRecord
+) -> list[_FileToRead]:
+    """The files that the state has not read. Each counts as sent when a run first finds it.
 
     That holds only where the state has been watching. The files that it finds in a new source,
     and one that has merely been renamed, may be older than an erasure or a retraction.
     """
-    seen = {path: stamp for stamps in record.files.values() for path, stamp in stamps.items()}
-    seen_stamps, found = {*seen.values()}, []
+    counted = {path: stamp for stamps in record.files.values() for path, stamp in stamps.items()}
+    counted_stamps, new_files = {*counted.values()}, []
     for file in listed:
-        if file.path not in seen:
-            is_news = source in record.files and FileStamp(*file[1:]) not in seen_stamps
+        if file.path not in counted:
+            is_news = source in record.files and FileStamp(*file[1:]) not in counted_stamps
             earliest = round(job.now * 1e6) if is_news else file.modified
-            found.append(_NewFile(earliest, file.modified, number, file.path))
-        elif not seen[file.path].matches(file.size, file.modified):
+            new_files.append(_FileToRead(earliest, file.modified, number, file.path))
+        elif not counted[file.path].matches(file.size, file.modified):
             raise InputError(
                 f"{file.path}: has changed since it was counted; add new files with revisions "
                 "instead, or count everything afresh with a new --state"
             )
-    return found
+    return new_files
 
 
-def _sending_times(job: Job, files: list[_NewFile]) -> dict[int, dict[str, int]]:
-    """By input and path. No two are the same, so Spark's order of files decides nothing."""
+def _sending_times(job: Job, files: list[_FileToRead]) -> dict[int, dict[str, int]]:
+    """When each file counts as sent, by input and path.
+
+    No two times are the same, so Spark's order of files decides nothing.
+    """
     sent_at: dict[int, dict[str, int]] = {}
     # The run's own time marks the rows of a table that it reads for the first time.
     latest = round(job.now * 1e6) - 1
@@ -140,9 +144,9 @@ def _sending_times(job: Job, files: list[_NewFile]) -> dict[int, dict[str, int]]
 
 
 def _read_files(
-    job: Job, folders: dict[int, Folder], sent_at: dict[int, dict[str, int]]
+    job: Job, folders: dict[int, FileSource], sent_at: dict[int, dict[str, int]]
 ) -> dict[int, DataFrame]:
-    """By input."""
+    """The rows of the files in `sent_at`, as a frame for each input."""
     frames = {}
     for number, by_path in sent_at.items():
         folder = folders[number]
@@ -156,7 +160,7 @@ def _read_files(
 
 
 def with_row_hashes(job: Job, table: DataFrame) -> DataFrame:
-    """A table's rows have no order, so each gets a hash of what the model reads in it as PLACE.
+    """A table with a hash of what the model reads in each row as PLACE: rows have no order.
 
     A decision whose label is filled in or corrected keeps its hash: it has not been sent anew.
     """
@@ -176,6 +180,6 @@ def with_row_hashes(job: Job, table: DataFrame) -> DataFrame:
 
 
 def _hash(columns: dict[str, Column]) -> Column:
-    """JSON leaves nulls out, so a column that is added to the table changes no hash."""
+    """A hash of some columns. JSON leaves nulls out, so adding a column changes no hash."""
     named = (column.alias(name) for name, column in sorted(columns.items()))
     return sql.xxhash64(sql.to_json(sql.struct(*named), {"timeZone": "UTC"}))

@@ -14,9 +14,12 @@ GENERATION = "generation"
 IS_DATED = "(decision IS NOT NULL OR undecided IS NOT NULL OR lost IS NOT NULL)"
 """Holds for the rows that can be counted, or lost, in the bucket of their own time."""
 IS_RECORD = "known IS NOT NULL"
+"""Holds for subject records."""
 
 
 class Generations:
+    """A state's typed rows. A generation is a folder of Parquet files that is written once."""
+
     def __init__(self, session: SparkSession, folder: StateFolder, job: Job) -> None:
         self.session, self._folder = session, folder
         self.schema = from_arrow_schema(job.for_spark)
@@ -25,6 +28,7 @@ class Generations:
 
     @property
     def bucket(self) -> Column:
+        """The start of the bucket of a row's time."""
         return sql.expr(self._bucket).alias("bucket")
 
     def in_buckets(self, starts: Collection[int]) -> Column:
@@ -32,8 +36,8 @@ class Generations:
         listed = ", ".join(map(str, starts))
         return sql.expr(f"{IS_DATED} AND {self._bucket} IN ({listed})" if starts else "false")
 
-    def bearing_on(self, buckets: Collection[int], rows: DataFrame, kept: DataFrame) -> DataFrame:
-        """Those of the rows, among all that are `kept`, that these buckets are counted from.
+    def needed_for(self, buckets: Collection[int], rows: DataFrame, kept: DataFrame) -> DataFrame:
+        """The `rows` that these buckets are counted from. `kept` is all that the state holds.
 
         Subject records are not among them.
         """
@@ -43,28 +47,33 @@ class Generations:
         return with_id.unionByName(without_id).select(*rows.columns)
 
     def read(self, *names: str, schema: StructType | None = None) -> DataFrame:
+        """The rows of some generations. With no names, it is a frame without rows."""
         schema = schema or self.schema
         if not names:
-            nulls = (sql.lit(None).cast(each.dataType).alias(each.name) for each in schema)
+            nulls = (sql.lit(None).cast(column.dataType).alias(column.name) for column in schema)
             return self.session.range(0).select(*nulls)
         reader = self.session.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
         return reader.schema(schema).parquet(*map(self._folder.pattern_of, names))
 
     def read_named(self, *names: str) -> DataFrame:
-        """With the name of each row's generation."""
+        """The rows of some generations, with each one's generation in the column GENERATION."""
         folders = sql.split("_metadata.file_path", "/")
         return self.read(*names).withColumn(GENERATION, sql.element_at(folders, -2))
 
     def read_first_format(self, name: str, written_at: float) -> DataFrame:
-        """Its revisions were floats, and its rows did not say when they were sent."""
+        """Read a generation of format 1, whose revisions were floats and which had no `sent`."""
         floats = StructField("revision", DoubleType())
-        schema = StructType([floats if each.name == "revision" else each for each in self.schema])
+        schema = StructType(
+            [floats if column.name == "revision" else column for column in self.schema]
+        )
         columns = {"revision": sql.col("revision").cast("string")}
         columns["sent"] = sql.lit(round(written_at * 1e6)).cast("long")
         return self.read(name, schema=schema).withColumns(columns)
 
     def write(self, rows: DataFrame) -> tuple[str, int]:
-        """Gives the new generation's name, and how many rows it has."""
-        name, seen = self._folder.new_generation(), Observation()
-        rows.observe(seen, sql.count("*").alias("rows")).write.parquet(self._folder.path_of(name))
-        return name, seen.get["rows"]
+        """Write the rows as a new generation, and return its name and its number of rows."""
+        name, observation = self._folder.new_generation(), Observation()
+        rows.observe(observation, sql.count("*").alias("rows")).write.parquet(
+            self._folder.path_of(name)
+        )
+        return name, observation.get["rows"]

@@ -37,13 +37,22 @@ from fairgauge.read.tables.spark_frame import (
 from fairgauge.spark.listing import BLOCK, FILE
 from fairgauge.spark.parquet_files import UNDECIDING
 from fairgauge.spark.text_files import LINES, TextReader, by_file
-from fairgauge.spark.typed import PLACE, SENT, Batches, Job, Rows, TableFacts
+from fairgauge.spark.typed import (
+    DECISIONS,
+    LABELS,
+    PLACE,
+    SENT,
+    SUBJECTS,
+    Batches,
+    Job,
+    TableFacts,
+    TableRows,
+)
 
 _KAFKA_COLUMNS = {"topic", "partition", "offset", "timestamp", "value"}
 _ROW_FACTS = SENT, PLACE, UNDECIDING
-_DECISIONS, _LABELS, _SUBJECTS = range(3)
 _NAMES = Path("the decisions"), Path("the labels"), Path("the subjects")
-_Reader = Callable[[Batches], Iterator[Rows]]
+_Reader = Callable[[Batches], Iterator[TableRows]]
 _T = TypeVar("_T")
 
 
@@ -56,7 +65,7 @@ class Input(NamedTuple):
 
 
 def as_inputs(job: Job, *frames: DataFrame | None) -> list[Input]:
-    """From the decisions, the labels and the subject records. It passes over each table once."""
+    """Check the frames of decisions, labels and subject records. It passes over each table once."""
     return [_input(job, number, frame) for number, frame in enumerate(frames) if frame is not None]
 
 
@@ -71,7 +80,10 @@ def _input(job: Job, number: int, frame: DataFrame) -> Input:
         return _messages(job, frame)
     if LINES in frame.columns:
         optional = [p for m in job.models.values() for p in (*m.outcome_paths, m.fields.label_time)]
-        frame, read = by_file(frame), TextReader(RecordReader(job.models).paths, job.file, optional)
+        frame, read = (
+            by_file(frame),
+            TextReader(RecordReader(job.models).paths, job.file_options, optional),
+        )
         return _table(job, number, (frame, read), (frame, read), [])
     columns = [name for name in frame.columns if name not in (FILE, BLOCK, *_ROW_FACTS)]
     whole = _frame_reader(job, frame, job.paths)
@@ -88,15 +100,16 @@ def _messages(job: Job, frame: DataFrame) -> Input:
 
 
 def _frame_reader(job: Job, frame: DataFrame, paths: Collection[str]) -> tuple[DataFrame, _Reader]:
+    """The frame cut down to the columns that hold these paths, and a reader of its batches."""
     wanted, names = wanted_columns(frame, paths_and_facts := [*paths, *_ROW_FACTS])
     deciding = top_names(job.model.deciding_paths)
 
-    def read(batches: Batches) -> Iterator[Rows]:
+    def read(batches: Batches) -> Iterator[TableRows]:
         for raw in raw_batches(batches, names, paths_and_facts):
             sent, place, undeciding = (_whole_numbers(raw, name) for name in _ROW_FACTS)
             if undeciding.any():
                 raw.has_key.update({path: raw.has(path) & (undeciding == 0) for path in deciding})
-            yield Rows(raw, sent, place)
+            yield TableRows(raw, sent, place)
 
     return wanted, read
 
@@ -107,8 +120,11 @@ def _whole_numbers(raw: RawBatch, name: str) -> Ints:
 
 
 def _surveyed_paths(job: Job, frame: DataFrame) -> set[str]:
-    """Spark's own times have no spelling, and fetching a column is most of a pass's cost."""
-    survey = _new_survey(job, _DECISIONS, None)
+    """The paths whose spelling must be surveyed.
+
+    Spark's own times have no spelling, and fetching a column is most of a pass's cost.
+    """
+    survey = _new_survey(job, DECISIONS, None)
     kinds = TimestampType, TimestampNTZType
     typed = {loose(field.name) for field in frame.schema if isinstance(field.dataType, kinds)}
     spelt_times = {path for path in survey.times if loose(path) not in typed}
@@ -117,11 +133,11 @@ def _surveyed_paths(job: Job, frame: DataFrame) -> set[str]:
 
 def _new_survey(job: Job, number: int, delimiter: str | None) -> EventSurvey:
     table = Partition([], _NAMES[number], delimiter)
-    return EventSurvey(table, {job.name: job.model}, job.name, job.file)
+    return EventSurvey(table, {job.model_name: job.model}, job.model_name, job.file_options)
 
 
 @dataclass
-class _Findings:
+class _TaskSurvey:
     """What one task has seen of a table."""
 
     first_part: str
@@ -137,19 +153,22 @@ def _table(
     surveyed: tuple[DataFrame, _Reader],
     columns: list[str],
 ) -> Input:
-    """Text files have no `columns` until they have been read."""
+    """Check and survey a table. Text files have no `columns` until they have been read.
+
+    `whole` reads all that the model needs, and `surveyed` only what the survey does.
+    """
     if columns:
         _check_columns(job, number, ColumnNames(columns))
-    found = sorted(
+    task_surveys = sorted(
         _each_task(*surveyed, partial(_survey, job, number)), key=attrgetter("first_part")
     )
-    table = ColumnNames([*dict.fromkeys(chain(columns, *(each.columns for each in found)))])
+    table = ColumnNames([*dict.fromkeys(chain(columns, *(task.columns for task in task_surveys)))])
     has_ids = not table.columns or _check_columns(job, number, table)
 
-    survey = found[0].survey if found else _new_survey(job, number, None)
-    for each in found[1:]:
-        survey.add(each.survey)
-    spellings, numbers = survey.settle(), [each.numbers for each in found]
+    survey = task_surveys[0].survey if task_surveys else _new_survey(job, number, None)
+    for task in task_surveys[1:]:
+        survey.add(task.survey)
+    spellings, numbers = survey.settle(), [task.numbers for task in task_surveys]
     if spellings.rewrites(survey.numbers):
         numbers = _each_task(*surveyed, lambda rows: survey.survey_numbers(r.raw for r in rows))
     all_numbers = survey.survey_numbers([])
@@ -159,26 +178,28 @@ def _table(
 
     read_names = {loose(name) for name in top_names(RecordReader(job.models).paths)}
     has_others = any(loose(name) not in read_names for name in table.columns)
-    facts = TableFacts(number, spellings, has_ids, has_others, number == _SUBJECTS)
+    facts = TableFacts(number, spellings, has_ids, has_others, number == SUBJECTS)
     frame, read = whole
     has_subjects = table.has(job.model.fields.subject)
     return Input(frame, lambda batches: job.read_table(facts, read(batches)), has_subjects)
 
 
-def _survey(job: Job, number: int, all_rows: Iterator[Rows]) -> _Findings:
+def _survey(job: Job, number: int, all_rows: Iterator[TableRows]) -> _TaskSurvey:
     first = next(all_rows)
     survey, columns = _new_survey(job, number, first.delimiter), dict[str, None]()
 
-    def seen() -> Iterator[RawBatch]:
+    def surveyed_batches() -> Iterator[RawBatch]:
         for rows in chain([first], all_rows):
             survey.see(rows.raw)
             columns.update(dict.fromkeys(rows.columns))
             yield rows.raw
 
-    return _Findings(first.raw.part, survey, survey.survey_numbers(seen()), columns)
+    return _TaskSurvey(first.raw.part, survey, survey.survey_numbers(surveyed_batches()), columns)
 
 
-def _each_task(frame: DataFrame, read: _Reader, work: Callable[[Iterator[Rows]], _T]) -> list[_T]:
+def _each_task(
+    frame: DataFrame, read: _Reader, work: Callable[[Iterator[TableRows]], _T]
+) -> list[_T]:
     """The work's result for each task that has rows."""
 
     def on(batches: Batches) -> Batches:
@@ -195,15 +216,15 @@ def _each_task(frame: DataFrame, read: _Reader, work: Callable[[Iterator[Rows]],
 
 def _check_columns(job: Job, number: int, table: ColumnNames) -> bool:
     """Refuse a table that lacks what it needs, and return whether it has ids."""
-    if number == _LABELS:
+    if number == LABELS:
         require_labels(table, job.model)
         return True
-    if number == _DECISIONS:
+    if number == DECISIONS:
         require_whole_decisions(table, job.model)
     return check_event_columns(
         table,
-        {job.name: job.model},
-        job.name,
+        {job.model_name: job.model},
+        job.model_name,
         has_stated_time=False,
-        is_of_subjects=number == _SUBJECTS,
+        is_of_subjects=number == SUBJECTS,
     ).has_ids

@@ -22,19 +22,21 @@ from fairgauge.spark.publishing import HeldBackError, publish
 from fairgauge.spark.removal_record import RemovalRecord
 from fairgauge.spark.session import is_connect
 from fairgauge.spark.state import State
-from fairgauge.spark.state_record import Record
+from fairgauge.spark.state_record import StateRecord
 from fairgauge.spark.topics import TOPIC
-from fairgauge.spark.typed import Job
+from fairgauge.spark.typed import DECISIONS, Job
 
 log = logging.getLogger("fairgauge.spark")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
+    """The options of `fairgauge spark`."""
+
     config: Path
     model: str | None
     sources: tuple[str | None, ...]
-    """Of the decisions, the labels and the subject records."""
+    """Where the decisions, the labels and the subject records are, in that order."""
     state: str | None = None
     url: str | None = None
     source: str = "spark"
@@ -45,8 +47,8 @@ class Run:
     by: str | None = None
 
 
-def run_job(session: SparkSession, run: Run, now: float | None = None) -> dict[str, int]:
-    """Gives what `publish` gives. `now` is when the run starts."""
+def run_job(session: SparkSession, run: RunOptions, now: float | None = None) -> dict[str, int]:
+    """Count and publish, and return what `publish` does. `now` is when the run starts."""
     try:
         with plain_errors():
             return _run(session, run, time.time() if now is None else now)
@@ -55,7 +57,7 @@ def run_job(session: SparkSession, run: Run, now: float | None = None) -> dict[s
         raise InputError(f"Spark: {cause.strip().partition(chr(10))[0][:500]}") from None
 
 
-def _run(session: SparkSession, run: Run, now: float) -> dict[str, int]:
+def _run(session: SparkSession, run: RunOptions, now: float) -> dict[str, int]:
     config = load_config(run.config)
     name, _ = config.model(run.model)
     removal_record = RemovalRecord(run.config, name, run.source, run.url)
@@ -66,13 +68,13 @@ def _run(session: SparkSession, run: Run, now: float) -> dict[str, int]:
     elif is_connect(session):
         raise InputError("--state needs a driver of its own, which Spark Connect does not give")
     else:
-        totals = _run_with(State(session, run.state, job, removal_record.add_erased_ids), run)
+        totals = _run_with_state(State(session, run.state, job, removal_record.add_erased_ids), run)
     if job.removals.version:
         removal_record.mark_applied(job.removals.version)
     return totals
 
 
-def _run_with(state: State, run: Run) -> dict[str, int]:
+def _run_with_state(state: State, run: RunOptions) -> dict[str, int]:
     state.apply_removals()
     state.add(run.sources, are_others=run.add)
     for gap in state.gaps:
@@ -82,30 +84,32 @@ def _run_with(state: State, run: Run) -> dict[str, int]:
     until = _reach(state.record, run.sources)
     try:
         totals = _publish(
-            run, state.job.name, state.counts(), state.counted_at, until, state.record.sent
+            run, state.job.model_name, state.counts(), state.counted_at, until, state.record.sent
         )
     except HeldBackError as error:
         state.finish([round(parse_time(bucket["start"])) for bucket in error.held])
         raise
     state.finish(held_back=())
-    return totals | {"expired": state.expired} if state.expired else totals
+    if state.expired:
+        totals["expired"] = state.expired
+    return totals
 
 
-def _reach(record: Record, sources: tuple[str | None, ...]) -> float | None:
+def _reach(record: StateRecord, sources: tuple[str | None, ...]) -> float | None:
     """How far the counts reach, where that is not the time of their latest decision.
 
     Topics that have been read to their ends are complete, however long ago their last decision
     was. Behind an open transaction they are complete only up to an earlier run.
     """
-    if not (sources[0] or "").startswith(TOPIC):
+    if not (sources[DECISIONS] or "").startswith(TOPIC):
         return None
     reached = [record.topics[source].reached for source in sources if source in record.topics]
-    known = [time for time in reached if time is not None]
-    return min(known) if len(known) == len(reached) else min(record.unsent, default=None)
+    times = [time for time in reached if time is not None]
+    return min(times) if len(times) == len(reached) else min(record.unsent, default=None)
 
 
 def _publish(
-    run: Run,
+    run: RunOptions,
     model: str,
     counts: DataFrame,
     counted_at: float,

@@ -22,8 +22,8 @@ from fairgauge.counts.families import KEYS, SUMMED
 from fairgauge.counts.undecided import CAUSES, is_habit, is_overdue
 from fairgauge.read.counting import Total
 from fairgauge.read.tables.spark_frame import enlarged
+from fairgauge.spark.bucket_facts import BucketFacts, id_hashes
 from fairgauge.spark.removing import losses_in, removed_from_shard, subject_attributes
-from fairgauge.spark.seen import Seen, id_hashes
 from fairgauge.spark.typed import Batches, Job
 from fairgauge.store.decisions.assembly import Assembly
 from fairgauge.store.decisions.change import Change, empty_rows, undecided_sums
@@ -34,7 +34,9 @@ from fairgauge.store.decisions.standing_losses import (
 )
 
 SHARDS = "shard int, block binary"
+"""The schema of the rows that are shuffled."""
 WIDTH = max(map(len, SUMMED.values()))
+"""The most sums that a row of any family has."""
 SUMS = "bucket long, cell string, family string, key long, " + ", ".join(
     f"sum{n} long" for n in range(WIDTH)
 )
@@ -50,10 +52,11 @@ _LostKey = tuple[int, str, Cell]
 
 
 def to_shards(count: int, batches: Batches) -> Batches:
+    """Split typed rows into `count` shards by their ids, as rows of the schema SHARDS."""
     for batch in enlarged(batches, _ROWS_SHARDED_AT_ONCE):
         shards = _shards(batch["id"], count)
         order = np.argsort(shards.astype(np.uint16), kind="stable")
-        filled = [n for n, own in enumerate(batch.columns) if own.null_count < len(own)]
+        filled = [n for n, column in enumerate(batch.columns) if column.null_count < len(column)]
         batch, sizes = batch.select(filled).take(order), np.bincount(shards, minlength=count)
         present, ends = np.flatnonzero(sizes), sizes.cumsum()
         blocks = [_packed(batch.slice(ends[n] - sizes[n], sizes[n])) for n in present]
@@ -77,8 +80,8 @@ def _unpacked(job: Job, blocks: list[pa.Buffer]) -> pa.RecordBatch:
     return whole
 
 
-class _Cells:
-    """Every value is admitted. Those past `max_values` overflow when the counts are stored."""
+class _ShardCells:
+    """One shard's cells. Every value is admitted: those past `max_values` overflow when stored."""
 
     def __init__(self) -> None:
         self._spelt: dict[tuple[str, str], str] = {}
@@ -103,38 +106,41 @@ class _Cells:
 
 
 def count_shards(job: Job, batches: Batches) -> Batches:
-    """Their blocks must come shard by shard."""
+    """Count blocks, which must come shard by shard, into rows of the schema SUMS."""
     blocks = (
         pair
         for batch in batches
         for pair in zip(batch["shard"].to_pylist(), batch["block"], strict=True)
     )
-    total, lost, seen = Total(), Counter[_LostKey](), Seen(job.model.bucket)
+    total, lost, facts = Total(), Counter[_LostKey](), BucketFacts(job.model.bucket)
     for _, pairs in groupby(blocks, itemgetter(0)):
         rows = _unpacked(job, [block.as_buffer() for _, block in pairs])
-        total.add(_count(job, rows, lost, seen))
+        total.add(_count_shard(job, rows, lost, facts))
     yield from _as_rows(total.total())
     if lost:
         texts = [msgspec.json.encode([part, dict(cell)]).decode() for _, part, cell in lost]
         buckets, numbers = [bucket for bucket, _, _ in lost], np.array([*lost.values()])
         yield _rows(LOST, buckets, texts, [0] * len(lost), numbers[:, None])
     for family, triples in (
-        (LATEST, seen.latest()),
-        (WITHDRAWN, seen.withdrawn()),
-        (UNDATED, seen.undated()),
-        (SAMPLE, seen.sample()),
+        (LATEST, facts.latest()),
+        (WITHDRAWN, facts.withdrawn()),
+        (UNDATED, facts.undated()),
+        (SAMPLE, facts.sample()),
     ):
         if triples:
             starts, keys, numbers = np.array(triples, np.int64).T
             yield _rows(family, starts, [""] * len(starts), keys, numbers[:, None])
 
 
-def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey], seen: Seen) -> Counts:
-    coded, cells = rows["id"].dictionary_encode(), _Cells()
+def _count_shard(
+    job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey], facts: BucketFacts
+) -> Counts:
+    """The counts of one shard's rows. Its losses and other facts go to `lost` and `facts`."""
+    coded, cells = rows["id"].dictionary_encode(), _ShardCells()
     order = np.lexsort([to_numpy(rows[name]) for name in ("position", "place", "sent", "run")])
     index, is_loss = to_numpy(coded.indices, -1), is_valid(rows["lost"])[order]
     removed = removed_from_shard(job, rows, order, index)
-    is_removed, named = removed[order], rows
+    is_removed, rows_with_ids = removed[order], rows
     # Python's texts are slow to make, so here each id goes by its number.
     stored = empty_rows(len(coded.dictionary)) | {"id": np.arange(len(coded.dictionary))}
     rows = rows.set_column(rows.schema.get_field_index("id"), "id", coded.indices)
@@ -147,18 +153,19 @@ def _count(job: Job, rows: pa.RecordBatch, lost: Counter[_LostKey], seen: Seen) 
         assembly.fill(subject_attributes(job, events))
     change = assembly.settle()
     decider_sent = np.append(to_numpy(events["sent"]), 0)[assembly.decided_by]
-    seen.add(named, index, removed, change.after["bucket"], decider_sent)
+    facts.add(rows_with_ids, index, removed, change.after["bucket"], decider_sent)
 
     losses = losses_in(rows.take(from_numpy(order[is_loss & ~is_removed])))
-    seen.add_undated(losses, job.now)
-    for conflicts in conflict_losses(assembly, events).values() if len(events) else ():
-        losses += conflicts
+    facts.add_undated(losses, job.now)
+    if len(events):
+        for conflicts in conflict_losses(assembly, events).values():
+            losses += conflicts
     for loss in losses:
         if loss.id is None:
             lost[assembly.bucket_at(loss.time), loss.part, loss.cell] += loss.number
     standing = standing_losses({}, losses, assembly)
-    for (_, name), each in standing.items():
-        lost[each.bucket, part_and_cause(name)[0], each.cell] += each.number
+    for (_, name), loss_sum in standing.items():
+        lost[loss_sum.bucket, part_and_cause(name)[0], loss_sum.cell] += loss_sum.number
     assembly.forget_undecided([id_ for id_, name in standing if name == "decision"])
     for bucket, cell, n in _lost_decisions(job, assembly, change):
         lost[bucket, "decision", cells.pairs_of(cell)] += n
@@ -197,4 +204,4 @@ def _rows(family: str, buckets: object, cells: object, keys: object, sums: Ints)
         "key": keys,
     }
     sums = np.pad(sums, ((0, 0), (0, WIDTH - sums.shape[1])))
-    return pa.record_batch(columns | {f"sum{n}": own for n, own in enumerate(sums.T)})
+    return pa.record_batch(columns | {f"sum{n}": column for n, column in enumerate(sums.T)})

@@ -17,6 +17,8 @@ _FILE_SYSTEM = re.compile(r"[A-Za-z][\w+.-]*:(//[^/]*)?(?=/)")
 
 
 class File(NamedTuple):
+    """A file as Spark lists it."""
+
     path: str
     """A URI, as in Spark's `_metadata.file_path`."""
     size: int
@@ -25,14 +27,14 @@ class File(NamedTuple):
 
 
 def list_files(session: SparkSession, source: str) -> list[File] | None:
-    """Those that are not hidden or empty; of a streaming sink, those that it has committed.
+    """A source's files that are not hidden or empty; of a streaming sink, the committed ones.
 
     None if there is nothing at that path or pattern.
     """
-    if (found := _load(session, source)) is None:
+    if (listing := _load(session, source)) is None:
         return None
     columns = "_metadata.file_path", "length", sql.unix_micros("modificationTime")
-    return sorted(File(*row) for row in found.where("length > 0").select(*columns).collect())
+    return sorted(File(*row) for row in listing.where("length > 0").select(*columns).collect())
 
 
 def exists(session: SparkSession, pattern: str) -> bool:
@@ -41,17 +43,17 @@ def exists(session: SparkSession, pattern: str) -> bool:
 
 def _load(session: SparkSession, pattern: str) -> DataFrame | None:
     try:
-        found = file_reader(session).format("binaryFile").load(pattern)
-        found.schema  # noqa: B018 - Connect looks for the files only now.
+        listing = file_reader(session).format("binaryFile").load(pattern)
+        listing.schema  # noqa: B018 - Connect looks for the files only now.
     except AnalysisException as error:
         if error.getCondition() == "PATH_NOT_FOUND":
             return None
         raise
-    return found
+    return listing
 
 
 def file_reader(session: SparkSession) -> DataFrameReader:
-    """It skips no file whatever the cluster's settings, and makes no columns of folders' names."""
+    """A reader that skips no file, whatever the cluster says, and reads no folders as columns."""
     return session.read.options(
         recursiveFileLookup=True, ignoreCorruptFiles=False, ignoreMissingFiles=False
     )
@@ -68,8 +70,8 @@ def patterns_of(files: Sequence[File]) -> list[str]:
 
 def split_path(path: str) -> tuple[str, list[str]]:
     """The file system, such as `s3a://bucket`, and the names below it."""
-    found = _FILE_SYSTEM.match(path)
-    file_system = found[0] if found else ""
+    match = _FILE_SYSTEM.match(path)
+    file_system = match[0] if match else ""
     return file_system, [name for name in path[len(file_system) :].split("/") if name]
 
 

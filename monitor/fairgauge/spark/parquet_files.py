@@ -29,7 +29,7 @@ _Variant = tuple[str, DataType]
 def read_parquet(
     session: SparkSession, files: Sequence[File], depth: int, deciding: Collection[str]
 ) -> DataFrame:
-    """With the columns FILE and BLOCK, and those that the folders below `depth` name.
+    """The files' rows, with the columns FILE and BLOCK and those that folders below `depth` name.
 
     If only some of the files have one of the `deciding` columns, it has UNDECIDING too.
     """
@@ -37,10 +37,12 @@ def read_parquet(
     for schema, alike in _schemas(session, files):
         by_schema[schema] += alike
     in_folders = [folder_columns(path_below(depth, file.path)[:-1]) for file in files]
-    folder_names = list(dict.fromkeys(name for found in in_folders for name in found))
+    folder_names = list(dict.fromkeys(name for values in in_folders for name in values))
 
     # Within a column, what a file has itself comes before what its folder says.
-    variants = dict.fromkeys((field.name, field.dataType) for each in by_schema for field in each)
+    variants = dict.fromkeys(
+        (field.name, field.dataType) for schema in by_schema for field in schema
+    )
     names = {variant: f"column{n}" for n, variant in enumerate(variants)}
     frames = [_read_alike(session, alike, schema, names) for schema, alike in by_schema.items()]
     frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
@@ -48,7 +50,7 @@ def read_parquet(
     if folder_names:
         values = {FILE: pa.array([file.path for file in files])}
         for n, name in enumerate(folder_names):
-            values[f"folder{n}"] = pa.array([found.get(name) for found in in_folders], pa.string())
+            values[f"folder{n}"] = pa.array([row.get(name) for row in in_folders], pa.string())
             columns.append((name, sql.col(f"folder{n}")))
         frame = frame.join(sql.broadcast(session.createDataFrame(pa.table(values))), FILE, "left")
     merged = _merged(columns, len(files) > 1 or bool(folder_names))
@@ -57,8 +59,8 @@ def read_parquet(
     deciding = {*map(loose, deciding)}
     decisions = [column.isNotNull() for name, column in columns if loose(name) in deciding]
     if decisions and len(files) > 1:
-        found = frame.where(reduce(or_, decisions)).select(FILE).distinct().collect()
-        decided = {path for (path,) in found}
+        with_decisions = frame.where(reduce(or_, decisions)).select(FILE).distinct().collect()
+        decided = {path for (path,) in with_decisions}
         undecided = [file for file in files if file.path not in decided]
         if undeciding := _without_columns(session, undecided, deciding):
             merged.append(frame[FILE].isin(undeciding).cast("long").alias(UNDECIDING))
@@ -67,13 +69,16 @@ def read_parquet(
 
 def _without_columns(session: SparkSession, files: Sequence[File], names: set[str]) -> list[str]:
     """The paths of the files that have no column with one of these `loose` names."""
+    if not files:
+        return []
     paths = []
-    for schema, alike in _schemas(session, files) if files else ():
+    for schema, alike in _schemas(session, files):
         if names.isdisjoint(map(loose, schema.names)):
             paths += [file.path for file in alike]
         elif half := len(alike) // 2:
-            for some in (alike[:half], alike[half:]):
-                paths += _without_columns(session, some, names)
+            # A merged schema does not say which of its files have the column.
+            paths += _without_columns(session, alike[:half], names)
+            paths += _without_columns(session, alike[half:], names)
     return paths
 
 
@@ -85,9 +90,9 @@ def _schemas(
         reader = file_reader(session).option("mergeSchema", True)
         return [(reader.parquet(*patterns_of(files)).schema, files)]
     except (PySparkException, Py4JJavaError) as error:
-        if found := _NOT_PARQUET.search(str(error)):
+        if match := _NOT_PARQUET.search(str(error)):
             raise InputError(
-                f"{found[1]}: not a readable Parquet file; the name of a text file must end in "
+                f"{match[1]}: not a readable Parquet file; the name of a text file must end in "
                 ".csv, .tsv, .txt, .json or .jsonl"
             ) from None
         if len(files) == 1 or "CANNOT_MERGE" not in str(error):
@@ -111,7 +116,9 @@ def _merged(columns: Sequence[tuple[str, Column]], may_differ: bool) -> list[Col
         alike[loose(name) if may_differ else name].append((name, column))
     merged = []
     for (name, first), *others in alike.values():
-        each = [first, *(column for _, column in others)]
-        variants = sql.struct(*(column.alias(f"{VARIANT}{n}") for n, column in enumerate(each)))
+        spellings = [first, *(column for _, column in others)]
+        variants = sql.struct(
+            *(column.alias(f"{VARIANT}{n}") for n, column in enumerate(spellings))
+        )
         merged.append((variants if others else first).alias(name))
     return merged

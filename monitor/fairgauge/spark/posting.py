@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import httpx
 import msgspec
@@ -21,8 +20,8 @@ _WAITS_FOR_PIECES = 202
 _HELD_BACK = 409
 
 
-class Service:
-    """Each request is sent until it is answered, so it must be one that is safe to repeat."""
+class ServiceClient:
+    """A client of the service. Each request is repeated until answered, so that must be safe."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
         """The token is by default `FAIRGAUGE_TOKEN`."""
@@ -56,7 +55,8 @@ class Service:
     def _post_in_pieces(self, model: str, body: bytes) -> httpx.Response:
         """A bucket is taken whole or not at all, so the service puts its pieces together."""
         pieces = [body[start : start + BATCH_BYTES] for start in range(0, len(body), BATCH_BYTES)]
-        query = {"model": model, "sha256": hashlib.sha256(body).hexdigest(), "pieces": len(pieces)}
+        digest = hashlib.sha256(body).hexdigest()
+        query: dict[str, str | int] = {"model": model, "sha256": digest, "pieces": len(pieces)}
         # The service still waits if an answer or a commit was lost. Then all are sent again.
         for _ in range(_UPLOAD_ATTEMPTS):
             for number, piece in enumerate(pieces, 1):
@@ -67,7 +67,7 @@ class Service:
             "the service loses the pieces of a bucket; it is safe to run the job again"
         )
 
-    def _post(self, path: str, body: bytes, query: Mapping[str, Any]) -> httpx.Response:
+    def _post(self, path: str, body: bytes, query: Mapping[str, str | int]) -> httpx.Response:
         response = until_answered(
             lambda: self._endpoint.request(self._http, path, body, query, _SECONDS),
             _give_up_after_last_attempt,

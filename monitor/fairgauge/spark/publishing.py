@@ -22,20 +22,20 @@ from fairgauge.read.documents import load_config
 from fairgauge.read.pushed import Bucket, read_push
 from fairgauge.read.tables.arguments import AnyPath
 from fairgauge.read.tables.spark_frame import plain_errors
+from fairgauge.spark.bucket_facts import SAMPLE_SIZE
 from fairgauge.spark.counting import without_removed
 from fairgauge.spark.joining import LATEST, LOST, SAMPLE, UNDATED, WIDTH, WITHDRAWN
-from fairgauge.spark.posting import Service
+from fairgauge.spark.posting import ServiceClient
 from fairgauge.spark.removal_record import RemovalRecord
-from fairgauge.spark.seen import SAMPLE_SIZE
 from fairgauge.workspace.counts_answer import why_held
 from fairgauge.workspace.repairing import take_counts
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger("fairgauge.spark")
 _MOST_LOST_CELLS = 1000
-"""In one bucket. The smallest losses beyond them are sent without their attributes."""
+"""The limit for one bucket. The smallest losses beyond them are sent without their attributes."""
 _BUCKETS_BYTES = BATCH_BYTES - 50_000
-"""In one body. The rest is room for its other keys."""
+"""The most that one body's buckets take. The rest is room for its other keys."""
 
 
 class HeldBackError(InputError):
@@ -63,10 +63,11 @@ def publish(
     complete: Collection[int] | None = None,
     sifted: bool = False,
 ) -> dict[str, int]:
-    """Each bucket replaces what `source` sent for it before. Without `url`, the store is written.
+    """Deliver counts. Each bucket replaces what `source` sent for it before.
 
-    `until` is the time that the counts reach to: by default, that of the latest decision. The token
-    is by default `FAIRGAUGE_TOKEN`. Gives the `buckets`, their `decisions`, and those `rejected`.
+    They go to the service at `url`, or without one straight to the store. `until` is the time that
+    the counts reach to: by default, that of the latest decision. The token is by default
+    `FAIRGAUGE_TOKEN`. Returns the numbers of `buckets`, of their `decisions`, and of `rejected`.
 
     A bucket that would lose decisions is held back, unless its start is in `complete` or `replace`
     is set. So is one that holds events, unless `add` is set. `counted_at` is when the input was
@@ -82,8 +83,8 @@ def publish(
         "counted_at": time.time() if counted_at is None else counted_at,
         "partial": True,
     }
-    asked = {"adds": add, "replace": replace, "reason": reason, "by": by}
-    head |= {key: value for key, value in asked.items() if value}
+    options = {"adds": add, "replace": replace, "reason": reason, "by": by}
+    head |= {key: value for key, value in options.items() if value}
     if not sifted:
         removals = RemovalRecord(Path(config), name, source, url, token).fetch()
         counts = without_removed(counts, removals)
@@ -103,7 +104,7 @@ def publish(
 
 
 def _buckets(counts: DataFrame, complete: frozenset[int]) -> Iterator[Any]:
-    """In order, so that a run which is cut off never claims to reach further than it does."""
+    """A row for each bucket, in order, so that a run that is cut off never claims too much."""
 
     def as_body(table: pa.Table) -> pa.Table:
         return _as_body(table, complete)
@@ -148,9 +149,11 @@ def _as_body(table: pa.Table, complete: Collection[int]) -> pa.Table:
     index = pc.index_in(rows["cell"], pa.array(cells, rows["cell"].type)).fill_null(-1).to_numpy()
     body = Bucket(start, cells=[*map(msgspec.json.decode, cells)])
     for family, names in KEYS.items():
-        if (own := families == family).any():
-            parts = [index[own], keys[own]][: len(names) - 1]
-            body.sums[family] = np.column_stack([*parts, sums[own, : len(SUMMED[family])]]).tolist()
+        if (in_family := families == family).any():
+            parts = [index[in_family], keys[in_family]][: len(names) - 1]
+            body.sums[family] = np.column_stack(
+                [*parts, sums[in_family, : len(SUMMED[family])]]
+            ).tolist()
     lost = zip(sums[families == LOST, 0].tolist(), texts[families == LOST], strict=True)
     for n, text in sorted(lost, reverse=True):
         part, cell = msgspec.json.decode(text)
@@ -176,8 +179,9 @@ def _as_body(table: pa.Table, complete: Collection[int]) -> pa.Table:
 def _target(
     config: Path, model: str, url: str | None, token: str | None, source: str
 ) -> Iterator[Callable[[bytes], PushAnswer]]:
+    """A function that delivers one body, to the service or to the store."""
     if url is not None:
-        with closing(Service(url, token)) as service:
+        with closing(ServiceClient(url, token)) as service:
             yield lambda body: service.post_counts(model, body)
         return
     with Workspace(config) as workspace:

@@ -9,7 +9,7 @@ import msgspec
 
 from fairgauge.base.errors import InputError
 from fairgauge.counts.removals import Removals
-from fairgauge.spark.posting import Service
+from fairgauge.spark.posting import ServiceClient
 from fairgauge.workspace.workspace import Workspace
 
 _KEYS_AT_ONCE = 20_000
@@ -18,7 +18,7 @@ _KEYS_AT_ONCE = 20_000
 
 @dataclass(frozen=True)
 class RemovalRecord:
-    """That of the service at `url`, or without one that of the configuration's store."""
+    """The record that the service at `url` keeps, or without one the configuration's store."""
 
     config: Path
     model: str
@@ -52,7 +52,7 @@ class RemovalRecord:
 
     def _post(self, url: str, news: Mapping[str, object]) -> Removals:
         body = msgspec.json.encode({"model": self.model, "source": self.source, **news})
-        with closing(Service(url, self.token)) as service:
+        with closing(ServiceClient(url, self.token)) as service:
             answer = service.post("/v1/removals", body)
         try:
             return msgspec.json.decode(answer, type=Removals)

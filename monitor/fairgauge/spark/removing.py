@@ -16,17 +16,19 @@ from fairgauge.spark.typed import Job
 
 _CELL = msgspec.json.Decoder(Cell).decode
 _RECORDS = msgspec.json.Decoder(list[tuple[int, int, list[tuple[str, str, int]]]]).decode
-"""One subject's, as `count_typed` joins them: each one's time, `sent` and attributes."""
+"""Reads a subject's records as `count_typed` joins them: each one's time, `sent` and attributes."""
 
 
 class Removed(NamedTuple):
+    """Which of some rows were erased or retracted."""
+
     rows: Bools
     erased_ids: dict[str, int]
     """Ids that have turned out to be an erased subject's, with the time of that erasure."""
 
 
 def losses_in(rows: pa.RecordBatch) -> list[Loss]:
-    """The state of an earlier release has no cells."""
+    """Typed rows of losses as `Loss`es. Those in the state of an earlier release have no cells."""
     names = ["id", "lost", "time", "number", "cell", "subject", "sent"]
     return [
         Loss(None, time / 1e6, part, id_, number, _CELL(cell or "[]"), subject=subject, sent=sent)
@@ -55,18 +57,19 @@ def subject_attributes(job: Job, events: pa.RecordBatch) -> dict[str, Cell]:
 
 def names_erased(removals: Removals, rows: pa.RecordBatch) -> Bools:
     """Which rows have an id or a subject that was erased at some time."""
-    found = np.zeros(len(rows), bool)
+    is_named = np.zeros(len(rows), bool)
     if removals.ids:
-        found |= removals.ids_erased_at(rows["id"].to_pylist()) != NEVER
+        is_named |= removals.ids_erased_at(rows["id"].to_pylist()) != NEVER
     if removals.subjects:
-        found |= removals.subjects_erased_at(rows["subject"].to_pylist()) != NEVER
-    return found
+        is_named |= removals.subjects_erased_at(rows["subject"].to_pylist()) != NEVER
+    return is_named
 
 
 def removed_from_shard(job: Job, rows: pa.RecordBatch, order: Ints, ids: Ints) -> Bools:
-    """For events and losses, which arrived in this `order`. `ids` numbers their ids, or is -1.
+    """Which of a shard's events and losses were erased or retracted.
 
-    Sifting goes row by row, so it is given only the ids that a removal could concern.
+    They arrived in `order`, and `ids` numbers their ids, or is -1. Sifting goes row by row, so it
+    is given only the ids that a removal could concern.
     """
     if not job.removals.version:
         return np.zeros(len(rows), bool)
@@ -76,13 +79,14 @@ def removed_from_shard(job: Job, rows: pa.RecordBatch, order: Ints, ids: Ints) -
     removed = np.zeros(len(rows), bool)
     if concerned.any():
         concerned |= np.isin(ids, ids[concerned & (ids >= 0)])
-        some = rows.take(from_numpy(chosen := order[concerned[order]]))
-        removed[chosen] = _sift(job, job.removals, some, subject_attributes(job, some)).rows
+        chosen = order[concerned[order]]
+        suspects = rows.take(from_numpy(chosen))
+        removed[chosen] = _sift(job, job.removals, suspects, subject_attributes(job, suspects)).rows
     return removed
 
 
 def erased_among(job: Job, rows: pa.RecordBatch) -> Removed:
-    """For a state's rows, subject records too. They must include all the rows of their ids."""
+    """Which of a state's rows and subject records were erased. No id may lack any of its rows."""
     is_record, erased = is_valid(rows["known"]), np.zeros(len(rows), bool)
     erasures = msgspec.structs.replace(job.removals, retractions=[])
     sifted = _sift(job, erasures, rows.filter(from_numpy(~is_record)), {})
@@ -96,13 +100,15 @@ def erased_among(job: Job, rows: pa.RecordBatch) -> Removed:
     return Removed(erased, sifted.erased_ids)
 
 
-def _sift(job: Job, removals: Removals, rows: pa.RecordBatch, known: dict[str, Cell]) -> Removed:
+def _sift(
+    job: Job, removals: Removals, rows: pa.RecordBatch, by_subject: dict[str, Cell]
+) -> Removed:
     is_loss, times, sent = is_valid(rows["lost"]), to_numpy(rows["time"]), to_numpy(rows["sent"])
     is_timed = np.where(is_loss, times != sent, to_numpy(rows["timed"], False))
     earliest = from_numpy(_sent_at_the_earliest(job, times, sent, is_timed))
     rows = rows.set_column(rows.schema.get_field_index("sent"), "sent", earliest)
     losses = losses_in(rows.filter(from_numpy(is_loss)))
-    sifted = removals.sift(rows.filter(from_numpy(~is_loss)), losses, known)
+    sifted = removals.sift(rows.filter(from_numpy(~is_loss)), losses, by_subject)
     removed = np.zeros(len(rows), bool)
     removed[~is_loss], removed[is_loss] = sifted.events, sifted.losses
     return Removed(removed, sifted.erased_ids)
@@ -116,6 +122,6 @@ def _erased_records(
 
 
 def _sent_at_the_earliest(job: Job, times: Ints, sent: Ints, is_timed: Bools) -> Ints:
-    """Of a row that does not say when it was sent, we know only that it was after its own time."""
+    """When each row was sent. If it does not say, all we know is that it was after its own time."""
     is_unknown = np.isin(sent, [0, *job.first_table_reads])
     return np.where(is_unknown, np.where(is_timed, times + 1, 0), sent)

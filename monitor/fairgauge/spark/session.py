@@ -27,7 +27,7 @@ _MOST_SHARDS = 2**16
 
 
 def open_session(master: str | None) -> SparkSession:
-    """`master` is Spark's, or the `sc://` address of a Connect server."""
+    """Start or join a session. `master` is Spark's, or a Connect server's `sc://` address."""
     master = master or os.environ.get("SPARK_REMOTE")
     if master and master.startswith(_CONNECT):
         return _connect(master)
@@ -56,18 +56,18 @@ def _connect(address: str) -> SparkSession:
 
 
 def is_connect(session: SparkSession) -> bool:
-    """Such a session has no `sparkContext`, and so no way into Java."""
+    """Whether it is a Spark Connect session, which has no `sparkContext` and no way into Java."""
     return type(session).__module__.startswith("pyspark.sql.connect")
 
 
 def shard_count(session: SparkSession) -> int:
-    """As many as Spark's shuffle partitions. Databricks lets that setting be `auto`."""
+    """The number of shards: Spark's shuffle partitions, unless that is Databricks' `auto`."""
     setting = session.conf.get("spark.sql.shuffle.partitions") or ""
     return min(int(setting), _MOST_SHARDS) if setting.isdecimal() else _USUAL_SHARDS
 
 
 def in_few_tasks(frame: DataFrame, together: str) -> DataFrame:
-    """Rows with one value of a column share a task, and there are two tasks for each core.
+    """The frame in two tasks for each core. Rows with one value of `together` share a task.
 
     Connect does not tell how many cores there are, so there Spark merges small tasks by itself.
     """

@@ -23,14 +23,14 @@ _PARQUET = "Parquet"
 
 
 @dataclass(frozen=True)
-class Table:
+class SparkTable:
     """A table of a catalog, or a Delta folder. Its rows can be changed and deleted."""
 
     frame: DataFrame
 
 
 @dataclass(frozen=True)
-class Folder:
+class FileSource:
     """A file, a folder or a pattern, as it was when it was listed."""
 
     session: SparkSession
@@ -52,15 +52,15 @@ class Folder:
         return read_text(self.session, files, self.depth)
 
 
-def open_source(session: SparkSession, source: str) -> Folder | Table:
+def open_source(session: SparkSession, source: str) -> FileSource | SparkTable:
     if source.startswith(TABLE):
-        return Table(session.table(source.removeprefix(TABLE)))
+        return SparkTable(session.table(source.removeprefix(TABLE)))
     if (delta := delta_table(session, source)) is not None:
-        return Table(delta)
+        return SparkTable(delta)
     if (files := list_files(session, source)) is None:
         raise InputError(f"{source}: no such file or folder")
     if not files:
-        return Folder(session, [])
+        return FileSource(session, [])
     depth = root_depth(source, files[0])
     refuse_managed(session, source, depth, files)
     examples = {_kind(file): PurePosixPath(file.path).name for file in files}
@@ -69,7 +69,7 @@ def open_source(session: SparkSession, source: str) -> Folder | Table:
         raise InputError(f"{source}: a folder's parts must be of one kind, unlike {listed}")
     if "workbook" in examples:
         raise InputError(f"{source}: Spark reads no workbook; save it as CSV, or use `ingest`")
-    return Folder(session, files, depth)
+    return FileSource(session, files, depth)
 
 
 def _kind(file: File) -> str:

@@ -6,7 +6,6 @@ nothing: the next one finds in the record what is still to be counted and publis
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 import msgspec
 import pyarrow as pa
@@ -17,7 +16,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import DAY
 from fairgauge.config.digest import definition_digest, is_digest_of
 from fairgauge.counts.undecided import Undecided
-from fairgauge.spark.counting import count_typed, typed_rows
+from fairgauge.spark.counting import count_typed, typed_rows, union
 from fairgauge.spark.following import read_news
 from fairgauge.spark.generations import IS_DATED, IS_RECORD, Generations
 from fairgauge.spark.inputs import as_inputs
@@ -26,22 +25,24 @@ from fairgauge.spark.rewritten_files import refuse_rewritten
 from fairgauge.spark.state_erasing import erase, erasures_digest
 from fairgauge.spark.state_expiry import as_expired_losses, expire
 from fairgauge.spark.state_folder import StateFolder
-from fairgauge.spark.state_record import FORMAT, Record
+from fairgauge.spark.state_record import FORMAT, StateRecord
 from fairgauge.spark.table_copies import copy_table, lacking_in
-from fairgauge.spark.topics import TOPIC, Gap
-from fairgauge.spark.typed import Job
+from fairgauge.spark.topics import TOPIC, ReadingGap
+from fairgauge.spark.typed import DECISIONS, Job
 
 RememberIds = Callable[[Mapping[int, int]], object]
 """Hands the store the keys of an erased subject's ids, each with the time of the erasure."""
 
 
 class State:
+    """The state in one folder. A run calls `apply_removals`, `add`, `counts` and `finish`."""
+
     def __init__(self, session: SparkSession, path: str, job: Job, remember: RememberIds) -> None:
         self._session, self._remember = session, remember
         self._folder = StateFolder(session, path)
         self._generations = Generations(session, self._folder, job)
         definition = definition_digest(job.model)
-        self.record = self._folder.read(job.model.bucket) or Record(FORMAT, definition)
+        self.record = self._folder.read(job.model.bucket) or StateRecord(FORMAT, definition)
         if not is_digest_of(self.record.definition, job.model):
             raise InputError(f"{path}: was counted with other settings of the model; use a new one")
         self.record.definition = definition
@@ -49,7 +50,7 @@ class State:
         # A clock that has been set back must not make events look older than they are.
         self._arrival = max(job.now, self._previous_run_at)
         self.counted_at = max(job.now, self.record.published_at + 0.001)
-        self.gaps: list[Gap] = []
+        self.gaps: list[ReadingGap] = []
         self.expired = 0
         """How many new decisions were left out, since their buckets are sealed."""
         if self.record.format < FORMAT:
@@ -64,6 +65,7 @@ class State:
         return self._generations.read(*self.record.event_generations)
 
     def _upgrade(self) -> None:
+        """Rewrite a state of format 1 in today's format."""
         record, generations = self.record, self._generations
         for name, written_at in [*record.generations.items()]:
             record.swap(name, generations.write(generations.read_first_format(name, written_at))[0])
@@ -74,16 +76,27 @@ class State:
         record.format, record.sent = FORMAT, {*record.arrivals}
 
     def apply_removals(self) -> None:
-        """It comes first, so that the erased leave the state even if no source can be read."""
+        """Take in new erasures and retractions.
+
+        It comes first, so that the erased leave the state even if no source can be read.
+        """
         record, removals = self.record, self._job.removals
         if record.erasures != erasures_digest(removals):
             self._erase(record.event_generations, fresh=())
-        # One can also vanish, when the store is restored from a backup.
-        changed = [each for each in removals.retractions if each not in record.retractions]
+        # A retraction can also vanish, when the store is restored from a backup.
+        changed = [
+            retraction
+            for retraction in removals.retractions
+            if retraction not in record.retractions
+        ]
         for period in changed:
             if not period.where:
                 record.reopen(period.start, period.end)
-        changed += [each for each in record.retractions if each not in removals.retractions]
+        changed += [
+            retraction
+            for retraction in record.retractions
+            if retraction not in removals.retractions
+        ]
         inside = [b for b in record.arrivals if any(p.start <= b < p.end for p in changed)]
         if inside:
             self._touch(self._events().where(self._generations.in_buckets(inside)))
@@ -91,7 +104,11 @@ class State:
         self._folder.commit(record)
 
     def _erase(self, unchecked: Collection[str], fresh: Collection[str]) -> dict[str, str]:
-        """`fresh` are generations that have not been counted yet. Gives those it has rewritten."""
+        """Take erased people out of the state, if the `unchecked` generations hold any.
+
+        `fresh` are generations that have not been counted yet. Returns each rewritten generation's
+        new name, by its old one.
+        """
         record, removals = self.record, self._job.removals
         erased = erase(self.job, self._generations, record.event_generations, unchecked)
         if erased.id_keys:
@@ -103,7 +120,8 @@ class State:
             record.swap(name, rewritten)
         # A table brings its erased rows along at every run, and that changes no published count.
         were_counted = bool(erased.rewritten.keys() - {*fresh})
-        for start in erased.buckets if were_counted else erased.decisions.keys() - record.sent:
+        changed = erased.buckets if were_counted else erased.decisions.keys() - record.sent
+        for start in changed:
             record.touch(start, self._arrival, erased.decisions[start])
         return erased.rewritten
 
@@ -123,7 +141,7 @@ class State:
             source = sources[number] or ""
             if source not in replaced:
                 replaced[source] = copy_table(self.job, generations, record, source, number, table)
-        are_messages = (sources[0] or "").startswith(TOPIC)
+        are_messages = (sources[DECISIONS] or "").startswith(TOPIC)
         added = self._keep(news.frames, [] if are_others else news.gone, are_messages)
 
         fresh = [*added, *(record.tables[source].events for source in replaced)]
@@ -139,8 +157,8 @@ class State:
             is_waiting = sql.col("undecided") == Undecided.BARE.value
             went.append(self._events().where(generations.in_buckets(due) & is_waiting))
         if came or went:
-            new = _union(came) if came else generations.read()
-            self._touch(new, _union(went) if went else None, has_arrived=True)
+            new = union(came) if came else generations.read()
+            self._touch(new, union(went) if went else None, has_arrived=True)
         self._folder.commit(record)
 
     def _keep(
@@ -151,7 +169,7 @@ class State:
         if not (inputs := as_inputs(job, *frames)):
             return []
         rows = typed_rows(job, inputs)
-        if gone and frames[0] is not None:
+        if gone and frames[DECISIONS] is not None:
             refuse_rewritten(self._events(), gone, rows)
         for gap in self.gaps:
             if gap.unread:
@@ -178,12 +196,15 @@ class State:
         return [name]
 
     def _dated_by_first_load(self, name: str) -> str:
-        """Otherwise a file that `send` has sent again would look newer than its corrections."""
+        """Rewrite a generation so that each file from `send` counts as sent at its first load.
+
+        Otherwise a file that was sent again would look newer than its corrections.
+        """
         rows, first_loads = self._generations.read(name), self.record.first_loads
-        found = rows.where("file IS NOT NULL").groupBy("file").agg(sql.min("sent")).collect()
-        if not found:
+        files = rows.where("file IS NOT NULL").groupBy("file").agg(sql.min("sent")).collect()
+        if not files:
             return name
-        loads = {file: first_loads.setdefault(file, sent) for file, sent in found}
+        loads = {file: first_loads.setdefault(file, sent) for file, sent in files}
         listed = self._session.createDataFrame(
             pa.table({"file": [*loads], "load": [*loads.values()]})
         )
@@ -195,7 +216,8 @@ class State:
         dated = rows.join(sql.broadcast(listed), "file", "left").withColumns(times | {"sent": sent})
         return self._generations.write(dated.select(*rows.columns))[0]
 
-    def _loss_of(self, gap: Gap) -> DataFrame:
+    def _loss_of(self, gap: ReadingGap) -> DataFrame:
+        """The typed row of the loss of the messages that a gap has skipped."""
         time = round(gap.time * 1e6)
         numbers = {"time": time, "sent": time, "number": gap.unread, "run": self.record.runs}
         columns = (sql.lit(value).cast("long").alias(name) for name, value in numbers.items())
@@ -228,7 +250,7 @@ class State:
             self.record.touch(start, self._arrival)
 
     def counts(self) -> DataFrame:
-        """Those of the buckets that are to be published, each whole."""
+        """The counts of the buckets that are to be published, each whole."""
         unsent = self.record.unsent
         # A bucket can be left without any row, and must then be sent empty.
         starts = pa.array([*unsent], pa.int64())
@@ -243,7 +265,7 @@ class State:
         if not unsent:
             return empty
         kept = self._events()
-        rows = self._generations.bearing_on(unsent, kept, kept).union(kept.where(IS_RECORD))
+        rows = self._generations.needed_for(unsent, kept, kept).union(kept.where(IS_RECORD))
         is_unsent = sql.expr(f"bucket IN ({', '.join(map(str, unsent))})")
         return count_typed(self.job, rows).where(is_unsent).union(empty)
 
@@ -256,7 +278,3 @@ class State:
         confirmed = min(self._job.now, self._previous_run_at)
         expire(self._job.model, self._generations, record, confirmed)
         self._folder.commit(record)
-
-
-def _union(frames: Sequence[DataFrame]) -> DataFrame:
-    return reduce(lambda first, second: first.union(second), frames)

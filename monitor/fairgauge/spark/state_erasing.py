@@ -19,15 +19,17 @@ from fairgauge.spark.removing import erased_among, names_erased
 from fairgauge.spark.typed import MADE_UP_ID, Batches, Job
 
 
-class Erased(NamedTuple):
+class StateErasure(NamedTuple):
+    """What taking erased people out of a state has changed."""
+
     rewritten: dict[str, str]
     """The generations to give up, each with the one that takes its place."""
     buckets: set[int]
-    """Those whose counts it may have changed."""
+    """The buckets whose counts it may have changed."""
     decisions: Counter[int]
     """How many it took out of each bucket."""
     id_keys: dict[int, int]
-    """The store must remember these, or a late label would bring such an id into the state."""
+    """The keys of the erased ids. The store must keep them, or a late label brings one back."""
 
 
 def erasures_digest(removals: Removals) -> str:
@@ -37,20 +39,20 @@ def erasures_digest(removals: Removals) -> str:
 
 def erase(
     job: Job, generations: Generations, in_use: Collection[str], unchecked: Collection[str]
-) -> Erased:
+) -> StateErasure:
     """Look for erased people in the `unchecked` generations, and take them out of all in use.
 
     Only the rows of ids and subjects that have been erased at some time reach the driver.
     """
-    erased = Erased({}, set(), Counter(), {})
+    erased = StateErasure({}, set(), Counter(), {})
     if not unchecked or not (job.removals.ids or job.removals.subjects):
         return erased
     names = generations.read(*unchecked).select("id", "subject")
-    found = names.mapInArrow(partial(_erased_names, job.removals), names.schema).toArrow()
-    if not len(found):
+    erased_names = names.mapInArrow(partial(_erased_names, job.removals), names.schema).toArrow()
+    if not len(erased_names):
         return erased
     session = generations.session
-    rows, suspects = generations.read_named(*in_use), session.createDataFrame(found)
+    rows, suspects = generations.read_named(*in_use), session.createDataFrame(erased_names)
     subjects = sql.broadcast(suspects.select("subject"))
     ids = suspects.select("id").union(rows.join(subjects, "subject", "semi").select("id"))
     related = _matching(rows, ids, subjects, "semi").orderBy("run", "sent", "place", "position")

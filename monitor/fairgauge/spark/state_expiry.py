@@ -6,12 +6,12 @@ from pyspark.sql import functions as sql
 from fairgauge.config.model import Model
 from fairgauge.counts.events import attribute_of
 from fairgauge.spark.generations import IS_RECORD, Generations
-from fairgauge.spark.state_record import Record
+from fairgauge.spark.state_record import StateRecord
 from fairgauge.spark.typed import Job
 
 
-def expire(model: Model, generations: Generations, record: Record, now: float) -> None:
-    """It changes the record. The events are deleted when that is committed."""
+def expire(model: Model, generations: Generations, record: StateRecord, now: float) -> None:
+    """Seal buckets and drop generations in the record. Its commit then deletes the events."""
     horizon = now - model.label_wait
     quiet_since = {start: max(at, start + model.bucket) for start, at in record.arrivals.items()}
     record.seal([start for start, at in quiet_since.items() if at <= horizon], model.bucket)
@@ -27,7 +27,7 @@ def expire(model: Model, generations: Generations, record: Record, now: float) -
     # Subject records stay for good, as in the store.
     next_seal = min((quiet_since[start] for start in record.arrivals), default=now)
     for staying, at in (
-        (generations.bearing_on(record.arrivals, rows, kept), next_seal - model.bucket),
+        (generations.needed_for(record.arrivals, rows, kept), next_seal - model.bucket),
         (rows.where(IS_RECORD), now),
     ):
         name, size = generations.write(staying)
@@ -37,7 +37,7 @@ def expire(model: Model, generations: Generations, record: Record, now: float) -
         del record.generations[name]
 
 
-def as_expired_losses(job: Job, record: Record, decisions: DataFrame) -> DataFrame:
+def as_expired_losses(job: Job, record: StateRecord, decisions: DataFrame) -> DataFrame:
     """Decisions for sealed buckets, each as a loss in the next bucket that can still be sent."""
     ends = sql.lit([end * 10**6 for _, end in record.sealed])
     time = sql.array_min(sql.filter(ends, lambda end: end > sql.col("time")))

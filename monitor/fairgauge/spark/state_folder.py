@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from fairgauge.base.errors import InputError
 from fairgauge.spark.listing import as_pattern
-from fairgauge.spark.state_record import FORMAT, Record, format_of, read_record
+from fairgauge.spark.state_record import FORMAT, StateRecord, format_of, read_record
 
 _GENERATION = re.compile("kept-[0-9a-f]{32}")
 _NUMBER = re.compile("[1-9][0-9]*")
@@ -25,6 +25,8 @@ _RECORD, _UNFINISHED = "record.json", "_record.json"
 
 
 class StateFolder:
+    """The folder of a state, reached through Hadoop's file system in the driver's Java."""
+
     def __init__(self, session: SparkSession, folder: str) -> None:
         context: Any = session.sparkContext
         self.name, self._java_path = folder, context._jvm.org.apache.hadoop.fs.Path
@@ -40,16 +42,16 @@ class StateFolder:
         return unquote(uri).startswith((f"{self._root}/events/", f"{self._root}/runs/"))
 
     def pattern_of(self, generation: str) -> str:
-        """Spark takes a path that it reads, unlike one that it writes, for a pattern."""
+        """A generation's path for reading, which Spark takes for a pattern."""
         return as_pattern(quote_url(self.path_of(generation)))
 
     def new_generation(self) -> str:
         return f"kept-{uuid.uuid4().hex}"
 
-    def read(self, bucket: int) -> Record | None:
+    def read(self, bucket: int) -> StateRecord | None:
         """The latest record, or None if the state is new."""
-        self._number, found = self._latest()
-        if found is None:
+        self._number, record_file = self._latest()
+        if record_file is None:
             # A first run that was killed while it wrote its first record has left `runs/1`.
             if self._list("events") or self._list("runs").keys() - {"1"}:
                 raise InputError(
@@ -57,18 +59,18 @@ class StateFolder:
                     "give --state an empty folder"
                 )
             return None
-        with closing(self._files.open(self._path(found))) as stream:
+        with closing(self._files.open(self._path(record_file))) as stream:
             text = bytes(stream.readAllBytes())
         try:
             if format_of(text) <= FORMAT:
                 return read_record(text, bucket)
         except (msgspec.MsgspecError, ValueError):
             raise InputError(
-                f"{self.name}/{found}: is damaged, or not the record of a state"
+                f"{self.name}/{record_file}: is damaged, or not the record of a state"
             ) from None
         raise InputError(f"{self.name}: written by a newer fairgauge")
 
-    def commit(self, record: Record) -> None:
+    def commit(self, record: StateRecord) -> None:
         """Write the record, and then delete the earlier ones and the generations out of use."""
         unused = [
             f"events/{name}"
@@ -106,7 +108,9 @@ class StateFolder:
         """The names in a folder, with their sizes."""
         if not self._files.exists(path := self._path(name)):
             return {}
-        return {each.getPath().getName(): each.getLen() for each in self._files.listStatus(path)}
+        return {
+            status.getPath().getName(): status.getLen() for status in self._files.listStatus(path)
+        }
 
     def _write(self, name: str, content: bytes) -> None:
         with closing(self._files.create(self._path(name), True)) as stream:

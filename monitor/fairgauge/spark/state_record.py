@@ -40,13 +40,16 @@ class TableCopy(NamedTuple):
     first_reads: str
     """When each row, by its hash, was first read."""
     since: int
-    """When the table itself was, in microseconds. The rows found then may be of any age."""
+    """When the table was first read, in microseconds. The rows found then may be of any age."""
     read_at: float
     """When it was last read."""
 
 
-class Record(msgspec.Struct):
-    """Times are seconds since the epoch, and a bucket goes by its start."""
+class StateRecord(msgspec.Struct):
+    """A state's record. It is stored as JSON under these names, so they cannot change.
+
+    Times are seconds since the epoch, and a bucket goes by its start.
+    """
 
     format: int
     definition: str
@@ -56,7 +59,7 @@ class Record(msgspec.Struct):
     published_at: float = 0
     """The time that the last counts were published under. The service ignores earlier ones."""
     files: dict[str, dict[str, FileStamp]] = {}
-    """By source and path."""
+    """The files that have been read, by source and path."""
     files_sent: dict[str, int] = {}
     """By the path of a file of decisions: the `sent` of its rows, which no other file's have."""
     topics: dict[str, TopicProgress] = {}
@@ -64,7 +67,7 @@ class Record(msgspec.Struct):
     first_loads: dict[str, int] = {}
     """By the digest of a file that `send` has put on a topic: its first stamp, in microseconds."""
     generations: dict[str, float] = {}
-    """Those that hold the events of files and topics, with when these arrived."""
+    """The generations that hold the events of files and topics, with when these arrived."""
     arrivals: dict[int, float] = {}
     """The open buckets, with when their last decision arrived."""
     sealed: list[tuple[int, int]] = []
@@ -76,7 +79,7 @@ class Record(msgspec.Struct):
     erasures: str = ""
     """A digest of the erasures that the generations are clean of."""
     retractions: list[RetractedPeriod] = []
-    """Those that the published counts, and the `unsent` ones, take into account."""
+    """The retractions that the published counts, and the `unsent` ones, take into account."""
     numbered: int = 0
     """Format 1 numbered its generations. It may have written those up to this number."""
 
@@ -124,16 +127,20 @@ class Record(msgspec.Struct):
 
 
 class _FirstFormat(msgspec.Struct):
+    """A record of format 1."""
+
     definition: str
     progress: dict[str, dict[str, str | int]]
     """By source: each file's size and time, or each partition's next offset."""
     runs: dict[int, tuple[float, int | None]]
-    """Those whose events are kept, with when each ran."""
+    """The runs whose events are kept, with when each ran."""
     sealed: int | None
     """The latest bucket of which some events are gone."""
 
 
 class _Versioned(msgspec.Struct):
+    """The one key that a record of any format has."""
+
     format: int
 
 
@@ -141,13 +148,13 @@ def format_of(text: bytes) -> int:
     return msgspec.json.decode(text, type=_Versioned).format
 
 
-def read_record(text: bytes, bucket: int) -> Record:
-    """One of format 1 keeps that number until its generations have been rewritten too."""
+def read_record(text: bytes, bucket: int) -> StateRecord:
+    """Read a record of any format. Format 1 keeps its number until its rows are rewritten."""
     if format_of(text) == FORMAT:
-        return msgspec.json.decode(text, type=Record)
+        return msgspec.json.decode(text, type=StateRecord)
     old = msgspec.json.decode(text, type=_FirstFormat)
     last = max(old.runs)
-    record = Record(1, old.definition, last, old.runs[last][0], numbered=last + 1)
+    record = StateRecord(1, old.definition, last, old.runs[last][0], numbered=last + 1)
     record.generations = {str(run): at for run, (at, _) in old.runs.items()}
     if old.sealed is not None:
         record.sealed = [(ALL_TIME[0], old.sealed + bucket)]

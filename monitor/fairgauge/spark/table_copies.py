@@ -9,24 +9,40 @@ from pyspark.sql.types import LongType, StructType
 from fairgauge.spark.counting import typed_rows
 from fairgauge.spark.generations import IS_RECORD, Generations
 from fairgauge.spark.inputs import as_inputs
-from fairgauge.spark.state_record import Record, TableCopy
-from fairgauge.spark.typed import MADE_UP_ID, PLACE, SENT, Job
+from fairgauge.spark.state_record import StateRecord, TableCopy
+from fairgauge.spark.typed import (
+    DECISIONS,
+    INPUT_SHIFT,
+    LABELS,
+    MADE_UP_ID,
+    PLACE,
+    SENT,
+    SUBJECTS,
+    Job,
+)
 
 _FIRST_READS = StructType().add("hash", LongType()).add("sent", LongType())
 
 
 def copy_table(
-    job: Job, generations: Generations, record: Record, source: str, number: int, table: DataFrame
+    job: Job,
+    generations: Generations,
+    record: StateRecord,
+    source: str,
+    number: int,
+    table: DataFrame,
 ) -> DataFrame:
-    """Replace the copy of the input with this number. Gives the rows that it held before."""
+    """Replace the copy of the input with this number, and return the rows that it held before."""
     now = round(job.now * 1e6)
     if copy := record.tables.get(source):
         before = generations.read(copy.events)
-        known = generations.read(copy.first_reads, schema=_FIRST_READS)
+        earlier_reads = generations.read(copy.first_reads, schema=_FIRST_READS)
     else:
         before = _take_out_files(generations, record, source, number)
-        known = generations.read(schema=_FIRST_READS)
-    present = table.select(sql.col(PLACE).alias("hash")).distinct().join(known, "hash", "left")
+        earlier_reads = generations.read(schema=_FIRST_READS)
+    present = (
+        table.select(sql.col(PLACE).alias("hash")).distinct().join(earlier_reads, "hash", "left")
+    )
     first_reads, _ = generations.write(present.fillna(now, "sent"))
     times = generations.read(first_reads, schema=_FIRST_READS).toDF(PLACE, SENT)
     # A row may have been added since the table was read for its hashes.
@@ -40,9 +56,9 @@ def copy_table(
 
 
 def _take_out_files(
-    generations: Generations, record: Record, source: str, number: int
+    generations: Generations, record: StateRecord, source: str, number: int
 ) -> DataFrame:
-    """If a table has so far been read as files, give up their rows, and return those."""
+    """Take out and return the rows of a table that has so far been read as files, if any."""
     if record.files.pop(source, None) is None:
         return generations.read()
     is_the_tables = _came_from_input(number)
@@ -64,7 +80,10 @@ def lacking_in(others: DataFrame, rows: DataFrame) -> DataFrame:
 
 
 def _came_from_input(number: int) -> Column:
-    """An event's position tells its input. Of a loss or a subject record, only its kind does."""
+    """Whether a row came from an input: by an event's position, or by another row's kind."""
     is_late_part = sql.col("lost").rlike(r"^(label$|actuals\.)")
-    by_kind = sql.when(sql.expr(IS_RECORD), 2).when(is_late_part, 1).otherwise(0)
-    return sql.coalesce(sql.shiftright("position", 56), by_kind) == number
+    by_kind = sql.when(sql.expr(IS_RECORD), SUBJECTS).when(is_late_part, LABELS)
+    return (
+        sql.coalesce(sql.shiftright("position", INPUT_SHIFT), by_kind.otherwise(DECISIONS))
+        == number
+    )

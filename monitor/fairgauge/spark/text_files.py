@@ -24,7 +24,7 @@ from pyspark.sql import functions as sql
 from fairgauge.base.errors import InputError
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.spark.listing import BLOCK, FILE, File, file_reader, path_below, patterns_of
-from fairgauge.spark.typed import PLACE, SENT, Batches, Rows
+from fairgauge.spark.typed import PLACE, SENT, Batches, TableRows
 
 LINES = "fairgauge lines"
 """The column by which a frame of `read_text` is known."""
@@ -35,7 +35,7 @@ _BYTE_ORDER_MARK = 3
 
 
 def read_text(session: SparkSession, files: Sequence[File], depth: int) -> DataFrame:
-    """A row is a chunk of a file's lines, for `TextReader`. It has the columns FILE and BLOCK."""
+    """The files in chunks of lines, for `TextReader`. The frame has the columns FILE and BLOCK."""
     lines = file_reader(session).option("lineSep", "\n").text(patterns_of(files))
     where = "_metadata.file_path", "_metadata.file_size", "_metadata.file_block_start"
     lines = lines.select(*where, sql.col("value").cast("binary"))
@@ -44,11 +44,11 @@ def read_text(session: SparkSession, files: Sequence[File], depth: int) -> DataF
 
 
 def _in_chunks(depth: int, batches: Batches) -> Batches:
-    """Shuffling lines one by one would cost more than reading them."""
+    """Join runs of one file's lines: to shuffle them one by one costs more than to read them."""
     number = 0
     for batch in filter(len, batches):
         files, sizes, starts, lines = batch.columns
-        ends = np.union1d(*(pc.run_end_encode(each).run_ends for each in (files, starts)))
+        ends = np.union1d(*(pc.run_end_encode(column).run_ends for column in (files, starts)))
         firsts = pa.array([0, *ends[:-1]], pa.int32())
         runs = pa.ListArray.from_arrays(pa.array([0, *ends], pa.int32()), lines)
         names = ["/".join(path_below(depth, file)) for file in files.take(firsts).to_pylist()]
@@ -77,7 +77,7 @@ class TextReader:
     options: FileOptions
     optional: Collection[str]
 
-    def __call__(self, batches: Batches) -> Iterator[Rows]:
+    def __call__(self, batches: Batches) -> Iterator[TableRows]:
         chunks = (chunk for batch in batches for chunk in batch.to_pylist())
         for uri, of_file in groupby(chunks, itemgetter(FILE)):
             with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as scratch:
@@ -88,7 +88,7 @@ class TextReader:
                         sent, place = (
                             np.full(len(raw), chunk.get(key) or 0) for key in (SENT, PLACE)
                         )
-                        yield Rows(raw, sent, place, table.columns, table.delimiter)
+                        yield TableRows(raw, sent, place, table.columns, table.delimiter)
                 except InputError as error:
                     shown = unquote(uri).removeprefix("file:")
                     message = str(error).replace(str(path), shown).replace(folder, shown)
@@ -96,7 +96,10 @@ class TextReader:
 
 
 def _write_out(folder: Path, chunks: Iterator[dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
-    """Gives the copy, whose folders are named as the file's are, and the first chunk."""
+    """Copy one file's chunks to a file whose folders are named as the original's are.
+
+    Returns the copy's path, and the first chunk as Spark gave it.
+    """
     first = next(chunks)
     path = folder / PACKED.sub("", first["name"])
     path.parent.mkdir(parents=True, exist_ok=True)

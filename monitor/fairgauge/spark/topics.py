@@ -33,34 +33,38 @@ _MOST_PROBES = 100
 
 
 class Probe(NamedTuple):
-    """Where each partition ended at some time, open transactions included."""
+    """The end of each partition at some time, open transactions included."""
 
     at: float
     ends: dict[int, int]
 
 
 class TopicProgress(msgspec.Struct, frozen=True):
+    """How far a topic has been read. A state's record stores it under these names."""
+
     checkpoints: dict[int, Checkpoint] = {}
     probes: list[Probe] = []
-    """Those whose ends have not been reached yet, oldest first."""
+    """The probes whose ends have not been reached yet, oldest first."""
     reached: float | None = None
     """Everything that the topic held at this time has been read."""
 
 
-class Gap(NamedTuple):
-    """Reading could not go on from a checkpoint."""
+class ReadingGap(NamedTuple):
+    """A place where reading could not go on from a checkpoint."""
 
     reason: str
     unread: int
     """How many offsets are known to be lost."""
     time: float
-    """That of the oldest message that is left."""
+    """The time of the oldest message that is left."""
 
 
 class NewMessages(NamedTuple):
+    """A topic's messages since the last run, and the progress once they are read."""
+
     frame: DataFrame
     progress: TopicProgress
-    gaps: list[Gap]
+    gaps: list[ReadingGap]
 
 
 def new_messages(
@@ -70,7 +74,7 @@ def new_messages(
     options = _options(session, config, topic)
     starts, checkpoints, gaps = {}, {}, []
     probes = before.probes
-    with closing(_Client(session, topic, options)) as client:
+    with closing(_JavaKafkaClient(session, topic, options)) as client:
         at_start = client.extents()
         for number, extent in _after_transactions(client, at_start).items():
             # A partition that was added holds only new events, so none of them may be skipped.
@@ -105,9 +109,9 @@ def new_messages(
 
 def _options(session: SparkSession, config: Config, topic: str) -> dict[str, str]:
     """The settings of Java's client."""
-    known = [each.name for each in config.kafka.topics] if config.kafka else []
-    if config.kafka is None or topic not in known:
-        raise InputError(f"{quote(topic)} is not in kafka.topics; {suggest(topic, known)}")
+    topics = [listed.name for listed in config.kafka.topics] if config.kafka else []
+    if config.kafka is None or topic not in topics:
+        raise InputError(f"{quote(topic)} is not in kafka.topics; {suggest(topic, topics)}")
     settings = session.sparkContext.getConf().getAll()
     return {
         **{key.removeprefix(_SETTINGS): v for key, v in settings if key.startswith(_SETTINGS)},
@@ -116,7 +120,9 @@ def _options(session: SparkSession, config: Config, topic: str) -> dict[str, str
     }
 
 
-def _after_transactions(client: "_Client", at_start: dict[int, Extent]) -> dict[int, Extent]:
+def _after_transactions(
+    client: "_JavaKafkaClient", at_start: dict[int, Extent]
+) -> dict[int, Extent]:
     """The extents after a short wait. On a busy topic some transaction is nearly always open."""
     extents, deadline = at_start, time.monotonic() + _TRANSACTION_SECONDS
     while time.monotonic() < deadline and any(
@@ -127,7 +133,9 @@ def _after_transactions(client: "_Client", at_start: dict[int, Extent]) -> dict[
     return extents
 
 
-def _end_of(client: "_Client", number: int, read: Checkpoint, extent: Extent) -> Checkpoint:
+def _end_of(
+    client: "_JavaKafkaClient", number: int, read: Checkpoint, extent: Extent
+) -> Checkpoint:
     """A checkpoint at or past the committed end, with the mark of the last record before it."""
     if read.offset >= extent.committed:
         return read
@@ -136,15 +144,15 @@ def _end_of(client: "_Client", number: int, read: Checkpoint, extent: Extent) ->
     return next(step.after for step in steps if step.after.offset >= extent.committed)
 
 
-def _gap(source: str, step: Step, now: float) -> Gap:
+def _gap(source: str, step: Step, now: float) -> ReadingGap:
     assert step.broken
     stamp = stamp_seconds(step.messages[0].timestamp) if step.messages else None
     reason = f"{source}: {step.broken.reason}; reading from offset {step.broken.offset}"
-    return Gap(reason, step.broken.lost, min(stamp or now, now))
+    return ReadingGap(reason, step.broken.lost, min(stamp or now, now))
 
 
 @dataclass
-class _Record:
+class _JavaMessage:
     """What a cursor reads of a message."""
 
     offset: int
@@ -154,7 +162,7 @@ class _Record:
     headers: Any = ()
 
 
-class _Client:
+class _JavaKafkaClient:
     """Java's Kafka client, for one topic."""
 
     def __init__(self, session: SparkSession, topic: str, options: Mapping[str, str]) -> None:
@@ -173,12 +181,12 @@ class _Client:
             described = admin.describeTopics([topic]).allTopicNames().get()[topic]
         halves = (
             described.topicId().getMostSignificantBits(),
-            (described.topicId().getLeastSignificantBits()),
+            described.topicId().getLeastSignificantBits(),
         )
         self._topic_id = (halves[0] % 2**64) << 64 | halves[1] % 2**64
         self._partitions = {
-            each.partition(): self._kafka.common.TopicPartition(topic, each.partition())
-            for each in described.partitions()
+            partition.partition(): self._kafka.common.TopicPartition(topic, partition.partition())
+            for partition in described.partitions()
         }
         # Each record costs several calls into Java, so few are asked for.
         settings = {**options, "max.poll.records": "16", "auto.offset.reset": "none"}
@@ -203,7 +211,7 @@ class _Client:
         }
 
     def follow(self, number: int, start: Checkpoint, extent: Extent) -> Iterator[Step]:
-        """The first step says whether the checkpoint is still in the partition's log."""
+        """Read on from a checkpoint. The first step says whether that is still in the log."""
         consumer, partition = self._committed, self._partitions[number]
         cursor = Cursor(start, self._topic_id, extent, Seen())
         consumer.assign([partition])
@@ -214,8 +222,8 @@ class _Client:
                 cursor.seek = None
             records = consumer.poll(self._java.time.Duration.ofMillis(50)).records(partition)
             messages: list[Message] = [
-                _Record(each.offset(), each.timestamp(), each.value(), _epoch_of(each))
-                for each in records
+                _JavaMessage(record.offset(), record.timestamp(), record.value(), _epoch_of(record))
+                for record in records
             ]
             if step := cursor.advance(messages, consumer.position(partition)):
                 yield step

@@ -31,19 +31,28 @@ from fairgauge.read.tables.survey import Spellings
 from fairgauge.read.tables.table import FileOptions
 
 Batches = Iterator[pa.RecordBatch]
-_OWN = {
+_FIXED_COLUMNS = {
     "id": TEXT, "subject": TEXT, "time": pa.int64(), "timed": pa.bool_(), "label_time": pa.int64(),
     "revision": TEXT, "run": pa.int64(), "position": pa.int64(),
     "sent": pa.int64(), "place": pa.int64(), "file": TEXT,
     "lost": TEXT, "number": pa.int64(), "known": TEXT, "undecided": pa.int8(), "cell": TEXT,
 }  # fmt: skip
+"""The typed columns that every model has. A state stores them under these names.
+
+`known` holds a subject's attributes as JSON, `lost` the part that a loss is of, and `number` how
+many were lost.
+"""
+DECISIONS, LABELS, SUBJECTS = range(3)
+"""The number of each input, which is its place among the sources."""
+INPUT_SHIFT = 56
+"""A row's `position` has the number of its input above this bit, and its task above bit 32."""
 SENT, PLACE = "fairgauge sent", "fairgauge place"
 """Columns that a frame of events may have, for the typed columns `sent` and `place`."""
 MADE_UP_ID = r"^spark \d+:\d+$"
-"""That of a row in a table without ids. The same row may get another at the next run."""
+"""The id of a row in a table without ids. The same row may get another at the next run."""
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """Some rows of a table, as an executor has read them."""
 
     raw: RawBatch
@@ -52,7 +61,7 @@ class Rows(NamedTuple):
     place: Ints
     """Orders the rows that were sent together."""
     columns: Sequence[str] = ()
-    """For a text file: all those that it has."""
+    """For a text file: all the columns that it has."""
     delimiter: str | None = None
 
 
@@ -60,7 +69,7 @@ class TableFacts(NamedTuple):
     """What holds for the whole of a table, which no executor can tell from its own share."""
 
     number: int
-    """Among the job's inputs."""
+    """DECISIONS, LABELS or SUBJECTS."""
     spellings: Spellings
     has_ids: bool
     has_other_columns: bool
@@ -72,9 +81,9 @@ class Job:
     """What every executor is told."""
 
     config: Config
-    name: str
+    model_name: str
     now: float
-    file: FileOptions
+    file_options: FileOptions
     run: int = 0
     """Of two events that contradict each other, that of the earlier run came first."""
     removals: Removals = field(default_factory=Removals)
@@ -83,22 +92,22 @@ class Job:
 
     @property
     def model(self) -> Model:
-        return self.config.models[self.name]
+        return self.config.models[self.model_name]
 
     @property
     def models(self) -> Mapping[str, Model]:
-        """Events for the others are passed over, but their names are no mistake."""
+        """All configured models. Events for the others are passed over, but are no mistake."""
         return self.config.models
 
     @cached_property
     def schema(self) -> pa.Schema:
         nothing = RawBatch(np.zeros(0, np.int64), {})
-        parts = PartReader(self.name, self.model).read(nothing, Faults(0))
-        return pa.schema(_OWN | {name: part.type for name, part in parts.items()})
+        parts = PartReader(self.model_name, self.model).read(nothing, Faults(0))
+        return pa.schema(_FIXED_COLUMNS | {name: part.type for name, part in parts.items()})
 
     @cached_property
     def for_spark(self) -> pa.Schema:
-        """The same with types that Spark has, and with names that it does not read as paths."""
+        """The schema with types that Spark has, and with names that it does not read as paths."""
         return pa.schema(
             (name.encode().hex() if "." in name else name, pa.string() if _is_text(kind) else kind)
             for name, kind in zip(self.schema.names, self.schema.types, strict=True)
@@ -106,31 +115,35 @@ class Job:
 
     def to_spark(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (
-            own.cast(kind) for own, kind in zip(batch.columns, self.for_spark.types, strict=True)
+            column.cast(kind)
+            for column, kind in zip(batch.columns, self.for_spark.types, strict=True)
         )
         return pa.record_batch([*columns], self.for_spark)
 
     def from_spark(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = [
-            own.cast(TEXT).dictionary_encode() if pa.types.is_dictionary(kind) else own.cast(kind)
-            for own, kind in zip(batch.columns, self.schema.types, strict=True)
+            column.cast(TEXT).dictionary_encode()
+            if pa.types.is_dictionary(kind)
+            else column.cast(kind)
+            for column, kind in zip(batch.columns, self.schema.types, strict=True)
         ]
         return pa.record_batch(columns, self.schema)
 
     def _rows(self, size: int, columns: Mapping[str, Any]) -> pa.RecordBatch:
+        """Typed rows with these columns, and nulls in the others."""
         columns = {"run": np.full(size, self.run), **columns}
-        arrays = [columns.get(each.name, pa.nulls(size, each.type)) for each in self.schema]
+        arrays = [columns.get(column.name, pa.nulls(size, column.type)) for column in self.schema]
         return pa.record_batch(arrays, self.schema)
 
     def _typed(self, batch: Batch, first: int) -> Batches:
-        """Subject records have no positions, so they are numbered from the batch's `first`."""
+        """A batch as typed rows. Subject records, which have no positions, count from `first`."""
         for model, columns in batch.events:
-            if model == self.name:
+            if model == self.model_name:
                 yield self._rows(
                     len(columns), dict(zip(columns.schema.names, columns.columns, strict=True))
                 )
-        if losses := [loss for loss in batch.losses if loss.model in (None, self.name)]:
-            described = {
+        if losses := [loss for loss in batch.losses if loss.model in (None, self.model_name)]:
+            fields = {
                 "id": [loss.id for loss in losses],
                 "subject": [loss.subject for loss in losses],
                 "time": [round(loss.time * 1e6) for loss in losses],
@@ -139,27 +152,27 @@ class Job:
                 "number": [loss.number for loss in losses],
                 "cell": [msgspec.json.encode(loss.cell).decode() for loss in losses],
             }
-            yield self._rows(len(losses), described)
-        if records := [record for record in batch.subjects if self.name in record.attributes]:
-            triples = ([[*pair, r.time] for pair in r.attributes[self.name]] for r in records)
-            described = {
+            yield self._rows(len(losses), fields)
+        if records := [record for record in batch.subjects if self.model_name in record.attributes]:
+            triples = ([[*pair, r.time] for pair in r.attributes[self.model_name]] for r in records)
+            fields = {
                 "subject": [record.subject for record in records],
                 "time": [record.time for record in records],
                 "sent": [record.sent for record in records],
                 "file": [record.file for record in records],
                 "position": np.arange(first, first + len(records)),
-                "known": [msgspec.json.encode(each).decode() for each in triples],
+                "known": [msgspec.json.encode(attributes).decode() for attributes in triples],
             }
-            yield self._rows(len(records), described)
+            yield self._rows(len(records), fields)
 
     @property
     def paths(self) -> list[str]:
-        return RecordReader({self.name: self.model}).paths
+        return RecordReader({self.model_name: self.model}).paths
 
-    def read_table(self, table: TableFacts, all_rows: Iterator[Rows]) -> Batches:
-        """One task's share of a table."""
-        context, reader = TaskContext.get(), RecordReader({self.name: self.model})
-        first = (table.number << 56) + ((context.partitionId() if context else 0) << 32)
+    def read_table(self, table: TableFacts, all_rows: Iterator[TableRows]) -> Batches:
+        """The typed rows of one task's share of a table."""
+        context, reader = TaskContext.get(), RecordReader({self.model_name: self.model})
+        first = (table.number << INPUT_SHIFT) + ((context.partitionId() if context else 0) << 32)
         for rows in all_rows:
             if not len(rows.raw):
                 continue
@@ -168,7 +181,7 @@ class Job:
             origin = Origin(
                 ["spark"],
                 self.now,
-                (self.name,),
+                (self.model_name,),
                 f"spark {self.run}",
                 needs_time=True,
                 subjects=table.is_of_subjects,
@@ -185,7 +198,7 @@ class Job:
                 yield typed.set_column(self.schema.get_field_index("place"), "place", place)
 
     def read_messages(self, batches: Batches) -> Batches:
-        """Rows of Spark's Kafka source: topic, offset, timestamp, value and headers."""
+        """Typed rows from Spark's Kafka source: topic, offset, timestamp, value and headers."""
         assert self.config.kafka is not None
         readers = topic_readers(self.config.kafka, self.models)
         for batch in enlarged(batches, 20_000):

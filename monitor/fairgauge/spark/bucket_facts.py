@@ -25,7 +25,7 @@ Triples = list[tuple[int, int, int]]
 
 
 def id_hashes(ids: pa.Array) -> NDArray[np.uint64]:
-    """An id's bytes are hashed eight at a time. Padding adds nothing, so any batch agrees."""
+    """A hash of each id, eight bytes at a time. Padding adds nothing, so any batch agrees."""
     ids = ids.fill_null("")
     width = pc.max(pc.binary_length(ids)).as_py() // 8 + 1
     padded = pc.ascii_rpad(ids, 8 * width, "\0").buffers()[2]
@@ -34,8 +34,8 @@ def id_hashes(ids: pa.Array) -> NDArray[np.uint64]:
     return np.asarray(pd.util.hash_array(words @ weights), np.uint64)
 
 
-class Seen:
-    """In one task's shards."""
+class BucketFacts:
+    """What one task's shards show of each bucket. `length` is a bucket's, in seconds."""
 
     def __init__(self, length: int) -> None:
         self._length, self._withdrawn, self._latest = length, Counter[int](), list[int]()
@@ -46,9 +46,10 @@ class Seen:
     def add(
         self, rows: pa.RecordBatch, ids: Ints, removed: Bools, counted_in: Ints, decided_at: Ints
     ) -> None:
-        """`ids` numbers the rows' ids, or is -1. The last two arguments go by that number.
+        """Note one shard's rows. `ids` numbers their ids, or is -1.
 
-        They say in which bucket an id's decision counts, and when that decision was sent.
+        `counted_in` and `decided_at` go by that number. They say in which bucket an id's decision
+        counts, and when that decision was sent.
         """
         times = to_numpy(rows["time"])
         numbers = times // (self._length * 10**6)
@@ -71,7 +72,7 @@ class Seen:
             self._keep_least(numbers[counted] << 32 | hashes)
 
     def add_undated(self, losses: list[Loss], now: float) -> None:
-        """A table's row with no usable time is lost at the run's time, so each run moves it."""
+        """Count a table's rows with no usable time. Each run loses them at its own time."""
         for loss in losses:
             if loss.part == "decision" and not loss.sent and loss.time > now - 1:
                 self._undated[int(loss.time) // self._length * self._length] += loss.number
@@ -86,7 +87,10 @@ class Seen:
 
     def latest(self) -> Triples:
         """The time of the latest decision that counts, as the key."""
-        return [(at // self._length * self._length, at, 1) for at in sorted(self._latest)[-1:]]
+        if not self._latest:
+            return []
+        at = max(self._latest)
+        return [(at // self._length * self._length, at, 1)]
 
     def withdrawn(self) -> Triples:
         """How many decisions were revised away from each bucket, erased or retracted."""
