@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,6 +20,7 @@ from fairgauge.cli.output import (
     warn,
     write,
 )
+from fairgauge.mitigate.diagnosis_records import DiagnosisRecord
 from fairgauge.report.tables import DisplayTable
 
 Size = Literal["test", "small", "medium", "large"]
@@ -38,7 +39,7 @@ def _print_tables(tables: Iterable[DisplayTable]) -> None:
         say()
 
 
-def _print_diagnosis(results: dict[str, Any]) -> None:
+def _print_diagnosis(results: DiagnosisRecord) -> None:
     from fairgauge.mitigate.diagnosis_sheets import section_sheets
 
     for section in results["attributes"]:

@@ -3,8 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
 from fairgauge.measure.metrics import title
-from fairgauge.report.audit import Described
+from fairgauge.mitigate.experiment_records import (
+    ExperimentRecord,
+    FinishedTrial,
+    JudgedPart,
+    TrialFigures,
+    gap_in,
+    gap_interval,
+)
 from fairgauge.report.canvas import GREY, INK, LINES, Chart, drawing, label, legend
 
 _STAGES = {
@@ -13,50 +23,21 @@ _STAGES = {
     "during": "in training",
     "after": "after training",
 }
+_PANELS: dict[JudgedPart, str] = {
+    "validation": "Validation rows, which choose",
+    "test": "Test rows, which only report",
+}
+_CHOSEN_COLOUR = "#b3261e"
 
 
-def frontier_chart(results: Described) -> Chart:
-    gap = f"{results['goal']}_difference"
-    trials = {trial["id"]: trial for trial in results["trials"]}
+def frontier_chart(results: ExperimentRecord) -> Chart:
+    """Every trial's accuracy against its gap, in a panel for each part of the rows."""
     heading = f"Accuracy against the gap in {title(results['goal'])}"
     with drawing(f"{heading}, by {' and '.join(results['attribute'])}", 4.6) as (chart, first):
         grid = chart.figure.add_gridspec(1, 2)
         first.set_subplotspec(grid[0])
         second = chart.figure.add_subplot(grid[1], sharex=first, sharey=first)
-        handles: dict[str, Any] = {}
-        panels = (
-            (first, "validation", "Validation rows, which choose"),
-            (second, "test", "Test rows, which only report"),
-        )
-        for axes, part, words in panels:
-
-            def draw(some: Sequence[Described], name: str, **style: Any) -> None:
-                figures = [t[part] for t in some if t[part][gap] is not None]  # noqa: B023
-                if figures:
-                    points = [f[gap] for f in figures], [f["accuracy"] for f in figures]
-                    handles[name] = axes.plot(*points, label=name, clip_on=False, **style)[0]  # noqa: B023
-
-            line = [trials[name] for name in results["frontier"]]
-            draw(line, "frontier on validation", color=GREY, linewidth=1)
-            for (stage, name), mark in zip(_STAGES.items(), [LINES[5], *LINES], strict=False):
-                style = {"marker": mark["marker"], "color": mark["color"], "ls": "none", "ms": 5}
-                own = [trial for trial in trials.values() if trial["stage"] == stage]
-                draw([t for t in own if not t["needs_attribute"]], name, alpha=0.75, **style)
-                aware = [trial for trial in own if trial["needs_attribute"]]
-                draw(aware, f"{name}, needs the attribute", mfc="none", **style)
-            if chosen := trials.get(results["chosen"]):
-                ring = {"marker": "o", "ms": 14, "mfc": "none", "color": "#b3261e", "ls": "none"}
-                draw([chosen], label(f"chosen: {chosen['id']}", 60), mew=1.6, **ring)
-                figures = chosen[part]
-                if part == "test" and figures[gap] is not None:
-                    ranges, thin = figures["intervals"], {"color": "#b3261e", "lw": 0.8}
-                    axes.vlines(figures[gap], *ranges["accuracy"], **thin)
-                    handles["range"] = axes.hlines(
-                        figures["accuracy"], *ranges[gap], label="its 95% ranges", **thin
-                    )
-            axes.set_title(words, fontweight="normal")
-            axes.set_xlabel("gap (smaller is better)")
-            axes.grid(color="#eceef0", linewidth=0.5)
+        handles = _draw_panel(first, results, "validation") | _draw_panel(second, results, "test")
         first.set_xlim(left=0)
         first.set_ylabel("accuracy")
         if handles:
@@ -65,6 +46,54 @@ def frontier_chart(results: Described) -> Chart:
             words = "The groups are too small to measure the gap."
             first.text(0.5, 0.5, words, ha="center", transform=first.transAxes)
     return chart
+
+
+def _draw_panel(axes: Axes, results: ExperimentRecord, part: JudgedPart) -> dict[str, Artist]:
+    """Draw the trials on one part of the rows, and return the legend's entries by name."""
+    goal, by_id = results["goal"], {trial["id"]: trial for trial in results["trials"]}
+    handles: dict[str, Artist] = {}
+
+    def draw(trials: Sequence[FinishedTrial], name: str, **style: Any) -> None:
+        points = [
+            (gap, trial[part]["accuracy"])
+            for trial in trials
+            if (gap := gap_in(trial[part], goal)) is not None
+        ]
+        if points:
+            gaps, accuracies = zip(*points, strict=True)
+            handles[name] = axes.plot(gaps, accuracies, label=name, clip_on=False, **style)[0]
+
+    frontier = [by_id[name] for name in results["frontier"]]
+    draw(frontier, "frontier on validation", color=GREY, linewidth=1)
+    for (stage, name), mark in zip(_STAGES.items(), [LINES[5], *LINES], strict=False):
+        style = {"marker": mark["marker"], "color": mark["color"], "ls": "none", "ms": 5}
+        of_stage = [trial for trial in results["trials"] if trial["stage"] == stage]
+        draw([t for t in of_stage if not t["needs_attribute"]], name, alpha=0.75, **style)
+        aware = [trial for trial in of_stage if trial["needs_attribute"]]
+        draw(aware, f"{name}, needs the attribute", mfc="none", **style)
+    if results["chosen"]:
+        chosen = by_id[results["chosen"]]
+        ring = {"marker": "o", "ms": 14, "mfc": "none", "color": _CHOSEN_COLOUR, "ls": "none"}
+        draw([chosen], label(f"chosen: {chosen['id']}", 60), mew=1.6, **ring)
+        if part == "test":
+            handles |= _draw_ranges(axes, chosen[part], goal)
+    axes.set_title(_PANELS[part], fontweight="normal")
+    axes.set_xlabel("gap (smaller is better)")
+    axes.grid(color="#eceef0", linewidth=0.5)
+    return handles
+
+
+def _draw_ranges(axes: Axes, figures: TrialFigures, goal: str) -> dict[str, Artist]:
+    """Draw the 95% ranges of a trial's accuracy and gap as a cross, if it has a gap."""
+    gap, gap_range = gap_in(figures, goal), gap_interval(figures, goal)
+    accuracy, accuracy_range = figures["accuracy"], figures["intervals"]["accuracy"]
+    if gap is None or gap_range is None or accuracy_range is None:
+        return {}
+    axes.vlines(gap, accuracy_range[0], accuracy_range[1], _CHOSEN_COLOUR, lw=0.8)
+    line = axes.hlines(
+        accuracy, gap_range[0], gap_range[1], _CHOSEN_COLOUR, label="its 95% ranges", lw=0.8
+    )
+    return {"range": line}
 
 
 def bar_chart(

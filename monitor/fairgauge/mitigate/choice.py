@@ -1,72 +1,92 @@
 """Chooses among trials. Nothing here that chooses may read a test figure."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from fairgauge.base.arrays import Bools
 from fairgauge.measure.intervals import paired_interval
-from fairgauge.report.audit import Described
+from fairgauge.mitigate.experiment_records import Cost, FinishedTrial, GapChange, WidestGap, gap_in
 
 NOTICEABLE = 0.01
 """A gap that grows by less is not called wider."""
 
 
-def most_accurate(trials: Iterable[Described]) -> Described | None:
-    """Of equals, one that needs no attribute, and then the first."""
-    return max(
-        trials, key=lambda t: (t["validation"]["accuracy"], not t["needs_attribute"]), default=None
-    )
+def _accuracy(trial: FinishedTrial) -> float:
+    return trial["validation"]["accuracy"]
 
 
-def passing(trials: Iterable[Described]) -> list[Described]:
-    """`watch` is past a limit and `unknown` may be, so only `ok` passes."""
+def most_accurate(trials: Iterable[FinishedTrial]) -> FinishedTrial | None:
+    """The most accurate trial. Of equals, one that needs no attribute, and then the first."""
+    return max(trials, key=lambda t: (_accuracy(t), not t["needs_attribute"]), default=None)
+
+
+def passing(trials: Iterable[FinishedTrial]) -> list[FinishedTrial]:
+    """The trials that are `ok`: `watch` is past a limit, and `unknown` may be."""
     return [trial for trial in trials if trial["validation"]["status"] == "ok"]
 
 
-def nearest(trials: Iterable[Described]) -> Described:
-    return min(trials, key=lambda t: (t["validation"]["excess"], -t["validation"]["accuracy"]))
+def nearest(trials: Iterable[FinishedTrial]) -> FinishedTrial:
+    """The trial that is least far past the policy's limits. Of equals, the most accurate."""
+    return min(trials, key=lambda trial: (trial["validation"]["excess"], -_accuracy(trial)))
 
 
-def frontier(trials: Iterable[Described], goal: str) -> list[Described]:
+def frontier(trials: Iterable[FinishedTrial], goal: str) -> list[FinishedTrial]:
     """The trials that no other beats on both accuracy and the gap, the most accurate first."""
-    gap = f"{goal}_difference"
-    known = [trial for trial in trials if trial["validation"][gap] is not None]
-    best: list[Described] = []
-    for trial in sorted(known, key=lambda t: (-t["validation"]["accuracy"], t["validation"][gap])):
-        if not best or trial["validation"][gap] < best[-1]["validation"][gap]:
+    measured = [(t, gap) for t in trials if (gap := gap_in(t["validation"], goal)) is not None]
+    measured.sort(key=lambda pair: (-_accuracy(pair[0]), pair[1]))
+    best, smallest_gap = [], math.inf
+    for trial, gap in measured:
+        if gap < smallest_gap:
             best.append(trial)
+            smallest_gap = gap
     return best
 
 
-def best_of_each_method(trials: Sequence[Described], goal: str) -> list[Described]:
-    """Under a policy, the best that passes or else the nearest; otherwise the smallest gap."""
+def best_of_each_method(trials: Sequence[FinishedTrial], goal: str) -> list[FinishedTrial]:
+    """Each method's best trial: by the policy, or without one by the smallest gap.
+
+    Under a policy it is the most accurate that passes, or else the nearest.
+    """
     best = []
     for method in dict.fromkeys(trial["method"] for trial in trials):
-        own = [trial for trial in trials if trial["method"] == method]
-        accurate = most_accurate(passing(own) or own)
+        of_method = [trial for trial in trials if trial["method"] == method]
+        accurate = most_accurate(passing(of_method) or of_method)
         assert accurate is not None
-        if passing(own) or accurate["stage"] == "baseline":
+        if passing(of_method) or accurate["stage"] == "baseline":
             best.append(accurate)
         elif accurate["validation"]["status"]:
-            best.append(nearest(own))
+            best.append(nearest(of_method))
         else:
-            best.append((frontier(own, goal) or [accurate])[-1])
+            best.append((frontier(of_method, goal) or [accurate])[-1])
     return best
 
 
-def cost(chosen: Described, baseline: Described, right: Bools, baseline_right: Bools) -> Described:
+def cost(
+    chosen: FinishedTrial, baseline: FinishedTrial, right: Bools, baseline_right: Bools
+) -> Cost:
     """What the choice gives up on the test rows, given which of them each model gets right."""
     lost, won = int((baseline_right & ~right).sum()), int((right & ~baseline_right).sum())
-    gaps = []
-    for before, after in zip(baseline["test"]["gaps"], chosen["test"]["gaps"], strict=True):
-        known = None not in (before["difference"], after["difference"])
-        gap = {"by": after["by"], "metric": after["metric"]}
-        for key, each in (("before", before), ("after", after)):
-            gap |= {key: each["difference"], f"{key}_interval": each["interval"]}
-        one, other = before["interval"], after["interval"]
-        gap["wider"] = known and after["difference"] - before["difference"] >= NOTICEABLE
-        gaps.append(gap | {"ranges_overlap": known and one[0] <= other[1] and other[0] <= one[1]})
-    return {
-        "accuracy": (lost - won) / len(right),
-        "interval": list(paired_interval(lost, won, len(right))),
-        "gaps": gaps,
-    }
+    gaps = zip(baseline["test"]["gaps"], chosen["test"]["gaps"], strict=True)
+    return Cost(
+        accuracy=(lost - won) / len(right),
+        interval=list(paired_interval(lost, won, len(right))),
+        gaps=[_change(before, after) for before, after in gaps],
+    )
+
+
+def _change(before: WidestGap, after: WidestGap) -> GapChange:
+    wider = ranges_overlap = False
+    if before["difference"] is not None and after["difference"] is not None:
+        wider = after["difference"] - before["difference"] >= NOTICEABLE
+    if (one := before["interval"]) and (other := after["interval"]):
+        ranges_overlap = one[0] <= other[1] and other[0] <= one[1]
+    return GapChange(
+        by=after["by"],
+        metric=after["metric"],
+        before=before["difference"],
+        before_interval=before["interval"],
+        after=after["difference"],
+        after_interval=after["interval"],
+        wider=wider,
+        ranges_overlap=ranges_overlap,
+    )

@@ -144,7 +144,7 @@ def _section(
             other_features[in_large_group], large, positions[in_large_group], seed
         )
 
-    def explain(scores: Floats, codes: Ints, rows: Bools) -> explaining.Explanation:
+    def explain(scores: Floats, codes: Ints, rows: Bools) -> explaining.ShapValues:
         if model is None:
             return explaining.explain_log(inputs[rows], scores, codes, seed)
         return explaining.explain_model(model, inputs, attribute, told_groups, scores, codes, seed)
@@ -190,7 +190,7 @@ def _stated(outcomes: Ints | None, rows: Bools) -> Ints:
     """The labels or decisions of some rows, without those that are not known."""
     if outcomes is None:
         return np.empty(0, np.int64)
-    return outcomes[rows & (outcomes != NOT_KNOWN)]
+    return np.asarray(outcomes[rows & (outcomes != NOT_KNOWN)])
 
 
 def _interval(outcomes: Ints) -> list[float] | None:
@@ -203,7 +203,7 @@ def _explain_outputs(
     people: People,
     names: Sequence[str],
     codes: Ints,
-    explain: Callable[[Floats, Ints, Bools], explaining.Explanation],
+    explain: Callable[[Floats, Ints, Bools], explaining.ShapValues],
 ) -> ExplainedModel | None:
     """Explain the scores, or else the decisions. None if there are too few, or all are equal."""
     scores = people.scores

@@ -1,11 +1,12 @@
 """The tables of a diagnosis, for one attribute."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sized
 from functools import partial
+from typing import Literal
 
 from fairgauge.base.groups import spell
 from fairgauge.mitigate.charts import bar_chart
-from fairgauge.report.audit import Described
+from fairgauge.mitigate.diagnosis_records import ExplainedModel, Section
 from fairgauge.report.tables import (
     DisplayCell,
     DisplayRow,
@@ -20,37 +21,43 @@ MOST_GAPS = 3
 _MOST_FEATURES = 12
 _MOST_PAIRS = 5
 _MOST_COLUMNS = 6
+_RATES: dict[Literal["prevalence", "selection_rate"], str] = {
+    "prevalence": "Base rate",
+    "selection_rate": "Selection rate",
+}
 
 
-def whose(section: Described, group: str = "") -> str:
+def whose(section: Section, group: str = "") -> str:
     return f"{' and '.join(section['by'])} {group}".strip()
 
 
-def gap_name(model: Described) -> str:
+def gap_name(model: ExplainedModel) -> str:
     return "mean score" if model["explains"] == "score" else "selection rate"
 
 
-def section_sheets(section: Described) -> list[DisplayTable]:
+def section_sheets(section: Section) -> list[DisplayTable]:
     sheets = [_groups(section), _proxies(section)]
-    if section["model"]:
-        sheets += [*_gaps(section), _importance(section)]
+    if model := section["model"]:
+        sheets += [*_gaps(section, model), _importance(section, model)]
     return [sheet for sheet in (*sheets, _errors(section)) if sheet.rows]
 
 
-def _first(items: Sequence[Described]) -> str:
-    more = len(items) > _MOST_FEATURES
-    return f" The first {_MOST_FEATURES} of {len(items):,} features; the JSON has all." * more
+def _note_of_more(features: Sized) -> str:
+    if len(features) <= _MOST_FEATURES:
+        return ""
+    return f" The first {_MOST_FEATURES} of {len(features):,} features; the JSON has all."
 
 
-def _groups(section: Described) -> DisplayTable:
+def _groups(section: Section) -> DisplayTable:
     groups = section["groups"]
     columns: dict[str, list[DisplayCell]] = {"People": [f"{g['size']:,}" for g in groups]}
     if any(group["labelled"] for group in groups):
         columns["Labelled"] = [f"{group['labelled']:,}" for group in groups]
-    rates = {"Base rate": "prevalence", "Selection rate": "selection_rate"}
-    for heading, key in (rates | {"Mean score": "mean_score"}).items():
+    for key, heading in _RATES.items():
         if any(group[key] is not None for group in groups):
-            columns[heading] = [ranged(g[key], g["intervals"].get(key)) for g in groups]
+            columns[heading] = [ranged(group[key], group["intervals"][key]) for group in groups]
+    if any(group["mean_score"] is not None for group in groups):
+        columns["Mean score"] = [ranged(group["mean_score"], None) for group in groups]
     note = "The base rate is the share of labels that are positive. Ranges are 95%."
     names = [group["group"] for group in groups]
     return DisplayTable(
@@ -61,17 +68,19 @@ def _groups(section: Described) -> DisplayTable:
     )
 
 
-def _proxies(section: Described) -> DisplayTable:
+def _proxies(section: Section) -> DisplayTable:
     proxies = section["proxies"]
     named = [("(all together)", proxy) for proxy in proxies["together"][:_MOST_COLUMNS]]
-    some = (*proxies["pairs"][:_MOST_PAIRS], *proxies["single"][:_MOST_FEATURES])
-    named += [(" + ".join(proxy["features"]), proxy) for proxy in some]
+    listed = (*proxies["pairs"][:_MOST_PAIRS], *proxies["single"][:_MOST_FEATURES])
+    named += [(" + ".join(proxy["features"]), proxy) for proxy in listed]
     rows = [
         [name, proxy["group"], proxy["strength"] or "none", ranged(proxy["auc"], proxy["interval"])]
         for name, proxy in named
     ]
     several = len(proxies["together"]) > 1
-    bars = [(name + f": {p['group']}" * several, p["auc"], p["interval"]) for name, p in named]
+    bars = [
+        (f"{name}: {p['group']}" if several else name, p["auc"], p["interval"]) for name, p in named
+    ]
     heading = f"What reveals {whose(section)}"
     note = (
         "How well the features tell a group from the rest, on rows held out: 0.5 is chance and 1 "
@@ -79,12 +88,11 @@ def _proxies(section: Described) -> DisplayTable:
     )
     chart = partial(bar_chart, heading, "AUC, with its 95% range", bars, 0.5)
     columns = [*word_columns("Features", "Group", "Proxy"), *figure_columns("AUC")]
-    note += _first(proxies["single"])
+    note += _note_of_more(proxies["single"])
     return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _gaps(section: Described) -> Iterator[DisplayTable]:
-    model = section["model"]
+def _gaps(section: Section, model: ExplainedModel) -> Iterator[DisplayTable]:
     for gap in [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]:
         parts = gap["features"][:_MOST_FEATURES]
         rows = [
@@ -104,17 +112,16 @@ def _gaps(section: Described) -> Iterator[DisplayTable]:
         bars = [(part["feature"], part["gap"], part["interval"]) for part in parts]
         chart = partial(bar_chart, heading, "part of the gap, with its 95% range", bars, 0)
         columns = [*word_columns("Feature"), *figure_columns("Part of the gap", "Share")]
-        note += _first(gap["features"])
+        note += _note_of_more(gap["features"])
         yield DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _importance(section: Described) -> DisplayTable:
-    model = section["model"]
+def _importance(section: Section, model: ExplainedModel) -> DisplayTable:
     features = model["importance"]
     groups = list(features[0]["groups"])[:_MOST_COLUMNS]
     rows = [
-        [each["feature"], *(number(each["groups"][group]) for group in groups)]
-        for each in features[:_MOST_FEATURES]
+        [feature["feature"], *(number(feature["groups"][group]) for group in groups)]
+        for feature in features[:_MOST_FEATURES]
     ]
     note = f"Mean absolute SHAP values, from {model['rows']:,} rows."
     if (fidelity := model["stand_in_fidelity"]) is not None:
@@ -122,10 +129,11 @@ def _importance(section: Described) -> DisplayTable:
             f" They are those of a stand-in trained on the logged {model['explains']}s, which "
             f"gives {fidelity:.0%} of their variance on rows held out."
         )
-    note += " The largest groups are shown." * (len(features[0]["groups"]) > len(groups))
+    if len(features[0]["groups"]) > len(groups):
+        note += " The largest groups are shown."
     heading = f"What the model leans on, by {whose(section)}"
     columns = [*word_columns("Feature"), *figure_columns(*groups)]
-    return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note + _first(features))
+    return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note + _note_of_more(features))
 
 
 def _shown(value: object) -> str:
@@ -134,7 +142,7 @@ def _shown(value: object) -> str:
     )
 
 
-def _errors(section: Described) -> DisplayTable:
+def _errors(section: Section) -> DisplayTable:
     largest = [group["group"] for group in section["groups"][:_MOST_COLUMNS]]
     rows = [
         [
@@ -148,7 +156,8 @@ def _errors(section: Described) -> DisplayTable:
         if error["group"] in largest
     ]
     note = "Rows count from 1, after the header. A sure error is often a wrong label or input."
-    note += " The largest groups are shown." * (len(rows) < len(section["errors"]))
+    if len(rows) < len(section["errors"]):
+        note += " The largest groups are shown."
     columns = word_columns("Group", "Error", "The most important features")
     columns += figure_columns("Row", "Score")
     heading = f"The most confident errors, by {whose(section)}"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Final
 
 import joblib
 import pandas as pd
@@ -11,15 +11,21 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import to_datetime
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.charts import frontier_chart
-from fairgauge.mitigate.experiment_sheets import experiment_sheets, figure
+from fairgauge.mitigate.experiment_records import (
+    ExperimentRecord,
+    FailedTrial,
+    FinishedTrial,
+    JudgedPart,
+)
+from fairgauge.mitigate.experiment_sheets import accuracy_cell, experiment_sheets, gap_cell
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, Folder
 from fairgauge.mitigate.methods.inputs import check_choice
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, name_group
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report import pages
-from fairgauge.report.audit import Described
 from fairgauge.report.blocks import blocks
 from fairgauge.report.canvas import Chart
 from fairgauge.report.flat import as_json
@@ -36,12 +42,15 @@ _ON_TEST = {
     "breach": "On the test rows it breaches a limit, so its pass did not hold.",
 }
 _MOST_LISTED = 3
+_TRIAL_COLUMNS: Final = ("id", "method", "stage", "needs_attribute", "parameters")
 
 
 class Experiment:
     """The result of an experiment. `results` is the content of results.json."""
 
-    def __init__(self, results: Described, folder: Folder, policies: Sequence[Policy]) -> None:
+    def __init__(
+        self, results: ExperimentRecord, folder: Folder, policies: Sequence[Policy]
+    ) -> None:
         """Completes the results, and writes them to the folder with their report."""
         self.results, self._folder, self._policies = results, folder, policies
         self._trials = {trial["id"]: trial for trial in results["trials"]}
@@ -56,14 +65,13 @@ class Experiment:
     @property
     def chosen(self) -> str | None:
         """The most accurate trial that passes the rules on the validation rows, if any does."""
-        chosen: str | None = self.results["chosen"]
-        return chosen
+        return self.results["chosen"]
 
     @property
     def trials(self) -> Any:
         """A data frame: a row for each trial, with columns such as `test_accuracy`."""
         return pd.DataFrame(
-            {key: trial[key] for key in ("id", "method", "stage", "needs_attribute", "parameters")}
+            {key: trial[key] for key in _TRIAL_COLUMNS}
             | {
                 f"{part}_{key}": value
                 for part in PREDICTIONS
@@ -89,8 +97,7 @@ class Experiment:
         check_choice("the format", format, ("json", "html"))
         if format == "json":
             return as_json(self.results)
-        verdicts = self.results["verdicts"].get("test" if self.chosen else "validation", [])
-        findings = [*map(from_record, verdicts)]
+        findings = self._findings("test" if self.chosen else "validation")
         return pages.render(
             "experiment.html",
             results=self.results,
@@ -105,67 +112,76 @@ class Experiment:
     @property
     def summary(self) -> list[str]:
         """The findings, a sentence or two each."""
-        return [*self._findings(), *self._remarks()]
+        return [*self._on_the_choice(), *self._remarks()]
 
-    def _findings(self) -> Iterator[str]:
+    def _findings(self, part: JudgedPart) -> list[Finding]:
+        """The policy's findings of the chosen trial, or else of the nearest."""
+        return [*map(from_record, self.results["verdicts"].get(part, []))]
+
+    def _on_the_choice(self) -> Iterator[str]:
         results, count = self.results, len(self._trials)
         policies = " and ".join("{policy} {version}".format_map(p) for p in results["policies"])
         if not policies:
             yield "No model was chosen, because no policy was given with --rules."
-            for words, name in (
-                ("most accurate plain model", results["baseline"]),
-                ("model with the smallest gap", next(reversed(results["frontier"]), None)),
-            ):
-                if name:
-                    yield f"The {words} is {name}. {self._on_test(name)}"
+            if baseline := results["baseline"]:
+                yield f"The most accurate plain model is {baseline}. {self._on_test(baseline)}"
+            if results["frontier"]:
+                closest = results["frontier"][-1]
+                yield f"The model with the smallest gap is {closest}. {self._on_test(closest)}"
         elif self.chosen is None:
             yield f"No model passes {policies} on the validation rows, of {count:,} tried."
             yield f"The nearest is {results['nearest']}. {self._outside('validation')}"
             yield from self._not_aimed_at()
         else:
-            trial = self._trials[self.chosen]
             yield (
                 f"{self.chosen} is the most accurate model that passes {policies} on the "
                 f"validation rows, of {count:,} tried."
             )
-            yield f"{_ON_TEST[trial['test']['status']]} {self._outside('test')}".strip()
-            if unsure := sum(from_record(v).is_unsure for v in results["verdicts"]["test"]):
-                checks = "1 check is" if unsure == 1 else f"{unsure:,} checks are"
-                yield f"On those rows, {checks} {NOT_ASSURED}."
-            yield self._on_test(self.chosen)
-            yield from self._cost()
-            if trial["test"]["intervals"]["accuracy"][0] <= results["accuracy_of_guessing"]:
-                yield (
-                    "It may be no better than giving everyone the same decision, which has an "
-                    f"accuracy of {number(results['accuracy_of_guessing'])}."
-                )
-            if trial["needs_attribute"] and (other := results["chosen_without_attribute"]):
-                yield (
-                    f"It needs the attribute to decide. The best pass without it is {other}. "
-                    + self._on_test(other)
-                )
-            elif trial["needs_attribute"]:
-                yield "It needs the attribute to decide, and no model passes without it."
+            yield from self._on_the_chosen(self._trials[self.chosen])
+
+    def _on_the_chosen(self, trial: FinishedTrial) -> Iterator[str]:
+        status, accuracy_range = trial["test"]["status"], trial["test"]["intervals"]["accuracy"]
+        assert status is not None and accuracy_range is not None
+        yield f"{_ON_TEST[status]} {self._outside('test')}".strip()
+        if unsure := sum(finding.is_unsure for finding in self._findings("test")):
+            checks = "1 check is" if unsure == 1 else f"{unsure:,} checks are"
+            yield f"On those rows, {checks} {NOT_ASSURED}."
+        yield self._on_test(trial["id"])
+        yield from self._cost()
+        if accuracy_range[0] <= (guessing := self.results["accuracy_of_guessing"]):
+            yield (
+                "It may be no better than giving everyone the same decision, which has an "
+                f"accuracy of {number(guessing)}."
+            )
+        if trial["needs_attribute"] and (other := self.results["chosen_without_attribute"]):
+            yield (
+                f"It needs the attribute to decide. The best pass without it is {other}. "
+                + self._on_test(other)
+            )
+        elif trial["needs_attribute"]:
+            yield "It needs the attribute to decide, and no model passes without it."
 
     def _not_aimed_at(self) -> Iterator[str]:
-        verdicts, own = self.results["verdicts"]["validation"], self.results["attribute"]
-        past = (v for v in verdicts if v["status"] in ("breach", "watch"))
-        if others := sorted({name for verdict in past for name in verdict["by"]} - {*own}):
+        """Advice, if a limit is passed by an attribute that the corrections did not aim at."""
+        aimed_at = self.results["attribute"]
+        outside = (finding for finding in self._findings("validation") if finding.is_outside)
+        if others := sorted({name for finding in outside for name in finding.by} - {*aimed_at}):
             options = " ".join(f"--attribute {name}" for name in others)
-            yield f"The corrections aimed only at {' and '.join(own)}. Try adding {options}."
+            yield f"The corrections aimed only at {' and '.join(aimed_at)}. Try adding {options}."
 
     def _on_test(self, name: str) -> str:
         test, goal = self._trials[name]["test"], self.results["goal"]
-        accuracy, gap = (figure(test, key) for key in ("accuracy", f"{goal}_difference"))
+        accuracy, gap = accuracy_cell(test), gap_cell(test, goal)
         gap = "not known" if gap == "-" else gap
         return f"Its test accuracy is {accuracy}, and its gap in {title(goal)} is {gap}."
 
-    def _outside(self, part: str) -> str:
-        findings = map(from_record, self.results["verdicts"][part])
-        outside = worst_first(f for f in findings if f.limits and f.status != "ok")
-        rest = len(outside) - _MOST_LISTED
+    def _outside(self, part: JudgedPart) -> str:
+        """The worst findings that are not `ok`, in words."""
+        outside = worst_first(f for f in self._findings(part) if f.limits and f.status != "ok")
         sentences = [finding.summary for finding in outside[:_MOST_LISTED]]
-        return " ".join(sentences + [f"The report has {rest:,} more."] * (rest > 0))
+        if len(outside) > _MOST_LISTED:
+            sentences.append(f"The report has {len(outside) - _MOST_LISTED:,} more.")
+        return " ".join(sentences)
 
     def _cost(self) -> Iterator[str]:
         cost, baseline = self.results["cost"], self.results["baseline"]
@@ -185,7 +201,7 @@ class Experiment:
         wider = [
             f"{title(gap['metric'])} by {' and '.join(gap['by'])}, from {number(gap['before'])} to "
             + number(gap["after"])
-            + " (the 95% ranges overlap)" * gap["ranges_overlap"]
+            + (" (the 95% ranges overlap)" if gap["ranges_overlap"] else "")
             for gap in cost["gaps"]
             if gap["wider"]
         ]
@@ -206,7 +222,7 @@ class Experiment:
         }
         if small:
             yield f"Too few test rows to count in the gap in {title(goal)}: {'; '.join(small)}."
-        failed: dict[str, list[Described]] = {}
+        failed: dict[str, list[FailedTrial]] = {}
         for failure in self.results["failures"]:
             failed.setdefault(failure["method"], []).append(failure)
         for method, (first, *rest) in failed.items():
@@ -217,6 +233,7 @@ class Experiment:
         """The legal warning of each method that has one or that needs the attribute."""
         methods: dict[str, dict[str, None]] = {}
         for trial in self._trials.values():
-            if warning := trial["warning"] or _NEEDS_ATTRIBUTE * trial["needs_attribute"]:
+            if trial["warning"] or trial["needs_attribute"]:
+                warning = trial["warning"] or _NEEDS_ATTRIBUTE
                 methods.setdefault(warning, {})[trial["method"]] = None
         return [f"{', '.join(names)}: {warning}" for warning, names in methods.items()]

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.choice import best_of_each_method
-from fairgauge.report.audit import Described
+from fairgauge.mitigate.experiment_records import (
+    ExperimentRecord,
+    FinishedTrial,
+    JudgedPart,
+    TrialFigures,
+    gap_in,
+    gap_interval,
+)
 from fairgauge.report.tables import (
     Badge,
     DisplayCell,
@@ -17,27 +24,31 @@ from fairgauge.report.tables import (
 )
 
 
-def figure(figures: Described, key: str) -> DisplayCell:
-    return ranged(figures[key], figures["intervals"][key])
+def accuracy_cell(figures: TrialFigures) -> DisplayCell:
+    return ranged(figures["accuracy"], figures["intervals"]["accuracy"])
 
 
-def experiment_sheets(results: Described) -> list[DisplayTable]:
+def gap_cell(figures: TrialFigures, metric: str) -> DisplayCell:
+    return ranged(gap_in(figures, metric), gap_interval(figures, metric))
+
+
+def experiment_sheets(results: ExperimentRecord) -> list[DisplayTable]:
     goal, by_id = results["goal"], {trial["id"]: trial for trial in results["trials"]}
     others = [metric for metric in ("selection_rate", "tpr", "fpr") if metric != goal]
     judged = bool(results["policies"])
 
-    def sheet(heading: str, note: str, trials: Sequence[Described]) -> DisplayTable:
-        parts = ("validation", "test") if judged else ()
+    def sheet(heading: str, note: str, trials: Sequence[FinishedTrial]) -> DisplayTable:
+        parts: Sequence[JudgedPart] = ("validation", "test") if judged else ()
         columns = word_columns("Trial", "Needs attribute", *(part.capitalize() for part in parts))
         columns += figure_columns("Accuracy", *(f"Gap in {title(m)}" for m in (goal, *others)))
         rows = [
             [
-                trial["id"] + " (chosen)" * (trial["id"] == results["chosen"]),
+                f"{trial['id']} (chosen)" if trial["id"] == results["chosen"] else trial["id"],
                 "yes" if trial["needs_attribute"] else "no",
-                *(Badge(trial[part]["status"]) for part in parts),
-                figure(trial["test"], "accuracy"),
-                figure(trial["test"], f"{goal}_difference"),
-                *(number(trial["test"][f"{metric}_difference"]) for metric in others),
+                *(Badge(trial[part]["status"] or "unknown") for part in parts),
+                accuracy_cell(trial["test"]),
+                gap_cell(trial["test"], goal),
+                *(number(gap_in(trial["test"], metric)) for metric in others),
             ]
             for trial in trials
         ]
@@ -54,18 +65,20 @@ def experiment_sheets(results: Described) -> list[DisplayTable]:
             [by_id[name] for name in results["frontier"]],
         ),
     ]
-    if results["cost"] and results["baseline"] != results["chosen"]:
+    baseline, chosen = results["baseline"], results["chosen"]
+    if results["cost"] and baseline and chosen and baseline != chosen:
         rows = [
             [
                 " and ".join(gap["by"]),
                 title(gap["metric"]),
-                "wider" * gap["wider"],
-                *(ranged(gap[key], gap[f"{key}_interval"]) for key in ("before", "after")),
+                "wider" if gap["wider"] else "",
+                ranged(gap["before"], gap["before_interval"]),
+                ranged(gap["after"], gap["after_interval"]),
             ]
             for gap in results["cost"]["gaps"]
         ]
         columns = word_columns("Attribute", "Gap in", "")
-        columns += figure_columns(results["baseline"], results["chosen"])
+        columns += figure_columns(baseline, chosen)
         note = "From the highest group to the lowest, on the test rows, with 95% ranges."
         heading = "What the choice does to each gap"
         sheets.insert(0, DisplayTable(columns, [*map(DisplayRow, rows)], heading, note))

@@ -27,7 +27,7 @@ _ROWS_PER_CODE = 10
 
 
 @dataclass(frozen=True)
-class Explanation:
+class ShapValues:
     """The SHAP values of a sample of rows. `rows` has their positions among the scores."""
 
     rows: Ints
@@ -59,7 +59,7 @@ def explain_model(
     scores: Floats,
     codes: Ints,
     seed: int,
-) -> Explanation:
+) -> ShapValues:
     """Permutation SHAP on the user's own columns. The group is one too, if the model reads it."""
     import shap  # It takes seconds, and a log does not need it.
 
@@ -83,10 +83,10 @@ def explain_model(
         values = explainer(positions[: len(rows)], max_evals=2 * len(names) + 1, silent=True).values
     finally:
         np.random.set_state(state)
-    return Explanation(rows, pd.DataFrame(values, columns=names))
+    return ShapValues(rows, pd.DataFrame(values, columns=names))
 
 
-def explain_log(features: pd.DataFrame, scores: Floats, codes: Ints, seed: int) -> Explanation:
+def explain_log(features: pd.DataFrame, scores: Floats, codes: Ints, seed: int) -> ShapValues:
     """Tree SHAP on a stand-in: boosting that learns to give the logged scores."""
     numbers = features.select_dtypes("number")
     # Whole numbers may be codes, as postcodes are, so they are offered as categories too.
@@ -110,14 +110,14 @@ def explain_log(features: pd.DataFrame, scores: Floats, codes: Ints, seed: int) 
     values = np.asarray(model.booster_.predict(matrix[rows], pred_contrib=True))[:, :-1]
     fidelity = float(max(1 - error / scores.var(), 0))
     by_feature = pd.DataFrame(values.T).groupby(np.array(sources)).sum().T
-    return Explanation(rows, by_feature[list(features)], fidelity)
+    return ShapValues(rows, by_feature[list(features)], fidelity)
 
 
 def _may_be_codes(column: pd.Series) -> bool:
     return bool(column.nunique() * _ROWS_PER_CODE <= len(column) and not (column % 1).any())
 
 
-def importance(explanation: Explanation, names: Sequence[str], codes: Ints) -> list[Importance]:
+def importance(explanation: ShapValues, names: Sequence[str], codes: Ints) -> list[Importance]:
     """Each feature's mean absolute SHAP value in each group, the most important first."""
     means = explanation.values.abs().groupby(codes[explanation.rows]).mean()
     return [
@@ -134,7 +134,7 @@ def _difference(values: Any, reference: Any) -> tuple[float, list[float]]:
 
 
 def gaps(
-    explanation: Explanation, scores: Floats, names: Sequence[str], codes: Ints
+    explanation: ShapValues, scores: Floats, names: Sequence[str], codes: Ints
 ) -> list[ExplainedGap]:
     """Each group's gap in mean score to the first group, by feature. The surest comes first."""
     explained = [_gap(explanation, scores, names, codes, code) for code in range(1, len(names))]
@@ -142,7 +142,7 @@ def gaps(
 
 
 def _gap(
-    explanation: Explanation, scores: Floats, names: Sequence[str], codes: Ints, code: int
+    explanation: ShapValues, scores: Floats, names: Sequence[str], codes: Ints, code: int
 ) -> ExplainedGap:
     whole, (low, high) = _difference(scores[codes == code], scores[codes == 0])
     beyond_chance = low * high > 0

@@ -1,20 +1,20 @@
-"""A model's figures on some rows. All come from the evaluator, as an audit's do."""
+"""A trial's figures on some rows. All come from the evaluator, as an audit's do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import UNKNOWN
-from fairgauge.config.model import Favourable, Model
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.records import VerdictRecord, from_record, to_record
+from fairgauge.mitigate.experiment_records import TrialFigures, WidestGap
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.verdict import STATUSES
 from fairgauge.policy.spec.rules import Policy
-from fairgauge.report.audit import Described
 from fairgauge.report.whole_file import ad_hoc_policy, judge_whole
 
 GAPS = ("selection_rate", "tpr", "fpr", "precision", "npv")
@@ -36,60 +36,66 @@ class Part:
 
     def counts(self, decisions: Ints) -> Counts:
         cell, values = pd.MultiIndex.from_frame(self.attributes).factorize()
-        pairs = (zip(self.attributes, each, strict=True) for each in values)
-        cells = [tuple(sorted(pair for pair in some if pair[1] != UNKNOWN)) for some in pairs]
+        rows = (zip(self.attributes, row, strict=True) for row in values)
+        cells = [tuple(sorted(pair for pair in pairs if pair[1] != UNKNOWN)) for pairs in rows]
         return Counts.from_columns(cells, cell=cell, decision=decisions, label=self.labels)
 
 
 @dataclass(frozen=True)
 class Judge:
+    """Measures the decisions of trials, and holds them to the user's policies."""
+
     groupings: Sequence[tuple[str, ...]]
     """The first is the one being corrected."""
     policies: Sequence[Policy]
-    model: str
-    favourable: Favourable | None
+    model_name: str
+    model: Model
+    """What every trial gives: decisions of yes or no, about recorded groups."""
 
-    def verdicts(self, counts: Counts) -> list[Any]:
-        return [verdict for policy in self.policies for verdict in self._judge(policy, counts)]
+    def findings(self, counts: Counts) -> list[Finding]:
+        return [finding for policy in self.policies for finding in self._judge(policy, counts)]
 
-    def _judge(self, policy: Policy, counts: Counts) -> list[Any]:
-        model = Model(favourable=self.favourable) if self.favourable else Model()
-        return [*map(to_record, judge_whole(policy, self.model, model, counts))]
+    def _judge(self, policy: Policy, counts: Counts) -> list[Finding]:
+        return judge_whole(policy, self.model_name, self.model, counts)
 
-    def figures(self, counts: Counts) -> Described:
-        rules: list[Described] = [{"metric": metric, "min_group_size": 1} for metric in _OVERALL]
-        rules += [{"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS]
+    def figures(self, counts: Counts) -> TrialFigures:
+        rules = [
+            *({"metric": metric, "min_group_size": 1} for metric in _OVERALL),
+            *({"metric": metric, "by": list(self.groupings), **_ANY_GAP} for metric in GAPS),
+        ]
         measured = self._judge(ad_hoc_policy(rules), counts)
-        overall = {v["metric"]: v for v in measured if not v["by"]}
-        figures: Described = {metric: overall[metric]["value"] for metric in _OVERALL}
-        intervals = {metric: overall[metric]["interval"] for metric in _OVERALL}
+        overall = {finding.metric: finding for finding in measured if not finding.by}
+        values = {metric: overall[metric].value for metric in _OVERALL}
+        intervals = {metric: _interval(overall[metric]) for metric in _OVERALL}
+
         gaps = [_widest(measured, by, metric) for by in self.groupings for metric in GAPS]
-        own = {gap["metric"]: gap for gap in gaps[: len(GAPS)]}
-        odds = own["tpr"], own["fpr"]
-        own["equalized_odds"] = max(odds, key=lambda gap: _or_worst(gap["difference"]))
-        for metric, gap in own.items():
-            figures[f"{metric}_difference"] = gap["difference"]
+        corrected = {gap["metric"]: gap for gap in gaps[: len(GAPS)]}
+        corrected["equalized_odds"] = max(corrected["tpr"], corrected["fpr"], key=_size_or_worst)
+        for metric, gap in corrected.items():
+            values[f"{metric}_difference"] = gap["difference"]
             intervals[f"{metric}_difference"] = gap["interval"]
-        limited = [verdict for verdict in self.verdicts(counts) if verdict["limits"]]
-        judged = [verdict for verdict in limited if verdict["status"] != "unknown"]
-        return figures | {
-            "intervals": intervals,
-            "gaps": gaps,
-            "status": max((v["status"] for v in limited), key=STATUSES.index, default=None),
-            "excess": sum(_excess(v) for v in judged if v["status"] != "ok") if limited else None,
-        }
+
+        limited = [finding for finding in self.findings(counts) if finding.limits]
+        status = max((finding.status for finding in limited), key=STATUSES.index, default=None)
+        excess = sum(_excess(f) for f in limited if f.is_outside) if limited else None
+        rest = {"intervals": intervals, "gaps": gaps, "status": status, "excess": excess}
+        return cast(TrialFigures, {**values, **rest})
 
 
-def _or_worst(difference: float | None) -> float:
-    return np.inf if difference is None else difference
+def _interval(finding: Finding) -> list[float] | None:
+    """A rate's or a difference's interval, which has no open end."""
+    return None if finding.interval is None else cast(list[float], list(finding.interval))
 
 
-def _excess(verdict: VerdictRecord) -> float:
+def _size_or_worst(gap: WidestGap) -> float:
+    return np.inf if gap["difference"] is None else gap["difference"]
+
+
+def _excess(finding: Finding) -> float:
     """How far past its limit a figure is, up to 1: a ratio to a rate of 0 has no end.
 
     A gap counts in its own units. As a share of a tight limit, nearly every trial would be at 1.
     """
-    finding = from_record(verdict)
     figure, (low, high) = finding.figure, finding.allowed
     if figure is None:
         return float(finding.is_outside)
@@ -100,19 +106,25 @@ def _excess(verdict: VerdictRecord) -> float:
     return min(max(past, 0), 1)
 
 
-def _widest(measured: Sequence[Described], by: tuple[str, ...], metric: str) -> Described:
+def _widest(measured: Sequence[Finding], by: tuple[str, ...], metric: str) -> WidestGap:
     """The gap from the lowest group to the highest, among those large enough to judge."""
-    own = [v for v in measured if v["metric"] == metric and tuple(v["by"]) == by]
-    others = [v for v in own if v["status"] != "unknown" and v["group"] != v["reference"]]
-    gap: Described = {"by": list(by), "metric": metric}
-    gap |= dict.fromkeys(("difference", "interval", "lowest", "highest"))
-    if others:
-        lowest = min(others, key=lambda verdict: verdict["difference"])
-        low, high = lowest["interval"]
-        gap |= {
-            "difference": abs(lowest["difference"]),
-            "interval": [max(0.0, -high), max(-low, high)],
-            "lowest": lowest["group"],
-            "highest": lowest["reference"],
-        }
-    return gap | {"not_judged": [v["group"] for v in own if v["status"] == "unknown"]}
+    findings = [finding for finding in measured if finding.metric == metric and finding.by == by]
+    gap = WidestGap(
+        by=list(by),
+        metric=metric,
+        difference=None,
+        interval=None,
+        lowest=None,
+        highest=None,
+        not_judged=[finding.group for finding in findings if finding.status == "unknown"],
+    )
+    compared = [f for f in findings if f.status != "unknown" and not f.is_own_reference]
+    if compared:
+        lowest = min(compared, key=lambda finding: finding.difference or 0)
+        interval = _interval(lowest)
+        assert lowest.difference is not None and interval is not None
+        low, high = interval
+        gap["difference"] = abs(lowest.difference)
+        gap["interval"] = [max(0.0, -high), max(-low, high)]
+        gap["lowest"], gap["highest"] = lowest.group, lowest.reference
+    return gap

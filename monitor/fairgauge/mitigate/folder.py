@@ -4,19 +4,24 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fairgauge.base.errors import InputError
-from fairgauge.report.audit import Described
+from fairgauge.mitigate.experiment_records import (
+    ExperimentRecord,
+    FinishedTrial,
+    JudgedPart,
+    TrialRecord,
+)
 
 RESULTS, REPORT, FRONTIER, CHOSEN = "results.json", "report.html", "frontier.svg", "chosen"
-PREDICTIONS = {"validation": "validation.csv", "test": "predictions.csv"}
+PREDICTIONS: dict[JudgedPart, str] = {"validation": "validation.csv", "test": "predictions.csv"}
 MODEL, TRAINING = "model.joblib", "training.csv.gz"
 _SETTINGS, _TRIALS, _RECORD = "experiment.json", "trials", "trial.json"
 
 
 def _write(path: Path, content: Any) -> None:
-    """Whole or not at all, even if the same experiment runs twice at once."""
+    """Write bytes, or a record as JSON: whole or not at all, even if two runs overlap."""
     if not isinstance(content, bytes):
         content = (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +33,8 @@ def _write(path: Path, content: Any) -> None:
     unfinished.replace(path)
 
 
-def _read(path: Path) -> Described | None:
+def _read(path: Path) -> Mapping[str, object] | None:
+    """A JSON object, or None if the file is absent or damaged."""
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -37,15 +43,17 @@ def _read(path: Path) -> Described | None:
 
 
 class Folder:
+    """The folder that an experiment writes its settings, trials and results to."""
+
     def __init__(self, path: Path, settings: Mapping[str, object]) -> None:
         """Claim the folder, unless it holds an experiment with other settings."""
         self.path = path
         if path.exists() and not path.is_dir():
             raise InputError(f"{path}: is a file; --output names a folder")
         fix = "choose another --output"
-        if (before := _read(path / _SETTINGS)) is not None:
-            now = json.loads(json.dumps(settings))
-            if changed := [key for key in now if before.get(key) != now[key]]:
+        if (stored := _read(path / _SETTINGS)) is not None:
+            wanted = json.loads(json.dumps(settings))
+            if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
                 raise InputError(
                     f"{path}: holds an experiment that differs in its {' and '.join(changed)}; "
                     f"to resume it, run it as it was, or else {fix}"
@@ -59,19 +67,21 @@ class Folder:
     def trial(self, name: str) -> Path:
         return self.path / _TRIALS / name
 
-    def finished(self, name: str) -> Described | None:
-        """None also for a trial that failed, or that has lost a file: both are run again."""
-        record, needed = _read(self.trial(name) / _RECORD), (*PREDICTIONS.values(), MODEL)
-        return record if all((self.trial(name) / file).exists() for file in needed) else None
+    def finished(self, name: str) -> FinishedTrial | None:
+        """A trial's record, or None if it must be run: it is new, failed or has lost a file."""
+        folder = self.trial(name)
+        if not all((folder / file).exists() for file in (*PREDICTIONS.values(), MODEL)):
+            return None
+        return cast(FinishedTrial | None, _read(folder / _RECORD))
 
-    def save(self, record: Described, files: Mapping[str, bytes]) -> None:
+    def save(self, record: TrialRecord, files: Mapping[str, bytes]) -> None:
         folder = self.trial(record["id"])
         for name, content in files.items():
             _write(folder / name, content)
         _write(folder / _RECORD, record)
 
-    def finish(self, results: Described, report: str, frontier: str) -> None:
-        """Touches only the experiment's own files, since users keep theirs beside them."""
+    def finish(self, results: ExperimentRecord, report: str, frontier: str) -> None:
+        """Write the results, and copy the chosen trial. Users' files beside them are left alone."""
         for name in (*PREDICTIONS.values(), MODEL, TRAINING, _RECORD):
             if results["chosen"] and (source := self.trial(results["chosen"]) / name).exists():
                 _write(self.path / CHOSEN / name, source.read_bytes())

@@ -73,7 +73,7 @@ def find_proxies(features: pd.DataFrame, names: Sequence[str], codes: Ints, seed
     )
 
 
-def _proxy(features: Sequence[str], group: str, auc: "_Auc", tests: int) -> Proxy:
+def _proxy(features: Sequence[str], group: str, auc: "_HeldOutAuc", tests: int) -> Proxy:
     """The record of an AUC. It has a strength only if it is beyond chance, among so many tests."""
     strength = None
     if auc.value - 0.5 > _critical_z(tests) * auc.error_by_chance:
@@ -98,7 +98,7 @@ def _ranked(proxies: Iterable[Proxy]) -> list[Proxy]:
 
 
 @dataclass(frozen=True)
-class _Auc:
+class _HeldOutAuc:
     """The AUC of telling a group's members from the others, with DeLong's standard errors."""
 
     members: Floats
@@ -108,7 +108,7 @@ class _Auc:
     """The standard error if the scores said nothing. DeLong's can be 0 for a small group."""
 
     @classmethod
-    def of(cls, scores: Floats, member: Bools) -> "_Auc":
+    def of(cls, scores: Floats, member: Bools) -> "_HeldOutAuc":
         ranks, inside, outside = rankdata(scores), member.sum(), (~member).sum()
         return cls(
             (ranks[member] - rankdata(scores[member])) / outside,
@@ -125,7 +125,7 @@ class _Auc:
         spread = Z_95 * _error(self.members, self.others)
         return [max(self.value - spread, 0), min(self.value + spread, 1)]
 
-    def error_against(self, other: "_Auc") -> float:
+    def error_against(self, other: "_HeldOutAuc") -> float:
         return _error(self.members - other.members, self.others - other.others)
 
 
@@ -204,9 +204,9 @@ class _Study:
             shares[asked] = self._shares(cells, group, taught, asked)
         return shares
 
-    def alone(self, name: str, group: int) -> _Auc:
+    def alone(self, name: str, group: int) -> _HeldOutAuc:
         shares = self._shares(self._cells(name, group)[1], group, self._learn, self._held)
-        return _Auc.of(shares, self._codes[self._held] == group)
+        return _HeldOutAuc.of(shares, self._codes[self._held] == group)
 
     def telling_value(self, name: str, group: int) -> TellingValue:
         """How many cells the feature has, and the one in which the group most stands out."""
@@ -224,7 +224,9 @@ class _Study:
             "share_overall": float(member.mean()),
         }
 
-    def jointly(self, names: Sequence[str], pairs: Iterable[Sequence[str]], group: int) -> _Auc:
+    def jointly(
+        self, names: Sequence[str], pairs: Iterable[Sequence[str]], group: int
+    ) -> _HeldOutAuc:
         """Boosting on the numbers, and on the group's share in each feature's and pair's cells."""
         cells = [self._cells(name, group)[1] for name in names]
         cells += [self._crossed(pair, slice(None)) for pair in pairs]
@@ -235,7 +237,7 @@ class _Study:
         model = boosting(num_leaves=12, learning_rate=0.07, reg_lambda=5, random_state=self._seed)
         model.fit(matrix[self._learn], member[self._learn])
         scores = np.asarray(model.booster_.predict(matrix[self._held]))
-        return _Auc.of(scores, member[self._held])
+        return _HeldOutAuc.of(scores, member[self._held])
 
     def candidates(self, groups: Sequence[int]) -> list[tuple[tuple[str, ...], int]]:
         """The pairs that are worth a model, each with the group that it may reveal.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ _MOST_GROUPS = 50
 
 @dataclass(frozen=True)
 class People:
+    """A table's rows as people: their features, their groups, and any outcomes."""
+
     source: str
     features: pd.DataFrame
     groups: pd.DataFrame
@@ -53,49 +56,48 @@ class People:
         """The known groups, largest first, and each row's position among them or NOT_KNOWN."""
         positions, cells = pd.MultiIndex.from_frame(self.groups[list(by)]).factorize()
         sizes = np.bincount(positions)
-        known = [n for n, cell in enumerate(cells) if is_known(cell)]
-        if len(known) > _MOST_GROUPS:
+        named = [n for n, cell in enumerate(cells) if is_known(cell)]
+        if len(named) > _MOST_GROUPS:
             raise InputError(
-                f"{self.source}: {' and '.join(by)} has {len(known):,} groups, and at most "
+                f"{self.source}: {' and '.join(by)} has {len(named):,} groups, and at most "
                 f"{_MOST_GROUPS} can be compared; group numbers with --bins"
             )
-        known.sort(key=lambda n: (-sizes[n], cells[n]))
+        named.sort(key=lambda n: (-sizes[n], cells[n]))
         ranks = np.full(len(cells), NOT_KNOWN)
-        ranks[known] = np.arange(len(known))
-        names = [join_values(cells[n]) if len(by) > 1 else cells[n][0] for n in known]
+        ranks[named] = np.arange(len(named))
+        names = [join_values(cells[n]) if len(by) > 1 else cells[n][0] for n in named]
         return names, ranks[positions]
 
 
-def read_people(data: Any, asked: DataOptions) -> People:
-    fields = asked.model.fields
+def read_people(data: Any, options: DataOptions) -> People:
+    """Read a file or a data frame. A column is an attribute, has a role, or may be a feature."""
+    fields = options.model.fields
     usual = {"label": fields.label, "decision": fields.decision, "score": fields.score}
-    roles = {role: name or usual.get(role) for role, name in asked.roles.items()}
-    paths = {name: attribute_columns(name, asked.model) for name in asked.attributes}
-    wanted = [*filter(None, roles.values()), *(path for some in paths.values() for path in some)]
-    table = WholeTable(data, wanted, asked.options)
-    form = NumberFormat(asked.options.decimal, table.delimiter, {*map(fold, asked.missing)})
-    for name in asked.bins.keys() - paths.keys():
+    roles = {role: name or usual.get(role) for role, name in options.roles.items()}
+    paths = {name: attribute_columns(name, options.model) for name in options.attributes}
+    wanted = [*filter(None, roles.values()), *chain.from_iterable(paths.values())]
+    table = WholeTable(data, wanted, options.file_options)
+    form = NumberFormat(
+        options.file_options.decimal, table.delimiter, {*map(fold, options.missing)}
+    )
+    if strangers := options.bins.keys() - paths.keys():
+        name = min(strangers)
         raise InputError(f"--bins: {quote(name)} is not an attribute here; {suggest(name, paths)}")
 
     sources = {name: table.require(*candidates) for name, candidates in paths.items()}
-    taken = {*map(table.find, [*asked.keep, *(asked.needed or ())]), *sources.values()}
-    played = {role: table.require(name) for role, name in asked.roles.items() if name}
-    for role, column in roles.items():
-        if column and (found := table.find(column)) and found not in {*taken, *played.values()}:
-            played.setdefault(role, found)
-    for role, name in played.items():
-        if name in sources.values() or [*played.values()].count(name) > 1:
-            raise InputError(f"column {name} cannot be the {role} and something else too")
+    played = _role_columns(table, roles, sources, options)
 
     notes = [f"{n:,} left out: {why}." for why, n in table.unread.most_common(_MOST_REASONS)]
     if rest := sum(n for _, n in table.unread.most_common()[_MOST_REASONS:]):
         notes.append(f"{rest:,} left out for other reasons.")
     try:
-        groups = {n: _groups(as_text(table.columns[c]), n, asked, form) for n, c in sources.items()}
-        given = {role: as_text(table.columns[name]) for role, name in played.items()}
-        outcomes, faults = _outcomes(given, asked)
-        scores = read_numbers(given["score"], form, surely=True) if "score" in given else None
-        features, left_out = _features(table, sources, played, asked, form)
+        groups = {
+            n: _groups(as_text(table.columns[c]), n, options, form) for n, c in sources.items()
+        }
+        by_role = {role: as_text(table.columns[name]) for role, name in played.items()}
+        outcomes, faults = _outcomes(by_role, options)
+        scores = read_numbers(by_role["score"], form, surely=True) if "score" in by_role else None
+        features, left_out = _features(table, sources, played, options, form)
     except InputError as error:
         raise InputError(f"{table.path}: {str(error).removeprefix(f'{table.path}: ')}") from None
 
@@ -105,18 +107,40 @@ def read_people(data: Any, asked: DataOptions) -> People:
     if left_out:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out.items())
         notes.append(f"Not features, unless named with --keep: {listed}.")
-    both = {
+    attribute_features = {
         name: f for name, source in sources.items() for f in features if table.find(f) == source
     }
     return People(
-        table.path.name, pd.DataFrame(features), pd.DataFrame(groups), both, notes + faults,
-        outcomes.get("label"), outcomes.get("decision"), scores, given.get("split"),
-    )  # fmt: skip
+        source=table.path.name,
+        features=pd.DataFrame(features),
+        groups=pd.DataFrame(groups),
+        attribute_features=attribute_features,
+        notes=notes + faults,
+        labels=outcomes.get("label"),
+        decisions=outcomes.get("decision"),
+        scores=scores,
+        split=by_role.get("split"),
+    )
 
 
-def _groups(column: pd.Series, name: str, asked: DataOptions, form: NumberFormat) -> pd.Series:
-    """As an audit names them: the commonest spelling, and the commonest values."""
-    spec = attribute_spec(name, column.name, asked.model, asked.bins, asked.missing)
+def _role_columns(
+    table: WholeTable, roles: Mapping[str, str | None], sources: Roles, options: DataOptions
+) -> Roles:
+    """Each role's column: the one that the user named, or else its usual one if that is free."""
+    taken = {*map(table.find, [*options.keep, *(options.needed or ())]), *sources.values()}
+    played = {role: table.require(name) for role, name in options.roles.items() if name}
+    for role, name in roles.items():
+        if name and (column := table.find(name)) and column not in {*taken, *played.values()}:
+            played.setdefault(role, column)
+    for role, column in played.items():
+        if column in sources.values() or [*played.values()].count(column) > 1:
+            raise InputError(f"column {column} cannot be the {role} and something else too")
+    return played
+
+
+def _groups(column: pd.Series, name: str, options: DataOptions, form: NumberFormat) -> pd.Series:
+    """Each row's group, named as in an audit: by the commonest spellings and values."""
+    spec = attribute_spec(name, column.name, options.model, options.bins, options.missing)
     if spec.bins:
         form = replace(form, missing={fold(spell(value)) for value in spec.missing_values})
         column = as_text(pd.Series(read_numbers(column, form, surely=True)))
@@ -132,11 +156,11 @@ def _groups(column: pd.Series, name: str, asked: DataOptions, form: NumberFormat
 
 
 def _outcomes(
-    given: Mapping[str, pd.Series], asked: DataOptions
+    by_role: Mapping[str, pd.Series], options: DataOptions
 ) -> tuple[dict[str, Ints], list[str]]:
     """Labels and decisions as 1, 0 or NOT_KNOWN, and notes on those that cannot be read."""
-    columns = {key: given[key] for key in ("label", "decision") if key in given}
-    readers = asked.coding.readers({key: (c.name, {*c.unique()}) for key, c in columns.items()})
+    columns = {key: by_role[key] for key in ("label", "decision") if key in by_role}
+    readers = options.coding.readers({key: (c.name, {*c.unique()}) for key, c in columns.items()})
     outcomes, faults = {}, []
     for key, column in columns.items():
         meanings = {}
@@ -156,30 +180,31 @@ def _outcomes(
 
 
 def _features(
-    table: WholeTable, sources: Roles, played: Roles, asked: DataOptions, form: NumberFormat
+    table: WholeTable, sources: Roles, played: Roles, options: DataOptions, form: NumberFormat
 ) -> tuple[dict[str, pd.Series], dict[str, str]]:
     """The features, and why other columns are none."""
     dropped, kept, categorical = (
-        {table.require(*attribute_columns(name, asked.model)) for name in names}
-        for names in (asked.drop, asked.keep, asked.categorical)
+        {table.require(*attribute_columns(name, options.model)) for name in names}
+        for names in (options.drop, options.keep, options.categorical)
     )
-    for name in kept & {*dropped, *played.values()}:
+    if clashes := kept & {*dropped, *played.values()}:
+        name = min(clashes)
         raise InputError(f"column {name} cannot be kept as a feature: it has another use here")
 
     def read(name: str) -> pd.Series:
-        given = table.columns[name]
-        is_categorical = name in categorical or isinstance(given.dtype, pd.CategoricalDtype)
-        if given.dtype.kind in "iuf" and not is_categorical and not form.missing:
-            return pd.Series(numbers(given))
-        column = as_text(given)
+        original = table.columns[name]
+        is_categorical = name in categorical or isinstance(original.dtype, pd.CategoricalDtype)
+        if original.dtype.kind in "iuf" and not is_categorical and not form.missing:
+            return pd.Series(numbers(original))
+        column = as_text(original)
         values = None if is_categorical else read_numbers(column, form)
         return read_categories(column, form) if values is None else pd.Series(values)
 
-    if asked.needed is not None:
-        return {name: read(table.require(name)) for name in asked.needed}, {}
-    fields = asked.model.fields.model_dump()
+    if options.needed is not None:
+        return {name: read(table.require(name)) for name in options.needed}, {}
+    fields = options.model.fields.model_dump()
     logged = {*map(loose, fields.pop("id")), *map(loose, filter(None, fields.values()))}
-    protected = {source for name, source in sources.items() if name not in asked.segments}
+    protected = {source for name, source in sources.items() if name not in options.segments}
     features, left_out = {}, {}
     for name in table.columns:
         if name in dropped or name in played.values():

@@ -15,9 +15,9 @@ from rich.progress import BarColumn, Progress
 
 from fairgauge.base.errors import InputError
 from fairgauge.mitigate.catalogue import Method
+from fairgauge.mitigate.experiment_records import TrialRecord
 from fairgauge.mitigate.folder import Folder
 from fairgauge.mitigate.search import Search
-from fairgauge.report.audit import Described
 
 _MOST_JOBS = 4
 """More would hold more copies of the data, and only wait for a round's slowest trial."""
@@ -51,6 +51,7 @@ class _Progress:
 
 
 def _jobs(asked: int | None, methods: Sequence[Method], rows: int) -> int:
+    """How many processes to use, given the training rows of all of one method's trials."""
     # A user's method may not survive a trip to another process, and may use threads of its own.
     if not all(method.is_built_in for method in methods):
         return 1
@@ -61,27 +62,28 @@ def _jobs(asked: int | None, methods: Sequence[Method], rows: int) -> int:
 def run_trials(
     search: Search,
     methods: Sequence[Method],
-    each: int,
+    rounds: int,
     folder: Folder,
     jobs: int | None,
     shown: bool,
-) -> list[Described]:
+) -> list[TrialRecord]:
     """Every trial's record, by method. Those that the folder holds are not run again."""
-    records: dict[str, list[Described]] = {method.name: [] for method in methods}
-    progress = _Progress(len(methods) * each, shown)
-    jobs = _jobs(jobs, methods, each * len(search.parts["train"].labels))
+    records: dict[str, list[TrialRecord]] = {method.name: [] for method in methods}
+    progress = _Progress(len(methods) * rounds, shown)
+    jobs = _jobs(jobs, methods, rounds * len(search.parts["train"].labels))
     options = {"batch_size": 1, "max_nbytes": None, "idle_worker_timeout": _IDLE_SECONDS}
     parallel = Parallel(jobs, backend="loky", return_as="generator_unordered", **options)
     try:
         with progress.bar, parallel:
-            for number in range(1, each + 1):
+            for number in range(1, rounds + 1):
                 due = []
                 for method in methods:
-                    own = records[method.name]
+                    earlier = records[method.name]
                     if saved := folder.finished(f"{method.name}-{number}"):
-                        own.append(saved)
-                    elif not own or own[-1]["parameters"]:  # With no settings, one trial is enough.
-                        due.append(delayed(search.run)(method, own))
+                        earlier.append(saved)
+                    elif not earlier or earlier[-1]["parameters"]:
+                        # A method with no settings needs only one trial.
+                        due.append(delayed(search.run)(method, earlier))
                 progress.skipped += len(methods) - len(due)
                 for record, files in parallel(due):
                     folder.save(record, files)
@@ -89,4 +91,4 @@ def run_trials(
                     progress.finished(record["method"])
     except BrokenExecutor:
         raise InputError("a trial was killed, perhaps for lack of memory; try --jobs 1") from None
-    return [record for own in records.values() for record in own]
+    return [record for of_method in records.values() for record in of_method]

@@ -21,10 +21,16 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.mitigate.catalogue import Goal, Method
+from fairgauge.mitigate.experiment_records import (
+    JudgedPart,
+    TrialFigures,
+    TrialRecord,
+    TrialSetup,
+    gap_in,
+)
 from fairgauge.mitigate.figures import Judge, Part
 from fairgauge.mitigate.folder import MODEL, PREDICTIONS, TRAINING
 from fairgauge.mitigate.methods.inputs import TrainingData
-from fairgauge.report.audit import Described
 from fairgauge.report.flat import inert
 
 _RANDOM_TRIALS = 4
@@ -36,6 +42,8 @@ PREDICTED = ("row", "label", "score", "decision")
 
 @dataclass(frozen=True)
 class Search:
+    """What all trials share: the rows, the judge, the goal and the seed."""
+
     parts: Mapping[str, Part]
     judge: Judge
     goal: Goal
@@ -43,8 +51,8 @@ class Search:
     attribute_is_feature: bool
 
     def run(
-        self, method: Method, earlier: Sequence[Described]
-    ) -> tuple[Described, dict[str, bytes]]:
+        self, method: Method, earlier: Sequence[TrialRecord]
+    ) -> tuple[TrialRecord, dict[str, bytes]]:
         """The method's next trial and its files.
 
         It depends on the seed and on `earlier` alone, so a resumed run takes the same path.
@@ -52,35 +60,34 @@ class Search:
         number = len(earlier) + 1
         name = f"{method.name}-{number}"
         seed = zlib.crc32(f"{self.seed} {name}".encode()) % 2**31
-        record: Described = {
-            "id": name,
-            "method": method.name,
-            "stage": method.stage,
-            "needs_attribute": method.needs_attribute or self.attribute_is_feature,
-            "warning": method.warning or None,
-        }
+        outcome: Mapping[Any, TrialFigures | str]
         threads = threadpool_limits(1 if method.is_built_in else None)
         with threads, _quiet_optuna(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             trial = self._ask(method, earlier, seed)
             try:
-                figures, files = self._train(method, method.build(trial, self.goal, seed))
+                outcome, files = self._train(method, method.build(trial, self.goal, seed))
             except Exception as error:  # Whatever a method does wrong, the others are still tried.
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-                figures, files = {"error": f"{kind}{error}"}, {}
+                outcome, files = {"error": f"{kind}{error}"}, {}
         said = (
             w for w in caught if not issubclass(w.category, (DeprecationWarning, FutureWarning))
         )
-        record |= {
-            "parameters": trial.params,
-            "distributions": {k: distribution_to_json(d) for k, d in trial.distributions.items()},
-            "messages": sorted({str(w.message).strip().partition("\n")[0] for w in said}),
-            **figures,
-        }
+        setup = TrialSetup(
+            id=name,
+            method=method.name,
+            stage=method.stage,
+            needs_attribute=method.needs_attribute or self.attribute_is_feature,
+            warning=method.warning or None,
+            parameters=trial.params,
+            distributions={k: distribution_to_json(d) for k, d in trial.distributions.items()},
+            messages=sorted({str(w.message).strip().partition("\n")[0] for w in said}),
+        )
         # As it will be read back after an interruption.
-        return json.loads(json.dumps(record, default=str)), files
+        return json.loads(json.dumps({**setup, **outcome}, default=str)), files
 
-    def _ask(self, method: Method, earlier: Sequence[Described], seed: int) -> optuna.Trial:
+    def _ask(self, method: Method, earlier: Sequence[TrialRecord], seed: int) -> optuna.Trial:
+        """Optuna's next trial, from a new study that is told how the earlier ones went."""
         study = optuna.create_study(
             directions=["maximize"] if method.stage == "baseline" else ["maximize", "minimize"],
             sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS),
@@ -89,7 +96,7 @@ class Search:
             if "error" not in record:
                 ranges = {k: json_to_distribution(d) for k, d in record["distributions"].items()}
                 figures = record["validation"]
-                values = [figures["accuracy"], self._shortfall(figures)][: len(study.directions)]
+                values = [figures["accuracy"], self._gap_to_close(figures)][: len(study.directions)]
                 study.add_trial(
                     optuna.trial.create_trial(
                         params=record["parameters"], distributions=ranges, values=values
@@ -99,14 +106,17 @@ class Search:
             study.enqueue_trial(method.first)
         return study.ask()
 
-    def _shortfall(self, figures: Described) -> float:
-        """Under a policy, closing a gap further than it asks is worth nothing."""
-        shortfall = figures["excess"]
-        if shortfall is None:
-            shortfall = figures[f"{self.goal.metric}_difference"]
-        return 1.0 if shortfall is None else float(shortfall)
+    def _gap_to_close(self, figures: TrialFigures) -> float:
+        """What the search minimises. Under a policy, closing more than it asks is worth nothing."""
+        gap = figures["excess"]
+        if gap is None:
+            gap = gap_in(figures, self.goal.metric)
+        return 1.0 if gap is None else float(gap)
 
-    def _train(self, method: Method, model: Any) -> tuple[Described, dict[str, bytes]]:
+    def _train(
+        self, method: Method, model: Any
+    ) -> tuple[dict[JudgedPart, TrialFigures], dict[str, bytes]]:
+        """Fit a model, and return its figures and the files of its trial."""
         train = self.parts["train"]
         # Copies, since a user's method may change what it is given.
         model.fit(
@@ -139,6 +149,7 @@ def _quiet_optuna() -> Iterator[None]:
 
 
 def _predict(method: Method, model: Any, part: Part) -> tuple[Ints, Any]:
+    """A model's decisions and scores. Those of a user's model are checked."""
     features, size = part.features, len(part.labels)
     if method.is_built_in:
         decisions, scores = model.predict_with_proba(features, sensitive_features=part.groups)
@@ -155,7 +166,7 @@ def _predict(method: Method, model: Any, part: Part) -> tuple[Ints, Any]:
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
-    """Each distinct value is spelt once, which is several times as fast as pandas' writer."""
+    """A frame as CSV. Each distinct value is spelt once, which is far quicker than pandas."""
     columns = []
     for _, column in frame.items():
         positions, values = pd.factorize(column)

@@ -44,7 +44,7 @@ class DataOptions:
     missing: Sequence[str]
     coding: Coding
     model: Model
-    options: FileOptions
+    file_options: FileOptions
     attributes: Sequence[str] = ()
     """Read as groups, and no feature unless in `keep` or `segments`."""
     roles: Mapping[str, str | None] = field(default_factory=dict)

@@ -18,10 +18,10 @@ _ROWS_AT_ONCE = 50_000
 def read_frames(table: Table) -> Iterator[tuple[pd.DataFrame, dict[int, object]]]:
     """Some rows at a time, indexed by their lines, and what stood on the unreadable lines."""
     rows = table.rows()
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        read = [(line, row) for line, row in some if isinstance(row, dict)]
+    while numbered := list(islice(rows, _ROWS_AT_ONCE)):
+        read = [(line, row) for line, row in numbered if isinstance(row, dict)]
         frame = pd.DataFrame([row for _, row in read], [line for line, _ in read], dtype=object)
-        yield frame, {line: row for line, row in some if not isinstance(row, dict)}
+        yield frame, {line: row for line, row in numbered if not isinstance(row, dict)}
 
 
 class WholeTable:
@@ -49,6 +49,7 @@ class WholeTable:
         self.columns = {column.name: column for column in _spread(frame)}
 
     def find(self, name: str) -> str | None:
+        """The table's own name for a column, or None if it has no such column."""
         names = list(self.columns)
         return next((names[n] for n in match_columns(self.path, names, [name]).values()), None)
 
