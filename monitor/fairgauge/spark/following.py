@@ -13,7 +13,7 @@ from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.spark_frame import SPARK_FRAME
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.spark.listing import BLOCK, FILE, File
-from fairgauge.spark.sources import FileSource, SparkTable, open_source
+from fairgauge.spark.sources import ChangingTable, FileSource, open_source
 from fairgauge.spark.state_record import FileStamp, StateRecord
 from fairgauge.spark.topics import TOPIC, ReadingGap, new_messages
 from fairgauge.spark.typed import DECISIONS, PLACE, SENT, Job
@@ -53,7 +53,7 @@ def read_whole(
         if source.startswith(TOPIC):
             raise InputError("Kafka forgets old messages, so reading it needs --state")
         opened = open_source(session, source)
-        if isinstance(opened, SparkTable):
+        if isinstance(opened, ChangingTable):
             frames[number] = with_row_hashes(job, opened.frame)
         elif number == DECISIONS and not opened.files:
             raise InputError(f"{source}: holds no files")
@@ -79,7 +79,7 @@ def read_news(
             messages = new_messages(session, job.config, source, record.topics.get(source), job.now)
             news.frames[number], record.topics[source] = messages.frame, messages.progress
             news.gaps.extend(messages.gaps)
-        elif isinstance(opened := open_source(session, source), SparkTable):
+        elif isinstance(opened := open_source(session, source), ChangingTable):
             news.tables[number] = with_row_hashes(job, opened.frame)
         else:
             folders[number] = opened

@@ -23,7 +23,7 @@ _PARQUET = "Parquet"
 
 
 @dataclass(frozen=True)
-class SparkTable:
+class ChangingTable:
     """A table of a catalog, or a Delta folder. Its rows can be changed and deleted."""
 
     frame: DataFrame
@@ -52,11 +52,11 @@ class FileSource:
         return read_text(self.session, files, self.depth)
 
 
-def open_source(session: SparkSession, source: str) -> FileSource | SparkTable:
+def open_source(session: SparkSession, source: str) -> FileSource | ChangingTable:
     if source.startswith(TABLE):
-        return SparkTable(session.table(source.removeprefix(TABLE)))
+        return ChangingTable(session.table(source.removeprefix(TABLE)))
     if (delta := delta_table(session, source)) is not None:
-        return SparkTable(delta)
+        return ChangingTable(delta)
     if (files := list_files(session, source)) is None:
         raise InputError(f"{source}: no such file or folder")
     if not files:
