@@ -51,10 +51,10 @@ def as_column(values: Column) -> Column:
         if len(kinds - {NoneType}) > 1 or not kinds <= {int, float, bool, NoneType}:
             return values
         (kind,) = kinds - {NoneType}
-        known = np.array([value is not None for value in values]) if NoneType in kinds else None
-        filled = values if known is None else [0 if value is None else value for value in values]
+        valid = np.array([value is not None for value in values]) if NoneType in kinds else None
+        filled = values if valid is None else [0 if value is None else value for value in values]
         try:
-            return from_numpy(np.fromiter(filled, kind, len(filled)), known)
+            return from_numpy(np.fromiter(filled, kind, len(filled)), valid)
         except OverflowError:  # JSON's whole numbers have no limit.
             return values
     kind = values.type
@@ -73,17 +73,18 @@ def as_column(values: Column) -> Column:
         return from_texts([v and v.decode(errors="backslashreplace") for v in values.to_pylist()])
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return list(values.to_pylist(maps_as_pydicts="lossy"))
-    is_known = _is(values, "string", "large_string", "integer", "floating", "boolean", "timestamp")
-    return values if is_known else values.cast(TEXT)
+    is_usable = _is(values, "string", "large_string", "integer", "floating", "boolean", "timestamp")
+    return values if is_usable else values.cast(TEXT)
 
 
 def _is(column: Column, *kinds: str) -> bool:
+    """Whether a column is an Arrow array of one of these kinds, as `pyarrow.types` names them."""
     tests = (getattr(pa.types, f"is_{kind}") for kind in kinds)
     return not isinstance(column, list) and any(test(column.type) for test in tests)
 
 
 def holds_only_numbers(column: Column) -> bool:
-    """Arrow's times count as numbers, since they have no spelling either."""
+    """Whether a column holds numbers or Arrow's times, neither of which has a spelling."""
     return _is(column, "integer", "floating", "timestamp")
 
 
@@ -101,13 +102,14 @@ def as_list(column: Column) -> list[Any]:
 def take(column: Column, rows: Ints) -> Column:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
-    some = column.take(from_numpy(rows))
+    taken = column.take(from_numpy(rows))
     # A few rows must not drag along the distinct values of many.
-    is_sparse = isinstance(some, pa.DictionaryArray) and len(some.dictionary) > len(rows)
-    return some.dictionary_decode() if is_sparse else some
+    is_sparse = isinstance(taken, pa.DictionaryArray) and len(taken.dictionary) > len(rows)
+    return taken.dictionary_decode() if is_sparse else taken
 
 
 def is_given(column: Column) -> Bools:
+    """Which rows are not null."""
     if isinstance(column, list):
         return np.array([value is not None for value in column], bool)
     return is_valid(column)
@@ -141,7 +143,10 @@ def distinct(column: Column) -> tuple[list[Any], Ints]:
 
 
 def read_each(column: Column, read: Callable[[Any], Any]) -> tuple[list[Any], Ints, Errors]:
-    """As `distinct`, with each value read. Null stays None, as does what cannot be read."""
+    """Read each distinct value once. Returns the results, each row's index there, and errors.
+
+    Null stays None, as does what cannot be read.
+    """
     (values, codes), failed = distinct(column), {}
     for code, value in enumerate(values):
         try:
@@ -153,15 +158,15 @@ def read_each(column: Column, read: Callable[[Any], Any]) -> tuple[list[Any], In
 
 
 def read_rest(
-    column: Column, found: NDArray[Any], done: Bools, read: Callable[[Any], Any], null: Any
+    column: Column, results: NDArray[Any], done: Bools, read: Callable[[Any], Any], null: Any
 ) -> tuple[NDArray[Any], Errors]:
-    """Complete `found` by reading the rows that are not `done`."""
+    """Complete `results` by reading the rows that are not `done`. `null` stands for None."""
     if done.all() or not len(rows := np.flatnonzero(~done & is_given(column))):
-        return found, {}
+        return results, {}
     values, codes, errors = read_each(take(column, rows), read)
-    found = found.copy()
-    found[rows] = np.array([null if v is None else v for v in values], found.dtype)[codes]
-    return found, {rows.item(index): error for index, error in errors.items()}
+    results = results.copy()
+    results[rows] = np.array([null if v is None else v for v in values], results.dtype)[codes]
+    return results, {rows.item(index): error for index, error in errors.items()}
 
 
 def matches(column: Column, pattern: str) -> Bools:
@@ -172,12 +177,12 @@ def matches(column: Column, pattern: str) -> Bools:
     if not _is(column, "string", "large_string") or not is_given(column).any():
         return np.zeros(len(column), bool)
     short = to_numpy(pc.binary_length(column)) <= MAX_VALUE_LENGTH
-    found: Bools = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$")) & short
-    return found
+    is_match: Bools = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$")) & short
+    return is_match
 
 
 def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:
-    """These rows as another type, and null in the others."""
+    """The column with these rows as another type, and null in the others."""
     if not rows.any():
         return pa.nulls(len(rows), kind)
     if isinstance(column, pa.DictionaryArray):
@@ -188,7 +193,7 @@ def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:
 
 
 def standard_numbers(column: Column) -> Floats:
-    """NaN where a row holds anything else."""
+    """A column's numbers that are written the standard way, and NaN in its other rows."""
     if isinstance(column, pa.DictionaryArray):
         by_code = np.append(standard_numbers(column.dictionary), np.nan)
         return by_code.take(to_numpy(column.indices, -1))
@@ -198,24 +203,25 @@ def standard_numbers(column: Column) -> Floats:
 
 
 def read_times(key: str, column: Column) -> tuple[Ints, Errors]:
-    """Microseconds since the epoch, or NO_TIME."""
-    if not (given := is_given(column)).any():
+    """A column's times in microseconds since the epoch, or NO_TIME. `key` names it in errors."""
+    if not (is_present := is_given(column)).any():
         return np.full(len(column), NO_TIME), {}
     rows = matches(column, _STANDARD_TIME)
     if not isinstance(column, list) and _is(column, "timestamp"):
         # Later ones could overflow as microseconds, and come out as a time that looks right.
         latest = ALL_TIME[1] * 1000.0 ** ("s", "ms", "us", "ns").index(column.type.unit)
-        rows = given & (np.abs(to_numpy(column.view(pa.int64()))) < latest)
+        rows = is_present & (np.abs(to_numpy(column.view(pa.int64()))) < latest)
     times = to_numpy(_convert(column, rows, pa.timestamp("us", "UTC")).view(pa.int64()), NO_TIME)
     done = (ALL_TIME[0] * 10**6 <= times) & (times < ALL_TIME[1] * 10**6)
     return read_rest(column, np.where(done, times, NO_TIME), done, partial(read_time, key), NO_TIME)
 
 
 def read_ids(key: str, column: Column) -> tuple[pa.Array, Errors]:
-    given = is_given(column)
-    done = given if _is(column, "integer") else matches(column, _STANDARD_ID)
+    """A column's ids as text, with null where there is none. `key` names it in errors."""
+    is_present = is_given(column)
+    done = is_present if _is(column, "integer") else matches(column, _STANDARD_ID)
     ids = _convert(column, done, TEXT)
-    if np.array_equal(done, given):
+    if np.array_equal(done, is_present):
         return ids, {}
     texts = np.array(ids.to_pylist(), object)
     texts, errors = read_rest(column, texts, done, partial(read_id, key=key), None)

@@ -1,7 +1,6 @@
 """Counts typed rows that are whole decisions, and so need no joining."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ def count_batch(
 ) -> Counts:
     """The counts of some rows of a typed batch, with the sums of the parts in `numbers`.
 
-    With those, each row may stand for `n` decisions.
+    Where there are such sums, or probabilities, each row may stand for `n` decisions.
     """
     decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
     if numbers or PROBABILITIES in parts:
@@ -38,23 +37,26 @@ def count_batch(
             value_number(name): ValueColumns(floats(value_part(name)), floats(actual_part(name)))
             for name in filter(None, map(value_of, numbers))
         }
-        whole: dict[str, Any] = {
-            "cell": cell,
-            "decision": decisions,
-            "label": labels,
-            "bucket": buckets,
-        }
-        own = {name: column[rows] for name, column in whole.items()}
-        own["n"] = 1 if n is None else n[rows]
+        probabilities = None
         if PROBABILITIES in parts:
-            own["probabilities"] = unpack(parts[PROBABILITIES].to_pylist())[rows]
-        return Counts.from_columns(cells, **own, score=floats("score"), values=values)
+            probabilities = unpack(parts[PROBABILITIES].to_pylist())[rows]
+        return Counts.from_columns(
+            cells,
+            cell=cell[rows],
+            n=1 if n is None else n[rows],
+            decision=decisions[rows],
+            label=labels[rows],
+            bucket=buckets[rows],
+            score=floats("score"),
+            values=values,
+            probabilities=probabilities,
+        )
     groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
     # Rows that are alike are counted as one, which leaves few.
     examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))
     examples, sizes = examples[counted[examples]], np.bincount(index)[counted[examples]]
-    some = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
-    cells, cell = cells_of(some, len(examples))
+    example_parts = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
+    cells, cell = cells_of(example_parts, len(examples))
     decision, label, bucket = (column[examples] for column in (decisions, labels, buckets))
     return Counts.from_columns(
         cells, cell=cell, n=sizes, decision=decision, label=label, bucket=bucket

@@ -32,9 +32,10 @@ def read_text(path: Path) -> str:
 
 
 def load_config(path: Path, *, connects: bool = False, uses: Collection[str] = ()) -> Config:
-    """Only a caller that `connects` to other systems needs their secrets in its environment.
+    """Read fairgauge.yaml. Only a caller that `connects` needs secrets in its environment.
 
-    One that connects to only some names the keys that it `uses`, such as `bootstrap_servers`.
+    A caller that connects to only some systems names the keys that it `uses`, such as
+    `bootstrap_servers`.
     """
     if not path.exists():
         raise InputError(f"{path}: no such file; name one with --config, or run `fairgauge init`")
@@ -73,7 +74,7 @@ def yaml_files(path: Path, *, tests: bool) -> list[Path]:
     if not path.is_dir():
         return [path]
     return [
-        each for each in _yaml_files(path) if each.name.lower().endswith(_TEST_ENDINGS) == tests
+        file for file in _yaml_files(path) if file.name.lower().endswith(_TEST_ENDINGS) == tests
     ]
 
 
@@ -104,11 +105,13 @@ def policies_for_a_file(path: Path, model: str | None, notices: list[str]) -> li
         raise InputError(f"{path}: has rules for several models; use --model: {', '.join(named)}")
     chosen = []
     for policy in policies:
-        own = [rule for rule in policy.rules if model is None or rule.models([model])]
+        applicable = [rule for rule in policy.rules if model is None or rule.models([model])]
         notices += [
-            f"Rule {r.name} is about drift, so a file cannot test it." for r in own if r.is_drift
+            f"Rule {r.name} is about drift, so a file cannot test it."
+            for r in applicable
+            if r.is_drift
         ]
-        if judged := tuple(rule for rule in own if not rule.is_drift):
+        if judged := tuple(rule for rule in applicable if not rule.is_drift):
             chosen.append(policy.model_copy(update={"rules": judged}))
     if chosen:
         return chosen

@@ -9,7 +9,7 @@ from fairgauge.base.arrays import Bools
 from fairgauge.base.errors import InputError
 
 Errors = dict[int, InputError]
-"""By the index of the row."""
+"""An error for each of some rows, by the row's index."""
 
 
 class OverLimitError(InputError):
@@ -37,8 +37,10 @@ class RowWidthError(InputError):
 
 
 class Fault(NamedTuple):
+    """An error, and the field of the row that it is in."""
+
     field: str
-    """Where it is a part that rules read, it is named as in `Loss`."""
+    """A part that rules read is named as in `Loss`."""
     error: InputError
 
     @property
@@ -47,6 +49,7 @@ class Fault(NamedTuple):
 
 
 def in_rows(rows: Bools, error: InputError) -> Errors:
+    """The same error for each row that is true."""
     return dict.fromkeys(np.flatnonzero(rows).tolist(), error)
 
 
@@ -59,12 +62,12 @@ class Faults:
         self.dropped: defaultdict[int, list[Fault]] = defaultdict(list)
 
     def reject(self, field: str, errors: Errors) -> None:
-        """Nothing of these rows is kept. A row's first reason stands."""
+        """Note rows of which nothing is kept. A row's first reason stands."""
         for row, error in errors.items():
             self.rejected.setdefault(row, Fault(field, error))
 
     def drop(self, field: str, errors: Errors) -> None:
-        """These rows lose one field and keep the rest."""
+        """Note rows that lose one field and keep the rest."""
         for row, error in errors.items():
             self.dropped[row].append(Fault(field, error))
 

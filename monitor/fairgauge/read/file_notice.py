@@ -39,7 +39,7 @@ class FileNotice(msgspec.Struct, forbid_unknown_fields=True):
     """Once all the rows are delivered: the `finishes` of the answer."""
 
     def file(self, models: tuple[str, ...], prints: Ints) -> NewFile:
-        """`prints` holds each row's fingerprint and then its time."""
+        """The file that it describes. `prints` holds each row's fingerprint and then its time."""
         span, id_columns = Span(*self.span), (*self.id_columns,)
         return NewFile(self.digest, self.name, models, span, id_columns, prints[::2], prints[1::2])
 

@@ -25,15 +25,15 @@ def rows_with_codes(column: Column, codes: Sequence[str]) -> Bools:
     words = {fold(spell(code)) for code in codes}
     code_numbers = {number for number in map(as_number, codes) if number is not None}
     numbers = standard_numbers(column)
-    found: Bools = np.isin(numbers, [*code_numbers])
+    has_code: Bools = np.isin(numbers, [*code_numbers])
     others = np.flatnonzero(np.isnan(numbers) & is_given(column))
     values, indexes = distinct(take(column, others))
     is_code = [
         value is not None and (fold(spell(value)) in words or as_number(value) in code_numbers)
         for value in values
     ]
-    found[others] = np.array(is_code, bool)[indexes]
-    return found
+    has_code[others] = np.array(is_code, bool)[indexes]
+    return has_code
 
 
 def emptied(column: Column, rows: Bools) -> Column:

@@ -25,7 +25,7 @@ def read_values(name: str, column: Column, low: float, high: float) -> tuple[Flo
 
 
 def read_ranks(name: str, column: Column, first: int) -> tuple[Floats, Errors]:
-    """As places from 1, where the column's best rank is `first`."""
+    """A column's ranks as places from 1, where its best rank is `first`."""
     numbers, errors = _read_numbers(name, column)
     why = f"is not a rank: a whole number, from {first}"
     if first and (numbers == 0).any():
@@ -43,27 +43,31 @@ def _read_numbers(name: str, column: Column) -> tuple[Floats, Errors]:
 
 
 def _without_flag(value: object) -> object:
-    """Python takes false for the number 0, but a feed that sends it has no number."""
+    """A boolean as text: Python takes false for 0, but a feed that sends it has no number."""
     return str(value).lower() if isinstance(value, bool) else value
 
 
 def _refused(
     name: str, numbers: Floats, wrong: Bools, why: str, errors: Errors
 ) -> tuple[Floats, Errors]:
+    """The numbers with NaN in the `wrong` rows, and the errors with one more for each."""
     for row in np.flatnonzero(wrong).tolist():
         errors[row] = OutOfRangeError(f"{name} {numbers[row]:.15g} {why}")
     return np.where(wrong, np.nan, numbers), errors
 
 
 def read_probabilities(name: str, columns: Mapping[str, Column]) -> tuple[Floats, Errors]:
-    """By row and column, scaled to add up to 1. Beside some that are given, an empty one is 0."""
+    """A matrix with a column for each group, whose rows add up to 1 or are NaN.
+
+    An empty cell beside some that are filled counts as 0.
+    """
     read = [read_values(path, column, 0, 100) for path, column in columns.items()]
-    errors = {row: error for _, own in reversed(read) for row, error in own.items()}
-    numbers = np.column_stack([own for own, _ in read])
-    given, numbers = np.isfinite(numbers).any(axis=1), np.nan_to_num(numbers)
+    errors = {row: error for _, failed in reversed(read) for row, error in failed.items()}
+    numbers = np.column_stack([column for column, _ in read])
+    is_filled, numbers = np.isfinite(numbers).any(axis=1), np.nan_to_num(numbers)
     total = numbers.sum(axis=1)
     fits = np.minimum(np.abs(total - 1), np.abs(total / 100 - 1)) <= _SUM_TOLERANCE
-    for row in np.flatnonzero(given & ~fits).tolist():
+    for row in np.flatnonzero(is_filled & ~fits).tolist():
         why = f"the probabilities of {name} add up to {total[row]:.4g}, and not to 1 or 100"
         errors.setdefault(row, OutOfRangeError(why))
     fits[list(errors)] = False

@@ -31,7 +31,7 @@ Parts = dict[str, pa.Array]
 
 
 def attribute_paths(name: str, model: Model) -> list[str]:
-    """Where an attribute is looked for, in order."""
+    """The paths at which an attribute is looked for, in order."""
     if field := model.attributes.get(name, Attribute()).field:
         return [field]
     return [model.fields.model_version] if name == MODEL_VERSION else [f"attributes.{name}", name]
@@ -64,11 +64,13 @@ class GroupReader:
 
 
 class PartReader:
+    """Reads one model's parts: its decision, score, label, values and attributes."""
+
     def __init__(self, name: str, model: Model, *, configured: bool = True) -> None:
-        """Only the errors of a `configured` model say which setting would fix them."""
+        """`configured` is whether the model has settings, which errors can then point to."""
         self._model, self._fields = model, model.fields
-        self._fix = f"; set a threshold for model {name}" if configured else ""
-        self._fix = "" if model.classes else self._fix
+        can_have_threshold = configured and not model.classes
+        self._fix = f"; set a threshold for model {name}" if can_have_threshold else ""
         self._read_decision, self._read_label = (
             class_reader(key, model.classes)
             if model.classes
@@ -80,9 +82,8 @@ class PartReader:
         self._attributes = {attribute_part(name): GroupReader(name, model) for name in names}
         self.paths = [*dict.fromkeys([*model.deciding_paths, model.fields.score])]
         self.paths += [*model.outcome_paths, *model.probability_paths.values()]
-        self.paths += [
-            p for each in (self._version, *self._attributes.values()) for p in each.paths
-        ]
+        for reader in (self._version, *self._attributes.values()):
+            self.paths += reader.paths
 
     def read(self, raw: RawBatch, faults: Faults) -> Parts:
         """A value for every row, even for those that `faults` then rejects."""
@@ -165,7 +166,7 @@ def _read_codes(
 
 
 def _drop_or_reject(faults: Faults, part: str, errors: Errors, needed: Bools | None = None) -> None:
-    """A row can do without an unreadable part, unless that is `needed` or past a limit."""
+    """Drop an unreadable part from its row. If it is `needed` or past a limit, reject the row."""
     for row, error in errors.items():
         is_fatal = isinstance(error, OverLimitError) or (needed is not None and needed[row])
         (faults.reject if is_fatal else faults.drop)(part, {row: error})

@@ -1,7 +1,7 @@
 """Reads the body of `POST /v1/counts`, as in docs/scale.md. One fault refuses all of it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ from fairgauge.read.columns import is_given
 from fairgauge.read.counting import count_batch
 from fairgauge.read.faults import Faults, MissingValueError, in_rows
 from fairgauge.read.parts import PartReader
-from fairgauge.read.raw import RawBatch
+from fairgauge.read.raw import RawBatch, Record
 
 _MOST_DECISIONS = 10**10
 """In one bucket of one source, which keeps every sum within 64 bits."""
@@ -39,13 +39,15 @@ _LARGEST_SAMPLE = 64
 
 
 class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """One bucket of a body, as it is sent."""
+
     start: Time
-    rows: list[dict[str, Any]] = []
+    rows: list[Record] = []
     cells: list[dict[str, Text]] = []
     sums: dict[Family, list[list[Sum]]] = {}
     rejected: dict[str, Count] = {}
     rejected_in: list[tuple[str, dict[str, Text], Count]] = []
-    """The part, cell and number of those of `rejected` whose attributes are known."""
+    """The part, cell and number of the losses in `rejected` whose attributes are known."""
     withdrawn: Count = 0
     undated: Count = 0
     partial: bool | None = None
@@ -54,6 +56,8 @@ class Bucket(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A body of finished counts, as it is sent."""
+
     version: int
     model: str
     source: Text
@@ -116,14 +120,15 @@ def _read_bucket(bucket: Bucket, model: Model, partial: bool, now: float) -> Pus
         raise InputError(f"start: {format_time(start)} does not start a bucket of {length}")
     parts = ["decision", "label", "score", PROBABILITIES, *map(attribute_part, model.attributes)]
     parts += [part(name) for name in model.values for part in (value_part, actual_part)]
-    for part in bucket.rejected.keys() - {*parts}:
+    if strangers := bucket.rejected.keys() - {*parts}:
+        part = min(strangers)
         raise InputError(f"rejected: {quote(part)} is not a part; {suggest(part, parts)}")
     counts = _from_rows(bucket.rows, model, int(start)) + _from_sums(bucket, model, int(start))
     if counts.statistics.total().sum() > _MOST_DECISIONS:
         raise InputError(f"rows: a bucket may hold {_MOST_DECISIONS:,} decisions from one source")
     by_cell = tuple((part, _cell(cell, model), n) for part, cell, n in bucket.rejected_in)
     for part in {part for part, _, _ in by_cell}:
-        if sum(n for each, _, n in by_cell if each == part) > bucket.rejected.get(part, -1):
+        if sum(n for name, _, n in by_cell if name == part) > bucket.rejected.get(part, -1):
             raise InputError(f"rejected_in: has more of {quote(part)} than `rejected` has")
     lost = {part: n for part, n in bucket.rejected.items() if n}
     if bucket.partial is not None:
@@ -134,7 +139,7 @@ def _read_bucket(bucket: Bucket, model: Model, partial: bool, now: float) -> Pus
 
 
 def _in_standard_form(model: Model) -> tuple[Model, dict[str, set[str]]]:
-    """The model with every part under its own name, and a row's keys with those inside them."""
+    """The model with every part under its standard name, and the names inside a row's objects."""
     groups = {group: f"probabilities.{n}" for n, group in enumerate(model.probability_paths)}
     attributes = {
         name: spec.model_copy(
@@ -149,33 +154,17 @@ def _in_standard_form(model: Model) -> tuple[Model, dict[str, set[str]]]:
         for name, spec in model.values.items()
     }
     rank = model.rank and model.rank.model_copy(update={"field": Rank().field})
-    own = {"fields": Fields(), "attributes": attributes, "values": values, "rank": rank}
+    standard = {"fields": Fields(), "attributes": attributes, "values": values, "rank": rank}
     inner = {"attributes": {*attributes}, "values": {*values}, "actuals": {*model.actual_paths}}
-    return model.model_copy(update=own), inner | {PROBABILITIES: {*groups}}
+    return model.model_copy(update=standard), inner | {PROBABILITIES: {*groups}}
 
 
-def _from_rows(rows: list[dict[str, Any]], model: Model, start: int) -> Counts:
-    """Each is read as an event that `n` decisions have in common."""
+def _from_rows(rows: list[Record], model: Model, start: int) -> Counts:
+    """The counts of a bucket's `rows`. Each is an event that `n` decisions have in common."""
     if not rows:
         return Counts()
     model, inner = _in_standard_form(model)
-    plain = {"n", "decision", "score", "label", MODEL_VERSION, *["rank"] * bool(model.rank)}
-    places = {group: str(n) for n, group in enumerate(model.probability_paths)}
-    records = []
-    for index, row in enumerate(rows):
-        if type(n := row.get("n")) is not int or not 0 <= n <= _MOST_DECISIONS:
-            raise InputError(f"rows[{index}].n: must be a whole number of decisions")
-        record = {key: row[key] for key in row.keys() & plain}
-        for key in row.keys() - plain:
-            if key not in inner or not isinstance(own := row[key] or {}, dict):
-                fix = "it must be an object" if key in inner else suggest(key, [*plain, *inner])
-                raise InputError(f"rows[{index}]: {quote(key)} cannot be read; {fix}")
-            for name, value in own.items():
-                if name not in inner[key]:
-                    fix = suggest(name, inner[key])
-                    raise InputError(f"rows[{index}].{key}: the model has no {quote(name)}; {fix}")
-                record[f"{key}.{places[name] if key == PROBABILITIES else name}"] = value
-        records.append(record)
+    records = _flattened(rows, model, inner)
     reader, faults = PartReader("", model, configured=False), Faults(len(rows))
     parts = reader.read(RawBatch.from_records(records, range(len(rows)), reader.paths), faults)
     faults.reject(
@@ -184,20 +173,45 @@ def _from_rows(rows: list[dict[str, Any]], model: Model, start: int) -> Counts:
     # A missing value is no fault of the body's. The guard on missing values sees it in the counts.
     dropped = {
         row: fault
-        for row, own in faults.dropped.items()
-        for fault in own
+        for row, of_row in faults.dropped.items()
+        for fault in of_row
         if not isinstance(fault.error, MissingValueError)
     }
-    for index, fault in sorted((dropped | faults.rejected).items()):
-        raise InputError(f"rows[{index}]: {fault.error}")
+    if faulty := dropped | faults.rejected:
+        first = min(faulty)
+        raise InputError(f"rows[{first}]: {faulty[first].error}")
     everything, n = np.ones(len(rows), bool), np.array([row["n"] for row in rows], np.int64)
     numbers = ["score", *(part for part in parts if part.startswith(("values.", "actuals.")))]
     return count_batch(parts, everything, np.full(len(rows), start), numbers, n)
 
 
+def _flattened(rows: list[Record], model: Model, inner: Mapping[str, set[str]]) -> list[Record]:
+    """The rows with dotted keys in place of their objects. A key that is not known is refused."""
+    plain = {"n", "decision", "score", "label", MODEL_VERSION}
+    if model.rank:
+        plain.add("rank")
+    places = {group: str(n) for n, group in enumerate(model.probability_paths)}
+    records = []
+    for index, row in enumerate(rows):
+        if type(n := row.get("n")) is not int or not 0 <= n <= _MOST_DECISIONS:
+            raise InputError(f"rows[{index}].n: must be a whole number of decisions")
+        record = {key: row[key] for key in row.keys() & plain}
+        for key in row.keys() - plain:
+            if key not in inner or not isinstance(members := row[key] or {}, dict):
+                fix = "it must be an object" if key in inner else suggest(key, [*plain, *inner])
+                raise InputError(f"rows[{index}]: {quote(key)} cannot be read; {fix}")
+            for name, value in members.items():
+                if name not in inner[key]:
+                    fix = suggest(name, inner[key])
+                    raise InputError(f"rows[{index}].{key}: the model has no {quote(name)}; {fix}")
+                record[f"{key}.{places[name] if key == PROBABILITIES else name}"] = value
+        records.append(record)
+    return records
+
+
 def _from_sums(bucket: Bucket, model: Model, start: int) -> Counts:
-    """Rows as a bundle holds them, without their bucket."""
-    cells, found = [_cell(cell, model) for cell in bucket.cells], {}
+    """The counts of a bucket's `sums`, which are rows as in a bundle, without their bucket."""
+    cells, by_family = [_cell(cell, model) for cell in bucket.cells], {}
     for family, listed in bucket.sums.items():
         width = len(COLUMNS[family]) - 1
         if any(len(row) != width for row in listed):
@@ -205,8 +219,8 @@ def _from_sums(bucket: Bucket, model: Model, start: int) -> Counts:
         rows = np.insert(np.array(listed, np.int64).reshape(-1, width), 0, start, axis=1)
         if not _fits(family, rows, len(cells), model):
             raise InputError(f"sums.{family}: these cannot be sums of this model's decisions")
-        found[family] = rows
-    return Counts(cells).with_rows(found)
+        by_family[family] = rows
+    return Counts(cells).with_rows(by_family)
 
 
 def _cell(stated: Mapping[str, str], model: Model) -> Cell:
@@ -225,18 +239,19 @@ def _cell(stated: Mapping[str, str], model: Model) -> Cell:
 
 
 def _fits(family: Family, rows: Ints, cells: int, model: Model) -> bool:
-    keys, own = rows[:, 2], dict(zip(SUMMED[family], rows[:, len(KEYS[family]) :].T, strict=True))
-    counted = [n for name, n in own.items() if not name.startswith(("sum_", "squares_", "group_"))]
+    """Whether rows of one family, in so many cells, could be sums of the model's decisions."""
+    keys, sums = rows[:, 2], dict(zip(SUMMED[family], rows[:, len(KEYS[family]) :].T, strict=True))
+    counted = [n for name, n in sums.items() if not name.startswith(("sum_", "squares_", "group_"))]
     holds = [
         rows[:, 1] >= 0,
         rows[:, 1] < cells,
         *((n >= 0) & (n <= _MOST_DECISIONS) for n in counted),
     ]
     if family == "scores":
-        holds += [is_score_bin(keys), own["label_0"] + own["label_1"] <= own["n"]]
+        holds += [is_score_bin(keys), sums["label_0"] + sums["label_1"] <= sums["n"]]
         holds += [
-            own["positive_0"] + own["positive_1"] <= own["positive"],
-            own["positive"] <= own["n"],
+            sums["positive_0"] + sums["positive_1"] <= sums["positive"],
+            sums["positive"] <= sums["n"],
         ]
     elif family == "classes":
         codes = range(FIRST_CLASS, FIRST_CLASS + len(model.classes))

@@ -16,14 +16,15 @@ from fairgauge.read.columns import Column, as_column, as_list, coalesce, is_give
 from fairgauge.read.faults import Errors
 
 Record = dict[str, Any]
+"""One row or message as it was decoded, with nothing checked yet."""
 
 
 def top_names(paths: Iterable[str]) -> list[str]:
-    """A dotted path is either a column's own name, or starts with one."""
+    """The columns that could hold some paths: a dotted path is a column, or starts with one."""
     return list(dict.fromkeys(name for path in paths for name in (path, path.partition(".")[0])))
 
 
-def _own_keys(records: Sequence[Record]) -> Mapping[str, str]:
+def _keys_as_spelt(records: Sequence[Record]) -> Mapping[str, str]:
     return {key: key for key in set[str]().union(*records)}
 
 
@@ -47,19 +48,19 @@ class RawBatch:
     def from_columns(
         cls, columns: Mapping[str, Column], positions: Ints, paths: Collection[str]
     ) -> "RawBatch":
-        """From a table's columns, which may be nested, such as those of an Arrow record batch."""
-        found, has_key = {}, {}
+        """A batch of a table's columns, which may be nested, as an Arrow record batch's are."""
+        wanted, has_key = {}, {}
         for path in paths:
             top, *steps = path.split(".")
             if path in columns:
-                found[path] = as_column(columns[path])
+                wanted[path] = as_column(columns[path])
             if steps and top in columns:
                 inner = as_column(_follow(columns[top], steps))
-                found[path] = coalesce([found[path], inner]) if path in found else inner
-                has_key[path] = is_given(found[path])
+                wanted[path] = coalesce([wanted[path], inner]) if path in wanted else inner
+                has_key[path] = is_given(wanted[path])
                 if top not in paths and top not in has_key and not has_key[path].all():
                     has_key[top] = is_given(columns[top])
-        return cls(positions, found, {}, has_key)
+        return cls(positions, wanted, {}, has_key)
 
     @classmethod
     def from_records(
@@ -67,9 +68,12 @@ class RawBatch:
         records: Sequence[Any],
         positions: Sequence[int],
         paths: Collection[str],
-        find_keys: Callable[[Sequence[Record]], Mapping[str, str]] = _own_keys,
+        find_keys: Callable[[Sequence[Record]], Mapping[str, str]] = _keys_as_spelt,
     ) -> "RawBatch":
-        """A record that could not be decoded comes as the InputError that says why."""
+        """A batch of records. One that could not be decoded comes as its InputError.
+
+        `find_keys` says under which key the records hold each name.
+        """
         unread = {}
         if {*map(type, records)} != {dict}:
             unread = {n: _why_not(r) for n, r in enumerate(records) if type(r) is not dict}
@@ -81,8 +85,8 @@ class RawBatch:
         batch.unread.update(unread)
         for name in batch.columns.keys() & names:
             if not is_given(batch[name]).all():
-                own = np.array([keys[name] in record for record in records])
-                batch.has_key[name] = own | batch.has_key.get(name, False)
+                has_key = np.array([keys[name] in record for record in records])
+                batch.has_key[name] = has_key | batch.has_key.get(name, False)
         if len(keys) == len(names):
             return batch
         wanted = {keys[name] for name in names}
@@ -96,20 +100,23 @@ class RawBatch:
         return self.columns[path] if path in self.columns else pa.nulls(len(self), TEXT)
 
     def first_of(self, paths: Sequence[str]) -> Column:
-        """In each row, the first of these that is not null."""
+        """Each row's first value at these paths that is not null."""
         present = [self.columns[path] for path in paths if path in self.columns]
-        return coalesce(present) if len(present) > 1 else present[0] if present else self[""]
+        if len(present) > 1:
+            return coalesce(present)
+        return present[0] if present else pa.nulls(len(self), TEXT)
 
     def has(self, path: str) -> Bools:
         """Which rows have this key, even if it is null."""
         return self.has_key.get(path, np.full(len(self), path in self.columns))
 
     def line(self, row: int) -> str:
-        """Where a row is, in words."""
-        return f"line {self.positions[row]}" + (self.part and f" of {self.part.lstrip('/')}")
+        """A row's place in words, such as "line 3 of part-1.csv"."""
+        line = f"line {self.positions[row]}"
+        return f"{line} of {self.part.lstrip('/')}" if self.part else line
 
     def take(self, rows: Ints) -> "RawBatch":
-        """These rows, which must be in order."""
+        """The batch of some rows, whose indexes must be in order."""
         if len(rows) == len(self):
             return self
         kept = np.flatnonzero(np.isin(rows, [*self.unread])).tolist() if self.unread else []
@@ -131,8 +138,8 @@ class RawBatch:
 
 def in_batches(rows: Iterator[tuple[int, Any]], paths: Collection[str]) -> Iterator[RawBatch]:
     """Records with their positions, some at a time."""
-    while some := list(islice(rows, 10_000)):
-        positions, records = zip(*some, strict=True)
+    while numbered := list(islice(rows, 10_000)):
+        positions, records = zip(*numbered, strict=True)
         yield RawBatch.from_records(records, positions, paths)
 
 
@@ -162,5 +169,5 @@ def _item(value: object, step: str) -> Any:
 def _why_not(record: object) -> InputError:
     if isinstance(record, InputError):
         return record
-    found = "null" if record is None else "a list" if isinstance(record, list) else "a single value"
-    return InputError(f"an event must be a JSON object, not {found}")
+    kind = "null" if record is None else "a list" if isinstance(record, list) else "a single value"
+    return InputError(f"an event must be a JSON object, not {kind}")

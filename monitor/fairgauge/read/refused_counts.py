@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -16,6 +15,7 @@ from fairgauge.base.times import parse_time
 from fairgauge.config.model import Model
 from fairgauge.counts.pushed import Hole, RefusedPush
 from fairgauge.read.formats.decoding import quote_constants
+from fairgauge.read.raw import Record
 from fairgauge.read.values import attribute_reader
 
 _MOST_BUCKETS = 10_000
@@ -23,22 +23,25 @@ _MOST_IN_A_ROW = 10**10
 _SCALAR = rb'"%b"\s*:\s*("[^"\\]{0,%d}"|[\d.]{1,30})'
 
 
-def read_refused(content: bytes) -> dict[str, Any]:
+def read_refused(content: bytes) -> Record:
     """The body as it is stated. Of one that is no JSON, the model, the source and the starts."""
     with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
-        return msgspec.json.decode(quote_constants(content), type=dict[str, Any])
+        return msgspec.json.decode(quote_constants(content), type=Record)
 
     def stated(key: bytes, most: int) -> list[str]:
-        found = islice(re.finditer(_SCALAR % (key, MAX_VALUE_LENGTH), content), most)
-        return [each[1].strip(b'"').decode(errors="replace") for each in found]
+        matches = islice(re.finditer(_SCALAR % (key, MAX_VALUE_LENGTH), content), most)
+        return [match[1].strip(b'"').decode(errors="replace") for match in matches]
 
     names = {key: name for key in ("model", "source") for name in stated(key.encode(), 1)}
     buckets = [{"start": start} for start in stated(b"start", _MOST_BUCKETS)]
     return names | {"buckets": buckets or None}
 
 
-def holes_in(body: Mapping[str, Any], name: str, model: Model, now: float) -> RefusedPush:
-    """A bucket whose start cannot be read is put where the body reaches to, or at the present."""
+def holes_in(body: Record, name: str, model: Model, now: float) -> RefusedPush:
+    """The buckets that a refused body was meant to fill.
+
+    A bucket whose start cannot be read is put where the body reaches to, or at the present.
+    """
     source = body.get("source")
     if not (isinstance(source, str) and source.isprintable() and len(source) <= MAX_VALUE_LENGTH):
         source = ""
@@ -58,8 +61,8 @@ def holes_in(body: Mapping[str, Any], name: str, model: Model, now: float) -> Re
     return RefusedPush(name, source, [*holes.values()], min(as_of, now) or None)
 
 
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def _objects(value: object) -> list[Record]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _time(value: object, otherwise: float, now: float) -> float:
@@ -76,8 +79,8 @@ def _number(value: Any) -> int | None:
     return None
 
 
-def _decisions(bucket: Mapping[str, Any], model: Model) -> tuple[Counter[Cell], bool]:
-    """By cell, and whether every row said how many it stands for."""
+def _decisions(bucket: Record, model: Model) -> tuple[Counter[Cell], bool]:
+    """A bucket's decisions by cell, and whether every row said how many it stands for."""
     sized = [(_cell(row, model), _number(row.get("n"))) for row in _objects(bucket.get("rows"))]
     # Each row of these sums is a cell's index, and then its numbers of decisions by outcome.
     with suppress(KeyError, TypeError):
@@ -89,13 +92,14 @@ def _decisions(bucket: Mapping[str, Any], model: Model) -> tuple[Counter[Cell], 
     return decisions, is_empty or (bool(sized) and all(n is not None for _, n in sized))
 
 
-def _cell(row: Mapping[str, Any], model: Model) -> Cell:
+def _cell(row: Record, model: Model) -> Cell:
+    """The attributes of a row that can be read."""
     stated, pairs = row.get("attributes"), []
-    for name in sorted(model.attributes.keys() & stated) if isinstance(stated, dict) else ():
-        value = row["attributes"][name]
+    if not isinstance(stated, dict):
+        return ()
+    for name in sorted(model.attributes.keys() & stated):
+        read = attribute_reader(name, model.attributes[name])
         with suppress(InputError):
-            if value is not None and (
-                group := attribute_reader(name, model.attributes[name])(value)
-            ):
+            if stated[name] is not None and (group := read(stated[name])):
                 pairs.append((name, group))
     return tuple(pairs)

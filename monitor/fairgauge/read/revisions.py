@@ -17,7 +17,7 @@ _FRACTION_OF_A_SECOND = re.compile(r"(?<=:\d\d)[.,](\d{1,18})")
 
 
 def read_revisions(column: Column) -> tuple[pa.Array, Errors]:
-    """Each as the text of a `Decimal`. A time counts as its seconds since the epoch."""
+    """A column's revisions, each the text of a `Decimal`. A time is its epoch seconds."""
     texts, codes, errors = read_each(column, _read_revision)
     return from_texts(texts).take(from_numpy(codes)), errors
 

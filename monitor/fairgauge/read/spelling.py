@@ -54,6 +54,8 @@ _DIGIT_TIMES_TRIED = 100
 
 
 class _Example(NamedTuple):
+    """A number that a message may quote, and its absolute size."""
+
     size: float
     text: str
     """The value and where it is."""
@@ -63,9 +65,12 @@ _NO_EXAMPLE = _Example(0.0, "")
 
 
 class Dates:
+    """Learns how a file writes its dates: `see` its values, then `settle`. Parts can be added."""
+
     def __init__(self, date_format: str | None) -> None:
         self._format = date_format
         self._examples: dict[str, str] = {}
+        """A date that starts with the `day`, one with the `month`, and a doubtful one by mark."""
         if date_format is not None and "%" not in date_format:
             raise InputError("--date-format takes a pattern such as %d/%m/%Y or %m/%d/%Y")
         self.standard = _STANDARD_TIME.pattern
@@ -74,11 +79,10 @@ class Dates:
         self._digit_times: dict[str, str] = {}
 
     def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
-        """Those that need not be seen as texts, with NaN in the column's other rows."""
+        """See the values that are plain numbers at once. The column's other rows are NaN."""
         if len(self._digit_times) < _DIGIT_TIMES_TRIED:
-            for row in np.flatnonzero((numbers > 0) & np.isfinite(numbers))[
-                :_DIGIT_TIMES_TRIED
-            ].tolist():
+            rows = np.flatnonzero((numbers > 0) & np.isfinite(numbers))
+            for row in rows[:_DIGIT_TIMES_TRIED].tolist():
                 self._digit_times.setdefault(f"{numbers[row]:.0f}", where(row))
 
     def see(self, text: str, where: Callable[[], str]) -> None:
@@ -100,7 +104,8 @@ class Dates:
                 self._digit_times.setdefault(text, where)
 
     def settle(self) -> Rewrite:
-        seen = self._examples
+        """The function that rewrites the dates. Raises if their order is ambiguous."""
+        examples = self._examples
         ask = "give the format with --date-format, such as %d/%m/%Y or %m/%d/%Y"
         if self._format is not None:
             day_first = self._format.find("%d") < self._format.find("%m")
@@ -111,14 +116,16 @@ class Dates:
                 f"{quote(text)} ({where}) looks like a date in digits, and not like an epoch time; "
                 f"give the format with --date-format, such as {' or '.join(formats)}"
             )
-        elif "day" in seen and "month" in seen:
+        elif "day" in examples and "month" in examples:
             raise InputError(
-                f"{seen['day']} starts with the day but {seen['month']} does not; {ask}"
+                f"{examples['day']} starts with the day but {examples['month']} does not; {ask}"
             )
-        elif not seen.keys() & {"day", "month"} and (example := seen.get("/", seen.get("-"))):
+        elif not examples.keys() & {"day", "month"} and (
+            example := examples.get("/", examples.get("-"))
+        ):
             raise InputError(f"{example} could start with the day or with the month; {ask}")
         else:
-            day_first = "month" not in seen  # Dates with dots always start with the day.
+            day_first = "month" not in examples  # Dates with dots always start with the day.
         return partial(_rewrite_date, self._format, day_first)
 
 
@@ -168,7 +175,9 @@ def _digit_formats(texts: Collection[str]) -> dict[str, str]:
             time = _in_format(text.zfill(width), date_format)
             if time is not None and time.year in _LIKELY_YEARS:
                 fitting[date_format].append(text)
-    return {form: found[0] for form, found in fitting.items() if 2 * len(found) > len(texts)}
+    return {
+        form: examples[0] for form, examples in fitting.items() if 2 * len(examples) > len(texts)
+    }
 
 
 def _zone(name: str | None, offset: int | None) -> int:
@@ -178,9 +187,12 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 class Numbers:
+    """Learns how a column writes its numbers: `see` them, then `settle`. Parts can be added."""
+
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
         self._decimal, self._delimiter = decimal, delimiter
         self._sure: set[str] = set()
+        """The marks that some value has shown to be decimal."""
         self._doubtful: dict[str, str] = {}
         """For each mark: an example in which it could be either kind."""
         self._doubtful_money: str | None = None
@@ -195,7 +207,7 @@ class Numbers:
         return STANDARD_NUMBER if "." in self._sure else r"\d+"
 
     def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
-        """Those that need not be seen as texts, with NaN in the column's other rows."""
+        """See the values that are plain numbers at once. The column's other rows are NaN."""
         sizes = np.nan_to_num(np.abs(numbers), posinf=0)
         if len(sizes) and sizes.max() > self._largest_whole:
             row = int(sizes.argmax())
@@ -249,6 +261,7 @@ class Numbers:
         self._largest_doubtful = max(self._largest_doubtful, other._largest_doubtful)
 
     def settle(self) -> Rewrite:
+        """The function that rewrites the numbers. Raises if a mark or the unit is ambiguous."""
         self._refuse_two_units()
         mark = self._decimal
         if mark is None and (example := self._ambiguous_example()):
@@ -288,6 +301,7 @@ class Numbers:
 
 
 def _bare(text: str) -> str:
+    """A number's text without spaces, apostrophes or currency signs."""
     return _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
 
 
@@ -297,6 +311,7 @@ def _possible_marks(text: str) -> list[str]:
 
 
 def _rewrite_number(text: str, usual: str) -> object:
+    """A number in the standard spelling. `usual` is the decimal mark where both would fit."""
     if text.isascii() and (text.isdecimal() or (usual == "." and _PLAIN["."].fullmatch(text))):
         return text
     bare = _bare(text)

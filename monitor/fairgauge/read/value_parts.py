@@ -18,7 +18,7 @@ from fairgauge.read.raw import RawBatch
 
 
 class ValueParts:
-    """Those of one batch. A number that cannot be read costs its row nothing else."""
+    """One batch's values and actuals. A number that cannot be read costs its row nothing else."""
 
     def __init__(self, raw: RawBatch, model: Model, faults: Faults) -> None:
         self._raw, self._model, self._faults = raw, model, faults
@@ -35,8 +35,8 @@ class ValueParts:
         )
 
     def _any(self, columns: Iterable[Bools]) -> Bools:
-        found: Bools = np.any([np.zeros(len(self._raw), bool), *columns], axis=0)
-        return found
+        in_any: Bools = np.any([np.zeros(len(self._raw), bool), *columns], axis=0)
+        return in_any
 
     def _read(self, part: str, name: str, shown: str, path: str) -> Bools:
         value = self._model.values[name]

@@ -34,7 +34,7 @@ _PLACEHOLDER = re.compile(
 
 
 def is_nothing(value: object) -> bool:
-    """Null, or one of the ways in which files and data frames spell it."""
+    """Whether a value is null, or one of the ways in which files and data frames spell it."""
     if isinstance(value, str):
         return value.strip().lower() in NOTHING or value == _POSTGRESQL_NULL
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -75,7 +75,7 @@ def read_score(value: Any) -> float | None:
 
 
 def read_time(key: str, value: object) -> int | None:
-    """In microseconds since the epoch."""
+    """A time in microseconds since the epoch, or None if there is none."""
     try:
         return None if is_nothing(value) else round(parse_time(value) * 1e6)
     except InputError as error:
@@ -87,17 +87,17 @@ def too_far_ahead(key: str, microseconds: int) -> InputError:
 
 
 def binary_reader(
-    key: str, own: BinaryCoding | None, fix: str = ""
+    key: str, coding: BinaryCoding | None, fix: str = ""
 ) -> Callable[[object], int | None]:
     """Reads a decision or a label as 1, 0, or None for "not known"."""
     meanings, expected = _USUAL | _LETTERS, "1/0, true/false, t/f, yes/no or y/n"
-    if own is not None:
-        listed = {fold(spell(v)): 1 for v in own.positive}
-        listed |= {fold(spell(v)): 0 for v in own.negative}
+    if coding is not None:
+        listed = {fold(spell(v)): 1 for v in coding.positive}
+        listed |= {fold(spell(v)): 0 for v in coding.negative}
         # Where the model says that 1 is negative, what 0 or "yes" would mean is anyone's guess.
         agrees = all(_USUAL.get(value, meaning) == meaning for value, meaning in listed.items())
         meanings = _USUAL | listed if agrees else listed
-        expected = "one of " + ", ".join(map(quote, (*own.positive, *own.negative)))
+        expected = "one of " + ", ".join(map(quote, (*coding.positive, *coding.negative)))
 
     def read(value: object) -> int | None:
         _text(key, value)
@@ -110,7 +110,7 @@ def binary_reader(
 
 
 def spell_group(attribute: str, value: object) -> str:
-    """As `spell`, except that the versions 1 and 1.0 differ."""
+    """A group's value as `spell` gives it, except that the model versions 1 and 1.0 differ."""
     return str(value).strip() if attribute == MODEL_VERSION else spell(value)
 
 

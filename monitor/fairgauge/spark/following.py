@@ -130,7 +130,7 @@ def _new_files(
 
 
 def _sending_times(job: Job, files: list[_FileToRead]) -> dict[int, dict[str, int]]:
-    """When each file counts as sent, by input and path.
+    """The time at which each file counts as sent, by input and path.
 
     No two times are the same, so Spark's order of files decides nothing.
     """

@@ -122,6 +122,6 @@ def _erased_records(
 
 
 def _sent_at_the_earliest(job: Job, times: Ints, sent: Ints, is_timed: Bools) -> Ints:
-    """When each row was sent. If it does not say, all we know is that it was after its own time."""
+    """Each row's `sent`. Of one without any, we know only that it came after its own time."""
     is_unknown = np.isin(sent, [0, *job.first_table_reads])
     return np.where(is_unknown, np.where(is_timed, times + 1, 0), sent)

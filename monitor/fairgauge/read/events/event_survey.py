@@ -44,7 +44,7 @@ class EventSurvey:
             values |= other._values[key]
 
     def settle(self) -> Spellings:
-        """Once the whole table has been seen: what writes its rows the standard way."""
+        """What writes the table's rows the standard way. All of them must have been seen."""
         self._spellings.settle()
         for key, values in self._values.items():
             coding = getattr(self._models[self._model or ""], f"{key}_values")
@@ -56,7 +56,7 @@ class EventSurvey:
         return self._spellings
 
     def survey_numbers(self, rows: Iterable[RawBatch]) -> NumberSurvey:
-        """Before `settle`, it reads only the numbers that are written the standard way."""
+        """Survey some rows' numbers. Before `settle`, only those in standard spelling count."""
         return survey_numbers(checked_paths(self._models), map(self._spellings.standardize, rows))
 
     def check_numbers(self, numbers: NumberSurvey) -> None:

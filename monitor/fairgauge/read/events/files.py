@@ -31,7 +31,7 @@ _ROWS_IN_A_PIECE = BATCH_ROWS // 4
 
 
 class EventFile:
-    """Opening it reads the file through once, and raises if it cannot be loaded as it is."""
+    """A file of events. Opening it reads it through, and raises if it cannot be loaded as it is."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class EventFile:
         return times
 
     def _fingerprints(self, raw: RawBatch) -> Ints:
-        """Of all that is read but the ids, so that a copy with ids is known for a copy."""
+        """Each row's hash, without its ids, so that a copy that has gained ids is known as one."""
         specs = self._every_model.values()
         times = {path for spec in specs for path in (spec.fields.time, spec.fields.label_time)}
         ids = {path for spec in specs for path in spec.fields.id}
@@ -151,7 +151,7 @@ class EventFile:
         return digest, sum(int((raw.positions <= lines).sum()) for raw in self.table.batches())
 
     def follow(self, plan: Plan) -> None:
-        """From now on give only the rows that are due, under the ids that the plan has for them."""
+        """Give only the rows that the plan says are due, under the ids that it has for them."""
         self._plan = plan
         if plan.notice:
             self.notices.append(plan.notice)
@@ -162,7 +162,7 @@ class EventFile:
         first_loaded_at: Callable[[str], float],
         numbered: bool = False,
     ) -> Iterator[tuple[Arrivals, Origin]]:
-        """The rows of a file with ids may be `numbered` as if it had none."""
+        """The rows to read, in pieces. A file with ids may be `numbered` as if it had none."""
         models = (self._model,) if self._model else ()
         read = {loose(name) for name in top_names(self._reader.paths)}
         has_other_columns = any(loose(name) not in read for name in self.table.columns)
@@ -202,7 +202,7 @@ class EventFile:
     def batches(
         self, clock: Callable[[], float], first_loaded_at: Callable[[str], float]
     ) -> Iterator[Batch]:
-        """`first_loaded_at` takes the digest of a file."""
+        """The file's events. `first_loaded_at` says when the file of a digest was first loaded."""
         batch = Batch()
         for arrivals, origin in self._arrivals(clock, first_loaded_at):
             batch.extend(self._reader.read(arrivals, origin))
@@ -215,7 +215,7 @@ class EventFile:
     def readings(
         self, old_ids: Iterable[IdColumns], clock: Callable[[], float]
     ) -> Iterator[tuple[Batch, dict[IdColumns, Batch]]]:
-        """Its rows as they are read today, and with each earlier id that it has the columns of."""
+        """Pieces of the file as read today, and as read with each earlier id that it has."""
         readers = {
             columns: RecordReader({n: _with_id(m, columns) for n, m in self._every_model.items()})
             for columns in old_ids
@@ -231,7 +231,7 @@ class EventFile:
     def readings_without_ids(
         self, clock: Callable[[], float]
     ) -> Iterator[tuple[Batch, dict[IdColumns, Batch]]]:
-        """As `readings`, with the ids that its plan says the rows had in a copy without any."""
+        """The same pairs as `readings`, with the ids that the rows had in a copy without any."""
         for arrivals, origin in self._arrivals(clock, lambda _: clock(), numbered=True):
             today = self._reader.read(arrivals._replace(numbers=None), origin)
             yield today, {(): self._reader.read(arrivals, origin)}

@@ -19,7 +19,10 @@ _DIGEST_LENGTH = 20
 
 
 def fingerprints(raw: RawBatch, paths: Collection[str], times: Collection[str]) -> Ints:
-    """Stores hold them, so they never change. An empty cell adds nothing, like an absent column."""
+    """A hash of each row's values at these paths. Stores hold them, so they must never change.
+
+    An empty cell adds nothing, like an absent column.
+    """
     total = np.zeros(len(raw), np.uint64)
     for path in raw.columns.keys() & paths:
         bits = _time_bits(raw[path]) if path in times else _value_bits(raw[path])
@@ -41,7 +44,7 @@ def _text_bits(text: str) -> int:
 
 
 def _number_bits(numbers: NDArray[np.float64]) -> _Bits:
-    """Inverted, so that 0 is left for an empty cell."""
+    """The bits of each number, inverted so that 0 is left for an empty cell."""
     return ~(numbers + 0.0).view(np.uint64)
 
 
@@ -67,7 +70,7 @@ def _time_bits(column: Column) -> _Bits:
 
 
 def earlier_copies(path: Path, digests: Collection[str]) -> Iterator[tuple[str, int]]:
-    """Those of some files' digests that a text file starts with, and how many lines each had."""
+    """The digests of the files that a text file starts with, each with its number of lines."""
     so_far = hashlib.sha256()
     with path.open("rb") as lines:
         for count, line in enumerate(lines, 1):

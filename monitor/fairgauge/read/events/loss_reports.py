@@ -25,9 +25,9 @@ class LossReport(msgspec.Struct, omit_defaults=True):
     reason: str = "no reason is given"
     number: Annotated[int, msgspec.Meta(ge=1, le=_MOST_ROWS)] = 1
     id: str | int | None = None
-    """For an event without one of its own. A report with an id counts once."""
+    """The id of the loss, if the event has none. A report with an id counts once."""
     time: Any = None
-    """For an event without one of its own."""
+    """The time of the loss, if the event has none."""
     part: Literal["decision", "label"] | None = None
     """What the rows were. By default the event's own keys tell."""
 
@@ -42,7 +42,7 @@ class LossReport(msgspec.Struct, omit_defaults=True):
         return None
 
     def readable_time(self, now: float) -> int:
-        """In microseconds, or NO_TIME."""
+        """The report's time in microseconds, or NO_TIME."""
         with suppress(InputError):
             time = None if self.time is None else read_time("time", self.time)
             if time is not None and time <= (now + MAX_SECONDS_AHEAD) * 1e6:
@@ -51,7 +51,7 @@ class LossReport(msgspec.Struct, omit_defaults=True):
 
 
 def read_reports(raw: RawBatch) -> dict[int, LossReport]:
-    """By row."""
+    """The reports in a batch, by row."""
     if LOST_KEY not in raw.columns:
         return {}
     rows = np.flatnonzero(is_given(raw[LOST_KEY]))

@@ -35,12 +35,12 @@ _EMPTY_DECISION = "the decision or score is empty"
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows come from, and what that says about them."""
+    """The source of some rows, and what it says about them."""
 
     sources: list[str]
     now: float
     models: tuple[str, ...] = ()
-    """Those that get the rows that name no model."""
+    """The models that get the rows that name no model."""
     file_digest: str = ""
     """Empty unless the rows are a file's."""
     needs_time: bool = False
@@ -81,7 +81,7 @@ class Arrivals(NamedTuple):
 
 
 class LostPart(NamedTuple):
-    """Becomes a `Loss`, once a time has been found for it."""
+    """A part that a row has lost. It becomes a `Loss` once a time has been found for it."""
 
     row: int
     model: str | None
@@ -92,11 +92,25 @@ class LostPart(NamedTuple):
     whole_row: bool = True
 
 
+class ModelReading(NamedTuple):
+    """What a model's reader made of some rows."""
+
+    events: Events
+    """The rows that were not rejected."""
+    lost: list[LostPart]
+    ids: pa.Array
+    """Every row's, even a rejected one's. So are the `subjects`."""
+    subjects: pa.Array
+
+
 class ModelReader:
+    """Reads the rows that are for one model."""
+
     def __init__(self, name: str, model: Model) -> None:
         self._name, self.fields, self.parts = name, model.fields, PartReader(name, model)
         self._attributes = [attribute_part(name) for name in sorted(model.attributes)]
-        self._attributes += [PROBABILITIES] * bool(model.probable_attribute)
+        if model.probable_attribute:
+            self._attributes.append(PROBABILITIES)
         self._model = model
         self._outcomes = dict(
             zip(["label", *map(actual_part, model.actual_paths)], model.outcome_paths, strict=True)
@@ -104,27 +118,24 @@ class ModelReader:
         """The parts that come late, with their paths."""
         fields = model.fields
         self.paths = [*fields.id, fields.model, fields.subject, fields.time, fields.label_time]
-        self.paths += [*self.parts.paths, *filter(None, [fields.revision])]
+        self.paths += self.parts.paths
+        if fields.revision:
+            self.paths.append(fields.revision)
 
-    def read(
-        self, arrivals: Arrivals, origin: Origin, faults: Faults
-    ) -> tuple[Events, list[LostPart]]:
-        """The events of the rows that are not rejected, and what the faults have cost."""
+    def read(self, arrivals: Arrivals, origin: Origin, faults: Faults) -> ModelReading:
+        """Read some rows. What is wrong with them goes to `faults`."""
         raw, fields = arrivals.raw, self.fields
         ids = self._ids(arrivals, origin, faults)
-        own_times, errors = past_times("time", raw, fields.time, origin)
+        stated_times, errors = past_times("time", raw, fields.time, origin)
         faults.reject("time", errors)
-        timed = own_times != NO_TIME
-        times = np.where(timed, own_times, arrivals.fallback_micros(origin))
+        timed = stated_times != NO_TIME
+        times = np.where(timed, stated_times, arrivals.fallback_micros(origin))
         faults.reject("time", _ahead("time", times, origin))
 
         parts = self.parts.read(raw, faults)
         label_times, errors = past_times("label_time", raw, fields.label_time, origin)
-        for part in self._outcomes if errors else ():
-            known = is_given(parts[part]).copy()
-            faults.drop(part, {row: error for row, error in errors.items() if known[row]})
-            known[list(errors)] = False
-            parts[part] = from_numpy(to_numpy(parts[part]), known)
+        if errors:
+            self._drop_outcomes(parts, errors, faults)
 
         decided = is_given(parts["decision"])
         self._check_undecided(arrivals, origin, parts, ~decided, timed, faults)
@@ -152,9 +163,17 @@ class ModelReader:
             columns["revision"], errors = read_revisions(raw[fields.revision])
             faults.reject("revision", errors)
         events = pa.RecordBatch.from_arrays([*columns.values()], [*columns])
-        lost = self._located(self._lost_parts(raw, parts, faults), columns, own_times, faults)
+        lost = self._located(self._lost_parts(raw, parts, faults), columns, stated_times, faults)
         kept = events.filter(from_numpy(faults.kept())) if faults.rejected else events
-        return Events(self._name, kept), lost
+        return ModelReading(Events(self._name, kept), lost, ids, subjects)
+
+    def _drop_outcomes(self, parts: Parts, errors: Errors, faults: Faults) -> None:
+        """Take the label and the actuals out of the rows whose `label_time` cannot be used."""
+        for part in self._outcomes:
+            is_kept = is_given(parts[part]).copy()
+            faults.drop(part, {row: error for row, error in errors.items() if is_kept[row]})
+            is_kept[list(errors)] = False
+            parts[part] = from_numpy(to_numpy(parts[part]), is_kept)
 
     def _ids(self, arrivals: Arrivals, origin: Origin, faults: Faults) -> pa.Array:
         if arrivals.numbers is not None:
@@ -182,7 +201,7 @@ class ModelReader:
         timed: Bools,
         faults: Faults,
     ) -> None:
-        """A row without a decision must have something to join to one."""
+        """Reject the rows that have no decision, and nothing to join to one either."""
         if not undecided.any():
             return
         raw, model = arrivals.raw, self._model
@@ -240,20 +259,22 @@ class ModelReader:
         return kinds
 
     def _located(
-        self, lost: list[tuple[int, str]], columns: Parts, own_times: Ints, faults: Faults
+        self, lost: list[tuple[int, str]], columns: Parts, stated_times: Ints, faults: Faults
     ) -> list[LostPart]:
         """The lost parts of some rows, with what can be read of those rows."""
         if not lost:
             return []
         rows = from_numpy(np.array([row for row, _ in lost]))
-        attributes = {name: each.take(rows) for name, each in columns.items() if attribute_of(name)}
+        attributes = {
+            name: column.take(rows) for name, column in columns.items() if attribute_of(name)
+        }
         cells, cell_of = cells_of(attributes, len(lost))
-        ids, unaccounted, found = columns["id"].take(rows).to_pylist(), set(faults.rejected), []
+        ids, unaccounted, located = columns["id"].take(rows).to_pylist(), set(faults.rejected), []
         for (row, part), id_, cell in zip(lost, ids, cell_of.tolist(), strict=True):
-            place = own_times.item(row), cells[cell]
-            found.append(LostPart(row, self._name, part, id_, *place, row in unaccounted))
+            place = stated_times.item(row), cells[cell]
+            located.append(LostPart(row, self._name, part, id_, *place, row in unaccounted))
             unaccounted.discard(row)
-        return found
+        return located
 
     def _lost_parts(self, raw: RawBatch, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
         """What the faulty rows would have added. One that shows nothing may be a decision."""
@@ -272,21 +293,21 @@ class ModelReader:
         could_decide = _has_any(raw, paths)
         has_outcome = {part: raw.has(path) for part, path in self._outcomes.items()}
         brings_outcome = np.any([_is_filled(raw, p) for p in self._outcomes.values()], axis=0)
-        given = {part: is_given(parts[part]) for part in self._attributes}
+        has_attribute = {part: is_given(parts[part]) for part in self._attributes}
         for row in faults.rejected:
-            own = [part for part in given if given[part][row]]
+            attributes = [part for part in has_attribute if has_attribute[part][row]]
             late = [part for part in has_outcome if has_outcome[part][row]]
-            is_nulled = could_decide[row] and (own or not brings_outcome[row])
-            if decides[row] or is_nulled or not (own or late):
+            is_nulled = could_decide[row] and (attributes or not brings_outcome[row])
+            if decides[row] or is_nulled or not (attributes or late):
                 lost.append((row, "decision"))
             else:
-                lost += [(row, part) for part in own + late]
+                lost += [(row, part) for part in attributes + late]
         return lost
 
     def _bare_attributes(self, parts: Parts, faults: Faults) -> list[tuple[int, str]]:
-        """Where a value may stand in for a decision, attributes alone may have lost that value.
+        """The values that rows with attributes alone may have lost, where values are decisions.
 
-        They may as well have come ahead of it, so the loss lasts only until the value arrives.
+        The attributes may as well have come first, so the loss lasts only until the value arrives.
         """
         awaited = [value_part(name) for name, v in self._model.values.items() if v.among == "all"]
         if not awaited:
@@ -297,8 +318,8 @@ class ModelReader:
 
 
 def _has_any(raw: RawBatch, paths: list[str]) -> Bools:
-    found: Bools = np.any([raw.has(path) for path in paths], axis=0)
-    return found
+    has_any: Bools = np.any([raw.has(path) for path in paths], axis=0)
+    return has_any
 
 
 def _is_filled(raw: RawBatch, path: str) -> Bools:
@@ -307,7 +328,7 @@ def _is_filled(raw: RawBatch, path: str) -> Bools:
 
 
 def past_times(key: str, raw: RawBatch, path: str, origin: Origin) -> tuple[Ints, Errors]:
-    """NO_TIME where there is none, or it cannot be read or lies too far ahead."""
+    """A column's times in microseconds: NO_TIME where one is absent, unreadable or far ahead."""
     times, errors = read_times(key, raw[path])
     if errors := errors | _ahead(key, times, origin):
         times = times.copy()

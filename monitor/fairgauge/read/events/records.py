@@ -13,7 +13,7 @@ import pyarrow as pa
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import to_numpy
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import Cell, join_values
+from fairgauge.base.groups import Cell
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
 from fairgauge.counts.events import FILE_KEY, Batch, Events, Loss, Rejection, SubjectRecord
@@ -55,22 +55,30 @@ class Posted(NamedTuple):
     """The model of records that name none."""
 
 
-class _Whose(NamedTuple):
-    """The model, ids and subjects of some rows, so that an erasure can find their faults."""
+class _ReadRows(NamedTuple):
+    """Some rows that were read together, with their faults and whose rows they are.
 
-    model: str
-    id_parts: list[pa.Array]
+    Rejections and losses carry the ids and subjects, so that an erasure can find them.
+    """
+
+    arrivals: Arrivals
+    faults: Faults
+    lost: list[LostPart]
     subjects: pa.Array
+    model: str = ""
+    ids: pa.Array | None = None
+    """None for rows of no model, and for a file that has no ids."""
 
     def id_of(self, row: int) -> str:
-        parts = [ids[row].as_py() for ids in self.id_parts]
-        return parts[0] or "" if len(parts) == 1 else join_values(filter(None, parts))
+        return "" if self.ids is None else self.ids[row].as_py() or ""
 
     def subject_of(self, row: int) -> str:
         return self.subjects[row].as_py() or ""
 
 
 class RecordReader:
+    """Reads rows for any of some models, and subject records, which serve them all."""
+
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._readers = {name: ModelReader(name, model) for name, model in models.items()}
         self._index = {name: index for index, name in enumerate(models)}
@@ -86,7 +94,7 @@ class RecordReader:
         }
 
     def read_requests(self, requests: Sequence[Posted], refused: bool = False) -> Batch:
-        """Small requests are much cheaper to read together than one by one."""
+        """The events of some requests. Small ones are far cheaper to read together."""
         batch = Batch()
         for model, alike in groupby(sorted(requests, key=_model_of), _model_of):
             posts = list(alike)
@@ -97,15 +105,15 @@ class RecordReader:
             positions = [index for post in posts for index in range(len(post.records))]
             sources = np.repeat(np.arange(len(posts)), [len(post.records) for post in posts])
             for first in range(0, len(records), RECORDS_AT_ONCE):
-                some = slice(first, first + RECORDS_AT_ONCE)
-                raw = RawBatch.from_records(records[some], positions[some], self.paths)
-                batch.extend(self.read(Arrivals(raw, sources[some], nows[sources[some]]), origin))
+                piece = slice(first, first + RECORDS_AT_ONCE)
+                raw = RawBatch.from_records(records[piece], positions[piece], self.paths)
+                batch.extend(self.read(Arrivals(raw, sources[piece], nows[sources[piece]]), origin))
         return batch
 
     def read(self, arrivals: Arrivals, origin: Origin) -> Batch:
         """Each row's event, its rejection, or both."""
         raw, batch, faults = arrivals.raw, Batch(), Faults(len(arrivals.raw))
-        defaults = origin.models or self._names * (len(self._names) == 1)
+        defaults = origin.models or (self._names if len(self._names) == 1 else ())
         faults.reject("row", raw.unread)
         is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
         is_subject[[*read_reports(raw)]] = False
@@ -123,52 +131,50 @@ class RecordReader:
             error = MissingValueError(f"no model is named; {_suggest('', self._names)}")
             faults.reject("model", nameless := in_rows(unnamed, error))
             lost += [LostPart(row, None) for row in nameless]
-        batch.arrived += Counter(each.model for each in lost).items()
-        results = [("", arrivals, faults, lost)]
+        batch.arrived += Counter(part.model for part in lost).items()
+        results = (
+            [_ReadRows(arrivals, faults, lost, self._subjects(raw))] if faults.rejected else []
+        )
 
-        found = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
-        for name in dict.fromkeys([*found, *defaults]):
-            own = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
-            if own.any():
-                some, faults = arrivals.take(np.flatnonzero(own)), Faults(int(own.sum()))
-                batch.arrived.append((name, len(some.raw)))
-                faults.reject("row", _known_to_be_lost(some.raw, origin))
-                events, lost = self._readers[name].read(some, origin, faults)
-                batch.events += [events] if len(events.columns) else []
-                results.append((name, some, faults, lost))
+        present = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
+        for name in dict.fromkeys([*present, *defaults]):
+            is_for_model = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
+            if is_for_model.any():
+                rows = arrivals.take(np.flatnonzero(is_for_model))
+                results.append(self._add_events(batch, name, rows, origin))
         if is_subject.any():
-            some, faults = arrivals.take(np.flatnonzero(is_subject)), Faults(int(is_subject.sum()))
-            batch.subjects += self._read_subjects(some, origin, faults)
-            results.append(("", some, faults, []))
-        for name, some, faults, lost in results:
-            if faults.rejected or faults.dropped or lost:
-                whose = self._whose(name, some.raw)
-                batch.rejections += _rejections(faults, some, origin, whose)
-                batch.losses += _losses(lost, some, origin, batch.events, whose) if lost else []
-        # A report of many lost rows has arrived as one.
-        batch.arrived += [
-            (e.model, e.number - 1) for e in batch.losses if e.whole_row and e.number > 1
-        ]
-        batch.rejections.sort(key=attrgetter("position"))
+            rows, faults = arrivals.take(np.flatnonzero(is_subject)), Faults(int(is_subject.sum()))
+            batch.subjects += self._read_subjects(rows, origin, faults)
+            if faults.rejected or faults.dropped:
+                results.append(_ReadRows(rows, faults, [], self._subjects(rows.raw)))
+        _add_faults(batch, results, origin)
         return batch
 
-    def _whose(self, model: str, raw: RawBatch) -> _Whose:
-        """Rows of no model, such as subject records, have only their subjects read."""
-        paths = [self._readers[model].fields.subject] if model else sorted(self._subject_paths)
-        subjects, _ = read_ids("subject", raw.first_of(paths))
-        id_paths = self._readers[model].fields.id if model else ()
-        return _Whose(model, [read_ids("id", raw[path])[0] for path in id_paths], subjects)
+    def _add_events(self, batch: Batch, model: str, rows: Arrivals, origin: Origin) -> _ReadRows:
+        """Read the rows of one model, and add their events to the batch."""
+        faults = Faults(len(rows.raw))
+        batch.arrived.append((model, len(rows.raw)))
+        faults.reject("row", _known_to_be_lost(rows.raw, origin))
+        reading = self._readers[model].read(rows, origin, faults)
+        if len(reading.events.columns):
+            batch.events.append(reading.events)
+        ids = reading.ids if rows.numbers is None else None
+        return _ReadRows(rows, faults, reading.lost, reading.subjects, model, ids)
+
+    def _subjects(self, raw: RawBatch) -> pa.Array:
+        """The subject of each row that is for no one model, wherever any model would find it."""
+        return read_ids("subject", raw.first_of(sorted(self._subject_paths)))[0]
 
     def _is_subject_record(self, raw: RawBatch) -> Bools:
-        """It has a subject, and nothing that any model would take for part of a decision."""
-        found = np.zeros(len(raw), bool)
+        """Which rows have a subject, and nothing that any model takes for part of a decision."""
+        is_record = np.zeros(len(raw), bool)
         for path in self._subject_paths & raw.columns.keys():
-            found |= is_given(raw[path])
+            is_record |= is_given(raw[path])
         for path in self._decision_paths & raw.columns.keys():
-            if found.any():
-                rows = np.flatnonzero(found)
-                found[rows] = [value in (None, "") for value in as_list(take(raw[path], rows))]
-        return found
+            if is_record.any():
+                rows = np.flatnonzero(is_record)
+                is_record[rows] = [value in (None, "") for value in as_list(take(raw[path], rows))]
+        return is_record
 
     def _named_models(self, raw: RawBatch, defaults: Sequence[str]) -> tuple[Ints, Errors]:
         """The index of the model that each row names, and the rows that name an unknown one."""
@@ -176,8 +182,8 @@ class RecordReader:
         paths = dict.fromkeys(self._readers[name].fields.model for name in defaults or self._names)
         for path in filter(raw.columns.__contains__, paths):
             indexes, codes, strangers = read_each(raw[path], self._model_index)
-            own = np.array([_NO_MODEL if index is None else index for index in indexes])[codes]
-            named = np.where(named == _NO_MODEL, own, named)
+            at_path = np.array([_NO_MODEL if index is None else index for index in indexes])[codes]
+            named = np.where(named == _NO_MODEL, at_path, named)
             errors |= strangers
         return named, {row: error for row, error in errors.items() if named[row] == _NO_MODEL}
 
@@ -190,17 +196,19 @@ class RecordReader:
     def _read_subjects(
         self, arrivals: Arrivals, origin: Origin, faults: Faults
     ) -> Iterator[SubjectRecord]:
-        """They serve every model, each of which reads the attributes in its own way."""
+        """The subject records, with their attributes as each of the models reads them."""
         raw, readers = arrivals.raw, self._readers
         subjects, times = np.full(len(raw), None), arrivals.fallback_micros(origin)
         paths = dict.fromkeys((r.fields.subject, r.fields.time) for r in readers.values())
         for subject_path, time_path in paths:
             ids, errors = read_ids("subject", raw[subject_path])
-            own_times, time_errors = past_times("time", raw, time_path, origin)
+            stated_times, time_errors = past_times("time", raw, time_path, origin)
             sought = ~subjects.astype(bool)
             for field, failed in (("subject", errors), ("time", time_errors)):
                 faults.reject(field, {row: error for row, error in failed.items() if sought[row]})
-            times = np.where(sought & is_given(ids) & (own_times != NO_TIME), own_times, times)
+            times = np.where(
+                sought & is_given(ids) & (stated_times != NO_TIME), stated_times, times
+            )
             subjects = np.where(sought, np.array(ids.to_pylist(), object), subjects)
         error = MissingValueError("no subject; name its column in fields.subject")
         faults.reject("subject", in_rows(~subjects.astype(bool), error))
@@ -209,21 +217,37 @@ class RecordReader:
         }
         sent, files = arrivals.sent_micros(), read_ids(FILE_KEY, raw[FILE_KEY])[0].to_pylist()
         for row, source in enumerate(arrivals.sources.tolist()):
-            known = {name: own[row] for name, own in cells.items() if own[row]}
-            if not known:
+            by_model = {name: by_row[row] for name, by_row in cells.items() if by_row[row]}
+            if not by_model:
                 reason = _dropped(faults, row) or "a subject record with no known attribute"
                 faults.reject("attributes", {row: InputError(reason)})
             if row not in faults.rejected:
                 sending = origin.sources[source], sent.item(row), files[row]
-                yield SubjectRecord(subjects[row], times.item(row), known, *sending)
+                yield SubjectRecord(subjects[row], times.item(row), by_model, *sending)
 
 
 def _subject_cells(parts: Parts, raw: RawBatch) -> list[Cell]:
     """Each row's attributes. Any probabilities go with them, under a name that none can have."""
     cells, index = cells_of(parts, len(raw))
     texts = parts[PROBABILITIES].to_pylist() if PROBABILITIES in parts else [None] * len(raw)
-    rows = zip(index.tolist(), texts, strict=True)
-    return [cells[n] + ((SUBJECT_PROBABILITIES, text),) * bool(text) for n, text in rows]
+    return [
+        (*cells[n], (SUBJECT_PROBABILITIES, text)) if text else cells[n]
+        for n, text in zip(index.tolist(), texts, strict=True)
+    ]
+
+
+def _add_faults(batch: Batch, results: Sequence[_ReadRows], origin: Origin) -> None:
+    """Add the rejections and losses of some rows to the batch, which has all their events."""
+    for rows in results:
+        if rows.faults.rejected or rows.faults.dropped:
+            batch.rejections += _rejections(rows, origin)
+        if rows.lost:
+            batch.losses += _losses(rows, origin, batch.events)
+    # A report of many lost rows has arrived as one.
+    batch.arrived += [
+        (loss.model, loss.number - 1) for loss in batch.losses if loss.whole_row and loss.number > 1
+    ]
+    batch.rejections.sort(key=attrgetter("position"))
 
 
 def _count_names(errors: Errors, raw: RawBatch) -> list[tuple[str, int]]:
@@ -236,6 +260,7 @@ def _count_names(errors: Errors, raw: RawBatch) -> list[tuple[str, int]]:
 
 
 def _known_to_be_lost(raw: RawBatch, origin: Origin) -> Errors:
+    """The errors of the rows that report a loss, or of all if their request was refused."""
     errors = {row: report.error() for row, report in read_reports(raw).items()}
     if origin.refused:
         return dict.fromkeys(range(len(raw)), InputError("its request was refused")) | errors
@@ -247,39 +272,39 @@ def _model_of(post: Posted) -> str:
 
 
 def _dropped(faults: Faults, row: int) -> str:
+    """The reasons for which a row has lost fields, in words."""
     return "; ".join(dict.fromkeys(str(fault.error) for fault in faults.dropped.get(row, ())))
 
 
-def _rejections(
-    faults: Faults, arrivals: Arrivals, origin: Origin, whose: _Whose
-) -> Iterator[Rejection]:
+def _rejections(rows: _ReadRows, origin: Origin) -> Iterator[Rejection]:
+    arrivals, faults = rows.arrivals, rows.faults
     sent = arrivals.sent_micros()
     for row in sorted({*faults.rejected, *faults.dropped}):
         if (fault := faults.rejected.get(row)) is not None:
             reason, kind = str(fault.error), fault.kind
         else:
             reason = f"{_dropped(faults, row)} (the rest of the event was kept)"
-            kind = f"without {[each.kind for each in faults.dropped[row]]}"
+            kind = f"without {[dropped.kind for dropped in faults.dropped[row]]}"
         source, position = origin.sources[arrivals.sources[row]], arrivals.raw.positions.item(row)
-        names = whose.model, whose.id_of(row), whose.subject_of(row)
+        whose = rows.model, rows.id_of(row), rows.subject_of(row)
         is_partial, digest = fault is None, origin.file_digest
-        yield Rejection(source, position, reason, is_partial, digest, kind, *names, sent.item(row))
+        yield Rejection(source, position, reason, is_partial, digest, kind, *whose, sent.item(row))
 
 
-def _losses(
-    lost: list[LostPart], arrivals: Arrivals, origin: Origin, read: list[Events], whose: _Whose
-) -> Iterator[Loss]:
-    """A row with no readable time takes its arrival's, or in a file that of the next row."""
-    positions = arrivals.raw.positions
+def _losses(rows: _ReadRows, origin: Origin, read: list[Events]) -> Iterator[Loss]:
+    """The rows' losses. One without a time takes its arrival's, or in a file the next row's."""
+    arrivals, positions = rows.arrivals, rows.arrivals.raw.positions
     times = np.minimum(arrivals.fallback_micros(origin) / 1e6, origin.now)
-    dated = [each.columns.filter(each.columns["timed"]) for each in read if origin.file_digest]
+    dated = []
+    if origin.file_digest:
+        dated = [events.columns.filter(events.columns["timed"]) for events in read]
     if any(map(len, dated)):
         lines, micros = (np.hstack([to_numpy(d[c]) for d in dated]) for c in ("position", "time"))
         order = np.argsort(lines)
         times = micros[order].take(np.searchsorted(lines[order], positions), mode="clip") / 1e6
     reports, sent = read_reports(arrivals.raw), arrivals.sent_micros()
     files, _ = read_ids(FILE_KEY, arrivals.raw[FILE_KEY])
-    for row, model, part, id_, time, cell, whole_row in lost:
+    for row, model, part, id_, time, cell, whole_row in rows.lost:
         number = 1
         if report := reports.get(row):
             if report.part and not whole_row:
@@ -291,5 +316,5 @@ def _losses(
             place = arrivals.raw.line(row) if arrivals.numbers is None else arrivals.numbers[row]
             id_ = f"{origin.file_digest}:{place}"
         seconds = times.item(row) if time == NO_TIME else time / 1e6
-        sending = whose.subject_of(row) or None, sent.item(row), files[row].as_py()
+        sending = rows.subject_of(row) or None, sent.item(row), files[row].as_py()
         yield Loss(model, seconds, part, id_, number, cell, whole_row, *sending)

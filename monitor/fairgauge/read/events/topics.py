@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Message(Protocol):
+    """A Kafka message, as any of the clients gives it."""
+
     offset: int
     timestamp: int
     value: bytes | None
@@ -33,24 +35,26 @@ class Message(Protocol):
 
 
 class TopicReader:
+    """Reads one topic's messages, with the topic's `fields` over those of its models."""
+
     def __init__(
         self, topic: Topic, models: Mapping[str, Model], registry: RegistryDecoder | None
     ) -> None:
         self._topic, self._registry = topic, registry if topic.format == "avro" else None
-        own = topic.fields.model_dump(exclude_unset=True)
+        overrides = topic.fields.model_dump(exclude_unset=True)
         self._models = {
-            name: model.model_copy(update={"fields": model.fields.model_copy(update=own)})
+            name: model.model_copy(update={"fields": model.fields.model_copy(update=overrides)})
             for name, model in models.items()
         }
         self._records = RecordReader(self._models)
 
     def read(self, messages: Sequence[Message], source: str, now: float) -> Batch:
-        """Raises only RegistryUnavailableError, if a message's schema cannot be fetched."""
+        """The events in some messages. It raises nothing but RegistryUnavailableError."""
         batch, origin = Batch(), Origin([source], now, tuple(self._topic.model or ()))
         failures: list[Exception] = []
         for first in range(0, len(messages), RECORDS_AT_ONCE):
-            some = messages[first : first + RECORDS_AT_ONCE]
-            batch.extend(self._read_apart(some, origin, failures))
+            piece = messages[first : first + RECORDS_AT_ONCE]
+            batch.extend(self._read_apart(piece, origin, failures))
         if failures:
             details = {"source": source, "messages": len(failures)}
             log.error(
@@ -105,7 +109,7 @@ class TopicReader:
 
 
 def _sent_at(stamp: int | None, now: float) -> float:
-    """A stamp is whatever its producer wrote. One that cannot be true counts as none."""
+    """The time a message was sent. A producer may write any stamp, so an absurd one means now."""
     seconds = stamp_seconds(stamp or 0)
     return now if seconds is None or seconds > now + MAX_SECONDS_AHEAD else seconds
 

@@ -56,7 +56,7 @@ class ByteReader:
         return bool(byte)
 
     def single(self) -> float:
-        """The shortest number that reads back the same: 0.7 must not fall under a 0.7 threshold."""
+        """A 32-bit float in its fewest digits: 0.7 must not fall under a threshold of 0.7."""
         raw = self.take(4)
         number: float = struct.unpack("<f", raw)[0]
         for digits in (6, 7, 8):
@@ -139,6 +139,7 @@ def compile_schema(schema: Any, space: str, named: dict[str, Read]) -> Read:
 
 
 def _define(schema: dict[str, Any], space: str, named: dict[str, Read]) -> Read:
+    """The reader of a record, an enum or a fixed, which is added to `named`."""
     name = schema["name"]
     if "." not in name and (space := schema.get("namespace", space)):
         name = f"{space}.{name}"
@@ -159,7 +160,7 @@ def _define(schema: dict[str, Any], space: str, named: dict[str, Read]) -> Read:
 
 
 def _logical(schema: dict[str, Any], read: Read) -> Read:
-    """Times, dates, decimals and UUIDs become the text that JSON would carry."""
+    """A reader that turns times, dates, decimals and UUIDs into the text that JSON would carry."""
     kind, logical = schema["type"], str(schema.get("logicalType"))
     family, _, unit = logical.removeprefix("local-").partition("-")
     if kind == "long" and family == "timestamp" and unit in _PER_SECOND:

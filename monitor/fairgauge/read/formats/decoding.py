@@ -30,7 +30,7 @@ _TOO_MANY = f"a request may hold at most {MAX_BODY_EVENTS:,} events"
 
 
 class TooLargeError(InputError):
-    pass
+    """A request or a message that is past a limit as a whole."""
 
 
 def decode(message: bytes | None) -> Any:
@@ -54,7 +54,10 @@ def decode(message: bytes | None) -> Any:
 
 
 def decode_all(messages: Sequence[Any], one: Callable[[Any], Any] = decode) -> list[Any]:
-    """`one` of each message. It must be `decode` for valid JSON, and is skipped if all are that."""
+    """Decode many messages: at once if all are valid JSON, and otherwise each with `one`.
+
+    For valid JSON, `one` must give what `decode` gives.
+    """
     with suppress(TypeError, ValueError, *_FAULTS):
         # No valid message holds a NUL, so a run of brackets is all that one of them opens.
         opened = b"\0".join(messages).translate(_ONE_BRACKET, _NOT_OPENING)
@@ -69,7 +72,7 @@ def _depth(message: bytes) -> int:
 
 
 def quote_constants(text: bytes) -> bytes:
-    """Python writes NaN and Infinity, which JSON lacks. As text they read as they should."""
+    """JSON with quotes around NaN and Infinity, which Python writes and JSON lacks."""
     # Text with a NUL is no JSON either way, which leaves that byte free to stand for a string.
     if (b"NaN" not in text and b"Infinity" not in text) or b"\0" in text:
         return text

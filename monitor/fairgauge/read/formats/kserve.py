@@ -39,7 +39,9 @@ _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _ABSENT = msgspec.Raw()
 
 
-class _Body(msgspec.Struct):
+class _BodyParts(msgspec.Struct):
+    """The keys of a request or an answer that can hold rows, still undecoded."""
+
     instances: msgspec.Raw = _ABSENT
     inputs: msgspec.Raw = _ABSENT
     predictions: msgspec.Raw = _ABSENT
@@ -49,12 +51,14 @@ class _Body(msgspec.Struct):
 
 
 class _MaybeTensor(msgspec.Struct):
+    """The keys that tell a tensor from an instance."""
+
     name: msgspec.Raw = _ABSENT
     shape: msgspec.Raw = _ABSENT
 
 
 def is_kserve(headers: Mapping[str, str]) -> bool:
-    """Header names are in lower case and start with `ce-`."""
+    """Whether the logger sent a message. Header names must be in lower case, as `ce-type` is."""
     return headers.get("ce-type", "").startswith(_FAMILY)
 
 
@@ -76,8 +80,8 @@ def kserve_records(
         if not body or body.isspace():
             return []
         if kind == _REQUEST:
-            own = [models[name]] if name and name in models else models.values()
-            key, rows = "input", _request_rows(body, own)
+            candidates = [models[name]] if name and name in models else models.values()
+            key, rows = "input", _request_rows(body, candidates)
         else:
             key, rows = "output", _response_rows(body)
     except InputError as error:
@@ -91,10 +95,10 @@ def kserve_records(
     ]
 
 
-def _parts(body: bytes) -> _Body:
+def _parts(body: bytes) -> _BodyParts:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(f"the KServe message is larger than {MAX_BODY_BYTES:,} bytes")
-    return msgspec.json.decode(quote_constants(body.removeprefix(BOM_UTF8)), type=_Body)
+    return msgspec.json.decode(quote_constants(body.removeprefix(BOM_UTF8)), type=_BodyParts)
 
 
 def _request_rows(body: bytes, models: Iterable[Model]) -> list[Any]:
@@ -130,8 +134,8 @@ def _is_status(answer: Any) -> bool:
 
 
 def _is_tensor(item: bytes) -> bool:
-    found = msgspec.json.decode(item, type=_MaybeTensor) if item.startswith(b"{") else None
-    return bool(found and found.name and found.shape)
+    keys = msgspec.json.decode(item, type=_MaybeTensor) if item.startswith(b"{") else None
+    return bool(keys and keys.name and keys.shape)
 
 
 def _items(key: str, value: msgspec.Raw) -> list[bytes]:

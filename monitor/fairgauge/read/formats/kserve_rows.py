@@ -29,6 +29,8 @@ class _Shape(msgspec.Struct):
 
 
 class _Tensor(_Shape):
+    """A tensor with its data."""
+
     data: list[Any] | None = None
     datatype: Any = None
 
@@ -41,7 +43,7 @@ def check_count(rows: int) -> None:
 
 
 def instance_rows(instances: list[bytes], indexes: Set[int]) -> list[Any]:
-    """An instance is one row or, to KServe's own model servers, a whole data frame.
+    """The rows of instances. To KServe's own model servers, one can be a whole data frame.
 
     A mapping of lists could be either, so `indexes`, the numbers in the model's paths, decide.
     A path such as `input.x.3` picks from a vector, so nothing is a data frame. One such as
@@ -57,7 +59,7 @@ def instance_rows(instances: list[bytes], indexes: Set[int]) -> list[Any]:
 
 
 def _frame_rows(instance: bytes, wrapped: bool) -> list[Any]:
-    """No rows if the instance is not a data frame."""
+    """The rows of an instance that is a data frame, or else none. `wrapped` puts each in a list."""
     if _STARTS_WITH_RECORD.match(instance):
         records = split_array(instance, TOO_MANY_ROWS)
         if not all(record.startswith(b"{") for record in records):
@@ -82,18 +84,18 @@ def _frame_rows(instance: bytes, wrapped: bool) -> list[Any]:
 
 
 def _frame_columns(values: list[bytes]) -> list[list[bytes]]:
-    """Columns are all lists, or all map the same row numbers to values, as pandas writes them."""
+    """A data frame's columns, or none. All are lists, or all map the same row numbers to values."""
     if all(value.startswith(b"[") for value in values):
         return [split_array(value, TOO_MANY_ROWS) for value in values]
     if all(value.startswith(b"{") for value in values):
         first, *others = columns = [*map(_MEMBERS, values)]
-        if all(map(str.isdecimal, first)) and all(each.keys() == first.keys() for each in others):
+        if all(map(str.isdecimal, first)) and all(other.keys() == first.keys() for other in others):
             return [[bytes(column[number]) for number in first] for column in columns]
     return []
 
 
 def _named(names: Sequence[str], rows: list[bytes]) -> list[Any]:
-    """Rows come as JSON arrays, so that they meet the same limits as any other event.
+    """Records from rows that come as JSON arrays, and so meet the limits of any other event.
 
     The names are added afterwards, or a long one would be copied for every row.
     """
@@ -104,7 +106,7 @@ def _named(names: Sequence[str], rows: list[bytes]) -> list[Any]:
 
 
 def tensor_rows(text: bytes) -> list[Any]:
-    """Raises msgspec's errors if the text is not a list of tensors."""
+    """The rows of a list of tensors. Raises msgspec's errors if the text is no such list."""
     shapes = msgspec.json.decode(text, type=list[_Shape])
     for tensor in shapes:
         sizes_fit = all(0 < size <= MAX_BODY_BYTES for size in tensor.shape)
@@ -118,7 +120,9 @@ def tensor_rows(text: bytes) -> list[Any]:
         raise TooLargeError("the tensors' shapes are too large; send smaller batches")
     if len(text) > count * MAX_EVENT_BYTES:
         raise TooLargeError(f"the tensors' rows are larger than {MAX_EVENT_BYTES:,} bytes")
-    columns = {each.name: _column(each) for each in msgspec.json.decode(text, type=list[_Tensor])}
+    columns = {
+        tensor.name: _column(tensor) for tensor in msgspec.json.decode(text, type=list[_Tensor])
+    }
     if len(columns) < len(shapes):
         raise InputError("two tensors have the same name")
     return _named(list(columns), [*map(msgspec.json.encode, zip(*columns.values(), strict=True))])
@@ -131,7 +135,7 @@ def _column(tensor: _Tensor) -> list[Any]:
         raise InputError(f"tensor {quote(tensor.name)} has no data; binary tensors are not read")
     for size in tensor.shape[1:]:
         if all(type(value) is list and len(value) == size for value in values):
-            values = [each for value in values for each in value]
+            values = [item for value in values for item in value]
     if len(values) != math.prod(tensor.shape) or any(type(v) in (list, dict) for v in values):
         raise InputError(f"the data of tensor {quote(tensor.name)} does not fit its shape")
     if tensor.datatype in ("FP32", "FP16"):

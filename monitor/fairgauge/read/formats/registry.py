@@ -63,18 +63,24 @@ def _unframe(value: bytes, headers: Sequence[tuple[str, bytes | None]]) -> tuple
 
 
 class _Reference(msgspec.Struct):
+    """A schema that another refers to."""
+
     subject: str
     version: int
 
 
 class _Registered(msgspec.Struct, rename="camel"):
+    """The registry's answer about one schema."""
+
     schema: str
     subject: str | None = None
     schema_type: str | None = None
     references: list[_Reference] | None = None
 
 
-class _Fault(NamedTuple):
+class _SchemaFault(NamedTuple):
+    """Why a schema cannot be used, and until when the registry is not asked again."""
+
     reason: str
     until: float
 
@@ -96,7 +102,7 @@ class RegistryDecoder:
             timeout=_TIMEOUT_SECONDS,
         )
         self._readers: dict[str, Read] = {}
-        self._faults: dict[str, _Fault] = {}
+        self._faults: dict[str, _SchemaFault] = {}
 
     def decode(
         self, value: bytes | None, headers: Sequence[tuple[str, bytes | None]], topic: str = ""
@@ -139,29 +145,29 @@ class RegistryDecoder:
                 reason = str(error)
             except _BAD_SCHEMA:
                 reason = "it is not a valid Avro schema"
-            fault = _Fault(f"{_name(path)}: {reason}", time.monotonic() + _FAULT_KEPT_SECONDS)
+            fault = _SchemaFault(f"{_name(path)}: {reason}", time.monotonic() + _FAULT_KEPT_SECONDS)
             _keep(self._faults, path, fault)
         raise InputError(fault.reason)
 
-    def _load(self, path: str, named: dict[str, Read], seen: set[str]) -> Read:
-        found = self._fetch(path)
-        if found is None and "?subject=" in path:
+    def _load(self, path: str, named: dict[str, Read], referred_to: set[str]) -> Read:
+        registered = self._fetch(path)
+        if registered is None and "?subject=" in path:
             # Subjects need not be named after topics, and some registries then find nothing.
-            found = self._fetch(path.partition("?")[0])
-        if found is None:
-            what = "a schema that it refers to" if seen else "it"
+            registered = self._fetch(path.partition("?")[0])
+        if registered is None:
+            what = "a schema that it refers to" if referred_to else "it"
             raise InputError(f"the registry does not know {what}")
-        if found.schema_type not in (None, "AVRO"):
-            raise InputError(f"it is {quote(found.schema_type)}, not Avro")
-        for reference in found.references or ():
-            subject = quote_path(_in_context_of(found.subject, reference.subject), safe="")
+        if registered.schema_type not in (None, "AVRO"):
+            raise InputError(f"it is {quote(registered.schema_type)}, not Avro")
+        for reference in registered.references or ():
+            subject = quote_path(_in_context_of(registered.subject, reference.subject), safe="")
             other = f"subjects/{subject}/versions/{reference.version}?deleted=true"
-            if other not in seen:
-                seen.add(other)
-                if len(seen) > _MOST_REFERENCES:
+            if other not in referred_to:
+                referred_to.add(other)
+                if len(referred_to) > _MOST_REFERENCES:
                     raise InputError(f"it refers to more than {_MOST_REFERENCES} schemas")
-                self._load(other, named, seen)
-        return compile_schema(msgspec.json.decode(found.schema), "", named)
+                self._load(other, named, referred_to)
+        return compile_schema(msgspec.json.decode(registered.schema), "", named)
 
     def _fetch(self, path: str) -> _Registered | None:
         status, body = self._get(path)

@@ -37,9 +37,8 @@ def _objects(text: bytes) -> Iterator[bytes]:
     """The text, cut wherever one object follows another outside any list."""
     start = scanned = open_lists = 0
     for gap in _BETWEEN_OBJECTS.finditer(text):
-        open_lists += text.count(b"[", scanned, gap.start()) - text.count(
-            b"]", scanned, gap.start()
-        )
+        open_lists += text.count(b"[", scanned, gap.start())
+        open_lists -= text.count(b"]", scanned, gap.start())
         scanned = gap.end()
         if open_lists <= 0:
             yield text[start : gap.start()]

@@ -21,13 +21,14 @@ _MAX_VALUES = 1000
 
 
 def many(value: Any) -> list[Any]:
+    """An option that may be None, one item or several, as a list."""
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def read_groupings(attributes: Any) -> list[list[str]]:
-    """Each is a name, a list of names, or names joined by commas."""
+    """The attributes of each grouping, which is a name, a list, or names joined by commas."""
     return [
         [part.strip() for name in many(by) for part in str(name).split(",")]
         for by in many(attributes)
@@ -49,7 +50,8 @@ def attribute_spec(
     """An attribute as the model defines it, with `--bins` and `--missing` on top."""
     usual = VERSION if name == MODEL_VERSION else Attribute(max_values=_MAX_VALUES)
     keys = model.attributes.get(name, usual).model_dump(exclude_none=True)
-    keys |= {"field": field} if field else {}
+    if field:
+        keys["field"] = field
     if name in bins:
         keys["bins"] = bins[name]
     if codes := for_column(missing, name, *attribute_paths(name, model)):

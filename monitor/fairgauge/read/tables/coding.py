@@ -13,12 +13,14 @@ CodedColumns = Mapping[str, tuple[str, set[object]]]
 """For `decision` and any `label`: its column's name and distinct values."""
 
 
-def other_coding(key: str, values: Iterable[object], own: BinaryCoding | None = None) -> str | None:
+def other_coding(
+    key: str, values: Iterable[object], coding: BinaryCoding | None = None
+) -> str | None:
     """Describes a column that is coded in another way, as opposed to one with a few bad values.
 
     Row by row, labels 1/2 would lose every 2 and have every 1 taken as positive.
     """
-    read = binary_reader(key, own)
+    read = binary_reader(key, coding)
     classes, unread, spelt = set(), set(), set()
     for value in values:
         try:
@@ -39,35 +41,38 @@ def other_coding(key: str, values: Iterable[object], own: BinaryCoding | None = 
 
 @dataclass(frozen=True)
 class Coding:
-    """Each value is `V`, or `COLUMN=V` for one column alone."""
+    """The values given as positive and negative: each `V`, or `COLUMN=V` for one column alone."""
 
     positive: Sequence[str]
     negative: Sequence[str]
-    own: Mapping[str, BinaryCoding | None]
+    configured: Mapping[str, BinaryCoding | None]
     """A configured model's values, for `decision` and `label`."""
 
     def readers(self, columns: CodedColumns) -> dict[str, Callable[[object], int | None]]:
-        return {key: binary_reader(key, own) for key, own in self.values(columns).items()}
+        return {key: binary_reader(key, coding) for key, coding in self.values(columns).items()}
 
     def values(self, columns: CodedColumns) -> dict[str, BinaryCoding | None]:
         """What each column's values mean. None is the usual 1 and 0."""
         # `--positive 1` for labels 1/2 is about them, not about decisions that already read well.
         unusual = {key for key, (_, values) in columns.items() if other_coding(key, values)}
-        found, names = {}, [name for name, _ in columns.values()]
+        codings, names = {}, [name for name, _ in columns.values()]
         for key, (column, values) in columns.items():
             positive, negative = (
-                _for_column(given, column, names, key in unusual or not unusual)
-                for given in (self.positive, self.negative)
+                _for_column(texts, column, names, key in unusual or not unusual)
+                for texts in (self.positive, self.negative)
             )
-            found[key] = self._values(key, column, values, positive, negative) or self.own.get(key)
-            if problem := other_coding(key, values, found[key]):
+            codings[key] = self._values(
+                key, column, values, positive, negative
+            ) or self.configured.get(key)
+            if problem := other_coding(key, values, codings[key]):
                 fix = f"say which is positive with --positive (column {column})"
                 raise InputError(f"{problem}; {fix}")
-        return found
+        return codings
 
     def _values(
         self, key: str, column: str, values: set[object], positive: set[str], negative: set[str]
     ) -> BinaryCoding | None:
+        """One column's coding by the options, or None if they say nothing about it."""
         present = {fold(spell(v)): spell(v) for v in values if not is_nothing(v)}
         others = present.keys() - positive - negative
         if not positive or (not positive & present.keys() and len(others) > 1):
@@ -88,12 +93,14 @@ class Coding:
         return BinaryCoding.model_construct(positive=(*positive,), negative=(*negative, *others))
 
 
-def _for_column(given: Sequence[str], column: str, columns: list[str], unnamed: bool) -> set[str]:
+def _for_column(texts: Sequence[str], column: str, columns: list[str], unnamed: bool) -> set[str]:
+    """The folded values that apply to a column. Those that name none do if `unnamed` is set."""
     values = set()
-    for text in given:
+    for text in texts:
         name, is_scoped, value = text.partition("=")
         if is_scoped and loose(name) in map(loose, columns):
-            values.update([value] if loose(name) == loose(column) else [])
+            if loose(name) == loose(column):
+                values.add(value)
         elif unnamed:
             values.add(text)
     return {fold(spell(value)) for value in values}

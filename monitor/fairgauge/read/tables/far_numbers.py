@@ -26,6 +26,8 @@ _VALUES_FOR_A_STEP = 5
 
 
 class FarNumber(NamedTuple):
+    """A number that repeats far from the others in its column, and the range of those."""
+
     number: float
     rows: int
     lowest_other: float
@@ -39,7 +41,7 @@ class FarNumber(NamedTuple):
 
 
 class Extremes:
-    """A column's lowest and highest numbers, each with its rows. Those of pieces can be added."""
+    """A column's lowest and highest numbers, each with its count of rows. Parts can be added."""
 
     def __init__(self) -> None:
         self.rows = 0
@@ -51,10 +53,10 @@ class Extremes:
         if len(kept := sorted(self.rows_by_number)) == 2 * _KEPT_AT_EACH_END:
             low, high = kept[_KEPT_AT_EACH_END - 1 : _KEPT_AT_EACH_END + 1]
             numbers = numbers[(numbers <= low) | (numbers >= high)]
-        found, sizes = np.unique(numbers, return_counts=True)
-        for end in (slice(_KEPT_AT_EACH_END), slice(_top_from(len(found)), None)):
+        distinct, sizes = np.unique(numbers, return_counts=True)
+        for end in (slice(_KEPT_AT_EACH_END), slice(_top_from(len(distinct)), None)):
             self.rows_by_number.update(
-                dict(zip(found[end].tolist(), sizes[end].tolist(), strict=True))
+                dict(zip(distinct[end].tolist(), sizes[end].tolist(), strict=True))
             )
         self._forget_the_middle()
 
@@ -73,8 +75,8 @@ class Extremes:
         return bool(self.rows) and min(self.rows_by_number) < number < max(self.rows_by_number)
 
     def far_numbers(self) -> list[FarNumber]:
-        """It tries each way of setting a few numbers aside at the ends, and takes the widest."""
-        numbers, found = sorted(self.rows_by_number), list[FarNumber]()
+        """The far numbers, by whichever way of setting a few aside at each end finds most."""
+        numbers, most = sorted(self.rows_by_number), list[FarNumber]()
         for below, above in product(range(_MOST_CODES_AT_AN_END + 1), repeat=2):
             if below + above >= len(numbers):
                 continue
@@ -87,8 +89,8 @@ class Extremes:
                 for number in aside
                 if self.rows_by_number[number] >= (2 if _is_like_a_code(number) else 3)
             ]
-            found = max(found, repeated, key=len)
-        return found
+            most = max(most, repeated, key=len)
+        return most
 
     def _is_far(self, number: float, rest: list[float], aside: list[float]) -> bool:
         gap = max(rest[0] - number, number - rest[-1])
@@ -97,7 +99,7 @@ class Extremes:
         if number in _NEVER_CODES or not size:
             return False
         if not _is_like_a_code(number):
-            rows_aside = sum(self.rows_by_number[each] for each in aside)
+            rows_aside = sum(self.rows_by_number[other] for other in aside)
             is_minority = (
                 max(len(aside) + 1, _VALUES_FOR_A_STEP) <= len(rest) and 2 * rows_aside < self.rows
             )
@@ -111,7 +113,7 @@ class Extremes:
 
 
 def _top_from(count: int) -> int:
-    """Of so many numbers in order, the index of the first that is kept as one of the highest."""
+    """The index of the first of `count` sorted numbers that is kept as one of the highest."""
     return max(_KEPT_AT_EACH_END, count - _KEPT_AT_EACH_END)
 
 

@@ -19,14 +19,14 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", fold(name.lstrip("\ufeff")))
 
 
-def for_column(given: Sequence[str], *names: str) -> list[str]:
-    """Of an option's texts, each `V` or `COLUMN=V`: the values for the column of these names."""
-    return [text for text in given if not _is_about(text, names)] + only_for_column(given, *names)
+def for_column(texts: Sequence[str], *names: str) -> list[str]:
+    """The values of an option that apply to the column of these names: `V` or `COLUMN=V`."""
+    return [text for text in texts if not _is_about(text, names)] + only_for_column(texts, *names)
 
 
-def only_for_column(given: Sequence[str], *names: str) -> list[str]:
-    """The same, but only where the column is named."""
-    return [text.partition("=")[2] for text in given if _is_about(text, names)]
+def only_for_column(texts: Sequence[str], *names: str) -> list[str]:
+    """The values of an option that are written `COLUMN=V` with one of these names."""
+    return [text.partition("=")[2] for text in texts if _is_about(text, names)]
 
 
 def _is_about(text: str, names: Sequence[str]) -> bool:
@@ -42,21 +42,26 @@ def match_columns(path: Path, columns: Sequence[str], wanted: Collection[str]) -
     indexes = {}
     for name in wanted:
         similar = by_loose.get(loose(name), [])
-        found = [index for index in similar if columns[index].strip() == name] or similar
-        if len(found) > 1:
-            raise InputError(f"{path}: {len(found)} columns are named {quote(name)}; rename one")
-        if found:
-            indexes[name] = found[0]
+        matching = [index for index in similar if columns[index].strip() == name] or similar
+        if len(matching) > 1:
+            raise InputError(f"{path}: {len(matching)} columns are named {quote(name)}; rename one")
+        if matching:
+            indexes[name] = matching[0]
     return indexes
 
 
 @dataclass(frozen=True)
 class Header:
+    """The row of a text file or sheet that names its columns."""
+
     line: int
     columns: list[str]
     indexes: dict[str, int]
+    """The column of each wanted name that is there."""
     least_cells: int
+    """A row with fewer cells lacks a column that is not optional."""
     merit: tuple[int, int]
+    """How many wanted names it has, and how many cells: the best header has most."""
 
     def record(self, cells: list[str]) -> dict[str, str] | InputError | None:
         """A row's wanted cells; None for an empty row or the header again."""

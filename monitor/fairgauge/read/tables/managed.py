@@ -13,11 +13,13 @@ _STREAM_LOG = "_spark_metadata"
 
 
 class _Committed(msgspec.Struct):
+    """One line of a stream's log: a file that it has committed."""
+
     path: str
 
 
 def refuse_managed_table(folder: Path) -> None:
-    """Such a table keeps the files of rows that have since been deleted or replaced."""
+    """Refuse a Delta, Hudi or Iceberg table, which keeps the files of deleted rows."""
     is_iceberg = _is_folder(folder / "metadata") and any(folder.glob("metadata/*.metadata.json"))
     if is_iceberg or _is_folder(folder / "_delta_log") or _is_folder(folder / ".hoodie"):
         raise InputError(
@@ -27,7 +29,7 @@ def refuse_managed_table(folder: Path) -> None:
 
 
 def without_uncommitted(files: list[Path]) -> list[Path]:
-    """A stream of Spark's leaves the files of its failed tasks beside those that it commits."""
+    """The files, less those that failed tasks of a Spark stream have left among them."""
 
     @cache
     def committed_in(folder: Path) -> set[str] | None:
@@ -43,7 +45,7 @@ def without_uncommitted(files: list[Path]) -> list[Path]:
 
 
 def _committed_names(log: Path) -> set[str]:
-    """A batch's file has a version, and then a line for each file. Their names are unique."""
+    """The names in a stream's log, whose files have a version and then a line for each."""
     try:
         return {
             unquote(msgspec.json.decode(line, type=_Committed).path.rpartition("/")[2])

@@ -13,23 +13,29 @@ from fairgauge.read.tables.number_survey import NumberSurvey, bounded_paths, sur
 
 
 def _codes(model: Model) -> dict[str, tuple[str, Sequence[str]]]:
-    """By the path of each score, value, actual and binned attribute: a key, and its codes."""
-    found = {model.fields.score: ("missing_scores", model.missing_scores)}
+    """The setting that lists each column's codes for "none", and those codes, by path.
+
+    The columns are those of the score, the values, their actuals and the binned attributes.
+    """
+    by_path: dict[str, tuple[str, Sequence[str]]] = {
+        model.fields.score: ("missing_scores", model.missing_scores)
+    }
     for name, path in (*model.value_paths.items(), *model.actual_paths.items()):
-        found[path] = f"values.{name}.missing", value_codes(model)[path]
+        by_path[path] = f"values.{name}.missing", value_codes(model)[path]
     for name, spec in model.attributes.items():
-        for path in attribute_paths(name, model) if spec.bins else ():
-            found[path] = f"attributes.{name}.missing", spec.missing or ()
-    return dict(found)
+        if spec.bins:
+            for path in attribute_paths(name, model):
+                by_path[path] = f"attributes.{name}.missing", spec.missing or ()
+    return by_path
 
 
 def shared_codes(models: Iterable[Model]) -> dict[str, list[str]]:
-    """By path: the codes for "none" on which all the models that read numbers there agree."""
-    found: dict[str, list[str]] = {}
+    """The codes for "none" at each path, where all the models that read it agree on them."""
+    agreed: dict[str, list[str]] = {}
     for model in models:
         for path, (_, codes) in _codes(model).items():
-            found[path] = [code for code in found.get(path, codes) if code in codes]
-    return {path: codes for path, codes in found.items() if codes}
+            agreed[path] = [code for code in agreed.get(path, codes) if code in codes]
+    return {path: codes for path, codes in agreed.items() if codes}
 
 
 def checked_paths(models: Mapping[str, Model]) -> set[str]:

@@ -39,9 +39,11 @@ class NumberSurvey:
 
     def far_number(self, column: str, real: Sequence[str]) -> FarNumber | None:
         """The commonest number that could be a code, and that nobody has said is real."""
-        known = {*map(as_number, real)}
-        found = [far for far in self.extremes[column].far_numbers() if far.number not in known]
-        return max(found, key=lambda far: far.rows, default=None)
+        real_numbers = {*map(as_number, real)}
+        suspects = [
+            far for far in self.extremes[column].far_numbers() if far.number not in real_numbers
+        ]
+        return max(suspects, key=lambda far: far.rows, default=None)
 
 
 def survey_numbers(columns: Iterable[str], rows: Iterable[RawBatch]) -> NumberSurvey:
@@ -52,6 +54,6 @@ def survey_numbers(columns: Iterable[str], rows: Iterable[RawBatch]) -> NumberSu
 
 
 def bounded_paths(model: Model) -> set[str]:
-    """Those of the values and actuals with a `range`, which says which numbers are real."""
+    """The paths of the values and actuals with a `range`, which says which numbers are real."""
     paths = [*model.value_paths.items(), *model.actual_paths.items()]
     return {path for name, path in paths if model.values[name].range != Value().range}

@@ -32,8 +32,8 @@ def wanted_columns(frame: Any, paths: Collection[str]) -> tuple[Any, list[str]]:
         _refuse_vector(frame.schema[index])
     # Spark reads a name as an expression, so it gets plain ones.
     plain = frame.toDF(*(f"c{n}" for n in range(len(frame.columns))))
-    own = (plain[f"c{index}"].alias(f"wanted{n}") for n, index in enumerate(indexes.values()))
-    return plain.select(*own), [*indexes]
+    columns = (plain[f"c{index}"].alias(f"wanted{n}") for n, index in enumerate(indexes.values()))
+    return plain.select(*columns), [*indexes]
 
 
 def _refuse_vector(field: Any) -> None:
@@ -49,15 +49,15 @@ def _refuse_vector(field: Any) -> None:
 def enlarged(
     batches: Iterable[pa.RecordBatch], rows: int = _ROWS_AT_ONCE
 ) -> Iterator[pa.RecordBatch]:
-    """Spark's batches are too small to spread the fixed cost of reading one."""
-    some: list[pa.RecordBatch] = []
+    """Spark's batches joined into larger ones, to spread the fixed cost of reading one."""
+    waiting: list[pa.RecordBatch] = []
     for batch in batches:
-        some.append(batch)
-        if sum(map(len, some)) >= rows:
-            yield pa.concat_batches(some)
-            some = []
-    if any(map(len, some)):
-        yield pa.concat_batches(some)
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= rows:
+            yield pa.concat_batches(waiting)
+            waiting = []
+    if any(map(len, waiting)):
+        yield pa.concat_batches(waiting)
 
 
 def raw_batches(
@@ -77,19 +77,21 @@ def _of_any_variant(column: pa.Array) -> Column:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Spark wraps what an executor raised in pages of its own."""
+    """Raise an executor's error as an `InputError`, without the pages that Spark wraps it in."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        if found := re.search(r"fairgauge[\w.]*\.\w+Error: (.*)", str(error)):
-            raise InputError(found[1]) from None
+        if match := re.search(r"fairgauge[\w.]*\.\w+Error: (.*)", str(error)):
+            raise InputError(match[1]) from None
         raise
 
 
 @dataclass
 class Partition:
+    """One task's share of a Spark frame, as a `Piece`."""
+
     held: list[RawBatch]
     path: Path = SPARK_FRAME
     delimiter: str | None = None
@@ -99,6 +101,8 @@ class Partition:
 
 
 class SparkTable(Table):
+    """A Spark frame as a `Table`. Its rows can be read only on the executors, through `each`."""
+
     is_spread = True
 
     def __init__(self, frame: Any, paths: Collection[str]) -> None:

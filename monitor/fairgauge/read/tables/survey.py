@@ -81,7 +81,11 @@ class Spellings:
             rewrites = {name: spelling.settle() for name, spelling in self._columns.items()}
         except InputError as error:
             raise InputError(f"{self._path}: {error}") from None
-        self._rewrites = {n: own for n, own in rewrites.items() if self._columns[n].needs_rewriting}
+        self._rewrites = {
+            name: rewrite
+            for name, rewrite in rewrites.items()
+            if self._columns[name].needs_rewriting
+        }
 
     def standardize(self, batch: RawBatch) -> RawBatch:
         columns = dict(batch.columns)
@@ -130,8 +134,10 @@ def _present(column: Column) -> list[tuple[object, int]]:
     return [(values[codes[row]], row) for row in first_rows(codes, len(values)).tolist()]
 
 
-def gather_values(found: set[object], column: Column) -> None:
+def gather_values(gathered: set[object], column: Column) -> None:
     """Add a column's single values, until there are enough to show how it is coded."""
-    if len(found) < _VALUES_KEPT:
+    if len(gathered) < _VALUES_KEPT:
         values = [value for value, _ in _present(column)[:_VALUES_KEPT]]
-        found.update(value for value in values if not isinstance(value, dict | list | set | tuple))
+        gathered.update(
+            value for value in values if not isinstance(value, dict | list | set | tuple)
+        )

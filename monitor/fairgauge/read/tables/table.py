@@ -53,8 +53,10 @@ class FileOptions:
 
 
 class TableSource(Protocol):
+    """One file or data frame of a table."""
+
     columns: list[str]
-    """As it spells them."""
+    """Its columns' names, as it spells them."""
     done: float
     """The share of it that `batches` has read."""
 
@@ -65,6 +67,7 @@ class Table(ColumnNames):
     """The wanted columns of some data. Its rows can be read any number of times."""
 
     is_spread = False
+    """Whether its rows are on other machines."""
 
     def __init__(
         self,
@@ -94,14 +97,16 @@ class Table(ColumnNames):
         self.delimiter = first.delimiter if isinstance(first, CsvFile) else None
         self._scratch = scratch if isinstance(first, CsvFile | JsonFile) else None
         self._kept: int | None = None
+        """How many batches the scratch file holds, once it holds them all."""
         if isinstance(first, JsonFile):
             for _ in self.batches():  # The whole file is its header.
                 pass
             if not any(source.columns for source in self._sources.values()):
                 raise InputError(f"{self.path}: the file holds no JSON objects")
-        headers = [[*each.columns, *self._partition(f)] for f, each in self._sources.items()]
+        headers = [[*s.columns, *self._partition(file)] for file, s in self._sources.items()]
         super().__init__(dict.fromkeys(name for header in headers for name in header), self.path)
         self.found = {n for h in headers for n in match_columns(self.path, h, top_names(paths))}
+        """The wanted names that it has, as they were asked for."""
 
     def has(self, path: str) -> bool:
         """Whether a path is among the wanted ones, and the table has it."""
@@ -141,14 +146,14 @@ class Table(ColumnNames):
 
     @cached_property
     def digest(self) -> str:
-        """Of its content. Ids are made from it, so it never changes."""
+        """A hash of the table's content. Ids are made from it, so it must never change."""
         digests = []
         for file in self._sources:
             with file.open("rb") as data:
-                own = hashlib.file_digest(data, "sha256").hexdigest()
-            digests.append(f"{own}{self._partition(file)}")
+                of_file = hashlib.file_digest(data, "sha256").hexdigest()
+            digests.append(f"{of_file}{self._partition(file)}")
         whole = hashlib.sha256("".join(sorted(digests)).encode(errors="replace")).hexdigest()
-        return (whole if self.path.is_dir() else own)[:20]
+        return (whole if self.path.is_dir() else of_file)[:20]
 
     def _read(self) -> Iterator[RawBatch]:
         for number, (file, source) in enumerate(self._sources.items()):
@@ -163,10 +168,10 @@ class Table(ColumnNames):
                 yield replace(batch, part=part)
 
     def _partition(self, file: Path) -> dict[str, str | None]:
-        """Those of a file's `folder_columns` that it does not have itself."""
+        """The columns that a file's folders name, unless the file has them itself."""
         in_file = {name.strip().casefold() for name in self._sources[file].columns}
-        found = folder_columns(file.relative_to(self.path).parts[:-1])
-        return {name: value for name, value in found.items() if name.casefold() not in in_file}
+        in_folders = folder_columns(file.relative_to(self.path).parts[:-1])
+        return {name: value for name, value in in_folders.items() if name.casefold() not in in_file}
 
 
 def folder_columns(folders: Iterable[str]) -> dict[str, str | None]:
@@ -228,8 +233,9 @@ def _files(path: Path) -> list[Path]:
     for folder, inner, names in os.walk(path, onerror=_refuse_folder):
         refuse_managed_table(Path(folder))
         inner[:] = [name for name in inner if "=" in name or not name.startswith(("_", "."))]
-        files += (own := [Path(folder, name) for name in names if not name.startswith(("_", "."))])
-        if len(endings := {*map(_ending, files[:1] + own)}) > 1:
+        in_folder = [Path(folder, name) for name in names if not name.startswith(("_", "."))]
+        files += in_folder
+        if len(endings := {*map(_ending, files[:1] + in_folder)}) > 1:
             listed = ", ".join(map(quote, sorted(endings)))
             raise InputError(f"{path}: a folder's parts must be of one kind, not {listed}")
     files = without_uncommitted(files)

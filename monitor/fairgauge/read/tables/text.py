@@ -41,6 +41,8 @@ _JSON_VALUES = {
 
 
 class _TextFile:
+    """A text file, gzipped or not, that is read in runs of whole lines."""
+
     def __init__(self, path: Path, paths: Collection[str], encoding: str) -> None:
         self._path, self._paths, self._encoding = path, paths, encoding
         self.done = 0.0
@@ -77,12 +79,16 @@ def _has_short_lines(run: str) -> bool:
 
 
 def _holds(data: pa.Array, pattern: str) -> bool:
+    """Whether the one text in an array matches a pattern somewhere."""
     return bool(pc.match_substring_regex(data.view(pa.large_binary()), pattern)[0].as_py())
 
 
 class CsvFile(_TextFile):
-    """Arrow splits runs of regular lines. It can neither say on which line a row starts nor pass
-    over a stray quote, so Python's reader splits any run that has another kind of line."""
+    """A CSV file, whose delimiter and header are found from its first lines.
+
+    Arrow splits runs of regular lines. It can neither say on which line a row starts nor pass over
+    a stray quote, so Python's reader splits any run that has another kind of line.
+    """
 
     def __init__(
         self, path: Path, paths: Collection[str], encoding: str, optional: Collection[str]
@@ -122,7 +128,10 @@ class CsvFile(_TextFile):
                 yield run
 
     def _split_regular(self, run: str) -> pa.Table | None:
-        """If each line is one whole row, and none is blank, a total or the header again."""
+        """A run's wanted columns, or None unless each of its lines is one whole, ordinary row.
+
+        A line that is blank, a total or the header again is not ordinary.
+        """
         mark, width, data = re.escape(self.delimiter), len(self.columns), from_texts([run])
         first_name = re.escape(next(name for name in self.columns if name.strip()))
         special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'

@@ -18,6 +18,8 @@ _ROWS_AT_ONCE = 100_000
 
 
 class ParquetFile:
+    """A Parquet file, of which only the wanted columns are read."""
+
     def __init__(self, path: Path, paths: Collection[str]) -> None:
         self._path, self._paths, self.done = path, paths, 0.0
         with self._open() as file:
@@ -43,13 +45,15 @@ class ParquetFile:
         names = {name: self.columns[index] for name, index in indexes.items()}
         with self._open() as file:
             for batch in file.iter_batches(_ROWS_AT_ONCE, columns=[*{*names.values()}]):
-                columns = {name: batch[own] for name, own in names.items()}
+                columns = {name: batch[spelt] for name, spelt in names.items()}
                 yield RawBatch.from_columns(columns, np.arange(len(batch)) + done + 1, self._paths)
                 done += len(batch)
                 self.done = done / max(file.metadata.num_rows, 1)
 
 
 class Frame:
+    """A pandas data frame. Its wanted columns are converted once, when it is opened."""
+
     def __init__(self, frame: Any, paths: Collection[str]) -> None:
         self.columns, self.done = [str(column) for column in frame.columns], 0.0
         indexes = match_columns(FRAME, self.columns, top_names(paths))

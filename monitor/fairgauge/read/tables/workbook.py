@@ -37,9 +37,9 @@ class Workbook:
         except (python_calamine.CalamineError, OSError, *_DAMAGED) as error:
             raise InputError(f"{path}: not a readable workbook: {error}") from None
         headers = {
-            name: find_header(path, list(islice(_rows(each), HEADER_LINES)), top_names(paths), ())
-            for name, each in sheets.items()
-            if each.height
+            name: find_header(path, list(islice(_rows(rows), HEADER_LINES)), top_names(paths), ())
+            for name, rows in sheets.items()
+            if rows.height
         }
         if not headers:
             raise InputError(f"{path}: the workbook is empty")
@@ -64,7 +64,7 @@ def _rows(sheet: python_calamine.CalamineSheet) -> Iterator[tuple[int, list[str]
 
 
 def _refuse_stray_cells(path: Path, names: Collection[str]) -> None:
-    """A sheet is loaded as one rectangle around all its cells, so one far cell takes gigabytes."""
+    """Refuse a sheet with a far cell: it is loaded as one rectangle, which takes gigabytes."""
     with zipfile.ZipFile(path) as archive:
         book, links = (
             ElementTree.fromstring(archive.read(name))
