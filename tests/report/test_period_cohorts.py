@@ -56,7 +56,7 @@ def test_the_matured_cohort_is_judged_named_and_verified(project):
     folder = project.folder / "bundle"
     report(project, "--bundle", folder)
     assert (
-        "Rule four-fifths (fairness 1) waits 20 days for outcomes, so it is judged on the "
+        "Rule four-fifths waits 20 days for outcomes, so it is judged on the "
         "decisions made from 2026-02-10 up to 2026-02-20"
     ) in (folder / "report.html").read_text()
     assert "found a group outside its limit" in run("verify", folder).out
@@ -70,6 +70,7 @@ def test_each_decision_matures_under_one_version_in_one_report(project):
     decide(project, range(4, 20))
     judged = verdicts(project) + verdicts(project, days=(10, 20))
     assert [verdict["size"] for verdict in judged] == [40, 40, 60, 60, 100, 100]
+    assert "decisions made from 2026-02-10 up to 2026-02-20" in report(project).out
 
 
 def test_an_outage_in_the_cohort_counts_and_one_after_it_does_not(project):

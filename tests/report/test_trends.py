@@ -81,7 +81,7 @@ def test_a_trend_ends_on_the_figure_of_the_verdict(project, model, rule):
         )
         assert ("estimated" in trend.title.lower()) == drawn[0].is_estimate
         assert ("controlling for grade" in trend.title) == ("control_for" in rule)
-        assert ("to 2 days before each time" in trend.title) == ("delay" in rule)
+        assert ("that ended 2 days before each time" in trend.title) == ("delay" in rule)
 
 
 def test_the_trend_of_groups_by_probability_is_their_estimate(project):

@@ -64,21 +64,33 @@ def period_headline(report: PeriodReport) -> str:
 def cohorts_in_words(report: PeriodReport) -> list[str]:
     """Sentences on the earlier decisions that the rules with a `delay` are judged on."""
     alike: defaultdict[tuple[int, Period], list[JudgedPeriod]] = defaultdict(list)
-    for cohort in report.cohorts:
+    for cohort in _joined_across_versions(report.cohorts):
         alike[cohort.delay, cohort.period].append(cohort)
     sentences = []
     for (delay, period), cohorts in alike.items():
         rules = [*dict.fromkeys(cohort.rule.name for cohort in cohorts)]
         subject = f"Rule {rules[0]}" if len(rules) == 1 else f"Rules {_listed(rules)}"
-        versions = dict.fromkeys(f"{c.policy.name} {c.policy.version}" for c in cohorts)
-        waits, is_judged = ("waits", "it is") if len(rules) == 1 else ("wait", "they are")
+        if len(report.models) > 1:
+            subject += f", for {_listed([*dict.fromkeys(cohort.model for cohort in cohorts)])},"
+        waits, it_is = ("waits", "it is") if len(rules) == 1 else ("wait", "they are")
         start, end = map(format_moment, period)
         sentences.append(
-            f"{subject} ({_listed([*versions])}) {waits} {duration_in_words(delay)} for outcomes, "
-            f"so {is_judged} judged on the decisions made from {start} up to {end}, whose wait "
-            "ended in this period."
+            f"{subject} {waits} {duration_in_words(delay)} for outcomes, so {it_is} judged on the "
+            f"decisions made from {start} up to {end}, whose wait ended in this period."
         )
     return sentences
+
+
+def _joined_across_versions(cohorts: Sequence[JudgedPeriod]) -> list[JudgedPeriod]:
+    """Join a rule's cohorts where each version's follows on from the one before."""
+    by_rule: defaultdict[tuple[str, str, str, int], list[JudgedPeriod]] = defaultdict(list)
+    for cohort in cohorts:
+        joined = by_rule[cohort.policy.name, cohort.rule.name, cohort.model, cohort.delay]
+        if joined and joined[-1].period[1] == cohort.period[0]:
+            joined[-1] = cohort._replace(period=(joined[-1].period[0], cohort.period[1]))
+        else:
+            joined.append(cohort)
+    return [cohort for joined in by_rule.values() for cohort in joined]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -29,8 +29,12 @@ def trend_chart(trend: Trend) -> Chart:
         if not any(np.isfinite(figures).any() for figures in trend.lines.values()):
             text = "Too few decisions or labels to draw"
             axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color=GREY)
-        axes.set(ylabel=trend.axis, xlabel="UTC")
+        axes.set_ylabel(trend.axis)
         if times:
+            # Matplotlib would name only the last tick's month, which for March is April.
+            axes.xaxis.get_offset_text().set_visible(False)
+            dates = dict.fromkeys(str(time.date()) for time in (times[0], times[-1]))
+            axes.set_xlabel(f"{' to '.join(dates)}, UTC")
             margin = (times[-1] - times[0]) / 100 or timedelta(hours=1)
             axes.set_xlim(times[0] - margin, times[-1] + margin)
         if handles:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats
+from fairgauge.base.arrays import Bools, Floats
 from fairgauge.base.groups import is_known
 from fairgauge.base.times import DAY, HOUR, duration_in_words
 from fairgauge.config.model import Model
@@ -28,6 +28,7 @@ from fairgauge.report.charts import AXIS_WORDS
 Versions = Sequence[tuple[float, Policy | None]]
 """The time from which each version of a policy applied, oldest first. None is a withdrawal."""
 
+_OF_ESTIMATED_GROUPS = ", with groups estimated by probability"
 _MOST_TIMES = 96
 _MOST_TRENDS_OF_ALERTS = 4
 _MOST_PERIODS = 60
@@ -102,8 +103,9 @@ def rule_trends(
         selection = f" (of the {alerted_shown} most urgent of {len(alerted):,} groups with alerts)"
     elif sum(map(len, charts)) < groups:
         total = len(_one_for_each_group([*alerted, *findings])) + block.left_out
-        first = "with alerts or most urgent" if alerted else "most urgent"
-        selection = f" ({sum(map(len, charts))} {first} of {total:,})"
+        selection = f" ({sum(map(len, charts))} most urgent of {total:,})"
+        if alerted:
+            selection = f" ({sum(map(len, charts))} of {total:,} groups, alerts first)"
     return [history.trend(shown, selection) for shown in charts]
 
 
@@ -163,8 +165,8 @@ class _RuleHistory:
             dict(zip(names, outcomes, strict=True)) if self.sample.estimated else {},
         )
 
-    def _measurements(self) -> Iterator[tuple[np.ndarray, Measurement, bool]]:
-        """For each version: its times, how to measure then, and whether that was in force.
+    def _measurements(self) -> Iterator[tuple[Bools, Measurement, bool]]:
+        """The times of each version, how to measure then, and whether that was in force.
 
         While no such rule was in force, the line is drawn as `policy` sees it.
         """
@@ -178,7 +180,7 @@ class _RuleHistory:
                 yield during, measurement, in_force is not None
 
     def _measurement_under(self, version: Policy | None) -> Measurement | None:
-        """None if the version has no rule of this name that judges this metric in this model."""
+        """The measurement of a version's rule of this name, if it judges this metric and model."""
         sample, rule = self.sample, find_rule(version, self.sample.rule)
         if rule is None or not rule.models([sample.model]):
             return None
@@ -192,7 +194,7 @@ class _RuleHistory:
     def _figures(
         self, shown: Sequence[Finding], compared: Compared, rule: Rule, times: Floats
     ) -> Floats:
-        """By finding and time: the figure of the finding's group, where a rule can judge it."""
+        """The figure of each finding's group at each time at which a rule can judge it."""
         figures = np.full((len(shown), len(times)), np.nan)
         segments = [finding.segment for finding in shown if (*finding.segment,) == rule.each]
         if not segments or (compared != "value" and (compared == "change") != rule.is_drift):
@@ -227,8 +229,8 @@ class _RuleHistory:
             title += " over the rule's window at each time"
         else:
             window, delay = timings.pop()
-            before = f"{duration_in_words(delay)} before " if delay else ""
-            title += f" over the {duration_in_words(window)} to {before}each time"
+            until = f"that ended {duration_in_words(delay)} before" if delay else "to"
+            title += f" over the {duration_in_words(window)} {until} each time"
         if controls := dict.fromkeys(name for rule in rules for name in rule.control_for):
             title += f", controlling for {' and '.join(controls)}"
         if any(finding.estimator for finding in shown):
@@ -236,7 +238,6 @@ class _RuleHistory:
         return title
 
 
-_OF_ESTIMATED_GROUPS = ", with groups estimated by probability"
 
 
 def _key(metric: Metric) -> MetricKey:
