@@ -32,7 +32,6 @@ from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import group_tables
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
-from fairgauge.report.trends import find_rule
 from fairgauge.version import __version__
 
 ChartedBlock = tuple[Block, list[Chart]]
@@ -100,7 +99,7 @@ def gap_charts(block: Block) -> list[Chart]:
 
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:
     """The calibration over what a rule judged, if it sets scores against labels."""
-    rule = find_rule(policy, block.first.rule)
+    rule = policy.rule_named(block.first.rule)
     measurement = None if rule is None or rule.each else Measurement.try_bind(rule, model)
     if measurement is None or not {SCORE, "label"} <= {*measurement.metrics[0].parts}:
         return []

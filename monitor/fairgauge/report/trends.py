@@ -59,10 +59,6 @@ def chart_times(start: float, end: float, bucket: int) -> Floats:
     return np.arange(np.ceil(end / bucket) * bucket, start, -step, dtype=float)[::-1]
 
 
-def find_rule(policy: Policy | None, name: str) -> Rule | None:
-    return next((rule for rule in policy.rules if rule.name == name), None) if policy else None
-
-
 def rule_trend(
     block: Block, versions: Versions, policy: Policy, model: Model, counts: Counts, times: Floats
 ) -> Trend:
@@ -181,7 +177,8 @@ class _RuleHistory:
 
     def _measurement_under(self, version: Policy | None) -> Measurement | None:
         """The measurement of a version's rule of this name, if it judges this metric and model."""
-        sample, rule = self.sample, find_rule(version, self.sample.rule)
+        sample = self.sample
+        rule = version.rule_named(sample.rule) if version else None
         if rule is None or not rule.models([sample.model]):
             return None
         # The model's `favourable` may since have come to pick other classes.
@@ -236,8 +233,6 @@ class _RuleHistory:
         if any(finding.estimator for finding in shown):
             title += _OF_ESTIMATED_GROUPS
         return title
-
-
 
 
 def _key(metric: Metric) -> MetricKey:

@@ -23,7 +23,8 @@ from fairgauge.policy.alerts.alert import (
 )
 from fairgauge.policy.alerts.endings import as_sentence
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, rules_by_name, withdraw
-from fairgauge.policy.alerts.statements import AssessmentIndex, present_statement
+from fairgauge.policy.alerts.places import AssessmentIndex
+from fairgauge.policy.alerts.statements import present_statement
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.explanation import cause_in_words
 from fairgauge.policy.spec.rules import Rule
@@ -41,9 +42,13 @@ _PRESENT_EVERY = 60
 
 
 class Alerting:
+    """Makes every change to stored alerts, for an evaluation or for a person."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self._store, self._installation = store, Installation(config, store)
-        self._destinations = {each.name: each for each in destinations(config.receivers)}
+        self._destinations = {
+            destination.name: destination for destination in destinations(config.receivers)
+        }
 
     def update(self, round_: Round) -> list[Alert]:
         """Apply one evaluation, in one transaction, and return the alerts that are then open."""
@@ -60,13 +65,9 @@ class Alerting:
             news = [(alert, alert.told) for alert in saved if alert.state == "resolved"]
             rules, index = rules_by_name(round_.policies), AssessmentIndex(round_.assessments)
             for key, stored in alerts.items():
-                alert, receivers = self._to_tell(stored, rules.get(key[:2]), now)
+                alert, receivers = self._to_tell(stored, rules.get(key.rule_name), now)
                 alert = _explained(alert, round_.explanations.get(key))
-                age = abs(now - alert.latest_at)
-                is_due = age >= _PRESENT_EVERY or (bool(receivers) and age > 0)
-                if is_due and alert.listed and (groupings := index.groupings(key)):
-                    present = present_statement(key, groupings, 0, now, live=True)
-                    alert = replace(alert, present=replace(present, verdicts=[]))
+                alert = _refreshed(alert, index, now, is_being_sent=bool(receivers))
                 if alert is not stored:
                     alerts[key] = store.alerts.save(alert)
                 news.append((alert, receivers))
@@ -122,6 +123,7 @@ class Alerting:
     def _record(
         self, alert: Alert, before: Alert | None, now: float, author: str | None = None
     ) -> Alert:
+        """Save an alert, and log any change of its state or its exception."""
         alerts = self._store.alerts
         alert = alerts.save(alert)
         if alert.listed and (before is None or before.state != alert.state):
@@ -136,7 +138,7 @@ class Alerting:
     def _queue(
         self, news: list[tuple[Alert, tuple[str, ...]]], now: float, to_unknown: bool = False
     ) -> None:
-        """One message to each destination for the alerts that changed together.
+        """Queue one message to each destination for the alerts that changed together.
 
         `to_unknown` also queues for destinations that only a newer configuration has.
         """
@@ -157,15 +159,15 @@ class Alerting:
             self._store.alerts.log(self.find(alert_id), entry)
 
     def acknowledge(self, alert_id: int, author: str, reason: str, now: float) -> None:
-        own = {"acknowledged_by": checked("name", author)}
-        self._act(alert_id, "acknowledged", author, reason, BARE_ACKNOWLEDGEMENT, own, now)
+        entry = _entry(now, "acknowledged", author, reason.strip() or BARE_ACKNOWLEDGEMENT)
+        self._act(alert_id, entry, acknowledged_by=entry.author)
 
     def assign(self, alert_id: int, author: str, to: str, reason: str, now: float) -> None:
-        own = {"assigned_to": (to := checked("assignee", to))}
-        self._act(alert_id, "assigned", author, f"To {to}. {reason}", "", own, now)
+        to = checked("assignee", to)
+        self._act(alert_id, _entry(now, "assigned", author, f"To {to}. {reason}"), assigned_to=to)
 
     def silence(self, alert_id: int, author: str, until: float, reason: str, now: float) -> None:
-        """The receivers are told at the next evaluation, and again when it ends."""
+        """Silence an alert. Its receivers hear at the next evaluation, and again at the end."""
         if not now < until <= now + LONGEST_SILENCE:
             raise InputError(
                 "a silence must end in the future, within 90 days; for longer, add an exception "
@@ -173,23 +175,12 @@ class Alerting:
             )
         silence = Silence(until, checked("name", author), checked("reason", reason))
         text = f"Until {format_moment(until)}. {silence.reason}"
-        self._act(alert_id, "silenced", author, text, "", {"silence": silence}, now)
+        self._act(alert_id, _entry(now, "silenced", author, text), silence=silence)
 
-    def _act(
-        self,
-        alert_id: int,
-        event: str,
-        author: str,
-        text: str,
-        otherwise: str,
-        change: Any,
-        now: float,
-    ) -> None:
-        entry = LogEntry(
-            now, event, checked("name", author), checked("reason", text.strip() or otherwise)
-        )
+    def _act(self, alert_id: int, entry: LogEntry, **fields: Any) -> None:
+        """Change some fields of an open alert, and log who did."""
         with self._store.write():
-            alert = self._store.alerts.save(replace(self._find_open(alert_id), **change))
+            alert = self._store.alerts.save(replace(self._find_open(alert_id), **fields))
             self._store.alerts.log(alert, entry)
 
     def _find_open(self, alert_id: int) -> Alert:
@@ -216,6 +207,10 @@ class Alerting:
         return find_alert(self._store, alert_id)
 
 
+def _entry(now: float, event: str, author: str, text: str) -> LogEntry:
+    return LogEntry(now, event, checked("name", author), checked("reason", text.strip()))
+
+
 def find_alert(store: Store, alert_id: int) -> Alert:
     alert = store.alerts.get(alert_id) if 0 < alert_id < 2**63 else None
     if alert is None:
@@ -237,18 +232,31 @@ def _settled(closed: Alert, round_: Round) -> Alert | None:
     """A closed alert with what the round found out about repairs. None if it must stay open."""
     if closed.resolution != "recovered" or closed.key.kind != "breach":
         return closed
-    if (found := round_.recoveries.get(closed.key)) is None:
+    if (settled := round_.recoveries.get(closed.key)) is None:
         return None
     # Only its ending is taken, since someone may have acted on it after the round read it.
     return replace(
-        closed, resolution=found.resolution, outcome=found.outcome, repairs=found.repairs
+        closed, resolution=settled.resolution, outcome=settled.outcome, repairs=settled.repairs
     )
 
 
 def _needs_no_clock(closed: Alert) -> bool:
-    """A clock that is behind judges the past, which can show a repair but no breach's end."""
+    """Whether an end holds under a clock that is behind.
+
+    Such a clock judges the past, which can show a repair but no breach's end.
+    """
     is_corrected = closed.resolution == "corrected" and closed.started_at <= closed.latest_at
     return is_corrected or not closed.listed
+
+
+def _refreshed(alert: Alert, index: AssessmentIndex, now: float, is_being_sent: bool) -> Alert:
+    """An open alert with the present figure, if the one that it holds is old or is to be sent."""
+    age = abs(now - alert.latest_at)
+    is_due = age >= _PRESENT_EVERY or (is_being_sent and age > 0)
+    if not (is_due and alert.listed and (groupings := index.groupings(alert.key))):
+        return alert
+    present = present_statement(alert.key, groupings, 0, now, live=True)
+    return replace(alert, present=replace(present, verdicts=[]))
 
 
 def _explained(alert: Alert, explanation: KeptExplanation | None) -> Alert:

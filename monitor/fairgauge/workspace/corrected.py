@@ -19,10 +19,11 @@ from fairgauge.policy.alerts.corrections import (
     undone,
 )
 from fairgauge.policy.alerts.endings import as_sentence, passes
-from fairgauge.policy.alerts.statements import Place, breach_statement, place_of
+from fairgauge.policy.alerts.places import Place, place_of
+from fairgauge.policy.alerts.statements import figure_in_words
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
-from fairgauge.policy.evaluate.verdict import STATUSES
+from fairgauge.policy.evaluate.ordering import urgency
 from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.report.repairs import repair_in_words
@@ -39,7 +40,10 @@ _Recovery = tuple[Alert, Place]
 
 
 class Corrected:
-    """For one round. It must read the store as the round's assessments did."""
+    """Works out what part repairs played in the end of one round's alerts.
+
+    It must read the store as the round's assessments did.
+    """
 
     def __init__(self, workspace: Workspace, now: float) -> None:
         self._workspace, self._now = workspace, now
@@ -49,11 +53,13 @@ class Corrected:
         """The alerts as they are to be closed. One that is left out must stay open for now."""
         by_rule: defaultdict[tuple[str, ...], list[_Recovery]] = defaultdict(list)
         for alert, place in recoveries:
-            by_rule[*alert.key[:3], place.assessment.policy.version].append((alert, place))
+            by_rule[*alert.key.rule_and_model, place.assessment.policy.version].append(
+                (alert, place)
+            )
         settled: dict[AlertKey, Alert] = {}
-        for (_, rule, model, _), some in by_rule.items():
+        for (_, rule, model, _), of_rule in by_rule.items():
             try:
-                settled |= {alert.key: alert for alert in self._of_one_rule(model, some)}
+                settled |= {alert.key: alert for alert in self._of_one_rule(model, of_rule)}
             except Exception:
                 log.exception("cannot tell why alerts end", extra={"rule": rule, "model": model})
         return settled
@@ -70,7 +76,7 @@ class Corrected:
         repaired = []
         for alert, place in recoveries:
             if (by := place.assessment.table.by) not in figures:
-                figures[by] = MovedFigures(place.assessment, model, changes)
+                figures[by] = MovedFigures(place.assessment, changes)
             if not (repairs := figures[by].repairs_of(alert, place)):
                 yield self._with_unmeasured(alert, place)
             elif under_way.isdisjoint(repairs):
@@ -98,16 +104,19 @@ class Corrected:
                 break
 
     def _assess(self, like: Assessment, counts: Counts) -> list[Assessment]:
-        """Without guards, since the question is only what the figures would be."""
+        """Judge the same rule on other counts, without guards: only the figures are asked for."""
         models, policy = self._workspace.config.models, _for_one_model(like)
         return evaluate([policy], models, {like.model: counts}, self._now, Circumstances(guards=()))
 
     def _ended(
         self, alert: Alert, place: Place, without: Place | None, repairs: list[RepairRecord]
     ) -> Alert:
+        """The alert with its resolution. `without` is its group's place without the repairs."""
         assert alert.outcome is not None
         figure, named = alert.outcome.summary, _in_words(repairs)
-        if without is None or is_their_doing(alert, place.verdicts(0), without.verdicts(0)):
+        if without is None or is_their_doing(
+            alert, place.findings(0, live=True), without.findings(0, live=True)
+        ):
             text = (
                 f"The record of decisions was changed. {named} {figure}{self._otherwise(without)}"
             )
@@ -120,14 +129,14 @@ class Corrected:
         return replace(alert, outcome=replace(alert.outcome, summary=text))
 
     def _otherwise(self, without: Place | None) -> str:
-        finding = without and breach_statement(without, 0, self._now, live=True)
-        if not (finding and finding.value):
+        """A sentence on what the figure would be without the repairs, if there would be one."""
+        if without is None:
             return ""
-        compared = max(finding.verdicts, key=lambda each: STATUSES.index(each["status"]))[
-            "compared"
-        ]
-        noun = compared.replace("_", " ").replace("difference", "gap")
-        return f" Without that, the {noun} would be {finding.value}."
+        worst = min(without.findings(0, live=True), key=urgency)
+        if not (figure := figure_in_words(worst)):
+            return ""
+        noun = worst.compared.replace("_", " ").replace("difference", "gap")
+        return f" Without that, the {noun} would be {figure}."
 
     def _with_unmeasured(self, alert: Alert, place: Place) -> Alert:
         """Name the repairs of its window from a store of format 3, which kept no changes."""
@@ -149,8 +158,12 @@ class Corrected:
         """
         models, now = self._workspace.config.models, self._now
         for name in self._repairs.models_with_steps():
-            alerts = [a for a in open_alerts if a.key.model == name and a.key.kind == "breach"]
-            alerted, needed = {alert.key[:2] for alert in alerts}, list[Period]()
+            alerts = [
+                alert
+                for alert in open_alerts
+                if (alert.key.model, alert.key.kind) == (name, "breach")
+            ]
+            alerted, needed = {alert.key.rule_name for alert in alerts}, list[Period]()
             for policy in judged:
                 for rule in policy.rules:
                     if name in models and (policy.name, rule.name) in alerted:
@@ -172,7 +185,7 @@ def _for_one_model(assessment: Assessment) -> Policy:
 
 
 def _in_words(repairs: list[RepairRecord]) -> str:
-    """The largest are spelt out, in the order in which they were made."""
+    """Spell out the largest of some repairs, in the order in which they were made."""
     by_size = sorted(repairs, key=lambda repair: -repair["decisions"])
     named = sorted(by_size[:_REPAIRS_NAMED], key=lambda repair: repair["id"])
     sentences = [as_sentence(repair_in_words(repair)) for repair in named]

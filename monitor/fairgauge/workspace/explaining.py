@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN
 from fairgauge.base.times import (
@@ -16,9 +16,10 @@ from fairgauge.base.times import (
 )
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.probabilities import LIKELIEST
-from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
+from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation, NearbyChange
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.wording import format_moment
+from fairgauge.policy.explain.causes import Cause
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period, unexplained
 from fairgauge.policy.measurement.refusals import TableTooLargeError
 from fairgauge.policy.spec.rules import Policy, Rule
@@ -37,47 +38,63 @@ log = logging.getLogger(__name__)
 # In a flood of alerts, the rest are sent without a cause rather than late, and explained later.
 _SECONDS_A_ROUND = 1.5
 _TRIES = 16
-"""In the window after an alert fires, while no cause stands out."""
+"""How often an alert is explained in the window after it fires, while no cause stands out."""
 _NEAR_SHARE = 4
 """A change is near if it lies within the rule's window divided by this."""
 _LEAST_LOST = 10
+_NEWCOMERS_NAMED = 5
 _CANNOT_JUDGE = "The alert is that a rule cannot judge. It says why."
 _REPAIRED = "No explanation was kept, and the decisions of that time have been repaired since."
 
 
+class ExplanationRecord(TypedDict):
+    """An alert's explanation as `/v1/alerts/{id}/explanation` gives it."""
+
+    id: int | None
+    began: str | None
+    or_earlier: bool
+    causes: list[Cause]
+    changes: list[NearbyChange]
+    summary: str
+
+
 class Explainer:
-    """It remembers the counts that it reads, so it is for one moment."""
+    """Explains alerts at one moment. It remembers the counts that it reads."""
 
     def __init__(self, workspace: Workspace, now: float) -> None:
         self._workspace, self._now = workspace, now
-        self._read: dict[Any, Counts] = {}
+        self._counts_read: dict[Hashable, Counts] = {}
 
-    def those_due(
+    def explain_due(
         self, alerts: Iterable[Alert], policies: Sequence[Policy]
     ) -> dict[AlertKey, KeptExplanation]:
         """Explanations for open alerts to keep, first for those that fire now."""
-        found, deadline = {}, time.monotonic() + _SECONDS_A_ROUND
-        in_force = {(p.name, p.version, rule.name): rule for p in policies for rule in p.rules}
+        explanations, deadline = {}, time.monotonic() + _SECONDS_A_ROUND
+        in_force = {
+            (policy.name, policy.version, rule.name): rule
+            for policy in policies
+            for rule in policy.rules
+        }
         fired = [alert for alert in alerts if alert.fired_at is not None and alert.breach]
-        for alert in sorted(
-            fired, key=lambda each: (bool(each.explanation), -(each.fired_at or 0))
-        ):
+        fired.sort(key=lambda alert: (alert.explanation is not None, -(alert.fired_at or 0)))
+        for alert in fired:
             if time.monotonic() >= deadline:
                 break
             if not self._is_due(alert):
                 continue
-            version = alert.key.policy, alert.finding.version, alert.key.rule
+            rule = in_force.get((alert.key.policy, alert.finding.version, alert.key.rule))
             try:
-                found[alert.key] = self._to_keep(
-                    alert, in_force.get(version) or self.rule_of(alert)
-                )
+                explanations[alert.key] = self._to_keep(alert, rule or self.rule_of(alert))
             except Exception:
                 log.exception("an alert could not be explained", extra={"rule": alert.key.rule})
-                found[alert.key] = self._without_counts(alert, "It could not be explained.")
-        return found
+                explanations[alert.key] = self._without_counts(alert, "It could not be explained.")
+        return explanations
 
     def _is_due(self, alert: Alert) -> bool:
-        """An alert fires on little evidence, so a cause may stand out only in the next window."""
+        """Whether to explain an alert now.
+
+        It fires on little evidence, so a cause may stand out only in the next window.
+        """
         if (kept := alert.explanation) is None:
             return True
         assert alert.breach is not None
@@ -93,13 +110,13 @@ class Explainer:
             return self._without_counts(alert, why)
         if self.was_repaired(alert, rule):
             return self._without_counts(alert, _REPAIRED)
-        found, counts = self._explain(alert, rule)
-        has_start = found.began is not None and not found.is_older
+        fresh, counts = self._explain(alert, rule)
+        has_start = fresh.began is not None and not fresh.is_older
         knows_as_much = (kept or alert.began) and not has_start
-        if knows_as_much or (kept and alert.began and not found.causes):
-            return self._without_counts(alert, found.summary)
-        near = _near(found.began if found.began and has_start else alert.started_at, rule)
-        return KeptExplanation(self._now, *found, [*_feed_changes(counts, near)])
+        if knows_as_much or (kept and alert.began and not fresh.causes):
+            return self._without_counts(alert, fresh.summary)
+        near = _near(fresh.began if fresh.began and has_start else alert.started_at, rule)
+        return KeptExplanation(self._now, *fresh, [*_feed_changes(counts, near)])
 
     def _without_counts(self, alert: Alert, otherwise: str) -> KeptExplanation:
         """What the alert already holds. One from a store of format 3 has a start and a cause."""
@@ -126,30 +143,30 @@ class Explainer:
         return any(repair["model"] == alert.key.model for repair in repairs)
 
     def rule_of(self, alert: Alert) -> Rule | None:
-        """As it was when the alert fired."""
+        """An alert's rule as it was when the alert fired, if its model is still configured."""
         file = self._workspace.store.policies.version(alert.key.policy, alert.finding.version)
-        rules = (
-            file.policy.rules if file and alert.key.model in self._workspace.config.models else ()
-        )
-        return next((rule for rule in rules if rule.name == alert.key.rule), None)
+        if file is None or alert.key.model not in self._workspace.config.models:
+            return None
+        return file.policy.rule_named(alert.key.rule)
 
     def _explain(self, alert: Alert, rule: Rule) -> tuple[Explanation, Counts]:
         name, verdict = alert.key.model, alert.breach
         start, end = period = self._searched(alert, rule)
         assert verdict is not None
-        if (key := (name, alert.key[:2], alert.finding.version, period)) not in self._read:
+        key = alert.key.rule_and_model, alert.finding.version, period
+        if key not in self._counts_read:
             for_model = rule.model_copy(update={"model": (name,)})
             first = start + rule.window + rule.delay
             read = self._workspace.counts([for_model], first, end + rule.delay, self._now, [name])
-            self._read[key] = read[name]
-        model, counts = self._workspace.config.models[name], self._read[key]
+            self._counts_read[key] = read[name]
+        model, counts = self._workspace.config.models[name], self._counts_read[key]
         try:
             return explain(rule, model, counts, from_record(verdict), period), counts
         except TableTooLargeError:
             return unexplained("Its rule has too many groups to be explained."), Counts()
 
-    def describe(self, alert: Alert, turns: Sequence[Turn]) -> dict[str, Any]:
-        """As `/v1/alerts/{id}/explanation` gives it, to someone who may know of these turns."""
+    def describe(self, alert: Alert, turns: Sequence[Turn]) -> ExplanationRecord:
+        """An alert's explanation, for someone who may know of these turns of the policies."""
         rule = self.rule_of(alert)
         kept = alert.explanation or self._to_keep(alert, rule)
         at = alert.started_at if kept.began is None or kept.or_earlier else kept.began
@@ -171,7 +188,7 @@ class Explainer:
 
     def _recorded_changes(
         self, alert: Alert, entries: Iterable[DefinitionChange | PolicyChange], near: Period
-    ) -> Iterator[dict[str, str]]:
+    ) -> Iterator[NearbyChange]:
         """The changes to the policy and the model, and the repairs. Their record is never lost."""
         store, key = self._workspace.store, alert.key
         for entry in entries:
@@ -193,15 +210,17 @@ class Explainer:
 
 
 def _near(at: float, rule: Rule | None) -> Period:
+    """The period around a time in which a change may have to do with it."""
     reach = rule.window // _NEAR_SHARE if rule else 0
     return int(at - reach), int(at + reach) + 1
 
 
-def _change(at: float, kind: str, text: str) -> dict[str, str]:
+def _change(at: float, kind: str, text: str) -> NearbyChange:
     return {"at": format_time(at), "kind": kind, "text": text}
 
 
-def _feed_changes(counts: Counts, near: Period) -> Iterator[dict[str, str]]:
+def _feed_changes(counts: Counts, near: Period) -> Iterator[NearbyChange]:
+    """The losses and the new values of a period."""
     for part, rows in counts.feed_health.lost.items():
         rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
         if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
@@ -219,7 +238,9 @@ def _newcomers(counts: Counts, near: Period) -> list[tuple[str, str, int]]:
         for pair in counts.cells[cell]:
             first.setdefault(pair, bucket)
     start = max(near[0], int(counts.buckets.min(initial=near[1])) + 1)
-    new = [
-        (*pair, at) for pair, at in first.items() if start <= at < near[1] and pair[1] != UNKNOWN
+    newcomers = [
+        (attribute, value, at)
+        for (attribute, value), at in first.items()
+        if start <= at < near[1] and value != UNKNOWN and attribute != LIKELIEST
     ]
-    return [each for each in new if each[0] != LIKELIEST][:5]
+    return newcomers[:_NEWCOMERS_NAMED]

@@ -8,7 +8,7 @@ import numpy as np
 from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation
 from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import advance
-from fairgauge.policy.alerts.statements import AssessmentIndex, Place, place_of
+from fairgauge.policy.alerts.places import AssessmentIndex, Place, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH
 from fairgauge.policy.spec.rules import Policy
@@ -20,6 +20,8 @@ from fairgauge.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Round:
+    """What one evaluation found, and all that its alerts need in order to move."""
+
     now: float
     policies: Sequence[Policy]
     assessments: list[Assessment]
@@ -41,9 +43,12 @@ def judge(workspace: Workspace, policies: Sequence[Policy], now: float) -> Round
         everything = workspace.assess([*policies, *endings.further_policies], now, now)
         assessments = endings.take(everything, store.counts.model_versions)
 
-        concerned = {key[:2] for key in alerts}
-        concerned |= {_rule_of(each) for each in assessments if (each.statuses == BREACH).any()}
-        moving = [each for each in assessments if _rule_of(each) in concerned]
+        # Only the rules with an open alert or a breach can move any alert.
+        concerned = {key.rule_name for key in alerts}
+        for assessment in assessments:
+            if (assessment.statuses == BREACH).any():
+                concerned.add(_rule_name(assessment))
+        moving = [assessment for assessment in assessments if _rule_name(assessment) in concerned]
         changes = advance(alerts, moving, np.array([now]), True, endings)
 
         index, passing = AssessmentIndex(moving), []
@@ -53,7 +58,7 @@ def judge(workspace: Workspace, policies: Sequence[Policy], now: float) -> Round
                 if place := endings.place_as_fired(alert, in_force):
                     passing.append((alert, place))
         recoveries = _settled(workspace, passing, now)
-        explanations = Explainer(workspace, now).those_due(alerts.values(), policies)
+        explanations = Explainer(workspace, now).explain_due(alerts.values(), policies)
         step = store.repairs.last_step()
     return Round(now, policies, assessments, endings, step, recoveries, explanations)
 
@@ -72,5 +77,5 @@ def _settled(
     return withdrawn | Corrected(workspace, now).settle(others)
 
 
-def _rule_of(assessment: Assessment) -> tuple[str, str]:
+def _rule_name(assessment: Assessment) -> tuple[str, str]:
     return assessment.policy.name, assessment.rule.name

@@ -1,1 +1,1 @@
-"""From verdicts to alerts that open and close."""
+"""The life of alerts: how verdicts open them, and why they end."""

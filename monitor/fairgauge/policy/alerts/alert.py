@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from fairgauge.base.groups import Cell, join_pairs, join_values
 from fairgauge.base.times import format_optional_time, format_time
@@ -14,7 +14,7 @@ from fairgauge.policy.explain.causes import Cause
 AlertState = Literal["pending", "firing", "resolved"]
 Resolution = Literal["recovered", "limit_changed", "corrected", "retired", "withdrawn", "manual"]
 FRESH_FOR = 300
-"""Seconds for which a finding may pass for the present."""
+"""Seconds for which a statement may pass for the present."""
 BARE_ACKNOWLEDGEMENT = "Someone is looking at it."
 """What the log says of an acknowledgement that came with no words of its own."""
 INSTANCE_LABEL = "fairgauge_instance"
@@ -31,7 +31,26 @@ class AlertKey(NamedTuple):
     """`unknown`: the rule has been unable to judge any grouping, or the one in `group`."""
     segment: Cell = ()
     group: Cell = ()
-    """For an `unknown` alert, a grouping's attributes with empty values."""
+    """An `unknown` alert has a grouping's attributes here, with empty values."""
+
+    @property
+    def rule_name(self) -> tuple[str, str]:
+        """The names of its policy and its rule."""
+        return self.policy, self.rule
+
+    @property
+    def rule_and_model(self) -> tuple[str, str, str]:
+        return self.policy, self.rule, self.model
+
+    @property
+    def by(self) -> tuple[str, ...]:
+        """The attributes of its grouping."""
+        return tuple(name for name, _ in self.group)
+
+    @property
+    def subject(self) -> dict[str, str]:
+        """The values of its segment and its group."""
+        return dict(self.segment + self.group)
 
     @property
     def named_group(self) -> dict[str, str]:
@@ -47,12 +66,14 @@ class AlertKey(NamedTuple):
             "alertname": self.rule,
             "policy": self.policy,
             "model": self.model,
-            "by": ",".join(name for name, _ in self.group),
+            "by": ",".join(self.by),
             "group": join_values(self.named_group.values()),
         }
         if self.segment:
             labels["segment"] = join_pairs(dict(self.segment))
-        return labels | ({"kind": self.kind} if self.kind == "unknown" else {})
+        if self.kind == "unknown":
+            labels["kind"] = self.kind
+        return labels
 
 
 @dataclass(frozen=True)
@@ -68,6 +89,14 @@ class Statement:
     """The evaluation's time. Stores of format 3 did not keep it."""
 
 
+class NearbyChange(TypedDict):
+    """Something else that changed around the time when an alert's gap opened."""
+
+    at: str
+    kind: str
+    text: str
+
+
 @dataclass(frozen=True)
 class KeptExplanation:
     """Why an alert fired, as the counts showed it before any repair or retention changed them."""
@@ -77,11 +106,13 @@ class KeptExplanation:
     or_earlier: bool
     causes: list[Cause]
     summary: str
-    feed_changes: list[dict[str, str]] = field(default_factory=list)
+    feed_changes: list[NearbyChange] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Silence:
+    """Someone's request that an alert notify nobody for a while."""
+
     until: float
     by: str
     reason: str
@@ -89,7 +120,7 @@ class Silence:
 
 @dataclass(frozen=True)
 class Whereabouts:
-    """Where an installation is reached, and where its store lies."""
+    """The address at which an installation is reached, and the place of its store."""
 
     address: str
     store: str
@@ -97,6 +128,8 @@ class Whereabouts:
 
 @dataclass(frozen=True)
 class Alert:
+    """One alert, from its opening to its end. The store holds it as JSON, under these names."""
+
     key: AlertKey
     started_at: float
     finding: Statement
@@ -111,20 +144,17 @@ class Alert:
     exception: str | None = None
     """The reason of the policy's exception that keeps it from being notified."""
     told: tuple[str, ...] = ()
-    """The receivers that have been sent its firing, and so will be sent its end.
-
-    The store holds it under this name.
-    """
+    """The receivers that have been sent its firing, and so will be sent its end."""
     id: int | None = None
     began: int | None = None
     """When the gap opened, as the counts showed when it fired, if they showed a change."""
     cause: str | None = None
-    """The leading one, in a sentence."""
+    """The leading cause of the gap, in a sentence."""
     acknowledged_by: str | None = None
     assigned_to: str | None = None
     silence: Silence | None = None
     present: Statement | None = None
-    """While it is open: a later finding, without verdicts, for messages to give."""
+    """While it is open: a later statement, without verdicts, for messages to give."""
     explanation: KeptExplanation | None = None
     repair_step: int = 0
     """The number of the last step of a repair that the counts behind `finding` held."""
@@ -141,7 +171,7 @@ class Alert:
 
     @property
     def fingerprint(self) -> str:
-        """For receivers: the same whenever this installation alerts on this subject."""
+        """What receivers know it by: the same whenever this installation alerts on its subject."""
         if (instance := self.labels.get(INSTANCE_LABEL)) is None:
             return self.key.fingerprint
         return hashlib.sha256(json.dumps([self.key, instance]).encode()).hexdigest()[:16]
@@ -156,8 +186,10 @@ class Alert:
 
     @property
     def breach(self) -> VerdictRecord | None:
-        """The verdict that it fired on."""
-        return next((v for v in self.finding.verdicts if v["status"] == "breach"), None)
+        """The verdict that it fired on. Of several in breach, the one that its summary gives."""
+        breaches = [verdict for verdict in self.finding.verdicts if verdict["status"] == "breach"]
+        summarized = (verdict for verdict in breaches if verdict["summary"] == self.finding.summary)
+        return next(summarized, breaches[0]) if breaches else None
 
     @property
     def state(self) -> AlertState:
@@ -167,7 +199,7 @@ class Alert:
 
     @property
     def listed(self) -> bool:
-        """A rule that cannot judge for a while is no alert until `unknown_for` has passed."""
+        """Whether people are shown it. An `unknown` alert is not until `unknown_for` has passed."""
         return self.key.kind == "breach" or self.fired_at is not None
 
     @property
@@ -180,7 +212,7 @@ class Alert:
 
     @property
     def references(self) -> dict[str, dict[str, str]]:
-        """For each metric in which it was found in breach of a gap: the other group.
+        """The group that it was compared with, for each metric whose gap was in breach.
 
         Of several classes in breach, the last one's stands.
         """
@@ -193,7 +225,7 @@ class Alert:
         }
 
     def as_it_stood(self, time: float) -> "Alert":
-        """At a time when it was open. Who had it then is in its log, and is left out here."""
+        """The alert at a time when it was open. Who had it then is left to its log."""
         has_fired = self.fired_at is not None and self.fired_at <= time
         fired_at = self.fired_at if has_fired else None
         return Alert(
@@ -227,7 +259,7 @@ def describe_alert(alert: Alert) -> AlertRecord:
         "model": key.model,
         "kind": key.kind,
         "segment": dict(key.segment),
-        "by": [name for name, _ in key.group],
+        "by": list(key.by),
         "group": key.named_group,
         "state": alert.state,
         "severity": alert.labels["severity"],

@@ -47,6 +47,7 @@ def assess_in_runs(
     counts: Mapping[str, Counts],
     times: Floats,
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
+    """Judge a rule at many times, in runs that fit in memory. Each comes with its times."""
     names = rule.models(models)
     measurements = {name: Measurement.try_bind(rule, models[name]) for name in names}
     size = sum(
@@ -55,26 +56,31 @@ def assess_in_runs(
         if measurement
         for by in rule.groupings
     )
-    run = max(1, _COUNTS_AT_ONCE // max(size, 1))
+    run_length = max(1, _COUNTS_AT_ONCE // max(size, 1))
     # Cutting the history into stretches first keeps the cost of each run from growing with it.
-    for start in range(0, len(times), run * _RUNS_IN_A_STRETCH):
-        stretch = times[start : start + run * _RUNS_IN_A_STRETCH]
-        own = {n: _within_reach(counts[n], rule, models[n], stretch) for n in names}
-        for first in range(0, len(stretch), run):
-            some = stretch[first : first + run]
-            near = {n: _within_reach(own[n], rule, models[n], some) for n in names}
-            yield some, Evaluator(models, near, some).assess(policy, rule)
+    for stretch in _in_pieces(times, run_length * _RUNS_IN_A_STRETCH):
+        of_stretch = _within_reach(rule, models, counts, stretch)
+        for run in _in_pieces(stretch, run_length):
+            of_run = _within_reach(rule, models, of_stretch, run)
+            yield run, Evaluator(models, of_run, run).assess(policy, rule)
 
 
-def _within_reach(counts: Counts, rule: Rule, model: Model, times: Floats) -> Counts:
-    """Without this, every run would pass over the whole history several times."""
-    span = rule, model, times[0], times[-1]
-    read = (
-        reach(*span)
-        + guards_reach(*span, counts.feed_health.assumed_before)
-        + learning_reach(*span)
-    )
-    return counts.between(min(start for start, _ in read), max(end for _, end in read))
+def _in_pieces(times: Floats, length: int) -> Iterator[Floats]:
+    return (times[first : first + length] for first in range(0, len(times), length))
+
+
+def _within_reach(
+    rule: Rule, models: Mapping[str, Model], counts: Mapping[str, Counts], times: Floats
+) -> dict[str, Counts]:
+    """The counts that a rule reads at some times, so that a run need not pass over all of them."""
+    near = {}
+    for name in rule.models(models):
+        asked = rule, models[name], times[0], times[-1]
+        read = reach(*asked) + learning_reach(*asked)
+        read += guards_reach(*asked, counts[name].feed_health.assumed_before)
+        starts, ends = zip(*read, strict=True)
+        near[name] = counts[name].between(min(starts), max(ends))
+    return near
 
 
 def stages(
@@ -92,7 +98,7 @@ def stages(
         yield first, last, [file.policy for file in chosen.values()]
 
 
-def _further(
+def _assess_for_endings(
     endings: Endings,
     policy: Policy,
     rule: Rule,
@@ -102,11 +108,10 @@ def _further(
 ) -> Iterator[Assessment]:
     """The assessments that the ends of one rule's alerts depend on."""
     for further in endings.further_policies:
-        for other in further.rules:
-            if (further.name, other.name) == (policy.name, rule.name):
-                names = other.models(models)
-                near = {n: _within_reach(counts[n], other, models[n], times) for n in names}
-                yield from Evaluator(models, near, times).assess(further, other)
+        for further_rule in further.rules:
+            if (further.name, further_rule.name) == (policy.name, rule.name):
+                near = _within_reach(further_rule, models, counts, times)
+                yield from Evaluator(models, near, times).assess(further, further_rule)
 
 
 def backtest(
@@ -127,12 +132,13 @@ def backtest(
         if open_alerts:
             endings.take(evaluate(endings.further_policies, models, counts, first))
             changes = withdraw(open_alerts, endings, first)
-        for policy, rule in ((p, rule) for p in policies for rule in p.rules if rule.limits):
+        rules = ((policy, rule) for policy in policies for rule in policy.rules if rule.limits)
+        for policy, rule in rules:
             times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
-            for some, assessments in assess_in_runs(policy, rule, models, counts, times):
-                endings.take(_further(endings, policy, rule, models, counts, some))
-                changes += advance(open_alerts, assessments, some, False, endings)
+            for run, assessments in assess_in_runs(policy, rule, models, counts, times):
+                endings.take(_assess_for_endings(endings, policy, rule, models, counts, run))
+                changes += advance(open_alerts, assessments, run, False, endings)
         alerts |= {(alert.key, alert.started_at): alert for alert in changes}
     fired = sorted(
         (alert for alert in alerts.values() if alert.fired_at is not None),

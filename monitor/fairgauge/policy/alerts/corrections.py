@@ -8,19 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools
-from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.families import ALL_OUTCOMES, DECIDED_SCORES, KEYS, SUMMED, Source
+from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, DECIDED_SCORES, KEYS, SUMMED, Source
 from fairgauge.counts.statistics import Statistics
 from fairgauge.policy.alerts.alert import Alert
-from fairgauge.policy.alerts.statements import Place
+from fairgauge.policy.alerts.places import Place
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.verdict import Verdict
+from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.spec.rules import Rule
 
 _LEAST_SHARE = 0.1
-"""Of the way back. Where a source revises all the time, some revision is often the last straw."""
+"""The share of the way back that repairs must account for. Where a source revises all the time,
+some revision is often the last straw."""
 _PROBABILITIES = Source("probabilities", SUMMED["probabilities"])
 
 
@@ -36,30 +37,29 @@ class RepairChange(NamedTuple):
 
 def _together(parts: Sequence[Counts]) -> Counts:
     """The rows of counts that share their cells."""
-    return parts[0].with_rows({f: np.concatenate([each.rows(f) for each in parts]) for f in KEYS})
+    rows = {family: np.concatenate([part.rows(family) for part in parts]) for family in KEYS}
+    return parts[0].with_rows(rows)
 
 
 def merge_steps(steps: Sequence[RepairChange], alerts: Iterable[Alert]) -> list[RepairChange]:
     """Join the steps of each repair, except across the moment when one of the alerts fired."""
-    moments = np.unique([alert.repair_step for alert in alerts])
+    firings = np.unique([alert.repair_step for alert in alerts])
 
-    def kind(step: RepairChange) -> tuple[int, int]:
-        return int(moments.searchsorted(step.step)), step.repair
+    def run_of(change: RepairChange) -> tuple[int, int]:
+        return int(firings.searchsorted(change.step)), change.repair
 
-    runs = ([*run] for _, run in groupby(sorted(steps, key=kind), kind))
+    runs = ([*run] for _, run in groupby(sorted(steps, key=run_of), run_of))
     return [run[-1]._replace(counts=_together([step.counts for step in run])) for run in runs]
 
 
 class MovedFigures:
     """The changes that moved each group's figure in one assessment, which is of a single time."""
 
-    def __init__(
-        self, assessment: Assessment, model: Model, changes: Sequence[RepairChange]
-    ) -> None:
+    def __init__(self, assessment: Assessment, changes: Sequence[RepairChange]) -> None:
         rule, table = assessment.rule, assessment.table
         self._assessment = assessment
         # Where groups are given by probability, everyone counts a little towards each.
-        self._recorded = [name for name in table.by if name != model.probable_attribute]
+        self._recorded = assessment.comparisons[0].measurement.recorded_attributes(table.by)
         self._by_segment: defaultdict[GroupKey, dict[GroupKey, list[RepairChange]]]
         self._by_segment = defaultdict(dict)
         # Someone who only changes strata moves an adjusted figure too.
@@ -71,6 +71,7 @@ class MovedFigures:
                 self._by_segment[segment].setdefault(group, []).append(change)
 
     def _moved_slots(self, change: Counts, names: GroupKey) -> Bools:
+        """Whether a change moves a figure, for each combination of some attributes' values."""
         rule, table = self._assessment.rule, self._assessment.table
         keys, slots = change.groups(names, rule.where)
         # With `estimate_labels`, the scores of the period that it learns from count too.
@@ -105,7 +106,7 @@ class MovedFigures:
         by_group = self._by_segment.get(tuple(dict(alert.key.segment).values()), {})
         groups = [dict(alert.key.group), *self._references(alert, place)]
         if {} in groups:
-            changes = [change for some in by_group.values() for change in some]
+            changes = [change for of_group in by_group.values() for change in of_group]
         else:
             keys = {tuple(group[name] for name in self._recorded) for group in groups}
             changes = [change for key in keys for change in by_group.get(key, ())]
@@ -127,25 +128,28 @@ def undone(changes: Sequence[RepairChange], rule: Rule, since: Mapping[GroupKey,
     first_step = np.array([since.get(segment, np.inf) for segment in segments])[segment_of_cell]
     parts = []
     for step, _, counts in changes:
-        rows = {family: counts.rows(family) for family in KEYS}
-        parts.append(counts.with_rows({f: r[step > first_step[r[:, 1]]] for f, r in rows.items()}))
+        kept = {}
+        for family in KEYS:
+            rows = counts.rows(family)
+            kept[family] = rows[step > first_step[rows[:, COLUMNS[family].index("cell")]]]
+        parts.append(counts.with_rows(kept))
     return _together(parts)
 
 
-def is_their_doing(alert: Alert, now: Sequence[Verdict], without: Sequence[Verdict]) -> bool:
-    """Whether repairs brought a figure that it fired on a fair part of the way back.
+def is_their_doing(alert: Alert, now: Sequence[Finding], without: Sequence[Finding]) -> bool:
+    """Whether repairs brought a figure that an alert fired on a fair part of the way back.
 
-    `without` are the verdicts as they would be without them. Each list has one for each metric.
+    `without` are the findings as they would be without them. Each list has one for each metric.
     """
-    for fired, present, other in zip(alert.finding.verdicts, now, without, strict=False):
-        if fired["status"] != "breach":
+    fired_on = map(from_record, alert.finding.verdicts)
+    for fired, present, unrepaired in zip(fired_on, now, without, strict=False):
+        if fired.status != "breach":
             continue
-        compared = fired["compared"]
-        start = fired.get(compared)
-        end, unrepaired = (getattr(each.shown, compared) for each in (present, other))
-        if start is None or end is None or unrepaired is None or other.status == "unknown":
-            if other.status != "ok":
+        start = fired.figure
+        end, otherwise = getattr(present, fired.compared), getattr(unrepaired, fired.compared)
+        if start is None or end is None or otherwise is None or unrepaired.status == "unknown":
+            if unrepaired.status != "ok":
                 return True
-        elif (end - unrepaired) * (end - start) > _LEAST_SHARE * (end - start) ** 2:
+        elif (end - otherwise) * (end - start) > _LEAST_SHARE * (end - start) ** 2:
             return True
     return False

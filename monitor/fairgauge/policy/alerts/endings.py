@@ -11,14 +11,11 @@ import numpy as np
 from fairgauge.base.groups import fold
 from fairgauge.config.model import Model
 from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement, next_state
+from fairgauge.policy.alerts.places import AssessmentIndex, Place, is_blind, place_of
 from fairgauge.policy.alerts.retirement import VersionsInService, version_census
 from fairgauge.policy.alerts.statements import (
-    AssessmentIndex,
-    Place,
     breach_statement,
-    is_blind,
     judging_statement,
-    place_of,
     present_statement,
 )
 from fairgauge.policy.evaluate.assessment import Assessment
@@ -30,6 +27,7 @@ from fairgauge.policy.spec.rules import Policy, Rule
 
 # The keys of a rule that play no part in any verdict.
 _ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
+# What to put in place of the keys that end no alert and may be there for another team's models.
 _UNTOLD = {"model": ("*",), "exceptions": (), "receivers": None}
 
 
@@ -43,14 +41,15 @@ def as_sentence(text: str) -> str:
 
 
 def _rule_in(policy: Policy | None, name: str) -> Rule | None:
-    return next((rule for rule in (policy.rules if policy else ()) if rule.name == name), None)
+    return policy.rule_named(name) if policy else None
 
 
 def _with_rules(policy: Policy, rules: Iterable[Rule | None]) -> Policy:
-    return policy.model_copy(update={"rules": tuple(filter(None, rules))})
+    return policy.model_copy(update={"rules": tuple(rule for rule in rules if rule is not None)})
 
 
 def _judge_alike(first: Rule | None, second: Rule | None) -> bool:
+    """Whether two versions of a rule give the same verdicts."""
     if first is None or second is None:
         return first is second
     return all(
@@ -89,7 +88,9 @@ class Endings:
             _with_rules(self._versions[version], map(self._where_it_fits, rules.values()))
             for version, rules in changed.items()
         ]
-        self._censuses = [_with_rules(each, map(version_census, each.rules)) for each in in_force]
+        self._censuses = [
+            _with_rules(policy, map(version_census, policy.rules)) for policy in in_force
+        ]
         self._by_earlier: dict[str, AssessmentIndex] = {}
         self._in_service: dict[tuple[str, str, str], VersionsInService] = {}
         self._changes: dict[tuple[str, str, str], list[tuple[Policy, str]]] = {}
@@ -97,7 +98,11 @@ class Endings:
     def _where_it_fits(self, rule: Rule) -> Rule | None:
         """An earlier rule for the models that still have what it measures."""
         models = self._models
-        names = [n for n in rule.models(models) if not any(metric_problems(rule, n, models[n]))]
+        names = [
+            name
+            for name in rule.models(models)
+            if not any(metric_problems(rule, name, models[name]))
+        ]
         return rule.model_copy(update={"model": tuple(names)}) if names else None
 
     @property
@@ -110,44 +115,44 @@ class Endings:
         assessments: Iterable[Assessment],
         versions_of: Callable[[str], Collection[str]] = lambda model: (),
     ) -> list[Assessment]:
-        """Keep those of `further_policies`, and return the rest.
+        """Keep the assessments of `further_policies`, and return the rest.
 
         `versions_of` gives every version of a model that has ever made a decision.
         """
         earlier, censuses = set(map(id, self._earlier)), set(map(id, self._censuses))
         by_version, rest = defaultdict(list), []
-        for each in assessments:
-            if id(each.policy) in earlier:
-                by_version[each.policy.version].append(each)
-            elif id(each.policy) in censuses:
-                subject = each.policy.name, each.rule.name, each.model
-                self._in_service[subject] = VersionsInService(each, versions_of(each.model))
+        for assessment in assessments:
+            policy, model = assessment.policy, assessment.model
+            if id(policy) in earlier:
+                by_version[policy.version].append(assessment)
+            elif id(policy) in censuses:
+                in_service = VersionsInService(assessment, versions_of(model))
+                self._in_service[policy.name, assessment.rule.name, model] = in_service
             else:
-                rest.append(each)
-        self._by_earlier = {version: AssessmentIndex(some) for version, some in by_version.items()}
+                rest.append(assessment)
+        self._by_earlier = {version: AssessmentIndex(by_version[version]) for version in by_version}
         return rest
 
     def _changed_rule(self, alert: Alert) -> Rule | None:
         """The rule as it was when the alert fired, unless the one in force judges alike."""
         policy, version, name = key = alert.key.policy, alert.finding.version, alert.key.rule
         if key not in self._changed:
-            then, now = (
-                _rule_in(each, name)
-                for each in (self._versions.get((policy, version)), self._in_force.get(policy))
-            )
+            then = _rule_in(self._versions.get((policy, version)), name)
+            now = _rule_in(self._in_force.get(policy), name)
             self._changed[key] = None if _judge_alike(then, now) else then
         return self._changed[key]
 
     def _as_fired(self, alert: Alert) -> list[Assessment]:
+        """The present assessments under the rule that an alert fired on, if that has changed."""
         index = self._by_earlier.get(alert.finding.version)
         return index.groupings(alert.key) if index else []
 
     def place_as_fired(self, alert: Alert, in_force: Place | None) -> Place | None:
-        """Where its group is under the rule that it fired on."""
+        """The place of an alert's group under the rule that it fired on."""
         return place_of(alert.key, self._as_fired(alert)) if self._changed_rule(alert) else in_force
 
     def why_retired(self, key: AlertKey, rule: Rule, time: int) -> str | None:
-        in_service = self._in_service.get(key[:3])
+        in_service = self._in_service.get(key.rule_and_model)
         return in_service.why_retired(key, rule, time) if in_service else None
 
     def retired(self, alert: Alert, assessment: Assessment, time: int, now: float) -> Alert | None:
@@ -163,7 +168,7 @@ class Endings:
             return retired
         if signal == Signal.BREACHED:
             return None
-        in_service = self._in_service.get(alert.key[:3])
+        in_service = self._in_service.get(alert.key.rule_and_model)
         if in_service and (why := in_service.why_reference_retired(alert, time)):
             return _retired(alert, place.assessment, why, now)
         if (rule := self._changed_rule(alert)) is None:
@@ -181,7 +186,10 @@ class Endings:
     def of_absent(
         self, alert: Alert, assessment: Assessment, time: int, now: float
     ) -> Alert | None:
-        """As `of_breach`, for a group that is in no table. The assessment is any of its rule's."""
+        """The alert of a group that is in no table, if that closes it. See also `of_breach`.
+
+        The assessment is any of its rule's.
+        """
         if retired := self.retired(alert, assessment, time, now):
             return retired
         rule, fired_on = self._changed_rule(alert), self.place_as_fired(alert, None)
@@ -211,7 +219,7 @@ class Endings:
         if retired := self.retired(alert, groupings[0], time, now):
             return retired
         as_fired = self._as_fired(alert) if self._changed_rule(alert) else []
-        if as_fired and all(is_blind(each, each.guarded)[time] for each in as_fired):
+        if as_fired and all(_is_blind_at(assessment, time) for assessment in as_fired):
             return self._limit_changed(alert, time, now)
         return alert.closed(now, "recovered", judging_statement(alert.key, groupings, now))
 
@@ -231,8 +239,8 @@ class Endings:
         """The versions that have changed how its rule judges since it fired, each with how."""
         policy, version, name = key = alert.key.policy, alert.finding.version, alert.key.rule
         if key not in self._changes:
-            versions = [each for each in self._history if each.name == policy]
-            start = max(index for index, each in enumerate(versions) if each.version == version)
+            versions = [earlier for earlier in self._history if earlier.name == policy]
+            start = max(n for n, earlier in enumerate(versions) if earlier.version == version)
             self._changes[key] = [
                 (after, _rule_changes(before, after, name))
                 for before, after in pairwise(versions[start:])
@@ -272,12 +280,16 @@ class Endings:
         version = policy.version if policy else alert.finding.version
         groupings = self._as_fired(alert)
         if alert.key.kind == "unknown":
-            groupings = [each for each in groupings if is_blind(each, each.guarded)[time]]
+            groupings = [assessment for assessment in groupings if _is_blind_at(assessment, time)]
         if not groupings:
             return Statement(version, " ".join(sentences), at=now)
         figure = present_statement(alert.key, groupings, time, now, self._live)
         text = " ".join([*sentences, "By the rule that it fired on:", figure.summary])
         return replace(figure, version=version, summary=text)
+
+
+def _is_blind_at(assessment: Assessment, time: int) -> bool:
+    return bool(is_blind(assessment, assessment.guarded)[time])
 
 
 def _retired(alert: Alert, assessment: Assessment, why: str, now: float) -> Alert:
@@ -289,15 +301,14 @@ def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
     if not rule.limits or key.model not in rule.models(models):
         return False
     if key.kind == "unknown":
-        one_of_several = len(rule.groupings) > 1 and tuple(dict(key.group)) in rule.groupings
+        one_of_several = len(rule.groupings) > 1 and key.by in rule.groupings
         return rule.unknown_for != np.inf and (one_of_several or not key.group)
     filtered_out = any(
         fold(value) not in map(fold, rule.where[name])
         for name, value in key.segment + key.group
         if name in rule.where
     )
-    by, each = tuple(dict(key.group)), tuple(dict(key.segment))
-    return by in rule.groupings and each == rule.each and not filtered_out
+    return key.by in rule.groupings and tuple(dict(key.segment)) == rule.each and not filtered_out
 
 
 def _filters_otherwise(assessment: Assessment, fired_on: Rule, time: int) -> bool:
@@ -311,14 +322,15 @@ def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
     """Whether a new minimum or filter leaves out its group, or the one that it fired against."""
     rule, table = place.assessment.rule, place.assessment.table
     row = table.row(time, place.segment)
-    asks_for_more = table.people[row, 0, -1] and (
+    has_people = table.people[row, 0, -1] > 0
+    asks_for_more = has_people and (
         rule.min_group_size > fired_on.min_group_size
         or rule.min_group_share > fired_on.min_group_share
     )
     if not (asks_for_more or _filters_otherwise(place.assessment, fired_on, time)):
         return False
     references = alert.references.values()
-    columns = [place.group, *(table.group_index.get((*each.values(),)) for each in references)]
+    columns = [place.group, *(table.group_index.get((*group.values(),)) for group in references)]
     return any(
         column is None or not comparison.eligible[row, column]
         for comparison in place.assessment.comparisons
@@ -327,9 +339,13 @@ def _is_left_out(alert: Alert, fired_on: Rule, place: Place, time: int) -> bool:
 
 
 def _rule_changes(before: Policy, after: Policy, name: str) -> str:
-    """Without the keys that end no alert and may be there for another team's models."""
-    rules = (_rule_in(policy, name) for policy in (before, after))
-    old, new = (_with_rules(after, [rule and rule.model_copy(update=_UNTOLD)]) for rule in rules)
+    """How one rule differs between two versions, in words."""
+
+    def with_only_that_rule(version: Policy) -> Policy:
+        rule = version.rule_named(name)
+        return _with_rules(after, [rule.model_copy(update=_UNTOLD)] if rule else [])
+
+    old, new = with_only_that_rule(before), with_only_that_rule(after)
     return "; ".join(line.removeprefix(f"{name}: ") for line in diff_policies(old, new))
 
 

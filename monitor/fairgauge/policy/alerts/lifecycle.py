@@ -10,20 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.groups import matches
 from fairgauge.base.times import duration_in_words
 from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement, next_state
 from fairgauge.policy.alerts.endings import Endings
-from fairgauge.policy.alerts.statements import (
-    Place,
-    blind_statement,
-    breach_statement,
-    is_blind,
-    place_of,
-)
+from fairgauge.policy.alerts.places import Place, is_blind, place_of
+from fairgauge.policy.alerts.statements import blind_statement, breach_statement
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.guards.groups import reference_is_lost
 from fairgauge.policy.evaluate.judgement import BREACH, Signal
+from fairgauge.policy.evaluate.verdict import exception_for
 from fairgauge.policy.spec.rules import Policy, Rule
 
 OpenAlerts = dict[AlertKey, Alert]
@@ -47,45 +42,55 @@ def advance(
 ) -> list[Alert]:
     """Update the open alerts in place, and return each change as the alert that it left."""
     run, changes = _Run(alerts, times, live, endings or Endings(live=live)), list[Alert]()
-    open_keys = defaultdict(list)
+    breach_keys = defaultdict(list)
     for key in alerts:
-        open_keys[key[:4]].append(key)
-    for _, same_model in groupby(assessments, lambda a: (a.policy.name, a.rule.name, a.model)):
-        groupings = list(same_model)
-        policy, rule = groupings[0].policy, groupings[0].rule
-        if not rule.limits:
-            continue
-        whole = AlertKey(policy.name, rule.name, groupings[0].model)
-        places = {key: place_of(key, groupings) for key in open_keys[whole[:4]]}
-        changes += _follow_absent(run, [key for key in places if not places[key]], groupings[0])
-        blind = []
-        for assessment in groupings:
-            guarded = assessment.guarded
-            for segment, groups in _concerned(assessment, whole, places.values()).items():
-                changes += _follow_groups(run, assessment, segment, groups, guarded)
-            blind.append(is_blind(assessment, guarded))
-        if rule.unknown_for != np.inf:
-            changes += _follow_blindness(run, whole, groupings, blind)
+        if key.kind == "breach":
+            breach_keys[key.rule_and_model].append(key)
+    for rule_key, of_model in groupby(assessments, _rule_key):
+        groupings = list(of_model)
+        if groupings[0].rule.limits:
+            changes += _follow_rule(run, rule_key, groupings, breach_keys[rule_key.rule_and_model])
     return changes
 
 
+def _rule_key(assessment: Assessment) -> AlertKey:
+    """The key of an assessment's rule and model, with no segment or group."""
+    return AlertKey(assessment.policy.name, assessment.rule.name, assessment.model)
+
+
+def _follow_rule(
+    run: _Run, rule_key: AlertKey, groupings: list[Assessment], open_keys: Iterable[AlertKey]
+) -> Iterator[Alert]:
+    """Follow the alerts of one rule and model. `open_keys` are those of its open breach alerts."""
+    places = {key: place_of(key, groupings) for key in open_keys}
+    yield from _follow_absent(run, [key for key in places if not places[key]], groupings[0])
+    blind = []
+    for assessment in groupings:
+        guarded = assessment.guarded
+        for segment, groups in _concerned(assessment, rule_key, places.values()).items():
+            yield from _follow_groups(run, assessment, segment, groups, guarded)
+        blind.append(is_blind(assessment, guarded))
+    if groupings[0].rule.unknown_for != np.inf:
+        yield from _follow_blindness(run, rule_key, groupings, blind)
+
+
 def _concerned(
-    assessment: Assessment, whole: AlertKey, alerted: Iterable[Place | None]
+    assessment: Assessment, rule_key: AlertKey, alerted: Iterable[Place | None]
 ) -> dict[int, dict[AlertKey, int]]:
-    """By segment, the groups that breach at some time or have an open alert."""
-    table, each = assessment.table, assessment.rule.each
-    concerned = (assessment.statuses == BREACH).any(axis=0)
+    """The groups that breach at some time or have an open alert: their columns, by segment."""
+    table = assessment.table
+    is_concerned = (assessment.statuses == BREACH).any(axis=0)
     for place in alerted:
         if place and place.assessment is assessment:
-            concerned[place.segment, place.group] = True
-    found: dict[int, dict[AlertKey, int]] = {}
-    for segment, group in np.argwhere(concerned).tolist():
-        key = whole._replace(
-            segment=tuple(zip(each, table.segments[segment], strict=True)),
+            is_concerned[place.segment, place.group] = True
+    by_segment: dict[int, dict[AlertKey, int]] = {}
+    for segment, group in np.argwhere(is_concerned).tolist():
+        key = rule_key._replace(
+            segment=tuple(zip(assessment.rule.each, table.segments[segment], strict=True)),
             group=tuple(zip(table.by, table.groups[group], strict=True)),
         )
-        found.setdefault(segment, {})[key] = group
-    return found
+        by_segment.setdefault(segment, {})[key] = group
+    return by_segment
 
 
 def _follow_absent(run: _Run, keys: Iterable[AlertKey], assessment: Assessment) -> Iterator[Alert]:
@@ -126,11 +131,12 @@ def _follow_groups(
             if signal != Signal.BREACHED and key not in alerts:
                 continue
             place, alert = Place(assessment, segment, group), alerts.get(key)
-            if change := alert and run.endings.of_breach(alert, place, signal, time, now):
+            change = run.endings.of_breach(alert, place, signal, time, now) if alert else None
+            if change:
                 del alerts[key]
             else:
-                find = partial(breach_statement, place, time, now, run.live)
-                change = _step(alerts, key, rule, signal, now, rule.hold, find)
+                make_statement = partial(breach_statement, place, time, now, run.live)
+                change = _step(alerts, key, rule, signal, now, rule.hold, make_statement)
             if change:
                 changed = True
                 yield change
@@ -139,24 +145,28 @@ def _follow_groups(
 
 
 def _follow_blindness(
-    run: _Run, whole: AlertKey, groupings: list[Assessment], blind: list[Bools]
+    run: _Run, rule_key: AlertKey, groupings: list[Assessment], blind: list[Bools]
 ) -> Iterator[Alert]:
     """One alert while a rule can judge none of its groupings, and otherwise one for each."""
     alerts, rule, everywhere = run.alerts, groupings[0].rule, np.logical_and.reduce(blind)
-    whole = whole._replace(kind="unknown")
+    rule_key = rule_key._replace(kind="unknown")
     lasted = f" for {duration_in_words(rule.unknown_for)}" if rule.unknown_for else ""
-    followed = [(whole, groupings, everywhere)]
+    followed = [(rule_key, groupings, everywhere)]
     if len(groupings) > 1:
         for assessment, by_time in zip(groupings, blind, strict=True):
-            key = whole._replace(group=tuple((name, "") for name in assessment.table.by))
+            key = rule_key._replace(group=tuple((name, "") for name in assessment.table.by))
             followed.append((key, [assessment], by_time))
     for key, assessments, by_time in followed:
-        for time, now in enumerate(run.times.tolist()) if by_time.any() or key in alerts else ():
+        if not (by_time.any() or key in alerts):
+            continue
+        for time, now in enumerate(run.times.tolist()):
             if by_time[time] and not run.endings.why_retired(key, rule, time):
                 # A grouping's wait runs on while the rule's own alert speaks for it.
                 hold = np.inf if key.group and everywhere[time] else rule.unknown_for
-                find = partial(blind_statement, key, assessments, lasted, time, now, run.live)
-                if change := _step(alerts, key, rule, Signal.BREACHED, now, hold, find):
+                make_statement = partial(
+                    blind_statement, key, assessments, lasted, time, now, run.live
+                )
+                if change := _step(alerts, key, rule, Signal.BREACHED, now, hold, make_statement):
                     yield change
             elif key in alerts:
                 yield run.endings.of_blindness(alerts.pop(key), assessments, time, now)
@@ -169,15 +179,16 @@ def _step(
     signal: int,
     now: float,
     hold: float,
-    find: Callable[[], Statement],
+    make_statement: Callable[[], Statement],
 ) -> Alert | None:
     """Apply an evaluation that does not end an alert, and return the alert if that changed it."""
     alert = alerts.get(key)
     if state := next_state(alert, signal, now, hold):
-        finding, labels = find(), key.labels | {"severity": rule.severity} | rule.labels
+        statement = make_statement()
+        labels = key.labels | {"severity": rule.severity} | rule.labels
         alerts[key] = replace(
-            alert or Alert(key, now, finding, labels),
-            finding=finding,
+            alert or Alert(key, now, statement, labels),
+            finding=statement,
             present=None,
             labels=labels,
             fired_at=now if state == "firing" else None,
@@ -191,10 +202,9 @@ def _step(
 
 
 def _exception(rule: Rule, key: AlertKey, now: float) -> str | None:
-    for exception in rule.exceptions if key.kind == "breach" else ():
-        if now < exception.until and matches(dict(key.segment + key.group), exception.group):
-            return exception.reason
-    return None
+    """The reason of the exception that covers an alert. None covers an `unknown` one."""
+    exception = exception_for(rule, key.subject, now) if key.kind == "breach" else None
+    return exception.reason if exception else None
 
 
 def withdraw(alerts: OpenAlerts, endings: Endings, now: float) -> list[Alert]:

@@ -14,7 +14,7 @@ _VERSIONS_NAMED = 3
 
 
 def version_census(rule: Rule) -> Rule | None:
-    """For a rule that tells versions apart: one that counts their decisions, under its guards."""
+    """A rule that counts each version's decisions, if the given one tells versions apart."""
     if not rule.limits or MODEL_VERSION not in (*rule.each, *rule.where, *sum(rule.by, ())):
         return None
     return Rule.model_construct(
@@ -35,7 +35,7 @@ class VersionsInService:
         """`earlier` are all the versions that have ever made a decision."""
         table, self._census = census.table, census
         self._names = [name for (name,) in table.segments]
-        self._ever = {fold(name) for name in (*earlier, *self._names) if is_known([name])}
+        self._ever_decided = {fold(name) for name in (*earlier, *self._names) if is_known([name])}
         people = table.by_time(table.people[:, 0, -1])
         named = np.array([is_known([name]) for name in self._names], bool)
         self._deciding = (people > 0) & named
@@ -55,7 +55,7 @@ class VersionsInService:
         if why := self._why_stopped(_versions_of(key, rule), time):
             return why
         in_service = self._in_service(time)
-        if _compares_versions(key, rule) and len(in_service) == 1 < len(self._ever):
+        if _compares_versions(key, rule) and len(in_service) == 1 < len(self._ever_decided):
             length = duration_in_words(self._census.rule.window)
             return (
                 f"Only version {in_service[0]} of model {key.model} has made decisions for "
@@ -76,7 +76,8 @@ class VersionsInService:
     def _why_stopped(self, versions: Sequence[str], time: int) -> str | None:
         in_service, folded = self._in_service(time), set(map(fold, versions))
         # A version that never decided is more likely misspelt than retired.
-        if not (folded and folded <= self._ever and folded.isdisjoint(map(fold, in_service))):
+        have_decided = bool(folded) and folded <= self._ever_decided
+        if not (have_decided and folded.isdisjoint(map(fold, in_service))):
             return None
         length = duration_in_words(self._census.rule.window)
         others = ", ".join(in_service[:_VERSIONS_NAMED])
@@ -89,11 +90,12 @@ class VersionsInService:
 
 
 def _versions_of(key: AlertKey, rule: Rule) -> tuple[str, ...]:
-    version = dict(key.segment + key.group).get(MODEL_VERSION)
+    """The model versions that an alert is about, if it is about any in particular."""
+    version = key.subject.get(MODEL_VERSION)
     return (version,) if version else rule.where.get(MODEL_VERSION, ())
 
 
 def _compares_versions(key: AlertKey, rule: Rule) -> bool:
     """Whether it is an `unknown` alert for a grouping that needs two versions."""
-    groupings = (tuple(dict(key.group)),) if key.group else rule.groupings
+    groupings = (key.by,) if key.group else rule.groupings
     return key.kind == "unknown" and rule.needs_reference and groupings == ((MODEL_VERSION,),)

@@ -437,6 +437,9 @@ class Policy(Section):
     approved_by: str | None = None
     rules: Annotated[tuple[Rule, ...], Field(min_length=1)]
 
+    def rule_named(self, name: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.name == name), None)
+
     @model_validator(mode="after")
     def _distinct_rules(self) -> Self:
         refuse_repeats(("rules",), [rule.name for rule in self.rules])

@@ -12,7 +12,7 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.pages import render
 from fairgauge.report.trend_chart import trend_chart
-from fairgauge.report.trends import chart_times, find_rule, rule_trend
+from fairgauge.report.trends import chart_times, rule_trend
 from fairgauge.service.http.access import Caller
 from fairgauge.workspace.view import WorkspaceView
 
@@ -22,7 +22,7 @@ _WINDOWS_AFTER = 4
 def alert_page(view: WorkspaceView, alert: Alert, caller: Caller, now: float) -> str:
     key, explanation = alert.key, view.explanation(alert, now)
     policy = view.policy_version(key.policy, alert.finding.version)
-    rule = find_rule(policy, key.rule) if key.model in view.models else None
+    rule = policy.rule_named(key.rule) if policy and key.model in view.models else None
     began = None if explanation["or_earlier"] else explanation["began"]
     return render(
         "alert.html",

@@ -18,7 +18,7 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
 from fairgauge.report.trend_chart import trend_chart
-from fairgauge.report.trends import chart_times, find_rule, metric_trend, rule_trend
+from fairgauge.report.trends import chart_times, metric_trend, rule_trend
 from fairgauge.service.listing import Listing, ListingKey
 from fairgauge.service.standing import Standing
 from fairgauge.workspace.view import WorkspaceView
@@ -102,7 +102,7 @@ class ModelCharts:
             (version.name, version.version, rule.name): rule
             for listing in standing.listings
             for _, version in view.versions_over_time(listing.policy)
-            if version and (rule := find_rule(version, listing.rule.name))
+            if version and (rule := version.rule_named(listing.rule.name))
         }
         read, known_at = [*rules, *earlier.values()], time.time() if self._has_hindsight else now
         counts = view.counts(name, read, min([recent, *starts]), now, known_at)
