@@ -15,12 +15,16 @@ from fairgauge.store.store import Store
 
 
 class UnconfiguredRecord(TypedDict):
+    """The rows that have arrived for a model that is not configured."""
+
     model: str
     rows: int
     last_at: str
 
 
 class AccountsRecord(TypedDict):
+    """What became of the rows that arrived, by model."""
+
     ledgers: dict[str, LedgerRecord]
     unconfigured_models: list[UnconfiguredRecord]
 
@@ -28,38 +32,38 @@ class AccountsRecord(TypedDict):
 def accounts(
     store: Store, config: Config, models: Collection[str] | None, now: float
 ) -> AccountsRecord:
-    """Of some models, or of all. A name that is not configured may be any team's."""
+    """The accounts of some models, or of all. A name that is not configured may be any team's."""
     ledgers = store.ledgers.by_model(now)
     names = [name for name in config.models if models is None or name in models]
-    strangers = store.ledgers.unconfigured(config.models, now) if models is None else []
+    unconfigured = store.ledgers.unconfigured(config.models, now) if models is None else []
     return {
         "ledgers": {name: ledgers[name].describe() for name in names},
         "unconfigured_models": [
-            {"model": each.model, "rows": each.rows, "last_at": format_time(each.last_at)}
-            for each in strangers
+            {"model": sent.model, "rows": sent.rows, "last_at": format_time(sent.last_at)}
+            for sent in unconfigured
         ],
     }
 
 
 def accounts_in_words(record: AccountsRecord) -> Iterator[str]:
-    """For the terminal."""
+    """The accounts as lines for the terminal."""
     for name, ledger in record["ledgers"].items():
         if ledger["arrived"]:
             yield (
                 "Rows of model {}: {arrived:,} arrived = {counted:,} counted + {repeats:,} repeats "
                 "+ {waiting:,} waiting + {lost:,} lost."
             ).format(name, **ledger)
-    for each in record["unconfigured_models"]:
+    for unconfigured in record["unconfigured_models"]:
         yield (
             "Model {model!r} is not configured, so its rows are not counted: {rows:,}, "
             "the last at {last_at}."
-        ).format(**each)
+        ).format(**unconfigured)
 
 
 def old_settings_notice(
     store: Store, name: str, model: Model, rules: Iterable[Rule], at: float
 ) -> str | None:
-    """While the rules read decisions that were counted under other settings than the present."""
+    """A notice, if the rules read decisions that were counted under earlier settings."""
     periods = {period for rule in rules for period in reach(rule, model, at, at)}
     if not (by_stamp := store.settings_used.outdated(name, model, periods)):
         return None

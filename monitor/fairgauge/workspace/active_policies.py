@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fairgauge.base.errors import InputError
 from fairgauge.config.service import Config
 from fairgauge.policy.spec.check import check_policy
-from fairgauge.policy.spec.rules import Policy
+from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force, refuse_clashes, refuse_rewrite
 from fairgauge.read.documents import read_policy_texts
 from fairgauge.store.store import Store
@@ -19,8 +19,10 @@ _SETTLE_SECONDS = 0.1
 
 
 class _Refusal(NamedTuple):
+    """Why one policy's files on disk are not taken."""
+
     policy: str | None
-    """None if a file is too broken to tell."""
+    """The policy's name, or None if a file is too broken to tell."""
     message: str
     files: list[PolicyFile]
     """Versions of that policy, which show whose it is."""
@@ -29,6 +31,8 @@ class _Refusal(NamedTuple):
 
 
 class ActivePolicies:
+    """The policy files as last read. A policy whose files are refused stays as it was."""
+
     def __init__(self, path: Path | None, config: Config, store: Store) -> None:
         self._path, self._config, self._store = path, config, store
         self._texts: dict[str, str] | None = None
@@ -47,19 +51,19 @@ class ActivePolicies:
 
     @property
     def refused(self) -> set[str | None]:
-        """The names of the policies that are."""
+        """The names of the policies that are being refused."""
         return {refusal.policy for refusal in self._refusals}
 
     def error_for(self, models: Collection[str] | None) -> str | None:
-        """For a team, only of the policies that name its models and no others."""
+        """The `error` as a team may read it: in full only for policies of its models alone."""
         messages = [
             refusal.message if models is None else self._for_team(refusal, {*models})
             for refusal in self._refusals
         ]
-        return "\n".join(dict.fromkeys(filter(None, messages))) or None
+        return "\n".join(dict.fromkeys(message for message in messages if message)) or None
 
     def _for_team(self, refusal: _Refusal, models: set[str]) -> str | None:
-        named = {name for f in refusal.files for rule in f.policy.rules for name in rule.model}
+        named = {name for rule in _rules_in(refusal.files) for name in rule.model}
         if named and not named & {*models, "*"}:
             return None
         # A file that cannot be parsed may be another team's, which began as a copy of this one's.
@@ -79,20 +83,20 @@ class ActivePolicies:
         return refusal.message
 
     def _config_for(self, models: set[str], refused: list[PolicyFile]) -> Config:
-        """With only a team's models, and the receivers that its rules name or reach."""
-        files = [*(self.files or ()), *refused]
-        rules = [rule for file in files for rule in file.policy.rules if rule.models(models)]
-        named = {name for f in refused for rule in f.policy.rules for name in rule.receivers or ()}
+        """The configuration with only a team's models, and the receivers of its rules."""
+        rules = [rule for rule in _rules_in([*(self.files or ()), *refused]) if rule.models(models)]
+        named = {name for rule in _rules_in(refused) for name in rule.receivers or ()}
         receivers = tuple(
             receiver
             for receiver in self._config.receivers
-            if receiver.name in named or any(r.is_sent_to(receiver, r.severity) for r in rules)
+            if receiver.name in named
+            or any(rule.is_sent_to(receiver, rule.severity) for rule in rules)
         )
         kept = {name: model for name, model in self._config.models.items() if name in models}
         return self._config.model_copy(update={"models": kept, "receivers": receivers})
 
     def reload(self) -> None:
-        """Each policy's files are taken together, or else it stays as it was."""
+        """Read the files again. Each policy's are taken together, or else it stays as it was."""
         if self._path is None:
             return
         try:
@@ -113,44 +117,36 @@ class ActivePolicies:
         self._take(texts)
 
     def _take(self, texts: dict[str, str]) -> None:
-        known = self.files or []
-        earlier = [*known, *self._store.policies.running().values()]
-        parsed, refusals = [], list[_Refusal]()
-        for source, text in texts.items():
-            try:
-                parsed.append(PolicyFile.parse(text, source))
-            except InputError as error:
-                stated = re.search(r"^policy: *['\"]?(.*?)['\"]? *(#.*)?$", text, re.MULTILINE)
-                names = {
-                    file.policy.name
-                    for file in earlier
-                    if Path(file.source).name == Path(source).name
-                }
-                for name in names | ({stated[1]} if stated else set()) or [None]:
-                    own = [file for file in earlier if file.policy.name == name]
-                    refusals.append(_Refusal(name, str(error), own, text))
-        if not refusals or self._parsed is not None:
-            self._parsed = parsed + (self._parsed or []) if refusals else parsed
-            self._parsed = [*{file.sha256: file for file in self._parsed}.values()]
-        for name in dict.fromkeys(file.policy.name for file in parsed):
-            own = [file for file in parsed if file.policy.name == name]
-            try:
-                refuse_clashes(own)
-                for file in own:
-                    check_policy(file, self._config)
-                    refuse_rewrite(file, self._store.policies.version(name, file.policy.version))
-            except InputError as error:
-                refusals.append(_Refusal(name, str(error), own))
+        last_good = self.files or []
+        earlier = [*last_good, *self._store.policies.running().values()]
+        parsed, refusals = _parse(texts, earlier)
+        if not refusals:
+            self._parsed = _distinct(parsed)
+        elif self._parsed is not None:
+            self._parsed = _distinct(parsed + self._parsed)
+        refusals += self._check(parsed)
         held = {refusal.policy for refusal in refusals}
         good = [file for file in parsed if file.policy.name not in held]
         if None in held:  # That file may be any policy's, so none is withdrawn.
             held |= {file.policy.name for file in earlier} - {file.policy.name for file in good}
-        kept = [file for file in known if file.policy.name in held]
         self._texts, self._refusals, self._held = texts, refusals, held
-        self.files = good + kept if good or self.files is not None else None
+        if good or self.files is not None:
+            self.files = good + [file for file in last_good if file.policy.name in held]
+
+    def _check(self, files: list[PolicyFile]) -> Iterator[_Refusal]:
+        """Refuse each policy whose files do not fit each other, the configuration or the record."""
+        for name in dict.fromkeys(file.policy.name for file in files):
+            versions = [file for file in files if file.policy.name == name]
+            try:
+                refuse_clashes(versions)
+                for file in versions:
+                    check_policy(file, self._config)
+                    refuse_rewrite(file, self._store.policies.version(name, file.policy.version))
+            except InputError as error:
+                yield _Refusal(name, str(error), versions)
 
     def load(self) -> None:
-        """The first read. Bad files are an error only if there is nothing else to go by."""
+        """Read the files for the first time. Bad ones are an error if nothing else is there."""
         self.reload()
         empty = self._path is not None and self._path.is_dir() and not any(self._path.iterdir())
         if self.error and not (empty or self.files or self._store.policies.running()):
@@ -179,7 +175,7 @@ class ActivePolicies:
         return dict(sorted(chosen.items()))
 
     def to_enforce(self, now: float) -> dict[str, PolicyFile]:
-        """As `at`, except that an outdated replica keeps the versions that a newer one chose."""
+        """The versions to put in force. An outdated replica keeps those that a newer one chose."""
         outdated = self._store.leadership.is_outdated()
         return self._store.policies.running() if outdated else self.at(now)
 
@@ -195,3 +191,34 @@ class ActivePolicies:
         files = [*running.values(), *self.at(time).values()]
         files += in_force(self._parsed or (), {}, time).values()
         return [file.policy for file in files + [file for file in on_disk if file.starts > time]]
+
+
+def _parse(
+    texts: dict[str, str], earlier: list[PolicyFile]
+) -> tuple[list[PolicyFile], list[_Refusal]]:
+    """The files that can be parsed, and a refusal for each policy that another may belong to."""
+    parsed, refusals = [], []
+    for source, text in texts.items():
+        try:
+            parsed.append(PolicyFile.parse(text, source))
+        except InputError as error:
+            for name in _likely_policies(source, text, earlier) or [None]:
+                versions = [file for file in earlier if file.policy.name == name]
+                refusals.append(_Refusal(name, str(error), versions, text))
+    return parsed, refusals
+
+
+def _likely_policies(source: str, text: str, earlier: list[PolicyFile]) -> set[str]:
+    """The policy that a broken file names, and any that a file of its name has held."""
+    names = {file.policy.name for file in earlier if Path(file.source).name == Path(source).name}
+    if stated := re.search(r"^policy: *['\"]?(.*?)['\"]? *(#.*)?$", text, re.MULTILINE):
+        names.add(stated[1])
+    return names
+
+
+def _distinct(files: list[PolicyFile]) -> list[PolicyFile]:
+    return [*{file.sha256: file for file in files}.values()]
+
+
+def _rules_in(files: Iterable[PolicyFile]) -> list[Rule]:
+    return [rule for file in files for rule in file.policy.rules]

@@ -25,15 +25,17 @@ from fairgauge.workspace.workspace import Workspace
 Readings = tuple[Batch, Mapping[IdColumns, Batch]]
 """The same rows as they are read today, and with each earlier id."""
 _ByRow = dict[tuple[str, int], dict[str, int]]
-"""For each source and position, its decisions' ids and buckets. KServe's messages hold several."""
+"""Decisions' ids and buckets, by source and position. One of KServe's messages holds several."""
 _IDS_AT_ONCE = 8000
 
 
 class _Renaming(NamedTuple):
+    """A decision's id under an earlier `fields.id`, and the ids that its row gives today."""
+
     old_id: str
     bucket: int
     new_ids: Mapping[str, int]
-    """Those of the same row, with their buckets."""
+    """Each with its bucket."""
 
 
 def earlier_ids(workspace: Workspace) -> dict[IdColumns, float]:
@@ -64,10 +66,10 @@ class OldIds:
         self.taken_out = 0
 
     def take_out(self, model: str, wanted: Wanted) -> None:
-        """In short steps, which leave the intake its turn."""
+        """Take decisions out of the store, in short steps that leave the intake its turn."""
         waiting = iter(wanted.items())
-        while some := dict(islice(waiting, _IDS_AT_ONCE)):
-            self.taken_out += self._store.taking_out.take(model, some, self._repair, time.time())
+        while step := dict(islice(waiting, _IDS_AT_ONCE)):
+            self.taken_out += self._store.taking_out.take(model, step, self._repair, time.time())
             self._still_going()
             time.sleep(loading.PAUSE_SECONDS)
 
@@ -84,22 +86,22 @@ class OldIds:
     ) -> None:
         self._carry_erasures(model, renamings)
         wanted: defaultdict[str, set[int]] = defaultdict(set)
-        for each in renamings:
-            wanted[each.old_id].add(each.bucket)
+        for renaming in renamings:
+            wanted[renaming.old_id].add(renaming.bucket)
         if intent == "replace":
             self.take_out(model, wanted)
         elif intent == "load" and (stored := self._store.taking_out.stored(model, wanted)):
             again = {
                 new_id: [bucket]
-                for each in renamings
-                if each.old_id in stored
-                for new_id, bucket in each.new_ids.items()
+                for renaming in renamings
+                if renaming.old_id in stored
+                for new_id, bucket in renaming.new_ids.items()
             }
             if again.keys() - self._store.taking_out.stored(model, again):
                 raise OverlapError(_question(model, columns))
 
     def carry_erasures_of_rows(self, model: str, old: Rows, new: Rows) -> None:
-        """For the same rows of a file without ids."""
+        """Keep out the erased rows of a file without ids, once they are numbered anew."""
         if self._removals_of(model).ids:
             pairs = zip(old.ids(), new.ids(), strict=True)
             self._carry_erasures(model, [_Renaming(then, 0, {now: 0}) for then, now in pairs])
@@ -107,27 +109,27 @@ class OldIds:
     def _carry_erasures(self, model: str, renamings: Sequence[_Renaming]) -> None:
         """A decision that was erased by its old id stays out under its new one."""
         removals = self._removals_of(model)
-        times = removals.ids_erased_at([each.old_id for each in renamings]).tolist()
+        times = removals.ids_erased_at([renaming.old_id for renaming in renamings]).tolist()
         erased = {
             removals.key_of(new_id): at
-            for each, at in zip(renamings, times, strict=True)
-            if each.bucket * 10**6 <= at
-            for new_id in each.new_ids
+            for renaming, at in zip(renamings, times, strict=True)
+            if renaming.bucket * 10**6 <= at
+            for new_id in renaming.new_ids
         }
         if erased:
             self._store.removals.add_erased_ids(model, erased)
 
 
 def _decisions(batch: Batch, models: Mapping[str, Model]) -> defaultdict[str, _ByRow]:
-    """By model."""
-    found: defaultdict[str, _ByRow] = defaultdict(dict)
+    """A batch's decisions, by model and row."""
+    by_model: defaultdict[str, _ByRow] = defaultdict(dict)
     for model, events in batch.events:
         buckets = buckets_of(events, models[model].bucket).tolist()
         places = events.select(["source", "position", "id"]).to_pydict().values()
         for source, position, id_, bucket in zip(*places, buckets, strict=True):
             if bucket != NULL:
-                found[model].setdefault((source, position), {})[id_] = bucket
-    return found
+                by_model[model].setdefault((source, position), {})[id_] = bucket
+    return by_model
 
 
 def _renamings(old: _ByRow, new: _ByRow) -> list[_Renaming]:

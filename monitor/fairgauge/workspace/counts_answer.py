@@ -11,16 +11,16 @@ def _buckets(number: int) -> str:
 
 
 def answer_for(taken: Sequence[Taken]) -> PushAnswer:
-    answer = PushAnswer(buckets=len(taken), changed=sum(each.changed for each in taken))
+    answer = PushAnswer(buckets=len(taken), changed=sum(bucket.changed for bucket in taken))
     warnings = []
-    if older := sum(each.older for each in taken):
+    if older := sum(bucket.older for bucket in taken):
         answer["older"] = older
         warnings.append(
             f"{_buckets(older)} changed nothing, because the source has since sent newer counts; "
             'to go back on purpose, send a later `until` with "replace": true (`fairgauge spark '
             "--replace`)"
         )
-    if retracted := sum(each.retracted for each in taken):
+    if retracted := sum(bucket.retracted for bucket in taken):
         answer["retracted"] = retracted
         warnings.append(
             f"in {_buckets(retracted)}, decisions that were retracted stay out, and count as lost "
@@ -29,7 +29,7 @@ def answer_for(taken: Sequence[Taken]) -> PushAnswer:
         )
     if warnings:
         answer["warning"] = ". Also, ".join(warnings)
-    if held := [each.held for each in taken if each.held]:
+    if held := [bucket.held for bucket in taken if bucket.held]:
         answer["held"] = held
         answer["error"] = why_held(held)
     return answer

@@ -1,16 +1,17 @@
 """Guesses a model's settings from a sample of its log."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
 from fairgauge.base.limits import MAX_MODEL_CLASSES, MAX_MODEL_VALUES, MAX_PROBABLE_GROUPS
+from fairgauge.config.definition import Definition
 from fairgauge.config.model import Model
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.header import loose
@@ -18,6 +19,9 @@ from fairgauge.read.tables.model_numbers import check_model_numbers
 from fairgauge.read.tables.survey import Spellings
 from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
 from fairgauge.read.values import binary_reader, is_nothing
+
+_Sample = dict[str, set[str]]
+"""The distinct values of each column, with nested keys as dotted paths."""
 
 _SAMPLE_ROWS = 10_000
 # Patterns for a column's loose name, the surest first.
@@ -39,6 +43,7 @@ _FIELDS = {
     "label": ("label", r"label_value|outcome|y_true|actual|target|ground_truth"),
     "model_version": ("model_version",),
 }
+_DECIDING = {"decision", "score"}
 _ATTRIBUTES = {
     "sex": r"sex|gender",
     "race": r"race",
@@ -67,7 +72,9 @@ LENDING = ("loan-pricing", "fair-lending")
 
 @dataclass
 class Draft:
-    model: dict[str, Any]
+    """A model's settings as guessed, before a person has checked them."""
+
+    model: Definition
     to_check: list[str] = field(default_factory=list)
     """Guesses and gaps that a person must look at."""
     name: str | None = None
@@ -75,13 +82,13 @@ class Draft:
     grade: str | None = None
     """A column that loan-pricing could control for."""
     compared: list[str] = field(default_factory=list)
-    """Once it is fitted to a policy: the attributes to group by, which no control is among."""
+    """The attributes to group by, once it is fitted to a policy. No control is among them."""
     decides: bool = True
     """False for a model that gives only values."""
 
     @property
     def policy(self) -> str:
-        """The ready-made one that fits best."""
+        """The ready-made policy that fits best."""
         if "rank" in self.model:
             return "ranking"
         values = list(self.model.get("values", ()))
@@ -92,19 +99,20 @@ class Draft:
         return "loan-pricing" if values else "starter"
 
 
-def _sample(path: Path, options: FileOptions) -> dict[str, set[str]]:
-    """The distinct values of each column, with nested keys as dotted paths."""
+def _sample(path: Path, options: FileOptions) -> _Sample:
     header = Table(path, (), options)
     refuse_unused(options, [header], (), ())
     names = [name.strip() for name in header.columns if name.strip()]
-    columns: dict[str, set[str]] = {}
+    columns: _Sample = {}
 
-    def see(name: str, value: Any) -> None:
+    def see(name: str, value: object) -> None:
         if isinstance(value, dict):
             for key, inner in value.items():
                 see(f"{name}.{key}" if name else key, inner)
         elif not isinstance(value, list):
-            columns.setdefault(name, set()).update(() if is_nothing(value) else [spell(value)])
+            values = columns.setdefault(name, set())
+            if not is_nothing(value):
+                values.add(spell(value))
 
     for _, record in islice(Table(path, names, options).rows(), _SAMPLE_ROWS):
         if isinstance(record, dict):
@@ -115,6 +123,7 @@ def _sample(path: Path, options: FileOptions) -> dict[str, set[str]]:
 
 
 def _take(unused: list[str], *patterns: str) -> str | None:
+    """Take out of the unused columns the first one that the earliest possible pattern matches."""
     for pattern in patterns:
         for name in unused:
             if re.fullmatch(pattern, loose(name.rpartition(".")[2])):
@@ -131,7 +140,7 @@ def _is_binary(values: set[str]) -> bool:
 
 
 def _are_numbers(values: set[str]) -> bool:
-    """Nearly all of them, since a column of numbers may have a few bad cells."""
+    """Whether nearly all are numbers, since a column of numbers may have a few bad cells."""
     numbers = sum(bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?%?", value)) for value in values)
     return numbers > 0.8 * len(values) and not _is_binary(values)
 
@@ -140,100 +149,122 @@ def _classes(values: set[str]) -> list[str]:
     """The distinct values, if they look like three or more classes."""
     distinct = sorted({fold(value): value for value in sorted(values)}.values())
     is_coded = all(value.isdecimal() for value in distinct) or not _are_numbers(values)
-    yes_and_no = sum(_is_binary({value}) for value in distinct if not value.isdecimal()) > 1
-    return (
-        distinct if 2 < len(distinct) <= MAX_MODEL_CLASSES and is_coded and not yes_and_no else []
-    )
+    has_yes_and_no = sum(_is_binary({value}) for value in distinct if not value.isdecimal()) > 1
+    if 2 < len(distinct) <= MAX_MODEL_CLASSES and is_coded and not has_yes_and_no:
+        return distinct
+    return []
 
 
-def _draft_numbers(columns: dict[str, set[str]], unused: list[str], draft: Draft) -> None:
-    """Take any rank and values out of the unused columns."""
-    before = [name for name in unused if _are_numbers(columns[name])]
-    numbers = before.copy()
-    if (name := _take(numbers, _RANK)) and all(value.isdecimal() for value in columns[name]):
-        draft.model["rank"] = {"field": name, "top": USUAL_TOP}
-        draft.to_check.append(f"rank.top: {USUAL_TOP} is a guess; set how many places count.")
-    elif name:
-        numbers.append(name)
-    actual, values = _take(numbers, _ACTUAL), dict[str, dict[str, str]]()
-    while len(values) < MAX_MODEL_VALUES and (name := _take(numbers, _VALUE)):
+def draft_model(path: Path, options: FileOptions) -> Draft:
+    """Guess a model's settings. Each step takes the columns that it uses out of `unused`."""
+    columns = _sample(path, options)
+    unused = [name for name in columns if name != "model"]
+    draft = Draft({}, name=min(columns.get("model", ()), default=None))
+    _draft_numbers(columns, unused, draft)
+    fields = _draft_fields(columns, unused, draft)
+    gives_something = bool(draft.model.keys() & {"rank", "values"} or fields.keys() & _DECIDING)
+    attributes = _draft_attributes(columns, unused, draft)
+    draft.grade = _take(unused.copy(), _GRADE)
+    draft.model["attributes"] = attributes or {"sex": {}, "race": {}}
+
+    if "classes" not in draft.model:
+        draft.to_check += _codings_to_add(columns, fields)
+    if not gives_something:
+        draft.to_check.append("No decision or score was recognised: set fields.decision.")
+    for key in ("id", "time", "label"):
+        if key not in fields:
+            draft.to_check.append(f"No {key} was recognised: if there is one, set fields.{key}.")
+    if not attributes:
+        draft.to_check.append("No protected attribute was recognised: edit `attributes`.")
+    if draft.policy in LENDING:
+        unused = [name for name in unused if name != draft.grade]
+    if unused:
+        draft.to_check.append(f"Columns not used: {', '.join(map(quote, unused[:30]))}.")
+    draft.to_check += _doubtful_numbers(path, options, draft)
+    return draft
+
+
+def _draft_numbers(columns: _Sample, unused: list[str], draft: Draft) -> None:
+    """Draft any rank and values."""
+    numeric = [name for name in unused if _are_numbers(columns[name])]
+    candidates = numeric.copy()
+    if rank := _take(candidates, _RANK):
+        if all(value.isdecimal() for value in columns[rank]):
+            draft.model["rank"] = {"field": rank, "top": USUAL_TOP}
+            draft.to_check.append(f"rank.top: {USUAL_TOP} is a guess; set how many places count.")
+        else:
+            candidates.append(rank)
+    actual, values = _take(candidates, _ACTUAL), dict[str, dict[str, str]]()
+    while len(values) < MAX_MODEL_VALUES and (name := _take(candidates, _VALUE)):
         short = loose(name.rpartition(".")[2])
         values[short] = {} if name == short else {"field": name}
     if values:
         draft.model["values"] = values
-        next(iter(values.values())).update({"actual": actual} if actual else {})
+        if actual:
+            next(iter(values.values()))["actual"] = actual
     elif actual:
-        numbers.append(actual)
-    unused[:] = [name for name in unused if name in numbers or name not in before]
+        candidates.append(actual)
+    unused[:] = [name for name in unused if name in candidates or name not in numeric]
 
 
-def draft_model(path: Path, options: FileOptions) -> Draft:
-    columns = _sample(path, options)
-    unused, draft = [name for name in columns if name != "model"], Draft({})
-    draft.name = min(columns.get("model", ()), default=None)
-    _draft_numbers(columns, unused, draft)
-    found = {key: name for key, names in _FIELDS.items() if (name := _take(unused, *names))}
-    decides = bool(draft.model or found.keys() & {"decision", "score"})
-    if not decides and "label" in found and _classes(columns[found["label"]]):
-        found["decision"] = found.pop("label")  # With nothing decided, it is no label.
-    draft.decides = "values" not in draft.model or bool(found.keys() & {"decision", "score"})
-    if "rank" in draft.model and "decision" in found:
-        unused.append(found.pop("decision"))
-    if "decision" in found and (classes := _classes(columns[found["decision"]])):
+def _draft_fields(columns: _Sample, unused: list[str], draft: Draft) -> dict[str, str]:
+    """Draft the fields and the kind of decision, and return the column of each field."""
+    fields = {key: name for key, names in _FIELDS.items() if (name := _take(unused, *names))}
+    gives_something = bool(draft.model or fields.keys() & _DECIDING)
+    if not gives_something and "label" in fields and _classes(columns[fields["label"]]):
+        fields["decision"] = fields.pop("label")  # With nothing decided, it is no label.
+    draft.decides = "values" not in draft.model or bool(fields.keys() & _DECIDING)
+    if "rank" in draft.model and "decision" in fields:
+        unused.append(fields.pop("decision"))
+    if "decision" in fields and (classes := _classes(columns[fields["decision"]])):
         draft.model["classes"] = classes
-    if "decision" not in found and "score" in found and "rank" not in draft.model:
+    if "decision" not in fields and "score" in fields and "rank" not in draft.model:
         draft.model["threshold"] = 0.5
-        if not _is_binary(columns[found["score"]]):
+        if not _is_binary(columns[fields["score"]]):
             draft.to_check.append("threshold: 0.5 is a guess; set the model's own.")
-    if mapped := {key: name for key, name in found.items() if name != key}:
-        draft.model["fields"] = mapped
+    if renamed := {key: name for key, name in fields.items() if name != key}:
+        draft.model["fields"] = renamed
+    return fields
 
-    attributes: dict[str, dict[str, Any]] = {}
-    races = {
-        found_race[1].capitalize(): name
+
+def _draft_attributes(columns: _Sample, unused: list[str], draft: Draft) -> dict[str, Definition]:
+    """The settings of each attribute that is recognised."""
+    attributes: dict[str, Definition] = {}
+    probabilities = {
+        race[1].capitalize(): name
         for name in unused
-        if (found_race := re.fullmatch(_PROBABILITY, name, re.IGNORECASE))
+        if (race := re.fullmatch(_PROBABILITY, name, re.IGNORECASE))
     }
     for attribute, word in _ATTRIBUTES.items():
         if name := _take(unused, word, rf"(.*_)?({word})(_.*)?"):
             spec = attributes[attribute] = {}
             if name not in (attribute, f"attributes.{attribute}"):
                 spec["field"] = name
-            if attribute == "age" and all(re.fullmatch(r"[\d.,]+", v) for v in columns[name]):
+            if attribute == "age" and all(re.fullmatch(r"[\d.,]+", age) for age in columns[name]):
                 spec["bins"] = [25, 40, 60]
                 draft.to_check.append("attributes.age.bins cannot change once data is stored.")
-    if 1 < len(races) <= MAX_PROBABLE_GROUPS:
+    if 1 < len(probabilities) <= MAX_PROBABLE_GROUPS:
         if "race" in attributes:
             draft.to_check.append(
                 "A row's own race wins over its probabilities. If that column is only a guess, "
                 "point attributes.race.field at another."
             )
-        attributes.setdefault("race", {})["probabilities"] = races
-        unused = [name for name in unused if name not in races.values()]
+        attributes.setdefault("race", {})["probabilities"] = probabilities
+        unused[:] = [name for name in unused if name not in probabilities.values()]
         draft.to_check.append("attributes.race.probabilities cannot change once data is stored.")
     for name in [name for name in unused if name.startswith("attributes.")]:
         attributes[name.removeprefix("attributes.")] = {}
         unused.remove(name)
-    draft.grade = _take(unused.copy(), _GRADE)
-    draft.model["attributes"] = attributes or {"sex": {}, "race": {}}
+    return attributes
 
-    for key in () if "classes" in draft.model else ("decision", "label"):
-        if key in found and not _is_binary(values := columns[found[key]]):
+
+def _codings_to_add(columns: _Sample, fields: dict[str, str]) -> Iterator[str]:
+    """A line to check for decisions or labels that are not plainly yes or no."""
+    for key in ("decision", "label"):
+        if key in fields and not _is_binary(values := columns[fields[key]]):
             listed = ", ".join(map(quote, sorted(values)[:6]))
-            draft.to_check.append(
-                f"The {key}s are {listed}: add {key}_values: {{positive: [...], negative: [...]}}."
-            )
-    if "decision" not in found and not decides:
-        draft.to_check.append("No decision or score was recognised: set fields.decision.")
-    for key in ("id", "time", "label"):
-        if key not in found:
-            draft.to_check.append(f"No {key} was recognised: if there is one, set fields.{key}.")
-    if not attributes:
-        draft.to_check.append("No protected attribute was recognised: edit `attributes`.")
-    if unused := [name for name in unused if name != draft.grade or draft.policy not in LENDING]:
-        draft.to_check.append(f"Columns not used: {', '.join(map(quote, unused[:30]))}.")
-    draft.to_check += _doubtful_numbers(path, options, draft)
-    return draft
+            coding = "{positive: [...], negative: [...]}"
+            yield f"The {key}s are {listed}: add {key}_values: {coding}."
 
 
 def _doubtful_numbers(path: Path, options: FileOptions, draft: Draft) -> list[str]:
@@ -243,7 +274,10 @@ def _doubtful_numbers(path: Path, options: FileOptions, draft: Draft) -> list[st
     except ValidationError:
         return []
     binned = [name for name, spec in model.attributes.items() if spec.bins]
-    paths = [*model.number_paths, *(p for name in binned for p in attribute_paths(name, model))]
+    paths = [
+        *model.number_paths,
+        *(column for name in binned for column in attribute_paths(name, model)),
+    ]
     table = Table(path, paths, options)
     sample, spellings = [*islice(table.batches(), 1)], Spellings(table, (), paths, options)
     try:

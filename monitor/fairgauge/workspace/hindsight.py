@@ -11,10 +11,12 @@ from fairgauge.workspace.active_policies import ActivePolicies
 
 
 class PoliciesThen(NamedTuple):
+    """The policies that some time is judged by."""
+
     recorded: list[Policy]
     """The versions that the service had in force."""
     assumed: list[Policy]
-    """For the models that those left without a rule: policies that were not yet in force."""
+    """Policies that were not yet in force, for the models that had no rule."""
 
     @property
     def all(self) -> list[Policy]:
@@ -24,11 +26,11 @@ class PoliciesThen(NamedTuple):
 def policies_then(
     store: Store, active: ActivePolicies, models: Collection[str], at: float, now: float
 ) -> PoliciesThen:
-    """A time that has not yet passed is judged by the files on disk."""
+    """The policies for a time. One that has not yet passed is judged by the files on disk."""
     if at >= now:
         return PoliciesThen([file.policy for file in active.at(at).values()], [])
     recorded = [file.policy for file in store.policies.running(at).values()]
-    covered = {name for each in recorded for rule in each.rules for name in rule.models(models)}
+    covered = {name for policy in recorded for rule in policy.rules for name in rule.models(models)}
     uncovered = [name for name in models if name not in covered]
     assumed = []
     for file in active.with_hindsight(at).values():
@@ -45,7 +47,7 @@ def policies_then(
 def hindsight_notes(
     store: Store, policies: PoliciesThen, models: Mapping[str, Model], at: float
 ) -> Iterator[str]:
-    """In sentences, how these models' verdicts for a past time differ from what was known then."""
+    """Sentences on how some models' verdicts for a past time differ from what was known then."""
     for policy in policies.assumed:
         if any(rule.models(models) for rule in policy.rules):
             yield (
@@ -54,9 +56,9 @@ def hindsight_notes(
             )
     late, repaired = [], []
     for name, model in models.items():
-        rules = [rule for each in policies.all for rule in each.rules if rule.models([name])]
+        rules = [rule for policy in policies.all for rule in policy.rules if rule.models([name])]
         periods = {period for rule in rules for period in reach(rule, model, at, at)}
-        repairs = (each for period in periods for each in store.repairs.touching(period, at))
+        repairs = (repair for period in periods for repair in store.repairs.touching(period, at))
         if any(repair["model"] == name for repair in repairs):
             repaired.append(name)  # A repair counts as an arrival too.
         elif any(store.counts.arrived_after(name, period, at) for period in periods):

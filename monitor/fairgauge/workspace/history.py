@@ -100,7 +100,7 @@ class DefinitionChange(NamedTuple):
 
 
 class Provenance(NamedTuple):
-    """When a version of a policy last took effect, who approved it, and what it did to one rule."""
+    """The origin of a rule's version: since when, by whom, and with what change."""
 
     at: float
     policy: str

@@ -17,7 +17,7 @@ from fairgauge.workspace.workspace import Workspace
 def ingest(
     workspace: Workspace, source: EventFile, intent: Intent, repair: Repair
 ) -> Iterator[Receipt]:
-    """`repair` goes on the record for whatever the file replaces.
+    """Load a file. `repair` goes on the record for whatever the file replaces.
 
     Raises OverlapError, before it changes anything, if the user must say what the rows are.
     """

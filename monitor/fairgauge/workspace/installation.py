@@ -62,5 +62,5 @@ def _place_of_store(config: Config, store: Store) -> str:
 
 
 def new_incident_key() -> str:
-    """It is random, because a restore or a failover gives an alert's id out again."""
+    """A key that is random, because a restore or a failover gives an alert's id out again."""
     return f"fairgauge-{uuid.uuid4().hex}"

@@ -1,4 +1,4 @@
-"""Where an erased person may still be, in words."""
+"""Says where an erased person may still be."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ from fairgauge.store.store import Store
 
 
 def leftovers(store: Store, models: Collection[str] | None) -> list[str]:
-    """Just after an erasure from some models, or from all."""
+    """The sentences to give just after an erasure from some models, or from all."""
     notes = []
     for model, source, follows in store.removals.sources_behind(models):
         later = (

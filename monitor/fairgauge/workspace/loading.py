@@ -14,6 +14,7 @@ _T = TypeVar("_T")
 
 
 def with_pauses(steps: Iterable[_T]) -> Iterator[_T]:
+    """Hand on each step, and after each leave other writers their turn."""
     for step in steps:
         yield step
         time.sleep(PAUSE_SECONDS)
@@ -23,5 +24,6 @@ def commit_all(
     batches: Iterator[Batch], intake: Intake, repair: Repair | None = None
 ) -> Iterator[Receipt]:
     for number, batch in enumerate(ahead(batches)):
-        time.sleep(PAUSE_SECONDS if number else 0)
+        if number:
+            time.sleep(PAUSE_SECONDS)
         yield intake.commit(batch, time.time(), repair)

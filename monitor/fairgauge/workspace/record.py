@@ -10,6 +10,7 @@ MAX_NOTE_LENGTH = 10_000
 
 
 def checked(what: str, text: str) -> str:
+    """A person's text as it can be stored. `what` names it in a refusal."""
     if not 0 < len(text.strip()) <= MAX_NOTE_LENGTH:
         raise InputError(f"the {what} must hold from 1 to {MAX_NOTE_LENGTH:,} characters")
     return text.strip().encode(errors="replace").decode()

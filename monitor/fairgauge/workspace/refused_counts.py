@@ -12,7 +12,7 @@ from fairgauge.workspace.workspace import Workspace
 def record_refusal(
     workspace: Workspace, content: bytes, models: Mapping[str, Model], error: InputError, now: float
 ) -> None:
-    """`models` are those of the sender. A body that names none could have been any one's."""
+    """Record a refused body. One that names no model may be of any of the sender's `models`."""
     body, store = read_refused(content), workspace.store
     name, source, batch = body.get("model"), "", Batch()
     if not isinstance(name, str):
@@ -23,10 +23,10 @@ def record_refusal(
         names = []
         holes = holes_in(body, name, Model(), now).holes
         batch.unconfigured.append((name, sum(sum(hole.decisions.values()) for hole in holes)))
-    for each in names:
-        refused = holes_in(body, each, models[each], now)
+    for model in names:
+        refused = holes_in(body, model, models[model], now)
         store.pushed.refuse(refused)
         source = refused.source
-    reason = "".join(sign if sign.isprintable() else "?" for sign in str(error))
+    reason = "".join(char if char.isprintable() else "?" for char in str(error))
     batch.rejections.append(Rejection(f"counts:{source}", 0, reason))
     store.intake.commit(batch, now)

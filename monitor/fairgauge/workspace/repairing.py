@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TypedDict
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time, round_outward
@@ -17,9 +17,17 @@ from fairgauge.workspace.workspace import Workspace
 
 _EVENTS_AT_ONCE = 10_000
 _LONGEST_TURN = 0.3
+"""Seconds of writing, after which other writers get their turn."""
+
+RetractionRecord = TypedDict(
+    "RetractionRecord",
+    {"model": str, "from": str, "to": str, "where": dict[str, list[str]], "decisions": int,
+     "dry_run": bool},
+)  # fmt: skip
 
 
 def replace(workspace: Workspace, batches: Iterable[Batch], repair: Repair) -> Iterator[Receipt]:
+    """Commit events in place of those that are stored under their ids."""
     pieces = (piece for batch in batches for piece in batch.pieces(_EVENTS_AT_ONCE))
     with workspace.store.repairs.making(repair) as still_going:
         for receipt in commit_all(pieces, workspace.store.intake, repair):
@@ -37,25 +45,32 @@ def retract(
     reason: str,
     dry_run: bool,
     now: float,
-) -> dict[str, Any]:
+) -> RetractionRecord:
+    """Take a period's decisions out of a model, or only those of the groups in `where`."""
     name, spec = workspace.config.model(model)
     if start >= end:
         raise InputError("the start of the period must be before its end")
     store = workspace.store
-    where = chosen_groups(name, spec, where, partial(store.retraction.values_of, name))
-    groups = ", ".join(f"{key} {' or '.join(values)}" for key, values in where.items())
-    repair = new_repair("retract", author, reason, groups)
+    groups = chosen_groups(name, spec, where, partial(store.retraction.values_of, name))
+    in_words = ", ".join(f"{key} {' or '.join(values)}" for key, values in groups.items())
+    repair = new_repair("retract", author, reason, in_words)
     period = round_outward(start, end, spec.bucket)
     if dry_run:
-        decisions = sum(store.retraction.by_bucket(name, period, where).values())
+        decisions = sum(store.retraction.by_bucket(name, period, groups).values())
     else:
-        decisions, steps = 0, store.retraction.steps(name, period, where, spec.bucket, repair, now)
+        decisions, steps = 0, store.retraction.steps(name, period, groups, spec.bucket, repair, now)
         with store.repairs.making(repair) as still_going:
             for taken in with_pauses(steps):
                 still_going()
                 decisions += taken
-    times = dict(zip(("from", "to"), map(format_time, period), strict=True))
-    return {"model": name, **times, "where": where, "decisions": decisions, "dry_run": dry_run}
+    return {
+        "model": name,
+        "from": format_time(period[0]),
+        "to": format_time(period[1]),
+        "where": groups,
+        "decisions": decisions,
+        "dry_run": dry_run,
+    }
 
 
 def _refuse_without_overlap(workspace: Workspace, push: Push) -> None:
@@ -81,11 +96,11 @@ def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
         if time.monotonic() - busy_since > _LONGEST_TURN:
             time.sleep(PAUSE_SECONDS)
             busy_since = time.monotonic()
-    last_change = max((n for n, each in enumerate(taken) if each.changed), default=0)
+    last_change = max((n for n, result in enumerate(taken) if result.changed), default=0)
     for bucket, result in zip(push.buckets[:last_change], taken, strict=False):
         if result.retracted:
             store.pushed.lose_kept_out(push, bucket, time.time())
     # An old body that says "done" must not end the watch on a source that has gone on since.
-    if push.until is not None or not any(each.older for each in taken):
+    if push.until is not None or not any(result.older for result in taken):
         store.pushed.reach(push, time.time())
     return answer_for(taken)

@@ -21,11 +21,18 @@ def replay(
     repair: Repair,
     warn: Callable[[str], None],
 ) -> Iterator[Receipt]:
-    """Raises OverlapError, before it changes anything, if the user must say what the rows are."""
+    """Count a topic's messages from a time on, in place of what they gave before.
+
+    Raises OverlapError, before it changes anything, if the user must say what the rows are.
+    """
 
     def reader_of(topic: Topic) -> TopicReader:
         only = kafka.model_copy(update={"topics": (topic,)})
         return topic_readers(only, workspace.config.models)[topic.name]
+
+    def reader_with_id(columns: IdColumns) -> TopicReader:
+        fields = topic.fields.model_copy(update={"id": columns})
+        return reader_of(topic.model_copy(update={"fields": fields}))
 
     reader, old_ids = reader_of(topic), _old_ids(workspace, topic, start)
     with (
@@ -35,13 +42,13 @@ def replay(
         for warning in messages.warnings:
             warn(warning)
         if old_ids:
-            old_fields = (topic.fields.model_copy(update={"id": columns}) for columns in old_ids)
-            old_readers = [reader_of(topic.model_copy(update={"fields": f})) for f in old_fields]
+            old_readers = map(reader_with_id, old_ids)
             readings = (
                 (today, dict(zip(old_ids, earlier, strict=True)))
                 for today, *earlier in messages.batches([reader, *old_readers])
             )
-            (stored := OldIds(workspace, repair, still_going)).settle(readings, intent)
+            stored = OldIds(workspace, repair, still_going)
+            stored.settle(readings, intent)
             yield Receipt(taken_out=stored.taken_out)
         batches = (batch for (batch,) in messages.batches([reader]))
         yield from repairing.replace(workspace, batches, repair)
@@ -49,9 +56,9 @@ def replay(
 
 def _old_ids(workspace: Workspace, topic: Topic, start: float) -> list[IdColumns]:
     """The other ids that its messages may have been counted under, by its models or by itself."""
-    found = {columns for columns, until in earlier_ids(workspace).items() if until >= start}
-    found |= workspace.store.topic_ids.of(topic.name)
+    ids = {columns for columns, until in earlier_ids(workspace).items() if until >= start}
+    ids |= workspace.store.topic_ids.of(topic.name)
     if "id" in topic.fields.model_fields_set:
-        found |= {model.fields.id for model in workspace.config.models.values()}
-        found.discard(topic.fields.id)
-    return sorted(found)
+        ids |= {model.fields.id for model in workspace.config.models.values()}
+        ids.discard(topic.fields.id)
+    return sorted(ids)

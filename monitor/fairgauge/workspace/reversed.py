@@ -3,26 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairgauge.config.definition import Definition
+from fairgauge.config.definition import Definition, define
 from fairgauge.config.model import Model
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.definitions import ModelChange
 
 
 def withdrawn_if_reversed(
     alert: Alert, assessment: Assessment, model: Model, definitions: Sequence[ModelChange]
 ) -> Alert | None:
-    """For an alert closed as `recovered`, if its figure was read the other way when it fired."""
-    metrics = assessment.rule.metrics_for(model.model_copy(update={"favourable": None}))
-    if alert.outcome is None or all(each.other_reading() == each for each in metrics):
+    """Withdraw an alert that closed as `recovered`, if it fired with another `favourable`."""
+    rule, fired_at = assessment.rule, alert.fired_at or alert.started_at
+    if alert.outcome is None or not _depends_on_direction(rule, model):
         return None
-    fired_at = alert.fired_at or alert.started_at
-    earlier = [c for c in definitions if c.model == alert.key.model and c.at <= fired_at]
+    of_model = (change for change in definitions if change.model == alert.key.model)
+    earlier = [change.definition for change in of_model if change.at <= fired_at]
     if not earlier:
         return None
-    value = assessment.rule.of if assessment.rule.of in model.values else None
-    then, now = (_wanted(each, value) for each in (earlier[-1].definition, model.model_dump()))
+    value = rule.of if rule.of in model.values else None
+    then, now = _wanted(earlier[-1], value), _wanted(define(model), value)
     if then == now:
         return None
     subject = f"value {value} of model {alert.key.model}" if value else f"model {alert.key.model}"
@@ -31,6 +33,11 @@ def withdrawn_if_reversed(
         f"took it to be {' and '.join(then)}. {alert.outcome.summary}"
     )
     return replace(alert, resolution="withdrawn", outcome=replace(alert.outcome, summary=text))
+
+
+def _depends_on_direction(rule: Rule, model: Model) -> bool:
+    unstated = Measurement.try_bind(rule, model.model_copy(update={"favourable": None}))
+    return unstated is None or any(metric.other_reading() != metric for metric in unstated.metrics)
 
 
 def _wanted(definition: Definition, value: str | None) -> list[str]:

@@ -13,12 +13,14 @@ DOCUMENTS: dict[str, type[Section]] = {"policy": Policy, "config": Config, "test
 
 
 class _ForEditors(GenerateJsonSchema):
+    """A generator that leaves out defaults, and the null of a key that may be absent."""
+
     def default_schema(self, schema: Any) -> JsonSchemaValue:
         # Defaults are held in seconds and fractions, which is not how they are written.
         inner = schema["schema"]
         return self.generate_inner(inner["schema"] if inner["type"] == "nullable" else inner)
 
 
-def json_schema(document: str) -> dict[str, Any]:
+def json_schema(document: str) -> JsonSchemaValue:
     schema = DOCUMENTS[document].model_json_schema(schema_generator=_ForEditors)
     return {"$schema": _ForEditors.schema_dialect, **schema}

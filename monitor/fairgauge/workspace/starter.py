@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.config.definition import Definition
 from fairgauge.workspace.drafting import LENDING, USUAL_TOP, Draft
 
 POLICIES = {
@@ -20,6 +20,7 @@ POLICIES = {
     "ranking": "search and matching: who reaches the top, and who is seen",
     "llm-assistant": "an assistant's refusals, and the quality of its answers",
 }
+# The value that each of these policies judges, with its settings.
 _USUAL_VALUES: dict[str, dict[str, dict[str, str]]] = {
     "loan-pricing": {"apr": {}},
     "fair-lending": {"apr": {"among": "positive"}},
@@ -37,11 +38,12 @@ def ready_made() -> Path:
 
 
 def _flow(value: object) -> str:
+    """A value as YAML on one line."""
     return yaml.safe_dump(value, default_flow_style=True, allow_unicode=True, width=10**6).strip()
 
 
 def _fit_policy(text: str, policy: str, attributes: list[str]) -> str:
-    """Ready-made policies group by sex and race. Make them group by what the model has."""
+    """Make a ready-made policy, which groups by sex and race, group by what the model has."""
     if {"sex", "race"} <= set(attributes) and (len(attributes) == 2 or policy == "nyc-ll144"):
         return text
     if policy == "nyc-ll144":
@@ -49,7 +51,7 @@ def _fit_policy(text: str, policy: str, attributes: list[str]) -> str:
     return text.replace("by: [sex, race]", f"by: {_flow(attributes)}")
 
 
-def _judged_value(model: dict[str, Any], usual: str) -> str:
+def _judged_value(model: Definition, usual: str) -> str:
     """The model's value that takes the place of a ready-made policy's."""
     return usual if usual in model["values"] else next(iter(model["values"]))
 

@@ -13,7 +13,7 @@ from fairgauge.workspace.workspace import Workspace
 
 
 class TeamPolicies:
-    """It remembers what it reads, so it is for one moment."""
+    """The policies as one team may see them at one moment. It remembers what it reads."""
 
     def __init__(self, workspace: Workspace, models: Collection[str]) -> None:
         self._config, self._store, self._models = workspace.config, workspace.store, models
@@ -27,19 +27,25 @@ class TeamPolicies:
         )
 
     def narrowed(self, policy: Policy) -> Policy | None:
+        """The part of a policy that concerns the team, if anything does."""
         return self._narrowing.policy(policy, self._for_others.get((policy.name, policy.version)))
 
     def turns(self) -> list[Turn]:
-        """To the team, a version with none of its rules is like no version at all."""
-        narrowed = [t._replace(policy=t.policy and self.narrowed(t.policy)) for t in self._turns]
+        """The turns that concern the team. A version with none of its rules is a withdrawal."""
+        narrowed = [
+            turn._replace(policy=self.narrowed(turn.policy)) if turn.policy else turn
+            for turn in self._turns
+        ]
         concerning = {turn.name for turn in narrowed if turn.policy}
-        found, latest = [], dict[str, Turn]()
+        kept, latest = [], dict[str, Turn]()
         for turn in narrowed:
-            repeats = turn.name in latest and not (turn.policy or latest[turn.name].policy)
-            if turn.name in concerning and not repeats:
-                found.append(turn)
+            is_still_withdrawn = turn.name in latest and not (
+                turn.policy or latest[turn.name].policy
+            )
+            if turn.name in concerning and not is_still_withdrawn:
+                kept.append(turn)
             latest[turn.name] = turn
-        return found
+        return kept
 
     def is_for_others(self, change: PolicyChange) -> bool:
         """Whether a switch between two versions changed only what concerns other models."""
@@ -52,7 +58,13 @@ class TeamPolicies:
     def destinations(self) -> set[str]:
         """The queues of the receivers that the team's alerts go to now."""
         running = {turn.name: turn.policy for turn in self._turns}.values()
-        rules = [r for p in running if p for r in p.rules if r.models(self._models)]
+        rules = [
+            rule
+            for policy in running
+            if policy
+            for rule in policy.rules
+            if rule.models(self._models)
+        ]
         return {
             destination.name
             for destination in destinations(self._config.receivers)
@@ -75,19 +87,19 @@ class TeamPolicies:
 
     @cached_property
     def _first_alerted(self) -> dict[tuple[str, str], dict[Cell, float]]:
-        """By policy and rule: when each of the team's groups first had an alert."""
-        found: dict[tuple[str, str], dict[Cell, float]] = {}
+        """The time of the first alert of each of the team's groups, by policy and rule."""
+        by_rule: dict[tuple[str, str], dict[Cell, float]] = {}
         for alert in self._alerts:
             if (key := alert.key).kind == "breach":
-                groups = found.setdefault((key.policy, key.rule), {})
+                groups = by_rule.setdefault(key.rule_name, {})
                 groups.setdefault(key.segment + key.group, alert.started_at)
-        return found
+        return by_rule
 
     def _keeps_exception(self, policy: str, rule: str, exception: Exemption) -> bool:
-        """It is the team's once it has stood in a rule of theirs alone, or covered their alert."""
+        """Whether an exception has stood in a rule of the team's alone, or covered its alert."""
         return any(
-            (name, each.name) == (policy, rule) and exception in each.exceptions
-            for name, each in self._unshared_rules
+            (name, unshared.name) == (policy, rule) and exception in unshared.exceptions
+            for name, unshared in self._unshared_rules
         ) or any(
             at < exception.until and matches(dict(group), exception.group)
             for group, at in self._first_alerted.get((policy, rule), {}).items()

@@ -29,29 +29,29 @@ def allowed_silence_of(store: Store, name: str, model: Model, now: float) -> flo
 
 
 class AllowedSilences:
-    """`allowed_silence_of` for every evaluation. It changes slowly, so it is seldom worked out."""
+    """A cache of `allowed_silence_of`, which changes slowly and which every evaluation needs."""
 
     def __init__(self, store: Store, models: Mapping[str, Model]) -> None:
         self._store, self._models = store, models
-        self._known: dict[str, tuple[float, float]] = {}
+        self._worked_out: dict[str, tuple[float, float]] = {}
 
     def of(self, name: str, now: float) -> float | None:
-        at, allowed = self._known.get(name, (-math.inf, None))
+        at, allowed = self._worked_out.get(name, (-math.inf, None))
         if abs(now - at) > _FRESH_FOR:
             allowed = allowed_silence_of(self._store, name, self._models[name], now)
             if allowed is not None:
-                self._known[name] = now, allowed
+                self._worked_out[name] = now, allowed
         return allowed
 
 
 def accept_present_volume(store: Store, key: AlertKey, now: float) -> None:
-    """Someone has closed this `unknown` alert, so what it missed is expected no longer."""
+    """Stop expecting the decisions that an `unknown` alert missed, since someone has closed it."""
     running = store.policies.running().get(key.policy)
-    rules = [rule for rule in running.policy.rules if rule.name == key.rule] if running else []
+    rule = running.policy.rule_named(key.rule) if running else None
     with store.write() as connection:
-        if not rules or (stored := model_id(connection, key.model)) is None:
+        if rule is None or (stored := model_id(connection, key.model)) is None:
             return
         # An alert with a group speaks for one grouping of its rule, and otherwise for all.
-        by = dict(key.group) or [name for grouping in rules[0].groupings for name in grouping]
-        attributes = tuple(dict.fromkeys((*rules[0].each, *rules[0].where, *by)))
+        by = key.by or [name for grouping in rule.groupings for name in grouping]
+        attributes = tuple(dict.fromkeys((*rule.each, *rule.where, *by)))
         accept_level(connection, stored, AcceptedLevel(now, attributes))

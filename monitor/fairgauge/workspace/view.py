@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from fairgauge.base.times import ALL_TIME, Period
 from fairgauge.counts.counts import Counts
@@ -25,14 +24,17 @@ from fairgauge.store.health import Feed
 from fairgauge.workspace import history
 from fairgauge.workspace.accounts import AccountsRecord, accounts
 from fairgauge.workspace.alerting import find_alert, no_such_alert
-from fairgauge.workspace.explaining import Explainer
+from fairgauge.workspace.explaining import Explainer, ExplanationRecord
 from fairgauge.workspace.team_policies import TeamPolicies
 from fairgauge.workspace.usual_volume import allowed_silence_of
-from fairgauge.workspace.workspace import StatusRecord, Workspace
+from fairgauge.workspace.workspace import GroupsRecord, StatusRecord, Workspace
 
 
 class WorkspaceView:
-    """It remembers what it reads of the policies, so it is for one request or report."""
+    """A workspace cut down to some models.
+
+    It remembers what it reads of the policies, so it is for one request or report.
+    """
 
     def __init__(self, workspace: Workspace, models: Collection[str] | None) -> None:
         """`models` is None for all, which includes those that are not configured any more."""
@@ -68,7 +70,7 @@ class WorkspaceView:
         return self._narrowed(file.policy) if file else None
 
     def extract(self, file: PolicyFile) -> PolicyFile | None:
-        """As much of a policy file as concerns these models. None if nothing does."""
+        """The part of a policy file that concerns these models. None if nothing does."""
         policy = self._narrowed(file.policy)
         return extract(file, policy) if policy else None
 
@@ -97,18 +99,19 @@ class WorkspaceView:
         return self._workspace.status(at, now, self._names)
 
     def assessments(self, of_all_models: Iterable[Assessment]) -> list[Assessment]:
-        """Those of these models, each with no more of its policy than concerns them."""
-        visible = [each for each in of_all_models if self.sees(each.model)]
+        """The assessments of these models, each with no more of its policy than concerns them."""
+        visible = [assessment for assessment in of_all_models if self.sees(assessment.model)]
         if self.is_whole:
             return visible
-        narrowed = {id(each.policy): each.policy for each in visible}
-        narrowed = {key: self._narrowed(policy) or policy for key, policy in narrowed.items()}
-        found = []
-        for each in visible:
-            policy = narrowed[id(each.policy)]
-            rule = next(rule for rule in policy.rules if rule.name == each.rule.name)
-            found.append(replace(each, policy=policy, rule=rule))
-        return found
+        policies = {id(assessment.policy): assessment.policy for assessment in visible}
+        policies = {key: self._narrowed(policy) or policy for key, policy in policies.items()}
+        narrowed = []
+        for assessment in visible:
+            policy = policies[id(assessment.policy)]
+            rule = policy.rule_named(assessment.rule.name)
+            assert rule is not None
+            narrowed.append(replace(assessment, policy=policy, rule=rule))
+        return narrowed
 
     def counts(
         self, model: str, rules: Iterable[Rule], first: float, last: float, now: float
@@ -125,7 +128,7 @@ class WorkspaceView:
         now: float,
         scores: bool,
         estimator: Estimator,
-    ) -> dict[str, Any]:
+    ) -> GroupsRecord:
         return self._workspace.groups(self._checked(model), by, *period, now, scores, estimator)
 
     def extent(self, model: str) -> Period | None:
@@ -166,7 +169,7 @@ class WorkspaceView:
         return self._store.health.reasons_in(period, limit) if self.is_whole else []
 
     def accounts(self, model: str | None, now: float) -> AccountsRecord:
-        """Of one model, or of all that are in view."""
+        """The accounts of one model, or of all that are in view."""
         names = self._names if model is None else [self._checked(model)]
         return accounts(self._store, self._workspace.config, names, now)
 
@@ -174,18 +177,20 @@ class WorkspaceView:
         return allowed_silence_of(self._store, model, self.models[model], at)
 
     def repairs(self, period: Period = ALL_TIME) -> list[RepairRecord]:
-        return [each for each in self._store.repairs.touching(period) if self.sees(each["model"])]
+        repairs = self._store.repairs.touching(period)
+        return [repair for repair in repairs if self.sees(repair["model"])]
 
     def may_be_fed_by(self, topic: str) -> bool:
-        """A topic that names no model may hold any model's events."""
-        kafka = self._workspace.config.kafka
-        named = [each.model for each in (kafka.topics if kafka else ()) if each.name == topic]
+        """Whether a topic may hold these models' events. One that names no model may hold any."""
+        if (kafka := self._workspace.config.kafka) is None:
+            return False
+        named = [settings.model for settings in kafka.topics if settings.name == topic]
         return any(not models or any(map(self.sees, models)) for models in named)
 
     # Alerts and receivers
 
     def alert(self, alert_id: int) -> Alert:
-        """Another model's alert is refused in the same words as one that does not exist."""
+        """Find an alert. Another model's is refused in the same words as one that is not there."""
         if not self.sees((alert := find_alert(self._store, alert_id)).key.model):
             raise no_such_alert(alert_id)
         return alert
@@ -202,7 +207,7 @@ class WorkspaceView:
     def with_history(self, alerts: Sequence[Alert]) -> list[AlertRecord]:
         return self._store.alerts.with_history(alerts)
 
-    def explanation(self, alert: Alert, now: float) -> dict[str, Any]:
+    def explanation(self, alert: Alert, now: float) -> ExplanationRecord:
         return Explainer(self._workspace, now).describe(alert, self._turns)
 
     def was_repaired(self, alert: Alert, rule: Rule, now: float) -> bool:
@@ -214,4 +219,4 @@ class WorkspaceView:
 
     def backlogs(self) -> dict[str, Backlog]:
         backlogs = self._store.outbox.backlogs()
-        return {name: each for name, each in backlogs.items() if self.sees_destination(name)}
+        return {name: backlogs[name] for name in backlogs if self.sees_destination(name)}

@@ -2,16 +2,13 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypedDict
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.families import Family
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
@@ -23,30 +20,28 @@ from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.periods import (
-    guards_reach,
-    learning_reach,
-    reach,
-    rescoring_step,
-    timing,
-)
 from fairgauge.policy.measurement.summaries import families_summarized, summarize_groups
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
 from fairgauge.read.values import read_id
+from fairgauge.report.period_records import TimeSpan
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
 from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
+from fairgauge.workspace.needed_counts import read_needed_counts, topic_names
 from fairgauge.workspace.record import new_repair
 
 _MANY_TIMES = 3
+"""Decisions for each subject, from which a model is taken to rescore the same people."""
 _NEED_A_RESTART = ("listen", "store", "tls")
 
 
 class StatusRecord(AccountsRecord):
+    """The answer of `/v1/status`."""
+
     at: str
     hindsight: bool
     hindsight_notes: list[str]
@@ -55,15 +50,41 @@ class StatusRecord(AccountsRecord):
     verdicts: list[VerdictRecord]
 
 
-def _read_ids(given: str | Sequence[str] | None) -> set[str]:
-    return set(filter(None, map(read_id, [given] if isinstance(given, str) else given or ())))
+GroupsRecord = TypedDict(
+    "GroupsRecord",
+    {"model": str, "by": list[str], "from": str | None, "to": str | None,
+     "groups": list[dict[str, object]]},
+)  # fmt: skip
+"""The answer of `/v1/groups`. The keys of a group depend on the kind of model."""
+
+
+class PolicyVersion(TypedDict):
+    """A version of a policy, by name."""
+
+    policy: str
+    version: str
+
+
+class BacktestRecord(TimeSpan):
+    """The answer of `rules backtest`."""
+
+    hindsight: bool
+    policies: list[PolicyVersion]
+    alerts: list[AlertRecord]
+
+
+def _read_ids(texts: str | Sequence[str] | None) -> set[str]:
+    """One id or several, as the store spells them."""
+    if isinstance(texts, str):
+        texts = [texts]
+    return {id_ for text in texts or () if (id_ := read_id(text))}
 
 
 class Workspace:
-    """The HTTP API and the commands both answer from here."""
+    """A configuration with its store and policies. The HTTP API and the commands answer from it."""
 
     def __init__(self, path: Path, *, connects: bool = False, beside: Self | None = None) -> None:
-        """`beside` is the one that a running service has, which this one would replace."""
+        """`beside` is the workspace of a running service, which this one would replace."""
         self.path = path
         self.config = config = load_config(path, connects=connects)
         for key in _NEED_A_RESTART:
@@ -101,77 +122,29 @@ class Workspace:
 
         For the models in `whole`, also everything between those two times.
         """
-        models = self.config.models
-        periods: defaultdict[str, list[Period]] = defaultdict(list)
-        periods |= {name: [round_outward(first, last, models[name].bucket)] for name in whole}
-        baselines: defaultdict[str, list[Period]] = defaultdict(list)
-        families: defaultdict[str, set[Family]] = defaultdict(lambda: {"outcomes"})
-        attributes: defaultdict[str, set[str]] = defaultdict(set)
-        delays: defaultdict[str, int] = defaultdict(int)
-        for rule in rules:
-            reaches: dict[Hashable, tuple[list[Period], list[Period]]] = {}
-            for name in rule.models(models):
-                if timing(model := models[name]) not in reaches:
-                    guarded = guards_reach(rule, model, first, last, silence_ends(model, now))
-                    reaches[timing(model)] = reach(rule, model, first, last), guarded
-                judged, guarded = reaches[timing(model)]
-                baselines[name] += judged[-1:] if rule.is_drift else []
-                periods[name] += judged + guarded
-                periods[name] += learning_reach(rule, model, first, last)
-                attributes[name].update(rule.attributes)
-                delays[name] = max(delays[name], rule.delay)
-                if measurement := Measurement.try_bind(rule, model):
-                    families[name] |= measurement.families
-                    if name in whole:
-                        families[name] |= families_summarized(model, measurement.reads_scores)
-        for name in whole:
-            families[name] |= families_summarized(models[name])
-        found, stored = {}, self.store.counts
-        with self.store.read():
-            for name, wanted in periods.items():
-                model = models[name]
-                if first == last == now and not whole:
-                    cuts = [silence_ends(model, now)]
-                    # The tests of rankings need each bucket's own, and rescoring each round's.
-                    step = model.bucket if model.rank else rescoring_step(model)
-                    for start, end in set(wanted) if model.rank or model.rescored_every else ():
-                        cuts += range(start // step * step, end, step)
-                    counts = stored.current(name, wanted, cuts, families[name])
-                else:
-                    counts = stored.by_bucket(name, wanted, families[name])
-                extent = min(start for start, _ in wanted), max(end for _, end in wanted)
-                may_be_expired = baselines[name]
-                if name in whole and self.config.retention:
-                    may_be_expired.append((extent[0], int(now - self.config.retention)))
-                feed_health = self.store.feed_health.read(
-                    name, extent, may_be_expired, bool(model.unlabelled), now
-                )
-                times = int(min(first, now)) - delays[name], int(last)
-                volumes = self.store.volumes.read(name, times, attributes[name], self._topics, now)
-                counts = replace(counts, feed_health=feed_health, volumes=volumes)
-                found[name] = assume_labels(counts, model, now)
-        return found
+        return read_needed_counts(self.store, self.config, rules, (first, last), now, whole)
 
     def assess(self, policies: Sequence[Policy], at: float, now: float) -> list[Assessment]:
+        """Judge some policies at a time, with what the store holds now."""
         # Read first: the counts that follow then hold at least what this time promises.
         caught_up_at = self.caught_up_at() if self.config.kafka else math.inf
-        counts = self.counts((rule for each in policies for rule in each.rules), at, at, now)
+        counts = self.counts((rule for policy in policies for rule in policy.rules), at, at, now)
         if caught_up_at is None or now + CLOCK_SLACK < caught_up_at < math.inf:
             caught_up_at = -math.inf
         if at < now:
             alerts = self.store.alerts.open_at(at)
         else:
-            alerts = [each for each in self.store.alerts.open().values() if each.started_at <= at]
+            alerts = [
+                alert for alert in self.store.alerts.open().values() if alert.started_at <= at
+            ]
         return evaluate(
             policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
         )
 
-    @property
-    def _topics(self) -> list[str]:
-        return [topic.name for topic in self.config.kafka.topics] if self.config.kafka else []
-
     def caught_up_at(self) -> float | None:
-        return self.store.health.caught_up_at(self._topics) if self._topics else None
+        """The last moment up to which everything in Kafka is known to be counted."""
+        topics = topic_names(self.config)
+        return self.store.health.caught_up_at(topics) if topics else None
 
     def erase(
         self,
@@ -182,13 +155,13 @@ class Workspace:
         author: str = "unnamed",
         reason: str | None = None,
     ) -> dict[str, int]:
-        """Decisions or subjects. Models that are no longer configured still hold people's data."""
+        """Erase decisions or subjects, also from models that are no longer configured."""
         repair = new_repair("erase", author, reason, "")
-        stored = self.store.definitions.latest()
+        models = {**self.store.definitions.latest(), **self.config.models}
         if model is None and id_ is not None:
             self.config.model(None)  # Among several models, an id alone names no decision.
-        elif model is not None and model not in (known := {**stored, **self.config.models}):
-            raise InputError(f"{quote(model)} is not a model; {suggest(model, known)}")
+        elif model is not None and model not in models:
+            raise InputError(f"{quote(model)} is not a model; {suggest(model, models)}")
         return self.store.failovers.erase(model, _read_ids(id_), _read_ids(subject), repair, now)
 
     def policies(self, at: float, now: float = -math.inf) -> list[Policy]:
@@ -226,8 +199,9 @@ class Workspace:
 
     def extent(self, name: str) -> Period | None:
         """The whole buckets from a model's first decision to its last."""
-        found = self.store.counts.extent(name)
-        return found and (found[0], found[1] + self.config.models[name].bucket)
+        if (buckets := self.store.counts.extent(name)) is None:
+            return None
+        return buckets[0], buckets[1] + self.config.models[name].bucket
 
     def findings(
         self, at: float | None, now: float, models: Collection[str] | None = None
@@ -273,7 +247,8 @@ class Workspace:
         now: float,
         scores: bool = False,
         estimator: Estimator = "linear",
-    ) -> dict[str, Any]:
+    ) -> GroupsRecord:
+        """Each group's counts and figures in a period."""
         name, spec = self.config.model(model)
         by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
         for attribute in by:
@@ -306,15 +281,17 @@ class Workspace:
         limit: int | None = None,
         models: Collection[str] | None = None,
     ) -> dict[str, list[AlertRecord]]:
+        """The latest alerts that were open in a period, with their logs, oldest first."""
         alerts = self.store.alerts
         with self.store.read():
             listed = alerts.listed(state, period, limit if models is None else None)
-            own = [alert for alert in listed if models is None or alert.key.model in models]
-            return {"alerts": alerts.with_history(own[-(limit or 0) :])}
+            wanted = [alert for alert in listed if models is None or alert.key.model in models]
+            return {"alerts": alerts.with_history(wanted[-limit:] if limit else wanted)}
 
     def backtest(
         self, files: Sequence[PolicyFile], start: float, end: float, now: float
-    ) -> dict[str, Any]:
+    ) -> BacktestRecord:
+        """The alerts that some policies would have raised in a past period."""
         models = self.config.models
         slack = max(model.bucket for model in models.values())
         rules = [rule for file in files for rule in file.policy.rules]
@@ -323,7 +300,11 @@ class Workspace:
         if start >= end:
             raise InputError("--from must be in the past, and before --to")
         alerts = backtest(files, models, self.counts(rules, start, end + slack, now), start, end)
-        tried = {(p.name, p.version): None for *_, some in stages(files, start, end) for p in some}
+        tried = dict.fromkeys(
+            (policy.name, policy.version)
+            for _, _, policies in stages(files, start, end)
+            for policy in policies
+        )
         return {
             "from": format_time(start),
             "to": format_time(end),
