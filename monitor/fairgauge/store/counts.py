@@ -120,14 +120,14 @@ def _summed_source(family: Family) -> str:
 
 
 def _in_buckets(
-    connection: Connection, family: Family, model: int | None, buckets: list[int]
+    connection: Connection, family: Family, model_id: int | None, buckets: list[int]
 ) -> ByBucket:
     """Some buckets' rows, in the narrowest type that holds them, since they are kept for long."""
     columns, sql = COLUMNS[family][1:], connection.sql
     by_bucket = connection.execute(
         f"SELECT bucket, count(*), {sql.as_numbers(columns)} FROM {TABLES[family]} "
         f"WHERE model = ? AND bucket IN ({sql.values('?', 'i')}) GROUP BY bucket",
-        (model, to_json(buckets)),
+        (model_id, to_json(buckets)),
     ).fetchall()
     rows = _parse([text for _, _, text in by_bucket], columns)
     narrow = np.min_scalar_type(-1 - np.abs(rows).max(initial=0))

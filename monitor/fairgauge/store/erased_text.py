@@ -23,24 +23,24 @@ _KEYS_OF_LABELS = ("group", "segment")
 """The labels of an alert that join values without spaces."""
 
 
-def erase_text(connection: Connection, model: int, people: Mapping[int, set[str]]) -> bool:
+def erase_text(connection: Connection, model_id: int, people: Mapping[int, set[str]]) -> bool:
     """Replace the values that nothing holds by stand-ins, and return whether there were any.
 
     `people` has the people who were just erased from each cell. Other values go too, such as one
     that a person's later event had replaced, unless a breach is about them. It needs all the rows'
     lock.
     """
-    cells, erased_from = stored_cells(connection, model), dict[Value, set[str]]()
+    cells, erased_from = stored_cells(connection, model_id), dict[Value, set[str]]()
     for cell, names in people.items():
         for pair in cells.get(cell, ()):
             erased_from.setdefault(_folded(pair), set()).update(names)
     values = {_folded(pair) for pairs in cells.values() for pair in pairs if _is_text(*pair)}
-    values -= _configured_values(connection, model)
+    values -= _configured_values(connection, model_id)
     values -= {value for value, names in erased_from.items() if len(names) > _A_GROUP}
     holders = "counts", "decisions", "lost_sums", "volumes"
-    if not (values := unheld_values(connection, model, cells, values, holders)):
+    if not (values := unheld_values(connection, model_id, cells, values, holders)):
         return False
-    (name,) = connection.execute("SELECT name FROM models WHERE id = ?", (model,)).fetchone()
+    (name,) = connection.execute("SELECT name FROM models WHERE id = ?", (model_id,)).fetchone()
     alerts = _alerts_of(connection, name)
     if not (values := values - (_in_breaches(alerts.values()) - erased_from.keys())):
         return False
@@ -53,8 +53,8 @@ def erase_text(connection: Connection, model: int, people: Mapping[int, set[str]
             text = to_json([(pair[0], stand_ins.get(pair, pair[1])) for pair in pairs])
             update = "UPDATE cells SET pairs = ?, digest = ? WHERE id = ?"
             connection.execute(update, (text, digest(text), cell))
-    free_values(connection, model, values)
-    connection.execute("UPDATE models SET generation = generation + 1 WHERE id = ?", (model,))
+    free_values(connection, model_id, values)
+    connection.execute("UPDATE models SET generation = generation + 1 WHERE id = ?", (model_id,))
     rewording = _Rewording(stand_ins, cells.values())
     _reword_alerts(connection, alerts, rewording)
     _reword_messages(connection, name, rewording)
@@ -74,10 +74,10 @@ def _is_text(attribute: str, value: str) -> bool:
     return attribute != LIKELIEST and value != OVERFLOW and not is_stand_in(value)
 
 
-def _configured_values(connection: Connection, model: int) -> set[Value]:
+def _configured_values(connection: Connection, model_id: int) -> set[Value]:
     """The groups that the model's settings name."""
     query = "SELECT definition FROM model_definitions WHERE model = ? ORDER BY id DESC LIMIT 1"
-    definition = msgspec.json.decode(connection.execute(query, (model,)).fetchone()[0])
+    definition = msgspec.json.decode(connection.execute(query, (model_id,)).fetchone()[0])
     named = set()
     for name, settings in definition.get("attributes", {}).items():
         attribute = Attribute.model_construct(**settings)

@@ -28,13 +28,13 @@ class StoredHole(NamedTuple):
 class Holes:
     """One source's holes in one bucket, for the length of a write transaction."""
 
-    def __init__(self, connection: Connection, model: int, bucket: int, source: str) -> None:
-        self._connection, self._model = connection, model
+    def __init__(self, connection: Connection, model_id: int, bucket: int, source: str) -> None:
+        self._connection, self._model = connection, model_id
         self._bucket, self._source = bucket, source
         query = "SELECT source, cause, by_cell, as_of FROM holes WHERE model = ? AND bucket = ?"
         self._stored = [
             StoredHole(name, cause, Counter(msgspec.json.decode(text, type=dict[int, int])), as_of)
-            for name, cause, text, as_of in connection.execute(query, (model, bucket)).fetchall()
+            for name, cause, text, as_of in connection.execute(query, (model_id, bucket)).fetchall()
             if name.casefold() in (source.casefold(), "")
         ]
 

@@ -36,24 +36,24 @@ class Unconfigured(NamedTuple):
     last_at: float
 
 
-def add_to_ledger(connection: Connection, model: int, change: Ledger) -> None:
+def add_to_ledger(connection: Connection, model_id: int, change: Ledger) -> None:
     if any(change):
         sums = ", ".join(f"{name} = ledger.{name} + excluded.{name}" for name in Ledger._fields)
         with connection.at_commit():
             connection.execute(
                 f"INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?) "
                 f"ON CONFLICT (model) DO UPDATE SET {sums}",
-                (model, *change),
+                (model_id, *change),
             )
 
 
-def add_joins(connection: Connection, model: int, sums: Ints) -> None:
+def add_joins(connection: Connection, model_id: int, sums: Ints) -> None:
     """Add rows of day, kind and number to the table `joins`."""
     with connection.at_commit():
         connection.insert(
             "joins (model, day, kind, n)",
             "iiii",
-            [(model, *row) for row in sums.tolist()],
+            [(model_id, *row) for row in sums.tolist()],
             "ON CONFLICT (model, day, kind) DO UPDATE SET n = joins.n + excluded.n",
         )
 
@@ -89,7 +89,7 @@ def record_unconfigured(
 
 
 def _really_lost(
-    connection: Connection, model: int | None, rows: Iterable[tuple[Cause, int, _T]], now: float
+    connection: Connection, model_id: int | None, rows: Iterable[tuple[Cause, int, _T]], now: float
 ) -> Iterator[_T]:
     """The items that are lost, which is all but attributes that merely came ahead.
 
@@ -102,47 +102,49 @@ def _really_lost(
     for kind, cause in CAUSES.items():
         if items := by_cause.pop(cause, None):
             joined, slow, decided = (
-                as_series(connection.execute(query, (model, stored_kind)).fetchall())
+                as_series(connection.execute(query, (model_id, stored_kind)).fetchall())
                 for stored_kind in (int(kind), SLOW + kind, DECIDED)
             )
             times = np.array([bucket for bucket, _ in items])
             lost = are_lost(cause, times, joined, decided, now)
             if (outwaited := have_outwaited(times, slow, decided, now) & ~lost).any():
-                lost |= outwaited & (times >= _complete_from(connection, model, cause, joined))
+                lost |= outwaited & (times >= _complete_from(connection, model_id, cause, joined))
             yield from (item for (_, item), is_lost in zip(items, lost, strict=True) if is_lost)
     yield from (item for items in by_cause.values() for _, item in items)
 
 
-def _complete_from(connection: Connection, model: int | None, cause: Cause, joined: Ints) -> float:
+def _complete_from(
+    connection: Connection, model_id: int | None, cause: Cause, joined: Ints
+) -> float:
     """Call `complete_from` with the stored counts only: retention removes losses before joins."""
     filled = f"model = ? AND {' + '.join(OUTCOMES)} > 0"
     query = f"SELECT bucket FROM counts WHERE {filled} ORDER BY bucket LIMIT 1"
-    if (first := connection.execute(query, (model,)).fetchone()) is None:
+    if (first := connection.execute(query, (model_id,)).fetchone()) is None:
         return np.inf
     unjoined = connection.execute(
         "SELECT bucket, CAST(sum(n) AS BIGINT) FROM lost_sums WHERE model = ? AND cause = ? "
         "GROUP BY bucket",
-        (model, cause),
+        (model_id, cause),
     ).fetchall()
     return complete_from(joined, as_series(unjoined), first[0])
 
 
 def lost_sums(
-    connection: Connection, model: int | None, period: Period, now: float
+    connection: Connection, model_id: int | None, period: Period, now: float
 ) -> list[LostSum]:
     """What a model has lost in a period, without the attributes that may yet be joined."""
     sums = connection.execute(
         "SELECT cause, bucket, part, pairs, n FROM lost_sums LEFT JOIN cells ON cells.id = cell "
         "WHERE lost_sums.model = ? AND bucket >= ? AND bucket < ? AND n > 0 "
         "ORDER BY bucket, part, cause, cell",
-        (model, *period),
+        (model_id, *period),
     ).fetchall()
     cells = {text: _DECODE_CELL(text or "[]") for text in {row[3] for row in sums}}
     rows = (
         (cause, bucket, LostSum(bucket, part, cells[text], n, cause))
         for cause, bucket, part, text, n in sums
     )
-    return [*_really_lost(connection, model, rows, now)]
+    return [*_really_lost(connection, model_id, rows, now)]
 
 
 class Ledgers(Tables):

@@ -102,9 +102,9 @@ class Pushed:
                 )
 
 
-def _usual_size(connection: Connection, model: int, source: str) -> int:
+def _usual_size(connection: Connection, model_id: int, source: str) -> int:
     """The most decisions in one of a source's latest buckets, or in any source's if it is empty."""
-    name = stored_name(connection, model, source)
+    name = stored_name(connection, model_id, source)
     query = "SELECT body FROM pushed WHERE model = ? AND ? IN (source, '') ORDER BY bucket DESC"
-    latest = connection.execute(f"{query} LIMIT 3", (model, name)).fetchall()
+    latest = connection.execute(f"{query} LIMIT 3", (model_id, name)).fetchall()
     return max((SentBucket.decode(text).size for (text,) in latest), default=0)

@@ -325,12 +325,14 @@ def _outcomes_by_cell(sent: SentBucket) -> dict[int, list[int]]:
     return {cell: outcomes for _, cell, *outcomes in sent.rows.get("outcomes", ())}
 
 
-def _events_in(connection: Connection, model: int, bucket: int) -> dict[int, list[int]]:
+def _events_in(connection: Connection, model_id: int, bucket: int) -> dict[int, list[int]]:
     """The outcomes, by cell, of a bucket's decisions that no source of finished counts sent."""
-    if barring_sources(connection, model, [bucket]):
+    if barring_sources(connection, model_id, [bucket]):
         return {}
     query = f"SELECT bucket, cell, {', '.join(OUTCOMES)} FROM counts WHERE model = ? AND bucket = ?"
-    everything = SentBucket({"outcomes": [*map(list, connection.execute(query, (model, bucket)))]})
-    texts = connection.execute(f"SELECT body {IN_BUCKET}", (model, bucket)).fetchall()
+    everything = SentBucket(
+        {"outcomes": [*map(list, connection.execute(query, (model_id, bucket)))]}
+    )
+    texts = connection.execute(f"SELECT body {IN_BUCKET}", (model_id, bucket)).fetchall()
     events = add_up([everything], [SentBucket.decode(text) for (text,) in texts])
     return {cell: outcomes for _, cell, *outcomes in events.outcomes.tolist()}

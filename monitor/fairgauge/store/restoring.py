@@ -289,10 +289,10 @@ class _ErasedNames:
             self.subject_digests |= self._erased_in_column(of_subjects, table, "subject_digest")
 
     def _ids_of_decisions(
-        self, model: int, of_subjects: Mapping[int, int], of_ids: Mapping[int, int]
+        self, model_id: int, of_subjects: Mapping[int, int], of_ids: Mapping[int, int]
     ) -> Iterator[int]:
         query = "SELECT id, subject, bucket FROM decisions WHERE model = "
-        for rows in self._pieces(f"{query}{model}"):
+        for rows in self._pieces(f"{query}{model_id}"):
             digests = name_digests(id_ for id_, _, _ in rows)
             by_id = self._erased_at(of_ids, digests)
             by_subject = self._erased_at(of_subjects, name_digests(row[1] or "" for row in rows))
@@ -302,14 +302,14 @@ class _ErasedNames:
                     yield id_
 
     def _subject_attributes(
-        self, model: int, of_subjects: Mapping[int, int]
+        self, model_id: int, of_subjects: Mapping[int, int]
     ) -> Iterator[tuple[int, str, str]]:
         query = "SELECT subject, attribute, since FROM subjects WHERE model = "
-        for rows in self._pieces(f"{query}{model}"):
+        for rows in self._pieces(f"{query}{model_id}"):
             times = self._erased_at(of_subjects, name_digests(row[0] for row in rows))
             for (subject, attribute, since), at in zip(rows, times, strict=True):
                 if at and since <= at:
-                    yield model, subject, attribute
+                    yield model_id, subject, attribute
 
     def _pieces(self, query: str) -> Iterator[list[Any]]:
         rows = iter(self._connection.stream(query))

@@ -169,22 +169,22 @@ class VolumeReader:
         }
 
 
-def _day_revisions(connection: Connection, model: int, times: Period) -> dict[int, int]:
+def _day_revisions(connection: Connection, model_id: int, times: Period) -> dict[int, int]:
     """Each day's revision. The memory reaches back from the last day with decisions."""
     days = "volume_days WHERE model = :model"
     anchor = f"coalesce((SELECT max(day) FROM {days} AND day < :first), :first)"
     source = f"{days} AND day >= {anchor} - {MEMORY} AND day <= :last"
-    asked = {"model": model, "first": times[0], "last": times[1]}
+    asked = {"model": model_id, "first": times[0], "last": times[1]}
     rows = read_matrix(connection, source, ("day", "revision"), [asked])
     return dict(rows.tolist())
 
 
 def _going_on(
-    connection: Connection, model: int, topics: Collection[str], sources: list[str], rows: Ints
+    connection: Connection, model_id: int, topics: Collection[str], sources: list[str], rows: Ints
 ) -> tuple[list[str], Ints]:
     """The sources that are expected to go on, and their rows."""
     query = "SELECT source FROM sources WHERE model = ? AND until IS NULL"
-    finished = {COUNTS + source for (source,) in connection.execute(query, (model,))}
+    finished = {COUNTS + source for (source,) in connection.execute(query, (model_id,))}
 
     def goes_on(index: int, source: str) -> bool:
         if source.startswith(KAFKA):

@@ -26,21 +26,21 @@ def _lasting_source(source: str) -> str:
     return FILES if source.startswith(FILE_SOURCE) else HTTP
 
 
-def add_volumes(connection: Connection, model: int, change: Counts, now: float) -> None:
+def add_volumes(connection: Connection, model_id: int, change: Counts, now: float) -> None:
     """Add a change of the counts to the cells' volumes. Its cells must be given as stored ids."""
     cells, decisions = change.outcomes[:, 1], change.statistics.total()
     rows = by_day(change.buckets, cells, decisions, int(now))
-    _add(connection, "volumes", "cell", [(model, *row) for row in rows.tolist()])
+    _add(connection, "volumes", "cell", [(model_id, *row) for row in rows.tolist()])
     connection.insert(
         "volume_days (model, day)",
         "ii",
-        [(model, day) for day in np.unique(rows[:, DAY_START]).tolist()],
+        [(model_id, day) for day in np.unique(rows[:, DAY_START]).tolist()],
         "ON CONFLICT (model, day) DO UPDATE SET revision = volume_days.revision + 1",
     )
 
 
 def add_event_sources(
-    connection: Connection, model: int, events: pa.RecordBatch, buckets: Ints, now: float
+    connection: Connection, model_id: int, events: pa.RecordBatch, buckets: Ints, now: float
 ) -> None:
     """Add events that brought a new decision, in these buckets, to their sources' volumes."""
     if len(events):
@@ -48,30 +48,30 @@ def add_event_sources(
         sources, index = np.unique([*map(_lasting_source, names[:-1])], return_inverse=True)
         rows = by_day(buckets, index[codes], np.ones(len(buckets), np.int64), int(now))
         newest = int(to_numpy(events["time"]).max()) / 10**6
-        _add_sources(connection, model, sources.tolist(), rows, newest)
+        _add_sources(connection, model_id, sources.tolist(), rows, newest)
 
 
 def add_counts_source(
-    connection: Connection, model: int, source: str, change: Counts, end: int, now: float
+    connection: Connection, model_id: int, source: str, change: Counts, end: int, now: float
 ) -> None:
     """Add to a source of finished counts its change to a bucket, which ends at `end`."""
     decisions = change.statistics.total()
     if (decisions > 0).any():
         rows = by_day(change.buckets, np.zeros_like(decisions), decisions, int(now))
-        _add_sources(connection, model, [COUNTS + source], rows, min(end, now))
+        _add_sources(connection, model_id, [COUNTS + source], rows, min(end, now))
 
 
 def _add_sources(
-    connection: Connection, model: int, sources: Sequence[str], rows: Ints, newest: float
+    connection: Connection, model_id: int, sources: Sequence[str], rows: Ints, newest: float
 ) -> None:
     """Add rows to the sources' volumes. The stream of each row is an index in `sources`."""
-    named = [(model, day, sources[index], *sums) for day, index, *sums in rows.tolist()]
+    named = [(model_id, day, sources[index], *sums) for day, index, *sums in rows.tolist()]
     with connection.at_commit():
         _add(connection, "source_volumes", "source", named)
         connection.execute(
             f"UPDATE models SET newest_decision_at = {connection.sql.greatest}"
             "(coalesce(newest_decision_at, 0), ?) WHERE id = ?",
-            (newest, model),
+            (newest, model_id),
         )
 
 
@@ -85,7 +85,7 @@ def _add(connection: Connection, table: str, stream: str, rows: Sequence[Sequenc
     )
 
 
-def drop_emptied_hours(connection: Connection, model: int, buckets: Iterable[int]) -> None:
+def drop_emptied_hours(connection: Connection, model_id: int, buckets: Iterable[int]) -> None:
     """Take out of the sources' volumes the hours that a retraction of these buckets has emptied.
 
     A row does not say which source it came from, but an empty hour has nothing from any.
@@ -95,24 +95,24 @@ def drop_emptied_hours(connection: Connection, model: int, buckets: Iterable[int
             "SELECT bucket FROM buckets WHERE model = ? AND bucket >= ? AND bucket < ? AND EXISTS "
             "(SELECT 1 FROM counts WHERE counts.model = buckets.model "
             f"AND counts.bucket = buckets.bucket AND {' + '.join(OUTCOMES)} > 0)",
-            (model, day, day + DAY),
+            (model_id, day, day + DAY),
         )
         hours = sum({1 << (bucket - day) // HOUR for (bucket,) in filled})
         of_day = "WHERE model = ? AND day = ?"
         connection.execute(
-            f"UPDATE source_volumes SET hours = hours & ? {of_day}", (hours, model, day)
+            f"UPDATE source_volumes SET hours = hours & ? {of_day}", (hours, model_id, day)
         )
-        connection.execute(f"DELETE FROM source_volumes {of_day} AND hours = 0", (model, day))
+        connection.execute(f"DELETE FROM source_volumes {of_day} AND hours = 0", (model_id, day))
 
 
-def accept_level(connection: Connection, model: int, level: AcceptedLevel) -> None:
+def accept_level(connection: Connection, model_id: int, level: AcceptedLevel) -> None:
     query = "INSERT INTO accepted_levels VALUES (?, ?, ?)"
-    connection.execute(query, (model, level.at, to_json(level.attributes)))
+    connection.execute(query, (model_id, level.at, to_json(level.attributes)))
 
 
-def forget_volumes(connection: Connection, model: int, counts_kept_from: int) -> None:
+def forget_volumes(connection: Connection, model_id: int, counts_kept_from: int) -> None:
     """Delete old volumes. They stay longer than the counts, because they show what is usual."""
     before = counts_kept_from - MEMORY - DAY
     for table in ("volumes", "source_volumes", "volume_days"):
-        connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model, before))
-    connection.execute("DELETE FROM accepted_levels WHERE model = ? AND at < ?", (model, before))
+        connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model_id, before))
+    connection.execute("DELETE FROM accepted_levels WHERE model = ? AND at < ?", (model_id, before))

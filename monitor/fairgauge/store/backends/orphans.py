@@ -56,26 +56,26 @@ def mend_orphans(connection: "Connection") -> None:
         _lose_rows(connection, model)
 
 
-def _lose_counts(connection: "Connection", model: int, name: str) -> None:
+def _lose_counts(connection: "Connection", model_id: int, name: str) -> None:
     """Turn a model's counts without a cell into lost decisions, and say so among the rejections."""
     by_bucket = connection.execute(
         f"SELECT bucket, {_DECISIONS} FROM counts WHERE model = ? AND {_without_cell('counts')} "
         "GROUP BY bucket",
-        (model,),
+        (model_id,),
     ).fetchall()
     connection.insert(
         "lost_sums (model, bucket, part, cause, cell, n, waiting_rows)",
         "iittiii",
-        [(model, bucket, "decision", "rejected", 0, n, 0) for bucket, n in by_bucket if n > 0],
+        [(model_id, bucket, "decision", "rejected", 0, n, 0) for bucket, n in by_bucket if n > 0],
         "ON CONFLICT (model, bucket, part, cause, cell) DO UPDATE SET n = lost_sums.n + excluded.n",
     )
     for table in _BY_CELL:
         connection.execute(
-            f"DELETE FROM {table} WHERE model = ? AND {_without_cell(table)}", (model,)
+            f"DELETE FROM {table} WHERE model = ? AND {_without_cell(table)}", (model_id,)
         )
     if lost := sum(n for _, n in by_bucket):
         update = "UPDATE ledger SET counted = counted - :n, lost = lost + :n WHERE model = :model"
-        connection.execute(update, {"n": lost, "model": model})
+        connection.execute(update, {"n": lost, "model": model_id})
         reason = (
             f"a failover of the database lost the groups of {lost:,} of model {name}'s decisions; "
             "send or replay them again"
@@ -83,16 +83,16 @@ def _lose_counts(connection: "Connection", model: int, name: str) -> None:
         connection.execute(
             "INSERT INTO rejected (at, source, position, reason, partial, digest) "
             f"VALUES ({connection.sql.now}, 'store', ?, ?, 0, 'orphans')",
-            (model, reason),
+            (model_id, reason),
         )
 
 
-def _lose_rows(connection: "Connection", model: int) -> None:
+def _lose_rows(connection: "Connection", model_id: int) -> None:
     """Delete a model's rows without a cell, and record their decisions as lost.
 
     A row with a label or an actual stays, and waits for its decision to come again.
     """
-    orphaned = f"decisions.model = {model} AND {_without_cell('decisions')}"
+    orphaned = f"decisions.model = {model_id} AND {_without_cell('decisions')}"
     now = f"CAST({connection.sql.now} AS BIGINT)"
     connection.execute(
         "INSERT INTO losses (model, id_key, part, bucket, since, whole_row) "
@@ -111,7 +111,7 @@ def _lose_rows(connection: "Connection", model: int) -> None:
     )
     _delete_rows(connection, f"{orphaned} AND NOT {_HAS_OUTCOME}")
     connection.execute(
-        f"UPDATE decision_values SET value = NULL WHERE model = {model} "
+        f"UPDATE decision_values SET value = NULL WHERE model = {model_id} "
         f"AND number IN (SELECT number FROM decisions WHERE {orphaned})"
     )
     connection.execute(
@@ -119,7 +119,7 @@ def _lose_rows(connection: "Connection", model: int) -> None:
         "decision = NULL, score = NULL, score_bin = NULL, probabilities = NULL, cell = NULL, "
         f"attributes_time = NULL, older_attributes = NULL WHERE {orphaned}"
     )
-    change = {"model": model, "kept": now_waiting, "gone": given_up}
+    change = {"model": model_id, "kept": now_waiting, "gone": given_up}
     connection.execute(
         "UPDATE models SET waiting = waiting + :kept - :gone WHERE id = :model", change
     )

@@ -129,15 +129,15 @@ class Cells:
         return pairs
 
 
-def stored_cells(connection: Connection, model: int | None) -> dict[int, Cell]:
+def stored_cells(connection: Connection, model_id: int | None) -> dict[int, Cell]:
     """A model's cells, by their ids."""
-    rows = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model,))
+    rows = connection.execute("SELECT id, pairs FROM cells WHERE model = ?", (model_id,))
     return {cell: _DECODE(text) for cell, text in rows}
 
 
 def unheld_values(
     connection: Connection,
-    model: int,
+    model_id: int,
     cells: Mapping[int, Cell],
     candidates: Collection[Value],
     tables: Iterable[str],
@@ -153,32 +153,34 @@ def unheld_values(
             queries.insert(0, f"SELECT cell {rows} ORDER BY bucket DESC LIMIT {_COUNTS_SAMPLED}")
         for query in queries:
             if sought := [cell for cell, pairs in values.items() if not pairs.isdisjoint(unheld)]:
-                holding = set(connection.execute(query, (model, to_json(sought))).fetchall())
+                holding = set(connection.execute(query, (model_id, to_json(sought))).fetchall())
                 unheld -= {value for (cell,) in holding for value in values[cell]}
     return unheld
 
 
-def free_slots(connection: Connection, model: int, emptied: Collection[int]) -> None:
+def free_slots(connection: Connection, model_id: int, emptied: Collection[int]) -> None:
     """Release the values of these cells that nothing else holds. It needs all the rows' lock."""
     if not emptied:
         return
-    cells = stored_cells(connection, model)
+    cells = stored_cells(connection, model_id)
     candidates = {(name, fold(value)) for cell in emptied for name, value in cells.get(cell, ())}
-    uncounted = unheld_values(connection, model, cells, candidates, ("counts", "decisions"))
-    still_lost = uncounted - unheld_values(connection, model, cells, uncounted, ["lost_sums"])
-    free_values(connection, model, uncounted, still_lost)
+    uncounted = unheld_values(connection, model_id, cells, candidates, ("counts", "decisions"))
+    still_lost = uncounted - unheld_values(connection, model_id, cells, uncounted, ["lost_sums"])
+    free_values(connection, model_id, uncounted, still_lost)
 
 
 def free_values(
-    connection: Connection, model: int, values: Collection[Value], lost: Collection[Value] = ()
+    connection: Connection, model_id: int, values: Collection[Value], lost: Collection[Value] = ()
 ) -> None:
     """Release some values' slots. Those that are also in `lost` keep their lost rows' slot."""
     query = "SELECT id, attribute, shown FROM group_values WHERE model = ?"
     freed = []
-    for id_, stored_as, shown in connection.execute(query, (model,)).fetchall():
+    for id_, stored_as, shown in connection.execute(query, (model_id,)).fetchall():
         value = stored_as.removesuffix(_OF_LOST), fold(shown)
         if value in values and not (value in lost and stored_as.endswith(_OF_LOST)):
             freed.append((id_,))
     if freed:
         connection.executemany("DELETE FROM group_values WHERE id = ?", freed)
-        connection.execute("UPDATE models SET generation = generation + 1 WHERE id = ?", (model,))
+        connection.execute(
+            "UPDATE models SET generation = generation + 1 WHERE id = ?", (model_id,)
+        )

@@ -58,15 +58,15 @@ class ModelErasure:
     """The work of an erasure on one model, in a transaction that has all the rows' lock."""
 
     def __init__(
-        self, connection: Connection, stored_id: int, model: str, bucket_seconds: int
+        self, connection: Connection, model_id: int, model: str, bucket_seconds: int
     ) -> None:
         self._connection, self._model_id, self._model, self._bucket_seconds = (
             connection,
-            stored_id,
+            model_id,
             model,
             bucket_seconds,
         )
-        self._table = DecisionTable(connection, stored_id)
+        self._table = DecisionTable(connection, model_id)
 
     def take_out(
         self,

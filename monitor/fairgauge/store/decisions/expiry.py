@@ -121,12 +121,12 @@ def _forget_keys(
     return deleted >= _ROWS_AT_ONCE
 
 
-def _seal(connection: Connection, model: int, quiet_since: int, bucket_seconds: int) -> bool:
+def _seal(connection: Connection, model_id: int, quiet_since: int, bucket_seconds: int) -> bool:
     """Seal the buckets that had ended, and had their last arrival, by a time; delete their rows.
 
     Returns whether more rows may be left.
     """
-    values = {"model": model, "waited": quiet_since, "last": quiet_since - bucket_seconds}
+    values = {"model": model_id, "waited": quiet_since, "last": quiet_since - bucket_seconds}
     # `sealed < 2` and the plus are there so that SQLite uses the partial index.
     connection.execute(
         "UPDATE buckets SET sealed = 1 WHERE model = :model AND sealed < 2 AND sealed = 0 "
@@ -143,31 +143,33 @@ def _seal(connection: Connection, model: int, quiet_since: int, bucket_seconds: 
 
 
 def _drop_unmatched(
-    connection: Connection, name: str, model: int, before: int, bucket_seconds: int, now: float
+    connection: Connection, name: str, model_id: int, before: int, bucket_seconds: int, now: float
 ) -> bool:
     """Give up on rows that have waited for their decision since before a time.
 
     Returns whether more may be left.
     """
     query = "SELECT number, id FROM decisions WHERE model = ? AND waiting_since < ? LIMIT ?"
-    unmatched = connection.execute(query, (model, before, _ROWS_AT_ONCE)).fetchall()
+    unmatched = connection.execute(query, (model_id, before, _ROWS_AT_ONCE)).fetchall()
     if deleted := len(unmatched):
-        rows = DecisionTable(connection, model).fetch(from_texts([id_ for _, id_ in unmatched]))
-        abandon_waiting(connection, model, rows, bucket_seconds, keep_cells=True)
-        delete_rows(connection, model, unmatched)
+        rows = DecisionTable(connection, model_id).fetch(from_texts([id_ for _, id_ in unmatched]))
+        abandon_waiting(connection, model_id, rows, bucket_seconds, keep_cells=True)
+        delete_rows(connection, model_id, unmatched)
         update = "UPDATE models SET waiting = waiting - ? WHERE id = ?"
-        connection.execute(update, (deleted, model))
+        connection.execute(update, (deleted, model_id))
         add_to_totals(connection, name, {"unmatched": deleted}, now)
     return deleted == _ROWS_AT_ONCE
 
 
-def _forget_counts(connection: Connection, model: int, last: int, spared: Iterable[Period]) -> bool:
+def _forget_counts(
+    connection: Connection, model_id: int, last: int, spared: Iterable[Period]
+) -> bool:
     """Remove the ids of the buckets up to `last`, and their counts except in the spared periods.
 
     Their rows of `buckets` stay, sealed. So a replay cannot bring them back, and a deleted bucket
     can be told from one in which nothing happened. Returns whether more may be left.
     """
-    values = {"model": model, "last": last}
+    values = {"model": model_id, "last": last}
     old = "model = :model AND bucket <= :last"
     connection.execute(f"UPDATE buckets SET sealed = 1 WHERE {old} AND sealed = 0", values)
     # Rows go first: a late label for a row without counts would make a count negative.
@@ -186,7 +188,7 @@ def _forget_counts(connection: Connection, model: int, last: int, spared: Iterab
         )
         for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
-        forget_feed_health(connection, model, (start, min(end, last + 1)))
+        forget_feed_health(connection, model_id, (start, min(end, last + 1)))
     return False
 
 

@@ -12,21 +12,21 @@ from fairgauge.store.ledger import lost_sums
 _LABELS_ARRIVED = "labels_arrived"
 
 
-def record_label_arrivals(connection: Connection, model: int, labels: int, now: float) -> None:
+def record_label_arrivals(connection: Connection, model_id: int, labels: int, now: float) -> None:
     if labels:
         with connection.at_commit():
             connection.execute(
                 "INSERT INTO signs (model, name, at, n) VALUES (?, ?, ?, ?) "
                 "ON CONFLICT (model, at, name) DO UPDATE SET n = signs.n + excluded.n",
-                (model, _LABELS_ARRIVED, int(now // HOUR) * HOUR, labels),
+                (model_id, _LABELS_ARRIVED, int(now // HOUR) * HOUR, labels),
             )
 
 
-def forget_feed_health(connection: Connection, model: int, period: Period) -> None:
+def forget_feed_health(connection: Connection, model_id: int, period: Period) -> None:
     """Label arrivals stay a year longer, because they show which pauses are usual."""
     connection.execute(
         "DELETE FROM signs WHERE model = ? AND at >= ? AND at < ? AND (name <> ? OR at < ?)",
-        (model, *period, _LABELS_ARRIVED, period[1] - YEAR),
+        (model_id, *period, _LABELS_ARRIVED, period[1] - YEAR),
     )
 
 
@@ -41,8 +41,8 @@ class FeedHealthReader(Tables):
     ) -> FeedHealth:
         """The losses of a period, the baselines' deleted buckets, and if asked label arrivals."""
         with self._database.read() as connection:
-            stored = model_id(connection, model)
-            lost, breakdown = sum_losses(lost_sums(connection, stored, period, now))
+            stored_id = model_id(connection, model)
+            lost, breakdown = sum_losses(lost_sums(connection, stored_id, period, now))
             # Expiry leaves a bucket's own row, so that the bucket stays sealed.
             deleted = {
                 (bucket, 1)
@@ -51,13 +51,13 @@ class FeedHealthReader(Tables):
                     "SELECT bucket FROM buckets WHERE model = ? AND bucket >= ? AND bucket < ? "
                     "AND sealed > 0 AND NOT EXISTS (SELECT 1 FROM counts "
                     "WHERE counts.model = buckets.model AND counts.bucket = buckets.bucket)",
-                    (stored, *baseline),
+                    (stored_id, *baseline),
                 )
             }
             query = "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?"
-            asked = stored, period[0] - YEAR, _LABELS_ARRIVED
+            asked = stored_id, period[0] - YEAR, _LABELS_ARRIVED
             arrived = self._database.rows(query, asked) if arrivals else []
             query = "SELECT source, until FROM sources WHERE model = ? AND until IS NOT NULL"
-            sources = dict(self._database.rows(query, (stored,)))
+            sources = dict(self._database.rows(query, (stored_id,)))
         series = as_series(sorted(deleted)), as_series(sorted(arrived))
         return FeedHealth(lost, *series, sources=sources, loss_breakdown=breakdown)

@@ -226,7 +226,7 @@ class KeepingOut:
             resends.record(connection, events, sifted, self._now)
         return sifted
 
-    def _erase_found(self, name: str, stored_id: int, ids: Mapping[str, int]) -> None:
+    def _erase_found(self, name: str, model_id: int, ids: Mapping[str, int]) -> None:
         """Erase the stored parts of ids that have just turned out to be an erased subject's.
 
         They came ahead of the id's subject and were stored, since nothing showed whose they were.
@@ -234,7 +234,7 @@ class KeepingOut:
         connection, digests = self._connection, name_digests(ids)
         times = dict(zip(new_keys(connection, digests), ids.values(), strict=True))
         remember_keys(connection, name, "id", times)
-        erasure = ModelErasure(connection, stored_id, name, self._models[name].bucket)
+        erasure = ModelErasure(connection, model_id, name, self._models[name].bucket)
         erased = erasure.take_out(digests, (), max(ids.values()), self._now)
         self.has_erased |= erased.left_traces
         if (erased.change.before["decision"] != MISSING).any():

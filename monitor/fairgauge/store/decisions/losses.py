@@ -49,25 +49,25 @@ class StoredLoss(NamedTuple):
         return SumKey(self.bucket, *part_and_cause(self.name), self.cell)
 
 
-def stored_losses(connection: Connection, model: int, keys: Iterable[int]) -> list[StoredLoss]:
+def stored_losses(connection: Connection, model_id: int, keys: Iterable[int]) -> list[StoredLoss]:
     """The losses that are recorded under some `id_keys`."""
     rows = connection.execute(
         "SELECT id_key, part, bucket, cell, number, whole_row FROM losses "
         f"WHERE model = ? AND id_key IN ({connection.sql.values('?', 'i')})",
-        (model, to_json(sorted(keys))),
+        (model_id, to_json(sorted(keys))),
     ).fetchall()
     return [StoredLoss(*row) for row in rows]
 
 
-def _delete_losses(connection: Connection, model: int, keys: Iterable[tuple[int, str]]) -> None:
+def _delete_losses(connection: Connection, model_id: int, keys: Iterable[tuple[int, str]]) -> None:
     """Delete the losses with these pairs of `id_key` and name. Their sums stay."""
     delete = "DELETE FROM losses WHERE model = ? AND id_key = ? AND part = ?"
-    connection.executemany(delete, [(model, *key) for key in keys])
+    connection.executemany(delete, [(model_id, *key) for key in keys])
 
 
 def add_lost(
     connection: Connection,
-    model: int,
+    model_id: int,
     numbers: Mapping[SumKey, int],
     waiting: Mapping[SumKey, int] | None = None,
 ) -> None:
@@ -76,7 +76,7 @@ def add_lost(
     `waiting` is the change in the number of events that are still stored without a decision.
     """
     waiting = waiting or {}
-    rows = [(model, *key, n, waiting.get(key, 0)) for key, n in numbers.items()]
+    rows = [(model_id, *key, n, waiting.get(key, 0)) for key, n in numbers.items()]
     if not (rows := [row for row in rows if any(row[-2:])]):
         return
     with connection.at_commit():
@@ -91,32 +91,32 @@ def add_lost(
         connection.execute(
             "DELETE FROM lost_sums "
             f"WHERE model = ? AND n <= 0 AND bucket IN ({connection.sql.values('?', 'i')})",
-            (model, to_json(sorted({key.bucket for key in numbers}))),
+            (model_id, to_json(sorted({key.bucket for key in numbers}))),
         )
 
 
-def add_undecided(connection: Connection, model: int, sums: Ints) -> None:
+def add_undecided(connection: Connection, model_id: int, sums: Ints) -> None:
     """Add a change in `undecided_sums` to the sums of what was lost."""
     numbers, waiting = Counter[SumKey](), Counter[SumKey]()
     for bucket, kind, cell, ids, events in sums.tolist():
         key = SumKey(bucket, "decision", CAUSES[kind], cell)
         numbers[key] += ids
         waiting[key] += events
-    add_lost(connection, model, numbers, waiting)
+    add_lost(connection, model_id, numbers, waiting)
 
 
 def abandon_waiting(
-    connection: Connection, model: int, rows: Decisions, bucket_seconds: int, keep_cells: bool
+    connection: Connection, model_id: int, rows: Decisions, bucket_seconds: int, keep_cells: bool
 ) -> None:
     """Count as lost for good whatever waited for a decision in rows that are being deleted."""
     events = int(waiting_rows(rows).sum())
-    add_to_ledger(connection, model, Ledger(waiting=-events, lost=events))
+    add_to_ledger(connection, model_id, Ledger(waiting=-events, lost=events))
     sums = undecided_sums(rows, bucket_seconds)
     # The ids stay in the sums, but none of their events waits any more.
     gone, staying = sums * [1, 1, 1, -1, -1], sums * [1, 1, 1, 1, 0]
     if not keep_cells:
         staying[:, 2] = NO_CELL
-    add_undecided(connection, model, np.concatenate([gone, staying]))
+    add_undecided(connection, model_id, np.concatenate([gone, staying]))
 
 
 def record_losses(
@@ -141,9 +141,9 @@ def record_losses(
     return Ledger(lost=lost_rows, repeats=claimed_rows - lost_rows)
 
 
-def _has_stored_losses(connection: Connection, model: int) -> bool:
+def _has_stored_losses(connection: Connection, model_id: int) -> bool:
     query = "SELECT 1 FROM losses WHERE model = ? LIMIT 1"
-    return connection.execute(query, (model,)).fetchone() is not None
+    return connection.execute(query, (model_id,)).fetchone() is not None
 
 
 def _update_stored_losses(
@@ -195,7 +195,9 @@ def _standing_before(
     return losses, {(id_of[loss.id_key], loss.name): loss.cell for loss in stored}
 
 
-def make_good(connection: Connection, model: int, recovered: Iterable[tuple[int, int]]) -> Ledger:
+def make_good(
+    connection: Connection, model_id: int, recovered: Iterable[tuple[int, int]]
+) -> Ledger:
     """Take back decisions that were lost without an id, for those that a replay found.
 
     `recovered` has the bucket and the cell of each.
@@ -213,7 +215,7 @@ def make_good(connection: Connection, model: int, recovered: Iterable[tuple[int,
             f"SELECT cell, CAST(n - ({lost_with_id}) AS BIGINT) FROM lost_sums "
             "WHERE model = :model AND bucket = :bucket AND part = 'decision' "
             "AND cause = 'rejected' ORDER BY cell",
-            {"model": model, "bucket": bucket},
+            {"model": model_id, "bucket": bucket},
         ).fetchall()
         # A cell's own decisions come first. The rest may be those of any other.
         matched = {cell: max(min(n, by_cell[cell]), 0) for cell, n in lost_without_id}
@@ -222,15 +224,15 @@ def make_good(connection: Connection, model: int, recovered: Iterable[tuple[int,
             more = max(min(n - matched[cell], left), 0)
             left -= more
             taken[SumKey(bucket, "decision", "rejected", cell)] -= matched[cell] + more
-    add_lost(connection, model, taken)
+    add_lost(connection, model_id, taken)
     return Ledger(lost=taken.total(), repeats=-taken.total())
 
 
 def retract_losses(
-    connection: Connection, model: int, bucket: int, bucket_seconds: int, cells: list[int] | None
+    connection: Connection, model_id: int, bucket: int, bucket_seconds: int, cells: list[int] | None
 ) -> None:
     """Clear what a bucket has lost in these cells, or in all."""
-    values = {"model": model, "bucket": bucket, "cells": to_json(cells)}
+    values = {"model": model_id, "bucket": bucket, "cells": to_json(cells)}
     values |= {"start": bucket * 10**6, "end": (bucket + bucket_seconds) * 10**6}
     chosen = "model = :model"
     if cells is None:
@@ -253,31 +255,31 @@ def retract_losses(
         )
 
 
-def erase_losses(connection: Connection, model: int, keys: Collection[int]) -> set[int]:
+def erase_losses(connection: Connection, model_id: int, keys: Collection[int]) -> set[int]:
     """Remove some `id_keys` and their groups. The losses stay counted, so no guard is cleared.
 
     Returns the cells that they were in.
     """
-    losses, sums = stored_losses(connection, model, keys), Counter[SumKey]()
+    losses, sums = stored_losses(connection, model_id, keys), Counter[SumKey]()
     for loss in losses:
         sums[loss.sum_key] -= loss.number
         sums[loss.sum_key._replace(cell=NO_CELL)] += loss.number
-    _delete_losses(connection, model, [(loss.id_key, loss.name) for loss in losses])
-    add_lost(connection, model, sums)
+    _delete_losses(connection, model_id, [(loss.id_key, loss.name) for loss in losses])
+    add_lost(connection, model_id, sums)
     return {key.cell for key in sums}
 
 
-def withdraw_losses(connection: Connection, model: int, keys: Collection[int]) -> None:
+def withdraw_losses(connection: Connection, model_id: int, keys: Collection[int]) -> None:
     """Take back what was lost under some `id_keys`, whose decisions were retracted."""
-    take_back_losses(connection, model, stored_losses(connection, model, keys))
+    take_back_losses(connection, model_id, stored_losses(connection, model_id, keys))
 
 
-def take_back_losses(connection: Connection, model: int, losses: Sequence[StoredLoss]) -> None:
+def take_back_losses(connection: Connection, model_id: int, losses: Sequence[StoredLoss]) -> None:
     """Remove stored losses with their sums. In the ledger, their rows become repeats."""
     sums = Counter[SumKey]()
     for loss in losses:
         sums[loss.sum_key] -= loss.number
     lost_rows = sum(loss.number for loss in losses if loss.whole_row)
-    _delete_losses(connection, model, [(loss.id_key, loss.name) for loss in losses])
-    add_lost(connection, model, sums)
-    add_to_ledger(connection, model, Ledger(lost=-lost_rows, repeats=lost_rows))
+    _delete_losses(connection, model_id, [(loss.id_key, loss.name) for loss in losses])
+    add_lost(connection, model_id, sums)
+    add_to_ledger(connection, model_id, Ledger(lost=-lost_rows, repeats=lost_rows))

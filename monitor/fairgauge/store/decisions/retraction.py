@@ -150,13 +150,13 @@ class Retraction:
 
 
 def _buckets_with_losses(
-    connection: Connection, model: int | None, period: Period, where: Filter
+    connection: Connection, model_id: int | None, period: Period, where: Filter
 ) -> list[int]:
     rows = connection.execute(
         "SELECT DISTINCT bucket FROM lost_sums WHERE model = :model AND bucket >= :start "
         f"AND bucket < :end AND {_in_cells(connection) if where else 'TRUE'}",
-        {"model": model, "start": period[0], "end": period[1]}
-        | {"cells": to_json(_matching_cells(connection, model, where))},
+        {"model": model_id, "start": period[0], "end": period[1]}
+        | {"cells": to_json(_matching_cells(connection, model_id, where))},
     )
     return [bucket for (bucket,) in rows]
 
@@ -165,35 +165,35 @@ def _in_cells(connection: Connection) -> str:
     return f"cell IN ({connection.sql.values(':cells', 'i')})"
 
 
-def _matching_cells(connection: Connection, model: int | None, where: Filter) -> list[int]:
-    cells = stored_cells(connection, model)
+def _matching_cells(connection: Connection, model_id: int | None, where: Filter) -> list[int]:
+    cells = stored_cells(connection, model_id)
     index = Grouper([*cells.values()]).groups((), where)[1]
     return [id_ for id_, group in zip(cells, index.tolist(), strict=True) if group >= 0]
 
 
 def _take_rows(
-    connection: Connection, model: int, bucket: int, cells: list[int], now: float
+    connection: Connection, model_id: int, bucket: int, cells: list[int], now: float
 ) -> Change:
     """Remove some of a bucket's rows."""
     ids = connection.execute(
         "SELECT id FROM decisions WHERE model = :model AND bucket = :bucket "
         f"AND {_in_cells(connection)} LIMIT {_ROWS_AT_ONCE}",
-        {"model": model, "bucket": bucket, "cells": to_json(cells)},
+        {"model": model_id, "bucket": bucket, "cells": to_json(cells)},
     ).fetchall()
-    table = DecisionTable(connection, model)
+    table = DecisionTable(connection, model_id)
     rows = table.fetch(from_texts([id_ for (id_,) in ids]))
     table.apply(change := Change(rows, emptied(rows)), now)
     return change
 
 
 def _clear_bucket(
-    connection: Connection, model: int, bucket: int, cells: list[int], where: Filter, now: float
+    connection: Connection, model_id: int, bucket: int, cells: list[int], where: Filter, now: float
 ) -> Counts:
     """Remove the counts that no row stands for, and let the bucket take those decisions again.
 
     Returns the change to the sums.
     """
-    in_bucket, values = "model = :model AND bucket = :bucket", {"model": model, "bucket": bucket}
+    in_bucket, values = "model = :model AND bucket = :bucket", {"model": model_id, "bucket": bucket}
     chosen = f"{in_bucket} AND {_in_cells(connection)}"
     cell_values = values | {"cells": to_json(cells)}
     removed = stored_rows(connection, chosen, cell_values)
@@ -201,8 +201,8 @@ def _clear_bucket(
         removed.rows(family)[:, len(keys) :] *= -1
     for table in (*TABLES.values(), "by_settings"):
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
-    add_volumes(connection, model, removed, now)
-    forget_pushed(connection, model, bucket, cells if where else None)
+    add_volumes(connection, model_id, removed, now)
+    forget_pushed(connection, model_id, bucket, cells if where else None)
     if where:
         # The other groups' ids are gone, so those must not be taken a second time.
         connection.execute(

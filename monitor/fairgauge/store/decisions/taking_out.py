@@ -25,8 +25,8 @@ def _is_wanted(wanted: Wanted, id_: str, bucket: int) -> bool:
     return bucket != NULL and (buckets is None or bucket in buckets)
 
 
-def _wanted_rows(connection: Connection, model: int, wanted: Wanted) -> Decisions:
-    rows = DecisionTable(connection, model).fetch(from_texts([*wanted]))
+def _wanted_rows(connection: Connection, model_id: int, wanted: Wanted) -> Decisions:
+    rows = DecisionTable(connection, model_id).fetch(from_texts([*wanted]))
     places = zip(rows["id"].tolist(), rows["bucket"].tolist(), strict=True)
     is_chosen = np.array([_is_wanted(wanted, *place) for place in places], bool)
     return {name: column[is_chosen] for name, column in rows.items()}
@@ -61,12 +61,12 @@ class TakingOut:
             return count
 
 
-def _clear_losses(connection: Connection, model: int, wanted: Wanted) -> None:
+def _clear_losses(connection: Connection, model_id: int, wanted: Wanted) -> None:
     """Take back the ids' losses. Rows that are still faulty are lost again under their new ids."""
-    id_of = dict(zip(id_keys(model, wanted).tolist(), wanted, strict=True))
+    id_of = dict(zip(id_keys(model_id, wanted).tolist(), wanted, strict=True))
     losses = [
         loss
-        for loss in stored_losses(connection, model, id_of)
+        for loss in stored_losses(connection, model_id, id_of)
         if _is_wanted(wanted, id_of[loss.id_key], loss.bucket)
     ]
-    take_back_losses(connection, model, losses)
+    take_back_losses(connection, model_id, losses)

@@ -47,12 +47,14 @@ def record_lost_subjects(
         )
 
 
-def forget_lost_subjects(connection: Connection, model: int, before: int) -> None:
-    connection.execute("DELETE FROM lost_subjects WHERE model = ? AND since < ?", (model, before))
+def forget_lost_subjects(connection: Connection, model_id: int, before: int) -> None:
+    connection.execute(
+        "DELETE FROM lost_subjects WHERE model = ? AND since < ?", (model_id, before)
+    )
 
 
 def erase_lost_subjects(
-    connection: Connection, model: int, subjects: Collection[int]
+    connection: Connection, model_id: int, subjects: Collection[int]
 ) -> tuple[set[int], set[int]]:
     """Take the groups out of what some subjects lost without an id. The losses stay counted.
 
@@ -62,7 +64,7 @@ def erase_lost_subjects(
         "DELETE FROM lost_subjects "
         f"WHERE model = ? AND subject_digest IN ({connection.sql.values('?', 'i')}) "
         "RETURNING id_digest, bucket, part, cell, n",
-        (model, to_json(sorted(subjects))),
+        (model_id, to_json(sorted(subjects))),
     ).fetchall()
     for id_, bucket, part, cell, n in deleted:
         if id_ == NO_NAME:
@@ -71,10 +73,10 @@ def erase_lost_subjects(
             (left,) = connection.execute(
                 "SELECT n FROM lost_sums WHERE model = ? AND bucket = ? AND part = ? "
                 "AND cause = ? AND cell = ?",
-                (model, *key),
+                (model_id, *key),
             ).fetchone() or (0,)
             moved = min(n, left)
-            add_lost(connection, model, {key: -moved, key._replace(cell=NO_CELL): moved})
+            add_lost(connection, model_id, {key: -moved, key._replace(cell=NO_CELL): moved})
     return {id_ for id_, *_ in deleted} - {NO_NAME}, {cell for *_, cell, _ in deleted} - {NO_CELL}
 
 
