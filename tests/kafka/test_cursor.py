@@ -6,7 +6,7 @@ import pytest
 
 from fairgauge.counts.events import Checkpoint
 from fairgauge.kafka.consumer import Extent
-from fairgauge.kafka.cursor import Cursor, Seen
+from fairgauge.kafka.cursor import Cursor, SeenEnds
 
 TOPIC = 7
 
@@ -34,12 +34,12 @@ def first_step(messages, stored, seen):
 @pytest.mark.parametrize(
     ("seen", "lost"),
     [
-        (Seen(170, 150), 0),  # The end was seen after the cut.
-        (Seen(170, 160), 10),
-        (Seen(190, 150), 40),  # Only the old log can have been that long.
+        (SeenEnds(170, 150), 0),  # The end was seen after the cut.
+        (SeenEnds(170, 160), 10),
+        (SeenEnds(190, 150), 40),  # Only the old log can have been that long.
     ],
 )
 def test_only_what_the_old_log_held_is_lost_in_a_cut(seen, lost):
-    stored = first_step(log(150), Checkpoint(0), Seen()).after
+    stored = first_step(log(150), Checkpoint(0), SeenEnds()).after
     step = first_step(log(100, 70), stored, seen)
     assert (step.broken.offset, step.broken.lost, len(step.messages)) == (100, lost, 70)

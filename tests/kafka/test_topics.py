@@ -40,7 +40,7 @@ def test_transactions_count_once_committed_and_their_markers_are_neither_lag_nor
         held_since = time.time()
         for end in (26, 27):  # When it has seen the second, it has acted on the first.
             cluster.send("events", decisions(1, 1))
-            eventually(lambda end=end: reading.state.seen[partition].end == end)
+            eventually(lambda end=end: reading.state.seen_ends[partition].end == end)
         assert not reading.is_caught_up(held_since)
         assert (reading.totals(), reading.state.lag) == ((8, 0), {partition: 0})
     with cluster.transaction() as send:

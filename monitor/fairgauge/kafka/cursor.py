@@ -33,7 +33,7 @@ class Mark(NamedTuple):
         return self.checksum | (self.epoch + 1) << 32 | self.topic << 48
 
 
-class Seen(NamedTuple):
+class SeenEnds(NamedTuple):
     """The ends that a partition was seen to have. They show what went unread if its log is lost."""
 
     end: int = 0
@@ -89,7 +89,7 @@ class Cursor:
     Whenever `seek` is set, the caller moves the client there and clears it.
     """
 
-    def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen: Seen) -> None:
+    def __init__(self, stored: Checkpoint, topic_id: int, extent: Extent, seen: SeenEnds) -> None:
         self.offset, self._mark = stored.offset, Mark.unpack(stored.mark)
         self._topic = _short_id(topic_id)
         self._extent, self._unread = extent, max(0, seen.end - self.offset)

@@ -134,8 +134,8 @@ class Session:
         for partition, (batch, after, recreated) in fetched.items():
             before, self._checkpoints[partition] = self._checkpoints[partition], after
             self._verified.add(partition)
-            seen = self._state.seen[partition]
-            self._state.seen[partition] = seen._replace(matched_end=seen.end)
+            ends = self._state.seen_ends[partition]
+            self._state.seen_ends[partition] = ends._replace(matched_end=ends.end)
             if after != before or batch.size:
                 self._batch.extend(batch)
                 self._batch.offsets.append(OffsetMove(partition, before, after))
@@ -173,15 +173,18 @@ class Session:
                 self._complain(source_of(partition), answer)
             elif stored.get(partition, _UNSTARTED) != _UNSTARTED:
                 extents[partition] = answer
-        seen, ids = self._state.seen, {topic: layout.id for topic, layout in self._layouts.items()}
+        seen_ends, ids = (
+            self._state.seen_ends,
+            {topic: layout.id for topic, layout in self._layouts.items()},
+        )
         if waiting := extents.keys() - self._checkpoints.keys():
-            cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], seen[p]) for p in waiting}
+            cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], seen_ends[p]) for p in waiting}
             self._checkpoints |= {p: stored[p] for p in waiting}
             self.fetcher.call(Worker.follow, cursors)
         # A partition that cannot be read goes on growing, and all of that may yet be lost.
         for p, extent in extents.items():
             if p in self._verified or is_in_topic(stored[p], ids[p[0]]):
-                seen[p] = seen[p]._replace(end=extent.end)
+                seen_ends[p] = seen_ends[p]._replace(end=extent.end)
         offsets = {p: stored[p].offset for p in self._assigned if p in stored}
         self._measure(asked_at, offsets, extents)
         # For the lag tools that operators already have. Nothing depends on it.

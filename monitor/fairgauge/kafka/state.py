@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fairgauge.counts.events import Checkpoint
 from fairgauge.kafka.consumer import Partition
-from fairgauge.kafka.cursor import Seen
+from fairgauge.kafka.cursor import SeenEnds
 
 
 @dataclass
@@ -24,7 +24,9 @@ class ReaderState:
     lag: Mapping[Partition, int] = field(default_factory=dict)
     progress: Mapping[Partition, float] = field(default_factory=dict)
     """When each partition last advanced or had nothing to read. This outlasts a connection."""
-    seen: defaultdict[Partition, Seen] = field(default_factory=lambda: defaultdict(Seen))
+    seen_ends: defaultdict[Partition, SeenEnds] = field(
+        default_factory=lambda: defaultdict(SeenEnds)
+    )
     readable: Mapping[str, bool] = field(default_factory=dict)
     """Whether each topic exists and this user may see it."""
     elsewhere: Mapping[Partition, float] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from fairgauge.base.times import stamp_seconds
 from fairgauge.config.service import Config
 from fairgauge.counts.events import Checkpoint
 from fairgauge.kafka.consumer import Extent
-from fairgauge.kafka.cursor import Cursor, Seen, Step
+from fairgauge.kafka.cursor import Cursor, SeenEnds, Step
 from fairgauge.read.events.topics import Message
 
 TOPIC = "kafka:"
@@ -213,7 +213,7 @@ class _JavaKafkaClient:
     def follow(self, number: int, start: Checkpoint, extent: Extent) -> Iterator[Step]:
         """Read on from a checkpoint. The first step says whether that is still in the log."""
         consumer, partition = self._committed, self._partitions[number]
-        cursor = Cursor(start, self._topic_id, extent, Seen())
+        cursor = Cursor(start, self._topic_id, extent, SeenEnds())
         consumer.assign([partition])
         deadline = time.monotonic() + _LONGEST_SILENCE_SECONDS
         while time.monotonic() < deadline:

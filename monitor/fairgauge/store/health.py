@@ -17,7 +17,7 @@ CLOCK_SLACK = 60
 
 
 class Feed(NamedTuple):
-    """When a model's last event arrived, and how many of its rows wait for their decision."""
+    """The time at which a model's last event arrived, and how many rows wait for a decision."""
 
     last_event_at: float | None
     waiting: int

@@ -35,7 +35,7 @@ class Configuration(NamedTuple):
 
 
 class Leadership:
-    """This replica's view of who leads. With SQLite it is alone, and always does."""
+    """One replica's view of who leads. With SQLite it is alone, and always does."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._me = database, uuid.uuid4().hex

@@ -14,9 +14,9 @@ from fairgauge.counts.events import Repair
 from fairgauge.counts.removals import keyed_digests, name_digests
 from fairgauge.store.backends.database import Connection, Database, digest
 from fairgauge.store.decisions.erasure import model_erasures
+from fairgauge.store.decisions.personal_traces import blank_nameless_rejections
 from fairgauge.store.decisions.retracted_ids import RetractedId, erase_retracted, remember_ids
 from fairgauge.store.decisions.retraction import Retraction
-from fairgauge.store.decisions.traces import blank_nameless_rejections
 from fairgauge.store.definitions import Definitions, recorded_model_id
 from fairgauge.store.removal_file import RemovalEntry, RemovalFile, export_record, read_record
 from fairgauge.store.removals import (

@@ -14,12 +14,12 @@ from fairgauge.store.count_pieces import CountPieces
 from fairgauge.store.counts import CountReader
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.expiry import Expiry
-from fairgauge.store.decisions.feed_health import FeedHealthReader
 from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.taking_out import TakingOut
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.failovers import Failovers
+from fairgauge.store.feed_health import FeedHealthReader
 from fairgauge.store.files import Files
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership

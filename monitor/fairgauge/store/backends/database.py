@@ -235,7 +235,7 @@ class Database:
         return self._write_error
 
     def last_commit(self) -> Commit | None:
-        """This thread's latest commit. None on a back end that cannot lose commits."""
+        """The calling thread's latest commit. None on a back end that cannot lose commits."""
         return getattr(self._this_thread, "last_commit", None)
 
     def remembered(self, owner: object, make: Callable[[], _T]) -> _T:

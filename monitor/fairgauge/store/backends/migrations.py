@@ -603,7 +603,7 @@ CREATE TABLE backups (  -- a row says that this store is one: see `restoring.py`
     record $text,  -- the path of the record beside its original
     is_checked $integer NOT NULL
 );
-CREATE TABLE lost_subjects (  -- see `traces.py`
+CREATE TABLE lost_subjects (  -- see `decisions/personal_traces.py`
     model $integer NOT NULL,
     subject_digest $integer NOT NULL,
     id_digest $integer NOT NULL,  -- 0: no id, and then the next three say where it is counted

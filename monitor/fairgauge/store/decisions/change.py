@@ -85,7 +85,7 @@ def emptied(rows: Decisions) -> Decisions:
 
 
 def exist(rows: Decisions) -> Bools:
-    """By row: whether it is stored. Every stored row has a decision, or waits for one."""
+    """Which rows are stored. Every stored row has a decision, or waits for one."""
     is_stored: Bools = (rows["decision"] != MISSING) | (rows["waiting_since"] != NULL)
     return is_stored
 

@@ -16,13 +16,13 @@ from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
 from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
-from fairgauge.store.decisions.retracted_ids import erase_retracted
-from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
-from fairgauge.store.decisions.traces import (
+from fairgauge.store.decisions.personal_traces import (
     blank_nameless_rejections,
     erase_lost_subjects,
     erase_rejections,
 )
+from fairgauge.store.decisions.retracted_ids import erase_retracted
+from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.erased_text import erase_text
 from fairgauge.store.health import add_to_totals

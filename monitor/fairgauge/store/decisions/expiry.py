@@ -13,11 +13,11 @@ from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.count_pieces import forget_abandoned_pieces
-from fairgauge.store.decisions.feed_health import forget_feed_health
 from fairgauge.store.decisions.losses import abandon_waiting
+from fairgauge.store.decisions.personal_traces import forget_lost_subjects
 from fairgauge.store.decisions.rows import DecisionTable, delete_rows
-from fairgauge.store.decisions.traces import forget_lost_subjects
 from fairgauge.store.definitions import Definitions, model_id
+from fairgauge.store.feed_health import forget_label_arrivals
 from fairgauge.store.files import forget_files
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
@@ -188,7 +188,7 @@ def _forget_counts(
         )
         for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
-        forget_feed_health(connection, model_id, (start, min(end, last + 1)))
+        forget_label_arrivals(connection, model_id, (start, min(end, last + 1)))
     return False
 
 

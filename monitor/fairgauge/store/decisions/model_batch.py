@@ -29,14 +29,14 @@ from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
-from fairgauge.store.decisions.feed_health import record_label_arrivals
 from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
+from fairgauge.store.decisions.personal_traces import record_lost_subjects
 from fairgauge.store.decisions.regrouped import retract_regrouped
 from fairgauge.store.decisions.rows import DecisionTable, id_keys
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
-from fairgauge.store.decisions.traces import record_lost_subjects
+from fairgauge.store.feed_health import record_label_arrivals
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
 from fairgauge.store.pushed_tables import barring_sources

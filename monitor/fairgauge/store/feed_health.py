@@ -1,4 +1,4 @@
-"""Keeps when labels arrived, and reads that back with the rest of what the guards go by."""
+"""Reads what the guards need of a feed besides its counts, and keeps when labels arrived."""
 
 from collections.abc import Sequence
 
@@ -22,8 +22,11 @@ def record_label_arrivals(connection: Connection, model_id: int, labels: int, no
             )
 
 
-def forget_feed_health(connection: Connection, model_id: int, period: Period) -> None:
-    """Label arrivals stay a year longer, because they show which pauses are usual."""
+def forget_label_arrivals(connection: Connection, model_id: int, period: Period) -> None:
+    """Delete a period's rows of the table `signs`.
+
+    Label arrivals stay a year longer, because they show which pauses are usual.
+    """
     connection.execute(
         "DELETE FROM signs WHERE model = ? AND at >= ? AND at < ? AND (name <> ? OR at < ?)",
         (model_id, *period, _LABELS_ARRIVED, period[1] - YEAR),
@@ -31,15 +34,17 @@ def forget_feed_health(connection: Connection, model_id: int, period: Period) ->
 
 
 class FeedHealthReader(Tables):
+    """The part of the store that tells the guards what a feed has lost and how far it has come."""
+
     def read(
         self,
         model: str,
         period: Period,
         baselines: Sequence[Period],
-        arrivals: bool,
+        with_arrivals: bool,
         now: float,
     ) -> FeedHealth:
-        """The losses of a period, the baselines' deleted buckets, and if asked label arrivals."""
+        """A period's losses, the baselines' deleted buckets, and if asked when labels arrived."""
         with self._database.read() as connection:
             stored_id = model_id(connection, model)
             lost, breakdown = sum_losses(lost_sums(connection, stored_id, period, now))
@@ -56,7 +61,7 @@ class FeedHealthReader(Tables):
             }
             query = "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?"
             asked = stored_id, period[0] - YEAR, _LABELS_ARRIVED
-            arrived = self._database.rows(query, asked) if arrivals else []
+            arrived = self._database.rows(query, asked) if with_arrivals else []
             query = "SELECT source, until FROM sources WHERE model = ? AND until IS NOT NULL"
             sources = dict(self._database.rows(query, (stored_id,)))
         series = as_series(sorted(deleted)), as_series(sorted(arrived))
