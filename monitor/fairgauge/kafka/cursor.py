@@ -98,14 +98,19 @@ class Cursor:
         self._cut_off = max(0, before_cut - self.offset)
         both_known = bool(self._topic and self._mark.topic)
         # A cluster that was copied offset for offset has other ids too, so a record decides.
-        self._other_id = both_known and self._topic != self._mark.topic
-        self._has_epochs = both_known and not self._other_id and self._mark.epoch >= 0
+        self._has_other_id = both_known and self._topic != self._mark.topic
+        self._has_epochs = both_known and not self._has_other_id and self._mark.epoch >= 0
         self._checked_epoch = self._mark.epoch
         self._broken: Break | None = None
-        self._checking = self._anchored = self._reported = False
+        self._checking = False
+        """It is reading back before the checkpoint, to compare the records with its mark."""
+        self._anchored = False
+        """The check began early enough: at the log's start, or at a record from before any cut."""
+        self._reported = False
+        """It has given its first step."""
         self.seek: int | None = self.offset
 
-        if self._other_id and not extent.first < self.offset <= extent.end:
+        if self._has_other_id and not extent.first < self.offset <= extent.end:
             self._start_again(_RECREATED)
         elif self.offset < extent.first:
             gone = f"offsets {self.offset} to {extent.first - 1}"
@@ -114,7 +119,7 @@ class Cursor:
         elif self.offset > extent.end and not self._has_epochs:
             self._start_again(f"{_RECREATED} or cut short")
         elif self.offset > extent.first and (
-            self._mark.checksum or self._has_epochs or self._other_id
+            self._mark.checksum or self._has_epochs or self._has_other_id
         ):
             self._look_back(1)
 
@@ -141,11 +146,12 @@ class Cursor:
         if messages:
             self._mark = Mark(_checksum(messages[-1]), _epoch(messages[-1]))
         self._mark = self._mark._replace(topic=self._topic)
-        self.offset, self._other_id, self._reported = max(self.offset, position), False, True
+        self.offset, self._has_other_id, self._reported = max(self.offset, position), False, True
         broken, self._broken = self._broken, None
         return Step(messages, Checkpoint(self.offset, self._mark.pack()), broken)
 
     def _has_new_leader(self, message: Message) -> bool:
+        """Whether a new leader wrote a message, so that the log before it may have been cut."""
         rose = _epoch(message) > max(self._mark.epoch, self._checked_epoch)
         return rose and self._mark.epoch >= 0 and self.offset > self._extent.first
 
@@ -160,8 +166,9 @@ class Cursor:
         self.seek = self.offset = broken.offset
 
     def _start_again(self, reason: str) -> None:
+        """Go on from the start of a log that is not the checkpoint's."""
         first = self._extent.first
-        lost = self._unread + (first if self._other_id else 0)
+        lost = self._unread + (first if self._has_other_id else 0)
         self._jump(Break(reason, self.offset, first, lost, recreated=True))
 
     def _check(self, messages: list[Message], position: int) -> list[Message]:
@@ -185,12 +192,12 @@ class Cursor:
         new = messages[len(old) :]
         if old and old[-1].offset == self.offset - 1:
             if self._mark.checksum not in (0, _checksum(old[-1])) or (
-                self._other_id and not self._mark.checksum
+                self._has_other_id and not self._mark.checksum
             ):
                 self._start_again(_RECREATED)
                 return []
             self._mark = Mark(_checksum(old[-1]), _epoch(old[-1]))
-        elif self._other_id:
+        elif self._has_other_id:
             self._start_again(_RECREATED)
             return []
         if new or reached:

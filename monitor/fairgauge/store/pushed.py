@@ -66,15 +66,14 @@ class Pushed:
                 hole = Counter[int]()
                 for cell, n in by_cell.items():
                     hole[cells.id_of_lost(cell)] += n
-                if not is_whole:
+                if not is_whole:  # Not all of it could be read, so it may be of the usual size.
                     hole[NO_CELL] += max(usual, 1, hole.total()) - hole.total()
                 size = hole.total()
                 if sent := sent_by(connection, stored_id, start, refused.source):
                     hole = Counter({NO_CELL: size - sum(earlier.size for earlier in sent.values())})
                 add_to_ledger(connection, stored_id, Ledger(arrived=size, repeats=size))
-                Holes(connection, stored_id, start, refused.source).open(
-                    "refused", +hole, refused.as_of
-                )
+                holes = Holes(connection, stored_id, start, refused.source)
+                holes.open("refused", +hole, refused.as_of)
 
     def reach(self, push: Push, now: float) -> None:
         """Record how far a body's source has counted. Call it once the buckets are in.
@@ -83,16 +82,9 @@ class Pushed:
         """
         with self._database.write() as connection:
             stored_id, as_of = recorded_model_id(connection, push.model), min(push.as_of(now), now)
-            source, *other_spellings = source_rows(connection, stored_id, push.source) or [
-                StoredSource(push.source, push.until, None)
-            ]
-            if push.until is None:
-                source = source._replace(until=None, finished_at=as_of)
-            elif source.until is None:
-                if not as_of < (source.finished_at or 0) <= now + MAX_SECONDS_AHEAD:
-                    source = source._replace(until=push.until, finished_at=None)
-            elif not push.until < source.until <= now + MAX_SECONDS_AHEAD:
-                source = source._replace(until=push.until)
+            rows = source_rows(connection, stored_id, push.source)
+            source, *other_spellings = rows or [StoredSource(push.source, push.until, None)]
+            source = _advanced(source, push.until, as_of, now)
             for row in (source, *(other._replace(until=None) for other in other_spellings)):
                 connection.execute(
                     "INSERT INTO sources (model, source, until, finished_at) VALUES (?, ?, ?, ?) "
@@ -100,6 +92,21 @@ class Pushed:
                     "SET until = excluded.until, finished_at = excluded.finished_at",
                     (stored_id, *row),
                 )
+
+
+def _advanced(source: StoredSource, until: float | None, as_of: float, now: float) -> StoredSource:
+    """A source's row after a body that reaches `until`, or with None says that it has finished.
+
+    A stored time that is later than the body's stands, unless it came from a clock that was ahead.
+    """
+    latest_credible = now + MAX_SECONDS_AHEAD
+    if until is None:
+        return source._replace(until=None, finished_at=as_of)
+    if source.until is None:
+        has_finished_since = as_of < (source.finished_at or 0) <= latest_credible
+        return source if has_finished_since else source._replace(until=until, finished_at=None)
+    is_further = until < source.until <= latest_credible
+    return source if is_further else source._replace(until=until)
 
 
 def _usual_size(connection: Connection, model_id: int, source: str) -> int:

@@ -13,6 +13,7 @@ class StoredSource(NamedTuple):
 
     name: str
     until: float | None
+    """The time up to which it has counted. None once it has finished."""
     finished_at: float | None
 
 

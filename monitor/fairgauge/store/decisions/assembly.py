@@ -52,6 +52,11 @@ def buckets_of(events: pa.RecordBatch, bucket_seconds: int) -> Ints:
     return np.where(is_valid(events["decision"]), buckets, NULL)
 
 
+def value_names(events: pa.RecordBatch) -> list[str]:
+    """The values that the events have columns for."""
+    return [name for column in events.schema.names if (name := value_of(column))]
+
+
 def _has_any(events: pa.RecordBatch, columns: list[str]) -> Bools:
     has_one = np.zeros(len(events), bool)
     for column in columns:
@@ -109,17 +114,15 @@ class Assembly:
             self._superseding = Superseding(held["revisions"], rows, events, repair, now)
         if repair and repair.kind == "replay":
             self._undated_until = NULL  # Such parts may well be from the records that it reads.
-        has_attributes = _has_any(
-            events, [n for n in names if attribute_of(n) and n != MODEL_VERSION]
-        )
+        attribute_columns = [name for name in names if attribute_of(name) and name != MODEL_VERSION]
+        has_attributes = _has_any(events, attribute_columns)
         self._take_decisions(events, has_attributes)
         self._take_undecided(events, has_attributes)
         times, label_times = to_numpy(events["time"]), to_numpy(events["label_time"])
         sent = to_numpy(events["sent"], NULL)
         labels = Writes(to_numpy(events["label"], MISSING), label_times, sent)
-        self._take_latest(
-            "label", labels, Writes(held["label"], held["label_time"], held["label_sent"])
-        )
+        held_labels = Writes(held["label"], held["label_time"], held["label_sent"])
+        self._take_latest("label", labels, held_labels)
         if PROBABILITIES in names:
             self._take_probabilities(events[PROBABILITIES], times, sent)
         for column in names:
@@ -130,7 +133,7 @@ class Assembly:
                 self._take_latest(column, Writes(values, times, sent), self._attributes.held(name))
         if (named := is_valid(events["subject"])).any():
             self._take_subjects(events["subject"], named)
-        for name in filter(None, map(value_of, names)):
+        for name in value_names(events):
             self._take_value(name, events, label_times, sent)
         if self._superseding:
             self._superseding.save()
@@ -168,6 +171,7 @@ class Assembly:
         if not has_part.any():
             return
         offered, had, old_values = has_part, held.values != MISSING, held.values.copy()
+        # While they are compared, parts that do not say when they were sent get a time.
         is_undated = had & (held.sent == NULL)
         held.sent[is_undated] = self._undated_until
         if self._superseding:
@@ -187,9 +191,8 @@ class Assembly:
             self._superseding.note_overruled(part, np.flatnonzero(rewritten))
             barred = self._barred(part, has_part & ~offered) & (offers.values != held.values[rows])
             self._conflicts |= barred
-            self._note_contradiction(
-                part, barred & ~self._superseding.was_foreseen(part, offers.sent)
-            )
+            was_foreseen = self._superseding.was_foreseen(part, offers.sent)
+            self._note_contradiction(part, barred & ~was_foreseen)
 
     def _take_probabilities(self, offered: pa.Array, times: Ints, sent: Ints) -> None:
         """Take the probabilities as one attribute's coded values, at their likeliest's time."""
@@ -204,13 +207,16 @@ class Assembly:
         self._take_latest(PROBABILITIES, Writes(codes, times, sent), stored)
         held[:] = np.array(texts, object)[held_codes]
 
-    def _take_subjects(self, offered: pa.Array, named: Bools) -> None:
+    def _take_subjects(self, offered: pa.Array, has_subject: Bools) -> None:
+        """Give each row its first subject. A new subject undoes what the old one filled."""
         held, rows = self._rows["subject"], self._row_of_event
-        named, gone = self._sift("subject", named, held.astype(bool))
-        before, held[gone] = held[gone], None
-        first = first_offers(rows, named & ~held[rows].astype(bool))
-        held[rows[first]], self._changed[first] = np.array(offered.to_pylist(), object)[first], True
-        self._unfill(gone[held[gone] != before])
+        offers, gone = self._sift("subject", has_subject, held.astype(bool))
+        old_subjects = held[gone]
+        held[gone] = None
+        first = first_offers(rows, offers & ~held[rows].astype(bool))
+        held[rows[first]] = np.array(offered.to_pylist(), object)[first]
+        self._changed[first] = True
+        self._unfill(gone[held[gone] != old_subjects])
 
     def _unfill(self, rows: Ints) -> None:
         """Take out what subject records have filled in."""
@@ -244,51 +250,69 @@ class Assembly:
             actuals[:] = np.where(held == MISSING, NULL, as_bits(distinct[held]))
 
     def _take_decisions(self, events: pa.RecordBatch, has_attributes: Bools) -> None:
-        """Give each row its first decision, with that event's score, bucket and model version."""
+        """Give each row its first decision, and note the later events that disagree with it."""
         held, rows = self._rows, self._row_of_event
         # A correction that gives no time leaves the decision where it is.
         stays = ~to_numpy(events["timed"]) & (held["bucket"][rows] != NULL)
+        buckets = np.where(stays, held["bucket"][rows], buckets_of(events, self._bucket_seconds))
         offered = {
             "decision": to_numpy(events["decision"], MISSING),
             "score": as_bits(to_numpy(events["score"], np.nan)),
-            "bucket": np.where(
-                stays, held["bucket"][rows], buckets_of(events, self._bucket_seconds)
-            ),
+            "bucket": buckets,
         }
+        decides = offered["decision"] >= 0
+        offers, gone = self._sift("decision", decides, held["decision"] >= 0)
+        later = self._take_first(events, offered, offers, gone, over=(MISSING, UNDECIDED))
+        if later.any():
+            elsewhere = later & (held["bucket"][rows] != buckets)
+            differs, contradicts = self._differ(events, rows, offered)
+            # A label may come with a time of its own, and repeat its decision.
+            echoes = is_valid(events["label"]) & ~has_attributes & ~contradicts
+            self.reused |= elsewhere & ~echoes
+            self._conflicts |= later & (differs | elsewhere)
+            self._note_contradiction("decision", later & contradicts & ~elsewhere)
+
         # A value stands in for its decision only until that arrives.
-        for part, is_real in (("decision", True), ("stand-in", False)):
-            if is_real:
-                offers, had = offered["decision"] >= 0, held["decision"] >= 0
-            else:
-                offers, had = offered["decision"] == UNDECIDED, held["decision"] == UNDECIDED
-            offers, gone = self._sift(part, offers, had)
-            if not offers.any():
-                continue
-            held["decision"][gone], held["score_bin"][gone] = MISSING, NO_SCORE
-            free = np.isin(held["decision"][rows], (MISSING, UNDECIDED) if is_real else MISSING)
-            first = first_offers(rows, offers & free)
-            for name, values in offered.items():
-                held[name][rows[first]] = values[first]
-            versions = self._attributes.admit(MODEL_VERSION, events[MODEL_VERSION], first)
-            self._attributes.codes[MODEL_VERSION][rows[first]] = versions
-            held["waiting_since"][rows[first]] = NULL
-            self._changed[first], offers[first] = True, False
-            self.decided_by[rows[first]] = first
-            if not offers.any():
-                continue
-            elsewhere = offers & (held["bucket"][rows] != offered["bucket"])
-            if is_real:
-                differs, contradicts = self._differ(events, rows, offered)
-                # A label may come with a time of its own, and repeat its decision.
-                echoes = is_valid(events["label"]) & ~has_attributes & ~contradicts
-                self.reused |= elsewhere & ~echoes
-                self._conflicts |= offers & (differs | elsewhere)
-                self._note_contradiction("decision", offers & contradicts & ~elsewhere)
-            else:
-                self.reused |= elsewhere & has_attributes & self._repeat_every_value(events)
-                self._conflicts |= self.reused
-        if (barred := self._barred("decision", offered["decision"] >= 0)).any():
-            self._conflicts |= barred & self._differ(events, rows, offered)[0]
+        stands_in = offered["decision"] == UNDECIDED
+        offers, gone = self._sift("stand-in", stands_in, held["decision"] == UNDECIDED)
+        later = self._take_first(events, offered, offers, gone, over=(MISSING,))
+        if later.any():
+            elsewhere = later & (held["bucket"][rows] != buckets)
+            self.reused |= elsewhere & has_attributes & self._repeat_every_value(events)
+            self._conflicts |= self.reused
+
+        if (barred := self._barred("decision", decides)).any():
+            differs, _ = self._differ(events, rows, offered)
+            self._conflicts |= barred & differs
+
+    def _take_first(
+        self,
+        events: pa.RecordBatch,
+        offered: Mapping[str, Ints],
+        offers: Bools,
+        gone: Ints,
+        over: tuple[int, ...],
+    ) -> Bools:
+        """Write each row's first offer of a decision, with its score, bucket and model version.
+
+        A row takes one if its decision is among `over`, or if it is `gone`: it has given way.
+        Returns the offers that came too late.
+        """
+        if not offers.any():
+            return offers
+        held, rows = self._rows, self._row_of_event
+        held["decision"][gone], held["score_bin"][gone] = MISSING, NO_SCORE
+        first = first_offers(rows, offers & np.isin(held["decision"][rows], over))
+        for name, values in offered.items():
+            held[name][rows[first]] = values[first]
+        versions = self._attributes.admit(MODEL_VERSION, events[MODEL_VERSION], first)
+        self._attributes.codes[MODEL_VERSION][rows[first]] = versions
+        held["waiting_since"][rows[first]] = NULL
+        self._changed[first] = True
+        self.decided_by[rows[first]] = first
+        later = offers.copy()
+        later[first] = False
+        return later
 
     def _repeat_every_value(self, events: pa.RecordBatch) -> Bools:
         """Which events offer all the values that stand in for their row's decision.
@@ -297,11 +321,10 @@ class Assembly:
         """
         rows, decider = self._row_of_event, self.decided_by[self._row_of_event]
         has_some, lacks_some = np.zeros((2, len(rows)), bool)
-        for name in filter(None, map(value_of, events.schema.names)):
+        for name in value_names(events):
             offers = is_valid(events[value_part(name)])
-            holds = (self._value_columns(name)[0][rows] != NULL) | (decider != NOT_NOW) & offers[
-                decider
-            ]
+            is_stored = self._value_columns(name)[0][rows] != NULL
+            holds = is_stored | ((decider != NOT_NOW) & offers[decider])
             has_some |= holds
             lacks_some |= holds & ~offers
         repeats: Bools = (self._rows["decision"][rows] == UNDECIDED) & has_some & ~lacks_some
@@ -314,18 +337,21 @@ class Assembly:
         if not kinds.any() and (held["undecided"] == NULL).all():
             return
         is_decided, had_none = held["decision"] != MISSING, self._before["decision"] == MISSING
+        # Attributes are ahead if their row's decision comes later in the batch, or not at all.
         is_earlier = np.arange(len(rows)) < self.decided_by[rows]
         ahead = (kinds > 0) & had_none[rows] & (is_earlier | ~is_decided[rows])
-        since = held["attributes_time"].copy()
+        attributes_time = held["attributes_time"].copy()
         np.maximum.at(held["undecided"], rows[ahead], kinds[ahead].astype(np.int64))
-        np.maximum.at(since, rows[ahead], times[ahead])
-        met = np.flatnonzero(is_decided & (held["undecided"] != NULL))
-        decider = self.decided_by[met]
+        np.maximum.at(attributes_time, rows[ahead], times[ahead])
+        now_decided = np.flatnonzero(is_decided & (held["undecided"] != NULL))
+        decider = self.decided_by[now_decided]
         # A row that is sent again whole, once the feed is mended, shows no habit.
-        is_later = to_numpy(events["timed"])[decider] & (times[decider] > since[met])
-        joined = met[is_later | ~has_attributes[decider]]
-        self.joined = np.column_stack([since[joined], held["undecided"][joined], joined])
-        held["undecided"][met] = NULL
+        is_later = to_numpy(events["timed"])[decider] & (
+            times[decider] > attributes_time[now_decided]
+        )
+        joined = now_decided[is_later | ~has_attributes[decider]]
+        self.joined = np.column_stack([attributes_time[joined], held["undecided"][joined], joined])
+        held["undecided"][now_decided] = NULL
 
     def _differ(
         self, events: pa.RecordBatch, rows: Ints, offered: Mapping[str, Ints]
@@ -340,11 +366,7 @@ class Assembly:
         held_bins = np.where(held["score"] == NULL, held["score_bin"], held_bins)
         bins = zip(held_bins.tolist(), new_bins.tolist(), strict=True)
         other_score = np.array(
-            [
-                held_bin != new_bin
-                and (NO_SCORE in (held_bin, new_bin) or not same_bin(held_bin, new_bin))
-                for held_bin, new_bin in bins
-            ]
+            [old != new and (NO_SCORE in (old, new) or not same_bin(old, new)) for old, new in bins]
         )
         versions, codes = to_codes(events[MODEL_VERSION])
         new_versions = np.array([fold(version or "") for version in versions], object)[codes]
@@ -354,9 +376,9 @@ class Assembly:
         other_decision = held["decision"] != offered["decision"]
         same_score = (held["score"] != NULL) & (held["score"] == offered["score"])
         contradicts = (
-            other_decision & ~same_score
-            | other_score & (held_bins != NO_SCORE) & (new_bins != NO_SCORE)
-            | other_version & ~np.isin(held_versions, ["", OVERFLOW]) & (new_versions != "")
+            (other_decision & ~same_score)
+            | (other_score & (held_bins != NO_SCORE) & (new_bins != NO_SCORE))
+            | (other_version & ~np.isin(held_versions, ["", OVERFLOW]) & (new_versions != ""))
         )
         return other_decision | other_score | other_version, contradicts
 

@@ -21,8 +21,9 @@ from fairgauge.base.arrow import to_numpy
 from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, Cell, fold
 from fairgauge.config.model import value_number
 from fairgauge.counts.decisions import MISSING, UNDECIDED
-from fairgauge.counts.events import actual_part, cells_of_events, value_of, value_part
+from fairgauge.counts.events import actual_part, cells_of_events, value_part
 from fairgauge.counts.probabilities import PROBABILITIES
+from fairgauge.store.decisions.assembly import value_names
 from fairgauge.store.decisions.change import (
     NULL,
     Change,
@@ -186,7 +187,7 @@ def fingerprints_of_events(events: pa.RecordBatch, bucket_seconds: int) -> list[
     times = {"label": to_numpy(events["label_time"]), PROBABILITIES: time}
     for name in {"subject", PROBABILITIES}.intersection(names):
         columns[name] = np.array(events[name].to_pylist(), object)
-    for name in filter(None, map(value_of, names)):
+    for name in value_names(events):
         for kind, column in (("value", value_part(name)), ("actual", actual_part(name))):
             if column in names:
                 columns[f"{kind}{value_number(name)}"] = as_bits(to_numpy(events[column], np.nan))

@@ -104,9 +104,8 @@ class ModelBatch:
         if self._repair and self._repair.kind == "replay":
             # A replay has met its bad messages before, and without ids they would be lost twice.
             without_id = [loss for loss in self._losses if loss.id is None]
-            self._add_to_ledger(
-                Ledger(repeats=sum(loss.number for loss in without_id if loss.whole_row))
-            )
+            repeats = sum(loss.number for loss in without_id if loss.whole_row)
+            self._add_to_ledger(Ledger(repeats=repeats))
             self._losses = [loss for loss in self._losses if loss.id is not None]
 
     def _add_to_ledger(self, change: Ledger) -> None:
@@ -114,47 +113,70 @@ class ModelBatch:
 
     def apply(self, receipts: Mapping[str, Receipt]) -> None:
         """Assemble and write the rows, with their losses, repairs, volumes and ledger."""
-        connection, stored_id, now = self._connection, self._cells.model_id, self._now
-        self._cells.refresh(connection)
+        connection, model_id, events = self._connection, self._cells.model_id, self._events
+        assembly, changed, conflicts = self._assemble()
+        change = assembly.settle()
+        # `changed` and `conflicts` are by event; `repaired` and `rewritten` are by row.
+        repaired = assembly.superseded | assembly.corrected
+        is_repair = repaired.any() or self._repair is not None
+        rewritten = np.ones_like(repaired)
+        if is_repair:
+            # A repair that only confirms a row has changed nothing.
+            rewritten = change.in_substance()
+            repaired &= rewritten & (change.before["decision"] != MISSING)
+        if events is not None:
+            changed &= rewritten[self._row_of_event]
+            self._account_for(events, changed, assembly, change)
+        self._write(assembly, change)
+
+        if is_repair:
+            self._record_repair(change, repaired, rewritten)
+        new_labels = change.differs_in(["label", "label_time"]) & ~assembly.superseded
+        record_label_arrivals(connection, model_id, int(new_labels.sum()), self._now)
+        if events is not None:
+            self._record_sources(events, change)
+            self._record_joins(assembly, change)
+            replaced = changed & repaired[self._row_of_event]
+            self._add_to_receipts(events, changed, conflicts, replaced, receipts)
+        add_to_ledger(connection, model_id, self._ledger)
+        self._retract_regrouped(assembly, change)
+
+    def _assemble(self) -> tuple[Assembly, Bools, Bools]:
+        """Offer the events and the subjects' records to the stored rows.
+
+        Returns the assembly, which events changed something, and which are in conflict.
+        """
+        self._cells.refresh(self._connection)
         stored = self._table.fetch(self._ids, self.keys)
         undated_until = self._table.undated_until() if exist(stored).any() else NULL
         assembly = Assembly(stored, self._cells, self._bucket_seconds, undated_until)
         changed = conflicts = np.zeros(0, bool)
         if self._events is not None:
-            changed, conflicts = assembly.apply(self._events, self._row_of_event, now, self._repair)
-        refilled = self._subjects if self._repair else ()
-        assembly.fill(attributes_of(connection, stored_id, assembly.subjects()), refilled)
-        change, repaired = assembly.settle(), assembly.superseded | assembly.corrected
-        unchanged = np.zeros_like(repaired)
-        if is_repair := repaired.any() or self._repair:
-            unchanged = ~change.in_substance()
-            repaired = repaired & ~unchanged & (change.before["decision"] != MISSING)
-        if self._events is not None:
-            changed &= ~unchanged[self._row_of_event]
-            self._account_for(self._events, changed, assembly, change)
-        self._add_to_ledger(record_losses(connection, self._cells, self._losses, assembly, now))
-        record_lost_subjects(connection, self._cells, self._losses, self._bucket_seconds, now)
-        change.after["counted_under"][assembly.decided_by != NOT_NOW] = self._cells.counted_under
-        note_given_up(change, self._cells.pairs_of)
-        self._table.apply(change, now)
-        add_undecided(connection, stored_id, change.undecided(self._bucket_seconds))
+            changed, conflicts = assembly.apply(
+                self._events, self._row_of_event, self._now, self._repair
+            )
+        by_subject = attributes_of(self._connection, self._cells.model_id, assembly.subjects())
+        assembly.fill(by_subject, afresh=self._subjects if self._repair else ())
+        return assembly, changed, conflicts
 
-        if is_repair:
-            self._record_repair(change, repaired, ~unchanged)
-        labels = change.differs_in(["label", "label_time"]) & ~assembly.superseded
-        record_label_arrivals(connection, stored_id, int(labels.sum()), now)
-        if self._events is not None:
-            self._record_sources(self._events, change)
-            self._record_joins(assembly, change)
-            self._add_to_receipts(
-                self._events, changed, conflicts, changed & repaired[self._row_of_event], receipts
-            )
-        add_to_ledger(connection, stored_id, self._ledger)
-        if not (self._repair and (self._repair.kind == "replace" or self._repair.restores)):
-            regrouped_at = self._when_regrouped(assembly, change)
-            retract_regrouped(
-                connection, self._name, self._bucket_seconds, self._cells, change, regrouped_at, now
-            )
+    def _write(self, assembly: Assembly, change: Change) -> None:
+        """Write the losses, the rows and the counts."""
+        connection, cells, now = self._connection, self._cells, self._now
+        self._add_to_ledger(record_losses(connection, cells, self._losses, assembly, now))
+        record_lost_subjects(connection, cells, self._losses, self._bucket_seconds, now)
+        change.after["counted_under"][assembly.decided_by != NOT_NOW] = cells.counted_under
+        note_given_up(change, cells.pairs_of)
+        self._table.apply(change, now)
+        add_undecided(connection, cells.model_id, change.undecided(self._bucket_seconds))
+
+    def _retract_regrouped(self, assembly: Assembly, change: Change) -> None:
+        """Take out rows that have just got a retracted group, unless a repair loads them."""
+        if self._repair and (self._repair.kind == "replace" or self._repair.restores):
+            return
+        sent = self._when_regrouped(assembly, change)
+        retract_regrouped(
+            self._connection, self._name, self._bucket_seconds, self._cells, change, sent, self._now
+        )
 
     def _when_regrouped(self, assembly: Assembly, change: Change) -> Ints:
         """The time at which whatever has just given each row its group was sent, or NULL.

@@ -88,65 +88,76 @@ class Retraction:
             self._file.append(
                 connection, RemovalEntry(removals=[begun], files=first_loads(connection))
             )
-        period = removal.period.start, removal.period.end
-        where, repair = removal.period.where, removal.repair
-        yield from self._steps(removal.model, period, where, bucket_seconds, repair, now)
+        yield from self._steps(removal, bucket_seconds, now)
+        period, repair = (removal.period.start, removal.period.end), removal.repair
         with self._database.write("rows") as connection:
             query = "SELECT 1 FROM repairs WHERE name = ?"
             if not connection.execute(query, (repair.name,)).fetchone():
                 # It found nothing, but it keeps out what is still on its way.
                 record_repair(connection, repair, removal.model, 0, period, now, [])
-            add_removal(connection, done := msgspec.structs.replace(removal, is_done=True))
+            done = msgspec.structs.replace(removal, is_done=True)
+            add_removal(connection, done)
             self._file.append(connection, RemovalEntry(removals=[done]))
 
-    def _steps(
-        self,
-        model: str,
-        period: Period,
-        where: Filter,
-        bucket_seconds: int,
-        repair: Repair,
-        now: float,
-    ) -> Iterator[int]:
+    def _steps(self, removal: Removal, bucket_seconds: int, now: float) -> Iterator[int]:
+        assert removal.period is not None
+        model, where = removal.model, removal.period.where
+        period = removal.period.start, removal.period.end
         counted = self.by_bucket(model, period, where)
         with self._database.read() as connection:
             stored_id = model_id(connection, model)
             # A bucket may hold nothing but what was lost.
-            buckets_left = sorted(
-                {*counted, *_buckets_with_losses(connection, stored_id, period, where)}
-            )
+            lost = _buckets_with_losses(connection, stored_id, period, where)
+        buckets_left = sorted({*counted, *lost})
         while buckets_left:
             with self._database.write("rows") as connection:
-                stored_id, work, taken, first = model_id(connection, model), 0, 0, buckets_left[0]
-                assert stored_id is not None
-                cells, changes = _matching_cells(connection, stored_id, where), []
-                while buckets_left and work < _ROWS_AT_ONCE:
-                    last = buckets_left[0]
-                    gone = _take_rows(connection, stored_id, last, cells, now)
-                    changes.append(gone.counts())
-                    if rows := len(gone.before["id"]):
-                        keys = remember_rows(connection, model, repair.name, gone.before, now)
-                        entry = RemovalEntry(retracted=[RetractedKeys(model, repair.name, keys)])
-                        self._file.append(connection, entry)
-                    taken, work = taken + rows, work + rows + _ROWS_A_BUCKET
-                    if rows < _ROWS_AT_ONCE:
-                        retract_losses(
-                            connection, stored_id, last, bucket_seconds, cells if where else None
-                        )
-                        change = _clear_bucket(
-                            connection, stored_id, buckets_left.pop(0), cells, where, now
-                        )
-                        taken -= int(change.statistics.total().sum())
-                        changes.append(change)
-                emptied_buckets = {b for change in changes for b in change.buckets.tolist()}
-                drop_emptied_hours(connection, stored_id, emptied_buckets)
-                if taken or not where:
-                    span = first, last + bucket_seconds
-                    record_repair(connection, repair, model, taken, span, now, changes)
+                taken = self._step(connection, removal, buckets_left, bucket_seconds, now)
             yield taken
         if stored_id is not None:
             with self._database.write("rows") as connection:
                 free_slots(connection, stored_id, _matching_cells(connection, stored_id, where))
+
+    def _step(
+        self,
+        connection: Connection,
+        removal: Removal,
+        buckets_left: list[int],
+        bucket_seconds: int,
+        now: float,
+    ) -> int:
+        """Do one transaction's work on the first of `buckets_left`, and drop those it finishes.
+
+        Returns the number of decisions that it took out.
+        """
+        model, stored_id = removal.model, model_id(connection, removal.model)
+        assert stored_id is not None
+        assert removal.period is not None
+        where = removal.period.where
+        cells = _matching_cells(connection, stored_id, where)
+        first, work, taken, changes = buckets_left[0], 0, 0, []
+        while buckets_left and work < _ROWS_AT_ONCE:
+            bucket = buckets_left[0]
+            gone = _take_rows(connection, stored_id, bucket, cells, now)
+            changes.append(gone.counts())
+            if rows := len(gone.before["id"]):
+                keys = remember_rows(connection, model, removal.name, gone.before, now)
+                entry = RemovalEntry(retracted=[RetractedKeys(model, removal.name, keys)])
+                self._file.append(connection, entry)
+            taken += rows
+            work += rows + _ROWS_A_BUCKET
+            if rows < _ROWS_AT_ONCE:  # The bucket has no rows left.
+                lost_cells = cells if where else None
+                retract_losses(connection, stored_id, bucket, bucket_seconds, lost_cells)
+                cleared = _clear_bucket(connection, stored_id, bucket, cells, where, now)
+                taken -= int(cleared.statistics.total().sum())  # A change, and so negative.
+                changes.append(cleared)
+                buckets_left.pop(0)
+        emptied_buckets = {start for change in changes for start in change.buckets.tolist()}
+        drop_emptied_hours(connection, stored_id, emptied_buckets)
+        if taken or not where:
+            span = first, bucket + bucket_seconds
+            record_repair(connection, removal.repair, model, taken, span, now, changes)
+        return taken
 
 
 def _buckets_with_losses(
