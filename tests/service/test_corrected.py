@@ -8,7 +8,7 @@ import pytest
 from fairgauge.counts.events import Repair
 from fairgauge.policy.evaluate.evaluator import Evaluator
 from fairgauge.workspace import repairing
-from fairgauge.workspace.record import new_repair
+from fairgauge.workspace.authorship import new_repair
 from support.incidents import ATTRIBUTES, RULE, open_gap
 from support.project import DAY, HOUR, NOW, decisions
 from support.stores import sql

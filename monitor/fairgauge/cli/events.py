@@ -52,8 +52,8 @@ def ingest(
     from fairgauge.read.events.files import EventFile
     from fairgauge.read.tables.table import FileOptions
     from fairgauge.workspace import ingesting
+    from fairgauge.workspace.authorship import new_repair
     from fairgauge.workspace.changed_ids import earlier_ids
-    from fairgauge.workspace.record import new_repair
 
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")

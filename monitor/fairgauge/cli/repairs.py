@@ -64,7 +64,7 @@ def replay(
     from fairgauge.kafka.replay import topic_named
     from fairgauge.read.documents import load_config
     from fairgauge.workspace import replaying
-    from fairgauge.workspace.record import new_repair
+    from fairgauge.workspace.authorship import new_repair
 
     totals = LoadTotals(is_repair=True)
     kafka = load_config(config, connects=True).kafka

@@ -30,8 +30,8 @@ from fairgauge.policy.explain.explanation import cause_in_words
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.store import Store
+from fairgauge.workspace.authorship import checked_text
 from fairgauge.workspace.installation import Installation
-from fairgauge.workspace.record import checked
 from fairgauge.workspace.rounds import Round
 from fairgauge.workspace.usual_volume import accept_present_volume
 
@@ -155,7 +155,7 @@ class Alerting:
 
     def note(self, alert_id: int, author: str, text: str, now: float) -> None:
         with self._store.write():
-            entry = LogEntry(now, "note", checked("name", author), checked("note", text))
+            entry = LogEntry(now, "note", checked_text("name", author), checked_text("note", text))
             self._store.alerts.log(self.find(alert_id), entry)
 
     def acknowledge(self, alert_id: int, author: str, reason: str, now: float) -> None:
@@ -163,7 +163,7 @@ class Alerting:
         self._act(alert_id, entry, acknowledged_by=entry.author)
 
     def assign(self, alert_id: int, author: str, to: str, reason: str, now: float) -> None:
-        to = checked("assignee", to)
+        to = checked_text("assignee", to)
         self._act(alert_id, _entry(now, "assigned", author, f"To {to}. {reason}"), assigned_to=to)
 
     def silence(self, alert_id: int, author: str, until: float, reason: str, now: float) -> None:
@@ -173,7 +173,7 @@ class Alerting:
                 "a silence must end in the future, within 90 days; for longer, add an exception "
                 "to the rule"
             )
-        silence = Silence(until, checked("name", author), checked("reason", reason))
+        silence = Silence(until, checked_text("name", author), checked_text("reason", reason))
         text = f"Until {format_moment(until)}. {silence.reason}"
         self._act(alert_id, _entry(now, "silenced", author, text), silence=silence)
 
@@ -189,7 +189,7 @@ class Alerting:
         return alert
 
     def close(self, alert_id: int, author: str, reason: str, now: float) -> None:
-        author, reason = checked("name", author), checked("reason", reason)
+        author, reason = checked_text("name", author), checked_text("reason", reason)
         with self._store.write():
             alert = self._installation.taking_over(self._find_open(alert_id))
             running = self._store.policies.running().get(alert.key.policy)
@@ -208,7 +208,7 @@ class Alerting:
 
 
 def _entry(now: float, event: str, author: str, text: str) -> LogEntry:
-    return LogEntry(now, event, checked("name", author), checked("reason", text.strip()))
+    return LogEntry(now, event, checked_text("name", author), checked_text("reason", text.strip()))
 
 
 def find_alert(store: Store, alert_id: int) -> Alert:

@@ -9,10 +9,10 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time, round_outward
 from fairgauge.counts.events import Batch, Receipt, Repair
 from fairgauge.counts.pushed import Push, PushAnswer
+from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.chosen_groups import chosen_groups
 from fairgauge.workspace.counts_answer import answer_for
 from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
-from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
 
 _EVENTS_AT_ONCE = 10_000

@@ -12,9 +12,9 @@ from fairgauge.policy.alerts.places import AssessmentIndex, Place, place_of
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.judgement import BREACH
 from fairgauge.policy.spec.rules import Policy
-from fairgauge.workspace.corrected import Corrected
+from fairgauge.workspace.changed_direction import withdrawn_if_reversed
 from fairgauge.workspace.explaining import Explainer
-from fairgauge.workspace.reversed import withdrawn_if_reversed
+from fairgauge.workspace.repaired_alerts import RepairedAlerts
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -74,7 +74,7 @@ def _settled(
         if ended := withdrawn_if_reversed(alert, place.assessment, model, definitions):
             withdrawn[alert.key] = ended
     others = [(alert, place) for alert, place in passing if alert.key not in withdrawn]
-    return withdrawn | Corrected(workspace, now).settle(others)
+    return withdrawn | RepairedAlerts(workspace, now).settle(others)
 
 
 def _rule_name(assessment: Assessment) -> tuple[str, str]:

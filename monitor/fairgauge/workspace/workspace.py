@@ -30,9 +30,9 @@ from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
 from fairgauge.workspace.active_policies import ActivePolicies
+from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
 from fairgauge.workspace.needed_counts import read_needed_counts, topic_names
-from fairgauge.workspace.record import new_repair
 
 _MANY_TIMES = 3
 """Decisions for each subject, from which a model is taken to rescore the same people."""

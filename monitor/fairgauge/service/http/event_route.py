@@ -21,7 +21,7 @@ from fairgauge.service.http.refusals import Refused, Unstored, lost_with
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace import repairing
-from fairgauge.workspace.record import new_repair
+from fairgauge.workspace.authorship import new_repair
 
 _READERS = 2
 _QUICK_BYTES = 4096  # Decoding this much takes less than handing it to a thread.

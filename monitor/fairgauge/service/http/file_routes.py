@@ -13,9 +13,9 @@ from fairgauge.read.file_notice import FileAnswer, FileNotice
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
 from fairgauge.service.http.uploads import Uploads
+from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.changed_ids import OldIds
 from fairgauge.workspace.ingesting import make_way
-from fairgauge.workspace.record import new_repair
 from fairgauge.workspace.workspace import Workspace
 
 

@@ -13,7 +13,7 @@ from fairgauge.service.jobs.upkeep import Upkeep
 from fairgauge.service.standing import Evaluation
 from fairgauge.store.backends.database import to_json
 from fairgauge.workspace.alerting import Alerting
-from fairgauge.workspace.corrected import Corrected
+from fairgauge.workspace.repaired_alerts import RepairedAlerts
 from fairgauge.workspace.rounds import judge
 from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace
@@ -71,7 +71,7 @@ class Monitor:
                 log.info(event, extra={"policy": switch.policy, "version": version})
             alerts = self._alerting.update(round_)
             judged = [*policies, *round_.endings.further_policies]
-            Corrected(workspace, now).forget_unneeded(alerts, judged, round_.repair_step)
+            RepairedAlerts(workspace, now).forget_unneeded(alerts, judged, round_.repair_step)
             store.health.record_evaluation(now, workspace.config.longest_pause)
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]

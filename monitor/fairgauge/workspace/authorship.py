@@ -9,7 +9,7 @@ from fairgauge.counts.events import Repair
 MAX_NOTE_LENGTH = 10_000
 
 
-def checked(what: str, text: str) -> str:
+def checked_text(what: str, text: str) -> str:
     """A person's text as it can be stored. `what` names it in a refusal."""
     if not 0 < len(text.strip()) <= MAX_NOTE_LENGTH:
         raise InputError(f"the {what} must hold from 1 to {MAX_NOTE_LENGTH:,} characters")
@@ -22,6 +22,6 @@ def new_repair(
     reason: str | None,
     source: str,
 ) -> Repair:
-    reason = "" if reason is None else checked("reason", reason)
+    reason = "" if reason is None else checked_text("reason", reason)
     source = source.encode(errors="replace").decode()
-    return Repair(kind, uuid.uuid4().hex, checked("name", author), reason, source)
+    return Repair(kind, uuid.uuid4().hex, checked_text("name", author), reason, source)

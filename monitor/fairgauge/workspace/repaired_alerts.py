@@ -39,7 +39,7 @@ _Recovery = tuple[Alert, Place]
 """An alert closed as `recovered`, and its group's place under the rule that it fired on."""
 
 
-class Corrected:
+class RepairedAlerts:
     """Works out what part repairs played in the end of one round's alerts.
 
     It must read the store as the round's assessments did.
