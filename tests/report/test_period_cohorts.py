@@ -5,7 +5,9 @@ import json
 import pytest
 
 from fairgauge.base.times import format_time
+from fairgauge.report.bundle import verify_bundle
 from support.project import DAY, HOUR, NOW, decisions, run
+from support.samples import FORMATS
 
 START = NOW // DAY * DAY
 DELAY = 20 * DAY
@@ -97,3 +99,9 @@ def test_a_cohort_that_retention_has_thinned_is_not_ok(project):
         assert verdict["status"] == "unknown"
         assert "part of the period is no longer stored" in verdict["reason"]
     assert {verdict["status"] for verdict in verdicts(project, days=(10, 20))} == {"ok"}
+
+
+def test_a_bundle_from_before_cohorts_verifies_on_its_period_s_own_decisions():
+    _, old, faults = verify_bundle(FORMATS[2].with_name("delayed_bundle"))
+    assert (faults, old.cohorts) == ([], [])
+    assert min(finding.period[0] for finding in old.findings) == old.period[0]
