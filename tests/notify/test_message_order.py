@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from fairgauge.notify.ordering import worst_first
+from fairgauge.notify.ordering import worst_alerts_first
 from support.project import decisions
 
 RULES = [
@@ -31,7 +31,7 @@ def test_a_message_leads_with_the_gravest_rule_and_its_widest_gap(project, hook)
 
 def test_ends_come_last_but_never_after_their_own_successor(project):
     fire(project)
-    gravest, second, third, mildest = worst_first(project.store.alerts.open().values())
+    gravest, second, third, mildest = worst_alerts_first(project.store.alerts.open().values())
     ended, predecessor = (replace(alert, resolved_at=project.now) for alert in (gravest, third))
-    in_order = worst_first([ended, mildest, predecessor, third, second])
+    in_order = worst_alerts_first([ended, mildest, predecessor, third, second])
     assert in_order == [second, predecessor, third, mildest, ended]

@@ -95,7 +95,7 @@ def test_ranks_have_a_known_direction(project):
     ranked = [("F", 1)] * 30 + [("F", 9)] * 170 + [("M", 1)] * 170 + [("M", 9)] * 30
     project.send(*({"id": n, "sex": sex, "rank": rank} for n, (sex, rank) in enumerate(ranked)))
     found = verdicts_of(project)
-    assert [v["status"] for v in found] == ["breach", "ok"] * 2
+    assert [v["status"] for v in found] == ["breach", "breach", "ok", "ok"]
     assert [v["worse_off"]["group"] for v in found[::2]] == [{"sex": "F"}] * 2
 
 

@@ -1,4 +1,4 @@
-"""What is said of estimates and of gaps under a control."""
+"""What is said of gaps under a control."""
 
 import re
 
@@ -35,6 +35,13 @@ def test_a_gap_that_the_control_explains_is_said_in_words():
     assert "among people with the same race, it was 50.0% against 50.0%" in gap_sentence(finding)
     for text in (finding.summary, gap_sentence(finding)):
         assert "The control explains the gap" in text
+
+
+def test_too_few_people_to_be_sure_are_too_few_to_say_that_the_control_explains_a_gap():
+    finding = finding_for_women(CONTROLLED | {"min_ratio": 0.95}, *unevenly_spread((180, 80)))
+    assert finding.is_unsure
+    for text in (finding.summary, gap_sentence(finding)):
+        assert "The control may explain the gap" in text
 
 
 def test_a_second_limit_that_only_the_control_keeps_is_the_one_that_is_named():

@@ -12,7 +12,7 @@ from fairgauge.policy.evaluate.verdict import WORST_FIRST
 _NEWS = ("firing", "silenced", "resolved")
 
 
-def worst_first(alerts: Iterable[Alert]) -> list[Alert]:
+def worst_alerts_first(alerts: Iterable[Alert]) -> list[Alert]:
     """The firing alerts in the order of their findings, then the silenced, then the resolved.
 
     The changes of one subject stay in their order, or an old alert's end would end its successor.

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fairgauge.base.times import Period
+from fairgauge.notify.ordering import worst_alerts_first
 from fairgauge.policy.alerts.alert import Alert, AlertKey, describe_alert
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.finding import Finding
@@ -132,7 +133,7 @@ class Standing:
             return []
         outside = {key for listing in self._limited for key in listing.keys_outside()}
         alerts = [alert for alert in self.open_alerts if alert.key not in outside]
-        return [*map(describe_alert, alerts[:most])]
+        return [*map(describe_alert, worst_alerts_first(alerts)[:most])]
 
 
 def evaluate_models(

@@ -11,7 +11,7 @@ import numpy as np
 from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
-from fairgauge.notify.ordering import worst_first
+from fairgauge.notify.ordering import worst_alerts_first
 from fairgauge.notify.receivers.send import destinations
 from fairgauge.policy.alerts.alert import (
     BARE_ACKNOWLEDGEMENT,
@@ -149,7 +149,7 @@ class Alerting:
         for name, alerts in by_destination.items():
             destination = self._destinations.get(name)
             most = destination.kind.most_alerts if destination else 1
-            in_order = worst_first(alerts)
+            in_order = worst_alerts_first(alerts)
             for first in range(0, len(in_order), most):
                 self._store.outbox.add(name, in_order[first : first + most], now)
 

@@ -6,7 +6,7 @@ Everything after the evaluator works on findings. `describing.py` makes one from
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
@@ -265,7 +265,7 @@ class Finding(Figures):
         return share_past_limit(self.figure, self.compared, self.allowed)
 
 
-def has_bounds(limits: Mapping[str, object]) -> bool:
+def has_bounds(limits: Container[str]) -> bool:
     """Whether some of a rule's limits are on a group's own value, and need no reference."""
     return "min" in limits or "max" in limits
 

@@ -58,7 +58,7 @@ def kind_of_reason(reason: str, subject: Mapping[str, str]) -> str:
 
 def unit_in_words(metric: Metric, rule: Rule) -> str:
     """What a metric's size counts. Where labels are estimated, no decision need have one."""
-    return _WITHOUT_LABELS[metric.unit] if rule.estimate_labels else metric.unit
+    return _WITHOUT_LABELS.get(metric.unit, metric.unit) if rule.estimate_labels else metric.unit
 
 
 def _unit(comparison: Comparison) -> str:

@@ -135,12 +135,6 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     estimates: NotRequired[dict[str, EstimatorRecord]]
 
 
-def classes_of(verdict: VerdictRecord) -> tuple[str, ...]:
-    """The classes that a verdict sets against the rest."""
-    classes = verdict.get("class", ())
-    return (classes,) if isinstance(classes, str) else tuple(classes)
-
-
 class LogRecord(TypedDict):
     """One entry in an alert's history."""
 
@@ -220,7 +214,7 @@ def to_record(finding: Finding) -> VerdictRecord:
         "window": None if finding.window is None else format_duration(finding.window),
         "span": None if span is None else format_duration(span),
         "direction_known": finding.direction_known,
-        "higher": side_record(finding.higher),
+        "higher": _side_record(finding.higher),
         "worse_off": worse_off_record(finding.worse_off) if finding.worse_off else None,
     }
     _add_optional_keys(record, finding)
@@ -265,7 +259,7 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         record["shortfall"] = {"group": group, "before": before, "after": after}
 
 
-def side_record(side: Group | None) -> dict[str, str] | str | None:
+def _side_record(side: Group | None) -> dict[str, str] | str | None:
     """One side of a gap as JSON, where everyone is "overall"."""
     return "overall" if side == {} else side
 
@@ -280,7 +274,7 @@ def _figures_record(figures: Figures, is_distance: bool) -> ReadingRecord:
         "value": figures.value,
         "count": figures.count,
         "size": figures.size,
-        "reference": side_record(figures.reference),
+        "reference": _side_record(figures.reference),
         "reference_value": figures.reference_value,
         "reference_count": figures.reference_count,
         "reference_size": figures.reference_size,
@@ -314,7 +308,7 @@ def from_record(record: VerdictRecord, severity: Severity = "warning") -> Findin
         group=record["group"],
         metric=record["metric"],
         of=record.get("of"),
-        classes=classes_of(record),
+        classes=_read_classes(record),
         status=record["status"],
         reason=record["reason"],
         severity=record.get("severity", severity),
@@ -366,6 +360,12 @@ def _read_figures(record: ReadingRecord) -> Figures:
         difference=record["difference"],
         middle_half=(middle_half[0], middle_half[1]) if middle_half else None,
     )
+
+
+def _read_classes(record: VerdictRecord) -> tuple[str, ...]:
+    """The classes that a record sets against the rest."""
+    classes = record.get("class", ())
+    return (classes,) if isinstance(classes, str) else tuple(classes)
 
 
 def _read_side(side: dict[str, str] | str | None) -> Group | None:

@@ -332,7 +332,6 @@ def _demand(finding: Finding) -> str:
 # What qualifies the figures.
 
 _LIKE_FOR_LIKE = "these figures are like for like, so they differ from each group's plain average"
-_EXPLAINED = "the control explains the gap; check that it is not itself a stand-in for the group"
 _FROM_SCORES = "this is an estimate from scores, and not from these people's own outcomes"
 
 
@@ -349,6 +348,11 @@ def _without_control(finding: Finding) -> str:
     return f"the {'change' if compared == 'change' else 'gap'} was {amount}"
 
 
+def _control_explains(finding: Finding) -> str:
+    verb = "may explain" if finding.is_unsure else "explains"
+    return f"the control {verb} the gap; check that it is not itself a stand-in for the group"
+
+
 def _about_the_control(finding: Finding) -> list[str]:
     """What a control did. It can be a proxy for the group, so the plain figure is given too."""
     if finding.unadjusted is None or finding.reference is None or finding.is_own_reference:
@@ -356,7 +360,7 @@ def _about_the_control(finding: Finding) -> list[str]:
     plain = f"without that control, {_without_control(finding)}"
     if not finding.explained_by_control:
         return [_LIKE_FOR_LIKE, plain]
-    return [_LIKE_FOR_LIKE, f"{plain}, which is past the limit", _EXPLAINED]
+    return [_LIKE_FOR_LIKE, f"{plain}, which is past the limit", _control_explains(finding)]
 
 
 def _what_is_estimated(finding: Finding) -> list[str]:
@@ -420,7 +424,9 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
     state = f"{verb} at a disadvantage"
     if finding.is_estimate:
         state = f"is estimated to {'have been' if finding.period else 'be'} at a disadvantage"
-    times = "" if worse.ratio is None else f", or {worse.ratio:.2f} times as much"
+    times = ""
+    if worse.ratio is not None:
+        times = f", or {format_figure(worse.ratio, finding.limits)} times as much"
     first = (
         f"{opening}{subject} {state}: its {finding.metric_title} {verb} {value}, "
         f"against {other} for {_side(worse.than)}{times}"
@@ -458,7 +464,7 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
         f"{other} for {_side(finding.reference)}, which is past the limit",
         f"like for like, among people with the same {_controls(finding)}, it {verb} {alike}, "
         f"which is {NOT_ASSURED if finding.is_unsure else 'within the limit'}",
-        _EXPLAINED,
+        _control_explains(finding),
     ]
 
 
@@ -466,7 +472,7 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
 
 
 def own_change_sentence(finding: Finding) -> str:
-    """Names a gate's group as the one whose own figure the candidate moved most."""
+    """A sentence that names a gate's group as the one whose figure the candidate moved most."""
     assert finding.baseline is not None
     move = _move(finding, finding.baseline.value, finding.value)
     first = (

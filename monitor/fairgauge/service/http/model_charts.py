@@ -45,7 +45,7 @@ class Drawing:
 
 
 def _start(rule: Rule, now: float) -> float:
-    """Where a rule's chart starts. An estimate's goes back to outcomes to set it against."""
+    """The start of a rule's chart. An estimate's goes back to outcomes to set it against."""
     learning, end = rule.estimate_labels, now
     if learning:
         end = min(learning.end, now) if isinstance(learning, FixedPeriod) else now - learning.delay
