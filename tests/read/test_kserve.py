@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from fairgauge.base.errors import InputError
+from fairgauge.config.model import Model
 from fairgauge.read.formats.kserve import is_kserve, kserve_records
 from support.servers import eventually
 
@@ -172,3 +173,17 @@ def test_a_request_over_http_meets_its_response_from_kafka(project, cluster, ser
         )
     )
     assert project.store.health.rejected(10) == []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"values": {"limit": {"field": "input.x.1"}}},
+        {"attributes": {"race": {"probabilities": {"A": "input.x.0", "B": "input.x.1"}}}},
+        {"rank": {"field": "input.x.1"}},
+    ],
+)
+def test_any_path_that_picks_from_a_vector_keeps_an_instance_one_row(settings):
+    body = json.dumps({"instances": [{"x": [0.25, 0.75]}]}).encode()
+    records = kserve_records(headers("request"), body, {"hiring": Model.model_validate(settings)})
+    assert [record["input"] for record in records] == [{"x": [0.25, 0.75]}]

@@ -160,5 +160,6 @@ def _indexes(models: Iterable[Model]) -> set[int]:
     for model in models:
         paths += [path for key, path in model.fields if key != "id" and path]
         paths += [attribute.field or "" for attribute in model.attributes.values()]
+        paths += model.number_paths
     steps = (step for path in paths if path.startswith("input.") for step in path.split("."))
     return {int(step) for step in steps if step.isdecimal()}
