@@ -280,6 +280,21 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, monkeypatch, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"estimate_labels": {"from": "2026-01-01", "to": "2026-02-01"}}, "has `estimate_labels`"),
+        ({"control_for": "postcode"}, "has `control_for`"),
+        ({"class": "refer"}, "only decisions of yes or no"),
+    ],
+)
+def test_a_rule_that_no_trial_could_be_judged_by_is_refused_first(tmp_path, keys, message):
+    rules = write_policy(tmp_path, {"metric": "fpr", "max_difference": 0.1, **keys})
+    with pytest.raises(InputError, match=message):
+        tried(tmp_path / "out", rules=rules)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_formula_in_the_data_stays_text_in_the_predictions(tmp_path):
     tried(tmp_path, DATA.replace({"sex": {"F": "=1+1"}}))
     path = tmp_path / "trials/logistic-regression-1/predictions.csv"

@@ -36,6 +36,7 @@ from fairgauge.mitigate.search import PREDICTED, Search
 from fairgauge.mitigate.settings import DataKeywords, DataOptions, check_seed, read_settings
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
 from fairgauge.policy.evaluate.records import to_record
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.read.documents import policies_for_a_file
 from fairgauge.read.tables.arguments import AnyPath, read_groupings
@@ -84,7 +85,8 @@ def experiment(
     wanted = listed(methods)
     tried = _methods(wanted)
     notes: list[str] = []
-    policies = [] if rules is None else _policies(rules, model_name, notes)
+    yes_or_no = Model(favourable=favourable) if favourable else Model()
+    policies = [] if rules is None else _policies(rules, model_name, yes_or_no, notes)
     judged = [rule for policy in policies for rule in policy.rules]
 
     by = tuple(sorted({part for names in read_groupings(attribute) for part in names}))
@@ -100,7 +102,6 @@ def experiment(
         people = replace(people, features=people.features.astype(dict.fromkeys(text, "category")))
     parts = _parts(people, by, seed, notes)
 
-    yes_or_no = Model(favourable=favourable) if favourable else Model()
     judge = Judge(groupings, policies, model_name or "decision", yes_or_no)
     aim = Goal(cast(Gap, goal or _goal(judged, by)))
     search = Search(parts, judge, aim, seed, not people.attribute_features.keys().isdisjoint(by))
@@ -141,19 +142,29 @@ def experiment(
     return Experiment(results, folder, policies)
 
 
-def _policies(path: AnyPath, model_name: str | None, notes: list[str]) -> list[Policy]:
+def _policies(
+    path: AnyPath, model_name: str | None, model: Model, notes: list[str]
+) -> list[Policy]:
     """The policies that trials must pass. A rule that no trial could be judged by is refused."""
     policies = policies_for_a_file(Path(path), model_name, notes)
     rules = [rule for policy in policies for rule in policy.rules]
     for rule in rules:
-        if rule.classes or rule.control_for or rule.metrics[0] not in RATES:
-            raise InputError(
-                f"{path}: rule {rule.name} is about the {rule.title}, and an experiment judges "
-                "only decisions of yes or no; give it a policy without that rule"
-            )
+        if why := _why_not_judged(rule, model):
+            raise InputError(f"{path}: rule {rule.name} {why}; give it a policy without that rule")
     if not any(rule.limits for rule in rules):
         raise InputError(f"{path}: no rule has a limit, so there is nothing to pass")
     return policies
+
+
+def _why_not_judged(rule: Rule, model: Model) -> str | None:
+    measurement = Measurement.try_bind(rule, model)
+    if measurement is None or rule.metrics[0] not in RATES:
+        return f"is about the {rule.title}, and an experiment judges only decisions of yes or no"
+    if measurement.labels.is_estimated:
+        return "has `estimate_labels`, and an experiment judges only by real labels"
+    if measurement.pairs.is_adjusted:
+        return "has `control_for`, and an experiment judges only plain gaps"
+    return None
 
 
 def _with_attributes(
