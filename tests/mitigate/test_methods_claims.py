@@ -1,11 +1,13 @@
 """Each correction does what it says, for two groups and for more."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ks_2samp
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from fairgauge import InputError
@@ -217,6 +219,13 @@ def test_constrained_boosting_and_the_shift_close_no_more_than_is_asked(data, li
     assert boosted.gap_ == pytest.approx(data.gap(boosted.predict(data.X)))
     shifted = data.fit(m.ScoreShift(LINEAR, max_difference=limit, random_state=0))
     assert [boosted.gap_, shifted.gap_] == pytest.approx([limit, limit], abs=0.012)
+
+
+def test_constrained_boosting_warns_where_tied_rows_make_it_swing_past_the_limit():
+    frame = pd.read_csv(Path(__file__).parents[2] / "examples/decisions.csv")
+    model = m.ConstrainedBoosting(max_difference=0.02, random_state=0)
+    with pytest.warns(ConvergenceWarning, match=r"a gap of 0\.1\d\d is left"):
+        model.fit(frame[["channel", "candidate"]], frame.score >= 0.5, sensitive_features=frame.sex)
 
 
 def test_the_shift_leaves_a_score_alone_that_is_within_the_limit():

@@ -1,5 +1,6 @@
 """Boosting under constraints on the gaps, after the FairGBM paper (Cruz and others, 2023)."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
 
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.mitigate.encoding import Encoder
@@ -18,6 +20,8 @@ from fairgauge.mitigate.methods.inputs import TrainingRows, check_count, check_r
 # Trees follow a multiplier with a lag, so plain ascent overshoots and swings. Acting on the
 # present excess as well, as if this many more steps had been taken, damps that.
 _LOOK_AHEAD = 10
+_NEAR_ENOUGH = 0.05
+"""A fit that works ends a little to either side of its limit, which is worth no warning."""
 
 
 class _Lagrangian:
@@ -50,7 +54,8 @@ class ConstrainedBoosting(Classifier):
     """Boosted trees trained to keep every two groups within `max_difference` on the training rows.
 
     `multiplier_rate` is the constraints' step, relative to `learning_rate`. `gap_` is the widest
-    gap left on those rows: more trees close more of it. `n_jobs` is the number of threads.
+    gap left on those rows: more trees close more of it, and `fit` warns if it is far past the
+    limit. `n_jobs` is the number of threads.
     """
 
     stage = "during"
@@ -83,6 +88,14 @@ class ConstrainedBoosting(Classifier):
         data = lightgbm.Dataset(self.encoder_.transform(rows.X), rows.y)
         self.booster_ = lightgbm.train(LIGHTGBM | options, data, self.n_estimators)
         self.gap_ = gaps.widest(self._score(rows.X, None) >= 0.5)
+        if self.gap_ > self.max_difference + _NEAR_ENOUGH:
+            warnings.warn(
+                f"a gap of {self.gap_:.3f} is left on the training rows, where max_difference is "
+                f"{self.max_difference:g}. More trees may close it, unless many rows have the "
+                "same features: these can only change their decision all at once",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
     def _score(self, X: pd.DataFrame, groups: Any) -> Floats:
         matrix = self.encoder_.transform(X)
