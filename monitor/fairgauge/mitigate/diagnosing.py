@@ -14,13 +14,13 @@ from fairgauge.base.groups import UNKNOWN
 from fairgauge.measure.rates import Rate
 from fairgauge.mitigate import explaining
 from fairgauge.mitigate.diagnosis_records import (
+    AttributeDiagnosis,
     ConfidentError,
     DiagnosisRecord,
     ExplainedModel,
     GroupIntervals,
     GroupRates,
     Proxies,
-    Section,
 )
 from fairgauge.mitigate.diagnosis_result import Diagnosis
 from fairgauge.mitigate.methods.inputs import MIN_GROUP_SIZE
@@ -111,7 +111,7 @@ def _section(
     inputs: pd.DataFrame,
     seed: int,
     notes: list[str],
-) -> Section:
+) -> AttributeDiagnosis:
     """Diagnose one attribute or intersection. What it must leave out is added to `notes`."""
     names, codes = people.grouped(by)
     attribute = " and ".join(by)

@@ -111,7 +111,7 @@ class ConfidentError(TypedDict):
     features: dict[str, object]
 
 
-class Section(TypedDict):
+class AttributeDiagnosis(TypedDict):
     """The diagnosis of one attribute, or of one intersection of attributes."""
 
     by: list[str]
@@ -131,4 +131,4 @@ class DiagnosisRecord(TypedDict):
     rows: int
     seed: int
     notes: list[str]
-    attributes: list[Section]
+    attributes: list[AttributeDiagnosis]

@@ -8,7 +8,12 @@ import pandas as pd
 
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.base.times import to_datetime
-from fairgauge.mitigate.diagnosis_records import DiagnosisRecord, GroupRates, Proxy, Section
+from fairgauge.mitigate.diagnosis_records import (
+    AttributeDiagnosis,
+    DiagnosisRecord,
+    GroupRates,
+    Proxy,
+)
 from fairgauge.mitigate.diagnosis_sheets import MOST_GAPS, gap_name, section_sheets, whose
 from fairgauge.mitigate.methods.inputs import check_choice
 from fairgauge.report import pages
@@ -73,7 +78,7 @@ def _base_rate_interval(labelled_group: GroupRates) -> list[float]:
     return interval
 
 
-def _on_base_rates(section: Section) -> Iterator[str]:
+def _on_base_rates(section: AttributeDiagnosis) -> Iterator[str]:
     labelled = [g for g in section["groups"] if g["labelled"] and g["group"] != UNKNOWN]
     if len(labelled) < 2:
         return
@@ -89,7 +94,7 @@ def _on_base_rates(section: Section) -> Iterator[str]:
         yield f"The labels' base rates by {whose(section)} differ no more than chance explains."
 
 
-def _why_a_proxy(section: Section, proxy: Proxy) -> str:
+def _why_a_proxy(section: AttributeDiagnosis, proxy: Proxy) -> str:
     how, group = proxy["how"], whose(section, proxy["group"])
     text = (
         f"Given one person with {group} and one without, {proxy['features'][0]} alone picks the "
@@ -103,7 +108,7 @@ def _why_a_proxy(section: Section, proxy: Proxy) -> str:
     )
 
 
-def _on_proxies(section: Section) -> Iterator[str]:
+def _on_proxies(section: AttributeDiagnosis) -> Iterator[str]:
     proxies, attribute = section["proxies"], whose(section)
     for name in section["features_that_are_the_attribute"]:
         yield f"{name} is itself a feature."
@@ -138,7 +143,7 @@ def _on_proxies(section: Section) -> Iterator[str]:
             yield "Nor were all the features together."
 
 
-def _on_drivers(section: Section) -> Iterator[str]:
+def _on_drivers(section: AttributeDiagnosis) -> Iterator[str]:
     if (model := section["model"]) is None:
         return
     clear = [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]

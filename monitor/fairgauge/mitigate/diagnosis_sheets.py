@@ -6,7 +6,7 @@ from typing import Literal
 
 from fairgauge.base.groups import spell
 from fairgauge.mitigate.charts import bar_chart
-from fairgauge.mitigate.diagnosis_records import ExplainedModel, Section
+from fairgauge.mitigate.diagnosis_records import AttributeDiagnosis, ExplainedModel
 from fairgauge.report.tables import (
     DisplayCell,
     DisplayRow,
@@ -27,7 +27,7 @@ _RATES: dict[Literal["prevalence", "selection_rate"], str] = {
 }
 
 
-def whose(section: Section, group: str = "") -> str:
+def whose(section: AttributeDiagnosis, group: str = "") -> str:
     return f"{' and '.join(section['by'])} {group}".strip()
 
 
@@ -35,7 +35,7 @@ def gap_name(model: ExplainedModel) -> str:
     return "mean score" if model["explains"] == "score" else "selection rate"
 
 
-def section_sheets(section: Section) -> list[DisplayTable]:
+def section_sheets(section: AttributeDiagnosis) -> list[DisplayTable]:
     sheets = [_groups(section), _proxies(section)]
     if model := section["model"]:
         sheets += [*_gaps(section, model), _importance(section, model)]
@@ -48,7 +48,7 @@ def _note_of_more(features: Sized) -> str:
     return f" The first {_MOST_FEATURES} of {len(features):,} features; the JSON has all."
 
 
-def _groups(section: Section) -> DisplayTable:
+def _groups(section: AttributeDiagnosis) -> DisplayTable:
     groups = section["groups"]
     columns: dict[str, list[DisplayCell]] = {"People": [f"{g['size']:,}" for g in groups]}
     if any(group["labelled"] for group in groups):
@@ -68,7 +68,7 @@ def _groups(section: Section) -> DisplayTable:
     )
 
 
-def _proxies(section: Section) -> DisplayTable:
+def _proxies(section: AttributeDiagnosis) -> DisplayTable:
     proxies = section["proxies"]
     named = [("(all together)", proxy) for proxy in proxies["together"][:_MOST_COLUMNS]]
     listed = (*proxies["pairs"][:_MOST_PAIRS], *proxies["single"][:_MOST_FEATURES])
@@ -92,7 +92,7 @@ def _proxies(section: Section) -> DisplayTable:
     return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _gaps(section: Section, model: ExplainedModel) -> Iterator[DisplayTable]:
+def _gaps(section: AttributeDiagnosis, model: ExplainedModel) -> Iterator[DisplayTable]:
     for gap in [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]:
         parts = gap["features"][:_MOST_FEATURES]
         rows = [
@@ -116,7 +116,7 @@ def _gaps(section: Section, model: ExplainedModel) -> Iterator[DisplayTable]:
         yield DisplayTable(columns, [*map(DisplayRow, rows)], heading, note, draw_chart=chart)
 
 
-def _importance(section: Section, model: ExplainedModel) -> DisplayTable:
+def _importance(section: AttributeDiagnosis, model: ExplainedModel) -> DisplayTable:
     features = model["importance"]
     groups = list(features[0]["groups"])[:_MOST_COLUMNS]
     rows = [
@@ -142,7 +142,7 @@ def _shown(value: object) -> str:
     )
 
 
-def _errors(section: Section) -> DisplayTable:
+def _errors(section: AttributeDiagnosis) -> DisplayTable:
     largest = [group["group"] for group in section["groups"][:_MOST_COLUMNS]]
     rows = [
         [

@@ -129,7 +129,7 @@ class Conclusion(TypedDict):
     failures: list[FailedTrial]
 
 
-class PolicyVersion(TypedDict):
+class JudgingPolicy(TypedDict):
     """A policy that the trials were judged by."""
 
     policy: str
@@ -146,7 +146,7 @@ class ExperimentRecord(Conclusion):
     size: str
     seed: int
     favourable: Favourable | None
-    policies: list[PolicyVersion]
+    policies: list[JudgingPolicy]
     rows: dict[str, int]
     features: list[str]
     notes: list[str]

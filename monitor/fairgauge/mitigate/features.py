@@ -11,7 +11,7 @@ import pandas as pd
 from fairgauge.base.arrays import Floats
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold
-from fairgauge.read.spelling import Numbers
+from fairgauge.read.spelling import NumberSpelling
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import is_nothing
 
@@ -57,7 +57,7 @@ def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False)
     texts = [t for t in sizes.index if not form.is_missing(t) and t.lower() not in _NO_NUMBER]
     if not surely and any(map(_CODE.fullmatch, texts)):
         return None
-    rewrite = Numbers(".", None).settle()
+    rewrite = NumberSpelling(".", None).settle()
     numbers = {text: _TRUTH.get(text.lower(), _float(text)) for text in texts}
     if None in numbers.values() or form.delimiter == ";" or form.decimal == ",":
         unread = [text for text in texts if numbers[text] is None and _float(rewrite(text)) is None]
@@ -70,7 +70,7 @@ def read_numbers(column: pd.Series, form: NumberFormat, *, surely: bool = False)
                 f"{quote(text)} ({where(column, text)}) is not a number, and the others are; "
                 f"give it as --missing if it means not known{fix}"
             )
-        spelling = Numbers(form.decimal, form.delimiter)
+        spelling = NumberSpelling(form.decimal, form.delimiter)
         for text in texts:
             spelling.see(text, partial(where, column, text))
         rewrite = spelling.settle()

@@ -64,7 +64,7 @@ class _Example(NamedTuple):
 _NO_EXAMPLE = _Example(0.0, "")
 
 
-class Dates:
+class DateSpelling:
     """Learns how a file writes its dates: `see` its values, then `settle`. Parts can be added."""
 
     def __init__(self, date_format: str | None) -> None:
@@ -96,7 +96,7 @@ class Dates:
                 if kind not in self._examples:
                     self._examples[kind] = f"{quote(text)} ({where()})"
 
-    def add(self, other: "Dates") -> None:
+    def add(self, other: "DateSpelling") -> None:
         self.needs_rewriting |= other.needs_rewriting
         self._examples = other._examples | self._examples
         if len(self._digit_times) < _DIGIT_TIMES_TRIED:
@@ -125,7 +125,7 @@ class Dates:
         ):
             raise InputError(f"{example} could start with the day or with the month; {ask}")
         else:
-            day_first = "month" not in examples  # Dates with dots always start with the day.
+            day_first = "month" not in examples  # DateSpelling with dots always start with the day.
         return partial(_rewrite_date, self._format, day_first)
 
 
@@ -186,7 +186,7 @@ def _zone(name: str | None, offset: int | None) -> int:
     return offset or 0
 
 
-class Numbers:
+class NumberSpelling:
     """Learns how a column writes its numbers: `see` them, then `settle`. Parts can be added."""
 
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
@@ -249,7 +249,7 @@ class Numbers:
             if mark == "." and currency and self._doubtful_money is None:
                 self._doubtful_money = example()
 
-    def add(self, other: "Numbers") -> None:
+    def add(self, other: "NumberSpelling") -> None:
         self.needs_rewriting |= other.needs_rewriting
         self._sure |= other._sure
         self._doubtful = other._doubtful | self._doubtful

@@ -21,7 +21,7 @@ from fairgauge.read.columns import (
 )
 from fairgauge.read.missing import as_number, emptied, rows_with_codes, without_codes
 from fairgauge.read.raw import RawBatch
-from fairgauge.read.spelling import Dates, Numbers, Rewrite
+from fairgauge.read.spelling import DateSpelling, NumberSpelling, Rewrite
 from fairgauge.read.tables.table import FileOptions
 
 _VALUES_KEPT = 1000
@@ -51,9 +51,11 @@ class Spellings:
         missing: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`missing` has some columns' codes for "there is none". Their cells are made empty."""
-        dates = Dates(options.date_format)  # One file writes all its dates one way.
-        self._columns: dict[str, Dates | Numbers] = dict.fromkeys(times, dates)
-        self._columns |= {name: Numbers(options.decimal, table.delimiter) for name in numbers}
+        dates = DateSpelling(options.date_format)  # One file writes all its dates one way.
+        self._columns: dict[str, DateSpelling | NumberSpelling] = dict.fromkeys(times, dates)
+        self._columns |= {
+            name: NumberSpelling(options.decimal, table.delimiter) for name in numbers
+        }
         self._path, self._missing = table.path, missing or {}
         self._rewrites: dict[str, Rewrite] = {}
         self._has_begun = False
@@ -108,7 +110,9 @@ def codes_column(name: str) -> str:
     return f"(codes of {name})"
 
 
-def _show(spelling: Dates | Numbers, column: Column, where: Callable[[int], str]) -> None:
+def _show(
+    spelling: DateSpelling | NumberSpelling, column: Column, where: Callable[[int], str]
+) -> None:
     """Show a spelling a column: its plain numbers at once, and each other text by itself."""
     if holds_only_numbers(column):
         spelling.see_numbers(standard_numbers(column), where)
