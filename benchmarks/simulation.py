@@ -137,7 +137,7 @@ def _episodes(scenario: Scenario, counts: Counts, hours: int, z: float) -> list[
         if z:
             firing &= _surely_past(judgement.comparison, firing, z)
         states.append(np.where(assessment.signals[:, 0] == Signal.UNKNOWN, -1, firing))
-    return [*_runs(np.concatenate(states))]
+    return [*_runs(np.concatenate(states), (times - _FIRST) / HOUR)]
 
 
 def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
@@ -150,13 +150,16 @@ def _surely_past(comparison: Comparison, past: Bools, z: float) -> Bools:
     return sure
 
 
-def _runs(states: np.ndarray) -> Iterator[Episode]:
-    """The alerts in hourly states: 1 for firing, 0 for not, and -1 for unknown, which keeps one."""
+def _runs(states: Ints, hours: Floats) -> Iterator[Episode]:
+    """The alerts in each group's states at these hours after the warm-up.
+
+    A state is 1 for firing, 0 for not, and -1 for unknown, which changes nothing.
+    """
     for group, state in enumerate(states.T):
         judged = np.flatnonzero(state >= 0)
         turns = np.flatnonzero(np.diff(state[judged], prepend=0, append=0))
-        hours = np.append(judged + 1, len(state))[turns]
-        yield from (Episode(group, start, end) for start, end in hours.reshape(-1, 2).tolist())
+        edges = np.append(hours[judged], hours[-1])[turns]
+        yield from (Episode(group, start, end) for start, end in edges.reshape(-1, 2).tolist())
 
 
 METHODS: dict[str, Method] = {
