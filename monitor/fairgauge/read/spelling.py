@@ -125,7 +125,7 @@ class DateSpelling:
         ):
             raise InputError(f"{example} could start with the day or with the month; {ask}")
         else:
-            day_first = "month" not in examples  # DateSpelling with dots always start with the day.
+            day_first = "month" not in examples  # Dates with dots always start with the day.
         return partial(_rewrite_date, self._format, day_first)
 
 
