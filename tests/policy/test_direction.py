@@ -3,6 +3,7 @@
 import pytest
 
 from fairgauge.config.model import Model
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HOUR, NOW, decisions, policy_text
 from support.verdicts import judge, row, statuses
@@ -139,7 +140,9 @@ def test_a_class_that_nobody_wants_is_never_held_against_those_who_get_it_least(
 def test_all_the_other_classes_together_say_who_is_worse_off():
     rule = {"metric": "selection_rate", "class": ["deny", "refer"]}
     (parsed,) = PolicyFile.parse(policy_text(rule), "p").policy.rules
-    (metric,) = parsed.metrics_for(Model(classes=CLASSES["classes"], favourable="approve"))
+    (metric,) = Measurement.bind(
+        parsed, Model(classes=CLASSES["classes"], favourable="approve")
+    ).metrics
     assert (metric.lower_is_better, metric.says_who_is_worse_off) == (True, True)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -33,9 +32,8 @@ from fairgauge.config.documents import (
     Text,
     refuse_repeats,
 )
-from fairgauge.config.model import SCORE, Model
+from fairgauge.config.model import SCORE
 from fairgauge.config.service import Receiver, Severity
-from fairgauge.counts.families import Family
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
 from fairgauge.measure.protocol import Metric
@@ -241,31 +239,6 @@ class Rule(Section):
     def title(self) -> str:
         return title(self.metric, self.of, self.classes, self.estimate_labels is not None)
 
-    def metrics_for(self, model: Model) -> list[Metric]:
-        """What it judges in one model. They all read the same sums."""
-        named = (METRICS[model.favourable_side][name] for name in self.metrics)
-        found = [own for each in named for own in each.for_model(model, self.of, self.classes)]
-        if self.estimate_labels:
-            return [replace(own, title=title(own.name, estimated=True)) for own in found]
-        return found
-
-    def for_classes(self, classes: tuple[str, ...]) -> Self:
-        """The rule for a verdict's classes, which the model's `favourable` may no longer pick."""
-        return self.model_copy(update={"classes": self.classes or classes})
-
-    def metric_named(self, name: str, model: Model) -> Metric:
-        """For a rule that judges one set of classes, or none."""
-        return next(metric for metric in self.metrics_for(model) if metric.name == name)
-
-    def families(self, model: Model) -> set[Family]:
-        """The sums that it reads."""
-        found: set[Family] = {"outcomes", self.metrics_for(model)[0].reads.family}
-        if self.estimate_labels:
-            found.add("scores")
-        if any(model.probable_attribute in grouping for grouping in self.by):
-            found.add("probabilities")
-        return found
-
     @property
     def _first_metric(self) -> Metric:
         return METRICS["positive"][self.metrics[0]]
@@ -276,18 +249,10 @@ class Rule(Section):
         grouped = (name for grouping in self.by for name in grouping)
         return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
 
-    def reads_scores(self, model: Model) -> bool:
-        return "scores" in self.families(model) or (self.of == SCORE and SCORE not in model.values)
-
     @property
     def reads_labels(self) -> bool:
         """Whether it needs the labels of its own window."""
         return bool(self._first_metric.needs_labels_on) and not self.estimate_labels
-
-    @property
-    def can_estimate_labels(self) -> bool:
-        metric = self._first_metric
-        return metric.is_count and bool(metric.needs_labels_on)
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
