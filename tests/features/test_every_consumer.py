@@ -75,7 +75,10 @@ _NO_YES_OR_NO = [
 _DRIFT = ["rate + drift", "rate + drift + control", "scores + drift"]
 REFUSALS = {
     "explanation": ("Only rates and means are explained", ["auc", "scores + drift"]),
-    "local_law_144": ("decisions of yes or no", _NO_YES_OR_NO),
+    "local_law_144": (
+        "decisions of yes or no|inferred data",
+        [*_NO_YES_OR_NO, *(name for name in FEATURES if "probability" in name)],
+    ),
     "audit_by_policy": ("A drift rule compares two periods", _DRIFT),
     "gate": ("A drift rule compares two periods", _DRIFT),
 }
@@ -86,9 +89,6 @@ KNOWN_FAULTS = {
     "trend": _DELAYED,
     "report": _DELAYED,
     "bundle": _DELAYED,
-    "local_law_144": [f for f in FEATURES if "probability" in f and f not in _NO_YES_OR_NO],
-    "audit_by_options": ["tpr + estimated + control"],
-    "gate": ["mean", "error", "mean + control", "mean + probability"],
 }
 
 CONSUMERS = {}
@@ -290,7 +290,6 @@ def local_law_144(scenario):
         assert (float(row[1]) / 100, float(row[2])) == approx(
             (rate, rate / max(rates.values()).value), abs=0.006
         )
-    assert ("estimate" in text.lower()) == feature.has("probability")
 
 
 def figure_of_group(feature, group):

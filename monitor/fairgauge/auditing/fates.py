@@ -22,7 +22,7 @@ from fairgauge.read.tables.survey import codes_column
 from fairgauge.report.row_ledger import Fate
 
 
-class _Row(NamedTuple):
+class _SpecialRow(NamedTuple):
     """A row that is not simply counted."""
 
     number: int
@@ -74,13 +74,13 @@ class Fates:
         cells, indexes = cells_of(special, len(rows))
         for index, cell in zip(rows.tolist(), indexes.tolist(), strict=True):
             coded = [part for part, is_coded in self._coded.items() if is_coded[index]]
-            row = _Row(index, cells[cell], coded)
+            row = _SpecialRow(index, cells[cell], coded)
             if index in self._faults.rejected:
                 self._enter_rejected(accounts, row, self._faults.rejected[index])
             else:
                 self._enter_kept(accounts, row)
 
-    def _enter_rejected(self, accounts: Accounts, row: _Row, fault: Fault) -> None:
+    def _enter_rejected(self, accounts: Accounts, row: _SpecialRow, fault: Fault) -> None:
         is_missing = isinstance(fault.error, MissingValueError)
         lacks_decision = is_missing and fault.field in ("decision", "threshold")
         if isinstance(fault.error, TotalRowError):
@@ -91,7 +91,7 @@ class Fates:
             self._note_fault(accounts, "rejected", row, fault)
             accounts.lost_parts["decision", row.cell] += 1
 
-    def _enter_kept(self, accounts: Accounts, row: _Row) -> None:
+    def _enter_kept(self, accounts: Accounts, row: _SpecialRow) -> None:
         faults = [
             fault
             for fault in self._faults.dropped.get(row.number, ())
@@ -119,11 +119,11 @@ class Fates:
             if faults:
                 accounts.in_part[row.cell] += 1
 
-    def _note_fault(self, accounts: Accounts, fate: Fate, row: _Row, fault: Fault) -> None:
+    def _note_fault(self, accounts: Accounts, fate: Fate, row: _SpecialRow, fault: Fault) -> None:
         words = f"{fault.error}, as on {self._raw.line(row.number)}"
         accounts.note(Reason(fate, fault.kind), words, row.cell)
 
-    def _note_code(self, accounts: Accounts, fate: Fate, row: _Row, part: str) -> None:
+    def _note_code(self, accounts: Accounts, fate: Fate, row: _SpecialRow, part: str) -> None:
         words = f"{self._columns[part]} is one of the codes that are given as missing"
         accounts.note(Reason(fate, words), words, row.cell)
 

@@ -55,7 +55,7 @@ class PieceCounts:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _ReadRows:
     """Some rows as they were sent and as they were read."""
 
     raw: RawBatch
@@ -101,7 +101,7 @@ class RunReader:
                 piece.by_day.add(count_batch(parts, kept & timed, days, values))
         return piece
 
-    def _count_scores(self, piece: PieceCounts, batch: _Batch) -> None:
+    def _count_scores(self, piece: PieceCounts, batch: _ReadRows) -> None:
         parts = batch.parts
         scored = batch.fates.kept & is_given(parts["score"])
         piece.by_step.add(count_batch(parts, scored, _steps(to_numpy(parts["score"]))))
@@ -123,11 +123,11 @@ class RunReader:
         per, run = self.options.per, self.run
         return RankedRows(rows, per, run.score) if per and run.cut and run.score else rows
 
-    def _batches(self, rows: Rows) -> Iterator[_Batch]:
+    def _batches(self, rows: Rows) -> Iterator[_ReadRows]:
         reader = PartReader(self.run.name, self.model, configured=False)
         return (batch for _, batch in side_by_side(lambda raw: self._read(reader, raw), rows))
 
-    def _read(self, reader: PartReader, raw: RawBatch) -> _Batch:
+    def _read(self, reader: PartReader, raw: RawBatch) -> _ReadRows:
         run, options, faults = self.run, self.options, Faults(len(raw))
         faults.reject("row", raw.unread)
         if run.score and not run.cut:  # Where a score decides nothing, NA is no worse than a blank.
@@ -148,7 +148,7 @@ class RunReader:
         times, errors = read_times("time", raw[options.time or ""])
         faults.drop("time", errors)
         fates = Fates(raw, parts, faults, self.model, run, self.controls)
-        return _Batch(raw, parts, fates, buckets, times)
+        return _ReadRows(raw, parts, fates, buckets, times)
 
     def _absent(self) -> str:
         """The words for a row that has no decision."""

@@ -62,7 +62,7 @@ class _Condition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _RowFilter:
     """How to read one piece of a table. It can be sent to the machine that holds the piece."""
 
     spellings: Spellings
@@ -82,15 +82,15 @@ class _Reading:
 class _Passes:
     """The selected rows of one piece. Each loop over them reads the piece again."""
 
-    reading: _Reading
+    row_filter: _RowFilter
     piece: Piece
 
     def __iter__(self) -> Iterator[RawBatch]:
-        return self.reading.rows(self.piece)
+        return self.row_filter.rows(self.piece)
 
 
 def _set_aside(
-    reading: _Reading,
+    row_filter: _RowFilter,
     latest: _Latest | None,
     attributes: Mapping[str, Attribute],
     piece: Piece,
@@ -105,13 +105,13 @@ def _set_aside(
             for cell, size in zip(cells, np.bincount(indexes).tolist(), strict=True):
                 accounts.note(reason, reason.kind, cell, size)
 
-    for raw in reading.all_rows(piece):
+    for raw in row_filter.all_rows(piece):
         rows += len(raw)
-        for condition in reading.conditions:
+        for condition in row_filter.conditions:
             raw, others = condition.split(raw)
             note(Reason("left_out", condition.why_not), others)
     if latest:
-        for raw in LatestRows(_Passes(reading, piece), *latest).superseded():
+        for raw in LatestRows(_Passes(row_filter, piece), *latest).superseded():
             note(Reason("superseded", f"the same {latest.subject} has a later row"), raw)
     return SetAside(rows, accounts)
 
@@ -130,16 +130,16 @@ class Selection:
     """Some of a table's rows."""
 
     table: Table
-    reading: _Reading
+    row_filter: _RowFilter
     latest: _Latest | None = None
     """Set if only each subject's latest row is kept."""
 
     def each(self, work: Callable[[Rows], _T], together: str | None = None) -> list[_T]:
         """Do some work on each piece, as `Table.each` does. It may read its rows many times."""
-        reading, latest = self.reading, self.latest
+        row_filter, latest = self.row_filter, self.latest
 
         def on(piece: Piece) -> _T:
-            rows = _Passes(reading, piece)
+            rows = _Passes(row_filter, piece)
             return work(LatestRows(rows, *latest) if latest else rows)
 
         if latest and together and self.table.is_spread:
@@ -148,7 +148,7 @@ class Selection:
 
     @property
     def is_partial(self) -> bool:
-        return bool(self.reading.conditions or self.latest)
+        return bool(self.row_filter.conditions or self.latest)
 
     def groups(self, reader: GroupReader) -> dict[str, str]:
         """The groups that occur, by their folded names."""
@@ -156,14 +156,14 @@ class Selection:
         return {fold(group): group for group in sorted(groups, reverse=True)}
 
     def only(self, reader: GroupReader, groups: set[str], why_not: str) -> "Selection":
-        conditions = [*self.reading.conditions, _Condition(reader, groups, why_not)]
-        return replace(self, reading=replace(self.reading, conditions=conditions))
+        conditions = [*self.row_filter.conditions, _Condition(reader, groups, why_not)]
+        return replace(self, row_filter=replace(self.row_filter, conditions=conditions))
 
     def only_latest(self, subject: str, time: str | None) -> "Selection":
         return replace(self, latest=_Latest(subject, time))
 
     def set_aside(self, attributes: Mapping[str, Attribute]) -> SetAside:
-        work = partial(_set_aside, self.reading, self.latest, attributes)
+        work = partial(_set_aside, self.row_filter, self.latest, attributes)
         in_file, accounts = 0, Accounts()
         for rows, of_piece in self.table.each(work, self.latest.subject if self.latest else None):
             in_file += rows
@@ -192,7 +192,7 @@ def _spellings(plan: TablePlan) -> Spellings:
 def select(plan: TablePlan) -> dict[str, Selection]:
     """The rows of each model, by its name. Without a column of models, that name is empty."""
     table, options = plan.table, plan.options
-    chosen = everything = Selection(table, _Reading(_spellings(plan)))
+    chosen = everything = Selection(table, _RowFilter(_spellings(plan)))
     for name, spec in plan.filters.items():
         reader = _reader(name, spec)
         groups = everything.groups(reader)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
@@ -22,10 +22,8 @@ from fairgauge.report.gate import Gate
 from fairgauge.report.gate_outcome import GateOutcome, gate_outcomes
 from fairgauge.report.group_figures import ModelGroup
 from fairgauge.report.parities import GroupParities, group_parities
-from fairgauge.report.row_ledger import LedgerRecord
+from fairgauge.report.row_ledger import RowLedgerRecord
 from fairgauge.report.whole_file import judge_run
-
-Described = dict[str, Any]
 
 
 class RunRecord(TypedDict):
@@ -36,8 +34,8 @@ class RunRecord(TypedDict):
     rejected: int
     rejected_by_reason: dict[str, int]
     unreadable_by_reason: dict[str, int]
-    ledger: LedgerRecord
-    labelled_ledger: LedgerRecord | None
+    ledger: RowLedgerRecord
+    labelled_ledger: RowLedgerRecord | None
     threshold: float | None
     cut: str | None
 

@@ -87,19 +87,23 @@ class Gate:
         choices = _ways_to_pick_reference(rule, candidate.run)
         for by in rule.groupings:
             of_grouping = rule.model_copy(update={"by": (by,), "reference": choices[0]})
-            after, before = (_Gaps(c, policy, of_grouping) for c in (candidate, self.champion))
+            after, before = (_Standings(c, policy, of_grouping) for c in (candidate, self.champion))
             for subject in dict.fromkeys([*after.under(choices[0]), *before.under(choices[0])]):
                 picked = [
-                    gaps.under(way).get(subject) for way in choices for gaps in (after, before)
+                    standings.under(way).get(subject)
+                    for way in choices
+                    for standings in (after, before)
                 ]
                 findings = [
-                    self._compare(candidate, after.to(other, subject), before.to(other, subject))
+                    self._compare(
+                        candidate, after.against(other, subject), before.against(other, subject)
+                    )
                     for other in _references(dict(subject.group), picked)
                 ]
                 yield max(findings, key=lambda f: (STATUSES.index(f.status), f.change or 0))
 
     def _compare(
-        self, candidate: Contender, after: "_Gap | None", before: "_Gap | None"
+        self, candidate: Contender, after: "_Standing | None", before: "_Standing | None"
     ) -> Finding:
         if after is None:
             assert before is not None
@@ -129,14 +133,14 @@ class Gate:
             shortfall=Shortfall(side, float(change.before), float(change.after)),
         )
 
-    def _doubt(self, after: "_Gap", before: "_Gap") -> str | None:
+    def _doubt(self, after: "_Standing", before: "_Standing") -> str | None:
         """Why a pair that lost no ground has not passed."""
         if after.doubt:
             return after.doubt
         if before.doubt:
             return f"under {self.champion.name}, {before.doubt}"
         # A model could pass by leaving out the rows on which it does badly.
-        new, old = (_rows_decided(gap.finding) for gap in (after, before))
+        new, old = (_rows_decided(standing.finding) for standing in (after, before))
         if new != old:
             return f"it decided {new:,} of this group's rows and {self.champion.name} {old:,}"
         return None
@@ -164,8 +168,8 @@ class Gate:
         )
 
 
-class _Subject(NamedTuple):
-    """What a finding of one rule and grouping is about, under either model."""
+class _GroupMetric(NamedTuple):
+    """One metric of one group, by which its findings under the two models are matched."""
 
     metric: str
     classes: tuple[str, ...]
@@ -173,12 +177,12 @@ class _Subject(NamedTuple):
     group: Cell
 
     @classmethod
-    def of(cls, finding: Finding) -> "_Subject":
+    def of(cls, finding: Finding) -> "_GroupMetric":
         segment, group = (tuple(values.items()) for values in (finding.segment, finding.group))
         return cls(finding.metric, finding.classes, segment, group)
 
 
-class _Gap(NamedTuple):
+class _Standing(NamedTuple):
     """One group's gap to a reference under one model."""
 
     finding: Finding
@@ -187,16 +191,16 @@ class _Gap(NamedTuple):
     """Why a guard would allow no `ok`."""
 
 
-class _Gaps:
+class _Standings:
     """One contender's gaps in one grouping of a rule, to any reference."""
 
     def __init__(self, contender: Contender, policy: Policy, rule: Rule) -> None:
         keys: dict[str, Any] = dict.fromkeys(rule.limits) | {"evidence": "observed"}
         self._rule = rule.model_copy(update=keys | {"of": contender.value or rule.of})
         self._run, self._policy = contender.run, policy
-        self._by_reference: dict[Hashable, dict[_Subject, _Gap]] = {}
+        self._by_reference: dict[Hashable, dict[_GroupMetric, _Standing]] = {}
 
-    def under(self, reference: str | Group) -> dict[_Subject, _Gap]:
+    def under(self, reference: str | Group) -> dict[_GroupMetric, _Standing]:
         """Every group's gap under a rule's `reference`."""
         key = reference if isinstance(reference, str) else tuple(reference.items())
         if key not in self._by_reference:
@@ -205,21 +209,23 @@ class _Gaps:
             unlimited = self._judge(reference=reference)
             measured = self._judge(reference=reference, max_difference=Fraction(0))
             self._by_reference[key] = {
-                subject: _Gap(finding, unlimited[subject].reason if subject in unlimited else None)
+                subject: _Standing(
+                    finding, unlimited[subject].reason if subject in unlimited else None
+                )
                 for subject, finding in measured.items()
             }
         return self._by_reference[key]
 
-    def to(self, reference: Group | None, subject: _Subject) -> _Gap | None:
+    def against(self, reference: Group | None, subject: _GroupMetric) -> _Standing | None:
         """One group's gap to another. Without another, its finding says why there is none."""
-        gap = self.under(self._rule.reference).get(subject)
-        if not reference or (gap and gap.finding.reference == reference):
-            return gap
+        standing = self.under(self._rule.reference).get(subject)
+        if not reference or (standing and standing.finding.reference == reference):
+            return standing
         return self.under(reference).get(subject)
 
-    def _judge(self, **keys: Any) -> dict[_Subject, Finding]:
+    def _judge(self, **keys: Any) -> dict[_GroupMetric, Finding]:
         findings = judge_rule(self._run, self._policy, self._rule.model_copy(update=keys))
-        return {_Subject.of(finding): finding for finding in findings}
+        return {_GroupMetric.of(finding): finding for finding in findings}
 
 
 def _ways_to_pick_reference(rule: Rule, run: CountedRun) -> list[str | Group]:
@@ -230,12 +236,13 @@ def _ways_to_pick_reference(rule: Rule, run: CountedRun) -> list[str | Group]:
     return [rule.reference]
 
 
-def _references(group: Group, picked: Sequence[_Gap | None]) -> Sequence[Group | None]:
+def _references(group: Group, picked: Sequence[_Standing | None]) -> Sequence[Group | None]:
     """The references to set a group against, so that no pair of groups is judged twice."""
     references: list[Group] = []
-    for gap in picked:
-        if gap and gap.finding.reference is not None and gap.finding.reference not in references:
-            references.append(gap.finding.reference)
+    for standing in picked:
+        reference = standing.finding.reference if standing else None
+        if reference is not None and reference not in references:
+            references.append(reference)
     if group in references:
         return references[: references.index(group)] or [group]
     return references or [None]

@@ -35,7 +35,7 @@ class EntryRecord(TypedDict):
     groups: list[GroupRowsRecord]
 
 
-class LedgerRecord(TypedDict):
+class RowLedgerRecord(TypedDict):
     """A `RowLedger` as `--format json` gives it."""
 
     rows_in_file: int
@@ -104,7 +104,7 @@ class RowLedger:
         if self.counted_in_part:
             yield f"{self.counted_in_part:,} {wanted} have a part that is missing or unreadable"
 
-    def as_json(self) -> LedgerRecord:
+    def as_json(self) -> RowLedgerRecord:
         return {
             "rows_in_file": self.in_file,
             "counted": self.counted,
