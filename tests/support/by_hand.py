@@ -55,7 +55,7 @@ def of_recorded_groups(rows, rule):
             figures[race] = Figure(auc(members), len(members))
             continue
         total, size = (column.sum() for column in fraction(members, rule))
-        if size:
+        if size > 0.5:  # Estimated labels can leave less than a person.
             figures[race] = Figure(total / size, size)
     return figures
 
