@@ -1,10 +1,23 @@
-"""The metric `auc`: how often a positive label has a higher score than a negative one."""
+"""The metric `auc`: how often a positive label has a higher score than a negative one.
+
+Source: the variance is from DeLong, DeLong and Clarke-Pearson (1988), "Comparing the areas under
+two or more correlated receiver operating characteristic curves: a nonparametric approach".
+
+The low bin holds 30 negative labels and 10 positive ones, and the high bin the reverse. A pair in
+one bin is a tie, and counts as half:
+
+>>> names = ("low", "label_0"), ("low", "label_1"), ("high", "label_0"), ("high", "label_1")
+>>> histogram = Statistics(names, np.array([30, 10, 10, 30]))
+>>> auc = AUC.estimate(histogram, histogram)
+>>> np.round([auc.value, *auc.bounds()], 3).tolist()
+[0.75, 0.655, 0.845]
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.arrays import Bools, Floats
 from fairgauge.config.model import Model
 from fairgauge.counts.families import ALL_SCORES, Source
 from fairgauge.counts.score_bins import bin_edges
@@ -17,14 +30,15 @@ from fairgauge.measure.values import scores_misfit
 _MOST_HIDDEN_PAIRS = 0.08
 
 
-def _shares(histogram: Statistics, column: str) -> tuple[Floats, Ints]:
+def _shares(histogram: Statistics, column: str) -> Floats:
+    """Each bin's share of one column of the histogram."""
     counts = histogram.column(column)
-    return counts.values / np.maximum(counts.total(), 1)[..., None], counts.total()
+    return np.asarray(counts.values / np.maximum(counts.total(), 1)[..., None])
 
 
 def _placements(histogram: Statistics) -> tuple[Floats, Floats, Floats]:
     """The AUC, and DeLong's variances for one negative label and for one positive label."""
-    negative, positive = (_shares(histogram, column)[0] for column in ("label_0", "label_1"))
+    negative, positive = (_shares(histogram, column) for column in ("label_0", "label_1"))
     beaten = negative.cumsum(axis=-1) - negative / 2
     beaten_by = 1 - positive.cumsum(axis=-1) + positive / 2
     auc = (positive * beaten).sum(axis=-1, keepdims=True)
@@ -36,6 +50,8 @@ def _placements(histogram: Statistics) -> tuple[Floats, Floats, Floats]:
 
 
 class Auc(Metric):
+    """The area under the ROC curve, from the histograms of scores by label."""
+
     is_linear = False
 
     @property
@@ -45,40 +61,41 @@ class Auc(Metric):
     def misfit(self, model: Model, of: str | None) -> str | None:
         return scores_misfit(model)
 
-    def label_coverage(self, outcomes: Statistics, own: Statistics) -> Iterator[Coverage]:
-        yield from super().label_coverage(outcomes, own)
-        labelled = own.column("label_0").total() + own.column("label_1").total()
-        yield Coverage(labelled, own.column("n").total(), "scores have a label")
+    def label_coverage(self, outcomes: Statistics, sums: Statistics) -> Iterator[Coverage]:
+        yield from super().label_coverage(outcomes, sums)
+        labelled = sums.column("label_0").total() + sums.column("label_1").total()
+        yield Coverage(labelled, sums.column("n").total(), "scores have a label")
 
-    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage:
-        return Coverage(own.column("n").total(), outcomes.total(), "score")
+    def completeness(self, outcomes: Statistics, sums: Statistics) -> Coverage:
+        return Coverage(sums.column("n").total(), outcomes.total(), "score")
 
-    def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
-        blurred = is_blurred(own)
+    def doubts(self, sums: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+        blurred = is_blurred(sums)
         why = "the scores lie too close together for their bins to give an AUC"
-        yield Doubt(blurred, f"{why}; {_how_to_spread(own)}" if blurred.any() else why)
+        yield Doubt(blurred, f"{why}; {_how_to_spread(sums)}" if blurred.any() else why)
 
-    def estimate(self, own: Statistics, everyone: Statistics) -> Mean:
-        """As for a mean, each variance is the larger of the group's own and everyone's."""
-        (auc, *spreads), (_, *pooled) = _placements(own), _placements(everyone)
-        sizes = [own.column(column).total() for column in ("label_0", "label_1")]
+    def estimate(self, sums: Statistics, everyone: Statistics) -> Mean:
+        """The AUC. As for a mean, each variance is the larger of the group's and everyone's."""
+        (auc, *spreads), (_, *pooled) = _placements(sums), _placements(everyone)
+        sizes = [sums.column(column).total() for column in ("label_0", "label_1")]
         variance = np.maximum(spreads, pooled) / np.maximum(sizes, 1)
         return Mean.with_error(auc, np.minimum(*sizes), variance.sum(axis=0))
 
 
 def is_blurred(histogram: Statistics) -> Bools:
     """Whether the bins hide the order of too many scores."""
-    negative, positive = (_shares(histogram, column)[0] for column in ("label_0", "label_1"))
+    negative, positive = (_shares(histogram, column) for column in ("label_0", "label_1"))
     rounded = histogram.column("on_edge").values < histogram.column("n").values
     return np.asarray((negative * positive * rounded).sum(axis=-1) > _MOST_HIDDEN_PAIRS)
 
 
 def aucs_of(histograms: Statistics) -> Floats:
-    """NaN where the bins hide it, or a label does not occur."""
+    """Each histogram's AUC, or NaN where the bins hide it or a label does not occur."""
     return np.where(is_blurred(histograms), np.nan, AUC.estimate(histograms, histograms).value)
 
 
 def _how_to_spread(histogram: Statistics) -> str:
+    """Advice on scaling scores to where the bins are finest."""
     sizes = histogram.column("n")
     is_used = sizes.values.reshape(-1, len(sizes.names)).any(axis=0)
     edges = np.array([bin_edges(name) for name in sizes.names])[is_used]

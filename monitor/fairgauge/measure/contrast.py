@@ -1,4 +1,17 @@
-"""The tests of a weighted sum of rates against a bound. `Estimate` says what they answer."""
+"""The tests of a weighted sum of rates against a bound. `Estimate` says what they answer.
+
+Source: Miettinen and Nurminen (1985), "Comparative analysis of two rates", for the score test at
+the likeliest rates on the bound. Using it for any number of rates, and taking the smaller of it and
+the likelihood ratio, are fairgauge's own steps.
+
+Is 120 of 500 under four fifths of 400 of 1,000? That is `0.8 * reference - group > 0`:
+
+>>> from fairgauge.measure.rates import Rate
+>>> group = Rate(total=np.array([120]), size=np.array([500]))
+>>> reference = Rate(total=np.array([400]), size=np.array([1000]))
+>>> z_score([(0.8, reference), (-1, group)], 0).round(2).tolist()
+[3.35]
+"""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -32,7 +45,7 @@ def exceeds(terms: Sequence[tuple[Fraction, Estimate]], bound: Fraction) -> Bool
 
 
 def z_score(terms: Sequence[tuple[float | Floats, Estimate]], bound: float) -> Floats:
-    """Standard errors by which the sum lies above the bound, for independent samples (1-D).
+    """The standard errors by which the sum lies above the bound, for independent samples (1-D).
 
     It is the smaller of the score statistic (Miettinen-Nurminen, for two samples) and the signed
     root of the likelihood ratio. The score test alone overstates the evidence at rare rates.
@@ -59,9 +72,9 @@ def z_score(terms: Sequence[tuple[float | Floats, Estimate]], bound: float) -> F
     return z
 
 
-def _log_ratio(seen: Floats, expected: Floats) -> Floats:
-    """What was seen 0 times adds nothing."""
-    return seen * np.log(np.where(seen > 0, seen / expected, 1))
+def _log_ratio(observed: Floats, expected: Floats) -> Floats:
+    """One outcome's term of the deviance. An outcome that was never observed adds nothing."""
+    return observed * np.log(np.where(observed > 0, observed / expected, 1))
 
 
 def _restricted_rates(

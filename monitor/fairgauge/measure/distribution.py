@@ -52,7 +52,7 @@ class Distance(Estimate):
     """The distance less only what chance adds on average."""
 
     def bounds(self, z: float | Floats = Z_95) -> tuple[Floats, Floats]:
-        """Newcombe's interval for the plain distance, which is too high, widened to hold this."""
+        """Newcombe's interval for the plain distance, widened down to the corrected one."""
         now, before = self.plain_rates()
         (now_low, now_high), (before_low, before_high) = now.bounds(z), before.bounds(z)
         plain = now.value - before.value

@@ -1,4 +1,20 @@
-"""Confidence intervals for sums and ratios of estimates, combined from their own by MOVER."""
+"""Confidence intervals for sums and ratios of estimates, combined from each estimate's interval.
+
+Source: the method is MOVER, from Donner and Zou (2012), "Closed-form confidence intervals for
+functions of the normal mean and standard deviation". For a difference of two rates it is that of
+Newcombe (1998), "Interval estimation for the difference between independent proportions". Two rates
+on the same rows follow Agresti and Min (2005), "Simple improved confidence intervals for comparing
+matched proportions".
+
+The difference and the ratio of 56 of 70 and 48 of 80:
+
+>>> from fairgauge.measure.rates import Rate
+>>> first, second = Rate(56, 70), Rate(48, 80)
+>>> np.round(sum_interval([(1, first), (-1, second)]), 4).tolist()
+[0.0524, 0.3339]
+>>> np.round(ratio_interval(first, second), 2).tolist()
+[1.08, 1.66]
+"""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +36,7 @@ def _with_bounds(estimate: Estimate, z: float) -> tuple[float, float, float]:
 
 
 def sum_interval(terms: Sequence[tuple[float, Estimate]], z: float = Z_95) -> Interval:
-    """95% for a weighted sum of estimates. For two rates this is Newcombe's method."""
+    """The interval of a weighted sum of estimates. For two rates this is Newcombe's method."""
     centre, below, above = 0.0, [], []
     for weight, estimate in terms:
         value, low, high = _with_bounds(estimate, z)
@@ -30,6 +46,7 @@ def sum_interval(terms: Sequence[tuple[float, Estimate]], z: float = Z_95) -> In
         above.append(up if weight > 0 else down)
 
     def joined(reaches: list[float]) -> float:
+        """The sum's reach to one side. The terms' reaches add as standard errors do."""
         pairs = product(enumerate(estimate for _, estimate in terms), repeat=2)
         squares = (
             reaches[i] * reaches[j] * (1 if i == j else first.correlation(second))
@@ -53,7 +70,7 @@ def upper_ends(terms: Sequence[tuple[float | Floats, Estimate]], z: float | Floa
 
 
 def ratio_interval(top: Estimate, bottom: Estimate, z: float = Z_95) -> Interval:
-    """95% for a ratio of positive estimates. It has no end if the bottom may be 0."""
+    """The interval of a ratio of positive estimates. It has no end if the bottom may be 0."""
     inverse = _least_ratio(bottom, top, z)
     return _least_ratio(top, bottom, z), 1 / inverse if inverse else math.inf
 
@@ -70,7 +87,7 @@ def _least_ratio(top: Estimate, bottom: Estimate, z: float) -> float:
 
 
 def paired_interval(only_first: int, only_second: int, size: int) -> Interval:
-    """95% for the difference of two rates on the same rows, from the rows on which they differ.
+    """The 95% interval of two rates' difference on the same rows, from the rows where they differ.
 
     Agresti and Min's method: half a row is added to each of the four cells.
     """

@@ -1,4 +1,15 @@
-"""Tells when a model's real labels have all but stopped."""
+"""Tells when a model's real labels have all but stopped.
+
+Source: fairgauge's own method; see docs/method.md. It builds on the feed's history: the share of
+real labels that earlier decisions got, and the pauses between labels.
+
+Labels came every hour for a day. An hour's pause is nothing new, and six hours' is:
+
+>>> hours = np.arange(24) * HOUR
+>>> feed = FeedHealth(labels_arrived=np.column_stack([hours, np.full(24, 50)]))
+>>> arrivals_stopped(feed, until=np.array([25, 30]) * HOUR, least_pause=np.zeros(2)).tolist()
+[False, True]
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,7 +30,7 @@ _LEAST_PAUSES = 3
 def real_labels_stopped(
     feed_health: FeedHealth, first: Ints, stretches: tuple[Ints, Ints]
 ) -> Bools:
-    """By time: whether the decisions of a recent stretch got far fewer labels than earlier ones.
+    """Whether, at each time, a recent stretch of decisions got far fewer labels than earlier ones.
 
     The stretches are by time and length. The earlier decisions are those from `first` on.
     """
@@ -36,13 +47,13 @@ def real_labels_stopped(
 
 
 def arrivals_stopped(feed_health: FeedHealth, until: Floats, least_pause: Floats) -> Bools:
-    """By time: whether labels have paused for twice as long as they lately ever did.
+    """Whether, at each time, labels have paused for twice as long as they lately ever did.
 
     Where labels take months, a dead feed thins each window's labels too slowly for the test above.
     Going by the feed's own pauses allows for weekends, and for labels that come as a monthly file.
     """
     hours, labels = feed_health.labels_arrived.T
-    if len(hours):
+    if len(hours):  # A trickle of labels does not end a pause.
         hours = hours[labels >= _ALL_BUT_STOPPED * np.quantile(labels, 0.75, method="lower")]
     if len(hours) <= _LEAST_PAUSES:
         return np.zeros(len(until), bool)

@@ -1,4 +1,17 @@
-"""An estimate that is tested as a mean. The method is in docs/method.md."""
+"""An estimate that is tested as a mean: by its standard error and the normal distribution.
+
+Source: the standard error of a difference is that of Welch (1947), "The generalization of Student's
+problem when several different population variances are involved". Taking at least everyone's
+variance for each group is fairgauge's own step.
+
+These 100 numbers have a mean of 8 and a variance of 1, but everyone's variance is 4:
+
+>>> mean = Mean(total=800, size=100, squares=99, least_variance=4, sd=2)
+>>> np.round(mean.bounds(), 2).tolist()
+[7.61, 8.39]
+>>> Mean.z_score([(1, mean)], bound=7.5).round(2).item()
+2.5
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,23 +29,30 @@ _ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Mean(Estimate):
+    """The estimate of a mean: `size` numbers that add up to `total`."""
+
     squares: Any
     """The sum of the squared deviations from the mean."""
     least_variance: Any
-    """Of one number. A small group's own is usually too low, since it has missed the tail."""
+    """A floor on the variance of one number, since a small group has usually missed the tail."""
     sd: Any
     """Everyone's standard deviation."""
 
     @classmethod
     def with_error(cls, value: Floats, size: Any, error_variance: Floats, sd: Any = 0.0) -> "Mean":
-        """For an estimate whose own variance is known."""
-        total, variance = (np.where(size > 0, each * size, 0) for each in (value, error_variance))
+        """An estimate whose error has a known variance."""
+        total, variance = (
+            np.where(size > 0, figure * size, 0) for figure in (value, error_variance)
+        )
         return cls(*np.broadcast_arrays(total, size, 0.0, variance, sd))
 
     @property
     def error_variance(self) -> Floats:
-        own = self.squares / np.maximum(self.size - 1, 1)
-        variance: Floats = np.maximum(own, self.least_variance) / np.maximum(self.size, 1)
+        """The square of the standard error."""
+        sample_variance = self.squares / np.maximum(self.size - 1, 1)
+        variance: Floats = np.maximum(sample_variance, self.least_variance) / np.maximum(
+            self.size, 1
+        )
         return variance
 
     def without(self, part: "Mean") -> "Mean":

@@ -27,7 +27,7 @@ METRICS: dict[Favourable, dict[str, Metric]] = {
     "positive": _table("positive"),
     "negative": _table("negative"),
 }
-"""By the model's favourable decision, which says what is favourable and which way is worse."""
+"""The metrics by name, for each favourable decision, which decides which way is worse."""
 RATES = tuple(rate.name for rate in rates("positive"))
 COMBINED = {"equalized_odds": ("tpr", "fpr")}
 """Names that hold a group to one limit in several metrics."""
@@ -42,15 +42,17 @@ ALIASES = {
 
 
 def metric_names() -> list[str]:
-    """All that a rule may give as its `metric`."""
+    """The names that a rule may give as its `metric`."""
     return [*dict.fromkeys((*RATES, *COMBINED, *METRICS["positive"], *ALIASES))]
 
 
 def title(
     metric: str, of: str | None = None, classes: Sequence[str] = (), estimated: bool = False
 ) -> str:
+    """A metric's title in sentences, such as "estimated true positive rate"."""
     if estimated:
         return f"estimated {title(metric, of, classes)}"
-    if known := METRICS["positive"].get(metric):
-        return known.titled(of, classes)
-    return metric.replace("_", " ") + f" for class {' or '.join(classes)}" * bool(classes)
+    if listed := METRICS["positive"].get(metric):
+        return listed.titled(of, classes)
+    words = metric.replace("_", " ")
+    return f"{words} for class {' or '.join(classes)}" if classes else words

@@ -35,12 +35,12 @@ class Estimate(ABC):
         return self.size
 
     def correlation(self, other: Self) -> float:
-        """Of the errors of two single estimates."""
+        """The correlation of the errors of two single estimates."""
         return 0.0
 
     @property
     def value(self) -> Floats:
-        """NaN where there is nobody to measure: such a value is undefined, not 0."""
+        """The metric's value. Where there is nobody to measure it is NaN: undefined, not 0."""
         value: Floats = self.total / np.where(self.size > 0, self.size, np.nan)
         return value
 
@@ -56,11 +56,11 @@ class Estimate(ABC):
         return type(self)(*[sums - getattr(part, name) for name, sums in vars(self).items()])
 
     def mirrored(self, where: Bools) -> Self:
-        """Turned round where asked, so that the gap between two estimates changes its sign."""
+        """The estimate turned round where asked, so that a gap between two changes its sign."""
         return replace(self, total=np.where(where, -self.total, self.total))
 
     def standardized(self) -> Self:
-        """In units of everyone's standard deviation, for a metric that `is_mean`."""
+        """The estimate in units of everyone's standard deviation, for a metric that `is_mean`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -70,7 +70,7 @@ class Estimate(ABC):
     @staticmethod
     @abstractmethod
     def z_score(terms: Sequence[tuple[float | Floats, Any]], bound: float) -> Floats:
-        """By how many standard errors a weighted sum of estimates is above a bound.
+        """The number of standard errors by which a weighted sum of estimates is above a bound.
 
         Every limit has this form. A ratio under 0.8 is `0.8 * reference - group > 0`, a floor is
         `-group > -floor`, and drift is a difference of two gaps.
@@ -79,7 +79,8 @@ class Estimate(ABC):
     @staticmethod
     def exceeds(terms: Sequence[tuple[Fraction, Any]], bound: Fraction) -> Bools:
         """Whether such a sum is above the bound at all."""
-        return np.asarray(sum(float(weight) * each.value for weight, each in terms) > float(bound))
+        weighted_sum = sum(float(weight) * estimate.value for weight, estimate in terms)
+        return np.asarray(weighted_sum > float(bound))
 
 
 class Coverage(NamedTuple):
@@ -92,7 +93,7 @@ class Coverage(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """Where an estimate must not be judged, however many people it has."""
+    """A reason not to judge some estimates, however many people they have."""
 
     where: Bools
     why: str
@@ -102,13 +103,19 @@ class Unstated(NamedTuple):
     """The `favourable` setting that a model lacks, and that says which way a metric is better."""
 
     value: str | None = None
-    """The value whose setting it is. Otherwise it is the model's own."""
+    """The value that lacks the setting, or None if the model itself does."""
     classes: tuple[str, ...] = ()
     """The classes that it could name, if the model has any."""
 
 
 @dataclass(frozen=True)
 class Metric(ABC):
+    """Something that a rule can measure, such as a rate or a mean.
+
+    It says which sums it `reads`, and makes an `Estimate` of them. Its methods take those sums as
+    `sums`, and the seven counts of decisions and labels as `outcomes`.
+    """
+
     name: str
     title: str
     unit: str
@@ -116,14 +123,14 @@ class Metric(ABC):
     needs_labels_on: tuple[str, ...] = ()
     """The decisions, "positive" or "negative", that must mostly have their labels."""
     lower_is_better: bool = False
-    """For the `best` reference and for `adverse`. While `unstated`, it is only one reading."""
+    """What `best` and `adverse` go by. While `unstated`, it is only one of two readings."""
     errs_in_favour: bool = False
-    """Its errors are favourable decisions, so the group with more of them is the better off."""
+    """Whether its errors are favourable decisions, so that a group is better off with more."""
     says_who_is_worse_off: bool = True
     """Whether a gap in it is against one side, once it is known which way is better."""
     unstated: Unstated | None = None
     of_everyone: bool = False
-    """The size is that of all groups together, so the groups' estimates are not independent."""
+    """Whether the size is that of all groups together, which makes their estimates dependent."""
     has_reference: bool = True
     """Whether it makes sense to compare one group with another."""
     has_ratio: bool = True
@@ -134,12 +141,13 @@ class Metric(ABC):
     """The classes that count as a positive decision or label."""
 
     takes_of: ClassVar[bool] = False
+    """Whether a rule must name a value with `of`."""
     is_mean: ClassVar[bool] = False
-    """It is the mean of some numbers, which have a standard deviation."""
+    """Whether it is the mean of some numbers, which have a standard deviation."""
     is_linear: ClassVar[bool] = True
-    """Everyone's value is the weighted mean of the groups', and a group's that of its strata."""
+    """Whether the value of several groups or strata together is the weighted mean of theirs."""
     is_distance: ClassVar[bool] = False
-    """It has no value in one period, but says how far a group has moved from the baseline."""
+    """Whether it says how far a group has moved from the baseline, and nothing of one period."""
     is_count: ClassVar[bool] = False
     """Whether an estimate's total is a number of people, which a verdict gives as its `count`."""
     tests_per_estimate: ClassVar[int] = 1
@@ -147,14 +155,21 @@ class Metric(ABC):
 
     @property
     def reads(self) -> Source:
+        """The stored sums that it is made from."""
         return ALL_OUTCOMES
 
     @property
     def parts(self) -> list[str]:
         """What it needs of a decision besides the decision itself, named as in `Loss`."""
-        return ["label"] * bool(self.needs_labels_on) + ["score"] * (self.reads.family == "scores")
+        parts = []
+        if self.needs_labels_on:
+            parts.append("label")
+        if self.reads.family == "scores":
+            parts.append("score")
+        return parts
 
     def titled(self, of: str | None, classes: Sequence[str]) -> str:
+        """The title under a rule with this `of` and `class`."""
         return self.title
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list["Metric"]:
@@ -171,28 +186,29 @@ class Metric(ABC):
         """Why it has no sound meaning for a model, in words that follow the model's name."""
         return None
 
-    def outcomes(self, stored: Statistics, own: Statistics) -> Statistics:
-        """The outcomes as it sees them. Here and below, `own` is what it reads."""
+    def outcomes(self, stored: Statistics, sums: Statistics) -> Statistics:
+        """The outcomes as it sees them: for a class, that class against the rest."""
         return stored
 
-    def label_coverage(self, outcomes: Statistics, own: Statistics) -> Iterator[Coverage]:
-        """Each must reach `min_label_coverage`, or the group is not judged."""
+    def label_coverage(self, outcomes: Statistics, sums: Statistics) -> Iterator[Coverage]:
+        """The shares that must reach `min_label_coverage`, or the group is not judged."""
         for side in self.needs_labels_on:
             have, among = outcomes.total(SIDES[side][:2]), outcomes.total(SIDES[side])
             yield Coverage(have, among, f"{side} decisions have a label")
 
-    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage | None:
-        """For the guard on missing values: who has what it measures."""
+    def completeness(self, outcomes: Statistics, sums: Statistics) -> Coverage | None:
+        """How many people have what it measures, for the guard on missing values."""
         return None
 
-    def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+    def doubts(self, sums: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+        """The reasons, besides too few people or labels, not to judge some estimates."""
         return iter(())
 
     @abstractmethod
-    def estimate(self, own: Statistics, everyone: Statistics) -> Estimate:
-        """From the statistics that it reads, of some groups and of all of them together."""
+    def estimate(self, sums: Statistics, everyone: Statistics) -> Estimate:
+        """Some groups' estimates, from their sums and those of all groups together."""
 
-    def against_baseline(self, statistics: Statistics, both: Estimate) -> tuple[Estimate, Estimate]:
+    def against_baseline(self, sums: Statistics, both: Estimate) -> tuple[Estimate, Estimate]:
         """The estimates in each span and, once for each span, in the baseline.
 
         The axes are row, period and column. The last period is the baseline and the last column
@@ -200,6 +216,6 @@ class Metric(ABC):
         """
         return both[:, :-1], both[:, [-1] * (both.size.shape[1] - 1)]
 
-    def middle_half(self, own: Statistics) -> tuple[float, float] | None:
-        """For a distance: where one group's figures lay in one period."""
+    def middle_half(self, sums: Statistics) -> tuple[float, float] | None:
+        """The range of the middle half of one group's scores, for a metric that `is_distance`."""
         return None

@@ -1,9 +1,23 @@
-"""The metrics that are one count of outcomes over another."""
+"""The metrics that are one count of outcomes over another, and Wilson's interval for them.
+
+Source: the rates and most of their names are those of Saleiro and others (2018), "Aequitas: A Bias
+and Fairness Audit Toolkit". The interval is from Wilson (1927), "Probable inference, the law of
+succession, and statistical inference".
+
+Of 100 people with a positive label, 80 were selected:
+
+>>> counts = {"tp": 80, "fn": 20, "fp": 10, "tn": 90}
+>>> outcomes = Statistics(OUTCOMES, np.array([counts.get(name, 0) for name in OUTCOMES]))
+>>> metrics = {metric.name: metric for metric in rates("positive")}
+>>> tpr = metrics["tpr"].estimate(outcomes, outcomes)
+>>> np.round([tpr.value, *tpr.bounds()], 3).tolist()
+[0.8, 0.711, 0.867]
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,7 +44,7 @@ _OF_WHAT_PEOPLE_GET = ("selection_rate", "favourable_rate", "ppr")
 
 @dataclass(frozen=True)
 class Rate(Estimate):
-    """`total` hits among `size` people."""
+    """The estimate of a rate: `total` hits among `size` people."""
 
     @property
     def squares(self) -> Floats:
@@ -55,20 +69,22 @@ class Rate(Estimate):
 
 @dataclass(frozen=True, kw_only=True)
 class RateMetric(Metric):
+    """The share that the outcomes in `hits` have of the outcomes in `among`."""
+
     hits: tuple[str, ...]
     among: tuple[str, ...]
     is_count = True
 
-    def estimate(self, own: Statistics, everyone: Statistics) -> Rate:
-        hits = own.total(self.hits)
-        size = (everyone if self.of_everyone else own).total(self.among)
+    def estimate(self, sums: Statistics, everyone: Statistics) -> Rate:
+        hits = sums.total(self.hits)
+        size = (everyone if self.of_everyone else sums).total(self.among)
         return Rate(hits, np.broadcast_to(size, hits.shape))
 
     @property
     def _reads_decisions(self) -> bool:
         return self.hits != OUTCOMES
 
-    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage | None:
+    def completeness(self, outcomes: Statistics, sums: Statistics) -> Coverage | None:
         if not (self._reads_decisions and outcomes.total(["undecided"]).any()):
             return None
         return Coverage(outcomes.total(DECIDED), outcomes.total(), "decision")
@@ -106,6 +122,7 @@ class RateMetric(Metric):
         return [{code} for code in sorted(_codes(model, model.classes))]
 
     def _of_classes(self, model: Model, codes: set[int]) -> "ClassRate":
+        """The same rate, with these classes as the positive decision and label."""
         names = tuple(model.classes[code - FIRST_CLASS] for code in sorted(codes))
         metric = replace(self, classes=names, title=self.titled(None, names))
         if wanted := _codes(model, model.favourable_classes):
@@ -120,9 +137,9 @@ class RateMetric(Metric):
     def _of_unwanted_classes(self) -> Self:
         """The same count, where people would rather not be in its classes."""
         name = "selection_rate" if self.name == "favourable_rate" else self.name
-        flags = _named(name, "negative")
+        of_flags = _named(name, "negative")
         return replace(
-            self, lower_is_better=flags.lower_is_better, errs_in_favour=flags.errs_in_favour
+            self, lower_is_better=of_flags.lower_is_better, errs_in_favour=of_flags.errs_in_favour
         )
 
     def other_reading(self) -> Metric:
@@ -134,8 +151,8 @@ class RateMetric(Metric):
 
 
 def _codes(model: Model, classes: Sequence[str]) -> set[int]:
-    known = {fold(spell(name)): code for code, name in enumerate(model.classes, FIRST_CLASS)}
-    return {known[fold(spell(name))] for name in classes}
+    code_of = {fold(spell(name)): code for code, name in enumerate(model.classes, FIRST_CLASS)}
+    return {code_of[fold(spell(name))] for name in classes}
 
 
 @cache
@@ -154,38 +171,55 @@ class ClassRate(RateMetric):
         return ALL_CLASSES
 
     def against_the_rest(self, pairs: Statistics) -> Statistics:
+        """The outcomes of a yes or a no, from the counts of each decided class and label."""
         outcome_of = np.zeros((len(pairs.names), len(OUTCOMES)), np.int64)
         for index, (pair, _) in enumerate(pairs.names):
             decided, label = split_pair(pair)
-            side = POSITIVE if decided in self.codes else NEGATIVE
-            outcome_of[
-                index, OUTCOMES.index(side[2 if label == MISSING else label in self.codes])
-            ] = 1
+            with_label_0, with_label_1, unlabelled = POSITIVE if decided in self.codes else NEGATIVE
+            if label == MISSING:
+                outcome = unlabelled
+            else:
+                outcome = with_label_1 if label in self.codes else with_label_0
+            outcome_of[index, OUTCOMES.index(outcome)] = 1
         return Statistics(OUTCOMES, pairs.values @ outcome_of)
 
-    def outcomes(self, stored: Statistics, own: Statistics) -> Statistics:
-        outcomes = self.against_the_rest(own)
-        outcomes.values[..., OUTCOMES.index("undecided")] = stored.total() - own.total()
+    def outcomes(self, stored: Statistics, sums: Statistics) -> Statistics:
+        outcomes = self.against_the_rest(sums)
+        outcomes.values[..., OUTCOMES.index("undecided")] = stored.total() - sums.total()
         return outcomes
 
-    def estimate(self, own: Statistics, everyone: Statistics) -> Rate:
-        return super().estimate(self.against_the_rest(own), self.against_the_rest(everyone))
+    def estimate(self, sums: Statistics, everyone: Statistics) -> Rate:
+        return super().estimate(self.against_the_rest(sums), self.against_the_rest(everyone))
+
+
+class _Denominator(NamedTuple):
+    """The people of whom a rate is a share."""
+
+    outcomes: tuple[str, ...]
+    words: str
+    needs_labels_on: tuple[str, ...] = ()
 
 
 def rates(favourable: Favourable) -> list[RateMetric]:
-    def rate(name: str, title: str, hits: tuple[str, ...], of: Any, **more: Any) -> RateMetric:
-        among, unit, needs_labels_on = of
-        return RateMetric(name, title, unit, needs_labels_on, hits=hits, among=among, **more)
+    """Every rate, for a model whose favourable decision is the one given."""
 
-    # Each denominator has its outcomes, its words, and the decisions that need their labels.
-    everyone = DECIDED, "decisions", ()
-    labelled = LABELLED, "labels", ("positive", "negative")
-    label_1 = ("tp", "fn"), "positive labels", ("positive", "negative")
-    label_0 = ("tn", "fp"), "negative labels", ("positive", "negative")
-    decided_1 = ("tp", "fp"), "labelled positive decisions", ("positive",)
-    decided_0 = ("tn", "fn"), "labelled negative decisions", ("negative",)
+    def rate(
+        name: str, title: str, hits: tuple[str, ...], of: _Denominator, **traits: Any
+    ) -> RateMetric:
+        return RateMetric(
+            name, title, of.words, of.needs_labels_on, hits=hits, among=of.outcomes, **traits
+        )
+
+    everyone = _Denominator(DECIDED, "decisions")
+    all_people = _Denominator(OUTCOMES, "decisions in all")
+    all_positive = _Denominator(POSITIVE, "positive decisions in all")
+    labelled = _Denominator(LABELLED, "labels", ("positive", "negative"))
+    label_1 = _Denominator(("tp", "fn"), "positive labels", ("positive", "negative"))
+    label_0 = _Denominator(("tn", "fp"), "negative labels", ("positive", "negative"))
+    decided_1 = _Denominator(("tp", "fp"), "labelled positive decisions", ("positive",))
+    decided_0 = _Denominator(("tn", "fn"), "labelled negative decisions", ("negative",))
     flagged = favourable == "negative"
-    # For those that say who the people are or what is known of them, and not how they were treated.
+    # Some rates say who the people are or what is known of them, and not how they were treated.
     neutral = {"says_who_is_worse_off": False}
     return [
         rate("selection_rate", "selection rate", POSITIVE, everyone, lower_is_better=flagged),
@@ -204,12 +238,12 @@ def rates(favourable: Favourable) -> list[RateMetric]:
         rate("accuracy", "accuracy", ("tp", "tn"), labelled),
         rate("prevalence", "prevalence", ("tp", "fn"), labelled, **neutral),
         rate(
-            "ppr", "share of all positive decisions", POSITIVE,
-            (POSITIVE, "positive decisions in all", ()), lower_is_better=flagged, of_everyone=True,
+            "ppr", "share of all positive decisions", POSITIVE, all_positive,
+            lower_is_better=flagged, of_everyone=True,
         ),
         rate("label_coverage", "label coverage", LABELLED, everyone, **neutral),
         rate(
-            "group_share", "share of all decisions", OUTCOMES, (OUTCOMES, "decisions in all", ()),
+            "group_share", "share of all decisions", OUTCOMES, all_people,
             of_everyone=True, has_reference=False, **neutral,
         ),
     ]  # fmt: skip

@@ -1,4 +1,18 @@
-"""Compares like with like. Every estimate here has the stratum as its last axis."""
+"""Compares like with like. Every estimate here has the stratum as its last axis.
+
+Source: the weights are from Mantel and Haenszel (1959), "Statistical aspects of the analysis of
+data from retrospective studies of disease". The floors on the variances are fairgauge's own.
+
+Two groups are each selected at 0.8 in a good grade and at 0.2 in a poor one. The first has most of
+its people in the poor grade, so its plain rate is 0.32 against 0.68. Adjusted, they are equal:
+
+>>> from fairgauge.measure.rates import Rate
+>>> first = Rate(total=np.array([16, 16]), size=np.array([20, 80]))
+>>> second = Rate(total=np.array([64, 4]), size=np.array([80, 20]))
+>>> everyone = Rate(first.total + second.total, first.size + second.size)
+>>> [side.value.round(2).item() for side in adjusted(first, second, everyone, sd=0)]
+[0.5, 0.5]
+"""
 
 from typing import Any
 
@@ -9,11 +23,12 @@ from fairgauge.measure.correlated import Correlated
 from fairgauge.measure.mean import Mean
 
 _THIN = 100
+"""A stratum of fewer people than this may have missed the tail of a value."""
 
 
-def shared_size(own: Ints, other: Ints) -> Ints:
-    """From two groups' sizes: how many of the first are in strata that the second is in too."""
-    shared: Ints = (own * (other > 0)).sum(axis=-1)
+def shared_size(sizes: Ints, other_sizes: Ints) -> Ints:
+    """How many of a group are in strata that another is in too, from the sizes of both."""
+    shared: Ints = (sizes * (other_sizes > 0)).sum(axis=-1)
     return shared
 
 
@@ -48,36 +63,36 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
         within = (pooled * freedom).sum(axis=-1) / np.maximum(freedom.sum(axis=-1), 1)
         pooled = np.maximum(pooled, within[..., None] * (everyone.size < _THIN))
 
-    def average(own: Any, other: Any) -> Mean:
-        share = weights**2 / np.maximum(own.size, 1)
-        variances = np.where(own.size > 1, _variances(own), pooled), pooled
-        variance = np.maximum(*((share * each).sum(axis=-1) for each in variances))
-        value = (weights * _means(own)).sum(axis=-1)
-        return Mean.with_error(value, shared_size(own.size, other.size), variance, sd)
+    def average(group: Any, other: Any) -> Mean:
+        share = weights**2 / np.maximum(group.size, 1)
+        variances = np.where(group.size > 1, _variances(group), pooled), pooled
+        variance = np.maximum(*((share * by_stratum).sum(axis=-1) for by_stratum in variances))
+        value = (weights * _means(group)).sum(axis=-1)
+        return Mean.with_error(value, shared_size(group.size, other.size), variance, sd)
 
     return average(first, second), average(second, first)
 
 
 def _adjusted_together(first: Any, second: Any, weights: Floats, sd: Any) -> tuple[Mean, Mean]:
-    """For groups by probability, whose estimates err together inside each stratum."""
+    """The same averages, of estimates that err together inside each stratum."""
 
-    def average(own: Any, other: Any) -> Mean:
-        noise = weights[..., None] * own.noise
+    def average(group: Any, other: Any) -> Mean:
+        noise = weights[..., None] * group.noise
         return Correlated.of(
-            (weights * _means(own)).sum(axis=-1),
-            shared_size(own.size, other.size),
+            (weights * _means(group)).sum(axis=-1),
+            shared_size(group.size, other.size),
             noise.reshape(*noise.shape[:-2], noise.shape[-2] * noise.shape[-1]),
-            own.block.max(axis=-1, initial=0),
-            shared_size(own.effective, other.size),
+            group.block.max(axis=-1, initial=0),
+            shared_size(group.effective, other.size),
             sd,
         )
 
     return average(first, second), average(second, first)
 
 
-def above_their_strata(own: Any, everyone: Any) -> Mean:
+def above_their_strata(group: Any, everyone: Any) -> Mean:
     """How far a group's people lie above everyone in their strata, which puts groups in order."""
-    size = own.effective.sum(axis=-1)
-    above = (own.effective * (_means(own) - _means(everyone))).sum(axis=-1)
-    variance = (own.effective * _variances(everyone)).sum(axis=-1)
+    size = group.effective.sum(axis=-1)
+    above = (group.effective * (_means(group) - _means(everyone))).sum(axis=-1)
+    variance = (group.effective * _variances(everyone)).sum(axis=-1)
     return Mean.with_error(above / np.maximum(size, 1), size, variance / np.maximum(size, 1) ** 2)

@@ -1,4 +1,14 @@
-"""Finds groups whose people seem to be arriving under no name, or under a new one."""
+"""Finds groups whose people seem to be arriving under no name, or under a new one.
+
+Source: fairgauge's own method; see docs/method.md. It builds on the normal approximation to a
+difference of two Poisson counts.
+
+The second group has lost 300 people, and `(unknown)`, in the last column, has gained as many:
+
+>>> before, now = np.array([[1000, 500, 10]]), np.array([[1000, 200, 310]])
+>>> lost_groups(now, before, named=np.array([True, True, False]), enough=30).tolist()
+[[False, True, False]]
+"""
 
 import numpy as np
 
@@ -14,7 +24,7 @@ _SHRUNK_SHARE = 0.9
 def lost_groups(
     now: Ints, before: Ints, named: Bools, enough: int, risers_are_peers: bool = False
 ) -> Bools:
-    """By row and group, from the people in a window and in the one before it.
+    """Which groups are lost, by row and group, from the people in a window and the one before.
 
     A group that had `enough` people is lost if it is gone, or has clearly shrunk beside the other
     such groups, while the unnamed and new groups have clearly gained half as many or more.
@@ -26,16 +36,16 @@ def lost_groups(
     usual = before * traffic
     established = named & (before >= enough)
     # Rare values come and go by chance. Taking in those that went cancels those that came.
-    other = ~named | (now > 2 * usual) | (~established & (2 * now < usual))
-    other_now, other_usual = (
-        (people * other).sum(axis=1, keepdims=True) for people in (now, usual)
+    is_newcomer = ~named | (now > 2 * usual) | (~established & (2 * now < usual))
+    newcomers_now, newcomers_usual = (
+        (people * is_newcomer).sum(axis=1, keepdims=True) for people in (now, usual)
     )
-    gain = other_now - other_usual
-    grown = gain > _CLEAR_Z * np.sqrt(other_usual * (1 + traffic))
+    gain = newcomers_now - newcomers_usual
+    grown = gain > _CLEAR_Z * np.sqrt(newcomers_usual * (1 + traffic))
     if not grown.any():
         return np.zeros(now.shape, bool)
 
-    peers = established if risers_are_peers else established & ~other
+    peers = established if risers_are_peers else established & ~is_newcomer
     rest_now, rest_before = (
         (people * peers).sum(axis=1, keepdims=True) - people * peers for people in (now, before)
     )

@@ -22,16 +22,16 @@ def silence_ends(model: Model, now: float) -> int:
 
 
 def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
-    """Nothing is stored, so a real label still replaces an assumed one."""
+    """The counts with assumed labels. Nothing is stored, so a real label still replaces one."""
     if model.unlabelled is None:
         return counts
     edge, outcomes = silence_ends(model, now), counts.statistics
-    old = counts.buckets < edge
-    real, assumed = np.zeros((2, len(old)), np.int64)
+    is_old = counts.buckets < edge
+    real, assumed = np.zeros((2, len(is_old)), np.int64)
     for side, (*labelled, waiting) in SIDES.items():
         if model.unlabelled.among in (side, "all"):
-            silent = outcomes.total([waiting]) * old
-            real += outcomes.total(labelled) * old
+            silent = outcomes.total([waiting]) * is_old
+            real += outcomes.total(labelled) * is_old
             assumed += silent
             outcomes = outcomes.moved(waiting, labelled[model.unlabelled.label], silent)
     real, assumed = (merge_rows(np.column_stack([counts.buckets, n]), 1) for n in (real, assumed))
@@ -46,23 +46,27 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
 
 
 def _in_scores(rows: Ints, unlabelled: Unlabelled, edge: int) -> Ints:
-    own = dict(zip(COLUMNS["scores"], (rows := rows.copy()).T, strict=True))
-    positive = own["positive"] - own["positive_0"] - own["positive_1"]
-    negative = own["n"] - own["label_0"] - own["label_1"] - positive
-    old = own["bucket"] < edge
-    positive *= old & (unlabelled.among != "negative")
-    negative *= old & (unlabelled.among != "positive")
-    own[f"label_{unlabelled.label}"] += positive + negative
-    own[f"positive_{unlabelled.label}"] += positive
+    """The rows of the family `scores`, with labels assumed in the buckets before the edge."""
+    rows = rows.copy()
+    column = dict(zip(COLUMNS["scores"], rows.T, strict=True))
+    positive = column["positive"] - column["positive_0"] - column["positive_1"]
+    negative = column["n"] - column["label_0"] - column["label_1"] - positive
+    is_old = column["bucket"] < edge
+    positive *= is_old & (unlabelled.among != "negative")
+    negative *= is_old & (unlabelled.among != "positive")
+    column[f"label_{unlabelled.label}"] += positive + negative
+    column[f"positive_{unlabelled.label}"] += positive
     return rows
 
 
 def _in_probabilities(rows: Ints, unlabelled: Unlabelled, edge: int) -> Ints:
-    bucket, _, term, *_ = (rows := rows.copy()).T
+    """The rows of the family `probabilities`, with labels assumed in the same way."""
+    rows = rows.copy()
+    bucket, _, term, *_ = rows.T
     kind, _, place = split_terms(term)
-    old = (bucket < edge) & np.isin(kind, [Term.OUTCOME, Term.SCORE])
+    is_old = (bucket < edge) & np.isin(kind, [Term.OUTCOME, Term.SCORE])
     for side, names in SIDES.items():
         if unlabelled.among in (side, "all"):
             waiting, labelled = (OUTCOMES.index(names[n]) for n in (2, unlabelled.label))
-            term[old & (place == waiting)] += Term.OUTCOME.code(0, labelled - waiting)
+            term[is_old & (place == waiting)] += Term.OUTCOME.code(0, labelled - waiting)
     return rows

@@ -1,4 +1,25 @@
-"""The metrics that are the mean of a value, of its error, or of exposure."""
+"""The metrics that are the mean of a value, of its error, or of exposure.
+
+Source: exposure is that of Singh and Joachims (2018), "Fairness of Exposure in Rankings", with the
+discount 1 / log2(1 + rank). The others are plain means, tested as in `fairgauge.measure.mean`.
+
+Three loans were priced at 5, 6 and 10, and two of them turned out to cost 7:
+
+>>> from fairgauge.counts.counts import Counts
+>>> from fairgauge.counts.decisions import UNDECIDED, ValueColumns
+>>> model = Model(values={"apr": {"actual": "cost"}})
+>>> loans = ValueColumns(value=np.array([5.0, 6, 10]), actual=np.array([7, np.nan, 7]))
+>>> counts = Counts.from_columns(
+...     [()], cell=[0, 0, 0], decision=UNDECIDED, values={value_number("apr"): loans}
+... )
+>>> for general in MEAN, MEAN_ERROR, MEAN_ABSOLUTE_ERROR:
+...     (metric,) = general.for_model(model, of="apr", classes=())
+...     _, sums = counts.by_group([], metric.reads)
+...     print(metric.title, metric.estimate(sums, sums).value.item())
+mean apr 7.0
+mean error of apr 0.5
+mean absolute error of apr 2.5
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,48 +47,69 @@ def scores_misfit(model: Model) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class ValueMetric(Metric):
+    """The mean of one series of a value: the value itself, its error, or its absolute error."""
+
     series: Series
     number: int = SCORE_NUMBER
+    """The value's `value_number`."""
     among: str = "all"
+    """The decisions that must have the value, as in its settings."""
     value_unit: str | None = None
     takes_of, is_mean = True, True
 
     @property
     def reads(self) -> Source:
-        """The value's own series comes first, and the one that is judged last."""
+        """The sums of the value itself, and after them those of any other series that is judged."""
         keys = series_key(self.number, "value"), series_key(self.number, self.series)
         return Source("values", SUMS, tuple(dict.fromkeys(keys)))
 
     @property
-    def _of_score(self) -> bool:
+    def _is_of_score(self) -> bool:
         return self.number == SCORE_NUMBER
 
     @property
     def parts(self) -> list[str]:
         name = self.of or EXPOSURE
-        own = [SCORE, "label"] if self._of_score else [value_part(name), actual_part(name)]
-        return own[:1] if self.series == "value" else own
+        value, actual = (
+            (SCORE, "label") if self._is_of_score else (value_part(name), actual_part(name))
+        )
+        return [value] if self.series == "value" else [value, actual]
 
     def titled(self, of: str | None, classes: Sequence[str]) -> str:
-        return f"{self.title}{' of' * (self.series != 'value')} {of}" if of else self.title
+        if not of:
+            return self.title
+        return f"{self.title} {of}" if self.series == "value" else f"{self.title} of {of}"
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list[Metric]:
         assert of is not None
-        own = replace(self, of=of, title=self.titled(of, classes))
+        metric = replace(self, of=of, title=self.titled(of, classes))
         if of == SCORE and of not in model.values:
-            lower = model.favourable_side == "negative"
-            own = replace(own, needs_labels_on=tuple(SIDES) * (self.series != "value"))
-            if model.classes:  # Which class people want says nothing of a score.
-                own = replace(own, unstated=Unstated(value=SCORE))
-            elif not model.has_direction:
-                own = replace(own, unstated=Unstated())
-        else:
-            value = model.values.get(of, Value())
-            lower = value.favourable == "lower"
-            own = replace(own, number=value_number(of), among=value.among, value_unit=value.unit)
-            if value.favourable is None:
-                own = replace(own, unstated=Unstated(value=of))
-        return [replace(own, lower_is_better=lower or self.lower_is_better)]
+            return [metric._of_the_score(model)]
+        value = model.values.get(of, Value())
+        return [
+            replace(
+                metric,
+                number=value_number(of),
+                among=value.among,
+                value_unit=value.unit,
+                lower_is_better=self.lower_is_better or value.favourable == "lower",
+                unstated=Unstated(value=of) if value.favourable is None else None,
+            )
+        ]
+
+    def _of_the_score(self, model: Model) -> Metric:
+        """The metric of the model's score, whose actual is the label."""
+        unstated = None
+        if model.classes:  # Which class people want says nothing of a score.
+            unstated = Unstated(value=SCORE)
+        elif not model.has_direction:
+            unstated = Unstated()
+        return replace(
+            self,
+            needs_labels_on=() if self.series == "value" else tuple(SIDES),
+            lower_is_better=self.lower_is_better or model.favourable_side == "negative",
+            unstated=unstated,
+        )
 
     def other_reading(self) -> Metric:
         if self.series == "absolute_error":
@@ -83,26 +125,29 @@ class ValueMetric(Metric):
             return None if self.series == "value" else scores_misfit(model)
         return f"has no value {quote(of)}; {suggest(of or '', [*model.values, SCORE])}"
 
-    def label_coverage(self, outcomes: Statistics, own: Statistics) -> Iterator[Coverage]:
-        yield from super().label_coverage(outcomes, own)
+    def label_coverage(self, outcomes: Statistics, sums: Statistics) -> Iterator[Coverage]:
+        yield from super().label_coverage(outcomes, sums)
         if self.series != "value":
-            words = f"decisions with a {self.of} have its actual"
-            words = "scores lie from 0 to 1 and have a label" if self._of_score else words
-            yield Coverage(own.values[..., -len(SUMS)], own.values[..., 0], words)
+            if self._is_of_score:
+                words = "scores lie from 0 to 1 and have a label"
+            else:
+                words = f"decisions with a {self.of} have its actual"
+            errors, values = sums.values[..., -len(SUMS)], sums.values[..., 0]
+            yield Coverage(errors, values, words)
 
-    def completeness(self, outcomes: Statistics, own: Statistics) -> Coverage | None:
+    def completeness(self, outcomes: Statistics, sums: Statistics) -> Coverage | None:
         if self.among == "some":
             return None
         return Coverage(
-            own.values[..., 0], outcomes.total(SIDES.get(self.among)), self.of or "rank"
+            sums.values[..., 0], outcomes.total(SIDES.get(self.among)), self.of or "rank"
         )
 
-    def doubts(self, own: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
+    def doubts(self, sums: Statistics, estimate: Estimate, as_ratio: bool) -> Iterator[Doubt]:
         if as_ratio:
             yield Doubt(estimate.total < 0, f"the {self.title} is negative, so it has no ratio")
 
-    def estimate(self, own: Statistics, everyone: Statistics) -> Mean:
-        size, total, squares = moments(own.values[..., -len(SUMS) :])
+    def estimate(self, sums: Statistics, everyone: Statistics) -> Mean:
+        size, total, squares = moments(sums.values[..., -len(SUMS) :])
         people, _, spread = moments(everyone.values[..., -len(SUMS) :])
         variance = np.broadcast_to(spread / np.maximum(people - 1, 1), size.shape)
         return Mean(total, size, squares, variance, np.sqrt(variance))
@@ -110,6 +155,8 @@ class ValueMetric(Metric):
 
 @dataclass(frozen=True, kw_only=True)
 class Exposure(ValueMetric):
+    """The mean of 1 / log2(1 + rank), which is stored as a value."""
+
     takes_of = False
 
     def for_model(self, model: Model, of: str | None, classes: Sequence[str]) -> list[Metric]:

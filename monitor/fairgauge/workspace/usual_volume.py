@@ -7,7 +7,7 @@ from fairgauge.base.times import DAY
 from fairgauge.config.model import Model
 from fairgauge.counts.volumes import AcceptedLevel
 from fairgauge.measure.flow.followed import whole_model
-from fairgauge.measure.flow.lapses import Expectation, allowed_silence
+from fairgauge.measure.flow.lapses import ExpectedFlow, allowed_silence
 from fairgauge.policy.alerts.alert import AlertKey
 from fairgauge.policy.evaluate.guards.flowing import THIN
 from fairgauge.store.definitions import model_id
@@ -25,7 +25,7 @@ def allowed_silence_of(store: Store, name: str, model: Model, now: float) -> flo
         return model.expect_decisions_every
     volumes = store.volumes.read(name, (int(now), int(now)), (), (), now)
     streams = whole_model(volumes, model.bucket).streams
-    return allowed_silence(streams, now, Expectation(THIN, _USUAL_WINDOW))
+    return allowed_silence(streams, now, ExpectedFlow(THIN, _USUAL_WINDOW))
 
 
 class AllowedSilences:

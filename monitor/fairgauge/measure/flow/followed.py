@@ -17,9 +17,11 @@ _STARTS_FOR_A_HABIT = 3
 
 
 class Followed(NamedTuple):
+    """Some streams of decisions, with their names."""
+
     streams: Streams
     names: Sequence[GroupKey]
-    """By stream. Any stream past the last name is there only as the others' peer."""
+    """One for each stream. Any stream past the last name is there only as the others' peer."""
 
 
 def whole_model(volumes: Volumes, bucket: int) -> Followed:
@@ -34,7 +36,7 @@ def sources(volumes: Volumes, bucket: int) -> Followed:
 
 
 def segments(volumes: Volumes, bucket: int, each: GroupKey, where: Filter) -> Followed:
-    """Each is held against all the rest of the model."""
+    """A stream for each of a rule's segments, which is held against all the rest of the model."""
     keys, of_cell = Grouper(volumes.cells).groups(each, where)
     named = sum(map(is_known, keys))  # They come first.
     of_cell = np.where(of_cell == LEFT_OUT, named, np.minimum(of_cell, named))
@@ -44,7 +46,7 @@ def segments(volumes: Volumes, bucket: int, each: GroupKey, where: Filter) -> Fo
 
 
 def groups(volumes: Volumes, bucket: int, each: GroupKey, by: GroupKey, where: Filter) -> Followed:
-    """Each is held against the other named groups of its segment.
+    """A stream for each group, which is held against the other named groups of its segment.
 
     People in no named group are nobody's peers, since their attributes may be on their way.
     """

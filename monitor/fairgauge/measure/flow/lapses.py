@@ -1,6 +1,17 @@
 """Finds the streams that have been silent or thin for longer than is usual for them.
 
-docs/method.md gives the reasons for the constants, and what they do to false alarms and delays.
+Source: fairgauge's own method. It builds on the likelihood ratio of a Poisson count. docs/method.md
+gives the reasons for the constants, and what they do to false alarms and delays.
+
+A model made 100 decisions a day for four weeks, and then none. A day's pause passes; three do not:
+
+>>> decisions = np.array([[100] * 28 + [0]])
+>>> arrived = np.arange(29)[None] * DAY
+>>> model = Streams(DAY, 0, decisions, np.sign(decisions), arrived)
+>>> expected = ExpectedFlow(thin_share=0.1, window=7 * DAY)
+>>> (lapse,) = find_lapses(model, np.array([29.0, 31.0]) * DAY, expected)
+>>> lapse.times.tolist(), (lapse.since / DAY).tolist()
+([1], [28.0])
 """
 
 import math
@@ -27,13 +38,13 @@ _DAYS_AT_A_GLANCE = 14
 
 
 @dataclass(frozen=True)
-class Expectation:
-    """What is asked of some streams."""
+class ExpectedFlow:
+    """How steadily some streams are expected to flow."""
 
     thin_share: float
     """Under this share of its usual volume, a stream is thin."""
     window: int
-    """That of the rule. A stream without history may pause for half of it."""
+    """The rule's window. A stream without history may pause for half of it."""
     every: float | None = None
     """The model's `expect_decisions_every`."""
     least_in_window: int = 0
@@ -43,6 +54,7 @@ class Expectation:
 
     @property
     def shortest_limit(self) -> float:
+        """The longest pause that any stream is allowed, whatever its history."""
         return min(DAY, self.window / 2) if self.every is None else self.every
 
 
@@ -51,35 +63,40 @@ class Lapse(NamedTuple):
 
     stream: int
     times: Ints
-    """Their indexes."""
+    """The indexes of those times."""
     since: Floats
     """For each of those times: when the stream was last seen, or last had its volume."""
     share: float | None
     """How much it has of its usual volume. None if it is silent."""
     is_established: bool
+    """Whether it had history enough for its own pauses to set its limit."""
     fell_at: float
     """The stream's days from here on are those of its new level."""
 
 
-def find_lapses(streams: Streams, times: Floats, expected: Expectation) -> Iterator[Lapse]:
+def find_lapses(streams: Streams, times: Floats, expected: ExpectedFlow) -> Iterator[Lapse]:
+    """The lapses at some times, each judged by the history that was known on its day."""
     days = np.ceil(times / streams.day).astype(np.int64) - 1
     for day in np.unique(days).tolist():
         history, indexes = streams.remembered_on(day), np.flatnonzero(days == day)
-        if history.decisions.size and len(doubted := _in_doubt(history, times[indexes], expected)):
+        if not history.decisions.size:
+            continue
+        doubted = _in_doubt(history, times[indexes], expected)
+        if len(doubted):
             for lapse in _Falls(history, doubted, times[indexes], expected).lapses():
                 yield lapse._replace(times=indexes[lapse.times])
 
 
-def allowed_silence(model: Streams, now: float, expected: Expectation) -> float | None:
-    """For how long after its newest decision a model may be silent. None if it has made none."""
+def allowed_silence(model: Streams, now: float, expected: ExpectedFlow) -> float | None:
+    """How long after its newest decision a model may be silent. None if it has made none."""
     history = model.remembered_on(math.ceil(now / model.day) - 1)
     if not history.decisions.size:
         return None
     return _Falls(history, np.array([0]), np.array([now]), expected).allowed_silence(0)
 
 
-def accept_lapses(streams: Streams, at: float, expected: Expectation) -> Streams:
-    """The streams that have lapsed at that time start afresh, from the day on which they fell.
+def accept_lapses(streams: Streams, at: float, expected: ExpectedFlow) -> Streams:
+    """The streams, of which those that have lapsed at a time start afresh from when they fell.
 
     A whole model's silence is no level to start from, so it goes on being missed.
     """
@@ -89,8 +106,8 @@ def accept_lapses(streams: Streams, at: float, expected: Expectation) -> Streams
     return streams.forgetting({lapse.stream: lapse.fell_at for lapse in lapses})
 
 
-def _last_seen(history: Streams, streams: Ints, counted: Bools, times: Floats) -> Floats:
-    """By stream and time: when its last hour with decisions ended, among the days that count."""
+def _last_decision(history: Streams, streams: Ints, counted: Bools, times: Floats) -> Floats:
+    """The end of the last hour with decisions among the `counted` days, by stream and time."""
     hours, last = history.hours[streams] * counted, history.hours.shape[1] - 1
     begun = np.minimum(np.ceil((times - history.start_of(last)) / HOUR), DAY // HOUR)
     of_last_day = hours[:, -1:] & ((1 << begun.astype(np.int64)) - 1)
@@ -101,21 +118,22 @@ def _last_seen(history: Streams, streams: Ints, counted: Bools, times: Floats) -
 
 
 def _end(history: Streams, columns: Ints | int, hours: Ints) -> Floats:
+    """The latest time at which a decision of these days may have been made."""
     last_hour = np.frexp(hours)[1] - 1
     return np.where(
         hours > 0, history.start_of(columns) + last_hour * HOUR + history.reach, -np.inf
     )
 
 
-def _in_doubt(history: Streams, times: Floats, expected: Expectation) -> Ints:
-    """Leaves out the streams that are too small, or flow even by the standard of their best day.
+def _in_doubt(history: Streams, times: Floats, expected: ExpectedFlow) -> Ints:
+    """The streams, but for those that are too small or flow even by their best day's standard.
 
-    Most do, and their last days are enough to show it.
+    Most do flow, and their last days are enough to show it.
     """
     streams = np.flatnonzero(history.decisions.sum(axis=1) >= max(expected.least_in_window, 1))
     best, latest = history.decisions.max(axis=1)[streams], history.latest(_DAYS_AT_A_GLANCE)
     is_thin, is_back = _thin_run(expected.thin_share * best[:, None] - latest.decisions[streams])
-    flowed = np.minimum(_last_seen(latest, streams, ~is_thin, times), expected.newest)
+    flowed = np.minimum(_last_decision(latest, streams, ~is_thin, times), expected.newest)
     is_overdue = (times - flowed > expected.shortest_limit).any(axis=1)
     is_whole = latest.first_day == history.first_day
     doubted: Ints = streams[is_overdue | ~(is_back | is_whole)]
@@ -123,7 +141,7 @@ def _in_doubt(history: Streams, times: Floats, expected: Expectation) -> Ints:
 
 
 def _thin_run(shortfalls: Floats) -> tuple[Bools, Bools]:
-    """Going back from today, the days up to where the summed shortfall is greatest.
+    """The latest days, back to where the summed shortfall is greatest.
 
     The search ends where the stream has clearly made up for some of it. The second array says by
     stream whether it did end so.
@@ -151,7 +169,7 @@ class _Falls:
     """
 
     def __init__(
-        self, history: Streams, streams: Ints, times: Floats, expected: Expectation
+        self, history: Streams, streams: Ints, times: Floats, expected: ExpectedFlow
     ) -> None:
         self._history, self._streams, self._times = history, streams, times
         self._expected = expected
@@ -159,11 +177,11 @@ class _Falls:
         self._levels = history.usual_levels(decisions)
         self._pace = self._peers_pace()
         self._is_thin = self._thin_days()
-        self._seen = _last_seen(history, streams, np.ones(decisions.shape, bool), times)
-        self._flowed = _last_seen(history, streams, ~self._is_thin, times)
+        self._last_decided = _last_decision(history, streams, np.ones(decisions.shape, bool), times)
+        self._flowed = _last_decision(history, streams, ~self._is_thin, times)
 
     def _peers_pace(self) -> Floats:
-        """By day: how much of their usual volume its peers had. That much is expected of it."""
+        """The share of their usual volume that a stream's peers had each day, as it should have."""
         if self._history.families is None:
             return np.ones(self._decisions.shape)
         peers = self._history.peers(self._streams)
@@ -178,7 +196,7 @@ class _Falls:
         return _thin_run(least - self._decisions)[0]
 
     def _due(self, since: Floats) -> Floats:
-        """By stream and time: how many decisions it would usually have had since then."""
+        """How many decisions would usually have come since then, by stream and time."""
         history = self._history
         starts = history.start_of(np.arange(self._decisions.shape[1]))
         after = starts >= np.minimum(since.max(axis=1, keepdims=True), starts[-1])
@@ -191,22 +209,17 @@ class _Falls:
         return due
 
     def lapses(self) -> Iterator[Lapse]:
-        """Learning a stream's pauses is slow, so it is left for those that seem overdue."""
+        """The streams' lapses. Learning pauses is slow, so it is left for overdue streams."""
         history, times, shortest = self._history, self._times, self._expected.shortest_limit
         newest = self._expected.newest
         if self._expected.every is None and math.isfinite(newest):
             newest = (newest // history.bucket + 1) * history.bucket
-        seen_exactly = np.minimum(self._seen, newest)
-        is_quiet = np.isfinite(self._seen) & (times - seen_exactly > shortest)
-        is_missed = is_quiet & (self._due(self._seen) >= _BEYOND_CHANCE)
+        last_decided = np.minimum(self._last_decided, newest)
+        is_quiet = np.isfinite(self._last_decided) & (times - last_decided > shortest)
+        is_missed = is_quiet & (self._due(self._last_decided) >= _BEYOND_CHANCE)
         if history.families is not None:
             is_quiet = is_missed
-
-        found = (self._decisions * self._is_thin).sum(axis=1, keepdims=True)
-        due = np.maximum(self._due(self._flowed), 1)
-        likelihood = due - found + found * np.log(np.maximum(found, 1) / due)
-        is_short = (found > 0) & (found < due) & (likelihood >= _BEYOND_CHANCE)
-        is_short &= times - self._flowed > max(shortest, history.day)
+        is_short = self._falls_short() & (times - self._flowed > max(shortest, history.day))
 
         for row in np.flatnonzero((is_quiet | is_short).any(axis=1)).tolist():
             if (past := self._past(row)) is None:
@@ -214,11 +227,11 @@ class _Falls:
             limit = self._silence_limit(row, past)
             if self._is_learnt(past):
                 # Pauses are learnt from whole buckets, so this one is measured in the same way.
-                is_silent = is_missed[row] & (times - self._seen[row] > limit)
+                is_silent = is_missed[row] & (times - self._last_decided[row] > limit)
             else:
-                is_silent = is_quiet[row] & (times - seen_exactly[row] > limit)
+                is_silent = is_quiet[row] & (times - last_decided[row] > limit)
             if is_silent.any():
-                since = np.minimum(self._seen[row], self._expected.newest)
+                since = np.minimum(self._last_decided[row], self._expected.newest)
                 yield self._lapse(row, past, is_silent, since, None)
             if (is_thin := is_short[row] & ~is_silent).any():
                 is_thin &= times - self._flowed[row] > self._thin_limit(row, past)
@@ -226,8 +239,15 @@ class _Falls:
                     share = self._share_of_usual(row, past)
                     yield self._lapse(row, past, is_thin, self._flowed[row], share)
 
+    def _falls_short(self) -> Bools:
+        """Whether the thin days had decisions, but fewer than chance could explain."""
+        came = (self._decisions * self._is_thin).sum(axis=1, keepdims=True)
+        due = np.maximum(self._due(self._flowed), 1)
+        likelihood = due - came + came * np.log(np.maximum(came, 1) / due)
+        return np.asarray((came > 0) & (came < due) & (likelihood >= _BEYOND_CHANCE))
+
     def _share_of_usual(self, row: int, past: _Past) -> float:
-        """Its volume on the thin days against that on earlier ones, at the same pace of peers."""
+        """A stream's volume on the thin days over that on earlier ones, at its peers' pace."""
         decisions, pace = self._decisions[row], self._pace[row]
         thin = np.flatnonzero(self._is_thin[row])
         thin = thin[:-1] if pace[thin[:-1]].any() else thin  # Today is not over.
@@ -253,7 +273,7 @@ class _Falls:
         return Lapse(stream, times, since[when], share, past.is_established, fell_at)
 
     def _past(self, row: int) -> _Past | None:
-        """None for a stream that never had enough decisions to be followed."""
+        """A stream before its fall, or None if it never had enough decisions to be followed."""
         decisions, expected = self._decisions[row], self._expected
         # Trial events, or a few with a wrong clock, may lie months before the launch.
         is_launched = np.logical_or.accumulate(decisions >= expected.thin_share * self._levels[row])
@@ -267,7 +287,7 @@ class _Falls:
         return _Past(days, bool(lifetime > ESTABLISHED))
 
     def _begun(self, row: int, days: Ints) -> Ints:
-        """Without today if, with hindsight, its decisions are all still to come."""
+        """The days, without today if, with hindsight, its decisions are all still to come."""
         hours = self._history.hours[self._streams[row], days[-1:]]
         first = pauses.active_hours(self._history.start_of(days[-1:]), hours)[0]
         return days[:-1] if len(days) > 1 and first > self._times.min() else days
@@ -289,7 +309,7 @@ class _Falls:
         return learnt if past.is_established else max(learnt, self._expected.window / 2)
 
     def _limit(self, row: int, days: Ints, is_established: bool) -> float:
-        """For how long it may pause, going by the pauses between its decisions of these days."""
+        """How long a stream may pause, going by the pauses between its decisions of these days."""
         history, stream = self._history, self._streams[row]
         days = self._begun(row, days)
         hours = pauses.active_hours(history.start_of(days), history.hours[stream, days])

@@ -1,4 +1,16 @@
-"""How long a stream may pause before that is unusual, going by its own earlier pauses."""
+"""How long a stream may pause before that is unusual, going by its own earlier pauses.
+
+Source: fairgauge's own method; see docs/method.md. It builds on order statistics: the longest pause
+or two may have been outages, so a later one counts as the habit.
+
+In a year of nights and weekends, one outage of ten days teaches nothing. The weekend of 63 hours is
+usual, and may run into three holidays:
+
+>>> pauses = np.array([15] * 208 + [63] * 52 + [240]) * HOUR
+>>> usual = usual_pause(pauses, history=365 * DAY)
+>>> usual / HOUR, with_slack(usual) / HOUR
+(63.0, 141.0)
+"""
 
 import numpy as np
 
@@ -50,7 +62,7 @@ def with_slack(pause: float) -> float:
 def irregular_absence(hours: Ints, days_missed: Floats) -> float:
     """The longest allowed absence of a part that comes and goes at no fixed times, and otherwise 0.
 
-    `days_missed` is by active hour: how many working days its peers had had by then.
+    `days_missed` says, for each active hour, how many working days its peers had had by then.
     """
     pauses = np.diff(hours)
     absences = np.flatnonzero((pauses > _ABSENCE) & (np.diff(days_missed) > 2))

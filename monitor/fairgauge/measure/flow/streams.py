@@ -1,4 +1,14 @@
-"""Daily volumes as tables by stream and day, and the volume that is usual for each stream."""
+"""Daily volumes as tables by stream and day, and the volume that is usual for each stream.
+
+Source: fairgauge's own method; see docs/method.md. It builds on the median of the working days.
+
+Two days of a campaign do not raise the usual volume:
+
+>>> decisions = np.array([[100, 100, 100, 900, 900, 100, 100]])
+>>> streams = Streams(DAY, 0, decisions, hours=np.sign(decisions), arrived=0 * decisions)
+>>> streams.usual_levels(decisions).tolist()
+[100.0]
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,18 +34,20 @@ class Streams:
 
     bucket: int
     first_day: int
-    """That of the tables' first column, counted from the epoch."""
+    """The day of the tables' first column, counted from the epoch."""
     decisions: Ints
     hours: Ints
+    """A bit for each hour of the day in which a bucket with decisions starts."""
     arrived: Ints
+    """When the day's first decision was stored."""
     families: Ints | None = None
-    """By stream. A stream's peers are the others of its family. None for a whole model."""
+    """Each stream's family, whose other streams are its peers. None for a whole model."""
 
     @classmethod
     def from_rows(
         cls, rows: Ints, stream_of: Ints, bucket: int, families: Ints | None = None
     ) -> Self:
-        """From rows of VOLUME_COLUMNS, with one empty day added at the end.
+        """The tables of some rows of VOLUME_COLUMNS, with one empty day added at the end.
 
         `stream_of` says which stream each cell or source is part of, or is LEFT_OUT.
         """
@@ -58,7 +70,7 @@ class Streams:
 
     @property
     def day(self) -> int:
-        """In seconds."""
+        """The length of a column, in seconds."""
         return max(self.bucket, DAY)
 
     @property
@@ -71,10 +83,10 @@ class Streams:
 
     def remembered_on(self, day: int) -> Self:
         """The history that is known on a day. While all streams are silent, none of it is lost."""
-        known = self.decisions[:, : max(day - self.first_day + 1, 0)]
-        if not len(active := np.flatnonzero(known.any(axis=0))):
+        until_then = self.decisions[:, : max(day - self.first_day + 1, 0)]
+        if not len(active := np.flatnonzero(until_then.any(axis=0))):
             return self._columns(0, 0)
-        end = min(known.shape[1], int(active[-1]) + 2)
+        end = min(until_then.shape[1], int(active[-1]) + 2)
         return self._columns(max(end - max(MEMORY // self.day, 2), 0), end)
 
     def latest(self, days: int) -> Self:
@@ -91,7 +103,7 @@ class Streams:
         )
 
     def forgetting(self, until: dict[int, float]) -> Self:
-        """Without some streams' decisions, each up to a time."""
+        """The tables without some streams' decisions, each up to a time."""
         kept = np.ones(self.decisions.shape, bool)
         starts = self.start_of(np.arange(self.decisions.shape[1]))
         for stream, time in until.items():
@@ -99,14 +111,14 @@ class Streams:
         return replace(self, decisions=self.decisions * kept, hours=self.hours * kept)
 
     def peers(self, streams: Ints) -> Ints:
-        """By day, the decisions of each of these streams' peers together."""
+        """The daily decisions of each of these streams' peers together."""
         assert self.families is not None
         totals = np.zeros((self.families.max() + 1, self.decisions.shape[1]), np.int64)
         np.add.at(totals, self.families, self.decisions)
         return totals[self.families[streams]] - self.decisions[streams]
 
     def usual_levels(self, decisions: Ints) -> Floats:
-        """For each row of a table like `decisions`: its volume on an ordinary working day."""
+        """The volume of an ordinary working day, for each row of a table like `decisions`."""
         active = decisions > 0
         levels = _typical_day(decisions)
         is_full = decisions.shape[1] >= MEMORY // self.day
@@ -124,12 +136,12 @@ class Streams:
 
 
 def _typical_day(decisions: Ints) -> Ints:
-    """By row: the median of the days with decisions, or what _DAYS_AT_LEVEL of them reached."""
+    """Each row's median day with decisions, or the volume that _DAYS_AT_LEVEL days reached."""
     place = np.clip(((decisions > 0).sum(axis=1) + 1) // 2, 1, _DAYS_AT_LEVEL)
     typical: Ints = np.sort(decisions, axis=1)[np.arange(len(decisions)), -place]
     return typical
 
 
 def last_true(table: Bools) -> Ints:
-    """By row: the last column that is true, or -1."""
+    """Each row's last column that is true, or -1."""
     return np.where(table.any(axis=1), table.shape[1] - 1 - table[:, ::-1].argmax(axis=1), -1)

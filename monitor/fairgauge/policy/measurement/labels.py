@@ -141,7 +141,7 @@ class EstimatedLabels(Labels):
         histograms = self._histograms(
             table, learning.outcomes.by_stratum, learning.scores.by_stratum
         )
-        people = histograms.decisions[:, : histograms.own_periods].sum(axis=-1)
+        people = histograms.decisions[:, : histograms.judged_periods].sum(axis=-1)
         by_stratum, stratum_doubts = self._in_each_stratum(histograms, metric, people)
         # Estimated sizes need not add up, so the unnamed are found among the decisions.
         unnamed_share = 1 - over(people.sum(axis=2), table.people)

@@ -13,7 +13,7 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.volumes import Volumes
 from fairgauge.measure.flow import followed
 from fairgauge.measure.flow.followed import Followed
-from fairgauge.measure.flow.lapses import Expectation
+from fairgauge.measure.flow.lapses import ExpectedFlow
 from fairgauge.policy.evaluate.guards.lapsed import Lapsed, follow, follow_period, looks
 from fairgauge.policy.evaluate.guards.trips import Absence, GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.wording import name_group
@@ -134,7 +134,7 @@ def _lapsed(
     """The streams that have lapsed at any of the times. `attributes` are those that name them."""
     rule, every = seen.rule, seen.model.expect_decisions_every
     least = rule.min_group_size if attributes else 0
-    expected = Expectation(thin_share, rule.window, every, least, volumes.newest)
+    expected = ExpectedFlow(thin_share, rule.window, every, least, volumes.newest)
     whole_from = seen.window[0].item(0) if seen.table.periods.whole else None
     doubts = [alert.started_at for alert in seen.open_alerts if alert.key.kind == "unknown"]
     moments = looks(rule.delay, rule.window, seen.times.max() - min(doubts, default=math.inf))

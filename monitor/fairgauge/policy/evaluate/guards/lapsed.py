@@ -11,7 +11,7 @@ from fairgauge.base.arrays import Bools, Floats
 from fairgauge.base.times import HOUR, format_duration
 from fairgauge.counts.cells import GroupKey
 from fairgauge.measure.flow.followed import Followed
-from fairgauge.measure.flow.lapses import Expectation, Lapse, accept_lapses, find_lapses
+from fairgauge.measure.flow.lapses import ExpectedFlow, Lapse, accept_lapses, find_lapses
 from fairgauge.policy.evaluate.wording import format_moment
 
 _ACCEPT = "or close this rule's unknown alert if that is meant"
@@ -88,7 +88,7 @@ def follow(
     subjects: Followed,
     times: Floats,
     moments: Sequence[Look],
-    expected: Expectation,
+    expected: ExpectedFlow,
     accepted: list[float],
 ) -> list[Lapsed]:
     """`accepted` holds, in order, the times at which someone accepted the lapses of that moment."""
@@ -117,7 +117,7 @@ def follow(
 
 
 def follow_period(
-    subjects: Followed, start: float, end: float, expected: Expectation, accepted: list[float]
+    subjects: Followed, start: float, end: float, expected: ExpectedFlow, accepted: list[float]
 ) -> list[Lapsed]:
     """For a period that is judged whole: the streams lapsed at its end, or for much of it."""
     times = np.linspace(min(start, end), end, _LOOKS_AT_A_PERIOD + 1)[1:]
