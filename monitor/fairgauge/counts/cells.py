@@ -15,17 +15,20 @@ LEFT_OUT = -1
 
 
 class Grouper:
-    """Many rules ask for the same groups, so they share the answer and must not change it."""
+    """Sorts one list of cells into groups, and remembers each answer.
+
+    Many rules ask for the same groups, so they share the answer and must not change it.
+    """
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
-        self._known: dict[Hashable, tuple[list[GroupKey], Ints]] = {}
+        self._answers: dict[Hashable, tuple[list[GroupKey], Ints]] = {}
 
     def groups(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
         """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
-        if (key := (by, repr(where))) not in self._known:
-            self._known[key] = _group([*map(dict, self.cells)], by, where)
-        return self._known[key]
+        if (key := (by, repr(where))) not in self._answers:
+            self._answers[key] = _group([*map(dict, self.cells)], by, where)
+        return self._answers[key]
 
 
 def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
@@ -42,5 +45,6 @@ def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[li
 
 @lru_cache(4096)
 def reading_order(values: GroupKey) -> tuple[object, ...]:
+    """A key that sorts groups as people expect, with the unnamed ones last."""
     # "<25" sorts before "25-40", which puts the usual bins in their natural order.
     return not is_known(values), [(not value.startswith("<"), fold(value)) for value in values]

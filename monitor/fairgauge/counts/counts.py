@@ -70,7 +70,9 @@ class Counts:
         rows from format 1, which kept no score. A row stands for `n` decisions, and a negative `n`
         takes them out. `probabilities` are by row and group, as `unpack` gives them.
         """
-        whole = (np.asarray(c, np.int64) for c in (bucket, cell, decision, label, score_bin, n))
+        whole = (
+            np.asarray(column, np.int64) for column in (bucket, cell, decision, label, score_bin, n)
+        )
         columns: Any = np.broadcast_arrays(*whole, np.asarray(score, float))
         decisions = DecisionColumns._make([*columns, values or {}, probabilities])
         return cls(list(cells)).with_rows(decisions.sums())
@@ -79,10 +81,10 @@ class Counts:
     def from_stored(
         cls, rows: Mapping[Family, Ints], look_up: Callable[[list[int]], list[Cell]]
     ) -> "Counts":
-        """From rows that name their cells by id. It takes the rows over and changes them."""
-        ids = np.unique(np.concatenate([own[:, _CELL] for own in rows.values()]))
-        for own in rows.values():
-            own[:, _CELL] = np.searchsorted(ids, own[:, _CELL])
+        """Counts from rows that name their cells by id. It takes the rows over and changes them."""
+        ids = np.unique(np.concatenate([of_family[:, _CELL] for of_family in rows.values()]))
+        for of_family in rows.values():
+            of_family[:, _CELL] = np.searchsorted(ids, of_family[:, _CELL])
         return cls(look_up(ids.tolist())).with_rows(rows)
 
     def rows(self, family: Family) -> Ints:
@@ -90,8 +92,8 @@ class Counts:
         return rows
 
     def with_rows(self, rows: Mapping[Family, Ints]) -> "Counts":
-        changes: dict[str, Any] = dict(rows.items())
-        return replace(self, **changes)
+        keywords: dict[str, Any] = dict(rows.items())
+        return replace(self, **keywords)
 
     def __add__(self, other: "Counts") -> "Counts":
         return self._plus(other, 1)
@@ -125,7 +127,7 @@ class Counts:
 
     @cached_property
     def terms(self) -> Ints:
-        """Those that occur in the sums of probabilities."""
+        """The terms that occur in the sums of probabilities."""
         return np.unique(self.probabilities[:, _KEY])
 
     def with_statistics(self, statistics: Statistics) -> "Counts":
@@ -133,24 +135,28 @@ class Counts:
         return replace(self, outcomes=np.hstack([keys, statistics.values]))
 
     def between(self, start: float, end: float) -> "Counts":
+        """The counts of the buckets that start in a period."""
+
         def within(rows: Ints) -> Ints:
             return rows.compress((start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end), axis=0)
 
         return self.with_rows({family: within(self.rows(family)) for family in KEYS})
 
     def _keys(self, source: Source) -> tuple[int, ...]:
+        """The values of the source's third key, such as its score bins."""
         keys = self.rows(source.family)[:, _KEY]
         if source.family == "scores":
             return bins_in_order(keys)
         return source.keys or tuple(np.unique(keys).tolist())
 
     def names(self, source: Source) -> tuple[Hashable, ...]:
-        """Those of the source's statistics. Score bins come from the lowest scores up."""
+        """The names of the source's statistics. Score bins come from the lowest scores up."""
         if source.family == "outcomes":
             return OUTCOMES
         return tuple(product(self._keys(source), source.columns))
 
     def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
+        """The groups in reading order, and each cell's index among them, or LEFT_OUT."""
         return self._grouper.groups(tuple(by), where or {})
 
     def by_group(
@@ -181,18 +187,13 @@ class Counts:
         names = self.names(source)
         return Statistics(names, sums.reshape(*starts.shape, slot_count, len(names)))
 
-    def ever_by_slot(self, source: Source, slots: Ints, slot_count: int) -> Statistics:
-        return self.by_slot(source, slots, slot_count, *_EVER)[0]
-
     def by_bucket(self, source: Source, slots: Ints) -> tuple[Ints, Ints, Statistics]:
         """The pairs of a bucket and a slot that occur, in order, and the sums of each."""
         buckets, slots, keys, key_count, values = self._entries(source, slots)
         kept, span = slots >= 0, slots.max(initial=0) + 1
         pairs, index = np.unique(buckets[kept] * span + slots[kept], return_inverse=True)
-        sums, names = (
-            np.zeros((len(pairs), key_count, values.shape[1]), np.int64),
-            self.names(source),
-        )
+        sums = np.zeros((len(pairs), key_count, values.shape[1]), np.int64)
+        names = self.names(source)
         np.add.at(sums, (index, keys[kept]), values[kept])
         return pairs // span, pairs % span, Statistics(names, sums.reshape(len(pairs), len(names)))
 
@@ -203,7 +204,9 @@ class Counts:
             first = np.zeros(len(rows), np.int64)
             return rows[:, _BUCKET], slots[rows[:, _CELL]], first, 1, rows[:, _CELL + 1 :]
         keys = np.array(self._keys(source), np.int64)
-        rows, order = rows[np.isin(rows[:, _KEY], keys)] if source.keys else rows, keys.argsort()
+        if source.keys:
+            rows = rows[np.isin(rows[:, _KEY], keys)]
+        order = keys.argsort()
         index = order[keys.searchsorted(rows[:, _KEY], sorter=order)]
         columns = [*map(COLUMNS[source.family].index, source.columns)]
         return rows[:, _BUCKET], slots[rows[:, _CELL]], index, len(keys), rows[:, columns]

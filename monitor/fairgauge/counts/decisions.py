@@ -31,14 +31,14 @@ def split_pair(pair: int) -> tuple[int, int]:
 
 
 class ValueColumns(NamedTuple):
-    """NaN where a row has none."""
+    """A value and its actual for each row, or NaN where a row has none."""
 
     value: Floats
     actual: Floats
 
 
 class DecisionColumns(NamedTuple):
-    """Arrays of one length. `Counts.from_columns` says what they hold."""
+    """Decisions as arrays of one length. `Counts.from_columns` says what they hold."""
 
     bucket: Ints
     cell: Ints
@@ -51,6 +51,7 @@ class DecisionColumns(NamedTuple):
     probabilities: Ints | None
 
     def sums(self) -> dict[Family, Ints]:
+        """What the decisions add to each family, as its rows."""
         return {
             "outcomes": self._outcomes(),
             "scores": self._scores(),
@@ -60,6 +61,7 @@ class DecisionColumns(NamedTuple):
         }
 
     def _outcome_indexes(self) -> Ints:
+        """Each row's index in OUTCOMES."""
         decision, label = self.decision, self.label
         outcome = 3 * decision + np.where(label == MISSING, 2, label)
         return np.where((decision == 0) | (decision == 1), outcome, len(DECIDED))
@@ -92,15 +94,15 @@ class DecisionColumns(NamedTuple):
         score = np.where(np.abs(self.score) <= MAX_MAGNITUDE, self.score, np.nan)
         # Only a probability has an error against a label.
         checked = (score >= 0) & (score <= 1) & ((self.label == 0) | (self.label == 1))
-        own = ValueColumns(score, np.where(checked, self.label, np.nan))
-        for number, (value, actual) in {SCORE_NUMBER: own, **self.values}.items():
+        of_score = ValueColumns(score, np.where(checked, self.label, np.nan))
+        for number, (value, actual) in {SCORE_NUMBER: of_score, **self.values}.items():
             error = value - actual
-            found: dict[Series, Floats] = {
+            by_series: dict[Series, Floats] = {
                 "value": value,
                 "error": error,
                 "absolute_error": np.abs(error),
             }
-            for series, numbers in found.items():
+            for series, numbers in by_series.items():
                 if len(rows := np.flatnonzero(np.isfinite(numbers))):
                     yield series_key(number, series), rows, numbers[rows]
 
@@ -120,10 +122,10 @@ class DecisionColumns(NamedTuple):
             return sum_by_key(keys, [*(weights * self.n[rows]), *unused])
 
         rows, outcome = np.flatnonzero(self.decision != MISSING), self._outcome_indexes()
-        own = by_group[:, rows]
-        yield sums(Term.OUTCOME.code(0, outcome[rows]), rows, own)
-        for index, other in enumerate(own):
-            products = (own * other + PRODUCT_DIVISOR // 2) // PRODUCT_DIVISOR
+        chances = by_group[:, rows]
+        yield sums(Term.OUTCOME.code(0, outcome[rows]), rows, chances)
+        for index, other in enumerate(chances):
+            products = (chances * other + PRODUCT_DIVISOR // 2) // PRODUCT_DIVISOR
             yield sums(Term.PROBABILITY.code(0, index), rows, products)
         rows, pairs = self._pairs()
         yield sums(Term.CLASS.code(pairs), rows, by_group[:, rows])
@@ -132,6 +134,7 @@ class DecisionColumns(NamedTuple):
         coarse = np.array([*map(coarse_bin, bins.tolist())], np.int64)[index_of]
         yield sums(Term.SCORE.code(coarse, outcome[rows]), rows, by_group[:, rows])
         for key, rows, numbers in self._series():
-            yield sums(Term.COUNT.code(key), rows, own := by_group[:, rows])
+            chances = by_group[:, rows]
+            yield sums(Term.COUNT.code(key), rows, chances)
             for place, piece in value_pieces(numbers):
-                yield sums(Term.PIECE.code(key, place), rows, own * piece)
+                yield sums(Term.PIECE.code(key, place), rows, chances * piece)

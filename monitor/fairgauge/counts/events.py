@@ -28,27 +28,31 @@ class Events(NamedTuple):
 
 
 class SubjectRecord(NamedTuple):
+    """A person's attributes, sent apart from any decision."""
+
     subject: str
     time: int
     attributes: dict[str, Cell]
-    """As each model reads them."""
+    """The attributes as each model reads them, by its name."""
     source: str
     sent: int
     file: str | None = None
-    """As in `Events`."""
+    """This and `sent` are as in `Events`."""
 
 
 class Rejection(NamedTuple):
+    """An event, or a part of one, that could not be read, and why."""
+
     source: str
     position: int
     """A Kafka offset, a file's line or row, or an index in a request."""
     reason: str
     partial: bool = False
-    """One part was dropped and the rest of the event was kept."""
+    """Whether only one part was dropped, and the rest of the event was kept."""
     file_digest: str = ""
-    """Of the file that held it, so that loading the same file again does not list it twice."""
+    """The digest of its file, so that loading the same file again does not list it twice."""
     kind: str = ""
-    """The same for rejections whose reasons differ only in their values. It is not stored."""
+    """A key shared by rejections whose reasons differ only in their values. It is not stored."""
     model: str = ""
     """This and the rest say whose row it was, as far as that could be read, for erasures."""
     id: str = ""
@@ -64,7 +68,7 @@ class Loss(NamedTuple):
     time: float
     """The decision's own time if that is known, and otherwise the nearest to it."""
     part: str = "decision"
-    """Or `label`, `score`, or `attributes.`, `values.` or `actuals.` and a name."""
+    """`decision`, `label`, `score`, or `attributes.`, `values.` or `actuals.` and a name."""
     id: str | None = None
     """With an id, the loss counts once, and only until that part arrives intact."""
     number: int = 1
@@ -72,7 +76,7 @@ class Loss(NamedTuple):
     cell: Cell = ()
     """The attributes that could be read."""
     whole_row: bool = True
-    """It stands for its row in the ledger. One loss of each row that was not kept does."""
+    """Whether it stands for its row in the ledger, as one loss of each dropped row does."""
     subject: str | None = None
     sent: int | None = None
     """As in `Events`. None if no row was read."""
@@ -126,6 +130,8 @@ class Checkpoint(NamedTuple):
 
 
 class OffsetMove(NamedTuple):
+    """The advance of a Kafka partition that commits with a batch."""
+
     partition: tuple[str, int]
     """The topic and the partition's number."""
     before: Checkpoint | None
@@ -137,13 +143,13 @@ class Repair(NamedTuple):
 
     kind: Literal["replace", "replay", "retract", "revision", "counts", "erase"]
     name: str
-    """The same for all of its steps, and for nothing else."""
+    """A name that all of its steps share, and no other repair has."""
     author: str = ""
     reason: str = ""
     source: str = ""
     """The file, topic or groups, in words."""
     restores: bool = False
-    """A replay that also takes what was retracted."""
+    """Whether it is a replay that also takes what was retracted."""
 
 
 RepairRecord = TypedDict(
@@ -155,7 +161,7 @@ RepairRecord = TypedDict(
 
 @dataclass
 class Batch:
-    """What commits together."""
+    """The events, rejections, losses and offsets that commit together."""
 
     events: list[Events] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
@@ -174,14 +180,17 @@ class Batch:
         return sum(len(events.columns) for events in self.events) + others
 
     def pieces(self, size: int) -> Iterator["Batch"]:
-        """With at most so many events or subject records each. It must move no offsets."""
+        """The batch in pieces of at most `size` events or records. It must move no offsets."""
         # Each piece answers for its own events, and the first for all the other rows.
         others = self.arrived + [(model, -len(columns)) for model, columns in self.events]
         piece = Batch(rejections=[*self.rejections], losses=[*self.losses], arrived=others)
         piece.unconfigured += self.unconfigured
         for model, columns in self.events:
             for first in range(0, len(columns), size):
-                if sum(len(own) for _, own in piece.events) + len(columns[first:][:size]) > size:
+                if (
+                    sum(len(taken) for _, taken in piece.events) + len(columns[first:][:size])
+                    > size
+                ):
                     yield piece
                     piece = Batch()
                 piece.events.append(Events(model, columns[first : first + size]))
@@ -202,6 +211,8 @@ class Batch:
 
 @dataclass
 class Receipt:
+    """What the store did with a batch's events."""
+
     accepted: int = 0
     duplicates: int = 0
     """Events that changed nothing."""

@@ -52,4 +52,5 @@ ALL_CLASSES = Source("classes", SUMMED["classes"])
 
 
 def no_rows(family: Family) -> Ints:
+    """An empty array of a family's columns."""
     return np.zeros((0, len(COLUMNS[family])), np.int64)

@@ -10,26 +10,27 @@ from fairgauge.counts.losses import LossBreakdown
 
 
 def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
+    """An array of rows of time and number, which keeps that shape when it is empty."""
     return np.array(rows, np.int64).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
 class FeedHealth:
-    """The arrays have rows of time and number."""
+    """A model's losses, labels and sources over time. The arrays have rows of time and number."""
 
     lost: dict[str, Ints] = field(default_factory=dict)
-    """For each part, as `Loss` names it: how many of a bucket's decisions lost it."""
+    """How many of a bucket's decisions lost each part, as `Loss` names it."""
     deleted_buckets: Ints = field(default_factory=as_series)
     """A 1 for each bucket whose counts `retention` has removed."""
     labels_arrived: Ints = field(default_factory=as_series)
-    """By the hour in which they were stored, in order."""
+    """The labels that were stored in each hour, in order."""
     real_labels: Ints = field(default_factory=as_series)
-    """By bucket, among the decisions that `unlabelled` applies to."""
+    """Each bucket's real labels, among the decisions that `unlabelled` applies to."""
     assumed_labels: Ints = field(default_factory=as_series)
-    """By bucket, those that `unlabelled` filled in."""
+    """The labels that `unlabelled` filled in, by bucket."""
     assumed_before: int = 0
-    """The edge before which it applies."""
+    """The edge before which `unlabelled` applies."""
     sources: dict[str, float] = field(default_factory=dict)
-    """For each source that sends finished counts: the time that they reach to."""
+    """The time that each source's finished counts reach to."""
     loss_breakdown: LossBreakdown = field(default_factory=LossBreakdown)
-    """Of `lost`. `losses.sum_losses` makes the two together."""
+    """Whose the `lost` were, and why. `losses.sum_losses` makes the two together."""

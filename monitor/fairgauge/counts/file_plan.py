@@ -35,13 +35,13 @@ class NewFile:
     id_columns: IdColumns
     """Empty if it has no ids."""
     prints: Ints
-    """See `Rows`. A file with ids needs them only to be compared with one that had none."""
+    """A hash of each row. A file with ids needs them only beside one that had none."""
     times: Ints
-    """Of the same rows' decisions, in microseconds."""
+    """The times of the same rows' decisions, in microseconds."""
 
     @property
     def head(self) -> int:
-        """Stands for its first rows, by which a file without times is found again."""
+        """A hash of its first rows, by which a file without times is found again."""
         first = self.prints[:_HEAD_ROWS]
         return int(first @ np.arange(1, 2 * len(first), 2)) if len(first) == _HEAD_ROWS else 0
 
@@ -56,23 +56,24 @@ class Lineage:
     span: Span
     id_columns: IdColumns = ()
     rows: Rows = field(default_factory=Rows)
-    """In the order of its longest copy. Empty if it has ids."""
+    """Its rows, in the order of its longest copy. Empty if it has ids."""
     copies: frozenset[str] = frozenset()
     """The digests of its copies."""
     replaced: frozenset[str] = frozenset()
-    """Those of copies that `--replace` has put right."""
+    """The digests of copies that `--replace` has put right."""
     longest: str = ""
+    """The digest of the copy that holds exactly its rows, if one does."""
     unfinished: frozenset[str] = frozenset()
-    """Those of copies whose new rows may not all be stored."""
+    """The digests of copies whose new rows may not all be stored."""
     to_take_out: Rows = field(default_factory=Rows)
     """Rows that were replaced and may still be stored."""
     has_rolled: bool = False
-    """No one copy held all of its rows."""
+    """Whether no one copy held all of its rows."""
     retracted: tuple[tuple[int, int], ...] = ()
     """The periods that were retracted whole since it last grew."""
     models: tuple[str, ...] = ()
     retractions: tuple[RetractedPeriod, ...] = ()
-    """All that its models have had since it was first loaded, or replaced."""
+    """All the retractions that its models have had since it was first loaded, or replaced."""
 
     def in_words(self) -> str:
         period = f"from {format_time(self.span.first)} to {format_time(self.span.last)}"
@@ -81,8 +82,10 @@ class Lineage:
 
 @dataclass(frozen=True)
 class Plan:
+    """How a file is to be loaded, and what is to be remembered of it."""
+
     rows: Rows
-    """The file's, with the ids that they go under. If it has its own: any that they had before."""
+    """The file's rows, with their ids. For a file with ids: any that its rows had before."""
     is_due: Bools
     """Which of those rows must be loaded. The others are stored, or must stay out."""
     kept: Lineage | None = None
@@ -97,41 +100,48 @@ class Plan:
 
 
 def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan:
-    """`earlier` are those that it may share rows with. Raises OverlapError if the user must say."""
-    alike = [each for each in earlier if each.id_columns == file.id_columns]
-    known = next((each for each in alike if file.digest in each.copies | each.replaced), None)
-    if known and (intent != "replace" or file.id_columns):
-        return _again(file, known, earlier)
-    if intent == "add" and not known:
+    """Plan a file's load, given the `earlier` lineages that it may share rows with.
+
+    Raises OverlapError if the user must say whether rows are new.
+    """
+    alike = [other for other in earlier if other.id_columns == file.id_columns]
+    itself = next((other for other in alike if file.digest in other.copies | other.replaced), None)
+    if itself and (intent != "replace" or file.id_columns):
+        return _again(file, itself, earlier)
+    if intent == "add" and not itself:
         return _grown(file, [])
-    rivals = [each for each in earlier if not (file.id_columns and each in alike)]
+    rivals = [other for other in earlier if not (file.id_columns and other in alike)]
     kin, doubtful = _compare(file, rivals)
     if intent == "replace":
         targets = [lineage for lineage, _ in kin] + doubtful
-        if known and all(each is not known for each in targets):
-            targets.insert(0, known)
+        if itself and all(other is not itself for other in targets):
+            targets.insert(0, itself)
         plan = _replacing(file, targets)
     elif doubtful:
         raise OverlapError(_question(file, doubtful[0]))
     else:
         plan = _grown(file, kin)
-    return replace(plan, renamed=_renamed(file, plan, [each for each in earlier if each.retracted]))
+    return replace(
+        plan, renamed=_renamed(file, plan, [other for other in earlier if other.retracted])
+    )
 
 
 def _renamed(file: NewFile, plan: Plan, retracted: Sequence[Lineage]) -> list[tuple[Rows, Rows]]:
     """The rows that it brings into a retracted period again: as they were, and as they are now."""
-    found = []
-    for lineage in retracted if not file.id_columns else ():
+    if file.id_columns:
+        return []
+    renamed = []
+    for lineage in retracted:
         match = Matcher(file.prints).match(lineage.rows.prints, _has_name_of(file, lineage))
         if match.kinship != "other":
             shared = np.flatnonzero(match.places != UNMATCHED)
             shared = shared[plan.is_due[match.places[shared]]]
-            found.append((lineage.rows[shared], plan.rows[match.places[shared]]))
-    return found
+            renamed.append((lineage.rows[shared], plan.rows[match.places[shared]]))
+    return renamed
 
 
 def _models_of(file: NewFile, lineages: Sequence[Lineage]) -> tuple[str, ...]:
-    return tuple(sorted({*file.models, *(model for each in lineages for model in each.models)}))
+    return tuple(sorted({*file.models, *(model for other in lineages for model in other.models)}))
 
 
 def _has_name_of(file: NewFile, lineage: Lineage) -> bool:
@@ -152,7 +162,7 @@ def _compare(
 ) -> tuple[list[tuple[Lineage, Match]], list[Lineage]]:
     """The lineages whose rows the file is sure to share, and those that the user must speak of."""
     matcher, kin, doubtful, namesakes = Matcher(file.prints), [], [], []
-    for lineage in sorted(earlier, key=lambda each: _likeness(file, each), reverse=True):
+    for lineage in sorted(earlier, key=lambda other: _likeness(file, other), reverse=True):
         has_same_name, touches = _has_name_of(file, lineage), file.span.touches(lineage.span)
         # An export that goes on growing undoes no retraction, but another file loads whole.
         if not has_same_name and _is_retracted(lineage, file.span.first, file.span.last):
@@ -175,21 +185,23 @@ def _compare(
             doubtful.append(lineage)
     # Namesakes over one period were added side by side, and a file is a copy of only one of them.
     chosen = [lineage for lineage, _ in kin if _has_name_of(file, lineage)]
-    for lineage, _ in sorted(namesakes, key=lambda each: -each[1]):
-        rivals = [each for each in chosen if each.id_columns == lineage.id_columns == ()]
-        if not any(lineage.span.overlaps(each.span) for each in rivals):
+    for lineage, _ in sorted(namesakes, key=lambda namesake: -namesake[1]):
+        rivals = [other for other in chosen if other.id_columns == lineage.id_columns == ()]
+        if not any(lineage.span.overlaps(other.span) for other in rivals):
             chosen.append(lineage)
             doubtful.insert(0, lineage)
     return kin, doubtful
 
 
 def _likeness(file: NewFile, lineage: Lineage) -> tuple[bool, ...]:
+    """A key by which the lineage that the file is likeliest to be a copy of sorts highest."""
     shared = min(len(file.prints), len(lineage.rows))
     starts_alike = np.array_equal(file.prints[:shared], lineage.rows.prints[:shared])
     return file.digest in lineage.copies, starts_alike, _has_name_of(file, lineage)
 
 
 def _question(file: NewFile, lineage: Lineage) -> str:
+    """The question to ask about a file that may share people with a lineage."""
     if file.id_columns == lineage.id_columns:
         why = f"it has no ids, and is not just a longer copy of {lineage.in_words()}"
     else:
@@ -210,15 +222,15 @@ def _inherit(file: NewFile, matches: Collection[tuple[Lineage, Match]]) -> tuple
     parts, source = [Rows.first_seen_in(file.digest, file.prints)], np.arange(len(file.prints))
     offset = len(source)
     for lineage, match in matches:
-        found = np.flatnonzero(match.places != UNMATCHED)
-        source[match.places[found]] = offset + np.arange(len(found))
-        parts.append(lineage.rows[found])
-        offset += len(found)
+        matched = np.flatnonzero(match.places != UNMATCHED)
+        source[match.places[matched]] = offset + np.arange(len(matched))
+        parts.append(lineage.rows[matched])
+        offset += len(matched)
     return Rows.joined(parts)[source], source < len(file.prints)
 
 
 def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
-    """A new file, or one that holds earlier files' rows unchanged."""
+    """The plan for a new file, or for one that holds earlier files' rows unchanged."""
     digest = frozenset([file.digest])
     first_copy = Lineage(
         None, file.name, file.span, file.id_columns, copies=digest, models=file.models
@@ -230,7 +242,8 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
         kept = replace(first_copy, rows=rows, longest=file.digest, unfinished=digest)
         return Plan(rows, is_new, kept, finishes=digest)
     _check_retractions(file, [lineage for lineage, _ in kin], is_new)
-    (kept, match), unfinished = kin[0], {d for lineage, _ in kin for d in lineage.unfinished}
+    kept, match = kin[0]
+    unfinished = {copy for lineage, _ in kin for copy in lineage.unfinished}
     left_behind = kept.rows[match.places == UNMATCHED]
     kept = replace(kept, copies=kept.copies | digest, models=_models_of(file, [kept]))
     if is_new.any():
@@ -249,7 +262,7 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
         f"{(~is_new).sum():,} of its {len(rows):,} rows were loaded before, from "
         f"{kin[0][0].in_words()}, and add nothing."
     )
-    if any(each.has_time(file.times[~is_new]).any() for each in kept.retractions):
+    if any(period.has_time(file.times[~is_new]).any() for period in kept.retractions):
         notice += " Any that were retracted stay out, unless it is loaded with `ingest --replace`."
     elif not is_new.any() and len(left_behind):
         notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
@@ -258,8 +271,8 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
 
 
 def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> None:
-    """A copy that adds to a retracted period may be there to mend it, or may merely have grown."""
-    for period in (each for lineage in kin for each in lineage.retractions):
+    """Ask about a copy that adds to a retracted period: it may mend it, or merely have grown."""
+    for period in (period for lineage in kin for period in lineage.retractions):
         is_inside = period.has_time(file.times) & (file.times <= period.at)
         if (is_inside & is_new).any() and (is_inside & ~is_new).any():
             raise OverlapError(
@@ -270,33 +283,36 @@ def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> 
             )
 
 
-def _again(file: NewFile, known: Lineage, earlier: Sequence[Lineage]) -> Plan:
-    """All its rows are read again, since the settings may have changed. None is new."""
+def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> Plan:
+    """The plan for a file that was loaded before.
+
+    All its rows are read again, since the settings may have changed. None is new.
+    """
     if file.id_columns:
-        return Plan(Rows(), np.zeros(0, bool), known)
+        return Plan(Rows(), np.zeros(0, bool), itself)
     rows, everything = Rows.first_seen_in(file.digest, file.prints), np.ones(len(file.prints), bool)
-    if file.digest not in known.copies:
+    if file.digest not in itself.copies:
         notice = "This copy was replaced, and adds nothing. `ingest --replace` goes back to it."
         return Plan(rows, ~everything, notice=notice)
-    if known.longest == file.digest and len(known.rows) == len(rows):
+    if itself.longest == file.digest and len(itself.rows) == len(rows):
         # Other settings give other fingerprints, and its next copy will be read with these.
-        rows = known.rows.with_prints(file.prints)
-        return Plan(rows, everything, replace(known, rows=rows), finishes=known.unfinished)
+        rows = itself.rows.with_prints(file.prints)
+        return Plan(rows, everything, replace(itself, rows=rows), finishes=itself.unfinished)
     matcher = Matcher(file.prints)
-    matcher.claim(first := matcher.match(known.rows.prints, True))
-    matches = [(known, first)]
+    matcher.claim(first := matcher.match(itself.rows.prints, True))
+    matches = [(itself, first)]
     for lineage in earlier:
-        if lineage is known:
+        if lineage is itself:
             continue
         if (match := matcher.match(lineage.rows.prints, False)).kinship == "same":
             matcher.claim(match)
             matches.append((lineage, match))
     rows, is_new = _inherit(file, matches)
-    return Plan(rows, ~is_new, known)
+    return Plan(rows, ~is_new, itself)
 
 
 def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
-    """Rows that are unchanged keep their ids, so that those which were erased stay out."""
+    """The plan for `--replace`. Unchanged rows keep their ids, so that erased ones stay out."""
     if not targets:
         return _grown(file, [])
     _check_replaceable(file, targets)
@@ -309,7 +325,7 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
         gone += [lineage.to_take_out, outdated]
     inherited = _inherit(file, matches)[0]
     rows = Rows() if file.id_columns else inherited
-    replaced = {digest for each in targets for digest in each.copies | each.replaced}
+    replaced = {digest for other in targets for digest in other.copies | other.replaced}
     kept = Lineage(
         None,
         file.name,
@@ -323,7 +339,7 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
         to_take_out=Rows.joined(gone),
         models=_models_of(file, targets),
     )
-    absorbed = tuple(each.id for each in targets if each.id is not None)
+    absorbed = tuple(other.id for other in targets if other.id is not None)
     return Plan(inherited, np.ones(len(inherited), bool), kept, absorbed, finishes=kept.unfinished)
 
 
@@ -340,7 +356,8 @@ def _covers_only_part(new: Span, lineage: Lineage) -> bool:
 
 
 def _check_replaceable(file: NewFile, targets: Sequence[Lineage]) -> None:
-    unnamed = [each for each in targets if each.name is None]
+    """Refuse a replacement that would take out rows which the file does not correct."""
+    unnamed = [other for other in targets if other.name is None]
     for lineage in targets:
         if lineage.id_columns:
             why = f"{lineage.in_words()} was loaded with ids that this file lacks"

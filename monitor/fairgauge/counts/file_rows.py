@@ -14,24 +14,24 @@ from fairgauge.base.arrays import Bools, Ints
 
 UNMATCHED = -1
 ENOUGH_ROWS = 20
-"""Fewer may agree by chance, as when a row holds only a day, a group and a decision."""
+"""Fewer rows may agree by chance, as when each holds only a day, a group and a decision."""
 _ENOUGH_KINDS = 3
 _STRAYS = 0.02
 """The share of a file's rows at each end that may lie in its neighbours' periods."""
 
 
 class Span(NamedTuple):
-    """When a file's decisions were made, in seconds. Both ends are included."""
+    """The period of a file's decisions, in seconds. Both ends are included."""
 
     first: float
     last: float
     core_first: float
-    """This and the next leave out the strays."""
+    """The same period without the strays."""
     core_last: float
 
     @classmethod
     def of(cls, times: Ints) -> "Span":
-        """From times in microseconds."""
+        """The span of some times, which are in microseconds."""
         edges = np.quantile(times, [0, 1, _STRAYS, 1 - _STRAYS], method="nearest") / 1e6
         return cls(*edges.tolist())
 
@@ -49,7 +49,7 @@ class Span(NamedTuple):
     def overlaps(self, other: "Span") -> bool:
         """Whether they share over a quarter of the shorter one, which late rows do not."""
         start, end = max(self.core_first, other.core_first), min(self.core_last, other.core_last)
-        shorter = min(each.core_last - each.core_first for each in (self, other))
+        shorter = min(span.core_last - span.core_first for span in (self, other))
         return 4 * (end - start) >= shorter
 
 
@@ -58,11 +58,11 @@ class Rows:
     """Rows in a file's order, each with its id, which is `digests[origin]:number`."""
 
     prints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """A hash of what each holds."""
+    """A hash of what each row holds."""
     origins: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     digests: tuple[str, ...] = ()
-    """Of the files that first brought them."""
+    """The digests of the files that first brought them."""
 
     @classmethod
     def first_seen_in(cls, digest: str, prints: Ints) -> "Rows":
@@ -72,7 +72,10 @@ class Rows:
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         digests = dict.fromkeys(digest for part in parts for digest in part.digests)
         index = {digest: number for number, digest in enumerate(digests)}
-        origins = (np.array([index[d] for d in p.digests], np.int64)[p.origins] for p in parts)
+        origins = (
+            np.array([index[digest] for digest in part.digests], np.int64)[part.origins]
+            for part in parts
+        )
         return cls(
             np.hstack([part.prints for part in parts]),
             np.hstack([*origins]),
@@ -102,8 +105,10 @@ Kinship = Literal["same", "doubtful", "other"]
 
 
 class Match(NamedTuple):
+    """The rows that an earlier file shares with a new one."""
+
     places: Ints
-    """For each row of the earlier file, its index in the new one, or UNMATCHED."""
+    """The index in the new file of each of the earlier file's rows, or UNMATCHED."""
     kinship: Kinship
 
     @property
@@ -128,12 +133,13 @@ class Matcher:
         self._prints = prints
 
     def claim(self, match: Match) -> None:
+        """Keep a match's rows from being matched again."""
         prints = self._prints[match.places[match.places != UNMATCHED]]
         np.add.at(self._claimed, self._kinds.searchsorted(prints), 1)
         self._size -= len(prints)
 
     def match(self, earlier: Ints, has_same_name: bool) -> Match:
-        """The nth of several equal rows in one file is the nth in the other."""
+        """Find an earlier file's rows. The nth of equal rows in one is the nth in the other."""
         if not len(earlier) or not len(self._kinds):
             return Match(np.full(len(earlier), UNMATCHED), "other")
         order = np.argsort(earlier, kind="stable")
@@ -142,28 +148,33 @@ class Matcher:
         left = np.where(self._kinds[index] == kinds, (self._counts - self._claimed)[index], 0)
         kind_of = np.repeat(np.arange(len(kinds)), counts)
         nth = np.arange(len(earlier)) - starts[kind_of]
-        is_found = nth < left[kind_of]
+        is_matched = nth < left[kind_of]
         first_free = (self._starts + self._claimed)[index]
         places = np.full(len(earlier), UNMATCHED)
-        places[order[is_found]] = self._order[(first_free[kind_of] + nth)[is_found]]
+        places[order[is_matched]] = self._order[(first_free[kind_of] + nth)[is_matched]]
         equal_kinds = int((left == counts).sum())
         return Match(
             places, self._kinship(places, int((left > 0).sum()), equal_kinds, has_same_name)
         )
 
     def _kinship(self, places: Ints, kinds: int, equal_kinds: int, has_same_name: bool) -> Kinship:
-        """`kinds` are the distinct rows in both, and `equal_kinds` those that are as frequent."""
-        found = np.flatnonzero(places != UNMATCHED)
-        if not (shared := len(found)):
+        """Whether the shared rows are the same people.
+
+        `kinds` counts the distinct rows in both, and `equal_kinds` those that are as frequent.
+        """
+        matched = np.flatnonzero(places != UNMATCHED)
+        if not (shared := len(matched)):
             return "other"
-        is_unbroken = found[-1] - found[0] + 1 == shared
-        is_in_order = is_unbroken and bool((np.diff(places[found]) == 1).all())
+        is_unbroken = matched[-1] - matched[0] + 1 == shared
+        is_in_order = is_unbroken and bool((np.diff(places[matched]) == 1).all())
         holds_all, adds_nothing = shared == len(places), shared == self._size
         is_many = shared >= ENOUGH_ROWS
         # Two samples of coarse rows share most kinds of row, but seldom their frequencies.
         is_alike = 4 * equal_kinds >= 3 * kinds
         # An export of the last so many days has lost its first rows, and goes on after the rest.
-        rolls_on = is_many and is_in_order and found[-1] == len(places) - 1 and not places[found[0]]
+        rolls_on = (
+            is_many and is_in_order and matched[-1] == len(places) - 1 and not places[matched[0]]
+        )
         fits = holds_all or (adds_nothing and is_unbroken) or rolls_on
         if has_same_name:
             is_sure = is_in_order or (is_alike and (is_many or (holds_all and adds_nothing)))

@@ -4,6 +4,8 @@ from typing import NamedTuple, TypedDict
 
 
 class LedgerRecord(TypedDict):
+    """A `Ledger` as JSON."""
+
     arrived: int
     counted: int
     repeats: int

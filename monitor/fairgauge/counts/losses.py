@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -32,11 +32,19 @@ class LostSum(NamedTuple):
 
     bucket: int
     part: str
-    """As `Loss` names it."""
+    """The part, as `Loss` names it."""
     cell: Cell
     """The attributes that could be read, which may be none."""
     n: int
     cause: Cause = "rejected"
+
+
+class LossBreakdownRecord(TypedDict):
+    """A `LossBreakdown` as a bundle holds it."""
+
+    cells: list[list[list[str]]]
+    by_cell: dict[str, list[list[int]]]
+    by_cause: dict[str, dict[Cause, list[list[int]]]]
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,12 @@ class LossBreakdown:
 
     cells: list[Cell] = field(default_factory=list)
     by_cell: dict[str, Ints] = field(default_factory=dict)
-    """For each part: rows of bucket, index in `cells`, and number."""
+    """Each part's rows of bucket, index in `cells`, and number."""
     by_cause: dict[str, dict[Cause, Ints]] = field(default_factory=dict)
-    """For each part and each cause but `rejected`: rows of bucket and number."""
+    """Rows of bucket and number, for each part and each cause but `rejected`."""
 
     @classmethod
-    def from_json(cls, stated: dict[str, Any]) -> "LossBreakdown":
+    def from_json(cls, stated: LossBreakdownRecord) -> "LossBreakdown":
         return cls(
             [tuple((name, value) for name, value in cell) for cell in stated["cells"]],
             {part: np.array(rows, np.int64) for part, rows in stated["by_cell"].items()},
@@ -73,10 +81,10 @@ def sum_losses(sums: Iterable[LostSum]) -> tuple[dict[str, Ints], LossBreakdown]
             by_cell[part][bucket, cells.setdefault(cell, len(cells))] += n
         if cause != "rejected":
             by_cause[part, cause][bucket,] += n
-    breakdown = LossBreakdown([*cells], {part: _rows(each) for part, each in by_cell.items()})
-    for (part, cause), each in by_cause.items():
-        breakdown.by_cause.setdefault(part, {})[cause] = _rows(each)
-    return {part: _rows(each) for part, each in totals.items()}, breakdown
+    breakdown = LossBreakdown([*cells], {part: _rows(numbers) for part, numbers in by_cell.items()})
+    for (part, cause), numbers in by_cause.items():
+        breakdown.by_cause.setdefault(part, {})[cause] = _rows(numbers)
+    return {part: _rows(numbers) for part, numbers in totals.items()}, breakdown
 
 
 def _rows(numbers: Counter[tuple[int, ...]]) -> Ints:

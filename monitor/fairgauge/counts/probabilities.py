@@ -31,7 +31,7 @@ _KINDS, _PLACES = 8, 16
 
 
 class Term(IntEnum):
-    """Stores hold these numbers. A term also has a key and a place, as the comments say."""
+    """The kinds of term. Stores hold these numbers. Each also has a key and a place."""
 
     OUTCOME = 0  # The place is an index in OUTCOMES.
     PROBABILITY = 1  # The place is the other group's index.
@@ -41,11 +41,12 @@ class Term(IntEnum):
     PIECE = 5  # The same, and the place is that of the piece.
 
     def code(self, key: Any = 0, place: Any = 0) -> Any:
+        """The one number that stands for a term of this kind, with its key and place."""
         return (key * _PLACES + place) * _KINDS + int(self)
 
 
 def split_terms(codes: Ints) -> tuple[Ints, Ints, Ints]:
-    """The kinds, the keys and the places."""
+    """The kinds, the keys and the places of some terms' codes."""
     rest, kinds = np.divmod(codes, _KINDS)
     keys, places = np.divmod(rest, _PLACES)
     return kinds, keys, places
@@ -62,8 +63,9 @@ def pack(probabilities: Floats) -> list[str]:
 
 
 def unpack(texts: Sequence[str | None]) -> Ints:
-    """By row and group, in parts of CERTAIN. A row without any has only zeros."""
-    if not (groups := max(map(len, filter(None, texts)), default=0) // 4):
+    """Packed probabilities by row and group, in parts of CERTAIN. A row without any has zeros."""
+    groups = max((len(text) for text in texts if text), default=0) // 4
+    if not groups:
         return np.zeros((len(texts), 0), np.int64)
     none = "0" * (1 + 4 * groups)
     # With a digit before it, the likeliest group's is a byte of its own, which is dropped.
@@ -78,8 +80,11 @@ def value_pieces(numbers: Floats) -> Iterator[tuple[int, Ints]]:
     sign, place = np.where(numbers < 0, -1, 1), 0
     for part, count in ((np.rint(fraction * _PIECE**_DECIMAL_PIECES), _DECIMAL_PIECES), (whole, 5)):
         rest = part.astype(np.int64)
-        for left in reversed(range(count)):
-            rest, piece = np.divmod(rest, _PIECE) if left else (rest, rest)
+        for pieces_left in reversed(range(count)):
+            if pieces_left:
+                rest, piece = np.divmod(rest, _PIECE)
+            else:
+                piece = rest  # The last piece takes any carry.
             if piece.any():
                 yield place, sign * piece
             place += 1

@@ -6,22 +6,24 @@ from fairgauge.base.groups import Cell
 from fairgauge.counts.counts import Counts
 
 VERSION = 1
-"""Of the body of `POST /v1/counts`."""
+"""The version of the body of `POST /v1/counts`."""
 HeldCause = Literal["partial", "overlap"]
 """Why a bucket is held back: its source saw only part of it, or it already holds events."""
 
 
 class PushedBucket(NamedTuple):
+    """One bucket of a body of finished counts."""
+
     start: int
     counts: Counts
     lost: dict[str, int]
-    """By part, as `Loss` names it."""
+    """How many decisions lost each part, as `Loss` names it."""
     lost_by_cell: tuple[tuple[str, Cell, int], ...] = ()
     """The part, cell and number of those of `lost` whose attributes are known."""
     withdrawn: int = 0
     """Decisions that the source saw in this bucket and took out, as when a revision moves them."""
     partial: bool = False
-    """The source may have seen only part of it."""
+    """Whether the source may have seen only part of it."""
     sample: tuple[int, ...] = ()
     """The least hashes of the ids that the source saw in it, in order."""
     undated: int = 0
@@ -39,13 +41,13 @@ class Push(NamedTuple):
     counted_at: float | None = None
     """When the source read its input. If it is given, it orders bodies in place of `until`."""
     adds: bool = False
-    """These are other decisions than the events in the same buckets."""
+    """Whether these are other decisions than the events in the same buckets."""
     replace: bool = False
-    """It is a repair, and may shrink a bucket or bring back what was retracted."""
+    """Whether it is a repair, which may shrink a bucket or bring back what was retracted."""
     reason: str | None = None
     by: str | None = None
     revises: bool = False
-    """Its decisions may be revisions of some that its source has sent in earlier buckets."""
+    """Whether its decisions may be revisions of some that its source sent in earlier buckets."""
 
     def as_of(self, arrival: float) -> float:
         """The time that puts this body in order among its source's."""
@@ -86,6 +88,8 @@ class Hole(NamedTuple):
 
 
 class RefusedPush(NamedTuple):
+    """A body of finished counts that was refused, as far as it could be read."""
+
     model: str
     source: str
     """Empty if it could not be read."""

@@ -30,7 +30,7 @@ def digests_of(names: Iterable[str]) -> Ints:
 
 
 def name_digests(names: Iterable[str]) -> list[int]:
-    """As `digests_of`, for sets and statements."""
+    """The digests of `digests_of` as a list, for sets and statements."""
     return list(digests_of(names).tolist())
 
 
@@ -42,8 +42,10 @@ def keyed_digests(secret: str, digests: Sequence[int]) -> list[int]:
 
 
 class RetractedPeriod(msgspec.Struct, frozen=True):
+    """One retraction: the period and the groups whose decisions it took out."""
+
     start: int
-    """In seconds, as is `end`. Both are edges of buckets."""
+    """An edge of a bucket, in seconds, as is `end`."""
     end: int
     where: dict[str, list[str]]
     at: int
@@ -60,6 +62,8 @@ class RetractedPeriod(msgspec.Struct, frozen=True):
 
 
 class Sifted(NamedTuple):
+    """What stays out of a batch because of erasures and retractions."""
+
     events: Bools
     """Which of the events stay out."""
     losses: Bools
@@ -69,7 +73,7 @@ class Sifted(NamedTuple):
     retracted_ids: dict[str, RetractedPeriod]
     """Ids whose decision has turned out to lie in a retracted period."""
     by_erasure: Bools
-    """Of the events and then the losses: which stay out for an erasure, and not a retraction."""
+    """Which of the events and then the losses stay out for an erasure, and not a retraction."""
 
 
 class _Sendings:
@@ -81,14 +85,16 @@ class _Sendings:
         self.ids: list[str | None] = [loss.id for loss in losses]
         self.subjects: list[str | None] = [loss.subject for loss in losses]
         self.time = np.array([round(loss.time * 1e6) for loss in losses], np.int64)
-        self.sent = np.array([-NEVER if e.sent is None else e.sent for e in losses], np.int64)
+        self.sent = np.array(
+            [-NEVER if loss.sent is None else loss.sent for loss in losses], np.int64
+        )
         self.timed = self.time != self.sent
         self.decides: Bools = np.array([loss.part == "decision" for loss in losses], bool)
-        """A decision, or a value that stands in for one."""
+        """Which are a decision, or a value that stands in for one."""
         self.is_whole = self.decides
-        """Surely a decision, and not merely one more value of an earlier one."""
+        """Which are surely a decision, and not merely one more value of an earlier one."""
         self.is_ahead = np.zeros(len(losses), bool)
-        """Attributes that wait for their decision."""
+        """Which are attributes that wait for their decision."""
         if events is not None:
             self._put_in_front(events)
 
@@ -120,11 +126,12 @@ class _Sendings:
         return of_events + [loss.cell for loss in self._losses]
 
     def claim_to_decide(self, index: int) -> tuple[bool, bool, bool, Decimal]:
-        """Among an id's events, the first with the greatest claim gives the decision."""
+        """A key by which an id's events are ranked. The first of the best gives the decision."""
         decides, is_event = self.decides.item(index), index < self.event_count
         return decides, is_event, self.is_whole.item(index), self.revisions[index]
 
     def by_id(self, times: Mapping[str, int]) -> Ints:
+        """The time that each one's id has in a mapping, or NEVER."""
         return np.array([times.get(id_ or "", NEVER) for id_ in self.ids], np.int64)
 
     def have_decision(self, kept: Bools, stored: Collection[str]) -> Bools:
@@ -139,13 +146,13 @@ class Removals(msgspec.Struct, frozen=True):
     """One model's erasures and retractions."""
 
     version: int = 0
-    """It rises with each of them."""
+    """A number that rises with each erasure and retraction."""
     secrets: list[str] = []
-    """Of the keyed hashes. The first is the store's own, and others came with a restored record."""
+    """The secrets of the keyed hashes: the store's, and then any of a restored record."""
     subjects: dict[int, int] = {}
     """When each erased subject's key was erased."""
     ids: dict[int, int] = {}
-    """The same for ids."""
+    """When each erased id's key was erased."""
     retractions: list[RetractedPeriod] = []
 
     def key_of(self, name: str) -> int:
@@ -187,24 +194,24 @@ class Removals(msgspec.Struct, frozen=True):
         self,
         events: pa.RecordBatch | None,
         losses: Sequence[Loss] = (),
-        known: Mapping[str, Cell] | None = None,
+        of_subjects: Mapping[str, Cell] | None = None,
         stored: Mapping[str, str | None] | None = None,
         waiting: Mapping[str, Cell] | None = None,
         retracted: Mapping[str, int] | None = None,
     ) -> Sifted:
         """What stays out of some typed events and losses.
 
-        `known` has subjects' attributes. The rest is for a caller that has met some of these ids
-        before: the ids with a `stored` decision and its subject, the attributes that are `waiting`
-        under an id, and when ids were `retracted`.
+        `of_subjects` has subjects' attributes. The rest is for a caller that has met some of these
+        ids before: the ids with a `stored` decision and its subject, the attributes that are
+        `waiting` under an id, and when ids were `retracted`.
         """
         sendings, stored = _Sendings(events, losses), stored or {}
         erased, erased_ids = self._sift_erased(sendings, stored)
         times, retracted_ids, is_out = dict(retracted or {}), {}, erased.copy()
-        for period in sorted(self.retractions, key=lambda each: each.at):
+        for period in sorted(self.retractions, key=lambda retraction: retraction.at):
             # What an earlier retraction took was gone by the time of this one.
             stood = ~is_out & (sendings.sent <= period.at) & (sendings.sent > sendings.by_id(times))
-            for index in _taken_by(period, sendings, stood, known or {}, waiting or {}):
+            for index in _taken_by(period, sendings, stood, of_subjects or {}, waiting or {}):
                 if (id_ := sendings.ids[index]) is None:
                     is_out[index] = True
                     continue
@@ -224,6 +231,7 @@ class Removals(msgspec.Struct, frozen=True):
     def _sift_erased(
         self, sendings: _Sendings, stored: Mapping[str, str | None]
     ) -> tuple[Bools, dict[str, int]]:
+        """Which stay out for an erasure, and the ids that turn out to be an erased subject's."""
         subject_at = self.subjects_erased_at(sendings.subjects)
         id_at = self.ids_erased_at(sendings.ids)
         if (np.maximum(subject_at, id_at) == NEVER).all():
@@ -250,7 +258,7 @@ def _taken_by(
     period: RetractedPeriod,
     sendings: _Sendings,
     chosen: Bools,
-    known: Mapping[str, Cell],
+    of_subjects: Mapping[str, Cell],
     waiting: Mapping[str, Cell],
 ) -> Iterator[int]:
     """The decisions that a retraction would have taken, had the chosen events been stored."""
@@ -264,18 +272,22 @@ def _taken_by(
     for members in by_id.values():
         decision = max(members, key=sendings.claim_to_decide)
         if is_inside[decision] and (
-            not period.where or period.has_cell(_joined_cell(sendings, members, known, waiting))
+            not period.where
+            or period.has_cell(_joined_cell(sendings, members, of_subjects, waiting))
         ):
             yield decision
 
 
 def _joined_cell(
-    sendings: _Sendings, members: list[int], known: Mapping[str, Cell], waiting: Mapping[str, Cell]
+    sendings: _Sendings,
+    members: list[int],
+    of_subjects: Mapping[str, Cell],
+    waiting: Mapping[str, Cell],
 ) -> dict[str, str]:
     """The latest of each attribute in an id's events. Its subject's record fills the others."""
     joined: dict[str, str] = {}
     for index in members:
-        joined.update(known.get(sendings.subjects[index] or "", ()))
+        joined.update(of_subjects.get(sendings.subjects[index] or "", ()))
     joined.update(waiting.get(sendings.ids[members[0]] or "", ()))
     for index in sorted(members, key=lambda n: (sendings.revisions[n], sendings.time[n])):
         joined.update(sendings.cells[index])

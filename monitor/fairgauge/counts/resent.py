@@ -27,6 +27,8 @@ _SCORE_LABELS = ("label_0", "label_1", "positive_0", "positive_1")
 
 
 class Rewrite(NamedTuple):
+    """The part of a change to a bucket that rewrites history."""
+
     decisions: int
     """How many changed, as far as sums show it. Where only values did, all of their cell."""
     change: Counts
@@ -66,6 +68,7 @@ def without_labels(counts: Counts) -> Counts:
 
 
 def _by_cell(rows: Ints, numbers: Ints) -> Counter[int]:
+    """The positive sums of some numbers, by their rows' cell."""
     totals = Counter[int]()
     for cell, number in zip(rows[:, _CELL].tolist(), numbers.tolist(), strict=True):
         totals[cell] += number
@@ -73,7 +76,7 @@ def _by_cell(rows: Ints, numbers: Ints) -> Counter[int]:
 
 
 def _fall(rows: Ints, places: list[int]) -> Counter[int]:
-    """By cell, the sum of what these columns have lost."""
+    """The sum of what these columns have lost, by cell."""
     return _by_cell(rows, np.maximum(-rows[:, places], 0).sum(axis=1))
 
 
@@ -88,12 +91,12 @@ def _errors(counts: Counts) -> Ints:
 def labels_by_cell(counts: Counts) -> Counter[int]:
     """How many decisions have a label or an actual. In a change, how many have gained one."""
     classes, errors = _labelled_classes(counts), _errors(counts)
-    found = _by_cell(counts.outcomes, counts.statistics.total(LABELLED))
-    found |= _by_cell(classes, classes[:, _N])
+    labelled = _by_cell(counts.outcomes, counts.statistics.total(LABELLED))
+    labelled |= _by_cell(classes, classes[:, _N])
     for series in np.unique(errors[:, _KEY]):
         rows = errors[errors[:, _KEY] == series]
-        found |= _by_cell(rows, rows[:, _N])
-    return found
+        labelled |= _by_cell(rows, rows[:, _N])
+    return labelled
 
 
 def _labels_taken_back(change: Counts) -> Counter[int]:
@@ -111,7 +114,10 @@ def _in_cells(rows: Ints, cells: Collection[int]) -> Bools:
 
 
 def rewrite_in(change: Counts, before: Counts, was_complete: bool) -> Rewrite | None:
-    """The part of a change to one bucket that rewrites it, if any. Cells go by their ids."""
+    """The part of a change to one bucket that rewrites it, if any.
+
+    The cells of both counts must be given as stored ids.
+    """
     decided, labels_gained = without_labels(change), labels_by_cell(change)
     added = _by_cell(decided.outcomes, decided.statistics.total())
     relabelled = _labels_taken_back(change)
@@ -139,5 +145,5 @@ def rewrite_in(change: Counts, before: Counts, was_complete: bool) -> Rewrite | 
         rows[family] = np.concatenate([parts, unlabelled[_in_cells(unlabelled, mostly_news)]])
     # A decision that changes groups leaves one cell and enters another, and is one decision.
     left = _by_cell(decided.outcomes, -decided.statistics.total()).total()
-    twice = min(left, added.total()) if was_complete else 0
-    return Rewrite(rewritten.total() - twice, change.with_rows(rows))
+    counted_twice = min(left, added.total()) if was_complete else 0
+    return Rewrite(rewritten.total() - counted_twice, change.with_rows(rows))

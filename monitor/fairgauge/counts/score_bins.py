@@ -15,7 +15,7 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.counts.statistics import Statistics
 
 NO_SCORE = -(2**31)
-"""In a column of bins. Negative scores have negative bins, so -1 would not do."""
+"""The bin of no score. Negative scores have negative bins, so -1 would not do."""
 
 _UNIT_BINS = 20
 _DECADE_BINS = 90
@@ -55,8 +55,7 @@ def on_lower_edge(scores: Floats, bins: Ints) -> Bools:
     """Which scores are the very number that their bin starts with."""
     distinct, index = np.unique(bins, return_inverse=True)
     edges = np.array([bin_edges(bin_)[0] for bin_ in distinct.tolist()])
-    found: Bools = np.abs(scores - edges[index]) <= _FINE_NUDGE
-    return found
+    return np.asarray(np.abs(scores - edges[index]) <= _FINE_NUDGE)
 
 
 def _coarse_bin_of(score: float) -> int:
@@ -93,10 +92,10 @@ def same_bin(stored: int | None, new: int | None) -> bool:
 
 def bins_in_order(bins: Ints) -> tuple[int, ...]:
     """The distinct bins from the lowest scores up, with the coarse ones if any may be needed."""
-    found = set(np.unique(bins).tolist())
-    if any(map(is_unsplit, found)):
-        found |= set(map(coarse_bin, found))
-    return tuple(sorted(found, key=bin_edges))
+    distinct = set(np.unique(bins).tolist())
+    if any(map(is_unsplit, distinct)):
+        distinct |= set(map(coarse_bin, distinct))
+    return tuple(sorted(distinct, key=bin_edges))
 
 
 def on_common_bins(histograms: Statistics) -> Statistics:
@@ -106,8 +105,8 @@ def on_common_bins(histograms: Statistics) -> Statistics:
         rows = values[..., unsplit].any(axis=tuple(range(1, values.ndim)))
         for index, (bin_, column) in enumerate(names):
             if (whole := names.index((coarse_bin(bin_), column))) != index:
-                # A fine bin's edge is not that of the coarse one.
-                values[rows, ..., whole] += values[rows, ..., index] * (column != "on_edge")
+                if column != "on_edge":  # A fine bin's edge is not that of the coarse one.
+                    values[rows, ..., whole] += values[rows, ..., index]
                 values[rows, ..., index] = 0
     return histograms
 

@@ -16,7 +16,7 @@ DECIDED = NEGATIVE + POSITIVE
 OUTCOMES = (*DECIDED, "undecided")
 LABELLED = ("tp", "fp", "tn", "fn")
 SIDES = {"negative": NEGATIVE, "positive": POSITIVE}
-"""For each decision, its outcomes with the label 0, with the label 1 and with none."""
+"""Each decision's outcomes, with the label 0, with the label 1 and with none."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,7 +29,7 @@ class Statistics:
 
     names: tuple[Any, ...]
     values: Ints
-    """Those axes, and last one that follows `names`."""
+    """The sums, on those axes and a last one that follows `names`."""
 
     def __getitem__(self, index: Any) -> "Statistics":
         return Statistics(self.names, self.values[index])
@@ -51,12 +51,12 @@ class Statistics:
         return sum(others, first)
 
     def column(self, column: str) -> "Statistics":
-        """Where names are pairs of a key and a column: one column, named by its keys."""
-        own = [index for index, (_, name) in enumerate(self.names) if name == column]
-        return Statistics(tuple(self.names[index][0] for index in own), self.values[..., own])
+        """One column, named by its keys, of statistics whose names are a key and a column."""
+        places = [index for index, (_, name) in enumerate(self.names) if name == column]
+        return Statistics(tuple(self.names[index][0] for index in places), self.values[..., places])
 
     def moved(self, source: str, target: str, amount: Ints) -> "Statistics":
-        """With an amount taken from one statistic and given to another."""
+        """The statistics with an amount taken from one and given to another."""
         values = self.values.copy()
         values[..., self.names.index(source)] -= amount
         values[..., self.names.index(target)] += amount

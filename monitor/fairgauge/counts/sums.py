@@ -23,7 +23,10 @@ def merge_rows(rows: Ints, keys: int) -> Ints:
 
 
 def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
-    """As `merge_rows`, from columns, of which None is all zeros. It sorts only the sums."""
+    """Add up columns by their keys, as `merge_rows` does rows. A column of None is all zeros.
+
+    It sorts only the sums, and so is quicker where many rows share their keys.
+    """
     if not len(keys[0]):
         return np.zeros((0, len(keys) + len(columns)), np.int64)
     examples, index = combinations(keys, len(keys[0]))

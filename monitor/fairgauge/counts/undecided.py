@@ -78,8 +78,10 @@ def complete_from(joined: Ints, unjoined: Ints, first: int) -> float:
 
 
 def is_habit(joined: Ints | int, decided: Ints | int, least: int = _LEAST_JOINED) -> Bools:
+    """Whether enough rows, of all those decided, came ahead for that to be a habit."""
     return np.asarray(joined >= np.maximum(least, _LEAST_JOINED_SHARE * decided))
 
 
 def is_overdue(cause: Cause, times: Ints, now: float) -> Bools:
+    """Whether rows have had the time that their kind is given."""
     return times + DAY <= now if cause == "bare" else np.ones(len(times), bool)

@@ -50,12 +50,13 @@ def pieces(numbers: Floats, n: Ints) -> list[Ints | None]:
 
 
 def _halves(numbers: Ints) -> list[Ints]:
+    """The low seven digits of some numbers, and the rest."""
     high = numbers // _PIECE
     return [numbers - high * _PIECE, high]
 
 
 def moments(sums: Ints) -> tuple[Ints, Floats, Floats]:
-    """From SUMS on the last axis: the count, the total, and the squared deviations' sum."""
+    """The count, the total and the sum of squared deviations, from SUMS on the last axis."""
     n, first, second = sums[..., 0], sums[..., 1 : 1 + _PIECES], sums[..., 1 + _PIECES :]
     total, squares = _joined(first) / _SCALE, _joined(second) / float(_SCALE**2)
     spread = np.where(n > 1, squares - total**2 / np.maximum(n, 1), 0)
@@ -68,6 +69,7 @@ def moments(sums: Ints) -> tuple[Ints, Floats, Floats]:
 
 
 def _joined(sums: Ints) -> Floats:
+    """The numbers that some pieces stand for, as floats."""
     joined = np.zeros(sums.shape[:-1])
     for place in reversed(range(sums.shape[-1])):
         joined = joined * _PIECE + sums[..., place]

@@ -28,21 +28,24 @@ def no_volumes() -> Ints:
 
 
 class AcceptedLevel(NamedTuple):
-    """Someone closed an `unknown` alert, which makes the volume of that moment the usual one."""
+    """The closing of an `unknown` alert, which makes the volume of that moment the usual one."""
 
     at: float
     attributes: tuple[str, ...]
-    """Those that the alert's rule reads. A lapse in the groups of others is not accepted."""
+    """The attributes that the alert's rule reads. Only lapses in their groups are accepted."""
 
 
 @dataclass(frozen=True)
 class Volumes:
-    """The arrays have rows of VOLUME_COLUMNS that hold decisions, in the order of their days."""
+    """A model's daily decisions, by cell and by source.
+
+    The arrays have rows of VOLUME_COLUMNS that hold decisions, in the order of their days.
+    """
 
     cells: list[Cell]
     by_cell: Ints
     sources: list[str] = field(default_factory=list)
-    """Those that are expected to go on, such as a Kafka partition."""
+    """The sources that are expected to go on, such as a Kafka partition."""
     by_source: Ints = field(default_factory=no_volumes)
     newest: float = math.inf
     """No decision is later than this. It is exact, where `hours` is not."""

@@ -35,9 +35,9 @@ def sources(volumes: Volumes, bucket: int) -> Followed:
     return Followed(streams, [(name,) for name in volumes.sources])
 
 
-def segments(volumes: Volumes, bucket: int, each: GroupKey, where: Filter) -> Followed:
+def segments(volumes: Volumes, bucket: int, segmented_by: GroupKey, where: Filter) -> Followed:
     """A stream for each of a rule's segments, which is held against all the rest of the model."""
-    keys, of_cell = Grouper(volumes.cells).groups(each, where)
+    keys, of_cell = Grouper(volumes.cells).groups(segmented_by, where)
     named = sum(map(is_known, keys))  # They come first.
     of_cell = np.where(of_cell == LEFT_OUT, named, np.minimum(of_cell, named))
     one_family = np.zeros(named + 1, np.int64)
@@ -45,15 +45,17 @@ def segments(volumes: Volumes, bucket: int, each: GroupKey, where: Filter) -> Fo
     return Followed(streams, keys[:named])
 
 
-def groups(volumes: Volumes, bucket: int, each: GroupKey, by: GroupKey, where: Filter) -> Followed:
+def groups(
+    volumes: Volumes, bucket: int, segmented_by: GroupKey, by: GroupKey, where: Filter
+) -> Followed:
     """A stream for each group, which is held against the other named groups of its segment.
 
     People in no named group are nobody's peers, since their attributes may be on their way.
     """
-    keys, of_cell = Grouper(volumes.cells).groups((*each, *by), where)
+    keys, of_cell = Grouper(volumes.cells).groups((*segmented_by, *by), where)
     keys = [*filter(is_known, keys)]  # They come first.
     family_of: dict[GroupKey, int] = {}
-    families = [family_of.setdefault(key[: len(each)], len(family_of)) for key in keys]
+    families = [family_of.setdefault(key[: len(segmented_by)], len(family_of)) for key in keys]
     of_cell = np.where(of_cell < len(keys), of_cell, LEFT_OUT)
     streams = Streams.from_rows(volumes.by_cell, of_cell, bucket, np.array(families, np.int64))
     return Followed(streams, keys)

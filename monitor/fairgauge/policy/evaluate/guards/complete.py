@@ -21,25 +21,27 @@ from fairgauge.policy.spec.rules import Rule
 LEAST_REJECTED = 10
 """Fewer lost events than this are strays, unless their share is far past the limit."""
 _FAR_PAST = 10
-"""So many times the limit."""
+"""A share of lost events is far past the limit at so many times the limit."""
 _MOST_ABSENCES = 20
 """A feed whose columns have slipped could make a verdict of every junk value."""
 
 
-def _ten_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
+def _enough_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
+    """Whether the lost are past the rule's limit, and too many to be strays."""
     return (lost >= LEAST_REJECTED) & (Rate(lost, sent).value > float(rule.max_rejected_share))
 
 
 def too_many(rule: Rule, lost: Ints, sent: Ints) -> Bools:
     """Whether `lost` of `sent` are more than the rule's `max_rejected_share` allows."""
     far_past = Rate(lost, sent).value > float(_FAR_PAST * rule.max_rejected_share)
-    return _ten_past_limit(rule, lost, sent) | far_past
+    return _enough_past_limit(rule, lost, sent) | far_past
 
 
-def _parts_read(seen: Inspection) -> list[str]:
-    rule, table = seen.rule, seen.table
+def _parts_read(inspection: Inspection) -> list[str]:
+    """The parts of a decision that the rule reads, named as in `Loss`."""
+    rule, table = inspection.rule, inspection.table
     names = (*table.by, *rule.each, *rule.where, *rule.control_for)
-    parts = ["decision", *map(attribute_part, names), *seen.comparisons[0].metric.parts]
+    parts = ["decision", *map(attribute_part, names), *inspection.comparisons[0].metric.parts]
     if table.has_estimated_groups:
         parts.append(PROBABILITIES)
     if table.learning:
@@ -53,18 +55,20 @@ def _periods(rule: Rule) -> tuple[int, ...]:
 
 
 def _sent(part: str, counted: Ints, lost: Ints) -> Ints:
-    """A decision that lost another part than itself is among the counted ones."""
+    """How many were sent. A decision that lost a part other than itself is among the counted."""
     return counted + lost if part == "decision" else np.maximum(counted, lost)
 
 
 class _ModelLosses:
-    """By time: all of a model's decisions that lost one part, in the window or in the baseline."""
+    """All of a model's decisions that lost one part in the window or the baseline, by time."""
 
-    def __init__(self, seen: Inspection, part: str, period: int) -> None:
-        self._seen, self.part, self.period = seen, part, period
-        feed_health, periods = seen.counts.feed_health, seen.table.periods
+    def __init__(self, inspection: Inspection, part: str, period: int) -> None:
+        self._inspection, self.part, self.period = inspection, part, period
+        feed_health, periods = inspection.counts.feed_health, inspection.table.periods
         edges = periods.starts[:, period], periods.ends[:, period]
-        decisions = np.column_stack([seen.counts.buckets, seen.counts.statistics.total()])
+        decisions = np.column_stack(
+            [inspection.counts.buckets, inspection.counts.statistics.total()]
+        )
         self.lost = sum_series(feed_health.lost[part], *edges)
         self.sent = _sent(part, sum_series(decisions, *edges), self.lost)
         causes = feed_health.loss_breakdown.by_cause.get(part, {})
@@ -75,57 +79,71 @@ class _ModelLosses:
         return reasons.rejected(self.part, *numbers, bool(self.period)) + self._advice(time)
 
     def reason_of(self, whose: dict[str, str], lost: int, sent: int, time: int) -> str:
-        """For a group or a segment. Where the model's own reason comes first, it has the advice."""
-        what = reasons.rejected(self.part, lost, sent, bool(self.period), whose)
-        if too_many(self._seen.rule, self.lost[time, None], self.sent[time, None]).item():
-            return what
-        return what + self._advice(time, "in the whole model, ")
+        """A group's or segment's reason. Where the model's comes first, that has the advice."""
+        words = reasons.rejected(self.part, lost, sent, bool(self.period), whose)
+        if too_many(self._inspection.rule, self.lost[time, None], self.sent[time, None]).item():
+            return words
+        return words + self._advice(time, "in the whole model, ")
 
     def _advice(self, time: int, scope: str = "") -> str:
         by_cause = {cause: numbers.item(time) for cause, numbers in self._by_cause.items()}
         unlisted = sum(n for cause, n in by_cause.items() if cause != "refused")
-        are_listed = not self._seen.is_audit and unlisted < self.lost[time]
-        limit = reasons.limit_on_losses(self._seen.rule, are_listed)
+        are_listed = not self._inspection.is_audit and unlisted < self.lost[time]
+        limit = reasons.limit_on_losses(self._inspection.rule, are_listed)
         return limit + reasons.causes_of_loss(by_cause, scope)
 
 
-def _model_losses(seen: Inspection, parts: Collection[str]) -> list[_ModelLosses]:
-    """For those of some parts that the rule reads."""
-    read = [part for part in _parts_read(seen) if part in parts] if parts else []
-    return [_ModelLosses(seen, part, period) for part in read for period in _periods(seen.rule)]
+def _model_losses(inspection: Inspection, parts: Collection[str]) -> list[_ModelLosses]:
+    """The model's losses of those of some parts that the rule reads, in each of its periods."""
+    if not parts:
+        return []
+    read = [part for part in _parts_read(inspection) if part in parts]
+    return [
+        _ModelLosses(inspection, part, period)
+        for part in read
+        for period in _periods(inspection.rule)
+    ]
 
 
 def lost_in_model(
-    seen: Inspection, is_too_many: Callable[[Rule, Ints, Ints], Bools] = too_many
+    inspection: Inspection, is_too_many: Callable[[Rule, Ints, Ints], Bools] = too_many
 ) -> Iterator[Trip]:
-    """All of the model's losses, whether or not it is known whose they were."""
-    for losses in _model_losses(seen, seen.counts.feed_health.lost):
-        yield Trip(is_too_many(seen.rule, losses.lost, losses.sent)[:, None], losses.reason)
+    """Trip on all of the model's losses, whether or not it is known whose they were."""
+    for losses in _model_losses(inspection, inspection.counts.feed_health.lost):
+        yield Trip(is_too_many(inspection.rule, losses.lost, losses.sent)[:, None], losses.reason)
 
 
-def rejected_share(seen: Inspection) -> Iterator[Trip]:
-    """`lost_in_model` as the bundles of formats 2 and 3 were judged."""
-    return lost_in_model(seen, _ten_past_limit)
+def rejected_share(inspection: Inspection) -> Iterator[Trip]:
+    """Trip as `lost_in_model` did for the bundles of formats 2 and 3."""
+    return lost_in_model(inspection, _enough_past_limit)
 
 
-def lost_in_groups(seen: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
-    """The losses whose segment or group could be read. A small one's hide in the model's share."""
-    breakdown = seen.counts.feed_health.loss_breakdown
-    if not (of_model := _model_losses(seen, breakdown.by_cell)):
+def lost_in_groups(inspection: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
+    """Trip on the losses whose segment or group could be read.
+
+    A small group's losses would hide in the model's share.
+    """
+    breakdown = inspection.counts.feed_health.loss_breakdown
+    of_model = _model_losses(inspection, breakdown.by_cell)
+    if not of_model:
         return
-    lost_table = LostTable(breakdown, seen.rule, seen.model, seen.table)
-    for losses in of_model if lost_table.subjects else ():
+    lost_table = LostTable(breakdown, inspection.rule, inspection.model, inspection.table)
+    if not lost_table.subjects:
+        return
+    for losses in of_model:
         by_subject = lost_table.by_subject(losses.part, losses.period)
-        yield from _thinned(seen, losses, lost_table.by_column(by_subject))
+        yield from _thinned(inspection, losses, lost_table.by_column(by_subject))
         if (losses.part, losses.period) == ("decision", 0):
-            yield from _wholly_lost(seen, losses, lost_table, by_subject)
+            yield from _wholly_lost(inspection, losses, lost_table, by_subject)
 
 
-def _thinned(seen: Inspection, of_model: _ModelLosses, lost: Ints) -> Iterator[Trip | GroupTrip]:
+def _thinned(
+    inspection: Inspection, of_model: _ModelLosses, lost: Ints
+) -> Iterator[Trip | GroupTrip]:
     """The segments and groups that lost too much. `lost` is by row and column."""
-    rule, table = seen.rule, seen.table
+    rule, table = inspection.rule, inspection.table
     sent = _sent(of_model.part, table.people[:, of_model.period], lost)
-    many = too_many(rule, lost, sent)
+    is_too_many = too_many(rule, lost, sent)
 
     def reason(row: int, column: int) -> str:
         time, index = divmod(row, len(table.segments))
@@ -138,9 +156,11 @@ def _thinned(seen: Inspection, of_model: _ModelLosses, lost: Ints) -> Iterator[T
         return reason(table.row(time, segment), len(table.groups))
 
     if rule.each or rule.where:
-        yield Trip(table.by_time(many[:, -1]), segment_reason)
+        yield Trip(table.by_time(is_too_many[:, -1]), segment_reason)
     if table.by:
-        yield GroupTrip(many & table.known & _could_be_judged(rule, sent, sent[:, -1:]), reason)
+        yield GroupTrip(
+            is_too_many & table.known & _could_be_judged(rule, sent, sent[:, -1:]), reason
+        )
 
 
 def _could_be_judged(rule: Rule, size: Ints, everyone: Ints) -> Bools:
@@ -149,10 +169,10 @@ def _could_be_judged(rule: Rule, size: Ints, everyone: Ints) -> Bools:
 
 
 def _wholly_lost(
-    seen: Inspection, of_model: _ModelLosses, lost_table: LostTable, lost: Ints
+    inspection: Inspection, of_model: _ModelLosses, lost_table: LostTable, lost: Ints
 ) -> Iterator[Absence]:
     """The groups of which the window holds nobody. `lost` is by time and subject."""
-    rule, table = seen.rule, seen.table
+    rule, table = inspection.rule, inspection.table
     enough = min(LEAST_REJECTED, max(1, rule.min_group_size))
     gone = (lost_table.counted() == 0) & (lost >= enough) & too_many(rule, lost, lost)
     gone &= np.array([is_known((*segment, *group)) for segment, group in lost_table.subjects])
@@ -163,21 +183,18 @@ def _wholly_lost(
 
     largest_first = np.argsort(-(lost * gone).max(axis=0), kind="stable")
     for subject in largest_first[:_MOST_ABSENCES].tolist():
-        segment, group = (
-            dict(zip(names, values, strict=True))
-            for names, values in zip(
-                (rule.each, table.by), lost_table.subjects[subject], strict=True
-            )
-        )
+        segment_key, group_key = lost_table.subjects[subject]
+        segment = dict(zip(rule.each, segment_key, strict=True))
+        group = dict(zip(table.by, group_key, strict=True))
         if segment or group:
             yield Absence(
                 gone[:, subject], partial(reason, subject, group | segment), segment, group
             )
 
 
-def overflow(seen: Inspection) -> Iterator[Trip | Absence]:
-    """People past an attribute's `max_values` are in no comparison, so they count as lost."""
-    rule, table = seen.rule, seen.table
+def overflow(inspection: Inspection) -> Iterator[Trip | Absence]:
+    """Trip on people past an attribute's `max_values`, who are in no comparison and so are lost."""
+    rule, table = inspection.rule, inspection.table
     columns = [column for column, group in enumerate(table.groups) if OVERFLOW in group]
     if not columns:
         return
@@ -188,22 +205,23 @@ def overflow(seen: Inspection) -> Iterator[Trip | Absence]:
     def reason(time: int, segment: int) -> str:
         return reasons.overflow(rule, names, mixed[time, segment], everyone[time, segment])
 
-    many = too_many(rule, mixed, everyone)
-    yield Trip(many, reason)
+    is_too_many = too_many(rule, mixed, everyone)
+    yield Trip(is_too_many, reason)
     # However small its share, it may hide a group that is large enough to be judged.
     hidden = _could_be_judged(rule, mixed, everyone) & (mixed >= LEAST_REJECTED)
-    hidden &= too_many(rule, mixed, mixed) & ~many
+    hidden &= too_many(rule, mixed, mixed) & ~is_too_many
     for index in np.flatnonzero(hidden.any(axis=0))[:_MOST_ABSENCES].tolist():
         segment = dict(zip(rule.each, table.segments[index], strict=True))
         why = partial(reason, segment=index)
         yield Absence(hidden[:, index], why, segment, table.group(columns[0]))
 
 
-def left_out_of_strata(seen: Inspection) -> Iterator[GroupTrip]:
-    """Under `control_for`: people whose control is blank, or is one that the reference lacks."""
-    for metric, comparison in enumerate(seen.comparisons):
-        for period in _periods(seen.rule) if comparison.strata else ():
-            yield from _left_out(comparison, metric, period)
+def left_out_of_strata(inspection: Inspection) -> Iterator[GroupTrip]:
+    """Trip on people whose `control_for` is blank, or has a value that the reference lacks."""
+    for metric, comparison in enumerate(inspection.comparisons):
+        if comparison.strata:
+            for period in _periods(inspection.rule):
+                yield from _left_out(comparison, metric, period)
 
 
 def _left_out(comparison: Comparison, metric: int, period: int) -> Iterator[GroupTrip]:
@@ -226,34 +244,40 @@ def _left_out(comparison: Comparison, metric: int, period: int) -> Iterator[Grou
         return reasons.few_compared(comparison, row, column, *numbers, bool(period))
 
     yield GroupTrip(comparison.judgeable & too_many(rule, blank, sizes), why_blank, metric=metric)
-    few = (Rate(compared, sizes).value < LEAST_COMPARED) & (comparison.reference != NOBODY)[:, None]
-    yield GroupTrip(comparison.judgeable & few, why_unmatched, False, metric)
+    is_too_few = (Rate(compared, sizes).value < LEAST_COMPARED) & (comparison.reference != NOBODY)[
+        :, None
+    ]
+    yield GroupTrip(comparison.judgeable & is_too_few, why_unmatched, False, metric)
 
 
-def missing_values(seen: Inspection) -> Iterator[Trip]:
-    """It goes by the counts, so it sees one small group's loss, and applies to audits too."""
-    table, rule, comparison = seen.table, seen.rule, seen.comparisons[0]
+def missing_values(inspection: Inspection) -> Iterator[Trip]:
+    """Trip on decisions that lack the value, score or decision that the rule reads.
+
+    It goes by the counts, so it sees one small group's loss, and applies to audits too.
+    """
+    table, rule, comparison = inspection.table, inspection.rule, inspection.comparisons[0]
     coverage = comparison.metric.completeness(comparison.outcomes, table.statistics)
     if coverage is None:
         return
-    have, among, what = coverage
-    lack = among - have
-    many = _ten_past_limit(rule, lack, among)
+    have, among, words = coverage
+    lacking = among - have
+    is_too_many = _enough_past_limit(rule, lacking, among)
 
     def trip(period: int) -> Trip:
         def reason(time: int, segment: int) -> str:
             row = table.row(time, segment)
-            column = int(np.where(many[row, period], lack[row, period], -1).argmax())
-            lost, sent = (each.item(row, period, column) for each in (lack, among))
-            return reasons.incomplete(rule, table.group(column), what, lost, sent, bool(period))
+            column = int(np.where(is_too_many[row, period], lacking[row, period], -1).argmax())
+            lost, sent = lacking.item(row, period, column), among.item(row, period, column)
+            return reasons.incomplete(rule, table.group(column), words, lost, sent, bool(period))
 
-        return Trip(table.by_time(many[:, period].sum(axis=1) > 0), reason)
+        return Trip(table.by_time(is_too_many[:, period].sum(axis=1) > 0), reason)
 
     yield from map(trip, _periods(rule))
 
 
-def unknown_share(seen: Inspection) -> Iterator[Trip]:
-    table, most = seen.table, float(seen.rule.max_unknown_share)
+def unknown_share(inspection: Inspection) -> Iterator[Trip]:
+    """Trip where more than `max_unknown_share` are in no named group."""
+    table, most = inspection.table, float(inspection.rule.max_unknown_share)
 
     def reason(time: int, segment: int) -> str:
         where = reasons.unnamed_groups(table, table.row(time, segment))
@@ -263,26 +287,31 @@ def unknown_share(seen: Inspection) -> Iterator[Trip]:
     yield Trip(table.unknown_share > most, reason)
 
 
-def unknown_strata(seen: Inspection) -> Iterator[Trip]:
-    if strata := seen.comparisons[0].strata:
-        share, most = seen.table.by_time(strata.unnamed_share), float(seen.rule.max_unknown_share)
-        control = " or ".join(seen.rule.control_for)
+def unknown_strata(inspection: Inspection) -> Iterator[Trip]:
+    """Trip where more than `max_unknown_share` are in no named stratum."""
+    if strata := inspection.comparisons[0].strata:
+        share, most = (
+            inspection.table.by_time(strata.unnamed_share),
+            float(inspection.rule.max_unknown_share),
+        )
+        control = " or ".join(inspection.rule.control_for)
         why = f"have their {control} in {UNKNOWN} or {OVERFLOW} (max_unknown_share is {most:g})"
         yield Trip(share > most, lambda time, segment: f"{share[time, segment]:.1%} {why}")
 
 
-def expired_period(seen: Inspection) -> Iterator[Trip]:
-    """A report's period, or its cohort, may reach back past what `retention` keeps."""
-    if seen.table.periods.whole:
-        deleted = sum_series(seen.counts.feed_health.deleted_buckets, *seen.window)
+def expired_period(inspection: Inspection) -> Iterator[Trip]:
+    """Trip where a report's period, or its cohort, reaches back past what `retention` keeps."""
+    if inspection.table.periods.whole:
+        deleted = sum_series(inspection.counts.feed_health.deleted_buckets, *inspection.window)
         why = "part of the period is no longer stored: retention removed {:,} of its buckets"
         yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))
 
 
-def lost_baseline(seen: Inspection) -> Iterator[Trip]:
-    if seen.rule.is_drift:
-        periods = seen.table.periods
+def lost_baseline(inspection: Inspection) -> Iterator[Trip]:
+    """Trip where `retention` has removed part of the baseline."""
+    if inspection.rule.is_drift:
+        periods = inspection.table.periods
         edges = periods.starts[:, -1], periods.ends[:, -1]
-        deleted = sum_series(seen.counts.feed_health.deleted_buckets, *edges)
+        deleted = sum_series(inspection.counts.feed_health.deleted_buckets, *edges)
         why = "part of the baseline is no longer stored: retention removed {:,} of its buckets"
         yield Trip(deleted[:, None] > 0, lambda time, _: why.format(deleted[time]))

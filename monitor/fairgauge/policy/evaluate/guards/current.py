@@ -11,41 +11,44 @@ from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.measurement.periods import SPAN_DIVISORS, label_stretches
 
 
-def lag(seen: Inspection) -> Iterator[Trip]:
-    behind = seen.times - seen.caught_up_at > seen.rule.max_lag
-    limit = f"max_lag is {format_duration(seen.rule.max_lag)}"
+def lag(inspection: Inspection) -> Iterator[Trip]:
+    """Trip while the Kafka reader is more than `max_lag` behind."""
+    behind = inspection.times - inspection.caught_up_at > inspection.rule.max_lag
+    limit = f"max_lag is {format_duration(inspection.rule.max_lag)}"
     why = f"the Kafka reader is behind or cut off ({limit})"
-    if seen.caught_up_at == -np.inf:
+    if inspection.caught_up_at == -np.inf:
         why += "; if that lasts, check that no other store uses its `kafka.group_id`"
     yield Trip(behind[:, None], lambda *_: why)
 
 
-def late_counts(seen: Inspection) -> Iterator[Trip]:
-    if sources := seen.counts.feed_health.sources:
+def late_counts(inspection: Inspection) -> Iterator[Trip]:
+    """Trip while a source of finished counts is more than `max_lag` behind."""
+    if sources := inspection.counts.feed_health.sources:
         name = min(sources, key=sources.__getitem__)
-        behind = np.minimum(seen.times, seen.window[1]) - sources[name] > seen.rule.max_lag
+        behind = (
+            np.minimum(inspection.times, inspection.window[1]) - sources[name]
+            > inspection.rule.max_lag
+        )
         why = (
             f"the counts from {name} reach only to {format_time(sources[name])} "
-            f"(max_lag is {format_duration(seen.rule.max_lag)})"
+            f"(max_lag is {format_duration(inspection.rule.max_lag)})"
         )
         yield Trip(behind[:, None], lambda *_: why)
 
 
-def silent_labels(seen: Inspection) -> Iterator[Trip]:
-    feed_health, unlabelled, periods = (
-        seen.counts.feed_health,
-        seen.model.unlabelled,
-        seen.table.periods,
-    )
-    if unlabelled is None or not seen.rule.reads_labels:
+def silent_labels(inspection: Inspection) -> Iterator[Trip]:
+    """Trip while `unlabelled` fills in labels, and real ones have all but stopped."""
+    unlabelled = inspection.model.unlabelled
+    if unlabelled is None or not inspection.rule.reads_labels:
         return
-    start, end = seen.window
+    feed_health, periods = inspection.counts.feed_health, inspection.table.periods
+    start, end = inspection.window
     assumed = sum_series(feed_health.assumed_labels, start, end)
-    stretches = label_stretches(periods, seen.model.bucket, feed_health.assumed_before)
+    stretches = label_stretches(periods, inspection.model.bucket, feed_health.assumed_before)
     stopped = real_labels_stopped(feed_health, periods.before, stretches)
     stopped |= sum_series(feed_health.real_labels, start, end) == 0
     # Silence after the last of the window's decisions has had its wait changes none of its labels.
-    awaited_until = np.minimum(seen.times, end + unlabelled.after)
+    awaited_until = np.minimum(inspection.times, end + unlabelled.after)
     stopped |= arrivals_stopped(feed_health, awaited_until, (end - start) / SPAN_DIVISORS[-1])
     why = "real labels have all but stopped, and `unlabelled` has filled in"
     yield Trip((stopped & (assumed > 0))[:, None], lambda time, _: f"{why} {assumed[time]:,}")

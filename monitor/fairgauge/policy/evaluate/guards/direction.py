@@ -9,23 +9,26 @@ from fairgauge.policy.evaluate.judgement import BREACH, OK, WATCH, Judgement
 from fairgauge.policy.evaluate.unstated import line_to_add, open_question, option_to_add
 
 
-def assumed_direction(seen: Inspection) -> Iterator[GroupTrip]:
-    """While `favourable` is not stated, a group must do as well under the other reading too."""
-    for index, judgement in enumerate(seen.judgements):
+def assumed_direction(inspection: Inspection) -> Iterator[GroupTrip]:
+    """Trip where `favourable` is not stated, and a group does worse under the other reading."""
+    for index, judgement in enumerate(inspection.judgements):
         metric = judgement.comparison.metric
-        if metric.unstated is None or not seen.rule.limits or metric.other_reading() == metric:
+        if (
+            metric.unstated is None
+            or not inspection.rule.limits
+            or metric.other_reading() == metric
+        ):
             continue
         reversed_comparison = judgement.comparison.of_metric(metric.other_reading())
         status, other = judgement.status, Judgement(reversed_comparison, judgement.critical).status
         depends = ((status == OK) & (other != OK)) | ((status == WATCH) & (other == BREACH))
-        yield _trip(depends, _reason(seen, metric.unstated), index)
+        yield _trip(depends, _reason(inspection, metric.unstated), index)
 
 
 def _trip(where: Bools, reason: str, metric: int) -> GroupTrip:
     return GroupTrip(where, lambda *_: reason, reaches_compared=False, metric=metric)
 
 
-def _reason(seen: Inspection, unstated: Unstated) -> str:
-    is_audit = seen.is_audit
-    fix = option_to_add(unstated) if is_audit else line_to_add(unstated, seen.name)
+def _reason(inspection: Inspection, unstated: Unstated) -> str:
+    fix = option_to_add(unstated) if inspection.is_audit else line_to_add(unstated, inspection.name)
     return f"whether it passes depends on {open_question(unstated)}, which is not stated; {fix}"

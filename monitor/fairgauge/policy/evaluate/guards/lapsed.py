@@ -25,34 +25,38 @@ class Look(NamedTuple):
 
     back: float
     words: str = ""
+    """That moment, as a reason names it."""
     only_thin: bool = False
+    """Whether a silence of that moment is overlooked."""
 
 
 _NOW = Look(0)
 
 
 def looks(delay: float, window: float, doubted_for: float) -> tuple[Look, ...]:
-    """The present comes last, so that its cause is the one given.
+    """The moments to look at. The present comes last, so that its lapse is the one given.
 
     What a thin stream did deliver may be one-sided, and it stays in the window after the stream is
     back. So the window's earlier moments count too, as far back as the rule has been in doubt.
     """
     steps = (window * step / _LOOKS_IN_A_WINDOW for step in range(_LOOKS_IN_A_WINDOW - 1, 0, -1))
-    found = [
+    moments = [
         Look(delay + step, "earlier in the window", only_thin=True)
         for step in steps
         if step <= doubted_for
     ]
     if delay:
-        found.append(Look(delay, "at the window's end"))
-    return (*found, _NOW)
+        moments.append(Look(delay, "at the window's end"))
+    return (*moments, _NOW)
 
 
-class Cause(NamedTuple):
+class Sighting(NamedTuple):
+    """A lapse as it was seen at one moment."""
+
     lapse: Lapse
     since: float
     earlier: str = ""
-    """When that was, in words, if it is not of the time that is judged."""
+    """When it was inspection, in words, if that is not the time that is judged."""
 
 
 @dataclass
@@ -62,14 +66,16 @@ class Lapsed:
     name: GroupKey
     is_model: bool
     every: float | None
+    """The model's `expect_decisions_every`."""
     where: Bools
+    """The times at which it has lapsed."""
     established: Bools
     """The times at which it has lapsed and had history enough to be missed for good."""
-    causes: dict[int, Cause]
-    """By time."""
+    sightings: dict[int, Sighting]
+    """What was inspection, by the index of each such time."""
 
     def reason(self, time: int, subject: str) -> str:
-        lapse, since, earlier = self.causes[time]
+        lapse, since, earlier = self.sightings[time]
         when = f"{earlier}, {subject} had had" if earlier else f"{subject} has had"
         if lapse.share is not None:
             share = "under 1%" if lapse.share < 0.01 else f"about {lapse.share:.0%}"
@@ -91,8 +97,11 @@ def follow(
     expected: ExpectedFlow,
     accepted: list[float],
 ) -> list[Lapsed]:
-    """`accepted` holds, in order, the times at which someone accepted the lapses of that moment."""
-    streams, found = subjects.streams, dict[int, Lapsed]()
+    """The streams that have lapsed at any of the times.
+
+    `accepted` holds, in order, the times at which someone accepted the lapses of that moment.
+    """
+    streams, by_stream = subjects.streams, dict[int, Lapsed]()
     is_model = streams.families is None
     accepted_by = np.searchsorted(accepted, times, side="right")
     for count in range(accepted_by.max() + 1):
@@ -103,37 +112,40 @@ def follow(
             for lapse in find_lapses(streams, times[indexes] - look.back, expected):
                 if lapse.stream >= len(subjects.names) or (look.only_thin and lapse.share is None):
                     continue
-                if lapse.stream not in found:
+                if lapse.stream not in by_stream:
                     name, never = subjects.names[lapse.stream], np.zeros(len(times), bool)
-                    found[lapse.stream] = Lapsed(
+                    by_stream[lapse.stream] = Lapsed(
                         name, is_model, expected.every, never, never.copy(), {}
                     )
-                lapsed, when = found[lapse.stream], indexes[lapse.times]
+                lapsed, when = by_stream[lapse.stream], indexes[lapse.times]
                 lapsed.where[when] = True
                 lapsed.established[when] |= lapse.is_established
                 for time, since in zip(when.tolist(), lapse.since.tolist(), strict=True):
-                    lapsed.causes[time] = Cause(lapse, since, look.words)
-    return [*found.values()]
+                    lapsed.sightings[time] = Sighting(lapse, since, look.words)
+    return [*by_stream.values()]
 
 
 def follow_period(
     subjects: Followed, start: float, end: float, expected: ExpectedFlow, accepted: list[float]
 ) -> list[Lapsed]:
-    """For a period that is judged whole: the streams lapsed at its end, or for much of it."""
+    """The streams lapsed at the end of a period that is judged whole, or for much of it."""
     times = np.linspace(min(start, end), end, _LOOKS_AT_A_PERIOD + 1)[1:]
     times[:-1] -= times[:-1] % HOUR
-    found = []
+    lapsed_streams = []
     for lapsed in follow(subjects, times, [_NOW], expected, accepted):
         # A young stream that came back may only have shown its first usual pause.
         if lapsed.where[-1] or lapsed.established.mean() > _MOST_LAPSED:
-            last = max(lapsed.causes)
-            cause = lapsed.causes[last]
+            last = max(lapsed.sightings)
+            sighting = lapsed.sightings[last]
             if not lapsed.where[-1]:
-                cause = cause._replace(earlier=f"by {format_moment(times[last])}")
+                sighting = sighting._replace(earlier=f"by {format_moment(times[last])}")
             is_established = lapsed.established[[last]]
-            found.append(
+            lapsed_streams.append(
                 replace(
-                    lapsed, where=np.ones(1, bool), established=is_established, causes={0: cause}
+                    lapsed,
+                    where=np.ones(1, bool),
+                    established=is_established,
+                    sightings={0: sighting},
                 )
             )
-    return found
+    return lapsed_streams

@@ -13,7 +13,7 @@ from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection
 from fairgauge.policy.measurement.totals import cell_slots
 
 MOST_UNLEARNT_SHARE = 0.05
-"""Of a group's decisions. So few cannot move its estimate by much, whatever their scores mean."""
+"""So small a share of a group cannot move its estimate by much, whatever the scores mean."""
 LEAST_UNLEARNT = 10
 """Fewer decisions than this in a whole segment are strays, however little traffic there is."""
 MOST_GROWTH = 4
@@ -22,30 +22,33 @@ of the labels. What was learnt from a small canary is mostly what the other vers
 """
 
 
-def unlearnt_version(seen: Inspection) -> Iterator[GroupTrip]:
-    """Another version's scores may mean anything, so not even a breach can be believed."""
-    if seen.table.learning is None:
+def unlearnt_version(inspection: Inspection) -> Iterator[GroupTrip]:
+    """Trip on decisions of a model version that `estimate_labels` did not learn from.
+
+    Its scores may mean anything, so not even a breach can be believed.
+    """
+    if inspection.table.learning is None:
         return
-    yield from _trip(seen, 0)
-    if seen.rule.is_drift:
-        yield from _trip(seen, -1)
+    yield from _trip(inspection, 0)
+    if inspection.rule.is_drift:
+        yield from _trip(inspection, -1)
 
 
-def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
-    """For the window or the baseline."""
-    table, counts, rule = seen.table, seen.counts, seen.rule
+def _trip(inspection: Inspection, period: int) -> Iterator[GroupTrip]:
+    """The trip of one period: the window or the baseline."""
+    table, counts, rule = inspection.table, inspection.counts, inspection.rule
     assert table.learning is not None
-    found, version_of_cell = counts.groups([MODEL_VERSION], rule.where)
-    versions = [version for (version,) in found]
+    version_keys, version_of_cell = counts.groups([MODEL_VERSION], rule.where)
+    versions = [version for (version,) in version_keys]
     segment_of_cell = counts.groups(rule.each, rule.where)[1]
     slots = segment_of_cell * len(versions) + version_of_cell
     slots[version_of_cell == LEFT_OUT] = LEFT_OUT
     judged = table.periods.starts[:, period], table.periods.ends[:, period]
-    # The period to learn from comes right after the rule's own.
+    # The period to learn from comes right after those that the rule judges.
     learning, index = table.learning.periods, table.periods.starts.shape[1]
     learnt = learning.starts[:, index], learning.ends[:, index]
-    decisions = _sums(seen, slots, len(versions), judged).total()
-    labels = _sums(seen, slots, len(versions), learnt).total(LABELLED)
+    decisions = _sums(inspection, slots, len(versions), judged).total()
+    labels = _sums(inspection, slots, len(versions), learnt).total(LABELLED)
 
     is_unlearnt = _shares(decisions) > MOST_GROWTH * _shares(labels)
     is_unlearnt |= np.array([version == OVERFLOW for version in versions], bool)
@@ -58,7 +61,7 @@ def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
     if table.has_estimated_groups:
         people = np.broadcast_to(people[:, -1:], people.shape)
     else:
-        by_group = _by_group(seen, version_of_cell, is_unlearnt, judged)
+        by_group = _by_group(inspection, version_of_cell, is_unlearnt, judged)
         unlearnt = np.column_stack([by_group[:, :-1], unlearnt[:, -1]])
 
     def reason(row: int, column: int) -> str:
@@ -75,11 +78,11 @@ def _trip(seen: Inspection, period: int) -> Iterator[GroupTrip]:
     yield GroupTrip(unlearnt > MOST_UNLEARNT_SHARE * people, reason, voids_breach=True)
 
 
-def _sums(seen: Inspection, slots: Ints, width: int, edges: tuple[Ints, Ints]) -> Statistics:
+def _sums(inspection: Inspection, slots: Ints, width: int, edges: tuple[Ints, Ints]) -> Statistics:
     """The outcomes by the table's row and by slot, of which each segment has `width`."""
-    segments = len(seen.table.segments)
-    sums = seen.counts.by_slot(ALL_OUTCOMES, slots, segments * width, *edges)
-    shape = len(seen.times) * segments, width, len(sums.names)
+    segments = len(inspection.table.segments)
+    sums = inspection.counts.by_slot(ALL_OUTCOMES, slots, segments * width, *edges)
+    shape = len(inspection.times) * segments, width, len(sums.names)
     return Statistics(sums.names, sums.values.reshape(shape))
 
 
@@ -88,12 +91,17 @@ def _shares(by_version: Ints) -> Floats:
 
 
 def _by_group(
-    seen: Inspection, version_of_cell: Ints, is_unlearnt: Bools, edges: tuple[Ints, Ints]
+    inspection: Inspection, version_of_cell: Ints, is_unlearnt: Bools, edges: tuple[Ints, Ints]
 ) -> Ints:
-    """By row and column: the decisions of versions that were not learnt from."""
-    slots, width = cell_slots(seen.counts, seen.rule, seen.table.by), len(seen.table.groups) + 1
+    """The decisions of versions that were not learnt from, by row and column."""
+    slots, width = (
+        cell_slots(inspection.counts, inspection.rule, inspection.table.by),
+        len(inspection.table.groups) + 1,
+    )
     unlearnt = np.zeros((len(is_unlearnt), width), np.int64)
     for version in np.flatnonzero(is_unlearnt.any(axis=0)):
         version_slots = np.where(version_of_cell == version, slots, LEFT_OUT)
-        unlearnt += _sums(seen, version_slots, width, edges).total() * is_unlearnt[:, [version]]
+        unlearnt += (
+            _sums(inspection, version_slots, width, edges).total() * is_unlearnt[:, [version]]
+        )
     return unlearnt

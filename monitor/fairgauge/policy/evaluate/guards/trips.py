@@ -23,12 +23,14 @@ class Inspection:
 
     rule: Rule
     name: str
+    """The model's name."""
     model: Model
     counts: Counts
     judgements: Sequence[Judgement]
     """One for each of the rule's metrics, as the counts alone would have it."""
     times: Floats
     caught_up_at: float
+    """The last moment up to which everything in Kafka is known to be counted."""
     open_alerts: Sequence[Alert]
 
     @property
@@ -41,11 +43,12 @@ class Inspection:
 
     @property
     def is_audit(self) -> bool:
-        """A file is judged over all time, and has neither a store nor a configuration."""
+        """Whether a file is judged, over all time and with no store or configuration."""
         return tuple(edge.item(0) for edge in self.window) == ALL_TIME
 
     @property
     def window(self) -> tuple[Ints, Ints]:
+        """The window's start and end at each time."""
         return self.table.periods.starts[:, 0], self.table.periods.ends[:, 0]
 
 
@@ -53,31 +56,31 @@ class Trip(NamedTuple):
     """A doubt about every group of some segments."""
 
     where: Bools
-    """By time and segment. A single column stands for every segment."""
+    """Where it holds, by time and segment. A single column stands for every segment."""
     reason: Callable[[int, int], str]
-    """For a time's and a segment's index."""
+    """Gives the words, for the indexes of a time and a segment."""
 
 
 class GroupTrip(NamedTuple):
     """A doubt about some groups."""
 
     where: Bools
-    """By the table's row and column."""
+    """Where it holds, by the table's row and column."""
     reason: Callable[[int, int], str]
-    """For a row and a column."""
+    """Gives the words, for a row and a column."""
     reaches_compared: bool = True
-    """Where the group is the reference, the doubt holds for all who are compared with it."""
+    """Whether a doubt about the reference holds for all who are compared with it."""
     metric: int | None = None
     """The index of the only one of the rule's metrics that it concerns."""
     voids_breach: bool = False
-    """The figure itself means nothing, so even a breach is `unknown`."""
+    """Whether the figure itself means nothing, so that even a breach is `unknown`."""
 
 
 class Absence(NamedTuple):
     """A group that should have a verdict, but may have nobody in the window to give one to."""
 
     where: Bools
-    """By time."""
+    """The times at which it is missed."""
     reason: Callable[[int], str]
     segment: dict[str, str]
     group: dict[str, str]
@@ -98,13 +101,14 @@ class Trips:
 
     @property
     def segments_tripped(self) -> Bools:
-        """By time and segment."""
+        """Whether a doubt holds for a whole segment, by time and segment."""
         tripped = np.zeros(self.shape, bool)
         for trip in self.of_segments:
             tripped |= trip.where
         return tripped
 
     def apply(self, judgements: Sequence[Judgement]) -> None:
+        """Turn each `ok` that is in doubt into `unknown`, and each breach of a void figure."""
         if not (self.of_segments or self.of_groups):
             return
         for metric, judgement in enumerate(judgements):
@@ -122,29 +126,30 @@ class Trips:
         return [trip for trip in self.of_groups if trip.metric in (None, metric)]
 
     def reasons(self, time: int, segment: int) -> list[str]:
-        """Those that hold for a whole segment."""
-        found = [
+        """The reasons that hold for a whole segment."""
+        reasons = [
             trip.reason(time, segment)
             for trip in self.of_segments
             if trip.where[time, min(segment, trip.where.shape[1] - 1)]
         ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(reasons))
 
     def group_reasons(
         self, comparison: Comparison, metric: int, row: int, column: int
     ) -> list[str]:
-        """Those that hold for one group: its segment's, its own, and then its reference's."""
-        found, reference = self.reasons(*divmod(row, self.shape[1])), comparison.reference.item(row)
+        """The reasons that hold for one group: its segment's, its own, and its reference's."""
+        reasons = self.reasons(*divmod(row, self.shape[1]))
+        reference = comparison.reference.item(row)
         for trip in self._concerning(metric):
             if trip.where[row, column]:
-                found.append(trip.reason(row, column))
+                reasons.append(trip.reason(row, column))
             elif _through_reference(trip, comparison, slice(row, row + 1)).item():
-                found.append(f"for the reference, {trip.reason(row, reference)}")
-        return list(dict.fromkeys(found))
+                reasons.append(f"for the reference, {trip.reason(row, reference)}")
+        return list(dict.fromkeys(reasons))
 
 
 def _through_reference(trip: GroupTrip, comparison: Comparison, rows: slice = slice(None)) -> Bools:
-    """By row: whether the trip holds for a reference that the other groups are judged against."""
+    """Whether, in each row, the trip holds for a reference that the others are judged against."""
     reference = comparison.reference[rows]
     if not (trip.reaches_compared and comparison.rule.needs_reference):
         return np.zeros(len(reference), bool)
@@ -152,11 +157,12 @@ def _through_reference(trip: GroupTrip, comparison: Comparison, rows: slice = sl
     return held
 
 
-def inspect(seen: Inspection, guards: Sequence[Guard]) -> Trips:
-    found = [trip for guard in guards for trip in guard(seen) if np.count_nonzero(trip.where)]
+def inspect(inspection: Inspection, guards: Sequence[Guard]) -> Trips:
+    """Ask every guard, and keep the doubts that hold at some time."""
+    trips = [trip for guard in guards for trip in guard(inspection) if np.count_nonzero(trip.where)]
     return Trips(
-        (len(seen.times), len(seen.table.segments)),
-        [trip for trip in found if isinstance(trip, Trip)],
-        [trip for trip in found if isinstance(trip, GroupTrip)],
-        [trip for trip in found if isinstance(trip, Absence)],
+        (len(inspection.times), len(inspection.table.segments)),
+        [trip for trip in trips if isinstance(trip, Trip)],
+        [trip for trip in trips if isinstance(trip, GroupTrip)],
+        [trip for trip in trips if isinstance(trip, Absence)],
     )
