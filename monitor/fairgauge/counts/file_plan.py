@@ -9,7 +9,7 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import DAY, HOUR, format_time
-from fairgauge.counts.file_rows import ENOUGH_ROWS, UNMATCHED, Match, Matcher, Rows, Span
+from fairgauge.counts.file_rows import ENOUGH_ROWS, UNMATCHED, FileRows, Match, Matcher, Span
 from fairgauge.counts.removals import RetractedPeriod
 
 Intent = Literal["load", "add", "replace"]
@@ -55,7 +55,7 @@ class Lineage:
     """None if only its rows' ids show that it was loaded, as in a store of format 3."""
     span: Span
     id_columns: IdColumns = ()
-    rows: Rows = field(default_factory=Rows)
+    rows: FileRows = field(default_factory=FileRows)
     """Its rows, in the order of its longest copy. Empty if it has ids."""
     copies: frozenset[str] = frozenset()
     """The digests of its copies."""
@@ -65,7 +65,7 @@ class Lineage:
     """The digest of the copy that holds exactly its rows, if one does."""
     unfinished: frozenset[str] = frozenset()
     """The digests of copies whose new rows may not all be stored."""
-    to_take_out: Rows = field(default_factory=Rows)
+    to_take_out: FileRows = field(default_factory=FileRows)
     """Rows that were replaced and may still be stored."""
     has_rolled: bool = False
     """Whether no one copy held all of its rows."""
@@ -81,10 +81,10 @@ class Lineage:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     """How a file is to be loaded, and what is to be remembered of it."""
 
-    rows: Rows
+    rows: FileRows
     """The file's rows, with their ids. For a file with ids: any that its rows had before."""
     is_due: Bools
     """Which of those rows must be loaded. The others are stored, or must stay out."""
@@ -95,11 +95,11 @@ class Plan:
     notice: str | None = None
     finishes: frozenset[str] = frozenset()
     """The copies whose rows are all stored once this load is over."""
-    renamed: Sequence[tuple[Rows, Rows]] = ()
+    renamed: Sequence[tuple[FileRows, FileRows]] = ()
     """Rows under the ids that they had before a retraction, and under their new ones."""
 
 
-def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan:
+def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> LoadPlan:
     """Plan a file's load, given the `earlier` lineages that it may share rows with.
 
     Raises OverlapError if the user must say whether rows are new.
@@ -126,7 +126,9 @@ def plan_load(file: NewFile, earlier: Sequence[Lineage], intent: Intent) -> Plan
     )
 
 
-def _renamed(file: NewFile, plan: Plan, retracted: Sequence[Lineage]) -> list[tuple[Rows, Rows]]:
+def _renamed(
+    file: NewFile, plan: LoadPlan, retracted: Sequence[Lineage]
+) -> list[tuple[FileRows, FileRows]]:
     """The rows that it brings into a retracted period again: as they were, and as they are now."""
     if file.id_columns:
         return []
@@ -217,30 +219,30 @@ def _question(file: NewFile, lineage: Lineage) -> str:
     )
 
 
-def _inherit(file: NewFile, matches: Collection[tuple[Lineage, Match]]) -> tuple[Rows, Bools]:
+def _inherit(file: NewFile, matches: Collection[tuple[Lineage, Match]]) -> tuple[FileRows, Bools]:
     """The file's rows, under the ids that they already have if any, and which of them are new."""
-    parts, source = [Rows.first_seen_in(file.digest, file.prints)], np.arange(len(file.prints))
+    parts, source = [FileRows.first_seen_in(file.digest, file.prints)], np.arange(len(file.prints))
     offset = len(source)
     for lineage, match in matches:
         matched = np.flatnonzero(match.places != UNMATCHED)
         source[match.places[matched]] = offset + np.arange(len(matched))
         parts.append(lineage.rows[matched])
         offset += len(matched)
-    return Rows.joined(parts)[source], source < len(file.prints)
+    return FileRows.joined(parts)[source], source < len(file.prints)
 
 
-def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
+def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> LoadPlan:
     """The plan for a new file, or for one that holds earlier files' rows unchanged."""
     digest = frozenset([file.digest])
     first_copy = Lineage(
         None, file.name, file.span, file.id_columns, copies=digest, models=file.models
     )
     if file.id_columns:
-        return Plan(Rows(), np.zeros(0, bool), first_copy)
+        return LoadPlan(FileRows(), np.zeros(0, bool), first_copy)
     rows, is_new = _inherit(file, kin)
     if not kin:
         kept = replace(first_copy, rows=rows, longest=file.digest, unfinished=digest)
-        return Plan(rows, is_new, kept, finishes=digest)
+        return LoadPlan(rows, is_new, kept, finishes=digest)
     _check_retractions(file, [lineage for lineage, _ in kin], is_new)
     kept, match = kin[0]
     unfinished = {copy for lineage, _ in kin for copy in lineage.unfinished}
@@ -253,7 +255,7 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
             kept,
             name=file.name,
             span=kept.span.joined(file.span),
-            rows=Rows.joined([left_behind, rows[belongs]]),
+            rows=FileRows.joined([left_behind, rows[belongs]]),
             longest=file.digest if belongs.all() and not len(left_behind) else "",
             unfinished=kept.unfinished | digest,
             has_rolled=kept.has_rolled or len(left_behind) > 0,
@@ -267,7 +269,7 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> Plan:
     elif not is_new.any() and len(left_behind):
         notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
     finishes = digest if len(left_behind) else kept.unfinished
-    return Plan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)
+    return LoadPlan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)
 
 
 def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> None:
@@ -283,21 +285,24 @@ def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> 
             )
 
 
-def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> Plan:
+def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> LoadPlan:
     """The plan for a file that was loaded before.
 
     All its rows are read again, since the settings may have changed. None is new.
     """
     if file.id_columns:
-        return Plan(Rows(), np.zeros(0, bool), itself)
-    rows, everything = Rows.first_seen_in(file.digest, file.prints), np.ones(len(file.prints), bool)
+        return LoadPlan(FileRows(), np.zeros(0, bool), itself)
+    rows, everything = (
+        FileRows.first_seen_in(file.digest, file.prints),
+        np.ones(len(file.prints), bool),
+    )
     if file.digest not in itself.copies:
         notice = "This copy was replaced, and adds nothing. `ingest --replace` goes back to it."
-        return Plan(rows, ~everything, notice=notice)
+        return LoadPlan(rows, ~everything, notice=notice)
     if itself.longest == file.digest and len(itself.rows) == len(rows):
         # Other settings give other fingerprints, and its next copy will be read with these.
         rows = itself.rows.with_prints(file.prints)
-        return Plan(rows, everything, replace(itself, rows=rows), finishes=itself.unfinished)
+        return LoadPlan(rows, everything, replace(itself, rows=rows), finishes=itself.unfinished)
     matcher = Matcher(file.prints)
     matcher.claim(first := matcher.match(itself.rows.prints, True))
     matches = [(itself, first)]
@@ -308,10 +313,10 @@ def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> Plan:
             matcher.claim(match)
             matches.append((lineage, match))
     rows, is_new = _inherit(file, matches)
-    return Plan(rows, ~is_new, itself)
+    return LoadPlan(rows, ~is_new, itself)
 
 
-def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
+def _replacing(file: NewFile, targets: Sequence[Lineage]) -> LoadPlan:
     """The plan for `--replace`. Unchanged rows keep their ids, so that erased ones stay out."""
     if not targets:
         return _grown(file, [])
@@ -324,7 +329,7 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
         outdated = lineage.rows if file.id_columns else lineage.rows[match.places == UNMATCHED]
         gone += [lineage.to_take_out, outdated]
     inherited = _inherit(file, matches)[0]
-    rows = Rows() if file.id_columns else inherited
+    rows = FileRows() if file.id_columns else inherited
     replaced = {digest for other in targets for digest in other.copies | other.replaced}
     kept = Lineage(
         None,
@@ -336,11 +341,13 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> Plan:
         replaced=frozenset(replaced - {file.digest}),
         longest=file.digest,
         unfinished=frozenset(rows.digests),
-        to_take_out=Rows.joined(gone),
+        to_take_out=FileRows.joined(gone),
         models=_models_of(file, targets),
     )
     absorbed = tuple(other.id for other in targets if other.id is not None)
-    return Plan(inherited, np.ones(len(inherited), bool), kept, absorbed, finishes=kept.unfinished)
+    return LoadPlan(
+        inherited, np.ones(len(inherited), bool), kept, absorbed, finishes=kept.unfinished
+    )
 
 
 def _covers_only_part(new: Span, lineage: Lineage) -> bool:

@@ -54,7 +54,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """Rows in a file's order, each with its id, which is `digests[origin]:number`."""
 
     prints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -65,11 +65,11 @@ class Rows:
     """The digests of the files that first brought them."""
 
     @classmethod
-    def first_seen_in(cls, digest: str, prints: Ints) -> "Rows":
+    def first_seen_in(cls, digest: str, prints: Ints) -> "FileRows":
         return cls(prints, np.zeros(len(prints), np.int64), np.arange(len(prints)) + 1, (digest,))
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence["FileRows"]) -> "FileRows":
         digests = dict.fromkeys(digest for part in parts for digest in part.digests)
         index = {digest: number for number, digest in enumerate(digests)}
         origins = (
@@ -86,10 +86,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.prints)
 
-    def __getitem__(self, which: Ints | Bools | slice) -> "Rows":
-        return Rows(self.prints[which], self.origins[which], self.numbers[which], self.digests)
+    def __getitem__(self, which: Ints | Bools | slice) -> "FileRows":
+        return FileRows(self.prints[which], self.origins[which], self.numbers[which], self.digests)
 
-    def with_prints(self, prints: Ints) -> "Rows":
+    def with_prints(self, prints: Ints) -> "FileRows":
         return replace(self, prints=prints)
 
     def brought_by(self, digests: set[str]) -> Bools:

@@ -45,7 +45,7 @@ class FileNotice(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class FileAnswer(msgspec.Struct):
-    """A `Plan`, for the sender. The arrays are packed."""
+    """A `LoadPlan`, for the sender. The arrays are packed."""
 
     digests: tuple[str, ...]
     origins: str

@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from fairgauge.base.arrays import unpack
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.config.model import Model
-from fairgauge.counts.file_plan import NewFile, OverlapError, Plan
-from fairgauge.counts.file_rows import Rows
+from fairgauge.counts.file_plan import LoadPlan, NewFile, OverlapError
+from fairgauge.counts.file_rows import FileRows
 from fairgauge.read.file_notice import MOST_ROWS, ROWS_IN_A_REQUEST, FileAnswer, FileNotice
 from fairgauge.store.backends.database import digest
 from fairgauge.store.files import Files
@@ -31,13 +31,13 @@ class EarlierCopies(Protocol):
     def has_any_without_ids(self, file: NewFile) -> bool:
         """Whether a file with ids must be compared with an earlier one that had none."""
 
-    def plan(self, file: NewFile, add: bool) -> Plan | None:
+    def plan(self, file: NewFile, add: bool) -> LoadPlan | None:
         """Which rows to send, or None for all. Raises OverlapError if the user must decide."""
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         """Note that every row has been delivered."""
 
-    def head(self, file: NewFile, plan: Plan) -> str | None:
+    def head(self, file: NewFile, plan: LoadPlan) -> str | None:
         """What the store may know an earlier copy by, if one could have gone unnoticed."""
 
 
@@ -51,7 +51,7 @@ class AskedOfService:
     def has_any_without_ids(self, file: NewFile) -> bool:
         return self._ask(replace(self._notice(file), asks_only=True)) == b"true"
 
-    def plan(self, file: NewFile, add: bool) -> Plan | None:
+    def plan(self, file: NewFile, add: bool) -> LoadPlan | None:
         if (rows := len(file.prints)) > MOST_ROWS:
             raise InputError(f"a file without ids may have {MOST_ROWS:,} rows; split it")
         notice = replace(self._notice(file), add=add, rows=rows)
@@ -65,14 +65,14 @@ class AskedOfService:
             answer = msgspec.json.decode(content, type=FileAnswer)
         except (msgspec.DecodeError, UnicodeError):
             raise InputError("the answer is not fairgauge's; check --url") from None
-        ids = Rows(file.prints, unpack(answer.origins), unpack(answer.numbers), answer.digests)
+        ids = FileRows(file.prints, unpack(answer.origins), unpack(answer.numbers), answer.digests)
         is_due, finishes = unpack(answer.is_due) > 0, frozenset(answer.finishes)
-        return Plan(ids, is_due, notice=answer.notice, finishes=finishes)
+        return LoadPlan(ids, is_due, notice=answer.notice, finishes=finishes)
 
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         self._ask(replace(self._notice(file), finished=sorted(finished)))
 
-    def head(self, file: NewFile, plan: Plan) -> str | None:
+    def head(self, file: NewFile, plan: LoadPlan) -> str | None:
         return None
 
     def _notice(self, file: NewFile) -> FileNotice:
@@ -108,7 +108,7 @@ class RememberedHere:
     def has_any_without_ids(self, file: NewFile) -> bool:
         return False
 
-    def plan(self, file: NewFile, add: bool) -> Plan | None:
+    def plan(self, file: NewFile, add: bool) -> LoadPlan | None:
         if file.id_columns:
             return None
         file = file if file.models else dataclasses.replace(file, models=("",))
@@ -132,7 +132,7 @@ class RememberedHere:
     def finish(self, file: NewFile, finished: Collection[str]) -> None:
         """A broker's receipt does not show that the rows were counted, so all stay due."""
 
-    def head(self, file: NewFile, plan: Plan) -> str | None:
+    def head(self, file: NewFile, plan: LoadPlan) -> str | None:
         if not file.head or plan.rows.digests != (file.digest,):
             return None
         return digest(repr((file.name, file.models, file.span.first, file.head)))

@@ -14,8 +14,8 @@ import numpy as np
 from fairgauge.base.arrays import Ints, pack, unpack
 from fairgauge.base.times import DAY, HOUR
 from fairgauge.config.model import Model
-from fairgauge.counts.file_plan import Intent, Lineage, NewFile, Plan, plan_load
-from fairgauge.counts.file_rows import Rows, Span
+from fairgauge.counts.file_plan import Intent, Lineage, LoadPlan, NewFile, plan_load
+from fairgauge.counts.file_rows import FileRows, Span
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.removals import retracted_periods
@@ -41,7 +41,7 @@ class _LineageRecord(msgspec.Struct):
     begun_at: float
     grown_at: float
     digests: dict[str, tuple[str, ...]]
-    """`Rows.digests`, for each kind of rows."""
+    """`FileRows.digests`, for each kind of rows."""
 
 
 class Files:
@@ -62,7 +62,7 @@ class Files:
         now: float,
         find_copy: FindCopy | None = None,
         old_ids_are_gone: bool = False,
-    ) -> Plan:
+    ) -> LoadPlan:
         """Decide which of a file's rows to load, and under which ids.
 
         The file is remembered before any row is loaded, since a load may be cut off or raced.
@@ -109,13 +109,13 @@ class Files:
         if file.id_columns:
             return [by_digest[file.digest]] if file.digest in by_digest else []
         if copy := by_digest.get(file.digest):
-            rows = Rows.first_seen_in(file.digest, file.prints)
+            rows = FileRows.first_seen_in(file.digest, file.prints)
             return [replace(copy, name=file.name, span=file.span, rows=rows, models=file.models)]
         if was_seen:
             return []
         if by_digest and find_copy and (longest := find_copy(by_digest)):
             digest, size = longest
-            rows, copy = Rows.first_seen_in(digest, file.prints[:size]), by_digest[digest]
+            rows, copy = FileRows.first_seen_in(digest, file.prints[:size]), by_digest[digest]
             if size >= len(copy.rows):  # Otherwise a longer copy has added rows under its ids.
                 return [replace(copy, name=file.name, rows=rows, unfinished=copy.copies)]
         return [*by_digest.values()]
@@ -136,7 +136,7 @@ class Files:
     def forget_upload(self, upload: str) -> None:
         self._database.change("DELETE FROM file_pieces WHERE upload = ?", (upload,))
 
-    def replaced_meanwhile(self, file: NewFile, loaded: Rows) -> list[str]:
+    def replaced_meanwhile(self, file: NewFile, loaded: FileRows) -> list[str]:
         """The ids of those of a file's rows that another load has replaced while this one ran."""
         with self._database.read() as connection:
             for id_, record in _lineages_near(connection, file):
@@ -179,18 +179,18 @@ def _lineages_near(connection: Connection, file: NewFile) -> Iterator[tuple[int,
 def _lineage(connection: Connection, id_: int, record: _LineageRecord) -> Lineage:
     """A stored lineage with its rows, and the retractions that have touched it since."""
 
-    def rows(kind: str) -> Rows:
+    def rows(kind: str) -> FileRows:
         pieces = connection.execute(
             "SELECT prints, origins, numbers FROM lineage_rows WHERE lineage = ? AND kind = ? "
             "ORDER BY piece",
             (id_, kind),
         ).fetchall()
         if not pieces:
-            return Rows()
+            return FileRows()
         prints, origins, numbers = (
             np.hstack([*map(unpack, column)]) for column in zip(*pieces, strict=True)
         )
-        return Rows(prints, origins, numbers, record.digests[kind])
+        return FileRows(prints, origins, numbers, record.digests[kind])
 
     periods = [[*retracted_periods(connection, model).values()] for model in record.models]
     by_model = [
@@ -290,6 +290,6 @@ def _unrecorded_files(
     for digest, count, first, last, size in by_digest:
         # Its other rows may be in sealed buckets. A neighbouring day's share only one bucket.
         if 2 * count > size or first < last:
-            rows = Rows.first_seen_in(digest, np.full(size, _UNKNOWN_PRINT))
+            rows = FileRows.first_seen_in(digest, np.full(size, _UNKNOWN_PRINT))
             period = Span(first, last + bucket_seconds, first, last + bucket_seconds)
             yield Lineage(None, None, period, (), rows, frozenset([digest]), longest=digest)

@@ -15,7 +15,7 @@ from fairgauge.base.times import DAY
 from fairgauge.config.model import Fields, Model
 from fairgauge.counts.events import Batch, Repair
 from fairgauge.counts.file_plan import IdColumns, Intent, OverlapError
-from fairgauge.counts.file_rows import Rows
+from fairgauge.counts.file_rows import FileRows
 from fairgauge.store.decisions.assembly import buckets_of
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.decisions.taking_out import Wanted
@@ -100,7 +100,7 @@ class OldIds:
             if again.keys() - self._store.taking_out.stored(model, again):
                 raise OverlapError(_question(model, columns))
 
-    def carry_erasures_of_rows(self, model: str, old: Rows, new: Rows) -> None:
+    def carry_erasures_of_rows(self, model: str, old: FileRows, new: FileRows) -> None:
         """Keep out the erased rows of a file without ids, once they are numbered anew."""
         if self._removals_of(model).ids:
             pairs = zip(old.ids(), new.ids(), strict=True)

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 
 from fairgauge.counts.events import Receipt, Repair
-from fairgauge.counts.file_plan import Intent, NewFile, Plan
+from fairgauge.counts.file_plan import Intent, LoadPlan, NewFile
 from fairgauge.read.events.files import EventFile
 from fairgauge.workspace import repairing
 from fairgauge.workspace.changed_ids import OldIds, earlier_ids
@@ -56,7 +56,7 @@ def _load(
     return commit_all(batches, intake)
 
 
-def make_way(workspace: Workspace, file: NewFile, plan: Plan, old_ids: OldIds) -> None:
+def make_way(workspace: Workspace, file: NewFile, plan: LoadPlan, old_ids: OldIds) -> None:
     """Take out the rows that this load replaces, or that one which was cut off has left."""
     for model, (old, new) in product(file.models, plan.renamed):
         old_ids.carry_erasures_of_rows(model, old, new)

@@ -13,7 +13,7 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.counts.events import FILE_SOURCE, Batch
-from fairgauge.counts.file_plan import IdColumns, NewFile, Plan
+from fairgauge.counts.file_plan import IdColumns, LoadPlan, NewFile
 from fairgauge.counts.file_rows import Span
 from fairgauge.read.columns import NO_TIME, distinct, read_times
 from fairgauge.read.events.column_check import check_event_columns
@@ -45,7 +45,7 @@ class EventFile:
     ) -> None:
         """`old_ids` are those that `readings` may be asked for."""
         self._subjects, self._every_model = subjects, models
-        self._plan: Plan | None = None
+        self._plan: LoadPlan | None = None
         self._model = model or (next(iter(models)) if len(models) == 1 else None)
         only = None if subjects else self._model
         self._models = {only: models[only]} if only else models
@@ -150,7 +150,7 @@ class EventFile:
         digest, lines = copies[-1]
         return digest, sum(int((raw.positions <= lines).sum()) for raw in self.table.batches())
 
-    def follow(self, plan: Plan) -> None:
+    def follow(self, plan: LoadPlan) -> None:
         """Give only the rows that the plan says are due, under the ids that it has for them."""
         self._plan = plan
         if plan.notice:
