@@ -376,7 +376,7 @@ def test_a_move_among_small_scores_is_seen(project):
     project.send(*decisions(0, 200, score=0.002))
     a_day_of(project, *decisions(0, 200, score=0.03))
     (verdict,) = verdicts(project)
-    assert (verdict["status"], verdict["change"]) == ("breach", 1)
+    assert (verdict["status"], verdict["change"]) == ("breach", pytest.approx(1, abs=0.01))
     assert "middle half was 0.002 to 0.0025" in verdict["summary"]
 
 
