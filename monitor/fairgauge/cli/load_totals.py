@@ -54,7 +54,7 @@ class LoadTotals:
 
 
 def _place(rejection: Rejection) -> str:
-    """Where a rejected event is: at an offset of a topic, or on a line of a file or of its part."""
+    """The place of a rejected event: an offset of a topic, or a line of a file or of its part."""
     if not rejection.source.startswith(FILE_SOURCE):
         return f"offset {rejection.position} of {rejection.source}"
     part = rejection.source.partition("/")[2]

@@ -28,6 +28,7 @@ _RATES: dict[Literal["prevalence", "selection_rate"], str] = {
 
 
 def whose(section: AttributeDiagnosis, group: str = "") -> str:
+    """A section's attributes in words, followed by one of their groups if it is given."""
     return f"{' and '.join(section['by'])} {group}".strip()
 
 
@@ -36,6 +37,7 @@ def gap_name(model: ExplainedModel) -> str:
 
 
 def section_sheets(section: AttributeDiagnosis) -> list[DisplayTable]:
+    """Every table of a section that has rows."""
     sheets = [_groups(section), _proxies(section)]
     if model := section["model"]:
         sheets += [*_gaps(section, model), _importance(section, model)]
@@ -77,9 +79,14 @@ def _proxies(section: AttributeDiagnosis) -> DisplayTable:
         [name, proxy["group"], proxy["strength"] or "none", ranged(proxy["auc"], proxy["interval"])]
         for name, proxy in named
     ]
-    several = len(proxies["together"]) > 1
+    has_several_groups = len(proxies["together"]) > 1
     bars = [
-        (f"{name}: {p['group']}" if several else name, p["auc"], p["interval"]) for name, p in named
+        (
+            f"{name}: {proxy['group']}" if has_several_groups else name,
+            proxy["auc"],
+            proxy["interval"],
+        )
+        for name, proxy in named
     ]
     heading = f"What reveals {whose(section)}"
     note = (
@@ -93,10 +100,12 @@ def _proxies(section: AttributeDiagnosis) -> DisplayTable:
 
 
 def _gaps(section: AttributeDiagnosis, model: ExplainedModel) -> Iterator[DisplayTable]:
-    for gap in [gap for gap in model["gaps"] if gap["beyond_chance"]][:MOST_GAPS]:
+    real_gaps = [gap for gap in model["gaps"] if gap["beyond_chance"]]
+    for gap in real_gaps[:MOST_GAPS]:
         parts = gap["features"][:_MOST_FEATURES]
         rows = [
-            [p["feature"], ranged(p["gap"], p["interval"]), f"{p['share']:z.0%}"] for p in parts
+            [part["feature"], ranged(part["gap"], part["interval"]), f"{part['share']:z.0%}"]
+            for part in parts
         ]
         rest = gap["unexplained"]
         rows.append(["(not explained)", f"{rest:z.3f}", f"{rest / gap['gap']:z.0%}"])
@@ -136,10 +145,10 @@ def _importance(section: AttributeDiagnosis, model: ExplainedModel) -> DisplayTa
     return DisplayTable(columns, [*map(DisplayRow, rows)], heading, note + _note_of_more(features))
 
 
-def _shown(value: object) -> str:
-    return (
-        "(missing)" if value is None else f"{value:.6g}" if type(value) is float else spell(value)
-    )
+def _feature_value(value: object) -> str:
+    if value is None:
+        return "(missing)"
+    return f"{value:.6g}" if type(value) is float else spell(value)
 
 
 def _errors(section: AttributeDiagnosis) -> DisplayTable:
@@ -148,7 +157,9 @@ def _errors(section: AttributeDiagnosis) -> DisplayTable:
         [
             error["group"],
             f"{error['kind']}, of {error['of']:,}",
-            "; ".join(f"{name} {_shown(value)}" for name, value in error["features"].items()),
+            "; ".join(
+                f"{name} {_feature_value(value)}" for name, value in error["features"].items()
+            ),
             str(error["row"]),
             number(error["score"]),
         ]

@@ -88,7 +88,7 @@ class _Layout:
     def _subject(self, finding: Finding) -> Cells:
         cells: Cells = {
             "Group": who(finding),
-            "Status": Badge(shown_status(finding), finding.is_check and finding.is_unsure),
+            "Status": Badge(shown_status(finding), finding.is_unsure),
         }
         if self._has_favoured:
             cells["Worse off"] = NO_FIGURE
@@ -107,6 +107,8 @@ class _Layout:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
             if not _has_pair(finding):
                 value = NO_FIGURE  # A figure is like for like only beside another group's.
+        if finding.estimated and finding.status == "unknown":
+            value = NO_FIGURE  # Too little may have been learnt for it to mean anything.
         cells: Cells = {heading: value, "Of": f"{finding.size:,}"}
         if finding.is_estimate:
             cells["Of"] = f"about {finding.size:,}"

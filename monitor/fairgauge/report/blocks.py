@@ -130,5 +130,5 @@ def is_interval_past_limit(finding: Finding) -> bool:
 
 def unsure_in_words(findings: Iterable[Finding]) -> str:
     """What follows a count of `ok`s, if some of them are not assured."""
-    count = sum(finding.is_check and finding.is_unsure for finding in findings)
+    count = sum(finding.is_unsure for finding in findings)
     return f" ({count:,} {NOT_ASSURED})" if count else ""

@@ -19,7 +19,7 @@ MARKS = {
     "watch": ("^", "#9a6700", 7),
     "ok": ("o", "#1b6e3c", 6),
     "unsure": ("o", GREY, 6),
-    "reference": ("|", GREY, 9),
+    "reference": ("+", GREY, 9),
     "reported": ("s", GREY, 5),
     "unknown": ("$?$", GREY, 7),
 }

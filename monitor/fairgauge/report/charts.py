@@ -128,7 +128,7 @@ def _draw_finding(axes: Any, row: int, finding: Finding, axis: _Axis) -> Handles
         start = axis.left + axis.margin / 4
         axes.text(start, row, "not judged", color=GREY, va="center", fontsize=8)
         return {}
-    if status == "ok" and finding.is_unsure:
+    if finding.is_unsure:
         status = "unsure"
     marker, colour, size = MARKS[status]
     if finding.interval:

@@ -43,7 +43,7 @@ class _CellText(NamedTuple):
 
 
 def summary_chart(findings: Sequence[Finding]) -> Chart:
-    """For each rule and grouping: the worst status, in the gap that concerns most people."""
+    """The worst status of each rule and grouping, in the gap that concerns most people."""
     limited = blocks([finding for finding in findings if finding.limits] or findings)
     panels = _panels(limited)
     width = max(1, len(panels[0].columns))

@@ -14,6 +14,7 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.pages import render
 from fairgauge.report.tables import DisplayRow, DisplayTable, figure_columns, word_columns
 from fairgauge.service.http.access import Caller
+from fairgauge.service.http.ledger_tables import ledger_tables
 from fairgauge.service.http.model_charts import ModelCharts
 from fairgauge.service.listing import Listing
 from fairgauge.service.runtime import Runtime
@@ -131,7 +132,7 @@ class _Visit:
             rejected=view.rejected(_REJECTIONS_SHOWN),
             rejected_total=view.totals().get(_REJECTED, 0),
             warnings=[*self._service.warnings(), *view.notices(names, now)],
-            accounts=view.accounts(self._asked.model, time.time()),
+            accounts=ledger_tables(view.accounts(self._asked.model, time.time())),
             hindsight=[] if at is None else view.hindsight_notes(names, at, time.time()),
             **values,
         )
