@@ -11,7 +11,7 @@ from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import blocks, unsure_in_words, who
-from fairgauge.report.disadvantages import Gap
+from fairgauge.report.disadvantages import LeadingGap
 
 _MOST_GAPS = 5
 
@@ -43,9 +43,9 @@ def print_tally(findings: Sequence[Finding]) -> None:
 
 
 def print_gaps(
-    disadvantages: Sequence[Gap],
-    differences: Sequence[Gap],
-    explained: Sequence[Gap],
+    disadvantages: Sequence[LeadingGap],
+    differences: Sequence[LeadingGap],
+    explained: Sequence[LeadingGap],
     advice: Sequence[str],
     rest: str = "the tables",
 ) -> None:
@@ -56,7 +56,7 @@ def print_gaps(
     all_gaps = [*disadvantages, *differences, *explained]
     has_several_models = len({gap.model for gap in all_gaps}) > 1
 
-    def print_some(gaps: Sequence[Gap], noun: str, which: str = "") -> None:
+    def print_some(gaps: Sequence[LeadingGap], noun: str, which: str = "") -> None:
         for gap in gaps[:_MOST_GAPS]:
             say(f"{gap.model}: {gap.summary}" if has_several_models else gap.summary)
         if more := len(gaps[_MOST_GAPS:]):

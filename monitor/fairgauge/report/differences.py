@@ -11,10 +11,10 @@ from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.records import VerdictRecord, from_record
 from fairgauge.policy.evaluate.sentences import gap_sentence
 from fairgauge.policy.evaluate.unstated import line_to_add, open_question, option_to_add
-from fairgauge.report.disadvantages import Gap, GapRecord, one_for_each_pair
+from fairgauge.report.disadvantages import LeadingGap, LeadingGapRecord, one_for_each_pair
 
 
-class DifferenceRecord(GapRecord):
+class DifferenceRecord(LeadingGapRecord):
     """A `Difference` as JSON. `{}` is everyone."""
 
     of: str | None
@@ -23,7 +23,7 @@ class DifferenceRecord(GapRecord):
     summary: str
 
 
-class Difference(Gap):
+class Difference(LeadingGap):
     """A gap past its limit, of which it is only known which side is higher."""
 
     def as_json(self) -> DifferenceRecord:

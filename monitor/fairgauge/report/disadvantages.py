@@ -34,7 +34,7 @@ class _Harm(IntEnum):
     """Errors among those who got one decision, which say less of whom they hurt."""
 
 
-class GapRecord(TypedDict):
+class LeadingGapRecord(TypedDict):
     """The keys that a disadvantage and a difference share, as JSON."""
 
     model: str
@@ -46,14 +46,14 @@ class GapRecord(TypedDict):
     status: Status
 
 
-class DisadvantageRecord(GapRecord, WorseOffRecord):
+class DisadvantageRecord(LeadingGapRecord, WorseOffRecord):
     """A `Disadvantage` as JSON."""
 
     summary: str
 
 
 @dataclass(frozen=True)
-class Gap:
+class LeadingGap:
     """A finding that a report leads with, and what it says of it."""
 
     finding: Finding
@@ -63,7 +63,7 @@ class Gap:
     def model(self) -> str:
         return self.finding.model
 
-    def _shared_keys(self) -> GapRecord:
+    def _shared_keys(self) -> LeadingGapRecord:
         finding = self.finding
         return {
             "model": finding.model,
@@ -76,7 +76,7 @@ class Gap:
         }
 
 
-class Disadvantage(Gap):
+class Disadvantage(LeadingGap):
     """A group that some breaches or watches are against. Its finding is the main one of them."""
 
     def as_json(self) -> DisadvantageRecord:
@@ -97,10 +97,10 @@ def disadvantages_by_model(
     return _disadvantages(configured, lambda name: models[name].favourable_side)
 
 
-def explained_gaps(findings: Iterable[Finding]) -> list[Gap]:
+def explained_gaps(findings: Iterable[Finding]) -> list[LeadingGap]:
     """Each pair of groups whose gap is past a limit only without its control, once a value."""
     explained = (finding for finding in findings if finding.explained_by_control)
-    return [Gap(finding, gap_sentence(finding)) for finding in one_for_each_pair(explained)]
+    return [LeadingGap(finding, gap_sentence(finding)) for finding in one_for_each_pair(explained)]
 
 
 def most_people_first(finding: Finding) -> tuple[int, ...]:
