@@ -115,3 +115,14 @@ def test_flat_ratios_say_that_they_have_no_control(command):
 def test_every_keyword_is_an_option():
     keywords = {*signature(fairgauge.audit).parameters} - {"data"}
     assert keywords == {field.name for field in fields(AuditOptions)}
+
+
+def test_labels_are_not_filled_in_and_scores_are_still_set_against_them(tmp_path):
+    model = "{unlabelled: {after: 30d, label: 0}}"
+    (config := tmp_path / "config.yaml").write_text(f"models: {{hiring: {model}}}")
+    rule = {"metric": "mean_error", "of": "score", "max_difference": 0.1}
+    (rules := tmp_path / "policy.yaml").write_text(policy_text(rule))
+    frame = pd.DataFrame({"sex": [*"FM"] * 50, "score": [0.25, 0.75] * 50, "label": 0})
+    result = fairgauge.audit(frame, threshold=0.5, config=config, rules=rules)
+    assert [*result.verdicts["value"]] == [0.25, 0.75]
+    assert any("`unlabelled` is not applied" in note for note in result.notes)

@@ -152,6 +152,10 @@ class AuditOptions:
         """The name that `--model` gives, or else that of the only model of `--config`."""
         return self._configured.name
 
+    @property
+    def config_fills_in_labels(self) -> bool:
+        return bool(self._configured.model.unlabelled)
+
     @cached_property
     def rulebook(self) -> _Rulebook:
         """The policies of `--rules`, with only the rules that an audit can test."""
@@ -174,7 +178,8 @@ class AuditOptions:
     def definition(self) -> Model:
         """The model that the audit reads by: any configured one, with the options on top."""
         model = with_kinds(
-            self._configured.model,
+            # Labels are filled in once their wait is over, and a file has no present time.
+            self._configured.model.model_copy(update={"unlabelled": None}),
             self.policy_rules,
             values=self.value,
             actuals=self.actual,

@@ -146,6 +146,8 @@ def notices_on_options(plan: TablePlan, runs: Sequence[CountedRun]) -> Iterator[
     elif options.champion is None:
         for name in sorted({name for run in runs for name in run.signed}):
             yield f"{name} is negative in some rows, so its mean is not held to a ratio."
+    if options.config_fills_in_labels and plan.label:
+        yield "The configuration's `unlabelled` is not applied, so a blank label stays blank."
     if not options.judges_scores:
         for score in dict.fromkeys(run.score for run in plan.runs if not run.cut):
             if score in options.deciding_columns.scores:
