@@ -97,7 +97,7 @@ def test_ranks_have_a_known_direction(project):
     project.send(*({"id": n, "sex": sex, "rank": rank} for n, (sex, rank) in enumerate(ranked)))
     found = verdicts_of(project)
     assert [v["status"] for v in found] == ["breach", "breach", "ok", "ok"]
-    assert [v["worse_off"]["group"] for v in found[::2]] == [{"sex": "F"}] * 2
+    assert [v["worse_off"]["group"] for v in found[:2]] == [{"sex": "F"}] * 2
 
 
 @pytest.mark.parametrize("favourable", [None, "positive"])

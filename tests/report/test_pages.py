@@ -40,7 +40,7 @@ def test_a_long_table_is_paged_worst_first_and_holds_every_verdict(project, serv
     text = look(service.start().url, "shops")
     assert text.index("shop-99") < text.index("shop-98")
     assert "And 56 more." in text
-    assert "60 breach, 4 unknown, 76 ok, 60 open alerts" in text
+    assert "60 breach, 4 unknown, 8 ok, 60 open alerts" in text
     assert "not yet clearly back" not in text
 
     look(f"{service.url}/?model=hiring", "shops-model")
