@@ -6,7 +6,6 @@ is listed there and has ended.
 """
 
 import hashlib
-import html
 import json
 import re
 import shutil
@@ -64,32 +63,17 @@ FEATURES = [
     "tpr + delay + control",
 ]
 
-_NO_YES_OR_NO = [
-    "mean",
-    "error",
-    "class",
-    "mean + control",
-    "class + control",
-    "mean + probability",
-]
 _DRIFT = ["rate + drift", "rate + drift + control", "scores + drift"]
-REFUSALS = {
-    "explanation": ("Only rates and means are explained", ["auc", "scores + drift"]),
-    "local_law_144": (
-        "decisions of yes or no|inferred data",
-        [*_NO_YES_OR_NO, *(name for name in FEATURES if "probability" in name)],
-    ),
-    "audit_by_policy": ("A drift rule compares two periods", _DRIFT),
-    "gate": ("A drift rule compares two periods", _DRIFT),
-}
-"""By consumer: words of its refusal, and the features that it refuses."""
-
-_DELAYED = ["tpr + delay", "tpr + delay + control"]
-KNOWN_FAULTS = {
-    "trend": _DELAYED,
-    "report": _DELAYED,
-    "bundle": _DELAYED,
-}
+_NO_YES_OR_NO = [name for name in FEATURES if Feature(name).kind in ("mean", "error", "class")]
+_BY_PROBABILITY = [name for name in FEATURES if "probability" in name and name not in _NO_YES_OR_NO]
+REFUSALS = [
+    ("explanation", "Only rates and means are explained", ["auc", "scores + drift"]),
+    ("local_law_144", "need decisions of yes or no", _NO_YES_OR_NO),
+    ("local_law_144", "inferred data", _BY_PROBABILITY),
+    ("audit_by_policy", "A drift rule compares two periods", _DRIFT),
+    ("gate", "A drift rule compares two periods", _DRIFT),
+]
+"""A consumer, some words of its refusal, and the features that it refuses with them."""
 
 CONSUMERS = {}
 _FORESEEN = 0.06
@@ -251,12 +235,9 @@ def report(scenario):
     folder, _ = scenario.bundle
     reported = scenario.of_black(json.loads((folder / "findings.json").read_text())["verdicts"])
     scenario.assert_same_figures(reported, "status", "change", "from", "to")
-    page = html.unescape((folder / "report.html").read_text())
-    shown = {
-        float(number)
-        for number in re.findall(r"(?<=[>+\N{MINUS SIGN}-])\d+\.\d{2,4}(?=[< ])", page)
-    }
-    assert shown & {round(abs(scenario.figure), places) for places in (2, 3, 4)}
+    page = re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", (folder / "report.html").read_text())
+    roundings = {f"{abs(scenario.figure):.{places}f}" for places in range(2, 7)}
+    assert roundings & {*re.findall(r"\d+\.\d+", page)}
 
 
 @consumer
@@ -418,11 +399,9 @@ def gate(scenario):
 
 
 @pytest.mark.parametrize("name", CONSUMERS)
-def test_a_consumer_agrees_with_the_verdict_or_refuses_in_words(scenario, name, request):
-    if scenario.feature.name in KNOWN_FAULTS.get(name, ()):
-        request.applymarker(pytest.mark.xfail(strict=True))
-    words, refused = REFUSALS.get(name, ("", []))
-    if scenario.feature.name in refused:
+def test_a_consumer_agrees_with_the_verdict_or_refuses_in_words(scenario, name):
+    refusals = {(by, feature): words for by, words, features in REFUSALS for feature in features}
+    if words := refusals.get((name, scenario.feature.name)):
         with pytest.raises(RefusedError, match=words):
             CONSUMERS[name](scenario)
     else:
