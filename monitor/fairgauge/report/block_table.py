@@ -131,26 +131,34 @@ class _Layout:
         """What a gate or a drift rule sets the figures against, and how far they have moved."""
         if "change" not in self._compared:
             return {}
-        before, shortfall = finding.baseline, finding.shortfall
-        cells: Cells = {}
+        before = finding.baseline
+        # A reference has no gap to itself that could move.
+        is_fixed = self._has_reference and finding.is_own_reference
+        change: Cells = {"Change": NO_FIGURE if is_fixed else self._amount(finding.change)}
         if finding.champion:
-            cells[f"Under {finding.champion}"] = self._pair(finding, before, self._places)
-            cells["Own change"] = self._amount(finding.own_change)
-            if finding.is_own_reference:
-                shortfall = None
-            behind = (
-                shortfall.group if shortfall and (shortfall.before or shortfall.after) else None
-            )
-            cells["Shortfall of"] = NO_FIGURE if behind is None else _side_in_words(behind)
-            cells["Shortfall before"] = self._amount(shortfall.before if shortfall else None)
-            cells["Shortfall now"] = self._amount(shortfall.after if shortfall else None)
-        elif self._has_reference:
-            cells["Gap"] = self._gap(finding, self._shows_pairs)
-            cells["Gap before"] = self._amount(before.difference if before else None)
-        elif not finding.is_distance:
-            cells["Before"] = self._amount(before.value if before else None)
-        is_fixed = finding.champion and finding.is_own_reference
-        return cells | {"Change": NO_FIGURE if is_fixed else self._amount(finding.change)}
+            return self._against_champion(finding) | change
+        if self._has_reference:
+            gaps: Cells = {
+                "Gap": self._gap(finding, self._shows_pairs),
+                "Gap before": self._amount(before.difference if before else None),
+            }
+            return (dict.fromkeys(gaps, NO_FIGURE) if is_fixed else gaps) | change
+        if finding.is_distance:
+            return change
+        return {"Before": self._amount(before.value if before else None), **change}
+
+    def _against_champion(self, finding: Finding) -> Cells:
+        shortfall = None if finding.is_own_reference else finding.shortfall
+        behind = NO_FIGURE
+        if shortfall and (shortfall.before or shortfall.after):
+            behind = _side_in_words(shortfall.group)
+        return {
+            f"Under {finding.champion}": self._pair(finding, finding.baseline, self._places),
+            "Own change": self._amount(finding.own_change),
+            "Shortfall of": behind,
+            "Shortfall before": self._amount(shortfall.before if shortfall else None),
+            "Shortfall now": self._amount(shortfall.after if shortfall else None),
+        }
 
     def _range(self, finding: Finding) -> Cells:
         """The 95% range. It names its figure where the rows' ranges are not all of the same."""
