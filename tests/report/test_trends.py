@@ -123,6 +123,19 @@ def test_a_group_that_raised_an_alert_is_in_the_trend_however_well_it_did_since(
         assert np.nanmin(lines[f"race {race}"]) == pytest.approx(5 / 25)
 
 
+def test_a_limit_on_another_figure_than_the_alert_s_has_a_trend_too(project):
+    project.now = START
+    project.policy(RATIO)
+    for day in range(4):
+        project.now = START + day * DAY + HOUR
+        project.send(*decisions(5, 50, sex="F"), *decisions(40, 50, sex="M"))
+        if day == 2:
+            project.policy({"max_difference": 0.9}, version="2")
+        project.evaluate()
+    ends = [lines["sex F"][-1] for lines in lines_of_trends(project, 4)]
+    assert ends == pytest.approx([5 / 40, -0.7])
+
+
 def test_the_trend_keeps_a_group_that_a_later_version_does_not_judge(project):
     project.now = START
     project.policy(RATIO)

@@ -80,29 +80,34 @@ def rule_trends(
     `alerted` holds the findings that those alerts fired on. However well a group does in the block,
     an alert puts it first.
     """
-    findings = block.findings
-    history = _RuleHistory(block.first, versions, policy, model, counts, times)
     alerted = _one_for_each_group(worst_first(alerted))
-    others = [finding for finding in worst_first(findings) if _has_a_line(finding)]
-    # A chart has one axis, and a rule with several limits may have fired on another's figure.
+    others = [finding for finding in worst_first(block.findings) if _has_a_line(finding)]
+    charts = _share_out(alerted, others)
+    shown = len(_one_for_each_group(finding for chart in charts for finding in chart))
+    selection = ""
+    if shown < len(_one_for_each_group([*alerted, *others])):
+        total = len(_one_for_each_group([*alerted, *block.findings])) + block.left_out
+        selection = f" ({shown} most urgent of {total:,})"
+        if alerted:
+            selection = f" ({shown} of {total:,} groups, alerts first)"
+    history = _RuleHistory(block.first, versions, policy, model, counts, times)
+    return [history.trend(chart, selection) for chart in charts]
+
+
+def _share_out(alerted: Sequence[Finding], others: Sequence[Finding]) -> list[list[Finding]]:
+    """The findings whose groups each chart shows. The others fill what room the alerted leave.
+
+    A chart has one axis, and an alert may have fired on another figure than the block's.
+    """
     charts: list[list[Finding]] = []
     for compared in dict.fromkeys(finding.compared for finding in alerted):
         alike = [finding for finding in alerted if finding.compared == compared]
         charts += [alike[first : first + len(LINES)] for first in range(0, len(alike), len(LINES))]
-    charts = charts[:_MOST_TRENDS_OF_ALERTS] or [[]]
-    alerted_shown = sum(map(len, charts))
+    del charts[_MOST_TRENDS_OF_ALERTS:]
+    if not charts or (others and others[0].compared != charts[-1][0].compared):
+        charts.append([])
     charts[-1] = _one_for_each_group([*charts[-1], *others])[: len(LINES)]
-
-    groups = len(_one_for_each_group([*alerted, *others]))
-    selection = ""
-    if alerted_shown < len(alerted):
-        selection = f" (of the {alerted_shown} most urgent of {len(alerted):,} groups with alerts)"
-    elif sum(map(len, charts)) < groups:
-        total = len(_one_for_each_group([*alerted, *findings])) + block.left_out
-        selection = f" ({sum(map(len, charts))} most urgent of {total:,})"
-        if alerted:
-            selection = f" ({sum(map(len, charts))} of {total:,} groups, alerts first)"
-    return [history.trend(shown, selection) for shown in charts]
+    return charts
 
 
 def _has_a_line(finding: Finding) -> bool:
