@@ -113,14 +113,15 @@ class PeriodReport:
         for change in self.policy_changes:
             if change["before"] and (change["at"], change["policy"], change["version"]) == switch:
                 return change["changes"]
-        return None
+        # A switch that was only for other models is not listed, and changed nothing for these.
+        before = self._stage_before(stage)
+        return [] if before and before.recorded_from is not None else None
 
-    def takes_over(self, stage: PolicyStage) -> bool:
-        """Whether another version of a stage's policy applied right up to its start."""
-        return any(
-            other.file.policy.name == stage.file.policy.name and other.end == stage.start
-            for other in self.stages
-        )
+    def _stage_before(self, stage: PolicyStage) -> PolicyStage | None:
+        """The version of the same policy that applied right up to a stage's start."""
+        name = stage.file.policy.name
+        of_policy = (other for other in self.stages if other.file.policy.name == name)
+        return next((other for other in of_policy if other.end == stage.start), None)
 
     def judged_period(self, stage: PolicyStage, rule: Rule, name: str) -> JudgedPeriod:
         """The stage's own decisions, or under a `delay` those whose wait ended in the stage.
@@ -135,7 +136,7 @@ class PeriodReport:
             return math.ceil(at / model.bucket) * model.bucket
 
         start = round_outward(stage.start, stage.end, model.bucket)[0] - rule.delay
-        if self.takes_over(stage):
+        if self._stage_before(stage):
             start = window_end(stage.start)
         period = start, window_end(stage.end)
         return JudgedPeriod(stage.file.policy, rule, name, period, rule.delay)

@@ -5,6 +5,8 @@ from typing import Literal, TypedDict
 
 from fairgauge.counts.events import RepairRecord
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord
+from fairgauge.report.differences import DifferenceRecord
+from fairgauge.report.disadvantages import DisadvantageRecord
 
 TimeSpan = TypedDict("TimeSpan", {"from": str, "to": str})
 
@@ -99,8 +101,8 @@ class PeriodRecord(TimeSpan, ComputedRecord):
 
     made_at: str
     hindsight: bool
-    disadvantages: Sequence[Mapping[str, object]]
-    differences: Sequence[Mapping[str, object]]
+    disadvantages: list[DisadvantageRecord]
+    differences: list[DifferenceRecord]
     unwatched: list[UnwatchedRecord]
     policies: list[StageRecord]
     policy_changes: list[PolicyChangeRecord]

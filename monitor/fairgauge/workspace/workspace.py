@@ -25,7 +25,6 @@ from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
 from fairgauge.read.values import read_id
-from fairgauge.report.period_records import TimeSpan
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
@@ -65,12 +64,12 @@ class PolicyVersion(TypedDict):
     version: str
 
 
-class BacktestRecord(TimeSpan):
-    """The answer of `rules backtest`."""
-
-    hindsight: bool
-    policies: list[PolicyVersion]
-    alerts: list[AlertRecord]
+BacktestRecord = TypedDict(
+    "BacktestRecord",
+    {"from": str, "to": str, "hindsight": bool, "policies": list[PolicyVersion],
+     "alerts": list[AlertRecord]},
+)  # fmt: skip
+"""The answer of `rules backtest`."""
 
 
 def _read_ids(texts: str | Sequence[str] | None) -> set[str]:
