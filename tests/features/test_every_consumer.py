@@ -12,6 +12,7 @@ import shutil
 import threading
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from unittest import mock
 
 import httpx
@@ -25,6 +26,7 @@ from fairgauge.service.http.server import open_service
 from support import by_hand
 from support.features import (
     BASELINE_END,
+    DECOY,
     ONSET,
     START,
     WINDOW,
@@ -207,6 +209,11 @@ def verdict(scenario):
     for trait, wrong_gap in wrong_ways.items():
         if feature.has(trait):
             assert wrong_gap() != approx(verdict["difference"], rel=0.15), trait
+    if feature.has("control"):  # Without the control, the gap would seem to open on another day.
+        stages = pairwise([0, DECOY, ONSET, WINDOW_END])
+        gaps = [gap(feature.judged(feature.rows, *days), control_for=None) for days in stages]
+        at_decoy, at_onset = np.abs(np.diff(gaps))
+        assert at_decoy > at_onset
 
 
 @consumer

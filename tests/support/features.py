@@ -3,7 +3,8 @@
 A feature is a metric, alone or with some traits: `tpr + estimated + control`. From the day `ONSET`
 the model treats Black applicants worse. Each trait adds something that a wrong measurement sees:
 
-    control      from the day `DECOY` Black applicants have worse grades, which widens the plain gap
+    control      from the day `DECOY` Black applicants have worse grades, which widens the plain
+                 gap by more than the harm does
     probability  no race is recorded, and weighting by the probabilities shrinks the gap
     estimated    no label has come since the learning period
     drift        Black applicants used to be favoured, so the gap's change is not the gap
@@ -154,11 +155,13 @@ class Feature:
         chance = random.choice([0.08, 0.92], size)
         black = random.random(size) < chance
         north = random.random(size) < 0.5
-        worse_grades = black & (days >= DECOY) & self.has("control")
-        good = random.random(size) < np.where(worse_grades, 0.25, 0.65)
+        chance_of_good, effect_of_grade = 0.65, 0.8
+        if self.has("control"):
+            chance_of_good, effect_of_grade = np.where(black & (days >= DECOY), 0.2, 0.8), 1.2
+        good = random.random(size) < chance_of_good
 
         harmed = black & (days >= ONSET) & (days < WINDOW_END) & (north | (not self.has("each")))
-        merit = random.normal(0, 1, size) + np.where(good, 0.9, -0.7)
+        merit = random.normal(0, 1, size) + 0.1 + np.where(good, effect_of_grade, -effect_of_grade)
         if self.has("drift"):
             merit += 0.5 * black
         if self.has("each"):
@@ -175,7 +178,7 @@ class Feature:
         rows["grade"] = np.where(good, "good", "poor")
         rows["branch"] = np.where(north, "north", "south")
         rows["label"] = (random.random(size) < chance_of_label).astype(float)
-        rows["apr"] = (9 - 2 * merit + 3 * harmed).round(2)
+        rows["apr"] = (9 - 2 * merit + 2 * harmed).round(2)
         rows["paid"] = (9 - 2 * merit + random.normal(0, 1, size)).round(2)
         rows["rank"] = rows.groupby("job")["score"].rank("first", ascending=False).astype(int)
         rows["decision"] = (score >= 0.5).astype(int)

@@ -56,7 +56,7 @@ class Sighting(NamedTuple):
     lapse: Lapse
     since: float
     earlier: str = ""
-    """When it was inspection, in words, if that is not the time that is judged."""
+    """When it was seen, in words, if that is not the time that is judged."""
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Lapsed:
     established: Bools
     """The times at which it has lapsed and had history enough to be missed for good."""
     sightings: dict[int, Sighting]
-    """What was inspection, by the index of each such time."""
+    """What was seen, by the index of each such time."""
 
     def reason(self, time: int, subject: str) -> str:
         lapse, since, earlier = self.sightings[time]
