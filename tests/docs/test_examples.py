@@ -19,7 +19,12 @@ _NAMED_IN_A_TEST = {
 _OTHER_PAGES = sorted({f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - _NAMED_IN_A_TEST)
 
 
-@pytest.mark.parametrize("page", _OTHER_PAGES)
+def _marked(page):
+    starts_the_service = "fairgauge serve &\n" in (ROOT / page).read_text()
+    return pytest.param(page, marks=pytest.mark.server if starts_the_service else ())
+
+
+@pytest.mark.parametrize("page", [_marked(page) for page in _OTHER_PAGES])
 def test_a_page_works_as_it_is_written(page, tmp_path):
     Reader(tmp_path).follow(page)
 
@@ -72,12 +77,15 @@ def test_the_query_makes_a_body_that_the_service_takes(tmp_path, postgres):
     assert "200 counted" in status
 
 
+@pytest.mark.server
 def test_the_client_sends_its_events(tmp_path):
     # tests/deploy/test_client_package.py installs the same file under its own name.
     Reader(tmp_path, {"from fairgauge_client": "from fairgauge"}).follow("docs/feeds.md")
 
 
+@pytest.mark.server  # It imports the servers' clients, which the quick tests do without.
 def test_a_part_of_the_speed_benchmark_runs(tmp_path):
+    pytest.importorskip("confluent_kafka")
     Reader(tmp_path, {"benchmarks/speed": f"{ROOT}/benchmarks/speed"}).follow("docs/speed.md")
 
 
