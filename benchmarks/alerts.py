@@ -204,7 +204,7 @@ def _waits_with_probabilities(short: bool, trials: int, seed: int) -> Iterator[R
     yield recorded
     # Each decision says less about its group, which costs about half as long again. The median of
     # the short form's few falls is only good to within a factor of two.
-    most = (3 if short else 2) * recorded.figures[-1]
+    most = (3 if short else 1.5) * recorded.figures[-1]
     falls = _falls(estimates.INFORMATIVE, *fall)
     yield _hours_to_alert(f"{name}, probabilities", falls, seed, most)
 
