@@ -173,10 +173,8 @@ class Session:
                 self._complain(source_of(partition), answer)
             elif stored.get(partition, _UNSTARTED) != _UNSTARTED:
                 extents[partition] = answer
-        seen_ends, ids = (
-            self._state.seen_ends,
-            {topic: layout.id for topic, layout in self._layouts.items()},
-        )
+        seen_ends = self._state.seen_ends
+        ids = {topic: layout.id for topic, layout in self._layouts.items()}
         if waiting := extents.keys() - self._checkpoints.keys():
             cursors = {p: Cursor(stored[p], ids[p[0]], extents[p], seen_ends[p]) for p in waiting}
             self._checkpoints |= {p: stored[p] for p in waiting}

@@ -27,7 +27,7 @@ class Outcome:
 
     @property
     def problems(self) -> list[Problem]:
-        """Reasons that differ only in their values are one problem. The commonest is first."""
+        """The problems, the commonest first. Reasons that differ only in their values are one."""
         return sorted(self._problems.values(), key=lambda problem: -problem.rows)
 
     def note(self, line: int, reason: str) -> None:

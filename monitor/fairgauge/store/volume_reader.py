@@ -57,9 +57,8 @@ class _CachedVolumes:
         changed = sorted(revisions.keys() - same)
         if not changed and len(same) == len(self.revisions):
             return
-        by_cell, by_source = (
-            [rows[np.isin(rows[:, DAY_START], same)]] for rows in (self.by_cell, self.by_source)
-        )
+        by_cell = [self.by_cell[np.isin(self.by_cell[:, DAY_START], same)]]
+        by_source = [self.by_source[np.isin(self.by_source[:, DAY_START], same)]]
         for first in range(0, len(changed), _DAYS_AT_ONCE):
             asked = model_id, to_json(changed[first : first + _DAYS_AT_ONCE])
             by_cell.append(self._read_cells(connection, asked))

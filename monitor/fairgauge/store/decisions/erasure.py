@@ -60,12 +60,8 @@ class ModelErasure:
     def __init__(
         self, connection: Connection, model_id: int, model: str, bucket_seconds: int
     ) -> None:
-        self._connection, self._model_id, self._model, self._bucket_seconds = (
-            connection,
-            model_id,
-            model,
-            bucket_seconds,
-        )
+        self._connection, self._model_id, self._model = connection, model_id, model
+        self._bucket_seconds = bucket_seconds
         self._table = DecisionTable(connection, model_id)
 
     def take_out(

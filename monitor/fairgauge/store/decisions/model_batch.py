@@ -233,9 +233,8 @@ class ModelBatch:
     def _record_sources(self, events: pa.RecordBatch, change: Change) -> None:
         """Credit each new decision to the source of the first event that put it in its bucket."""
         buckets = buckets_of(events, self._bucket_seconds)
-        before, after = (
-            rows["bucket"][self._row_of_event] for rows in (change.before, change.after)
-        )
+        before = change.before["bucket"][self._row_of_event]
+        after = change.after["bucket"][self._row_of_event]
         placed = np.flatnonzero((buckets != NULL) & (buckets == after) & (before != after))
         placed = placed[np.unique(self._row_of_event[placed], return_index=True)[1]]
         bringing = events.select(["source", "time"]).take(from_numpy(placed))

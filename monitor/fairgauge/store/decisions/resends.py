@@ -108,10 +108,8 @@ class Resends:
     def _retries(self, events: pa.RecordBatch, is_streamed: Bools) -> Bools:
         """Which of the streamed events only repeat what was retracted."""
         ids, sources = events["id"].to_pylist(), events["source"].to_pylist()
-        offered, decides = (
-            fingerprints_of_events(events, self._bucket_seconds),
-            is_valid(events["decision"]),
-        )
+        offered = fingerprints_of_events(events, self._bucket_seconds)
+        decides = is_valid(events["decision"])
         is_decided = self._rows["decision"] != MISSING
         decided = {name: column[is_decided] for name, column in self._rows.items()}
         stored = dict(
@@ -164,10 +162,8 @@ class Resends:
             return
         refused = events.take(indexes)
         ids = refused["id"].to_pylist()
-        keys, buckets = (
-            id_keys(self._cells.model_id, ids),
-            buckets_of(refused, self._bucket_seconds),
-        )
+        keys = id_keys(self._cells.model_id, ids)
+        buckets = buckets_of(refused, self._bucket_seconds)
         for id_, key, bucket, cell in zip(
             ids, keys.tolist(), buckets.tolist(), cells_of_events(refused), strict=True
         ):
