@@ -100,3 +100,34 @@ def test_a_report_names_a_model_whose_race_is_only_inferred_and_gives_the_others
     assert "Model loans has no tables." in text
     refused = project.run("report", *PERIOD, "--model", "loans")
     assert (refused.status, "inferred data" in refused.err) == (2, True)
+
+
+def test_a_report_says_who_is_missing_from_its_tables(project):
+    project.configure(models={"hiring": HIRING, "loans": HIRING})
+    for model in ("hiring", "loans"):
+        project.send(*decisions(30, 100, sex="F", race="A", model=model))
+    whole = words(project.run("report", *PERIOD).out)
+    assert "incomplete" not in whole
+    assert "rejected" not in whole
+    assert "The model had an empty feed" in whole
+
+    project.send(
+        *decisions(0, 9, sex="F", race="B", model="hiring", decision="maybe"),
+        *decisions(0, 2, sex="M", race="B", model="hiring", decision=None),
+        *decisions(0, 4, sex="M", race="B", model="hiring", decision=None, time="2025-12-01"),
+        *decisions(0, 3, sex="M", race=["A", "B"], model="hiring"),
+    )
+    hiring, loans = words(project.run("report", *PERIOD).out).split("Model loans")
+    assert "These tables are incomplete: 11 decisions were rejected or lost" in hiring
+    assert "By sex: F (9), M (2). By race: B (11)." in hiring
+    assert "3 decisions were sent with an unreadable race" in hiring
+    assert "events were rejected" in hiring
+    assert "incomplete" not in loans
+
+
+def test_an_audit_that_lost_rows_says_that_it_is_incomplete():
+    frame = applicants().assign(race="A")
+    assert "incomplete" not in fairgauge.audit(frame, ["sex", "race"]).render("ll144")
+    frame.loc[:4, "decision"] = None
+    text = words(fairgauge.audit(frame, ["sex", "race"]).render("ll144"))
+    assert "The audit is incomplete. 5 of 400 rows could not be read" in text

@@ -80,7 +80,7 @@ def impact_tables(
 
     Raises `InputError` for a model that the tables cannot be made for.
     """
-    sex, race = _sex_and_race(attributes)
+    sex, race = sex_and_race(attributes)
     if len(counts.buckets) and not counts.statistics.total(DECIDED).any():
         raise InputError(
             "Local Law 144's tables need decisions of yes or no, such as a top of ranks"
@@ -206,7 +206,8 @@ def _table(
     return DisplayTable(columns, rows, title, notes=notes)
 
 
-def _sex_and_race(attributes: Sequence[str]) -> tuple[str, str]:
+def sex_and_race(attributes: Sequence[str]) -> tuple[str, str]:
+    """The two attributes that the tables show. Raises `InputError` if either is in doubt."""
     sex = _attribute_called(attributes, ("sex", "gender"))
     race = _attribute_called(attributes, ("race ethnicity", "race", "ethnicity", "ethnic"))
     if sex is None or race is None or sex == race:
