@@ -251,3 +251,31 @@ def test_the_one_side_that_is_named_is_the_one_whose_shortfall_grew_most(lower_i
     change = shortfall_change(before, after, lower_is_better)
     assert (change.growth == np.where(change.is_of_group, of_group, of_reference)).all()
     assert (change.exceeds(1) == (np.maximum(of_group, of_reference) > 1)).all()
+
+
+def test_a_pass_names_a_pair_that_moved_apart_and_was_not_compared():
+    frame = selections("ABC", old=(50, 90, 90), new=(50, 52, 90))
+    (passed,) = gate(frame, reference={"sex": "A"})["gate"]
+    assert passed["outcome"] == "passed"
+    assert "No shortfall between a group and its reference grew" in passed["summary"]
+    assert "does not compare the B group (sex) with the C group (sex)" in passed["summary"]
+    assert outcome(gate(frame, reference={"sex": "C"})) == "failed"
+
+    steady = selections("ABC", old=(50, 90, 90), new=(50, 88, 90))
+    assert "does not compare" not in gate(steady, reference={"sex": "A"})["gate"][0]["summary"]
+
+
+def test_a_pass_says_that_a_policy_s_limit_is_in_doubt(tmp_path):
+    rule = {"min_ratio": 0.8, "evidence": "significant"}
+    (rules := tmp_path / "policy.yaml").write_text(policy_text(rule))
+    (passed,) = gate(selections(old=(38, 50), new=(38, 50)), None, rules=rules)["gate"]
+    assert passed["outcome"] == "passed"
+    assert "past a limit of policy fairness 1, which chance could explain" in passed["summary"]
+
+
+def test_the_table_gives_nobody_a_shortfall_while_the_lower_side_may_be_favoured():
+    frame = selections(old=(50, 50), new=(80, 50))
+    options = {"decision": "new", "champion": "old", "max_change": 0.02}
+    assert "Shortfall of" not in fairgauge.audit(frame, "sex", **options).render("html")
+    stated = fairgauge.audit(frame, "sex", favourable="negative", **options)
+    assert "Shortfall of" in stated.render("html")

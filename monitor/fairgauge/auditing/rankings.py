@@ -63,7 +63,8 @@ class RankedRows:
 
 def rankings_note(per: str, top: int, rankings: int, extra: int) -> str:
     note = f"The top {top:,} scores of each {per} are positive, in {rankings:,} rankings."
-    return f"{note} Ties at the cut add {extra:,} rows." if extra else note
+    rows = "1 row" if extra == 1 else f"{extra:,} rows"
+    return f"{note} Ties at the cut add {rows}." if extra else note
 
 
 def _ranks(rankings: Ints, scores: Floats) -> Floats:

@@ -21,7 +21,7 @@ from fairgauge.report.tables import (
     number,
 )
 
-_WORD_HEADINGS = ("Group", "Status", "Worse off", "Against", "Shortfall of")
+_WORD_HEADINGS = ("Group", "Status", "Worse off", "Against", "Shortfall of", "Lower")
 _GAPS: set[Compared] = {"ratio", "difference", "standardized_difference"}
 _NOUNS: dict[Compared, str] = {
     "ratio": "ratio",
@@ -73,6 +73,10 @@ class _Layout:
         )
         self._has_ratio = METRICS["positive"][block.first.metric].has_ratio
         self._places = _places(block)
+        self._has_gap_against_nobody = any(
+            finding.shortfall and finding.difference and not finding.worse_off
+            for finding in findings
+        )
 
     def cells(self, finding: Finding) -> Cells:
         return {
@@ -107,8 +111,8 @@ class _Layout:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
             if not _has_pair(finding):
                 value = NO_FIGURE  # A figure is like for like only beside another group's.
-        if finding.estimated and finding.status == "unknown":
-            value = NO_FIGURE  # Too little may have been learnt for it to mean anything.
+        if _is_unjudged_estimate(finding):
+            value = NO_FIGURE
         cells: Cells = {heading: value, "Of": f"{finding.size:,}"}
         if finding.is_estimate:
             cells["Of"] = f"about {finding.size:,}"
@@ -152,12 +156,19 @@ class _Layout:
         behind = NO_FIGURE
         if shortfall and (shortfall.before or shortfall.after):
             behind = _side_in_words(shortfall.group)
+        side, noun = "Shortfall of", "Shortfall"
+        if self._has_gap_against_nobody:  # The lower side may be the favoured one.
+            side, noun = "Lower", "Distance"
+        before = self._pair(finding, finding.baseline, self._places)
+        moved = self._amount(finding.own_change)
+        if _is_unjudged_estimate(finding) or (finding.control_for and not _has_pair(finding)):
+            before = moved = NO_FIGURE  # The candidate's figure is not shown either.
         return {
-            f"Under {finding.champion}": self._pair(finding, finding.baseline, self._places),
-            "Own change": self._amount(finding.own_change),
-            "Shortfall of": behind,
-            "Shortfall before": self._amount(shortfall.before if shortfall else None),
-            "Shortfall now": self._amount(shortfall.after if shortfall else None),
+            f"Under {finding.champion}": before,
+            "Own change": moved,
+            side: behind,
+            f"{noun} before": self._amount(shortfall.before if shortfall else None),
+            f"{noun} now": self._amount(shortfall.after if shortfall else None),
         }
 
     def _range(self, finding: Finding) -> Cells:
@@ -175,6 +186,8 @@ class _Layout:
         if not self._first.control_for:
             return {}
         plain = finding.unadjusted or _NO_FIGURES
+        if _is_unjudged_estimate(finding):
+            plain = _NO_FIGURES
         compared = plain if _has_pair(finding) else _NO_FIGURES
         if self._compared == {"ratio"}:
             pair = self._pair(finding, plain, self._places)
@@ -235,6 +248,11 @@ class _Layout:
 
 def _side_in_words(group: Group) -> str:
     return ", ".join(group.values()) or "everyone else"
+
+
+def _is_unjudged_estimate(finding: Finding) -> bool:
+    """Whether its figures are not shown, since too little may have been learnt for them."""
+    return finding.estimated and finding.status == "unknown"
 
 
 def _has_pair(finding: Finding) -> bool:

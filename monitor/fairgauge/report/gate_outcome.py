@@ -1,14 +1,15 @@
 """Whether a candidate passed the release gate, which is what the gate's report says first."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.ordering import urgency
 from fairgauge.policy.evaluate.sentences import own_change_sentence, side_in_words, title_in_gate
-from fairgauge.policy.evaluate.wording import format_limit
+from fairgauge.policy.evaluate.wording import capitalized, format_limit
+from fairgauge.policy.measurement.shortfall import shortfall_change
 from fairgauge.report.gate import Gate
 
 Outcome = Literal["passed", "failed", "undecided"]
@@ -69,7 +70,9 @@ def _outcome(gate: Gate, model: str, findings: Sequence[Finding], is_complete: b
     whose = f" for {model}" if len(gate.candidates) > 1 else ""
     reasons = [*_largest_change(of_gate), *breaches, *doubts]
     if outcome == "passed":
-        reasons.append(f"No group's shortfall grew by more than {format_limit(gate.max_change)}.")
+        reasons.append(_what_passed(gate, of_gate))
+    if outcome != "failed":
+        reasons += [*_pair_not_compared(gate, of_gate), *_policies_in_doubt(findings)]
     headline = f"The gate {state}{whose}."
     return GateOutcome(model, gate.champion.name, gate.max_change, outcome, headline, reasons)
 
@@ -81,15 +84,66 @@ def _gravity(finding: Finding) -> tuple[int, int]:
 
 def _largest_change(of_gate: Sequence[Finding]) -> list[str]:
     """A sentence on the group whose own figure moved most, in the gravest comparison with one."""
-    judged = [finding for finding in of_gate if finding.status != "unknown"]
-    by_comparison = defaultdict[Hashable, list[Finding]](list)
-    for finding in judged:
-        by_comparison[finding.metric_key, finding.by, *finding.segment.items()].append(finding)
-    for groups in by_comparison.values():
+    comparisons = _judged_by_comparison(of_gate)
+    for groups in comparisons:
         moved_most = max(groups, key=lambda finding: abs(finding.own_change or 0))
         if moved_most.own_change:
             return [own_change_sentence(moved_most)]
-    return ["No figure that was judged has changed."] if judged else []
+    return ["No figure that was judged has changed."] if comparisons else []
+
+
+def _judged_by_comparison(of_gate: Iterable[Finding]) -> list[list[Finding]]:
+    """The judged groups of each metric, grouping and segment."""
+    by_comparison = defaultdict[Hashable, list[Finding]](list)
+    for finding in of_gate:
+        if finding.status != "unknown":
+            by_comparison[finding.metric_key, finding.by, *finding.segment.items()].append(finding)
+    return list(by_comparison.values())
+
+
+def _what_passed(gate: Gate, of_gate: Sequence[Finding]) -> str:
+    is_estimate = all(finding.is_estimate for finding in of_gate)
+    return capitalized(
+        f"{'by estimate, ' if is_estimate else ''}no shortfall between a group and its reference "
+        f"grew by more than {format_limit(gate.max_change)}."
+    )
+
+
+def _pair_not_compared(gate: Gate, of_gate: Sequence[Finding]) -> list[str]:
+    """A sentence on two groups that moved apart by more than the limit, if neither is a reference.
+
+    Each group is tried against the highest and the lowest, so the work does not grow by pairs.
+    """
+    for groups in _judged_by_comparison(of_gate):
+        # A like-for-like figure holds only beside its own reference's.
+        plain = [f for f in groups if not f.control_for and f.own_change is not None]
+        by_value = sorted(plain, key=lambda finding: finding.value or 0)
+        pairs = [(by_value[0], higher) for higher in by_value[1:]]
+        pairs += [(lower, by_value[-1]) for lower in by_value[1:-1]]
+        if not pairs:
+            continue
+        gaps = [(lower.value or 0) - (higher.value or 0) for lower, higher in pairs]
+        moves = [(lower.own_change or 0) - (higher.own_change or 0) for lower, higher in pairs]
+        before = [gap - move for gap, move in zip(gaps, moves, strict=True)]
+        change = shortfall_change(before, gaps, lower_is_better=False)
+        if change.exceeds(gate.max_change).any():
+            lower, higher = pairs[int(change.growth.argmax())]
+            return [
+                f"The gate does not compare {side_in_words(lower.group)} with "
+                f"{side_in_words(higher.group)}, but in the {title_in_gate(lower)} the distance "
+                f"of the first below the second grew by more than {format_limit(gate.max_change)}. "
+                "Make one of them the reference to hold that pair to the limit."
+            ]
+    return []
+
+
+def _policies_in_doubt(findings: Sequence[Finding]) -> list[str]:
+    policies = [f"{f.policy} {f.version}" for f in findings if f.status == "watch"]
+    if not policies:
+        return []
+    return [
+        f"The candidate is past a limit of policy {_listed(policies)}, which chance could explain."
+    ]
 
 
 def _breaches(gate: Gate, of_gate: Sequence[Finding], findings: Sequence[Finding]) -> list[str]:
