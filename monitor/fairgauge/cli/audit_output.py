@@ -3,7 +3,11 @@
 from fairgauge.cli.output import print_table, say
 from fairgauge.cli.verdicts import print_gaps, print_verdicts
 from fairgauge.report.audit import AuditReport
-from fairgauge.report.disadvantages import explained_gaps
+from fairgauge.report.disadvantages import (
+    breaches_against_nobody,
+    explained_gaps,
+    has_several_models,
+)
 from fairgauge.report.group_figures import group_tables
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.parities import parity_table
@@ -16,8 +20,13 @@ def print_audit(report: AuditReport, *, parities: bool) -> None:
     say(f"Audit of {report.scope}", "")
     for outcome in report.gate_outcomes:
         say(outcome.summary, "")
-    explained = explained_gaps(report.findings)
-    print_gaps(report.disadvantages, report.differences, explained, report.advice)
+    print_gaps(
+        report.disadvantages,
+        [*breaches_against_nobody(report.findings), *report.differences],
+        explained_gaps(report.findings),
+        report.advice,
+        names_models=has_several_models(report.findings),
+    )
     for table in group_tables(report.groups, report.findings, as_counts=True):
         print_table(table)
         say()

@@ -9,7 +9,11 @@ from fairgauge.cli.problems import print_problems
 from fairgauge.cli.verdicts import print_gaps, print_tally, print_verdicts
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.report.differences import differences, lines_to_add
-from fairgauge.report.disadvantages import disadvantages_by_model, explained_gaps
+from fairgauge.report.disadvantages import (
+    disadvantages_by_model,
+    explained_gaps,
+    has_several_models,
+)
 from fairgauge.workspace.accounts import accounts, accounts_in_words
 from fairgauge.workspace.workspace import Workspace
 
@@ -22,12 +26,14 @@ def print_status(
     say(_headline(workspace, at, now), "")
     undirected, explained = differences(findings), explained_gaps(findings)
     advice = lines_to_add(undirected, models)
+    names_models = has_several_models(findings)
     if shows_all:
-        print_gaps(disadvantages_by_model(findings, models), undirected, explained, advice)
+        against = disadvantages_by_model(findings, models)
+        print_gaps(against, undirected, explained, advice, names_models=names_models)
         print_verdicts(findings)
     else:
         print_problems(findings)
-        print_gaps([], undirected, explained, advice, rest="`--all`")
+        print_gaps([], undirected, explained, advice, names_models=names_models, rest="`--all`")
         print_tally(findings)
     notes = [] if at is not None else [*_caveats(workspace, findings)]
     notes += workspace.notices(models, time)

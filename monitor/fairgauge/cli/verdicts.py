@@ -47,6 +47,8 @@ def print_gaps(
     differences: Sequence[LeadingGap],
     explained: Sequence[LeadingGap],
     advice: Sequence[str],
+    *,
+    names_models: bool,
     rest: str = "the tables",
 ) -> None:
     """Who is worse off; who is higher, where that is not known; and what a control explains.
@@ -54,11 +56,10 @@ def print_gaps(
     `rest` is where to find the gaps that there is no room for.
     """
     all_gaps = [*disadvantages, *differences, *explained]
-    has_several_models = len({gap.model for gap in all_gaps}) > 1
 
     def print_some(gaps: Sequence[LeadingGap], noun: str, which: str = "") -> None:
         for gap in gaps[:_MOST_GAPS]:
-            say(f"{gap.model}: {gap.summary}" if has_several_models else gap.summary)
+            say(gap.sentence(names_model=names_models))
         if more := len(gaps[_MOST_GAPS:]):
             say(f"{plural(more, noun)}{which}: see {rest}.")
 

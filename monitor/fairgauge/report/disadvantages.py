@@ -63,6 +63,9 @@ class LeadingGap:
     def model(self) -> str:
         return self.finding.model
 
+    def sentence(self, *, names_model: bool) -> str:
+        return f"{self.model}: {self.summary}" if names_model else self.summary
+
     def _shared_keys(self) -> LeadingGapRecord:
         finding = self.finding
         return {
@@ -101,6 +104,24 @@ def explained_gaps(findings: Iterable[Finding]) -> list[LeadingGap]:
     """Each pair of groups whose gap is past a limit only without its control, once a value."""
     explained = (finding for finding in findings if finding.explained_by_control)
     return [LeadingGap(finding, gap_sentence(finding)) for finding in one_for_each_pair(explained)]
+
+
+def breaches_against_nobody(findings: Iterable[Finding]) -> list[LeadingGap]:
+    """The breaches that are neither a disadvantage nor a difference, such as a class's rate."""
+    breaches = (
+        finding
+        for finding in findings
+        if finding.status == "breach"
+        and not finding.worse_off
+        and (finding.direction_known or finding.higher is None)
+    )
+    worst_first = sorted(breaches, key=urgency)
+    return [LeadingGap(finding, finding.summary) for finding in one_for_each_pair(worst_first)]
+
+
+def has_several_models(findings: Iterable[Finding]) -> bool:
+    """Whether a gap must name its model, even if no other model has one."""
+    return len({finding.model for finding in findings}) > 1
 
 
 def most_people_first(finding: Finding) -> tuple[int, ...]:

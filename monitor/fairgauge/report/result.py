@@ -17,6 +17,7 @@ from fairgauge.report.calibration import calibration_chart
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.counted import CountedRun
+from fairgauge.report.disadvantages import LeadingGap, has_several_models
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144_page import audit_ll144_page
 from fairgauge.report.scores import distribution_chart, threshold_chart
@@ -75,12 +76,16 @@ class Audit:
     @property
     def disadvantages(self) -> list[str]:
         """A sentence for each group that a breach or a watch is against, the gravest first."""
-        return [gap.summary for gap in self._report.disadvantages]
+        return self._sentences(self._report.disadvantages)
 
     @property
     def differences(self) -> list[str]:
         """A sentence for each gap that says only who is higher, where `favourable` is not given."""
-        return [gap.summary for gap in self._report.differences]
+        return self._sentences(self._report.differences)
+
+    def _sentences(self, gaps: Sequence[LeadingGap]) -> list[str]:
+        names_model = has_several_models(self._report.findings)
+        return [gap.sentence(names_model=names_model) for gap in gaps]
 
     @property
     def breached(self) -> bool:

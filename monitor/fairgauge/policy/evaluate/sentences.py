@@ -31,6 +31,8 @@ if TYPE_CHECKING:  # A finding asks this module for its summary.
 
 _MORE_PLACES = 3
 """How many decimals may be added so that two figures give the gap that is shown beside them."""
+_OF_MISTAKES = ("fpr", "tnr", "precision", "fdr", "npv", "for", "accuracy")
+"""The rates whose worse side has more wrong decisions, which may be the ones that people want."""
 
 
 def summary(finding: Finding) -> str:
@@ -434,8 +436,12 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
     if worse.people is None:
         about = "about " if finding.is_estimate else ""
         return [first, f"that concerns {about}{worse.size:,} people"]
-    # The size of an estimate is itself an estimate, and no count of anyone.
-    among = "its people" if finding.is_estimate else f"its {worse.size:,} people"
+    if finding.metric in _OF_MISTAKES:
+        fewer = f"about {worse.people:,} fewer of its decisions would have been wrong"
+        return [first, f"at the same rate, {fewer}"]
+    # The size of an estimate is no count of anyone, and an error rate is of only some of a group.
+    is_head_count = not finding.is_estimate and finding.metric not in ("tpr", "fnr")
+    among = f"its {worse.size:,} people" if is_head_count else "its people"
     return [first, f"at the same rate, about {worse.people:,} of {among} would have fared better"]
 
 
