@@ -108,7 +108,7 @@ def test_a_gap_that_the_features_do_not_hold_is_said_to_be_unexplained():
     result = diagnose(borrowers()[["sex", "income", "score"]], "sex")
     (gap,) = section(result)["model"]["gaps"]
     assert gap["unexplained"] / gap["gap"] > 0.8
-    assert "No feature here accounts for" in " ".join(result.summary)
+    assert "of it unexplained" in " ".join(result.summary)
 
 
 def test_the_most_confident_errors_are_each_groups_own(diagnosis):

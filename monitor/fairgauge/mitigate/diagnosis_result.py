@@ -159,7 +159,7 @@ def _on_drivers(section: AttributeDiagnosis) -> Iterator[str]:
         if named:
             text += f" The largest shares of that gap: {named}."
         if (rest := gap["unexplained"] / gap["gap"]) >= 2 * _NOTABLE_SHARE:
-            text += f" No feature here accounts for {rest:.0%} of it."
+            text += f" The features here leave {rest:.0%} of it unexplained."
         yield text
     if (fidelity := model["stand_in_fidelity"]) is not None and fidelity < _LEAST_FIDELITY:
         yield (

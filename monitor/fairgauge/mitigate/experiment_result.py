@@ -124,10 +124,16 @@ class Experiment:
         if not policies:
             yield "No model was chosen, because no policy was given with --rules."
             if baseline := results["baseline"]:
-                yield f"The most accurate plain model is {baseline}. {self._on_test(baseline)}"
+                yield (
+                    f"On the validation rows, the most accurate plain model is {baseline}. "
+                    f"{self._on_test(baseline)}"
+                )
             if results["frontier"]:
                 closest = results["frontier"][-1]
-                yield f"The model with the smallest gap is {closest}. {self._on_test(closest)}"
+                yield (
+                    f"On the validation rows, the model with the smallest gap is {closest}. "
+                    f"{self._on_test(closest)}"
+                )
         elif self.chosen is None:
             yield f"No model passes {policies} on the validation rows, of {count:,} tried."
             yield f"The nearest is {results['nearest']}. {self._outside('validation')}"
