@@ -27,7 +27,9 @@ def test_a_breach_that_is_against_nobody_is_said_before_the_tables(tmp_path):
     women, men = ["approve", "approve", "deny", "deny"], ["approve", "approve", "refer", "deny"]
     frame = pd.DataFrame({"sex": np.repeat([*"FM"], 800), "decision": women * 200 + men * 200})
     out = terminal(frame, tmp_path, "--classes", "approve,refer,deny", "--favourable", "approve")
-    assert "rate of class" in out.partition("The share of each class")[0]
+    opening = out.partition("The share of each class")[0]
+    assert "rate of class refer" in opening
+    assert "rate of class deny" in opening
 
 
 def test_people_who_were_wrongly_approved_would_not_have_fared_better():

@@ -161,7 +161,7 @@ class _Layout:
             side, noun = "Lower", "Distance"
         before = self._pair(finding, finding.baseline, self._places)
         moved = self._amount(finding.own_change)
-        if _is_unjudged_estimate(finding) or (finding.control_for and not _has_pair(finding)):
+        if _is_unjudged_estimate(finding):
             before = moved = NO_FIGURE  # The candidate's figure is not shown either.
         return {
             f"Under {finding.champion}": before,

@@ -115,8 +115,7 @@ def breaches_against_nobody(findings: Iterable[Finding]) -> list[LeadingGap]:
         and not finding.worse_off
         and (finding.direction_known or finding.higher is None)
     )
-    worst_first = sorted(breaches, key=urgency)
-    return [LeadingGap(finding, finding.summary) for finding in one_for_each_pair(worst_first)]
+    return [LeadingGap(gap, gap.summary) for gap in sorted(breaches, key=most_people_first)]
 
 
 def has_several_models(findings: Iterable[Finding]) -> bool:
