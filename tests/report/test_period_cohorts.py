@@ -75,6 +75,37 @@ def test_each_decision_matures_under_one_version_in_one_report(project):
     assert "decisions made from 2026-02-10 up to 2026-02-20" in report(project).out
 
 
+@pytest.mark.parametrize(("delay", "size"), [("10d", 160), ("0s", 260)])
+def test_a_shorter_delay_leaves_no_decision_unjudged(project, delay, size):
+    decide(project, range(-30, -16))
+    decide(project, range(-16, -6), women_selected=0)
+    decide(project, range(-6, 4))
+    project.policy(MISSED | {"delay": delay}, version="2")
+    project.evaluate(12 * HOUR)
+    decide(project, range(4, 10))
+    first, _, second, _ = verdicts(project)
+    assert first["to"] == second["from"]
+    assert (first["status"], second["status"], second["size"]) == ("ok", "breach", size)
+    report(project, "--bundle", project.folder / "bundle")
+    assert run("verify", project.folder / "bundle").status == 0
+
+
+def test_dropping_a_value_from_the_model_keeps_its_breach_in_the_report(project):
+    project.configure({"bucket": "1d", "values": {"pay": {"favourable": "higher"}}})
+    project.policy({"metric": "mean", "of": "pay", "max_difference": 10}, version="2")
+    project.evaluate(DAY)
+    project.now = START + HOUR
+    project.send(*decisions(0, 40, sex="F", pay=100), *decisions(0, 40, sex="M", pay=117))
+    before = verdicts(project, days=(0, 1))
+    assert (before[0]["status"], before[0]["difference"]) == ("breach", -17)
+    project.policy(MISSED, version="3")
+    project.configure({"bucket": "1d"})
+    project.evaluate(2 * DAY)
+    assert verdicts(project, days=(0, 1)) == before
+    report(project, "--bundle", project.folder / "bundle", days=(0, 1))
+    assert run("verify", project.folder / "bundle").status == 0
+
+
 def test_an_outage_in_the_cohort_counts_and_one_after_it_does_not(project):
     project.configure({"bucket": "1d", "expect_decisions_every": "1d"})
     decide(project, [*range(-60, -18), *range(-14, 0)])

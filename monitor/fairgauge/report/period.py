@@ -143,7 +143,22 @@ class PeriodReport:
 
     def _judged_periods(self, stage: PolicyStage, rule: Rule) -> list[JudgedPeriod]:
         by_model = (self.judged_period(stage, rule, name) for name in rule.models(self.models))
-        return [judged for judged in by_model if judged.period[0] < judged.period[1]]
+        extended = (self._with_cut_waits(stage, judged) for judged in by_model)
+        return [judged for judged in extended if judged.period[0] < judged.period[1]]
+
+    def _with_cut_waits(self, stage: PolicyStage, judged: JudgedPeriod) -> JudgedPeriod:
+        """Add the decisions whose wait a stage ended at once, by shortening the rule's `delay`.
+
+        No other version judges them.
+        """
+        before = self._stage_before(stage)
+        if before is None:
+            return judged
+        start, end = judged.period
+        for rule in before.file.policy.rules:
+            if rule.name == judged.rule.name and not rule.is_drift and rule.models([judged.model]):
+                start = min(start, self.judged_period(before, rule, judged.model).period[1])
+        return judged._replace(period=(start, end))
 
     @cached_property
     def cohorts(self) -> list[JudgedPeriod]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import HOUR, Period, format_time, parse_time, round_outward
+from fairgauge.config.definition import defined_model
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import RepairRecord
@@ -15,7 +16,9 @@ from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.report.period_records import FeedRecord, PolicyChangeRecord, UnwatchedRecord
 from fairgauge.report.unwatched import emptied_buckets, unwatched
+from fairgauge.store.definitions import ModelChange
 from fairgauge.workspace.history import PolicyChange
+from fairgauge.workspace.needed_counts import read_needed_counts
 from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
 
@@ -39,7 +42,10 @@ def gather(
         stages = [*_extracts(view, _stages(workspace, period))]
         rules = [rule for stage in stages for rule in stage.file.policy.rules]
         slack = max(model.bucket for model in models.values())
-        counts = workspace.counts(rules, period[0], period[1] + slack, now, whole=models)
+        models = _with_removed_values(models, rules, store.definitions.history())
+        config = config.model_copy(update={"models": config.models | models})
+        times = period[0], period[1] + slack
+        counts = read_needed_counts(store, config, rules, times, now, whole=models)
         counts = {name: counts[name] for name in models}
         alerts = workspace.alerts(period=period, models=models)["alerts"]
         repairs = [
@@ -62,6 +68,24 @@ def gather(
                 for stretch in _unwatched(workspace, name, period, stages, counts[name], repairs)
             ],
         )
+
+
+def _with_removed_values(
+    models: Mapping[str, Model], rules: Sequence[Rule], history: Sequence[ModelChange]
+) -> dict[str, Model]:
+    """The models, with the values that some rules read and the configuration has since dropped.
+
+    Their sums are still stored, and dropping a value must not take its breaches out of a report.
+    """
+    restored = dict(models)
+    for change in reversed(history):
+        if model := restored.get(change.model):
+            read = {rule.of for rule in rules if rule.models([change.model])}
+            if removed := read.intersection(change.definition.get("values", ())) - {*model.values}:
+                earlier = defined_model(change.definition).values
+                values = model.values | {name: earlier[name] for name in earlier if name in removed}
+                restored[change.model] = model.model_copy(update={"values": values})
+    return restored
 
 
 def _stages(workspace: Workspace, period: Period) -> list[PolicyStage]:
