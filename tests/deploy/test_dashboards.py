@@ -10,7 +10,7 @@ import pytest
 from deploy.grafana import DASHBOARDS, answer, choices, colour, panels
 from support.project import DAY, HIRING, Project, decisions
 from support.servers import Process, Service, eventually, free_port, prometheus
-from support.shops import COUNTS, open_shops
+from support.shops import CHECKS, open_shops
 
 # Each would select the other model too, or nothing, or not parse, if it were put in a query as is.
 MODEL, OTHER, RULE = "risk.v2 (eu)", "risk-v2 (eu)", "gap [a+b]"
@@ -90,7 +90,7 @@ def test_the_counts_include_what_is_left_out(project, service, tmp_path, owned):
     answers = panels(server, time.time(), job="fairgauge")
     shown = {title: values(series) for (_, title, _), series in answers.items()}
     titles = {"breach": "In breach", "unknown": "Not judged", "ok": "Within limits"}
-    assert {status: shown[title][0] for status, title in titles.items()} == COUNTS
+    assert {status: shown[title][0] for status, title in titles.items()} == CHECKS
     assert shown["Alerts firing"] == [60]
     listed = len(shown["Verdicts"]) + len(shown["Firing alerts"])
     assert shown["Left out below"] == [140 + 60 - listed] != [0]

@@ -4,9 +4,9 @@ import pytest
 
 from fairgauge.notify.gauges import exposition
 from support.servers import samples
-from support.shops import COUNTS, open_shops
+from support.shops import CHECKS, COUNTS, open_shops
 
-_ALWAYS = ("limit", "policy_info", "verdicts_left_out", "alerts_left_out")
+_ALWAYS = ("limit", "checks", "policy_info", "verdicts_left_out", "alerts_left_out")
 
 
 @pytest.mark.parametrize("most", [100, 400])
@@ -19,6 +19,7 @@ def test_the_worst_groups_are_kept_and_the_rest_are_counted(project, most):
         kept = samples(text, "verdict", status=status)
         assert kept
         assert sum(kept + samples(text, "verdicts_left_out", status=status, by="sex")) == count
+        assert samples(text, "checks", status=status) == [CHECKS[status]]
     assert sum(samples(text, "alert_firing") + samples(text, "alerts_left_out")) == 60
     kept = {
         labels[3] for name, labels, _ in fairness if (name, labels[-1]) == ("verdict", "breach")

@@ -40,7 +40,7 @@ def test_arrays_give_the_order_of_findings_and_no_limit_on_series_loses_one(
     statuses = Counter(finding.status for finding in findings)
 
     samples = [*assessment_samples(*found, most=most)]
-    assert sum(name not in ("limit", "verdicts_left_out") for name, _, _ in samples) <= most
+    assert sum(name not in ("limit", "checks", "verdicts_left_out") for name, *_ in samples) <= most
     served = Counter()
     for name, labels, value in samples:
         if name in ("verdict", "verdicts_left_out"):

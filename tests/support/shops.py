@@ -4,6 +4,7 @@ from support.project import decisions
 
 # Women breach in the first 60 shops, by less and less. Two shops are too small to be judged.
 COUNTS = {"breach": 60, "unknown": 4, "ok": 76}
+CHECKS = COUNTS | {"ok": 8}  # In 68 shops one group is the reference.
 
 
 def open_shops(project, **settings):

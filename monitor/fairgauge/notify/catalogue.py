@@ -46,6 +46,10 @@ CATALOGUE = {
     "verdict": Series(
         (*_VERDICT, "status", *OPTIONAL), "1 for the present status: ok, watch, breach or unknown."
     ),
+    "checks": Series(
+        ("policy", "rule", "model", "by", "status"),
+        "Verdicts that could have failed, left out or not. A reference's own ok is not one.",
+    ),
     "alert_firing": Series(
         ("policy", "rule", "model", "segment", "by", "group", "kind", "severity", "excepted"),
         "1 while an alert fires.",

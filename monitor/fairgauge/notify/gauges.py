@@ -81,7 +81,7 @@ def fairness_samples(
 ) -> Iterator[Sample]:
     """The samples of verdicts and alerts.
 
-    Each rule and model gets at most `most`, besides its limits and the count of what was left out.
+    Each rule and model gets at most `most`, besides its limits and its counts of verdicts.
     """
     rules: defaultdict[Labels, list[Assessment]] = defaultdict(list)
     firing: defaultdict[Labels, list[Alert]] = defaultdict(list)
@@ -105,6 +105,7 @@ def assessment_samples(*assessments: Assessment, most: float = math.inf) -> Iter
     verdicts, groupings = VerdictIndex(assessments), [*map(_GroupingSamples, assessments)]
     for grouping in groupings:
         yield from grouping.limits()
+    yield from _checks(verdicts)
 
     # Ordering takes time, and is of no use while everything is sure to fit.
     fits = len(verdicts) * _MOST_SERIES_PER_VERDICT <= most
@@ -143,11 +144,24 @@ def _keeping_order(verdicts: VerdictIndex) -> Ints:
     return np.concatenate([order[leading], np.delete(order, leading)])
 
 
+def _grouping_labels(assessment: Assessment) -> Labels:
+    by = ",".join(assessment.table.by)
+    return assessment.policy.name, assessment.rule.name, assessment.model, by
+
+
+def _checks(verdicts: VerdictIndex) -> Iterator[Sample]:
+    """How many checks have each status, as the pages and the terminal count them."""
+    for position, assessment in enumerate(verdicts.assessments):
+        if assessment.rule.limits:
+            labels = _grouping_labels(assessment)
+            counts = verdicts.count_checks(np.flatnonzero(verdicts.assessment == position))
+            yield from (("checks", (*labels, status), count) for status, count in counts.items())
+
+
 def _left_out(verdicts: VerdictIndex, indexes: Ints) -> Iterator[Sample]:
     """The counts of the verdicts that get no series."""
     for position, assessment in enumerate(verdicts.assessments):
-        rule = assessment.rule
-        labels = assessment.policy.name, rule.name, assessment.model, ",".join(assessment.table.by)
+        rule, labels = assessment.rule, _grouping_labels(assessment)
         counts = verdicts.counts(indexes[verdicts.assessment[indexes] == position])
         by_status = counts.items() if rule.limits else [("reported", sum(counts.values()))]
         yield from (("verdicts_left_out", (*labels, status), n) for status, n in by_status if n)
