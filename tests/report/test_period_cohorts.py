@@ -1,6 +1,7 @@
 """A rule with a `delay` is reported on the decisions whose wait ended in the period."""
 
 import json
+import re
 
 import pytest
 
@@ -61,6 +62,7 @@ def test_the_matured_cohort_is_judged_named_and_verified(project):
         "Rule four-fifths waits 20 days for outcomes, so it is judged on the "
         "decisions made from 2026-02-10 up to 2026-02-20"
     ) in (folder / "report.html").read_text()
+    assert "over 10d with a delay of 20d, gap of" in (folder / "report.html").read_text()
     assert "found a group outside its limit" in run("verify", folder).out
     assert json.loads((folder / "findings.json").read_text())["verdicts"] == stated["verdicts"]
 
@@ -88,6 +90,16 @@ def test_a_shorter_delay_leaves_no_decision_unjudged(project, delay, size):
     assert (first["status"], second["status"], second["size"]) == ("ok", "breach", size)
     report(project, "--bundle", project.folder / "bundle")
     assert run("verify", project.folder / "bundle").status == 0
+
+
+def test_the_cohorts_of_a_rolled_back_delay_are_told_in_the_order_of_time(project):
+    decide(project, range(-30, 3))
+    project.policy(MISSED | {"delay": "18d"}, version="2")
+    project.evaluate()
+    project.policy(MISSED)
+    project.evaluate(4 * DAY)
+    starts = re.findall(r"decisions made from (\S+) up to", report(project).out)
+    assert [*dict.fromkeys(starts)] == ["2026-02-10", "2026-02-13", "2026-02-17"]
 
 
 def test_dropping_a_value_from_the_model_keeps_its_breach_in_the_report(project):

@@ -64,7 +64,7 @@ def period_headline(report: PeriodReport) -> str:
 def cohorts_in_words(report: PeriodReport) -> list[str]:
     """Sentences on the earlier decisions that the rules with a `delay` are judged on."""
     alike: defaultdict[tuple[int, Period], list[JudgedPeriod]] = defaultdict(list)
-    for cohort in _joined_across_versions(report.cohorts):
+    for cohort in sorted(_joined_across_versions(report.cohorts), key=lambda c: c.period):
         alike[cohort.delay, cohort.period].append(cohort)
     sentences = []
     for (delay, period), cohorts in alike.items():

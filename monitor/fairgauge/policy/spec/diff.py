@@ -59,8 +59,10 @@ def describe_rule(rule: Rule) -> str:
     where = f" where {_show('where', rule.where)}" if rule.where else ""
     if rule.control_for:
         where += f", controlling for {' and '.join(rule.control_for)},"
-    limits = limits_in_words(rule.limits)
-    return f"{rule.title}{by}{each}{where} over {format_duration(rule.window)}, {limits}"
+    timing = f"over {format_duration(rule.window)}"
+    if rule.delay:
+        timing += f" with a delay of {format_duration(rule.delay)}"
+    return f"{rule.title}{by}{each}{where} {timing}, {limits_in_words(rule.limits)}"
 
 
 def _effect(key: str, old: Any, new: Any) -> str:
