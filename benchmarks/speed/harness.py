@@ -154,6 +154,6 @@ def derive_volumes(connection: Connection) -> None:
         f"sum(DISTINCT 1 << ({hour})), min(bucket) FROM counts GROUP BY 1, 2, 3"
     )
     connection.execute(
-        "REPLACE INTO volume_days (model, day, changed_at) "
-        "SELECT DISTINCT model, day, 0 FROM volumes"
+        "INSERT INTO volume_days (model, day) SELECT DISTINCT model, day FROM volumes WHERE true "
+        "ON CONFLICT DO UPDATE SET revision = revision + 1"
     )
