@@ -102,6 +102,21 @@ def test_the_cohorts_of_a_rolled_back_delay_are_told_in_the_order_of_time(projec
     assert [*dict.fromkeys(starts)] == ["2026-02-10", "2026-02-13", "2026-02-17"]
 
 
+def test_a_delay_that_is_shortened_as_the_period_starts_leaves_none_unjudged(project):
+    decide(project, range(-30, -20))
+    decide(project, range(-20, -10), women_selected=0)
+    decide(project, range(-10, 0))
+    project.now = START
+    project.policy(MISSED | {"delay": "10d"}, version="2")
+    project.evaluate()
+    decide(project, range(10))
+    earlier, later = verdicts(project, days=(-10, 0))[0], verdicts(project)[0]
+    assert earlier["to"] == later["from"]
+    assert (later["version"], later["status"], later["size"]) == ("2", "breach", 200)
+    report(project, "--bundle", project.folder / "bundle")
+    assert run("verify", project.folder / "bundle").status == 0
+
+
 def test_dropping_a_value_from_the_model_keeps_its_breach_in_the_report(project):
     project.configure({"bucket": "1d", "values": {"pay": {"favourable": "higher"}}})
     project.policy({"metric": "mean", "of": "pay", "max_difference": 10}, version="2")

@@ -53,7 +53,8 @@ def write_bundle(report: PeriodReport, page: str, folder: Path) -> str:
     for number, stage in enumerate(report.stages, 1):
         files[f"policy-{number}.yaml"] = stage.file.text.encode()
         times = {"start": stage.start, "end": stage.end, "recorded_from": stage.recorded_from}
-        stages.append({"file": f"policy-{number}.yaml", "extract_of": stage.extract_of, **times})
+        origin = {"file": f"policy-{number}.yaml", "extract_of": stage.extract_of}
+        stages.append({**origin, **times, "earlier_delays": stage.earlier_delays})
     about = {"format": FORMAT, "fairgauge": __version__, "period": report.period}
     files["bundle.json"] = _as_json({**about, "stages": stages, "models": models})
     sums = (f"{_checksum(content)}  {name}\n" for name, content in sorted(files.items()))

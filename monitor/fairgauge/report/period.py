@@ -1,8 +1,8 @@
 """A period's report: what the store held for it, and the findings that follow."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -58,6 +58,16 @@ class PolicyStage:
     """When the service first had it in force. Before that it is applied with hindsight."""
     extract_of: str | None = None
     """The SHA-256 of the whole file, if `file` is only the part that concerns some models."""
+    earlier_delays: Mapping[str, int] = field(default_factory=dict)
+    """By rule, any longer `delay` of a version that gave way at the period's first instant."""
+
+    @property
+    def rules_with_earlier_delays(self) -> list[Rule]:
+        return [
+            rule.model_copy(update={"delay": self.earlier_delays[rule.name]})
+            for rule in self.file.policy.rules
+            if rule.name in self.earlier_delays
+        ]
 
     @property
     def sha256(self) -> str:
@@ -152,12 +162,12 @@ class PeriodReport:
         No other version judges them.
         """
         before = self._stage_before(stage)
-        if before is None:
-            return judged
+        earlier_rules = before.file.policy.rules if before else stage.rules_with_earlier_delays
+        until_switch = before or replace(stage, end=stage.start)
         start, end = judged.period
-        for rule in before.file.policy.rules:
+        for rule in earlier_rules:
             if rule.name == judged.rule.name and not rule.is_drift and rule.models([judged.model]):
-                start = min(start, self.judged_period(before, rule, judged.model).period[1])
+                start = min(start, self.judged_period(until_switch, rule, judged.model).period[1])
         return judged._replace(period=(start, end))
 
     @cached_property

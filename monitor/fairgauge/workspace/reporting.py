@@ -40,7 +40,12 @@ def gather(
         has_all = not names or {*config.models, *store.definitions.latest()} <= {*models}
         view = WorkspaceView(workspace, None if has_all else models)
         stages = [*_extracts(view, _stages(workspace, period))]
-        rules = [rule for stage in stages for rule in stage.file.policy.rules]
+        stages = _with_earlier_delays(workspace, stages, period[0])
+        rules = [
+            rule
+            for stage in stages
+            for rule in (*stage.file.policy.rules, *stage.rules_with_earlier_delays)
+        ]
         slack = max(model.bucket for model in models.values())
         models = _with_removed_values(models, rules, store.definitions.history())
         config = config.model_copy(update={"models": config.models | models})
@@ -99,6 +104,30 @@ def _stages(workspace: Workspace, period: Period) -> list[PolicyStage]:
         else:
             stages.append(piece)
     return stages
+
+
+def _with_earlier_delays(
+    workspace: Workspace, stages: Sequence[PolicyStage], start: int
+) -> list[PolicyStage]:
+    """The stages, each knowing the delays that it shortened at the period's very start."""
+    delays_before = {
+        (stage.file.policy.name, rule.name): rule.delay
+        for stage in _pieces(workspace, (start - 1, start))
+        for rule in stage.file.policy.rules
+    }
+
+    def shortened(stage: PolicyStage) -> dict[str, int]:
+        policy = stage.file.policy
+        return {
+            rule.name: delay
+            for rule in policy.rules
+            if (delay := delays_before.get((policy.name, rule.name), 0)) > rule.delay
+        }
+
+    return [
+        replace(stage, earlier_delays=shortened(stage)) if stage.start == start else stage
+        for stage in stages
+    ]
 
 
 def _pieces(workspace: Workspace, period: Period) -> Iterator[PolicyStage]:
