@@ -3,10 +3,13 @@
 import pytest
 
 from fairgauge.config.model import Model
+from fairgauge.policy.evaluate.describing import findings_of
+from fairgauge.policy.evaluate.evaluator import Circumstances, assess_once
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.report.old_formats import OLD_CIRCUMSTANCES
 from support.project import HOUR, NOW, decisions, policy_text
-from support.verdicts import judge, row, statuses
+from support.verdicts import counts_of, judge, row, statuses
 
 RATIO = {"min_ratio": 0.8}
 # As flags, F is cleared at 0.70 times the rate of M. As offers, M gets them at 0.83 times F's.
@@ -135,6 +138,21 @@ def test_a_class_that_nobody_wants_is_never_held_against_those_who_get_it_least(
     assert [found["deny", sex]["status"] for sex in "FM"] == ["breach", "ok"]
     named = [v["worse_off"]["group"] for v in found.values() if v["worse_off"]]
     assert named == [{"sex": "F"}]
+
+
+@pytest.mark.parametrize("metric", ["tpr", "fnr", "npv", "for"])
+def test_the_group_whose_flags_are_missed_more_is_not_the_one_worse_off(metric):
+    rows = [row(sex="F", tn=100, fn=100, tp=100), row(sex="M", tn=100, fn=10, tp=100)]
+    rule = {"metric": metric, "min_ratio": 0.8, "reference": {"sex": "M"}}
+    policy = PolicyFile.parse(policy_text(rule), "p").policy
+
+    def worse_off(circumstances):
+        judged = policy, policy.rules[0], "m", Model(favourable="negative"), counts_of(rows)
+        return findings_of(assess_once(*judged, circumstances=circumstances), False)[0].worse_off
+
+    assert worse_off(Circumstances()).group == {"sex": "M"}
+    in_old_bundles = "F" if metric in ("npv", "for") else "M"
+    assert worse_off(OLD_CIRCUMSTANCES[3]).group == {"sex": in_old_bundles}
 
 
 def test_all_the_other_classes_together_say_who_is_worse_off():

@@ -232,9 +232,12 @@ def rates(favourable: Favourable) -> list[RateMetric]:
             lower_is_better=True, errs_in_favour=flagged,
         ),
         rate("precision", "precision", ("tp",), decided_1),
-        rate("npv", "negative predictive value", ("tn",), decided_0),
+        rate("npv", "negative predictive value", ("tn",), decided_0, errs_in_favour=flagged),
         rate("fdr", "false discovery rate", ("fp",), decided_1, lower_is_better=True),
-        rate("for", "false omission rate", ("fn",), decided_0, lower_is_better=True),
+        rate(
+            "for", "false omission rate", ("fn",), decided_0,
+            lower_is_better=True, errs_in_favour=flagged,
+        ),
         rate("accuracy", "accuracy", ("tp", "tn"), labelled),
         rate("prevalence", "prevalence", ("tp", "fn"), labelled, **neutral),
         rate(

@@ -32,7 +32,8 @@ class _PlainDistance(ScoreDistribution):
 class _MeasurementUpToFormat3(Measurement):
     """A measurement that refuses nothing, and takes the plain distance of scores.
 
-    An earlier version of a rule was judged even if its model had changed.
+    An earlier version of a rule was judged even if its model had changed. In `for` and `npv`, a
+    missed flag counted against the person.
     """
 
     @classmethod
@@ -40,6 +41,9 @@ class _MeasurementUpToFormat3(Measurement):
         measurement = cls._pick(rule, model)
         if measurement.metrics[0].is_distance:
             return replace(measurement, metrics=[_PlainDistance(**vars(measurement.metrics[0]))])
+        if rule.metric in ("for", "npv"):
+            metrics = [replace(metric, errs_in_favour=False) for metric in measurement.metrics]
+            return replace(measurement, metrics=metrics)
         return measurement
 
 
