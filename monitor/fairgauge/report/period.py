@@ -163,7 +163,7 @@ class PeriodReport:
         """
         before = self._stage_before(stage)
         earlier_rules = before.file.policy.rules if before else stage.rules_with_earlier_delays
-        until_switch = before or replace(stage, end=stage.start)
+        until_switch = before or replace(stage, start=stage.start - 1, end=stage.start)
         start, end = judged.period
         for rule in earlier_rules:
             if rule.name == judged.rule.name and not rule.is_drift and rule.models([judged.model]):
