@@ -92,10 +92,10 @@ def test_the_service_refuses_counts_made_with_other_aliases():
         body = {"version": 1, "model": "m", "source": "s", "until": "done", "buckets": []}
         return read_push(json.dumps(body | {"definition": digest}).encode(), models, 0)
 
-    for digest in (definition_digest, released_digest):
-        assert read(digest(models["m"])).model == "m"
-    with pytest.raises(InputError, match="counted with other settings of m"):
-        read(definition_digest(changed()))
+    assert read(definition_digest(models["m"])).model == "m"
+    for digest in (definition_digest(changed()), released_digest(models["m"])):
+        with pytest.raises(InputError, match="counted with other settings of m"):
+            read(digest)
 
 
 def test_the_digests_that_state_holds_never_change():

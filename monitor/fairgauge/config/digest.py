@@ -46,6 +46,7 @@ def released_digest(model: Model) -> str:
 
 
 def is_digest_of(digest: str, model: Model) -> bool:
+    """Whether Spark's state, of any format, was counted with a model's settings."""
     return digest in (definition_digest(model), released_digest(model))
 
 

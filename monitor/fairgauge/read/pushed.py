@@ -11,7 +11,7 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, Cell
 from fairgauge.base.limits import MAX_SECONDS_AHEAD, MAX_VALUE_LENGTH
 from fairgauge.base.times import format_duration, format_time, parse_time
-from fairgauge.config.digest import is_digest_of
+from fairgauge.config.digest import definition_digest
 from fairgauge.config.model import EXPOSURE, Fields, Model, Rank, value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import FIRST_CLASS, MISSING, split_pair
@@ -83,10 +83,10 @@ def read_push(content: bytes, models: Mapping[str, Model], now: float) -> Push:
         raise InputError(f"not a body of counts: {str(error)[:200]}") from None
     if (model := models.get(body.model)) is None:
         raise InputError(f"model: {quote(body.model)} is not one; {suggest(body.model, models)}")
-    if body.definition is not None and not is_digest_of(body.definition, model):
+    if body.definition not in (None, definition_digest(model)):
         raise InputError(
             f"definition: these were counted with other settings of {body.model}; give the job "
-            "the service's configuration"
+            "the service's configuration, and its version of fairgauge"
         )
     until = None if body.until == "done" else _time("until", body.until, now)
     buckets = []

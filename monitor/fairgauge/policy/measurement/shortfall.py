@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 class ShortfallChange(NamedTuple):
-    """For each pair of a group and its reference, the one side that can have lost ground.
+    """The one side that can have lost ground, in each pair of a group and its reference.
 
     That is the side which is behind now. Where the two are level, it is the side that was behind.
     """
