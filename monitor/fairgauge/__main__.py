@@ -1,3 +1,5 @@
+"""What `python -m fairgauge` runs."""
+
 from fairgauge.cli.main import main
 
 main()
