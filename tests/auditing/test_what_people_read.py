@@ -2,6 +2,7 @@
 
 import html
 import re
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 import pytest
 
 import fairgauge
+from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.report.block_table import block_table
-from fairgauge.report.blocks import blocks
+from fairgauge.report.blocks import blocks, interval_in_words
+from support import verdicts
 from support.project import policy_text, run
 
 
@@ -153,6 +156,28 @@ def test_groups_by_probability_are_marked_as_estimates_everywhere():
     table = block_table(blocks(result._report.findings)[0])
     assert "Estimate" in [column.heading for column in table.columns]
     assert all("about 2,000" in row.cells for row in table.rows)
+
+
+def test_the_range_of_an_estimated_rate_stops_at_what_a_rate_can_be():
+    likely = np.repeat([0.9, 0.1], 200)
+    selected = np.r_[np.arange(200) < 16, np.arange(200) < 120].astype(int)
+    frame = pd.DataFrame({"p_a": likely, "p_b": 1 - likely, "decision": selected})
+    probability = {"race": {"A": "p_a", "B": "p_b"}}
+    result = fairgauge.audit(frame, probability=probability, favourable="positive")
+    finding = next(f for f in result._report.findings if f.group == {"race": "A"})
+    rate = replace(finding, compared="value", interval=(-0.04, 0.07))
+    assert interval_in_words(rate) == "0.00 to 0.07"
+    assert interval_in_words(replace(rate, value=-0.01)) == "-0.04 to 0.07"
+    gap = replace(finding, compared="difference", interval=(-1.2, -0.1))
+    assert interval_in_words(gap) == "-1.00 to -0.10"
+
+
+def test_a_table_marks_the_groups_that_are_excepted():
+    exception = {"group": {"sex": "a"}, "until": "2100-01-01", "reason": "known"}
+    rows = [verdicts.row(n, 1000, sex=sex) for sex, n in (("a", 10), ("b", 20), ("c", 500))]
+    found = findings_of(verdicts.assessments({"min_ratio": 0.8, "exceptions": [exception]}, *rows))
+    names = {str(shown.cells[0]) for shown in block_table(blocks(found)[0]).rows}
+    assert names == {"sex a (excepted)", "sex b", "sex c"}
 
 
 def test_estimated_labels_are_not_called_labelled_or_stated_as_facts(audit, tmp_path):

@@ -91,7 +91,7 @@ class _Layout:
 
     def _subject(self, finding: Finding) -> Cells:
         cells: Cells = {
-            "Group": who(finding),
+            "Group": Detailed(who(finding), "excepted") if finding.excepted else who(finding),
             "Status": Badge(shown_status(finding), finding.is_unsure),
         }
         if self._has_favoured:

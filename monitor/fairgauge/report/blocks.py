@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from fairgauge.base.times import format_duration
-from fairgauge.policy.evaluate.finding import Finding, count_checks
+from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
@@ -15,6 +15,9 @@ from fairgauge.policy.evaluate.wording import (
     places_for,
 )
 from fairgauge.report.tables import NO_FIGURE, number
+
+_POSSIBLE: dict[Compared, tuple[float, float]] = {"value": (0, 1), "difference": (-1, 1)}
+"""The least and the most that a figure of rates can be."""
 
 
 @dataclass(frozen=True)
@@ -111,9 +114,22 @@ def figure_text(finding: Finding, compared: Compared, figure: float | None, plac
     return f"{figure:,.{places_for((finding.value or 0) / 100, finding.difference)}f}"
 
 
+def shown_interval(finding: Finding) -> Range | None:
+    """The 95% range as people read it: that of a rate, or of a gap in rates, cut to what can be.
+
+    An estimate from probabilities may itself be impossible. Its range is then left whole.
+    """
+    if finding.interval is None or finding.is_mean or finding.compared not in _POSSIBLE:
+        return finding.interval
+    (low, high), (least, most) = finding.interval, _POSSIBLE[finding.compared]
+    if low is None or high is None or not least <= (finding.figure or 0) <= most:
+        return finding.interval
+    return max(low, least), min(high, most)
+
+
 def interval_in_words(finding: Finding) -> str:
     """The 95% range of the figure that the limit is about."""
-    low, high = finding.interval or (None, None)
+    low, high = shown_interval(finding) or (None, None)
     if low is None:
         return NO_FIGURE
     lower, upper = (figure_text(finding, finding.compared, end, 2) for end in (low, high))

@@ -8,7 +8,7 @@ from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
-from fairgauge.report.blocks import Block, short_name, shorter_span, shown_status
+from fairgauge.report.blocks import Block, short_name, shorter_span, shown_interval, shown_status
 from fairgauge.report.canvas import BAND, GREY, MARKS, Chart, drawing, label, legend
 
 MOST_ROWS = 60
@@ -99,7 +99,7 @@ def _axis(findings: Sequence[Finding]) -> _Axis:
     points = [*first.allowed, _NO_GAP.get(first.compared, 0)]
     for finding in findings:
         if finding.status != "unknown":
-            points += [finding.figure, _unadjusted(finding), *(finding.interval or ())]
+            points += [finding.figure, _unadjusted(finding), *(shown_interval(finding) or ())]
     finite = [point for point in points if point is not None] or [0, 1]
     left, right = min(finite), max(finite)
     if first.compared == "ratio":
@@ -131,8 +131,8 @@ def _draw_finding(axes: Any, row: int, finding: Finding, axis: _Axis) -> Handles
     if finding.is_unsure:
         status = "unsure"
     marker, colour, size = MARKS[status]
-    if finding.interval:
-        low, high = finding.interval
+    if interval := shown_interval(finding):
+        low, high = interval
         ends = (axis.left if low is None else low), (right if high is None else high)
         axes.hlines(row, *ends, colour, lw=1.3)
     position = right if figure is None else min(figure, right)
