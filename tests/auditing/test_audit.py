@@ -412,6 +412,7 @@ def test_charts_show_in_notebooks_and_save_as_files(tmp_path):
     ]
     assert all("<svg" in chart._repr_svg_() for chart in charts)
     assert all("$x^$ &lt;&amp;" in chart._repr_svg_() for chart in charts[1:4])
+    assert all("_m" in chart._repr_svg_() for chart in charts[1:4])
     charts[0].save(tmp_path / "summary.png")
     assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
 
