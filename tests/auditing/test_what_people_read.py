@@ -143,12 +143,17 @@ def test_a_gap_that_the_control_explains_is_said_before_any_table(audit, shown):
     assert "1 gap was within the limit only like for like" in text
 
 
-def test_groups_by_probability_are_marked_as_estimates_everywhere():
-    likely = np.repeat([0.9, 0.1], 2000)
-    selected = np.r_[np.arange(2000) < 500, np.arange(2000) < 1200].astype(int)
-    frame = pd.DataFrame({"p_a": likely, "p_b": 1 - likely, "decision": selected})
+def audit_by_probability(size, *selected):
+    """The audit of `size` people who are likely of race A, and as many who are likely of B."""
+    likely = np.repeat([0.9, 0.1], size)
+    decisions = np.concatenate([np.arange(size) < count for count in selected]).astype(int)
+    frame = pd.DataFrame({"p_a": likely, "p_b": 1 - likely, "decision": decisions})
     probability = {"race": {"A": "p_a", "B": "p_b"}}
-    result = fairgauge.audit(frame, probability=probability, favourable="positive")
+    return fairgauge.audit(frame, probability=probability, favourable="positive")
+
+
+def test_groups_by_probability_are_marked_as_estimates_everywhere():
+    result = audit_by_probability(2000, 500, 1200)
     assert "By estimate, the check found a group outside its limit." in repr(result)
     assert "is estimated to be at a disadvantage" in result.disadvantages[0]
     assert "breach  est. " in chart_words(result.plot_summary())
@@ -159,11 +164,11 @@ def test_groups_by_probability_are_marked_as_estimates_everywhere():
 
 
 def test_the_range_of_an_estimated_rate_stops_at_what_a_rate_can_be():
-    likely = np.repeat([0.9, 0.1], 200)
-    selected = np.r_[np.arange(200) < 16, np.arange(200) < 120].astype(int)
-    frame = pd.DataFrame({"p_a": likely, "p_b": 1 - likely, "decision": selected})
-    probability = {"race": {"A": "p_a", "B": "p_b"}}
-    result = fairgauge.audit(frame, probability=probability, favourable="positive")
+    result = audit_by_probability(200, 16, 120)
+    lowest = result.groups.iloc[0]
+    assert lowest["selection_rate_low"] < 0 < lowest["selection_rate"]
+    assert f"0.00 to {lowest['selection_rate_high']:.2f}" in words_of(result.render("html"))
+    assert not re.search(r"-\d\.\d\d to ", words_of(result.render("html")))
     finding = next(f for f in result._report.findings if f.group == {"race": "A"})
     rate = replace(finding, compared="value", interval=(-0.04, 0.07))
     assert interval_in_words(rate) == "0.00 to 0.07"

@@ -14,7 +14,7 @@ from fairgauge.policy.evaluate.wording import (
     name_group,
     places_for,
 )
-from fairgauge.report.tables import NO_FIGURE, number
+from fairgauge.report.tables import NO_FIGURE, number, possible_part
 
 _POSSIBLE: dict[Compared, tuple[float, float]] = {"value": (0, 1), "difference": (-1, 1)}
 """The least and the most that a figure of rates can be."""
@@ -115,16 +115,13 @@ def figure_text(finding: Finding, compared: Compared, figure: float | None, plac
 
 
 def shown_interval(finding: Finding) -> Range | None:
-    """The 95% range as people read it: that of a rate, or of a gap in rates, cut to what can be.
-
-    An estimate from probabilities may itself be impossible. Its range is then left whole.
-    """
-    if finding.interval is None or finding.is_mean or finding.compared not in _POSSIBLE:
+    """The 95% range as people read it: that of a rate, or of a gap in rates, cut to what can be."""
+    (low, high), figure = finding.interval or (None, None), finding.figure
+    if finding.is_mean or finding.compared not in _POSSIBLE:
         return finding.interval
-    (low, high), (least, most) = finding.interval, _POSSIBLE[finding.compared]
-    if low is None or high is None or not least <= (finding.figure or 0) <= most:
+    if figure is None or low is None or high is None:
         return finding.interval
-    return max(low, least), min(high, most)
+    return possible_part(figure, (low, high), *_POSSIBLE[finding.compared])
 
 
 def interval_in_words(finding: Finding) -> str:

@@ -17,6 +17,7 @@ from fairgauge.report.tables import (
     DisplayTable,
     figure_columns,
     number,
+    possible_part,
     word_columns,
 )
 
@@ -115,10 +116,16 @@ def _decision_rates(summary: GroupSummary, has_labels: bool) -> Cells:
     if has_labels:
         cells["Labelled"] = f"{summary.counts['labelled']:,}"
     for metric in ("selection_rate", *_ERROR_RATES):
-        rate, interval = number(summary.rates[metric]), summary.intervals[metric]
         heading = capitalized(title(metric))
-        cells[heading] = Detailed(rate, "{:.2f} to {:.2f}".format(*interval)) if interval else rate
+        cells[heading] = _rate_with_range(summary.rates[metric], summary.intervals[metric])
     return cells
+
+
+def _rate_with_range(rate: float | None, interval: Sequence[float] | None) -> DisplayCell:
+    if rate is None or interval is None:
+        return number(rate)
+    low, high = possible_part(rate, interval)
+    return Detailed(number(rate), f"{low:.2f} to {high:.2f}")
 
 
 def _other_figures(summary: GroupSummary) -> Iterator[tuple[str, Cells]]:

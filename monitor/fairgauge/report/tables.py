@@ -80,6 +80,19 @@ def number(value: float | None, places: int = 3) -> str:
     return NO_FIGURE if value is None else f"{value:.{places}f}"
 
 
+def possible_part(
+    figure: float, interval: Sequence[float], least: float = 0, most: float = 1
+) -> tuple[float, float]:
+    """The part of a rate's range, or of a gap's, in which the truth can lie.
+
+    An estimate from probabilities may itself be outside it. Its range is then left whole.
+    """
+    low, high = interval
+    if least <= figure <= most:
+        return max(low, least), min(high, most)
+    return low, high
+
+
 def ranged(value: float | None, interval: Sequence[float] | None, places: int = 3) -> DisplayCell:
     """A figure, with its range if it has one."""
     if value is None or interval is None:
