@@ -38,14 +38,16 @@ Location = Path | str
 """A SQLite file, or a PostgreSQL URL."""
 
 
-def open_database(location: Location, only_to_copy: bool = False) -> Database:
+def open_database(
+    location: Location, only_to_copy: bool = False, migrates: bool = True
+) -> Database:
     if isinstance(location, Path):
-        return Database(Sqlite(location))
+        return Database(Sqlite(location), migrates=migrates)
     try:
         from fairgauge.store.backends.postgres import Postgres
     except ImportError:
         raise InputError("PostgreSQL needs fairgauge's extra: pip install '.[postgres]'") from None
-    return Database(Postgres(location), only_to_copy)
+    return Database(Postgres(location), only_to_copy, migrates)
 
 
 class Store:

@@ -29,6 +29,12 @@ def check_policy(file: PolicyFile, config: Config) -> None:
         raise InputError("\n".join(problems))
 
 
+def history_needed(rule: Rule) -> int:
+    """How far back a rule's window and any rolling baseline reach, which `retention` must keep."""
+    rolling = rule.baseline if isinstance(rule.baseline, int) else 0
+    return rule.window + rule.delay + rolling
+
+
 def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     for name in rule.model:
         if name != "*" and name not in config.models:
@@ -37,8 +43,7 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     for name in rule.receivers or ():
         if name not in receivers:
             yield "receivers", f"{quote(name)} is not a receiver; {suggest(name, receivers)}"
-    rolling = rule.baseline if isinstance(rule.baseline, int) else 0
-    if config.retention and rule.window + rule.delay + rolling > config.retention:
+    if config.retention and history_needed(rule) > config.retention:
         yield "window", f"reaches back beyond the retention of {format_duration(config.retention)}"
     learning = rule.estimate_labels
     if isinstance(learning, RollingPeriod) and 0 < (config.retention or 0) < (

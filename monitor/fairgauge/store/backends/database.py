@@ -152,8 +152,11 @@ class Backend(Protocol):
 class Database:
     """An open store's connections and transactions. It is safe to share between threads."""
 
-    def __init__(self, backend: Backend, only_to_copy: bool = False) -> None:
-        """Open and migrate. With `only_to_copy`, even a database that is unfit for use opens."""
+    def __init__(self, backend: Backend, only_to_copy: bool = False, migrates: bool = True) -> None:
+        """Open and migrate. With `only_to_copy`, even a database that is unfit for use opens.
+
+        Without `migrates` it stays in its `format`, and may lack any later format's tables.
+        """
         self.backend, self.sql = backend, backend.sql
         self.lost_periods = backend.trail.lost_periods
         """The periods whose commits this process has found to be lost. The list only grows."""
@@ -165,29 +168,39 @@ class Database:
         self._writers: SimpleQueue[Connection] = SimpleQueue()  # At most one, kept for its cache.
         self._this_thread = threading.local()
         try:
-            self._migrate(only_to_copy)
-            self._is_migrated = True
+            self.format = self._read_format(only_to_copy)
+            """The store's format, or 0 for a database that holds nothing yet."""
+            if migrates and self.is_behind:
+                self._migrate()
+            self._is_migrated = not self.is_behind
         except BaseException:
             self.close()
             raise
 
-    def _migrate(self, only_to_copy: bool) -> None:
+    @property
+    def is_behind(self) -> bool:
+        """Whether the store has yet to be migrated."""
+        return self.format < len(MIGRATIONS)
+
+    def _read_format(self, only_to_copy: bool) -> int:
         try:
             with self.read() as connection:
                 if not only_to_copy:
                     self.backend.check_encoding(connection)
-                is_behind = self._version(connection) < len(MIGRATIONS)
+                return self._version(connection)
         except StoreError as error:
             raise InputError(f"cannot open the store: {error}") from None
-        if is_behind:
-            with self.write("rows") as connection:
-                version = self._version(connection)
-                # SQLite's `executescript` would commit first, and a step must be all or nothing.
-                for statement in statements(version, self.sql.types):
-                    connection.execute(statement)
-                self.backend.set_version(connection, len(MIGRATIONS))
-                if 0 < version < _FORMAT_WITHOUT_ORPHANS <= len(MIGRATIONS):
-                    mend_orphans(connection)
+
+    def _migrate(self) -> None:
+        with self.write("rows") as connection:
+            version = self._version(connection)
+            # SQLite's `executescript` would commit first, and a step must be all or nothing.
+            for statement in statements(version, self.sql.types):
+                connection.execute(statement)
+            self.backend.set_version(connection, len(MIGRATIONS))
+            if 0 < version < _FORMAT_WITHOUT_ORPHANS <= len(MIGRATIONS):
+                mend_orphans(connection)
+        self.format = len(MIGRATIONS)
 
     def _version(self, connection: Connection) -> int:
         version = self.backend.version(connection)
