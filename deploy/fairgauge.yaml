@@ -9,6 +9,7 @@ retention: 1d
 kafka:
   bootstrap_servers: kafka:9092
   topics: [decisions, labels]
+  client: librdkafka
 models:
   hiring:
     threshold: 0.5

@@ -18,6 +18,8 @@ config:
   # Give each model `favourable`: positive, or negative for flags that do harm. Left empty, there
   # is one named "model": {threshold: 0.5, favourable: positive, attributes: [sex, race]}.
   models: {}
+  # To read topics, with the faster client, which the image has:
+  #   kafka: {bootstrap_servers: "kafka.data.svc:9092", topics: [decisions], client: librdkafka}
 
 # Policies. A change is picked up without a restart. With none, events are counted but not judged.
 rules:

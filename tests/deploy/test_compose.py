@@ -99,6 +99,8 @@ def test_traffic_reaches_prometheus_and_an_edited_policy_alerts(services, broker
     policy.write_text(policy.read_text().replace('"1"', '"2"').replace("min: 0.7", "min: 0.99"))
     alerts = eventually(lambda: alertmanager.get("/api/v2/alerts").json())
     assert "accuracy-floor" in [alert["labels"]["alertname"] for alert in alerts]
+    config = mounted["fairgauge"].path(variables["FAIRGAUGE_CONFIG"])
+    assert yaml.safe_load(config.read_text())["kafka"]["client"] == "librdkafka"
     assert samples(service.get("/metrics").text, "events_total", result="rejected") == [0]
 
     eventually(lambda: answer(prometheus, "query", query="fairgauge_verdict")["result"])

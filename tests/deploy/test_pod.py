@@ -29,6 +29,8 @@ def test_each_scenario_starts_answers_its_probes_and_can_be_scraped(scenario, st
     assert refused == [scenario != "mesh"] * 2
     on_volume = list(pod.container.folder.glob("var/lib/fairgauge/*.db"))
     assert len(on_volume) == (scenario != "postgresql")
+    # The service has started, so this client is installed and takes the example's options.
+    assert pod.config.kafka is None or pod.config.kafka.client == "librdkafka"
 
     if monitor := resources.get(("ServiceMonitor", "fairgauge")):
         (endpoint,) = monitor["spec"]["endpoints"]

@@ -6,6 +6,7 @@ config:
   kafka:
     bootstrap_servers: ${BROKERS}
     topics: [decisions, labels]
+    client: librdkafka
     options:
       security_protocol: SASL_SSL
       sasl_mechanism: SCRAM-SHA-512
