@@ -63,8 +63,8 @@ class Comparison:
 
         people, sound = self._people_seen(), self._sound()
         self.present: Bools = table.known & (people > 0)
-        is_minor = under(Rate(people, people[:, -1:]), rule.min_group_share)
-        self.eligible: Bools = self.present & ~is_minor & self._throughout(self.large)
+        self.is_minor: Bools = under(Rate(people, people[:, -1:]), rule.min_group_share)
+        self.eligible: Bools = self.present & ~self.is_minor & self._throughout(self.large)
         self._candidates = self.eligible
         if self.now.is_correlated and rule.reference != "largest":
             # An estimate that cannot be believed must not become the best for being wild.

@@ -31,8 +31,7 @@ def check_policy(file: PolicyFile, config: Config) -> None:
 
 def history_needed(rule: Rule) -> int:
     """How far back a rule's window and any rolling baseline reach, which `retention` must keep."""
-    rolling = rule.baseline if isinstance(rule.baseline, int) else 0
-    return rule.window + rule.delay + rolling
+    return rule.window + rule.delay + rule.rolling_baseline
 
 
 def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:

@@ -263,6 +263,11 @@ class Rule(Section):
         return self.baseline is not None
 
     @property
+    def rolling_baseline(self) -> int:
+        """The length of a baseline that lies just before the window, or 0 without one."""
+        return self.baseline if isinstance(self.baseline, int) else 0
+
+    @property
     def has_reference(self) -> bool:
         """Whether verdicts set a group beside a reference."""
         return bool(self.by) and self._first_metric.has_reference
