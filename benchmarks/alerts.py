@@ -20,6 +20,7 @@ import estimates
 import explanations
 import guards
 import kinds
+import low_volume
 from fairgauge.base.arrays import Floats, Ints
 from results import Bound, Result, printed
 from simulation import (
@@ -189,6 +190,24 @@ def of_decisions(short: bool, seed: int) -> Iterator[Result]:
     yield from _steady_breach(steady_years, seed + 52)
 
 
+def of_low_volume(short: bool, seed: int) -> Iterator[Result]:
+    years, trials, bucket = (10, 40, "1d") if short else (100, 200, "1h")
+    yield from false_alerts(low_volume.no_harm(bucket), years, seed + 700)
+    nine_in_ten = Bound(least=80 if short else 90)  # So few trials measure a share only roughly.
+    cases = [(0.6, 0, nine_in_ten)]
+    if not short:
+        cases += [(0.5, 0, nine_in_ten), (0.65, 0, None), (0.6, 1, None)]
+    for offset, (ratio, fair_years, bound) in enumerate(cases):
+        days = low_volume.days_to_alert(ratio, fair_years, trials, bucket, seed + 710 + offset)
+        name = f"the 5% group falls to {ratio}{' after a fair year' if fair_years else ''}"
+        caught = 100 * float(np.isfinite(days).mean())
+        yield Result(f"% caught within a year: {name}", [caught], bound)
+        yield Result(f"Median days to alert: {name}", [float(np.median(days))])
+    again = [*low_volume.alerts_after_the_fix(trials // 2, bucket, seed + 720)]
+    yield Result("Groups that are put right, and recover", [len(again)], Bound(least=trials // 4))
+    yield Result("Their further alerts in that year", [sum(again)], Bound(most=0))
+
+
 def of_other_kinds(short: bool, seed: int) -> Iterator[Result]:
     years, trials = (1, 3) if short else (10, 50)
     yield from false_alerts(kinds.NO_HARM, years, seed + 70)
@@ -312,6 +331,7 @@ def of_calendars(short: bool, seed: int) -> Iterator[Result]:
 
 PARTS = {
     "decisions": of_decisions,
+    "low-volume": of_low_volume,
     "kinds": of_other_kinds,
     "estimates": of_estimates,
     "explanations": of_explanations,

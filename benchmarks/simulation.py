@@ -45,6 +45,7 @@ class Scenario:
     model: Settings = field(default_factory=dict)
     people: People | None = None
     """Draws the traffic person by person, and takes the `rates` as its levels."""
+    decisions_an_hour: float = DECISIONS_AN_HOUR
 
     @property
     def models(self) -> dict[str, Model]:
@@ -60,7 +61,7 @@ class Scenario:
     def traffic(self, hours: int, seed: int) -> Counts:
         """Poisson arrivals from START, for the warm-up and then so many hours."""
         random, hour = np.random.default_rng(seed), np.arange(WARM_UP_HOURS + hours)
-        busy = DECISIONS_AN_HOUR * (1 + self.daily_swing * np.sin(2 * np.pi * hour / 24))
+        busy = self.decisions_an_hour * (1 + self.daily_swing * np.sin(2 * np.pi * hour / 24))
         size = random.poisson(busy[:, None] * self.shares)
         if self.people:
             return _drawn(self.people, random, size, np.broadcast_to(self.rates, size.shape))

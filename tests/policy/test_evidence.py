@@ -82,7 +82,7 @@ def test_intervals_hold_the_truth_95_times_in_100(reference, limit):
     assert 0.93 < np.mean([low <= truth <= high for low, high in intervals]) < 0.97
 
 
-@pytest.mark.parametrize(("groups", "critical"), [(6, 4.40), (48, 5.26)])
+@pytest.mark.parametrize(("groups", "critical"), [(6, 4.42), (48, 5.27)])
 def test_the_budget_sets_the_bar(groups, critical):
     found = judge(RATIO, *(row(40, 100, sex=str(n)) for n in range(groups)))
     assert found["0"]["critical_z"] == pytest.approx(critical, abs=0.005)

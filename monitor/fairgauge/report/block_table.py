@@ -4,12 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairgauge.base.times import format_duration
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.finding import Alternative, Figures, Finding, Group
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import places_for
-from fairgauge.report.blocks import Block, interval_in_words, shorter_span, shown_status, who
+from fairgauge.report.blocks import (
+    Block,
+    has_other_span,
+    interval_in_words,
+    shown_status,
+    span_text,
+    who,
+)
 from fairgauge.report.tables import (
     NO_FIGURE,
     Badge,
@@ -62,7 +68,7 @@ class _Layout:
         self._first = block.first
         self._compared = {finding.compared for finding in findings}
         self._has_favoured = any(finding.is_favoured for finding in findings)
-        self._has_shorter_span = any(map(shorter_span, findings))
+        self._has_other_span = any(map(has_other_span, findings))
         self._has_reference = self._compared != {"value"} and any(
             finding.reference is not None for finding in findings
         )
@@ -98,8 +104,8 @@ class _Layout:
             cells["Worse off"] = NO_FIGURE
             if finding.is_outside and finding.worse_off:
                 cells["Worse off"] = _side_in_words(finding.worse_off.group)
-        if self._has_shorter_span:
-            cells["Last"] = format_duration(finding.span) if finding.span else ""
+        if self._has_other_span:
+            cells["Last"] = span_text(finding)
         return cells
 
     def _values(self, finding: Finding) -> Cells:

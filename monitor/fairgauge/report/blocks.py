@@ -1,9 +1,10 @@
 """Findings arranged for reading, the same way in the terminal, the pages and the reports."""
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import DAY, format_duration
 from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
 from fairgauge.policy.evaluate.verdict import Compared
@@ -100,11 +101,18 @@ def shown_status(finding: Finding) -> str:
     return "reference" if finding.limits else "reported"
 
 
-def shorter_span(finding: Finding) -> str | None:
-    """The part of its window that carried a breach, if that was not the whole window."""
-    if finding.status != "breach" or finding.span in (None, finding.window):
-        return None
-    return format_duration(finding.span or 0)
+def has_other_span(finding: Finding) -> bool:
+    """Whether it is a breach that a part of its window carried, or several windows."""
+    return finding.status == "breach" and finding.span not in (None, finding.window)
+
+
+def span_text(finding: Finding) -> str:
+    """The length of a finding's span. A long one starts at midnight, and goes by its days."""
+    if finding.span is None or finding.period is None:
+        return ""
+    if finding.has_long_span and finding.span > DAY and finding.period[0] % DAY == 0:
+        return f"{math.ceil(finding.span / DAY)}d"
+    return format_duration(finding.span)
 
 
 def figure_text(finding: Finding, compared: Compared, figure: float | None, places: int = 3) -> str:

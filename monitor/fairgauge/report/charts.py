@@ -8,7 +8,14 @@ from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
-from fairgauge.report.blocks import Block, short_name, shorter_span, shown_interval, shown_status
+from fairgauge.report.blocks import (
+    Block,
+    has_other_span,
+    short_name,
+    shown_interval,
+    shown_status,
+    span_text,
+)
 from fairgauge.report.canvas import BAND, GREY, MARKS, Chart, drawing, label, legend
 
 MOST_ROWS = 60
@@ -155,8 +162,8 @@ def _row_name(finding: Finding) -> str:
         asides.append("favoured")
     if finding.estimator:
         asides.append("estimated")
-    if span := shorter_span(finding):
-        asides.append(f"last {span}")
+    if has_other_span(finding):
+        asides.append(f"last {span_text(finding)}")
     name = label(short_name(finding), 52)
     return f"{name} ({', '.join(asides)})" if asides else name
 

@@ -10,7 +10,7 @@ from fairgauge.config.definition import defined_model
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import RepairRecord
-from fairgauge.policy.evaluate.records import AlertRecord
+from fairgauge.policy.evaluate.records import AlertRecord, from_record
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.period import PeriodReport, PolicyStage
@@ -55,7 +55,7 @@ def gather(
         alerts = workspace.alerts(period=period, models=models)["alerts"]
         repairs = [
             repair
-            for repair in view.repairs(_all_that_is_read(period, rules, counts))
+            for repair in view.repairs(_all_that_is_read(period, rules, counts, alerts))
             if repair["model"] in models
         ]
         return PeriodReport(
@@ -200,12 +200,17 @@ def _as_it_stood(alert: AlertRecord, end: float) -> AlertRecord:
 
 
 def _all_that_is_read(
-    period: Period, rules: Sequence[Rule], counts: Mapping[str, Counts]
+    period: Period,
+    rules: Sequence[Rule],
+    counts: Mapping[str, Counts],
+    alerts: Sequence[AlertRecord],
 ) -> Period:
-    """The period, and before it the baselines and the windows that its alerts read."""
+    """The period, and before it the baselines, windows and long spans that its alerts read."""
     longest = max((rule.window + rule.delay for rule in rules), default=0)
     oldest = (int(of_model.buckets.min(initial=period[0])) for of_model in counts.values())
-    return min(period[0] - longest, *oldest), period[1]
+    fired_on = (from_record(verdict) for alert in alerts for verdict in alert["verdicts"])
+    long_starts = (found.period[0] for found in fired_on if found.has_long_span and found.period)
+    return min(period[0] - longest, *oldest, *long_starts), period[1]
 
 
 def _feed(

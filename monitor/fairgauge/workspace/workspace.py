@@ -32,6 +32,7 @@ from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
 from fairgauge.workspace.needed_counts import read_needed_counts, topic_names
+from fairgauge.workspace.past import StoredPast, StoredPastOfBacktest, add_long_spans
 
 _MANY_TIMES = 3
 """Decisions for each subject, from which a model is taken to rescore the same people."""
@@ -136,9 +137,11 @@ class Workspace:
             alerts = [
                 alert for alert in self.store.alerts.open().values() if alert.started_at <= at
             ]
-        return evaluate(
-            policies, self.config.models, counts, at, Circumstances(caught_up_at, alerts)
-        )
+        circumstances = Circumstances(caught_up_at, alerts)
+        assessments = evaluate(policies, self.config.models, counts, at, circumstances)
+        past = StoredPast(self.store, self.config, self.active_policies.files or (), at, now)
+        add_long_spans(assessments, past)
+        return assessments
 
     def caught_up_at(self) -> float | None:
         """The last moment up to which everything in Kafka is known to be counted."""
@@ -298,7 +301,9 @@ class Workspace:
         end = min(end, now)
         if start >= end:
             raise InputError("--from must be in the past, and before --to")
-        alerts = backtest(files, models, self.counts(rules, start, end + slack, now), start, end)
+        counts = self.counts(rules, start, end + slack, now)
+        past = StoredPastOfBacktest(self.store, self.config, files, (start, end + slack), now)
+        alerts = backtest(files, models, counts, start, end, past)
         tried = dict.fromkeys(
             (policy.name, policy.version)
             for _, _, policies in stages(files, start, end)

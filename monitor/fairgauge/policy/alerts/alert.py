@@ -203,6 +203,15 @@ class Alert:
         return self.key.kind == "breach" or self.fired_at is not None
 
     @property
+    def spends_its_evidence(self) -> bool:
+        """Whether it has closed so that no long span may reach back past that.
+
+        One that merely lapsed while it was pending has told nobody, so its evidence stands.
+        """
+        was_raised = self.fired_at is not None or self.resolution == "manual"
+        return self.resolved_at is not None and was_raised
+
+    @property
     def latest(self) -> Statement:
         return self.outcome or self.present or self.finding
 

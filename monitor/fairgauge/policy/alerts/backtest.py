@@ -1,7 +1,7 @@
 """The alerts that some policies would have raised over a past period."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Floats
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import format_duration, round_outward
+from fairgauge.base.times import Period, format_duration, round_outward
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.alert import Alert, AlertKey
@@ -17,10 +17,11 @@ from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.evaluator import Evaluator, evaluate
+from fairgauge.policy.evaluate.past import Past
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.periods import guards_reach, learning_reach, reach
+from fairgauge.policy.measurement.periods import Periods, guards_reach, learning_reach, reach
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.policy.spec.versions import PolicyFile, in_force
+from fairgauge.policy.spec.versions import PolicyFile, in_force, last_change, timeline_of
 
 MAX_TIMES = 1_000_000
 # Times are judged in runs of about this many counts per period, which bounds the memory used.
@@ -114,14 +115,37 @@ def _assess_for_endings(
                 yield from Evaluator(models, near, times).assess(further, further_rule)
 
 
+class _PastInCounts(Past):
+    """The past of a backtest that has no store: its counts and its files are all there is."""
+
+    def __init__(self, files: Sequence[PolicyFile], counts: Mapping[str, Counts]) -> None:
+        super().__init__()
+        self._files, self._counts = files, counts
+
+    def earliest_starts(self, policy: Policy, rule: Rule, name: str, times: Floats) -> Floats:
+        changed_at = last_change(timeline_of(self._files, policy.name), rule, name, times[-1])
+        return np.full(len(times), max(changed_at, self._counts[name].buckets.min()), float)
+
+    def _stored_closings(self, keys: Collection[AlertKey]) -> Mapping[AlertKey, float]:
+        return {}
+
+    def counts(self, rule: Rule, name: str, periods: Periods) -> Counts:
+        return self._counts[name].between(periods.starts.min(), periods.ends.max())
+
+    def counts_for_guards(self, rule: Rule, name: str, period: Period) -> Counts:
+        return self._counts[name].between(*period)
+
+
 def backtest(
     files: Sequence[PolicyFile],
     models: Mapping[str, Model],
     counts: Mapping[str, Counts],
     start: float,
     end: float,
+    past: Past | None = None,
 ) -> list[Alert]:
-    """The alerts that would have fired, oldest first."""
+    """The alerts that would have fired, oldest first. `past` is as of the period's start."""
+    past = past or _PastInCounts(files, counts)
     open_alerts: OpenAlerts = {}
     alerts: dict[tuple[AlertKey, float], Alert] = {}
     history: list[Policy] = []
@@ -132,13 +156,16 @@ def backtest(
         if open_alerts:
             endings.take(evaluate(endings.further_policies, models, counts, first))
             changes = withdraw(open_alerts, endings, first)
+            past.remember_closings(changes)
         rules = ((policy, rule) for policy in policies for rule in policy.rules if rule.limits)
         for policy, rule in rules:
             times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
             for run, assessments in assess_in_runs(policy, rule, models, counts, times):
                 endings.take(_assess_for_endings(endings, policy, rule, models, counts, run))
-                changes += advance(open_alerts, assessments, run, False, endings)
+                moved = advance(open_alerts, assessments, run, False, endings, past)
+                past.remember_closings(moved)
+                changes += moved
         alerts |= {(alert.key, alert.started_at): alert for alert in changes}
     fired = sorted(
         (alert for alert in alerts.values() if alert.fired_at is not None),

@@ -24,9 +24,8 @@ from fairgauge.policy.evaluate.records import Approval
 from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.diff import diff_policies
 from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.versions import judge_alike
 
-# The keys of a rule that play no part in any verdict.
-_ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
 # What to put in place of the keys that end no alert and may be there for another team's models.
 _UNTOLD = {"model": ("*",), "exceptions": (), "receivers": None}
 
@@ -46,17 +45,6 @@ def _rule_in(policy: Policy | None, name: str) -> Rule | None:
 
 def _with_rules(policy: Policy, rules: Iterable[Rule | None]) -> Policy:
     return policy.model_copy(update={"rules": tuple(rule for rule in rules if rule is not None)})
-
-
-def _judge_alike(first: Rule | None, second: Rule | None) -> bool:
-    """Whether two versions of a rule give the same verdicts."""
-    if first is None or second is None:
-        return first is second
-    return all(
-        value == getattr(second, key)
-        for key, value in vars(first).items()
-        if key not in _ONLY_HANDLING
-    )
 
 
 class Endings:
@@ -139,7 +127,7 @@ class Endings:
         if key not in self._changed:
             then = _rule_in(self._versions.get((policy, version)), name)
             now = _rule_in(self._in_force.get(policy), name)
-            self._changed[key] = None if _judge_alike(then, now) else then
+            self._changed[key] = None if judge_alike(then, now) else then
         return self._changed[key]
 
     def _as_fired(self, alert: Alert) -> list[Assessment]:
@@ -244,7 +232,7 @@ class Endings:
             self._changes[key] = [
                 (after, _rule_changes(before, after, name))
                 for before, after in pairwise(versions[start:])
-                if not _judge_alike(_rule_in(before, name), _rule_in(after, name))
+                if not judge_alike(_rule_in(before, name), _rule_in(after, name))
             ]
         return self._changes[key]
 

@@ -18,6 +18,8 @@ from fairgauge.policy.alerts.statements import blind_statement, breach_statement
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.guards.groups import reference_is_lost
 from fairgauge.policy.evaluate.judgement import BREACH, Signal
+from fairgauge.policy.evaluate.long_spans import LongSpans
+from fairgauge.policy.evaluate.past import Past
 from fairgauge.policy.evaluate.verdict import exception_for
 from fairgauge.policy.spec.rules import Policy, Rule
 
@@ -31,6 +33,7 @@ class _Run(NamedTuple):
     times: Floats
     live: bool
     endings: Endings
+    past: Past | None
 
 
 def advance(
@@ -39,9 +42,14 @@ def advance(
     times: Floats,
     live: bool,
     endings: Endings | None = None,
+    past: Past | None = None,
 ) -> list[Alert]:
-    """Update the open alerts in place, and return each change as the alert that it left."""
-    run, changes = _Run(alerts, times, live, endings or Endings(live=live)), list[Alert]()
+    """Update the open alerts in place, and return each change as the alert that it left.
+
+    Given a `past`, long spans are tested on the way, since each closing moves their start. The
+    assessments of a single time have had theirs added.
+    """
+    run, changes = _Run(alerts, times, live, endings or Endings(live=live), past), list[Alert]()
     breach_keys = defaultdict(list)
     for key in alerts:
         if key.kind == "breach":
@@ -67,29 +75,34 @@ def _follow_rule(
     blind = []
     for assessment in groupings:
         guarded = assessment.guarded
-        for segment, groups in _concerned(assessment, rule_key, places.values()).items():
-            yield from _follow_groups(run, assessment, segment, groups, guarded)
+        long_spans = LongSpans(assessment, run.past) if run.past else None
+        if long_spans:
+            long_spans.test(leave_out={key for key in places if _is_firing(run.alerts.get(key))})
+        for segment, groups in _concerned(assessment, places.values(), long_spans).items():
+            yield from _follow_groups(run, assessment, segment, groups, guarded, long_spans)
         blind.append(is_blind(assessment, guarded))
     if groupings[0].rule.unknown_for != np.inf:
         yield from _follow_blindness(run, rule_key, groupings, blind)
 
 
+def _is_firing(alert: Alert | None) -> bool:
+    return alert is not None and alert.state == "firing"
+
+
 def _concerned(
-    assessment: Assessment, rule_key: AlertKey, alerted: Iterable[Place | None]
+    assessment: Assessment, alerted: Iterable[Place | None], long_spans: LongSpans | None
 ) -> dict[int, dict[AlertKey, int]]:
     """The groups that breach at some time or have an open alert: their columns, by segment."""
-    table = assessment.table
     is_concerned = (assessment.statuses == BREACH).any(axis=0)
+    if long_spans:
+        for suspect in long_spans.suspects:
+            is_concerned[suspect] = True
     for place in alerted:
         if place and place.assessment is assessment:
             is_concerned[place.segment, place.group] = True
     by_segment: dict[int, dict[AlertKey, int]] = {}
     for segment, group in np.argwhere(is_concerned).tolist():
-        key = rule_key._replace(
-            segment=tuple(zip(assessment.rule.each, table.segments[segment], strict=True)),
-            group=tuple(zip(table.by, table.groups[group], strict=True)),
-        )
-        by_segment.setdefault(segment, {})[key] = group
+        by_segment.setdefault(segment, {})[assessment.alert_key(segment, group)] = group
     return by_segment
 
 
@@ -104,7 +117,12 @@ def _follow_absent(run: _Run, keys: Iterable[AlertKey], assessment: Assessment) 
 
 
 def _follow_groups(
-    run: _Run, assessment: Assessment, segment: int, groups: Mapping[AlertKey, int], guarded: Bools
+    run: _Run,
+    assessment: Assessment,
+    segment: int,
+    groups: Mapping[AlertKey, int],
+    guarded: Bools,
+    long_spans: LongSpans | None,
 ) -> Iterator[Alert]:
     """Follow one segment's alerts, and mark in `guarded` when the reference of one is lost.
 
@@ -128,12 +146,18 @@ def _follow_groups(
             guarded[time, segment] = True
             signals = [max(signal, Signal.UNKNOWN) for signal in signals]
         for (key, group), signal in zip(groups.items(), signals, strict=True):
-            if signal != Signal.BREACHED and key not in alerts:
+            alert = alerts.get(key)
+            may_fire = signal != Signal.RECOVERED and not (lost[time] or _is_firing(alert))
+            if may_fire and long_spans and long_spans.confirm(time, segment, group):
+                signal = Signal.BREACHED
+            if signal != Signal.BREACHED and alert is None:
                 continue
-            place, alert = Place(assessment, segment, group), alerts.get(key)
+            place = Place(assessment, segment, group)
             change = run.endings.of_breach(alert, place, signal, time, now) if alert else None
             if change:
                 del alerts[key]
+                if long_spans and change.spends_its_evidence:
+                    long_spans.start_afresh(segment, group, now)
             else:
                 make_statement = partial(breach_statement, place, time, now, run.live)
                 change = _step(alerts, key, rule, signal, now, rule.hold, make_statement)

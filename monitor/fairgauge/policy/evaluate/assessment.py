@@ -12,6 +12,7 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import Cell, is_known
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
+from fairgauge.policy.alerts.alert import AlertKey
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards.trips import Trips
@@ -102,6 +103,11 @@ class Assessment:
 
     def segment(self, index: int) -> dict[str, str]:
         return dict(zip(self.rule.each, self.table.segments[index], strict=True))
+
+    def alert_key(self, segment: int, group: int) -> AlertKey:
+        """The key of a group's breach alert."""
+        subject = (*self.segment(segment).items(),), (*self.table.group(group).items(),)
+        return AlertKey(self.policy.name, self.rule.name, self.model, "breach", *subject)
 
     def verdicts(self, time: int = 0) -> list[Verdict]:
         """Every group's verdicts, and those of the groups that should be there and are not."""
@@ -197,6 +203,9 @@ class Assessment:
                 shown = _reading(
                     judgement, row, span, group, other if sides[side].on_reference else None
                 )
+        elif long := judgement.long_breaches.get((row, group)):
+            side, z = long.side, long.z
+            shown = _read(long.comparison, long.row, long.span, long.group, long.reference)
         effects = comparison.design_effect
         return Verdict(
             self.policy, self.rule, self.model, comparison.metric, self.segment(segment), table.by,
@@ -228,7 +237,10 @@ class ShownTests(NamedTuple):
 
 
 def shown_tests(judgement: Judgement, row: Ints, group: Ints) -> ShownTests:
-    """The test that carried each breach, or else the whole window against the rule's reference."""
+    """The test that carried each breach, or else the whole window against the rule's reference.
+
+    Those of `long_breaches` are in other tables, and are not given.
+    """
     side = np.maximum(judgement.passed[row, group], 0)
     span, reference = np.zeros_like(row), judgement.comparison.reference[row]
     if evidence := judgement.evidence:
@@ -241,8 +253,14 @@ def shown_tests(judgement: Judgement, row: Ints, group: Ints) -> ShownTests:
 
 def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
     """A group's reading over a span, against the column `other` if there is one."""
-    comparison, table = judgement.comparison, judgement.comparison.table
-    metric, has_baseline = comparison.metric, comparison.before and judgement.judged[row, group]
+    return _read(judgement.comparison, row, span, group, other, judgement.judged.item(row, group))
+
+
+def _read(
+    comparison: Comparison, row: int, span: int, group: int, other: int | None, judged: bool = True
+) -> Reading:
+    """The same from a comparison. A group that is not `judged` is given no baseline."""
+    table, metric, has_baseline = comparison.table, comparison.metric, comparison.before and judged
 
     def read(pair: Pair, period: int, baseline: Reading | None = None) -> Reading:
         return Reading(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fairgauge.base.times import YEAR
 from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.evaluate.comparison import SUREST_Z, Comparison
 from fairgauge.policy.evaluate.sides import Side
+from fairgauge.policy.measurement.periods import LONG_SPAN_WINDOWS, has_long_spans
 
 SUSPECT_Z = 2.0
 """No alert recovers while any span is this far past the limit."""
@@ -44,7 +46,10 @@ def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
     for comparison in comparisons:
         groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
         tests = (groups * np.maximum(4, groups - 1)).sum(axis=1) * len(rule.limits)
-        a_year = sum(_CHANCES_PER_SPAN * YEAR / span for span in comparison.table.periods.spans)
+        spans = comparison.table.periods.spans
+        if has_long_spans(rule, comparison.measurement.model):
+            spans = spans + [spans[0] * windows for windows in LONG_SPAN_WINDOWS]
+        a_year = sum(_CHANCES_PER_SPAN * YEAR / span for span in spans)
         chances += tests * comparison.metric.tests_per_estimate * a_year
     level = np.clip(rule.false_alerts_per_year / np.maximum(chances, 1), 1e-300, 0.5)
     critical: Floats = np.maximum(-_quantile(level), SUSPECT_Z)
@@ -104,6 +109,60 @@ def weigh(comparison: Comparison, critical: Floats) -> Evidence:
     return evidence
 
 
+class Tests(NamedTuple):
+    """Some tests, by their indexes in a comparison, and the z of each."""
+
+    row: Ints
+    span: Ints
+    group: Ints
+    reference: Ints
+    side: Ints
+    z: Floats
+
+
+def weigh_long_spans(comparison: Comparison, critical: Floats, asked: Bools) -> Tests:
+    """The significant tests of some groups, in a table of the window and its long spans.
+
+    `asked` is by row and column. The shortest span comes first, then the rule's own reference.
+    """
+    table, by_side = comparison.table, []
+    is_longer = np.diff(table.periods.starts, prepend=table.periods.starts[:, :1]) < 0
+    wanted = asked[:, None] & is_longer.repeat(len(table.segments), axis=0)[:, :, None]
+    floor = critical[asked.any(axis=1)].min()
+    for index, side in enumerate(comparison.sides):
+        suspects = np.array(_suspects(comparison, side, floor, wanted))
+        suspects = suspects[:, _is_past_ever_since(comparison, side, *suspects)]
+        z = _z(comparison, side, *suspects)
+        by_side.append((*suspects, np.full(len(z), index), z))
+    tests = Tests._make(map(np.concatenate, zip(*by_side, strict=True)))
+    passed = np.flatnonzero(tests.z > critical[tests.row])
+    stand_in = tests.reference != comparison.reference[tests.row]
+    ranked = passed[np.lexsort((-tests.z[passed], stand_in[passed], tests.span[passed]))]
+    return Tests._make(column[ranked] for column in tests)
+
+
+def _is_past_ever_since(
+    comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
+) -> Bools:
+    """Whether each test's pair is past the same side in the window and in every shorter span.
+
+    Otherwise old harm would count against a group that has since been put right.
+    """
+    is_past = np.ones(len(row), bool)
+    for shorter in range(span.max(initial=0)):
+        left = np.flatnonzero(is_past & (shorter < span))
+        place = row[left], np.full(len(left), shorter)
+        can_be_judged = comparison.usable[*place, group[left]]
+        if side.on_reference:
+            can_be_judged &= comparison.usable[*place, other[left]]
+            can_be_judged &= comparison.pairing.share_enough(*place, group[left], other[left])
+        is_past[left[~can_be_judged]] = False
+        left, place = left[can_be_judged], (place[0][can_be_judged], place[1][can_be_judged])
+        terms = side.terms(*comparison.pairs(*place, group[left], other[left]))
+        is_past[left] = terms[0][1].exceeds(terms, side.bound)
+    return is_past
+
+
 def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:
     """Whether the whole window is a standard error inside every limit, for the groups asked."""
     inside = asked.copy()
@@ -145,16 +204,21 @@ def _faces_reference(comparison: Comparison, side: Side) -> bool:
     return (side.on_group > 0) == comparison.picks_lowest
 
 
-def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, Ints, Ints, Ints]:
-    """The (row, span, group, reference) tests whose z may be above the floor."""
+def _suspects(
+    comparison: Comparison, side: Side, floor: float, wanted: Bools | bool = True
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """The (row, span, group, reference) tests whose z may be above the floor.
+
+    `wanted` says which groups to test, by row, span and column.
+    """
     subjects = comparison.usable & comparison.table.known
     if side.on_reference:
         subjects &= comparison.comparable[:, None, None]
     if side.on_reference and _searches_pairs(comparison):
         if not _faces_reference(comparison, side):
             return (np.zeros(0, np.int64),) * 4
-        return _suspect_pairs(comparison, side, subjects, floor)
-    row, span, group = np.nonzero(subjects)
+        return _suspect_pairs(comparison, side, subjects, floor, wanted)
+    row, span, group = np.nonzero(subjects & wanted)
     other = comparison.reference[row]
     if comparison.pairing.is_adjusted and comparison.chance_picks_reference:
         surest = comparison.pick_reference(surest=True)[row]
@@ -171,7 +235,7 @@ def _suspects(comparison: Comparison, side: Side, floor: float) -> tuple[Ints, I
 
 
 def _suspect_pairs(
-    comparison: Comparison, side: Side, subjects: Bools, floor: float
+    comparison: Comparison, side: Side, subjects: Bools, floor: float, wanted: Bools | bool
 ) -> tuple[Ints, Ints, Ints, Ints]:
     """The same tests where any group may be the true reference, so that every pair is one.
 
@@ -180,7 +244,7 @@ def _suspect_pairs(
     Pearson's statistic.
     """
     z = 0 if comparison.now.is_correlated else floor / 2  # Errors that go together can cancel.
-    of_group = _least(comparison, side, side.on_group, subjects, z)
+    of_group = _least(comparison, side, side.on_group, subjects & wanted, z)
     of_reference = _least(comparison, side, side.on_reference, subjects, z)
     bound, candidates = float(side.bound), _candidates(comparison, side, subjects)
     of_reference = np.take_along_axis(of_reference, candidates, axis=2)

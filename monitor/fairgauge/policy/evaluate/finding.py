@@ -223,10 +223,15 @@ class Finding(Figures):
 
     @property
     def span(self) -> int | None:
-        """The seconds that the figures cover: the window, or a part of it that carried a breach."""
+        """The seconds that the figures cover: the window, or the span that carried a breach."""
         if self.window is None or self.period is None:
             return None
         return self.period[1] - self.period[0]
+
+    @property
+    def has_long_span(self) -> bool:
+        """Whether it is a breach that took more than the window to show."""
+        return self.status == "breach" and (self.span or 0) > (self.window or 0)
 
     @property
     def is_own_reference(self) -> bool:

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,19 @@ class Signal(IntEnum):
     BREACHED = 3
 
 
+class LongBreach(NamedTuple):
+    """A significant test over more than the window. Its indexes are of its own comparison."""
+
+    comparison: Comparison
+    row: int
+    span: int
+    group: int
+    reference: int | None
+    """None for a bound on the group's own figure."""
+    side: int
+    z: float
+
+
 class Judgement:
     """Every group's status and figures in one comparison, by row and column.
 
@@ -47,6 +60,8 @@ class Judgement:
         unbreached = np.where(self.judged, np.where(past, WATCH, OK), UNKNOWN)
         self.status: Ints = np.where(breached & is_named, BREACH, unbreached)
         self.tripped: Bools = np.zeros_like(is_named)
+        self.long_breaches: dict[tuple[int, int], LongBreach] = {}
+        """The breaches that only a long span shows, by row and column."""
         self.value = comparison.now[:, 0].value
         self.ratio, self.difference, self.standardized_difference, self.change = self._figures()
 
@@ -55,12 +70,18 @@ class Judgement:
         part = some_rows(self, rows)
         part.comparison = self.comparison.part(measurement, table, rows)
         part.evidence = self.evidence and some_rows(self.evidence, rows)
+        part.long_breaches = {}
         return part
 
     def apply_guards(self, tripped: Bools, void: Bools) -> None:
         """Make `unknown` each `ok` under a tripped guard, and whatever rests on a void figure."""
         self.tripped = tripped
         self.status = np.where(void | tripped & (self.status == OK), UNKNOWN, self.status)
+
+    def add_long_breach(self, row: int, column: int, breach: LongBreach) -> None:
+        """Make a `watch` a breach."""
+        self.long_breaches[row, column] = breach
+        self.status[row, column] = BREACH
 
     @cached_property
     def signal(self) -> Ints:

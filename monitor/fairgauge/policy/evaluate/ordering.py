@@ -19,7 +19,7 @@ from fairgauge.config.service import Severity
 from fairgauge.policy.evaluate.assessment import Assessment, shown_tests
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.finding import Finding, has_bounds, share_past_limit
-from fairgauge.policy.evaluate.judgement import OK, UNKNOWN, Judgement
+from fairgauge.policy.evaluate.judgement import OK, UNKNOWN, Judgement, LongBreach
 from fairgauge.policy.evaluate.sides import Side
 from fairgauge.policy.evaluate.verdict import (
     STATUSES,
@@ -220,7 +220,20 @@ def _columns(*columns: int | Ints) -> Ints:
 def _people(judgement: Judgement, row: Ints, group: Ints) -> Ints:
     """Some groups' decisions in the spans that their verdicts show."""
     span = shown_tests(judgement, row, group).span
-    return judgement.comparison.outcomes[row, span, group].total()
+    people = judgement.comparison.outcomes[row, span, group].total()
+    for index, long in _long_breaches(judgement, row, group):
+        people[index] = long.comparison.outcomes[long.row, long.span, long.group].total()
+    return people
+
+
+def _long_breaches(
+    judgement: Judgement, row: Ints, group: Ints
+) -> Iterator[tuple[int, LongBreach]]:
+    """The breaches over long spans among some groups, each with its index in them."""
+    if judgement.long_breaches:
+        for index, place in enumerate(zip(row.tolist(), group.tolist(), strict=True)):
+            if long := judgement.long_breaches.get(place):
+                yield index, long
 
 
 def _past_limit(judgement: Judgement, row: Ints, group: Ints) -> Floats:
@@ -231,6 +244,10 @@ def _past_limit(judgement: Judgement, row: Ints, group: Ints) -> Floats:
         on_side = shown.side == index
         place = row[on_side], shown.span[on_side], group[on_side], shown.reference[on_side]
         past_limit[on_side] = _shares_past(comparison, side, *comparison.pairs(*place))
+    for index, long in _long_breaches(judgement, row, group):
+        other = long.group if long.reference is None else long.reference
+        pairs = long.comparison.pairs(*np.array([[long.row], [long.span], [long.group], [other]]))
+        past_limit[index] = _shares_past(comparison, comparison.sides[long.side], *pairs).item()
     return past_limit
 
 

@@ -48,6 +48,11 @@ def summary(finding: Finding) -> str:
     if finding.status == "watch":
         first += ", but chance could explain this"
     sentences = [first]
+    if finding.has_long_span:
+        sentences.append(
+            f"the rule's window of {duration_in_words(finding.window or 0)} is past the limit "
+            "too, but by itself is too short to rule out chance"
+        )
     if finding.assured is False:
         which = f" of the {_noun(finding.in_doubt.compared)}" if finding.in_doubt else ""
         sentences.append(f"this is {NOT_ASSURED}{which}")
@@ -151,7 +156,9 @@ def _period_as_opening(finding: Finding) -> str:
 def _when(finding: Finding) -> str:
     if finding.period is None:
         return ""
-    if finding.span is None:
+    if finding.has_long_span and finding.phrasing.is_recent:
+        return f" since {format_moment(finding.period[0])}"
+    if finding.span is None or finding.has_long_span:
         return f" {_between(finding.period)}"
     length = duration_in_words(finding.span).removeprefix("1 ")
     if finding.phrasing.is_recent:

@@ -38,10 +38,14 @@ def unexplained(why: str) -> Explanation:
 
 
 def searched_period(rule: Rule, model: Model, finding: Finding, until: float) -> Period:
-    """The period to search: from three windows before the breach's own, to at most one after."""
-    _, end = _period_of(finding)
+    """The period to search: from three windows before the breach's own, to at most one after.
+
+    A breach's own period is its window, or the long span that carried it.
+    """
+    start, end = _period_of(finding)
     latest = int(-((rule.delay - until) // model.bucket) * model.bucket)
-    return end - (1 + _WINDOWS_BACK) * rule.window, max(end, min(end + rule.window, latest))
+    first = min(start, end - rule.window) - _WINDOWS_BACK * rule.window
+    return first, max(end, min(end + rule.window, latest))
 
 
 def explain(

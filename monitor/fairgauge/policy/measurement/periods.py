@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints
-from fairgauge.base.times import Period, round_outward
+from fairgauge.base.times import DAY, Period, round_outward
 from fairgauge.config.model import Model
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 
 SPAN_DIVISORS = (1, 2, 4, 8)
+LONG_SPAN_WINDOWS = (2, 4, 8, 16)
 _CHECKS = 12
 
 
@@ -32,6 +33,11 @@ class Periods:
     @cached_property
     def key(self) -> Hashable:
         return self.starts.tobytes(), self.ends.tobytes(), *self.spans, self.whole, self.delay
+
+    def of_times(self, index: Ints | slice) -> "Periods":
+        """The periods of some of the times."""
+        starts, ends, before = self.starts[index], self.ends[index], self.before[index]
+        return replace(self, starts=starts, ends=ends, before=before)
 
     @cached_property
     def with_window_before(self) -> tuple[Ints, Ints]:
@@ -80,6 +86,37 @@ def _window_ends(rule: Rule, model: Model, times: Floats) -> Ints:
     return ends.astype(np.int64) * model.bucket
 
 
+def has_long_spans(rule: Rule, model: Model) -> bool:
+    """Whether a rule is also tested over several windows.
+
+    That needs an error which shrinks as the span grows. A baseline's does not, nor that of learnt
+    labels, and a model that rescores the same people meets no new ones.
+    """
+    is_tested = rule.evidence == "significant" and bool(rule.limits)
+    return is_tested and not (rule.is_drift or rule.estimate_labels or model.rescored_every)
+
+
+def round_up_long_start(rule: Rule, model: Model, times: Floats | Ints) -> Floats:
+    """The first edges, from some times on, at which a long span may start.
+
+    Those are midnights in UTC, so that it is read from sums by day, unless the window is shorter.
+    """
+    if rule.window >= DAY:
+        times = np.ceil(times / DAY) * DAY
+    edges: Floats = np.ceil(times / model.bucket) * model.bucket
+    return edges
+
+
+def long_periods(rule: Rule, model: Model, edges: Periods, earliest: Floats) -> Periods:
+    """The window and its long spans, none of which starts before `earliest`, which is by time."""
+    window, start, end = edges.spans[0], edges.starts[:, :1], edges.ends[:, :1]
+    lengths = [window * windows for windows in LONG_SPAN_WINDOWS]
+    on_edges = round_up_long_start(rule, model, np.maximum(end - lengths, earliest[:, None]))
+    starts = np.hstack([start, np.minimum(on_edges, start).astype(np.int64)])
+    ends = np.repeat(end, starts.shape[1], axis=1)
+    return Periods(starts, ends, [window, *lengths], start[:, 0], delay=edges.delay)
+
+
 def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
     """The periods of `estimate_labels`: the rule's, the one to learn from, and those to check.
 
@@ -123,6 +160,13 @@ def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
     """What the rule judges at all times from `first` to `last`. Any baseline comes last."""
     edges = periods(rule, model, np.array([first, last]))
     return list(zip(edges.starts[0].tolist(), edges.ends[1].tolist(), strict=True))
+
+
+def long_reach(rule: Rule, model: Model, first: float, last: float) -> Period:
+    """The most that the rule's long spans cover, at all those times."""
+    edges = periods(rule, model, np.array([first, last]))
+    edges = long_periods(rule, model, edges, np.full(2, -np.inf))
+    return edges.starts.item(0, -1), edges.ends.item(1, 0)
 
 
 def learning_reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:

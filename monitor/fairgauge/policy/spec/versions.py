@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.documents import parse_document
-from fairgauge.policy.spec.rules import Policy
+from fairgauge.policy.spec.rules import Policy, Rule
+
+# The keys of a rule that play no part in any verdict.
+_ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,42 @@ class PolicyFile:
     @property
     def starts(self) -> float:
         return -math.inf if self.policy.effective_from is None else self.policy.effective_from
+
+
+Timeline = Sequence[tuple[float, PolicyFile | None]]
+"""The time from which each version of one policy applied, oldest first. None is a withdrawal."""
+
+
+def timeline_of(files: Sequence[PolicyFile], policy: str) -> Timeline:
+    """A policy's versions by the dates on their files."""
+    versions = [(file.starts, file) for file in files if file.policy.name == policy]
+    return sorted(versions, key=lambda version: version[0])
+
+
+def judge_alike(first: Rule | None, second: Rule | None) -> bool:
+    """Whether two versions of a rule give the same verdicts."""
+    if first is None or second is None:
+        return first is second
+    return all(
+        value == getattr(second, key)
+        for key, value in vars(first).items()
+        if key not in _ONLY_HANDLING
+    )
+
+
+def last_change(timeline: Timeline, rule: Rule, model: str, at: float) -> float:
+    """Since when a model had been judged by a rule as it is, at a time.
+
+    A policy's first version is no change, since it also applies before its date.
+    """
+    since = at
+    for starts, file in reversed(timeline):
+        if starts <= at:
+            then = file.policy.rule_named(rule.name) if file else None
+            if not (then and then.models([model]) and judge_alike(then, rule)):
+                return since
+            since = starts
+    return -math.inf
 
 
 def refuse_clashes(files: Sequence[PolicyFile]) -> None:

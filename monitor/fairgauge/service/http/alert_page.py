@@ -37,8 +37,12 @@ def alert_page(view: WorkspaceView, alert: Alert, caller: Caller, now: float) ->
 
 
 def _as_breached(policy: Policy, breach: Finding) -> Policy:
-    """The policy with a rule that gives the breach's figure: its span, against its reference."""
-    changes = {"window": breach.span, "reference": breach.reference, "by": (breach.by,)}
+    """The policy with a rule that gives the breach's figure: its span, against its reference.
+
+    A long span is drawn window by window, since it is their staying past the limit that added up.
+    """
+    window = breach.window if breach.has_long_span else breach.span
+    changes = {"window": window, "reference": breach.reference, "by": (breach.by,)}
     if not breach.reference:
         del changes["reference"], changes["by"]
     rules = tuple(
@@ -73,6 +77,8 @@ def _chart(
         Block([breach]), versions, _as_breached(policy, breach), model, counts, times
     )
     marks = [*trend.switches, (fired, "alert fired")]
+    if breach.has_long_span and breach.period:
+        marks.append((breach.period[0] + rule.delay, "evidence from"))
     if began:
         marks.append((parse_time(began) + rule.delay, "gap began"))
     return trend_chart(replace(trend, switches=marks))

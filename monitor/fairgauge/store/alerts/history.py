@@ -1,7 +1,7 @@
 """Alerts, and the log of what happened to each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
@@ -57,7 +57,18 @@ class Alerts(Tables):
             limit or 2**62,
         )[::-1]
 
-    def _select(self, condition: str, *values: float) -> list[Alert]:
+    def last_closings(self, keys: Collection[AlertKey], until: float) -> dict[AlertKey, float]:
+        """When some alerts last closed so that they spent their evidence, up to a time."""
+        with self._database.read() as connection:
+            wanted = connection.sql.values("?", "t")
+            closed = self._select(
+                f"fingerprint IN ({wanted}) AND resolved_at <= ? ORDER BY resolved_at",
+                to_json([key.fingerprint for key in keys]),
+                until,
+            )
+        return {alert.key: alert.resolved_at or 0 for alert in closed if alert.spends_its_evidence}
+
+    def _select(self, condition: str, *values: float | str) -> list[Alert]:
         rows = self._database.rows(f"SELECT id, body FROM alerts WHERE {condition}", values)
         return [replace(_DECODE_ALERT(body), id=alert_id) for alert_id, body in rows]
 
