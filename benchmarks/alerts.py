@@ -191,19 +191,20 @@ def of_decisions(short: bool, seed: int) -> Iterator[Result]:
 
 
 def of_low_volume(short: bool, seed: int) -> Iterator[Result]:
-    years, trials, bucket = (10, 40, "1d") if short else (100, 200, "1h")
+    # Hourly checks give chance the most tries. Falls are checked daily, to save time.
+    years, bucket, trials = (10, "1d", 40) if short else (50, "1h", 500)
     yield from false_alerts(low_volume.no_harm(bucket), years, seed + 700)
     nine_in_ten = Bound(least=80 if short else 90)  # So few trials measure a share only roughly.
     cases = [(0.6, 0, nine_in_ten)]
     if not short:
         cases += [(0.5, 0, nine_in_ten), (0.65, 0, None), (0.6, 1, None)]
     for offset, (ratio, fair_years, bound) in enumerate(cases):
-        days = low_volume.days_to_alert(ratio, fair_years, trials, bucket, seed + 710 + offset)
+        days = low_volume.days_to_alert(ratio, fair_years, trials, seed + 710 + offset)
         name = f"the 5% group falls to {ratio}{' after a fair year' if fair_years else ''}"
         caught = 100 * float(np.isfinite(days).mean())
         yield Result(f"% caught within a year: {name}", [caught], bound)
         yield Result(f"Median days to alert: {name}", [float(np.median(days))])
-    again = [*low_volume.alerts_after_the_fix(trials // 2, bucket, seed + 720)]
+    again = [*low_volume.alerts_after_the_fix(trials // 2, seed + 720)]
     yield Result("Groups that are put right, and recover", [len(again)], Bound(least=trials // 4))
     yield Result("Their further alerts in that year", [sum(again)], Bound(most=0))
 

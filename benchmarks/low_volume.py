@@ -33,16 +33,16 @@ def no_harm(bucket: str) -> dict[str, Scenario]:
     }
 
 
-def _alerts(ratio: float, harm: range, hours: int, bucket: str, seed: int) -> list[Episode]:
+def _alerts(ratio: float, harm: range, hours: int, seed: int) -> list[Episode]:
     """The 5% group's alerts, if it is at a ratio during some hours and otherwise like the rest."""
     hour = np.arange(-WARM_UP_HOURS, hours)[:, None]
     is_harmed = (harm.start <= hour) & (hour < harm.stop)
-    scenario = _lender(np.where(is_harmed, _at_ratio([FIVE_PERCENT], ratio), BASE_RATE), bucket)
+    scenario = _lender(np.where(is_harmed, _at_ratio([FIVE_PERCENT], ratio), BASE_RATE), "1d")
     alerts = fairgauge(scenario, scenario.traffic(hours, seed), hours)
     return [alert for alert in alerts if alert.group == FIVE_PERCENT]
 
 
-def days_to_alert(ratio: float, fair_years: int, trials: int, bucket: str, seed: int) -> Floats:
+def days_to_alert(ratio: float, fair_years: int, trials: int, seed: int) -> Floats:
     """The wait for an alert in each trial, or infinity if it takes over a year.
 
     The harm begins after the warm-up and `fair_years` more, which dilute the longest spans.
@@ -50,17 +50,17 @@ def days_to_alert(ratio: float, fair_years: int, trials: int, bucket: str, seed:
     onset, waits = fair_years * HOURS_A_YEAR, []
     harm = range(onset, onset + HOURS_A_YEAR)
     for trial in range(trials):
-        alerts = _alerts(ratio, harm, harm.stop, bucket, 1000 * seed + trial)
+        alerts = _alerts(ratio, harm, harm.stop, 1000 * seed + trial)
         waits.append(min((a.start - onset for a in alerts if a.start > onset), default=np.inf))
     return np.array(waits) / 24
 
 
-def alerts_after_the_fix(trials: int, bucket: str, seed: int) -> Iterator[int]:
+def alerts_after_the_fix(trials: int, seed: int) -> Iterator[int]:
     """The alerts that follow a recovery, in each trial that has one.
 
     The group is at 0.5 for a year, and then like the rest for another.
     """
     for trial in range(trials):
-        alerts = _alerts(0.5, range(HOURS_A_YEAR), 2 * HOURS_A_YEAR, bucket, 1000 * seed + trial)
+        alerts = _alerts(0.5, range(HOURS_A_YEAR), 2 * HOURS_A_YEAR, 1000 * seed + trial)
         if recoveries := [alert.end for alert in alerts if alert.start < HOURS_A_YEAR < alert.end]:
             yield sum(alert.start > recoveries[0] for alert in alerts)
