@@ -5,7 +5,7 @@ shards by their ids, and Spark moves each shard's rows as one block of Arrow dat
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -91,14 +91,15 @@ class _ShardCells:
     def admit(self, attribute: str, value: str) -> str:
         return self._spelt.setdefault((attribute, fold(value)), value)
 
-    def id_of(self, pairs: Cell) -> int:
-        if pairs not in self._ids:
-            self._ids[pairs] = len(self._pairs)
-            self._pairs.append(pairs)
-        return self._ids[pairs]
+    def id_of_each(self, cells: Sequence[Cell]) -> list[int]:
+        for pairs in cells:
+            if pairs not in self._ids:
+                self._ids[pairs] = len(self._pairs)
+                self._pairs.append(pairs)
+        return [self._ids[pairs] for pairs in cells]
 
-    def pairs_of(self, cell: int) -> Cell:
-        return self._pairs[cell]
+    def pairs_of_each(self, ids: Sequence[int]) -> list[Cell]:
+        return [self._pairs[cell] for cell in ids]
 
     @property
     def all(self) -> list[Cell]:
@@ -168,7 +169,7 @@ def _count_shard(
         lost[loss_sum.bucket, part_and_cause(name)[0], loss_sum.cell] += loss_sum.number
     assembly.forget_undecided([id_ for id_, name in standing if name == "decision"])
     for bucket, cell, n in _lost_decisions(job, assembly, change):
-        lost[bucket, "decision", cells.pairs_of(cell)] += n
+        lost[bucket, "decision", cells.all[cell]] += n
     counts = change.counts()
     return Counts(cells.all).with_rows({family: counts.rows(family) for family in KEYS})
 

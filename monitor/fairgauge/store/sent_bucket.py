@@ -98,9 +98,12 @@ class SentBucket(msgspec.Struct):
         counts, sizes = bucket.counts, np.zeros(len(bucket.counts.cells))
         np.add.at(sizes, counts.outcomes[:, 1], counts.statistics.total())
         ids, sent = np.zeros(len(sizes), np.int64), cls({}, bucket.lost, [], cells.counted_under)
-        for index in np.argsort(-sizes, kind="stable").tolist():
-            cell: Cell = tuple((name, cells.admit(name, v)) for name, v in counts.cells[index])
-            ids[index] = cells.id_of(cell)
+        order = np.argsort(-sizes, kind="stable").tolist()
+        admitted: list[Cell] = [
+            tuple(sorted((name, cells.admit(name, value)) for name, value in counts.cells[index]))
+            for index in order
+        ]
+        ids[order] = cells.id_of_each(admitted)
         for family, keys in KEYS.items():
             rows = counts.rows(family).copy()
             rows[:, 1] = ids[rows[:, 1]]

@@ -425,7 +425,7 @@ class Assembly:
 
     def cell_of(self, id_: str) -> Cell:
         cell = self._rows["cell"].item(self._row_of_id[id_])
-        return () if cell == NULL else self._cells.pairs_of(cell)
+        return () if cell == NULL else self._cells.pairs_of_each([cell])[0]
 
     def is_renewed(self, id_: str, part: str) -> bool:
         """Whether a revision, a repair or a later value has settled a part of an id's row."""

@@ -4,7 +4,8 @@ A cell keeps its id for good, so ids can be remembered. A value that nothing hol
 its slot, and the model's `generation` then tells every process to read the values again.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import filterfalse
 
 import msgspec
 
@@ -19,7 +20,7 @@ NO_CELL = 0
 """The id that stands for a loss of which no attribute is known."""
 _OF_LOST = ",lost"
 """The suffix of an attribute's name, which holds no comma, for values that only lost rows have."""
-_REMEMBERED = 100_000
+_REMEMBERED = 150_000
 _COUNTS_SAMPLED = 20_000
 _DECODE = msgspec.json.Decoder(Cell).decode
 _HOLDS = {
@@ -47,6 +48,7 @@ class Cells:
         """What a decision that is counted now is marked with: see `settings_used.py`."""
         self._ids: dict[Cell, int] = {}
         self._pairs: dict[int, Cell] = {}
+        self._shared_pairs: dict[tuple[str, str], tuple[str, str]] = {}
         self._start_afresh(0)
 
     def _start_afresh(self, generation: int) -> None:
@@ -57,7 +59,7 @@ class Cells:
     def refresh(self, connection: Connection) -> None:
         """Learn what another process has changed. Call it as each transaction starts."""
         self._connection = connection
-        for memory in (self._ids, self._pairs, self._lost_ids):
+        for memory in (self._ids, self._pairs, self._shared_pairs, self._lost_ids):
             if len(memory) > _REMEMBERED:
                 memory.clear()
         query = "SELECT generation, first_stamp FROM models WHERE id = ?"
@@ -107,26 +109,59 @@ class Cells:
 
     def id_of(self, pairs: Cell) -> int:
         """A cell's stored id. A new cell is stored."""
-        if (cell_id := self._ids.get(pairs)) is None:
-            text = to_json(sorted(pairs))
-            key = self.model_id, digest(text)
-            query = "SELECT id FROM cells WHERE model = ? AND digest = ?"
-            if (row := self._connection.execute(query, key).fetchone()) is None:
-                self._connection.lock_sums()
-                insert = "INSERT INTO cells (model, digest, pairs) VALUES (?, ?, ?)"
-                self._connection.execute(f"{insert} ON CONFLICT DO NOTHING", (*key, text))
-                row = self._connection.execute(query, key).fetchone()
-            cell_id = self._ids[pairs] = row[0]
-        return cell_id
+        return self.id_of_each([tuple(sorted(pairs))])[0]
+
+    def id_of_each(self, cells: Sequence[Cell]) -> list[int]:
+        """The stored ids of many cells, each with its pairs sorted. New cells are stored."""
+        if unknown := [*filterfalse(self._ids.__contains__, cells)]:
+            self._find_or_store(unknown)
+        return [*map(self._ids.__getitem__, cells)]
+
+    def _find_or_store(self, cells: list[Cell]) -> None:
+        texts = [*map(to_json, cells)]
+        digests = [*map(digest, texts)]
+        ids = self._ids_by_digest(digests)
+        if new := {key: text for key, text in zip(digests, texts, strict=True) if key not in ids}:
+            self._connection.lock_sums()
+            rows = [(self.model_id, key, text) for key, text in new.items()]
+            self._connection.insert(
+                "cells (model, digest, pairs)", "itt", rows, "ON CONFLICT DO NOTHING"
+            )
+            ids |= self._ids_by_digest(new)
+        for key, pairs in zip(digests, cells, strict=True):
+            cell = self._with_shared_pairs(pairs)
+            self._ids[cell], self._pairs[ids[key]] = ids[key], cell
+
+    def _ids_by_digest(self, digests: Iterable[str]) -> dict[str, int]:
+        sql = self._connection.sql
+        (text,) = self._connection.execute(
+            f"SELECT {sql.as_json(['digest', 'cells.id'])} FROM ({sql.values('?', 't')}) AS wanted "
+            "CROSS JOIN cells WHERE model = ? AND digest = wanted.value",
+            (to_json(sorted(digests)), self.model_id),
+        ).fetchone()
+        return dict(msgspec.json.decode(text))
 
     def pairs_of(self, cell: int) -> Cell:
-        if cell == NO_CELL:
-            return ()
-        if (pairs := self._pairs.get(cell)) is None:
-            query = "SELECT pairs FROM cells WHERE id = ?"
-            (text,) = self._connection.execute(query, (cell,)).fetchone()
-            pairs = self._pairs[cell] = _DECODE(text)
-        return pairs
+        """The cell that has this id."""
+        return self.pairs_of_each([cell])[0]
+
+    def pairs_of_each(self, ids: Sequence[int]) -> list[Cell]:
+        """The cells that have these ids."""
+        self._pairs[NO_CELL] = ()
+        if unknown := [*filterfalse(self._pairs.__contains__, ids)]:
+            sql = self._connection.sql
+            (text,) = self._connection.execute(
+                f"SELECT {sql.as_json(['id', 'pairs'])} FROM cells "
+                f"WHERE id IN ({sql.values('?', 'i')})",
+                (to_json(unknown),),
+            ).fetchone()
+            for cell, pairs in msgspec.json.decode(text):
+                self._pairs[cell] = self._with_shared_pairs(_DECODE(pairs))
+        return [*map(self._pairs.__getitem__, ids)]
+
+    def _with_shared_pairs(self, cell: Cell) -> Cell:
+        """An equal cell that takes little memory, since many cells are made of few pairs."""
+        return tuple(map(self._shared_pairs.setdefault, cell, cell))
 
 
 def stored_cells(connection: Connection, model_id: int | None) -> dict[int, Cell]:

@@ -5,6 +5,8 @@ any others. Events change each attribute by itself, so here each has its own col
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain, count
 from typing import Protocol
 
 import msgspec
@@ -29,8 +31,8 @@ class CellIndex(Protocol):
     """What an assembly needs of a model's cells. The store and Spark's job each have one."""
 
     def admit(self, attribute: str, value: str) -> str: ...
-    def id_of(self, pairs: Cell) -> int: ...
-    def pairs_of(self, cell: int) -> Cell: ...
+    def id_of_each(self, cells: Sequence[Cell]) -> list[int]: ...
+    def pairs_of_each(self, ids: Sequence[int]) -> list[Cell]: ...
 
 
 class RowAttributes:
@@ -46,11 +48,9 @@ class RowAttributes:
         self.codes: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, MISSING))
         self.times: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, NULL))
         self.sent: defaultdict[str, Ints] = defaultdict(lambda: np.full(size, NULL))
-        ids, cell_of = np.unique(stored["cell"], return_inverse=True)
-        by_cell = [{} if id_ == NULL else dict(cells.pairs_of(id_)) for id_ in ids.tolist()]
-        for name in set[str]().union(*by_cell):
-            codes = np.take([self._code(groups.get(name)) for groups in by_cell], cell_of)
-            self.codes[name] = codes
+        self._stored_codes = self._take_apart(stored["cell"])
+        for name, codes in self._stored_codes.items():
+            self.codes[name] = codes.copy()
             if name != MODEL_VERSION:
                 self.times[name] = np.where(codes == MISSING, NULL, stored["attributes_time"])
                 self.sent[name] = np.where(codes == MISSING, NULL, stored["attributes_sent"])
@@ -58,6 +58,24 @@ class RowAttributes:
             for name, when in _DECODE_OLDER(stored["older_attributes"][row]).items():
                 time, sent = (when, NULL) if isinstance(when, int) else when
                 self.times[name][row], self.sent[name][row] = time, sent
+
+    def _take_apart(self, cell_ids: Ints) -> dict[str, Ints]:
+        """The codes of the groups in some rows' cells, by attribute."""
+        placed = np.flatnonzero(cell_ids != NULL)
+        ids, cell_of = np.unique(cell_ids[placed], return_inverse=True)
+        cells = self._cells.pairs_of_each(ids.tolist())
+        # Nearly every row may have a cell of its own, but the cells are made of few pairs.
+        numbers = defaultdict[tuple[str, str], int](count().__next__)
+        listed = np.fromiter(map(numbers.__getitem__, chain.from_iterable(cells)), np.int64)
+        owners = np.arange(len(cells)).repeat([*map(len, cells)])
+        names = {name: index for index, name in enumerate(sorted({name for name, _ in numbers}))}
+        name_of_pair = np.array([names[name] for name, _ in numbers], np.int64)
+        code_of_pair = np.array([self._code(group) for _, group in numbers], np.int64)
+        by_cell = np.full((len(names), len(cells)), MISSING)
+        by_cell[name_of_pair[listed], owners] = code_of_pair[listed]
+        by_row = np.full((len(names), len(cell_ids)), MISSING)
+        by_row[:, placed] = by_cell[:, cell_of]
+        return dict(zip(names, by_row, strict=True))
 
     def held(self, name: str) -> Writes:
         """One attribute's columns. Writing to them changes the rows."""
@@ -114,11 +132,24 @@ class RowAttributes:
         return time if sent == NULL else (time, sent)
 
     def _write_cells(self, rows: Decisions) -> None:
-        placed = np.flatnonzero((rows["attributes_time"] != NULL) | (rows["decision"] != MISSING))
-        columns, groups = sorted(self.codes.items()), list(self.groups)
-        examples, cell_of = combinations([codes[placed] for _, codes in columns], len(placed))
-        cells = [
-            tuple((name, groups[codes[row]]) for name, codes in columns if codes[row] != MISSING)
-            for row in placed[examples].tolist()
-        ]
-        rows["cell"][placed] = np.array([*map(self._cells.id_of, cells)], np.int64)[cell_of]
+        """Find the cell of each row that has none yet, or whose groups have changed."""
+        is_moved = rows["cell"] == NULL
+        for name, codes in self.codes.items():
+            is_moved |= codes != self._stored_codes.get(name, MISSING)
+        has_cell = (rows["attributes_time"] != NULL) | (rows["decision"] != MISSING)
+        moved = np.flatnonzero(is_moved & has_cell)
+        examples, cell_of = combinations(
+            [codes[moved] for codes in self.codes.values()], len(moved)
+        )
+        ids = self._cells.id_of_each(self._cells_of(moved[examples]))
+        rows["cell"][moved] = np.array(ids, np.int64)[cell_of]
+
+    def _cells_of(self, rows: Ints) -> list[Cell]:
+        groups, by_attribute = list(self.groups), []
+        for name, codes in sorted(self.codes.items()):
+            of_rows = codes[rows].tolist()
+            pairs = {code: (name, groups[code]) for code in set(of_rows) - {MISSING}}
+            by_attribute.append(map(pairs.get, of_rows))
+        if not by_attribute:
+            return [()] * len(rows)
+        return [tuple(filter(None, pairs)) for pairs in zip(*by_attribute, strict=True)]
