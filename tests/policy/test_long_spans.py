@@ -115,6 +115,7 @@ def test_old_harm_on_the_other_side_of_the_limit_does_not_count(lender):
     assert women(lender)["status"] == "watch"
 
 
+@pytest.mark.each_store
 def test_closing_by_hand_starts_the_evidence_afresh(lender):
     lender.send(*days(70))
     lender.evaluate()
@@ -208,6 +209,7 @@ def test_a_repair_before_the_window_ends_the_breach_but_not_its_alert(lender):
     lender.workspace.erase("hiring", refused[::2], None, lender.now + 1)
     lender.evaluate(60)
     assert (lender.states(), women(lender)["status"]) == (["firing"], "watch")
+    assert "erased later" in lender.workspace.hindsight_notes(["hiring"], NOW, lender.now)[0]
 
 
 def test_each_segment_has_its_own_start(lender):
@@ -254,6 +256,13 @@ def test_the_alert_is_explained_drawn_and_reported_with_its_span(lender, tmp_pat
     assert run("verify", tmp_path / "bundle").status == 0
     (reported,) = json.loads((tmp_path / "bundle/findings.json").read_text())["alerts"]
     assert reported["verdicts"][0]["from"] == "2025-12-29T00:00:00Z"
+
+
+def test_drift_is_judged_on_its_window_alone(lender):
+    baseline = {"from": format_time(TODAY - 139 * DAY), "to": format_time(TODAY - 69 * DAY)}
+    lender.policy(RULE | {"min_ratio": None, "baseline": baseline, "max_change": 0.02})
+    lender.send(*days(70), *days(70, FAIR, until=70))
+    assert (women(lender)["status"], women(lender)["span"]) == ("watch", "8d")
 
 
 def _spread_thin(project, feature, **rule):

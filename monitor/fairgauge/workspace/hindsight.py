@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from fairgauge.config.model import Model
-from fairgauge.policy.measurement.periods import reach
+from fairgauge.policy.measurement.periods import has_long_spans, long_reach, reach
 from fairgauge.policy.spec.rules import Policy
 from fairgauge.store.store import Store
 from fairgauge.workspace.active_policies import ActivePolicies
@@ -58,7 +58,8 @@ def hindsight_notes(
     for name, model in models.items():
         rules = [rule for policy in policies.all for rule in policy.rules if rule.models([name])]
         periods = {period for rule in rules for period in reach(rule, model, at, at)}
-        repairs = (repair for period in periods for repair in store.repairs.touching(period, at))
+        read = periods | {long_reach(r, model, at, at) for r in rules if has_long_spans(r, model)}
+        repairs = (repair for period in read for repair in store.repairs.touching(period, at))
         if any(repair["model"] == name for repair in repairs):
             repaired.append(name)  # A repair counts as an arrival too.
         elif any(store.counts.arrived_after(name, period, at) for period in periods):

@@ -618,6 +618,7 @@ CREATE INDEX lost_subjects_by_age ON lost_subjects (model, since);
 ALTER TABLE rejected ADD COLUMN model $text NOT NULL DEFAULT '';
 ALTER TABLE rejected ADD COLUMN id_digest $integer;
 ALTER TABLE rejected ADD COLUMN subject_digest $integer;
+CREATE INDEX alerts_closed ON alerts (fingerprint, resolved_at);  -- where long spans start
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]
