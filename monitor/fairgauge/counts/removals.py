@@ -34,11 +34,19 @@ def name_digests(names: Iterable[str]) -> list[int]:
     return list(digests_of(names).tolist())
 
 
+def keys_of(secret: str, digests: Ints) -> Ints:
+    """The keys under which a store with this secret remembers the names with these digests."""
+    start, keyed = blake2s(key=bytes.fromhex(secret)), []
+    for plain in np.ascontiguousarray(digests, "<i8").view("V8").tolist():
+        hasher = start.copy()  # It takes half as long as making a new one.
+        hasher.update(plain)
+        keyed.append(hasher.digest())
+    return np.frombuffer(b"".join(keyed), "<i8")[::4]
+
+
 def keyed_digests(secret: str, digests: Sequence[int]) -> list[int]:
-    """The keys under which a store with this secret remembers those `name_digests`."""
-    key, plain = bytes.fromhex(secret), np.array(digests, "<i8").tobytes()
-    keyed = [blake2s(plain[at : at + 8], key=key).digest() for at in range(0, len(plain), 8)]
-    return list(np.frombuffer(b"".join(keyed), "<i8")[::4].tolist())
+    """The keys of `keys_of` as a list, for sets and statements."""
+    return list(keys_of(secret, np.array(digests, np.int64)).tolist())
 
 
 class RetractedPeriod(msgspec.Struct, frozen=True):

@@ -9,17 +9,20 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fairgauge.base.arrow import from_numpy
 from fairgauge.base.errors import StoreError
 from fairgauge.config.model import Model
 from fairgauge.counts.events import (
     Batch,
     Checkpoint,
+    Events,
     OffsetMove,
     Receipt,
     Repair,
     StaleOffsetError,
     SubjectRecord,
 )
+from fairgauge.counts.removals import digests_of
 from fairgauge.store.backends.database import Connection, Database, Scope
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.decisions.cells import Cells
@@ -116,11 +119,17 @@ class Intake:
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:
-        """Each model's share of a batch. What names no model goes to every model."""
+        """Each model's share of a batch. What names no model goes to every model.
+
+        A model's events are in one piece, with the further column `id_digest`.
+        """
         by_model: defaultdict[str, Batch] = defaultdict(Batch)
         by_model |= {name: Batch() for record in whole.subjects for name in record.attributes}
         for events in whole.events:
             by_model[events.model].events.append(events)
+        for batch in by_model.values():
+            if batch.events:
+                batch.events = [_joined_with_digests(batch.events)]
         for loss in whole.losses:
             for name in self._models if loss.model is None else [loss.model]:
                 by_model[name].losses.append(loss)
@@ -144,6 +153,13 @@ class Intake:
     def keep_partitions(self, topic: str, count: int) -> None:
         """Forget the partitions that a recreated topic no longer has."""
         self._database.change("DELETE FROM offsets WHERE topic = ? AND part >= ?", (topic, count))
+
+
+def _joined_with_digests(pieces: Sequence[Events]) -> Events:
+    """One model's events, with the digests that both the index of ids and the removals go by."""
+    events = pa.concat_batches([piece.columns for piece in pieces])
+    digests = from_numpy(digests_of(events["id"].to_pylist()))
+    return Events(pieces[0].model, events.append_column("id_digest", digests))
 
 
 def _lock(connection: Connection, moves: list[OffsetMove], model_batches: list[ModelBatch]) -> None:

@@ -3,20 +3,21 @@
 The record is only ever asked about the batch's own ids and subjects, so its size costs nothing.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairgauge.base.arrays import Bools
+from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import from_numpy, from_texts, is_valid, to_numpy
 from fairgauge.base.limits import MAX_SECONDS_AHEAD
 from fairgauge.config.model import Model
 from fairgauge.counts.decisions import MISSING
 from fairgauge.counts.events import Batch, Events, Loss, Receipt, Rejection, Repair, SubjectRecord
 from fairgauge.counts.ledger import Ledger
-from fairgauge.counts.removals import NEVER, Removals, Sifted, keyed_digests, name_digests
+from fairgauge.counts.removals import NEVER, Removals, Sifted, digests_of, keys_of, name_digests
 from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL
@@ -40,6 +41,8 @@ from fairgauge.store.removals import (
 from fairgauge.store.repairs import hourly
 
 _AHEAD = MAX_SECONDS_AHEAD * 10**6
+_ASKED_ABOUT = ["id", "id_digest", "subject", "decision", "time", "sent"]
+"""The columns that show whether the record may bear on an event."""
 _FOUND_LATE = "they were found to be an erased subject's"
 
 
@@ -47,15 +50,33 @@ class NeedsAllRowsError(Exception):
     """The batch changes the record, which takes all the rows' lock. Nothing has been written."""
 
 
-def _names_by_key(secrets: Sequence[str], names: Iterable[str | None]) -> dict[int, str]:
-    """Ids or subjects by their keys in the record: one key for each name and secret."""
-    distinct = [name for name in set(names) if name]
-    digests = name_digests(distinct)
-    return {
-        key: name
-        for secret in secrets
-        for key, name in zip(keyed_digests(secret, digests), distinct, strict=True)
-    }
+class _KeyedNames:
+    """Some ids or subjects, and their `keys` in the record: one for each name and secret."""
+
+    def __init__(self, secrets: Sequence[str], names: pa.Array, digests: Ints) -> None:
+        self._names = names
+        by_secret = [keys_of(secret, digests) for secret in secrets]
+        self._keys = np.array(by_secret, np.int64).reshape(len(secrets), len(names))
+        ordered = np.sort(self._keys, axis=None)  # `np.unique` takes ten times as long.
+        repeats = np.flatnonzero(ordered[1:] == ordered[:-1])
+        self.keys: list[int] = np.delete(ordered, repeats).tolist()
+
+    @classmethod
+    def of(cls, secrets: Sequence[str], names: Iterable[str | None]) -> "_KeyedNames":
+        distinct = [name for name in set(names) if name]
+        return cls(secrets, from_texts(distinct), digests_of(distinct))
+
+    def by_key(self, keys: Iterable[int]) -> dict[int, str]:
+        """The names that have some of the keys."""
+        is_wanted = np.isin(self._keys, np.fromiter(keys, np.int64))
+        names = self._names.take(from_numpy(is_wanted.nonzero()[1])).to_pylist()
+        return dict(zip(self._keys[is_wanted].tolist(), names, strict=True))
+
+
+def _is_among(column: pa.Array, texts: Collection[str]) -> Bools:
+    if not texts:
+        return np.zeros(len(column), bool)
+    return to_numpy(pc.is_in(column, from_texts([*texts])))
 
 
 def _as_loss(rejection: Rejection) -> Loss:
@@ -107,7 +128,7 @@ class KeepingOut:
             raise NeedsAllRowsError
 
     def _erased_subjects(self, model: str | None, subjects: Iterable[str | None]) -> Removals:
-        keys = _names_by_key(self._secrets, subjects)
+        keys = _KeyedNames.of(self._secrets, subjects).keys
         return Removals(0, self._secrets, erased_keys(self._connection, model, "subject", keys))
 
     def _sift_modelless(self, whole: Batch, receipts: Mapping[str, Receipt]) -> None:
@@ -145,15 +166,13 @@ class KeepingOut:
         self, name: str, version: int, batch: Batch, whole: Batch, receipts: Mapping[str, Receipt]
     ) -> int:
         """Sift one model's events, losses and rejections. Returns how many rows stay out."""
-        events = None
-        if batch.events:
-            events = pa.concat_batches([piece.columns for piece in batch.events])
+        events = batch.events[0].columns if batch.events else None
         rejections = [rejection for rejection in whole.rejections if rejection.model == name]
         losses = [*batch.losses, *map(_as_loss, rejections)]
         suspects = _Suspects(self._connection, name, self._secrets, version, events, losses)
         if not suspects.ids and not suspects.removals.subjects and not losses:
             return 0
-        chosen = np.zeros(0, bool) if events is None else suspects.among(events)
+        chosen = np.zeros(0, bool) if events is None else _is_among(events["id"], suspects.ids)
         suspected = (
             events.filter(from_numpy(chosen)) if events is not None and chosen.any() else None
         )
@@ -278,32 +297,39 @@ class _Suspects:
         events: pa.RecordBatch | None,
         losses: Sequence[Loss],
     ) -> None:
-        ids, subjects = [loss.id for loss in losses], [loss.subject for loss in losses]
+        lost_ids = [loss.id for loss in losses if loss.id]
+        ids, digests = from_texts(lost_ids), digests_of(lost_ids)
+        subjects = {loss.subject for loss in losses}
         if events is not None:
-            events = events.filter(from_numpy(~_are_fresh(events, version)))
-            ids += events["id"].to_pylist()
-            subjects += events["subject"].to_pylist()
-        id_of, subject_of = _names_by_key(secrets, ids), _names_by_key(secrets, subjects)
-        self.periods = retracted_periods(connection, model) if ids else {}
+            are_old = from_numpy(~_are_fresh(events, version))
+            events = events.select(_ASKED_ABOUT).filter(are_old)
+            ids = pa.concat_arrays([ids, events["id"]])
+            digests = np.append(digests, to_numpy(events["id_digest"]))
+            subjects.update(events["subject"].unique().to_pylist())
+        keyed_ids = _KeyedNames(secrets, ids, digests)
+        keyed_subjects = _KeyedNames.of(secrets, subjects)
+        self.periods = retracted_periods(connection, model) if losses or len(ids) else {}
         self.removals = Removals(
             version,
             secrets,
-            erased_keys(connection, model, "subject", subject_of),
-            erased_keys(connection, model, "id", id_of),
+            erased_keys(connection, model, "subject", keyed_subjects.keys),
+            erased_keys(connection, model, "id", keyed_ids.keys),
             [*self.periods.values()],
         )
         self.retracted: dict[str, list[RetractedId]] = {}
         if self.periods:
-            for entry in find_retracted(connection, model, id_of):
+            entries = find_retracted(connection, model, keyed_ids.keys)
+            id_of = keyed_ids.by_key(entry.key for entry in entries)
+            for entry in entries:
                 self.retracted.setdefault(id_of[entry.key], []).append(entry)
-        erased = {subject_of[key] for key in self.removals.subjects}
-        suspected = {id_ for id_, subject in zip(ids, subjects, strict=True) if subject in erased}
-        suspected |= {*self.retracted, *map(id_of.__getitem__, self.removals.ids)}
-        if self.periods:
-            suspected.update(ids[: len(losses)])
-        if self.periods and events is not None:
-            suspected.update(compress(ids[len(losses) :], self._are_in_periods(events)))
-        self.ids = {id_ for id_ in suspected if id_}
+        erased = set(keyed_subjects.by_key(self.removals.subjects).values())
+        self.ids = {*self.retracted, *keyed_ids.by_key(self.removals.ids).values()}
+        self.ids.update(
+            loss.id for loss in losses if loss.id and (self.periods or loss.subject in erased)
+        )
+        if events is not None:
+            is_suspect = _is_among(events["subject"], erased) | self._are_in_periods(events)
+            self.ids.update(events["id"].filter(from_numpy(is_suspect)).to_pylist())
 
     def _are_in_periods(self, events: pa.RecordBatch) -> Bools:
         times, is_inside = to_numpy(events["time"]), np.zeros(len(events), bool)
@@ -311,10 +337,6 @@ class _Suspects:
         for period in self.periods.values():
             is_inside |= period.has_time(times) & (earliest <= period.at)
         return is_inside & is_valid(events["decision"])
-
-    def among(self, events: pa.RecordBatch) -> Bools:
-        """Which events have one of the suspected ids."""
-        return np.array([id_ in self.ids for id_ in events["id"].to_pylist()], bool)
 
     def retracted_at(self) -> dict[str, int]:
         """The time of each retracted id's latest retraction."""

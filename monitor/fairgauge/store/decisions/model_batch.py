@@ -24,6 +24,7 @@ from fairgauge.counts.events import (
     cells_of_events,
 )
 from fairgauge.counts.ledger import Ledger
+from fairgauge.counts.removals import digests_of
 from fairgauge.counts.sums import sum_by_key
 from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
@@ -33,7 +34,7 @@ from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.personal_traces import record_lost_subjects
 from fairgauge.store.decisions.regrouped import retract_regrouped
-from fairgauge.store.decisions.rows import DecisionTable, id_keys
+from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
 from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.feed_health import record_label_arrivals
@@ -77,20 +78,26 @@ class ModelBatch:
     ) -> Self:
         """Reject the events whose buckets are closed, and work out the `keys` to lock.
 
-        `subjects` are those whose records have just changed, each with when its record was sent.
+        The batch is a share from `Intake`. `subjects` are those whose records have just changed,
+        each with when its record was sent.
         """
         self._subjects, self._events = subjects, None
         self._open_account(batch)
         if batch.events:
-            events = pa.concat_batches([piece.columns for piece in batch.events])
+            ((_, events),) = batch.events
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
-        other_ids = from_texts(lost_ids + self._table.ids_of_subjects(set(subjects)))
-        ids = [other_ids] if self._events is None else [other_ids, self._events["id"]]
+        other_ids = lost_ids + self._table.ids_of_subjects(set(subjects))
+        ids, digests = [from_texts(other_ids)], [digests_of(other_ids)]
+        if self._events is not None:
+            ids.append(self._events["id"])
+            digests.append(to_numpy(self._events["id_digest"]))
         coded = pa.concat_arrays(ids).dictionary_encode()
-        self._ids, self._row_of_event = coded.dictionary, to_numpy(coded.indices)[len(other_ids) :]
-        self.keys = id_keys(self._cells.model_id, self._ids.to_pylist())
+        rows = to_numpy(coded.indices)
+        self._ids, self._row_of_event = coded.dictionary, rows[len(other_ids) :]
+        self.keys = np.empty(len(self._ids), np.int64)
+        self.keys[rows] = keys_of_digests(self._cells.model_id, np.concatenate(digests))
         return self
 
     def _open_account(self, batch: Batch) -> None:
