@@ -26,6 +26,7 @@ from fairgauge.read.formats.decoding import decode, decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
 from fairgauge.read.tables.ahead import side_by_side
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
+from fairgauge.read.tables.numbering import number_texts
 
 _DELIMITERS = ",;\t|"
 _RUN_LENGTH = 2**21
@@ -79,8 +80,8 @@ def _has_short_lines(run: str) -> bool:
 
 
 def _holds(data: pa.Array, pattern: str) -> bool:
-    """Whether the one text in an array matches a pattern somewhere."""
-    return bool(pc.match_substring_regex(data.view(pa.large_binary()), pattern)[0].as_py())
+    """Whether some text in an array matches a pattern somewhere."""
+    return bool(pc.any(pc.match_substring_regex(data.cast(pa.large_binary()), pattern)).as_py())
 
 
 class CsvFile(_TextFile):
@@ -133,12 +134,10 @@ class CsvFile(_TextFile):
         A line that is blank, a total or the header again is not ordinary.
         """
         mark, width, data = re.escape(self.delimiter), len(self.columns), from_texts([run])
-        first_name = re.escape(next(name for name in self.columns if name.strip()))
-        special = rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
         cell = f'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
-        if not _has_short_lines(run) or _holds(data, special):
+        if not _has_short_lines(run):
             return None
-        if '"' in run and not _holds(data, f"^(?:{cell}[{mark}\n])*$"):
+        if (has_quotes := '"' in run) and not _holds(data, f"^(?:{cell}[{mark}\n])*$"):
             return None
         names, content = [*map(str, range(width))], data.buffers()[2]
         wanted = [*{*map(str, self._header.indexes.values())}] or names[:1]
@@ -148,16 +147,33 @@ class CsvFile(_TextFile):
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=content.size
                 ),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char='"' if has_quotes else False,
+                    ignore_empty_lines=False,
+                ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, TEXT),
-                    include_columns=wanted,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=[*{names[0], *wanted}],
                     check_utf8=False,
                 ),
             )
         except pa.ArrowInvalid:  # A row has too few or too many cells.
             return None
-        return pa.Table.from_arrays([c.dictionary_encode() for c in table.columns], wanted)
+        columns = {name: number_texts(table[name].chunk(0)) for name in wanted}
+        first = columns[names[0]].dictionary if names[0] in columns else table[names[0]].chunk(0)
+        return None if self._has_special_line(data, first) else pa.table(columns)
+
+    def _has_special_line(self, run: pa.Array, first_cells: pa.Array) -> bool:
+        """Whether a line is blank, a total or the header again.
+
+        The first cells mostly rule that out, and are far less to search than the whole run.
+        """
+        mark = re.escape(self.delimiter)
+        first_name = re.escape(next(name for name in self.columns if name.strip()))
+        return _holds(first_cells, rf"^\W*($|(?i:{TOTAL_WORD})|{first_name}$)") and _holds(
+            run, rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
+        )
 
     def _records(self, run: str, later_runs: Iterator[str]) -> Iterator[tuple[int, Any]]:
         """The rows of a run, and of the next one too if a quoted value goes on into it."""

@@ -1,0 +1,37 @@
+"""Numbers the distinct texts of a column, which costs as much as splitting the lines does."""
+
+import numpy as np
+import pyarrow as pa
+
+from fairgauge.base.arrow import TEXT, from_numpy, to_numpy
+
+_KEY_BYTES = 8
+_VIEW = np.dtype({"names": ["length", "start"], "formats": ["i4", "u8"], "itemsize": 16})
+"""Arrow's view of a short text holds its length, and then the text itself with zeros after it."""
+
+
+def number_texts(texts: pa.StringArray) -> pa.DictionaryArray:
+    """Texts without nulls as a dictionary array, whose values are in the order of their first rows.
+
+    Arrow numbers integers far sooner than texts, so short texts are packed into integers first.
+    """
+    views = np.frombuffer(texts.cast(pa.string_view()).buffers()[1], _VIEW, len(texts))
+    lengths = views["length"].copy()
+    if lengths.max(initial=0) >= _KEY_BYTES:
+        encoded = texts.dictionary_encode()
+        values = encoded.dictionary.cast(TEXT)
+    else:
+        keys = views["start"].copy()
+        keys.view(np.uint8)[_KEY_BYTES - 1 :: _KEY_BYTES] = lengths
+        encoded = from_numpy(keys).dictionary_encode()
+        values = _unpacked(encoded.dictionary)
+    return pa.DictionaryArray.from_arrays(encoded.indices, values, safe=False)
+
+
+def _unpacked(keys: pa.UInt64Array) -> pa.Array:
+    """The texts that are in some keys, each of which has its text's length in its last byte."""
+    key_bytes = to_numpy(keys).view(np.uint8).reshape(-1, _KEY_BYTES)
+    lengths = key_bytes[:, -1]
+    ends = np.append(0, lengths.cumsum(dtype=np.int64))
+    content = key_bytes[np.arange(_KEY_BYTES) < lengths[:, None]]
+    return pa.Array.from_buffers(TEXT, len(keys), [None, pa.py_buffer(ends), pa.py_buffer(content)])
