@@ -22,7 +22,7 @@ def far_numbers(*parts):
     for half in np.array_split(numbers, 2):
         piece = Extremes()
         for batch in np.array_split(half, 3):
-            piece.see(batch)
+            piece.see(batch, np.ones(len(batch), int))
         whole.add(piece)
     return {far.number: far.rows for far in whole.far_numbers()}
 

@@ -41,10 +41,11 @@ def _next_digits(column: str, prefix: int, shift: int, rows: Rows) -> Ints:
     sizes = np.zeros(2**_DIGIT_BITS, np.int64)
     for raw in rows:
         scores = read_scores(raw[column])[0]
-        bits = (scores[np.isfinite(scores)] + 0.0).view(np.uint64)
+        bits = (scores + 0.0).view(np.uint64)
         bits = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> np.uint64(shift)  # These sort.
-        digits = bits[bits >> np.uint64(_DIGIT_BITS) == prefix] % np.uint64(len(sizes))
-        sizes += np.bincount(digits.astype(np.int64), minlength=len(sizes))
+        has_prefix = np.isfinite(scores) & (bits >> np.uint64(_DIGIT_BITS) == prefix)
+        digits = bits[has_prefix] % np.uint64(len(sizes))
+        np.add.at(sizes, digits.astype(np.int64), raw.sizes[has_prefix])
     return sizes
 
 

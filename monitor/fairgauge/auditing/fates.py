@@ -27,6 +27,8 @@ class _SpecialRow(NamedTuple):
 
     number: int
     """Its index in the batch."""
+    size: int
+    """How many of the table's rows it stands for."""
     cell: Cell
     coded: list[str]
     """The parts in whose place it has one of the codes of `--missing`."""
@@ -72,9 +74,10 @@ class Fates:
             return
         special = {name: part.take(from_numpy(rows)) for name, part in self._parts.items()}
         cells, indexes = cells_of(special, len(rows))
-        for index, cell in zip(rows.tolist(), indexes.tolist(), strict=True):
+        sizes = self._raw.sizes[rows].tolist()
+        for index, size, cell in zip(rows.tolist(), sizes, indexes.tolist(), strict=True):
             coded = [part for part, is_coded in self._coded.items() if is_coded[index]]
-            row = _SpecialRow(index, cells[cell], coded)
+            row = _SpecialRow(index, size, cells[cell], coded)
             if index in self._faults.rejected:
                 self._enter_rejected(accounts, row, self._faults.rejected[index])
             else:
@@ -89,7 +92,7 @@ class Fates:
             self._note_code(accounts, "left_out", row, "decision")
         else:
             self._note_fault(accounts, "rejected", row, fault)
-            accounts.lost_parts["decision", row.cell] += 1
+            accounts.lost_parts["decision", row.cell] += row.size
 
     def _enter_kept(self, accounts: Accounts, row: _SpecialRow) -> None:
         faults = [
@@ -103,7 +106,7 @@ class Fates:
             self.kept[row.number] = False
             return
         for part in {fault.field for fault in faults}:
-            accounts.lost_parts[part, row.cell] += 1
+            accounts.lost_parts[part, row.cell] += row.size
         control = next((n for n, lacks in self._lacks_control.items() if lacks[row.number]), None)
         if self._is_empty[row.number] and unanswered:
             self._note_fault(accounts, "not_compared", row, unanswered[0])
@@ -117,15 +120,15 @@ class Fates:
             for part in row.coded:
                 self._note_code(accounts, "part_left_out", row, part)
             if faults:
-                accounts.in_part[row.cell] += 1
+                accounts.in_part[row.cell] += row.size
 
     def _note_fault(self, accounts: Accounts, fate: Fate, row: _SpecialRow, fault: Fault) -> None:
         words = f"{fault.error}, as on {self._raw.line(row.number)}"
-        accounts.note(Reason(fate, fault.kind), words, row.cell)
+        accounts.note(Reason(fate, fault.kind), words, row.cell, row.size)
 
     def _note_code(self, accounts: Accounts, fate: Fate, row: _SpecialRow, part: str) -> None:
         words = f"{self._columns[part]} is one of the codes that are given as missing"
-        accounts.note(Reason(fate, words), words, row.cell)
+        accounts.note(Reason(fate, words), words, row.cell, row.size)
 
 
 def _columns_by_part(model: Model, run: Run) -> dict[str, str]:

@@ -14,7 +14,7 @@ from fairgauge.auditing.runs import Run
 from fairgauge.auditing.score_order import ScoreOrder
 from fairgauge.auditing.selection import Rows
 from fairgauge.auditing.value_survey import ValueSurvey
-from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import from_numpy, to_numpy
 from fairgauge.base.groups import NOTHING
 from fairgauge.base.times import DAY
@@ -64,6 +64,10 @@ class _ReadRows:
     buckets: Ints
     times: Ints
 
+    def counts(self, counted: Bools, buckets: Ints, numbers: Sequence[str] = ()) -> Counts:
+        """The counts of some of the rows, with the sums of the parts in `numbers`."""
+        return count_batch(self.parts, counted, buckets, numbers, self.raw.repeats)
+
 
 @dataclass(frozen=True)
 class RunReader:
@@ -89,25 +93,25 @@ class RunReader:
         for batch in self._batches(rows):
             batch.fates.enter(piece.accounts)
             parts, kept = batch.parts, batch.fates.kept
-            piece.rows += len(kept)
+            piece.rows += int(batch.raw.sizes.sum())
             values = [part for part in parts if part.startswith(("values.", "actuals."))]
             numbers = [*values, "score"] if self.options.judges_scores else values
-            piece.whole.add(count_batch(parts, kept, batch.buckets, numbers))
+            piece.whole.add(batch.counts(kept, batch.buckets, numbers))
             if self.run.score and self.keeps_scores:
                 self._count_scores(piece, batch)
             if self.options.time:
                 days, timed = batch.times // (DAY * 10**6) * DAY, batch.times != NO_TIME
-                piece.untimed += int((kept & ~timed).sum())
-                piece.by_day.add(count_batch(parts, kept & timed, days, values))
+                piece.untimed += int(batch.raw.sizes.sum(where=kept & ~timed))
+                piece.by_day.add(batch.counts(kept & timed, days, values))
         return piece
 
     def _count_scores(self, piece: PieceCounts, batch: _ReadRows) -> None:
         parts = batch.parts
         scored = batch.fates.kept & is_given(parts["score"])
-        piece.by_step.add(count_batch(parts, scored, _steps(to_numpy(parts["score"]))))
+        piece.by_step.add(batch.counts(scored, _steps(to_numpy(parts["score"]))))
         if self.model.fields.label and not self.model.classes:
             one_bucket = np.zeros_like(batch.buckets)
-            piece.histogram.add(count_batch(parts, scored, one_bucket, ["score"]))
+            piece.histogram.add(batch.counts(scored, one_bucket, ["score"]))
 
     def count_in_order(self, order: ScoreOrder, rows: Rows) -> Counts:
         """The counts again, with each score's place among the others instead of the score."""
@@ -116,7 +120,9 @@ class RunReader:
             batch.fates.enter(Accounts())
             scores = order.stand_ins(to_numpy(batch.parts["score"], np.nan))
             parts = batch.parts | {"score": from_numpy(scores, np.isfinite(scores))}
-            total.add(count_batch(parts, batch.fates.kept, batch.buckets, ["score"]))
+            total.add(
+                replace(batch, parts=parts).counts(batch.fates.kept, batch.buckets, ["score"])
+            )
         return total.total()
 
     def _ranked(self, rows: Rows) -> Rows:

@@ -14,6 +14,7 @@ from fairgauge.base.arrays import Floats, Ints
 from fairgauge.counts.score_bins import bin_edges, score_bin
 from fairgauge.read.numbers import read_scores
 from fairgauge.read.raw import RawBatch
+from fairgauge.read.tables.far_numbers import sizes_by_number
 
 _BINS = 300
 _STEPS = 2**17
@@ -51,7 +52,8 @@ def _steps_of(column: str, rows: Iterable[RawBatch]) -> _Steps:
     steps: _Steps = np.zeros(0), np.zeros(0, np.int64)
     for raw in rows:
         scores = read_scores(raw[column])[0]
-        steps = _joined([steps, np.unique(scores[np.isfinite(scores)], return_counts=True)])
+        is_scored = np.isfinite(scores)
+        steps = _joined([steps, sizes_by_number(scores[is_scored], raw.sizes[is_scored])])
     return steps
 
 

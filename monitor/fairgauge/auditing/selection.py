@@ -102,11 +102,13 @@ def _set_aside(
         if len(raw):
             parts = {part: reader.read(raw)[0] for part, reader in readers.items()}
             cells, indexes = cells_of(parts, len(raw))
-            for cell, size in zip(cells, np.bincount(indexes).tolist(), strict=True):
+            sizes = np.zeros(len(cells), np.int64)
+            np.add.at(sizes, indexes, raw.sizes)
+            for cell, size in zip(cells, sizes.tolist(), strict=True):
                 accounts.note(reason, reason.kind, cell, size)
 
     for raw in row_filter.all_rows(piece):
-        rows += len(raw)
+        rows += int(raw.sizes.sum())
         for condition in row_filter.conditions:
             raw, others = condition.split(raw)
             note(Reason("left_out", condition.why_not), others)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fairgauge.base.arrays import Bools
 from fairgauge.base.arrow import TEXT, to_numpy
 from fairgauge.base.errors import InputError
-from fairgauge.read.columns import NO_TIME, read_ids, read_times
+from fairgauge.read.columns import NO_TIME, is_given, read_ids, read_times
 from fairgauge.read.faults import MissingValueError, in_rows
 from fairgauge.read.raw import RawBatch
 
@@ -27,8 +27,15 @@ class LatestRows:
         self._rows, self._subject, self._time = rows, subject, time
         subjects, times = [pa.nulls(0, TEXT)], [np.zeros(0, np.int64)]
         unread, done = list[int](), 0
+        self._repeats = self._repeats_without_subject = 0
+        """The rows that were merged into others. Those without a subject are all kept."""
         for raw in rows:
             subjects.append(read_ids("subject", raw[subject])[0])
+            if raw.repeats is not None:
+                self._repeats += int((raw.repeats - 1).sum())
+                self._repeats_without_subject += int(
+                    (raw.repeats - 1)[~is_given(subjects[-1])].sum()
+                )
             batch_times, errors = read_times("time", raw[time or ""])
             if untimed := errors.keys() - raw.unread.keys():
                 row = min(untimed)
@@ -68,7 +75,9 @@ class LatestRows:
 
     def sizes(self) -> tuple[int, int]:
         """How many rows are kept, and how many there are."""
-        return int(self._kept.sum()), len(self._kept)
+        return int(self._kept.sum()) + self._repeats_without_subject, len(
+            self._kept
+        ) + self._repeats
 
 
 def kept_note(subject: str, time: str | None, people: int, rows: int) -> str:

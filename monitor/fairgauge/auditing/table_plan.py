@@ -118,7 +118,9 @@ def _open(data: Any, wanted: Sequence[str], options: AuditOptions, scratch: IO[b
         return SparkTable(data, wanted)
     actuals = options.definition.actual_paths.values()
     optional = [options.label or "label", _AEQUITAS_LABEL, *actuals]
-    return Table(data, wanted, options.file, optional, scratch)
+    # A row's rank, and whether it is the latest, depend on the other rows.
+    stands_alone = not (options.per or _keeps_latest(options))
+    return Table(data, wanted, options.file, optional, scratch, merges_rows=stands_alone)
 
 
 def _require_named_columns(table: Table, options: AuditOptions) -> None:

@@ -1,5 +1,6 @@
 """The audit command."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -122,6 +123,8 @@ def audit(
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
     arguments = dict(locals())
+    # Arrow's own allocator holds on to tens of megabytes for each thread that reads.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from fairgauge.auditing.audit import audit as run_audit
     from fairgauge.cli.verdicts import exit_if_failing, failing_statuses
 

@@ -22,7 +22,7 @@ def count_batch(
 ) -> Counts:
     """The counts of some rows of a typed batch, with the sums of the parts in `numbers`.
 
-    Where there are such sums, or probabilities, each row may stand for `n` decisions.
+    Each row stands for `n` decisions, or for one.
     """
     decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
     if numbers or PROBABILITIES in parts:
@@ -54,7 +54,9 @@ def count_batch(
     groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
     # Rows that are alike are counted as one, which leaves few.
     examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))
-    examples, sizes = examples[counted[examples]], np.bincount(index)[counted[examples]]
+    sizes = np.zeros(len(examples), np.int64)
+    np.add.at(sizes, index, 1 if n is None else n)
+    examples, sizes = examples[counted[examples]], sizes[counted[examples]]
     example_parts = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
     cells, cell = cells_of(example_parts, len(examples))
     decision, label, bucket = (column[examples] for column in (decisions, labels, buckets))

@@ -43,6 +43,8 @@ class RawBatch:
     """In a folder, the file that the rows come from, with a slash before it."""
     has_other_keys: Bools | None = None
     """Which records have a key that is not wanted. None if none has, or if they are a table's."""
+    repeats: Ints | None = None
+    """If rows that are alike were merged: how many each stands for. It has the first's position."""
 
     @classmethod
     def from_columns(
@@ -96,6 +98,11 @@ class RawBatch:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @property
+    def sizes(self) -> Ints:
+        """How many of the source's rows each row stands for. Do not write to it."""
+        return np.broadcast_to(np.int64(1), len(self)) if self.repeats is None else self.repeats
+
     def __getitem__(self, path: str) -> Column:
         return self.columns[path] if path in self.columns else pa.nulls(len(self), TEXT)
 
@@ -127,6 +134,7 @@ class RawBatch:
             {path: has[rows] for path, has in self.has_key.items()},
             self.part,
             None if self.has_other_keys is None else self.has_other_keys[rows],
+            None if self.repeats is None else self.repeats[rows],
         )
 
     def records(self) -> Iterator[Record | InputError]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats
+from fairgauge.base.arrays import Floats, Ints
 
 _KEPT_AT_EACH_END = 32
 _MOST_CODES_AT_AN_END = 6
@@ -47,13 +47,14 @@ class Extremes:
         self.rows = 0
         self.rows_by_number: Counter[float] = Counter()
 
-    def see(self, numbers: Floats) -> None:
-        numbers = numbers[np.isfinite(numbers)]
-        self.rows += len(numbers)
+    def see(self, numbers: Floats, rows: Ints) -> None:
+        """See some numbers, each of which is in so many rows."""
+        is_wanted = np.isfinite(numbers)
+        self.rows += int(rows.sum(where=is_wanted))
         if len(kept := sorted(self.rows_by_number)) == 2 * _KEPT_AT_EACH_END:
             low, high = kept[_KEPT_AT_EACH_END - 1 : _KEPT_AT_EACH_END + 1]
-            numbers = numbers[(numbers <= low) | (numbers >= high)]
-        distinct, sizes = np.unique(numbers, return_counts=True)
+            is_wanted &= (numbers <= low) | (numbers >= high)
+        distinct, sizes = sizes_by_number(numbers[is_wanted], rows[is_wanted])
         for end in (slice(_KEPT_AT_EACH_END), slice(_top_from(len(distinct)), None)):
             self.rows_by_number.update(
                 dict(zip(distinct[end].tolist(), sizes[end].tolist(), strict=True))
@@ -110,6 +111,14 @@ class Extremes:
         if len(rest) >= _VALUES_FOR_A_SPREAD:
             return gap > _SPREADS_FOR_A_CODE * spread
         return gap > _SIZES_FOR_A_CODE * size
+
+
+def sizes_by_number(numbers: Floats, rows: Ints) -> tuple[Floats, Ints]:
+    """The distinct numbers in order, and the sum of `rows` for each."""
+    distinct, indexes = np.unique(numbers, return_inverse=True)
+    sizes = np.zeros(len(distinct), np.int64)
+    np.add.at(sizes, indexes, rows)
+    return distinct, sizes
 
 
 def _top_from(count: int) -> int:

@@ -23,7 +23,7 @@ class NumberSurvey:
 
     def see(self, raw: RawBatch) -> None:
         for column, extremes in self.extremes.items():
-            extremes.see(read_scores(raw[column])[0])
+            extremes.see(read_scores(raw[column])[0], raw.sizes)
             if codes_column(column) in raw.columns:
                 codes = read_scores(raw[codes_column(column)])[0]
                 self.codes[column].update(np.unique(codes[np.isfinite(codes)]).tolist())

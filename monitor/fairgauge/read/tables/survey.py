@@ -61,9 +61,10 @@ class Spellings:
         self._has_begun = False
 
     def see(self, batch: RawBatch) -> None:
-        if not self._has_begun and len(batch) > _FIRST_ROWS:
-            self.see(batch.take(np.arange(_FIRST_ROWS)))
-        self._has_begun = True
+        if not self._has_begun and len(batch):
+            self._has_begun = True
+            if not (is_early := batch.positions < batch.positions[0] + _FIRST_ROWS).all():
+                self.see(batch.take(np.flatnonzero(is_early)))
         for name, spelling in self._columns.items():
             if name in batch.columns:
                 column = without_codes(batch[name], self._missing.get(name, ()))

@@ -20,6 +20,7 @@ from fairgauge.read.tables.ahead import ahead
 from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
+from fairgauge.read.tables.merging import merged
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
@@ -76,10 +77,13 @@ class Table(ColumnNames):
         options: FileOptions | None = None,
         optional: Collection[str] = (),
         scratch: IO[bytes] | None = None,
+        *,
+        merges_rows: bool = False,
     ) -> None:
         """`paths` are columns or dotted paths, and a row may stop short of the `optional` ones.
 
         Given an empty `scratch` file, text is parsed only once, and its columns are kept there.
+        With `merges_rows`, the rows of it that are alike are kept as one, which has `repeats`.
         """
         self._paths, self.done = paths, 0.0
         self._sources: dict[Path, TableSource]
@@ -96,6 +100,7 @@ class Table(ColumnNames):
         first = next(iter(self._sources.values()))
         self.delimiter = first.delimiter if isinstance(first, CsvFile) else None
         self._scratch = scratch if isinstance(first, CsvFile | JsonFile) else None
+        self._merges_rows = merges_rows
         self._kept: int | None = None
         """How many batches the scratch file holds, once it holds them all."""
         if isinstance(first, JsonFile):
@@ -122,7 +127,7 @@ class Table(ColumnNames):
         self._scratch.seek(0)
         if self._kept is None:
             count = 0
-            for batch in ahead(self._read()):
+            for batch in ahead(merged(self._read()) if self._merges_rows else self._read()):
                 pickle.dump(batch, self._scratch, pickle.HIGHEST_PROTOCOL)
                 count += 1
                 yield batch
@@ -141,7 +146,7 @@ class Table(ColumnNames):
 
     def rows(self) -> Iterator[tuple[int, Record | InputError]]:
         """Each row with its line. One that cannot be read is the error that says why."""
-        for batch in self.batches():
+        for batch in ahead(self._read()):
             yield from zip(batch.positions.tolist(), batch.records(), strict=True)
 
     @cached_property
