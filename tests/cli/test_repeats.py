@@ -3,7 +3,7 @@
 import pytest
 import typer
 
-from fairgauge.cli.main import app
+from fairgauge.cli.main import build_app
 from support.project import run
 
 
@@ -17,7 +17,7 @@ def single_options(command, path=()):
 
 def test_every_option_that_takes_one_value_refuses_a_second(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    options = list(single_options(typer.main.get_command(app)))
+    options = list(single_options(typer.main.get_command(build_app())))
     assert {("erase",), ("alerts", "close"), ("rules", "check")} <= {path for path, _ in options}
     for path, names in options:
         result = run(*path, f"{names[0]}=x", names[-1], "y")

@@ -11,7 +11,7 @@ import yaml
 from fairgauge.base.times import parse_time
 from fairgauge.cli.main import main
 from fairgauge.notify.delivery import Delivery
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all
 from fairgauge.service.jobs.monitor import Monitor

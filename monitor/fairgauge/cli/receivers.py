@@ -22,7 +22,8 @@ def test(
     import httpx
 
     from fairgauge.notify.receivers.base import Notification
-    from fairgauge.notify.receivers.send import destinations, send
+    from fairgauge.notify.receivers.destinations import destinations
+    from fairgauge.notify.receivers.send import send
     from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement
     from fairgauge.read.documents import load_config
     from fairgauge.store.alerts.outbox import new_uid

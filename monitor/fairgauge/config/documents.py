@@ -61,7 +61,7 @@ class KeyedError(InputError):
 class Section(BaseModel):
     """A mapping in a document. Unknown keys and keys with no value are refused."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
     @classmethod

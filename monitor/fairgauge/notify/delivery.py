@@ -9,7 +9,8 @@ from typing import NamedTuple
 import httpx
 
 from fairgauge.notify.receivers.base import Notification, news
-from fairgauge.notify.receivers.send import Destination, Failure, send
+from fairgauge.notify.receivers.destinations import Destination
+from fairgauge.notify.receivers.send import Failure, send
 from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.store.alerts.history import LogEntry
 from fairgauge.store.alerts.outbox import Queued, new_uid

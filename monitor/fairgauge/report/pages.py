@@ -7,9 +7,8 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
 from markupsafe import Markup, escape
 
 from fairgauge.base.controls import escape_controls
@@ -34,6 +33,9 @@ from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.version import __version__
 
+if TYPE_CHECKING:
+    import jinja2
+
 ChartedBlock = tuple[Block, list[Chart]]
 
 
@@ -49,7 +51,9 @@ def _on_one_line(value: object) -> object:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Only pages need it, and not an audit's other formats.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fairgauge.report"),
         autoescape=True,

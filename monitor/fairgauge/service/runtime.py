@@ -15,7 +15,7 @@ from fairgauge.kafka.consumer import Partition
 from fairgauge.kafka.reader import KafkaReader
 from fairgauge.notify.delivery import Delivery
 from fairgauge.notify.gauges import Sample, exposition, of_models
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.read.events.records import RecordReader
 from fairgauge.service.denials import Denials
 from fairgauge.service.jobs.monitor import Monitor, Snapshot

@@ -12,7 +12,7 @@ from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.base.times import DAY, parse_duration, parse_time
 from fairgauge.config.service import Config
 from fairgauge.notify.ordering import worst_alerts_first
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.policy.alerts.alert import (
     BARE_ACKNOWLEDGEMENT,
     FRESH_FOR,

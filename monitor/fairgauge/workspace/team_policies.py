@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from fairgauge.base.groups import Cell, matches
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.policy.alerts.alert import Alert
 from fairgauge.policy.spec.narrowing import Narrowing
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule

@@ -1,6 +1,6 @@
 """Alertmanager's API. It holds an alert as a lease, which has to be renewed."""
 
-import httpx
+from urllib.parse import urlsplit
 
 from fairgauge.base.times import format_time
 from fairgauge.notify.receivers.base import Notification, PostedAlert, ReceiverKind, posted_alert
@@ -16,8 +16,8 @@ def _body(notification: Notification) -> list[PostedAlert]:
 
 
 def _url(configured: str) -> str:
-    url = httpx.URL(configured)
-    return str(url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH))
+    url = urlsplit(configured)
+    return url._replace(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
 
 
 # After a 400 the valid alerts of the batch were stored, and the others never will be.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairgauge.notify.gauges import Sample
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.store.alerts.outbox import Backlog
 from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace

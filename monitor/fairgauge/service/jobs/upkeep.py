@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import ALL_TIME, Period
 from fairgauge.config.service import Config
-from fairgauge.notify.receivers.send import destinations
+from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.store.backends.database import digest, to_json
 from fairgauge.store.leadership import Configuration
