@@ -23,6 +23,7 @@ from pytest import approx
 
 from fairgauge.notify.gauges import exposition
 from fairgauge.service.http.server import open_service
+from fairgauge.workspace.group_sizes import advise
 from support import by_hand
 from support.features import (
     BASELINE_END,
@@ -403,6 +404,27 @@ def gate(scenario):
     before = gated["baseline"]["value"], gated["baseline"]["reference_value"]
     tolerance = _FORESEEN if feature.has("estimated") else 0.005
     assert before == approx(feature.pair(feature.judged(same_applicants)), abs=tolerance)
+
+
+@consumer
+def group_sizes(scenario):
+    """`rules check` has the group's size as the evaluator counts it, in an average window."""
+    workspace, now = scenario.project.workspace, scenario.project.now
+    (policy,) = workspace.policies(now)
+    rule, subject = policy.rules[0], scenario.feature.segment | BLACK
+    assert advise(workspace, rule, "loans", now).outlook.small_groups == []
+
+    all_days = rule.model_copy(update={"window": WINDOW_END * DAY})
+    (assessment,) = workspace.assess([policy.model_copy(update={"rules": [all_days]})], now, now)
+    (reading,) = (v.window for v in assessment.verdicts() if v.segment | v.group == subject)
+    size = (
+        (reading.unadjusted or reading).estimate.size * rule.window / (reading.end - reading.start)
+    )
+    demanding = rule.model_copy(update={"min_group_size": int(2 * size)})
+    named = advise(workspace, demanding, "loans", now).outlook.small_groups
+    (black,) = (group for group in named if group.subject == subject)
+    assert black.is_never_judged
+    assert black.size == approx(size, rel=0.05)
 
 
 @pytest.mark.parametrize("name", CONSUMERS)

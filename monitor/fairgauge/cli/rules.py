@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import InputError, StoreError
 from fairgauge.cli import options
 from fairgauge.cli.alerts import print_alerts
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
@@ -14,6 +14,7 @@ from fairgauge.cli.output import plural, print_json, say
 
 if TYPE_CHECKING:
     from fairgauge.policy.spec.rules import Policy
+    from fairgauge.policy.spec.versions import PolicyFile
 
 app = typer.Typer(help="Check, compare, test and backtest policies.", no_args_is_help=True)
 Document = Literal["policy", "config", "test"]
@@ -32,29 +33,49 @@ def _configured_rules(config: Path) -> Path:
 
 
 @app.command()
-def check(path: RulesPath = None, config: options.Config = DEFAULT_CONFIG) -> None:
-    """Check policies: alone, against the models, and against the versions in the store."""
+def check(
+    path: RulesPath = None,
+    all_: Annotated[
+        bool, typer.Option("--all", help="List every small group, and not only the first few.")
+    ] = False,
+    config: options.Config = DEFAULT_CONFIG,
+) -> None:
+    """Check policies against the models and the store, and say which groups are too small."""
     from fairgauge.policy.spec.check import check_policy
-    from fairgauge.policy.spec.versions import refuse_rewrite
-    from fairgauge.read.documents import load_config, load_policies, store_location
+    from fairgauge.read.documents import load_config, load_policies
+    from fairgauge.workspace.store_check import check_against_store
 
     files = load_policies(path or _configured_rules(config))
     scope = f"on their own, as there is no {config}; --config checks them against the models"
+    store = None
     if config != DEFAULT_CONFIG or config.exists():
-        settings, scope = load_config(config), "against the models"
+        settings = load_config(config)
         for file in files:
             check_policy(file, settings)
-        store = store_location(settings.store, config.parent)
-        if isinstance(store, str) or store.exists():
-            scope += " and the store"
-            with open_workspace(config) as workspace:
-                stored_version = workspace.store.policies.version
-                for file in files:
-                    refuse_rewrite(file, stored_version(file.policy.name, file.policy.version))
+        store = check_against_store(config, settings, files)
+        scope = "against the models and the store" if store.was_checked else "against the models"
     for file in files:
         policy = file.policy
         say(f"{file.source}: {policy.name} {policy.version}, {plural(len(policy.rules), 'rule')}")
     say(f"No problems. Checked {scope}.")
+    if store is None:
+        return
+    if store.why_unread:
+        say(store.why_unread)
+    else:
+        _print_group_sizes(config, files, all_)
+
+
+def _print_group_sizes(config: Path, files: "list[PolicyFile]", every_group: bool) -> None:
+    """Print the advice on small groups. It never changes the command's exit status."""
+    from fairgauge.workspace.group_sizes import group_size_lines
+
+    try:
+        with open_workspace(config) as workspace:
+            for line in group_size_lines(workspace, files, time.time(), every_group):
+                say(line)
+    except (InputError, StoreError) as error:
+        say(f"The groups' sizes could not be read from the store: {error}")
 
 
 def _policy(name: str, config: Path) -> "Policy":

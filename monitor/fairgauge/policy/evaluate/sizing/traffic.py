@@ -1,0 +1,108 @@
+"""A stretch of a model's recent decisions, and how much of it a window of any length would hold."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.times import DAY, Period
+from fairgauge.config.model import Model
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import ALL_OUTCOMES
+from fairgauge.policy.measurement.periods import Periods, periods
+from fairgauge.policy.spec.rules import Rule
+
+_WEEK = 7 * DAY
+_WINDOWS_READ = 4
+_SHORTEST_READ, _LONGEST_READ = 13 * _WEEK, 52 * _WEEK
+_MOST_BUCKETS = 10_080
+"""A week of minutes, or over a year of hours."""
+_STRAY_SHARE = 0.005
+"""A test or a wrong clock may leave a few decisions long before a model's real start."""
+_QUIET_SHARE = 0.1
+"""The share of windows that are quieter than a quiet one."""
+
+
+def window_end(rule: Rule, model: Model, now: float) -> int:
+    return periods(rule, model, np.array([now])).ends.item(0, 0)
+
+
+def period_to_read(rule: Rule, model: Model, extent: Period, now: float) -> Period:
+    """The recent period that shows a rule's traffic. It is empty if no decision is old enough.
+
+    `extent` holds all the model's decisions. The period ends with them, or with the rule's window.
+    """
+    judged = rule.window + rule.rolling_baseline
+    length = min(
+        max(_WINDOWS_READ * judged, _SHORTEST_READ),
+        _LONGEST_READ,
+        max(judged, _MOST_BUCKETS * model.bucket),
+    )
+    end = min(extent[1], window_end(rule, model, now))
+    return max(extent[0], end - max(length // model.bucket, 1) * model.bucket), end
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The decisions that a rule reads in some period. The future is taken to repeat them."""
+
+    model: Model
+    period: Period
+    """From the first bucket that holds any, to the end of the last."""
+    by_bucket: Ints
+    """The decisions in each bucket, followed by the usual pause until the next that has any."""
+
+    @classmethod
+    def of(cls, rule: Rule, model: Model, counts: Counts, period: Period) -> Self | None:
+        """The traffic in a period, or None if the rule reads no decision there."""
+        _, slots = counts.groups((), rule.where)
+        buckets, _, outcomes = counts.by_bucket(ALL_OUTCOMES, slots)
+        decisions = outcomes.total()
+        kept = (buckets >= period[0]) & (buckets < period[1]) & (decisions > 0)
+        if not kept.any():
+            return None
+        buckets, decisions = buckets[kept], decisions[kept]
+        first = np.argmax(decisions.cumsum() > _STRAY_SHARE * decisions.sum())
+        buckets, decisions = buckets[first:], decisions[first:]
+        places = (buckets - buckets[0]) // model.bucket
+        # Three monthly files lie within two months, and are the traffic of three.
+        pause = int(np.median(np.diff(places))) if len(places) > 1 else 1
+        by_bucket = np.zeros(places[-1] + pause, np.int64)
+        by_bucket[places] = decisions
+        return cls(model, (int(buckets[0]), int(buckets[-1]) + model.bucket), by_bucket)
+
+    @property
+    def length(self) -> int:
+        return self.period[1] - self.period[0]
+
+    def latest(self, window: int, delay: int) -> Periods:
+        """The window that ends with the traffic, cut to the traffic's length."""
+        end, length = np.array([[self.period[1]]]), min(window, self.length)
+        return Periods(end - length, end, [length], end[0] - length, delay=delay)
+
+    def usual_share(self, window: int) -> float:
+        """The size of an average window, as a multiple of the whole period's."""
+        return float(self._shares(window).mean())
+
+    def busiest_share(self, window: int) -> float:
+        """The same for the busiest window."""
+        return float(self._shares(window).max())
+
+    def quiet_share(self, window: int) -> float:
+        """The same for a quiet window, whose last bucket has only just begun to fill."""
+        filled = max(window - self.model.bucket, self.model.bucket)
+        return float(np.quantile(self._shares(filled), _QUIET_SHARE))
+
+    def _shares(self, window: int) -> Floats:
+        """The size of a window that starts at each bucket, as a multiple of the whole period's."""
+        buckets = len(self.by_bucket)
+        repetitions, rest = divmod(self._buckets_of_new_people(window), buckets)
+        running = np.append(0, np.tile(self.by_bucket, 2).cumsum()) / self.by_bucket.sum()
+        shares = repetitions + running[rest : rest + buckets] - running[:buckets]
+        rounds = buckets / self._buckets_of_new_people(buckets * self.model.bucket)
+        return np.asarray(shares * rounds)
+
+    def _buckets_of_new_people(self, length: int) -> int:
+        """A length in buckets, cut where a model starts to judge the same people again."""
+        return -(-min(length, self.model.rescored_every or length) // self.model.bucket)
