@@ -13,6 +13,7 @@ from deploy.chart import render
 from deploy.pod import Pod
 from support.project import HIRING, NOW, decisions
 from support.servers import program
+from support.spark import QUICK_JAVA
 
 SPARK = {"enabled": True, "image": "fairgauge-spark:1"}
 PACKAGE = "example:settings:1"
@@ -68,6 +69,7 @@ def test_the_job_runs_as_an_unlisted_user_with_its_packages_and_posts_over_tls(
         "volumeMounts": [{"name": "logs", "mountPath": "/logs"}],
     }
     spark["conf"] |= {"spark.eventLog.compress": False, "spark.eventLog.rolling.enabled": False}
+    spark["conf"] |= QUICK_JAVA
     resources = render(
         spark=spark,
         tls={"existingSecret": "fairgauge-tls"},

@@ -18,12 +18,11 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
 from kafka import KafkaAdminClient
-from support.servers import Process, eventually, free_port, program
+from support.servers import QUICK_START, Process, eventually, free_port, program
 
 JARS = Path(sys.prefix) / "kafka"
 USER, PASSWORD = "reader", "PASSW0RD-of-kafka"
-# A broker lives for minutes here, so starting quickly matters more than running quickly.
-QUICK_JVM = "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"
+QUICK_JVM = "-Xmx256m", *QUICK_START
 _SECURITY = "org.apache.kafka.common.security"
 _SETTINGS = {
     "controller.listener.names": "CONTROLLER",

@@ -21,6 +21,14 @@ import pytest
 # Making a client loads every certificate, which costs more than most requests. No connection is
 # kept, because the tests kill their servers.
 _HTTP = httpx.Client(timeout=30, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+# Java lives for minutes here, so starting quickly matters more than running quickly.
+QUICK_START = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
 
 
 def free_port():
@@ -133,14 +141,18 @@ def alertmanager(folder):
 
 
 class Postgres(Process):
-    """A server of the tests' own. It refuses to run as root, so root runs it as `postgres`."""
+    """A server of the tests' own. It refuses to run as root, so root runs it as `postgres`.
 
-    def __init__(self):
+    Without `fsync` its commits still outlive a crash of the server, though not one of the machine.
+    """
+
+    def __init__(self, *, fsync=True):
         self._psycopg = pytest.importorskip("psycopg")
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")))
         initdb, port = Path(program("initdb", *debian)).resolve(), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="fairgauge-postgres-"))
         command = [initdb.with_name("postgres"), "-D", self.folder / "data", "-p", port]
+        command += ["-c", f"fsync={fsync}"]
         super().__init__([*command, "-h", "127.0.0.1", "-k", ""], self.folder / "log", port)
         self.url = f"postgresql://test:PASSW0RD@127.0.0.1:{port}/postgres"
         if os.geteuid() == 0:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import program
+from support.servers import QUICK_START, program
 
 JARS = Path(sys.prefix, "spark-kafka")
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-# On so few rows, Java's optimizing compiler costs more than it saves.
+# Java gives its quick compiler 48 MB for code, which a few runs of the job fill.
+_JAVA_OPTIONS = " ".join([*QUICK_START, "-XX:ReservedCodeCacheSize=256m", "-Xmn256m"])
 QUICK_JAVA = {
-    f"spark.{process}.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-    for process in ("driver", "executor")
+    f"spark.{process}.extraJavaOptions": _JAVA_OPTIONS for process in ("driver", "executor")
 }
 FLOOR = Path(sys.prefix, "spark-floor")
 _DELTA = {
