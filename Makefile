@@ -9,7 +9,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/.run
 	$(BIN)/fairgauge demo $(ARGS)
 
-PYTEST := pytest --numprocesses 2 --dist worksteal
+# tests/support/scheduling.py forms the groups and puts them in order.
+PYTEST := pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 # A third process uses the time that the others spend waiting for their servers.
 test: $(VENV)/.dev $(VENV)/kafka/.done $(VENV)/spark-kafka/.done $(VENV)/spark-floor/.done
 	$(BIN)/$(PYTEST) --numprocesses 3 $(ARGS)
@@ -22,9 +23,14 @@ test-quick: $(VENV)/.dev
 
 # The quick tests and those of HTTP, on the lowest versions that pyproject.toml allows.
 FLOORS := $(VENV)/floors
+# These try many orders of events on code that shorter tests also run, so they are left out.
+HISTORIES := policy/test_damaged_streams policy/test_stopped_feeds report/test_period_cohorts \
+	service/test_any_history service/test_corrected service/test_endings service/test_no_false_ok \
+	store/test_any_order store/test_counts_move_forward store/test_erased_stay_out \
+	store/test_order_of_writes store/test_retracted_stay_out
 test-floors: $(FLOORS)/.done
-	$(FLOORS)/bin/$(PYTEST) $(QUICK) $(ARGS)
-	$(FLOORS)/bin/$(PYTEST) tests/service/test_http.py -k 'not postgres' $(ARGS)
+	$(FLOORS)/bin/$(PYTEST) $(QUICK) $(HISTORIES:%=--ignore tests/%.py) $(ARGS)
+	$(FLOORS)/bin/pytest tests/service/test_http.py -k 'not postgres' $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

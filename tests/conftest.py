@@ -1,13 +1,16 @@
+import functools
 import os
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
+from support import scheduling  # noqa: E402
 from support.brokers import Broker, Brokers  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
 from support.project import Project  # noqa: E402
@@ -21,6 +24,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Typer builds every command anew for each call, which takes longer than most commands do here.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 # The packages of fairgauge's extras.
@@ -53,6 +59,11 @@ def pytest_itemcollected(item):
     store = item.callspec.params.get("new_store") if hasattr(item, "callspec") else None
     if SERVER_FIXTURES & {*item.fixturenames, store}:
         item.add_marker("server")
+    item.add_marker(pytest.mark.xdist_group(scheduling.group(item)))
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=scheduling.turn)
 
 
 def pytest_addoption(parser):
@@ -97,7 +108,7 @@ def golden(request):
 
 @pytest.fixture(scope="session")
 def postgres():
-    server = Postgres()
+    server = Postgres(fsync=False)
     yield server.start()
     server.kill()
 

@@ -4,7 +4,6 @@ Brokers are slow to start, so each test runs both clients side by side, each wit
 """
 
 import csv
-import fcntl
 import random
 import time
 from contextlib import ExitStack
@@ -23,9 +22,6 @@ from support.servers import Service, eventually
 def three(tmp_path_factory):
     pytest.importorskip("confluent_kafka")
     with ExitStack() as stack:
-        # The workers of one run share this folder. Two such clusters would starve each other.
-        lock = stack.enter_context((tmp_path_factory.getbasetemp().parent / "brokers").open("w"))
-        fcntl.flock(lock, fcntl.LOCK_EX)
         brokers = Brokers(tmp_path_factory.mktemp("kafka"), 3)
         stack.callback(brokers.kill)
         yield brokers
