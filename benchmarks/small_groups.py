@@ -200,15 +200,16 @@ def tally(case: Case, trials: int, seed: int, longest: int = 5 * 365) -> Counter
     """
     policy, model = _settings(case)
     rule, today = policy.rules[0], _START + case.history * DAY
+    measurement = Measurement.bind(rule, model)
     random, totals = np.random.default_rng(seed), Counter[str]()
     for _ in range(trials):
         days = case.history + 400 + longest * (2 if rule.rolling_baseline else 1)
         counts = _counts(case, rule, model, days, random)
         known = counts.between(_START, today)
         period = period_to_read(rule, model, (_START, today), today)
-        traffic = Traffic.of(rule, model, known, period)
+        traffic = Traffic.of(measurement, known, period)
         assert traffic is not None
-        outlook = foresee(Measurement.bind(rule, model), known, traffic)
+        outlook = foresee(measurement, known, traffic)
         if outlook.missing_labels:
             continue
         named = {frozenset(group.subject.items()): group for group in outlook.small_groups}

@@ -80,6 +80,26 @@ def test_it_names_a_small_group_and_a_window_in_which_status_judges_it(project):
     assert check(project).endswith("model hiring: Every group is large enough to be judged.\n")
 
 
+def test_long_spans_do_not_judge_a_group_that_is_too_small_for_the_window(project):
+    refused = [event | {"decision": 0} for event in people(1, range(224), sex="X")]
+    prepare(project, usual(days=range(224)) + refused)
+    assert "Too small ever to be judged: 1 of 3 groups." in check(project)
+    assert unknown(project) == {"X"}
+    assert project.run("status", "--fail-on", "breach").status == 0
+    assert "A window of 45 days would do." in check(project)
+    project.policy(RULE | {"window": "45d"})
+    assert project.run("status", "--fail-on", "breach").status == 1
+
+
+def test_only_the_decisions_under_where_count_and_each_grouping_is_looked_at(project):
+    events = usual(branch="north", race="A") + people(0.75, sex="F", branch="north", race="B")
+    events += people(9, sex="F", branch="south", race="B")
+    prepare(project, events, {"by": ["sex", "race"], "where": {"branch": ["north"]}})
+    said = check(project)
+    assert "Too small ever to be judged: 1 of 4 groups." in said
+    assert "race B: about 10 decisions in a window. A window of 60 days would do." in said
+
+
 def test_a_rule_on_labels_counts_the_labels_of_its_delayed_window(project):
     events = [
         event

@@ -8,7 +8,7 @@ from fairgauge.base.times import DAY, Period
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.sizing.advice import Advice, length_in_words, period_in_words
 from fairgauge.policy.evaluate.sizing.small_groups import foresee
-from fairgauge.policy.evaluate.sizing.traffic import Traffic, period_to_read, window_end
+from fairgauge.policy.evaluate.sizing.traffic import UNDIVIDED, Traffic, period_to_read, window_end
 from fairgauge.policy.evaluate.wording import capitalized, format_moment
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import TableTooLargeError
@@ -110,22 +110,24 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
     if period[0] >= period[1]:
         return f"No stored decision is from before {format_moment(end)}, where the window ends."
     counts = _read(workspace, rule, name, period, now)
-    if (traffic := Traffic.of(rule, model, counts, period)) is None:
+    measurement = Measurement.bind(rule, model)
+    if (traffic := Traffic.of(measurement, counts, period)) is None:
         return f"It has no decisions to go by {period_in_words(period)}."
     if traffic.length < (least := min(rule.window, _LEAST_HISTORY)):
         return (
             f"It is too early to tell. The decisions run {period_in_words(traffic.period)}, and "
             f"it takes {length_in_words(least)} of them."
         )
-    outlook = foresee(Measurement.bind(rule, model), counts, traffic, retention)
+    outlook = foresee(measurement, counts, traffic, retention)
     return Advice(rule, traffic, outlook, retention, end, extent[0])
 
 
 def _read(workspace: Workspace, rule: Rule, name: str, period: Period, now: float) -> Counts:
-    """What a rule reads in each bucket of a period, and any fixed baseline."""
+    """The counts of each bucket of a period, by group and undivided, and any fixed baseline."""
     bucket = workspace.config.models[name].bucket
     keys = {"model": (name,), "window": bucket, "evidence": "observed"}
-    rules = [rule.model_copy(update=keys | {"baseline": None})]
+    in_period = rule.model_copy(update=keys | {"baseline": None})
+    rules = [in_period, in_period.model_copy(update=UNDIVIDED)]
     if isinstance(rule.baseline, FixedPeriod):
         rules.append(rule.model_copy(update=keys))
     first, last = period[0] + bucket + rule.delay, period[1] + rule.delay

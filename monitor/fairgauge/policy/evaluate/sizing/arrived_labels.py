@@ -4,7 +4,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Coverage
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import under
-from fairgauge.policy.evaluate.sizing.traffic import Traffic
+from fairgauge.policy.evaluate.sizing.traffic import UNDIVIDED, Traffic
 from fairgauge.policy.measurement.measurement import Measurement
 
 
@@ -12,7 +12,7 @@ class ArrivedLabels:
     """The labels of the latest windows. Only these show the wait: earlier ones have filled up."""
 
     def __init__(self, measurement: Measurement, counts: Counts, traffic: Traffic) -> None:
-        self._measurement = measurement.changed(each=(), control_for=())
+        self._measurement = measurement.changed(**UNDIVIDED)
         self._counts, self._traffic = counts, traffic
         self._by_length: dict[int, list[Coverage]] = {}
 

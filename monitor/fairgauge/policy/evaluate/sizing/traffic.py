@@ -9,10 +9,12 @@ from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.times import DAY, Period
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.families import ALL_OUTCOMES
+from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import Periods, periods
 from fairgauge.policy.spec.rules import Rule
 
+UNDIVIDED: dict[str, tuple[str, ...]] = {"by": (), "each": (), "control_for": ()}
+"""The keys with which a rule reads all of its decisions together."""
 _WEEK = 7 * DAY
 _WINDOWS_READ = 4
 _SHORTEST_READ, _LONGEST_READ = 13 * _WEEK, 52 * _WEEK
@@ -54,12 +56,12 @@ class Traffic:
     """The decisions in each bucket, followed by the usual pause until the next that has any."""
 
     @classmethod
-    def of(cls, rule: Rule, model: Model, counts: Counts, period: Period) -> Self | None:
+    def of(cls, measurement: Measurement, counts: Counts, period: Period) -> Self | None:
         """The traffic in a period, or None if the rule reads no decision there."""
-        _, slots = counts.groups((), rule.where)
-        buckets, _, outcomes = counts.by_bucket(ALL_OUTCOMES, slots)
-        decisions = outcomes.total()
-        kept = (buckets >= period[0]) & (buckets < period[1]) & (decisions > 0)
+        model, everyone = measurement.model, measurement.changed(**UNDIVIDED)
+        buckets = np.arange(*period, model.bucket)
+        decisions = everyone.figures(counts, (), buckets, buckets + model.bucket).people.sum(axis=1)
+        kept = decisions > 0
         if not kept.any():
             return None
         buckets, decisions = buckets[kept], decisions[kept]
