@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from fairgauge.base.times import ALL_TIME
 from fairgauge.notify.gauges import assessment_samples, exposition
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.sentences import gap_sentence
@@ -76,7 +75,7 @@ def test_erasure_and_expiry_cover_probabilities(project):
     assert packed not in contents(project)
 
     def sums():
-        return project.store.counts.by_bucket("hiring", [ALL_TIME], ["probabilities"]).probabilities
+        return project.full_counts().probabilities
 
     assert not sums()[:, 3:].any()
     project.send({"id": 2, "score": 0.7, "p": p})

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairgauge
-from fairgauge.base.times import ALL_TIME, format_time, parse_time
+from fairgauge.base.times import format_time, parse_time
 from fairgauge.read.tables.far_numbers import Extremes
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.workspace.drafting import draft_model
@@ -164,7 +164,7 @@ def test_other_dates_in_digits_are_asked_about(project, times, date_format, name
     rows = {"time": [*times, 7], "decision": 1}
     assert date_format in ingest(project, rows, name=name).err
     assert ingest(project, rows, "--date-format", date_format, name=name).status == 0
-    buckets = project.store.counts.by_bucket("hiring", [ALL_TIME]).buckets.tolist()
+    buckets = project.full_counts().buckets.tolist()
     assert [*map(format_time, buckets)] == ["2026-01-05T14:00:00Z", "2026-01-13T14:00:00Z"]
 
 

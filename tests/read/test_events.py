@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairgauge.base.times import ALL_TIME, parse_time
+from fairgauge.base.times import parse_time
 from fairgauge.counts.score_bins import bin_edges, coarse_bin, score_bin
 from support.project import DAY, NOW, confusion
 
@@ -148,7 +148,7 @@ def test_a_late_label_counts_in_the_bucket_of_its_decision(project):
     project.send({"id": 1, "decision": 1, "time": "2025-06-01T10:59:59Z"})
     project.send({"id": 1, "label": 1, "label_time": "2026-02-02"})
     project.send({"id": 1, "label": 0, "label_time": "2026-01-15"})
-    counts = project.store.counts.by_bucket("hiring", [ALL_TIME])
+    counts = project.full_counts()
     assert counts.outcomes.tolist() == [[parse_time("2025-06-01T10:00"), 0, 0, 0, 0, 0, 1, 0, 0]]
     assert project.store.health.feeds()["hiring"].waiting == 0
 

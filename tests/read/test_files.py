@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fairgauge.base.times import ALL_TIME, format_time
+from fairgauge.base.times import format_time
 from support.project import COMPAS, PROPUBLICA, confusion
 from support.saved_files import CLEAN, LIKE_A_CLEAN_ONE, MISREAD, MODEL
 
@@ -26,7 +26,7 @@ def load(project, content, *options, name="log.csv"):
 
 
 def stored(project):
-    counts = project.store.counts.by_bucket("hiring", [ALL_TIME])
+    counts = project.full_counts()
     return [
         (format_time(bucket)[:10], *dict(counts.cells[cell]).values(), outcomes)
         for bucket, cell, *outcomes, _ in counts.outcomes.tolist()

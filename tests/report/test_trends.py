@@ -88,7 +88,7 @@ def test_the_trend_of_groups_by_probability_is_their_estimate(project):
     project.configure(YES_OR_NO | {"bucket": "1d"})
     send_applicants(project, YES_OR_NO)
     workspace = project.workspace
-    counts = workspace.counts([], START, END, END, ["hiring"])["hiring"]
+    counts = project.full_counts()
     measurement = Measurement.without_rule(workspace.config.models["hiring"])
     trend = metric_trend(measurement, counts, ("race",), METRICS["positive"]["selection_rate"], DAY)
     last_day = workspace.groups("hiring", ["race"], END - DAY, END, END)["groups"]

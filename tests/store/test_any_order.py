@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.families import COLUMNS
 from fairgauge.counts.score_bins import score_bin
 from fairgauge.read.events.records import Posted, RecordReader
@@ -76,7 +75,7 @@ def test_the_counts_do_not_depend_on_how_events_arrive(new_store, stream):
         project = Project(Path(folder), new_store())
         deliver(project, arriving, size)
         groups = project.groups("model_version", "race", "sex")
-        stored = project.store.counts.by_bucket("hiring", [ALL_TIME], ["scores"])
+        stored = project.full_counts()
         project.restart()
 
     expected = naive(events)

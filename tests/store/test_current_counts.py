@@ -9,6 +9,7 @@ from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.policy.evaluate.evaluator import evaluate
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import to_record
+from fairgauge.store.stretches import Wanted
 from support.project import DAY, HOUR, decisions
 
 RULES = (
@@ -57,5 +58,6 @@ def test_verdicts_follow_every_change_to_old_buckets(project):
 def test_sums_do_not_overflow_the_narrow_types_that_buckets_are_kept_in(project, size):
     for hours in (0, 1):
         project.send(*decisions(size, size, sex="F", time=project.now - hours * HOUR))
-    counts = project.store.counts.current("hiring", [(0, 2**40)], [], ["outcomes"])
+    wanted = Wanted(frozenset(["sex"]), "outcomes", (0, 2**40))
+    (counts,) = project.store.splits.current("hiring", [wanted], [], "a test").values()
     assert np.sum(counts.outcomes[:, 2:]) == 2 * size

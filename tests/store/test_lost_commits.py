@@ -83,7 +83,9 @@ def test_a_replica_that_only_read_a_lost_commit_forgets_its_counts_and_volumes(
     other.send(*decisions(1, 5, sex="X"))  # The same cell, revisions and time of arrival.
     notice_the_loss(project)
     assert judged(project) == {"M": 2, "X": 5}
-    volumes = project.store.volumes.read("hiring", (NOW, NOW), ["sex"], [], NOW)
+    (volumes,) = project.store.volumes.read(
+        "hiring", (NOW, NOW), [frozenset(["sex"])], [], NOW
+    ).values()
     assert sorted(volumes.cells) == [(("sex", "M"),), (("sex", "X"),)]
 
 

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Repair
 from fairgauge.counts.families import KEYS
@@ -28,7 +27,7 @@ def test_the_kept_steps_add_up_to_all_that_repairs_changed(project, kind, monkey
 
     sent = events(range(40))
     project.send(*sent)
-    before = store.counts.by_bucket("m", [ALL_TIME], KEYS)
+    before = project.full_counts("m")
     store.health.record_evaluation(NOW, 60)
     project.send(*events(range(10), rev=1))
     store.intake.commit(project.batch(events(range(5, 45))), NOW, Repair("replace", "r"))
@@ -40,7 +39,7 @@ def test_the_kept_steps_add_up_to_all_that_repairs_changed(project, kind, monkey
 
     steps = store.repairs.steps("m", 0)
     assert [step.step for step in steps] == [1, 2, 3, 4, 5]
-    left = store.counts.by_bucket("m", [ALL_TIME], KEYS) - before
+    left = project.full_counts("m") - before
     left -= sum((step.counts for step in steps), Counts())
     assert [len(left.rows(family)) for family in KEYS] == [0] * len(KEYS)
 

@@ -55,7 +55,7 @@ def messy_log(kind, seed, size=60):
 
 
 def stored_sums(project, model):
-    counts = project.store.counts.by_bucket(model, [ALL_TIME], KEYS)
+    counts = project.full_counts(model)
     return {
         (family, row[0], counts.cells[row[1]], *row[2 : len(keys)]): row[len(keys) :]
         for family, keys in KEYS.items()

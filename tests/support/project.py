@@ -10,11 +10,15 @@ import yaml
 
 from fairgauge.base.times import parse_time
 from fairgauge.cli.main import main
+from fairgauge.counts.families import KEYS
 from fairgauge.notify.delivery import Delivery
 from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.decoding import decode_all
 from fairgauge.service.jobs.monitor import Monitor
+from fairgauge.store.counts import stored_rows, with_cells
+from fairgauge.store.definitions import model_id
+from fairgauge.workspace.derived_sums import keep_sums
 from fairgauge.workspace.workspace import Workspace
 from support.servers import free_port
 
@@ -157,7 +161,21 @@ class Project:
     def evaluate(self, after=0):
         self.now += after
         assert self.workspace
-        return self._monitor.evaluate(self.now)
+        snapshot = self._monitor.evaluate(self.now)
+        self.keep_sums()
+        return snapshot
+
+    def keep_sums(self):
+        """Build the derived sums, as the service does between its evaluations."""
+        self.workspace.active_policies.reload()
+        while self.store.leadership.leads and keep_sums(self.workspace, self.now):
+            pass
+
+    def full_counts(self, model="hiring"):
+        """Everything that is stored of a model, by bucket and full cell."""
+        with self.store.read() as connection:
+            stored = stored_rows(connection, "model = ?", [model_id(connection, model)])
+            return with_cells(connection, {family: stored.rows(family) for family in KEYS})
 
     def expire(self, after=0):
         """Expire now, and again once the service has run for `after` seconds more."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 
 from fairgauge.base.errors import InputError, quote
@@ -99,6 +100,17 @@ def round_outward(start: float, end: float, bucket: int) -> Period:
     if start >= end:
         raise InputError(f"from ({format_time(start)}) must be before to ({format_time(end)})")
     return int(start // bucket) * bucket, -int(-end // bucket) * bucket
+
+
+def merged_periods(periods: Iterable[Period]) -> list[Period]:
+    """The same time as some periods cover, without overlaps and in order."""
+    merged: list[Period] = []
+    for start, end in sorted(periods):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def parse_duration(value: object) -> float:

@@ -11,7 +11,14 @@ from fairgauge.base.groups import UNKNOWN, Cell, fold, is_known
 GroupKey = tuple[str, ...]
 """A group or a segment: one value for each of some attributes."""
 Filter = Mapping[str, Sequence[str]]
+Attributes = frozenset[str]
+"""The attributes that some cells tell apart."""
 LEFT_OUT = -1
+
+
+def narrowed(cell: Cell, attributes: Attributes) -> Cell:
+    """A cell with only some of its attributes."""
+    return tuple([pair for pair in cell if pair[0] in attributes])
 
 
 class Grouper:

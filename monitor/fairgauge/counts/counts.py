@@ -1,6 +1,6 @@
 """One model's counts, and their sums by group and period."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import Cell
-from fairgauge.counts.cells import Filter, Grouper, GroupKey
+from fairgauge.base.groups import MODEL_VERSION, Cell
+from fairgauge.counts.cells import Attributes, Filter, Grouper, GroupKey, narrowed
 from fairgauge.counts.decisions import MISSING, DecisionColumns, ValueColumns
 from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, KEYS, Family, Source, no_rows
 from fairgauge.counts.feed_health import FeedHealth
+from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.counts.score_bins import NO_SCORE, bins_in_order, on_common_bins
 from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.counts.sums import merge_rows, sum_periods
@@ -22,6 +23,11 @@ from fairgauge.counts.volumes import Volumes
 
 _BUCKET, _CELL, _KEY = range(3)
 _EVER = np.array([-(2**62)]), np.array([2**62])
+
+
+def split_key(attributes: Iterable[str]) -> Attributes:
+    """What names the split by some attributes. Every split tells the model's versions apart."""
+    return frozenset(attributes) - {MODEL_VERSION, LIKELIEST}
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,14 @@ class Counts:
     feed_health: FeedHealth = field(default_factory=FeedHealth)
     volumes: Volumes | None = None
     """None where there is no feed that could stop, as in the audit of a file."""
+    attributes: Attributes | None = None
+    """The only attributes that its cells tell apart. None if they keep all that the model has."""
+    splits: Mapping[Attributes, "Counts"] = field(default_factory=dict)
+    """The same decisions by other attributes, each over the periods that are asked of it.
+
+    A model with many attributes has nearly a cell for each decision. So its counts are read by none
+    but the version, with a split for each grouping in question: see `split_by`.
+    """
     _grouper: Grouper = field(default_factory=lambda: Grouper([]), compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -87,6 +101,32 @@ class Counts:
             of_family[:, _CELL] = np.searchsorted(ids, of_family[:, _CELL])
         return cls(look_up(ids.tolist())).with_rows(rows)
 
+    @classmethod
+    def from_indexes(
+        cls, rows: Mapping[Family, Ints], cells: Sequence[Cell], attributes: Attributes
+    ) -> "Counts":
+        """Counts with only the cells that occur, in order. It takes the rows over."""
+        is_used = np.zeros(len(cells), bool)
+        for of_family in rows.values():
+            is_used[of_family[:, _CELL]] = True
+        used = sorted(np.flatnonzero(is_used).tolist(), key=cells.__getitem__)
+        places = np.zeros(len(cells), np.int64)
+        places[used] = np.arange(len(used))
+        for of_family in rows.values():
+            of_family[:, _CELL] = places[of_family[:, _CELL]]
+        return cls([cells[index] for index in used], attributes=attributes).with_rows(rows)
+
+    def split_by(self, attributes: Iterable[str]) -> "Counts":
+        """The counts that tell some attributes apart. They must have been read for just these."""
+        if self.splits and (key := split_key(attributes)):
+            return self.splits[key]
+        return self
+
+    def everywhere(self, change: Callable[["Counts"], "Counts"]) -> "Counts":
+        """The counts with the same change to themselves and to each of their splits."""
+        splits = {key: change(split) for key, split in self.splits.items()}
+        return replace(change(self), splits=splits) if splits else change(self)
+
     def rows(self, family: Family) -> Ints:
         rows: Ints = getattr(self, family)
         return rows
@@ -96,12 +136,14 @@ class Counts:
         return replace(self, **keywords)
 
     def __add__(self, other: "Counts") -> "Counts":
-        return self._plus(other, 1)
+        return self.everywhere(lambda counts: counts._plus(other, 1))
 
     def __sub__(self, other: "Counts") -> "Counts":
-        return self._plus(other, -1)
+        return self.everywhere(lambda counts: counts._plus(other, -1))
 
     def _plus(self, other: "Counts", sign: int) -> "Counts":
+        if self.attributes is not None:
+            other = replace(other, cells=[narrowed(cell, self.attributes) for cell in other.cells])
         cells = list(dict.fromkeys(self.cells + other.cells))
         index = {cell: number for number, cell in enumerate(cells)}
         parts: dict[Family, list[Ints]] = {family: [] for family in KEYS}
@@ -113,7 +155,7 @@ class Counts:
                 rows[:, len(keys) :] *= factor
                 parts[family].append(rows)
         merged = {f: merge_rows(np.concatenate(rows), len(KEYS[f])) for f, rows in parts.items()}
-        return Counts(cells, feed_health=self.feed_health, volumes=self.volumes).with_rows(merged)
+        return replace(self, cells=cells).with_rows(merged)
 
     @property
     def buckets(self) -> Ints:
@@ -140,7 +182,9 @@ class Counts:
         def within(rows: Ints) -> Ints:
             return rows.compress((start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end), axis=0)
 
-        return self.with_rows({family: within(self.rows(family)) for family in KEYS})
+        return self.everywhere(
+            lambda counts: counts.with_rows({name: within(counts.rows(name)) for name in KEYS})
+        )
 
     def _keys(self, source: Source) -> tuple[int, ...]:
         """The values of the source's third key, such as its score bins."""
@@ -157,7 +201,10 @@ class Counts:
 
     def groups(self, by: Sequence[str], where: Filter | None = None) -> tuple[list[GroupKey], Ints]:
         """The groups in reading order, and each cell's index among them, or LEFT_OUT."""
-        return self._grouper.groups(tuple(by), where or {})
+        where = where or {}
+        if self.attributes is not None and not self.attributes.issuperset((*by, *where)):
+            raise LookupError(f"the counts were not read by {', '.join((*by, *where))}")
+        return self._grouper.groups(tuple(by), where)
 
     def by_group(
         self, by: Sequence[str], source: Source = ALL_OUTCOMES

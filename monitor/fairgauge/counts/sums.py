@@ -37,6 +37,11 @@ def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
     return merge_rows(np.column_stack([*(key[examples] for key in keys), *sums]), len(keys))
 
 
+def sum_rows(rows: Ints, keys: int) -> Ints:
+    """`sum_by_key` of rows whose first `keys` columns name them."""
+    return sum_by_key([*rows[:, :keys].T], [*rows[:, keys:].T])
+
+
 def sum_periods(
     times: Ints, slots: Ints, values: NDArray[_N], slot_count: int, starts: Ints, ends: Ints
 ) -> NDArray[_N]:

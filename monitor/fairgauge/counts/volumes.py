@@ -5,7 +5,7 @@ A rule's counts reach back a window or two. These reach back a year, so they sho
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +54,12 @@ class Volumes:
     accepted: list[AcceptedLevel] = field(default_factory=list)
     answers: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
     """What the guards have worked out, since many rules ask the same."""
+
+    def with_cells(self, cells: list[Cell], by_cell: Ints) -> "Volumes":
+        """The same decisions by other attributes. Their `answers` go by name, and so are shared."""
+        other = replace(self, cells=cells, by_cell=by_cell)
+        object.__setattr__(other, "answers", self.answers)
+        return other
 
 
 def by_day(buckets: Ints, streams: Ints, decisions: Ints, arrived: Ints | int) -> Ints:

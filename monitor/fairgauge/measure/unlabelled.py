@@ -1,5 +1,6 @@
 """Applies a model's `unlabelled`: the label that is assumed when none has come in time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from fairgauge.config.model import Model, Unlabelled
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, Family
 from fairgauge.counts.probabilities import Term, split_terms
-from fairgauge.counts.statistics import OUTCOMES, SIDES
+from fairgauge.counts.statistics import OUTCOMES, SIDES, Statistics
 from fairgauge.counts.sums import merge_rows
 
 
@@ -25,24 +26,40 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
     """The counts with assumed labels. Nothing is stored, so a real label still replaces one."""
     if model.unlabelled is None:
         return counts
-    edge, outcomes = silence_ends(model, now), counts.statistics
+    edge, unlabelled = silence_ends(model, now), model.unlabelled
     is_old = counts.buckets < edge
     real, assumed = np.zeros((2, len(is_old)), np.int64)
-    for side, (*labelled, waiting) in SIDES.items():
-        if model.unlabelled.among in (side, "all"):
-            silent = outcomes.total([waiting]) * is_old
-            real += outcomes.total(labelled) * is_old
-            assumed += silent
-            outcomes = outcomes.moved(waiting, labelled[model.unlabelled.label], silent)
+    for *labelled, waiting in _sides(unlabelled):
+        real += counts.statistics.total(labelled) * is_old
+        assumed += counts.statistics.total([waiting]) * is_old
     real, assumed = (merge_rows(np.column_stack([counts.buckets, n]), 1) for n in (real, assumed))
     feed_health = replace(
         counts.feed_health, real_labels=real, assumed_labels=assumed, assumed_before=edge
     )
-    rows: dict[Family, Ints] = {
-        "scores": _in_scores(counts.scores, model.unlabelled, edge),
-        "probabilities": _in_probabilities(counts.probabilities, model.unlabelled, edge),
-    }
-    return replace(counts.with_statistics(outcomes).with_rows(rows), feed_health=feed_health)
+
+    def with_labels(split: Counts) -> Counts:
+        rows: dict[Family, Ints] = {
+            "scores": _in_scores(split.scores, unlabelled, edge),
+            "probabilities": _in_probabilities(split.probabilities, unlabelled, edge),
+        }
+        split = split.with_statistics(_in_outcomes(split, unlabelled, edge)).with_rows(rows)
+        return replace(split, feed_health=feed_health)
+
+    return counts.everywhere(with_labels)
+
+
+def _sides(unlabelled: Unlabelled) -> list[Sequence[str]]:
+    """For each side that it applies to, the outcomes with a label of 0, of 1, and with none."""
+    return [names for side, names in SIDES.items() if unlabelled.among in (side, "all")]
+
+
+def _in_outcomes(counts: Counts, unlabelled: Unlabelled, edge: int) -> Statistics:
+    """The outcomes, with labels assumed in the buckets before the edge."""
+    outcomes = counts.statistics
+    for *labelled, waiting in _sides(unlabelled):
+        silent = outcomes.total([waiting]) * (counts.buckets < edge)
+        outcomes = outcomes.moved(waiting, labelled[unlabelled.label], silent)
+    return outcomes
 
 
 def _in_scores(rows: Ints, unlabelled: Unlabelled, edge: int) -> Ints:
@@ -65,8 +82,7 @@ def _in_probabilities(rows: Ints, unlabelled: Unlabelled, edge: int) -> Ints:
     bucket, _, term, *_ = rows.T
     kind, _, place = split_terms(term)
     is_old = (bucket < edge) & np.isin(kind, [Term.OUTCOME, Term.SCORE])
-    for side, names in SIDES.items():
-        if unlabelled.among in (side, "all"):
-            waiting, labelled = (OUTCOMES.index(names[n]) for n in (2, unlabelled.label))
-            term[is_old & (place == waiting)] += Term.OUTCOME.code(0, labelled - waiting)
+    for names in _sides(unlabelled):
+        waiting, labelled = (OUTCOMES.index(names[n]) for n in (2, unlabelled.label))
+        term[is_old & (place == waiting)] += Term.OUTCOME.code(0, labelled - waiting)
     return rows

@@ -45,10 +45,9 @@ def write_bundle(report: PeriodReport, page: str, folder: Path) -> str:
     files = {"report.html": page.encode(), "findings.json": _as_json(report.describe())}
     models = {}
     for number, (name, model) in enumerate(report.models.items(), 1):
-        counts = report.counts[name]
-        files |= counts_as_files(counts, number)
-        cells = [dict(cell) for cell in counts.cells]
-        models[name] = {"number": number, "definition": define(model), "cells": cells}
+        written, of_model = counts_as_files(report.counts[name], number)
+        files |= of_model
+        models[name] = {**written, "definition": define(model)}
     stages = []
     for number, stage in enumerate(report.stages, 1):
         files[f"policy-{number}.yaml"] = stage.file.text.encode()
@@ -117,8 +116,7 @@ def _read_report(files: Mapping[str, bytes], stated: dict[str, Any]) -> PeriodRe
         models[name] = (
             defined_model(written["definition"]) if is_defined else read_old_model(written)
         )
-        cells = [tuple(cell.items()) for cell in written["cells"]]
-        counts[name] = read_counts(files, written["number"], cells, has_feed_health=format_ > 1)
+        counts[name] = read_counts(files, written, has_feed_health=format_ > 1)
     if format_ <= 3:
         drop_assumed_sides(stated["verdicts"], models)
     stages = []

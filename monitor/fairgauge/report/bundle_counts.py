@@ -3,47 +3,74 @@
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import Cell
-from fairgauge.counts.counts import Counts
+from fairgauge.counts.counts import Counts, split_key
 from fairgauge.counts.families import COLUMNS, TABLES, Family
 from fairgauge.counts.feed_health import FeedHealth, as_series
 from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.volumes import VOLUME_COLUMNS, AcceptedLevel, Volumes
 
 
-def counts_as_files(counts: Counts, number: int) -> dict[str, bytes]:
-    """The files by name. `number` is the model's in the bundle."""
-    files = {
-        f"{table}-{number}.csv": _sums_as_csv(counts, family)
-        for family, table in TABLES.items()
-        if family == "outcomes" or len(counts.rows(family))
-    }
-    files[f"signs-{number}.json"] = _feed_health_as_json(counts.feed_health)
-    if counts.volumes:
-        files[f"volumes-{number}.json"] = _volumes_as_json(counts.volumes)
-    return files
+class Written(TypedDict):
+    """What `bundle.json` says of one set of counts. Formats before 4 have only the first two."""
+
+    number: int | str
+    """What the names of its files end in."""
+    cells: list[dict[str, str]]
+    attributes: NotRequired[list[str]]
+    """The only ones that its cells tell apart."""
+    splits: NotRequired[list["Written"]]
 
 
-def read_counts(
-    files: Mapping[str, bytes], number: int, cells: Sequence[Cell], has_feed_health: bool
-) -> Counts:
+def counts_as_files(counts: Counts, number: int) -> tuple[Written, dict[str, bytes]]:
+    """A model's entry in `bundle.json`, and its files by name. `number` is the model's."""
+    files = {f"signs-{number}.json": _feed_health_as_json(counts.feed_health)}
+
+    def add(split: Counts, suffix: int | str) -> Written:
+        for family, table in TABLES.items():
+            if family == "outcomes" or len(split.rows(family)):
+                files[f"{table}-{suffix}.csv"] = _sums_as_csv(split, family)
+        if split.volumes:
+            files[f"volumes-{suffix}.json"] = _volumes_as_json(split.volumes)
+        written: Written = {"number": suffix, "cells": [dict(cell) for cell in split.cells]}
+        if split.attributes is not None:
+            written["attributes"] = sorted(split.attributes)
+        return written
+
+    written = add(counts, number)
+    if counts.splits:
+        splits = enumerate(counts.splits.values(), 1)
+        written["splits"] = [add(split, f"{number}-{index}") for index, split in splits]
+    return written, files
+
+
+def read_counts(files: Mapping[str, bytes], written: Written, has_feed_health: bool) -> Counts:
     """The counts that `counts_as_files` wrote, in this format or an earlier one."""
-    names = {family: f"{table}-{number}.csv" for family, table in TABLES.items()}
+    signs = f"signs-{written['number']}.json"
+    feed_health = _read_feed_health(files[signs]) if has_feed_health else FeedHealth()
+    splits = [_read_split(files, split, feed_health) for split in written.get("splits", ())]
+    named = {split_key(split.attributes or ()): split for split in splits}
+    return replace(_read_split(files, written, feed_health), splits=named)
+
+
+def _read_split(files: Mapping[str, bytes], written: Written, feed_health: FeedHealth) -> Counts:
+    names = {family: f"{table}-{written['number']}.csv" for family, table in TABLES.items()}
     rows = {
         family: _read_sums(files[name], family) for family, name in names.items() if name in files
     }
-    feed_health = (
-        _read_feed_health(files[f"signs-{number}.json"]) if has_feed_health else FeedHealth()
-    )
-    volumes_text = files.get(f"volumes-{number}.json")
-    volumes = _read_volumes(volumes_text) if volumes_text else None
-    return Counts([*cells], feed_health=feed_health, volumes=volumes).with_rows(rows)
+    volumes_text = files.get(f"volumes-{written['number']}.json")
+    return Counts(
+        [tuple(cell.items()) for cell in written["cells"]],
+        feed_health=feed_health,
+        volumes=_read_volumes(volumes_text) if volumes_text else None,
+        attributes=frozenset(written["attributes"]) if "attributes" in written else None,
+    ).with_rows(rows)
 
 
 def _sums_as_csv(counts: Counts, family: Family) -> bytes:

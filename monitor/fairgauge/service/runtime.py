@@ -22,12 +22,15 @@ from fairgauge.service.jobs.monitor import Monitor, Snapshot
 from fairgauge.service.jobs.scheduler import Scheduler
 from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
+from fairgauge.workspace.derived_sums import keep_sums
+from fairgauge.workspace.loading import PAUSE_SECONDS
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _DELIVER_EVERY = 0.25
 _EXPIRE_EVERY = 60
+_KEEP_SUMS_EVERY = 10
 _PROGRESS_EVERY = 5
 _FOLLOW_EVERY = 5
 # Longer than every timeout inside one turn of the reader's loop added together.
@@ -78,6 +81,7 @@ class Runtime:
         shortest_wait = min(*waits, config.retention or math.inf)
         every(config.evaluate_every, "evaluation", self._evaluate)
         every(min(_EXPIRE_EVERY, shortest_wait / 2), "expiry", self._expire, at_once=True)
+        every(_KEEP_SUMS_EVERY, "keeping the derived sums", self._keep_sums, at_once=True)
         every(LEASE_SECONDS / 5, "claiming the lead", self._claim)
         every(_PROGRESS_EVERY, "recording progress", self._record_progress)
         if (database := self.workspace.store.database).backend.shared:
@@ -156,6 +160,13 @@ class Runtime:
         # The pause lets waiting writers have the lock.
         while not self._stands_down() and self.monitor.upkeep.expire(time.time()):
             self._stop.wait(0.05)
+
+    def _keep_sums(self) -> None:
+        leadership = self.workspace.store.leadership
+        while not self._stands_down() and keep_sums(
+            self.workspace, time.time(), may_drop=not leadership.is_outdated()
+        ):
+            self._stop.wait(PAUSE_SECONDS)
 
     def faults(self) -> list[str]:
         """What is wrong with the service. Anyone may ask, so the causes are left to the log."""

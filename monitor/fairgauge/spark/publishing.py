@@ -28,6 +28,7 @@ from fairgauge.spark.joining import LATEST, LOST, SAMPLE, UNDATED, WIDTH, WITHDR
 from fairgauge.spark.posting import ServiceClient
 from fairgauge.spark.removal_record import RemovalRecord
 from fairgauge.workspace.counts_answer import why_held
+from fairgauge.workspace.derived_sums import catch_up_sums
 from fairgauge.workspace.repairing import take_counts
 from fairgauge.workspace.workspace import Workspace
 
@@ -193,3 +194,4 @@ def _target(
             return take_counts(workspace, push, push.by or source)
 
         yield take
+        catch_up_sums(workspace)

@@ -166,6 +166,11 @@ class Health(Tables):
         with self._database.write() as connection:
             connection.executemany(query, sorted(partitions))
 
+    def is_monitored(self, now: float, longest_pause: float) -> bool:
+        """Whether a service has evaluated so lately that it is probably running."""
+        query = "SELECT 1 FROM monitored WHERE abs(last - ?) <= ?"
+        return bool(self._database.rows(query, (now, longest_pause)))
+
     def record_evaluation(self, now: float, longest_pause: float) -> None:
         """Extend the latest run of evaluations, or start a new one after a longer pause."""
         with self._database.write() as connection:

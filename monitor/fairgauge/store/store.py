@@ -18,6 +18,7 @@ from fairgauge.store.decisions.intake import Intake
 from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.taking_out import TakingOut
 from fairgauge.store.definitions import Definitions
+from fairgauge.store.derived.building import DerivedSums
 from fairgauge.store.failovers import Failovers
 from fairgauge.store.feed_health import FeedHealthReader
 from fairgauge.store.files import Files
@@ -31,6 +32,7 @@ from fairgauge.store.removal_followers import RemovalFollowers
 from fairgauge.store.repairs import Repairs
 from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
+from fairgauge.store.splits import SplitReader
 from fairgauge.store.topic_ids import TopicIds
 from fairgauge.store.volume_reader import VolumeReader
 
@@ -62,6 +64,8 @@ class Store:
         self.definitions = Definitions(database)
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
+        self.splits = SplitReader(database)
+        self.derived = DerivedSums(database)
         self.count_pieces = CountPieces(database)
         self.feed_health = FeedHealthReader(database)
         self.volumes = VolumeReader(database, models)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -12,6 +12,7 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell, fold, spell
 from fairgauge.base.times import DAY, Period
 from fairgauge.config.model import Model
+from fairgauge.counts.cells import Attributes
 from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import (
@@ -28,66 +29,55 @@ from fairgauge.counts.volumes import (
     regrouped,
 )
 from fairgauge.store.backends.database import Connection, Database, to_json
-from fairgauge.store.counts import read_matrix
 from fairgauge.store.definitions import model_id
+from fairgauge.store.derived.catalogue import Sums, derived_of, full_table, tables_for
+from fairgauge.store.matrices import read_matrix
+from fairgauge.store.narrowing import KnownCells, Reading, known_cells, read_narrowed
 from fairgauge.store.volumes import COUNTS, KAFKA
 
 # Files and requests also bring backfills, which come all at once, and a few days now and then to
 # mend an outage. Neither is expected again.
 _DELIVERY_DAYS_FOR_A_FEED, _SHARE_FOR_A_FEED, _DAYS_FOR_A_SMALL_FEED = 3, 0.2, 14
-_DAYS_AT_ONCE = 31
 
 
 @dataclass
-class _CachedVolumes:
-    """One model's volumes as last read. Only the days that have changed are read again."""
+class _Days:
+    """Some rows of volumes as last read. Only the days that have changed are read again."""
+
+    revisions: dict[int, int] = field(default_factory=dict)
+    rows: Ints = field(default_factory=no_volumes)
+
+    def changed(self, revisions: dict[int, int]) -> Ints:
+        days = [day for day, revision in revisions.items() if self.revisions.get(day) != revision]
+        return np.array(sorted(days), np.int64)
+
+    def update(self, revisions: dict[int, int], read: list[Ints]) -> None:
+        """`read` has the rows of the `changed` days."""
+        if revisions != self.revisions:
+            same = [day for day, last in self.revisions.items() if revisions.get(day) == last]
+            rows = np.concatenate([self.rows[np.isin(self.rows[:, DAY_START], same)], *read])
+            self.rows = rows[np.argsort(rows[:, DAY_START], kind="stable")]
+            self.revisions = revisions
+
+
+@dataclass
+class _NamedCells:
+    """Cells as today's settings would name them, so that a new alias ends no group."""
 
     model: Model
-    attributes: frozenset[str]
-    revisions: dict[int, int] = field(default_factory=dict)
-    by_cell: Ints = field(default_factory=no_volumes)
-    by_source: Ints = field(default_factory=no_volumes)
+    attributes: Attributes
     cells: dict[Cell, int] = field(default_factory=dict)
-    sources: dict[str, int] = field(default_factory=dict)
-    cell_of_id: dict[int, int] = field(default_factory=dict)
-    spellings: dict[tuple[str, str], str] = field(default_factory=dict)
+    _index_of_stored: list[int] = field(default_factory=list)
+    _spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
-    def update(self, connection: Connection, model_id: int, revisions: dict[int, int]) -> None:
-        same = [day for day, revision in revisions.items() if self.revisions.get(day) == revision]
-        changed = sorted(revisions.keys() - same)
-        if not changed and len(same) == len(self.revisions):
-            return
-        by_cell = [self.by_cell[np.isin(self.by_cell[:, DAY_START], same)]]
-        by_source = [self.by_source[np.isin(self.by_source[:, DAY_START], same)]]
-        for first in range(0, len(changed), _DAYS_AT_ONCE):
-            asked = model_id, to_json(changed[first : first + _DAYS_AT_ONCE])
-            by_cell.append(self._read_cells(connection, asked))
-            by_source.append(self._read_sources(connection, asked))
-        self.by_cell, self.by_source = _in_order(by_cell), _in_order(by_source)
-        self.revisions = revisions
+    def indexes(self, stored: Sequence[Cell]) -> Ints:
+        """Each stored cell's index in `cells`. The list of those only ever grows at its end."""
+        for cell in stored[len(self._index_of_stored) :]:
+            named = self._named(dict(cell))
+            self._index_of_stored.append(self.cells.setdefault(named, len(self.cells)))
+        return np.array(self._index_of_stored, np.int64)
 
-    def _read_cells(self, connection: Connection, asked: tuple[int, str]) -> Ints:
-        sql, columns = connection.sql, ("day", "cell", *VOLUME_COLUMNS[2:])
-        rows = read_matrix(connection, f"volumes {_on_days(connection)}", columns, [asked])
-        ids, rows[:, STREAM] = np.unique(rows[:, STREAM], return_inverse=True)
-        if new := [id_ for id_ in ids.tolist() if id_ not in self.cell_of_id]:
-            query = f"SELECT id, pairs FROM cells WHERE id IN ({sql.values('?', 'i')})"
-            for id_, pairs in connection.execute(query, (to_json(new),)).fetchall():
-                cell = self._narrowed(dict(msgspec.json.decode(pairs, type=Cell)))
-                self.cell_of_id[id_] = self.cells.setdefault(cell, len(self.cells))
-        return regrouped(rows, np.array([self.cell_of_id[id_] for id_ in ids.tolist()], np.int64))
-
-    def _read_sources(self, connection: Connection, asked: tuple[int, str]) -> Ints:
-        columns = ", ".join(("day", "source", *VOLUME_COLUMNS[2:]))
-        query = f"SELECT {columns} FROM source_volumes {_on_days(connection)}"
-        rows = [
-            (day, self.sources.setdefault(source, len(self.sources)), *sums)
-            for day, source, *sums in connection.execute(query, asked).fetchall()
-        ]
-        return merge_days(np.array(rows, np.int64).reshape(-1, len(VOLUME_COLUMNS)))
-
-    def _narrowed(self, values: dict[str, str]) -> Cell:
-        """A cell as today's settings would name it, so that a new alias ends no group."""
+    def _named(self, values: dict[str, str]) -> Cell:
         if (probable := self.model.probable_attribute) and LIKELIEST in values:
             values.setdefault(probable, [*self.model.probability_paths][int(values[LIKELIEST])])
         pairs = []
@@ -96,17 +86,59 @@ class _CachedVolumes:
             aliases = {fold(spell(alias)): spell(group) for alias, group in spec.aliases.items()}
             value = aliases.get(fold(value), value)
             if fold(value) not in map(fold, spec.missing_values):
-                pairs.append((name, self.spellings.setdefault((name, fold(value)), value)))
+                pairs.append((name, self._spellings.setdefault((name, fold(value)), value)))
         return tuple(pairs)
 
 
-def _on_days(connection: Connection) -> str:
-    return f"WHERE model = ? AND day IN ({connection.sql.values('?', 'i')}) AND n > 0"
+@dataclass
+class _CachedVolumes:
+    """One model's volumes as last read."""
 
+    model: Model
+    model_id: int
+    known: KnownCells
+    by_cell: dict[Attributes, tuple[_NamedCells, _Days]] = field(default_factory=dict)
+    sources: dict[str, int] = field(default_factory=dict)
+    by_source: _Days = field(default_factory=_Days)
 
-def _in_order(parts: list[Ints]) -> Ints:
-    rows = np.concatenate(parts)
-    return rows[np.argsort(rows[:, DAY_START], kind="stable")]
+    def update_cells(
+        self, connection: Connection, sets: Collection[Attributes], revisions: dict[int, int]
+    ) -> None:
+        changed, readings = {}, []
+        for attributes in sets:
+            if attributes not in self.by_cell:
+                self.by_cell[attributes] = _NamedCells(self.model, attributes), _Days()
+            if (days := self.by_cell[attributes][1]).revisions != revisions:
+                changed[attributes] = days.changed(revisions)
+        stored = derived_of(connection, self.model_id) if changed else []
+        for attributes, times in changed.items():
+            left = np.ones(len(times), bool)
+            for table, is_held in tables_for(stored, Sums("volumes", attributes, True), times):
+                readings.append(Reading(attributes, table, attributes, times[is_held]))
+                left &= ~is_held
+            full = full_table("volumes", self.model_id)
+            readings.append(Reading(attributes, full, attributes, times[left]))
+        read: dict[Attributes, list[Ints]] = {attributes: [] for attributes in changed}
+        for reading, rows in read_narrowed(connection, self.known, readings):
+            indexes = self.by_cell[reading.key][0].indexes(self.known.cells(reading.key))
+            read[reading.key].append(regrouped(rows[rows[:, DECISIONS] > 0], indexes))
+        for attributes, pieces in read.items():
+            self.by_cell[attributes][1].update(revisions, pieces)
+
+    def update_sources(self, connection: Connection, revisions: dict[int, int]) -> None:
+        if revisions == self.by_source.revisions:
+            return
+        query = (
+            f"SELECT day, source, {', '.join(VOLUME_COLUMNS[2:])} FROM source_volumes "
+            f"WHERE model = ? AND day IN ({connection.sql.values('?', 'i')}) AND n > 0"
+        )
+        asked = self.model_id, to_json(self.by_source.changed(revisions).tolist())
+        rows = [
+            (day, self.sources.setdefault(source, len(self.sources)), *sums)
+            for day, source, *sums in connection.execute(query, asked).fetchall()
+        ]
+        read = merge_days(np.array(rows, np.int64).reshape(-1, len(VOLUME_COLUMNS)))
+        self.by_source.update(revisions, [read])
 
 
 class VolumeReader:
@@ -120,27 +152,32 @@ class VolumeReader:
         self,
         name: str,
         times: Period,
-        attributes: Collection[str],
+        sets: Collection[Attributes],
         topics: Collection[str],
         now: float,
-    ) -> Volumes:
+    ) -> dict[Attributes, Volumes]:
         """What is needed to tell, at any of those times, whether a stream has stopped or thinned.
 
-        A partition of a topic that is not among `topics` is not expected to go on.
+        It is given by each of some sets of attributes. A partition of a topic that is not among
+        `topics` is not expected to go on.
         """
         with self._database.read() as connection:
             if (stored_id := model_id(connection, name)) is None:
-                return Volumes([], no_volumes())
+                return dict.fromkeys(sets, Volumes([], no_volumes()))
             revisions = _day_revisions(connection, stored_id, times)
             by_model = self._database.remembered(self, dict[str, _CachedVolumes])
             with self._lock:
-                kept = by_model.get(name)
-                if kept is None or not kept.attributes.issuperset(attributes):
-                    wanted = frozenset(attributes).union(kept.attributes if kept else ())
-                    kept = by_model[name] = _CachedVolumes(self._models[name], wanted)
-                kept.update(connection, stored_id, revisions)
-                cells, by_cell = [*kept.cells], kept.by_cell
-                sources, by_source = [*kept.sources], kept.by_source
+                if (kept := by_model.get(name)) is None:
+                    known = known_cells(self._database, stored_id)
+                    kept = by_model[name] = _CachedVolumes(self._models[name], stored_id, known)
+                kept.update_cells(connection, sets, revisions)
+                kept.update_sources(connection, revisions)
+                by_cell = {
+                    attributes: ([*named.cells], days.rows)
+                    for attributes, (named, days) in kept.by_cell.items()
+                    if attributes in sets
+                }
+                sources, by_source = [*kept.sources], kept.by_source.rows
             if len(sources) > 1:
                 sources, by_source = _going_on(connection, stored_id, topics, sources, by_source)
             query = "SELECT newest_decision_at FROM models WHERE id = ?"
@@ -150,7 +187,8 @@ class VolumeReader:
                 AcceptedLevel(at, tuple(msgspec.json.decode(names)))
                 for at, names in connection.execute(query, (stored_id, min(revisions, default=0)))
             ]
-        return Volumes(cells, by_cell, sources, by_source, newest or math.inf, now, accepted)
+        shared = Volumes([], no_volumes(), sources, by_source, newest or math.inf, now, accepted)
+        return {attributes: shared.with_cells(*own) for attributes, own in by_cell.items()}
 
     def newest_decisions(self) -> dict[str, float]:
         """The time of each model's newest decision.

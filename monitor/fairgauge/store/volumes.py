@@ -13,6 +13,7 @@ from fairgauge.counts.events import FILE_SOURCE
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, AcceptedLevel, by_day
 from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.derived.adding import DerivedWriter, add_volume
 
 KAFKA, COUNTS, FILES, HTTP = "kafka:", "counts:", "files", "http"
 """What the names of sources are, or start with."""
@@ -26,11 +27,14 @@ def _lasting_source(source: str) -> str:
     return FILES if source.startswith(FILE_SOURCE) else HTTP
 
 
-def add_volumes(connection: Connection, model_id: int, change: Counts, now: float) -> None:
+def add_volumes(
+    connection: Connection, model_id: int, change: Counts, derived: DerivedWriter, now: float
+) -> None:
     """Add a change of the counts to the cells' volumes. Its cells must be given as stored ids."""
     cells, decisions = change.outcomes[:, 1], change.statistics.total()
     rows = by_day(change.buckets, cells, decisions, int(now))
     _add(connection, "volumes", "cell", [(model_id, *row) for row in rows.tolist()])
+    derived.add("volumes", rows)
     connection.insert(
         "volume_days (model, day)",
         "ii",
@@ -80,8 +84,7 @@ def _add(connection: Connection, table: str, stream: str, rows: Sequence[Sequenc
         f"{table} (model, day, {stream}, {_SUMS})",
         "iitiii" if stream == "source" else "iiiiii",
         rows,
-        f"ON CONFLICT (model, day, {stream}) DO UPDATE SET n = {table}.n + excluded.n, hours = "
-        f"CASE WHEN {table}.n > 0 THEN {table}.hours | excluded.hours ELSE excluded.hours END",
+        f"ON CONFLICT (model, day, {stream}) DO UPDATE SET {add_volume(table)}",
     )
 
 
@@ -115,4 +118,9 @@ def forget_volumes(connection: Connection, model_id: int, counts_kept_from: int)
     before = counts_kept_from - MEMORY - DAY
     for table in ("volumes", "source_volumes", "volume_days"):
         connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model_id, before))
+    connection.execute(
+        "DELETE FROM derived_volumes "
+        "WHERE derived IN (SELECT id FROM derived WHERE model = ?) AND day < ?",
+        (model_id, before),
+    )
     connection.execute("DELETE FROM accepted_levels WHERE model = ? AND at < ?", (model_id, before))

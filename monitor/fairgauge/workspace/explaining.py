@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
+from fairgauge.base.arrays import first_rows
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN
 from fairgauge.base.times import (
     Period,
@@ -31,6 +32,7 @@ from fairgauge.workspace.history import (
     definition_changes,
     policy_changes,
 )
+from fairgauge.workspace.needed_counts import kept_apart, needs_of, read_with_feed
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -153,15 +155,24 @@ class Explainer:
         name, verdict = alert.key.model, alert.breach
         start, end = period = self._searched(alert, rule)
         assert verdict is not None
-        key = alert.key.rule_and_model, alert.finding.version, period
+        workspace, finding = self._workspace, from_record(verdict)
+        key = alert.key.rule_and_model, alert.finding.version, period, finding.by
+        model = workspace.config.models[name]
         if key not in self._counts_read:
-            for_model = rule.model_copy(update={"model": (name,)})
-            first = start + rule.window + rule.delay
-            read = self._workspace.counts([for_model], first, end + rule.delay, self._now, [name])
-            self._counts_read[key] = read[name]
-        model, counts = self._workspace.config.models[name], self._counts_read[key]
+            for_model = rule.model_copy(update={"model": (name,), "by": (finding.by,)})
+            times = start + rule.window + rule.delay, end + rule.delay
+            needs = needs_of([for_model], {name: model}, times, self._now, [name])[name]
+            needs.guarded.clear()
+            own = kept_apart(model, rule.attributes_in(finding.by))
+            for sums in [sums for sums in needs.sums if sums.attributes == own]:
+                for other in model.attributes:
+                    needs.add(own | {other}, [sums.family], [sums.period], sums.step)
+            self._counts_read[key] = read_with_feed(
+                workspace.store, workspace.config, name, needs, times, self._now
+            )
+        counts = self._counts_read[key]
         try:
-            return explain(rule, model, counts, from_record(verdict), period), counts
+            return explain(rule, model, counts, finding, period), counts
         except TableTooLargeError:
             return unexplained("Its rule has too many groups to be explained."), Counts()
 
@@ -234,13 +245,15 @@ def _feed_changes(counts: Counts, near: Period) -> Iterator[NearbyChange]:
 def _newcomers(counts: Counts, near: Period) -> list[tuple[str, str, int]]:
     """The values that first occur in a period, the earliest few."""
     first: dict[tuple[str, str], int] = {}
-    for bucket, cell in sorted(counts.outcomes[counts.statistics.total() > 0, :2].tolist()):
-        for pair in counts.cells[cell]:
-            first.setdefault(pair, bucket)
+    for split in (counts, *counts.splits.values()):
+        buckets, cells = split.outcomes[split.statistics.total() > 0, :2].T
+        rows = first_rows(cells, len(split.cells))
+        for bucket, cell in zip(buckets[rows].tolist(), cells[rows].tolist(), strict=True):
+            first |= {pair: min(bucket, first.get(pair, bucket)) for pair in split.cells[cell]}
     start = max(near[0], int(counts.buckets.min(initial=near[1])) + 1)
     newcomers = [
         (attribute, value, at)
-        for (attribute, value), at in first.items()
+        for (attribute, value), at in sorted(first.items(), key=lambda item: (item[1], item[0]))
         if start <= at < near[1] and value != UNKNOWN and attribute != LIKELIEST
     ]
     return newcomers[:_NEWCOMERS_NAMED]

@@ -10,6 +10,7 @@ from fairgauge.counts.file_plan import Intent, LoadPlan, NewFile
 from fairgauge.read.events.files import EventFile
 from fairgauge.workspace import repairing
 from fairgauge.workspace.changed_ids import OldIds, earlier_ids
+from fairgauge.workspace.derived_sums import with_sums
 from fairgauge.workspace.loading import commit_all
 from fairgauge.workspace.workspace import Workspace
 
@@ -52,8 +53,8 @@ def _load(
         time.time, cache(lambda file: intake.first_loaded_at(file, time.time()))
     )
     if intent == "replace":
-        return repairing.replace(workspace, batches, repair)
-    return commit_all(batches, intake)
+        return with_sums(workspace, repairing.replace(workspace, batches, repair))
+    return with_sums(workspace, commit_all(batches, intake))
 
 
 def make_way(workspace: Workspace, file: NewFile, plan: LoadPlan, old_ids: OldIds) -> None:

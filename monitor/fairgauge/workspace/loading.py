@@ -10,6 +10,8 @@ from fairgauge.store.decisions.intake import Intake
 
 PAUSE_SECONDS = 0.11
 """A running service that waits for SQLite's lock tries every 0.1 s, and must get its turn."""
+LONGEST_TURN = 0.3
+"""Seconds of writing, after which other writers get their turn."""
 _T = TypeVar("_T")
 
 

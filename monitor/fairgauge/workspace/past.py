@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,21 +11,19 @@ import numpy as np
 
 from fairgauge.base.arrays import Floats
 from fairgauge.base.errors import StoreError
-from fairgauge.base.times import Period
+from fairgauge.base.times import DAY, Period
 from fairgauge.config.definition import Definition, OnChange, counting_settings
 from fairgauge.config.service import Config
 from fairgauge.counts.counts import Counts
-from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import AlertKey
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.long_spans import LongSpans
 from fairgauge.policy.evaluate.past import Past
-from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.periods import Periods, long_reach
+from fairgauge.policy.measurement.periods import Periods, long_reach, reach
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, Timeline, last_change, timeline_of
 from fairgauge.store.store import Store
-from fairgauge.workspace.needed_counts import read_needed_counts
+from fairgauge.workspace.needed_counts import Needs, read_sums, read_with_feed
 
 log = logging.getLogger(__name__)
 
@@ -103,17 +101,26 @@ class StoredPast(Past):
         return self._store.alerts.last_closings(keys, until)
 
     def counts(self, rule: Rule, name: str, periods: Periods) -> Counts:
-        model = self._config.models[name]
-        first, last = int(periods.starts.min()), int(periods.ends.max())
-        assumed_before = min(max(first, silence_ends(model, self._now)), last)
-        edges = np.unique([*periods.starts.ravel(), assumed_before, last]).tolist()
-        families = Measurement.bind(rule, model).families
-        counts = self._store.counts.summed(name, [*pairwise(edges)], families)
-        return assume_labels(counts, model, self._now)
+        needs = Needs(self._config.models[name])
+        edges = np.unique([periods.starts, periods.ends]).tolist()
+        needs.add_rule(rule, [*pairwise(edges)], ())
+        return read_sums(self._store, name, needs, self._now, self._asker("spans", rule))
 
     def counts_for_guards(self, rule: Rule, name: str, period: Period) -> Counts:
-        rules = [rule.model_copy(update={"model": (name,)})]
-        return read_needed_counts(self._store, self._config, rules, period, self._now, [name])[name]
+        needs, asker = self._older_needs(rule, name, period, 0), self._asker("guards", rule)
+        return read_with_feed(self._store, self._config, name, needs, period, self._now, asker)
+
+    def _older_needs(self, rule: Rule, name: str, period: Period, step: int) -> Needs:
+        model = self._config.models[name]
+        needs = Needs(model, is_whole=True)
+        needs.add_rule(rule, [period], (), step)
+        if model.unlabelled and rule.reads_labels:  # The guard on labels cuts a period anywhere.
+            needs.add((), (), [period], model.bucket)
+        return needs
+
+    def _asker(self, purpose: str, rule: Rule) -> Hashable | None:
+        """A group may stay at `watch` for months, and each live evaluation then asks the same."""
+        return (purpose, rule.name, rule.groupings) if self._at == self._now else None
 
 
 class StoredPastOfBacktest(StoredPast):
@@ -129,7 +136,7 @@ class StoredPastOfBacktest(StoredPast):
     ) -> None:
         super().__init__(store, config, files, times[0], now)
         self._times = times
-        self._read: dict[str, tuple[Rule, Counts]] = {}
+        self._read: list[tuple[Rule, str, Counts]] = []
 
     def _timeline(self, policy: str) -> Timeline:
         return timeline_of(self._files, policy)
@@ -142,10 +149,17 @@ class StoredPastOfBacktest(StoredPast):
 
     def _all_counts(self, rule: Rule, name: str) -> Counts:
         """A backtest finishes one rule before it starts the next, so only the last is kept."""
-        if name not in self._read or self._read[name][0] is not rule:
-            period = long_reach(rule, self._config.models[name], *self._times)
-            self._read[name] = rule, super().counts_for_guards(rule, name, period)
-        return self._read[name][1]
+        for read_for, model_name, counts in self._read:
+            if (read_for, model_name) == (rule, name):
+                return counts
+        model = self._config.models[name]
+        period = long_reach(rule, model, *self._times)
+        needs = self._older_needs(rule, name, period, DAY if rule.window >= DAY else model.bucket)
+        needs.add_rule(rule, reach(rule, model, *self._times), (), model.bucket)
+        counts = read_with_feed(self._store, self._config, name, needs, period, self._now)
+        self._read = [read for read in self._read if read[0].name == rule.name]
+        self._read.append((rule, name, counts))
+        return counts
 
 
 def _settings_read(rule: Rule, definition: Definition) -> Iterator[tuple[str, object]]:

@@ -12,12 +12,10 @@ from fairgauge.counts.pushed import Push, PushAnswer
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.chosen_groups import chosen_groups
 from fairgauge.workspace.counts_answer import answer_for
-from fairgauge.workspace.loading import PAUSE_SECONDS, commit_all, with_pauses
+from fairgauge.workspace.loading import LONGEST_TURN, PAUSE_SECONDS, commit_all, with_pauses
 from fairgauge.workspace.workspace import Workspace
 
 _EVENTS_AT_ONCE = 10_000
-_LONGEST_TURN = 0.3
-"""Seconds of writing, after which other writers get their turn."""
 
 RetractionRecord = TypedDict(
     "RetractionRecord",
@@ -93,7 +91,7 @@ def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
     store, taken, busy_since = workspace.store, [], time.monotonic()
     for bucket in push.buckets:
         taken.append(store.failovers.take_counts(push, bucket, author, time.time()))
-        if time.monotonic() - busy_since > _LONGEST_TURN:
+        if time.monotonic() - busy_since > LONGEST_TURN:
             time.sleep(PAUSE_SECONDS)
             busy_since = time.monotonic()
     last_change = max((n for n, result in enumerate(taken) if result.changed), default=0)

@@ -1,6 +1,7 @@
 """Gathers a period's report from the store."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,14 +12,18 @@ from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import RepairRecord
 from fairgauge.policy.evaluate.records import AlertRecord, from_record
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.summaries import families_summarized
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Rule
+from fairgauge.report.ll144 import sex_and_race
 from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.report.period_records import FeedRecord, PolicyChangeRecord, UnwatchedRecord
 from fairgauge.report.unwatched import emptied_buckets, unwatched
 from fairgauge.store.definitions import ModelChange
+from fairgauge.workspace.derived_sums import FEW_CELLS, most_cells
 from fairgauge.workspace.history import PolicyChange
-from fairgauge.workspace.needed_counts import read_needed_counts
+from fairgauge.workspace.needed_counts import Needs, kept_apart, needs_of, read_with_feed
 from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
 
@@ -50,8 +55,12 @@ def gather(
         models = _with_removed_values(models, rules, store.definitions.history())
         config = config.model_copy(update={"models": config.models | models})
         times = period[0], period[1] + slack
-        counts = read_needed_counts(store, config, rules, times, now, whole=models)
-        counts = {name: counts[name] for name in models}
+        needs, counts = needs_of(rules, config.models, times, now, whole=models), {}
+        value_counts = store.derived.value_counts()
+        for name in models:
+            of_model = [rule for rule in rules if rule.models([name])]
+            _add_groups(needs[name], of_model, period, value_counts.get(name, {}))
+            counts[name] = read_with_feed(store, config, name, needs[name], times, now)
         alerts = workspace.alerts(period=period, models=models)["alerts"]
         repairs = [
             repair
@@ -73,6 +82,22 @@ def gather(
                 for stretch in _unwatched(workspace, name, period, stages, counts[name], repairs)
             ],
         )
+
+
+def _add_groups(
+    needs: Needs, rules: Sequence[Rule], period: Period, value_counts: Mapping[str, int]
+) -> None:
+    """Ask for the period's sums by each attribute, and those of Local Law 144's tables."""
+    model = needs.model
+    measurements = (Measurement.try_bind(rule, model) for rule in rules)
+    families = families_summarized(model, any(each and each.reads_scores for each in measurements))
+    periods = [round_outward(*period, model.bucket)]
+    for attribute in model.attributes:
+        needs.add([attribute], families, periods)
+    with suppress(InputError):
+        needs.add(sex_and_race([*model.attributes]), ["outcomes"], periods)
+    if most_cells(model, kept_apart(model, model.attributes), value_counts) <= FEW_CELLS:
+        needs.keep_together()  # The bundle is then one table, which can be split in any way.
 
 
 def _with_removed_values(

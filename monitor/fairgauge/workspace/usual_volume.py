@@ -23,7 +23,7 @@ def allowed_silence_of(store: Store, name: str, model: Model, now: float) -> flo
     """How old a model's newest decision may get before it is `unknown`. None if it has none."""
     if model.expect_decisions_every is not None:
         return model.expect_decisions_every
-    volumes = store.volumes.read(name, (int(now), int(now)), (), (), now)
+    (volumes,) = store.volumes.read(name, (int(now), int(now)), [frozenset()], (), now).values()
     streams = whole_model(volumes, model.bucket).streams
     return allowed_silence(streams, now, ExpectedFlow(THIN, _USUAL_WINDOW))
 

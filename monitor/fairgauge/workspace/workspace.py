@@ -10,9 +10,9 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.estimators import Estimator
-from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.alerts.alert import describe_alert
 from fairgauge.policy.alerts.backtest import backtest, stages
+from fairgauge.policy.alerts.retirement import version_census
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
@@ -31,7 +31,7 @@ from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_
 from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
-from fairgauge.workspace.needed_counts import read_needed_counts, topic_names
+from fairgauge.workspace.needed_counts import Needs, read_needed_counts, read_sums, topic_names
 from fairgauge.workspace.past import StoredPast, StoredPastOfBacktest, add_long_spans
 
 _MANY_TIMES = 3
@@ -120,7 +120,7 @@ class Workspace:
     ) -> dict[str, Counts]:
         """What the rules read for evaluations from `first` to `last`, as it is known now.
 
-        For the models in `whole`, also everything between those two times.
+        For the models in `whole`, also everyone's counts between those two times.
         """
         return read_needed_counts(self.store, self.config, rules, (first, last), now, whole)
 
@@ -262,12 +262,10 @@ class Workspace:
             ALL_TIME[1] if end is None else end,
             spec.bucket,
         )
-        cut = min(max(first, silence_ends(spec, now)), last)
-        counts = self.store.counts.summed(
-            name, [(first, cut), (cut, last)], families_summarized(spec, scores)
-        )
-        measurement = Measurement.without_rule(spec, estimator)
-        summaries = summarize_groups(measurement, assume_labels(counts, spec, now), by)
+        needs = Needs(spec)
+        needs.add(by, families_summarized(spec, scores), [(first, last)])
+        counts = read_sums(self.store, name, needs, now)
+        summaries = summarize_groups(Measurement.without_rule(spec, estimator), counts, by)
         return {
             "model": name,
             "by": by,
@@ -297,6 +295,7 @@ class Workspace:
         models = self.config.models
         slack = max(model.bucket for model in models.values())
         rules = [rule for file in files for rule in file.policy.rules]
+        rules += [census for rule in rules if (census := version_census(rule))]
         # Nothing is known of the future, and its empty windows would raise `unknown` alerts.
         end = min(end, now)
         if start >= end:

@@ -201,16 +201,16 @@ class _RuleEvaluation:
             first_row, measurement = rows.stop, self._measurements[target.model]
             with self._isolated(target):
                 judgements = [judgement.part(measurement, table, rows) for judgement in stacked]
-                self._done[target] = self._guard(target.model, judgements)
+                self._done[target] = self._guard(target, judgements)
 
-    def _guard(self, name: str, judgements: list[Judgement]) -> Assessment:
-        evaluator, policy, rule = self._evaluator, self._policy, self._rule
+    def _guard(self, target: _Target, judgements: list[Judgement]) -> Assessment:
+        evaluator, policy, rule, name = self._evaluator, self._policy, self._rule, target.model
         circumstances, subject = evaluator.circumstances, (policy.name, rule.name, name)
         inspection = Inspection(
             rule,
             name,
             evaluator.models[name],
-            evaluator.counts[name],
+            self._measurements[name].split(evaluator.counts[name], target.by),
             judgements,
             evaluator.times,
             circumstances.caught_up_at,

@@ -59,6 +59,9 @@ class LongSpans:
     def __init__(self, assessment: Assessment, past: Past) -> None:
         self._assessment, self._past = assessment, past
         self._measurement = assessment.comparisons[0].measurement
+        by = assessment.table.by
+        self._rule = assessment.rule.model_copy(update={"by": (by,) if by else ()})
+        """The rule with only this assessment's grouping."""
         self._undecided = self._undecided_by_metric()
         self._significant: defaultdict[tuple[int, int], _Significant] = defaultdict(dict)
         self._older_parts: dict[Period, Assessment] = {}
@@ -147,7 +150,7 @@ class LongSpans:
         examples, case = combinations([asked.time, asked.earliest.astype(int)], len(asked.time))
         windows = windows.of_times(asked.time[examples])
         periods = long_periods(rule, model, windows, asked.earliest[examples])
-        counts = self._past.counts(rule, assessment.model, periods)
+        counts = self._past.counts(self._rule, assessment.model, periods)
         measurement = self._for_segments(np.unique(asked.segment).tolist())
         size = measurement.table_size(counts, assessment.table.by)
         if size > MAX_TABLE_COUNTS:
@@ -216,18 +219,17 @@ class LongSpans:
     def _older_part(self, table: CountTable, breach: LongBreach) -> Assessment:
         """The assessment of a span's days up to the one in which the window starts."""
         assessment, model = self._assessment, self._measurement.model
-        rule, name = assessment.rule, assessment.model
+        rule, name = self._rule, assessment.model
         window_start = np.array(table.period(breach.row, 0)[0])
         end = int(round_up_long_start(rule, model, window_start))
         period = table.period(breach.row, breach.span)[0], end
         if period not in self._older_parts:
             counts = self._past.counts_for_guards(rule, name, period)
             # Only the guards' trips are read, so the tests are spared.
-            keys = {"by": (table.by,) if table.by else (), "evidence": "observed"}
+            observed = rule.model_copy(update={"evidence": "observed"})
             (self._older_parts[period],) = assess_once(
-                assessment.policy, rule.model_copy(update=keys), name, model, counts, period,
-                _FEED_GUARDS, rule.delay,
-            )  # fmt: skip
+                assessment.policy, observed, name, model, counts, period, _FEED_GUARDS, rule.delay
+            )
         return self._older_parts[period]
 
 

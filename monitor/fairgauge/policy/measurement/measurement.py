@@ -147,6 +147,10 @@ class Measurement:
         is_mean_score = self.rule.of == SCORE and SCORE not in self.model.values
         return "scores" in self.families or is_mean_score
 
+    def split(self, counts: Counts, by: Sequence[str]) -> Counts:
+        """The part of a model's counts that one grouping reads."""
+        return counts.split_by(self.rule.attributes_in(by))
+
     def figures(
         self,
         counts: Counts,
@@ -156,6 +160,7 @@ class Measurement:
     ) -> GroupFigures:
         """Each group's own figures in one period or many, among those that `where` keeps."""
         edges = (np.asarray(edge, np.int64) for edge in (starts, ends))
+        counts = self.split(counts, by)
         return GroupFigures(counts, self._groups_in(counts, (*by,)), self.rule.estimator, *edges)
 
     def _groups_in(self, counts: Counts, by: GroupKey) -> Groups:
@@ -169,6 +174,7 @@ class Measurement:
 
     def table_size(self, counts: Counts, by: GroupKey) -> int:
         """How many counts a table holds for one time and period."""
+        counts = self.split(counts, by)
         return self._table_size(counts, self._groups_in(counts, by))
 
     def _table_size(self, counts: Counts, groups: Groups) -> int:
@@ -183,6 +189,7 @@ class Measurement:
 
     def tabulate(self, counts: Counts, by: GroupKey, periods: Periods) -> CountTable:
         """Add up the counts of one grouping. Raises `TableTooLargeError` past the limit."""
+        counts = self.split(counts, by)
         rule, groups, strata = self.rule, self._groups_in(counts, by), self.pairs.strata(self.rule)
         segments = counts.groups(rule.each, rule.where)[0]
         if (size := self._table_size(counts, groups)) > MAX_TABLE_COUNTS:
@@ -226,7 +233,9 @@ class Measurement:
 
     def dependence(self, counts: Counts, table: CountTable, metric: Metric) -> Dependence:
         """How far a table's decisions are from being independent."""
-        return measure_dependence(counts, self.rule, self.model, table, metric)
+        return measure_dependence(
+            self.split(counts, table.by), self.rule, self.model, table, metric
+        )
 
     def measure(self, table: CountTable, metric: Metric, repeats: Floats | None = None) -> Measured:
         """A metric's figures in a table. `repeats` are those of its `dependence`."""

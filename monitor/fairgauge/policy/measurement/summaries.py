@@ -94,6 +94,7 @@ def summarize_groups(
     measurement: Measurement, counts: Counts, by: Sequence[str]
 ) -> list[GroupSummary]:
     """A summary of each group that has someone in the counts."""
+    counts = measurement.split(counts, by)
     model, figures = measurement.model, measurement.figures(counts, by)
     of_decisions = _rate_summaries(figures.statistics(ALL_OUTCOMES), model, figures.estimate)
     of_values = {name: _value_summaries(figures, model, name) for name in model.values}

@@ -1,7 +1,7 @@
 """The policy file: what compliance writes."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -248,6 +248,10 @@ class Rule(Section):
         """Every attribute that it names."""
         grouped = (name for grouping in self.by for name in grouping)
         return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
+
+    def attributes_in(self, grouping: Iterable[str]) -> frozenset[str]:
+        """The attributes that the table of one grouping reads."""
+        return frozenset((*self.each, *self.where, *grouping, *self.control_for))
 
     @property
     def reads_labels(self) -> bool:

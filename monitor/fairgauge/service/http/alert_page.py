@@ -67,15 +67,15 @@ def _chart(
     end = min(now, after_closing, fired + _WINDOWS_AFTER * rule.window)
     if end <= start:
         return None
-    counts = view.counts(name, [rule], start, end, now)
     versions = [
         (since, _as_breached(version, breach) if version else None)
         for since, version in view.versions_over_time(policy)
     ]
-    times = chart_times(start, end, model.bucket)
-    trend = rule_trend(
-        Block([breach]), versions, _as_breached(policy, breach), model, counts, times
-    )
+    as_fired, times = _as_breached(policy, breach), chart_times(start, end, model.bucket)
+    drawn = [as_fired, *(version for _, version in versions if version)]
+    rules = [named for version in drawn if (named := version.rule_named(breach.rule))]
+    counts = view.counts(name, rules, start, end, now)
+    trend = rule_trend(Block([breach]), versions, as_fired, model, counts, times)
     marks = [*trend.switches, (fired, "alert fired")]
     if breach.has_long_span and breach.period:
         marks.append((breach.period[0] + rule.delay, "evidence from"))

@@ -67,6 +67,9 @@ class Dialect(Protocol):
     def as_json(self, columns: Iterable[str]) -> str:
         """An aggregate: all rows as one JSON list of lists."""
 
+    def as_list(self, column: str) -> str:
+        """An aggregate: one column's integers in one text, between commas."""
+
     def as_numbers(self, columns: Sequence[str]) -> str:
         """An aggregate: all rows' integers in one text, between spaces."""
 

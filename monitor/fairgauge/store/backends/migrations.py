@@ -618,7 +618,99 @@ CREATE INDEX lost_subjects_by_age ON lost_subjects (model, since);
 ALTER TABLE rejected ADD COLUMN model $text NOT NULL DEFAULT '';
 ALTER TABLE rejected ADD COLUMN id_digest $integer;
 ALTER TABLE rejected ADD COLUMN subject_digest $integer;
-CREATE INDEX alerts_closed ON alerts (fingerprint, resolved_at);  -- where long spans start
+-- Long spans start at the last closing.
+CREATE INDEX alerts_closed ON alerts (fingerprint, resolved_at);
+
+CREATE TABLE derived (  -- sums by fewer attributes: see `store/derived/`
+    id $rising_key,
+    model $integer NOT NULL,
+    kind $text NOT NULL,
+    attributes $text NOT NULL,  -- JSON
+    by_day $integer NOT NULL,
+    built_from $integer NOT NULL,
+    is_dropped $integer NOT NULL DEFAULT 0
+);
+CREATE INDEX derived_by_model ON derived (model);
+CREATE TABLE derived_counts (
+    derived $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    tn $integer NOT NULL,
+    fn $integer NOT NULL,
+    unlabelled_negative $integer NOT NULL,
+    fp $integer NOT NULL,
+    tp $integer NOT NULL,
+    unlabelled_positive $integer NOT NULL,
+    undecided $integer NOT NULL,
+    PRIMARY KEY (derived, bucket, cell)
+) $clustered;
+CREATE TABLE derived_scores (
+    derived $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    bin $integer NOT NULL,
+    n $integer NOT NULL,
+    label_0 $integer NOT NULL,
+    label_1 $integer NOT NULL,
+    on_edge $integer NOT NULL,
+    positive $integer NOT NULL,
+    positive_0 $integer NOT NULL,
+    positive_1 $integer NOT NULL,
+    PRIMARY KEY (derived, bucket, cell, bin)
+) $clustered;
+CREATE TABLE derived_classes (
+    derived $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    pair $integer NOT NULL,
+    n $integer NOT NULL,
+    PRIMARY KEY (derived, bucket, cell, pair)
+) $clustered;
+CREATE TABLE derived_value_sums (
+    derived $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    series $integer NOT NULL,
+    n $integer NOT NULL,
+    sum_0 $integer NOT NULL,
+    sum_1 $integer NOT NULL,
+    sum_2 $integer NOT NULL,
+    sum_3 $integer NOT NULL,
+    squares_0 $integer NOT NULL,
+    squares_1 $integer NOT NULL,
+    squares_2 $integer NOT NULL,
+    squares_3 $integer NOT NULL,
+    squares_4 $integer NOT NULL,
+    squares_5 $integer NOT NULL,
+    squares_6 $integer NOT NULL,
+    squares_7 $integer NOT NULL,
+    PRIMARY KEY (derived, bucket, cell, series)
+) $clustered;
+CREATE TABLE derived_probability_sums (
+    derived $integer NOT NULL,
+    bucket $integer NOT NULL,
+    cell $integer NOT NULL,
+    term $integer NOT NULL,
+    group_0 $integer NOT NULL,
+    group_1 $integer NOT NULL,
+    group_2 $integer NOT NULL,
+    group_3 $integer NOT NULL,
+    group_4 $integer NOT NULL,
+    group_5 $integer NOT NULL,
+    group_6 $integer NOT NULL,
+    group_7 $integer NOT NULL,
+    group_8 $integer NOT NULL,
+    PRIMARY KEY (derived, bucket, cell, term)
+) $clustered;
+CREATE TABLE derived_volumes (
+    derived $integer NOT NULL,
+    day $integer NOT NULL,
+    cell $integer NOT NULL,
+    n $integer NOT NULL,
+    hours $integer NOT NULL,
+    arrived $integer NOT NULL,
+    PRIMARY KEY (derived, day, cell)
+) $clustered;
 """
 
 MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]

@@ -70,6 +70,9 @@ class _PostgresDialect:
     def as_json(self, columns: Iterable[str]) -> str:
         return f"coalesce(json_agg(json_build_array({', '.join(columns)}))::text, '[]')"
 
+    def as_list(self, column: str) -> str:
+        return f"string_agg(({column})::text, ',')"
+
     def as_numbers(self, columns: Sequence[str]) -> str:
         return f"string_agg(concat_ws(' ', {', '.join(columns)}), ' ')"
 

@@ -45,6 +45,9 @@ class _SqliteDialect:
     def as_json(self, columns: Iterable[str]) -> str:
         return f"json_group_array(json_array({', '.join(columns)}))"
 
+    def as_list(self, column: str) -> str:
+        return f"group_concat({column})"
+
     def as_numbers(self, columns: Sequence[str]) -> str:
         pattern = " ".join("%d" for _ in columns)
         return f"group_concat(printf('{pattern}', {', '.join(columns)}), ' ')"

@@ -17,6 +17,7 @@ from fairgauge.store.decisions.losses import abandon_waiting
 from fairgauge.store.decisions.personal_traces import forget_lost_subjects
 from fairgauge.store.decisions.rows import DecisionTable, delete_rows
 from fairgauge.store.definitions import Definitions, model_id
+from fairgauge.store.derived.adding import forget_counts
 from fairgauge.store.feed_health import forget_label_arrivals
 from fairgauge.store.files import forget_files
 from fairgauge.store.health import add_to_totals
@@ -186,6 +187,8 @@ def _forget_counts(
             f"WHERE model = :model AND bucket IN (SELECT bucket FROM counts WHERE {unneeded})",
             in_gap,
         )
+        if start <= last:
+            forget_counts(connection, model_id, (start, min(end, last + 1)))
         for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
         forget_label_arrivals(connection, model_id, (start, min(end, last + 1)))

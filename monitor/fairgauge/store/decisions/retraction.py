@@ -21,6 +21,7 @@ from fairgauge.store.decisions.losses import retract_losses
 from fairgauge.store.decisions.retracted_ids import forget_resends, remember_rows
 from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import model_id
+from fairgauge.store.derived.adding import writer_for
 from fairgauge.store.erased_text import is_stand_in
 from fairgauge.store.pushed_tables import forget_pushed
 from fairgauge.store.removal_file import RemovalEntry, RemovalFile, RetractedKeys, first_loads
@@ -212,7 +213,9 @@ def _clear_bucket(
         removed.rows(family)[:, len(keys) :] *= -1
     for table in (*TABLES.values(), "by_settings"):
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
-    add_volumes(connection, model_id, removed, now)
+    derived = writer_for(connection, model_id, removed)
+    derived.add_counts(removed)
+    add_volumes(connection, model_id, removed, derived, now)
     forget_pushed(connection, model_id, bucket, cells if where else None)
     if where:
         # The other groups' ids are gone, so those must not be taken a second time.

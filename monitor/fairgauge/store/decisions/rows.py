@@ -28,6 +28,7 @@ from fairgauge.store.decisions.change import (
     value_numbers,
     with_value,
 )
+from fairgauge.store.derived.adding import writer_for
 from fairgauge.store.settings_used import add_by_settings
 from fairgauge.store.volumes import add_volumes
 
@@ -188,8 +189,8 @@ class DecisionTable:
             changed = np.flatnonzero(exists & change.differs_in(value_columns(number)))
             self._write_value(rows, number, changed)
 
+        self.add_counts(change.counts(), change.decided_in(), now)
         with connection.at_commit():
-            self.add_counts(change.counts(), change.decided_in(), now)
             add_by_settings(connection, model, change.by_settings().tolist())
             if waiting := change.waiting():
                 query = "UPDATE models SET waiting = waiting + ? WHERE id = ?"
@@ -224,7 +225,13 @@ class DecisionTable:
 
         `decided_in` lists the buckets that got a new decision.
         """
-        add_volumes(self._connection, self._model_id, counts, now)
+        derived = writer_for(self._connection, self._model_id, counts)
+        with self._connection.at_commit():
+            derived.add_counts(counts)
+            add_volumes(self._connection, self._model_id, counts, derived, now)
+            self._add_to_full_cells(counts, decided_in, now)
+
+    def _add_to_full_cells(self, counts: Counts, decided_in: list[int], now: float) -> None:
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():
             if not len(counts.rows(family)):

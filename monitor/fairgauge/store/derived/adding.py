@@ -1,0 +1,145 @@
+"""Makes the derived sums follow the counts, in the transaction that changes those."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
+from fairgauge.base.times import DAY, Period
+from fairgauge.counts.cells import Attributes, narrowed
+from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import KEYS, Family
+from fairgauge.counts.sums import sum_by_key
+from fairgauge.counts.volumes import merge_days
+from fairgauge.store.backends.database import Connection, digest, to_json
+from fairgauge.store.derived.catalogue import Derived, Kind, derived_of, full_table
+from fairgauge.store.matrices import read_cells, read_matrix
+
+_TIME, _CELL = 0, 1
+_DECODE_IDS = msgspec.json.Decoder(list[tuple[str, int]]).decode
+
+
+class DerivedWriter:
+    """One model's derived sums, for the length of one write transaction.
+
+    Make it outside `at_commit`, because it asks the store which cells a change's fall into.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        model_id: int,
+        stored: Sequence[Derived],
+        cells: Iterable[Ints],
+    ) -> None:
+        """`cells` are the ids of the full cells whose rows will be added."""
+        self._connection, self._stored = connection, stored
+        self._ids = np.unique(np.concatenate([*cells])) if stored else np.zeros(0, np.int64)
+        full_cells = read_cells(connection, self._ids.tolist()) if len(self._ids) else []
+        sets = {derived.sums.attributes for derived in stored}
+        self._narrow_ids = _narrow_ids(connection, model_id, full_cells, sets)
+
+    def add_counts(self, change: Counts) -> None:
+        for family in KEYS:
+            self.add(family, change.rows(family))
+
+    def add(self, kind: Kind, rows: Ints) -> None:
+        """Add a change to the full table of some kind. Its cells are given as stored ids."""
+        for derived in self._stored:
+            if derived.sums.kind == kind:
+                self.add_to(derived, rows[rows[:, _TIME] >= derived.built_from])
+
+    def add_to(self, derived: Derived, rows: Ints) -> None:
+        if not len(rows):
+            return
+        (kind, attributes, by_day), (table, columns, _) = derived.sums, derived.table
+        times = rows[:, _TIME] // DAY * DAY if by_day else rows[:, _TIME]
+        cells = self._narrow_ids[attributes][self._ids.searchsorted(rows[:, _CELL])]
+        if kind == "volumes":
+            merged = merge_days(np.column_stack([times, cells, rows[:, _CELL + 1 :]]))
+            keys, changes = columns[: _CELL + 1], add_volume(table)
+        else:
+            keys = KEYS[kind]
+            named = [times, cells, *rows[:, _CELL + 1 : len(keys)].T]
+            merged = sum_by_key(named, [*rows[:, len(keys) :].T])
+            changes = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in columns[len(keys) :])
+        self._connection.insert(
+            f"{table} (derived, {', '.join(columns)})",
+            "i" * (1 + len(columns)),
+            zip([derived.id] * len(merged), *merged.T.tolist(), strict=True),
+            f"ON CONFLICT (derived, {', '.join(keys)}) DO UPDATE SET {changes}",
+        )
+
+
+def add_volume(table: str) -> str:
+    """The SQL that adds a new row of volumes to the stored one of its day."""
+    hours = f"CASE WHEN {table}.n > 0 THEN {table}.hours | excluded.hours ELSE excluded.hours END"
+    return f"n = {table}.n + excluded.n, hours = {hours}"
+
+
+def writer_for(connection: Connection, model_id: int, change: Counts) -> DerivedWriter:
+    """The writer of a change to the counts, whose cells are given as stored ids."""
+    stored = [derived for derived in derived_of(connection, model_id) if not derived.is_dropped]
+    cells = (change.rows(family)[:, _CELL] for family in KEYS)
+    return DerivedWriter(connection, model_id, stored, cells)
+
+
+def _narrow_ids(
+    connection: Connection, model_id: int, cells: Sequence[Cell], sets: Iterable[Attributes]
+) -> dict[Attributes, Ints]:
+    """For each set of attributes, the id of the cell that keeps only those of each given cell."""
+    by_set = {attributes: [narrowed(cell, attributes) for cell in cells] for attributes in sets}
+    id_of = _stored_ids(connection, model_id, set[Cell]().union(*by_set.values()))
+    return {
+        attributes: np.array([id_of[cell] for cell in narrow], np.int64)
+        for attributes, narrow in by_set.items()
+    }
+
+
+def _stored_ids(connection: Connection, model_id: int, cells: set[Cell]) -> dict[Cell, int]:
+    """The ids of some cells. New ones are stored, as cells whose other attributes are unknown.
+
+    So erasing a value from the table `cells` erases it from the derived sums too.
+    """
+    if not cells:
+        return {}
+    texts = {cell: to_json(cell) for cell in sorted(cells)}
+    digests, sql = {cell: digest(text) for cell, text in texts.items()}, connection.sql
+
+    def look_up() -> Mapping[str, int]:
+        query = (
+            f"SELECT {sql.as_json(['digest', 'id'])} FROM cells "
+            f"WHERE model = ? AND digest IN ({sql.values('?', 't')})"
+        )
+        (text,) = connection.execute(query, (model_id, to_json([*digests.values()]))).fetchone()
+        return dict(_DECODE_IDS(text))
+
+    found = look_up()
+    if new := [(model_id, key, texts[cell]) for cell, key in digests.items() if key not in found]:
+        connection.lock_sums()
+        connection.insert("cells (model, digest, pairs)", "itt", new, "ON CONFLICT DO NOTHING")
+        found = look_up()
+    return {cell: found[key] for cell, key in digests.items()}
+
+
+def forget_counts(connection: Connection, model_id: int, period: Period) -> None:
+    """Take a period's counts out of the derived sums. Call it before they are deleted."""
+    start, end = period
+    first_day = min(-(-start // DAY) * DAY, end)
+    whole_days = first_day, max(end // DAY * DAY, first_day)
+    daily: dict[Family, list[Derived]] = {}
+    for derived in derived_of(connection, model_id):
+        (kind, _, by_day), (table, _, owner) = derived.sums, derived.table
+        if kind != "volumes":
+            delete = f"DELETE FROM {table} WHERE {owner} AND bucket >= ? AND bucket < ?"
+            connection.execute(delete, whole_days if by_day else period)
+            if by_day:
+                daily.setdefault(kind, []).append(derived)
+    for family, of_family in daily.items():
+        table, columns, owner = full_table(family, model_id)
+        source = f"{table} WHERE {owner} AND bucket >= ? AND bucket < ?"
+        rows = read_matrix(connection, source, columns, [(start, first_day), (whole_days[1], end)])
+        rows[:, len(KEYS[family]) :] *= -1
+        DerivedWriter(connection, model_id, of_family, [rows[:, _CELL]]).add(family, rows)

@@ -1,0 +1,32 @@
+"""Reads many rows at once: sums as one array, and cells by their ids."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from fairgauge.base.arrays import Ints
+from fairgauge.base.groups import Cell
+from fairgauge.store.backends.database import Connection, Parameters, to_json
+
+_DECODE_TEXTS = msgspec.json.Decoder(list[tuple[int, str]]).decode
+_DECODE_CELL = msgspec.json.Decoder(Cell).decode
+
+
+def read_matrix(
+    connection: Connection, source: str, columns: Sequence[str], parameters: Iterable[Parameters]
+) -> Ints:
+    """A query's integers. Each column comes as one text, several times faster than row by row."""
+    query = f"SELECT {', '.join(map(connection.sql.as_list, columns))} FROM {source}"
+    answers = [connection.execute(query, values).fetchone() for values in parameters]
+    texts = [",".join(filter(None, of_column)) for of_column in zip(*answers, strict=True)]
+    by_column = [np.fromstring(text, np.int64, sep=",") for text in texts]
+    return np.column_stack(by_column) if answers else np.zeros((0, len(columns)), np.int64)
+
+
+def read_cells(connection: Connection, ids: list[int]) -> list[Cell]:
+    """The cells with some ids, in the same order."""
+    pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
+    query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
+    text_of = dict(_DECODE_TEXTS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
+    return [_DECODE_CELL(text_of[cell]) for cell in ids]

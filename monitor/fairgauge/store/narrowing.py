@@ -1,0 +1,140 @@
+"""Reads a table's rows in pieces, with cells that keep only the attributes that were asked for."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from fairgauge.base.arrays import Ints, combinations
+from fairgauge.base.groups import Cell
+from fairgauge.counts.cells import Attributes
+from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.derived.catalogue import Table
+from fairgauge.store.matrices import read_cells, read_matrix
+
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 150_000, 20_000
+_TIMES_AT_FIRST = 32
+_TIME, _CELL = 0, 1
+_ABSENT = -1
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class KnownCells:
+    """The stored cells of one model that have been met, as columns of codes. Threads may share it.
+
+    A model may have a hundred thousand, which as tuples would take a hundred times the memory.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._ids = np.zeros(0, np.int64)
+        self._columns: dict[str, Ints] = {}
+        """For each attribute, and for each of `_ids`, its code in `_codes`."""
+        self._codes: dict[tuple[str, str], int] = {}
+        self._narrow: defaultdict[Attributes, dict[Cell, int]] = defaultdict(dict)
+        self._indexes: dict[Attributes, Ints] = {}
+
+    def cells(self, attributes: Attributes) -> list[Cell]:
+        """The cells of just these attributes. The list only ever grows at its end."""
+        with self._lock:
+            return [*self._narrow[attributes]]
+
+    def indexes(
+        self, connection: Connection, ids: Ints, sets: Iterable[Attributes]
+    ) -> dict[Attributes, Ints]:
+        """For each set of attributes, the index in its `cells` of each stored cell."""
+        examples, index = combinations([ids], len(ids))
+        distinct = ids[examples]
+        with self._lock:
+            if len(new := distinct[~np.isin(distinct, self._ids)]):
+                self._learn(connection, new)
+            places = self._ids.searchsorted(distinct)[index]
+            return {attributes: self._narrowed(attributes)[places] for attributes in sets}
+
+    def _learn(self, connection: Connection, new: Ints) -> None:
+        codes, sizes = list[int](), list[int]()
+        for first in range(0, len(new), _CELLS_AT_ONCE):
+            cells = read_cells(connection, new[first : first + _CELLS_AT_ONCE].tolist())
+            known = self._codes
+            codes += [known.setdefault(pair, len(known)) for cell in cells for pair in cell]
+            sizes += map(len, cells)
+        old, ids = len(self._ids), np.concatenate([self._ids, new])
+        order, of_pair = ids.argsort(), np.array(codes, np.int64)
+        rows = np.arange(old, len(ids)).repeat(sizes)
+        for name in {name for name, _ in self._codes}:
+            is_its = np.array([pair[0] == name for pair in self._codes])[of_pair]
+            column = np.full(len(ids), _ABSENT)
+            column[:old] = self._columns.get(name, _ABSENT)
+            column[rows[is_its]] = of_pair[is_its]
+            self._columns[name] = column[order]
+        self._ids, self._indexes = ids[order], {}
+
+    def _narrowed(self, attributes: Attributes) -> Ints:
+        if attributes not in self._indexes:
+            columns = [self._columns[name] for name in sorted(attributes & self._columns.keys())]
+            examples, index = combinations(columns, len(self._ids))
+            pairs, narrow, numbers = [*self._codes], self._narrow[attributes], []
+            for example in examples.tolist():
+                codes = (column.item(example) for column in columns)
+                cell = tuple(pairs[code] for code in codes if code != _ABSENT)
+                numbers.append(narrow.setdefault(cell, len(narrow)))
+            self._indexes[attributes] = np.array(numbers, np.int64)[index]
+        return self._indexes[attributes]
+
+
+def known_cells(database: Database, model: int) -> KnownCells:
+    """The cells of a model that this process has met. Call it inside a transaction."""
+    by_model = database.remembered(KnownCells, dict[int, KnownCells])
+    return by_model.get(model) or by_model.setdefault(model, KnownCells())
+
+
+class Reading(NamedTuple, Generic[_Key]):
+    """Some buckets or days of one table, as one part of an answer needs them."""
+
+    key: _Key
+    table: Table
+    attributes: Attributes
+    times: Ints
+    """In order."""
+
+
+def read_narrowed(
+    connection: Connection, known: KnownCells, readings: Sequence[Reading[_Key]]
+) -> Iterator[tuple[Reading[_Key], Ints]]:
+    """Each reading's rows, in pieces. Their cells are indexes in `known`, and are not yet summed.
+
+    Readings of the same table share one pass over it.
+    """
+    by_table = defaultdict[Table, list[Reading[_Key]]](list)
+    for reading in readings:
+        if len(reading.times):
+            by_table[reading.table].append(reading)
+    for table, of_table in by_table.items():
+        times = np.unique(np.concatenate([reading.times for reading in of_table]))
+        sets = {reading.attributes for reading in of_table}
+        for rows in _pieces(connection, table, times):
+            indexes = known.indexes(connection, rows[:, _CELL], sets)
+            for reading in of_table:
+                own, cells = rows, indexes[reading.attributes]
+                if len(reading.times) < len(times):
+                    places = reading.times.searchsorted(rows[:, _TIME])
+                    is_own = reading.times.take(places, mode="clip") == rows[:, _TIME]
+                    own, cells = rows[is_own], cells[is_own]
+                if len(own):
+                    own[:, _CELL] = cells  # Each reading is done with it before the next has it.
+                    yield reading, own
+
+
+def _pieces(connection: Connection, table: Table, times: Ints) -> Iterator[Ints]:
+    """The rows at some times, in pieces of a size that keeps memory level."""
+    listed = connection.sql.values("?", "i")
+    source = f"{table.name} WHERE {table.owner} AND {table.columns[_TIME]} IN ({listed})"
+    count = _TIMES_AT_FIRST
+    while len(times):
+        asked, times = times[:count], times[count:]
+        rows = read_matrix(connection, source, table.columns, [(to_json(asked.tolist()),)])
+        count = max(1, min(8 * count, count * _ROWS_AT_ONCE // max(len(rows), 1)))
+        if len(rows):
+            yield rows
