@@ -66,14 +66,17 @@ def test_a_watch_becomes_a_breach_over_the_shortest_span_that_shows_it(lender):
     lender.send(*days(50, until=20))
     verdict = women(lender)
     assert (verdict["status"], verdict["window"]) == ("breach", "8d")
-    assert (verdict["from"], verdict["to"]) == ("2025-12-29T00:00:00Z", "2026-03-02T12:00:00Z")
+    assert (verdict["from"], verdict["to"]) == ("2025-12-28T00:00:00Z", "2026-03-02T00:00:00Z")
     assert (verdict["count"], verdict["size"], verdict["ratio"]) == (192, 640, 0.6)
     assert verdict["z"] > verdict["critical_z"]
-    assert "since 2025-12-29 (192 of 640 against 1,280 of 2,560)" in verdict["summary"]
+    assert (
+        "between 2025-12-28 and 2026-03-02 (192 of 640 against 1,280 of 2,560)"
+        in verdict["summary"]
+    )
     assert "window of 8 days is past the limit too" in verdict["summary"]
     assert "64d" in lender.run("status", "--all", "--at", format_time(NOW)).out
     lender.now += DAY
-    assert "between 2025-12-29 and 2026-03-02 12:00 UTC" in women(lender, at=NOW)["summary"]
+    assert women(lender, at=NOW)["summary"] == verdict["summary"]
 
 
 def test_the_service_status_and_a_backtest_fire_on_the_same_day_and_figures(lender):
@@ -255,7 +258,7 @@ def test_the_alert_is_explained_drawn_and_reported_with_its_span(lender, tmp_pat
     assert lender.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
     assert run("verify", tmp_path / "bundle").status == 0
     (reported,) = json.loads((tmp_path / "bundle/findings.json").read_text())["alerts"]
-    assert reported["verdicts"][0]["from"] == "2025-12-29T00:00:00Z"
+    assert reported["verdicts"][0]["from"] == "2025-12-28T00:00:00Z"
 
 
 def test_drift_is_judged_on_its_window_alone(lender):

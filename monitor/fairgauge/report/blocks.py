@@ -1,10 +1,9 @@
 """Findings arranged for reading, the same way in the terminal, the pages and the reports."""
 
-import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from fairgauge.base.times import DAY, format_duration
+from fairgauge.base.times import format_duration
 from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
 from fairgauge.policy.evaluate.verdict import Compared
@@ -107,12 +106,7 @@ def has_other_span(finding: Finding) -> bool:
 
 
 def span_text(finding: Finding) -> str:
-    """The length of a finding's span. A long one starts at midnight, and goes by its days."""
-    if finding.span is None or finding.period is None:
-        return ""
-    if finding.has_long_span and finding.span > DAY and finding.period[0] % DAY == 0:
-        return f"{math.ceil(finding.span / DAY)}d"
-    return format_duration(finding.span)
+    return format_duration(finding.span) if finding.span else ""
 
 
 def figure_text(finding: Finding, compared: Compared, figure: float | None, places: int = 3) -> str:

@@ -19,7 +19,7 @@ from fairgauge.policy.alerts.alert import AlertKey
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.long_spans import LongSpans
 from fairgauge.policy.evaluate.past import Past
-from fairgauge.policy.measurement.periods import Periods, long_reach, reach
+from fairgauge.policy.measurement.periods import Periods, long_reach
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, Timeline, last_change, timeline_of
 from fairgauge.store.store import Store
@@ -155,7 +155,6 @@ class StoredPastOfBacktest(StoredPast):
         model = self._config.models[name]
         period = long_reach(rule, model, *self._times)
         needs = self._older_needs(rule, name, period, DAY if rule.window >= DAY else model.bucket)
-        needs.add_rule(rule, reach(rule, model, *self._times), (), model.bucket)
         counts = read_with_feed(self._store, self._config, name, needs, period, self._now)
         self._read = [read for read in self._read if read[0].name == rule.name]
         self._read.append((rule, name, counts))

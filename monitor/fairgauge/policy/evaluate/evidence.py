@@ -120,47 +120,45 @@ class Tests(NamedTuple):
     z: Floats
 
 
-def weigh_long_spans(comparison: Comparison, critical: Floats, asked: Bools) -> Tests:
-    """The significant tests of some groups, in a table of the window and its long spans.
+def weigh_long_spans(comparison: Comparison, critical: float, asked: Bools) -> Tests:
+    """The significant tests of some groups in a table of long spans. `asked` is by row and column.
 
-    `asked` is by row and column. The shortest span comes first, then the rule's own reference.
+    A pair must be past the same side in every shorter span too. Otherwise old harm would count
+    against a group that has since been put right. The shortest span comes first, and then the
+    rule's own reference.
     """
     table, by_side = comparison.table, []
-    is_longer = np.diff(table.periods.starts, prepend=table.periods.starts[:, :1]) < 0
+    is_longer = np.diff(table.periods.starts, prepend=table.periods.ends[:, :1]) < 0
     wanted = asked[:, None] & is_longer.repeat(len(table.segments), axis=0)[:, :, None]
-    floor = critical[asked.any(axis=1)].min()
     for index, side in enumerate(comparison.sides):
-        suspects = np.array(_suspects(comparison, side, floor, wanted))
-        suspects = suspects[:, _is_past_ever_since(comparison, side, *suspects)]
-        z = _z(comparison, side, *suspects)
-        by_side.append((*suspects, np.full(len(z), index), z))
+        row, span, group, other = _suspects(comparison, side, critical, wanted)
+        z = _z(comparison, side, row, span, group, other)
+        kept = z > critical
+        for shorter in range(len(table.periods.spans) - 1):
+            left = np.flatnonzero(kept & (span > shorter))
+            kept[left] = is_past(comparison, side, row[left], shorter, group[left], other[left])
+        by_side.append(
+            [each[kept] for each in (row, span, group, other, np.full_like(row, index), z)]
+        )
     tests = Tests._make(map(np.concatenate, zip(*by_side, strict=True)))
-    passed = np.flatnonzero(tests.z > critical[tests.row])
     stand_in = tests.reference != comparison.reference[tests.row]
-    ranked = passed[np.lexsort((-tests.z[passed], stand_in[passed], tests.span[passed]))]
+    ranked = np.lexsort((-tests.z, stand_in, tests.span))
     return Tests._make(column[ranked] for column in tests)
 
 
-def _is_past_ever_since(
-    comparison: Comparison, side: Side, row: Ints, span: Ints, group: Ints, other: Ints
+def is_past(
+    comparison: Comparison, side: Side, row: Ints, span: int, group: Ints, other: Ints
 ) -> Bools:
-    """Whether each test's pair is past the same side in the window and in every shorter span.
-
-    Otherwise old harm would count against a group that has since been put right.
-    """
-    is_past = np.ones(len(row), bool)
-    for shorter in range(span.max(initial=0)):
-        left = np.flatnonzero(is_past & (shorter < span))
-        place = row[left], np.full(len(left), shorter)
-        can_be_judged = comparison.usable[*place, group[left]]
-        if side.on_reference:
-            can_be_judged &= comparison.usable[*place, other[left]]
-            can_be_judged &= comparison.pairing.share_enough(*place, group[left], other[left])
-        is_past[left[~can_be_judged]] = False
-        left, place = left[can_be_judged], (place[0][can_be_judged], place[1][can_be_judged])
-        terms = side.terms(*comparison.pairs(*place, group[left], other[left]))
-        is_past[left] = terms[0][1].exceeds(terms, side.bound)
-    return is_past
+    """Whether some pairs can be judged in one span, and their estimate there is past a side."""
+    spans = np.full_like(row, span)
+    past: Bools = comparison.usable[row, spans, group]
+    if side.on_reference:
+        past &= comparison.usable[row, spans, other]
+        past &= comparison.pairing.share_enough(row, spans, group, other)
+    if past.any():
+        terms = side.terms(*comparison.pairs(row[past], spans[past], group[past], other[past]))
+        past[np.flatnonzero(past)] = terms[0][1].exceeds(terms, side.bound)
+    return past
 
 
 def clearly_inside(comparison: Comparison, asked: Bools) -> Bools:

@@ -5,7 +5,7 @@ there are none, no older counts are read.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints, combinations
 from fairgauge.base.times import Period
+from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.alerts.alert import AlertKey
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.evaluator import Circumstances, assess_once
-from fairgauge.policy.evaluate.evidence import clearly_inside, weigh_long_spans
+from fairgauge.policy.evaluate.evidence import Tests, clearly_inside, is_past, weigh_long_spans
 from fairgauge.policy.evaluate.guards.questions import IS_IT_COMPLETE, IS_IT_CURRENT
 from fairgauge.policy.evaluate.judgement import WATCH, Judgement, LongBreach
 from fairgauge.policy.evaluate.past import Past
@@ -26,13 +27,13 @@ from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import (
     has_long_spans,
     long_periods,
-    round_up_long_start,
 )
 from fairgauge.policy.measurement.refusals import MAX_TABLE_COUNTS
 from fairgauge.policy.measurement.table import CountTable
 
 # Long spans are tested in tables of about this many counts per period, which bounds the memory.
 _COUNTS_AT_ONCE = 500_000
+_ABSENT = -1
 _FEED_GUARDS = Circumstances(guards=(*IS_IT_COMPLETE, *IS_IT_CURRENT))
 
 
@@ -64,7 +65,7 @@ class LongSpans:
         """The rule with only this assessment's grouping."""
         self._undecided = self._undecided_by_metric()
         self._significant: defaultdict[tuple[int, int], _Significant] = defaultdict(dict)
-        self._older_parts: dict[Period, Assessment] = {}
+        self._inspections: dict[Period, Assessment] = {}
 
     def _undecided_by_metric(self) -> list[Bools]:
         """Whether the window is past a limit without a breach or a doubt, by row and column."""
@@ -132,25 +133,22 @@ class LongSpans:
         assessment = self._assessment
         time, segment, group = np.nonzero(assessment.table.by_time(undecided))
         subject = assessment.policy, assessment.rule, assessment.model
-        earliest = self._past.earliest_starts(*subject, assessment.times)
-        return self._with_room(_Asked(time, segment, group, earliest[time]))
-
-    def _with_room(self, asked: _Asked) -> _Asked:
-        """The groups whose spans can start before the window, with that start on its edge."""
-        rule, model = self._assessment.rule, self._measurement.model
-        asked = asked._replace(earliest=round_up_long_start(rule, model, asked.earliest))
-        return asked.only(asked.earliest < self._assessment.table.periods.starts[asked.time, 0])
+        earliest = self._past.earliest_starts(*subject, assessment.times)[time]
+        has_past = earliest < assessment.table.periods.starts[time, 0]
+        return _Asked(time, segment, group, earliest).only(has_past)
 
     def _test(self, asked: _Asked) -> None:
-        """Groups that have the same spans share a table's time, which is called a case here."""
-        asked, assessment = self._with_room(asked), self._assessment
-        if not len(asked.time):
+        """The groups and times that have the same spans share one time of a table: their case."""
+        assessment, rule = self._assessment, self._assessment.rule
+        window_ends = assessment.table.periods.ends[asked.time, 0]
+        spans = long_periods(rule, self._measurement.model, window_ends, asked.earliest)
+        is_long = spans.ends[:, 0] - spans.starts[:, 0] > rule.window
+        if not is_long.any():
             return
-        rule, model, windows = assessment.rule, self._measurement.model, assessment.table.periods
-        examples, case = combinations([asked.time, asked.earliest.astype(int)], len(asked.time))
-        windows = windows.of_times(asked.time[examples])
-        periods = long_periods(rule, model, windows, asked.earliest[examples])
-        counts = self._past.counts(self._rule, assessment.model, periods)
+        asked, spans = asked.only(is_long), spans.of_times(np.flatnonzero(is_long))
+        examples, case = combinations([spans.starts[:, -1], spans.ends[:, -1]], len(asked.time))
+        spans = spans.of_times(examples)
+        counts = self._past.counts(self._rule, assessment.model, spans)
         measurement = self._for_segments(np.unique(asked.segment).tolist())
         size = measurement.table_size(counts, assessment.table.by)
         if size > MAX_TABLE_COUNTS:
@@ -158,7 +156,7 @@ class LongSpans:
         at_once = max(1, _COUNTS_AT_ONCE // max(size, 1))
         for first in range(0, len(examples), at_once):
             batch, in_batch = slice(first, first + at_once), case // at_once == first // at_once
-            table = measurement.tabulate(counts, assessment.table.by, periods.of_times(batch))
+            table = measurement.tabulate(counts, assessment.table.by, spans.of_times(batch))
             self._weigh(measurement, table, asked.only(in_batch), case[in_batch] - first)
 
     def _for_segments(self, segments: Sequence[int]) -> Measurement:
@@ -173,72 +171,91 @@ class LongSpans:
         self, measurement: Measurement, table: CountTable, asked: _Asked, case: Ints
     ) -> None:
         """Keep the significant tests of one table. `case` is the table's time for each group."""
-        assessment, window = self._assessment, self._assessment.table
+        window = self._assessment.table
         # The two tables are made from different counts, so their rows and columns differ.
-        segment = np.array([table.segment_index.get(key, -1) for key in window.segments])
-        column = np.array([table.group_index.get(key, -1) for key in window.groups])
-        is_found = (segment[asked.segment] >= 0) & (column[asked.group] >= 0)
-        asked, case = asked.only(is_found), case[is_found]
-        rows, columns = case * len(table.segments) + segment[asked.segment], column[asked.group]
-        window_rows = asked.time * len(window.segments) + asked.segment
-        window_row = np.zeros(len(table.people), np.int64)
-        window_row[rows] = window_rows
-        window_column = dict(zip(columns.tolist(), asked.group.tolist(), strict=True))
-        for judgement, undecided in zip(assessment.judgements, self._undecided, strict=True):
-            subjects = np.zeros(table.people[:, 0].shape, bool)
-            subjects[rows, columns] = undecided[window_rows, asked.group]
-            if judgement.critical is None or not subjects.any():
+        segment = _indexes(window.segments, table.segment_index)[asked.segment]
+        column = _indexes(window.groups, table.group_index)[asked.group]
+        row = case * len(table.segments) + segment
+        window_row = asked.time * len(window.segments) + asked.segment
+        independent = Dependence(np.ones(table.people.shape[:2]), None)
+        for judgement, undecided in zip(self._assessment.judgements, self._undecided, strict=True):
+            kept = undecided[window_row, asked.group] & (segment != _ABSENT) & (column != _ABSENT)
+            if judgement.critical is None or not kept.any():
                 continue
-            dependence = _as_in_the_window(judgement.comparison, window_row, table)
-            comparison = Comparison(measurement, table, judgement.comparison.metric, dependence)
-            tests = weigh_long_spans(comparison, judgement.critical[window_row], subjects)
-            for row, span, group, other, side, z in zip(*(t.tolist() for t in tests), strict=True):
-                reference = other if comparison.sides[side].on_reference else None
-                breach = LongBreach(comparison, row, span, group, reference, side, z)
-                time, index = divmod(window_row.item(breach.row), len(window.segments))
-                by_time = self._significant[index, window_column[breach.group]]
-                by_time.setdefault(time, []).append((judgement, breach))
+            subjects = np.zeros(table.people[:, 0].shape, bool)
+            subjects[row[kept], column[kept]] = True
+            comparison = Comparison(measurement, table, judgement.comparison.metric, independent)
+            lowest_bar = judgement.critical[window_row[kept]].min()
+            tests = weigh_long_spans(comparison, lowest_bar, subjects)
+            width = subjects.shape[1]
+            test, group = _matches(tests.row * width + tests.group, (row * width + column)[kept])
+            tests = Tests._make(each[test] for each in tests)
+            self._keep(judgement, comparison, tests, window_row[kept][group])
+
+    def _keep(
+        self, judgement: Judgement, comparison: Comparison, tests: Tests, window_row: Ints
+    ) -> None:
+        """Keep the tests that pass their time's bar, and whose pair is past the limit then too."""
+        in_window, table = judgement.comparison, self._assessment.table
+        assert judgement.critical is not None
+        column = np.append(_indexes(comparison.table.groups, table.group_index), len(table.groups))
+        group, other = column[tests.group], column[tests.reference]
+        z = tests.z / np.sqrt(in_window.dependence(window_row, 0))
+        kept = z > judgement.critical[window_row]
+        for index, side in enumerate(in_window.sides):
+            if side.on_reference:
+                kept &= (tests.side != index) | (other != _ABSENT)
+            left = np.flatnonzero(kept & (tests.side == index))
+            kept[left] = is_past(in_window, side, window_row[left], 0, group[left], other[left])
+        for n in np.flatnonzero(kept).tolist():
+            row, span, of_group, of_other, side_index = (each.item(n) for each in tests[:-1])
+            reference = of_other if in_window.sides[side_index].on_reference else None
+            breach = LongBreach(comparison, row, span, of_group, reference, side_index, z.item(n))
+            time, segment = divmod(window_row.item(n), len(table.segments))
+            self._significant[segment, group.item(n)].setdefault(time, []).append(
+                (judgement, breach)
+            )
 
     def _is_in_doubt(self, judgement: Judgement, breach: LongBreach) -> bool:
-        """Whether a guard trips on the span's days before the window, as it would in a report."""
+        """Whether a guard trips on the span, as it would on a report's period."""
         table = breach.comparison.table
-        older = self._older_part(table, breach)
-        if older.failure:
-            return True
-        segment = older.table.segment_index.get(table.segments[breach.row % len(table.segments)])
-        if segment is None or older.trips.segments_tripped[0, segment]:
+        whole = self._inspected(table.period(breach.row, breach.span))
+        segment = whole.table.segment_index.get(table.segments[breach.row % len(table.segments)])
+        if whole.failure or segment is None or whole.trips.segments_tripped[0, segment]:
             return True
         metric = self._assessment.judgements.index(judgement)
-        columns = [*_columns_compared(breach, older.table)]
+        columns = [*_columns_compared(breach, whole.table)]
         return any(
             trip.where[segment, columns].any()
-            for trip in older.trips.of_groups
+            for trip in whole.trips.of_groups
             if trip.metric in (None, metric)
         )
 
-    def _older_part(self, table: CountTable, breach: LongBreach) -> Assessment:
-        """The assessment of a span's days up to the one in which the window starts."""
-        assessment, model = self._assessment, self._measurement.model
-        rule, name = self._rule, assessment.model
-        window_start = np.array(table.period(breach.row, 0)[0])
-        end = int(round_up_long_start(rule, model, window_start))
-        period = table.period(breach.row, breach.span)[0], end
-        if period not in self._older_parts:
-            counts = self._past.counts_for_guards(rule, name, period)
-            # Only the guards' trips are read, so the tests are spared.
-            observed = rule.model_copy(update={"evidence": "observed"})
-            (self._older_parts[period],) = assess_once(
-                assessment.policy, observed, name, model, counts, period, _FEED_GUARDS, rule.delay
+    def _inspected(self, span: Period) -> Assessment:
+        """The assessment of a span as a whole. Only its guards' trips are read."""
+        if span not in self._inspections:
+            policy, name = self._assessment.policy, self._assessment.model
+            counts = self._past.counts_for_guards(self._rule, name, span)
+            untested = self._rule.model_copy(update={"evidence": "observed"})
+            model, delay = self._measurement.model, self._rule.delay
+            (self._inspections[span],) = assess_once(
+                policy, untested, name, model, counts, span, _FEED_GUARDS, delay
             )
-        return self._older_parts[period]
+        return self._inspections[span]
 
 
-def _as_in_the_window(window: Comparison, window_row: Ints, table: CountTable) -> Dependence:
-    """The dependence of a table of long spans: that of rankings is measured in the window."""
-    repeats = np.ones(table.people.shape[:2])
-    if window.design_effect is None:
-        return Dependence(repeats, None)
-    return Dependence(repeats, window.design_effect[window_row, :1] * repeats)
+def _indexes(keys: Sequence[GroupKey], index_of: Mapping[GroupKey, int]) -> Ints:
+    """The place of each of one table's segments or groups in another table, or _ABSENT."""
+    return np.array([index_of.get(key, _ABSENT) for key in keys], np.int64)
+
+
+def _matches(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """The indexes of every pair of equal items of two arrays, in the order of the first."""
+    order = second.argsort()
+    low, high = (second.searchsorted(first, side, order) for side in ("left", "right"))
+    of_first = np.arange(len(first)).repeat(high - low)
+    among_equals = np.arange(len(of_first)) - of_first.searchsorted(of_first)
+    return of_first, order[low[of_first] + among_equals]
 
 
 def _columns_compared(breach: LongBreach, other_table: CountTable) -> Iterator[int]:

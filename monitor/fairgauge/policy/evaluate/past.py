@@ -43,4 +43,4 @@ class Past(ABC):
 
     @abstractmethod
     def counts_for_guards(self, rule: Rule, name: str, period: Period) -> Counts:
-        """The counts of a span's days before the window, with the feed's health and volumes."""
+        """The counts of one long span, with the feed's health and volumes."""

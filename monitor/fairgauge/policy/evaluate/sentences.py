@@ -156,8 +156,6 @@ def _period_as_opening(finding: Finding) -> str:
 def _when(finding: Finding) -> str:
     if finding.period is None:
         return ""
-    if finding.has_long_span and finding.phrasing.is_recent:
-        return f" since {format_moment(finding.period[0])}"
     if finding.span is None or finding.has_long_span:
         return f" {_between(finding.period)}"
     length = duration_in_words(finding.span).removeprefix("1 ")

@@ -96,25 +96,20 @@ def has_long_spans(rule: Rule, model: Model) -> bool:
     return is_tested and not (rule.is_drift or rule.estimate_labels or model.rescored_every)
 
 
-def round_up_long_start(rule: Rule, model: Model, times: Floats | Ints) -> Floats:
-    """The first edges, from some times on, at which a long span may start.
+def long_periods(rule: Rule, model: Model, window_ends: Ints, earliest: Floats) -> Periods:
+    """The long spans at some times, shortest first. None starts before `earliest`.
 
-    Those are midnights in UTC, so that it is read from sums by day, unless the window is shorter.
+    They are whole days in UTC, so that they are read from sums by day and change once a day. Under
+    a window of less than a day they are whole buckets.
     """
-    if rule.window >= DAY:
-        times = np.ceil(times / DAY) * DAY
-    edges: Floats = np.ceil(times / model.bucket) * model.bucket
-    return edges
-
-
-def long_periods(rule: Rule, model: Model, edges: Periods, earliest: Floats) -> Periods:
-    """The window and its long spans, none of which starts before `earliest`, which is by time."""
-    window, start, end = edges.spans[0], edges.starts[:, :1], edges.ends[:, :1]
-    lengths = [window * windows for windows in LONG_SPAN_WINDOWS]
-    on_edges = round_up_long_start(rule, model, np.maximum(end - lengths, earliest[:, None]))
-    starts = np.hstack([start, np.minimum(on_edges, start).astype(np.int64)])
-    ends = np.repeat(end, starts.shape[1], axis=1)
-    return Periods(starts, ends, [window, *lengths], start[:, 0], delay=edges.delay)
+    step, bucket = DAY if rule.window >= DAY else model.bucket, model.bucket
+    lengths = [rule.window * windows for windows in LONG_SPAN_WINDOWS]
+    end = (window_ends // step * step // bucket * bucket)[:, None]
+    first = np.clip(earliest[:, None], end - lengths, end)
+    on_edges = np.ceil(np.ceil(first / step) * step / bucket) * bucket
+    starts = np.minimum(on_edges.astype(np.int64), end)
+    ends = np.repeat(end, len(lengths), axis=1)
+    return Periods(starts, ends, lengths, starts[:, 0], delay=rule.delay)
 
 
 def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
@@ -164,8 +159,8 @@ def reach(rule: Rule, model: Model, first: float, last: float) -> list[Period]:
 
 def long_reach(rule: Rule, model: Model, first: float, last: float) -> Period:
     """The most that the rule's long spans cover, at all those times."""
-    edges = periods(rule, model, np.array([first, last]))
-    edges = long_periods(rule, model, edges, np.full(2, -np.inf))
+    window_ends = _window_ends(rule, model, np.array([first, last]))
+    edges = long_periods(rule, model, window_ends, np.full(2, -np.inf))
     return edges.starts.item(0, -1), edges.ends.item(1, 0)
 
 
