@@ -11,8 +11,8 @@ from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.feed_health import FeedHealth
 from fairgauge.counts.volumes import Volumes, by_day
+from fairgauge.measure.unlabelled import assume_labels
 from fairgauge.policy.alerts.backtest import assess_in_runs, evaluation_times
-from fairgauge.workspace.workspace import assume_labels
 from simulation import (
     BASE_RATE,
     DECISIONS_AN_HOUR,

@@ -24,10 +24,7 @@ from fairgauge.policy.evaluate.judgement import WATCH, Judgement, LongBreach
 from fairgauge.policy.evaluate.past import Past
 from fairgauge.policy.measurement.dependence import Dependence
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.periods import (
-    has_long_spans,
-    long_periods,
-)
+from fairgauge.policy.measurement.periods import has_long_spans, long_periods
 from fairgauge.policy.measurement.refusals import MAX_TABLE_COUNTS
 from fairgauge.policy.measurement.table import CountTable
 
@@ -187,10 +184,11 @@ class LongSpans:
             comparison = Comparison(measurement, table, judgement.comparison.metric, independent)
             lowest_bar = judgement.critical[window_row[kept]].min()
             tests = weigh_long_spans(comparison, lowest_bar, subjects)
-            width = subjects.shape[1]
-            test, group = _matches(tests.row * width + tests.group, (row * width + column)[kept])
+            # A test stands for its group at each of the times that share its case.
+            width = len(table.groups) + 1
+            test, whom = _matches(tests.row * width + tests.group, (row * width + column)[kept])
             tests = Tests._make(each[test] for each in tests)
-            self._keep(judgement, comparison, tests, window_row[kept][group])
+            self._keep(judgement, comparison, tests, window_row[kept][whom])
 
     def _keep(
         self, judgement: Judgement, comparison: Comparison, tests: Tests, window_row: Ints
