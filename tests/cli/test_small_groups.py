@@ -10,7 +10,7 @@ import pytest
 
 from fairgauge.base.times import format_time
 from fairgauge.store.store import open_database
-from support.project import DAY, NOW, policy_text
+from support.project import DAY, HOUR, NOW, policy_text
 from support.samples import restore
 from support.servers import free_port
 from support.stores import sql
@@ -98,6 +98,17 @@ def test_only_the_decisions_under_where_count_and_each_grouping_is_looked_at(pro
     said = check(project)
     assert "Too small ever to be judged: 1 of 4 groups." in said
     assert "race B: about 10 decisions in a window. A window of 60 days would do." in said
+
+
+def test_a_long_window_of_hourly_buckets_gets_the_same_advice_from_sums_by_day(project):
+    events = usual(days=range(130)) + people(0.4, range(130), sex="X")
+    for number, event in enumerate(events):
+        event["time"] += number * 7 % 11 * HOUR
+    prepare(project, events, {"window": "30d"}, model={"bucket": "1h"})
+    said = check(project)
+    assert "Too small ever to be judged: 1 of 3 groups." in said
+    assert "sex X: about 12 decisions in a window. A window of 120 days would do." in said
+    assert (unknown(project, window="30d"), unknown(project, window="120d")) == ({"X"}, set())
 
 
 def test_a_rule_on_labels_counts_the_labels_of_its_delayed_window(project):

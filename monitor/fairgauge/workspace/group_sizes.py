@@ -4,16 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fairgauge.base.errors import StoreError
-from fairgauge.base.times import DAY, Period
+from fairgauge.base.times import DAY, Period, round_outward
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.sizing.advice import Advice, length_in_words, period_in_words
 from fairgauge.policy.evaluate.sizing.small_groups import foresee
-from fairgauge.policy.evaluate.sizing.traffic import UNDIVIDED, Traffic, period_to_read, window_end
+from fairgauge.policy.evaluate.sizing.traffic import (
+    UNDIVIDED,
+    Traffic,
+    period_to_read,
+    step_to_read,
+    window_end,
+)
 from fairgauge.policy.evaluate.wording import capitalized, format_moment
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import learning_reach
 from fairgauge.policy.measurement.refusals import TableTooLargeError
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force
+from fairgauge.workspace.needed_counts import Needs, read_sums
 from fairgauge.workspace.workspace import Workspace
 
 _NO_DECISIONS = "No decisions are stored yet, so nothing is known of the groups' sizes."
@@ -123,12 +131,14 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
 
 
 def _read(workspace: Workspace, rule: Rule, name: str, period: Period, now: float) -> Counts:
-    """The counts of each bucket of a period, by group and undivided, and any fixed baseline."""
-    bucket = workspace.config.models[name].bucket
-    keys = {"model": (name,), "window": bucket, "evidence": "observed"}
-    in_period = rule.model_copy(update=keys | {"baseline": None})
-    rules = [in_period, in_period.model_copy(update=UNDIVIDED)]
+    """The counts over a period, by group and undivided, and any fixed baseline."""
+    model, judged = workspace.config.models[name], [period]
+    in_one_bucket = rule.model_copy(update={"window": model.bucket, "baseline": None})
+    first, last = period[0] + model.bucket + rule.delay, period[1] + rule.delay
+    judged += learning_reach(in_one_bucket, model, first, last)
     if isinstance(rule.baseline, FixedPeriod):
-        rules.append(rule.model_copy(update=keys))
-    first, last = period[0] + bucket + rule.delay, period[1] + rule.delay
-    return workspace.counts(rules, first, last, now)[name]
+        judged.append(round_outward(rule.baseline.start, rule.baseline.end, model.bucket))
+    needs, step = Needs(model), step_to_read(rule, model, period)
+    needs.add_rule(rule, judged, (), step)
+    needs.add_rule(rule.model_copy(update=UNDIVIDED), judged, (), step)
+    return read_sums(workspace.store, name, needs, now)

@@ -15,7 +15,7 @@ from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.sizing.arrived_labels import ArrivedLabels
 from fairgauge.policy.evaluate.sizing.forecast import Forecast
 from fairgauge.policy.evaluate.sizing.past_windows import have_verdicts
-from fairgauge.policy.evaluate.sizing.traffic import Traffic
+from fairgauge.policy.evaluate.sizing.traffic import Traffic, shortest_period
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Rule
 
@@ -94,8 +94,7 @@ def _lengths_to_try(rule: Rule, bucket: int, retention: int | None) -> list[int]
     lengths = {-(-length // bucket) * bucket for length in _ROUND_LENGTHS}
     if retention and retention < LONGEST_ADVISED:
         lengths.add((retention - rule.delay - rule.rolling_baseline) // bucket * bucket)
-    shortest = min(rule.window, rule.rolling_baseline or rule.window)
-    return sorted(length for length in lengths if length > shortest)
+    return sorted(length for length in lengths if length > shortest_period(rule))
 
 
 def _small_groups(forecast: Forecast, lengths: Sequence[int]) -> Iterator[SmallGroup]:

@@ -45,6 +45,19 @@ def period_to_read(rule: Rule, model: Model, extent: Period, now: float) -> Peri
     return max(extent[0], end - max(length // model.bucket, 1) * model.bucket), end
 
 
+def step_to_read(rule: Rule, model: Model, period: Period) -> int:
+    """The finest time that the sums must tell apart. A long window hardly feels a day's error."""
+    is_long = period[1] - period[0] > _SHORTEST_READ and shortest_period(rule) >= 3 * _WEEK
+    if is_long and not model.rescored_every and DAY % model.bucket == 0:
+        return DAY
+    return model.bucket
+
+
+def shortest_period(rule: Rule) -> int:
+    """The length of the window, or of a rolling baseline that is shorter."""
+    return min(rule.window, rule.rolling_baseline or rule.window)
+
+
 @dataclass(frozen=True)
 class Traffic:
     """The decisions that a rule reads in some period. The future is taken to repeat them."""
