@@ -10,6 +10,7 @@ import audits
 import evaluation
 import extras
 import from_kafka
+import lender
 import loading
 import many_groups
 import on_spark
@@ -34,6 +35,7 @@ PARTS = {
     "help": audits.start_up,
     "evaluation": evaluation.steady,
     "backtest": evaluation.backtest,
+    "lender": lender.beside_duckdb,
     "many-segments": pages.many_segments,
     "many-buckets": pages.many_buckets,
     "many-groups": many_groups.memory,

@@ -107,6 +107,15 @@ def running(server: Process) -> Iterator[Process]:
         server.kill()
 
 
+@contextmanager
+def until_stopped(server: Process) -> Iterator[Process]:
+    """Like `running`, for a server whose data or lease is used again afterwards."""
+    try:
+        yield server.start()
+    finally:
+        server.stop()
+
+
 def serving(project: Project) -> Any:
     return running(Service(project))
 

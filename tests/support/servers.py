@@ -83,6 +83,12 @@ class Process:
             self.process.kill()
             self.process.wait()
 
+    def stop(self):
+        """End it as an operator would, so that it can tidy up."""
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
     def children(self):
         lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         return [int(pid) for path in lists for pid in path.read_text().split()]
@@ -144,13 +150,14 @@ class Postgres(Process):
     """A server of the tests' own. It refuses to run as root, so root runs it as `postgres`.
 
     Without `fsync` its commits still outlive a crash of the server, though not one of the machine.
+    Given a `folder`, it keeps its data there, and goes on with any that an earlier one left.
     """
 
-    def __init__(self, *, fsync=True):
+    def __init__(self, folder=None, *, fsync=True):
         self._psycopg = pytest.importorskip("psycopg")
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")))
         initdb, port = Path(program("initdb", *debian)).resolve(), free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="fairgauge-postgres-"))
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="fairgauge-postgres-"))
         command = [initdb.with_name("postgres"), "-D", self.folder / "data", "-p", port]
         command += ["-c", f"fsync={fsync}"]
         super().__init__([*command, "-h", "127.0.0.1", "-k", ""], self.folder / "log", port)
@@ -159,7 +166,8 @@ class Postgres(Process):
             shutil.chown(self.folder, "postgres")
             self.options = {"user": "postgres", "cwd": self.folder}
         create = [initdb, "-D", self.folder / "data", "-U", "test", "-A", "trust", "-E", "UTF8"]
-        subprocess.run([*create, "--no-sync"], check=True, capture_output=True, **self.options)
+        if not (self.folder / "data").exists():
+            subprocess.run([*create, "--no-sync"], check=True, capture_output=True, **self.options)
 
     def _answers(self):
         try:
