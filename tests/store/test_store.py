@@ -1,6 +1,7 @@
 """Transactions, definitions and the file's format."""
 
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
@@ -8,9 +9,9 @@ import pytest
 
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.counts.events import Checkpoint, OffsetMove, StaleOffsetError
-from fairgauge.store import health
+from fairgauge.store import cell_ids, health
 from fairgauge.store.backends import database, migrations
-from fairgauge.store.decisions import erasure, rows
+from fairgauge.store.decisions import erasure, model_batch, rows
 from support.project import DAY, NOW, Project, decisions
 from support.stores import contents, sql
 
@@ -41,7 +42,7 @@ def test_a_reader_with_an_old_offset_is_fenced_off(project):
 
 
 def test_ids_that_share_a_key_stay_apart(project, monkeypatch):
-    for module in (rows, erasure):
+    for module in (rows, erasure, model_batch):
         monkeypatch.setattr(module, "keys_of_digests", lambda model, ids: np.full(len(ids), 7))
     project.send(*({"id": name, "decision": 1, "sex": name} for name in "abc"))
     project.send({"id": "a", "label": 1}, {"id": "d", "decision": 1, "label": 0, "sex": "d"})
@@ -218,3 +219,33 @@ def test_a_backup_and_a_copy_to_postgres_go_on_where_the_store_stopped(project, 
         (1, "F"),
         (2, "X"),
     ]
+
+
+def test_decisions_that_each_have_their_own_cell_are_counted_and_joined(project, monkeypatch):
+    """The batches are large enough for statements of their own, and overfill the cache of cells."""
+    monkeypatch.setattr(cell_ids, "REMEMBERED", 1000)
+    project.configure({"attributes": ["sex", "state", "branch"]})
+    project.policy({"min_ratio": 0.8})
+    project.send({"id": "first", "decision": 0, "label": 0, "sex": "F"})
+    project.evaluate()
+    events = [
+        {"id": n, "score": n % 7 / 7, "sex": "FM"[n % 2], "state": n % 49, "branch": n % 47}
+        for n in range(4500)
+    ]
+    project.send(*events)
+    # Some labels move their decision to a cell that the store has, or to a new one.
+    late = [
+        {"id": n, "label": n % 3 % 2} | ({"sex": "M", "time": NOW + 1} if n % 5 == 0 else {})
+        for n in range(4500)
+    ]
+    project.send(*late)
+
+    right = Counter({("F", "tn"): 1})
+    for event, label in zip(events, late, strict=True):
+        outcome = [["tn", "fn"], ["fp", "tp"]][event["score"] >= 0.5][label["label"]]
+        right[(event | label)["sex"], outcome] += 1
+    for by in (["sex"], ["sex", "state"]):
+        counted = Counter()
+        for group in project.groups(*by):
+            counted.update({(group["group"]["sex"], n): group[n] for n in ("tn", "fn", "fp", "tp")})
+        assert counted == right

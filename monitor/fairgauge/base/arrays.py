@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+_SPARSE = 16
+"""Numbers that span more than this many times their count are sorted, and not looked up."""
 
 
 def first_rows(codes: Ints, span: int) -> Ints:
@@ -20,27 +22,67 @@ def first_rows(codes: Ints, span: int) -> Ints:
     return np.sort(first[first < len(codes)])
 
 
+def distinct(numbers: Ints) -> Ints:
+    """The distinct numbers, in order. Where they are many, `np.unique` is far slower."""
+    ordered = np.sort(numbers, axis=None)
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first]
+
+
+def _ranks(codes: Ints, span: int) -> tuple[Ints, int]:
+    """Each code's rank among the distinct ones, and how many those are. Codes are below `span`."""
+    if span > _SPARSE * len(codes):
+        values, ranks = np.unique(codes, return_inverse=True)
+        return ranks, len(values)
+    occurs, rank_of = np.zeros(span, bool), np.empty(span, np.int64)
+    occurs[codes] = True
+    values = np.flatnonzero(occurs)
+    rank_of[values] = np.arange(len(values))
+    return rank_of[codes], len(values)
+
+
+def _row_keys(columns: Sequence[Ints], size: int) -> tuple[Ints, int]:
+    """A number for each row that sorts as the row does, and a small bound on those numbers."""
+    key, span = np.zeros(size, np.int64), 1
+    for column in columns:
+        low, high = int(column.min()), int(column.max())
+        if high == low:
+            continue
+        if high - low > _SPARSE * size:
+            values, codes = np.unique(column, return_inverse=True)
+            width = len(values)
+        else:
+            codes, width = column - np.int64(low), high - low + 1
+        if span > 1 and span * width > _SPARSE * size:
+            key, span = _ranks(key, span)
+        key, span = key * width + codes, span * width
+        if span > _SPARSE * size:
+            key, span = _ranks(key, span)
+    return key, span
+
+
 def combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
     """Number the distinct rows of some columns, which have `size` rows.
 
     Returns the position of the first row of each kind, and each row's number.
     """
-    key, span = np.zeros(size, np.int64), 1
     if size <= 1:
-        return key, key.copy()
-    for column in columns:
-        low, high = int(column.min()), int(column.max())
-        if high - low > size:
-            values, column = np.unique(column, return_inverse=True)
-            low, high = 0, len(values) - 1
-        if high > low:
-            key, span = key * (high - low + 1) + column - low, span * (high - low + 1)
-        if span > 16 * size:
-            values, key = np.unique(key, return_inverse=True)
-            span = len(values)
+        return np.zeros(size, np.int64), np.zeros(size, np.int64)
+    key, span = _row_keys(columns, size)
     examples, numbers = first_rows(key, span), np.zeros(span, np.int64)
     numbers[key[examples]] = np.arange(len(examples))
     return examples, numbers[key]
+
+
+def sorted_combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]:
+    """Like `combinations`, but numbered in sorted order, and with any row of each kind."""
+    if size <= 1:
+        return combinations(columns, size)
+    index, kinds = _ranks(*_row_keys(columns, size))
+    examples = np.empty(kinds, np.int64)
+    examples[index] = np.arange(size)
+    return examples, index
 
 
 def over(top: Any, bottom: Any) -> Floats:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Ints, combinations
+from fairgauge.base.arrays import Ints, sorted_combinations
 
 _N = TypeVar("_N", np.int64, np.float64)
 
@@ -25,16 +25,17 @@ def merge_rows(rows: Ints, keys: int) -> Ints:
 def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
     """Add up columns by their keys, as `merge_rows` does rows. A column of None is all zeros.
 
-    It sorts only the sums, and so is quicker where many rows share their keys.
+    It moves no whole rows about, and so is quicker where there are many.
     """
     if not len(keys[0]):
         return np.zeros((0, len(keys) + len(columns)), np.int64)
-    examples, index = combinations(keys, len(keys[0]))
+    examples, index = sorted_combinations(keys, len(keys[0]))
     sums = np.zeros((len(columns), len(examples)), np.int64)
     for total, column in zip(sums, columns, strict=True):
         if column is not None:
             np.add.at(total, index, column)
-    return merge_rows(np.column_stack([*(key[examples] for key in keys), *sums]), len(keys))
+    by_column = np.vstack([*(key[examples] for key in keys), sums])
+    return np.ascontiguousarray(by_column.compress(sums.any(axis=0), axis=1).T)
 
 
 def sum_rows(rows: Ints, keys: int) -> Ints:

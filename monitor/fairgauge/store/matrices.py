@@ -24,6 +24,11 @@ def read_matrix(
     return np.column_stack(by_column) if answers else np.zeros((0, len(columns)), np.int64)
 
 
+def owned_by(owner: int, rows: Ints) -> Ints:
+    """Rows as a table holds them: each after the id of its model or of its derived sums."""
+    return np.column_stack([np.full(len(rows), owner), rows])
+
+
 def read_cells(connection: Connection, ids: list[int]) -> list[Cell]:
     """The cells with some ids, in the same order."""
     pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")

@@ -12,8 +12,9 @@ from fairgauge.config.model import Model
 from fairgauge.counts.ledger import Ledger
 from fairgauge.counts.pushed import Push, PushedBucket, RefusedPush
 from fairgauge.store.backends.database import Connection, Database
+from fairgauge.store.cell_ids import NO_CELL
 from fairgauge.store.clock import not_before_confirmed
-from fairgauge.store.decisions.cells import NO_CELL, Cells
+from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger

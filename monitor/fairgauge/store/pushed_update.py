@@ -14,7 +14,8 @@ from fairgauge.counts.pushed import HeldBucket, HeldCause, Push, PushedBucket
 from fairgauge.counts.resent import Rewrite, labels_by_cell, rewrite_in
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, digest, to_json
-from fairgauge.store.decisions.cells import NO_CELL, Cells
+from fairgauge.store.cell_ids import NO_CELL
+from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.losses import add_lost
 from fairgauge.store.decisions.retracted_ids import lose_refusals, resent_retractions
 from fairgauge.store.decisions.rows import DecisionTable

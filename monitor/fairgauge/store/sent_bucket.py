@@ -15,7 +15,8 @@ from fairgauge.counts.pushed import PushedBucket
 from fairgauge.counts.resent import labels_by_cell, without_labels
 from fairgauge.counts.sums import merge_rows
 from fairgauge.store.backends.database import digest, to_json
-from fairgauge.store.decisions.cells import NO_CELL, Cells
+from fairgauge.store.cell_ids import NO_CELL
+from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.decisions.losses import SumKey
 

@@ -1,9 +1,11 @@
 """Keeps each day's volume by cell and by source. They commit with the counts that they follow."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import to_codes, to_numpy
@@ -14,6 +16,7 @@ from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, AcceptedLevel, by_day
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.derived.adding import DerivedWriter, add_volume
+from fairgauge.store.matrices import owned_by
 
 KAFKA, COUNTS, FILES, HTTP = "kafka:", "counts:", "files", "http"
 """What the names of sources are, or start with."""
@@ -33,7 +36,7 @@ def add_volumes(
     """Add a change of the counts to the cells' volumes. Its cells must be given as stored ids."""
     cells, decisions = change.outcomes[:, 1], change.statistics.total()
     rows = by_day(change.buckets, cells, decisions, int(now))
-    _add(connection, "volumes", "cell", [(model_id, *row) for row in rows.tolist()])
+    _add(connection, "volumes", "cell", owned_by(model_id, rows))
     derived.add("volumes", rows)
     connection.insert(
         "volume_days (model, day)",
@@ -71,7 +74,7 @@ def _add_sources(
     """Add rows to the sources' volumes. The stream of each row is an index in `sources`."""
     named = [(model_id, day, sources[index], *sums) for day, index, *sums in rows.tolist()]
     with connection.at_commit():
-        _add(connection, "source_volumes", "source", named)
+        _add(connection, "source_volumes", "source", np.array(named, object))
         connection.execute(
             f"UPDATE models SET newest_decision_at = {connection.sql.greatest}"
             "(coalesce(newest_decision_at, 0), ?) WHERE id = ?",
@@ -79,8 +82,8 @@ def _add_sources(
         )
 
 
-def _add(connection: Connection, table: str, stream: str, rows: Sequence[Sequence[object]]) -> None:
-    connection.insert(
+def _add(connection: Connection, table: str, stream: str, rows: NDArray[Any]) -> None:
+    connection.insert_matrix(
         f"{table} (model, day, {stream}, {_SUMS})",
         "iitiii" if stream == "source" else "iiiiii",
         rows,

@@ -20,6 +20,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError, StoreError
@@ -67,6 +68,9 @@ class Dialect(Protocol):
     def as_json(self, columns: Iterable[str]) -> str:
         """An aggregate: all rows as one JSON list of lists."""
 
+    def as_json_list(self, column: str) -> str:
+        """An aggregate: one column's values, with its nulls, as a JSON list."""
+
     def as_list(self, column: str) -> str:
         """An aggregate: one column's integers in one text, between commas."""
 
@@ -97,6 +101,9 @@ class Connection(Protocol):
         `executemany` would give up Python's global lock at every row, and wait to get it back
         whenever another thread is busy.
         """
+
+    def insert_matrix(self, into: str, kinds: str, rows: NDArray[Any], conflict: str = "") -> None:
+        """Like `insert`, and quicker, for the rows of an array of integers or of objects."""
 
     def lock_keys(self, keys: Sequence[int]) -> None:
         """Lock the keys of some ids and partitions. Call it once, before their rows are read."""

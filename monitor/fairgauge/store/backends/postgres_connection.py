@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import psycopg
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.store.backends.database import Dialect, Parameters, Scope, to_json
@@ -69,6 +70,9 @@ class _PostgresDialect:
 
     def as_json(self, columns: Iterable[str]) -> str:
         return f"coalesce(json_agg(json_build_array({', '.join(columns)}))::text, '[]')"
+
+    def as_json_list(self, column: str) -> str:
+        return f"coalesce(json_agg({column})::text, '[]')"
 
     def as_list(self, column: str) -> str:
         return f"string_agg(({column})::text, ',')"
@@ -176,6 +180,9 @@ class PostgresConnection:
             source = "jsonb_array_elements(CAST(? AS jsonb))"
             statement = f"INSERT INTO {into} SELECT {values} FROM {source} {conflict}"
             self.execute(statement, (to_json(rows),))
+
+    def insert_matrix(self, into: str, kinds: str, rows: NDArray[Any], conflict: str = "") -> None:
+        self.insert(into, kinds, rows.tolist(), conflict)
 
     def stream(self, query: str) -> Iterator[Sequence[Any]]:
         with self._connection.cursor("stream") as cursor:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
@@ -18,6 +19,7 @@ from fairgauge.store.backends.memory import Commit, CommitTrail, Memory
 _APPLICATION_ID = 0x66676175  # "fgau"
 _BUSY_SECONDS = 30
 _ROWS_AT_ONCE = 512  # Longer statements are no quicker.
+_MANY_ROWS = 4096  # They are worth compiling statements of their own.
 _STATEMENTS_KEPT = 256
 _WRITER_SETTINGS = (
     "journal_mode = WAL",
@@ -45,6 +47,9 @@ class _SqliteDialect:
     def as_json(self, columns: Iterable[str]) -> str:
         return f"json_group_array(json_array({', '.join(columns)}))"
 
+    def as_json_list(self, column: str) -> str:
+        return f"json_group_array({column})"
+
     def as_list(self, column: str) -> str:
         return f"group_concat({column})"
 
@@ -54,11 +59,21 @@ class _SqliteDialect:
 
 
 @lru_cache(_STATEMENTS_KEPT)
-def _insertion(into: str, width: int, count: int, conflict: str) -> str:
-    """The statement that inserts `count` rows of `width` columns."""
+def _insertion(into: str, row: str, count: int, conflict: str) -> str:
+    """The statement that inserts `count` rows. `row` has a character for each column's value."""
     # Any failure undoes the whole transaction, and OR FAIL spares a journal for the statement.
-    row = f"({', '.join('?' * width)})"
-    return f"INSERT OR FAIL INTO {into} VALUES {', '.join([row] * count)} {conflict}"
+    rows = ", ".join([f"({', '.join(row)})"] * count)
+    return f"INSERT OR FAIL INTO {into} VALUES {rows} {conflict}"
+
+
+def _pieces(rows: int) -> Iterator[tuple[int, int]]:
+    """The first row and the number of rows of each statement that it takes to insert so many."""
+    done = 0
+    while left := rows - done:
+        # Powers of two make few sizes, so each statement is compiled once.
+        count = min(_ROWS_AT_ONCE, 1 << (left.bit_length() - 1))
+        yield done, count
+        done += count
 
 
 class _SqliteConnection(sqlite3.Connection):
@@ -71,13 +86,20 @@ class _SqliteConnection(sqlite3.Connection):
     def insert(
         self, into: str, kinds: str, rows: Iterable[Sequence[Any]], conflict: str = ""
     ) -> None:
-        width, values, done = len(kinds), list(chain.from_iterable(rows)), 0
-        while left := (len(values) - done) // width:
-            # Powers of two make few sizes, so each statement is compiled once.
-            count = min(_ROWS_AT_ONCE, 1 << (left.bit_length() - 1))
-            statement = _insertion(into, width, count, conflict)
-            self.execute(statement, values[done : done + count * width])
-            done += count * width
+        width, values = len(kinds), list(chain.from_iterable(rows))
+        for first, count in _pieces(len(values) // width):
+            statement = _insertion(into, "?" * width, count, conflict)
+            self.execute(statement, values[first * width : (first + count) * width])
+
+    def insert_matrix(self, into: str, kinds: str, rows: NDArray[Any], conflict: str = "") -> None:
+        row = "?" * len(kinds)
+        if len(rows) >= _MANY_ROWS and rows.dtype != object:
+            # Many columns of sums hold only zeros, and passing values is half of the work.
+            is_filled = rows.any(axis=0)
+            row, rows = "".join(np.where(is_filled, "?", "0")), rows.compress(is_filled, axis=1)
+        for first, count in _pieces(len(rows)):
+            values = rows[first : first + count].ravel().tolist()
+            self.execute(_insertion(into, row, count, conflict), values)
 
     def lock_keys(self, keys: Sequence[int]) -> None:
         """Do nothing: the one writer holds every lock."""

@@ -1,26 +1,23 @@
-"""One model's group values and cells.
+"""One model's group values, which its cells are made of.
 
-A cell keeps its id for good, so ids can be remembered. A value that nothing holds any more gives up
-its slot, and the model's `generation` then tells every process to read the values again.
+A value that nothing holds any more gives up its slot, and the model's `generation` then tells every
+process to read the values again.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import filterfalse
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
 from fairgauge.base.groups import Cell, fold
 from fairgauge.config.model import GroupNames, Model
 from fairgauge.counts.statistics import OUTCOMES
-from fairgauge.store.backends.database import Connection, digest, to_json
+from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.cell_ids import NO_CELL, REMEMBERED, CellIds
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.settings_used import stamp_of
 
-NO_CELL = 0
-"""The id that stands for a loss of which no attribute is known."""
 _OF_LOST = ",lost"
 """The suffix of an attribute's name, which holds no comma, for values that only lost rows have."""
-_REMEMBERED = 150_000
 _COUNTS_SAMPLED = 20_000
 _DECODE = msgspec.json.Decoder(Cell).decode
 _HOLDS = {
@@ -34,21 +31,17 @@ Value = tuple[str, str]
 """An attribute, and one of its values, folded."""
 
 
-class Cells:
+class Cells(CellIds):
     """One model's group values and cells, cached, and added to the store as they are first met.
 
     Use it inside write transactions. After a rollback it must be thrown away.
     """
 
-    _connection: Connection
-
     def __init__(self, model_id: int, model: Model) -> None:
-        self.model_id, self._model, self._stamp = model_id, model, stamp_of(model)
+        super().__init__(model_id)
+        self._model, self._stamp = model, stamp_of(model)
         self.counted_under = NULL
         """What a decision that is counted now is marked with: see `settings_used.py`."""
-        self._ids: dict[Cell, int] = {}
-        self._pairs: dict[int, Cell] = {}
-        self._shared_pairs: dict[tuple[str, str], tuple[str, str]] = {}
         self._start_afresh(0)
 
     def _start_afresh(self, generation: int) -> None:
@@ -58,10 +51,9 @@ class Cells:
 
     def refresh(self, connection: Connection) -> None:
         """Learn what another process has changed. Call it as each transaction starts."""
-        self._connection = connection
-        for memory in (self._ids, self._pairs, self._shared_pairs, self._lost_ids):
-            if len(memory) > _REMEMBERED:
-                memory.clear()
+        self.using(connection)
+        if len(self._lost_ids) > REMEMBERED:
+            self._lost_ids.clear()
         query = "SELECT generation, first_stamp FROM models WHERE id = ?"
         generation, first_stamp = connection.execute(query, (self.model_id,)).fetchone()
         self.counted_under = NULL if first_stamp in (None, self._stamp) else self._stamp
@@ -106,62 +98,6 @@ class Cells:
     def _shown_if_lost(self, attribute: str, value: str) -> str:
         shown = self._names.find(attribute, value)
         return shown or self._admit(self._lost_names, attribute, attribute + _OF_LOST, value)
-
-    def id_of(self, pairs: Cell) -> int:
-        """A cell's stored id. A new cell is stored."""
-        return self.id_of_each([tuple(sorted(pairs))])[0]
-
-    def id_of_each(self, cells: Sequence[Cell]) -> list[int]:
-        """The stored ids of many cells, each with its pairs sorted. New cells are stored."""
-        if unknown := [*filterfalse(self._ids.__contains__, cells)]:
-            self._find_or_store(unknown)
-        return [*map(self._ids.__getitem__, cells)]
-
-    def _find_or_store(self, cells: list[Cell]) -> None:
-        texts = [*map(to_json, cells)]
-        digests = [*map(digest, texts)]
-        ids = self._ids_by_digest(digests)
-        if new := {key: text for key, text in zip(digests, texts, strict=True) if key not in ids}:
-            self._connection.lock_sums()
-            rows = [(self.model_id, key, text) for key, text in new.items()]
-            self._connection.insert(
-                "cells (model, digest, pairs)", "itt", rows, "ON CONFLICT DO NOTHING"
-            )
-            ids |= self._ids_by_digest(new)
-        for key, pairs in zip(digests, cells, strict=True):
-            cell = self._with_shared_pairs(pairs)
-            self._ids[cell], self._pairs[ids[key]] = ids[key], cell
-
-    def _ids_by_digest(self, digests: Iterable[str]) -> dict[str, int]:
-        sql = self._connection.sql
-        (text,) = self._connection.execute(
-            f"SELECT {sql.as_json(['digest', 'cells.id'])} FROM ({sql.values('?', 't')}) AS wanted "
-            "CROSS JOIN cells WHERE model = ? AND digest = wanted.value",
-            (to_json(sorted(digests)), self.model_id),
-        ).fetchone()
-        return dict(msgspec.json.decode(text))
-
-    def pairs_of(self, cell: int) -> Cell:
-        """The cell that has this id."""
-        return self.pairs_of_each([cell])[0]
-
-    def pairs_of_each(self, ids: Sequence[int]) -> list[Cell]:
-        """The cells that have these ids."""
-        self._pairs[NO_CELL] = ()
-        if unknown := [*filterfalse(self._pairs.__contains__, ids)]:
-            sql = self._connection.sql
-            (text,) = self._connection.execute(
-                f"SELECT {sql.as_json(['id', 'pairs'])} FROM cells "
-                f"WHERE id IN ({sql.values('?', 'i')})",
-                (to_json(unknown),),
-            ).fetchone()
-            for cell, pairs in msgspec.json.decode(text):
-                self._pairs[cell] = self._with_shared_pairs(_DECODE(pairs))
-        return [*map(self._pairs.__getitem__, ids)]
-
-    def _with_shared_pairs(self, cell: Cell) -> Cell:
-        """An equal cell that takes little memory, since many cells are made of few pairs."""
-        return tuple(map(self._shared_pairs.setdefault, cell, cell))
 
 
 def stored_cells(connection: Connection, model_id: int | None) -> dict[int, Cell]:

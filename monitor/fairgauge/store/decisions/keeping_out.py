@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrays import Bools, Ints, distinct
 from fairgauge.base.arrow import from_numpy, from_texts, is_valid, to_numpy
 from fairgauge.base.limits import MAX_SECONDS_AHEAD
 from fairgauge.config.model import Model
@@ -57,14 +57,12 @@ class _KeyedNames:
         self._names = names
         by_secret = [keys_of(secret, digests) for secret in secrets]
         self._keys = np.array(by_secret, np.int64).reshape(len(secrets), len(names))
-        ordered = np.sort(self._keys, axis=None)  # `np.unique` takes ten times as long.
-        repeats = np.flatnonzero(ordered[1:] == ordered[:-1])
-        self.keys: list[int] = np.delete(ordered, repeats).tolist()
+        self.keys: list[int] = distinct(self._keys).tolist()
 
     @classmethod
     def of(cls, secrets: Sequence[str], names: Iterable[str | None]) -> "_KeyedNames":
-        distinct = [name for name in set(names) if name]
-        return cls(secrets, from_texts(distinct), digests_of(distinct))
+        listed = [name for name in set(names) if name]
+        return cls(secrets, from_texts(listed), digests_of(listed))
 
     def by_key(self, keys: Iterable[int]) -> dict[int, str]:
         """The names that have some of the keys."""

@@ -12,8 +12,9 @@ from fairgauge.counts.ledger import Ledger
 from fairgauge.counts.losses import Cause
 from fairgauge.counts.undecided import CAUSES
 from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.cell_ids import NO_CELL
 from fairgauge.store.decisions.assembly import Assembly
-from fairgauge.store.decisions.cells import NO_CELL, Cells
+from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import Decisions, undecided_sums, waiting_rows
 from fairgauge.store.decisions.standing_losses import (
     LossKey,

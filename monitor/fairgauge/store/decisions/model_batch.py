@@ -71,7 +71,7 @@ class ModelBatch:
     ) -> None:
         self._connection, self._name, self._bucket_seconds = connection, name, model.bucket
         self._cells, self._repair, self._now = cells, repair, now
-        self._table = DecisionTable(connection, cells.model_id)
+        self._table = DecisionTable(connection, cells.model_id, cells)
 
     def prepare(
         self, batch: Batch, subjects: Mapping[str, int], receipts: Mapping[str, Receipt]

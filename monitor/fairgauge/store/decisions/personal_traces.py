@@ -13,7 +13,8 @@ from fairgauge.config.model import Fields
 from fairgauge.counts.events import Loss
 from fairgauge.counts.removals import name_digests
 from fairgauge.store.backends.database import Connection, digest, to_json
-from fairgauge.store.decisions.cells import NO_CELL, Cells
+from fairgauge.store.cell_ids import NO_CELL
+from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.losses import SumKey, add_lost
 
 NO_NAME = 0

@@ -13,6 +13,7 @@ from fairgauge.counts.families import KEYS, TABLES
 from fairgauge.counts.removals import RetractedPeriod
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, Database, to_json
+from fairgauge.store.cell_ids import CellIds
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.counts import stored_rows
 from fairgauge.store.decisions.cells import free_slots, stored_cells
@@ -213,7 +214,7 @@ def _clear_bucket(
         removed.rows(family)[:, len(keys) :] *= -1
     for table in (*TABLES.values(), "by_settings"):
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
-    derived = writer_for(connection, model_id, removed)
+    derived = writer_for(connection, CellIds(model_id), removed)
     derived.add_counts(removed)
     add_volumes(connection, model_id, removed, derived, now)
     forget_pushed(connection, model_id, bucket, cells if where else None)

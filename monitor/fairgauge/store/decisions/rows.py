@@ -1,5 +1,6 @@
 """Fetches one model's rows and applies a change to them and the counts, a batch at a time."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -9,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Ints, distinct
 from fairgauge.base.arrow import from_texts, to_numpy
 from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, KEYS, TABLES
 from fairgauge.counts.removals import digests_of
 from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.cell_ids import CellIds
 from fairgauge.store.decisions.change import (
     EMPTY,
     NULL,
@@ -29,6 +31,7 @@ from fairgauge.store.decisions.change import (
     with_value,
 )
 from fairgauge.store.derived.adding import writer_for
+from fairgauge.store.matrices import owned_by
 from fairgauge.store.settings_used import add_by_settings
 from fairgauge.store.volumes import add_volumes
 
@@ -36,7 +39,7 @@ _ROWS_AT_ONCE = 8192  # As Python objects, values take five times the memory.
 _LABEL_COLUMNS = ("label", "label_time", "label_sent")
 _CHANGING = tuple(name for name in EMPTY if name not in ("number", *_LABEL_COLUMNS))
 _KEYS = {"decision_values": "model, number, value_number"}
-_NUMBERS = tuple(name for name, null in EMPTY.items() if null is not None)
+_ONLY_NULLS = re.compile(r"\[[nul, ]*+\]")
 _TEXTS = ("id", *(name for name, null in EMPTY.items() if null is None))
 
 
@@ -78,40 +81,53 @@ def _has_values(connection: Connection, model_id: int) -> bool:
     return connection.execute(query, (model_id,)).fetchone() is not None
 
 
-def _with_nulls(name: str, values: NDArray[Any]) -> list[Any]:
-    """A column as a list for the database, with None for its null."""
+def _from_json(name: str, text: str) -> NDArray[Any]:
+    """A column from the database's JSON list, with what stands for its null."""
+    if name in _TEXTS:
+        return np.array(msgspec.json.decode(text), object)
+    return np.fromstring(text[1:-1].replace("null", str(EMPTY[name])), np.int64, sep=",")
+
+
+def _with_nulls(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    """A column for the database, with None for its null."""
     if values.dtype != object and (is_null := values == EMPTY.get(name, NULL)).any():
-        values = np.where(is_null, np.array(None), values)
-    return list(values.tolist())
+        return np.where(is_null, np.array(None), values)
+    return values
 
 
 class DecisionTable:
     """One model's stored decisions, for the length of one write transaction."""
 
-    def __init__(self, connection: Connection, model_id: int) -> None:
+    def __init__(self, connection: Connection, model_id: int, cells: CellIds | None = None) -> None:
+        """A caller that remembers the model's `cells` spares the derived sums reading them."""
         self._connection, self._sql, self._model_id = connection, connection.sql, model_id
+        self._cells = cells or CellIds(model_id)
 
     def fetch(self, ids: pa.Array, keys: Ints | None = None) -> Decisions:
         """A row for each of some distinct ids, which is empty if none is stored."""
         rows, sql, listed = empty_rows(len(ids)), self._sql, ids.to_pylist()
         rows["id"] = np.array(listed, object)
         rows["id_key"] = id_keys(self._model_id, listed) if keys is None else keys
-        numbers = [f"coalesce({n}, {EMPTY[n]})" for n in _NUMBERS[1:]]
-        stored_numbers, stored_texts = self._connection.execute(
-            f"SELECT {sql.as_numbers(['decisions.number', *numbers])}, {sql.as_json(_TEXTS)} "
-            f"FROM ({sql.values('?', 'i')}) AS wanted CROSS JOIN id_keys CROSS JOIN decisions "
+        # In order, each page of the index is visited once. `IN` puts the rows in order too.
+        numbers = (
+            f"SELECT number FROM ({sql.values('?', 'i')}) AS wanted CROSS JOIN id_keys "
+            "WHERE id_key = wanted.value"
+        )
+        columns = ["decisions.number" if name == "number" else name for name in EMPTY]
+        stored_ids, *stored = self._connection.execute(
+            f"SELECT {', '.join(map(sql.as_json_list, ['id', *columns]))} FROM decisions "
             "LEFT JOIN labels ON labels.number = decisions.number "
-            "WHERE id_key = wanted.value AND decisions.number = id_keys.number AND model = ?",
-            # In order, each page of the index is visited once.
+            f"WHERE decisions.number IN ({numbers}) AND model = ?",
             (to_json(np.sort(rows["id_key"]).tolist()), self._model_id),
         ).fetchone()
-        if stored_numbers:
-            texts = np.array(msgspec.json.decode(stored_texts), object).T
-            matrix = np.fromstring(stored_numbers, np.int64, sep=" ").reshape(-1, len(_NUMBERS)).T
+        if stored_ids := msgspec.json.decode(stored_ids):
             # Another id may share a key with one of these.
-            row_of = to_numpy(pc.index_in(from_texts(texts[0].tolist()), ids), -1)
-            for name, values in zip((*_NUMBERS, *_TEXTS[1:]), (*matrix, *texts[1:]), strict=True):
-                rows[name][row_of[row_of >= 0]] = values[row_of >= 0]
+            row_of = to_numpy(pc.index_in(from_texts(stored_ids), ids), -1)
+            is_wanted = row_of >= 0
+            targets = row_of[is_wanted]
+            for name, text in zip(EMPTY, stored, strict=True):
+                if not _ONLY_NULLS.fullmatch(text):
+                    rows[name][targets] = _from_json(name, text)[is_wanted]
             if _has_values(self._connection, self._model_id):
                 self._fetch_values(rows)
         return rows
@@ -213,10 +229,10 @@ class DecisionTable:
             on_conflict = f"ON CONFLICT ({_KEYS.get(table, 'number')}) DO UPDATE SET {changes}"
         for first in range(0, len(which), _ROWS_AT_ONCE):
             piece = which[first : first + _ROWS_AT_ONCE]
-            self._connection.insert(
+            self._connection.insert_matrix(
                 f"{table} ({', '.join(names)})",
                 "".join("t" if name in _TEXTS else "i" for name in names),
-                zip(*(_with_nulls(name, rows[name][piece]) for name in names), strict=True),
+                np.column_stack([_with_nulls(name, rows[name][piece]) for name in names]),
                 on_conflict,
             )
 
@@ -225,7 +241,7 @@ class DecisionTable:
 
         `decided_in` lists the buckets that got a new decision.
         """
-        derived = writer_for(self._connection, self._model_id, counts)
+        derived = writer_for(self._connection, self._cells, counts)
         with self._connection.at_commit():
             derived.add_counts(counts)
             add_volumes(self._connection, self._model_id, counts, derived, now)
@@ -234,18 +250,17 @@ class DecisionTable:
     def _add_to_full_cells(self, counts: Counts, decided_in: list[int], now: float) -> None:
         arrivals: dict[int, int] = {}
         for family, table in TABLES.items():
-            if not len(counts.rows(family)):
+            if not len(rows := counts.rows(family)):
                 continue
             names, keys = COLUMNS[family], KEYS[family]
-            columns = dict(zip(names, counts.rows(family).T.tolist(), strict=True))
             sums = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in names if n not in keys)
-            self._connection.insert(
+            self._connection.insert_matrix(
                 f"{table} (model, {', '.join(names)})",
                 "i" * (1 + len(names)),
-                zip([self._model_id] * len(columns["bucket"]), *columns.values(), strict=True),
+                owned_by(self._model_id, rows),
                 f"ON CONFLICT (model, {', '.join(keys)}) DO UPDATE SET {sums}",
             )
-            arrivals |= dict.fromkeys(columns["bucket"], 0)
+            arrivals |= dict.fromkeys(distinct(rows[:, 0]).tolist(), 0)
         # Only a new decision puts off a bucket's sealing; a label does not.
         arrivals |= dict.fromkeys(decided_in, int(now) + 1)
         self._connection.insert(

@@ -1,24 +1,21 @@
 """Makes the derived sums follow the counts, in the transaction that changes those."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-import msgspec
 import numpy as np
 
-from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import Cell
+from fairgauge.base.arrays import Ints, distinct
 from fairgauge.base.times import DAY, Period
-from fairgauge.counts.cells import Attributes, narrowed
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS, Family
 from fairgauge.counts.sums import sum_by_key
 from fairgauge.counts.volumes import merge_days
-from fairgauge.store.backends.database import Connection, digest, to_json
+from fairgauge.store.backends.database import Connection
+from fairgauge.store.cell_ids import CellIds
 from fairgauge.store.derived.catalogue import Derived, Kind, derived_of, full_table
-from fairgauge.store.matrices import read_cells, read_matrix
+from fairgauge.store.matrices import owned_by, read_matrix
 
 _TIME, _CELL = 0, 1
-_DECODE_IDS = msgspec.json.Decoder(list[tuple[str, int]]).decode
 
 
 class DerivedWriter:
@@ -30,16 +27,18 @@ class DerivedWriter:
     def __init__(
         self,
         connection: Connection,
-        model_id: int,
+        cell_ids: CellIds,
         stored: Sequence[Derived],
         cells: Iterable[Ints],
     ) -> None:
         """`cells` are the ids of the full cells whose rows will be added."""
         self._connection, self._stored = connection, stored
-        self._ids = np.unique(np.concatenate([*cells])) if stored else np.zeros(0, np.int64)
-        full_cells = read_cells(connection, self._ids.tolist()) if len(self._ids) else []
-        sets = {derived.sums.attributes for derived in stored}
-        self._narrow_ids = _narrow_ids(connection, model_id, full_cells, sets)
+        self._ids = distinct(np.concatenate([*cells])) if stored else np.zeros(0, np.int64)
+        ids = self._ids.tolist()
+        self._narrow_ids = {
+            attributes: np.array(cell_ids.using(connection).narrow_ids(ids, attributes), np.int64)
+            for attributes in dict.fromkeys(derived.sums.attributes for derived in stored)
+        }
 
     def add_counts(self, change: Counts) -> None:
         for family in KEYS:
@@ -65,10 +64,10 @@ class DerivedWriter:
             named = [times, cells, *rows[:, _CELL + 1 : len(keys)].T]
             merged = sum_by_key(named, [*rows[:, len(keys) :].T])
             changes = ", ".join(f"{n} = {table}.{n} + excluded.{n}" for n in columns[len(keys) :])
-        self._connection.insert(
+        self._connection.insert_matrix(
             f"{table} (derived, {', '.join(columns)})",
             "i" * (1 + len(columns)),
-            zip([derived.id] * len(merged), *merged.T.tolist(), strict=True),
+            owned_by(derived.id, merged),
             f"ON CONFLICT (derived, {', '.join(keys)}) DO UPDATE SET {changes}",
         )
 
@@ -79,49 +78,13 @@ def add_volume(table: str) -> str:
     return f"n = {table}.n + excluded.n, hours = {hours}"
 
 
-def writer_for(connection: Connection, model_id: int, change: Counts) -> DerivedWriter:
+def writer_for(connection: Connection, cell_ids: CellIds, change: Counts) -> DerivedWriter:
     """The writer of a change to the counts, whose cells are given as stored ids."""
-    stored = [derived for derived in derived_of(connection, model_id) if not derived.is_dropped]
+    stored = [
+        derived for derived in derived_of(connection, cell_ids.model_id) if not derived.is_dropped
+    ]
     cells = (change.rows(family)[:, _CELL] for family in KEYS)
-    return DerivedWriter(connection, model_id, stored, cells)
-
-
-def _narrow_ids(
-    connection: Connection, model_id: int, cells: Sequence[Cell], sets: Iterable[Attributes]
-) -> dict[Attributes, Ints]:
-    """For each set of attributes, the id of the cell that keeps only those of each given cell."""
-    by_set = {attributes: [narrowed(cell, attributes) for cell in cells] for attributes in sets}
-    id_of = _stored_ids(connection, model_id, set[Cell]().union(*by_set.values()))
-    return {
-        attributes: np.array([id_of[cell] for cell in narrow], np.int64)
-        for attributes, narrow in by_set.items()
-    }
-
-
-def _stored_ids(connection: Connection, model_id: int, cells: set[Cell]) -> dict[Cell, int]:
-    """The ids of some cells. New ones are stored, as cells whose other attributes are unknown.
-
-    So erasing a value from the table `cells` erases it from the derived sums too.
-    """
-    if not cells:
-        return {}
-    texts = {cell: to_json(cell) for cell in sorted(cells)}
-    digests, sql = {cell: digest(text) for cell, text in texts.items()}, connection.sql
-
-    def look_up() -> Mapping[str, int]:
-        query = (
-            f"SELECT {sql.as_json(['digest', 'id'])} FROM cells "
-            f"WHERE model = ? AND digest IN ({sql.values('?', 't')})"
-        )
-        (text,) = connection.execute(query, (model_id, to_json([*digests.values()]))).fetchone()
-        return dict(_DECODE_IDS(text))
-
-    found = look_up()
-    if new := [(model_id, key, texts[cell]) for cell, key in digests.items() if key not in found]:
-        connection.lock_sums()
-        connection.insert("cells (model, digest, pairs)", "itt", new, "ON CONFLICT DO NOTHING")
-        found = look_up()
-    return {cell: found[key] for cell, key in digests.items()}
+    return DerivedWriter(connection, cell_ids, stored, cells)
 
 
 def forget_counts(connection: Connection, model_id: int, period: Period) -> None:
@@ -142,4 +105,4 @@ def forget_counts(connection: Connection, model_id: int, period: Period) -> None
         source = f"{table} WHERE {owner} AND bucket >= ? AND bucket < ?"
         rows = read_matrix(connection, source, columns, [(start, first_day), (whole_days[1], end)])
         rows[:, len(KEYS[family]) :] *= -1
-        DerivedWriter(connection, model_id, of_family, [rows[:, _CELL]]).add(family, rows)
+        DerivedWriter(connection, CellIds(model_id), of_family, [rows[:, _CELL]]).add(family, rows)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from fairgauge.store.backends.database import Connection, Tables, to_json
+from fairgauge.store.cell_ids import CellIds
 from fairgauge.store.derived.adding import DerivedWriter
 from fairgauge.store.derived.catalogue import (
     EVERYTHING,
@@ -116,7 +117,7 @@ def _build_earlier(connection: Connection, model_id: int, alike: Sequence[Derive
     if table.name == "volumes":
         source += " AND n > 0"  # An emptied row still has its hours.
     rows = read_matrix(connection, source, table.columns, [(start, end)])
-    writer = DerivedWriter(connection, model_id, alike, [rows[:, 1]])
+    writer = DerivedWriter(connection, CellIds(model_id), alike, [rows[:, 1]])
     for derived in alike:
         writer.add_to(derived, rows)
         connection.execute("UPDATE derived SET built_from = ? WHERE id = ?", (start, derived.id))
