@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -29,7 +29,15 @@ Tally = Counter[tuple[Any, ...]]
 class Stream:
     """`held` decisions that a store already has, then new ones, then labels for any of them."""
 
-    def __init__(self, decisions: int, held: int = 0, seconds: float = DAY, seed: int = 1) -> None:
+    def __init__(
+        self,
+        decisions: int,
+        held: int = 0,
+        seconds: float = DAY,
+        seed: int = 1,
+        further: Mapping[str, int] | None = None,
+    ) -> None:
+        """`further` names attributes that the tally leaves out, each with its number of values."""
         random, total = np.random.default_rng(seed), held + decisions
         self._held, self._total, self.events = held, total, decisions + decisions // 2
         self._ids = random.bytes(16 * total)
@@ -40,17 +48,23 @@ class Stream:
         self._late = random.choice(total, decisions // 2, replace=False)
         self._labelled = (np.arange(total) < held) & (random.random(total) < 0.5)
         self._labelled[self._late] = False
+        self.further = further or {}
+        self._further_codes = {
+            name: random.integers(values, size=total, dtype=np.int8)
+            for name, values in self.further.items()
+        }
 
     def _id(self, n: int) -> str:
         text = self._ids[16 * n : 16 * n + 16].hex()
         return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-a{text[17:20]}-{text[20:]}"
 
     def _decision(self, n: int) -> Event:
+        further = {name: f"{name}-{values.item(n)}" for name, values in self._further_codes.items()}
         return {
             "id": self._id(n),
             "time": to_datetime(self._times.item(n)),
             "score": self._scores.item(n) / 10_000,
-            "attributes": CELLS[self._cells.item(n)],
+            "attributes": CELLS[self._cells.item(n)] | further,
         }
 
     def held(self) -> Iterator[Event]:
