@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fairgauge.base.limits import MAX_EVENT_BYTES, MAX_NESTING
 from fairgauge.config.model import Model
-from fairgauge.read.columns import FEW_ROWS
+from fairgauge.read.columns import FEW_ROWS, STANDARD_NUMBER, matches
 from fairgauge.read.events.records import RECORDS_AT_ONCE, Posted, RecordReader
 from fairgauge.read.faults import Faults
 from fairgauge.read.formats.decoding import decode, decode_all
@@ -137,3 +137,12 @@ def test_the_service_reads_and_stores_events_without_loading_pandas(project):
     )
     command = [sys.executable, "-c", script, "ingest", path, "-c", project.config]
     assert subprocess.check_output(command, text=True).split()[-1] == "False"
+
+
+@pytest.mark.parametrize("odd", ["", None, "1\n2", "\n", "1.", "x", "1" * 5000])
+@pytest.mark.parametrize("row", [0, 3000, 5999])
+def test_one_text_of_another_form_is_found_among_thousands(odd, row):
+    texts = [f"{number}.5" for number in range(6000)]
+    texts[row] = odd
+    is_number = matches(pa.array(["not in the slice", *texts]).slice(1), STANDARD_NUMBER)
+    assert np.flatnonzero(~is_number).tolist() == [row]

@@ -28,6 +28,8 @@ Column: TypeAlias = "pa.Array | list[Any]"
 
 FEW_ROWS = 100
 """Python reads so few sooner than Arrow can be called."""
+_MANY_ROWS = 5000
+"""For fewer, a search of all texts together saves less than it takes to prepare."""
 NO_TIME = -(2**63) + 1
 STANDARD_NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 _STANDARD_TIME = (
@@ -170,15 +172,33 @@ def read_rest(
 
 
 def matches(column: Column, pattern: str) -> Bools:
-    """Which rows hold a text of this form, within the limit on length."""
+    """Which rows hold a text of this form, within the limit on length.
+
+    The form must allow neither an empty text nor a line break.
+    """
     if isinstance(column, pa.DictionaryArray):
         by_code = np.append(matches(column.dictionary, pattern), False)
         return by_code.take(to_numpy(column.indices, -1))
     if not _is(column, "string", "large_string") or not is_given(column).any():
         return np.zeros(len(column), bool)
-    short = to_numpy(pc.binary_length(column)) <= MAX_VALUE_LENGTH
-    is_match: Bools = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$")) & short
-    return is_match
+    lengths = to_numpy(pc.binary_length(column))
+    if len(column) >= _MANY_ROWS and _all_match(column, pattern):
+        is_match = lengths > 0
+    else:
+        is_match = to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$"))
+    return np.asarray(is_match & (lengths <= MAX_VALUE_LENGTH))
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    """Whether every text is empty or of this form. One search of them all is the quickest."""
+    as_one_list = pa.LargeListArray.from_arrays(
+        from_numpy(np.array([0, len(texts)])), texts.cast(TEXT)
+    )
+    lines = pc.binary_join(as_one_list, from_texts(["\n"])[0])  # Null, if any text is.
+    if not pc.match_substring_regex(lines, f"^(?:{pattern})?(?:\n(?:{pattern})?)*$")[0].as_py():
+        return False
+    breaks = np.count_nonzero(np.frombuffer(lines.buffers()[2], np.uint8) == ord("\n"))
+    return bool(breaks == len(texts) - 1)  # Otherwise a text has a line break of its own.
 
 
 def _convert(column: Any, rows: Bools, kind: pa.DataType) -> pa.Array:

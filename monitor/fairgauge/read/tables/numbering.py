@@ -6,15 +6,18 @@ import pyarrow as pa
 from fairgauge.base.arrow import TEXT, from_numpy, to_numpy
 
 _KEY_BYTES = 8
+_SAMPLE_ROWS = 1000
 _VIEW = np.dtype({"names": ["length", "start"], "formats": ["i4", "u8"], "itemsize": 16})
 """Arrow's view of a short text holds its length, and then the text itself with zeros after it."""
 
 
-def number_texts(texts: pa.StringArray) -> pa.DictionaryArray:
-    """Texts without nulls as a dictionary array, whose values are in the order of their first rows.
+def number_texts(texts: pa.StringArray) -> pa.Array:
+    """Texts without nulls as a dictionary array, or as they are if they seem never to repeat.
 
     Arrow numbers integers far sooner than texts, so short texts are packed into integers first.
     """
+    if len(texts.slice(0, _SAMPLE_ROWS).unique()) == _SAMPLE_ROWS:
+        return texts.cast(TEXT)
     views = np.frombuffer(texts.cast(pa.string_view()).buffers()[1], _VIEW, len(texts))
     lengths = views["length"].copy()
     if lengths.max(initial=0) >= _KEY_BYTES:

@@ -161,7 +161,7 @@ class CsvFile(_TextFile):
         except pa.ArrowInvalid:  # A row has too few or too many cells.
             return None
         columns = {name: number_texts(table[name].chunk(0)) for name in wanted}
-        first = columns[names[0]].dictionary if names[0] in columns else table[names[0]].chunk(0)
+        first = columns.get(names[0], table[names[0]].chunk(0))
         return None if self._has_special_line(data, first) else pa.table(columns)
 
     def _has_special_line(self, run: pa.Array, first_cells: pa.Array) -> bool:
@@ -171,6 +171,8 @@ class CsvFile(_TextFile):
         """
         mark = re.escape(self.delimiter)
         first_name = re.escape(next(name for name in self.columns if name.strip()))
+        if isinstance(first_cells, pa.DictionaryArray):
+            first_cells = first_cells.dictionary
         return _holds(first_cells, rf"^\W*($|(?i:{TOTAL_WORD})|{first_name}$)") and _holds(
             run, rf'(?m)^\W*(\n|(?i:{TOTAL_WORD})|{first_name}"?[{mark}\n])'
         )
