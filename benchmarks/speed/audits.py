@@ -15,14 +15,15 @@ from harness import ROUNDS, require, show
 from stream import ATTRIBUTES
 
 
-def _write(path: Path, rows: int) -> None:
+def _write(path: Path, rows: int, decimals: int = 4) -> None:
     """Write a log in which every row has its label, since the peers need that."""
     random = np.random.default_rng(0)
     columns = {
         k: pd.Categorical.from_codes(random.integers(len(v), size=rows), v)
         for k, v in ATTRIBUTES.items()
     }
-    scores, labels = random.integers(10_000, size=rows) / 10_000, random.integers(2, size=rows)
+    steps = 10**decimals
+    scores, labels = random.integers(steps, size=rows) / steps, random.integers(2, size=rows)
     frame = pd.DataFrame(columns | {"score": scores, "label_value": labels})
     if path.suffix == ".jsonl":
         frame.to_json(path, orient="records", lines=True)
@@ -58,6 +59,8 @@ def of_a_file(scale: float) -> None:
             others[kind] = [
                 harness.run(*harness.FAIRGAUGE, "audit", path, *options) for _ in rounds
             ]
+        _write(path := Path(folder, "decisions.csv"), rows, decimals=15)
+        unmerged = harness.run(*harness.FAIRGAUGE, "audit", path, *options), _peer("file", path)
     ours, peer = (
         sorted(runs, key=lambda r: r.seconds)[ROUNDS // 2] for runs in zip(*rounds, strict=True)
     )
@@ -72,6 +75,13 @@ def of_a_file(scale: float) -> None:
         times = median(run.seconds for run in runs) / ours.seconds
         figure = f"{times:.1f} times as long, in {max(run.megabytes for run in runs):.0f} MB"
         show(f"The same rows as {kind}", figure)
+    ours, peer = unmerged
+    require("audit of distinct rows", _confusion(ours.answer["groups"]), peer.answer["counts"])
+    speed = peer.seconds / ours.seconds
+    figure = (
+        f"{ours.seconds:.1f} s in {ours.megabytes:.0f} MB, {speed:.1f} times as fast as Aequitas"
+    )
+    show("As many rows whose scores never repeat", figure)
 
 
 def of_a_frame(scale: float) -> None:
