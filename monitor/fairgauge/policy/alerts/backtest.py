@@ -3,15 +3,18 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from fairgauge.base.arrays import Floats
 from fairgauge.base.errors import InputError
-from fairgauge.base.times import Period, format_duration, round_outward
+from fairgauge.base.times import DAY, Period, format_duration, round_outward
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.families import KEYS
+from fairgauge.counts.sums import merge_rows
 from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
@@ -121,6 +124,7 @@ class _PastInCounts(Past):
     def __init__(self, files: Sequence[PolicyFile], counts: Mapping[str, Counts]) -> None:
         super().__init__()
         self._files, self._counts = files, counts
+        self._by_day = cache(lambda name: counts[name].everywhere(_summed_by_day))
 
     def earliest_starts(self, policy: Policy, rule: Rule, name: str, times: Floats) -> Floats:
         changed_at = last_change(timeline_of(self._files, policy.name), rule, name, times[-1])
@@ -130,10 +134,21 @@ class _PastInCounts(Past):
         return {}
 
     def counts(self, rule: Rule, name: str, periods: Periods) -> Counts:
-        return self._counts[name].between(periods.starts.min(), periods.ends.max())
+        are_whole_days = not (np.append(periods.starts, periods.ends) % DAY).any()
+        counts = self._by_day(name) if are_whole_days else self._counts[name]
+        return counts.between(periods.starts.min(), periods.ends.max())
 
     def counts_for_guards(self, rule: Rule, name: str, period: Period) -> Counts:
         return self._counts[name].between(*period)
+
+
+def _summed_by_day(counts: Counts) -> Counts:
+    by_day = {}
+    for family, keys in KEYS.items():
+        rows = counts.rows(family).copy()
+        rows[:, keys.index("bucket")] -= rows[:, keys.index("bucket")] % DAY
+        by_day[family] = merge_rows(rows, len(keys))
+    return counts.with_rows(by_day)
 
 
 def backtest(
