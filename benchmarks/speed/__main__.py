@@ -21,6 +21,7 @@ import soak
 
 PARTS = {
     "kafka": from_kafka.beside_quix,
+    "kafka-wide": from_kafka.six_attributes,
     "postgres": from_kafka.on_postgres,
     "replicas": replicas.side_by_side,
     "repairs": repairs.hold_up,
