@@ -21,7 +21,7 @@ from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.report.band import Band
 from fairgauge.report.whole_file import ad_hoc_policy
 
-_SCRATCH_IN_MEMORY = 32 * 2**20
+_SCRATCH_IN_MEMORY = 4 * 2**20
 
 
 @dataclass(frozen=True)
