@@ -85,6 +85,15 @@ def sorted_combinations(columns: Sequence[Ints], size: int) -> tuple[Ints, Ints]
     return examples, index
 
 
+def of_columns(table: Ints, places: list[int]) -> Ints:
+    """Some places on a table's last axis, only to be read: evenly spaced ones are not copied."""
+    if len(places) > 1 and (step := places[1] - places[0]) > 0:
+        spaced = slice(places[0], places[-1] + 1, step)
+        if places == [*range(table.shape[-1])[spaced]]:
+            return table[..., spaced]
+    return table[..., places]
+
+
 def over(top: Any, bottom: Any) -> Floats:
     """A division that gives 0 where the bottom is not positive."""
     return np.asarray(top / np.where(bottom > 0, bottom, np.inf))

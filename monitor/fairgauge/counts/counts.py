@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Ints, combinations, of_columns
 from fairgauge.base.groups import MODEL_VERSION, Cell
-from fairgauge.counts.cells import Attributes, Filter, Grouper, GroupKey, narrowed
+from fairgauge.counts.cells import LEFT_OUT, Attributes, Filter, Grouper, GroupKey, narrowed
 from fairgauge.counts.decisions import MISSING, DecisionColumns, ValueColumns
 from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, KEYS, Family, Source, no_rows
 from fairgauge.counts.feed_health import FeedHealth
@@ -180,7 +180,10 @@ class Counts:
         """The counts of the buckets that start in a period."""
 
         def within(rows: Ints) -> Ints:
-            return rows.compress((start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end), axis=0)
+            kept = np.flatnonzero((start <= rows[:, _BUCKET]) & (rows[:, _BUCKET] < end))
+            if len(kept) and kept[-1] - kept[0] + 1 == len(kept):
+                return rows[kept[0] : kept[-1] + 1]  # Rows that are in order need no copy.
+            return rows.take(kept, axis=0)
 
         return self.everywhere(
             lambda counts: counts.with_rows({name: within(counts.rows(name)) for name in KEYS})
@@ -188,10 +191,23 @@ class Counts:
 
     def _keys(self, source: Source) -> tuple[int, ...]:
         """The values of the source's third key, such as its score bins."""
-        keys = self.rows(source.family)[:, _KEY]
-        if source.family == "scores":
-            return bins_in_order(keys)
-        return source.keys or tuple(np.unique(keys).tolist())
+        if source.keys and source.family != "scores":
+            return source.keys
+        keys = self._distinct_keys(source.family)[0]
+        return bins_in_order(keys) if source.family == "scores" else tuple(keys.tolist())
+
+    def _distinct_keys(self, family: Family) -> tuple[Ints, Ints]:
+        """The values of a family's third key in order, and each row's index among them."""
+        if family not in self._keys_found:
+            keys = np.ascontiguousarray(self.rows(family)[:, _KEY])
+            examples, index = combinations([keys], len(keys))
+            order = keys[examples].argsort()
+            self._keys_found[family] = keys[examples][order], order.argsort()[index]
+        return self._keys_found[family]
+
+    @cached_property
+    def _keys_found(self) -> dict[Family, tuple[Ints, Ints]]:
+        return {}
 
     def names(self, source: Source) -> tuple[Hashable, ...]:
         """The names of the source's statistics. Score bins come from the lowest scores up."""
@@ -250,10 +266,9 @@ class Counts:
         if source.family == "outcomes":
             first = np.zeros(len(rows), np.int64)
             return rows[:, _BUCKET], slots[rows[:, _CELL]], first, 1, rows[:, _CELL + 1 :]
-        keys = np.array(self._keys(source), np.int64)
-        if source.keys:
-            rows = rows[np.isin(rows[:, _KEY], keys)]
-        order = keys.argsort()
-        index = order[keys.searchsorted(rows[:, _KEY], sorter=order)]
+        place_of = {key: place for place, key in enumerate(self._keys(source))}
+        keys, of_row = self._distinct_keys(source.family)
+        index = np.array([place_of.get(key, LEFT_OUT) for key in keys.tolist()], np.int64)[of_row]
+        slots = np.where(index == LEFT_OUT, LEFT_OUT, slots[rows[:, _CELL]])
         columns = [*map(COLUMNS[source.family].index, source.columns)]
-        return rows[:, _BUCKET], slots[rows[:, _CELL]], index, len(keys), rows[:, columns]
+        return rows[:, _BUCKET], slots, index, len(place_of), of_columns(rows, columns)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Ints, of_columns
 
 # A yes or a no has one of six outcomes: a cell of the confusion matrix, or no label yet.
 NEGATIVE = ("tn", "fn", "unlabelled_negative")
@@ -53,7 +53,8 @@ class Statistics:
     def column(self, column: str) -> "Statistics":
         """One column, named by its keys, of statistics whose names are a key and a column."""
         places = [index for index, (_, name) in enumerate(self.names) if name == column]
-        return Statistics(tuple(self.names[index][0] for index in places), self.values[..., places])
+        keys = tuple(self.names[index][0] for index in places)
+        return Statistics(keys, of_columns(self.values, places))
 
     def moved(self, source: str, target: str, amount: Ints) -> "Statistics":
         """The statistics with an amount taken from one and given to another."""

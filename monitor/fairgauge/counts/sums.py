@@ -1,6 +1,7 @@
 """Adds up rows of whole numbers, by key and by period."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from fairgauge.base.arrays import Ints, sorted_combinations
 
 _N = TypeVar("_N", np.int64, np.float64)
+_WIDE_ROW = 256
 
 
 def merge_rows(rows: Ints, keys: int) -> Ints:
@@ -52,14 +54,33 @@ def sum_periods(
     negative slot is left out.
     """
     edges, width = np.unique([starts, ends]), values.shape[1]
-    kept = (slots >= 0) & (times >= edges[0]) & (times < edges[-1])
-    index = edges.searchsorted(times[kept], side="right") * slot_count + slots[kept]
-    between = np.zeros((width, len(edges) * slot_count), values.dtype)
-    for total, column in zip(between, values[kept].T, strict=True):
+    # Each row goes between two edges. What is left out goes to one more place, at the end.
+    unused = len(edges) * slot_count
+    index = _edges_passed(edges, times) * slot_count + slots
+    index[(slots < 0) | (times < edges[0]) | (times >= edges[-1])] = unused
+    totals = np.zeros((unused + 1, width), values.dtype)
+    for total, column in zip(totals.T, values.T, strict=True):
         np.add.at(total, index, column)
-    before = between.T.reshape(len(edges), slot_count, width).cumsum(axis=0)
-    sums: NDArray[_N] = before[edges.searchsorted(ends)] - before[edges.searchsorted(starts)]
+    before = _running_totals(totals[:-1].reshape(len(edges), slot_count, width))
+    sums: NDArray[_N] = before[edges.searchsorted(ends)]
+    sums -= before[edges.searchsorted(starts)]
     return sums
+
+
+def _edges_passed(edges: Ints, times: Ints) -> Ints:
+    """How many edges lie at or before each time. Rows mostly come in long runs of one time."""
+    firsts = np.flatnonzero(np.append(True, times[1:] != times[:-1])[: len(times)])
+    passed = edges.searchsorted(times[firsts], side="right")
+    return passed.repeat(np.diff(firsts, append=len(times)))
+
+
+def _running_totals(table: NDArray[_N]) -> NDArray[_N]:
+    """The cumulative sums along the first axis, in place."""
+    if table[0].size < _WIDE_ROW:
+        return table.cumsum(axis=0, out=table)
+    for earlier, row in pairwise(table):  # NumPy would walk down each column, and miss the cache.
+        row += earlier
+    return table
 
 
 def sum_series(series: Ints, starts: Ints, ends: Ints) -> Ints:

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Floats
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.config.model import Model
 from fairgauge.counts.families import ALL_SCORES, Source
 from fairgauge.counts.score_bins import bin_edges
@@ -28,25 +28,35 @@ from fairgauge.measure.values import scores_misfit
 
 # Two scores in one bin count as a tie. With more pairs hidden that way, the AUC may be 0.005 off.
 _MOST_HIDDEN_PAIRS = 0.08
+_LABELS = "label_0", "label_1"
 
 
-def _shares(histogram: Statistics, column: str) -> Floats:
-    """Each bin's share of one column of the histogram."""
-    counts = histogram.column(column)
-    return np.asarray(counts.values / np.maximum(counts.total(), 1)[..., None])
+def _shares(histogram: Statistics, column: str) -> tuple[Floats, Ints]:
+    """Each bin's share of one column of the histogram, and that column's total."""
+    counts = histogram.column(column).values.astype(float)
+    total = counts.sum(axis=-1)
+    counts /= np.maximum(total, 1)[..., None]
+    return counts, np.asarray(total, np.int64)
 
 
-def _placements(histogram: Statistics) -> tuple[Floats, Floats, Floats]:
-    """The AUC, and DeLong's variances for one negative label and for one positive label."""
-    negative, positive = (_shares(histogram, column) for column in ("label_0", "label_1"))
+def _summed_product(*factors: Floats | Ints) -> Floats:
+    """The product of some arrays, summed over their last axis without being laid out."""
+    return np.asarray(np.einsum(",".join(["...i"] * len(factors)) + "->...", *factors))
+
+
+def _placements(histogram: Statistics) -> tuple[Floats, list[Floats], list[Ints]]:
+    """The AUC, and for the negative and the positive labels DeLong's variance and their number."""
+    (negative, negatives), (positive, positives) = (_shares(histogram, name) for name in _LABELS)
     beaten = negative.cumsum(axis=-1) - negative / 2
     beaten_by = 1 - positive.cumsum(axis=-1) + positive / 2
-    auc = (positive * beaten).sum(axis=-1, keepdims=True)
-    return (
-        auc[..., 0],
-        (negative * (beaten_by - auc) ** 2).sum(axis=-1),
-        (positive * (beaten - auc) ** 2).sum(axis=-1),
-    )
+    auc = _summed_product(positive, beaten)
+    beaten -= auc[..., None]
+    beaten_by -= auc[..., None]
+    spreads = [
+        _summed_product(negative, beaten_by, beaten_by),
+        _summed_product(positive, beaten, beaten),
+    ]
+    return auc, spreads, [negatives, positives]
 
 
 class Auc(Metric):
@@ -76,17 +86,17 @@ class Auc(Metric):
 
     def estimate(self, sums: Statistics, everyone: Statistics) -> Mean:
         """The AUC. As for a mean, each variance is the larger of the group's and everyone's."""
-        (auc, *spreads), (_, *pooled) = _placements(sums), _placements(everyone)
-        sizes = [sums.column(column).total() for column in ("label_0", "label_1")]
+        (auc, spreads, sizes), (_, pooled, _) = _placements(sums), _placements(everyone)
         variance = np.maximum(spreads, pooled) / np.maximum(sizes, 1)
         return Mean.with_error(auc, np.minimum(*sizes), variance.sum(axis=0))
 
 
 def is_blurred(histogram: Statistics) -> Bools:
     """Whether the bins hide the order of too many scores."""
-    negative, positive = (_shares(histogram, column) for column in ("label_0", "label_1"))
+    negative, positive = (histogram.column(name) for name in _LABELS)
     rounded = histogram.column("on_edge").values < histogram.column("n").values
-    return np.asarray((negative * positive * rounded).sum(axis=-1) > _MOST_HIDDEN_PAIRS)
+    hidden = _summed_product(negative.values * rounded.astype(float), positive.values)
+    return np.asarray(hidden > _MOST_HIDDEN_PAIRS * negative.total() * positive.total())
 
 
 def aucs_of(histograms: Statistics) -> Floats:

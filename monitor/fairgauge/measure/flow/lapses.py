@@ -77,7 +77,8 @@ class Lapse(NamedTuple):
 def find_lapses(streams: Streams, times: Floats, expected: ExpectedFlow) -> Iterator[Lapse]:
     """The lapses at some times, each judged by the history that was known on its day."""
     days = np.ceil(times / streams.day).astype(np.int64) - 1
-    for day in np.unique(days).tolist():
+    unclear = days[~_all_flow(streams, times, days, expected)] if len(times) > 1 else days
+    for day in np.unique(unclear).tolist():
         history, indexes = streams.remembered_on(day), np.flatnonzero(days == day)
         if not history.decisions.size:
             continue
@@ -123,6 +124,25 @@ def _end(history: Streams, columns: Ints | int, hours: Ints) -> Floats:
     return np.where(
         hours > 0, history.start_of(columns) + last_hour * HOUR + history.reach, -np.inf
     )
+
+
+def _all_flow(streams: Streams, times: Floats, days: Ints, expected: ExpectedFlow) -> Bools:
+    """The times at which plainly no stream is `_in_doubt`, going by that day and the one before.
+
+    It looks at all days at once, and so spares a backtest the closer look at most of them.
+    """
+    followed = streams.decisions.sum(axis=1) >= max(expected.least_in_window, 1)
+    decisions, hours = streams.decisions[followed], streams.hours[followed]
+    today = np.clip(days - streams.first_day, 1, decisions.shape[1] - 1)
+    plenty = expected.thin_share * decisions.max(axis=1, keepdims=True) + _CLEARLY_BACK
+    begun = np.clip(np.ceil((times - streams.start_of(today)) / HOUR), 0, DAY // HOUR)
+    of_today = hours[:, today] & ((1 << begun.astype(np.int64)) - 1)
+    flowed = np.maximum(
+        _end(streams, today, of_today), _end(streams, today - 1, hours[:, today - 1])
+    )
+    is_recent = times - np.minimum(flowed, expected.newest) <= expected.shortest_limit
+    flows = (is_recent & (decisions[:, today] >= plenty)).all(axis=0)
+    return np.asarray(flows & (today == days - streams.first_day))
 
 
 def _in_doubt(history: Streams, times: Floats, expected: ExpectedFlow) -> Ints:
