@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,6 +92,12 @@ def of_columns(table: Ints, places: list[int]) -> Ints:
         if places == [*range(table.shape[-1])[spaced]]:
             return table[..., spaced]
     return table[..., places]
+
+
+def places_in(edges: Ints, times: Ints, side: Literal["left", "right"] = "left") -> Ints:
+    """`searchsorted`, for times that mostly come in long runs of the same one."""
+    firsts = np.flatnonzero(np.append(True, times[1:] != times[:-1])[: len(times)])
+    return edges.searchsorted(times[firsts], side).repeat(np.diff(firsts, append=len(times)))
 
 
 def over(top: Any, bottom: Any) -> Floats:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Ints, sorted_combinations
+from fairgauge.base.arrays import Ints, places_in, sorted_combinations
 
 _N = TypeVar("_N", np.int64, np.float64)
 _WIDE_ROW = 256
@@ -56,7 +56,7 @@ def sum_periods(
     edges, width = np.unique([starts, ends]), values.shape[1]
     # Each row goes between two edges. What is left out goes to one more place, at the end.
     unused = len(edges) * slot_count
-    index = _edges_passed(edges, times) * slot_count + slots
+    index = places_in(edges, times, "right") * slot_count + slots
     index[(slots < 0) | (times < edges[0]) | (times >= edges[-1])] = unused
     totals = np.zeros((unused + 1, width), values.dtype)
     for total, column in zip(totals.T, values.T, strict=True):
@@ -65,13 +65,6 @@ def sum_periods(
     sums: NDArray[_N] = before[edges.searchsorted(ends)]
     sums -= before[edges.searchsorted(starts)]
     return sums
-
-
-def _edges_passed(edges: Ints, times: Ints) -> Ints:
-    """How many edges lie at or before each time. Rows mostly come in long runs of one time."""
-    firsts = np.flatnonzero(np.append(True, times[1:] != times[:-1])[: len(times)])
-    passed = edges.searchsorted(times[firsts], side="right")
-    return passed.repeat(np.diff(firsts, append=len(times)))
 
 
 def _running_totals(table: NDArray[_N]) -> NDArray[_N]:

@@ -21,7 +21,7 @@ def read_matrix(
     answers = [connection.execute(query, values).fetchone() for values in parameters]
     texts = [",".join(filter(None, of_column)) for of_column in zip(*answers, strict=True)]
     by_column = [np.fromstring(text, np.int64, sep=",") for text in texts]
-    return np.column_stack(by_column) if answers else np.zeros((0, len(columns)), np.int64)
+    return np.array(by_column).T if answers else np.zeros((0, len(columns)), np.int64)
 
 
 def owned_by(owner: int, rows: Ints) -> Ints:

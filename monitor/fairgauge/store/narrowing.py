@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fairgauge.base.arrays import Ints, combinations
+from fairgauge.base.arrays import Ints, combinations, places_in
 from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import Attributes
 from fairgauge.store.backends.database import Connection, Database, to_json
@@ -119,7 +119,7 @@ def read_narrowed(
             for reading in of_table:
                 own, cells = rows, indexes[reading.attributes]
                 if len(reading.times) < len(times):
-                    places = reading.times.searchsorted(rows[:, _TIME])
+                    places = places_in(reading.times, rows[:, _TIME])
                     is_own = reading.times.take(places, mode="clip") == rows[:, _TIME]
                     own, cells = rows[is_own], cells[is_own]
                 if len(own):

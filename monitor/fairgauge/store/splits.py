@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrays import Bools, Ints, places_in
 from fairgauge.base.times import DAY, merged_periods, round_outward
 from fairgauge.counts.cells import Attributes
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS, Family, no_rows
-from fairgauge.counts.sums import sum_rows
+from fairgauge.counts.summing import Summing
 from fairgauge.store.backends.database import Connection, Tables
 from fairgauge.store.definitions import model_id
 from fairgauge.store.derived.catalogue import Derived, Sums, derived_of, full_table, tables_for
@@ -153,37 +152,12 @@ def _read(
     """Each part's sums in the order of their dates. Their cells are indexes in `known`."""
     stored = derived_of(connection, model)
     readings = [each for item in asked.items() for each in _readings(stored, model, *item)]
-    sums = {part: _Summing(part.family) for part in asked}
+    sums = {part: Summing(part.family) for part in asked}
     for reading, rows in read_narrowed(connection, known, readings):
         buckets, _, dates = asked[reading.key]
         # A day's sums are stored under its first second, and so find its first bucket.
-        sums[reading.key].add(dates[buckets.searchsorted(rows[:, 0])], rows)
+        sums[reading.key].add(dates[places_in(buckets, rows[:, 0])], rows)
     return {part: summing.rows() for part, summing in sums.items()}
-
-
-class _Summing:
-    """Adds up rows that come in pieces, in little more memory than their sums take."""
-
-    def __init__(self, family: Family) -> None:
-        self._family, self._keys = family, len(KEYS[family])
-        self._pieces: list[Ints] = []
-
-    def add(self, dates: Ints, rows: Ints) -> None:
-        piece = sum_rows(np.column_stack([dates, rows[:, 1:]]), self._keys)
-        if self._pieces and len(piece) and self._pieces[-1][-1, 0] == piece[0, 0]:
-            # A long stretch comes in many pieces.
-            last = self._pieces.pop()
-            shared = last[:, 0].searchsorted(piece[0, 0])
-            self._pieces += [last[:shared]] if shared else []
-            piece = sum_rows(np.concatenate([last[shared:], piece]), self._keys)
-        if len(piece):
-            self._pieces.append(piece)
-
-    def rows(self) -> Ints:
-        pieces, self._pieces = self._pieces, []
-        is_in_order = all(one[-1, 0] < next_[0, 0] for one, next_ in pairwise(pieces))
-        rows = np.concatenate([no_rows(self._family), *pieces])
-        return rows if is_in_order else sum_rows(rows, self._keys)
 
 
 def _as_counts(sums: Mapping[_Part, Ints], known: KnownCells, earlier: Splits) -> Splits:
