@@ -7,6 +7,7 @@ is listed there and has ended.
 
 import hashlib
 import json
+import math
 import re
 import shutil
 import threading
@@ -23,6 +24,7 @@ from pytest import approx
 
 from fairgauge.notify.gauges import exposition
 from fairgauge.service.http.server import open_service
+from fairgauge.workspace import reporting
 from fairgauge.workspace.group_sizes import advise
 from support import by_hand
 from support.features import (
@@ -172,7 +174,9 @@ class Scenario:
 @pytest.fixture(scope="module", params=FEATURES)
 def scenario(request, tmp_path_factory):
     scenario = Scenario(Feature(request.param), tmp_path_factory.mktemp("lender"))
-    yield scenario
+    # Its reports are those of a model with many cells, which have a split for each grouping.
+    with mock.patch.object(reporting, "FEW_CELLS", 0):
+        yield scenario
     scenario.project.restart()
 
 
@@ -262,6 +266,22 @@ def bundle(scenario):
     digests = (hashlib.sha256(content).hexdigest() for content in (honest, false))
     (forged / "SHA256SUMS").write_text((forged / "SHA256SUMS").read_text().replace(*digests))
     assert "does not follow from the counts" in run("verify", forged).out
+
+
+@consumer
+def report_from_one_table(scenario):
+    """A model with few cells has no splits, and the same figures."""
+    folder, _ = scenario.bundle
+    assert json.loads((folder / "bundle.json").read_text())["models"]["loans"]["splits"]
+    from_splits = json.loads((folder / "findings.json").read_text())
+    with mock.patch.object(reporting, "FEW_CELLS", math.inf):
+        from_one = scenario.ask("report", *scenario.period)
+    for key in ("groups", "verdicts", "unwatched"):
+        assert rounded(from_one[key]) == rounded(from_splits[key])
+
+
+def rounded(records):
+    return json.loads(json.dumps(records), parse_float=lambda text: f"{float(text):.9g}")
 
 
 @consumer

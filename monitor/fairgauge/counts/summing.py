@@ -51,10 +51,9 @@ class Summing:
 
     def rows(self) -> Ints:
         """The sums that are not all 0, in the order of their dates."""
-        rows, filled = (
-            np.empty((sum(len(run.dates) for run in self._runs), self._width), np.int64),
-            0,
-        )
+        size, filled = sum(len(run.dates) for run in self._runs), 0
+        # They are mostly read a column at a time, which is quicker where that lies together.
+        rows = np.empty((size, self._width), np.int64, order="F")
         for dates, rest in sorted(self._runs, key=lambda run: run.dates[0]):
             end = filled + len(dates)
             rows[filled:end, 0], rows[filled:end, 1:], filled = dates, rest, end

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, count
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,7 +33,7 @@ class KnownCells:
         self._ids = np.zeros(0, np.int64)
         self._columns: dict[str, Ints] = {}
         """For each attribute, and for each of `_ids`, its code in `_codes`."""
-        self._codes: dict[tuple[str, str], int] = {}
+        self._codes = defaultdict[tuple[str, str], int](count().__next__)
         self._narrow: defaultdict[Attributes, dict[Cell, int]] = defaultdict(dict)
         self._indexes: dict[Attributes, Ints] = {}
 
@@ -57,8 +58,7 @@ class KnownCells:
         codes, sizes = list[int](), list[int]()
         for first in range(0, len(new), _CELLS_AT_ONCE):
             cells = read_cells(connection, new[first : first + _CELLS_AT_ONCE].tolist())
-            known = self._codes
-            codes += [known.setdefault(pair, len(known)) for cell in cells for pair in cell]
+            codes += map(self._codes.__getitem__, chain.from_iterable(cells))
             sizes += map(len, cells)
         old, ids = len(self._ids), np.concatenate([self._ids, new])
         order, of_pair = ids.argsort(), np.array(codes, np.int64)
@@ -131,10 +131,10 @@ def _pieces(connection: Connection, table: Table, times: Ints) -> Iterator[Ints]
     """The rows at some times, in pieces of a size that keeps memory level."""
     listed = connection.sql.values("?", "i")
     source = f"{table.name} WHERE {table.owner} AND {table.columns[_TIME]} IN ({listed})"
-    count = _TIMES_AT_FIRST
+    at_once = _TIMES_AT_FIRST
     while len(times):
-        asked, times = times[:count], times[count:]
+        asked, times = times[:at_once], times[at_once:]
         rows = read_matrix(connection, source, table.columns, [(to_json(asked.tolist()),)])
-        count = max(1, min(8 * count, count * _ROWS_AT_ONCE // max(len(rows), 1)))
+        at_once = max(1, min(8 * at_once, at_once * _ROWS_AT_ONCE // max(len(rows), 1)))
         if len(rows):
             yield rows
