@@ -67,15 +67,18 @@ class _NamedCells:
     model: Model
     attributes: Attributes
     cells: dict[Cell, int] = field(default_factory=dict)
-    _index_of_stored: list[int] = field(default_factory=list)
+    _index_of_stored: dict[int, int] = field(default_factory=dict)
     _spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
-    def indexes(self, stored: Sequence[Cell]) -> Ints:
-        """Each stored cell's index in `cells`. The list of those only ever grows at its end."""
-        for cell in stored[len(self._index_of_stored) :]:
-            named = self._named(dict(cell))
-            self._index_of_stored.append(self.cells.setdefault(named, len(self.cells)))
-        return np.array(self._index_of_stored, np.int64)
+    def regrouped(self, rows: Ints, stored: Sequence[Cell]) -> Ints:
+        """Rows whose streams are indexes in `stored`, with indexes in `cells` instead."""
+        occurring, rows[:, STREAM] = np.unique(rows[:, STREAM], return_inverse=True)
+        for index in occurring.tolist():
+            if index not in self._index_of_stored:
+                named = self._named(dict(stored[index]))
+                self._index_of_stored[index] = self.cells.setdefault(named, len(self.cells))
+        indexes = [self._index_of_stored[index] for index in occurring.tolist()]
+        return regrouped(rows, np.array(indexes, np.int64))
 
     def _named(self, values: dict[str, str]) -> Cell:
         if (probable := self.model.probable_attribute) and LIKELIEST in values:
@@ -120,8 +123,8 @@ class _CachedVolumes:
             readings.append(Reading(attributes, full, attributes, times[left]))
         read: dict[Attributes, list[Ints]] = {attributes: [] for attributes in changed}
         for reading, rows in read_narrowed(connection, self.known, readings):
-            indexes = self.by_cell[reading.key][0].indexes(self.known.cells(reading.key))
-            read[reading.key].append(regrouped(rows[rows[:, DECISIONS] > 0], indexes))
+            named, cells = self.by_cell[reading.key][0], self.known.cells(reading.key)
+            read[reading.key].append(named.regrouped(rows[rows[:, DECISIONS] > 0], cells))
         for attributes, pieces in read.items():
             self.by_cell[attributes][1].update(revisions, pieces)
 
