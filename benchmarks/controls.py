@@ -12,6 +12,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.backtest import backtest
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
+from fairgauge.policy.explain.history import HistoryInMemory
 from simulation import DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
 DAY, WEEK = 24 * HOUR, 168 * HOUR
@@ -124,5 +125,7 @@ def explanations(in_one_region: bool, count: int, seed: int) -> Iterator[Explain
         alerts = backtest([file], models, {"m": counts}, GAP_OPENS, GAP_OPENS + 2 * WEEK)
         if alerts and (verdict := alerts[0].breach):
             period = searched_period(rule, model, from_record(verdict), alerts[0].started_at + DAY)
-            explanation = explain(rule, model, counts, from_record(verdict), period)
+            explanation = explain(
+                rule, model, HistoryInMemory(counts), from_record(verdict), period
+            )
             yield Explained(explanation, abs((explanation.began or 0) - GAP_OPENS) / HOUR)

@@ -13,6 +13,7 @@ from fairgauge.counts.decisions import ValueColumns
 from fairgauge.policy.alerts.backtest import backtest
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
+from fairgauge.policy.explain.history import HistoryInMemory
 from simulation import BASE_RATE, DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
 WEEK = 168 * HOUR
@@ -114,7 +115,10 @@ def trials(scenario: Scenario, plant: Plant, count: int, seed: int) -> Iterator[
             times = alert.started_at, alert.started_at + 24 * HOUR
             periods = (searched_period(rule, model, from_record(verdict), time) for time in times)
             yield Trial(
-                *(explain(rule, model, counts, from_record(verdict), period) for period in periods)
+                *(
+                    explain(rule, model, HistoryInMemory(counts), from_record(verdict), period)
+                    for period in periods
+                )
             )
 
 

@@ -9,6 +9,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
 from fairgauge.policy.explain.explanation import explain
+from fairgauge.policy.explain.history import HistoryInMemory
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.policy.spec.rules import Policy
@@ -77,7 +78,7 @@ def test_a_controlled_alert_is_dated_and_explained_like_for_like():
     verdict = of_women(counts, **CONTROLLED, min_ratio=0.8)
     assert verdict.status == "breach"
     finding, period = finding_of(verdict), (NOW - 40 * DAY, NOW)
-    explanation = explain(verdict.rule, MODEL, counts, finding, period)
+    explanation = explain(verdict.rule, MODEL, HistoryInMemory(counts), finding, period)
     assert (explanation.began, explanation.causes) == (NOW - 10 * DAY, [])
     assert explanation.summary.startswith("Like for like in grade, it began around")
 

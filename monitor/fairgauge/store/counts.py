@@ -1,17 +1,23 @@
 """Reads what the full counts say of a model's buckets, and their rows as they are stored."""
 
+from collections.abc import Iterable
 from functools import partial
+
+import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import COLUMNS, TABLES, Family
-from fairgauge.store.backends.database import Connection, Parameters, Tables
+from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.store.backends.database import Connection, Parameters, Tables, to_json
 from fairgauge.store.definitions import model_id
 from fairgauge.store.matrices import read_cells, read_matrix
 
 _IN_PERIOD = "WHERE model = ? AND bucket >= ? AND bucket < ?"
+HAS_DECISIONS = f"{' + '.join(OUTCOMES)} > 0"
+"""The condition on a row of `counts` that its decisions have not all been taken out."""
 
 
 class CountReader(Tables):
@@ -31,6 +37,30 @@ class CountReader(Tables):
             values = model_id(connection, model), *period
             rows = connection.execute(f"SELECT bucket FROM buckets {_IN_PERIOD}", values)
             return [bucket for (bucket,) in rows]
+
+    def filled_buckets(self, model: str, period: Period) -> Ints:
+        """The buckets of a period that hold decisions, in order."""
+        source = (
+            f"buckets {_IN_PERIOD} AND EXISTS (SELECT 1 FROM counts WHERE "
+            f"counts.model = buckets.model AND counts.bucket = buckets.bucket AND {HAS_DECISIONS})"
+        )
+        with self._database.read() as connection:
+            values = model_id(connection, model), *period
+            return np.sort(read_matrix(connection, source, ["bucket"], [values])[:, 0])
+
+    def rows_in(self, model: str, families: Iterable[Family], buckets: Ints) -> Ints:
+        """How many rows of some families each of some buckets has in the full cells."""
+        rows = dict.fromkeys(buckets.tolist(), 0)
+        with self._database.read() as connection:
+            values = model_id(connection, model), to_json([*rows])
+            for family in families:
+                for bucket, count in connection.execute(
+                    f"SELECT bucket, count(*) FROM {TABLES[family]} WHERE model = ? "
+                    f"AND bucket IN ({connection.sql.values('?', 'i')}) GROUP BY bucket",
+                    values,
+                ):
+                    rows[bucket] += count
+        return np.array([*rows.values()], np.int64)
 
     def model_versions(self, model: str) -> list[str]:
         """Every version of a model that has made a decision."""

@@ -22,6 +22,7 @@ from fairgauge.store.derived.building import DerivedSums
 from fairgauge.store.failovers import Failovers
 from fairgauge.store.feed_health import FeedHealthReader
 from fairgauge.store.files import Files
+from fairgauge.store.first_seen import FirstSeen
 from fairgauge.store.health import Health
 from fairgauge.store.leadership import Leadership
 from fairgauge.store.ledger import Ledgers
@@ -65,6 +66,7 @@ class Store:
         self.intake = Intake(database, models)
         self.counts = CountReader(database)
         self.splits = SplitReader(database)
+        self.first_seen = FirstSeen(database)
         self.derived = DerivedSums(database)
         self.count_pieces = CountPieces(database)
         self.feed_health = FeedHealthReader(database)

@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
-from fairgauge.base.arrays import first_rows
-from fairgauge.base.groups import MODEL_VERSION, UNKNOWN
+from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import (
     Period,
     format_optional_time,
@@ -15,9 +14,8 @@ from fairgauge.base.times import (
     parse_duration,
     parse_time,
 )
-from fairgauge.counts.counts import Counts
-from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.policy.alerts.alert import Alert, AlertKey, KeptExplanation, NearbyChange
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.explain.causes import Cause
@@ -32,7 +30,7 @@ from fairgauge.workspace.history import (
     definition_changes,
     policy_changes,
 )
-from fairgauge.workspace.needed_counts import kept_apart, needs_of, read_with_feed
+from fairgauge.workspace.stored_history import StoredHistory
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -65,7 +63,7 @@ class Explainer:
 
     def __init__(self, workspace: Workspace, now: float) -> None:
         self._workspace, self._now = workspace, now
-        self._counts_read: dict[Hashable, Counts] = {}
+        self._histories: dict[str, StoredHistory] = {}
 
     def explain_due(
         self, alerts: Iterable[Alert], policies: Sequence[Policy]
@@ -112,13 +110,14 @@ class Explainer:
             return self._without_counts(alert, why)
         if self.was_repaired(alert, rule):
             return self._without_counts(alert, _REPAIRED)
-        fresh, counts = self._explain(alert, rule)
+        breach = from_record(alert.breach)
+        fresh = self._explain(alert, rule, breach)
         has_start = fresh.began is not None and not fresh.is_older
         knows_as_much = (kept or alert.began) and not has_start
         if knows_as_much or (kept and alert.began and not fresh.causes):
             return self._without_counts(alert, fresh.summary)
         near = _near(fresh.began if fresh.began and has_start else alert.started_at, rule)
-        return KeptExplanation(self._now, *fresh, [*_feed_changes(counts, near)])
+        return KeptExplanation(self._now, *fresh, [*self._feed_changes(alert, rule, breach, near)])
 
     def _without_counts(self, alert: Alert, otherwise: str) -> KeptExplanation:
         """What the alert already holds. One from a store of format 3 has a start and a cause."""
@@ -151,35 +150,46 @@ class Explainer:
             return None
         return file.policy.rule_named(alert.key.rule)
 
-    def _explain(self, alert: Alert, rule: Rule) -> tuple[Explanation, Counts]:
-        name, verdict = alert.key.model, alert.breach
-        start, end = period = self._searched(alert, rule)
-        assert verdict is not None
-        workspace, finding = self._workspace, from_record(verdict)
-        key = alert.key.rule_and_model, alert.finding.version, period, finding.by
-        model = workspace.config.models[name]
-        if key not in self._counts_read:
-            for_model = rule.model_copy(update={"model": (name,), "by": (finding.by,)})
-            times = start + rule.window + rule.delay, end + rule.delay
-            needs = needs_of([for_model], {name: model}, times, self._now, [name])[name]
-            needs.guarded.clear()
-            own = kept_apart(model, rule.attributes_in(finding.by))
-            for sums in [sums for sums in needs.sums if sums.attributes == own]:
-                for other in model.attributes:
-                    needs.add(own | {other}, [sums.family], [sums.period], sums.step)
-            self._counts_read[key] = read_with_feed(
-                workspace.store, workspace.config, name, needs, times, self._now
-            )
-        counts = self._counts_read[key]
+    def _history(self, name: str) -> StoredHistory:
+        if name not in self._histories:
+            store, model = self._workspace.store, self._workspace.config.models[name]
+            self._histories[name] = StoredHistory(store, name, model, self._now)
+        return self._histories[name]
+
+    def _explain(self, alert: Alert, rule: Rule, breach: Finding) -> Explanation:
+        model, history = (
+            self._workspace.config.models[alert.key.model],
+            self._history(alert.key.model),
+        )
         try:
-            return explain(rule, model, counts, finding, period), counts
+            return explain(rule, model, history, breach, self._searched(alert, rule))
         except TableTooLargeError:
-            return unexplained("Its rule has too many groups to be explained."), Counts()
+            return unexplained("Its rule has too many groups to be explained.")
+
+    def _feed_changes(
+        self, alert: Alert, rule: Rule, breach: Finding, near: Period
+    ) -> Iterator[NearbyChange]:
+        """The losses of a period, and the earliest few values that are new in it."""
+        name = alert.key.model
+        health = self._workspace.store.feed_health.read(name, near, (), False, self._now)
+        for part, rows in health.lost.items():
+            rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
+            if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
+                what = "were rejected" if part == "decision" else f"lost their {part}"
+                yield _change(rows.item(0, 0), "feed", f"{lost:,} decisions {what}")
+        # The gap may open at the very start of the search, and a value must be absent before that.
+        since = self._searched(alert, rule)[0] - rule.window
+        newcomers = self._history(name).newcomers(rule.attributes_in(breach.by), near, since)
+        in_order = sorted((at, attribute, value) for (attribute, value), at in newcomers.items())
+        for at, attribute, value in in_order[:_NEWCOMERS_NAMED]:
+            kind = "definition" if attribute == MODEL_VERSION else "feed"
+            yield _change(at, kind, f"The first decision with {attribute} {value}")
 
     def describe(self, alert: Alert, turns: Sequence[Turn]) -> ExplanationRecord:
         """An alert's explanation, for someone who may know of these turns of the policies."""
         rule = self.rule_of(alert)
-        kept = alert.explanation or self._to_keep(alert, rule)
+        with self._workspace.store.read():  # All its readings must see the same counts.
+            kept = alert.explanation or self._to_keep(alert, rule)
         at = alert.started_at if kept.began is None or kept.or_earlier else kept.began
         entries: list[DefinitionChange | PolicyChange] = [*policy_changes(turns)]
         entries += definition_changes(self._workspace.store)
@@ -228,32 +238,3 @@ def _near(at: float, rule: Rule | None) -> Period:
 
 def _change(at: float, kind: str, text: str) -> NearbyChange:
     return {"at": format_time(at), "kind": kind, "text": text}
-
-
-def _feed_changes(counts: Counts, near: Period) -> Iterator[NearbyChange]:
-    """The losses and the new values of a period."""
-    for part, rows in counts.feed_health.lost.items():
-        rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
-        if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
-            what = "were rejected" if part == "decision" else f"lost their {part}"
-            yield _change(rows.item(0, 0), "feed", f"{lost:,} decisions {what}")
-    for attribute, value, at in _newcomers(counts, near):
-        kind = "definition" if attribute == MODEL_VERSION else "feed"
-        yield _change(at, kind, f"The first decision with {attribute} {value}")
-
-
-def _newcomers(counts: Counts, near: Period) -> list[tuple[str, str, int]]:
-    """The values that first occur in a period, the earliest few."""
-    first: dict[tuple[str, str], int] = {}
-    for split in (counts, *counts.splits.values()):
-        buckets, cells = split.outcomes[split.statistics.total() > 0, :2].T
-        rows = first_rows(cells, len(split.cells))
-        for bucket, cell in zip(buckets[rows].tolist(), cells[rows].tolist(), strict=True):
-            first |= {pair: min(bucket, first.get(pair, bucket)) for pair in split.cells[cell]}
-    start = max(near[0], int(counts.buckets.min(initial=near[1])) + 1)
-    newcomers = [
-        (attribute, value, at)
-        for (attribute, value), at in sorted(first.items(), key=lambda item: (item[1], item[0]))
-        if start <= at < near[1] and value != UNKNOWN and attribute != LIKELIEST
-    ]
-    return newcomers[:_NEWCOMERS_NAMED]

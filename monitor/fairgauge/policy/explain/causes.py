@@ -48,6 +48,11 @@ class _Suspect(NamedTuple):
     test: _Test
 
 
+def edges_compared(gap: Gap, period: Period, onset: Onset) -> Ints:
+    """The edges of all the periods that `find_causes` sums."""
+    return np.unique(_periods(period, onset.at, gap.bucket))
+
+
 def find_causes(gap: Gap, period: Period, onset: Onset) -> list[Cause]:
     """The causes that stand out from chance, largest first."""
     suspects = [*_suspects(gap, period, onset)]

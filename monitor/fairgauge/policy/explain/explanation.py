@@ -1,5 +1,7 @@
 """An alert's explanation, as figures and in words."""
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +9,13 @@ import numpy as np
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
 from fairgauge.config.model import Model
-from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.wording import capitalized, format_moment
-from fairgauge.policy.explain.causes import Cause, find_causes
+from fairgauge.policy.explain.causes import Cause, edges_compared, find_causes
 from fairgauge.policy.explain.gap import Gap
-from fairgauge.policy.explain.onset import find_onset, first_compared
+from fairgauge.policy.explain.history import History
+from fairgauge.policy.explain.onset import Onset, find_onset, first_compared, stretches_tried
+from fairgauge.policy.explain.sampling import MOST_ROWS, sample_of
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.policy.spec.rules import Rule
@@ -49,7 +52,12 @@ def searched_period(rule: Rule, model: Model, finding: Finding, until: float) ->
 
 
 def explain(
-    rule: Rule, model: Model, counts: Counts, finding: Finding, period: Period
+    rule: Rule,
+    model: Model,
+    history: History,
+    finding: Finding,
+    period: Period,
+    most_rows: int = MOST_ROWS,
 ) -> Explanation:
     """Explain the finding that an alert fired on, by the very measurement that judged it."""
     try:
@@ -59,23 +67,24 @@ def explain(
         return unexplained(f"Its rule can no longer be measured: {error.refusals[0].in_words()}.")
     if metric.of_everyone or not metric.is_linear:
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
-    buckets = counts.buckets[(counts.buckets >= period[0]) & (counts.buckets < period[1])]
-    if not len(buckets):
+    if not len(buckets := history.buckets(period)):
         return unexplained(_NOT_STORED)
     gap = Gap(
         measurement,
         metric,
-        counts,
         finding.segment,
         finding.group,
         None if finding.compared == "value" else finding.reference,
         _sign(finding),
         finding.design_effect or 1,
     )
-    start, end = np.array(_period_of(finding))[:, None]
+    period, judged = (buckets.item(0), period[1]), _period_of(finding)
+    read = [*stretches_tried(gap, period), *gap.learnt_from(period)]
+    read += [judged, *gap.learnt_from(judged)]
+    gap = replace(gap, counts=history.read([gap.attributes], measurement.families, read))
+    start, end = np.array(judged)[:, None]
     if gap.figures(start, end)[1].size[..., 0].sum() < _STILL_STORED * finding.size:
         return unexplained(_NOT_STORED)
-    period = int(buckets.min()), period[1]
     # A reader who sees the plain gap move at another time should know why that is not the start.
     scope = f"Like for like in {' and '.join(rule.control_for)}, " if gap.is_adjusted else ""
     if (onset := find_onset(gap, period)) is None:
@@ -85,10 +94,36 @@ def explain(
             f"{format_moment(since)}. The gap may be older."
         )
         return Explanation(since, True, [], capitalized(text))
-    causes = find_causes(gap, period, onset)
-    where = cause_in_words(causes[0]) if causes else "No segment or model version stands out."
+    by_others = _by_other_attributes(gap, history, period, onset, most_rows)
+    causes = find_causes(by_others, period, onset)
+    where = cause_in_words(causes[0]) if causes else _no_cause(by_others, gap, period)
     text = f"{scope}it began around {format_moment(onset.at)}. {where}"
     return Explanation(onset.at, False, causes, capitalized(text))
+
+
+def _by_other_attributes(
+    gap: Gap, history: History, period: Period, onset: Onset, most_rows: int
+) -> Gap:
+    """The gap with the counts that its causes are sought in.
+
+    No sums are kept by attributes that no rule reads, so of long periods only a sample is read.
+    """
+    families, read = gap.measurement.families, list[Period]()
+    sides = [(period[0], onset.at), (onset.at, period[1]), *gap.learnt_from(period)]
+    edges = np.union1d(edges_compared(gap, period, onset), sides).tolist()
+    for side in sides:
+        for start, end in sample_of(history, families, side, gap.bucket, most_rows // len(sides)):
+            read += pairwise([start, *(edge for edge in edges if start < edge < end), end])
+    splits = [gap.attributes, *(gap.attributes | {name} for name in gap.other_attributes)]
+    return replace(gap, counts=history.read(splits, families, read))
+
+
+def _no_cause(searched: Gap, whole: Gap, period: Period) -> str:
+    read, stored = (
+        gap.counts.between(*period).statistics.total().sum() for gap in (searched, whole)
+    )
+    sample = f", in a sample of {read:,} of the {stored:,} decisions" if read < stored else ""
+    return f"No segment or model version stands out{sample}."
 
 
 def _period_of(finding: Finding) -> Period:

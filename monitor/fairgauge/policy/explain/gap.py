@@ -1,15 +1,17 @@
 """A group's figure and its reference's, as their rule measures them, in any periods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints, over
+from fairgauge.base.times import Period
+from fairgauge.counts.cells import Attributes
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.measurement.periods import Periods
+from fairgauge.policy.measurement.periods import Periods, learning_periods
 from fairgauge.policy.measurement.refusals import MAX_TABLE_COUNTS
 
 _GROUP_OF_EVERYONE = -1
@@ -39,7 +41,6 @@ class Gap:
 
     measurement: Measurement
     metric: Metric
-    counts: Counts
     segment: dict[str, str]
     group: dict[str, str]
     reference: dict[str, str] | None
@@ -47,6 +48,8 @@ class Gap:
     sign: int
     """1 if the breach is that the group lies too high, and otherwise -1."""
     design_effect: float = 1
+    counts: Counts = field(default_factory=Counts)
+    """Those that have been read for the question in hand."""
 
     @property
     def weights(self) -> Floats:
@@ -61,6 +64,19 @@ class Gap:
     def is_adjusted(self) -> bool:
         """Whether the two figures are like for like, so that neither means much by itself."""
         return self.measurement.pairs.is_adjusted
+
+    @property
+    def attributes(self) -> Attributes:
+        """The attributes that its rule reads for it."""
+        return self.measurement.rule.attributes_in(self.group)
+
+    def learnt_from(self, whole: Period) -> list[Period]:
+        """The period that estimated labels learn from, for figures within another. Or none."""
+        rule, model = self.measurement.rule, self.measurement.model
+        if not rule.estimate_labels:
+            return []
+        periods = learning_periods(rule, model, self._periods(*np.array(whole)[:, None]))
+        return [(periods.starts.item(0, 1), periods.ends.item(0, 1))]
 
     @property
     def other_attributes(self) -> list[str]:
@@ -94,17 +110,14 @@ class Gap:
                 where[name] = self.group[name], other[name]
         return measurement.changed(where=where, each=(each,) if each else ())
 
+    def _periods(self, starts: Ints, ends: Ints) -> Periods:
+        spans, delay = [int(ends[0] - starts[0])], self.measurement.rule.delay
+        return Periods(starts[None], ends[None], spans, starts[:1], delay=delay)
+
     def _figures(
         self, measurement: Measurement, starts: Ints, ends: Ints
     ) -> tuple[list[str], GapFigures]:
-        periods = Periods(
-            starts[None],
-            ends[None],
-            [int(ends[0] - starts[0])],
-            starts[:1],
-            delay=measurement.rule.delay,
-        )
-        table = measurement.tabulate(self.counts, (*self.group,), periods)
+        table = measurement.tabulate(self.counts, (*self.group,), self._periods(starts, ends))
         columns = [
             table.group_index.get((*group.values(),)) if group else _GROUP_OF_EVERYONE
             for group in (self.group, self.reference or {})

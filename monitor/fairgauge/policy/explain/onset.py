@@ -1,12 +1,13 @@
 """Finds when a gap opened."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fairgauge.base.arrays import Floats, Ints, over
 from fairgauge.base.groups import MODEL_VERSION
-from fairgauge.base.times import Period
+from fairgauge.base.times import DAY, Period
 from fairgauge.policy.explain.gap import Gap
 from fairgauge.policy.measurement.measurement import Measurement
 
@@ -32,7 +33,14 @@ def _splits(gap: Gap, period: Period) -> Ints:
     """The times that are tried as the start."""
     start, end = period
     step = -((start - end) // (_MOST_SPLITS * gap.bucket)) * gap.bucket
+    if step > DAY and DAY % gap.bucket == 0:  # Sums by day then answer.
+        start, step = start // DAY * DAY, -(-step // DAY) * DAY
     return np.arange(start + step, end, step)
+
+
+def stretches_tried(gap: Gap, period: Period) -> list[Period]:
+    """The stretches between the times that are tried. No figure of the search divides one."""
+    return [*pairwise([period[0], *_splits(gap, period).tolist(), period[1]])]
 
 
 def first_compared(gap: Gap, period: Period) -> int:
