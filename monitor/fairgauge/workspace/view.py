@@ -25,6 +25,7 @@ from fairgauge.workspace import history
 from fairgauge.workspace.accounts import AccountsRecord, accounts
 from fairgauge.workspace.alerting import find_alert, no_such_alert
 from fairgauge.workspace.explaining import Explainer, ExplanationRecord
+from fairgauge.workspace.needed_counts import Needs, read_with_feed
 from fairgauge.workspace.team_policies import TeamPolicies
 from fairgauge.workspace.usual_volume import allowed_silence_of
 from fairgauge.workspace.workspace import GroupsRecord, StatusRecord, Workspace
@@ -113,12 +114,10 @@ class WorkspaceView:
             narrowed.append(replace(assessment, policy=policy, rule=rule))
         return narrowed
 
-    def counts(
-        self, model: str, rules: Iterable[Rule], first: float, last: float, now: float
-    ) -> Counts:
-        """A model's counts between two times, and the earlier ones that the rules read."""
-        for_model = [rule.model_copy(update={"model": (model,)}) for rule in rules]
-        return self._workspace.counts(for_model, first, last, now, [self._checked(model)])[model]
+    def counts(self, model: str, needs: Needs, times: tuple[float, float], now: float) -> Counts:
+        """Some of a model's counts, with what the guards must know of its feed at some times."""
+        config = self._workspace.config
+        return read_with_feed(self._store, config, self._checked(model), needs, times, now)
 
     def groups(
         self,

@@ -12,8 +12,10 @@ from fairgauge.report.blocks import Block
 from fairgauge.report.canvas import Chart
 from fairgauge.report.pages import render
 from fairgauge.report.trend_chart import trend_chart
-from fairgauge.report.trends import chart_times, rule_trend
+from fairgauge.report.trends import rule_trend
 from fairgauge.service.http.access import Caller
+from fairgauge.workspace.needed_counts import Needs
+from fairgauge.workspace.trend_counts import add_trend, trend_times
 from fairgauge.workspace.view import WorkspaceView
 
 _WINDOWS_AFTER = 4
@@ -42,13 +44,16 @@ def _as_breached(policy: Policy, breach: Finding) -> Policy:
     A long span is drawn window by window, since it is their staying past the limit that added up.
     """
     window = breach.window if breach.has_long_span else breach.span
-    changes = {"window": window, "reference": breach.reference, "by": (breach.by,)}
-    if not breach.reference:
-        del changes["reference"], changes["by"]
-    rules = tuple(
-        rule.model_copy(update=changes) if rule.name == breach.rule else rule
-        for rule in policy.rules
-    )
+
+    def changed(rule: Rule) -> Rule:
+        changes: dict[str, object] = {"window": window}
+        if breach.reference:
+            changes["reference"] = breach.reference
+        if breach.reference or breach.by in rule.by:
+            changes["by"] = (breach.by,)
+        return rule.model_copy(update=changes)
+
+    rules = tuple(changed(rule) if rule.name == breach.rule else rule for rule in policy.rules)
     return policy.model_copy(update={"rules": rules})
 
 
@@ -71,10 +76,10 @@ def _chart(
         (since, _as_breached(version, breach) if version else None)
         for since, version in view.versions_over_time(policy)
     ]
-    as_fired, times = _as_breached(policy, breach), chart_times(start, end, model.bucket)
-    drawn = [as_fired, *(version for _, version in versions if version)]
-    rules = [named for version in drawn if (named := version.rule_named(breach.rule))]
-    counts = view.counts(name, rules, start, end, now)
+    as_fired, times = _as_breached(policy, breach), trend_times(rule, model.bucket, start, end)
+    needs = Needs(model, is_whole=True)
+    add_trend(needs, breach, versions, as_fired, times, now)
+    counts = view.counts(name, needs, (start, end), now)
     trend = rule_trend(Block([breach]), versions, as_fired, model, counts, times)
     marks = [*trend.switches, (fired, "alert fired")]
     if breach.has_long_span and breach.period:

@@ -13,14 +13,17 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.summaries import families_summarized
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import MOST_ROWS
 from fairgauge.report.pages import gap_charts, score_charts
 from fairgauge.report.trend_chart import trend_chart
-from fairgauge.report.trends import chart_times, metric_trend, rule_trend
+from fairgauge.report.trends import metric_trend, rule_trend
 from fairgauge.service.listing import Listing, ListingKey
 from fairgauge.service.standing import Standing
+from fairgauge.workspace.needed_counts import Needs
+from fairgauge.workspace.trend_counts import add_trend, trend_times
 from fairgauge.workspace.view import WorkspaceView
 
 log = logging.getLogger(__name__)
@@ -96,29 +99,37 @@ class ModelCharts:
             return Drawing(now)
         rules = [listing.rule for listing in standing.listings]
         starts = [min(max(_start(rule, now), extent[0]), now - 2 * model.bucket) for rule in rules]
+        times = [
+            trend_times(rule, model.bucket, start, now)
+            for rule, start in zip(rules, starts, strict=True)
+        ]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
-        # Reading the buckets takes longest, so all the charts share one reading.
-        earlier = {
-            (version.name, version.version, rule.name): rule
-            for listing in standing.listings
-            for _, version in view.versions_over_time(listing.policy)
-            if version and (rule := version.rule_named(listing.rule.name))
-        }
-        read, known_at = [*rules, *earlier.values()], time.time() if self._has_hindsight else now
-        counts = view.counts(name, read, min([recent, *starts]), now, known_at)
+        first, last = round_outward(recent, now, model.bucket)
+        needs, known_at = Needs(model, is_whole=True), time.time() if self._has_hindsight else now
+        needs.add((), families_summarized(model), [(first, last)], model.bucket)
+        for listing, of_listing in zip(standing.listings, times, strict=True):
+            _add_listing(needs, view, listing, of_listing, known_at)
+        counts = view.counts(name, needs, (min([now, *starts]), now), known_at)
         images = {
-            listing.key: _rule_images(
-                view, listing, name, counts, chart_times(start, now, model.bucket)
-            )
-            for listing, start in zip(standing.listings, starts, strict=True)
+            listing.key: _rule_images(view, listing, name, counts, of_listing)
+            for listing, of_listing in zip(standing.listings, times, strict=True)
         }
-        first, _ = round_outward(recent, now, model.bucket)
         counts = counts.between(first, math.inf)
         if not (len(counts.classes) or counts.statistics.total(DECIDED).any()):
             return Drawing(now, rules=images)
         (metric,) = METRICS[model.favourable_side]["label_coverage"].for_model(model, None, ())
         coverage = metric_trend(Measurement.without_rule(model), counts, (), metric, model.bucket)
         return Drawing(now, rules=images, coverage=trend_chart(coverage).drawn())
+
+
+def _add_listing(
+    needs: Needs, view: WorkspaceView, listing: Listing, times: Floats, now: float
+) -> None:
+    """Ask for what a listing's charts show: its rule's versions over time, and what it judged."""
+    policy, findings = listing.policy, listing.drawable(MOST_ROWS).findings
+    if findings:
+        add_trend(needs, findings[0], view.versions_over_time(policy), policy, times, now)
+        needs.add_rule(listing.rule, {finding.period for finding in findings if finding.period}, ())
 
 
 def _rule_images(
