@@ -285,6 +285,23 @@ def of_explanations(short: bool, seed: int) -> Iterator[Result]:
     yield Result("Median hours between `began` and the change", [float(np.median(hours_off))])
 
 
+def of_sampled_causes(short: bool, seed: int) -> Iterator[Result]:
+    count, scenario = 3 if short else 200, explanations.KINDS["a rate"]
+    mostly_right, seldom_invented = _cause_bounds(short)
+    for offset, (name, (plant, cause)) in enumerate(explanations.PLANTED.items()):
+        trials = explanations.from_samples(scenario, plant, count, seed + 250 + offset)
+        for sample, explained in zip(explanations.SAMPLES, zip(*trials, strict=True), strict=True):
+            first_causes = [explanations.first_cause(explanation) for explanation in explained]
+            right = 100 * first_causes.count(cause) / len(first_causes)
+            title = f"{name}, from {sample}"
+            if not cause:
+                yield Result(f"% invented: {title}", [100 - right], seldom_invented)
+            elif sample == min(explanations.SAMPLES, key=explanations.SAMPLES.__getitem__):
+                yield Result(f"% right first: {title}", [right])  # It shows where power ends.
+            else:
+                yield Result(f"% right first: {title}", [right], mostly_right)
+
+
 def of_controls(short: bool, seed: int) -> Iterator[Result]:
     years, weeks, trials = (0.1, 30, 3) if short else (5, 300, 100)
     enough_cover = Bound(least=80 if short else 93)  # So few weeks measure a share only roughly.
@@ -336,6 +353,7 @@ PARTS = {
     "kinds": of_other_kinds,
     "estimates": of_estimates,
     "explanations": of_explanations,
+    "sampled-causes": of_sampled_causes,
     "controls": of_controls,
     "guards": of_guards,
     "calendars": of_calendars,

@@ -1,6 +1,7 @@
 """Histories with a planted cause, and what the explanation of their alert then says."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from fairgauge.config.model import value_number
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import ValueColumns
 from fairgauge.policy.alerts.backtest import backtest
+from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
 from fairgauge.policy.explain.history import HistoryInMemory
+from fairgauge.policy.explain.sampling import MOST_ROWS
 from simulation import BASE_RATE, DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
 WEEK = 168 * HOUR
@@ -75,13 +78,17 @@ KINDS = {
     "a rate": Scenario(_RULE, np.array([BASE_RATE]), model=_MODEL),
     "a mean": Scenario(_RULE | {"metric": "mean", "of": "price"}, np.ones(1), model=_MODEL),
 }
+SAMPLES = {"everything": MOST_ROWS, "12,000 rows": 12_000, "4,000 rows": 4_000}
 
 
-def _history(plant: Plant, random: np.random.Generator) -> Counts:
+def _history(plant: Plant, random: np.random.Generator, has_rhythm: bool = False) -> Counts:
     """Four steady weeks, and two after a change that hurts the group with a quarter of people."""
     hours = np.arange(START, CHANGE + 2 * WEEK, HOUR)
     bucket = hours.repeat(random.poisson(DECISIONS_AN_HOUR, len(hours)))
     people = {name: random.choice(len(p), len(bucket), p=p) for name, p in _SHARES.items()}
+    if has_rhythm:  # The young, who do worse, come in the evening and on two days of the week.
+        is_their_time = (bucket // HOUR % 24 >= 18) | (bucket // (24 * HOUR) % 7 >= 5)
+        people["age"][is_their_time & (random.random(len(bucket)) < 0.7)] = 0
     after = bucket >= CHANGE
     level = plant(random, people, after, after & (people["group"] == 1)) * _BY_AGE[people["age"]]
     price = ValueColumns(level * random.lognormal(0, 0.5, len(level)), level * np.nan)
@@ -103,23 +110,42 @@ class Trial(NamedTuple):
     """As the alert's page has it a day later."""
 
 
-def trials(scenario: Scenario, plant: Plant, count: int, seed: int) -> Iterator[Trial]:
-    """A trial for each history in which the hurt group's alert fired within two weeks."""
-    random, file, model = np.random.default_rng(seed), scenario.policy(), scenario.models["m"]
+def _alerts(
+    scenario: Scenario, histories: Iterable[Counts]
+) -> Iterator[tuple[float, Callable[..., Explanation]]]:
+    """When the hurt group's alert fired, if within two weeks, and what explains it as of a time."""
+    file, model = scenario.policy(), scenario.models["m"]
     (rule,) = file.policy.rules
-    for _ in range(count):
-        counts = _history(plant, random)
+
+    def explained(counts: Counts, breach: Finding, time: float, **bound: int) -> Explanation:
+        period = searched_period(rule, model, breach, time)
+        return explain(rule, model, HistoryInMemory(counts), breach, period, **bound)
+
+    for counts in histories:
         alerts = backtest([file], scenario.models, {"m": counts}, CHANGE, CHANGE + 2 * WEEK)
         hurt_group_alerts = (alert for alert in alerts if alert.key.group == (("group", "1"),))
         if (alert := next(hurt_group_alerts, None)) and (verdict := alert.breach):
-            times = alert.started_at, alert.started_at + 24 * HOUR
-            periods = (searched_period(rule, model, from_record(verdict), time) for time in times)
-            yield Trial(
-                *(
-                    explain(rule, model, HistoryInMemory(counts), from_record(verdict), period)
-                    for period in periods
-                )
-            )
+            yield alert.started_at, partial(explained, counts, from_record(verdict))
+
+
+def trials(scenario: Scenario, plant: Plant, count: int, seed: int) -> Iterator[Trial]:
+    """A trial for each history in which the hurt group's alert fired."""
+    random = np.random.default_rng(seed)
+    for fired, explained in _alerts(scenario, (_history(plant, random) for _ in range(count))):
+        yield Trial(explained(fired), explained(fired + 24 * HOUR))
+
+
+def from_samples(
+    scenario: Scenario, plant: Plant, count: int, seed: int
+) -> Iterator[list[Explanation]]:
+    """Each alert's explanation a week later, from a sample of each of the `SAMPLES`.
+
+    Who comes depends on the hour and the weekday, which a careless sample would take for a cause.
+    """
+    random = np.random.default_rng(seed)
+    histories = (_history(plant, random, has_rhythm=True) for _ in range(count))
+    for fired, explained in _alerts(scenario, histories):
+        yield [explained(fired + WEEK, most_rows=rows) for rows in SAMPLES.values()]
 
 
 def first_cause(explanation: Explanation) -> tuple[str, str, str] | None:

@@ -30,7 +30,7 @@ def sample_of(
     while len(rows) < len(buckets) and rows.sum() <= most_rows:
         more = buckets[len(rows) :][: max(len(rows) // 2, _LEAST_BUCKETS)]
         rows = np.append(rows, history.rows_in(families, more))
-    taken = max(np.count_nonzero(rows.cumsum() <= most_rows), _LEAST_BUCKETS)
+    taken = max(int((rows.cumsum() <= most_rows).sum()), _LEAST_BUCKETS)
     if taken >= len(buckets):
         return [period]
     return merged_periods((start, start + bucket) for start in buckets[:taken].tolist())
