@@ -32,12 +32,13 @@ def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
     if not len(keys[0]):
         return np.zeros((0, len(keys) + len(columns)), np.int64)
     examples, index = sorted_combinations(keys, len(keys[0]))
-    sums = np.zeros((len(columns), len(examples)), np.int64)
+    by_column = np.zeros((len(keys) + len(columns), len(examples)), np.int64)
+    by_column[: len(keys)] = [key[examples] for key in keys]
+    sums = by_column[len(keys) :]
     for total, column in zip(sums, columns, strict=True):
         if column is not None:
             np.add.at(total, index, column)
-    by_column = np.vstack([*(key[examples] for key in keys), sums])
-    return np.ascontiguousarray(by_column.compress(sums.any(axis=0), axis=1).T)
+    return np.ascontiguousarray(by_column.T[sums.any(axis=0)])
 
 
 def sum_rows(rows: Ints, keys: int) -> Ints:
