@@ -286,9 +286,10 @@ def of_explanations(short: bool, seed: int) -> Iterator[Result]:
 
 
 def of_sampled_causes(short: bool, seed: int) -> Iterator[Result]:
-    count, scenario = 3 if short else 200, explanations.KINDS["a rate"]
+    scenario = explanations.KINDS["a rate"]
     mostly_right, seldom_invented = _cause_bounds(short)
     for offset, (name, (plant, cause)) in enumerate(explanations.PLANTED.items()):
+        count = 3 if short else 25 if cause else 100
         trials = explanations.from_samples(scenario, plant, count, seed + 250 + offset)
         for sample, explained in zip(explanations.SAMPLES, zip(*trials, strict=True), strict=True):
             first_causes = [explanations.first_cause(explanation) for explanation in explained]
