@@ -289,18 +289,18 @@ def of_sampled_causes(short: bool, seed: int) -> Iterator[Result]:
     scenario = explanations.KINDS["a rate"]
     mostly_right, seldom_invented = _cause_bounds(short)
     for offset, (name, (plant, cause)) in enumerate(explanations.PLANTED.items()):
+        if plant is explanations.release:  # It is named from the start alone, with no sample.
+            continue
         count = 3 if short else 25 if cause else 100
         trials = explanations.from_samples(scenario, plant, count, seed + 250 + offset)
         for sample, explained in zip(explanations.SAMPLES, zip(*trials, strict=True), strict=True):
             first_causes = [explanations.first_cause(explanation) for explanation in explained]
             right = 100 * first_causes.count(cause) / len(first_causes)
             title = f"{name}, from {sample}"
-            if not cause:
-                yield Result(f"% invented: {title}", [100 - right], seldom_invented)
-            elif sample == min(explanations.SAMPLES, key=explanations.SAMPLES.__getitem__):
-                yield Result(f"% right first: {title}", [right])  # It shows where power ends.
-            else:
+            if cause:
                 yield Result(f"% right first: {title}", [right], mostly_right)
+            else:
+                yield Result(f"% invented: {title}", [100 - right], seldom_invented)
 
 
 def of_controls(short: bool, seed: int) -> Iterator[Result]:

@@ -67,6 +67,15 @@ def test_a_value_is_new_only_if_no_earlier_decision_has_it(harmed, rows_at_once,
     ]
 
 
+def test_a_value_is_not_called_the_first_ever_if_older_decisions_were_not_searched(harmed):
+    for time in (TODAY - 300 * DAY, ONSET + HOUR):
+        harmed.send(*decisions(1, 1, time=time, sex="M", channel="phone"))
+    harmed.evaluate()
+    (alert,) = harmed.store.alerts.open().values()
+    (change,) = alert.explanation.feed_changes
+    assert change["text"] == "The first decision with channel phone since at least 2026-01-26"
+
+
 def test_an_explanation_without_a_cause_says_if_it_rests_on_a_sample(harmed):
     harmed.evaluate()
     (alert,) = harmed.store.alerts.open().values()

@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import (
+    DAY,
     Period,
     format_optional_time,
     format_time,
@@ -43,6 +44,8 @@ _NEAR_SHARE = 4
 """A change is near if it lies within the rule's window divided by this."""
 _LEAST_LOST = 10
 _NEWCOMERS_NAMED = 5
+_LONGEST_LOOK_BACK = 180 * DAY
+"""The most time whose decisions are all searched to show that a value is new."""
 _CANNOT_JUDGE = "The alert is that a rule cannot judge. It says why."
 _REPAIRED = "No explanation was kept, and the decisions of that time have been repaired since."
 
@@ -178,12 +181,17 @@ class Explainer:
                 what = "were rejected" if part == "decision" else f"lost their {part}"
                 yield _change(rows.item(0, 0), "feed", f"{lost:,} decisions {what}")
         # The gap may open at the very start of the search, and a value must be absent before that.
-        since = self._searched(alert, rule)[0] - rule.window
+        since = max(self._searched(alert, rule)[0] - rule.window, near[0] - _LONGEST_LOOK_BACK)
+        if rule.window >= DAY:
+            since = since // DAY * DAY
+        extent = self._workspace.extent(name)
+        has_older = extent is not None and extent[0] < since
+        scope = f" since at least {format_moment(since)}" if has_older else ""
         newcomers = self._history(name).newcomers(rule.attributes_in(breach.by), near, since)
         in_order = sorted((at, attribute, value) for (attribute, value), at in newcomers.items())
         for at, attribute, value in in_order[:_NEWCOMERS_NAMED]:
             kind = "definition" if attribute == MODEL_VERSION else "feed"
-            yield _change(at, kind, f"The first decision with {attribute} {value}")
+            yield _change(at, kind, f"The first decision with {attribute} {value}{scope}")
 
     def describe(self, alert: Alert, turns: Sequence[Turn]) -> ExplanationRecord:
         """An alert's explanation, for someone who may know of these turns of the policies."""
