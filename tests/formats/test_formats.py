@@ -43,7 +43,7 @@ def test_a_store_of_format_3_opens_its_ledgers_and_keeps_its_losses(project):
     restore(project, 3)
     with Workspace(project.config) as workspace:
         ledgers = workspace.store.ledgers.by_model(NOW)
-        lost = workspace.store.feed_health.read("warehouse", ALL_TIME, [], False, NOW).lost
+        lost = workspace.store.feed_health.lost("warehouse", ALL_TIME, NOW)
     assert ledgers["hiring"] == Ledger(58, counted=56, waiting=1, lost=1)
     assert ledgers["warehouse"] == Ledger(41, counted=40, lost=1)
     assert lost["decision"][:, 1].tolist() == [1]

@@ -15,6 +15,7 @@ from fairgauge.workspace import repairing
 from fairgauge.workspace.refused_counts import record_refusal
 from support import logs
 from support.finished import EARLIER, body, bucket, rows, send_counts
+from support.logs import stored_health
 from support.project import HOUR, NOW, decisions
 from support.stores import sql
 
@@ -73,10 +74,10 @@ def test_a_retry_does_not_undo_the_body_that_followed_it(project, first, second)
 
     send(FAIR, first)
     assert send(UNFAIR, second)["changed"] == 1
-    reach = project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources
+    reach = stored_health(project).sources
     assert send(FAIR, first)["older"] == 1
     assert project.sizes("sex")["F"] == 1000
-    assert project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources == reach
+    assert stored_health(project).sources == reach
 
 
 def test_a_time_that_is_ahead_does_not_block_the_bodies_after_it(project):
@@ -273,9 +274,7 @@ def test_names_of_sources_match_without_regard_to_case(project):
     send_counts(project, FAIR, source="Warehouse", until=NOW - 2 * HOUR)
     send_counts(project, UNFAIR, source="WAREHOUSE")
     assert project.sizes("sex") == {"F": 1000, "M": 200}
-    assert project.store.feed_health.read("hiring", ALL_TIME, [], False, NOW).sources == {
-        "Warehouse": NOW
-    }
+    assert stored_health(project).sources == {"Warehouse": NOW}
 
 
 def test_a_store_with_two_spellings_keeps_both_until_the_bucket_comes_again(project):

@@ -4,6 +4,7 @@ import random
 
 from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.families import KEYS
+from fairgauge.workspace.needed_counts import kept_apart
 from support.project import HOUR, NOW
 
 _PEOPLE = {"sex": {}, "age": {"bins": [40]}}
@@ -64,9 +65,16 @@ def stored_sums(project, model):
     }
 
 
+def stored_health(project, model="hiring"):
+    """A model's `FeedHealth` of all time, by all its attributes."""
+    spec = project.workspace.config.models[model]
+    attributes = kept_apart(spec, spec.attributes)
+    return project.store.feed_health.read(model, ALL_TIME, [attributes], NOW)[attributes]
+
+
 def stored_losses(project, model):
     """Each part's sums by bucket, and by bucket and cell."""
-    feed_health = project.store.feed_health.read(model, ALL_TIME, [], False, NOW)
+    feed_health = stored_health(project, model)
     cells, by_cell = feed_health.loss_breakdown.cells, feed_health.loss_breakdown.by_cell
     return {part: rows.tolist() for part, rows in feed_health.lost.items()} | {
         (part, bucket, cells[cell]): n

@@ -52,6 +52,7 @@ class LossBreakdown:
     """Whose the losses were, and why, as far as that is known."""
 
     cells: list[Cell] = field(default_factory=list)
+    """Beside a split of the counts, they keep only that split's attributes."""
     by_cell: dict[str, Ints] = field(default_factory=dict)
     """Each part's rows of bucket, index in `cells`, and number."""
     by_cause: dict[str, dict[Cause, Ints]] = field(default_factory=dict)

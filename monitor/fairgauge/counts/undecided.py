@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.times import DAY
+from fairgauge.base.times import ALL_TIME, DAY
 from fairgauge.counts.losses import Cause
 from fairgauge.counts.sums import sum_series
 
@@ -84,4 +84,9 @@ def is_habit(joined: Ints | int, decided: Ints | int, least: int = _LEAST_JOINED
 
 def is_overdue(cause: Cause, times: Ints, now: float) -> Bools:
     """Whether rows have had the time that their kind is given."""
-    return times + DAY <= now if cause == "bare" else np.ones(len(times), bool)
+    return times < overdue_before(cause, now)
+
+
+def overdue_before(cause: Cause, now: float) -> int:
+    """The first time whose rows have not yet had the time that their kind is given."""
+    return math.floor(now) - DAY + 1 if cause == "bare" else ALL_TIME[1]

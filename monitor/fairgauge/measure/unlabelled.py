@@ -33,9 +33,6 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
         real += counts.statistics.total(labelled) * is_old
         assumed += counts.statistics.total([waiting]) * is_old
     real, assumed = (merge_rows(np.column_stack([counts.buckets, n]), 1) for n in (real, assumed))
-    feed_health = replace(
-        counts.feed_health, real_labels=real, assumed_labels=assumed, assumed_before=edge
-    )
 
     def with_labels(split: Counts) -> Counts:
         rows: dict[Family, Ints] = {
@@ -43,6 +40,9 @@ def assume_labels(counts: Counts, model: Model, now: float) -> Counts:
             "probabilities": _in_probabilities(split.probabilities, unlabelled, edge),
         }
         split = split.with_statistics(_in_outcomes(split, unlabelled, edge)).with_rows(rows)
+        feed_health = replace(
+            split.feed_health, real_labels=real, assumed_labels=assumed, assumed_before=edge
+        )
         return replace(split, feed_health=feed_health)
 
     return counts.everywhere(with_labels)

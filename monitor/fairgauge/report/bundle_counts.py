@@ -30,12 +30,14 @@ class Written(TypedDict):
 
 def counts_as_files(counts: Counts, number: int) -> tuple[Written, dict[str, bytes]]:
     """A model's entry in `bundle.json`, and its files by name. `number` is the model's."""
-    files = {f"signs-{number}.json": _feed_health_as_json(counts.feed_health)}
+    files = {f"signs-{number}.json": _as_json(counts.feed_health)}
 
     def add(split: Counts, suffix: int | str) -> Written:
         for family, table in TABLES.items():
             if family == "outcomes" or len(split.rows(family)):
                 files[f"{table}-{suffix}.csv"] = _sums_as_csv(split, family)
+        if split is not counts and (losses := split.feed_health.loss_breakdown).by_cell:
+            files[f"losses-{suffix}.json"] = _as_json(losses)
         if split.volumes:
             files[f"volumes-{suffix}.json"] = _volumes_as_json(split.volumes)
         written: Written = {"number": suffix, "cells": [dict(cell) for cell in split.cells]}
@@ -54,9 +56,19 @@ def read_counts(files: Mapping[str, bytes], written: Written, has_feed_health: b
     """The counts that `counts_as_files` wrote, in this format or an earlier one."""
     signs = f"signs-{written['number']}.json"
     feed_health = _read_feed_health(files[signs]) if has_feed_health else FeedHealth()
-    splits = [_read_split(files, split, feed_health) for split in written.get("splits", ())]
+    splits = [
+        _read_split(files, split, _with_own_losses(feed_health, files, split))
+        for split in written.get("splits", ())
+    ]
     named = {split_key(split.attributes or ()): split for split in splits}
     return replace(_read_split(files, written, feed_health), splits=named)
+
+
+def _with_own_losses(shared: FeedHealth, files: Mapping[str, bytes], split: Written) -> FeedHealth:
+    """A split's health. It has a file of losses only if the attributes of some are known."""
+    if text := files.get(f"losses-{split['number']}.json"):
+        return replace(shared, loss_breakdown=LossBreakdown.from_json(json.loads(text)))
+    return shared
 
 
 def _read_split(files: Mapping[str, bytes], written: Written, feed_health: FeedHealth) -> Counts:
@@ -88,8 +100,8 @@ def _read_sums(text: bytes, family: Family) -> Ints:
     return rows
 
 
-def _feed_health_as_json(feed_health: FeedHealth) -> bytes:
-    return json.dumps(asdict(feed_health), default=np.ndarray.tolist).encode()
+def _as_json(value: FeedHealth | LossBreakdown) -> bytes:
+    return json.dumps(asdict(value), default=np.ndarray.tolist).encode()
 
 
 def _read_feed_health(text: bytes) -> FeedHealth:

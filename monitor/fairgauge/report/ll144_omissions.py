@@ -26,7 +26,10 @@ def period_omissions(report: PeriodReport, name: str, attributes: Sequence[str])
             f"These tables are incomplete: {count_was(lost, 'decision')} rejected or lost in this "
             "period, and the tables have only the others."
         )
-        by_attribute = (_lost_by_group(health, attribute, period) for attribute in attributes)
+        by_attribute = (
+            _lost_by_group(report.counts[name].split_by([attribute]).feed_health, attribute, period)
+            for attribute in attributes
+        )
         sentences.append(" ".join([sentence, *filter(None, by_attribute)]))
     for attribute in attributes:
         if unread := _lost(health, attribute_part(attribute), period):
@@ -77,7 +80,8 @@ def _lost_by_group(health: FeedHealth, attribute: str, period: Period) -> str | 
             lost[group] += number
     if not lost:
         return None
-    listed = [f"{group} ({number:,})" for group, number in lost.most_common(_MOST_LISTED)]
+    most_first = sorted(lost, key=lambda group: (-lost[group], group))
+    listed = [f"{group} ({lost[group]:,})" for group in most_first[:_MOST_LISTED]]
     if len(lost) > _MOST_LISTED:
         listed.append(f"{len(lost) - _MOST_LISTED:,} more groups")
     return f"By {attribute}: {', '.join(listed)}."

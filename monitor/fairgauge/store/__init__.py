@@ -7,6 +7,7 @@ transactions; a function that takes a `connection` works inside its caller's.
 - `decisions/`: how a batch of events changes the rows and the counts, and how rows are taken out.
 - `pushed.py`, and the files that it names: finished counts, which come without rows.
 - `counts.py`, `feed_health.py`, `volume_reader.py`: what the evaluator reads.
+- `lost_sums.py`, `really_lost.py`, `loss_reader.py`: what was sent and is not in the counts.
 - `ledger.py`, `health.py`: what became of the rows that arrived, and when the monitor ran.
 - `removals.py`, `removal_file.py`, `restoring.py`: the record of erasures and retractions.
 - `files.py`: the files that were loaded, so that a copy counts nobody twice.

@@ -1,13 +1,15 @@
 """Reads what the guards need of a feed besides its counts, and keeps when labels arrived."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 
+from fairgauge.base.arrays import Ints
 from fairgauge.base.times import HOUR, YEAR, Period
+from fairgauge.counts.cells import Attributes
 from fairgauge.counts.feed_health import FeedHealth, as_series
-from fairgauge.counts.losses import sum_losses
 from fairgauge.store.backends.database import Connection, Tables
 from fairgauge.store.definitions import model_id
-from fairgauge.store.ledger import lost_sums
+from fairgauge.store.loss_reader import read_losses
+from fairgauge.store.matrices import read_matrix
 
 _LABELS_ARRIVED = "labels_arrived"
 
@@ -36,18 +38,32 @@ def forget_label_arrivals(connection: Connection, model_id: int, period: Period)
 class FeedHealthReader(Tables):
     """The part of the store that tells the guards what a feed has lost and how far it has come."""
 
+    def lost(self, model: str, period: Period, now: float) -> dict[str, Ints]:
+        """The decisions of a period that lost each part, as rows of bucket and number."""
+        with self._database.read() as connection:
+            if (stored_id := model_id(connection, model)) is None:
+                return {}
+            return read_losses(self._database, stored_id, period, (), now, None).by_part
+
     def read(
         self,
         model: str,
         period: Period,
-        baselines: Sequence[Period],
-        with_arrivals: bool,
+        sets: Collection[Attributes],
         now: float,
-    ) -> FeedHealth:
-        """A period's losses, the baselines' deleted buckets, and if asked when labels arrived."""
+        baselines: Sequence[Period] = (),
+        with_arrivals: bool = False,
+        asker: Hashable | None = None,
+    ) -> dict[Attributes, FeedHealth]:
+        """A period's losses, the baselines' deleted buckets, and if asked when labels arrived.
+
+        The answers differ only in the attributes by which they break the losses down. An `asker`
+        asks much the same again, and so has its losses kept.
+        """
         with self._database.read() as connection:
-            stored_id = model_id(connection, model)
-            lost, breakdown = sum_losses(lost_sums(connection, stored_id, period, now))
+            if (stored_id := model_id(connection, model)) is None:
+                return dict.fromkeys(sets, FeedHealth())
+            losses = read_losses(self._database, stored_id, period, sets, now, asker)
             # Expiry leaves a bucket's own row, so that the bucket stays sealed.
             deleted = {
                 (bucket, 1)
@@ -59,10 +75,13 @@ class FeedHealthReader(Tables):
                     (stored_id, *baseline),
                 )
             }
-            query = "SELECT at, n FROM signs WHERE model = ? AND at >= ? AND name = ?"
-            asked = stored_id, period[0] - YEAR, _LABELS_ARRIVED
-            arrived = self._database.rows(query, asked) if with_arrivals else []
+            source = "signs WHERE model = ? AND at >= ? AND name = ?"
+            asked = [(stored_id, period[0] - YEAR, _LABELS_ARRIVED)] if with_arrivals else []
+            arrived = read_matrix(connection, source, ("at", "n"), asked)
             query = "SELECT source, until FROM sources WHERE model = ? AND until IS NOT NULL"
             sources = dict(self._database.rows(query, (stored_id,)))
-        series = as_series(sorted(deleted)), as_series(sorted(arrived))
-        return FeedHealth(lost, *series, sources=sources, loss_breakdown=breakdown)
+        series = as_series(sorted(deleted)), arrived[arrived[:, 0].argsort()]
+        return {
+            attributes: FeedHealth(losses.by_part, *series, sources=sources, loss_breakdown=own)
+            for attributes, own in losses.breakdowns.items()
+        }

@@ -9,8 +9,8 @@ import msgspec
 from fairgauge.counts.ledger import Ledger
 from fairgauge.counts.losses import Cause
 from fairgauge.store.backends.database import Connection, to_json
-from fairgauge.store.decisions.losses import SumKey, add_lost
 from fairgauge.store.ledger import add_to_ledger
+from fairgauge.store.lost_sums import SumKey, add_lost
 
 
 class StoredHole(NamedTuple):

@@ -1,31 +1,22 @@
 """Each model's ledger, and the rows that came for models that are not configured."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import Cell
-from fairgauge.base.times import DAY, Period
+from fairgauge.base.times import DAY
 from fairgauge.counts.feed_health import as_series
 from fairgauge.counts.ledger import Ledger
-from fairgauge.counts.losses import Cause, LostSum
-from fairgauge.counts.statistics import OUTCOMES
-from fairgauge.counts.undecided import CAUSES, are_lost, complete_from, have_outwaited
+from fairgauge.counts.losses import Cause
 from fairgauge.store.backends.database import Connection, Tables
+from fairgauge.store.really_lost import lost_until
 
-DECIDED = 0
-"""The kind that stands for all decisions in the table `joins`."""
-SLOW = 100
-"""Added to a kind in `joins`, this stands for that kind's rows that waited for over a day."""
 OTHER_MODELS = "(others)"
 _MOST_NAMES, _NAME_LENGTH = 50, 100
 _NAMES_KEPT_FOR = 30 * DAY
-_DECODE_CELL = msgspec.json.Decoder(Cell).decode
-_T = TypeVar("_T")
 
 
 class Unconfigured(NamedTuple):
@@ -88,63 +79,21 @@ def record_unconfigured(
     )
 
 
-def _really_lost(
-    connection: Connection, model_id: int | None, rows: Iterable[tuple[Cause, int, _T]], now: float
-) -> Iterator[_T]:
-    """The items that are lost, which is all but attributes that merely came ahead.
-
-    Each of the `rows` has a cause, a bucket and the item.
-    """
-    by_cause: defaultdict[Cause, list[tuple[int, _T]]] = defaultdict(list)
-    for cause, bucket, item in rows:
-        by_cause[cause].append((bucket, item))
-    query = "SELECT day, n FROM joins WHERE model = ? AND kind = ?"
-    for kind, cause in CAUSES.items():
-        if items := by_cause.pop(cause, None):
-            joined, slow, decided = (
-                as_series(connection.execute(query, (model_id, stored_kind)).fetchall())
-                for stored_kind in (int(kind), SLOW + kind, DECIDED)
-            )
-            times = np.array([bucket for bucket, _ in items])
-            lost = are_lost(cause, times, joined, decided, now)
-            if (outwaited := have_outwaited(times, slow, decided, now) & ~lost).any():
-                lost |= outwaited & (times >= _complete_from(connection, model_id, cause, joined))
-            yield from (item for (_, item), is_lost in zip(items, lost, strict=True) if is_lost)
-    yield from (item for items in by_cause.values() for _, item in items)
-
-
-def _complete_from(
-    connection: Connection, model_id: int | None, cause: Cause, joined: Ints
-) -> float:
-    """Call `complete_from` with the stored counts only: retention removes losses before joins."""
-    filled = f"model = ? AND {' + '.join(OUTCOMES)} > 0"
-    query = f"SELECT bucket FROM counts WHERE {filled} ORDER BY bucket LIMIT 1"
-    if (first := connection.execute(query, (model_id,)).fetchone()) is None:
-        return np.inf
-    unjoined = connection.execute(
-        "SELECT bucket, CAST(sum(n) AS BIGINT) FROM lost_sums WHERE model = ? AND cause = ? "
-        "GROUP BY bucket",
-        (model_id, cause),
-    ).fetchall()
-    return complete_from(joined, as_series(unjoined), first[0])
-
-
-def lost_sums(
-    connection: Connection, model_id: int | None, period: Period, now: float
-) -> list[LostSum]:
-    """What a model has lost in a period, without the attributes that may yet be joined."""
-    sums = connection.execute(
-        "SELECT cause, bucket, part, pairs, n FROM lost_sums LEFT JOIN cells ON cells.id = cell "
-        "WHERE lost_sums.model = ? AND bucket >= ? AND bucket < ? AND n > 0 "
-        "ORDER BY bucket, part, cause, cell",
-        (model_id, *period),
-    ).fetchall()
-    cells = {text: _DECODE_CELL(text or "[]") for text in {row[3] for row in sums}}
-    rows = (
-        (cause, bucket, LostSum(bucket, part, cells[text], n, cause))
-        for cause, bucket, part, text, n in sums
-    )
-    return [*_really_lost(connection, model_id, rows, now)]
+def _waiting_in_vain(
+    connection: Connection, model_id: int, cause: Cause, by_day: Ints, now: float
+) -> int:
+    """How many events wait for a decision that seems lost. `by_day` has rows of day and number."""
+    days, events = by_day.T
+    ends = lost_until(connection, model_id, cause, days, now)
+    lost = int(events[ends == days + DAY].sum())
+    for day, end in np.column_stack([days, ends])[(days < ends) & (ends < days + DAY)].tolist():
+        (of_day,) = connection.execute(
+            "SELECT coalesce(sum(waiting_rows), 0) FROM lost_sums "
+            "WHERE model = ? AND cause = ? AND bucket >= ? AND bucket < ?",
+            (model_id, cause, day, end),
+        ).fetchone()
+        lost += int(of_day)
+    return lost
 
 
 class Ledgers(Tables):
@@ -156,18 +105,20 @@ class Ledgers(Tables):
         Attributes whose decision seems lost count as lost, not as waiting.
         """
         ledgers = defaultdict[str, Ledger](Ledger)
-        undecided: defaultdict[int, list[tuple[Cause, int, int]]] = defaultdict(list)
+        waiting = defaultdict[tuple[int, Cause], list[list[int]]](list)
+        lost_by_model = Counter[int]()
         with self._database.read() as connection:
-            for model, cause, bucket, rows in connection.execute(
-                "SELECT model, cause, bucket, CAST(sum(waiting_rows) AS BIGINT) FROM lost_sums "
-                "WHERE waiting_rows > 0 GROUP BY model, cause, bucket"
-            ).fetchall():
-                undecided[model].append((cause, bucket, rows))
+            query = "SELECT model, cause, day, waiting_rows FROM lost_days WHERE waiting_rows > 0"
+            for model, cause, *of_day in connection.execute(query).fetchall():
+                waiting[model, cause].append(of_day)
+            for (model, cause), by_day in waiting.items():
+                series = as_series(by_day)
+                lost_by_model[model] += _waiting_in_vain(connection, model, cause, series, now)
             for model, name, *entries in connection.execute(
                 f"SELECT id, name, {', '.join(f'ledger.{entry}' for entry in Ledger._fields)} "
                 "FROM ledger JOIN models ON id = model"
             ).fetchall():
-                lost = sum(_really_lost(connection, model, undecided[model], now))
+                lost = lost_by_model[model]
                 ledgers[name] = Ledger(*entries).plus(Ledger(waiting=-lost, lost=lost))
         return ledgers
 

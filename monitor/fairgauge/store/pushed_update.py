@@ -16,13 +16,13 @@ from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.store.backends.database import Connection, digest, to_json
 from fairgauge.store.cell_ids import NO_CELL
 from fairgauge.store.decisions.cells import Cells
-from fairgauge.store.decisions.losses import add_lost
 from fairgauge.store.decisions.retracted_ids import lose_refusals, resent_retractions
 from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.holes import Holes
 from fairgauge.store.ledger import add_to_ledger
+from fairgauge.store.lost_sums import add_lost
 from fairgauge.store.pushed_tables import (
     IN_BUCKET,
     barring_sources,

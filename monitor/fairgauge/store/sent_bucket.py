@@ -18,7 +18,7 @@ from fairgauge.store.backends.database import digest, to_json
 from fairgauge.store.cell_ids import NO_CELL
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL
-from fairgauge.store.decisions.losses import SumKey
+from fairgauge.store.lost_sums import SumKey
 
 
 class Edition(msgspec.Struct):

@@ -1,9 +1,10 @@
 """What the status says of the feeds: the ledgers, and what was counted under old settings."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import TypedDict
 
-from fairgauge.base.times import format_time
+from fairgauge.base.times import Period, format_time, merged_periods
 from fairgauge.config.definition import OnChange, counting_settings, define
 from fairgauge.config.model import Model
 from fairgauge.config.service import Config
@@ -12,6 +13,8 @@ from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.settings_used import counting_stamp
 from fairgauge.store.store import Store
+from fairgauge.store.stretches import Wanted
+from fairgauge.workspace.needed_counts import kept_apart
 
 
 class UnconfiguredRecord(TypedDict):
@@ -60,12 +63,20 @@ def accounts_in_words(record: AccountsRecord) -> Iterator[str]:
         ).format(**unconfigured)
 
 
+def _decisions_in(store: Store, name: str, model: Model, periods: Iterable[Period]) -> int:
+    everyone = kept_apart(model, ())
+    wanted = [Wanted(everyone, "outcomes", period) for period in merged_periods(periods)]
+    splits = store.splits.read(name, wanted)
+    return sum(int(counts.statistics.total().sum()) for counts in splits.values())
+
+
 def old_settings_notice(
     store: Store, name: str, model: Model, rules: Iterable[Rule], at: float
 ) -> str | None:
     """A notice, if the rules read decisions that were counted under earlier settings."""
     periods = {period for rule in rules for period in reach(rule, model, at, at)}
-    if not (by_stamp := store.settings_used.outdated(name, model, periods)):
+    count_decisions = partial(_decisions_in, store, name, model, periods)
+    if not (by_stamp := store.settings_used.outdated(name, model, periods, count_decisions)):
         return None
     present = counting_settings(define(model), OnChange.STAMP)
     changed = set[str]()

@@ -174,9 +174,7 @@ class Explainer:
     ) -> Iterator[NearbyChange]:
         """The losses of a period, and the earliest few values that are new in it."""
         name = alert.key.model
-        health = self._workspace.store.feed_health.read(name, near, (), False, self._now)
-        for part, rows in health.lost.items():
-            rows = rows[(rows[:, 0] >= near[0]) & (rows[:, 0] < near[1])]
+        for part, rows in self._workspace.store.feed_health.lost(name, near, self._now).items():
             if (lost := rows[:, 1].sum()) >= _LEAST_LOST:
                 what = "were rejected" if part == "decision" else f"lost their {part}"
                 yield _change(rows.item(0, 0), "feed", f"{lost:,} decisions {what}")

@@ -169,10 +169,12 @@ def read_with_feed(
     looked_at = int(min(times[0], now)) - needs.longest_delay, int(times[1])
     with store.read():
         splits = _read_splits(store, name, needs, now, asker)
-        health = store.feed_health.read(name, extent, may_be_expired, bool(model.unlabelled), now)
+        health = store.feed_health.read(
+            name, extent, splits.keys(), now, may_be_expired, bool(model.unlabelled), asker
+        )
         volumes = store.volumes.read(name, looked_at, needs.guarded, topic_names(config), now)
     with_feed = {
-        attributes: replace(counts, feed_health=health, volumes=volumes.get(attributes))
+        attributes: replace(counts, feed_health=health[attributes], volumes=volumes.get(attributes))
         for attributes, counts in splits.items()
     }
     return assume_labels(_joined(with_feed), model, now)

@@ -6,6 +6,9 @@ seconds, except on `decisions`, `labels` and `subjects`, where they order events
 
 from string import Template
 
+DAY_OF_BUCKET = "CASE WHEN bucket < 0 THEN bucket - 86399 ELSE bucket END / 86400 * 86400"
+"""The SQL for the day on which a bucket starts. Its division rounds towards zero."""
+
 _INITIAL = """
 CREATE TABLE models (
     id $key,
@@ -419,11 +422,23 @@ CREATE TABLE lost_sums (
     cell $integer NOT NULL,  -- 0: no attribute is known
     n $integer NOT NULL,
     waiting_rows $integer NOT NULL,  -- for attributes without a decision: the events still stored
-    PRIMARY KEY (model, bucket, part, cause, cell)
+    PRIMARY KEY (model, cause, bucket, part, cell)
 ) $clustered;
-CREATE INDEX lost_sums_waiting ON lost_sums (model, cause, bucket) WHERE waiting_rows > 0;
+CREATE TABLE lost_days (  -- see `store/lost_sums.py`
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    cause $text NOT NULL,
+    part $text NOT NULL,
+    n $integer NOT NULL,
+    waiting_rows $integer NOT NULL,
+    revision $integer NOT NULL DEFAULT 1,  -- rises whenever its rows of `lost_sums` change
+    PRIMARY KEY (model, day, cause, part)
+) $clustered;
+CREATE INDEX lost_days_waiting ON lost_days (model, cause, day) WHERE waiting_rows > 0;
 INSERT INTO lost_sums SELECT model, at, substr(name, 6), 'rejected', 0, n, 0 FROM signs
 WHERE substr(name, 1, 5) = 'lost:' AND n > 0;
+INSERT INTO lost_days
+SELECT model, $day_of_bucket, cause, part, sum(n), 0, 1 FROM lost_sums GROUP BY 1, 2, 3, 4;
 -- The opening balance. Rejections had no model, but the decisions that they lost had.
 INSERT INTO ledger
 SELECT id, counted + repeats + waiting + lost, counted, repeats, waiting, lost FROM (
@@ -532,6 +547,13 @@ CREATE TABLE by_settings (  -- see `settings_used.py`
     stamp $integer NOT NULL,
     n $integer NOT NULL,
     PRIMARY KEY (model, bucket, cell, stamp)
+) $clustered;
+CREATE TABLE by_settings_totals (
+    model $integer NOT NULL,
+    bucket $integer NOT NULL,
+    stamp $integer NOT NULL,
+    n $integer NOT NULL,
+    PRIMARY KEY (model, bucket, stamp)
 ) $clustered;
 CREATE TABLE lost_commits (  -- see `store/failovers.py`
     since $real NOT NULL,
@@ -718,4 +740,5 @@ MIGRATIONS: list[str] = [_INITIAL, _FORMAT_2, _FORMAT_3, _FORMAT_4]
 
 def statements(version: int, types: dict[str, str]) -> list[str]:
     """What brings a store of this format up to date. Each statement ends a line."""
-    return Template("".join(MIGRATIONS[version:])).substitute(types).split(";\n")[:-1]
+    steps = Template("".join(MIGRATIONS[version:]))
+    return steps.substitute(types, day_of_bucket=DAY_OF_BUCKET).split(";\n")[:-1]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fairgauge.counts.families import TABLES
 from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.store.backends.migrations import DAY_OF_BUCKET
 
 if TYPE_CHECKING:
     from fairgauge.store.backends.database import Connection
@@ -16,7 +17,7 @@ _BY_CELL = (*TABLES.values(), "volumes")
 _BY_MODEL = (
     *_BY_CELL,
     *("decisions", "decision_values", "subjects", "cells", "group_values", "buckets"),
-    *("volume_days", "signs", "losses", "lost_sums"),
+    *("volume_days", "signs", "losses", "lost_sums", "lost_days"),
 )
 _DECISIONS = f"CAST(sum({' + '.join(OUTCOMES)}) AS BIGINT)"
 _OF_NO_MODEL = "model NOT IN (SELECT id FROM models)"
@@ -67,7 +68,13 @@ def _lose_counts(connection: "Connection", model_id: int, name: str) -> None:
         "lost_sums (model, bucket, part, cause, cell, n, waiting_rows)",
         "iittiii",
         [(model_id, bucket, "decision", "rejected", 0, n, 0) for bucket, n in by_bucket if n > 0],
-        "ON CONFLICT (model, bucket, part, cause, cell) DO UPDATE SET n = lost_sums.n + excluded.n",
+        "ON CONFLICT (model, cause, bucket, part, cell) DO UPDATE SET n = lost_sums.n + excluded.n",
+    )
+    connection.execute(
+        f"INSERT INTO lost_days SELECT model, {DAY_OF_BUCKET}, cause, part, sum(n), 0, 1 "
+        "FROM lost_sums WHERE model = ? GROUP BY 1, 2, 3, 4 "
+        "ON CONFLICT (model, day, cause, part) DO UPDATE SET n = excluded.n",
+        (model_id,),
     )
     for table in _BY_CELL:
         connection.execute(

@@ -22,6 +22,7 @@ from fairgauge.store.feed_health import forget_label_arrivals
 from fairgauge.store.files import forget_files
 from fairgauge.store.health import add_to_totals
 from fairgauge.store.leadership import Leadership
+from fairgauge.store.lost_sums import delete_lost, of_causes
 from fairgauge.store.volumes import forget_volumes
 
 _ROWS_AT_ONCE = 20_000
@@ -189,8 +190,9 @@ def _forget_counts(
         )
         if start <= last:
             forget_counts(connection, model_id, (start, min(end, last + 1)))
-        for table in (*TABLES.values(), "pushed", "lost_sums", "holes", "by_settings"):
+        for table in (*TABLES.values(), "pushed", "holes", "by_settings", "by_settings_totals"):
             connection.execute(f"DELETE FROM {table} WHERE {unneeded}", in_gap)
+        delete_lost(connection, f"{unneeded} AND {of_causes()}", in_gap)
         forget_label_arrivals(connection, model_id, (start, min(end, last + 1)))
     return False
 

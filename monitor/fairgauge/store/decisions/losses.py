@@ -1,4 +1,4 @@
-"""Keeps what was lost: the sums by bucket and cell, and the ids under which it may yet arrive."""
+"""Keeps what was lost: what to add to its sums, and the ids under which it may yet arrive."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.counts.events import Loss
 from fairgauge.counts.ledger import Ledger
-from fairgauge.counts.losses import Cause
 from fairgauge.counts.undecided import CAUSES
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.cell_ids import NO_CELL
@@ -23,15 +22,7 @@ from fairgauge.store.decisions.standing_losses import (
     standing_losses,
 )
 from fairgauge.store.ledger import add_to_ledger
-
-
-class SumKey(NamedTuple):
-    """The key of one of a model's rows in the table `lost_sums`."""
-
-    bucket: int
-    part: str
-    cause: Cause
-    cell: int
+from fairgauge.store.lost_sums import SumKey, add_lost, delete_lost, of_causes
 
 
 class StoredLoss(NamedTuple):
@@ -64,36 +55,6 @@ def _delete_losses(connection: Connection, model_id: int, keys: Iterable[tuple[i
     """Delete the losses with these pairs of `id_key` and name. Their sums stay."""
     delete = "DELETE FROM losses WHERE model = ? AND id_key = ? AND part = ?"
     connection.executemany(delete, [(model_id, *key) for key in keys])
-
-
-def add_lost(
-    connection: Connection,
-    model_id: int,
-    numbers: Mapping[SumKey, int],
-    waiting: Mapping[SumKey, int] | None = None,
-) -> None:
-    """Add to the sums of what was lost. A negative number takes some back.
-
-    `waiting` is the change in the number of events that are still stored without a decision.
-    """
-    waiting = waiting or {}
-    rows = [(model_id, *key, n, waiting.get(key, 0)) for key, n in numbers.items()]
-    if not (rows := [row for row in rows if any(row[-2:])]):
-        return
-    with connection.at_commit():
-        connection.insert(
-            "lost_sums (model, bucket, part, cause, cell, n, waiting_rows)",
-            "iittiii",
-            rows,
-            "ON CONFLICT (model, bucket, part, cause, cell) DO UPDATE SET "
-            "n = lost_sums.n + excluded.n, "
-            "waiting_rows = lost_sums.waiting_rows + excluded.waiting_rows",
-        )
-        connection.execute(
-            "DELETE FROM lost_sums "
-            f"WHERE model = ? AND n <= 0 AND bucket IN ({connection.sql.values('?', 'i')})",
-            (model_id, to_json(sorted({key.bucket for key in numbers}))),
-        )
 
 
 def add_undecided(connection: Connection, model_id: int, sums: Ints) -> None:
@@ -244,9 +205,10 @@ def retract_losses(
     # Only a good body, or the retraction of the whole bucket, fills a hole.
     holes = "'refused', 'partial', 'overlap', 'kept_out'"
     spared = "" if cells is None else f" AND cause NOT IN ({holes})"
-    sums = f"FROM lost_sums WHERE {chosen} AND bucket = :bucket{spared}"
-    some_wait = connection.execute(f"SELECT 1 {sums} AND waiting_rows > 0", values).fetchall()
-    connection.execute(f"DELETE {sums}", values)
+    sums = f"{chosen} AND {of_causes()} AND bucket = :bucket{spared}"
+    query = f"SELECT 1 FROM lost_sums WHERE {sums} AND waiting_rows > 0"
+    some_wait = connection.execute(query, values).fetchall()
+    delete_lost(connection, sums, values)
     if some_wait:
         # The attributes stay, for a decision that may still come.
         connection.execute(

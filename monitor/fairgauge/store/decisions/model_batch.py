@@ -39,8 +39,9 @@ from fairgauge.store.decisions.standing_losses import conflict_losses
 from fairgauge.store.decisions.subjects import attributes_of
 from fairgauge.store.feed_health import record_label_arrivals
 from fairgauge.store.health import add_to_totals
-from fairgauge.store.ledger import DECIDED, SLOW, add_joins, add_to_ledger
+from fairgauge.store.ledger import add_joins, add_to_ledger
 from fairgauge.store.pushed_tables import barring_sources
+from fairgauge.store.really_lost import DECIDED, SLOW
 from fairgauge.store.repairs import hourly, record_repair
 from fairgauge.store.volumes import add_event_sources
 

@@ -15,7 +15,7 @@ from fairgauge.counts.removals import name_digests
 from fairgauge.store.backends.database import Connection, digest, to_json
 from fairgauge.store.cell_ids import NO_CELL
 from fairgauge.store.decisions.cells import Cells
-from fairgauge.store.decisions.losses import SumKey, add_lost
+from fairgauge.store.lost_sums import SumKey, add_lost
 
 NO_NAME = 0
 """The digest that stands for no id."""

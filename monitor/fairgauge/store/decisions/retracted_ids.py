@@ -18,9 +18,9 @@ from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.decisions.cells import Cells, stored_cells
 from fairgauge.store.decisions.change import Decisions
 from fairgauge.store.decisions.fingerprints import Fingerprint, fingerprints_of_rows
-from fairgauge.store.decisions.losses import SumKey, add_lost
 from fairgauge.store.definitions import model_id
 from fairgauge.store.ledger import add_to_ledger
+from fairgauge.store.lost_sums import SumKey, add_lost
 from fairgauge.store.removals import new_keys
 
 _DECODE = msgspec.json.Decoder(Fingerprint).decode

@@ -24,10 +24,12 @@ from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import model_id
 from fairgauge.store.derived.adding import writer_for
 from fairgauge.store.erased_text import is_stand_in
+from fairgauge.store.lost_sums import of_causes
 from fairgauge.store.pushed_tables import forget_pushed
 from fairgauge.store.removal_file import RemovalEntry, RemovalFile, RetractedKeys, first_loads
 from fairgauge.store.removals import Removal, add_removal
 from fairgauge.store.repairs import record_repair
+from fairgauge.store.settings_used import clear_by_settings
 from fairgauge.store.volumes import add_volumes, drop_emptied_hours
 
 _ROWS_AT_ONCE = 4000
@@ -167,7 +169,7 @@ def _buckets_with_losses(
 ) -> list[int]:
     rows = connection.execute(
         "SELECT DISTINCT bucket FROM lost_sums WHERE model = :model AND bucket >= :start "
-        f"AND bucket < :end AND {_in_cells(connection) if where else 'TRUE'}",
+        f"AND bucket < :end AND {of_causes()} AND {_in_cells(connection) if where else 'TRUE'}",
         {"model": model_id, "start": period[0], "end": period[1]}
         | {"cells": to_json(_matching_cells(connection, model_id, where))},
     )
@@ -212,8 +214,9 @@ def _clear_bucket(
     removed = stored_rows(connection, chosen, cell_values)
     for family, keys in KEYS.items():
         removed.rows(family)[:, len(keys) :] *= -1
-    for table in (*TABLES.values(), "by_settings"):
+    for table in TABLES.values():
         connection.execute(f"DELETE FROM {table} WHERE {chosen}", cell_values)
+    clear_by_settings(connection, model_id, bucket, cells)
     derived = writer_for(connection, CellIds(model_id), removed)
     derived.add_counts(removed)
     add_volumes(connection, model_id, removed, derived, now)
