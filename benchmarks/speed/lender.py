@@ -23,11 +23,12 @@ from fairgauge.workspace.view import WorkspaceView
 from harness import require, show
 from lender_log import DECISIONS_A_DAY, MODEL_NAME, RULES, UNFAIR_CHANNEL, WRONGED_RACE
 from lender_peer import DuckDB, Record, selected_and_size
-from lender_stores import FEEDS, YEAR, Case, Contents
+from lender_stores import YEAR, Case, Contents
 from support.project import Project
 from support.servers import Service
 
-CASES = [Case(*case) for case in product(("sqlite", "postgres"), FEEDS, (1, 10))]
+CASES = [Case(*case) for case in product(("sqlite", "postgres"), ("events", "counts"), (1, 10))]
+CASES.append(Case("sqlite", "damaged", 1))
 _FEWEST_A_DAY = 550
 """With fewer decisions, the smallest groups cannot be judged and the disparity may go unseen."""
 _MONTH = 30 * DAY

@@ -1,4 +1,4 @@
-"""Three ways for the lender's decisions to reach a store: as events, as counts, and in bulk."""
+"""Ways for the lender's decisions to reach a store: as events, whole or not, as counts, in bulk."""
 
 import time
 from collections.abc import Iterator
@@ -42,6 +42,38 @@ def as_events(project: Project, log: Log, start: int, end: int) -> None:
     path = project.folder / f"decisions-{end}.parquet"
     pq.write_table(log.between(start, end), path)
     harness.run(*harness.FAIRGAUGE, "ingest", path, "-c", project.config)
+
+
+def as_damaged_events(project: Project, log: Log, start: int, end: int) -> None:
+    """Load a period as a feed with faults that change no count and trip no guard.
+
+    Attributes come ahead of their decisions. For every ten decisions, one more application never
+    gets a decision, and for every 200 of a group, one more has a score that is rejected.
+    """
+    for first, until in _periods(start, end, 30 * DAY):
+        decisions = log.between(first, until)
+        by_group = decisions.sort_by([("sex", "ascending"), ("race", "ascending")])
+        withdrawn, rejected = _others(decisions, 10, "withdrawn"), _others(by_group, 200, "bad")
+        ahead = pa.concat_tables([decisions, withdrawn]).select(["id", "time", *ATTRIBUTES])
+        unreadable = pa.array(np.full(len(rejected), np.inf))
+        rejected = rejected.set_column(rejected.column_names.index("score"), "score", unreadable)
+        # With their attributes the decisions would look like whole rows sent again, and no habit.
+        decided = decisions.drop_columns(ATTRIBUTES)
+        pieces = {
+            "attributes": ahead,
+            "decisions": pa.concat_tables([decided, rejected], promote_options="default"),
+        }
+        for name, table in pieces.items():
+            path = project.folder / f"{name}-{until}.parquet"
+            pq.write_table(table, path)
+            harness.run(*harness.FAIRGAUGE, "ingest", path, "-c", project.config)
+
+
+def _others(decisions: pa.Table, every: int, prefix: str) -> pa.Table:
+    """Copies of one in `every` decisions, under ids of their own."""
+    chosen = decisions.take(np.arange(0, len(decisions), every))
+    ids = pc.binary_join_element_wise(prefix, chosen["id"], "-")
+    return chosen.drop_columns("id").append_column("id", ids).select(decisions.column_names)
 
 
 def as_counts(project: Project, log: Log, start: int, end: int) -> None:

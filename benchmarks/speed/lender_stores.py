@@ -17,7 +17,11 @@ from support.project import Project
 from support.servers import Postgres
 
 YEAR = 365 * DAY
-FEEDS = {"events": lender_feeds.as_events, "counts": lender_feeds.as_counts}
+FEEDS = {
+    "events": lender_feeds.as_events,
+    "counts": lender_feeds.as_counts,
+    "damaged": lender_feeds.as_damaged_events,
+}
 
 
 class Case(NamedTuple):
