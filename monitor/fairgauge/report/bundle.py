@@ -116,6 +116,9 @@ def _read_report(files: Mapping[str, bytes], stated: dict[str, Any]) -> PeriodRe
         models[name] = (
             defined_model(written["definition"]) if is_defined else read_old_model(written)
         )
+        if not is_defined:
+            # Its `attributes` are a setting of the model. They do not say what the cells keep.
+            written = {key: written[key] for key in ("number", "cells")}
         counts[name] = read_counts(files, written, has_feed_health=format_ > 1)
     if format_ <= 3:
         drop_assumed_sides(stated["verdicts"], models)
