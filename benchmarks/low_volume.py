@@ -60,7 +60,8 @@ def alerts_after_the_fix(trials: int, seed: int) -> Iterator[int]:
 
     The group is at 0.5 for a year, and then like the rest for another.
     """
+    fix, end = HOURS_A_YEAR, 2 * HOURS_A_YEAR
     for trial in range(trials):
-        alerts = _alerts(0.5, range(HOURS_A_YEAR), 2 * HOURS_A_YEAR, 1000 * seed + trial)
-        if recoveries := [alert.end for alert in alerts if alert.start < HOURS_A_YEAR < alert.end]:
+        alerts = _alerts(0.5, range(fix), end, 1000 * seed + trial)
+        if recoveries := [alert.end for alert in alerts if alert.start < fix < alert.end < end]:
             yield sum(alert.start > recoveries[0] for alert in alerts)
