@@ -7,6 +7,7 @@ import pytest
 
 from fairgauge.base.times import format_time
 from fairgauge.report.bundle import verify_bundle
+from fairgauge.workspace import reporting
 from support.project import DAY, HOUR, NOW, decisions, run
 from support.samples import FORMATS
 
@@ -90,6 +91,15 @@ def test_a_shorter_delay_leaves_no_decision_unjudged(project, delay, size):
     assert (first["status"], second["status"], second["size"]) == ("ok", "breach", size)
     report(project, "--bundle", project.folder / "bundle")
     assert run("verify", project.folder / "bundle").status == 0
+
+
+def test_nor_does_it_where_the_new_version_reads_other_attributes(project, monkeypatch):
+    monkeypatch.setattr(reporting, "FEW_CELLS", 0)
+    decide(project, range(-30, 4), race="A")
+    project.policy(MISSED | {"delay": "0s", "window": "2d", "by": ["race"]}, version="2")
+    project.evaluate(12 * HOUR)
+    decide(project, range(4, 10), race="A")
+    assert verdicts(project)[-1]["size"] == 2 * 260
 
 
 def test_the_cohorts_of_a_rolled_back_delay_are_told_in_the_order_of_time(project):

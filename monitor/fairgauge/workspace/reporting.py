@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import HOUR, Period, format_time, parse_time, round_outward
@@ -13,6 +13,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import RepairRecord
 from fairgauge.policy.evaluate.records import AlertRecord, from_record
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.measurement.summaries import families_summarized
 from fairgauge.policy.spec.diff import describe_rule
 from fairgauge.policy.spec.rules import Rule
@@ -59,6 +60,7 @@ def gather(
         value_counts = store.derived.value_counts()
         for name in models:
             of_model = [rule for rule in rules if rule.models([name])]
+            _add_cut_waits(needs[name], of_model, period)
             _add_groups(needs[name], of_model, period, value_counts.get(name, {}))
             counts[name] = read_with_feed(store, config, name, needs[name], times, now)
         alerts = workspace.alerts(period=period, models=models)["alerts"]
@@ -82,6 +84,14 @@ def gather(
                 for stretch in _unwatched(workspace, name, period, stages, counts[name], repairs)
             ],
         )
+
+
+def _add_cut_waits(needs: Needs, rules: Sequence[Rule], period: Period) -> None:
+    """Ask for the older decisions that a rule is judged on after it has shortened its `delay`."""
+    for rule, earlier in product(rules, rules):
+        if earlier.name == rule.name and earlier.delay > rule.delay:
+            start, _ = reach(earlier, needs.model, *period)[0]
+            needs.add_rule(rule, [(start, period[1])], (), needs.model.bucket)
 
 
 def _add_groups(
