@@ -16,12 +16,21 @@ _DECODE_CELL = msgspec.json.Decoder(Cell).decode
 def read_matrix(
     connection: Connection, source: str, columns: Sequence[str], parameters: Iterable[Parameters]
 ) -> Ints:
-    """A query's integers. Each column comes as one text, several times faster than row by row."""
+    """The integers that a query gives, for each set of parameters in turn."""
+    return np.array([*map(parse_column, read_columns(connection, source, columns, parameters))]).T
+
+
+def read_columns(
+    connection: Connection, source: str, columns: Sequence[str], parameters: Iterable[Parameters]
+) -> list[str]:
+    """The same as one text for each column, which is several times faster than row by row."""
     query = f"SELECT {', '.join(map(connection.sql.as_list, columns))} FROM {source}"
     answers = [connection.execute(query, values).fetchone() for values in parameters]
-    texts = [",".join(filter(None, of_column)) for of_column in zip(*answers, strict=True)]
-    by_column = [np.fromstring(text, np.int64, sep=",") for text in texts]
-    return np.array(by_column).T if answers else np.zeros((0, len(columns)), np.int64)
+    return [",".join(filter(None, (row[n] for row in answers))) for n in range(len(columns))]
+
+
+def parse_column(text: str) -> Ints:
+    return np.fromstring(text, np.int64, sep=",")
 
 
 def owned_by(owner: int, rows: Ints) -> Ints:

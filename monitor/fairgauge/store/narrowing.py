@@ -2,7 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, count
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,13 +15,14 @@ from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import Attributes
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.derived.catalogue import Table
-from fairgauge.store.matrices import read_cells, read_matrix
+from fairgauge.store.matrices import parse_column, read_cells, read_columns
 
-_ROWS_AT_ONCE, _CELLS_AT_ONCE = 150_000, 20_000
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 100_000, 20_000
 _TIMES_AT_FIRST = 32
 _TIME, _CELL = 0, 1
 _ABSENT = -1
 _Key = TypeVar("_Key", bound=Hashable)
+_Found = TypeVar("_Found")
 
 
 class KnownCells:
@@ -114,8 +117,8 @@ def read_narrowed(
     for table, of_table in by_table.items():
         times = np.unique(np.concatenate([reading.times for reading in of_table]))
         sets = {reading.attributes for reading in of_table}
-        for rows in _pieces(connection, table, times):
-            indexes = known.indexes(connection, rows[:, _CELL], sets)
+        narrow = partial(known.indexes, connection, sets=sets)
+        for rows, indexes in _pieces(connection, table, times, narrow):
             for reading in of_table:
                 own, cells = rows, indexes[reading.attributes]
                 if len(reading.times) < len(times):
@@ -127,14 +130,31 @@ def read_narrowed(
                     yield reading, own
 
 
-def _pieces(connection: Connection, table: Table, times: Ints) -> Iterator[Ints]:
-    """The rows at some times, in pieces of a size that keeps memory level."""
+def _pieces(
+    connection: Connection, table: Table, times: Ints, look_up: Callable[[Ints], _Found]
+) -> Iterator[tuple[Ints, _Found]]:
+    """The rows at some times, in pieces that keep memory level, each with its cells looked up.
+
+    The database fetches each piece while the one before is summed, so until the last piece the
+    caller must leave the connection alone.
+    """
     listed = connection.sql.values("?", "i")
     source = f"{table.name} WHERE {table.owner} AND {table.columns[_TIME]} IN ({listed})"
+
+    def fetch(asked: Ints) -> list[str]:
+        return read_columns(connection, source, table.columns, [(to_json(asked.tolist()),)])
+
     at_once = _TIMES_AT_FIRST
-    while len(times):
-        asked, times = times[:at_once], times[at_once:]
-        rows = read_matrix(connection, source, table.columns, [(to_json(asked.tolist()),)])
-        at_once = max(1, min(8 * at_once, at_once * _ROWS_AT_ONCE // max(len(rows), 1)))
-        if len(rows):
-            yield rows
+    texts, times = fetch(times[:at_once]), times[at_once:]
+    with ThreadPoolExecutor(1, "reading") as ahead:
+        while True:
+            cells = parse_column(texts[_CELL])
+            found = look_up(cells)
+            at_once = max(1, min(8 * at_once, at_once * _ROWS_AT_ONCE // max(len(cells), 1)))
+            following = ahead.submit(fetch, times[:at_once]) if len(times) else None
+            if len(cells):
+                others = map(parse_column, texts[_CELL + 1 :])
+                yield np.array([parse_column(texts[_TIME]), cells, *others]).T, found
+            if following is None:
+                return
+            texts, times = following.result(), times[at_once:]
