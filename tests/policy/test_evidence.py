@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from scipy.stats import binom, binomtest
 
+from fairgauge.base.times import HOUR, duration_in_brief, duration_in_words
 from fairgauge.measure.contrast import exceeds, z_score
 from fairgauge.measure.intervals import ratio_interval, sum_interval
 from fairgauge.measure.rates import Rate
@@ -105,6 +106,19 @@ def test_the_same_rates_are_a_watch_among_few_and_a_breach_among_many(limit):
     for scale, status in ((1, "watch"), (100, "breach")):
         rows = row(14 * scale, 50 * scale, sex="F"), row(50 * scale, 100 * scale, sex="M")
         assert statuses(SURE | limit, *rows)["F"] == status
+
+
+@pytest.mark.parametrize(
+    ("hours", "words", "brief"),
+    [
+        (42, "42 hours", "42h"),
+        (97, "4 days and 1 hour", "4d1h"),
+        (1095, "45 days and 15 hours", "45d15h"),
+        (8760, "365 days", "365d"),
+    ],
+)
+def test_a_span_of_many_hours_is_told_in_days(hours, words, brief):
+    assert (duration_in_words(hours * HOUR), duration_in_brief(hours * HOUR)) == (words, brief)
 
 
 def test_a_sharp_change_is_carried_by_a_short_span():

@@ -13,6 +13,8 @@ Period = tuple[int, int]
 HOUR = 3600
 DAY = 86_400
 YEAR = 365 * DAY
+_MOST_IN_HOURS = 3 * DAY
+"""A reader cannot tell how long more hours than this are."""
 # Earlier numbers are years, spreadsheet day numbers or an unset field, not times in 1970-73.
 _FIRST_EPOCH_SECOND = 1e8
 _FIRST_EPOCH_MILLISECOND = 1e11
@@ -148,6 +150,18 @@ def format_duration_or_never(seconds: float) -> str:
 
 
 def duration_in_words(seconds: float) -> str:
-    """The form for a sentence: 7 days."""
-    number, unit = _largest_unit(seconds)
-    return f"{number} {unit}" + ("" if number == "1" else "s")
+    """The form for a sentence: 7 days, or 45 days and 15 hours."""
+    parts = _readable_parts(seconds)
+    return " and ".join(f"{number} {unit}{'' if number == '1' else 's'}" for number, unit in parts)
+
+
+def duration_in_brief(seconds: float) -> str:
+    """The form for a table or a chart: 7d, or 45d15h."""
+    return "".join(number + unit[0] for number, unit in _readable_parts(seconds))
+
+
+def _readable_parts(seconds: float) -> list[tuple[str, str]]:
+    rest = seconds % DAY
+    if seconds > _MOST_IN_HOURS and rest:
+        return [_largest_unit(seconds - rest), _largest_unit(rest)]
+    return [_largest_unit(seconds)]

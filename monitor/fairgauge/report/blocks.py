@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from fairgauge.base.times import format_duration
+from fairgauge.base.times import duration_in_brief, format_duration
 from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
 from fairgauge.policy.evaluate.verdict import Compared
@@ -106,7 +106,7 @@ def has_other_span(finding: Finding) -> bool:
 
 
 def span_text(finding: Finding) -> str:
-    return format_duration(finding.span) if finding.span else ""
+    return duration_in_brief(finding.span) if finding.span else ""
 
 
 def figure_text(finding: Finding, compared: Compared, figure: float | None, places: int = 3) -> str:
