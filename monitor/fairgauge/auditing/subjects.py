@@ -75,9 +75,8 @@ class LatestRows:
 
     def sizes(self) -> tuple[int, int]:
         """How many rows are kept, and how many there are."""
-        return int(self._kept.sum()) + self._repeats_without_subject, len(
-            self._kept
-        ) + self._repeats
+        kept = int(self._kept.sum()) + self._repeats_without_subject
+        return kept, len(self._kept) + self._repeats
 
 
 def kept_note(subject: str, time: str | None, people: int, rows: int) -> str:
