@@ -134,6 +134,8 @@ class Advice:
             case "share":
                 share = float(100 * rule.min_group_share)
                 return f"under {share:g}% of the decisions, so `min_group_share` leaves it out"
+            case "reference" if group.effective_size < rule.min_group_size:
+                return f"{self._size(group)} in a window, and no group to be compared with"
             case "reference":
                 return "it is large enough, but is left with no group to be compared with"
             case "other":
