@@ -80,6 +80,13 @@ def test_it_names_a_small_group_and_a_window_in_which_status_judges_it(project):
     assert check(project).endswith("model hiring: Every group is large enough to be judged.\n")
 
 
+def test_a_group_under_the_least_size_is_never_called_large_enough(project):
+    prepare(project, people(1.5, sex="F") + people(5, sex="M"), {"reference": {"sex": "X"}})
+    said = check(project)
+    assert "sex F: about 21 decisions in a window, and no group to be compared with." in said
+    assert "sex M: it is large enough, but" in said
+
+
 def test_long_spans_do_not_judge_a_group_that_is_too_small_for_the_window(project):
     refused = [event | {"decision": 0} for event in people(1, range(224), sex="X")]
     prepare(project, usual(days=range(224)) + refused)
@@ -311,7 +318,7 @@ def test_a_model_that_the_store_cannot_follow_is_still_refused(project):
 
 
 @pytest.mark.parametrize("fault", ["damaged", "newer", "foreign", "away"])
-def test_policies_are_checked_without_a_store_that_cannot_be_opened(project, fault):
+def test_a_store_that_cannot_be_opened_fails_the_check(project, fault):
     path = project.folder / "fairgauge.db"
     if fault == "damaged":
         path.write_bytes(b"not a database" * 100)
@@ -324,10 +331,9 @@ def test_policies_are_checked_without_a_store_that_cannot_be_opened(project, fau
         project.store_url = f"postgresql://reader:hunter2@127.0.0.1:{free_port()}/fairgauge"
     project.configure()
     project.policy(RULE)
-    said = check(project)
-    assert "Checked against the models.\nThe store could not be read" in said
-    assert "hunter2" not in said
-    assert _refuses_a_bad_policy(project)
+    result = project.run("rules", "check")
+    assert (result.status, result.out) == (2, ""), "a rewritten version would pass unseen"
+    assert "hunter2" not in result.err
 
 
 def test_a_store_whose_counts_cannot_be_read_leaves_the_exit_status(project):

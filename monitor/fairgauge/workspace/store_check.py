@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from fairgauge.base.errors import InputError, StoreError
+from fairgauge.base.errors import InputError
 from fairgauge.config.service import Config
 from fairgauge.policy.spec.versions import PolicyFile, refuse_rewrite
 from fairgauge.read.documents import store_location
@@ -31,15 +31,14 @@ _OLD_STORE = StoreCheck(
 
 
 def check_against_store(path: Path, config: Config, files: Sequence[PolicyFile]) -> StoreCheck:
-    """Refuse a recorded version with other rules, or a model that the counts cannot follow."""
+    """Refuse a recorded version with other rules, or a model that the counts cannot follow.
+
+    A store that cannot be opened is an error too, since a rewritten version would pass unseen.
+    """
     location = store_location(config.store, path.parent)
-    try:
-        if isinstance(location, Path) and not location.exists():
-            return _NO_STORE
-        database = open_database(location, migrates=False)
-    except (InputError, OSError) as error:
-        return _unreadable(error)
-    with closing(database):
+    if isinstance(location, Path) and not location.exists():
+        return _NO_STORE
+    with closing(open_database(location, migrates=False)) as database:
         if not database.format:
             return _NO_STORE
         try:
@@ -48,16 +47,6 @@ def check_against_store(path: Path, config: Config, files: Sequence[PolicyFile])
             recorded = [policies.version(file.policy.name, file.policy.version) for file in files]
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except StoreError as error:
-            return _unreadable(error)
     for file, version in zip(files, recorded, strict=True):
         refuse_rewrite(file, version)
     return _OLD_STORE if database.is_behind else StoreCheck(True)
-
-
-def _unreadable(error: Exception) -> StoreCheck:
-    return StoreCheck(
-        False,
-        "The store could not be read, so the recorded versions and the groups' sizes were not "
-        f"checked ({error}).",
-    )
