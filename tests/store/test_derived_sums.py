@@ -3,11 +3,14 @@
 import random
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fairgauge.base.times import ALL_TIME
 from fairgauge.counts.cells import narrowed
 from fairgauge.counts.families import KEYS
+from fairgauge.store import splits
 from fairgauge.store.definitions import model_id
 from fairgauge.store.derived import building
 from fairgauge.store.derived.catalogue import EVERYTHING, derived_of, full_table
@@ -73,8 +76,8 @@ def check_answers(project, chance):
     periods = [(int(start), int(end)) for start in edges for end in edges if start < end]
     step = chance.choice([0, 0, DAY, model.bucket])
     wanted = [Wanted(attributes, family, period, step) for family in KEYS for period in periods]
-    splits = project.store.splits
-    for answer in splits.read("hiring", wanted), splits.current("hiring", wanted, (), "a test"):
+    reader = project.store.splits
+    for answer in reader.read("hiring", wanted), reader.current("hiring", wanted, (), "a test"):
         for _, family, (start, end), _ in wanted:
 
             def date(at, start=start, end=end):
@@ -256,3 +259,34 @@ def test_an_erased_persons_own_text_leaves_them_too(project):
     project.send({"id": "y", "decision": 1, "race": "Quenya"})
     assert project.sizes("race") == {"A": 9, "Quenya": 1}
     assert check_tables(project)
+
+
+@pytest.mark.each_store
+def test_a_reader_from_before_an_erasure_does_not_mix_up_the_groups_of_a_later_one(
+    project, monkeypatch
+):
+    def sizes():
+        wanted = [Wanted(frozenset(["race"]), "outcomes", ALL_TIME)]
+        (counts,) = project.store.splits.current("hiring", wanted, (), "a test").values()
+        groups, outcomes = counts.by_group(["race"])
+        return dict(zip(groups, outcomes.total().tolist(), strict=True))
+
+    project.send(*decisions(5, 9, race="B"))
+    database, known_cells = project.store.database, splits.known_cells
+
+    def interrupted(*arguments):
+        known = known_cells(*arguments)
+        report.submit(database.remembered, "a report", dict).result()
+        return known
+
+    with ThreadPoolExecutor(1) as report:
+        older_view = project.store.read()
+        report.submit(older_view.__enter__).result()
+        report.submit(database.remembered, "a report", dict).result()
+        database.change("UPDATE models SET generation = generation + 1")  # As an erasure does.
+        with monkeypatch.context() as patch:
+            patch.setattr(splits, "known_cells", interrupted)
+            assert sizes() == {("B",): 9}
+        report.submit(older_view.__exit__, None, None, None).result()
+    project.send(*decisions(1, 2, race="A", time=NOW - 3 * DAY))
+    assert sizes() == {("A",): 2, ("B",): 9}

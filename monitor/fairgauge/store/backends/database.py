@@ -268,11 +268,15 @@ class Database:
         once any model's `generation` has risen.
         """
         this_thread = self._this_thread
-        if this_thread.generation is None:
+        # Caches refer to each other, so a transaction takes them all from one place, even if
+        # another thread's older view makes the memory start afresh in the meantime.
+        if this_thread.by_owner is None:
             query = "SELECT coalesce(sum(generation), 0) FROM models"
-            this_thread.generation = int(this_thread.connection.execute(query).fetchone()[0])
-        memory: Memory = this_thread.memory
-        return memory.of(owner, this_thread.generation, make)
+            generation = int(this_thread.connection.execute(query).fetchone()[0])
+            this_thread.by_owner = this_thread.memory.of(generation)
+        by_owner = this_thread.by_owner
+        kept: _T = by_owner[owner] if owner in by_owner else by_owner.setdefault(owner, make())
+        return kept
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -303,7 +307,7 @@ class Database:
             try:
                 memory = self.backend.recall(connection) if self._is_migrated else Memory()
                 this_thread.update(
-                    connection=connection, writing=writing, memory=memory, generation=None
+                    connection=connection, writing=writing, memory=memory, by_owner=None
                 )
                 yield connection
                 connection.commit()

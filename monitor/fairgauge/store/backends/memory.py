@@ -8,15 +8,14 @@ with a random token, and each transaction first looks for the rows that its proc
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 COMMITS_KEPT = 10_000
 """How many commits stay listed. A process that has slept through more cannot tell if any was
 lost, and only forgets."""
 _COMMITS_FOLLOWED = 20_000
-_T = TypeVar("_T")
 
 
 class Memory:
@@ -25,14 +24,13 @@ class Memory:
     def __init__(self) -> None:
         self._latest: tuple[int, dict[object, Any]] = 0, {}
 
-    def of(self, owner: object, generation: int, make: Callable[[], _T]) -> _T:
-        """What `owner` keeps. It is made anew for each generation of the store's cells."""
+    def of(self, generation: int) -> dict[object, Any]:
+        """What each owner keeps. It starts empty for each generation of the store's cells."""
         latest_generation, by_owner = self._latest
         if latest_generation != generation:
             by_owner = {}
             self._latest = generation, by_owner
-        kept: _T = by_owner[owner] if owner in by_owner else by_owner.setdefault(owner, make())
-        return kept
+        return by_owner
 
 
 @dataclass(eq=False, slots=True)
