@@ -307,3 +307,12 @@ def test_every_kind_of_figure_is_that_of_the_spans_own_decisions(project, name):
 def test_people_who_are_scored_again_are_no_new_evidence(project):
     verdict, _ = _spread_thin(project, Feature("rate"), model={"rescored_every": "8d"})
     assert (verdict["status"], verdict["span"]) == ("watch", "8d")
+
+
+def test_a_backtest_has_the_same_span_where_buckets_straddle_midnight(lender):
+    lender.configure({"label_wait": "400d", "bucket": "5h"})
+    lender.policy(RULE | {"window": "200h"})
+    lender.send(*days(70))
+    (tried,) = backtest(lender, NOW - 2 * DAY)
+    (verdict,) = tried["verdicts"]
+    assert verdict["z"] == pytest.approx(women(lender, at=parse_time(tried["fired_at"]))["z"])

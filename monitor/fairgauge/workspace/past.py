@@ -154,7 +154,9 @@ class StoredPastOfBacktest(StoredPast):
                 return counts
         model = self._config.models[name]
         period = long_reach(rule, model, *self._times)
-        needs = self._older_needs(rule, name, period, DAY if rule.window >= DAY else model.bucket)
+        # A span ends on a bucket's edge, which is not midnight if buckets straddle it.
+        is_by_day = rule.window >= DAY and DAY % model.bucket == 0
+        needs = self._older_needs(rule, name, period, DAY if is_by_day else model.bucket)
         counts = read_with_feed(self._store, self._config, name, needs, period, self._now)
         self._read = [read for read in self._read if read[0].name == rule.name]
         self._read.append((rule, name, counts))
