@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from fairgauge.base.controls import escape_controls
 from fairgauge.base.times import ALL_TIME, format_time, parse_time
-from fairgauge.config.model import SCORE, Model
+from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.metrics import title
 from fairgauge.policy.evaluate.finding import Finding
@@ -104,8 +104,8 @@ def gap_charts(block: Block) -> list[Chart]:
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:
     """The calibration over what a rule judged, if it sets scores against labels."""
     rule = policy.rule_named(block.first.rule)
-    measurement = None if rule is None or rule.each else Measurement.try_bind(rule, model)
-    if measurement is None or not {SCORE, "label"} <= {*measurement.metrics[0].parts}:
+    measurement = None if rule is None else Measurement.try_bind(rule, model)
+    if measurement is None or not measurement.has_calibration:
         return []
     periods = [finding.period or ALL_TIME for finding in block.findings]
     start, end = min(start for start, _ in periods), periods[0][1]

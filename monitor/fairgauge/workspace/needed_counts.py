@@ -51,6 +51,8 @@ class Needs:
     longest_delay: int = 0
     is_whole: bool = False
     """Whether the time itself is shown, so that expired buckets must be told from empty ones."""
+    shows_calibration: bool = False
+    """Whether the rules that set scores against labels get their chart, which reads the bins."""
 
     def add(
         self,
@@ -71,6 +73,8 @@ class Needs:
         """Ask for what each of a rule's groupings reads in some periods, and its guards in more."""
         measurement = Measurement.try_bind(rule, self.model)
         families = measurement.families if measurement else frozenset[Family](["outcomes"])
+        if self.shows_calibration and measurement and measurement.has_calibration:
+            families |= {"scores"}
         # The tests of rankings need each bucket's sums, and rescoring each round's.
         if self.model.rank:
             step = self.model.bucket
@@ -102,7 +106,7 @@ def needs_of(
 
     For the models in `whole`, also everyone's counts in each bucket between those two times.
     """
-    by_model = {name: Needs(models[name], is_whole=True) for name in whole}
+    by_model = {name: Needs(models[name], is_whole=True, shows_calibration=True) for name in whole}
     for needs in by_model.values():
         bucket = needs.model.bucket
         needs.add((), families_summarized(needs.model), [round_outward(*times, bucket)], bucket)

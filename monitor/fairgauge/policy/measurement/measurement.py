@@ -147,6 +147,11 @@ class Measurement:
         is_mean_score = self.rule.of == SCORE and SCORE not in self.model.values
         return "scores" in self.families or is_mean_score
 
+    @property
+    def has_calibration(self) -> bool:
+        """Whether it sets scores against labels, in one segment, so that a chart can show how."""
+        return not self.rule.each and {SCORE, "label"} <= {*self.metrics[0].parts}
+
     def split(self, counts: Counts, by: Sequence[str]) -> Counts:
         """The part of a model's counts that one grouping reads."""
         return counts.split_by(self.rule.attributes_in(by))

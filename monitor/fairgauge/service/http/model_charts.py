@@ -105,7 +105,8 @@ class ModelCharts:
         ]
         recent = now - max([60 * model.bucket, *(2 * (r.window + r.delay) for r in rules)])
         first, last = round_outward(recent, now, model.bucket)
-        needs, known_at = Needs(model, is_whole=True), time.time() if self._has_hindsight else now
+        needs = Needs(model, is_whole=True, shows_calibration=True)
+        known_at = time.time() if self._has_hindsight else now
         needs.add((), families_summarized(model), [(first, last)], model.bucket)
         for listing, of_listing in zip(standing.listings, times, strict=True):
             _add_listing(needs, view, listing, of_listing, known_at)
