@@ -289,9 +289,7 @@ def of_sampled_causes(short: bool, seed: int) -> Iterator[Result]:
     scenario = explanations.KINDS["a rate"]
     mostly_right, seldom_invented = _cause_bounds(short)
     for offset, (name, (plant, cause)) in enumerate(explanations.PLANTED.items()):
-        if plant is explanations.release:  # It is named from the start alone, with no sample.
-            continue
-        count = 3 if short else 25 if cause else 100
+        count = 3 if short else 100
         trials = explanations.from_samples(scenario, plant, count, seed + 250 + offset)
         for sample, explained in zip(explanations.SAMPLES, zip(*trials, strict=True), strict=True):
             first_causes = [explanations.first_cause(explanation) for explanation in explained]

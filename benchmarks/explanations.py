@@ -53,7 +53,7 @@ def _canary(random: np.random.Generator, people: People, after: Bools, hurt: Boo
     return np.where(hurt & (people["model_version"] == 1), 0.2, 1)
 
 
-def release(random: np.random.Generator, people: People, after: Bools, hurt: Bools) -> Floats:
+def _release(random: np.random.Generator, people: People, after: Bools, hurt: Bools) -> Floats:
     people["model_version"][after] = 1
     return np.where(hurt, 0.55, 1)
 
@@ -66,7 +66,7 @@ PLANTED: dict[str, tuple[Plant, tuple[str, str, str] | None]] = {
     "the gap opens in one region": (_in_a_region, ("region", "0", "rate")),
     "the group moves into a worse channel": (_moved, ("channel", "2", "mix")),
     "a new version takes half the traffic": (_canary, ("model_version", "1", "rate")),
-    "a new version takes all of it": (release, ("model_version", "1", "rate")),
+    "a new version takes all of it": (_release, ("model_version", "1", "rate")),
     "the change is the same everywhere": (_everywhere, None),
 }
 _MODEL = {
