@@ -155,6 +155,17 @@ def test_only_a_change_of_how_a_rule_judges_starts_the_evidence_afresh(lender, c
     assert len(lender.alerts()) == (status == "breach")
 
 
+def test_a_renamed_policy_does_not_bring_back_the_evidence(lender):
+    lender.send(*days(70))
+    lender.evaluate()
+    assert women(lender)["status"] == "breach"
+    lender.now += 60
+    lender.policy(RULE, name="lending")
+    assert women(lender)["status"] == "watch"
+    live(lender, 2)
+    assert lender.states() == ["withdrawn"]
+
+
 def test_a_change_without_a_date_counts_from_when_the_service_took_it(lender):
     lender.policy(RULE | {"min_ratio": 0.5})
     lender.send(*days(70))

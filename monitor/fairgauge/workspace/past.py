@@ -21,7 +21,13 @@ from fairgauge.policy.evaluate.long_spans import LongSpans
 from fairgauge.policy.evaluate.past import Past
 from fairgauge.policy.measurement.periods import Periods, long_reach
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.policy.spec.versions import PolicyFile, Timeline, last_change, timeline_of
+from fairgauge.policy.spec.versions import (
+    PolicyFile,
+    Timeline,
+    judge_alike,
+    last_change,
+    timeline_of,
+)
 from fairgauge.store.store import Store
 from fairgauge.workspace.needed_counts import Needs, read_sums, read_with_feed
 
@@ -59,11 +65,23 @@ class StoredPast(Past):
         if (extent := self._store.counts.extent(name)) is None:
             return np.full(len(times), np.inf)
         kept_since = self._now - (self._config.retention or math.inf)
-        changed_at = last_change(self._timeline(policy.name), rule, name, times[-1])
+        changed_at = self._last_change(policy.name, rule, name, times[-1])
         changes = np.array([-np.inf, *self._changes_of_settings(rule, name)])
         counted_since = changes[changes.searchsorted(times, side="right") - 1]
         earliest: Floats = np.maximum(counted_since, max(extent[0], kept_since, changed_at))
         return earliest
+
+    def _last_change(self, policy: str, rule: Rule, name: str, at: float) -> float:
+        """A move from another policy is a change too: the rule's closed alerts stay behind."""
+        changed_at = last_change(self._timeline(policy), rule, name, at)
+        arrived_at = min(self._recorded[policy][0][0], at) if self._recorded[policy] else at
+        has_moved = any(
+            since < arrived_at and file and _judges(file.policy, rule, name)
+            for other, timeline in self._recorded.items()
+            if other != policy
+            for since, file in timeline
+        )
+        return max(changed_at, arrived_at) if has_moved else changed_at
 
     def _timeline(self, policy: str) -> Timeline:
         """The versions that the service recorded, and before those the dates on the files."""
@@ -138,8 +156,8 @@ class StoredPastOfBacktest(StoredPast):
         self._times = times
         self._read: list[tuple[Rule, str, Counts]] = []
 
-    def _timeline(self, policy: str) -> Timeline:
-        return timeline_of(self._files, policy)
+    def _last_change(self, policy: str, rule: Rule, name: str, at: float) -> float:
+        return last_change(timeline_of(self._files, policy), rule, name, at)
 
     def counts(self, rule: Rule, name: str, periods: Periods) -> Counts:
         return self._all_counts(rule, name).between(periods.starts.min(), periods.ends.max())
@@ -161,6 +179,14 @@ class StoredPastOfBacktest(StoredPast):
         self._read = [read for read in self._read if read[0].name == rule.name]
         self._read.append((rule, name, counts))
         return counts
+
+
+def _judges(policy: Policy, rule: Rule, name: str) -> bool:
+    """Whether a policy judges a model as a rule does, under any name."""
+    return any(
+        other.models([name]) and judge_alike(other.model_copy(update={"name": rule.name}), rule)
+        for other in policy.rules
+    )
 
 
 def _settings_read(rule: Rule, definition: Definition) -> Iterator[tuple[str, object]]:
