@@ -246,6 +246,16 @@ def test_ingest_builds_them_unless_a_service_is_there_to(project, tmp_path):
     assert kept(project) == {("outcomes", "sex"), ("volumes", "sex")}
 
 
+@pytest.mark.each_store
+def test_a_retracted_hour_is_as_silent_in_them_as_in_the_full_cells(project):
+    project.policy({"min_ratio": 0.8})
+    for hours, race in (9, "A"), (0, "B"):
+        project.send(*decisions(5, 9, sex="F", race=race, time=NOW - hours * HOUR))
+    project.keep_sums()
+    repairing.retract(project.workspace, "hiring", NOW - HOUR, NOW, {}, "a", "b", False, NOW)
+    assert project.store.database.rows("SELECT n, hours FROM derived_volumes") == [(9, 1 << 2)]
+
+
 def test_an_erased_persons_own_text_leaves_them_too(project):
     project.policy({"min_ratio": 0.8, "by": ["race"]})
     project.send(*decisions(5, 9, sex="F", race="A"), {"id": "x", "decision": 1, "race": "Quenya"})

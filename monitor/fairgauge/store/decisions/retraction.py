@@ -22,7 +22,7 @@ from fairgauge.store.decisions.losses import retract_losses
 from fairgauge.store.decisions.retracted_ids import forget_resends, remember_rows
 from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.definitions import model_id
-from fairgauge.store.derived.adding import writer_for
+from fairgauge.store.derived.adding import renew_volumes, writer_for
 from fairgauge.store.erased_text import is_stand_in
 from fairgauge.store.lost_sums import of_causes
 from fairgauge.store.pushed_tables import forget_pushed
@@ -139,6 +139,7 @@ class Retraction:
         where = removal.period.where
         cells = _matching_cells(connection, stored_id, where)
         first, work, taken, changes = buckets_left[0], 0, 0, []
+        finished: list[int] = []
         while buckets_left and work < _ROWS_AT_ONCE:
             bucket = buckets_left[0]
             gone = _take_rows(connection, stored_id, bucket, cells, now)
@@ -155,9 +156,10 @@ class Retraction:
                 cleared = _clear_bucket(connection, stored_id, bucket, cells, where, now)
                 taken -= int(cleared.statistics.total().sum())  # A change, and so negative.
                 changes.append(cleared)
-                buckets_left.pop(0)
+                finished.append(buckets_left.pop(0))
         emptied_buckets = {start for change in changes for start in change.buckets.tolist()}
         drop_emptied_hours(connection, stored_id, emptied_buckets)
+        renew_volumes(connection, stored_id, finished)
         if taken or not where:
             span = first, bucket + bucket_seconds
             record_repair(connection, removal.repair, model, taken, span, now, changes)

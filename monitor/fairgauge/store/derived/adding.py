@@ -106,3 +106,16 @@ def forget_counts(connection: Connection, model_id: int, period: Period) -> None
         rows = read_matrix(connection, source, columns, [(start, first_day), (whole_days[1], end)])
         rows[:, len(KEYS[family]) :] *= -1
         DerivedWriter(connection, CellIds(model_id), of_family, [rows[:, _CELL]]).add(family, rows)
+
+
+def renew_volumes(connection: Connection, model_id: int, buckets: Iterable[int]) -> None:
+    """Sum the volumes of some buckets' days afresh, since hours cannot be subtracted."""
+    stored = [each for each in derived_of(connection, model_id) if each.sums.kind == "volumes"]
+    if not stored:
+        return
+    days = [(day,) for day in sorted({bucket // DAY * DAY for bucket in buckets})]
+    table, columns, owner = full_table("volumes", model_id)
+    rows = read_matrix(connection, f"{table} WHERE {owner} AND day = ? AND n > 0", columns, days)
+    for table, _, owner in (derived.table for derived in stored):
+        connection.executemany(f"DELETE FROM {table} WHERE {owner} AND day = ?", days)
+    DerivedWriter(connection, CellIds(model_id), stored, [rows[:, _CELL]]).add("volumes", rows)
