@@ -251,7 +251,7 @@ def test_a_retracted_hour_is_as_silent_in_them_as_in_the_full_cells(project):
     project.policy({"min_ratio": 0.8})
     for hours, race in (9, "A"), (0, "B"):
         project.send(*decisions(5, 9, sex="F", race=race, time=NOW - hours * HOUR))
-    project.keep_sums()
+    project.evaluate()
     repairing.retract(project.workspace, "hiring", NOW - HOUR, NOW, {}, "a", "b", False, NOW)
     assert project.store.database.rows("SELECT n, hours FROM derived_volumes") == [(9, 1 << 2)]
 
