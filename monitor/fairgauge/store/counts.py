@@ -40,9 +40,10 @@ class CountReader(Tables):
 
     def filled_buckets(self, model: str, period: Period) -> Ints:
         """The buckets of a period that hold decisions, in order."""
+        # Given EXISTS, PostgreSQL would pass over all the period's counts.
         source = (
-            f"buckets {_IN_PERIOD} AND EXISTS (SELECT 1 FROM counts WHERE "
-            f"counts.model = buckets.model AND counts.bucket = buckets.bucket AND {HAS_DECISIONS})"
+            f"buckets {_IN_PERIOD} AND (SELECT 1 FROM counts WHERE counts.model = buckets.model "
+            f"AND counts.bucket = buckets.bucket AND {HAS_DECISIONS} LIMIT 1) = 1"
         )
         with self._database.read() as connection:
             values = model_id(connection, model), *period

@@ -9,8 +9,7 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.store.backends.database import Connection, Parameters, to_json
 
-_DECODE_TEXTS = msgspec.json.Decoder(list[tuple[int, str]]).decode
-_DECODE_CELL = msgspec.json.Decoder(Cell).decode
+_DECODE_CELLS = msgspec.json.Decoder(list[Cell]).decode
 
 
 def read_matrix(
@@ -40,7 +39,7 @@ def owned_by(owner: int, rows: Ints) -> Ints:
 
 def read_cells(connection: Connection, ids: list[int]) -> list[Cell]:
     """The cells with some ids, in the same order."""
-    pairs, wanted = connection.sql.as_json(["id", "pairs"]), connection.sql.values("?", "i")
-    query = f"SELECT {pairs} FROM cells WHERE id IN ({wanted})"
-    text_of = dict(_DECODE_TEXTS(connection.execute(query, (to_json(ids),)).fetchone()[0]))
-    return [_DECODE_CELL(text_of[cell]) for cell in ids]
+    source = f"cells WHERE id IN ({connection.sql.values('?', 'i')})"
+    found, pairs = read_columns(connection, source, ("id", "pairs"), [(to_json(ids),)])
+    cell_of = dict(zip(parse_column(found).tolist(), _DECODE_CELLS(f"[{pairs}]"), strict=True))
+    return [cell_of[cell] for cell in ids]

@@ -76,12 +76,10 @@ class Monitor:
         self.latest = Evaluation(now, assessments, alerts)
         fairness = [*fairness_samples(assessments, alerts, workspace.config.max_series_per_rule)]
         fairness += [("policy_info", (policy.name, policy.version), 1) for policy in policies]
-        snapshot = Snapshot(
-            now,
-            time.monotonic() - started,
-            fairness,
-            [*health_samples(workspace, self._silences, now)],
-        )
+        seconds = time.monotonic() - started
+        with store.read():
+            health = [*health_samples(workspace, self._silences, now)]
+        snapshot = Snapshot(now, seconds, fairness, health)
         if store.database.backend.shared:
             store.leadership.publish(to_json(snapshot))
         return snapshot

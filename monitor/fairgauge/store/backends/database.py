@@ -72,7 +72,7 @@ class Dialect(Protocol):
         """An aggregate: one column's values, with its nulls, as a JSON list."""
 
     def as_list(self, column: str) -> str:
-        """An aggregate: one column's integers in one text, between commas."""
+        """An aggregate: one column's values in one text, between commas."""
 
     def as_numbers(self, columns: Sequence[str]) -> str:
         """An aggregate: all rows' integers in one text, between spaces."""
