@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import TypeVar
 
 from fairgauge.base.groups import MODEL_VERSION
@@ -15,7 +16,7 @@ from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import families_summarized
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.derived.catalogue import Kind, Sums
-from fairgauge.workspace.loading import LONGEST_TURN, PAUSE_SECONDS
+from fairgauge.workspace.loading import in_turns
 from fairgauge.workspace.needed_counts import families_by, kept_apart
 from fairgauge.workspace.workspace import Workspace
 
@@ -99,11 +100,9 @@ def catch_up_sums(workspace: Workspace) -> None:
     workspace.active_policies.reload()
     pause = workspace.config.longest_pause
     if not workspace.store.health.is_monitored(time.time(), pause):
-        busy_since = time.monotonic()
-        while keep_sums(workspace, time.time(), may_drop=workspace.rules_path is not None):
-            if time.monotonic() - busy_since > LONGEST_TURN:
-                time.sleep(PAUSE_SECONDS)
-                busy_since = time.monotonic()
+        for _ in in_turns(count()):
+            if not keep_sums(workspace, time.time(), may_drop=workspace.rules_path is not None):
+                break
 
 
 def with_sums(workspace: Workspace, commits: Iterable[_T]) -> Iterator[_T]:

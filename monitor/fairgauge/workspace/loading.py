@@ -10,7 +10,7 @@ from fairgauge.store.decisions.intake import Intake
 
 PAUSE_SECONDS = 0.11
 """A running service that waits for SQLite's lock tries every 0.1 s, and must get its turn."""
-LONGEST_TURN = 0.3
+_LONGEST_TURN = 0.3
 """Seconds of writing, after which other writers get their turn."""
 _T = TypeVar("_T")
 
@@ -20,6 +20,16 @@ def with_pauses(steps: Iterable[_T]) -> Iterator[_T]:
     for step in steps:
         yield step
         time.sleep(PAUSE_SECONDS)
+
+
+def in_turns(steps: Iterable[_T]) -> Iterator[_T]:
+    """Hand on each of many short steps, and leave other writers their turn every so often."""
+    busy_since = time.monotonic()
+    for step in steps:
+        yield step
+        if time.monotonic() - busy_since > _LONGEST_TURN:
+            time.sleep(PAUSE_SECONDS)
+            busy_since = time.monotonic()
 
 
 def commit_all(

@@ -12,7 +12,7 @@ from fairgauge.counts.pushed import Push, PushAnswer
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.chosen_groups import chosen_groups
 from fairgauge.workspace.counts_answer import answer_for
-from fairgauge.workspace.loading import LONGEST_TURN, PAUSE_SECONDS, commit_all, with_pauses
+from fairgauge.workspace.loading import commit_all, in_turns, with_pauses
 from fairgauge.workspace.workspace import Workspace
 
 _EVENTS_AT_ONCE = 10_000
@@ -88,12 +88,11 @@ def take_counts(workspace: Workspace, push: Push, author: str) -> PushAnswer:
     """Take each bucket that may be taken. The answer says what became of the others."""
     if push.revises and push.buckets and not (push.adds or push.replace):
         _refuse_without_overlap(workspace, push)
-    store, taken, busy_since = workspace.store, [], time.monotonic()
-    for bucket in push.buckets:
-        taken.append(store.failovers.take_counts(push, bucket, author, time.time()))
-        if time.monotonic() - busy_since > LONGEST_TURN:
-            time.sleep(PAUSE_SECONDS)
-            busy_since = time.monotonic()
+    store = workspace.store
+    taken = [
+        store.failovers.take_counts(push, bucket, author, time.time())
+        for bucket in in_turns(push.buckets)
+    ]
     last_change = max((n for n, result in enumerate(taken) if result.changed), default=0)
     for bucket, result in zip(push.buckets[:last_change], taken, strict=False):
         if result.retracted:
