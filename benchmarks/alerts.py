@@ -6,7 +6,7 @@ one of fairgauge's figures is outside its bound.
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -22,6 +22,7 @@ import guards
 import kinds
 import low_volume
 from fairgauge.base.arrays import Floats, Ints
+from fairgauge.policy.explain.explanation import Explanation
 from results import Bound, Result, printed
 from simulation import (
     BASE_RATE,
@@ -264,9 +265,19 @@ def _cause_bounds(short: bool) -> tuple[Bound, Bound]:
     return Bound(least=90 - slack), Bound(most=5 + slack)
 
 
+def _first_causes(
+    title: str, explained: Sequence[Explanation], cause: tuple[str, str, str] | None, short: bool
+) -> Result:
+    """How often the planted cause came first, or where there is none how often one was named."""
+    mostly_right, seldom_invented = _cause_bounds(short)
+    right = 100 * [*map(explanations.first_cause, explained)].count(cause) / len(explained)
+    if cause:
+        return Result(f"% right first: {title}", [right], mostly_right)
+    return Result(f"% invented: {title}", [100 - right], seldom_invented)
+
+
 def of_explanations(short: bool, seed: int) -> Iterator[Result]:
     count, hours_off = 5 if short else 100, []
-    mostly_right, seldom_invented = _cause_bounds(short)
     cases = product(explanations.KINDS.items(), explanations.PLANTED.items())
     for offset, ((kind, scenario), (name, (plant, cause))) in enumerate(cases):
         trials = list(explanations.trials(scenario, plant, count, seed + 200 + offset))
@@ -275,30 +286,17 @@ def of_explanations(short: bool, seed: int) -> Iterator[Result]:
             ("at the alert", [trial.at_once for trial in trials]),
             ("a day later", [trial.later for trial in trials]),
         ):
-            first_causes = [explanations.first_cause(explanation) for explanation in explained]
-            right = 100 * first_causes.count(cause) / len(first_causes)
-            title = f"{kind}, {name}, {when}"
-            if cause:
-                yield Result(f"% right first: {title}", [right], mostly_right)
-            else:
-                yield Result(f"% invented: {title}", [100 - right], seldom_invented)
+            yield _first_causes(f"{kind}, {name}, {when}", explained, cause, short)
     yield Result("Median hours between `began` and the change", [float(np.median(hours_off))])
 
 
 def of_sampled_causes(short: bool, seed: int) -> Iterator[Result]:
     scenario = explanations.KINDS["a rate"]
-    mostly_right, seldom_invented = _cause_bounds(short)
     for offset, (name, (plant, cause)) in enumerate(explanations.PLANTED.items()):
         count = 3 if short else 100
         trials = explanations.from_samples(scenario, plant, count, seed + 250 + offset)
         for sample, explained in zip(explanations.SAMPLES, zip(*trials, strict=True), strict=True):
-            first_causes = [explanations.first_cause(explanation) for explanation in explained]
-            right = 100 * first_causes.count(cause) / len(first_causes)
-            title = f"{name}, from {sample}"
-            if cause:
-                yield Result(f"% right first: {title}", [right], mostly_right)
-            else:
-                yield Result(f"% invented: {title}", [100 - right], seldom_invented)
+            yield _first_causes(f"{name}, from {sample}", explained, cause, short)
 
 
 def of_controls(short: bool, seed: int) -> Iterator[Result]:
