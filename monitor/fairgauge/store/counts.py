@@ -31,23 +31,19 @@ class CountReader(Tables):
             values = model_id(connection, model), *period, time + 1
             return connection.execute(query, values).fetchone() is not None
 
-    def buckets_ever_filled(self, model: str, period: Period) -> list[int]:
-        """The buckets of a period that hold counts, or held some that have been taken out."""
+    def buckets_ever_filled(self, model: str, period: Period) -> Ints:
+        """The buckets of a period that hold counts, or held some that were taken out, in order."""
         with self._database.read() as connection:
             values = model_id(connection, model), *period
-            rows = connection.execute(f"SELECT bucket FROM buckets {_IN_PERIOD}", values)
-            return [bucket for (bucket,) in rows]
+            buckets = read_matrix(connection, f"buckets {_IN_PERIOD}", ["bucket"], [values])
+        return np.sort(buckets[:, 0])
 
-    def filled_buckets(self, model: str, period: Period) -> Ints:
-        """The buckets of a period that hold decisions, in order."""
-        # Given EXISTS, PostgreSQL would pass over all the period's counts.
-        source = (
-            f"buckets {_IN_PERIOD} AND (SELECT 1 FROM counts WHERE counts.model = buckets.model "
-            f"AND counts.bucket = buckets.bucket AND {HAS_DECISIONS} LIMIT 1) = 1"
-        )
+    def first_filled_bucket(self, model: str, period: Period) -> int | None:
+        """The first bucket of a period that holds decisions."""
+        query = f"SELECT bucket FROM counts {_IN_PERIOD} AND {HAS_DECISIONS} ORDER BY 1 LIMIT 1"
         with self._database.read() as connection:
-            values = model_id(connection, model), *period
-            return np.sort(read_matrix(connection, source, ["bucket"], [values])[:, 0])
+            row = connection.execute(query, (model_id(connection, model), *period)).fetchone()
+        return None if row is None else int(row[0])
 
     def rows_in(self, model: str, families: Iterable[Family], buckets: Ints) -> Ints:
         """How many rows of some families each of some buckets has in the full cells."""
@@ -57,7 +53,7 @@ class CountReader(Tables):
             for family in families:
                 for bucket, count in connection.execute(
                     f"SELECT bucket, count(*) FROM {TABLES[family]} WHERE model = ? "
-                    f"AND bucket IN ({connection.sql.values('?', 'i')}) GROUP BY bucket",
+                    f"AND {connection.sql.looked_up('bucket', '?')} GROUP BY bucket",
                     values,
                 ):
                     rows[bucket] += count

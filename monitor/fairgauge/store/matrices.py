@@ -39,7 +39,7 @@ def owned_by(owner: int, rows: Ints) -> Ints:
 
 def read_cells(connection: Connection, ids: list[int]) -> list[Cell]:
     """The cells with some ids, in the same order."""
-    source = f"cells WHERE id IN ({connection.sql.values('?', 'i')})"
+    source = f"cells WHERE {connection.sql.looked_up('id', '?')}"
     found, pairs = read_columns(connection, source, ("id", "pairs"), [(to_json(ids),)])
     cell_of = dict(zip(parse_column(found).tolist(), _DECODE_CELLS(f"[{pairs}]"), strict=True))
     return [cell_of[cell] for cell in ids]

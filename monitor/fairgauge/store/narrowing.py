@@ -138,8 +138,8 @@ def _pieces(
     The database fetches each piece while the one before is summed, so until the last piece the
     caller must leave the connection alone.
     """
-    listed = connection.sql.values("?", "i")
-    source = f"{table.name} WHERE {table.owner} AND {table.columns[_TIME]} IN ({listed})"
+    at_times = connection.sql.looked_up(table.columns[_TIME], "?")
+    source = f"{table.name} WHERE {table.owner} AND {at_times}"
 
     def fetch(asked: Ints) -> list[str]:
         return read_columns(connection, source, table.columns, [(to_json(asked.tolist()),)])

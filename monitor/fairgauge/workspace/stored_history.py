@@ -28,8 +28,11 @@ class StoredHistory:
         self._counts_read: dict[Hashable, Counts] = {}
         self._newcomers_read: dict[Hashable, dict[Value, int]] = {}
 
+    def first_bucket(self, period: Period) -> int | None:
+        return self._store.counts.first_filled_bucket(self._name, period)
+
     def buckets(self, period: Period) -> Ints:
-        return self._store.counts.filled_buckets(self._name, period)
+        return self._store.counts.buckets_ever_filled(self._name, period)
 
     def rows_in(self, families: Collection[Family], buckets: Ints) -> Ints:
         return self._store.counts.rows_in(self._name, families, buckets)
@@ -58,9 +61,9 @@ class StoredHistory:
         key = attributes, period, since
         if key not in self._newcomers_read:
             # Where the history starts, every value is there for the first time.
-            if not len(buckets := self.buckets((since, period[1]))):
+            if (first := self.first_bucket((since, period[1]))) is None:
                 return {}
-            period = max(period[0], buckets.item(0) + 1), period[1]
+            period = max(period[0], first + 1), period[1]
             others = self._model.attributes.keys() - attributes
             found = self._store.first_seen.newcomers(self._name, others, period, since)
             self._newcomers_read[key] = found | self._newcomers_in_sums(attributes, period, since)

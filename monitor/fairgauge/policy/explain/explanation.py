@@ -67,7 +67,7 @@ def explain(
         return unexplained(f"Its rule can no longer be measured: {error.refusals[0].in_words()}.")
     if metric.of_everyone or not metric.is_linear:
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
-    if not len(buckets := history.buckets(period)):
+    if (first := history.first_bucket(period)) is None:
         return unexplained(_NOT_STORED)
     gap = Gap(
         measurement,
@@ -78,7 +78,7 @@ def explain(
         _sign(finding),
         finding.design_effect or 1,
     )
-    period, judged = (buckets.item(0), period[1]), _period_of(finding)
+    period, judged = (first, period[1]), _period_of(finding)
     read = [*stretches_tried(gap, period), *gap.learnt_from(period)]
     read += [judged, *gap.learnt_from(judged)]
     gap = replace(gap, counts=history.read([gap.attributes], measurement.families, read))

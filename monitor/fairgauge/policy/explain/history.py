@@ -16,8 +16,11 @@ from fairgauge.counts.families import KEYS, Family
 class History(Protocol):
     """One model's counts over time."""
 
+    def first_bucket(self, period: Period) -> int | None:
+        """The first bucket of a period that holds decisions."""
+
     def buckets(self, period: Period) -> Ints:
-        """The buckets of a period that hold decisions, in order."""
+        """The buckets of a period that hold decisions or once did, in order."""
 
     def rows_in(self, families: Collection[Family], buckets: Ints) -> Ints:
         """How many rows of some families each bucket has, in cells of all the attributes."""
@@ -39,6 +42,9 @@ class HistoryInMemory:
     """A history that is at hand by bucket and by all attributes, as in a simulation."""
 
     counts: Counts
+
+    def first_bucket(self, period: Period) -> int | None:
+        return next(iter(self.buckets(period).tolist()), None)
 
     def buckets(self, period: Period) -> Ints:
         return np.unique(self.counts.between(*period).buckets)

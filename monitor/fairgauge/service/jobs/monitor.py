@@ -55,9 +55,10 @@ class Monitor:
             self.latest = None
             return self._published()
         started, losses = time.monotonic(), len(store.database.lost_periods)
-        chosen = workspace.active_policies.to_enforce(now)
-        policies = [file.policy for file in chosen.values()]
-        round_ = judge(workspace, policies, now)
+        with store.read():
+            chosen = workspace.active_policies.to_enforce(now)
+            policies = [file.policy for file in chosen.values()]
+            round_ = judge(workspace, policies, now)
         assessments = round_.assessments
         self._log_failures(assessments)
         with store.write():

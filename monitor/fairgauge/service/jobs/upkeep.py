@@ -59,7 +59,7 @@ class Upkeep:
                 log.warning("another replica has a newer configuration; this one defers to it")
             elif not outdated and (self._outdated is not False or losses > self._losses_met):
                 self._record_definitions(now)
-            if store.leadership.may_remove():
+            if not outdated and store.leadership.holds():
                 names = [to.name for to in destinations(self._config.receivers)]
                 if orphans := store.outbox.keep_only(names):
                     details = {"messages": orphans}

@@ -65,6 +65,9 @@ class Dialect(Protocol):
     def values(self, parameter: str, kind: str) -> str:
         """A query for the items of a JSON list, in the column `value`."""
 
+    def looked_up(self, column: str, parameter: str) -> str:
+        """A condition that an index answers: the column is among a JSON list's integers."""
+
     def as_json(self, columns: Iterable[str]) -> str:
         """An aggregate: all rows as one JSON list of lists."""
 

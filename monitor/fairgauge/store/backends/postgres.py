@@ -58,7 +58,7 @@ class Postgres:
             ) from None
         self.name = f"PostgreSQL database {self._settings.get('dbname', '')}".strip()
         self.trail, self._needs_primary = CommitTrail(), False
-        self._losses_met = 0
+        self._losses_met, self._holds_a_store = 0, False
         self._connections, self._lock = WeakSet[PostgresConnection](), threading.Lock()
 
     def _connection_settings(self) -> dict[str, Any]:
@@ -153,13 +153,17 @@ class Postgres:
             )
 
     def version(self, connection: Connection) -> int:
-        query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-        tables = {name for (name,) in connection.execute(query)}
-        if "fairgauge_format" in tables:
-            return int(connection.execute("SELECT version FROM fairgauge_format").fetchone()[0])
-        if tables:
-            raise InputError(f"{self.name}: holds another program's tables; use an empty schema")
-        return 0
+        if not self._holds_a_store:  # Every write asks, and listing the tables is slow.
+            query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+            tables = {name for (name,) in connection.execute(query)}
+            if not tables:
+                return 0
+            if "fairgauge_format" not in tables:
+                raise InputError(
+                    f"{self.name}: holds another program's tables; use an empty schema"
+                )
+            self._holds_a_store = True
+        return int(connection.execute("SELECT version FROM fairgauge_format").fetchone()[0])
 
     def set_version(self, connection: Connection, version: int) -> None:
         connection.execute(_BACKEND_TABLES)

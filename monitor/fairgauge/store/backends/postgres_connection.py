@@ -68,6 +68,10 @@ class _PostgresDialect:
         items = f"jsonb_array_elements_text(CAST({parameter} AS jsonb))"
         return f"SELECT value::{_TYPES[kind]} AS value FROM {items}"
 
+    def looked_up(self, column: str, parameter: str) -> str:
+        # One scan of the index in its order, where IN would start one for each item.
+        return f"{column} = ANY(ARRAY({self.values(parameter, 'i')}))"
+
     def as_json(self, columns: Iterable[str]) -> str:
         return f"coalesce(json_agg(json_build_array({', '.join(columns)}))::text, '[]')"
 
@@ -98,6 +102,7 @@ class PostgresConnection:
 
     def __init__(self, settings: Mapping[str, Any], trail: CommitTrail) -> None:
         self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        self._quoting = psycopg.ClientCursor(self._connection)
         self._socket = socket.socket(fileno=os.dup(self._connection.fileno()))
         self._trail, self._must_commit = trail, False
         self.server: float | None = None
@@ -123,9 +128,7 @@ class PostgresConnection:
             values: Any = {name: _bool_as_int(value) for name, value in parameters.items()}
         else:
             values = [*map(_bool_as_int, parameters)]
-        if values:
-            statement = _placeholders(statement)
-        whole = self._written_out(statement, values or None)
+        whole = self._written_out(_placeholders(statement), values) if values else statement
         if self._putting_off:
             self._put_off.append(whole)
             return None
@@ -137,7 +140,7 @@ class PostgresConnection:
         Values that are bound take further messages, and the server would never cut off a replica
         that froze between those.
         """
-        return psycopg.ClientCursor(self._connection).mogrify(statement, values)
+        return self._quoting.mogrify(statement, values)
 
     def lock_keys(self, keys: Sequence[int]) -> None:
         """Insert and delete the keys, which waits for any transaction that has done the same.

@@ -44,6 +44,9 @@ class _SqliteDialect:
     def values(self, parameter: str, kind: str) -> str:
         return f"SELECT value FROM json_each({parameter})"
 
+    def looked_up(self, column: str, parameter: str) -> str:
+        return f"{column} IN ({self.values(parameter, 'i')})"
+
     def as_json(self, columns: Iterable[str]) -> str:
         return f"json_group_array(json_array({', '.join(columns)}))"
 
