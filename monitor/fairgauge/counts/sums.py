@@ -41,11 +41,6 @@ def sum_by_key(keys: Sequence[Ints], columns: Sequence[Ints | None]) -> Ints:
     return np.ascontiguousarray(by_column.T[sums.any(axis=0)])
 
 
-def sum_rows(rows: Ints, keys: int) -> Ints:
-    """`sum_by_key` of rows whose first `keys` columns name them."""
-    return sum_by_key([*rows[:, :keys].T], [*rows[:, keys:].T])
-
-
 def sum_periods(
     times: Ints, slots: Ints, values: NDArray[_N], slot_count: int, starts: Ints, ends: Ints
 ) -> NDArray[_N]:

@@ -12,7 +12,7 @@ from fairgauge.base.groups import Cell
 from fairgauge.base.times import DAY, Period, merged_periods
 from fairgauge.counts.cells import LEFT_OUT, Attributes
 from fairgauge.counts.losses import Cause, LossBreakdown
-from fairgauge.counts.sums import sum_by_key, sum_rows
+from fairgauge.counts.sums import merge_rows, sum_by_key
 from fairgauge.counts.undecided import CAUSES
 from fairgauge.store.backends.database import Connection, Database, digest, to_json
 from fairgauge.store.cell_ids import NO_CELL
@@ -174,9 +174,9 @@ def _as_losses(
         if len(read.totals):
             of_part[part].append(read)
             if cause != "rejected":
-                by_cause.setdefault(part, {})[cause] = sum_rows(read.totals, 1)
+                by_cause.setdefault(part, {})[cause] = merge_rows(read.totals, 1)
     by_part = {
-        part: sum_rows(np.concatenate([read.totals for read in reads]), 1)
+        part: merge_rows(np.concatenate([read.totals for read in reads]), 1)
         for part, reads in of_part.items()
     }
     breakdowns = {}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairgauge.base.arrays import Ints
-from fairgauge.counts.sums import sum_rows
+from fairgauge.counts.sums import sum_by_key
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class RunningSums:
         after = RunningSums(self.keys, self.totals, stamps, stretches, pieces)
         went, came = self._rows_except(old[stays]), after._rows_except(new[stays])
         went[:, self.keys :] *= -1
-        totals = sum_rows(np.concatenate([self.totals, went, came]), self.keys)
+        columns = [*np.concatenate([self.totals, went, came]).T]
+        totals = sum_by_key(columns[: self.keys], columns[self.keys :])
         return RunningSums(self.keys, totals, stamps, stretches, pieces)
 
     def _unchanged(self, stamps: Ints) -> tuple[Ints, Ints]:
