@@ -66,7 +66,7 @@ class _ReadRows:
 
     def counts(self, counted: Bools, buckets: Ints, numbers: Sequence[str] = ()) -> Counts:
         """The counts of some of the rows, with the sums of the parts in `numbers`."""
-        return count_batch(self.parts, counted, buckets, numbers, self.raw.repeats)
+        return count_batch(self.parts, counted, buckets, numbers, self.raw.sizes)
 
 
 @dataclass(frozen=True)

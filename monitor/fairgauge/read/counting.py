@@ -18,11 +18,11 @@ MAX_COMBINATIONS = 2_000_000
 
 
 def count_batch(
-    parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[str] = (), n: Ints | None = None
+    parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[str], n: Ints
 ) -> Counts:
     """The counts of some rows of a typed batch, with the sums of the parts in `numbers`.
 
-    Each row stands for `n` decisions, or for one.
+    Each row stands for `n` decisions.
     """
     decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
     if numbers or PROBABILITIES in parts:
@@ -43,7 +43,7 @@ def count_batch(
         return Counts.from_columns(
             cells,
             cell=cell[rows],
-            n=1 if n is None else n[rows],
+            n=n[rows],
             decision=decisions[rows],
             label=labels[rows],
             bucket=buckets[rows],
@@ -55,7 +55,7 @@ def count_batch(
     # Rows that are alike are counted as one, which leaves few.
     examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))
     sizes = np.zeros(len(examples), np.int64)
-    np.add.at(sizes, index, 1 if n is None else n)
+    np.add.at(sizes, index, n)
     examples, sizes = examples[counted[examples]], sizes[counted[examples]]
     example_parts = {name: part.take(from_numpy(examples)) for name, part in parts.items()}
     cells, cell = cells_of(example_parts, len(examples))

@@ -101,7 +101,10 @@ class RawBatch:
     @property
     def sizes(self) -> Ints:
         """How many of the source's rows each row stands for. Do not write to it."""
-        return np.broadcast_to(np.int64(1), len(self)) if self.repeats is None else self.repeats
+        if self.repeats is None:
+            return np.broadcast_to(np.int64(1), len(self))
+        # An unpickled array has a copy of its dtype, with which `np.add.at` is 30 times slower.
+        return np.asarray(self.repeats, np.int64)
 
     def __getitem__(self, path: str) -> Column:
         return self.columns[path] if path in self.columns else pa.nulls(len(self), TEXT)
