@@ -167,3 +167,10 @@ def test_texts_that_differ_only_in_length_or_zeros_get_their_own_numbers(longest
     numbered = number_texts(pa.array(texts * 2))
     assert numbered.dictionary.to_pylist() == texts
     assert numbered.to_pylist() == texts * 2
+
+
+@pytest.mark.parametrize("texts", [["1", "0", "\0", "1"], ["", "10"], ["é", ""], ["1"], []])
+def test_texts_of_one_byte_each_are_told_from_those_that_only_average_one(texts):
+    numbered = number_texts(pa.array(["before", *texts, "after"])[1:-1])
+    assert numbered.dictionary.to_pylist() == [*dict.fromkeys(texts)]
+    assert numbered.to_pylist() == texts

@@ -7,7 +7,7 @@ from fairgauge.base.arrow import TEXT, from_numpy, to_numpy
 
 _KEY_BYTES = 8
 _SAMPLE_ROWS = 1000
-_VIEW = np.dtype({"names": ["length", "start"], "formats": ["i4", "u8"], "itemsize": 16})
+_VIEW = np.dtype({"names": ["start"], "formats": ["u8"], "offsets": [4], "itemsize": 16})
 """Arrow's view of a short text holds its length, and then the text itself with zeros after it."""
 
 
@@ -18,13 +18,19 @@ def number_texts(texts: pa.StringArray) -> pa.Array:
     """
     if len(texts.slice(0, _SAMPLE_ROWS).unique()) == _SAMPLE_ROWS:
         return texts.cast(TEXT)
-    views = np.frombuffer(texts.cast(pa.string_view()).buffers()[1], _VIEW, len(texts))
-    lengths = views["length"].copy()
-    if lengths.max(initial=0) >= _KEY_BYTES:
+    edges = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    lengths = np.diff(edges)
+    if (lengths == 1).all():  # As in most decisions and labels, whose bytes are their keys.
+        keys = np.frombuffer(texts.buffers()[2], np.uint8)[edges[0] : edges[-1]]
+        encoded = from_numpy(keys).dictionary_encode()
+        values = encoded.dictionary.view(pa.binary(1)).cast(TEXT)
+    elif lengths.max() >= _KEY_BYTES:
         encoded = texts.dictionary_encode()
         values = encoded.dictionary.cast(TEXT)
     else:
-        keys = views["start"].copy()
+        views = texts.cast(pa.string_view())
+        starts = np.frombuffer(views.buffers()[1], _VIEW, views.offset + len(views))["start"]
+        keys = starts[views.offset :].copy()
         keys.view(np.uint8)[_KEY_BYTES - 1 :: _KEY_BYTES] = lengths
         encoded = from_numpy(keys).dictionary_encode()
         values = _unpacked(encoded.dictionary)

@@ -30,6 +30,8 @@ from fairgauge.read.tables.numbering import number_texts
 
 _DELIMITERS = ",;\t|"
 _RUN_LENGTH = 2**21
+_PIECE_LENGTH = 2**16
+_CUT_LENGTH = MAX_EVENT_BYTES + 1
 _MOST_KEYS = 10_000
 _LONGEST_PATTERNED_LINE = 4096
 _PLAIN_KEY = re.compile(r"[ !#-\[\]-~]+")
@@ -67,11 +69,17 @@ class _TextFile:
         """Whole lines, of about this length in all. One that is past the limit is cut short."""
         size = max(self._path.stat().st_size, 1)
         with self._open() as (raw, text):
-            while run := text.read(length) + (last := text.readline(MAX_EVENT_BYTES + 1)):
+            while run := "".join([*_pieces(text, length), last := text.readline(_CUT_LENGTH)]):
                 while last and not last.endswith("\n"):
                     last = text.readline(MAX_EVENT_BYTES)
                 self.done = raw.tell() / size
                 yield run if run.endswith("\n") else run + "\n"
+
+
+def _pieces(text: IO[str], length: int) -> Iterator[str]:
+    """The next so many characters. Decoding makes several copies, which small pieces keep cheap."""
+    for start in range(0, length, _PIECE_LENGTH):
+        yield text.read(min(_PIECE_LENGTH, length - start))
 
 
 def _has_short_lines(run: str) -> bool:
