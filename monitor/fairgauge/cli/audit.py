@@ -1,7 +1,9 @@
 """The audit command."""
 
+import gc
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -123,8 +125,7 @@ def audit(
 ) -> None:
     """Audit a file of decisions. Needs no configuration."""
     arguments = dict(locals())
-    # Arrow's own allocator holds on to tens of megabytes for each thread that reads.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    _load_libraries()
     from fairgauge.auditing.audit import audit as run_audit
     from fairgauge.cli.verdicts import exit_if_failing, failing_statuses
 
@@ -148,6 +149,17 @@ def audit(
     if charts:
         warn(f"Wrote {len(result.save_charts(charts, chart_format or 'svg'))} charts to {charts}")
     exit_if_failing(result._report.findings, failing, omissions=result._report.omissions)
+
+
+def _load_libraries() -> None:
+    """Import what an audit needs, in the way that costs this process the least time and memory."""
+    # Arrow's own allocator holds on to tens of megabytes for each thread that reads.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The innermost come first. At the end of a long chain of imports, CPython's call stack
+    # outgrows its first block, and thousands of calls each map and unmap another.
+    for module in ("numpy", "pyarrow.compute", "fairgauge.auditing.options"):
+        import_module(module)
+    gc.freeze()  # What the imports made is there to stay, so the collector need not walk it.
 
 
 def _refuse_unused_in_format(shown: str, arguments: Mapping[str, object]) -> None:

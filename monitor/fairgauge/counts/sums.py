@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Ints, places_in, sorted_combinations
+from fairgauge.base.arrays import Ints, distinct, places_in, sorted_combinations
 
 _N = TypeVar("_N", np.int64, np.float64)
 _WIDE_ROW = 256
@@ -49,7 +49,7 @@ def sum_periods(
     The result has the axes of `starts`, then the slot, then the columns of `values`. A row with a
     negative slot is left out.
     """
-    edges, width = np.unique([starts, ends]), values.shape[1]
+    edges, width = distinct(np.array([starts, ends])), values.shape[1]
     # Each row goes between two edges. What is left out goes to one more place, at the end.
     unused = len(edges) * slot_count
     index = places_in(edges, times, "right") * slot_count + slots
