@@ -8,18 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fairgauge.base.times import ALL_TIME
-from fairgauge.counts.cells import narrowed
 from fairgauge.counts.families import KEYS
 from fairgauge.store import splits
-from fairgauge.store.definitions import model_id
 from fairgauge.store.derived import building
-from fairgauge.store.derived.catalogue import EVERYTHING, derived_of, full_table
-from fairgauge.store.matrices import read_cells, read_matrix
+from fairgauge.store.derived.catalogue import EVERYTHING, full_table
 from fairgauge.store.stretches import Wanted
 from fairgauge.workspace import derived_sums, repairing
 from fairgauge.workspace.derived_sums import keep_sums
 from fairgauge.workspace.needed_counts import kept_apart
 from support import finished, logs
+from support.derived import check_tables, stored_derived, summed
 from support.project import DAY, HOUR, NOW, decisions
 
 METRICS = {
@@ -28,44 +26,6 @@ METRICS = {
     "ranked": [{"metric": "selection_rate"}],
     "probable": [{"metric": "selection_rate"}],
 }
-
-
-def summed(project, table, attributes, date=lambda at: at):
-    """A table's sums by some attributes, worked out row by row."""
-    with project.store.read() as connection:
-        rows = read_matrix(connection, f"{table.name} WHERE {table.owner}", table.columns, [()])
-        cells = read_cells(connection, rows[:, 1].tolist())
-    keys = 2 if len(table.columns) == 5 or "tn" in table.columns else 3
-    # Of volumes, only the number adds up.
-    values = rows[:, keys:3] if table.name.endswith("volumes") else rows[:, keys:]
-    sums = defaultdict(int)
-    for row, cell, numbers in zip(rows.tolist(), cells, values, strict=True):
-        if (at := date(row[0])) is not None:
-            sums[at, narrowed(cell, attributes), *row[2:keys]] += numbers
-    return {key: numbers.tolist() for key, numbers in sums.items() if numbers.any()}
-
-
-def stored_derived(project):
-    with project.store.read() as connection:
-        stored_id = model_id(connection, "hiring")
-        return stored_id, derived_of(connection, stored_id)
-
-
-def check_tables(project):
-    """Returns how many rows it has compared, by kind."""
-    (stored_id, stored), compared = stored_derived(project), Counter()
-    for derived in stored:
-        if derived.is_dropped:
-            continue
-        kind, attributes, by_day = derived.sums
-
-        def date(at, built_from=derived.built_from, step=DAY if by_day else 1):
-            return at // step * step if at >= built_from else None
-
-        right = summed(project, full_table(kind, stored_id), attributes, date)
-        assert summed(project, derived.table, attributes) == right, derived
-        compared[kind] += len(right)
-    return compared
 
 
 def check_answers(project, chance):
