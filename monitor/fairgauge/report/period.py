@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from fairgauge.policy.measurement.summaries import summarize_groups
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.differences import Difference, differences, lines_to_add, without_assumption
-from fairgauge.report.disadvantages import Disadvantage, disadvantages_by_model
+from fairgauge.report.disadvantages import Disadvantage, LeadingGap, disadvantages_by_model
 from fairgauge.report.group_figures import ModelGroup
 from fairgauge.report.period_records import (
     CohortRecord,
@@ -45,6 +45,8 @@ from fairgauge.report.period_records import (
     StageRecord,
     UnwatchedRecord,
 )
+
+_Gap = TypeVar("_Gap", bound=LeadingGap)
 
 
 @dataclass(frozen=True)
@@ -226,11 +228,21 @@ class PeriodReport:
 
     @cached_property
     def disadvantages(self) -> list[Disadvantage]:
-        return disadvantages_by_model(self._with_fired, self.models)
+        return [*map(self._with_origin, disadvantages_by_model(self._with_fired, self.models))]
 
     @cached_property
     def differences(self) -> list[Difference]:
-        return differences(self._with_fired)
+        return [*map(self._with_origin, differences(self._with_fired))]
+
+    def _with_origin(self, gap: _Gap) -> _Gap:
+        """A gap that says so if its figures are an alert's, and begin before the period."""
+        period = gap.finding.period
+        is_of_alert = any(gap.finding is finding for _, finding in self.fired_on)
+        if not (is_of_alert and period and period[0] < self.period[0]):
+            return gap
+        which = "are from" if period[1] <= self.period[0] else "include decisions from"
+        origin = f"An alert fired on these figures, which {which} before the report's period."
+        return replace(gap, summary=f"{gap.summary} {origin}")
 
     @property
     def advice(self) -> list[str]:
