@@ -8,6 +8,7 @@ from fairgauge.base.times import ALL_TIME, format_time
 from fairgauge.kafka.replay import open_replay
 from fairgauge.read.documents import load_config
 from fairgauge.read.events.topics import topic_readers
+from support.derived import check_tables
 from support.project import DAY, HOUR, NOW, Project
 from support.reading import Reading
 from support.routes import serving
@@ -71,6 +72,38 @@ def test_a_start_before_what_is_retained_warns_with_the_real_one(project, cluste
     assert f"It really replays from {format_time(FIRST + 3 * HOUR)}" in result.err
     assert "1 of its partitions have no time stamp" in result.err
     assert project.sizes("sex") == {"F": 5}
+
+
+def test_a_replay_that_takes_away_a_long_spans_evidence_closes_its_alert(project, cluster):
+    events = []
+    for back in range(66):
+        # Before the window, two of each day's women are refused only by the wrong threshold.
+        scores = {"M": [0.9, 0.1] * 20, "F": [0.9] * 3 + [0.1] * 5 + [0.45 if back > 8 else 0] * 2}
+        day = {"time": NOW - back * DAY, "race": "AB"[back % 2]}
+        events += [
+            day | {"id": f"{back}{sex}{n}", "sex": sex, "score": score}
+            for sex, of_sex in scores.items()
+            for n, score in enumerate(of_sex)
+        ]
+    cluster.create(events=1)
+    cluster.send("events", events)
+    project.configure({"label_wait": "400d"})
+    project.policy({"window": "8d", "evidence": "significant", "min_ratio": 0.8})
+    project.send(*events)
+    project.evaluate()
+    assert [alert["verdicts"][0]["span"] for alert in project.alerts()] == ["64d"]
+
+    mended = {"label_wait": "400d", "threshold": 0.4}
+    project.configure(mended)
+    project.evaluate(60)
+    assert project.states() == ["firing"]
+    project.configure(mended, kafka=cluster.settings("events"))
+    assert replay(project, cluster, FIRST).status == 0
+    project.configure(mended)  # No reader runs here, which the guard on lag would hold against it.
+    project.evaluate(60)
+    assert project.states() == ["corrected"]
+    assert "put right or added by reading" in project.alerts()[0]["closing_summary"]
+    assert check_tables(project)["outcomes"]
 
 
 def configure(project, cluster, level, id_column):

@@ -1,14 +1,17 @@
 """Slow evidence: a small group that stays past a limit breaches over several windows."""
 
 import json
+import re
 
 import pytest
 
 from fairgauge.base.times import format_time, parse_time
+from fairgauge.notify.gauges import exposition, fairness_samples
 from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.policy.evaluate.ordering import VerdictIndex, worst_first
 from fairgauge.service.http.access import Caller
 from fairgauge.service.http.alert_page import alert_page
+from fairgauge.workspace import repairing
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.view import WorkspaceView
 from support.features import ONSET, WINDOW_END, Feature
@@ -215,15 +218,53 @@ def test_nor_does_one_in_which_the_groups_approvals_stopped_coming(lender):
     assert women(lender)["status"] == "watch"
 
 
-def test_a_repair_before_the_window_ends_the_breach_but_not_its_alert(lender):
+def _refused_women(events):
+    return [event for event in events if event["sex"] == "F" and not event["decision"]]
+
+
+@pytest.mark.parametrize("kind", ["erased", "changed by later revisions"])
+def test_a_repair_that_takes_away_the_spans_evidence_closes_its_alert(lender, kind):
+    lender.configure({"label_wait": "400d", "fields": {"revision": "rev"}})
     older = days(50, until=20)
     lender.send(*days(20), *older)
     lender.evaluate()
-    refused = [event["id"] for event in older if event["sex"] == "F" and not event["decision"]]
-    lender.workspace.erase("hiring", refused[::2], None, lender.now + 1)
+    lender.now += 1
+    wrong = _refused_women(older)[::2]
+    if kind == "erased":
+        lender.workspace.erase("hiring", [event["id"] for event in wrong], None, lender.now)
+    else:
+        lender.send(*(event | {"decision": 1, "rev": 1} for event in wrong))
+        lender.evaluate(1)
+        assert lender.states() == ["firing"], "more revisions may follow"
+    lender.evaluate(60)
+    assert (lender.states(), women(lender)["status"]) == (["corrected"], "watch")
+    said = lender.alerts()[0]["closing_summary"]
+    assert "175 decisions of model hiring" in said and f"were {kind}" in said
+    assert "between 2025-12-28 and 2026-03-02" in said and "in the last 8 days (24 of 80" in said
+    assert "erased later" in lender.workspace.hindsight_notes(["hiring"], NOW, lender.now)[0]
+
+
+def test_a_repair_that_leaves_the_spans_evidence_leaves_its_alert_open(lender):
+    older = days(50, until=20)
+    lender.send(*days(20), *older)
+    lender.evaluate()
+    erased = [event["id"] for event in _refused_women(older)[::7]]
+    lender.workspace.erase("hiring", erased, None, lender.now + 1)
     lender.evaluate(60)
     assert (lender.states(), women(lender)["status"]) == (["firing"], "watch")
-    assert "erased later" in lender.workspace.hindsight_notes(["hiring"], NOW, lender.now)[0]
+
+
+@pytest.mark.each_store
+def test_a_span_that_is_retracted_and_sent_again_alerts_again(lender):
+    lender.send(*days(70))
+    lender.evaluate()
+    period = TODAY - 70 * DAY, TODAY - 9 * DAY
+    repairing.retract(lender.workspace, "hiring", *period, {}, "Ann", "A test", False, NOW + 1)
+    lender.evaluate(60)
+    assert lender.states() == ["corrected"]
+    lender.send(*days(60, until=10))
+    lender.evaluate(60)
+    assert lender.states() == ["corrected", "firing"]
 
 
 def test_each_segment_has_its_own_start(lender):
@@ -268,8 +309,32 @@ def test_the_alert_is_explained_drawn_and_reported_with_its_span(lender, tmp_pat
     period = "--from", format_time(NOW - 10 * DAY), "--to", format_time(NOW + HOUR)
     assert lender.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
     assert run("verify", tmp_path / "bundle").status == 0
-    (reported,) = json.loads((tmp_path / "bundle/findings.json").read_text())["alerts"]
-    assert reported["verdicts"][0]["from"] == "2025-12-28T00:00:00Z"
+    report = json.loads((tmp_path / "bundle/findings.json").read_text())
+    assert report["alerts"][0]["verdicts"][0]["from"] == "2025-12-28T00:00:00Z"
+    (said,) = (gap["summary"] for gap in report["disadvantages"])
+    assert said.startswith("From 2025-12-28 to 2026-03-02") and "of its 640 people" in said
+    assert said.endswith("these figures, which include decisions from before the report's period.")
+
+
+def test_receivers_get_the_spans_figures_and_gauges_the_windows(lender, hook):
+    receivers = [{"kind": kind} for kind in ("webhook", "alertmanager", "slack")]
+    receivers.append({"kind": "pagerduty", "routing_key": "a" * 32})
+    receivers = [each | {"name": each["kind"], "url": hook.url} for each in receivers]
+    lender.configure({"label_wait": "400d"}, receivers=receivers)
+    lender.send(*days(8), *days(62, 2, until=8))
+    lender.evaluate()
+    lender.deliver()
+    figures = b"between 2026-01-29 and 2026-03-02 (71 of 320 against 640 of 1,280)"
+    assert len({request.body for request in hook.requests if figures in request.body}) == 4
+    assert hook.requests[0].json["alerts"][0]["annotations"]["value"] == "0.4437"
+    assessments = lender.workspace.assess(lender.workspace.policies(NOW), NOW, NOW)
+    text = exposition(fairness_samples(assessments, [], 100)).decode()
+    for name, labels, value in (
+        ("verdict", 'status="breach",window="8d"', 1.0),
+        ("disparity_ratio", 'window="8d"', 0.6),
+        ("group_decisions", 'window="8d"', 80.0),
+    ):
+        assert re.search(rf'_{name}{{.*group="F".*{labels}}} {value}\n', text)
 
 
 def test_drift_is_judged_on_its_window_alone(lender):

@@ -95,6 +95,10 @@ class Alerting:
                 yield ended
             else:
                 alerts[key] = before[key]
+        for key, unfounded in round_.unfounded.items():
+            is_still_open = key in alerts and alerts[key].id == unfounded.id
+            if is_still_open and (not is_behind or _needs_no_clock(unfounded)):
+                yield _with_ending(alerts.pop(key), unfounded)
 
     def _to_tell(
         self, alert: Alert, rule: Rule | None, now: float
@@ -234,10 +238,14 @@ def _settled(closed: Alert, round_: Round) -> Alert | None:
         return closed
     if (settled := round_.recoveries.get(closed.key)) is None:
         return None
-    # Only its ending is taken, since someone may have acted on it after the round read it.
-    return replace(
-        closed, resolution=settled.resolution, outcome=settled.outcome, repairs=settled.repairs
-    )
+    return _with_ending(closed, settled)
+
+
+def _with_ending(alert: Alert, ended: Alert) -> Alert:
+    """An alert with only the ending that a round gave it: someone may have acted on it since."""
+    assert ended.resolved_at is not None and ended.resolution and ended.outcome
+    closed = alert.closed(ended.resolved_at, ended.resolution, ended.outcome)
+    return replace(closed, repairs=ended.repairs, was_unfounded=ended.was_unfounded)
 
 
 def _needs_no_clock(closed: Alert) -> bool:

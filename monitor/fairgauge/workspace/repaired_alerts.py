@@ -113,7 +113,7 @@ class RepairedAlerts:
     ) -> Alert:
         """The alert with its resolution. `without` is its group's place without the repairs."""
         assert alert.outcome is not None
-        figure, named = alert.outcome.summary, _in_words(repairs)
+        figure, named = alert.outcome.summary, repairs_in_words(repairs)
         if without is None or is_their_doing(
             alert, place.findings(0, live=True), without.findings(0, live=True)
         ):
@@ -145,7 +145,8 @@ class RepairedAlerts:
         window = place.assessment.table.period(place.segment, 0)
         if not (repairs := self._repairs.unmeasured(alert.key.model, window, alert.started_at)):
             return alert
-        text = f"{alert.outcome.summary} Repairs may have played a part. {_in_words(repairs)}"
+        named = repairs_in_words(repairs)
+        text = f"{alert.outcome.summary} Repairs may have played a part. {named}"
         ids = tuple(repair["id"] for repair in repairs)
         return replace(alert, outcome=replace(alert.outcome, summary=text), repairs=ids)
 
@@ -184,7 +185,7 @@ def _for_one_model(assessment: Assessment) -> Policy:
     return assessment.policy.model_copy(update={"rules": (rule,)})
 
 
-def _in_words(repairs: list[RepairRecord]) -> str:
+def repairs_in_words(repairs: list[RepairRecord]) -> str:
     """Spell out the largest of some repairs, in the order in which they were made."""
     by_size = sorted(repairs, key=lambda repair: -repair["decisions"])
     named = sorted(by_size[:_REPAIRS_NAMED], key=lambda repair: repair["id"])

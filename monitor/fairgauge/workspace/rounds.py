@@ -15,6 +15,7 @@ from fairgauge.policy.spec.rules import Policy
 from fairgauge.workspace.changed_direction import withdrawn_if_reversed
 from fairgauge.workspace.explaining import Explainer
 from fairgauge.workspace.repaired_alerts import RepairedAlerts
+from fairgauge.workspace.unfounded_alerts import UnfoundedAlerts
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -30,6 +31,8 @@ class Round:
     """The number of the last step of a repair that the assessments' counts hold."""
     recoveries: Mapping[AlertKey, Alert]
     """The breach alerts that pass and may close, each with its resolution."""
+    unfounded: Mapping[AlertKey, Alert]
+    """The alerts that do not pass, but close since repairs took away what they fired on."""
     explanations: Mapping[AlertKey, KeptExplanation]
 
 
@@ -58,9 +61,10 @@ def judge(workspace: Workspace, policies: Sequence[Policy], now: float) -> Round
                 if place := endings.place_as_fired(alert, in_force):
                     passing.append((alert, place))
         recoveries = _settled(workspace, passing, now)
+        unfounded = UnfoundedAlerts(workspace, now).close(alerts.values(), index, endings)
         explanations = Explainer(workspace, now).explain_due(alerts.values(), policies)
         step = store.repairs.last_step()
-    return Round(now, policies, assessments, endings, step, recoveries, explanations)
+    return Round(now, policies, assessments, endings, step, recoveries, unfounded, explanations)
 
 
 def _settled(

@@ -160,6 +160,8 @@ class Alert:
     """The number of the last step of a repair that the counts behind `finding` held."""
     repairs: tuple[int, ...] = ()
     """The ids of the repairs that its outcome names."""
+    was_unfounded: bool = False
+    """Whether it closed because repairs took away the evidence of the long span it fired on."""
     closed_under: Approval | None = None
     """The version of its policy that changed or withdrew its rule."""
     closed_by: str | None = None
@@ -206,10 +208,11 @@ class Alert:
     def spends_its_evidence(self) -> bool:
         """Whether it has closed so that no long span may reach back past that.
 
-        One that merely lapsed while it was pending has told nobody, so its evidence stands.
+        One that merely lapsed while it was pending has told nobody, so its evidence stands. So
+        does what is left of an unfounded one's, since retracted decisions may yet be sent again.
         """
         was_raised = self.fired_at is not None or self.resolution == "manual"
-        return self.resolved_at is not None and was_raised
+        return self.resolved_at is not None and was_raised and not self.was_unfounded
 
     @property
     def latest(self) -> Statement:
