@@ -249,9 +249,10 @@ def test_many_models_share_their_lines(project):
         (range(10), {"window": "365d"}, "Until the window has filled"),
         (range(10), {}, "That is little to go on."),
         (range(200, 291), {}, "The window holds none of them now"),
+        (range(10, 101), {}, "The window holds no later ones"),
         (range(30), {"delay": "60d"}, f"No stored decision is from before {date(59)}"),
         (range(30), {"where": {"race": ["A"]}}, "It has no decisions to go by"),
-        (range(30), {"by": ["race"]}, "No stored decision says which group it belongs to"),
+        (range(30), {"by": ["race"], "max_unknown_share": 1}, "No stored decision says which"),
     ],
 )
 def test_little_history_and_stopped_feeds(project, days, rule, words):
@@ -265,6 +266,79 @@ def test_a_stray_early_decision_does_not_thin_the_traffic(project):
     events = people(8, range(20), sex="F") + people(8, range(20), sex="M")
     prepare(project, events + people(1, [85], sex="F"))
     assert "Every group is large enough" in check(project)
+
+
+def three_groups(days=range(91), of_x=1, **fields):
+    sizes = {"F": 5, "M": 5, "X": of_x}
+    return [e for sex, a_day in sizes.items() for e in people(a_day, days, sex=sex, **fields)]
+
+
+def unreadable(events):
+    return [event | {"decision": "perhaps"} for event in events]
+
+
+EARLIER_DAMAGE = {
+    "an outage": lambda: three_groups(range(70, 120)),
+    "two outages": lambda: three_groups([*range(50, 55), *range(75, 150)]),
+    "a trickle": lambda: three_groups(range(70, 150)) + people(0.5, range(30, 70), sex="F"),
+    "a trial before the start": lambda: people(5, [80], sex="F"),
+    "rejections": lambda: unreadable(three_groups(range(30, 91))) + people(2, range(30, 91)),
+}
+
+
+@pytest.mark.parametrize("damage", EARLIER_DAMAGE)
+def test_earlier_damage_does_not_make_the_groups_seem_smaller(project, damage):
+    prepare(project, three_groups(range(30)))
+    project.send(*EARLIER_DAMAGE[damage]())
+    said = check(project)
+    assert "1 of 3 groups" in said and "sex X: about 14 decisions in a window." in said
+    assert "Earlier ones are left out" in said
+
+
+def test_nor_do_labels_that_began_late(project):
+    events = three_groups(range(30), label=1) + three_groups(range(30, 91))
+    prepare(project, events, {"metric": "tpr"})
+    assert "sex X: about 14 positive labels in a window." in check(project)
+
+
+def test_a_regular_pause_is_part_of_the_traffic(project):
+    prepare(project, three_groups([2, 32, 62], of_x=40), {"window": "30d"})
+    said = check(project)
+    assert "sex F: about 5 decisions in a window." in said
+    assert "Their pauses, of up to 29 days, are taken to come again." in said
+
+
+@pytest.mark.parametrize(
+    ("events", "rule", "words"),
+    [
+        (lambda: three_groups([0, 1, *range(50, 120)]), {}, "Before that, none came for 48 days."),
+        (lambda: three_groups() + unreadable(usual()), {}, "decisions were rejected or lost"),
+        (lambda: usual() + unreadable(people(3, sex="X")), {}, "decisions were rejected or lost"),
+        (lambda: three_groups() + people(20), {}, "of the decisions are in (unknown)"),
+        (
+            lambda: [e | {"race": n % 200} for n, e in enumerate(usual())],
+            {"by": ["race"]},
+            "more values than its max_values",
+        ),
+        (lambda: people(1, sex="F") + people(1, sex="M"), {"metric": "tpr"}, "Too few labels"),
+        (usual, {"metric": "tpr", "min_label_coverage": 0}, "Too few labels"),
+    ],
+)
+def test_a_damaged_feed_gets_its_cause_and_no_advice(project, events, rule, words):
+    prepare(project, [], rule)
+    project.send(*events())
+    said = check(project)
+    assert words in said
+    assert not any(advice in said for advice in ("Too small", "large enough", "would do"))
+
+
+def test_one_groups_losses_leave_the_advice_on_the_others(project):
+    days = range(30)
+    prepare(project, people(120, days, sex="F") + people(1, days, sex="M"))
+    project.send(*people(0.5, days, sex="X"), *unreadable(people(1, days, sex="X")))
+    said = check(project)
+    assert "The size of sex X cannot be told: 30 of the 45 decisions of sex X were rej" in said
+    assert "sex M: about 14 decisions" in said and "sex X: about" not in said
 
 
 def test_a_superseded_version_gets_no_advice_and_a_proposal_does(project):

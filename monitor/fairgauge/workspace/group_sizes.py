@@ -6,7 +6,13 @@ from collections.abc import Iterator, Sequence
 from fairgauge.base.errors import StoreError
 from fairgauge.base.times import DAY, Period, round_outward
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.sizing.advice import Advice, length_in_words, period_in_words
+from fairgauge.policy.evaluate.sizing.advice import (
+    Advice,
+    length_in_words,
+    outage_in_words,
+    period_in_words,
+)
+from fairgauge.policy.evaluate.sizing.feed_faults import feed_faults
 from fairgauge.policy.evaluate.sizing.small_groups import foresee
 from fairgauge.policy.evaluate.sizing.traffic import (
     UNDIVIDED,
@@ -21,7 +27,7 @@ from fairgauge.policy.measurement.periods import learning_reach
 from fairgauge.policy.measurement.refusals import TableTooLargeError
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force
-from fairgauge.workspace.needed_counts import Needs, read_sums
+from fairgauge.workspace.needed_counts import Needs, read_with_feed
 from fairgauge.workspace.workspace import Workspace
 
 _NO_DECISIONS = "No decisions are stored yet, so nothing is known of the groups' sizes."
@@ -93,7 +99,7 @@ def _precedence(answer: Advice | str) -> tuple[int, int]:
     if isinstance(answer, str):
         return 0, 0
     outlook = answer.outlook
-    if outlook.small_groups or not outlook.groups:
+    if outlook.small_groups or not outlook.groups or answer.faults.by_subject:
         return -1, -len(outlook.small_groups)
     return 1, 0
 
@@ -121,17 +127,41 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
     measurement = Measurement.bind(rule, model)
     if (traffic := Traffic.of(measurement, counts, period)) is None:
         return f"It has no decisions to go by {period_in_words(period)}."
-    if traffic.length < (least := min(rule.window, _LEAST_HISTORY)):
+    least, step = min(rule.window, _LEAST_HISTORY), step_to_read(rule, model, period)
+    if traffic.length < least:
+        before = f" Before that, {outage_in_words(traffic.outage)}." if traffic.outage else ""
         return (
             f"It is too early to tell. The decisions run {period_in_words(traffic.period)}, and "
-            f"it takes {length_in_words(least)} of them."
+            f"it takes {length_in_words(least)} of them.{before}"
         )
-    outlook = foresee(measurement, counts, traffic, retention)
-    return Advice(rule, traffic, outlook, retention, end, extent[0])
+    fault = None
+    for recent in _ever_more_recent(measurement, counts, traffic, least, step):
+        faults = feed_faults(measurement, name, counts, recent)
+        if reason := faults.of_everyone:
+            fault = f"{period_in_words(recent.period)}, {reason}"
+            continue
+        outlook = foresee(measurement, counts, recent, retention)
+        told = [group for group in outlook.small_groups if not faults.concern(group.subject)]
+        outlook = outlook._replace(small_groups=told)
+        return Advice(rule, recent, outlook, retention, end, extent[0], faults, bool(fault))
+    return f"The groups' sizes cannot be told: {fault}."
+
+
+def _ever_more_recent(
+    measurement: Measurement, counts: Counts, traffic: Traffic, least: int, step: int
+) -> Iterator[Traffic]:
+    """Some traffic, then its later half, and so on down to the least length that tells anything."""
+    yield traffic
+    length, end = traffic.length, traffic.period[1]
+    while length > least:
+        length = max(length // 2, least)
+        start = (end - length) // step * step
+        if (recent := Traffic.of(measurement, counts, (start, end))) and recent.length >= least:
+            yield recent
 
 
 def _read(workspace: Workspace, rule: Rule, name: str, period: Period, now: float) -> Counts:
-    """The counts over a period, by group and undivided, and any fixed baseline."""
+    """The counts over a period, by group and undivided, and any fixed baseline, with the feed."""
     model, judged = workspace.config.models[name], [period]
     in_one_bucket = rule.model_copy(update={"window": model.bucket, "baseline": None})
     first, last = period[0] + model.bucket + rule.delay, period[1] + rule.delay
@@ -141,4 +171,4 @@ def _read(workspace: Workspace, rule: Rule, name: str, period: Period, now: floa
     needs, step = Needs(model), step_to_read(rule, model, period)
     needs.add_rule(rule, judged, (), step)
     needs.add_rule(rule.model_copy(update=UNDIVIDED), judged, (), step)
-    return read_sums(workspace.store, name, needs, now)
+    return read_with_feed(workspace.store, workspace.config, name, needs, period, now)

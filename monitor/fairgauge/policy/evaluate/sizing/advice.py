@@ -8,13 +8,14 @@ from statistics import median_low
 from fairgauge.base.times import DAY, YEAR, Period, duration_in_words
 from fairgauge.measure.protocol import Coverage
 from fairgauge.policy.evaluate.reasons import kind_of_reason, unit_in_words
+from fairgauge.policy.evaluate.sizing.feed_faults import FeedFaults
 from fairgauge.policy.evaluate.sizing.small_groups import (
     LONGEST_ADVISED,
     Outlook,
     SmallGroup,
     lengthened,
 )
-from fairgauge.policy.evaluate.sizing.traffic import Traffic
+from fairgauge.policy.evaluate.sizing.traffic import LONGEST_WEEKEND, Traffic
 from fairgauge.policy.evaluate.wording import capitalized, format_moment, name_group
 from fairgauge.policy.spec.check import history_needed
 from fairgauge.policy.spec.rules import FixedPeriod, Rule
@@ -30,6 +31,10 @@ def period_in_words(period: Period) -> str:
     if end - start >= DAY:
         start, end = start // DAY * DAY, (end - 1) // DAY * DAY
     return f"from {format_moment(start)} to {format_moment(end)}"
+
+
+def outage_in_words(outage: Period) -> str:
+    return f"none came for {(outage[1] - outage[0]) // DAY:,} days"
 
 
 def length_in_words(seconds: int) -> str:
@@ -50,10 +55,20 @@ class Advice:
     """Where the rule's window ends now."""
     first_decision: int
     """The bucket of the model's earliest stored decision."""
+    faults: FeedFaults
+    """Of only some segments or groups, which the outlook does not name."""
+    follows_a_fault: bool
+    """Whether earlier traffic is left out because its feed was damaged."""
 
     def lines(self, every_group: bool = False) -> list[str]:
         """The sentences. Without `every_group` there are a few, however many the groups are."""
-        return [*self._findings(every_group), *self._basis()]
+        return [*self._untold(), *self._findings(every_group), *self._basis()]
+
+    def _untold(self) -> Iterator[str]:
+        if reasons := [*self.faults.by_subject.values()]:
+            more = f" The same goes for {len(reasons) - 1:,} more." if len(reasons) > 1 else ""
+            whom = name_group(dict(sorted(next(iter(self.faults.by_subject)))))
+            yield f"The size of {whom} cannot be told: {reasons[0]()}.{more}"
 
     def _findings(self, every_group: bool) -> Iterator[str]:
         outlook = self.outlook
@@ -62,7 +77,8 @@ class Advice:
         elif not outlook.groups:
             yield "No stored decision says which group it belongs to, so nobody can be judged."
         elif not outlook.small_groups:
-            yield "Every group is large enough to be judged."
+            every = "Every other" if self.faults.by_subject else "Every"
+            yield f"{every} group is large enough to be judged."
         largest_first = sorted(outlook.small_groups, key=lambda group: -group.effective_size)
         never = [group for group in largest_first if group.is_never_judged]
         too_small = [group for group in never if group.cause not in _NOT_OF_SIZE]
@@ -78,11 +94,11 @@ class Advice:
                 yield from (f"  {line}" for line in self._list(groups, every_group))
 
     def _missing_labels(self, coverage: Coverage) -> str:
-        rule = self.rule
+        share = float(100 * self.rule.min_label_coverage)
+        need = f", and a verdict needs {share:g}%" if share else ""
         return (
-            f"Too few labels have come, whatever a group's size. In the latest window, "
-            f"{coverage.have:,} of {coverage.among:,} {coverage.words}, and a verdict needs "
-            f"{float(100 * rule.min_label_coverage):g}%. If they come later, lengthen `delay`."
+            f"Too few labels have come to tell the groups' sizes. Lately, {coverage.have:,} of "
+            f"{coverage.among:,} {coverage.words}{need}. If they come later, lengthen `delay`."
         )
 
     def _count(self, groups: Sequence[SmallGroup]) -> str:
@@ -201,15 +217,26 @@ class Advice:
         has_stopped = traffic.period[1] <= self.window_end - window
         is_rough = traffic.length < max(DAY, min(4 * window, _LITTLE_HISTORY))
         is_filling = self.first_decision > self.window_end - window
-        if not (has_stopped or is_rough or is_filling or self.outlook.small_groups):
+        silence = self.window_end - traffic.period[1]
+        is_silent = silence > max(LONGEST_WEEKEND, 2 * traffic.longest_pause)
+        is_cut = traffic.outage or self.follows_a_fault or is_silent
+        if not (has_stopped or is_rough or is_filling or is_cut or self.outlook.small_groups):
             return
         words = f"This goes by the decisions {period_in_words(traffic.period)}."
+        if self.follows_a_fault:
+            words += " Earlier ones are left out, since their feed was incomplete."
+        elif traffic.outage:
+            words += f" Earlier ones are left out, since {outage_in_words(traffic.outage)}."
+        if (pause := traffic.longest_pause) > max(LONGEST_WEEKEND, window // 2):
+            words += f" Their pauses, of up to {pause // DAY:,} days, are taken to come again."
         if is_rough:
             words += " That is little to go on."
         if is_filling:
             words += " Until the window has filled, a larger group too may have no verdict."
         if has_stopped:
             words += " The window holds none of them now, so nobody is judged."
+        elif is_silent:
+            words += " The window holds no later ones, so check the feed."
         yield words
 
 

@@ -16,13 +16,30 @@ class ArrivedLabels:
         self._counts, self._traffic = counts, traffic
         self._by_length: dict[int, list[Coverage]] = {}
 
-    def missing_from_window(self) -> Coverage | None:
-        """The first share of labels that is too low in the rule's own window, if any is."""
+    def missing_lately(self) -> Coverage | None:
+        """The first share of labels that is too low in the rule's own window, if any is.
+
+        Where that holds too few decisions to tell, it goes by as many of the latest as it takes.
+        """
+        length, least = self._measurement.rule.window, self._measurement.rule.min_group_size
+        while length < self._traffic.length and self._coverage(length):
+            if any(coverage.among >= least for coverage in self._coverage(length)):
+                break
+            length *= 2
+        return self._missing_from(length)
+
+    def missing_only_from_earlier(self) -> Coverage | None:
+        """A share that is too low in all the traffic but not lately, as when labels began late."""
+        return None if self.missing_lately() else self._missing_from(self._traffic.length)
+
+    def _missing_from(self, length: int) -> Coverage | None:
         rule = self._measurement.rule
-        for coverage in self._coverage(rule.window):
-            is_telling = coverage.among >= rule.min_group_size
-            if is_telling and under(Rate(coverage.have, coverage.among), rule.min_label_coverage):
+        for coverage in self._coverage(length):
+            is_too_low = under(Rate(coverage.have, coverage.among), rule.min_label_coverage)
+            if coverage.among >= rule.min_group_size and is_too_low:
                 return coverage
+        if self._share(self._traffic.length) == 0:
+            return max(self._coverage(self._traffic.length), key=lambda each: int(each.among))
         return None
 
     def relative_share(self, window: int) -> float:

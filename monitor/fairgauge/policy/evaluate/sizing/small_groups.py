@@ -60,7 +60,7 @@ class Outlook(NamedTuple):
     groups: int
     small_groups: list[SmallGroup]
     missing_labels: Coverage | None = None
-    """Set if the latest window as a whole has too few labels. No group is then looked at."""
+    """Set if the latest decisions as a whole have too few labels. No group is then looked at."""
 
 
 def lengthened(rule: Rule, length: int) -> Rule:
@@ -78,7 +78,7 @@ def foresee(
     # A verdict rests on the whole window. The other spans only say which verdict it is.
     measurement = measurement.changed(evidence="observed")
     rule, labels = measurement.rule, ArrivedLabels(measurement, counts, traffic)
-    if missing := labels.missing_from_window():
+    if missing := labels.missing_lately():
         return Outlook(0, [], missing)
     lengths = _lengths_to_try(rule, measurement.model.bucket, retention)
     groups, small_groups = 0, list[SmallGroup]()

@@ -22,6 +22,9 @@ _MOST_BUCKETS = 10_080
 """A week of minutes, or over a year of hours."""
 _STRAY_SHARE = 0.005
 """A test or a wrong clock may leave a few decisions long before a model's real start."""
+LONGEST_WEEKEND = 4 * DAY
+_LEAST_OUTAGE_SHARE = 0.05
+"""A pause of a smaller share of the traffic's length hardly changes an average window."""
 _QUIET_SHARE = 0.1
 """The share of windows that are quieter than a quiet one."""
 
@@ -53,6 +56,21 @@ def step_to_read(rule: Rule, model: Model, period: Period) -> int:
     return model.bucket
 
 
+def _first_after_outages(buckets: Ints, bucket: int) -> int:
+    """The index of the first of some filled buckets that follows their last outage, or 0.
+
+    An outage is a long pause that is over twice any other, and so is no part of the rhythm.
+    """
+    first = 0
+    while len(pauses := np.diff(buckets[first:]) - bucket):
+        longest, length = int(pauses.argmax()), buckets[-1] + bucket - buckets[first]
+        others = np.delete(pauses, longest).max(initial=0)
+        if pauses[longest] <= max(2 * others, LONGEST_WEEKEND, _LEAST_OUTAGE_SHARE * length):
+            break
+        first += longest + 1
+    return first
+
+
 def shortest_period(rule: Rule) -> int:
     """The length of the window, or of a rolling baseline that is shorter."""
     return min(rule.window, rule.rolling_baseline or rule.window)
@@ -67,6 +85,8 @@ class Traffic:
     """From the first bucket that holds any, to the end of the last."""
     by_bucket: Ints
     """The decisions in each bucket, followed by the usual pause until the next that has any."""
+    outage: Period | None = None
+    """A time without decisions right before the period. What came before it is left out."""
 
     @classmethod
     def of(cls, measurement: Measurement, counts: Counts, period: Period) -> Self | None:
@@ -80,16 +100,25 @@ class Traffic:
         buckets, decisions = buckets[kept], decisions[kept]
         first = np.argmax(decisions.cumsum() > _STRAY_SHARE * decisions.sum())
         buckets, decisions = buckets[first:], decisions[first:]
+        outage = None
+        if resumed := _first_after_outages(buckets, model.bucket):
+            outage = int(buckets[resumed - 1]) + model.bucket, int(buckets[resumed])
+            buckets, decisions = buckets[resumed:], decisions[resumed:]
         places = (buckets - buckets[0]) // model.bucket
         # Three monthly files lie within two months, and are the traffic of three.
         pause = int(np.median(np.diff(places))) if len(places) > 1 else 1
         by_bucket = np.zeros(places[-1] + pause, np.int64)
         by_bucket[places] = decisions
-        return cls(model, (int(buckets[0]), int(buckets[-1]) + model.bucket), by_bucket)
+        return cls(model, (int(buckets[0]), int(buckets[-1]) + model.bucket), by_bucket, outage)
 
     @property
     def length(self) -> int:
         return self.period[1] - self.period[0]
+
+    @property
+    def longest_pause(self) -> int:
+        """The longest time without a decision in the period."""
+        return int(np.diff(np.flatnonzero(self.by_bucket)).max(initial=1) - 1) * self.model.bucket
 
     def latest(self, window: int, delay: int) -> Periods:
         """The window that ends with the traffic, cut to the traffic's length."""
