@@ -14,7 +14,7 @@ from fairgauge.service.http.alert_page import alert_page
 from fairgauge.workspace import repairing
 from fairgauge.workspace.alerting import Alerting
 from fairgauge.workspace.view import WorkspaceView
-from support.features import ONSET, WINDOW_END, Feature
+from support.features import BASELINE_END, ONSET, WINDOW_END, Feature
 from support.project import DAY, HOUR, NOW, decisions, run
 
 RULE = {"window": "8d", "evidence": "significant", "min_ratio": 0.8, "unknown_for": "never"}
@@ -378,6 +378,30 @@ def test_every_kind_of_figure_is_that_of_the_spans_own_decisions(project, name):
     assert parse_time(verdict["to"]) - parse_time(verdict["from"]) > 8 * DAY
     figures = verdict["value"], verdict["reference_value"]
     assert figures == pytest.approx(feature.pair(rows), abs=0.005)
+
+
+@pytest.mark.parametrize("name", ["top", "tpr + delay"])
+def test_an_alert_outlasts_one_erasure_but_not_a_fair_past(project, name):
+    feature = Feature(name)
+    verdict, rows = _spread_thin(project, feature)
+
+    def resolution():
+        project.evaluate(60)
+        subject = verdict["segment"], verdict["group"]
+        (alert,) = (a for a in project.alerts() if (a["segment"], a["group"]) == subject)
+        return alert["resolution"]
+
+    assert resolution() is None
+    assert project.workspace.erase("loans", [str(rows.index[0])], None, project.now + 1)
+    assert resolution() is None
+    end = parse_time(verdict["to"]) - 7 * DAY
+    repairing.retract(project.workspace, "loans", 0, end, {}, "Ann", "A test", False, project.now)
+    project.now += 60
+    fair = feature.rows[feature.rows["day"] < BASELINE_END]
+    log = feature.logged(fair.assign(day=0))
+    log["time"], log["id"] = end - (1 + fair["job"] % 8) * DAY, -1 - fair.index
+    project.send(*json.loads(log.to_json(orient="records")))
+    assert resolution() == "corrected"
 
 
 def test_people_who_are_scored_again_are_no_new_evidence(project):
