@@ -12,7 +12,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.alerts.backtest import backtest
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
-from fairgauge.policy.explain.history import HistoryInMemory
+from history_in_memory import HistoryInMemory
 from simulation import DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
 DAY, WEEK = 24 * HOUR, 168 * HOUR

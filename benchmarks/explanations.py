@@ -15,8 +15,8 @@ from fairgauge.policy.alerts.backtest import backtest
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import Explanation, explain, searched_period
-from fairgauge.policy.explain.history import HistoryInMemory
 from fairgauge.policy.explain.sampling import MOST_ROWS
+from history_in_memory import HistoryInMemory
 from simulation import BASE_RATE, DECISIONS_AN_HOUR, HOUR, SHARES, START, Scenario
 
 WEEK = 168 * HOUR

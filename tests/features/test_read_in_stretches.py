@@ -10,7 +10,6 @@ from fairgauge.base.times import ALL_TIME
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain import onset
 from fairgauge.policy.explain.explanation import explain, searched_period
-from fairgauge.policy.explain.history import HistoryInMemory
 from fairgauge.report import trends
 from fairgauge.service.http import alert_page, model_charts
 from fairgauge.service.http.access import Caller
@@ -19,6 +18,7 @@ from fairgauge.service.standing import Standing
 from fairgauge.workspace.needed_counts import Needs
 from fairgauge.workspace.stored_history import StoredHistory
 from fairgauge.workspace.view import WorkspaceView
+from history_in_memory import HistoryInMemory
 from support.features import START, Feature
 from support.project import DAY, HOUR, Project
 

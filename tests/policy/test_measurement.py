@@ -9,10 +9,10 @@ from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
 from fairgauge.policy.explain.explanation import explain
-from fairgauge.policy.explain.history import HistoryInMemory
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.policy.spec.rules import Policy
+from history_in_memory import HistoryInMemory
 
 DAY = 86_400
 NOW = int(parse_time("2026-03-01"))

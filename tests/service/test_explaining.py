@@ -8,11 +8,11 @@ import pytest
 from fairgauge.counts.counts import Counts
 from fairgauge.policy.evaluate.records import from_record
 from fairgauge.policy.explain.explanation import explain, searched_period
-from fairgauge.policy.explain.history import HistoryInMemory
 from fairgauge.policy.explain.sampling import sample_of
 from fairgauge.store import first_seen
 from fairgauge.workspace.stored_history import StoredHistory
 from fairgauge.workspace.view import WorkspaceView
+from history_in_memory import HistoryInMemory
 from support.project import DAY, HOUR, NOW, decisions
 
 pytestmark = pytest.mark.each_store
