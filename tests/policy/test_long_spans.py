@@ -1,7 +1,9 @@
 """Slow evidence: a small group that stays past a limit breaches over several windows."""
 
+import html
 import json
 import re
+from base64 import b64decode
 
 import pytest
 
@@ -54,6 +56,11 @@ def backtest(project, start, end=None):
     workspace.active_policies.reload()
     files = workspace.active_policies.files
     return workspace.backtest(files, start, end or project.now, project.now)["alerts"]
+
+
+def chart_of(page):
+    (encoded,) = re.findall(r'<img [^>]*;base64,([^"]*)', page)
+    return b64decode(html.unescape(encoded)).decode()
 
 
 @pytest.fixture
@@ -262,6 +269,9 @@ def test_a_span_that_is_retracted_and_sent_again_alerts_again(lender):
     repairing.retract(lender.workspace, "hiring", *period, {}, "Ann", "A test", False, NOW + 1)
     lender.evaluate(60)
     assert lender.states() == ["corrected"]
+    view = WorkspaceView(lender.workspace, None)
+    page = alert_page(view, lender.store.alerts.get(1), Caller(), lender.now)
+    assert "alert fired" in chart_of(page) and "evidence from" not in chart_of(page)
     lender.send(*days(60, until=10))
     lender.evaluate(60)
     assert lender.states() == ["corrected", "firing"]
@@ -304,7 +314,7 @@ def test_the_alert_is_explained_drawn_and_reported_with_its_span(lender, tmp_pat
     view, alert = WorkspaceView(lender.workspace, None), lender.store.alerts.get(1)
     assert view.explanation(alert, NOW)["began"][:10] == "2025-12-27"
     page = alert_page(view, alert, Caller(), NOW)
-    assert "over the 8 days to each time" in page
+    assert "over the 8 days to each time" in page and "evidence from" in chart_of(page)
     lender.now += DAY
     period = "--from", format_time(NOW - 10 * DAY), "--to", format_time(NOW + HOUR)
     assert lender.run("report", *period, "--bundle", tmp_path / "bundle").status == 0

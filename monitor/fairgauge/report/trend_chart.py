@@ -24,8 +24,6 @@ def trend_chart(trend: Trend) -> Chart:
         handles = _draw_lines(axes, trend, times)
         if trend.bounds is not None and np.isfinite(trend.bounds).any():
             handles.append(_draw_limits(axes, trend.bounds, times))
-        for time, text in trend.switches:
-            _mark(axes, to_datetime(time), text)
         if not any(np.isfinite(figures).any() for figures in trend.lines.values()):
             text = "Too few decisions or labels to draw"
             axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color=GREY)
@@ -36,7 +34,12 @@ def trend_chart(trend: Trend) -> Chart:
             dates = dict.fromkeys(str(time.date()) for time in (times[0], times[-1]))
             axes.set_xlabel(f"{' to '.join(dates)}, UTC")
             margin = (times[-1] - times[0]) / 100 or timedelta(hours=1)
-            axes.set_xlim(times[0] - margin, times[-1] + margin)
+            first, last = times[0] - margin, times[-1] + margin
+            axes.set_xlim(first, last)
+            for time, text in trend.switches:
+                # A label outside the axes would squeeze them, as for decisions that are gone.
+                if first <= to_datetime(time) <= last:
+                    _mark(axes, to_datetime(time), text)
         if handles:
             legend(axes, handles)
     return chart
