@@ -301,6 +301,12 @@ def test_nor_do_labels_that_began_late(project):
     assert "sex X: about 14 positive labels in a window." in check(project)
 
 
+def test_a_chance_pause_in_sparse_traffic_is_no_outage(project):
+    days = [*range(0, 10, 2), *range(17, 91, 2)]
+    prepare(project, people(1, days, sex="F") + people(1, days, sex="M"))
+    assert f"the decisions from {date(89)} to {date(0)}." in check(project)
+
+
 def test_a_regular_pause_is_part_of_the_traffic(project):
     prepare(project, three_groups([2, 32, 62], of_x=40), {"window": "30d"})
     said = check(project)

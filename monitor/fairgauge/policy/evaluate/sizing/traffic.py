@@ -25,6 +25,8 @@ _STRAY_SHARE = 0.005
 LONGEST_WEEKEND = 4 * DAY
 _LEAST_OUTAGE_SHARE = 0.05
 """A pause of a smaller share of the traffic's length hardly changes an average window."""
+_LEAST_MISSED = 20
+"""A pause in which fewer decisions were to be expected may be chance."""
 _QUIET_SHARE = 0.1
 """The share of windows that are quieter than a quiet one."""
 
@@ -56,7 +58,7 @@ def step_to_read(rule: Rule, model: Model, period: Period) -> int:
     return model.bucket
 
 
-def _first_after_outages(buckets: Ints, bucket: int) -> int:
+def _first_after_outages(buckets: Ints, decisions: Ints, bucket: int) -> int:
     """The index of the first of some filled buckets that follows their last outage, or 0.
 
     An outage is a long pause that is over twice any other, and so is no part of the rhythm.
@@ -65,7 +67,9 @@ def _first_after_outages(buckets: Ints, bucket: int) -> int:
     while len(pauses := np.diff(buckets[first:]) - bucket):
         longest, length = int(pauses.argmax()), buckets[-1] + bucket - buckets[first]
         others = np.delete(pauses, longest).max(initial=0)
-        if pauses[longest] <= max(2 * others, LONGEST_WEEKEND, _LEAST_OUTAGE_SHARE * length):
+        pause = pauses[longest]
+        is_long = pause > max(2 * others, LONGEST_WEEKEND, _LEAST_OUTAGE_SHARE * length)
+        if not is_long or decisions[first:].sum() * pause / (length - pause) < _LEAST_MISSED:
             break
         first += longest + 1
     return first
@@ -101,7 +105,7 @@ class Traffic:
         first = np.argmax(decisions.cumsum() > _STRAY_SHARE * decisions.sum())
         buckets, decisions = buckets[first:], decisions[first:]
         outage = None
-        if resumed := _first_after_outages(buckets, model.bucket):
+        if resumed := _first_after_outages(buckets, decisions, model.bucket):
             outage = int(buckets[resumed - 1]) + model.bucket, int(buckets[resumed])
             buckets, decisions = buckets[resumed:], decisions[resumed:]
         places = (buckets - buckets[0]) // model.bucket
