@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from fairgauge.base.times import ALL_TIME
-from fairgauge.policy.evaluate.records import from_record
+from fairgauge.policy.evaluate.describing import findings_of
+from fairgauge.policy.evaluate.evaluator import evaluate
+from fairgauge.policy.evaluate.records import from_record, to_record
 from fairgauge.policy.explain import onset
 from fairgauge.policy.explain.explanation import explain, searched_period
 from fairgauge.report import trends
@@ -87,6 +89,21 @@ def lender(request, tmp_path_factory):
     rule, model = workspace.policies(project.now)[0].rules[0], workspace.config.models["loans"]
     yield Lender(request.param, project, WorkspaceView(workspace, None), alert, rule, model)
     project.restart()
+
+
+def test_groupings_that_share_the_finest_split_are_judged_as_with_their_own(lender):
+    workspace, now = lender.project.workspace, lender.project.now
+    (policy,) = workspace.policies(now)
+    rule = lender.rule.model_copy(update={"by": (("race",), ("race", "sex"))})
+    policy = policy.model_copy(update={"rules": (rule,)})
+    shared = workspace.counts([rule], now, now, now)
+    apart = workspace.counts([rule], now, now + 1, now)
+    assert not shared["loans"].splits and len(apart["loans"].splits) == 2
+    found, right = (
+        [*map(to_record, findings_of(evaluate([policy], workspace.config.models, counts, now)))]
+        for counts in (shared, apart)
+    )
+    assert found == right and any(verdict["status"] != "unknown" for verdict in right)
 
 
 class EveryBucket(HistoryInMemory):

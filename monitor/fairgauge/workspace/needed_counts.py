@@ -87,6 +87,13 @@ class Needs:
             self.guarded.add(kept_apart(self.model, attributes))
         self.longest_delay = max(self.longest_delay, rule.delay)
 
+    def drop_needless_splits(self) -> None:
+        """Read just the finest split, if all that the others ask is asked of it too."""
+        finest = frozenset[str]().union(*(each.attributes for each in self.sums))
+        of_finest = {each._replace(attributes=finest) for each in self.sums}
+        if of_finest <= self.sums:
+            self.sums, self.guarded = of_finest, {finest}
+
     def keep_together(self) -> None:
         """Read one set of counts, by bucket and all the attributes, in place of the splits."""
         everything = kept_apart(self.model, self.model.attributes)
@@ -141,10 +148,14 @@ def read_needed_counts(
 ) -> dict[str, Counts]:
     """Each model's counts, with its feed's health and volumes. See `Workspace.counts`."""
     asker = _LIVE if times == (now, now) and not whole else None
+    by_model = needs_of(rules, config.models, times, now, whole)
+    if asker:  # Its sums are few, so what costs is keeping each split up to date.
+        for needs in by_model.values():
+            needs.drop_needless_splits()
     with store.read():
         return {
             name: read_with_feed(store, config, name, needs, times, now, asker)
-            for name, needs in needs_of(rules, config.models, times, now, whole).items()
+            for name, needs in by_model.items()
         }
 
 
