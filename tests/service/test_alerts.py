@@ -133,7 +133,8 @@ def test_notes_and_a_manual_close_are_on_the_record(project, ops):
     project.send(*unfair())
     project.evaluate()
     assert project.run("alerts", "note", 1, "Looking [red]\x1b[2J", "--by", "on-call").status == 0
-    assert project.run("alerts", "close", 1, "--reason", "Test data", "--by", "risk").status == 0
+    closing = project.run("alerts", "close", 1, "--reason", "Test data", "--by", "risk")
+    assert closing.status == 0 and "can take several windows" in closing.out
     assert (project.states(), ops()) == (["manual"], ["firing", "resolved"])
     listing = project.run("alerts", "list").out
     assert "on-call: Looking [red]\\x1b[2J" in listing

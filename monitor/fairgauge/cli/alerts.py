@@ -193,5 +193,5 @@ def close(
         say(f"Closed alert {alert}. If the rule still cannot judge, a new alert opens.")
     else:
         say(f"Closed alert {alert}. If the breach goes on, a new alert opens.")
-        say("Evidence from before the window is spent, so for a small group that can take long.")
+        say("For a small group, whose evidence must add up afresh, that can take several windows.")
         say("To accept a breach for a time, add it to the rule's `exceptions`.")
