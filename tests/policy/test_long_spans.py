@@ -277,6 +277,21 @@ def test_a_span_that_is_retracted_and_sent_again_alerts_again(lender):
     assert lender.states() == ["corrected", "firing"]
 
 
+def test_a_report_says_that_the_figures_of_a_corrected_alert_no_longer_stand(lender, tmp_path):
+    lender.send(*days(70))
+    lender.evaluate()
+    period = TODAY - 70 * DAY, TODAY - 9 * DAY
+    repairing.retract(lender.workspace, "hiring", *period, {}, "Ann", "A test", False, NOW + 1)
+    lender.evaluate(60)
+    lender.now += DAY
+    period = "--from", format_time(NOW - 8 * DAY), "--to", format_time(NOW + HOUR)
+    assert lender.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
+    assert run("verify", tmp_path / "bundle").status == 0
+    said = "This is what the decisions showed before they were corrected."
+    (gap,) = json.loads((tmp_path / "bundle/findings.json").read_text())["disadvantages"]
+    assert gap["summary"].endswith(said) and said in (tmp_path / "bundle/report.html").read_text()
+
+
 def test_each_segment_has_its_own_start(lender):
     lender.policy(RULE | {"each": ["race"]})
     lender.send(*days(70, race="A"), *days(70, FAIR, race="B"), *days(70, race="C"))

@@ -209,22 +209,29 @@ class PeriodReport:
         return findings_of(self._assessments(), recent=False)
 
     @cached_property
-    def fired_on(self) -> list[tuple[float, Finding]]:
-        """The findings that the period's alerts fired on, each with when."""
-        fired_on = []
+    def _fired(self) -> list[tuple[AlertRecord, Finding]]:
+        """The findings that the period's alerts fired on, each with its alert."""
+        fired = []
         for alert in self.alerts:
             if alert["fired_at"] and alert["model"] in self.models:
                 model, severity = self.models[alert["model"]], cast(Severity, alert["severity"])
-                fired_on += [
-                    (parse_time(alert["fired_at"]), without_assumption(record, model, severity))
+                fired += [
+                    (alert, without_assumption(record, model, severity))
                     for record in alert["verdicts"]
                 ]
-        return fired_on
+        return fired
+
+    @property
+    def fired_on(self) -> list[tuple[float, Finding]]:
+        """Those findings, each with when its alert fired."""
+        return [
+            (parse_time(at), found) for alert, found in self._fired if (at := alert["fired_at"])
+        ]
 
     @property
     def _with_fired(self) -> list[Finding]:
         """The findings and those that alerts fired on, since an average can hide a short breach."""
-        return self.findings + [finding for _, finding in self.fired_on]
+        return self.findings + [finding for _, finding in self._fired]
 
     @cached_property
     def disadvantages(self) -> list[Disadvantage]:
@@ -235,14 +242,19 @@ class PeriodReport:
         return [*map(self._with_origin, differences(self._with_fired))]
 
     def _with_origin(self, gap: _Gap) -> _Gap:
-        """A gap that says so if its figures are an alert's, and begin before the period."""
-        period = gap.finding.period
-        is_of_alert = any(gap.finding is finding for _, finding in self.fired_on)
-        if not (is_of_alert and period and period[0] < self.period[0]):
+        """A gap that says so if its figures are an alert's, and are older or were corrected."""
+        alert = next((alert for alert, found in self._fired if found is gap.finding), None)
+        if alert is None:
             return gap
-        which = "are from" if period[1] <= self.period[0] else "include decisions from"
-        origin = f"An alert fired on these figures, which {which} before the report's period."
-        return replace(gap, summary=f"{gap.summary} {origin}")
+        sentences, period = [gap.summary], gap.finding.period
+        if period and period[0] < self.period[0]:
+            which = "are from" if period[1] <= self.period[0] else "include decisions from"
+            sentences.append(
+                f"An alert fired on these figures, which {which} before the report's period."
+            )
+        if alert["resolution"] == "corrected":
+            sentences.append("This is what the decisions showed before they were corrected.")
+        return replace(gap, summary=" ".join(sentences))
 
     @property
     def advice(self) -> list[str]:
