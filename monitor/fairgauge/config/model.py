@@ -2,6 +2,7 @@
 
 import zlib
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -375,3 +376,12 @@ class GroupNames:
 
     def add(self, attribute: str, value: str) -> None:
         self._shown[attribute][fold(value)] = value
+
+
+def with_fields(models: Mapping[str, Model], fields: Fields) -> dict[str, Model]:
+    """Some models as a topic or source reads them: with the keys that its own `fields` set."""
+    overrides = fields.model_dump(exclude_unset=True)
+    return {
+        name: model.model_copy(update={"fields": model.fields.model_copy(update=overrides)})
+        for name, model in models.items()
+    }

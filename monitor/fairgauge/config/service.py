@@ -23,6 +23,7 @@ from fairgauge.config.documents import (
     refuse_repeats,
 )
 from fairgauge.config.model import Fields, Model
+from fairgauge.config.sources import Source
 
 Severity = Literal["info", "warning", "error", "critical"]
 SQLITE_PREFIX = "sqlite:///"
@@ -225,6 +226,8 @@ def unused_secret(path: KeyPath) -> str | None:
     keys = [part for part in path if isinstance(part, str)]
     if keys[:1] in (["receivers"], ["kafka"]) and keys[-1] in ("url", "schema_registry"):
         return "http://unset.invalid"
+    if keys in (["sources", "sql"], ["sources", "folder"]):
+        return _UNUSED_SECRET
     is_key = keys[:1] == ["access"] or (
         keys[:1] == ["receivers"] and keys[-1] in ("secret", "routing_key")
     )
@@ -252,6 +255,7 @@ class Config(Section):
     max_series_per_rule: Annotated[int, Field(ge=100, le=10**9)] = 2000
     """The most series about groups and alerts that /metrics holds for one rule and model."""
     kafka: Kafka | None = None
+    sources: tuple[Source, ...] = ()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     receivers: tuple[Receiver, ...] = ()
 
@@ -280,6 +284,9 @@ class Config(Section):
         for index, topic in enumerate(topics):
             self._require_models(("kafka", "topics", index, "model"), topic.model)
         refuse_repeats(("kafka", "topics"), [topic.name for topic in topics])
+        for index, source in enumerate(self.sources):
+            self._require_models(("sources", index, "model"), source.model)
+        refuse_repeats(("sources",), [source.key for source in self.sources])
         refuse_repeats(("receivers",), [receiver.name for receiver in self.receivers])
         return self
 

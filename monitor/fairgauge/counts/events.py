@@ -1,6 +1,6 @@
 """Events on their way to the store, and what became of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
@@ -138,6 +138,17 @@ class OffsetMove(NamedTuple):
     after: Checkpoint
 
 
+class MarksMove(NamedTuple):
+    """The advance of a polled table or folder that commits with a batch."""
+
+    source: str
+    before: str | None
+    after: str
+    """This and `before` are the source's tokens: see `SourceMarks`."""
+    marks: Mapping[str, bytes | None]
+    """The marks that change, by name. None deletes one."""
+
+
 class Repair(NamedTuple):
     """A change to what is already counted. It goes on the record."""
 
@@ -168,6 +179,7 @@ class Batch:
     losses: list[Loss] = field(default_factory=list)
     subjects: list[SubjectRecord] = field(default_factory=list)
     offsets: list[OffsetMove] = field(default_factory=list)
+    marks: list[MarksMove] = field(default_factory=list)
     arrived: list[tuple[str | None, int]] = field(default_factory=list)
     """Models, as in `Loss`, with the number of rows that came for them. Whatever the events and
     losses do not account for is lost too."""
@@ -176,11 +188,11 @@ class Batch:
 
     @property
     def size(self) -> int:
-        others = len(self.rejections) + len(self.losses) + len(self.subjects) + len(self.offsets)
-        return sum(len(events.columns) for events in self.events) + others
+        others = self.rejections, self.losses, self.subjects, self.offsets, self.marks
+        return sum(len(events.columns) for events in self.events) + sum(map(len, others))
 
     def pieces(self, size: int) -> Iterator["Batch"]:
-        """The batch in pieces of at most `size` events or records. It must move no offsets."""
+        """The batch in pieces of at most `size` events or records. It must move nothing."""
         # Each piece answers for its own events, and the first for all the other rows.
         others = self.arrived + [(model, -len(columns)) for model, columns in self.events]
         piece = Batch(rejections=[*self.rejections], losses=[*self.losses], arrived=others)
@@ -246,4 +258,4 @@ class Receipt:
 
 
 class StaleOffsetError(Exception):
-    """Another reader has advanced the partition. Nothing of the batch was stored."""
+    """Another reader has advanced the partition or source. Nothing of the batch was stored."""

@@ -33,6 +33,7 @@ from fairgauge.store.removal_followers import RemovalFollowers
 from fairgauge.store.repairs import Repairs
 from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
+from fairgauge.store.source_marks import SourceMarks
 from fairgauge.store.splits import SplitReader
 from fairgauge.store.topic_ids import TopicIds
 from fairgauge.store.volume_reader import VolumeReader
@@ -90,4 +91,5 @@ class Store:
         self.failovers = Failovers(database, self.intake, self.pushed, self.erasure)
         self.files = Files(database, models)
         self.taking_out = TakingOut(database, models)
+        self.source_marks = SourceMarks(database)
         self.topic_ids = TopicIds(database)

@@ -10,7 +10,7 @@ import numpy as np
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_SECONDS_AHEAD
 from fairgauge.base.times import stamp_seconds
-from fairgauge.config.model import Model
+from fairgauge.config.model import Model, with_fields
 from fairgauge.config.service import Kafka, Topic
 from fairgauge.counts.events import Batch
 from fairgauge.read.events.model_reader import Arrivals, Origin
@@ -41,11 +41,7 @@ class TopicReader:
         self, topic: Topic, models: Mapping[str, Model], registry: RegistryDecoder | None
     ) -> None:
         self._topic, self._registry = topic, registry if topic.format == "avro" else None
-        overrides = topic.fields.model_dump(exclude_unset=True)
-        self._models = {
-            name: model.model_copy(update={"fields": model.fields.model_copy(update=overrides)})
-            for name, model in models.items()
-        }
+        self._models = with_fields(models, topic.fields)
         self._records = RecordReader(self._models)
 
     def read(self, messages: Sequence[Message], source: str, now: float) -> Batch:

@@ -518,6 +518,16 @@ CREATE TABLE topic_ids (
     id_columns $text NOT NULL,
     PRIMARY KEY (topic, id_columns)
 );
+CREATE TABLE source_tokens (
+    source $text NOT NULL PRIMARY KEY,
+    token $text NOT NULL
+);
+CREATE TABLE source_marks (
+    source $text NOT NULL,
+    name $text NOT NULL,
+    mark $bytes NOT NULL,
+    PRIMARY KEY (source, name)
+);
 ALTER TABLE pushed ADD COLUMN bars_events $integer NOT NULL DEFAULT 0;
 UPDATE pushed SET bars_events = 1 WHERE body <> replace(body, '"outcomes":[[', '') AND NOT EXISTS (
     SELECT 1 FROM decisions WHERE model = pushed.model AND bucket = pushed.bucket

@@ -62,7 +62,7 @@ class _PostgresDialect:
     now = "date_part('epoch', clock_timestamp())"
     types = {"integer": "BIGINT", "real": "DOUBLE PRECISION", "text": 'TEXT COLLATE "C"'}
     types |= {"key": _IDENTITY, "rising_key": _IDENTITY, "clustered": ""}
-    types |= {"side_by_side": _SIDE_BY_SIDE}
+    types |= {"bytes": "BYTEA", "side_by_side": _SIDE_BY_SIDE}
 
     def values(self, parameter: str, kind: str) -> str:
         items = f"jsonb_array_elements_text(CAST({parameter} AS jsonb))"

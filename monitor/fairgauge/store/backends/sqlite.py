@@ -39,7 +39,7 @@ class _SqliteDialect:
     now = "(julianday('now') - 2440587.5) * 86400"
     types = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "clustered": "WITHOUT ROWID"}
     types |= {"key": "INTEGER PRIMARY KEY", "rising_key": "INTEGER PRIMARY KEY AUTOINCREMENT"}
-    types |= {"side_by_side": "SELECT 1"}
+    types |= {"bytes": "BLOB", "side_by_side": "SELECT 1"}
 
     def values(self, parameter: str, kind: str) -> str:
         return f"SELECT value FROM json_each({parameter})"

@@ -36,6 +36,7 @@ from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 from fairgauge.store.ledger import record_unconfigured
 from fairgauge.store.scrubbing import scrub
+from fairgauge.store.source_marks import move_marks
 
 _LARGE_BATCH = 10_000
 Receipts = defaultdict[str, Receipt]
@@ -103,6 +104,7 @@ class Intake:
                 model_batches.append(model_batch.prepare(batch, sent_at, receipts))
             _lock(connection, whole.offsets, model_batches)
             _advance(connection, whole.offsets)
+            move_marks(connection, whole.marks)
             for model_batch in model_batches:
                 model_batch.apply(receipts)
             _acknowledge_subjects(whole.subjects, subject_results, receipts)

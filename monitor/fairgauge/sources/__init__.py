@@ -1,0 +1,1 @@
+"""Polls tables and folders into the store."""
