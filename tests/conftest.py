@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 from support import scheduling  # noqa: E402
 from support.brokers import Broker, Brokers  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
+from support.object_store import Bucket, Seaweed  # noqa: E402
 from support.project import Project  # noqa: E402
 from support.servers import Hook, Postgres, Service  # noqa: E402
 
@@ -32,7 +33,7 @@ typer.main.get_command = functools.cache(typer.main.get_command)
 # The packages of fairgauge's extras.
 MITIGATE = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
 OPTIONAL = ("botocore", "confluent_kafka", "psycopg", "pyspark", *MITIGATE)
-SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres"}
+SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres", "s3"}
 
 
 class Module(pytest.Module):
@@ -111,6 +112,24 @@ def postgres():
     server = Postgres(fsync=False)
     yield server.start()
     server.kill()
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with ExitStack() as stack:
+        server = Seaweed(tmp_path_factory.mktemp("seaweed"))
+        stack.callback(server.kill)
+        yield server.start()
+
+
+@pytest.fixture
+def s3(seaweed, monkeypatch):
+    """An empty folder on a real S3 server, at which the AWS variables of the environment point."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in seaweed.environment.items():
+        monkeypatch.setenv(name, value)
+    return Bucket(seaweed)
 
 
 def pytest_generate_tests(metafunc):

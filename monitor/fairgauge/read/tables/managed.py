@@ -1,6 +1,8 @@
 """Folders whose own log says which of their files count."""
 
 import os
+import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -8,8 +10,10 @@ from urllib.parse import unquote
 import msgspec
 
 from fairgauge.base.errors import InputError
+from fairgauge.read.tables.part_names import STREAM_LOG
 
-_STREAM_LOG = "_spark_metadata"
+MANAGED_LOGS = "_delta_log", ".hoodie"
+_IN_MANAGED_LOG = re.compile(r"(?:^|/)(?:_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\.json$)")
 
 
 class _Committed(msgspec.Struct):
@@ -18,14 +22,29 @@ class _Committed(msgspec.Struct):
     path: str
 
 
-def refuse_managed_table(folder: Path) -> None:
-    """Refuse a Delta, Hudi or Iceberg table, which keeps the files of deleted rows."""
-    is_iceberg = _is_folder(folder / "metadata") and any(folder.glob("metadata/*.metadata.json"))
-    if is_iceberg or _is_folder(folder / "_delta_log") or _is_folder(folder / ".hoodie"):
-        raise InputError(
+class ManagedTableError(InputError):
+    """A folder is a Delta, Hudi or Iceberg table, which keeps the files of deleted rows."""
+
+    def __init__(self, folder: Path | str) -> None:
+        super().__init__(
             f"{folder}: is a Delta, Hudi or Iceberg table; export it as plain Parquet, or count "
             "it with `fairgauge spark`"
         )
+
+
+def refuse_managed_table(folder: Path) -> None:
+    """Refuse a folder that is a Delta, Hudi or Iceberg table."""
+    is_iceberg = _is_folder(folder / "metadata") and any(folder.glob("metadata/*.metadata.json"))
+    if is_iceberg or any(_is_folder(folder / log) for log in MANAGED_LOGS):
+        raise ManagedTableError(folder)
+
+
+def managed_table_among(names: Iterable[str]) -> str | None:
+    """The folder of the first such table that some files' paths show. The top folder is ""."""
+    for name in names:
+        if found := _IN_MANAGED_LOG.search(name):
+            return name[: found.start()]
+    return None
 
 
 def without_uncommitted(files: list[Path]) -> list[Path]:
@@ -33,8 +52,8 @@ def without_uncommitted(files: list[Path]) -> list[Path]:
 
     @cache
     def committed_in(folder: Path) -> set[str] | None:
-        if _is_folder(folder / _STREAM_LOG):
-            return _committed_names(folder / _STREAM_LOG)
+        if _is_folder(folder / STREAM_LOG):
+            return committed_names(folder / STREAM_LOG)
         return None if folder == folder.parent else committed_in(folder.parent)
 
     return [
@@ -44,7 +63,7 @@ def without_uncommitted(files: list[Path]) -> list[Path]:
     ]
 
 
-def _committed_names(log: Path) -> set[str]:
+def committed_names(log: Path) -> set[str]:
     """The names in a stream's log, whose files have a version and then a line for each."""
     try:
         return {
