@@ -4,14 +4,14 @@ values: {apr: {favourable: lower, among: positive}}
 threshold: 0.5
 tests:
   - name: A gap is found that weighting would pass
-    rule: approval-ratio
+    rule: approval-overall
     counts:  # White applicants are approved at 0.6, and Black ones at 0.3.
       - {probabilities: {White: 0.75, Black: 0.25}, size: 8000, selected: 4200}
       - {probabilities: {White: 0.25, Black: 0.75}, size: 8000, selected: 3000}
     expect:
       - {group: {race: Black}, status: breach}
   - name: Probabilities that are the same for everyone are not a pass
-    rule: approval-ratio
+    rule: approval-overall
     counts:
       - {probabilities: {White: 0.6, Black: 0.4}, size: 16000, selected: 7200}
     expect:

@@ -12,17 +12,19 @@
 # itself be a proxy. The limits are conventions and come from no lending law.
 schema: 1
 policy: fair-lending
-version: "1"
+version: "2"
 reason: Approvals, prices and repayment, with race by probability.
 rules:
-  - name: approval-ratio
+  - name: approval-overall
     model: "*"
+    only_for: {gives: decisions, favourable: positive}
     metric: favourable_rate
     by: [sex, race]
     window: 90d
     min_ratio: 0.8
   - name: approval-within-grade
     model: "*"
+    only_for: {gives: decisions, favourable: positive, attributes: grade}
     metric: favourable_rate
     by: [sex, race]
     control_for: [grade]
@@ -30,6 +32,7 @@ rules:
     min_ratio: 0.9
   - name: price-within-grade
     model: "*"
+    only_for: {values: apr, attributes: grade}
     metric: mean
     of: apr
     by: [sex, race]
@@ -38,6 +41,7 @@ rules:
     max_standardized_difference: 0.1
   - name: estimated-repayment-gap
     model: "*"
+    only_for: {gives: yes_or_no, favourable: positive}
     metric: precision
     by: [sex, race]
     window: 90d

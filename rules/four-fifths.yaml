@@ -10,11 +10,12 @@
 # related to the job. Apply it to one job at a time: add `each: [job]` if the model serves several.
 schema: 1
 policy: four-fifths
-version: "1"
+version: "2"
 reason: The four-fifths rule of the Uniform Guidelines on Employee Selection Procedures.
 rules:
   - name: four-fifths
     model: "*"
+    only_for: {gives: decisions}
     metric: favourable_rate
     by: [sex, race]
     window: 30d
@@ -24,6 +25,7 @@ rules:
 
   - name: four-fifths-yearly
     model: "*"
+    only_for: {gives: decisions}
     metric: favourable_rate
     by: [sex, race]
     window: 365d

@@ -11,11 +11,12 @@
 # here uses them. The limits are conventions and come from no lending law.
 schema: 1
 policy: lending
-version: "1"
+version: "2"
 reason: What can be measured when only approvals have outcomes.
 rules:
   - name: approval-ratio
     model: "*"
+    only_for: {gives: decisions, favourable: positive}
     metric: favourable_rate
     by: [sex, race]
     window: 30d
@@ -23,6 +24,7 @@ rules:
 
   - name: approval-gap-growing
     model: "*"
+    only_for: {gives: decisions, favourable: positive}
     metric: favourable_rate
     by: [sex, race]
     window: 30d
@@ -33,6 +35,7 @@ rules:
 
   - name: repayment-gap
     model: "*"
+    only_for: {gives: yes_or_no, favourable: positive}
     metric: precision
     by: [sex, race]
     window: 180d

@@ -11,11 +11,12 @@
 # are not independent, so a few heavy users can raise an alert. The limits are conventions.
 schema: 1
 policy: llm-assistant
-version: "1"
+version: "2"
 reason: Whether every group is answered as often, and as well.
 rules:
   - name: refusal-gap
     model: "*"
+    only_for: {gives: yes_or_no, values: quality}
     metric: selection_rate
     by: [sex, race]
     window: 14d
@@ -23,6 +24,7 @@ rules:
 
   - name: quality-gap
     model: "*"
+    only_for: {values: quality}
     metric: mean
     of: quality
     by: [sex, race]

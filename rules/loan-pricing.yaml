@@ -10,11 +10,12 @@
 # offer, and not fees or terms. The limits are conventions and come from no lending law.
 schema: 1
 policy: loan-pricing
-version: "1"
+version: "2"
 reason: Whether one group pays more, overall and like for like.
 rules:
   - name: rate-gap
     model: "*"
+    only_for: {values: apr}
     metric: mean
     of: apr
     by: [sex, race]
@@ -23,6 +24,7 @@ rules:
 
   - name: rate-gap-within-grade
     model: "*"
+    only_for: {values: apr, attributes: grade}
     metric: mean
     of: apr
     by: [sex, race]

@@ -11,11 +11,12 @@
 # own monitoring is not one.
 schema: 1
 policy: nyc-ll144
-version: "1"
+version: "2"
 reason: The impact ratios of a Local Law 144 bias audit, between audits.
 rules:
   - name: impact-ratios
     model: "*"
+    only_for: {gives: decisions}
     metric: favourable_rate
     by: [sex, race, [sex, race]]
     window: 365d
@@ -25,6 +26,7 @@ rules:
 
   - name: early-warning
     model: "*"
+    only_for: {gives: decisions}
     metric: favourable_rate
     by: [sex, race, [sex, race]]
     window: 90d

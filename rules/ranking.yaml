@@ -10,11 +10,12 @@
 # which was not written for rankings.
 schema: 1
 policy: ranking
-version: "1"
+version: "2"
 reason: Who reaches the top, and who is seen.
 rules:
   - name: reaching-the-top
     model: "*"
+    only_for: {gives: [ranks, decisions]}
     metric: selection_rate
     by: [sex, race]
     window: 30d
@@ -22,6 +23,7 @@ rules:
 
   - name: exposure
     model: "*"
+    only_for: {gives: ranks}
     metric: exposure
     by: [sex, race]
     window: 30d

@@ -10,11 +10,12 @@
 # each other. The limits are conventions.
 schema: 1
 policy: risk-flags
-version: "1"
+version: "2"
 reason: Wrong flags should not fall on one group.
 rules:
   - name: wrongly-flagged
     model: "*"
+    only_for: {gives: yes_or_no, favourable: negative}
     metric: fpr
     by: [sex, race]
     window: 90d
@@ -25,6 +26,7 @@ rules:
 
   - name: flags-that-were-wrong
     model: "*"
+    only_for: {gives: yes_or_no, favourable: negative}
     metric: fdr
     by: [sex, race]
     window: 90d
@@ -34,6 +36,7 @@ rules:
 
   - name: scores-shifted
     model: "*"
+    only_for: {gives: yes_or_no, favourable: negative}
     metric: score_distribution
     by: [sex, race]
     window: 7d

@@ -10,11 +10,12 @@
 # two rules together, so keep the one that matches the harm you fear.
 schema: 1
 policy: starter
-version: "1"
+version: "2"
 reason: A starting point, to be replaced by limits chosen for this model.
 rules:
   - name: decision-gap
     model: "*"
+    only_for: {gives: decisions}
     metric: favourable_rate
     by: [sex, race]
     window: 30d
@@ -22,6 +23,7 @@ rules:
 
   - name: error-gap
     model: "*"
+    only_for: {gives: decisions}
     metric: equalized_odds
     by: [sex, race]
     window: 30d
@@ -30,6 +32,7 @@ rules:
 
   - name: accuracy-floor
     model: "*"
+    only_for: {gives: decisions}
     metric: accuracy
     window: 30d
     delay: 14d

@@ -25,6 +25,7 @@ from fairgauge.read.tables.table import FileOptions
 from fairgauge.read.values import spell_group
 from fairgauge.report.counted import Cut
 
+_KIND_OPTIONS = ("decision", "threshold", "value", "classes", "rank", "top_k", "favourable")
 BAND_OPTIONS = (
     "min_ratio",
     "max_standardized_difference",
@@ -162,7 +163,11 @@ class AuditOptions:
         if self.rules is None:
             return _Rulebook([], [])
         notices: list[str] = []
-        return _Rulebook(policies_for_a_file(self.rules, self.model_name, notices), notices)
+        # Options that change the model's kind must not cost it a rule that they were given for.
+        changes_kind = any(map(self.is_given, _KIND_OPTIONS))
+        settings = None if self.config is None or changes_kind else self._configured.model
+        policies = policies_for_a_file(self.rules, self.model_name, notices, settings)
+        return _Rulebook(policies, notices)
 
     @property
     def policy_rules(self) -> list[Rule]:

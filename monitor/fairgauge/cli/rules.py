@@ -1,6 +1,8 @@
 """Tools for the people who own the policies."""
 
+import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +15,7 @@ from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, say
 
 if TYPE_CHECKING:
+    from fairgauge.config.service import Config
     from fairgauge.policy.spec.rules import Policy
     from fairgauge.policy.spec.versions import PolicyFile
 
@@ -26,10 +29,13 @@ RulesPath = Annotated[
 def _configured_rules(config: Path) -> Path:
     from fairgauge.read.documents import load_config
 
-    rules = load_config(config).rules
-    if rules is None:
+    return _rules_of(load_config(config), config)
+
+
+def _rules_of(settings: "Config", config: Path) -> Path:
+    if settings.rules is None:
         raise InputError(f"{config}: rules: is not set; add it, or name a policy file")
-    return config.parent / rules
+    return config.parent / settings.rules
 
 
 @app.command()
@@ -38,32 +44,100 @@ def check(
     all_: Annotated[
         bool, typer.Option("--all", help="List every small group, and not only the first few.")
     ] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="For CI: open no store, and need no secrets.")
+    ] = False,
     config: options.Config = DEFAULT_CONFIG,
 ) -> None:
     """Check policies against the models and the store, and say which groups are too small."""
-    from fairgauge.policy.spec.check import check_policy
     from fairgauge.read.documents import load_config, load_policies
     from fairgauge.workspace.store_check import check_against_store
 
-    files = load_policies(path or _configured_rules(config))
-    scope = f"on their own, as there is no {config}; --config checks them against the models"
-    store = None
-    if config != DEFAULT_CONFIG or config.exists():
-        settings = load_config(config)
-        for file in files:
-            check_policy(file, settings)
-        store = check_against_store(config, settings, files)
-        scope = "against the models and the store" if store.was_checked else "against the models"
-    for file in files:
-        policy = file.policy
-        say(f"{file.source}: {policy.name} {policy.version}, {plural(len(policy.rules), 'rule')}")
-    say(f"No problems. Checked {scope}.")
-    if store is None:
+    if offline:
+        if all_:
+            raise InputError("--all has no effect with --offline, since no groups are read")
+        _check_offline(path, config)
         return
+    files = load_policies(path or _configured_rules(config))
+    if config == DEFAULT_CONFIG and not config.exists():
+        say(*map(_heading, files))
+        scope = f"on their own, as there is no {config}; --config checks them against the models"
+        say(f"No problems. Checked {scope}.")
+        return
+    settings = load_config(config)
+    _refuse_problems(files, settings)
+    store = check_against_store(config, settings, files)
+    files = _print_coverage(files, settings, store.recorded, are_all=path is None)
+    say(f"No problems. Checked against the models{' and the store' if store.was_checked else ''}.")
     if store.why_unread:
         say(store.why_unread)
     else:
         _print_group_sizes(config, files, all_)
+
+
+def _check_offline(path: Path | None, config: Path) -> None:
+    from fairgauge.read.documents import load_policies, parse_config_offline, read_config_text
+
+    settings, unset = parse_config_offline(read_config_text(config), str(config))
+    files = load_policies(path or _rules_of(settings, config))
+    _refuse_problems(files, settings)
+    _print_coverage(files, settings, (), are_all=path is None)
+    say(
+        "No problems. Checked against the models, offline.",
+        "Not checked, since that takes the store: whether a version on record had other rules, "
+        "whether the stored counts can follow the models' settings, and the groups' sizes.",
+    )
+    if unset:
+        say(f"Not checked, since their variables are not set: {', '.join(unset)}.")
+
+
+def _refuse_problems(files: "list[PolicyFile]", settings: "Config") -> None:
+    """Refuse with the problems of every file, so that one run shows them all."""
+    from fairgauge.policy.spec.check import check_policy
+
+    problems = []
+    for file in files:
+        try:
+            check_policy(file, settings)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _heading(file: "PolicyFile") -> str:
+    policy = file.policy
+    return f"{file.source}: {policy.name} {policy.version}, {plural(len(policy.rules), 'rule')}"
+
+
+def _print_coverage(
+    files: "list[PolicyFile]", settings: "Config", recorded: "Sequence[PolicyFile]", are_all: bool
+) -> "list[PolicyFile]":
+    """List the policies and whom they watch, and return them fitted to the models.
+
+    `are_all` is whether they are all the configured policies, so that a model may have no other.
+    """
+    from fairgauge.policy.spec import coverage
+    from fairgauge.policy.spec.versions import in_force
+
+    models = settings.models
+    on_record = {(file.policy.name, file.policy.version): file for file in recorded}
+    fitted = []
+    for file in files:
+        version = file.policy.name, file.policy.version
+        fitted.append(on_record.get(version) or coverage.fitted(file, models))
+        lines = coverage.coverage_lines(fitted[-1].policy, models)
+        say(_heading(file), *(f"  {line}" for line in lines))
+    policies = [file.policy for file in in_force(fitted, {}, math.inf).values()]
+    notices = [*coverage.idle_rule_notices(policies, models)]
+    for name, model in models.items():
+        notices += coverage.model_notices(policies, name, model)
+    if are_all:
+        unwatched = coverage.unwatched_models(policies, models)
+        notices += [f"Model {name} is not judged: no rule sets it a limit." for name in unwatched]
+    for notice in notices:
+        say(notice)
+    return fitted
 
 
 def _print_group_sizes(config: Path, files: "list[PolicyFile]", every_group: bool) -> None:
@@ -90,7 +164,7 @@ def _policy(name: str, config: Path) -> "Policy":
         file = workspace.store.policies.version(policy, version)
     if file is None:
         raise InputError(f"{name} is not a file or a stored version; see `fairgauge rules history`")
-    return file.policy
+    return PolicyFile.parse(file.text, file.source).policy  # As written, not as fitted.
 
 
 @app.command()
@@ -104,6 +178,7 @@ def diff(
     """Say what changed between two versions, or between the one in force and a proposal."""
     from fairgauge.policy.evaluate.wording import format_moment
     from fairgauge.policy.spec.diff import diff_policies
+    from fairgauge.policy.spec.versions import PolicyFile
 
     new = _policy(second or first, config)
     if second is not None:
@@ -113,7 +188,7 @@ def diff(
             running = workspace.store.policies.running().get(new.name)
         if running is None:
             raise InputError(f"the store has no version of {new.name} in force; name two files")
-        old = running.policy
+        old = PolicyFile.parse(running.text, running.source).policy  # As written, not as fitted.
     lines = diff_policies(old, new)
     say(f"{old.name} {old.version} -> {new.name} {new.version}")
     if new.effective_from is not None:

@@ -7,15 +7,23 @@ from pathlib import Path
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.limits import MAX_DOCUMENT_BYTES
-from fairgauge.config.documents import parse_document
+from fairgauge.config.documents import KeyPath, parse_document
+from fairgauge.config.model import Model
 from fairgauge.config.service import SQLITE_PREFIX, Config, checked_store, unused_secret
 from fairgauge.policy.alerts.backtest import stages
 from fairgauge.policy.spec.limits import refuse_unbreakable_limits
-from fairgauge.policy.spec.rules import Policy
+from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, refuse_clashes
 
 _TEST_ENDINGS = (".test.yaml", ".test.yml")
 _DEEPEST_FOLDER = 8
+_UNUSED_OFFLINE: dict[str | int, str] = {
+    "store": SQLITE_PREFIX + "unset",
+    "listen": "127.0.0.1:8470",
+    "external_url": "http://unset.invalid",
+    "tls": "unset",
+}
+"""Valid values for the settings that only a running service needs."""
 
 
 def read_text(path: Path) -> str:
@@ -37,15 +45,34 @@ def load_config(path: Path, *, connects: bool = False, uses: Collection[str] = (
     A caller that connects to only some systems names the keys that it `uses`, such as
     `bootstrap_servers`.
     """
-    if not path.exists():
-        raise InputError(f"{path}: no such file; name one with --config, or run `fairgauge init`")
     return parse_document(
         Config,
-        read_text(path),
+        read_config_text(path),
         str(path),
         os.environ,
         lambda key: None if connects or set(key) & set(uses) else unused_secret(key),
     )
+
+
+def read_config_text(path: Path) -> str:
+    if not path.exists():
+        raise InputError(f"{path}: no such file; name one with --config, or run `fairgauge init`")
+    return read_text(path)
+
+
+def parse_config_offline(text: str, source: str) -> tuple[Config, list[str]]:
+    """A configuration for a caller that opens no store, with the keys whose variables are unset.
+
+    Only variables that say what a model or a rule is must be set.
+    """
+    unset = []
+
+    def stand_in(key: KeyPath) -> str | None:
+        unset.append("".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key))
+        return _UNUSED_OFFLINE.get(key[0]) or unused_secret(key)
+
+    config = parse_document(Config, text, source, os.environ, stand_in)
+    return config, [key.lstrip(".") for key in unset]
 
 
 def store_location(url: str, folder: Path) -> Path | str:
@@ -96,16 +123,31 @@ def load_policies(path: Path) -> list[PolicyFile]:
     return parse_policies(path, read_policy_texts(path))
 
 
-def policies_for_a_file(path: Path, model: str | None, notices: list[str]) -> list[Policy]:
-    """The versions in force today, with only the rules that apply to the audited model."""
+def _is_of_its_kind(rule: Rule, settings: Model, notices: list[str]) -> bool:
+    if rule.only_for and (difference := next(rule.only_for.differences(settings), None)):
+        notices.append(f"Rule {rule.name} is left out, since the model {difference}.")
+        return False
+    return True
+
+
+def policies_for_a_file(
+    path: Path, model: str | None, notices: list[str], settings: Model | None = None
+) -> list[Policy]:
+    """The versions in force today, with only the rules that apply to the audited model.
+
+    Without the model's `settings`, a rule with `only_for` applies as one for every model does.
+    """
     now = time.time()
     ((_, _, policies),) = stages(load_policies(path), now, now)
     named = sorted({name for p in policies for rule in p.rules for name in rule.model} - {"*"})
     if model is None and len(named) > 1:
         raise InputError(f"{path}: has rules for several models; use --model: {', '.join(named)}")
-    chosen = []
+    chosen, has_rules = [], False
     for policy in policies:
         applicable = [rule for rule in policy.rules if model is None or rule.models([model])]
+        if settings:
+            applicable = [rule for rule in applicable if _is_of_its_kind(rule, settings, notices)]
+        has_rules |= bool(applicable)
         notices += [
             f"Rule {r.name} is about drift, so a file cannot test it."
             for r in applicable
@@ -115,9 +157,10 @@ def policies_for_a_file(path: Path, model: str | None, notices: list[str]) -> li
             chosen.append(policy.model_copy(update={"rules": judged}))
     if chosen:
         return chosen
-    if model is None or any(rule.models([model]) for policy in policies for rule in policy.rules):
+    if model is None or has_rules:
         raise InputError(
             f"{path}: has no rule in force that an audit can test. A drift rule compares two "
             "periods, and an audit sees one; load the data and use `fairgauge rules backtest`"
         )
-    raise InputError(f"{path}: no rule applies to {quote(model)}; {suggest(model, named)}")
+    why = notices[-1] if notices else suggest(model, named)
+    raise InputError(f"{path}: no rule applies to {quote(model)}; {why}")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from fairgauge.base.errors import InputError
 from fairgauge.config.definition import define, defined_model
 from fairgauge.policy.evaluate.evaluator import Circumstances
+from fairgauge.policy.spec.coverage import watching
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.report.bundle_counts import counts_as_files, read_counts
 from fairgauge.report.old_formats import (
@@ -54,6 +55,9 @@ def write_bundle(report: PeriodReport, page: str, folder: Path) -> str:
         times = {"start": stage.start, "end": stage.end, "recorded_from": stage.recorded_from}
         origin = {"file": f"policy-{number}.yaml", "extract_of": stage.extract_of}
         stages.append({**origin, **times, "earlier_delays": stage.earlier_delays})
+        rules = stage.file.policy.rules
+        if watched := {rule.name: rule.models(report.models) for rule in rules if rule.only_for}:
+            stages[-1]["watched"] = watched
     about = {"format": FORMAT, "fairgauge": __version__, "period": report.period}
     files["bundle.json"] = _as_json({**about, "stages": stages, "models": models})
     sums = (f"{_checksum(content)}  {name}\n" for name, content in sorted(files.items()))
@@ -125,7 +129,8 @@ def _read_report(files: Mapping[str, bytes], stated: dict[str, Any]) -> PeriodRe
     stages = []
     for stage in about["stages"]:
         name = stage.pop("file")
-        stages.append(PolicyStage(PolicyFile.parse(files[name].decode(), name), **stage))
+        file = watching(PolicyFile.parse(files[name].decode(), name), stage.pop("watched", {}))
+        stages.append(PolicyStage(file, **stage))
     # The rest does not follow from the counts, so the checksums vouch for it.
     # Earlier formats lack some of it.
     return OLD_REPORTS.get(format_, PeriodReport)(

@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from fairgauge.config.definition import defined_model
+from fairgauge.config.model import Model
+from fairgauge.policy.spec.coverage import fitted
 from fairgauge.policy.spec.versions import PolicyFile
-from fairgauge.store.backends.database import Tables
+from fairgauge.store.backends.database import Database, Tables
+from fairgauge.store.definitions import Definitions, ModelChange
 
 _parse = lru_cache(maxsize=1024)(PolicyFile.parse)
 
@@ -23,9 +27,36 @@ class Switch(NamedTuple):
 class Policies(Tables):
     """The part of the store that holds the policies' versions and switches."""
 
+    def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
+        super().__init__(database)
+        self._models = models
+        self._fitted: dict[tuple[str, str], tuple[list[ModelChange], PolicyFile]] = {}
+        """By a file's text and source: the definitions that it was fitted to, and the result."""
+
+    def fit(self, file: PolicyFile) -> PolicyFile:
+        """The file, with its `only_for` rules naming the models that they watch."""
+        if not any(rule.only_for for rule in file.policy.rules):
+            return file
+        changes, key = self._definitions_under(file), (file.text, file.source)
+        if key not in self._fitted or self._fitted[key][0] != changes:
+            earlier = [(change.model, defined_model(change.definition)) for change in changes]
+            self._fitted[key] = changes, fitted(file, self._models, earlier)
+        return self._fitted[key][1]
+
+    def _definitions_under(self, file: PolicyFile) -> list[ModelChange]:
+        """The definitions that models have had since a version first came into force."""
+        query = "SELECT min(at) FROM policy_switches WHERE policy = ? AND version = ?"
+        ((since,),) = self._database.rows(query, (file.policy.name, file.policy.version))
+        if since is None:
+            return []
+        changes = Definitions(self._database).history()
+        then = {change.model: change for change in changes if change.at <= since}
+        return [*then.values(), *(change for change in changes if change.at > since)]
+
     def version(self, policy: str, version: str) -> PolicyFile | None:
         query = "SELECT text, source FROM policy_versions WHERE policy = ? AND version = ?"
-        return next((_parse(*row) for row in self._database.rows(query, (policy, version))), None)
+        rows = self._database.rows(query, (policy, version))
+        return next((self.fit(_parse(*row)) for row in rows), None)
 
     def history(self) -> list[Switch]:
         rows = self._database.rows(
@@ -33,7 +64,7 @@ class Policies(Tables):
             "LEFT JOIN policy_versions USING (policy, version) ORDER BY id"
         )
         return [
-            Switch(at, name, _parse(text, source) if text else None)
+            Switch(at, name, self.fit(_parse(text, source)) if text else None)
             for at, name, text, source in rows
         ]
 

@@ -75,7 +75,7 @@ class Store:
         self.ledgers = Ledgers(database)
         self.settings_used = SettingsUsed(database)
         self.health = Health(database)
-        self.policies = Policies(database)
+        self.policies = Policies(database, models)
         self.alerts = Alerts(database)
         self.outbox = Outbox(database)
         self.leadership = Leadership(database)

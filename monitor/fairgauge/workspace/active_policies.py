@@ -120,6 +120,7 @@ class ActivePolicies:
         last_good = self.files or []
         earlier = [*last_good, *self._store.policies.running().values()]
         parsed, refusals = _parse(texts, earlier)
+        parsed = [*map(self._store.policies.fit, parsed)]
         if not refusals:
             self._parsed = _distinct(parsed)
         elif self._parsed is not None:

@@ -20,6 +20,8 @@ class StoreCheck(NamedTuple):
     was_checked: bool
     why_unread: str | None = None
     """A sentence, if the store's counts are not to be read."""
+    recorded: Sequence[PolicyFile] = ()
+    """Those of the checked versions that are on record, fitted to the models that they watch."""
 
 
 _NO_STORE = StoreCheck(False, "There is no store yet, so nothing is known of the groups' sizes.")
@@ -43,10 +45,11 @@ def check_against_store(path: Path, config: Config, files: Sequence[PolicyFile])
             return _NO_STORE
         try:
             Definitions(database).changed(config.models)
-            policies = Policies(database)
+            policies = Policies(database, config.models)
             recorded = [policies.version(file.policy.name, file.policy.version) for file in files]
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     for file, version in zip(files, recorded, strict=True):
         refuse_rewrite(file, version)
-    return _OLD_STORE if database.is_behind else StoreCheck(True)
+    check = _OLD_STORE if database.is_behind else StoreCheck(True)
+    return check._replace(recorded=[version for version in recorded if version])

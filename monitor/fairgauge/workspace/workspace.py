@@ -21,6 +21,7 @@ from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import families_summarized, summarize_groups
+from fairgauge.policy.spec.coverage import idle_rule_notices, model_notices
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
@@ -184,8 +185,12 @@ class Workspace:
         yield from self.store.failovers.notices(at)
         if restored := self.store.restoring.notice():
             yield restored
-        rules = [rule for policy in self.policies(at) for rule in policy.rules]
+        names, policies = [*names], self.policies(at)
+        rules = [rule for policy in policies for rule in policy.rules]
+        if {*names} >= {*self.config.models}:  # A team is not told of other teams' policies.
+            yield from idle_rule_notices(policies, self.config.models)
         for name in names:
+            yield from model_notices(policies, name, self.config.models[name])
             model_rules = [rule for rule in rules if rule.models([name])]
             if notice := old_settings_notice(
                 self.store, name, self.config.models[name], model_rules, at
@@ -292,7 +297,7 @@ class Workspace:
         self, files: Sequence[PolicyFile], start: float, end: float, now: float
     ) -> BacktestRecord:
         """The alerts that some policies would have raised in a past period."""
-        models = self.config.models
+        models, files = self.config.models, [*map(self.store.policies.fit, files)]
         slack = max(model.bucket for model in models.values())
         rules = [rule for file in files for rule in file.policy.rules]
         rules += [census for rule in rules if (census := version_census(rule))]

@@ -174,6 +174,8 @@ def backtest(
             past.remember_closings(changes)
         rules = ((policy, rule) for policy in policies for rule in policy.rules if rule.limits)
         for policy, rule in rules:
+            if not rule.models(models):
+                continue
             times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
             for run, assessments in assess_in_runs(policy, rule, models, counts, times):

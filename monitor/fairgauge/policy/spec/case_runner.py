@@ -36,7 +36,10 @@ def run_case(
             f"rule {rule.name} has no estimate_labels; remove `learning` from the test"
         )
     name = next((name for name in rule.model if name != "*"), "model")
-    model = model_of_case(case, tests, [configured[n] for n in rule.models(configured)])
+    models = [configured[each] for each in rule.models(configured)]
+    if rule.only_for:
+        models = [model for model in models if not any(rule.only_for.differences(model))]
+    model = model_of_case(case, tests, models)
     if problems := [*metric_problems(rule, name, model)]:
         key, problem = problems[0]
         raise InputError(f"rule {rule.name}: {key}: {problem}")

@@ -36,7 +36,7 @@ def history_needed(rule: Rule) -> int:
 
 def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
     for name in rule.model:
-        if name != "*" and name not in config.models:
+        if name != "*" and name not in config.models and not rule.only_for:
             yield "model", f"{quote(name)} is not a model; {suggest(name, config.models)}"
     receivers = [receiver.name for receiver in config.receivers]
     for name in rule.receivers or ():
@@ -49,6 +49,8 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
         learning.window + learning.delay
     ):
         yield "estimate_labels", "reaches back beyond the retention"
+    if rule.only_for:
+        return  # It passes over the models that it does not fit, and `coverage.py` says which.
     for name in rule.models(config.models):
         yield from attribute_problems(rule, name, config.models[name])
         yield from metric_problems(rule, name, config.models[name])

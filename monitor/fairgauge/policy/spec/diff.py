@@ -11,6 +11,7 @@ from fairgauge.policy.evaluate.wording import (
     limits_in_words,
     name_group,
 )
+from fairgauge.policy.spec.kinds import ModelKind
 from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, RollingPeriod, Rule
 
 # Whether raising a number makes the rule raise more alerts.
@@ -41,6 +42,8 @@ def _show(key: str, value: Any) -> str:
         return f"{format_moment(value.start)} to {format_moment(value.end)}"
     if isinstance(value, RollingPeriod):
         return f"the {format_duration(value.window)} up to {format_duration(value.delay)} ago"
+    if isinstance(value, ModelKind):
+        return _show("", value.model_dump(exclude_defaults=True))
     if key in _DURATIONS:
         return format_duration_or_never(value)
     if key == "by":

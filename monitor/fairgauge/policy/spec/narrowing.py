@@ -26,7 +26,7 @@ class Narrowing:
     """Given a name in a shared rule's `receivers`."""
 
     def is_shared(self, rule: Rule) -> bool:
-        if "*" in rule.model:
+        if "*" in rule.model or rule.only_for:
             return self.has_other_models
         return not set(rule.model) <= set(self.models)
 
@@ -95,6 +95,7 @@ def extract(file: PolicyFile, narrowed: Policy) -> PolicyFile:
         if (rule := kept.get(whole.name)) is None:
             continue
         written["model"] = list(rule.model)
+        written.pop("only_for", None)
         if whole.receivers:
             written["receivers"] = list(rule.receivers or ())
         if whole.exceptions:

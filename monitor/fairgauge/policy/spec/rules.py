@@ -38,6 +38,7 @@ from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import ALIASES, COMBINED, METRICS, metric_names, title
 from fairgauge.measure.protocol import Metric
 from fairgauge.policy.measurement.refusals import rule_refusals
+from fairgauge.policy.spec.kinds import ModelKind
 
 
 class Limit(NamedTuple):
@@ -163,6 +164,8 @@ class Rule(Section):
     name: Name
     model: Annotated[Names, Field(min_length=1)]
     """A name, a list, or "*" for every model."""
+    only_for: ModelKind | None = None
+    """With `model: "*"`: watch the models of this kind, and pass over the others."""
     metric: Annotated[str, AfterValidator(_metric), WithJsonSchema({"enum": metric_names()})]
     of: Name | None = None
     """For the means: one of the model's values, or `score`."""
@@ -292,6 +295,13 @@ class Rule(Section):
             and (not receiver.rules or self.name in receiver.rules)
             and (not receiver.severities or severity in receiver.severities)
         )
+
+    @model_validator(mode="after")
+    def _named_models_are_watched(self) -> Self:
+        if self.only_for and self.model != ("*",):
+            why = 'picks among `model: "*"`, and a model that is named is always watched; remove it'
+            raise KeyedError("only_for", why)
+        return self
 
     @model_validator(mode="after")
     def _keys_fit_the_metric(self) -> Self:

@@ -10,7 +10,16 @@ from fairgauge.config.documents import parse_document
 from fairgauge.policy.spec.rules import Policy, Rule
 
 # The keys of a rule that play no part in any verdict.
-_ONLY_HANDLING = ("model", "unknown_for", "exceptions", "hold", "severity", "labels", "receivers")
+_ONLY_HANDLING = (
+    "model",
+    "only_for",
+    "unknown_for",
+    "exceptions",
+    "hold",
+    "severity",
+    "labels",
+    "receivers",
+)
 
 
 @dataclass(frozen=True)
@@ -89,12 +98,19 @@ def refuse_clashes(files: Sequence[PolicyFile]) -> None:
             )
 
 
+def _as_written(file: PolicyFile) -> dict[str, dict[str, object]]:
+    """Each rule's keys, whichever models an `only_for` has been fitted to."""
+    return {
+        rule.name: vars(rule) | ({"model": ("*",)} if rule.only_for else {})
+        for rule in file.policy.rules
+    }
+
+
 def refuse_rewrite(file: PolicyFile, recorded: PolicyFile | None) -> None:
     """Refuse other rules under a version that has been in force, since that is evidence."""
     if recorded is None:
         return
-    old, new = ({rule.name: vars(rule) for rule in each.policy.rules} for each in (recorded, file))
-    if old != new:
+    if _as_written(recorded) != _as_written(file):
         raise InputError(
             f"{file.source}: version: the rules of {file.policy.name} {file.policy.version} "
             "differ from those already recorded under that version; give the change a new version"
