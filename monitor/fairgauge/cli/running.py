@@ -98,7 +98,12 @@ def serve(config: options.Config = DEFAULT_CONFIG, log_level: LogLevel = "info")
     # Arrow's own allocator holds on to some 40 MB more. It reads this when it is imported.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from fairgauge.service.http import server
+    from fairgauge.service.jobs.polling import is_any_polling
     from fairgauge.service.logs import configure_logs
 
     configure_logs(log_level)
     server.serve(config)
+    if is_any_polling():
+        # All is stored and logged. Python's own exit would wait for the threads that a hung poll
+        # has started, and can crash under one that is inside Arrow.
+        os._exit(0)

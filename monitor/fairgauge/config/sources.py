@@ -2,18 +2,26 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, SecretStr, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
+from fairgauge.base.errors import InputError
 from fairgauge.config.documents import Duration, KeyedError, Name, Names, Section
 from fairgauge.config.model import Fields
 
 Interval = Annotated[Duration, Field(ge=0.05)]
+TABLE_ORIGIN, FOLDER_ORIGIN = "table:", "folder:"
+
+
+def _without_slash(name: str) -> str:
+    if "/" in name:
+        raise InputError("must not hold a /, which stands between it and a file's name")
+    return name
 
 
 class PolledSource(Section):
     """What tables and folders have in common."""
 
-    name: Name
+    name: Annotated[Name, AfterValidator(_without_slash)]
     """The store keeps how far it has read under this name, without regard to case."""
     model: Names = ()
     """The model of rows that name none. With several, such a row goes to each."""
@@ -26,6 +34,21 @@ class PolledSource(Section):
     def key(self) -> str:
         """Its name in the store."""
         return self.name.casefold()
+
+    @property
+    def origin(self) -> str:
+        """What its events call their source. A folder's go on with a / and their file."""
+        raise NotImplementedError
+
+    @property
+    def location(self) -> str:
+        """Its URL or path, which may hold a secret."""
+        raise NotImplementedError
+
+    @property
+    def usual_lag(self) -> float:
+        """How far behind it gets when all is well, in seconds."""
+        return self.every
 
 
 class SqlSource(PolledSource):
@@ -40,6 +63,14 @@ class SqlSource(PolledSource):
     reconcile_every: Interval = 86_400
     """How often all rows are counted, to find those that polling has missed."""
 
+    @property
+    def origin(self) -> str:
+        return TABLE_ORIGIN + self.key
+
+    @property
+    def location(self) -> str:
+        return self.sql.get_secret_value()
+
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
         if (self.table is None) == (self.query is None):
@@ -52,6 +83,14 @@ class FolderSource(PolledSource):
 
     folder: Annotated[str, Field(min_length=1, repr=False)]
     """A path, or a URL such as s3://bucket/decisions/."""
+
+    @property
+    def origin(self) -> str:
+        return FOLDER_ORIGIN + self.key
+
+    @property
+    def location(self) -> str:
+        return self.folder
 
 
 def _kind(source: Any) -> str | None:

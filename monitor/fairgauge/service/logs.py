@@ -10,6 +10,11 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 # connection many times a second; the reader reports the same failures once per attempt.
 _QUIET = "httpx", "httpcore", "uvicorn"
 _KAFKA = "kafka", "librdkafka"
+# These log URLs, signed requests and drivers' tracebacks. A source's failure is logged anyway.
+_SOURCES = (
+    *("sqlalchemy", "psycopg", "pymysql", "snowflake", "databricks", "urllib3", "aiohttp"),
+    *("fsspec", "s3fs", "botocore", "aiobotocore", "gcsfs", "google", "adlfs", "azure"),
+)
 
 
 class JsonFormatter(logging.Formatter):
@@ -35,5 +40,7 @@ def configure_logs(level: str) -> None:
     logging.captureWarnings(True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.WARNING)
+    for name in _SOURCES:
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     for name in _KAFKA:
         logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

@@ -19,7 +19,9 @@ from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.read.events.records import RecordReader
 from fairgauge.service.denials import Denials
 from fairgauge.service.jobs.monitor import Monitor, Snapshot
+from fairgauge.service.jobs.polling import Polling
 from fairgauge.service.jobs.scheduler import Scheduler
+from fairgauge.sources.pollers import make_poller
 from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
 from fairgauge.workspace.derived_sums import keep_sums
@@ -33,6 +35,9 @@ _EXPIRE_EVERY = 60
 _KEEP_SUMS_EVERY = 10
 _PROGRESS_EVERY = 5
 _FOLLOW_EVERY = 5
+_WATCH_POLLS_EVERY = 1
+_POLL_GRACE = 1
+"""Seconds that a stop waits for the polls under way. A source may never answer."""
 # Longer than every timeout inside one turn of the reader's loop added together.
 _READER_PATIENCE = 120
 _SHARED_GROUP_PATIENCE = 10
@@ -40,7 +45,7 @@ _SHARED_GROUP_PATIENCE = 10
 
 
 class Runtime:
-    """All that runs under one configuration: the jobs, the Kafka reader and the deliveries."""
+    """All that runs under one configuration: jobs, Kafka's reader, pollers and deliveries."""
 
     def __init__(self, workspace: Workspace, url: str) -> None:
         self.workspace, self.url = workspace, url
@@ -53,6 +58,7 @@ class Runtime:
             )
         except InputError as error:
             raise InputError(f"{workspace.path}: {error}") from None
+        self._pollings = [*self._make_pollings()]
         workspace.active_policies.load()
         self.monitor = Monitor(workspace)
         self.deliveries = [
@@ -69,6 +75,15 @@ class Runtime:
         self.config_error: str | None = None
         """Why the configuration on disk is being refused."""
         self._evaluation_beat, self._store_failed_at = time.monotonic(), -math.inf
+
+    def _make_pollings(self) -> Iterator[Polling]:
+        workspace = self.workspace
+        for source in workspace.config.sources:
+            try:
+                make = partial(make_poller, source, workspace)
+                yield Polling(source, make, workspace.store, self._stands_down)
+            except InputError as error:
+                raise InputError(f"{workspace.path}: source {source.name}: {error}") from None
 
     def start(self, is_reload: bool = False) -> None:
         config, every = self.workspace.config, self.scheduler.every
@@ -89,6 +104,9 @@ class Runtime:
             every(1, "mending lost commits", self._mend)
         for delivery in self.deliveries:
             every(_DELIVER_EVERY, "delivery", partial(delivery.deliver, self._stands_down))
+        for polling in self._pollings:
+            polling.start()
+            every(_WATCH_POLLS_EVERY, "watching a source", polling.watch)
         if self.reader:
             self._reading = threading.Thread(
                 target=self.reader.run, args=(self._stop,), name="kafka", daemon=True
@@ -98,7 +116,10 @@ class Runtime:
     def stop(self) -> None:
         """Let running work finish. Whatever has not committed is simply done after a restart."""
         self._stop.set()
+        deadline = time.monotonic() + _POLL_GRACE
         self.scheduler.shutdown()
+        for polling in self._pollings:
+            polling.stop(deadline)
         if self._reading:
             self._reading.join(5)
         for delivery in self.deliveries:

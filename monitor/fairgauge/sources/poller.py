@@ -19,10 +19,16 @@ class Progress:
     """How many rows or files are in each notable state, such as `deleted`. None if unchanged."""
     remarks: tuple[str, ...] | None = None
     """Sentences for the status, about what is wrong and stops nothing. None if unchanged."""
+    again_in: float | None = None
+    """Seconds within which the next poll is wanted, if that may be sooner than `every`."""
 
 
 class Poller(Protocol):
-    """The reader of one source. Making one touches nothing outside, and one thread uses it."""
+    """The reader of one source. One thread uses it.
+
+    Making one touches nothing outside, and raises InputError for a malformed URL or a missing
+    driver.
+    """
 
     def poll(self) -> Iterator[Progress]:
         """Read what is new, and yield after each step, with no transaction open in the store.
@@ -32,4 +38,5 @@ class Poller(Protocol):
         any error, the next poll resumes from the store.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give up its connections. Another poll may follow."""

@@ -33,7 +33,9 @@ from fairgauge.store.removal_followers import RemovalFollowers
 from fairgauge.store.repairs import Repairs
 from fairgauge.store.restoring import Restoring
 from fairgauge.store.settings_used import SettingsUsed
+from fairgauge.store.source_feeds import SourceFeeds
 from fairgauge.store.source_marks import SourceMarks
+from fairgauge.store.source_standings import SourceStandings
 from fairgauge.store.splits import SplitReader
 from fairgauge.store.topic_ids import TopicIds
 from fairgauge.store.volume_reader import VolumeReader
@@ -92,4 +94,6 @@ class Store:
         self.files = Files(database, models)
         self.taking_out = TakingOut(database, models)
         self.source_marks = SourceMarks(database)
+        self.source_standings = SourceStandings(database)
+        self.source_feeds = SourceFeeds(database)
         self.topic_ids = TopicIds(database)

@@ -12,6 +12,7 @@ from fairgauge.base.arrow import to_codes, to_numpy
 from fairgauge.base.times import DAY, HOUR
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import FILE_SOURCE
+from fairgauge.counts.origins import polled_origin
 from fairgauge.counts.statistics import OUTCOMES
 from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, AcceptedLevel, by_day
 from fairgauge.store.backends.database import Connection, to_json
@@ -27,6 +28,8 @@ def _lasting_source(source: str) -> str:
     """The source of an event, without what differs from one file or request to the next."""
     if source.startswith(KAFKA):
         return source
+    if origin := polled_origin(source):
+        return origin
     return FILES if source.startswith(FILE_SOURCE) else HTTP
 
 

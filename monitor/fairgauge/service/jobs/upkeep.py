@@ -27,7 +27,7 @@ def _settings_digest(config: Config) -> str:
         return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
     settings = config.model_dump(
-        include={"models", "receivers", "retention"}, exclude_defaults=True
+        include={"models", "receivers", "retention", "sources"}, exclude_defaults=True
     )
     text = json.dumps(settings, default=reveal, sort_keys=True)
     # A new URL or key for a receiver is a newer configuration, and a slow hash keeps it secret.
@@ -59,6 +59,10 @@ class Upkeep:
                 log.warning("another replica has a newer configuration; this one defers to it")
             elif not outdated and (self._outdated is not False or losses > self._losses_met):
                 self._record_definitions(now)
+            if not outdated:
+                store.source_standings.register(self._config.sources)
+            if self._config.sources and store.leadership.holds():
+                store.source_standings.record_service(now)
             if not outdated and store.leadership.holds():
                 names = [to.name for to in destinations(self._config.receivers)]
                 if orphans := store.outbox.keep_only(names):

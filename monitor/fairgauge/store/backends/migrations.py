@@ -528,6 +528,26 @@ CREATE TABLE source_marks (
     mark $bytes NOT NULL,
     PRIMARY KEY (source, name)
 );
+CREATE TABLE source_standings (  -- see `store/source_standings.py`
+    source $text NOT NULL PRIMARY KEY,
+    settings $text NOT NULL,
+    place $text NOT NULL,
+    is_loaded $integer NOT NULL DEFAULT 0,
+    caught_up_at $real,
+    succeeded_at $real,
+    error $text,
+    failing_since $real,
+    served_at $real,
+    figures $text NOT NULL DEFAULT '{}',
+    remarks $text NOT NULL DEFAULT '[]'
+);
+CREATE TABLE source_feeds (  -- see `store/source_feeds.py`
+    source $text NOT NULL,
+    model $text NOT NULL,
+    only_outcomes $integer NOT NULL,
+    place $text,
+    PRIMARY KEY (source, model)
+);
 ALTER TABLE pushed ADD COLUMN bars_events $integer NOT NULL DEFAULT 0;
 UPDATE pushed SET bars_events = 1 WHERE body <> replace(body, '"outcomes":[[', '') AND NOT EXISTS (
     SELECT 1 FROM decisions WHERE model = pushed.model AND bucket = pushed.bucket
