@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 from support import scheduling  # noqa: E402
 from support.brokers import Broker, Brokers  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
+from support.databases import KINDS, MariaDb, UserDatabase  # noqa: E402
 from support.object_store import Bucket, Seaweed  # noqa: E402
 from support.project import Project  # noqa: E402
 from support.servers import Hook, Postgres, Service  # noqa: E402
@@ -33,7 +34,7 @@ typer.main.get_command = functools.cache(typer.main.get_command)
 # The packages of fairgauge's extras.
 MITIGATE = ("fairlearn", "imblearn", "lightgbm", "optuna", "shap")
 OPTIONAL = ("botocore", "confluent_kafka", "psycopg", "pyspark", *MITIGATE)
-SERVER_FIXTURES = {"browser", "cluster", "kafka", "owned", "postgres", "s3"}
+SERVER_FIXTURES = {"browser", "cluster", "kafka", "mariadb", "owned", "postgres", "s3"}
 
 
 class Module(pytest.Module):
@@ -57,8 +58,8 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 def pytest_itemcollected(item):
-    store = item.callspec.params.get("new_store") if hasattr(item, "callspec") else None
-    if SERVER_FIXTURES & {*item.fixturenames, store}:
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if SERVER_FIXTURES & {*item.fixturenames, params.get("new_store"), params.get("database")}:
         item.add_marker("server")
     item.add_marker(pytest.mark.xdist_group(scheduling.group(item)))
 
@@ -132,6 +133,26 @@ def s3(seaweed, monkeypatch):
     return Bucket(seaweed)
 
 
+@pytest.fixture(scope="session")
+def mariadb():
+    server = MariaDb()
+    yield server.start()
+    server.kill()
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    """A user's own database: SQLite, or each kind in a test that is marked `each_database`."""
+    kind, url = getattr(request, "param", "sqlite"), f"sqlite:///{tmp_path / 'warehouse.db'}"
+    if kind == "postgres":
+        url = request.getfixturevalue("postgres").new_store()
+    elif kind == "mariadb":
+        url = request.getfixturevalue("mariadb").new_database()
+    database = UserDatabase(kind, url)
+    yield database
+    database.kill()
+
+
 def pytest_generate_tests(metafunc):
     """Tests marked `each_store` or `each_client` are the contract that both must meet."""
     if (
@@ -139,6 +160,8 @@ def pytest_generate_tests(metafunc):
         and "new_store" in metafunc.fixturenames
     ):
         metafunc.parametrize("new_store", ["sqlite", "postgres"], indirect=True)
+    if metafunc.definition.get_closest_marker("each_database"):
+        metafunc.parametrize("database", KINDS, indirect=True)
     if metafunc.definition.get_closest_marker("each_client"):
         metafunc.parametrize("kafka_client", ["kafka-python", "librdkafka"], indirect=True)
 

@@ -1,0 +1,1 @@
+"""Reads tables and queries from any database that SQLAlchemy has a dialect for."""

@@ -1,0 +1,108 @@
+"""A user's database, whose errors come out as messages with no secret and no row's value."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Executable
+
+from fairgauge.base.errors import InputError
+from fairgauge.read.sql.engines import read_only_engine
+from fairgauge.read.sql.urls import parse_url, shown, without_secrets
+
+_QUOTED = re.compile(r"\".*\"|(?<!\w)'.*'(?!\w)")
+_WORD = re.compile(r"\w+")
+_LONGEST_CAUSE = 300
+
+
+class SqlDatabase:
+    """A database that is only read. Making one checks the URL and the driver without connecting."""
+
+    def __init__(self, url: str, folder: Path | None = None) -> None:
+        """A SQLite file's relative path starts at `folder`, or else at the working directory."""
+        self._url = parse_url(url, folder)
+        self.name = shown(self._url)
+        """Where it is, in words that hold no secret."""
+        with self._explained("cannot use the URL of"):
+            self._engine = read_only_engine(self._url)
+        self.dialect = self._engine.dialect
+
+    @contextmanager
+    def connect(self) -> Iterator["Session"]:
+        with self._explained("cannot connect to"):
+            connection = self._engine.connect()
+        try:
+            yield Session(self, connection)
+        finally:
+            with self._explained("lost the connection to"):
+                connection.close()
+
+    @contextmanager
+    def _explained(self, failure: str, statement: Executable | None = None) -> Iterator[None]:
+        """Turn whatever a driver raises into an InputError. Drivers raise all kinds."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            cause = without_secrets(_drivers_words(error), self._url).strip().partition("\n")[0]
+            if statement is not None:
+                if type(error).__name__ == "DataError":
+                    cause = cause.partition(": ")[0]
+                cause = _without_values(cause, f"{statement} {self.name}")
+            cause = " ".join(cause.split())[:_LONGEST_CAUSE]
+            raise InputError(f"{failure} {self.name}: {cause}") from None
+
+
+class Session:
+    """One connection. Each statement has a transaction of its own, which is rolled back."""
+
+    def __init__(self, database: SqlDatabase, connection: Connection) -> None:
+        self.database, self._connection = database, connection
+
+    @contextmanager
+    def _result(self, statement: Executable, **options: Any) -> Iterator[Any]:
+        with self.database._explained("cannot read from", statement):
+            try:
+                with self._connection.execute(statement, execution_options=options) as result:
+                    yield result
+            finally:
+                self._connection.rollback()
+
+    def rows(self, statement: Executable) -> Sequence[Sequence[Any]]:
+        """All the rows of a statement that has few."""
+        with self._result(statement) as result:
+            return list(result)
+
+    def types(self, statement: Executable) -> list[tuple[str, object]]:
+        """The name and the driver's type code of each of a statement's columns."""
+        with self._result(statement) as result:
+            codes = [column[1] for column in result.cursor.description]
+            return [*zip(map(str, result.keys()), codes, strict=True)]
+
+    def stream(self, statement: Executable, size: int) -> Iterator[Sequence[Sequence[Any]]]:
+        """A statement's rows, `size` at a time. Its transaction lasts until the last is taken."""
+        with self._result(statement, stream_results=True) as result:
+            while rows := result.fetchmany(size):
+                yield rows
+
+
+def _drivers_words(error: Exception) -> str:
+    """What the driver said, without the statement that SQLAlchemy adds or MySQL's number."""
+    original = getattr(error, "orig", None) or error
+    match original.args:
+        case (int(), str(words)) if words:
+            return words
+    return str(original) or type(original).__name__
+
+
+def _without_values(cause: str, statement: str) -> str:
+    """A cause without what it quotes, unless the statement has those words: it may be a value."""
+    known = set(_WORD.findall(statement.casefold())) | {"in", "select", "field", "list"}
+
+    def vetted(quoted: re.Match[str]) -> str:
+        return quoted[0] if known.issuperset(_WORD.findall(quoted[0].casefold())) else "a value"
+
+    return _QUOTED.sub(vetted, cause)
