@@ -242,7 +242,7 @@ def test_send_keeps_the_attributes_that_only_another_model_reads(project, tmp_pa
     (path := tmp_path / "a.csv").write_text(
         "id,subject,decision,time,Sex,Race,name\n1,p,1,2026-01-05,,,x\n,p,,,F,B,x\n"
     )
-    source = OutgoingFile(path, project.workspace.config.models, "a", None, FileOptions())
+    source = OutgoingFile(path, project.workspace.config.models, ["a"], None, FileOptions())
     sent = [row.event for row in source.rows(Outcome())]
     project.send(*sent, {"model": "b", "id": 1, "subject": "p", "decision": 1})
     assert [g["group"] for g in project.groups("race", model="b")] == [{"race": "B"}]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def ingest(
     file: options.File,
     config: options.Config = DEFAULT_CONFIG,
-    model: options.ModelOfRows = None,
+    model: options.ModelsOfRows = None,
     at: options.TimeOfRows = None,
     subjects: Annotated[
         bool, typer.Option("--subjects", help="The rows are people, not decisions.")
@@ -68,8 +68,8 @@ def ingest(
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
         file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-        name = workspace.config.model(model)[0] if model else None
-        source = EventFile(file, models, name, at, file_options, subjects, earlier_ids(workspace))
+        names = [workspace.config.model(name)[0] for name in model or ()]
+        source = EventFile(file, models, names, at, file_options, subjects, earlier_ids(workspace))
         store.definitions.record(models, time.time())
         repair = new_repair("replace", author, reason, file.name)
         try:

@@ -64,7 +64,7 @@ BY_ENDING = typer.Option("--format", help="By default, by the ending of --output
 File = Annotated[
     Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
 ]
-ModelOfRows = Annotated[str | None, typer.Option(help="The model of rows that name none.")]
+ModelsOfRows = Annotated[Many, repeatable("NAME", "A model that gets the rows that name none.")]
 TimeOfRows = Annotated[float | None, time_option("--time", "The time of rows that have none.")]
 ATTRIBUTE = repeatable(
     "COL", "A protected attribute; sex,race is an intersection.", "--attribute", "-a"

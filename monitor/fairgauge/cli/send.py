@@ -40,7 +40,7 @@ def send(
             help="The service's configuration. By default fairgauge.yaml, if it is there.",
         ),
     ] = None,
-    model: options.ModelOfRows = None,
+    model: options.ModelsOfRows = None,
     at: options.TimeOfRows = None,
     add: options.Add = False,
     wait: Annotated[
@@ -72,11 +72,10 @@ def send(
         config = DEFAULT_CONFIG
     connects = topic is not None and not bootstrap_servers
     settings = None if config is None else load_config(config, connects=connects)
-    if settings and model:
-        model = settings.model(model)[0]
+    names = [settings.model(name)[0] if settings else name for name in model or ()]
     models = settings.models if settings else None
     file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-    source = OutgoingFile(file, models, model, at, file_options)
+    source = OutgoingFile(file, models, names, at, file_options)
 
     target: Target
     if topic is None:

@@ -1,6 +1,6 @@
 """Events on their way to the store, and what became of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
@@ -149,6 +149,16 @@ class MarksMove(NamedTuple):
     """The marks that change, by name. None deletes one."""
 
 
+class SharedRows(NamedTuple):
+    """Rows that one model got, and that were sent to other models too."""
+
+    model: str
+    models: tuple[str, ...]
+    """All that they were sent to."""
+    ids: list[str]
+    """The id of each that has no decision, and so may be meant for only some of those models."""
+
+
 class Repair(NamedTuple):
     """A change to what is already counted. It goes on the record."""
 
@@ -185,10 +195,12 @@ class Batch:
     losses do not account for is lost too."""
     unconfigured: list[tuple[str, int]] = field(default_factory=list)
     """Names that no model has, with the number of rows that gave them."""
+    shared: list[SharedRows] = field(default_factory=list)
 
     @property
     def size(self) -> int:
-        others = self.rejections, self.losses, self.subjects, self.offsets, self.marks
+        others: list[Sized]
+        others = [self.rejections, self.losses, self.subjects, self.offsets, self.marks]
         return sum(len(events.columns) for events in self.events) + sum(map(len, others))
 
     def pieces(self, size: int) -> Iterator["Batch"]:
@@ -197,6 +209,7 @@ class Batch:
         others = self.arrived + [(model, -len(columns)) for model, columns in self.events]
         piece = Batch(rejections=[*self.rejections], losses=[*self.losses], arrived=others)
         piece.unconfigured += self.unconfigured
+        piece.shared += self.shared
         for model, columns in self.events:
             for first in range(0, len(columns), size):
                 if (
@@ -204,7 +217,7 @@ class Batch:
                     > size
                 ):
                     yield piece
-                    piece = Batch()
+                    piece = Batch(shared=[*self.shared])
                 piece.events.append(Events(model, columns[first : first + size]))
                 piece.arrived.append((model, len(piece.events[-1].columns)))
         yield piece

@@ -1,7 +1,8 @@
 """Turns a file's rows into the JSON events that `fairgauge send` delivers."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +18,10 @@ from fairgauge.read.events.column_check import SettingError
 from fairgauge.read.events.files import EventFile
 from fairgauge.read.events.loss_reports import LossReport
 from fairgauge.read.events.model_reader import Arrivals, Origin
+from fairgauge.read.events.records import model_names
 from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.named_file import NamedFile
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import is_nothing
 from fairgauge.send.outcome import Outcome
@@ -43,7 +46,7 @@ class Row(NamedTuple):
     """It only tells the service that its row was lost."""
 
 
-def _assumed_model(path: Path, options: FileOptions) -> Model:
+def _assumed_model(path: Path | NamedFile, options: FileOptions) -> Model:
     """The usual fields, with every other column as a possible attribute."""
     table = Table(path, _USUAL, options)
     others = [name.strip() for name in table.columns if name.strip() and loose(name) not in _USUAL]
@@ -51,15 +54,19 @@ def _assumed_model(path: Path, options: FileOptions) -> Model:
     return Model.model_construct(threshold=0.5, attributes=attributes)
 
 
-def _models_and_ids(batch: Batch) -> dict[int, tuple[str, str]]:
-    """The model and the id of the event on each line."""
-    return {
-        line: (model, id_)
-        for model, columns in batch.events
-        for line, id_ in zip(
-            columns["position"].to_pylist(), columns["id"].to_pylist(), strict=True
-        )
-    }
+def _ids_by_line(batch: Batch) -> dict[int, dict[str, str]]:
+    """For each line, the models that can read its event, each with the id that it reads."""
+    ids = defaultdict[int, dict[str, str]](dict)
+    for model, columns in batch.events:
+        lines = columns["position"].to_pylist()
+        for line, id_ in zip(lines, columns["id"].to_pylist(), strict=True):
+            ids[line][model] = id_
+    return ids
+
+
+def _as_field(names: Sequence[str]) -> str | list[str]:
+    """Some models, as an event names them."""
+    return names[0] if len(names) == 1 else [*names]
 
 
 class OutgoingFile(EventFile):
@@ -67,17 +74,17 @@ class OutgoingFile(EventFile):
 
     def __init__(
         self,
-        path: Path,
+        path: Path | NamedFile,
         models: Mapping[str, Model] | None,
-        model: str | None,
+        defaults: Sequence[str],
         time: float | None,
         options: FileOptions,
     ) -> None:
-        self._configured, self._named = models is not None, model
+        self._configured, self._named = models is not None, tuple(dict.fromkeys(defaults))
         if models is None:
-            models = {model or _ANY_MODEL: _assumed_model(path, options)}
+            models = dict.fromkeys(defaults or [_ANY_MODEL], _assumed_model(path, options))
         try:
-            super().__init__(path, models, model, time, options)
+            super().__init__(path, models, defaults, time, options)
         except SettingError as error:
             if self._configured:
                 raise
@@ -108,7 +115,7 @@ class OutgoingFile(EventFile):
         # The rows are read as the service will read them, if its configuration is known.
         batch = self._reader.read(arrivals, origin) if self._configured else Batch()
         faults = {rejection.position: rejection for rejection in batch.rejections}
-        model_and_id = _models_and_ids(batch)
+        ids = _ids_by_line(batch)
         times: list[float | None] = []
         for row, record in enumerate(raw.records()):
             line = raw.positions.item(row)
@@ -117,10 +124,10 @@ class OutgoingFile(EventFile):
             try:
                 if isinstance(record, InputError):
                     raise record
-                if fault and not fault.partial:
+                if fault and not fault.partial and line not in ids:
                     raise InputError(fault.reason)
                 if self._configured:
-                    key = self._complete(record, *model_and_id.get(line, (None, None)))
+                    key = self._complete(record, ids.get(line, {}))
                     if origin.has_other_columns and self._deciding_paths.isdisjoint(record):
                         record[_OTHER_COLUMNS] = True
                 else:
@@ -138,7 +145,9 @@ class OutgoingFile(EventFile):
                     event = as_report(self._with_model({FILE_KEY: file} | readable), report)
                     yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)
             else:
-                yield Row(line, key.encode(), event, fault.reason if fault else None)
+                # Only the service knows whether a model that objects to a shared row decided it.
+                lost = fault.reason if fault and not batch.shared else None
+                yield Row(line, key.encode(), event, lost)
 
     @cached_property
     def _deciding_paths(self) -> set[str]:
@@ -152,22 +161,32 @@ class OutgoingFile(EventFile):
         return filled.isdisjoint(parts) and any(spec.fields.subject in filled for spec in specs)
 
     def _with_model(self, record: Record) -> Record:
-        name = self._model if self._configured else self._named
-        if name and is_nothing(record.get(path := self._every_model[name].fields.model)):
-            return record | {path: name}
+        """The record, for the models of `--model` unless it names its own."""
+        names = self._defaults if self._configured else self._named
+        paths = {self._every_model[name].fields.model for name in names}
+        if all(is_nothing(record.get(path)) for path in paths):
+            return record | {path: _as_field(names) for path in paths}
         return record
 
-    def _complete(self, record: Record, model: str | None, id_: str | None) -> str:
-        """Add what only the file and the command say, and return the message's key."""
-        fields = self._every_model[model or next(iter(self._models))].fields
-        if self._time is not None and is_nothing(record.get(fields.time)):
-            record[fields.time] = to_datetime(self._time).isoformat()
-        if id_ is None:  # It is a subject record.
+    def _complete(self, record: Record, ids: Mapping[str, str]) -> str:
+        """Add what only the file and the command say, and return the message's key.
+
+        `ids` has the record's id for each model that can read it.
+        """
+        for name in ids or [next(iter(self._models))]:
+            fields = self._every_model[name].fields
+            if self._time is not None and is_nothing(record.get(fields.time)):
+                record[fields.time] = to_datetime(self._time).isoformat()
+            if ids and not self.has_ids:
+                record[fields.id[0]] = ids[name]
+        if not ids:  # It is a subject record.
             return str(record.get(fields.subject))
-        record[fields.model] = model
-        if not self.has_ids:
-            record[fields.id[0]] = id_
-        return id_
+        paths = [self._every_model[name].fields.model for name in (*self._defaults, *ids)]
+        stated = (model_names(record.get(path)) for path in paths)
+        named = next((names for names in stated if not ids.keys().isdisjoint(names)), ())
+        for name in (names := named or self._defaults or [*ids]):
+            record[self._every_model[name].fields.model] = _as_field(names)
+        return next(iter(ids.values()))
 
     def _complete_unconfigured(self, record: Record, made_up_id: str | None) -> str:
         """Complete a record without a configuration, and return the message's key.
@@ -187,7 +206,7 @@ class OutgoingFile(EventFile):
         if made_up_id:
             record["id"] = made_up_id
         if self._named and record.get("model") in (None, ""):
-            record["model"] = self._named
+            record["model"] = _as_field(self._named)
         for name in list(record):
             record.setdefault(loose(name), record[name])
         return str(record.get("id"))

@@ -133,7 +133,7 @@ def _surveyed_paths(job: Job, frame: DataFrame) -> set[str]:
 
 def _new_survey(job: Job, number: int, delimiter: str | None) -> EventSurvey:
     table = Partition([], _NAMES[number], delimiter)
-    return EventSurvey(table, {job.model_name: job.model}, job.model_name, job.file_options)
+    return EventSurvey(table, {job.model_name: job.model}, [job.model_name], job.file_options)
 
 
 @dataclass

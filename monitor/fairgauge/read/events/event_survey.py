@@ -1,6 +1,6 @@
 """The first pass over a table of events, which refuses what would be misread row by row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
@@ -12,48 +12,69 @@ from fairgauge.read.tables.model_numbers import checked_paths, refuse_doubtful_n
 from fairgauge.read.tables.number_survey import NumberSurvey, survey_numbers
 from fairgauge.read.tables.survey import Piece, Spellings, gather_values
 from fairgauge.read.tables.table import FileOptions
+from fairgauge.read.values import binary_reader, class_reader
 
 
 class EventSurvey:
     """How part of a table spells its times, numbers, decisions and labels. Parts can be added."""
 
     def __init__(
-        self, table: Piece, models: Mapping[str, Model], model: str | None, options: FileOptions
+        self,
+        table: Piece,
+        models: Mapping[str, Model],
+        defaults: Sequence[str],
+        options: FileOptions,
     ) -> None:
-        """`models` are those that the rows may be for, and `model` gets those that name none."""
-        self._path, self._models, self._model, self._real = table.path, models, model, options.real
-        specs = models.values()
+        """`models` are those that the rows may be for, and `defaults` get those that name none."""
+        self._path, self._models, self._real = table.path, models, options.real
+        self._defaults, specs = defaults, models.values()
         self.times = {name for spec in specs for name in (spec.fields.time, spec.fields.label_time)}
         self.numbers = {path for spec in specs for path in spec.number_paths}
         for spec in specs:
             binned = [name for name, attribute in spec.attributes.items() if attribute.bins]
             self.numbers |= {path for name in binned for path in attribute_paths(name, spec)}
         self._spellings = Spellings(table, self.times, self.numbers, options, shared_codes(specs))
-        self.coded = _yes_or_no_paths(models[model]) if model else {}
-        """The paths of the `decision` and the `label`, where they are yes or no."""
-        self._values = {key: set[object]() for key in self.coded}
+        self.coded = {
+            (name, key): path
+            for name in defaults
+            for key, path in _yes_or_no_paths(models[name]).items()
+        }
+        """The paths of each model's `decision` and `label`, where they are yes or no."""
+        self._values = {path: set[object]() for path in self.coded.values()}
 
     def see(self, batch: RawBatch) -> None:
         self._spellings.see(batch)
-        for key, values in self._values.items():
-            gather_values(values, batch[self.coded[key]])
+        for path, values in self._values.items():
+            gather_values(values, batch[path])
 
     def add(self, other: "EventSurvey") -> None:
         self._spellings.add(other._spellings)
-        for key, values in self._values.items():
-            values |= other._values[key]
+        for path, values in self._values.items():
+            values |= other._values[path]
 
     def settle(self) -> Spellings:
         """What writes the table's rows the standard way. All of them must have been seen."""
         self._spellings.settle()
-        for key, values in self._values.items():
-            coding = getattr(self._models[self._model or ""], f"{key}_values")
-            if problem := other_coding(key, values, coding):
+        for name, key in self.coded:
+            coding = getattr(self._models[name], f"{key}_values")
+            if problem := other_coding(key, self._values_for(name, key), coding):
                 raise SettingError(
                     f"{self._path}: {problem}; say what they mean in "
-                    f"models.{self._model}.{key}_values, such as {{positive: [a], negative: [b]}}"
+                    f"models.{name}.{key}_values, such as {{positive: [a], negative: [b]}}"
                 )
         return self._spellings
+
+    def _values_for(self, name: str, key: str) -> set[object]:
+        """A column's values, less the labels that only another of the `defaults` can read."""
+        path = self.coded[name, key]
+        others = [self._models[n] for n in self._defaults if n != name and key == "label"]
+        others = [other for other in others if other.fields.label == path]
+        return {
+            value
+            for value in self._values[path]
+            if not any(_reads(other, value) for other in others)
+            or _reads(self._models[name], value)
+        }
 
     def survey_numbers(self, rows: Iterable[RawBatch]) -> NumberSurvey:
         """Survey some rows' numbers. Before `settle`, only those in standard spelling count."""
@@ -64,6 +85,17 @@ class EventSurvey:
             refuse_doubtful_numbers(self._models, numbers, self._real)
         except InputError as error:
             raise SettingError(f"{self._path}: {error}") from None
+
+
+def _reads(model: Model, label: object) -> bool:
+    try:
+        if model.classes:
+            class_reader("label", model.classes)(label)
+        else:
+            binary_reader("label", model.label_values)(label)
+    except InputError:
+        return False
+    return True
 
 
 def _yes_or_no_paths(model: Model) -> dict[str, str]:

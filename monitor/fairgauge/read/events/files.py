@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,13 +16,14 @@ from fairgauge.counts.events import FILE_SOURCE, Batch
 from fairgauge.counts.file_plan import IdColumns, LoadPlan, NewFile
 from fairgauge.counts.file_rows import Span
 from fairgauge.read.columns import NO_TIME, distinct, read_times
-from fairgauge.read.events.column_check import check_event_columns
+from fairgauge.read.events.column_check import EventColumns, check_event_columns
 from fairgauge.read.events.event_survey import EventSurvey
 from fairgauge.read.events.fingerprints import earlier_copies, fingerprints
 from fairgauge.read.events.model_reader import Arrivals, Origin
-from fairgauge.read.events.records import RecordReader
+from fairgauge.read.events.records import RecordReader, model_names
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.named_file import NamedFile
 from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
 from fairgauge.read.tables.text import CsvFile, JsonFile
 
@@ -35,20 +36,24 @@ class EventFile:
 
     def __init__(
         self,
-        path: Path,
+        file: Path | NamedFile,
         models: Mapping[str, Model],
-        model: str | None,
+        defaults: Sequence[str],
         time: float | None,
         options: FileOptions,
         subjects: bool = False,
         old_ids: Iterable[IdColumns] = (),
     ) -> None:
-        """`old_ids` are those that `readings` may be asked for."""
-        self._subjects, self._every_model = subjects, models
+        """Each of the `defaults` gets the rows that name no model.
+
+        `old_ids` are those that `readings` may be asked for.
+        """
+        self.file, self._subjects, self._every_model = NamedFile.of(file), subjects, models
         self._plan: LoadPlan | None = None
-        self._model = model or (next(iter(models)) if len(models) == 1 else None)
-        only = None if subjects else self._model
-        self._models = {only: models[only]} if only else models
+        self._defaults = tuple(dict.fromkeys(defaults or (models if len(models) == 1 else ())))
+        self._models = models
+        if self._defaults and not subjects:
+            self._models = {name: models[name] for name in self._defaults}
         self._reader, self._time = RecordReader(models), time
         # A subject record serves every model and a row may name any, so all their columns are read.
         specs = models.values()
@@ -56,27 +61,46 @@ class EventFile:
         scratch = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, scratch.close)
         paths = [*dict.fromkeys(chain(self._reader.paths, *old_ids))]
-        self.table = table = Table(path, paths, options, optional, scratch)
-        try:
-            check = check_event_columns(
-                table,
-                self._models,
-                self._model,
-                has_stated_time=time is not None,
-                is_of_subjects=subjects,
-            )
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from None
-        self.has_ids, self.notices = check.has_ids, check.notices
+        self.table = table = Table(self.file, paths, options, optional, scratch)
+        self.has_ids, self.notices = self._check_columns()
 
         routed = any(table.has(path) for s in specs for path in (s.fields.model, s.fields.subject))
-        survey = EventSurvey(table, models if routed else self._models, self._model, options)
+        survey = EventSurvey(table, models if routed else self._models, self._defaults, options)
         refuse_unused(options, [table], survey.times, survey.numbers)
         for batch in table.batches():
             survey.see(batch)
         self._spellings = survey.settle()
         if any(map(table.has, survey.numbers)):
             survey.check_numbers(survey.survey_numbers(table.batches()))
+
+    def _check_columns(self) -> EventColumns:
+        """Refuse the file unless it suits each of the models that get its rows."""
+        checks = []
+        for name in self._defaults or [None]:
+            whose = f"for model {name}, " if len(self._defaults) > 1 else ""
+            try:
+                check = check_event_columns(
+                    self.table,
+                    self._models,
+                    name,
+                    has_stated_time=self._time is not None,
+                    is_of_subjects=self._subjects,
+                )
+            except InputError as error:
+                raise type(error)(f"{self.file}: {whose}{error}") from None
+            checks.append((name, check))
+        if len({check.has_ids for _, check in checks}) > 1:
+            lacking = next(name for name, check in checks if not check.has_ids)
+            raise InputError(
+                f"{self.file}: it has ids for some of the models, but none for {lacking}; load it "
+                "for each model by itself"
+            )
+        notices = (
+            notice if all(notice in other.notices for _, other in checks) else f"{name}: {notice}"
+            for name, check in checks
+            for notice in check.notices
+        )
+        return EventColumns(checks[0][1].has_ids, [*dict.fromkeys(notices)])
 
     def _pieces(self) -> Iterator[RawBatch]:
         for whole in self.table.batches():
@@ -93,12 +117,12 @@ class EventFile:
         specs, has = self._models.values(), self.table.has
         if self._subjects or not any(has(path) for spec in specs for path in spec.deciding_paths):
             return None
-        times, names = [np.zeros(0, np.int64)], {self._model} if self._model else set()
+        times, names = [np.zeros(0, np.int64)], set(self._defaults)
         prints = [np.zeros(0, np.int64)]
         for raw in self._pieces():
             times.append(self._decision_times(raw))
             for path in {spec.fields.model for spec in specs} & raw.columns.keys():
-                names |= {str(name).strip() for name in distinct(raw[path])[0] if name is not None}
+                names |= {name for value in distinct(raw[path])[0] for name in model_names(value)}
             if not self.has_ids:
                 prints.append(self._fingerprints(raw))
         every_time = np.hstack(times)
@@ -107,10 +131,9 @@ class EventFile:
         span, id_columns = Span.of(stated), list[str]()
         if self.has_ids:
             id_columns = [path for s in specs if all(map(has, s.fields.id)) for path in s.fields.id]
-        name = self.table.path.resolve().name if self.table.path.is_dir() else self.table.path.name
         file = NewFile(
             self.table.digest,
-            name.encode(errors="replace").decode(),
+            self.file.name.encode(errors="replace").decode(),
             self._known_models(names),
             span,
             tuple(dict.fromkeys(id_columns)),
@@ -143,9 +166,9 @@ class EventFile:
 
     def find_copy(self, digests: Collection[str]) -> tuple[str, int] | None:
         """The longest of some files that this one's text starts with, and its number of rows."""
-        if not (self.table.is_a(CsvFile, JsonFile) and self.table.path.is_file()):
+        if not (self.table.is_a(CsvFile, JsonFile) and self.file.local.is_file()):
             return None
-        if not (copies := [*earlier_copies(self.table.path, digests)]):
+        if not (copies := [*earlier_copies(self.file.local, digests)]):
             return None
         digest, lines = copies[-1]
         return digest, sum(int((raw.positions <= lines).sum()) for raw in self.table.batches())
@@ -163,11 +186,10 @@ class EventFile:
         numbered: bool = False,
     ) -> Iterator[tuple[Arrivals, Origin]]:
         """The rows to read, in pieces. A file with ids may be `numbered` as if it had none."""
-        models = (self._model,) if self._model else ()
         read = {loose(name) for name in top_names(self._reader.paths)}
         has_other_columns = any(loose(name) not in read for name in self.table.columns)
         for raw, digest, numbers in self._by_first_copy(numbered):
-            name = (self.table.path.name + raw.part).encode(errors="replace").decode()
+            name = (self.file.name + raw.part).encode(errors="replace").decode()
             # Every load counts as the first, or it would look newer than later corrections.
             sent = np.full(len(raw), first_loaded_at(digest))
             yield (
@@ -175,7 +197,7 @@ class EventFile:
                 Origin(
                     [FILE_SOURCE + name],
                     clock(),
-                    models,
+                    self._defaults,
                     digest,
                     self._time is None,
                     self._subjects,

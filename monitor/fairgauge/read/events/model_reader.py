@@ -167,6 +167,16 @@ class ModelReader:
         kept = events.filter(from_numpy(faults.kept())) if faults.rejected else events
         return ModelReading(Events(self._name, kept), lost, ids, subjects)
 
+    def holds_a_decision(self, raw: RawBatch) -> Bools:
+        """Which rows have a decision, or have the key of one and no outcome."""
+        deciding, outcomes = self._model.deciding_paths, self._model.outcome_paths
+        return _fills_any(raw, deciding) | _has_any(raw, deciding) & ~_fills_any(raw, outcomes)
+
+    def could_join(self, raw: RawBatch) -> Bools:
+        """Which rows have this model's id, and the key of one of its parts."""
+        has_id: Bools = np.all([_is_filled(raw, path) for path in self.fields.id], axis=0)
+        return has_id & _has_any(raw, self.parts.paths)
+
     def _drop_outcomes(self, parts: Parts, errors: Errors, faults: Faults) -> None:
         """Take the label and the actuals out of the rows whose `label_time` cannot be used."""
         for part in self._outcomes:
@@ -289,10 +299,10 @@ class ModelReader:
         if not faults.rejected:
             return lost
         paths = self._model.deciding_paths
-        decides = np.any([_is_filled(raw, path) for path in paths], axis=0)
+        decides = _fills_any(raw, paths)
         could_decide = _has_any(raw, paths)
         has_outcome = {part: raw.has(path) for part, path in self._outcomes.items()}
-        brings_outcome = np.any([_is_filled(raw, p) for p in self._outcomes.values()], axis=0)
+        brings_outcome = _fills_any(raw, self._model.outcome_paths)
         has_attribute = {part: is_given(parts[part]) for part in self._attributes}
         for row in faults.rejected:
             attributes = [part for part in has_attribute if has_attribute[part][row]]
@@ -320,6 +330,11 @@ class ModelReader:
 def _has_any(raw: RawBatch, paths: list[str]) -> Bools:
     has_any: Bools = np.any([raw.has(path) for path in paths], axis=0)
     return has_any
+
+
+def _fills_any(raw: RawBatch, paths: list[str]) -> Bools:
+    fills_any: Bools = np.any([_is_filled(raw, path) for path in paths], axis=0)
+    return fills_any
 
 
 def _is_filled(raw: RawBatch, path: str) -> Bools:

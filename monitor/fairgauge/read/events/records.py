@@ -1,6 +1,6 @@
 """Finds each row's model and reads it into a batch, for Kafka, HTTP and files alike."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -11,12 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.arrow import to_numpy
+from fairgauge.base.arrow import from_numpy, to_numpy
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import Cell
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.config.model import Model
-from fairgauge.counts.events import FILE_KEY, Batch, Events, Loss, Rejection, SubjectRecord
+from fairgauge.counts.events import (
+    FILE_KEY,
+    Batch,
+    Events,
+    Loss,
+    Rejection,
+    SharedRows,
+    SubjectRecord,
+)
 from fairgauge.counts.probabilities import PROBABILITIES, SUBJECT_PROBABILITIES
 from fairgauge.read.columns import NO_TIME, as_list, is_given, read_each, read_ids, take
 from fairgauge.read.events.loss_reports import LOST_KEY, read_reports
@@ -35,6 +43,15 @@ RECORDS_AT_ONCE = 5000
 """Enough to spread the fixed cost of a batch, and few enough to stay in the processor's cache."""
 _NO_MODEL = -1
 _suggest = lru_cache(256)(suggest)
+Audience = tuple[str, ...]
+"""The models that a row is for."""
+
+
+def model_names(value: object) -> Audience:
+    """The names in a row's `model`, which is one name or a list of them."""
+    listed = value if isinstance(value, list) else [value]
+    names = (str(name).strip() for name in listed if name is not None)
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 class UnconfiguredError(InputError):
@@ -81,7 +98,6 @@ class RecordReader:
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._readers = {name: ModelReader(name, model) for name, model in models.items()}
-        self._index = {name: index for index, name in enumerate(models)}
         self._names, fields = tuple(models), [model.fields for model in models.values()]
         self.paths = [*dict.fromkeys(p for reader in self._readers.values() for p in reader.paths)]
         self.paths += [LOST_KEY, FILE_KEY]
@@ -113,11 +129,13 @@ class RecordReader:
     def read(self, arrivals: Arrivals, origin: Origin) -> Batch:
         """Each row's event, its rejection, or both."""
         raw, batch, faults = arrivals.raw, Batch(), Faults(len(arrivals.raw))
-        defaults = origin.models or (self._names if len(self._names) == 1 else ())
+        defaults = tuple(dict.fromkeys(origin.models))
+        if not defaults and len(self._names) == 1:
+            defaults = self._names
         faults.reject("row", raw.unread)
         is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
         is_subject[[*read_reports(raw)]] = False
-        named, errors = self._named_models(raw, defaults)
+        audiences, named, errors = self._named_models(raw, defaults)
         strangers = {row: error for row, error in errors.items() if not is_subject[row]}
         faults.reject("model", strangers)
         if strangers:
@@ -136,12 +154,10 @@ class RecordReader:
             [_ReadRows(arrivals, faults, lost, self._subjects(raw))] if faults.rejected else []
         )
 
-        present = (self._names[n] for n in set(named[~is_subject].tolist()) if n != _NO_MODEL)
-        for name in dict.fromkeys([*present, *defaults]):
-            is_for_model = (named == self._index[name]) & ~is_subject | unnamed & (name in defaults)
-            if is_for_model.any():
-                rows = arrivals.take(np.flatnonzero(is_for_model))
-                results.append(self._add_events(batch, name, rows, origin))
+        if defaults:
+            named[unnamed] = audiences.index(defaults)
+        named[is_subject] = _NO_MODEL
+        results += self._add_all_events(batch, arrivals, origin, audiences, named)
         if is_subject.any():
             rows, faults = arrivals.take(np.flatnonzero(is_subject)), Faults(int(is_subject.sum()))
             batch.subjects += self._read_subjects(rows, origin, faults)
@@ -150,14 +166,57 @@ class RecordReader:
         _add_faults(batch, results, origin)
         return batch
 
-    def _add_events(self, batch: Batch, model: str, rows: Arrivals, origin: Origin) -> _ReadRows:
-        """Read the rows of one model, and add their events to the batch."""
+    def _add_all_events(
+        self,
+        batch: Batch,
+        arrivals: Arrivals,
+        origin: Origin,
+        audiences: list[Audience],
+        audience_of: Ints,
+    ) -> Iterator[_ReadRows]:
+        """Read each row for the models of its audience, of which it has the index."""
+        is_for = defaultdict[str, Bools](lambda: np.zeros(len(audience_of), bool))
+        has_no_decision: dict[Audience, Bools] = {}
+        for index in sorted(set(audience_of.tolist()) - {_NO_MODEL}):
+            audience, chosen = audiences[index], audience_of == index
+            if len(audience) == 1:
+                is_for[audience[0]] |= chosen
+                continue
+            readers, raw = [self._readers[name] for name in audience], arrivals.raw
+            is_late = chosen & ~np.any([reader.holds_a_decision(raw) for reader in readers], axis=0)
+            has_no_decision[audience] = is_late
+            # Where models have their own columns, a label may be plainly for only some of them.
+            could_join = np.array([reader.could_join(raw) for reader in readers])
+            for_others = is_late & ~could_join & could_join.any(axis=0)
+            for name, left_out in zip(audience, for_others, strict=True):
+                is_for[name] |= chosen & ~left_out
+        for name, chosen in is_for.items():
+            if chosen.any():
+                rows = arrivals.take(np.flatnonzero(chosen))
+                shared = {a: late[chosen] for a, late in has_no_decision.items() if name in a}
+                yield self._add_events(batch, name, rows, origin, shared)
+
+    def _add_events(
+        self,
+        batch: Batch,
+        model: str,
+        rows: Arrivals,
+        origin: Origin,
+        shared: Mapping[Audience, Bools],
+    ) -> _ReadRows:
+        """Read the rows of one model, and add their events to the batch.
+
+        `shared` marks the rows that have no decision and are for several models.
+        """
         faults = Faults(len(rows.raw))
         batch.arrived.append((model, len(rows.raw)))
         faults.reject("row", _known_to_be_lost(rows.raw, origin))
         reading = self._readers[model].read(rows, origin, faults)
         if len(reading.events.columns):
             batch.events.append(reading.events)
+        for audience, chosen in shared.items():
+            shared_ids = reading.ids.filter(from_numpy(chosen)).drop_null().to_pylist()
+            batch.shared.append(SharedRows(model, audience, shared_ids))
         ids = reading.ids if rows.numbers is None else None
         return _ReadRows(rows, faults, reading.lost, reading.subjects, model, ids)
 
@@ -176,22 +235,29 @@ class RecordReader:
                 is_record[rows] = [value in (None, "") for value in as_list(take(raw[path], rows))]
         return is_record
 
-    def _named_models(self, raw: RawBatch, defaults: Sequence[str]) -> tuple[Ints, Errors]:
-        """The index of the model that each row names, and the rows that name an unknown one."""
-        named, errors = np.full(len(raw), _NO_MODEL), Errors()
+    def _named_models(
+        self, raw: RawBatch, defaults: Audience
+    ) -> tuple[list[Audience], Ints, Errors]:
+        """Some audiences, the index of the one that each row names, and the unknown names."""
+        named, errors, index = np.full(len(raw), _NO_MODEL), Errors(), {defaults: 0}
         paths = dict.fromkeys(self._readers[name].fields.model for name in defaults or self._names)
         for path in filter(raw.columns.__contains__, paths):
-            indexes, codes, strangers = read_each(raw[path], self._model_index)
-            at_path = np.array([_NO_MODEL if index is None else index for index in indexes])[codes]
-            named = np.where(named == _NO_MODEL, at_path, named)
+            audiences, codes, strangers = read_each(raw[path], self._audience)
+            indexes = [index.setdefault(a, len(index)) if a else _NO_MODEL for a in audiences]
+            named = np.where(named == _NO_MODEL, np.array(indexes)[codes], named)
             errors |= strangers
-        return named, {row: error for row, error in errors.items() if named[row] == _NO_MODEL}
+        errors = {row: error for row, error in errors.items() if named[row] == _NO_MODEL}
+        return [*index], named, errors
 
-    def _model_index(self, value: object) -> int | None:
-        if (name := str(value).strip()) and name not in self._index:
-            fix = _suggest(name[:MAX_VALUE_LENGTH], self._names)
-            raise UnconfiguredError(name, f"model {quote(value)} is not configured; {fix}")
-        return self._index.get(name)
+    def _audience(self, value: object) -> Audience:
+        """The models that a row names, by one name or by a list."""
+        names = model_names(value)
+        for name in names:
+            if name not in self._readers:
+                fix = _suggest(name[:MAX_VALUE_LENGTH], self._names)
+                shown = name if isinstance(value, list) else value
+                raise UnconfiguredError(name, f"model {quote(shown)} is not configured; {fix}")
+        return names
 
     def _read_subjects(
         self, arrivals: Arrivals, origin: Origin, faults: Faults

@@ -1,17 +1,17 @@
 """The names of a table's columns, and the one check that those which are needed are there."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.raw import top_names
 from fairgauge.read.tables.header import loose
+from fairgauge.read.tables.named_file import TableName
 
 
 class ColumnNames:
     """A table's columns, as it spells them. A complaint starts with any `path`."""
 
-    def __init__(self, columns: Iterable[str], path: Path | None = None) -> None:
+    def __init__(self, columns: Iterable[str], path: TableName | None = None) -> None:
         self.columns, self._table_path = list(columns), path
 
     def has(self, path: str) -> bool:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold
 from fairgauge.read.faults import RowWidthError, TotalRowError
+from fairgauge.read.tables.named_file import TableName
 
 HEADER_LINES = 100
 TOTAL_WORD = r"(grand |sub)?(totals?|sum)\b"
@@ -34,7 +34,9 @@ def _is_about(text: str, names: Sequence[str]) -> bool:
     return bool(equals) and loose(column) in map(loose, names)
 
 
-def match_columns(path: Path, columns: Sequence[str], wanted: Collection[str]) -> dict[str, int]:
+def match_columns(
+    path: TableName, columns: Sequence[str], wanted: Collection[str]
+) -> dict[str, int]:
     """The index of each wanted name that is there. An exact match beats a loose one."""
     by_loose: dict[str, list[int]] = {}
     for index, column in enumerate(columns):
@@ -86,7 +88,7 @@ def _is_total(cells: list[str]) -> bool:
 
 
 def find_header(
-    path: Path,
+    path: TableName,
     rows: Sequence[tuple[int, list[str]]],
     wanted: Collection[str],
     optional: Collection[str],

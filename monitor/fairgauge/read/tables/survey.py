@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -22,6 +21,7 @@ from fairgauge.read.columns import (
 from fairgauge.read.missing import as_number, emptied, rows_with_codes, without_codes
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.spelling import DateSpelling, NumberSpelling, Rewrite
+from fairgauge.read.tables.named_file import TableName
 from fairgauge.read.tables.table import FileOptions
 
 _VALUES_KEPT = 1000
@@ -33,8 +33,10 @@ _SPELT = (str, int, float)
 class Piece(Protocol):
     """Some of a table's rows, or all, which can be read any number of times."""
 
-    path: Path
     delimiter: str | None
+
+    @property
+    def path(self) -> TableName: ...
 
     def batches(self) -> Iterator[RawBatch]: ...
 

@@ -21,6 +21,7 @@ from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
 from fairgauge.read.tables.merging import merged
+from fairgauge.read.tables.named_file import NamedFile, TableName
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
@@ -86,9 +87,10 @@ class Table(ColumnNames):
         With `merges_rows`, the rows of it that are alike are kept as one, which has `repeats`.
         """
         self._paths, self.done = paths, 0.0
-        self._sources: dict[Path, TableSource]
-        if isinstance(data, str | os.PathLike):
-            self.path, options = Path(data), options or FileOptions()
+        self.path: TableName
+        self._sources: dict[TableName, TableSource]
+        if isinstance(data, str | os.PathLike | NamedFile):
+            self.path, options = NamedFile.of(data), options or FileOptions()
             self._sources = {f: _open(f, paths, options, optional) for f in _files(self.path)}
         elif hasattr(data, "iloc") and hasattr(data, "columns"):
             self.path, self._sources = FRAME, {FRAME: Frame(data, paths)}
@@ -154,17 +156,18 @@ class Table(ColumnNames):
         """A hash of the table's content. Ids are made from it, so it must never change."""
         digests = []
         for file in self._sources:
-            with file.open("rb") as data:
+            with NamedFile.of(file).local.open("rb") as data:
                 of_file = hashlib.file_digest(data, "sha256").hexdigest()
             digests.append(f"{of_file}{self._partition(file)}")
         whole = hashlib.sha256("".join(sorted(digests)).encode(errors="replace")).hexdigest()
-        return (whole if self.path.is_dir() else of_file)[:20]
+        is_lone_file = self.path in self._sources and not self._partition(self.path)
+        return (of_file if is_lone_file else whole)[:20]
 
     def _read(self) -> Iterator[RawBatch]:
         for number, (file, source) in enumerate(self._sources.items()):
             partition = self._partition(file)
             indexes, values = match_columns(file, [*partition], self._paths), [*partition.values()]
-            part = "" if file == self.path else f"/{file.relative_to(self.path)}"
+            part = "" if file == self.path else f"/{file.name}"
             for batch in filter(len, source.batches()):
                 for path, index in indexes.items():
                     constant = from_codes([values[index]], np.zeros(len(batch), int))
@@ -172,10 +175,10 @@ class Table(ColumnNames):
                 self.done = (number + source.done) / len(self._sources)
                 yield replace(batch, part=part)
 
-    def _partition(self, file: Path) -> dict[str, str | None]:
+    def _partition(self, file: TableName) -> dict[str, str | None]:
         """The columns that a file's folders name, unless the file has them itself."""
         in_file = {name.strip().casefold() for name in self._sources[file].columns}
-        in_folders = folder_columns(file.relative_to(self.path).parts[:-1])
+        in_folders = folder_columns(file.folders if isinstance(file, NamedFile) else ())
         return {name: value for name, value in in_folders.items() if name.casefold() not in in_file}
 
 
@@ -215,23 +218,24 @@ def _ending(path: Path) -> str:
 
 
 def _open(
-    path: Path, paths: Collection[str], options: FileOptions, optional: Collection[str]
+    path: NamedFile, paths: Collection[str], options: FileOptions, optional: Collection[str]
 ) -> TableSource:
-    if _ending(path) in (".parquet", ".pq"):
+    ending = _ending(path.local)
+    if ending in (".parquet", ".pq"):
         return ParquetFile(path, paths)
-    if _ending(path) in (".xlsx", ".xlsm", ".xls", ".ods"):
+    if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
         return Workbook(path, paths, options.sheet)
-    if _ending(path) in (".jsonl", ".ndjson", ".json"):
+    if ending in (".jsonl", ".ndjson", ".json"):
         return JsonFile(path, paths, options.encoding)
     return CsvFile(path, paths, options.encoding, optional)
 
 
-def _files(path: Path) -> list[Path]:
+def _files(named: NamedFile) -> list[NamedFile]:
     """The file itself, or a folder's parts without the markers and checksums beside them."""
-    if path.is_file():
-        return [path]
+    if (path := named.local).is_file():
+        return [named]
     if not path.is_dir():
-        raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
+        raise InputError(f"{named}: {'not a regular file' if path.exists() else 'no such file'}")
     for parent in path.absolute().parents:
         refuse_managed_table(parent)
     files: list[Path] = []
@@ -242,11 +246,11 @@ def _files(path: Path) -> list[Path]:
         files += in_folder
         if len(endings := {*map(_ending, files[:1] + in_folder)}) > 1:
             listed = ", ".join(map(quote, sorted(endings)))
-            raise InputError(f"{path}: a folder's parts must be of one kind, not {listed}")
+            raise InputError(f"{named}: a folder's parts must be of one kind, not {listed}")
     files = without_uncommitted(files)
     if not (files := sorted(file for file in files if file.is_file() and file.stat().st_size)):
-        raise InputError(f"{path}: the folder holds no files")
-    return files
+        raise InputError(f"{named}: the folder holds no files")
+    return [*map(named.part, files)]
 
 
 def _refuse_folder(error: OSError) -> None:

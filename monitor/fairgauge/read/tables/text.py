@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from fairgauge.read.formats.decoding import decode, decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
 from fairgauge.read.tables.ahead import side_by_side
 from fairgauge.read.tables.header import HEADER_LINES, TOTAL_WORD, find_header, match_columns
+from fairgauge.read.tables.named_file import NamedFile
 from fairgauge.read.tables.numbering import number_texts
 
 _DELIMITERS = ",;\t|"
@@ -46,15 +46,15 @@ _JSON_VALUES = {
 class _TextFile:
     """A text file, gzipped or not, that is read in runs of whole lines."""
 
-    def __init__(self, path: Path, paths: Collection[str], encoding: str) -> None:
+    def __init__(self, path: NamedFile, paths: Collection[str], encoding: str) -> None:
         self._path, self._paths, self._encoding = path, paths, encoding
         self.done = 0.0
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[str]]]:
         try:
-            with self._path.open("rb") as raw:
-                data = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
+            with (local := self._path.local).open("rb") as raw:
+                data = gzip.GzipFile(fileobj=raw) if local.suffix.lower() == ".gz" else raw
                 with io.TextIOWrapper(data, self._encoding) as text:
                     yield raw, text
         except UnicodeError:
@@ -67,7 +67,7 @@ class _TextFile:
 
     def _runs(self, length: int) -> Iterator[str]:
         """Whole lines, of about this length in all. One that is past the limit is cut short."""
-        size = max(self._path.stat().st_size, 1)
+        size = max(self._path.local.stat().st_size, 1)
         with self._open() as (raw, text):
             while run := "".join([*_pieces(text, length), last := text.readline(_CUT_LENGTH)]):
                 while last and not last.endswith("\n"):
@@ -100,7 +100,7 @@ class CsvFile(_TextFile):
     """
 
     def __init__(
-        self, path: Path, paths: Collection[str], encoding: str, optional: Collection[str]
+        self, path: NamedFile, paths: Collection[str], encoding: str, optional: Collection[str]
     ) -> None:
         super().__init__(path, paths, encoding)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
@@ -223,7 +223,7 @@ class JsonFile(_TextFile):
     reads the runs in which they do, with one type for each key: it would refuse any other.
     """
 
-    def __init__(self, path: Path, paths: Collection[str], encoding: str) -> None:
+    def __init__(self, path: NamedFile, paths: Collection[str], encoding: str) -> None:
         super().__init__(path, paths, encoding)
         self.columns: list[str] = []
 

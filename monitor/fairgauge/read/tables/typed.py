@@ -12,6 +12,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.read.columns import Column, as_column, take
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.named_file import NamedFile
 
 FRAME = Path("the data frame")
 _ROWS_AT_ONCE = 100_000
@@ -20,7 +21,7 @@ _ROWS_AT_ONCE = 100_000
 class ParquetFile:
     """A Parquet file, of which only the wanted columns are read."""
 
-    def __init__(self, path: Path, paths: Collection[str]) -> None:
+    def __init__(self, path: NamedFile, paths: Collection[str]) -> None:
         self._path, self._paths, self.done = path, paths, 0.0
         with self._open() as file:
             self.columns: list[str] = file.schema_arrow.names
@@ -31,7 +32,7 @@ class ParquetFile:
 
         try:
             with (
-                self._path.open("rb") as data,
+                self._path.local.open("rb") as data,
                 # Spark's own times would overflow as nanoseconds in the year 2262.
                 parquet.ParquetFile(data, coerce_int96_timestamp_unit="us") as file,
             ):

@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from itertools import islice
-from pathlib import Path
 from xml.etree import ElementTree
 
 import python_calamine
@@ -13,6 +12,7 @@ import python_calamine
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.raw import RawBatch, in_batches, top_names
 from fairgauge.read.tables.header import HEADER_LINES, find_header
+from fairgauge.read.tables.named_file import NamedFile
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)>')
 _MOST_EMPTY_CELLS = 5_000_000
@@ -23,15 +23,15 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ElementTree.ParseError)
 class Workbook:
     """The named sheet, or the one that has the wanted columns."""
 
-    def __init__(self, path: Path, paths: Collection[str], sheet: str | None) -> None:
+    def __init__(self, path: NamedFile, paths: Collection[str], sheet: str | None) -> None:
         self._paths, self.done = paths, 0.0
         try:
-            with python_calamine.load_workbook(path) as book:
+            with python_calamine.load_workbook(path.local) as book:
                 if sheet is not None and sheet not in book.sheet_names:
                     fix = suggest(sheet, book.sheet_names)
                     raise InputError(f"{path}: no sheet {quote(sheet)}; {fix}")
                 names = book.sheet_names if sheet is None else [sheet]
-                if path.suffix.lower() in (".xlsx", ".xlsm"):
+                if path.local.suffix.lower() in (".xlsx", ".xlsm"):
                     _refuse_stray_cells(path, names)
                 sheets = {name: book.get_sheet_by_name(name) for name in names}
         except (python_calamine.CalamineError, OSError, *_DAMAGED) as error:
@@ -63,9 +63,9 @@ def _rows(sheet: python_calamine.CalamineSheet) -> Iterator[tuple[int, list[str]
         yield line, [str(c).removesuffix(".0") if type(c) is float else str(c) for c in row]
 
 
-def _refuse_stray_cells(path: Path, names: Collection[str]) -> None:
+def _refuse_stray_cells(path: NamedFile, names: Collection[str]) -> None:
     """Refuse a sheet with a far cell: it is loaded as one rectangle, which takes gigabytes."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(path.local) as archive:
         book, links = (
             ElementTree.fromstring(archive.read(name))
             for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")

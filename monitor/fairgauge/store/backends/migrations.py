@@ -518,6 +518,14 @@ CREATE TABLE topic_ids (
     id_columns $text NOT NULL,
     PRIMARY KEY (topic, id_columns)
 );
+CREATE TABLE shared_ids (  -- see `store/decisions/sharing.py`
+    id_key $integer NOT NULL,
+    model $integer NOT NULL,
+    partners $text NOT NULL,  -- JSON: the names of the models that got the row
+    since $integer NOT NULL,
+    PRIMARY KEY (id_key, model)
+) $clustered;
+CREATE INDEX shared_ids_by_age ON shared_ids (model, since);
 CREATE TABLE source_tokens (
     source $text NOT NULL PRIMARY KEY,
     token $text NOT NULL

@@ -176,6 +176,6 @@ class Change:
         return sum_by_key(keys, [np.repeat([-1, 1], [old.sum(), new.sum()])])
 
     def waiting(self) -> int:
-        """The change in the number of rows without a decision."""
-        old, new = ((rows["waiting_since"] != NULL).sum() for rows in (self.before, self.after))
+        """The change in the number of ids under which some event waits for a decision."""
+        old, new = ((waiting_rows(rows) > 0).sum() for rows in (self.before, self.after))
         return int(new - old)

@@ -23,6 +23,7 @@ from fairgauge.store.decisions.personal_traces import (
 )
 from fairgauge.store.decisions.retracted_ids import erase_retracted
 from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
+from fairgauge.store.decisions.shared_ids import forget_shared
 from fairgauge.store.definitions import Definitions
 from fairgauge.store.erased_text import erase_text
 from fairgauge.store.health import add_to_totals
@@ -89,6 +90,7 @@ class ModelErasure:
 
         lost_cells |= erase_losses(connection, self._model_id, self._id_keys(reached | lost_ids))
         reached |= lost_ids - of_others
+        forget_shared(connection, self._model_id, reached)
         rejections = erase_rejections(connection, self._model, reached, subject_digests)
         attributes = self._erase_records(subjects)
         retracted = erase_retracted(connection, self._model, self._keys(reached), subject_digests)

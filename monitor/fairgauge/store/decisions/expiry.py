@@ -13,6 +13,7 @@ from fairgauge.counts.undecided import HABIT_REACH
 from fairgauge.store.backends.database import Connection, Database
 from fairgauge.store.clock import Clock
 from fairgauge.store.count_pieces import forget_abandoned_pieces
+from fairgauge.store.decisions.change import waiting_rows
 from fairgauge.store.decisions.losses import abandon_waiting
 from fairgauge.store.decisions.personal_traces import forget_lost_subjects
 from fairgauge.store.decisions.rows import DecisionTable, delete_rows
@@ -87,6 +88,7 @@ class Expiry:
                 # A lost or retracted id is awaited for as long as its row would have been kept.
                 has_more |= _forget_keys(connection, "losses", "id_key", stored_id, too_old)
                 has_more |= _forget_keys(connection, "retracted_ids", "key", name, too_old)
+                has_more |= _forget_keys(connection, "shared_ids", "id_key", stored_id, too_old)
                 forget_lost_subjects(connection, stored_id, too_old)
         return has_more
 
@@ -157,9 +159,10 @@ def _drop_unmatched(
         rows = DecisionTable(connection, model_id).fetch(from_texts([id_ for _, id_ in unmatched]))
         abandon_waiting(connection, model_id, rows, bucket_seconds, keep_cells=True)
         delete_rows(connection, model_id, unmatched)
+        waited = int((waiting_rows(rows) > 0).sum())
         update = "UPDATE models SET waiting = waiting - ? WHERE id = ?"
-        connection.execute(update, (deleted, model_id))
-        add_to_totals(connection, name, {"unmatched": deleted}, now)
+        connection.execute(update, (waited, model_id))
+        add_to_totals(connection, name, {"unmatched": waited}, now)
     return deleted == _ROWS_AT_ONCE
 
 

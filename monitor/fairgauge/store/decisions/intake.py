@@ -30,7 +30,9 @@ from fairgauge.store.decisions.first_loads import date_by_first_load
 from fairgauge.store.decisions.keeping_out import KeepingOut, NeedsAllRowsError
 from fairgauge.store.decisions.longer_copies import join_longer_copies
 from fairgauge.store.decisions.model_batch import ModelBatch
+from fairgauge.store.decisions.receipts import add_shared_to_receipts, add_to_receipts
 from fairgauge.store.decisions.rows import id_keys
+from fairgauge.store.decisions.sharing import find_spare_ids, without_spare
 from fairgauge.store.decisions.subjects import StoredSubjects, store_subjects
 from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
@@ -63,8 +65,12 @@ class Intake:
         self, batches: Sequence[Batch], now: float, repair: Repair | None = None
     ) -> Receipts:
         """Store several batches in one transaction."""
-        # A subject record changes rows that cannot be named beforehand.
-        if self._database.backend.shared and not any(batch.subjects for batch in batches):
+        # A subject record changes rows that cannot be named beforehand, and what a shared row does
+        # depends on other models' rows.
+        needs_all_rows = any(
+            batch.subjects or any(rows.ids for rows in batch.shared) for batch in batches
+        )
+        if self._database.backend.shared and not needs_all_rows:
             with suppress(NeedsAllRowsError):
                 return self._commit(batches, now, repair, "keys")
         return self._commit(batches, now, repair, "rows")
@@ -83,6 +89,12 @@ class Intake:
             # An erasure holds all the rows' lock, so it comes wholly before this or wholly after.
             keeping_out = KeepingOut(connection, self._models, repair, now, scope == "rows")
             keeping_out.sift(whole, by_model, receipts)
+            spare = find_spare_ids(
+                connection, self._models, whole.shared, by_model, now, scope == "rows"
+            )
+            by_model |= {name: Batch() for name in spare if name not in by_model}
+            if whole.shared:
+                whole.rejections = without_spare(whole.rejections, spare)
             for rejection in whole.rejections:
                 receipts[rejection.source].rejections.append(rejection)
             # The memory is lent to the transaction, and comes back only if that commits.
@@ -101,12 +113,14 @@ class Intake:
                 changed = [whole.subjects[index] for index in result.changed]
                 sent_at = {record.subject: record.sent for record in changed}
                 model_batch = ModelBatch(connection, name, model, cells[name], repair, now)
-                model_batches.append(model_batch.prepare(batch, sent_at, receipts))
+                model_batches.append(
+                    model_batch.prepare(batch, sent_at, receipts, spare.get(name, set()))
+                )
             _lock(connection, whole.offsets, model_batches)
             _advance(connection, whole.offsets)
             move_marks(connection, whole.marks)
-            for model_batch in model_batches:
-                model_batch.apply(receipts)
+            results = [*filter(None, [model_batch.apply() for model_batch in model_batches])]
+            (add_shared_to_receipts if whole.shared else add_to_receipts)(results, receipts)
             _acknowledge_subjects(whole.subjects, subject_results, receipts)
             add_to_totals(connection, "", {"subject": len(whole.subjects)}, now)
             if repair is None or repair.kind != "replay":  # A replay has met these before.

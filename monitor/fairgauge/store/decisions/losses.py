@@ -82,7 +82,12 @@ def abandon_waiting(
 
 
 def record_losses(
-    connection: Connection, cells: Cells, losses: Sequence[Loss], assembly: Assembly, now: float
+    connection: Connection,
+    cells: Cells,
+    losses: Sequence[Loss],
+    assembly: Assembly,
+    now: float,
+    spare: Collection[str],
 ) -> Ledger:
     """Count the new losses, and take back the earlier ones that this batch has made good.
 
@@ -95,7 +100,9 @@ def record_losses(
             sums[SumKey(bucket, loss.part, "rejected", cell)] += loss.number
             lost_rows += loss.number if loss.whole_row else 0
     if any(loss.id for loss in losses) or _has_stored_losses(connection, cells.model_id):
-        sums_by_id, rows_by_id = _update_stored_losses(connection, cells, losses, assembly, now)
+        sums_by_id, rows_by_id = _update_stored_losses(
+            connection, cells, losses, assembly, now, spare
+        )
         sums.update(sums_by_id)
         lost_rows += rows_by_id
     add_lost(connection, cells.model_id, sums)
@@ -109,7 +116,12 @@ def _has_stored_losses(connection: Connection, model_id: int) -> bool:
 
 
 def _update_stored_losses(
-    connection: Connection, cells: Cells, losses: Sequence[Loss], assembly: Assembly, now: float
+    connection: Connection,
+    cells: Cells,
+    losses: Sequence[Loss],
+    assembly: Assembly,
+    now: float,
+    spare: Collection[str],
 ) -> tuple[Counter[SumKey], int]:
     """Store the losses that now stand under the batch's ids.
 
@@ -117,8 +129,10 @@ def _update_stored_losses(
     """
     model, key_of = cells.model_id, assembly.keys()
     before, old_cells = _standing_before(connection, cells, key_of)
-    after = standing_losses(before, losses, assembly)
-    assembly.forget_undecided([id_ for id_, name in after if name == "decision"])
+    after = standing_losses(before, losses, assembly, spare)
+    assembly.forget_undecided(
+        [id_ for (id_, name), loss in after.items() if name == "decision" and loss.number]
+    )
     old = {key: loss for key, loss in before.items() if after.get(key) != loss}
     new = {key: loss for key, loss in after.items() if before.get(key) != loss}
     new_cells = {key: cells.id_of_lost(loss.cell) for key, loss in new.items()}
@@ -138,7 +152,8 @@ def _update_stored_losses(
             for (id_, name), (bucket, _, n, whole_row) in new.items()
         ],
         "ON CONFLICT (model, id_key, part) DO UPDATE SET "
-        "bucket = excluded.bucket, cell = excluded.cell, whole_row = excluded.whole_row",
+        "bucket = excluded.bucket, cell = excluded.cell, number = excluded.number, "
+        "whole_row = excluded.whole_row",
     )
     return sums, lost_rows
 

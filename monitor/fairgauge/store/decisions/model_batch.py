@@ -33,6 +33,7 @@ from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
 from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.personal_traces import record_lost_subjects
+from fairgauge.store.decisions.receipts import EventResults
 from fairgauge.store.decisions.regrouped import retract_regrouped
 from fairgauge.store.decisions.rows import DecisionTable, keys_of_digests
 from fairgauge.store.decisions.standing_losses import conflict_losses
@@ -75,21 +76,25 @@ class ModelBatch:
         self._table = DecisionTable(connection, cells.model_id, cells)
 
     def prepare(
-        self, batch: Batch, subjects: Mapping[str, int], receipts: Mapping[str, Receipt]
+        self,
+        batch: Batch,
+        subjects: Mapping[str, int],
+        receipts: Mapping[str, Receipt],
+        spare: set[str],
     ) -> Self:
         """Reject the events whose buckets are closed, and work out the `keys` to lock.
 
         The batch is a share from `Intake`. `subjects` are those whose records have just changed,
-        each with when its record was sent.
+        each with when its record was sent. `spare` are ids of other models: see `sharing.py`.
         """
-        self._subjects, self._events = subjects, None
+        self._subjects, self._events, self._spare = subjects, None, spare
         self._open_account(batch)
         if batch.events:
             ((_, events),) = batch.events
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
-        other_ids = lost_ids + self._table.ids_of_subjects(set(subjects))
+        other_ids = lost_ids + self._table.ids_of_subjects(set(subjects)) + sorted(spare)
         ids, digests = [from_texts(other_ids)], [digests_of(other_ids)]
         if self._events is not None:
             ids.append(self._events["id"])
@@ -97,6 +102,8 @@ class ModelBatch:
         coded = pa.concat_arrays(ids).dictionary_encode()
         rows = to_numpy(coded.indices)
         self._ids, self._row_of_event = coded.dictionary, rows[len(other_ids) :]
+        self._is_spare = np.zeros(len(self._ids), bool)
+        self._is_spare[rows[len(other_ids) - len(spare) : len(other_ids)]] = True
         self.keys = np.empty(len(self._ids), np.int64)
         self.keys[rows] = keys_of_digests(self._cells.model_id, np.concatenate(digests))
         return self
@@ -119,7 +126,7 @@ class ModelBatch:
     def _add_to_ledger(self, change: Ledger) -> None:
         self._ledger = self._ledger.plus(change)
 
-    def apply(self, receipts: Mapping[str, Receipt]) -> None:
+    def apply(self) -> EventResults | None:
         """Assemble and write the rows, with their losses, repairs, volumes and ledger."""
         connection, model_id, events = self._connection, self._cells.model_id, self._events
         assembly, changed, conflicts = self._assemble()
@@ -135,19 +142,39 @@ class ModelBatch:
         if events is not None:
             changed &= rewritten[self._row_of_event]
             self._account_for(events, changed, assembly, change)
+        if self._spare:
+            self._set_aside(change)
         self._write(assembly, change)
 
         if is_repair:
             self._record_repair(change, repaired, rewritten)
-        new_labels = change.differs_in(["label", "label_time"]) & ~assembly.superseded
-        record_label_arrivals(connection, model_id, int(new_labels.sum()), self._now)
+        record_label_arrivals(connection, model_id, self._new_labels(assembly, change), self._now)
+        results = None
         if events is not None:
             self._record_sources(events, change)
             self._record_joins(assembly, change)
             replaced = changed & repaired[self._row_of_event]
-            self._add_to_receipts(events, changed, conflicts, replaced, receipts)
+            is_own = ~self._is_spare[self._row_of_event]
+            results = EventResults(events, is_own, changed, conflicts, replaced)
+            self._add_to_totals(results)
         add_to_ledger(connection, model_id, self._ledger)
         self._retract_regrouped(assembly, change)
+        return results
+
+    def _set_aside(self, change: Change) -> None:
+        """End the wait of the spare rows. In the ledger, their events become repeats."""
+        stored = self._is_spare & exist(change.after)
+        waited = int(waiting_rows(change.after)[stored].sum())
+        self._add_to_ledger(Ledger(waiting=-waited, repeats=waited))
+        change.after["waiting_rows"][stored] = 0
+        change.after["undecided"][stored] = NULL
+
+    def _new_labels(self, assembly: Assembly, change: Change) -> int:
+        """How many labels have arrived. A spare one does only when this model decides its id."""
+        before, after = change.before, change.after
+        is_new = change.differs_in(["label", "label_time"]) & ~assembly.superseded & ~self._is_spare
+        was_spare = (before["waiting_rows"] == 0) & (before["label"] != MISSING)
+        return int((is_new | was_spare & (after["decision"] != MISSING)).sum())
 
     def _assemble(self) -> tuple[Assembly, Bools, Bools]:
         """Offer the events and the subjects' records to the stored rows.
@@ -170,7 +197,8 @@ class ModelBatch:
     def _write(self, assembly: Assembly, change: Change) -> None:
         """Write the losses, the rows and the counts."""
         connection, cells, now = self._connection, self._cells, self._now
-        self._add_to_ledger(record_losses(connection, cells, self._losses, assembly, now))
+        losses = record_losses(connection, cells, self._losses, assembly, now, self._spare)
+        self._add_to_ledger(losses)
         record_lost_subjects(connection, cells, self._losses, self._bucket_seconds, now)
         change.after["counted_under"][assembly.decided_by != NOT_NOW] = cells.counted_under
         note_given_up(change, cells.pairs_of)
@@ -250,23 +278,14 @@ class ModelBatch:
             self._connection, self._cells.model_id, bringing, after[placed], self._now
         )
 
-    def _add_to_receipts(
-        self,
-        events: pa.RecordBatch,
-        changed: Bools,
-        conflicts: Bools,
-        replaced: Bools,
-        receipts: Mapping[str, Receipt],
-    ) -> None:
-        """Add what became of the events to the model's totals and their sources' receipts."""
-        results = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
-        totals = {key: int(which.sum()) for key, which in results.items()}
+    def _add_to_totals(self, results: EventResults) -> None:
+        """Add what became of the events to the model's totals."""
+        _, is_own, changed, conflicts, _ = results
+        if not is_own.any():
+            return
+        kinds = {"accepted": changed, "duplicate": ~changed, "conflict": conflicts}
+        totals = {key: int((which & is_own).sum()) for key, which in kinds.items()}
         add_to_totals(self._connection, self._name, totals, self._now)
-        sources, codes = to_codes(events["source"])
-        kinds = *results.values(), replaced
-        sums = [np.bincount(codes[which], None, len(sources)).tolist() for which in kinds]
-        for source, *numbers in zip(sources[:-1], *sums, strict=False):
-            receipts[source].add(Receipt(*numbers))
         with self._connection.at_commit():
             update = "UPDATE models SET last_event_at = ? WHERE id = ?"
             self._connection.execute(update, (self._now, self._cells.model_id))

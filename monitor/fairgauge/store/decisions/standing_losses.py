@@ -4,7 +4,7 @@ A loss is kept under its id and a name. That is its part, `conflict:` and its pa
 the time of the decision that came under another's id. So a retry loses nothing more.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ class StandingLoss(NamedTuple):
     bucket: int
     cell: Cell
     number: int
+    """It is 0 for as long as the id is only another model's: see `sharing.py`."""
     whole_row: bool
 
 
@@ -63,7 +64,10 @@ def conflict_losses(assembly: Assembly, events: pa.RecordBatch) -> dict[int, lis
 
 
 def standing_losses(
-    before: Mapping[LossKey, StandingLoss], losses: Sequence[Loss], assembly: Assembly
+    before: Mapping[LossKey, StandingLoss],
+    losses: Sequence[Loss],
+    assembly: Assembly,
+    spare: Collection[str] = (),
 ) -> dict[LossKey, StandingLoss]:
     """The earlier and the new losses that nothing has made good.
 
@@ -81,8 +85,14 @@ def standing_losses(
             is_conflict = loss.part == _CONFLICT + "decision"
             bucket = max(earlier.bucket, claim.bucket) if is_conflict else earlier.bucket
             whole_row = earlier.whole_row or claim.whole_row
-            claim = StandingLoss(bucket, earlier.cell or claim.cell, earlier.number, whole_row)
+            number = earlier.number or claim.number
+            claim = StandingLoss(bucket, earlier.cell or claim.cell, number, whole_row)
         standing[key] = claim
+    for (id_, name), held in standing.items():
+        if id_ in spare:
+            standing[id_, name] = held._replace(number=0)
+        elif not held.number and assembly.holds(id_, "decision"):
+            standing[id_, name] = held._replace(number=1)
     return dict(_located(standing, assembly))
 
 
