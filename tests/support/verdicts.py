@@ -1,14 +1,15 @@
 """The evaluator on counts written out in a test."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.feed_health import FeedHealth, Lag
 from fairgauge.counts.score_bins import score_bin
 from fairgauge.policy.evaluate.describing import describe
-from fairgauge.policy.evaluate.evaluator import Circumstances, all_verdicts, evaluate
+from fairgauge.policy.evaluate.evaluator import all_verdicts, evaluate
 from fairgauge.policy.spec.versions import PolicyFile
 from support.project import HIRING, HOUR, NOW, policy_text
 
@@ -33,12 +34,13 @@ def counts_of(rows):
     )
 
 
-def assessments(rule, *rows, favourable="positive", caught_up_at=math.inf):
+def assessments(rule, *rows, favourable="positive", caught_up_at=NOW):
     policy = PolicyFile.parse(
         policy_text(rule, name="hiring-fairness", version="2026.1"), "p"
     ).policy
     models = {"hiring": Model(**HIRING).model_copy(update={"favourable": favourable})}
-    return evaluate([policy], models, {"hiring": counts_of(rows)}, NOW, Circumstances(caught_up_at))
+    counts = replace(counts_of(rows), feed_health=FeedHealth(lags=[Lag(None, caught_up_at, NOW)]))
+    return evaluate([policy], models, {"hiring": counts}, NOW)
 
 
 def verdict_list(rule, *rows, **options):

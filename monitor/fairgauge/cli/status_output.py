@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fairgauge.base.times import format_time
-from fairgauge.cli.output import plural, say
+from fairgauge.cli.output import plural, print_table, say
 from fairgauge.cli.problems import print_problems
 from fairgauge.cli.verdicts import print_gaps, print_tally, print_verdicts
 from fairgauge.policy.evaluate.finding import Finding
@@ -15,6 +15,7 @@ from fairgauge.report.disadvantages import (
     has_several_models,
 )
 from fairgauge.workspace.accounts import accounts, accounts_in_words
+from fairgauge.workspace.source_status import source_warnings, sources_table
 from fairgauge.workspace.workspace import Workspace
 
 
@@ -35,6 +36,10 @@ def print_status(
         print_problems(findings)
         print_gaps([], undirected, explained, advice, names_models=names_models, rest="`--all`")
         print_tally(findings)
+    if sources := workspace.sources(None, now):
+        say("")
+        print_table(sources_table(sources))
+        say(*source_warnings(sources), "")
     notes = [] if at is not None else [*_caveats(workspace, findings)]
     notes += workspace.notices(models, time)
     notes += accounts_in_words(accounts(workspace.store, workspace.config, None, now))

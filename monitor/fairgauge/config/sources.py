@@ -41,6 +41,11 @@ class PolledSource(Section):
         raise NotImplementedError
 
     @property
+    def kind(self) -> str:
+        """`table` or `folder`."""
+        return self.origin.partition(":")[0]
+
+    @property
     def location(self) -> str:
         """Its URL or path, which may hold a secret."""
         raise NotImplementedError

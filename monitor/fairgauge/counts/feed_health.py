@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,27 @@ from fairgauge.counts.losses import LossBreakdown
 def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
     """An array of rows of time and number, which keeps that shape when it is empty."""
     return np.array(rows, np.int64).reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class Lag:
+    """How far Kafka, or a table or folder that may feed a model, has been read."""
+
+    source: str | None
+    """The table's or folder's name. None for Kafka."""
+    caught_up_at: float | None
+    """All that it held at this time is counted. None if no such time is known."""
+    known_at: float
+    """It is not behind for lacking what comes after this time."""
+    usual: float = 0
+    """The seconds that it gets behind when all is well."""
+    polls: Literal["polled", "failing", "unserved"] = "polled"
+    is_loaded: bool = True
+    """Whether its first load has ended."""
+    has_only_outcomes: bool = False
+    """Whether it has brought the model labels or actuals, and nothing else."""
+    has_brought_rows: bool = False
+    """Whether it has brought the model anything from the place that it points at now."""
 
 
 @dataclass(frozen=True)
@@ -34,3 +56,4 @@ class FeedHealth:
     """The time that each source's finished counts reach to."""
     loss_breakdown: LossBreakdown = field(default_factory=LossBreakdown)
     """Whose the `lost` were, and why. `losses.sum_losses` makes the two together."""
+    lags: Sequence[Lag] = ()

@@ -110,6 +110,24 @@ CATALOGUE = {
     ),
     "kafka_topic_readable": Series(("topic",), "0 while the topic is missing or is denied."),
     "consumer_lag_messages": Series(("topic", "partition"), "Messages not yet read."),
+    "source_info": Series(("source", "kind"), "1 for each polled table or folder."),
+    "source_feeds": Series(("source", "model"), "1 for each model that a source may feed."),
+    "source_readable": Series(
+        ("source",), "0 while its polls fail or hang. Absent until one has had a result."
+    ),
+    "source_caught_up_timestamp_seconds": Series(
+        ("source",), "All that it held at this time is counted. Absent until its first load ends."
+    ),
+    "source_usual_lag_seconds": Series(
+        ("source",), "How old that time gets when all is well: every, and a folder's settling."
+    ),
+    "source_last_success_timestamp_seconds": Series(
+        ("source",), "When a poll last ended without an error."
+    ),
+    "source_items": Series(("source", "state"), "Its rows or files in each notable state."),
+    "source_remarks": Series(
+        ("source",), "How many things the status says are wrong with it, which stop no poll."
+    ),
     "notifications_waiting": Series(("receiver",), "Messages not yet delivered."),
     "notifications_failed": Series(("receiver",), "Messages that were refused for good."),
     "notification_oldest_waiting_timestamp_seconds": Series(

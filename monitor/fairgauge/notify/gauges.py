@@ -34,6 +34,10 @@ _FOR_ANY_TEAM = (
     *("rules_reload_success", "config_reload_success", "store_writable"),
     *("kafka_connected", "kafka_caught_up_timestamp_seconds"),
 )
+_OF_A_TEAMS_SOURCES = (
+    *("source_info", "source_readable", "source_usual_lag_seconds"),
+    *("source_caught_up_timestamp_seconds", "source_last_success_timestamp_seconds"),
+)
 _join, _duration = lru_cache(16_384)(join_values), lru_cache(256)(format_duration)
 
 
@@ -59,7 +63,7 @@ def exposition(samples: Iterable[Sample]) -> bytes:
 
 
 def of_models(samples: Sequence[Sample], models: Collection[str]) -> list[Sample]:
-    """What a team may see: its models' series, their policies, and whether the service is well."""
+    """What a team may see: its models' series, policies and sources, and the service's health."""
 
     def is_visible(name: str, labels: Labels) -> bool:
         names = CATALOGUE[name].labels
@@ -69,10 +73,12 @@ def of_models(samples: Sequence[Sample], models: Collection[str]) -> list[Sample
     policies = {
         labels[0] for name, labels, _ in visible if CATALOGUE[name].labels[:1] == ("policy",)
     }
+    sources = {labels[0] for name, labels, _ in visible if name == "source_feeds"}
     return visible + [
         (name, labels, value)
         for name, labels, value in samples
-        if name == "policy_info" and labels[0] in policies
+        if (name == "policy_info" and labels[0] in policies)
+        or (name in _OF_A_TEAMS_SOURCES and labels[0] in sources)
     ]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.counts.counts import Counts, split_key
 from fairgauge.counts.families import COLUMNS, TABLES, Family
-from fairgauge.counts.feed_health import FeedHealth, as_series
+from fairgauge.counts.feed_health import FeedHealth, Lag, as_series
 from fairgauge.counts.losses import LossBreakdown
 from fairgauge.counts.volumes import VOLUME_COLUMNS, AcceptedLevel, Volumes
 
@@ -109,6 +109,7 @@ def _read_feed_health(text: bytes) -> FeedHealth:
     stated["lost"] = {part: as_series(rows) for part, rows in stated["lost"].items()}
     if "loss_breakdown" in stated:
         stated["loss_breakdown"] = LossBreakdown.from_json(stated["loss_breakdown"])
+    stated["lags"] = tuple(Lag(**lag) for lag in stated.get("lags", ()))
     series = {key: as_series(rows) for key, rows in stated.items() if isinstance(rows, list)}
     return FeedHealth(**(stated | series))
 

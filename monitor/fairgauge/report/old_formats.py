@@ -63,7 +63,7 @@ _FORMATS_2_AND_3 = Circumstances(
         partial(groups.lost_group, risers_are_peers=True),
         partial(groups.lost_segment, risers_are_peers=True),
         groups.lost_reference,
-        *(current.lag, current.late_counts, current.silent_labels),
+        *(current.late_counts, current.silent_labels),
     ),
     bind=_MeasurementUpToFormat3.bind,
 )

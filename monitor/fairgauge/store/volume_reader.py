@@ -12,6 +12,7 @@ from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell, fold, spell
 from fairgauge.base.times import DAY, Period
 from fairgauge.config.model import Model
+from fairgauge.config.sources import FOLDER_ORIGIN, TABLE_ORIGIN
 from fairgauge.counts.cells import Attributes
 from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.counts.statistics import OUTCOMES
@@ -156,13 +157,13 @@ class VolumeReader:
         name: str,
         times: Period,
         sets: Collection[Attributes],
-        topics: Collection[str],
+        configured: Collection[str],
         now: float,
     ) -> dict[Attributes, Volumes]:
         """What is needed to tell, at any of those times, whether a stream has stopped or thinned.
 
-        It is given by each of some sets of attributes. A partition of a topic that is not among
-        `topics` is not expected to go on.
+        It is given by each of some sets of attributes. Of topics and polled sources, only those
+        whose names or origins are among the `configured` are expected to go on.
         """
         with self._database.read() as connection:
             if (stored_id := model_id(connection, name)) is None:
@@ -182,7 +183,9 @@ class VolumeReader:
                 }
                 sources, by_source = [*kept.sources], kept.by_source.rows
             if len(sources) > 1:
-                sources, by_source = _going_on(connection, stored_id, topics, sources, by_source)
+                sources, by_source = _going_on(
+                    connection, stored_id, configured, sources, by_source
+                )
             query = "SELECT newest_decision_at FROM models WHERE id = ?"
             (newest,) = connection.execute(query, (stored_id,)).fetchone()
             query = "SELECT at, attributes FROM accepted_levels WHERE model = ? AND at >= ?"
@@ -220,7 +223,11 @@ def _day_revisions(connection: Connection, model_id: int, times: Period) -> dict
 
 
 def _going_on(
-    connection: Connection, model_id: int, topics: Collection[str], sources: list[str], rows: Ints
+    connection: Connection,
+    model_id: int,
+    configured: Collection[str],
+    sources: list[str],
+    rows: Ints,
 ) -> tuple[list[str], Ints]:
     """The sources that are expected to go on, and their rows."""
     query = "SELECT source FROM sources WHERE model = ? AND until IS NULL"
@@ -228,7 +235,9 @@ def _going_on(
 
     def goes_on(index: int, source: str) -> bool:
         if source.startswith(KAFKA):
-            return source.removeprefix(KAFKA).rpartition("[")[0] in topics
+            return source.removeprefix(KAFKA).rpartition("[")[0] in configured
+        if source.startswith((TABLE_ORIGIN, FOLDER_ORIGIN)):
+            return source in configured
         if source.startswith(COUNTS):
             return source not in finished
         delivered, days = rows[rows[:, STREAM] == index], rows[:, DAY_START]

@@ -24,6 +24,7 @@ from fairgauge.policy.measurement.summaries import families_summarized
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.store.store import Store
 from fairgauge.store.stretches import Wanted
+from fairgauge.workspace.lags import lags_of, topic_names
 
 _LIVE = "the live evaluation"
 
@@ -134,10 +135,6 @@ def needs_of(
     return by_model
 
 
-def topic_names(config: Config) -> list[str]:
-    return [topic.name for topic in config.kafka.topics] if config.kafka else []
-
-
 def read_needed_counts(
     store: Store,
     config: Config,
@@ -187,9 +184,15 @@ def read_with_feed(
         health = store.feed_health.read(
             name, extent, splits.keys(), now, may_be_expired, bool(model.unlabelled), asker
         )
-        volumes = store.volumes.read(name, looked_at, needs.guarded, topic_names(config), now)
+        configured = {*topic_names(config), *(source.origin for source in config.sources)}
+        volumes = store.volumes.read(name, looked_at, needs.guarded, configured, now)
+        lags = lags_of(store, config, name, times, now)
     with_feed = {
-        attributes: replace(counts, feed_health=health[attributes], volumes=volumes.get(attributes))
+        attributes: replace(
+            counts,
+            feed_health=replace(health[attributes], lags=lags),
+            volumes=volumes.get(attributes),
+        )
         for attributes, counts in splits.items()
     }
     return assume_labels(_joined(with_feed), model, now)

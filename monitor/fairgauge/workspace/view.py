@@ -26,6 +26,7 @@ from fairgauge.workspace.accounts import AccountsRecord, accounts
 from fairgauge.workspace.alerting import find_alert, no_such_alert
 from fairgauge.workspace.explaining import Explainer, ExplanationRecord
 from fairgauge.workspace.needed_counts import Needs, read_with_feed
+from fairgauge.workspace.source_status import SourceRecord
 from fairgauge.workspace.team_policies import TeamPolicies
 from fairgauge.workspace.usual_volume import allowed_silence_of
 from fairgauge.workspace.workspace import GroupsRecord, StatusRecord, Workspace
@@ -178,6 +179,11 @@ class WorkspaceView:
     def repairs(self, period: Period = ALL_TIME) -> list[RepairRecord]:
         repairs = self._store.repairs.touching(period)
         return [repair for repair in repairs if self.sees(repair["model"])]
+
+    def sources(self, model: str | None, now: float) -> list[SourceRecord]:
+        """The tables and folders that may feed one model, or any that is in view."""
+        records = self._workspace.sources(self._names, now)
+        return [record for record in records if model is None or model in record["models"]]
 
     def may_be_fed_by(self, topic: str) -> bool:
         """Whether a topic may hold these models' events. One that names no model may hold any."""

@@ -26,14 +26,15 @@ from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
 from fairgauge.read.values import read_id
-from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
 from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
 from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
-from fairgauge.workspace.needed_counts import Needs, read_needed_counts, read_sums, topic_names
+from fairgauge.workspace.lags import topic_names
+from fairgauge.workspace.needed_counts import Needs, read_needed_counts, read_sums
 from fairgauge.workspace.past import StoredPast, StoredPastOfBacktest, add_long_spans
+from fairgauge.workspace.source_status import SourceRecord, source_records
 
 _MANY_TIMES = 3
 """Decisions for each subject, from which a model is taken to rescore the same people."""
@@ -48,6 +49,7 @@ class StatusRecord(AccountsRecord):
     hindsight_notes: list[str]
     rules_error: str | None
     notices: list[str]
+    sources: list[SourceRecord]
     verdicts: list[VerdictRecord]
 
 
@@ -127,18 +129,14 @@ class Workspace:
 
     def assess(self, policies: Sequence[Policy], at: float, now: float) -> list[Assessment]:
         """Judge some policies at a time, with what the store holds now."""
-        # Read first: the counts that follow then hold at least what this time promises.
-        caught_up_at = self.caught_up_at() if self.config.kafka else math.inf
         counts = self.counts((rule for policy in policies for rule in policy.rules), at, at, now)
-        if caught_up_at is None or now + CLOCK_SLACK < caught_up_at < math.inf:
-            caught_up_at = -math.inf
         if at < now:
             alerts = self.store.alerts.open_at(at)
         else:
             alerts = [
                 alert for alert in self.store.alerts.open().values() if alert.started_at <= at
             ]
-        circumstances = Circumstances(caught_up_at, alerts)
+        circumstances = Circumstances(alerts)
         assessments = evaluate(policies, self.config.models, counts, at, circumstances)
         past = StoredPast(self.store, self.config, self.active_policies.files or (), at, now)
         add_long_spans(assessments, past)
@@ -148,6 +146,10 @@ class Workspace:
         """The last moment up to which everything in Kafka is known to be counted."""
         topics = topic_names(self.config)
         return self.store.health.caught_up_at(topics) if topics else None
+
+    def sources(self, models: Collection[str] | None, now: float) -> list[SourceRecord]:
+        """How the tables and folders stand that may feed some models, or all."""
+        return source_records(self.store, self.config, self.policies(now), models, now)
 
     def erase(
         self,
@@ -241,6 +243,7 @@ class Workspace:
             "hindsight_notes": self.hindsight_notes(names, time, now),
             "rules_error": self.active_policies.error_for(models),
             "notices": [*self.notices(names, time)],
+            "sources": self.sources(models, now),
             **accounts(self.store, self.config, models, now),
             "verdicts": [to_record(finding) for finding in findings],
         }

@@ -1,6 +1,5 @@
 """The evaluator. It judges any number of times at once; the live service asks for one."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,8 +35,6 @@ _SMALL_TABLE = 500
 class Circumstances:
     """What an evaluation is given besides the rules and the counts."""
 
-    caught_up_at: float = math.inf
-    """The last moment up to which everything in Kafka is known to be counted."""
     open_alerts: Sequence[Alert] = ()
     guards: Sequence[Guard] = GUARDS
     bind: Callable[[Rule, Model], Measurement] = Measurement.bind
@@ -213,7 +210,6 @@ class _RuleEvaluation:
             self._measurements[name].split(evaluator.counts[name], target.by),
             judgements,
             evaluator.times,
-            circumstances.caught_up_at,
             [alert for alert in circumstances.open_alerts if alert.key[:3] == subject],
         )
         trips = inspect(inspection, circumstances.guards)

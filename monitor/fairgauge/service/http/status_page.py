@@ -21,6 +21,7 @@ from fairgauge.service.runtime import Runtime
 from fairgauge.service.standing import Standing
 from fairgauge.service.view import ServiceView
 from fairgauge.workspace.history import Provenance
+from fairgauge.workspace.source_status import source_warnings, sources_table
 from fairgauge.workspace.view import WorkspaceView
 
 _ALERTS_SHOWN = 20
@@ -124,6 +125,7 @@ class _Visit:
 
     def _render(self, template: str, now: float, names: list[str], **values: Any) -> str:
         view, at = self._view, self._asked.at
+        sources = view.sources(self._asked.model, time.time())
         return render(
             template,
             now=now,
@@ -131,7 +133,12 @@ class _Visit:
             every=self._every,
             rejected=view.rejected(_REJECTIONS_SHOWN),
             rejected_total=view.totals().get(_REJECTED, 0),
-            warnings=[*self._service.warnings(), *view.notices(names, now)],
+            warnings=[
+                *self._service.warnings(),
+                *source_warnings(sources),
+                *view.notices(names, now),
+            ],
+            sources=sources_table(sources),
             accounts=ledger_tables(view.accounts(self._asked.model, time.time())),
             hindsight=[] if at is None else view.hindsight_notes(names, at, time.time()),
             **values,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fairgauge.notify.gauges import Sample
 from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.store.alerts.outbox import Backlog
+from fairgauge.workspace.lags import models_fed
 from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace
 
@@ -31,8 +32,30 @@ def health_samples(workspace: Workspace, silences: AllowedSilences, now: float) 
         yield "waiting_parts", (model,), feeds[model].waiting
         yield "last_event_timestamp_seconds", (model,), newest.get(model)
         yield "allowed_silence_seconds", (model,), silences.of(model, now)
+    yield from _source_samples(workspace, now)
     idle = {destination.name: Backlog() for destination in destinations(config.receivers)}
     for name, backlog in (idle | store.outbox.backlogs()).items():
         yield "notifications_waiting", (name,), backlog.waiting
         yield "notifications_failed", (name,), backlog.failed
         yield "notification_oldest_waiting_timestamp_seconds", (name,), backlog.oldest_waiting
+
+
+def _source_samples(workspace: Workspace, now: float) -> Iterator[Sample]:
+    config, store = workspace.config, workspace.store
+    standings, feeds = (
+        store.source_standings.of(config.sources, now),
+        store.source_feeds.by_source(),
+    )
+    for source, standing in zip(config.sources, standings, strict=True):
+        name = source.name
+        yield "source_info", (name, source.kind), 1
+        for model in models_fed(source, standing, feeds.get(source.key), config.models):
+            yield "source_feeds", (name, model), 1
+        if standing.error or standing.succeeded_at:
+            yield "source_readable", (name,), standing.error is None
+        yield "source_caught_up_timestamp_seconds", (name,), standing.caught_up_at
+        yield "source_usual_lag_seconds", (name,), source.usual_lag
+        yield "source_last_success_timestamp_seconds", (name,), standing.succeeded_at
+        yield "source_remarks", (name,), len(standing.remarks)
+        for state, number in standing.figures.items():
+            yield "source_items", (name, state), number

@@ -1,4 +1,4 @@
-"""Is it current? The guards on feeds that are behind, or have stopped or thinned."""
+"""Is it current? The guards on finished counts that are late, and on labels that have stopped."""
 
 from collections.abc import Iterator
 
@@ -9,16 +9,6 @@ from fairgauge.counts.sums import sum_series
 from fairgauge.measure.label_feed import arrivals_stopped, real_labels_stopped
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.measurement.periods import SPAN_DIVISORS, label_stretches
-
-
-def lag(inspection: Inspection) -> Iterator[Trip]:
-    """Trip while the Kafka reader is more than `max_lag` behind."""
-    behind = inspection.times - inspection.caught_up_at > inspection.rule.max_lag
-    limit = f"max_lag is {format_duration(inspection.rule.max_lag)}"
-    why = f"the Kafka reader is behind or cut off ({limit})"
-    if inspection.caught_up_at == -np.inf:
-        why += "; if that lasts, check that no other store uses its `kafka.group_id`"
-    yield Trip(behind[:, None], lambda *_: why)
 
 
 def late_counts(inspection: Inspection) -> Iterator[Trip]:

@@ -11,6 +11,7 @@ from fairgauge.policy.evaluate.guards import (
     groups,
     learning,
     still_lost,
+    unread,
 )
 from fairgauge.policy.evaluate.guards.trips import Guard
 
@@ -30,7 +31,8 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     groups.lost_reference,
 )
 IS_IT_CURRENT: tuple[Guard, ...] = (
-    current.lag,
+    unread.lag,
+    unread.labels_assumed_unread,
     current.late_counts,
     current.silent_labels,
     flowing.model_flows,

@@ -29,8 +29,6 @@ class Inspection:
     judgements: Sequence[Judgement]
     """One for each of the rule's metrics, as the counts alone would have it."""
     times: Floats
-    caught_up_at: float
-    """The last moment up to which everything in Kafka is known to be counted."""
     open_alerts: Sequence[Alert]
 
     @property
@@ -59,6 +57,8 @@ class Trip(NamedTuple):
     """Where it holds, by time and segment. A single column stands for every segment."""
     reason: Callable[[int, int], str]
     """Gives the words, for the indexes of a time and a segment."""
+    voids_breach: bool = False
+    """Whether the figures themselves mean nothing, so that even a breach is `unknown`."""
 
 
 class GroupTrip(NamedTuple):
@@ -115,6 +115,9 @@ class Trips:
             tripped = np.zeros(judgement.status.shape, bool)
             void = tripped.copy()
             tripped |= self.segments_tripped.reshape(-1, 1)
+            for of_segments in self.of_segments:
+                if of_segments.voids_breach:
+                    void |= np.broadcast_to(of_segments.where, self.shape).reshape(-1, 1)
             for trip in self._concerning(metric):
                 reached = trip.where | _through_reference(trip, judgement.comparison)[:, None]
                 tripped |= reached

@@ -1,6 +1,5 @@
 """Finds where a damaged feed would make groups seem smaller than they are, or hide them."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -82,7 +81,7 @@ def _inspection(
         for metric in measurement.metrics
     ]
     split, times = measurement.split(counts, by), np.array([traffic.period[1] + rule.delay], float)
-    return Inspection(rule, name, measurement.model, split, judgements, times, math.inf, ())
+    return Inspection(rule, name, measurement.model, split, judgements, times, ())
 
 
 def _faults(inspection: Inspection) -> Iterator[tuple[_Subject, _Reason]]:
