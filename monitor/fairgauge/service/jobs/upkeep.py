@@ -5,6 +5,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from pydantic import SecretStr
 
@@ -15,6 +16,7 @@ from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.policy.measurement.periods import learning_reach, reach
 from fairgauge.store.backends.database import digest, to_json
 from fairgauge.store.leadership import Configuration
+from fairgauge.workspace.lags import read_until
 from fairgauge.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -81,7 +83,9 @@ class Upkeep:
 
     def expire(self, now: float) -> bool:
         """Do a bounded amount of expiry. Returns whether more is left."""
-        return self._store.expiry.step(now, self._config.retention, self._needed)
+        store, config = self._store, self._config
+        read = partial(read_until, store, config, now=now)
+        return store.expiry.step(now, config.retention, self._needed, read)
 
     def _needed(self, at: float) -> Mapping[str, list[Period]]:
         """The periods that rules read from this time on, by model."""

@@ -1,5 +1,6 @@
 """Seals buckets and removes what has been kept long enough."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -51,10 +52,13 @@ class Expiry:
         now: float,
         retention: int | None,
         needed: Callable[[float], Mapping[str, Iterable[Period]]] = lambda at: {},
+        read_until: Callable[[str], float] = lambda model: math.inf,
     ) -> bool:
         """Do a bounded amount of work for each model. Returns whether more is left.
 
         `needed` gives, by model, the periods whose counts rules read from a time on.
+        `read_until` gives the time up to which all that may feed a model has been read. Waits run
+        only until then, since what is waited for may be in what is unread.
         """
         with self._database.write("rows") as connection:
             if not self._leadership.holds():
@@ -79,9 +83,11 @@ class Expiry:
                         connection, stored_id, last_old, spared.get(name, ())
                     )
                     forget_volumes(connection, stored_id, last_old)
-                quiet_since = int(readings.time_for(label_wait + bucket_seconds) - label_wait)
+                until = read_until(name)
+                sealing_time = min(readings.time_for(label_wait + bucket_seconds), until)
+                quiet_since = int(sealing_time - label_wait)
                 has_more |= _seal(connection, stored_id, quiet_since, bucket_seconds)
-                too_old = int(readings.time_for(label_wait) - label_wait)
+                too_old = int(min(readings.time_for(label_wait), until) - label_wait)
                 has_more |= _drop_unmatched(
                     connection, name, stored_id, too_old, bucket_seconds, now
                 )

@@ -38,6 +38,7 @@ from fairgauge.store.definitions import recorded_model_id
 from fairgauge.store.health import add_to_totals, record_rejections
 from fairgauge.store.ledger import record_unconfigured
 from fairgauge.store.scrubbing import scrub
+from fairgauge.store.source_feeds import record_feeds
 from fairgauge.store.source_marks import move_marks
 
 _LARGE_BATCH = 10_000
@@ -119,6 +120,7 @@ class Intake:
             _lock(connection, whole.offsets, model_batches)
             _advance(connection, whole.offsets)
             move_marks(connection, whole.marks)
+            record_feeds(connection, whole)
             results = [*filter(None, [model_batch.apply() for model_batch in model_batches])]
             (add_shared_to_receipts if whole.shared else add_to_receipts)(results, receipts)
             _acknowledge_subjects(whole.subjects, subject_results, receipts)
