@@ -226,7 +226,7 @@ def unused_secret(path: KeyPath) -> str | None:
     keys = [part for part in path if isinstance(part, str)]
     if keys[:1] in (["receivers"], ["kafka"]) and keys[-1] in ("url", "schema_registry"):
         return "http://unset.invalid"
-    if keys in (["sources", "sql"], ["sources", "folder"]):
+    if keys[:2] in (["sources", "sql"], ["sources", "folder"], ["sources", "options"]):
         return _UNUSED_SECRET
     is_key = keys[:1] == ["access"] or (
         keys[:1] == ["receivers"] and keys[-1] in ("secret", "routing_key")

@@ -1,11 +1,11 @@
 """The `sources` of `fairgauge.yaml`: the tables and folders that the service polls."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
 from fairgauge.base.errors import InputError
-from fairgauge.config.documents import Duration, KeyedError, Name, Names, Section
+from fairgauge.config.documents import Duration, KeyedError, Name, Names, OneOrMany, Section
 from fairgauge.config.model import Fields
 
 Interval = Annotated[Duration, Field(ge=0.05)]
@@ -16,6 +16,12 @@ def _without_slash(name: str) -> str:
     if "/" in name:
         raise InputError("must not hold a /, which stands between it and a file's name")
     return name
+
+
+def _date_pattern(pattern: str) -> str:
+    if "%" not in pattern:
+        raise InputError("must be a pattern such as %d/%m/%Y or %m/%d/%Y")
+    return pattern
 
 
 class PolledSource(Section):
@@ -88,6 +94,26 @@ class FolderSource(PolledSource):
 
     folder: Annotated[str, Field(min_length=1, repr=False)]
     """A path, or a URL such as s3://bucket/decisions/."""
+    options: Annotated[dict[str, Any], Field(repr=False)] = {}
+    """The settings of the library that reads an object store, such as its endpoint and keys."""
+    files: Names = ()
+    """Patterns such as `*.parquet`. If there are any, only files that match one are read."""
+    unchanged_for: Annotated[Duration, Field(ge=0)] = 60
+    """How long a file must stay as it is before it is read."""
+    marker: Name = "auto"
+    """The file that shows a folder to be whole, or `none`. `auto` is `_SUCCESS` where usual."""
+    subjects: bool = False
+    """The rows are people, not decisions."""
+    date_format: Annotated[str, AfterValidator(_date_pattern)] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+    real: Annotated[tuple[str | float, ...], OneOrMany()] = ()
+    """This and the four before it are as the options of `ingest`."""
+
+    @property
+    def usual_lag(self) -> float:
+        return self.every + self.unchanged_for
 
     @property
     def origin(self) -> str:

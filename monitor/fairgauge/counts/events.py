@@ -72,7 +72,8 @@ class Loss(NamedTuple):
     id: str | None = None
     """With an id, the loss counts once, and only until that part arrives intact."""
     number: int = 1
-    """How many were lost together, as when Kafka deletes messages that were not yet read."""
+    """How many were lost together, as when Kafka deletes messages that were not yet read.
+    0 takes back the loss of this id and part, as when a file that could not be read is mended."""
     cell: Cell = ()
     """The attributes that could be read."""
     whole_row: bool = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,19 @@ class OverlapError(InputError):
     """Rows may be the same people as some that are stored, and the user must say."""
 
 
+class Provenance(NamedTuple):
+    """What a folder source knows of a file besides its name and rows. `ingest` knows none of it."""
+
+    place: str = ""
+    """Its source and folder. Files of one name in different places are different files."""
+    job: str = ""
+    """A name that the parts of one job share. They hold different people, however alike."""
+    earlier: frozenset[str] = frozenset()
+    """The digests of the files that it was written over."""
+    is_rerun: bool = False
+    """Whether it is all of a job's new parts, which may hold the earlier rows in any order."""
+
+
 @dataclass(frozen=True)
 class NewFile:
     """A file of decisions that is about to be loaded."""
@@ -38,6 +51,7 @@ class NewFile:
     """A hash of each row. A file with ids needs them only beside one that had none."""
     times: Ints
     """The times of the same rows' decisions, in microseconds."""
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def head(self) -> int:
@@ -74,6 +88,9 @@ class Lineage:
     models: tuple[str, ...] = ()
     retractions: tuple[RetractedPeriod, ...] = ()
     """All the retractions that its models have had since it was first loaded, or replaced."""
+    place: str = ""
+    job: str = ""
+    """This and `place` are as in `Provenance`."""
 
     def in_words(self) -> str:
         period = f"from {format_time(self.span.first)} to {format_time(self.span.last)}"
@@ -147,8 +164,14 @@ def _models_of(file: NewFile, lineages: Sequence[Lineage]) -> tuple[str, ...]:
 
 
 def _has_name_of(file: NewFile, lineage: Lineage) -> bool:
-    names = (name.casefold().removesuffix(".gz") for name in (file.name, lineage.name or ""))
-    return len(set(names)) == 1
+    if _was_written_over(file, lineage):
+        return True
+    names = {name.casefold().removesuffix(".gz") for name in (file.name, lineage.name or "")}
+    return len(names) == 1 and len({file.provenance.place, lineage.place} - {""}) <= 1
+
+
+def _was_written_over(file: NewFile, lineage: Lineage) -> bool:
+    return not file.provenance.earlier.isdisjoint(lineage.copies)
 
 
 def _is_retracted(lineage: Lineage, start: float, end: float) -> bool:
@@ -163,7 +186,7 @@ def _compare(
     file: NewFile, earlier: Sequence[Lineage]
 ) -> tuple[list[tuple[Lineage, Match]], list[Lineage]]:
     """The lineages whose rows the file is sure to share, and those that the user must speak of."""
-    matcher, kin, doubtful, namesakes = Matcher(file.prints), [], [], []
+    matcher, kin, doubtful, namesakes, rewritten = Matcher(file.prints), [], [], [], []
     for lineage in sorted(earlier, key=lambda other: _likeness(file, other), reverse=True):
         has_same_name, touches = _has_name_of(file, lineage), file.span.touches(lineage.span)
         # An export that goes on growing undoes no retraction, but another file loads whole.
@@ -173,11 +196,16 @@ def _compare(
         match = matcher.match(lineage.rows.prints, has_same_name and touches)
         if has_same_name and match.is_seam and not file.span.overlaps(lineage.span):
             match = match._replace(kinship="same")
+        is_rewritten = file.provenance.is_rerun and _was_written_over(file, lineage)
+        if is_rewritten and match.shared == len(lineage.rows) > 0:
+            match = match._replace(kinship="same")
         if match.kinship == "same" and not file.id_columns:
             matcher.claim(match)
             kin.append((lineage, match))
         elif not touches or _is_retracted(lineage, *in_common):
             continue
+        elif is_rewritten:
+            rewritten.append(lineage)
         elif has_same_name:
             # A few rows with ids, none of which the other holds, are no copy of it.
             is_small = file.id_columns and not lineage.id_columns and len(file.prints) < ENOUGH_ROWS
@@ -192,6 +220,8 @@ def _compare(
         if not any(lineage.span.overlaps(other.span) for other in rivals):
             chosen.append(lineage)
             doubtful.insert(0, lineage)
+    if sum(match.shared for _, match in kin) < len(file.prints):
+        doubtful += rewritten
     return kin, doubtful
 
 
@@ -235,7 +265,14 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> LoadPlan:
     """The plan for a new file, or for one that holds earlier files' rows unchanged."""
     digest = frozenset([file.digest])
     first_copy = Lineage(
-        None, file.name, file.span, file.id_columns, copies=digest, models=file.models
+        None,
+        file.name,
+        file.span,
+        file.id_columns,
+        copies=digest,
+        models=file.models,
+        place=file.provenance.place,
+        job=file.provenance.job,
     )
     if file.id_columns:
         return LoadPlan(FileRows(), np.zeros(0, bool), first_copy)
@@ -247,13 +284,21 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> LoadPlan:
     kept, match = kin[0]
     unfinished = {copy for lineage, _ in kin for copy in lineage.unfinished}
     left_behind = kept.rows[match.places == UNMATCHED]
-    kept = replace(kept, copies=kept.copies | digest, models=_models_of(file, [kept]))
-    if is_new.any():
+    # Once a job has dealt the rows out anew, its earlier parts can only be told as one file.
+    merged = [
+        (lineage, held)
+        for lineage, held in kin[1:]
+        if file.provenance.is_rerun and held.shared == len(lineage.rows)
+    ]
+    kept = _merged(_with_copy(kept, file), [lineage for lineage, _ in merged])
+    if is_new.any() or merged:
         belongs = is_new.copy()
-        belongs[match.places[match.places != UNMATCHED]] = True
+        for _, held in (kin[0], *merged):
+            belongs[held.places[held.places != UNMATCHED]] = True
         kept = replace(
             kept,
             name=file.name,
+            place=file.provenance.place or kept.place,
             span=kept.span.joined(file.span),
             rows=FileRows.joined([left_behind, rows[belongs]]),
             longest=file.digest if belongs.all() and not len(left_behind) else "",
@@ -269,7 +314,36 @@ def _grown(file: NewFile, kin: Sequence[tuple[Lineage, Match]]) -> LoadPlan:
     elif not is_new.any() and len(left_behind):
         notice += " If the rows that it lacks were wrong, load it with `ingest --replace`."
     finishes = digest if len(left_behind) else kept.unfinished
-    return LoadPlan(rows, is_new | rows.brought_by(unfinished), kept, (), notice, finishes)
+    absorbed = tuple(lineage.id for lineage, _ in merged if lineage.id is not None)
+    return LoadPlan(rows, is_new | rows.brought_by(unfinished), kept, absorbed, notice, finishes)
+
+
+def _with_copy(lineage: Lineage, file: NewFile) -> Lineage:
+    """A lineage that knows a file as one of its copies."""
+    place = lineage.place
+    if not place and _has_name_of(file, lineage):
+        place = file.provenance.place
+    return replace(
+        lineage,
+        copies=lineage.copies | {file.digest},
+        models=_models_of(file, [lineage]),
+        place=place,
+        job=lineage.job if lineage.job == file.provenance.job else "",
+    )
+
+
+def _merged(lineage: Lineage, others: Sequence[Lineage]) -> Lineage:
+    """A lineage that also stands for the copies of others. Their rows are yet to be added."""
+    for other in others:
+        lineage = replace(
+            lineage,
+            copies=lineage.copies | other.copies,
+            replaced=lineage.replaced | other.replaced,
+            unfinished=lineage.unfinished | other.unfinished,
+            to_take_out=FileRows.joined([lineage.to_take_out, other.to_take_out]),
+            models=tuple(sorted({*lineage.models, *other.models})),
+        )
+    return lineage
 
 
 def _check_retractions(file: NewFile, kin: Sequence[Lineage], is_new: Bools) -> None:
@@ -299,10 +373,11 @@ def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> LoadPl
     if file.digest not in itself.copies:
         notice = "This copy was replaced, and adds nothing. `ingest --replace` goes back to it."
         return LoadPlan(rows, ~everything, notice=notice)
+    kept = _with_copy(itself, file)
     if itself.longest == file.digest and len(itself.rows) == len(rows):
         # Other settings give other fingerprints, and its next copy will be read with these.
         rows = itself.rows.with_prints(file.prints)
-        return LoadPlan(rows, everything, replace(itself, rows=rows), finishes=itself.unfinished)
+        return LoadPlan(rows, everything, replace(kept, rows=rows), finishes=itself.unfinished)
     matcher = Matcher(file.prints)
     matcher.claim(first := matcher.match(itself.rows.prints, True))
     matches = [(itself, first)]
@@ -313,7 +388,7 @@ def _again(file: NewFile, itself: Lineage, earlier: Sequence[Lineage]) -> LoadPl
             matcher.claim(match)
             matches.append((lineage, match))
     rows, is_new = _inherit(file, matches)
-    return LoadPlan(rows, ~is_new, itself)
+    return LoadPlan(rows, ~is_new, kept)
 
 
 def _replacing(file: NewFile, targets: Sequence[Lineage]) -> LoadPlan:
@@ -343,6 +418,8 @@ def _replacing(file: NewFile, targets: Sequence[Lineage]) -> LoadPlan:
         unfinished=frozenset(rows.digests),
         to_take_out=FileRows.joined(gone),
         models=_models_of(file, targets),
+        place=file.provenance.place,
+        job=file.provenance.job,
     )
     absorbed = tuple(other.id for other in targets if other.id is not None)
     return LoadPlan(

@@ -4,6 +4,7 @@ A lineage is a file with its later copies. `counts/file_plan.py` decides what a 
 them; this module stores them.
 """
 
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -14,7 +15,7 @@ import numpy as np
 from fairgauge.base.arrays import Ints, pack, unpack
 from fairgauge.base.times import DAY, HOUR
 from fairgauge.config.model import Model
-from fairgauge.counts.file_plan import Intent, Lineage, LoadPlan, NewFile, plan_load
+from fairgauge.counts.file_plan import IdColumns, Intent, Lineage, LoadPlan, NewFile, plan_load
 from fairgauge.counts.file_rows import FileRows, Span
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.definitions import model_id
@@ -42,6 +43,8 @@ class _LineageRecord(msgspec.Struct):
     grown_at: float
     digests: dict[str, tuple[str, ...]]
     """`FileRows.digests`, for each kind of rows."""
+    place: str = ""
+    job: str = ""
 
 
 class Files:
@@ -97,7 +100,7 @@ class Files:
         with self._database.read() as connection:
             query = "SELECT 1 FROM files WHERE digest = ?"
             was_seen = connection.execute(query, (file.digest,)).fetchone() is not None
-            if file.id_columns and not was_seen:
+            if (file.id_columns and not was_seen) or _was_looked_into(connection, file):
                 return []
             by_digest = {
                 lineage.longest: lineage
@@ -154,6 +157,29 @@ class Files:
                     update = "UPDATE lineages SET body = ? WHERE id = ?"
                     connection.execute(update, (to_json(record), id_))
 
+    def forget_last_row(self, digest: str, number: int) -> None:
+        """Forget a row that the copy of this digest brought, and that turned out to be cut off."""
+        query = "SELECT id, head, body FROM lineages JOIN lineage_copies ON id = lineage"
+        with self._database.write() as connection:
+            for id_, head, text in self._database.rows(f"{query} WHERE digest = ?", (digest,)):
+                record = msgspec.json.decode(text, type=_LineageRecord)
+                lineage = _lineage(connection, id_, record)
+                is_cut = lineage.rows.brought_by({digest}) & (lineage.rows.numbers == number)
+                if is_cut.any():
+                    _forget(connection, [id_])
+                if is_cut.any() and not is_cut.all():
+                    kept = replace(lineage, rows=lineage.rows[~is_cut], longest="")
+                    _remember(connection, kept, head, record.begun_at, record.grown_at)
+
+    def was_loaded(self, digest: str) -> bool:
+        """Whether a load of the file with this digest has begun."""
+        return bool(self._database.rows("SELECT 1 FROM files WHERE digest = ?", (digest,)))
+
+    def checksum_over(self, span: Span) -> int:
+        """A number that changes when a file over some of a period is loaded or replaced."""
+        query = "SELECT body FROM lineages WHERE last >= ? AND first <= ?"
+        return sum(zlib.crc32(body.encode()) for (body,) in self._database.rows(query, span[:2]))
+
     def taken_out(self, file: NewFile) -> None:
         """Note that the rows which the file replaced are gone."""
         with self._database.write() as connection:
@@ -163,14 +189,47 @@ class Files:
                     connection.execute(query, (id_,))
 
 
+def _kind(id_columns: IdColumns, job: str) -> str:
+    """Text that files share if they need never be compared: their id columns, or their job."""
+    return f"ids {to_json(id_columns)}" if id_columns else job
+
+
+def _was_looked_into(connection: Connection, file: NewFile) -> bool:
+    """Whether the file's period was searched for unrecorded files, which reads all of its rows.
+
+    That is so once the file itself, or another part of its job over that period, has a record.
+    """
+    if file.id_columns:
+        query, values = "SELECT 1 FROM lineage_copies WHERE digest = ?", [file.digest]
+        return connection.execute(query, values).fetchone() is not None
+    if not file.provenance.job:
+        return False
+    query = "SELECT 1 FROM lineages WHERE kind = ? AND last >= ? AND first <= ? LIMIT 1"
+    in_period = file.provenance.job, file.span.core_first, file.span.core_last
+    return connection.execute(query, in_period).fetchone() is not None
+
+
 def _lineages_near(connection: Connection, file: NewFile) -> Iterator[tuple[int, _LineageRecord]]:
-    """The lineages of a file's models that it could share rows with, each with its id."""
-    for id_, text in connection.execute(
-        "SELECT id, body FROM lineages WHERE (last >= ? AND first <= ?) "
-        "OR (head = ? AND head <> 0) "
-        "OR id IN (SELECT lineage FROM lineage_copies WHERE digest = ?) ORDER BY id",
-        (file.span.first, file.span.last, file.head, file.digest),
-    ).fetchall():
+    """The lineages of a file's models that it could share rows with, each with its id.
+
+    Those of its own `_kind` are not read, so that many files over one period stay cheap.
+    """
+    kind = _kind(file.id_columns, file.provenance.job)
+    values = {"first": file.span.first, "last": file.span.last, "head": file.head, "kind": kind}
+    values["digests"] = to_json([file.digest, *file.provenance.earlier])
+    is_other = "(kind <> :kind OR kind = '')"
+    in_period = f"last >= :first AND first <= :last AND {is_other}"
+    if file.id_columns:
+        # Nearly all others have its kind. The sum makes the index of kinds the one to use.
+        in_period = "(kind < :kind OR kind > :kind) AND last + 0 >= :first AND first <= :last"
+    near = [
+        f"SELECT id FROM lineages WHERE {in_period}",
+        f"SELECT id FROM lineages WHERE head = :head AND :head <> 0 AND {is_other}",
+        "SELECT lineage FROM lineage_copies "
+        f"WHERE digest IN ({connection.sql.values(':digests', 't')})",
+    ]
+    query = f"SELECT id, body FROM lineages WHERE id IN ({' UNION '.join(near)}) ORDER BY id"
+    for id_, text in connection.execute(query, values).fetchall():
         record = msgspec.json.decode(text, type=_LineageRecord)
         if not set(file.models).isdisjoint(record.models):
             yield id_, record
@@ -218,6 +277,8 @@ def _lineage(connection: Connection, id_: int, record: _LineageRecord) -> Lineag
         tuple(
             retraction for retraction in chain(*periods) if retraction.at / 1e6 >= record.begun_at
         ),
+        record.place,
+        record.job,
     )
 
 
@@ -239,11 +300,13 @@ def _remember(
         begun_at,
         grown_at,
         {kind: rows.digests for kind, rows in kinds.items()},
+        lineage.place,
+        lineage.job,
     )
     (id_,) = connection.execute("SELECT coalesce(max(id), 0) + 1 FROM lineages").fetchone()
     connection.execute(
-        "INSERT INTO lineages (id, first, last, head, body) VALUES (?, ?, ?, ?, ?)",
-        (id_, *lineage.span[:2], head, to_json(record)),
+        "INSERT INTO lineages (id, first, last, head, kind, body) VALUES (?, ?, ?, ?, ?, ?)",
+        (id_, *lineage.span[:2], head, _kind(lineage.id_columns, lineage.job), to_json(record)),
     )
     copies = [(digest, id_) for digest in sorted(lineage.copies | lineage.replaced)]
     connection.insert("lineage_copies (digest, lineage)", "ti", copies)
@@ -257,6 +320,8 @@ def _remember(
 
 
 def _forget(connection: Connection, ids: list[int]) -> None:
+    if not ids:
+        return
     listed = connection.sql.values("?", "i")
     for table in (
         "lineage_rows WHERE lineage",

@@ -15,7 +15,15 @@ from fairgauge.store.health import CLOCK_SLACK
 SERVED_EVERY = 10
 """Seconds between the leader's notes that it is running."""
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*):[^@]*@")
-_NOT_WHAT_IS_READ = {"name", "sql", "folder", "every", "reconcile_every"}
+_NOT_WHAT_IS_READ = {
+    "name",
+    "sql",
+    "folder",
+    "options",
+    "unchanged_for",
+    "every",
+    "reconcile_every",
+}
 _LONGEST_TEXT = 2000
 
 

@@ -53,7 +53,7 @@ def without_uncommitted(files: list[Path]) -> list[Path]:
     @cache
     def committed_in(folder: Path) -> set[str] | None:
         if _is_folder(folder / STREAM_LOG):
-            return committed_names(folder / STREAM_LOG)
+            return _committed_names(folder / STREAM_LOG)
         return None if folder == folder.parent else committed_in(folder.parent)
 
     return [
@@ -63,16 +63,19 @@ def without_uncommitted(files: list[Path]) -> list[Path]:
     ]
 
 
-def committed_names(log: Path) -> set[str]:
-    """The names in a stream's log, whose files have a version and then a line for each."""
+def _committed_names(log: Path) -> set[str]:
     try:
-        return {
-            unquote(msgspec.json.decode(line, type=_Committed).path.rpartition("/")[2])
-            for batch in log.glob("[0-9]*")
-            for line in batch.read_bytes().splitlines()[1:]
-        }
+        return {name for batch in log.glob("[0-9]*") for name in committed_by(batch.read_bytes())}
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{log}: the stream's log cannot be read: {error}") from None
+
+
+def committed_by(batch: bytes) -> set[str]:
+    """The names in one file of a stream's log, which has a version and then a line for each."""
+    return {
+        unquote(msgspec.json.decode(line, type=_Committed).path.rpartition("/")[2])
+        for line in batch.splitlines()[1:]
+    }
 
 
 def _is_folder(path: Path) -> bool:

@@ -22,6 +22,7 @@ from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
 from fairgauge.read.tables.merging import merged
 from fairgauge.read.tables.named_file import NamedFile, TableName
+from fairgauge.read.tables.part_names import is_hidden_folder, is_passed_over
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
@@ -39,6 +40,8 @@ class FileOptions:
     decimal: str | None = None
     real: tuple[str, ...] = ()
     """Numbers that look like codes and are none, each as `V` or `COLUMN=V`."""
+    are_shared: bool = False
+    """Whether they are for all of a folder's files, so that one may have no use for them."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -198,6 +201,8 @@ def refuse_unused(
     numbers: Collection[str],
 ) -> None:
     """Refuse an option that says nothing about any of the tables, or the columns read in them."""
+    if options.are_shared:
+        return
     has_times = any(table.has(path) for table in tables for path in times)
     has_numbers = any(table.has(path) for table in tables for path in numbers)
     if options.sheet is not None and not any(table.is_a(Workbook) for table in tables):
@@ -213,14 +218,14 @@ def refuse_unused(
         raise InputError("--real has no effect, since no column of numbers is read")
 
 
-def _ending(path: Path) -> str:
+def ending_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _open(
     path: NamedFile, paths: Collection[str], options: FileOptions, optional: Collection[str]
 ) -> TableSource:
-    ending = _ending(path.local)
+    ending = ending_of(path.local)
     if ending in (".parquet", ".pq"):
         return ParquetFile(path, paths)
     if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
@@ -241,10 +246,10 @@ def _files(named: NamedFile) -> list[NamedFile]:
     files: list[Path] = []
     for folder, inner, names in os.walk(path, onerror=_refuse_folder):
         refuse_managed_table(Path(folder))
-        inner[:] = [name for name in inner if "=" in name or not name.startswith(("_", "."))]
-        in_folder = [Path(folder, name) for name in names if not name.startswith(("_", "."))]
+        inner[:] = [name for name in inner if not is_hidden_folder(name)]
+        in_folder = [Path(folder, name) for name in names if not is_passed_over(name)]
         files += in_folder
-        if len(endings := {*map(_ending, files[:1] + in_folder)}) > 1:
+        if len(endings := {*map(ending_of, files[:1] + in_folder)}) > 1:
             listed = ", ".join(map(quote, sorted(endings)))
             raise InputError(f"{named}: a folder's parts must be of one kind, not {listed}")
     files = without_uncommitted(files)

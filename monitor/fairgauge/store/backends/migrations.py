@@ -486,13 +486,18 @@ CREATE TABLE lineages (  -- a file with its later copies: see `files.py`
     first $real NOT NULL,  -- this and the next span its decisions
     last $real NOT NULL,
     head $integer NOT NULL,
+    kind $text NOT NULL,  -- lineages of one kind are not compared
     body $text NOT NULL
 );
+CREATE INDEX lineages_by_period ON lineages (last, first, kind);
+CREATE INDEX lineages_by_head ON lineages (head);
+CREATE INDEX lineages_by_kind ON lineages (kind);
 CREATE TABLE lineage_copies (
     digest $text NOT NULL,
     lineage $integer NOT NULL,
     PRIMARY KEY (digest, lineage)
 );
+CREATE INDEX lineage_copies_by_lineage ON lineage_copies (lineage);
 CREATE TABLE first_copies (  -- see `decisions/longer_copies.py`
     name $text NOT NULL PRIMARY KEY,  -- a file's head, or its digest
     digest $text NOT NULL

@@ -79,6 +79,9 @@ def standing_losses(
         if loss.id is None:
             continue
         key = loss.id, loss.part
+        if not loss.number:
+            standing.pop(key, None)
+            continue
         claim = StandingLoss(assembly.bucket_at(loss.time), loss.cell, loss.number, loss.whole_row)
         if earlier := standing.get(key):
             # Without times, ids that are reused show only as conflicts, which must stay recent.
