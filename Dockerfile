@@ -4,9 +4,14 @@ COPY pyproject.toml README.md LICENSE ./
 COPY requirements/pins.txt requirements/
 COPY monitor monitor
 COPY rules rules
+# Add gcs, azure or msk with --build-arg EXTRAS=..., and a warehouse's driver with DRIVERS=...
+ARG EXTRAS=postgres,mysql,s3,librdkafka
+ARG DRIVERS=
+# DRIVERS may name several packages.
+# hadolint ignore=SC2086
 RUN python -m venv /opt/fairgauge \
     && /opt/fairgauge/bin/pip install --no-cache-dir --constraint requirements/pins.txt \
-        ".[postgres,librdkafka]"
+        ".[$EXTRAS]" $DRIVERS
 
 FROM python:3.11.14-slim-bookworm
 LABEL org.opencontainers.image.title="fairgauge" \

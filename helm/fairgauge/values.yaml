@@ -20,6 +20,8 @@ config:
   models: {}
   # To read topics, with the faster client, which the image has:
   #   kafka: {bootstrap_servers: "kafka.data.svc:9092", topics: [decisions], client: librdkafka}
+  # To poll a table or a folder, as in ci/sources-values.yaml:
+  #   sources: [{name: decisions, sql: "${WAREHOUSE}", table: decisions, cursor: updated_at}]
 
 # Policies. A change is picked up without a restart. With none, events are counted but not judged.
 rules:
@@ -124,7 +126,8 @@ networkPolicy:
   # Who may connect. Add Prometheus and the model servers if they are in other namespaces.
   from:
     - podSelector: {}
-  # Egress rules for the store, brokers and receivers; DNS is added. Empty leaves egress open.
+  # Egress rules for the store, brokers, sources and receivers, and for whatever gives out a
+  # workload's credentials. DNS is added. Empty leaves egress open.
   egress: []
 
 resources:
@@ -147,7 +150,15 @@ env: []
 envFrom: []
 extraVolumes: []
 extraVolumeMounts: []
+# Room in /tmp, to which each file of an object store is copied while it is read. A pod that uses
+# more is evicted, so allow for every source's largest file at once.
+tmpSizeLimit: 10Gi
+# An existing account. With serviceAccount.create, the new one's name, by default the release's.
 serviceAccountName: ""
+serviceAccount:
+  create: false
+  # For workload identity, such as eks.amazonaws.com/role-arn or iam.gke.io/gcp-service-account.
+  annotations: {}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}

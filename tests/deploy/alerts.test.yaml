@@ -20,6 +20,12 @@ tests:
       - {series: 'fairgauge_events_total{job="fairgauge", instance="b", result="rejected"}', values: 0+8x60}
       - {series: 'fairgauge_notification_oldest_waiting_timestamp_seconds{job="fairgauge", instance="a", receiver="ops"}', values: 0+60x60}
       - {series: 'fairgauge_notifications_failed{job="fairgauge", instance="a", receiver="ops"}', values: 3x60}
+      # A daily source that was read 20 hours ago, and one that failed for five minutes.
+      - {series: 'fairgauge_source_info{job="fairgauge", instance="a", source="daily", kind="table"}', values: 1x60}
+      - {series: 'fairgauge_source_usual_lag_seconds{job="fairgauge", instance="a", source="daily"}', values: 86400x60}
+      - {series: 'fairgauge_source_caught_up_timestamp_seconds{job="fairgauge", instance="a", source="daily"}', values: -72000x60}
+      - {series: 'fairgauge_source_remarks{job="fairgauge", instance="a", source="daily"}', values: 0x60}
+      - {series: 'fairgauge_source_readable{job="fairgauge", instance="a", source="shaky"}', values: 1x20 0x5 1x35}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
@@ -186,3 +192,41 @@ tests:
           - exp_labels: {job: fairgauge, severity: warning}
             exp_annotations: {summary: "The database has lost its last commits, as in a failover. The status page says what to repeat."}
       - {alertname: FairgaugeCommitsLost, eval_time: 65m, exp_alerts: []}
+
+  - name: Of three sources, one goes down, one never loads and one has bad files
+    interval: 1m
+    input_series:
+      - {series: 'fairgauge_source_info{job="fairgauge", instance="a", source="orders", kind="table"}', values: 1x70}
+      - {series: 'fairgauge_source_readable{job="fairgauge", instance="a", source="orders"}', values: 1x10 0x60}
+      - {series: 'fairgauge_source_usual_lag_seconds{job="fairgauge", instance="a", source="orders"}', values: 60x70}
+      - {series: 'fairgauge_source_caught_up_timestamp_seconds{job="fairgauge", instance="a", source="orders"}', values: 0+60x10 600x60}
+      - {series: 'fairgauge_source_info{job="fairgauge", instance="b", source="orders", kind="table"}', values: 1x70}
+      - {series: 'fairgauge_source_readable{job="fairgauge", instance="b", source="orders"}', values: 1x10 0x60}
+      - {series: 'fairgauge_source_usual_lag_seconds{job="fairgauge", instance="b", source="orders"}', values: 60x70}
+      - {series: 'fairgauge_source_caught_up_timestamp_seconds{job="fairgauge", instance="b", source="orders"}', values: 0+60x10 600x60}
+      - {series: 'fairgauge_source_info{job="fairgauge", instance="a", source="new", kind="table"}', values: 1x70}
+      - {series: 'fairgauge_source_remarks{job="fairgauge", instance="a", source="drops"}', values: 2x70}
+    alert_rule_test:
+      - {alertname: FairgaugeSourceFailing, eval_time: 15m, exp_alerts: []}
+      - {alertname: FairgaugeSourceBehind, eval_time: 25m, exp_alerts: []}
+      - {alertname: FairgaugeSourceNeverCaughtUp, eval_time: 50m, exp_alerts: []}
+      - alertname: FairgaugeSourceFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, source: orders, severity: warning}
+            exp_annotations: {summary: "The source orders cannot be read. The status page says why."}
+      - alertname: FairgaugeSourceBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, source: orders, severity: critical}
+            exp_annotations: {summary: "The source orders is over 15 minutes further behind than its polls explain."}
+      - alertname: FairgaugeSourceNeverCaughtUp
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, source: new, severity: warning}
+            exp_annotations: {summary: "The source new has not been read to its end, so its models are not judged."}
+      - alertname: FairgaugeSourceNeedsALook
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: fairgauge, source: drops, severity: info}
+            exp_annotations: {summary: "Some rows or files of the source drops need a look. The status page says which."}

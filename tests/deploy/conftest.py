@@ -19,7 +19,7 @@ class ServicePod(Pod):
         spec, port = pod_template(resources)["spec"], free_port()
         (self.port,) = spec["containers"][0]["ports"]
         text = resources["ConfigMap", "fairgauge-config"]["data"]["fairgauge.yaml"]
-        named = re.findall(r"[\w.-]+\.svc:\d+", text + yaml.safe_dump(spec))
+        named = re.findall(r"[\w.-]+\.svc:\d+", text + yaml.safe_dump([spec, existing]))
         addresses = dict.fromkeys(named, elsewhere)
         addresses[f"0.0.0.0:{self.port['containerPort']}"] = f"127.0.0.1:{port}"
         super().__init__(folder, spec, resources, existing, addresses)

@@ -18,6 +18,14 @@ def cluster_objects():
     existing = {
         "fairgauge-access": {"writer": "write-0123456789abcdef", "reader": "read-0123456789abcdef"},
         "fairgauge-kafka": {"password": "kafka-0123456789"},
+        "fairgauge-sources": {
+            "WAREHOUSE": "postgresql+psycopg://reader:warehouse-0123@warehouse.data.svc:5432/lender",
+            # In place of workload identity, so that nothing outside this machine is asked.
+            "AWS_ENDPOINT_URL": "http://s3.data.svc:9000",
+            "AWS_ACCESS_KEY_ID": "reader",
+            "AWS_SECRET_ACCESS_KEY": "s3-0123456789",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        },
         "fairgauge-tls": {
             "tls.crt": certificate.cert_chain_pems[0].bytes().decode(),
             "tls.key": certificate.private_key_pem.bytes().decode(),

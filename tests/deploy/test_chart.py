@@ -79,6 +79,8 @@ def test_the_default_is_one_hardened_replica_of_this_version_on_a_volume():
         ({"spark": {"packages": ["hadoop-aws"]}}, "packages"),
         ({"prometheusRule": {"enabled": True}}, "set serviceMonitor.enabled"),
         ({"config": {"store": "sqlite:///a.db"}}, "config.store: the chart sets it"),
+        ({"serviceAccount": {"annotations": {"a": "b"}}}, "set create"),
+        ({"config": {"sources": [{"name": "t", "sql": "mysql://u:pw@h/d"}]}}, "in a ConfigMap"),
         ({"podLabels": {"app.kubernetes.io/name": "a"}}, "podLabels: the chart sets"),
     ],
 )
@@ -86,6 +88,13 @@ def test_wrong_values_are_refused(values, complaint):
     result = helm("template", CHART, values=values)
     assert result.returncode == 1
     assert complaint in result.stderr
+
+
+def test_a_source_may_take_only_its_password_from_a_secret_and_name_its_own_account():
+    source = {"name": "t", "sql": "mysql://reader:${PASSWORD}@db:3306/lender"}
+    resources = render(config={"sources": [source]}, serviceAccountName="reader")
+    assert pod_template(resources)["spec"]["serviceAccountName"] == "reader"
+    assert "ServiceAccount" not in {kind for kind, _ in resources}
 
 
 def test_the_schema_is_closed_and_has_exactly_the_keys_of_the_values():

@@ -29,7 +29,7 @@ def services(root):
 def container(folder, service, addresses):
     mounted = Container(folder, [volume["target"] for volume in service["volumes"]], addresses)
     for volume in service["volumes"]:
-        source, target = Path(volume["source"]), volume["target"]
+        source, target = Path(volume.get("source", "")), volume["target"]
         if volume["type"] == "volume":
             mounted.path(target).mkdir(parents=True)
         elif source.is_dir():
@@ -44,6 +44,12 @@ def test_every_port_is_on_loopback_and_every_image_has_a_version(services):
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     tags = [service["image"].split(":")[1] for service in services.values() if "image" in service]
     assert [tag.count(".") for tag in tags] == [2] * 4
+
+
+def test_fairgauge_has_a_folder_to_poll_and_room_on_disk_for_fetched_files(services):
+    volumes = {volume["target"]: volume for volume in services["fairgauge"]["volumes"]}
+    assert Path(volumes["/data/drops"]["source"]).is_dir()
+    assert (volumes["/tmp"]["type"], services["fairgauge"].get("tmpfs", [])) == ("volume", [])
 
 
 def test_grafana_is_pointed_at_the_mounted_dashboards_and_at_prometheus(services, tmp_path):

@@ -14,6 +14,7 @@ from support.shops import CHECKS, open_shops
 
 # Each would select the other model too, or nothing, or not parse, if it were put in a query as is.
 MODEL, OTHER, RULE = "risk.v2 (eu)", "risk-v2 (eu)", "gap [a+b]"
+SOURCE_PANELS = "Sources not readable", "Sources behind", "Source lag", "Rows and files of sources"
 WOMEN, MEN = 'said "F", .* \\d', "M|(x"
 
 
@@ -97,6 +98,19 @@ def test_the_counts_include_what_is_left_out(project, service, tmp_path, owned):
     assert green(answers) == {"Last evaluation"}
 
 
+def test_a_source_that_was_never_read_is_counted_as_unreadable_and_behind(
+    project, service, tmp_path, owned
+):
+    (tmp_path / "drops").mkdir()
+    project.configure(sources=[{"name": name, "folder": name} for name in ("drops", "missing")])
+    server = owned(scraping(tmp_path, fairgauge=[service.start().port])).start()
+    holds(server, "fairgauge_source_readable == 0 and on () fairgauge_source_readable == 1")
+    shown = panels(server, time.time(), job="fairgauge")
+    unreadable, behind, lag, items = (shown["health", title, "A"] for title in SOURCE_PANELS)
+    assert values(unreadable) == values(behind) == [1]
+    assert {labels["source"] for labels, _ in lag + items} == {"drops"}
+
+
 def test_every_query_returns_data_from_the_demo(tmp_path, owned):
     port = free_port()
     server = owned(scraping(tmp_path, fairgauge=[port])).start()
@@ -108,7 +122,7 @@ def test_every_query_returns_data_from_the_demo(tmp_path, owned):
     demo.process.wait(30)
 
     assert [key for key, series in shown.items() if not series] == []
-    # The demo has no Kafka, drift or means. These panels say so, and the next tests fill them.
+    # The demo has no Kafka, sources, drift or means. These panels say so; other tests fill them.
     notes = {
         title
         for (_, title, letter), series in shown.items()
@@ -123,6 +137,7 @@ def test_every_query_returns_data_from_the_demo(tmp_path, owned):
         "Replicas connected to Kafka",
         "Behind Kafka by",
         "Kafka lag",
+        *SOURCE_PANELS,
     }
     assert values(shown["fairness", "Alerts firing", "A"])[0] >= 1
     assert choices(server, job="fairgauge") == {
@@ -194,6 +209,8 @@ def test_two_replicas_show_what_one_does_whatever_things_are_named(
         own = {"Replicas up", "Replicas", "Replicas connected to Kafka", "Events a second"}
         for key in both:
             assert values(both[key]), key
+            if key[1] in SOURCE_PANELS:
+                continue
             if any(labels.get("model", "").startswith("No ") for labels, _ in both[key]):
                 continue  # A table says in a row of its own that no rule is of its kind.
             assert all(map(math.isfinite, values(both[key]))), key

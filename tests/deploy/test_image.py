@@ -38,6 +38,7 @@ def build(root, image):
     ignore = (root / ".dockerignore").read_text().splitlines()
     work = image.path(dict(building)["WORKDIR"])
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    arguments = {}
     for instruction, argument in building:
         if instruction == "COPY":
             *sources, target = argument.split()
@@ -48,10 +49,12 @@ def build(root, image):
                     shutil.copytree(root / source, work / target, dirs_exist_ok=True)
                 else:
                     shutil.copy(root / source, work / target)
+        elif instruction == "ARG":
+            arguments.update([argument.split("=")])
         elif instruction == "RUN":
             command = ["sh", "-c", image.moved(argument)]
             own = {"PATH": path, "PIP_COMPILE": "false"}  # Compiling is most of pip's time.
-            subprocess.run(command, cwd=work, env=os.environ | own, check=True)
+            subprocess.run(command, cwd=work, env=os.environ | arguments | own, check=True)
         else:
             assert instruction in ("FROM", "WORKDIR")
     shutil.rmtree(work)
@@ -100,11 +103,12 @@ def test_the_install_and_start_commands_run(root, data, tmp_path, owned, monkeyp
         command = [image.path("/opt/fairgauge/bin") / name, *arguments]
         return subprocess.run(command, cwd=image.path("/tmp"), check=False).returncode
 
-    assert run("python", "-c", "import psycopg, confluent_kafka") == 0
+    assert run("python", "-c", "import psycopg, pymysql, s3fs, confluent_kafka") == 0
     assert run("pip", "show", "--quiet", "lightgbm") == 1
 
     # Without the extras, the wheel has only the dependencies that it declares, and must work so.
-    assert run("pip", "uninstall", "--yes", "psycopg", "psycopg-binary", "confluent-kafka") == 0
+    extras = "psycopg", "psycopg-binary", "pymysql", "s3fs", "confluent-kafka"
+    assert run("pip", "uninstall", "--yes", *extras) == 0
     assert run("fairgauge", "init", "--policy", "four-fifths") == 0
     assert run("fairgauge", "rules", "test") == 0
     assert run("fairgauge", "audit", data / "compas_aequitas.csv", "--output", "audit.html") == 0

@@ -43,6 +43,24 @@ def test_each_scenario_starts_answers_its_probes_and_can_be_scraped(scenario, st
         assert len(samples(metrics, "policy_info")) == ("rules" in pod.mounts)
 
 
+def test_sources_get_their_secrets_their_volume_and_their_account(start):
+    resources = render("sources")
+    spec = pod_template(resources)["spec"]
+    account = resources["ServiceAccount", spec["serviceAccountName"]]
+    assert "eks.amazonaws.com/role-arn" in account["metadata"]["annotations"]
+    assert {"name": "tmp", "emptyDir": {"sizeLimit": "20Gi"}} in spec["volumes"]
+    pod, client = start(resources)
+
+    def sources():
+        answer = client.get("/v1/status", headers=pod.token("read")).json()
+        return {source["name"]: source for source in answer["sources"]}
+
+    eventually(lambda: sources()["exports"]["state"] == "current")
+    assert "refused" in eventually(lambda: sources()["decisions"]["error"])
+    assert client.get("/readyz").status_code == 200
+    assert "warehouse-0123" not in yaml.safe_dump([*resources.values(), sources()])
+
+
 def test_a_new_rules_configmap_takes_effect_without_a_restart(start):
     def rules(**files):
         return render(rules={"files": files}, config={"evaluate_every": "0.2s"})

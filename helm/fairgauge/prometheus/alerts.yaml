@@ -130,6 +130,38 @@ groups:
         annotations:
           summary: The counts are more than 15 minutes behind the topics.
 
+      - alert: FairgaugeSourceFailing
+        expr: max by (job, source) (fairgauge_source_readable{job="fairgauge"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source {{ $labels.source }} cannot be read. The status page says why."
+
+      - alert: FairgaugeSourceNeverCaughtUp
+        expr: |
+          max by (job, source) (fairgauge_source_info{job="fairgauge"})
+          unless on (job, source) fairgauge_source_caught_up_timestamp_seconds{job="fairgauge"}
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The source {{ $labels.source }} has not been read to its end, so its models are not judged."
+
+      - alert: FairgaugeSourceBehind
+        expr: |
+          time() - max by (job, source) (fairgauge_source_caught_up_timestamp_seconds{job="fairgauge"})
+          > max by (job, source) (fairgauge_source_usual_lag_seconds{job="fairgauge"}) + 900
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source {{ $labels.source }} is over 15 minutes further behind than its polls explain."
+
+      - alert: FairgaugeSourceNeedsALook
+        expr: max by (job, source) (fairgauge_source_remarks{job="fairgauge"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Some rows or files of the source {{ $labels.source }} need a look. The status page says which."
+
       - alert: FairgaugeNotificationsStuck
         expr: |
           time()

@@ -37,6 +37,11 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{ .Release.Namespace }}/{{ include "fairgauge.fullname" . }}
 {{- end -}}
 
+{{/* Empty for the namespace's default account. */}}
+{{- define "fairgauge.serviceAccountName" -}}
+{{ .Values.serviceAccountName | default (ternary (include "fairgauge.fullname" .) "" .Values.serviceAccount.create) }}
+{{- end -}}
+
 {{- define "fairgauge.tokenSecret" -}}
 {{ .Values.access.existingSecret | default (printf "%s-tokens" (include "fairgauge.fullname" .)) }}
 {{- end -}}
@@ -122,6 +127,15 @@ tokens:
 {{- end -}}
 {{- if and .Values.prometheusRule.enabled (not .Values.serviceMonitor.enabled) -}}
   {{- fail "prometheusRule: its rules read the job that the ServiceMonitor names; set serviceMonitor.enabled" -}}
+{{- end -}}
+{{- if and .Values.serviceAccount.annotations (not .Values.serviceAccount.create) -}}
+  {{- fail "serviceAccount: annotations go only on an account that the chart makes; set create" -}}
+{{- end -}}
+{{- range .Values.config.sources -}}
+  {{- $location := regexReplaceAll "\\$\\{\\w+\\}" (toString (.sql | default .folder)) "" -}}
+  {{- if regexMatch "://[^/:@]*:[^@]+@" $location -}}
+    {{- fail (printf "config.sources: the password of %v would be in a ConfigMap; write ${VAR}, and give VAR from a Secret in env or envFrom" .name) -}}
+  {{- end -}}
 {{- end -}}
 {{- range $key, $_ := include "fairgauge.labels" . | fromYaml -}}
   {{- if hasKey $.Values.podLabels $key -}}

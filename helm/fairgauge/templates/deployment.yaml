@@ -44,7 +44,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
-      {{- with .Values.serviceAccountName }}
+      {{- with include "fairgauge.serviceAccountName" . }}
       serviceAccountName: {{ quote . }}
       {{- end }}
       {{- with .Values.priorityClassName }}
@@ -138,7 +138,7 @@ spec:
             {{- end }}
       volumes:
         - name: tmp
-          emptyDir: {sizeLimit: 1Gi}
+          emptyDir: {sizeLimit: {{ .Values.tmpSizeLimit }}}
         - name: config
           configMap: {name: {{ $name }}-config}
         {{- if $rules }}
