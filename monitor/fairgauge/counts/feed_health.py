@@ -30,6 +30,8 @@ class Lag:
     polls: Literal["polled", "failing", "unserved"] = "polled"
     is_loaded: bool = True
     """Whether its first load has ended."""
+    is_midway: bool = False
+    """Whether it is part-way through a later load, of which a part alone would mislead."""
     has_only_outcomes: bool = False
     """Whether it has brought the model labels or actuals, and nothing else."""
     has_brought_rows: bool = False

@@ -19,6 +19,9 @@ class Progress:
     """How many rows or files are in each notable state, such as `deleted`. None if unchanged."""
     remarks: tuple[str, ...] | None = None
     """Sentences for the status, about what is wrong and stops nothing. None if unchanged."""
+    is_midway: bool = False
+    """Whether the next commits load something of which a part alone would mislead, such as a job
+    whose files are split by group. That holds until a step without this has a `caught_up_at`."""
     again_in: float | None = None
     """Seconds within which the next poll is wanted, if that may be sooner than `every`."""
 

@@ -42,6 +42,8 @@ class SourceStanding(NamedTuple):
     """Whether a service that polls it is running."""
     figures: Mapping[str, int] = {}
     remarks: Sequence[str] = ()
+    is_midway: bool = False
+    """Whether it is part-way through a later load, of which a part alone would mislead."""
 
 
 def _settings_digest(source: PolledSource) -> str:
@@ -116,14 +118,17 @@ class SourceStandings(Tables):
         caught_up_at: float | None,
         figures: Mapping[str, int] | None = None,
         remarks: Sequence[str] | None = None,
+        is_midway: bool = False,
     ) -> bool:
         """Store what a poller has found, and return whether that was done. None changes nothing.
 
         It counts only while the store holds the marks of that token, which a lost commit can undo.
         """
         changes: dict[str, object] = {}
-        if caught_up_at is not None:
-            changes |= {"caught_up_at": caught_up_at, "is_loaded": 1}
+        if is_midway:
+            changes["is_midway"] = 1
+        elif caught_up_at is not None:
+            changes |= {"caught_up_at": caught_up_at, "is_loaded": 1, "is_midway": 0}
         if figures is not None:
             changes["figures"] = to_json({state: int(n) for state, n in figures.items()})
         if remarks is not None:
@@ -153,12 +158,12 @@ class SourceStandings(Tables):
         """The standing of each of some sources. This needs none of their secrets."""
         query = (
             "SELECT source, settings, is_loaded, caught_up_at, succeeded_at, error, failing_since, "
-            "served_at, figures, remarks FROM source_standings"
+            "served_at, figures, remarks, is_midway FROM source_standings"
         )
         standings = {}
         for row in self._database.rows(query) if sources else ():
             key, settings, is_loaded, caught_up_at, succeeded_at, error, failing_since = row[:7]
-            served_at, figures, remarks = row[7:]
+            served_at, figures, remarks, is_midway = row[7:]
             standings[key, settings] = SourceStanding(
                 bool(is_loaded),
                 _unless_ahead(caught_up_at, now),
@@ -168,6 +173,7 @@ class SourceStandings(Tables):
                 served_at is not None and abs(now - served_at) <= SERVED_EVERY + CLOCK_SLACK,
                 msgspec.json.decode(figures),
                 msgspec.json.decode(remarks),
+                bool(is_midway),
             )
         return [
             standings.get((source.key, _settings_digest(source)), SourceStanding())

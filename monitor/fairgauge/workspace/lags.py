@@ -1,9 +1,11 @@
 """How far the topics, tables and folders that may feed a model have been read."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from fairgauge.config.service import Config
 from fairgauge.config.sources import PolledSource
+from fairgauge.counts.counts import Counts
 from fairgauge.counts.feed_health import Lag
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.source_standings import SourceStanding
@@ -66,9 +68,20 @@ def _of_sources(
                 source.usual_lag,
                 "unserved" if not standing.is_served else "failing" if standing.error else "polled",
                 standing.is_loaded,
+                standing.is_midway,
                 has_only_outcomes=bool(feeding and feeding.only_outcomes),
                 has_brought_rows=bool(feeding and feeding.is_from_present_place),
             )
+
+
+def without_usual_lags(counts: Counts) -> Counts:
+    """Counts for a period that has ended. Its end is missed even if the poll is not yet due."""
+
+    def strict(split: Counts) -> Counts:
+        lags = [replace(lag, usual=0) for lag in split.feed_health.lags]
+        return replace(split, feed_health=replace(split.feed_health, lags=lags))
+
+    return counts.everywhere(strict)
 
 
 def read_until(store: Store, config: Config, model: str, now: float) -> float:

@@ -22,8 +22,10 @@ from fairgauge.report.period import PeriodReport, PolicyStage
 from fairgauge.report.period_records import FeedRecord, PolicyChangeRecord, UnwatchedRecord
 from fairgauge.report.unwatched import emptied_buckets, unwatched
 from fairgauge.store.definitions import ModelChange
+from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.workspace.derived_sums import FEW_CELLS, most_cells
 from fairgauge.workspace.history import PolicyChange
+from fairgauge.workspace.lags import without_usual_lags
 from fairgauge.workspace.needed_counts import Needs, kept_apart, needs_of, read_with_feed
 from fairgauge.workspace.view import WorkspaceView
 from fairgauge.workspace.workspace import Workspace
@@ -63,6 +65,8 @@ def gather(
             _add_cut_waits(needs[name], of_model, period)
             _add_groups(needs[name], of_model, period, value_counts.get(name, {}))
             counts[name] = read_with_feed(store, config, name, needs[name], times, now)
+            if end < now - CLOCK_SLACK:
+                counts[name] = without_usual_lags(counts[name])
         alerts = workspace.alerts(period=period, models=models)["alerts"]
         repairs = [
             repair

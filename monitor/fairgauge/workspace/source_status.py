@@ -99,7 +99,7 @@ def _state(standing: SourceStanding, is_behind: bool) -> SourceState:
         return "unpolled"
     if standing.error:
         return "failing"
-    if not standing.is_loaded:
+    if standing.is_midway or not standing.is_loaded:
         return "loading"
     return "behind" if is_behind else "current"
 
@@ -124,7 +124,7 @@ def source_warnings(records: Sequence[SourceRecord]) -> Iterator[str]:
             since = _moment(record["failing_since"])
             yield f"Source {name} {has} since {since}: {error.rstrip('.')}."
         elif record["state"] == "loading":
-            yield f"Source {name} is in its first load. Its models are judged once that has ended."
+            yield f"Source {name} is being loaded. Its models are judged once that has ended."
         elif record["state"] == "behind":
             yield f"Source {name} is behind, though its polls do not fail."
         for remark in record["remarks"]:

@@ -36,7 +36,12 @@ class PollRecord:
             self._remarks = progress.remarks
             self._log_remarks(progress.remarks)
         if self._standings.record_progress(
-            self._source, progress.token, progress.caught_up_at, self._figures, self._remarks
+            self._source,
+            progress.token,
+            progress.caught_up_at,
+            self._figures,
+            self._remarks,
+            progress.is_midway,
         ):
             self._figures = self._remarks = None
         # Otherwise an error stays until a poll has ended, since it may come at its last step.

@@ -546,6 +546,7 @@ CREATE TABLE source_standings (  -- see `store/source_standings.py`
     settings $text NOT NULL,
     place $text NOT NULL,
     is_loaded $integer NOT NULL DEFAULT 0,
+    is_midway $integer NOT NULL DEFAULT 0,
     caught_up_at $real,
     succeeded_at $real,
     error $text,

@@ -14,7 +14,7 @@ from fairgauge.policy.evaluate.wording import format_moment
 _WHAT_TO_DO = {
     "unserved": "no running service polls it, so start `fairgauge serve`",
     "failing": "its polls fail, and `fairgauge status` says why",
-    "polled": "the service is reading it",
+    "polled": "wait for the service to read on",
 }
 
 
@@ -26,7 +26,7 @@ def lag(inspection: Inspection) -> Iterator[Trip]:
         # Only a whole load shows that a source holds nothing but outcomes.
         if has_brought_what_is_read or not reader.is_loaded:
             # The part that comes first is no sample: it may be one region's, or one outcome's.
-            is_partial = reader.has_brought_rows and not reader.is_loaded
+            is_partial = reader.has_brought_rows and (reader.is_midway or not reader.is_loaded)
             why = _why_behind(reader, inspection.rule.max_lag)
             behind = _behind(inspection, reader)
             yield _trip(behind, why, voids_breach=is_partial and has_brought_what_is_read)
@@ -58,7 +58,7 @@ def _reads_outcomes(inspection: Inspection) -> bool:
 
 def _behind(inspection: Inspection, reader: Lag) -> Bools:
     """Whether, at each time, a reader lacks more than it may."""
-    if reader.caught_up_at is None:
+    if reader.caught_up_at is None or reader.is_midway:
         return np.ones(len(inspection.times), bool)
     lags = np.minimum(inspection.times, reader.known_at) - reader.caught_up_at
     behind: Bools = lags > reader.usual + inspection.rule.max_lag
@@ -72,7 +72,10 @@ def _why_behind(reader: Lag, max_lag: float) -> str:
         if reader.caught_up_at is None:
             why += "; if that lasts, check that no other store uses its `kafka.group_id`"
         return why
-    how_far = "has not been read to its end yet"
-    if reader.caught_up_at is not None:
+    if reader.caught_up_at is None:
+        how_far = "has not been read to its end yet"
+    elif reader.is_midway:
+        how_far = "is part-way through a load"
+    else:
         how_far = f"has been read only up to {format_moment(int(reader.caught_up_at))} ({limit})"
     return f"source {reader.source} {how_far}: {_WHAT_TO_DO[reader.polls]}"
