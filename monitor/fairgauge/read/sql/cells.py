@@ -71,13 +71,14 @@ def raw_batch(columns: Mapping[str, Column], positions: Ints, paths: Collection[
     """The batch of some columns. A dotted path also reaches into JSON that is kept as text."""
     nested = {path.partition(".")[0] for path in paths if "." in path}
     opened = {
-        name: [*map(_from_json, as_list(column))] if name in nested else column
+        name: [*map(opened_json, as_list(column))] if name in nested else column
         for name, column in columns.items()
     }
     return RawBatch.from_columns(opened, positions, paths)
 
 
-def _from_json(value: object) -> object:
+def opened_json(value: object) -> object:
+    """A text that holds a JSON object or list, as that. Any other value stays as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.decode(value)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Executable
+from sqlalchemy import Connection, Executable, inspect
 
 from fairgauge.base.errors import InputError
 from fairgauge.read.sql.engines import read_only_engine
@@ -81,6 +81,24 @@ class Session:
         with self._result(statement) as result:
             codes = [column[1] for column in result.cursor.description]
             return [*zip(map(str, result.keys()), codes, strict=True)]
+
+    def indexed_columns(self, name: Sequence[str]) -> set[str] | None:
+        """The columns that a table's indexes start with, or None if the name is no table's."""
+        *qualifiers, table = name
+        schema = qualifiers[-1] if qualifiers else None
+        with self.database._explained("cannot read the indexes in"):
+            try:
+                catalogue = inspect(self._connection)
+                if table not in catalogue.get_table_names(schema):
+                    return None
+                keys = [
+                    catalogue.get_pk_constraint(table, schema)["constrained_columns"],
+                    *(key["column_names"] for key in catalogue.get_indexes(table, schema)),
+                    *(k["column_names"] for k in catalogue.get_unique_constraints(table, schema)),
+                ]
+            finally:
+                self._connection.rollback()
+        return {first for key in keys for first in key[:1] if first}
 
     def stream(self, statement: Executable, size: int) -> Iterator[Sequence[Sequence[Any]]]:
         """A statement's rows, `size` at a time. Its transaction lasts until the last is taken."""

@@ -32,6 +32,12 @@ class Relation:
             raise InputError(f"the query has two columns named {quote(repeated[0])}; rename one")
         self._folds_case = session.database.dialect.requires_name_normalize
 
+    @property
+    def name_parts(self) -> list[str]:
+        """A table's qualifiers and its name, as the database spells them. A query has none."""
+        table = getattr(self.rows, "element", None)
+        return table.parts if isinstance(table, _DottedName) else []
+
     def column(self, name: str) -> sa.ColumnElement[Any]:
         """One of `columns`. With its table's name, SQLite cannot take it for a text."""
         # Such a dialect gives a name that is stored in capitals in small letters, to be unquoted.

@@ -59,15 +59,20 @@ def shown(url: URL) -> str:
     return place.render_as_string()
 
 
-def without_secrets(text: str, url: URL) -> str:
-    """A driver's words, without the URL's password, tokens or keys in any spelling."""
+def secrets_of(url: URL) -> list[str]:
+    """A URL's password, tokens and keys."""
     secrets = [str(url.password or "")]
     for key, values in url.normalized_query.items():
         if _SECRET_KEY.search(key):
             secrets += [*values, *_ODBC_PASSWORD.findall(";".join(values))]
+    return [*filter(None, secrets)]
+
+
+def without_secrets(text: str, url: URL) -> str:
+    """A driver's words, without the URL's password, tokens or keys in any spelling."""
     spellings = {
         spelling
-        for secret in filter(None, secrets)
+        for secret in secrets_of(url)
         for spelling in (secret, quote(secret, safe=""), quote_plus(secret), unquote(secret))
     }
     for spelling in sorted(spellings, key=len, reverse=True):
