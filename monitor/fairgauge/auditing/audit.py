@@ -64,8 +64,9 @@ def audit(
     decimal: str | None = None,
     charts: bool = True,
 ) -> Audit:
-    """Audit a pandas data frame or a file. The options are the command's: see docs/audit.md.
+    """Audit a data frame or a file. The options are the command's: see docs/audit.md.
 
+    `data` is a path, an object store's URL, or a frame of pandas, Polars, Arrow, DuckDB or Spark.
     `charts=False` saves the work that only the charts of scores need.
     Raises `fairgauge.InputError` for anything that the caller can fix.
     """

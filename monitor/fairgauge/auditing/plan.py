@@ -18,6 +18,7 @@ from fairgauge.config.documents import explain
 from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
+from fairgauge.read.tables.opening import open_data
 from fairgauge.report.band import Band
 from fairgauge.report.whole_file import ad_hoc_policy
 
@@ -43,6 +44,8 @@ def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator
     if options.groupings:
         _refuse_unmeasurable(options, options.groupings)
     with (
+        open_data(data) as data,
+        open_data(labelled_data) as labelled_data,
         tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch,
         tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as labelled_scratch,
     ):

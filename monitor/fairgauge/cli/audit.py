@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli import options
+from fairgauge.cli import inputs, options
 from fairgauge.cli.options import Many, column, read_bins, read_pairs, repeatable
 from fairgauge.cli.output import (
     pick_format,
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 AuditFormat = Literal["table", "json", "csv", "aequitas", "html", "ll144"]
 _NOT_KEYWORDS = {
     "file",
+    "sql",
+    "table",
+    "query",
     "attribute",
     "fail_on",
     "fail_on_breach",
@@ -53,7 +57,7 @@ _UNUSED_IN_FORMAT = {
 
 
 def audit(
-    file: options.File,
+    file: inputs.File = None,
     attribute: Annotated[Many, options.ATTRIBUTE] = None,
     decision: Annotated[Many, repeatable("COL", "A model's decisions.")] = None,
     score: Annotated[Many, repeatable("COL", "A model's scores.")] = None,
@@ -78,7 +82,7 @@ def audit(
         str | None, typer.Option(help="Where a row has a group and probabilities: use, or ignore.")
     ] = None,
     estimate_labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
+        str | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
     ] = None,
     subject: Annotated[str | None, column("Keep each person's latest row.")] = None,
     favourable: Annotated[
@@ -118,12 +122,15 @@ def audit(
     ] = False,
     charts: options.Charts = None,
     chart_format: Annotated[options.ChartFormat | None, typer.Option(show_default="svg")] = None,
+    sql: inputs.Sql = None,
+    table: inputs.SqlTable = None,
+    query: inputs.SqlQuery = None,
     date_format: options.DateFormat = None,
     decimal: options.DecimalMark = None,
     encoding: options.Encoding = "utf-8-sig",
     sheet: options.Sheet = None,
 ) -> None:
-    """Audit a file of decisions. Needs no configuration."""
+    """Audit a file or a table of decisions. Needs no configuration."""
     arguments = dict(locals())
     _load_libraries()
     from fairgauge.auditing.audit import audit as run_audit
@@ -131,7 +138,9 @@ def audit(
 
     failing = failing_statuses(fail_on, fail_on_breach)
     shown = pick_format(format_, output, ("json", "csv", "html"))
-    refuse_overwriting(output, file, rules, config, estimate_labels)
+    inputs.check_input(file, sql, table, query)
+    if file == estimate_labels == inputs.STANDARD_INPUT:
+        raise InputError("standard input can be the audited rows or --estimate-labels, not both")
     if chart_format and not charts:
         raise InputError("--chart-format goes with --charts")
     if not (failing or charts):
@@ -143,7 +152,11 @@ def audit(
         "bins": read_bins(bins),
         "charts": bool(charts) or shown == "html",
     }
-    result = run_audit(file, attribute, **keywords)
+    opening = nullcontext() if estimate_labels is None else inputs.open_input(estimate_labels)
+    with inputs.open_input(file, sql, table, query) as data, opening as labelled:
+        refuse_overwriting(output, rules, config, *map(inputs.local_path, (data, labelled)))
+        keywords["estimate_labels"] = labelled
+        result = run_audit(data, attribute, **keywords)
 
     _write(result, shown, output, parities=parities)
     if charts:

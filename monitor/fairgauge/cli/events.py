@@ -2,14 +2,14 @@
 
 import sys
 import time
-from pathlib import Path
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
-from fairgauge.cli import options
+from fairgauge.cli import inputs, options
 from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_read
 from fairgauge.cli.options import DEFAULT_CONFIG, open_workspace
 from fairgauge.cli.output import plural, print_json, print_table, say, warn
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def ingest(
-    file: options.File,
+    file: inputs.File = None,
+    sql: inputs.Sql = None,
+    table: inputs.SqlTable = None,
+    query: inputs.SqlQuery = None,
     config: options.Config = DEFAULT_CONFIG,
     model: options.ModelsOfRows = None,
     at: options.TimeOfRows = None,
@@ -43,7 +46,7 @@ def ingest(
     sheet: options.Sheet = None,
     format_: options.Format = "table",
 ) -> None:
-    """Load a file into the store. Loading it again changes nothing."""
+    """Load a file or a table into the store. Loading it again changes nothing."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -64,32 +67,34 @@ def ingest(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
     totals = LoadTotals(replace)
-    with open_workspace(config) as workspace, progress:
+    inputs.check_input(file, sql, table, query)
+    with open_workspace(config) as workspace, progress, ExitStack() as until_loaded:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
         file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
         names = [workspace.config.model(name)[0] for name in model or ()]
-        source = EventFile(file, models, names, at, file_options, subjects, earlier_ids(workspace))
+        data = until_loaded.enter_context(inputs.open_input(file, sql, table, query))
+        source = EventFile(data, models, names, at, file_options, subjects, earlier_ids(workspace))
         store.definitions.record(models, time.time())
-        repair = new_repair("replace", author, reason, file.name)
+        repair = new_repair("replace", author, reason, data.name)
         try:
             for receipt in ingesting.ingest(workspace, source, intent, repair):
                 totals.add(receipt)
                 progress.update(task, description="Loading", total=1, completed=source.table.done)
         except OverlapError as error:
-            raise InputError(f"{file}: {error}") from None
+            raise InputError(f"{data}: {error}") from None
         waiting = sum(feed.waiting for feed in store.health.feeds().values())
 
     for notice in source.notices:
         warn(notice)
-    _report_load(file, totals, waiting, format_, replace)
+    _report_load(str(data), totals, waiting, format_, replace)
 
 
 def _report_load(
-    file: Path, totals: "LoadTotals", waiting: int, format_: str, is_replacement: bool
+    file: str, totals: "LoadTotals", waiting: int, format_: str, is_replacement: bool
 ) -> None:
     """Say what became of a file's rows. It is an error if none of them could be read."""
-    totals.show(str(file), format_)
+    totals.show(file, format_)
     if is_replacement:
         for_retracted = "A label needs its decision: load the decisions first."
         for_conflicts = "Each id should be in it once."

@@ -9,7 +9,7 @@ import typer
 
 from fairgauge import mitigate
 from fairgauge.base.errors import InputError
-from fairgauge.cli import options
+from fairgauge.cli import inputs, options
 from fairgauge.cli.options import Many, column, read_bins, repeatable
 from fairgauge.cli.output import (
     pick_format,
@@ -50,7 +50,8 @@ def _print_diagnosis(results: DiagnosisRecord) -> None:
 
 
 def diagnose(
-    file: options.File,
+    file: inputs.File = None,
+    *,
     attribute: Annotated[list[str], options.ATTRIBUTE],
     label: Annotated[str | None, column("The true outcomes.")] = None,
     estimator: Annotated[
@@ -71,20 +72,24 @@ def diagnose(
     missing: options.Missing = None,
     config: ModelConfig = None,
     model: Annotated[str | None, typer.Option(help="Which model of --config.")] = None,
+    sql: inputs.Sql = None,
+    table: inputs.SqlTable = None,
+    query: inputs.SqlQuery = None,
     decimal: options.DecimalMark = None,
     encoding: options.Encoding = "utf-8-sig",
     sheet: options.Sheet = None,
 ) -> None:
     """Find the features that stand in for an attribute or drive a gap."""
-    refuse_overwriting(output, file, estimator, config)
     if output and not output.parent.is_dir():
         raise InputError(f"{output.parent}: no such folder")
-    diagnosis = mitigate.diagnose(
-        file, attribute, label=label, estimator=estimator, decision=decision, score=score,
-        threshold=threshold, seed=seed, positive=positive, negative=negative, drop=drop, keep=keep,
-        categorical=categorical, bins=read_bins(bins), missing=missing, config=config, model=model,
-        decimal=decimal, encoding=encoding, sheet=sheet,
-    )  # fmt: skip
+    with inputs.open_input(file, sql, table, query) as data:
+        refuse_overwriting(output, inputs.local_path(data), estimator, config)
+        diagnosis = mitigate.diagnose(
+            data, attribute, label=label, estimator=estimator, decision=decision, score=score,
+            threshold=threshold, seed=seed, positive=positive, negative=negative, drop=drop,
+            keep=keep, categorical=categorical, bins=read_bins(bins), missing=missing,
+            config=config, model=model, decimal=decimal, encoding=encoding, sheet=sheet,
+        )  # fmt: skip
     if (shown := pick_format(format_, output, ("json", "html"))) == "table":
         with printing_to(output):
             _print_diagnosis(diagnosis.results)
@@ -93,7 +98,8 @@ def diagnose(
 
 
 def experiment(
-    file: options.File,
+    file: inputs.File = None,
+    *,
     label: Annotated[str, column("The outcome to predict.")],
     attribute: Annotated[
         list[str], repeatable("COL", "Whose gap to close; several intersect.", "--attribute", "-a")
@@ -125,6 +131,9 @@ def experiment(
     missing: options.Missing = None,
     config: ModelConfig = None,
     model: Annotated[str | None, typer.Option(help="Which model of --rules or --config.")] = None,
+    sql: inputs.Sql = None,
+    table: inputs.SqlTable = None,
+    query: inputs.SqlQuery = None,
     decimal: options.DecimalMark = None,
     encoding: options.Encoding = "utf-8-sig",
     sheet: options.Sheet = None,
@@ -133,13 +142,14 @@ def experiment(
     if any(":" in method for method in methods or ()):
         sys.path.append(str(Path.cwd()))  # A user's own method is usually in a file here.
     try:
-        outcome = mitigate.experiment(
-            file, label=label, attribute=attribute, output=output, rules=rules, size=size,
-            methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
-            positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
-            bins=read_bins(bins), missing=missing, config=config, model=model, decimal=decimal,
-            encoding=encoding, sheet=sheet, jobs=jobs,
-        )  # fmt: skip
+        with inputs.open_input(file, sql, table, query) as data:
+            outcome = mitigate.experiment(
+                data, label=label, attribute=attribute, output=output, rules=rules, size=size,
+                methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
+                positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
+                bins=read_bins(bins), missing=missing, config=config, model=model, decimal=decimal,
+                encoding=encoding, sheet=sheet, jobs=jobs,
+            )  # fmt: skip
     except KeyboardInterrupt:
         warn("Stopped. The same command goes on from the last finished trial.")
         raise

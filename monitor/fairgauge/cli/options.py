@@ -61,9 +61,6 @@ Format = Annotated[
 ]
 ChartFormat = Literal["svg", "png", "pdf"]
 BY_ENDING = typer.Option("--format", help="By default, by the ending of --output.")
-File = Annotated[
-    Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or Excel, or a folder of parts.")
-]
 ModelsOfRows = Annotated[Many, repeatable("NAME", "A model that gets the rows that name none.")]
 TimeOfRows = Annotated[float | None, time_option("--time", "The time of rows that have none.")]
 ATTRIBUTE = repeatable(

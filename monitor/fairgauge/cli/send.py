@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairgauge.base.errors import InputError
-from fairgauge.cli import options
+from fairgauge.cli import inputs, options
 from fairgauge.cli.kept_out import TO_LOAD_THE_FILE, tell_kept_out, were_any_read
 from fairgauge.cli.options import DEFAULT_CONFIG
 from fairgauge.cli.output import plural, print_json, say, warn
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 def send(
-    file: options.File,
+    file: inputs.File = None,
+    sql: inputs.Sql = None,
+    table: inputs.SqlTable = None,
+    query: inputs.SqlQuery = None,
     url: Annotated[str | None, typer.Option(help="The address of a running service.")] = None,
     token_file: Annotated[
         Path | None, typer.Option(help="Holds the token. By default, FAIRGAUGE_TOKEN does.")
@@ -62,6 +65,7 @@ def send(
     from fairgauge.send.sending import send_file
     from fairgauge.send.targets import HttpTarget
 
+    inputs.check_input(file, sql, table, query)
     if (url is None) == (topic is None):
         raise InputError("give either --url or --topic")
     if url is not None and bootstrap_servers is not None:
@@ -75,26 +79,27 @@ def send(
     names = [settings.model(name)[0] if settings else name for name in model or ()]
     models = settings.models if settings else None
     file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
-    source = OutgoingFile(file, models, names, at, file_options)
+    with inputs.open_input(file, sql, table, query) as data:
+        source = OutgoingFile(data, models, names, at, file_options)
+        target: Target
+        if topic is None:
+            target = HttpTarget(url or "", _token(token_file), wait, warn)
+        else:
+            kafka = settings.kafka if settings else None
+            target = _topic_target(topic, kafka, bootstrap_servers, wait)
 
-    target: Target
-    if topic is None:
-        target = HttpTarget(url or "", _token(token_file), wait, warn)
-    else:
-        target = _topic_target(topic, settings.kafka if settings else None, bootstrap_servers, wait)
-
-    outcome = Outcome()
-    try:
-        with closing(target):
-            send_file(source, target, outcome, add)
-    except OverlapError as error:
-        raise InputError(f"{file}: {error}") from None
-    finally:
-        for notice in source.notices:
-            warn(notice)
-        _show(file, outcome, format_, to_topic=topic is not None)
+        outcome = Outcome()
+        try:
+            with closing(target):
+                send_file(source, target, outcome, add)
+        except OverlapError as error:
+            raise InputError(f"{data}: {error}") from None
+        finally:
+            for notice in source.notices:
+                warn(notice)
+            _show(str(data), outcome, format_, to_topic=topic is not None)
     tell_kept_out(outcome.counts, format_, TO_LOAD_THE_FILE)
-    _complain_of_losses(file, outcome)
+    _complain_of_losses(str(data), outcome)
 
 
 def _topic_target(
@@ -114,7 +119,7 @@ def _topic_target(
     return TopicTarget(topic, kafka, wait)
 
 
-def _complain_of_losses(file: Path, outcome: "Outcome") -> None:
+def _complain_of_losses(file: str, outcome: "Outcome") -> None:
     if outcome.conflicts:
         warn(
             f"WARNING: {plural(outcome.conflicts, 'row')} differed from one already stored under "
@@ -138,7 +143,7 @@ def _token(path: Path | None) -> str | None:
     return token
 
 
-def _show(file: Path, outcome: "Outcome", format_: str, *, to_topic: bool) -> None:
+def _show(file: str, outcome: "Outcome", format_: str, *, to_topic: bool) -> None:
     counts = outcome.counts
     if format_ == "json":
         print_json({**counts, "problems": [asdict(problem) for problem in outcome.problems]})

@@ -257,8 +257,10 @@ class _Reader:
         assert isinstance(node, yaml.ScalarNode)
         if node.style is None and node.value in _NULLS:
             return None
+        if self._environment is None:
+            return node.value
         try:
-            return _VARIABLE.sub(self._variable, node.value)
+            return with_variables(node.value, self._environment)
         except KeyError as unset:
             if (value := self._stand_in(path)) is None:
                 message = f"the environment variable {unset.args[0]} is not set"
@@ -282,13 +284,10 @@ class _Reader:
             mapping = defaults | mapping
         return mapping
 
-    def _variable(self, match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if self._environment is None:
-            return match[0]
-        if escaped:
-            return match[0][1:]
-        return self._environment[name]
+
+def with_variables(text: str, environment: Mapping[str, str]) -> str:
+    """Text with each `${NAME}` replaced, and `$${NAME}` left as `${NAME}`. Raises KeyError."""
+    return _VARIABLE.sub(lambda found: found[0][1:] if found[1] else environment[found[2]], text)
 
 
 def _causes(details: list[ErrorDetails]) -> list[ErrorDetails]:

@@ -49,7 +49,7 @@ def diagnose(
 ) -> Diagnosis:
     """Find which features stand in for each attribute, and which drive a model's gap.
 
-    `data` is a pandas data frame or a file. The options are the command's: see docs/diagnosis.md.
+    `data` is a data frame or a file. The options are the command's: see docs/diagnosis.md.
     Raises `fairgauge.InputError` for anything that the caller can fix.
     """
     _, options = read_settings(reading)

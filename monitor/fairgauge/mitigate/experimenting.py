@@ -69,7 +69,7 @@ def experiment(
     progress: bool = True,
     **reading: Unpack[DataKeywords],
 ) -> Experiment:
-    """Try corrections on a pandas data frame or a file, and write the results to `output`.
+    """Try corrections on a data frame or a file, and write the results to `output`.
 
     The options are the command's: see docs/diagnosis.md. Called again with the same ones, it goes
     on where it stopped. Raises `fairgauge.InputError` for anything that the caller can fix.

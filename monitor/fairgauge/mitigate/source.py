@@ -10,6 +10,7 @@ import pandas as pd
 from fairgauge.base.errors import InputError
 from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
+from fairgauge.read.tables.opening import open_data
 from fairgauge.read.tables.table import FileOptions, Table
 
 _ROWS_AT_ONCE = 50_000
@@ -28,6 +29,10 @@ class WholeTable:
     """Every column, indexed by line, with objects in it spread over dotted names."""
 
     def __init__(self, data: Any, wanted: Sequence[str], options: FileOptions) -> None:
+        with open_data(data) as opened:
+            self._read(opened, wanted, options)
+
+    def _read(self, data: Any, wanted: Sequence[str], options: FileOptions) -> None:
         table = Table(data, wanted, options, wanted)
         self.path, self.delimiter, self.unread = table.path, table.delimiter, Counter[str]()
         if isinstance(data, pd.DataFrame):

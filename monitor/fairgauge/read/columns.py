@@ -20,6 +20,7 @@ from fairgauge.base.arrow import TEXT, from_codes, from_numpy, from_texts, is_va
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_VALUE_LENGTH
 from fairgauge.base.times import ALL_TIME
+from fairgauge.read.binary import text_of_bytes, uuid_text
 from fairgauge.read.faults import Errors
 from fairgauge.read.values import read_id, read_time
 
@@ -59,10 +60,9 @@ def as_column(values: Column) -> Column:
             return from_numpy(np.fromiter(filled, kind, len(filled)), valid)
         except OverflowError:  # JSON's whole numbers have no limit.
             return values
+    values = unwrapped(values)
     kind = values.type
     if pa.types.is_dictionary(kind):
-        if kind.value_type != TEXT or values.dictionary.null_count:
-            return as_column(values.dictionary_decode())
         smallest = pa.from_numpy_dtype(np.min_scalar_type(-len(values.dictionary) - 1))
         codes = values.indices.cast(smallest, safe=False)
         return pa.DictionaryArray.from_arrays(codes, values.dictionary, safe=False)
@@ -71,12 +71,40 @@ def as_column(values: Column) -> Column:
         return as_column([v and float(str(np.float16(v))) for v in values.to_pylist()])
     if kind == pa.float32() or (pa.types.is_decimal(kind) and kind.scale > 0):
         return values.cast(TEXT).cast(pa.float64())
-    if kind in (pa.binary(), pa.large_binary()):
-        return from_texts([v and v.decode(errors="backslashreplace") for v in values.to_pylist()])
+    if _is(values, "binary", "large_binary", "fixed_size_binary", "binary_view"):
+        return from_texts([v and text_of_bytes(v) for v in values.to_pylist()])
+    if kind == pa.uuid():
+        return from_texts([v and uuid_text(v) for v in values.storage.to_pylist()])
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return list(values.to_pylist(maps_as_pydicts="lossy"))
+    if _is(values, "interval"):
+        return from_texts([v and str(v) for v in values.to_pylist()])
     is_usable = _is(values, "string", "large_string", "integer", "floating", "boolean", "timestamp")
     return values if is_usable else values.cast(TEXT)
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """An array without its run-end encoding, and without its dictionary unless that is of TEXT."""
+    kind = array.type
+    if pa.types.is_run_end_encoded(kind):
+        rows = np.arange(len(array)) + array.offset
+        runs = to_numpy(array.run_ends).searchsorted(rows, "right")
+        return unwrapped(_without_views(array.values).take(from_numpy(runs)))
+    if pa.types.is_dictionary(kind) and (kind.value_type != TEXT or array.dictionary.null_count):
+        return unwrapped(_without_views(array.dictionary).take(array.indices))
+    return array
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    """The same values in a layout from which Arrow can take rows."""
+    if _is(array, "string_view"):
+        return array.cast(TEXT)
+    if _is(array, "binary_view"):
+        return array.cast(pa.large_binary())
+    if _is(array, "struct") and array.type.num_fields:
+        fields = [*map(_without_views, array.flatten())]
+        return pa.StructArray.from_arrays(fields, array.type.names, mask=array.is_null())
+    return array
 
 
 def _is(column: Column, *kinds: str) -> bool:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fairgauge.base.arrays import Bools, Ints
 from fairgauge.base.arrow import TEXT
 from fairgauge.base.errors import InputError
-from fairgauge.read.columns import Column, as_column, as_list, coalesce, is_given, take
+from fairgauge.read.columns import Column, as_column, as_list, coalesce, is_given, take, unwrapped
 from fairgauge.read.faults import Errors
 
 Record = dict[str, Any]
@@ -157,6 +157,7 @@ def in_batches(rows: Iterator[tuple[int, Any]], paths: Collection[str]) -> Itera
 def _follow(column: Column, steps: Sequence[str]) -> Column:
     """The values at a dotted path, in which a number picks from a list."""
     for step in steps:
+        column = column if isinstance(column, list) else unwrapped(column)
         kind = None if isinstance(column, list) else column.type
         if isinstance(kind, pa.StructType) and step in kind.names:
             column = pc.struct_field(column, [step])

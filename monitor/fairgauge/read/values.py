@@ -13,6 +13,7 @@ from fairgauge.base.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
 from fairgauge.base.times import format_time, parse_time
 from fairgauge.config.model import Attribute, BinaryCoding
 from fairgauge.counts.decisions import FIRST_CLASS
+from fairgauge.read.binary import text_of_bytes
 from fairgauge.read.faults import AheadError, OverLimitError
 
 VERSION = Attribute(missing=tuple(NOTHING), max_values=MAX_MODEL_VERSIONS)
@@ -51,6 +52,8 @@ def _text(key: str, value: object) -> str:
 
 
 def read_id(value: object, key: str = "id") -> str | None:
+    if isinstance(value, bytes):
+        value = text_of_bytes(value)
     if isinstance(value, float) and value.is_integer():
         if abs(value) > 2**53:
             raise InputError(f"{key} {quote(value)} has lost digits as a float; send it as text")

@@ -22,6 +22,7 @@ from fairgauge.read.events.records import model_names
 from fairgauge.read.raw import Record
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.named_file import NamedFile
+from fairgauge.read.tables.query import Query
 from fairgauge.read.tables.table import FileOptions, Table
 from fairgauge.read.values import is_nothing
 from fairgauge.send.outcome import Outcome
@@ -46,7 +47,7 @@ class Row(NamedTuple):
     """It only tells the service that its row was lost."""
 
 
-def _assumed_model(path: Path | NamedFile, options: FileOptions) -> Model:
+def _assumed_model(path: Path | NamedFile | Query, options: FileOptions) -> Model:
     """The usual fields, with every other column as a possible attribute."""
     table = Table(path, _USUAL, options)
     others = [name.strip() for name in table.columns if name.strip() and loose(name) not in _USUAL]
@@ -74,7 +75,7 @@ class OutgoingFile(EventFile):
 
     def __init__(
         self,
-        path: Path | NamedFile,
+        path: Path | NamedFile | Query,
         models: Mapping[str, Model] | None,
         defaults: Sequence[str],
         time: float | None,
@@ -140,7 +141,7 @@ class OutgoingFile(EventFile):
                 readable = {} if isinstance(record, InputError) else record
                 if not self._is_subject_record(readable):
                     times = times or nearest_times(raw, time_path, origin)
-                    id_ = made_up_id or f"{origin.file_digest}:{raw.line(row)}"
+                    id_ = origin.id_of_lost(arrivals, row)
                     report = LossReport(str(error), 1, id_, times[row] or self._time)
                     event = as_report(self._with_model({FILE_KEY: file} | readable), report)
                     yield Row(line, id_.encode(errors="replace"), event, None, is_report=True)

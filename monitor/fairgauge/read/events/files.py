@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -15,15 +16,18 @@ from fairgauge.config.model import Model
 from fairgauge.counts.events import FILE_SOURCE, Batch
 from fairgauge.counts.file_plan import IdColumns, LoadPlan, NewFile
 from fairgauge.counts.file_rows import Span
+from fairgauge.counts.removals import name_digests
 from fairgauge.read.columns import NO_TIME, distinct, read_times
 from fairgauge.read.events.column_check import EventColumns, check_event_columns
 from fairgauge.read.events.event_survey import EventSurvey
 from fairgauge.read.events.fingerprints import earlier_copies, fingerprints
 from fairgauge.read.events.model_reader import Arrivals, Origin
 from fairgauge.read.events.records import RecordReader, model_names
+from fairgauge.read.events.row_identity import StandInIds, digest_in_any_order, digest_in_order
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.tables.header import loose
 from fairgauge.read.tables.named_file import NamedFile
+from fairgauge.read.tables.query import Query
 from fairgauge.read.tables.table import FileOptions, Table, refuse_unused
 from fairgauge.read.tables.text import CsvFile, JsonFile
 
@@ -36,7 +40,7 @@ class EventFile:
 
     def __init__(
         self,
-        file: Path | NamedFile,
+        file: Path | NamedFile | Query,
         models: Mapping[str, Model],
         defaults: Sequence[str],
         time: float | None,
@@ -48,7 +52,8 @@ class EventFile:
 
         `old_ids` are those that `readings` may be asked for.
         """
-        self.file, self._subjects, self._every_model = NamedFile.of(file), subjects, models
+        self.file = file if isinstance(file, Query) else NamedFile.of(file)
+        self._subjects, self._every_model = subjects, models
         self._plan: LoadPlan | None = None
         self._defaults = tuple(dict.fromkeys(defaults or (models if len(models) == 1 else ())))
         self._models = models
@@ -102,6 +107,36 @@ class EventFile:
         )
         return EventColumns(checks[0][1].has_ids, [*dict.fromkeys(notices)])
 
+    @property
+    def _has_no_order(self) -> bool:
+        """Whether the same rows may come in another order when it is read again."""
+        return isinstance(self.file, Query) or self.file.is_pipe
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of its content, by which the store knows that it was loaded before."""
+        if self._has_no_order and self.has_ids:
+            return digest_in_any_order(map(self._whole_fingerprints, self._pieces()))
+        if isinstance(self.file, Query):
+            return digest_in_order(map(self._whole_fingerprints, self._pieces()))
+        return self.table.digest
+
+    def _whole_fingerprints(self, raw: RawBatch) -> Ints:
+        """Each row's hash, of all that is read of it."""
+        specs = self._every_model.values()
+        times = {path for spec in specs for path in (spec.fields.time, spec.fields.label_time)}
+        return fingerprints(raw, self._reader.paths, times)
+
+    def _lost_fingerprints(self, raw: RawBatch) -> Ints:
+        """Hashes that tell each row from an equal one of another load, which is another loss.
+
+        Only a row with a time that the same query gives again is sure to be the same row.
+        """
+        of_load, of_query = (name_digests([text])[0] for text in (self.digest, self.file.name))
+        is_timed = self._decision_times(raw, None) != NO_TIME
+        is_known = is_timed & isinstance(self.file, Query)
+        return self._whole_fingerprints(raw) ^ np.where(is_known, of_query, of_load)
+
     def _pieces(self) -> Iterator[RawBatch]:
         for whole in self.table.batches():
             for first in range(0, len(whole), _ROWS_IN_A_PIECE):
@@ -120,7 +155,7 @@ class EventFile:
         times, names = [np.zeros(0, np.int64)], set(self._defaults)
         prints = [np.zeros(0, np.int64)]
         for raw in self._pieces():
-            times.append(self._decision_times(raw))
+            times.append(self._decision_times(raw, self._time))
             for path in {spec.fields.model for spec in specs} & raw.columns.keys():
                 names |= {name for value in distinct(raw[path])[0] for name in model_names(value)}
             if not self.has_ids:
@@ -132,7 +167,7 @@ class EventFile:
         if self.has_ids:
             id_columns = [path for s in specs if all(map(has, s.fields.id)) for path in s.fields.id]
         file = NewFile(
-            self.table.digest,
+            self.digest,
             self.file.name.encode(errors="replace").decode(),
             self._known_models(names),
             span,
@@ -147,8 +182,8 @@ class EventFile:
     def _known_models(self, names: set[str]) -> tuple[str, ...]:
         return tuple(sorted(names & self._every_model.keys()))
 
-    def _decision_times(self, raw: RawBatch) -> Ints:
-        times = np.full(len(raw), NO_TIME if self._time is None else round(self._time * 1e6))
+    def _decision_times(self, raw: RawBatch, otherwise: float | None) -> Ints:
+        times = np.full(len(raw), NO_TIME if otherwise is None else round(otherwise * 1e6))
         for path in {spec.fields.time for spec in self._models.values()} & raw.columns.keys():
             stated = read_times("time", raw[path])[0]
             times = np.where(stated == NO_TIME, times, stated)
@@ -162,10 +197,12 @@ class EventFile:
         ids -= times | {spec.fields.subject for spec in specs}
         prints = fingerprints(raw, set(self._reader.paths) - ids, times)
         # A row without a time is rejected whatever it holds, as is a total that changes every day.
-        return np.where(self._decision_times(raw) == NO_TIME, 0, prints)
+        return np.where(self._decision_times(raw, self._time) == NO_TIME, 0, prints)
 
     def find_copy(self, digests: Collection[str]) -> tuple[str, int] | None:
         """The longest of some files that this one's text starts with, and its number of rows."""
+        if isinstance(self.file, Query):
+            return None
         if not (self.table.is_a(CsvFile, JsonFile) and self.file.local.is_file()):
             return None
         if not (copies := [*earlier_copies(self.file.local, digests)]):
@@ -188,10 +225,14 @@ class EventFile:
         """The rows to read, in pieces. A file with ids may be `numbered` as if it had none."""
         read = {loose(name) for name in top_names(self._reader.paths)}
         has_other_columns = any(loose(name) not in read for name in self.table.columns)
+        stand_ins = StandInIds(self._lost_fingerprints)
+        # A pipe may hold a file that was loaded by its name, and is then no newer than that.
+        is_pipe = isinstance(self.file, NamedFile) and self.file.is_pipe
+        aliases = [self.table.digest] if is_pipe and self.has_ids else []
         for raw, digest, numbers in self._by_first_copy(numbered):
             name = (self.file.name + raw.part).encode(errors="replace").decode()
             # Every load counts as the first, or it would look newer than later corrections.
-            sent = np.full(len(raw), first_loaded_at(digest))
+            sent = np.full(len(raw), min(map(first_loaded_at, [digest, *aliases])))
             yield (
                 Arrivals(raw, np.zeros(len(raw), np.int64), sent, numbers),
                 Origin(
@@ -203,6 +244,7 @@ class EventFile:
                     self._subjects,
                     has_other_columns,
                     stated_time=self._time,
+                    stand_in_id=stand_ins if self._has_no_order else None,
                 ),
             )
 
@@ -212,9 +254,9 @@ class EventFile:
         for raw in self._pieces():
             start, end = end, end + len(raw)
             if self.has_ids and not numbered:
-                yield raw, self.table.digest, None
+                yield raw, self.digest, None
             elif self._plan is None:
-                yield raw, self.table.digest, np.arange(start, end) + 1
+                yield raw, self.digest, np.arange(start, end) + 1
             else:
                 rows, is_due = self._plan.rows[start:end], self._plan.is_due[start:end]
                 for origin in np.unique(rows.origins[is_due]).tolist():

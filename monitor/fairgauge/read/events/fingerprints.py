@@ -15,7 +15,7 @@ from fairgauge.read.values import is_nothing
 
 _Bits = NDArray[np.uint64]
 _FLAGS = {"true": 1.0, "false": 0.0}
-_DIGEST_LENGTH = 20
+DIGEST_LENGTH = 20
 
 
 def fingerprints(raw: RawBatch, paths: Collection[str], times: Collection[str]) -> Ints:
@@ -26,13 +26,11 @@ def fingerprints(raw: RawBatch, paths: Collection[str], times: Collection[str]) 
     total = np.zeros(len(raw), np.uint64)
     for path in raw.columns.keys() & paths:
         bits = _time_bits(raw[path]) if path in times else _value_bits(raw[path])
-        total += np.where(
-            bits == 0, np.uint64(0), _mixed(bits ^ np.uint64(_text_bits(loose(path))))
-        )
+        total += np.where(bits == 0, np.uint64(0), mixed(bits ^ np.uint64(_text_bits(loose(path)))))
     return total.view(np.int64)
 
 
-def _mixed(bits: _Bits) -> _Bits:
+def mixed(bits: _Bits) -> _Bits:
     """The finalizer of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -77,5 +75,5 @@ def earlier_copies(path: Path, digests: Collection[str]) -> Iterator[tuple[str, 
             text = line.rstrip(b"\r\n")
             for piece in (text, line[len(text) :]):
                 so_far.update(piece)
-                if (digest := so_far.hexdigest()[:_DIGEST_LENGTH]) in digests:
+                if (digest := so_far.hexdigest()[:DIGEST_LENGTH]) in digests:
                     yield digest, count

@@ -1,5 +1,6 @@
 """Reads one model's rows as events: their parts, and the id and time by which those are joined."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +54,16 @@ class Origin:
     """The rows came in a request that was refused, so they are read only to tell what is lost."""
     stated_time: float | None = None
     """From `--time`, for rows that have none of their own."""
+    stand_in_id: Callable[[RawBatch, int], str] | None = None
+    """What a lost row without an id is known by, where its line would not do."""
+
+    def id_of_lost(self, arrivals: "Arrivals", row: int) -> str:
+        """An id for a file's lost row that has none, so that loading it again loses no more."""
+        if arrivals.numbers is not None:
+            return f"{self.file_digest}:{arrivals.numbers[row]}"
+        if self.stand_in_id:
+            return self.stand_in_id(arrivals.raw, row)
+        return f"{self.file_digest}:{arrivals.raw.line(row)}"
 
 
 class Arrivals(NamedTuple):

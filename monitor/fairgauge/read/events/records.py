@@ -378,9 +378,7 @@ def _losses(rows: _ReadRows, origin: Origin, read: list[Events]) -> Iterator[Los
             part, number, id_ = report.part or part, report.number, id_ or report.readable_id()
             time = report.readable_time(origin.now) if time == NO_TIME else time
         if id_ is None and origin.file_digest:
-            # With an id, loading the file again loses nothing more.
-            place = arrivals.raw.line(row) if arrivals.numbers is None else arrivals.numbers[row]
-            id_ = f"{origin.file_digest}:{place}"
+            id_ = origin.id_of_lost(arrivals, row)
         seconds = times.item(row) if time == NO_TIME else time / 1e6
         sending = rows.subject_of(row) or None, sent.item(row), files[row].as_py()
         yield Loss(model, seconds, part, id_, number, cell, whole_row, *sending)

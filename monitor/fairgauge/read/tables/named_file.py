@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self, TypeAlias
+from typing import Protocol, Self
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class NamedFile:
     """What messages call it, such as an object's URL. It holds no secret."""
     name: str
     """What the store and reports call it. Folders in it like `day=2026-01-05` give columns."""
-    kind: Literal["file", "pipe", "query"] = "file"
-    """A pipe or a query may give the same rows in another order each time."""
+    is_pipe: bool = False
+    """A pipe may give the same rows in another order each time."""
 
     @classmethod
     def of(cls, file: "str | os.PathLike[str] | Self") -> Self:
@@ -44,5 +44,8 @@ class NamedFile:
         return PurePosixPath(self.name).parts[:-1]
 
 
-TableName: TypeAlias = Path | NamedFile
-"""What a message about a table starts with. Its `name` is the one for reports."""
+class TableName(Protocol):
+    """What a table is called: as text in messages, and by its `name` in reports."""
+
+    @property
+    def name(self) -> str: ...

@@ -1,4 +1,4 @@
-"""A file, a folder of parts or a data frame, as raw batches."""
+"""A file, a folder of parts, a query or a data frame, as raw batches."""
 
 import hashlib
 import os
@@ -17,12 +17,14 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.read.missing import as_number
 from fairgauge.read.raw import RawBatch, Record, top_names
 from fairgauge.read.tables.ahead import ahead
+from fairgauge.read.tables.arrow_frames import ArrowColumns, ArrowFrame
 from fairgauge.read.tables.column_names import ColumnNames
 from fairgauge.read.tables.header import match_columns
 from fairgauge.read.tables.managed import refuse_managed_table, without_uncommitted
 from fairgauge.read.tables.merging import merged
 from fairgauge.read.tables.named_file import NamedFile, TableName
 from fairgauge.read.tables.part_names import is_hidden_folder, is_passed_over
+from fairgauge.read.tables.query import Query, QueryColumns
 from fairgauge.read.tables.text import CsvFile, JsonFile
 from fairgauge.read.tables.typed import FRAME, Frame, ParquetFile
 from fairgauge.read.tables.workbook import Workbook
@@ -86,7 +88,8 @@ class Table(ColumnNames):
     ) -> None:
         """`paths` are columns or dotted paths, and a row may stop short of the `optional` ones.
 
-        Given an empty `scratch` file, text is parsed only once, and its columns are kept there.
+        Given an empty `scratch` file, text is parsed and a query is run only once, and the columns
+        are kept there.
         With `merges_rows`, the rows of it that are alike are kept as one, which has `repeats`.
         """
         self._paths, self.done = paths, 0.0
@@ -95,16 +98,21 @@ class Table(ColumnNames):
         if isinstance(data, str | os.PathLike | NamedFile):
             self.path, options = NamedFile.of(data), options or FileOptions()
             self._sources = {f: _open(f, paths, options, optional) for f in _files(self.path)}
+        elif isinstance(data, Query):
+            self.path, self._sources = data, {data: QueryColumns(data, paths)}
+        elif isinstance(data, ArrowFrame):
+            self.path, self._sources = FRAME, {FRAME: ArrowColumns(data, paths)}
         elif hasattr(data, "iloc") and hasattr(data, "columns"):
             self.path, self._sources = FRAME, {FRAME: Frame(data, paths)}
         else:
             kind = type(data).__name__
             raise InputError(
-                f"the data must be a pandas or Spark data frame, or a path, not {kind}"
+                "the data must be a path, or a frame of pandas, Polars, Arrow, DuckDB or Spark, "
+                f"not {kind}"
             )
         first = next(iter(self._sources.values()))
         self.delimiter = first.delimiter if isinstance(first, CsvFile) else None
-        self._scratch = scratch if isinstance(first, CsvFile | JsonFile) else None
+        self._scratch = scratch if isinstance(first, CsvFile | JsonFile | QueryColumns) else None
         self._merges_rows = merges_rows
         self._kept: int | None = None
         """How many batches the scratch file holds, once it holds them all."""
@@ -159,7 +167,8 @@ class Table(ColumnNames):
         """A hash of the table's content. Ids are made from it, so it must never change."""
         digests = []
         for file in self._sources:
-            with NamedFile.of(file).local.open("rb") as data:
+            assert isinstance(file, NamedFile)
+            with file.local.open("rb") as data:
                 of_file = hashlib.file_digest(data, "sha256").hexdigest()
             digests.append(f"{of_file}{self._partition(file)}")
         whole = hashlib.sha256("".join(sorted(digests)).encode(errors="replace")).hexdigest()

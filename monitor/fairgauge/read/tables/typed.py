@@ -39,6 +39,8 @@ class ParquetFile:
                 yield file
         except (pa.ArrowException, OSError) as error:
             cause = str(error).partition("\n")[0]
+            if cause.startswith("Integers with more than 64 bits"):
+                cause = "it has integers of 128 bits, as Polars writes; write that column as text"
             raise InputError(f"{self._path}: not a readable Parquet file: {cause}") from None
 
     def batches(self) -> Iterator[RawBatch]:
