@@ -71,8 +71,10 @@ class SqlSource(PolledSource):
     query: str | None = None
     cursor: Name
     """A column that rises whenever a row is written."""
+    overlap: Duration = 300
+    """Each poll reads again what was written this long before the last, to find late commits."""
     reconcile_every: Interval = 86_400
-    """How often all rows are counted, to find those that polling has missed."""
+    """How often all rows are compared with those taken, to find what polling has missed."""
 
     @property
     def origin(self) -> str:

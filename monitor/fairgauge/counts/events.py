@@ -13,6 +13,8 @@ FILE_KEY = "fairgauge_file"
 """The key under which `send` names an event's file."""
 FILE_SOURCE = "file:"
 """What the source of an event from a file starts with."""
+SEEN_BEFORE = "seen_before"
+"""A column of a table's events: which may have been counted before their bucket was sealed."""
 
 
 class Events(NamedTuple):

@@ -18,6 +18,12 @@ class SourceMarks(Tables):
         rows = self._database.rows("SELECT token FROM source_tokens WHERE source = ?", (source,))
         return rows[0][0] if rows else None
 
+    def names(self, source: str, prefix: str) -> list[str]:
+        """The names of a source's marks that start with a prefix, in order."""
+        query = "SELECT name FROM source_marks WHERE source = ? AND name >= ? AND name < ?"
+        rows = self._database.rows(query, (source, prefix, prefix + "\U0010ffff"))
+        return sorted(name for (name,) in rows)
+
     def read(self, source: str, prefix: str = "") -> tuple[str | None, dict[str, bytes]]:
         """A source's token, and those of its marks whose names start with a prefix."""
         query = "SELECT name, mark FROM source_marks WHERE source = ? AND name >= ? AND name < ?"

@@ -129,9 +129,7 @@ class RecordReader:
     def read(self, arrivals: Arrivals, origin: Origin) -> Batch:
         """Each row's event, its rejection, or both."""
         raw, batch, faults = arrivals.raw, Batch(), Faults(len(arrivals.raw))
-        defaults = tuple(dict.fromkeys(origin.models))
-        if not defaults and len(self._names) == 1:
-            defaults = self._names
+        defaults = self._defaults(origin.models)
         faults.reject("row", raw.unread)
         is_subject = (origin.subjects or self._is_subject_record(raw)) & faults.kept()
         is_subject[[*read_reports(raw)]] = False
@@ -165,6 +163,22 @@ class RecordReader:
                 results.append(_ReadRows(rows, faults, [], self._subjects(rows.raw)))
         _add_faults(batch, results, origin)
         return batch
+
+    def rows_by_model(self, raw: RawBatch, models: Audience) -> dict[str, Bools]:
+        """The rows that `read` offers to each model. `models` are as in its origin."""
+        defaults = self._defaults(models)
+        audiences, named, strangers = self._named_models(raw, defaults)
+        named[named == _NO_MODEL] = audiences.index(defaults)
+        named[[*strangers]] = named[self._is_subject_record(raw)] = _NO_MODEL
+        rows: dict[str, Bools] = {}
+        for index in set(named.tolist()) - {_NO_MODEL}:
+            for name in audiences[index]:
+                rows[name] = (named == index) | rows.get(name, False)
+        return rows
+
+    def _defaults(self, models: Audience) -> Audience:
+        """The models of the rows that name none."""
+        return tuple(dict.fromkeys(models)) or (self._names if len(self._names) == 1 else ())
 
     def _add_all_events(
         self,

@@ -110,9 +110,8 @@ class Session:
 def _drivers_words(error: Exception) -> str:
     """What the driver said, without the statement that SQLAlchemy adds or MySQL's number."""
     original = getattr(error, "orig", None) or error
-    match original.args:
-        case (int(), str(words)) if words:
-            return words
+    if [*map(type, original.args)] == [int, str] and original.args[1]:
+        return str(original.args[1])
     return str(original) or type(original).__name__
 
 

@@ -53,7 +53,7 @@ def _first_readable(
 ) -> tuple[sa.FromClause, list[tuple[str, object]]]:
     errors = []
     for rows in spellings:
-        nothing = sa.select(sa.literal_column("*")).select_from(rows).where(sa.false()).limit(0)
+        nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false()).limit(0)
         try:
             return rows, session.types(nothing)
         except InputError as error:

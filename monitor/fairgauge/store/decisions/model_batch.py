@@ -15,6 +15,7 @@ from fairgauge.counts.cells import Filter
 from fairgauge.counts.decisions import MISSING
 from fairgauge.counts.events import (
     FILE_SOURCE,
+    SEEN_BEFORE,
     Batch,
     Loss,
     Receipt,
@@ -321,11 +322,15 @@ class ModelBatch:
         for bucket, filters in closed.items():
             for where in filters:
                 expired &= ~((buckets == bucket) & _matching(events, where))
-        for source, position, start, loss in self._barred_events(events, expired, buckets):
+        is_old = np.zeros(len(events), bool)
+        if SEEN_BEFORE in events.schema.names:
+            is_old = to_numpy(events[SEEN_BEFORE])
+        barred = self._barred_events(events, expired, buckets)
+        for (source, position, start, loss), was_seen in zip(barred, is_old[expired], strict=True):
             when = format_time(start)
             reason = f"expired: the bucket of {when} is sealed and takes no more decisions"
             receipts[source].rejections.append(Rejection(source, position, reason, kind="expired"))
-            if source.startswith(FILE_SOURCE) or self._repair:
+            if source.startswith(FILE_SOURCE) or self._repair or was_seen:
                 self._add_to_ledger(Ledger(repeats=1))
             else:
                 self._losses.append(loss)

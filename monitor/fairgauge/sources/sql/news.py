@@ -1,0 +1,145 @@
+"""Which fetched rows are news, and which of those revise an earlier version. No SQL here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.limits import MAX_SECONDS_AHEAD
+from fairgauge.sources.sql.cursors import is_ordered
+from fairgauge.sources.sql.seen_rows import (
+    ENTRY,
+    Entries,
+    Found,
+    State,
+    Trait,
+    give_trait,
+    has_trait,
+    spans,
+    standing_entries,
+)
+from fairgauge.sources.sql.versions import Versions
+
+
+class Circumstances(NamedTuple):
+    """What is known of the table besides the rows."""
+
+    now: float
+    is_rereading: bool
+    """The settings have changed, so a row may read differently though nobody wrote to it."""
+    emptied_at: int
+    have_several_rows: Callable[[Versions], Bools]
+    """Asks the table which of some versions' ids have more than one row."""
+
+
+class News(NamedTuple):
+    """The versions that have not been seen, in the order of their keys and then of the table."""
+
+    versions: Versions
+    is_due: Bools
+    """Which are for the store. The others differ from their last version only in the cursor."""
+    is_known: Bools
+    """Which have an id that this source has given the store before."""
+    revises: Bools
+    sent: Ints
+    """In seconds, or 0 for now."""
+
+
+def match(versions: Versions, asker: Ints, found: Found) -> Bools:
+    """Which versions have been seen. Their entries in `found` are marked as met.
+
+    `asker` has the index of each version's key among those that were asked for.
+    """
+    starts = found.asker.searchsorted(asker)
+    sizes = found.asker.searchsorted(asker, "right") - starts
+    rows, held = np.repeat(np.arange(len(asker)), sizes), spans(starts, sizes)
+    cursors = found.entries["cursor"][held]
+    is_rival = (cursors == versions.entries["cursor"][rows]) | np.isnan(cursors)
+    rows, held, is_undated = rows[is_rival], held[is_rival], np.isnan(cursors[is_rival])
+    contents, offered = found.entries["content"][held], versions.entries["content"][rows]
+    is_same = (contents == offered) | (contents == offered ^ versions.settings[rows])
+    # A row that was changed and changed back under one cursor equals an entry that is not the last.
+    is_last = np.diff(rows, append=-1) != 0
+    is_same &= is_last | is_undated | versions.has_twin[rows]
+    rows, held = rows[is_same], held[is_same]
+    found.entries["state"][held] = State.PRESENT
+    found.entries["cursor"][held] = versions.entries["cursor"][rows]
+    traits = found.entries["traits"][held] & ~np.uint8(Trait.COPY)
+    found.entries["traits"][held] = traits | versions.entries["traits"][rows]
+    return np.bincount(rows, minlength=len(asker)) > 0
+
+
+def judge(versions: Versions, asker: Ints, found: Found, table: Circumstances) -> News:
+    """What some unseen versions are to their earlier ones, which `found` marks as superseded."""
+    order = asker.argsort(kind="stable")
+    versions, asker = versions.take(order), asker[order]
+    new, is_first = versions.entries, np.diff(asker, prepend=-1) != 0
+    stored, is_stored = _standing(asker, found)
+    # A version follows the one before it in the page, unless that is older than what is stored.
+    is_outdated = is_stored & _is_lower(versions, stored, table.now)
+    follows_stored = is_first | np.roll(is_outdated, 1)
+    before = np.where(follows_stored, stored, np.roll(new, 1))
+    is_known = is_stored | ~is_first
+    is_risen = new["cursor"] != before["cursor"]
+
+    is_moved = is_known & (new["time"] != before["time"]) & (new["time"] > 0) & (before["time"] > 0)
+    is_reused = _reused(versions, is_moved, is_risen, before, follows_stored, table)
+    is_reused = _from_then_on(is_reused | has_trait(stored, Trait.REUSED), is_first)
+    give_trait(new, Trait.REUSED, is_reused)
+    give_trait(new, Trait.OUTDATED, is_outdated)
+    # Nothing orders two rows with one id and cursor, so the second is a revision if the first is.
+    is_tied = versions.has_twin & ~is_risen
+    revises = is_known & ~is_outdated & ~(is_tied & (not table.is_rereading))
+    first_twins = np.where(is_tied & ~is_first, 0, np.arange(len(new)))
+    revises = revises[np.maximum.accumulate(first_twins)] & ~is_reused
+
+    # What was read again must not look newer than an erasure, a retraction or a repair since.
+    is_old = is_stored & table.is_rereading & (~is_risen | np.isnan(stored["cursor"]))
+    sent = np.where(is_old | is_outdated, stored["read_at"].astype(np.int64) - is_outdated, 0)
+    new["read_at"] = np.where(is_old, stored["read_at"], max(int(table.now), table.emptied_at))
+    is_due = ~is_known | (new["content"] != before["content"])
+    is_replaced = np.isin(found.asker, asker[~versions.has_twin & ~is_outdated & ~is_reused])
+    found.entries["state"][is_replaced] = State.SUPERSEDED
+    return News(versions, is_due, is_stored, revises, sent)
+
+
+def _standing(asker: Ints, found: Found) -> tuple[Entries, Bools]:
+    """The counted version of each one's id, and whether there is one."""
+    standing = standing_entries(found.asker, found.entries)
+    index = np.full(max(asker.max(initial=0), found.asker.max(initial=0)) + 1, -1)
+    index[found.asker[standing]] = standing
+    return np.append(found.entries, np.zeros(1, ENTRY)).take(index[asker]), index[asker] >= 0
+
+
+def _is_lower(versions: Versions, stored: Entries, now: float) -> Bools:
+    """Which cursors are lower than the stored ones. A wrong clock's stamp outranks nothing."""
+    cursors, held = versions.entries["cursor"], stored["cursor"]
+    was_ahead = versions.is_time & (held > (now + MAX_SECONDS_AHEAD) * 1e6)
+    is_lower: Bools = is_ordered(cursors) & (cursors < held)
+    return is_lower & ~(was_ahead & (cursors <= (now + MAX_SECONDS_AHEAD) * 1e6))
+
+
+def _reused(
+    versions: Versions,
+    is_moved: Bools,
+    is_risen: Bools,
+    before: Entries,
+    follows_stored: Bools,
+    table: Circumstances,
+) -> Bools:
+    """Which decisions with another time than their id's last are other decisions, not updates."""
+    is_reused = is_moved & ~follows_stored
+    if not table.is_rereading:
+        is_reused |= is_moved & (~is_risen | (before["read_at"] < table.emptied_at))
+    if len(doubtful := np.flatnonzero(is_moved & ~is_reused)):
+        is_reused[doubtful] = table.have_several_rows(versions.take(doubtful))
+    return is_reused
+
+
+def _from_then_on(flags: Bools, is_first: Bools) -> Bools:
+    """Each flag spread to the later members of its group."""
+    indexes = np.arange(len(flags))
+    last_flag = np.maximum.accumulate(np.where(flags, indexes, -1))
+    spread: Bools = last_flag >= np.maximum.accumulate(np.where(is_first, indexes, 0))
+    return spread

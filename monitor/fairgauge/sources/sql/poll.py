@@ -1,0 +1,285 @@
+"""Chooses which of a table's rows to fetch at each poll.
+
+Each poll fetches the end of the table. Now and then the rest is counted by range, and the ranges
+that differ are fetched. Every `reconcile_every` all rows are fetched and compared.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairgauge.base.errors import InputError
+from fairgauge.config.sources import SqlSource
+from fairgauge.counts.events import Batch
+from fairgauge.sources.sql.cursors import Bound, is_ordered, number_of, time_spelt_like
+from fairgauge.sources.sql.hashing import Hashes
+from fairgauge.sources.sql.marks import Marks
+from fairgauge.sources.sql.ranges import NULL_CURSORS, Exactly, Range, Ranges, Selection
+from fairgauge.sources.sql.seen_rows import State
+from fairgauge.sources.sql.shape import Shape
+from fairgauge.sources.sql.taking import NO_PRINTS, Taking
+
+PAGE_ROWS = 200_000
+LAST_ROWS = 1000
+"""Each poll fetches so many of the last rows, so that a few wild cursors cannot hide the rest."""
+RECOUNTS = 96
+"""How often the ranges are counted between two reconciliations."""
+_MOST_EDGES = 900
+"""Each is a parameter of one statement."""
+_MOST_SETTLED = 1_000_000
+_SLOW_SEEK = 0.1
+"""If finding a page's end takes this share of the page's time, every statement scans the table."""
+_SHORTEST_SLOW_SEEK = 0.2
+_FEW_ROWS = 100
+"""So few rows may well all be updated between two polls."""
+
+Steps = Iterator[None]
+
+
+@dataclass
+class Memory:
+    """What a poller knows beside its marks. Losing it costs only some fetching."""
+
+    settled: Hashes = field(default_factory=lambda: NO_PRINTS)
+    """The prints of the rows that the last poll fetched from the table's end."""
+    counts: dict[Exactly, int] = field(default_factory=dict)
+    """How many rows had the cursor at which that poll started, and how many had none."""
+    surplus: dict[Range, int] = field(default_factory=dict)
+    """How many more rows than expected a range had when it was last fetched."""
+    recounted_at: float = 0.0
+
+
+@dataclass
+class Poll:
+    """One poll of one source. Its steps yield whenever the caller may stop."""
+
+    source: SqlSource
+    shape: Shape
+    ranges: Ranges
+    taking: Taking
+    marks: Marks
+    memory: Memory
+    clock: Callable[[], float]
+    deleted_kept_for: float
+    """For how many seconds a deleted row is remembered."""
+    caught_up_at: float | None = None
+
+    def steps(self) -> Steps:
+        position, interval = self.marks.position, self.source.reconcile_every
+        if position.layout != self.shape.layout:
+            yield from self._follow_layout()
+        if position.needs_rereading:
+            yield from self._reconcile()
+        elif not position.is_loaded:
+            yield from self._load()
+        else:
+            yield from self._catch_up()
+            # A clock that was set back must not put these off.
+            if abs(self.clock() - position.reconciled_at) >= interval:
+                yield from self._reconcile()
+            elif abs(self.clock() - self.memory.recounted_at) >= interval / RECOUNTS:
+                yield from self._recount()
+        self._save()
+
+    def _save(self) -> None:
+        self.marks.commit(Batch(), {}, self.clock())
+
+    def _save_runs(self) -> Steps:
+        for runs in self.marks.seen.changed_marks():
+            self.marks.commit(Batch(), runs, self.clock())
+            yield
+
+    def _follow_layout(self) -> Steps:
+        """Prepare to read the table under new settings, or with new columns."""
+        position, new = self.marks.position, self.shape.layout
+        old, has_rows = position.layout, len(self.marks.seen) > 0
+        for model, paths in new.id_paths.items():
+            if old.id_paths.get(model, paths) != paths:
+                self._require_same_ids(model, old.id_paths[model])
+        if (old.cursor, old.selection) != (new.cursor, new.selection):
+            position.trail, position.highest = [], None
+        if old.cursor != new.cursor:
+            self.marks.seen.forget_cursors()
+            position.needs_rereading = has_rows
+            yield from self._save_runs()
+        loses_models = not old.id_paths.keys() <= new.id_paths.keys()
+        position.has_other_rows |= has_rows and (old.selection != new.selection or loses_models)
+        position.layout, position.edges, position.needs_rereading = new, [], has_rows
+        self.memory.counts = {}
+
+    def _require_same_ids(self, model: str, old_paths: tuple[str, ...]) -> None:
+        """Refuse new ids under which rows that were taken would count again."""
+        first_rows = Range(None, self.ranges.nth_cursor(Range(), LAST_ROWS))
+        if not self.taking.knows_ids(model, first_rows):
+            raise InputError(
+                f"`fields.id` of {model} was {[*old_paths]}, and under the new ids its rows would "
+                "count twice. Put it back, or retract those decisions and rename the source"
+            )
+
+    def _load(self) -> Steps:
+        """Read the table for the first time, from where an earlier try has got to."""
+        position, started_at = self.marks.position, self.clock()
+        self._extend_trail(started_at)
+        yield from self._check(NULL_CURSORS)
+        is_resumed = bool(position.edges)
+        for _ in self._pages(Range(position.edges[-1] if is_resumed else None), position.edges):
+            yield
+        position.is_loaded, position.reconciled_at = True, started_at
+        self._save()
+        if is_resumed:
+            yield from self._recount()
+        self.memory.recounted_at = self.caught_up_at = started_at
+
+    def _reconcile(self) -> Steps:
+        """Compare every row. New rows are taken meanwhile, unless the layout has changed."""
+        position, seen, started_at = self.marks.position, self.marks.seen, self.clock()
+        self._extend_trail(started_at)
+        seen.start_comparing()
+        self.memory.counts.pop(NULL_CURSORS, None)
+        yield from self._check(NULL_CURSORS)
+        edges: list[Bound] = []
+        for is_between_pages in self._pages(Range(), edges):
+            yield
+            is_due = self.caught_up_at and self.clock() - self.caught_up_at >= self.source.every
+            if is_between_pages and is_due:
+                yield from self._catch_up()
+        missing = State.LEFT_OUT if position.has_other_rows else State.DELETED
+        figures = seen.finish_comparing(missing, started_at - self.deleted_kept_for)
+        yield from self._save_runs()
+        position.figures |= figures
+        position.edges, position.reconciled_at = edges, started_at
+        position.is_loaded, position.needs_rereading, position.has_other_rows = True, False, False
+        self._save()
+        self.memory.surplus, self.memory.recounted_at = {}, started_at
+        self.caught_up_at = max(started_at, self.caught_up_at or 0.0)
+
+    def _catch_up(self) -> Steps:
+        """Fetch the table's end: all that may have been written within the overlap."""
+        position, memory, started_at = self.marks.position, self.memory, self.clock()
+        self._notice_if_emptied(started_at)
+        start = position.trail[0][1] if position.trail else None
+        self._extend_trail(started_at)
+        if start is not None:
+            start = position.trail[0][1]
+        yield from self._check(NULL_CURSORS)
+        if start is not None:
+            yield from self._check(Exactly(start))
+        memory.counts = {
+            rows: n for rows, n in memory.counts.items() if rows.cursor in (None, start)
+        }
+        settled, prints = memory.settled, list[Hashes]()
+        for _ in self._pages(Range(start), [], settled, prints):
+            yield
+        memory.settled = np.concatenate([NO_PRINTS, *prints])
+        while position.trail[1:] and position.trail[1][0] <= started_at - self.source.overlap:
+            del position.trail[0]
+        self._save()
+        self.caught_up_at = started_at
+        yield
+
+    def _extend_trail(self, now: float) -> None:
+        """Note a cursor that the rows which are written from now on lie above."""
+        position, overlap = self.marks.position, self.source.overlap
+        trail, top = position.trail, self.ranges.nth_cursor(Range(), 0, from_the_top=True)
+        # Where the cursor is a time, stamps ahead of the clock say nothing of those to come.
+        settled_rows = Range(None, time_spelt_like(top, now - overlap))
+        bound = self.ranges.nth_cursor(settled_rows, LAST_ROWS, from_the_top=True)
+        start = trail[0][1] if trail else None
+        if start is not None and (top is None or _is_known_below(top, start)):
+            # The table was restored, or begins again.
+            position.trail, position.reconciled_at = [(now, bound)], 0.0
+        elif not trail or (bound != trail[-1][1] and abs(now - trail[-1][0]) >= overlap / 10):
+            trail.append((now, bound))
+
+    def _notice_if_emptied(self, now: float) -> None:
+        """A table that has lost all its rows at once may give their ids to other decisions."""
+        position = self.marks.position
+        if position.highest is None or len(self.marks.seen) < _FEW_ROWS:
+            return
+        lowest = self.ranges.nth_cursor(Range(), 0)
+        if lowest is None or number_of(lowest) > position.highest:
+            position.emptied_at, position.highest, position.reconciled_at = int(now) + 1, None, 0.0
+
+    def _check(self, rows: Exactly) -> Steps:
+        """Fetch rows that share a cursor if their number has changed. There may be very many."""
+        count = self.ranges.count(rows)
+        if count and self.memory.counts.get(rows) != count:
+            yield from self._page(rows)
+        self.memory.counts[rows] = count
+        if rows == NULL_CURSORS:
+            self.marks.position.figures["null_cursor"] = count
+
+    def _recount(self) -> Steps:
+        """Count the rows before the table's end by range, and fetch the ranges that differ."""
+        position, surplus = self.marks.position, self.memory.surplus
+        self.memory.recounted_at = self.clock()
+        if not position.trail or (end := position.trail[0][1]) is None:
+            return
+        # An edge at each recount keeps the newest range short, and that is where late rows fall.
+        earlier = [e for e in position.edges if e != end and not _is_known_below(end, e)]
+        position.edges = [*earlier, end][-_MOST_EDGES:]
+        ranges = [*map(Range, [None, *position.edges], position.edges)]
+        counts, expected = self.ranges.counts(position.edges), self._expected(position.edges)
+        differing = [
+            n for n, r in enumerate(ranges) if counts[n] - expected[n] != surplus.get(r, 0)
+        ]
+        for index in differing:
+            for _ in self._pages(ranges[index], []):
+                yield
+        if differing:
+            expected = self._expected(position.edges)
+        self.memory.surplus = {r: counts[n] - expected[n] for n, r in enumerate(ranges)}
+
+    def _expected(self, edges: list[Bound]) -> list[int]:
+        """How many rows each range should have. Where the cursor is text, nobody can tell."""
+        numbers, counts = np.array([*map(number_of, edges)]), np.zeros(len(edges) + 1, np.int64)
+        if is_ordered(numbers).all():
+            for cursors in self.marks.seen.cursors_of_present_rows():
+                indexes = numbers.searchsorted(cursors[is_ordered(cursors)])
+                counts += np.bincount(indexes, minlength=len(counts))
+        return list(counts.tolist())
+
+    def _page(self, rows: Selection) -> Steps:
+        self.memory.settled = NO_PRINTS
+        for _ in self.taking.page(rows):
+            yield
+
+    def _pages(
+        self,
+        rows: Range,
+        edges: list[Bound],
+        settled: Hashes = NO_PRINTS,
+        prints: list[Hashes] | None = None,
+    ) -> Iterator[bool]:
+        """Take a range page by page, and add the pages' ends to `edges`.
+
+        It yields whether it is between two pages. `prints` gets those of the first rows.
+        """
+        size, after = PAGE_ROWS, rows.after
+        while True:
+            started_at = time.monotonic()
+            end = self.ranges.nth_cursor(Range(after, rows.until), size)
+            seek_seconds = time.monotonic() - started_at
+            # A driver that rounds the cursor can give the same end again.
+            is_last = end is None or end == after
+            self.memory.settled = NO_PRINTS
+            for taken in self.taking.page(Range(after, rows.until if is_last else end), settled):
+                if prints is not None and sum(map(len, prints)) < _MOST_SETTLED:
+                    prints.append(taken)
+                yield False
+            if is_last:
+                return
+            edges.append(after := end)
+            if seek_seconds > max(
+                _SHORTEST_SLOW_SEEK, _SLOW_SEEK * (time.monotonic() - started_at)
+            ):
+                size *= 4
+            yield True
+
+
+def _is_known_below(low: Bound, high: Bound) -> bool:
+    """Whether one cursor is below another. Of text that is no time, only the database knows."""
+    numbers = np.array([number_of(low), number_of(high)])
+    return bool(is_ordered(numbers).all() and numbers[0] < numbers[1])

@@ -1,0 +1,25 @@
+"""What the status says about the rows of a table that are in a notable state."""
+
+from collections.abc import Iterator, Mapping
+
+from fairgauge.base.errors import quote
+
+FIGURES = ("deleted", "null_cursor", "set_back")
+
+
+def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
+    if number := figures["deleted"]:
+        yield (
+            f"Rows deleted from the table since they were read: {number:,}. They stay counted; "
+            "`fairgauge retract` or `erase` takes decisions out."
+        )
+    if number := figures["null_cursor"]:
+        yield (
+            f"Rows whose {quote(cursor)} is null: {number:,}. They are counted, but a change to "
+            "one may go unseen until the next reconciliation."
+        )
+    if number := figures["set_back"]:
+        yield (
+            f"Rows whose {quote(cursor)} has gone back, as after a restore: {number:,}. Their "
+            "later version stays counted."
+        )

@@ -1,0 +1,167 @@
+"""Takes the news among some rows of a table into the store, together with their entries."""
+
+import pickle
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fairgauge.base.arrays import Bools
+from fairgauge.base.limits import MAX_SECONDS_AHEAD
+from fairgauge.config.model import Model
+from fairgauge.config.sources import SqlSource
+from fairgauge.counts.events import Batch
+from fairgauge.read.columns import Column, as_list, take
+from fairgauge.read.events.records import RecordReader
+from fairgauge.read.raw import RawBatch
+from fairgauge.read.sql.cells import as_times, raw_batch
+from fairgauge.sources.sql.cursors import Cursors, is_ordered, read_cursors
+from fairgauge.sources.sql.events import NewsReader
+from fairgauge.sources.sql.hashing import Hashes
+from fairgauge.sources.sql.marks import Marks
+from fairgauge.sources.sql.news import Circumstances, News, judge, match
+from fairgauge.sources.sql.ranges import Ranges, Selection
+from fairgauge.sources.sql.seen_rows import ENTRY, Trait, has_trait
+from fairgauge.sources.sql.shape import Shape
+from fairgauge.sources.sql.versions import Versioning, Versions
+
+_SPOOLED_IN_MEMORY = 2**22
+_LONGEST_SILENCE = 10
+"""Seconds of fetching, after which the service must hear that the poll is alive."""
+NO_PRINTS: Hashes = np.zeros(0, np.uint64)
+
+
+class Piece(NamedTuple):
+    """Some rows of a page."""
+
+    raw: RawBatch
+    cursors: Cursors
+    versions: Versions
+
+
+class Taking:
+    """The way from one source's table to the store, for the length of one poll."""
+
+    def __init__(
+        self,
+        source: SqlSource,
+        models: Mapping[str, Model],
+        shape: Shape,
+        ranges: Ranges,
+        marks: Marks,
+        clock: Callable[[], float],
+    ) -> None:
+        self._source, self._models, self._shape = source, models, shape
+        self._ranges, self._marks, self._clock = ranges, marks, clock
+        reader = RecordReader(models)
+        self._versioning = Versioning(models, source.model, reader)
+        self._news_reader = NewsReader(source, models, shape, reader)
+        fields = [model.fields for model in models.values()]
+        # A time that is part of an id must keep its spelling.
+        self._time_paths = {path for f in fields for path in (f.time, f.label_time)}
+        self._time_paths -= {path for f in fields for path in f.id}
+
+    def page(self, rows: Selection, settled: Hashes = NO_PRINTS) -> Iterator[Hashes]:
+        """Fetch some rows and commit their news, yielding after each piece.
+
+        It gives the `prints` of the versions that it has dealt with. Those that are `settled` need
+        no looking up. The page waits in a file, so that the table never waits for the store.
+        """
+        places, nameless, heard_at = [NO_PRINTS], Counter[int](), time.monotonic()
+        with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
+            for columns in self._ranges.fetch(rows):
+                piece = self._piece(columns, nameless)
+                places.append(piece.versions.places)
+                pickle.dump(piece, spool, pickle.HIGHEST_PROTOCOL)
+                if time.monotonic() - heard_at > _LONGEST_SILENCE:
+                    yield NO_PRINTS
+                    heard_at = time.monotonic()
+            pieces, twins = len(places) - 1, _repeated(np.concatenate(places))
+            spool.seek(0)
+            for _ in range(pieces):
+                piece = pickle.load(spool)
+                versions = piece.versions._replace(has_twin=np.isin(piece.versions.places, twins))
+                prints = versions.prints
+                if len(unsettled := np.flatnonzero(~np.isin(prints, settled))):
+                    self._take(piece._replace(versions=versions.take(unsettled)))
+                yield prints
+
+    def knows_ids(self, model: str, rows: Selection) -> bool:
+        """Whether some rows were seen under the ids that a model gives them, as far as any was."""
+        index, seen = [*self._models].index(model), self._marks.seen
+        offered = [np.zeros(0, ENTRY)]
+        for columns in self._ranges.fetch(rows):
+            versions = self._piece(columns, Counter()).versions
+            offered.append(versions.entries[versions.models == index])
+        entries = np.concatenate(offered)
+        held = seen.find(np.unique(entries["key"])).entries
+        is_same = np.isin(entries["key"] + entries["time"], held["key"] + held["time"])
+        return 2 * int(is_same.sum()) >= len(entries) or not seen.has_ids
+
+    def _piece(self, columns: Mapping[str, Column], nameless: Counter[int]) -> Piece:
+        cursors = read_cursors(columns[self._source.cursor])
+        raw = raw_batch(columns, np.arange(len(cursors.numbers)), self._shape.paths)
+        for path in self._time_paths & raw.columns.keys():
+            raw.columns[path] = as_times(raw[path])
+        secret, now = self._marks.position.secret, self._clock()
+        return Piece(raw, cursors, self._versioning.versions(raw, cursors, secret, now, nameless))
+
+    def _take(self, piece: Piece) -> None:
+        seen, position, now = self._marks.seen, self._marks.position, self._clock()
+        keys, asker = np.unique(piece.versions.entries["key"], return_inverse=True)
+        found = seen.find(keys)
+        unseen = np.flatnonzero(~match(piece.versions, asker, found))
+        if not len(unseen):
+            seen.write_back(found)
+            return
+        table = Circumstances(
+            now,
+            position.needs_rereading,
+            position.emptied_at,
+            lambda versions: self._have_several_rows(piece.raw, versions),
+        )
+        news = judge(piece.versions.take(unseen), asker[unseen], found, table)
+        seen.write_back(found)
+        batch = Batch()
+        if news.is_due.any():
+            batch, is_rejected = self._news_reader.read(
+                piece.raw, piece.cursors, news, position, now
+            )
+            _retry_under_other_settings(news, is_rejected)
+        self._note_highest(news.versions, now)
+        self._marks.commit(batch, seen.add(news.versions.entries), now)
+
+    def _note_highest(self, versions: Versions, now: float) -> None:
+        position, cursors = self._marks.position, versions.entries["cursor"]
+        is_ahead = versions.is_time & (cursors > (now + MAX_SECONDS_AHEAD) * 1e6)
+        if len(usable := cursors[is_ordered(cursors) & ~is_ahead]):
+            position.highest = max(float(usable.max()), position.highest or -np.inf)
+
+    def _have_several_rows(self, raw: RawBatch, versions: Versions) -> Bools:
+        """Which versions' ids are in more than one of the table's rows."""
+        keys, models = [NO_PRINTS], [*self._models.values()]
+        for path in {models[index].fields.id[0] for index in set(versions.models.tolist())}:
+            if column := self._shape.columns.get(path):
+                ids = set(as_list(take(raw[path], np.unique(versions.rows)))) - {None}
+                for columns in self._ranges.fetch_by_id(column, [*ids]):
+                    keys.append(self._piece(columns, Counter()).versions.entries["key"])
+        return np.isin(versions.entries["key"], _repeated(np.concatenate(keys)))
+
+
+def _retry_under_other_settings(news: News, is_rejected: Bools) -> None:
+    """Tie the entries of rejected rows to their settings, so that mending those reads them again.
+
+    A loss without an id would count again, so those rows are left alone.
+    """
+    entries = news.versions.entries
+    chosen = is_rejected & ~has_trait(entries, Trait.NAMELESS)
+    entries["content"][chosen] ^= news.versions.settings[chosen]
+
+
+def _repeated(hashes: Hashes) -> Hashes:
+    in_order = np.sort(hashes)
+    repeated: Hashes = in_order[1:][in_order[1:] == in_order[:-1]]
+    return repeated
