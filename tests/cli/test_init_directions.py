@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from fairgauge.config.model import Model
-from fairgauge.workspace.starter import POLICIES
+from fairgauge.workspace.drafting.policies import POLICIES
 from support.project import run
 
 HEADERS = {
@@ -76,8 +76,8 @@ def test_it_writes_what_it_is_given_or_told(
     init, monkeypatch, is_asked, kind, answers, favourable, values
 ):
     options = [word for answer in answers for word in ("--favourable", answer)]
-    if is_asked:  # The first answer takes the policy on offer, and the second is a mistake.
-        monkeypatch.setattr("sys.stdin", Terminal("\n".join(["", "yes", *answers, ""])))
+    if is_asked:  # The first answer is a mistake, and the last takes the policy on offer.
+        monkeypatch.setattr("sys.stdin", Terminal("\n".join(["yes", *answers, "", ""])))
     result, model = init(kind, *([] if is_asked else options))
     assert (model["favourable"], model.get("values")) == (favourable, values)
     assert "It is not stated" not in result.out
@@ -122,7 +122,7 @@ def test_every_command_in_the_manual_that_judges_decisions_states_the_direction(
         if re.match(r"fairgauge (init|audit|experiment) ", command)
     ]
     assert len(commands) >= 6
-    assert [each for each in commands if not re.search("--favourable|--config", each)] == []
+    assert [each for each in commands if not re.search("--favourable|--config|--add", each)] == []
 
 
 def test_a_rule_test_takes_what_it_leaves_out_from_the_configured_model(tmp_path):

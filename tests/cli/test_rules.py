@@ -6,7 +6,7 @@ import yaml
 
 from fairgauge.base.times import format_time
 from fairgauge.policy.alerts import backtest
-from fairgauge.workspace.starter import POLICIES
+from fairgauge.workspace.drafting.policies import POLICIES
 from support.project import COMPAS, HOUR, NOW, decisions, policy_text, run
 
 

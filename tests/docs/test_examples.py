@@ -2,13 +2,17 @@
 
 import json
 import re
+import shutil
 
+import pandas as pd
 import pytest
 
 from fairgauge.config.documents import parse_document
 from fairgauge.config.service import Config
+from support import lender
 from support.manual import ROOT, Reader, assert_shown
 from support.project import run
+from support.servers import free_port
 
 # A page that needs more than the folder examples/ is followed by a test that names it.
 _NAMED_IN_A_TEST = {
@@ -29,13 +33,33 @@ def test_a_page_works_as_it_is_written(page, tmp_path):
     Reader(tmp_path).follow(page)
 
 
-def test_the_readme_takes_a_log_to_a_running_service(tmp_path):
-    reader = Reader(tmp_path)
-    for file in (tmp_path / "fairgauge.yaml", tmp_path / "rules" / "hiring.yaml"):
-        file.rename(tmp_path / f"{file.name}.unused")
-    reader.follow("README.md")
-    assert reader.steps_run[-1] == "fairgauge status"
-    assert (tmp_path / "audit.html").exists()
+def _in_an_empty_folder(folder, stand_ins=None):
+    reader = Reader(folder, stand_ins)
+    (folder / "fairgauge.yaml").unlink()
+    shutil.rmtree(folder / "rules")
+    return reader
+
+
+@pytest.mark.server
+def test_the_readme_takes_a_table_to_a_running_service(tmp_path, database, monkeypatch):
+    log = pd.read_csv(ROOT / "examples" / "decisions.csv")
+    log.assign(updated_at=log["time"]).to_sql("decisions", database.engine, index=False)
+    monkeypatch.setenv("WAREHOUSE", database.url)
+    monkeypatch.setattr("fairgauge.workspace.drafting.writing.LISTEN", f"127.0.0.1:{free_port()}")
+
+    def has_counted_the_table():
+        return "3,360 counted" in run("status").out
+
+    _in_an_empty_folder(tmp_path / "reader").follow("README.md", until=has_counted_the_table)
+    assert (tmp_path / "reader" / "audit.html").exists()
+
+
+def test_three_commands_draft_six_models(tmp_path, database, monkeypatch):
+    lender.fill(database, 400)
+    lender.write_drops(tmp_path / "drops", nights=2, size=50)
+    monkeypatch.setenv("WAREHOUSE", database.url)
+    stand_ins = {"/data/drops": str(tmp_path / "drops")}
+    _in_an_empty_folder(tmp_path / "reader", stand_ins).follow("docs/init.md")
 
 
 def test_the_test_alert_arrives_and_every_kind_of_receiver_is_valid(tmp_path, hook):

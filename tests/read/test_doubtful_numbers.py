@@ -7,9 +7,7 @@ import pytest
 import fairgauge
 from fairgauge.base.times import format_time, parse_time
 from fairgauge.read.tables.far_numbers import Extremes
-from fairgauge.read.tables.table import FileOptions
-from fairgauge.workspace.drafting import draft_model
-from support.project import NOW
+from support.project import NOW, run
 
 RANDOM = np.random.default_rng(8)
 AGES = RANDOM.integers(18, 91, 3000)
@@ -218,8 +216,7 @@ def test_the_service_says_how_to_get_an_auc_from_scores_that_share_bins(project)
 )
 def test_init_says_what_to_check(tmp_path, columns, words):
     pd.DataFrame({"sex": "F", **columns}).to_csv(tmp_path / "sample.csv", index=False)
-    draft = draft_model(tmp_path / "sample.csv", FileOptions())
-    assert words in " ".join(draft.to_check)
+    assert words in run("init", tmp_path / "sample.csv", "--output", tmp_path).out
 
 
 @pytest.mark.parametrize("seed", range(5))

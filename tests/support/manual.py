@@ -74,13 +74,17 @@ class Reader:
         config = folder / "fairgauge.yaml"
         config.write_text(self._with_stand_ins(config.read_text()))
 
-    def follow(self, page):
-        """Do all that the page says, and check that it opens with an example that ran."""
+    def follow(self, page, until=lambda: True):
+        """Do all that the page says, and check that it opens with an example that ran.
+
+        Any service that the page started goes on `until` something holds.
+        """
         text = self._with_stand_ins((ROOT / page).read_text())
         with contextlib.chdir(self.folder), self._background:
             for block in blocks(text):
                 if not _NOT_RUN.search(block.text_before):
                     self._follow_block(block)
+            eventually(until)
         assert self.steps_run, f"{page} has no example that runs"
         first = blocks(text)[0].text_before
         assert len(first.splitlines()) > 2, f"{page} does not first say what it is for"

@@ -51,7 +51,7 @@ def open_input(
     if sql is not None:
         from fairgauge.read.tables.query import Query
 
-        yield Query(_with_variables(sql), table, query)
+        yield Query(url_with_variables(sql), table, query)
     elif file == STANDARD_INPUT:
         from fairgauge.read.tables import pipes
 
@@ -96,7 +96,7 @@ def local_path(data: "NamedFile | Query | None") -> Path | None:
     return data.local if data else None
 
 
-def _with_variables(url: str) -> str:
+def url_with_variables(url: str) -> str:
     from fairgauge.config.documents import with_variables
 
     try:

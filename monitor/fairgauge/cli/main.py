@@ -16,7 +16,7 @@ from fairgauge.version import __version__
 _COMMANDS = {
     "demo": "running",
     "audit": "audit",
-    "init": "running",
+    "init": "init",
     "serve": "running",
     "ingest": "events",
     "send": "send",

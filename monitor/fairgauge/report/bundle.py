@@ -49,7 +49,7 @@ def write_bundle(report: PeriodReport, page: str, folder: Path) -> str:
         written, of_model = counts_as_files(report.counts[name], number)
         files |= of_model
         models[name] = {**written, "definition": define(model)}
-    stages = []
+    stages: list[dict[str, object]] = []
     for number, stage in enumerate(report.stages, 1):
         files[f"policy-{number}.yaml"] = stage.file.text.encode()
         times = {"start": stage.start, "end": stage.end, "recorded_from": stage.recorded_from}

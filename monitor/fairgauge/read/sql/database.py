@@ -91,7 +91,7 @@ class Session:
                 catalogue = inspect(self._connection)
                 if table not in catalogue.get_table_names(schema):
                     return None
-                keys = [
+                keys: list[Sequence[str | None]] = [
                     catalogue.get_pk_constraint(table, schema)["constrained_columns"],
                     *(key["column_names"] for key in catalogue.get_indexes(table, schema)),
                     *(k["column_names"] for k in catalogue.get_unique_constraints(table, schema)),

@@ -1,0 +1,214 @@
+"""The ready-made policies: which fit a drafted model, and their text for the models they fit."""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from fairgauge.base.errors import InputError, quote, suggest
+from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.spec.coverage import why_not_watched
+from fairgauge.policy.spec.kinds import gives_decisions
+from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.workspace.drafting.draft import Draft
+from fairgauge.workspace.drafting.numbers import USUAL_TOP
+from fairgauge.workspace.drafting.words import positive_is_lenient, sense_of
+from fairgauge.workspace.drafting.yaml_text import flow
+
+POLICIES = {
+    "starter": "gaps of at most 0.05, and accuracy of at least 0.80",
+    "four-fifths": "hiring: the four-fifths rule",
+    "nyc-ll144": "hiring: the categories of New York City's Local Law 144",
+    "lending": "credit, where only approvals ever get a label",
+    "risk-flags": "fraud and risk flags, where a positive decision does harm",
+    "loan-pricing": "the rate that borrowers are offered, overall and within a credit grade",
+    "fair-lending": "approvals, prices and estimated repayment, with race by probability",
+    "ranking": "search and matching: who reaches the top, and who is seen",
+    "llm-assistant": "an assistant's refusals, and the quality of its answers",
+}
+_USUAL_VALUES: dict[str, dict[str, dict[str, str]]] = {
+    "loan-pricing": {"apr": {}},
+    "fair-lending": {"apr": {"among": "positive"}},
+    "llm-assistant": {"quality": {"among": "some"}},
+}
+"""The value that each of these policies judges, with its settings."""
+_USUAL_RACES = {name: f"p_{name.lower()}" for name in ("White", "Black", "Hispanic", "Other")}
+_GRADED = ("loan-pricing", "fair-lending")
+"""The policies that control for a grade."""
+_USUAL_BY = "by: [sex, race]\n"
+_APPROVAL = re.compile(r"(auto_)?approved?", re.IGNORECASE)
+
+
+class Fit(NamedTuple):
+    """How a ready-made policy fits one model."""
+
+    rules: dict[str, str]
+    """The text of each rule that fits, by name, with the model's own attributes and value."""
+    left_out: dict[str, str]
+    """Why each of the others does not."""
+
+    def is_enough(self, policy: str) -> bool:
+        """Whether the rules that fit include one about the value that the policy is there for."""
+        if policy not in _USUAL_VALUES:
+            return bool(self.rules)
+        return any(_parsed(policy, text).of for text in self.rules.values())
+
+
+def ready_made() -> Path:
+    """The folder of ready-made policies: in the wheel, or at the top of a checkout."""
+    package = Path(__file__).parents[2]
+    return package / "rules" if (package / "rules").is_dir() else package.parents[1] / "rules"
+
+
+def refuse_unknown(policies: Sequence[str]) -> None:
+    for name in policies:
+        if name not in POLICIES:
+            raise InputError(f"{quote(name)} is not a ready-made policy; {suggest(name, POLICIES)}")
+
+
+def usual_draft(name: str, policies: Sequence[str]) -> Draft:
+    """Without a sample: a model such as some policies are written for."""
+    draft = Draft(name, {"threshold": 0.5, "attributes": {"sex": {}, "race": {}}})
+    draft.columns = {key: key for key in ("score", "label")}
+    if "ranking" in policies:
+        del draft.settings["threshold"]
+        draft.settings["rank"] = {"field": "rank", "top": USUAL_TOP}
+    elif "fair-lending" in policies:
+        draft.settings["attributes"]["race"] = {"probabilities": _USUAL_RACES}
+    for policy in policies:
+        for value, spec in _USUAL_VALUES.get(policy, {}).items():
+            draft.settings.setdefault("values", {})[value] = dict(spec)
+    if {*policies} & {*_GRADED}:
+        draft.grade = "grade"
+    return draft
+
+
+def proposed_for(draft: Draft) -> list[str]:
+    """The policies that suit a model best. Together they judge all that it gives."""
+    model = draft.model
+    if model.rank:
+        return ["ranking"]
+    if _judged_value(draft, "llm-assistant"):
+        return ["llm-assistant"]
+    prices = [value for value in model.values if value not in draft.sporadic or not draft.decides]
+    lenient = positive_is_lenient(model)
+    if prices and model.probable_attribute and lenient is not False:
+        return ["fair-lending"]
+    pricing = ["loan-pricing"] if prices else []
+    if not draft.decides:
+        return pricing
+    if lenient is False and not model.classes:
+        # That policy judges errors, and so nothing until there are labels.
+        return ["risk-flags", *([] if draft.labels else ["starter"]), *pricing]
+    approves = any(map(_APPROVAL.fullmatch, draft.decisions)) and all(
+        map(sense_of, draft.decisions)
+    )
+    is_credit = approves and (model.decision_values or model.has_direction)
+    return ["lending" if prices or is_credit else "starter", *pricing]
+
+
+@cache
+def _parts(policy: str) -> tuple[str, list[str]]:
+    """A ready-made policy's text up to its rules, and the text of each rule."""
+    text = (ready_made() / f"{policy}.yaml").read_text(encoding="utf-8")
+    heading, *rules = re.split(r"(?m)^(?=  - name: )", text)
+    return heading, [rule.rstrip() + "\n" for rule in rules]
+
+
+@cache
+def _parsed(policy: str, rule_text: str) -> Rule:
+    return PolicyFile.parse(_parts(policy)[0] + rule_text, policy).policy.rules[0]
+
+
+def _judged_value(draft: Draft, policy: str) -> str | None:
+    """The model's value that takes the place of a ready-made policy's."""
+    is_of_quality = policy == "llm-assistant"
+    values = [v for v in draft.settings.get("values", ()) if ("quality" in v) == is_of_quality]
+    (usual,) = _USUAL_VALUES[policy]
+    return min(values, key=lambda v: (v in draft.sporadic, v != usual), default=None)
+
+
+def equip(draft: Draft, policy: str) -> None:
+    """Give a model the settings that it needs only for the sake of a policy."""
+    if policy in _GRADED and draft.grade:
+        spec = {} if draft.grade == "grade" else {"field": draft.grade}
+        draft.settings["attributes"].setdefault("grade", spec)
+        draft.unused[:] = [column for column in draft.unused if column != draft.grade]
+    if policy == "llm-assistant" and (quality := _judged_value(draft, policy)):
+        draft.settings["values"][quality]["among"] = "some"
+
+
+def fit(policy: str, draft: Draft) -> Fit:
+    """Which of a policy's rules can judge a model, going by its sample as well as its settings."""
+    draft = copy.deepcopy(draft)
+    compared = [name for name in draft.settings["attributes"] if name != "grade"]
+    equip(draft, policy)
+    value = _judged_value(draft, policy) if policy in _USUAL_VALUES else None
+    if draft.decides and not gives_decisions(draft.model):
+        # Its rows show the decisions that its settings do not speak of.
+        draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
+    model, result = draft.model, Fit({}, {})
+    for text in _parts(policy)[1]:
+        if {*compared} != {"sex", "race"}:
+            text = text.replace(_USUAL_BY, f"by: {flow(compared)}\n")
+        for usual in _USUAL_VALUES[policy] if value else ():
+            for key in ("of", "values"):
+                text = text.replace(f"{key}: {usual}", f"{key}: {flow([value])[1:-1]}")
+        rule = _parsed(policy, text)
+        why = why_not_watched(rule, draft.name, model) or next(_lacks(policy, rule, draft), None)
+        if why:
+            result.left_out[rule.name] = why
+        else:
+            result.rules[rule.name] = text
+    return result
+
+
+def _lacks(policy: str, rule: Rule, draft: Draft) -> Iterator[str]:
+    """What a rule needs, and the model's settings allow for, but its rows do not hold."""
+    model, name = draft.model, draft.name
+    for attribute in rule.attributes:
+        if attribute not in model.dimensions:
+            yield f"model {name} has no attribute {attribute}"
+    reads_scores = METRICS["positive"][rule.metrics[0]].reads.family == "scores"
+    if (reads_scores or rule.estimate_labels) and "score" not in draft.columns:
+        yield f"model {name} has no score"
+    lenient = positive_is_lenient(model)
+    side = rule.only_for.favourable if rule.only_for else None
+    if side and lenient is not None and not model.has_direction and lenient != (side == "positive"):
+        yield f"the positive decisions of model {name} are {'no ' if lenient else ''}flags"
+    if rule.only_for and rule.only_for.gives and not draft.decides:
+        yield f"model {name} makes no decisions"
+    # Others may get labels later. Classes seldom do, and for flags those are risk-flags' to judge.
+    expects_none = model.classes or (lenient is False and draft.size is not None)
+    if policy == "starter" and rule.reads_labels and not draft.labels and expects_none:
+        yield f"model {name} has no labels"
+
+
+def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, str]:
+    """A policy under some name for the models that it fits, with its tests if they still hold."""
+    heading, originals = _parts(policy)
+    heading = heading.replace(f"policy: {policy}\n", f"policy: {flow([name])[1:-1]}\n")
+    rules, is_usual = [], True
+    for original in originals:
+        rule = _parsed(policy, original)
+        models_by_text: dict[str, list[str]] = {}
+        for model, each in fits.items():
+            if rule.name in each.rules:
+                models_by_text.setdefault(each.rules[rule.name], []).append(model)
+        variants = [_parsed(policy, text) for text in models_by_text]
+        is_usual &= bool(variants) and variants[0].of == rule.of
+        is_usual &= bool(variants) and {*rule.by} <= {*variants[0].by}
+        for number, (text, models) in enumerate(models_by_text.items()):
+            if number:  # Models with other attributes or values need a rule of their own.
+                own_name = flow([f"{rule.name}-{models[0]}"])[1:-1]
+                text = text.replace(f"name: {rule.name}\n", f"name: {own_name}\n")
+            before, after = re.split(r'model: "\*"\n +only_for: .*\n', text)
+            rules.append(f"{before}model: {flow(models)}\n{after}")
+    files = {f"{name}.yaml": re.sub(r'version: "\d+"', 'version: "1"', heading) + "\n".join(rules)}
+    if is_usual:
+        tests = (ready_made() / f"{policy}.test.yaml").read_text(encoding="utf-8")
+        files[f"{name}.test.yaml"] = tests.replace(f"policy: {policy}.yaml", f"policy: {name}.yaml")
+    return files
