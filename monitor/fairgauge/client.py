@@ -109,7 +109,11 @@ class Endpoint:
         seconds: float,
         content_type: str = "application/json",
     ) -> httpx.Response:
-        url = self._address.copy_with(path=self._prefix + path).copy_merge_params(query)
+        url = self._address.copy_with(path=self._prefix + path)
+        if path != "/v1/events":  # The address may be that route's, with parameters only it takes.
+            for name in ("model", "replace", "reason"):
+                url = url.copy_remove_param(name)
+        url = url.copy_merge_params(query)
         headers = self._headers | {"content-type": content_type}
         return http.post(url, content=body, headers=headers, timeout=seconds)
 

@@ -117,12 +117,13 @@ def teams(project, owned):
     return Teams(project, owned(Hook()), owned(Hook()))
 
 
-def requests_of(routes, alert_ids, start):
+def requests_of(routes, described, alert_ids, start):
     """Every route, with the team's own names, the other's, and near misses that invite a hint."""
     period = {"from": int(start - 9 * DAY), "to": int(start - 8 * DAY)}
     for (method, path), model in itertools.product(routes, (None, "hiring", THEIRS, "ebramodel")):
         named = {"model": model} if model else {}
         queries = [named, named | {"at": int(start + 150)}, named | {"by": "ebraattribute"}]
+        queries += [named | {"where": pair} for pair in ("ebraattribute=ebragroup", "sex=ebra")]
         bodies = [None]
         if method != "GET":
             queries = [named | {"id": "none", "subject": "none"}]
@@ -133,6 +134,11 @@ def requests_of(routes, alert_ids, start):
                 {"text": "a note"},
                 named,
             ]
+        # A parameter that the route lacks would have it refused before it looks at anything.
+        parameters = described.get(path, {}).get(method.lower(), {}).get("parameters", ())
+        taken = {parameter["name"] for parameter in parameters}
+        kept = {tuple(pair for pair in query.items() if pair[0] in taken) for query in queries}
+        queries = [*map(dict, sorted(kept, key=str))]
         ids = alert_ids if "{" in path and not model else alert_ids[:1]
         for number, query, body in itertools.product(ids, queries, bodies):
             yield (
@@ -146,8 +152,8 @@ def requests_of(routes, alert_ids, start):
 def test_no_route_page_gauge_or_message_holds_anything_of_another_team(
     teams, project, service, cluster
 ):
-    routes = create_app(Runtime(project.workspace, "http://127.0.0.1")).routes
-    routes = [(method, route.path) for route in routes for method in route.methods - {"HEAD"}]
+    app = create_app(Runtime(project.workspace, "http://127.0.0.1"))
+    routes = [(method, route.path) for route in app.routes for method in route.methods - {"HEAD"}]
     assert {("GET", "/"), ("POST", "/alerts/{alert_id}/{action}")} <= {*routes}
     alerts = {alert["id"]: alert["model"] for alert in project.alerts()}
     cluster.create(zebratopic=1)
@@ -189,7 +195,7 @@ def test_no_route_page_gauge_or_message_holds_anything_of_another_team(
         eventually(lambda: warnings <= markers(ask("all", "GET", "/?model=hiring").text))
         eventually(lambda: 'id="drawing"' not in ask("all", "GET", "/?model=hiring").text)
 
-        asked = [*requests_of(routes, [*alerts], teams.start)]
+        asked = [*requests_of(routes, app.openapi()["paths"], [*alerts], teams.start)]
         # The search finds every kind of marker, for a token that may see them.
         pages = [("GET", f"/alerts/{n}", None, None) for n, m in alerts.items() if m == THEIRS][:2]
         pages.append(("GET", "/", {"model": THEIRS}, None))

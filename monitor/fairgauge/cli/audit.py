@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.pairs import read_pairs
 from fairgauge.cli import inputs, options
-from fairgauge.cli.options import Many, column, read_bins, read_pairs, repeatable
+from fairgauge.cli.options import Many, column, read_bins, repeatable
 from fairgauge.cli.output import (
     pick_format,
     printing_to,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fairgauge.base.errors import InputError, quote
+from fairgauge.base.errors import InputError
+from fairgauge.base.pairs import read_pairs
 from fairgauge.base.times import parse_time
 
 if TYPE_CHECKING:
@@ -32,17 +33,6 @@ def column(help: str) -> Any:
 
 def repeatable(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"{help} Repeatable.")
-
-
-def read_pairs(option: str, texts: list[str] | None) -> dict[str, list[str]]:
-    """The values of a repeated COLUMN=VALUE option, by column."""
-    pairs: dict[str, list[str]] = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"{option} takes COLUMN=VALUE, not {quote(text)}")
-        pairs.setdefault(name.strip(), []).append(value)
-    return pairs
 
 
 def read_bins(texts: list[str] | None) -> dict[str, Any]:

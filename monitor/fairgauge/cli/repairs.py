@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.pairs import read_pairs
 from fairgauge.base.times import ALL_TIME
 from fairgauge.cli import options
 from fairgauge.cli.kept_out import tell_kept_out
-from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, read_pairs, repeatable
+from fairgauge.cli.options import DEFAULT_CONFIG, Many, open_workspace, repeatable
 from fairgauge.cli.output import plural, print_json, say, warn
 
 

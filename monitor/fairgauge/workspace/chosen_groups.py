@@ -1,11 +1,12 @@
-"""Reads the groups that a retraction names, as the model would read them in an event."""
+"""Reads the groups that a `where` names, as the model would read them in an event."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import UNKNOWN, fold
 from fairgauge.config.model import Attribute, Model
-from fairgauge.counts.cells import reading_order
+from fairgauge.counts.cells import Filter, reading_order
+from fairgauge.counts.counts import Counts
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.read.values import VERSION, attribute_reader
 
@@ -21,7 +22,7 @@ def chosen_groups(
     """`where` as the store spells it. A name that matches nothing is refused, not passed over."""
     chosen: dict[str, list[str]] = {}
     for typed_name, values in where.items():
-        attribute = _attribute(name, model, typed_name)
+        attribute = chosen_attribute(name, model, typed_name)
         spec, stored = model.attributes.get(attribute, VERSION), stored_values(attribute)
         if not values:
             raise InputError(f"name at least one value of {attribute}")
@@ -35,7 +36,29 @@ def chosen_groups(
     return chosen
 
 
-def _attribute(name: str, model: Model, typed: str) -> str:
+def chosen_among(
+    name: str,
+    model: Model,
+    where: Filter,
+    counts: Counts,
+    stored_values: Callable[[str], Collection[str]],
+) -> dict[str, list[str]]:
+    """`chosen_groups` for counts that tell the attributes of `where` apart.
+
+    The store's cells may be millions. They are read only for a value that the counts lack, to tell
+    a group that is absent from one that is misspelt.
+    """
+
+    def counted_values(attribute: str) -> set[str]:
+        return {value for (value,) in counts.groups((attribute,), {})[0]}
+
+    try:
+        return chosen_groups(name, model, where, counted_values)
+    except InputError:
+        return chosen_groups(name, model, where, stored_values)
+
+
+def chosen_attribute(name: str, model: Model, typed: str) -> str:
     """The attribute that a user's text names, whatever its case."""
     alike = [attribute for attribute in model.dimensions if fold(attribute) == fold(typed)]
     if typed not in alike and len(alike) != 1:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from fairgauge.base.times import ALL_TIME, Period
+from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.events import Rejection, RepairRecord
 from fairgauge.measure.estimators import Estimator
@@ -128,8 +129,11 @@ class WorkspaceView:
         now: float,
         scores: bool,
         estimator: Estimator,
+        where: Filter | None = None,
     ) -> GroupsRecord:
-        return self._workspace.groups(self._checked(model), by, *period, now, scores, estimator)
+        return self._workspace.groups(
+            self._checked(model), by, *period, now, scores, estimator, where
+        )
 
     def extent(self, model: str) -> Period | None:
         """The whole buckets from a model's first decision to its last."""

@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self, TypedDict
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
+from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.estimators import Estimator
 from fairgauge.policy.alerts.alert import describe_alert
@@ -30,6 +32,7 @@ from fairgauge.store.store import Store
 from fairgauge.workspace.accounts import AccountsRecord, accounts, old_settings_notice
 from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.authorship import new_repair
+from fairgauge.workspace.chosen_groups import chosen_among, chosen_attribute
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
 from fairgauge.workspace.lags import topic_names
 from fairgauge.workspace.needed_counts import Needs, read_needed_counts, read_sums
@@ -56,7 +59,7 @@ class StatusRecord(AccountsRecord):
 GroupsRecord = TypedDict(
     "GroupsRecord",
     {"model": str, "by": list[str], "from": str | None, "to": str | None,
-     "groups": list[dict[str, object]]},
+     "where": dict[str, list[str]], "groups": list[dict[str, object]]},
 )  # fmt: skip
 """The answer of `/v1/groups`. The keys of a group depend on the kind of model."""
 
@@ -257,8 +260,9 @@ class Workspace:
         now: float,
         scores: bool = False,
         estimator: Estimator = "linear",
+        where: Filter | None = None,
     ) -> GroupsRecord:
-        """Each group's counts and figures in a period."""
+        """Each group's counts and figures in a period, among those that `where` keeps."""
         name, spec = self.config.model(model)
         by = sorted({part.strip() for names in by for part in names.split(",")} - {""})
         for attribute in by:
@@ -271,14 +275,18 @@ class Workspace:
             spec.bucket,
         )
         needs = Needs(spec)
-        needs.add(by, families_summarized(spec, scores), [(first, last)])
+        attributes = {*by, *(chosen_attribute(name, spec, typed) for typed in where or ())}
+        needs.add(attributes, families_summarized(spec, scores), [(first, last)])
         counts = read_sums(self.store, name, needs, now)
-        summaries = summarize_groups(Measurement.without_rule(spec, estimator), counts, by)
+        stored_values = partial(self.store.retraction.values_of, name)
+        kept = chosen_among(name, spec, where or {}, counts.split_by(attributes), stored_values)
+        summaries = summarize_groups(Measurement.without_rule(spec, estimator, kept), counts, by)
         return {
             "model": name,
             "by": by,
             "from": None if start is None else format_time(first),
             "to": None if end is None else format_time(last),
+            "where": kept,
             "groups": [summary.as_json() for summary in summaries],
         }
 

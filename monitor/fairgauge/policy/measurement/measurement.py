@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.times import ALL_TIME
 from fairgauge.config.model import SCORE, Model
-from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.cells import Filter, GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family, Source
 from fairgauge.counts.statistics import OUTCOMES
@@ -78,7 +78,9 @@ class Measurement:
             return None
 
     @classmethod
-    def without_rule(cls, model: Model, estimator: Estimator = "linear") -> Self:
+    def without_rule(
+        cls, model: Model, estimator: Estimator = "linear", where: Filter | None = None
+    ) -> Self:
         """The measurement that only describes a model's groups, by its `figures`."""
         rule = Rule.model_construct(
             name="groups",
@@ -86,6 +88,7 @@ class Measurement:
             metric="group_share",
             window=model.bucket,
             estimator=estimator,
+            where={name: tuple(values) for name, values in (where or {}).items()},
         )
         return cls._pick(rule, model)
 

@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import contains
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from fairgauge.base.groups import UNKNOWN, fold
 from fairgauge.config.model import Model
-from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.cells import Filter, GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family
 from fairgauge.counts.statistics import LABELLED, POSITIVE, Statistics
@@ -104,7 +105,7 @@ def summarize_groups(
     exposures = figures.estimate(MEAN_EXPOSURE).value if model.rank else None
     recorded = Counter[GroupKey]()
     if figures.is_estimated:
-        recorded = _recorded_sizes(counts, by, model)
+        recorded = _recorded_sizes(counts, by, model, measurement.rule.where)
     return [
         GroupSummary(
             **vars(of_decisions[index]),
@@ -224,11 +225,15 @@ def _by_group(columns: Mapping[str, np.ndarray]) -> list[NumberSummary]:
     return summaries
 
 
-def _recorded_sizes(counts: Counts, by: Sequence[str], model: Model) -> Counter[GroupKey]:
+def _recorded_sizes(
+    counts: Counts, by: Sequence[str], model: Model, where: Filter
+) -> Counter[GroupKey]:
     """The decisions that name the attribute which the others only estimate, by folded group."""
-    keys, outcomes = counts.by_group(by)
+    keys, outcomes = counts.by_group((*by, *where))
+    wanted = [{*map(fold, values)} for values in where.values()]
     place, sizes = by.index(model.probable_attribute), Counter[GroupKey]()
     for key, size in zip(keys, outcomes.total().tolist(), strict=True):
-        if key[place] != UNKNOWN:
-            sizes[*map(fold, key)] += size
+        group, narrowed_by = [*map(fold, key[: len(by)])], map(fold, key[len(by) :])
+        if key[place] != UNKNOWN and all(map(contains, wanted, narrowed_by)):
+            sizes[*group] += size
     return sizes

@@ -4,10 +4,11 @@ import time
 from typing import Annotated
 
 import anyio
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from fairgauge.base.pairs import read_pairs
 from fairgauge.measure.estimators import Estimator
 from fairgauge.service.http.access import Gatekeeper, caller_of, load_tokens
 from fairgauge.service.http.addressing import Addressing
@@ -16,6 +17,7 @@ from fairgauge.service.http.answers import ERRORS, answer_error, as_json, as_pag
 from fairgauge.service.http.counts_routes import add_counts_routes
 from fairgauge.service.http.event_route import add_event_route
 from fairgauge.service.http.file_routes import add_file_routes
+from fairgauge.service.http.parameters import check_before_route
 from fairgauge.service.http.removal_routes import (
     add_erasure_routes,
     add_removal_route,
@@ -33,7 +35,13 @@ Page = Annotated[int, Query(ge=1)]
 def create_app(runtime: Runtime) -> FastAPI:
     workspace, config = runtime.workspace, runtime.workspace.config
     # FastAPI's documentation pages load scripts from other hosts.
-    app = FastAPI(title="fairgauge", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="fairgauge",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(check_before_route)],
+    )
     keyring = load_tokens(config.access, workspace.path.parent)
     app.add_middleware(Gatekeeper, keyring=keyring, config=config, denials=runtime.denials)
     app.add_middleware(Addressing, config=config, routes=app.routes)  # The last comes first.
@@ -67,16 +75,21 @@ def _add_reading_routes(app: FastAPI, runtime: Runtime) -> None:
         request: Request,
         model: str | None = None,
         by: Annotated[list[str] | None, Query()] = None,
+        where: Annotated[list[str] | None, Query(description="ATTRIBUTE=VALUE")] = None,
         start: Annotated[str | None, Query(alias="from")] = None,
         to: str | None = None,
         scores: bool = False,
         estimator: Estimator = "linear",
     ) -> Response:
-        """Counts and figures by group. Several `by` intersect; no times means all time."""
+        """Counts and figures by group. Several `by` intersect; no times means all time.
+
+        `where` keeps those who have any of its values for each attribute that it names.
+        """
         name = caller_of(request).model(config, model or None)
         period = read_time("from", start), read_time("to", to)
         view = view_of(request).workspace
-        return as_json(view.groups(name, by or [], period, time.time(), scores, estimator))
+        kept = read_pairs("where", where, "ATTRIBUTE")
+        return as_json(view.groups(name, by or [], period, time.time(), scores, estimator, kept))
 
     @app.get("/v1/status")
     def status(request: Request, at: str | None = None) -> Response:

@@ -14,6 +14,7 @@ from fairgauge.read.formats.salvage import as_plain_text
 from fairgauge.read.pushed import read_push
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
+from fairgauge.service.http.parameters import check_parameters
 from fairgauge.service.http.uploads import Uploads
 from fairgauge.store.count_pieces import Upload
 from fairgauge.workspace import repairing
@@ -66,6 +67,7 @@ def add_counts_routes(
         with uploads.charge() as charge:
             try:
                 body = await uploads.receive(request, charge)
+                check_parameters(request)
                 take = partial(_take, workspace, caller, body)
                 return await anyio.to_thread.run_sync(take, limiter=repairers)
             except InputError as error:

@@ -17,6 +17,7 @@ from fairgauge.read.formats.kserve import is_kserve, kserve_records
 from fairgauge.service.http.access import Caller, caller_of
 from fairgauge.service.http.answers import as_json
 from fairgauge.service.http.group_commit import GroupCommit
+from fairgauge.service.http.parameters import check_parameters
 from fairgauge.service.http.refusals import Refused, Unstored, lost_with
 from fairgauge.service.http.uploads import BusyError, Charge, TooSlowError, Uploads
 from fairgauge.service.runtime import Runtime
@@ -156,6 +157,7 @@ class _EventIntake:
             caller.model(self._config, model)  # This refuses it, and nothing is read.
         try:
             body = await self._uploads.receive(request, charge)
+            check_parameters(request)
             default_model = None if model is None else caller.model(self._config, model)
             repair, now = _repair_asked_for(query, caller), time.time()
 

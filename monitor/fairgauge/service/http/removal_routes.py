@@ -10,7 +10,6 @@ import anyio
 import msgspec
 from fastapi import FastAPI, Query, Request, Response
 
-from fairgauge.base.errors import InputError
 from fairgauge.base.times import parse_time
 from fairgauge.service.http.access import caller_of
 from fairgauge.service.http.answers import JSON_BODY, as_json, decode_body
@@ -87,8 +86,6 @@ def add_erasure_routes(app: FastAPI, workspace: Workspace) -> None:
         reason: str | None = None,
     ) -> Response:
         """Erase decisions of one model."""
-        if (times := len(request.query_params.getlist("model"))) > 1:
-            raise InputError(f"model: takes one value, but was given {times} times")
         caller = caller_of(request)
         if caller.models is not None:
             model = caller.model(workspace.config, model)
