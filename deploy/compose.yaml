@@ -56,7 +56,7 @@ services:
     ports: ["127.0.0.1:8470:8470"]
     # For `sources` in fairgauge.yaml: the variables that they name, and files in ./drops.
     env_file: [{path: sources.env, required: false}]
-    # Files from an object store are copied to /tmp, so it is on disk and not in memory.
+    # Sources can need much room in /tmp, so it is on disk and not in memory.
     tmpfs: []
     volumes:
       - /tmp

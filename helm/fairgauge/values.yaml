@@ -150,8 +150,8 @@ env: []
 envFrom: []
 extraVolumes: []
 extraVolumeMounts: []
-# Room in /tmp, to which each file of an object store is copied while it is read. A pod that uses
-# more is evicted, so allow for every source's largest file at once.
+# Room in /tmp, for the files that are fetched from object stores and for each polled table's record
+# of its rows. A pod that uses more is evicted.
 tmpSizeLimit: 10Gi
 # An existing account. With serviceAccount.create, the new one's name, by default the release's.
 serviceAccountName: ""

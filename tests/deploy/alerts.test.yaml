@@ -24,7 +24,7 @@ tests:
       - {series: 'fairgauge_source_info{job="fairgauge", instance="a", source="daily", kind="table"}', values: 1x60}
       - {series: 'fairgauge_source_usual_lag_seconds{job="fairgauge", instance="a", source="daily"}', values: 86400x60}
       - {series: 'fairgauge_source_caught_up_timestamp_seconds{job="fairgauge", instance="a", source="daily"}', values: -72000x60}
-      - {series: 'fairgauge_source_remarks{job="fairgauge", instance="a", source="daily"}', values: 0x60}
+      - {series: 'fairgauge_source_items{job="fairgauge", instance="a", source="daily", state="deleted"}', values: 9x60}
       - {series: 'fairgauge_source_readable{job="fairgauge", instance="a", source="shaky"}', values: 1x20 0x5 1x35}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
@@ -205,7 +205,7 @@ tests:
       - {series: 'fairgauge_source_usual_lag_seconds{job="fairgauge", instance="b", source="orders"}', values: 60x70}
       - {series: 'fairgauge_source_caught_up_timestamp_seconds{job="fairgauge", instance="b", source="orders"}', values: 0+60x10 600x60}
       - {series: 'fairgauge_source_info{job="fairgauge", instance="a", source="new", kind="table"}', values: 1x70}
-      - {series: 'fairgauge_source_remarks{job="fairgauge", instance="a", source="drops"}', values: 2x70}
+      - {series: 'fairgauge_source_items{job="fairgauge", instance="a", source="drops", state="bad"}', values: 2x70}
     alert_rule_test:
       - {alertname: FairgaugeSourceFailing, eval_time: 15m, exp_alerts: []}
       - {alertname: FairgaugeSourceBehind, eval_time: 25m, exp_alerts: []}
@@ -228,5 +228,5 @@ tests:
       - alertname: FairgaugeSourceNeedsALook
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {job: fairgauge, source: drops, severity: info}
-            exp_annotations: {summary: "Some rows or files of the source drops need a look. The status page says which."}
+          - exp_labels: {job: fairgauge, source: drops, state: bad, severity: warning}
+            exp_annotations: {summary: "Rows or files of the source drops that are bad: 2. The status page says more."}

@@ -81,7 +81,7 @@ def test_a_model_is_unknown_until_its_source_is_read_and_again_once_that_is_behi
     polled.evaluate()
     assert polled.workspace.sources(None, polled.now)[0]["state"] == "behind"
     polled.store.source_standings.record_error(source_named(polled, "orders"), "down\0", polled.now)
-    assert reason(polled).endswith("its polls fail, and `fairgauge status` says why")
+    assert reason(polled).endswith("its polls fail, and the status says why")
     assert statuses(polled, at=NOW + 1) == {"selection hiring": "ok"}
 
 

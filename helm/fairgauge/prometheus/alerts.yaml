@@ -155,12 +155,16 @@ groups:
         annotations:
           summary: "The source {{ $labels.source }} is over 15 minutes further behind than its polls explain."
 
+      # Deleted rows and null cursors are counted, and may be usual for a table.
       - alert: FairgaugeSourceNeedsALook
-        expr: max by (job, source) (fairgauge_source_remarks{job="fairgauge"}) > 0
+        expr: |
+          max by (job, source, state) (
+            fairgauge_source_items{job="fairgauge", state=~"bad|doubtful|unfinished|unfetched|set_back"}
+          ) > 0
         for: 15m
-        labels: {severity: info}
+        labels: {severity: warning}
         annotations:
-          summary: "Some rows or files of the source {{ $labels.source }} need a look. The status page says which."
+          summary: "Rows or files of the source {{ $labels.source }} that are {{ $labels.state }}: {{ $value }}. The status page says more."
 
       - alert: FairgaugeNotificationsStuck
         expr: |

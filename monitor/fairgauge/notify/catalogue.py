@@ -125,9 +125,6 @@ CATALOGUE = {
         ("source",), "When a poll last ended without an error."
     ),
     "source_items": Series(("source", "state"), "Its rows or files in each notable state."),
-    "source_remarks": Series(
-        ("source",), "How many things the status says are wrong with it, which stop no poll."
-    ),
     "notifications_waiting": Series(("receiver",), "Messages not yet delivered."),
     "notifications_failed": Series(("receiver",), "Messages that were refused for good."),
     "notification_oldest_waiting_timestamp_seconds": Series(

@@ -21,6 +21,7 @@ _NOT_WHAT_IS_READ = {
     "folder",
     "options",
     "unchanged_for",
+    "overlap",
     "every",
     "reconcile_every",
 }
@@ -53,8 +54,10 @@ def _settings_digest(source: PolledSource) -> str:
 
 
 def _place_digest(source: PolledSource) -> str:
-    """A digest of what is read and from where. A new password changes neither."""
-    return _slow_digest(_settings_digest(source) + _PASSWORD.sub(r"\1@", source.location, 1))
+    """A digest of what is read and from where. A new password in the URL changes neither."""
+    url = _PASSWORD.sub(r"\1@", source.location, 1)
+    options = to_json(source.model_dump(include={"options"}))  # They may name another server.
+    return _slow_digest(_settings_digest(source) + url + options)
 
 
 @lru_cache(1024)

@@ -113,7 +113,7 @@ def _moment(time: str | None) -> str:
 
 
 def source_warnings(records: Sequence[SourceRecord]) -> Iterator[str]:
-    """Sentences on whatever is wrong with some sources."""
+    """Sentences on those of some sources that are not current."""
     if unpolled := [record["name"] for record in records if record["state"] == "unpolled"]:
         sources = f"source{'s' if len(unpolled) > 1 else ''} {', '.join(unpolled)}"
         yield f"No running service polls {sources}. Start `fairgauge serve`, or let it reload."
@@ -126,19 +126,18 @@ def source_warnings(records: Sequence[SourceRecord]) -> Iterator[str]:
         elif record["state"] == "loading":
             yield f"Source {name} is being loaded. Its models are judged once that has ended."
         elif record["state"] == "behind":
-            yield f"Source {name} is behind, though its polls do not fail."
-        for remark in record["remarks"]:
-            yield f"Source {name}: {remark}"
+            yield f"Source {name} is behind: its poll is slow, or has much to read."
 
 
-def sources_table(records: Iterable[SourceRecord]) -> DisplayTable:
+def sources_table(records: Sequence[SourceRecord]) -> DisplayTable:
     columns = word_columns("Source", "Kind", "State", "Models")
-    columns += figure_columns("Read up to", "Last success") + word_columns("Holds")
-    return DisplayTable(columns, [*map(_row, records)])
+    columns += figure_columns("Read up to", "Last success") + word_columns("Of note")
+    notes = [f"Source {each['name']}: {remark}" for each in records for remark in each["remarks"]]
+    return DisplayTable(columns, [*map(_row, records)], notes=notes)
 
 
 def _row(record: SourceRecord) -> DisplayRow:
-    figures = [f"{n:,} {state.replace('_', ' ')}" for state, n in record["figures"].items() if n]
+    figures = [f"{state.replace('_', ' ')} {n:,}" for state, n in record["figures"].items() if n]
     return DisplayRow(
         [
             *(record["name"], record["kind"], Badge(record["state"]), _some(record["models"])),

@@ -139,6 +139,7 @@ class _Visit:
                 *view.notices(names, now),
             ],
             sources=sources_table(sources),
+            polled={name for source in sources for name in source["models"]},
             accounts=ledger_tables(view.accounts(self._asked.model, time.time())),
             hindsight=[] if at is None else view.hindsight_notes(names, at, time.time()),
             **values,

@@ -56,6 +56,5 @@ def _source_samples(workspace: Workspace, now: float) -> Iterator[Sample]:
         yield "source_caught_up_timestamp_seconds", (name,), standing.caught_up_at
         yield "source_usual_lag_seconds", (name,), source.usual_lag
         yield "source_last_success_timestamp_seconds", (name,), standing.succeeded_at
-        yield "source_remarks", (name,), len(standing.remarks)
         for state, number in standing.figures.items():
             yield "source_items", (name, state), number

@@ -13,7 +13,7 @@ from fairgauge.policy.evaluate.wording import format_moment
 
 _WHAT_TO_DO = {
     "unserved": "no running service polls it, so start `fairgauge serve`",
-    "failing": "its polls fail, and `fairgauge status` says why",
+    "failing": "its polls fail, and the status says why",
     "polled": "wait for the service to read on",
 }
 
