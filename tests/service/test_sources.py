@@ -8,7 +8,8 @@ from contextlib import closing
 
 import httpx
 
-from support.project import HIRING
+from fairgauge.notify.gauges import exposition
+from support.project import HIRING, NOW, Project
 from support.servers import eventually, samples
 
 TABLE = {"table": "decisions", "cursor": "n", "every": "0.2s", "model": "hiring"}
@@ -63,6 +64,28 @@ def test_a_source_that_never_answers_delays_nothing_and_one_that_moves_is_read_a
         assert service.process.wait(30) == 0
     stored = b"".join(path.read_bytes() for path in project.folder.glob("fairgauge.db*"))
     assert "PASSW0RD" not in shown + service.log.read_text() + stored.decode("latin-1")
+
+
+def test_a_replica_that_does_not_lead_has_the_leaders_standing_and_gauges(tmp_path, postgres):
+    store, replicas = postgres.new_store(), []
+    for name in ("leader", "follower"):
+        (tmp_path / name).mkdir()
+        replicas.append(project := Project(tmp_path / name, store))
+        project.configure(sources=[TABLE | {"name": "orders", "sql": "sqlite:///orders.db"}])
+        project.evaluate()
+    leader, follower = replicas
+    (source,), standings = leader.workspace.config.sources, leader.store.source_standings
+    standings.record_progress(source, None, NOW, {"deleted": 3}, ["Three are gone."])
+    standings.record_success(source, NOW)
+    texts = [exposition(project.evaluate().health).decode() for project in replicas]
+    assert not follower.store.leadership.leads
+    assert texts[0] == texts[1]
+    gauges = "readable", "caught_up_timestamp_seconds", "items"
+    assert [samples(texts[1], f"source_{name}") for name in gauges] == [[1], [NOW], [3]]
+    (record,) = follower.workspace.sources(None, NOW)
+    assert (record["state"], record["remarks"]) == ("current", ["Three are gone."])
+    for project in replicas:
+        project.restart()
 
 
 def test_a_missing_driver_is_named_at_the_start(project):

@@ -13,8 +13,6 @@ class Progress:
     """The token of the source's marks. The rest holds only while the store has that token."""
     caught_up_at: float | None = None
     """All that the source held at this time is counted, or booked as lost. None if not known."""
-    models: frozenset[str] = frozenset()
-    """The models that the step brought rows for."""
     figures: Mapping[str, int] | None = None
     """How many rows or files are in each notable state, such as `deleted`. None if unchanged."""
     remarks: tuple[str, ...] | None = None

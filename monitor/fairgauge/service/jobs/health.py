@@ -52,7 +52,7 @@ def _source_samples(workspace: Workspace, now: float) -> Iterator[Sample]:
         for model in models_fed(source, standing, feeds.get(source.key), config.models):
             yield "source_feeds", (name, model), 1
         if standing.error or standing.succeeded_at:
-            yield "source_readable", (name,), standing.error is None
+            yield "source_readable", (name,), 0 if standing.error else 1
         yield "source_caught_up_timestamp_seconds", (name,), standing.caught_up_at
         yield "source_usual_lag_seconds", (name,), source.usual_lag
         yield "source_last_success_timestamp_seconds", (name,), standing.succeeded_at

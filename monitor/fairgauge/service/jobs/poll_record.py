@@ -76,7 +76,7 @@ class PollRecord:
             self._log(words := str(error))
         elif isinstance(error, StoreError):
             words = "its rows could not be written to the store; see the service's log"
-            self._log(str(error))
+            self._log(f"the store failed: {error}")
         else:
             words = f"reading it raised {type(error).__name__}; the service's log says where"
             self._log(words, exception=_frames(error))
@@ -86,7 +86,7 @@ class PollRecord:
     def _log(self, error: str, **more: str) -> None:
         if (failure := _without_numbers(error)) not in self._logged:
             self._logged.add(failure)
-            message = "a source cannot be read, and will be tried again"
+            message = "a source's poll failed and will be tried again"
             log.error(message, extra=self._details(error=error, **more))
 
     def _details(self, **details: str) -> dict[str, str]:
