@@ -15,6 +15,7 @@ import loading
 import many_groups
 import on_spark
 import pages
+import polling
 import repairs
 import replicas
 import soak
@@ -29,6 +30,7 @@ PARTS = {
     "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,
+    "sources": polling.from_a_table,
     "extras": extras.cost,
     "single-events": loading.one_by_one,
     "audit-file": audits.of_a_file,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class Versions(NamedTuple):
     has_twin: Bools
     """Whether another row has the same id and cursor."""
 
-    def take(self, chosen: Ints) -> Self:
-        return self._make(column.take(chosen) for column in self)
+    def take(self, chosen: Ints) -> "Versions":
+        return Versions._make(column.take(chosen) for column in self)
 
     @property
     def places(self) -> Hashes:
