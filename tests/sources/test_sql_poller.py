@@ -10,7 +10,8 @@ import pytest
 from fairgauge.base.errors import InputError
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.read.sql.database import Session
-from fairgauge.sources.sql import poll, ranges, seen_rows
+from fairgauge.sources.sql import poll, poller, ranges, seen_rows
+from fairgauge.sources.sql.remarks import FIGURES
 from support.polled_table import MODEL, PolledTable, counted, row, stamp
 from support.project import DAY, NOW
 
@@ -23,7 +24,7 @@ def _small_pages(monkeypatch):
     """A few dozen rows then take several pages, pieces and runs."""
     monkeypatch.setattr(poll, "PAGE_ROWS", 25)
     monkeypatch.setattr(poll, "LAST_ROWS", 5)
-    monkeypatch.setattr(ranges, "ROWS_AT_ONCE", 17)
+    monkeypatch.setattr(ranges, "ROWS_IN_A_FETCH", 3)
     monkeypatch.setattr(seen_rows, "FULL_RUN", 30)
     monkeypatch.setattr(seen_rows, "_ENTRIES_AT_ONCE", 40)
 
@@ -65,7 +66,7 @@ def test_rows_are_counted_once_and_an_idle_table_writes_nothing(loaded, fetched)
 
     assert (progress.token, progress.caught_up_at) == (token, loaded.project.now)
     assert sum(fetched) == 5
-    assert loaded.recount().token != "" and sum(fetched) == 10
+    assert loaded.recount().token == token and sum(fetched) == 10
     loaded.restart()
     progress = loaded.reconcile()
     assert (progress.remarks, set(progress.figures.values())) == ((), {0})
@@ -144,8 +145,27 @@ def test_an_update_that_leaves_the_cursor_alone_is_found_even_if_it_is_undone(lo
         loaded.update("id in ('d1', 'd59')", rises=False, label=label)
         loaded.poll()
         assert counted(loaded.project)["M", 0, label] == 1
-        loaded.reconcile()
-        assert loaded.is_exact()
+        assert loaded.reconcile().figures["changed_in_place"] == 1 and loaded.is_exact()
+
+
+def test_a_first_label_is_no_correction_but_a_second_is(loaded):
+    def repairs():
+        return loaded.project.store.database.rows("SELECT kind FROM repairs")
+
+    for label, recorded in ((1, []), (None, []), (0, [("revision",)])):
+        loaded.update("id = 'd1'", label=label)
+        loaded.poll()
+        assert repairs() == recorded
+    assert loaded.is_exact()
+
+
+@each_database
+def test_a_large_table_without_an_index_is_remarked_on(loaded, monkeypatch):
+    monkeypatch.setattr(poller, "LARGE_TABLE", 50)
+    assert "No index starts with 'updated_at'" in loaded.poll().remarks[0]
+
+    loaded.database.execute("create index by_cursor on decisions (updated_at)")
+    assert loaded.poll().remarks == ()
 
 
 @each_database
@@ -170,6 +190,9 @@ def test_null_cursors_are_counted_and_reported(loaded):
     assert loaded.is_exact() and progress.figures["null_cursor"] == 2
     assert "'updated_at' is null: 2" in progress.remarks[0]
 
+    loaded.update("id = 'd100'", label=0)
+    loaded.insert([row(102, updated_at=None)])
+    assert loaded.poll() and loaded.is_exact()
     loaded.update("updated_at is null", label=1)
     assert loaded.poll().remarks == () and loaded.is_exact()
 
@@ -362,7 +385,7 @@ def test_a_restored_table_undoes_no_revision_and_is_reported(loaded):
     loaded.create()
     loaded.insert([row(n) for n in range(60)])
 
-    assert loaded.reconcile().figures == {"deleted": 0, "null_cursor": 0, "set_back": 1}
+    assert loaded.reconcile().figures == dict.fromkeys(FIGURES, 0) | {"set_back": 1}
     assert counted(loaded.project) == expected and loaded.ledger() == {"counted": 61}
 
 
@@ -514,6 +537,7 @@ def test_erasures_retractions_and_repairs_outlast_any_rereading(table, tmp_path,
     expected = counted(project)
     assert expected.total() == 58
 
+    table.update(f"id in ('{ids[2]}', '{ids[54]}')", label=1)
     query = "select *, 'v1' as model_version from decisions"
     for name in ("decisions", "renamed"):
         table.configure(

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.arrow import TEXT
+from fairgauge.read.binary import text_of_bytes
 from fairgauge.read.columns import Column, as_column, as_list
 from fairgauge.read.raw import RawBatch
 
@@ -28,6 +29,18 @@ _ZERO_TIMES = frozenset([*_ZERO_DATES, *(f"{_ZERO_DATES[1]}.{'0' * n}" for n in 
 def columns_of(rows: Sequence[Sequence[Any]], indexes: Mapping[str, int]) -> dict[str, Column]:
     """Some rows' columns, each under the name that `indexes` has for its place."""
     return {name: plain_column([*map(itemgetter(n), rows)]) for name, n in indexes.items()}
+
+
+def joined(pieces: Sequence[Mapping[str, Column]]) -> dict[str, Column]:
+    """The columns of several pieces of rows, one after the other."""
+    return {name: _joined_column([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def _joined_column(parts: list[Column]) -> Column:
+    kinds = {None if isinstance(part, list) else part.type for part in parts}
+    if len(kinds) == 1 and None not in kinds:
+        return pa.concat_arrays(parts)
+    return as_column([value for part in parts for value in as_list(part)])
 
 
 def plain_column(values: list[Any]) -> Column:
@@ -49,7 +62,7 @@ def _plain(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | memoryview):
-        return as_list(as_column(pa.array([bytes(value)])))[0]
+        return text_of_bytes(bytes(value))
     return str(value)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.arrow import to_numpy
+from fairgauge.base.arrow import from_texts, to_numpy
 from fairgauge.base.times import format_time, to_datetime
-from fairgauge.read.columns import NO_TIME, Column, as_list, is_given, matches, read_times, take
+from fairgauge.read.columns import NO_TIME, Column, is_given, matches, read_times, take
 from fairgauge.read.sql.cells import as_times, plain_column
 from fairgauge.sources.sql.hashing import hash_column
 
@@ -49,7 +49,7 @@ def read_cursors(column: Column) -> Cursors:
     if len(rows := np.flatnonzero(np.isnan(numbers))):
         texts = take(column, rows)
         if isinstance(texts, list):
-            texts = pa.array([str(value) for value in texts], pa.large_string())
+            texts = from_texts([*map(str, texts)])
         dated = np.flatnonzero(matches(texts, _DATED))
         times = read_times("cursor", as_times(take(texts, dated)))[0]
         is_time[rows[dated]] = times != NO_TIME
@@ -63,7 +63,7 @@ def read_cursors(column: Column) -> Cursors:
 def _plain_numbers(column: Column) -> Floats:
     """A column's numbers, and NaN for whatever else it holds."""
     if isinstance(column, list):
-        return np.array([v if type(v) in _NUMBERS else np.nan for v in as_list(column)], float)
+        return np.array([v if type(v) in _NUMBERS else np.nan for v in column], float)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return to_numpy(column).astype(float)
     return np.full(len(column), np.nan)
@@ -82,6 +82,6 @@ def time_spelt_like(example: Bound, seconds: float) -> Bound | None:
         return time.date()
     if not isinstance(example, str):
         return None
-    if example != "infinity" and not matches(pa.array([example]), _DATED)[0]:
+    if example != "infinity" and not matches(from_texts([example]), _DATED)[0]:
         return None
     return time.strftime("%Y-%m-%dT%H:%M:%S" if "T" in example[:11] else "%Y-%m-%d %H:%M:%S")

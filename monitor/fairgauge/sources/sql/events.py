@@ -18,6 +18,7 @@ from fairgauge.read.raw import RawBatch
 from fairgauge.sources.sql.cursors import Cursors
 from fairgauge.sources.sql.news import News
 from fairgauge.sources.sql.position import Position
+from fairgauge.sources.sql.seen_rows import Trait, has_trait
 from fairgauge.sources.sql.shape import Shape
 
 _HINTS_FOR_FILES = {
@@ -54,7 +55,7 @@ class NewsReader:
         revises = news.revises
         if is_live and not self._shape.has_decisions:
             # Otherwise an outcome would lose to the label in a decision's row that was revised.
-            revises = revises | ~news.is_known
+            revises = revises | ~has_trait(versions.entries, Trait.OUTDATED)
         revisions = _revisions(versions.entries["cursor"], versions.rows, revises, position, now)
         is_old = news.is_known | (not is_live)
         positions = np.where(news.is_due, raw.positions[versions.rows], 0)

@@ -10,6 +10,7 @@ from fairgauge.base.limits import MAX_SECONDS_AHEAD
 from fairgauge.sources.sql.cursors import is_ordered
 from fairgauge.sources.sql.seen_rows import (
     ENTRY,
+    WITHOUT_OUTCOMES,
     Entries,
     Found,
     State,
@@ -44,6 +45,8 @@ class News(NamedTuple):
     revises: Bools
     sent: Ints
     """In seconds, or 0 for now."""
+    in_place: int
+    """How many are of rows that were changed while their cursor stayed as it was."""
 
 
 def match(versions: Versions, asker: Ints, found: Found) -> Bools:
@@ -76,32 +79,41 @@ def judge(versions: Versions, asker: Ints, found: Found, table: Circumstances) -
     versions, asker = versions.take(order), asker[order]
     new, is_first = versions.entries, np.diff(asker, prepend=-1) != 0
     stored, is_stored = _standing(asker, found)
-    # A version follows the one before it in the page, unless that is older than what is stored.
     is_outdated = is_stored & _is_lower(versions, stored, table.now)
+    give_trait(new, Trait.OUTDATED, is_outdated)
+    _hand_on(Trait.HAD_OUTCOME, new, stored, is_first)
+    # A version follows the one before it in the page, unless that is older than what is stored.
     follows_stored = is_first | np.roll(is_outdated, 1)
     before = np.where(follows_stored, stored, np.roll(new, 1))
-    is_known = is_stored | ~is_first
+    has_earlier = is_stored | ~is_first
     is_risen = new["cursor"] != before["cursor"]
+    give_trait(new, Trait.REUSED, _reused(versions, before, follows_stored, table))
+    _hand_on(Trait.REUSED, new, stored, is_first)
+    may_replace = has_earlier & ~has_trait(new, Trait.OUTDATED | Trait.REUSED)
 
-    is_moved = is_known & (new["time"] != before["time"]) & (new["time"] > 0) & (before["time"] > 0)
-    is_reused = _reused(versions, is_moved, is_risen, before, follows_stored, table)
-    is_reused = _from_then_on(is_reused | has_trait(stored, Trait.REUSED), is_first)
-    give_trait(new, Trait.REUSED, is_reused)
-    give_trait(new, Trait.OUTDATED, is_outdated)
     # Nothing orders two rows with one id and cursor, so the second is a revision if the first is.
     is_tied = versions.has_twin & ~is_risen
-    revises = is_known & ~is_outdated & ~(is_tied & (not table.is_rereading))
-    first_twins = np.where(is_tied & ~is_first, 0, np.arange(len(new)))
-    revises = revises[np.maximum.accumulate(first_twins)] & ~is_reused
+    revises = may_replace & ~_only_add_outcomes(new, before)
+    if not table.is_rereading:
+        revises &= ~is_tied
+    first_twins = np.maximum.accumulate(np.where(is_tied & ~is_first, 0, np.arange(len(new))))
+    revises = revises[first_twins] & may_replace
 
     # What was read again must not look newer than an erasure, a retraction or a repair since.
     is_old = is_stored & table.is_rereading & (~is_risen | np.isnan(stored["cursor"]))
     sent = np.where(is_old | is_outdated, stored["read_at"].astype(np.int64) - is_outdated, 0)
     new["read_at"] = np.where(is_old, stored["read_at"], max(int(table.now), table.emptied_at))
-    is_due = ~is_known | (new["content"] != before["content"])
-    is_replaced = np.isin(found.asker, asker[~versions.has_twin & ~is_outdated & ~is_reused])
+    is_replaced = np.isin(found.asker, asker[may_replace & ~versions.has_twin])
     found.entries["state"][is_replaced] = State.SUPERSEDED
-    return News(versions, is_due, is_stored, revises, sent)
+    is_due = ~has_earlier | (new["content"] != before["content"])
+    in_place = int((may_replace & ~is_risen & ~versions.has_twin & ~is_old).sum())
+    return News(versions, is_due, is_stored, revises, sent, in_place)
+
+
+def _only_add_outcomes(new: Entries, before: Entries) -> Bools:
+    """Which versions only fill in a first label. That corrects nothing, and is no revision."""
+    are_alike: Bools = (new["content"] ^ before["content"]) & WITHOUT_OUTCOMES == 0
+    return are_alike & ~has_trait(before, Trait.HAD_OUTCOME)
 
 
 def _standing(asker: Ints, found: Found) -> tuple[Entries, Bools]:
@@ -121,25 +133,23 @@ def _is_lower(versions: Versions, stored: Entries, now: float) -> Bools:
 
 
 def _reused(
-    versions: Versions,
-    is_moved: Bools,
-    is_risen: Bools,
-    before: Entries,
-    follows_stored: Bools,
-    table: Circumstances,
+    versions: Versions, before: Entries, follows_stored: Bools, table: Circumstances
 ) -> Bools:
     """Which decisions with another time than their id's last are other decisions, not updates."""
-    is_reused = is_moved & ~follows_stored
+    new = versions.entries
+    is_moved = (new["time"] != before["time"]) & (new["time"] > 0) & (before["time"] > 0)
+    is_reused: Bools = is_moved & ~follows_stored
     if not table.is_rereading:
-        is_reused |= is_moved & (~is_risen | (before["read_at"] < table.emptied_at))
+        is_unstamped = new["cursor"] == before["cursor"]
+        is_reused |= is_moved & (is_unstamped | (before["read_at"] < table.emptied_at))
     if len(doubtful := np.flatnonzero(is_moved & ~is_reused)):
         is_reused[doubtful] = table.have_several_rows(versions.take(doubtful))
     return is_reused
 
 
-def _from_then_on(flags: Bools, is_first: Bools) -> Bools:
-    """Each flag spread to the later members of its group."""
-    indexes = np.arange(len(flags))
-    last_flag = np.maximum.accumulate(np.where(flags, indexes, -1))
-    spread: Bools = last_flag >= np.maximum.accumulate(np.where(is_first, indexes, 0))
-    return spread
+def _hand_on(trait: Trait, new: Entries, stored: Entries, is_first: Bools) -> None:
+    """Give a trait to every version that follows one which has it."""
+    indexes = np.arange(len(new))
+    has_it = has_trait(new, trait) | has_trait(stored, trait)
+    last_with_it = np.maximum.accumulate(np.where(has_it, indexes, -1))
+    give_trait(new, trait, last_with_it >= np.maximum.accumulate(np.where(is_first, indexes, 0)))

@@ -32,6 +32,7 @@ _MOST_SETTLED = 1_000_000
 _SLOW_SEEK = 0.1
 """If finding a page's end takes this share of the page's time, every statement scans the table."""
 _SHORTEST_SLOW_SEEK = 0.2
+_LONG_POLL = 5
 _FEW_ROWS = 100
 """So few rows may well all be updated between two polls."""
 
@@ -44,8 +45,10 @@ class Memory:
 
     settled: Hashes = field(default_factory=lambda: NO_PRINTS)
     """The prints of the rows that the last poll fetched from the table's end."""
-    counts: dict[Exactly, int] = field(default_factory=dict)
-    """How many rows had the cursor at which that poll started, and how many had none."""
+    ties: tuple[Bound, int] | None = None
+    """The cursor at which that poll started, and how many rows had it."""
+    null_cursors: tuple[int, str | None] | None = None
+    """How many rows had no cursor, and the marks' token then."""
     surplus: dict[Range, int] = field(default_factory=dict)
     """How many more rows than expected a range had when it was last fetched."""
     recounted_at: float = 0.0
@@ -81,7 +84,14 @@ class Poll:
                 yield from self._reconcile()
             elif abs(self.clock() - self.memory.recounted_at) >= interval / RECOUNTS:
                 yield from self._recount()
+        if self._is_behind():
+            yield from self._catch_up()
         self._save()
+
+    def _is_behind(self) -> bool:
+        """Whether this poll has gone on for so long that another would be due."""
+        since = self.caught_up_at
+        return since is not None and self.clock() - since >= max(self.source.every, _LONG_POLL)
 
     def _save(self) -> None:
         self.marks.commit(Batch(), {}, self.clock())
@@ -107,7 +117,7 @@ class Poll:
         loses_models = not old.id_paths.keys() <= new.id_paths.keys()
         position.has_other_rows |= has_rows and (old.selection != new.selection or loses_models)
         position.layout, position.edges, position.needs_rereading = new, [], has_rows
-        self.memory.counts = {}
+        self.memory.ties = self.memory.null_cursors = None
 
     def _require_same_ids(self, model: str, old_paths: tuple[str, ...]) -> None:
         """Refuse new ids under which rows that were taken would count again."""
@@ -122,7 +132,7 @@ class Poll:
         """Read the table for the first time, from where an earlier try has got to."""
         position, started_at = self.marks.position, self.clock()
         self._extend_trail(started_at)
-        yield from self._check(NULL_CURSORS)
+        yield from self._take_null_cursors()
         is_resumed = bool(position.edges)
         for _ in self._pages(Range(position.edges[-1] if is_resumed else None), position.edges):
             yield
@@ -137,18 +147,17 @@ class Poll:
         position, seen, started_at = self.marks.position, self.marks.seen, self.clock()
         self._extend_trail(started_at)
         seen.start_comparing()
-        self.memory.counts.pop(NULL_CURSORS, None)
-        yield from self._check(NULL_CURSORS)
+        self.memory.null_cursors = None
+        yield from self._take_null_cursors()
         edges: list[Bound] = []
         for is_between_pages in self._pages(Range(), edges):
             yield
-            is_due = self.caught_up_at and self.clock() - self.caught_up_at >= self.source.every
-            if is_between_pages and is_due:
+            if is_between_pages and self._is_behind():
                 yield from self._catch_up()
         missing = State.LEFT_OUT if position.has_other_rows else State.DELETED
         figures = seen.finish_comparing(missing, started_at - self.deleted_kept_for)
         yield from self._save_runs()
-        position.figures |= figures
+        position.figures |= figures | {"changed_in_place": self.taking.changed_in_place}
         position.edges, position.reconciled_at = edges, started_at
         position.is_loaded, position.needs_rereading, position.has_other_rows = True, False, False
         self._save()
@@ -163,16 +172,13 @@ class Poll:
         self._extend_trail(started_at)
         if start is not None:
             start = position.trail[0][1]
-        yield from self._check(NULL_CURSORS)
         if start is not None:
-            yield from self._check(Exactly(start))
-        memory.counts = {
-            rows: n for rows, n in memory.counts.items() if rows.cursor in (None, start)
-        }
+            yield from self._take_ties(start)
         settled, prints = memory.settled, list[Hashes]()
         for _ in self._pages(Range(start), [], settled, prints):
             yield
         memory.settled = np.concatenate([NO_PRINTS, *prints])
+        yield from self._take_null_cursors()
         while position.trail[1:] and position.trail[1][0] <= started_at - self.source.overlap:
             del position.trail[0]
         self._save()
@@ -202,19 +208,25 @@ class Poll:
         if lowest is None or number_of(lowest) > position.highest:
             position.emptied_at, position.highest, position.reconciled_at = int(now) + 1, None, 0.0
 
-    def _check(self, rows: Exactly) -> Steps:
-        """Fetch rows that share a cursor if their number has changed. There may be very many."""
-        count = self.ranges.count(rows)
-        if count and self.memory.counts.get(rows) != count:
-            yield from self._page(rows)
-        self.memory.counts[rows] = count
-        if rows == NULL_CURSORS:
-            self.marks.position.figures["null_cursor"] = count
+    def _take_ties(self, cursor: Bound) -> Steps:
+        """Fetch the rows with one cursor if their number has changed. There may be very many."""
+        ties = cursor, self.ranges.count(Exactly(cursor))
+        if ties != self.memory.ties:
+            yield from self._page(Exactly(cursor))
+            self.memory.ties = ties
+
+    def _take_null_cursors(self) -> Steps:
+        """Fetch the rows without a cursor, unless they are as many and nothing has happened."""
+        count = self.marks.position.figures["null_cursor"] = self.ranges.count(NULL_CURSORS)
+        # As one of them gets a cursor, another may take its place.
+        if count and (count, self.marks.token) != self.memory.null_cursors:
+            yield from self._page(NULL_CURSORS)
+        self.memory.null_cursors = count, self.marks.token
 
     def _recount(self) -> Steps:
         """Count the rows before the table's end by range, and fetch the ranges that differ."""
         position, surplus = self.marks.position, self.memory.surplus
-        self.memory.recounted_at = self.clock()
+        self.memory.recounted_at, self.memory.ties = self.clock(), None
         if not position.trail or (end := position.trail[0][1]) is None:
             return
         # An edge at each recount keeps the newest range short, and that is where late rows fall.

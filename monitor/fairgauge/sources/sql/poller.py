@@ -11,10 +11,14 @@ from fairgauge.sources.poller import Progress
 from fairgauge.sources.sql.marks import Marks
 from fairgauge.sources.sql.poll import Memory, Poll
 from fairgauge.sources.sql.ranges import Ranges
-from fairgauge.sources.sql.remarks import FIGURES, remarks_on
+from fairgauge.sources.sql.remarks import FIGURES, no_index_remark, remarks_on
 from fairgauge.sources.sql.shape import Shape
 from fairgauge.sources.sql.taking import Taking
 from fairgauge.workspace.workspace import Workspace
+
+LARGE_TABLE = 100_000
+"""From so many rows, a cursor without an index is worth a remark."""
+_INDEXED_DIALECTS = ("postgresql", "mysql", "mariadb", "sqlite")
 
 
 class SqlPoller:
@@ -27,7 +31,7 @@ class SqlPoller:
         self._models = with_fields(workspace.config.models, source.fields)
         self._database = SqlDatabase(source.location, workspace.path.parent)
         self._marks: Marks | None = None
-        self._memory = Memory()
+        self._memory, self._is_indexed = Memory(), False
 
     def poll(self) -> Iterator[Progress]:
         with self._database.connect() as session:
@@ -68,4 +72,15 @@ class SqlPoller:
             yield Progress(marks.token, poll.caught_up_at)
         figures = dict.fromkeys(FIGURES, 0) | marks.position.figures
         remarks = (*notices, *remarks_on(figures, shape.cursor))
+        if len(marks.seen) > LARGE_TABLE and not self._has_index(session, shape):
+            remarks += (no_index_remark(shape.cursor),)
         yield Progress(marks.token, poll.caught_up_at, figures=figures, remarks=remarks)
+
+    def _has_index(self, session: Session, shape: Shape) -> bool:
+        """Whether the cursor has an index, or may have one: a view or a query does not say."""
+        name = shape.relation.name_parts
+        if name and self._database.dialect.name in _INDEXED_DIALECTS and not self._is_indexed:
+            indexed = session.indexed_columns(name)
+            self._is_indexed = indexed is None or shape.cursor in indexed
+            return self._is_indexed
+        return True

@@ -80,6 +80,8 @@ class Position(msgspec.Struct):
         position = msgspec.json.decode(mark, type=cls)
         position.edges = [*map(_decode_bound, position.edges)]
         position.trail = [(time, _decode_bound(bound)) for time, bound in position.trail]
+        if any(bound is None for _, bound in position.trail):
+            position.trail = []  # One reading of the whole table is enough.
         return position
 
 

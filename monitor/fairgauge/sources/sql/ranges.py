@@ -5,18 +5,21 @@ one, so neither ties nor null or repeated ids can fall between two pages.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.types import UserDefinedType
 
 from fairgauge.read.columns import Column
-from fairgauge.read.sql.cells import columns_of
+from fairgauge.read.sql.cells import columns_of, joined
 from fairgauge.read.sql.database import Session
 from fairgauge.sources.sql.cursors import Bound
 from fairgauge.sources.sql.shape import Shape
 
-ROWS_AT_ONCE = 50_000
+ROWS_IN_A_FETCH = 10_000
+"""As Python's objects, rows take ten times the memory."""
+_FETCHES_AT_ONCE = 5
 _IDS_AT_ONCE = 900
 """SQLite and Oracle allow little more than this in one list."""
 
@@ -118,5 +121,6 @@ class Ranges:
 
     def _pieces(self, statement: sa.Select[Any]) -> Iterator[dict[str, Column]]:
         indexes = {name: self._selected.index(c) for name, c in self._shape.columns.items()}
-        for rows in self._session.stream(statement, ROWS_AT_ONCE):
-            yield columns_of(rows, indexes)
+        fetches = self._session.stream(statement, ROWS_IN_A_FETCH)
+        while pieces := [columns_of(rows, indexes) for rows in islice(fetches, _FETCHES_AT_ONCE)]:
+            yield joined(pieces)

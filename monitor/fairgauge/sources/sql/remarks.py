@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fairgauge.base.errors import quote
 
-FIGURES = ("deleted", "null_cursor", "set_back")
+FIGURES = ("changed_in_place", "deleted", "null_cursor", "set_back")
 
 
 def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
@@ -12,6 +12,11 @@ def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
         yield (
             f"Rows deleted from the table since they were read: {number:,}. They stay counted; "
             "`fairgauge retract` or `erase` takes decisions out."
+        )
+    if number := figures["changed_in_place"]:
+        yield (
+            f"Rows that were changed while {quote(cursor)} stayed as it was: {number:,} at the "
+            "last reconciliation. They are counted, but as late as `reconcile_every`."
         )
     if number := figures["null_cursor"]:
         yield (
@@ -23,3 +28,7 @@ def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
             f"Rows whose {quote(cursor)} has gone back, as after a restore: {number:,}. Their "
             "later version stays counted."
         )
+
+
+def no_index_remark(cursor: str) -> str:
+    return f"No index starts with {quote(cursor)}, so each poll scans the whole table. Add one."

@@ -23,7 +23,7 @@ _ENTRIES_AT_ONCE = 200_000
 ENTRY = np.dtype(
     [
         ("key", "<u8"),  # The hash of the model and the id.
-        ("content", "<u8"),  # The hash of all else that the model reads.
+        ("content", "<u8"),  # The hash of all else that the model reads: see `WITHOUT_OUTCOMES`.
         ("cursor", "<f8"),  # As in `Cursors`. NaN if it was another column's.
         ("read_at", "<u4"),  # In seconds.
         ("time", "<u2"),  # A hash of the decision's time, or 0 if there is none.
@@ -32,6 +32,8 @@ ENTRY = np.dtype(
     ]
 )
 Entries = NDArray[Any]
+WITHOUT_OUTCOMES = np.uint64(0xFFFFFFFF00000000)
+"""The bits of `content` on which the label, its time and the actuals have no bearing."""
 
 
 class Trait(IntFlag):
@@ -45,7 +47,9 @@ class Trait(IntFlag):
     """Its id belongs to an earlier decision."""
     OUTDATED = 8
     """It came after a version with a higher cursor."""
-    MET = 16
+    HAD_OUTCOME = 16
+    """It or an earlier version has a label or an actual."""
+    MET = 32
     """It has been fetched since the last comparison of all rows began. This is not stored."""
 
 

@@ -96,4 +96,10 @@ class Shape:
         check = check_event_columns(
             names, self._models, name, has_stated_time=False, is_of_subjects=False
         )
-        return check.notices if decides else []
+        if decides:
+            return check.notices
+        if any(map(names.has, model.outcome_paths)):
+            return []
+        # Attributes alone may be meant, but a table of them seldom has a decision's time.
+        lack = names.lack(model.deciding_paths[0], "the decision")
+        return [f"There is {lack}"] if names.has(model.fields.time) else []

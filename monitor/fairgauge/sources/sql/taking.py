@@ -56,6 +56,8 @@ class Taking:
     ) -> None:
         self._source, self._models, self._shape = source, models, shape
         self._ranges, self._marks, self._clock = ranges, marks, clock
+        self.changed_in_place = 0
+        """How many rows it has found changed under the cursor that they had."""
         reader = RecordReader(models)
         self._versioning = Versioning(models, source.model, reader)
         self._news_reader = NewsReader(source, models, shape, reader)
@@ -132,6 +134,7 @@ class Taking:
             )
             _retry_under_other_settings(news, is_rejected)
         self._note_highest(news.versions, now)
+        self.changed_in_place += news.in_place
         self._marks.commit(batch, seen.add(news.versions.entries), now)
 
     def _note_highest(self, versions: Versions, now: float) -> None:

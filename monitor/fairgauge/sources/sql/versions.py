@@ -19,10 +19,18 @@ from fairgauge.read.parts import attribute_paths
 from fairgauge.read.raw import RawBatch
 from fairgauge.sources.sql.cursors import Cursors
 from fairgauge.sources.sql.hashing import Hashes, as_part, digest, hash_column
-from fairgauge.sources.sql.seen_rows import ENTRY, Entries, Trait, give_trait, has_trait
+from fairgauge.sources.sql.seen_rows import (
+    ENTRY,
+    WITHOUT_OUTCOMES,
+    Entries,
+    Trait,
+    give_trait,
+    has_trait,
+)
 
 NO_MODEL = -1
 _TIMES = ("time", "label_time")
+_OUTCOMES = ("label", "actuals.")
 
 
 class Versions(NamedTuple):
@@ -132,8 +140,11 @@ class Versioning:
         ids = [hashes.of_path(path) for path in model.fields.id]
         entries["key"] = _key(name, ids)
         give_trait(entries, Trait.NAMELESS, ~np.all(ids, axis=0))
-        entries["content"] = hashes.of_parts(self._parts[name])
-        decides = np.any([is_given(hashes.raw[path]) for path in model.deciding_paths], axis=0)
+        outcomes = [(part, path) for part, path in self._parts[name] if part.startswith(_OUTCOMES)]
+        others = hashes.of_parts([part for part in self._parts[name] if part not in outcomes])
+        entries["content"] = others ^ (hashes.of_parts(outcomes) & ~WITHOUT_OUTCOMES)
+        give_trait(entries, Trait.HAD_OUTCOME, hashes.have_any(model.outcome_paths))
+        decides = hashes.have_any(model.deciding_paths)
         times = hashes.times(model.fields.time)
         short_hashes = mixed(times.view(np.uint64)) % np.uint64(2**16 - 1) + np.uint64(1)
         entries["time"] = np.where(decides & (times != NO_TIME), short_hashes, 0)
@@ -168,6 +179,10 @@ class _RowHashes:
                     part, self._of_time(path) if part in _TIMES else self.of_path(path)
                 )
         return total
+
+    def have_any(self, paths: list[str]) -> Bools:
+        have_one: Bools = np.any([is_given(self.raw[path]) for path in paths], axis=0)
+        return have_one
 
     def _of_time(self, path: str) -> Hashes:
         """A time that is too far ahead changes its hash once it can be taken."""
