@@ -120,7 +120,8 @@ def test_a_sqlite_file_is_found_from_the_folder_and_never_created(database, tmp_
 
 @pytest.mark.each_database
 def test_a_missing_table_or_column_is_named(database):
-    with pytest.raises(InputError, match=r"cannot read from .*decisons"):
+    database.execute("create table decisions (a int)")
+    with pytest.raises(InputError, match=r"cannot read from .*decisons.*did you mean 'decisions'"):
         SqlTable(database.url, "decisons", None)
     with pytest.raises(InputError, match=r"cannot read from .*labell"):
         SqlTable(database.url, None, "select labell")

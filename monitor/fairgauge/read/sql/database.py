@@ -100,6 +100,15 @@ class Session:
                 self._connection.rollback()
         return {first for key in keys for first in key[:1] if first}
 
+    def table_names(self, schema: str | None) -> list[str]:
+        """The tables and views in a schema."""
+        with self.database._explained("cannot list the tables in"):
+            try:
+                catalogue = inspect(self._connection)
+                return [*catalogue.get_table_names(schema), *catalogue.get_view_names(schema)]
+            finally:
+                self._connection.rollback()
+
     def stream(self, statement: Executable, size: int) -> Iterator[Sequence[Sequence[Any]]]:
         """A statement's rows, `size` at a time. Its transaction lasts until the last is taken."""
         with self._result(statement, stream_results=True) as result:

@@ -1,14 +1,13 @@
 """What a user's `table` or `query` stands for in a statement. SQLAlchemy quotes every name."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import quoted_name
 
-from fairgauge.base.errors import InputError, quote
+from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.sql.database import Session
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+)')
@@ -23,8 +22,11 @@ class Relation:
     def __init__(self, session: Session, table: str | None, query: str | None) -> None:
         if (table is None) == (query is None):
             raise InputError("give either a table or a query")
-        spellings = [_subquery(query)] if query is not None else [*_tables(table or "")]
-        self.rows, types = _first_readable(session, spellings)
+        if table is not None:
+            rows, types = _find_table(session, table)
+        else:
+            types = _types(session, rows := _subquery(query or ""))
+        self.rows = rows
         """What a statement selects from."""
         self.columns = [name for name, _ in types]
         self.type_codes = dict(types)
@@ -48,28 +50,37 @@ class Relation:
         return sa.select(*columns).select_from(self.rows)
 
 
-def _first_readable(
-    session: Session, spellings: list[sa.FromClause]
-) -> tuple[sa.FromClause, list[tuple[str, object]]]:
-    errors = []
-    for rows in spellings:
-        nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false()).limit(0)
+def _types(session: Session, rows: sa.FromClause) -> list[tuple[str, object]]:
+    return session.types(sa.select(sa.text("*")).select_from(rows).where(sa.false()).limit(0))
+
+
+def _find_table(session: Session, name: str) -> tuple[sa.FromClause, list[tuple[str, object]]]:
+    """The first table that a name can mean, with the names and types of its columns."""
+    errors, spellings = [], _spellings(name)
+    for parts in spellings:
         try:
-            return rows, session.types(nothing)
+            rows = _DottedName([*parts]).alias("source_rows")
+            return rows, _types(session, rows)
         except InputError as error:
             errors.append(error)
-    raise errors[0]
+    *qualifiers, table = spellings[0]
+    try:
+        tables = session.table_names(qualifiers[-1] if qualifiers else None)
+    except InputError:
+        raise errors[0] from None
+    if table in tables or not tables:
+        raise errors[0]
+    raise InputError(f"{errors[0]}; {suggest(table, tables)}")
 
 
-def _tables(name: str) -> Iterator[sa.FromClause]:
-    """The tables that a name can mean: as it is spelt, and as SQL folds a name without quotes."""
+def _spellings(name: str) -> list[tuple[str, ...]]:
+    """A name's parts: as it is spelt, and as SQL folds a name without quotes."""
     parts = _NAME_PART.findall(name.strip())
     if not parts:
         raise InputError(f"{quote(name)} is not a table's name")
     as_spelt = tuple("".join(part).replace('""', '"') for part in parts)
     folded = tuple(part[-1].lower() or spelt for part, spelt in zip(parts, as_spelt, strict=True))
-    for *schema, table in dict.fromkeys([as_spelt, folded, (name,)]):
-        yield _DottedName([*schema, table]).alias("source_rows")
+    return [*dict.fromkeys([as_spelt, folded, (name,)])]
 
 
 class _DottedName(sa.TableClause):

@@ -100,7 +100,7 @@ def judge(versions: Versions, asker: Ints, found: Found, table: Circumstances) -
     revises = revises[first_twins] & may_replace
 
     # What was read again must not look newer than an erasure, a retraction or a repair since.
-    is_old = is_stored & table.is_rereading & (~is_risen | np.isnan(stored["cursor"]))
+    is_old = is_stored & table.is_rereading
     sent = np.where(is_old | is_outdated, stored["read_at"].astype(np.int64) - is_outdated, 0)
     new["read_at"] = np.where(is_old, stored["read_at"], max(int(table.now), table.emptied_at))
     is_replaced = np.isin(found.asker, asker[may_replace & ~versions.has_twin])

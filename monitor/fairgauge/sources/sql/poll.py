@@ -26,6 +26,7 @@ LAST_ROWS = 1000
 """Each poll fetches so many of the last rows, so that a few wild cursors cannot hide the rest."""
 RECOUNTS = 96
 """How often the ranges are counted between two reconciliations."""
+LONG_END = 20_000
 _MOST_EDGES = 900
 """Each is a parameter of one statement."""
 _MOST_SETTLED = 1_000_000
@@ -45,6 +46,9 @@ class Memory:
 
     settled: Hashes = field(default_factory=lambda: NO_PRINTS)
     """The prints of the rows that the last poll fetched from the table's end."""
+    has_long_end: bool = True
+    long_end: tuple[Range, Bound | None, int] | None = None
+    """If those rows were many: their range, their highest cursor and their number."""
     ties: tuple[Bound, int] | None = None
     """The cursor at which that poll started, and how many rows had it."""
     null_cursors: tuple[int, str | None] | None = None
@@ -74,6 +78,8 @@ class Poll:
         if position.layout != self.shape.layout:
             yield from self._follow_layout()
         if position.needs_rereading:
+            self.taking.is_midway = True
+            yield
             yield from self._reconcile()
         elif not position.is_loaded:
             yield from self._load()
@@ -84,6 +90,7 @@ class Poll:
                 yield from self._reconcile()
             elif abs(self.clock() - self.memory.recounted_at) >= interval / RECOUNTS:
                 yield from self._recount()
+        self.taking.is_midway = False
         if self._is_behind():
             yield from self._catch_up()
         self._save()
@@ -152,7 +159,7 @@ class Poll:
         edges: list[Bound] = []
         for is_between_pages in self._pages(Range(), edges):
             yield
-            if is_between_pages and self._is_behind():
+            if is_between_pages and self._is_behind() and not self.taking.is_midway:
                 yield from self._catch_up()
         missing = State.LEFT_OUT if position.has_other_rows else State.DELETED
         figures = seen.finish_comparing(missing, started_at - self.deleted_kept_for)
@@ -166,27 +173,37 @@ class Poll:
 
     def _catch_up(self) -> Steps:
         """Fetch the table's end: all that may have been written within the overlap."""
-        position, memory, started_at = self.marks.position, self.memory, self.clock()
+        position, started_at = self.marks.position, self.clock()
         self._notice_if_emptied(started_at)
-        start = position.trail[0][1] if position.trail else None
-        self._extend_trail(started_at)
-        if start is not None:
-            start = position.trail[0][1]
+        had_trail, top = bool(position.trail), self._extend_trail(started_at)
+        start = position.trail[0][1] if had_trail else None
         if start is not None:
             yield from self._take_ties(start)
-        settled, prints = memory.settled, list[Hashes]()
-        for _ in self._pages(Range(start), [], settled, prints):
-            yield
-        memory.settled = np.concatenate([NO_PRINTS, *prints])
+        trail = position.trail
+        passed = [n for n, (at, _) in enumerate(trail) if at <= started_at - self.source.overlap]
+        next_start = max(passed, default=0)
+        yield from self._take_end(Range(start), top, is_last_look=next_start > 0)
         yield from self._take_null_cursors()
-        while position.trail[1:] and position.trail[1][0] <= started_at - self.source.overlap:
-            del position.trail[0]
+        del trail[:next_start]
         self._save()
-        self.caught_up_at = started_at
+        self.caught_up_at, self.taking.is_midway = started_at, False
         yield
 
-    def _extend_trail(self, now: float) -> None:
-        """Note a cursor that the rows which are written from now on lie above."""
+    def _take_end(self, rows: Range, top: Bound | None, is_last_look: bool) -> Steps:
+        """Fetch the overlap. A long one, as after a bulk insert, is first counted."""
+        memory, sign = self.memory, None
+        if memory.has_long_end:
+            sign = rows, top, self.ranges.count(rows)
+            if sign == memory.long_end and not is_last_look:
+                return
+        prints = list[Hashes]()
+        for _ in self._pages(rows, [], memory.settled, prints):
+            yield
+        memory.settled, memory.long_end = np.concatenate([NO_PRINTS, *prints]), sign
+        memory.has_long_end = len(memory.settled) > LONG_END
+
+    def _extend_trail(self, now: float) -> Bound | None:
+        """Note a cursor that the rows written from now on lie above. Returns the highest cursor."""
         position, overlap = self.marks.position, self.source.overlap
         trail, top = position.trail, self.ranges.nth_cursor(Range(), 0, from_the_top=True)
         # Where the cursor is a time, stamps ahead of the clock say nothing of those to come.
@@ -198,6 +215,7 @@ class Poll:
             position.trail, position.reconciled_at = [(now, bound)], 0.0
         elif not trail or (bound != trail[-1][1] and abs(now - trail[-1][0]) >= overlap / 10):
             trail.append((now, bound))
+        return top
 
     def _notice_if_emptied(self, now: float) -> None:
         """A table that has lost all its rows at once may give their ids to other decisions."""
@@ -277,16 +295,16 @@ class Poll:
             # A driver that rounds the cursor can give the same end again.
             is_last = end is None or end == after
             self.memory.settled = NO_PRINTS
-            for taken in self.taking.page(Range(after, rows.until if is_last else end), settled):
+            page = Range(after, rows.until if is_last else end)
+            for taken in self.taking.page(page, settled, is_last):
                 if prints is not None and sum(map(len, prints)) < _MOST_SETTLED:
                     prints.append(taken)
                 yield False
             if is_last:
                 return
             edges.append(after := end)
-            if seek_seconds > max(
-                _SHORTEST_SLOW_SEEK, _SLOW_SEEK * (time.monotonic() - started_at)
-            ):
+            page_seconds = time.monotonic() - started_at
+            if seek_seconds > max(_SHORTEST_SLOW_SEEK, _SLOW_SEEK * page_seconds):
                 size *= 4
             yield True
 

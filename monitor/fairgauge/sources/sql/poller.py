@@ -69,7 +69,8 @@ class SqlPoller:
         kept_for = max(model.label_wait for model in self._models.values())
         poll = Poll(source, shape, ranges, taking, marks, self._memory, self._clock, kept_for)
         for _ in poll.steps():
-            yield Progress(marks.token, poll.caught_up_at)
+            caught_up_at = None if taking.is_midway else poll.caught_up_at
+            yield Progress(marks.token, caught_up_at, is_midway=taking.is_midway)
         figures = dict.fromkeys(FIGURES, 0) | marks.position.figures
         remarks = (*notices, *remarks_on(figures, shape.cursor))
         if len(marks.seen) > LARGE_TABLE and not self._has_index(session, shape):

@@ -91,15 +91,19 @@ class Shape:
             needed.append(("time", model.fields.time))
         for key, path in needed:
             if not names.has(path):
-                lack = names.lack(path, f"the {key}")
+                lack = _as_sentence(names.lack(path, f"the {key}"))
                 raise InputError(f"{lack} Name its column in the source's `fields.{key}`.")
         check = check_event_columns(
             names, self._models, name, has_stated_time=False, is_of_subjects=False
         )
         if decides:
-            return check.notices
+            return [_as_sentence(notice) for notice in check.notices]
         if any(map(names.has, model.outcome_paths)):
             return []
         # Attributes alone may be meant, but a table of them seldom has a decision's time.
         lack = names.lack(model.deciding_paths[0], "the decision")
-        return [f"There is {lack}"] if names.has(model.fields.time) else []
+        return [_as_sentence(f"There is {lack}")] if names.has(model.fields.time) else []
+
+
+def _as_sentence(words: str) -> str:
+    return words if words.endswith((".", "?")) else f"{words}."

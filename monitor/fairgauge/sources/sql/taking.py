@@ -28,6 +28,7 @@ from fairgauge.sources.sql.seen_rows import ENTRY, Trait, has_trait
 from fairgauge.sources.sql.shape import Shape
 from fairgauge.sources.sql.versions import Versioning, Versions
 
+BULK_ROWS = 1000
 _SPOOLED_IN_MEMORY = 2**22
 _LONGEST_SILENCE = 10
 """Seconds of fetching, after which the service must hear that the poll is alive."""
@@ -58,6 +59,8 @@ class Taking:
         self._ranges, self._marks, self._clock = ranges, marks, clock
         self.changed_in_place = 0
         """How many rows it has found changed under the cursor that they had."""
+        self.is_midway = False
+        """Whether it is part-way through many new rows, perhaps sorted by group."""
         reader = RecordReader(models)
         self._versioning = Versioning(models, source.model, reader)
         self._news_reader = NewsReader(source, models, shape, reader)
@@ -66,7 +69,9 @@ class Taking:
         self._time_paths = {path for f in fields for path in (f.time, f.label_time)}
         self._time_paths -= {path for f in fields for path in f.id}
 
-    def page(self, rows: Selection, settled: Hashes = NO_PRINTS) -> Iterator[Hashes]:
+    def page(
+        self, rows: Selection, settled: Hashes = NO_PRINTS, is_last: bool = True
+    ) -> Iterator[Hashes]:
         """Fetch some rows and commit their news, yielding after each piece.
 
         It gives the `prints` of the versions that it has dealt with. Those that are `settled` need
@@ -83,12 +88,13 @@ class Taking:
                     heard_at = time.monotonic()
             pieces, twins = len(places) - 1, _repeated(np.concatenate(places))
             spool.seek(0)
-            for _ in range(pieces):
+            for number in range(1, pieces + 1):
                 piece = pickle.load(spool)
                 versions = piece.versions._replace(has_twin=np.isin(piece.versions.places, twins))
                 prints = versions.prints
                 if len(unsettled := np.flatnonzero(~np.isin(prints, settled))):
-                    self._take(piece._replace(versions=versions.take(unsettled)))
+                    piece = piece._replace(versions=versions.take(unsettled))
+                    yield from self._take(piece, has_more=number < pieces or not is_last)
                 yield prints
 
     def knows_ids(self, model: str, rows: Selection) -> bool:
@@ -111,7 +117,7 @@ class Taking:
         secret, now = self._marks.position.secret, self._clock()
         return Piece(raw, cursors, self._versioning.versions(raw, cursors, secret, now, nameless))
 
-    def _take(self, piece: Piece) -> None:
+    def _take(self, piece: Piece, has_more: bool) -> Iterator[Hashes]:
         seen, position, now = self._marks.seen, self._marks.position, self._clock()
         keys, asker = np.unique(piece.versions.entries["key"], return_inverse=True)
         found = seen.find(keys)
@@ -135,6 +141,9 @@ class Taking:
             _retry_under_other_settings(news, is_rejected)
         self._note_highest(news.versions, now)
         self.changed_in_place += news.in_place
+        if has_more and not self.is_midway and (~news.is_known).sum() >= BULK_ROWS:
+            self.is_midway = True
+            yield NO_PRINTS
         self._marks.commit(batch, seen.add(news.versions.entries), now)
 
     def _note_highest(self, versions: Versions, now: float) -> None:
