@@ -64,6 +64,16 @@ def test_a_message_becomes_an_event_and_its_schema_is_fetched_once(registry):
     assert (event["decision"], event["label"]) == (1, 1)
 
 
+@pytest.mark.parametrize("kind", ["bytes", {"type": "fixed", "name": "key", "size": 16}])
+def test_an_id_of_sixteen_bytes_is_a_uuid(registry, kind):
+    schema, id_ = record("event", id=kind, decision="int"), uuid.uuid5(uuid.NAMESPACE_OID, "a")
+    registry.add("/schemas/ids/2", schema)
+    read = registry.decoder.decode(framed(avro(schema, {"id": id_.bytes, "decision": 1}), 2), [])
+    reader = RecordReader({"hiring": Model.model_validate(HIRING)})
+    (events,) = reader.read_requests([Posted([read], "test", NOW)]).events
+    assert events.columns["id"].to_pylist() == [str(id_)]
+
+
 def test_the_header_names_a_schema_that_refers_to_another(registry):
     guid, reference = uuid.uuid4(), {"name": "hr.Person", "subject": "a/b", "version": 2}
     schema = record("Decision", **FIELDS, attributes="Person")

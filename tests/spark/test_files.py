@@ -7,6 +7,7 @@ import gzip
 import json
 import os
 import re
+import uuid
 
 import pandas as pd
 import pyarrow as pa
@@ -161,6 +162,22 @@ def test_parquet_files_that_add_respell_and_retype_columns(spark, project):
     assert sizes(project, "state") == {"06": 4, "6": 2, "N/Y": 2, "CA": 2, "(unknown)": 2}
     (everyone,) = project.groups(model="spark")
     assert (everyone["selected"], everyone["labelled"]) == (6, 3)
+
+
+def test_binary_ids_meet_the_same_ids_as_text(spark, project):
+    ids = [uuid.uuid5(uuid.NAMESPACE_OID, str(n)) for n in range(2)]
+    kinds = [pa.binary(), pa.binary(16)]
+    files = {
+        f"{n}.parquet": {"id": pa.array([id_.bytes], kind), "time": ["2026-01-02"], "decision": [1]}
+        for n, (id_, kind) in enumerate(zip(ids, kinds, strict=True))
+    }
+    files["attributes.parquet"] = {"id": [*map(str, ids)], "sex": ["F"] * 2}
+    assert count_both_ways(spark, project, {"attributes": ["sex"]}, folder_of(project, files)) == 2
+    assert sizes(project, "sex") == {"F": 2}
+    typed = pa.table({"id": pa.array([ids[0].bytes], pa.uuid())})
+    parquet.write_table(typed, file := project.folder / "typed.parquet")
+    with pytest.raises(fairgauge.InputError, match="Spark cannot read Parquet's type UUID"):
+        job.run_job(spark, job.RunOptions(project.config, None, (str(file), None, None), None))
 
 
 def test_a_parquet_file_without_the_decisions_column_joins_and_an_empty_one_is_lost(spark, project):

@@ -95,6 +95,11 @@ def _schemas(
                 f"{match[1]}: not a readable Parquet file; the name of a text file must end in "
                 ".csv, .tsv, .txt, .json or .jsonl"
             ) from None
+        if "FIXED_LEN_BYTE_ARRAY (UUID)" in str(error):
+            raise InputError(
+                "Spark cannot read Parquet's type UUID; write such a column as text or as plain "
+                "binary, which give the same ids, or load the files with `fairgauge ingest`"
+            ) from None
         if len(files) == 1 or "CANNOT_MERGE" not in str(error):
             raise
     half = len(files) // 2
