@@ -102,6 +102,11 @@ def test_standard_input_is_known_by_its_first_bytes(pipe, of_file, save, pack):
     assert result.json["source"] == "standard input"
 
 
+def test_json_lines_that_start_with_a_broken_line_lose_only_that(pipe):
+    result = run("audit", pipe(as_json_lines(applicants())[9:]), *AUDIT)
+    assert sum(group["size"] for group in result.json["groups"]) == 119
+
+
 def test_a_pipe_from_the_shell_is_read_and_leaves_no_copy(of_file, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     reading, writing = os.pipe()

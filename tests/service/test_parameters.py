@@ -103,6 +103,15 @@ def test_send_works_with_the_address_of_the_events_route(http, tmp_path):
     assert run("send", file, "--url", url, "--format", "json").json["accepted"] == 1
 
 
+def test_send_takes_a_query_in_any_order(http, database):
+    database.execute("CREATE TABLE log (time text, sex text, decision integer)")
+    rows = [{"time": f"2026-02-05T10:{n:02}Z", "sex": "F", "decision": 1} for n in range(30)]
+    database.insert("log", rows)
+    command = "send", "--sql", database.url, "--url", http.base_url, "--model", "lossy"
+    query = "--query", "select * from log order by random()", "--format", "json"
+    assert [run(*command, *query).json["accepted"] for _ in range(2)] == [30, 0]
+
+
 @pytest.mark.parametrize("by", ["", "&by=sex", "&by=sex&by=region"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_where_gives_what_a_model_of_only_those_people_has(http, kind, by):

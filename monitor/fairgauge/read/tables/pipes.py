@@ -22,6 +22,8 @@ _BINARY_ENDINGS = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\x
 _OTHER_PACKINGS = {b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz", b"BZh91AY": "bzip2"}
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf\xff\xfe"
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_JSON_LINE = re.compile(rb'\s*\{\s*".*\}\s*')
+_LINES_TRIED = 5
 _DRAWN_TABLE = re.compile(rb"(.*\n)?[-+]*-\+-[-+]*\r?\n")
 
 
@@ -90,7 +92,10 @@ def _text_ending(start: bytes, name: str) -> str:
         raise InputError(
             f"{name}: is a table drawn for people; give psql --csv, or mysql --batch, or use --sql"
         )
-    return ".jsonl" if _JSON.match(text) else ".csv"
+    # JSON Lines may start with a line that is cut off, or is no JSON.
+    lines = text.split(b"\n", _LINES_TRIED)[:_LINES_TRIED]
+    is_json = 2 * sum(bool(_JSON_LINE.fullmatch(line)) for line in lines) > len(lines)
+    return ".jsonl" if is_json or _JSON.match(text) else ".csv"
 
 
 def _workbook_ending(copy: Path, name: str) -> str:
