@@ -129,6 +129,25 @@ def test_a_shared_label_hides_no_decision_that_a_model_has_lost(lender, order):
     assert ledgers(lender)["cards"].lost >= SIZE
 
 
+@pytest.mark.parametrize("removal", ["erase", "retract"])
+def test_a_label_of_a_decision_that_was_taken_out_is_nobodys_loss(lender, removal):
+    lender.send(*(row | {"subject": "Wilma"} for row in decided("loans")), *decided("cards"))
+    labels = outcomes("loans", race="Rare", time=WHEN, note="x")
+    lender.send(*labels[:40], labels[40] | {"label": "garbled"})
+    period = "--from", "2026-03-01", "--to", "2026-03-03", "--model", "loans", "--reason", "r"
+    how = ("--subject", "Wilma") if removal == "erase" else period
+    assert lender.run(removal, *how, "--by", "me").status == 0
+    receipt = lender.send(*labels)
+    assert (receipt.erased + receipt.retracted, receipt.accepted) == (SIZE, 0)
+    cards = ledgers(lender)["cards"]
+    assert (cards.waiting, cards.lost, cards.arrived) == (0, 0, cards.counted + cards.repeats)
+    if removal == "erase":
+        lender.restart()
+        stored = b"".join(file.read_bytes() for file in lender.folder.glob("fairgauge.db*"))
+        assert b"cards7" in stored
+        assert b"loans7" not in stored and b"Rare" not in stored
+
+
 def test_a_topic_serves_models_with_their_own_columns_and_words(project):
     words = {"positive": ["fraud"], "negative": ["genuine"]}
     models = {

@@ -64,7 +64,9 @@ class HttpTarget:
         if answer is None or not all(0 <= refused.index < len(rows) for refused in answer.rejected):
             raise InputError(f"the answer (HTTP {status}) is not a receipt; check --url")
         outcome.conflicts += answer.conflicts
-        rejected = len(rows) - answer.accepted - answer.duplicates - sum(answer.kept_out.values())
+        # A row for several models may be taken by one, and kept out of another.
+        taken = answer.accepted + answer.duplicates + sum(answer.kept_out.values())
+        rejected = max(len(rows) - taken, 0)
         outcome.counts.update(answer.kept_out)
         reasons = {rows[refused.index].line: refused.reason for refused in answer.rejected}
         outcome.counts.update(

@@ -8,14 +8,15 @@ import numpy as np
 
 from fairgauge.base.arrow import from_texts
 from fairgauge.base.times import parse_duration
+from fairgauge.counts.decisions import MISSING
 from fairgauge.counts.events import Repair
 from fairgauge.counts.removals import digests_of, keyed_digests, name_digests
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.decisions.cells import free_slots
-from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist
-from fairgauge.store.decisions.losses import abandon_waiting, erase_losses
+from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist, waiting_rows
+from fairgauge.store.decisions.losses import abandon_waiting, erase_losses, stored_losses
 from fairgauge.store.decisions.personal_traces import (
     blank_nameless_rejections,
     erase_lost_subjects,
@@ -72,10 +73,12 @@ class ModelErasure:
         at: int,
         now: float,
         subject_digests: Collection[int] = (),
+        subject_of: Mapping[str, str] | None = None,
     ) -> Erased:
         """Remove all that the model holds of some ids and subjects, as of the time `at`.
 
         `ids` are `name_digests`. So are `subject_digests`, for subjects whose names are not known.
+        `subject_of` has the subjects of some ids, as another model knows them.
         """
         connection, subject_digests = self._connection, {*subject_digests, *name_digests(subjects)}
         lost_ids, lost_cells = erase_lost_subjects(connection, self._model_id, subject_digests)
@@ -96,11 +99,30 @@ class ModelErasure:
         retracted = erase_retracted(connection, self._model, self._keys(reached), subject_digests)
         left_traces = any([len(rows["id"]), lost_cells, rejections, attributes, retracted])
         if left_traces:
-            people = _people_by_cell(rows, lost_cells)
+            people = _people_by_cell(rows, lost_cells, subject_of or {})
             free_slots(connection, self._model_id, people)
             erase_text(connection, self._model_id, people)
         times = dict.fromkeys(retracted, at) | self._times_by_key(reached, rows, at)
+        decided = rows["decision"] != MISSING
+        whose = dict(zip(rows["id"][decided], rows["subject"][decided], strict=True))
+        self._take_out_spare(whose, at, now)
         return Erased(change, attributes, times, left_traces)
+
+    def _take_out_spare(self, subject_of: Mapping[str, str], at: int, now: float) -> None:
+        """Remove what other models hold of some decisions only because it was sent to them too."""
+        if not subject_of:
+            return
+        connection, query = self._connection, "SELECT id, name FROM models WHERE id <> ?"
+        for model_id, name in connection.execute(query, (self._model_id,)).fetchall():
+            rows = DecisionTable(connection, model_id).fetch(from_texts([*subject_of]))
+            losses = stored_losses(connection, model_id, rows["id_key"].tolist())
+            has_loss = np.isin(rows["id_key"], [loss.id_key for loss in losses])
+            is_awaited = np.isin(rows["id_key"], [loss.id_key for loss in losses if loss.number])
+            is_own = (rows["decision"] != MISSING) | (waiting_rows(rows) > 0) | is_awaited
+            if spare := rows["id"][(exist(rows) | has_loss) & ~is_own].tolist():
+                # A spare row is in no bucket, so the length of that model's does not matter.
+                erasure = ModelErasure(connection, model_id, name, self._bucket_seconds)
+                erasure.take_out(name_digests(spare), (), at, now, subject_of=subject_of)
 
     def _without_others(self, rows: Decisions, reached: set[int]) -> tuple[Decisions, set[int]]:
         """Leave out the rows of other people, and return the digests of their ids too.
@@ -158,7 +180,9 @@ class ModelErasure:
         record_repair(self._connection, repair, self._model, erased.decisions, period, now, counts)
 
 
-def _people_by_cell(rows: Decisions, lost_cells: Collection[int]) -> dict[int, set[str]]:
+def _people_by_cell(
+    rows: Decisions, lost_cells: Collection[int], subject_of: Mapping[str, str]
+) -> dict[int, set[str]]:
     """The erased people in each cell.
 
     A row without a subject is a person by itself. Who lost a row is not known.
@@ -166,7 +190,7 @@ def _people_by_cell(rows: Decisions, lost_cells: Collection[int]) -> dict[int, s
     people: dict[int, set[str]] = {cell: set() for cell in lost_cells}
     for cell, subject, id_ in zip(rows["cell"].tolist(), rows["subject"], rows["id"], strict=True):
         if cell != NULL:
-            people.setdefault(cell, set()).add(subject or id_)
+            people.setdefault(cell, set()).add(subject or subject_of.get(id_) or id_)
     return people
 
 

@@ -91,7 +91,7 @@ class Intake:
             keeping_out = KeepingOut(connection, self._models, repair, now, scope == "rows")
             keeping_out.sift(whole, by_model, receipts)
             spare = find_spare_ids(
-                connection, self._models, whole.shared, by_model, now, scope == "rows"
+                connection, self._models, whole.shared, by_model, keeping_out, now
             )
             by_model |= {name: Batch() for name in spare if name not in by_model}
             if whole.shared:

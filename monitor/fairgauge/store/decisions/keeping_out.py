@@ -5,6 +5,7 @@ The record is only ever asked about the batch's own ids and subjects, so its siz
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +49,13 @@ _FOUND_LATE = "they were found to be an erased subject's"
 
 class NeedsAllRowsError(Exception):
     """The batch changes the record, which takes all the rows' lock. Nothing has been written."""
+
+
+class RemovedIds(NamedTuple):
+    """Ids that were taken out of a model."""
+
+    erased: set[str]
+    retracted: set[str]
 
 
 class _KeyedNames:
@@ -116,12 +124,36 @@ class KeepingOut:
             receipts[record.source].erased += not record.attributes
         whole.subjects = [record for record in whole.subjects if record.attributes]
         for name, rows in kept_out.items():
-            by_model[name].arrived.append((name, -rows))
-            stored_id = recorded_model_id(self._connection, name)
-            add_to_ledger(self._connection, stored_id, Ledger(arrived=rows, repeats=rows))
-            add_to_totals(self._connection, name, {"kept_out": rows}, self._now)
+            self._account_for(name, by_model[name], rows)
 
-    def _need_all_rows(self) -> None:
+    def removed_among(self, name: str, ids: Collection[str]) -> RemovedIds:
+        """Those of some ids that the record has for a model. Call it after `sift`."""
+        if not (self._secrets and removals_version(self._connection, name)):
+            return RemovedIds(set(), set())
+        keyed = _KeyedNames.of(self._secrets, ids)
+        erased = erased_keys(self._connection, name, "id", keyed.keys)
+        retracted = (entry.key for entry in find_retracted(self._connection, name, keyed.keys))
+        return RemovedIds({*keyed.by_key(erased).values()}, {*keyed.by_key(retracted).values()})
+
+    def drop(self, name: str, batch: Batch, ids: set[str]) -> None:
+        """Drop in place a model's events and losses under some ids, which another has erased."""
+        rows = sum(loss.number for loss in batch.losses if loss.id in ids and loss.whole_row)
+        batch.losses = [loss for loss in batch.losses if loss.id not in ids]
+        for _, events in [*batch.events]:
+            kept = events.filter(from_numpy(~_is_among(events["id"], ids)))
+            batch.events = [Events(name, kept)] if len(kept) else []
+            rows += len(events) - len(kept)
+        self._account_for(name, batch, rows)
+
+    def _account_for(self, name: str, batch: Batch, rows: int) -> None:
+        """Enter rows that stay out in the ledger, as repeats."""
+        batch.arrived.append((name, -rows))
+        stored_id = recorded_model_id(self._connection, name)
+        add_to_ledger(self._connection, stored_id, Ledger(arrived=rows, repeats=rows))
+        add_to_totals(self._connection, name, {"kept_out": rows}, self._now)
+
+    def need_all_rows(self) -> None:
+        """Raise NeedsAllRowsError unless this transaction holds that lock."""
         if not self._has_all_rows:
             raise NeedsAllRowsError
 
@@ -231,7 +263,7 @@ class KeepingOut:
             retracted = {} if self._repair.restores else dict.fromkeys(retracted, NEVER + 1)
         sifted = removals.sift(events, losses, attributes, subject_of_decided, waiting, retracted)
         if sifted.erased_ids:
-            self._need_all_rows()
+            self.need_all_rows()
             self._erase_found(name, cells.model_id, sifted.erased_ids)
             cells = Cells(cells.model_id, model)
             cells.refresh(connection)
@@ -239,7 +271,7 @@ class KeepingOut:
         if events is not None:
             sifted = sifted._replace(events=resends.sift(events, sifted.events, is_deliberate))
         if sifted.retracted_ids or resends.has_news:
-            self._need_all_rows()
+            self.need_all_rows()
             resends.record(connection, events, sifted, self._now)
         return sifted
 

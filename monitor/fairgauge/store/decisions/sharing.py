@@ -2,7 +2,8 @@
 
 In the other models such a row is *spare*. It is stored for `label_wait`, in case they decide the id
 later, but it does not wait, and nothing about it is a loss there. While no model has decided the
-id, the row waits in each, and the table `shared_ids` remembers that they wait together.
+id, the row waits in each, and the table `shared_ids` remembers that they wait together. An id
+that was retracted or erased is still its model's.
 """
 
 from collections import Counter, defaultdict
@@ -16,7 +17,7 @@ from fairgauge.counts.events import Batch, Rejection, SharedRows
 from fairgauge.counts.removals import name_digests
 from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.change import waiting_rows
-from fairgauge.store.decisions.keeping_out import NeedsAllRowsError
+from fairgauge.store.decisions.keeping_out import KeepingOut
 from fairgauge.store.decisions.losses import stored_losses
 from fairgauge.store.decisions.rows import DecisionTable
 from fairgauge.store.decisions.shared_ids import (
@@ -34,19 +35,19 @@ def find_spare_ids(
     configured: Collection[str],
     shared: Collection[SharedRows],
     by_model: Mapping[str, Batch],
+    keeping_out: KeepingOut,
     now: float,
-    has_all_rows: bool,
 ) -> dict[str, set[str]]:
     """Each model's ids that a batch shows to be another model's. It keeps `shared_ids` in step.
 
     They are ids of the batch's shared rows, and of earlier ones whose decision the batch brings.
+    Spare rows under an id that the other model has erased are dropped from the batch.
     """
     recorded = _recorded(connection, configured, by_model)
     offered, times_offered = _offered(shared, by_model)
     if not (recorded or offered):
         return {}
-    if not has_all_rows:
-        raise NeedsAllRowsError
+    keeping_out.need_all_rows()
     partners = {name: recorded.get(name, {}) | offered.get(name, {}) for name in recorded | offered}
     ids = sorted({id_ for by_id in partners.values() for id_ in by_id})
     models = {name for by_id in partners.values() for group in {*by_id.values()} for name in group}
@@ -54,9 +55,15 @@ def find_spare_ids(
         name: _Held(connection, name, ids, by_model.get(name, Batch()))
         for name in sorted(models.intersection(configured))
     }
+    removed = {name: keeping_out.removed_among(name, ids) for name in held}
+    claimants = defaultdict[str, set[str]](set)
+    for name in held:
+        for id_ in held[name].decided.union(*removed[name]):
+            claimants[id_].add(name)
     spare = defaultdict[str, set[str]](set)
     for name, by_id in partners.items():
-        own, earlier, undecided = held[name], recorded.get(name, {}), Partners()
+        own, earlier = held[name], recorded.get(name, {})
+        undecided, erased = Partners(), set[str]()
         for id_, group in by_id.items():
             # A row that was sent to this model alone shows that the model expects the decision.
             has_own_row = own.rows_in_batch[id_] > times_offered[name][id_] or (
@@ -65,10 +72,14 @@ def find_spare_ids(
             if has_own_row or id_ in own.decided:
                 continue
             everyone = group | earlier[id_] if id_ in earlier else group
-            if any(id_ in held[other].decided for other in everyone if other in held):
-                spare[name].add(id_)
-            else:
+            if not (others := claimants[id_] & everyone):
                 undecided[id_] = everyone
+                continue
+            spare[name].add(id_)
+            if all(id_ in removed[o].erased and id_ not in held[o].decided for o in others):
+                erased.add(id_)
+        if erased and name in by_model:
+            keeping_out.drop(name, by_model[name], erased)
         forget_shared(connection, own.model_id, name_digests(earlier.keys() - undecided.keys()))
         record_shared(connection, own.model_id, undecided, now)
     return spare
