@@ -131,6 +131,23 @@ def test_a_price_that_most_rows_lack_for_no_reason_gets_no_pricing_policy(init, 
     assert "0 rejected" in run("ingest", "log.csv").out
 
 
+def test_one_way_is_not_taken_for_different_values(init):
+    rows = rows_with(model=["a", "b"], apr=[7.5, ""], credit_limit=["", 900])
+    assert "say which way is better for each" in init(rows, "--favourable", "lower")[0].err
+    _, models = init(rows, "--favourable", "apr=lower", "--favourable", "b=higher")
+    assert models["b"]["values"] == {"credit_limit": {"favourable": "higher"}}
+
+
+def test_stray_cells_spoil_no_model(init):
+    rows = rows_with(90, model=["a", "b"], action=["approve", "approve", "decline"])
+    rows[0]["action"], rows[1]["model"], rows[3]["action"] = "approve.", "b\x1b[0m", "aprove"
+    result, models = init(rows, "--favourable", "approve")
+    assert [*models] == ["a", "b"]
+    assert models["a"]["decision_values"]["positive"] == ["approve", "approve."]
+    assert "cannot be a model's name" in result.out
+    assert "b: Among the classes is 'aprove'" in result.out
+
+
 def test_a_policy_that_fits_no_model_is_refused(init):
     result, _ = init(rows_with(decision=[0, 1]), "--policy", "loan-pricing")
     assert "loan-pricing fits no model: model model has no value apr" in result.err

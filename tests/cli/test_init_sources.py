@@ -9,7 +9,7 @@ import yaml
 
 from fairgauge.workspace.drafting.sources import sql_source
 from support import lender
-from support.project import policy_text, run
+from support.project import decisions, policy_text, run
 
 WANTED = ("--favourable", "approve", "--favourable", "lower")
 CONFIG = Path("fairgauge.yaml")
@@ -51,9 +51,9 @@ def test_from_nothing_to_six_models(database, monkeypatch):
     assert ("may not rise" in second.out, "No index" in second.out) == (True, False), second.err
     assert run(*SIXTH).status == 0
 
-    decisions, outcomes, drops = settings()["sources"]
-    assert (decisions["cursor"], "model" in decisions) == ("updated_at", False)
-    assert (outcomes["sql"], outcomes["model"]) == (decisions["sql"], ["loans", "limits"])
+    table, outcomes, drops = settings()["sources"]
+    assert (table["cursor"], "model" in table) == ("updated_at", False)
+    assert (outcomes["sql"], outcomes["model"]) == (table["sql"], ["loans", "limits"])
     assert outcomes["fields"]["label"] == "outcome"
     assert drops == {"name": "drops", "folder": "drops", "model": "collections"}
     models = settings()["models"]
@@ -83,6 +83,29 @@ def test_no_secret_is_written(monkeypatch, url, written, variable):
     source = sql_source(url, "t", None, Path(), "")
     assert (source.settings["sql"], source.variable and source.variable[0]) == (written, variable)
     assert "s3cret" not in repr(source)
+
+
+def test_of_a_large_folder_in_an_object_store_the_newest_files_are_read(s3, monkeypatch):
+    monkeypatch.setattr("fairgauge.workspace.drafting.file_log._MOST_OBJECTS", 2)
+    for day in (1, 2, 3):
+        rows = (
+            f"id,time,sex,action\n{day}a,2026-01-0{day},F,approve\n{day}b,2026-01-0{day},M,deny\n"
+        )
+        s3.put(f"model=loans/{day}.csv", rows)
+    result = run("init", s3.url, "--favourable", "approve")
+    assert "Model loans: 4 rows" in result.out, result.err
+    assert "newest 2 of the 3 files" in result.out
+    assert settings()["sources"][0]["folder"] == s3.url
+
+
+def test_words_for_labels_call_no_counted_decision_outdated(project):
+    project.policy({"min_ratio": 0.8})
+    project.send(*decisions(1, 2, sex="F"))
+    for positive, is_outdated in (("repaid", False), ("0", True)):
+        project.configure(hiring={"label_values": {"positive": positive, "negative": "bad"}})
+        project.evaluate()
+        notices = project.workspace.status(None, project.now)["notices"]
+        assert ("changed label_values" in " ".join(notices)) == is_outdated
 
 
 def test_a_table_needs_a_cursor_and_ids(database):

@@ -107,6 +107,16 @@ def test_no_change_of_settings_takes_a_model_out_of_a_version_in_force(project):
     assert "Model hiring is not judged" in project.run("rules", "check").out
 
 
+def test_decisions_that_no_setting_speaks_of_are_not_passed_over_in_silence(project):
+    project.configure(models={"hiring": MODELS["pricing"]})
+    project.policy({"model": "*", "only_for": {"gives": "decisions"}, "min_ratio": 0.8})
+    project.send({"id": "a", "apr": 5})
+    project.evaluate()
+    assert "makes decisions" not in notices(project)
+    project.send({"id": "b", "apr": 5, "decision": 1})
+    assert "these rules pass over it: four-fifths" in notices(project)
+
+
 def test_a_named_model_is_never_passed_over(project):
     project.policy({"only_for": {"gives": "ranks"}})
     assert "a model that is named is always watched" in project.run("rules", "check").err

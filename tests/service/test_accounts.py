@@ -87,7 +87,7 @@ def test_the_page_tells_overflow_from_unknown(project):
     [
         ({"threshold": 0.7}, "threshold"),
         ({"attributes": {"race": {}, "sex": {"aliases": {"W": "F"}}}}, "attributes.sex.aliases"),
-        ({"label_values": {"positive": ["paid"], "negative": ["late"]}}, "label_values"),
+        ({"label_values": {"positive": ["0"], "negative": ["1"]}}, "label_values"),
     ],
 )
 def test_the_status_says_how_many_were_counted_under_an_old_setting(project, change, key):

@@ -89,20 +89,19 @@ def init(
             if policies or told.favourable:
                 raise InputError("these rows are outcomes, which take no --policy or --favourable")
             _add_outcomes(addition, survey, outcomes, source, told)
-            _say_next(path, rows, source)
+            _say_next(path, rows, source, is_addition=True)
             return
         drafted = _draft(survey, source, told, policies, addition)
     policy_texts = _choose_policies(drafted, policies, addition)
-    to_check = drafted.lines_to_check()
     if addition:
         files = addition.with_models(drafted, policy_texts)
-        to_check += addition.to_check
     else:
         files = new_files(path, drafted, policy_texts)
+    to_check = drafted.lines_to_check() + (addition.to_check if addition else [])
     existing = [each for each in files if each.exists()]
     write_all(files)
     _say_written(files, existing, addition.changes if addition else (), to_check)
-    _say_next(path, rows, source, drafted if addition else None)
+    _say_next(path, rows, source, add, [draft.name for draft in drafted.drafts])
 
 
 def _config_path(add: bool, output: Path, config: Path) -> Path:
@@ -286,14 +285,18 @@ def _say_written(
 
 
 def _say_next(
-    config: Path, rows: _Input, source: "SourceDraft | None", added: "Drafted | None" = None
+    config: Path,
+    rows: _Input,
+    source: "SourceDraft | None",
+    is_addition: bool,
+    models: Sequence[str] = (),
 ) -> None:
     usual = Path(os.environ.get("FAIRGAUGE_CONFIG", DEFAULT_CONFIG))
     words = ["serve"]
     if rows.file and source is None:
         words = ["ingest", rows.file]
-        if added and len(added.drafts) == 1:
-            words += ["--model", added.drafts[0].name]
+        if is_addition and len(models) == 1:
+            words += ["--model", *models]
         if rows.file_options.sheet:
             words += ["--sheet", rows.file_options.sheet]
         if rows.file_options.encoding != type(rows.file_options).encoding:
@@ -304,4 +307,6 @@ def _say_next(
         name = source.variable[0]
         say(f"The URL holds a secret, so {config} has only ${{{name}}}. Set it first:")
         say(f"  export {name}='<the URL that you gave to --sql>'")
+    elif is_addition and words[0] == "serve":
+        say("A service that is running takes this up by itself.")
     say(f"Next: fairgauge {shlex.join(words)}")

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import TypedDict
 
+from fairgauge.base.errors import InputError
 from fairgauge.base.times import Period, format_time, merged_periods
 from fairgauge.config.definition import OnChange, counting_settings, define
 from fairgauge.config.model import Model
@@ -11,6 +12,7 @@ from fairgauge.config.service import Config
 from fairgauge.counts.ledger import LedgerRecord
 from fairgauge.policy.measurement.periods import reach
 from fairgauge.policy.spec.rules import Rule
+from fairgauge.read.values import binary_reader
 from fairgauge.store.settings_used import counting_stamp
 from fairgauge.store.store import Store
 from fairgauge.store.stretches import Wanted
@@ -70,6 +72,15 @@ def _decisions_in(store: Store, name: str, model: Model, periods: Iterable[Perio
     return sum(int(counts.statistics.total().sum()) for counts in splits.values())
 
 
+def _reads_the_usual(model: Model) -> bool:
+    """Whether its `label_values` only add words, so that each counted label keeps its sense."""
+    read, usual = binary_reader("label", model.label_values), binary_reader("label", None)
+    try:
+        return all(read(word) == usual(word) for word in ("1", "0"))
+    except InputError:
+        return False
+
+
 def old_settings_notice(
     store: Store, name: str, model: Model, rules: Iterable[Rule], at: float
 ) -> str | None:
@@ -83,7 +94,13 @@ def old_settings_notice(
     for change in store.definitions.history():
         if change.model == name and counting_stamp(change.definition) in by_stamp:
             old = counting_settings(change.definition, OnChange.STAMP)
-            changed |= {key for key in old | present if old.get(key) != present.get(key)}
+            keys = {key for key in old | present if old.get(key) != present.get(key)}
+            if keys == {"label_values"} and keys.isdisjoint(old) and _reads_the_usual(model):
+                del by_stamp[counting_stamp(change.definition)]
+            else:
+                changed |= keys
+    if not by_stamp:
+        return None
     number, start = sum(by_stamp.values()), format_time(min(start for start, _ in periods))
     return (
         f"Model {name} has a changed {' and '.join(sorted(changed)) or 'setting'}, and its rules "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypedDict
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.times import ALL_TIME, Period, format_time, round_outward
+from fairgauge.base.times import ALL_TIME, DAY, Period, format_time, round_outward
 from fairgauge.counts.cells import Filter
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.estimators import Estimator
@@ -23,7 +23,11 @@ from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import families_summarized, summarize_groups
-from fairgauge.policy.spec.coverage import idle_rule_notices, model_notices
+from fairgauge.policy.spec.coverage import (
+    idle_rule_notices,
+    model_notices,
+    rules_for_want_of_decisions,
+)
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.documents import load_config, store_location
@@ -196,6 +200,13 @@ class Workspace:
             yield from idle_rule_notices(policies, self.config.models)
         for name in names:
             yield from model_notices(policies, name, self.config.models[name])
+            left_out = rules_for_want_of_decisions(policies, name, self.config.models[name])
+            if left_out and self._has_positive_decisions(name, at):
+                yield (
+                    f"Model {name} makes decisions, but its settings speak only of values, so "
+                    f"these rules pass over it: {', '.join(left_out)}. "
+                    f"Set models.{name}.favourable."
+                )
             model_rules = [rule for rule in rules if rule.models([name])]
             if notice := old_settings_notice(
                 self.store, name, self.config.models[name], model_rules, at
@@ -208,6 +219,13 @@ class Workspace:
                     f"about {times:,.0f} decisions each. The tests take those for different "
                     f"people, and so alert too readily. Set models.{name}.rescored_every."
                 )
+
+    def _has_positive_decisions(self, name: str, now: float) -> bool:
+        """Whether a model's latest day holds any."""
+        if (extent := self.extent(name)) is None:
+            return False
+        groups = self.groups(name, (), extent[1] - DAY, extent[1], now)["groups"]
+        return any(group["selected"] for group in groups)
 
     def extent(self, name: str) -> Period | None:
         """The whole buckets from a model's first decision to its last."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fairgauge.config.model import Model
 from fairgauge.policy.spec.check import attribute_problems, metric_problems, time_problems
+from fairgauge.policy.spec.kinds import gives_decisions
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
@@ -73,6 +74,16 @@ def model_notices(policies: Iterable[Policy], name: str, model: Model) -> Iterat
                 )
             elif not any(rule.only_for.differences(model)):
                 yield f"{which} is for models such as {name}, but cannot watch it: {why}."
+
+
+def rules_for_want_of_decisions(policies: Iterable[Policy], name: str, model: Model) -> list[str]:
+    """The fitted rules that pass over a model only because its settings speak of no decision."""
+    if model.rank or gives_decisions(model):
+        return []
+    deciding = model.model_copy(update={"threshold": 0})
+    rules = (rule for policy in policies for rule in policy.rules if rule.only_for)
+    left_out = (rule for rule in rules if not rule.models([name]))
+    return [rule.name for rule in left_out if not why_not_watched(rule, name, deciding)]
 
 
 def idle_rule_notices(policies: Iterable[Policy], models: Collection[str]) -> Iterator[str]:

@@ -72,10 +72,13 @@ class Addition:
     def with_models(self, drafted: Drafted, policies: Mapping[str, str]) -> dict[Path, str]:
         """The files to write for some new models, their source, and their policies by file name."""
         if drafted.source and (name := self.source_of(drafted.source)) is not None:
-            self.to_check.append(
-                f"Source {name} already reads these rows. If the service has run, it has rejected "
-                "those of the new models: rename the source, and it reads them all again."
-            )
+            self.changes.append(f"Source {name} already reads these rows, and stays as it is.")
+            drafted.source.to_check.clear()
+            if "folder" in drafted.source.settings:
+                self.to_check.append(
+                    "Files that the service has read are not read again for the new models. "
+                    "Load those with `fairgauge ingest`."
+                )
         elif drafted.source:
             self._add_source(drafted.source)
         self._add_models(drafted.drafts)

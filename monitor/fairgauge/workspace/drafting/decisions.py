@@ -93,7 +93,13 @@ def draft_decisions(sample: Sample, column: str, draft: Draft, yes_or_no: bool) 
         draft.settings["decision_values"] = coding
     elif classes and not yes_or_no:
         draft.settings["classes"] = classes
-        if coding and not draft.labels:
+        unknown = [word for word in classes if sense_of(word) is None]
+        if unknown and len(unknown) < len(classes) / 2:
+            draft.to_check.append(
+                f"Among the classes is {listed(unknown)}. If that is a slip, use decision_values "
+                "or remove it, since classes cannot be taken out once data is stored."
+            )
+        elif coding and not draft.labels:
             draft.to_check.append(
                 f"{', '.join(classes)} are drafted as classes, which take no outcome such as "
                 "repaid. If those will come, draft again with --yes-or-no before data is stored."

@@ -28,7 +28,13 @@ def draft_directions(drafts: Sequence[Draft], option: Sequence[str], ask: Ask) -
             (plain if model is None else named[model]).append(word)
     if len(drafts) == 1:
         plain, named = [], {drafts[0].name: plain + named[drafts[0].name]}
+    values = {name: None for draft in drafts for name in draft.settings.get("values", ())}
     for word in plain:
+        if fold(word) in _WAYS and len(values) > 1:  # People want a lower rate, but a higher limit.
+            raise InputError(
+                f"--favourable {word}: the models have the values {', '.join(values)}; say which "
+                f"way is better for each, as in {next(iter(values))}={word}"
+            )
         if not any(_is_about(word, draft) for draft in drafts):
             raise InputError(
                 f"--favourable {quote(word)} fits none of the models; write MODEL=WHAT, as in "

@@ -39,7 +39,7 @@ class Draft:
     grade: str | None = None
     """A column that a lending policy could control for."""
     sporadic: list[str] = field(default_factory=list)
-    """The values that many rows lack, for no reason that the decision shows."""
+    """The values that most rows lack, for no reason that the decision shows."""
     decides: bool = True
     """False for a model that gives only values."""
     size: int | None = None

@@ -36,7 +36,7 @@ _TIME_NAMES = (
     r"time|timestamp",
     r"(decided|decision|scored|event)_(at|time|date|ts|on)",
     r"created(_(at|time|date|ts|on))?",
-    rf"(?!{UPDATED}$|.*birth)(.*date|.*_at|.*_time(stamp)?|ts)",
+    rf"(?!{UPDATED}$|.*birth)(.*date|.*_at|.*_time(stamp)?|(.*_)?(ts|dt|day))",
     UPDATED,
 )
 _SCORE_NAMES = ("score", r"(.*_)?(score|probability|proba?)", r"prediction|y_pred")

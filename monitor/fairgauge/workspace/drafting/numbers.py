@@ -60,12 +60,16 @@ def draft_among(sample: Sample, draft: Draft) -> None:
             if sample.share_filled(column, alike) >= _NEARLY_ALL
         ]
         spec["among"] = having[0] if having in (["positive"], ["negative"]) else "some"
-        if not having:
+        if having:
+            continue
+        consequence = "so a row that has lost it is not noticed"
+        if share < 0.5:
             draft.sporadic.append(name)
-            draft.to_check.append(
-                f"{1 - share:.0%} of the rows have no {column}, whatever was decided. It is "
-                "counted where it is given (among: some), and no policy is picked for its sake."
-            )
+            consequence = "and no policy is picked for its sake"
+        draft.to_check.append(
+            f"{1 - share:.0%} of the rows have no {column}, and no decision tells which. It is "
+            f"counted where it is given (among: some), {consequence}."
+        )
 
 
 def _by_decision(rows: list[Row], draft: Draft) -> dict[str, list[Row]]:

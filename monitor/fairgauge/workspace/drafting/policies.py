@@ -93,7 +93,7 @@ def proposed_for(draft: Draft) -> list[str]:
         return ["ranking"]
     if _judged_value(draft, "llm-assistant"):
         return ["llm-assistant"]
-    prices = [value for value in model.values if value not in draft.sporadic or not draft.decides]
+    prices = [value for value in model.values if value not in draft.sporadic]
     lenient = positive_is_lenient(model)
     if prices and model.probable_attribute and lenient is not False:
         return ["fair-lending"]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.limits import MAX_MODEL_VERSIONS
+from fairgauge.base.limits import MAX_MODEL_VERSIONS, MAX_VALUE_LENGTH
 from fairgauge.workspace.drafting.decisions import DECISION_NAMES, LOOSE_DECISION_NAMES
 from fairgauge.workspace.drafting.draft import NO_COLUMN
 from fairgauge.workspace.drafting.model import LABEL_NAMES
@@ -23,6 +23,7 @@ _VERSION = re.compile(
     re.IGNORECASE,
 )
 _MOST_TALLIED = 4
+_FEW_ROWS = 30
 
 
 @dataclass
@@ -160,16 +161,31 @@ def _wanted(split: Split, names: Sequence[str]) -> list[str | None]:
         return [None]
     found = [name for name in split.sizes if name is not None]
     found.sort(key=lambda name: (-split.sizes[name], name))
+    if unfit := [name for name in found if not _could_be_a_name(name)]:
+        found = [name for name in found if name not in unfit]
+        why = f"{_some(unfit)} in {split.column} cannot be a model's name"
+        if not found:
+            raise InputError(f"{why}; name another column with --model-column, or none")
+        split.to_check.append(f"{why}, so those rows will be rejected.")
+    if len(found) > 1 and (rare := [name for name in found if split.sizes[name] < _FEW_ROWS]):
+        split.to_check.append(
+            f"Fewer than {_FEW_ROWS} rows say {_some(rare)}, so such a model's draft rests on "
+            "little. If a name is a slip, draft again with --model for each real one."
+        )
     for name in names:
         if name not in found:
             fix = suggest(name, found)
             raise InputError(f"--model {quote(name)}: no row has that in {split.column}; {fix}")
     if split.sizes[None] and len(found) > 1:
         split.to_check.append(
-            f"{split.sizes[None]:,} rows have nothing in {split.column}. They will be rejected, "
-            "and while they are recent they may count as lost for every model."
+            f"Column {split.column} is empty in {split.sizes[None]:,} of the rows. Those will be "
+            "rejected, and may count as lost for every model."
         )
     return [*(dict.fromkeys(names) or found)]
+
+
+def _could_be_a_name(value: str) -> bool:
+    return value.isprintable() and value != "*" and len(value) <= MAX_VALUE_LENGTH
 
 
 def _some(values: Collection[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fairgauge.base.errors import InputError, quote
+from fairgauge.read.values import read_time
 from fairgauge.workspace.drafting.directions import draft_directions
 from fairgauge.workspace.drafting.draft import Ask, Draft
 from fairgauge.workspace.drafting.model import KnownColumns, draft_codings, draft_model
@@ -95,6 +96,7 @@ class Survey:
         draft_directions(drafted.drafts, self._told.favourable, self._ask)
         for draft in drafted.drafts:
             sample = self.split.samples[samples[draft.name]]
+            draft.to_check += _unreadable_times(sample, draft)
             draft_codings(draft)
             draft_among(sample, draft)
             draft.to_check += doubtful_numbers(self._log, sample, draft)
@@ -120,6 +122,11 @@ class Survey:
                     f"again is not counted twice. Name its column with --id, once for each column "
                     f"of a key. Not yet used are {', '.join(draft.unused) or 'none'}"
                 )
+            if "time" not in draft.columns and "sql" in source.settings:
+                raise InputError(
+                    f"{self._log.name} needs the time of each decision. Give its column a name "
+                    "such as created_at, with --query"
+                )
         if len(self.split.sizes.keys() - {None}) < 2:
             source.settings["model"] = drafts[0].name
 
@@ -129,6 +136,18 @@ class Survey:
             yield (
                 f"{sum(sizes[name] for name in others):,} rows are of other models, such as "
                 f"{quote(others[0])}, and will be rejected until those are added."
+            )
+
+
+def _unreadable_times(sample: Sample, draft: Draft) -> Iterator[str]:
+    column = draft.columns.get("time")
+    for value in sorted(sample.values[column])[:1] if column else ():
+        try:
+            read_time("time", value)
+        except InputError:
+            yield (
+                f"The times in {column} are written like {quote(value)}. If they are refused, give "
+                "`ingest` its --date-format, or a folder's source its date_format."
             )
 
 

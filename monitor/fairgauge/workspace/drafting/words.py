@@ -35,7 +35,7 @@ _FLAGGING_MODEL = re.compile(r"fraud|(?<![a-z])aml|sanction|abuse|flag", re.IGNO
 
 
 def sense_of(decision: str) -> Sense | None:
-    word = re.sub(r"^(auto|manual)_", "", loose(decision))
+    word = re.sub(r"^(auto|manual)_", "", loose(decision).strip(".!"))
     return next((sense for sense, words in _SENSES.items() if re.fullmatch(words, word)), None)
 
 

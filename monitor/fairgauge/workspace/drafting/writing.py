@@ -40,7 +40,8 @@ def settings_to_write(draft: Draft) -> Definition:
 
 
 def _comments(to_check: Sequence[str]) -> str:
-    return "".join(f"# To check: {' '.join(line.split())}\n" for line in to_check)
+    printable = ("".join(c if c.isprintable() else " " for c in line) for line in to_check)
+    return "".join(f"# To check: {line}\n" for line in printable)
 
 
 def new_files(path: Path, drafted: Drafted, policies: Mapping[str, str]) -> dict[Path, str]:
