@@ -26,6 +26,7 @@ def _small_pages(monkeypatch):
     """A few dozen rows then take several pages, pieces and runs."""
     monkeypatch.setattr(poll, "PAGE_ROWS", 25)
     monkeypatch.setattr(poll, "LAST_ROWS", 5)
+    monkeypatch.setattr(poll, "SMALL_TABLE", 0)
     monkeypatch.setattr(ranges, "ROWS_IN_A_FETCH", 3)
     monkeypatch.setattr(seen_rows, "FULL_RUN", 30)
     monkeypatch.setattr(seen_rows, "_ENTRIES_AT_ONCE", 40)
@@ -166,6 +167,13 @@ def test_an_update_that_leaves_the_cursor_alone_is_found_even_if_it_is_undone(lo
         loaded.poll()
         assert counted(loaded.project)["M", 0, label] == 1
         assert loaded.reconcile().figures["changed_in_place"] == 1 and loaded.is_exact()
+
+
+def test_a_small_table_is_reconciled_at_each_recount(loaded, monkeypatch):
+    monkeypatch.setattr(poll, "SMALL_TABLE", 60)
+    loaded.update("id = 'd1'", rises=False, label=1)
+
+    assert loaded.recount() and loaded.is_exact()
 
 
 def test_a_first_label_is_no_correction_but_a_second_is(loaded):

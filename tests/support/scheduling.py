@@ -6,7 +6,7 @@ _COSTLY_FIXTURES = ("spark", "browser")
 _WAITING_FOLDER = "kafka"
 _LARGE_GROUPS = (*_COSTLY_FIXTURES, _WAITING_FOLDER)
 # These hold the longest tests. If one started last, the other processes would wait for it.
-_SLOW_FOLDERS = ("deploy", "spark", "features", "demo", "mitigate", "service", "store")
+_SLOW_FOLDERS = ("deploy", "spark", "features", "demo", "mitigate", "service", "sources", "store")
 
 
 def group(test):

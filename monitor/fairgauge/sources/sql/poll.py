@@ -26,7 +26,10 @@ LAST_ROWS = 1000
 """Each poll fetches so many of the last rows, so that a few wild cursors cannot hide the rest."""
 RECOUNTS = 96
 """How often the ranges are counted between two reconciliations."""
+SMALL_TABLE = 20_000
+"""So few rows are all compared in place of a recount, which would save little."""
 LONG_END = 20_000
+"""An overlap of more rows is fetched only if there is a sign that it has changed."""
 _MOST_EDGES = 900
 """Each is a parameter of one statement."""
 _MOST_SETTLED = 1_000_000
@@ -34,6 +37,7 @@ _SLOW_SEEK = 0.1
 """If finding a page's end takes this share of the page's time, every statement scans the table."""
 _SHORTEST_SLOW_SEEK = 0.2
 _LONG_POLL = 5
+"""In seconds, as is the seek above."""
 _FEW_ROWS = 100
 """So few rows may well all be updated between two polls."""
 
@@ -75,6 +79,7 @@ class Poll:
 
     def steps(self) -> Steps:
         position, interval = self.marks.position, self.source.reconcile_every
+        recount_interval = interval / RECOUNTS
         if position.layout != self.shape.layout:
             yield from self._follow_layout()
         if position.needs_rereading:
@@ -85,10 +90,12 @@ class Poll:
             yield from self._load()
         else:
             yield from self._catch_up()
+            if len(self.marks.seen) <= SMALL_TABLE:
+                interval = recount_interval
             # A clock that was set back must not put these off.
             if abs(self.clock() - position.reconciled_at) >= interval:
                 yield from self._reconcile()
-            elif abs(self.clock() - self.memory.recounted_at) >= interval / RECOUNTS:
+            elif abs(self.clock() - self.memory.recounted_at) >= recount_interval:
                 yield from self._recount()
         self.taking.is_midway = False
         if self._is_behind():
