@@ -128,6 +128,7 @@ class Reader:
         self._printed += self._run_command(command, status)
         # The service works in the background, so a reader who only looks may have to look again.
         only_looks = command[0] == "curl" and not any("--data" in word for word in command)
+        only_looks |= command[:2] == ["fairgauge", "status"]
         self._ask_again = None
         if self._is_serving and only_looks:
             self._ask_again = lambda: earlier + self._run_command(command, status)
