@@ -129,7 +129,8 @@ class FolderSource(PolledSource):
 def _kind(source: Any) -> str | None:
     if isinstance(source, dict):
         return next((f"[{key}]" for key in ("sql", "folder") if key in source), None)
-    return {SqlSource: "[sql]", FolderSource: "[folder]"}.get(type(source))
+    tags: dict[type, str] = {SqlSource: "[sql]", FolderSource: "[folder]"}
+    return tags.get(type(source))
 
 
 Source = Annotated[

@@ -106,7 +106,8 @@ class Runtime:
             every(_DELIVER_EVERY, "delivery", partial(delivery.deliver, self._stands_down))
         for polling in self._pollings:
             polling.start()
-            every(_WATCH_POLLS_EVERY, "watching a source", polling.watch)
+        if self._pollings:
+            every(_WATCH_POLLS_EVERY, "watching the polls", self._watch_polls)
         if self.reader:
             self._reading = threading.Thread(
                 target=self.reader.run, args=(self._stop,), name="kafka", daemon=True
@@ -133,6 +134,10 @@ class Runtime:
 
     def _claim(self) -> None:
         self.monitor.upkeep.claim(time.time())
+
+    def _watch_polls(self) -> None:
+        for polling in self._pollings:
+            polling.watch()
 
     def _mend(self) -> None:
         self.workspace.store.failovers.mend(time.time())

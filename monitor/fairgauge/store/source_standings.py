@@ -57,7 +57,7 @@ def _place_digest(source: PolledSource) -> str:
     """A digest of what is read and from where. A new password in the URL changes neither."""
     url = _PASSWORD.sub(r"\1@", source.location, 1)
     options = to_json(source.model_dump(include={"options"}))  # They may name another server.
-    return _slow_digest(_settings_digest(source) + url + options)
+    return digest(_settings_digest(source) + _slow_digest(url + options))
 
 
 @lru_cache(1024)
@@ -161,10 +161,11 @@ class SourceStandings(Tables):
         """The standing of each of some sources. This needs none of their secrets."""
         query = (
             "SELECT source, settings, is_loaded, caught_up_at, succeeded_at, error, failing_since, "
-            "served_at, figures, remarks, is_midway FROM source_standings"
+            "served_at, figures, remarks, is_midway FROM source_standings "
+            f"WHERE source IN ({self._database.sql.values('?', 't')})"
         )
-        standings = {}
-        for row in self._database.rows(query) if sources else ():
+        keys, standings = to_json([source.key for source in sources]), {}
+        for row in self._database.rows(query, (keys,)) if sources else ():
             key, settings, is_loaded, caught_up_at, succeeded_at, error, failing_since = row[:7]
             served_at, figures, remarks, is_midway = row[7:]
             standings[key, settings] = SourceStanding(

@@ -56,9 +56,14 @@ def _of_sources(
 ) -> Iterator[Lag]:
     if not config.sources:
         return
-    standings = store.source_standings.of(config.sources, now)
     feeds = store.source_feeds.by_source(model)
-    for source, standing in zip(config.sources, standings, strict=True):
+    # Each of hundreds of models may have its own source, so only those standings are read.
+    possible = [
+        source
+        for source in config.sources
+        if not source.model or model in source.model or feeds.get(source.key)
+    ]
+    for source, standing in zip(possible, store.source_standings.of(possible, now), strict=True):
         if models_fed(source, standing, feeds.get(source.key), [model]):
             feeding = feeds.get(source.key, {}).get(model)
             yield Lag(
