@@ -125,6 +125,7 @@ def test_a_named_model_is_never_passed_over(project):
 def test_reports_backtests_and_audits_see_the_same_models(project, tmp_path):
     project.configure(models={name: MODELS[name] for name in ("hiring", "fraud")})
     flags = {"model": "*", "only_for": {"favourable": "negative"}, "min_ratio": 0.8}
+    flags["by"] = ["sex", "age"]  # No model has the second.
     idle = {"name": "idle", "model": "*", "only_for": {"gives": "ranks"}, "metric": "exposure"}
     project.policy(flags, idle | {"min_ratio": 0.8})
     project.evaluate()
@@ -142,6 +143,7 @@ def test_reports_backtests_and_audits_see_the_same_models(project, tmp_path):
 
     log = tmp_path / "log.csv"
     log.write_text("sex,race,decision\n" + "F,A,1\nM,A,0\n" * 40)
+    project.policy(flags | {"by": ["sex"]}, idle, version="2")
     audit = ("audit", log, "--rules", project.rules, "--model")
     assert "Rule idle is left out" in project.run(*audit, "fraud").out
     assert "no rule applies to 'hiring'" in project.run(*audit, "hiring").err

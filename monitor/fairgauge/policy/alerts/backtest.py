@@ -59,6 +59,7 @@ def assess_in_runs(
         for name, measurement in measurements.items()
         if measurement
         for by in rule.groupings
+        if rule.attributes_in(by) <= {*models[name].dimensions}  # The others are `unknown`.
     )
     run_length = max(1, _COUNTS_AT_ONCE // max(size, 1))
     # Cutting the history into stretches first keeps the cost of each run from growing with it.
