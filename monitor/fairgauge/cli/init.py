@@ -91,6 +91,9 @@ def init(
             _add_outcomes(addition, survey, outcomes, source, told)
             _say_next(path, rows, source, is_addition=True)
             return
+        if survey is None and not policies:  # Without rows, the policy says what the model is.
+            _list_policies({})
+            policies = (_ask_for_policies() or "starter").split(",")
         drafted = _draft(survey, source, told, policies, addition)
     policy_texts = _choose_policies(drafted, policies, addition)
     if addition:
@@ -177,16 +180,13 @@ def _draft(
     survey: "Survey | None",
     source: "SourceDraft | None",
     told: "Told",
-    policies: list[str],
+    policies: Sequence[str],
     addition: "Addition | None",
 ) -> "Drafted":
     from fairgauge.workspace.drafting.surveying import draft_without_rows
 
     existing = addition.before.models if addition else {}
     if survey is None:
-        if not policies:
-            _list_policies({})
-            policies += (_ask_for_policies() or "starter").split(",")
         return draft_without_rows(told, policies, existing, _ask)
     drafted = survey.draft_models(source, existing)
     for draft in drafted.drafts:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fairgauge.base.groups import fold
 from fairgauge.base.limits import MAX_PROBABLE_GROUPS
 from fairgauge.config.definition import Definition
+from fairgauge.config.model import Fields
 from fairgauge.workspace.drafting.decisions import (
     classes_in,
     draft_decisions,
@@ -72,7 +73,7 @@ class KnownColumns(NamedTuple):
 def draft_model(name: str, sample: Sample, known: KnownColumns, ask: Ask) -> Draft:
     """Guess a model's settings. Each step takes the columns that it uses out of `unused`."""
     draft = Draft(name)
-    spoken_for = {*known.fields.values(), *known.ids, known.decision, known.label}
+    spoken_for = {*known.fields.values(), *known.ids, known.decision, known.label, Fields().subject}
     unused = draft.unused = [column for column in sample.filled if column not in spoken_for]
     for key, column in known.fields.items():
         draft.set_field(key, column)

@@ -85,7 +85,8 @@ class Survey:
     def draft_models(self, source: SourceDraft | None, existing: Collection[str] = ()) -> Drafted:
         """Draft the models that are not among the existing ones."""
         drafted = Drafted([], source, [*self.split.to_check])
-        samples = {self._name(value): value for value in self.split.samples}
+        usual_name = source.name if source and existing else DEFAULT_NAME
+        samples = {self._name(value, usual_name): value for value in self.split.samples}
         _refuse_existing(samples.keys(), self._told.models, existing)
         for name in (name for name in samples if name not in existing):
             draft = draft_model(name, self.split.samples[samples[name]], self._known, self._ask)
@@ -103,7 +104,7 @@ class Survey:
         drafted.to_check += self._of_other_rows({*samples, *existing})
         return drafted
 
-    def _name(self, value: str | None) -> str:
+    def _name(self, value: str | None, usual: str) -> str:
         if value is not None:
             return value
         if len(self._told.models) > 1:
@@ -111,7 +112,7 @@ class Survey:
                 f"{self._log.name} has no column that names each row's model, so it is one model. "
                 "Give --model once, or name that column with --model-column"
             )
-        return next(iter(self._told.models), None) or self.split.name or DEFAULT_NAME
+        return next(iter(self._told.models), None) or self.split.name or usual
 
     def _complete(self, source: SourceDraft, drafts: Sequence[Draft]) -> None:
         """Refuse what the source could not be polled without, and say whose its rows are."""
