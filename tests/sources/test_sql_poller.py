@@ -1,7 +1,6 @@
 """A polled table's counts end exact, whatever is done to it, or the poller says why not."""
 
 import itertools
-import os
 import random
 import time
 import uuid
@@ -398,6 +397,35 @@ def test_a_table_that_begins_again_does_not_overwrite_earlier_decisions(table, i
     assert progress.figures["deleted"] == 110
 
 
+def test_next_years_table_does_not_overwrite_this_years(loaded):
+    expected = loaded.held()
+    loaded.database.execute("create table next as select * from decisions where false")
+    loaded.database.insert("next", [row(1, NOW, time=stamp(NOW), decision=1)])
+    loaded.configure(table="next")
+
+    assert loaded.poll().remarks == () and loaded.ledger() == {"counted": 60, "lost": 1}
+    assert counted(loaded.project) == expected
+
+
+def test_a_query_that_mends_the_times_moves_the_decisions(loaded):
+    columns = "id, datetime(time, '-5 hours') as time, decision, sex, updated_at"
+    loaded.configure(query=f"select {columns} from decisions")
+    loaded.poll()
+
+    assert set(loaded.project.store.database.rows("SELECT bucket FROM decisions")) == {
+        ((NOW - 7 * 3600) // 3600 * 3600,)
+    }
+    assert loaded.is_exact()
+
+
+def test_the_id_of_a_deleted_row_is_not_free_for_another_decision(loaded):
+    loaded.database.execute("delete from decisions where id = 'd1'")
+    loaded.reconcile()
+    loaded.insert([row(1, loaded.project.now, time=stamp(loaded.project.now))])
+
+    assert loaded.poll() and loaded.ledger() == {"counted": 60, "lost": 1}
+
+
 def test_a_table_that_is_rebuilt_with_new_stamps_counts_only_its_changes(loaded):
     loaded.create()
     loaded.insert([row(n, NOW, label=1 if n == 7 else None) for n in range(61)])
@@ -593,7 +621,7 @@ def test_a_poller_that_has_lost_the_lead_stores_nothing(table):
 
 
 @each_database
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 1))))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_history_with_polls_cut_off_ends_exact(table, seed):
     chance, project, numbers = (
         random.Random(f"{table.database.kind}{seed}"),

@@ -15,6 +15,8 @@ from fairgauge.read.columns import Column, is_given
 from fairgauge.read.events.fingerprints import mixed
 
 Hashes = NDArray[np.uint64]
+_LETTERS_AT_ONCE = 2**18
+"""Each takes some 30 bytes while it is hashed."""
 
 
 def digest(*parts: object) -> int:
@@ -37,6 +39,9 @@ def hash_column(column: Column, secret: int) -> Hashes:
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
     letters = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
+    if len(letters) > _LETTERS_AT_ONCE and len(texts) > 1:
+        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        return np.concatenate([hash_column(half, secret) for half in halves])
     ends = ends - ends[0]
     lengths = np.diff(ends)
     # Each letter is multiplied by a random number for its place, which is a universal hash.

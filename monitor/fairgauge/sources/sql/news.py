@@ -29,6 +29,8 @@ class Circumstances(NamedTuple):
     now: float
     is_rereading: bool
     """The settings have changed, so a row may read differently though nobody wrote to it."""
+    has_other_rows: bool
+    """They name another table, query or database."""
     emptied_at: int
     have_several_rows: Callable[[Versions], Bools]
     """Asks the table which of some versions' ids have more than one row."""
@@ -138,10 +140,15 @@ def _reused(
     """Which decisions with another time than their id's last are other decisions, not updates."""
     new = versions.entries
     is_moved = (new["time"] != before["time"]) & (new["time"] > 0) & (before["time"] > 0)
-    is_reused: Bools = is_moved & ~follows_stored
-    if not table.is_rereading:
-        is_unstamped = new["cursor"] == before["cursor"]
-        is_reused |= is_moved & (is_unstamped | (before["read_at"] < table.emptied_at))
+    was_gone = (before["state"] >= State.DELETED.value) | (before["read_at"] < table.emptied_at)
+    is_another = was_gone | ~follows_stored
+    has_same_cursor = new["cursor"] == before["cursor"]
+    if table.has_other_rows:
+        # Next year's table may number its rows from 1 again. Only its stamp shows the same row.
+        is_another |= ~(has_same_cursor & versions.is_time)
+    elif not table.is_rereading:
+        is_another |= has_same_cursor
+    is_reused: Bools = is_moved & is_another
     if len(doubtful := np.flatnonzero(is_moved & ~is_reused)):
         is_reused[doubtful] = table.have_several_rows(versions.take(doubtful))
     return is_reused

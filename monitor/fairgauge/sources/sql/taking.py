@@ -128,6 +128,7 @@ class Taking:
         table = Circumstances(
             now,
             position.needs_rereading,
+            position.has_other_rows,
             position.emptied_at,
             lambda versions: self._have_several_rows(piece.raw, versions),
         )
