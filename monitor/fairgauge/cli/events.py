@@ -24,6 +24,12 @@ def ingest(
     sql: inputs.Sql = None,
     table: inputs.SqlTable = None,
     query: inputs.SqlQuery = None,
+    source_name: Annotated[
+        str | None,
+        typer.Option(
+            "--source", help="The file is in this folder source, and is read with its settings."
+        ),
+    ] = None,
     config: options.Config = DEFAULT_CONFIG,
     model: options.ModelsOfRows = None,
     at: options.TimeOfRows = None,
@@ -73,12 +79,27 @@ def ingest(
         task = progress.add_task("Checking", total=None)
         file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
         names = [workspace.config.model(name)[0] for name in model or ()]
-        data = until_loaded.enter_context(inputs.open_input(file, sql, table, query))
-        source = EventFile(data, models, names, at, file_options, subjects, earlier_ids(workspace))
+        source: EventFile
+        if source_name is None:
+            data = until_loaded.enter_context(inputs.open_input(file, sql, table, query))
+            old_ids = earlier_ids(workspace)
+            source, read_with = (
+                EventFile(data, models, names, at, file_options, subjects, old_ids),
+                [],
+            )
+        elif file is None or names or at is not None or subjects or file_options != FileOptions():
+            raise InputError(
+                "--source takes one of its files, and how to read it from its own keys"
+            )
+        else:
+            from fairgauge.sources.folders.by_hand import file_of_source
+
+            source = until_loaded.enter_context(file_of_source(workspace, source_name, str(file)))
+            data, read_with = source.file, [*source.read_with]
         store.definitions.record(models, time.time())
         repair = new_repair("replace", author, reason, data.name)
         try:
-            for receipt in ingesting.ingest(workspace, source, intent, repair):
+            for receipt in ingesting.ingest(workspace, source, intent, repair, read_with):
                 totals.add(receipt)
                 progress.update(task, description="Loading", total=1, completed=source.table.done)
         except OverlapError as error:

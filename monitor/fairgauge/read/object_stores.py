@@ -96,16 +96,20 @@ class ObjectFolder:
         self._kind, self._options = _KINDS[scheme.lower()], options or {}
         self._library_url = f"{self._kind.protocol}://{rest.rstrip('/')}"
 
-    @cached_property
-    def _client(self) -> tuple[Any, str]:
-        """The library's file system, and the folder's path in it."""
+    def require_library(self) -> None:
+        """Refuse a URL whose library is not installed."""
         if find_spec(self._kind.package) is None:
             raise InputError(
                 f"{self.url}: reading it needs the package {self._kind.package}: "
                 f"pip install 'fairgauge[{self._kind.extra}]'"
             )
+
+    @cached_property
+    def _client(self) -> tuple[Any, str]:
+        """The library's file system, and the folder's path in it."""
         from fsspec.core import url_to_fs
 
+        self.require_library()
         options = {**self._kind.defaults, **self._options}
         for name, default in self._kind.defaults.items():
             if isinstance(default, dict) and isinstance(options[name], dict):

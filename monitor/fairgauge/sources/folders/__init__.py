@@ -1,0 +1,1 @@
+"""Polls a folder: lists it, waits for its files to be whole, and loads each as `ingest` would."""

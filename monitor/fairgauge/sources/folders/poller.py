@@ -1,0 +1,203 @@
+"""The poller of one folder."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from fairgauge.base.times import HOUR
+from fairgauge.config.sources import FolderSource
+from fairgauge.counts.file_rows import Span
+from fairgauge.read.object_stores import ListedFile
+from fairgauge.sources.folders import changes, names
+from fairgauge.sources.folders.commits import Commits
+from fairgauge.sources.folders.faults import Faults, store_checksum
+from fairgauge.sources.folders.jobs import Jobs, StreamLogs
+from fairgauge.sources.folders.ledger import Entry, FaultKind, Ledger
+from fairgauge.sources.folders.listing import Listing, open_folder
+from fairgauge.sources.folders.loading import Loading
+from fairgauge.sources.folders.opening import Opener
+from fairgauge.sources.folders.remarks import figures, remarks
+from fairgauge.sources.folders.reruns import Reruns
+from fairgauge.sources.folders.settings import Settings
+from fairgauge.sources.folders.waiting import PATIENCE, Moment, Waiting
+from fairgauge.sources.poller import Progress
+from fairgauge.workspace.workspace import Workspace
+
+LONGEST_WAIT = HOUR
+"""Seconds after which a file that cannot be fetched, or whose job has not ended, counts as lost.
+
+Until then the source is behind. It is still tried at each poll, and its loss ends when it loads.
+"""
+
+
+class FolderPoller:
+    """Reads a folder's new and changed files into the store: see `Poller`."""
+
+    def __init__(
+        self,
+        source: FolderSource,
+        workspace: Workspace,
+        clock: Callable[[], float] = time.time,
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._source, self._workspace, self._store = source, workspace, workspace.store
+        self._clock, self._monotonic = clock, monotonic
+        self._settings = Settings(source, workspace.config.models)
+        self._folder = open_folder(source, workspace.path.parent)
+        self._streams = StreamLogs(self._folder)
+        self._is_resumed = False
+
+    def close(self) -> None:
+        """It holds no connection of its own. What it knows is checked against the next token."""
+
+    def poll(self) -> Iterator[Progress]:
+        token = self._store.source_marks.token(self._source.key)
+        if not self._is_resumed or self._ledger.changes or self._ledger.token != token:
+            self._resume()
+        listed_at = self._clock()
+        listing = self._folder.listing()
+        yield from self._take(listing, listed_at)
+        if listing.errors:
+            raise listing.errors[0]
+
+    def _resume(self) -> None:
+        """Start from what the store holds."""
+        self._is_resumed, models = False, self._workspace.config.models
+        if models.keys() - self._store.definitions.latest().keys():
+            self._store.definitions.record(models, self._clock())
+        self._folder.refuse_inside_managed_table()
+        self._ledger = ledger = Ledger(self._store.source_marks, self._source.key)
+        self._waiting = Waiting(ledger, self._source.unchanged_for, self._now())
+        self._outdated = {n for n, load in ledger.loads() if self._settings.outdates(n, load)}
+        self._is_resumed = True
+
+    def _now(self) -> Moment:
+        return Moment(self._clock(), self._monotonic())
+
+    def _is_to_be_read_again(self, name: str, entry: Entry) -> bool:
+        """Whether a file that has not changed is due all the same."""
+        if fault := entry.fault:
+            if fault.kind == "doubtful" and fault.store_checksum != store_checksum(
+                self._store, fault
+            ):
+                return True
+            return (
+                fault.kind in ("unfinished", "unfetched") or fault.settings != self._settings.digest
+            )
+        if not entry.load:
+            return True
+        is_outdated = name in self._outdated and self._settings.outdates(name, entry.load)
+        return is_outdated or entry.load.is_unsettled
+
+    def _take(self, listing: Listing, listed_at: float) -> Iterator[Progress]:
+        """Load what a listing shows to be ready, and book what cannot be loaded."""
+        ledger, waiting, files = self._ledger, self._waiting, listing.files
+        found = self._compare(listing, listed_at)
+        commits = Commits(self._store, ledger, self._clock)
+        opener = Opener(self._folder, files, self._settings, ledger, self._workspace)
+        faults = Faults(opener, commits, self._store, self._clock)
+        loading = Loading(opener, waiting, commits, faults, self._workspace, self._clock)
+        jobs = Jobs(files, self._source.marker)
+        unfinished = {name: why for name in found.due if (why := jobs.why_unfinished(name))}
+        ready = waiting.ready_among(name for name in found.due if name not in unfinished)
+
+        for unit in Reruns(opener, ready).units():
+            yield from self._commit_if_full(commits)
+            for _ in loading.load(unit) if unit else ():
+                yield from self._commit_if_full(commits)
+        held: dict[FaultKind, dict[str, str]] = {
+            "unfinished": unfinished,
+            "unfetched": loading.unfetched,
+        }
+        for kind, reasons in held.items():
+            for name, reason in reasons.items():
+                if waiting.waited(name) >= LONGEST_WAIT and not self._is_booked(name, files):
+                    loading.give_up(name, kind, reason)
+                    yield from self._commit_if_full(commits)
+        for failure in loading.failures:
+            faults.book(failure)
+            if failure.kind not in ("unfinished", "unfetched"):
+                waiting.end(failure.file.name)
+            yield from self._commit_if_full(commits)
+        faults.review()
+
+        booked = {
+            name for name in ledger.faulty if name in waiting and self._is_booked(name, files)
+        }
+        left_out = [name for name in found.due if name in waiting and name not in booked]
+        is_midway = self._is_part_of_a_job_left_out(left_out)
+        if is_midway:
+            yield Progress(ledger.token, is_midway=True)
+        commits.commit()
+        held_up = {
+            name: why
+            for name in left_out
+            if (why := self._why_held_up(name, unfinished, loading.unfetched))
+        }
+        yield Progress(
+            ledger.token,
+            None if listing.errors or is_midway else waiting.caught_up_at(booked),
+            figures=figures(ledger, len(left_out), found.passed_over),
+            remarks=remarks(ledger, held_up),
+            again_in=waiting.next_settles_in(),
+            is_midway=is_midway,
+        )
+
+    def _compare(self, listing: Listing, listed_at: float) -> changes.Changes:
+        """Note in the ledger what is new and what is gone."""
+        folder, files, ledger, now = self._folder, listing.files, self._ledger, self._now()
+        found = changes.find_changes(
+            folder, files, ledger, self._settings, self._streams, self._is_to_be_read_again
+        )
+        changes.require_volume(folder, files, ledger)
+        has_new_names = any(name not in self._waiting for name in found.due)
+        ended = self._waiting.see(found.due, None if listing.errors else listed_at, now)
+        if listing.errors:
+            return found
+        changes.note_gone(files, ledger, now.wall)
+        if not has_new_names:  # Otherwise they may just have been renamed.
+            for name in ended:
+                if name not in files and name not in ledger and names.kind_of(name) == "data":
+                    changes.note_vanished(name, ledger, now.wall)
+        return found
+
+    def _commit_if_full(self, commits: Commits) -> Iterator[Progress]:
+        """Commit some of a poll's rows. First say so, since they may be those of just one group."""
+        if commits.is_full:
+            yield Progress(self._ledger.token, is_midway=commits.has_rows)
+            commits.commit(more_follows=True)
+
+    def _is_booked(self, name: str, files: Mapping[str, ListedFile]) -> bool:
+        """Whether a file that is still tried counts as lost meanwhile."""
+        entry = self._ledger[name]
+        is_tried = entry.fault and entry.fault.kind in ("unfinished", "unfetched")
+        return bool(is_tried) and entry.version == files[name].version
+
+    def _is_part_of_a_job_left_out(self, left_out: list[str]) -> bool:
+        """Whether some parts of a job are loaded, and others that are there are not.
+
+        Parts over one period are a job's. Those of a stream follow each other, and are whole.
+        """
+        companies = {names.company_of(name) for name in left_out} - {""}
+        if not companies:
+            return False
+        since = self._clock() - LONGEST_WAIT - self._source.unchanged_for
+        last_span: dict[str, Span] = {}
+        for name, load in self._ledger.loads():
+            if load.seen_at < since or not load.span or name in self._ledger.gone:
+                continue
+            if (company := names.company_of(name)) in companies:
+                other = last_span.get(company)
+                if names.spark_job_of(name) or (other and other.overlaps(load.span)):
+                    return True
+                last_span[company] = load.span
+        return False
+
+    def _why_held_up(
+        self, name: str, unfinished: Mapping[str, str], unfetched: Mapping[str, str]
+    ) -> str | None:
+        """Why a file waits, if that is worth a remark."""
+        if name in unfetched:
+            return unfetched[name].removeprefix(f"{self._folder.url_of(name)}: ")
+        if self._waiting.waited(name) < self._source.unchanged_for + PATIENCE:
+            return None
+        return unfinished.get(name, "it, or another part of its job, keeps changing")
