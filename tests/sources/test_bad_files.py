@@ -124,7 +124,7 @@ def test_the_next_night_s_export_under_the_same_name_mends_nothing(drops, bad, n
         drops.put("latest.parquet", content)
         step = drops.settle()
         drops.project.now += DAY
-    assert (drops.counted(), drops.lost(), step.figures["bad"]) == (400, lost, bool(lost))
+    assert (drops.counted(), drops.lost(), step.figures["lost"]) == (400, lost, bool(lost))
 
 
 def test_a_job_that_is_run_again_mends_its_bad_part(drops):

@@ -13,13 +13,14 @@ _MOST_REASONS = 5
 
 
 def figures(ledger: Ledger, waiting: int, passed_over: int) -> dict[str, int]:
-    """The number of files in each state. A bad file stays bad after it is deleted."""
-    kinds = Counter(fault.kind for _, fault in ledger.faults())
+    """The number of files in each state. One that was not loaded and is gone is `lost`."""
+    kinds = Counter(fault.kind for name, fault in ledger.faults() if name not in ledger.gone)
     return {
         "loaded": len(ledger) - len(ledger.faulty | ledger.gone) + kinds["by_hand"],
         "waiting": waiting,
         "passed_over": passed_over + kinds["stray"],
         "gone": len(ledger.gone - ledger.faulty),
+        "lost": len(ledger.gone & ledger.faulty),
         **{kind: kinds[kind] for kind in FAULTS},
     }
 
