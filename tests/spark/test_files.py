@@ -164,28 +164,21 @@ def test_parquet_files_that_add_respell_and_retype_columns(spark, project):
     assert (everyone["selected"], everyone["labelled"]) == (6, 3)
 
 
-def test_binary_ids_meet_the_same_ids_as_text(spark, project):
-    ids = [uuid.uuid5(uuid.NAMESPACE_OID, str(n)) for n in range(2)]
-    kinds = [pa.binary(), pa.binary(16)]
-    files = {
-        f"{n}.parquet": {"id": pa.array([id_.bytes], kind), "time": ["2026-01-02"], "decision": [1]}
-        for n, (id_, kind) in enumerate(zip(ids, kinds, strict=True))
-    }
-    files["attributes.parquet"] = {"id": [*map(str, ids)], "sex": ["F"] * 2}
-    assert count_both_ways(spark, project, {"attributes": ["sex"]}, folder_of(project, files)) == 2
-    assert sizes(project, "sex") == {"F": 2}
-    typed = pa.table({"id": pa.array([ids[0].bytes], pa.uuid())})
-    parquet.write_table(typed, file := project.folder / "typed.parquet")
+def test_parquets_type_uuid_is_refused_with_a_way_out(spark, project):
+    folder = folder_of(project, {"a.parquet": {"id": pa.array([bytes(16)], pa.uuid())}})
     with pytest.raises(fairgauge.InputError, match="Spark cannot read Parquet's type UUID"):
-        job.run_job(spark, job.RunOptions(project.config, None, (str(file), None, None), None))
+        job.run_job(spark, job.RunOptions(project.config, None, (str(folder), None, None)))
 
 
 def test_a_parquet_file_without_the_decisions_column_joins_and_an_empty_one_is_lost(spark, project):
     when = {"time": ["2026-01-02"] * 2}
+    # One id may be written in three ways.
+    ids = [uuid.uuid5(uuid.NAMESPACE_OID, name) for name in "ab"]
+    texts, binary = [*map(str, ids)], [id_.bytes for id_ in ids]
     files = {
-        "decisions.parquet": when | {"id": [1, 2], "decision": [1, 0]},
-        "attributes.parquet": {"id": [1, 2], "sex": ["F", "M"]},
-        "labels.parquet": when | {"id": [1, 2], "label": [1, None]},
+        "decisions.parquet": when | {"id": pa.array(binary, pa.binary(16)), "decision": [1, 0]},
+        "attributes.parquet": {"id": texts, "sex": ["F", "M"]},
+        "labels.parquet": when | {"id": binary, "label": [1, None]},
         "damaged.parquet": when
         | {"id": [3, 4], "sex": ["F", "F"], "decision": pa.nulls(2, "int64")},
     }
