@@ -9,6 +9,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 import audits
 import evaluation
 import extras
+import folders
 import from_kafka
 import lender
 import loading
@@ -20,6 +21,12 @@ import repairs
 import replicas
 import soak
 
+
+def sources(scale: float) -> None:
+    polling.from_a_table(scale)
+    folders.from_a_folder(scale)
+
+
 PARTS = {
     "kafka": from_kafka.beside_quix,
     "kafka-wide": from_kafka.six_attributes,
@@ -30,7 +37,7 @@ PARTS = {
     "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,
-    "sources": polling.from_a_table,
+    "sources": sources,
     "extras": extras.cost,
     "single-events": loading.one_by_one,
     "audit-file": audits.of_a_file,

@@ -31,7 +31,7 @@ _COLUMNS = (
 )
 
 
-def _rows(size: int, tally: Tally) -> Iterator[pa.Table]:
+def rows_of_a_month(size: int, tally: Tally) -> Iterator[pa.Table]:
     """A month of decisions with random ids, half of them labelled, and adds them to a tally."""
     random, start = np.random.default_rng(1), time.time() - 31 * DAY
     for first in range(0, size, _AT_ONCE):
@@ -59,7 +59,7 @@ def _write(server: Postgres, table: str, size: int, path: Path) -> Tally:
     with psycopg.connect(server.url, autocommit=True) as connection:
         connection.execute(f"CREATE TABLE {table} ({_COLUMNS})")
         with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy:
-            for rows in _rows(size, tally):
+            for rows in rows_of_a_month(size, tally):
                 writer = writer or parquet.ParquetWriter(path, rows.schema)
                 writer.write_table(rows)
                 csv.write_csv(rows, text := io.BytesIO(), csv.WriteOptions(include_header=False))
@@ -70,10 +70,13 @@ def _write(server: Postgres, table: str, size: int, path: Path) -> Tally:
     return +tally
 
 
+def _source(server: Postgres, table: str) -> dict[str, str]:
+    return {"name": table, "sql": server.url, "table": table, "cursor": "updated_at"}
+
+
 @contextmanager
-def _loaded(server: Postgres, table: str, tally: Tally) -> Iterator[tuple[Project, float, float]]:
-    """A project whose service has read a table, with the seconds and megabytes that it took."""
-    source = {"name": table, "sql": server.url, "table": table, "cursor": "updated_at"}
+def loaded(source: dict[str, str], tally: Tally) -> Iterator[tuple[Project, float, float]]:
+    """A project whose service has read a source, with the seconds and megabytes that it took."""
     with new_project(sources=[source]) as project:
         start = time.perf_counter()
         with serving(project) as service:
@@ -117,8 +120,8 @@ def from_a_table(scale: float) -> None:
             ingest = harness.run(*harness.FAIRGAUGE, "ingest", path, "-c", project.config)
             require("ingest", stored_tally(project), tally)
         with (
-            _loaded(server, "small", small_tally) as (small, _, _),
-            _loaded(server, "large", tally) as (large, seconds, peak),
+            loaded(_source(server, "small"), small_tally) as (small, _, _),
+            loaded(_source(server, "large"), tally) as (large, seconds, peak),
         ):
             work = f"First load of {size:,} rows"
             compare(work, size / seconds, "ingest of Parquet", size / ingest.seconds)

@@ -181,7 +181,10 @@ def test_a_loss_is_of_the_models_that_its_rows_name(drops):
 
 @pytest.mark.parametrize("is_readable", [True, False])
 def test_lost_labels_spoil_the_window_of_their_decisions(drops, is_readable):
-    drops.project.policy({"metric": "tpr", "min_ratio": 0.8, "delay": "30d"})
+    drops.configure(hiring={"expect_decisions_every": "never"})
+    drops.project.policy(
+        {"metric": "tpr", "min_ratio": 0.8, "delay": "30d", "min_label_coverage": 0.5}
+    )
     drops.project.send(*(row for days_ago in range(29, 38) for row in night(days_ago)))
     for days_ago in range(37, 31, -1):
         drops.put(
