@@ -10,6 +10,7 @@ from fairgauge.base.times import format_time
 from fairgauge.config.service import Topic
 from fairgauge.counts.ledger import Ledger
 from fairgauge.read.events.topics import TopicReader
+from support.drops import Drops
 from support.project import DAY, HIRING, HOUR, NOW, run
 
 BOTH = ["loans", "cards"]
@@ -170,6 +171,17 @@ def test_a_topic_serves_models_with_their_own_columns_and_words(project):
     assert (receipt.accepted, receipt.duplicates, receipt.rejections) == (3, 0, [])
     assert {(ledger.waiting, ledger.lost) for ledger in ledgers(project).values()} == {(0, 0)}
     assert [ledgers(project)[name].counted for name in models] == [SIZE + 1, SIZE + 1, 2]
+
+
+def test_a_folder_of_outcomes_serves_several_models(project):
+    drops = Drops(project)
+    drops.configure(models=dict.fromkeys(BOTH, HIRING), model=BOTH)
+    project.send(*decided("loans"))
+    rows = [{"id": row["id"], "label": 1} for name in BOTH for row in outcomes(name)]
+    drops.put("outcomes.csv", [*rows, {"id": "stray", "label": 0}])
+    assert drops.settle().remarks == ()
+    project.send(*decided("cards"))
+    assert ledgers(project) == dict.fromkeys(BOTH, Ledger(3 * SIZE + 1, 2 * SIZE, SIZE, 1, 0))
 
 
 def test_ingest_takes_one_file_of_outcomes_for_several_models(lender):
