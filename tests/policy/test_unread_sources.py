@@ -3,7 +3,7 @@
 import pytest
 
 from fairgauge.base.times import format_time
-from fairgauge.counts.events import Batch, MarksMove
+from fairgauge.counts.events import Batch, Checkpoint, MarksMove, OffsetMove
 from support.project import DAY, HIRING, HOUR, NOW, decisions, run
 
 URL = "postgresql://reader:hunter2@warehouse/lender"
@@ -278,6 +278,25 @@ def test_an_outage_longer_than_label_wait_loses_no_label(project, has_caught_up)
     catch_up(project, "orders", "outcomes")
     project.expire()
     assert project.store.database.rows("SELECT count(*) FROM decisions") == [(0,)]
+
+
+def test_kafkas_lag_counts_in_reports_and_holds_expiry_back_once_it_has_been_read(project):
+    def reported():
+        period = "--from", format_time(NOW), "--to", format_time(NOW + 3 * HOUR)
+        verdicts = project.run("report", *period, "--format", "json").json["verdicts"]
+        return {verdict["status"] for verdict in verdicts}
+
+    kafka = {"bootstrap_servers": f"127.0.0.1:{project.port}", "topics": ["t"]}
+    project.configure({"label_wait": "2d"}, kafka=kafka)
+    project.policy(SELECTION)
+    project.send(*(events := people()))
+    assert reported() == {"ok"}
+    project.store.intake.commit(Batch(offsets=[OffsetMove(("t", 0), None, Checkpoint(0))]), NOW)
+    project.store.health.record_caught_up(NOW, {("t", 0): 0})
+    assert reported() == {"unknown"}
+    project.expire(after=10 * DAY)
+    project.send(*labels(events))
+    assert project.groups()[0]["labelled"] == 100
 
 
 def test_a_folder_that_stops_while_a_table_flows_is_named_and_none_of_its_files_is(project):

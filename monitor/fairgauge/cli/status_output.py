@@ -37,9 +37,11 @@ def print_status(
         print_gaps([], undirected, explained, advice, names_models=names_models, rest="`--all`")
         print_tally(findings)
     if sources := workspace.sources(None, now):
+        if warnings := [*source_warnings(sources)]:
+            say("", *warnings)
         say("")
         print_table(sources_table(sources))
-        say(*source_warnings(sources), "")
+        say("")
     notes = [] if at is not None else [*_caveats(workspace, findings)]
     notes += workspace.notices(models, time)
     notes += accounts_in_words(accounts(workspace.store, workspace.config, None, now))

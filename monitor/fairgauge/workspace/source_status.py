@@ -122,7 +122,8 @@ def source_warnings(records: Sequence[SourceRecord]) -> Iterator[str]:
         if error := record["error"]:
             has = "was failing" if record["state"] == "unpolled" else "has been failing"
             since = _moment(record["failing_since"])
-            yield f"Source {name} {has} since {since}: {error.rstrip('.')}."
+            stop = "" if error.endswith((".", "?")) else "."
+            yield f"Source {name} {has} since {since}: {error}{stop}"
         elif record["state"] == "loading":
             yield f"Source {name} is being loaded. Its models are judged once that has ended."
         elif record["state"] == "behind":
