@@ -73,6 +73,7 @@ def test_each_model_is_drafted_from_its_own_rows_and_loads_them(init, tmp_path):
     assert by_rule["wrongly-flagged"] == by_rule["decision-gap"] == ["fraud"]
     assert "fits loans, pricing\n" in result.out
     assert "It is not stated" not in result.out
+    assert "loans, limits: Policy lending waits 365d for outcomes" in result.out
     assert "not judged" not in run("rules", "check", "--offline").out
     assert run("rules", "test").status == 0
     assert "600 accepted, 0 duplicates, 0 rejected" in run("ingest", "log.csv").out

@@ -147,6 +147,20 @@ def test_a_new_model_in_a_known_table_gets_no_second_source(database):
     assert (len(settings()["sources"]), len(settings()["models"])) == (1, 5)
 
 
+def test_outcomes_that_name_their_models_also_serve_one_that_is_added_later(database):
+    lender.fill(database, 200)
+    query = (
+        "select o.decision_id, outcome, o.created_at, model_name "
+        "from outcomes o join decisions using (decision_id)"
+    )
+    assert from_table(database, "decisions", "--model", "loans").status == 0
+    added = run("init", "--add", "--sql", database.url, "--query", query)
+    assert "The outcomes of 'limits' will be rejected" in added.out
+    assert from_table(database, "decisions", "--add").status == 0
+    codings = {name: model.get("label_values") for name, model in settings()["models"].items()}
+    assert codings["limits"] == codings["loans"] != codings["fraud"]
+
+
 WRITTEN_BY_HAND = """\
 # Our monitor.
 store: ${STORE_URL}  # From the vault.

@@ -258,7 +258,10 @@ def _add_outcomes(
             "and --model for each model that it serves; or name the folder that such files come to"
         )
     if (name := addition.source_of(source)) is not None:
-        raise InputError(f"source {name} already reads these rows")
+        raise InputError(
+            f"source {name} already reads these rows. To serve another model, add that to its "
+            "`model`, and give it the `label_values` that the others have"
+        )
     config, home = addition.before, addition.path.parent
     outcomes = draft_outcomes(rows, source, config, home, told.models, survey.ids, _ask)
     files = addition.with_outcomes(source, outcomes)

@@ -22,6 +22,7 @@ from fairgauge.workspace.drafting.draft import Draft
 from fairgauge.workspace.drafting.outcomes import Outcomes
 from fairgauge.workspace.drafting.sources import SourceDraft, expanded
 from fairgauge.workspace.drafting.surveying import Drafted
+from fairgauge.workspace.drafting.words import positive_is_lenient
 from fairgauge.workspace.drafting.writing import RULES_FOLDER, settings_to_write
 from fairgauge.workspace.drafting.yaml_text import EditedText, flow
 from fairgauge.workspace.store_check import check_against_store
@@ -74,11 +75,6 @@ class Addition:
         if drafted.source and (name := self.source_of(drafted.source)) is not None:
             self.changes.append(f"Source {name} already reads these rows, and stays as it is.")
             drafted.source.to_check.clear()
-            if "folder" in drafted.source.settings:
-                self.to_check.append(
-                    "Files that the service has read are not read again for the new models. "
-                    "Load those with `fairgauge ingest`."
-                )
         elif drafted.source:
             self._add_source(drafted.source)
         self._add_models(drafted.drafts)
@@ -90,11 +86,28 @@ class Addition:
         if len(self.before.models) == 1:
             self._name_the_only_model()
         for draft in drafts:
+            self._share_label_words(draft)
             self._edited.add_key(("models",), draft.name, settings_to_write(draft), depth=2)
         config = self.config
         for file in self._policies:
             if misfits := self._misfits(file, config):
                 self._keep_to_old_models(file, misfits, config)
+
+    def _share_label_words(self, draft: Draft) -> None:
+        """A source of outcomes whose rows name their models will bring a new model's too."""
+        sources = self.before.sources
+        if not any("label" in each.fields.model_fields_set and not each.model for each in sources):
+            return
+        lenient = positive_is_lenient(draft.model)
+        if lenient is None or "label" in draft.columns or draft.model.classes or not draft.decides:
+            return
+        alike = [m for m in self.before.models.values() if positive_is_lenient(m) == lenient]
+        codings = {model.label_values for model in alike if model.label_values}
+        if len(codings) == 1:
+            coding = draft.settings["label_values"] = codings.pop().model_dump(mode="json")
+            self.to_check.append(
+                f"Model {draft.name} reads outcomes as the models like it do: {flow(coding)}."
+            )
 
     def _add_source(self, source: SourceDraft) -> None:
         entry = source.entry({each.key for each in self.before.sources})

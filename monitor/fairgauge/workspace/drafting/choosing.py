@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from fairgauge.base.errors import InputError
+from fairgauge.base.times import format_duration
 from fairgauge.workspace.drafting.draft import Draft
 from fairgauge.workspace.drafting.policies import (
     POLICIES,
@@ -65,6 +66,12 @@ class Offer:
                 draft.to_check += [
                     f"Policy {policy} is written without {' and '.join(rules)}, since {why}."
                     for why, rules in by_reason.items()
+                ]
+                draft.to_check += [
+                    f"Policy {policy} waits {format_duration(delay)} for outcomes, so until "
+                    f"decisions are that old, these rules are unknown: {', '.join(rules)}. Set "
+                    "their `delay` to the time that yours take."
+                    for delay, rules in self._fits[policy][draft.name].delayed(policy).items()
                 ]
 
     def files(self, choice: Choice, taken: Collection[str] | None = None) -> dict[str, str]:

@@ -50,6 +50,14 @@ class Fit(NamedTuple):
     left_out: dict[str, str]
     """Why each of the others does not."""
 
+    def delayed(self, policy: str) -> dict[int, list[str]]:
+        """The names of the fitting rules that wait for labels, by their delay."""
+        by_delay: dict[int, list[str]] = {}
+        for name, text in self.rules.items():
+            if delay := _parsed(policy, text).delay:
+                by_delay.setdefault(delay, []).append(name)
+        return by_delay
+
     def is_enough(self, policy: str) -> bool:
         """Whether the rules that fit include one about the value that the policy is there for."""
         if policy not in _USUAL_VALUES:
