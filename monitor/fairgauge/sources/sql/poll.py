@@ -21,7 +21,7 @@ from fairgauge.sources.sql.seen_rows import State
 from fairgauge.sources.sql.shape import Shape
 from fairgauge.sources.sql.taking import NO_PRINTS, Taking
 
-PAGE_ROWS = 200_000
+PAGE_ROWS = 210_000
 LAST_ROWS = 1000
 """Each poll fetches so many of the last rows, so that a few wild cursors cannot hide the rest."""
 RECOUNTS = 96
@@ -297,7 +297,7 @@ class Poll:
         size, after = PAGE_ROWS, rows.after
         while True:
             started_at = time.monotonic()
-            end = self.ranges.nth_cursor(Range(after, rows.until), size)
+            end = self.ranges.nth_cursor(Range(after, rows.until), size - 1)
             seek_seconds = time.monotonic() - started_at
             # A driver that rounds the cursor can give the same end again.
             is_last = end is None or end == after

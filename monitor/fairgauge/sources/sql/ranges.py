@@ -19,7 +19,8 @@ from fairgauge.sources.sql.shape import Shape
 
 ROWS_IN_A_FETCH = 10_000
 """As Python's objects, rows take ten times the memory."""
-_FETCHES_AT_ONCE = 5
+_FETCHES_AT_ONCE = 7
+"""They commit together, since each commit rewrites much of the index of ids."""
 _IDS_AT_ONCE = 900
 """SQLite and Oracle allow little more than this in one list."""
 
