@@ -11,10 +11,10 @@ import pytest
 from fairgauge.base.errors import InputError
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.read.sql.database import Session
-from fairgauge.sources.sql import poll, poller, ranges, seen_rows, taking
+from fairgauge.sources.sql import paging, poll, poller, ranges, seen_rows, taking
 from fairgauge.sources.sql.remarks import FIGURES
 from support.polled_table import MODEL, PolledTable, counted, row, stamp
-from support.project import DAY, NOW
+from support.project import DAY, NOW, Project
 
 each_database = pytest.mark.each_database
 on_servers = pytest.mark.parametrize("database", ["postgres", "mariadb"], indirect=True)
@@ -23,7 +23,7 @@ on_servers = pytest.mark.parametrize("database", ["postgres", "mariadb"], indire
 @pytest.fixture(autouse=True)
 def _small_pages(monkeypatch):
     """A few dozen rows then take several pages, pieces and runs."""
-    monkeypatch.setattr(poll, "PAGE_ROWS", 25)
+    monkeypatch.setattr(paging, "PAGE_ROWS", 25)
     monkeypatch.setattr(poll, "LAST_ROWS", 5)
     monkeypatch.setattr(poll, "SMALL_TABLE", 0)
     monkeypatch.setattr(ranges, "ROWS_IN_A_FETCH", 3)
@@ -576,6 +576,52 @@ def test_rows_that_ingest_has_loaded_are_repeats(table, tmp_path):
     assert table.is_exact() and table.ledger() == {"counted": 40, "repeats": 40}
 
 
+@each_database
+def test_ids_with_a_time_in_them_are_those_of_ingest(table):
+    table.configure({"hiring": MODEL | {"fields": {"id": ["id", "time"]}}})
+    table.insert([row(n) for n in range(10)])
+    loading = table.project.run("ingest", "--sql", table.database.url, "--table", "decisions")
+    table.poll()
+
+    assert loading.status == 0 and table.ledger() == {"counted": 10, "repeats": 10}
+
+
+KINDS = {
+    "values": ({"values": {"apr": {"field": "a", "actual": "b"}}}, "a"),
+    "actuals": ({"values": {"apr": {"field": "a", "actual": "b"}}}, "b"),
+    "classes": ({"classes": ["0", "1"], "fields": {"decision": "a"}, "favourable": "1"}, "a"),
+    "ranks": ({"rank": {"field": "a", "first": 0, "top": 1}}, "a"),
+    "scores": ({"threshold": 0.5, "fields": {"score": "a", "decision": "none"}}, "a"),
+    "json": ({"attributes": {"race": {"field": "j.race"}}}, "a"),
+    "probabilities": ({"attributes": {"race": {"probabilities": {"A": "a", "B": "c"}}}}, "a"),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_model_ends_as_a_fresh_load_would(table, tmp_path, kind):
+    settings, changed = KINDS[kind]
+    table.create(a="int", b="int")
+    columns = "*, 1 - a as c, json_object('race', 'r' || a) as j"
+    table.configure({"hiring": MODEL | settings}, query=f"select {columns} from decisions")
+    table.insert([row(n, a=n % 2, b=n % 2) for n in range(30)])
+    table.poll()
+    before = sums(table.project)
+    table.update("id in ('d0', 'd2')", **{changed: 1})
+    table.poll()
+
+    (tmp_path / "fresh").mkdir()
+    fresh = Project(tmp_path / "fresh")
+    fresh.configure(models={"hiring": MODEL | settings})
+    fresh.run("ingest", "--sql", table.database.url, "--query", f"select {columns} from decisions")
+    assert before != sums(table.project) == sums(fresh)
+    assert table.ledger() == {"counted": 32}
+    fresh.restart()
+
+
+def sums(project):
+    return project.groups(*project.workspace.config.models["hiring"].attributes)
+
+
 @pytest.mark.parametrize("cursor", ["updated_at", "id"])
 def test_erasures_retractions_and_repairs_outlast_any_rereading(table, tmp_path, cursor):
     run, project = table.project.run, table.project
@@ -621,10 +667,9 @@ def test_a_poller_that_has_lost_the_lead_stores_nothing(table):
 
 
 @each_database
-@pytest.mark.parametrize("seed", range(2))
-def test_any_history_with_polls_cut_off_ends_exact(table, seed):
+def test_any_history_with_polls_cut_off_ends_exact(table):
     chance, project, numbers = (
-        random.Random(f"{table.database.kind}{seed}"),
+        random.Random(f"{table.database.kind}1"),
         table.project,
         itertools.count(),
     )

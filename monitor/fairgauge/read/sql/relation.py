@@ -9,6 +9,7 @@ from sqlalchemy.sql import quoted_name
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.read.sql.database import Session
+from fairgauge.read.sql.engines import TIME_TYPES
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+)')
 _TOKEN = re.compile(
@@ -33,6 +34,7 @@ class Relation:
         if repeated := [name for name in self.columns if self.columns.count(name) > 1]:
             raise InputError(f"the query has two columns named {quote(repeated[0])}; rename one")
         self._folds_case = session.database.dialect.requires_name_normalize
+        self._time_types = [*TIME_TYPES.get(session.database.dialect.name, ())]
 
     @property
     def name_parts(self) -> list[str]:
@@ -45,6 +47,10 @@ class Relation:
         # Such a dialect gives a name that is stored in capitals in small letters, to be unquoted.
         spelt = name if self._folds_case else quoted_name(name, True)
         return sa.column(spelt, _selectable=self.rows)
+
+    def holds_times(self, name: str) -> bool:
+        """Whether one of `columns` has a type of time, though its values come as text."""
+        return self.type_codes[name] in self._time_types
 
     def select(self, *columns: Any) -> sa.Select[Any]:
         return sa.select(*columns).select_from(self.rows)

@@ -8,7 +8,6 @@ import numpy as np
 from fairgauge.read.raw import RawBatch, top_names
 from fairgauge.read.sql.cells import as_times, columns_of, raw_batch
 from fairgauge.read.sql.database import SqlDatabase
-from fairgauge.read.sql.engines import TIME_TYPES
 from fairgauge.read.sql.relation import Relation
 from fairgauge.read.tables.header import match_columns
 
@@ -38,14 +37,10 @@ class SqlTable:
         selected = sorted(set(found.values())) or [0]
         statement = relation.select(*(relation.column(self.columns[n]) for n in selected))
         indexes = {name: selected.index(index) for name, index in found.items()}
-        time_types = TIME_TYPES.get(self.database.dialect.name, ())
-        times = [name for name, n in found.items() if self._type_code(n) in time_types]
+        times = [name for name, n in found.items() if relation.holds_times(self.columns[n])]
         with self.database.connect() as session:
             for rows in session.stream(statement.limit(limit), ROWS_AT_ONCE):
                 columns = columns_of(rows, indexes)
                 columns |= {name: as_times(columns[name]) for name in times}
                 yield raw_batch(columns, np.arange(len(rows)) + done + 1, paths)
                 done += len(rows)
-
-    def _type_code(self, index: int) -> object:
-        return self._relation.type_codes[self.columns[index]]

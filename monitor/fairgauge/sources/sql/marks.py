@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from fairgauge.counts.events import Batch, MarksMove, StaleOffsetError
@@ -50,3 +50,9 @@ class Marks:
         self.token, self._stored_position = move.after, position
         if time.monotonic() - started_at > PAUSE_SECONDS:
             self._committed_at = time.monotonic()  # Other writers may be waiting for their turn.
+
+    def save_runs(self, clock: Callable[[], float]) -> Iterator[None]:
+        """Store the runs that have changed, yielding after each."""
+        for runs in self.seen.changed_marks():
+            self.commit(Batch(), runs, clock())
+            yield

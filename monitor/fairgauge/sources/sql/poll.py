@@ -4,24 +4,23 @@ Each poll fetches the end of the table. Now and then the rest is counted by rang
 that differ are fetched. Every `reconcile_every` all rows are fetched and compared.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairgauge.base.errors import InputError
 from fairgauge.config.sources import SqlSource
 from fairgauge.counts.events import Batch
 from fairgauge.sources.sql.cursors import Bound, is_ordered, number_of, time_spelt_like
 from fairgauge.sources.sql.hashing import Hashes
+from fairgauge.sources.sql.layout_change import follow_layout
 from fairgauge.sources.sql.marks import Marks
+from fairgauge.sources.sql.paging import take_in_pages
 from fairgauge.sources.sql.ranges import NULL_CURSORS, Exactly, Range, Ranges, Selection
 from fairgauge.sources.sql.seen_rows import State
 from fairgauge.sources.sql.shape import Shape
 from fairgauge.sources.sql.taking import NO_PRINTS, Taking
 
-PAGE_ROWS = 210_000
 LAST_ROWS = 1000
 """Each poll fetches so many of the last rows, so that a few wild cursors cannot hide the rest."""
 RECOUNTS = 96
@@ -33,11 +32,8 @@ LONG_END = 20_000
 _MOST_EDGES = 900
 """Each is a parameter of one statement."""
 _MOST_SETTLED = 1_000_000
-_SLOW_SEEK = 0.1
-"""If finding a page's end takes this share of the page's time, every statement scans the table."""
-_SHORTEST_SLOW_SEEK = 0.2
 _LONG_POLL = 5
-"""In seconds, as is the seek above."""
+"""Seconds. A shorter poll is never followed at once by another."""
 _FEW_ROWS = 100
 """So few rows may well all be updated between two polls."""
 
@@ -81,7 +77,8 @@ class Poll:
         position, interval = self.marks.position, self.source.reconcile_every
         recount_interval = interval / RECOUNTS
         if position.layout != self.shape.layout:
-            yield from self._follow_layout()
+            yield from follow_layout(self.shape.layout, self.marks, self._knows_ids, self.clock)
+            self.memory.ties = self.memory.null_cursors = self.memory.long_end = None
         if position.needs_rereading:
             self.taking.is_midway = True
             yield
@@ -110,37 +107,9 @@ class Poll:
     def _save(self) -> None:
         self.marks.commit(Batch(), {}, self.clock())
 
-    def _save_runs(self) -> Steps:
-        for runs in self.marks.seen.changed_marks():
-            self.marks.commit(Batch(), runs, self.clock())
-            yield
-
-    def _follow_layout(self) -> Steps:
-        """Prepare to read the table under new settings, or with new columns."""
-        position, new = self.marks.position, self.shape.layout
-        old, has_rows = position.layout, len(self.marks.seen) > 0
-        for model, paths in new.id_paths.items():
-            if old.id_paths.get(model, paths) != paths:
-                self._require_same_ids(model, old.id_paths[model])
-        if (old.cursor, old.selection) != (new.cursor, new.selection):
-            position.trail, position.highest = [], None
-        if old.cursor != new.cursor:
-            self.marks.seen.forget_cursors()
-            position.needs_rereading = has_rows
-            yield from self._save_runs()
-        loses_models = not old.id_paths.keys() <= new.id_paths.keys()
-        position.has_other_rows |= has_rows and (old.selection != new.selection or loses_models)
-        position.layout, position.edges, position.needs_rereading = new, [], has_rows
-        self.memory.ties = self.memory.null_cursors = None
-
-    def _require_same_ids(self, model: str, old_paths: tuple[str, ...]) -> None:
-        """Refuse new ids under which rows that were taken would count again."""
+    def _knows_ids(self, model: str) -> bool:
         first_rows = Range(None, self.ranges.nth_cursor(Range(), LAST_ROWS))
-        if not self.taking.knows_ids(model, first_rows):
-            raise InputError(
-                f"`fields.id` of {model} was {[*old_paths]}, and under the new ids its rows would "
-                "count twice. Put it back, or retract those decisions and rename the source"
-            )
+        return self.taking.knows_ids(model, first_rows)
 
     def _load(self) -> Steps:
         """Read the table for the first time, from where an earlier try has got to."""
@@ -170,7 +139,7 @@ class Poll:
                 yield from self._catch_up()
         missing = State.LEFT_OUT if position.has_other_rows else State.DELETED
         figures = seen.finish_comparing(missing, started_at - self.deleted_kept_for)
-        yield from self._save_runs()
+        yield from self.marks.save_runs(self.clock)
         position.figures |= figures | {"changed_in_place": self.taking.changed_in_place}
         position.edges, position.reconciled_at = edges, started_at
         position.is_loaded, position.needs_rereading, position.has_other_rows = True, False, False
@@ -203,10 +172,12 @@ class Poll:
             sign = rows, top, self.ranges.count(rows)
             if sign == memory.long_end and not is_last_look:
                 return
-        prints = list[Hashes]()
-        for _ in self._pages(rows, [], memory.settled, prints):
+        settled = [NO_PRINTS]
+        for prints in take_in_pages(self.ranges, self.taking, rows, [], memory.settled):
+            if prints is not None and sum(map(len, settled)) < _MOST_SETTLED:
+                settled.append(prints)
             yield
-        memory.settled, memory.long_end = np.concatenate([NO_PRINTS, *prints]), sign
+        memory.settled, memory.long_end = np.concatenate(settled), sign
         memory.has_long_end = len(memory.settled) > LONG_END
 
     def _extend_trail(self, now: float) -> Bound | None:
@@ -283,37 +254,12 @@ class Poll:
         for _ in self.taking.page(rows):
             yield
 
-    def _pages(
-        self,
-        rows: Range,
-        edges: list[Bound],
-        settled: Hashes = NO_PRINTS,
-        prints: list[Hashes] | None = None,
-    ) -> Iterator[bool]:
-        """Take a range page by page, and add the pages' ends to `edges`.
-
-        It yields whether it is between two pages. `prints` gets those of the first rows.
-        """
-        size, after = PAGE_ROWS, rows.after
-        while True:
-            started_at = time.monotonic()
-            end = self.ranges.nth_cursor(Range(after, rows.until), size - 1)
-            seek_seconds = time.monotonic() - started_at
-            # A driver that rounds the cursor can give the same end again.
-            is_last = end is None or end == after
+    def _pages(self, rows: Range, edges: list[Bound]) -> Iterator[bool]:
+        """Take a range, yielding whether it is between two pages."""
+        self.memory.settled = NO_PRINTS
+        for prints in take_in_pages(self.ranges, self.taking, rows, edges):
+            yield prints is None
             self.memory.settled = NO_PRINTS
-            page = Range(after, rows.until if is_last else end)
-            for taken in self.taking.page(page, settled, is_last):
-                if prints is not None and sum(map(len, prints)) < _MOST_SETTLED:
-                    prints.append(taken)
-                yield False
-            if is_last:
-                return
-            edges.append(after := end)
-            page_seconds = time.monotonic() - started_at
-            if seek_seconds > max(_SHORTEST_SLOW_SEEK, _SLOW_SEEK * page_seconds):
-                size *= 4
-            yield True
 
 
 def _is_known_below(low: Bound, high: Bound) -> bool:

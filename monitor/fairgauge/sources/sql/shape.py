@@ -38,6 +38,12 @@ class Shape:
         self.ids = self._in_table([path for model in specs for path in model.fields.id])
         subjects = self._in_table([model.fields.subject for model in specs])
         times = self._in_table([model.fields.time for model in specs])
+        self.timed_ids = [
+            path
+            for path in {path for model in specs for path in model.fields.id} & self.columns.keys()
+            if relation.holds_times(self.columns[path])
+        ]
+        """The parts of ids that are times to the database."""
         self.cursor_is_personal = self.cursor in {*self.ids, *subjects} - {*times}
         self.has_decisions = any(names.has(path) for m in specs for path in m.deciding_paths)
         self.layout = Layout(

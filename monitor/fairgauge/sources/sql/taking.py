@@ -14,7 +14,7 @@ from fairgauge.base.limits import MAX_SECONDS_AHEAD
 from fairgauge.config.model import Model
 from fairgauge.config.sources import SqlSource
 from fairgauge.counts.events import Batch
-from fairgauge.read.columns import Column, as_list, take
+from fairgauge.read.columns import Column, as_column, as_list, take
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.sql.cells import as_times, raw_batch
@@ -114,6 +114,8 @@ class Taking:
         raw = raw_batch(columns, np.arange(len(cursors.numbers)), self._shape.paths)
         for path in self._time_paths & raw.columns.keys():
             raw.columns[path] = as_times(raw[path])
+        for path in self._shape.timed_ids:
+            raw.columns[path] = as_column(as_list(as_times(raw[path])))  # As `ingest` spells them.
         secret, now = self._marks.position.secret, self._clock()
         return Piece(raw, cursors, self._versioning.versions(raw, cursors, secret, now, nameless))
 
