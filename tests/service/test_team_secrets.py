@@ -73,6 +73,10 @@ class Teams:
         shared = {"model": [*MODELS], "exceptions": [exception]}
         shared |= {"receivers": ["ourhook", "zebradown"]}
         everyones = ours | {"name": "everyones", "model": "*", "exceptions": [exception]}
+        everyones |= {"only_for": {"gives": "decisions"}}
+        of_their_kind = {"model": "*", "only_for": {"attributes": "zebraattribute"}}
+        idle = {"name": "zebraidle", "model": "*", "only_for": {"values": "zebravalue"}}
+        project.policy(THEIR_RULE | of_their_kind, idle, name="zebrakinds", file="k.yaml")
         leaving = ours | shared | {"name": "leaving"}
         left = THEIR_RULE | {"name": "leaving", "where": {"zebraattribute": "zebrafilter"}}
         their_words = {"reason": "zebrareason", "approved_by": "zebraapprover"}
