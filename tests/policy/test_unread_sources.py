@@ -340,8 +340,14 @@ def test_commands_need_no_secret_and_say_that_no_service_runs(project, monkeypat
     project.evaluate()
     catch_up(project)
     assert "hunter2" not in repr(project.workspace.config)
+    figures = {"deleted": 1200, "null_cursor": 1, "set_back": 0}
+    project.store.source_standings.record_progress(
+        source_named(project, "orders"), None, None, figures
+    )
     monkeypatch.delenv("WAREHOUSE")
     (source,) = project.run("status", "--format", "json").json["sources"]
     assert (source["state"], source["caught_up_at"]) == ("unpolled", format_time(NOW))
-    assert "No running service polls source Orders." in project.run("status").out
+    shown = project.run("status").out
+    assert "No running service polls source Orders." in shown
+    assert "rows: 1,200 deleted, 1 null cursor" in shown
     assert "WAREHOUSE is not set" in project.run("serve").err

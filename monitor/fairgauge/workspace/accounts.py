@@ -106,5 +106,6 @@ def old_settings_notice(
         f"Model {name} has a changed {' and '.join(sorted(changed)) or 'setting'}, and its rules "
         f"still read {number:,} decision{'' if number == 1 else 's'} counted under the old one. "
         f"To count them again, run `fairgauge replay --topic TOPIC --from {start}` or "
-        "`fairgauge ingest FILE --replace`, or send their finished counts again."
+        "`fairgauge ingest FILE --replace` (with `--sql` for a table, or `--source` for a polled "
+        "folder), or send their finished counts again."
     )

@@ -138,16 +138,18 @@ def sources_table(records: Sequence[SourceRecord]) -> DisplayTable:
 
 
 def _row(record: SourceRecord) -> DisplayRow:
-    figures = [f"{state.replace('_', ' ')} {n:,}" for state, n in record["figures"].items() if n]
+    figures = [f"{n:,} {state.replace('_', ' ')}" for state, n in record["figures"].items() if n]
+    things = "rows" if record["kind"] == "table" else "files"
     return DisplayRow(
         [
             *(record["name"], record["kind"], Badge(record["state"]), _some(record["models"])),
             *(_moment(record["caught_up_at"]), _moment(record["last_success_at"])),
-            ", ".join(figures) or NO_FIGURE,
+            f"{things}: {', '.join(figures)}" if figures else NO_FIGURE,
         ]
     )
 
 
-def _some(names: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more or NO_FIGURE
+def _some(names: Sequence[str], most: int = 6) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"
+    return ", ".join(names) or NO_FIGURE
