@@ -180,6 +180,14 @@ def test_nothing_is_ok_while_a_slow_job_without_a_marker_is_half_loaded(drops):
     assert (drops.counted(), drops.statuses()) == (400, {"ok"})
 
 
+def test_nothing_is_ok_while_one_of_two_parts_cannot_be_fetched(drops):
+    (name, men), _ = halves(drops, plain_name)
+    drops.put(name, men)
+    (drops.path / name).with_name("part-1.parquet").symlink_to("/no/such/volume")
+    drops.settle()
+    assert (drops.counted(), drops.statuses()) == (300, {"unknown"})
+
+
 def test_a_stream_of_parts_is_read_as_it_goes(drops):
     drops.poll()
     for number in range(14):

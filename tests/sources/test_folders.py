@@ -3,13 +3,14 @@
 import gzip
 import json
 import os
+import random
 import shutil
 
 import pytest
 
 from fairgauge.base.errors import InputError
 from fairgauge.counts.events import StaleOffsetError
-from fairgauge.sources.folders import commits, listing
+from fairgauge.sources.folders import commits, listing, loading
 from fairgauge.sources.folders.poller import FolderPoller
 from support.drops import TODAY, WAIT, Drops, as_csv, as_parquet, dated, night
 from support.project import DAY, HIRING, HOUR
@@ -87,7 +88,14 @@ def test_a_multipart_upload_that_is_dated_from_its_start_is_read(project, s3):
 
 def test_what_holds_no_data_is_passed_over_and_files_without_an_ending_are_read(anywhere):
     drops, cut = anywhere, as_csv(night(2))[:999]
-    for name in ("b.csv.tmp", "b.csv.part", ".b.csv.crc", "_temporary/0/b.csv", "~$b.xlsx"):
+    for name in (
+        "b.csv.tmp",
+        "b.csv.part",
+        "b.csv.1aF09c3E",
+        ".b.csv.crc",
+        "_temporary/0/b.csv",
+        "~$b.xlsx",
+    ):
         drops.put(name, cut)
     drops.put("_SUCCESS", "")
     drops.put("empty.csv", "")
@@ -100,7 +108,7 @@ def test_what_holds_no_data_is_passed_over_and_files_without_an_ending_are_read(
     drops.put("firehose-1", gzip.compress("".join(f"{json.dumps(r)}\n" for r in night(3)).encode()))
     step = drops.settle()
     assert (drops.counted(), drops.lost(), step.remarks, drops.rejected()) == (400, 0, (), [])
-    assert (step.figures["loaded"], step.figures["passed_over"]) == (2, 7)
+    assert (step.figures["loaded"], step.figures["passed_over"]) == (2, 8)
     assert drops.poll(WAIT).token == step.token
 
 
@@ -157,6 +165,36 @@ def test_a_line_that_was_cut_off_does_not_stay_counted(drops, last, has_ids):
     assert drops.total("selected") == 30
     counts = drops.project.full_counts()
     assert {*counts.buckets[counts.statistics.total() > 0].tolist()} == {TODAY - DAY + 10 * HOUR}
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_a_writer_may_stall_anywhere_again_and_again(drops, name, has_ids):
+    rows = night(1, 12, ids=has_ids, race="Métis")
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    whole = as_csv(rows) if name == "a.csv" else lines.encode()
+    for cut in sorted(
+        [*random.Random(1).sample(range(1, len(whole)), 8), len(whole) - 5, len(whole)]
+    ):
+        drops.put(name, whole[:cut])
+        step = drops.settle()
+    assert (drops.project.sizes("race"), drops.lost(), step.remarks) == ({"Métis": 12}, 0, ())
+
+
+def test_a_store_that_goes_away_during_a_poll_ends_it(project, s3, monkeypatch):
+    drops = Drops(project, s3)
+    drops.put("a.csv", night(1))
+    drops.poll()
+
+    def go_away(folder, *_):
+        monkeypatch.setattr(listing._StoreFolder, "listing", go_away)
+        raise InputError("timed out")
+
+    monkeypatch.setattr(listing._StoreFolder, "fetch", go_away)
+    monkeypatch.setattr(loading, "_LONGEST_IN_VAIN", 0)
+    with pytest.raises(InputError, match="timed out"):
+        drops.poll(WAIT)
+    assert drops.lost() == 0
 
 
 def test_a_label_that_came_while_its_decision_was_cut_off_is_kept(drops):

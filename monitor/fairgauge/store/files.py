@@ -218,16 +218,17 @@ def _lineages_near(connection: Connection, file: NewFile) -> Iterator[tuple[int,
     values = {"first": file.span.first, "last": file.span.last, "head": file.head, "kind": kind}
     values["digests"] = to_json([file.digest, *file.provenance.earlier])
     is_other = "(kind <> :kind OR kind = '')"
-    in_period = f"last >= :first AND first <= :last AND {is_other}"
+    conditions = [f"last >= :first AND first <= :last AND {is_other}"]
     if file.id_columns:
-        # Nearly all others have its kind. The sum makes the index of kinds the one to use.
-        in_period = "(kind < :kind OR kind > :kind) AND last + 0 >= :first AND first <= :last"
-    near = [
-        f"SELECT id FROM lineages WHERE {in_period}",
-        f"SELECT id FROM lineages WHERE head = :head AND :head <> 0 AND {is_other}",
-        "SELECT lineage FROM lineage_copies "
-        f"WHERE digest IN ({connection.sql.values(':digests', 't')})",
-    ]
+        # Nearly all others have its kind. The sum leaves only the index that leads round them.
+        conditions = [
+            f"kind {side} :kind AND last + 0 >= :first AND first <= :last" for side in "<>"
+        ]
+    if file.head:
+        conditions.append(f"head = :head AND {is_other}")
+    digests = connection.sql.values(":digests", "t")
+    near = [f"SELECT id FROM lineages WHERE {condition}" for condition in conditions]
+    near.append(f"SELECT lineage FROM lineage_copies WHERE digest IN ({digests})")
     query = f"SELECT id, body FROM lineages WHERE id IN ({' UNION '.join(near)}) ORDER BY id"
     for id_, text in connection.execute(query, values).fetchall():
         record = msgspec.json.decode(text, type=_LineageRecord)

@@ -1,6 +1,8 @@
 """Books a file that is not loaded as lost, and ends that loss when the file is mended."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -168,11 +170,18 @@ class Faults:
         is_set_aside = name in self._ledger.gone and f"{folder}{slash}_{last}" in self._opener.files
         return is_set_aside or not self._opener.settings.wants(own_name)
 
+    @cached_property
+    def _names_by_folder(self) -> dict[str, list[str]]:
+        by_folder = defaultdict[str, list[str]](list)
+        for name in self._ledger:
+            by_folder[names.folder_of(name)].append(name)
+        return by_folder
+
     def _was_rerun(self, name: str, fault: Fault) -> bool:
         """Whether it was a part, and later parts over its period are all that its folder holds."""
         if not fault.losses or not names.job_of(name):
             return False
-        in_folder = [n for n in self._ledger if names.folder_of(n) == names.folder_of(name)]
+        in_folder = self._names_by_folder[names.folder_of(name)]
         present = [self._ledger[n] for n in in_folder if n not in self._ledger.gone]
         loads = [entry.load for entry in present if entry.load and not entry.fault]
         if not loads or min(load.seen_at for load in loads) <= fault.seen_at:

@@ -184,7 +184,12 @@ class Ledger:
         if (load := self[name].load) is None or not load.has_losses:
             return []
         mark_name = _mark_name(_ROW_LOSSES, name)
-        mark = (self._marks.read(self._source, mark_name)[1] | self._changes).get(mark_name)
+        marks = (
+            self._changes
+            if mark_name in self._changes
+            else self._marks.read(self._source, mark_name)[1]
+        )
+        mark = marks.get(mark_name)
         return msgspec.msgpack.decode(mark, type=list[LossKey]) if mark else []
 
     def put_row_losses(self, name: str, losses: list[LossKey]) -> None:

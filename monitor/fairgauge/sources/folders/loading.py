@@ -1,6 +1,7 @@
 """Loads one poll's files, each by the same steps as `ingest`."""
 
 import math
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,8 @@ from fairgauge.workspace.changed_ids import OldIds
 from fairgauge.workspace.ingesting import begin_load, finish_load
 from fairgauge.workspace.workspace import Workspace
 
+_LONGEST_IN_VAIN = 20
+"""Seconds of failed fetches. Waiting for a timeout on each of many files would take days."""
 _TELLING_BYTES = 1000
 """Any two nights' files may share a shorter start, such as their header."""
 _MOST_MODELS = 100
@@ -83,12 +86,14 @@ class Loading:
         self._opener, self._ledger, self._settings = opener, opener.ledger, opener.settings
         self._waiting, self._commits, self._faults = waiting, commits, faults
         self._workspace, self._store, self._clock = workspace, workspace.store, clock
+        self._seconds_in_vain = 0.0
         self.failures: list[Failure] = []
         self.unfetched: dict[str, str] = {}
         """The files that could not be copied this time, and why."""
 
     def load(self, unit: Unit) -> Iterator[None]:
         """Add a unit's rows and entries to the commits. At each yield, more of its rows follow."""
+        started = time.monotonic()
         try:
             with self._opener.copies(unit.names, self._is_being_written) as copies:
                 if unit.replaces or not self._is_known(copies[0]):
@@ -97,6 +102,10 @@ class Loading:
             pass  # The next listing shows the change, and the wait goes on.
         except FetchError as error:
             self.unfetched |= dict.fromkeys(unit.names, str(error))
+            self._seconds_in_vain += time.monotonic() - started
+            if self._seconds_in_vain > _LONGEST_IN_VAIN:
+                self._opener.folder.listing()  # It raises if the whole store has gone away.
+                self._seconds_in_vain = 0
 
     def give_up(self, name: str, kind: FaultKind, reason: str) -> None:
         """Take a file that has waited too long for a failure, until it can be loaded."""

@@ -22,6 +22,7 @@ _NO_DATA = re.compile(
     # Files that are still being written, and backups.
     r"^~\$|~$|_\$folder\$$|\.(tmp|temp)([._-]|$)"
     r"|\.(part|partial|filepart|crdownload|inprogress|pending|uploading|swp|lock|bak|_copying_)$"
+    r"|\.(csv|json|jsonl|parquet|gz)\.(?!20\d{6})[0-9a-f]{8}$"  # AWS's downloads
     # What comes with data.
     r"|\.(crc|md5|sha1|sha256|sig|done|ok|ready|md|pdf|html|docx|png|jpg|py|sql|sh|ya?ml)$"
 )

@@ -181,13 +181,15 @@ class FolderPoller:
         if not companies:
             return False
         since = self._clock() - LONGEST_WAIT - self._source.unchanged_for
+        held_back = {names.company_of(name) for name in left_out if self._waiting.is_settled(name)}
         last_span: dict[str, Span] = {}
         for name, load in self._ledger.loads():
             if load.seen_at < since or not load.span or name in self._ledger.gone:
                 continue
             if (company := names.company_of(name)) in companies:
                 other = last_span.get(company)
-                if names.spark_job_of(name) or (other and other.overlaps(load.span)):
+                is_a_job = names.spark_job_of(name) or (other and other.overlaps(load.span))
+                if is_a_job or company in held_back:
                     return True
                 last_span[company] = load.span
         return False
