@@ -26,6 +26,7 @@ FLOORS := $(VENV)/floors
 # These try many orders of events on code that shorter tests also run, so they are left out.
 HISTORIES := policy/test_damaged_streams policy/test_stopped_feeds report/test_period_cohorts \
 	service/test_any_history service/test_corrected service/test_endings service/test_no_false_ok \
+	sources/test_bad_files sources/test_folder_jobs sources/test_folders \
 	store/test_any_order store/test_counts_move_forward store/test_erased_stay_out \
 	store/test_order_of_writes store/test_retracted_stay_out sources/test_sql_poller
 test-floors: $(FLOORS)/.done

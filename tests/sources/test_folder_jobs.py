@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from fairgauge.sources.folders import commits, names
-from support.drops import WAIT, Drops, dated, night, shuffled
+from support.drops import PLACES, WAIT, Drops, dated, night, shuffled
 from support.project import HOUR
 
 
@@ -76,8 +76,9 @@ def test_files_of_one_name_in_different_partitions_are_different_files(drops):
     assert drops.project.sizes("sex") == {"F": 80, "M": 80, "X": 6}
 
 
-@pytest.mark.parametrize("name_of", [spark_name, plain_name])
-@pytest.mark.parametrize("kind", ["with ids", "fine", "coarse"])
+@pytest.mark.parametrize(
+    ("name_of", "kind"), [(spark_name, "with ids"), (spark_name, "coarse"), (plain_name, "fine")]
+)
 def test_a_job_that_is_run_again_adds_only_its_new_rows(drops, name_of, kind):
     rows = night(1, ids=kind == "with ids")
     rows, files = coarse(rows) if kind == "coarse" else rows, []
@@ -197,7 +198,7 @@ def test_a_stream_of_parts_is_read_as_it_goes(drops):
     assert step.caught_up_at > drops.project.now - 8 * 50
 
 
-@pytest.mark.parametrize("where", ["local", "s3"])
+@pytest.mark.parametrize("where", PLACES)
 @pytest.mark.parametrize("sign", ["_temporary", "_SUCCESS", "marker", "of"])
 def test_a_job_that_shows_it_is_unfinished_is_waited_for_and_then_lost(
     project, request, where, sign

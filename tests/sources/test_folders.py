@@ -12,7 +12,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.sources.folders import commits, listing, loading
 from fairgauge.sources.folders.poller import FolderPoller
-from support.drops import TODAY, WAIT, Drops, as_csv, as_parquet, dated, night
+from support.drops import PLACES, TODAY, WAIT, Drops, as_csv, as_parquet, dated, night
 from support.project import DAY, HIRING, HOUR
 
 
@@ -21,7 +21,7 @@ def drops(project):
     return Drops(project)
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=PLACES)
 def anywhere(project, request):
     return Drops(project, request.getfixturevalue("s3") if request.param == "s3" else None)
 

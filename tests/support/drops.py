@@ -7,6 +7,7 @@ import random
 
 import pyarrow as pa
 import pyarrow.parquet
+import pytest
 
 from fairgauge.base.times import format_time
 from fairgauge.sources.folders.poller import FolderPoller
@@ -14,6 +15,7 @@ from support.project import DAY, NOW
 
 TODAY = NOW // DAY * DAY
 WAIT = 61
+PLACES = ["local", pytest.param("s3", marks=pytest.mark.server)]
 
 
 def night(days_ago, size=200, ids=True, **columns):

@@ -124,7 +124,7 @@ class FolderPoller:
             name for name in ledger.faulty if name in waiting and self._is_booked(name, files)
         }
         left_out = [name for name in found.due if name in waiting and name not in booked]
-        is_midway = self._is_part_of_a_job_left_out(left_out)
+        is_midway = self._is_part_of_a_job_left_out(left_out, {*ready, *unfinished})
         if is_midway:
             yield Progress(ledger.token, is_midway=True)
         commits.commit()
@@ -172,16 +172,21 @@ class FolderPoller:
         is_tried = entry.fault and entry.fault.kind in ("unfinished", "unfetched")
         return bool(is_tried) and entry.version == files[name].version
 
-    def _is_part_of_a_job_left_out(self, left_out: list[str]) -> bool:
+    def _is_part_of_a_job_left_out(self, left_out: list[str], tried: set[str]) -> bool:
         """Whether some parts of a job are loaded, and others that are there are not.
 
         Parts over one period are a job's. Those of a stream follow each other, and are whole.
+        `tried` are the files that were ready, or whose job shows that it is unfinished.
         """
         companies = {names.company_of(name) for name in left_out} - {""}
         if not companies:
             return False
         since = self._clock() - LONGEST_WAIT - self._source.unchanged_for
-        held_back = {names.company_of(name) for name in left_out if self._waiting.is_settled(name)}
+        held_back = {
+            names.company_of(name)
+            for name in tried.intersection(left_out)
+            if self._waiting.is_settled(name)
+        }
         last_span: dict[str, Span] = {}
         for name, load in self._ledger.loads():
             if load.seen_at < since or not load.span or name in self._ledger.gone:
