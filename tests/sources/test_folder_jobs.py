@@ -128,6 +128,17 @@ def test_a_plain_ingest_also_settles_an_edited_file_without_ids(drops, name, cho
     assert (drops.counted(), drops.lost()) == (expected, 0)
 
 
+def test_hours_that_are_compacted_into_their_day_count_once(drops):
+    rows = night(1, ids=False)
+    hours = [
+        write_job(drops, n, rows[50 * n :][:50], 2, folder=f"day=1/hour={n}") for n in range(4)
+    ]
+    drops.settle()
+    drops.remove(*(name for files in hours for name in files))
+    write_job(drops, 9, shuffled(rows), 3)
+    assert (drops.settle().remarks, drops.counted()) == ((), 200)
+
+
 def test_parts_that_are_cleared_away_as_later_ones_come_are_no_rerun(drops):
     for job in range(3):
         files = write_job(drops, job, night(3 - job, ids=False), 2)

@@ -79,12 +79,10 @@ def note_gone(files: Mapping[str, ListedFile], ledger: Ledger, now: float) -> No
             ledger.amend(name, gone_at=None if is_there else now)
     # The parts that a refused rerun would replace are needed until someone has answered.
     in_doubt = {names.folder_of(name) for name, f in ledger.faults() if f.kind == "doubtful"}
-    for name in [
-        name
-        for name in ledger.gone
-        if names.folder_of(name) not in in_doubt or name in ledger.faulty
-    ]:
+    for name in [*ledger.gone]:
         entry = ledger[name]
+        if not entry.fault and in_doubt.intersection(names.folders_above(name)):
+            continue
         assert entry.gone_at is not None
         has_vanished = entry.fault and entry.fault.kind == "vanished"
         is_of_no_use = not (entry.load or has_vanished or (entry.fault and entry.fault.losses))

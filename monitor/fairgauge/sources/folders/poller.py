@@ -104,21 +104,8 @@ class FolderPoller:
             yield from self._commit_if_full(commits)
             for _ in loading.load(unit) if unit else ():
                 yield from self._commit_if_full(commits)
-        held: dict[FaultKind, dict[str, str]] = {
-            "unfinished": unfinished,
-            "unfetched": loading.unfetched,
-        }
-        for kind, reasons in held.items():
-            for name, reason in reasons.items():
-                if waiting.waited(name) >= LONGEST_WAIT and not self._is_booked(name, files):
-                    loading.give_up(name, kind, reason)
-                    yield from self._commit_if_full(commits)
-        for failure in loading.failures:
-            faults.book(failure)
-            if failure.kind not in ("unfinished", "unfetched"):
-                waiting.end(failure.file.name)
+        for _ in self._book_failures(loading, faults, unfinished, files):
             yield from self._commit_if_full(commits)
-        faults.review()
 
         booked = {
             name for name in ledger.faulty if name in waiting and self._is_booked(name, files)
@@ -141,6 +128,30 @@ class FolderPoller:
             again_in=waiting.next_settles_in(),
             is_midway=is_midway,
         )
+
+    def _book_failures(
+        self,
+        loading: Loading,
+        faults: Faults,
+        unfinished: dict[str, str],
+        files: Mapping[str, ListedFile],
+    ) -> Iterator[None]:
+        """Book the files that are bad or have waited too long, with a yield after each."""
+        held: dict[FaultKind, dict[str, str]] = {
+            "unfinished": unfinished,
+            "unfetched": loading.unfetched,
+        }
+        for kind, reasons in held.items():
+            for name, reason in reasons.items():
+                if self._waiting.waited(name) >= LONGEST_WAIT and not self._is_booked(name, files):
+                    loading.give_up(name, kind, reason)
+                    yield
+        for failure in loading.failures:
+            faults.book(failure)
+            if failure.kind not in ("unfinished", "unfetched"):
+                self._waiting.end(failure.file.name)
+            yield
+        faults.review()
 
     def _compare(self, listing: Listing, listed_at: float) -> changes.Changes:
         """Note in the ledger what is new and what is gone."""

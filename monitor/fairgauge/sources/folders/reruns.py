@@ -21,13 +21,16 @@ class Reruns:
     def __init__(self, opener: Opener, ready: Sequence[str]) -> None:
         self._opener, self._ledger, self._ready = opener, opener.ledger, ready
         self._old_parts = defaultdict[str, dict[str, Load]](dict)
-        """By folder: the parts without ids that are gone, or may have changed."""
+        """By folder: the parts without ids that are gone from it or below, or may have changed."""
         for name in {*ready, *self._ledger.gone, *self._ledger.faulty}:
             load = self._ledger[name].load
             if load is None or load.has_ids or load.is_succeeded:
                 continue
             if load.is_together or names.job_of(name):
-                self._old_parts[names.folder_of(name)][name] = load
+                # Compaction may gather a day's hours in the folder above them.
+                folders = names.folders_above(name)
+                for folder in folders if name in self._ledger.gone else folders[:1]:
+                    self._old_parts[folder][name] = load
 
     def units(self) -> Iterator[Unit | None]:
         """The units, in the order of their first files. None marks a step of the search."""
