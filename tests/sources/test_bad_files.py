@@ -214,12 +214,41 @@ def test_a_file_that_cannot_be_fetched_is_waited_for_then_lost_and_still_tried(d
     assert (drops.settle().remarks, drops.counted(), drops.lost()) == ((), 400, 0)
 
 
-def test_a_file_that_is_taken_away_before_it_was_read_is_named(drops):
-    drops.put("a.csv", night(1))
+def test_a_file_that_is_taken_away_before_it_was_read_is_lost_until_it_is_back(drops):
+    drops.put(dated(3), night(3))
+    drops.settle()
+    drops.put(dated(2), night(2))
+    drops.put("upload.csv", night(4)[:50])
     drops.poll()
-    drops.remove("a.csv")
-    assert drops.poll(10).remarks[0].startswith("Could not load a.csv: it was removed before")
-    assert drops.poll(2 * DAY).remarks == ()
+    drops.remove("upload.csv")
+    drops.put(dated(4), night(4))
+    assert drops.poll(10).remarks == ()
+    drops.remove(dated(2))
+    drops.put(dated(1), night(1, 300))
+    (remark,) = drops.poll(10).remarks
+    assert remark.startswith(f"Could not load {dated(2)}: it was removed before")
+    assert (drops.poll(2 * DAY).figures["lost"], drops.counted(), drops.lost()) == (1, 700, 201)
+    drops.put(dated(2), night(2))
+    assert (drops.settle().remarks, drops.counted(), drops.lost()) == ((), 900, 0)
+
+
+@pytest.mark.parametrize("mended_by", ["rows", "a header", "a new name"])
+def test_an_empty_night_is_waited_for_and_then_lost(drops, mended_by):
+    drops.put(dated(2), night(2))
+    before = drops.settle().caught_up_at
+    drops.put(dated(1), "")
+    drops.put("day=1/part-0.csv", "")
+    drops.settle()
+    step = drops.poll(10 * WAIT)
+    assert (step.caught_up_at, drops.lost()) == (before, 0)
+    assert step.remarks[0].startswith(f"Waiting for {dated(1)}: it is empty")
+    step = drops.poll(HOUR)
+    assert (drops.lost(), step.figures["unfinished"], drops.poll(1).token) == (200, 1, step.token)
+    if mended_by == "a new name":
+        (drops.path / dated(1)).rename(drops.path / dated(1, "_{}.csv"))
+    else:
+        drops.put(dated(1), night(1) if mended_by == "rows" else "id,time,sex,decision\n")
+    assert (drops.settle().remarks, drops.lost()) == ((), 0)
 
 
 def test_a_reader_that_breaks_on_one_file_holds_up_no_other(drops, monkeypatch):

@@ -1,6 +1,7 @@
 """Jobs of many parts: half there, without ids, and run again."""
 
 import json
+import time
 import uuid
 
 import pytest
@@ -168,6 +169,20 @@ def test_the_parts_of_a_job_wait_for_each_other(drops, name_of):
     assert drops.counted() == 200
     drops.poll(40)
     assert drops.counted() == 400
+
+
+@pytest.mark.parametrize(("marker", "wait"), [(None, 10), ("first", 10), ("last", 1)])
+def test_parts_wait_for_ten_polls_unless_their_job_shows_that_it_has_ended(drops, marker, wait):
+    drops.configure(every="1s")
+    if marker == "first":
+        drops.put("day=1/_SUCCESS", "")
+        time.sleep(0.02)  # The disk's clock must have moved.
+    write_job(drops, 1, night(1), 2)
+    if marker == "last":
+        drops.put("day=1/_SUCCESS", "")
+    assert (drops.poll().again_in, drops.counted()) == (wait, 0)
+    drops.poll(wait)
+    assert drops.counted() == 200
 
 
 def test_nothing_is_ok_between_the_commits_of_a_job(drops, monkeypatch):

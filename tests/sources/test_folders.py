@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -36,6 +37,7 @@ def positives(drops):
 
 def test_a_file_is_read_once_it_has_stopped_changing_and_then_never_again(anywhere):
     drops = anywhere
+    drops.configure(unchanged_for="1m")
     empty_at = drops.poll().caught_up_at
     drops.put("a.csv", night(1)[:50])
     waiting = drops.poll(10)
@@ -48,6 +50,48 @@ def test_a_file_is_read_once_it_has_stopped_changing_and_then_never_again(anywhe
     assert drops.poll(WAIT).token == done.token
     drops.restart()
     assert drops.poll(WAIT).token == done.token
+
+
+@pytest.mark.parametrize(("every", "wait"), [("1s", 1), ("5s", 5), ("1h", 60)])
+def test_a_file_waits_for_one_poll_and_at_most_a_minute(drops, every, wait):
+    drops.configure(every=every)
+    drops.put("a.csv", night(1))
+    assert (drops.poll().again_in, drops.counted()) == (wait, 0)
+    drops.poll(wait)
+    assert drops.counted() == 200
+
+
+def test_what_is_sure_to_be_whole_does_not_wait(anywhere):
+    drops = anywhere
+    drops.put("a.parquet", night(1))
+    drops.put("b.csv", night(2))
+    drops.put("c.parquet", as_parquet(night(3))[:-1])
+    figures = drops.poll().figures
+    assert (figures["loaded"], figures["waiting"]) == ((2, 0) if drops.bucket else (1, 2))
+
+
+def test_files_that_were_there_long_before_the_source_are_read_at_the_first_poll(drops):
+    drops.put("a.csv", night(1))
+    drops.put("day=2/part-0.csv", night(2))
+    drops.project.now = time.time() + HOUR
+    assert drops.poll().figures["loaded"] == 2
+    drops.put("b.csv", night(3))  # By the disk's clock, this too is an hour old.
+    drops.restart()
+    assert drops.poll(1).figures["waiting"] == 1
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv.gz", "a.csv"])
+def test_a_file_that_stalls_for_longer_than_a_short_wait_ends_exact(drops, name, has_ids):
+    drops.configure(every="1s")
+    drops.put(name.replace("a", "before", 1).removesuffix(".gz"), night(5, ids=has_ids))
+    rows = night(1, ids=has_ids)
+    whole = as_parquet(rows) if name == "a.parquet" else as_csv(rows)
+    whole = gzip.compress(whole) if name.endswith(".gz") else whole
+    for cut in (0, 4, 30, 700, len(whole) - 3, len(whole)):
+        drops.put(name, whole[:cut])
+        step = [drops.poll(1), drops.poll(1)][-1]
+    assert (drops.counted(), drops.lost(), step.remarks) == (400, 0, ())
 
 
 def test_restarts_do_not_begin_a_wait_anew(drops):
@@ -184,7 +228,6 @@ def test_a_writer_may_stall_anywhere_again_and_again(drops, name, has_ids):
 def test_a_store_that_goes_away_during_a_poll_ends_it(project, s3, monkeypatch):
     drops = Drops(project, s3)
     drops.put("a.csv", night(1))
-    drops.poll()
 
     def go_away(folder, *_):
         monkeypatch.setattr(listing._StoreFolder, "listing", go_away)
@@ -218,6 +261,14 @@ def test_a_cut_id_gives_its_label_to_nobody(drops):
     drops.put("labels.csv", "label,id\n0,11\n1,12\n0,1\n")
     assert drops.settle().remarks == ()
     assert (positives(drops), drops.total("fp"), drops.lost()) == (1, 2, 0)
+
+
+def test_a_counter_s_id_that_is_cut_to_the_length_of_the_others_is_not_counted(drops):
+    whole = as_csv([{"time": TODAY, "sex": "F", "decision": 1, "id": n} for n in (998, 999, 1000)])
+    for content in (whole[:-2], whole):
+        drops.put("a.csv", content)
+        drops.settle()
+    assert (drops.counted(), drops.lost()) == (3, 0)
 
 
 @pytest.mark.parametrize("has_ids", [True, False])

@@ -1,6 +1,6 @@
 """The `sources` of `fairgauge.yaml`: the tables and folders that the service polls."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Discriminator, Field, SecretStr, Tag, model_validator
 
@@ -10,6 +10,8 @@ from fairgauge.config.model import Fields
 
 Interval = Annotated[Duration, Field(ge=0.05)]
 TABLE_ORIGIN, FOLDER_ORIGIN = "table:", "folder:"
+_LONGEST_DEFAULT_WAIT = 60
+_POLLS_IN_A_PAUSE = 10
 
 
 def _without_slash(name: str) -> str:
@@ -91,6 +93,16 @@ class SqlSource(PolledSource):
         return self
 
 
+class FileWaits(NamedTuple):
+    """The seconds for which each kind of file must stay as it is, before it is read."""
+
+    whole: float
+    """An object in a store or a Parquet file with its footer, which is no part of a job."""
+    usual: float
+    part: float
+    """A part of a job that has not shown its end, and may only have paused."""
+
+
 class FolderSource(PolledSource):
     """A folder of files, on this machine or in an object store."""
 
@@ -100,8 +112,8 @@ class FolderSource(PolledSource):
     """The settings of the library that reads an object store, such as its endpoint and keys."""
     files: Names = ()
     """Patterns such as `*.parquet`. If there are any, only files that match one are read."""
-    unchanged_for: Annotated[Duration, Field(ge=0)] = 60
-    """How long a file must stay as it is before it is read."""
+    unchanged_for: Annotated[Duration, Field(ge=0)] | None = None
+    """How long every file must stay as it is before it is read. By default it follows `every`."""
     marker: Name = "auto"
     """The file that shows a folder to be whole, or `none`. `auto` is `_SUCCESS` where usual."""
     subjects: bool = False
@@ -114,8 +126,18 @@ class FolderSource(PolledSource):
     """This and the four before it are as the options of `ingest`."""
 
     @property
+    def waits(self) -> FileWaits:
+        if self.unchanged_for is not None:
+            return FileWaits(self.unchanged_for, self.unchanged_for, self.unchanged_for)
+        return FileWaits(
+            whole=0,
+            usual=min(self.every, _LONGEST_DEFAULT_WAIT),
+            part=min(_POLLS_IN_A_PAUSE * self.every, _LONGEST_DEFAULT_WAIT),
+        )
+
+    @property
     def usual_lag(self) -> float:
-        return self.every + self.unchanged_for
+        return self.every + self.waits.part
 
     @property
     def origin(self) -> str:

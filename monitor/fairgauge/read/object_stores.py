@@ -62,6 +62,8 @@ class ListedFile(NamedTuple):
     """Text that changes when its content does. For an object it is the ETag."""
     modified: float
     """By the writer's or the store's clock, which may be wrong."""
+    placed: float
+    """When it was last written or moved here. Unlike `modified`, a copy does not inherit it."""
 
 
 def is_url(text: str) -> bool:
@@ -213,7 +215,7 @@ def _listed(name: str, details: Mapping[str, Any]) -> ListedFile:
     dates = (details.get(key) for key in ("LastModified", "mtime", "last_modified"))
     modified = next((date.timestamp() for date in dates if isinstance(date, datetime)), 0.0)
     tag = details.get("ETag") or details.get("generation") or details.get("etag") or modified
-    return ListedFile(name, int(details["size"]), str(tag).strip('"'), modified)
+    return ListedFile(name, int(details["size"]), str(tag).strip('"'), modified, modified)
 
 
 def path_below(folder: Path, name: str) -> Path:

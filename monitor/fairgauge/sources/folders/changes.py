@@ -1,6 +1,7 @@
 """Compares a listing with the ledger: which files need reading, and which are gone."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from fairgauge.read.tables.managed import ManagedTableError, managed_table_among
 from fairgauge.read.tables.part_names import is_passed_over
 from fairgauge.sources.folders import names
 from fairgauge.sources.folders.jobs import StreamLogs
-from fairgauge.sources.folders.ledger import Entry, Fault, Ledger
+from fairgauge.sources.folders.ledger import Entry, Ledger, Sighting
 from fairgauge.sources.folders.listing import Folder
 from fairgauge.sources.folders.settings import Settings
 
@@ -44,7 +45,7 @@ def find_changes(
             continue
         entry = ledger[name]
         is_due = entry.version != file.version or to_read_again(name, entry)
-        if is_due and file.size and settings.wants(name):
+        if is_due and _holds_or_promises_rows(file, entry) and settings.wants(name):
             due[name] = file
     if (table := managed_table_among(unknown)) is not None:
         raise ManagedTableError(folder.url_of(table))
@@ -52,11 +53,18 @@ def find_changes(
     new = [
         name
         for name in visible
-        if files[name].size and names.kind_of(name) != "nothing" and settings.wants(name)
+        if (files[name].size or names.promises_rows(name))
+        and names.kind_of(name) != "nothing"
+        and settings.wants(name)
     ]
     uncommitted = streams.uncommitted(new, files)
     due |= {name: files[name] for name in new if name not in uncommitted}
     return Changes(due, len(visible) - len(new) + len(uncommitted))
+
+
+def _holds_or_promises_rows(file: ListedFile, entry: Entry) -> bool:
+    """Whether a file in the ledger has bytes, or never had any. One that was emptied is gone."""
+    return file.size > 0 or (entry.fault is not None and not entry.fault.size and not entry.load)
 
 
 def require_volume(folder: Folder, files: Collection[str], ledger: Ledger) -> None:
@@ -74,7 +82,9 @@ def require_volume(folder: Folder, files: Collection[str], ledger: Ledger) -> No
 def note_gone(files: Mapping[str, ListedFile], ledger: Ledger, now: float) -> None:
     """Mark the entries whose files are gone, emptied or back, and drop those that went long ago."""
     for name in [*ledger]:
-        is_there = name in files and files[name].size > 0
+        is_there = name in files and (
+            files[name].size > 0 or _holds_or_promises_rows(files[name], ledger[name])
+        )
         if is_there == (name in ledger.gone):
             ledger.amend(name, gone_at=None if is_there else now)
     # The parts that a refused rerun would replace are needed until someone has answered.
@@ -86,11 +96,39 @@ def note_gone(files: Mapping[str, ListedFile], ledger: Ledger, now: float) -> No
         assert entry.gone_at is not None
         has_vanished = entry.fault and entry.fault.kind == "vanished"
         is_of_no_use = not (entry.load or has_vanished or (entry.fault and entry.fault.losses))
-        if is_of_no_use or now - entry.gone_at > (DAY if has_vanished else GONE_FILES_KEPT_FOR):
+        is_only_a_remark = has_vanished and entry.fault and not entry.fault.losses
+        if is_of_no_use or now - entry.gone_at > (DAY if is_only_a_remark else GONE_FILES_KEPT_FOR):
             ledger.remove(name)
 
 
-def note_vanished(name: str, ledger: Ledger, now: float) -> None:
-    """Enter a file that was removed before it could be read. Its rows may yet come in another."""
-    reason = "it was removed before it had stayed unchanged for the source's `unchanged_for`"
-    ledger.put(name, Entry("", None, Fault("vanished", reason, "", 0, now, ""), now))
+def find_vanished(
+    files: Mapping[str, ListedFile], due: Mapping[str, ListedFile], ledger: Ledger
+) -> dict[str, Sighting]:
+    """The files of data that were waited for, and are neither there nor likely to be renamed."""
+    missing = {
+        name: sighting
+        for name, sighting in ledger.sightings.items()
+        if name not in files and name not in ledger and sighting.size
+        if names.kind_of(name) == "data"
+    }
+    if not missing:
+        return {}
+    arrived = [
+        file
+        for name, file in due.items()
+        if name not in ledger.sightings or ledger.sightings[name].version != file.version
+    ]
+    sizes, largest_of_series = Counter(file.size for file in arrived), Counter[str]()
+    for file in arrived:
+        series = names.pattern_of(file.name)
+        largest_of_series[series] = max(largest_of_series[series], file.size)
+    vanished = {}
+    for name, sighting in missing.items():
+        # A file that was finished and then renamed has grown. The next of its series is another.
+        own_series = names.pattern_of(name)
+        others = (size for other, size in largest_of_series.items() if other != own_series)
+        if sizes[sighting.size]:
+            sizes[sighting.size] -= 1
+        elif not any(size > sighting.size for size in others):
+            vanished[name] = sighting
+    return vanished

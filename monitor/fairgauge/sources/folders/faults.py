@@ -14,7 +14,7 @@ from fairgauge.read.object_stores import ListedFile
 from fairgauge.sources.folders import names
 from fairgauge.sources.folders.commits import Commits
 from fairgauge.sources.folders.estimates import Estimate, Estimates, LostRows
-from fairgauge.sources.folders.ledger import Entry, Fault, FaultKind, Load
+from fairgauge.sources.folders.ledger import Entry, Fault, FaultKind, Load, Sighting
 from fairgauge.sources.folders.opening import Opener
 from fairgauge.sources.folders.tally import Tally
 from fairgauge.store.backends.database import digest
@@ -70,6 +70,15 @@ class Faults:
         elif kind != "stray":
             fault = self._with_losses(fault, failure)
         self._put(file, fault)
+
+    def book_vanished(self, name: str, sighting: Sighting) -> None:
+        """Enter a file that was removed unread. A part is no loss: failed jobs remove theirs."""
+        seen_at, reason = sighting.seen_at, "it was removed before it could be read"
+        fault = Fault("vanished", reason, "", sighting.size, seen_at, "")
+        if not names.job_of(name):
+            file = ListedFile(name, sighting.size, "", seen_at, seen_at)
+            fault = self._with_losses(fault, Failure(file, "vanished", reason, seen_at))
+        self._ledger.put(name, Entry("", None, fault, gone_at=self._clock()))
 
     def _put(self, file: ListedFile, fault: Fault) -> None:
         fault = replace(fault, store_checksum=store_checksum(self._store, fault))

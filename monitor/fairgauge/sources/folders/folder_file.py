@@ -1,6 +1,7 @@
 """A source's file, or all the new parts of a job that was run again, opened as events."""
 
 import hashlib
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
@@ -53,7 +54,7 @@ class FolderFile(EventFile):
         return file and placed(file)
 
     def ends_in_short_id(self) -> bool:
-        """Whether its very last value is an id, and shorter than another in that column.
+        """Whether its very last value is an id, and shorter than another or than the next one due.
 
         A cut id is someone else's, and what is written to their row cannot be taken back.
         """
@@ -63,9 +64,20 @@ class FolderFile(EventFile):
         fields = [model.fields for model in self._every_model.values()]
         for path in {path for each in fields for path in (*each.id, each.subject)}:
             if loose(path) == loose(own_columns[-1]):
-                longest = last = 0
+                longest, before, last = 0, "", ""
                 for raw in self.table.batches():
-                    lengths = [len(id_ or "") for id_ in read_ids("id", raw[path])[0].to_pylist()]
-                    longest, last = max(longest, *lengths), lengths[-1]
-                return 0 < last < longest
+                    ids = [id_ or "" for id_ in read_ids("id", raw[path])[0].to_pylist()]
+                    longest, (before, last) = max(longest, *map(len, ids)), [last, *ids][-2:]
+                if (next_due := _next_id(before)).startswith(last):
+                    longest = max(longest, len(next_due))
+                return 0 < len(last) < longest
         return False
+
+
+def _next_id(id_: str) -> str:
+    """The id that a counter would give after this one.
+
+    >>> _next_id("d999"), _next_id("ann")
+    ('d1000', 'ann')
+    """
+    return re.sub(r"[0-9]+$", lambda number: str(int(number[0]) + 1), id_)

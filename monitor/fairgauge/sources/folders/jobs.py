@@ -18,6 +18,7 @@ from fairgauge.sources.folders import names
 from fairgauge.sources.folders.listing import Folder
 
 _SUCCESS = "_SUCCESS"
+_EMPTY = "it is empty. If there were no rows, write just its header, or put _ before its name"
 _WORK_FOLDER = re.compile(r"(?:^|/)(_temporary|\.spark-staging[^/]*|\.hive-staging[^/]*)/")
 
 
@@ -29,6 +30,8 @@ class Jobs:
 
     def why_unfinished(self, name: str) -> str | None:
         """What shows that a file's job has yet to finish, if anything does."""
+        if not self._files[name].size:
+            return _EMPTY
         if self._marker not in ("auto", "none"):
             if self._markers_above(name, self._marker):
                 return None
@@ -48,6 +51,16 @@ class Jobs:
         if not markers and self._success_is_usual:
             return f"its folder has no {_SUCCESS}, as most others have"
         return None
+
+    def has_ended(self, name: str) -> bool:
+        """Whether something shows that a file's job will write no more parts."""
+        if promised := names.parts_promised(name):
+            return promised <= self._parts[names.job_of(name)]
+        if self._marker == "none":
+            return False
+        markers = self._markers_above(name, _SUCCESS if self._marker == "auto" else self._marker)
+        # One that was there before the file is an earlier job's, or was copied ahead of the parts.
+        return any(marker.placed >= self._files[name].placed for marker in markers)
 
     def _markers_above(self, name: str, marker: str) -> list[ListedFile]:
         paths = (f"{folder}/{marker}".lstrip("/") for folder in names.folders_above(name))

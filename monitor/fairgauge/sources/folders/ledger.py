@@ -90,6 +90,7 @@ class Sighting(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """When this version was first listed. Files that were found together differ by their turn."""
     waiting_since: float
     """When the first version that is not loaded was."""
+    size: int
 
 
 _encode = msgspec.msgpack.encode

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,9 @@ from fairgauge.config.sources import FolderSource
 from fairgauge.read.object_stores import ListedFile, ObjectFolder, is_url
 from fairgauge.read.tables.managed import refuse_managed_table
 from fairgauge.read.tables.part_names import STREAM_LOG, is_hidden_folder, is_passed_over
+from fairgauge.sources.folders import names
+
+_PARQUET_MARK = b"PAR1"
 
 
 class Listing(NamedTuple):
@@ -33,6 +37,9 @@ class Folder(Protocol):
         """One file as it is now. Like `fetch`, it raises NotFoundError if there is none."""
 
     def fetch(self, name: str, target: Path) -> None: ...
+
+    def is_whole(self, file: ListedFile) -> bool:
+        """Whether its writer is sure to have finished it. It never raises."""
 
     def url_of(self, name: str) -> str:
         """What messages call a file, or with "" the folder."""
@@ -65,6 +72,9 @@ class _StoreFolder(ObjectFolder):
             )
         return Listing(files, [])
 
+    def is_whole(self, file: ListedFile) -> bool:
+        return True
+
     def volume(self) -> str:
         return ""
 
@@ -93,7 +103,7 @@ class _LocalFolder:
                 status = entry.stat()
             except OSError:
                 if os.path.lexists(entry.path):  # Fetching it will say what is wrong.
-                    listing.files[name] = ListedFile(name, 1, "unreadable", 0)
+                    listing.files[name] = ListedFile(name, 1, "unreadable", 0, time.time())
                 continue
             if stat.S_ISREG(status.st_mode):
                 listing.files[name] = _listed(name, status)
@@ -123,6 +133,17 @@ class _LocalFolder:
         with self._errors_in_words(name):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._path / name, target)
+
+    def is_whole(self, file: ListedFile) -> bool:
+        """Only Parquet shows that, by the footer that is written last."""
+        if names.ending(file.name) not in names.PARQUET_ENDINGS or file.size <= len(_PARQUET_MARK):
+            return False
+        try:
+            with open(self._path / file.name, "rb") as data:
+                data.seek(file.size - len(_PARQUET_MARK))
+                return data.read(len(_PARQUET_MARK) + 1) == _PARQUET_MARK
+        except OSError:
+            return False
 
     def url_of(self, name: str) -> str:
         return str(self._path / name)
@@ -160,4 +181,4 @@ def _is_among(link: os.DirEntry[str], entered: list[Path]) -> bool:
 def _listed(name: str, status: os.stat_result) -> ListedFile:
     # A writer can put back the time of modification, but not that of the last change.
     version = f"{status.st_size:x} {status.st_mtime_ns:x} {status.st_ctime_ns:x}"
-    return ListedFile(name, status.st_size, version, status.st_mtime)
+    return ListedFile(name, status.st_size, version, status.st_mtime, status.st_ctime)

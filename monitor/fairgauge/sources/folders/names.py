@@ -14,7 +14,8 @@ Kind = Literal["data", "unsupported", "unsure", "nothing"]
 
 TEXT_ENDINGS = {".csv", ".tsv", ".jsonl", ".ndjson", ".json"}
 WORKBOOK_ENDINGS = {".xlsx", ".xlsm", ".xls", ".ods"}
-DATA_ENDINGS = {".parquet", ".pq", *TEXT_ENDINGS, *WORKBOOK_ENDINGS}
+PARQUET_ENDINGS = {".parquet", ".pq"}
+DATA_ENDINGS = {*PARQUET_ENDINGS, *TEXT_ENDINGS, *WORKBOOK_ENDINGS}
 _UNSUPPORTED = re.compile(
     r"\.(avro|orc|feather|arrow|zip|7z|tar|tgz|bz2|xz|zst|lz4|snappy|gpg|pgp)"
 )
@@ -85,6 +86,17 @@ def kind_of(name: str) -> Kind:
     if describes_data(name):
         return "unsure"
     return "data" if ending(name) in DATA_ENDINGS or job_of(name) else "unsure"
+
+
+def promises_rows(name: str) -> bool:
+    """Whether an empty file of this name is an export that has failed, or has yet to begin.
+
+    That is one with a date or a number. A job's tasks that get no rows leave empty parts.
+
+    >>> [promises_rows(name) for name in ("2026-03-01.csv", "day=1/part-0.csv", "notes.csv")]
+    [True, False, False]
+    """
+    return kind_of(name) == "data" and not job_of(name) and _NUMBER.search(name) is not None
 
 
 def describes_data(name: str) -> bool:

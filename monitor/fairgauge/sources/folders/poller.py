@@ -11,14 +11,14 @@ from fairgauge.sources.folders import changes, names
 from fairgauge.sources.folders.commits import Commits
 from fairgauge.sources.folders.faults import Faults, store_checksum
 from fairgauge.sources.folders.jobs import Jobs, StreamLogs
-from fairgauge.sources.folders.ledger import Entry, FaultKind, Ledger
+from fairgauge.sources.folders.ledger import Entry, FaultKind, Ledger, Sighting
 from fairgauge.sources.folders.listing import Listing, open_folder
 from fairgauge.sources.folders.loading import Loading
 from fairgauge.sources.folders.opening import Opener
 from fairgauge.sources.folders.remarks import figures, remarks
 from fairgauge.sources.folders.reruns import Reruns
 from fairgauge.sources.folders.settings import Settings
-from fairgauge.sources.folders.waiting import PATIENCE, Moment, Waiting
+from fairgauge.sources.folders.waiting import Moment, Waiting
 from fairgauge.sources.poller import Progress
 from fairgauge.workspace.workspace import Workspace
 
@@ -66,7 +66,7 @@ class FolderPoller:
             self._store.definitions.record(models, self._clock())
         self._folder.refuse_inside_managed_table()
         self._ledger = ledger = Ledger(self._store.source_marks, self._source.key)
-        self._waiting = Waiting(ledger, self._source.unchanged_for, self._now())
+        self._waiting = Waiting(ledger, self._source.waits, self._now())
         self._outdated = {n for n, load in ledger.loads() if self._settings.outdates(n, load)}
         self._is_resumed = True
 
@@ -91,12 +91,15 @@ class FolderPoller:
     def _take(self, listing: Listing, listed_at: float) -> Iterator[Progress]:
         """Load what a listing shows to be ready, and book what cannot be loaded."""
         ledger, waiting, files = self._ledger, self._waiting, listing.files
-        found = self._compare(listing, listed_at)
+        found, vanished = self._compare(listing, listed_at)
         commits = Commits(self._store, ledger, self._clock)
         opener = Opener(self._folder, files, self._settings, ledger, self._workspace)
         faults = Faults(opener, commits, self._store, self._clock)
         loading = Loading(opener, waiting, commits, faults, self._workspace, self._clock)
+        for name, sighting in vanished.items():  # In the commit that drops their sightings.
+            faults.book_vanished(name, sighting)
         jobs = Jobs(files, self._source.marker)
+        waiting.set_lengths(found.due, self._folder.is_whole, jobs.has_ended)
         unfinished = {name: why for name in found.due if (why := jobs.why_unfinished(name))}
         ready = waiting.ready_among(name for name in found.due if name not in unfinished)
 
@@ -153,23 +156,22 @@ class FolderPoller:
             yield
         faults.review()
 
-    def _compare(self, listing: Listing, listed_at: float) -> changes.Changes:
-        """Note in the ledger what is new and what is gone."""
+    def _compare(
+        self, listing: Listing, listed_at: float
+    ) -> tuple[changes.Changes, dict[str, Sighting]]:
+        """Note in the ledger what is new and what is gone. The second result has gone unread."""
         folder, files, ledger, now = self._folder, listing.files, self._ledger, self._now()
         found = changes.find_changes(
             folder, files, ledger, self._settings, self._streams, self._is_to_be_read_again
         )
         changes.require_volume(folder, files, ledger)
-        has_new_names = any(name not in self._waiting for name in found.due)
-        ended = self._waiting.see(found.due, None if listing.errors else listed_at, now)
         if listing.errors:
-            return found
+            self._waiting.see(found.due, None, now)
+            return found, {}
+        vanished = changes.find_vanished(files, found.due, ledger)
+        self._waiting.see(found.due, listed_at, now)
         changes.note_gone(files, ledger, now.wall)
-        if not has_new_names:  # Otherwise they may just have been renamed.
-            for name in ended:
-                if name not in files and name not in ledger and names.kind_of(name) == "data":
-                    changes.note_vanished(name, ledger, now.wall)
-        return found
+        return found, vanished
 
     def _commit_if_full(self, commits: Commits) -> Iterator[Progress]:
         """Commit some of a poll's rows. First say so, since they may be those of just one group."""
@@ -192,7 +194,7 @@ class FolderPoller:
         companies = {names.company_of(name) for name in left_out} - {""}
         if not companies:
             return False
-        since = self._clock() - LONGEST_WAIT - self._source.unchanged_for
+        since = self._clock() - LONGEST_WAIT - self._source.waits.part
         held_back = {
             names.company_of(name)
             for name in tried.intersection(left_out)
@@ -216,6 +218,6 @@ class FolderPoller:
         """Why a file waits, if that is worth a remark."""
         if name in unfetched:
             return unfetched[name].removeprefix(f"{self._folder.url_of(name)}: ")
-        if self._waiting.waited(name) < self._source.unchanged_for + PATIENCE:
+        if not self._waiting.is_overdue(name):
             return None
         return unfinished.get(name, "it, or another part of its job, keeps changing")

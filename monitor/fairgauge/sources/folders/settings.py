@@ -84,7 +84,7 @@ class Settings:
         if (ending := names.ending(name)) in names.WORKBOOK_ENDINGS:
             stamps.add(self._of_workbook)
         else:
-            stamps.add(self._of_parquet if ending in (".parquet", ".pq") else self._of_text)
+            stamps.add(self._of_parquet if ending in names.PARQUET_ENDINGS else self._of_text)
         if not load.has_ids:  # Its fingerprints are of the columns that any model reads.
             stamps.add(self._of_all_columns)
         if load.has_losses:
