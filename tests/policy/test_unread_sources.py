@@ -76,7 +76,7 @@ def test_a_model_is_unknown_until_its_source_is_read_and_again_once_that_is_behi
     polled.now += 1
     assert reason(polled) == (
         "source Orders has been read only up to 2026-03-02 11:30 UTC (max_lag is 5m): "
-        "no running service polls it, so start or reload `fairgauge serve`"
+        "no running service polls it, so run `fairgauge serve` or `ingest --source`"
     )
     polled.evaluate()
     assert polled.workspace.sources(None, polled.now)[0]["state"] == "behind"

@@ -156,9 +156,11 @@ def test_a_new_file_of_the_same_name_lists_its_own_rejections_and_a_reload_none(
     assert sorted(reason.split("'")[1] for reason in reasons) == ["high", "low"]
 
 
-def test_subjects_loaded_for_one_model_serve_the_others_too(project):
+def test_subjects_serve_every_model_and_cannot_be_loaded_for_one(project):
     project.configure(models={"a": {"attributes": {"sex": {}}}, "b": {"attributes": {"race": {}}}})
-    assert load(project, "subject,sex,race\ns,F,x\n", "--subjects", "--model", "a").status == 0
+    people = "subject,sex,race\ns,F,x\n"
+    assert "serve every model" in load(project, people, "--subjects", "--model", "a").err
+    assert load(project, people, "--subjects").status == 0
     project.send(*({"id": 1, "model": m, "decision": 1, "subject": "s"} for m in "ab"))
     assert [group["group"] for group in project.groups("sex", model="a")] == [{"sex": "F"}]
     assert [group["group"] for group in project.groups("race", model="b")] == [{"race": "x"}]

@@ -17,6 +17,7 @@ from fairgauge.report.tables import DisplayRow, DisplayTable, word_columns
 
 if TYPE_CHECKING:
     from fairgauge.cli.load_totals import LoadTotals
+    from fairgauge.store.store import Store
 
 
 def ingest(
@@ -27,7 +28,9 @@ def ingest(
     source_name: Annotated[
         str | None,
         typer.Option(
-            "--source", help="The file is in this folder source, and is read with its settings."
+            "--source",
+            metavar="NAME",
+            help="Poll this source once. With a file of a folder source, load only that file.",
         ),
     ] = None,
     config: options.Config = DEFAULT_CONFIG,
@@ -56,6 +59,7 @@ def ingest(
     from rich.console import Console
     from rich.progress import Progress
 
+    from fairgauge.cli import source_load
     from fairgauge.cli.load_totals import LoadTotals
     from fairgauge.counts.file_plan import OverlapError
     from fairgauge.read.events.files import EventFile
@@ -66,6 +70,8 @@ def ingest(
 
     if (reason or by) and not replace:
         raise InputError("--reason and --by go with --replace")
+    if subjects and model:
+        raise InputError("--subjects takes no --model: people's attributes serve every model")
     intent = options.intent(replace, add)
     # Any load may have to finish a replacement that was cut off, even where there is no login.
     author = options.author(by) if replace else "ingest"
@@ -73,12 +79,34 @@ def ingest(
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
     totals = LoadTotals(replace)
-    inputs.check_input(file, sql, table, query)
+    if source_name is None or (file, sql, table, query) != (None,) * 4:
+        inputs.check_input(file, sql, table, query)
     with open_workspace(config) as workspace, progress, ExitStack() as until_loaded:
         models, store = workspace.config.models, workspace.store
         task = progress.add_task("Checking", total=None)
         file_options = FileOptions(encoding, sheet, date_format, decimal, tuple(real or ()))
         names = [workspace.config.model(name)[0] for name in model or ()]
+        request = source_load.Request(
+            source_name=source_name,
+            file=file,
+            sql=sql,
+            table=table,
+            query=query,
+            models=names,
+            subjects=subjects,
+            file_options=file_options,
+            is_special=replace or add or at is not None,
+        )
+        if polled := source_load.source_to_poll(workspace, request):
+            progress.update(task, description="Loading")
+            standing = source_load.load_source(workspace, polled, totals)
+            progress.stop()
+            shown = file or f"source {polled.name}"
+            _report_load(shown, totals, _waiting_ids(store), format_, is_replacement=False)
+            source_load.report_standing(polled.name, standing)
+            if totals.counts["rejected"]:  # Otherwise there may just be nothing new.
+                _require_rows(shown, totals)
+            return
         source: EventFile
         if source_name is None:
             data = until_loaded.enter_context(inputs.open_input(file, sql, table, query))
@@ -88,9 +116,7 @@ def ingest(
                 [],
             )
         elif file is None or names or at is not None or subjects or file_options != FileOptions():
-            raise InputError(
-                "--source takes one of its files, and how to read it from its own keys"
-            )
+            raise InputError(source_load.OWN_OPTIONS)
         else:
             from fairgauge.sources.folders.by_hand import file_of_source
 
@@ -104,17 +130,22 @@ def ingest(
                 progress.update(task, description="Loading", total=1, completed=source.table.done)
         except OverlapError as error:
             raise InputError(f"{data}: {error}") from None
-        waiting = sum(feed.waiting for feed in store.health.feeds().values())
+        waiting = _waiting_ids(store)
 
     for notice in source.notices:
         warn(notice)
     _report_load(str(data), totals, waiting, format_, replace)
+    _require_rows(str(data), totals)
+
+
+def _waiting_ids(store: "Store") -> int:
+    return sum(feed.waiting for feed in store.health.feeds().values())
 
 
 def _report_load(
     file: str, totals: "LoadTotals", waiting: int, format_: str, is_replacement: bool
 ) -> None:
-    """Say what became of a file's rows. It is an error if none of them could be read."""
+    """Say what became of a file's rows."""
     totals.show(file, format_)
     if is_replacement:
         for_retracted = "A label needs its decision: load the decisions first."
@@ -131,6 +162,10 @@ def _report_load(
     if conflicts := totals.counts["conflicts"]:
         rows = plural(conflicts, "row")
         warn(f"WARNING: {rows} differed from one already stored under the same id. {for_conflicts}")
+
+
+def _require_rows(file: str, totals: "LoadTotals") -> None:
+    """Raise unless some of a file's rows could be read."""
     if were_any_read(totals.counts):
         return
     if first_reason := next(iter(totals.reasons.counts), None):

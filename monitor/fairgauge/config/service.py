@@ -235,6 +235,11 @@ def unused_secret(path: KeyPath) -> str | None:
     return _UNUSED_SECRET if is_key or is_connection else None
 
 
+def is_unset_secret(value: object) -> bool:
+    """Whether a source's URL or option only stands in for a variable that is not set."""
+    return isinstance(value, str) and _UNUSED_SECRET in value
+
+
 class Config(Section):
     """The whole of fairgauge.yaml."""
 

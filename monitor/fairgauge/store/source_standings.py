@@ -81,11 +81,19 @@ class SourceStandings(Tables):
 
     def register(self, sources: Iterable[PolledSource]) -> None:
         """Start afresh with the sources that are new or point elsewhere, and drop all others."""
+        self._register(sources, drops_others=True)
+
+    def register_one(self, source: PolledSource) -> None:
+        """Start afresh with a source if it is new or points elsewhere, and leave the others."""
+        self._register([source], drops_others=False)
+
+    def _register(self, sources: Iterable[PolledSource], drops_others: bool) -> None:
         wanted = {source.key: source for source in sources}
         with self._database.write() as connection:
             stored = dict(self._database.rows("SELECT source, place FROM source_standings"))
             for key, place in [*stored.items()]:
-                if key not in wanted or place != _place_digest(wanted[key]):
+                is_outdated = place != _place_digest(wanted[key]) if key in wanted else drops_others
+                if is_outdated:
                     connection.execute("DELETE FROM source_standings WHERE source = ?", (key,))
                     del stored[key]
             for key in wanted.keys() - stored.keys():

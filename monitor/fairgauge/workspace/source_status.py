@@ -1,5 +1,6 @@
 """What the status says of the polled tables and folders."""
 
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, TypedDict
 
@@ -116,7 +117,10 @@ def source_warnings(records: Sequence[SourceRecord]) -> Iterator[str]:
     """Sentences on those of some sources that are not current."""
     if unpolled := [record["name"] for record in records if record["state"] == "unpolled"]:
         sources = f"source{'s' if len(unpolled) > 1 else ''} {', '.join(unpolled)}"
-        yield f"No running service polls {sources}. Start `fairgauge serve`, or let it reload."
+        yield (
+            f"No running service polls {sources}. Start `fairgauge serve`, or let it reload. "
+            f"To poll once, run `fairgauge ingest --source {shlex.quote(unpolled[0])}`."
+        )
     for record in records:
         name = record["name"]
         if error := record["error"]:

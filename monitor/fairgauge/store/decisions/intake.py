@@ -1,9 +1,9 @@
 """Commits a batch: rows, counts, rejected events and offsets in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, product
 
 import msgspec
 import numpy as np
@@ -51,6 +51,8 @@ class Intake:
 
     def __init__(self, database: Database, models: Mapping[str, Model]) -> None:
         self._database, self._models = database, models
+        self.receipt_listeners: list[Callable[[Receipt], None]] = []
+        """Each is given every receipt, for a command whose batches a poller commits."""
 
     def commit(self, batch: Batch, now: float, repair: Repair | None = None) -> Receipt:
         """Store a batch. When this returns the batch is on disk; when it raises, none of it is."""
@@ -134,6 +136,8 @@ class Intake:
         if keeping_out.has_erased:
             with suppress(StoreError):  # The batch is on disk, and must be answered as such.
                 scrub(self._database)
+        for listener, receipt in product(self.receipt_listeners, receipts.values()):
+            listener(receipt)
         return receipts
 
     def _by_model(self, whole: Batch) -> dict[str, Batch]:

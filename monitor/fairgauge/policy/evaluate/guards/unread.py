@@ -12,7 +12,7 @@ from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.evaluate.wording import format_moment
 
 _WHAT_TO_DO = {
-    "unserved": "no running service polls it, so start or reload `fairgauge serve`",
+    "unserved": "no running service polls it, so run `fairgauge serve` or `ingest --source`",
     "failing": "its polls fail, and the status says why",
     "polled": "wait for the service to read on",
 }
