@@ -114,7 +114,7 @@ def test_flat_ratios_say_that_they_have_no_control(command):
 
 def test_every_keyword_is_an_option():
     keywords = {*signature(fairgauge.audit).parameters} - {"data"}
-    assert keywords == {field.name for field in fields(AuditOptions)}
+    assert keywords == {field.name for field in fields(AuditOptions)} - {"absent"}
 
 
 def test_labels_are_not_filled_in_and_scores_are_still_set_against_them(tmp_path):

@@ -1,5 +1,6 @@
 """The ready-made policies together, `only_for`, and checking them without a store."""
 
+import re
 import shutil
 import socket
 
@@ -147,6 +148,38 @@ def test_reports_backtests_and_audits_see_the_same_models(project, tmp_path):
     audit = ("audit", log, "--rules", project.rules, "--model")
     assert "Rule idle is left out" in project.run(*audit, "fraud").out
     assert "no rule applies to 'hiring'" in project.run(*audit, "hiring").err
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "judged"),
+    [
+        ("decision", "--favourable positive", "approval-ratio repayment-gap"),
+        ("decision", "--favourable negative", "wrongly-flagged flags-that-were-wrong"),
+        ("decision,apr", "--favourable positive", "approval-ratio repayment-gap rate-gap"),
+        ("apr,grade", "--value apr", "rate-gap rate-gap-within-grade"),
+        ("place", "--rank place --top-k 1", "approval-ratio reaching-the-top exposure"),
+    ],
+)
+def test_an_audit_without_a_configuration_applies_the_rules_of_its_kind(
+    root, tmp_path, columns, options, judged
+):
+    for name in ("lending", "risk-flags", "loan-pricing", "ranking"):
+        shutil.copy(root / "rules" / f"{name}.yaml", tmp_path)
+    rows = [f"{sex},A,old,1" + ",1" * len(columns.split(",")) for sex in "FM" * 40]
+    (tmp_path / "log.csv").write_text("\n".join([f"sex,race,age,label,{columns}", *rows]))
+    audit = run("audit", tmp_path / "log.csv", "--rules", tmp_path, *options.split())
+    headings = re.findall(r"^(\S+) \([\w-]+ 2\), model", audit.out.lower(), re.MULTILINE)
+    assert {*headings} == {*judged.split()}, audit.err
+    assert "is left out, since the model" in audit.out
+
+
+def test_a_decision_that_an_audit_cannot_find_is_not_passed_over(root, tmp_path):
+    for name in ("lending", "loan-pricing"):
+        shutil.copy(root / "rules" / f"{name}.yaml", tmp_path)
+    (tmp_path / "log.csv").write_text(
+        "sex,race,age,action,apr\n" + "F,A,old,1,7\nM,A,old,0,7\n" * 40
+    )
+    assert run("audit", tmp_path / "log.csv", "--rules", tmp_path, "--fail-on", "unknown").status
 
 
 def test_offline_needs_no_store_secret_or_connection(project, monkeypatch):

@@ -295,6 +295,12 @@ def test_a_rule_that_no_trial_could_be_judged_by_is_refused_first(tmp_path, keys
     assert not (tmp_path / "out").exists()
 
 
+def test_a_policy_for_another_kind_of_model_is_not_applied(tmp_path):
+    rule = {"model": "*", "only_for": {"favourable": "negative"}, "metric": "fpr", "max": 0.1}
+    with pytest.raises(InputError, match="no rule applies to this model"):
+        tried(tmp_path / "out", rules=write_policy(tmp_path, rule), favourable="positive")
+
+
 def test_a_formula_in_the_data_stays_text_in_the_predictions(tmp_path):
     tried(tmp_path, DATA.replace({"sex": {"F": "=1+1"}}))
     path = tmp_path / "trials/logistic-regression-1/predictions.csv"

@@ -1,6 +1,6 @@
 """An audit's options: its public keywords, and what follows from them before any data is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,9 @@ from fairgauge.auditing.definition import (
 from fairgauge.auditing.gate_options import DecidingColumns, with_champion
 from fairgauge.auditing.runs import parse_cuts
 from fairgauge.base.groups import spell
-from fairgauge.config.model import Model
+from fairgauge.config.model import Model, Rank, Value
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.spec.kinds import ModelKind
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.read.documents import load_config, policies_for_a_file
 from fairgauge.read.tables.arguments import many, read_groupings
@@ -26,6 +27,7 @@ from fairgauge.read.values import spell_group
 from fairgauge.report.counted import Cut
 
 _KIND_OPTIONS = ("decision", "threshold", "value", "classes", "rank", "top_k", "favourable")
+_DECIDING_OPTIONS = ("decision", "score", "threshold", "top_k", "top_percent", "classes", "rank")
 BAND_OPTIONS = (
     "min_ratio",
     "max_standardized_difference",
@@ -126,12 +128,16 @@ class AuditOptions:
     date_format: str | None
     decimal: str | None
     charts: bool
+    absent: frozenset[str] = frozenset()
+    """No keyword: those of `names_that_tell_the_kind` for which the table has no column."""
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Take each field from the keyword of its name."""
         tidied = {}
         for name, kind in get_type_hints(cls, include_extras=True).items():
+            if name == "absent":
+                continue
             tidied[name] = keywords[name]
             for tidy in getattr(kind, "__metadata__", ()):
                 tidied[name] = tidy(tidied[name])
@@ -163,11 +169,51 @@ class AuditOptions:
         if self.rules is None:
             return _Rulebook([], [])
         notices: list[str] = []
-        # Options that change the model's kind must not cost it a rule that they were given for.
-        changes_kind = any(map(self.is_given, _KIND_OPTIONS))
-        settings = None if self.config is None or changes_kind else self._configured.model
-        policies = policies_for_a_file(self.rules, self.model_name, notices, settings)
+        policies = policies_for_a_file(self.rules, self.model_name, notices, self._differences)
         return _Rulebook(policies, notices)
+
+    @cached_property
+    def _rules_of_any_kind(self) -> list[Rule]:
+        if self.rules is None:
+            return []
+        policies = policies_for_a_file(self.rules, self.model_name, [], lambda kind: ())
+        return [rule for policy in policies for rule in policy.rules]
+
+    @property
+    def _is_as_configured(self) -> bool:
+        return self.config is not None and not any(map(self.is_given, _KIND_OPTIONS))
+
+    @property
+    def names_that_tell_the_kind(self) -> list[str]:
+        """What `only_for` asks about, and neither `--config` nor an option gives the model."""
+        if self._is_as_configured:
+            return []
+        model, names = self._configured.model, list[str]()
+        for kind in (rule.only_for for rule in self._rules_of_any_kind if rule.only_for):
+            names += [*kind.values, *kind.attributes]
+        decides = any(map(self.is_given, _DECIDING_OPTIONS))
+        if self.value and self.config is None and not decides:
+            names += [model.fields.decision, model.fields.score]
+        given = {*model.values, *model.dimensions, *self.value, *self.control_for}
+        given |= {*self.probability, *(name for by in self.attributes for name in by)}
+        return [name for name in dict.fromkeys(names) if name not in given]
+
+    def _differences(self, kind: ModelKind) -> Iterator[str]:
+        """How the audited model is not of a kind. What is not yet known counts as no difference."""
+        if self._is_as_configured:
+            return kind.differences(self._configured.model)
+        model = self._definition_for(self._rules_of_any_kind)
+        values = [name for name in (*kind.values, *self.value) if name not in self.absent]
+        has_only_values = {model.fields.decision, model.fields.score} <= self.absent
+        settings: dict[str, Any] = {
+            "values": dict.fromkeys(values, Value()),
+            "attributes": {name: {} for name in kind.attributes if name not in self.absent},
+            "threshold": None if has_only_values else 0,
+        }
+        if model.rank or self.per:
+            has_top = self.top_k or (model.rank and model.rank.top)
+            settings["rank"] = Rank.model_construct(top=1 if has_top else None)
+        return kind.differences(model.model_copy(update=settings))
 
     @property
     def policy_rules(self) -> list[Rule]:
@@ -182,10 +228,13 @@ class AuditOptions:
     @cached_property
     def definition(self) -> Model:
         """The model that the audit reads by: any configured one, with the options on top."""
+        return self._definition_for(self.policy_rules)
+
+    def _definition_for(self, rules: list[Rule]) -> Model:
         model = with_kinds(
             # Labels are filled in once their wait is over, and a file has no present time.
             self._configured.model.model_copy(update={"unlabelled": None}),
-            self.policy_rules,
+            rules,
             values=self.value,
             actuals=self.actual,
             favourable=self.favourable,

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fairgauge.auditing.learning import plan_labelled_table
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
-from fairgauge.auditing.table_plan import TablePlan, plan_table
+from fairgauge.auditing.table_plan import TablePlan, plan_table, with_absent_columns
 from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import spell
@@ -49,6 +49,7 @@ def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator
         tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as scratch,
         tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY) as labelled_scratch,
     ):
+        options = with_absent_columns(data, options, scratch)
         audited, labelled = plan_table(data, options, scratch), None
         if labelled_data is not None:
             labelled = plan_labelled_table(labelled_data, options, labelled_scratch)

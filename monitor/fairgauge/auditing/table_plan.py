@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from fairgauge.auditing.controls import Control, controls_of
@@ -51,6 +51,17 @@ class TablePlan:
     @property
     def time_columns(self) -> list[str]:
         return [name for name in dict.fromkeys([self.options.time, self.order_by]) if name]
+
+
+def with_absent_columns(data: Any, options: AuditOptions, scratch: IO[bytes]) -> AuditOptions:
+    """The options, knowing which values and attributes of `only_for` a table has no column for."""
+    names = options.names_that_tell_the_kind
+    if not names:
+        return options
+    paths = {name: attribute_paths(name, options.definition) for name in names}
+    table = _open(data, [*chain.from_iterable(paths.values())], options, scratch)
+    absent = (name for name in names if not any(map(table.has, paths[name])))
+    return replace(options, absent=frozenset(absent))
 
 
 def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePlan:

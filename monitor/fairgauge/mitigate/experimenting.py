@@ -37,6 +37,7 @@ from fairgauge.mitigate.settings import DataKeywords, DataOptions, check_seed, r
 from fairgauge.mitigate.splitting import PARTS, given_parts, random_parts
 from fairgauge.policy.evaluate.records import to_record
 from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.spec.kinds import ModelKind
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.read.documents import policies_for_a_file
 from fairgauge.read.tables.arguments import AnyPath, read_groupings
@@ -146,7 +147,12 @@ def _policies(
     path: AnyPath, model_name: str | None, model: Model, notes: list[str]
 ) -> list[Policy]:
     """The policies that trials must pass. A rule that no trial could be judged by is refused."""
-    policies = policies_for_a_file(Path(path), model_name, notes)
+
+    def differences(kind: ModelKind) -> Iterator[str]:
+        # The attributes that the rules name are read from the data.
+        return kind.model_copy(update={"attributes": ()}).differences(model)
+
+    policies = policies_for_a_file(Path(path), model_name, notes, differences)
     rules = [rule for policy in policies for rule in policy.rules]
     for rule in rules:
         if why := _why_not_judged(rule, model):

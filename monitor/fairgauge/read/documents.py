@@ -2,18 +2,20 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.limits import MAX_DOCUMENT_BYTES
 from fairgauge.config.documents import KeyPath, parse_document
-from fairgauge.config.model import Model
 from fairgauge.config.service import SQLITE_PREFIX, Config, checked_store, unused_secret
 from fairgauge.policy.alerts.backtest import stages
+from fairgauge.policy.spec.kinds import ModelKind
 from fairgauge.policy.spec.limits import refuse_unbreakable_limits
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, refuse_clashes
+
+Differences = Callable[[ModelKind], Iterable[str]]
 
 _TEST_ENDINGS = (".test.yaml", ".test.yml")
 _DEEPEST_FOLDER = 8
@@ -123,30 +125,29 @@ def load_policies(path: Path) -> list[PolicyFile]:
     return parse_policies(path, read_policy_texts(path))
 
 
-def _is_of_its_kind(rule: Rule, settings: Model, notices: list[str]) -> bool:
-    if rule.only_for and (difference := next(rule.only_for.differences(settings), None)):
+def _is_of_its_kind(rule: Rule, differences: Differences, notices: list[str]) -> bool:
+    if rule.only_for and (difference := next(iter(differences(rule.only_for)), None)):
         notices.append(f"Rule {rule.name} is left out, since the model {difference}.")
         return False
     return True
 
 
 def policies_for_a_file(
-    path: Path, model: str | None, notices: list[str], settings: Model | None = None
+    path: Path, model: str | None, notices: list[str], differences: Differences
 ) -> list[Policy]:
     """The versions in force today, with only the rules that apply to the audited model.
 
-    Without the model's `settings`, a rule with `only_for` applies as one for every model does.
+    `differences` says how that model is not of the kind that a rule is `only_for`.
     """
     now = time.time()
     ((_, _, policies),) = stages(load_policies(path), now, now)
     named = sorted({name for p in policies for rule in p.rules for name in rule.model} - {"*"})
     if model is None and len(named) > 1:
         raise InputError(f"{path}: has rules for several models; use --model: {', '.join(named)}")
-    chosen, has_rules = [], False
+    chosen, has_rules, left_out = [], False, list[str]()
     for policy in policies:
         applicable = [rule for rule in policy.rules if model is None or rule.models([model])]
-        if settings:
-            applicable = [rule for rule in applicable if _is_of_its_kind(rule, settings, notices)]
+        applicable = [rule for rule in applicable if _is_of_its_kind(rule, differences, left_out)]
         has_rules |= bool(applicable)
         notices += [
             f"Rule {r.name} is about drift, so a file cannot test it."
@@ -155,12 +156,15 @@ def policies_for_a_file(
         ]
         if judged := tuple(rule for rule in applicable if not rule.is_drift):
             chosen.append(policy.model_copy(update={"rules": judged}))
+    notices += left_out
     if chosen:
         return chosen
+    if left_out:
+        whom = "this model" if model is None else quote(model)
+        raise InputError(f"{path}: no rule applies to {whom}. {' '.join(notices)}")
     if model is None or has_rules:
         raise InputError(
             f"{path}: has no rule in force that an audit can test. A drift rule compares two "
             "periods, and an audit sees one; load the data and use `fairgauge rules backtest`"
         )
-    why = notices[-1] if notices else suggest(model, named)
-    raise InputError(f"{path}: no rule applies to {quote(model)}; {why}")
+    raise InputError(f"{path}: no rule applies to {quote(model)}; {suggest(model, named)}")
