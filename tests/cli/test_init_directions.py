@@ -89,7 +89,7 @@ def test_an_empty_answer_leaves_it_open(init, monkeypatch):
 
 
 def test_a_word_that_does_not_fit_the_model_writes_nothing(init, tmp_path):
-    result, _ = init("classes", "--favourable", "positive")
+    result, _ = init("classes", "--favourable", "negative")
     assert (result.status, "not one of the classes" in result.err) == (2, True)
     assert not (tmp_path / "fairgauge.yaml").exists()
 

@@ -183,7 +183,7 @@ def test_each_model_has_its_own_direction(init, words, expected):
         ("loans=negative", "would say that people want decline"),
         ("frawd=approve", "did you mean 'fraud'"),
         ("aprove", "fits none of the models"),
-        ("cards=positive", "not one of the classes"),
+        ("cards=negative", "not one of the classes"),
         ("limits=lower", "model limits has none"),
     ],
 )
@@ -240,3 +240,39 @@ def test_it_reads_standard_input(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))
     result = run("init", "-", "--favourable", "approve", "--output", tmp_path)
     assert (result.status, "Next: fairgauge ingest - --config" in result.out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("column", "wanted", "unwanted"),
+    [("is_declined", "negative", "positive"), ("approved", "positive", "negative")],
+)
+def test_a_side_is_refused_where_the_columns_name_says_the_opposite(init, column, wanted, unwanted):
+    rows = rows_with(**{column: [0, 1, 1]})
+    assert (
+        f"in {column}. If they do not, say {wanted}" in init(rows, "--favourable", unwanted)[0].err
+    )
+    assert init(rows, "--favourable", wanted)[1]["model"]["favourable"] == wanted
+
+
+def test_positive_is_the_approval_among_three_decisions(init, tmp_path):
+    rows = rows_with(action=["APPROVE", "REFER", "DECLINE"])
+    assert init(rows, "--favourable", "negative")[1] is None
+    assert init(rows, "--favourable", "positive")[1]["model"]["favourable"] == "APPROVE"
+    assert "approval-ratio" in watched(tmp_path)
+
+
+def test_a_column_that_follows_the_score_is_the_decision_in_place_of_a_guessed_threshold(init):
+    rows = rows_with(score=[0.2, 0.6, 0.9], is_mobile=[0, 1], sent_on=[False, False, True])
+    model = init(rows)[1]["model"]
+    assert (model["fields"]["decision"], "threshold" in model) == ("sent_on", False)
+
+
+def test_columns_that_could_be_the_decision_are_named(init):
+    result, _ = init(rows_with(score=[0.2, 0.6, 0.9], searched=[0, 1]))
+    assert "If searched is the decision, draft again with --decision" in result.out
+
+
+def test_a_co_applicants_attribute_is_not_taken_for_the_applicants(init):
+    result, models = init(rows_with(decision=[0, 1], co_applicant_race="AB", applicant_race="CD"))
+    assert models["model"]["attributes"]["race"] == {"field": "applicant_race"}
+    assert "If it is in co_applicant_race" in result.out

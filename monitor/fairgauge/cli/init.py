@@ -115,7 +115,8 @@ def _config_path(add: bool, output: Path, config: Path) -> Path:
         return config if output == Path() else output / DEFAULT_CONFIG
     if (path := output / DEFAULT_CONFIG).exists():
         raise InputError(
-            f"{path} already exists; add to it with --add, or choose a folder with --output"
+            f"{path} already exists; add to it with --add, or choose a folder with --output. To "
+            "draft again, first delete it and the policies that were written with it"
         )
     return path
 

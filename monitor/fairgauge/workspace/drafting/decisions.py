@@ -5,6 +5,7 @@ from statistics import median
 
 from fairgauge.base.errors import quote
 from fairgauge.base.limits import MAX_MODEL_CLASSES
+from fairgauge.read.values import binary_reader
 from fairgauge.workspace.drafting.draft import Ask, Draft
 from fairgauge.workspace.drafting.sample import Sample, are_numbers, is_binary, matching
 from fairgauge.workspace.drafting.words import (
@@ -18,7 +19,8 @@ from fairgauge.workspace.drafting.words import (
 
 DECISION_NAMES = (
     "decision",
-    r"prediction|y_pred|(is_)?(selected|approved|accepted|hired|flagged|refused|declined)|refusal",
+    r"prediction|y_pred|refusal|deny|(is_|was_)?"
+    r"(selected|approved|accepted|hired|flagged|blocked|refused|declined|denied|rejected)",
 )
 LOOSE_DECISION_NAMES = (
     r".*_decision|decision_(code|result|outcome|type|value)",
@@ -27,6 +29,8 @@ LOOSE_DECISION_NAMES = (
 )
 """Names that other things have too: `action` may as well be insert or update."""
 _USUAL_THRESHOLD = 0.5
+_FEWEST_ON_A_SIDE = 10
+"""With fewer rows, a column could follow the scores by chance."""
 
 
 def classes_in(values: set[str]) -> list[str]:
@@ -104,6 +108,28 @@ def draft_decisions(sample: Sample, column: str, draft: Draft, yes_or_no: bool) 
                 f"{', '.join(classes)} are drafted as classes, which take no outcome such as "
                 "repaid. If those will come, draft again with --yes-or-no before data is stored."
             )
+
+
+def yes_or_no_columns(sample: Sample, columns: list[str]) -> list[str]:
+    """Those of some columns that hold both a plain yes and a plain no, and nothing else."""
+    values = sample.values
+    return [name for name in columns if len(values[name]) > 1 and is_binary(values[name])]
+
+
+def find_cut_of(score: str, sample: Sample, unused: list[str]) -> str | None:
+    """A column of any name whose yes and no are just the scores above and below some threshold."""
+    read = binary_reader("", None)
+    for column in yes_or_no_columns(sample, unused):
+        scores: dict[bool, list[float]] = {True: [], False: []}
+        for row in sample.rows:
+            if row.get(column):
+                with suppress(ValueError):
+                    scores[bool(read(row[column]))].append(float(row.get(score) or ""))
+        yes, no = scores[True], scores[False]
+        has_enough = min(len(yes), len(no)) >= _FEWEST_ON_A_SIDE
+        if has_enough and (min(yes) > max(no) or max(yes) < min(no)):
+            return column
+    return None
 
 
 def draft_threshold(sample: Sample, column: str, draft: Draft) -> None:

@@ -7,7 +7,13 @@ from fairgauge.base.groups import fold, spell
 from fairgauge.measure.protocol import Unstated
 from fairgauge.policy.evaluate.unstated import line_to_add, open_question
 from fairgauge.workspace.drafting.draft import Ask, Draft
-from fairgauge.workspace.drafting.words import is_lenient, may_flag, sense_of
+from fairgauge.workspace.drafting.words import (
+    decision_coding,
+    is_lenient,
+    may_flag,
+    sense_of,
+    yes_is_lenient,
+)
 
 _SIDES = ("positive", "negative")
 _WAYS = ("higher", "lower")
@@ -79,18 +85,34 @@ def _is_about(word: str, draft: Draft) -> bool:
     value, _, way = word.rpartition("=")
     if fold(way) in _WAYS:
         return value in draft.settings.get("values", ()) if value else "values" in draft.settings
-    if _decision_named(word, draft):
+    if _decision_named(word, draft) or _classes_of_side(word, draft):
         return True
     if fold(word) not in _SIDES or not draft.decides or draft.settings.keys() & {"classes", "rank"}:
         return False
-    if draft.decisions:
+    if draft.decisions or _side_by_column(draft):
         return _side_is_clear(fold(word), draft)
     # One `positive` for a whole table is seldom meant for its fraud flags too.
     return fold(word) == "negative" or not may_flag(draft.name, draft.columns.get("decision", ""))
 
 
+def _classes_of_side(word: str, draft: Draft) -> list[str]:
+    """The classes that a side stands for beyond doubt: approve, of approve, refer and deny."""
+    coding = decision_coding(draft.name, draft.settings.get("classes", ())) or {}
+    classes = coding.get(fold(word), [])
+    return classes if all(map(is_lenient, classes)) else []
+
+
+def _side_by_column(draft: Draft) -> str | None:
+    """The side that lets people through, for a plain yes or no whose column's name tells."""
+    if draft.decisions or (is_yes := yes_is_lenient(draft.columns.get("decision", ""))) is None:
+        return None
+    return "positive" if is_yes else "negative"
+
+
 def _side_is_clear(side: str, draft: Draft) -> bool:
     """Whether a side can be taken at its word: `positive` cannot, where that is a flag."""
+    if lenient_side := _side_by_column(draft):
+        return side == lenient_side
     words = draft.settings.get("decision_values", {}).get(side, ())
     return all(is_lenient(word) or not sense_of(word) for word in words)
 
@@ -103,6 +125,8 @@ def _state(draft: Draft, words: Sequence[str], is_named: bool) -> None:
     for word in words:
         if decision := _decision_named(word, draft):
             wanted.append(decision)
+        elif classes := _classes_of_side(word, draft):
+            wanted += classes
         elif fold(word.rpartition("=")[2]) in _WAYS:
             ways.append(word)
         elif fold(word) in _SIDES and "classes" not in draft.settings:
@@ -126,6 +150,13 @@ def _state(draft: Draft, words: Sequence[str], is_named: bool) -> None:
 
 
 def _state_side(draft: Draft, side: str) -> None:
+    if (lenient_side := _side_by_column(draft)) not in (None, side):
+        raise InputError(
+            f"--favourable {side} would say that people want a "
+            f"{'yes' if side == 'positive' else 'no'} in {draft.columns['decision']}. If they do "
+            f"not, say {lenient_side}. If they do, leave the option out, and then add "
+            f"`favourable: {side}` to models.{draft.name}"
+        )
     if not _side_is_clear(side, draft):
         coded = " or ".join(draft.settings["decision_values"][side])
         raise InputError(

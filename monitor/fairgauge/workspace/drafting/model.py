@@ -12,8 +12,10 @@ from fairgauge.workspace.drafting.decisions import (
     classes_in,
     draft_decisions,
     draft_threshold,
+    find_cut_of,
     find_decision,
     listed,
+    yes_or_no_columns,
 )
 from fairgauge.workspace.drafting.draft import NO_COLUMN, Ask, Draft
 from fairgauge.workspace.drafting.numbers import draft_numbers
@@ -56,6 +58,8 @@ _PROBABILITY = (
 )
 _GRADE = r"(.*_)?(grade|tier|risk_band|credit_band)"
 _AGE_OF_A_THING = r".*(account|loan|credit|file|vehicle|property|device|email).*"
+_OF_SOMEONE_ELSE = r"co_?(applicant|borrower|signer).*|(spouse|partner|officer|agent|reviewer)_.*"
+_MOST_NAMED = 4
 
 
 class KnownColumns(NamedTuple):
@@ -125,6 +129,13 @@ def _draft_columns(sample: Sample, known: KnownColumns, draft: Draft, ask: Ask) 
     if score := take(scores, *_SCORE_NAMES) or take(unused.copy(), "score"):
         unused.remove(score)
     label = known.label or take(unused, *LABEL_NAMES) or _take_worded_label(sample, unused)
+    is_open = score and not (decision or known.decision or "rank" in settings)
+    if is_open and (decision := find_cut_of(str(score), sample, unused)):
+        unused.remove(decision)
+        draft.to_check.append(
+            f"The decision is taken from {decision}, since that follows {score}. If it is not, "
+            "draft again with --decision."
+        )
     gives_numbers = bool(score or settings.keys() & {"rank", "values"})
     could_be_decision = not (decision or gives_numbers or known.label)
     if label and could_be_decision and _are_decided_classes(values[label]):
@@ -146,7 +157,13 @@ def _draft_columns(sample: Sample, known: KnownColumns, draft: Draft, ask: Ask) 
         draft_decisions(sample, decision, draft, known.yes_or_no)
     elif score and draft.decides and "rank" not in settings:
         draft_threshold(sample, score, draft)
+    if draft.decides and not decision and (others := yes_or_no_columns(sample, unused)):
+        draft.to_check.append(f"If {_either(others)} is the decision, draft again with --decision.")
     draft.to_check += _missing_fields(draft, gives_something=bool(decision) or gives_numbers)
+
+
+def _either(columns: Sequence[str]) -> str:
+    return " or ".join(columns[:_MOST_NAMED])
 
 
 def _are_decided_classes(values: set[str]) -> bool:
@@ -189,8 +206,16 @@ def _draft_attributes(sample: Sample, unused: list[str], draft: Draft) -> dict[s
     }
     for attribute, word in _ATTRIBUTES.items():
         named = matching(unused, word, rf"(.*_)?({word})(_.*)?")
-        if name := next((each for each in named if not matching([each], _AGE_OF_A_THING)), None):
+        named = [each for each in named if not matching([each], _AGE_OF_A_THING)]
+        named.sort(key=lambda each: bool(matching([each], _OF_SOMEONE_ELSE)))
+        if named:
+            name, *others = named
             unused.remove(name)
+            if others and name != attribute:
+                draft.to_check.append(
+                    f"The attribute {attribute} is read from {name}. If it is in "
+                    f"{_either(others)}, set attributes.{attribute}.field."
+                )
             spec = attributes[attribute] = {}
             if name not in (attribute, f"attributes.{attribute}"):
                 spec["field"] = name

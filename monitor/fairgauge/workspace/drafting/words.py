@@ -18,7 +18,7 @@ _SENSES: dict[Sense, str] = {
     "grants": r"approved?|accept(ed)?|grant(ed)?|hired?|offer(ed)?|select(ed)?|admit(ted)?"
     r"|eligible|shortlist(ed)?|advanced?|increased?",
     "clears": r"allow(ed)?|pass(ed)?|clear(ed)?|legit(imate)?|no(t|ne)?_(flag(ged)?|fraud|action)",
-    "refuses": r"declined?|deny|denied|reject(ed)?|refused?|fail(ed)?|ineligible|no_hire"
+    "refuses": r"declined?|deny|denied|reject(ed)?|refused?|refusal|fail(ed)?|ineligible|no_hire"
     r"|not_(approved|selected|hired|eligible)",
     "flags": r"flag(ged)?|block(ed)?|alert(ed)?|fraud|suspicious",
     "defers": r"refer(red|ral)?|review|hold|held|escalated?|counter_?offer|conditional|challenge",
@@ -42,6 +42,12 @@ def sense_of(decision: str) -> Sense | None:
 def is_lenient(decision: str) -> bool:
     """Whether a decision's word lets someone through."""
     return sense_of(decision) in ("grants", "clears")
+
+
+def yes_is_lenient(column: str) -> bool | None:
+    """Whether a yes in a column such as is_declined lets someone through, if its name says."""
+    word = re.sub(r"^(is|was)_|_flag$", "", short_name(column))
+    return is_lenient(word) if sense_of(word) else None
 
 
 def read_as_decisions(values: Collection[str]) -> bool:
