@@ -276,3 +276,18 @@ def test_a_co_applicants_attribute_is_not_taken_for_the_applicants(init):
     result, models = init(rows_with(decision=[0, 1], co_applicant_race="AB", applicant_race="CD"))
     assert models["model"]["attributes"]["race"] == {"field": "applicant_race"}
     assert "If it is in co_applicant_race" in result.out
+
+
+def test_each_of_a_models_values_is_judged(init, tmp_path):
+    init(rows_with(decision=[0, 1], apr=[7, 8, 9], credit_limit=[500, 900, 1200]))
+    rules = yaml.safe_load((tmp_path / "rules/loan-pricing.yaml").read_text())["rules"]
+    assert {rule["name"]: rule["of"] for rule in rules} == {
+        "rate-gap": "apr",
+        "rate-gap-credit_limit": "credit_limit",
+    }
+
+
+def test_outcomes_with_an_unknown_word_are_still_labels(init):
+    result, models = init(rows_with(decision=[0, 1], loan_status=["PAID", "DEFAULT", "LATE_30"]))
+    assert models["model"]["fields"]["label"] == "loan_status"
+    assert "add label_values" in result.out

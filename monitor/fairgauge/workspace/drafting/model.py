@@ -27,6 +27,7 @@ from fairgauge.workspace.drafting.words import (
     is_outcome_word,
     label_coding,
     positive_is_lenient,
+    read_as_outcomes,
 )
 
 # Patterns for a column's short name, the surest first.
@@ -173,7 +174,7 @@ def _are_decided_classes(values: set[str]) -> bool:
 def _take_worded_label(sample: Sample, unused: list[str]) -> str | None:
     """Take a column of any name whose values are outcomes, such as repaid and defaulted."""
     for column in sample.with_few_values(unused):
-        if not is_binary(sample.values[column]) and goodness(column, sample.values[column]):
+        if read_as_outcomes(sample.values[column]):
             unused.remove(column)
             return column
     return None

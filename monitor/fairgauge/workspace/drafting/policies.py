@@ -45,16 +45,16 @@ _APPROVAL = re.compile(r"(auto_)?approved?", re.IGNORECASE)
 class Fit(NamedTuple):
     """How a ready-made policy fits one model."""
 
-    rules: dict[str, str]
-    """The text of each rule that fits, by name, with the model's own attributes and value."""
+    rules: dict[str, list[str]]
+    """Each rule that fits, by name: its text with the model's attributes, once for each value."""
     left_out: dict[str, str]
     """Why each of the others does not."""
 
     def delayed(self, policy: str) -> dict[int, list[str]]:
         """The names of the fitting rules that wait for labels, by their delay."""
         by_delay: dict[int, list[str]] = {}
-        for name, text in self.rules.items():
-            if delay := _parsed(policy, text).delay:
+        for name, texts in self.rules.items():
+            if delay := _parsed(policy, texts[0]).delay:
                 by_delay.setdefault(delay, []).append(name)
         return by_delay
 
@@ -62,7 +62,7 @@ class Fit(NamedTuple):
         """Whether the rules that fit include one about the value that the policy is there for."""
         if policy not in _USUAL_VALUES:
             return bool(self.rules)
-        return any(_parsed(policy, text).of for text in self.rules.values())
+        return any(_parsed(policy, texts[0]).of for texts in self.rules.values())
 
 
 def ready_made() -> Path:
@@ -99,7 +99,7 @@ def proposed_for(draft: Draft) -> list[str]:
     model = draft.model
     if model.rank:
         return ["ranking"]
-    if _judged_value(draft, "llm-assistant"):
+    if _judged_values(draft, "llm-assistant"):
         return ["llm-assistant"]
     prices = [value for value in model.values if value not in draft.sporadic]
     lenient = positive_is_lenient(model)
@@ -131,12 +131,13 @@ def _parsed(policy: str, rule_text: str) -> Rule:
     return PolicyFile.parse(_parts(policy)[0] + rule_text, policy).policy.rules[0]
 
 
-def _judged_value(draft: Draft, policy: str) -> str | None:
-    """The model's value that takes the place of a ready-made policy's."""
+def _judged_values(draft: Draft, policy: str) -> list[str]:
+    """The model's values that take the place of a ready-made policy's, the most like it first."""
     is_of_quality = policy == "llm-assistant"
     values = [v for v in draft.settings.get("values", ()) if ("quality" in v) == is_of_quality]
     (usual,) = _USUAL_VALUES[policy]
-    return min(values, key=lambda v: (v in draft.sporadic, v != usual), default=None)
+    values.sort(key=lambda value: value != usual)
+    return [value for value in values if value not in draft.sporadic] or values[:1]
 
 
 def equip(draft: Draft, policy: str) -> None:
@@ -145,8 +146,9 @@ def equip(draft: Draft, policy: str) -> None:
         spec = {} if draft.grade == "grade" else {"field": draft.grade}
         draft.settings["attributes"].setdefault("grade", spec)
         draft.unused[:] = [column for column in draft.unused if column != draft.grade]
-    if policy == "llm-assistant" and (quality := _judged_value(draft, policy)):
-        draft.settings["values"][quality]["among"] = "some"
+    if policy == "llm-assistant":
+        for quality in _judged_values(draft, policy):
+            draft.settings["values"][quality]["among"] = "some"
 
 
 def fit(policy: str, draft: Draft) -> Fit:
@@ -154,7 +156,7 @@ def fit(policy: str, draft: Draft) -> Fit:
     draft = copy.deepcopy(draft)
     compared = [name for name in draft.settings["attributes"] if name != "grade"]
     equip(draft, policy)
-    value = _judged_value(draft, policy) if policy in _USUAL_VALUES else None
+    values = _judged_values(draft, policy) if policy in _USUAL_VALUES else []
     if draft.decides and not gives_decisions(draft.model):
         # Its rows show the decisions that its settings do not speak of.
         draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
@@ -162,16 +164,22 @@ def fit(policy: str, draft: Draft) -> Fit:
     for text in _parts(policy)[1]:
         if {*compared} != {"sex", "race"}:
             text = text.replace(_USUAL_BY, f"by: {flow(compared)}\n")
-        for usual in _USUAL_VALUES[policy] if value else ():
-            for key in ("of", "values"):
-                text = text.replace(f"{key}: {usual}", f"{key}: {flow([value])[1:-1]}")
-        rule = _parsed(policy, text)
+        texts = [_with_value(text, policy, value) for value in values] or [text]
+        rule = _parsed(policy, texts[0])
         why = why_not_watched(rule, draft.name, model) or next(_lacks(policy, rule, draft), None)
         if why:
             result.left_out[rule.name] = why
         else:
-            result.rules[rule.name] = text
+            result.rules[rule.name] = texts if rule.of in values else texts[:1]
     return result
+
+
+def _with_value(rule_text: str, policy: str, value: str) -> str:
+    """A rule's text, about a model's own value in place of the policy's usual one."""
+    (usual,) = _USUAL_VALUES[policy]
+    for key in ("of", "values"):
+        rule_text = rule_text.replace(f"{key}: {usual}", f"{key}: {flow([value])[1:-1]}")
+    return rule_text
 
 
 def _lacks(policy: str, rule: Rule, draft: Draft) -> Iterator[str]:
@@ -204,15 +212,17 @@ def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, s
         rule = _parsed(policy, original)
         models_by_text: dict[str, list[str]] = {}
         for model, each in fits.items():
-            if rule.name in each.rules:
-                models_by_text.setdefault(each.rules[rule.name], []).append(model)
+            for text in each.rules.get(rule.name, ()):
+                models_by_text.setdefault(text, []).append(model)
         variants = [_parsed(policy, text) for text in models_by_text]
         is_usual &= bool(variants) and variants[0].of == rule.of
         is_usual &= bool(variants) and {*rule.by} <= {*variants[0].by}
-        for number, (text, models) in enumerate(models_by_text.items()):
-            if number:  # Models with other attributes or values need a rule of their own.
-                own_name = flow([f"{rule.name}-{models[0]}"])[1:-1]
-                text = text.replace(f"name: {rule.name}\n", f"name: {own_name}\n")
+        names: list[str] = []
+        for variant, (text, models) in zip(variants, models_by_text.items(), strict=True):
+            # Other attributes or another value need a rule of their own.
+            stem = rule.name if variant.of == variants[0].of else f"{rule.name}-{variant.of}"
+            names.append(f"{stem}-{models[0]}" if stem in names else stem)
+            text = text.replace(f"name: {rule.name}\n", f"name: {flow(names[-1:])[1:-1]}\n")
             before, after = re.split(r'model: "\*"\n +only_for: .*\n', text)
             rules.append(f"{before}model: {flow(models)}\n{after}")
     files = {f"{name}.yaml": re.sub(r'version: "\d+"', 'version: "1"', heading) + "\n".join(rules)}

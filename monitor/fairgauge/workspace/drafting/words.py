@@ -94,6 +94,12 @@ def is_outcome_word(value: str) -> bool:
     return _is_good(value) is not None
 
 
+def read_as_outcomes(values: Collection[str]) -> bool:
+    """Whether some values hold words for both a good and a bad outcome, and few others."""
+    known = [is_good for is_good in map(_is_good, values) if is_good is not None]
+    return len({*known}) == 2 and len(known) >= len(values) / 2
+
+
 def is_telling(value: str) -> bool:
     """Whether a value is a word for a decision or for an outcome."""
     return bool(sense_of(value)) or is_outcome_word(value)
