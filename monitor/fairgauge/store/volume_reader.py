@@ -34,6 +34,7 @@ from fairgauge.store.definitions import model_id
 from fairgauge.store.derived.catalogue import Sums, derived_of, full_table, tables_for
 from fairgauge.store.matrices import read_matrix
 from fairgauge.store.narrowing import KnownCells, Reading, known_cells, read_narrowed
+from fairgauge.store.takeovers import with_takeovers
 from fairgauge.store.volumes import COUNTS, KAFKA
 
 # Files and requests also bring backfills, which come all at once, and a few days now and then to
@@ -182,6 +183,9 @@ class VolumeReader:
                     if attributes in sets
                 }
                 sources, by_source = [*kept.sources], kept.by_source.rows
+            sources, by_source = with_takeovers(
+                connection, stored_id, configured, sources, by_source
+            )
             if len(sources) > 1:
                 sources, by_source = _going_on(
                     connection, stored_id, configured, sources, by_source

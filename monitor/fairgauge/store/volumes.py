@@ -18,6 +18,7 @@ from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, Accepted
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.derived.adding import DerivedWriter, add_volume
 from fairgauge.store.matrices import owned_by
+from fairgauge.store.takeovers import add_samples
 
 KAFKA, COUNTS, FILES, HTTP = "kafka:", "counts:", "files", "http"
 """What the names of sources are, or start with."""
@@ -59,6 +60,11 @@ def add_event_sources(
         rows = by_day(buckets, index[codes], np.ones(len(buckets), np.int64), int(now))
         newest = int(to_numpy(events["time"]).max()) / 10**6
         _add_sources(connection, model_id, sources.tolist(), rows, newest)
+        digests = to_numpy(events["id_digest"])
+        for number, source in enumerate(sources.tolist()):
+            if not source.startswith(KAFKA):  # A topic ends by leaving the configuration.
+                is_own = index[codes] == number
+                add_samples(connection, model_id, source, buckets[is_own], digests[is_own])
 
 
 def add_counts_source(
@@ -122,7 +128,7 @@ def accept_level(connection: Connection, model_id: int, level: AcceptedLevel) ->
 def forget_volumes(connection: Connection, model_id: int, counts_kept_from: int) -> None:
     """Delete old volumes. They stay longer than the counts, because they show what is usual."""
     before = counts_kept_from - MEMORY - DAY
-    for table in ("volumes", "source_volumes", "volume_days"):
+    for table in ("volumes", "source_volumes", "volume_days", "feed_samples"):
         connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model_id, before))
     connection.execute(
         "DELETE FROM derived_volumes "

@@ -8,6 +8,7 @@ from itertools import product
 from fairgauge.counts.events import Receipt, Repair
 from fairgauge.counts.file_plan import IdColumns, Intent, LoadPlan, NewFile
 from fairgauge.read.events.files import EventFile
+from fairgauge.store.takeovers import record_heir_of_file
 from fairgauge.workspace import repairing
 from fairgauge.workspace.changed_ids import OldIds, earlier_ids
 from fairgauge.workspace.derived_sums import with_sums
@@ -53,6 +54,7 @@ def begin_load(
     files = workspace.store.files
     plan = files.plan(file, intent, time.time(), source.find_copy, old_ids.taken_out > 0)
     source.follow(plan)
+    record_heir_of_file(workspace.store.database, workspace.config.models, file, plan)
     if file.id_columns and len(plan.rows):
         old_ids.settle(source.readings_without_ids(time.time), intent)
     make_way(workspace, file, plan, old_ids)

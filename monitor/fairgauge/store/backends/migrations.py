@@ -555,6 +555,16 @@ CREATE TABLE source_standings (  -- see `store/source_standings.py`
     figures $text NOT NULL DEFAULT '{}',
     remarks $text NOT NULL DEFAULT '[]'
 );
+CREATE TABLE feed_samples (  -- see `store/takeovers.py`
+    model $integer NOT NULL,
+    day $integer NOT NULL,
+    feed $text NOT NULL,
+    slot $integer NOT NULL,
+    digest $integer NOT NULL,
+    heir $text,
+    PRIMARY KEY (model, day, feed, slot)
+) $clustered;
+CREATE INDEX feed_samples_with_heirs ON feed_samples (model, feed, day) WHERE heir IS NOT NULL;
 CREATE TABLE source_feeds (  -- see `store/source_feeds.py`
     source $text NOT NULL,
     model $text NOT NULL,

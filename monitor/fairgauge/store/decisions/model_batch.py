@@ -45,6 +45,7 @@ from fairgauge.store.ledger import add_joins, add_to_ledger
 from fairgauge.store.pushed_tables import barring_sources
 from fairgauge.store.really_lost import DECIDED, SLOW
 from fairgauge.store.repairs import hourly, record_repair
+from fairgauge.store.takeovers import record_heir_of_events
 from fairgauge.store.volumes import add_event_sources
 
 
@@ -92,6 +93,8 @@ class ModelBatch:
         self._open_account(batch)
         if batch.events:
             ((_, events),) = batch.events
+            buckets = buckets_of(events, self._bucket_seconds)
+            record_heir_of_events(self._connection, self._cells.model_id, events, buckets)
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
         lost_ids = [loss.id for loss in self._losses if loss.id]
@@ -274,7 +277,7 @@ class ModelBatch:
         after = change.after["bucket"][self._row_of_event]
         placed = np.flatnonzero((buckets != NULL) & (buckets == after) & (before != after))
         placed = placed[np.unique(self._row_of_event[placed], return_index=True)[1]]
-        bringing = events.select(["source", "time"]).take(from_numpy(placed))
+        bringing = events.select(["source", "time", "id_digest"]).take(from_numpy(placed))
         add_event_sources(
             self._connection, self._cells.model_id, bringing, after[placed], self._now
         )
