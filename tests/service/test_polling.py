@@ -14,6 +14,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.service.jobs import polling
 from fairgauge.service.jobs.polling import THREAD_NAME, Polling, retry_wait
+from fairgauge.service.jobs.turns import PollTurns
 from fairgauge.service.logs import JsonFormatter
 from fairgauge.sources.poller import Progress
 from support.project import DAY
@@ -37,7 +38,10 @@ class Source:
         self.store.source_standings.register([self.settings])
         self.script, self.leads, self.polls, self.closings = caught_up, True, 0, 0
         poller = SimpleNamespace(poll=self._poll, close=self._close)
-        self.polling = Polling(self.settings, lambda: poller, self.store, lambda: not self.leads)
+        self.turns = PollTurns()
+        self.polling = Polling(
+            self.settings, lambda: poller, self.store, lambda: not self.leads, self.turns
+        )
 
     def _poll(self):
         self.polls += 1
@@ -197,3 +201,31 @@ def test_a_source_that_a_newer_replica_has_pointed_elsewhere_is_left_alone(daily
     assert daily.polls == 0
     daily.store.source_standings.register([daily.settings])
     eventually(lambda: daily.polls)
+
+
+def keep_working(turns, polls, seconds):
+    for _ in range(round(seconds / 0.02)):
+        time.sleep(0.02)
+        for poll in polls:
+            turns.note_step(poll)
+
+
+def test_a_first_load_waits_for_two_that_work_and_not_for_two_that_hang(daily):
+    assert all(daily.turns.loads.take(other) for other in "ab")
+    daily.polling.start()
+    keep_working(daily.turns.loads, "ab", 0.2)
+    assert daily.polls == 0
+    eventually(lambda: daily.standing.succeeded_at)
+
+
+def test_a_backlog_waits_without_its_rows_and_no_quick_poll_waits_for_it(daily, monkeypatch):
+    monkeypatch.setattr(polling, "_QUICK_POLL", -1)
+    daily.store.source_standings.record_progress(daily.settings, None, time.time())
+    daily.script = lambda: iter([Progress(None), Progress(None, time.time())])
+    turns = daily.turns
+    assert all(each.take(other) for other in "ab" for each in (turns.loads, turns.backlogs))
+    daily.polling.start()
+    keep_working(turns.backlogs, "ab", 0.3)
+    assert (daily.polls, daily.closings, daily.standing.succeeded_at) == (1, 1, None)
+    turns.backlogs.give_back("a")
+    eventually(lambda: daily.standing.succeeded_at)

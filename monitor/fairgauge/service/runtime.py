@@ -21,6 +21,7 @@ from fairgauge.service.denials import Denials
 from fairgauge.service.jobs.monitor import Monitor, Snapshot
 from fairgauge.service.jobs.polling import Polling
 from fairgauge.service.jobs.scheduler import Scheduler
+from fairgauge.service.jobs.turns import PollTurns
 from fairgauge.sources.pollers import make_poller
 from fairgauge.store.leadership import LEASE_SECONDS
 from fairgauge.version import __version__
@@ -77,11 +78,11 @@ class Runtime:
         self._evaluation_beat, self._store_failed_at = time.monotonic(), -math.inf
 
     def _make_pollings(self) -> Iterator[Polling]:
-        workspace = self.workspace
+        workspace, turns = self.workspace, PollTurns()
         for source in workspace.config.sources:
             try:
                 make = partial(make_poller, source, workspace)
-                yield Polling(source, make, workspace.store, self._stands_down)
+                yield Polling(source, make, workspace.store, self._stands_down, turns)
             except InputError as error:
                 raise InputError(f"{workspace.path}: source {source.name}: {error}") from None
 

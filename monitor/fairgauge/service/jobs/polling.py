@@ -17,6 +17,7 @@ from fairgauge.base.times import HOUR, duration_in_words
 from fairgauge.config.sources import PolledSource
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.service.jobs.poll_record import PollRecord
+from fairgauge.service.jobs.turns import PollTurns, Turns
 from fairgauge.sources.poller import Poller
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.store import Store
@@ -29,6 +30,8 @@ PATIENCE = 300.0
 _MOST_LEARNT_PATIENCE = 2 * HOUR
 _FIRST_RETRY, _LONGEST_RETRY_AT_LEAST, _LONGEST_RETRY = 5, 30, HOUR / 2
 _LOOK_EVERY = 0.25
+_QUICK_POLL = 1.0
+"""Seconds of processor time. A poll that needs more goes on only with a turn for backlogs."""
 
 
 def retry_wait(every: float, failures: int) -> float:
@@ -41,7 +44,7 @@ def retry_wait(every: float, failures: int) -> float:
     return min(min(every, _FIRST_RETRY) * (1 << min(failures - 1, 20)), longest)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Worker:
     """What a polling thread shares with whoever watches it."""
 
@@ -61,14 +64,15 @@ class Polling:
         make_poller: Callable[[], Poller],
         store: Store,
         stands_down: Callable[[], bool],
+        turns: PollTurns,
     ) -> None:
         """Raises what `make_poller` does, so a source that could never be read is refused."""
         self._source, self._make_poller = source, make_poller
-        self._store, self._stands_down = store, stands_down
+        self._store, self._stands_down, self._turns = store, stands_down, turns
         self._record = PollRecord(source, store.source_standings)
         self._worker = _Worker(make_poller())
         self._left_behind: list[_Worker] = []
-        self._failures, self._longest_step = 0, 0.0
+        self._failures, self._longest_step, self._has_backlog = 0, 0.0, False
 
     def start(self) -> None:
         threading.Thread(
@@ -139,11 +143,16 @@ class Polling:
             return time.monotonic() + retry_wait(self._source.every, max(self._failures, 1))
         finally:
             worker.busy_since = None
+            for turns in (self._turns.quick, self._turns.loads, self._turns.backlogs):
+                turns.give_back(worker)
 
     def _poll(self, worker: _Worker) -> float:
-        started, every = time.monotonic(), self._source.every
         if not self._store.source_standings.is_registered(self._source):
-            return started + 1  # A replica with a newer configuration has pointed it elsewhere.
+            # A replica with a newer configuration has pointed it elsewhere.
+            return time.monotonic() + 1
+        if (turns := self._wait_for_turn(worker)) is None:
+            return time.monotonic()
+        started, every, used_before = time.monotonic(), self._source.every, time.thread_time()
         worker.poller = worker.poller or self._make_poller()
         due, step_started = started + every, started
         for progress in worker.poller.poll():
@@ -154,11 +163,35 @@ class Polling:
             self._record.step(progress)
             if progress.again_in is not None:
                 due = min(due, step_started + progress.again_in)
+            turns.note_step(worker)
+            has_more = progress.caught_up_at is None
+            if (
+                turns is self._turns.quick
+                and has_more
+                and time.thread_time() - used_before > _QUICK_POLL
+            ):
+                turns.give_back(worker)
+                turns, self._has_backlog = self._turns.backlogs, True
+                if not turns.take(worker):
+                    _close(worker)  # It waits with nothing in memory, and resumes from the store.
+                    return started
         if not worker.is_dismissed.is_set():
             self._record.success()
-            self._failures = 0
+            self._failures, self._has_backlog = 0, False
         # A poll that has taken longer than `every` still leaves the source a pause.
         return max(due, time.monotonic() + min(every / 10, 1))
+
+    def _wait_for_turn(self, worker: _Worker) -> Turns | None:
+        """Returns where the next poll has got its turn, or None if it is no longer to run."""
+        (standing,) = self._store.source_standings.of([self._source], time.time())
+        turns = self._turns.backlogs if self._has_backlog else self._turns.quick
+        if not standing.is_loaded:
+            turns = self._turns.loads
+        worker.busy_since = None
+        if not turns.wait(worker, lambda: worker.is_dismissed.is_set() or self._stands_down()):
+            return None
+        worker.busy_since = time.monotonic()
+        return turns
 
 
 def _close(worker: _Worker) -> None:
