@@ -98,9 +98,9 @@ def test_messages_decode_together_as_they_do_alone(odd):
 
 def test_requests_that_are_read_together_keep_their_own_source_index_model_and_time():
     requests = [
-        Posted([{"id": 1, "decision": 1}, {"id": 2, "decision": "?"}], "first", NOW, "b"),
-        Posted([None, {"id": 3, "decision": 0}], "second", NOW + 1, "a"),
-        Posted([{"id": 4, "decision": 0}], "third", NOW + 2, "b"),
+        Posted([{"id": 1, "decision": 1}, {"id": 2, "decision": "?"}], "first", NOW, ("b",)),
+        Posted([None, {"id": 3, "decision": 0}], "second", NOW + 1, ("a",)),
+        Posted([{"id": 4, "decision": 0}], "third", NOW + 2, ("b",)),
     ]
     batch = RecordReader({"a": MODEL, "b": MODEL}).read_requests(requests)
     found = {

@@ -27,7 +27,9 @@ def http(tmp_path_factory):
         for name, kind in KINDS.items()
         for twin in ("", "-north")
     }
-    project.configure(models=models | {"lossy": KINDS["yes-no"].model}, evaluate_every="1h")
+    project.configure(
+        models=models | dict.fromkeys(["lossy", "twin"], KINDS["yes-no"].model), evaluate_every="1h"
+    )
     with serving(project) as client:
         for name, kind in KINDS.items():
             events = [
@@ -131,3 +133,19 @@ def test_values_of_one_attribute_add_and_attributes_intersect(http):
     young = groups(http, "model=yes-no&by=age")["groups"][0]
     assert size(f"where=age={young['group']['age']}") == young["size"]
     assert size("where=region=South&to=2020-01-01") == 0
+
+
+def test_events_go_to_each_model_that_the_query_names_or_are_lost_to_each(http):
+    def ledgers():
+        return http.runtime.workspace.store.ledgers.by_model(time.time())
+
+    def post(id_, more=""):
+        event = KINDS["yes-no"].event(id_, time.time() - 3 * HOUR, "F", True)
+        return http.post(f"/v1/events?model=lossy&model=twin&model=lossy{more}", json=event)
+
+    before = ledgers()
+    assert post("taken").json() == {"accepted": 1, "duplicates": 0, "rejected": []}
+    assert post("refused", "&model=lost").status_code == 400
+    change = Ledger(arrived=2, counted=1, lost=1)
+    for name in ("lossy", "twin"):
+        assert ledgers()[name] == before.get(name, Ledger()).plus(change)

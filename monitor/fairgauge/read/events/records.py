@@ -68,8 +68,8 @@ class Posted(NamedTuple):
     records: Sequence[Any]
     source: str
     now: float
-    model: str | None = None
-    """The model of records that name none."""
+    models: tuple[str, ...] = ()
+    """Each of these gets the records that name no model."""
 
 
 class _ReadRows(NamedTuple):
@@ -112,10 +112,10 @@ class RecordReader:
     def read_requests(self, requests: Sequence[Posted], refused: bool = False) -> Batch:
         """The events of some requests. Small ones are far cheaper to read together."""
         batch = Batch()
-        for model, alike in groupby(sorted(requests, key=_model_of), _model_of):
+        for models, alike in groupby(sorted(requests, key=_models_of), _models_of):
             posts = list(alike)
             nows = np.array([post.now for post in posts])
-            names, models = [post.source for post in posts], (model,) if model else ()
+            names = [post.source for post in posts]
             origin = Origin(names, nows.max(), models, refused=refused)
             records = [record for post in posts for record in post.records]
             positions = [index for post in posts for index in range(len(post.records))]
@@ -347,8 +347,8 @@ def _known_to_be_lost(raw: RawBatch, origin: Origin) -> Errors:
     return errors
 
 
-def _model_of(post: Posted) -> str:
-    return post.model or ""
+def _models_of(post: Posted) -> tuple[str, ...]:
+    return post.models
 
 
 def _dropped(faults: Faults, row: int) -> str:

@@ -30,8 +30,8 @@ _KEYS = ("model", "id", "subject", "time", "score", "decision", "label", "label_
 _EVENT = {"type": "object", "properties": {key: {} for key in _KEYS}}
 _EVENTS = {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}
 _EVENTS_BODY = {"required": True, "content": {"application/json": {"schema": _EVENTS}}}
-_MODEL = {"name": "model", "in": "query", "schema": {"type": "string"}}
-_REASON = _MODEL | {"name": "reason"}
+_REASON = {"name": "reason", "in": "query", "schema": {"type": "string"}}
+_MODEL = {"name": "model", "in": "query", "schema": {"type": "array", "items": {"type": "string"}}}
 _REPLACE = {"name": "replace", "in": "query", "schema": {"type": "boolean"}}
 _CONFLICT = (
     "some events differ from those stored under their ids, and may count as lost; ?replace=true "
@@ -120,8 +120,14 @@ def _confined_to(caller: Caller, batch: Batch) -> Batch:
     return batch
 
 
+def _models_named(request: Request) -> tuple[str, ...]:
+    if not request.scope["query_string"]:
+        return ()
+    return tuple(dict.fromkeys(request.query_params.getlist("model")))
+
+
 def _as_refused(request: Request, charge: Charge) -> Refused:
-    sender = caller_of(request), request.headers, request.query_params.get("model")
+    sender = caller_of(request), request.headers, _models_named(request)
     return Refused(*sender, bytes(charge.body), charge.is_complete, time.time())
 
 
@@ -152,18 +158,19 @@ class _EventIntake:
     async def _take(self, request: Request, charge: Charge) -> Response:
         caller, source = caller_of(request), f"http:{random.randbytes(6).hex()}"
         query: Mapping[str, str] = request.query_params if request.scope["query_string"] else {}
-        model = query.get("model")
-        if model is not None and not caller.sees(model):
-            caller.model(self._config, model)  # This refuses it, and nothing is read.
+        named = _models_named(request)
+        for model in named:
+            if not caller.sees(model):
+                caller.model(self._config, model)  # This refuses it, and nothing is read.
         try:
             body = await self._uploads.receive(request, charge)
             check_parameters(request)
-            default_model = None if model is None else caller.model(self._config, model)
+            models = tuple(caller.model(self._config, model) for model in named)
             repair, now = _repair_asked_for(query, caller), time.time()
 
             def decode() -> Posted:
                 records = self._records_in(body, request.headers, caller)
-                return Posted(records, source, now, default_model)
+                return Posted(records, source, now, models)
 
             def read() -> Batch:
                 return _confined_to(caller, self._reader_for(caller).read_requests([decode()]))

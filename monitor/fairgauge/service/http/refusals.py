@@ -28,11 +28,18 @@ class Refused(NamedTuple):
 
     caller: Caller
     headers: Mapping[str, str]
-    model: str | None
-    """The model that the query names."""
+    models: tuple[str, ...]
+    """The models that the query names."""
     body: bytes
     is_complete: bool
     at: float
+
+    @property
+    def default_models(self) -> tuple[str, ...]:
+        """Whose its events are if they name no model: the query's, or else KServe's."""
+        names = tuple(filter(None, self.models))
+        in_header = self.headers.get(MODEL_HEADER)
+        return names if names or in_header is None else (in_header,)
 
 
 def lost_with(refused: Refused, reader: RecordReader, models: Mapping[str, Model]) -> Batch:
@@ -41,11 +48,13 @@ def lost_with(refused: Refused, reader: RecordReader, models: Mapping[str, Model
         records = kserve_records(refused.headers, as_plain_text(refused.body), models)
     else:
         records = salvage(refused.body, not refused.is_complete)
-    model = refused.model or refused.headers.get(MODEL_HEADER)
-    if model is not None and model not in models:
-        return Batch(unconfigured=[(model, len(records))])
-    batch = reader.read_requests([Posted(records, "http", refused.at, model)], refused=True)
-    return Batch(losses=batch.losses, arrived=batch.arrived, unconfigured=batch.unconfigured)
+    known = tuple(name for name in refused.default_models if name in models)
+    strangers = [(name, len(records)) for name in refused.default_models if name not in models]
+    if strangers and not known:
+        return Batch(unconfigured=strangers)
+    batch = reader.read_requests([Posted(records, "http", refused.at, known)], refused=True)
+    unconfigured = batch.unconfigured + strangers
+    return Batch(losses=batch.losses, arrived=batch.arrived, unconfigured=unconfigured)
 
 
 class Unstored:
@@ -58,7 +67,7 @@ class Unstored:
         self._intake, self._read = intake, read
         self._requests: list[Refused] = []
         self._size = 0
-        self._without_body = Counter[tuple[Caller, str | None]]()
+        self._without_body = Counter[tuple[Caller, tuple[str, ...]]]()
         self._task: asyncio.Task[None] | None = None
 
     def add(self, refused: Refused) -> None:
@@ -68,10 +77,10 @@ class Unstored:
             self._requests.append(refused)
             self._size += size
         else:
-            name = refused.model or refused.headers.get(MODEL_HEADER)
-            is_listed = (refused.caller, name) in self._without_body
+            names = refused.default_models
+            is_listed = (refused.caller, names) in self._without_body
             has_room = is_listed or len(self._without_body) < _MOST_NAMES
-            self._without_body[refused.caller, name if has_room else None] += 1
+            self._without_body[refused.caller, names if has_room else ()] += 1
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._record())
 
@@ -88,11 +97,13 @@ class Unstored:
             self._without_body -= without_body
 
     def _commit(
-        self, requests: list[Refused], without_body: Mapping[tuple[Caller, str | None], int]
+        self, requests: list[Refused], without_body: Mapping[tuple[Caller, tuple[str, ...]], int]
     ) -> None:
         now = time.time()
         reports = [
-            Refused(caller, {}, name, b'{"%b": {"number": %d}}' % (LOST_KEY.encode(), n), True, now)
-            for (caller, name), n in without_body.items()
+            Refused(
+                caller, {}, names, b'{"%b": {"number": %d}}' % (LOST_KEY.encode(), n), True, now
+            )
+            for (caller, names), n in without_body.items()
         ]
         self._intake.commit_together([*map(self._read, requests + reports)], now)
