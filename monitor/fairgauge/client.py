@@ -8,9 +8,11 @@ import atexit
 import logging
 import os
 import random
+import re
 import ssl
 import threading
 import time
+import uuid
 import weakref
 from collections import ChainMap, deque
 from collections.abc import Mapping, Sequence
@@ -50,6 +52,7 @@ _LONGEST_REPORT = 500
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
 """OpenSSL's codes for a certificate that leads to no trusted authority."""
 _LABEL_KEYS = {"model", "id", "time", "label", "label_time"}
+_WORDS = re.compile(r"[ -~]+|[\w .,'’/&()-]+")  # noqa: RUF001
 
 
 class _AuthoritiesError(InputError):
@@ -181,6 +184,13 @@ def _as_plain_value(value: Any) -> Any:
         if hasattr(value, method):
             return getattr(value, method)()
     raise TypeError(type(value).__name__)
+
+
+def _name_of_bytes(value: bytes) -> str:
+    """A binary id or subject, as the service reads one in a file. JSON would make it base64."""
+    if len(value) == 16 and not _WORDS.fullmatch(value.decode(errors="replace")):
+        return str(uuid.UUID(bytes=value))
+    return value.decode(errors="backslashreplace")
 
 
 def _keeping_nan(number: object) -> object:
@@ -355,6 +365,9 @@ class Client:
             whole: dict[str, object] = {**self._defaults, **event}
             if whole.get("time") is None:
                 whole["time"] = time.time()
+            for key in ("id", "subject"):
+                if isinstance(name := whole.get(key), (bytes, bytearray, memoryview)):
+                    whole[key] = _name_of_bytes(bytes(name))
             line = msgspec.json.encode(whole, enc_hook=_as_plain_value)
         except Exception as error:  # A caller's own objects can raise anything.
             self._drop([None], f"an event cannot be written as JSON ({type(error).__name__})")

@@ -12,6 +12,7 @@ import pytest
 
 from fairgauge.base.errors import InputError
 from fairgauge.client import Client
+from fairgauge.read.binary import text_of_bytes
 from support.servers import free_port
 
 FORKING = """
@@ -82,3 +83,14 @@ def test_a_bad_url_or_token_is_refused_at_once():
         with pytest.raises(InputError) as raised:
             Client(url, token=token)
         assert "s3cret" not in str(raised.value)
+
+
+def test_binary_ids_and_subjects_are_sent_as_a_file_of_them_is_read(hook):
+    names = [bytes(range(200, 216)), b"sixteen letters.", "Zoë's sixteen..".encode(), b"a\xff"]
+    with Client(hook.url) as client:
+        for name in names:
+            client.decision(name, decision=1, subject=memoryview(name))
+    sent = [json.loads(line) for request in hook.requests for line in request.body.splitlines()]
+    sent = [event for event in sent if "fairgauge_lost" not in event]  # The hook judges nothing.
+    assert [(e["id"], e["subject"]) for e in sent] == [(text_of_bytes(n),) * 2 for n in names]
+    assert sent[0]["id"] == "c8c9cacb-cccd-cecf-d0d1-d2d3d4d5d6d7"
