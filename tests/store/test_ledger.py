@@ -3,6 +3,7 @@
 import pytest
 
 from fairgauge.base.times import format_time
+from fairgauge.counts.batch_pieces import in_pieces
 from fairgauge.counts.events import Batch
 from fairgauge.counts.ledger import Ledger
 from fairgauge.workspace import repairing
@@ -35,7 +36,7 @@ def doubts(project):
 
 def replace(project, *events):
     repair = repairing.new_repair("replace", "ana", "wrong export", "test")
-    for piece in project.batch(events).pieces(70):
+    for piece in in_pieces(project.batch(events), 70):
         project.store.intake.commit(piece, project.now, repair)
 
 

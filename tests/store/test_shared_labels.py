@@ -10,6 +10,7 @@ from fairgauge.base.times import format_time
 from fairgauge.config.service import Topic
 from fairgauge.counts.ledger import Ledger
 from fairgauge.read.events.topics import TopicReader
+from fairgauge.workspace import repairing
 from support.drops import Drops
 from support.project import DAY, HIRING, HOUR, NOW, run
 
@@ -221,3 +222,14 @@ def test_send_takes_several_models(lender, service, configured, monkeypatch):
     assert f"{file}: 160 accepted, 0 duplicates, 1 rejected." in result.out
     assert [lender.groups(model=name)[0]["tp"] for name in BOTH] == [SIZE // 2] * 2
     assert {(ledger.waiting, ledger.lost) for ledger in ledgers(lender).values()} == {(0, 0)}
+
+
+def test_a_replacement_in_several_commits_answers_for_each_row_once(lender, monkeypatch):
+    monkeypatch.setattr(repairing, "_EVENTS_AT_ONCE", 50)
+    rows = [row | {"model": BOTH} for row in decided("loans")]
+    lender.send(*rows)
+    file = as_csv(lender.folder / "both.csv", [row | {"decision": 1} for row in rows])
+    options = "--model", "loans", "--model", "cards", "--replace", "--format", "json"
+    receipt = lender.run("ingest", file, *options).json
+    assert (receipt["accepted"], receipt["duplicates"]) == (SIZE // 2, SIZE // 2)
+    assert [lender.groups(model=name)[0]["selected"] for name in BOTH] == [SIZE, SIZE]

@@ -1,6 +1,6 @@
 """Events on their way to the store, and what became of them."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict
 
@@ -205,27 +205,6 @@ class Batch:
         others: list[Sized]
         others = [self.rejections, self.losses, self.subjects, self.offsets, self.marks]
         return sum(len(events.columns) for events in self.events) + sum(map(len, others))
-
-    def pieces(self, size: int) -> Iterator["Batch"]:
-        """The batch in pieces of at most `size` events or records. It must move nothing."""
-        # Each piece answers for its own events, and the first for all the other rows.
-        others = self.arrived + [(model, -len(columns)) for model, columns in self.events]
-        piece = Batch(rejections=[*self.rejections], losses=[*self.losses], arrived=others)
-        piece.unconfigured += self.unconfigured
-        piece.shared += self.shared
-        for model, columns in self.events:
-            for first in range(0, len(columns), size):
-                if (
-                    sum(len(taken) for _, taken in piece.events) + len(columns[first:][:size])
-                    > size
-                ):
-                    yield piece
-                    piece = Batch(shared=[*self.shared])
-                piece.events.append(Events(model, columns[first : first + size]))
-                piece.arrived.append((model, len(piece.events[-1].columns)))
-        yield piece
-        for first in range(0, len(self.subjects), size):
-            yield Batch(subjects=self.subjects[first : first + size])
 
     def lose(self, loss: Loss) -> None:
         """Add rows that are known to have been sent, and that no reader saw."""

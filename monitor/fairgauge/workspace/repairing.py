@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time, round_outward
+from fairgauge.counts.batch_pieces import in_pieces
 from fairgauge.counts.events import Batch, Receipt, Repair
 from fairgauge.counts.pushed import Push, PushAnswer
 from fairgauge.workspace.authorship import new_repair
@@ -26,7 +27,7 @@ RetractionRecord = TypedDict(
 
 def replace(workspace: Workspace, batches: Iterable[Batch], repair: Repair) -> Iterator[Receipt]:
     """Commit events in place of those that are stored under their ids."""
-    pieces = (piece for batch in batches for piece in batch.pieces(_EVENTS_AT_ONCE))
+    pieces = (piece for batch in batches for piece in in_pieces(batch, _EVENTS_AT_ONCE))
     with workspace.store.repairs.making(repair) as still_going:
         for receipt in commit_all(pieces, workspace.store.intake, repair):
             still_going()
