@@ -555,6 +555,13 @@ CREATE TABLE source_standings (  -- see `store/source_standings.py`
     figures $text NOT NULL DEFAULT '{}',
     remarks $text NOT NULL DEFAULT '[]'
 );
+-- See `store/decisions/escaped_ids.py`.
+ALTER TABLE models ADD COLUMN has_escaped_names $integer NOT NULL DEFAULT 0;
+UPDATE models SET has_escaped_names = 1 WHERE id IN (
+    SELECT model FROM decisions
+    WHERE id <> replace(id, '\\x', '') OR subject <> replace(subject, '\\x', '')
+    UNION SELECT model FROM subjects WHERE subject <> replace(subject, '\\x', '')
+);
 CREATE TABLE feed_samples (  -- see `store/takeovers.py`
     model $integer NOT NULL,
     day $integer NOT NULL,

@@ -16,6 +16,7 @@ from fairgauge.store.clock import not_before_confirmed
 from fairgauge.store.count_pieces import erase_pieces
 from fairgauge.store.decisions.cells import free_slots
 from fairgauge.store.decisions.change import NULL, Change, Decisions, emptied, exist, waiting_rows
+from fairgauge.store.decisions.escaped_ids import escaped_forms, has_escaped_names
 from fairgauge.store.decisions.losses import abandon_waiting, erase_losses, stored_losses
 from fairgauge.store.decisions.personal_traces import (
     blank_nameless_rejections,
@@ -226,6 +227,9 @@ class Erasure:
             # Whatever arrived while this waited for its turn came before it.
             at = round(not_before_confirmed(connection, now + time.monotonic() - asked_at) * 1e6)
             removal = Removal.of(repair, scope, at)
+            if has_escaped_names(connection):
+                id_digests += name_digests(escaped_forms(ids).values())
+                subjects = [*subjects, *escaped_forms(subjects).values()]
             id_keys = new_keys(connection, id_digests)
             subject_keys = new_keys(connection, name_digests(subjects))
             remembered = [

@@ -31,6 +31,12 @@ from fairgauge.store.backends.database import Connection
 from fairgauge.store.decisions.assembly import NOT_NOW, Assembly, buckets_of
 from fairgauge.store.decisions.cells import Cells
 from fairgauge.store.decisions.change import NULL, Change, exist, waiting_rows
+from fairgauge.store.decisions.escaped_ids import (
+    has_escaped_names,
+    stored_ids,
+    stored_subjects,
+    under_stored_names,
+)
 from fairgauge.store.decisions.fingerprints import note_given_up
 from fairgauge.store.decisions.losses import add_undecided, make_good, record_losses
 from fairgauge.store.decisions.personal_traces import record_lost_subjects
@@ -97,8 +103,10 @@ class ModelBatch:
             record_heir_of_events(self._connection, self._cells.model_id, events, buckets)
             events = self._without_expired(events, receipts)
             self._events = self._without_overlap(events, receipts)
+        if has_escaped_names(self._connection, self._cells.model_id):
+            self._use_stored_names()
         lost_ids = [loss.id for loss in self._losses if loss.id]
-        other_ids = lost_ids + self._table.ids_of_subjects(set(subjects)) + sorted(spare)
+        other_ids = lost_ids + self._table.ids_of_subjects(set(self._subjects)) + sorted(spare)
         ids, digests = [from_texts(other_ids)], [digests_of(other_ids)]
         if self._events is not None:
             ids.append(self._events["id"])
@@ -111,6 +119,18 @@ class ModelBatch:
         self.keys = np.empty(len(self._ids), np.int64)
         self.keys[rows] = keys_of_digests(self._cells.model_id, np.concatenate(digests))
         return self
+
+    def _use_stored_names(self) -> None:
+        """Give the events, losses and subjects the names that an older release stored."""
+        model = self._connection, self._cells.model_id
+        if self._events is not None:
+            self._events = under_stored_names(*model, self._events)
+        ids = stored_ids(*model, (loss.id for loss in self._losses))
+        self._losses = [
+            loss._replace(id=ids[loss.id]) if loss.id in ids else loss for loss in self._losses
+        ]
+        subjects = stored_subjects(*model, self._subjects)
+        self._subjects = {subjects.get(name, name): at for name, at in self._subjects.items()}
 
     def _open_account(self, batch: Batch) -> None:
         """Start the ledger. Whatever arrived, and is neither an event nor a known loss, is lost."""

@@ -9,6 +9,7 @@ import msgspec
 from fairgauge.base.groups import Cell, fold
 from fairgauge.counts.events import Repair, SubjectRecord
 from fairgauge.store.backends.database import Connection, to_json
+from fairgauge.store.decisions.escaped_ids import has_escaped_names, stored_subjects
 from fairgauge.store.decisions.rows import DecisionTable
 
 
@@ -76,6 +77,9 @@ def store_subjects(
     now: float,
 ) -> StoredSubjects:
     """Store what a model reads of some records. Each attribute keeps its latest value."""
+    if records and has_escaped_names(connection, model_id):
+        names = stored_subjects(connection, model_id, (record.subject for record in records))
+        records = [each._replace(subject=names.get(each.subject, each.subject)) for each in records]
     offers = _latest_offers(model, records)
     stored = _held_attributes(connection, model_id, {subject for subject, _ in offers})
     undated_until = (
