@@ -38,7 +38,7 @@ from fairgauge.workspace.active_policies import ActivePolicies
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.chosen_groups import chosen_among, chosen_attribute
 from fairgauge.workspace.hindsight import hindsight_notes, policies_then
-from fairgauge.workspace.lags import topic_names
+from fairgauge.workspace.lags import read_until, topic_names
 from fairgauge.workspace.needed_counts import Needs, read_needed_counts, read_sums
 from fairgauge.workspace.past import StoredPast, StoredPastOfBacktest, add_long_spans
 from fairgauge.workspace.source_status import SourceRecord, source_records
@@ -295,7 +295,11 @@ class Workspace:
         needs = Needs(spec)
         attributes = {*by, *(chosen_attribute(name, spec, typed) for typed in where or ())}
         needs.add(attributes, families_summarized(spec, scores), [(first, last)])
-        counts = read_sums(self.store, name, needs, now)
+        with self.store.read():
+            # No label is assumed for want of an outcome that a reader may have yet to bring.
+            counts = read_sums(
+                self.store, name, needs, read_until(self.store, self.config, name, now)
+            )
         stored_values = partial(self.store.retraction.values_of, name)
         kept = chosen_among(name, spec, where or {}, counts.split_by(attributes), stored_values)
         summaries = summarize_groups(Measurement.without_rule(spec, estimator, kept), counts, by)
