@@ -58,7 +58,8 @@ class Expiry:
 
         `needed` gives, by model, the periods whose counts rules read from a time on.
         `read_until` gives the time up to which all that may feed a model has been read. Waits run
-        only until then, since what is waited for may be in what is unread.
+        only until then, since what is waited for may be in what is unread. That keeps nothing
+        for longer than `retention`.
         """
         with self._database.write("rows") as connection:
             if not self._leadership.holds():
@@ -77,13 +78,14 @@ class Expiry:
                     return False
                 stored_id = model_id(connection, name)
                 assert stored_id is not None
+                until = read_until(name)
                 if retention is not None:
+                    until = max(until, retention_time - retention + label_wait)
                     last_old = int(retention_time - retention - bucket_seconds)
                     has_more |= _forget_counts(
                         connection, stored_id, last_old, spared.get(name, ())
                     )
                     forget_volumes(connection, stored_id, last_old)
-                until = read_until(name)
                 sealing_time = min(readings.time_for(label_wait + bucket_seconds), until)
                 quiet_since = int(sealing_time - label_wait)
                 has_more |= _seal(connection, stored_id, quiet_since, bucket_seconds)

@@ -82,6 +82,7 @@ class ModelBatch:
         self._connection, self._name, self._bucket_seconds = connection, name, model.bucket
         self._cells, self._repair, self._now = cells, repair, now
         self._table = DecisionTable(connection, cells.model_id, cells)
+        self._losses: list[Loss] = []
 
     def prepare(
         self,
