@@ -260,6 +260,19 @@ def test_a_write_that_fails_leaves_all_as_it_was(monkeypatch):
     assert everything() == before
 
 
+def test_outcomes_are_not_joined_to_a_tables_own_serial_number(database):
+    database.execute("CREATE TABLE d (id int, application_id int, decision int, created_at text)")
+    database.execute("CREATE TABLE o (application_id int, label int, created_at text)")
+    at = {"created_at": "2026-01-05 10:00"}
+    rows = [{"id": n, "application_id": 9 - n, "decision": n % 2} | at for n in range(10)]
+    database.insert("d", rows)
+    database.insert("o", [{"application_id": n, "label": n % 2} | at for n in range(10)])
+    assert "If outcomes name their decision by application_id" in from_table(database, "d").out
+    assert "set its fields.id to application_id" in from_table(database, "o", "--add").err
+    CONFIG.write_text(CONFIG.read_text().replace("fields: {", "fields: {id: application_id, "))
+    assert from_table(database, "o", "--add").status == 0
+
+
 def test_outcomes_never_turn_stored_labels_round(database):
     start_with(HIRING)
     database.execute("CREATE TABLE o (decision_id text, defaulted integer, updated_at text)")

@@ -10,10 +10,10 @@ from fairgauge.workspace.drafting.policies import (
     Fit,
     equip,
     fit,
-    policy_files,
     proposed_for,
     refuse_unknown,
 )
+from fairgauge.workspace.drafting.policy_files import policy_files
 
 Choice = dict[str, list[str]]
 """The models that each policy is written for."""

@@ -105,6 +105,12 @@ def _draft_ids(sample: Sample, given: Sequence[str], draft: Draft) -> None:
         return
     draft.unused[:] = [column for column in draft.unused if column not in draft.ids]
     draft.set_field("id", draft.ids if len(draft.ids) > 1 else draft.ids[0])
+    others = [column for column in matching(unique, DECISION_ID) if column not in draft.ids]
+    if others and not given:
+        draft.to_check.append(
+            f"The id is taken from {draft.ids[0]}. If outcomes name their decision by "
+            f"{_either(others)}, draft again with --id before data is stored."
+        )
     if not sample.is_unique(draft.ids):
         draft.to_check.append(
             f"Many rows share their {' and '.join(draft.ids)}, and count as one decision. If they "

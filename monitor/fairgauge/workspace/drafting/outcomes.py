@@ -1,10 +1,11 @@
 """Drafts a source that brings only outcomes, for models that are already configured."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import fold, spell
@@ -25,6 +26,9 @@ from fairgauge.workspace.drafting.words import (
     label_coding,
     positive_is_lenient,
 )
+
+if TYPE_CHECKING:
+    from fairgauge.workspace.drafting.sql_log import SqlLog
 
 _IDS_LOOKED_UP = 500
 
@@ -61,7 +65,8 @@ def draft_outcomes(
     """Complete the source. `named` are the models that the user says it serves."""
     split, label = rows.split, rows.draft.columns["label"]
     ids = [*given_ids] or _id_columns(rows.head, config)
-    matches = _matches_by_model(rows.head, ids, config, home)
+    tables = [*_decision_tables(config, home)] if len(ids) == 1 else []
+    matches = _matches_by_model(rows.head.values[ids[0]], tables)
     if split.column:
         outcomes = Outcomes([name for name in config.models if name in split.samples])
         if strangers := [str(name) for name in split.samples if name not in config.models]:
@@ -80,6 +85,16 @@ def draft_outcomes(
         if len(config.models[name].fields.id) != len(ids):
             key = " and ".join(config.models[name].fields.id)
             raise InputError(f"the id of model {name} is {key}; name each such column with --id")
+    for name, table in tables:
+        if name in outcomes.models and not given_ids:
+            _refuse_other_key(ids[0], name, table)
+    if not given_ids and not matching(ids, "decision_id"):
+        keys = {name: config.models[name].fields.id for name in outcomes.models}
+        outcomes.to_check += [
+            f"The outcomes' {ids[0]} is taken for the {key[0]} of model {name}."
+            for name, key in keys.items()
+            if key != (*ids,)
+        ]
     unmatched = [name for name in outcomes.models if matches.get(name) == 0]
     if unmatched and not (split.column and any(matches.values())):
         outcomes.to_check.append(
@@ -104,29 +119,52 @@ def _id_columns(head: Sample, config: Config) -> list[str]:
     raise InputError("no column holds the id of each outcome's decision; name it with --id")
 
 
-def _matches_by_model(head: Sample, ids: list[str], config: Config, home: Path) -> dict[str, int]:
-    """For each model whose table can be asked: how many of some outcomes' ids it has decided."""
-    tables = [source for source in config.sources if isinstance(source, SqlSource)]
-    if not tables or len(ids) > 1:
-        return {}
-    from fairgauge.workspace.drafting.sql_log import SqlLog
+class _DecisionTable(NamedTuple):
+    """A table that holds a model's decisions."""
 
-    every = sorted(head.values[ids[0]])
-    some = every[:: max(1, len(every) // _IDS_LOOKED_UP)]
-    matches = Counter[str]()
-    for source in tables:
-        with suppress(InputError):  # Its URL may be in a variable that is not set here.
+    log: "SqlLog"
+    id_column: str
+    model_column: str | None
+
+
+def _decision_tables(config: Config, home: Path) -> Iterator[tuple[str, _DecisionTable]]:
+    """Each model's tables of decisions, as far as they can be asked."""
+    for source in (each for each in config.sources if isinstance(each, SqlSource)):
+        from fairgauge.workspace.drafting.sql_log import SqlLog  # Folders need no SQLAlchemy.
+
+        try:
             log = SqlLog(source.location, source.table, source.query, home)
-            counted: dict[tuple[str, str | None], Counter[str | None]] = {}
-            for name, model in with_fields(config.models, source.fields).items():
-                id_, columns = model.fields.id[0], {*log.columns}
-                by = model.fields.model if model.fields.model in columns else None
-                is_fed = by or name in source.model or len(config.models) == 1
-                if is_fed and id_ in columns and columns & {*model.deciding_paths}:
-                    if (id_, by) not in counted:
-                        counted[id_, by] = log.count_matches(id_, some, by)
-                    matches[name] += counted[id_, by][name if by else None]
+        except InputError:  # Its URL may be in a variable that is not set here.
+            continue
+        for name, model in with_fields(config.models, source.fields).items():
+            id_, columns = model.fields.id[0], {*log.columns}
+            by = model.fields.model if model.fields.model in columns else None
+            is_fed = by or name in source.model or len(config.models) == 1
+            if is_fed and id_ in columns and columns & {*model.deciding_paths}:
+                yield name, _DecisionTable(log, id_, by)
+
+
+def _matches_by_model(ids: set[str], tables: Sequence[tuple[str, _DecisionTable]]) -> Counter[str]:
+    """For each model whose table can be asked: how many of some outcomes' ids it has decided."""
+    some = sorted(ids)[:: max(1, len(ids) // _IDS_LOOKED_UP)]
+    matches, counted = Counter[str](), dict[_DecisionTable, Counter[str | None]]()
+    for name, table in tables:
+        with suppress(InputError):
+            if table not in counted:
+                counted[table] = table.log.count_matches(table.id_column, some, table.model_column)
+            matches[name] += counted[table][name if table.model_column else None]
     return matches
+
+
+def _refuse_other_key(column: str, name: str, table: _DecisionTable) -> None:
+    """Two serial numbers overlap, so a join of the wrong ones would give people others' labels."""
+    if column != table.id_column and column in table.log.columns:
+        raise InputError(
+            f"these outcomes name their decisions by {column}, which {table.log.name} has too, but "
+            f"the id of model {name} is {table.id_column}. Before any data is stored, set its "
+            f"fields.id to {column}. Otherwise give the outcomes the decisions' {table.id_column} "
+            "with --query, and name that column with --id"
+        )
 
 
 def _served_models(

@@ -1,8 +1,8 @@
-"""The ready-made policies: which fit a drafted model, and their text for the models they fit."""
+"""The ready-made policies: which of them, and of their rules, fit a drafted model."""
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
         """The names of the fitting rules that wait for labels, by their delay."""
         by_delay: dict[int, list[str]] = {}
         for name, texts in self.rules.items():
-            if delay := _parsed(policy, texts[0]).delay:
+            if delay := parsed_rule(policy, texts[0]).delay:
                 by_delay.setdefault(delay, []).append(name)
         return by_delay
 
@@ -62,7 +62,7 @@ class Fit(NamedTuple):
         """Whether the rules that fit include one about the value that the policy is there for."""
         if policy not in _USUAL_VALUES:
             return bool(self.rules)
-        return any(_parsed(policy, texts[0]).of for texts in self.rules.values())
+        return any(parsed_rule(policy, texts[0]).of for texts in self.rules.values())
 
 
 def ready_made() -> Path:
@@ -119,7 +119,7 @@ def proposed_for(draft: Draft) -> list[str]:
 
 
 @cache
-def _parts(policy: str) -> tuple[str, list[str]]:
+def parts_of(policy: str) -> tuple[str, list[str]]:
     """A ready-made policy's text up to its rules, and the text of each rule."""
     text = (ready_made() / f"{policy}.yaml").read_text(encoding="utf-8")
     heading, *rules = re.split(r"(?m)^(?=  - name: )", text)
@@ -127,8 +127,8 @@ def _parts(policy: str) -> tuple[str, list[str]]:
 
 
 @cache
-def _parsed(policy: str, rule_text: str) -> Rule:
-    return PolicyFile.parse(_parts(policy)[0] + rule_text, policy).policy.rules[0]
+def parsed_rule(policy: str, rule_text: str) -> Rule:
+    return PolicyFile.parse(parts_of(policy)[0] + rule_text, policy).policy.rules[0]
 
 
 def _judged_values(draft: Draft, policy: str) -> list[str]:
@@ -161,11 +161,11 @@ def fit(policy: str, draft: Draft) -> Fit:
         # Its rows show the decisions that its settings do not speak of.
         draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
     model, result = draft.model, Fit({}, {})
-    for text in _parts(policy)[1]:
+    for text in parts_of(policy)[1]:
         if {*compared} != {"sex", "race"}:
             text = text.replace(_USUAL_BY, f"by: {flow(compared)}\n")
         texts = [_with_value(text, policy, value) for value in values] or [text]
-        rule = _parsed(policy, texts[0])
+        rule = parsed_rule(policy, texts[0])
         why = why_not_watched(rule, draft.name, model) or next(_lacks(policy, rule, draft), None)
         if why:
             result.left_out[rule.name] = why
@@ -201,32 +201,3 @@ def _lacks(policy: str, rule: Rule, draft: Draft) -> Iterator[str]:
     expects_none = model.classes or (lenient is False and draft.size is not None)
     if policy == "starter" and rule.reads_labels and not draft.labels and expects_none:
         yield f"model {name} has no labels"
-
-
-def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, str]:
-    """A policy under some name for the models that it fits, with its tests if they still hold."""
-    heading, originals = _parts(policy)
-    heading = heading.replace(f"policy: {policy}\n", f"policy: {flow([name])[1:-1]}\n")
-    rules, is_usual = [], True
-    for original in originals:
-        rule = _parsed(policy, original)
-        models_by_text: dict[str, list[str]] = {}
-        for model, each in fits.items():
-            for text in each.rules.get(rule.name, ()):
-                models_by_text.setdefault(text, []).append(model)
-        variants = [_parsed(policy, text) for text in models_by_text]
-        is_usual &= bool(variants) and variants[0].of == rule.of
-        is_usual &= bool(variants) and {*rule.by} <= {*variants[0].by}
-        names: list[str] = []
-        for variant, (text, models) in zip(variants, models_by_text.items(), strict=True):
-            # Other attributes or another value need a rule of their own.
-            stem = rule.name if variant.of == variants[0].of else f"{rule.name}-{variant.of}"
-            names.append(f"{stem}-{models[0]}" if stem in names else stem)
-            text = text.replace(f"name: {rule.name}\n", f"name: {flow(names[-1:])[1:-1]}\n")
-            before, after = re.split(r'model: "\*"\n +only_for: .*\n', text)
-            rules.append(f"{before}model: {flow(models)}\n{after}")
-    files = {f"{name}.yaml": re.sub(r'version: "\d+"', 'version: "1"', heading) + "\n".join(rules)}
-    if is_usual:
-        tests = (ready_made() / f"{policy}.test.yaml").read_text(encoding="utf-8")
-        files[f"{name}.test.yaml"] = tests.replace(f"policy: {policy}.yaml", f"policy: {name}.yaml")
-    return files
