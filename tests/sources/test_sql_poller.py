@@ -397,6 +397,49 @@ def test_a_table_that_begins_again_does_not_overwrite_earlier_decisions(table, i
     assert progress.figures["deleted"] == 110
 
 
+@pytest.mark.parametrize("during_a_poll", [False, True])
+def test_a_small_table_that_is_emptied_overwrites_nobody(table, during_a_poll):
+    table.insert([row(n) for n in range(3)])
+    table.poll()
+    expected, steps = table.held(), table.poller.poll()
+    table.project.now += DAY
+    if during_a_poll:
+        while not next(steps).caught_up_at:  # A reconciliation is next.
+            pass
+
+    table.database.execute("delete from decisions")
+    table.insert([row(n, written=NOW, time=stamp(NOW), decision=1, sex="X") for n in range(2)])
+    list(steps)
+
+    assert counted(table.project) == expected and table.ledger() == {"counted": 3, "lost": 2}
+
+
+def test_the_marks_do_not_grow_with_updates(table):
+    table.insert([row(n) for n in range(150)])
+    for turn in range(8):
+        table.poll()
+        table.update(f"length(id) > 2 and rowid % 9 >= {turn}", label=turn % 2)
+        table.reconcile()
+        if turn % 2:
+            table.restart()
+
+    _, runs = table.project.store.source_marks.read("decisions", seen_rows.RUNS)
+    sizes = [len(runs[name]) // seen_rows.ENTRY.itemsize for name in sorted(runs)]
+    assert sum(sizes) == 150 and min(sizes[:-1]) >= seen_rows.FULL_RUN
+    assert table.reconcile().figures == dict.fromkeys(FIGURES, 0) and table.is_exact()
+
+
+@each_database
+def test_a_cursor_that_is_replaced_sets_no_row_back(loaded):
+    for change in ("drop column updated_at", "add column updated_at bigint"):
+        loaded.database.execute(f"alter table decisions {change}")
+    loaded.database.execute("update decisions set updated_at = length(id)")
+    loaded.reconcile()
+    loaded.update("length(id) = 2", rises=False, updated_at=100, decision=1)
+
+    assert loaded.reconcile().figures == dict.fromkeys(FIGURES, 0) and loaded.is_exact()
+
+
 def test_next_years_table_does_not_overwrite_this_years(loaded):
     expected = loaded.held()
     loaded.database.execute("create table next as select * from decisions where false")

@@ -70,7 +70,7 @@ def match(versions: Versions, asker: Ints, found: Found) -> Bools:
     rows, held = rows[is_same], held[is_same]
     found.entries["state"][held] = State.PRESENT
     found.entries["cursor"][held] = versions.entries["cursor"][rows]
-    traits = found.entries["traits"][held] & ~np.uint8(Trait.COPY)
+    traits = found.entries["traits"][held] & ~np.uint8(Trait.COPY | Trait.STAMPED)
     found.entries["traits"][held] = traits | versions.entries["traits"][rows]
     return np.bincount(rows, minlength=len(asker)) > 0
 
@@ -130,7 +130,8 @@ def _is_lower(versions: Versions, stored: Entries, now: float) -> Bools:
     """Which cursors are lower than the stored ones. A wrong clock's stamp outranks nothing."""
     cursors, held = versions.entries["cursor"], stored["cursor"]
     was_ahead = versions.is_time & (held > (now + MAX_SECONDS_AHEAD) * 1e6)
-    is_lower: Bools = is_ordered(cursors) & (cursors < held)
+    is_same_kind = versions.is_time == has_trait(stored, Trait.STAMPED)
+    is_lower: Bools = is_ordered(cursors) & is_same_kind & (cursors < held)
     return is_lower & ~(was_ahead & (cursors <= (now + MAX_SECONDS_AHEAD) * 1e6))
 
 

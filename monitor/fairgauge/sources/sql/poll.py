@@ -34,8 +34,6 @@ _MOST_EDGES = 900
 _MOST_SETTLED = 1_000_000
 _LONG_POLL = 5
 """Seconds. A shorter poll is never followed at once by another."""
-_FEW_ROWS = 100
-"""So few rows may well all be updated between two polls."""
 
 Steps = Iterator[None]
 
@@ -150,7 +148,7 @@ class Poll:
     def _catch_up(self) -> Steps:
         """Fetch the table's end: all that may have been written within the overlap."""
         position, started_at = self.marks.position, self.clock()
-        self._notice_if_emptied(started_at)
+        self.taking.notice_if_emptied()
         had_trail, top = bool(position.trail), self._extend_trail(started_at)
         start = position.trail[0][1] if had_trail else None
         if start is not None:
@@ -194,15 +192,6 @@ class Poll:
         elif not trail or (bound != trail[-1][1] and abs(now - trail[-1][0]) >= overlap / 10):
             trail.append((now, bound))
         return top
-
-    def _notice_if_emptied(self, now: float) -> None:
-        """A table that has lost all its rows at once may give their ids to other decisions."""
-        position = self.marks.position
-        if position.highest is None or len(self.marks.seen) < _FEW_ROWS:
-            return
-        lowest = self.ranges.nth_cursor(Range(), 0)
-        if lowest is None or number_of(lowest) > position.highest:
-            position.emptied_at, position.highest, position.reconciled_at = int(now) + 1, None, 0.0
 
     def _take_ties(self, cursor: Bound) -> Steps:
         """Fetch the rows with one cursor if their number has changed. There may be very many."""

@@ -51,6 +51,8 @@ class Trait(IntFlag):
     """It or an earlier version has a label or an actual."""
     MET = 32
     """It has been fetched since the last comparison of all rows began. This is not stored."""
+    STAMPED = 64
+    """Its cursor is a time. SQLite does not say when a column of times becomes one of numbers."""
 
 
 class State(IntEnum):
@@ -94,6 +96,8 @@ class _Run:
             scratch.write(entries.tobytes())
             scratch.flush()
         self.stored_checksum = zlib.crc32(_mark_of(entries))
+        self.absorbed: list[str] = []
+        """The names of the runs that were merged into it, whose marks the store still has."""
 
     @property
     def name(self) -> str:
@@ -105,14 +109,6 @@ class _Run:
         if self._in_memory is not None:
             return self._in_memory
         return np.asarray(np.memmap(self._scratch, ENTRY, "r+", self._offset, (self.size,)))
-
-    def keep(self, chosen: Bools) -> None:
-        kept = self.entries[chosen]
-        self.size = len(kept)
-        if self._in_memory is None and self.size:
-            self.entries[:] = kept
-        else:
-            self._in_memory = kept
 
 
 def _mark_of(entries: Entries) -> bytes:
@@ -183,12 +179,14 @@ class SeenRows:
     def changed_marks(self) -> Iterator[dict[str, bytes | None]]:
         """The runs that differ from their marks, one at a time."""
         for run in [*self._runs]:
+            mark, absorbed = _mark_of(run.entries), dict.fromkeys(run.absorbed)
+            checksum, run.absorbed = zlib.crc32(mark), []
             if not run.size:
                 self._runs.remove(run)
-                yield {run.name: None}
-            elif (checksum := zlib.crc32(mark := _mark_of(run.entries))) != run.stored_checksum:
+                yield absorbed | {run.name: None}
+            elif absorbed or checksum != run.stored_checksum:
                 run.stored_checksum = checksum
-                yield {run.name: mark}
+                yield absorbed | {run.name: mark}
 
     def forget_cursors(self) -> None:
         for run in self._runs:
@@ -226,10 +224,32 @@ class SeenRows:
                 end = first + part.stop - part.start
                 run.entries["state"][part] = entries["state"][first:end]
                 flags[part], first = kept[first:end], end
-        for run, flags in zip(self._runs, is_kept, strict=True):
-            if not flags.all():
-                run.keep(flags)
+        if not all(flags.all() for flags in is_kept):
+            self._compact(is_kept)
         return figures
+
+    def _compact(self, is_kept: list[Bools]) -> None:
+        """Copy the entries that are kept to a new file, and merge the runs that are no longer full.
+
+        Otherwise the file, and the runs that stay in memory, would grow with every update.
+        """
+        scratch, runs = tempfile.TemporaryFile(), []  # noqa: SIM115
+        group: list[tuple[_Run, Entries]] = []
+        for run, flags in zip(self._runs, is_kept, strict=True):
+            group.append((run, run.entries[flags]))
+            if sum(len(kept) for _, kept in group) >= FULL_RUN or run is self._runs[-1]:
+                runs.append(_merged(group, scratch))
+                group = []
+        self._scratch.close()
+        self._scratch, self._runs = scratch, runs
+
+
+def _merged(group: list[tuple[_Run, Entries]], scratch: Any) -> _Run:
+    """One run in place of some neighbours, each given with the entries that it keeps."""
+    (first, *others), kept = zip(*group, strict=True)
+    run = _Run(first.number, _in_order(np.concatenate(kept)), scratch)
+    run.stored_checksum, run.absorbed = first.stored_checksum, [other.name for other in others]
+    return run
 
 
 def _settle(entries: Entries, missing: State, before: float, figures: dict[str, int]) -> Bools:

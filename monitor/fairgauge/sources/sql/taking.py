@@ -18,12 +18,12 @@ from fairgauge.read.columns import Column, as_column, as_list, take
 from fairgauge.read.events.records import RecordReader
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.sql.cells import as_times, raw_batch
-from fairgauge.sources.sql.cursors import Cursors, is_ordered, read_cursors
+from fairgauge.sources.sql.cursors import Cursors, is_ordered, number_of, read_cursors
 from fairgauge.sources.sql.events import NewsReader
 from fairgauge.sources.sql.hashing import Hashes
 from fairgauge.sources.sql.marks import Marks
 from fairgauge.sources.sql.news import Circumstances, News, judge, match
-from fairgauge.sources.sql.ranges import Ranges, Selection
+from fairgauge.sources.sql.ranges import Range, Ranges, Selection
 from fairgauge.sources.sql.seen_rows import ENTRY, Trait, has_trait
 from fairgauge.sources.sql.shape import Shape
 from fairgauge.sources.sql.versions import Versioning, Versions
@@ -77,16 +77,18 @@ class Taking:
         It gives the `prints` of the versions that it has dealt with. Those that are `settled` need
         no looking up. The page waits in a file, so that the table never waits for the store.
         """
-        places, nameless, heard_at = [NO_PRINTS], Counter[int](), time.monotonic()
+        places, pieces, nameless, heard_at = bytearray(), 0, Counter[int](), time.monotonic()
         with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
             for columns in self._ranges.fetch(rows):
                 piece = self._piece(columns, nameless)
-                places.append(piece.versions.places)
+                places += piece.versions.places.tobytes()
+                pieces += 1
                 pickle.dump(piece, spool, pickle.HIGHEST_PROTOCOL)
                 if time.monotonic() - heard_at > _LONGEST_SILENCE:
                     yield NO_PRINTS
                     heard_at = time.monotonic()
-            pieces, twins = len(places) - 1, _repeated(np.concatenate(places))
+            twins = _repeated(np.frombuffer(places, np.uint64))
+            del places  # If all rows share a cursor, there is one for each row of the table.
             spool.seek(0)
             for number in range(1, pieces + 1):
                 piece = pickle.load(spool)
@@ -109,6 +111,19 @@ class Taking:
         is_same = np.isin(entries["key"] + entries["time"], held["key"] + held["time"])
         return 2 * int(is_same.sum()) >= len(entries) or not seen.has_ids
 
+    def notice_if_emptied(self) -> None:
+        """A table that has lost all its rows at once may give their ids to other decisions.
+
+        An update of every row looks the same. Only rows whose time has changed are affected.
+        """
+        position = self._marks.position
+        if position.highest is None:
+            return
+        lowest = self._ranges.nth_cursor(Range(), 0)
+        if lowest is None or number_of(lowest) > position.highest:
+            position.emptied_at = int(self._clock()) + 1
+            position.highest, position.reconciled_at = None, 0.0
+
     def _piece(self, columns: Mapping[str, Column], nameless: Counter[int]) -> Piece:
         cursors = read_cursors(columns[self._source.cursor])
         raw = raw_batch(columns, np.arange(len(cursors.numbers)), self._shape.paths)
@@ -127,6 +142,8 @@ class Taking:
         if not len(unseen):
             seen.write_back(found)
             return
+        if position.is_loaded:
+            self.notice_if_emptied()  # It may have happened since the poll began.
         table = Circumstances(
             now,
             position.needs_rereading,
@@ -177,6 +194,7 @@ def _retry_under_other_settings(news: News, is_rejected: Bools) -> None:
 
 
 def _repeated(hashes: Hashes) -> Hashes:
-    in_order = np.sort(hashes)
-    repeated: Hashes = in_order[1:][in_order[1:] == in_order[:-1]]
+    """The hashes that occur more than once. The given ones are sorted in place."""
+    hashes.sort()
+    repeated: Hashes = hashes[1:][hashes[1:] == hashes[:-1]]
     return repeated

@@ -43,13 +43,16 @@ class Versions(NamedTuple):
     """Indexes among the configured models, or NO_MODEL."""
     settings: Hashes
     """A digest of the model's settings. A rejected row's entry has it mixed into its content."""
-    is_time: Bools
-    """Whether the cursor is a time."""
     has_twin: Bools
     """Whether another row has the same id and cursor."""
 
     def take(self, chosen: Ints) -> "Versions":
         return Versions._make(column.take(chosen) for column in self)
+
+    @property
+    def is_time(self) -> Bools:
+        """Whether each one's cursor is a time."""
+        return has_trait(self.entries, Trait.STAMPED)
 
     @property
     def places(self) -> Hashes:
@@ -109,6 +112,7 @@ class Versioning:
             entries = self._of_model(hashes, name) if name else self._of_no_model(hashes)
             entries["cursor"] = cursors.numbers
             entries["traits"] |= Trait.MET.value
+            give_trait(entries, Trait.STAMPED, cursors.is_time)
             give_trait(entries, Trait.COPY, has_entry)
             has_entry |= chosen
             rows = np.flatnonzero(chosen)
@@ -119,9 +123,7 @@ class Versioning:
             settings = np.full(size, self._settings.get(name, 0), np.uint64)
             no_twins = np.zeros(size, bool)
             models = np.full(size, index)
-            pieces.append(
-                Versions(entries, rows, models, settings, cursors.is_time[rows], no_twins)
-            )
+            pieces.append(Versions(entries, rows, models, settings, no_twins))
         return Versions(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _recipients(self, raw: RawBatch) -> Iterator[tuple[int, str, Bools]]:
