@@ -5,6 +5,7 @@ import random
 import time
 import uuid
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -187,6 +188,17 @@ def test_a_first_label_is_no_correction_but_a_second_is(loaded):
 
 
 @each_database
+def test_a_label_that_is_set_to_null_stays_counted_and_is_reported(loaded):
+    loaded.update("id in ('d1', 'd2', 'd3')", label=1)
+    loaded.poll()
+    expected = loaded.held()
+    loaded.update("id in ('d1', 'd2', 'd4')", label=None)
+
+    assert loaded.reconcile().figures["label_nulled"] == 2 and counted(loaded.project) == expected
+    loaded.update("id = 'd1'", label=1)
+    assert "set to null: 1." in loaded.reconcile().remarks[0]
+
+
 def test_a_large_table_without_an_index_is_remarked_on(loaded, monkeypatch):
     monkeypatch.setattr(poller, "LARGE_TABLE", 50)
     assert "No index starts with 'updated_at'" in loaded.poll().remarks[0]
@@ -309,7 +321,8 @@ def test_a_sealed_bucket_loses_a_new_row_but_no_update(table):
     table.configure(models := {"hiring": MODEL | {"label_wait": "1d"}})
     table.insert([row(n) for n in range(10)])
     table.poll()
-    table.project.configure(models=models)
+    # An unread source would hold up the sealing. The other model's wait keeps its marks.
+    table.project.configure(models=models | {"other": MODEL})
     table.project.expire(after=3 * DAY)
     table.configure(models)
     table.update("id = 'd1'", label=1)
@@ -623,7 +636,8 @@ def test_rows_that_ingest_has_loaded_are_repeats(table, tmp_path):
 def test_ids_with_a_time_in_them_are_those_of_ingest(table):
     table.configure({"hiring": MODEL | {"fields": {"id": ["id", "time"]}}})
     table.insert([row(n) for n in range(10)])
-    loading = table.project.run("ingest", "--sql", table.database.url, "--table", "decisions")
+    rows = "--sql", table.database.url, "--query", "select * from decisions"
+    loading = table.project.run("ingest", *rows)
     table.poll()
 
     assert loading.status == 0 and table.ledger() == {"counted": 10, "repeats": 10}
@@ -695,6 +709,113 @@ def test_erasures_retractions_and_repairs_outlast_any_rereading(table, tmp_path,
         assert counted(project) == expected
     _, marks = project.store.source_marks.read("decisions")
     assert not any(id_.encode() in mark for mark in marks.values() for id_ in ids)
+
+
+@pytest.mark.parametrize(("where", "left_out"), [((), 57), (("--where", "sex=F"), 27)])
+def test_corrected_rows_do_not_pass_for_a_whole_retracted_period(table, where, left_out):
+    run, why = table.project.run, ("--reason", "test", "--model", "hiring")
+    table.project.now = time.time() - 61  # The commands go by the real clock.
+    table.insert([row(n) for n in range(61)])
+    table.poll()
+    assert run("erase", "--id", "d60", *why).status == 0
+    assert run("retract", "--from", "2026-03-02", "--to", "2026-03-03", *where, *why).status == 0
+    table.reconcile()
+    assert "lost" not in table.ledger()
+
+    table.update("id in ('d2', 'd4', 'd8')", decision=1)
+    table.project.now += 60
+    for progress in table.poller.poll():
+        assert not progress.caught_up_at or table.ledger().get("lost") == left_out
+    table.restart()
+    table.reconcile()
+
+    assert table.ledger()["lost"] == len(table.rejections()) == left_out
+    assert counted(table.project).total() == 60 - left_out
+    rows = "--sql", table.database.url, "--table", "decisions"
+    assert run("ingest", *rows, "--replace", *why).status == 0
+    assert counted(table.project).total() == 60 and "lost" not in table.ledger()
+
+
+def test_a_second_retraction_clears_what_the_first_left_out(table):
+    period = "--from", "2026-03-02", "--to", "2026-03-03", "--reason", "test", "--model", "hiring"
+    table.insert([row(n) for n in range(10)])
+    for lost in (None, 9, None):
+        table.project.now = time.time() - 60
+        if lost:
+            table.update("id = 'd1'", decision=1)
+        table.poll()
+        assert table.project.store.database.rows("SELECT sum(n) FROM lost_sums") == [(lost,)]
+        assert table.project.run("retract", *period).status == 0
+
+
+@pytest.mark.parametrize("erased", [("--id", "d7"), ("--subject", "p7")])
+def test_an_erased_person_stays_out_of_a_model_that_is_added_later(table, erased):
+    table.project.now = time.time() - 61
+    table.create(subject="text")
+    table.insert([row(n, subject=f"p{n}") for n in range(10)])
+    table.poll()
+    assert table.project.run("erase", *erased, "--reason", "test").status == 0
+
+    table.configure({"hiring": MODEL, "added": MODEL}, model=["hiring", "added"])
+    table.poll()
+
+    assert counted(table.project, "added") == counted(table.project, "hiring")
+    assert counted(table.project, "added").total() == 9
+
+
+def test_the_marks_of_a_removed_source_go_after_label_wait(loaded):
+    project, model = loaded.project, MODEL | {"label_wait": "3d"}
+
+    def has_marks_after(name, days):
+        loaded.configure({"hiring": model}, name=name)
+        project.expire()
+        project.expire(after=days * DAY)
+        return project.store.source_marks.read("decisions") != (None, {})
+
+    assert has_marks_after("other", 2) and has_marks_after("decisions", 5)
+    assert has_marks_after("other", 2) and not has_marks_after("other", 2)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%Y"])
+def test_dates_and_numbers_in_text_are_read_as_ingest_reads_them(table, tmp_path, form):
+    def spelt(n):
+        day = 1 + n // 5  # The first pages do not show whether the day comes first.
+        return row(n, time=datetime(2026, 2, day, tzinfo=UTC).strftime(form), amount=amounts[n])
+
+    amounts = ["1.234", "1,234"] * 40 + ["0,5", "€ 7", "2.000,25", None] * 5
+    models = {"hiring": MODEL | {"values": {"amount": {}}}}
+    table.create(time="text", amount="text")
+    table.insert([*map(spelt, range(100))])
+    table.configure(models)
+    assert table.poll().caught_up_at
+    (tmp_path / "other").mkdir()
+    other = Project(tmp_path / "other")
+    other.configure(models=models)
+    assert other.run("ingest", "--sql", table.database.url, "--table", "decisions").status == 0
+
+    def buckets(project):
+        return project.store.database.rows("SELECT DISTINCT bucket FROM counts ORDER BY bucket")
+
+    assert table.project.groups("sex") == other.groups("sex") and table.is_exact()
+    assert buckets(table.project) == buckets(other) and "lost" not in table.ledger()
+    other.restart()
+
+
+@pytest.mark.parametrize("is_told", [False, True])
+def test_a_date_that_could_start_with_either_is_lost_until_that_is_known(table, is_told):
+    table.create(time="text")
+    table.insert([row(1, time="03/02/2026")])
+    table.poll()
+    assert table.ledger() == {"lost": 1} and "`date_format`" in table.rejections()[0]
+
+    if is_told:
+        table.configure(date_format="%d/%m/%Y")
+    else:
+        table.insert([row(2, time="13/02/2026")])
+    table.poll()
+    (bucket,) = table.project.store.database.rows("SELECT min(bucket) FROM counts")[0]
+    assert stamp(bucket).startswith("2026-02-03")
+    assert table.is_exact() and "lost" not in table.ledger()
 
 
 def test_a_poller_that_has_lost_the_lead_stores_nothing(table):

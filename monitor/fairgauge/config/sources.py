@@ -37,6 +37,9 @@ class PolledSource(Section):
     """Where this source differs from its models' `fields`."""
     every: Interval = 60
     """How often it is polled."""
+    date_format: Annotated[str, AfterValidator(_date_pattern)] | None = None
+    decimal: Literal[".", ","] | None = None
+    """This and `date_format` are as the options of `ingest`."""
 
     @property
     def key(self) -> str:
@@ -118,12 +121,10 @@ class FolderSource(PolledSource):
     """The file that shows a folder to be whole, or `none`. `auto` is `_SUCCESS` where usual."""
     subjects: bool = False
     """The rows are people, not decisions."""
-    date_format: Annotated[str, AfterValidator(_date_pattern)] | None = None
-    decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
     sheet: str | None = None
     real: Annotated[tuple[str | float, ...], OneOrMany()] = ()
-    """This and the four before it are as the options of `ingest`."""
+    """This and the two before it are as the options of `ingest`."""
 
     @property
     def waits(self) -> FileWaits:

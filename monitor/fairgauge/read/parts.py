@@ -37,6 +37,12 @@ def attribute_paths(name: str, model: Model) -> list[str]:
     return [model.fields.model_version] if name == MODEL_VERSION else [f"attributes.{name}", name]
 
 
+def paths_of_numbers(model: Model) -> list[str]:
+    """The paths at which a model reads numbers, with those of its binned attributes."""
+    binned = [name for name, attribute in model.attributes.items() if attribute.bins]
+    return [*model.number_paths, *(path for n in binned for path in attribute_paths(n, model))]
+
+
 class GroupReader:
     """Reads one attribute."""
 

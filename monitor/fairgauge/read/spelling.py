@@ -89,12 +89,8 @@ class DateSpelling:
         self.needs_rewriting |= not is_nothing(text)
         if text.isascii() and text.isdecimal() and len(self._digit_times) < _DIGIT_TIMES_TRIED:
             self._digit_times.setdefault(text[:20], where())
-        if match := _DAY_AND_MONTH.match(text):
-            first, second = int(match[1]), int(match[3])
-            if first != second and min(first, second) <= 12:
-                kind = "day" if first > 12 else "month" if second > 12 else match[2]
-                if kind not in self._examples:
-                    self._examples[kind] = f"{quote(text)} ({where()})"
+        if (order := date_order(text)) and order not in self._examples:
+            self._examples[order] = f"{quote(text)} ({where()})"
 
     def add(self, other: "DateSpelling") -> None:
         self.needs_rewriting |= other.needs_rewriting
@@ -127,6 +123,18 @@ class DateSpelling:
         else:
             day_first = "month" not in examples  # Dates with dots always start with the day.
         return partial(_rewrite_date, self._format, day_first)
+
+
+def date_order(text: str) -> str | None:
+    """Whether a date starts with the `day` or the `month`. Where either fits, it is their mark.
+
+    It is None if the order makes no difference.
+    """
+    if match := _DAY_AND_MONTH.match(text):
+        first, second = int(match[1]), int(match[3])
+        if first != second and min(first, second) <= 12:
+            return "day" if first > 12 else "month" if second > 12 else match[2]
+    return None
 
 
 @lru_cache(4096)
@@ -303,6 +311,11 @@ class NumberSpelling:
 def _bare(text: str) -> str:
     """A number's text without spaces, apostrophes or currency signs."""
     return _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
+
+
+def decimal_marks(text: str) -> list[str]:
+    """The decimal marks under which a text is a number, with any sign of money or per cent."""
+    return _possible_marks(_bare(text).removesuffix("%"))
 
 
 def _possible_marks(text: str) -> list[str]:

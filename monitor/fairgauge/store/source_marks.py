@@ -1,9 +1,12 @@
 """How far each table and folder has been read. These marks commit with the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fairgauge.counts.events import MarksMove, StaleOffsetError
 from fairgauge.store.backends.database import Connection, Tables
+
+_REMOVED_AT = "(removed at)"
+"""The store's own mark of a source that is not configured: since when, in seconds."""
 
 
 class SourceMarks(Tables):
@@ -30,6 +33,23 @@ class SourceMarks(Tables):
         with self._database.read():
             rows = self._database.rows(query, (source, prefix, prefix + "\U0010ffff"))
             return self.token(source), {name: bytes(mark) for name, mark in rows}
+
+    def forget_removed(self, configured: Collection[str], now: float, kept_for: float) -> None:
+        """Delete the marks of the sources that have not been configured for some seconds.
+
+        They hold hashes of people's rows, and no poller is left to drop those.
+        """
+        with self._database.write("rows") as connection:
+            for (source,) in self._database.rows("SELECT source FROM source_tokens"):
+                chosen = "FROM source_marks WHERE source = ?"
+                if source in configured:
+                    connection.execute(f"DELETE {chosen} AND name = ?", (source, _REMOVED_AT))
+                elif not (marks := self.read(source, _REMOVED_AT)[1]):
+                    values = source, _REMOVED_AT, str(now).encode()
+                    connection.execute("INSERT INTO source_marks VALUES (?, ?, ?)", values)
+                elif now - float(marks[_REMOVED_AT]) >= kept_for:
+                    connection.execute(f"DELETE {chosen}", (source,))
+                    connection.execute("DELETE FROM source_tokens WHERE source = ?", (source,))
 
 
 def move_marks(connection: Connection, moves: Sequence[MarksMove]) -> None:

@@ -15,6 +15,7 @@ from fairgauge.store.counts import CountReader
 from fairgauge.store.decisions.erasure import Erasure
 from fairgauge.store.decisions.expiry import Expiry
 from fairgauge.store.decisions.intake import Intake
+from fairgauge.store.decisions.mended_periods import MendedPeriods
 from fairgauge.store.decisions.retraction import Retraction
 from fairgauge.store.decisions.taking_out import TakingOut
 from fairgauge.store.definitions import Definitions
@@ -86,6 +87,7 @@ class Store:
         removal_file = RemovalFile(location)
         self.erasure = Erasure(database, removal_file)
         self.retraction = Retraction(database, removal_file)
+        self.mended_periods = MendedPeriods(database)
         self.removals = RemovalFollowers(database, removal_file)
         self.restoring = Restoring(database, removal_file, self.retraction)
         self.repairs = Repairs(database)

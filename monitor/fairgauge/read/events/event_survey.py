@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.read.events.column_check import SettingError
-from fairgauge.read.parts import attribute_paths
+from fairgauge.read.parts import paths_of_numbers
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.coding import other_coding
 from fairgauge.read.tables.model_numbers import checked_paths, refuse_doubtful_numbers, shared_codes
@@ -29,10 +29,7 @@ class EventSurvey:
         self._path, self._models, self._real = table.path, models, options.real
         self._defaults, specs = defaults, models.values()
         self.times = {name for spec in specs for name in (spec.fields.time, spec.fields.label_time)}
-        self.numbers = {path for spec in specs for path in spec.number_paths}
-        for spec in specs:
-            binned = [name for name, attribute in spec.attributes.items() if attribute.bins]
-            self.numbers |= {path for name in binned for path in attribute_paths(name, spec)}
+        self.numbers = {path for spec in specs for path in paths_of_numbers(spec)}
         self._spellings = Spellings(table, self.times, self.numbers, options, shared_codes(specs))
         self.coded = {
             (name, key): path

@@ -84,6 +84,9 @@ class Upkeep:
     def expire(self, now: float) -> bool:
         """Do a bounded amount of expiry. Returns whether more is left."""
         store, config = self._store, self._config
+        if store.leadership.may_remove():
+            kept_for = max(model.label_wait for model in config.models.values())
+            store.source_marks.forget_removed({s.key for s in config.sources}, now, kept_for)
         read = partial(read_until, store, config, now=now)
         return store.expiry.step(now, config.retention, self._needed, read)
 

@@ -23,7 +23,9 @@ from fairgauge.sources.sql.shape import Shape
 
 _HINTS_FOR_FILES = {
     "; --time gives such rows one": "",
-    "(for a file, --date-format reads other forms)": "(a `query` can convert other forms)",
+    "(for a file, --date-format reads other forms)": (
+        "(set the source's `date_format`, if it is a date)"
+    ),
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from fairgauge.base.errors import InputError
 from fairgauge.sources.sql.marks import Marks
 from fairgauge.sources.sql.position import Layout
+from fairgauge.sources.sql.spelling import Conventions
 
 
 def follow_layout(
@@ -26,6 +27,8 @@ def follow_layout(
     position.needs_rereading, position.edges = has_rows, []
     if (old.cursor, old.selection) != (new.cursor, new.selection):
         position.trail, position.highest = [], None
+    if old.selection != new.selection:
+        position.conventions = Conventions()
     if old.cursor != new.cursor:
         marks.seen.forget_cursors()
         yield from marks.save_runs(clock)

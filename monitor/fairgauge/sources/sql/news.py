@@ -83,7 +83,9 @@ def judge(versions: Versions, asker: Ints, found: Found, table: Circumstances) -
     stored, is_stored = _standing(asker, found)
     is_outdated = is_stored & _is_lower(versions, stored, table.now)
     give_trait(new, Trait.OUTDATED, is_outdated)
+    has_outcome = has_trait(new, Trait.HAD_OUTCOME)
     _hand_on(Trait.HAD_OUTCOME, new, stored, is_first)
+    give_trait(new, Trait.NULLED, has_trait(new, Trait.HAD_OUTCOME) & ~has_outcome)
     # A version follows the one before it in the page, unless that is older than what is stored.
     follows_stored = is_first | np.roll(is_outdated, 1)
     before = np.where(follows_stored, stored, np.roll(new, 1))

@@ -14,6 +14,7 @@ from fairgauge.counts.events import Batch
 from fairgauge.sources.sql.cursors import Bound, is_ordered, number_of, time_spelt_like
 from fairgauge.sources.sql.hashing import Hashes
 from fairgauge.sources.sql.layout_change import follow_layout
+from fairgauge.sources.sql.left_out import LeftOut
 from fairgauge.sources.sql.marks import Marks
 from fairgauge.sources.sql.paging import take_in_pages
 from fairgauge.sources.sql.ranges import NULL_CURSORS, Exactly, Range, Ranges, Selection
@@ -64,6 +65,7 @@ class Poll:
     shape: Shape
     ranges: Ranges
     taking: Taking
+    left_out: LeftOut
     marks: Marks
     memory: Memory
     clock: Callable[[], float]
@@ -95,7 +97,39 @@ class Poll:
         self.taking.is_midway = False
         if self._is_behind():
             yield from self._catch_up()
+        yield from self._look_again()
         self._save()
+
+    def has_loose_ends(self) -> bool:
+        """Whether rows that were read earlier need another look before the counts are whole."""
+        position = self.marks.position
+        return position.conventions.has_changed or bool(self._mended() - position.mended)
+
+    def _mended(self) -> set[str]:
+        return self.left_out.retractions() if self.shape.has_decisions else set()
+
+    def _look_again(self) -> Steps:
+        position = self.marks.position
+        while position.conventions.has_changed:
+            position.conventions.has_changed, position.needs_rereading = False, True
+            self.taking.is_midway = True
+            yield
+            yield from self._reconcile()
+        mended = self._mended()
+        if new := mended - position.mended:
+            self.taking.is_midway = True
+            yield
+            yield from self._lose_left_out(new)
+        position.mended, self.taking.is_midway = mended, False
+
+    def _lose_left_out(self, retractions: set[str]) -> Steps:
+        position = self.marks.position
+        pages: list[Selection] = [*map(Range, [None, *position.edges], [*position.edges, None])]
+        for rows in [NULL_CURSORS, *pages]:
+            for columns in self.ranges.fetch(rows):
+                raw, now = self.taking.raw_rows(columns), self.clock()
+                self.marks.commit(self.left_out.losses(raw, retractions, position, now), {}, now)
+                yield
 
     def _is_behind(self) -> bool:
         """Whether this poll has gone on for so long that another would be due."""

@@ -8,6 +8,7 @@ from fairgauge.config.sources import SqlSource
 from fairgauge.read.sql.database import Session, SqlDatabase
 from fairgauge.read.sql.relation import Relation
 from fairgauge.sources.poller import Progress
+from fairgauge.sources.sql.left_out import LeftOut
 from fairgauge.sources.sql.marks import Marks
 from fairgauge.sources.sql.poll import Memory, Poll
 from fairgauge.sources.sql.ranges import Ranges
@@ -67,10 +68,13 @@ class SqlPoller:
         ranges = Ranges(session, shape)
         taking = Taking(source, self._models, shape, ranges, marks, self._clock)
         kept_for = max(model.label_wait for model in self._models.values())
-        poll = Poll(source, shape, ranges, taking, marks, self._memory, self._clock, kept_for)
+        left_out = LeftOut(source, self._models, shape.fed_models, self._store.mended_periods)
+        memory, clock = self._memory, self._clock
+        poll = Poll(source, shape, ranges, taking, left_out, marks, memory, clock, kept_for)
         for _ in poll.steps():
-            caught_up_at = None if taking.is_midway else poll.caught_up_at
-            yield Progress(marks.token, caught_up_at, is_midway=taking.is_midway)
+            is_midway = taking.is_midway or poll.has_loose_ends()
+            caught_up_at = None if is_midway else poll.caught_up_at
+            yield Progress(marks.token, caught_up_at, is_midway=is_midway)
         figures = dict.fromkeys(FIGURES, 0) | marks.position.figures
         remarks = (*notices, *remarks_on(figures, shape.cursor))
         if len(marks.seen) > LARGE_TABLE and not self._has_index(session, shape):

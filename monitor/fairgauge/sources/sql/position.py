@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 
 from fairgauge.sources.sql.cursors import Bound
+from fairgauge.sources.sql.spelling import Conventions
 
 POSITION = "position"
 _KINDS = {
@@ -60,6 +61,9 @@ class Position(msgspec.Struct):
     revision: int = 0
     """The last revision given, in microseconds."""
     rows_taken: int = 0
+    conventions: Conventions = msgspec.field(default_factory=Conventions)
+    mended: set[str] = set()
+    """The retractions being corrected for which the rows that stay out have been booked as lost."""
     figures: dict[str, int] = {}
 
     def encode(self, cursor_is_personal: bool) -> bytes:
@@ -73,7 +77,7 @@ class Position(msgspec.Struct):
         if cursor_is_personal and highest is not None:
             highest = (highest // _ROUND_IDS + 1) * _ROUND_IDS
         saved = {"edges": [*filter(None, edges)], "trail": trail, "highest": highest}
-        return msgspec.json.encode(msgspec.structs.replace(self, **saved))
+        return msgspec.json.encode(msgspec.structs.replace(self, **saved), order="deterministic")
 
     @classmethod
     def decode(cls, mark: bytes) -> Self:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fairgauge.base.errors import quote
 
-FIGURES = ("changed_in_place", "deleted", "null_cursor", "set_back")
+FIGURES = ("changed_in_place", "deleted", "label_nulled", "null_cursor", "set_back")
 
 
 def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
@@ -17,6 +17,11 @@ def remarks_on(figures: Mapping[str, int], cursor: str) -> Iterator[str]:
         yield (
             f"Rows that were changed while {quote(cursor)} stayed as it was: {number:,} at the "
             "last reconciliation. They are counted, but as late as `reconcile_every`."
+        )
+    if number := figures["label_nulled"]:
+        yield (
+            f"Rows whose label or actual has been set to null: {number:,}. Null never erases, so "
+            "the earlier one stays counted."
         )
     if number := figures["null_cursor"]:
         yield (

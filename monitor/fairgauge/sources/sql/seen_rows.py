@@ -53,6 +53,8 @@ class Trait(IntFlag):
     """It has been fetched since the last comparison of all rows began. This is not stored."""
     STAMPED = 64
     """Its cursor is a time. SQLite does not say when a column of times becomes one of numbers."""
+    NULLED = 128
+    """It has no label or actual, though an earlier version had."""
 
 
 class State(IntEnum):
@@ -209,7 +211,7 @@ class SeenRows:
 
         Missing ids that were read before `forget_before` are dropped too. Returns the figures.
         """
-        figures = {"deleted": 0, "set_back": 0}
+        figures = {"deleted": 0, "label_nulled": 0, "set_back": 0}
         slices = len(self) // _ENTRIES_AT_ONCE + 1
         starts = np.array([2**64 * n // slices for n in range(slices)], np.uint64)
         cuts = [[*run.entries["key"].searchsorted(starts), run.size] for run in self._runs]
@@ -265,6 +267,8 @@ def _settle(entries: Entries, missing: State, before: float, figures: dict[str, 
     is_reported = is_kept & ~has_trait(entries, Trait.COPY | Trait.NAMELESS)
     figures["deleted"] += int((is_reported & (states == State.DELETED.value)).sum())
     figures["set_back"] += int((is_reported & ~is_met & has_row).sum())
+    is_nulled = is_standing & is_met & has_trait(entries, Trait.NULLED)
+    figures["label_nulled"] += int((is_reported & is_nulled).sum())
     return is_kept
 
 

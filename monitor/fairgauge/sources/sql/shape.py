@@ -7,6 +7,7 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.config.model import Model
 from fairgauge.config.sources import SqlSource
 from fairgauge.read.events.column_check import check_event_columns
+from fairgauge.read.parts import paths_of_numbers
 from fairgauge.read.raw import top_names
 from fairgauge.read.sql.relation import Relation
 from fairgauge.read.tables.column_names import ColumnNames
@@ -46,6 +47,11 @@ class Shape:
         """The parts of ids that are times to the database."""
         self.cursor_is_personal = self.cursor in {*self.ids, *subjects} - {*times}
         self.has_decisions = any(names.has(path) for m in specs for path in m.deciding_paths)
+        names_models = any(names.has(model.fields.model) for model in specs)
+        self.fed_models = [*models] if names_models or not source.model else [*source.model]
+        """The models that its rows may be for."""
+        self.time_paths = {path for m in specs for path in (m.fields.time, m.fields.label_time)}
+        self.number_paths = {path for model in specs for path in paths_of_numbers(model)}
         self.layout = Layout(
             selection=digest(place, source.table, source.query, sorted(source.model)),
             cursor=digest(self.cursor, str(relation.type_codes[self.cursor])),
@@ -53,7 +59,9 @@ class Shape:
                 {
                     n: (m.fields.model, parts_read_by(m), settings_digest(m))
                     for n, m in models.items()
-                }
+                },
+                source.date_format,
+                source.decimal,
             ),
             id_paths={name: model.fields.id for name, model in models.items()},
             columns=tuple(sorted(self.columns)),

@@ -26,6 +26,7 @@ from fairgauge.sources.sql.news import Circumstances, News, judge, match
 from fairgauge.sources.sql.ranges import Range, Ranges, Selection
 from fairgauge.sources.sql.seen_rows import ENTRY, Trait, has_trait
 from fairgauge.sources.sql.shape import Shape
+from fairgauge.sources.sql.spelling import Speller
 from fairgauge.sources.sql.versions import Versioning, Versions
 
 BULK_ROWS = 1000
@@ -64,10 +65,11 @@ class Taking:
         reader = RecordReader(models)
         self._versioning = Versioning(models, source.model, reader)
         self._news_reader = NewsReader(source, models, shape, reader)
-        fields = [model.fields for model in models.values()]
+        self._speller = Speller(
+            shape.time_paths, shape.number_paths, source.date_format, source.decimal
+        )
         # A time that is part of an id must keep its spelling.
-        self._time_paths = {path for f in fields for path in (f.time, f.label_time)}
-        self._time_paths -= {path for f in fields for path in f.id}
+        self._time_paths = shape.time_paths - {p for m in models.values() for p in m.fields.id}
 
     def page(
         self, rows: Selection, settled: Hashes = NO_PRINTS, is_last: bool = True
@@ -124,13 +126,19 @@ class Taking:
             position.emptied_at = int(self._clock()) + 1
             position.highest, position.reconciled_at = None, 0.0
 
-    def _piece(self, columns: Mapping[str, Column], nameless: Counter[int]) -> Piece:
-        cursors = read_cursors(columns[self._source.cursor])
-        raw = raw_batch(columns, np.arange(len(cursors.numbers)), self._shape.paths)
+    def raw_rows(self, columns: Mapping[str, Column]) -> RawBatch:
+        """Some fetched rows, spelt as the reader takes them."""
+        size = len(columns[self._source.cursor])
+        raw = raw_batch(columns, np.arange(size), self._shape.paths)
         for path in self._time_paths & raw.columns.keys():
             raw.columns[path] = as_times(raw[path])
         for path in self._shape.timed_ids:
             raw.columns[path] = as_column(as_list(as_times(raw[path])))  # As `ingest` spells them.
+        self._speller.standardize(raw, self._marks.position.conventions)
+        return raw
+
+    def _piece(self, columns: Mapping[str, Column], nameless: Counter[int]) -> Piece:
+        raw, cursors = self.raw_rows(columns), read_cursors(columns[self._source.cursor])
         secret, now = self._marks.position.secret, self._clock()
         return Piece(raw, cursors, self._versioning.versions(raw, cursors, secret, now, nameless))
 

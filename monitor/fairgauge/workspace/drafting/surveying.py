@@ -148,7 +148,7 @@ def _unreadable_times(sample: Sample, draft: Draft) -> Iterator[str]:
         except InputError:
             yield (
                 f"The times in {column} are written like {quote(value)}. If they are refused, give "
-                "`ingest` its --date-format, or a folder's source its date_format."
+                "`ingest` its --date-format, or a source its date_format."
             )
 
 
