@@ -57,9 +57,17 @@ def test_a_bad_file_fails_the_command_and_gives_no_ok():
     run("init", "parts", *DRAFT)
     Path("parts/c.parquet").write_bytes(b"cut off")
     result = run("ingest", "parts")
-    assert (result.status, "400 accepted" in result.out) == (2, True)
+    assert (result.status, "400 accepted, 0 duplicates, 0 rejected" in result.out) == (2, True)
     assert "c.parquet" in result.err
     assert "ok" not in states()
+
+
+def test_a_folder_without_times_is_no_source_and_is_judged_after_ingest():
+    for path in Path("parts").iterdir():
+        path.write_text(path.read_text().replace(f"{AN_HOUR_AGO},", "").replace("time,", ""))
+    assert run("init", "parts", *DRAFT).out.endswith("Next: fairgauge ingest parts\n")
+    assert run("ingest", "parts", "--time", AN_HOUR_AGO).status == 0
+    assert states() == {"ok"}
 
 
 def test_one_source_needs_no_other_sources_secret_and_leaves_its_standing(monkeypatch):

@@ -104,7 +104,7 @@ def init(
     existing = [each for each in files if each.exists()]
     write_all(files)
     _say_written(files, existing, addition.changes if addition else (), to_check)
-    _say_next(path, rows, source, add, [draft.name for draft in drafted.drafts])
+    _say_next(path, rows, drafted.source, add, [draft.name for draft in drafted.drafts])
 
 
 def _config_path(add: bool, output: Path, config: Path) -> Path:

@@ -8,6 +8,7 @@ from fairgauge.cli.inputs import url_with_variables
 from fairgauge.cli.load_totals import LoadTotals
 from fairgauge.cli.output import plural, warn
 from fairgauge.config.sources import FolderSource, SqlSource
+from fairgauge.counts.events import Receipt
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.sources import single_poll
 from fairgauge.sources.folders.settings import Settings
@@ -85,7 +86,14 @@ def load_source(
     workspace: Workspace, source: SqlSource | FolderSource, totals: LoadTotals
 ) -> SourceStanding:
     """Poll a source, add up the receipts, and return how it then stands."""
-    workspace.store.intake.receipt_listeners.append(totals.add)
+
+    def add_rows(receipt: Receipt) -> None:
+        # What is wrong with a whole file has no line, and is among the source's remarks.
+        is_folder = isinstance(source, FolderSource)
+        of_rows = [each for each in receipt.rejections if each.position or not is_folder]
+        totals.add(replace(receipt, rejections=of_rows))
+
+    workspace.store.intake.receipt_listeners.append(add_rows)
     single_poll.poll_once(workspace, source)
     return workspace.store.source_standings.of([source], time.time())[0]
 

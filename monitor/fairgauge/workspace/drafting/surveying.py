@@ -92,7 +92,14 @@ class Survey:
             draft = draft_model(name, self.split.samples[samples[name]], self._known, self._ask)
             draft.size = self.split.sizes[samples[name]]
             drafted.drafts.append(draft)
-        if source:
+        has_times = all("time" in draft.columns for draft in drafted.drafts)
+        if source and "folder" in source.settings and not has_times:
+            drafted.source = None
+            drafted.to_check.append(
+                "The folder is not drafted as a source, which could load no file without times. "
+                "Set fields.time and add it to `sources`, or give `ingest` a --time."
+            )
+        elif source:
             self._complete(source, drafted.drafts)
         draft_directions(drafted.drafts, self._told.favourable, self._ask)
         for draft in drafted.drafts:
@@ -134,8 +141,9 @@ class Survey:
     def _of_other_rows(self, configured: Collection[str]) -> Iterator[str]:
         sizes = self.split.sizes
         if others := [name for name in sizes if name is not None and name not in configured]:
+            size = sum(sizes[name] for name in others)
             yield (
-                f"{sum(sizes[name] for name in others):,} rows are of other models, such as "
+                f"{size:,} {'row is' if size == 1 else 'rows are'} of other models, such as "
                 f"{quote(others[0])}, and will be rejected until those are added."
             )
 
@@ -171,5 +179,6 @@ def _refuse_existing(
         what = "a model" if len(clashing) == 1 else "the models"
         raise InputError(
             f"the configuration already has {what} named {', '.join(clashing)}. --add changes no "
-            "model; give a new one its name with --model"
+            "model; give a new one its name with --model. If these rows are only outcomes, name "
+            "their column with --label"
         )
