@@ -107,3 +107,17 @@ def test_a_folder_replaces_the_job_that_loaded_its_files(project, ids):
             drops.settle()
     assert drops.counted() == 11 * 200
     assert feeds.reason() is None
+
+
+@pytest.mark.each_store
+def test_the_samples_keep_no_hash_of_an_id_that_is_erased_or_past_the_retention(project):
+    def hashes():
+        return len(project.store.database.rows("SELECT 1 FROM feed_samples WHERE digest >= 0"))
+
+    project.configure(retention="30d")
+    project.send({"id": "a", "decision": 1}, {"id": "b", "decision": 1, "time": project.now - DAY})
+    assert hashes() == 2
+    project.workspace.erase("hiring", "a", None, project.now)
+    assert hashes() == 1
+    project.expire(after=40 * DAY)
+    assert hashes() == 0

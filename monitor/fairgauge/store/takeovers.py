@@ -20,7 +20,7 @@ from fairgauge.counts.file_plan import LoadPlan, NewFile
 from fairgauge.counts.origins import polled_origin
 from fairgauge.counts.removals import digests_of
 from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, merge_days
-from fairgauge.store.backends.database import Connection, Database
+from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.decisions.change import NULL
 from fairgauge.store.definitions import recorded_model_id
 
@@ -31,7 +31,7 @@ _NEARLY_ALL = 0.9
 
 
 def _short(digests: Ints) -> Ints:
-    """Enough of the ids' digests to find them among one day's, and too little to name anyone."""
+    """Enough of the ids' digests to find them among one day's."""
     return digests & 0xFFFF_FFFF
 
 
@@ -101,6 +101,20 @@ def _record_heir(
                 "WHERE model = ? AND day = ? AND digest = ? AND feed = ? AND slot = ?",
                 (heir, model_id, *sampled[index]),
             )
+
+
+def erase_samples(connection: Connection, model_id: int, digests: Collection[int]) -> None:
+    """Delete the samples of some ids, which are given by their digests."""
+    short = _short(np.fromiter(digests, np.int64)).tolist()
+    among = connection.sql.values("?", "i")
+    delete = f"DELETE FROM feed_samples WHERE model = ? AND digest IN ({among})"
+    connection.execute(delete, (model_id, to_json(short)))
+
+
+def blank_samples(connection: Connection, model_id: int, before: int) -> None:
+    """Take the ids' digests out of old samples. Their heirs stay for as long as the volumes."""
+    update = "UPDATE feed_samples SET digest = -1 WHERE model = ? AND day < ? AND digest >= 0"
+    connection.execute(update, (model_id, before))
 
 
 class _Takeover(NamedTuple):

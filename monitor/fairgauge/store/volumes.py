@@ -18,7 +18,7 @@ from fairgauge.counts.volumes import DAY_START, MEMORY, VOLUME_COLUMNS, Accepted
 from fairgauge.store.backends.database import Connection, to_json
 from fairgauge.store.derived.adding import DerivedWriter, add_volume
 from fairgauge.store.matrices import owned_by
-from fairgauge.store.takeovers import add_samples
+from fairgauge.store.takeovers import add_samples, blank_samples
 
 KAFKA, COUNTS, FILES, HTTP = "kafka:", "counts:", "files", "http"
 """What the names of sources are, or start with."""
@@ -127,6 +127,7 @@ def accept_level(connection: Connection, model_id: int, level: AcceptedLevel) ->
 
 def forget_volumes(connection: Connection, model_id: int, counts_kept_from: int) -> None:
     """Delete old volumes. They stay longer than the counts, because they show what is usual."""
+    blank_samples(connection, model_id, counts_kept_from)
     before = counts_kept_from - MEMORY - DAY
     for table in ("volumes", "source_volumes", "volume_days", "feed_samples"):
         connection.execute(f"DELETE FROM {table} WHERE model = ? AND day < ?", (model_id, before))

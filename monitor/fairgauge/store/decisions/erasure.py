@@ -40,6 +40,7 @@ from fairgauge.store.removals import (
 )
 from fairgauge.store.repairs import record_repair
 from fairgauge.store.scrubbing import scrub
+from fairgauge.store.takeovers import erase_samples
 
 
 class Erased(NamedTuple):
@@ -84,6 +85,7 @@ class ModelErasure:
         connection, subject_digests = self._connection, {*subject_digests, *name_digests(subjects)}
         lost_ids, lost_cells = erase_lost_subjects(connection, self._model_id, subject_digests)
         reached = {*ids, *name_digests(self._table.ids_of_subjects(subjects))}
+        erase_samples(connection, self._model_id, reached)
         rows, of_others = self._without_others(self._fetch(reached | lost_ids), reached)
         self._table.apply(change := Change(rows, emptied(rows)), now)
         if (rows["waiting_since"] != NULL).any():
