@@ -22,9 +22,11 @@ RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin 
     && install -d -o 10001 -g 10001 /var/lib/fairgauge
 COPY --from=build /opt/fairgauge /opt/fairgauge
 # Only /tmp and the store's folder are written to, so the root can be read-only.
+# Without MALLOC_ARENA_MAX, each source's thread keeps memory of its own from its largest poll.
 ENV PATH=/opt/fairgauge/bin:$PATH \
     FAIRGAUGE_CONFIG=/etc/fairgauge/config/fairgauge.yaml \
     HOME=/tmp \
+    MALLOC_ARENA_MAX=2 \
     MPLCONFIGDIR=/tmp/matplotlib \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1

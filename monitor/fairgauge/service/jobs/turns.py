@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 
-_LOOK_EVERY = 0.05
+_LOOK_EVERY = 0.1
 _HICCUP = 0.5
 """Seconds for which any step keeps its turn."""
-_IDLE = 0.2
+_IDLE = 0.1
 """With less than this share of a processor in use, the silent polls are waiting, not working."""
 
 
