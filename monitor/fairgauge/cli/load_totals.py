@@ -3,6 +3,7 @@
 from collections import Counter
 
 from fairgauge.cli.output import plural, print_json, say
+from fairgauge.config.sources import TABLE_ORIGIN
 from fairgauge.counts.events import FILE_SOURCE, Receipt, Rejection
 from fairgauge.read.faults import Reasons
 
@@ -54,7 +55,9 @@ class LoadTotals:
 
 
 def _place(rejection: Rejection) -> str:
-    """The place of a rejected event: an offset of a topic, or a line of a file or of its part."""
+    """The place of a rejected event: a row of a table, an offset of a topic, or a file's line."""
+    if rejection.source.startswith(TABLE_ORIGIN):
+        return f"row {rejection.position} of those read"
     if not rejection.source.startswith(FILE_SOURCE):
         return f"offset {rejection.position} of {rejection.source}"
     part = rejection.source.partition("/")[2]
