@@ -13,7 +13,11 @@ BUCKET = "lake"
 
 
 class Seaweed(Process):
-    """SeaweedFS. By default it would listen on every interface."""
+    """SeaweedFS. By default it would listen on every interface.
+
+    Once it has a volume, its master takes no write until 15 seconds after its election. No flag
+    shortens that, so the first test that writes has to wait.
+    """
 
     def __init__(self, folder):
         s3fs, port = pytest.importorskip("s3fs"), free_port()

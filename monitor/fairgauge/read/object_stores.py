@@ -18,6 +18,7 @@ from fairgauge.read.tables.part_names import is_in_stream_log, is_passed_over
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _CONNECT_SECONDS, _READ_SECONDS = 10, 60
 _SECRET_VARIABLE = re.compile(r"(AWS|AZURE|GOOGLE|FSSPEC)_.*(KEY|SECRET|TOKEN|CONNECTION_STRING)")
+_LISTED_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _SHORTEST_SECRET = 4
 _LONGEST_REASON = 300
 
@@ -119,6 +120,8 @@ class ObjectFolder:
         # A listing that is remembered would hide new files, and a shared client old credentials.
         options |= {"use_listings_cache": False, "skip_instance_cache": True}
         file_system, path = url_to_fs(self._library_url, **options)
+        if self._kind is _S3:
+            file_system.session = _s3_session(file_system.kwargs)
         return file_system, path.rstrip("/")
 
     def files(self) -> list[ListedFile]:
@@ -198,6 +201,21 @@ class ObjectFolder:
                 reason = reason.replace(secret, "***")
         reason = re.sub(r"(?<=://)[^/\s]*@|\?[^\s\"']+", "", reason)
         return " ".join(reason.split())[:_LONGEST_REASON]
+
+
+def _s3_session(options: Mapping[str, Any]) -> Any:
+    """The session that s3fs would make, with a quick parser for the many dates in a listing."""
+    from aiobotocore.session import AioSession
+    from botocore.utils import parse_timestamp
+
+    def parse(text: Any) -> Any:
+        if isinstance(text, str) and _LISTED_TIME.fullmatch(text):
+            return datetime.fromisoformat(text)
+        return parse_timestamp(text)
+
+    session = AioSession(**options)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse)
+    return session
 
 
 def _texts_in(value: Any) -> Iterator[str]:
