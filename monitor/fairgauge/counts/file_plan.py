@@ -163,10 +163,14 @@ def _models_of(file: NewFile, lineages: Sequence[Lineage]) -> tuple[str, ...]:
     return tuple(sorted({*file.models, *(model for other in lineages for model in other.models)}))
 
 
+def comparable_name(name: str) -> str:
+    return name.casefold().removesuffix(".gz")
+
+
 def _has_name_of(file: NewFile, lineage: Lineage) -> bool:
     if _was_written_over(file, lineage):
         return True
-    names = {name.casefold().removesuffix(".gz") for name in (file.name, lineage.name or "")}
+    names = {comparable_name(file.name), comparable_name(lineage.name or "")}
     return len(names) == 1 and len({file.provenance.place, lineage.place} - {""}) <= 1
 
 

@@ -5,7 +5,7 @@ them; this module stores them.
 """
 
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -15,7 +15,15 @@ import numpy as np
 from fairgauge.base.arrays import Ints, pack, unpack
 from fairgauge.base.times import DAY, HOUR
 from fairgauge.config.model import Model
-from fairgauge.counts.file_plan import IdColumns, Intent, Lineage, LoadPlan, NewFile, plan_load
+from fairgauge.counts.file_plan import (
+    IdColumns,
+    Intent,
+    Lineage,
+    LoadPlan,
+    NewFile,
+    comparable_name,
+    plan_load,
+)
 from fairgauge.counts.file_rows import FileRows, Span
 from fairgauge.store.backends.database import Connection, Database, to_json
 from fairgauge.store.definitions import model_id
@@ -23,6 +31,8 @@ from fairgauge.store.removals import retracted_periods
 
 _ROWS_IN_A_PIECE = 200_000
 _UNKNOWN_PRINT = -1
+_INDEXED, _MOST_INDEXED_ROWS = "indexed", 2000
+"""The kind of a folder's small files without ids or job. They find each other by `_keys`."""
 FindCopy = Callable[[Collection[str]], tuple[str, int] | None]
 """Takes some files' digests, and gives the longest that the new file starts with and its rows."""
 
@@ -95,12 +105,36 @@ class Files:
             _remember(connection, plan.kept, file.head, begun_at, grown_at)
             return plan
 
+    def first_loads(self, digests: Collection[str]) -> dict[str, float]:
+        """When each of some files was first loaded, for those that were."""
+        listed = self._database.sql.values("?", "t")
+        query = f"SELECT digest, first_loaded_at FROM files WHERE digest IN ({listed})"
+        return dict(self._database.rows(query, (to_json([*digests]),)))
+
+    def begin_loads(
+        self, files: Iterable[NewFile], first_loads: Mapping[str, float], now: float
+    ) -> None:
+        """Remember many files with ids, and the first loads of their digests, in one commit.
+
+        Raises OverlapError, and remembers nothing, if the user must speak of any of them.
+        """
+        with self._database.write() as connection:
+            for file in files:
+                self.plan(file, "load", now)
+            columns = "files (digest, first_loaded_at)"
+            connection.insert(columns, "tr", first_loads.items(), "ON CONFLICT DO NOTHING")
+
     def _unrecorded_rivals(self, file: NewFile, find_copy: FindCopy | None) -> list[Lineage]:
         """Files without a record whose people it may hold: from format 3, or sent to a topic."""
         with self._database.read() as connection:
             query = "SELECT 1 FROM files WHERE digest = ?"
             was_seen = connection.execute(query, (file.digest,)).fetchone() is not None
             if (file.id_columns and not was_seen) or _was_looked_into(connection, file):
+                return []
+            buckets = [self._models[name].bucket for name in file.models]
+            if not was_seen and _is_beside_an_indexed_file(
+                connection, file, min(buckets, default=1)
+            ):
                 return []
             by_digest = {
                 lineage.longest: lineage
@@ -189,9 +223,31 @@ class Files:
                     connection.execute(query, (id_,))
 
 
-def _kind(id_columns: IdColumns, job: str) -> str:
-    """Text that files share if they need never be compared: their id columns, or their job."""
-    return f"ids {to_json(id_columns)}" if id_columns else job
+def _kind(id_columns: IdColumns, job: str, place: str, rows: int) -> str:
+    """Text that files share if a period in common is no reason to compare them."""
+    if id_columns:
+        return f"ids {to_json(id_columns)}"
+    return job or (_INDEXED if place and rows <= _MOST_INDEXED_ROWS else "")
+
+
+def _kind_of(file: NewFile) -> str:
+    return _kind(file.id_columns, file.provenance.job, file.provenance.place, len(file.prints))
+
+
+def _keys(name: str, place: str, prints: Ints) -> list[int]:
+    """Hashes of a file's name and rows. Files that share none need not be compared."""
+    path = f"{place}/{comparable_name(name)}"
+    return sorted({zlib.crc32(path.encode()), *prints.tolist()})
+
+
+def _is_beside_an_indexed_file(connection: Connection, file: NewFile, bucket_seconds: int) -> bool:
+    """Whether it is indexed, and another such had its buckets searched for unrecorded files."""
+    if _kind_of(file) != _INDEXED:
+        return False
+    first, last = (time // bucket_seconds * bucket_seconds for time in file.span[:2])
+    query = "SELECT 1 FROM lineages WHERE kind = ? AND last >= ? AND first < ? LIMIT 1"
+    values = _INDEXED, last, first + bucket_seconds
+    return connection.execute(query, values).fetchone() is not None
 
 
 def _was_looked_into(connection: Connection, file: NewFile) -> bool:
@@ -214,16 +270,22 @@ def _lineages_near(connection: Connection, file: NewFile) -> Iterator[tuple[int,
 
     Those of its own `_kind` are not read, so that many files over one period stay cheap.
     """
-    kind = _kind(file.id_columns, file.provenance.job)
+    kind = _kind_of(file)
     values = {"first": file.span.first, "last": file.span.last, "head": file.head, "kind": kind}
     values["digests"] = to_json([file.digest, *file.provenance.earlier])
     is_other = "(kind <> :kind OR kind = '')"
     conditions = [f"last >= :first AND first <= :last AND {is_other}"]
-    if file.id_columns:
+    if file.id_columns or kind == _INDEXED:
         # Nearly all others have its kind. The sum leaves only the index that leads round them.
         conditions = [
             f"kind {side} :kind AND last + 0 >= :first AND first <= :last" for side in "<>"
         ]
+    if kind == _INDEXED:
+        values["keys"] = to_json(_keys(file.name, file.provenance.place, file.prints))
+        sharing = (
+            f"SELECT lineage FROM lineage_keys WHERE {connection.sql.looked_up('key', ':keys')}"
+        )
+        conditions.append(f"id IN ({sharing}) AND last + 0 >= :first AND first <= :last")
     if file.head:
         conditions.append(f"head = :head AND {is_other}")
     digests = connection.sql.values(":digests", "t")
@@ -305,10 +367,14 @@ def _remember(
         lineage.job,
     )
     (id_,) = connection.execute("SELECT coalesce(max(id), 0) + 1 FROM lineages").fetchone()
+    its_kind = _kind(lineage.id_columns, lineage.job, lineage.place, len(lineage.rows))
     connection.execute(
         "INSERT INTO lineages (id, first, last, head, kind, body) VALUES (?, ?, ?, ?, ?, ?)",
-        (id_, *lineage.span[:2], head, _kind(lineage.id_columns, lineage.job), to_json(record)),
+        (id_, *lineage.span[:2], head, its_kind, to_json(record)),
     )
+    if its_kind == _INDEXED:
+        keys = _keys(lineage.name, lineage.place, lineage.rows.prints)
+        connection.insert("lineage_keys (key, lineage)", "ii", [(key, id_) for key in keys])
     copies = [(digest, id_) for digest in sorted(lineage.copies | lineage.replaced)]
     connection.insert("lineage_copies (digest, lineage)", "ti", copies)
     for kind, rows in kinds.items():
@@ -327,6 +393,7 @@ def _forget(connection: Connection, ids: list[int]) -> None:
     for table in (
         "lineage_rows WHERE lineage",
         "lineage_copies WHERE lineage",
+        "lineage_keys WHERE lineage",
         "lineages WHERE id",
     ):
         connection.execute(f"DELETE FROM {table} IN ({listed})", (to_json(ids),))

@@ -491,13 +491,19 @@ CREATE TABLE lineages (  -- a file with its later copies: see `files.py`
 );
 CREATE INDEX lineages_by_period ON lineages (last, first, kind);
 CREATE INDEX lineages_by_head ON lineages (head);
-CREATE INDEX lineages_by_kind ON lineages (kind);
+CREATE INDEX lineages_by_kind ON lineages (kind, last, first);
 CREATE TABLE lineage_copies (
     digest $text NOT NULL,
     lineage $integer NOT NULL,
     PRIMARY KEY (digest, lineage)
 );
 CREATE INDEX lineage_copies_by_lineage ON lineage_copies (lineage);
+CREATE TABLE lineage_keys (  -- hashes of a small file's name and rows
+    key $integer NOT NULL,
+    lineage $integer NOT NULL,
+    PRIMARY KEY (key, lineage)
+);
+CREATE INDEX lineage_keys_by_lineage ON lineage_keys (lineage);
 CREATE TABLE first_copies (  -- see `decisions/longer_copies.py`
     name $text NOT NULL PRIMARY KEY,  -- a file's head, or its digest
     digest $text NOT NULL
