@@ -36,6 +36,7 @@ class Lag:
     """Whether it has brought the model labels or actuals, and nothing else."""
     has_brought_rows: bool = False
     """Whether it has brought the model anything from the place that it points at now."""
+    has_waiting_files: bool = False
 
 
 @dataclass(frozen=True)

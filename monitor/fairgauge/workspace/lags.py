@@ -76,6 +76,7 @@ def _of_sources(
                 standing.is_midway,
                 has_only_outcomes=bool(feeding and feeding.only_outcomes),
                 has_brought_rows=bool(feeding and feeding.is_from_present_place),
+                has_waiting_files=source.kind == "folder" and bool(standing.figures.get("waiting")),
             )
 
 

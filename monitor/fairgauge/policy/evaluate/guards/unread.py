@@ -78,4 +78,7 @@ def _why_behind(reader: Lag, max_lag: float) -> str:
         how_far = "is part-way through a load"
     else:
         how_far = f"has been read only up to {format_moment(int(reader.caught_up_at))} ({limit})"
-    return f"source {reader.source} {how_far}: {_WHAT_TO_DO[reader.polls]}"
+    what_next = _WHAT_TO_DO[reader.polls]
+    if reader.polls == "polled" and reader.has_waiting_files:
+        what_next = "files are waiting, and each is read once it and its job have stopped changing"
+    return f"source {reader.source} {how_far}: {what_next}"
