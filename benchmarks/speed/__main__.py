@@ -21,12 +21,6 @@ import repairs
 import replicas
 import soak
 
-
-def sources(scale: float) -> None:
-    polling.from_a_table(scale)
-    folders.from_a_folder(scale)
-
-
 PARTS = {
     "kafka": from_kafka.beside_quix,
     "kafka-wide": from_kafka.six_attributes,
@@ -37,7 +31,8 @@ PARTS = {
     "spark": on_spark.counting,
     "large-store": from_kafka.large_store,
     "batches": loading.in_batches,
-    "sources": sources,
+    "tables": polling.from_a_table,
+    "folders": folders.from_a_folder,
     "extras": extras.cost,
     "single-events": loading.one_by_one,
     "audit-file": audits.of_a_file,
@@ -52,12 +47,14 @@ PARTS = {
     "latency": soak.latency,
     "soak": soak.memory,
 }
+GROUPS = {"sources": ["tables", "folders"]}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default, all")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS | GROUPS)}; by default, all")
 parser.add_argument("--scale", type=float, default=1, help="a factor on the sizes, for a trial")
 arguments = parser.parse_args()
-if unknown := set(arguments.parts) - PARTS.keys():
+if unknown := set(arguments.parts) - PARTS.keys() - GROUPS.keys():
     parser.error(f"no such part: {', '.join(unknown)}")
 for name in arguments.parts or PARTS:
-    PARTS[name](arguments.scale)
+    for part in GROUPS.get(name, [name]):
+        PARTS[part](arguments.scale)

@@ -55,7 +55,8 @@ def _write_small_files(folder: Path, numbers: range) -> None:
 
 def _processor_seconds(poller: FolderPoller) -> float:
     start = time.process_time()
-    list(poller.poll())
+    while [*poller.poll()][-1].again_in == 0:
+        pass
     return time.process_time() - start
 
 

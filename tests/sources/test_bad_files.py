@@ -14,6 +14,7 @@ BAD_NIGHTS = {
     "cut Parquet": ("{}.parquet", CUT),
     "cut gzip": ("{}.csv.gz", gzip.compress(as_csv(night(1)))[:200]),
     "a page of error": ("{}.csv", "Internal Server Error\n"),
+    "a page of error under any name": ("export.csv", "<html>\nBad Gateway\n</html>\n"),
     "no header": ("{}.csv", as_csv(night(1)).partition(b"\n")[2]),
     "a renamed column": ("{}.csv", as_csv(night(1)).replace(b"time", b"when")),
     "another encoding": ("{}.csv", as_csv(night(1, race="Métis")).decode().encode("cp1252")),

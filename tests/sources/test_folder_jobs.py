@@ -129,6 +129,29 @@ def test_a_plain_ingest_also_settles_an_edited_file_without_ids(drops, name, cho
     assert (drops.counted(), drops.lost()) == (expected, 0)
 
 
+@pytest.mark.parametrize("in_one_poll", [False, True])
+@pytest.mark.parametrize(("name_of", "folder"), [(spark_name, "day=1"), (plain_name, "again")])
+def test_a_job_that_is_run_again_beside_its_old_parts_counts_once(
+    drops, name_of, folder, in_one_poll
+):
+    rows = night(1, 60, ids=False)
+    old = write_job(drops, 1, rows, 4, name_of)
+    if not in_one_poll:
+        drops.settle()
+    write_job(drops, 2, shuffled(rows), 5, name_of, folder)
+    assert (drops.settle().remarks, drops.counted()) == ((), 60)
+    drops.configure(fields={"label": "outcome"})
+    assert (drops.settle().remarks, drops.counted()) == ((), 60)
+    drops.remove(*old)
+    assert (drops.settle().remarks, drops.counted(), drops.lost()) == ((), 60, 0)
+
+
+def test_two_jobs_whose_few_kinds_of_row_may_agree_by_chance_both_count(drops):
+    for job in (1, 2):
+        write_job(drops, job, shuffled(coarse(night(1, 16, ids=False)), job), 2)
+    assert (drops.settle().remarks, drops.counted()) == ((), 32)
+
+
 def test_hours_that_are_compacted_into_their_day_count_once(drops):
     rows = night(1, ids=False)
     hours = [

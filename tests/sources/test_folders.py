@@ -61,6 +61,14 @@ def test_a_file_waits_for_one_poll_and_at_most_a_minute(drops, every, wait):
     assert drops.counted() == 200
 
 
+def test_a_verdict_says_that_files_are_waiting(drops):
+    drops.project.policy({"min_ratio": 0.8})
+    drops.put("a.csv", night(1))
+    drops.poll()
+    assert drops.statuses() == {"unknown"}
+    assert "files are waiting" in drops.verdicts()[0]["reason"]
+
+
 def test_what_is_sure_to_be_whole_does_not_wait(anywhere):
     drops = anywhere
     drops.put("a.parquet", night(1))
@@ -388,7 +396,7 @@ def test_files_that_ingest_has_loaded_count_once(drops, has_ids, as_folder):
     for turn, name in enumerate(names):
         drops.put(name, rows[turn::2])
     for path in [drops.path] if as_folder else [drops.path / name for name in names]:
-        assert drops.project.run("ingest", path).status == 0
+        assert drops.project.run("ingest", path, "--encoding", "utf-8").status == 0
     assert drops.settle().remarks == ()
     assert (drops.counted(), drops.lost()) == (200, 0)
 

@@ -9,6 +9,7 @@ from fairgauge.config.service import is_unset_secret
 from fairgauge.config.sources import FolderSource, SqlSource
 from fairgauge.counts.events import StaleOffsetError
 from fairgauge.read.object_stores import is_url
+from fairgauge.sources.poller import Poller, Progress
 from fairgauge.sources.pollers import make_poller
 from fairgauge.workspace.workspace import Workspace
 
@@ -51,6 +52,16 @@ def is_polled_by_a_service(workspace: Workspace, source: SqlSource | FolderSourc
     return workspace.store.source_standings.of([source], time.time())[0].is_served
 
 
+def _until_nothing_is_left(poller: Poller) -> Iterator[Progress]:
+    """A poll's steps. A folder with a backlog stops now and then, and wants the next at once."""
+    is_cut_short = True
+    while is_cut_short:
+        is_cut_short = False
+        for step in poller.poll():
+            is_cut_short = step.is_midway and step.again_in == 0
+            yield step
+
+
 def poll_once(workspace: Workspace, source: SqlSource | FolderSource) -> None:
     """Read what is new, and record how the source stands. Files are read without a wait."""
     secrets = [source.location]
@@ -63,7 +74,7 @@ def poll_once(workspace: Workspace, source: SqlSource | FolderSource) -> None:
     workspace.store.definitions.record(workspace.config.models, time.time())
     standings.register_one(source)
     try:
-        for step in poller.poll():
+        for step in _until_nothing_is_left(poller):
             standings.record_progress(
                 source, step.token, step.caught_up_at, step.figures, step.remarks, step.is_midway
             )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold
@@ -14,6 +15,7 @@ TOTAL_WORD = r"(grand |sub)?(totals?|sum)\b"
 _TOTAL = re.compile(rf"\W*{TOTAL_WORD}", re.IGNORECASE)
 
 
+@lru_cache(4096)
 def loose(name: str) -> str:
     """The form in which column names match: "Decided At" is decided_at."""
     return re.sub(r"[\s_-]+", "_", fold(name.lstrip("\ufeff")))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import pickle
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -165,10 +165,16 @@ class Table(ColumnNames):
     @cached_property
     def digest(self) -> str:
         """A hash of the table's content. Ids are made from it, so it must never change."""
+        return self._digest({f: f.local for f in self._sources if isinstance(f, NamedFile)})
+
+    def digest_of_twin(self, local: Path) -> str:
+        """The digest of another file that has this lone file's columns and folders."""
+        return self._digest({self.path: local})
+
+    def _digest(self, contents: Mapping[TableName, Path]) -> str:
         digests = []
-        for file in self._sources:
-            assert isinstance(file, NamedFile)
-            with file.local.open("rb") as data:
+        for file, local in contents.items():
+            with local.open("rb") as data:
                 of_file = hashlib.file_digest(data, "sha256").hexdigest()
             digests.append(f"{of_file}{self._partition(file)}")
         whole = hashlib.sha256("".join(sorted(digests)).encode(errors="replace")).hexdigest()

@@ -108,10 +108,11 @@ class Estimates:
         ]
         bytes_in_a_row = min((load.size / load.rows for load in alike), default=_BYTES_IN_A_ROW)
         by_size = tally.rows if tally else math.ceil(file.size / bytes_in_a_row)
+        is_a_table = tally is not None and tally.rows > 0 and tally.columns > 1
         if not self._neighbours:
             usual = max(map(self._lookups.usual_day, self._models_of(None)))
         elif (
-            tally is None or self._is_of_a_series(name) or names.day_in(name) or names.job_of(name)
+            not is_a_table or self._is_of_a_series(name) or names.day_in(name) or names.job_of(name)
         ):
             usual = round(statistics.median(load.rows for load in self._neighbours.values()))
         else:

@@ -51,6 +51,8 @@ class Load(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Whether it was loaded as one table with other parts, which have the same `digest`."""
     is_succeeded: bool = False
     """Whether it is gone, and the parts of a later run of its job have taken its place."""
+    sum_of_rows: int = 0
+    """If it has no ids: a hash of its rows in any order."""
 
 
 class Fault(msgspec.Struct, array_like=True, frozen=True, gc=False):

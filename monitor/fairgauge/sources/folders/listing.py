@@ -139,7 +139,7 @@ class _LocalFolder:
         if names.ending(file.name) not in names.PARQUET_ENDINGS or file.size <= len(_PARQUET_MARK):
             return False
         try:
-            with open(self._path / file.name, "rb") as data:
+            with (self._path / file.name).open("rb") as data:
                 data.seek(file.size - len(_PARQUET_MARK))
                 return data.read(len(_PARQUET_MARK) + 1) == _PARQUET_MARK
         except OSError:

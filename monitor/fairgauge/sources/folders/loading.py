@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import pyarrow.compute as pc
 from msgspec.structs import replace
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from fairgauge.base.errors import InputError, StoreError
 from fairgauge.counts.events import FILE_SOURCE, Batch, Rejection, StaleOffsetError
 from fairgauge.counts.file_plan import LoadPlan, NewFile, OverlapError
-from fairgauge.read.tables.table import folder_columns
 from fairgauge.sources.folders import names
 from fairgauge.sources.folders.commits import Commits, command_for
 from fairgauge.sources.folders.copies import ChangedError, Copy, FetchError
@@ -25,6 +24,7 @@ from fairgauge.sources.folders.ledger import Entry, FaultKind, Load, LossKey
 from fairgauge.sources.folders.opening import Opener, Unit
 from fairgauge.sources.folders.settings import in_words_of_a_source
 from fairgauge.sources.folders.tally import tally_of
+from fairgauge.sources.folders.twin_jobs import sum_of
 from fairgauge.sources.folders.waiting import PATIENCE, Waiting
 from fairgauge.workspace.authorship import new_repair
 from fairgauge.workspace.changed_ids import OldIds
@@ -134,21 +134,12 @@ class Loading:
         self._waiting.end(name)
         return True
 
-    @cached_property
-    def _gone_by_content(self) -> dict[str, list[str]]:
-        by_content: dict[str, list[str]] = {}
-        for name in sorted(self._ledger.gone):
-            entry = self._ledger[name]
-            if last_copy := entry.fault or entry.load:
-                by_content.setdefault(last_copy.content, []).append(name)
-        return by_content
-
     def _moved_from(self, copy: Copy) -> str | None:
         """The name that these bytes had before, with the same columns in its folders."""
         name = copy.file.name
-        for old_name in self._gone_by_content.get(copy.content, ()):
+        for old_name in self._opener.gone_by_content.get(copy.content, ()):
             entry = self._ledger[old_name]
-            if entry.gone_at is None or _columns_in(old_name) != _columns_in(name):
+            if entry.gone_at is None or names.columns_in(old_name) != names.columns_in(name):
                 continue
             # Two nights can fail alike, each leaving the same page of error.
             if not entry.fault or self._waiting.seen_at(name) - entry.gone_at < PATIENCE:
@@ -242,8 +233,9 @@ class Loading:
             has_losses=rows.has_losses,
             open_line=rows.last_position if parts == 1 and copy.has_open_line else 0,
             is_together=parts > 1,
+            sum_of_rows=sum_of(described.prints) if described and not file.has_ids else 0,
         )
-        return replace(load, stamps=" ".join(sorted(self._settings.stamps(name, load))))
+        return self._settings.stamped(name, load)
 
     def _enter(self, copy: Copy, load: Load, rows: _Rows) -> None:
         """Put a load in the ledger, and end the losses of the copy that it takes the place of."""
@@ -286,10 +278,6 @@ class Loading:
             return "bad", f"it cannot be read ({type(error).__name__})"
         reason = str(error).removeprefix(names.printable(name)).lstrip(":, ")
         return "bad", names.printable(" ".join(in_words_of_a_source(reason).split()))
-
-
-def _columns_in(name: str) -> dict[str, str | None]:
-    return folder_columns(name.split("/")[:-1])
 
 
 def _reworded(rejection: Rejection) -> Rejection:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from fairgauge.read.object_stores import ListedFile
 from fairgauge.read.tables.part_names import is_passed_over
+from fairgauge.read.tables.table import folder_columns
 
 Kind = Literal["data", "unsupported", "unsure", "nothing"]
 """A file that is `unsure` is read if it holds events, and is no loss if it does not."""
@@ -66,6 +67,11 @@ def folders_above(name: str) -> list[str]:
     return ["/".join(parts[:depth]) for depth in reversed(range(len(parts)))]
 
 
+def columns_in(name: str) -> dict[str, str | None]:
+    """The columns that a file's folders give its rows."""
+    return folder_columns(name.split("/")[:-1])
+
+
 def ending(name: str) -> str:
     """The ending that gives a file's format, whether or not it is gzipped."""
     _, dot, after = last_name(name).lower().removesuffix(".gz").rpartition(".")
@@ -74,6 +80,8 @@ def ending(name: str) -> str:
 
 def printable(name: str) -> str:
     """A name as text that can be stored and shown. A file's may be any bytes."""
+    if name.isprintable():
+        return name
     return "".join(character if character.isprintable() else "?" for character in name)
 
 

@@ -3,11 +3,12 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from fairgauge.base.errors import InputError
-from fairgauge.counts.file_plan import Provenance
+from fairgauge.counts.file_plan import IdColumns, Provenance
 from fairgauge.read.object_stores import ListedFile, path_below
 from fairgauge.read.tables.named_file import NamedFile
 from fairgauge.sources.folders import names
@@ -42,6 +43,20 @@ class Opener:
         self.folder, self.files, self.settings, self.ledger = folder, files, settings, ledger
         self._workspace = workspace
 
+    @cached_property
+    def earlier_ids(self) -> dict[IdColumns, float]:
+        return earlier_ids(self._workspace)
+
+    @cached_property
+    def gone_by_content(self) -> dict[str, list[str]]:
+        """The names of the files that are gone, by the hash of their last bytes."""
+        by_content: dict[str, list[str]] = {}
+        for name in sorted(self.ledger.gone):
+            entry = self.ledger[name]
+            if last_copy := entry.fault or entry.load:
+                by_content.setdefault(last_copy.content, []).append(name)
+        return by_content
+
     @contextmanager
     def copies(
         self, chosen: Sequence[str], may_grow: Callable[[str], bool] = lambda name: False
@@ -65,6 +80,11 @@ class Opener:
         """What the store calls a file or folder of the source."""
         return names.printable(f"{self.settings.source.origin}/{name}")
 
+    def provenance_of(self, name: str) -> Provenance:
+        """That of a file which takes the place of no other."""
+        job = names.job_of(name)
+        return Provenance(self.origin_of(names.folder_of(name)), job and self.origin_of(job))
+
     def open(self, copies: Sequence[Copy], replaces: Sequence[str] = ()) -> FolderFile:
         """Read some copies through as one table. Raises InputError if they cannot be loaded."""
         first = copies[0].file.name
@@ -75,16 +95,13 @@ class Opener:
             )
         entries = [self.ledger[name] for name in (*(c.file.name for c in copies), *replaces)]
         loads = [entry.load for entry in entries if entry.load]
-        job = "" if replaces else names.job_of(first)
-        provenance = Provenance(
-            self.origin_of(names.folder_of(first)),
-            job and self.origin_of(job),
-            frozenset(load.digest for load in loads),
-            is_rerun=bool(replaces),
-        )
+        earlier = frozenset(load.digest for load in loads)
+        provenance = self.provenance_of(first)._replace(earlier=earlier)
+        if replaces:
+            provenance = provenance._replace(job="", is_rerun=True)
         read_with = {load.id_columns for load in loads if load.id_columns}
         read_with -= {model.fields.id for model in self.settings.models.values()}
-        old_ids = earlier_ids(self._workspace)
+        old_ids = self.earlier_ids
         if len(copies) > 1:
             root = copies[0].path.parents[len([*filter(None, first.split("/"))]) - 1]
             table = NamedFile(root, self.settings.source.name, self.settings.source.origin)

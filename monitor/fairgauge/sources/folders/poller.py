@@ -1,7 +1,7 @@
 """The poller of one folder."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 
 from fairgauge.base.times import HOUR
 from fairgauge.config.sources import FolderSource
@@ -18,6 +18,7 @@ from fairgauge.sources.folders.opening import Opener
 from fairgauge.sources.folders.remarks import figures, remarks
 from fairgauge.sources.folders.reruns import Reruns
 from fairgauge.sources.folders.settings import Settings
+from fairgauge.sources.folders.small_files import SmallFiles
 from fairgauge.sources.folders.waiting import Moment, Waiting
 from fairgauge.sources.poller import Progress
 from fairgauge.workspace.workspace import Workspace
@@ -26,6 +27,13 @@ LONGEST_WAIT = HOUR
 """Seconds after which a file that cannot be fetched, or whose job has not ended, counts as lost.
 
 Until then the source is behind. It is still tried at each poll, and its loss ends when it loads.
+"""
+_SHORTEST_TURN, _TURN_IN_LISTINGS = 20, 5
+"""A poll loads for so many seconds, or so many times as long as it took to find what is ready."""
+_REST_IN_POLLS, _LONGEST_REST = 3, 60
+"""After a slow poll that found nothing, the next waits so many times as long, or so many seconds.
+
+A listing holds Python's global lock, which evaluation and HTTP need too.
 """
 
 
@@ -45,17 +53,25 @@ class FolderPoller:
         self._folder = open_folder(source, workspace.path.parent)
         self._streams = StreamLogs(self._folder)
         self._is_resumed = False
+        self._rests_until = 0.0
+        self._backlog: set[str] = set()
+        """The files that were ready at the last poll, which had no time for them."""
 
     def close(self) -> None:
         """It holds no connection of its own. What it knows is checked against the next token."""
 
     def poll(self) -> Iterator[Progress]:
+        while (rest := self._rests_until - time.monotonic()) > 0:
+            time.sleep(min(rest, 1))
+            yield Progress(self._ledger.token)
         token = self._store.source_marks.token(self._source.key)
         if not self._is_resumed or self._ledger.changes or self._ledger.token != token:
             self._resume()
-        listed_at = self._clock()
+        listed_at, started = self._clock(), time.monotonic()
         listing = self._folder.listing()
-        yield from self._take(listing, listed_at)
+        yield from self._take(listing, listed_at, started)
+        if (seconds := time.monotonic() - started) > 1 and self._ledger.token == token:
+            self._rests_until = time.monotonic() + min(_REST_IN_POLLS * seconds, _LONGEST_REST)
         if listing.errors:
             raise listing.errors[0]
 
@@ -88,7 +104,7 @@ class FolderPoller:
         is_outdated = name in self._outdated and self._settings.outdates(name, entry.load)
         return is_outdated or entry.load.is_unsettled
 
-    def _take(self, listing: Listing, listed_at: float) -> Iterator[Progress]:
+    def _take(self, listing: Listing, listed_at: float, started: float) -> Iterator[Progress]:
         """Load what a listing shows to be ready, and book what cannot be loaded."""
         ledger, waiting, files = self._ledger, self._waiting, listing.files
         found, vanished = self._compare(listing, listed_at)
@@ -103,10 +119,8 @@ class FolderPoller:
         unfinished = {name: why for name in found.due if (why := jobs.why_unfinished(name))}
         ready = waiting.ready_among(name for name in found.due if name not in unfinished)
 
-        for unit in Reruns(opener, ready).units():
-            yield from self._commit_if_full(commits)
-            for _ in loading.load(unit) if unit else ():
-                yield from self._commit_if_full(commits)
+        turn = max(_SHORTEST_TURN, _TURN_IN_LISTINGS * (time.monotonic() - started))
+        is_cut_short = yield from self._load(opener, loading, commits, ready, turn)
         for _ in self._book_failures(loading, faults, unfinished, files):
             yield from self._commit_if_full(commits)
 
@@ -114,23 +128,46 @@ class FolderPoller:
             name for name in ledger.faulty if name in waiting and self._is_booked(name, files)
         }
         left_out = [name for name in found.due if name in waiting and name not in booked]
-        is_midway = self._is_part_of_a_job_left_out(left_out, {*ready, *unfinished})
+        is_midway = is_cut_short or self._is_part_of_a_job_left_out(left_out, {*ready, *unfinished})
         if is_midway:
             yield Progress(ledger.token, is_midway=True)
         commits.commit()
         held_up = {
             name: why
             for name in left_out
-            if (why := self._why_held_up(name, unfinished, loading.unfetched))
+            if name not in self._backlog
+            and (why := self._why_held_up(name, unfinished, loading.unfetched))
         }
         yield Progress(
             ledger.token,
             None if listing.errors or is_midway else waiting.caught_up_at(booked),
             figures=figures(ledger, len(left_out), found.passed_over),
             remarks=remarks(ledger, held_up),
-            again_in=waiting.next_settles_in(),
+            again_in=0 if is_cut_short else waiting.next_settles_in(),
             is_midway=is_midway,
         )
+
+    def _load(
+        self, opener: Opener, loading: Loading, commits: Commits, ready: list[str], seconds: float
+    ) -> Generator[Progress, None, bool]:
+        """Load the ready files for about so long, and return whether some are left over.
+
+        New files go ahead of those that an earlier poll has left. The order of writes stays theirs.
+        """
+        ready = sorted(ready, key=self._backlog.__contains__)
+        self._backlog, deadline = set(), time.monotonic() + seconds
+        small_files = SmallFiles(opener, self._waiting, commits, self._workspace, self._clock)
+        unloaded = len(self._waiting)
+        for unit in small_files.load_among(Reruns(opener, ready).units()):
+            yield from self._commit_if_full(commits)
+            for _ in loading.load(unit) if unit else ():
+                yield from self._commit_if_full(commits)
+            # A poll that has loaded nothing goes on, or the next would stop at the same place.
+            if time.monotonic() > deadline and len(self._waiting) < unloaded:
+                tried = {*loading.unfetched, *(failure.file.name for failure in loading.failures)}
+                self._backlog = {name for name in ready if name in self._waiting} - tried
+                break
+        return bool(self._backlog)
 
     def _book_failures(
         self,

@@ -7,12 +7,12 @@ one by one they would count everyone twice.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from fairgauge.base.errors import InputError
+from fairgauge.base.errors import StoreError
 from fairgauge.counts.file_rows import Span
 from fairgauge.sources.folders import names
-from fairgauge.sources.folders.copies import ChangedError
 from fairgauge.sources.folders.ledger import Load
 from fairgauge.sources.folders.opening import Opener, Unit
+from fairgauge.sources.folders.twin_jobs import TwinJobs
 
 
 class Reruns:
@@ -39,13 +39,20 @@ class Reruns:
             if names.folder_of(name) in self._old_parts:
                 in_folder[names.folder_of(name)].append(name)
         taken: set[str] = set()
+        twin_jobs, twins = TwinJobs(self._opener, self._ready), []
         for name in self._ready:
             if neighbours := in_folder.pop(names.folder_of(name), None):
                 for unit in self._reruns_among(neighbours):
                     taken.update(unit.names if unit else ())
                     yield unit
-            if name not in taken:
+            if name in taken:
+                continue
+            if found := (yield from twin_jobs.twins_of(name)):
+                twins.append(Unit(*found))
+                taken.update(twins[-1].names)
+            else:
                 yield Unit([name])
+        yield from twins  # Last, since the job that one repeats may be of this poll too.
 
     def _reruns_among(self, ready: list[str]) -> Iterator[Unit | None]:
         """The reruns among one folder's files. Parts that were refused before get another try."""
@@ -83,7 +90,9 @@ class Reruns:
                 file = self._opener.open([copy])
                 described = None if file.has_ids else file.describe(lambda _: False)
                 return described.span if described else None
-        except (InputError, ChangedError):
+        except StoreError:
+            raise
+        except Exception:
             return None  # Its own load will meet that too, and deal with it.
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model, with_fields
 from fairgauge.config.sources import FolderSource
@@ -90,6 +92,10 @@ class Settings:
         if load.has_losses:
             stamps.add(self.digest)
         return stamps | self._of_defaults
+
+    def stamped(self, name: str, load: Load) -> Load:
+        """A load that says it was read with these settings."""
+        return replace(load, stamps=" ".join(sorted(self.stamps(name, load))))
 
     def outdates(self, name: str, load: Load) -> bool:
         """Whether a file would give something now that it did not when it was loaded."""

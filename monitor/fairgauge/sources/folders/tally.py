@@ -31,6 +31,7 @@ class Tally:
     """Whether it has columns that the models read."""
     parts: dict[str, list[str]]
     """What each model would have got from its rows, named as in `Loss`."""
+    columns: int
     rows: int = 0
     by_model: defaultdict[str | None, Counter[int | None]] = field(
         default_factory=lambda: defaultdict(Counter)
@@ -58,7 +59,8 @@ def _tally(file: NamedFile, settings: Settings, options: FileOptions) -> Tally:
     table = Table(file, paths, options, paths)
     spellings = _spellings(table, fields.time, options)
     holds_events = len(table.found) > 1 and any(map(table.has, telling))
-    tally = Tally(holds_events, {name: _parts_in(table, model) for name, model in models.items()})
+    parts = {name: _parts_in(table, model) for name, model in models.items()}
+    tally = Tally(holds_events, parts, len(table.columns))
     every_time = [np.zeros(0, np.int64)]
     for raw in table.batches():
         times = read_times("time", (spellings.standardize(raw) if spellings else raw)[fields.time])[
