@@ -6,6 +6,8 @@ import shutil
 import time
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -222,6 +224,19 @@ def released(spark, project):
 def edit_record(lake, **keys):
     (path,) = lake.state.glob("runs/1/part-*")
     path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+
+def test_a_state_of_format_3_with_binary_ids_is_refused(released):
+    (path,) = released.state.glob("events/1/*.parquet")
+    events = pq.read_table(path)
+    ids = [
+        bytes(range(n, n + 16)).decode(errors="backslashreplace")
+        for n in range(200, 200 + len(events))
+    ]
+    pq.write_table(events.set_column(0, "id", pa.array(ids)), path)
+    released.add("decisions", people("new", 1))
+    with pytest.raises(fairgauge.InputError, match="binary ids as escaped text"):
+        released.run(model="warehouse")
 
 
 def test_the_state_of_format_3_goes_on_where_it_stopped(released):

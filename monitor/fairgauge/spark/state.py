@@ -54,6 +54,7 @@ class State:
         self.expired = 0
         """How many new decisions were left out, since their buckets are sealed."""
         if self.record.format < FORMAT:
+            self._refuse_escaped_ids(path)
             self._upgrade()
 
     @property
@@ -63,6 +64,18 @@ class State:
 
     def _events(self) -> DataFrame:
         return self._generations.read(*self.record.event_generations)
+
+    def _refuse_escaped_ids(self, path: str) -> None:
+        """Format 1 holds a binary UUID as escaped text, which the same UUID would not meet."""
+        two_escapes = r"(?s)\\x[89a-f][0-9a-f].*\\x[89a-f][0-9a-f]"
+        is_escaped = sql.col("id").rlike(two_escapes) | sql.col("subject").rlike(two_escapes)
+        for name, written_at in self.record.generations.items():
+            if self._generations.read_first_format(name, written_at).where(is_escaped).take(1):
+                raise InputError(
+                    f"{path}: an earlier release stored its binary ids as escaped text, so labels "
+                    "would not join and a decision could count twice; delete it, and run with a "
+                    "new one on all the input"
+                )
 
     def _upgrade(self) -> None:
         """Rewrite a state of format 1 in today's format."""
