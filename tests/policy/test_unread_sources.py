@@ -173,9 +173,30 @@ def test_labels_that_were_assumed_while_their_source_was_away_show_no_breach(pro
     project.now += 2 * DAY
     (verdict,) = verdicts(project).values()
     assert verdict["status"] == "unknown"
-    assert "filled in for outcomes that source outcomes may still hold" in verdict["reason"]
+    assert "would fill in for outcomes that source outcomes may still hold" in verdict["reason"]
     catch_up(project, "outcomes")
     assert statuses(project) == {"errors hiring": "breach"}
+
+
+def test_a_time_before_an_outage_is_not_judged_on_labels_assumed_during_it(project):
+    def reported():
+        period = "--from", format_time(NOW - HOUR), "--to", format_time(NOW + HOUR)
+        return project.run("report", *period, "--format", "json").json
+
+    project.configure({"unlabelled": {"after": "1d", "label": 1}}, sources=[OUTCOMES])
+    project.policy({"name": "errors", "metric": "accuracy", "by": None, "min": 0.7})
+    project.evaluate()
+    project.send(*(events := decisions(50, 50, sex="F")))
+    bring(project, labels(events[:20]), "table:outcomes")
+    project.now += 2 * HOUR
+    catch_up(project, "outcomes")
+    project.now += 2 * DAY
+    assert statuses(project, at=NOW + HOUR) == {"errors hiring": "unknown"}
+    assert {verdict["status"] for verdict in reported()["verdicts"]} == {"unknown"}
+    shown = project.workspace.counts([], NOW - HOUR, NOW + HOUR, project.now, whole=["hiring"])
+    assert shown["hiring"].statistics.total(["tp"]).sum() == 20
+    catch_up(project, "outcomes")
+    assert statuses(project, at=NOW + HOUR) == {"errors hiring": "ok"}
 
 
 @pytest.mark.parametrize(

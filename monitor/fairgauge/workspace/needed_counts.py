@@ -10,6 +10,7 @@ from fairgauge.config.service import Config
 from fairgauge.counts.cells import Attributes
 from fairgauge.counts.counts import Counts, split_key
 from fairgauge.counts.families import Family
+from fairgauge.counts.feed_health import Lag
 from fairgauge.counts.probabilities import LIKELIEST
 from fairgauge.measure.unlabelled import assume_labels, silence_ends
 from fairgauge.policy.measurement.measurement import Measurement
@@ -195,7 +196,16 @@ def read_with_feed(
         )
         for attributes, counts in splits.items()
     }
-    return assume_labels(_joined(with_feed), model, now)
+    return assume_labels(
+        _joined(with_feed), model, _waited_until(lags, now) if needs.is_whole else now
+    )
+
+
+def _waited_until(lags: Iterable[Lag], now: float) -> float:
+    """The time as of which pages and reports assume labels, as they show figures without guards."""
+    max_lag: float = Rule.model_fields["max_lag"].default
+    read_until = ((lag.caught_up_at or 0, lag.usual) for lag in lags)
+    return min((time for time, usual in read_until if now - time > usual + max_lag), default=now)
 
 
 def _read_splits(

@@ -7,7 +7,7 @@ import numpy as np
 from fairgauge.base.arrays import Bools
 from fairgauge.base.times import format_duration
 from fairgauge.counts.feed_health import Lag
-from fairgauge.counts.sums import sum_series
+from fairgauge.measure.unlabelled import silence_ends
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.evaluate.wording import format_moment
 
@@ -33,17 +33,24 @@ def lag(inspection: Inspection) -> Iterator[Trip]:
 
 
 def labels_assumed_unread(inspection: Inspection) -> Iterator[Trip]:
-    """Void the figures in which `unlabelled` stands in for outcomes that may just be unread."""
-    unlabelled, feed_health = inspection.model.unlabelled, inspection.counts.feed_health
-    if unlabelled is None or not _reads_outcomes(inspection):
+    """Void the figures in which `unlabelled` stands in for outcomes that may just be unread.
+
+    Labels are assumed as of the present, so the present lag counts, whatever time is judged.
+    """
+    model = inspection.model
+    if model.unlabelled is None or not _reads_outcomes(inspection):
         return
     start, end = inspection.window
-    for reader in feed_health.lags:
-        first_unread = int((reader.caught_up_at or 0) - unlabelled.after - inspection.model.bucket)
-        assumed = sum_series(feed_health.assumed_labels, np.clip(first_unread, start, end), end)
-        holder = f"source {reader.source}" if reader.source else "Kafka"
-        why = f"`unlabelled` has filled in for outcomes that {holder} may still hold"
-        yield _trip(_behind(inspection, reader) & (assumed > 0), why, voids_breach=True)
+    for reader in inspection.counts.feed_health.lags:
+        read_until = reader.caught_up_at or 0
+        if (
+            reader.is_midway
+            or reader.known_at - read_until > reader.usual + inspection.rule.max_lag
+        ):
+            first, last = silence_ends(model, read_until), silence_ends(model, reader.known_at)
+            holder = f"source {reader.source}" if reader.source else "Kafka"
+            why = f"`unlabelled` would fill in for outcomes that {holder} may still hold"
+            yield _trip(np.maximum(start, first) < np.minimum(end, last), why, voids_breach=True)
 
 
 def _trip(times: Bools, why: str, voids_breach: bool) -> Trip:
