@@ -63,6 +63,7 @@ def test_a_team_touches_only_its_models(teams):
     retraction = {"model": "secretloans", "from": 0, "to": time.time(), "reason": "not mine"}
     for method, path, body in (
         ("POST", "/v1/events", event),
+        ("POST", "/v1/events?model=secretloans&model=hiring", {"id": "shared", "decision": 1}),
         ("POST", "/v1/retractions", retraction),
         ("DELETE", "/v1/decisions?id=d1&model=secretloans", None),
         ("POST", "/v1/alerts/2/close", {"reason": "not mine"}),
