@@ -33,8 +33,14 @@ class ParquetFile:
         try:
             with (
                 self._path.local.open("rb") as data,
-                # Spark's own times would overflow as nanoseconds in the year 2262.
-                parquet.ParquetFile(data, coerce_int96_timestamp_unit="us") as file,
+                parquet.ParquetFile(
+                    data,
+                    # Spark's own times would overflow as nanoseconds in the year 2262.
+                    coerce_int96_timestamp_unit="us",
+                    # Otherwise Arrow keeps all of the file's bytes in memory as it reads them.
+                    pre_buffer=False,
+                    buffer_size=1 << 20,
+                ) as file,
             ):
                 yield file
         except (pa.ArrowException, OSError) as error:
