@@ -818,6 +818,20 @@ def test_a_date_that_could_start_with_either_is_lost_until_that_is_known(table, 
     assert table.is_exact() and "lost" not in table.ledger()
 
 
+@pytest.mark.parametrize(("kind", "time"), [("text", "130220260930"), ("bigint", 130220260930)])
+def test_dates_in_digits_are_not_taken_for_epoch_times(table, kind, time):
+    table.create(time=kind)
+    table.insert([row(1, time=time)])
+    with pytest.raises(InputError, match="`date_format`, such as %d%m%Y%H%M"):
+        table.poll()
+    assert not table.ledger()
+
+    table.configure(date_format="%d%m%Y%H%M")
+    table.poll()
+    (bucket,) = table.project.store.database.rows("SELECT min(bucket) FROM counts")[0]
+    assert stamp(bucket).startswith("2026-02-13")
+
+
 def test_a_poller_that_has_lost_the_lead_stores_nothing(table):
     table.insert([row(n) for n in range(60)])
     old = table.new_poller().poll()

@@ -105,7 +105,7 @@ class DateSpelling:
         ask = "give the format with --date-format, such as %d/%m/%Y or %m/%d/%Y"
         if self._format is not None:
             day_first = self._format.find("%d") < self._format.find("%m")
-        elif formats := _digit_formats(self._digit_times):
+        elif formats := digit_formats(self._digit_times):
             text = next(iter(formats.values()))
             where = self._digit_times[text]
             raise InputError(
@@ -170,7 +170,7 @@ def _in_format(text: str, date_format: str) -> datetime | None:
         return None
 
 
-def _digit_formats(texts: Collection[str]) -> dict[str, str]:
+def digit_formats(texts: Collection[str]) -> dict[str, str]:
     """The formats that fit most of these times, which `parse_time` would put in unlikely years.
 
     Each comes with an example.

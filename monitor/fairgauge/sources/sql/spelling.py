@@ -4,16 +4,20 @@
 so the first values that show it settle it for good. Until then such a value is rejected.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection
 
 import msgspec
 import numpy as np
 
+from fairgauge.base.errors import InputError
+from fairgauge.base.groups import spell
 from fairgauge.read.columns import (
     STANDARD_NUMBER,
     Column,
     as_column,
+    as_list,
     distinct,
     holds_only_numbers,
     is_given,
@@ -27,12 +31,14 @@ from fairgauge.read.spelling import (
     Rewrite,
     date_order,
     decimal_marks,
+    digit_formats,
 )
 
 _FORMATS = {"day": "%d/%m/%Y", "month": "%m/%d/%Y"}
 _STANDARD_TIME = DateSpelling(None).standard
 _SHOWS_A_POINT = r"[+-]?(0\.\d+|\d*\.(\d\d?|\d{4,}))"
 _WHOLE = r"\d+"
+_TIMES_TRIED = 100
 
 
 class Conventions(msgspec.Struct):
@@ -67,6 +73,9 @@ class Speller:
             rewrite = DateSpelling(self._date_format).settle()
             raw.columns.update({path: _rewritten(raw[path], rewrite) for path in times})
         else:
+            if not learnt.has_read:
+                for path in times:
+                    _refuse_dates_in_digits(path, raw[path])
             texts = {path: _unusual_texts(raw[path], _STANDARD_TIME) for path in times}
             _learn_date_order([text for path in times for text in texts[path]], learnt)
             for path in filter(texts.get, times):
@@ -97,6 +106,19 @@ class Speller:
             return rewrite(value)
 
         return _rewritten(column, unless_doubtful)
+
+
+def _refuse_dates_in_digits(path: str, column: Column) -> None:
+    """Refuse times such as 130320260930, which would be read as epoch times in other years."""
+    tried = as_list(take(column, np.flatnonzero(is_given(column))[:_TIMES_TRIED]))
+    texts = {spell(value) for value in tried if type(value) in (str, int, float)}
+    digits = {text for text in texts if re.fullmatch("[0-9]{1,20}", text)}
+    # A stray among other times is one bad row, which must not stop the source.
+    if 2 * len(digits) > len(texts) and (formats := digit_formats(digits)):
+        raise InputError(
+            f"column {path} looks like dates in digits, and not like epoch times; "
+            f"set the source's `date_format`, such as {' or '.join(formats)}"
+        )
 
 
 def _learn_date_order(texts: list[str], learnt: Conventions) -> None:
