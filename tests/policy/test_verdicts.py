@@ -115,6 +115,7 @@ def test_gaps_of_opposite_sign_do_not_cancel():
     [
         (RATIO, [], "no decisions in the window"),
         (RATIO, [row(5, 50, sex="F", hours_ago=168)], "no decisions in the window"),
+        (RATIO | {"delay": "30d"}, [row(5, 50, sex="F")], "leaves out the last 30 days"),
         (RATIO, [row(5, 50)], "(unknown)"),
         (RATIO, [row(5, 50, sex="F")], "only one group"),
         (RATIO | {"reference": "overall"}, [row(5, 50, sex="F")], "only one group"),

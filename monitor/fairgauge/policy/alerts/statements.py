@@ -58,7 +58,7 @@ def present_statement(
         if place.assessment.comparisons[0].present[row, place.group]:
             return breach_statement(place, time, now, live)
     whom = name_group(key.subject) or f"model {key.model}"
-    why = groupings[0].failure or reasons.NO_DECISIONS
+    why = groupings[0].failure or reasons.no_decisions(groupings[0].rule)
     return Statement(version, f"{rule} cannot judge {whom}: {why}.", at=now)
 
 

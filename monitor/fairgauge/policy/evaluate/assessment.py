@@ -132,7 +132,7 @@ class Assessment:
         if verdicts:
             return verdicts
         is_open = table.periods.starts[time, 0] < table.periods.ends[time, 0]
-        empty = reasons.NO_DECISIONS if is_open else reasons.BASELINE_OPEN
+        empty = reasons.no_decisions(self.rule) if is_open else reasons.BASELINE_OPEN
         return self._unknowns(time, {}, [self.failure or empty, *self.trips.reasons(time, 0)])
 
     def of_absent(self, time: int) -> list[Verdict]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import OVERFLOW, UNKNOWN
+from fairgauge.base.times import duration_in_words
 from fairgauge.config.model import SCORE
 from fairgauge.counts.losses import Cause
 from fairgauge.measure.protocol import Metric
@@ -18,7 +19,6 @@ from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
-NO_DECISIONS = "no decisions in the window"
 BASELINE_OPEN = "the window does not yet reach past the baseline"
 _WITHOUT_LABELS = {
     "labels": "decisions",
@@ -54,6 +54,14 @@ def kind_of_reason(reason: str, subject: Mapping[str, str]) -> str:
     for name, value in subject.items():
         reason = reason.replace(f"{name} {value}", name)
     return _PARTICULARS.sub("", reason)
+
+
+def no_decisions(rule: Rule) -> str:
+    """Why a rule's window is empty. Under a `delay`, it can be so while decisions flow."""
+    if rule.delay:
+        delay = duration_in_words(rule.delay)
+        return f"no decisions in the window, which leaves out the last {delay} (`delay`)"
+    return "no decisions in the window"
 
 
 def unit_in_words(metric: Metric, rule: Rule) -> str:

@@ -160,7 +160,10 @@ def cursor_cautions(log: "SqlLog", head: Sample, cursor: str) -> Iterator[str]:
         fix = "If rows are ever updated, use a column that rises when they are."
         if better:
             fix = f"If rows are ever updated, fill {better[0]} on inserts too, and use that."
-        yield f"The cursor {cursor} may not rise when a row changes, so no change is seen. {fix}"
+        yield (
+            f"The cursor {cursor} may not rise when a row changes, so a change can go unseen "
+            f"for a day. {fix}"
+        )
     if head.share_filled(cursor) < 1:
         yield f"Some rows have no {cursor}. They are found late, and each search for them is slow."
     values = head.values.get(cursor, set())
