@@ -135,6 +135,16 @@ def test_a_time_in_digits_is_read_as_what_it_looks_like(written, time):
     assert format_time(parse_time(written)) == time
 
 
+@pytest.mark.parametrize("rows", [3, 300])
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_parts_in_two_notations_are_asked_about_in_either_order(tmp_path, names, rows):
+    for name, cells in zip(names, (["1200.5", "800"], ["1200,5", "2.000"]), strict=True):
+        lines = [f"{sex};{cell}" for sex in "FM" for cell in cells] * rows
+        (tmp_path / f"{name}.csv").write_text("\n".join(["sex;premium", *lines, ""]))
+    result = run("audit", tmp_path, "-a", "sex", "--value", "premium")
+    assert result.status == 2 and "'2.000'" in result.err and "--decimal" in result.err
+
+
 def test_a_wrong_time_in_digits_is_no_epoch_time():
     with pytest.raises(fairgauge.InputError, match="not a time"):
         parse_time("202613051430")

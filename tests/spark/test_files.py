@@ -77,14 +77,15 @@ def with_other_ids(content, number, encoding):
     return re.sub(r"(?<=[\r\n])(?=[123] ?[,;\t])", f"{number}-", text).encode(encoding)
 
 
-def _kind_of_dates(content):
-    """One table writes all its dates one way."""
-    return "month first" if isinstance(content, str) and "1/13/26" in content else ""
+def _notation(content):
+    """One table writes all its dates one way, and all its numbers."""
+    signs = {"1/13/26": "month first", "2.000": "decimal comma"} if isinstance(content, str) else {}
+    return next((name for sign, name in signs.items() if sign in content), "")
 
 
 ALIKE = {}
 for _content, _options in saved_files.LIKE_A_CLEAN_ONE:
-    ALIKE.setdefault((_kind_of_dates(_content), *_options), []).append(_content)
+    ALIKE.setdefault((_notation(_content), *_options), []).append(_content)
 
 
 @pytest.mark.parametrize("kind", ALIKE, ids=" ".join)

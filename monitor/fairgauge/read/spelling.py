@@ -29,6 +29,8 @@ Rewrite = Callable[[str | float], object]
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 _STANDARD_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?|\d+(\.\d+)?", re.ASCII)
 _STANDARD_NUMBER = re.compile(STANDARD_NUMBER, re.ASCII)
+_STANDARD_AND_SURE = r"-?(\d+(\.(\d\d?|\d{4,}))?|(0|\d{4,})\.\d+|\d+(\.\d+)?[eE][-+]?\d+)"
+"""The standard numbers whose point cannot be one that groups thousands."""
 _DECORATION = re.compile(r"[\s'\u2019$€£]")
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
@@ -211,8 +213,11 @@ class NumberSpelling:
 
     @property
     def standard(self) -> str:
-        """The form of the texts that need not be seen. At first a point may group thousands."""
-        return STANDARD_NUMBER if "." in self._sure else r"\d+"
+        """The form of the texts that need not be seen, since they could show nothing new."""
+        if "." not in self._sure:
+            return r"\d+"
+        # A later 0,5 would put 2.000 in doubt again, so one such number must have been seen.
+        return STANDARD_NUMBER if "." in self._doubtful else _STANDARD_AND_SURE
 
     def see_numbers(self, numbers: Floats, where: Callable[[int], str]) -> None:
         """See the values that are plain numbers at once. The column's other rows are NaN."""
