@@ -20,7 +20,6 @@ import pyarrow.json
 from fairgauge.base.arrow import TEXT, from_texts
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_BODY_BYTES, MAX_EVENT_BYTES
-from fairgauge.read.columns import FEW_ROWS
 from fairgauge.read.faults import OverLimitError
 from fairgauge.read.formats.decoding import decode, decode_all, split_body
 from fairgauge.read.raw import RawBatch, Record, in_batches, top_names
@@ -142,11 +141,8 @@ class CsvFile(_TextFile):
     def _split_regular(self, run: str) -> pa.Table | None:
         """A run's wanted columns, or None unless each of its lines is one whole, ordinary row.
 
-        A line that is blank, a total or the header again is not ordinary. A few rows are left
-        to Python too, which is quicker with them.
+        A line that is blank, a total or the header again is not ordinary.
         """
-        if len(run) < _PIECE_LENGTH and run.count("\n") < FEW_ROWS:
-            return None
         mark, width, data = re.escape(self.delimiter), len(self.columns), from_texts([run])
         cell = f'(?:[^"{mark}\n]*|"(?:[^"\n]|"")*")'
         if not _has_short_lines(run):
