@@ -6,6 +6,7 @@ import random
 import pytest
 
 from fairgauge.read.tables import text
+from fairgauge.read.tables.named_file import NamedFile
 
 PATHS = ["a", "b", "c", "c.x", "c.y.z", "c.0", "d.e", "absent"]
 VALUES = [
@@ -27,7 +28,7 @@ def lines(seed):
 
 
 def read(path):
-    file = text.JsonFile(path, PATHS, "utf-8")
+    file = text.JsonFile(NamedFile.of(path), PATHS, "utf-8")
     rows = [
         (line, str(record) if isinstance(record, Exception) else spelt(record))
         for batch in file.batches()

@@ -18,7 +18,8 @@ def token(name, models, may=("read", "write", "act")):
 
 def ask(service, name, method, path, **options):
     headers = {"authorization": f"Bearer {name.ljust(16, '-')}", **options.pop("headers", {})}
-    return httpx.request(method, service.url + path, headers=headers, trust_env=False, **options)
+    url = service.url + path
+    return httpx.request(method, url, headers=headers, trust_env=False, timeout=60, **options)
 
 
 def unfair(model):

@@ -146,7 +146,8 @@ def test_a_damaged_store_serves_every_page(project, postgres, owned):
     service = owned(Service(project)).start()
     alerts = [f"/alerts/{alert['id']}" for alert in service.get("/v1/alerts").json()["alerts"]]
     for path in ("/", "/v1/status", "/v1/groups", "/metrics", "/readyz", *alerts):
-        assert service.get(path, model="hiring").status_code == 200, path
+        query = {"model": "hiring"} if path in ("/", "/v1/groups") else {}
+        assert service.get(path, **query).status_code == 200, path
     assert service.statuses() == {"unknown"}
 
 
