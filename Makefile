@@ -21,16 +21,15 @@ QUICK := -m 'not server' --ignore tests/mitigate --ignore tests/deploy --ignore 
 test-quick: $(VENV)/.dev
 	$(BIN)/$(PYTEST) $(QUICK) $(ARGS)
 
-# The quick tests and those of HTTP, on the lowest versions that pyproject.toml allows.
+# The quick tests of the code that calls libraries, and those of HTTP, on the lowest versions that
+# pyproject.toml allows. The other tests try more cases of the same calls.
 FLOORS := $(VENV)/floors
-# These try many orders of events on code that shorter tests also run, so they are left out.
-HISTORIES := policy/test_damaged_streams policy/test_stopped_feeds report/test_period_cohorts \
-	service/test_any_history service/test_corrected service/test_endings service/test_no_false_ok \
-	sources/test_bad_files sources/test_folder_jobs sources/test_folders \
-	store/test_any_order store/test_counts_move_forward store/test_erased_stay_out \
-	store/test_order_of_writes store/test_retracted_stay_out sources/test_sql_poller
+ON_FLOORS := auditing cli client config counts formats measure notify read report send \
+	policy/test_verdicts.py policy/test_estimates.py store/test_store.py store/test_erasure.py \
+	sources/test_many_files.py sources/test_sql_hashing.py
 test-floors: $(FLOORS)/.done
-	$(FLOORS)/bin/$(PYTEST) $(QUICK) $(HISTORIES:%=--ignore tests/%.py) $(ARGS)
+	$(FLOORS)/bin/$(PYTEST) $(QUICK) $(ON_FLOORS:%=tests/%) \
+		--ignore tests/report/test_period_cohorts.py $(ARGS)
 	$(FLOORS)/bin/pytest tests/service/test_http.py -k 'not postgres' $(ARGS)
 
 lint: $(VENV)/.dev
