@@ -1,6 +1,7 @@
 """How far each table and folder has been read. These marks commit with the rows."""
 
-from collections.abc import Collection, Sequence
+import uuid
+from collections.abc import Collection, Mapping, Sequence
 
 from fairgauge.counts.events import MarksMove, StaleOffsetError
 from fairgauge.store.backends.database import Connection, Tables
@@ -50,6 +51,11 @@ class SourceMarks(Tables):
                 elif now - float(marks[_REMOVED_AT]) >= kept_for:
                     connection.execute(f"DELETE {chosen}", (source,))
                     connection.execute("DELETE FROM source_tokens WHERE source = ?", (source,))
+
+
+def new_move(source: str, token: str | None, marks: Mapping[str, bytes | None]) -> MarksMove:
+    """A change to the marks that have a token, with the new token that it gives them."""
+    return MarksMove(source, token, uuid.uuid4().hex, marks)
 
 
 def move_marks(connection: Connection, moves: Sequence[MarksMove]) -> None:

@@ -1,6 +1,5 @@
 """A folder source's record of its files, kept in the source's marks."""
 
-import uuid
 from collections.abc import Iterator
 from typing import Literal
 from urllib.parse import quote, unquote
@@ -10,7 +9,7 @@ import msgspec
 from fairgauge.counts.events import MarksMove
 from fairgauge.counts.file_plan import IdColumns
 from fairgauge.counts.file_rows import Span
-from fairgauge.store.source_marks import SourceMarks
+from fairgauge.store.source_marks import SourceMarks, new_move
 
 _FILE, _SIGHTING, _ROW_LOSSES, _VOLUME = "file/", "seen/", "lost/", "volume"
 
@@ -219,7 +218,7 @@ class Ledger:
 
     def move(self) -> MarksMove:
         """The changes, to go into a batch. Call `moved` once that has committed."""
-        return MarksMove(self._source, self.token, uuid.uuid4().hex, self._changes)
+        return new_move(self._source, self.token, self._changes)
 
     def moved(self, move: MarksMove) -> None:
         self.token, self._changes = move.after, {}

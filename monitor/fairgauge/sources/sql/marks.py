@@ -1,13 +1,13 @@
 """A poller's copy of its marks, and the commits that move them."""
 
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
-from fairgauge.counts.events import Batch, MarksMove, StaleOffsetError
+from fairgauge.counts.events import Batch, StaleOffsetError
 from fairgauge.sources.sql.position import POSITION, Position
 from fairgauge.sources.sql.seen_rows import RUNS, SeenRows
+from fairgauge.store.source_marks import new_move
 from fairgauge.store.store import Store
 from fairgauge.workspace.loading import PAUSE_SECONDS
 
@@ -42,7 +42,7 @@ class Marks:
         position = self.position.encode(self.cursor_is_personal)
         if not (batch.size or runs) and position == self._stored_position:
             return
-        move = MarksMove(self._source, self.token, uuid.uuid4().hex, {**runs, POSITION: position})
+        move = new_move(self._source, self.token, {**runs, POSITION: position})
         batch.marks.append(move)
         time.sleep(max(0.0, self._committed_at + PAUSE_SECONDS - time.monotonic()))
         started_at = time.monotonic()
