@@ -75,14 +75,19 @@ def test_every_way_in_gives_the_right_counts(project, models, service):
 def test_values_classes_and_probabilities_come_by_every_way(project, service):
     model = {"classes": ["a", "b", "c"], "values": {"price": {"actual": "sold"}}}
     model["attributes"] = {"race": {"probabilities": {"X": "x", "Y": "y"}}}
-    names = "file", "send", "client", "kafka"
-    project.configure(models=dict.fromkeys(names, model))
+    names = "file", "send", "client", "kafka", "folder"
+    drops = {"name": "drops", "folder": "drops", "model": "folder"}
+    project.configure(models=dict.fromkeys(names, model), sources=[drops])
     project.policy({"model": "file", "by": ["race"]})
     events = [
         {"id": n, "time": TIMES[0], "decision": "abc"[n % 3], "price": n / 8, "sold": 3}
         | {"x": n % 5 / 4, "y": 1 - n % 5 / 4}
         for n in range(150)
     ]
+    (project.folder / "drops").mkdir()
+    for n in range(5):  # So many small files are read as one.
+        pd.DataFrame(events[n::5]).to_csv(project.folder / "drops" / f"{n}.csv", index=False)
+    assert project.run("ingest", "--source", "drops").status == 0
     path, url = project.folder / "log.csv", service.start().url
     pd.DataFrame(events).to_csv(path, sep=";", decimal=",", index=False)
     assert project.run("ingest", path, "--model", "file", "--decimal", ",").status == 0
