@@ -23,9 +23,11 @@ from fairgauge.auditing.subjects import LatestRows, kept_note, repeats_warning
 from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.auditing.unused_options import refuse_unused_codings
 from fairgauge.auditing.value_survey import ValueSurvey
+from fairgauge.auditing.weighting import weight_notice
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import GroupNames
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.weights import WeightedCounts, WeightSums
 from fairgauge.measure.auc import AUC, is_blurred
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.report.counted import CountedRun, Cut
@@ -140,6 +142,8 @@ def _count_run(
 
     counted = CountedRun(run.name, counts, survey.model_to_judge_by, ledger)
     counted.notices, counted.signed = survey.notices, survey.signed
+    if plan.options.weight:
+        _attach_weights(counted, plan.options.weight, total.weights, names)
     _describe_cut(counted, run, threshold, total, plan.options.per)
     _keep_for_charts(counted, total, names, plan.options.time)
     if run.score and (plan.judges_auc or _has_blurred_scores(counted)):
@@ -147,6 +151,13 @@ def _count_run(
         in_order = renamed(sum(rows.each(count, together), Counts()), names)
         counted.by_score_order = accounts.with_losses(in_order)
     return counted
+
+
+def _attach_weights(run: CountedRun, column: str, as_read: WeightSums, names: GroupNames) -> None:
+    sums = WeightSums()
+    sums.add(as_read, partial(renamed_cell, names))
+    run.counts = WeightedCounts.of(run.counts, column, sums)
+    run.notices.append(weight_notice(column))
 
 
 def _compared_attributes(plan: TablePlan) -> list[str]:
@@ -188,7 +199,7 @@ def _keep_for_charts(
     if len(by_step.buckets):
         hundredths, by_step.buckets[:] = np.unique(by_step.buckets, return_inverse=True)
         counted.steps, counted.by_step = (hundredths / 100).tolist(), by_step
-    if time:
+    if time and not counted.weight:
         counted.by_day = renamed(total.by_day.total(), names)
-    if total.untimed:
+    if total.untimed and counted.by_day:
         counted.notices.append(f"Charts over time lack the {total.untimed:,} rows with no {time}.")

@@ -15,7 +15,7 @@ from fairgauge.config.model import Model
 from fairgauge.counts.decisions import MISSING, UNDECIDED
 from fairgauge.counts.events import actual_part, attribute_part, value_part
 from fairgauge.read.columns import is_given
-from fairgauge.read.faults import Fault, Faults, MissingValueError, TotalRowError
+from fairgauge.read.faults import Fault, Faults, LeftOutError, MissingValueError, TotalRowError
 from fairgauge.read.parts import Parts, cells_of
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.survey import codes_column
@@ -64,6 +64,8 @@ class Fates:
             self._lacks_control[control.name] = lacks | self._lacks_control.get(control.name, False)
         self.kept = faults.kept()
         """The rows that go into the counts, once `enter` has been called."""
+        self.lost_parts: list[tuple[int, str, Cell]] = []
+        """The index, the part and the cell of each loss that `enter` found."""
 
     def enter(self, accounts: Accounts) -> None:
         """Enter every row that is not simply counted."""
@@ -88,11 +90,13 @@ class Fates:
         lacks_decision = is_missing and fault.field in ("decision", "threshold")
         if isinstance(fault.error, TotalRowError):
             self._note_fault(accounts, "left_out", row._replace(cell=()), fault)
+        elif isinstance(fault.error, LeftOutError):
+            self._note_fault(accounts, "left_out", row, fault)
         elif lacks_decision and "decision" in row.coded:
             self._note_code(accounts, "left_out", row, "decision")
         else:
             self._note_fault(accounts, "rejected", row, fault)
-            accounts.lost_parts["decision", row.cell] += row.size
+            self._note_loss(accounts, row, "decision")
 
     def _enter_kept(self, accounts: Accounts, row: _SpecialRow) -> None:
         faults = [
@@ -106,7 +110,7 @@ class Fates:
             self.kept[row.number] = False
             return
         for part in {fault.field for fault in faults}:
-            accounts.lost_parts[part, row.cell] += row.size
+            self._note_loss(accounts, row, part)
         control = next((n for n, lacks in self._lacks_control.items() if lacks[row.number]), None)
         if self._is_empty[row.number] and unanswered:
             self._note_fault(accounts, "not_compared", row, unanswered[0])
@@ -121,6 +125,10 @@ class Fates:
                 self._note_code(accounts, "part_left_out", row, part)
             if faults:
                 accounts.in_part[row.cell] += row.size
+
+    def _note_loss(self, accounts: Accounts, row: _SpecialRow, part: str) -> None:
+        accounts.lost_parts[part, row.cell] += row.size
+        self.lost_parts.append((row.number, part, row.cell))
 
     def _note_fault(self, accounts: Accounts, fate: Fate, row: _SpecialRow, fault: Fault) -> None:
         words = f"{fault.error}, as on {self._raw.line(row.number)}"

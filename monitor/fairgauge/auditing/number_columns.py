@@ -35,6 +35,8 @@ def binned_columns(plan: TablePlan) -> dict[str, str]:
 def number_columns(plan: TablePlan) -> list[str]:
     """Every column that is read as numbers."""
     others = plan.options.definition.number_paths[1:]  # The first is the model's own score.
+    if plan.options.weight:
+        others = [*others, plan.options.weight]
     return [*dict.fromkeys([*measured_columns(plan), *others, *binned_columns(plan)])]
 
 
@@ -60,9 +62,9 @@ def missing_codes(plan: TablePlan) -> dict[str, list[str]]:
 
 
 def _coded_columns(plan: TablePlan) -> list[str]:
-    """The columns of labels, decisions, ranks and probabilities."""
+    """The columns of labels, decisions, weights, ranks and probabilities."""
     model = plan.options.definition
-    columns = [plan.label, *(run.decision for run in plan.runs)]
+    columns = [plan.label, plan.options.weight, *(run.decision for run in plan.runs)]
     if model.rank:
         columns.append(model.rank.field)
     return [column for column in columns if column] + [*model.probability_paths.values()]

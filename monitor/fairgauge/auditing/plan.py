@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from fairgauge.auditing.learning import plan_labelled_table
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
+from fairgauge.auditing.sample_options import refuse_beside_weight
 from fairgauge.auditing.table_plan import TablePlan, plan_table, with_absent_columns
 from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
 from fairgauge.base.errors import InputError
@@ -41,6 +42,7 @@ class AuditPlan:
 def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator[AuditPlan]:
     """Open the tables, and refuse what does not fit. They can be read until the block ends."""
     refuse_unused_together(options)
+    refuse_beside_weight(options)
     if options.groupings:
         _refuse_unmeasurable(options, options.groupings)
     with (

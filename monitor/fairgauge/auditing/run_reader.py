@@ -14,6 +14,7 @@ from fairgauge.auditing.runs import Run
 from fairgauge.auditing.score_order import ScoreOrder
 from fairgauge.auditing.selection import Rows
 from fairgauge.auditing.value_survey import ValueSurvey
+from fairgauge.auditing.weighting import read_weights, sum_weights
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.arrow import from_numpy, to_numpy
 from fairgauge.base.groups import NOTHING
@@ -21,6 +22,7 @@ from fairgauge.base.times import DAY
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING, UNDECIDED
+from fairgauge.counts.weights import WeightSums
 from fairgauge.read.columns import NO_TIME, is_given, read_times
 from fairgauge.read.counting import Total, count_batch
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
@@ -41,6 +43,7 @@ class PieceCounts:
         self.by_step, self.by_day, self.histogram = Total(), Total(), Total()
         """These three are for charts, and become the same fields of a `CountedRun`."""
         self.accounts = Accounts()
+        self.weights = WeightSums()
 
     def add(self, other: "PieceCounts") -> None:
         self.rows += other.rows
@@ -52,6 +55,7 @@ class PieceCounts:
         self.by_day.add(other.by_day.total())
         self.histogram.add(other.histogram.total())
         self.accounts.add(other.accounts)
+        self.weights.add(other.weights)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class _ReadRows:
     fates: Fates
     buckets: Ints
     times: Ints
+    weights: Floats | None
 
     def counts(self, counted: Bools, buckets: Ints, numbers: Sequence[str] = ()) -> Counts:
         """The counts of some of the rows, with the sums of the parts in `numbers`."""
@@ -97,6 +102,10 @@ class RunReader:
             values = [part for part in parts if part.startswith(("values.", "actuals."))]
             numbers = [*values, "score"] if self.options.judges_scores else values
             piece.whole.add(batch.counts(kept, batch.buckets, numbers))
+            if batch.weights is not None:
+                piece.weights.add(
+                    sum_weights(batch.weights, batch.raw, parts, numbers, batch.fates)
+                )
             if self.run.score and self.keeps_scores:
                 self._count_scores(piece, batch)
             if self.options.time:
@@ -139,6 +148,7 @@ class RunReader:
         if run.score and not run.cut:  # Where a score decides nothing, NA is no worse than a blank.
             scores = without_codes(raw[run.score], [*NOTHING])
             raw = replace(raw, columns=raw.columns | {run.score: scores})
+        weights = read_weights(options.weight, raw, faults) if options.weight else None
         buckets = ranking_buckets(raw, options.per) if options.per else np.zeros(len(raw), np.int64)
         faults.reject("per", in_rows(buckets == NO_RANKING, MissingValueError(f"no {options.per}")))
         parts = reader.read(raw, faults)
@@ -154,7 +164,7 @@ class RunReader:
         times, errors = read_times("time", raw[options.time or ""])
         faults.drop("time", errors)
         fates = Fates(raw, parts, faults, self.model, run, self.controls)
-        return _ReadRows(raw, parts, fates, buckets, times)
+        return _ReadRows(raw, parts, fates, buckets, times, weights)
 
     def _absent(self) -> str:
         """The words for a row that has no decision."""

@@ -96,7 +96,7 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
         subject=subject if table.has(subject) else None,
         keeps_latest=_keeps_latest(options),
         order_by=next(filter(table.has, times), None),
-        keeps_scores=options.charts,
+        keeps_scores=options.charts and not options.weight,  # Those charts count rows.
         judges_auc=any(rule.metric == "auc" for rule in options.policy_rules),
         notices=notices,
     )
@@ -113,7 +113,7 @@ def _subject_column(options: AuditOptions) -> str:
 def _wanted_columns(options: AuditOptions) -> list[str]:
     """Every column that the audit reads if the table has it."""
     model, deciding = options.definition, options.deciding_columns
-    named = options.label, options.time, options.model_column, options.per
+    named = options.label, options.time, options.model_column, options.per, options.weight
     wanted = [*deciding.decisions, *deciding.scores, *(name for name in named if name)]
     wanted += [_AEQUITAS_LABEL, _AEQUITAS_MODEL, model.fields.decision, model.fields.label]
     wanted += [_subject_column(options), *model.number_paths]
@@ -142,6 +142,7 @@ def _require_named_columns(table: Table, options: AuditOptions) -> None:
         options.time,
         options.model_column,
         options.per,
+        options.weight,
         _subject_column(options) if _keeps_latest(options) else None,
     ]
     for name in (*named, *model.value_paths.values(), *model.probability_paths.values()):

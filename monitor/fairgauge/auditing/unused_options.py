@@ -95,6 +95,9 @@ def refuse_unused_in_tables(audited: TablePlan, labelled: TablePlan | None) -> N
     words = {fold(spell(word)) for text in options.favourable for word in spell(text).split(",")}
     if words & {"positive", "negative"} and not (can_be_wrong or model.rank):
         raise _no_effect("favourable", "on values unless it is higher or lower")
+    is_only_drawn = any(run.score in options.score and not run.cut for run in audited.runs)
+    if options.weight and is_only_drawn and not options.judges_scores:
+        raise _no_effect("score", "with --weight unless it is cut, since its charts count rows")
     if labelled and not decides:
         raise _no_effect("estimate_labels", "without decisions; cut the scores with --threshold")
     plans = [audited, labelled] if labelled else [audited]

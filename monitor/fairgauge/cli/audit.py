@@ -86,6 +86,9 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
     ] = None,
     subject: Annotated[str | None, column("Keep each person's latest row.")] = None,
+    weight: Annotated[
+        str | None, column("How many people each row of a sample stands for.")
+    ] = None,
     favourable: Annotated[
         Many,
         repeatable("WAY", "What people want: positive, negative, a class; [COL=]higher or lower."),

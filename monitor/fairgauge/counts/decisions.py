@@ -60,14 +60,14 @@ class DecisionColumns(NamedTuple):
             "probabilities": np.concatenate([no_rows("probabilities"), *self._probabilities()]),
         }
 
-    def _outcome_indexes(self) -> Ints:
+    def outcome_indexes(self) -> Ints:
         """Each row's index in OUTCOMES."""
         decision, label = self.decision, self.label
         outcome = 3 * decision + np.where(label == MISSING, 2, label)
         return np.where((decision == 0) | (decision == 1), outcome, len(DECIDED))
 
     def _outcomes(self) -> Ints:
-        outcome, n = self._outcome_indexes(), self.n * (self.decision != MISSING)
+        outcome, n = self.outcome_indexes(), self.n * (self.decision != MISSING)
         columns = [n * (outcome == index) for index in range(len(OUTCOMES))]
         return sum_by_key([self.bucket, self.cell], columns)
 
@@ -80,16 +80,16 @@ class DecisionColumns(NamedTuple):
         columns += [n * on_lower_edge(scores, bins), *positive]
         return sum_by_key([self.bucket[rows], self.cell[rows], bins], columns)
 
-    def _pairs(self) -> tuple[Ints, Ints]:
+    def class_pairs(self) -> tuple[Ints, Ints]:
         """The rows that have a class, and their keys."""
         rows = np.flatnonzero(self.decision >= FIRST_CLASS)
         return rows, self.decision[rows] * _PAIR_SPAN + np.maximum(self.label[rows], 0)
 
     def _classes(self) -> Ints:
-        rows, pairs = self._pairs()
+        rows, pairs = self.class_pairs()
         return sum_by_key([self.bucket[rows], self.cell[rows], pairs], [self.n[rows]])
 
-    def _series(self) -> Iterator[tuple[int, Ints, Floats]]:
+    def series(self) -> Iterator[tuple[int, Ints, Floats]]:
         """Each series' key, the rows that have it, and their numbers."""
         score = np.where(np.abs(self.score) <= MAX_MAGNITUDE, self.score, np.nan)
         # Only a probability has an error against a label.
@@ -107,7 +107,7 @@ class DecisionColumns(NamedTuple):
                     yield series_key(number, series), rows, numbers[rows]
 
     def _values(self) -> Iterator[Ints]:
-        for key, rows, numbers in self._series():
+        for key, rows, numbers in self.series():
             keys = [self.bucket[rows], self.cell[rows], np.full(len(rows), key)]
             yield sum_by_key(keys, pieces(numbers, self.n[rows]))
 
@@ -121,19 +121,19 @@ class DecisionColumns(NamedTuple):
             keys = [self.bucket[rows], self.cell[rows], np.broadcast_to(term, len(rows))]
             return sum_by_key(keys, [*(weights * self.n[rows]), *unused])
 
-        rows, outcome = np.flatnonzero(self.decision != MISSING), self._outcome_indexes()
+        rows, outcome = np.flatnonzero(self.decision != MISSING), self.outcome_indexes()
         chances = by_group[:, rows]
         yield sums(Term.OUTCOME.code(0, outcome[rows]), rows, chances)
         for index, other in enumerate(chances):
             products = (chances * other + PRODUCT_DIVISOR // 2) // PRODUCT_DIVISOR
             yield sums(Term.PROBABILITY.code(0, index), rows, products)
-        rows, pairs = self._pairs()
+        rows, pairs = self.class_pairs()
         yield sums(Term.CLASS.code(pairs), rows, by_group[:, rows])
         rows = np.flatnonzero(np.isfinite(self.score))
         bins, index_of = np.unique(score_bins(self.score[rows]), return_inverse=True)
         coarse = np.array([*map(coarse_bin, bins.tolist())], np.int64)[index_of]
         yield sums(Term.SCORE.code(coarse, outcome[rows]), rows, by_group[:, rows])
-        for key, rows, numbers in self._series():
+        for key, rows, numbers in self.series():
             chances = by_group[:, rows]
             yield sums(Term.COUNT.code(key), rows, chances)
             for place, piece in value_pieces(numbers):

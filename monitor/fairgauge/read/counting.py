@@ -7,14 +7,49 @@ import numpy as np
 from fairgauge.base.arrays import Bools, Floats, Ints, combinations
 from fairgauge.base.arrow import from_numpy, to_numpy
 from fairgauge.base.errors import InputError
+from fairgauge.base.groups import Cell
 from fairgauge.config.model import value_number
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.decisions import MISSING, ValueColumns
+from fairgauge.counts.decisions import MISSING, DecisionColumns, ValueColumns
 from fairgauge.counts.events import actual_part, value_of, value_part
 from fairgauge.counts.probabilities import PROBABILITIES, unpack
+from fairgauge.counts.score_bins import NO_SCORE
 from fairgauge.read.parts import Parts, cells_of
 
 MAX_COMBINATIONS = 2_000_000
+
+
+def decision_columns(
+    parts: Parts, counted: Bools, buckets: Ints, numbers: Sequence[str], n: Ints
+) -> tuple[list[Cell], DecisionColumns]:
+    """A batch's cells, and the rows that `count_batch` would count, one by one."""
+    rows = np.flatnonzero(counted)
+
+    def codes(part: str) -> Ints:
+        return to_numpy(parts[part], MISSING)[rows].astype(np.int64)
+
+    def floats(part: str) -> Floats:
+        wanted = part in numbers and part in parts
+        return to_numpy(parts[part], np.nan)[rows] if wanted else np.full(len(rows), np.nan)
+
+    cells, cell = cells_of(parts, len(counted))
+    probabilities = None
+    if PROBABILITIES in parts:
+        probabilities = unpack(parts[PROBABILITIES].to_pylist())[rows]
+    return cells, DecisionColumns(
+        bucket=buckets[rows].astype(np.int64, copy=False),
+        cell=cell[rows],
+        decision=codes("decision"),
+        label=codes("label"),
+        score_bin=np.full(len(rows), NO_SCORE),
+        n=n[rows].astype(np.int64, copy=False),
+        score=floats("score"),
+        values={
+            value_number(name): ValueColumns(floats(value_part(name)), floats(actual_part(name)))
+            for name in filter(None, map(value_of, numbers))
+        },
+        probabilities=probabilities,
+    )
 
 
 def count_batch(
@@ -24,33 +59,10 @@ def count_batch(
 
     Each row stands for `n` decisions.
     """
-    decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
     if numbers or PROBABILITIES in parts:
-        rows = np.flatnonzero(counted)
-
-        def floats(part: str) -> Floats:
-            wanted = part in numbers and part in parts
-            return to_numpy(parts[part], np.nan)[rows] if wanted else np.full(len(rows), np.nan)
-
-        cells, cell = cells_of(parts, len(counted))
-        values = {
-            value_number(name): ValueColumns(floats(value_part(name)), floats(actual_part(name)))
-            for name in filter(None, map(value_of, numbers))
-        }
-        probabilities = None
-        if PROBABILITIES in parts:
-            probabilities = unpack(parts[PROBABILITIES].to_pylist())[rows]
-        return Counts.from_columns(
-            cells,
-            cell=cell[rows],
-            n=n[rows],
-            decision=decisions[rows],
-            label=labels[rows],
-            bucket=buckets[rows],
-            score=floats("score"),
-            values=values,
-            probabilities=probabilities,
-        )
+        cells, columns = decision_columns(parts, counted, buckets, numbers, n)
+        return Counts(cells).with_rows(columns.sums())
+    decisions, labels = (to_numpy(parts[name], MISSING) for name in ("decision", "label"))
     groups = [to_numpy(part.indices, -1) for part in parts.values() if hasattr(part, "indices")]
     # Rows that are alike are counted as one, which leaves few.
     examples, index = combinations([*groups, decisions, labels, buckets, counted], len(counted))

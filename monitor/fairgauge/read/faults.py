@@ -32,6 +32,10 @@ class TotalRowError(InputError):
     """A spreadsheet's row of totals."""
 
 
+class LeftOutError(InputError):
+    """A row that the table itself marks as not to be counted, so that it is no loss."""
+
+
 class RowWidthError(InputError):
     """A row with too few or too many cells."""
 

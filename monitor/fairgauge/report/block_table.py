@@ -124,6 +124,8 @@ class _Layout:
             cells["Of"] = f"about {finding.size:,}"
             if not self._is_all_estimated and value != NO_FIGURE:
                 cells[heading] = Detailed(value, "estimate")
+        if finding.weight:
+            cells["Effective"] = f"{finding.effective_size or 0:,.0f}"
         if self._has_reference:
             cells["Against"] = _reference_in_words(finding)
         return cells
@@ -303,6 +305,11 @@ def _notes(block: Block) -> Iterator[str]:
             f"Like for like: a group and its reference are averaged over the same mix of "
             f"{' and '.join(first.control_for)}. Each pair has its own mix, so the reference's "
             "figure differs from row to row. Unadjusted: their plain figures."
+        )
+    if first.weight:
+        yield (
+            f"Weighted by {first.weight}. Of: the rows. Effective: how many rows of equal weight "
+            "would say as much."
         )
     if first.estimated:
         yield "These are estimates from scores, and not from these people's own outcomes."

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import DECIDED
+from fairgauge.counts.weights import WeightedCounts
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Metric
 from fairgauge.report.row_ledger import RowLedger
@@ -62,6 +63,11 @@ class CountedRun:
     notices: list[str] = field(default_factory=list)
     signed: set[str] = field(default_factory=set)
     """The values that are negative in some row, and so have no ratio."""
+
+    @property
+    def weight(self) -> str | None:
+        """The column of its rows' weights, if they have any."""
+        return self.counts.weight if isinstance(self.counts, WeightedCounts) else None
 
     @property
     def is_labelled(self) -> bool:

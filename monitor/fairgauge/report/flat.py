@@ -109,6 +109,11 @@ def aequitas_rows(report: AuditReport) -> list[FlatRow]:
     """Aequitas' 47 columns. What is undefined stays empty."""
     if not report.has_decisions:
         raise InputError("Aequitas' columns need decisions of yes or no; use --format csv")
+    if report.runs[0].weight:
+        raise InputError(
+            "Aequitas' columns are counts and their ratios, with no place for --weight; "
+            "use --format csv"
+        )
     runs = {run.model: run for run in report.runs}
     totals = {name: run.counts.statistics.sum(axis=0) for name, run in runs.items()}
     compared = {_AEQUITAS_NAMES.get(metric, metric): metric for metric in UNSUPERVISED + SUPERVISED}

@@ -60,7 +60,9 @@ def group_tables(
     """
     has_several_models = len({group.model for group in groups}) > 1
     has_labels = any(group.summary.counts["labelled"] for group in groups)
-    decision_cells = _decision_counts if as_counts else _decision_rates
+    is_weighted = any(group.summary.weighting for group in groups)
+    # Counts of selected rows would invite a division that the weighted rate does not match.
+    decision_cells = _decision_counts if as_counts and not is_weighted else _decision_rates
     by_title = defaultdict[str, list[tuple[ModelGroup, Cells]]](list)
     for group in _side_by_side(groups):
         if group.summary.rates["selection_rate"] is not None:
@@ -69,6 +71,8 @@ def group_tables(
             name = f"{heading}, model {group.model}" if has_several_models else heading
             by_title[name].append((group, cells))
     subtitle = _PLAIN if any(finding.control_for for finding in findings) else ""
+    if weighting := next((group.summary.weighting for group in groups), None):
+        subtitle = f"Rates and means are weighted by {weighting.weight}. Counts are of rows."
     return [_table(name, subtitle, rows) for name, rows in by_title.items()]
 
 
@@ -106,13 +110,18 @@ def _decision_counts(summary: GroupSummary, has_labels: bool) -> Cells:
     return cells | {"Selection rate": number(summary.rates["selection_rate"])}
 
 
+def _size_cells(summary: GroupSummary) -> Cells:
+    size = f"{summary.counts['size']:,}"
+    if summary.weighting is None:
+        return {"People": size}
+    _, share, effective = summary.weighting
+    return {"Rows": size, "Effective": f"{effective:,.0f}", "Share of weight": f"{share:.1%}"}
+
+
 def _decision_rates(summary: GroupSummary, has_labels: bool) -> Cells:
-    people = f"{summary.counts['size']:,}"
-    cells: Cells = {
-        "People": Detailed(people, f"{summary.recorded:,} recorded")
-        if summary.estimator
-        else people
-    }
+    cells = _size_cells(summary)
+    if summary.estimator:
+        cells["People"] = Detailed(str(cells["People"]), f"{summary.recorded:,} recorded")
     if has_labels:
         cells["Labelled"] = f"{summary.counts['labelled']:,}"
     for metric in ("selection_rate", *_ERROR_RATES):
@@ -134,7 +143,7 @@ def _other_figures(summary: GroupSummary) -> Iterator[tuple[str, Cells]]:
         yield f"The value {name}", _number_cells(value)
     if summary.scores:
         yield "Scores", _number_cells(summary.scores)
-    people: Cells = {"People": f"{summary.counts['size']:,}"}
+    people = _size_cells(summary)
     if summary.has_ranks:
         yield "Exposure", people | {"Mean": number(summary.exposure)}
     if summary.classes:

@@ -65,6 +65,8 @@ def caveats(findings: Sequence[Finding]) -> list[str]:
             f"{count_was(explained, 'gap')} within the limit only like for like, and past it "
             "without the control."
         )
+    if weight := next((finding.weight for finding in judged), None):
+        sentences.append(f"The figures are weighted by {weight}.")
     for estimates, basis in (
         ([f for f in judged if f.estimated], "from scores, without the people's own outcomes"),
         ([f for f in judged if f.estimator], "from probabilities of who is in which group"),

@@ -12,6 +12,8 @@ from fairgauge.report.period import PeriodReport
 
 
 def audit_ll144_page(report: AuditReport, now: float) -> str:
+    if report.runs[0].weight:
+        raise InputError("Local Law 144's tables count people, so they do not go with --weight")
     attributes = [*dict.fromkeys(name for by in report.groupings for name in by)]
     share = excluded_share(report.band.min_group_share, report.policies, None)
     models = [

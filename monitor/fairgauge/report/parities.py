@@ -42,15 +42,19 @@ class GroupParities(NamedTuple):
     model: str
     group: Group
     statuses: Mapping[str, Status]
+    weight: str | None = None
 
     def as_json(self) -> dict[str, object]:
-        return {"model": self.model, "by": [*self.group], "group": self.group, **self.statuses}
+        record = {"model": self.model, "by": [*self.group], "group": self.group, **self.statuses}
+        return record | ({"weight": self.weight} if self.weight else {})
 
 
 def group_parities(plain: Iterable[Finding]) -> list[GroupParities]:
     """Each group's parities: the worst of their rates' findings under the plain band."""
     by_group = defaultdict[tuple[str, Cell], dict[str, Status]](dict)
+    weight = None
     for finding in plain:
+        weight = finding.weight
         if finding.group:
             by_group[finding.model, tuple(finding.group.items())][finding.metric] = finding.status
     parities = []
@@ -59,7 +63,7 @@ def group_parities(plain: Iterable[Finding]) -> list[GroupParities]:
             name: max((by_rate.get(rate, "unknown") for rate in parity.rates), key=STATUSES.index)
             for name, parity in _PARITIES.items()
         }
-        parities.append(GroupParities(model, dict(group), statuses))
+        parities.append(GroupParities(model, dict(group), statuses, weight))
     return parities
 
 
@@ -70,8 +74,10 @@ def parity_table(parities: Sequence[GroupParities], rates: Collection[str]) -> D
     names = [name for name, parity in _PARITIES.items() if set(parity.rates) <= set(rates)]
     has_several_models = len({row.model for row in parities}) > 1
     rows = []
-    for model, group, statuses in parities:
+    is_weighted = any(row.weight for row in parities)
+    for model, group, statuses, _ in parities:
         who = f"{model}: {name_group(group)}" if has_several_models else name_group(group)
         rows.append(DisplayRow([who, *(Badge(statuses[name]) for name in names)]))
     columns = word_columns("Group", *(_PARITIES[name].title for name in names))
-    return DisplayTable(columns, rows, "Named parities", _EXPLANATION)
+    title = "Named parities, of weighted rates" if is_weighted else "Named parities"
+    return DisplayTable(columns, rows, title, _EXPLANATION)

@@ -143,7 +143,7 @@ class Audit:
         model: str | None = None,
     ) -> Chart:
         """A rate, exposure or a value's mean over time. The audit needs `time`."""
-        run = self._run(model)
+        run = self._unweighted_run(model)
         if run.by_day is None:
             raise InputError("this chart needs times; name their column with `time`")
         by_spelling = {
@@ -158,7 +158,7 @@ class Audit:
 
     def plot_calibration(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """How often each group's scores came true, with its AUC."""
-        run = self._run(model)
+        run = self._unweighted_run(model)
         if run.histogram is None:
             raise InputError(
                 "this chart needs scores and labels; name them with `score` and `label`"
@@ -172,11 +172,11 @@ class Audit:
 
     def plot_scores(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The distribution of scores in each group."""
-        return distribution_chart(self._run(model), self._recorded_grouping(attribute))
+        return distribution_chart(self._unweighted_run(model), self._recorded_grouping(attribute))
 
     def plot_thresholds(self, attribute: str | None = None, *, model: str | None = None) -> Chart:
         """The widest gap between groups, if the cut were at each score."""
-        return threshold_chart(self._run(model), self._recorded_grouping(attribute))
+        return threshold_chart(self._unweighted_run(model), self._recorded_grouping(attribute))
 
     def save_charts(self, folder: str | Path, format: str = "svg") -> list[Path]:
         """Write every chart of the report into a folder."""
@@ -185,6 +185,12 @@ class Audit:
     def _run(self, model: str | None) -> CountedRun:
         runs = {run.model: run for run in self._report.runs}
         return runs[_choose("a model", model, list(runs))]
+
+    def _unweighted_run(self, model: str | None) -> CountedRun:
+        run = self._run(model)
+        if run.weight:
+            raise InputError("this chart counts rows, so a weighted audit does not have it")
+        return run
 
     def _grouping(self, attribute: str | None) -> tuple[str, ...]:
         groupings = {",".join(by): by for by in self._report.groupings}

@@ -176,6 +176,7 @@ class Assessment:
                 self.policy, self.rule, self.model, comparison.metric, segment, self.table.by,
                 dict(group), "unknown", tuple(why), empty, empty,
                 next(iter(self.rule.limits), None), whole_period=edges.whole,
+                weight=self.table.weight,
             )
             for comparison in self.comparisons
         ]  # fmt: skip
@@ -218,6 +219,7 @@ class Assessment:
             assured=judgement.assured.item(row, group) if status == "ok" else None,
             tied=comparison.tied_with_reference(row) if compares else (),
             excepted=self.is_excepted(time, segment, group),
+            weight=table.weight,
         )  # fmt: skip
 
     def is_excepted(self, time: int, segment: int, group: int) -> bool:
@@ -285,7 +287,7 @@ def _read(
         return plain
 
     reading = measured_by(comparison)
-    if not table.has_estimated_groups and comparison.repeats[row, span] == 1:
+    if not (table.has_estimated_groups or table.weight) and comparison.repeats[row, span] == 1:
         return reading
     estimates: dict[str, Reading] = {
         name: measured_by(way) for name, way in comparison.by_estimator.items()

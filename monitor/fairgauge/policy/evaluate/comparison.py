@@ -63,7 +63,8 @@ class Comparison:
 
         people, sound = self._people_seen(), self._sound()
         self.present: Bools = table.known & (people > 0)
-        self.is_minor: Bools = under(Rate(people, people[:, -1:]), rule.min_group_share)
+        parts = people if table.weights is None else table.population[:, 0]
+        self.is_minor: Bools = under(Rate(parts, parts[:, -1:]), rule.min_group_share)
         self.eligible: Bools = self.present & ~self.is_minor & self._throughout(self.large)
         self._candidates = self.eligible
         if self.now.is_correlated and rule.reference != "largest":
@@ -193,7 +194,7 @@ class Comparison:
             return np.full(len(self.eligible), len(self.table.groups) if self.overall else NOBODY)
         candidates = self._candidates & self.named
         if self.rule.reference == "largest":
-            merit = self.table.people[:, 0].astype(float)
+            merit = self.table.population[:, 0].astype(float)
         else:
             merit = np.zeros(self.eligible.shape)
             # Drift keeps one reference for both periods, chosen on the two together.
@@ -213,7 +214,7 @@ class Comparison:
         """The other groups that are just as large, under `reference: largest`."""
         if self.rule.reference != "largest":
             return []
-        people, reference = self.table.people[row, 0], self.reference[row]
+        people, reference = self.table.population[row, 0], self.reference[row]
         tied = np.flatnonzero(self.eligible[row] & (people == people[reference])).tolist()
         return [self.table.group(column) for column in tied if column != reference]
 

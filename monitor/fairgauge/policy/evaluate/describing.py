@@ -94,10 +94,11 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
         estimates={name: _alternative(metric, other) for name, other in shown.estimates.items()},
         design_effect=verdict.design_effect,
         effective_size=shown.effective_size,
+        weight=verdict.weight,
         phrasing=Phrasing(
             unit=unit_in_words(metric, rule),
             value_unit=metric.value_unit if isinstance(metric, ValueMetric) else None,
-            verb=_verb(metric),
+            verb=None if verdict.weight else _verb(metric),
             where=rule.where,
             is_recent=recent and not rule.delay,
             has_fixed_baseline=isinstance(rule.baseline, FixedPeriod),
@@ -200,7 +201,7 @@ def _worse_off(verdict: Verdict) -> WorseOff | None:
     ratio = None
     if metric.has_ratio and better.total > 0 and worse.total >= 0:
         ratio = float(worse.total * better.size / (better.total * worse.size))
-    people = round(abs(gap) * worse.size) if metric.is_count else None
+    people = round(abs(gap) * worse.size) if metric.is_count and not verdict.weight else None
     return WorseOff(group, than, ratio, worse.size, people)
 
 

@@ -167,6 +167,8 @@ class Finding(Figures):
     estimates: Mapping[str, Alternative] = field(default_factory=dict)
     design_effect: float | None = None
     effective_size: float | None = None
+    weight: str | None = None
+    """The column by which its figures are weighted. Its sizes and counts are of rows."""
     champion: str | None = None
     shortfall: Shortfall | None = None
 
@@ -188,7 +190,8 @@ class Finding(Figures):
         name = self.metric
         if name == "favourable_rate" and not self.direction_known:
             name = "selection_rate"
-        return title(name, self.of, self.classes, self.estimated)
+        words = title(name, self.of, self.classes, self.estimated)
+        return f"weighted {words}" if self.weight else words
 
     @property
     def is_mean(self) -> bool:

@@ -114,11 +114,11 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
         pair, strata = (row, period, column, comparison.reference[row]), comparison.strata
         if strata and comparison.eligible[row, column] and not strata.share_enough(*pair):
             return _unshared(comparison, *pair, *strata.shared(*pair)) + where
-    people = comparison.table.people[row, 0]
-    return (
-        f"too small a share: {people[column]:,} of {people[-1]:,} decisions "
-        f"(min_group_share is {float(rule.min_group_share):g})"
-    )
+    people = comparison.table.population[row, 0]
+    share = f"{people[column]:,} of {people[-1]:,} decisions"
+    if comparison.table.weight:
+        share = f"{people[column] / people[-1]:.2%} of the weight"
+    return f"too small a share: {share} (min_group_share is {float(rule.min_group_share):g})"
 
 
 def _first_doubt(comparison: Comparison, row: int, period: int, column: int) -> str | None:
@@ -129,10 +129,12 @@ def _first_doubt(comparison: Comparison, row: int, period: int, column: int) -> 
 def _worth(comparison: Comparison, row: int, period: int, column: int) -> str:
     """A clause for a size that says less than so many independent people would."""
     effective = comparison.effective_sizes[row, period, column]
-    if effective > comparison.sizes[row, period, column] - 1:
+    if effective > comparison.sizes[row, period, column] - (1e-6 if comparison.table.weight else 1):
         return ""
     rescored = comparison.repeats[row, period] > 1
     why = "the same people are judged again and again" if rescored else "their group is estimated"
+    if comparison.table.weight:
+        why = "a few of them have much of the weight"
     return f", which say as much as {int(effective):,} would, since {why}"
 
 

@@ -130,6 +130,7 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     explained_by_control: NotRequired[Compared | None]
     design_effect: NotRequired[float]
     effective_size: NotRequired[float]
+    weight: NotRequired[str]
     estimated: NotRequired[bool]
     estimator: NotRequired[str]
     estimates: NotRequired[dict[str, EstimatorRecord]]
@@ -243,6 +244,8 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         record["design_effect"] = finding.design_effect
     if finding.effective_size is not None:
         record["effective_size"] = finding.effective_size
+    if finding.weight:
+        record["weight"] = finding.weight
     if finding.estimated:
         record["estimated"] = True
     if finding.estimator:
@@ -338,6 +341,7 @@ def from_record(record: VerdictRecord, severity: Severity = "warning") -> Findin
         estimates={name: Alternative(**e) for name, e in record.get("estimates", {}).items()},
         design_effect=record.get("design_effect"),
         effective_size=record.get("effective_size"),
+        weight=record.get("weight"),
         champion=record.get("champion"),
         shortfall=Shortfall(**shortfall) if shortfall else None,
         stored_summary=record["summary"],

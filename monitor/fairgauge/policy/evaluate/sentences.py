@@ -438,6 +438,8 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
         f"{opening}{subject} {state}: its {finding.metric_title} {verb} {value}, "
         f"against {other} for {_side(worse.than)}{times}"
     )
+    if finding.weight:  # Weights may be on any scale, so they give no number of people.
+        return [first, f"that rests on {worse.size:,} of its rows"]
     if worse.people is None:
         about = "about " if finding.is_estimate else ""
         return [first, f"that concerns {about}{worse.size:,} people"]
@@ -502,7 +504,8 @@ def title_in_gate(finding: Finding) -> str:
     """The metric's title. Where two values are gated, it must not name only the candidate's."""
     if finding.of != finding.model:
         return finding.metric_title
-    return METRICS["positive"][finding.metric].title
+    title = METRICS["positive"][finding.metric].title
+    return f"weighted {title}" if finding.weight else title
 
 
 def _gate_opening(finding: Finding) -> str:

@@ -178,6 +178,8 @@ class Verdict:
     """The groups that are as large as the reference, if that was picked for being the largest."""
     excepted: bool = False
     """Whether one of the rule's exceptions covers the group at the time of the evaluation."""
+    weight: str | None = None
+    """The column of the rows' weights, if they have any."""
 
     @property
     def reason(self) -> str | None:

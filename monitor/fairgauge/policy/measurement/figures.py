@@ -4,15 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Floats, Ints
 from fairgauge.base.groups import is_known
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Source
-from fairgauge.counts.statistics import Statistics
+from fairgauge.counts.statistics import OUTCOMES, Statistics
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.measure.rates import RateMetric
+from fairgauge.measure.weighted import parts_of
 from fairgauge.policy.measurement.groups import Groups, GroupSums
+
+_OF_ALL_ROWS = RateMetric("rows", "rows", "rows", hits=OUTCOMES, among=OUTCOMES)
 
 
 class GroupFigures:
@@ -44,6 +48,22 @@ class GroupFigures:
         """How many decisions each group has, or is expected to have."""
         return self._sums(ALL_OUTCOMES).expected[self._index].total()
 
+    @property
+    def weight(self) -> str | None:
+        """The column of the rows' weights, if they have any."""
+        return self._groups.weight
+
+    @cached_property
+    def weights(self) -> Ints | None:
+        """The sum of each group's weights, which need not be whole."""
+        weights = self._sums(ALL_OUTCOMES).weights
+        return None if weights is None else weights[self._index].total()
+
+    @property
+    def effective_sizes(self) -> Floats:
+        """How many rows of equal weight, and of a known group, would say as much as each group."""
+        return np.asarray(self.estimate(_OF_ALL_ROWS).effective)
+
     def statistics(self, source: Source) -> Statistics:
         """Each group's sums. Estimated ones are rounded, and may be negative."""
         sums = self._sums(source).statistics(self._estimator)[self._index]
@@ -55,10 +75,17 @@ class GroupFigures:
         return self._sums(metric.reads).estimate(metric, self._estimator)[self._index]
 
     def largest(self, least: int = 1) -> list[GroupKey]:
-        """The named groups that have the most decisions, if that is at least `least`."""
-        totals = self.people.sum(axis=tuple(range(self.people.ndim - 1))).tolist()
-        sizes = {key: size for key, size in zip(self.groups, totals, strict=True) if is_known(key)}
-        most = max([least, *sizes.values()])
+        """The named groups with the most decisions, or weight, of those with `least` decisions."""
+        periods = tuple(range(self.people.ndim - 1))
+        rows = totals = self.people.sum(axis=periods)
+        if self.weights is not None:
+            totals = parts_of(self.weights.sum(axis=periods), self.weights.sum())
+        sizes = {
+            key: size
+            for key, size, has_enough in zip(self.groups, totals, rows >= least, strict=True)
+            if has_enough and is_known(key)
+        }
+        most = max(sizes.values(), default=0)
         return [key for key, size in sizes.items() if size == most]
 
     def _sums(self, source: Source) -> GroupSums:

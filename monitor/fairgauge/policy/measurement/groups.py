@@ -1,4 +1,7 @@
-"""The kinds of group: recorded with each decision, or given by probability."""
+"""The kinds of group: recorded with each decision, or given by probability.
+
+Those whose rows have weights are in `weighted_groups.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -55,6 +58,11 @@ class GroupSums(ABC):
     @abstractmethod
     def uncertainty(self, estimator: Estimator) -> Uncertainty: ...
 
+    @property
+    def weights(self) -> Statistics | None:
+        """If rows have weights: their sums, where `expected` has its numbers of rows."""
+        return None
+
     def without_last_period(self) -> "GroupSums | None":
         """The same sums for one period fewer, or None if they must be added up anew."""
         return None
@@ -76,6 +84,8 @@ class Groups(ABC):
     """The sums that it needs besides the metric's."""
     keys: list[GroupKey]
     """Each group's values, in the order of the columns."""
+    weight: str | None = None
+    """The column of the rows' weights, if they have any."""
 
     @abstractmethod
     def __init__(self, counts: Counts, rule: Rule, model: Model, by: GroupKey) -> None: ...

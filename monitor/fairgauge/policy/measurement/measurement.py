@@ -15,6 +15,7 @@ from fairgauge.counts.cells import Filter, GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, Family, Source
 from fairgauge.counts.statistics import OUTCOMES
+from fairgauge.counts.weights import WeightedCounts
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
@@ -33,6 +34,7 @@ from fairgauge.policy.measurement.refusals import (
 )
 from fairgauge.policy.measurement.table import CountTable, TableSums
 from fairgauge.policy.measurement.totals import CellTotals
+from fairgauge.policy.measurement.weighted_groups import WeightedGroups
 from fairgauge.policy.spec.rules import Rule
 
 
@@ -172,6 +174,8 @@ class Measurement:
         return GroupFigures(counts, self._groups_in(counts, (*by,)), self.rule.estimator, *edges)
 
     def _groups_in(self, counts: Counts, by: GroupKey) -> Groups:
+        if isinstance(counts, WeightedCounts):  # So no reader of such counts can miss the weights.
+            return WeightedGroups(counts, self.rule, self.model, by)
         return self.groups(by)(counts, self.rule, self.model, by)
 
     def table_key(self, by: GroupKey, periods: Periods) -> Hashable:
@@ -221,6 +225,7 @@ class Measurement:
             totals = CellTotals(counts, rule, edges.starts, edges.ends, strata)
             return TableSums(whole, groups.sums(source, totals, by_stratum=True))
 
+        weights = with_before.weights
         return CountTable(
             by,
             segments,
@@ -231,6 +236,8 @@ class Measurement:
             sums=read(self.source, periods),
             has_estimated_groups=groups.is_estimated,
             learning=self.labels.learning(periods, read),
+            weight=groups.weight,
+            weights=None if weights is None else weights[:, :-1],
         )
 
     def is_plain(self, by: GroupKey) -> bool:

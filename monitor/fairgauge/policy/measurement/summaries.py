@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import contains
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fairgauge.counts.statistics import LABELLED, POSITIVE, Statistics
 from fairgauge.measure.auc import AUC, is_blurred
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.protocol import Estimate, Metric
-from fairgauge.measure.rates import rates
+from fairgauge.measure.rates import ClassRate, rates
 from fairgauge.measure.values import (
     MEAN,
     MEAN_ABSOLUTE_ERROR,
@@ -42,6 +42,15 @@ class NumberSummary(TypedDict):
     mean_error: NotRequired[float | None]
     mean_absolute_error: NotRequired[float | None]
     auc: NotRequired[float | None]
+
+
+class Weighting(NamedTuple):
+    """What the weights of a group's rows come to."""
+
+    weight: str
+    """Their column."""
+    weight_share: float
+    effective_size: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,8 @@ class GroupSummary(RateSummary):
     """How the figures were estimated, if the group is given by probability."""
     recorded: int
     """For such a group: how many of its decisions name it for certain."""
+    weighting: Weighting | None = None
+    """Set if its rates and means are weighted. Its counts are of rows all the same."""
 
     def as_json(self, intervals: bool = False) -> dict[str, object]:
         """The published form, whose keys depend on the kind of model."""
@@ -78,6 +89,8 @@ class GroupSummary(RateSummary):
             record["intervals"] = self.intervals
         if self.estimator:
             record |= {"estimator": self.estimator, "recorded": self.recorded}
+        if self.weighting:
+            record |= self.weighting._asdict()
         if self.values:
             record["values"] = self.values
         if self.scores:
@@ -106,6 +119,7 @@ def summarize_groups(
     recorded = Counter[GroupKey]()
     if figures.is_estimated:
         recorded = _recorded_sizes(counts, by, model, measurement.rule.where)
+    weightings = _weightings(figures)
     return [
         GroupSummary(
             **vars(of_decisions[index]),
@@ -117,8 +131,19 @@ def summarize_groups(
             exposure=None if exposures is None else defined(exposures[index]),
             estimator=measurement.rule.estimator if figures.is_estimated else None,
             recorded=recorded[*map(fold, key)],
+            weighting=weightings[index] if weightings else None,
         )
         for index, key in enumerate(figures.groups)
+    ]
+
+
+def _weightings(figures: GroupFigures) -> list[Weighting]:
+    if figures.weight is None or figures.weights is None:
+        return []
+    shares = figures.weights / figures.weights.sum()
+    return [
+        Weighting(figures.weight, *of_group)
+        for of_group in zip(shares.tolist(), figures.effective_sizes.tolist(), strict=True)
     ]
 
 
@@ -177,7 +202,13 @@ def _of_class(figures: GroupFigures, model: Model, selection_rate: Metric) -> li
     )
     outcomes.values.clip(0, out=outcomes.values)
     everyone = outcomes.sum(axis=0, keepdims=True)
-    summaries = _rate_summaries(outcomes, model, lambda rate: rate.estimate(outcomes, everyone))
+
+    def estimate(rate: Metric) -> Estimate:
+        if figures.weight and isinstance(selection_rate, ClassRate):
+            return figures.estimate(ClassRate(**vars(rate), codes=selection_rate.codes))
+        return rate.estimate(outcomes, everyone)
+
+    summaries = _rate_summaries(outcomes, model, estimate)
     is_unwanted = model.favourable_classes and selection_rate.lower_is_better
     if not is_unwanted:
         return summaries
@@ -197,7 +228,7 @@ def _score_summaries(figures: GroupFigures, model: Model) -> list[NumberSummary]
     if scores_misfit(model):
         return _by_group(_number_columns(figures, MEAN, ()))
     columns = _number_columns(figures, MEAN, _ERRORS)
-    if not figures.is_estimated:
+    if not (figures.is_estimated or figures.weight):
         blurred = is_blurred(figures.statistics(AUC.reads))
         columns["auc"] = np.where(blurred, np.nan, figures.estimate(AUC).value)
     return _by_group(columns)

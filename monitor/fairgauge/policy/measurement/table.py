@@ -14,6 +14,7 @@ from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.rates import Rate
 from fairgauge.measure.turnover import lost_groups
+from fairgauge.measure.weighted import parts_of
 from fairgauge.policy.measurement.groups import GroupSums, RecordedSums
 from fairgauge.policy.measurement.periods import Periods
 
@@ -54,6 +55,10 @@ class CountTable:
     has_estimated_groups: bool = False
     """The groups have no cells of their own, and their counts are those expected, rounded."""
     learning: Learning | None = None
+    weight: str | None = None
+    """The column of the rows' weights, if they have any."""
+    weights: Statistics | None = None
+    """The sums of those weights, as `outcomes` has the rows."""
     _lost: dict[tuple[int, bool], Bools] = field(default_factory=dict, init=False)
 
     @property
@@ -64,6 +69,14 @@ class CountTable:
     @cached_property
     def people(self) -> Ints:
         return self.outcomes.total()
+
+    @cached_property
+    def population(self) -> Ints:
+        """What says how large a group is: its `people`, or its part of everyone's weight."""
+        if self.weights is None:
+            return self.people
+        weights = self.weights.total()
+        return parts_of(weights, weights[..., -1:])
 
     @cached_property
     def segment_index(self) -> dict[GroupKey, int]:

@@ -37,7 +37,7 @@ def too_many(rule: Rule, lost: Ints, sent: Ints) -> Bools:
     return _enough_past_limit(rule, lost, sent) | far_past
 
 
-def _parts_read(inspection: Inspection) -> list[str]:
+def parts_read(inspection: Inspection) -> list[str]:
     """The parts of a decision that the rule reads, named as in `Loss`."""
     rule, table = inspection.rule, inspection.table
     names = (*table.by, *rule.each, *rule.where, *rule.control_for)
@@ -97,7 +97,7 @@ def _model_losses(inspection: Inspection, parts: Collection[str]) -> list[_Model
     """The model's losses of those of some parts that the rule reads, in each of its periods."""
     if not parts:
         return []
-    read = [part for part in _parts_read(inspection) if part in parts]
+    read = [part for part in parts_read(inspection) if part in parts]
     return [
         _ModelLosses(inspection, part, period)
         for part in read

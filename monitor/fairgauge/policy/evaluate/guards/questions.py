@@ -12,6 +12,7 @@ from fairgauge.policy.evaluate.guards import (
     learning,
     still_lost,
     unread,
+    weighted,
 )
 from fairgauge.policy.evaluate.guards.trips import Guard
 
@@ -23,6 +24,8 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     complete.unknown_share,
     complete.unknown_strata,
     complete.missing_values,
+    weighted.lost_weight,
+    weighted.blank_weight,
     complete.expired_period,
     complete.lost_baseline,
     groups.lost_group,
