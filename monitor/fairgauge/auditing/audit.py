@@ -33,6 +33,7 @@ def audit(
     rank: str | None = None,
     first_rank: int | None = None,
     per: str | None = None,
+    stage: OneOrMany = None,
     control_for: OneOrMany = None,
     probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,
     estimator: Literal["linear", "weighted"] | None = None,

@@ -19,6 +19,8 @@ from fairgauge.auditing.run_reader import PieceCounts, RunReader
 from fairgauge.auditing.runs import Run
 from fairgauge.auditing.score_order import ScoreOrder
 from fairgauge.auditing.selection import Rows, Selection, SetAside, select
+from fairgauge.auditing.stage_rows import Stretch
+from fairgauge.auditing.stage_survey import Paths, count_paths, reading_notices, settle_stages
 from fairgauge.auditing.subjects import LatestRows, kept_note, repeats_warning
 from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.auditing.unused_options import refuse_unused_codings
@@ -78,6 +80,9 @@ def _count_table(plan: TablePlan, cut_as: Mapping[str, CountedRun]) -> Iterator[
     for model, selected in select(plan).items():
         rows, notice = _by_subject(selected, plan)
         check_numbers(plan, rows)
+        if plan.options.stage:
+            yield from _count_funnel(rows, plan, [notice] if notice else [])
+            continue
         set_aside = rows.set_aside(plan.attributes) if rows.is_partial else None
         for run in plan.runs:
             name = f"{model} {run.name}".strip() if len(plan.runs) > 1 else model or run.name
@@ -86,6 +91,18 @@ def _count_table(plan: TablePlan, cut_as: Mapping[str, CountedRun]) -> Iterator[
             if notice:
                 counted.notices.append(notice)
             yield counted
+
+
+def _count_funnel(rows: Selection, plan: TablePlan, notices: list[str]) -> Iterator[CountedRun]:
+    """Count each of a funnel's runs among the rows that reached it."""
+    paths = sum(rows.each(partial(count_paths, plan.options.stage)), Paths())
+    stages = settle_stages(paths, plan.options)
+    for run in plan.runs:
+        assert run.stages is not None
+        reached = replace(rows, stretch=Stretch(stages, run.stages))
+        counted = _count_run(run, reached, plan, None, reached.set_aside(plan.attributes))
+        counted.notices += [*notices, *reading_notices(stages)]
+        yield counted
 
 
 def _by_subject(rows: Selection, plan: TablePlan) -> tuple[Selection, str | None]:

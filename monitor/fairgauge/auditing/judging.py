@@ -1,6 +1,7 @@
 """An audit's fourth step, which judges the counts and gathers the notices for its report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fairgauge.auditing.gate_options import champion_among
 from fairgauge.auditing.plan import AuditPlan
@@ -11,6 +12,7 @@ from fairgauge.policy.spec.check import metric_problems
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.audit import AuditReport
 from fairgauge.report.counted import CountedRun
+from fairgauge.report.funnel import allowing_for_the_undecided
 from fairgauge.report.gate import Contender, Gate
 from fairgauge.report.whole_file import judge_run
 
@@ -22,6 +24,9 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
     options, policies = plan.options, plan.options.rulebook.policies
     for run in runs:
         _refuse_misfits(options.policy_rules, run)
+    notices = [*dict.fromkeys(_notices(plan, runs))]
+    if options.stage:
+        plan = replace(plan, band=plan.band.keeping_largest_of(runs[-1], plan.groupings))
     gate = _gate(plan, runs)
     if gate and policies:
         findings = gate.judge_by_policies(policies)
@@ -31,6 +36,8 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
         findings = []
         for run in runs:
             findings += judge_run(run, policies or [plan.band.policy(run, runs, plan.groupings)])
+    if options.stage:
+        findings = allowing_for_the_undecided(findings, runs[-1])
     return AuditReport(
         source=plan.audited.table.path.name,
         where={name: [*map(spell, values)] for name, values in options.where.items()},
@@ -40,7 +47,8 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
         policies=policies,
         gate=gate,
         findings=findings,
-        notices=[*dict.fromkeys(_notices(plan, runs))],
+        notices=notices,
+        is_funnel=bool(options.stage),
     )
 
 
@@ -76,11 +84,13 @@ def _notices(plan: AuditPlan, runs: Sequence[CountedRun]) -> Iterator[str]:
         yield from run.notices
     yield from notices_on_options(plan.audited, runs)
     can_be_wrong = any(run.has_decisions or run.definition.classes for run in runs)
-    if can_be_wrong and not (plan.audited.label or plan.labelled):
+    if can_be_wrong and not (plan.audited.label or plan.labelled or plan.options.stage):
         yield "There are no labels, so errors are not measured. --label names their column."
     groups = {pair for run in runs for cell in run.counts.cells for pair in cell}
     for name, value in sorted(groups):
         if fold(value) in _DOUBTFUL_GROUPS:
             yield f"{name} {quote(value)} is judged as a group. If it means unknown, use --missing."
     if not plan.options.rules:
-        yield from plan.band.notices_of_ties(runs, plan.groupings)
+        # A funnel's one reference is picked among all who entered it.
+        picking = runs[-1:] if plan.options.stage else runs
+        yield from plan.band.notices_of_ties(picking, plan.groupings)

@@ -62,9 +62,14 @@ def missing_codes(plan: TablePlan) -> dict[str, list[str]]:
 
 
 def _coded_columns(plan: TablePlan) -> list[str]:
-    """The columns of labels, decisions, weights, ranks and probabilities."""
+    """The columns of labels, decisions, stages, weights, ranks and probabilities."""
     model = plan.options.definition
-    columns = [plan.label, plan.options.weight, *(run.decision for run in plan.runs)]
+    columns = [
+        plan.label,
+        plan.options.weight,
+        *(run.decision for run in plan.runs),
+        *plan.options.stage,
+    ]
     if model.rank:
         columns.append(model.rank.field)
     return [column for column in columns if column] + [*model.probability_paths.values()]

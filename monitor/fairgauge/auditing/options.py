@@ -98,6 +98,7 @@ class AuditOptions:
     rank: _Column
     first_rank: int | None
     per: _Column
+    stage: _Columns
     control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
     probability: Annotated[dict[str, dict[str, str]], parse_probabilities]
     estimator: str | None
@@ -272,6 +273,9 @@ class AuditOptions:
 
     @property
     def coding(self) -> Coding:
+        """How the decision and the label are read. Stages are read before that, as 1 and 0."""
+        if self.stage:
+            return Coding([], [], {})
         model = self.definition
         configured = {"decision": model.decision_values, "label": model.label_values}
         return Coding(self.positive, self.negative, configured)

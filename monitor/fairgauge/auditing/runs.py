@@ -8,6 +8,9 @@ from fairgauge.base.errors import InputError, quote
 from fairgauge.config.model import Rank
 from fairgauge.report.counted import Cut
 
+PASSED_STAGE = "(passed)"
+"""The column of decisions that is made from the stages of a funnel."""
+
 
 @dataclass(frozen=True)
 class Run:
@@ -21,6 +24,8 @@ class Run:
     """Whether the decision column was named as a score, but with no cut."""
     rank: Rank | None = None
     """With a `cut`, the ranks come from the scores."""
+    stages: range | None = None
+    """In a funnel: the indexes of the stages that a positive decision gets through."""
 
     @property
     def decides(self) -> bool:

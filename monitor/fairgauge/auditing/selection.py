@@ -9,6 +9,7 @@ import numpy as np
 
 from fairgauge.auditing.accounting import Accounts, Reason
 from fairgauge.auditing.number_columns import missing_codes, number_columns
+from fairgauge.auditing.stage_rows import Stretch, StretchRows
 from fairgauge.auditing.subjects import LatestRows
 from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.base.arrow import to_codes
@@ -92,6 +93,7 @@ class _Passes:
 def _set_aside(
     row_filter: _RowFilter,
     latest: _Latest | None,
+    stretch: Stretch | None,
     attributes: Mapping[str, Attribute],
     piece: Piece,
 ) -> SetAside:
@@ -112,9 +114,15 @@ def _set_aside(
         for condition in row_filter.conditions:
             raw, others = condition.split(raw)
             note(Reason("left_out", condition.why_not), others)
+    kept: Rows = _Passes(row_filter, piece)
     if latest:
-        for raw in LatestRows(_Passes(row_filter, piece), *latest).superseded():
+        kept = LatestRows(kept, *latest)
+        for raw in kept.superseded():
             note(Reason("superseded", f"the same {latest.subject} has a later row"), raw)
+    if stretch:
+        for raw in kept:
+            for reason, rows_with_remark in stretch.remarks(raw):
+                note(reason, rows_with_remark)
     return SetAside(rows, accounts)
 
 
@@ -135,14 +143,18 @@ class Selection:
     row_filter: _RowFilter
     latest: _Latest | None = None
     """Set if only each subject's latest row is kept."""
+    stretch: Stretch | None = None
+    """Set if, of those, only the rows that reached a stage of a funnel are kept."""
 
     def each(self, work: Callable[[Rows], _T], together: str | None = None) -> list[_T]:
         """Do some work on each piece, as `Table.each` does. It may read its rows many times."""
-        row_filter, latest = self.row_filter, self.latest
+        row_filter, latest, stretch = self.row_filter, self.latest, self.stretch
 
         def on(piece: Piece) -> _T:
-            rows = _Passes(row_filter, piece)
-            return work(LatestRows(rows, *latest) if latest else rows)
+            rows: Rows = _Passes(row_filter, piece)
+            if latest:
+                rows = LatestRows(rows, *latest)
+            return work(StretchRows(rows, stretch) if stretch else rows)
 
         if latest and together and self.table.is_spread:
             raise InputError("with a Spark frame, --per and --subject do not go together")
@@ -150,7 +162,7 @@ class Selection:
 
     @property
     def is_partial(self) -> bool:
-        return bool(self.row_filter.conditions or self.latest)
+        return bool(self.row_filter.conditions or self.latest or self.stretch)
 
     def groups(self, reader: GroupReader) -> dict[str, str]:
         """The groups that occur, by their folded names."""
@@ -165,7 +177,7 @@ class Selection:
         return replace(self, latest=_Latest(subject, time))
 
     def set_aside(self, attributes: Mapping[str, Attribute]) -> SetAside:
-        work = partial(_set_aside, self.row_filter, self.latest, attributes)
+        work = partial(_set_aside, self.row_filter, self.latest, self.stretch, attributes)
         in_file, accounts = 0, Accounts()
         for rows, of_piece in self.table.each(work, self.latest.subject if self.latest else None):
             in_file += rows

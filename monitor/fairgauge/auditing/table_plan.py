@@ -8,6 +8,7 @@ from typing import IO, Any
 from fairgauge.auditing.controls import Control, controls_of
 from fairgauge.auditing.options import AuditOptions
 from fairgauge.auditing.runs import Run
+from fairgauge.auditing.stage_options import stage_runs
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.config.model import MADE_RANK, Attribute, Rank
 from fairgauge.read.parts import attribute_paths
@@ -71,7 +72,7 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
     _require_named_columns(table, options)
     runs, names, notices = _runs(options, table), options.attributes_to_read, list[str]()
     model_column = options.model_column
-    if not model_column and _is_aequitas(table) and table.has(_AEQUITAS_MODEL):
+    if not (model_column or options.stage) and _is_aequitas(table) and table.has(_AEQUITAS_MODEL):
         model_column = _AEQUITAS_MODEL
     if not names:
         others = _unused_columns(table, wanted)
@@ -91,7 +92,7 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
         attributes={name: _attribute(name, table, options) for name in names},
         filters={name: _attribute(name, table, options) for name in options.where},
         controls=controls_of(options.control_for, options.policy_rules, options.definition),
-        label=next(filter(table.has, labels), None),
+        label=None if options.stage else next(filter(table.has, labels), None),
         model_column=model_column,
         subject=subject if table.has(subject) else None,
         keeps_latest=_keeps_latest(options),
@@ -116,7 +117,7 @@ def _wanted_columns(options: AuditOptions) -> list[str]:
     named = options.label, options.time, options.model_column, options.per, options.weight
     wanted = [*deciding.decisions, *deciding.scores, *(name for name in named if name)]
     wanted += [_AEQUITAS_LABEL, _AEQUITAS_MODEL, model.fields.decision, model.fields.label]
-    wanted += [_subject_column(options), *model.number_paths]
+    wanted += [*options.stage, _subject_column(options), *model.number_paths]
     if _keeps_latest(options):
         wanted.append(model.fields.time)
     for name in (*options.attributes_to_read, *options.where):
@@ -128,7 +129,7 @@ def _open(data: Any, wanted: Sequence[str], options: AuditOptions, scratch: IO[b
     if type(data).__module__.startswith("pyspark."):
         return SparkTable(data, wanted)
     actuals = options.definition.actual_paths.values()
-    optional = [options.label or "label", _AEQUITAS_LABEL, *actuals]
+    optional = [options.label or "label", _AEQUITAS_LABEL, *actuals, *options.stage[1:]]
     # A row's rank, and whether it is the latest, depend on the other rows.
     stands_alone = not (options.per or _keeps_latest(options))
     return Table(data, wanted, options.file, optional, scratch, merges_rows=stands_alone)
@@ -200,8 +201,10 @@ def _columns_like_groups(
 
 def _runs(options: AuditOptions, table: Table) -> list[Run]:
     model, deciding = options.definition, options.deciding_columns
-    for name in (*deciding.decisions, *deciding.scores):
+    for name in (*deciding.decisions, *deciding.scores, *options.stage):
         table.require(name)
+    if options.stage:
+        return stage_runs(options.stage)
     if model.classes and options.cuts:
         raise InputError("--classes are read from --decision, so they go with no cut of scores")
     if model.rank or options.per:

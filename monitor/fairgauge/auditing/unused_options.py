@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fairgauge.auditing.gate_options import refuse_gate_that_cannot_fail
 from fairgauge.auditing.number_columns import number_columns, refuse_codes_for_other_columns
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
+from fairgauge.auditing.stage_options import refuse_beside_stages
 from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
@@ -29,6 +30,8 @@ def _no_effect(keyword: str, why: str) -> InputError:
 
 def refuse_unused_together(options: AuditOptions) -> None:
     """Refuse what the options show by themselves, before any table is opened."""
+    if options.stage:
+        refuse_beside_stages(options)
     for keyword in BAND_OPTIONS:
         if options.rules and options.is_given(keyword):
             raise InputError(f"{_option(keyword)} does not go with --rules; set it in the policy")

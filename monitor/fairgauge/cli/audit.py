@@ -74,6 +74,7 @@ def audit(
     rank: Annotated[str | None, column("Places in a ranking.")] = None,
     first_rank: Annotated[int | None, typer.Option(help="The best rank: 1, or 0.")] = None,
     per: Annotated[str | None, column("The job or query that each ranking is for.")] = None,
+    stage: Annotated[Many, repeatable("COL", "Each stage of a funnel, in order.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
     probability: Annotated[
         Many, repeatable("A:V=COL", "A group's probability, as in race:White=p_white.")

@@ -20,6 +20,11 @@ def print_audit(report: AuditReport, *, parities: bool) -> None:
     say(f"Audit of {report.scope}", "")
     for outcome in report.gate_outcomes:
         say(outcome.summary, "")
+    if report.funnel:
+        say(*report.funnel.sentences, "")
+        for table in report.funnel.tables():
+            print_table(table)
+            say()
     print_gaps(
         report.disadvantages,
         [*breaches_against_nobody(report.findings), *report.differences],

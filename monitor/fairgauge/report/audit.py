@@ -18,6 +18,8 @@ from fairgauge.report.calibration import aucs_by_group
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.differences import Difference, differences, options_to_add
 from fairgauge.report.disadvantages import Disadvantage, disadvantages
+from fairgauge.report.funnel import passages
+from fairgauge.report.funnel_display import Funnel
 from fairgauge.report.gate import Gate
 from fairgauge.report.gate_outcome import GateOutcome, gate_outcomes
 from fairgauge.report.group_figures import ModelGroup
@@ -54,6 +56,8 @@ class AuditReport:
     gate: Gate | None
     findings: Sequence[Finding]
     notices: Sequence[str]
+    is_funnel: bool = False
+    """Whether the runs are the stages of a funnel, and then `overall`."""
 
     @property
     def scope(self) -> str:
@@ -127,6 +131,16 @@ class AuditReport:
         return gate_outcomes(self.gate, self.findings, is_complete=not self.omissions)
 
     @cached_property
+    def funnel(self) -> Funnel | None:
+        if not self.is_funnel:
+            return None
+        measurement = self.measurement(self.runs[0])
+        return Funnel(
+            passages(self.runs, measurement, self.groupings, self.findings),
+            is_adjusted=any(finding.unadjusted for finding in self.findings),
+        )
+
+    @cached_property
     def disadvantages(self) -> list[Disadvantage]:
         return disadvantages(self.findings, self.favourable)
 
@@ -197,6 +211,8 @@ class AuditReport:
         }
         if self.gate:
             record["gate"] = [outcome.as_json() for outcome in self.gate_outcomes]
+        if self.funnel:
+            record["funnel"] = self.funnel.as_json()
         return record | {
             "disadvantages": [gap.as_json() for gap in self.disadvantages],
             "differences": [gap.as_json() for gap in self.differences],

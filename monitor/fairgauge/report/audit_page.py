@@ -32,7 +32,8 @@ def audit_page(report: AuditReport, now: float, *, parities: bool) -> str:
 
 def audit_charts(report: AuditReport) -> list[Chart]:
     """Every chart of the page, in its order."""
-    charts = overview(report.findings)
+    charts = report.funnel.charts() if report.funnel else []
+    charts += overview(report.findings)
     for _, block_charts in _sections(report):
         charts += block_charts
     for run in report.runs:

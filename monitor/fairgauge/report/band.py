@@ -1,7 +1,7 @@
 """The band: the limits that an audit applies when no policy is given."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairgauge.counts.cells import GroupKey
@@ -112,6 +112,17 @@ class Band:
             if largest := _largest_groups(run, [name]):
                 reference |= largest[0]
         return reference | self.reference
+
+    def keeping_largest_of(self, run: CountedRun, groupings: Sequence[GroupKey]) -> "Band":
+        """The band with one run's largest groups as the reference for all, as a funnel needs."""
+        if isinstance(self.reference, str) and self.reference != "largest":
+            return self
+        reference: Group = {}
+        for by in sorted(groupings, key=len, reverse=True):
+            reference |= next(iter(_largest_groups(run, by)), {})
+        if not isinstance(self.reference, str):
+            reference |= self.reference
+        return replace(self, reference=reference or "largest")
 
     def notices_of_ties(
         self, runs: Sequence[CountedRun], groupings: Sequence[GroupKey]

@@ -91,6 +91,8 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
             row[f"{metric}_ratio"] = gap.ratio if gap else None
             row[f"{metric}_difference"] = gap.difference if gap else None
             row[f"{metric}_reference"] = _side_name(gap.reference) if gap else None
+        if report.funnel:
+            row |= report.funnel.columns(group.model, group.summary.group)
         row["worse_off_in"] = " ".join(dict.fromkeys(breached_metrics[group.model, *attributes]))
         rows.append(row)
     return rows

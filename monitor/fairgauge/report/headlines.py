@@ -9,6 +9,8 @@ from fairgauge.report.audit import AuditReport
 
 def audit_headline(report: AuditReport) -> str:
     sentences = [outcome.headline for outcome in report.gate_outcomes]
+    if report.funnel:
+        sentences += report.funnel.headline
     sentences.append(checks_in_words(report.findings))
     if report.omissions:
         sentences.insert(0, "The audit is incomplete.")

@@ -18,6 +18,7 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.disadvantages import LeadingGap, has_several_models
+from fairgauge.report.funnel_display import Funnel
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144_page import audit_ll144_page
 from fairgauge.report.scores import distribution_chart, threshold_chart
@@ -72,6 +73,16 @@ class Audit:
     def parities(self) -> Any:
         """A data frame: Aequitas' named parities."""
         return _frame(flat.flatten(row.as_json()) for row in self._report.parities)
+
+    @property
+    def funnel(self) -> Any:
+        """A data frame: each group at each `stage` and overall, with the ratio so far."""
+        return _frame(map(flat.flatten, self._funnel().records()))
+
+    def _funnel(self) -> Funnel:
+        if self._report.funnel is None:
+            raise InputError("this needs a funnel; name its columns with `stage`")
+        return self._report.funnel
 
     @property
     def disadvantages(self) -> list[str]:
@@ -134,6 +145,10 @@ class Audit:
             for spelling in (first.metric, first.rule, first.metric_title, *values, *first.classes):
                 by_spelling.setdefault(spelling, block)
         return disparity_chart(_choose_metric(metric, by_spelling))
+
+    def plot_funnel(self, attribute: str | None = None) -> Chart:
+        """How each group's ratio builds up from stage to stage. The audit needs `stage`."""
+        return self._funnel().chart(self._grouping(attribute))
 
     def plot_over_time(
         self,

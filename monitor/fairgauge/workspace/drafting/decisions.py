@@ -5,6 +5,7 @@ from statistics import median
 
 from fairgauge.base.errors import quote
 from fairgauge.base.limits import MAX_MODEL_CLASSES
+from fairgauge.read.decision_words import is_lenient, sense_of
 from fairgauge.read.values import binary_reader
 from fairgauge.workspace.drafting.draft import Ask, Draft
 from fairgauge.workspace.drafting.sample import Sample, are_numbers, is_binary, matching
@@ -12,9 +13,7 @@ from fairgauge.workspace.drafting.words import (
     decision_coding,
     distinct_words,
     goodness,
-    is_lenient,
     read_as_decisions,
-    sense_of,
 )
 
 DECISION_NAMES = (

@@ -6,14 +6,9 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import fold, spell
 from fairgauge.measure.protocol import Unstated
 from fairgauge.policy.evaluate.unstated import line_to_add, open_question
+from fairgauge.read.decision_words import is_lenient, sense_of
 from fairgauge.workspace.drafting.draft import Ask, Draft
-from fairgauge.workspace.drafting.words import (
-    decision_coding,
-    is_lenient,
-    may_flag,
-    sense_of,
-    yes_is_lenient,
-)
+from fairgauge.workspace.drafting.words import decision_coding, may_flag, yes_is_lenient
 
 _SIDES = ("positive", "negative")
 _WAYS = ("higher", "lower")

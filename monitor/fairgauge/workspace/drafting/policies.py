@@ -13,9 +13,10 @@ from fairgauge.policy.spec.coverage import why_not_watched
 from fairgauge.policy.spec.kinds import gives_decisions
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.read.decision_words import sense_of
 from fairgauge.workspace.drafting.draft import Draft
 from fairgauge.workspace.drafting.numbers import USUAL_TOP
-from fairgauge.workspace.drafting.words import positive_is_lenient, sense_of
+from fairgauge.workspace.drafting.words import positive_is_lenient
 from fairgauge.workspace.drafting.yaml_text import flow
 
 POLICIES = {

@@ -2,27 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Literal
 
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.model import Model
+from fairgauge.read.decision_words import is_lenient, sense_of
 from fairgauge.read.tables.header import loose
 from fairgauge.read.values import binary_reader
 from fairgauge.workspace.drafting.sample import is_binary, short_name
 
-Sense = Literal["grants", "clears", "refuses", "flags", "defers"]
 Coding = dict[str, list[str]]
 """The settings of a `decision_values` or a `label_values`."""
 
-_SENSES: dict[Sense, str] = {
-    "grants": r"approved?|accept(ed)?|grant(ed)?|hired?|offer(ed)?|select(ed)?|admit(ted)?"
-    r"|eligible|shortlist(ed)?|advanced?|increased?",
-    "clears": r"allow(ed)?|pass(ed)?|clear(ed)?|legit(imate)?|no(t|ne)?_(flag(ged)?|fraud|action)",
-    "refuses": r"declined?|deny|denied|reject(ed)?|refused?|refusal|fail(ed)?|ineligible|no_hire"
-    r"|not_(approved|selected|hired|eligible)",
-    "flags": r"flag(ged)?|block(ed)?|alert(ed)?|fraud|suspicious",
-    "defers": r"refer(red|ral)?|review|hold|held|escalated?|counter_?offer|conditional|challenge",
-}
 _GOOD_OUTCOME = (
     r"(fully_)?(re)?paid(_off|_in_full)?|good|current|performing|legit(imate)?|genuine"
     r"|no(t|n)?_(fraud|default(ed)?)"
@@ -32,16 +22,6 @@ _BAD_OUTCOME = (
 )
 OUTCOME_COLUMN = rf"((is|was|has)_)?(repaid|{_BAD_OUTCOME})(_flag)?"
 _FLAGGING_MODEL = re.compile(r"fraud|(?<![a-z])aml|sanction|abuse|flag", re.IGNORECASE)
-
-
-def sense_of(decision: str) -> Sense | None:
-    word = re.sub(r"^(auto|manual)_", "", loose(decision).strip(".!"))
-    return next((sense for sense, words in _SENSES.items() if re.fullmatch(words, word)), None)
-
-
-def is_lenient(decision: str) -> bool:
-    """Whether a decision's word lets someone through."""
-    return sense_of(decision) in ("grants", "clears")
 
 
 def yes_is_lenient(column: str) -> bool | None:
