@@ -34,6 +34,7 @@ def audit(
     first_rank: int | None = None,
     per: str | None = None,
     stage: OneOrMany = None,
+    recommendation: str | None = None,
     control_for: OneOrMany = None,
     probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,
     estimator: Literal["linear", "weighted"] | None = None,

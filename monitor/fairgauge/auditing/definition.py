@@ -10,7 +10,8 @@ from fairgauge.auditing.favourable import with_favourable
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import spell
 from fairgauge.config.documents import explain
-from fairgauge.config.model import SCORE, Model, Value
+from fairgauge.config.model import SCORE, Attribute, Model, Value
+from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.read.tables.arguments import many
 
@@ -79,6 +80,12 @@ def with_gated_values(model: Model, champion: str, candidate: str) -> Model:
     }
     others = {name: spec for name, spec in model.values.items() if name not in both}
     return model.model_copy(update={"values": both | others})
+
+
+def with_recommendation(model: Model, column: str) -> Model:
+    """The model with its recommendations in this column."""
+    spec = model.attributes.get(RECOMMENDATION, Attribute()).model_copy(update={"field": column})
+    return model.model_copy(update={"attributes": model.attributes | {RECOMMENDATION: spec}})
 
 
 def parse_probabilities(option: Any) -> dict[str, dict[str, str]]:

@@ -84,7 +84,8 @@ def _notices(plan: AuditPlan, runs: Sequence[CountedRun]) -> Iterator[str]:
         yield from run.notices
     yield from notices_on_options(plan.audited, runs)
     can_be_wrong = any(run.has_decisions or run.definition.classes for run in runs)
-    if can_be_wrong and not (plan.audited.label or plan.labelled or plan.options.stage):
+    needs_no_labels = plan.options.stage or plan.options.judges_overrides
+    if can_be_wrong and not (plan.audited.label or plan.labelled or needs_no_labels):
         yield "There are no labels, so errors are not measured. --label names their column."
     groups = {pair for run in runs for cell in run.counts.cells for pair in cell}
     for name, value in sorted(groups):

@@ -11,22 +11,38 @@ from fairgauge.auditing.definition import (
     with_gated_values,
     with_kinds,
     with_probabilities,
+    with_recommendation,
 )
 from fairgauge.auditing.gate_options import DecidingColumns, with_champion
 from fairgauge.auditing.runs import parse_cuts
 from fairgauge.base.groups import spell
 from fairgauge.config.model import Model, Rank, Value
+from fairgauge.measure.metrics import METRICS
+from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.kinds import ModelKind
 from fairgauge.policy.spec.rules import Policy, Rule
-from fairgauge.read.documents import load_config, policies_for_a_file
+from fairgauge.read.documents import load_config, names_ready_made, policies_for_a_file
+from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import many, read_groupings
 from fairgauge.read.tables.coding import Coding
+from fairgauge.read.tables.header import only_for_column
 from fairgauge.read.tables.table import FileOptions
 from fairgauge.read.values import spell_group
 from fairgauge.report.counted import Cut
 
-_KIND_OPTIONS = ("decision", "threshold", "value", "classes", "rank", "top_k", "favourable")
+_KIND_OPTIONS = (
+    "decision",
+    "threshold",
+    "value",
+    "classes",
+    "rank",
+    "top_k",
+    "favourable",
+    "recommendation",
+)
+_USUAL_BY = (("sex",), ("race",))
+"""The groupings that the ready-made policies are written for."""
 _DECIDING_OPTIONS = ("decision", "score", "threshold", "top_k", "top_percent", "classes", "rank")
 BAND_OPTIONS = (
     "min_ratio",
@@ -76,6 +92,17 @@ class _Rulebook(NamedTuple):
     """A notice for each rule that an audit cannot test."""
 
 
+def _regrouped(policy: Policy, groupings: list[list[str]]) -> Policy:
+    """A ready-made policy, with an audit's own groupings in place of the usual ones."""
+    by = tuple(tuple(sorted({*names})) for names in groupings)
+    rules = (r.model_copy(update={"by": by}) if r.by == _USUAL_BY else r for r in policy.rules)
+    return policy.model_copy(update={"rules": (*rules,)})
+
+
+def _is_on_overrides(rule: Rule) -> bool:
+    return METRICS["positive"][rule.metrics[0]].recommendation is not None
+
+
 @dataclass(frozen=True)
 class AuditOptions:
     """The keywords of `fairgauge.audit`, each in one form. docs/audit.md explains them.
@@ -99,6 +126,7 @@ class AuditOptions:
     first_rank: int | None
     per: _Column
     stage: _Columns
+    recommendation: _Column
     control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
     probability: Annotated[dict[str, dict[str, str]], parse_probabilities]
     estimator: str | None
@@ -172,7 +200,19 @@ class AuditOptions:
             return _Rulebook([], [])
         notices: list[str] = []
         policies = policies_for_a_file(self.rules, self.model_name, notices, self._differences)
+        if self.attributes and names_ready_made(self.rules):
+            policies = [_regrouped(policy, self.attributes) for policy in policies]
         return _Rulebook(policies, notices)
+
+    @property
+    def judges_overrides(self) -> bool:
+        return any(map(_is_on_overrides, self.policy_rules))
+
+    @property
+    def lacks_recommendation(self) -> bool:
+        """Whether every rule is on overrides, and the table has no column for them."""
+        rules = self._rules_of_any_kind
+        return RECOMMENDATION in self.absent and all(map(_is_on_overrides, rules))
 
     @cached_property
     def _rules_of_any_kind(self) -> list[Rule]:
@@ -198,6 +238,8 @@ class AuditOptions:
             names += [model.fields.decision, model.fields.score]
         given = {*model.values, *model.dimensions, *self.value, *self.control_for}
         given |= {*self.probability, *(name for by in self.attributes for name in by)}
+        if self.recommendation is not None:
+            given.add(RECOMMENDATION)
         return [name for name in dict.fromkeys(names) if name not in given]
 
     def _differences(self, kind: ModelKind) -> Iterator[str]:
@@ -246,6 +288,8 @@ class AuditOptions:
         )
         if gated := self.deciding_columns.gated_values:
             model = with_gated_values(model, gated.champion, gated.candidate)
+        if self.recommendation is not None:
+            model = with_recommendation(model, self.recommendation)
         return with_probabilities(model, self.probability)
 
     @cached_property
@@ -278,7 +322,12 @@ class AuditOptions:
             return Coding([], [], {})
         model = self.definition
         configured = {"decision": model.decision_values, "label": model.label_values}
-        return Coding(self.positive, self.negative, configured)
+        advice = attribute_paths(RECOMMENDATION, model) if self.judges_overrides else []
+        positive, negative = (
+            [text for text in texts if not only_for_column([text], *advice)]
+            for texts in (self.positive, self.negative)
+        )
+        return Coding(positive, negative, configured)
 
     @property
     def file(self) -> FileOptions:

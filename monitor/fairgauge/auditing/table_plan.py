@@ -7,10 +7,12 @@ from typing import IO, Any
 
 from fairgauge.auditing.controls import Control, controls_of
 from fairgauge.auditing.options import AuditOptions
+from fairgauge.auditing.recommendations import read_recommendations, refuse_beside_overrides
 from fairgauge.auditing.runs import Run
 from fairgauge.auditing.stage_options import stage_runs
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.config.model import MADE_RANK, Attribute, Rank
+from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.read.parts import attribute_paths
 from fairgauge.read.tables.arguments import attribute_spec
 from fairgauge.read.tables.header import loose
@@ -62,7 +64,13 @@ def with_absent_columns(data: Any, options: AuditOptions, scratch: IO[bytes]) ->
     paths = {name: attribute_paths(name, options.definition) for name in names}
     table = _open(data, [*chain.from_iterable(paths.values())], options, scratch)
     absent = (name for name in names if not any(map(table.has, paths[name])))
-    return replace(options, absent=frozenset(absent))
+    options = replace(options, absent=frozenset(absent))
+    if options.lacks_recommendation:
+        raise InputError(
+            "overrides need the model's recommendation; name its column with --recommendation; "
+            + suggest("", table.columns)
+        )
+    return options
 
 
 def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePlan:
@@ -82,6 +90,13 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
         fix = suggest(strangers[0], names)
         raise InputError(f"--bins: {quote(strangers[0])} is not an attribute here; {fix}")
 
+    attributes = {name: _attribute(name, table, options) for name in names}
+    refuse_beside_overrides(options, runs)
+    if options.judges_overrides:
+        spec, readings = read_recommendations(attributes[RECOMMENDATION], table, options)
+        attributes[RECOMMENDATION] = spec
+        notices += readings
+
     subject = _subject_column(options)
     labels = [options.label] if options.label else [fields.label, _AEQUITAS_LABEL]
     times = [options.time or fields.time] if _keeps_latest(options) else []
@@ -89,7 +104,7 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
         options=options,
         table=table,
         runs=runs,
-        attributes={name: _attribute(name, table, options) for name in names},
+        attributes=attributes,
         filters={name: _attribute(name, table, options) for name in options.where},
         controls=controls_of(options.control_for, options.policy_rules, options.definition),
         label=None if options.stage else next(filter(table.has, labels), None),

@@ -75,6 +75,7 @@ def audit(
     first_rank: Annotated[int | None, typer.Option(help="The best rank: 1, or 0.")] = None,
     per: Annotated[str | None, column("The job or query that each ranking is for.")] = None,
     stage: Annotated[Many, repeatable("COL", "Each stage of a funnel, in order.")] = None,
+    recommendation: Annotated[str | None, column("For overrides: the model's advice.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
     probability: Annotated[
         Many, repeatable("A:V=COL", "A group's probability, as in race:White=p_white.")
@@ -103,7 +104,7 @@ def audit(
     real: options.Real = None,
     time: Annotated[str | None, column("For charts over time.")] = None,
     model_column: Annotated[str | None, column("Audit each model named here.")] = None,
-    rules: Annotated[Path | None, typer.Option(help="Judge by a policy file or folder.")] = None,
+    rules: Annotated[Path | None, typer.Option(help="A policy: a file, folder or name.")] = None,
     config: Annotated[Path | None, typer.Option(help="Read columns as its model does.")] = None,
     model: Annotated[str | None, typer.Option(help="Which model of --rules or --config.")] = None,
     min_ratio: Annotated[float | None, typer.Option(help="Without --rules: 0.8.")] = None,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fairgauge.config.model import Favourable
 from fairgauge.measure.auc import AUC
 from fairgauge.measure.distribution import SCORE_DISTRIBUTION
+from fairgauge.measure.overrides import override_rates
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import rates
 from fairgauge.measure.values import MEAN, MEAN_ABSOLUTE_ERROR, MEAN_ERROR, MEAN_EXPOSURE
@@ -13,6 +14,7 @@ from fairgauge.measure.values import MEAN, MEAN_ABSOLUTE_ERROR, MEAN_ERROR, MEAN
 def _table(favourable: Favourable) -> dict[str, Metric]:
     metrics = (
         *rates(favourable),
+        *override_rates(favourable),
         SCORE_DISTRIBUTION,
         AUC,
         MEAN,

@@ -139,6 +139,8 @@ class Metric(ABC):
     """The value that it measures."""
     classes: tuple[str, ...] = ()
     """The classes that count as a positive decision or label."""
+    recommendation: str | None = None
+    """For a rate of overrides: what the model advised for the people of whom it is a share."""
 
     takes_of: ClassVar[bool] = False
     """Whether a rule must name a value with `of`."""

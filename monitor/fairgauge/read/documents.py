@@ -121,6 +121,26 @@ def parse_policies(path: Path, texts: dict[str, str]) -> list[PolicyFile]:
     return files
 
 
+def ready_made() -> Path:
+    """The folder of ready-made policies: in the wheel, or at the top of a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "rules" if (package / "rules").is_dir() else package.parents[1] / "rules"
+
+
+def names_ready_made(path: Path) -> bool:
+    """Whether a path is only a name, such as `overrides`, that no file or folder here has."""
+    return path.name == str(path) and not path.suffix and not path.exists()
+
+
+def _ready_made_file(name: str) -> Path:
+    files = {file.stem: file for file in yaml_files(ready_made(), tests=False)}
+    if name not in files:
+        raise InputError(
+            f"{name}: no such file, folder or ready-made policy; {suggest(name, files)}"
+        )
+    return files[name]
+
+
 def load_policies(path: Path) -> list[PolicyFile]:
     return parse_policies(path, read_policy_texts(path))
 
@@ -137,10 +157,12 @@ def policies_for_a_file(
 ) -> list[Policy]:
     """The versions in force today, with only the rules that apply to the audited model.
 
+    `path` may be the name of a ready-made policy.
     `differences` says how that model is not of the kind that a rule is `only_for`.
     """
     now = time.time()
-    ((_, _, policies),) = stages(load_policies(path), now, now)
+    files = load_policies(_ready_made_file(path.name) if names_ready_made(path) else path)
+    ((_, _, policies),) = stages(files, now, now)
     named = sorted({name for p in policies for rule in p.rules for name in rule.model} - {"*"})
     if model is None and len(named) > 1:
         raise InputError(f"{path}: has rules for several models; use --model: {', '.join(named)}")

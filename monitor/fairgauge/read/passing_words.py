@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from fairgauge.base.groups import fold, spell
+from fairgauge.config.model import Model
+from fairgauge.measure.overrides import FAIL, PASS, REFER
 from fairgauge.read.decision_words import sense_of
 from fairgauge.read.tables.header import for_column, loose
 from fairgauge.read.values import USUAL_WORDS, binary_reader
@@ -50,3 +52,16 @@ def passing_words(
             if not (positive and is_positive):
                 passes[word] = is_positive == positive_passes
     return passes
+
+
+def recommendation_words(
+    words: Collection[str],
+    model: Model,
+    positive: Collection[str] = (),
+    negative: Collection[str] = (),
+) -> dict[str, str]:
+    """`pass`, `fail` or `refer` for each of some folded words that says one of them."""
+    positive_passes = model.favourable_side == "positive"
+    passes = passing_words(words, positive, negative, positive_passes=positive_passes)
+    referrals = {word: REFER for word in words if sense_of(word) == "defers"}
+    return referrals | {word: PASS if is_pass else FAIL for word, is_pass in passes.items()}

@@ -1,13 +1,14 @@
 """Makes findings, which hold plain figures, from verdicts, which hold estimates and a rule."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypedDict
 
 from fairgauge.base.times import ALL_TIME, Period
 from fairgauge.counts.statistics import NEGATIVE
 from fairgauge.measure.intervals import Interval
+from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate, RateMetric
 from fairgauge.measure.values import ValueMetric
@@ -99,7 +100,7 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
             unit=unit_in_words(metric, rule),
             value_unit=metric.value_unit if isinstance(metric, ValueMetric) else None,
             verb=None if verdict.weight else _verb(metric),
-            where=rule.where,
+            where=_where_in_words(rule.where, metric),
             is_recent=recent and not rule.delay,
             has_fixed_baseline=isinstance(rule.baseline, FixedPeriod),
             reasons=verdict.reasons,
@@ -159,6 +160,15 @@ def _alternative(metric: Metric, reading: Reading) -> Alternative:
 def _open_ended(interval: Interval) -> Range:
     low, high = (float(end) if math.isfinite(end) else None for end in interval)
     return low, high
+
+
+def _where_in_words(
+    where: Mapping[str, tuple[str, ...]], metric: Metric
+) -> Mapping[str, tuple[str, ...]]:
+    """A rule's `where`, without the recommendation that the title of an override already gives."""
+    if metric.recommendation is None:
+        return where
+    return {name: values for name, values in where.items() if name != RECOMMENDATION}
 
 
 def _verb(metric: Metric) -> str | None:

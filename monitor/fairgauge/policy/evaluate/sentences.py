@@ -449,6 +449,8 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
     # The size of an estimate is no count of anyone, and an error rate is of only some of a group.
     is_head_count = not finding.is_estimate and finding.metric not in ("tpr", "fnr")
     among = f"its {worse.size:,} people" if is_head_count else "its people"
+    if METRICS["positive"][finding.metric].recommendation:
+        among = among.removesuffix("people") + METRICS["positive"][finding.metric].unit
     return [first, f"at the same rate, about {worse.people:,} of {among} would have fared better"]
 
 

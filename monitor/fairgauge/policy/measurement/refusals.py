@@ -7,6 +7,7 @@ from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.groups import fold, spell
 from fairgauge.config.model import Model
 from fairgauge.measure.metrics import METRICS
+from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.measure.protocol import Metric
 
 if TYPE_CHECKING:  # A rule asks for its `rule_refusals` as it is parsed.
@@ -61,6 +62,9 @@ def rule_refusals(rule: "Rule") -> Iterator[Refusal]:
     if rule.estimate_labels and not can_estimate_labels(rule):
         why = f"is for rates that need labels, such as fpr, and {rule.metric} is not one"
         yield Refusal("estimate_labels", why)
+    advice = _metric(rule).recommendation
+    if advice and [*map(fold, rule.where.get(RECOMMENDATION, ()))] != [advice]:
+        yield Refusal("metric", f"{rule.metric} needs `where: {{{RECOMMENDATION}: {advice}}}`")
     if rule.control_for:
         yield from _of_strata(rule)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,6 +19,13 @@ Ask = Callable[[str, Sequence[str]], str | None]
 
 An answer may be several of the choices, with commas between them.
 """
+
+
+class Recommendation(NamedTuple):
+    """A column of what a model advised, and the values in it."""
+
+    column: str
+    words: list[str]
 
 
 @dataclass
@@ -38,6 +46,8 @@ class Draft:
     labels: list[str] = field(default_factory=list)
     grade: str | None = None
     """A column that a lending policy could control for."""
+    recommendation: Recommendation | None = None
+    """Set if the model only advises, and the decision is a person's."""
     sporadic: list[str] = field(default_factory=list)
     """The values that most rows lack, for no reason that the decision shows."""
     decides: bool = True

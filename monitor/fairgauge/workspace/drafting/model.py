@@ -9,6 +9,7 @@ from fairgauge.base.limits import MAX_PROBABLE_GROUPS
 from fairgauge.config.definition import Definition
 from fairgauge.config.model import Fields
 from fairgauge.workspace.drafting.decisions import (
+    DECISION_NAMES,
     classes_in,
     draft_decisions,
     draft_threshold,
@@ -19,6 +20,7 @@ from fairgauge.workspace.drafting.decisions import (
 )
 from fairgauge.workspace.drafting.draft import NO_COLUMN, Ask, Draft
 from fairgauge.workspace.drafting.numbers import draft_numbers
+from fairgauge.workspace.drafting.recommendations import find_recommendation
 from fairgauge.workspace.drafting.sample import Sample, are_numbers, is_binary, matching, take
 from fairgauge.workspace.drafting.words import (
     OUTCOME_COLUMN,
@@ -27,6 +29,7 @@ from fairgauge.workspace.drafting.words import (
     is_outcome_word,
     label_coding,
     positive_is_lenient,
+    read_as_decisions,
     read_as_outcomes,
 )
 
@@ -43,6 +46,7 @@ _TIME_NAMES = (
     rf"(?!{UPDATED}$|.*birth)(.*date|.*_at|.*_time(stamp)?|(.*_)?(ts|dt|day))",
     UPDATED,
 )
+_FINAL_DECISION = r"(final|human|manual|underwriter|officer|reviewer|recruiter)_.*|action_taken"
 _SCORE_NAMES = ("score", r"(.*_)?(score|probability|proba?)", r"prediction|y_pred")
 _ATTRIBUTES = {
     "sex": r"sex|gender",
@@ -126,9 +130,16 @@ def _draft_columns(sample: Sample, known: KnownColumns, draft: Draft, ask: Ask) 
         found["model_version"] = take(unused, r"model_?version")
     decision = known.decision if values.get(known.decision or "") else None
     if known.decision is None and "rank" not in settings:
-        decision = find_decision(sample, unused, draft, ask)
+        # A model's advice is its decision only where nobody decides after it.
+        advice = find_recommendation(sample, unused)
+        others = [name for name in unused if advice is None or name != advice.column]
+        worded = [n for n in others if is_binary(values[n]) or read_as_decisions(values[n])]
+        has_final = advice is not None and matching(worded, _FINAL_DECISION, *DECISION_NAMES)
+        decision = find_decision(sample, others if has_final else unused, draft, ask)
     if decision in unused:
         unused.remove(decision)
+    if decision:
+        draft.recommendation = find_recommendation(sample, unused)
     words = values[decision] if decision and not is_binary(values[decision]) else ()
     if len(words) == 1 and "values" in settings:
         decision = None  # Such as "quoted", on every row of a model that sets prices.

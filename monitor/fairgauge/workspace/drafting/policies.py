@@ -4,18 +4,20 @@ import copy
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.measure.metrics import METRICS
+from fairgauge.measure.overrides import FAIL, PASS, RECOMMENDATION, REFER
 from fairgauge.policy.spec.coverage import why_not_watched
 from fairgauge.policy.spec.kinds import gives_decisions
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.decision_words import sense_of
-from fairgauge.workspace.drafting.draft import Draft
+from fairgauge.read.documents import ready_made
+from fairgauge.workspace.drafting.draft import Draft, Recommendation
 from fairgauge.workspace.drafting.numbers import USUAL_TOP
+from fairgauge.workspace.drafting.recommendations import recommendation_settings
 from fairgauge.workspace.drafting.words import positive_is_lenient
 from fairgauge.workspace.drafting.yaml_text import flow
 
@@ -29,6 +31,7 @@ POLICIES = {
     "fair-lending": "approvals, prices and estimated repayment, with race by probability",
     "ranking": "search and matching: who reaches the top, and who is seen",
     "llm-assistant": "an assistant's refusals, and the quality of its answers",
+    "overrides": "people who overrule a model: refused despite passing, accepted despite failing",
 }
 _USUAL_VALUES: dict[str, dict[str, dict[str, str]]] = {
     "loan-pricing": {"apr": {}},
@@ -66,12 +69,6 @@ class Fit(NamedTuple):
         return any(parsed_rule(policy, texts[0]).of for texts in self.rules.values())
 
 
-def ready_made() -> Path:
-    """The folder of ready-made policies: in the wheel, or at the top of a checkout."""
-    package = Path(__file__).parents[2]
-    return package / "rules" if (package / "rules").is_dir() else package.parents[1] / "rules"
-
-
 def refuse_unknown(policies: Sequence[str]) -> None:
     for name in policies:
         if name not in POLICIES:
@@ -90,6 +87,8 @@ def usual_draft(name: str, policies: Sequence[str]) -> Draft:
     for policy in policies:
         for value, spec in _USUAL_VALUES.get(policy, {}).items():
             draft.settings.setdefault("values", {})[value] = dict(spec)
+    if "overrides" in policies:
+        draft.recommendation = Recommendation(RECOMMENDATION, [PASS, FAIL])
     if {*policies} & {*_GRADED}:
         draft.grade = "grade"
     return draft
@@ -97,6 +96,10 @@ def usual_draft(name: str, policies: Sequence[str]) -> Draft:
 
 def proposed_for(draft: Draft) -> list[str]:
     """The policies that suit a model best. Together they judge all that it gives."""
+    return [*_proposed_for_outputs(draft), *(["overrides"] if draft.recommendation else [])]
+
+
+def _proposed_for_outputs(draft: Draft) -> list[str]:
     model = draft.model
     if model.rank:
         return ["ranking"]
@@ -147,6 +150,13 @@ def equip(draft: Draft, policy: str) -> None:
         spec = {} if draft.grade == "grade" else {"field": draft.grade}
         draft.settings["attributes"].setdefault("grade", spec)
         draft.unused[:] = [column for column in draft.unused if column != draft.grade]
+    if policy == "overrides" and (advice := draft.recommendation):
+        draft.settings["attributes"][RECOMMENDATION] = recommendation_settings(draft, advice)
+        draft.unused[:] = [column for column in draft.unused if column != advice.column]
+        draft.to_check.append(
+            f"The model's recommendation is taken from {advice.column}, and the decision as the "
+            f"final one. Its aliases must make each value {PASS}, {FAIL} or {REFER}."
+        )
     if policy == "llm-assistant":
         for quality in _judged_values(draft, policy):
             draft.settings["values"][quality]["among"] = "some"
@@ -155,7 +165,9 @@ def equip(draft: Draft, policy: str) -> None:
 def fit(policy: str, draft: Draft) -> Fit:
     """Which of a policy's rules can judge a model, going by its sample as well as its settings."""
     draft = copy.deepcopy(draft)
-    compared = [name for name in draft.settings["attributes"] if name != "grade"]
+    compared = [
+        name for name in draft.settings["attributes"] if name not in ("grade", RECOMMENDATION)
+    ]
     equip(draft, policy)
     values = _judged_values(draft, policy) if policy in _USUAL_VALUES else []
     if draft.decides and not gives_decisions(draft.model):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from fairgauge.workspace.drafting.policies import Fit, parsed_rule, parts_of, ready_made
+from fairgauge.read.documents import ready_made
+from fairgauge.workspace.drafting.policies import Fit, parsed_rule, parts_of
 from fairgauge.workspace.drafting.yaml_text import flow
 
 
