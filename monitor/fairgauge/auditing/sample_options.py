@@ -1,16 +1,28 @@
 """Refuses what has no sound meaning beside `--weight` or `--pair`."""
 
+from collections.abc import Mapping
+
 from fairgauge.auditing.options import AuditOptions
 from fairgauge.base.errors import InputError
+from fairgauge.policy.measurement.matched_pairs import pair_refusals
 from fairgauge.policy.measurement.weighted_groups import weight_refusals
 
 _RANKED = "a row's place depends on the other rows"
 _NOT_WITH_WEIGHT = {
     "estimate_labels": "what a score means is learnt from unweighted rows",
-    "control_for": "strata are averaged by their rows; audit each with --where, or use `each`",
+    "stage": "a funnel follows people through, and counts them; audit one stage as --decision",
     "top_k": f"{_RANKED}, and a sample's best are not the population's; use --threshold",
     "top_percent": f"{_RANKED}, and a sample's best are not the population's; use --threshold",
     "per": f"{_RANKED} of its ranking, which are not independent",
+}
+_NOT_WITH_PAIR = {
+    "weight": "pairs are an experiment, in which each counts once",
+    "control_for": "the rows of a pair are alike already",
+    "subject": "that would keep only one row of each pair",
+    "champion": "a gate is plain arithmetic, which pairs do not change; audit each model",
+    "estimate_labels": "an estimated error is of a whole group, and one pair has none",
+    "stage": "the rows of a pair part ways at the first stage; audit one stage as --decision",
+    "per": f"{_RANKED} of its ranking; give the score as --value",
 }
 
 
@@ -18,12 +30,18 @@ def _refusal(option: str, other: str, why: str) -> InputError:
     return InputError(f"{option} does not go with {other}: {why}")
 
 
+def _refuse_given(option: str, whys: Mapping[str, str], options: AuditOptions) -> None:
+    if not getattr(options, option.removeprefix("--")).strip():
+        raise InputError(f"{option} needs the name of a column")
+    for keyword, why in whys.items():
+        if options.is_given(keyword):
+            raise _refusal(option, f"--{keyword.replace('_', '-')}", why)
+
+
 def refuse_beside_weight(options: AuditOptions) -> None:
     if options.weight is None:
         return
-    for keyword, why in _NOT_WITH_WEIGHT.items():
-        if options.is_given(keyword):
-            raise _refusal("--weight", f"--{keyword.replace('_', '-')}", why)
+    _refuse_given("--weight", _NOT_WITH_WEIGHT, options)
     model = options.definition
     if model.rank:
         raise _refusal("--weight", "ranks", _NOT_WITH_WEIGHT["per"])
@@ -40,3 +58,24 @@ def refuse_beside_weight(options: AuditOptions) -> None:
     for rule in options.policy_rules:
         for refusal in weight_refusals(rule):
             raise _refusal("--weight", f"rule {rule.name}", refusal.why)
+
+
+def refuse_beside_pair(options: AuditOptions) -> None:
+    if options.pair is None:
+        return
+    _refuse_given("--pair", _NOT_WITH_PAIR, options)
+    model = options.definition
+    if model.rank:
+        raise _refusal("--pair", "ranks", _NOT_WITH_PAIR["per"])
+    if model.probable_attribute:
+        raise _refusal("--pair", "groups by probability", "each row of a pair has a known group")
+    if model.rescored_every:
+        raise _refusal("--pair", "`rescored_every`", _NOT_WITH_PAIR["subject"])
+    if options.reference == "overall":
+        why = "a pair has two groups, and everyone is not another"
+        raise _refusal("--pair", "--reference overall", why)
+    if options.pair in (*options.value, *options.attributes_to_read):
+        raise InputError(f"--pair {options.pair} is also compared; name the column of pairs' ids")
+    for rule in options.policy_rules:
+        for refusal in pair_refusals(rule):
+            raise _refusal("--pair", f"rule {rule.name}", refusal.why)

@@ -32,7 +32,10 @@ SMALL_EFFECT = 0.2
 """In standard deviations. A smaller gap that chance explains is no sign of a difference."""
 _ROUNDING = 1e-12
 _FEW_PAIRS = 30
-_SKEW_ALLOWANCE = 4
+_SKEW_BY_CHANCE = 24
+"""The squared skew of normal numbers seldom passes this, over their count."""
+_MOST_WIDENING = 0.25
+_SKEW_ALLOWANCE = 6
 """An interval widens by this many times the squared skew, over the pairs. Theory asks for about 1
 of the true skew, of which a small sample shows only a part."""
 
@@ -105,7 +108,9 @@ def _test(gaps: Floats, usual_step: float) -> _Test:
         up, down = (np.maximum(way * gaps, 0).sum() / (step or 1) for way in (1, -1))
         return _Test(z_of_signs(up, down), stretch * math.sqrt(spread + 2 * step**2) / count)
     skew = float((((gaps - mean) / math.sqrt(spread / count)) ** 3).mean())
-    error = math.sqrt(spread / (count - 1) / count) * (1 + _SKEW_ALLOWANCE * skew**2 / count)
+    beyond_chance = max(skew**2 - _SKEW_BY_CHANCE / count, 0)
+    widening = min(_SKEW_ALLOWANCE * beyond_chance / count, _MOST_WIDENING)
+    error = math.sqrt(spread / (count - 1) / count) * (1 + widening)
     z = z_of_t(mean / error, count - 1)
     if len(steps) < _FEW_PAIRS:
         # Even with all on one side, a few pairs are no rarer than so many heads in a row.

@@ -21,6 +21,7 @@ import numpy as np
 from fairgauge.base.arrays import Floats, Ints
 from fairgauge.measure.correlated import Correlated
 from fairgauge.measure.mean import Mean
+from fairgauge.measure.weighted import WeightedMean, WeightedRate, adjusted_by_weight
 
 _THIN = 100
 """A stratum of fewer people than this may have missed the tail of a value."""
@@ -54,6 +55,8 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
     A thin stratum says little of a group's own variance, so there everyone's stands in. Summed
     over the strata, the larger of the group's own and everyone's is taken.
     """
+    if isinstance(first, WeightedRate | WeightedMean):
+        return adjusted_by_weight(first, second, everyone, sd)
     weights = stratum_weights(first.effective, second.effective)
     if first.is_correlated:
         return _adjusted_together(first, second, weights, sd)

@@ -7,13 +7,13 @@ survey data".
 
 Of 100 rows, 50 with a weight of 3 were selected and 50 with a weight of 1 were not:
 
->>> rate = weighted_rate(100, Rate(np.array(150.0), 200.0), Rate(np.array(450.0), 500.0))
+>>> rate = weighted_rate(100, Rate(np.array([150]), 200), Rate(np.array([450]), 500))
 >>> rate.value.item(), rate.effective.item()
 (0.75, 80.0)
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from fairgauge.measure.protocol import Z_95, Estimate
 from fairgauge.measure.rates import Rate
 
 _ROUNDING = 1e-12
+_FEW_HITS = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class WeightedRate(Estimate):
 
     effective_size: Any
     """Kish's."""
+    weight: Any
+    """The sum of the rows' weights."""
     tested_size: Any
     """The same, or less if the linearised variance says so."""
 
@@ -43,6 +46,11 @@ class WeightedRate(Estimate):
     @property
     def effective(self) -> Any:
         return self.effective_size
+
+    @property
+    def squares(self) -> Floats:
+        """The sum of the squared deviations, for so many rows at this rate."""
+        return Rate(self.total, self.size).squares
 
     def _as_counted(self) -> Rate:
         """The rate of unweighted rows that would say as much."""
@@ -66,6 +74,8 @@ class WeightedMean(Mean):
 
     effective_size: Any
     """Kish's."""
+    weight: Any
+    """The sum of the rows' weights."""
 
     is_correlated = True
 
@@ -74,7 +84,7 @@ class WeightedMean(Mean):
         return self.effective_size
 
     def standardized(self) -> "WeightedMean":
-        return WeightedMean(**vars(super().standardized()), effective_size=self.effective_size)
+        return replace(self, **vars(super().standardized()))
 
 
 def parts_of(weight: Any, whole: Any) -> Ints:
@@ -87,15 +97,23 @@ def kish_size(weight: Floats, squared_weight: Floats) -> Floats:
     return over(weight**2, squared_weight)
 
 
+def _unbiased(kish: Floats) -> Floats:
+    """The factor that a variance about the rows' own mean needs. One row shows none."""
+    return over(kish, kish - 1 - _ROUNDING)
+
+
 def weighted_rate(rows: Any, by_weight: Rate, by_squared_weight: Rate) -> WeightedRate:
-    """A rate from its sums of weights, and of their squares, over its hits and all its rows."""
+    """Each column's rate, from the sums over its hits and all its rows. The last is everyone."""
     rate = over(by_weight.total, by_weight.size).clip(0, 1)
     of_hits, of_all = by_squared_weight.total, by_squared_weight.size
     residuals = of_hits * (1 - rate) ** 2 + np.maximum(of_all - of_hits, 0) * rate**2
     kish = kish_size(by_weight.size, of_all)
     linearised = over(rate * (1 - rate) * by_weight.size**2, residuals)
     tested = np.where(linearised > 0, np.minimum(kish, linearised), kish)
-    return WeightedRate(*np.broadcast_arrays(rate * rows, rows, kish, tested))
+    # A group with few hits, or few misses, may have missed heavy ones that everyone's rows show.
+    is_thin = np.minimum(rate, 1 - rate) * tested < _FEW_HITS
+    tested = np.where(is_thin, np.minimum(tested, kish * over(tested, kish)[..., -1:]), tested)
+    return WeightedRate(*np.broadcast_arrays(rate * rows, rows, kish, by_weight.size, tested))
 
 
 class Moments(NamedTuple):
@@ -120,7 +138,7 @@ def weighted_mean(
     """
     mean = over(by_weight.total, by_weight.weight)
     kish = kish_size(by_weight.weight, by_squared_weight.weight)
-    unbiased = over(kish, kish - 1 - _ROUNDING)
+    unbiased = _unbiased(kish)
     variance = over(by_weight.about(mean), by_weight.weight) * unbiased
     linearised = over(by_squared_weight.about(mean), by_squared_weight.weight) * unbiased
     of_one = np.maximum(variance, linearised)
@@ -132,5 +150,34 @@ def weighted_mean(
         error_variance * rows,
         np.sqrt(variance[..., -1:]),
         kish,
+        by_weight.weight,
     )
     return WeightedMean(*np.broadcast_arrays(*fields))
+
+
+def adjusted_by_weight(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mean]:
+    """Two groups' figures, averaged over the strata on the last axis as `strata.adjusted` does.
+
+    The strata count by their weights, so the figures are those of the population.
+    """
+    shares = over(first.weight * second.weight, first.weight + second.weight)
+    shares = over(shares, shares.sum(axis=-1, keepdims=True))
+
+    def variance_of_one(side: Any) -> Floats:
+        """A stratum's error variance, times its effective size."""
+        if isinstance(side, WeightedMean):
+            return np.asarray(side.error_variance * side.effective)
+        rate, unbiased = over(side.total, side.size), _unbiased(side.effective)
+        return over(rate * (1 - rate) * side.effective, side.tested_size) * unbiased
+
+    def average(side: Any) -> WeightedMean:
+        dilution, size = over(shares**2, side.effective), (side.size * (shares > 0)).sum(axis=-1)
+        variances = ((dilution * variance_of_one(each)).sum(axis=-1) for each in (side, everyone))
+        value = (shares * over(side.total, side.size)).sum(axis=-1)
+        return WeightedMean(
+            **vars(Mean.with_error(value, size, np.maximum(*variances), sd)),
+            effective_size=over(1, dilution.sum(axis=-1)),
+            weight=(side.weight * (shares > 0)).sum(axis=-1),
+        )
+
+    return average(first), average(second)

@@ -82,5 +82,3 @@ def weight_refusals(rule: Rule) -> Iterator[Refusal]:
     """Why a rule cannot be measured on weighted rows."""
     if not METRICS["positive"][rule.metrics[0]].is_linear:
         yield Refusal("metric", f"{rule.metric} is no rate or mean, and has no test under weights")
-    if rule.control_for:
-        yield Refusal("control_for", "`control_for` averages strata by their rows; use `each`")

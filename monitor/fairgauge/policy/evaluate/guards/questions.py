@@ -28,6 +28,7 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     recommended.missing_recommendations,
     weighted.lost_weight,
     weighted.blank_weight,
+    weighted.weight_out_of_strata,
     complete.expired_period,
     complete.lost_baseline,
     groups.lost_group,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fairgauge.policy.evaluate.guards.complete import parts_read
 from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection, Trip
 from fairgauge.policy.evaluate.lost_table import LostTable
 from fairgauge.policy.evaluate.wording import name_group
+from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.table import CountTable
 
 _ROUNDING = 1e-9
@@ -23,7 +25,7 @@ def lost_weight(inspection: Inspection) -> Iterator[Trip | GroupTrip]:
         return
     counted = table.weights.total()[:, 0] / counts.lost_unit
     limit = "max_rejected_share", rule.max_rejected_share
-    for part in set(parts_read(inspection)) & counts.lost_in_all.keys():
+    for part in sorted(counts.lost_in_all.keys() & parts_read(inspection)):
         lost = np.zeros(counted.shape)
         if part in counts.lost_by_cell.by_cell:
             by_group = LostTable(counts.lost_by_cell, rule, inspection.model, table)
@@ -55,6 +57,27 @@ def blank_weight(inspection: Inspection) -> Iterator[Trip | GroupTrip]:
         for have, among, _ in metric.label_coverage(metric.outcomes(table.weights, sums), sums):
             blank = over(among - have, among)[:, 0]
             yield _unlabelled(table, blank, rule.min_label_coverage, index)
+
+
+def weight_out_of_strata(inspection: Inspection) -> Iterator[Trip | GroupTrip]:
+    """Trip where too much of a group's weight has no `control_for`, or none like the reference."""
+    table, rule = inspection.table, inspection.rule
+    if table.weights is None or table.sums.by_stratum is None:
+        return
+    control = " or ".join(rule.control_for)
+    for comparison in inspection.comparisons:
+        whole, by_stratum = (
+            cast(Any, sums).estimate(comparison.metric, rule.estimator).weight[:, 0]
+            for sums in table.sums
+        )
+        blank = over(whole - by_stratum.sum(axis=1), whole) * comparison.judgeable
+        limit = "max_rejected_share", rule.max_rejected_share
+        yield from _past(table, blank, f"have no {control}", *limit)
+        is_shared = by_stratum[np.arange(len(whole)), :, comparison.reference] > 0
+        unshared = over((by_stratum * ~is_shared[..., None]).sum(axis=1), whole)
+        unshared *= comparison.judgeable & comparison.comparable[:, None]
+        limit = "the most for an `ok`", Fraction(1 - LEAST_COMPARED)
+        yield from _past(table, unshared, f"have a {control} that the reference lacks", *limit)
 
 
 def _past(
