@@ -36,6 +36,8 @@ def audit(
     stage: OneOrMany = None,
     recommendation: str | None = None,
     control_for: OneOrMany = None,
+    search: bool = False,
+    within: OneOrMany = None,
     probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,
     estimator: Literal["linear", "weighted"] | None = None,
     recorded_groups: Literal["use", "ignore"] | None = None,

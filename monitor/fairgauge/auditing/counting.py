@@ -47,6 +47,7 @@ def count_audit(plan: AuditPlan) -> list[CountedRun]:
         if plan.labelled:
             attach_learning_counts(run, labelled_runs)
         refuse_continuous_controls(run, options.control_for, plan.groupings)
+        refuse_continuous_controls(run, options.within, plan.groupings)
         for rule in options.policy_rules:
             refuse_continuous_controls(run, rule.control_for, rule.groupings)
         is_chosen = options.recorded_groups is not None or not options.probability

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fairgauge.auditing.gate_options import champion_among
 from fairgauge.auditing.plan import AuditPlan
+from fairgauge.auditing.search_options import refuse_too_large
 from fairgauge.auditing.unused_options import notices_on_options
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
@@ -24,6 +25,7 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
     options, policies = plan.options, plan.options.rulebook.policies
     for run in runs:
         _refuse_misfits(options.policy_rules, run)
+    refuse_too_large(plan, runs)
     notices = [*dict.fromkeys(_notices(plan, runs))]
     if options.stage:
         plan = replace(plan, band=plan.band.keeping_largest_of(runs[-1], plan.groupings))
@@ -87,6 +89,8 @@ def _notices(plan: AuditPlan, runs: Sequence[CountedRun]) -> Iterator[str]:
     needs_no_labels = plan.options.stage or plan.options.judges_overrides
     if can_be_wrong and not (plan.audited.label or plan.labelled or needs_no_labels):
         yield "There are no labels, so errors are not measured. --label names their column."
+    if plan.options.search and (plan.audited.label or plan.labelled or plan.options.actual):
+        yield "--search looks at what people got. To search errors, give a rule a `search`."
     groups = {pair for run in runs for cell in run.counts.cells for pair in cell}
     for name, value in sorted(groups):
         if fold(value) in _DOUBTFUL_GROUPS:

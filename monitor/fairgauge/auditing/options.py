@@ -15,6 +15,7 @@ from fairgauge.auditing.definition import (
 )
 from fairgauge.auditing.gate_options import DecidingColumns, with_champion
 from fairgauge.auditing.runs import parse_cuts
+from fairgauge.auditing.search_options import without_searches
 from fairgauge.base.groups import spell
 from fairgauge.config.model import Model, Rank, Value
 from fairgauge.measure.metrics import METRICS
@@ -128,6 +129,8 @@ class AuditOptions:
     stage: _Columns
     recommendation: _Column
     control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+    search: Annotated[bool, bool]
+    within: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
     probability: Annotated[dict[str, dict[str, str]], parse_probabilities]
     estimator: str | None
     recorded_groups: str | None
@@ -202,7 +205,7 @@ class AuditOptions:
         policies = policies_for_a_file(self.rules, self.model_name, notices, self._differences)
         if self.attributes and names_ready_made(self.rules):
             policies = [_regrouped(policy, self.attributes) for policy in policies]
-        return _Rulebook(policies, notices)
+        return _Rulebook(without_searches(policies, self, notices), notices)
 
     @property
     def judges_overrides(self) -> bool:
@@ -236,7 +239,7 @@ class AuditOptions:
         decides = any(map(self.is_given, _DECIDING_OPTIONS))
         if self.value and self.config is None and not decides:
             names += [model.fields.decision, model.fields.score]
-        given = {*model.values, *model.dimensions, *self.value, *self.control_for}
+        given = {*model.values, *model.dimensions, *self.value, *self.not_compared}
         given |= {*self.probability, *(name for by in self.attributes for name in by)}
         if self.recommendation is not None:
             given.add(RECOMMENDATION)
@@ -300,16 +303,26 @@ class AuditOptions:
         """
         groupings = self.attributes or [[*by] for rule in self.policy_rules for by in rule.by]
         if not groupings:
-            return [[name] for name in self.definition.attributes if name not in self.control_for]
+            return [[name] for name in self.definition.attributes if name not in self.not_compared]
         grouped = {name for by in groupings for name in by}
         return groupings + [[name] for name in self.probability if name not in grouped]
+
+    @property
+    def compared(self) -> list[str]:
+        """The attributes of the groupings."""
+        return [*dict.fromkeys(name for by in self.groupings for name in by)]
+
+    @property
+    def not_compared(self) -> list[str]:
+        """The attributes that only say who is like whom: the controls, and a search's segments."""
+        return [*self.control_for, *self.within]
 
     @property
     def attributes_to_read(self) -> list[str]:
         """The compared attributes, and those that the rules and the controls need beside them."""
         names = [name for by in self.groupings for name in by]
         names += [name for rule in self.policy_rules for name in rule.attributes]
-        return [*dict.fromkeys([*names, *self.control_for])] if names else []
+        return [*dict.fromkeys([*names, *self.not_compared])] if names else []
 
     @cached_property
     def cuts(self) -> list[Cut]:

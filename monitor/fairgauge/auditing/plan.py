@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from fairgauge.auditing.learning import plan_labelled_table
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
 from fairgauge.auditing.sample_options import refuse_beside_weight
+from fairgauge.auditing.search_options import refuse_beside_search
 from fairgauge.auditing.table_plan import TablePlan, plan_table, with_absent_columns
 from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
 from fairgauge.base.errors import InputError
@@ -19,6 +20,7 @@ from fairgauge.config.documents import explain
 from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
+from fairgauge.policy.spec.rules import Search
 from fairgauge.read.tables.opening import open_data
 from fairgauge.report.band import Band
 from fairgauge.report.whole_file import ad_hoc_policy
@@ -41,6 +43,7 @@ class AuditPlan:
 @contextmanager
 def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator[AuditPlan]:
     """Open the tables, and refuse what does not fit. They can be read until the block ends."""
+    refuse_beside_search(options)
     refuse_unused_together(options)
     refuse_beside_weight(options)
     if options.groupings:
@@ -57,11 +60,14 @@ def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator
             labelled = plan_labelled_table(labelled_data, options, labelled_scratch)
         groupings = options.groupings
         if not groupings:
-            groupings = [[name] for name in audited.attributes if name not in options.control_for]
+            groupings = [[name] for name in audited.attributes if name not in options.not_compared]
             _refuse_unmeasurable(options, groupings)
         refuse_unused_in_tables(audited, labelled)
         keys = [*dict.fromkeys(tuple(sorted(set(by))) for by in groupings)]
-        yield AuditPlan(options, audited, labelled, keys, Band(**_rule_keys(options)))
+        search = Search(within=(*options.within,)) if options.search else None
+        yield AuditPlan(
+            options, audited, labelled, keys, Band(**_rule_keys(options), search=search)
+        )
 
 
 def _rule_keys(options: AuditOptions) -> dict[str, Any]:

@@ -201,14 +201,14 @@ def _columns_like_groups(
     rows = [row for _, row in islice(table.rows(), _SAMPLE_ROWS) if isinstance(row, dict)]
     kept, notices = [], []
     for name in names:
-        is_named = name in options.bins or name in options.control_for
+        is_named = name in options.bins or name in options.not_compared
         if is_named or len({str(row.get(name)) for row in rows}) <= _MOST_VALUES_UNASKED:
             kept.append(name)
         else:
             notices.append(f"Column {name} has many values and was left out; --bins can group it.")
     if not kept:
         raise InputError(f"{table.path}: no column looks like an attribute; use --attribute")
-    return [*dict.fromkeys([*kept, *options.control_for])], notices
+    return [*dict.fromkeys([*kept, *options.not_compared])], notices
 
 
 # The ways of deciding.

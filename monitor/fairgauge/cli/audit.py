@@ -43,6 +43,7 @@ _NOT_KEYWORDS = {
 """Every other parameter of the command goes to the keyword of `fairgauge.audit` of its name."""
 _FOR_VERDICTS = (
     "control_for",
+    "search",
     "champion",
     "value",
     "min_ratio",
@@ -77,6 +78,10 @@ def audit(
     stage: Annotated[Many, repeatable("COL", "Each stage of a funnel, in order.")] = None,
     recommendation: Annotated[str | None, column("For overrides: the model's advice.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
+    search: Annotated[
+        bool, typer.Option("--search", help="Look for a harmed intersection of the attributes.")
+    ] = False,
+    within: Annotated[Many, repeatable("COL", "Search inside each of its values too.")] = None,
     probability: Annotated[
         Many, repeatable("A:V=COL", "A group's probability, as in race:White=p_white.")
     ] = None,
@@ -183,7 +188,7 @@ def _load_libraries() -> None:
 
 def _refuse_unused_in_format(shown: str, arguments: Mapping[str, object]) -> None:
     for name in _UNUSED_IN_FORMAT.get(shown, ()):
-        if arguments[name] not in (None, []):
+        if arguments[name] not in (None, []) and arguments[name] is not False:
             raise InputError(
                 f"--{name.replace('_', '-')} has no effect on --format {shown}, which holds no "
                 "verdicts; use another format, or add --fail-on"

@@ -24,11 +24,13 @@ def print_verdicts(findings: Sequence[Finding]) -> None:
         for finding in block.findings:
             if finding.status == "breach":
                 say(f"  breach: {finding.summary}")
+            elif finding.is_of_whole_search and finding.status == "ok":
+                say(f"  ok: {finding.summary}")
             elif finding.status == "unknown":
                 unjudged[finding.reason].append(who(finding))
         for reason, names in unjudged.items():
             say(f"  unknown: {'; '.join(names)}: {reason}")
-        if unsure := [who(f) for f in block.findings if f.is_unsure]:
+        if unsure := [who(f) for f in block.findings if f.is_unsure and not f.is_of_whole_search]:
             say(f"  ok, {NOT_ASSURED}: {'; '.join(unsure)}")
         say()
     print_tally(findings)

@@ -58,7 +58,7 @@ class Mean(Estimate):
     def without(self, part: "Mean") -> "Mean":
         size = self.size - part.size
         between = part.size * (self.size / np.maximum(size, 1)) * (part.value - self.value) ** 2
-        squares = np.maximum(self.squares - part.squares - between, 0)
+        squares = np.maximum(self.squares - part.squares - np.where(part.size > 0, between, 0), 0)
         return Mean(self.total - part.total, size, squares, self.least_variance, self.sd)
 
     def standardized(self) -> "Mean":

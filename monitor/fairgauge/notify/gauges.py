@@ -157,11 +157,13 @@ def _grouping_labels(assessment: Assessment) -> Labels:
 
 def _checks(verdicts: VerdictIndex) -> Iterator[Sample]:
     """How many checks have each status, as the pages and the terminal count them."""
+    by_grouping = defaultdict[Labels, list[int]](list)  # Finds in a segment or none share labels.
     for position, assessment in enumerate(verdicts.assessments):
         if assessment.rule.limits:
-            labels = _grouping_labels(assessment)
-            counts = verdicts.count_checks(np.flatnonzero(verdicts.assessment == position))
-            yield from (("checks", (*labels, status), count) for status, count in counts.items())
+            by_grouping[_grouping_labels(assessment)].append(position)
+    for labels, positions in by_grouping.items():
+        counts = verdicts.count_checks(np.flatnonzero(np.isin(verdicts.assessment, positions)))
+        yield from (("checks", (*labels, status), count) for status, count in counts.items())
 
 
 def _left_out(verdicts: VerdictIndex, indexes: Ints) -> Iterator[Sample]:
@@ -203,7 +205,10 @@ class _GroupingSamples:
         self.uncounted: set[tuple[int, int]] = set()
         """The segments and groups whose counts have not been given yet."""
         if is_whole:
-            segments, groups = table.people[:, 0, :-1].nonzero()
+            people = table.people[:, 0] > 0
+            if assessment.searched:
+                people &= assessment.comparisons[0].present
+            segments, groups = people[:, :-1].nonzero()
             self.uncounted.update(zip(segments.tolist(), groups.tolist(), strict=True))
 
     def _labels(self, segment: int, group: int) -> Labels:

@@ -9,7 +9,7 @@ from fairgauge.measure.estimators import Estimator
 from fairgauge.policy.evaluate.finding import Group
 from fairgauge.policy.evaluate.wording import tie_in_words
 from fairgauge.policy.measurement.measurement import Measurement
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.rules import Policy, Rule, Search
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.whole_file import ad_hoc_policy
 
@@ -44,12 +44,14 @@ class Band:
     min_group_size: int = Rule.model_fields["min_group_size"].default
     min_group_share: float | None = None
     min_label_coverage: float | None = None
+    search: Search | None = None
 
     def policy(
         self, run: CountedRun, runs: Sequence[CountedRun], groupings: Sequence[GroupKey]
     ) -> Policy:
         """The band for one of an audit's runs. All of them are held to the same metrics."""
-        return self._policy(self._limits(runs), run, groupings)
+        limits = [*self._limits(runs)]
+        return self._policy([*limits, *self._searches(limits, runs)], run, groupings)
 
     def plain_policy(
         self, run: CountedRun, rates: Sequence[str], groupings: Sequence[GroupKey]
@@ -82,6 +84,22 @@ class Band:
         if rates:
             # Groups of different sizes always differ in ppr, so it is reported and never a breach.
             yield {"metric": "ppr"}
+
+    def _searches(
+        self, limits: Sequence[_RuleKeys], runs: Sequence[CountedRun]
+    ) -> Iterator[_RuleKeys]:
+        """With a `search`: one rule for the decisions, and one for each value."""
+        if self.search is None:
+            return
+        model, by_metric = runs[0].definition, {keys["metric"]: keys for keys in limits}
+        searched = [keys for keys in limits if keys["metric"] == "mean"]
+        if of_decisions := by_metric.get("exposure") or by_metric.get("selection_rate"):
+            if model.favourable_classes:
+                of_decisions = of_decisions | {"metric": "favourable_rate"}
+            searched.insert(0, of_decisions)
+        for keys in searched:
+            name = f"search of {keys['of']}" if "of" in keys else "search"
+            yield keys | {"name": name, "search": self.search, "reference": "best"}
 
     def _policy(
         self, limits: Iterable[_RuleKeys], run: CountedRun, groupings: Sequence[GroupKey]

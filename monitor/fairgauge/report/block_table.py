@@ -16,6 +16,7 @@ from fairgauge.report.blocks import (
     span_text,
     who,
 )
+from fairgauge.report.search_table import search_notes, search_table
 from fairgauge.report.tables import (
     NO_FIGURE,
     Badge,
@@ -46,6 +47,8 @@ Cells = dict[str, DisplayCell]
 
 def block_table(block: Block) -> DisplayTable:
     """A row for each finding. A column is there only if the block has something to put in it."""
+    if all(finding.is_of_whole_search for finding in block.findings):
+        return search_table(block)
     layout = _Layout(block)
     by_row = [layout.cells(finding) for finding in block.findings]
     headings = list(by_row[0])
@@ -66,6 +69,7 @@ class _Layout:
     def __init__(self, block: Block) -> None:
         findings = block.findings
         self._first = block.first
+        self._is_search = any(finding.found for finding in findings)
         self._compared = {finding.compared for finding in findings}
         self._has_favoured = any(finding.is_favoured for finding in findings)
         self._has_other_span = any(map(has_other_span, findings))
@@ -113,7 +117,7 @@ class _Layout:
         if self._shows_pairs:
             value = self._pair(finding, finding, self._places if finding.champion else None)
         heading = "Estimate" if self._is_all_estimated else "Value"
-        if finding.control_for:
+        if finding.control_for and not self._is_search:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
             if not _has_pair(finding):
                 value = NO_FIGURE  # A figure is like for like only beside another group's.
@@ -191,7 +195,7 @@ class _Layout:
         return {"95% range": text}
 
     def _without_control(self, finding: Finding) -> Cells:
-        if not self._first.control_for:
+        if self._is_search or not self._first.control_for:
             return {}
         plain = finding.unadjusted or _NO_FIGURES
         if _is_unjudged_estimate(finding):
@@ -294,13 +298,17 @@ def _reference_in_words(finding: Finding) -> str:
         return NO_FIGURE
     if finding.is_own_reference:
         return "(itself)"
+    if finding.found:
+        return "the rest, like for like" if finding.control_for else "the rest"
     return ", ".join(finding.reference.values()) or "overall"
 
 
 def _notes(block: Block) -> Iterator[str]:
     """What the figures are, where they are not plain counts and averages."""
     first = block.first
-    if first.control_for:
+    if first.search:
+        yield from search_notes(block)
+    elif first.control_for:
         yield (
             f"Like for like: a group and its reference are averaged over the same mix of "
             f"{' and '.join(first.control_for)}. Each pair has its own mix, so the reference's "

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairgauge.base.times import duration_in_brief, format_duration
 from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
+from fairgauge.policy.evaluate.search.words import extent
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
     NOT_ASSURED,
@@ -60,7 +61,9 @@ class Block:
         clauses = [first.metric_title]
         if first.window:
             clauses[0] += f" over {format_duration(first.window)}"
-        if first.control_for:
+        if first.search:
+            clauses.append(f"in subgroups of {extent(first.search)}")
+        elif first.control_for:
             clauses.append(f"controlling for {' and '.join(first.control_for)}")
         if self.estimator:
             clauses.append(f"with groups by probability ({self.estimator} estimator)")
@@ -83,6 +86,8 @@ def blocks(findings: Iterable[Finding]) -> list[Block]:
 def who(subject: Finding | Subject) -> str:
     """A finding's or an alert's segment and group."""
     if isinstance(subject, Finding):
+        if subject.is_of_whole_search:
+            return "all subgroups"
         return name_group(subject.segment | subject.group) or "everyone"
     return name_group(subject["segment"] | subject["group"]) or "everyone"
 

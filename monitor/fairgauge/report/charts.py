@@ -173,7 +173,9 @@ def _axis_name(findings: Sequence[Finding]) -> str:
     if first.champion:
         return f"growth of the shortfall, from that under {label(first.champion)}"
     name = AXIS_WORDS[first.compared]
-    if first.control_for:
+    if any(finding.found for finding in findings):
+        name = name.replace("the reference", "the rest of the segment")
+    elif first.control_for:
         name = f"like-for-like {name}"
     if all(finding.is_estimate for finding in findings):
         name = f"estimated {name}"

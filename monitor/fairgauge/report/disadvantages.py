@@ -165,7 +165,8 @@ def _disadvantages(
     def gravest_first(disadvantage: Disadvantage) -> tuple[int, ...]:
         finding, worse = disadvantage.finding, _worse_off(disadvantage.finding)
         people = worse.size if worse.people is None else worse.people
-        return *_gravity(finding), not worse.group, harm(finding), -people
+        # A subgroup that was found is often why a wider group is behind.
+        return *_gravity(finding), not finding.found, not worse.group, harm(finding), -people
 
     against = defaultdict[Hashable, list[Finding]](list)
     for finding in findings:
@@ -230,7 +231,7 @@ class _Peers:
         """The largest group besides a gap's worse side, if that fares better and is not named."""
         worse = _worse_off(gap)
         # A like-for-like figure holds only beside its own reference's.
-        if gap.control_for or not (worse.group and _is_between_groups(gap)):
+        if gap.control_for or gap.found or not (worse.group and _is_between_groups(gap)):
             return None
         peers = self._by_comparison[self._comparison(gap)]
         largest = next((peer for peer in peers if peer.group != worse.group), None)

@@ -50,6 +50,8 @@ def _columns(key: str, value: Any) -> FlatRow:
         return {key: join_values(value.values())}
     if key in ("by", "class", "control_for") and isinstance(value, list):
         return {key: join_values(value)}
+    if key == "search":
+        return {f"search_{name}": value[name] for name in ("subgroups", "too_small")}
     if key == "worse_off":
         worse = value or {}
         side = _side_name(worse["group"]) if worse else None
@@ -81,7 +83,7 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
     plain = {(f.model, f.metric, *f.group.items()): f for f in report.plain}
     breached_metrics = defaultdict[Hashable, list[str]](list)
     for finding in report.findings:
-        if finding.status == "breach" and finding.worse_off:
+        if finding.status == "breach" and finding.worse_off and not finding.found:
             breached_metrics[finding.model, *finding.worse_off.group.items()].append(finding.metric)
     rows = []
     for group in report.groups:
@@ -95,6 +97,22 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
             row |= report.funnel.columns(group.model, group.summary.group)
         row["worse_off_in"] = " ".join(dict.fromkeys(breached_metrics[group.model, *attributes]))
         rows.append(row)
+    return rows
+
+
+def found_rows(report: AuditReport) -> list[FlatRow]:
+    """A row for each subgroup that a search found, to follow those of the groups."""
+    rows: list[FlatRow] = []
+    for finding in (finding for finding in report.findings if finding.found):
+        subject = {"by": [*finding.by], "group": finding.group, "segment": finding.segment}
+        is_worse_off = finding.status == "breach" and finding.worse_off
+        figures = {"ratio": finding.ratio, "difference": finding.difference, "reference": "rest"}
+        prefix = "_".join(filter(None, (finding.of, *finding.classes, finding.metric)))
+        rows.append(
+            flatten({"model": finding.model, **subject, "found": True, **finding.counts})
+            | {f"{prefix}_{name}": figure for name, figure in figures.items()}
+            | {"worse_off_in": finding.metric if is_worse_off else ""}
+        )
     return rows
 
 

@@ -3,19 +3,31 @@
 from collections.abc import Sequence
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
+from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
 from fairgauge.report.audit import AuditReport
+from fairgauge.report.blocks import who
 
 
 def audit_headline(report: AuditReport) -> str:
     sentences = [outcome.headline for outcome in report.gate_outcomes]
     if report.funnel:
         sentences += report.funnel.headline
+    sentences += searches_in_words(report.findings)
     sentences.append(checks_in_words(report.findings))
     if report.omissions:
         sentences.insert(0, "The audit is incomplete.")
         sentences += [f"{capitalized(clause)}." for clause in report.omissions]
     return " ".join([*sentences, *caveats(report.findings)])
+
+
+def searches_in_words(findings: Sequence[Finding]) -> list[str]:
+    """A sentence that names the subgroups which a search found in breach, if there are any."""
+    found = [finding for finding in findings if finding.found and finding.status == "breach"]
+    names = [*dict.fromkeys(map(who, worst_first(found)))]
+    if len(names) > 1:
+        return [f"The search found {len(names):,} subgroups outside the limit, first {names[0]}."]
+    return [f"The search found a subgroup outside the limit: {name}." for name in names]
 
 
 def count_was(count: int, noun: str) -> str:

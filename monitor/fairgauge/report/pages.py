@@ -98,7 +98,8 @@ def render(template: str, **values: Any) -> str:
 
 def gap_charts(block: Block) -> list[Chart]:
     """The chart of a block's gaps, if it has any to show."""
-    return [disparity_chart(block)] if block.is_judged and len(block.findings) > 1 else []
+    has_gaps = len(block.findings) > 1 or block.first.found
+    return [disparity_chart(block)] if block.is_judged and has_gaps else []
 
 
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:

@@ -121,7 +121,7 @@ class Audit:
             case "json":
                 return flat.as_json(report.describe())
             case "csv":
-                return flat.to_csv(flat.group_rows(report))
+                return flat.to_csv(flat.group_rows(report) + flat.found_rows(report))
             case "aequitas":
                 return flat.to_csv(flat.aequitas_rows(report))
             case "html":

@@ -61,16 +61,23 @@ def summary_chart(findings: Sequence[Finding]) -> Chart:
     return chart
 
 
+def _column(finding: Finding) -> GroupKey:
+    """Its grouping. All that searches say stands in one column."""
+    return ("subgroups",) if finding.search else finding.by
+
+
 def _panels(shown: Sequence[Block]) -> list[_Panel]:
     """Side by side there is room for four groupings, and more go on panels below."""
-    groupings = list(dict.fromkeys(finding.by for block in shown for finding in block.findings))
+    groupings = list(
+        dict.fromkeys(_column(finding) for block in shown for finding in block.findings)
+    )
     if not groupings:
         return [_Panel([], [])]
     width = math.ceil(len(groupings) / math.ceil(len(groupings) / _MOST_COLUMNS))
     panels = []
     for start in range(0, len(groupings), width):
         columns = groupings[start : start + width]
-        rows = [block for block in shown if any(f.by in columns for f in block.findings)]
+        rows = [block for block in shown if any(_column(f) in columns for f in block.findings)]
         panels.append(_Panel(columns, rows))
     return panels
 
@@ -85,14 +92,14 @@ def _row_name(block: Block, shown: Sequence[Block]) -> str:
     if first.rule != first.metric:
         parts.append(first.rule)
     metric = label(first.metric_title)
-    if first.control_for:
+    if first.control_for and not first.search:
         metric += ", like for like"
     return f"{label(', '.join(parts))}\n{metric}" if parts else metric
 
 
 def _draw_panel(axes: Any, panel: _Panel, width: int) -> None:
     for (row, block), (column, by) in product(enumerate(panel.rows), enumerate(panel.columns)):
-        if findings := [finding for finding in block.findings if finding.by == by]:
+        if findings := [finding for finding in block.findings if _column(finding) == by]:
             _draw_cell(axes, column, row, _cell_text(findings, _CHARACTERS_ACROSS // width))
     axes.set(xlim=(-0.5, width - 0.5), ylim=(max(len(panel.rows), 1) - 0.5, -0.5))
     headings = [
@@ -157,6 +164,7 @@ def _from_the_worse_side(finding: Finding, room: int) -> tuple[float | None, str
         elif finding.champion is None:  # A gate's change is already that of whoever lost ground.
             figure = -(figure or 0)
     name = ", ".join((finding.segment | group).values())
-    pair = f"{name} vs {', '.join((other or {}).values()) or 'everyone'}"
+    everyone = "the rest" if finding.found else "everyone"
+    pair = f"{name} vs {', '.join((other or {}).values()) or everyone}"
     has_other = other is not None and other != group and finding.compared != "value"
     return figure, label(pair if has_other and len(pair) <= room else name, room)

@@ -1,7 +1,7 @@
 """Figures over time: a rule's as it judged them, or each group's own."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -113,6 +113,8 @@ def _share_out(alerted: Sequence[Finding], others: Sequence[Finding]) -> list[li
 def _has_a_line(finding: Finding) -> bool:
     """A reference's gap to itself would be flat, and a segment without groups has no figure."""
     is_flat = finding.is_own_reference and finding.compared != "value"
+    if finding.is_of_whole_search:
+        return False
     return not is_flat and (bool(finding.group) or not finding.by)
 
 
@@ -147,7 +149,8 @@ class _RuleHistory:
                 metric = measurement.metric(self.sample.metric)
                 bounds[during] = np.array(allowed_range(measurement.rule, compared, metric), float)
             times = self.times[during]
-            lines[:, during] = self._figures(shown, compared, measurement.rule, times)
+            figures = self._of_finds if measurement.rule.search else self._figures
+            lines[:, during] = figures(shown, compared, measurement.rule, times)
             if self.sample.estimated:
                 counted = measurement.rule.model_copy(update={"estimate_labels": None})
                 outcomes[:, during] = self._figures(shown, compared, counted, times)
@@ -193,6 +196,18 @@ class _RuleHistory:
             return None
         return measurement if sample.metric_key in map(_key, measurement.metrics) else None
 
+    def _of_finds(
+        self, shown: Sequence[Finding], compared: Compared, search: Rule, times: Floats
+    ) -> Floats:
+        """The figures of subgroups, each by the plain rule that a search judges it by."""
+        figures = np.full((len(shown), len(times)), np.nan)
+        history = replace(self, counts=self.counts.split_by(search.attributes))
+        for line, finding in enumerate(shown):
+            if finding.found and search.could_find(finding.segment, finding.by):
+                rule = search.for_subgroup(finding.segment, finding.by)
+                figures[line] = history._figures([finding], compared, rule, times)[0]
+        return figures
+
     def _figures(
         self, shown: Sequence[Finding], compared: Compared, rule: Rule, times: Floats
     ) -> Floats:
@@ -233,6 +248,8 @@ class _RuleHistory:
             window, delay = timings.pop()
             until = f"that ended {duration_in_words(delay)} before" if delay else "to"
             title += f" over the {duration_in_words(window)} {until} each time"
+        if any(finding.found for finding in shown):
+            title += ", against the rest of the segment"
         if controls := dict.fromkeys(name for rule in rules for name in rule.control_for):
             title += f", controlling for {' and '.join(controls)}"
         if any(finding.estimator for finding in shown):

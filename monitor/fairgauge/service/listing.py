@@ -93,6 +93,8 @@ class Listing:
 
     def ungrouped(self) -> Iterator[Ungrouped]:
         for assessment in self._verdicts.assessments:
+            if assessment.is_of_finds:
+                continue
             table = assessment.table
             *people, everyone = table.people[:, 0].sum(axis=0).tolist()
             sizes = Counter[str]()

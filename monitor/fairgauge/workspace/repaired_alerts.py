@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from fairgauge.base.times import Period
 from fairgauge.counts.cells import GroupKey
@@ -51,13 +52,14 @@ class RepairedAlerts:
 
     def settle(self, recoveries: Iterable[_Recovery]) -> dict[AlertKey, Alert]:
         """The alerts as they are to be closed. One that is left out must stay open for now."""
-        by_rule: defaultdict[tuple[str, ...], list[_Recovery]] = defaultdict(list)
+        by_rule: defaultdict[tuple[Any, ...], list[_Recovery]] = defaultdict(list)
         for alert, place in recoveries:
-            by_rule[*alert.key.rule_and_model, place.assessment.policy.version].append(
-                (alert, place)
-            )
+            # A search has a plain rule for each set of attributes among its finds.
+            version, judged = place.assessment.policy.version, place.assessment.rule
+            key = *alert.key.rule_and_model, version, judged.each, judged.by
+            by_rule[key].append((alert, place))
         settled: dict[AlertKey, Alert] = {}
-        for (_, rule, model, _), of_rule in by_rule.items():
+        for (_, rule, model, *_), of_rule in by_rule.items():
             try:
                 settled |= {alert.key: alert for alert in self._of_one_rule(model, of_rule)}
             except Exception:

@@ -19,7 +19,7 @@ from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.policy.alerts.endings import Endings
 from fairgauge.policy.alerts.lifecycle import OpenAlerts, advance, withdraw
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.evaluator import Evaluator, evaluate
+from fairgauge.policy.evaluate.evaluator import Circumstances, Evaluator, evaluate
 from fairgauge.policy.evaluate.past import Past
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import Periods, guards_reach, learning_reach, reach
@@ -52,6 +52,14 @@ def assess_in_runs(
     times: Floats,
 ) -> Iterator[tuple[Floats, list[Assessment]]]:
     """Judge a rule at many times, in runs that fit in memory. Each comes with its times."""
+    for run, of_run in _runs(rule, models, counts, times):
+        yield run, Evaluator(models, of_run, run).assess(policy, rule)
+
+
+def _runs(
+    rule: Rule, models: Mapping[str, Model], counts: Mapping[str, Counts], times: Floats
+) -> Iterator[tuple[Floats, dict[str, Counts]]]:
+    """The times of each run, with the counts that the rule reads at them."""
     names = rule.models(models)
     measurements = {name: Measurement.try_bind(rule, models[name]) for name in names}
     size = sum(
@@ -60,14 +68,14 @@ def assess_in_runs(
         if measurement
         for by in rule.groupings
         if rule.attributes_in(by) <= {*models[name].dimensions}  # The others are `unknown`.
+        or rule.search
     )
     run_length = max(1, _COUNTS_AT_ONCE // max(size, 1))
     # Cutting the history into stretches first keeps the cost of each run from growing with it.
     for stretch in _in_pieces(times, run_length * _RUNS_IN_A_STRETCH):
         of_stretch = _within_reach(rule, models, counts, stretch)
         for run in _in_pieces(stretch, run_length):
-            of_run = _within_reach(rule, models, of_stretch, run)
-            yield run, Evaluator(models, of_run, run).assess(policy, rule)
+            yield run, _within_reach(rule, models, of_stretch, run)
 
 
 def _in_pieces(times: Floats, length: int) -> Iterator[Floats]:
@@ -110,13 +118,72 @@ def _assess_for_endings(
     models: Mapping[str, Model],
     counts: Mapping[str, Counts],
     times: Floats,
+    circumstances: Circumstances,
 ) -> Iterator[Assessment]:
     """The assessments that the ends of one rule's alerts depend on."""
     for further in endings.further_policies:
         for further_rule in further.rules:
             if (further.name, further_rule.name) == (policy.name, rule.name):
                 near = _within_reach(further_rule, models, counts, times)
-                yield from Evaluator(models, near, times).assess(further, further_rule)
+                yield from Evaluator(models, near, times, circumstances).assess(
+                    further, further_rule
+                )
+
+
+def _following_finds(open_alerts: OpenAlerts) -> Circumstances:
+    """What a search must know of the open alerts: it goes on judging their subgroups."""
+    breaches = (alert for alert in open_alerts.values() if alert.key.kind == "breach")
+    return Circumstances(
+        [alert for alert in breaches if alert.breach and alert.breach.get("found")]
+    )
+
+
+def _first_turn(changes: Sequence[Alert], since: float) -> float:
+    """The first time at which some changes opened or closed a breach alert."""
+    breaches = (alert for alert in changes if alert.key.kind == "breach")
+    turns = (time for alert in breaches for time in (alert.started_at, alert.resolved_at))
+    return min((time for time in turns if time is not None and time >= since), default=math.inf)
+
+
+class _RuleReplay:
+    """Moves the open alerts by one rule, a run of times after another."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        rule: Rule,
+        models: Mapping[str, Model],
+        counts: Mapping[str, Counts],
+        endings: Endings,
+        past: Past,
+    ) -> None:
+        self._policy, self._rule, self._models, self._counts = policy, rule, models, counts
+        self._endings, self._past = endings, past
+
+    def changes(self, open_alerts: OpenAlerts, times: Floats) -> Iterator[Alert]:
+        for run, near in _runs(self._rule, self._models, self._counts, times):
+            left = run
+            while len(left):
+                alike, after = left, dict(open_alerts)
+                moved = self._advance(after, alike, near)
+                # What a search finds depends on its open alerts, so it starts anew as they change.
+                if self._rule.search and (turn := _first_turn(moved, left[0])) < left[-1]:
+                    alike, after = left[left <= turn], dict(open_alerts)
+                    moved = self._advance(after, alike, near)
+                open_alerts.clear()
+                open_alerts |= after
+                self._past.remember_closings(moved)
+                yield from moved
+                left = left[len(alike) :]
+
+    def _advance(
+        self, open_alerts: OpenAlerts, times: Floats, near: Mapping[str, Counts]
+    ) -> list[Alert]:
+        policy, rule, models, endings = self._policy, self._rule, self._models, self._endings
+        told = _following_finds(open_alerts)
+        assessments = Evaluator(models, near, times, told).assess(policy, rule)
+        endings.take(_assess_for_endings(endings, policy, rule, models, self._counts, times, told))
+        return advance(open_alerts, assessments, times, False, endings, self._past)
 
 
 class _PastInCounts(Past):
@@ -170,7 +237,8 @@ def backtest(
         history += policies
         changes = []
         if open_alerts:
-            endings.take(evaluate(endings.further_policies, models, counts, first))
+            told = _following_finds(open_alerts)
+            endings.take(evaluate(endings.further_policies, models, counts, first, told))
             changes = withdraw(open_alerts, endings, first)
             past.remember_closings(changes)
         rules = ((policy, rule) for policy in policies for rule in policy.rules if rule.limits)
@@ -179,11 +247,8 @@ def backtest(
                 continue
             times = evaluation_times(rule, models, start, end)
             times = times[(first <= times) & (times < last)]
-            for run, assessments in assess_in_runs(policy, rule, models, counts, times):
-                endings.take(_assess_for_endings(endings, policy, rule, models, counts, run))
-                moved = advance(open_alerts, assessments, run, False, endings, past)
-                past.remember_closings(moved)
-                changes += moved
+            replay = _RuleReplay(policy, rule, models, counts, endings, past)
+            changes += replay.changes(open_alerts, times)
         alerts |= {(alert.key, alert.started_at): alert for alert in changes}
     fired = sorted(
         (alert for alert in alerts.values() if alert.fired_at is not None),

@@ -296,6 +296,8 @@ def _could_raise(rule: Rule, key: AlertKey, models: Collection[str]) -> bool:
         for name, value in key.segment + key.group
         if name in rule.where
     )
+    if rule.search:
+        return rule.could_find(dict(key.segment), key.by) and not filtered_out
     return key.by in rule.groupings and tuple(dict(key.segment)) == rule.each and not filtered_out
 
 

@@ -72,7 +72,7 @@ def _follow_rule(
     """Follow the alerts of one rule and model. `open_keys` are those of its open breach alerts."""
     places = {key: place_of(key, groupings) for key in open_keys}
     yield from _follow_absent(run, [key for key in places if not places[key]], groupings[0])
-    blind = []
+    blind, speaking_for_rule = [], []
     for assessment in groupings:
         guarded = assessment.guarded
         long_spans = LongSpans(assessment, run.past) if run.past else None
@@ -80,9 +80,11 @@ def _follow_rule(
             long_spans.test(leave_out={key for key in places if _is_firing(run.alerts.get(key))})
         for segment, groups in _concerned(assessment, places.values(), long_spans).items():
             yield from _follow_groups(run, assessment, segment, groups, guarded, long_spans)
-        blind.append(is_blind(assessment, guarded))
+        if not assessment.is_of_finds:
+            speaking_for_rule.append(assessment)
+            blind.append(is_blind(assessment, guarded))
     if groupings[0].rule.unknown_for != np.inf:
-        yield from _follow_blindness(run, rule_key, groupings, blind)
+        yield from _follow_blindness(run, rule_key, speaking_for_rule, blind)
 
 
 def _is_firing(alert: Alert | None) -> bool:

@@ -53,7 +53,7 @@ class AssessmentIndex:
         """The assessment of an alert's grouping, or every one for a rule's `unknown` alert."""
         assessments = self._by_rule_and_model.get(key.rule_and_model, [])
         if key.kind == "unknown" and not key.group:
-            return assessments
+            return [assessment for assessment in assessments if not assessment.is_of_finds]
         return [assessment for assessment in assessments if assessment.table.by == key.by]
 
 

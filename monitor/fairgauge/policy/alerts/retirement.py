@@ -15,7 +15,12 @@ _VERSIONS_NAMED = 3
 
 def version_census(rule: Rule) -> Rule | None:
     """A rule that counts each version's decisions, if the given one tells versions apart."""
-    if not rule.limits or MODEL_VERSION not in (*rule.each, *rule.where, *sum(rule.by, ())):
+    if not rule.limits or MODEL_VERSION not in (
+        *rule.each,
+        *rule.where,
+        *rule.grouped,
+        *rule.within,
+    ):
         return None
     return Rule.model_construct(
         name=rule.name,

@@ -1,7 +1,7 @@
 """The outcome of judging one grouping of one rule for one model, and its verdicts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -17,10 +17,11 @@ from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.comparison import Comparison
 from fairgauge.policy.evaluate.guards.trips import Trips
 from fairgauge.policy.evaluate.judgement import UNKNOWN, Judgement
+from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict, exception_for
 from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.measurement.table import CountTable
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.rules import REST, Policy, Rule
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,13 @@ class Assessment:
     times: Floats
     failure: str | None = None
     """Why it could not be evaluated. The table is then empty."""
+    searched: Callable[[int], Searched] | None = None
+    """For a search: how far it went at a time. Only the groups that it chose are `present`."""
+
+    @property
+    def is_of_finds(self) -> bool:
+        """Whether it holds subgroups that a search found, and so does not speak for the rule."""
+        return self.rule.reference == REST
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -122,6 +130,8 @@ class Assessment:
             if not table.people[row, 0, -1]:
                 continue
             groups = np.flatnonzero(self.comparisons[0].present[row]).tolist()
+            if self.searched and not groups:
+                continue
             if not is_known(segment.values()):
                 verdicts += self._unknowns(time, segment, [reasons.unnamed_segment(segment)])
             elif not groups:
@@ -129,7 +139,8 @@ class Assessment:
                 verdicts += self._unknowns(time, segment, [why])
             else:
                 verdicts += [v for group in groups for v in self.group_verdicts(time, index, group)]
-        if verdicts:
+        is_search_of_someone = self.searched and table.by_time(table.people[:, 0, -1])[time].any()
+        if verdicts or self.is_of_finds or is_search_of_someone:
             return verdicts
         is_open = table.periods.starts[time, 0] < table.periods.ends[time, 0]
         empty = reasons.no_decisions(self.rule) if is_open else reasons.BASELINE_OPEN
@@ -219,6 +230,7 @@ class Assessment:
             assured=judgement.assured.item(row, group) if status == "ok" else None,
             tied=comparison.tied_with_reference(row) if compares else (),
             excepted=self.is_excepted(time, segment, group),
+            searched=self.searched(time) if self.searched else None,
             weight=table.weight,
         )  # fmt: skip
 

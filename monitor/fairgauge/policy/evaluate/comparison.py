@@ -16,6 +16,7 @@ from fairgauge.policy.measurement.dependence import Dependence
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.pairs import Pair, PairsWithinStrata
 from fairgauge.policy.measurement.table import CountTable
+from fairgauge.policy.spec.rules import REST
 
 SUREST_Z = 3.0
 NOBODY = -1
@@ -50,7 +51,7 @@ class Comparison:
     ) -> None:
         self.measurement, self.table, self.metric = measurement, table, metric
         self.rule = rule = measurement.rule
-        self.sides, self.overall = sides(rule, metric), rule.reference == "overall"
+        self.sides, self.overall = sides(rule, metric), rule.reference in ("overall", REST)
         self.repeats, self.design_effect = dependence
         self.outcomes = metric.outcomes(table.outcomes, table.statistics)
         estimate, self.pairing, self.doubts = measurement.measure(table, metric, self.repeats)
@@ -82,7 +83,7 @@ class Comparison:
         self.comparable: Bools = (
             (self.reference != NOBODY)
             & self.usable[np.arange(len(people)), 0, self.reference]
-            & (self.judgeable.sum(axis=1) > 1)
+            & (self.judgeable.sum(axis=1) > (0 if rule.reference == REST else 1))
         )
 
     def _people_seen(self) -> Ints:
@@ -154,7 +155,8 @@ class Comparison:
 
         Where it cannot, it takes the two for independent, which understates the evidence.
         """
-        return self.overall and self.metric.is_linear and not self.now.is_correlated
+        is_everyone = self.rule.reference == "overall"
+        return is_everyone and self.metric.is_linear and not self.now.is_correlated
 
     def dependence(self, row: Any, span: Any) -> Any:
         """The design effect of a test on a span. With a baseline, the larger of the two."""
@@ -181,7 +183,7 @@ class Comparison:
     def chance_picks_reference(self) -> bool:
         """Whether chance decides who the reference is, so that any group may be the true one."""
         rule = self.rule
-        return rule.reference not in ("largest", "overall") and not (self.wanted or rule.is_drift)
+        return rule.reference != "largest" and not (self.overall or self.wanted or rule.is_drift)
 
     @property
     def picks_lowest(self) -> bool:
@@ -233,7 +235,8 @@ class Comparison:
         """The same pairs, with each group's own figure."""
 
         def pair(estimate: Estimate) -> Pair:
-            return Pair(estimate[row, span, group], estimate[row, span, other])
+            of_group = estimate[row, span, group]
+            return Pair(of_group, self.pairing.other_side(of_group, estimate[row, span, other]))
 
         return pair(self.now), None if self.before is None else pair(self.before)
 

@@ -34,7 +34,7 @@ from fairgauge.policy.evaluate.verdict import (
     compared_under,
 )
 from fairgauge.policy.measurement.summaries import describe_counts
-from fairgauge.policy.spec.rules import FixedPeriod
+from fairgauge.policy.spec.rules import REST, FixedPeriod
 
 
 def findings_of(assessments: Iterable[Assessment], recent: bool = True) -> list[Finding]:
@@ -95,6 +95,8 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
         estimates={name: _alternative(metric, other) for name, other in shown.estimates.items()},
         design_effect=verdict.design_effect,
         effective_size=shown.effective_size,
+        found=rule.reference == REST,
+        search=verdict.searched,
         weight=verdict.weight,
         phrasing=Phrasing(
             unit=unit_in_words(metric, rule),

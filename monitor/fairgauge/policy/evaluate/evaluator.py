@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from fairgauge.policy.evaluate.evidence import critical_z
 from fairgauge.policy.evaluate.guards.questions import GUARDS
 from fairgauge.policy.evaluate.guards.trips import Guard, Inspection, Trips, inspect
 from fairgauge.policy.evaluate.judgement import Judgement
+from fairgauge.policy.evaluate.search.assessing import assess_search
 from fairgauge.policy.evaluate.verdict import Verdict
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import Periods, periods_by_model
@@ -96,11 +97,29 @@ class Evaluator:
     _tables: dict[Hashable, CountTable] = field(default_factory=dict)
 
     def assess(
-        self, policy: Policy, rule: Rule, edges: Mapping[str, Periods] | None = None
+        self,
+        policy: Policy,
+        rule: Rule,
+        edges: Mapping[str, Periods] | None = None,
+        critical: Floats | None = None,
     ) -> list[Assessment]:
-        """Judge a rule for each model and grouping. What fails is `unknown`; the rest goes on."""
+        """Judge a rule for each model and grouping. What fails is `unknown`; the rest goes on.
+
+        `critical` is the z of a breach by time, for a rule that shares the budget of a search.
+        """
         edges = edges or periods_by_model(rule, self.models, self.times)
-        return _RuleEvaluation(self, policy, rule, edges).assessments()
+        if rule.search:
+            return assess_search(self, policy, rule, edges)
+        return _RuleEvaluation(self, policy, rule, edges).assessments(critical)
+
+    def of_counts(self, counts: Mapping[str, Counts]) -> "Evaluator":
+        return replace(self, counts=counts, _tables={})
+
+    def failed(
+        self, policy: Policy, rule: Rule, name: str, periods: Periods, error: Exception
+    ) -> Assessment:
+        """The `unknown` of a whole rule for one model."""
+        return _RuleEvaluation(self, policy, rule, {name: periods}).failed(_Target(name, ()), error)
 
     def table(
         self, name: str, measurement: Measurement, by: GroupKey, periods: Periods
@@ -136,7 +155,7 @@ class _RuleEvaluation:
         self._measurements: dict[str, Measurement] = {}
         self._done: dict[_Target, Assessment] = {}
 
-    def assessments(self) -> list[Assessment]:
+    def assessments(self, critical: Floats | None) -> list[Assessment]:
         targets = [_Target(name, by) for name in self._edges for by in self._rule.groupings]
         compared = []
         for tables in self._stacks(targets):
@@ -144,8 +163,9 @@ class _RuleEvaluation:
                 name = next(iter(tables)).model
                 table = stack([*tables.values()])
                 compared.append((tables, self._compare(name, self._measurements[name], table)))
-        # The budget of false alerts is the rule's, so it is spread over all its models.
-        critical = critical_z([each for _, comparisons in compared for each in comparisons])
+        if critical is None:
+            # The budget of false alerts is the rule's, so it is spread over all its models.
+            critical = critical_z([each for _, comparisons in compared for each in comparisons])
         for tables, comparisons in compared:
             with self._isolated(*tables):
                 self._judge(tables, comparisons, critical)
@@ -158,7 +178,7 @@ class _RuleEvaluation:
             yield
         except Exception as error:
             for target in targets:
-                self._done[target] = self._failed(target, error)
+                self._done[target] = self.failed(target, error)
 
     def _stacks(self, targets: Sequence[_Target]) -> Iterable[_Stack]:
         evaluator, stacks = self._evaluator, defaultdict[Hashable, _Stack](dict)
@@ -216,7 +236,7 @@ class _RuleEvaluation:
         trips.apply(judgements)
         return Assessment(policy, rule, name, inspection.table, judgements, trips, evaluator.times)
 
-    def _failed(self, target: _Target, error: Exception) -> Assessment:
+    def failed(self, target: _Target, error: Exception) -> Assessment:
         """An assessment with an empty table, and the error as its reason."""
         name, by = target
         if isinstance(error, TableTooLargeError):

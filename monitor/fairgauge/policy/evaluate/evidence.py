@@ -13,7 +13,8 @@ from fairgauge.base.times import YEAR
 from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.evaluate.comparison import SUREST_Z, Comparison
 from fairgauge.policy.evaluate.sides import Side
-from fairgauge.policy.measurement.periods import LONG_SPAN_WINDOWS, has_long_spans
+from fairgauge.policy.measurement.periods import LONG_SPAN_WINDOWS, Periods, has_long_spans
+from fairgauge.policy.spec.rules import Rule
 
 SUSPECT_Z = 2.0
 """No alert recovers while any span is this far past the limit."""
@@ -21,6 +22,7 @@ _RECOVERED_Z = -1.0
 _WHOLE_PERIOD_LEVEL = 0.05
 # A span that slides along gives about this many independent chances per length of the span.
 _CHANCES_PER_SPAN = 8
+_LEAST_TESTS_OF_A_GROUP = 4
 _EVERY_PAIR_UP_TO = 64
 _REFERENCES_TRIED = 8
 _TESTS_AT_ONCE = 100_000
@@ -45,12 +47,30 @@ def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
     rule, chances = comparisons[0].rule, np.zeros(len(comparisons[0].table.periods.starts))
     for comparison in comparisons:
         groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
-        tests = (groups * np.maximum(4, groups - 1)).sum(axis=1) * len(rule.limits)
+        tests = (groups * np.maximum(_LEAST_TESTS_OF_A_GROUP, groups - 1)).sum(axis=1) * len(
+            rule.limits
+        )
         spans = comparison.table.periods.spans
         if has_long_spans(rule, comparison.measurement.model):
             spans = spans + [spans[0] * windows for windows in LONG_SPAN_WINDOWS]
-        a_year = sum(_CHANCES_PER_SPAN * YEAR / span for span in spans)
-        chances += tests * comparison.metric.tests_per_estimate * a_year
+        chances += tests * comparison.metric.tests_per_estimate * _chances_a_year(spans)
+    return _z_within_budget(rule, chances)
+
+
+def critical_z_of_search(rule: Rule, searches: Sequence[tuple[Periods, Ints]]) -> Floats:
+    """The same z for a search. Each model gives its periods, and by time how many it tests."""
+    if searches[0][0].whole:
+        tests = sum(subgroups for _, subgroups in searches) * len(rule.limits)
+        return np.asarray(-_quantile(_WHOLE_PERIOD_LEVEL / np.maximum(tests, 1)))
+    chances = np.sum([tests * _chances_a_year(edges.spans) for edges, tests in searches], axis=0)
+    return _z_within_budget(rule, chances * _LEAST_TESTS_OF_A_GROUP * len(rule.limits))
+
+
+def _chances_a_year(spans: Sequence[int]) -> float:
+    return sum(_CHANCES_PER_SPAN * YEAR / span for span in spans)
+
+
+def _z_within_budget(rule: Rule, chances: Floats) -> Floats:
     level = np.clip(rule.false_alerts_per_year / np.maximum(chances, 1), 1e-300, 0.5)
     critical: Floats = np.maximum(-_quantile(level), SUSPECT_Z)
     return critical

@@ -14,6 +14,7 @@ from fairgauge.base.times import Period
 from fairgauge.config.service import Severity
 from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.evaluate import sentences
+from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared, Status
 
 Group = dict[str, str]
@@ -167,6 +168,9 @@ class Finding(Figures):
     estimates: Mapping[str, Alternative] = field(default_factory=dict)
     design_effect: float | None = None
     effective_size: float | None = None
+    found: bool = False
+    """Whether a search found its group. Its reference, `{}`, is then the rest of its segment."""
+    search: Searched | None = None
     weight: str | None = None
     """The column by which its figures are weighted. Its sizes and counts are of rows."""
     champion: str | None = None
@@ -239,6 +243,11 @@ class Finding(Figures):
     @property
     def is_own_reference(self) -> bool:
         return bool(self.group) and self.reference == self.group
+
+    @property
+    def is_of_whole_search(self) -> bool:
+        """Whether it is a search's own verdict, which has no subgroup."""
+        return self.search is not None and not self.found
 
     @property
     def is_check(self) -> bool:

@@ -4,7 +4,7 @@ The store and bundles hold these keys, so one may be added but none may be renam
 """
 
 from dataclasses import fields
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
 from fairgauge.base.times import format_duration, format_time, parse_duration, parse_time
 from fairgauge.config.service import Severity
@@ -18,6 +18,7 @@ from fairgauge.policy.evaluate.finding import (
     Shortfall,
     WorseOff,
 )
+from fairgauge.policy.evaluate.search.searched import Searched, SearchedRecord
 from fairgauge.policy.evaluate.verdict import Compared, Status
 
 _FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
@@ -130,6 +131,8 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     explained_by_control: NotRequired[Compared | None]
     design_effect: NotRequired[float]
     effective_size: NotRequired[float]
+    found: NotRequired[bool]
+    search: NotRequired[SearchedRecord]
     weight: NotRequired[str]
     estimated: NotRequired[bool]
     estimator: NotRequired[str]
@@ -244,6 +247,14 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         record["design_effect"] = finding.design_effect
     if finding.effective_size is not None:
         record["effective_size"] = finding.effective_size
+    if finding.found:
+        record["found"] = True
+        if finding.reference is not None:
+            record["reference"] = "rest"
+        if finding.higher == {}:
+            record["higher"] = "rest"
+    if finding.search:
+        record["search"] = cast(SearchedRecord, finding.search._asdict())
     if finding.weight:
         record["weight"] = finding.weight
     if finding.estimated:
@@ -341,6 +352,8 @@ def from_record(record: VerdictRecord, severity: Severity = "warning") -> Findin
         estimates={name: Alternative(**e) for name, e in record.get("estimates", {}).items()},
         design_effect=record.get("design_effect"),
         effective_size=record.get("effective_size"),
+        found=record.get("found", False),
+        search=Searched(**record["search"]) if "search" in record else None,
         weight=record.get("weight"),
         champion=record.get("champion"),
         shortfall=Shortfall(**shortfall) if shortfall else None,

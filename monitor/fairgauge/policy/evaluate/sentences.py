@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from fairgauge.base.times import Period, duration_in_words
 from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.evaluate.search import words as search_words
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
     NOT_ASSURED,
@@ -40,6 +41,8 @@ def summary(finding: Finding) -> str:
     if finding.champion is not None:
         return _gate(finding)
     scope = _scope(finding)
+    if finding.search and not finding.found:
+        return _joined(search_words.of_the_search(finding, scope, _when(finding)))
     if finding.status == "unknown":
         subject = f"the {finding.metric_title} of {_subject(finding)}"
         return _joined([f"{scope}{subject} cannot be judged: {finding.reason}"])
@@ -56,6 +59,7 @@ def summary(finding: Finding) -> str:
     if finding.assured is False:
         which = f" of the {_noun(finding.in_doubt.compared)}" if finding.in_doubt else ""
         sentences.append(f"this is {NOT_ASSURED}{which}")
+    sentences += search_words.how_it_was_found(finding)
     sentences += _about_the_control(finding)
     sentences += _about_the_estimate(finding)
     if finding.phrasing.tied:
@@ -82,6 +86,7 @@ def gap_sentence(finding: Finding) -> str:
         return finding.summary
     if finding.status == "watch":
         sentences.append("chance could explain this")
+    sentences += search_words.how_it_was_found(finding)
     if finding.control_for and not finding.explained_by_control:
         sentences.append(_LIKE_FOR_LIKE)
     return _joined(sentences + _what_is_estimated(finding))
@@ -104,7 +109,8 @@ def further_gap(finding: Finding, peer: Finding | None) -> str:
     assert worse is not None
     value, other = _values_from(finding, worse.group)
     verb = "was" if finding.period else "is"
-    text = f"its {finding.metric_title} {verb} {value}, against {other} for {_side(worse.than)}"
+    than = _against(finding, worse.than)
+    text = f"its {finding.metric_title} {verb} {value}, against {other} for {than}"
     if peer is not None:
         text += f" and {_values(finding, peer.value, peer.value)[0]} for {_side(peer.group)}"
     return _joined([text])
@@ -124,6 +130,13 @@ def _subject(finding: Finding) -> str:
 def _side(group: Group | None) -> str:
     """The second group of a sentence, whose attributes have been named with the first."""
     return f"the {group_label(group)} group" if group else "everyone"
+
+
+def _against(finding: Finding, group: Group | None) -> str:
+    """A side of a finding's gap. A subgroup that was found is set against the rest."""
+    if finding.found and not group:
+        return "the rest of that segment" if finding.segment else "everyone else"
+    return _side(group)
 
 
 def _scope(finding: Finding) -> str:
@@ -247,7 +260,7 @@ def _level(finding: Finding) -> str:
 
 
 def _ratio_of_rates(finding: Finding, ratio: float) -> str:
-    times, reference = format_figure(ratio, finding.limits), _side(finding.reference)
+    times, reference = format_figure(ratio, finding.limits), _against(finding, finding.reference)
     behind = f"{_when(finding)} {_both_sides(finding, times, True, 3)}"
     if verb := finding.phrasing.verb:
         return f"{_subject(finding)} {verb} at {times} times the rate of {reference}{behind}"
@@ -262,7 +275,7 @@ def _gap_in_rates(finding: Finding) -> str:
     no_ratio = ", which was 0" if finding.compared == "ratio" else ""
     return (
         f"the {finding.metric_title} of {_subject(finding)} was {relation} that of "
-        f"{_side(finding.reference)}{no_ratio}{_when(finding)} "
+        f"{_against(finding, finding.reference)}{no_ratio}{_when(finding)} "
         f"{_both_sides(finding, size, False, 3)}"
     )
 
@@ -276,7 +289,8 @@ def _gap_in_means(finding: Finding) -> str:
         relation = f"{_with_unit(finding, size)} {'higher' if gap > 0 else 'lower'} than"
     text = (
         f"the {finding.metric_title} of {_subject(finding)} was {relation} that of "
-        f"{_side(finding.reference)}{_when(finding)} {_both_sides(finding, size, False, places)}"
+        f"{_against(finding, finding.reference)}{_when(finding)} "
+        f"{_both_sides(finding, size, False, places)}"
     )
     if finding.compared == "difference" or finding.figure is None:
         return text
@@ -436,7 +450,7 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
         times = f", or {format_figure(worse.ratio, finding.limits)} times as much"
     first = (
         f"{opening}{subject} {state}: its {finding.metric_title} {verb} {value}, "
-        f"against {other} for {_side(worse.than)}{times}"
+        f"against {other} for {_against(finding, worse.than)}{times}"
     )
     if finding.weight:  # Weights may be on any scale, so they give no number of people.
         return [first, f"that rests on {worse.size:,} of its rows"]
@@ -460,9 +474,11 @@ def _who_is_higher(finding: Finding, opening: str) -> str:
     verb = "had" if finding.period else "has"
     if finding.is_estimate:
         verb = f"is estimated to have{' had' if finding.period else ''}"
+    subject = group_in_words(higher) if higher else _against(finding, higher)
+    other = group_in_words(lower) if lower and finding.found else _against(finding, lower)
     return (
-        f"{opening}{group_in_words(higher)} {verb} a higher {finding.metric_title} than "
-        f"{_side(lower)}: {' against '.join(_values_from(finding, higher))}"
+        f"{opening}{subject} {verb} a higher {finding.metric_title} than "
+        f"{other}: {' against '.join(_values_from(finding, higher))}"
     )
 
 
@@ -476,7 +492,7 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
     verb = "was" if finding.period else "is"
     return [
         f"{opening}the {finding.metric_title} of {_subject(finding)} {verb} {value}, against "
-        f"{other} for {_side(finding.reference)}, which is past the limit",
+        f"{other} for {_against(finding, finding.reference)}, which is past the limit",
         f"like for like, among people with the same {_controls(finding)}, it {verb} {alike}, "
         f"which is {NOT_ASSURED if finding.is_unsure else 'within the limit'}",
         _control_explains(finding),

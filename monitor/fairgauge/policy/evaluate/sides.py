@@ -64,10 +64,20 @@ def _larger_first(pair: Pair) -> Pair:
     return Pair(pair.group.mirrored(negative), pair.reference.mirrored(negative))
 
 
+def ways_to_fail(rule: Rule, metric: Metric) -> tuple[int, ...]:
+    """-1 if a group can fail by being too low, and 1 if by being too high."""
+    worse = 1 if metric.lower_is_better else -1
+    if rule.direction == "adverse":
+        return (worse,)
+    # A search looks only for the side that is worse off, if it is known which that is.
+    if rule.is_of_search and (metric.unstated is None or metric.other_reading() == metric):
+        return (-worse if metric.errs_in_favour else worse,)
+    return -1, 1
+
+
 def sides(rule: Rule, metric: Metric) -> list[Side]:
     """Every way in which a group can break the rule."""
-    worse = 1 if metric.lower_is_better else -1
-    ways = (worse,) if rule.direction == "adverse" else (-1, 1)
+    ways = ways_to_fail(rule, metric)
     breaches = []
     if rule.min_ratio is not None:
         below = Side("min_ratio", -_ONE, rule.min_ratio, _ZERO)

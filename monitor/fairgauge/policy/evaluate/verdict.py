@@ -9,7 +9,8 @@ from fairgauge.base.groups import matches
 from fairgauge.counts.statistics import NO_OUTCOMES, Statistics
 from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
-from fairgauge.policy.evaluate.sides import Side
+from fairgauge.policy.evaluate.search.searched import Searched
+from fairgauge.policy.evaluate.sides import Side, ways_to_fail
 from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule
 
@@ -51,8 +52,9 @@ def allowed_range(
         low, high = -float(limit), float(limit)
     if metric.is_distance:
         return None, high
-    if rule.direction == "adverse" and not (rule.is_drift and rule.has_reference):
-        return (None, high) if metric.lower_is_better else (low, None)
+    ways = ways_to_fail(rule, metric)
+    if len(ways) == 1 and not (rule.is_drift and rule.has_reference):
+        return (None, high) if ways == (1,) else (low, None)
     return low, high
 
 
@@ -178,6 +180,8 @@ class Verdict:
     """The groups that are as large as the reference, if that was picked for being the largest."""
     excepted: bool = False
     """Whether one of the rule's exceptions covers the group at the time of the evaluation."""
+    searched: Searched | None = None
+    """For the verdicts of a search: how far it went."""
     weight: str | None = None
     """The column of the rows' weights, if they have any."""
 
@@ -209,6 +213,7 @@ class Verdict:
         is_among_everyone = (
             reading.reference == {} and self.metric.is_linear and not group.is_correlated
         )
+        is_among_everyone &= not self.rule.is_of_search  # The rest does not hold the subgroup.
         is_everyone = is_among_everyone and group.size == reference.size
         is_dependent = reading.reference_estimate is not None and (
             self.metric.of_everyone or reading.reference == self.group

@@ -60,6 +60,8 @@ def explain(
     most_rows: int = MOST_ROWS,
 ) -> Explanation:
     """Explain the finding that an alert fired on, by the very measurement that judged it."""
+    if rule.search:
+        rule = rule.for_subgroup(finding.segment, finding.group)
     try:
         measurement = Measurement.bind(rule, model)
         metric = measurement.metric(finding.metric, finding.classes)

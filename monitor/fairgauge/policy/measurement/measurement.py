@@ -32,10 +32,12 @@ from fairgauge.policy.measurement.refusals import (
     TableTooLargeError,
     refusals,
 )
+from fairgauge.policy.measurement.rest import PairsWithTheRest, PairsWithTheRestWithinStrata
+from fairgauge.policy.measurement.subgroups import Subgroups
 from fairgauge.policy.measurement.table import CountTable, TableSums
 from fairgauge.policy.measurement.totals import CellTotals
 from fairgauge.policy.measurement.weighted_groups import WeightedGroups
-from fairgauge.policy.spec.rules import Rule
+from fairgauge.policy.spec.rules import REST, Rule
 
 
 class Measured(NamedTuple):
@@ -113,7 +115,9 @@ class Measurement:
                 model, rule.of, rule.classes
             )
         ]
-        pairs = PairsWithinStrata if rule.control_for else PlainPairs
+        pairs: type[Pairs] = PairsWithinStrata if rule.control_for else PlainPairs
+        if rule.reference == REST:
+            pairs = PairsWithTheRestWithinStrata if rule.control_for else PairsWithTheRest
         baseline = EarlierPeriod() if rule.is_drift else Baseline()
         return cls(rule, model, metrics, labels, pairs, baseline)
 
@@ -124,6 +128,11 @@ class Measurement:
     def recorded_attributes(self, attributes: Sequence[str]) -> list[str]:
         """The attributes, of those given, by which decisions can be picked out or told apart."""
         return [name for name in attributes if not self.groups([name]).is_estimated]
+
+    def subgroups(self, counts: Counts) -> Subgroups:
+        """The overlapping groups of a `search`. Raises `TableTooLargeError` past a limit."""
+        recorded = self.recorded_attributes(self.rule.grouped)
+        return Subgroups(self.split(counts, ()), self.rule, recorded, self.source)
 
     def changed(self, **keys: Any) -> Self:
         """The measurement of the same rule with some other keys, such as a narrower `where`."""
@@ -144,7 +153,7 @@ class Measurement:
     @cached_property
     def families(self) -> frozenset[Family]:
         """Every family of sums that must be loaded for it."""
-        of_groups = (family for by in self.rule.by for family in self.groups(by).families)
+        of_groups = (family for by in self.rule.groupings for family in self.groups(by).families)
         return frozenset({"outcomes", self.source.family, *self.labels.families, *of_groups})
 
     @property
@@ -186,6 +195,11 @@ class Measurement:
 
     def table_size(self, counts: Counts, by: GroupKey) -> int:
         """How many counts a table holds for one time and period."""
+        if self.rule.search:
+            try:
+                return self.subgroups(counts).table_size
+            except TableTooLargeError:
+                return 0  # Nothing is then added up.
         counts = self.split(counts, by)
         return self._table_size(counts, self._groups_in(counts, by))
 
@@ -256,17 +270,19 @@ class Measurement:
         """A metric's figures in a table. `repeats` are those of its `dependence`."""
         estimates, sums = self.labels.estimates(table, metric), table.sums.whole
         estimate = estimates.whole
+        if repeats is None:
+            repeats = np.ones(table.people.shape[:2])
+        pairs = self.pairs(self.rule, estimates, repeats)
         doubts = [
+            *pairs.doubts(),
             *sums.doubts(),
             *estimates.doubts,
             *sums.doubts_of(metric, estimate),
             *metric.doubts(table.statistics, estimate, self.rule.min_ratio is not None),
         ]
-        if repeats is None:
-            repeats = np.ones(table.people.shape[:2])
         return Measured(
             estimate,
-            self.pairs(self.rule, estimates, repeats),
+            pairs,
             [Doubt(np.broadcast_to(where, estimate.size.shape), why) for where, why in doubts],
         )
 

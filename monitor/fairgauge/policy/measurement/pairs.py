@@ -1,13 +1,14 @@
 """The kinds of comparison: a group against its reference as they are, or within strata."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints, over
 from fairgauge.measure.mean import Mean
-from fairgauge.measure.protocol import Estimate
+from fairgauge.measure.protocol import Doubt, Estimate
 from fairgauge.measure.rates import Rate
 from fairgauge.measure.strata import above_their_strata, adjusted, shared_size, stratum_weights
 from fairgauge.policy.measurement.labels import Estimates
@@ -59,6 +60,22 @@ class Pairs(ABC):
         """How many estimates go into one figure, which says how many pairs fit in memory."""
         return 1
 
+    @staticmethod
+    def other_side(group: Estimate, reference: Estimate) -> Estimate:
+        """Whom a group is set against, given the estimate of its reference's column."""
+        return reference
+
+    def doubts(self) -> Iterator[Doubt]:
+        """The groups that have nobody to be set against, by row, period and column."""
+        return iter(())
+
+    def _side_by_side(self, estimate: Estimate, group: int, other: int) -> Estimate:
+        """An estimate whose columns are only a group and whom it is set against."""
+        of_group = estimate[:, :, group]
+        of_other = self.other_side(of_group, estimate[:, :, other])
+        fields = zip(vars(of_group).values(), vars(of_other).values(), strict=True)
+        return type(estimate)(*(np.stack(both, axis=2) for both in fields))
+
     @abstractmethod
     def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
         """The figures of some groups and of their references."""
@@ -85,10 +102,11 @@ class PlainPairs(Pairs):
     """Each group's own figure, whoever the other is."""
 
     def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
-        return Pair(self._whole[row, period, group], self._whole[row, period, other])
+        of_group = self._whole[row, period, group]
+        return Pair(of_group, self.other_side(of_group, self._whole[row, period, other]))
 
     def parts(self, group: int, other: int) -> Parts:
-        estimate = self._whole[:, :, [group, other]]
+        estimate = self._side_by_side(self._whole, group, other)
         low, high = estimate.bounds(1)
         variance = np.nan_to_num((high - low) ** 2 / 4)
         value = np.nan_to_num(estimate.value)
@@ -120,6 +138,7 @@ class PairsWithinStrata(Pairs):
         of_group, of_other, of_everyone = (
             self._by_stratum[row, period, column] for column in (group, other, -1)
         )
+        of_other = self.other_side(of_group, of_other)
         return Pair(*adjusted(of_group, of_other, of_everyone, self._sd[row, period, -1]))
 
     def parts(self, group: int, other: int) -> Parts:
@@ -127,7 +146,7 @@ class PairsWithinStrata(Pairs):
 
         So a row does not stand out merely because its people are in other strata.
         """
-        estimate = self._by_stratum[:, :, [group, other]]
+        estimate = self._side_by_side(self._by_stratum, group, other)
         sizes = estimate.size.sum(axis=0)
         means = over(estimate.total.sum(axis=0), sizes)
         weights = stratum_weights(sizes[:, :1], sizes[:, 1:])
@@ -141,7 +160,7 @@ class PairsWithinStrata(Pairs):
 
     def _variances_of_totals(self, group: int, other: int) -> Floats:
         """The variance of each total, by row, period, group or reference, and stratum."""
-        estimate: Any = self._by_stratum[:, :, [group, other]]
+        estimate: Any = self._side_by_side(self._by_stratum, group, other)
         if estimate.is_correlated:
             return np.asarray(estimate.error_variance * estimate.size**2.0)
         everyone: Any = self._by_stratum[:, :, -1:]

@@ -90,8 +90,11 @@ def has_long_spans(rule: Rule, model: Model) -> bool:
     """Whether a rule is also tested over several windows.
 
     That needs an error which shrinks as the span grows. A baseline's does not, nor that of learnt
-    labels, and a model that rescores the same people meets no new ones.
+    labels, and a model that rescores the same people meets no new ones. A search would have to
+    read the finest cells of all those windows at every evaluation.
     """
+    if rule.is_of_search:
+        return False
     is_tested = rule.evidence == "significant" and bool(rule.limits)
     return is_tested and not (rule.is_drift or rule.estimate_labels or model.rescored_every)
 

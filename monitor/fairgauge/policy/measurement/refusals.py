@@ -9,6 +9,7 @@ from fairgauge.config.model import Model
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.overrides import RECOMMENDATION
 from fairgauge.measure.protocol import Metric
+from fairgauge.policy.measurement.search_refusals import search_refusals
 
 if TYPE_CHECKING:  # A rule asks for its `rule_refusals` as it is parsed.
     from fairgauge.policy.spec.rules import Rule
@@ -59,6 +60,8 @@ def refusals(rule: "Rule", model: Model) -> list[Refusal]:
 
 def rule_refusals(rule: "Rule") -> Iterator[Refusal]:
     """The reasons that hold for every model."""
+    if rule.search:
+        yield from (Refusal(key, why) for key, why in search_refusals(rule, _metric(rule)))
     if rule.estimate_labels and not can_estimate_labels(rule):
         why = f"is for rates that need labels, such as fpr, and {rule.metric} is not one"
         yield Refusal("estimate_labels", why)
@@ -72,7 +75,7 @@ def rule_refusals(rule: "Rule") -> Iterator[Refusal]:
 def can_estimate_labels(rule: "Rule") -> bool:
     """Whether the rule's metric is one that `estimate_labels` serves."""
     metric = _metric(rule)
-    return metric.is_count and bool(metric.needs_labels_on)
+    return metric.is_count and bool(metric.needs_labels_on) and not rule.search
 
 
 def _metric(rule: "Rule") -> Metric:
@@ -116,6 +119,9 @@ def _of_probable_groups(rule: "Rule", model: Model) -> Iterator[Refusal]:
         if attribute in getattr(rule, key):
             why = f"has {attribute} by probability, so it can only be in `by`"
             yield Refusal(key, why, is_of_model=True)
+    if rule.search and (attribute in rule.within or rule.grouped == [attribute]):
+        why = f"has {attribute} by probability, and a search needs recorded groups and segments"
+        yield Refusal("search", why, is_of_model=True)
     if any(attribute in grouping for grouping in rule.by) and not _metric(rule).is_linear:
         why = f"{rule.metric} needs recorded groups, and {attribute} is by probability"
         yield Refusal("metric", why)

@@ -60,7 +60,7 @@ def _problems(rule: Rule, config: Config) -> Iterator[_KeyProblem]:
 def attribute_problems(rule: Rule, name: str, model: Model) -> Iterator[_KeyProblem]:
     """The attributes and values that a rule names and the model lacks."""
     used = {"by": [a for by in rule.by for a in by], "each": rule.each, "where": rule.where}
-    used["control_for"] = rule.control_for
+    used |= {"control_for": rule.control_for, "search.within": rule.within}
     for key, attributes in used.items():
         for attribute in attributes:
             if attribute not in model.dimensions:

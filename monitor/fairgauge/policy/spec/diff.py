@@ -12,7 +12,15 @@ from fairgauge.policy.evaluate.wording import (
     name_group,
 )
 from fairgauge.policy.spec.kinds import ModelKind
-from fairgauge.policy.spec.rules import LIMITS, Exemption, FixedPeriod, Policy, RollingPeriod, Rule
+from fairgauge.policy.spec.rules import (
+    LIMITS,
+    Exemption,
+    FixedPeriod,
+    Policy,
+    RollingPeriod,
+    Rule,
+    Search,
+)
 
 # Whether raising a number makes the rule raise more alerts.
 _HIGHER_IS_STRICTER = {key: key.startswith("min") for key in LIMITS} | {
@@ -42,6 +50,9 @@ def _show(key: str, value: Any) -> str:
         return f"{format_moment(value.start)} to {format_moment(value.end)}"
     if isinstance(value, RollingPeriod):
         return f"the {format_duration(value.window)} up to {format_duration(value.delay)} ago"
+    if isinstance(value, Search):
+        within = f" within {' and '.join(value.within)}" if value.within else ""
+        return f"subgroups{within} to a depth of {value.depth}"
     if isinstance(value, ModelKind):
         return _show("", value.model_dump(exclude_defaults=True))
     if key in _DURATIONS:
@@ -60,6 +71,8 @@ def describe_rule(rule: Rule) -> str:
     by = f" by {_groupings(rule.by)}" if rule.by else ""
     each = f" for each {' and '.join(rule.each)}" if rule.each else ""
     where = f" where {_show('where', rule.where)}" if rule.where else ""
+    if rule.search:
+        where += f", searching {_show('search', rule.search)},"
     if rule.control_for:
         where += f", controlling for {' and '.join(rule.control_for)},"
     timing = f"over {format_duration(rule.window)}"
@@ -75,6 +88,8 @@ def _effect(key: str, old: Any, new: Any) -> str:
             stricter = old is None
         else:
             stricter = (new > old) == _HIGHER_IS_STRICTER[key]
+    elif key == "search" and old and new and old.within == new.within:
+        stricter = new.depth > old.depth
     elif key in _STRICTER_CHOICE:
         stricter = new == _STRICTER_CHOICE[key]
     elif key in ("by", "model") and old and new and (set(old) < set(new) or set(new) < set(old)):

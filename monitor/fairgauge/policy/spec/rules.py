@@ -61,6 +61,8 @@ LIMITS = {
 }
 ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
 _OF_GAPS = ("min_ratio", "max_difference", "max_standardized_difference")
+REST = "rest"
+"""The `reference` under which a search's subgroups are judged. No policy file can give it."""
 _REFERENCES = ("best", "highest", "lowest", "largest", "overall")
 
 
@@ -158,6 +160,15 @@ class Exemption(Section):
     reason: Annotated[str, Field(min_length=1)]
 
 
+class Search(Section):
+    """A search of the intersections of the attributes in `by`, in place of judging each group."""
+
+    within: Annotated[Names, AfterValidator(_grouping)] = ()
+    """The attributes whose values are segments. People are compared only inside a segment."""
+    depth: Annotated[int, Field(ge=1, le=6)] = 3
+    """The most conditions that a subgroup has, with those of its segment."""
+
+
 class Rule(Section):
     """A metric, the groups to measure it for, its limits, and what to do about a breach."""
 
@@ -179,6 +190,8 @@ class Rule(Section):
     """Judge every value of these attributes on its own."""
     control_for: Annotated[Names, AfterValidator(_grouping)] = ()
     """Compare groups only among people who are alike in these attributes."""
+    search: Search | None = None
+    """Look for a subgroup that is worse off than the rest of its segment."""
     window: Annotated[Seconds, Field(gt=0)]
     delay: Seconds = 0
     """End the window this long ago, so that its labels have arrived."""
@@ -249,11 +262,43 @@ class Rule(Section):
     @property
     def attributes(self) -> list[str]:
         """Every attribute that it names."""
-        grouped = (name for grouping in self.by for name in grouping)
-        return [*dict.fromkeys((*self.each, *self.where, *grouped, *self.control_for))]
+        names = *self.each, *self.where, *self.grouped, *self.control_for, *self.within
+        return [*dict.fromkeys(names)]
+
+    @property
+    def grouped(self) -> list[str]:
+        """The attributes in `by`."""
+        return [*dict.fromkeys(name for grouping in self.by for name in grouping)]
+
+    @property
+    def within(self) -> tuple[str, ...]:
+        return self.search.within if self.search else ()
+
+    @property
+    def is_of_search(self) -> bool:
+        """Whether it is a search, or judges what one has found."""
+        return self.search is not None or self.reference == REST
+
+    def for_subgroup(self, segment: Iterable[str], group: Iterable[str]) -> "Rule":
+        """The plain rule that judges a search's subgroups with conditions on these attributes.
+
+        Whatever part of `within` they leave open is controlled for.
+        """
+        each = tuple(sorted(segment))
+        control = sorted({*self.control_for, *self.within} - {*each})
+        keys = {"by": (tuple(sorted(group)),), "each": each, "control_for": tuple(control)}
+        return self.model_copy(update={**keys, "search": None, "reference": REST})
+
+    def could_find(self, segment: Collection[str], group: Collection[str]) -> bool:
+        """Whether it searches subgroups with conditions on these attributes."""
+        if not (self.search and group) or len(segment) + len(group) > self.search.depth:
+            return False
+        return {*segment} <= {*self.within} and {*group} <= {*self.grouped}
 
     def attributes_in(self, grouping: Iterable[str]) -> frozenset[str]:
-        """The attributes that the table of one grouping reads."""
+        """The attributes that the table of one grouping reads. A search reads all of its own."""
+        if self.search:
+            return frozenset(self.attributes)
         return frozenset((*self.each, *self.where, *grouping, *self.control_for))
 
     @property
@@ -263,7 +308,8 @@ class Rule(Section):
 
     @property
     def groupings(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(dict.fromkeys(self.by)) or ((),)
+        """The attributes of each table. A search has a single one, which is of everyone."""
+        return tuple(dict.fromkeys(() if self.search else self.by)) or ((),)
 
     @property
     def is_drift(self) -> bool:
@@ -393,7 +439,8 @@ class Rule(Section):
             if not is_known([value]):
                 raise KeyedError(("reference", name), f"{value} cannot be a reference")
         for index, exception in enumerate(self.exceptions):
-            if not any(exception.group.keys() <= {*by, *self.each} for by in self.groupings):
+            groupings = [(*self.grouped, *self.within)] if self.search else self.groupings
+            if not any(exception.group.keys() <= {*by, *self.each} for by in groupings):
                 raise KeyedError(
                     ("exceptions", index, "group"),
                     "can match no alert; name attributes of one grouping in `by`, or of `each`",

@@ -49,7 +49,7 @@ def _as_breached(policy: Policy, breach: Finding) -> Policy:
         changes: dict[str, object] = {"window": window}
         if breach.reference:
             changes["reference"] = breach.reference
-        if breach.reference or breach.by in rule.by:
+        if breach.reference or breach.by in rule.groupings:
             changes["by"] = (breach.by,)
         return rule.model_copy(update=changes)
 

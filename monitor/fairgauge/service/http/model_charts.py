@@ -137,7 +137,7 @@ def _rule_images(
     view: WorkspaceView, listing: Listing, name: str, counts: Counts, times: Floats
 ) -> list[Chart]:
     policy, block, model = listing.policy, listing.drawable(MOST_ROWS), view.models[name]
-    if not any(finding.counts["size"] for finding in block.findings):
+    if not any(f.counts["size"] and not f.is_of_whole_search for f in block.findings):
         return []
     versions = view.versions_over_time(policy)
     charts = [trend_chart(rule_trend(block, versions, policy, model, counts, times))]

@@ -26,7 +26,7 @@ _MOST_ABSENCES = 20
 """A feed whose columns have slipped could make a verdict of every junk value."""
 
 
-def _enough_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
+def enough_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
     """Whether the lost are past the rule's limit, and too many to be strays."""
     return (lost >= LEAST_REJECTED) & (Rate(lost, sent).value > float(rule.max_rejected_share))
 
@@ -34,7 +34,7 @@ def _enough_past_limit(rule: Rule, lost: Ints, sent: Ints) -> Bools:
 def too_many(rule: Rule, lost: Ints, sent: Ints) -> Bools:
     """Whether `lost` of `sent` are more than the rule's `max_rejected_share` allows."""
     far_past = Rate(lost, sent).value > float(_FAR_PAST * rule.max_rejected_share)
-    return _enough_past_limit(rule, lost, sent) | far_past
+    return enough_past_limit(rule, lost, sent) | far_past
 
 
 def parts_read(inspection: Inspection) -> list[str]:
@@ -115,7 +115,7 @@ def lost_in_model(
 
 def rejected_share(inspection: Inspection) -> Iterator[Trip]:
     """Trip as `lost_in_model` did for the bundles of formats 2 and 3."""
-    return lost_in_model(inspection, _enough_past_limit)
+    return lost_in_model(inspection, enough_past_limit)
 
 
 def lost_in_groups(inspection: Inspection) -> Iterator[Trip | GroupTrip | Absence]:
@@ -261,7 +261,7 @@ def missing_values(inspection: Inspection) -> Iterator[Trip]:
         return
     have, among, words = coverage
     lacking = among - have
-    is_too_many = _enough_past_limit(rule, lacking, among)
+    is_too_many = enough_past_limit(rule, lacking, among)
 
     def trip(period: int) -> Trip:
         def reason(time: int, segment: int) -> str:

@@ -22,13 +22,13 @@ def assumed_direction(inspection: Inspection) -> Iterator[GroupTrip]:
         reversed_comparison = judgement.comparison.of_metric(metric.other_reading())
         status, other = judgement.status, Judgement(reversed_comparison, judgement.critical).status
         depends = ((status == OK) & (other != OK)) | ((status == WATCH) & (other == BREACH))
-        yield _trip(depends, _reason(inspection, metric.unstated), index)
+        yield _trip(depends, direction_reason(inspection, metric.unstated), index)
 
 
 def _trip(where: Bools, reason: str, metric: int) -> GroupTrip:
     return GroupTrip(where, lambda *_: reason, reaches_compared=False, metric=metric)
 
 
-def _reason(inspection: Inspection, unstated: Unstated) -> str:
+def direction_reason(inspection: Inspection, unstated: Unstated) -> str:
     fix = option_to_add(unstated) if inspection.is_audit else line_to_add(unstated, inspection.name)
     return f"whether it passes depends on {open_question(unstated)}, which is not stated; {fix}"

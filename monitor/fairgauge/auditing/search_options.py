@@ -1,0 +1,82 @@
+"""What `--search` goes with, and what becomes of a policy's search where it cannot be made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fairgauge.base.errors import InputError, quote
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.measurement.refusals import TableTooLargeError
+from fairgauge.policy.spec.rules import Policy
+
+if TYPE_CHECKING:  # The options ask this module for their policies.
+    from fairgauge.auditing.options import AuditOptions
+    from fairgauge.auditing.plan import AuditPlan
+    from fairgauge.report.counted import CountedRun
+
+_NOT_WITH_A_SEARCH = {
+    "champion": "a gate compares two models, and a search looks into one; search each by itself",
+    "weight": "a search counts every row as one person",
+    "stage": "search one stage at a time, as the --decision of those who reached it",
+}
+
+
+def _option(keyword: str) -> str:
+    return f"--{keyword.replace('_', '-')}"
+
+
+def refuse_beside_search(options: AuditOptions) -> None:
+    """Refuse what the options show by themselves, before any table is opened."""
+    if options.within and not options.search:
+        raise InputError("--within names the segments of a search; add --search")
+    if not options.search:
+        return
+    if options.rules:
+        raise InputError("--search does not go with --rules; give a rule of the policy a `search`")
+    for keyword, why in _NOT_WITH_A_SEARCH.items():
+        if options.is_given(keyword):
+            raise InputError(f"--search does not go with {_option(keyword)}: {why}")
+    if options.evidence == "observed":
+        why = "chance alone puts some of many subgroups past any limit"
+        raise InputError(f"--search does not go with --evidence observed: {why}")
+    compared = [name for by in options.attributes for name in by]
+    for name in options.within:
+        if name in (*compared, *options.control_for):
+            other = "--attribute" if name in compared else "--control-for"
+            raise InputError(f"--within {quote(name)} is also given as {other}; keep one of them")
+    probable = options.definition.probable_attribute
+    if probable in options.within or {*options.compared} == {probable}:
+        why = f"{probable} is by probability"
+        raise InputError(f"--search needs recorded groups and segments, and {why}")
+
+
+def without_searches(
+    policies: list[Policy], options: AuditOptions, notices: list[str]
+) -> list[Policy]:
+    """The policies, less any search that the options rule out. Each of those gets a notice."""
+    if (keyword := next(filter(options.is_given, _NOT_WITH_A_SEARCH), None)) is None:
+        return policies
+    why, kept = f"{_option(keyword)} ({_NOT_WITH_A_SEARCH[keyword]})", []
+    for policy in policies:
+        notices += [
+            f"Rule {rule.name} is a search, and is left out, since it does not go with {why}."
+            for rule in policy.rules
+            if rule.search
+        ]
+        if rules := tuple(rule for rule in policy.rules if not rule.search):
+            kept.append(policy.model_copy(update={"rules": rules}))
+    if not kept:
+        raise InputError(f"{options.rules}: has only searches, which do not go with {why}")
+    return kept
+
+
+def refuse_too_large(plan: AuditPlan, runs: Sequence[CountedRun]) -> None:
+    """Refuse a `--search` that is past a limit, before any subgroup is added up."""
+    for run in runs if plan.options.search else ():
+        rules = plan.band.policy(run, runs, plan.groupings).rules
+        try:
+            for rule in (rule for rule in rules if rule.search):
+                Measurement.bind(rule, run.definition).subgroups(run.counts)
+        except TableTooLargeError as error:
+            raise InputError(f"--search: {error}") from None

@@ -1,0 +1,37 @@
+"""`Searched`: how far one search went, which each of its verdicts tells."""
+
+from typing import NamedTuple, TypedDict
+
+
+class LeftToRule(TypedDict):
+    """A group that a search came upon, and that another rule of its policy reports."""
+
+    group: dict[str, str]
+    rule: str
+
+
+class Searched(NamedTuple):
+    """The extent of a search at one time. docs/search.md explains the fields, as JSON keys."""
+
+    by: list[str]
+    within: list[str]
+    depth: int
+    subgroups: int
+    """How many could be judged."""
+    too_small: int
+    """How many others had anyone in them."""
+    passed_over: list[str]
+    """The attributes that are given by probability."""
+    left_to_rules: list[LeftToRule]
+
+
+class SearchedRecord(TypedDict):
+    """`Searched` as JSON."""
+
+    by: list[str]
+    within: list[str]
+    depth: int
+    subgroups: int
+    too_small: int
+    passed_over: list[str]
+    left_to_rules: list[LeftToRule]
