@@ -117,6 +117,10 @@ def experiment(
         typer.Option(help="selection_rate, tpr, fpr or equalized_odds. By default, by the rules."),
     ] = None,
     split: Annotated[str | None, column("Holds train, validation or test.")] = None,
+    champion: Annotated[str | None, column("The decisions of the model in use.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="How much accuracy an alternative may lose: 0.01.")
+    ] = None,
     seed: Seed = 0,
     jobs: Annotated[
         int | None, typer.Option(help="Trials at a time. By default, one for each core, up to 4.")
@@ -148,7 +152,7 @@ def experiment(
                 methods=methods, goal=goal, split=split, seed=seed, favourable=favourable,
                 positive=positive, negative=negative, drop=drop, keep=keep, categorical=categorical,
                 bins=read_bins(bins), missing=missing, config=config, model=model, decimal=decimal,
-                encoding=encoding, sheet=sheet, jobs=jobs,
+                encoding=encoding, sheet=sheet, jobs=jobs, champion=champion, tolerance=tolerance,
             )  # fmt: skip
     except KeyboardInterrupt:
         warn("Stopped. The same command goes on from the last finished trial.")

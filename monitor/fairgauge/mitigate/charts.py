@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from fairgauge.measure.metrics import title
 from fairgauge.mitigate.experiment_records import (
+    ChampionRecord,
     ExperimentRecord,
     FinishedTrial,
     JudgedPart,
@@ -77,10 +78,27 @@ def _draw_panel(axes: Axes, results: ExperimentRecord, part: JudgedPart) -> dict
         draw([chosen], label(f"chosen: {chosen['id']}", 60), mew=1.6, **ring)
         if part == "test":
             handles |= _draw_ranges(axes, chosen[part], goal)
+    if champion := results.get("champion"):
+        listed = [by_id[alternative["id"]] for alternative in champion["alternatives"]]
+        draw(listed, "alternative", marker="s", ms=11, mfc="none", color=INK, ls="none", mew=0.8)
+        handles |= _draw_champion(axes, champion, part, goal)
     axes.set_title(_PANELS[part], fontweight="normal")
     axes.set_xlabel("gap (smaller is better)")
     axes.grid(color="#eceef0", linewidth=0.5)
     return handles
+
+
+def _draw_champion(
+    axes: Axes, champion: ChampionRecord, part: JudgedPart, goal: str
+) -> dict[str, Artist]:
+    """Draw the champion, and the least accuracy that an alternative may have."""
+    accuracy, gap = champion[part]["accuracy"], gap_in(champion[part], goal)
+    if gap is None:
+        return {}
+    name, least = label(f"champion: {champion['column']}", 60), accuracy - champion["tolerance"]
+    star = axes.plot(gap, accuracy, "*", ms=14, color=_CHOSEN_COLOUR, label=name, clip_on=False)
+    line = axes.hlines(least, 0, gap, _CHOSEN_COLOUR, "--", label="its accuracy less the tolerance")
+    return {"champion": star[0], "tolerance": line}
 
 
 def _draw_ranges(axes: Axes, figures: TrialFigures, goal: str) -> dict[str, Artist]:

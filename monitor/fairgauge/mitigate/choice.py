@@ -5,7 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from fairgauge.base.arrays import Bools
 from fairgauge.measure.intervals import paired_interval
-from fairgauge.mitigate.experiment_records import Cost, FinishedTrial, GapChange, WidestGap, gap_in
+from fairgauge.mitigate.experiment_records import (
+    Cost,
+    FinishedTrial,
+    GapChange,
+    TrialFigures,
+    WidestGap,
+    gap_in,
+)
 
 NOTICEABLE = 0.01
 """A gap that grows by less is not called wider."""
@@ -42,6 +49,25 @@ def frontier(trials: Iterable[FinishedTrial], goal: str) -> list[FinishedTrial]:
     return best
 
 
+def narrower_at_like_accuracy(
+    trials: Iterable[FinishedTrial], than: FinishedTrial, goal: str
+) -> FinishedTrial | None:
+    """The trial with the smallest gap, of those within a point of another's accuracy.
+
+    Its gap must be smaller by a point or more. One that needs no attribute goes first.
+    """
+    if (gap := gap_in(than["validation"], goal)) is None:
+        return None
+    narrower = [
+        (trial["needs_attribute"], own_gap, trial)
+        for trial in trials
+        if (own_gap := gap_in(trial["validation"], goal)) is not None
+        and own_gap <= gap - NOTICEABLE
+        and _accuracy(trial) >= _accuracy(than) - NOTICEABLE
+    ]
+    return min(narrower, key=lambda entry: entry[:2])[2] if narrower else None
+
+
 def best_of_each_method(trials: Sequence[FinishedTrial], goal: str) -> list[FinishedTrial]:
     """Each method's best trial: by the policy, or without one by the smallest gap.
 
@@ -66,12 +92,16 @@ def cost(
 ) -> Cost:
     """What the choice gives up on the test rows, given which of them each model gets right."""
     lost, won = int((baseline_right & ~right).sum()), int((right & ~baseline_right).sum())
-    gaps = zip(baseline["test"]["gaps"], chosen["test"]["gaps"], strict=True)
     return Cost(
         accuracy=(lost - won) / len(right),
         interval=list(paired_interval(lost, won, len(right))),
-        gaps=[_change(before, after) for before, after in gaps],
+        gaps=gap_changes(baseline["test"], chosen["test"]),
     )
+
+
+def gap_changes(before: TrialFigures, after: TrialFigures) -> list[GapChange]:
+    """Each gap under one model and under another."""
+    return [_change(*gaps) for gaps in zip(before["gaps"], after["gaps"], strict=True)]
 
 
 def _change(before: WidestGap, after: WidestGap) -> GapChange:

@@ -129,6 +129,62 @@ class Conclusion(TypedDict):
     failures: list[FailedTrial]
 
 
+Objection = Literal["gap_not_smaller", "less_accurate", "levels_down", "another_group_worse_off"]
+"""Why a model is no alternative to the champion."""
+OnTest = Literal["confirmed", "unconfirmed", "not_upheld"]
+"""What the test rows make of an alternative that the validation rows listed."""
+
+
+class GroupChange(TypedDict):
+    """A group's rate of favourable decisions, under the champion and under an alternative."""
+
+    group: dict[str, str]
+    metric: str
+    """It says among whom: everyone for `selection_rate`, and one label for `tpr` or `fpr`."""
+    before: float
+    after: float
+    interval: list[float]
+    """Of the change."""
+
+
+class Setback(TypedDict):
+    """What a group loses under an alternative: ground `to` another group, or else its own rate."""
+
+    group: dict[str, str]
+    to: dict[str, str] | None
+    metric: str
+    loss: float
+    interval: list[float]
+
+
+class Alternative(TypedDict):
+    """A trial that the validation rows list, beside the champion on the test rows."""
+
+    id: str
+    on_test: OnTest
+    objection: Objection | None
+    """Why it is not upheld."""
+    accuracy_change: float
+    accuracy_change_interval: list[float]
+    groups: list[GroupChange]
+    setbacks: list[Setback]
+
+
+class ChampionRecord(TypedDict):
+    """The model in use, measured on the trials' own rows, and the alternatives to it."""
+
+    column: str
+    tolerance: float
+    validation: TrialFigures
+    test: TrialFigures
+    behind: dict[str, str] | None
+    """The group that it puts furthest behind. None if it has no gap that can be measured."""
+    alternatives: list[Alternative]
+    set_aside: dict[str, Objection]
+    """Each other trial, by its id."""
+    not_compared: list[dict[str, str]]
+
+
 class JudgingPolicy(TypedDict):
     """A policy that the trials were judged by."""
 
@@ -151,5 +207,6 @@ class ExperimentRecord(Conclusion):
     features: list[str]
     notes: list[str]
     audit_command: str | None
+    champion: NotRequired[ChampionRecord]
     summary: list[str]
     warnings: list[str]

@@ -10,7 +10,9 @@ import pandas as pd
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import to_datetime
 from fairgauge.measure.metrics import title
+from fairgauge.mitigate.alternatives_display import champion_sentences, widened_gaps
 from fairgauge.mitigate.charts import frontier_chart
+from fairgauge.mitigate.choice import narrower_at_like_accuracy
 from fairgauge.mitigate.experiment_records import (
     ExperimentRecord,
     FailedTrial,
@@ -68,6 +70,13 @@ class Experiment:
         return self.results["chosen"]
 
     @property
+    def alternatives(self) -> list[str]:
+        """The trials that are less discriminatory than the champion on the validation rows."""
+        if "champion" not in self.results:
+            raise InputError("alternatives need the model in use; name its column with `champion`")
+        return [alternative["id"] for alternative in self.results["champion"]["alternatives"]]
+
+    @property
     def trials(self) -> Any:
         """A data frame: a row for each trial, with columns such as `test_accuracy`."""
         return pd.DataFrame(
@@ -112,7 +121,11 @@ class Experiment:
     @property
     def summary(self) -> list[str]:
         """The findings, a sentence or two each."""
-        return [*self._on_the_choice(), *self._remarks()]
+        champion = self.results.get("champion")
+        sentences = [*champion_sentences(self.results, champion)] if champion else []
+        if self.results["policies"] or not champion:
+            sentences += self._on_the_choice()
+        return [*sentences, *self._remarks()]
 
     def _findings(self, part: JudgedPart) -> list[Finding]:
         """The policy's findings of the chosen trial, or else of the nearest."""
@@ -154,6 +167,7 @@ class Experiment:
             yield f"On those rows, {checks} {NOT_ASSURED}."
         yield self._on_test(trial["id"])
         yield from self._cost()
+        yield self._narrower_than(trial)
         if accuracy_range[0] <= (guessing := self.results["accuracy_of_guessing"]):
             yield (
                 "It may be no better than giving everyone the same decision, which has an "
@@ -166,6 +180,24 @@ class Experiment:
             )
         elif trial["needs_attribute"]:
             yield "It needs the attribute to decide, and no model passes without it."
+
+    def _narrower_than(self, trial: FinishedTrial) -> str:
+        """A pass does not settle whether a model with a smaller gap would do as well."""
+        goal = self.results["goal"]
+        other = narrower_at_like_accuracy(self._trials.values(), trial, goal)
+        about = f"a smaller gap in {title(goal)} at about the same accuracy"
+        if other is None:
+            return (
+                f"On the validation rows, no other model that was tried has {about}. That does "
+                "not show that none exists."
+            )
+        caveats = " It needs the attribute to decide." if other["needs_attribute"] else ""
+        if other["validation"]["status"] != "ok":
+            caveats += " It does not pass the policy."
+        return (
+            f"On the validation rows, {other['id']} has {about}, so it may be a less "
+            f"discriminatory alternative. {self._on_test(other['id'])}{caveats}"
+        )
 
     def _not_aimed_at(self) -> Iterator[str]:
         """Advice, if a limit is passed by an attribute that the corrections did not aim at."""
@@ -195,7 +227,7 @@ class Experiment:
             yield "Its cost is not known, because every plain model failed."
             return
         if baseline == self.chosen:
-            yield "It is also the most accurate plain model, so no correction is needed."
+            yield "It is also the most accurate plain model."
             return
         sign = 100 if cost["accuracy"] >= 0 else -100
         low, high = sorted(sign * end for end in cost["interval"])
@@ -204,17 +236,7 @@ class Experiment:
             f"{'costs' if sign > 0 else 'gains'} {sign * cost['accuracy']:.1f} points of accuracy "
             f"({low:.1f} to {high:.1f})."
         )
-        wider = [
-            f"{title(gap['metric'])} by {' and '.join(gap['by'])}, from {number(gap['before'])} to "
-            + number(gap["after"])
-            + (" (the 95% ranges overlap)" if gap["ranges_overlap"] else "")
-            for gap in cost["gaps"]
-            if gap["wider"]
-        ]
-        if wider:
-            yield f"It widens the gap in {'; in '.join(wider)}."
-        else:
-            yield "It widens none of the gaps that could be measured by a point or more."
+        yield widened_gaps(cost["gaps"])
 
     def _remarks(self) -> Iterator[str]:
         goal = self.results["goal"]

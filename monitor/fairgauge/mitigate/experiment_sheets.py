@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fairgauge.measure.metrics import title
+from fairgauge.mitigate.alternatives_display import champion_sheets
 from fairgauge.mitigate.choice import best_of_each_method
 from fairgauge.mitigate.experiment_records import (
     ExperimentRecord,
@@ -42,6 +43,7 @@ def experiment_sheets(results: ExperimentRecord) -> list[DisplayTable]:
     frontier = [by_id[name] for name in results["frontier"]]
     unbeaten = "no trial beats these on both accuracy and the gap"
     sheets = [
+        *champion_sheets(results),
         _cost(results),
         _trials(results, best, "The best trial of each method", f"the {how}"),
         _trials(results, frontier, "The frontier", unbeaten),

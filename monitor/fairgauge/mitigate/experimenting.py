@@ -11,18 +11,17 @@ from typing import Any, Unpack, cast, get_args
 import numpy as np
 import pandas as pd
 
-from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import UNKNOWN
 from fairgauge.config.model import Favourable, Model
 from fairgauge.measure.metrics import RATES
 from fairgauge.mitigate import choice
+from fairgauge.mitigate.alternatives import arenas_of, champion_record, read_champion
 from fairgauge.mitigate.catalogue import METHODS, Goal, Method, choose, listed
 from fairgauge.mitigate.experiment_records import (
     Conclusion,
     ExperimentRecord,
     FinishedTrial,
-    JudgedPart,
     TrialRecord,
 )
 from fairgauge.mitigate.experiment_result import Experiment
@@ -64,6 +63,8 @@ def experiment(
     methods: Any = None,
     goal: str | None = None,
     split: str | None = None,
+    champion: str | None = None,
+    tolerance: float | None = None,
     favourable: Favourable | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -82,6 +83,7 @@ def experiment(
     check_choice("--size", size, tuple(SIZES))
     if favourable is not None:
         check_choice("--favourable", favourable, get_args(Favourable))
+    in_use = read_champion(champion, tolerance, favourable)
     check_count("--jobs", 1 if jobs is None else jobs, 1)
     wanted = listed(methods)
     tried = _methods(wanted)
@@ -94,7 +96,8 @@ def experiment(
     if not by or not label:
         raise InputError("name the outcome with --label and the groups with --attribute")
     groupings = list(dict.fromkeys([by, *(grouping for rule in judged for grouping in rule.by)]))
-    options = replace(options, roles={"label": label, "split": split})
+    roles = {"label": label, "split": split} | ({"decision": in_use.column} if in_use else {})
+    options = replace(options, roles=roles)
     people = read_people(data, _with_attributes(options, groupings, judged))
     digest = _digest(people)
     if all(method.is_built_in for method in tried):
@@ -106,6 +109,7 @@ def experiment(
     judge = Judge(groupings, policies, model_name or "decision", yes_or_no)
     aim = Goal(cast(Gap, goal or _goal(judged, by)))
     search = Search(parts, judge, aim, seed, not people.attribute_features.keys().isdisjoint(by))
+    arenas = arenas_of(in_use, search) if in_use else {}
     settings = {
         "data": digest,
         "attribute": by,
@@ -140,6 +144,10 @@ def experiment(
         "summary": [],
         "warnings": [],
     }
+    if in_use:
+        results["champion"] = champion_record(
+            in_use, arenas, search, conclusion["trials"], folder.decisions
+        )
     return Experiment(results, folder, policies)
 
 
@@ -249,6 +257,15 @@ def _parts(people: People, by: tuple[str, ...], seed: int, notes: list[str]) -> 
     dealt = (
         random_parts(groups, labels, seed) if split is None else given_parts(split.iloc[labelled])
     )
+    champion = None if people.decisions is None else people.decisions[labelled]
+    if champion is not None:
+        is_undecided = (champion == NOT_KNOWN) & (dealt != PARTS.index("train"))
+        dealt = np.where(is_undecided, NOT_KNOWN, dealt)
+        if undecided := int(is_undecided.sum()):
+            notes.append(
+                f"{undecided:,} validation and test rows have no decision of the champion, and "
+                "were left out for every model."
+            )
     named, parts = np.array([*names, UNKNOWN], dtype=object)[groups], {}
     for number, part in enumerate(PARTS):
         rows = dealt == number
@@ -257,7 +274,13 @@ def _parts(people: People, by: tuple[str, ...], seed: int, notes: list[str]) -> 
         features, attributes = (
             frame.iloc[labelled[rows]] for frame in (people.features, people.groups)
         )
-        parts[part] = Part(features.reset_index(drop=True), attributes, labels[rows], named[rows])
+        parts[part] = Part(
+            features.reset_index(drop=True),
+            attributes,
+            labels[rows],
+            named[rows],
+            None if champion is None else champion[rows],
+        )
     tested = {*parts["test"].groups}
     if untested := [quote(name) for name in names if name not in tested]:
         notes.append(f"No test rows, so in no gap that is reported: {', '.join(untested)}.")
@@ -268,6 +291,8 @@ def _digest(people: People) -> str:
     """A hash of the data as it was read, which also covers the options for reading it."""
     digest = hashlib.sha256(repr([*people.features, *people.groups]).encode())
     split = {} if people.split is None else {"split": people.split.to_numpy()}
+    if people.decisions is not None and (people.decisions == NOT_KNOWN).any():
+        digest.update((people.decisions == NOT_KNOWN).tobytes())  # These rows are not judged.
     for frame in (people.features, people.groups, pd.DataFrame({"label": people.labels, **split})):
         digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()
@@ -287,17 +312,15 @@ def _conclude(records: Sequence[TrialRecord], search: Search, folder: Folder) ->
     unaware = choice.most_accurate(trial for trial in passing if not trial["needs_attribute"])
     nearest = choice.nearest(trials) if search.judge.policies and not passing else None
 
-    def decisions(trial: FinishedTrial, part: JudgedPart) -> Ints:
-        path = folder.trial(trial["id"]) / PREDICTIONS[part]
-        return np.asarray(pd.read_csv(path, usecols=["decision"])["decision"])
-
     test_labels, cost, verdicts = search.parts["test"].labels, None, {}
     if chosen and baseline:
-        right, baseline_right = (decisions(t, "test") == test_labels for t in (chosen, baseline))
+        right, baseline_right = (
+            folder.decisions(t["id"], "test") == test_labels for t in (chosen, baseline)
+        )
         cost = choice.cost(chosen, baseline, right, baseline_right)
     if judged := chosen or nearest:
         for part in PREDICTIONS:
-            counts = search.parts[part].counts(decisions(judged, part))
+            counts = search.parts[part].counts(folder.decisions(judged["id"], part))
             verdicts[part] = [*map(to_record, search.judge.findings(counts))]
     prevalence = float(test_labels.mean())
     return Conclusion(

@@ -33,6 +33,8 @@ class Part:
     labels: Ints
     groups: Any
     """Each row's group as the methods take it."""
+    champion: Ints | None = None
+    """The decisions of the model in use. No method sees them."""
 
     def counts(self, decisions: Ints) -> Counts:
         cell, values = pd.MultiIndex.from_frame(self.attributes).factorize()

@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+import pandas as pd
+
+from fairgauge.base.arrays import Ints
 from fairgauge.base.errors import InputError
 from fairgauge.mitigate.experiment_records import (
     ExperimentRecord,
@@ -66,6 +70,11 @@ class Folder:
 
     def trial(self, name: str) -> Path:
         return self.path / _TRIALS / name
+
+    def decisions(self, name: str, part: JudgedPart) -> Ints:
+        """A finished trial's decisions on one part of the rows."""
+        path = self.trial(name) / PREDICTIONS[part]
+        return np.asarray(pd.read_csv(path, usecols=["decision"])["decision"])
 
     def finished(self, name: str) -> FinishedTrial | None:
         """A trial's record, or None if it must be run: it is new, failed or has lost a file."""
