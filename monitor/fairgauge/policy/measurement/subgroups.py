@@ -13,6 +13,10 @@ from fairgauge.counts.cells import LEFT_OUT, Grouper
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import Source
 from fairgauge.counts.statistics import Statistics
+from fairgauge.measure.mean import Mean
+from fairgauge.measure.protocol import Metric
+from fairgauge.measure.strata import adjusted
+from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.measurement.refusals import MAX_TABLE_COUNTS, TableTooLargeError
 from fairgauge.policy.spec.rules import Rule
 
@@ -42,6 +46,14 @@ class Layer(NamedTuple):
 
     of_subgroup: Statistics
     of_segment: Statistics
+
+    def against_the_rest(self, metric: Metric) -> Pair:
+        """Each subgroup's figure and its rest's, averaged over the strata that they share."""
+        group, everyone = (metric.estimate(each, self.of_segment) for each in self)
+        pooled = self.of_segment.sum(axis=3)
+        of_segment = metric.estimate(pooled, pooled)
+        sd = of_segment.sd if isinstance(of_segment, Mean) else 0.0
+        return Pair(*adjusted(group, everyone.without(group), everyone, sd))
 
 
 class _Grouping(NamedTuple):

@@ -1,7 +1,7 @@
 """Tests every subgroup of a search against the rest of its segment, all at once."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.mean import Mean
 from fairgauge.measure.protocol import Z_95, Metric
 from fairgauge.measure.rates import Rate
-from fairgauge.measure.strata import adjusted
 from fairgauge.policy.evaluate.comparison import under
 from fairgauge.policy.evaluate.sides import sides
 from fairgauge.policy.measurement.dependence import Dependence
@@ -115,7 +114,7 @@ class Scan:
             Layer(*(each.sum(axis=3) for each in layer)) for layer in (sums, outcomes)
         )
         for metric in metrics:
-            pair = _against_the_rest(metric, sums, pooled_sums.of_segment)
+            pair = sums.against_the_rest(metric)
             usable = self._can_judge(metric, pair, pooled_sums, pooled_outcomes, repeats)
             gap = Mean.z_score([(1, pair.group), (-1, pair.reference)], 0)
             for side in sides(self.measurement.rule, metric):
@@ -140,16 +139,6 @@ class Scan:
                 usable &= ~doubt.where
         share = Rate(*(each[:, :1].total() for each in outcomes))
         return usable & usable[:, :1] & ~under(share, rule.min_group_share)
-
-
-def _against_the_rest(metric: Metric, sums: Layer, pooled_segment: Statistics) -> Pair:
-    group, everyone = (metric.estimate(each, sums.of_segment) for each in sums)
-    sd: Any = 0.0
-    if metric.is_mean:
-        of_segment = metric.estimate(pooled_segment, pooled_segment)
-        assert isinstance(of_segment, Mean)
-        sd = of_segment.sd
-    return Pair(*adjusted(group, everyone.without(group), everyone, sd))
 
 
 def _joined(parts: Sequence[Statistics]) -> Statistics:
