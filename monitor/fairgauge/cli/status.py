@@ -28,14 +28,16 @@ def status(
     with open_workspace(config) as workspace:
         workspace.active_policies.load()
         now = time.time()
-        findings = workspace.findings(at, now)
+        judged = workspace.judged(at, now)
         if error := workspace.active_policies.error:
             warn("Policy files are refused, so the last good rules apply:")
             warn_of_error(error)
         if format_ == "json":
-            print_json(workspace.describe_status(findings, at, now))
+            print_json(workspace.describe_status(judged, at, now))
         else:
-            print_status(workspace, findings, at, now, shows_all=all_)
-    limited = {finding.model for finding in findings if finding.limits}
+            print_status(workspace, judged, at, now, shows_all=all_)
+    limited = {finding.model for finding in judged.findings if finding.limits}
+    limited |= {rule.model for rule in judged.waiting}
     unlimited = [name for name in workspace.config.models if name not in limited]
-    exit_if_failing(findings, failing, unlimited)
+    if judged.findings or unlimited or not judged.waiting:
+        exit_if_failing(judged.findings, failing, unlimited)

@@ -1,13 +1,13 @@
 """What `status` prints for people: the time, the findings, and what those do not show."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from fairgauge.base.times import format_time
 from fairgauge.cli.output import plural, print_table, say
 from fairgauge.cli.problems import print_problems
 from fairgauge.cli.verdicts import print_gaps, print_tally, print_verdicts
-from fairgauge.policy.evaluate.finding import Finding
+from fairgauge.policy.evaluate.waiting import Waiting
 from fairgauge.report.differences import differences, lines_to_add
 from fairgauge.report.disadvantages import (
     disadvantages_by_model,
@@ -16,13 +16,14 @@ from fairgauge.report.disadvantages import (
 )
 from fairgauge.workspace.accounts import accounts, accounts_in_words
 from fairgauge.workspace.source_status import source_warnings, sources_table
-from fairgauge.workspace.workspace import Workspace
+from fairgauge.workspace.workspace import Judged, Workspace
 
 
 def print_status(
-    workspace: Workspace, findings: Sequence[Finding], at: float | None, now: float, shows_all: bool
+    workspace: Workspace, judged: Judged, at: float | None, now: float, shows_all: bool
 ) -> None:
     """Print the findings of the time `at`, or of the present if that is None."""
+    findings = judged.findings
     models, time = workspace.config.models, now if at is None else at
     say(_headline(workspace, at, now), "")
     undirected, explained = differences(findings), explained_gaps(findings)
@@ -42,12 +43,13 @@ def print_status(
         say("")
         print_table(sources_table(sources))
         say("")
-    notes = [] if at is not None else [*_caveats(workspace, findings)]
+    notes = [] if at is not None else [*_caveats(workspace, judged)]
+    notes += _waiting_in_words(judged.waiting)
     notes += workspace.notices(models, time)
     notes += accounts_in_words(accounts(workspace.store, workspace.config, None, now))
-    if not findings:
+    if not (findings or judged.waiting):
         notes.append("No policy is in force at this time. See `rules` and `effective_from`.")
-    notes += _decisions_outside_the_windows(workspace, findings, time)
+    notes += _decisions_outside_the_windows(workspace, judged, time)
     if findings and not shows_all:
         notes.append("`fairgauge status --all` shows every group's figures.")
     for note in notes:
@@ -62,11 +64,25 @@ def _headline(workspace: Workspace, at: float | None, now: float) -> str:
     return f"At {format_time(at)}, by the limits in force then and with the labels known today"
 
 
-def _caveats(workspace: Workspace, findings: Sequence[Finding]) -> Iterator[str]:
+def _waiting_in_words(waiting: Sequence[Waiting]) -> list[str]:
+    """A line for each rule that waits for a new version, however many models it waits in."""
+    by_rule = defaultdict[tuple[str, str], list[Waiting]](list)
+    for rule in waiting:
+        by_rule[rule.policy, rule.rule].append(rule)
+    return [
+        f"Rule {first.rule} waits for a new version in {len(others) + 1:,} models."
+        if others
+        else first.summary
+        for first, *others in by_rule.values()
+    ]
+
+
+def _caveats(workspace: Workspace, judged: Judged) -> Iterator[str]:
     """What a count of the present findings does not show."""
-    store = workspace.store
+    store, findings = workspace.store, judged.findings
     alerts = Counter(alert.key.model for alert in store.alerts.listed("open"))
     limited = {finding.model for finding in findings if finding.limits}
+    limited |= {rule.model for rule in judged.waiting}
     feeds, rejected = store.health.feeds(), store.health.totals().get(("", "rejected"), 0)
     for name in workspace.config.models:
         if count := alerts[name]:
@@ -81,10 +97,11 @@ def _caveats(workspace: Workspace, findings: Sequence[Finding]) -> Iterator[str]
 
 
 def _decisions_outside_the_windows(
-    workspace: Workspace, findings: Sequence[Finding], time: float
+    workspace: Workspace, judged: Judged, time: float
 ) -> Iterator[str]:
     """Advice for each model that has decisions, but none that a rule has seen."""
-    with_decisions = {finding.model for finding in findings if finding.counts["size"]}
+    with_decisions = {finding.model for finding in judged.findings if finding.counts["size"]}
+    with_decisions |= {rule.model for rule in judged.waiting if rule.has_decisions}
     for name in workspace.config.models:
         if name not in with_decisions and (extent := workspace.extent(name)):
             first, last = map(format_time, extent)

@@ -49,17 +49,29 @@ def stratum_weights(first: Any, second: Any) -> Floats:
     return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
 
 
-def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mean]:
+def common_weights(*sizes: Any) -> Floats:
+    """The same weights for any number of groups, in the strata that hold some of each."""
+    are_shared = np.all([size > 0 for size in sizes], axis=0)
+    weights = are_shared / sum(1 / np.where(are_shared, size, 1) for size in sizes)
+    return np.asarray(weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+
+
+def adjusted(
+    first: Any, second: Any, everyone: Any, sd: Any, weights: Floats | None = None
+) -> tuple[Mean, Mean]:
     """Two groups' rates or means, averaged over the strata with Mantel-Haenszel weights.
 
     A thin stratum says little of a group's own variance, so there everyone's stands in. Summed
-    over the strata, the larger of the group's own and everyone's is taken.
+    over the strata, the larger of the group's own and everyone's is taken. Other `weights` leave
+    out the strata in which they are 0.
     """
     if isinstance(first, WeightedRate | WeightedMean):
         return adjusted_by_weight(first, second, everyone, sd)
-    weights = stratum_weights(first.effective, second.effective)
+    is_used: Any = True if weights is None else weights > 0
+    if weights is None:
+        weights = stratum_weights(first.effective, second.effective)
     if first.is_correlated:
-        return _adjusted_together(first, second, weights, sd)
+        return _adjusted_together(first, second, weights, is_used, sd)
     pooled, freedom = _variances(everyone), np.maximum(everyone.size - 1, 0)
     if isinstance(everyone, Mean):
         # Everyone in one stratum may have missed the tail too, but hardly in all of them.
@@ -71,22 +83,24 @@ def adjusted(first: Any, second: Any, everyone: Any, sd: Any) -> tuple[Mean, Mea
         variances = np.where(group.size > 1, _variances(group), pooled), pooled
         variance = np.maximum(*((share * by_stratum).sum(axis=-1) for by_stratum in variances))
         value = (weights * _means(group)).sum(axis=-1)
-        return Mean.with_error(value, shared_size(group.size, other.size), variance, sd)
+        return Mean.with_error(value, shared_size(group.size, other.size * is_used), variance, sd)
 
     return average(first, second), average(second, first)
 
 
-def _adjusted_together(first: Any, second: Any, weights: Floats, sd: Any) -> tuple[Mean, Mean]:
+def _adjusted_together(
+    first: Any, second: Any, weights: Floats, is_used: Any, sd: Any
+) -> tuple[Mean, Mean]:
     """The same averages, of estimates that err together inside each stratum."""
 
     def average(group: Any, other: Any) -> Mean:
         noise = weights[..., None] * group.noise
         return Correlated.of(
             (weights * _means(group)).sum(axis=-1),
-            shared_size(group.size, other.size),
+            shared_size(group.size, other.size * is_used),
             noise.reshape(*noise.shape[:-2], noise.shape[-2] * noise.shape[-1]),
             group.block.max(axis=-1, initial=0),
-            shared_size(group.effective, other.size),
+            shared_size(group.effective, other.size * is_used),
             sd,
         )
 

@@ -22,7 +22,12 @@ _SHRUNK_SHARE = 0.9
 
 
 def lost_groups(
-    now: Ints, before: Ints, named: Bools, enough: int, risers_are_peers: bool = False
+    now: Ints,
+    before: Ints,
+    named: Bools,
+    enough: int,
+    risers_are_peers: bool = False,
+    mix_may_differ: bool = False,
 ) -> Bools:
     """Which groups are lost, by row and group, from the people in a window and the one before.
 
@@ -31,12 +36,16 @@ def lost_groups(
 
     A group that has doubled, as one does that comes back, is no measure of the others' shrinking.
     Bundles up to format 3 were made with `risers_are_peers`, and are verified with it.
+    Where the `mix_may_differ`, as between two versions, such a group is no newcomer at all.
     """
     traffic = _ratio(now.sum(axis=1, keepdims=True), before.sum(axis=1, keepdims=True))
     usual = before * traffic
     established = named & (before >= enough)
     # Rare values come and go by chance. Taking in those that went cancels those that came.
-    is_newcomer = ~named | (now > 2 * usual) | (~established & (2 * now < usual))
+    has_doubled = now > 2 * usual
+    if mix_may_differ:
+        has_doubled &= ~established
+    is_newcomer = ~named | has_doubled | (~established & (2 * now < usual))
     newcomers_now, newcomers_usual = (
         (people * is_newcomer).sum(axis=1, keepdims=True) for people in (now, usual)
     )

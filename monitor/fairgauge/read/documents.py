@@ -176,7 +176,13 @@ def policies_for_a_file(
             for r in applicable
             if r.is_drift
         ]
-        if judged := tuple(rule for rule in applicable if not rule.is_drift):
+        notices += [
+            f"Rule {r.name} follows a rollout over time, so a file cannot test it. Before a "
+            "release, use --champion with --max-change."
+            for r in applicable
+            if r.compares_versions
+        ]
+        if judged := tuple(rule for rule in applicable if not rule.has_baseline):
             chosen.append(policy.model_copy(update={"rules": judged}))
     notices += left_out
     if chosen:
@@ -187,6 +193,7 @@ def policies_for_a_file(
     if model is None or has_rules:
         raise InputError(
             f"{path}: has no rule in force that an audit can test. A drift rule compares two "
-            "periods, and an audit sees one; load the data and use `fairgauge rules backtest`"
+            "periods, as `previous_version` does two versions over time, and an audit sees one; "
+            "load the data and use `fairgauge rules backtest`"
         )
     raise InputError(f"{path}: no rule applies to {quote(model)}; {suggest(model, named)}")

@@ -70,6 +70,7 @@ class _Layout:
         findings = block.findings
         self._first = block.first
         self._is_search = any(finding.found for finding in findings)
+        self._compares_versions = any(finding.rollout for finding in findings)
         self._compared = {finding.compared for finding in findings}
         self._has_favoured = any(finding.is_favoured for finding in findings)
         self._has_other_span = any(map(has_other_span, findings))
@@ -115,7 +116,7 @@ class _Layout:
     def _values(self, finding: Finding) -> Cells:
         value = self._amount(finding.value)
         if self._shows_pairs:
-            value = self._pair(finding, finding, self._places if finding.champion else None)
+            value = self._pair(finding, finding, self._places if finding.held_against else None)
         heading = "Estimate" if self._is_all_estimated else "Value"
         if finding.control_for and not self._is_search:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
@@ -151,7 +152,7 @@ class _Layout:
         # A reference has no gap to itself that could move.
         is_fixed = self._has_reference and finding.is_own_reference
         change: Cells = {"Change": NO_FIGURE if is_fixed else self._amount(finding.change)}
-        if finding.champion:
+        if finding.champion or (self._compares_versions and self._has_reference):
             return self._against_champion(finding) | change
         if self._has_reference:
             gaps: Cells = {
@@ -175,8 +176,12 @@ class _Layout:
         moved = self._amount(finding.own_change)
         if _is_unjudged_estimate(finding):
             before = moved = NO_FIGURE  # The candidate's figure is not shown either.
+        earlier: Cells = {f"Under {finding.champion}": before}
+        if self._compares_versions:  # Each row may have another previous version.
+            version = finding.held_against
+            earlier = {"Previous version": Detailed(before, version) if version else before}
         return {
-            f"Under {finding.champion}": before,
+            **earlier,
             "Own change": moved,
             side: behind,
             f"{noun} before": self._amount(shortfall.before if shortfall else None),
@@ -273,7 +278,7 @@ def _has_pair(finding: Finding) -> bool:
 
 def _shows_every_reference(block: Block) -> bool:
     """Whether each figure that a group is set against can be read from its reference's row."""
-    if block.first.control_for or block.first.champion:
+    if block.first.control_for or block.first.held_against:
         return False
     values = {(*f.segment.items(), *f.group.items()): f.value for f in block.findings}
     for finding in filter(_has_pair, block.findings):
@@ -318,6 +323,11 @@ def _notes(block: Block) -> Iterator[str]:
         yield (
             f"Weighted by {first.weight}. Of: the rows. Effective: how many rows of equal weight "
             "would say as much."
+        )
+    if any(finding.rollout for finding in block.findings):
+        yield (
+            "This shows what a version changed, and not that its gaps are small. It is the "
+            "version's doing only if traffic is split at random."
         )
     if first.estimated:
         yield "These are estimates from scores, and not from these people's own outcomes."

@@ -69,6 +69,8 @@ class Block:
             clauses.append(f"with groups by probability ({self.estimator} estimator)")
         if first.champion:
             clauses.append(f"shortfalls against those under {first.champion}")
+        if any(finding.rollout for finding in self.findings):
+            clauses.append("against the previous version")
         return ", ".join([*clauses, limits_in_words(first.limits)])
 
 

@@ -173,6 +173,10 @@ def _axis_name(findings: Sequence[Finding]) -> str:
     if first.champion:
         return f"growth of the shortfall, from that under {label(first.champion)}"
     name = AXIS_WORDS[first.compared]
+    if any(finding.rollout for finding in findings):
+        name = "change from the previous version"
+    if any(finding.shortfall for finding in findings):
+        name = "growth of the shortfall under the new version"
     if any(finding.found for finding in findings):
         name = name.replace("the reference", "the rest of the segment")
     elif first.control_for:

@@ -168,7 +168,11 @@ class PeriodReport:
         until_switch = before or replace(stage, start=stage.start - 1, end=stage.start)
         start, end = judged.period
         for rule in earlier_rules:
-            if rule.name == judged.rule.name and not rule.is_drift and rule.models([judged.model]):
+            if (
+                rule.name == judged.rule.name
+                and not rule.has_baseline
+                and rule.models([judged.model])
+            ):
                 start = min(start, self.judged_period(until_switch, rule, judged.model).period[1])
         return judged._replace(period=(start, end))
 
@@ -179,7 +183,7 @@ class PeriodReport:
             judged
             for stage in self.stages
             for rule in stage.file.policy.rules
-            if not rule.is_drift
+            if not rule.has_baseline
             for judged in self._judged_periods(stage, rule)
             if judged.delay
         ]
@@ -189,12 +193,12 @@ class PeriodReport:
         return self.counts[name].between(*round_outward(*self.period, self.models[name].bucket))
 
     def _assessments(self) -> Iterator[Assessment]:
-        """Judge each stage as a whole. Drift needs its own periods, so it is judged at the end."""
+        """Judge each stage as a whole. A rule with a baseline is judged at the stage's end."""
         models, counts, circumstances = self.models, self.counts, self.circumstances
         for stage in self.stages:
             policy = stage.file.policy
             for rule in policy.rules:
-                if rule.is_drift:
+                if rule.has_baseline:
                     evaluator = Evaluator(models, counts, np.array([stage.end]), circumstances)
                     yield from evaluator.assess(policy, rule)
                     continue

@@ -161,7 +161,7 @@ def _from_the_worse_side(finding: Finding, room: int) -> tuple[float | None, str
         group, other = worse.group, worse.than
         if finding.compared == "ratio":
             figure = worse.ratio
-        elif finding.champion is None:  # A gate's change is already that of whoever lost ground.
+        elif finding.shortfall is None:  # Its growth is already that of whoever lost ground.
             figure = -(figure or 0)
     name = ", ".join((finding.segment | group).values())
     everyone = "the rest" if finding.found else "everyone"

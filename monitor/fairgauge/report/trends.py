@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats
-from fairgauge.base.groups import is_known
+from fairgauge.base.groups import MODEL_VERSION, is_known
 from fairgauge.base.times import DAY, HOUR, duration_in_words
 from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
@@ -157,7 +157,9 @@ class _RuleHistory:
         names = _line_names(shown)
         return Trend(
             self._title(shown, rules) + selection,
-            AXIS_WORDS[compared],
+            "growth of the shortfall"
+            if any(rule.limits_shortfall for rule in rules)
+            else AXIS_WORDS[compared],
             self.times,
             dict(zip(names, lines, strict=True)),
             bounds,
@@ -214,10 +216,12 @@ class _RuleHistory:
         """The figure of each finding's group at each time at which a rule can judge it."""
         figures = np.full((len(shown), len(times)), np.nan)
         segments = [finding.segment for finding in shown if (*finding.segment,) == rule.each]
-        if not segments or (compared != "value" and (compared == "change") != rule.is_drift):
+        if not segments or (compared != "value" and (compared == "change") != rule.has_baseline):
             return figures
         # Segments are judged apart, so those that are not drawn need not be judged at all.
         drawn = {name: tuple({segment[name] for segment in segments}) for name in rule.each}
+        if rule.compares_versions:
+            del drawn[MODEL_VERSION]  # The previous version is needed too.
         rule = rule.model_copy(update={"evidence": "observed", "where": rule.where | drawn})
         models, counts = {self.sample.model: self.model}, {self.sample.model: self.counts}
         done = 0

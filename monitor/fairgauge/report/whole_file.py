@@ -24,11 +24,11 @@ def ad_hoc_policy(rules: Sequence[Mapping[str, Any]]) -> Policy:
 
 
 def judge_whole(policy: Policy, name: str, model: Model, counts: Counts) -> list[Finding]:
-    """The findings of every rule but those on drift, which needs two periods."""
+    """The findings of every rule but those with a baseline, which a file does not have."""
     return findings_of(
         assessment
         for rule in policy.rules
-        if not rule.is_drift
+        if not rule.has_baseline
         for assessment in assess_once(policy, rule, name, model, counts)
     )
 

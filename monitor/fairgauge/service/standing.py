@@ -14,6 +14,7 @@ from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import Urgency, urgency, worst_first
 from fairgauge.policy.evaluate.records import AlertRecord
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Status
+from fairgauge.policy.evaluate.waiting import Waiting, waiting_rules
 from fairgauge.service.listing import Listing, listings_of
 from fairgauge.store.health import Feed
 from fairgauge.workspace.workspace import Workspace
@@ -57,6 +58,7 @@ class Standing:
     at: float = 0
     newest_decision: float | None = None
     """The decision's own time, whenever it arrived."""
+    waiting: Sequence[Waiting] = ()
 
     @property
     def missed(self) -> Period | None:
@@ -153,7 +155,8 @@ def evaluate_models(
 def standing_of(
     evaluation: Evaluation, name: str, feed: Feed, extent: Period | None, newest: float | None
 ) -> Standing:
-    listings = listings_of([a for a in evaluation.assessments if a.model == name])
+    assessments = [a for a in evaluation.assessments if a.model == name]
+    listings, waiting = listings_of(assessments), waiting_rules(assessments)
     alerts = [alert for alert in evaluation.open_alerts if alert.key.model == name and alert.listed]
     alerts.sort(key=lambda alert: alert.id or 0)
-    return Standing(name, listings, alerts, feed, extent, evaluation.at, newest)
+    return Standing(name, listings, alerts, feed, extent, evaluation.at, newest, waiting)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fairgauge.base.errors import StoreError
 from fairgauge.base.times import DAY, Period, round_outward
 from fairgauge.counts.counts import Counts
+from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
 from fairgauge.policy.evaluate.sizing.advice import (
     Advice,
     length_in_words,
@@ -21,11 +22,12 @@ from fairgauge.policy.evaluate.sizing.traffic import (
     step_to_read,
     window_end,
 )
-from fairgauge.policy.evaluate.wording import capitalized, format_moment
+from fairgauge.policy.evaluate.waiting import waiting_rules
+from fairgauge.policy.evaluate.wording import capitalized, format_moment, name_version
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.periods import learning_reach
 from fairgauge.policy.measurement.refusals import TableTooLargeError
-from fairgauge.policy.spec.rules import FixedPeriod, Rule
+from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile, in_force
 from fairgauge.workspace.needed_counts import Needs, read_with_feed
 from fairgauge.workspace.workspace import Workspace
@@ -120,6 +122,8 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
     model, retention = workspace.config.models[name], workspace.config.retention
     if (extent := workspace.extent(name)) is None:
         return "No decisions are stored yet."
+    if rule.compares_versions:
+        return _versions_compared(workspace, rule, name, now)
     end, period = window_end(rule, model, now), period_to_read(rule, model, extent, now)
     if period[0] >= period[1]:
         return f"No stored decision is from before {format_moment(end)}, where the window ends."
@@ -145,6 +149,24 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
         outlook = outlook._replace(small_groups=told)
         return Advice(rule, recent, outlook, retention, end, extent[0], faults, bool(fault))
     return f"The groups' sizes cannot be told: {fault}."
+
+
+def _versions_compared(workspace: Workspace, rule: Rule, name: str, now: float) -> str:
+    """What a rule on new versions compares now. Its sizes depend on each rollout's traffic."""
+    rule = rule.model_copy(update={"model": (name,)})
+    counts = workspace.counts([rule], now, now, now)
+    policy = Policy.model_construct(name="", version="", rules=(rule,))
+    assessments = evaluate([policy], workspace.config.models, counts, now, Circumstances(guards=()))
+    if failure := assessments[0].failure:
+        return f"{capitalized(failure)}."
+    if waiting := waiting_rules(assessments):
+        return waiting[0].why
+    assert assessments[0].table.rollouts is not None
+    pairs = ", ".join(
+        f"{name_version(version)} against {name_version(rollout.previous_version)}"
+        for version, rollout in assessments[0].table.rollouts.successions[0].rollouts.items()
+    )
+    return f"It holds {pairs}. `fairgauge status --all` shows the groups' sizes."
 
 
 def _ever_more_recent(

@@ -19,6 +19,7 @@ from fairgauge.policy.measurement.periods import (
     learning_reach,
     reach,
     rescoring_step,
+    succession_step,
     timing,
 )
 from fairgauge.policy.measurement.summaries import families_summarized
@@ -87,6 +88,8 @@ class Needs:
             self.add(attributes, families, judged, step)
             self.add(attributes, families & {"outcomes", "probabilities"}, guarded, step)
             self.guarded.add(kept_apart(self.model, attributes))
+        if rule.compares_versions:
+            self.add((), (), [*judged, *guarded], succession_step(rule, self.model))
         self.longest_delay = max(self.longest_delay, rule.delay)
 
     def drop_needless_splits(self) -> None:

@@ -17,6 +17,7 @@ from fairgauge.policy.alerts.corrections import (
     RepairChange,
     is_their_doing,
     merge_steps,
+    segments_read,
     undone,
 )
 from fairgauge.policy.alerts.endings import as_sentence, passes
@@ -93,11 +94,15 @@ class RepairedAlerts:
         counts = self._workspace.counts([_for_one_model(assessment).rules[0]], now, now, now)[name]
         records = self._repairs.records({id_ for alert, _ in waiting for id_ in alert.repairs})
         for _ in range(_MOST_PASSES):
-            since = {_segment(alert): alert.repair_step for alert, _ in waiting}
+            since = {
+                segment: alert.repair_step
+                for alert, _ in waiting
+                for segment in segments_read(alert)
+            }
             without = self._assess(assessment, counts - undone(changes, rule, since))
             later = []
             for alert, place in waiting:
-                if since[_segment(alert)] == alert.repair_step:
+                if all(since[segment] == alert.repair_step for segment in segments_read(alert)):
                     repairs = [records[id_] for id_ in alert.repairs]
                     yield self._ended(alert, place, place_of(alert.key, without), repairs)
                 else:
@@ -176,10 +181,6 @@ class RepairedAlerts:
             oldest = min((alert.repair_step for alert in alerts), default=0)
             self._repairs.forget_steps(name, oldest, needed)
             self._repairs.join_steps(name, [step, *(alert.repair_step for alert in alerts)])
-
-
-def _segment(alert: Alert) -> GroupKey:
-    return tuple(value for _, value in alert.key.segment)
 
 
 def _for_one_model(assessment: Assessment) -> Policy:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 from fairgauge.base.errors import InputError, quote, suggest
 from fairgauge.base.times import ALL_TIME, DAY, Period, format_time, round_outward
@@ -21,6 +21,7 @@ from fairgauge.policy.evaluate.evaluator import Circumstances, evaluate
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.ordering import worst_first
 from fairgauge.policy.evaluate.records import AlertRecord, VerdictRecord, to_record
+from fairgauge.policy.evaluate.waiting import Waiting, WaitingRecord, waiting_rules
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.summaries import families_summarized, summarize_groups
 from fairgauge.policy.spec.coverage import (
@@ -57,7 +58,16 @@ class StatusRecord(AccountsRecord):
     rules_error: str | None
     notices: list[str]
     sources: list[SourceRecord]
+    waiting: list[WaitingRecord]
     verdicts: list[VerdictRecord]
+
+
+class Judged(NamedTuple):
+    """What the rules say at one time."""
+
+    findings: list[Finding]
+    """Worst first."""
+    waiting: list[Waiting]
 
 
 GroupsRecord = TypedDict(
@@ -237,20 +247,24 @@ class Workspace:
         self, at: float | None, now: float, models: Collection[str] | None = None
     ) -> list[Finding]:
         """Every rule's findings for some models or all, worst first. `at` is None for now."""
+        return self.judged(at, now, models).findings
+
+    def judged(self, at: float | None, now: float, models: Collection[str] | None = None) -> Judged:
+        """The same findings, with the rules that wait for a new version and so have none."""
         time = now if at is None else at
         assessments = self.assess(self.policies(time, now), time, now)
         wanted = [a for a in assessments if models is None or a.model in models]
-        return worst_first(findings_of(wanted, recent=at is None))
+        return Judged(worst_first(findings_of(wanted, recent=at is None)), waiting_rules(wanted))
 
     def status(
         self, at: float | None, now: float, models: Collection[str] | None = None
     ) -> StatusRecord:
         """The answer of `/v1/status`, for some models or all."""
-        return self.describe_status(self.findings(at, now, models), at, now, models)
+        return self.describe_status(self.judged(at, now, models), at, now, models)
 
     def describe_status(
         self,
-        findings: Sequence[Finding],
+        judged: Judged,
         at: float | None,
         now: float,
         models: Collection[str] | None = None,
@@ -266,7 +280,8 @@ class Workspace:
             "notices": [*self.notices(names, time)],
             "sources": self.sources(models, now),
             **accounts(self.store, self.config, models, now),
-            "verdicts": [to_record(finding) for finding in findings],
+            "waiting": [rule.as_json() for rule in judged.waiting],
+            "verdicts": [to_record(finding) for finding in judged.findings],
         }
 
     def groups(

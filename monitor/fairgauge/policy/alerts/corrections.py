@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools
+from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import ALL_OUTCOMES, COLUMNS, DECIDED_SCORES, KEYS, SUMMED, Source
@@ -103,7 +104,10 @@ class MovedFigures:
 
     def repairs_of(self, alert: Alert, place: Place) -> list[int]:
         """The repairs since the alert fired that moved its group's figure or its reference's."""
-        by_group = self._by_segment.get(tuple(dict(alert.key.segment).values()), {})
+        by_group = defaultdict[GroupKey, list[RepairChange]](list)
+        for segment in segments_read(alert):
+            for group, of_group in self._by_segment.get(segment, {}).items():
+                by_group[group] += of_group
         groups = [dict(alert.key.group), *self._references(alert, place)]
         if {} in groups:
             changes = [change for of_group in by_group.values() for change in of_group]
@@ -120,6 +124,15 @@ class MovedFigures:
             elif comparison.rule.needs_reference:
                 yield from alert.references.values()
                 yield comparison.table.group(comparison.reference.item(place.segment))
+
+
+def segments_read(alert: Alert) -> list[GroupKey]:
+    """The segments whose counts an alert rests on: its own, and any previous version's."""
+    segment = dict(alert.key.segment)
+    segments = [segment]
+    if alert.breach and (previous := alert.breach.get("previous_version")):
+        segments.append(segment | {MODEL_VERSION: previous})
+    return [tuple(each.values()) for each in segments]
 
 
 def undone(changes: Sequence[RepairChange], rule: Rule, since: Mapping[GroupKey, int]) -> Counts:

@@ -12,7 +12,11 @@ from fairgauge.base.groups import fold
 from fairgauge.config.model import Model
 from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement, next_state
 from fairgauge.policy.alerts.places import AssessmentIndex, Place, is_blind, place_of
-from fairgauge.policy.alerts.retirement import VersionsInService, version_census
+from fairgauge.policy.alerts.retirement import (
+    VersionsInService,
+    version_census,
+    why_unjudged_rollout_ended,
+)
 from fairgauge.policy.alerts.statements import (
     breach_statement,
     judging_statement,
@@ -139,13 +143,16 @@ class Endings:
         """The place of an alert's group under the rule that it fired on."""
         return place_of(alert.key, self._as_fired(alert)) if self._changed_rule(alert) else in_force
 
-    def why_retired(self, key: AlertKey, rule: Rule, time: int) -> str | None:
-        in_service = self._in_service.get(key.rule_and_model)
-        return in_service.why_retired(key, rule, time) if in_service else None
+    def why_retired(self, key: AlertKey, assessment: Assessment, time: int) -> str | None:
+        """Why an alert's versions are gone, or None. The assessment is any of its rule's."""
+        if (in_service := self._in_service.get(key.rule_and_model)) is None:
+            return None
+        rolled_back = in_service.why_rollout_ended(key, assessment, time)
+        return rolled_back or in_service.why_retired(key, assessment.rule, time)
 
     def retired(self, alert: Alert, assessment: Assessment, time: int, now: float) -> Alert | None:
         """The alert closed as `retired`, or None. The assessment is any of its rule's."""
-        why = self.why_retired(alert.key, assessment.rule, time)
+        why = self.why_retired(alert.key, assessment, time)
         return _retired(alert, assessment, why, now) if why else None
 
     def of_breach(
@@ -206,6 +213,8 @@ class Endings:
         """An `unknown` alert closed, since the rule in force has no more cause for it."""
         if retired := self.retired(alert, groupings[0], time, now):
             return retired
+        if (why := why_unjudged_rollout_ended(groupings, time)) is not None:
+            return _retired(alert, groupings[0], why, now)
         as_fired = self._as_fired(alert) if self._changed_rule(alert) else []
         if as_fired and all(_is_blind_at(assessment, time) for assessment in as_fired):
             return self._limit_changed(alert, time, now)

@@ -17,6 +17,7 @@ from fairgauge.policy.alerts.places import Place, is_blind, place_of
 from fairgauge.policy.alerts.statements import blind_statement, breach_statement
 from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.guards.groups import reference_is_lost
+from fairgauge.policy.evaluate.guards.versions import cannot_recover
 from fairgauge.policy.evaluate.judgement import BREACH, Signal
 from fairgauge.policy.evaluate.long_spans import LongSpans
 from fairgauge.policy.evaluate.past import Past
@@ -140,7 +141,14 @@ def _follow_groups(
                 lost |= reference_is_lost(comparisons, segment, alerts[key])
         return list(lost.tolist())
 
-    lost = reference_lost()
+    def unsettled() -> dict[AlertKey, Bools]:
+        return {
+            key: cannot_recover(comparisons, segment, group, alerts[key])
+            for key, group in groups.items()
+            if key in alerts and rule.compares_versions
+        }
+
+    lost, held = reference_lost(), unsettled()
     by_time = assessment.signals[:, segment, list(groups.values())].tolist()
     for time, (signals, now) in enumerate(zip(by_time, run.times.tolist(), strict=True)):
         changed = False
@@ -149,6 +157,8 @@ def _follow_groups(
             signals = [max(signal, Signal.UNKNOWN) for signal in signals]
         for (key, group), signal in zip(groups.items(), signals, strict=True):
             alert = alerts.get(key)
+            if key in held and held[key][time]:
+                signal = max(signal, Signal.UNKNOWN)
             may_fire = signal != Signal.RECOVERED and not (lost[time] or _is_firing(alert))
             if may_fire and long_spans and long_spans.confirm(time, segment, group):
                 signal = Signal.BREACHED
@@ -167,7 +177,7 @@ def _follow_groups(
                 changed = True
                 yield change
         if changed and time + 1 < len(run.times):
-            lost = reference_lost()
+            lost, held = reference_lost(), unsettled()
 
 
 def _follow_blindness(
@@ -186,7 +196,7 @@ def _follow_blindness(
         if not (by_time.any() or key in alerts):
             continue
         for time, now in enumerate(run.times.tolist()):
-            if by_time[time] and not run.endings.why_retired(key, rule, time):
+            if by_time[time] and not run.endings.why_retired(key, assessments[0], time):
                 # A grouping's wait runs on while the rule's own alert speaks for it.
                 hold = np.inf if key.group and everywhere[time] else rule.unknown_for
                 make_statement = partial(

@@ -11,6 +11,9 @@ from fairgauge.policy.evaluate.describing import finding_of
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.judgement import UNKNOWN, Signal
 
+_GROWN_UP = 20
+"""A version with this many times `min_group_size` in decisions should be possible to judge."""
+
 
 class Place(NamedTuple):
     """The position of a breach alert's group in an assessment."""
@@ -59,6 +62,19 @@ class AssessmentIndex:
 
 def is_blind(assessment: Assessment, guarded: Bools) -> Bools:
     """Whether, at each time, an assessment judges nobody, is under a guard, or lacks a group."""
+    if assessment.table.rollouts and not assessment.failure:
+        return _is_blind_to_a_version(assessment, guarded)
     judges_nobody = (assessment.statuses == UNKNOWN).all(axis=(1, 2))
     blind: Bools = judges_nobody | guarded.any(axis=1) | assessment.misses_a_group
     return blind
+
+
+def _is_blind_to_a_version(assessment: Assessment, guarded: Bools) -> Bools:
+    """The same of new versions. A young one is not yet expected to be judged, nor a promoted one
+    whose forerunner has all but left the window.
+    """
+    table, enough = assessment.table, _GROWN_UP * max(1, assessment.rule.min_group_size)
+    is_grown = table.by_time(table.people[:, [0, -1], -1].min(axis=1) >= enough)
+    judges_nobody = (assessment.statuses == UNKNOWN).all(axis=2)
+    blind: Bools = (is_grown & (judges_nobody | guarded)).any(axis=1)
+    return blind | (assessment.misses_a_group & is_grown.any(axis=1))

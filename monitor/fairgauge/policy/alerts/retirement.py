@@ -8,6 +8,8 @@ from fairgauge.base.groups import MODEL_VERSION, fold, is_known
 from fairgauge.base.times import duration_in_words
 from fairgauge.policy.alerts.alert import Alert, AlertKey
 from fairgauge.policy.evaluate.assessment import Assessment
+from fairgauge.policy.evaluate.judgement import UNKNOWN
+from fairgauge.policy.evaluate.wording import format_moment
 from fairgauge.policy.spec.rules import Rule
 
 _VERSIONS_NAMED = 3
@@ -49,6 +51,8 @@ class VersionsInService:
         are_named = people[:, ~named].sum(axis=1) <= allowed
         is_sound = (self._deciding & ~census.trips.segments_tripped).any(axis=1)
         self._model_goes_on = is_sound & are_named & ~census.misses_a_group
+        is_trusted = (people > 0) & ~census.trips.segments_tripped
+        self._feed_is_sound = is_trusted.any(axis=1) & ~census.misses_a_group
 
     def _in_service(self, time: int) -> list[str]:
         return [self._names[index] for index in np.flatnonzero(self._deciding[time])]
@@ -67,6 +71,25 @@ class VersionsInService:
                 f"{length}, so there is no other to compare it with."
             )
         return None
+
+    def why_rollout_ended(self, key: AlertKey, assessment: Assessment, time: int) -> str | None:
+        """A sentence if an alert is about a new version that has stopped, and otherwise None.
+
+        This need not wait for the window to empty, since such a rule judges it no longer.
+        """
+        rollouts, version = assessment.table.rollouts, key.subject.get(MODEL_VERSION)
+        if not (rollouts and version and self._feed_is_sound[time]):
+            return None
+        succession = rollouts.successions[time]
+        if version not in succession.stopped:
+            return None
+        others = succession.in_service[:_VERSIONS_NAMED]
+        goes_on = f"goes on with version {', '.join(others)}" if others else "goes on"
+        return (
+            f"Model version {version} stopped deciding by "
+            f"{format_moment(succession.stopped[version])}, while model {key.model} {goes_on}. "
+            "The decisions that it made stand."
+        )
 
     def why_reference_retired(self, alert: Alert, time: int) -> str | None:
         """Sentences if a version that an alert fired against has stopped, and otherwise None."""
@@ -92,6 +115,16 @@ class VersionsInService:
             f"Model version {' or '.join(versions)} has made no decision for {length}, while "
             f"model {self._census.model} goes on with version {others}."
         )
+
+
+def why_unjudged_rollout_ended(groupings: Sequence[Assessment], time: int) -> str | None:
+    """A sentence if a rule on new versions is no longer blind only for having none to judge."""
+    if all(each.table.rollouts and (each.statuses[time] == UNKNOWN).all() for each in groupings):
+        return (
+            "The new version that could not be judged has stopped, or too few of the previous "
+            "version's decisions are left in the window."
+        )
+    return None
 
 
 def _versions_of(key: AlertKey, rule: Rule) -> tuple[str, ...]:

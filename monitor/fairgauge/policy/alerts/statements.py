@@ -59,6 +59,8 @@ def present_statement(
             return breach_statement(place, time, now, live)
     whom = name_group(key.subject) or f"model {key.model}"
     why = groupings[0].failure or reasons.no_decisions(groupings[0].rule)
+    if groupings[0].rule.compares_versions and not groupings[0].failure:
+        why = "its version is no longer held against another, so what the alert found stands"
     return Statement(version, f"{rule} cannot judge {whom}: {why}.", at=now)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.groups import Cell, is_known
+from fairgauge.measure.mixes import mixes_differ
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.alerts.alert import AlertKey
@@ -20,6 +21,7 @@ from fairgauge.policy.evaluate.judgement import UNKNOWN, Judgement
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import STATUSES, Reading, Verdict, exception_for
 from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.rollouts import Rollout
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import REST, Policy, Rule
 
@@ -72,6 +74,14 @@ class Assessment:
     def _has_verdict(self) -> Bools:
         """Whether a group gets a verdict, by row and column."""
         return self.comparisons[0].present & self.table.known_rows[:, None]
+
+    @cached_property
+    def is_waiting(self) -> Bools:
+        """Whether it is about new versions and has none to judge, by time."""
+        table = self.table
+        if table.rollouts is None or self.failure:
+            return np.zeros(len(self.times), bool)
+        return np.asarray(~table.by_time(table.people[:, 0, -1]).any(axis=1))
 
     @property
     def misses_a_group(self) -> Bools:
@@ -140,7 +150,7 @@ class Assessment:
             else:
                 verdicts += [v for group in groups for v in self.group_verdicts(time, index, group)]
         is_search_of_someone = self.searched and table.by_time(table.people[:, 0, -1])[time].any()
-        if verdicts or self.is_of_finds or is_search_of_someone:
+        if verdicts or self.is_of_finds or is_search_of_someone or self.is_waiting[time]:
             return verdicts
         is_open = table.periods.starts[time, 0] < table.periods.ends[time, 0]
         empty = reasons.no_decisions(self.rule) if is_open else reasons.BASELINE_OPEN
@@ -231,6 +241,7 @@ class Assessment:
             tied=comparison.tied_with_reference(row) if compares else (),
             excepted=self.is_excepted(time, segment, group),
             searched=self.searched(time) if self.searched else None,
+            rollout=_rollout(comparison, row),
             weight=table.weight,
         )  # fmt: skip
 
@@ -265,6 +276,15 @@ def shown_tests(judgement: Judgement, row: Ints, group: Ints) -> ShownTests:
     return ShownTests(side, span, reference)
 
 
+def _rollout(comparison: Comparison, row: int) -> Rollout | None:
+    """What a row's version is held against, under `baseline: previous_version`."""
+    table = comparison.table
+    if not (table.rollouts and (rollout := table.rollouts.of_row(row))):
+        return None
+    new, previous = table.people[row, [0, -1], :-1]
+    return rollout._replace(mixes_differ=mixes_differ(new, previous, comparison.dependence(row, 0)))
+
+
 def _reading(judgement: Judgement, row: int, span: int, group: int, other: int | None) -> Reading:
     """A group's reading over a span, against the column `other` if there is one."""
     return _read(judgement.comparison, row, span, group, other, judgement.judged.item(row, group))
@@ -285,6 +305,7 @@ def _read(
             None if other is None else pair.reference.item(0),
             baseline,
             metric.middle_half(table.statistics[row, period, group]),
+            limits_shortfall=comparison.rule.limits_shortfall,
         )
 
     def with_its_baseline(now: Pair, before: Pair | None) -> Reading:

@@ -20,8 +20,12 @@ def intervals_inside(comparison: Comparison, asked: Bools) -> Bools:
             row, group, other = (index[other != group] for index in (row, group, other))
         window = np.zeros_like(row)
         now, before = comparison.pairs(row, window, group, other)
-        terms = side.independent_terms(now, before, comparison.contains_group)
-        highest = upper_ends(terms, Z_95 * np.sqrt(comparison.dependence(row, window)))
+        z = Z_95 * np.sqrt(comparison.dependence(row, window))
+        sums = (
+            side.independent_terms(now, baseline, comparison.contains_group)
+            for baseline in side.baselines(before)
+        )
+        highest = np.min([upper_ends(terms, z) for terms in sums], axis=0)
         inside[row, group] = highest <= float(side.bound) + _ROUNDING
     return inside
 

@@ -71,7 +71,8 @@ class Comparison:
         if self.now.is_correlated and rule.reference != "largest":
             # An estimate that cannot be believed must not become the best for being wild.
             self._candidates = self.eligible & self._throughout(sound)
-        self.reference = self.pick_reference(rule.is_drift and rule.evidence == "significant")
+        is_tested_drift = rule.is_drift and rule.evidence == "significant"
+        self.reference = self.pick_reference(surest=is_tested_drift or rule.compares_versions)
         if self.pairing.is_adjusted:
             sound &= self._shares_enough_with_reference()
 
@@ -91,7 +92,10 @@ class Comparison:
         # A group that has vanished still has a share of everyone, and that is a drift to be found.
         if self.metric.of_everyone and not self.metric.has_reference:
             return np.asarray(self.table.people[:, [0, -1]].sum(axis=1))
-        return self.table.people[:, 0]
+        people = self.table.people
+        if self.table.rollouts:  # So is a group that only the previous version has served.
+            return np.asarray((people[:, 0] + people[:, -1]) * (people[:, 0, -1:] > 0))
+        return people[:, 0]
 
     def _sound(self) -> Bools:
         """Whether a figure has its labels, and is in no doubt, by row, period and column."""
@@ -183,7 +187,9 @@ class Comparison:
     def chance_picks_reference(self) -> bool:
         """Whether chance decides who the reference is, so that any group may be the true one."""
         rule = self.rule
-        return rule.reference != "largest" and not (self.overall or self.wanted or rule.is_drift)
+        return rule.reference != "largest" and not (
+            self.overall or self.wanted or rule.has_baseline
+        )
 
     @property
     def picks_lowest(self) -> bool:
@@ -224,10 +230,9 @@ class Comparison:
         """The estimates of some groups and their references: now, and in any baseline."""
         if not self.pairing.is_adjusted:
             return self.unadjusted_pairs(row, span, group, other)
-        now = self.pairing.pair(row, span, group, other)
         if self.before is None:
-            return now, None
-        return now, self.pairing.pair(row, np.full_like(span, -1), group, other)
+            return self.pairing.pair(row, span, group, other), None
+        return self.pairing.with_baseline(row, span, group, other)
 
     def unadjusted_pairs(
         self, row: Ints, span: Ints, group: Ints, other: Ints

@@ -21,6 +21,7 @@ from fairgauge.policy.evaluate.finding import (
     InDoubt,
     Phrasing,
     Range,
+    Shortfall,
     WorseOff,
     share_past_limit,
 )
@@ -33,6 +34,7 @@ from fairgauge.policy.evaluate.verdict import (
     allowed_range,
     compared_under,
 )
+from fairgauge.policy.measurement.shortfall import shortfall_change
 from fairgauge.policy.measurement.summaries import describe_counts
 from fairgauge.policy.spec.rules import REST, FixedPeriod
 
@@ -98,6 +100,8 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
         found=rule.reference == REST,
         search=verdict.searched,
         weight=verdict.weight,
+        shortfall=_shortfall(verdict),
+        rollout=verdict.rollout,
         phrasing=Phrasing(
             unit=unit_in_words(metric, rule),
             value_unit=metric.value_unit if isinstance(metric, ValueMetric) else None,
@@ -184,7 +188,8 @@ def _verb(metric: Metric) -> str | None:
 
 def _judged_gap(verdict: Verdict) -> float | None:
     """The group's figure less its reference's, where that is what was judged."""
-    if verdict.status == "unknown" or verdict.compared in ("change", "value"):
+    is_of_a_gap = verdict.compared not in ("change", "value") or verdict.rule.limits_shortfall
+    if verdict.status == "unknown" or not is_of_a_gap:
         return None
     return None if verdict.metric.of_everyone else verdict.shown.difference
 
@@ -196,6 +201,24 @@ def _higher(verdict: Verdict) -> Group | None:
     return verdict.group if gap > 0 else verdict.shown.reference
 
 
+def _higher_is_worse(verdict: Verdict) -> bool:
+    # A rule with a direction has said for itself which way is worse.
+    is_turned = verdict.metric.errs_in_favour and verdict.rule.direction != "adverse"
+    return verdict.metric.lower_is_better != is_turned
+
+
+def _shortfall(verdict: Verdict) -> Shortfall | None:
+    """How far one side is behind under each version. Where no way is better, it is the lower."""
+    reading, metric = verdict.shown, verdict.metric
+    if not (verdict.rule.limits_shortfall and reading.baseline) or _judged_gap(verdict) is None:
+        return None
+    has_worse_side = metric.says_who_is_worse_off and not metric.unstated
+    gaps = reading.baseline.difference or 0, reading.difference or 0
+    change = shortfall_change(*gaps, has_worse_side and _higher_is_worse(verdict))
+    side = verdict.group if change.is_of_group else reading.reference or {}
+    return Shortfall(side, float(change.before), float(change.after))
+
+
 def _worse_off(verdict: Verdict) -> WorseOff | None:
     """The side that a gap is against, if it is known which way is better."""
     reading, metric = verdict.shown, verdict.metric
@@ -203,11 +226,8 @@ def _worse_off(verdict: Verdict) -> WorseOff | None:
         return None
     if reading.reference is None or not (gap := _judged_gap(verdict)):
         return None
-    # A rule with a direction has said for itself which way is worse.
-    is_turned = metric.errs_in_favour and verdict.rule.direction != "adverse"
-    higher_is_worse = metric.lower_is_better != is_turned
     sides = [(verdict.group, reading.pair.group), (reading.reference, reading.pair.reference)]
-    if (gap > 0) != higher_is_worse:
+    if (gap > 0) != _higher_is_worse(verdict):
         sides.reverse()
     (group, worse), (than, better) = sides
     ratio = None

@@ -207,8 +207,12 @@ def _z(
     for first in range(0, len(row), at_once):
         batch = slice(first, first + at_once)
         now, before = comparison.pairs(row[batch], span[batch], group[batch], other[batch])
-        terms = side.independent_terms(now, before, comparison.contains_group)
-        z[batch] = now.group.z_score(terms, float(side.bound))
+        # What takes several conditions is as sure as the least sure of them, at the same level.
+        sums = (
+            side.independent_terms(now, baseline, comparison.contains_group)
+            for baseline in side.baselines(before)
+        )
+        z[batch] = np.min([now.group.z_score(terms, float(side.bound)) for terms in sums], axis=0)
     return np.asarray(z / np.sqrt(comparison.dependence(row, span)))
 
 

@@ -16,6 +16,7 @@ from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.evaluate import sentences
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared, Status
+from fairgauge.policy.measurement.rollouts import Rollout
 
 Group = dict[str, str]
 """A value for each of some attributes. `{}` is everyone."""
@@ -66,11 +67,11 @@ class InDoubt(NamedTuple):
 
 
 class Shortfall(NamedTuple):
-    """How far one side of a pair is behind the other, or 0, under each model of a release gate."""
+    """How far one side of a pair is behind the other, or 0, under two models or versions."""
 
     group: Group
     before: float
-    """Under the champion."""
+    """Under the champion, or the previous version."""
     after: float
 
 
@@ -175,6 +176,8 @@ class Finding(Figures):
     """The column by which its figures are weighted. Its sizes and counts are of rows."""
     champion: str | None = None
     shortfall: Shortfall | None = None
+    rollout: Rollout | None = None
+    """Under `baseline: previous_version`: what the version in `segment` is held against."""
 
     phrasing: Phrasing = field(default_factory=Phrasing, compare=False)
     stored_summary: str | None = field(default=None, compare=False)
@@ -227,6 +230,11 @@ class Finding(Figures):
         if self.baseline is None or self.baseline.value is None or self.value is None:
             return None
         return self.value - self.baseline.value
+
+    @property
+    def held_against(self) -> str | None:
+        """The model or version whose figures are its baseline."""
+        return self.rollout.previous_version if self.rollout else self.champion
 
     @property
     def span(self) -> int | None:

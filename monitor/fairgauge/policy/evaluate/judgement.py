@@ -13,6 +13,7 @@ from fairgauge.policy.evaluate.evidence import clearly_inside, weigh
 from fairgauge.policy.evaluate.verdict import STATUSES, Compared
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.shortfall import shortfall_growth
 from fairgauge.policy.measurement.table import CountTable
 
 OK, WATCH, UNKNOWN, BREACH = range(len(STATUSES))
@@ -107,8 +108,7 @@ class Judgement:
             row, group = np.nonzero(
                 asked & (comparison.comparable[:, None] | (not side.on_reference))
             )
-            terms = side.terms(*comparison.window_pairs(row, group))
-            past = terms[0][1].exceeds(terms, side.bound)
+            past = side.is_passed(*comparison.window_pairs(row, group))
             passed[row[past], group[past]] = index
         return passed
 
@@ -139,7 +139,10 @@ class Judgement:
         if self.comparison.metric.is_mean:
             standardized = self._gaps(Pair(*(each.standardized() for each in now)))[1]
         if before:
-            gap_moved = difference - self._gaps(before)[1]
+            gap_before = self._gaps(before)[1]
+            gap_moved = difference - gap_before
+            if self.comparison.rule.limits_shortfall:
+                gap_moved = shortfall_growth(gap_before, difference)
             moved = np.where(np.isnan(gap_moved), now.group.value - before.group.value, gap_moved)
             change = np.where(self.judged, moved, np.nan)
         return ratio, difference, standardized, change

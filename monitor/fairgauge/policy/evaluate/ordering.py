@@ -31,6 +31,7 @@ from fairgauge.policy.evaluate.verdict import (
     compared_under,
 )
 from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.shortfall import shortfall_growth
 
 NO_GROUP = -1
 GRAVEST_FIRST: tuple[Severity, ...] = get_args(Severity)[::-1]
@@ -270,4 +271,6 @@ def _figures(side: Side, compared: Compared, now: Pair, before: Pair | None) -> 
         value, reference = now.group.value, now.reference.value
         to_zero = np.where(value == 0, 1, np.inf)
         return np.divide(value, reference, out=to_zero, where=reference != 0)
+    if side.of_shortfall and before:
+        return shortfall_growth(level(before), level(now))
     return level(now) - level(before) if before else level(now)

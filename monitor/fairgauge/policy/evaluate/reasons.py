@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import OVERFLOW, UNKNOWN
+from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, UNKNOWN
+from fairgauge.base.limits import MAX_MODEL_VERSIONS
 from fairgauge.base.times import duration_in_words
 from fairgauge.config.model import SCORE
 from fairgauge.counts.losses import Cause
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
-from fairgauge.policy.evaluate.wording import name_group
+from fairgauge.policy.evaluate.wording import name_group, name_version
 from fairgauge.policy.measurement.pairs import LEAST_SHARED
 from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.table import CountTable
@@ -84,6 +85,8 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
     """Why a group's own counts cannot be judged."""
     rule, metric = comparison.rule, comparison.metric
     periods = {0: "", -1: " in the baseline"} if rule.is_drift else {0: ""}
+    if (rollouts := comparison.table.rollouts) and (rollout := rollouts.of_row(row)):
+        periods[-1] = f" under {name_version(rollout.previous_version)}"
     for period, where in periods.items():
         place = row, period, column
         sums = comparison.outcomes[place], comparison.table.statistics[place]
@@ -151,6 +154,12 @@ def _unshared(
     rule, size = comparison.rule, comparison.sizes[row, period, column]
     control = " and ".join(rule.control_for)
     counted = f"{shared:,} of {size:,} {_unit(comparison)}"
+    if rule.compares_versions:
+        return (
+            f"too few people can be compared: {counted} have a {control} at which both versions "
+            f"served both groups (it takes {LEAST_SHARED:.0%}, and a min_group_size of "
+            f"{rule.min_group_size:,} on each side under each version)"
+        )
     if column == other:
         return f"too few strata can be compared: {counted} have a known {control}"
     return (
@@ -178,6 +187,8 @@ def no_reference(comparison: Comparison, row: int) -> str:
 
 
 def unnamed_segment(segment: Mapping[str, str]) -> str:
+    if segment.get(MODEL_VERSION) == OVERFLOW:
+        return f"{OVERFLOW} mixes the versions after the model's first {MAX_MODEL_VERSIONS:,}"
     if OVERFLOW in segment.values():
         return f"{OVERFLOW} mixes many segments; raise the attribute's max_values"
     return "these decisions do not say which segment they belong to"
@@ -272,6 +283,14 @@ def lost_group(group: Mapping[str, str], before: int, now: int) -> str:
     return (
         f"a group may be lost: {name_group(group)} went from {before:,} decisions in the window "
         f"before to {now:,}, while {UNKNOWN}, {OVERFLOW} or a new value grew"
+    )
+
+
+def lost_under_version(group: Mapping[str, str], previous: float, new: float) -> str:
+    return (
+        f"a group may be lost: {name_group(group)} has {new:.1%} of the new version's decisions "
+        f"and {previous:.1%} of the previous one's, while {UNKNOWN}, {OVERFLOW} or another value "
+        "has more"
     )
 
 

@@ -20,6 +20,7 @@ from fairgauge.policy.evaluate.finding import (
 )
 from fairgauge.policy.evaluate.search.searched import Searched, SearchedRecord
 from fairgauge.policy.evaluate.verdict import Compared, Status
+from fairgauge.policy.measurement.rollouts import Rollout
 
 _FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
 
@@ -96,6 +97,15 @@ class ShortfallRecord(TypedDict):
     after: float
 
 
+class RolloutRecord(TypedDict):
+    """`Rollout` as JSON, without its version."""
+
+    since: str
+    order_known: bool
+    side_by_side: bool
+    mixes_differ: bool
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     """`Finding` as JSON. A key is not required if only some findings, or releases, have it."""
 
@@ -122,6 +132,8 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     higher: NotRequired[dict[str, str] | str | None]
     worse_off: NotRequired[WorseOffRecord | None]
     champion: NotRequired[str]
+    previous_version: NotRequired[str]
+    rollout: NotRequired[RolloutRecord]
     shortfall: NotRequired[ShortfallRecord]
     own_change: NotRequired[float | None]
     of: NotRequired[str]
@@ -268,6 +280,15 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
     if finding.champion is not None:
         record["champion"] = finding.champion
         record["own_change"] = finding.own_change
+    if rollout := finding.rollout:
+        record["previous_version"] = rollout.previous_version
+        record["own_change"] = finding.own_change
+        record["rollout"] = {
+            "since": format_time(rollout.since),
+            "order_known": rollout.is_order_known,
+            "side_by_side": rollout.is_side_by_side,
+            "mixes_differ": rollout.mixes_differ,
+        }
     if shortfall := finding.shortfall:
         group, before, after = shortfall
         record["shortfall"] = {"group": group, "before": before, "after": after}
@@ -357,7 +378,20 @@ def from_record(record: VerdictRecord, severity: Severity = "warning") -> Findin
         weight=record.get("weight"),
         champion=record.get("champion"),
         shortfall=Shortfall(**shortfall) if shortfall else None,
+        rollout=_read_rollout(record),
         stored_summary=record["summary"],
+    )
+
+
+def _read_rollout(record: VerdictRecord) -> Rollout | None:
+    if (rollout := record.get("rollout")) is None:
+        return None
+    return Rollout(
+        record["previous_version"],
+        int(parse_time(rollout["since"])),
+        rollout["order_known"],
+        rollout["side_by_side"],
+        rollout["mixes_differ"],
     )
 
 

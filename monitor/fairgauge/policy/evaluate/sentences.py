@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period, duration_in_words
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.search import words as search_words
@@ -22,13 +23,14 @@ from fairgauge.policy.evaluate.wording import (
     group_in_words,
     group_label,
     name_group,
+    name_version,
     places_for,
     tie_in_words,
 )
 from fairgauge.policy.spec.rules import LIMITS
 
 if TYPE_CHECKING:  # A finding asks this module for its summary.
-    from fairgauge.policy.evaluate.finding import Figures, Finding, Group, WorseOff
+    from fairgauge.policy.evaluate.finding import Figures, Finding, Group, Shortfall, WorseOff
 
 _MORE_PLACES = 3
 """How many decimals may be added so that two figures give the gap that is shown beside them."""
@@ -60,6 +62,7 @@ def summary(finding: Finding) -> str:
         which = f" of the {_noun(finding.in_doubt.compared)}" if finding.in_doubt else ""
         sentences.append(f"this is {NOT_ASSURED}{which}")
     sentences += search_words.how_it_was_found(finding)
+    sentences += _about_the_rollout(finding)
     sentences += _about_the_control(finding)
     sentences += _about_the_estimate(finding)
     if finding.phrasing.tied:
@@ -237,6 +240,8 @@ def _both_sides(finding: Finding, shown: str, as_ratio: bool, places: int) -> st
 
 
 def _claim(finding: Finding) -> str:
+    if finding.shortfall:
+        return _ground_lost(finding, finding.shortfall)
     if finding.compared == "change":
         return _drift(finding)
     if finding.compared == "value" or finding.reference_size is None or finding.is_own_reference:
@@ -308,6 +313,8 @@ def _drift(finding: Finding) -> str:
     then = f"in the {duration_in_words(before.period[1] - before.period[0])} before the window"
     if finding.phrasing.has_fixed_baseline:
         then = _between(before.period)
+    if finding.rollout:
+        then = f"under {name_version(finding.rollout.previous_version)}"
     if finding.is_distance:
         old, new = ("{:g} to {:g}".format(*(f.middle_half or (0, 0))) for f in (before, finding))
         return (
@@ -331,7 +338,7 @@ def _drift(finding: Finding) -> str:
 def _other_side(finding: Finding) -> str:
     """An opening that says who loses by a gap that favours the finding's own group."""
     worse = finding.worse_off
-    if worse is None or not finding.is_favoured:
+    if worse is None or not finding.is_favoured or finding.shortfall:
         return ""
     if not worse.group:
         return "everyone else is worse off: "
@@ -347,6 +354,8 @@ def _demand(finding: Finding) -> str:
     limit = finding.limits[finding.limit]
     if finding.limit == "min_ratio" and (finding.difference or 0) > 0:
         return f"allows at most {round(1 / limit, 4):g} times"
+    if finding.shortfall:
+        return f"allows a shortfall to grow by {format_limit(limit)}"
     return f"{LIMITS[finding.limit].demand} {format_limit(limit)}"
 
 
@@ -497,6 +506,68 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
         f"which is {NOT_ASSURED if finding.is_unsure else 'within the limit'}",
         _control_explains(finding),
     ]
+
+
+# A new version.
+
+
+def _ground_lost(finding: Finding, shortfall: Shortfall) -> str:
+    """How a new version moved each side of a pair, and who lost ground by that."""
+    before, title = finding.baseline, finding.metric_title
+    assert before is not None and finding.rollout is not None
+    previous = name_version(finding.rollout.previous_version)
+
+    def move(old: float | None, new: float | None, size: int | None) -> str:
+        then, now = _values(finding, old, new)
+        people = f"{'about ' if finding.is_estimate else ''}{size:,} {finding.phrasing.unit}"
+        return f"went from {then} under {previous} to {now} (of {people})"
+
+    moved = move(before.value, finding.value, finding.size)
+    if finding.is_own_reference:
+        return f"the {title} of {_subject(finding)}, which is the reference, {moved}"
+    other: Group = finding.reference or {}
+    other_moved = move(before.reference_value, finding.reference_value, finding.reference_size)
+    if shortfall.group != finding.group:
+        other, moved, other_moved = finding.group, other_moved, moved
+    growth = finding.change or 0
+    places = _places(finding, growth) if finding.is_mean else 3
+    sizes = f"from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
+    grew = f"grew by {_with_unit(finding, format_figure(growth, finding.limits, places))}, {sizes}"
+    if growth <= 0:
+        claim, measure = "moved no further from", f"The gap went {sizes}"
+    elif finding.worse_off:
+        claim, measure = "lost ground to", f"Its shortfall {grew}"
+    else:  # It is not known which way is better, so the shortfall is the lower side's.
+        claim = "fell further below" if shortfall.before else "fell below"
+        measure = f"Its distance below {grew}"
+    return (
+        f"{side_in_words(shortfall.group)} {claim} {_side(other)}{_when(finding)}: its {title} "
+        f"{moved}, and that of {_side(other)} {other_moved}. {measure}"
+    )
+
+
+def _about_the_rollout(finding: Finding) -> list[str]:
+    """What keeps two versions' figures from being those of a fair trial."""
+    if (rollout := finding.rollout) is None or finding.is_own_reference:
+        return []
+    sentences = []
+    if not rollout.is_order_known:
+        sentences.append(
+            "both versions were deciding from the start, so it is not known that "
+            f"{finding.segment[MODEL_VERSION]} is the newer"
+        )
+    if not rollout.is_side_by_side:
+        sentences.append(
+            "the versions did not serve side by side, so a change in who came would look the same"
+        )
+    elif rollout.mixes_differ:
+        sentences.append(
+            "the versions served different mixes of these groups, so traffic is not split at "
+            "random, and their people may differ in other ways too"
+        )
+    elif finding.is_outside:
+        sentences.append("that is the version's doing only if traffic is split at random")
+    return sentences
 
 
 # The release gate.

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fairgauge.base.arrays import Floats
+import numpy as np
+
+from fairgauge.base.arrays import Bools, Floats
 from fairgauge.measure.protocol import Estimate, Metric
 from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.spec.rules import Rule
@@ -25,6 +27,19 @@ class Side:
     bound: Fraction
     unsigned: bool = False
     """Take each period's gap without its sign."""
+    of_shortfall: bool = False
+    """The sum must also be past the bound by itself, for a shortfall to have grown by as much."""
+
+    def baselines(self, before: Pair | None) -> list[Pair | None]:
+        """The side is broken if its sum is past the bound from each of these. None is from 0."""
+        return [before, None] if self.of_shortfall else [before]
+
+    def is_passed(self, now: Pair, before: Pair | None) -> Bools:
+        """Whether the estimates are past the bound at all."""
+        sums = (self.terms(now, baseline) for baseline in self.baselines(before))
+        return np.asarray(
+            np.all([terms[0][1].exceeds(terms, self.bound) for terms in sums], axis=0)
+        )
 
     def scaled(self, estimate: Estimate) -> Estimate:
         """The estimate in the units of the bound."""
@@ -93,6 +108,11 @@ def sides(rule: Rule, metric: Metric) -> list[Side]:
     if (limit := rule.max_change) is not None:
         if metric.is_distance:
             breaches.append(Side("max_change", _ONE, _ZERO, limit))
+        elif rule.limits_shortfall:
+            breaches += [
+                Side("max_change", way * _ONE, -way * _ONE, limit, of_shortfall=True)
+                for way in ways
+            ]
         elif rule.has_reference and rule.direction == "adverse":
             breaches.append(Side("max_change", _ONE, -_ONE, limit, unsigned=True))
         else:

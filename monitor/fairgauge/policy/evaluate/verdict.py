@@ -12,6 +12,8 @@ from fairgauge.measure.protocol import Z_95, Estimate, Metric
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.sides import Side, ways_to_fail
 from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.rollouts import Rollout
+from fairgauge.policy.measurement.shortfall import shortfall_growth
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule
 
 Status = Literal["ok", "watch", "unknown", "breach"]
@@ -25,7 +27,7 @@ Compared = Literal["ratio", "difference", "standardized_difference", "change", "
 
 def compared_under(rule: Rule, metric: Metric, limit: str | None) -> Compared:
     """The figure that one of a rule's limits is about. `limit` is its key, if the rule has any."""
-    if rule.is_drift:
+    if rule.has_baseline:
         return "change"
     if limit == "max_difference":
         return "difference"
@@ -50,7 +52,7 @@ def allowed_range(
         low, high = float(limit), float(1 / limit)
     else:
         low, high = -float(limit), float(limit)
-    if metric.is_distance:
+    if metric.is_distance or rule.limits_shortfall:
         return None, high
     ways = ways_to_fail(rule, metric)
     if len(ways) == 1 and not (rule.is_drift and rule.has_reference):
@@ -83,6 +85,8 @@ class Reading:
     """For groups by probability, the same reading under each estimator."""
     effective_size: float | None = None
     """Where rows are not people of a known group: how many of those would say as much."""
+    limits_shortfall: bool = False
+    """Whether its `change` is the growth of a shortfall, and not how far the gap has moved."""
 
     @property
     def pair(self) -> Pair:
@@ -131,7 +135,11 @@ class Reading:
     @property
     def change(self) -> float | None:
         """How far the gap, or else the value, has moved from the baseline."""
-        return None if self.baseline is None else float(self._level - self.baseline._level)
+        if self.baseline is None:
+            return None
+        if self.limits_shortfall and self.reference_estimate:
+            return float(shortfall_growth(float(self.baseline._level), float(self._level)))
+        return float(self._level - self.baseline._level)
 
     @property
     def _level(self) -> Fraction:
@@ -182,6 +190,8 @@ class Verdict:
     """Whether one of the rule's exceptions covers the group at the time of the evaluation."""
     searched: Searched | None = None
     """For the verdicts of a search: how far it went."""
+    rollout: Rollout | None = None
+    """Under `baseline: previous_version`: what the segment's version is held against."""
     weight: str | None = None
     """The column of the rows' weights, if they have any."""
 
@@ -225,8 +235,25 @@ class Verdict:
         weight = Fraction(-1 if reading.reference_estimate else 0)
         gap = Side(compared, Fraction(1), weight, Fraction(0))
         before = reading.baseline.pair if reading.baseline else None
-        terms = gap.independent_terms(reading.pair, before, is_among_everyone)
-        return sum_interval([(float(weight), estimate) for weight, estimate in terms], z)
+
+        def from_baseline(baseline: Pair | None) -> Interval:
+            terms = gap.independent_terms(reading.pair, baseline, is_among_everyone)
+            return sum_interval([(float(weight), estimate) for weight, estimate in terms], z)
+
+        if reading.limits_shortfall and reading.reference_estimate:
+            is_above = (reading.difference or (reading.baseline or reading).difference or 0) > 0
+            return _shortfall_interval(from_baseline(None), from_baseline(before), is_above)
+        return from_baseline(before)
+
+
+def _shortfall_interval(gap: Interval, moved: Interval, is_above: bool) -> Interval:
+    """A shortfall grows by the lesser of how far its side is behind, and how far the gap moved.
+
+    The high end is that of either side, since chance may have decided which is behind.
+    """
+    upward = min(gap[0], moved[0]), min(gap[1], moved[1])
+    downward = min(-gap[1], -moved[1]), min(-gap[0], -moved[0])
+    return (upward if is_above else downward)[0], max(upward[1], downward[1])
 
 
 def _ratio_interval(pair: Pair, is_among_everyone: bool, z: float) -> Interval | None:

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from fairgauge.base.groups import UNKNOWN
 from fairgauge.base.times import DAY, format_time
 from fairgauge.policy.spec.rules import LIMITS
 
@@ -54,6 +55,11 @@ def format_moment(seconds: float) -> str:
 def name_group(group: Mapping[str, str]) -> str:
     """A group as in "race Black, sex F"."""
     return ", ".join(f"{name} {value}" for name, value in group.items())
+
+
+def name_version(version: str) -> str:
+    """A version of a model, as in "version v2"."""
+    return "the unnamed version" if version == UNKNOWN else f"version {version}"
 
 
 def group_label(group: Mapping[str, str]) -> str:

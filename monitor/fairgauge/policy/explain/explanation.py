@@ -15,6 +15,7 @@ from fairgauge.policy.explain.causes import Cause, edges_compared, find_causes
 from fairgauge.policy.explain.gap import Gap
 from fairgauge.policy.explain.history import History
 from fairgauge.policy.explain.onset import Onset, find_onset, first_compared, stretches_tried
+from fairgauge.policy.explain.rollout import rollout_in_words
 from fairgauge.policy.explain.sampling import MOST_ROWS, sample_of
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import RefusedError
@@ -67,6 +68,9 @@ def explain(
         metric = measurement.metric(finding.metric, finding.classes)
     except RefusedError as error:
         return unexplained(f"Its rule can no longer be measured: {error.refusals[0].in_words()}.")
+    if rollout := finding.rollout:
+        text = rollout_in_words(measurement, history, finding, most_rows)
+        return Explanation(rollout.since, not rollout.is_order_known, [], text)
     if metric.of_everyone or not metric.is_linear:
         return unexplained(f"Only rates and means are explained, and not the {metric.title}.")
     if (first := history.first_bucket(period)) is None:

@@ -2,8 +2,14 @@
 
 from typing import ClassVar
 
+from fairgauge.config.model import Model
+from fairgauge.counts.cells import GroupKey
+from fairgauge.counts.counts import Counts
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.policy.measurement.periods import Periods
+from fairgauge.policy.measurement.rollouts import Rollouts
+from fairgauge.policy.spec.rules import Rule
 
 
 class Baseline:
@@ -18,9 +24,15 @@ class Baseline:
         """Split every period's estimate into each span's and, for each span, the baseline's."""
         return estimate, None
 
+    def rollouts(
+        self, counts: Counts, rule: Rule, model: Model, periods: Periods, segments: list[GroupKey]
+    ) -> Rollouts | None:
+        """Whose sums are each row's baseline. None where a row's sums are all its own."""
+        return None
 
-class EarlierPeriod(Baseline):
-    """The baseline of drift, which is the table's last period."""
+
+class _LastPeriod(Baseline):
+    """A baseline whose sums a table holds as its last period."""
 
     periods = (0, -1)
 
@@ -28,3 +40,22 @@ class EarlierPeriod(Baseline):
         self, metric: Metric, statistics: Statistics, estimate: Estimate
     ) -> tuple[Estimate, Estimate]:
         return metric.against_baseline(statistics, estimate)
+
+
+class EarlierPeriod(_LastPeriod):
+    """The baseline of drift: the same people's earlier decisions."""
+
+
+class PreviousVersion(_LastPeriod):
+    """The baseline of a canary: the same window, under the version that a row's is replacing."""
+
+    def rollouts(
+        self, counts: Counts, rule: Rule, model: Model, periods: Periods, segments: list[GroupKey]
+    ) -> Rollouts:
+        return Rollouts.of(counts, rule, model, periods, segments)
+
+
+def baseline_of(rule: Rule) -> Baseline:
+    if rule.compares_versions:
+        return PreviousVersion()
+    return EarlierPeriod() if rule.is_drift else Baseline()

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,12 +19,17 @@ from fairgauge.counts.weights import WeightedCounts
 from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
-from fairgauge.policy.measurement.baseline import Baseline, EarlierPeriod
+from fairgauge.policy.measurement.baseline import Baseline, baseline_of
 from fairgauge.policy.measurement.dependence import Dependence, measure_dependence
 from fairgauge.policy.measurement.figures import GroupFigures
 from fairgauge.policy.measurement.groups import Groups, ProbableGroups, RecordedGroups
 from fairgauge.policy.measurement.labels import CountedLabels, EstimatedLabels, Labels
-from fairgauge.policy.measurement.pairs import Pairs, PairsWithinStrata, PlainPairs
+from fairgauge.policy.measurement.pairs import (
+    Pairs,
+    PairsWithinCommonStrata,
+    PairsWithinStrata,
+    PlainPairs,
+)
 from fairgauge.policy.measurement.periods import Periods
 from fairgauge.policy.measurement.refusals import (
     MAX_TABLE_COUNTS,
@@ -118,7 +123,9 @@ class Measurement:
         pairs: type[Pairs] = PairsWithinStrata if rule.control_for else PlainPairs
         if rule.reference == REST:
             pairs = PairsWithTheRestWithinStrata if rule.control_for else PairsWithTheRest
-        baseline = EarlierPeriod() if rule.is_drift else Baseline()
+        if rule.control_for and rule.compares_versions:
+            pairs = PairsWithinCommonStrata
+        baseline = baseline_of(rule)
         return cls(rule, model, metrics, labels, pairs, baseline)
 
     def groups(self, by: Sequence[str]) -> type[Groups]:
@@ -191,7 +198,7 @@ class Measurement:
         """All that a table depends on besides the counts, so that rules can share one."""
         rule = self.rule
         cells = by, rule.each, repr(rule.where), self.pairs.strata(rule)
-        return cells, self.source, periods.key, self.labels.table_key
+        return cells, self.source, periods.key, self.labels.table_key, type(self.baseline)
 
     def table_size(self, counts: Counts, by: GroupKey) -> int:
         """How many counts a table holds for one time and period."""
@@ -215,7 +222,7 @@ class Measurement:
 
     def tabulate(self, counts: Counts, by: GroupKey, periods: Periods) -> CountTable:
         """Add up the counts of one grouping. Raises `TableTooLargeError` past the limit."""
-        counts = self.split(counts, by)
+        of_model, counts = counts, self.split(counts, by)
         rule, groups, strata = self.rule, self._groups_in(counts, by), self.pairs.strata(self.rule)
         segments = counts.groups(rule.each, rule.where)[0]
         if (size := self._table_size(counts, groups)) > MAX_TABLE_COUNTS:
@@ -225,18 +232,19 @@ class Measurement:
                 f"{MAX_TABLE_COUNTS:,}; split it with `where`"
             )
 
-        with_before = groups.sums(
-            ALL_OUTCOMES, CellTotals(counts, rule, *periods.with_window_before)
-        )
+        rollouts = self.baseline.rollouts(of_model, rule, self.model, periods, segments)
+        arrange = partial(rollouts.arranged, spans=len(periods.spans)) if rollouts else None
+        cell_totals = partial(CellTotals, counts, rule, arrange=arrange)
+        with_before = groups.sums(ALL_OUTCOMES, cell_totals(*periods.with_window_before))
 
         def read(source: Source, edges: Periods) -> TableSums:
             whole = None
             if source == ALL_OUTCOMES and edges is periods:
                 whole = with_before.without_last_period()
-            whole = whole or groups.sums(source, CellTotals(counts, rule, edges.starts, edges.ends))
+            whole = whole or groups.sums(source, cell_totals(edges.starts, edges.ends))
             if not strata:
                 return TableSums(whole, None)
-            totals = CellTotals(counts, rule, edges.starts, edges.ends, strata)
+            totals = cell_totals(edges.starts, edges.ends, strata)
             return TableSums(whole, groups.sums(source, totals, by_stratum=True))
 
         weights = with_before.weights
@@ -250,6 +258,7 @@ class Measurement:
             sums=read(self.source, periods),
             has_estimated_groups=groups.is_estimated,
             learning=self.labels.learning(periods, read),
+            rollouts=rollouts,
             weight=groups.weight,
             weights=None if weights is None else weights[:, :-1],
         )
@@ -257,7 +266,9 @@ class Measurement:
     def is_plain(self, by: GroupKey) -> bool:
         """Whether each figure follows from its own row of plain counts, so that tables stack."""
         is_estimated = self.groups(by).is_estimated or self.labels.is_estimated
-        has_dependent_rows = self.model.rank or self.model.rescored_every
+        has_dependent_rows = (
+            self.model.rank or self.model.rescored_every or self.rule.compares_versions
+        )
         return not (is_estimated or self.pairs.is_adjusted or has_dependent_rows)
 
     def dependence(self, counts: Counts, table: CountTable, metric: Metric) -> Dependence:

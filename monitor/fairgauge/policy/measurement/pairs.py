@@ -10,7 +10,13 @@ from fairgauge.base.arrays import Bools, Floats, Ints, over
 from fairgauge.measure.mean import Mean
 from fairgauge.measure.protocol import Doubt, Estimate
 from fairgauge.measure.rates import Rate
-from fairgauge.measure.strata import above_their_strata, adjusted, shared_size, stratum_weights
+from fairgauge.measure.strata import (
+    above_their_strata,
+    adjusted,
+    common_weights,
+    shared_size,
+    stratum_weights,
+)
 from fairgauge.policy.measurement.labels import Estimates
 from fairgauge.policy.spec.rules import Rule
 
@@ -79,6 +85,11 @@ class Pairs(ABC):
     @abstractmethod
     def pair(self, row: Ints, period: Ints, group: Ints, other: Ints) -> Pair:
         """The figures of some groups and of their references."""
+
+    def with_baseline(self, row: Ints, span: Ints, group: Ints, other: Ints) -> tuple[Pair, Pair]:
+        """The same in a span, and in the baseline that it is held against."""
+        baseline = np.full_like(span, -1)
+        return self.pair(row, span, group, other), self.pair(row, baseline, group, other)
 
     @abstractmethod
     def parts(self, group: int, other: int) -> Parts:
@@ -205,3 +216,41 @@ class PairsWithinStrata(Pairs):
     def unnamed_share(self) -> Floats:
         """The share of the window that is in no stratum, by row."""
         return Rate(self._unnamed[:, 0, -1], self._whole.size[:, 0, -1]).value
+
+
+class PairsWithinCommonStrata(PairsWithinStrata):
+    """`control_for` across two versions, which are both averaged over one mix of strata.
+
+    With a mix of its own, a version that serves a stratum with a wide gap would seem to cause it.
+    """
+
+    def with_baseline(self, row: Ints, span: Ints, group: Ints, other: Ints) -> tuple[Pair, Pair]:
+        weights = common_weights(*self._effective_sizes(row, span, group, other))
+
+        def pair(period: Ints) -> Pair:
+            estimates = (self._by_stratum[row, period, column] for column in (group, other, -1))
+            of_group, of_other, of_everyone = estimates
+            sd = self._sd[row, period, -1]
+            return Pair(*adjusted(of_group, of_other, of_everyone, sd, weights))
+
+        return pair(span), pair(np.full_like(span, -1))
+
+    def _effective_sizes(self, row: Any, span: Any, group: Any, other: Any) -> list[Any]:
+        """Both groups' sizes by stratum, under the new version and then under the previous one."""
+        effective = self._by_stratum.effective
+        sizes = (effective[row, period, n] for period in (span, -1) for n in (group, other))
+        return [*np.broadcast_arrays(*sizes)]
+
+    def share_enough(self, row: Any, period: Any, group: Any, other: Any) -> Bools:
+        sizes = self._effective_sizes(row, period, group, other)
+        are_shared = np.all([size > 0 for size in sizes], axis=0)
+        fewest = np.min([shared_size(size, are_shared) for size in sizes], axis=0)
+        are_enough = fewest >= self._least_size * self._repeats[row, period]
+        return np.asarray(super().share_enough(row, period, group, other) & are_enough)
+
+    def shared(self, row: Any, period: Any, group: Any, other: Any) -> tuple[Ints, Ints]:
+        """How many are in strata in which the previous version has served both groups too."""
+        sizes = self._by_stratum.size
+        are_served = (sizes[row, -1, group] > 0) & (sizes[row, -1, other] > 0)
+        of_group, of_other = (sizes[row, period, n] * are_served for n in (group, other))
+        return shared_size(of_group, of_other), shared_size(of_other, of_group)

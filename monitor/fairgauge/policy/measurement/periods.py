@@ -14,6 +14,7 @@ from fairgauge.policy.spec.rules import FixedPeriod, Rule
 SPAN_DIVISORS = (1, 2, 4, 8)
 LONG_SPAN_WINDOWS = (2, 4, 8, 16)
 _CHECKS = 12
+_MOST_STEPS_OF_A_WINDOW = 750
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,11 @@ def periods(rule: Rule, model: Model, times: Floats) -> Periods:
         starts = np.minimum(np.maximum(starts, last), ends)
         starts = np.hstack([starts, np.full_like(end, first)])
         ends = np.hstack([ends, np.full_like(end, last)])
-    elif rule.baseline is not None:
+    elif rule.compares_versions:
+        starts, ends = np.hstack([starts, starts[:, :1]]), np.hstack([ends, end])
+    elif rule.is_drift:
         ends = np.hstack([ends, starts[:, :1]])
-        starts = np.hstack([starts, starts[:, :1] - rule.baseline])
+        starts = np.hstack([starts, starts[:, :1] - rule.rolling_baseline])
     return Periods(starts, ends, spans, starts[:, 0] - spans[0], delay=rule.delay)
 
 
@@ -96,7 +99,7 @@ def has_long_spans(rule: Rule, model: Model) -> bool:
     if rule.is_of_search:
         return False
     is_tested = rule.evidence == "significant" and bool(rule.limits)
-    return is_tested and not (rule.is_drift or rule.estimate_labels or model.rescored_every)
+    return is_tested and not (rule.has_baseline or rule.estimate_labels or model.rescored_every)
 
 
 def long_periods(rule: Rule, model: Model, window_ends: Ints, earliest: Floats) -> Periods:
@@ -143,6 +146,11 @@ def learning_periods(rule: Rule, model: Model, edges: Periods) -> Periods:
 def rescoring_step(model: Model) -> int:
     """`rescored_every`, in whole buckets."""
     return -(-(model.rescored_every or 1) // model.bucket) * model.bucket
+
+
+def succession_step(rule: Rule, model: Model) -> int:
+    """The steps in which versions are put in order: buckets, unless a window has too many."""
+    return -(-rule.window // (_MOST_STEPS_OF_A_WINDOW * model.bucket)) * model.bucket
 
 
 def label_stretches(edges: Periods, bucket: int, assumed_before: int) -> tuple[Ints, Ints]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import fold, spell
+from fairgauge.base.groups import MODEL_VERSION, fold, spell
 from fairgauge.config.model import Model
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.overrides import RECOMMENDATION
@@ -68,6 +68,8 @@ def rule_refusals(rule: "Rule") -> Iterator[Refusal]:
     advice = _metric(rule).recommendation
     if advice and [*map(fold, rule.where.get(RECOMMENDATION, ()))] != [advice]:
         yield Refusal("metric", f"{rule.metric} needs `where: {{{RECOMMENDATION}: {advice}}}`")
+    if rule.compares_versions:
+        yield from _of_versions(rule)
     if rule.control_for:
         yield from _of_strata(rule)
 
@@ -81,6 +83,26 @@ def can_estimate_labels(rule: "Rule") -> bool:
 def _metric(rule: "Rule") -> Metric:
     """The first of a rule's metrics, which are all of one kind."""
     return METRICS["positive"][rule.metrics[0]]
+
+
+def _of_versions(rule: "Rule") -> Iterator[Refusal]:
+    grouped = [name for grouping in rule.by for name in grouping]
+    for key, names in (("by", grouped), ("where", rule.where), ("control_for", rule.control_for)):
+        if MODEL_VERSION in names:
+            why = f"`previous_version` picks the versions itself; remove {MODEL_VERSION} here"
+            yield Refusal(key, why)
+    if rule.estimate_labels:
+        why = (
+            "a new version's scores may mean anything until its own labels have come; compare "
+            "the versions' decisions, or wait for labels with `delay`"
+        )
+        yield Refusal("estimate_labels", why)
+    if rule.limits_shortfall and rule.direction == "adverse":
+        why = "`previous_version` already counts only ground that is lost; remove the key"
+        yield Refusal("direction", why)
+    if rule.limits_shortfall and _metric(rule).of_everyone:
+        why = f"{rule.metric} shows how traffic is split, and not what a version does to anyone"
+        yield Refusal("metric", why)
 
 
 def _of_strata(rule: "Rule") -> Iterator[Refusal]:

@@ -1,4 +1,4 @@
-"""Who lost ground between two models: the arithmetic of the release gate.
+"""Who lost ground between two models: the arithmetic of the release gate and of a canary.
 
 A group's shortfall is how far it is behind the other of its pair, or 0. The size of a gap cannot
 stand in for it: a group that goes from 0.2 ahead to 0.2 behind leaves that size as it was.
@@ -53,3 +53,8 @@ def shortfall_change(
     side = np.where(is_of_group, 1.0, -1.0)
     before, after = (np.maximum(side * behind, 0) + 0.0 for behind in (behind_before, behind_after))
     return ShortfallChange(is_of_group, before, after)
+
+
+def shortfall_growth(gap_before: ArrayLike, gap_after: ArrayLike) -> Floats:
+    """The ground that was lost in each pair, by whichever side."""
+    return shortfall_change(gap_before, gap_after, lower_is_better=False).growth

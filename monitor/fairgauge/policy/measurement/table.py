@@ -17,6 +17,7 @@ from fairgauge.measure.turnover import lost_groups
 from fairgauge.measure.weighted import parts_of
 from fairgauge.policy.measurement.groups import GroupSums, RecordedSums
 from fairgauge.policy.measurement.periods import Periods
+from fairgauge.policy.measurement.rollouts import Rollouts
 
 
 class TableSums(NamedTuple):
@@ -55,6 +56,8 @@ class CountTable:
     has_estimated_groups: bool = False
     """The groups have no cells of their own, and their counts are those expected, rounded."""
     learning: Learning | None = None
+    rollouts: Rollouts | None = None
+    """Under `baseline: previous_version`. `people_before` are then the previous version's."""
     weight: str | None = None
     """The column of the rows' weights, if they have any."""
     weights: Statistics | None = None
@@ -107,7 +110,9 @@ class CountTable:
         question = enough, risers_are_peers
         if question not in self._lost:
             now, before = self.people[:, 0, :-1], self.people_before[:, :-1]
-            self._lost[question] = lost_groups(now, before, self.known[:-1], *question)
+            self._lost[question] = lost_groups(
+                now, before, self.known[:-1], *question, mix_may_differ=self.rollouts is not None
+            )
         return self._lost[question]
 
     def group(self, column: int) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Adds up a model's cells by segment, period and stratum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -30,6 +30,8 @@ class CellTotals:
     ends: Ints
     strata: Sequence[str] = ()
     """The attributes whose values make the strata. A stratum without a name is left out."""
+    arrange: Callable[[Ints], Ints] | None = None
+    """Moves sums between rows, for a baseline that is another row's."""
 
     def __call__(self, source: Source, slot_of_cell: Ints, slots: int) -> Statistics:
         segments, block_of_cell = self.counts.groups(self.rule.each, self.rule.where)
@@ -45,7 +47,8 @@ class CellTotals:
         times, periods = self.starts.shape
         inner_axes = *shape[1:], len(sums.names)
         values = sums.values.reshape(times, periods, len(segments), *inner_axes).swapaxes(1, 2)
-        return Statistics(sums.names, values.reshape(times * len(segments), periods, *inner_axes))
+        by_row = values.reshape(times * len(segments), periods, *inner_axes)
+        return Statistics(sums.names, self.arrange(by_row) if self.arrange else by_row)
 
 
 def cell_slots(counts: Counts, rule: Rule, by: GroupKey) -> Ints:

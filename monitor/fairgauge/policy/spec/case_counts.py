@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import UNKNOWN, fold
+from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, fold
 from fairgauge.base.limits import MAX_PROBABLE_GROUPS
 from fairgauge.base.times import format_duration
 from fairgauge.config.documents import explain
@@ -77,6 +77,8 @@ def counts_of_case(case: Case, rule: Rule, model: Model, now: float) -> Counts:
     """A test's counts, each put in the period that the rule reads them from at `now`."""
     periods, bucket = reach(rule, model, now, now), model.bucket
     start, end = periods[0]
+    if rule.compares_versions:
+        case = _with_versions(case)
     rows = [(row, periods[-1][0]) for row in case.baseline]
     for row in case.learning:
         rows.append((row, learning_reach(rule, model, now, now)[len(periods)][0]))
@@ -105,6 +107,18 @@ def counts_of_case(case: Case, rule: Rule, model: Model, now: float) -> Counts:
         )
         total = sum(_counted(row, model, count), total)
     return total
+
+
+def _with_versions(case: Case) -> Case:
+    """The test with its `baseline` as the previous version's, and its `counts` as a later one's."""
+
+    def under(row: GroupCounts, version: str) -> GroupCounts:
+        group = {MODEL_VERSION: version} | row.group
+        return row.model_copy(update={"group": group, "age": row.age or 0})
+
+    baseline = tuple(under(row, "previous") for row in case.baseline)
+    counts = tuple(under(row, "new") for row in case.counts)
+    return case.model_copy(update={"baseline": baseline, "counts": counts})
 
 
 def _counted(row: GroupCounts, model: Model, count: Callable[..., Counts]) -> Iterator[Counts]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import matches
+from fairgauge.base.groups import MODEL_VERSION, matches
 from fairgauge.base.times import DAY
 from fairgauge.config.model import (
     Model,
@@ -29,7 +29,7 @@ def run_case(
     if case.rule not in rules:
         raise InputError(f"{quote(case.rule)} is not a rule; {suggest(case.rule, rules)}")
     rule = rules[case.rule]
-    if case.baseline and not rule.is_drift:
+    if case.baseline and not rule.has_baseline:
         raise InputError(f"rule {rule.name} has no baseline; remove it from the test")
     if case.learning and not rule.estimate_labels:
         raise InputError(
@@ -52,12 +52,20 @@ def run_case(
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
 
 
+def _subject(verdict: Verdict, wanted: Expectation) -> dict[str, str]:
+    """A verdict's segment and group. A test need not name the new version."""
+    subject = verdict.segment | verdict.group
+    if verdict.rule.compares_versions and MODEL_VERSION not in wanted.group:
+        subject.pop(MODEL_VERSION, None)
+    return subject
+
+
 def _compare(wanted: Expectation, verdicts: list[Verdict]) -> list[str]:
     who = name_group(wanted.group) or "everyone"
     matching = [
         verdict
         for verdict in verdicts
-        if (values := verdict.segment | verdict.group).keys() == wanted.group.keys()
+        if (values := _subject(verdict, wanted)).keys() == wanted.group.keys()
         and matches(values, wanted.group)
         and wanted.metric in (None, verdict.metric.name)
         and set(wanted.classes) <= set(verdict.metric.classes)

@@ -102,7 +102,8 @@ def coverage_lines(policy: Policy, models: Mapping[str, Model]) -> Iterator[str]
         if not rule.only_for:
             continue
         watched = rule.models(models)
-        yield f"{rule.name} watches {', '.join(watched) or 'no model'}"
+        when = ", once a second version decides" if rule.compares_versions and watched else ""
+        yield f"{rule.name} watches {', '.join(watched) or 'no model'}{when}"
         for name in watched:
             grouped = dict.fromkeys(attribute for by in rule.by for attribute in by)
             for attribute in (each for each in grouped if each not in models[name].dimensions):

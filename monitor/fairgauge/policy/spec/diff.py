@@ -55,7 +55,7 @@ def _show(key: str, value: Any) -> str:
         return f"subgroups{within} to a depth of {value.depth}"
     if isinstance(value, ModelKind):
         return _show("", value.model_dump(exclude_defaults=True))
-    if key in _DURATIONS:
+    if key in _DURATIONS and not isinstance(value, str):
         return format_duration_or_never(value)
     if key == "by":
         return _groupings(value)
@@ -70,6 +70,8 @@ def describe_rule(rule: Rule) -> str:
     """The gist of a rule: accuracy by sex over 30d, gap of at most 0.05."""
     by = f" by {_groupings(rule.by)}" if rule.by else ""
     each = f" for each {' and '.join(rule.each)}" if rule.each else ""
+    if rule.compares_versions:
+        each += " against the previous version"
     where = f" where {_show('where', rule.where)}" if rule.where else ""
     if rule.search:
         where += f", searching {_show('search', rule.search)},"

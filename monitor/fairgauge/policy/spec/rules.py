@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fairgauge.base.errors import InputError, quote, suggest
-from fairgauge.base.groups import is_known
+from fairgauge.base.groups import MODEL_VERSION, is_known
 from fairgauge.base.times import DAY
 from fairgauge.config.documents import (
     Duration,
@@ -60,6 +60,7 @@ LIMITS = {
     "max_change": Limit("drift", "change of at most", "allows a change of"),
 }
 ALERT_LABELS = ("alertname", "policy", "model", "segment", "by", "group", "severity", "kind")
+PREVIOUS_VERSION = "previous_version"
 _OF_GAPS = ("min_ratio", "max_difference", "max_standardized_difference")
 REST = "rest"
 """The `reference` under which a search's subgroups are judged. No policy file can give it."""
@@ -128,9 +129,28 @@ class FixedPeriod(Section):
         return self
 
 
+def _kind_of_baseline(value: Any) -> str:
+    if isinstance(value, dict | FixedPeriod):
+        return "[fixed]"
+    # A length of time has a digit, so any other word is a try at `previous_version`.
+    is_a_word = isinstance(value, str) and not re.search(r"\d", value)
+    return "[version]" if is_a_word else "[rolling]"
+
+
+def _previous_version(word: str) -> str:
+    if word != PREVIOUS_VERSION:
+        raise InputError(
+            f"{quote(word)} must be {PREVIOUS_VERSION}, a length of time such as 30d, or a period "
+            "with `from` and `to`"
+        )
+    return word
+
+
 Baseline = Annotated[
-    Annotated[FixedPeriod, Tag("[fixed]")] | Annotated[Seconds, Field(gt=0), Tag("[rolling]")],
-    Discriminator(lambda value: "[fixed]" if isinstance(value, dict) else "[rolling]"),
+    Annotated[FixedPeriod, Tag("[fixed]")]
+    | Annotated[Seconds, Field(gt=0), Tag("[rolling]")]
+    | Annotated[Literal["previous_version"], BeforeValidator(_previous_version), Tag("[version]")],
+    Discriminator(_kind_of_baseline),
 ]
 
 
@@ -209,9 +229,9 @@ class Rule(Section):
     min: Number | None = None
     max: Number | None = None
     baseline: Baseline | None = None
-    """For drift: a fixed period, or a length of time just before the window."""
+    """A fixed period, a length of time just before the window, or `previous_version`."""
     max_change: Number | None = None
-    """How far the gap (without `by`, the value) may move from the baseline."""
+    """How far the gap (without `by`, the value) may move, or a version's shortfall grow."""
 
     reference: Annotated[
         str | Group,
@@ -312,8 +332,23 @@ class Rule(Section):
         return tuple(dict.fromkeys(() if self.search else self.by)) or ((),)
 
     @property
-    def is_drift(self) -> bool:
+    def has_baseline(self) -> bool:
         return self.baseline is not None
+
+    @property
+    def is_drift(self) -> bool:
+        """Whether its baseline is an earlier period."""
+        return self.has_baseline and not self.compares_versions
+
+    @property
+    def compares_versions(self) -> bool:
+        """Whether its baseline is the version of the model that each new one is replacing."""
+        return self.baseline == PREVIOUS_VERSION
+
+    @property
+    def limits_shortfall(self) -> bool:
+        """Whether `max_change` is on the ground that one side of a pair loses to the other."""
+        return self.compares_versions and self.has_reference
 
     @property
     def rolling_baseline(self) -> int:
@@ -341,6 +376,12 @@ class Rule(Section):
             and (not receiver.rules or self.name in receiver.rules)
             and (not receiver.severities or severity in receiver.severities)
         )
+
+    @model_validator(mode="after")
+    def _versions_are_segments(self) -> Self:
+        if self.compares_versions:
+            object.__setattr__(self, "each", _grouping((*self.each, MODEL_VERSION)))
+        return self
 
     @model_validator(mode="after")
     def _named_models_are_watched(self) -> Self:
@@ -385,13 +426,13 @@ class Rule(Section):
     @model_validator(mode="after")
     def _limits_make_sense(self) -> Self:
         metric = self._first_metric
-        if self.is_drift and self.max_change is None:
+        if self.has_baseline and self.max_change is None:
             raise KeyedError("baseline", "needs `max_change`, such as 0.05")
-        if self.max_change is not None and not self.is_drift:
+        if self.max_change is not None and not self.has_baseline:
             raise KeyedError("max_change", "needs a `baseline`, such as 30d")
-        if self.is_drift and len(self.limits) > 1:
+        if self.has_baseline and len(self.limits) > 1:
             raise KeyedError(next(iter(self.limits)), "cannot join a drift limit; use two rules")
-        if metric.is_distance and not self.is_drift:
+        if metric.is_distance and not self.has_baseline:
             raise KeyedError("metric", f"{self.metric} needs `baseline` and `max_change`")
         if metric.is_distance and self.direction == "adverse":
             raise KeyedError("direction", "a distribution has no worse side; remove the key")

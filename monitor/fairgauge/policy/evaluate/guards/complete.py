@@ -51,7 +51,7 @@ def parts_read(inspection: Inspection) -> list[str]:
 
 def _periods(rule: Rule) -> tuple[int, ...]:
     """The indexes of the window and of any baseline."""
-    return (0, -1) if rule.is_drift else (0,)
+    return (0, -1) if rule.has_baseline else (0,)
 
 
 def _sent(part: str, counted: Ints, lost: Ints) -> Ints:
@@ -110,6 +110,8 @@ def lost_in_model(
 ) -> Iterator[Trip]:
     """Trip on all of the model's losses, whether or not it is known whose they were."""
     for losses in _model_losses(inspection, inspection.counts.feed_health.lost):
+        if losses.period and inspection.rule.compares_versions:
+            continue  # Both versions are in the one window.
         yield Trip(is_too_many(inspection.rule, losses.lost, losses.sent)[:, None], losses.reason)
 
 
@@ -132,7 +134,10 @@ def lost_in_groups(inspection: Inspection) -> Iterator[Trip | GroupTrip | Absenc
         return
     for losses in of_model:
         by_subject = lost_table.by_subject(losses.part, losses.period)
-        yield from _thinned(inspection, losses, lost_table.by_column(by_subject))
+        lost = lost_table.by_column(by_subject)
+        if rollouts := inspection.table.rollouts:
+            lost = rollouts.of_previous(lost) if losses.period else rollouts.of_new(lost)
+        yield from _thinned(inspection, losses, lost)
         if (losses.part, losses.period) == ("decision", 0):
             yield from _wholly_lost(inspection, losses, lost_table, by_subject)
 

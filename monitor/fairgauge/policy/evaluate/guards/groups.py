@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
-from fairgauge.base.groups import fold, is_known, matches
+from fairgauge.base.groups import MODEL_VERSION, fold, is_known, matches
 from fairgauge.counts.counts import Counts
 from fairgauge.measure.turnover import lost_groups
 from fairgauge.policy.alerts.alert import Alert
@@ -27,6 +27,9 @@ def lost_group(inspection: Inspection, risers_are_peers: bool = False) -> Iterat
         row = table.row(time, segment)
         column = int(np.where(lost[row], before[row], -1).argmax())
         group = dict(zip(table.by, table.groups[column], strict=True))
+        if table.rollouts:
+            shares = (people[row, column] / max(people[row].sum(), 1) for people in (before, now))
+            return reasons.lost_under_version(group, *shares)
         return reasons.lost_group(group, before[row, column], now[row, column])
 
     yield Trip(table.by_time(lost.sum(axis=1) > 0), reason)
@@ -35,7 +38,9 @@ def lost_group(inspection: Inspection, risers_are_peers: bool = False) -> Iterat
 def lost_segment(inspection: Inspection, risers_are_peers: bool = False) -> Iterator[Trip]:
     """Trip likewise for a value of `each` or `where`, whose people leave the table unseen."""
     for name in dict.fromkeys((*inspection.rule.each, *inspection.rule.where)):
-        yield _lost_value(inspection, name, risers_are_peers)
+        # In a rollout, people are meant to move from one version to another.
+        if not (name == MODEL_VERSION and inspection.rule.compares_versions):
+            yield _lost_value(inspection, name, risers_are_peers)
 
 
 def _lost_value(inspection: Inspection, name: str, risers_are_peers: bool) -> Trip:

@@ -13,6 +13,7 @@ from fairgauge.policy.evaluate.guards import (
     recommended,
     still_lost,
     unread,
+    versions,
     weighted,
 )
 from fairgauge.policy.evaluate.guards.trips import Guard
@@ -35,6 +36,7 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     still_lost.still_lost_group,
     groups.lost_segment,
     groups.lost_reference,
+    versions.unsettled_rollout,
 )
 IS_IT_CURRENT: tuple[Guard, ...] = (
     unread.lag,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Floats, Ints
+from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import ALL_TIME
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
@@ -84,6 +85,8 @@ class Absence(NamedTuple):
     reason: Callable[[int], str]
     segment: dict[str, str]
     group: dict[str, str]
+    outlasts_rollout: bool = False
+    """Whether it is missed even where its version is no longer compared with another."""
 
 
 Guard = Callable[[Inspection], Iterator[Trip | GroupTrip | Absence]]
@@ -160,9 +163,19 @@ def _through_reference(trip: GroupTrip, comparison: Comparison, rows: slice = sl
     return held
 
 
+def _if_compared(trip: Trip | GroupTrip | Absence, table: CountTable) -> Trip | GroupTrip | Absence:
+    """A rule on new versions misses nobody while it waits, nor under a version it leaves out."""
+    if not (table.rollouts and isinstance(trip, Absence)) or trip.outlasts_rollout:
+        return trip
+    version, successions = trip.segment.get(MODEL_VERSION), table.rollouts.successions
+    is_compared = [version in s.rollouts if version else bool(s.rollouts) for s in successions]
+    return trip._replace(where=trip.where & np.array(is_compared, bool))
+
+
 def inspect(inspection: Inspection, guards: Sequence[Guard]) -> Trips:
     """Ask every guard, and keep the doubts that hold at some time."""
-    trips = [trip for guard in guards for trip in guard(inspection) if np.count_nonzero(trip.where)]
+    asked = (_if_compared(trip, inspection.table) for guard in guards for trip in guard(inspection))
+    trips = [trip for trip in asked if np.count_nonzero(trip.where)]
     return Trips(
         (len(inspection.times), len(inspection.table.segments)),
         [trip for trip in trips if isinstance(trip, Trip)],

@@ -1,0 +1,112 @@
+"""A rollout on a real store: the alert, its explanation, the pages, and how the alert ends."""
+
+import json
+
+import pytest
+
+from fairgauge.base.times import format_time
+from fairgauge.notify.gauges import exposition
+from support.project import DAY, HOUR, Project, decisions, run
+from support.servers import samples
+
+CANARY = {"baseline": "previous_version", "max_change": 0.05, "evidence": "significant"}
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.configure({"expect_decisions_every": "never"})
+    project.policy(CANARY | {"name": "new-version"})
+    yield project
+    project.restart()
+
+
+def serve(project, version, women=100, size=200, **fields):
+    """An hour's decisions of a version, which selects half of the men."""
+    fields |= {"model_version": version, "time": project.now}
+    sent = decisions(women, size, sex="F", **fields) + decisions(size // 2, size, sex="M", **fields)
+    assert not project.send(*sent).rejections
+
+
+def status(project, *options):
+    return project.run("status", "--at", format_time(project.now), *options)
+
+
+def start_a_harmful_canary(project, **fields):
+    serve(project, "v9", race="White")
+    project.evaluate()
+    project.now += DAY
+    serve(project, "v9", race="White")
+    serve(project, "v10", women=24, **{"race": "White"} | fields)
+    snapshot = project.evaluate()
+    assert project.states() == ["firing"]
+    return snapshot
+
+
+def test_one_version_is_no_check_and_no_failure(project):
+    serve(project, "v9")
+    for _ in range(3):
+        project.evaluate(after=DAY)
+    assert project.alerts() == []
+    shown = status(project, "--fail-on", "breach,unknown")
+    assert (shown.status, shown.err) == (0, "")
+    assert "It waits for a second version, since only version v9" in " ".join(shown.out.split())
+    as_json = status(project, "--format", "json").json
+    assert (as_json["verdicts"], as_json["waiting"][0]["rule"]) == ([], "new-version")
+    assert "waits for a second version" in " ".join(project.run("rules", "check").out.split())
+
+
+def test_a_harmful_canary_alerts_and_is_retired_after_a_rollback(project, tmp_path):
+    began = project.now
+    gauges = exposition(start_a_harmful_canary(project, race="Asian").fairness).decode()
+    assert samples(gauges, "drift_change", group="F", segment="model_version=v10") == [0.38]
+    explained = project.run("alerts", "explain", 1, "--format", "json").json["summary"]
+    assert "Version v10 began to decide around 2026-03-03 11:00 UTC" in explained
+    assert "`control_for: [race]`" in explained
+
+    period = "--from", format_time(began), "--to", format_time(project.now + HOUR)
+    assert project.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
+    verdicts = json.loads((tmp_path / "bundle" / "findings.json").read_text())["verdicts"]
+    assert [(v["status"], v["previous_version"]) for v in verdicts] == [
+        ("breach", "v9"),
+        ("ok", "v9"),
+    ]
+    assert "verifies" in run("verify", tmp_path / "bundle").out
+
+    for expected in ("firing", "retired", "retired"):
+        project.now += 12 * HOUR
+        project.restart()
+        serve(project, "v9")
+        project.evaluate()
+        assert project.states() == [expected]
+    assert "Model version v10 stopped deciding by" in project.alerts()[0]["closing_summary"]
+    period = "--from", format_time(began), "--to", format_time(project.now)
+    replayed = project.run("rules", "backtest", *period, "--format", "json").json["alerts"]
+    assert [alert["resolution"] for alert in replayed] == ["retired"]
+
+
+def test_a_harmful_version_that_is_promoted_keeps_its_alert(project):
+    start_a_harmful_canary(project)
+    for _ in range(6):
+        project.now += 3 * DAY
+        serve(project, "v10", women=24)
+        project.evaluate()
+    assert project.states() == ["firing"]
+    (verdict,) = status(project, "--format", "json").json["verdicts"]
+    assert (verdict["status"], verdict["group"]) == ("unknown", {"sex": "F"})
+    assert "found version v10 worse than version v9" in verdict["reason"]
+
+
+def test_an_exception_can_name_the_version(project):
+    until = format_time(project.now + 9 * DAY)
+    exception = {"group": {"model_version": "v10"}, "until": until, "reason": "Agreed trial"}
+    project.policy(CANARY | {"exceptions": [exception]})
+    start_a_harmful_canary(project)
+    assert project.alerts()[0]["exception"] == "Agreed trial"
+
+
+def test_an_audit_passes_over_the_rule_and_points_to_the_gate(project, tmp_path):
+    project.policy(CANARY | {"name": "new-version"}, {"min_ratio": 0.8})
+    (tmp_path / "log.csv").write_text("sex,decision\n" + "F,1\nF,0\nM,1\nM,0\n" * 20)
+    audited = project.run("audit", tmp_path / "log.csv", "--rules", project.rules)
+    assert "--champion" in audited.out + audited.err
