@@ -1,9 +1,10 @@
 """Reads some of an audit's rows as the service would, and adds them up."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from fairgauge.auditing.accounting import Accounts
 from fairgauge.auditing.controls import Control
@@ -22,14 +23,18 @@ from fairgauge.base.times import DAY
 from fairgauge.config.model import Model
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import MISSING, UNDECIDED
+from fairgauge.counts.rows import CountedRows
 from fairgauge.counts.weights import WeightSums
 from fairgauge.read.columns import NO_TIME, is_given, read_times
-from fairgauge.read.counting import Total, count_batch
+from fairgauge.read.counting import Total, count_batch, decision_columns
 from fairgauge.read.faults import Errors, Faults, MissingValueError, in_rows
 from fairgauge.read.missing import without_codes
 from fairgauge.read.parts import PartReader, Parts
 from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.ahead import side_by_side
+
+ColumnReader = Callable[[RawBatch, Faults], pa.Array]
+"""Reads a column that is kept for each row, and notes the rows that it rejects."""
 
 
 class PieceCounts:
@@ -44,6 +49,7 @@ class PieceCounts:
         """These three are for charts, and become the same fields of a `CountedRun`."""
         self.accounts = Accounts()
         self.weights = WeightSums()
+        self.kept_rows: list[CountedRows] = []
 
     def add(self, other: "PieceCounts") -> None:
         self.rows += other.rows
@@ -56,6 +62,7 @@ class PieceCounts:
         self.histogram.add(other.histogram.total())
         self.accounts.add(other.accounts)
         self.weights.add(other.weights)
+        self.kept_rows += other.kept_rows
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,14 @@ class _ReadRows:
     buckets: Ints
     times: Ints
     weights: Floats | None
+    extra: Mapping[str, pa.Array]
+
+    def kept_rows(self, numbers: Sequence[str]) -> CountedRows:
+        """The rows that are counted, once their fates have been entered."""
+        kept = self.fates.kept
+        cells, columns = decision_columns(self.parts, kept, self.buckets, numbers, self.raw.sizes)
+        extra = {name: column.filter(from_numpy(kept)) for name, column in self.extra.items()}
+        return CountedRows(cells, columns, extra)
 
     def counts(self, counted: Bools, buckets: Ints, numbers: Sequence[str] = ()) -> Counts:
         """The counts of some of the rows, with the sums of the parts in `numbers`."""
@@ -84,6 +99,8 @@ class RunReader:
     controls: Sequence[Control]
     keeps_scores: bool
     """Whether scores are summed for the charts."""
+    extra: Mapping[str, ColumnReader] = field(default_factory=dict)
+    """With any of these, every counted row is kept, together with what they read of it."""
 
     def survey_values(self, rows: Rows) -> ValueSurvey:
         survey = ValueSurvey(self.model)
@@ -106,6 +123,8 @@ class RunReader:
                 piece.weights.add(
                     sum_weights(batch.weights, batch.raw, parts, numbers, batch.fates)
                 )
+            if self.extra:
+                piece.kept_rows.append(batch.kept_rows(numbers))
             if self.run.score and self.keeps_scores:
                 self._count_scores(piece, batch)
             if self.options.time:
@@ -163,8 +182,9 @@ class RunReader:
             faults.drop("score", _without_reason(unscored, "score", faults))
         times, errors = read_times("time", raw[options.time or ""])
         faults.drop("time", errors)
+        extra = {name: read(raw, faults) for name, read in self.extra.items()}
         fates = Fates(raw, parts, faults, self.model, run, self.controls)
-        return _ReadRows(raw, parts, fates, buckets, times, weights)
+        return _ReadRows(raw, parts, fates, buckets, times, weights, extra)
 
     def _absent(self) -> str:
         """The words for a row that has no decision."""

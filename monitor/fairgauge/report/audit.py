@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypedDict
 
@@ -160,7 +160,8 @@ class AuditReport:
             finding
             for run in self.runs
             for finding in judge_run(
-                run, [self.band.plain_policy(run, self.metrics, self.groupings)]
+                replace(run, by_rows=None),
+                [self.band.plain_policy(run, self.metrics, self.groupings)],
             )
         ]
 

@@ -9,6 +9,9 @@ from fairgauge.counts.statistics import DECIDED
 from fairgauge.counts.weights import WeightedCounts
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Metric
+from fairgauge.policy.measurement.by_rows import ByRows
+from fairgauge.policy.measurement.measurement import Measurement
+from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.row_ledger import RowLedger
 
 
@@ -63,6 +66,12 @@ class CountedRun:
     notices: list[str] = field(default_factory=list)
     signed: set[str] = field(default_factory=set)
     """The values that are negative in some row, and so have no ratio."""
+    by_rows: ByRows | None = None
+    """Its rows one by one, where an option asks for a comparison that counts cannot give."""
+
+    def bind(self, rule: Rule, model: Model) -> Measurement:
+        """How a rule is measured in this run."""
+        return Measurement.bind(rule, model, self.by_rows)
 
     @property
     def weight(self) -> str | None:

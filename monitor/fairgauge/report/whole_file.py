@@ -9,7 +9,7 @@ from fairgauge.counts.counts import Counts
 from fairgauge.counts.families import KEYS
 from fairgauge.measure.auc import AUC
 from fairgauge.policy.evaluate.describing import findings_of
-from fairgauge.policy.evaluate.evaluator import assess_once
+from fairgauge.policy.evaluate.evaluator import Circumstances, assess_once
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.measurement.refusals import can_estimate_labels
 from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
@@ -51,7 +51,10 @@ def judge_rule(run: CountedRun, policy: Policy, rule: Rule) -> list[Finding]:
     elif run.learning and can_estimate_labels(rule):
         counts, learning_period = _with_learning(counts, run.learning.counts)
         rule = rule.model_copy(update={"estimate_labels": learning_period})
-    return findings_of(assess_once(policy, rule, run.model, run.definition, counts))
+    circumstances = Circumstances(bind=run.bind)
+    return findings_of(
+        assess_once(policy, rule, run.model, run.definition, counts, circumstances=circumstances)
+    )
 
 
 def _with_learning(counts: Counts, learning: Counts) -> tuple[Counts, FixedPeriod]:

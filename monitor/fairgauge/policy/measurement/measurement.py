@@ -20,6 +20,7 @@ from fairgauge.measure.estimators import Estimator
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.policy.measurement.baseline import Baseline, baseline_of
+from fairgauge.policy.measurement.by_rows import ByRows
 from fairgauge.policy.measurement.dependence import Dependence, measure_dependence
 from fairgauge.policy.measurement.figures import GroupFigures
 from fairgauge.policy.measurement.groups import Groups, ProbableGroups, RecordedGroups
@@ -70,13 +71,17 @@ class Measurement:
     labels: Labels
     pairs: type[Pairs]
     baseline: Baseline
+    by_rows: ByRows | None = None
+    """In an audit: the rows whose comparison takes the place of `pairs`."""
 
     @classmethod
-    def bind(cls, rule: Rule, model: Model) -> Self:
+    def bind(cls, rule: Rule, model: Model, by_rows: ByRows | None = None) -> Self:
         """Pick the way to measure a rule. Raises `RefusedError` if there is no sound one."""
-        if reasons := refusals(rule, model):
+        if by_rows and not by_rows.concerns(rule):
+            by_rows = None
+        if reasons := refusals(rule, model, by_rows):
             raise RefusedError(rule.name, reasons)
-        return cls._pick(rule, model)
+        return replace(cls._pick(rule, model), by_rows=by_rows)
 
     @classmethod
     def try_bind(cls, rule: Rule, model: Model) -> Self | None:
@@ -143,7 +148,7 @@ class Measurement:
 
     def changed(self, **keys: Any) -> Self:
         """The measurement of the same rule with some other keys, such as a narrower `where`."""
-        return self.bind(self.rule.model_copy(update=keys), self.model)
+        return self.bind(self.rule.model_copy(update=keys), self.model, self.by_rows)
 
     def metric(self, name: str, classes: Sequence[str] = ()) -> Metric:
         """The metric of a verdict, whose classes the model's `favourable` may no longer pick."""
@@ -269,7 +274,7 @@ class Measurement:
         has_dependent_rows = (
             self.model.rank or self.model.rescored_every or self.rule.compares_versions
         )
-        return not (is_estimated or self.pairs.is_adjusted or has_dependent_rows)
+        return not (is_estimated or self.by_rows or self.pairs.is_adjusted or has_dependent_rows)
 
     def dependence(self, counts: Counts, table: CountTable, metric: Metric) -> Dependence:
         """How far a table's decisions are from being independent."""
@@ -283,7 +288,10 @@ class Measurement:
         estimate = estimates.whole
         if repeats is None:
             repeats = np.ones(table.people.shape[:2])
-        pairs = self.pairs(self.rule, estimates, repeats)
+        if self.by_rows and table.groups:  # The table of a rule that failed is empty.
+            pairs = self.by_rows.pairs(self.rule, estimate, table, metric)
+        else:
+            pairs = self.pairs(self.rule, estimates, repeats)
         doubts = [
             *pairs.doubts(),
             *sums.doubts(),

@@ -12,6 +12,7 @@ from fairgauge.measure.protocol import Metric
 from fairgauge.policy.measurement.search_refusals import search_refusals
 
 if TYPE_CHECKING:  # A rule asks for its `rule_refusals` as it is parsed.
+    from fairgauge.policy.measurement.by_rows import ByRows
     from fairgauge.policy.spec.rules import Rule
 
 LEAST_COMPARED = 0.8
@@ -46,7 +47,7 @@ class RefusedError(InputError):
         self.refusals = refusals
 
 
-def refusals(rule: "Rule", model: Model) -> list[Refusal]:
+def refusals(rule: "Rule", model: Model, by_rows: "ByRows | None" = None) -> list[Refusal]:
     """Why a rule cannot be measured for a model. With none, it can."""
     if why := METRICS[model.favourable_side][rule.metrics[0]].misfit(model, rule.of):
         return [Refusal("of" if rule.of else "metric", why, is_of_model=True)]
@@ -55,6 +56,7 @@ def refusals(rule: "Rule", model: Model) -> list[Refusal]:
         *_of_classes(rule, model),
         *_of_probable_groups(rule, model),
         *_of_estimated_labels(rule, model),
+        *(by_rows.refusals(rule) if by_rows else ()),
     ]
 
 
