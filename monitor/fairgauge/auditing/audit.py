@@ -43,6 +43,7 @@ def audit(
     recorded_groups: Literal["use", "ignore"] | None = None,
     estimate_labels: Any = None,
     subject: str | None = None,
+    pair: str | None = None,
     weight: str | None = None,
     favourable: OneOrMany = None,
     reference: str | Mapping[str, Any] | None = None,

@@ -11,6 +11,15 @@ from fairgauge.auditing.cuts import Threshold, find_threshold
 from fairgauge.auditing.group_names import group_names, renamed, renamed_cell
 from fairgauge.auditing.learning import attach_learning_counts
 from fairgauge.auditing.number_checks import check_numbers
+from fairgauge.auditing.pairing import (
+    PAIR,
+    enter_lone_rows,
+    pair_notice,
+    pair_rows,
+    read_pair_ids,
+    refuse_too_many_rows,
+    refuse_unpaired,
+)
 from fairgauge.auditing.plan import AuditPlan
 from fairgauge.auditing.rankings import rankings_note
 from fairgauge.auditing.recorded_groups import check_recorded_groups
@@ -29,8 +38,10 @@ from fairgauge.auditing.weighting import weight_notice
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import GroupNames
 from fairgauge.counts.counts import Counts
+from fairgauge.counts.rows import CountedRows
 from fairgauge.counts.weights import WeightedCounts, WeightSums
 from fairgauge.measure.auc import AUC, is_blurred
+from fairgauge.policy.measurement.matched_pairs import InPairs
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.report.counted import CountedRun, Cut
 
@@ -46,6 +57,8 @@ def count_audit(plan: AuditPlan) -> list[CountedRun]:
     for run in runs:
         if plan.labelled:
             attach_learning_counts(run, labelled_runs)
+        if isinstance(run.by_rows, InPairs):
+            refuse_unpaired(run.by_rows.rows, plan.groupings)
         refuse_continuous_controls(run, options.control_for, plan.groupings)
         refuse_continuous_controls(run, options.within, plan.groupings)
         for rule in options.policy_rules:
@@ -80,6 +93,8 @@ def _count_table(plan: TablePlan, cut_as: Mapping[str, CountedRun]) -> Iterator[
     """`cut_as` has, by name, the runs of another table at whose scores this one's are to be cut."""
     for model, selected in select(plan).items():
         rows, notice = _by_subject(selected, plan)
+        if plan.options.pair:
+            refuse_too_many_rows(rows)
         check_numbers(plan, rows)
         if plan.options.stage:
             yield from _count_funnel(rows, plan, [notice] if notice else [])
@@ -108,7 +123,7 @@ def _count_funnel(rows: Selection, plan: TablePlan, notices: list[str]) -> Itera
 
 def _by_subject(rows: Selection, plan: TablePlan) -> tuple[Selection, str | None]:
     """The rows to count, and any notice on the people who are among them more than once."""
-    if not (subject := plan.subject):
+    if not (subject := plan.subject) or plan.options.pair:
         return rows, None
     sizes = rows.each(partial(_subject_sizes, subject), subject)
     people, all_rows = np.sum(sizes, axis=0).tolist()
@@ -145,6 +160,8 @@ def _count_run(
         for piece_survey in rows.each(reader.survey_values, together):
             survey.add(piece_survey)
     reader, total = replace(reader, model=survey.model_to_read_by), PieceCounts()
+    if pair := plan.options.pair:
+        reader = replace(reader, extra={PAIR: partial(read_pair_ids, pair)})
     for piece in rows.each(reader.count, together):
         total.add(piece)
 
@@ -155,11 +172,18 @@ def _count_run(
     names = group_names(as_read, model)
     accounts.rename(partial(renamed_cell, names))
     counts = accounts.with_losses(renamed(as_read, names))
+    paired = None
+    if pair and any(map(len, total.kept_rows)):
+        paired = pair_rows(pair, CountedRows.joined(total.kept_rows, partial(renamed_cell, names)))
+        enter_lone_rows(paired, accounts)
     accounts.note_overflow(counts, model)
     ledger = accounts.ledger(in_file, counts, _compared_attributes(plan))
 
     counted = CountedRun(run.name, counts, survey.model_to_judge_by, ledger)
     counted.notices, counted.signed = survey.notices, survey.signed
+    if paired:
+        counted.by_rows = InPairs(paired)
+        counted.notices.append(pair_notice(paired))
     if plan.options.weight:
         _attach_weights(counted, plan.options.weight, total.weights, names)
     _describe_cut(counted, run, threshold, total, plan.options.per)

@@ -136,6 +136,7 @@ class AuditOptions:
     recorded_groups: str | None
     estimate_labels: Annotated[bool, lambda labelled_data: labelled_data is not None]
     subject: _Column
+    pair: _Column
     weight: _Column
     favourable: _Several
     reference: Annotated[str | dict[str, str] | None, _reference]

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fairgauge.auditing.learning import plan_labelled_table
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
-from fairgauge.auditing.sample_options import refuse_beside_weight
+from fairgauge.auditing.sample_options import refuse_beside_pair, refuse_beside_weight
 from fairgauge.auditing.search_options import refuse_beside_search
 from fairgauge.auditing.table_plan import TablePlan, plan_table, with_absent_columns
 from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
@@ -23,6 +23,7 @@ from fairgauge.policy.measurement.refusals import RefusedError
 from fairgauge.policy.spec.rules import Search
 from fairgauge.read.tables.opening import open_data
 from fairgauge.report.band import Band
+from fairgauge.report.paired_band import PairedBand
 from fairgauge.report.whole_file import ad_hoc_policy
 
 _SCRATCH_IN_MEMORY = 4 * 2**20
@@ -44,8 +45,9 @@ class AuditPlan:
 def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator[AuditPlan]:
     """Open the tables, and refuse what does not fit. They can be read until the block ends."""
     refuse_beside_search(options)
-    refuse_unused_together(options)
+    refuse_beside_pair(options)
     refuse_beside_weight(options)
+    refuse_unused_together(options)
     if options.groupings:
         _refuse_unmeasurable(options, options.groupings)
     with (
@@ -65,9 +67,14 @@ def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator
         refuse_unused_in_tables(audited, labelled)
         keys = [*dict.fromkeys(tuple(sorted(set(by))) for by in groupings)]
         search = Search(within=(*options.within,)) if options.search else None
-        yield AuditPlan(
-            options, audited, labelled, keys, Band(**_rule_keys(options), search=search)
-        )
+        yield AuditPlan(options, audited, labelled, keys, _band(options, search))
+
+
+def _band(options: AuditOptions, search: Search | None) -> Band:
+    keys = _rule_keys(options)
+    if options.pair:
+        return PairedBand(**keys, given=frozenset(keys))
+    return Band(**keys, search=search)
 
 
 def _rule_keys(options: AuditOptions) -> dict[str, Any]:

@@ -21,6 +21,7 @@ _NOT_WITH_PAIR = {
     "subject": "that would keep only one row of each pair",
     "champion": "a gate is plain arithmetic, which pairs do not change; audit each model",
     "estimate_labels": "an estimated error is of a whole group, and one pair has none",
+    "recommendation": "the rows of a pair need not have the same one; give it as --decision",
     "stage": "the rows of a pair part ways at the first stage; audit one stage as --decision",
     "per": f"{_RANKED} of its ranking; give the score as --value",
 }
@@ -77,5 +78,5 @@ def refuse_beside_pair(options: AuditOptions) -> None:
     if options.pair in (*options.value, *options.attributes_to_read):
         raise InputError(f"--pair {options.pair} is also compared; name the column of pairs' ids")
     for rule in options.policy_rules:
-        for refusal in pair_refusals(rule):
+        for refusal in pair_refusals(rule) if rule.limits else ():
             raise _refusal("--pair", f"rule {rule.name}", refusal.why)

@@ -131,6 +131,7 @@ def _wanted_columns(options: AuditOptions) -> list[str]:
     model, deciding = options.definition, options.deciding_columns
     named = options.label, options.time, options.model_column, options.per, options.weight
     wanted = [*deciding.decisions, *deciding.scores, *(name for name in named if name)]
+    wanted += [options.pair] if options.pair else []
     wanted += [_AEQUITAS_LABEL, _AEQUITAS_MODEL, model.fields.decision, model.fields.label]
     wanted += [*options.stage, _subject_column(options), *model.number_paths]
     if _keeps_latest(options):
@@ -158,6 +159,7 @@ def _require_named_columns(table: Table, options: AuditOptions) -> None:
         options.time,
         options.model_column,
         options.per,
+        options.pair,
         options.weight,
         _subject_column(options) if _keeps_latest(options) else None,
     ]

@@ -11,6 +11,7 @@ MAX_MODEL_VALUES = 16
 MAX_MODEL_CLASSES = 20
 MAX_PROBABLE_GROUPS = 9
 MAX_STAGES = 20
+MAX_PAIRED_ROWS = 5_000_000
 MAX_MAGNITUDE = 1e14
 """The greatest absolute value of a number that is added up."""
 

@@ -44,6 +44,7 @@ _NOT_KEYWORDS = {
 _FOR_VERDICTS = (
     "control_for",
     "search",
+    "pair",
     "champion",
     "value",
     "min_ratio",
@@ -93,6 +94,7 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Estimate errors from this labelled file.")
     ] = None,
     subject: Annotated[str | None, column("Keep each person's latest row.")] = None,
+    pair: Annotated[str | None, column("The id of rows that differ only in the attribute.")] = None,
     weight: Annotated[
         str | None, column("How many people each row of a sample stands for.")
     ] = None,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fairgauge.measure.metrics import METRICS
 from fairgauge.policy.evaluate.finding import Alternative, Figures, Finding, Group
+from fairgauge.policy.evaluate.pair_sentences import what_a_pass_leaves_open
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import places_for
 from fairgauge.report.blocks import (
@@ -96,6 +97,7 @@ class _Layout:
             **self._gaps(finding),
             **self._change(finding),
             **self._range(finding),
+            **_pairs(finding),
             **self._without_control(finding),
             **self._by_other_estimators(finding),
         }
@@ -263,6 +265,16 @@ class _Layout:
         return self._places + _MORE_PLACES
 
 
+def _pairs(finding: Finding) -> Cells:
+    if not finding.pair:
+        return {}
+    tally = finding.pairs
+    return {
+        "Lower in": f"{tally.lower:,}" if tally else NO_FIGURE,
+        "Higher in": f"{tally.higher:,}" if tally else NO_FIGURE,
+    }
+
+
 def _side_in_words(group: Group) -> str:
     return ", ".join(group.values()) or "everyone else"
 
@@ -319,6 +331,14 @@ def _notes(block: Block) -> Iterator[str]:
             f"{' and '.join(first.control_for)}. Each pair has its own mix, so the reference's "
             "figure differs from row to row. Unadjusted: their plain figures."
         )
+    if first.pair:
+        yield (
+            f"Of: the pairs, which are the values of {first.pair} that have both groups. Lower in, "
+            "Higher in: how many of them went each way for the group."
+        )
+        for finding in block.findings:
+            if sentences := what_a_pass_leaves_open(finding):
+                yield f"For {who(finding)}, {'. Also, '.join(sentences)}."
     if first.weight:
         yield (
             f"Weighted by {first.weight}. Of: the rows. Effective: how many rows of equal weight "

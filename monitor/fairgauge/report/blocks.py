@@ -67,6 +67,8 @@ class Block:
             clauses.append(f"controlling for {' and '.join(first.control_for)}")
         if self.estimator:
             clauses.append(f"with groups by probability ({self.estimator} estimator)")
+        if first.pair:
+            clauses.append(f"in pairs of the same {first.pair}")
         if first.champion:
             clauses.append(f"shortfalls against those under {first.champion}")
         if any(finding.rollout for finding in self.findings):

@@ -231,7 +231,8 @@ class _Peers:
         """The largest group besides a gap's worse side, if that fares better and is not named."""
         worse = _worse_off(gap)
         # A like-for-like figure holds only beside its own reference's.
-        if gap.control_for or gap.found or not (worse.group and _is_between_groups(gap)):
+        is_adjusted = gap.control_for or gap.pair
+        if is_adjusted or gap.found or not (worse.group and _is_between_groups(gap)):
             return None
         peers = self._by_comparison[self._comparison(gap)]
         largest = next((peer for peer in peers if peer.group != worse.group), None)

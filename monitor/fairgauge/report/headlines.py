@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.ordering import worst_first
+from fairgauge.policy.evaluate.pair_sentences import cancels
 from fairgauge.policy.evaluate.wording import NOT_ASSURED, capitalized
 from fairgauge.report.audit import AuditReport
 from fairgauge.report.blocks import who
@@ -78,6 +79,10 @@ def caveats(findings: Sequence[Finding]) -> list[str]:
         sentences.append(
             f"{count_was(explained, 'gap')} within the limit only like for like, and past it "
             "without the control."
+        )
+    if cancelling := sum(map(cancels, judged)):
+        sentences.append(
+            f"{count_was(cancelling, 'check')} passed on pairs that differ by much, both ways."
         )
     if weight := next((finding.weight for finding in judged), None):
         sentences.append(f"The figures are weighted by {weight}.")

@@ -29,6 +29,7 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import group_tables
+from fairgauge.report.pairs import worst_pair_tables
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.version import __version__
@@ -67,6 +68,7 @@ def _environment() -> "jinja2.Environment":
         "thousands": "{:,}".format,
         "number": number,
         "block_table": block_table,
+        "worst_pair_tables": worst_pair_tables,
         "name_group": name_group,
         "explained_gaps": explained_gaps,
         "most_people_first": lambda findings: sorted(findings, key=most_people_first),
@@ -99,7 +101,7 @@ def render(template: str, **values: Any) -> str:
 def gap_charts(block: Block) -> list[Chart]:
     """The chart of a block's gaps, if it has any to show."""
     has_gaps = len(block.findings) > 1 or block.first.found
-    return [disparity_chart(block)] if block.is_judged and has_gaps else []
+    return [disparity_chart(block), *pair_charts(block)] if block.is_judged and has_gaps else []
 
 
 def score_charts(block: Block, policy: Policy, model: Model, counts: Counts) -> list[Chart]:

@@ -21,6 +21,7 @@ from fairgauge.report.disadvantages import LeadingGap, has_several_models
 from fairgauge.report.funnel_display import Funnel
 from fairgauge.report.headlines import audit_headline
 from fairgauge.report.ll144_page import audit_ll144_page
+from fairgauge.report.pairs import pair_charts, worst_pair_rows
 from fairgauge.report.scores import distribution_chart, threshold_chart
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.trend_chart import trend_chart
@@ -68,6 +69,11 @@ class Audit:
     def verdicts(self) -> Any:
         """A data frame: each rule's verdict on each group."""
         return _frame(map(flat.flatten, self._report.verdicts))
+
+    @property
+    def worst_pairs(self) -> Any:
+        """A data frame: the pairs in which each group differs most from its reference."""
+        return _frame(worst_pair_rows(self._report.findings))
 
     @property
     def parities(self) -> Any:
@@ -137,6 +143,15 @@ class Audit:
 
         `metric` may also be a rule, a value, a class, or the metric's title as it is shown.
         """
+        return disparity_chart(self._block(metric, model))
+
+    def plot_pairs(self, metric: str | None = None, *, model: str | None = None) -> Chart:
+        """The share of each group's pairs that went each way. The audit needs `pair`."""
+        if not (charts := pair_charts(self._block(metric, model))):
+            raise InputError("this chart needs pairs that were judged; name their ids with `pair`")
+        return charts[0]
+
+    def _block(self, metric: str | None, model: str | None) -> Block:
         name = self._run(model).model
         by_spelling: dict[str, Block] = {}
         for block in blocks(finding for finding in self._report.findings if finding.model == name):
@@ -144,7 +159,7 @@ class Audit:
             values = [first.of] if first.of else []
             for spelling in (first.metric, first.rule, first.metric_title, *values, *first.classes):
                 by_spelling.setdefault(spelling, block)
-        return disparity_chart(_choose_metric(metric, by_spelling))
+        return _choose_metric(metric, by_spelling)
 
     def plot_funnel(self, attribute: str | None = None) -> Chart:
         """How each group's ratio builds up from stage to stage. The audit needs `stage`."""

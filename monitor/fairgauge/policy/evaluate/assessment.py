@@ -242,6 +242,7 @@ class Assessment:
             excepted=self.is_excepted(time, segment, group),
             searched=self.searched(time) if self.searched else None,
             rollout=_rollout(comparison, row),
+            pair=comparison.matched.column if comparison.matched else None,
             weight=table.weight,
         )  # fmt: skip
 
@@ -315,6 +316,9 @@ def _read(
 
     def measured_by(way: Comparison) -> Reading:
         plain = with_its_baseline(*way.unadjusted_pairs(*index))
+        if way.matched and other not in (None, group):
+            tally = way.matched.tally(row, group, other or 0)
+            return replace(with_its_baseline(*way.pairs(*index)), pairs=tally)
         if way.strata and other is not None:
             return replace(with_its_baseline(*way.pairs(*index)), unadjusted=plain)
         return plain

@@ -27,6 +27,8 @@ def intervals_inside(comparison: Comparison, asked: Bools) -> Bools:
         )
         highest = np.min([upper_ends(terms, z) for terms in sums], axis=0)
         inside[row, group] = highest <= float(side.bound) + _ROUNDING
+        if not side.bound:
+            inside[row, group] |= comparison.pairing.are_identical(row, group, other)
     return inside
 
 

@@ -13,6 +13,7 @@ from fairgauge.measure.protocol import Doubt, Estimate, Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.sides import sides
 from fairgauge.policy.measurement.dependence import Dependence
+from fairgauge.policy.measurement.matched_pairs import MatchedPairs
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.pairs import Pair, PairsWithinStrata
 from fairgauge.policy.measurement.table import CountTable
@@ -152,6 +153,11 @@ class Comparison:
     def strata(self) -> PairsWithinStrata | None:
         """The strata of `control_for`, for the guards and the reasons that speak of them."""
         return self.pairing if isinstance(self.pairing, PairsWithinStrata) else None
+
+    @property
+    def matched(self) -> MatchedPairs | None:
+        """The pairs of `--pair`, for the guards, reasons and readings that speak of them."""
+        return self.pairing if isinstance(self.pairing, MatchedPairs) else None
 
     @property
     def contains_group(self) -> bool:

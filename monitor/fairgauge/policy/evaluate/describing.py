@@ -100,6 +100,9 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
         found=rule.reference == REST,
         search=verdict.searched,
         weight=verdict.weight,
+        pair=verdict.pair,
+        pairs=shown.pairs,
+        higher_is_worse=bool(shown.pairs) and not metric.unstated and _higher_is_worse(verdict),
         shortfall=_shortfall(verdict),
         rollout=verdict.rollout,
         phrasing=Phrasing(
@@ -201,12 +204,6 @@ def _higher(verdict: Verdict) -> Group | None:
     return verdict.group if gap > 0 else verdict.shown.reference
 
 
-def _higher_is_worse(verdict: Verdict) -> bool:
-    # A rule with a direction has said for itself which way is worse.
-    is_turned = verdict.metric.errs_in_favour and verdict.rule.direction != "adverse"
-    return verdict.metric.lower_is_better != is_turned
-
-
 def _shortfall(verdict: Verdict) -> Shortfall | None:
     """How far one side is behind under each version. Where no way is better, it is the lower."""
     reading, metric = verdict.shown, verdict.metric
@@ -217,6 +214,12 @@ def _shortfall(verdict: Verdict) -> Shortfall | None:
     change = shortfall_change(*gaps, has_worse_side and _higher_is_worse(verdict))
     side = verdict.group if change.is_of_group else reading.reference or {}
     return Shortfall(side, float(change.before), float(change.after))
+
+
+def _higher_is_worse(verdict: Verdict) -> bool:
+    # A rule with a direction has said for itself which way is worse.
+    is_turned = verdict.metric.errs_in_favour and verdict.rule.direction != "adverse"
+    return verdict.metric.lower_is_better != is_turned
 
 
 def _worse_off(verdict: Verdict) -> WorseOff | None:

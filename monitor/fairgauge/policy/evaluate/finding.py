@@ -16,6 +16,7 @@ from fairgauge.measure.metrics import METRICS, title
 from fairgauge.policy.evaluate import sentences
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared, Status
+from fairgauge.policy.measurement.matched_pairs import PairTally
 from fairgauge.policy.measurement.rollouts import Rollout
 
 Group = dict[str, str]
@@ -174,6 +175,11 @@ class Finding(Figures):
     search: Searched | None = None
     weight: str | None = None
     """The column by which its figures are weighted. Its sizes and counts are of rows."""
+    pair: str | None = None
+    """The column whose id the rows of a pair share."""
+    pairs: PairTally | None = None
+    higher_is_worse: bool = False
+    """Whether a pair in which the group is higher is against it. False while that is not known."""
     champion: str | None = None
     shortfall: Shortfall | None = None
     rollout: Rollout | None = None

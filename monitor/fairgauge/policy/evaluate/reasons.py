@@ -15,6 +15,7 @@ from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
 from fairgauge.policy.evaluate.wording import name_group, name_version
+from fairgauge.policy.measurement.matched_pairs import MatchedPairs
 from fairgauge.policy.measurement.pairs import LEAST_SHARED
 from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.table import CountTable
@@ -115,6 +116,8 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
         if doubt := _first_doubt(comparison, row, period, column):
             return doubt + where
         pair, strata = (row, period, column, comparison.reference[row]), comparison.strata
+        if (matched := comparison.matched) and comparison.eligible[row, column]:
+            return _few_pairs(comparison, matched, row, column)
         if strata and comparison.eligible[row, column] and not strata.share_enough(*pair):
             return _unshared(comparison, *pair, *strata.shared(*pair)) + where
     people = comparison.table.population[row, 0]
@@ -139,6 +142,17 @@ def _worth(comparison: Comparison, row: int, period: int, column: int) -> str:
     if comparison.table.weight:
         why = "a few of them have much of the weight"
     return f", which say as much as {int(effective):,} would, since {why}"
+
+
+def _few_pairs(comparison: Comparison, pairing: MatchedPairs, row: int, column: int) -> str:
+    other = comparison.reference.item(row)
+    both = name_group(comparison.table.group(column))
+    if other != column:
+        both += f" and {name_group(comparison.table.group(other))}, alike in any other attribute"
+    return (
+        f"too few pairs: {pairing.tally(row, column, other).pairs:,} values of {pairing.column} "
+        f"have {both} (min_group_size is {comparison.rule.min_group_size:,})"
+    )
 
 
 def _unshared(

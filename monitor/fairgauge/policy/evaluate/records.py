@@ -20,6 +20,7 @@ from fairgauge.policy.evaluate.finding import (
 )
 from fairgauge.policy.evaluate.search.searched import Searched, SearchedRecord
 from fairgauge.policy.evaluate.verdict import Compared, Status
+from fairgauge.policy.measurement.matched_pairs import PairTally
 from fairgauge.policy.measurement.rollouts import Rollout
 
 _FromTo = TypedDict("_FromTo", {"from": str | None, "to": str | None})
@@ -106,6 +107,24 @@ class RolloutRecord(TypedDict):
     mixes_differ: bool
 
 
+class PairsRecord(TypedDict):
+    """How the pairs of a group and its reference went."""
+
+    count: int
+    against: int
+    in_favour: int
+    mean_difference: float | None
+
+
+class WorstPairRecord(TypedDict):
+    """`WorstPair` as JSON."""
+
+    id: str
+    value: float
+    reference_value: float
+    difference: float
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     """`Finding` as JSON. A key is not required if only some findings, or releases, have it."""
 
@@ -145,6 +164,9 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     effective_size: NotRequired[float]
     found: NotRequired[bool]
     search: NotRequired[SearchedRecord]
+    pair: NotRequired[str]
+    pairs: NotRequired[PairsRecord]
+    worst_pairs: NotRequired[list[WorstPairRecord]]
     weight: NotRequired[str]
     estimated: NotRequired[bool]
     estimator: NotRequired[str]
@@ -267,6 +289,7 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
             record["higher"] = "rest"
     if finding.search:
         record["search"] = cast(SearchedRecord, finding.search._asdict())
+    _add_pairs(record, finding)
     if finding.weight:
         record["weight"] = finding.weight
     if finding.estimated:
@@ -292,6 +315,27 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
     if shortfall := finding.shortfall:
         group, before, after = shortfall
         record["shortfall"] = {"group": group, "before": before, "after": after}
+
+
+def _add_pairs(record: VerdictRecord, finding: Finding) -> None:
+    """Only audits have these keys, so no stored record does."""
+    if finding.pair:
+        record["pair"] = finding.pair
+    if tally := finding.pairs:
+        record["pairs"] = pairs_record(finding, tally)
+        record["worst_pairs"] = [cast(WorstPairRecord, pair._asdict()) for pair in tally.worst]
+
+
+def pairs_record(finding: Finding, tally: PairTally) -> PairsRecord:
+    against, in_favour = tally.lower, tally.higher
+    if finding.higher_is_worse:
+        against, in_favour = in_favour, against
+    return {
+        "count": tally.pairs,
+        "against": against,
+        "in_favour": in_favour,
+        "mean_difference": finding.difference,
+    }
 
 
 def _side_record(side: Group | None) -> dict[str, str] | str | None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period, duration_in_words
 from fairgauge.measure.metrics import METRICS
+from fairgauge.policy.evaluate.pair_sentences import about_the_pairs, what_a_pass_leaves_open
 from fairgauge.policy.evaluate.search import words as search_words
 from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
@@ -63,6 +64,7 @@ def summary(finding: Finding) -> str:
         sentences.append(f"this is {NOT_ASSURED}{which}")
     sentences += search_words.how_it_was_found(finding)
     sentences += _about_the_rollout(finding)
+    sentences += [*about_the_pairs(finding), *what_a_pass_leaves_open(finding)]
     sentences += _about_the_control(finding)
     sentences += _about_the_estimate(finding)
     if finding.phrasing.tied:
@@ -87,6 +89,7 @@ def gap_sentence(finding: Finding) -> str:
         sentences = [_who_is_higher(finding, opening + _like_for_like(finding))]
     else:
         return finding.summary
+    sentences += about_the_pairs(finding)
     if finding.status == "watch":
         sentences.append("chance could explain this")
     sentences += search_words.how_it_was_found(finding)
@@ -218,6 +221,8 @@ def _places_that_add_up(first: float, second: float, shown: str, as_ratio: bool,
 
 def _sizes(finding: Finding, figures: Figures, with_reference: bool = True) -> str:
     """How many people some figures rest on."""
+    if finding.pairs:
+        return f"{figures.size:,} pairs"
     sides = [(figures.count, figures.size)]
     if with_reference and figures.reference_size is not None:
         sides.append((figures.reference_count, figures.reference_size))
@@ -352,6 +357,8 @@ def _demand(finding: Finding) -> str:
     if finding.limit is None:
         return "sets no limit"
     limit = finding.limits[finding.limit]
+    if finding.pair and not limit:
+        return "allows no systematic difference"
     if finding.limit == "min_ratio" and (finding.difference or 0) > 0:
         return f"allows at most {round(1 / limit, 4):g} times"
     if finding.shortfall:
@@ -461,6 +468,8 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
         f"{opening}{subject} {state}: its {finding.metric_title} {verb} {value}, "
         f"against {other} for {_against(finding, worse.than)}{times}"
     )
+    if finding.pairs:  # Its cases were made for the test, and are nobody.
+        return [first]
     if finding.weight:  # Weights may be on any scale, so they give no number of people.
         return [first, f"that rests on {worse.size:,} of its rows"]
     if worse.people is None:

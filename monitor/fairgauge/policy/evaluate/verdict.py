@@ -11,6 +11,7 @@ from fairgauge.measure.intervals import Interval, ratio_interval, sum_interval
 from fairgauge.measure.protocol import Z_95, Estimate, Metric
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.sides import Side, ways_to_fail
+from fairgauge.policy.measurement.matched_pairs import PairTally
 from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.measurement.rollouts import Rollout
 from fairgauge.policy.measurement.shortfall import shortfall_growth
@@ -85,6 +86,8 @@ class Reading:
     """For groups by probability, the same reading under each estimator."""
     effective_size: float | None = None
     """Where rows are not people of a known group: how many of those would say as much."""
+    pairs: PairTally | None = None
+    """Under `--pair`, how the pairs with the reference went."""
     limits_shortfall: bool = False
     """Whether its `change` is the growth of a shortfall, and not how far the gap has moved."""
 
@@ -192,6 +195,8 @@ class Verdict:
     """For the verdicts of a search: how far it went."""
     rollout: Rollout | None = None
     """Under `baseline: previous_version`: what the segment's version is held against."""
+    pair: str | None = None
+    """The column whose id the rows of a pair share."""
     weight: str | None = None
     """The column of the rows' weights, if they have any."""
 

@@ -1,6 +1,7 @@
 """The kind of comparison that is made inside sets of rows which differ only in the attribute."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from fairgauge.measure.mean import Mean
 from fairgauge.measure.metrics import METRICS
 from fairgauge.measure.paired import Paired, differences, paired
 from fairgauge.measure.protocol import Estimate, Metric
+from fairgauge.policy.measurement.by_rows import ByRows
 from fairgauge.policy.measurement.matching import Matching, PairedRows
 from fairgauge.policy.measurement.pairs import Pair, Pairs, Parts
 from fairgauge.policy.measurement.refusals import Refusal
@@ -122,6 +124,22 @@ class MatchedPairs(Pairs):
         scatter = np.abs(gaps).sum() / (len(gaps) * self._sd[row] or 1)
         lower, higher = (int(np.count_nonzero(way * gaps > 0)) for way in (-1, 1))
         return PairTally(len(gaps), lower, higher, float(scatter), worst)
+
+
+@dataclass(frozen=True)
+class InPairs(ByRows):
+    """The rows of `--pair`, as a measurement is given them."""
+
+    rows: PairedRows
+
+    def concerns(self, rule: Rule) -> bool:
+        return bool(rule.limits) or not any(pair_refusals(rule))
+
+    def refusals(self, rule: Rule) -> Iterator[Refusal]:
+        return pair_refusals(rule)
+
+    def pairs(self, rule: Rule, whole: Estimate, table: CountTable, metric: Metric) -> Pairs:
+        return MatchedPairs(rule, whole, self.rows, table, metric)
 
 
 def has_pairs(metric: str) -> bool:

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats, Ints, combinations, sorted_combinations
+from fairgauge.base.arrays import Floats, Ints, sorted_combinations
 from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import LEFT_OUT, Grouper, GroupKey
-from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import DecisionColumns
 from fairgauge.measure.protocol import Metric
-from fairgauge.measure.rates import RateMetric
+from fairgauge.policy.measurement.by_rows import row_numbers
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
@@ -42,25 +41,6 @@ class PairedRows(NamedTuple):
         keys = [self.set_of_row, rest_of_cell[self.rows.cell]]
         return sorted_combinations(keys, len(self.set_of_row))[1]
 
-    def numbers(self, metric: Metric) -> Floats:
-        """What each row adds to a rate or a mean, or NaN if it is not among those measured."""
-        rows = self.rows
-        numbers = np.full(len(rows.n), np.nan)
-        if not isinstance(metric, RateMetric):
-            for key, which, of_series in rows.series():
-                if key == metric.reads.keys[-1]:
-                    numbers[which] = of_series
-            return numbers
-        examples, kind = combinations([rows.decision, rows.label], len(numbers))
-        one_of_each = Counts.from_columns(
-            [(("kind", f"{index:06}"),) for index in range(len(examples))],
-            cell=np.arange(len(examples)),
-            decision=rows.decision[examples],
-            label=rows.label[examples],
-        )
-        sums = one_of_each.by_group(["kind"], metric.reads)[1]
-        return metric.estimate(sums, sums).value[kind]
-
 
 class Matched(NamedTuple):
     """The sets in which two groups are matched, and the mean that each group has in them."""
@@ -75,7 +55,7 @@ class Matching:
 
     def __init__(self, paired: PairedRows, rule: Rule, table: CountTable, metric: Metric) -> None:
         self._shape = len(table.segments), len(table.groups) + 1
-        numbers, slot = paired.numbers(metric), self._slots(paired, rule, table)
+        numbers, slot = row_numbers(paired.rows, metric), self._slots(paired, rule, table)
         kept = np.flatnonzero((slot != LEFT_OUT) & np.isfinite(numbers))
         slot, block, n = slot[kept], paired.blocks(table.by)[kept], paired.rows.n[kept]
         examples, index = sorted_combinations([slot, block], len(kept))

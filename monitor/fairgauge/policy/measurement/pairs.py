@@ -99,6 +99,10 @@ class Pairs(ABC):
         """Whether two groups have enough in common to be compared."""
         return np.ones(np.broadcast(row, period, group, other).shape, bool)
 
+    def are_identical(self, row: Ints, group: Ints, other: Ints) -> Bools:
+        """Whether two groups are so surely treated alike that an `ok` needs no interval."""
+        return np.zeros(len(row), bool)
+
     def standings(self, period: int) -> Estimate:
         """A figure that puts the groups in order, to pick the best, by row and column."""
         return self._whole[:, period]
