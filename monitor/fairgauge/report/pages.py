@@ -29,7 +29,7 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import group_tables
-from fairgauge.report.pairs import worst_pair_tables
+from fairgauge.report.pairs import pair_charts, worst_pair_tables
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.version import __version__
