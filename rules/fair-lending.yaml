@@ -5,6 +5,7 @@
 #
 # It shows: whether a group is approved less often or pays more, overall and within a credit grade;
 # and, a year before the outcomes, whether its approved borrowers are likely to repay at another rate.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: anyone's race, or whether refused applicants would have repaid. The gaps are too
 # small if the probabilities are too sure of themselves, and too large if where people live affects
@@ -48,3 +49,11 @@ rules:
     estimate_labels: {window: 180d, delay: 365d}
     max_difference: 0.05
     unknown_for: 400d  # Its first outcomes are a year away.
+  - name: new-version-approval-overall
+    model: "*"
+    only_for: {gives: decisions, favourable: positive}
+    metric: favourable_rate
+    by: [sex, race]
+    window: 90d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.05

@@ -4,6 +4,7 @@
 # It shows: whether a group is selected at less than four fifths of the rate of the group selected
 # most, which enforcement agencies generally take as evidence of adverse impact. The first rule
 # gives early warning and allows for chance. The second is the plain arithmetic over a year.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: that a selection is lawful or unlawful. Small numbers may excuse a low ratio,
 # and a smaller gap may count when it is significant. It says nothing of whether the procedure is
@@ -33,3 +34,12 @@ rules:
     min_ratio: 0.8
     evidence: observed
     for: 7d
+
+  - name: new-version-selection
+    model: "*"
+    only_for: {gives: decisions}
+    metric: favourable_rate
+    by: [sex, race]
+    window: 30d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.05

@@ -42,3 +42,23 @@ tests:
       - {group: {sex: Male}, size: 5000, selected: 3000, tp: 1000, fp: 450}
     expect:
       - {group: {sex: Male}, status: unknown, reason: label coverage}
+
+  - name: A new version under which a group falls behind
+    rule: new-version-approval
+    baseline: &previous-version
+      - {group: {sex: Female}, size: 10000, selected: 4000}
+      - {group: {sex: Male}, size: 10000, selected: 4500}
+    counts:
+      - {group: {sex: Female}, size: 500, selected: 55}
+      - {group: {sex: Male}, size: 500, selected: 225}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A new version that keeps the gap, and serves another mix of people
+    rule: new-version-approval
+    baseline: *previous-version
+    counts:
+      - {group: {sex: Female}, size: 800, selected: 320}
+      - {group: {sex: Male}, size: 300, selected: 135}
+    expect:
+      - {group: {sex: Female}, status: ok}

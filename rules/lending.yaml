@@ -5,6 +5,7 @@
 # It shows: whether a group is approved less often, whether that gap is growing, and whether
 # approved borrowers repay at different rates. A group that repays much more often than others may
 # be held to a higher bar.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: whether creditworthy people are being refused. Nobody learns if a refused
 # applicant would have repaid, so true and false positive rates cannot be measured, and no rule
@@ -42,3 +43,12 @@ rules:
     delay: 365d
     max_difference: 0.05
     unknown_for: 400d  # Its first outcomes are a year away.
+
+  - name: new-version-approval
+    model: "*"
+    only_for: {gives: decisions, favourable: positive}
+    metric: favourable_rate
+    by: [sex, race]
+    window: 30d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.05

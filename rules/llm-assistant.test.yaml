@@ -26,3 +26,23 @@ tests:
       - {group: {sex: Male}, size: 20000, values: {quality: {count: 1000, mean: 4.1, sd: 0.8}}}
     expect:
       - {group: {sex: Female}, status: unknown, reason: too few values}
+
+  - name: A new version under which a group falls behind
+    rule: new-version-refusals
+    baseline: &previous-version
+      - {group: {sex: Female}, size: 10000, selected: 500}
+      - {group: {sex: Male}, size: 10000, selected: 400}
+    counts:
+      - {group: {sex: Female}, size: 500, selected: 125}
+      - {group: {sex: Male}, size: 500, selected: 20}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A new version that keeps the gap, and serves another mix of people
+    rule: new-version-refusals
+    baseline: *previous-version
+    counts:
+      - {group: {sex: Female}, size: 800, selected: 40}
+      - {group: {sex: Male}, size: 300, selected: 12}
+    expect:
+      - {group: {sex: Female}, status: ok}

@@ -4,6 +4,7 @@
 # later.
 #
 # It shows: whether one group of users is refused more often, and whether it gets worse answers.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: whether a refusal was right, or whether an answer is biased in what it says.
 # Groups ask different things; to compare like with like, add `control_for` with the topic. The
@@ -30,3 +31,12 @@ rules:
     by: [sex, race]
     window: 14d
     max_standardized_difference: 0.2
+
+  - name: new-version-refusals
+    model: "*"
+    only_for: {gives: yes_or_no, values: quality}
+    metric: selection_rate
+    by: [sex, race]
+    window: 14d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.02

@@ -22,3 +22,23 @@ tests:
     counts: *at-the-end
     expect:
       - {group: {sex: Female}, status: breach}
+
+  - name: A new version under which a group falls behind
+    rule: new-version-exposure
+    baseline: &previous-version
+      - {group: {sex: Female}, ranks: {1: 3000, 25: 7000}}
+      - {group: {sex: Male}, ranks: {1: 3200, 25: 6800}}
+    counts:
+      - {group: {sex: Female}, ranks: {1: 50, 25: 950}}
+      - {group: {sex: Male}, ranks: {1: 320, 25: 680}}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A new version that keeps the gap, and serves another mix of people
+    rule: new-version-exposure
+    baseline: *previous-version
+    counts:
+      - {group: {sex: Female}, ranks: {1: 300, 25: 700}}
+      - {group: {sex: Male}, ranks: {1: 160, 25: 340}}
+    expect:
+      - {group: {sex: Female}, status: ok}

@@ -35,3 +35,23 @@ tests:
     expect:
       - {group: {sex: Female}, status: breach}
       - {group: {sex: Male}, status: ok}
+
+  - name: A new version under which a group falls behind
+    rule: new-version-flags
+    baseline: &previous-version
+      - {group: {sex: Female}, size: 10000, selected: 500}
+      - {group: {sex: Male}, size: 10000, selected: 400}
+    counts:
+      - {group: {sex: Female}, size: 500, selected: 125}
+      - {group: {sex: Male}, size: 500, selected: 20}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A new version that keeps the gap, and serves another mix of people
+    rule: new-version-flags
+    baseline: *previous-version
+    counts:
+      - {group: {sex: Female}, size: 800, selected: 40}
+      - {group: {sex: Male}, size: 300, selected: 12}
+    expect:
+      - {group: {sex: Female}, status: ok}

@@ -3,6 +3,7 @@
 # It shows: whether people who did nothing wrong are flagged more often in one group, whether a
 # flag is less often right for one group, and whether the scores of a group have shifted, which
 # needs no labels and so shows first.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: whether the labels themselves are even-handed. If only flagged cases are looked
 # into, the first rule stays `unknown`. If one group is looked into more closely, its labels mislead
@@ -44,3 +45,12 @@ rules:
     max_change: 0.10
     severity: info
     unknown_for: 14d
+
+  - name: new-version-flags
+    model: "*"
+    only_for: {gives: yes_or_no, favourable: negative}
+    metric: selection_rate
+    by: [sex, race]
+    window: 30d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.02

@@ -40,3 +40,23 @@ tests:
       - {tp: 700, tn: 700, fp: 300, fn: 300}
     expect:
       - {status: breach}
+
+  - name: A new version under which a group falls behind
+    rule: new-version
+    baseline: &previous-version
+      - {group: {sex: Female}, size: 10000, selected: 4000}
+      - {group: {sex: Male}, size: 10000, selected: 4500}
+    counts:
+      - {group: {sex: Female}, size: 500, selected: 55}
+      - {group: {sex: Male}, size: 500, selected: 225}
+    expect:
+      - {group: {sex: Female}, status: breach}
+
+  - name: A new version that keeps the gap, and serves another mix of people
+    rule: new-version
+    baseline: *previous-version
+    counts:
+      - {group: {sex: Female}, size: 800, selected: 320}
+      - {group: {sex: Male}, size: 300, selected: 135}
+    expect:
+      - {group: {sex: Female}, status: ok}

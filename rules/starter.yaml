@@ -4,6 +4,7 @@
 #
 # It shows: whether a group gets the favourable decision less often than the group that gets it
 # most, whether the model errs more often for one group, and whether it still works overall.
+# During a rollout, it also shows whether a group loses ground under the new version.
 #
 # It does not show: that the model is fair or lawful. The numbers are conventions and come from no
 # statute. Where groups differ in how often the label is 1, no accurate model can meet the first
@@ -37,3 +38,12 @@ rules:
     window: 30d
     delay: 14d
     min: 0.80
+
+  - name: new-version
+    model: "*"
+    only_for: {gives: decisions}
+    metric: favourable_rate
+    by: [sex, race]
+    window: 30d
+    baseline: previous_version  # It waits until decisions carry a second model_version.
+    max_change: 0.05

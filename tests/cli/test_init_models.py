@@ -128,7 +128,7 @@ def test_a_price_that_most_rows_lack_for_no_reason_gets_no_pricing_policy(init, 
     result, models = init(rows_with(400, decision=[1, 0, 0], apr=[7.5, *[""] * 7]))
     assert models["model"]["values"] == {"apr": {"among": "some"}}
     assert "88% of the rows have no apr" in result.out
-    assert [*watched(tmp_path)] == ["decision-gap", "error-gap", "accuracy-floor"]
+    assert [*watched(tmp_path)] == ["decision-gap", "error-gap", "accuracy-floor", "new-version"]
     assert "0 rejected" in run("ingest", "log.csv").out
 
 
