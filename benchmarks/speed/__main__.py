@@ -19,6 +19,7 @@ import pages
 import polling
 import repairs
 import replicas
+import searching
 import soak
 
 PARTS = {
@@ -41,6 +42,7 @@ PARTS = {
     "evaluation": evaluation.steady,
     "backtest": evaluation.backtest,
     "lender": lender.beside_duckdb,
+    "search": searching.added_to_an_evaluation,
     "many-segments": pages.many_segments,
     "many-buckets": pages.many_buckets,
     "many-groups": many_groups.memory,

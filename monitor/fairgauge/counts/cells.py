@@ -1,11 +1,14 @@
 """Sorts cells into groups."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairgauge.base.arrays import Ints
+from fairgauge.base.arrays import Ints, combinations
 from fairgauge.base.groups import UNKNOWN, Cell, fold, is_known
 
 GroupKey = tuple[str, ...]
@@ -21,6 +24,17 @@ def narrowed(cell: Cell, attributes: Attributes) -> Cell:
     return tuple([pair for pair in cell if pair[0] in attributes])
 
 
+class _Pairs(NamedTuple):
+    """The distinct attributes and values of some cells, and where each occurs."""
+
+    names: list[str]
+    values: list[str]
+    """One for each of `names`, and last `(unknown)`."""
+    pair: NDArray[np.int32]
+    """For each occurrence, an index in those."""
+    cell: NDArray[np.int32]
+
+
 class Grouper:
     """Sorts one list of cells into groups, and remembers each answer.
 
@@ -34,20 +48,45 @@ class Grouper:
     def groups(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
         """The groups in reading order, and each cell's index among them, or LEFT_OUT by `where`."""
         if (key := (by, repr(where))) not in self._answers:
-            self._answers[key] = _group([*map(dict, self.cells)], by, where)
+            self._answers[key] = self._group(by, where)
         return self._answers[key]
 
+    def _group(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
+        values, kept = self._pairs.values, np.arange(len(self.cells))
+        for name, allowed in where.items():
+            wanted = set(map(fold, allowed))
+            is_wanted = np.array([fold(value) in wanted for value in values])
+            kept = kept[is_wanted[self._column(name)[kept]]]
+        columns = [self._column(name)[kept] for name in by]
+        examples, kind = combinations(columns or [np.zeros_like(kept)], len(kept))
+        named = [[values[index] for index in column[examples].tolist()] for column in columns]
+        keys = [*zip(*named, strict=True)] if by else [()] * len(examples)
+        groups = sorted(dict.fromkeys(keys), key=reading_order)
+        index = {group: number for number, group in enumerate(groups)}
+        group_of_cell = np.full(len(self.cells), LEFT_OUT)
+        group_of_cell[kept] = np.array([index[key] for key in keys], np.int64)[kind]
+        return groups, group_of_cell
 
-def _group(cells: list[dict[str, str]], by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
-    columns = [[cell.get(name, UNKNOWN) for cell in cells] for name in by]
-    keys: list[GroupKey | None] = [*zip(*columns, strict=True)] if by else [()] * len(cells)
-    for name, values in where.items():
-        wanted = set(map(fold, values))
-        kept = (fold(cell.get(name, UNKNOWN)) in wanted for cell in cells)
-        keys = [key if keep else None for key, keep in zip(keys, kept, strict=True)]
-    groups = sorted({key for key in keys if key is not None}, key=reading_order)
-    index: dict[GroupKey | None, int] = {group: number for number, group in enumerate(groups)}
-    return groups, np.array([index.get(key, LEFT_OUT) for key in keys], np.int64)
+    def _column(self, name: str) -> Ints:
+        """Each cell's value of an attribute, as an index in the pairs' `values`."""
+        names, values, pair, cell = self._pairs
+        is_of_name = np.array([other == name for other in names], bool)[pair]
+        column = np.full(len(self.cells), len(values) - 1)
+        column[cell[is_of_name]] = pair[is_of_name]
+        return column
+
+    @cached_property
+    def _pairs(self) -> _Pairs:
+        """The cells as arrays. There may be nearly one for each decision, so this is done once."""
+        pairs = [*chain.from_iterable(self.cells)]
+        index = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
+        lengths = np.fromiter(map(len, self.cells), np.int64, len(self.cells))
+        return _Pairs(
+            [name for name, _ in index],
+            [*(value for _, value in index), UNKNOWN],
+            np.fromiter(map(index.__getitem__, pairs), np.int32, len(pairs)),
+            np.arange(len(self.cells), dtype=np.int32).repeat(lengths),
+        )
 
 
 @lru_cache(4096)

@@ -6,6 +6,7 @@ A rule's counts reach back a window or two. These reach back a year, so they sho
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from fairgauge.base.arrays import Ints
 from fairgauge.base.groups import Cell
 from fairgauge.base.times import DAY, HOUR
+from fairgauge.counts.cells import Grouper
 
 MEMORY = 400 * DAY
 """What is usual is learnt from this much history: all of a year's seasons, and a little more."""
@@ -54,6 +56,10 @@ class Volumes:
     accepted: list[AcceptedLevel] = field(default_factory=list)
     answers: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
     """What the guards have worked out, since many rules ask the same."""
+
+    @cached_property
+    def grouper(self) -> Grouper:
+        return Grouper(self.cells)
 
     def with_cells(self, cells: list[Cell], by_cell: Ints) -> "Volumes":
         """The same decisions by other attributes. Their `answers` go by name, and so are shared."""

@@ -72,19 +72,27 @@ class KnownCells:
             column[:old] = self._columns.get(name, _ABSENT)
             column[rows[is_its]] = of_pair[is_its]
             self._columns[name] = column[order]
-        self._ids, self._indexes = ids[order], {}
+        self._ids = ids[order]
+        for attributes, indexes in self._indexes.items():
+            self._indexes[attributes] = np.append(indexes, np.full(len(new), _ABSENT))[order]
 
     def _narrowed(self, attributes: Attributes) -> Ints:
+        """Only the cells that are new are worked out, since one may come with every evaluation."""
         if attributes not in self._indexes:
-            columns = [self._columns[name] for name in sorted(attributes & self._columns.keys())]
-            examples, index = combinations(columns, len(self._ids))
-            pairs, narrow, numbers = [*self._codes], self._narrow[attributes], []
+            self._indexes[attributes] = np.full(len(self._ids), _ABSENT)
+        indexes = self._indexes[attributes]
+        if len(new := np.flatnonzero(indexes == _ABSENT)):
+            names = sorted(attributes & self._columns.keys())
+            columns = [self._columns[name][new] for name in names]
+            examples, index = combinations(columns, len(new))
+            pairs, narrow, cells = [*self._codes], self._narrow[attributes], []
             for example in examples.tolist():
                 codes = (column.item(example) for column in columns)
-                cell = tuple(pairs[code] for code in codes if code != _ABSENT)
-                numbers.append(narrow.setdefault(cell, len(narrow)))
-            self._indexes[attributes] = np.array(numbers, np.int64)[index]
-        return self._indexes[attributes]
+                cells.append(tuple(pairs[code] for code in codes if code != _ABSENT))
+            for cell in sorted(cells):  # Every answer sorts them, which long runs make quick.
+                narrow.setdefault(cell, len(narrow))
+            indexes[new] = np.array([narrow[cell] for cell in cells], np.int64)[index]
+        return indexes
 
 
 def known_cells(database: Database, model: int) -> KnownCells:

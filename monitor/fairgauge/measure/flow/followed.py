@@ -7,7 +7,7 @@ import numpy as np
 
 from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, is_known
 from fairgauge.base.times import DAY
-from fairgauge.counts.cells import LEFT_OUT, Filter, Grouper, GroupKey
+from fairgauge.counts.cells import LEFT_OUT, Filter, GroupKey
 from fairgauge.counts.volumes import DAY_START, DECISIONS, STREAM, Volumes
 from fairgauge.measure.flow.lapses import ESTABLISHED
 from fairgauge.measure.flow.streams import Streams
@@ -37,7 +37,7 @@ def sources(volumes: Volumes, bucket: int) -> Followed:
 
 def segments(volumes: Volumes, bucket: int, segmented_by: GroupKey, where: Filter) -> Followed:
     """A stream for each of a rule's segments, which is held against all the rest of the model."""
-    keys, of_cell = Grouper(volumes.cells).groups(segmented_by, where)
+    keys, of_cell = volumes.grouper.groups(segmented_by, where)
     named = sum(map(is_known, keys))  # They come first.
     of_cell = np.where(of_cell == LEFT_OUT, named, np.minimum(of_cell, named))
     one_family = np.zeros(named + 1, np.int64)
@@ -52,7 +52,7 @@ def groups(
 
     People in no named group are nobody's peers, since their attributes may be on their way.
     """
-    keys, of_cell = Grouper(volumes.cells).groups((*segmented_by, *by), where)
+    keys, of_cell = volumes.grouper.groups((*segmented_by, *by), where)
     keys = [*filter(is_known, keys)]  # They come first.
     family_of: dict[GroupKey, int] = {}
     families = [family_of.setdefault(key[: len(segmented_by)], len(family_of)) for key in keys]
@@ -69,7 +69,7 @@ def is_passing(volumes: Volumes, attribute: str) -> bool:
     """
     if attribute == MODEL_VERSION:
         return True
-    values, of_cell = Grouper(volumes.cells).groups((attribute,), {})
+    values, of_cell = volumes.grouper.groups((attribute,), {})
     if not len(rows := volumes.by_cell):
         return False
     value, days = of_cell[rows[:, STREAM]], rows[:, DAY_START]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from math import comb
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,12 @@ class Layer(NamedTuple):
     of_subgroup: Statistics
     of_segment: Statistics
 
+    def without(self, part: "Layer", times: Ints, subgroups: Bools) -> "Layer":
+        """Some times and subgroups, less a `part` that is of just those times."""
+        index = slice(None), slice(None), subgroups
+        both = zip(self, part, strict=True)
+        return Layer(*(whole[index][times] - taken[index] for whole, taken in both))
+
     def against_the_rest(self, metric: Metric) -> Pair:
         """Each subgroup's figure and its rest's, averaged over the strata that they share."""
         group, everyone = (metric.estimate(each, self.of_segment) for each in self)
@@ -61,9 +67,8 @@ class _Grouping(NamedTuple):
 
     cells: Ints
     """Those that have all its attributes, in the order of their groups and strata."""
-    run_starts: Ints
-    group_of_run: Ints
-    stratum_of_run: Ints
+    group: Ints
+    stratum: Ints
 
 
 class Subgroups:
@@ -124,20 +129,20 @@ class Subgroups:
 
     def _find_groups(self, stratum: Ints) -> Ints:
         """The intersections that occur, whatever the segment: their conditions. Last, everyone."""
-        groups, count = [], 0
+        groups, count, of_cells = [], 0, np.asfortranarray(self._codes[self._cells])
         sizes = range(1, self._depth + 1)
         sets = [[*each] for size in sizes for each in combinations(range(self._by_count), size)]
         for columns in (*sets, []):
-            codes = self._codes[self._cells][:, columns]
+            codes = of_cells[:, columns]
             named = np.flatnonzero((codes != _ANY).all(axis=1))
             examples, group = _distinct_rows(codes[named])
             conditions = np.full((len(examples) if columns else 1, len(self._names)), _ANY)
             conditions[: len(examples), columns] = codes[named[examples]]
-            places = (count + group) * len(self._strata) + stratum[named]
-            order = places.argsort()
-            starts = np.flatnonzero(np.diff(places[order], prepend=-1))
-            runs = np.divmod(places[order][starts], max(len(self._strata), 1))
-            self._groupings.append(_Grouping(self._cells[named[order]], starts, *runs))
+            order = (group * len(self._strata) + stratum[named]).argsort()
+            cells = named[order]
+            self._groupings.append(
+                _Grouping(self._cells[cells], count + group[order], stratum[cells])
+            )
             groups.append(conditions)
             count += len(conditions)
             self._refuse_too_many(count - 1, count * len(self._strata))
@@ -146,8 +151,9 @@ class Subgroups:
     def _find_layers(self) -> Iterator[Ints]:
         """Put each group in each segment in which it occurs, and give those conditions."""
         within, count = range(len(self._names) - self._by_count), 0
-        group = np.concatenate([grouping.group_of_run for grouping in self._groupings])
-        stratum = np.concatenate([grouping.stratum_of_run for grouping in self._groupings])
+        _, group, stratum = map(np.concatenate, zip(*self._groupings, strict=True))
+        starts = _run_starts(group * len(self._strata) + stratum)
+        group, stratum = group[starts], stratum[starts]
         sizes = (self._groups != _ANY).sum(axis=1)[group]
         for fixed in (each for size in range(self._depth) for each in combinations(within, size)):
             examples, segment = _distinct_rows(self._strata[:, fixed])
@@ -168,15 +174,26 @@ class Subgroups:
         cells = len(self._counts.cells)
         return self._counts.by_slot(source, np.arange(cells), cells, starts, ends)
 
-    def layers(self, of_cells: Statistics, left_out: Bools | None = None) -> Iterator[Layer]:
-        """Add up cells for each subgroup, in order, without the cells that are `left_out`."""
-        by_cell = np.moveaxis(of_cells.values, 2, 0).copy()
-        if left_out is not None:
-            by_cell[left_out] = 0
-        sums = np.zeros((len(self._groups), len(self._strata) + 1, *by_cell.shape[1:]), np.int64)
-        for cells, starts, group, stratum in self._groupings:
-            if len(cells):
-                sums[group, stratum] = np.add.reduceat(by_cell.take(cells, axis=0), starts)
+    def layers(self, of_cells: Statistics, kept: Bools | None = None) -> Iterator[Layer]:
+        """Add up all cells, or those `kept`, for each subgroup in order."""
+        *edges, cell_count, statistics = of_cells.values.shape
+        by_cell = np.moveaxis(of_cells.values, 2, 0).reshape(cell_count, prod(edges) * statistics)
+        # Several statistics are usually 0 throughout, and so are the cells of other periods.
+        is_used, has_any = by_cell.any(axis=0), by_cell.any(axis=1)
+        by_cell, kept = (
+            by_cell.compress(is_used, axis=1),
+            has_any if kept is None else has_any & kept,
+        )
+        shape = len(self._groups), len(self._strata) + 1
+        used = np.zeros((*shape, by_cell.shape[1]), np.int64)
+        for cells, group, stratum in self._groupings:
+            if len(index := np.flatnonzero(kept[cells])):
+                starts = _run_starts(group[index] * shape[1] + stratum[index])
+                of_runs = np.add.reduceat(by_cell.take(cells[index], axis=0), starts)
+                used[group[index[starts]], stratum[index[starts]]] = of_runs
+        sums = np.zeros((*shape, len(is_used)), np.int64)
+        sums[..., is_used] = used
+        sums = sums.reshape(*shape, *edges, statistics)
         for group, strata in self._layers:
             both = sums[group[:, None], strata], sums[_EVERYONE, strata]
             yield Layer(*(Statistics(of_cells.names, s.transpose(2, 3, 0, 1, 4)) for s in both))
@@ -247,6 +264,11 @@ def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
     if not rows.size:
         return np.zeros(min(len(rows), 1), np.int64), np.zeros(len(rows), np.int64)
     return sorted_combinations([*np.ascontiguousarray(rows.T)], len(rows))
+
+
+def _run_starts(in_order: Ints) -> Ints:
+    """Where each run of equal numbers starts. None is negative."""
+    return np.flatnonzero(np.diff(in_order, prepend=-1))
 
 
 def _strata_by_segment(segment_of_stratum: Ints, segments: int) -> Ints:

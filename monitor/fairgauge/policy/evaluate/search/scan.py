@@ -79,20 +79,36 @@ class Scan:
         """The scores with nobody taken out."""
 
     def without(self, cells: Bools, times: Ints) -> Scores:
-        """The scores at some times, with some cells taken out of both sides of each comparison."""
+        """The scores at some times, with some cells taken out of both sides of each comparison.
+
+        A subgroup that is inside the limits with those cells cannot be found, and is not scored.
+        """
+        whole = self.whole.at(times)
         if not cells.any():
-            return self.whole.at(times)
-        return self._scores(self._layers(times, cells), times, self.measurement.metrics)
+            return whole
+        is_outside, layers, first = whole.strongest > 0, [], 0
+        is_scored = is_outside.any(axis=0)
+        for of_all, of_cells in zip(self._with_everyone, self._layers(times, cells), strict=True):
+            last = first + of_all[0].of_subgroup.values.shape[2]
+            sums, outcomes = (
+                layer.without(part, times, is_scored[first:last])
+                for layer, part in zip(of_all, of_cells, strict=True)
+            )
+            layers.append((sums, outcomes))
+            first = last
+        scores = np.full((len(whole), *whole.past_limit.shape), -np.inf)
+        scores[..., is_scored] = self._scores(layers, times, self.measurement.metrics)
+        return Scores._make(np.where(is_outside[:, None], scores, -np.inf))
 
     def by_metrics(self, metrics: Sequence[Metric]) -> Scores:
         """The scores of other metrics that read the same sums."""
         return self._scores(self._with_everyone, self.times, metrics)
 
-    def _layers(self, times: Ints, left_out: Bools | None) -> list[tuple[Layer, Layer]]:
-        """Each layer's sums, with its outcomes."""
-        sums = outcomes = [*self.subgroups.layers(self._sums[times], left_out)]
+    def _layers(self, times: Ints, cells: Bools | None) -> list[tuple[Layer, Layer]]:
+        """Each layer's sums, with its outcomes, of some cells or all."""
+        sums = outcomes = [*self.subgroups.layers(self._sums[times], cells)]
         if self._outcomes is not self._sums:
-            outcomes = [*self.subgroups.layers(self._outcomes[times], left_out)]
+            outcomes = [*self.subgroups.layers(self._outcomes[times], cells)]
         return [*zip(sums, outcomes, strict=True)]
 
     def _scores(
