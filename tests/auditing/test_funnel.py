@@ -184,6 +184,22 @@ def test_only_each_persons_latest_row_goes_through_the_funnel():
     assert counts(audited(pd.concat([earlier, frame]), subject="person")) == EVEN
 
 
+def test_weighted_ratios_multiply_too():
+    frame = funnel(EVEN)
+    frame["weight"] = np.where((frame["sex"] == "F") & (frame["offer"] == 1), 0.5, 1)
+    *_, last, overall = audited(frame, weight="weight").funnel.query("group == 'F'").itertuples()
+    assert last.ratio_so_far == pytest.approx(overall.ratio)
+    assert overall.ratio == pytest.approx((25 / 975) / (60 / 1200))
+
+
+def test_a_search_looks_into_each_stage():
+    frame = funnel(EVEN).assign(team=np.resize([*"abcd"], 2200))
+    is_harmed = (frame["sex"] == "F") & (frame["team"] == "a") & (frame["screen"] == 1)
+    frame.loc[is_harmed, ["test", "interview", "offer"]] = 0, None, None
+    found = audited(frame, search=True, within="team").verdicts.query("status == 'breach'")
+    assert ("test", "team=a") in {*zip(found["model"], found["segment"], strict=True)}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -49,6 +49,7 @@ FEATURES = [
     "error",
     "class",
     "top",
+    "override",
     "exposure",
     "rate + control",
     "mean + control",
@@ -75,6 +76,7 @@ REFUSALS = [
     ("explanation", "Only rates and means are explained", ["auc", "scores + drift"]),
     ("local_law_144", "need decisions of yes or no", _NO_YES_OR_NO),
     ("local_law_144", "inferred data", _BY_PROBABILITY),
+    ("audit_by_options", "no effect without --rules overrides", ["override"]),
     ("audit_by_policy", "A drift rule compares two periods", _DRIFT),
     ("gate", "A drift rule compares two periods", _DRIFT),
 ]
@@ -308,14 +310,16 @@ def figure_of_group(feature, group):
         return group["values"]["apr"][metric]
     if "class" in feature.rule:
         return group["classes"]["approve"][metric]
+    if metric == "refused_despite_passing":
+        return 1 - group["selection_rate"]
     return group["scores"]["auc"] if metric == "auc" else group[metric]
 
 
 def assert_groups_agree(scenario, groups, has_figure):
     feature = scenario.feature
+    kept = feature.segment | feature.rule.get("where", {})
     black, white = (
-        next(group for group in groups if group["group"] == feature.segment | race)
-        for race in (BLACK, WHITE)
+        next(group for group in groups if group["group"] == kept | race) for race in (BLACK, WHITE)
     )
     assert black.get("estimator") == scenario.verdict.get("estimator")
     assert black["size"] == approx(scenario.verdict["counts"]["size"], abs=1)
@@ -332,7 +336,8 @@ def groups_route(scenario):
     # The service judges the present, which would change the alerts of the original.
     copy = shutil.copytree(scenario.folder, scenario.folder.with_suffix(".served"))
     query = {key: scenario.verdict[key] for key in ("model", "from", "to")}
-    query |= {"by": ["race", *scenario.feature.segment], "scores": "true"}
+    by = ["race", *scenario.feature.segment, *scenario.feature.rule.get("where", ())]
+    query |= {"by": by, "scores": "true"}
     with open_service(copy / "fairgauge.yaml") as service:
         thread = threading.Thread(target=service.run)
         thread.start()

@@ -20,6 +20,9 @@ def fraction(rows, rule):
     metric, everyone = rule["metric"], np.ones(len(rows))
     if metric == "exposure":
         return 1 / np.log2(1 + rows["rank"].to_numpy()), everyone
+    if metric == "refused_despite_passing":
+        passed = (rows["recommendation"] == "pass").to_numpy().astype(float)
+        return passed * (1 - rows["decision"].to_numpy()), passed
     if metric.startswith("mean"):
         value, error = rows["apr"].to_numpy(), (rows["apr"] - rows["paid"]).to_numpy()
         numbers = {"mean": value, "mean_error": error, "mean_absolute_error": abs(error)}[metric]

@@ -56,6 +56,19 @@ _KINDS = {
         ["decision"],
         ["--decision", "decision", "--classes", ",".join(_CLASSES), "--favourable", "approve"],
     ),
+    "override": _Kind(
+        {"favourable": "positive"},
+        {"metric": "refused_despite_passing", "where": {"recommendation": "pass"}},
+        ["decision", "recommendation"],
+        [
+            "--decision",
+            "decision",
+            "--recommendation",
+            "recommendation",
+            "--favourable",
+            "positive",
+        ],
+    ),
     "top": _Kind(_RANKED, {"metric": "selection_rate"}, ["rank", "job"], _RANK_OPTIONS),
     "exposure": _Kind(_RANKED, {"metric": "exposure"}, ["rank", "job"], _RANK_OPTIONS),
 }
@@ -91,6 +104,8 @@ class Feature:
         if self.has("probability"):
             race = {"probabilities": {"Black": "p_Black", "White": "p_White"}}
         attributes = {"race": race, "sex": {}, "grade": {}, "branch": {}}
+        if self.kind == "override":
+            attributes["recommendation"] = {}
         usual = {"attributes": attributes, "bucket": "1d", "expect_decisions_every": "never"}
         return usual | _KINDS[self.kind].model
 
@@ -182,7 +197,9 @@ class Feature:
         rows["paid"] = (9 - 2 * merit + random.normal(0, 1, size)).round(2)
         rows["rank"] = rows.groupby("job")["score"].rank("first", ascending=False).astype(int)
         rows["decision"] = (score >= 0.5).astype(int)
-        if self.kind == "class":
+        if self.kind == "override":  # The model is even, and people overrule it.
+            rows["recommendation"] = np.where(merit > -0.3, "pass", "fail")
+        elif self.kind == "class":
             rows["decision"] = np.array(_CLASSES)[np.digitize(score, [0.3, 0.5])]
         elif self.kind in ("top", "exposure"):
             rows["decision"] = (rows["rank"] <= _RANKED["rank"]["top"]).astype(int)

@@ -10,7 +10,6 @@ from fairgauge.policy.measurement.weighted_groups import weight_refusals
 _RANKED = "a row's place depends on the other rows"
 _NOT_WITH_WEIGHT = {
     "estimate_labels": "what a score means is learnt from unweighted rows",
-    "stage": "a funnel follows people through, and counts them; audit one stage as --decision",
     "top_k": f"{_RANKED}, and a sample's best are not the population's; use --threshold",
     "top_percent": f"{_RANKED}, and a sample's best are not the population's; use --threshold",
     "per": f"{_RANKED} of its ranking, which are not independent",

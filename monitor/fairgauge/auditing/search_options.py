@@ -19,7 +19,6 @@ _NOT_WITH_A_SEARCH = {
     "champion": "a gate compares two models, and a search looks into one; search each by itself",
     "pair": "the subgroups of a search are not paired with the rest",
     "weight": "a search counts every row as one person",
-    "stage": "search one stage at a time, as the --decision of those who reached it",
 }
 
 

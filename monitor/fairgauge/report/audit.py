@@ -138,6 +138,7 @@ class AuditReport:
         return Funnel(
             passages(self.runs, measurement, self.groupings, self.findings),
             is_adjusted=any(finding.unadjusted for finding in self.findings),
+            weight=self.runs[0].weight,
         )
 
     @cached_property

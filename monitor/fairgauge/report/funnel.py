@@ -30,7 +30,7 @@ class Step(NamedTuple):
     ratio_so_far: float | None
     """The product of the ratios up to this stage."""
     status: Status | None
-    """The worst of the group's verdicts there. None if it has no check."""
+    """The worst of the group's verdicts on that rate. None if it has no check."""
 
 
 class PassageRecord(TypedDict):
@@ -90,7 +90,7 @@ def passages(
     """
     statuses = defaultdict[Hashable, list[Status]](list)
     for finding in findings:
-        if finding.is_check:
+        if finding.is_check and _is_of_all_who_reached(finding):
             statuses[finding.model, *finding.group.items()].append(finding.status)
 
     found = []
@@ -117,6 +117,12 @@ def passages(
     return sorted(found, key=_gravest_first)
 
 
+def _is_of_all_who_reached(finding: Finding) -> bool:
+    """Whether a finding is about the rate that the funnel shows, and of the same people."""
+    is_of_a_part = finding.segment or finding.phrasing.where or finding.found
+    return finding.metric in _OF_PASSING and not is_of_a_part
+
+
 def _passing(run: CountedRun, measurement: Measurement, by: GroupKey) -> dict[GroupKey, _Passing]:
     """By each group's values, and for everyone by none."""
     return {
@@ -131,8 +137,8 @@ def _passing(run: CountedRun, measurement: Measurement, by: GroupKey) -> dict[Gr
 def _reference(findings: Sequence[Finding], by: GroupKey) -> Group | None:
     """The reference of the verdicts from first to last, unless each segment has its own."""
     for finding in findings:
-        is_whole = finding.model == OVERALL and finding.by == by and not finding.segment
-        if is_whole and finding.metric in _OF_PASSING and finding.reference is not None:
+        is_overall = finding.model == OVERALL and finding.by == by
+        if is_overall and _is_of_all_who_reached(finding) and finding.reference is not None:
             return finding.reference
     return None
 

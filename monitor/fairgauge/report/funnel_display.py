@@ -33,7 +33,7 @@ _OVERALL_IS = {
     "watch": "which is past the limit, though chance could explain it",
     "ok": "which is within the limit",
     "unknown": "which could not be judged",
-    None: "which no rule judges",
+    None: "which no rule judges as a whole",
 }
 
 
@@ -45,6 +45,8 @@ class Funnel:
     """The gravest first."""
     is_adjusted: bool
     """Whether the verdicts are like for like, and so not about the plain figures here."""
+    weight: str | None
+    """The column by which the rates are weighted."""
 
     @property
     def headline(self) -> list[str]:
@@ -71,7 +73,12 @@ class Funnel:
 
     def tables(self) -> list[DisplayTable]:
         """A table for each grouping, with its chart."""
-        return [_table(passages, self.is_adjusted) for passages in self._by_grouping.values()]
+        notes = []
+        if self.is_adjusted:
+            notes.append("The figures are not like for like, but the statuses are.")
+        if self.weight:
+            notes.append(f"Rates and ratios are weighted by {self.weight}. Counts are of rows.")
+        return [_table(passages, notes) for passages in self._by_grouping.values()]
 
     def charts(self) -> list[Chart]:
         return [*map(_chart, self._by_grouping.values())]
@@ -152,11 +159,11 @@ def _by_stage(passage: Passage) -> Iterator[str]:
         yield f"Of these, {widest.model} adds most to the gap."
 
 
-def _table(passages: Sequence[Passage], is_adjusted: bool) -> DisplayTable:
+def _table(passages: Sequence[Passage], on_figures: Sequence[str]) -> DisplayTable:
     compared = [passage for passage in passages if passage.group != passage.reference]
     references = [passage for passage in passages if passage.group == passage.reference]
     shown = [*compared[:_MOST_GROUPS], *references]
-    notes = []
+    notes = [*on_figures]
     if more := len(compared[_MOST_GROUPS:]):
         notes.append(f"{more:,} more groups are in --format json and csv.")
     if not all(map(_multiplies, shown)):
@@ -164,8 +171,6 @@ def _table(passages: Sequence[Passage], is_adjusted: bool) -> DisplayTable:
             "Some who reached a stage have no result there, so the stages' ratios do not "
             "multiply to exactly the overall one."
         )
-    if is_adjusted:
-        notes.append("The figures are plain, and the statuses are like for like.")
     return DisplayTable(
         word_columns("Group", "Stage", "Status")
         + figure_columns("Reached", "Passed", "Rate", "Ratio", "Ratio so far"),
@@ -216,7 +221,7 @@ def _chart(passages: Sequence[Passage]) -> Chart:
             handles += axes.plot(places, ratios, label=name, markersize=5, **style)
             if ratios[-1] is not None:
                 axes.annotate(
-                    f"{ratios[-1]:.2f}", (places[-1], ratios[-1]), (7, -3),
+                    f"{ratios[-1]:.3f}", (places[-1], ratios[-1]), (7, -3),
                     textcoords="offset points", color=style["color"],
                 )  # fmt: skip
         names = ["at the start", *(f"after {label(step.model, 22)}" for step in first.stages)]
