@@ -47,9 +47,8 @@ def _z_for_a_year(comparisons: Sequence[Comparison]) -> Floats:
     rule, chances = comparisons[0].rule, np.zeros(len(comparisons[0].table.periods.starts))
     for comparison in comparisons:
         groups = comparison.table.by_time(comparison.eligible.sum(axis=1))
-        tests = (groups * np.maximum(_LEAST_TESTS_OF_A_GROUP, groups - 1)).sum(axis=1) * len(
-            rule.limits
-        )
+        tests_of_a_group = np.maximum(_LEAST_TESTS_OF_A_GROUP, groups - 1)
+        tests = (groups * tests_of_a_group).sum(axis=1) * len(rule.limits)
         spans = comparison.table.periods.spans
         if has_long_spans(rule, comparison.measurement.model):
             spans = spans + [spans[0] * windows for windows in LONG_SPAN_WINDOWS]
@@ -64,6 +63,11 @@ def critical_z_of_search(rule: Rule, searches: Sequence[tuple[Periods, Ints]]) -
         return np.asarray(-_quantile(_WHOLE_PERIOD_LEVEL / np.maximum(tests, 1)))
     chances = np.sum([tests * _chances_a_year(edges.spans) for edges, tests in searches], axis=0)
     return _z_within_budget(rule, chances * _LEAST_TESTS_OF_A_GROUP * len(rule.limits))
+
+
+def z_to_watch_in_search(tests: Ints) -> Floats:
+    """The z that chance passes in at most every other search, if all subgroups are on the limit."""
+    return np.asarray(-_quantile(0.5 / np.maximum(tests, 1)))
 
 
 def _chances_a_year(spans: Sequence[int]) -> float:

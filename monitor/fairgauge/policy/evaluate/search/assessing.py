@@ -18,9 +18,9 @@ from fairgauge.base.arrays import Bools, Floats
 from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.evaluate import reasons
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.evidence import critical_z_of_search
+from fairgauge.policy.evaluate.evidence import critical_z_of_search, z_to_watch_in_search
 from fairgauge.policy.evaluate.guards.trips import Absence, Inspection, Trip
-from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN
+from fairgauge.policy.evaluate.judgement import BREACH, UNKNOWN, WATCH
 from fairgauge.policy.evaluate.search import doubts
 from fairgauge.policy.evaluate.search.choosing import Chooser
 from fairgauge.policy.evaluate.search.scan import Scan
@@ -133,10 +133,15 @@ class _ModelSearch:
         taken_out = np.zeros(len(self._counts.cells), bool)
         for segment, group in self._alerted:
             taken_out |= subgroups.cells_of(dict(segment + group))
-        chooser = Chooser(self._scan, critical, may_wait=not self._periods.whole)
+        # Where nothing breaches, a subgroup that is likely past the limit still forbids an `ok`.
+        scores, to_watch = self._scan.whole, z_to_watch_in_search(self.tests)
+        only_watches = (scores.strongest <= critical[:, None]).all(axis=1)
+        only_watches &= (scores.past_limit[:, 0] > to_watch[:, None]).any(axis=1)
+        bar = np.where(only_watches, to_watch, critical)
+        chooser = Chooser(self._scan, bar, may_wait=not self._periods.whole)
         for index, chosen in chooser.choices(taken_out):
             subgroup = subgroups.subgroup(index)
-            for neighbour, reports_it in self._neighbours(subgroup):
+            for neighbour, reports_it in self._neighbours(subgroup, only_watches):
                 for time in chosen[reports_it[chosen]].tolist():
                     left = LeftToRule(group=dict(subgroup.group), rule=neighbour.name)
                     self._left_to_rules[time].append(left)
@@ -145,7 +150,7 @@ class _ModelSearch:
                 reported.setdefault(subgroup, np.zeros(times, bool))[chosen] = True
         return reported
 
-    def _neighbours(self, subgroup: Subgroup) -> Iterator[tuple[Rule, Bools]]:
+    def _neighbours(self, subgroup: Subgroup, only_watches: Bools) -> Iterator[tuple[Rule, Bools]]:
         """The policy's plain rules on a subgroup's figure, each with when it reports that group."""
         by = tuple(name for name, _ in subgroup.group)
         for rule in self._policy.rules:
@@ -158,7 +163,7 @@ class _ModelSearch:
             for assessment in self._neighbours_assessed[rule.name]:
                 column = assessment.table.group_index.get((*dict(subgroup.group).values(),))
                 if assessment.table.by == by and column is not None:
-                    yield rule, _is_reported(assessment, column)
+                    yield rule, _is_reported(assessment, column, self._rule, only_watches)
 
     def _is_neighbour(self, other: Rule) -> bool:
         rule = self._rule
@@ -211,7 +216,7 @@ class _ModelSearch:
         scan, times = self._scan, self._evaluator.times
         subject = self._rule, self._name, self._model
         inspection = Inspection(*subject, self._counts, everyone.judgements, times, ())
-        yield doubts.nothing_searched(scan)
+        yield doubts.too_few_people(scan)
         for assessment in self._of_attributes:
             yield doubts.of_attribute(assessment, everyone)
         yield from doubts.lost_in_subgroups(scan, inspection)
@@ -231,16 +236,18 @@ class _ModelSearch:
         )
 
 
-def _is_reported(assessment: Assessment, column: int) -> Bools:
-    """Whether a plain rule has a group's gap in breach or, if it is live, is getting there."""
+def _is_reported(assessment: Assessment, column: int, search: Rule, only_watches: Bools) -> Bools:
+    """By time: whether a plain rule has a group on the same side as a search, and as gravely."""
     is_reported = np.zeros(len(assessment.times), bool)
     for judgement in assessment.judgements:
         is_outside = judgement.status == BREACH
-        if judgement.evidence and not assessment.table.periods.whole:
-            is_outside |= judgement.evidence.suspect
-        # A reference that is behind shows as the breach of those who are ahead of it.
+        is_outside |= (judgement.status == WATCH) & only_watches[:, None]
         is_reference = judgement.comparison.reference == column
-        is_reported |= is_outside[:, column] | (is_reference & is_outside.any(axis=1))
+        for way in ways_to_fail(search, judgement.comparison.metric):
+            gap = judgement.difference * way
+            is_reported |= is_outside[:, column] & (gap[:, column] > 0)
+            # A reference that is behind shows as the breach of those who are ahead of it.
+            is_reported |= is_reference & (is_outside & (gap < 0)).any(axis=1)
     return is_reported
 
 

@@ -34,13 +34,21 @@ def of_attribute(assessment: Assessment, of_everyone: Assessment) -> Trip:
     return Trip(where[:, None], reason)
 
 
-def nothing_searched(scan: Scan) -> Trip:
+def too_few_people(scan: Scan) -> Trip:
+    """Trip where no subgroup can be judged, or only whole groups, as a plain rule could."""
+    judged, is_narrow = scan.whole.judged, scan.subgroups.condition_counts > 1
+    has_narrow = (scan.outcomes.total()[:, is_narrow] > 0).any(axis=1)
+    can_judge = np.where(has_narrow, judged[:, is_narrow].any(axis=1), judged.any(axis=1))
     least = scan.measurement.rule.min_group_size
-    why = (
-        "no subgroup could be compared with the rest of its segment, which takes "
-        f"{least:,} people on each side (min_group_size), with any labels that the metric needs"
-    )
-    return Trip(~scan.whole.judged.any(axis=1, keepdims=True), lambda *_: why)
+
+    def reason(time: int, _segment: int) -> str:
+        return (
+            f"no {'intersection' if judged[time].any() else 'subgroup'} could be compared with the "
+            f"rest of its segment, which takes {least:,} people on each side (min_group_size), "
+            "with any labels that the metric needs"
+        )
+
+    return Trip(~can_judge[:, None], reason)
 
 
 def lost_in_subgroups(scan: Scan, inspection: Inspection) -> Iterator[Trip]:

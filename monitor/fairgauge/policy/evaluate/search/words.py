@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fairgauge.policy.evaluate.search.searched import Searched
-from fairgauge.policy.evaluate.wording import NOT_ASSURED, group_in_words, limits_in_words
+from fairgauge.policy.evaluate.wording import group_in_words, limits_in_words
 
 if TYPE_CHECKING:  # A finding asks for its summary.
     from fairgauge.policy.evaluate.finding import Finding
@@ -62,7 +62,7 @@ def of_the_search(finding: Finding, scope: str, when: str) -> list[str]:
     ]
     sentences += left_out(searched)
     if finding.assured is False:
-        sentences.append(f"this is {NOT_ASSURED}")
+        sentences.append("some subgroups have too few people to be sure that they keep the limit")
     return [*sentences, "it does not show that no subgroup is harmed"]
 
 
