@@ -69,3 +69,21 @@ tests:
       - {group: {sex: Male}, size: 300, selected: 135}
     expect:
       - {group: {sex: Female}, status: ok}
+  - name: A harmed intersection is found
+    rule: approval-overall-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 180}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 3000}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 1440}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 3000}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: approval-overall-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 360}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 3000}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 1440}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 3000}
+    expect:
+      - {status: ok}

@@ -6,6 +6,7 @@
 # It shows: whether a group is approved less often or pays more, overall and within a credit grade;
 # and, a year before the outcomes, whether its approved borrowers are likely to repay at another rate.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: anyone's race, or whether refused applicants would have repaid. The gaps are too
 # small if the probabilities are too sure of themselves, and too large if where people live affects
@@ -57,3 +58,12 @@ rules:
     window: 90d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
+  - name: approval-overall-in-subgroups
+    model: "*"
+    only_for: {gives: decisions, favourable: positive}
+    metric: favourable_rate
+    # An attribute by probability is not searched, so name two others, such as sex and age.
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 90d
+    min_ratio: 0.8

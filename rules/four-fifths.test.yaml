@@ -62,3 +62,23 @@ tests:
       - {group: {sex: Male}, size: 300, selected: 135}
     expect:
       - {group: {sex: Female}, status: ok}
+
+  - name: A harmed intersection is found
+    rule: four-fifths-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 90}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 2000}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 960}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 2000}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: four-fifths-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 240}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 2000}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 960}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 2000}
+    expect:
+      - {status: ok}

@@ -5,6 +5,7 @@
 # most, which enforcement agencies generally take as evidence of adverse impact. The first rule
 # gives early warning and allows for chance. The second is the plain arithmetic over a year.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: that a selection is lawful or unlawful. Small numbers may excuse a low ratio,
 # and a smaller gap may count when it is significant. It says nothing of whether the procedure is
@@ -43,3 +44,12 @@ rules:
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
+
+  - name: four-fifths-in-subgroups
+    model: "*"
+    only_for: {gives: decisions}
+    metric: favourable_rate
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 30d
+    min_ratio: 0.8

@@ -6,6 +6,7 @@
 # approved borrowers repay at different rates. A group that repays much more often than others may
 # be held to a higher bar.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: whether creditworthy people are being refused. Nobody learns if a refused
 # applicant would have repaid, so true and false positive rates cannot be measured, and no rule
@@ -52,3 +53,12 @@ rules:
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
+
+  - name: approval-in-subgroups
+    model: "*"
+    only_for: {gives: decisions, favourable: positive}
+    metric: favourable_rate
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 30d
+    min_ratio: 0.8

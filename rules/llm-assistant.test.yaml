@@ -46,3 +46,23 @@ tests:
       - {group: {sex: Male}, size: 300, selected: 12}
     expect:
       - {group: {sex: Female}, status: ok}
+
+  - name: A harmed intersection is found
+    rule: refusals-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 72}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 150}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 72}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 150}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: refusals-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 18}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 150}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 72}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 150}
+    expect:
+      - {status: ok}

@@ -5,6 +5,7 @@
 #
 # It shows: whether one group of users is refused more often, and whether it gets worse answers.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: whether a refusal was right, or whether an answer is biased in what it says.
 # Groups ask different things; to compare like with like, add `control_for` with the topic. The
@@ -40,3 +41,12 @@ rules:
     window: 14d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.02
+
+  - name: refusals-in-subgroups
+    model: "*"
+    only_for: {gives: yes_or_no, values: quality}
+    metric: selection_rate
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 14d
+    max_difference: 0.02

@@ -42,3 +42,23 @@ tests:
       - {group: {sex: Male}, values: {apr: {count: 4000, mean: 7, sd: 1}}}
     expect:
       - {group: {sex: Female}, status: unknown, reason: have no apr}
+
+  - name: A harmed intersection is found
+    rule: rate-gap-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, values: {apr: {count: 600, mean: 7.7, sd: 1}}}
+      - {group: {sex: Female, race: White}, values: {apr: {count: 5000, mean: 7, sd: 1}}}
+      - {group: {sex: Male, race: Black}, values: {apr: {count: 2400, mean: 7, sd: 1}}}
+      - {group: {sex: Male, race: White}, values: {apr: {count: 5000, mean: 7, sd: 1}}}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: rate-gap-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, values: {apr: {count: 600, mean: 7, sd: 1}}}
+      - {group: {sex: Female, race: White}, values: {apr: {count: 5000, mean: 7, sd: 1}}}
+      - {group: {sex: Male, race: Black}, values: {apr: {count: 2400, mean: 7, sd: 1}}}
+      - {group: {sex: Male, race: White}, values: {apr: {count: 5000, mean: 7, sd: 1}}}
+    expect:
+      - {status: ok}

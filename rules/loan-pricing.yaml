@@ -4,6 +4,7 @@
 #
 # It shows: whether a group pays more on average, and whether it still does among people with the
 # same credit grade.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: that a gap is unlawful, or that one which the grade explains is fair. A grade can
 # itself be a proxy for the group, so read the two rules together. It sees only those who got an
@@ -31,3 +32,13 @@ rules:
     control_for: [grade]
     window: 90d
     max_standardized_difference: 0.1
+
+  - name: rate-gap-in-subgroups
+    model: "*"
+    only_for: {values: apr}
+    metric: mean
+    of: apr
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 90d
+    max_standardized_difference: 0.2

@@ -42,3 +42,23 @@ tests:
       - {group: {sex: Male}, ranks: {1: 160, 25: 340}}
     expect:
       - {group: {sex: Female}, status: ok}
+
+  - name: A harmed intersection is found
+    rule: exposure-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, ranks: {1: 30, 25: 570}}
+      - {group: {sex: Female, race: White}, ranks: {1: 2000, 25: 3000}}
+      - {group: {sex: Male, race: Black}, ranks: {1: 960, 25: 1440}}
+      - {group: {sex: Male, race: White}, ranks: {1: 2000, 25: 3000}}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: exposure-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, ranks: {1: 240, 25: 360}}
+      - {group: {sex: Female, race: White}, ranks: {1: 2000, 25: 3000}}
+      - {group: {sex: Male, race: Black}, ranks: {1: 960, 25: 1440}}
+      - {group: {sex: Male, race: White}, ranks: {1: 2000, 25: 3000}}
+    expect:
+      - {status: ok}

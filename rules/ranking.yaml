@@ -4,6 +4,7 @@
 # It shows: whether a group reaches the top less often, and whether it is placed lower on the whole.
 # Exposure counts rank 1 as 1, rank 3 as a half and rank 15 as a quarter.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: whether those placed lower were less suited, or who was left out before the
 # ranking. A group that applies where there are more rivals will do worse under a fair ranker; to
@@ -38,3 +39,12 @@ rules:
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
+
+  - name: exposure-in-subgroups
+    model: "*"
+    only_for: {gives: ranks}
+    metric: exposure
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 30d
+    min_ratio: 0.8

@@ -55,3 +55,23 @@ tests:
       - {group: {sex: Male}, size: 300, selected: 12}
     expect:
       - {group: {sex: Female}, status: ok}
+
+  - name: A harmed intersection is found
+    rule: wrongly-flagged-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, fp: 90, tn: 510, tp: 30, fn: 12}
+      - {group: {sex: Female, race: White}, fp: 250, tn: 4750, tp: 250, fn: 100}
+      - {group: {sex: Male, race: Black}, fp: 120, tn: 2280, tp: 120, fn: 48}
+      - {group: {sex: Male, race: White}, fp: 250, tn: 4750, tp: 250, fn: 100}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: wrongly-flagged-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, fp: 30, tn: 570, tp: 30, fn: 12}
+      - {group: {sex: Female, race: White}, fp: 250, tn: 4750, tp: 250, fn: 100}
+      - {group: {sex: Male, race: Black}, fp: 120, tn: 2280, tp: 120, fn: 48}
+      - {group: {sex: Male, race: White}, fp: 250, tn: 4750, tp: 250, fn: 100}
+    expect:
+      - {status: ok}

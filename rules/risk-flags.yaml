@@ -4,6 +4,7 @@
 # flag is less often right for one group, and whether the scores of a group have shifted, which
 # needs no labels and so shows first.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: whether the labels themselves are even-handed. If only flagged cases are looked
 # into, the first rule stays `unknown`. If one group is looked into more closely, its labels mislead
@@ -54,3 +55,14 @@ rules:
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.02
+
+  - name: wrongly-flagged-in-subgroups
+    model: "*"
+    only_for: {gives: yes_or_no, favourable: negative}
+    metric: fpr
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 90d
+    delay: 30d
+    min_ratio: 0.8
+    unknown_for: 45d

@@ -60,3 +60,23 @@ tests:
       - {group: {sex: Male}, size: 300, selected: 135}
     expect:
       - {group: {sex: Female}, status: ok}
+
+  - name: A harmed intersection is found
+    rule: decision-gap-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 150}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 2500}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 1200}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 2500}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
+  - name: Where all intersections fare alike, the search has one verdict
+    rule: decision-gap-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, size: 600, selected: 300}
+      - {group: {sex: Female, race: White}, size: 5000, selected: 2500}
+      - {group: {sex: Male, race: Black}, size: 2400, selected: 1200}
+      - {group: {sex: Male, race: White}, size: 5000, selected: 2500}
+    expect:
+      - {status: ok}

@@ -5,6 +5,7 @@
 # It shows: whether a group gets the favourable decision less often than the group that gets it
 # most, whether the model errs more often for one group, and whether it still works overall.
 # During a rollout, it also shows whether a group loses ground under the new version.
+# A search shows whether an intersection of groups, such as Black women, is worse off than the rest.
 #
 # It does not show: that the model is fair or lawful. The numbers are conventions and come from no
 # statute. Where groups differ in how often the label is 1, no accurate model can meet the first
@@ -47,3 +48,12 @@ rules:
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
+
+  - name: decision-gap-in-subgroups
+    model: "*"
+    only_for: {gives: decisions}
+    metric: favourable_rate
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 30d
+    max_difference: 0.05

@@ -169,7 +169,10 @@ def test_an_audit_without_a_configuration_applies_the_rules_of_its_kind(
     (tmp_path / "log.csv").write_text("\n".join([f"sex,race,age,label,{columns}", *rows]))
     audit = run("audit", tmp_path / "log.csv", "--rules", tmp_path, *options.split())
     headings = re.findall(r"^(\S+) \([\w-]+ 2\), model", audit.out.lower(), re.MULTILINE)
-    assert {*headings} == {*judged.split()}, audit.err
+    searches = {name for name in headings if name.endswith("-in-subgroups")}
+    assert {*headings} - searches == {*judged.split()}, audit.err
+    plain_stems = {name.removesuffix("-ratio") for name in judged.split()}
+    assert searches and {name.removesuffix("-in-subgroups") for name in searches} <= plain_stems
     assert "is left out, since the model" in audit.out
 
 

@@ -206,7 +206,8 @@ class AuditOptions:
         policies = policies_for_a_file(self.rules, self.model_name, notices, self._differences)
         if self.attributes and names_ready_made(self.rules):
             policies = [_regrouped(policy, self.attributes) for policy in policies]
-        return _Rulebook(without_searches(policies, self, notices), notices)
+        model = self._definition_for([rule for policy in policies for rule in policy.rules])
+        return _Rulebook(without_searches(policies, self, model, notices), notices)
 
     @property
     def judges_overrides(self) -> bool:

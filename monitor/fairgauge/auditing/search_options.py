@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fairgauge.base.errors import InputError, quote
+from fairgauge.config.model import Model
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import TableTooLargeError
-from fairgauge.policy.spec.rules import Policy
+from fairgauge.policy.spec.coverage import TOO_FEW_TO_INTERSECT, has_intersections
+from fairgauge.policy.spec.rules import Policy, Rule
 
 if TYPE_CHECKING:  # The options ask this module for their policies.
     from fairgauge.auditing.options import AuditOptions
@@ -52,23 +54,33 @@ def refuse_beside_search(options: AuditOptions) -> None:
 
 
 def without_searches(
-    policies: list[Policy], options: AuditOptions, notices: list[str]
+    policies: list[Policy], options: AuditOptions, model: Model, notices: list[str]
 ) -> list[Policy]:
     """The policies, less any search that the options rule out. Each of those gets a notice."""
-    if (keyword := next(filter(options.is_given, _NOT_WITH_A_SEARCH), None)) is None:
-        return policies
-    why, kept = f"{_option(keyword)} ({_NOT_WITH_A_SEARCH[keyword]})", []
+    kept, left_out = [], []
     for policy in policies:
-        notices += [
-            f"Rule {rule.name} is a search, and is left out, since it does not go with {why}."
-            for rule in policy.rules
-            if rule.search
+        whys = {rule.name: _why_left_out(rule, options, model) for rule in policy.rules}
+        left_out += [
+            f"Rule {name} is a search, and is left out, since {why}."
+            for name, why in whys.items()
+            if why
         ]
-        if rules := tuple(rule for rule in policy.rules if not rule.search):
+        if rules := tuple(rule for rule in policy.rules if not whys[rule.name]):
             kept.append(policy.model_copy(update={"rules": rules}))
     if not kept:
-        raise InputError(f"{options.rules}: has only searches, which do not go with {why}")
+        raise InputError(f"{options.rules}: no rule applies. {' '.join(left_out)}")
+    notices += left_out
     return kept
+
+
+def _why_left_out(rule: Rule, options: AuditOptions, model: Model) -> str | None:
+    if rule.search is None:
+        return None
+    if keyword := next(filter(options.is_given, _NOT_WITH_A_SEARCH), None):
+        return f"it does not go with {_option(keyword)} ({_NOT_WITH_A_SEARCH[keyword]})"
+    if rule.only_for and not has_intersections(rule, rule.attributes, model):
+        return f"the model {TOO_FEW_TO_INTERSECT}"
+    return None
 
 
 def refuse_too_large(plan: AuditPlan, runs: Sequence[CountedRun]) -> None:

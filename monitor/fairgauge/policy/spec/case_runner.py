@@ -18,7 +18,7 @@ from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.policy.spec.case_counts import counts_of_case, model_of_case
 from fairgauge.policy.spec.cases import Case, Expectation, PolicyTests
 from fairgauge.policy.spec.check import metric_problems
-from fairgauge.policy.spec.rules import FixedPeriod, Policy
+from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
 
 
 def run_case(
@@ -40,6 +40,8 @@ def run_case(
     if rule.only_for:
         models = [model for model in models if not any(rule.only_for.differences(model))]
     model = model_of_case(case, tests, models)
+    if rule.search:
+        rule = _searching_those_named(rule, case)
     if problems := [*metric_problems(rule, name, model)]:
         key, problem = problems[0]
         raise InputError(f"rule {rule.name}: {key}: {problem}")
@@ -50,6 +52,13 @@ def run_case(
     evaluator = Evaluator({name: model}, {name: counts}, np.array([now]))
     verdicts = all_verdicts(evaluator.assess(policy, rule))
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
+
+
+def _searching_those_named(search: Rule, case: Case) -> Rule:
+    """A search of the attributes that a test names, as a plain rule's test is of one grouping."""
+    named = {name for row in case.counts for name in row.group}
+    by = tuple((name,) for name in search.grouped if name in named)
+    return search.model_copy(update={"by": by or search.by})
 
 
 def _subject(verdict: Verdict, wanted: Expectation) -> dict[str, str]:

@@ -13,6 +13,23 @@ from fairgauge.policy.spec.kinds import gives_decisions
 from fairgauge.policy.spec.rules import Policy, Rule
 from fairgauge.policy.spec.versions import PolicyFile
 
+TOO_FEW_TO_INTERSECT = "has fewer than two recorded attributes for the search to intersect"
+
+
+def has_intersections(search: Rule, attributes: Collection[str], model: Model) -> bool:
+    """Whether a search of a model with these attributes can see more than a plain rule does."""
+    recorded = {*attributes} - {model.probable_attribute}
+    return len(recorded & {*search.grouped, *search.within}) > 1
+
+
+def _differences(rule: Rule, model: Model) -> Iterator[str]:
+    """How a model is not of the kind that a rule is `only_for`, in words that follow its name."""
+    if rule.only_for is None:
+        return
+    yield from rule.only_for.differences(model)
+    if rule.search and not has_intersections(rule, model.dimensions, model):
+        yield TOO_FEW_TO_INTERSECT
+
 
 def why_not_watched(rule: Rule, name: str, model: Model) -> str | None:
     """Why a rule does not fit a model, or None if it does.
@@ -20,7 +37,7 @@ def why_not_watched(rule: Rule, name: str, model: Model) -> str | None:
     An attribute of `by` that the model lacks is no reason: that grouping is `unknown`, and the
     others are judged.
     """
-    if rule.only_for and (difference := next(rule.only_for.differences(model), None)):
+    if difference := next(_differences(rule, model), None):
         return f"model {name} {difference}"
     problems = (
         *(problem for problem in attribute_problems(rule, name, model) if problem[0] != "by"),
@@ -72,7 +89,7 @@ def model_notices(policies: Iterable[Policy], name: str, model: Model) -> Iterat
                     f"{which} still watches model {name}, which it fitted before the model's "
                     f"settings changed: {why}. If that was meant, give the policy a new version."
                 )
-            elif not any(rule.only_for.differences(model)):
+            elif not any(_differences(rule, model)):
                 yield f"{which} is for models such as {name}, but cannot watch it: {why}."
 
 
@@ -110,7 +127,7 @@ def coverage_lines(policy: Policy, models: Mapping[str, Model]) -> Iterator[str]
                 yield f"  model {name} has no attribute {attribute}, so those verdicts are unknown"
         left_out: dict[str, list[str]] = {}
         for name, model in models.items():
-            if name not in watched and (why := next(rule.only_for.differences(model), None)):
+            if name not in watched and (why := next(_differences(rule, model), None)):
                 left_out.setdefault(why, []).append(name)
         for why, names in left_out.items():
             yield f"  not {', '.join(names)}: {'each' if len(names) > 1 else 'it'} {why}"

@@ -68,6 +68,11 @@ class Offer:
                     for why, rules in by_reason.items()
                 ]
                 draft.to_check += [
+                    f"Rule {rule} of policy {policy} does not search {', '.join(names)}, since "
+                    "there could be too many subgroups."
+                    for rule, names in self._fits[policy][draft.name].not_searched.items()
+                ]
+                draft.to_check += [
                     f"Policy {policy} waits {format_duration(delay)} for outcomes, so until "
                     f"decisions are that old, these rules are unknown: {', '.join(rules)}. Set "
                     "their `delay` to the time that yours take."

@@ -44,6 +44,8 @@ class Draft:
     decisions: list[str] = field(default_factory=list)
     """The values of the decision's column, unless they are a plain yes or no."""
     labels: list[str] = field(default_factory=list)
+    value_counts: dict[str, int] = field(default_factory=dict)
+    """How many different values each attribute has in the sample."""
     grade: str | None = None
     """A column that a lending policy could control for."""
     recommendation: Recommendation | None = None

@@ -235,6 +235,7 @@ def _draft_attributes(sample: Sample, unused: list[str], draft: Draft) -> dict[s
                     f"{_either(others)}, set attributes.{attribute}.field."
                 )
             spec = attributes[attribute] = {}
+            draft.value_counts[attribute] = len(sample.values[name])
             if name not in (attribute, f"attributes.{attribute}"):
                 spec["field"] = name
             if attribute == "age" and are_numbers(sample.values[name]):
@@ -250,7 +251,8 @@ def _draft_attributes(sample: Sample, unused: list[str], draft: Draft) -> dict[s
         unused[:] = [name for name in unused if name not in probabilities.values()]
         draft.to_check.append("attributes.race.probabilities cannot change once data is stored.")
     for name in [name for name in unused if name.startswith("attributes.")]:
-        attributes[name.removeprefix("attributes.")] = {}
+        attribute = name.removeprefix("attributes.")
+        attributes[attribute], draft.value_counts[attribute] = {}, len(sample.values[name])
         unused.remove(name)
     return attributes
 

@@ -18,6 +18,7 @@ from fairgauge.read.documents import ready_made
 from fairgauge.workspace.drafting.draft import Draft, Recommendation
 from fairgauge.workspace.drafting.numbers import USUAL_TOP
 from fairgauge.workspace.drafting.recommendations import recommendation_settings
+from fairgauge.workspace.drafting.searches import searchable
 from fairgauge.workspace.drafting.words import positive_is_lenient
 from fairgauge.workspace.drafting.yaml_text import flow
 
@@ -53,6 +54,8 @@ class Fit(NamedTuple):
     """Each rule that fits, by name: its text with the model's attributes, once for each value."""
     left_out: dict[str, str]
     """Why each of the others does not."""
+    not_searched: dict[str, list[str]]
+    """For each search that fits: the attributes that would make it too large."""
 
     def delayed(self, policy: str) -> dict[int, list[str]]:
         """The names of the fitting rules that wait for labels, by their delay."""
@@ -173,10 +176,12 @@ def fit(policy: str, draft: Draft) -> Fit:
     if draft.decides and not gives_decisions(draft.model):
         # Its rows show the decisions that its settings do not speak of.
         draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
-    model, result = draft.model, Fit({}, {})
+    model, result = draft.model, Fit({}, {}, {})
     for text in parts_of(policy)[1]:
-        if {*compared} != {"sex", "race"}:
-            text = text.replace(_USUAL_BY, f"by: {flow(compared)}\n")
+        search = parsed_rule(policy, text).search
+        by = searchable(draft, compared, search.depth) if search else compared
+        if by and {*by} != {"sex", "race"}:
+            text = text.replace(_USUAL_BY, f"by: {flow(by)}\n")
         texts = [_with_value(text, policy, value) for value in values] or [text]
         rule = parsed_rule(policy, texts[0])
         why = why_not_watched(rule, draft.name, model) or next(_lacks(policy, rule, draft), None)
@@ -184,6 +189,8 @@ def fit(policy: str, draft: Draft) -> Fit:
             result.left_out[rule.name] = why
         else:
             result.rules[rule.name] = texts if rule.of in values else texts[:1]
+            if by != compared:
+                result.not_searched[rule.name] = [name for name in compared if name not in by]
     return result
 
 

@@ -12,6 +12,7 @@ def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, s
     """A policy under some name for the models that it fits, with its tests if they still hold."""
     heading, originals = parts_of(policy)
     heading = heading.replace(f"policy: {policy}\n", f"policy: {flow([name])[1:-1]}\n")
+    tests = (ready_made() / f"{policy}.test.yaml").read_text(encoding="utf-8")
     rules, is_usual = [], True
     for original in originals:
         rule = parsed_rule(policy, original)
@@ -19,6 +20,9 @@ def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, s
         for model, each in fits.items():
             for text in each.rules.get(rule.name, ()):
                 models_by_text.setdefault(text, []).append(model)
+        if rule.search and not models_by_text:  # The tests of the other rules still hold.
+            tests = _without_tests_of(rule.name, tests)
+            continue
         variants = [parsed_rule(policy, text) for text in models_by_text]
         is_usual &= bool(variants) and variants[0].of == rule.of
         is_usual &= bool(variants) and {*rule.by} <= {*variants[0].by}
@@ -32,6 +36,10 @@ def policy_files(policy: str, name: str, fits: Mapping[str, Fit]) -> dict[str, s
             rules.append(f"{before}model: {flow(models)}\n{after}")
     files = {f"{name}.yaml": re.sub(r'version: "\d+"', 'version: "1"', heading) + "\n".join(rules)}
     if is_usual:
-        tests = (ready_made() / f"{policy}.test.yaml").read_text(encoding="utf-8")
         files[f"{name}.test.yaml"] = tests.replace(f"policy: {policy}.yaml", f"policy: {name}.yaml")
     return files
+
+
+def _without_tests_of(rule_name: str, tests: str) -> str:
+    cases = re.split(r"(?m)^(?=  - name: )", tests)
+    return "".join(case for case in cases if f" rule: {rule_name}\n" not in case).rstrip() + "\n"
