@@ -36,6 +36,7 @@ def audit(
     stage: OneOrMany = None,
     recommendation: str | None = None,
     control_for: OneOrMany = None,
+    adjust_for: OneOrMany = None,
     search: bool = False,
     within: OneOrMany = None,
     probability: OneOrMany | Mapping[str, Mapping[str, str]] = None,

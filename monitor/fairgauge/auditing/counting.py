@@ -9,17 +9,10 @@ import numpy as np
 from fairgauge.auditing.controls import refuse_continuous_controls
 from fairgauge.auditing.cuts import Threshold, find_threshold
 from fairgauge.auditing.group_names import group_names, renamed, renamed_cell
+from fairgauge.auditing.kept_rows import RowKeeper
 from fairgauge.auditing.learning import attach_learning_counts
 from fairgauge.auditing.number_checks import check_numbers
-from fairgauge.auditing.pairing import (
-    PAIR,
-    enter_lone_rows,
-    pair_notice,
-    pair_rows,
-    read_pair_ids,
-    refuse_too_many_rows,
-    refuse_unpaired,
-)
+from fairgauge.auditing.pairing import PairIds, refuse_unpaired
 from fairgauge.auditing.plan import AuditPlan
 from fairgauge.auditing.rankings import rankings_note
 from fairgauge.auditing.recorded_groups import check_recorded_groups
@@ -32,6 +25,7 @@ from fairgauge.auditing.stage_rows import Stretch
 from fairgauge.auditing.stage_survey import Paths, count_paths, reading_notices, settle_stages
 from fairgauge.auditing.subjects import LatestRows, kept_note, repeats_warning
 from fairgauge.auditing.table_plan import TablePlan
+from fairgauge.auditing.terms import Terms
 from fairgauge.auditing.unused_options import refuse_unused_codings
 from fairgauge.auditing.value_survey import ValueSurvey
 from fairgauge.auditing.weighting import weight_notice
@@ -93,8 +87,7 @@ def _count_table(plan: TablePlan, cut_as: Mapping[str, CountedRun]) -> Iterator[
     """`cut_as` has, by name, the runs of another table at whose scores this one's are to be cut."""
     for model, selected in select(plan).items():
         rows, notice = _by_subject(selected, plan)
-        if plan.options.pair:
-            refuse_too_many_rows(rows)
+        keeper = _row_keeper(plan, rows)
         check_numbers(plan, rows)
         if plan.options.stage:
             yield from _count_funnel(rows, plan, [notice] if notice else [])
@@ -103,10 +96,16 @@ def _count_table(plan: TablePlan, cut_as: Mapping[str, CountedRun]) -> Iterator[
         for run in plan.runs:
             name = f"{model} {run.name}".strip() if len(plan.runs) > 1 else model or run.name
             threshold = _threshold(run, rows, cut_as.get(name))
-            counted = _count_run(replace(run, name=name), rows, plan, threshold, set_aside)
+            counted = _count_run(replace(run, name=name), rows, plan, threshold, set_aside, keeper)
             if notice:
                 counted.notices.append(notice)
             yield counted
+
+
+def _row_keeper(plan: TablePlan, rows: Selection) -> RowKeeper | None:
+    if plan.options.pair:
+        return PairIds(plan.options.pair, rows)
+    return Terms(plan, rows) if plan.options.adjust_for else None
 
 
 def _count_funnel(rows: Selection, plan: TablePlan, notices: list[str]) -> Iterator[CountedRun]:
@@ -151,6 +150,7 @@ def _count_run(
     plan: TablePlan,
     threshold: Threshold | None,
     set_aside: SetAside | None,
+    keeper: RowKeeper | None = None,
 ) -> CountedRun:
     model = model_of_run(run, rows, plan, threshold)
     reader = RunReader(model, run, plan.options, plan.controls, plan.keeps_scores)
@@ -160,8 +160,8 @@ def _count_run(
         for piece_survey in rows.each(reader.survey_values, together):
             survey.add(piece_survey)
     reader, total = replace(reader, model=survey.model_to_read_by), PieceCounts()
-    if pair := plan.options.pair:
-        reader = replace(reader, extra={PAIR: partial(read_pair_ids, pair)})
+    if keeper:
+        reader = replace(reader, extra=keeper.readers)
     for piece in rows.each(reader.count, together):
         total.add(piece)
 
@@ -172,18 +172,16 @@ def _count_run(
     names = group_names(as_read, model)
     accounts.rename(partial(renamed_cell, names))
     counts = accounts.with_losses(renamed(as_read, names))
-    paired = None
-    if pair and any(map(len, total.kept_rows)):
-        paired = pair_rows(pair, CountedRows.joined(total.kept_rows, partial(renamed_cell, names)))
-        enter_lone_rows(paired, accounts)
+    by_rows, row_notices = None, list[str]()
+    if keeper and any(map(len, total.kept_rows)):
+        kept = CountedRows.joined(total.kept_rows, partial(renamed_cell, names))
+        by_rows, row_notices = keeper.compare(kept, accounts)
     accounts.note_overflow(counts, model)
     ledger = accounts.ledger(in_file, counts, _compared_attributes(plan))
 
     counted = CountedRun(run.name, counts, survey.model_to_judge_by, ledger)
-    counted.notices, counted.signed = survey.notices, survey.signed
-    if paired:
-        counted.by_rows = InPairs(paired)
-        counted.notices.append(pair_notice(paired))
+    counted.notices, counted.signed = [*survey.notices, *row_notices], survey.signed
+    counted.by_rows = by_rows
     if plan.options.weight:
         _attach_weights(counted, plan.options.weight, total.weights, names)
     _describe_cut(counted, run, threshold, total, plan.options.per)

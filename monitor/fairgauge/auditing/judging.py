@@ -6,6 +6,7 @@ from dataclasses import replace
 from fairgauge.auditing.gate_options import champion_among
 from fairgauge.auditing.plan import AuditPlan
 from fairgauge.auditing.search_options import refuse_too_large
+from fairgauge.auditing.term_options import notices_on_rules
 from fairgauge.auditing.unused_options import notices_on_options
 from fairgauge.base.errors import InputError, quote
 from fairgauge.base.groups import fold, spell
@@ -81,6 +82,7 @@ def _gate(plan: AuditPlan, runs: Sequence[CountedRun]) -> Gate | None:
 
 def _notices(plan: AuditPlan, runs: Sequence[CountedRun]) -> Iterator[str]:
     yield from plan.options.rulebook.notices
+    yield from notices_on_rules(plan.options)
     yield from plan.audited.notices
     for run in runs:
         yield from run.notices

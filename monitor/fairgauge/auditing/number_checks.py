@@ -41,6 +41,7 @@ def _judged_columns(plan: TablePlan) -> dict[str, str]:
     if not plan.options.judges_scores:
         only_drawn = {run.score for run in plan.runs} - {run.score for run in plan.runs if run.cut}
         only_drawn -= {*model.value_paths.values(), *model.actual_paths.values()}
+        only_drawn -= {*plan.options.adjust_for}
     judged = {column: column for column in measured_columns(plan) if column not in only_drawn}
     return judged | binned_columns(plan)
 

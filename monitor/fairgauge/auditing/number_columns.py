@@ -14,10 +14,11 @@ from fairgauge.read.values import USUAL_WORDS
 
 
 def measured_columns(plan: TablePlan) -> list[str]:
-    """The columns of scores, values and actuals."""
+    """The columns of scores, values and actuals, and the terms of a regression."""
     model = plan.options.definition
     scores = [run.score for run in plan.runs if run.score]
-    return [*dict.fromkeys([*scores, *model.value_paths.values(), *model.actual_paths.values()])]
+    values = [*model.value_paths.values(), *model.actual_paths.values()]
+    return [*dict.fromkeys([*scores, *values, *plan.options.adjust_for])]
 
 
 def binned_columns(plan: TablePlan) -> dict[str, str]:

@@ -1,12 +1,15 @@
 """Reads the column of `--pair`, sorts rows into their sets, and refuses a file that has none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairgauge.auditing.accounting import Accounts, Reason
+from fairgauge.auditing.kept_rows import RowKeeper
+from fairgauge.auditing.run_reader import ColumnReader
 from fairgauge.auditing.selection import Rows, Selection
 from fairgauge.base.arrays import Bools, Ints, combinations
 from fairgauge.base.arrow import from_numpy, from_texts, to_numpy
@@ -16,6 +19,8 @@ from fairgauge.base.limits import MAX_PAIRED_ROWS
 from fairgauge.counts.cells import GroupKey
 from fairgauge.counts.decisions import UNDECIDED, DecisionColumns
 from fairgauge.counts.rows import CountedRows
+from fairgauge.policy.measurement.by_rows import ByRows
+from fairgauge.policy.measurement.matched_pairs import InPairs
 from fairgauge.policy.measurement.matching import PairedRows
 from fairgauge.read.columns import is_given, read_ids
 from fairgauge.read.faults import Faults, MissingValueError, in_rows
@@ -30,6 +35,27 @@ _UNEQUAL = 3
 _NOT_PAIRED = "To compare rows that are only alike in some ways, use --control-for"
 
 
+class PairIds(RowKeeper):
+    """The column of `--pair`."""
+
+    def __init__(self, column: str, rows: Selection) -> None:
+        self._column = column
+        if (size := sum(rows.each(_size))) > MAX_PAIRED_ROWS:
+            raise InputError(
+                f"--pair takes at most {MAX_PAIRED_ROWS:,} rows, and these are {size:,}; "
+                "audit some of the pairs, or pick them with --where"
+            )
+
+    @property
+    def readers(self) -> Mapping[str, ColumnReader]:
+        return {PAIR: partial(read_pair_ids, self._column)}
+
+    def compare(self, counted: CountedRows, accounts: Accounts) -> tuple[ByRows, list[str]]:
+        paired = pair_rows(self._column, counted)
+        enter_lone_rows(paired, accounts)
+        return InPairs(paired), [pair_notice(paired)]
+
+
 def read_pair_ids(column: str, raw: RawBatch, faults: Faults) -> pa.Array:
     """Each row's id. A row without one is rejected."""
     ids, errors = read_ids(column, raw[column])
@@ -37,15 +63,6 @@ def read_pair_ids(column: str, raw: RawBatch, faults: Faults) -> pa.Array:
     is_nothing = to_numpy(pc.is_in(pc.utf8_lower(ids), from_texts([*NOTHING])))
     faults.reject("pair", in_rows(is_nothing | ~is_given(ids), MissingValueError(f"no {column}")))
     return ids
-
-
-def refuse_too_many_rows(rows: Selection) -> None:
-    """Refuse before any row is kept in memory."""
-    if (size := sum(rows.each(_size))) > MAX_PAIRED_ROWS:
-        raise InputError(
-            f"--pair takes at most {MAX_PAIRED_ROWS:,} rows, and these are {size:,}; "
-            "audit some of the pairs, or pick them with --where"
-        )
 
 
 def _size(rows: Rows) -> int:

@@ -13,6 +13,7 @@ from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
 from fairgauge.auditing.sample_options import refuse_beside_pair, refuse_beside_weight
 from fairgauge.auditing.search_options import refuse_beside_search
 from fairgauge.auditing.table_plan import TablePlan, plan_table, with_absent_columns
+from fairgauge.auditing.term_options import refuse_beside_terms, refuse_terms_that_are_judged
 from fairgauge.auditing.unused_options import refuse_unused_in_tables, refuse_unused_together
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import spell
@@ -45,6 +46,7 @@ class AuditPlan:
 def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator[AuditPlan]:
     """Open the tables, and refuse what does not fit. They can be read until the block ends."""
     refuse_beside_search(options)
+    refuse_beside_terms(options)
     refuse_beside_pair(options)
     refuse_beside_weight(options)
     refuse_unused_together(options)
@@ -64,6 +66,7 @@ def plan_audit(options: AuditOptions, data: Any, labelled_data: Any) -> Iterator
         if not groupings:
             groupings = [[name] for name in audited.attributes if name not in options.not_compared]
             _refuse_unmeasurable(options, groupings)
+        refuse_terms_that_are_judged(audited)
         refuse_unused_in_tables(audited, labelled)
         keys = [*dict.fromkeys(tuple(sorted(set(by))) for by in groupings)]
         search = Search(within=(*options.within,)) if options.search else None

@@ -1,6 +1,6 @@
 """Refuses what has no sound meaning beside `--weight` or `--pair`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fairgauge.auditing.options import AuditOptions
 from fairgauge.base.errors import InputError
@@ -26,56 +26,59 @@ _NOT_WITH_PAIR = {
 }
 
 
-def _refusal(option: str, other: str, why: str) -> InputError:
+def refusal(option: str, other: str, why: str) -> InputError:
     return InputError(f"{option} does not go with {other}: {why}")
 
 
-def _refuse_given(option: str, whys: Mapping[str, str], options: AuditOptions) -> None:
-    if not getattr(options, option.removeprefix("--")).strip():
+def refuse_given(
+    option: str, columns: Sequence[str], whys: Mapping[str, str], options: AuditOptions
+) -> None:
+    """Refuse an option with a blank column, or beside any of the keywords in `whys`."""
+    if not all(map(str.strip, columns)):
         raise InputError(f"{option} needs the name of a column")
     for keyword, why in whys.items():
         if options.is_given(keyword):
-            raise _refusal(option, f"--{keyword.replace('_', '-')}", why)
+            raise refusal(option, f"--{keyword.replace('_', '-')}", why)
 
 
 def refuse_beside_weight(options: AuditOptions) -> None:
     if options.weight is None:
         return
-    _refuse_given("--weight", _NOT_WITH_WEIGHT, options)
+    refuse_given("--weight", [options.weight], _NOT_WITH_WEIGHT, options)
     model = options.definition
     if model.rank:
-        raise _refusal("--weight", "ranks", _NOT_WITH_WEIGHT["per"])
+        raise refusal("--weight", "ranks", _NOT_WITH_WEIGHT["per"])
     if model.probable_attribute:
         why = "their estimator takes every row for one person"
-        raise _refusal("--weight", "groups by probability", why)
+        raise refusal("--weight", "groups by probability", why)
     if any(cut.kind == "median" for cut in options.cuts):
         why = "a sample's median is not the population's; give a number"
-        raise _refusal("--weight", "--threshold median", why)
+        raise refusal("--weight", "--threshold median", why)
     if options.time and not (options.subject or model.rescored_every):
-        raise _refusal("--weight", "--time", "the charts over time count rows")
+        raise refusal("--weight", "--time", "the charts over time count rows")
     if options.weight in (*options.value, *options.attributes_to_read):
         raise InputError(f"--weight {options.weight} is also compared; name the column of weights")
     for rule in options.policy_rules:
-        for refusal in weight_refusals(rule):
-            raise _refusal("--weight", f"rule {rule.name}", refusal.why)
+        for reason in weight_refusals(rule):
+            raise refusal("--weight", f"rule {rule.name}", reason.why)
 
 
 def refuse_beside_pair(options: AuditOptions) -> None:
     if options.pair is None:
         return
-    _refuse_given("--pair", _NOT_WITH_PAIR, options)
+    refuse_given("--pair", [options.pair], _NOT_WITH_PAIR, options)
     model = options.definition
     if model.rank:
-        raise _refusal("--pair", "ranks", _NOT_WITH_PAIR["per"])
+        raise refusal("--pair", "ranks", _NOT_WITH_PAIR["per"])
     if model.probable_attribute:
-        raise _refusal("--pair", "groups by probability", "each row of a pair has a known group")
+        raise refusal("--pair", "groups by probability", "each row of a pair has a known group")
     if model.rescored_every:
-        raise _refusal("--pair", "`rescored_every`", _NOT_WITH_PAIR["subject"])
+        raise refusal("--pair", "`rescored_every`", _NOT_WITH_PAIR["subject"])
     if options.reference == "overall":
         why = "a pair has two groups, and everyone is not another"
-        raise _refusal("--pair", "--reference overall", why)
+        raise refusal("--pair", "--reference overall", why)
     if options.pair in (*options.value, *options.attributes_to_read):
         raise InputError(f"--pair {options.pair} is also compared; name the column of pairs' ids")
     for rule in options.policy_rules:
-        for refusal in pair_refusals(rule) if rule.limits else ():
-            raise _refusal("--pair", f"rule {rule.name}", refusal.why)
+        for reason in pair_refusals(rule) if rule.limits else ():
+            raise refusal("--pair", f"rule {rule.name}", reason.why)

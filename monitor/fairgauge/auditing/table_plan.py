@@ -86,7 +86,7 @@ def plan_table(data: Any, options: AuditOptions, scratch: IO[bytes]) -> TablePla
         others = _unused_columns(table, wanted)
         table = _open(data, [*wanted, *others], options, scratch)
         names, notices = _columns_like_groups(table, others, options)
-    if strangers := sorted(options.bins.keys() - {*names, *options.where}):
+    if strangers := sorted(options.bins.keys() - {*names, *options.where, *options.adjust_for}):
         fix = suggest(strangers[0], names)
         raise InputError(f"--bins: {quote(strangers[0])} is not an attribute here; {fix}")
 
@@ -132,6 +132,7 @@ def _wanted_columns(options: AuditOptions) -> list[str]:
     named = options.label, options.time, options.model_column, options.per, options.weight
     wanted = [*deciding.decisions, *deciding.scores, *(name for name in named if name)]
     wanted += [options.pair] if options.pair else []
+    wanted += options.adjust_for
     wanted += [_AEQUITAS_LABEL, _AEQUITAS_MODEL, model.fields.decision, model.fields.label]
     wanted += [*options.stage, _subject_column(options), *model.number_paths]
     if _keeps_latest(options):
@@ -161,6 +162,7 @@ def _require_named_columns(table: Table, options: AuditOptions) -> None:
         options.per,
         options.pair,
         options.weight,
+        *options.adjust_for,
         _subject_column(options) if _keeps_latest(options) else None,
     ]
     for name in (*named, *model.value_paths.values(), *model.probability_paths.values()):

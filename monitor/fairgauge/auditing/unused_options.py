@@ -156,7 +156,7 @@ def notices_on_options(plan: TablePlan, runs: Sequence[CountedRun]) -> Iterator[
         yield "The configuration's `unlabelled` is not applied, so a blank label stays blank."
     if not options.judges_scores:
         for score in dict.fromkeys(run.score for run in plan.runs if not run.cut):
-            if score in options.deciding_columns.scores:
+            if score in options.deciding_columns.scores and score not in options.adjust_for:
                 yield f"{score} decides nothing here, so it is only drawn in charts."
 
 

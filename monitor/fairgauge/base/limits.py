@@ -12,6 +12,12 @@ MAX_MODEL_CLASSES = 20
 MAX_PROBABLE_GROUPS = 9
 MAX_STAGES = 20
 MAX_PAIRED_ROWS = 5_000_000
+MAX_TERMS = 30
+MAX_TERM_CATEGORIES = 200
+MAX_REGRESSION_ROWS = 2_000_000
+MAX_REGRESSION_COLUMNS = 300
+MAX_REGRESSION_CELLS = 60_000_000
+"""A regression's rows times its columns."""
 MAX_MAGNITUDE = 1e14
 """The greatest absolute value of a number that is added up."""
 

@@ -43,6 +43,7 @@ _NOT_KEYWORDS = {
 """Every other parameter of the command goes to the keyword of `fairgauge.audit` of its name."""
 _FOR_VERDICTS = (
     "control_for",
+    "adjust_for",
     "search",
     "pair",
     "champion",
@@ -79,6 +80,7 @@ def audit(
     stage: Annotated[Many, repeatable("COL", "Each stage of a funnel, in order.")] = None,
     recommendation: Annotated[str | None, column("For overrides: the model's advice.")] = None,
     control_for: Annotated[Many, repeatable("COL", "Compare like with like.")] = None,
+    adjust_for: Annotated[Many, repeatable("COL", "Allow for it, by a regression.")] = None,
     search: Annotated[
         bool, typer.Option("--search", help="Look for a harmed intersection of the attributes.")
     ] = False,

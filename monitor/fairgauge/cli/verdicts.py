@@ -12,7 +12,7 @@ from fairgauge.policy.evaluate.wording import NOT_ASSURED
 from fairgauge.report.block_table import block_table
 from fairgauge.report.blocks import blocks, unsure_in_words, who
 from fairgauge.report.disadvantages import LeadingGap
-from fairgauge.report.pairs import worst_pair_tables
+from fairgauge.report.row_details import detail_tables
 
 _MOST_GAPS = 5
 
@@ -33,9 +33,9 @@ def print_verdicts(findings: Sequence[Finding]) -> None:
             say(f"  unknown: {'; '.join(names)}: {reason}")
         if unsure := [who(f) for f in block.findings if f.is_unsure and not f.is_of_whole_search]:
             say(f"  ok, {NOT_ASSURED}: {'; '.join(unsure)}")
-        for worst in worst_pair_tables(block):
+        for details in detail_tables(block):
             say()
-            print_table(worst)
+            print_table(details)
         say()
     print_tally(findings)
 

@@ -17,6 +17,7 @@ from fairgauge.report.blocks import (
     span_text,
     who,
 )
+from fairgauge.report.regressions import NOT_ESTABLISHED
 from fairgauge.report.search_table import search_notes, search_table
 from fairgauge.report.tables import (
     NO_FIGURE,
@@ -120,7 +121,7 @@ class _Layout:
         if self._shows_pairs:
             value = self._pair(finding, finding, self._places if finding.held_against else None)
         heading = "Estimate" if self._is_all_estimated else "Value"
-        if finding.control_for and not self._is_search:
+        if finding.controls and not self._is_search:
             heading = "Like for like, estimated" if self._is_all_estimated else "Like for like"
             if not _has_pair(finding):
                 value = NO_FIGURE  # A figure is like for like only beside another group's.
@@ -202,7 +203,7 @@ class _Layout:
         return {"95% range": text}
 
     def _without_control(self, finding: Finding) -> Cells:
-        if self._is_search or not self._first.control_for:
+        if self._is_search or not self._first.controls:
             return {}
         plain = finding.unadjusted or _NO_FIGURES
         if _is_unjudged_estimate(finding):
@@ -290,7 +291,7 @@ def _has_pair(finding: Finding) -> bool:
 
 def _shows_every_reference(block: Block) -> bool:
     """Whether each figure that a group is set against can be read from its reference's row."""
-    if block.first.control_for or block.first.held_against:
+    if block.first.controls or block.first.held_against:
         return False
     values = {(*f.segment.items(), *f.group.items()): f.value for f in block.findings}
     for finding in filter(_has_pair, block.findings):
@@ -330,6 +331,11 @@ def _notes(block: Block) -> Iterator[str]:
             f"Like for like: a group and its reference are averaged over the same mix of "
             f"{' and '.join(first.control_for)}. Each pair has its own mix, so the reference's "
             "figure differs from row to row. Unadjusted: their plain figures."
+        )
+    if first.adjust_for:
+        yield (
+            "Like for like: what a regression predicts for everyone, were they in the group or in "
+            f"its reference. Unadjusted: the plain figures. {NOT_ESTABLISHED}"
         )
     if first.pair:
         yield (

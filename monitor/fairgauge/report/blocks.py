@@ -11,6 +11,7 @@ from fairgauge.policy.evaluate.verdict import Compared
 from fairgauge.policy.evaluate.wording import (
     NOT_ASSURED,
     capitalized,
+    in_a_list,
     limits_in_words,
     name_group,
     places_for,
@@ -65,6 +66,8 @@ class Block:
             clauses.append(f"in subgroups of {extent(first.search)}")
         elif first.control_for:
             clauses.append(f"controlling for {' and '.join(first.control_for)}")
+        elif first.adjust_for:
+            clauses.append(f"adjusted for {in_a_list(first.adjust_for)}")
         if self.estimator:
             clauses.append(f"with groups by probability ({self.estimator} estimator)")
         if first.pair:

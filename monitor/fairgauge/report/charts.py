@@ -94,7 +94,7 @@ def _on_one_axis(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _unadjusted(finding: Finding) -> float | None:
-    """The figure that the chart shows, as it is without `control_for`."""
+    """The figure that the chart shows, as it is without any control."""
     if finding.unadjusted is None or finding.is_own_reference or finding.champion:
         return None
     return finding.unadjusted.figure(finding.compared)
@@ -179,7 +179,7 @@ def _axis_name(findings: Sequence[Finding]) -> str:
         name = "growth of the shortfall under the new version"
     if any(finding.found for finding in findings):
         name = name.replace("the reference", "the rest of the segment")
-    elif first.control_for:
+    elif first.controls:
         name = f"like-for-like {name}"
     if all(finding.is_estimate for finding in findings):
         name = f"estimated {name}"

@@ -196,7 +196,7 @@ def _further_gaps(main: Finding, others: Sequence[Finding]) -> list[Finding]:
         return finding.metric in _OUTCOMES, finding.of
 
     def scope(finding: Finding) -> object:
-        return finding.period, finding.control_for, finding.phrasing.where
+        return finding.period, finding.controls, finding.phrasing.where
 
     if not _is_between_groups(main):
         return []
@@ -231,7 +231,7 @@ class _Peers:
         """The largest group besides a gap's worse side, if that fares better and is not named."""
         worse = _worse_off(gap)
         # A like-for-like figure holds only beside its own reference's.
-        is_adjusted = gap.control_for or gap.pair
+        is_adjusted = gap.controls or gap.pair
         if is_adjusted or gap.found or not (worse.group and _is_between_groups(gap)):
             return None
         peers = self._by_comparison[self._comparison(gap)]

@@ -15,13 +15,13 @@ from fairgauge.policy.evaluate.finding import Group
 from fairgauge.report.audit import AuditReport
 from fairgauge.report.band import SUPERVISED, UNSUPERVISED
 from fairgauge.report.counted import CountedRun
-from fairgauge.report.pairs import pair_columns
+from fairgauge.report.row_details import detail_columns
 
 _AEQUITAS_RATES = ("accuracy", "tpr", "tnr", "for", "fdr", "fpr", "fnr", "npv", "precision")
 _AEQUITAS_NAMES = {"selection_rate": "pprev"}
 _FIGURES_BY_NAME = ("values", "classes", "estimates")
 """Keys that hold some figures for each of several names."""
-_FIGURES = ("scores", "pairs", "unadjusted")
+_FIGURES = ("scores", "pairs", "regression", "unadjusted")
 _FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+(\.\d+)?$)")
 
 FlatRow = dict[str, object]
@@ -51,7 +51,7 @@ def _columns(key: str, value: Any) -> FlatRow:
         return {key: join_pairs(value)}
     if key in ("group", "reference", "higher") and isinstance(value, dict):
         return {key: join_values(value.values())}
-    if key in ("by", "class", "control_for") and isinstance(value, list):
+    if key in ("by", "class", "control_for", "adjust_for") and isinstance(value, list):
         return {key: join_values(value)}
     if key == "search":
         return {f"search_{name}": value[name] for name in ("subgroups", "too_small")}
@@ -88,7 +88,7 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
     for finding in report.findings:
         if finding.status == "breach" and finding.worse_off and not finding.found:
             breached_metrics[finding.model, *finding.worse_off.group.items()].append(finding.metric)
-    rows, pairs = [], pair_columns(report.findings)
+    rows, details = [], detail_columns(report.findings)
     for group in report.groups:
         row, attributes = flatten(group.as_json()), group.summary.group.items()
         for metric in report.metrics:
@@ -98,7 +98,7 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
             row[f"{metric}_reference"] = _side_name(gap.reference) if gap else None
         if report.funnel:
             row |= report.funnel.columns(group.model, group.summary.group)
-        row |= pairs.get((group.model, *attributes), {})
+        row |= details.get((group.model, *attributes), {})
         row["worse_off_in"] = " ".join(dict.fromkeys(breached_metrics[group.model, *attributes]))
         rows.append(row)
     return rows

@@ -70,7 +70,7 @@ def group_tables(
         for heading, cells in _other_figures(group.summary):
             name = f"{heading}, model {group.model}" if has_several_models else heading
             by_title[name].append((group, cells))
-    subtitle = _PLAIN if any(finding.control_for for finding in findings) else ""
+    subtitle = _PLAIN if any(finding.controls for finding in findings) else ""
     if weighting := next((group.summary.weighting for group in groups), None):
         subtitle = f"Rates and means are weighted by {weighting.weight}. Counts are of rows."
     return [_table(name, subtitle, rows) for name, rows in by_title.items()]

@@ -14,6 +14,11 @@ from fairgauge.report.period import PeriodReport
 def audit_ll144_page(report: AuditReport, now: float) -> str:
     if report.runs[0].weight:
         raise InputError("Local Law 144's tables count people, so they do not go with --weight")
+    if any(finding.adjust_for for finding in report.findings):
+        raise InputError(
+            "Local Law 144's tables are of all rows and adjust for nothing, so they do not go "
+            "with --adjust-for"
+        )
     attributes = [*dict.fromkeys(name for by in report.groupings for name in by)]
     share = excluded_share(report.band.min_group_share, report.policies, None)
     models = [

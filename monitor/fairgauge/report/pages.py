@@ -29,7 +29,8 @@ from fairgauge.report.canvas import Chart
 from fairgauge.report.charts import disparity_chart
 from fairgauge.report.disadvantages import explained_gaps, most_people_first
 from fairgauge.report.group_figures import group_tables
-from fairgauge.report.pairs import pair_charts, worst_pair_tables
+from fairgauge.report.pairs import pair_charts
+from fairgauge.report.row_details import detail_tables
 from fairgauge.report.summary_chart import summary_chart
 from fairgauge.report.tables import NO_FIGURE, Badge, Detailed, number
 from fairgauge.version import __version__
@@ -68,7 +69,7 @@ def _environment() -> "jinja2.Environment":
         "thousands": "{:,}".format,
         "number": number,
         "block_table": block_table,
-        "worst_pair_tables": worst_pair_tables,
+        "detail_tables": detail_tables,
         "name_group": name_group,
         "explained_gaps": explained_gaps,
         "most_people_first": lambda findings: sorted(findings, key=most_people_first),

@@ -92,7 +92,7 @@ def _row_name(block: Block, shown: Sequence[Block]) -> str:
     if first.rule != first.metric:
         parts.append(first.rule)
     metric = label(first.metric_title)
-    if first.control_for and not first.search:
+    if first.controls and not first.search:
         metric += ", like for like"
     return f"{label(', '.join(parts))}\n{metric}" if parts else metric
 

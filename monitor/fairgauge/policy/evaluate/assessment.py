@@ -197,7 +197,7 @@ class Assessment:
                 self.policy, self.rule, self.model, comparison.metric, segment, self.table.by,
                 dict(group), "unknown", tuple(why), empty, empty,
                 next(iter(self.rule.limits), None), whole_period=edges.whole,
-                weight=self.table.weight,
+                adjust_for=comparison.pairing.terms, weight=self.table.weight,
             )
             for comparison in self.comparisons
         ]  # fmt: skip
@@ -243,6 +243,7 @@ class Assessment:
             searched=self.searched(time) if self.searched else None,
             rollout=_rollout(comparison, row),
             pair=comparison.matched.column if comparison.matched else None,
+            adjust_for=comparison.pairing.terms,
             weight=table.weight,
         )  # fmt: skip
 
@@ -319,6 +320,10 @@ def _read(
         if way.matched and other not in (None, group):
             tally = way.matched.tally(row, group, other or 0)
             return replace(with_its_baseline(*way.pairs(*index)), pairs=tally)
+        if way.regressed and other not in (None, group):
+            regression = way.regressed.regression(row, group, other or 0)
+            adjusted = with_its_baseline(*way.pairs(*index))
+            return replace(adjusted, unadjusted=plain, regression=regression)
         if way.strata and other is not None:
             return replace(with_its_baseline(*way.pairs(*index)), unadjusted=plain)
         return plain

@@ -16,6 +16,7 @@ from fairgauge.policy.measurement.dependence import Dependence
 from fairgauge.policy.measurement.matched_pairs import MatchedPairs
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.pairs import Pair, PairsWithinStrata
+from fairgauge.policy.measurement.regressed import RegressedPairs
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import REST
 
@@ -158,6 +159,11 @@ class Comparison:
     def matched(self) -> MatchedPairs | None:
         """The pairs of `--pair`, for the guards, reasons and readings that speak of them."""
         return self.pairing if isinstance(self.pairing, MatchedPairs) else None
+
+    @property
+    def regressed(self) -> RegressedPairs | None:
+        """The same for the regressions of `--adjust-for`."""
+        return self.pairing if isinstance(self.pairing, RegressedPairs) else None
 
     @property
     def contains_group(self) -> bool:

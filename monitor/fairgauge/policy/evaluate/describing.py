@@ -90,7 +90,9 @@ def finding_of(verdict: Verdict, recent: bool = True) -> Finding:
         higher=_higher(verdict),
         worse_off=_worse_off(verdict),
         control_for=rule.control_for,
-        unadjusted=_alternative(metric, shown.unadjusted or shown) if rule.control_for else None,
+        adjust_for=verdict.adjust_for,
+        regression=shown.regression,
+        unadjusted=_unadjusted(verdict),
         explained_by_control=_explained_by_control(verdict),
         estimated=rule.estimate_labels is not None,
         estimator=rule.estimator if shown.estimates else None,
@@ -164,6 +166,12 @@ def _alternative(metric: Metric, reading: Reading) -> Alternative:
         reading.standardized_difference if metric.is_mean else None,
         reading.change,
     )
+
+
+def _unadjusted(verdict: Verdict) -> Alternative | None:
+    if not (verdict.rule.control_for or verdict.adjust_for):
+        return None
+    return _alternative(verdict.metric, verdict.shown.unadjusted or verdict.shown)
 
 
 def _open_ended(interval: Interval) -> Range:

@@ -17,6 +17,7 @@ from fairgauge.policy.evaluate import sentences
 from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import WORST_FIRST, Compared, Status
 from fairgauge.policy.measurement.matched_pairs import PairTally
+from fairgauge.policy.measurement.regressed import Regression
 from fairgauge.policy.measurement.rollouts import Rollout
 
 Group = dict[str, str]
@@ -160,6 +161,8 @@ class Finding(Figures):
     worse_off: WorseOff | None = None
 
     control_for: tuple[str, ...] = ()
+    adjust_for: tuple[str, ...] = ()
+    regression: Regression | None = None
     unadjusted: Alternative | None = None
     explained_by_control: Compared | None = None
     """The figure that is past its limit without the control, of a finding that is `ok` with it."""
@@ -213,6 +216,11 @@ class Finding(Figures):
     @property
     def is_distance(self) -> bool:
         return METRICS["positive"][self.metric].is_distance
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """What its figures are like for like in, whether by strata or by a regression."""
+        return self.control_for or self.adjust_for
 
     @property
     def is_estimate(self) -> bool:

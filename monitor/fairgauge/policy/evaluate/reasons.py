@@ -13,6 +13,7 @@ from fairgauge.config.model import SCORE
 from fairgauge.counts.losses import Cause
 from fairgauge.measure.protocol import Metric
 from fairgauge.measure.rates import Rate
+from fairgauge.policy.evaluate import regression_words
 from fairgauge.policy.evaluate.comparison import NOBODY, Comparison, under
 from fairgauge.policy.evaluate.wording import name_group, name_version
 from fairgauge.policy.measurement.matched_pairs import MatchedPairs
@@ -118,6 +119,8 @@ def unfit(comparison: Comparison, row: int, column: int) -> str:
         pair, strata = (row, period, column, comparison.reference[row]), comparison.strata
         if (matched := comparison.matched) and comparison.eligible[row, column]:
             return _few_pairs(comparison, matched, row, column)
+        if comparison.regressed and comparison.eligible[row, column]:
+            return regression_words.not_compared(comparison, row, column)
         if strata and comparison.eligible[row, column] and not strata.share_enough(*pair):
             return _unshared(comparison, *pair, *strata.shared(*pair)) + where
     people = comparison.table.population[row, 0]

@@ -125,6 +125,17 @@ class WorstPairRecord(TypedDict):
     difference: float
 
 
+class RegressionRecord(TypedDict):
+    """`Regression` as JSON."""
+
+    coefficient: float
+    standard_error: float
+    odds_ratio: float | None
+    rows: int
+    spline_value: float | None
+    spline_reference_value: float | None
+
+
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
     """`Finding` as JSON. A key is not required if only some findings, or releases, have it."""
 
@@ -158,6 +169,8 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     of: NotRequired[str]
     standardized_difference: NotRequired[float | None]
     control_for: NotRequired[list[str]]
+    adjust_for: NotRequired[list[str]]
+    regression: NotRequired[RegressionRecord]
     unadjusted: NotRequired[UnadjustedRecord]
     explained_by_control: NotRequired[Compared | None]
     design_effect: NotRequired[float]
@@ -268,8 +281,9 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         record["class"] = list(classes) if len(classes) > 1 else classes[0]
     if finding.is_mean:
         record["standardized_difference"] = finding.standardized_difference
-    if plain := finding.unadjusted:
+    if finding.control_for:
         record["control_for"] = list(finding.control_for)
+    if plain := finding.unadjusted:
         record["unadjusted"] = {
             "value": plain.value,
             "reference_value": plain.reference_value,
@@ -289,7 +303,7 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
             record["higher"] = "rest"
     if finding.search:
         record["search"] = cast(SearchedRecord, finding.search._asdict())
-    _add_pairs(record, finding)
+    _add_row_details(record, finding)
     if finding.weight:
         record["weight"] = finding.weight
     if finding.estimated:
@@ -317,8 +331,20 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         record["shortfall"] = {"group": group, "before": before, "after": after}
 
 
-def _add_pairs(record: VerdictRecord, finding: Finding) -> None:
+def _add_row_details(record: VerdictRecord, finding: Finding) -> None:
     """Only audits have these keys, so no stored record does."""
+    if finding.adjust_for:
+        record["adjust_for"] = list(finding.adjust_for)
+    if regression := finding.regression:
+        spline_value, spline_reference_value = regression.with_splines or (None, None)
+        record["regression"] = {
+            "coefficient": regression.coefficient,
+            "standard_error": regression.standard_error,
+            "odds_ratio": regression.odds_ratio,
+            "rows": regression.rows,
+            "spline_value": spline_value,
+            "spline_reference_value": spline_reference_value,
+        }
     if finding.pair:
         record["pair"] = finding.pair
     if tally := finding.pairs:

@@ -23,6 +23,7 @@ from fairgauge.policy.evaluate.wording import (
     format_moment,
     group_in_words,
     group_label,
+    in_a_list,
     name_group,
     name_version,
     places_for,
@@ -93,8 +94,8 @@ def gap_sentence(finding: Finding) -> str:
     if finding.status == "watch":
         sentences.append("chance could explain this")
     sentences += search_words.how_it_was_found(finding)
-    if finding.control_for and not finding.explained_by_control:
-        sentences.append(_LIKE_FOR_LIKE)
+    if finding.controls and not finding.explained_by_control:
+        sentences.append(_how_adjusted(finding))
     return _joined(sentences + _what_is_estimated(finding))
 
 
@@ -152,14 +153,16 @@ def _scope(finding: Finding) -> str:
     return f"for {', '.join(parts)}, " if parts else ""
 
 
-def _controls(finding: Finding) -> str:
-    return " and ".join(finding.control_for)
+def _among_the_alike(finding: Finding) -> str:
+    if finding.adjust_for:
+        return f"after adjusting for {in_a_list(finding.adjust_for)}"
+    return f"among people with the same {' and '.join(finding.control_for)}"
 
 
 def _like_for_like(finding: Finding) -> str:
-    if not finding.control_for or finding.is_own_reference:
+    if not finding.controls or finding.is_own_reference:
         return ""
-    return f"among people with the same {_controls(finding)}, "
+    return f"{_among_the_alike(finding)}, "
 
 
 def _between(period: Period) -> str:
@@ -372,6 +375,15 @@ _LIKE_FOR_LIKE = "these figures are like for like, so they differ from each grou
 _FROM_SCORES = "this is an estimate from scores, and not from these people's own outcomes"
 
 
+def _how_adjusted(finding: Finding) -> str:
+    if not finding.adjust_for:
+        return _LIKE_FOR_LIKE
+    return (
+        "these are a regression's predictions, averaged over everyone, and something that it was "
+        "not given may account for a gap"
+    )
+
+
 def _without_control(finding: Finding) -> str:
     """The figure that the limit would be about without the control, such as "the gap was +0.20"."""
     plain = finding.unadjusted
@@ -387,6 +399,8 @@ def _without_control(finding: Finding) -> str:
 
 def _control_explains(finding: Finding) -> str:
     verb = "may explain" if finding.is_unsure else "explains"
+    if finding.adjust_for:
+        return f"the adjustment {verb} the gap; check that no term is a stand-in for the group"
     return f"the control {verb} the gap; check that it is not itself a stand-in for the group"
 
 
@@ -394,10 +408,11 @@ def _about_the_control(finding: Finding) -> list[str]:
     """What a control did. It can be a proxy for the group, so the plain figure is given too."""
     if finding.unadjusted is None or finding.reference is None or finding.is_own_reference:
         return []
-    plain = f"without that control, {_without_control(finding)}"
+    how, before = _how_adjusted(finding), "without that control"
+    plain = f"{'unadjusted' if finding.adjust_for else before}, {_without_control(finding)}"
     if not finding.explained_by_control:
-        return [_LIKE_FOR_LIKE, plain]
-    return [_LIKE_FOR_LIKE, f"{plain}, which is past the limit", _control_explains(finding)]
+        return [how, plain]
+    return [how, f"{plain}, which is past the limit", _control_explains(finding)]
 
 
 def _what_is_estimated(finding: Finding) -> list[str]:
@@ -511,7 +526,7 @@ def _explained_gap(finding: Finding, opening: str) -> list[str]:
     return [
         f"{opening}the {finding.metric_title} of {_subject(finding)} {verb} {value}, against "
         f"{other} for {_against(finding, finding.reference)}, which is past the limit",
-        f"like for like, among people with the same {_controls(finding)}, it {verb} {alike}, "
+        f"like for like, {_among_the_alike(finding)}, it {verb} {alike}, "
         f"which is {NOT_ASSURED if finding.is_unsure else 'within the limit'}",
         _control_explains(finding),
     ]

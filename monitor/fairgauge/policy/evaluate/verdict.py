@@ -13,6 +13,7 @@ from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.sides import Side, ways_to_fail
 from fairgauge.policy.measurement.matched_pairs import PairTally
 from fairgauge.policy.measurement.pairs import Pair
+from fairgauge.policy.measurement.regressed import Regression
 from fairgauge.policy.measurement.rollouts import Rollout
 from fairgauge.policy.measurement.shortfall import shortfall_growth
 from fairgauge.policy.spec.rules import Exemption, Policy, Rule
@@ -81,13 +82,14 @@ class Reading:
     baseline: "Reading | None" = None
     middle_half: tuple[float, float] | None = None
     unadjusted: "Reading | None" = None
-    """Under `control_for`, the same reading without the control."""
+    """Under `control_for` or `--adjust-for`, the same reading without it."""
     estimates: Mapping[str, "Reading"] = field(default_factory=dict)
     """For groups by probability, the same reading under each estimator."""
     effective_size: float | None = None
     """Where rows are not people of a known group: how many of those would say as much."""
     pairs: PairTally | None = None
     """Under `--pair`, how the pairs with the reference went."""
+    regression: Regression | None = None
     limits_shortfall: bool = False
     """Whether its `change` is the growth of a shortfall, and not how far the gap has moved."""
 
@@ -197,6 +199,8 @@ class Verdict:
     """Under `baseline: previous_version`: what the segment's version is held against."""
     pair: str | None = None
     """The column whose id the rows of a pair share."""
+    adjust_for: tuple[str, ...] = ()
+    """The columns that a regression has adjusted its figures for."""
     weight: str | None = None
     """The column of the rows' weights, if they have any."""
 

@@ -29,6 +29,11 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def in_a_list(names: Sequence[str]) -> str:
+    """Names as in "score, dti and ltv"."""
+    return " and ".join([", ".join(names[:-1]), names[-1]] if names[1:] else names)
+
+
 def limits_in_words(limits: Mapping[str, Fraction | float]) -> str:
     bounds = [f"{LIMITS[key].bound} {format_limit(limit)}" for key, limit in limits.items()]
     return ", ".join(bounds) or "no limit"

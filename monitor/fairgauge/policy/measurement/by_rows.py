@@ -1,11 +1,13 @@
 """The comparisons that read an audit's rows one by one, which `Measurement.bind` may be given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats, combinations
+from fairgauge.base.arrays import Floats, Ints, combinations
+from fairgauge.base.groups import Cell
+from fairgauge.counts.cells import LEFT_OUT, Grouper
 from fairgauge.counts.counts import Counts
 from fairgauge.counts.decisions import DecisionColumns
 from fairgauge.measure.protocol import Estimate, Metric
@@ -30,6 +32,18 @@ class ByRows(ABC):
     @abstractmethod
     def pairs(self, rule: Rule, whole: Estimate, table: CountTable, metric: Metric) -> Pairs:
         """The comparison in a table of these rows' counts. `whole` is each group's own figure."""
+
+
+def row_slots(cells: Sequence[Cell], rule: Rule, table: CountTable) -> Ints:
+    """Each cell's place among all the segments' columns. One of no named group is LEFT_OUT."""
+    keys, key_of_cell = Grouper(cells).groups((*rule.each, *table.by), rule.where)
+    slots, width = np.full(len(keys) + 1, LEFT_OUT), len(rule.each)
+    for index, key in enumerate(keys):
+        segment = table.segment_index.get(key[:width])
+        column = table.group_index.get(key[width:])
+        if segment is not None and column is not None and table.known[column]:
+            slots[index] = segment * (len(table.groups) + 1) + column
+    return slots[key_of_cell]
 
 
 def row_numbers(rows: DecisionColumns, metric: Metric) -> Floats:

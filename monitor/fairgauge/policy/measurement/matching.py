@@ -15,7 +15,7 @@ from fairgauge.base.groups import Cell
 from fairgauge.counts.cells import LEFT_OUT, Grouper, GroupKey
 from fairgauge.counts.decisions import DecisionColumns
 from fairgauge.measure.protocol import Metric
-from fairgauge.policy.measurement.by_rows import row_numbers
+from fairgauge.policy.measurement.by_rows import row_numbers, row_slots
 from fairgauge.policy.measurement.table import CountTable
 from fairgauge.policy.spec.rules import Rule
 
@@ -55,7 +55,8 @@ class Matching:
 
     def __init__(self, paired: PairedRows, rule: Rule, table: CountTable, metric: Metric) -> None:
         self._shape = len(table.segments), len(table.groups) + 1
-        numbers, slot = row_numbers(paired.rows, metric), self._slots(paired, rule, table)
+        numbers = row_numbers(paired.rows, metric)
+        slot = row_slots(paired.cells, rule, table)[paired.rows.cell]
         kept = np.flatnonzero((slot != LEFT_OUT) & np.isfinite(numbers))
         slot, block, n = slot[kept], paired.blocks(table.by)[kept], paired.rows.n[kept]
         examples, index = sorted_combinations([slot, block], len(kept))
@@ -63,17 +64,6 @@ class Matching:
         self._slot, self._block = slot[examples], block[examples]
         self._set = paired.set_of_row[kept][examples]
         self._mean = np.bincount(index, numbers[kept] * n) / np.bincount(index, n)
-
-    def _slots(self, paired: PairedRows, rule: Rule, table: CountTable) -> Ints:
-        """Each row's place among all the segments' columns. One of no named group is LEFT_OUT."""
-        keys, key_of_cell = Grouper(paired.cells).groups((*rule.each, *table.by), rule.where)
-        slots, width = np.full(len(keys) + 1, LEFT_OUT), len(rule.each)
-        for index, key in enumerate(keys):
-            segment = table.segment_index.get(key[:width])
-            column = table.group_index.get(key[width:])
-            if segment is not None and column is not None and table.known[column]:
-                slots[index] = segment * self._shape[1] + column
-        return slots[key_of_cell][paired.rows.cell]
 
     def _entries(self, segment: int, column: int) -> slice:
         slot = segment * self._shape[1] + column

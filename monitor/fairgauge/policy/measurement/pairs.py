@@ -52,6 +52,8 @@ class Pairs(ABC):
 
     is_adjusted: ClassVar[bool] = False
     """Whether a group's figure depends on whom it is compared with."""
+    terms: tuple[str, ...] = ()
+    """The columns that a regression adjusts for."""
 
     def __init__(self, rule: Rule, estimates: Estimates, repeats: Floats) -> None:
         self._whole = estimates.whole
