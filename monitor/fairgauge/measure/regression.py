@@ -175,7 +175,7 @@ def _logit(matrix: Floats, outcome: Floats, start: Floats, **options: Any) -> An
 
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         model = Logit(outcome, matrix, hasconst=True, check_rank=False)
-        search = {"method": "minimize", "min_method": "trust-exact", "tol": _FLAT}
+        search = {"method": "minimize", "min_method": "trust-exact", "gtol": _FLAT}
         try:
             result = model.fit(start, maxiter=_MOST_STEPS, disp=False, **search, **options)
         except ValueError:  # Which includes a matrix that has no inverse.
