@@ -86,9 +86,9 @@ MANY = "pirat,hirat,lvrat,chist,mhist,phist,insurance,selfemp"
         (MANY, {"lvrat": [0.8, 0.9500001]}, 0.688423, 1.9906, 0.060169),
     ],
 )
-def test_boston_has_its_published_figures(public_data, columns, bins, coefficient, odds_ratio, gap):
+def test_boston_has_its_published_figures(data, columns, bins, coefficient, odds_ratio, gap):
     options = {"decision": "deny", "favourable": "negative", "adjust_for": columns, "bins": bins}
-    found = verdicts(public_data / "boston_hmda.csv", "afam", **options)[1]
+    found = verdicts(data / "boston_hmda.csv", "afam", **options)[1]
     assert (found["group"], found["regression"]["rows"]) == ({"afam": "yes"}, 2380)
     assert found["regression"]["coefficient"] == approx(coefficient, abs=1e-6)
     assert found["regression"]["odds_ratio"] == approx(odds_ratio, abs=1e-4)
@@ -174,7 +174,7 @@ def test_a_term_that_is_made_from_the_value_gives_no_ok():
 
 
 def test_one_group_without_an_answer_does_not_stop_the_others():
-    rows = UNFAIR.assign(approved=UNFAIR.approved | (UNFAIR.race == "Asian"))
+    rows = UNFAIR.assign(approved=UNFAIR.approved.mask(UNFAIR.race == "Asian", 1))
     fit, name = by_statsmodels(rows[rows.race != "Asian"])
     found = black(rows)
     assert found["status"] == "breach"
@@ -321,7 +321,7 @@ def test_every_format_shows_the_regression_or_refuses(tmp_path):
     result, odds_ratio = audited(UNFAIR), black(UNFAIR)["regression"]["odds_ratio"]
     options = ["-a", "race", "--decision", "approved", "--favourable", "positive"]
     printed = run("audit", saved(tmp_path, UNFAIR), *options, "--adjust-for", ",".join(TERMS))
-    for text in (" ".join(printed.stdout.split()), result.render("html")):
+    for text in (" ".join(printed.out.split()), result.render("html")):
         assert "After adjusting for fico, dti and channel, the Black group (race) is at a" in text
         assert "A regression does not show a cause" in text
         assert f"{odds_ratio:.2f}" in text.partition("Odds ratio")[2]

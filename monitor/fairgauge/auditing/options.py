@@ -129,6 +129,7 @@ class AuditOptions:
     stage: _Columns
     recommendation: _Column
     control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+    adjust_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
     search: Annotated[bool, bool]
     within: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
     probability: Annotated[dict[str, dict[str, str]], parse_probabilities]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # The options ask this module for their policies.
     from fairgauge.report.counted import CountedRun
 
 _NOT_WITH_A_SEARCH = {
+    "adjust_for": "a search works on counts, and fits no regression; --control-for goes with it",
     "champion": "a gate compares two models, and a search looks into one; search each by itself",
     "pair": "the subgroups of a search are not paired with the rest",
     "weight": "a search counts every row as one person",
