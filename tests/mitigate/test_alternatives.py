@@ -141,6 +141,25 @@ def test_a_plain_model_that_passes_does_not_hide_a_narrower_one(tmp_path):
     assert result.chosen == result.results["baseline"] == "plain-1"
     assert "no correction is needed" not in said
     assert "narrower-1 has a smaller gap in selection rate at about the same accuracy" in said
+    without_policy = tried(tmp_path / "free", data, **options | {"rules": None})
+    assert "narrower-1 has a smaller gap" in " ".join(without_policy.summary)
+
+
+def test_a_narrower_model_that_is_set_aside_is_still_named(tmp_path):
+    data = PEOPLE.assign(
+        label=selecting(0.578, 0.578, 0.536),
+        current=selecting(0.6, 0.6, 0.536),
+        lower=selecting(0.555, 0.555, 0.536),
+    )
+    data = pd.concat(data.assign(part=part) for part in ("train", "validation", "test"))
+    methods = [Method("lower", "baseline", False, lambda *_: Column("lower"))]
+    result = tried(
+        tmp_path, data, attribute="race", split="part", methods=methods, champion="current"
+    )
+    said = " ".join(result.summary)
+    assert result.alternatives == []
+    assert "Still, lower-1 has a validation gap of 0.019 against 0.064" in said
+    assert "It is set aside for no clear gain for the group that is behind" in said
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fairgauge.measure.metrics import title
-from fairgauge.mitigate.choice import gap_changes
+from fairgauge.mitigate.choice import gap_changes, narrower_at_like_accuracy
 from fairgauge.mitigate.experiment_records import (
     Alternative,
     ChampionRecord,
@@ -54,7 +54,7 @@ def champion_sentences(results: ExperimentRecord, champion: ChampionRecord) -> I
     name, listed, goal = champion["column"], champion["alternatives"], results["goal"]
     tried, gap = len(results["trials"]), f"gap in {title(goal)}"
     demands = (
-        f"a smaller {gap} than {name}, with an accuracy at most {champion['tolerance']:g} lower "
+        f"a clearly smaller {gap} than {name}, with an accuracy at most {champion['tolerance']:g} lower "
         "and no other group worse off"
     )
     if champion["behind"] is None:
@@ -80,6 +80,8 @@ def champion_sentences(results: ExperimentRecord, champion: ChampionRecord) -> I
     if listed:
         yield from _about_the_first(results, listed[0])
         yield widened_gaps(gap_changes(test, _trial(results, listed[0])["test"]))
+    else:
+        yield from _near_miss(results, champion)
     if reasons := Counter(champion["set_aside"].values()):
         counts = (
             f"{reasons[why]:,} for {words}" for why, words in _OBJECTIONS.items() if reasons[why]
@@ -92,6 +94,22 @@ def champion_sentences(results: ExperimentRecord, champion: ChampionRecord) -> I
     yield (
         f"If {name} was trained on the validation or test rows, its accuracy there is too high, "
         "and alternatives are missed. Name rows that it never saw with --split."
+    )
+
+
+def _near_miss(results: ExperimentRecord, champion: ChampionRecord) -> Iterator[str]:
+    """A trial whose plain figures beat the champion's, though it is not listed."""
+    goal, set_aside = results["goal"], champion["set_aside"]
+    trials = (trial for trial in results["trials"] if trial["id"] in set_aside)
+    trial = narrower_at_like_accuracy(trials, champion["validation"], goal, champion["tolerance"])
+    if trial is None:
+        return
+    own, other = (number(gap_in(model["validation"], goal)) for model in (trial, champion))
+    on_test = ranged(gap_in(trial["test"], goal), gap_interval(trial["test"], goal))
+    yield (
+        f"Still, {trial['id']} has a validation gap of {own} against {other}, with an accuracy "
+        f"within the tolerance, and a test gap of {on_test}. It is set aside for "
+        f"{_OBJECTIONS[set_aside[trial['id']]]}, but deserves a closer look."
     )
 
 

@@ -50,20 +50,20 @@ def frontier(trials: Iterable[FinishedTrial], goal: str) -> list[FinishedTrial]:
 
 
 def narrower_at_like_accuracy(
-    trials: Iterable[FinishedTrial], than: FinishedTrial, goal: str
+    trials: Iterable[FinishedTrial], than: TrialFigures, goal: str, tolerance: float = NOTICEABLE
 ) -> FinishedTrial | None:
-    """The trial with the smallest gap, of those within a point of another's accuracy.
+    """The trial with the smallest gap, of those near the accuracy of some validation figures.
 
     Its gap must be smaller by a point or more. One that needs no attribute goes first.
     """
-    if (gap := gap_in(than["validation"], goal)) is None:
+    if (gap := gap_in(than, goal)) is None:
         return None
     narrower = [
         (trial["needs_attribute"], own_gap, trial)
         for trial in trials
         if (own_gap := gap_in(trial["validation"], goal)) is not None
         and own_gap <= gap - NOTICEABLE
-        and _accuracy(trial) >= _accuracy(than) - NOTICEABLE
+        and _accuracy(trial) >= than["accuracy"] - tolerance
     ]
     return min(narrower, key=lambda entry: entry[:2])[2] if narrower else None
 

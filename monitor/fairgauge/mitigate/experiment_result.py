@@ -141,6 +141,7 @@ class Experiment:
                     f"On the validation rows, the most accurate plain model is {baseline}. "
                     f"{self._on_test(baseline)}"
                 )
+                yield self._narrower_than(self._trials[baseline])
             if results["frontier"]:
                 closest = results["frontier"][-1]
                 yield (
@@ -184,7 +185,7 @@ class Experiment:
     def _narrower_than(self, trial: FinishedTrial) -> str:
         """A pass does not settle whether a model with a smaller gap would do as well."""
         goal = self.results["goal"]
-        other = narrower_at_like_accuracy(self._trials.values(), trial, goal)
+        other = narrower_at_like_accuracy(self._trials.values(), trial["validation"], goal)
         about = f"a smaller gap in {title(goal)} at about the same accuracy"
         if other is None:
             return (
@@ -192,7 +193,7 @@ class Experiment:
                 "not show that none exists."
             )
         caveats = " It needs the attribute to decide." if other["needs_attribute"] else ""
-        if other["validation"]["status"] != "ok":
+        if other["validation"]["status"] not in ("ok", None):
             caveats += " It does not pass the policy."
         return (
             f"On the validation rows, {other['id']} has {about}, so it may be a less "

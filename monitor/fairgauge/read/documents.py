@@ -178,7 +178,7 @@ def policies_for_a_file(
         ]
         notices += [
             f"Rule {r.name} follows a rollout over time, so a file cannot test it. Before a "
-            "release, use --champion with --max-change."
+            "release, use `audit --champion` with --max-change."
             for r in applicable
             if r.compares_versions
         ]
