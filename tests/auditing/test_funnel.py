@@ -62,7 +62,31 @@ def test_four_stages_that_pass_can_be_a_breach_from_first_to_last(leaky, tmp_pat
     lead = "From screen to offer, the F group (sex) gets through at 0.69 times the rate of the M"
     assert said.count(lead) == 2
     assert "though every stage by itself is within it" in said
-    assert "offer adds most to the gap" in said
+    assert "No one stage makes most of the gap" in said
+
+
+def summary(result):
+    return json.loads(result.render("json"))["funnel"]["summary"]
+
+
+def test_a_stage_is_blamed_only_if_it_outweighs_all_the_others():
+    harsh_test = EVEN | {"F": (1000, 480, 120, 58, 23)}
+    assert "The stage test makes most of the gap" in summary(audited(funnel(harsh_test)))
+
+
+def test_a_pass_overall_does_not_hide_a_stage_in_breach_nor_its_own_doubt():
+    said = summary(audited(funnel(EVEN | {"F": (1000, 250, 200, 125, 50)})))
+    assert "within the limit, but with too few people to be sure" in said
+    assert "It is past the limit at screen and test, whatever the result overall" in said
+
+
+def test_a_stage_that_few_take_is_not_out_of_order_and_one_that_nobody_takes_is_refused():
+    frame = funnel({"F": (1000, 500, 500, 250, 100), "M": (1200, 600, 600, 300, 120)})
+    frame.loc[frame.index % 20 != 0, "test"] = None
+    frame.loc[400, ["test", "interview"]] = [0, None]
+    assert audited(frame).funnel.query("model == 'overall'")["ratio"].tolist() == [1, 1]
+    with pytest.raises(InputError, match="--stage test is blank in every row"):
+        audited(frame.assign(test=None))
 
 
 def test_the_ratios_multiply_in_every_format(leaky):
@@ -72,7 +96,7 @@ def test_the_ratios_multiply_in_every_format(leaky):
     assert women["overall"]["ratio"] == pytest.approx(overall)
     rows = {(r["model"], r["group"]): r for r in csv.DictReader(io.StringIO(leaky.render("csv")))}
     assert float(rows["offer", "F"]["funnel_ratio_so_far"]) == pytest.approx(overall)
-    line = leaky.plot_funnel().figure.axes[0].lines[-1]
+    line = leaky.plot_funnel().figure.axes[0].lines[1]
     assert line.get_ydata()[-1] == pytest.approx(overall)
 
 

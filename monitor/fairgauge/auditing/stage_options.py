@@ -36,7 +36,10 @@ def refuse_beside_stages(options: AuditOptions) -> None:
     """Refuse what has no sound meaning for a funnel."""
     names = [*map(loose, options.stage)]
     if len(names) == 1:
-        raise InputError("a funnel needs --stage twice or more; give one stage as --decision")
+        raise InputError(
+            "a funnel needs --stage twice or more, with a row for each person and a column for "
+            "each stage; give one stage as --decision"
+        )
     if len(names) > MAX_STAGES:
         raise InputError(f"a funnel may have at most {MAX_STAGES} stages")
     for column, name in zip(options.stage, names, strict=True):

@@ -53,6 +53,8 @@ def settle_stages(paths: Paths, options: AuditOptions) -> list[Stage]:
     stages = []
     for index, column in enumerate(options.stage):
         words = [path[index] for path in paths]
+        if arrived.any() and {*words} == {NO_WORD}:
+            raise InputError(f"--stage {column} is blank in every row; leave that stage out")
         stage = _stage(column, words, arrived, options)
         results[:, index] = stage.results(words)
         is_pass, is_failure = (results[:, index] == r for r in (Result.PASSED, Result.FAILED))
@@ -62,7 +64,7 @@ def settle_stages(paths: Paths, options: AuditOptions) -> list[Stage]:
         stopped = (stopped | is_failure | (is_blank & stage.blank_fails)) & ~is_pass
         arrived = is_pass
     _refuse_unused_words(stages, options)
-    _refuse_disorder(results, sizes, options.stage)
+    _refuse_disorder(results, sizes, stages)
     return stages
 
 
@@ -96,13 +98,15 @@ def _refuse_unused_words(stages: Sequence[Stage], options: AuditOptions) -> None
                 raise InputError(f"{option} {quote(text)} has no effect, since no stage holds it")
 
 
-def _refuse_disorder(results: Ints, sizes: Ints, columns: Sequence[str]) -> None:
+def _refuse_disorder(results: Ints, sizes: Ints, stages: Sequence[Stage]) -> None:
     """Some people may skip a stage. Many who pass a later one after failing are no funnel."""
     is_pass = results == Result.PASSED
-    for earlier, later in combinations(range(len(columns)), 2):
-        first, second = columns[earlier], columns[later]
+    blank_fails = np.array([stage.blank_fails for stage in stages])
+    is_stop = (results == Result.FAILED) | ((results == Result.BLANK) & blank_fails)
+    for earlier, later in combinations(range(len(stages)), 2):
+        first, second = stages[earlier].column, stages[later].column
         passes = sizes[is_pass[:, later]].sum()
-        only_later = sizes[is_pass[:, later] & ~is_pass[:, earlier]].sum()
+        only_later = sizes[is_pass[:, later] & is_stop[:, earlier]].sum()
         only_earlier = sizes[is_pass[:, earlier] & ~is_pass[:, later]].sum()
         if only_later > _MOST_STRAYS * passes and only_earlier * 10 <= only_later:
             raise InputError(

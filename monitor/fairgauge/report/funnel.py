@@ -1,5 +1,6 @@
 """A funnel's figures: each group's way through the stages, beside one reference throughout."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -51,14 +52,35 @@ class Passage:
     reference: Group
     stages: Sequence[Step]
     overall: Step
+    checks: Sequence[Finding]
+    """The group's checks from first to last."""
 
     @property
-    def widest_stage(self) -> Step | None:
-        """The stage that adds most to the overall gap, if any adds to it."""
-        is_behind = (self.overall.ratio or 0) < 1
-        ratios = {step: step.ratio for step in self.stages if step.ratio is not None}
-        adding = [step for step, ratio in ratios.items() if ratio != 1 and (ratio < 1) == is_behind]
-        return (min if is_behind else max)(adding, key=ratios.__getitem__, default=None)
+    def main_stage(self) -> Step | None:
+        """The stage that adds more to the overall gap than all the others together, if one does."""
+        side = -1 if (self.overall.ratio or 0) < 1 else 1
+        added = {
+            step: max(side * (math.log(step.ratio) if step.ratio else -math.inf), 0)
+            for step in self.stages
+            if step.ratio is not None
+        }
+        for step, amount in added.items():
+            if amount > sum(added[other] for other in added if other is not step):
+                return step
+        return None
+
+    @property
+    def ratio_limits(self) -> set[float]:
+        """The limits on the overall ratio that is shown, which is not a like-for-like one."""
+        return {
+            end
+            for check in self.checks
+            if check.compared == "ratio"
+            and check.reference == self.reference
+            and not check.unadjusted
+            for end in check.allowed
+            if end is not None and 0 < end < math.inf
+        }
 
     def as_json(self) -> PassageRecord:
         return {
@@ -86,12 +108,12 @@ def passages(
 ) -> list[Passage]:
     """Each known group's passage. `runs` are the stages and then `overall`.
 
-    The gravest come first, and of those the largest. References come last.
+    The gravest come first, and of those the furthest behind. References come last.
     """
-    statuses = defaultdict[Hashable, list[Status]](list)
+    checks = defaultdict[Hashable, list[Finding]](list)
     for finding in findings:
         if finding.is_check and _is_of_all_who_reached(finding):
-            statuses[finding.model, *finding.group.items()].append(finding.status)
+            checks[finding.model, *finding.group.items()].append(finding)
 
     found = []
     for by in groupings:
@@ -109,11 +131,11 @@ def passages(
                 own, other = (passing.get(k, _Passing()) for k in (key, (*reference.values(),)))
                 ratio = own.rate / other.rate if own.rate is not None and other.rate else None
                 so_far = ratio if run is runs[-1] else _times(steps, ratio)
-                status = min(
-                    statuses[run.model, *group.items()], key=WORST_FIRST.index, default=None
-                )
+                statuses = (check.status for check in checks[run.model, *group.items()])
+                status = min(statuses, key=WORST_FIRST.index, default=None)
                 steps.append(Step(run.model, *own, other.rate, ratio, so_far, status))
-            found.append(Passage(group, reference, steps[:-1], steps[-1]))
+            overall_checks = checks[OVERALL, *group.items()]
+            found.append(Passage(group, reference, steps[:-1], steps[-1], overall_checks))
     return sorted(found, key=_gravest_first)
 
 
@@ -150,10 +172,10 @@ def _times(earlier: Sequence[Step], ratio: float | None) -> float | None:
     return None if before is None or ratio is None else before * ratio
 
 
-def _gravest_first(passage: Passage) -> tuple[bool, int, int]:
-    status = passage.overall.status
+def _gravest_first(passage: Passage) -> tuple[bool, int, float]:
+    status, ratio = passage.overall.status, passage.overall.ratio
     gravity = ("breach", "watch", "ok", "unknown", None).index(status)
-    return passage.group == passage.reference, gravity, -passage.overall.reached
+    return passage.group == passage.reference, gravity, math.inf if ratio is None else ratio
 
 
 def allowing_for_the_undecided(findings: Sequence[Finding], overall: CountedRun) -> list[Finding]:

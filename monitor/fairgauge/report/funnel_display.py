@@ -9,7 +9,7 @@ from fairgauge.base.groups import join_values
 from fairgauge.counts.cells import GroupKey
 from fairgauge.policy.evaluate.finding import Group
 from fairgauge.policy.evaluate.wording import format_figure, group_in_words, group_label
-from fairgauge.report.canvas import GREY, LINES, Chart, drawing, label, legend
+from fairgauge.report.canvas import GREY, LINES, MARKS, Chart, drawing, label, legend
 from fairgauge.report.funnel import Passage, Step
 from fairgauge.report.tables import (
     Badge,
@@ -56,9 +56,13 @@ class Funnel:
 
     @property
     def sentences(self) -> list[str]:
-        """The groups that are past a limit from first to last, or else one, with their stages."""
+        """The groups that are past a limit overall or breach at a stage, or else one group."""
         compared = [passage for passage in self.passages if passage.group != passage.reference]
-        outside = [passage for passage in compared if _is_outside(passage.overall)]
+        outside = [
+            passage
+            for passage in compared
+            if _is_outside(passage.overall) or any(s.status == "breach" for s in passage.stages)
+        ]
         return [
             " ".join([_from_first_to_last(passage, self.is_adjusted), *_by_stage(passage)])
             for passage in outside[:_MOST_SENTENCES] or compared[:1]
@@ -142,6 +146,8 @@ def _from_first_to_last(passage: Passage, is_adjusted: bool) -> str:
         times = f"{_ratio(overall.ratio)} times the rate of {_name(passage.reference)}"
         gap = f"{who} gets through at {times} ({rates})"
     verdict = _OVERALL_IS[overall.status]
+    if overall.status == "ok" and any(check.is_unsure for check in passage.checks):
+        verdict += ", but with too few people to be sure"
     if is_adjusted and overall.status:
         return f"{opening}, {gap}. Like for like, {verdict.replace('which', 'the gap')}."
     if overall.status == "breach" and all(step.status == "ok" for step in stages):
@@ -155,8 +161,12 @@ def _by_stage(passage: Passage) -> Iterator[str]:
     ]
     if ratios:
         yield f"Stage by stage, the ratio is {', '.join(ratios)}."
-    if passage.overall.ratio is not None and (widest := passage.widest_stage):
-        yield f"Of these, {widest.model} adds most to the gap."
+    if _is_outside(passage.overall):
+        if passage.overall.ratio is not None:
+            main = passage.main_stage
+            yield f"{f'The stage {main.model}' if main else 'No one stage'} makes most of the gap."
+    elif breaches := [step.model for step in passage.stages if step.status == "breach"]:
+        yield f"It is past the limit at {' and '.join(breaches)}, whatever the result overall."
 
 
 def _table(passages: Sequence[Passage], on_figures: Sequence[str]) -> DisplayTable:
@@ -217,17 +227,17 @@ def _chart(passages: Sequence[Passage]) -> Chart:
         for passage, style in zip(compared, LINES, strict=False):
             ratios = [1.0, *(step.ratio_so_far for step in passage.stages)]
             status = passage.overall.status or "not judged"
-            name = f"{label(group_label(passage.group))}: {status} overall"
+            name = f"{label(group_label(passage.group))}: {number(passage.overall.ratio)}, {status}"
             handles += axes.plot(places, ratios, label=name, markersize=5, **style)
-            if ratios[-1] is not None:
-                axes.annotate(
-                    f"{ratios[-1]:.3f}", (places[-1], ratios[-1]), (7, -3),
-                    textcoords="offset points", color=style["color"],
-                )  # fmt: skip
+        limits = [
+            axes.axhline(limit, color=MARKS["breach"][1], linestyle=":", label="the limit overall")
+            for limit in sorted({limit for passage in compared for limit in passage.ratio_limits})
+        ]
+        handles += limits[:1]
         names = ["at the start", *(f"after {label(step.model, 22)}" for step in first.stages)]
         slant = {"rotation": 30, "ha": "right"} if len(names) > 5 else {}
         axes.set_xticks(places, names, **slant)
-        axes.set(xlim=(-0.2, places[-1] + 0.4), ylabel="ratio to the reference, so far")
+        axes.set(xlim=(-0.2, places[-1] + 0.2), ylabel="ratio to the reference, so far")
         axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.7))
         axes.grid(axis="y", color="#eceef0", linewidth=0.5)
         legend(axes, handles)
