@@ -54,8 +54,8 @@ def champion_sentences(results: ExperimentRecord, champion: ChampionRecord) -> I
     name, listed, goal = champion["column"], champion["alternatives"], results["goal"]
     tried, gap = len(results["trials"]), f"gap in {title(goal)}"
     demands = (
-        f"a clearly smaller {gap} than {name}, with an accuracy at most {champion['tolerance']:g} lower "
-        "and no other group worse off"
+        f"a clearly smaller {gap} than {name}, with an accuracy at most "
+        f"{champion['tolerance']:g} lower and no other group worse off"
     )
     if champion["behind"] is None:
         why = "too few rows to measure a" if gap_in(champion["validation"], goal) is None else "no"
