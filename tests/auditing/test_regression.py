@@ -143,6 +143,14 @@ def test_a_curve_can_neither_make_up_a_gap_nor_hide_one(harm, sign, words):
     assert words in found["reason"]
 
 
+def test_a_second_fit_that_is_far_from_the_first_must_confirm_it_with_its_whole_range():
+    rows = lender(0, 8000, shape=lambda score: -((score - 0.3) ** 2), lower_by=1.3)
+    rows["apr"] += 0.22 * (rows.race == "Black")
+    found = black(rows, **PRICE)
+    assert found["status"] == "unknown"
+    assert "too near it to confirm that" in found["reason"]
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -229,6 +237,46 @@ def test_rows_without_a_term_are_lost_and_prevent_an_ok(tmp_path, text, missing,
     assert any(f"{is_blank.sum()} lost: {words}" in note for note in result.notes)
     found = black(path, missing=missing)
     assert (found["status"], found["regression"]["rows"]) == ("unknown", (~is_blank).sum())
+    assert "of the 734 rows of race Black lack a term" in found["reason"]
+    assert found["unadjusted"] == black(FAIR)["unadjusted"]
+
+
+def test_a_few_blanks_that_are_many_of_the_refusals_prevent_an_ok():
+    rows = FAIR.assign(approved=1 * (FAIR.index % 41 > 0))
+    refused = rows.index[(rows.race == "Black") & (rows.approved == 0)][:5]
+    approved = rows.index[(rows.race == "Black") & (rows.approved == 1)][:5]
+    assert black(rows.assign(fico=rows.fico.drop(approved)))["status"] == "ok"
+    found = black(rows.assign(fico=rows.fico.drop(refused)))
+    assert found["status"] == "unknown"
+    assert "of race Black with the rarer outcome lack a term" in found["reason"]
+
+
+@pytest.mark.parametrize("race", ["Black", "White"])
+def test_a_group_that_has_no_terms_is_named(race):
+    found = black(FAIR.assign(channel=FAIR.channel.mask(FAIR.race == race)))
+    assert found["status"] == "unknown"
+    assert f"rows of race {race} have every term" in found["reason"]
+
+
+def test_a_gap_among_the_group_s_own_people_is_not_thinned_out_by_everyone_else():
+    rows = lender(harm=1.2, rows=6000, shape=lambda score: score + 2, lower_by=1.5)
+    found, own = black(rows), rows[rows.race == "Black"]
+    alike = by_statsmodels(rows)[0].predict(own.assign(race="White")).mean()
+    assert found["ratio"] > 0.8 > own.approved.mean() / alike
+    assert found["status"] == "unknown"
+    assert f"own people it is {own.approved.mean():.3f} against {alike:.3f}" in found["reason"]
+
+
+def test_the_people_who_would_have_fared_better_are_counted_on_their_own_terms():
+    own = UNFAIR[UNFAIR.race == "Black"]
+    expected = by_statsmodels(UNFAIR)[0].predict(own.assign(race="White")).sum()
+    assert black(UNFAIR)["worse_off"]["people"] == round(expected - own.approved.sum())
+
+
+def test_a_significant_gap_within_the_limit_is_named():
+    note = "statistically significant at 5%: race Black."
+    assert note in audited(UNFAIR, min_ratio=0.3).render("html")
+    assert note not in audited(FAIR).render("html")
 
 
 def test_a_few_numbers_among_ranges_are_categories_as_in_hmda():
@@ -287,6 +335,7 @@ def test_intersections_are_groups_and_small_ones_are_unknown():
         ({"adjust_for": "loan"}, "different texts, such as 'l0', as an id"),
         ({"adjust_for": "row"}, "it numbers the rows"),
         ({"adjust_for": "coded"}, "holds 9999 in 30 rows"),
+        ({"adjust_for": "blank"}, "blank or unreadable in every row"),
         ({"adjust_for": "ficco"}, "fico"),
         ({"adjust_for": ""}, "needs the name of a column"),
         ({"adjust_for": ["dti", "DTI"]}, "names dti twice"),
@@ -305,7 +354,7 @@ def test_intersections_are_groups_and_small_ones_are_unknown():
 )
 def test_what_has_no_sound_meaning_is_refused(options, words):
     row = FAIR.index
-    rows = FAIR.assign(row=row, loan=row.map("L{}".format), flag=row % 2)
+    rows = FAIR.assign(row=row, loan=row.map("L{}".format), flag=row % 2, blank=np.nan)
     rows = rows.assign(branch=(row % 190).map("b{}".format), agent=(row % 189).map("a{}".format))
     with pytest.raises(fairgauge.InputError, match=words):
         audited(rows.assign(coded=rows.dti.mask(row < 30, 9999)), **options)

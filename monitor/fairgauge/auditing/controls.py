@@ -64,7 +64,7 @@ def _needs_bins(name: str, numbers: list[str]) -> InputError:
     return InputError(
         f"the control {name} holds at least {len(numbers):,} different numbers, such as "
         f"{quote(numbers[len(numbers) // 2])}, and people are compared only where they have the "
-        f"very same one. Group them with --bins {name}=EDGE,EDGE"
+        f"very same one. Group them with --bins {name}=EDGE,EDGE, or use --adjust-for {name}"
     )
 
 

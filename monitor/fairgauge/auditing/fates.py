@@ -21,6 +21,9 @@ from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.survey import codes_column
 from fairgauge.report.row_ledger import Fate
 
+TERM_PART = "terms."
+"""Begins the field of a fault in a column of `--adjust-for`."""
+
 
 class _SpecialRow(NamedTuple):
     """A row that is not simply counted."""
@@ -112,8 +115,11 @@ class Fates:
         for part in {fault.field for fault in faults}:
             self._note_loss(accounts, row, part)
         control = next((n for n, lacks in self._lacks_control.items() if lacks[row.number]), None)
+        in_terms = [fault for fault in faults if fault.field.startswith(TERM_PART)]
         if self._is_empty[row.number] and unanswered:
             self._note_fault(accounts, "not_compared", row, unanswered[0])
+        elif in_terms:
+            self._note_fault(accounts, "not_compared", row, in_terms[0])
         elif control is not None:
             blank = MissingValueError(f"no {control}, so the row cannot be compared")
             unreadable = (fault for fault in faults if fault.field == attribute_part(control))

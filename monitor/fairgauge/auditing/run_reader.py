@@ -34,7 +34,7 @@ from fairgauge.read.raw import RawBatch
 from fairgauge.read.tables.ahead import side_by_side
 
 ColumnReader = Callable[[RawBatch, Faults], pa.Array]
-"""Reads a column that is kept for each row, and notes the rows that it rejects."""
+"""Reads a column that is kept for each row, and notes the faults in it."""
 
 
 class PieceCounts:

@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairgauge.auditing.accounting import Accounts
+from fairgauge.auditing.fates import TERM_PART
 from fairgauge.auditing.kept_rows import RowKeeper
 from fairgauge.auditing.run_reader import ColumnReader
 from fairgauge.auditing.selection import Selection
 from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.auditing.term_survey import TermSurvey, category_reader, survey_terms
+from fairgauge.base.arrays import Bools
 from fairgauge.base.arrow import from_codes, from_numpy, to_numpy
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_MAGNITUDE, MAX_REGRESSION_ROWS
@@ -35,7 +37,7 @@ _LEAST_GROUPS = 2
 
 
 class Terms(RowKeeper):
-    """The columns of `--adjust-for`. A row that lacks one is rejected."""
+    """The columns of `--adjust-for`. A row that lacks one is only in the plain figures."""
 
     def __init__(self, plan: TablePlan, rows: Selection) -> None:
         options, survey = plan.options, TermSurvey(plan.options.adjust_for)
@@ -68,17 +70,20 @@ class Terms(RowKeeper):
         return self._readers
 
     def compare(self, counted: CountedRows, accounts: Accounts) -> tuple[ByRows, list[str]]:
-        terms = [_term(name, column) for name, column in counted.extra.items()]
-        for term in terms:
-            _refuse_serial_number(term, int(counted.columns.n.sum()))
+        terms, has_terms = [], np.ones(len(counted), bool)
+        for name, column in counted.extra.items():
+            if not (has_term := is_given(column)).any():
+                raise InputError(f"--adjust-for {name}: it is blank or unreadable in every row")
+            terms.append(_term(name, column))
+            has_terms &= has_term
+            _refuse_serial_number(terms[-1], has_term, int(counted.columns.n[has_term].sum()))
         without_texts = CountedRows(counted.cells, counted.columns, {})
-        return WithTerms(without_texts, terms), [_notice(terms)]
+        return WithTerms(without_texts, terms, has_terms), [_notice(terms)]
 
 
 def _kept(name: str, column: pa.Array, errors: Errors, faults: Faults) -> pa.Array:
-    faults.reject(f"term {name}", errors)
-    blank = MissingValueError(f"no {name} to adjust for")
-    faults.reject(f"term {name}", in_rows(~is_given(column), blank))
+    blanks = in_rows(~is_given(column), MissingValueError(f"no {name} to adjust for"))
+    faults.drop(TERM_PART + name, blanks | errors)
     return column
 
 
@@ -98,14 +103,15 @@ def _read_bins(name: str, spec: Attribute, raw: RawBatch, faults: Faults) -> pa.
 
 
 def _term(name: str, column: pa.Array) -> Term:
+    """The entry of a row that lacks the term is 0, and is never read."""
     if pa.types.is_floating(column.type):
-        return Term(name, to_numpy(column))
-    categories = pc.unique(column).sort()
-    return Term(name, to_numpy(pc.index_in(column, categories)), len(categories))
+        return Term(name, to_numpy(column, 0.0))
+    categories = pc.unique(column).drop_null().sort()
+    return Term(name, to_numpy(pc.index_in(column, categories), 0), len(categories))
 
 
-def _refuse_serial_number(term: Term, rows: int) -> None:
-    numbers = term.entries
+def _refuse_serial_number(term: Term, has_term: Bools, rows: int) -> None:
+    numbers = term.entries[has_term]
     if term.categories or rows < _LEAST_ROWS_OF_AN_ID or np.ptp(numbers) > 2 * rows:
         return
     if not (numbers % 1).any() and len(np.unique(numbers)) == rows:

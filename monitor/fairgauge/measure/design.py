@@ -68,7 +68,7 @@ class Design:
 
     def __init__(self, group: Ints, terms: Sequence[Term], knots: int) -> None:
         """`group` numbers each row's group, from 0 and without a gap."""
-        self.groups = int(group.max()) + 1
+        self.group, self.groups = group, int(group.max()) + 1
         width = self.groups + width_of([term.categories for term in terms], knots)
         self.matrix: Floats = np.empty((len(group), width), order="F")
         self.names: list[str | None] = []

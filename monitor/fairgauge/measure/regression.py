@@ -82,6 +82,8 @@ class Fit:
     """Of the `averages`."""
     with_splines: Floats
     """The `averages` of the second fit, or NaN if that found no answer."""
+    among: Floats
+    """By group, and then by the group whose own people its predictions are averaged over."""
     coefficients: Floats
     robust: Floats
     """The coefficients' covariance."""
@@ -134,6 +136,7 @@ def regress(design: Design, outcome: Floats, is_rate: bool) -> Fit | None:
         averages,
         robust + np.diag(lacking),
         _averages(design.matrix, groups, solution.with_splines, is_rate)[0],
+        _averages_by_group(design, solution.linear, is_rate),
         solution.linear[:groups],
         solution.robust[:groups, :groups],
         solution.assumed[:groups, :groups],
@@ -201,6 +204,15 @@ def _averages(
         averages[group], slopes[group, group] = predicted.mean(), steepness.mean()
         slopes[group, groups:] = steepness @ terms / len(matrix)
     return averages, slopes
+
+
+def _averages_by_group(design: Design, coefficients: Floats, is_rate: bool) -> Floats:
+    from_terms = design.linear[:, design.groups :] @ coefficients[design.groups :]
+    totals = [
+        np.bincount(design.group, _predicted(from_terms + coefficient, is_rate))
+        for coefficient in coefficients[: design.groups]
+    ]
+    return np.array(totals) / np.bincount(design.group)
 
 
 def _foretold(design: Design, outcome: Floats, coefficients: Floats, is_rate: bool) -> Foretold:

@@ -8,6 +8,7 @@ from fairgauge.base.groups import join_values
 from fairgauge.measure.protocol import Z_95
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.wording import group_label, places_for
+from fairgauge.policy.measurement.regressed import Regression
 from fairgauge.report.blocks import Block, who
 from fairgauge.report.tables import (
     NO_FIGURE,
@@ -24,6 +25,7 @@ NOT_ESTABLISHED = (
     "not given, and one that goes may only have passed to a term that is itself a stand-in for the "
     "group, or that was set unfairly."
 )
+_ROUNDING = 1e-9
 
 
 def regression_columns(findings: Sequence[Finding]) -> dict[Hashable, dict[str, object]]:
@@ -51,29 +53,48 @@ def regression_columns(findings: Sequence[Finding]) -> dict[Hashable, dict[str, 
 
 def regression_tables(block: Block) -> list[DisplayTable]:
     """The table of each group's coefficient, if any has one."""
-    if not (rows := [_row(finding) for finding in block.findings if finding.regression]):
+    fitted = [(finding, finding.regression) for finding in block.findings if finding.regression]
+    if not fitted:
         return []
-    headings = ["Coefficient", "Standard error", "Odds ratio (95% range)", "With splines", "Rows"]
-    method = "Logit with robust errors; the coefficient is the gap in log odds."
     if block.first.is_mean:
-        del headings[2]
+        headings = ["Coefficient (95% range)", "Standard error"]
         method = "Least squares with robust errors; the coefficient is the adjusted gap."
-    splines = (
-        "With splines: the adjusted figures again, from a second fit in which each number's effect "
-        "may curve."
-    )
-    columns = word_columns("Group", "Against") + figure_columns(*headings)
-    return [DisplayTable(columns, rows, "The regression", notes=[f"{method} {splines}"])]
+    else:
+        headings = ["Coefficient", "Standard error", "Odds ratio (95% range)", "Own people"]
+        method = (
+            "Logit with robust errors; the coefficient is the gap in the log odds of the "
+            f"{block.first.metric_title}. Own people: the group's figure, and what the same people "
+            "would get in the reference."
+        )
+    notes = [
+        f"{method} With splines: the adjusted figures again, from a second fit in which each "
+        "number's effect may curve."
+    ]
+    if real_gaps := [
+        who(finding)
+        for finding, fit in fitted
+        if finding.status == "ok" and abs(fit.coefficient) > Z_95 * fit.standard_error + _ROUNDING
+    ]:
+        notes.append(
+            "Within the limit, but with a gap that is statistically significant at 5%: "
+            f"{'; '.join(real_gaps)}."
+        )
+    columns = word_columns("Group", "Against") + figure_columns(*headings, "With splines", "Rows")
+    return [DisplayTable(columns, [_row(*each) for each in fitted], "The regression", notes=notes)]
 
 
-def _row(finding: Finding) -> DisplayRow:
-    assert finding.regression is not None
-    coefficient, error, odds_ratio, rows, with_splines = finding.regression
-    places = min(max(places_for(error), 1), 6) if finding.is_mean else 3
+def _row(finding: Finding, fit: Regression) -> DisplayRow:
+    places = min(max(places_for(fit.standard_error), 1), 6) if finding.is_mean else 3
+
+    def written(*figures: float) -> str:
+        return " vs ".join(f"{figure:z,.{places}f}" for figure in figures) or NO_FIGURE
+
+    low, high = (fit.coefficient + z * fit.standard_error for z in (-Z_95, Z_95))
     cells: list[DisplayCell] = [who(finding), group_label(finding.reference or {})]
-    cells += [f"{figure:z,.{places}f}" for figure in (coefficient, error)]
-    if odds_ratio is not None:
-        reach = math.exp(Z_95 * error)
-        cells.append(ranged(odds_ratio, (odds_ratio / reach, odds_ratio * reach), 2))
-    curved = " vs ".join(f"{figure:z,.{places}f}" for figure in with_splines or ())
-    return DisplayRow([*cells, curved or NO_FIGURE, f"{rows:,}"])
+    if fit.odds_ratio is None:
+        cells += [ranged(fit.coefficient, (low, high), places), written(fit.standard_error)]
+    else:
+        cells += [written(fit.coefficient), written(fit.standard_error)]
+        cells += [ranged(fit.odds_ratio, (math.exp(low), math.exp(high)), 2)]
+        cells += [written(*fit.among_group)]
+    return DisplayRow([*cells, written(*fit.with_splines or ()), f"{fit.rows:,}"])

@@ -244,6 +244,9 @@ def _worse_off(verdict: Verdict) -> WorseOff | None:
     ratio = None
     if metric.has_ratio and better.total > 0 and worse.total >= 0:
         ratio = float(worse.total * better.size / (better.total * worse.size))
+    if fit := reading.regression:  # Its gap is everyone's, and these people have their own terms.
+        value, reference_value = fit.among_group if group == verdict.group else fit.among_reference
+        gap = value - reference_value
     people = round(abs(gap) * worse.size) if metric.is_count and not verdict.weight else None
     return WorseOff(group, than, ratio, worse.size, people)
 

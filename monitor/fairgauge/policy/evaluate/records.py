@@ -134,6 +134,8 @@ class RegressionRecord(TypedDict):
     rows: int
     spline_value: float | None
     spline_reference_value: float | None
+    own_value: float
+    own_reference_value: float
 
 
 class VerdictRecord(Subject, ReadingRecord, _OfClass):
@@ -344,6 +346,8 @@ def _add_row_details(record: VerdictRecord, finding: Finding) -> None:
             "rows": regression.rows,
             "spline_value": spline_value,
             "spline_reference_value": spline_reference_value,
+            "own_value": regression.among_group[0],
+            "own_reference_value": regression.among_group[1],
         }
     if finding.pair:
         record["pair"] = finding.pair

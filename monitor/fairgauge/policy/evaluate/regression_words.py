@@ -38,9 +38,26 @@ def not_compared(comparison: Comparison, row: int, column: int) -> str:
             return (
                 f"the terms{f', above all {term},' if term else ''} foretell all or nearly all of "
                 "its outcomes (separation), so no gap can be estimated; leave out any term that "
-                "the decision is made from alone, or that is made from the decision"
+                "is made from the decision. If the decision is a fixed rule on the terms, use "
+                "--control-for with --bins at its cut-offs"
             )
-    return "a regression needs at least 2 rows of each group"
+    small = other if segment.levels(column, column) else column
+    lacking, among = (each.item(small) for each in _pairing(comparison).segments[row].lacking)
+    return (
+        f"{among - lacking:,} of the {among:,} rows of {name_group(comparison.table.group(small))} "
+        f"have every term, and the regression needs {segment.least_size:,}"
+    )
+
+
+def lacking_terms(comparison: Comparison, row: int, column: int, of_rarer: bool) -> str:
+    segment = _pairing(comparison).segments[row]
+    lacking, among = segment.lacking_rarer if of_rarer else segment.lacking
+    which = " with the rarer outcome" if of_rarer else ""
+    return (
+        f"{lacking[column]:,} of the {among[column]:,} rows of "
+        f"{name_group(comparison.table.group(column))}{which} lack a term, and are not in the "
+        f"regression (max_rejected_share is {float(comparison.rule.max_rejected_share):g})"
+    )
 
 
 def _one_outcome(comparison: Comparison, row: int, column: int) -> str:
@@ -76,9 +93,20 @@ def foretold(comparison: Comparison, row: int) -> str:
     )
 
 
+def own_people(comparison: Comparison, row: int, column: int) -> str:
+    regression = _pairing(comparison).regression(row, column, comparison.reference.item(row))
+    assert regression is not None
+    own, alike = regression.among_group
+    return (
+        "averaged over everyone it is within the limit, but among the group's own people it is "
+        f"{own:,.3f} against {alike:,.3f} for like people of the reference, which is past the limit"
+    )
+
+
 def splines_disagree(
-    comparison: Comparison, row: int, column: int, other: int, is_breach: bool
+    comparison: Comparison, row: int, column: int, other: int, is_breach: bool, is_across: bool
 ) -> str:
+    """The second fit `is_across` the limit from the first, or else too near it."""
     segment = _pairing(comparison).fits[row]
     levels = segment.levels(column, other)
     assert segment.fit is not None and levels is not None
@@ -88,7 +116,8 @@ def splines_disagree(
     places = max(3, places_for(straight[0] - curved[0])) if abs(straight[0]) < 100 else 0
     first, second = (f"{a:,.{places}f} against {b:,.{places}f}" for a, b in (straight, curved))
     sides = ("past", "within") if is_breach else ("within", "past")
+    outcome = f"{sides[1]} it" if is_across else "too near it to confirm that"
     return (
         f"the two fits disagree: with straight lines it is {first}, {sides[0]} the limit, and with "
-        f"splines {second}, {sides[1]} it; if a term acts in steps or a curve, give it --bins"
+        f"splines {second}, {outcome}; if a term acts in steps or a curve, give it --bins"
     )

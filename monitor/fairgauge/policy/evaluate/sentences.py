@@ -490,15 +490,16 @@ def _disadvantage(finding: Finding, worse: WorseOff, opening: str) -> list[str]:
     if worse.people is None:
         about = "about " if finding.is_estimate else ""
         return [first, f"that concerns {about}{worse.size:,} people"]
+    alike = "if treated alike" if finding.adjust_for else "at the same rate"
     if finding.metric in _OF_MISTAKES:
         fewer = f"about {worse.people:,} fewer of its decisions would have been wrong"
-        return [first, f"at the same rate, {fewer}"]
+        return [first, f"{alike}, {fewer}"]
     # The size of an estimate is no count of anyone, and an error rate is of only some of a group.
     is_head_count = not finding.is_estimate and finding.metric not in ("tpr", "fnr")
     among = f"its {worse.size:,} people" if is_head_count else "its people"
     if METRICS["positive"][finding.metric].recommendation:
         among = among.removesuffix("people") + METRICS["positive"][finding.metric].unit
-    return [first, f"at the same rate, about {worse.people:,} of {among} would have fared better"]
+    return [first, f"{alike}, about {worse.people:,} of {among} would have fared better"]
 
 
 def _who_is_higher(finding: Finding, opening: str) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
-from fairgauge.base.arrays import Floats, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.base.limits import MAX_REGRESSION_CELLS, MAX_REGRESSION_COLUMNS
 from fairgauge.measure.design import LEAST_KNOTS, MOST_KNOTS, Design, Term, width_of
 from fairgauge.measure.overlap import Overlap
@@ -27,6 +28,17 @@ class Obstacle(Enum):
     TOO_MANY_TERMS = auto()
     NO_OVERLAP = auto()
     SEPARATION = auto()
+
+
+class Lacking(NamedTuple):
+    """How many of some rows lack a term, and so are not fitted. Both are by the table's column."""
+
+    rows: Ints
+    of: Ints
+
+
+def lacking_terms(column: Ints, has_terms: Bools, width: int) -> Lacking:
+    return Lacking(*(np.bincount(each, minlength=width) for each in (column[~has_terms], column)))
 
 
 def too_large(rows: int, columns: int) -> str | None:
@@ -51,7 +63,8 @@ class SegmentFit:
         self, column: Ints, outcome: Floats, terms: Sequence[Term], metric: Metric, least_size: int
     ) -> None:
         sizes, self._is_rate = np.bincount(column, minlength=1), not metric.is_mean
-        large = np.flatnonzero(sizes >= max(2, least_size))
+        self.least_size = max(2, least_size)
+        large = np.flatnonzero(sizes >= self.least_size)
         self._level_of = {int(each): level for level, each in enumerate(large)}
         level_of_column = np.full(len(sizes), len(large))
         level_of_column[large] = np.arange(len(large))

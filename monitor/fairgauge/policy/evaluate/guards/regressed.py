@@ -1,13 +1,18 @@
-"""The guards of a regression: on its overlap, on terms that give the outcome away, on its form."""
+"""The guards of a regression: on its rows, its overlap, its terms and its form."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from fairgauge.base.arrays import Bools, Ints
+from fairgauge.measure.correlated import Correlated
+from fairgauge.measure.protocol import Z_95
 from fairgauge.policy.evaluate import regression_words as words
+from fairgauge.policy.evaluate.comparison import Comparison
+from fairgauge.policy.evaluate.guards.complete import too_many
 from fairgauge.policy.evaluate.guards.trips import GroupTrip, Inspection
 from fairgauge.policy.evaluate.judgement import BREACH, OK, Judgement
+from fairgauge.policy.measurement.pairs import Pair
 from fairgauge.policy.measurement.refusals import LEAST_COMPARED
 from fairgauge.policy.measurement.regressed import RegressedPairs
 
@@ -17,7 +22,8 @@ _MOST_FORETOLD = 0.5
 def regressed_rows(inspection: Inspection) -> Iterator[GroupTrip]:
     for metric, judgement in enumerate(inspection.judgements):
         if pairing := judgement.comparison.regressed:
-            for guard in (_partial_overlap, _foretold, _splines_disagree):
+            yield _lacking_terms(judgement, pairing)._replace(metric=metric)
+            for guard in (_partial_overlap, _foretold, _own_people_differ, _splines_disagree):
                 yield guard(judgement, pairing)._replace(reaches_compared=False, metric=metric)
 
 
@@ -26,6 +32,20 @@ def _compared(judgement: Judgement, status: int) -> Bools:
     columns = np.arange(judgement.status.shape[1])
     is_reference = columns == judgement.comparison.reference[:, None]
     return np.asarray((judgement.status == status) & ~is_reference)
+
+
+def _lacking_terms(judgement: Judgement, pairing: RegressedPairs) -> GroupTrip:
+    """Blanks are seldom at random: a refused application is often one that was never scored."""
+    comparison, rule = judgement.comparison, judgement.comparison.rule
+    of_all, of_rarer = np.zeros((2, *judgement.status.shape), bool)
+    for row, segment in enumerate(pairing.segments):
+        of_all[row] = too_many(rule, *segment.lacking)
+        of_rarer[row] = too_many(rule, *segment.lacking_rarer)
+
+    def reason(row: int, column: int) -> str:
+        return words.lacking_terms(comparison, row, column, of_rarer=not of_all[row, column])
+
+    return GroupTrip(comparison.judgeable & (of_all | of_rarer), reason)
 
 
 def _partial_overlap(judgement: Judgement, pairing: RegressedPairs) -> GroupTrip:
@@ -44,6 +64,15 @@ def _foretold(judgement: Judgement, pairing: RegressedPairs) -> GroupTrip:
     return GroupTrip(where, lambda row, _: words.foretold(judgement.comparison, row))
 
 
+def _own_people_differ(judgement: Judgement, pairing: RegressedPairs) -> GroupTrip:
+    """Where most others are far from the margin, an average over everyone thins a gap out."""
+    comparison, is_past = judgement.comparison, _compared(judgement, OK)
+    row, column = np.nonzero(is_past)
+    pair = pairing.among_group(row, column, comparison.reference[row])
+    is_past[row, column] = _is_past_limit(comparison, pair)
+    return GroupTrip(is_past, lambda row, column: words.own_people(comparison, row, column))
+
+
 def _splines_disagree(judgement: Judgement, pairing: RegressedPairs) -> GroupTrip:
     """Where a term's effect is curved, a straight line can hide a gap, or make one up."""
     comparison, status = judgement.comparison, judgement.status
@@ -51,15 +80,39 @@ def _splines_disagree(judgement: Judgement, pairing: RegressedPairs) -> GroupTri
     if evidence := judgement.evidence:
         other = np.where(evidence.carried, evidence.reference, other)
     row, column = np.nonzero(_compared(judgement, OK) | (status == BREACH))
-    pair = pairing.with_splines(row, column, other[row, column])
-    is_past = np.any([side.is_passed(pair, None) for side in comparison.sides], axis=0)
-    is_inside = ~is_past & np.isfinite(pair.group.value)
-    disagree = np.zeros(status.shape, bool)
+    disagree, is_across = np.zeros((2, *status.shape), bool)
     if comparison.sides:
-        disagree[row, column] = is_inside == (status[row, column] == BREACH)
+        straight = pairing.pair(row, np.zeros_like(row), column, other[row, column])
+        curved = pairing.with_splines(row, column, other[row, column])
+        is_inside = ~_is_past_limit(comparison, curved) & np.isfinite(curved.group.value)
+        is_across[row, column] = is_inside == (status[row, column] == BREACH)
+        # If the first fit is off by more than its error, its range says nothing.
+        disagree[row, column] = _are_apart(straight, curved) & _is_near_limit(comparison, curved)
 
     def reason(row: int, column: int) -> str:
-        is_breach = status.item(row, column) == BREACH
-        return words.splines_disagree(comparison, row, column, other.item(row, column), is_breach)
+        place, is_breach = (row, column), status.item(row, column) == BREACH
+        return words.splines_disagree(
+            comparison, *place, other.item(place), is_breach, is_across.item(place)
+        )
 
-    return GroupTrip(disagree, reason, voids_breach=True)
+    return GroupTrip(disagree | is_across, reason, voids_breach=True)
+
+
+def _is_past_limit(comparison: Comparison, pair: Pair) -> Bools:
+    return np.asarray(np.any([side.is_passed(pair, None) for side in comparison.sides], axis=0))
+
+
+def _is_near_limit(comparison: Comparison, pair: Pair) -> Bools:
+    """Whether the 95% range lies neither within all limits nor past one."""
+    z_scores = [
+        pair.group.z_score(side.independent_terms(pair, None, False), float(side.bound))
+        for side in comparison.sides
+    ]
+    return np.asarray(np.abs(np.max(z_scores, axis=0)) < Z_95)
+
+
+def _are_apart(first: Pair, second: Pair) -> Bools:
+    """Whether two fits' gaps differ by more than a standard error."""
+    shift = first.group.value - first.reference.value - second.group.value + second.reference.value
+    variance = Correlated.variance_of_sum([(1, first.group), (-1, first.reference)])
+    return np.asarray(shift**2 > variance)
