@@ -132,7 +132,7 @@ def main() -> int:
     for case in STRAIGHT:
         on_limit, harmed = (verdicts(case, figure, runs) for figure in (case.limit, case.harm))
         alike = verdicts(case, case.no_gap, runs // 4)
-        ranged = on_limit[on_limit.status != "unknown"]
+        ranged = on_limit[on_limit.interval_low.notna()]
         is_missed = (ranged.interval_low > case.limit) | (ranged.interval_high < case.limit)
         coverage, false_alerts = 1 - is_missed.mean(), (on_limit.status == "breach").mean()
         failed |= coverage < LEAST_COVERAGE - by_chance or false_alerts > MOST_WRONG + by_chance
@@ -143,12 +143,14 @@ def main() -> int:
             flush=True,
         )
 
-    print("\n| Lender | False `ok` | With one fit | False alerts if alike | With one fit |")
+    wrongs = "False `ok`", "False alerts if alike", "False alerts on the limit"
+    print(f"\n| Lender | {' | '.join(f'{wrong} | With one fit' for wrong in wrongs)} |")
     for case in CURVED:
         cells = []
         for figure, wrong, first_fit in (
             (case.harm, "ok", ", within the limit, and"),
             (case.no_gap, "breach", ", past the limit, and"),
+            (case.limit, "breach", ", past the limit, and"),
         ):
             found = verdicts(case, figure, runs // 4)
             is_wrong = found.status == wrong

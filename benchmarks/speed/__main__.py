@@ -6,6 +6,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
+import adjusting
 import audits
 import evaluation
 import extras
@@ -38,6 +39,7 @@ PARTS = {
     "single-events": loading.one_by_one,
     "audit-file": audits.of_a_file,
     "audit-frame": audits.of_a_frame,
+    "adjust": adjusting.ten_terms,
     "help": audits.start_up,
     "evaluation": evaluation.steady,
     "backtest": evaluation.backtest,
