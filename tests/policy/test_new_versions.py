@@ -237,6 +237,18 @@ def test_the_alert_of_a_promoted_version_is_retired_once_that_is_replaced():
     traffic = [serves("v1", 0, 10), serves("v2", 10, 30, rates=HARMFUL), serves("v3", 30, 35)]
     (alert,) = alerts(traffic, 35)
     assert (alert.resolution, alert.resolved_at - START) == ("retired", 31.25 * DAY)
+    assert "Version v3 is held against it, and so passes even if" in alert.outcome.summary
+
+
+def test_a_canary_whose_clock_is_behind_is_named_while_the_rule_waits():
+    (waiting,) = waiting_rules(assessed([serves("v1", 0, 20), serves("v2", 15, 18, 50)], 20))
+    assert "Version v2 is not judged, since it stopped deciding by 2024-10-22" in waiting.summary
+
+
+def test_versions_past_the_most_that_are_told_apart_are_unknown_for_good():
+    (found,) = findings([serves("(overflow)", 0, 20)])
+    assert found.status == "unknown"
+    assert "mixes the versions after the model's first 1,000" in found.reason
 
 
 @pytest.mark.parametrize(

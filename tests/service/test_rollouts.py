@@ -97,6 +97,27 @@ def test_a_harmful_version_that_is_promoted_keeps_its_alert(project):
     assert "found version v10 worse than version v9" in verdict["reason"]
 
 
+@pytest.mark.parametrize("goes_on", ["v9", "v10"])
+def test_a_report_judges_a_rollout_that_ended_long_before_and_raised_no_alert(
+    project, tmp_path, goes_on
+):
+    began = project.now
+    for day in range(20):
+        for version in {0: ["v9"], 1: ["v9", "v10"]}.get(day // 2, [goes_on]):
+            serve(project, version, women=24 if version == "v10" else 100)
+        project.now += DAY
+    project.restart()
+    period = "--from", format_time(began), "--to", format_time(project.now)
+    assert project.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
+    report = json.loads((tmp_path / "bundle" / "findings.json").read_text())
+    assert [(v["segment"], v["group"], v["status"]) for v in report["verdicts"]] == [
+        ({"model_version": "v10"}, {"sex": "F"}, "breach"),
+        ({"model_version": "v10"}, {"sex": "M"}, "ok"),
+    ]
+    assert report["alerts"] == []
+    assert "verifies" in run("verify", tmp_path / "bundle").out
+
+
 def test_an_exception_can_name_the_version(project):
     until = format_time(project.now + 9 * DAY)
     exception = {"group": {"model_version": "v10"}, "until": until, "reason": "Agreed trial"}

@@ -19,7 +19,6 @@ from fairgauge.base.times import (
 from fairgauge.config.model import Model
 from fairgauge.config.service import Severity
 from fairgauge.counts.counts import Counts
-from fairgauge.policy.evaluate.assessment import Assessment
 from fairgauge.policy.evaluate.describing import findings_of
 from fairgauge.policy.evaluate.evaluator import (
     Circumstances,
@@ -45,6 +44,7 @@ from fairgauge.report.period_records import (
     StageRecord,
     UnwatchedRecord,
 )
+from fairgauge.report.period_rollouts import rollout_findings
 
 _Gap = TypeVar("_Gap", bound=LeadingGap)
 
@@ -192,25 +192,31 @@ class PeriodReport:
         """A model's counts of the period itself."""
         return self.counts[name].between(*round_outward(*self.period, self.models[name].bucket))
 
-    def _assessments(self) -> Iterator[Assessment]:
-        """Judge each stage as a whole. A rule with a baseline is judged at the stage's end."""
+    def _findings_of(self, stage: PolicyStage, rule: Rule) -> Iterator[Finding]:
+        """Judge a stage as a whole, but drift at its end and each new version in its own time."""
         models, counts, circumstances = self.models, self.counts, self.circumstances
-        for stage in self.stages:
-            policy = stage.file.policy
-            for rule in policy.rules:
-                if rule.has_baseline:
-                    evaluator = Evaluator(models, counts, np.array([stage.end]), circumstances)
-                    yield from evaluator.assess(policy, rule)
-                    continue
-                for _, _, name, period, delay in self._judged_periods(stage, rule):
-                    yield from assess_once(
-                        policy, rule, name, models[name], counts[name], period, circumstances, delay
-                    )
+        policy, times = stage.file.policy, (stage.start, stage.end)
+        if rule.compares_versions:
+            yield from rollout_findings(policy, rule, models, counts, times, circumstances)
+        elif rule.is_drift:
+            evaluator = Evaluator(models, counts, np.array([stage.end]), circumstances)
+            yield from findings_of(evaluator.assess(policy, rule), recent=False)
+        else:
+            for _, _, name, period, delay in self._judged_periods(stage, rule):
+                assessments = assess_once(
+                    policy, rule, name, models[name], counts[name], period, circumstances, delay
+                )
+                yield from findings_of(assessments, recent=False)
 
     @cached_property
     def findings(self) -> list[Finding]:
         """The findings in the order of the stages and rules, by which `verify` compares them."""
-        return findings_of(self._assessments(), recent=False)
+        return [
+            finding
+            for stage in self.stages
+            for rule in stage.file.policy.rules
+            for finding in self._findings_of(stage, rule)
+        ]
 
     @cached_property
     def _fired(self) -> list[tuple[AlertRecord, Finding]]:

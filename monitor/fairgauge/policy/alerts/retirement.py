@@ -85,11 +85,18 @@ class VersionsInService:
             return None
         others = succession.in_service[:_VERSIONS_NAMED]
         goes_on = f"goes on with version {', '.join(others)}" if others else "goes on"
-        return (
+        why = (
             f"Model version {version} stopped deciding by "
             f"{format_moment(succession.stopped[version])}, while model {key.model} {goes_on}. "
             "The decisions that it made stand."
         )
+        for heir, rollout in succession.rollouts.items():
+            if rollout.previous_version == version:
+                return (
+                    f"{why} Version {heir} is held against it, and so passes even if it has kept "
+                    "the same gap."
+                )
+        return why
 
     def why_reference_retired(self, alert: Alert, time: int) -> str | None:
         """Sentences if a version that an alert fired against has stopped, and otherwise None."""

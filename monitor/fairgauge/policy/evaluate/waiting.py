@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
 
 from fairgauge.policy.evaluate.assessment import Assessment
-from fairgauge.policy.evaluate.wording import name_version
+from fairgauge.policy.evaluate.wording import capitalized, format_moment, name_version
+from fairgauge.policy.measurement.rollouts import Succession
 
 _VERSIONS_NAMED = 3
 
@@ -26,6 +27,8 @@ class Waiting(NamedTuple):
     model: str
     in_service: tuple[str, ...]
     has_decisions: bool
+    stopped: tuple[str, int] | None
+    """Of the versions with decisions in the window, the last to have stopped, and when."""
 
     @property
     def summary(self) -> str:
@@ -33,6 +36,17 @@ class Waiting(NamedTuple):
 
     @property
     def why(self) -> str:
+        if self.stopped is None:
+            return self._why_none_is_new
+        version, since = name_version(self.stopped[0]), format_moment(self.stopped[1])
+        return (
+            f"{self._why_none_is_new} {capitalized(version)} is not judged, since it stopped "
+            f"deciding by {since}. If it still serves, its decisions come late or its clock is "
+            "behind."
+        )
+
+    @property
+    def _why_none_is_new(self) -> str:
         if not self.has_decisions:
             return "It waits for a second version, and its window holds no decisions."
         if not self.in_service:
@@ -59,10 +73,13 @@ def waiting_rules(assessments: Iterable[Assessment]) -> list[Waiting]:
     waiting = []
     for assessment in assessments:
         if (rollouts := assessment.table.rollouts) and assessment.is_waiting[0]:
-            succession, names = (
-                rollouts.successions[0],
-                (assessment.policy.name, assessment.rule.name),
-            )
-            in_service = tuple(succession.in_service)
-            waiting.append(Waiting(*names, assessment.model, in_service, succession.has_decisions))
+            succession = rollouts.successions[0]
+            subject = assessment.policy.name, assessment.rule.name, assessment.model
+            in_service, has_decisions = tuple(succession.in_service), bool(succession.decisions)
+            waiting.append(Waiting(*subject, in_service, has_decisions, _last_stopped(succession)))
     return [*dict.fromkeys(waiting)]
+
+
+def _last_stopped(succession: Succession) -> tuple[str, int] | None:
+    in_window = (each for each in succession.stopped.items() if each[0] in succession.decisions)
+    return max(in_window, key=lambda each: each[1], default=None)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairgauge.base.arrays import Ints
-from fairgauge.base.groups import MODEL_VERSION, UNKNOWN, is_known
+from fairgauge.base.groups import MODEL_VERSION, OVERFLOW, UNKNOWN, is_known
 from fairgauge.base.times import DAY
 from fairgauge.config.model import Model
 from fairgauge.counts.cells import GroupKey
@@ -41,8 +41,8 @@ class Succession(NamedTuple):
     """The versions that were taken out of service, each with the end of its last decisions."""
     in_service: list[str]
     """The named versions that have decisions in the window and go on, the busiest first."""
-    has_decisions: bool
-    """Whether the window holds any, with a version or without."""
+    decisions: dict[str, int]
+    """How many each version has in the window, if any. `(unknown)` is among them."""
 
 
 def silence_to_stop(rule: Rule) -> int:
@@ -93,6 +93,10 @@ def _succession(
                 rollouts[name] = Rollout(
                     previous_name, edges.item(start), is_order_known, is_beside
                 )
+    sizes = {name: size for name, size in zip(names, in_window.tolist(), strict=True) if size}
+    if sizes.get(OVERFLOW, 0) >= LEAST_DECISIONS and OVERFLOW not in stopped:
+        # Any rollout could be hidden in it, so the rule must not seem to wait for one.
+        rollouts.setdefault(OVERFLOW, Rollout(OVERFLOW, edges.item(0), False, True))
     in_service = [
         names[version]
         for version in np.argsort(-in_window, kind="stable")
@@ -100,7 +104,7 @@ def _succession(
         and in_window[version] >= min(LEAST_DECISIONS, max(in_window.max(), 1))
         and names[version] not in stopped
     ]
-    return Succession(rollouts, stopped, in_service, bool(in_window.any()))
+    return Succession(rollouts, stopped, in_service, sizes)
 
 
 @dataclass(frozen=True)
