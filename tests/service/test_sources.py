@@ -100,7 +100,7 @@ def test_a_team_sees_only_its_sources_and_no_error_or_file_of_one_that_it_shares
     sources = [
         TABLE | {"name": "zebraname", "sql": "sqlite:///zebradatabase", "model": "zebramodel"},
         TABLE | {"name": "both", "sql": "sqlite:///zebraboth", "model": ["hiring", "zebramodel"]},
-        TABLE | {"name": "any", "sql": "sqlite:///zebraany", "model": []},
+        TABLE | {"name": "zebraunknown", "sql": "sqlite:///zebraany", "model": []},
         TABLE | {"name": "own", "sql": "sqlite:///ours.db"},
     ]
     tokens = [
@@ -126,13 +126,13 @@ def test_a_team_sees_only_its_sources_and_no_error_or_file_of_one_that_it_shares
             assert project.store.source_standings.record_progress(source, None, None, *notes)
         eventually(lambda: "zebrastate" in get("all", "/metrics").text)
         everything = seen_by("all")
-        for kind in ("name", "database", "both", "any", "state", "file"):
+        for kind in ("name", "database", "both", "unknown", "any", "state", "file"):
             assert f"zebra{kind}" in everything
         assert "zebra" not in seen_by("ours")
-        both, _, own = get("ours", "/v1/status").json()["sources"]
+        both, own = get("ours", "/v1/status").json()["sources"]
         assert (both["state"], both["models"]) == ("failing", ["hiring"])
         assert "ours.db" in own["error"]
-        assert samples(get("ours", "/metrics").text, "source_readable") == [0] * 3
+        assert samples(get("ours", "/metrics").text, "source_readable") == [0] * 2
     period = "--from", int(time.time() - 60), "--to", int(time.time() + 1)
     report = project.run("report", *period, "--model", "hiring", "--format", "json")
     assert "zebra" not in str(report.json)

@@ -10,8 +10,10 @@ import time
 import httpx
 import pytest
 
+from fairgauge.notify.gauges import of_models
 from fairgauge.service.http.api import create_app
 from fairgauge.service.runtime import Runtime
+from fairgauge.workspace.view import WorkspaceView
 from support.project import DAY, HIRING, HOUR, decisions, policy_text, run
 from support.servers import Hook, eventually, free_port
 
@@ -255,6 +257,39 @@ def test_a_report_and_bundle_for_one_model_hold_nothing_of_another(teams, projec
         ("(withheld)", []),
     ]
     assert part["feed"]["events"]["accepted"] == 100
+
+
+@pytest.mark.parametrize("has_brought_rows", [False, True])
+def test_a_source_without_model_holds_back_every_team_but_is_named_only_to_those_it_has_fed(
+    project, has_brought_rows
+):
+    source = {"name": "zebrasource", "sql": "sqlite:///z.db", "table": "decisions", "cursor": "n"}
+    project.configure(models=MODELS, sources=[source])
+    project.policy({"model": "*", "min_ratio": 0.8, "unknown_for": "0s"})
+    project.send(*decisions(25, 50, sex="F", model="hiring"))
+    project.send(*decisions(25, 50, sex="M", model="hiring"))
+    if has_brought_rows:  # Its first load has begun, with the other team's rows.
+        insert = "INSERT INTO source_feeds VALUES ('zebrasource', ?, 0, NULL)"
+        project.store.database.change(insert, (THEIRS,))
+    snapshot = project.evaluate(after=60)
+
+    def seen_by(models):
+        view = WorkspaceView(project.workspace, models)
+        gauges = of_models([*snapshot.health, *snapshot.fairness], models or [*MODELS])
+        return json.dumps([view.status(None, project.now), view.alert_records(), gauges])
+
+    ours = seen_by(["hiring"])
+    assert markers(ours) == set()
+    assert "unable to judge model hiring" in ours
+    assert "a source without `model` has not been read to its end" in ours
+    assert ("zebrasource" in seen_by([THEIRS])) == has_brought_rows
+    assert "zebrasource" in seen_by(None)
+
+    project.restart()
+    period, folder = ("--from", "2026-03-01", "--to", "2026-03-03"), project.folder / "bundle"
+    assert project.run("report", *period, "--model", "hiring", "--bundle", folder).status == 0
+    assert markers("".join(path.read_text() for path in folder.iterdir())) == set()
+    assert run("verify", folder).status == 0
 
 
 def test_a_shared_rules_exception_is_shown_to_the_team_whose_alert_it_covers(project):

@@ -15,12 +15,16 @@ def as_series(rows: Sequence[Sequence[int]] = ()) -> Ints:
     return np.array(rows, np.int64).reshape(-1, 2)
 
 
+UNNAMED_SOURCE = "/"
+"""Stands for a source that may be another team's alone. No source's own name has a slash."""
+
+
 @dataclass(frozen=True)
 class Lag:
     """How far Kafka, or a table or folder that may feed a model, has been read."""
 
     source: str | None
-    """The table's or folder's name. None for Kafka."""
+    """The table's or folder's name, or UNNAMED_SOURCE. None for Kafka."""
     caught_up_at: float | None
     """All that it held at this time is counted. None if no such time is known."""
     known_at: float

@@ -111,7 +111,7 @@ CATALOGUE = {
     "kafka_topic_readable": Series(("topic",), "0 while the topic is missing or is denied."),
     "consumer_lag_messages": Series(("topic", "partition"), "Messages not yet read."),
     "source_info": Series(("source", "kind"), "1 for each polled table or folder."),
-    "source_feeds": Series(("source", "model"), "1 for each model that a source may feed."),
+    "source_feeds": Series(("source", "model"), "1 for each model that a source names or has fed."),
     "source_readable": Series(
         ("source",), "0 while its polls fail or hang. Absent until one has had a result."
     ),

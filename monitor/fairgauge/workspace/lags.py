@@ -6,7 +6,7 @@ from dataclasses import replace
 from fairgauge.config.service import Config
 from fairgauge.config.sources import PolledSource
 from fairgauge.counts.counts import Counts
-from fairgauge.counts.feed_health import Lag
+from fairgauge.counts.feed_health import UNNAMED_SOURCE, Lag
 from fairgauge.store.health import CLOCK_SLACK
 from fairgauge.store.source_standings import SourceStanding
 from fairgauge.store.store import Store
@@ -27,6 +27,15 @@ def models_fed(
     Rows can name their models, so without `model` only a whole load shows which those are.
     """
     if not source.model and (brought_for is None or not standing.is_loaded):
+        return [*models]
+    return [name for name in models if name in source.model or name in (brought_for or ())]
+
+
+def models_known_fed(
+    source: PolledSource, brought_for: Collection[str] | None, models: Collection[str]
+) -> list[str]:
+    """Those of all the models that a source is known to be for. Only their people get its name."""
+    if len(models) == 1 and not source.model and brought_for is None:
         return [*models]
     return [name for name in models if name in source.model or name in (brought_for or ())]
 
@@ -66,8 +75,9 @@ def _of_sources(
     for source, standing in zip(possible, store.source_standings.of(possible, now), strict=True):
         if models_fed(source, standing, feeds.get(source.key), [model]):
             feeding = feeds.get(source.key, {}).get(model)
+            is_known = model in models_known_fed(source, feeds.get(source.key), config.models)
             yield Lag(
-                source.name,
+                source.name if is_known else UNNAMED_SOURCE,
                 standing.caught_up_at,
                 known_at,
                 source.usual_lag,

@@ -19,7 +19,7 @@ from fairgauge.report.tables import (
 )
 from fairgauge.store.source_standings import SourceStanding
 from fairgauge.store.store import Store
-from fairgauge.workspace.lags import models_fed
+from fairgauge.workspace.lags import models_fed, models_known_fed
 
 SourceState = Literal["current", "loading", "behind", "failing", "unpolled"]
 _ERROR_FOR_A_TEAM = "it may feed other teams' models too, so only a token for all models sees why"
@@ -48,7 +48,7 @@ def source_records(
     models: Collection[str] | None,
     now: float,
 ) -> list[SourceRecord]:
-    """The sources that may feed some models, or all sources.
+    """The sources that are known to feed some models, or all sources.
 
     Errors, remarks and figures can tell of any row or file. So people who see only some models get
     them only for a source that names its models, and feeds no others.
@@ -61,7 +61,8 @@ def source_records(
     rules, records = [rule for policy in policies for rule in policy.rules], []
     for source, standing in zip(config.sources, standings, strict=True):
         fed = models_fed(source, standing, feeds.get(source.key), config.models)
-        visible = [name for name in fed if models is None or name in models]
+        known = models_known_fed(source, feeds.get(source.key), config.models)
+        visible = fed if models is None else [name for name in known if name in models]
         if models is not None and not (source.model and visible == fed):
             error = _ERROR_FOR_A_TEAM if standing.error else None
             standing = standing._replace(error=error, figures={}, remarks=())

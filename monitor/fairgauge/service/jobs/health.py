@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fairgauge.notify.gauges import Sample
 from fairgauge.notify.receivers.destinations import destinations
 from fairgauge.store.alerts.outbox import Backlog
-from fairgauge.workspace.lags import models_fed
+from fairgauge.workspace.lags import models_known_fed
 from fairgauge.workspace.usual_volume import AllowedSilences
 from fairgauge.workspace.workspace import Workspace
 
@@ -49,7 +49,7 @@ def _source_samples(workspace: Workspace, now: float) -> Iterator[Sample]:
     for source, standing in zip(config.sources, standings, strict=True):
         name = source.name
         yield "source_info", (name, source.kind), 1
-        for model in models_fed(source, standing, feeds.get(source.key), config.models):
+        for model in models_known_fed(source, feeds.get(source.key), config.models):
             yield "source_feeds", (name, model), 1
         if standing.error or standing.succeeded_at:
             yield "source_readable", (name,), 0 if standing.error else 1

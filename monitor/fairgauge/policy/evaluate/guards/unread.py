@@ -6,7 +6,7 @@ import numpy as np
 
 from fairgauge.base.arrays import Bools
 from fairgauge.base.times import format_duration
-from fairgauge.counts.feed_health import Lag
+from fairgauge.counts.feed_health import UNNAMED_SOURCE, Lag
 from fairgauge.measure.unlabelled import silence_ends
 from fairgauge.policy.evaluate.guards.trips import Inspection, Trip
 from fairgauge.policy.evaluate.wording import format_moment
@@ -48,9 +48,14 @@ def labels_assumed_unread(inspection: Inspection) -> Iterator[Trip]:
             or reader.known_at - read_until > reader.usual + inspection.rule.max_lag
         ):
             first, last = silence_ends(model, read_until), silence_ends(model, reader.known_at)
-            holder = f"source {reader.source}" if reader.source else "Kafka"
-            why = f"`unlabelled` would fill in for outcomes that {holder} may still hold"
+            why = f"`unlabelled` would fill in for outcomes that {_name(reader)} may still hold"
             yield _trip(np.maximum(start, first) < np.minimum(end, last), why, voids_breach=True)
+
+
+def _name(reader: Lag) -> str:
+    if reader.source == UNNAMED_SOURCE:
+        return "a source without `model`"
+    return f"source {reader.source}" if reader.source else "Kafka"
 
 
 def _trip(times: Bools, why: str, voids_breach: bool) -> Trip:
@@ -86,6 +91,8 @@ def _why_behind(reader: Lag, max_lag: float) -> str:
     else:
         how_far = f"has been read only up to {format_moment(int(reader.caught_up_at))} ({limit})"
     what_next = _WHAT_TO_DO[reader.polls]
-    if reader.polls == "polled" and reader.has_waiting_files:
+    if reader.source == UNNAMED_SOURCE:
+        what_next = "it may feed any model, and the status of all models says which source it is"
+    elif reader.polls == "polled" and reader.has_waiting_files:
         what_next = "files are waiting, and each is read once it and its job have stopped changing"
-    return f"source {reader.source} {how_far}: {what_next}"
+    return f"{_name(reader)} {how_far}: {what_next}"
