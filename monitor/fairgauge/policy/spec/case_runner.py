@@ -18,7 +18,7 @@ from fairgauge.policy.evaluate.wording import name_group
 from fairgauge.policy.spec.case_counts import counts_of_case, model_of_case
 from fairgauge.policy.spec.cases import Case, Expectation, PolicyTests
 from fairgauge.policy.spec.check import metric_problems
-from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule
+from fairgauge.policy.spec.rules import FixedPeriod, Policy, Rule, Search
 
 
 def run_case(
@@ -41,7 +41,7 @@ def run_case(
         models = [model for model in models if not any(rule.only_for.differences(model))]
     model = model_of_case(case, tests, models)
     if rule.search:
-        rule = _searching_those_named(rule, case)
+        rule = _searching_those_named(rule, rule.search, case)
     if problems := [*metric_problems(rule, name, model)]:
         key, problem = problems[0]
         raise InputError(f"rule {rule.name}: {key}: {problem}")
@@ -54,11 +54,13 @@ def run_case(
     return [failure for wanted in case.expect for failure in _compare(wanted, verdicts)]
 
 
-def _searching_those_named(search: Rule, case: Case) -> Rule:
+def _searching_those_named(rule: Rule, search: Search, case: Case) -> Rule:
     """A search of the attributes that a test names, as a plain rule's test is of one grouping."""
     named = {name for row in case.counts for name in row.group}
-    by = tuple((name,) for name in search.grouped if name in named)
-    return search.model_copy(update={"by": by or search.by})
+    by = tuple((name,) for name in rule.grouped if name in named)
+    within = tuple(name for name in search.within if name in named)
+    narrowed = search.model_copy(update={"within": within})
+    return rule.model_copy(update={"by": by or rule.by, "search": narrowed})
 
 
 def _subject(verdict: Verdict, wanted: Expectation) -> dict[str, str]:

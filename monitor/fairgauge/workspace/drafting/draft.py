@@ -28,6 +28,13 @@ class Recommendation(NamedTuple):
     words: list[str]
 
 
+class Segment(NamedTuple):
+    """An attribute for searches to look inside, and its column."""
+
+    name: str
+    column: str
+
+
 @dataclass
 class Draft:
     """A model's settings as guessed, before a person has checked them."""
@@ -48,6 +55,7 @@ class Draft:
     """How many different values each attribute has in the sample."""
     grade: str | None = None
     """A column that a lending policy could control for."""
+    segment: Segment | None = None
     recommendation: Recommendation | None = None
     """Set if the model only advises, and the decision is a person's."""
     sporadic: list[str] = field(default_factory=list)

@@ -22,6 +22,7 @@ from fairgauge.workspace.drafting.draft import NO_COLUMN, Ask, Draft
 from fairgauge.workspace.drafting.numbers import draft_numbers
 from fairgauge.workspace.drafting.recommendations import find_recommendation
 from fairgauge.workspace.drafting.sample import Sample, are_numbers, is_binary, matching, take
+from fairgauge.workspace.drafting.searches import draft_segment
 from fairgauge.workspace.drafting.words import (
     OUTCOME_COLUMN,
     distinct_words,
@@ -92,6 +93,7 @@ def draft_model(name: str, sample: Sample, known: KnownColumns, ask: Ask) -> Dra
     attributes = _draft_attributes(sample, unused, draft)
     draft.grade = next(iter(matching(unused, _GRADE)), None)
     draft.settings["attributes"] = attributes or {"sex": {}, "race": {}}
+    draft_segment(sample, draft)
     if not attributes:
         draft.to_check.append("No protected attribute was recognised: edit `attributes`.")
     return draft

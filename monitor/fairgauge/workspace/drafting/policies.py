@@ -18,7 +18,7 @@ from fairgauge.read.documents import ready_made
 from fairgauge.workspace.drafting.draft import Draft, Recommendation
 from fairgauge.workspace.drafting.numbers import USUAL_TOP
 from fairgauge.workspace.drafting.recommendations import recommendation_settings
-from fairgauge.workspace.drafting.searches import searchable
+from fairgauge.workspace.drafting.searches import add_segment, searchable, within_segment
 from fairgauge.workspace.drafting.words import positive_is_lenient
 from fairgauge.workspace.drafting.yaml_text import flow
 
@@ -153,6 +153,8 @@ def equip(draft: Draft, policy: str) -> None:
         spec = {} if draft.grade == "grade" else {"field": draft.grade}
         draft.settings["attributes"].setdefault("grade", spec)
         draft.unused[:] = [column for column in draft.unused if column != draft.grade]
+    if any(parsed_rule(policy, text).search for text in parts_of(policy)[1]):
+        add_segment(draft)
     if policy == "overrides" and (advice := draft.recommendation):
         draft.settings["attributes"][RECOMMENDATION] = recommendation_settings(draft, advice)
         draft.unused[:] = [column for column in draft.unused if column != advice.column]
@@ -178,8 +180,10 @@ def fit(policy: str, draft: Draft) -> Fit:
         draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
     model, result = draft.model, Fit({}, {}, {})
     for text in parts_of(policy)[1]:
-        search = parsed_rule(policy, text).search
-        by = searchable(draft, compared, search.depth) if search else compared
+        by = wanted = compared
+        if search := parsed_rule(policy, text).search:
+            wanted = [name for name in compared if not draft.segment or name != draft.segment.name]
+            by, text = searchable(draft, wanted, search.depth), within_segment(text, draft)
         if by and {*by} != {"sex", "race"}:
             text = text.replace(_USUAL_BY, f"by: {flow(by)}\n")
         texts = [_with_value(text, policy, value) for value in values] or [text]
@@ -189,8 +193,8 @@ def fit(policy: str, draft: Draft) -> Fit:
             result.left_out[rule.name] = why
         else:
             result.rules[rule.name] = texts if rule.of in values else texts[:1]
-            if by != compared:
-                result.not_searched[rule.name] = [name for name in compared if name not in by]
+            if by != wanted:
+                result.not_searched[rule.name] = [name for name in wanted if name not in by]
     return result
 
 
