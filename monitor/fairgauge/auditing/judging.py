@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairgauge.auditing.gate_options import champion_among
 from fairgauge.auditing.plan import AuditPlan
-from fairgauge.auditing.search_options import refuse_too_large
+from fairgauge.auditing.search_options import notices_on_what_to_search, refuse_too_large
 from fairgauge.auditing.term_options import notices_on_rules
 from fairgauge.auditing.unused_options import notices_on_options
 from fairgauge.base.errors import InputError, quote
@@ -41,6 +41,8 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
             findings += judge_run(run, policies or [plan.band.policy(run, runs, plan.groupings)])
     if options.stage:
         findings = allowing_for_the_undecided(findings, runs[-1])
+    if not any(finding.status == "breach" for finding in findings):
+        notices += notices_on_what_to_search(plan)
     return AuditReport(
         source=plan.audited.table.path.name,
         where={name: [*map(spell, values)] for name, values in options.where.items()},

@@ -15,7 +15,7 @@ from fairgauge.auditing.definition import (
 )
 from fairgauge.auditing.gate_options import DecidingColumns, with_champion
 from fairgauge.auditing.runs import parse_cuts
-from fairgauge.auditing.search_options import without_searches
+from fairgauge.auditing.search_options import searching_within, without_searches
 from fairgauge.base.groups import spell
 from fairgauge.config.model import Model, Rank, Value
 from fairgauge.measure.metrics import METRICS
@@ -207,6 +207,8 @@ class AuditOptions:
         policies = policies_for_a_file(self.rules, self.model_name, notices, self._differences)
         if self.attributes and names_ready_made(self.rules):
             policies = [_regrouped(policy, self.attributes) for policy in policies]
+        if self.within and names_ready_made(self.rules):
+            policies = [searching_within(policy, self.within) for policy in policies]
         model = self._definition_for([rule for policy in policies for rule in policy.rules])
         return _Rulebook(without_searches(policies, self, model, notices), notices)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from fairgauge.base.errors import InputError, quote
@@ -10,7 +11,10 @@ from fairgauge.config.model import Model
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.measurement.refusals import TableTooLargeError
 from fairgauge.policy.spec.coverage import TOO_FEW_TO_INTERSECT, has_intersections
-from fairgauge.policy.spec.rules import Policy, Rule
+from fairgauge.policy.spec.rules import Policy, Rule, Search
+from fairgauge.read.documents import names_ready_made
+from fairgauge.read.segments import segment_columns
+from fairgauge.read.tables.header import loose
 
 if TYPE_CHECKING:  # The options ask this module for their policies.
     from fairgauge.auditing.options import AuditOptions
@@ -31,19 +35,29 @@ def _option(keyword: str) -> str:
 
 def refuse_beside_search(options: AuditOptions) -> None:
     """Refuse what the options show by themselves, before any table is opened."""
-    if options.within and not options.search:
-        raise InputError("--within names the segments of a search; add --search")
-    if not options.search:
+    if not (options.search or options.within):
         return
-    if options.rules:
-        raise InputError("--search does not go with --rules; give a rule of the policy a `search`")
+    if not (options.search or options.rules):
+        raise InputError("--within names the segments of a search; add --search")
+    if options.search and options.rules:
+        raise InputError(
+            "--search does not go with --rules; most ready-made policies have a search, and a "
+            "rule of your own takes the key `search`"
+        )
     for keyword, why in _NOT_WITH_A_SEARCH.items():
         if options.is_given(keyword):
-            raise InputError(f"--search does not go with {_option(keyword)}: {why}")
+            given = "--search" if options.search else "--within"
+            raise InputError(f"{given} does not go with {_option(keyword)}: {why}")
+    if options.rules and not _has_ready_made_search(options):
+        raise InputError(
+            "--within goes with --search, or with a ready-made policy's search; in a rule of your "
+            "own, set `search: {within: [...]}`"
+        )
     if options.evidence == "observed":
         why = "chance alone puts some of many subgroups past any limit"
         raise InputError(f"--search does not go with --evidence observed: {why}")
     compared = [name for by in options.attributes for name in by]
+    compared += [name for rule in options.policy_rules if rule.search for name in rule.grouped]
     for name in options.within:
         if name in (*compared, *options.control_for):
             other = "--attribute" if name in compared else "--control-for"
@@ -52,6 +66,21 @@ def refuse_beside_search(options: AuditOptions) -> None:
     if probable in options.within or {*options.compared} == {probable}:
         why = f"{probable} is by probability"
         raise InputError(f"--search needs recorded groups and segments, and {why}")
+
+
+def _has_ready_made_search(options: AuditOptions) -> bool:
+    is_ready_made = options.rules is not None and names_ready_made(options.rules)
+    return is_ready_made and any(rule.search for rule in options.policy_rules)
+
+
+def searching_within(policy: Policy, within: Sequence[str]) -> Policy:
+    """A ready-made policy, whose searches look inside an audit's own segments."""
+    rules = [*policy.rules]
+    for place, rule in enumerate(rules):
+        if rule.search:
+            search = Search(within=(*within,), depth=rule.search.depth)
+            rules[place] = rule.model_copy(update={"search": search})
+    return policy.model_copy(update={"rules": (*rules,)})
 
 
 def without_searches(
@@ -93,3 +122,22 @@ def refuse_too_large(plan: AuditPlan, runs: Sequence[CountedRun]) -> None:
                 Measurement.bind(rule, run.definition).subgroups(run.counts)
         except TableTooLargeError as error:
             raise InputError(f"--search: {error}") from None
+
+
+def notices_on_what_to_search(plan: AuditPlan) -> Iterator[str]:
+    """For an audit that found no breach: the options that would look where it has not."""
+    options = plan.options
+    if options.evidence == "observed" or any(map(options.is_given, _NOT_WITH_A_SEARCH)):
+        return
+    if options.within or (options.rules and not _has_ready_made_search(options)):
+        return
+    compared = {name for by in plan.groupings for name in by}
+    recorded = compared - {options.definition.probable_attribute}
+    taken = {*map(loose, (*compared, *options.control_for, *options.where))}
+    unused = [column for column in plan.audited.table.columns if loose(column) not in taken]
+    needed = [] if options.search or options.rules else ["--search"]
+    if recorded and (columns := segment_columns(unused)):
+        command = shlex.join([*needed, "--within", columns[0]])
+        yield f"Harm inside one {columns[0]} would not show. To look for it, add {command}."
+    elif needed and len(recorded) > 1:
+        yield "To look for a harmed intersection of the attributes, add --search."

@@ -19,7 +19,20 @@ def audit_headline(report: AuditReport) -> str:
     if report.omissions:
         sentences.insert(0, "The audit is incomplete.")
         sentences += [f"{capitalized(clause)}." for clause in report.omissions]
-    return " ".join([*sentences, *caveats(report.findings)])
+    return " ".join([*sentences, *caveats(report.findings), *_unsearched(report)])
+
+
+def _unsearched(report: AuditReport) -> list[str]:
+    """A sentence for an audit whose groups passed one attribute at a time."""
+    statuses = {finding.status for finding in report.findings if finding.is_check}
+    if "breach" in statuses or "ok" not in statuses or report.gate:
+        return []
+    groupings = report.recorded_groupings
+    attributes = {name for by in groupings for name in by}
+    are_crossed = any({*by} == attributes for by in groupings)
+    if not attributes or are_crossed or any(finding.search for finding in report.findings):
+        return []
+    return ["No search was made, so an intersection of these groups may still be harmed."]
 
 
 def searches_in_words(findings: Sequence[Finding]) -> list[str]:
