@@ -213,7 +213,7 @@ def our_search(path: Path) -> Scan:
     started = time.process_time()
     keywords: Mapping[str, str] = {"decision": "approved", "favourable": "positive"}
     audit = fairgauge.audit(path, BY, search=True, within="channel", charts=False, **keywords)
-    verdicts = audit.to_dict()["verdicts"]
+    verdicts = json.loads(audit.render("json"))["verdicts"]
     found = [
         v["segment"] | v["group"] for v in verdicts if v.get("found") and v["status"] == "breach"
     ]

@@ -43,6 +43,16 @@ tests:
     expect:
       - {group: {sex: Female}, status: ok}
 
+  - name: An intersection that seldom reaches the top is found
+    rule: reaching-the-top-in-subgroups
+    counts:
+      - {group: {sex: Female, race: Black}, ranks: {8: 90, 15: 510}}
+      - {group: {sex: Female, race: White}, ranks: {8: 2000, 15: 3000}}
+      - {group: {sex: Male, race: Black}, ranks: {8: 960, 15: 1440}}
+      - {group: {sex: Male, race: White}, ranks: {8: 2000, 15: 3000}}
+    expect:
+      - {group: {sex: Female, race: Black}, status: breach}
+
   - name: A harmed intersection is found
     rule: exposure-in-subgroups
     counts:

@@ -40,6 +40,15 @@ rules:
     baseline: previous_version  # It waits until decisions carry a second model_version.
     max_change: 0.05
 
+  - name: reaching-the-top-in-subgroups
+    model: "*"
+    only_for: {gives: [ranks, decisions]}
+    metric: selection_rate
+    by: [sex, race]
+    search: {depth: 3}  # Add `within: [channel]` to look inside each channel too.
+    window: 30d
+    min_ratio: 0.8
+
   - name: exposure-in-subgroups
     model: "*"
     only_for: {gives: ranks}

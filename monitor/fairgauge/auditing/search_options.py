@@ -60,8 +60,8 @@ def refuse_beside_search(options: AuditOptions) -> None:
     compared += [name for rule in options.policy_rules if rule.search for name in rule.grouped]
     for name in options.within:
         if name in (*compared, *options.control_for):
-            other = "--attribute" if name in compared else "--control-for"
-            raise InputError(f"--within {quote(name)} is also given as {other}; keep one of them")
+            other = "compared" if name in compared else "given as --control-for"
+            raise InputError(f"--within {quote(name)} is also {other}; it cannot be both")
     probable = options.definition.probable_attribute
     if probable in options.within or {*options.compared} == {probable}:
         why = f"{probable} is by probability"

@@ -88,18 +88,22 @@ class Band:
     def _searches(
         self, limits: Sequence[_RuleKeys], runs: Sequence[CountedRun]
     ) -> Iterator[_RuleKeys]:
-        """With a `search`: one rule for the decisions, and one for each value."""
+        """With a `search`: a rule for the decisions, one for exposure and one for each value."""
         if self.search is None:
             return
-        model, by_metric = runs[0].definition, {keys["metric"]: keys for keys in limits}
-        searched = [keys for keys in limits if keys["metric"] == "mean"]
-        if of_decisions := by_metric.get("exposure") or by_metric.get("selection_rate"):
-            if model.favourable_classes:
-                of_decisions = of_decisions | {"metric": "favourable_rate"}
-            searched.insert(0, of_decisions)
-        for keys in searched:
-            name = f"search of {keys['of']}" if "of" in keys else "search"
-            yield keys | {"name": name, "search": self.search, "reference": "best"}
+        for keys in limits:
+            metric = keys["metric"]
+            if metric not in ("selection_rate", "exposure", "mean"):
+                continue
+            name = "search" if metric == "selection_rate" else f"search of {keys.get('of', metric)}"
+            if metric == "selection_rate" and runs[0].definition.favourable_classes:
+                metric = "favourable_rate"
+            yield keys | {
+                "name": name,
+                "metric": metric,
+                "search": self.search,
+                "reference": "best",
+            }
 
     def _policy(
         self, limits: Iterable[_RuleKeys], run: CountedRun, groupings: Sequence[GroupKey]

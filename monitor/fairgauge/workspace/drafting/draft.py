@@ -33,6 +33,7 @@ class Segment(NamedTuple):
 
     name: str
     column: str
+    has_blanks: bool
 
 
 @dataclass

@@ -110,7 +110,8 @@ def _proposed_for_outputs(draft: Draft) -> list[str]:
         return ["llm-assistant"]
     prices = [value for value in model.values if value not in draft.sporadic]
     lenient = positive_is_lenient(model)
-    if prices and model.probable_attribute and lenient is not False:
+    is_fair_lending = prices and model.probable_attribute and lenient is not False
+    if is_fair_lending and fit("fair-lending", draft).is_enough("fair-lending"):
         return ["fair-lending"]
     pricing = ["loan-pricing"] if prices else []
     if not draft.decides:

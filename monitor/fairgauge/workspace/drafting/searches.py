@@ -13,7 +13,7 @@ from fairgauge.workspace.drafting.yaml_text import flow
 
 _MOST_ATTRIBUTES = 8
 _MOST_SEGMENTS = 12
-_LEAST_FILLED = 0.9
+_LEAST_FILLED, _AS_GOOD_AS_FILLED = 0.9, 0.995
 _ROOM_TO_GROW = 2
 """A log has values that its sample lacks."""
 
@@ -26,20 +26,26 @@ def draft_segment(sample: Sample, draft: Draft) -> None:
     columns = [column for column in sample.filled if column in draft.unused or column in nested]
     for column in segment_columns(columns):
         name = nested.get(column) or ("channel" if "channel" in column.lower() else "product")
-        count = len(sample.values[column])
+        count, filled = len(sample.values[column]), sample.share_filled(column)
         is_free = column in nested or name not in attributes
-        is_usable = 1 < count <= _MOST_SEGMENTS and sample.share_filled(column) >= _LEAST_FILLED
+        is_usable = 1 < count <= _MOST_SEGMENTS and filled >= _LEAST_FILLED
         if is_free and is_usable and recorded - {name}:
-            draft.segment, draft.value_counts[name] = Segment(name, column), count
+            draft.segment = Segment(name, column, has_blanks=filled < _AS_GOOD_AS_FILLED)
+            draft.value_counts[name] = count
             return
 
 
 def add_segment(draft: Draft) -> None:
     """Make the segment's column an attribute of the model, if it is not one yet."""
     if draft.segment and draft.segment.column in draft.unused:
-        name, column = draft.segment
+        name, column, has_blanks = draft.segment
         draft.settings["attributes"][name] = {} if column == name else {"field": column}
         draft.unused.remove(column)
+        if has_blanks:
+            draft.to_check.append(
+                f"Some rows have no {column}. A search inside it still reports what it finds, but "
+                "is otherwise unknown. Fill them in, or raise that rule's max_rejected_share."
+            )
 
 
 def within_segment(rule_text: str, draft: Draft) -> str:

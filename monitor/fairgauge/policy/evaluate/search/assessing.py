@@ -217,8 +217,7 @@ class _ModelSearch:
         subject = self._rule, self._name, self._model
         inspection = Inspection(*subject, self._counts, everyone.judgements, times, ())
         yield doubts.too_few_people(scan)
-        for assessment in self._of_attributes:
-            yield doubts.of_attribute(assessment, everyone)
+        yield from doubts.of_attributes(self._of_attributes, everyone)
         yield from doubts.lost_in_subgroups(scan, inspection)
         yield from doubts.incomplete_subgroups(scan)
         yield from doubts.assumed_direction(scan, inspection, critical)

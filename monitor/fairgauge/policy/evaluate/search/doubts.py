@@ -1,6 +1,7 @@
 """Why a search that finds nothing is `unknown`, beyond the guards on the model as a whole."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -20,18 +21,23 @@ _FAR_SHORT_Z = 4.0
 """Among many small subgroups, some are a little under `min_label_coverage` by chance."""
 
 
-def of_attribute(assessment: Assessment, of_everyone: Assessment) -> Trip:
-    """Trip wherever a guard does on the groups of one attribute."""
+def of_attributes(assessments: Sequence[Assessment], of_everyone: Assessment) -> Iterator[Trip]:
+    """Trip wherever a guard does on the groups of an attribute.
+
+    Only the first gives its reason, since one fault of a feed shows in the groups of them all.
+    """
+    is_said = of_everyone.trips.segments_tripped.any(axis=1)
+    for assessment in assessments:
+        where = assessment.trips.segments_tripped.any(axis=1) | assessment.guarded.any(axis=1)
+        where |= assessment.misses_a_group | (assessment.failure is not None)
+        yield Trip((where & ~is_said)[:, None], partial(_why_guarded, assessment))
+        is_said = is_said | where
+
+
+def _why_guarded(assessment: Assessment, time: int, _segment: int) -> str:
     (name,) = assessment.table.by
-    where = assessment.trips.segments_tripped.any(axis=1) | assessment.guarded.any(axis=1)
-    where |= assessment.misses_a_group | (assessment.failure is not None)
-    where &= ~of_everyone.trips.segments_tripped.any(axis=1)  # Those reasons would only repeat.
-
-    def reason(time: int, _segment: int) -> str:
-        why = assessment.why_guarded(time) or assessment.trips.reasons(time, 0)
-        return f"by {name}, {assessment.failure or '; '.join(why)}"
-
-    return Trip(where[:, None], reason)
+    why = assessment.why_guarded(time) or assessment.trips.reasons(time, 0)
+    return f"by {name}, {assessment.failure or '; '.join(why)}"
 
 
 def too_few_people(scan: Scan) -> Trip:
