@@ -157,7 +157,8 @@ def test_init_drafts_a_model_that_loads_its_sample(tmp_path, data):
     assert run("init", sample, "--policy", "risk-flags", "--output", tmp_path).status == 0
     assert "7,214 accepted, 0 duplicates, 0 rejected" in run("ingest", sample, *config).out
     verdicts = run("status", "--at", "2014-03-01", "--format", "json", *config).json["verdicts"]
-    assert {tuple(verdict["by"]) for verdict in verdicts} == {("sex",), ("race",), ("age",)}
+    groupings = {tuple(verdict.get("search", verdict)["by"]) for verdict in verdicts}
+    assert groupings == {("sex",), ("race",), ("age",), ("sex", "race", "age")}
 
 
 def test_init_says_what_it_could_not_tell(tmp_path):
