@@ -1,6 +1,7 @@
 """A rollout on a real store: the alert, its explanation, the pages, and how the alert ends."""
 
 import json
+import time
 
 import pytest
 
@@ -116,6 +117,19 @@ def test_a_report_judges_a_rollout_that_ended_long_before_and_raised_no_alert(
     ]
     assert report["alerts"] == []
     assert "verifies" in run("verify", tmp_path / "bundle").out
+
+
+def test_rules_check_speaks_briefly_of_many_new_versions_and_of_a_search(project):
+    search = {"name": "subgroups", "search": {"depth": 2}, "by": ["sex", "race"], "min_ratio": 0.8}
+    project.policy(CANARY | {"name": "new-version"}, search | {"evidence": "significant"})
+    project.now = time.time() - 2 * DAY
+    serve(project, "v1")
+    project.now += DAY
+    for version in range(1, 7):
+        serve(project, f"v{version}")
+    checked = " ".join(project.run("rules", "check").out.split())
+    assert "version v4 against version v1, and 2 more against theirs." in checked
+    assert "Rule subgroups, model hiring: Small subgroups are expected" in checked
 
 
 def test_an_exception_can_name_the_version(project):

@@ -36,6 +36,7 @@ _NO_DECISIONS = "No decisions are stored yet, so nothing is known of the groups'
 _LEAST_HISTORY = 7 * DAY
 """Less would take a weekday, or a weekend, for every day."""
 _MODELS_SHOWN = 3
+_VERSIONS_SHOWN = 3
 
 
 def group_size_lines(
@@ -122,6 +123,8 @@ def _advise(workspace: Workspace, rule: Rule, name: str, now: float) -> Advice |
     model, retention = workspace.config.models[name], workspace.config.retention
     if (extent := workspace.extent(name)) is None:
         return "No decisions are stored yet."
+    if rule.search:
+        return "Small subgroups are expected, and its verdict says how many it could judge."
     if rule.compares_versions:
         return _versions_compared(workspace, rule, name, now)
     end, period = window_end(rule, model, now), period_to_read(rule, model, extent, now)
@@ -162,10 +165,13 @@ def _versions_compared(workspace: Workspace, rule: Rule, name: str, now: float) 
     if waiting := waiting_rules(assessments):
         return waiting[0].why
     assert assessments[0].table.rollouts is not None
+    rollouts = [*assessments[0].table.rollouts.successions[0].rollouts.items()]
     pairs = ", ".join(
         f"{name_version(version)} against {name_version(rollout.previous_version)}"
-        for version, rollout in assessments[0].table.rollouts.successions[0].rollouts.items()
+        for version, rollout in rollouts[:_VERSIONS_SHOWN]
     )
+    if len(rollouts) > _VERSIONS_SHOWN:
+        pairs += f", and {len(rollouts) - _VERSIONS_SHOWN:,} more against theirs"
     return f"It holds {pairs}. `fairgauge status --all` shows the groups' sizes."
 
 

@@ -75,8 +75,6 @@ def foresee(
     measurement: Measurement, counts: Counts, traffic: Traffic, retention: int | None = None
 ) -> Outlook:
     """Find a rule's small groups. Raises `TableTooLargeError` as the evaluator would."""
-    if measurement.rule.search:  # Small subgroups are expected, and its verdict counts them.
-        return Outlook(0, [])
     # A verdict rests on the whole window. The other spans only say which verdict it is.
     measurement = measurement.changed(evidence="observed")
     rule, labels = measurement.rule, ArrivedLabels(measurement, counts, traffic)
