@@ -1,6 +1,7 @@
 """A rollout on a real store: the alert, its explanation, the pages, and how the alert ends."""
 
 import json
+import re
 import time
 
 import pytest
@@ -117,6 +118,18 @@ def test_a_report_judges_a_rollout_that_ended_long_before_and_raised_no_alert(
     ]
     assert report["alerts"] == []
     assert "verifies" in run("verify", tmp_path / "bundle").out
+
+
+def test_a_reports_table_of_two_rollouts_is_headed_by_the_time_of_both(project):
+    began = project.now
+    for day in range(16):
+        serve(project, "v1")
+        if day in (2, 14):
+            serve(project, f"v{day}")
+        project.now += DAY
+    page = project.run("report", "--from", format_time(began), "--to", format_time(project.now)).out
+    heading = re.search(r"previous version, change of at most 0.05; (\S+) .*to (\S+) ", page)
+    assert heading.groups() == ("2026-02-26", "2026-03-16")
 
 
 def test_rules_check_speaks_briefly_of_many_new_versions_and_of_a_search(project):

@@ -9,6 +9,7 @@ The first version has served alone for two steps when the second takes a twentie
 [(1, 0, 2)]
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -119,10 +120,12 @@ class _Record:
 
     def incumbent(self, start: int, elders: Bools) -> int:
         """The elder that carried the traffic at a step. Beside a shadow, that is the older one."""
-        of_elders = self._before[: start + 2] * elders
-        together = of_elders.sum(axis=1)
-        first = max(int(together.searchsorted(together[-1] - _LATEST, "right")) - 1, 0)
-        latest = of_elders[-1] - of_elders[first]
+
+        def since(step: int) -> Ints:
+            return np.asarray((self._before[start + 1] - self._before[step]) * elders)
+
+        too_late = bisect_left(range(start + 1), True, key=lambda step: since(step).sum() < _LATEST)
+        latest = since(max(too_late - 1, 0))
         busy = np.flatnonzero(latest >= _INCUMBENT_SHARE * latest.max())
         return int(busy[np.lexsort((-latest[busy], self.start[busy]))[0]])
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from fairgauge.base.times import duration_in_brief, format_duration
+from fairgauge.base.times import Period, duration_in_brief, format_duration
 from fairgauge.policy.evaluate.finding import Finding, Range, count_checks
 from fairgauge.policy.evaluate.records import Subject
 from fairgauge.policy.evaluate.search.words import extent
@@ -33,6 +33,14 @@ class Block:
     @property
     def first(self) -> Finding:
         return self.findings[0]
+
+    @property
+    def period(self) -> Period | None:
+        """The time that its figures cover. In a report, each new version has its own window."""
+        periods = [finding.period for finding in self.findings if finding.period]
+        if not periods:
+            return None
+        return min(start for start, _ in periods), max(end for _, end in periods)
 
     @property
     def unjudged(self) -> int:
