@@ -158,7 +158,7 @@ def _versions_compared(workspace: Workspace, rule: Rule, name: str, now: float) 
     """What a rule on new versions compares now. Its sizes depend on each rollout's traffic."""
     rule = rule.model_copy(update={"model": (name,)})
     counts = workspace.counts([rule], now, now, now)
-    policy = Policy.model_construct(name="", version="", rules=(rule,))
+    policy = Policy.model_construct(schema_version="1", name="", version="", rules=(rule,))
     assessments = evaluate([policy], workspace.config.models, counts, now, Circumstances(guards=()))
     if failure := assessments[0].failure:
         return f"{capitalized(failure)}."

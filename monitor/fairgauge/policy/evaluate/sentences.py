@@ -554,21 +554,26 @@ def _ground_lost(finding: Finding, shortfall: Shortfall) -> str:
     other_moved = move(before.reference_value, finding.reference_value, finding.reference_size)
     if shortfall.group != finding.group:
         other, moved, other_moved = finding.group, other_moved, moved
-    growth = finding.change or 0
-    places = _places(finding, growth) if finding.is_mean else 3
-    sizes = f"from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
-    grew = f"grew by {_with_unit(finding, format_figure(growth, finding.limits, places))}, {sizes}"
-    if growth <= 0:
-        claim, measure = "moved no further from", f"The gap went {sizes}"
-    elif finding.worse_off:
-        claim, measure = "lost ground to", f"Its shortfall {grew}"
-    else:  # It is not known which way is better, so the shortfall is the lower side's.
-        claim = "fell further below" if shortfall.before else "fell below"
-        measure = f"Its distance below {grew}"
+    claim, measure = _growth_in_words(finding, shortfall)
     return (
         f"{side_in_words(shortfall.group)} {claim} {_side(other)}{_when(finding)}: its {title} "
-        f"{moved}, and that of {_side(other)} {other_moved}. {measure}"
+        f"{moved}, and that of {_side(other)} {other_moved}. {capitalized(measure)}"
     )
+
+
+def _growth_in_words(finding: Finding, shortfall: Shortfall) -> tuple[str, str]:
+    """A verb for what one side of a pair did to the other, and a clause that says how far."""
+    growth, limit = finding.change or 0, finding.limits["max_change"]
+    least_places = _places(finding, growth) if finding.is_mean else 3
+    places = max(least_places, places_for(round(growth - limit, 12)))
+    sizes = f"from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
+    grew = f"grew by {_with_unit(finding, f'{growth:,.{places}f}')}, {sizes}"
+    if growth <= 0:
+        return "moved no further from", f"the gap went {sizes}"
+    if finding.worse_off:
+        return "lost ground to", f"its shortfall {grew}"
+    # It is not known which way is better, so the shortfall is the lower side's.
+    return "fell further below" if shortfall.before else "fell below", f"its distance below {grew}"
 
 
 def _about_the_rollout(finding: Finding) -> list[str]:
@@ -650,18 +655,8 @@ def _gate(finding: Finding) -> str:
     other_move = _move(finding, before.reference_value, finding.reference_value)
     if shortfall.group != finding.group:
         other, move, other_move = finding.group, other_move, move
-    growth, limit = finding.change or 0, finding.limits["max_change"]
-    least_places = _places(finding, growth) if finding.is_mean else 3
-    places = max(least_places, places_for(round(growth - limit, 12)))
-    sizes = f"from {shortfall.before:,.{places}f} to {shortfall.after:,.{places}f}"
-    grew = f"grew by {_with_unit(finding, f'{growth:,.{places}f}')}, {sizes}"
-    if growth <= 0:
-        claim, measure = "moved no further from", f"the gap went {sizes}"
-    elif finding.worse_off:
-        claim, measure = "lost ground to", f"its shortfall {grew}"
-    else:  # It is not known which way is better, so the shortfall is the lower side's.
-        claim = "fell further below" if shortfall.before else "fell below"
-        measure = f"its distance below {grew}"
+    claim, measure = _growth_in_words(finding, shortfall)
+    limit = finding.limits["max_change"]
     sentences = [
         f"{opening}{side_in_words(shortfall.group)} {claim} {_side(other)}: "
         f"its {title} {move}, and that of {_side(other)} {other_move}",

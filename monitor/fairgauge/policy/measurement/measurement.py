@@ -203,7 +203,7 @@ class Measurement:
         """All that a table depends on besides the counts, so that rules can share one."""
         rule = self.rule
         cells = by, rule.each, repr(rule.where), self.pairs.strata(rule)
-        return cells, self.source, periods.key, self.labels.table_key, type(self.baseline)
+        return cells, self.source, periods.key, self.labels.table_key, rule.compares_versions
 
     def table_size(self, counts: Counts, by: GroupKey) -> int:
         """How many counts a table holds for one time and period."""
