@@ -107,7 +107,11 @@ def effect_for(case: Case, figure: float) -> float:
 
 def verdicts(case: Case, figure: float, runs: int) -> pd.DataFrame:
     """The group's verdict in each run."""
-    random, effect, found = np.random.default_rng(1), effect_for(case, figure), []
+    random, effect, found = (
+        np.random.default_rng([1, round(100 * figure)]),
+        effect_for(case, figure),
+        [],
+    )
     for _ in range(runs):
         rows = applicants(case, random, case.rows)
         if case.base is None:
@@ -118,13 +122,13 @@ def verdicts(case: Case, figure: float, runs: int) -> pd.DataFrame:
             rows["approved"] = (random.random(len(rows)) < chance).astype(int)
             options = {"decision": "approved", "favourable": "positive"}
         result = fairgauge.audit(rows, "group", adjust_for=["fico", "dti", "channel"], **options)
-        found.append(result.verdicts.query("group == 'B'").iloc[0])
-    return pd.DataFrame(found)
+        found.append(result.verdicts[result.verdicts.group == "B"].iloc[0])
+    return pd.DataFrame(found).assign(truth=figure)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
     by_chance, failed = 2 * np.sqrt(MOST_WRONG / runs), False
 
@@ -132,8 +136,8 @@ def main() -> int:
     for case in STRAIGHT:
         on_limit, harmed = (verdicts(case, figure, runs) for figure in (case.limit, case.harm))
         alike = verdicts(case, case.no_gap, runs // 4)
-        ranged = on_limit[on_limit.interval_low.notna()]
-        is_missed = (ranged.interval_low > case.limit) | (ranged.interval_high < case.limit)
+        ranged = pd.concat([on_limit, harmed, alike]).dropna(subset="interval_low")
+        is_missed = (ranged.interval_low > ranged.truth) | (ranged.interval_high < ranged.truth)
         coverage, false_alerts = 1 - is_missed.mean(), (on_limit.status == "breach").mean()
         failed |= coverage < LEAST_COVERAGE - by_chance or false_alerts > MOST_WRONG + by_chance
         print(

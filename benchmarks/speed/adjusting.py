@@ -35,7 +35,7 @@ def _write(path: Path, rows: int, categorical: int) -> list[str]:
 
 def ten_terms(scale: float) -> None:
     rows = int(1_000_000 * scale)
-    for categorical in (0, 5):
+    for categorical in (0, 5, 10):
         with tempfile.TemporaryDirectory() as folder:
             terms = _write(path := Path(folder, "loans.csv"), rows, categorical)
             for outcome, (options, truth) in _OUTCOMES.items():

@@ -44,9 +44,12 @@ def width_of(categories: Sequence[int], knots: int) -> int:
     return sum(count - 1 if count else 1 + knots for count in categories)
 
 
-def _linear_columns(term: Term) -> Iterator[Any]:
+def _linear_columns(term: Term) -> Iterator[Floats]:
+    """Each has a mean of 0."""
     if term.categories:
-        yield from (term.entries == category for category in range(1, term.categories))
+        for category in range(1, term.categories):
+            is_in = term.entries == category
+            yield is_in - is_in.mean()
     elif np.ptp(term.entries):
         yield (term.entries - term.entries.mean()) / term.entries.std()
 

@@ -146,14 +146,29 @@ def regress(design: Design, outcome: Floats, is_rate: bool) -> Fit | None:
 
 
 def _least_squares(design: Design, outcome: Floats) -> _Solution:
+    """statsmodels copies its matrix three times, so it is given only the groups' columns.
+
+    With the terms taken out of those and of the outcome, the groups' coefficients and errors are
+    the same (Frisch, Waugh and Lovell). The terms' errors are left at 0: their columns have a mean
+    of 0, so no average depends on them.
+    """
     from statsmodels.regression.linear_model import OLS  # It takes a second to load.
 
-    result = OLS(outcome, design.linear, hasconst=True).fit(cov_type="HC1")
-    # The second fit needs no errors, and so none of the copies of its wider matrix that they take.
-    matrix = design.matrix
-    with_splines = np.linalg.solve(matrix.T @ matrix, outcome @ matrix)
-    assumed = result.normalized_cov_params * result.scale
-    return _Solution(result.params, result.cov_params(), assumed, with_splines)
+    matrix, width = design.matrix, design.linear_width
+    groups, terms = slice(design.groups), slice(design.groups, width)
+    products, moments = matrix.T @ matrix, outcome @ matrix
+
+    def less_the_terms(columns: Floats) -> Floats:
+        weights = np.linalg.solve(products[terms, terms], matrix[:, terms].T @ columns)
+        return columns - matrix[:, terms] @ weights
+
+    model = OLS(less_the_terms(outcome), less_the_terms(matrix[:, groups]), hasconst=True)
+    result, freedom = model.fit(cov_type="HC0"), len(outcome) - width
+    robust, assumed = np.zeros((2, width, width))
+    robust[groups, groups] = result.cov_params() * len(outcome) / freedom  # Which makes it HC1.
+    assumed[groups, groups] = result.normalized_cov_params * result.ssr / freedom
+    linear = np.linalg.solve(products[:width, :width], moments[:width])
+    return _Solution(linear, robust, assumed, np.linalg.solve(products, moments))
 
 
 def _logits(design: Design, outcome: Floats) -> _Solution | None:
