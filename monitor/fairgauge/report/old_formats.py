@@ -17,6 +17,7 @@ from fairgauge.measure.protocol import Estimate
 from fairgauge.policy.evaluate.evaluator import Circumstances
 from fairgauge.policy.evaluate.guards import complete, current, groups
 from fairgauge.policy.evaluate.records import VerdictRecord
+from fairgauge.policy.measurement.by_rows import ByRows
 from fairgauge.policy.measurement.measurement import Measurement
 from fairgauge.policy.spec.rules import Rule
 from fairgauge.report.period import JudgedPeriod, PeriodReport, PolicyStage
@@ -37,7 +38,7 @@ class _MeasurementUpToFormat3(Measurement):
     """
 
     @classmethod
-    def bind(cls, rule: Rule, model: Model) -> Self:
+    def bind(cls, rule: Rule, model: Model, by_rows: ByRows | None = None) -> Self:
         measurement = cls._pick(rule, model)
         if measurement.metrics[0].is_distance:
             return replace(measurement, metrics=[_PlainDistance(**vars(measurement.metrics[0]))])
