@@ -1,5 +1,7 @@
 """The policy `overrides`: refused despite passing, and accepted despite failing."""
 
+import csv
+import io
 import json
 
 import pandas as pd
@@ -119,3 +121,11 @@ def test_init_does_not_offer_overrides_without_a_recommendation(tmp_path, monkey
     printed = run("init", path, "--favourable", "positive", "--policy", "overrides")
     assert printed.status == 2
     assert "has no attribute recommendation" in " ".join(printed.err.split())
+
+
+def test_the_csv_has_the_rates_and_the_notes_say_what_they_do_not_show():
+    result = audited(overrides())
+    women = next(csv.DictReader(io.StringIO(result.render("csv"))))
+    assert float(women["refused_despite_passing"]) == pytest.approx(90 / SIZE)
+    assert float(women["accepted_despite_failing"]) == pytest.approx(20 / SIZE)
+    assert "who was overruled, and not why" in " ".join(result.notes)

@@ -250,3 +250,10 @@ def test_charts_that_count_rows_are_refused(sample):
     with pytest.raises(fairgauge.InputError, match="counts rows"):
         result.plot_scores()
     assert result.plot_disparity().title.startswith("Weighted selection rate")
+
+
+def test_weights_that_leave_out_a_whole_group_are_refused(sample):
+    frame = sample.assign(w=sample["w"].where(sample["race"] == "White", 0))
+    with pytest.raises(fairgauge.InputError, match="rows of race 'Black' has a weight above 0"):
+        audited(frame)
+    assert audited(frame, where={"race": "White"})["complete"]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from fairgauge.auditing.counting import count_audit
 from fairgauge.auditing.judging import judge_audit
 from fairgauge.auditing.options import AuditOptions
+from fairgauge.auditing.overlooked import overlooked_designs
 from fairgauge.auditing.plan import plan_audit
 from fairgauge.read.tables.arguments import AnyPath, OneOrMany
 from fairgauge.report.result import Audit
@@ -80,5 +81,5 @@ def audit(
     options = AuditOptions.from_keywords(locals())
     with plan_audit(options, data, estimate_labels) as plan:
         runs = count_audit(plan)
-    report = judge_audit(plan, runs)
-    return Audit(report)
+        overlooked = overlooked_designs(plan, runs)
+    return Audit(judge_audit(plan, runs).overlooking(overlooked))

@@ -28,7 +28,7 @@ from fairgauge.auditing.table_plan import TablePlan
 from fairgauge.auditing.terms import Terms
 from fairgauge.auditing.unused_options import refuse_unused_codings
 from fairgauge.auditing.value_survey import ValueSurvey
-from fairgauge.auditing.weighting import weight_notice
+from fairgauge.auditing.weighting import refuse_weightless_groups, weight_notice
 from fairgauge.base.errors import InputError
 from fairgauge.config.model import GroupNames
 from fairgauge.counts.counts import Counts
@@ -53,6 +53,7 @@ def count_audit(plan: AuditPlan) -> list[CountedRun]:
             attach_learning_counts(run, labelled_runs)
         if isinstance(run.by_rows, InPairs):
             refuse_unpaired(run.by_rows.rows, plan.groupings)
+        refuse_weightless_groups(run, plan.groupings)
         refuse_continuous_controls(run, options.control_for, plan.groupings)
         refuse_continuous_controls(run, options.within, plan.groupings)
         for rule in options.policy_rules:

@@ -21,6 +21,10 @@ from fairgauge.read.tables.table import Table
 from fairgauge.read.values import attribute_reader, is_nothing
 
 _MOST_WORDS = 20
+_NOT_ESTABLISHED = (
+    "Rates of overrides show who was overruled, and not why, nor whether the model's own advice "
+    "was even. A group may be overruled more because it is nearer the cut-off."
+)
 
 
 def refuse_beside_overrides(options: AuditOptions, runs: Sequence[Run]) -> None:
@@ -68,7 +72,7 @@ def read_recommendations(
             f"{missing:,} of the file's {sizes.total():,} rows have no recommendation that can be "
             "read, and are in no rate of overrides."
         )
-    return spec.model_copy(update={"aliases": meanings}), notices
+    return spec.model_copy(update={"aliases": meanings}), [*notices, _NOT_ESTABLISHED]
 
 
 def _meanings(words: Sequence[str], column: str, options: AuditOptions) -> dict[str, str]:

@@ -4,30 +4,25 @@ from collections.abc import Sequence
 
 from fairgauge.auditing.options import AuditOptions
 from fairgauge.auditing.runs import PASSED_STAGE, Run
+from fairgauge.auditing.sample_options import refuse_given
 from fairgauge.base.errors import InputError
 from fairgauge.base.limits import MAX_STAGES
 from fairgauge.read.tables.header import loose
 from fairgauge.report.funnel import OVERALL
 
+_DECIDING = ("decision", "score", "threshold", "top_k", "top_percent", "classes", "rank", "per")
 _NOT_WITH_STAGES = {
-    "each stage's column is its decision": (
-        "decision",
-        "score",
-        "threshold",
-        "top_k",
-        "top_percent",
-        "classes",
-        "rank",
-        "per",
+    **dict.fromkeys(_DECIDING, "each stage's column is its decision"),
+    **dict.fromkeys(
+        ("label", "estimate_labels"),
+        "the truth is known only of those who got through, and is not the same for every stage",
     ),
-    "the truth is known only of those who got through, and is not the same for every stage": (
-        "label",
-        "estimate_labels",
+    **dict.fromkeys(
+        ("value", "actual"), "a number belongs to one stage; audit it by itself, with --where"
     ),
-    "a number belongs to one stage; audit it by itself, with --where": ("value", "actual"),
-    "a gate needs two decisions on the same people, and each stage has other people": ("champion",),
-    "one audit follows one funnel; pick it with --where, or judge by a rule with `each`": (
-        "model_column",
+    "champion": "a gate needs two decisions on the same people, and each stage has other people",
+    "model_column": (
+        "one audit follows one funnel; pick it with --where, or judge by a rule with `each`"
     ),
 }
 
@@ -47,9 +42,7 @@ def refuse_beside_stages(options: AuditOptions) -> None:
             raise InputError(f"--stage names {column} twice")
         if name in map(loose, options.attributes_to_read):
             raise InputError(f"column {column} cannot be a stage and an attribute too")
-    for why, keywords in _NOT_WITH_STAGES.items():
-        for keyword in filter(options.is_given, keywords):
-            raise InputError(f"--{keyword.replace('_', '-')} does not go with --stage: {why}")
+    refuse_given("--stage", options.stage, _NOT_WITH_STAGES, options)
     model = options.definition
     if model.classes or model.rank or model.values or options.judges_scores:
         raise InputError(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 from fairgauge.config.model import Favourable, Model
 from fairgauge.counts.cells import GroupKey
@@ -42,6 +42,15 @@ class RunRecord(TypedDict):
     cut: str | None
 
 
+class Overlooked(NamedTuple):
+    """A sign that the file needs another kind of audit than it got."""
+
+    caveat: str
+    """A short sentence for the headline."""
+    notice: str
+    """What was seen, and the option that would judge it."""
+
+
 @dataclass(frozen=True)
 class AuditReport:
     """The findings of an audit, with the counts and the limits that they come from."""
@@ -58,6 +67,11 @@ class AuditReport:
     notices: Sequence[str]
     is_funnel: bool = False
     """Whether the runs are the stages of a funnel, and then `overall`."""
+    overlooked: Sequence[Overlooked] = ()
+
+    def overlooking(self, signs: Sequence[Overlooked]) -> Self:
+        """The report with some signs, and their notices."""
+        return replace(self, overlooked=signs, notices=[*self.notices, *(s.notice for s in signs)])
 
     @property
     def scope(self) -> str:

@@ -11,7 +11,8 @@ from typing import Any
 from fairgauge.base.errors import InputError
 from fairgauge.base.groups import join_pairs, join_values
 from fairgauge.counts.statistics import POSITIVE
-from fairgauge.policy.evaluate.finding import Group
+from fairgauge.measure.overrides import override_rates
+from fairgauge.policy.evaluate.finding import Finding, Group
 from fairgauge.report.audit import AuditReport
 from fairgauge.report.band import SUPERVISED, UNSUPERVISED
 from fairgauge.report.counted import CountedRun
@@ -89,6 +90,7 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
         if finding.status == "breach" and finding.worse_off and not finding.found:
             breached_metrics[finding.model, *finding.worse_off.group.items()].append(finding.metric)
     rows, details = [], detail_columns(report.findings)
+    overrides = _override_columns(report.findings)
     for group in report.groups:
         row, attributes = flatten(group.as_json()), group.summary.group.items()
         for metric in report.metrics:
@@ -98,10 +100,25 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
             row[f"{metric}_reference"] = _side_name(gap.reference) if gap else None
         if report.funnel:
             row |= report.funnel.columns(group.model, group.summary.group)
+        row |= overrides.get((group.model, *attributes), {})
         row |= details.get((group.model, *attributes), {})
         row["worse_off_in"] = " ".join(dict.fromkeys(breached_metrics[group.model, *attributes]))
         rows.append(row)
     return rows
+
+
+def _override_columns(findings: Sequence[Finding]) -> dict[Hashable, FlatRow]:
+    """Each group's rates of overrides, as its verdicts have them. No summary of a group does."""
+    columns = defaultdict[Hashable, FlatRow](dict)
+    metrics = {rate.name for rate in override_rates("positive")}
+    for finding in findings:
+        if finding.metric in metrics and not (finding.segment or finding.found):
+            columns[finding.model, *finding.group.items()] |= {
+                finding.metric: finding.value,
+                f"{finding.metric}_ratio": finding.ratio,
+                f"{finding.metric}_reference": _side_name(finding.reference),
+            }
+    return columns
 
 
 def found_rows(report: AuditReport) -> list[FlatRow]:

@@ -92,7 +92,7 @@ class Table(ColumnNames):
         are kept there.
         With `merges_rows`, the rows of it that are alike are kept as one, which has `repeats`.
         """
-        self._paths, self.done = paths, 0.0
+        self._data, self._options, self._paths, self.done = data, options, paths, 0.0
         self.path: TableName
         self._sources: dict[TableName, TableSource]
         if isinstance(data, str | os.PathLike | NamedFile):
@@ -129,6 +129,10 @@ class Table(ColumnNames):
     def has(self, path: str) -> bool:
         """Whether a path is among the wanted ones, and the table has it."""
         return not self.found.isdisjoint(top_names([path]))
+
+    def with_columns(self, paths: Collection[str]) -> "Table":
+        """The same data, opened again for other columns, of which a row may stop short."""
+        return Table(self._data, paths, self._options, optional=paths)
 
     def is_a(self, *kinds: type) -> bool:
         return any(isinstance(source, kinds) for source in self._sources.values())
