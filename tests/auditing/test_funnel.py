@@ -69,6 +69,10 @@ def summary(result):
     return json.loads(result.render("json"))["funnel"]["summary"]
 
 
+def test_the_gap_is_told_from_behind_also_where_that_side_is_the_reference(leaky):
+    assert summary(audited(funnel(), reference={"sex": "F"})) == summary(leaky)
+
+
 def test_a_stage_is_blamed_only_if_it_outweighs_all_the_others():
     harsh_test = EVEN | {"F": (1000, 480, 120, 58, 23)}
     assert "The stage test makes most of the gap" in summary(audited(funnel(harsh_test)))

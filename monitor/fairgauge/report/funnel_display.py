@@ -1,7 +1,7 @@
 """A funnel as people see it: its sentences, its tables and its chart."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from fairgauge.base.errors import InputError
@@ -52,7 +52,7 @@ class Funnel:
     def headline(self) -> list[str]:
         """The sentence that leads the headline, if a group is past a limit from first to last."""
         outside = (passage for passage in self.passages[:1] if _is_outside(passage.overall))
-        return [_from_first_to_last(passage, self.is_adjusted) for passage in outside]
+        return [_from_first_to_last(_from_behind(each), self.is_adjusted) for each in outside]
 
     @property
     def sentences(self) -> list[str]:
@@ -65,7 +65,7 @@ class Funnel:
         ]
         return [
             " ".join([_from_first_to_last(passage, self.is_adjusted), *_by_stage(passage)])
-            for passage in outside[:_MOST_SENTENCES] or compared[:1]
+            for passage in map(_from_behind, outside[:_MOST_SENTENCES] or compared[:1])
         ] + [_NOT_ESTABLISHED]
 
     @cached_property
@@ -133,6 +133,30 @@ def _name(reference: Group) -> str:
 
 def _ratio(ratio: float) -> str:
     return format_figure(ratio, {"min_ratio": 0.8})
+
+
+def _from_behind(passage: Passage) -> Passage:
+    """A gap past the limit as the side that is behind has it, which may be the reference.
+
+    Only the groups, rates and ratios change sides, so it is fit for sentences alone.
+    """
+    overall = passage.overall
+    is_ahead = (overall.rate or 0) > (overall.reference_rate or 0)
+    if not (is_ahead and passage.reference and _is_outside(overall)):
+        return passage
+    return replace(
+        passage,
+        group=passage.reference,
+        reference=passage.group,
+        stages=[*map(_turned, passage.stages)],
+        overall=_turned(overall),
+    )
+
+
+def _turned(step: Step) -> Step:
+    own, other = step.reference_rate, step.rate
+    ratio = own / other if own is not None and other else None
+    return step._replace(rate=own, reference_rate=other, ratio=ratio)
 
 
 def _from_first_to_last(passage: Passage, is_adjusted: bool) -> str:
