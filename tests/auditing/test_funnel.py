@@ -234,12 +234,12 @@ def test_a_search_looks_into_each_stage():
         ({"stage": ["offer"]}, "give one stage as --decision"),
         ({"stage": ["offer", "Offer"]}, "names offer twice"),
         ({"stage": ["sex", "offer"]}, "a stage and an attribute"),
-        ({"decision": "offer"}, "--decision does not go with --stage"),
-        ({"score": "offer"}, "--score does not go with --stage"),
-        ({"label": "offer"}, "--label does not go with --stage"),
-        ({"value": "offer"}, "--value does not go with --stage"),
-        ({"model_column": "offer"}, "--model-column does not go with --stage"),
-        ({"champion": "offer", "max_change": 0.1}, "--champion does not go with --stage"),
+        ({"decision": "offer"}, "--stage does not go with --decision"),
+        ({"score": "offer"}, "--stage does not go with --score"),
+        ({"label": "offer"}, "--stage does not go with --label"),
+        ({"value": "offer"}, "--stage does not go with --value"),
+        ({"model_column": "offer"}, "--stage does not go with --model-column"),
+        ({"champion": "offer", "max_change": 0.1}, "--stage does not go with --champion"),
     ],
 )
 def test_what_has_no_meaning_for_a_funnel_is_refused(options, message):

@@ -99,9 +99,9 @@ def _pairs(plan: AuditPlan, run: CountedRun, unread: Sequence[str]) -> Iterator[
         if sets[column] >= _LEAST_PAIRS:
             yield Overlooked(
                 "The rows look like pairs, and were not compared as pairs.",
-                f"{sets[column]:,} values of {column} each come with more than one {name}, equally "
-                "often. If those rows are the same case, this audit can miss a difference that "
-                f"nearly every case shows. --pair {column} tests for it.",
+                f"{sets[column]:,} values of {column} each come under more than one {name}. If "
+                "those rows are the same case, this audit can miss a difference that nearly every "
+                f"case shows. --pair {column} tests for it.",
             )
             return
 

@@ -19,7 +19,8 @@ def audit_headline(report: AuditReport) -> str:
     if report.omissions:
         sentences.insert(0, "The audit is incomplete.")
         sentences += [f"{capitalized(clause)}." for clause in report.omissions]
-    return " ".join([*sentences, *caveats(report.findings), *_unsearched(report)])
+    sentences += [*caveats(report.findings), *(sign.caveat for sign in report.overlooked)]
+    return " ".join([*sentences, *_unsearched(report)])
 
 
 def _unsearched(report: AuditReport) -> list[str]:
