@@ -1,15 +1,17 @@
 """A rule's `search`, on counts written out and in the service."""
 
+import time
 from itertools import product
 
+import httpx
 import pytest
 
 from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
 from fairgauge.notify.gauges import exposition
 from fairgauge.policy.spec.versions import PolicyFile
-from support.project import DAY, NOW, decisions, policy_text, run
-from support.servers import samples
+from support.project import DAY, HIRING, NOW, decisions, policy_text, run
+from support.servers import eventually, samples
 from support.verdicts import assessments, judge, row, statuses, verdict_list
 
 SEARCH = {"by": ["sex", "race"], "search": {"within": ["channel"]}, "min_ratio": 0.8}
@@ -218,3 +220,29 @@ def test_a_diff_says_what_became_of_a_search(lender, tmp_path):
     said = " ".join(lender.run("rules", "diff", tmp_path / "new.yaml").out.split())
     assert "to a depth of 4" in said
     assert "stricter" in said
+
+
+def test_a_team_sees_only_the_finds_in_its_own_models(project, service):
+    tokens = [
+        {"name": m, "token": m * 8, "models": [m], "may": ["read"]} for m in ("ours", "theirs")
+    ]
+    models = dict.fromkeys(("ours", "theirs"), HIRING | MODEL)
+    project.configure(models=models, access={"tokens": tokens})
+    project.policy(SEARCH | {"model": "*"})
+    project.now = time.time()
+    for model, harms in (("ours", []), ("theirs", [(AT_BROKERS, 0.1)])):
+        for selected, people, cell in cells(200, *harms):
+            channel = {"channel": f"{cell['channel']}-of-{model}"}
+            project.send(*decisions(selected, people, model=model, **cell | channel))
+    project.restart()
+    service.start()
+
+    def seen(team, path):
+        headers = {"authorization": f"Bearer {team * 8}"}
+        return httpx.get(service.url + path, headers=headers, trust_env=False, timeout=60).text
+
+    eventually(lambda: "broker-of-theirs" in seen("theirs", "/v1/alerts"))
+    for path in ("/", "/v1/status", "/v1/alerts", "/metrics"):
+        assert "broker-of-theirs" in seen("theirs", path)
+        assert "of-theirs" not in seen("ours", path)
+    assert "the rest" in seen("theirs", "/?model=theirs")

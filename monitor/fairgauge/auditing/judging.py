@@ -16,6 +16,7 @@ from fairgauge.report.audit import AuditReport
 from fairgauge.report.counted import CountedRun
 from fairgauge.report.funnel import allowing_for_the_undecided
 from fairgauge.report.gate import Contender, Gate
+from fairgauge.report.headlines import reads_as_a_pass
 from fairgauge.report.whole_file import judge_run
 
 _DOUBTFUL_GROUPS = {"na", "none", "null", "n/a", "?", "-", "--", ".", "-1", "-99", "-999"}
@@ -41,7 +42,7 @@ def judge_audit(plan: AuditPlan, runs: Sequence[CountedRun]) -> AuditReport:
             findings += judge_run(run, policies or [plan.band.policy(run, runs, plan.groupings)])
     if options.stage:
         findings = allowing_for_the_undecided(findings, runs[-1])
-    if not any(finding.status == "breach" for finding in findings):
+    if reads_as_a_pass(findings):
         notices += notices_on_what_to_search(plan)
     return AuditReport(
         source=plan.audited.table.path.name,

@@ -125,7 +125,7 @@ def refuse_too_large(plan: AuditPlan, runs: Sequence[CountedRun]) -> None:
 
 
 def notices_on_what_to_search(plan: AuditPlan) -> Iterator[str]:
-    """For an audit that found no breach: the options that would look where it has not."""
+    """For an audit that passed: the options that would look where it has not."""
     options = plan.options
     if options.evidence == "observed" or any(map(options.is_given, _NOT_WITH_A_SEARCH)):
         return

@@ -23,10 +23,15 @@ def audit_headline(report: AuditReport) -> str:
     return " ".join([*sentences, *_unsearched(report)])
 
 
+def reads_as_a_pass(findings: Sequence[Finding]) -> bool:
+    """Whether some check was `ok`, and none found a breach."""
+    counts = count_checks(findings)
+    return bool(counts["ok"]) and not counts["breach"]
+
+
 def _unsearched(report: AuditReport) -> list[str]:
     """A sentence for an audit whose groups passed one attribute at a time."""
-    statuses = {finding.status for finding in report.findings if finding.is_check}
-    if "breach" in statuses or "ok" not in statuses or report.gate:
+    if report.gate or not reads_as_a_pass(report.findings):
         return []
     groupings = report.recorded_groupings
     attributes = {name for by in groupings for name in by}
