@@ -113,22 +113,6 @@ class Cost(TypedDict):
     gaps: list[GapChange]
 
 
-class Conclusion(TypedDict):
-    """Which trials an experiment picked out, each by its id, and all that it ran."""
-
-    baseline: str | None
-    chosen: str | None
-    chosen_without_attribute: str | None
-    nearest: str | None
-    cost: Cost | None
-    accuracy_of_guessing: float
-    verdicts: dict[JudgedPart, list[VerdictRecord]]
-    """The findings of the chosen trial, or else of the nearest."""
-    frontier: list[str]
-    trials: list[FinishedTrial]
-    failures: list[FailedTrial]
-
-
 Objection = Literal["gap_not_smaller", "less_accurate", "levels_down", "another_group_worse_off"]
 """Why a model is no alternative to the champion."""
 OnTest = Literal["confirmed", "unconfirmed", "not_upheld"]
@@ -192,6 +176,23 @@ class JudgingPolicy(TypedDict):
     version: str
 
 
+class Conclusion(TypedDict):
+    """Which trials an experiment picked out, each by its id, and all that it ran."""
+
+    baseline: str | None
+    chosen: str | None
+    chosen_without_attribute: str | None
+    nearest: str | None
+    cost: Cost | None
+    accuracy_of_guessing: float
+    verdicts: dict[JudgedPart, list[VerdictRecord]]
+    """The findings of the chosen trial, or else of the nearest."""
+    frontier: list[str]
+    trials: list[FinishedTrial]
+    failures: list[FailedTrial]
+    champion: NotRequired[ChampionRecord]
+
+
 class ExperimentRecord(Conclusion):
     """A whole experiment. `Experiment` fills in its `summary` and `warnings`."""
 
@@ -207,6 +208,5 @@ class ExperimentRecord(Conclusion):
     features: list[str]
     notes: list[str]
     audit_command: str | None
-    champion: NotRequired[ChampionRecord]
     summary: list[str]
     warnings: list[str]

@@ -75,9 +75,10 @@ class MatchedPairs(Pairs):
 
     def _single(self, row: int, group: int, other: int) -> tuple[Paired, Paired]:
         if (key := (row, group, other)) not in self._estimates:
-            _, *sides = self.matching.matched(*key)
+            _, own, others = self.matching.matched(*key)
             self._estimates[key] = paired(
-                *sides,  # type: ignore[call-arg]
+                own,
+                others,
                 sd=self._sd.item(row),
                 is_rate=self._is_rate,
                 allows_for_chance=self._rule.evidence == "significant",

@@ -37,7 +37,7 @@ def missing_recommendations(inspection: Inspection) -> Iterator[Trip]:
         hits * is_missing,
         hits * (advice == metric.recommendation),
     )
-    np.add.at(sums, (..., group_of_key), np.stack(by_key))
+    np.add.at(sums.T, group_of_key, np.stack(by_key).T)
     sent, missing, hidden, overrides = sums
     is_too_many = too_many(rule, missing, sent)
     is_too_many |= (hidden >= _LEAST_HIDDEN) & (hidden > _MOST_HIDDEN * overrides)
@@ -54,4 +54,4 @@ def missing_recommendations(inspection: Inspection) -> Iterator[Trip]:
             f"recommendation that can be read, so overrides may be hidden among them{fix}"
         )
 
-    yield Trip(is_too_many.any(axis=1)[:, None], reason)
+    yield Trip(np.asarray(is_too_many.any(axis=1, keepdims=True)), reason)
