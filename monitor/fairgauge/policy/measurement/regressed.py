@@ -186,5 +186,7 @@ def regression_refusals(rule: Rule) -> Iterator[Refusal]:
         yield Refusal("by", "a bound on a group's own figure compares it with nobody")
     if rule.reference == "overall":
         yield Refusal("reference", "a regression compares two groups, and everyone is not another")
+    if rule.estimate_labels:
+        yield Refusal("estimate_labels", "a regression needs each row's own outcome")
     if rule.control_for:
         yield Refusal("control_for", "it has a `control_for` of its own")
