@@ -43,7 +43,7 @@ rules:
     by: [sex, race]
     window: 30d
     baseline: previous_version  # It waits until decisions carry a second model_version.
-    max_change: 0.05  # For selection rates near a half. Use about a tenth of yours.
+    max_change: 0.05  # Where under a quarter are selected, use a fifth of that rate.
 
   - name: four-fifths-in-subgroups
     model: "*"

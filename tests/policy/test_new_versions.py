@@ -79,6 +79,16 @@ def test_a_canary_that_the_pooled_ratio_hides_is_a_breach_that_names_both_versio
     assert from_record(record) == found
 
 
+def test_a_limit_that_a_low_rate_can_hardly_break_gives_no_ok():
+    traffic = [
+        serves("v9", 0, 20, rates={"F": 0.05, "M": 0.05}),
+        serves("v10", 16, 20, 500, {"F": 0.012, "M": 0.05}),
+    ]
+    assert {found.status for found in findings(traffic)} == {"unknown"}
+    assert "could lose half of it and still pass a max_change of 0.05" in worst(traffic).summary
+    assert worst(traffic, max_change=0.01).status == "breach"
+
+
 @pytest.mark.parametrize(
     ("before", "after", "status", "growth", "behind"),
     [

@@ -1,6 +1,6 @@
 """A drafted model, and how drafting asks the person who runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class Draft:
     """The columns that hold something, and that nothing reads."""
     decisions: list[str] = field(default_factory=list)
     """The values of the decision's column, unless they are a plain yes or no."""
+    decision_tally: Mapping[str, int] = field(default_factory=dict)
+    """How many of the sample's rows have each decision or, without those, each score."""
     labels: list[str] = field(default_factory=list)
     value_counts: dict[str, int] = field(default_factory=dict)
     """How many different values each attribute has in the sample."""

@@ -8,6 +8,7 @@ from fairgauge.base.groups import fold
 from fairgauge.base.limits import MAX_PROBABLE_GROUPS
 from fairgauge.config.definition import Definition
 from fairgauge.config.model import Fields
+from fairgauge.workspace.drafting.canaries import tally_decisions
 from fairgauge.workspace.drafting.decisions import (
     DECISION_NAMES,
     classes_in,
@@ -90,6 +91,7 @@ def draft_model(name: str, sample: Sample, known: KnownColumns, ask: Ask) -> Dra
     draft_numbers(sample, unused, draft)
     _draft_ids(sample, known.ids, draft)
     _draft_columns(sample, known, draft, ask)
+    tally_decisions(sample, draft)
     attributes = _draft_attributes(sample, unused, draft)
     draft.grade = next(iter(matching(unused, _GRADE)), None)
     draft.settings["attributes"] = attributes or {"sex": {}, "race": {}}

@@ -15,6 +15,7 @@ from fairgauge.policy.spec.rules import Rule
 from fairgauge.policy.spec.versions import PolicyFile
 from fairgauge.read.decision_words import sense_of
 from fairgauge.read.documents import ready_made
+from fairgauge.workspace.drafting.canaries import with_limit_for_rate
 from fairgauge.workspace.drafting.draft import Draft, Recommendation
 from fairgauge.workspace.drafting.numbers import USUAL_TOP
 from fairgauge.workspace.drafting.recommendations import recommendation_settings
@@ -185,6 +186,8 @@ def fit(policy: str, draft: Draft) -> Fit:
         if search := parsed_rule(policy, text).search:
             wanted = [name for name in compared if not draft.segment or name != draft.segment.name]
             by, text = searchable(draft, wanted, search.depth), within_segment(text, draft)
+        if parsed_rule(policy, text).compares_versions:
+            text = with_limit_for_rate(text, parsed_rule(policy, text), draft)
         if by and {*by} != {"sex", "race"}:
             text = text.replace(_USUAL_BY, f"by: {flow(by)}\n")
         texts = [_with_value(text, policy, value) for value in values] or [text]

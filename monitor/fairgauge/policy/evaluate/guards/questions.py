@@ -41,6 +41,7 @@ IS_IT_COMPLETE: tuple[Guard, ...] = (
     groups.lost_segment,
     groups.lost_reference,
     versions.unsettled_rollout,
+    versions.limit_too_coarse,
 )
 IS_IT_CURRENT: tuple[Guard, ...] = (
     unread.lag,

@@ -1,4 +1,4 @@
-"""The guards on an alert about a new version, once the version that it replaced is going."""
+"""The guards on a comparison of a new version with the one that it is replacing."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,6 +14,30 @@ from fairgauge.policy.evaluate.wording import name_version
 
 _THINNED = 0.5
 """The share of the previous version's decisions, of those an alert fired on, that must be left."""
+
+
+def limit_too_coarse(inspection: Inspection) -> Iterator[GroupTrip]:
+    """Give no `ok` where a rate is so low that a group could lose half of it and pass."""
+    limit = inspection.rule.max_change
+    if limit is None or not inspection.rule.limits_shortfall:
+        return
+    for index, comparison in enumerate(inspection.comparisons):
+        metric, before = comparison.metric, comparison.before
+        if before is None or not metric.is_count or metric.lower_is_better:
+            continue
+        everyones = np.maximum(comparison.now[:, 0, -1].value, before[:, 0, -1].value)
+        where = (everyones <= float(2 * limit))[:, None] & comparison.judgeable
+        if where.any():
+            yield GroupTrip(
+                where, partial(_why_too_coarse, float(limit)), reaches_compared=False, metric=index
+            )
+
+
+def _why_too_coarse(limit: float, *_place: int) -> str:
+    return (
+        f"everyone's rate is at most {2 * limit:g} under both versions, so a group could lose half "
+        f"of it and still pass a max_change of {limit:g} (set that to about a fifth of the rate)"
+    )
 
 
 def unsettled_rollout(inspection: Inspection) -> Iterator[GroupTrip | Absence]:
