@@ -242,7 +242,6 @@ def test_a_team_sees_only_the_finds_in_its_own_models(project, service):
         return httpx.get(service.url + path, headers=headers, trust_env=False, timeout=60).text
 
     eventually(lambda: "broker-of-theirs" in seen("theirs", "/v1/alerts"))
-    for path in ("/", "/v1/status", "/v1/alerts", "/metrics"):
+    for path in ("/", "/?model=theirs", "/alerts/1", "/v1/status", "/v1/alerts", "/metrics"):
         assert "broker-of-theirs" in seen("theirs", path)
         assert "of-theirs" not in seen("ours", path)
-    assert "the rest" in seen("theirs", "/?model=theirs")

@@ -27,7 +27,7 @@ def trend_chart(trend: Trend) -> Chart:
         if not any(np.isfinite(figures).any() for figures in trend.lines.values()):
             text = "Too few decisions or labels to draw"
             axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color=GREY)
-        axes.set_ylabel(trend.axis)
+        axes.set_ylabel(trend.axis.replace(", ", ",\n"))  # One line would run into the title.
         if times:
             # Matplotlib would name only the last tick's month, which for March is April.
             axes.xaxis.get_offset_text().set_visible(False)

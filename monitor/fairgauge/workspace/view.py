@@ -113,6 +113,8 @@ class WorkspaceView:
             policy = policies[id(assessment.policy)]
             rule = policy.rule_named(assessment.rule.name)
             assert rule is not None
+            if assessment.is_of_finds:
+                rule = rule.for_subgroup(assessment.rule.each, assessment.table.by)
             narrowed.append(replace(assessment, policy=policy, rule=rule))
         return narrowed
 
