@@ -10,6 +10,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
 from fairgauge.notify.gauges import exposition
 from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.workspace.alerting import Alerting
 from support.project import DAY, HIRING, NOW, decisions, policy_text, run
 from support.servers import eventually, samples
 from support.verdicts import assessments, judge, row, statuses, verdict_list
@@ -245,3 +246,19 @@ def test_a_team_sees_only_the_finds_in_its_own_models(project, service):
     for path in ("/", "/?model=theirs", "/alerts/1", "/v1/status", "/v1/alerts", "/metrics"):
         assert "broker-of-theirs" in seen("theirs", path)
         assert "of-theirs" not in seen("ours", path)
+
+
+def test_closing_the_alert_on_a_segment_that_has_ended_lets_the_search_pass(lender):
+    lender.policy(SEARCH | {"unknown_for": "1s"})
+    for day in range(12):
+        open_cells = [each for each in cells(20) if day < 9 or each[2]["channel"] != "broker"]
+        lender.send(*(row for n, size, cell in open_cells for row in decisions(n, size, **cell)))
+        lender.now += DAY
+    lender.evaluate()
+    lender.evaluate(after=60)
+    (alert,) = lender.alerts()
+    assert "broker" in alert["summary"]
+    Alerting(lender.workspace.config, lender.store).close(alert["id"], "Ann", "Ended", lender.now)
+    lender.evaluate(after=60)
+    (verdict,) = lender.workspace.status(None, lender.now)["verdicts"]
+    assert verdict["status"] == "ok", verdict["reason"]

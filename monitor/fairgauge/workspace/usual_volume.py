@@ -53,5 +53,5 @@ def accept_present_volume(store: Store, key: AlertKey, now: float) -> None:
             return
         # An alert with a group speaks for one grouping of its rule, and otherwise for all.
         by = key.by or [name for grouping in rule.groupings for name in grouping]
-        attributes = tuple(dict.fromkeys((*rule.each, *rule.where, *by)))
+        attributes = tuple(dict.fromkeys((*rule.each, *rule.within, *rule.where, *by)))
         accept_level(connection, stored, AcceptedLevel(now, attributes))
