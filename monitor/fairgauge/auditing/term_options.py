@@ -57,7 +57,7 @@ def refuse_terms_that_are_judged(plan: TablePlan) -> None:
     """Refuse a term that is the group or the outcome, since it would explain any gap."""
     options, model = plan.options, plan.options.definition
     compared = options.compared or [*plan.attributes]
-    roles = {
+    roles: dict[str, list[str | None]] = {
         "an attribute": [p for name in compared for p in (name, *attribute_paths(name, model))],
         "the decision": [run.decision for run in plan.runs],
         "the score that makes the decision": [run.score for run in plan.runs if run.cut],

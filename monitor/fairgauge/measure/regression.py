@@ -167,8 +167,9 @@ def _least_squares(design: Design, outcome: Floats) -> _Solution:
     robust, assumed = np.zeros((2, width, width))
     robust[groups, groups] = result.cov_params() * len(outcome) / freedom  # Which makes it HC1.
     assumed[groups, groups] = result.normalized_cov_params * result.ssr / freedom
-    linear = np.linalg.solve(products[:width, :width], moments[:width])
-    return _Solution(linear, robust, assumed, np.linalg.solve(products, moments))
+    linear = np.asarray(np.linalg.solve(products[:width, :width], moments[:width]), float)
+    with_splines = np.asarray(np.linalg.solve(products, moments), float)
+    return _Solution(linear, robust, assumed, with_splines)
 
 
 def _logits(design: Design, outcome: Floats) -> _Solution | None:

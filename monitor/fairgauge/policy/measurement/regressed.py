@@ -83,7 +83,7 @@ class RegressedPairs(Pairs):
         noise = np.zeros((2, *row.shape, 2))
         for place in np.ndindex(row.shape):
             segment, both = self.fits[row[place]], (slice(None), *place)
-            if segment.fit and (levels := segment.levels(group[place], other[place])):
+            if segment.fit and (levels := segment.levels(group.item(place), other.item(place))):
                 averages = figures(segment.fit, levels[0])
                 values[both], noise[both] = averages[[*levels]], segment.fit.noise(*levels)
                 sizes[both] = segment.sizes[[*levels]]
