@@ -179,15 +179,14 @@ class Subgroups:
         *edges, cell_count, statistics = of_cells.values.shape
         by_cell = np.moveaxis(of_cells.values, 2, 0).reshape(cell_count, prod(edges) * statistics)
         # Several statistics are usually 0 throughout, and so are the cells of other periods.
-        is_used, has_any = by_cell.any(axis=0), by_cell.any(axis=1)
-        by_cell, kept = (
-            by_cell.compress(is_used, axis=1),
-            has_any if kept is None else has_any & kept,
-        )
+        is_used, is_added = np.asarray(by_cell.any(axis=0)), np.asarray(by_cell.any(axis=1))
+        if kept is not None:
+            is_added &= kept
+        by_cell = by_cell.compress(is_used, axis=1)
         shape = len(self._groups), len(self._strata) + 1
         used = np.zeros((*shape, by_cell.shape[1]), np.int64)
         for cells, group, stratum in self._groupings:
-            if len(index := np.flatnonzero(kept[cells])):
+            if len(index := np.flatnonzero(is_added[cells])):
                 starts = _run_starts(group[index] * shape[1] + stratum[index])
                 of_runs = np.add.reduceat(by_cell.take(cells[index], axis=0), starts)
                 used[group[index[starts]], stratum[index[starts]]] = of_runs

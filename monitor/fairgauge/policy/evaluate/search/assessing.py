@@ -135,7 +135,7 @@ class _ModelSearch:
             taken_out |= subgroups.cells_of(dict(segment + group))
         # Where nothing breaches, a subgroup that is likely past the limit still forbids an `ok`.
         scores, to_watch = self._scan.whole, z_to_watch_in_search(self.tests)
-        only_watches = (scores.strongest <= critical[:, None]).all(axis=1)
+        only_watches = np.asarray((scores.strongest <= critical[:, None]).all(axis=1))
         only_watches &= (scores.past_limit[:, 0] > to_watch[:, None]).any(axis=1)
         bar = np.where(only_watches, to_watch, critical)
         chooser = Chooser(self._scan, bar, may_wait=not self._periods.whole)

@@ -124,7 +124,7 @@ def _trip(
         numbers = lacking.item(time, worst), among.item(time, worst)
         return words(dict(group + segment), *numbers) + limit
 
-    return Trip(where.any(axis=1, keepdims=True), reason)
+    return Trip(np.asarray(where.any(axis=1, keepdims=True)), reason)
 
 
 def assumed_direction(scan: Scan, inspection: Inspection, critical: Floats) -> Sequence[Trip]:
@@ -135,4 +135,5 @@ def assumed_direction(scan: Scan, inspection: Inspection, critical: Floats) -> S
     z = scan.by_metrics([metric.other_reading() for metric in unstated]).strongest
     assert unstated[0].unstated is not None
     why = direction_reason(inspection, unstated[0].unstated)
-    return [Trip((z > critical[:, None]).any(axis=1, keepdims=True), lambda *_: why)]
+    would_find = np.asarray((z > critical[:, None]).any(axis=1, keepdims=True))
+    return [Trip(would_find, lambda *_: why)]

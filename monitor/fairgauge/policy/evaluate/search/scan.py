@@ -1,7 +1,7 @@
 """Tests every subgroup of a search against the rest of its segment, all at once."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.counts.families import ALL_OUTCOMES
 from fairgauge.counts.statistics import Statistics
 from fairgauge.measure.mean import Mean
-from fairgauge.measure.protocol import Z_95, Metric
+from fairgauge.measure.protocol import Z_95, Estimate, Metric
 from fairgauge.measure.rates import Rate
 from fairgauge.policy.evaluate.comparison import under
 from fairgauge.policy.evaluate.sides import sides
@@ -87,7 +87,7 @@ class Scan:
         if not cells.any():
             return whole
         is_outside, layers, first = whole.strongest > 0, [], 0
-        is_scored = is_outside.any(axis=0)
+        is_scored = np.asarray(is_outside.any(axis=0))
         for of_all, of_cells in zip(self._with_everyone, self._layers(times, cells), strict=True):
             last = first + of_all[0].of_subgroup.values.shape[2]
             sums, outcomes = (
@@ -132,9 +132,9 @@ class Scan:
         for metric in metrics:
             pair = sums.against_the_rest(metric)
             usable = self._can_judge(metric, pair, pooled_sums, pooled_outcomes, repeats)
-            gap = Mean.z_score([(1, pair.group), (-1, pair.reference)], 0)
+            gap = _z_score([(1, pair.group), (-1, pair.reference)], 0)
             for side in sides(self.measurement.rule, metric):
-                z = Mean.z_score(side.independent_terms(pair, None, False), float(side.bound))
+                z = _z_score(side.independent_terms(pair, None, False), float(side.bound))
                 is_greatest = usable & (z > past_limit)
                 past_limit = np.where(is_greatest, z, past_limit)
                 behind = np.where(is_greatest, gap if side.on_group > 0 else -gap, behind)
@@ -155,6 +155,11 @@ class Scan:
                 usable &= ~doubt.where
         share = Rate(*(each[:, :1].total() for each in outcomes))
         return usable & usable[:, :1] & ~under(share, rule.min_group_share)
+
+
+def _z_score(terms: Sequence[tuple[float | Floats, Estimate]], bound: float) -> Floats:
+    """Averaged over strata, rates are tested as means are."""
+    return Mean.z_score(cast("Sequence[tuple[float | Floats, Mean]]", terms), bound)
 
 
 def _joined(parts: Sequence[Statistics]) -> Statistics:
