@@ -38,7 +38,19 @@ def init(tmp_path):
     return init
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+def test_overrides_are_not_drafted_on_a_guess(tmp_path):
+    refused = run("init", "--policy", "overrides", "--output", tmp_path)
+    assert (refused.status, [*tmp_path.iterdir()]) == (2, [])
+    assert "needs --favourable" in refused.err
+    rows = (
+        f"{n},2026-01-05,{'FM'[n % 2]},{'pass' if n % 3 else 'fail'},{n % 2}" for n in range(60)
+    )
+    (tmp_path / "log.csv").write_text("\n".join(["id,time,sex,recommendation,decision", *rows]))
+    drafted = run("init", tmp_path / "log.csv", "--output", tmp_path)
+    assert "Nothing judges who overrules recommendation" in " ".join(drafted.out.split())
+
+
+@pytest.mark.parametrize("policy", [policy for policy in POLICIES if policy != "overrides"])
 def test_no_policy_makes_it_guess(tmp_path, policy):
     result = run("init", "--policy", policy, "--output", tmp_path)
     assert "favourable" not in str(yaml.safe_load((tmp_path / "fairgauge.yaml").read_text()))

@@ -146,7 +146,8 @@ def test_compas_cut_at_the_end_of_2014_has_too_few_labels_for_error_rates(projec
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_init_writes_files_that_check_and_pass_their_tests(tmp_path, policy):
-    assert run("init", "--policy", policy, "--output", tmp_path).status == 0
+    stated = ["--favourable", "positive"] if policy == "overrides" else []
+    assert run("init", "--policy", policy, *stated, "--output", tmp_path).status == 0
     for command in ("check", "test"):
         assert run("rules", command, "--config", tmp_path / "fairgauge.yaml").status == 0
     assert "already exists" in run("init", "--output", tmp_path).err

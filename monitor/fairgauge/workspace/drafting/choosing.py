@@ -58,6 +58,11 @@ class Offer:
     def apply(self, choice: Choice) -> None:
         """Give the drafts what their policies need, and say which rules they go without."""
         for draft in self._drafts:
+            if draft.recommendation and not draft.model.has_direction:
+                draft.to_check.append(
+                    f"Nothing judges who overrules {draft.recommendation.column}. For that, draft "
+                    "again with --favourable."
+                )
             for policy in (policy for policy, models in choice.items() if draft.name in models):
                 equip(draft, policy)
                 by_reason: dict[str, list[str]] = {}

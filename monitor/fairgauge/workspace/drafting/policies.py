@@ -193,6 +193,8 @@ def fit(policy: str, draft: Draft) -> Fit:
         texts = [_with_value(text, policy, value) for value in values] or [text]
         rule = parsed_rule(policy, texts[0])
         why = why_not_watched(rule, draft.name, model) or next(_lacks(policy, rule, draft), None)
+        if policy == "overrides" and draft.recommendation and not model.has_direction:
+            why = f"model {draft.name} needs --favourable, to tell an acceptance from a refusal"
         if why:
             result.left_out[rule.name] = why
         else:
