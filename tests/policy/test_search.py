@@ -10,6 +10,7 @@ from fairgauge.base.errors import InputError
 from fairgauge.base.times import format_time
 from fairgauge.notify.gauges import exposition
 from fairgauge.policy.spec.versions import PolicyFile
+from fairgauge.report import period_page
 from fairgauge.workspace.alerting import Alerting
 from support.project import DAY, HIRING, NOW, decisions, policy_text, run
 from support.servers import eventually, samples
@@ -197,6 +198,16 @@ def test_a_report_has_the_find_and_its_bundle_verifies(lender, tmp_path):
     assert lender.run("report", *period, "--bundle", tmp_path / "bundle").status == 0
     assert "the rest of that segment" in (tmp_path / "bundle" / "report.html").read_text()
     assert "verifies" in run("verify", tmp_path / "bundle").out
+
+
+def test_a_report_draws_no_empty_trend_for_a_search_that_found_nothing(lender, monkeypatch):
+    live_a_day(lender, 300)
+    drawn = []
+    draw = period_page.trend_chart
+    monkeypatch.setattr(period_page, "trend_chart", lambda each: drawn.append(each) or draw(each))
+    period = "--from", format_time(NOW - DAY), "--to", format_time(lender.now)
+    assert lender.run("report", *period, "--output", lender.folder / "report.html").status == 0
+    assert not drawn
 
 
 def test_an_erased_value_leaves_a_found_subgroups_alert(lender):

@@ -87,7 +87,8 @@ def _charts_over_time(
     alerted = [finding for _, finding in fired_on]
     versions = _versions(report, first.policy)
     for trend in rule_trends(block, alerted, versions, policy, model, counts, times):
-        yield trend_chart(_with_marks(trend, marked))
+        if trend.lines or not first.search:  # A search that found nothing has nobody to draw.
+            yield trend_chart(_with_marks(trend, marked))
     if block.is_judged:
         yield from score_charts(block, policy, model, counts)
 
