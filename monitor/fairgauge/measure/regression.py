@@ -35,6 +35,8 @@ _FLAT, _NEARLY_FLAT = 1e-8, 1e-6
 _MOST_STEPS = 100
 _UNBOUNDED_VARIANCE = 4.0
 """One event among a group's rows gives its log odds a variance of about 1. Far more means none."""
+_SMALL_SAMPLE = 4.0
+"""A mean's variance grows by this over its rows, which is about what Student's t on n - 1 adds."""
 _CERTAIN = 1e-4
 """An outcome is foretold if a fit leaves no more than this of its chance, or of its variance."""
 
@@ -132,6 +134,8 @@ def regress(design: Design, outcome: Floats, is_rate: bool) -> Fit | None:
     robust, assumed = (slopes @ each @ slopes.T for each in (solution.robust, solution.assumed))
     # A small group has usually missed the tail, and then its robust error is too small.
     lacking = np.maximum(assumed.diagonal() - robust.diagonal(), 0)
+    if not is_rate:
+        lacking += robust.diagonal() * _SMALL_SAMPLE / np.bincount(design.group)
     return Fit(
         averages,
         robust + np.diag(lacking),
