@@ -1,11 +1,16 @@
 """Refuses what has no sound meaning beside `--weight` or `--pair`."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
 
-from fairgauge.auditing.options import AuditOptions
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
 from fairgauge.base.errors import InputError
 from fairgauge.policy.measurement.matched_pairs import pair_refusals
 from fairgauge.policy.measurement.weighted_groups import weight_refusals
+
+if TYPE_CHECKING:  # The options ask for their policies through a module that imports this one.
+    from fairgauge.auditing.options import AuditOptions
 
 _RANKED = "a row's place depends on the other rows"
 _NOT_WITH_WEIGHT = {

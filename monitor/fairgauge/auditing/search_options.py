@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from fairgauge.auditing.sample_options import refuse_given
 from fairgauge.base.errors import InputError, quote
 from fairgauge.config.model import Model
 from fairgauge.policy.measurement.measurement import Measurement
@@ -44,10 +45,8 @@ def refuse_beside_search(options: AuditOptions) -> None:
             "--search does not go with --rules; most ready-made policies have a search, and a "
             "rule of your own takes the key `search`"
         )
-    for keyword, why in _NOT_WITH_A_SEARCH.items():
-        if options.is_given(keyword):
-            given = "--search" if options.search else "--within"
-            raise InputError(f"{given} does not go with {_option(keyword)}: {why}")
+    given = "--search" if options.search else "--within"
+    refuse_given(given, options.within, _NOT_WITH_A_SEARCH, options)
     if options.rules and not _has_ready_made_search(options):
         raise InputError(
             "--within goes with --search, or with a ready-made policy's search; in a rule of your "

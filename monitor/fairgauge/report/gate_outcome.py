@@ -7,7 +7,11 @@ from typing import Literal, TypedDict
 
 from fairgauge.policy.evaluate.finding import Finding, count_checks
 from fairgauge.policy.evaluate.ordering import urgency
-from fairgauge.policy.evaluate.sentences import own_change_sentence, side_in_words, title_in_gate
+from fairgauge.policy.evaluate.version_sentences import (
+    own_change_sentence,
+    side_in_words,
+    title_in_gate,
+)
 from fairgauge.policy.evaluate.wording import capitalized, format_limit
 from fairgauge.policy.measurement.shortfall import shortfall_change
 from fairgauge.report.gate import Gate
