@@ -6,7 +6,6 @@ import numpy as np
 
 from fairgauge.base.groups import MODEL_VERSION
 from fairgauge.base.times import Period
-from fairgauge.counts.families import ALL_OUTCOMES
 from fairgauge.measure.mixes import mixes_differ
 from fairgauge.policy.evaluate.finding import Finding
 from fairgauge.policy.evaluate.wording import capitalized, format_moment, name_version
@@ -57,12 +56,13 @@ def _uneven(
     names = [n for n in measurement.recorded_attributes([*model.attributes]) if n not in rule.each]
     periods = sample_of(history, ["outcomes"], window, model.bucket, most_rows)
     counts = history.read([frozenset((*where, name)) for name in names], ["outcomes"], periods)
+    of_versions = [
+        Measurement.without_rule(model, where=where | {MODEL_VERSION: (version,)})
+        for version in versions
+    ]
     for name in names:
-        split, people = counts.split_by((*where, name)), []
-        for version in versions:
-            groups, of_cell = split.groups([name], where | {MODEL_VERSION: (version,)})
-            sums = split.by_slot(ALL_OUTCOMES, of_cell, len(groups), *np.array(window)[:, None])
-            people.append(dict(zip(groups, sums.total()[0].tolist(), strict=True)))
+        figures = (of_version.figures(counts, [name], *window) for of_version in of_versions)
+        people = [dict(zip(each.groups, each.people.tolist(), strict=True)) for each in figures]
         values = [*(people[0] | people[1])]
         new, old = (np.array([of.get(value, 0) for value in values], np.int64) for of in people)
         if mixes_differ(new, old, finding.design_effect or 1):
