@@ -3,6 +3,8 @@
 A number is one column, and a term of categories has one for each but its first. A spline is linear
 between knots at the number's quantiles, so it can follow a curve, a plateau or a steep step.
 
+Source: fairgauge's own choice of knots, which builds on the usual dummy coding and linear splines.
+
 >>> score = Term("score", np.array([1.0, 2, 3, 4]))
 >>> channel = Term("channel", np.array([0, 1, 1, 2]), categories=3)
 >>> design = Design(np.array([0, 0, 1, 1]), [score, channel], knots=1)

@@ -1,6 +1,7 @@
 """Whether two sets of decisions were drawn from the same people, going by their mix of groups.
 
-Source: Pearson's chi-square test, with Wilson and Hilferty's (1931) cube root for its tail.
+Source: Pearson's chi-square test, with the cube root for its tail from Wilson and Hilferty (1931),
+"The distribution of chi-square".
 
 >>> mixes_differ(np.array([500, 500]), np.array([5000, 5000]))
 False

@@ -1,6 +1,12 @@
 """The rates at which people overrule a model: final decisions against its recommendation.
 
 The recommendation is an attribute, so that a model's label stays free for the real outcome.
+
+Source: fairgauge's own names for two rates, which builds on what lending examiners call high-side
+and low-side overrides.
+
+>>> [(rate.name, rate.recommendation) for rate in override_rates("positive")]
+[('refused_despite_passing', 'pass'), ('accepted_despite_failing', 'fail')]
 """
 
 from dataclasses import dataclass

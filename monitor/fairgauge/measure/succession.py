@@ -1,6 +1,7 @@
 """Which version of a model is replacing which, from how many decisions each made and when.
 
-Source: fairgauge's own method; see docs/method.md. Names play no part in it.
+Source: fairgauge's own method, which builds on each version's share of the traffic; see
+docs/method.md. Names play no part in it.
 
 The first version has served alone for two steps when the second takes a twentieth of the traffic:
 
