@@ -38,6 +38,7 @@ _SETTINGS = {
     "transaction.state.log.min.isr": 1,
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 5000,
+    "metadata.max.idle.interval.ms": 0,  # An idle broker would write twice a second.
     "log.cleaner.backoff.ms": 200,
     "log.cleaner.dedupe.buffer.size": 2**22,
     "log.index.size.max.bytes": 2**20,

@@ -14,7 +14,8 @@ def group(test):
     for fixture in _COSTLY_FIXTURES:
         if fixture in test.fixturenames:
             return fixture
-    if test.path.parent.name == _WAITING_FOLDER:
+    # A broker that has been started takes processor time until its process has run every test.
+    if test.path.parent.name == _WAITING_FOLDER or "kafka" in test.fixturenames:
         return _WAITING_FOLDER
     return test.nodeid.partition("::")[0]
 
