@@ -217,6 +217,9 @@ def test_every_format_has_the_pairs_and_ids_stay_text():
     assert "&lt;i&gt;cv" in page and "<i>cv" not in page and "How the pairs went" in page
     assert result.groups.grade_pairs_count[0] == result.verdicts.pairs_count[0] == 400
     assert len(result.worst_pairs) == 10
+    lower, _same, higher = (bar.get_width() for bar in result.plot_pairs().figure.axes[0].patches)
+    gaps = noisy(1, -0.5) - noisy(2)
+    assert (lower, higher) == approx(((gaps < 0).mean(), (gaps > 0).mean()))
 
 
 @pytest.mark.parametrize(
