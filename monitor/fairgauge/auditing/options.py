@@ -69,6 +69,8 @@ def _reference(reference: Any) -> str | dict[str, str] | None:
 # frame may name them by numbers.
 _Column = Annotated[str | None, lambda name: None if name is None else str(name)]
 _Columns = Annotated[list[str], lambda names: [*map(str, many(names))]]
+_JoinedColumns = Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+"""Columns whose names may also be joined with commas."""
 _Texts = Annotated[list[str], lambda values: [*map(spell, many(values))]]
 _Several = Annotated[list[object], many]
 _ByColumn = Annotated[
@@ -128,10 +130,10 @@ class AuditOptions:
     per: _Column
     stage: _Columns
     recommendation: _Column
-    control_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
-    adjust_for: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+    control_for: _JoinedColumns
+    adjust_for: _JoinedColumns
     search: Annotated[bool, bool]
-    within: Annotated[list[str], lambda names: [n for by in read_groupings(names) for n in by]]
+    within: _JoinedColumns
     probability: Annotated[dict[str, dict[str, str]], parse_probabilities]
     estimator: str | None
     recorded_groups: str | None

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fairgauge.auditing.learning import plan_labelled_table
+from fairgauge.auditing.option_names import option_name
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
 from fairgauge.auditing.sample_options import refuse_beside_pair, refuse_beside_weight
 from fairgauge.auditing.search_options import refuse_beside_search
@@ -112,4 +113,4 @@ def _for_the_command(path: Sequence[str | int], why: str) -> InputError:
 
 
 def _option(key: str) -> str:
-    return "--attribute" if key == "by" else f"--{key.replace('_', '-')}"
+    return "--attribute" if key == "by" else option_name(key)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from fairgauge.auditing.option_names import option_name
 from fairgauge.base.errors import InputError
 from fairgauge.policy.measurement.matched_pairs import pair_refusals
 from fairgauge.policy.measurement.weighted_groups import weight_refusals
@@ -43,7 +44,7 @@ def refuse_given(
         raise InputError(f"{option} needs the name of a column")
     for keyword, why in whys.items():
         if options.is_given(keyword):
-            raise refusal(option, f"--{keyword.replace('_', '-')}", why)
+            raise refusal(option, option_name(keyword), why)
 
 
 def refuse_beside_weight(options: AuditOptions) -> None:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from fairgauge.auditing.option_names import option_name
 from fairgauge.auditing.sample_options import refuse_given
 from fairgauge.base.errors import InputError, quote
 from fairgauge.config.model import Model
@@ -28,10 +29,6 @@ _NOT_WITH_A_SEARCH = {
     "pair": "the subgroups of a search are not paired with the rest",
     "weight": "a search counts every row as one person",
 }
-
-
-def _option(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
 
 
 def refuse_beside_search(options: AuditOptions) -> None:
@@ -106,7 +103,7 @@ def _why_left_out(rule: Rule, options: AuditOptions, model: Model) -> str | None
     if rule.search is None:
         return None
     if keyword := next(filter(options.is_given, _NOT_WITH_A_SEARCH), None):
-        return f"it does not go with {_option(keyword)} ({_NOT_WITH_A_SEARCH[keyword]})"
+        return f"it does not go with {option_name(keyword)} ({_NOT_WITH_A_SEARCH[keyword]})"
     if rule.only_for and not has_intersections(rule, rule.attributes, model):
         return f"the model {TOO_FEW_TO_INTERSECT}"
     return None

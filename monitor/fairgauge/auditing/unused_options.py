@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fairgauge.auditing.gate_options import refuse_gate_that_cannot_fail
 from fairgauge.auditing.number_columns import number_columns, refuse_codes_for_other_columns
+from fairgauge.auditing.option_names import option_name
 from fairgauge.auditing.options import BAND_OPTIONS, AuditOptions
 from fairgauge.auditing.stage_options import refuse_beside_stages
 from fairgauge.auditing.table_plan import TablePlan
@@ -20,12 +21,8 @@ from fairgauge.report.counted import CountedRun
 _NOT_FOR_A_GATE = ("min_ratio", "max_standardized_difference", "evidence")
 
 
-def _option(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
-
-
 def _no_effect(keyword: str, why: str) -> InputError:
-    return InputError(f"{_option(keyword)} has no effect {why}")
+    return InputError(f"{option_name(keyword)} has no effect {why}")
 
 
 def refuse_unused_together(options: AuditOptions) -> None:
@@ -34,7 +31,8 @@ def refuse_unused_together(options: AuditOptions) -> None:
         refuse_beside_stages(options)
     for keyword in BAND_OPTIONS:
         if options.rules and options.is_given(keyword):
-            raise InputError(f"{_option(keyword)} does not go with --rules; set it in the policy")
+            option = option_name(keyword)
+            raise InputError(f"{option} does not go with --rules; set it in the policy")
     if (options.champion is None) != (options.max_change is None):
         raise InputError("--champion and --max-change go together")
     if options.max_change is not None:
@@ -76,7 +74,7 @@ def _refuse_beside_probabilities(options: AuditOptions) -> None:
         raise InputError(f"{attribute} is by probability, so it goes with no --per")
     for keyword in ("estimator", "recorded_groups"):
         if options.is_given(keyword) and attribute is None:
-            raise InputError(f"{_option(keyword)} goes with --probability")
+            raise InputError(f"{option_name(keyword)} goes with --probability")
         if options.is_given(keyword) and attribute not in options.attributes_to_read:
             raise _no_effect(keyword, f"unless {attribute} is an --attribute")
     if options.recorded_groups not in (None, "use", "ignore"):
@@ -123,7 +121,7 @@ def refuse_unused_codings(coding: Coding, runs: Sequence[CountedRun]) -> None:
                 names = " or ".join(dict.fromkeys(name for name, _ in columns))
                 fix = "" if coding.positive else "; say which is positive with --positive"
                 raise InputError(
-                    f"{_option(keyword)} {quote(text)} has no effect, since no value of column "
+                    f"{option_name(keyword)} {quote(text)} has no effect, since no value of column "
                     f"{names} is read by it{fix}"
                 )
 

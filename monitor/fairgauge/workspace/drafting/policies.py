@@ -182,12 +182,13 @@ def fit(policy: str, draft: Draft) -> Fit:
         draft.settings["decision_values"] = {"positive": "1", "negative": "0"}
     model, result = draft.model, Fit({}, {}, {})
     for text in parts_of(policy)[1]:
+        usual = parsed_rule(policy, text)
         by = wanted = compared
-        if search := parsed_rule(policy, text).search:
+        if search := usual.search:
             wanted = [name for name in compared if not draft.segment or name != draft.segment.name]
             by, text = searchable(draft, wanted, search.depth), within_segment(text, draft)
-        if parsed_rule(policy, text).compares_versions:
-            text = with_limit_for_rate(text, parsed_rule(policy, text), draft)
+        if usual.compares_versions:
+            text = with_limit_for_rate(text, usual, draft)
         if by and {*by} != {"sex", "race"}:
             text = text.replace(_USUAL_BY, f"by: {flow(by)}\n")
         texts = [_with_value(text, policy, value) for value in values] or [text]
