@@ -14,7 +14,8 @@ import harness
 from fairgauge.read.events.files import BATCH_ROWS
 from harness import compare, new_project, require, serving, stored_tally
 from stream import Stream
-from support.servers import Process, free_port
+from support.ports import free_port
+from support.servers import Process
 
 REQUEST_EVENTS = 10_000
 CLIENTS = 32

@@ -10,7 +10,8 @@ import harness
 from harness import compare, new_project, require, serving, stored_tally
 from loading import post
 from stream import Stream
-from support.servers import Postgres, Process, free_port
+from support.ports import free_port
+from support.servers import Postgres, Process
 
 DELAY = 0.002
 """The seconds that a message to or from the database takes."""

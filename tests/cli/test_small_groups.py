@@ -10,9 +10,9 @@ import pytest
 
 from fairgauge.base.times import format_time
 from fairgauge.store.store import open_database
+from support.ports import free_port
 from support.project import DAY, HOUR, NOW, policy_text
 from support.samples import restore
-from support.servers import free_port
 from support.stores import sql
 
 TODAY = int(NOW) // DAY * DAY

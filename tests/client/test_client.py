@@ -13,7 +13,7 @@ import pytest
 from fairgauge.base.errors import InputError
 from fairgauge.client import Client
 from fairgauge.read.binary import text_of_bytes
-from support.servers import free_port
+from support.ports import free_port
 
 FORKING = """
 import os, sys

@@ -7,7 +7,8 @@ import subprocess
 import httpx
 import trustme
 
-from support.servers import Process, eventually, free_port, program
+from support.ports import free_port
+from support.servers import Process, eventually, program
 
 _TOKEN = "administrator-of-the-tests"
 

@@ -11,7 +11,7 @@ from deploy.chart import pod_template
 from deploy.pod import Pod, cluster_objects
 from fairgauge.config.documents import parse_document
 from fairgauge.config.service import Config
-from support.servers import free_port
+from support.ports import free_port
 
 
 class ServicePod(Pod):

@@ -14,7 +14,8 @@ import yaml
 from deploy import dockerfile
 from deploy.container import Container
 from deploy.grafana import answer
-from support.servers import Process, eventually, free_port, program, samples
+from support.ports import free_port
+from support.servers import Process, eventually, program, samples
 
 
 @pytest.fixture(scope="module")

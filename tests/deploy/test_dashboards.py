@@ -8,8 +8,9 @@ import time
 import pytest
 
 from deploy.grafana import DASHBOARDS, answer, choices, colour, panels
+from support.ports import free_port
 from support.project import DAY, HIRING, Project, decisions
-from support.servers import Process, Service, eventually, free_port, prometheus
+from support.servers import Process, Service, eventually, prometheus
 from support.shops import CHECKS, open_shops
 
 # Each would select the other model too, or nothing, or not parse, if it were put in a query as is.

@@ -12,8 +12,9 @@ import pytest
 
 from deploy import dockerfile
 from deploy.container import Container
+from support.ports import free_port
 from support.project import policy_text
-from support.servers import free_port, program
+from support.servers import program
 
 STORE = "/var/lib/fairgauge"
 CONFIG = """\

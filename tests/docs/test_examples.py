@@ -11,8 +11,8 @@ from fairgauge.config.documents import parse_document
 from fairgauge.config.service import Config
 from support import lender
 from support.manual import ROOT, Reader, assert_shown
+from support.ports import free_port
 from support.project import run
-from support.servers import free_port
 
 # A page that needs more than the folder examples/ is followed by a test that names it.
 _NAMED_IN_A_TEST = {

@@ -13,8 +13,9 @@ from fairgauge.config.service import Receiver
 from fairgauge.notify.receivers.base import Notification
 from fairgauge.notify.receivers.slack import KIND as SLACK
 from fairgauge.policy.alerts.alert import Alert, AlertKey, Statement
+from support.ports import free_port
 from support.project import DAY, decisions
-from support.servers import Hook, alertmanager, eventually, free_port
+from support.servers import Hook, alertmanager, eventually
 
 SECRET = "whsec_" + "c2VjcmV0LXNpZ25pbmcta2V5LTEyMzQ1"
 KINDS = {

@@ -6,7 +6,7 @@ from fairgauge.base.errors import InputError, NotFoundError
 from fairgauge.read import object_stores
 from fairgauge.read.object_stores import ObjectFolder, is_url, local_copy, path_below
 from support.object_store import SECRET
-from support.servers import free_port
+from support.ports import free_port
 
 
 def names_in(folder):

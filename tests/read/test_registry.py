@@ -13,9 +13,10 @@ from fairgauge.base.errors import InputError
 from fairgauge.config.model import Model
 from fairgauge.read.events.records import Posted, RecordReader
 from fairgauge.read.formats.registry import RegistryDecoder, RegistryUnavailableError, strip_framing
+from support.ports import free_port
 from support.project import HIRING, NOW
 from support.registry import Registry, avro, framed, record
-from support.servers import eventually, free_port
+from support.servers import eventually
 
 PERSON = record("Person", sex={"type": "enum", "name": "Sex", "symbols": ["F", "M"]})
 FIELDS = {

@@ -11,7 +11,7 @@ from fairgauge.base.times import parse_time
 from fairgauge.read.columns import NO_TIME, as_list, read_times
 from fairgauge.read.sql.database import SqlDatabase
 from fairgauge.read.sql.table import SqlTable
-from support.servers import free_port
+from support.ports import free_port
 
 only = lambda kind: pytest.mark.parametrize("database", [kind], indirect=True)  # noqa: E731
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from fairgauge.base.errors import InputError
 from fairgauge.cli.send import send
 from kafka import KafkaConsumer, TopicPartition
-from support.servers import free_port
+from support.ports import free_port
 
 SHEET = """Decisions in January
 Time;Score;SEX;Label;Name

@@ -14,8 +14,9 @@ from fairgauge.notify.gauges import of_models
 from fairgauge.service.http.api import create_app
 from fairgauge.service.runtime import Runtime
 from fairgauge.workspace.view import WorkspaceView
+from support.ports import free_port
 from support.project import DAY, HIRING, HOUR, decisions, policy_text, run
-from support.servers import Hook, eventually, free_port
+from support.servers import Hook, eventually
 
 MARKER = re.compile(r"zebra-?[a-z]*", re.IGNORECASE)
 THEIRS = "zebramodel"

@@ -4,8 +4,9 @@ import yaml
 
 from support.drops import Drops, night
 from support.object_store import SECRET
+from support.ports import free_port
 from support.project import Project
-from support.servers import Service, eventually, free_port
+from support.servers import Service, eventually
 
 
 def test_a_killed_leader_s_load_is_finished_exactly_by_the_next(tmp_path, postgres, s3, owned):

@@ -13,8 +13,9 @@ import pandas as pd
 import pyspark
 
 from fairgauge.spark.session import shard_count
+from support.ports import free_port
 from support.project import decisions
-from support.servers import Process, free_port, program
+from support.servers import Process, program
 from support.spark import LOOPBACK, QUICK_JAVA
 
 CLIENT = """

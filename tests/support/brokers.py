@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
 from kafka import KafkaAdminClient
-from support.servers import QUICK_START, Process, eventually, free_port, program
+from support.ports import free_port
+from support.servers import QUICK_START, Process, eventually, program
 
 JARS = Path(sys.prefix) / "kafka"
 USER, PASSWORD = "reader", "PASSW0RD-of-kafka"

@@ -11,7 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 from fairgauge.read.sql.urls import parse_url
-from support.servers import Process, free_port, program
+from support.ports import free_port
+from support.servers import Process, program
 
 KINDS = ("sqlite", "postgres", "mariadb")
 

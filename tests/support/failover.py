@@ -8,7 +8,8 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from support.servers import Postgres, Process, eventually, free_port, program
+from support.ports import free_port
+from support.servers import Postgres, Process, eventually, program
 
 
 @contextmanager

@@ -25,8 +25,9 @@ from typing import NamedTuple
 import yaml
 
 from fairgauge.service.http.server import open_service
+from support.ports import free_port
 from support.project import run
-from support.servers import eventually, free_port, program
+from support.servers import eventually, program
 
 ROOT = Path(__file__).parents[2]
 _FENCED = re.compile(r"^( *)```(\w+)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)

@@ -1,6 +1,7 @@
 """A real nginx on loopback, with its defaults but for the directives that a test gives."""
 
-from support.servers import Process, free_port, program
+from support.ports import free_port
+from support.servers import Process, program
 
 
 def nginx(folder, locations):

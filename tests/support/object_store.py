@@ -6,7 +6,8 @@ import uuid
 
 import pytest
 
-from support.servers import Process, free_port, program
+from support.ports import free_port
+from support.servers import Process, program
 
 KEY, SECRET, REGION = "tester", "S3CRET-of-the-tests", "us-east-1"
 BUCKET = "lake"

@@ -20,7 +20,7 @@ from fairgauge.store.counts import stored_rows, with_cells
 from fairgauge.store.definitions import model_id
 from fairgauge.workspace.derived_sums import keep_sums
 from fairgauge.workspace.workspace import Workspace
-from support.servers import free_port
+from support.ports import free_port
 
 NOW = parse_time("2026-03-02T11:30:00Z")
 HOUR, DAY = 3600, 86_400

@@ -18,6 +18,8 @@ from typing import NamedTuple
 import httpx
 import pytest
 
+from support.ports import free_port
+
 # Making a client loads every certificate, which costs more than most requests. No connection is
 # kept, because the tests kill their servers.
 _HTTP = httpx.Client(timeout=30, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
@@ -29,11 +31,6 @@ QUICK_START = (
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",
 )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def eventually(check, seconds=60):
