@@ -1,8 +1,9 @@
 """Sorts cells into groups."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -24,15 +25,13 @@ def narrowed(cell: Cell, attributes: Attributes) -> Cell:
     return tuple([pair for pair in cell if pair[0] in attributes])
 
 
-class _Pairs(NamedTuple):
-    """The distinct attributes and values of some cells, and where each occurs."""
+class _Columns(NamedTuple):
+    """Some cells as an array for each attribute."""
 
-    names: list[str]
     values: list[str]
-    """One for each of `names`, and last `(unknown)`."""
-    pair: NDArray[np.int32]
-    """For each occurrence, an index in those."""
-    cell: NDArray[np.int32]
+    """First `(unknown)`, and then each value of each attribute."""
+    by_name: dict[str, NDArray[np.int32]]
+    """Each cell's value, as an index in those."""
 
 
 class Grouper:
@@ -52,7 +51,7 @@ class Grouper:
         return self._answers[key]
 
     def _group(self, by: GroupKey, where: Filter) -> tuple[list[GroupKey], Ints]:
-        values, kept = self._pairs.values, np.arange(len(self.cells))
+        values, kept = self._columns.values, np.arange(len(self.cells))
         for name, allowed in where.items():
             wanted = set(map(fold, allowed))
             is_wanted = np.array([fold(value) in wanted for value in values])
@@ -68,25 +67,24 @@ class Grouper:
         return groups, group_of_cell
 
     def _column(self, name: str) -> Ints:
-        """Each cell's value of an attribute, as an index in the pairs' `values`."""
-        names, values, pair, cell = self._pairs
-        is_of_name = np.array([other == name for other in names], bool)[pair]
-        column = np.full(len(self.cells), len(values) - 1)
-        column[cell[is_of_name]] = pair[is_of_name]
-        return column
+        """Each cell's value of an attribute, as an index in the columns' `values`."""
+        if name not in self._columns.by_name:
+            return np.zeros(len(self.cells), np.int64)
+        return self._columns.by_name[name].astype(np.int64)
 
     @cached_property
-    def _pairs(self) -> _Pairs:
+    def _columns(self) -> _Columns:
         """The cells as arrays. There may be nearly one for each decision, so this is done once."""
-        pairs = [*chain.from_iterable(self.cells)]
-        index = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
-        lengths = np.fromiter(map(len, self.cells), np.int64, len(self.cells))
-        return _Pairs(
-            [name for name, _ in index],
-            [*(value for _, value in index), UNKNOWN],
-            np.fromiter(map(index.__getitem__, pairs), np.int32, len(pairs)),
-            np.arange(len(self.cells), dtype=np.int32).repeat(lengths),
-        )
+        number_of = defaultdict[tuple[str, str], int](count(1).__next__)
+        sizes = np.fromiter(map(len, self.cells), np.int64, len(self.cells))
+        pairs = chain.from_iterable(self.cells)
+        numbers = np.fromiter(map(number_of.__getitem__, pairs), np.int32, sizes.sum())
+        row_of: dict[str, int] = {}
+        rows = np.array([0, *(row_of.setdefault(name, len(row_of)) for name, _ in number_of)])
+        table = np.zeros((len(row_of), len(self.cells)), np.int32)
+        table[rows[numbers], np.arange(len(self.cells)).repeat(sizes)] = numbers
+        values = [UNKNOWN, *(value for _, value in number_of)]
+        return _Columns(values, dict(zip(row_of, table, strict=True)))
 
 
 @lru_cache(4096)

@@ -96,7 +96,8 @@ class SplitReader(Tables):
                 last.sums[part] = sums = running[part].updated(
                     each.stamps, each.stretch_of_piece, rows
                 )
-                totals[part] = sums.totals.copy()
+                # Each grouping adds them up a column at a time.
+                totals[part] = sums.totals.copy(order="F")
         answer = _as_counts(totals, known, last_answer)
         last.answer = question, answer
         return answer

@@ -57,8 +57,10 @@ class _Days:
         """`read` has the rows of the `changed` days."""
         if revisions != self.revisions:
             same = [day for day, last in self.revisions.items() if revisions.get(day) == last]
-            rows = np.concatenate([self.rows[np.isin(self.rows[:, DAY_START], same)], *read])
-            self.rows = rows[np.argsort(rows[:, DAY_START], kind="stable")]
+            # They lie in memory by column, as the guards of each grouping read them.
+            kept = self.rows.T.compress(np.isin(self.rows[:, DAY_START], same), axis=1)
+            columns = np.concatenate([kept, *(rows.T for rows in read)], axis=1)
+            self.rows = columns.take(columns[DAY_START].argsort(kind="stable"), axis=1).T
             self.revisions = revisions
 
 

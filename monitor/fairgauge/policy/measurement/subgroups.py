@@ -183,18 +183,17 @@ class Subgroups:
         if kept is not None:
             is_added &= kept
         by_cell = by_cell.compress(is_used, axis=1)
-        shape = len(self._groups), len(self._strata) + 1
-        used = np.zeros((*shape, by_cell.shape[1]), np.int64)
+        width, columns = len(self._strata) + 1, np.flatnonzero(is_used)
+        sums = np.zeros((len(self._groups) * width, len(is_used)), np.int64)
         for cells, group, stratum in self._groupings:
             if len(index := np.flatnonzero(is_added[cells])):
-                starts = _run_starts(group[index] * shape[1] + stratum[index])
+                places = group[index] * width + stratum[index]
+                starts = _run_starts(places)
                 of_runs = np.add.reduceat(by_cell.take(cells[index], axis=0), starts)
-                used[group[index[starts]], stratum[index[starts]]] = of_runs
-        sums = np.zeros((*shape, len(is_used)), np.int64)
-        sums[..., is_used] = used
-        sums = sums.reshape(*shape, *edges, statistics)
+                sums[places[starts, None], columns] = of_runs
+        sums = sums.reshape(len(self._groups), width, *edges, statistics)
         for group, strata in self._layers:
-            both = sums[group[:, None], strata], sums[_EVERYONE, strata]
+            both = sums[group[:, None], strata], sums[_EVERYONE].take(strata, axis=0)
             yield Layer(*(Statistics(of_cells.names, s.transpose(2, 3, 0, 1, 4)) for s in both))
 
     def totals(self, cells: Sequence[Cell], numbers: Ints) -> Ints:
