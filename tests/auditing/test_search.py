@@ -104,3 +104,14 @@ def test_too_many_subgroups_are_refused():
         rows[f"a{number}"] = rows.index % 2
     with pytest.raises(InputError, match=r"--search: .*500"):
         fairgauge.audit(rows, [f"a{n}" for n in range(15)], search=True, **DECIDED)
+
+
+def test_a_segment_for_each_number_is_refused_with_a_fix_that_a_search_takes():
+    rows = applications("approved")
+    rows["income"] = rows.index + 0.5
+    keywords = {"search": True, "within": "income", **DECIDED}
+    with pytest.raises(InputError, match=r"^--within income holds .* --bins income=EDGE,EDGE$"):
+        fairgauge.audit(rows, BY, **USUAL, **keywords)
+    bins = USUAL["bins"] | {"income": [len(rows) // 2]}
+    verdicts = fairgauge.audit(rows, BY, bins=bins, charts=False, **keywords).verdicts
+    assert verdicts["search_subgroups"].max() > 0

@@ -42,6 +42,23 @@ def refuse_continuous_controls(
     run: CountedRun, controls: Sequence[str], groupings: Sequence[GroupKey]
 ) -> None:
     """Refuse a control such as an income, whose every number would be a stratum by itself."""
+    if continuous := _continuous(run, controls, groupings):
+        name, numbers = continuous
+        raise InputError(f"the control {_needs_bins(name, numbers)}, or use --adjust-for {name}")
+
+
+def refuse_continuous_segments(
+    run: CountedRun, within: Sequence[str], groupings: Sequence[GroupKey]
+) -> None:
+    """Refuse the same in `--within`, where every number would be a segment."""
+    if continuous := _continuous(run, within, groupings):
+        raise InputError(f"--within {_needs_bins(*continuous)}")
+
+
+def _continuous(
+    run: CountedRun, controls: Sequence[str], groupings: Sequence[GroupKey]
+) -> tuple[str, list[str]] | None:
+    """A column with too many different numbers to compare people in each, and those numbers."""
     measurement, numeric = Measurement.without_rule(run.definition), {}
     for name in measurement.recorded_attributes(controls):
         values = [value for (value,) in measurement.figures(run.counts, [name]).groups]
@@ -54,17 +71,18 @@ def refuse_continuous_controls(
             fractions = sum(not value.lstrip("+-").isdecimal() for value in numbers)
             numeric[name] = numbers
             if OVERFLOW in values or fractions > _MOST_FRACTIONS:
-                raise _needs_bins(name, numbers)
+                return name, numbers
     recorded = [by for by in groupings if not measurement.groups(by).is_estimated]
     if numeric and any(_matched_share(run, by, controls) < LEAST_COMPARED for by in recorded):
-        raise _needs_bins(*max(numeric.items(), key=lambda item: len(item[1])))
+        return max(numeric.items(), key=lambda item: len(item[1]))
+    return None
 
 
-def _needs_bins(name: str, numbers: list[str]) -> InputError:
-    return InputError(
-        f"the control {name} holds at least {len(numbers):,} different numbers, such as "
+def _needs_bins(name: str, numbers: list[str]) -> str:
+    return (
+        f"{name} holds at least {len(numbers):,} different numbers, such as "
         f"{quote(numbers[len(numbers) // 2])}, and people are compared only where they have the "
-        f"very same one. Group them with --bins {name}=EDGE,EDGE, or use --adjust-for {name}"
+        f"very same one. Group them with --bins {name}=EDGE,EDGE"
     )
 
 

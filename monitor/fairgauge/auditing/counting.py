@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fairgauge.auditing.controls import refuse_continuous_controls
+from fairgauge.auditing.controls import refuse_continuous_controls, refuse_continuous_segments
 from fairgauge.auditing.cuts import Threshold, find_threshold
 from fairgauge.auditing.group_names import group_names, renamed, renamed_cell
 from fairgauge.auditing.kept_rows import RowKeeper
@@ -55,7 +55,7 @@ def count_audit(plan: AuditPlan) -> list[CountedRun]:
             refuse_unpaired(run.by_rows.rows, plan.groupings)
         refuse_weightless_groups(run, plan.groupings)
         refuse_continuous_controls(run, options.control_for, plan.groupings)
-        refuse_continuous_controls(run, options.within, plan.groupings)
+        refuse_continuous_segments(run, options.within, plan.groupings)
         for rule in options.policy_rules:
             refuse_continuous_controls(run, rule.control_for, rule.groupings)
         is_chosen = options.recorded_groups is not None or not options.probability
