@@ -187,6 +187,15 @@ def test_one_look_flags_few_compliant_files_and_most_unfair_ones(rates, least, m
     assert least <= np.mean(flagged) <= most
 
 
+def test_the_frame_of_verdicts_marks_those_that_could_not_have_failed():
+    frame = pd.DataFrame({"g": ["a"] * 900 + ["b"] * 100, "decision": [0, 1] * 500})
+    verdicts = fairgauge.audit(frame, "g", favourable="positive").verdicts
+    assert verdicts.query("metric == 'ppr'")["is_check"].tolist() == [False, False]
+    assert verdicts.query("is_check")[["metric", "group"]].values.tolist() == [
+        ["selection_rate", "b"]
+    ]
+
+
 def test_undefined_rates_stay_undefined_and_never_pass():
     frame = pd.DataFrame(
         {"g": ["a"] * 80 + ["b"] * 80, "decision": [0] * 160, "label": [0] * 120 + [1] * 40}

@@ -107,6 +107,14 @@ def group_rows(report: AuditReport) -> list[FlatRow]:
     return rows
 
 
+def verdict_rows(report: AuditReport) -> list[FlatRow]:
+    """Each verdict. An `ok` that is no check, such as a reference's, says nothing of a limit."""
+    return [
+        flatten(record) | {"is_check": finding.is_check}
+        for finding, record in zip(report.findings, report.verdicts, strict=True)
+    ]
+
+
 def _override_columns(findings: Sequence[Finding]) -> dict[Hashable, FlatRow]:
     """Each group's rates of overrides, as its verdicts have them. No summary of a group does."""
     columns = defaultdict[Hashable, FlatRow](dict)

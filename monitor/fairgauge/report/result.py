@@ -67,8 +67,8 @@ class Audit:
 
     @property
     def verdicts(self) -> Any:
-        """A data frame: each rule's verdict on each group."""
-        return _frame(map(flat.flatten, self._report.verdicts))
+        """A data frame: each rule's verdict on each group, and whether it could have failed."""
+        return _frame(flat.verdict_rows(self._report))
 
     @property
     def worst_pairs(self) -> Any:
