@@ -15,7 +15,7 @@ def search_table(block: Block) -> DisplayTable:
     rows = []
     for finding in block.findings:
         assert finding.search is not None
-        counts = finding.search.subgroups, finding.search.too_small, finding.size
+        counts = finding.search["subgroups"], finding.search["too_small"], finding.size
         cells: list[DisplayCell] = [who(finding), Badge(finding.status, finding.is_unsure)]
         rows.append(DisplayRow([*cells, *(f"{count:,}" for count in counts)], finding.reason))
     columns = [DisplayColumn(name, name in _COUNTS) for name in ("Group", "Status", *_COUNTS)]
@@ -29,7 +29,7 @@ def search_notes(block: Block) -> Iterator[str]:
         yield " ".join(
             f"{capitalized(sentence)}."
             for sentence in (
-                f"found among {searched.subgroups:,} subgroups, each against the rest of its "
+                f"found among {searched['subgroups']:,} subgroups, each against the rest of its "
                 "segment. The 95% range takes no account of that choice, so the gap may be smaller",
                 *left_out(searched),
             )

@@ -18,7 +18,7 @@ from fairgauge.policy.evaluate.finding import (
     Shortfall,
     WorseOff,
 )
-from fairgauge.policy.evaluate.search.searched import Searched, SearchedRecord
+from fairgauge.policy.evaluate.search.searched import Searched
 from fairgauge.policy.evaluate.verdict import Compared, Status
 from fairgauge.policy.measurement.matched_pairs import PairTally
 from fairgauge.policy.measurement.rollouts import Rollout
@@ -178,7 +178,7 @@ class VerdictRecord(Subject, ReadingRecord, _OfClass):
     design_effect: NotRequired[float]
     effective_size: NotRequired[float]
     found: NotRequired[bool]
-    search: NotRequired[SearchedRecord]
+    search: NotRequired[Searched]
     pair: NotRequired[str]
     pairs: NotRequired[PairsRecord]
     worst_pairs: NotRequired[list[WorstPairRecord]]
@@ -304,7 +304,7 @@ def _add_optional_keys(record: VerdictRecord, finding: Finding) -> None:
         if finding.higher == {}:
             record["higher"] = "rest"
     if finding.search:
-        record["search"] = cast(SearchedRecord, finding.search._asdict())
+        record["search"] = finding.search
     _add_row_details(record, finding)
     if finding.weight:
         record["weight"] = finding.weight
@@ -448,7 +448,7 @@ def from_record(record: VerdictRecord, severity: Severity = "warning") -> Findin
         design_effect=record.get("design_effect"),
         effective_size=record.get("effective_size"),
         found=record.get("found", False),
-        search=Searched(**record["search"]) if "search" in record else None,
+        search=record.get("search"),
         weight=record.get("weight"),
         champion=record.get("champion"),
         shortfall=Shortfall(**shortfall) if shortfall else None,

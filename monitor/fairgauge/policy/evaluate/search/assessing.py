@@ -225,13 +225,13 @@ class _ModelSearch:
     def _searched(self, time: int) -> Searched:
         judged = int(self._scan.whole.at(np.array([time])).judged.sum())
         return Searched(
-            self._by,
-            [*self._search.within],
-            self._search.depth,
-            judged,
-            int((self._scan.outcomes[time].total() > 0).sum()) - judged,
-            [name for name in self._rule.grouped if name not in self._by],
-            self._left_to_rules.get(time, []),
+            by=self._by,
+            within=[*self._search.within],
+            depth=self._search.depth,
+            subgroups=judged,
+            too_small=int((self._scan.outcomes[time].total() > 0).sum()) - judged,
+            passed_over=[name for name in self._rule.grouped if name not in self._by],
+            left_to_rules=self._left_to_rules.get(time, []),
         )
 
 

@@ -1,6 +1,6 @@
 """`Searched`: how far one search went, which each of its verdicts tells."""
 
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 
 class LeftToRule(TypedDict):
@@ -10,8 +10,8 @@ class LeftToRule(TypedDict):
     rule: str
 
 
-class Searched(NamedTuple):
-    """The extent of a search at one time. docs/search.md explains the fields, as JSON keys."""
+class Searched(TypedDict):
+    """The extent of a search at one time. docs/search.md explains the keys."""
 
     by: list[str]
     within: list[str]
@@ -22,16 +22,4 @@ class Searched(NamedTuple):
     """How many others had anyone in them."""
     passed_over: list[str]
     """The attributes that are given by probability."""
-    left_to_rules: list[LeftToRule]
-
-
-class SearchedRecord(TypedDict):
-    """`Searched` as JSON."""
-
-    by: list[str]
-    within: list[str]
-    depth: int
-    subgroups: int
-    too_small: int
-    passed_over: list[str]
     left_to_rules: list[LeftToRule]

@@ -18,8 +18,8 @@ NOT_ESTABLISHED = (
 
 def extent(searched: Searched) -> str:
     """What is searched, as in "age and sex within channel"."""
-    by = _listed(searched.by)
-    return f"{by} within {_listed(searched.within)}" if searched.within else by
+    by = _listed(searched["by"])
+    return f"{by} within {_listed(searched['within'])}" if searched["within"] else by
 
 
 def _listed(names: list[str]) -> str:
@@ -31,7 +31,7 @@ def _subgroups(count: int) -> str:
 
 
 def _a_search(searched: Searched) -> str:
-    return f"a search of {_subgroups(searched.subgroups)} of {extent(searched)}"
+    return f"a search of {_subgroups(searched['subgroups'])} of {extent(searched)}"
 
 
 def how_it_was_found(finding: Finding) -> list[str]:
@@ -50,7 +50,7 @@ def of_the_search(finding: Finding, scope: str, when: str) -> list[str]:
     if finding.status == "unknown":
         subject = f"the {finding.metric_title} in subgroups of {extent(searched)}"
         return [f"{scope}{subject} cannot be judged: {finding.reason}", *left_out(searched)]
-    none = "no other" if searched.left_to_rules else "none"
+    none = "no other" if searched["left_to_rules"] else "none"
     sentences = [
         f"{scope}{_a_search(searched)} found {none} whose {finding.metric_title}{when} was worse "
         f"than in the rest of its segment by more than chance and policy {finding.policy} "
@@ -58,7 +58,7 @@ def of_the_search(finding: Finding, scope: str, when: str) -> list[str]:
     ]
     sentences += [
         f"it came upon {group_in_words(left['group'])}, which rule {left['rule']} reports"
-        for left in searched.left_to_rules
+        for left in searched["left_to_rules"]
     ]
     sentences += left_out(searched)
     if finding.assured is False:
@@ -68,10 +68,10 @@ def of_the_search(finding: Finding, scope: str, when: str) -> list[str]:
 
 def left_out(searched: Searched) -> list[str]:
     """Sentences on what a search could not judge."""
-    verb = "was" if searched.too_small == 1 else "were"
-    sentences = [f"{_subgroups(searched.too_small)} {verb} too small to judge"]
-    if not searched.too_small:
+    verb = "was" if searched["too_small"] == 1 else "were"
+    sentences = [f"{_subgroups(searched['too_small'])} {verb} too small to judge"]
+    if not searched["too_small"]:
         sentences = ["no subgroup was too small to judge"]
-    for name in searched.passed_over:
+    for name in searched["passed_over"]:
         sentences.append(f"the attribute {name} is given by probability, so it was not searched")
     return sentences
