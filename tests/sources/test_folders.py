@@ -149,7 +149,6 @@ def test_what_holds_no_data_is_passed_over_and_files_without_an_ending_are_read(
         "~$b.xlsx",
     ):
         drops.put(name, cut)
-    drops.put("_SUCCESS", "")
     drops.put("empty.csv", "")
     drops.put("notes.txt", "Ask Ann about the id\nand the model.\n")
     drops.put("README", b"\xff\x00")
@@ -158,6 +157,8 @@ def test_what_holds_no_data_is_passed_over_and_files_without_an_ending_are_read(
         drops.put("day=1/", "")
     drops.put("hive/000000_0", as_parquet(night(1)))
     drops.put("firehose-1", gzip.compress("".join(f"{json.dumps(r)}\n" for r in night(3)).encode()))
+    # Last, as a job writes it. A part that is newer than it would be that of a running job.
+    drops.put("_SUCCESS", "")
     step = drops.settle()
     assert (drops.counted(), drops.lost(), step.remarks, drops.rejected()) == (400, 0, (), [])
     assert (step.figures["loaded"], step.figures["passed_over"]) == (2, 8)
