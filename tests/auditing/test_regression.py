@@ -151,6 +151,12 @@ def test_a_second_fit_that_is_far_from_the_first_must_confirm_it_with_its_whole_
     assert "too near it to confirm that" in found["reason"]
 
 
+def test_a_breach_must_pass_its_test_in_the_second_fit_too_however_slight_the_curve():
+    found = black(lender(0.6, 4000, shape=lambda score: np.minimum(score, 0.5), seed=5))
+    assert (found["status"], found["ratio"]) == ("unknown", approx(0.705, abs=0.001))
+    assert "too near it to confirm that" in found["reason"]
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairgauge.base.arrays import Bools, Ints
+from fairgauge.base.arrays import Bools, Floats, Ints
 from fairgauge.measure.correlated import Correlated
 from fairgauge.measure.protocol import Z_95
 from fairgauge.policy.evaluate import regression_words as words
@@ -85,9 +85,13 @@ def _splines_disagree(judgement: Judgement, pairing: RegressedPairs) -> GroupTri
         straight = pairing.pair(row, np.zeros_like(row), column, other[row, column])
         curved = pairing.with_splines(row, column, other[row, column])
         is_inside = ~_is_past_limit(comparison, curved) & np.isfinite(curved.group.value)
-        is_across[row, column] = is_inside == (status[row, column] == BREACH)
+        is_breach, z = status[row, column] == BREACH, _z_past_limit(comparison, curved)
+        is_across[row, column] = is_inside == is_breach
         # If the first fit is off by more than its error, its range says nothing.
-        disagree[row, column] = _are_apart(straight, curved) & _is_near_limit(comparison, curved)
+        disagree[row, column] = _are_apart(straight, curved) & (np.abs(z) < Z_95)
+        if judgement.critical is not None:
+            # Even a slight curve would carry too many groups on the limit past the first test.
+            disagree[row, column] |= is_breach & (z <= judgement.critical[row])
 
     def reason(row: int, column: int) -> str:
         place, is_breach = (row, column), status.item(row, column) == BREACH
@@ -102,13 +106,13 @@ def _is_past_limit(comparison: Comparison, pair: Pair) -> Bools:
     return np.asarray(np.any([side.is_passed(pair, None) for side in comparison.sides], axis=0))
 
 
-def _is_near_limit(comparison: Comparison, pair: Pair) -> Bools:
-    """Whether the 95% range lies neither within all limits nor past one."""
+def _z_past_limit(comparison: Comparison, pair: Pair) -> Floats:
+    """The greatest z by which a pair is past a limit. It is negative within all of them."""
     z_scores = [
         pair.group.z_score(side.independent_terms(pair, None, False), float(side.bound))
         for side in comparison.sides
     ]
-    return np.asarray(np.abs(np.max(z_scores, axis=0)) < Z_95)
+    return np.asarray(np.max(z_scores, axis=0))
 
 
 def _are_apart(first: Pair, second: Pair) -> Bools:
