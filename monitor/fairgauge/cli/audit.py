@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fairgauge.auditing.option_names import option_name
 from fairgauge.base.errors import InputError
 from fairgauge.base.pairs import read_pairs
 from fairgauge.cli import inputs, options
@@ -194,7 +195,7 @@ def _refuse_unused_in_format(shown: str, arguments: Mapping[str, object]) -> Non
     for name in _UNUSED_IN_FORMAT.get(shown, ()):
         if arguments[name] not in (None, []) and arguments[name] is not False:
             raise InputError(
-                f"--{name.replace('_', '-')} has no effect on --format {shown}, which holds no "
+                f"{option_name(name)} has no effect on --format {shown}, which holds no "
                 "verdicts; use another format, or add --fail-on"
             )
 
